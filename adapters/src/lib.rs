@@ -1,0 +1,8 @@
+//! The adapters: the only code in MELRA that touches the world.
+//!
+//! An adapter changes something only in `dispatch`, which needs a `Permit`, and never tries a change twice. It says
+//! that nothing happened only when that is certain. Errors that it returns hold no secret.
+
+mod surroundings;
+
+pub use surroundings::Surroundings;

@@ -1,2 +1,24 @@
+//! MELRA's rules: the contract's types, policy, the task state machine, evidence, redaction and receipts.
+//!
+//! Nothing here reads a clock, opens a file or socket, draws a random number or spawns a task. Time, ids and facts
+//! about the world are arguments, so every decision can be replayed. The traits in [`store`] and [`adapter`] say what
+//! the rules need from outside.
+
+pub mod adapter;
+pub mod evidence;
 pub mod id;
+pub mod identity;
+pub mod input;
+mod names;
+pub mod operation;
+pub mod pattern;
+pub mod policy;
+pub mod redact;
+pub mod refusal;
+pub mod request;
 pub mod store;
+pub mod task;
+pub mod time;
+
+/// The product's version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

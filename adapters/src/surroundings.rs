@@ -1,0 +1,33 @@
+//! What every adapter of one process is bounded by.
+
+use std::{path::PathBuf, sync::Arc};
+
+use melra_core::policy::{Policy, Source};
+
+#[derive(Debug, Clone)]
+pub struct Surroundings {
+    pub policy: Arc<Policy>,
+    /// `MELRA_HOME`: absolute, with links resolved.
+    pub home: PathBuf,
+    /// The file that the policy came from: absolute, as it was named.
+    pub policy_file: Option<PathBuf>,
+}
+
+impl Surroundings {
+    /// What no operation may reach, each as it was named and also with links resolved.
+    pub(crate) fn reserved_paths(&self) -> Vec<PathBuf> {
+        let secrets = self.policy.rules.credentials.values().filter_map(|credential| match &credential.source {
+            Source::File(path) => Some(path),
+            Source::Env(_) => None,
+        });
+        let named = [&self.home].into_iter().chain(&self.policy_file).chain(secrets);
+        let mut paths: Vec<_> = named.flat_map(|path| [Some(path.clone()), resolved(path)]).flatten().collect();
+        paths.dedup();
+        paths
+    }
+}
+
+/// `path` with links resolved as far as it exists, so that a file which is yet to be made is reserved too.
+fn resolved(path: &std::path::Path) -> Option<PathBuf> {
+    path.canonicalize().ok().or_else(|| Some(resolved(path.parent()?)?.join(path.file_name()?)))
+}

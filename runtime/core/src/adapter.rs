@@ -1,0 +1,190 @@
+//! What the kernel needs from whatever touches the world.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+
+use crate::{
+    operation::{HttpOp, Operation},
+    request::Plan,
+};
+
+/// Performs one kind of operation and observes that kind's evidence. Calls overlap.
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    /// Performs the permitted operation once, never retrying.
+    ///
+    /// When the leash says stop, end the work and then return: [`Fault::Stopped`] if nothing was sent,
+    /// [`Fault::Unknown`] if something may have been, or the real result if the work got to its end.
+    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault>;
+
+    /// Looks, without changing anything, at what an operation would touch. An error is why it cannot run now.
+    async fn survey(&self, _operation: &Operation) -> Result<Survey, Fault> {
+        Ok(Survey::default())
+    }
+
+    /// Answers a question about the present state of the world.
+    async fn observe(&self, _probe: &Probe) -> Observation {
+        Observation::Unanswerable("evidence_verifier_unavailable".into())
+    }
+
+    /// Ends whatever outlives a call, such as background jobs, and returns once it is gone.
+    async fn close(&self) {}
+}
+
+/// The right to dispatch once. Only the task state machine makes one, at the claim.
+#[derive(Debug)]
+pub struct Permit {
+    plan: Arc<Plan>,
+    targets: Vec<String>,
+}
+
+impl Permit {
+    pub(crate) fn new(plan: Arc<Plan>, targets: Vec<String>) -> Self {
+        Self { plan, targets }
+    }
+
+    /// Lets an adapter's own tests run without a kernel.
+    #[cfg(feature = "unclaimed-permits")]
+    pub fn unclaimed(operation: Operation, surveyed: Survey) -> Self {
+        let request = crate::request::Request::new("test", operation);
+        Self::new(Arc::new(Plan { request, surveyed: surveyed.state }), surveyed.targets)
+    }
+
+    pub fn operation(&self) -> &Operation {
+        &self.plan.request.operation
+    }
+
+    /// [`Survey::state`] as it was at planning, if it could be seen then.
+    pub fn state_at_planning(&self) -> Option<&Fingerprint> {
+        self.plan.surveyed.as_ref()
+    }
+
+    /// The [`Survey::targets`] that policy allowed at the claim. Empty if they were not surveyed.
+    pub fn targets(&self) -> &[String] {
+        &self.targets
+    }
+}
+
+/// Ties work to the task that started it.
+///
+/// The kernel looks for an effect only after every clone is dropped. So move one into each thread or child reaper
+/// that could still make the effect land after `dispatch` has been dropped.
+#[derive(Debug, Clone)]
+pub struct Leash {
+    stop: CancellationToken,
+    _presence: TaskTrackerToken,
+}
+
+impl Leash {
+    pub fn new(stop: CancellationToken, presence: TaskTrackerToken) -> Self {
+        Self { stop, _presence: presence }
+    }
+
+    /// Returns once the task is cancelled or out of time.
+    pub async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+}
+
+/// What came back from the world.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    /// Open in shape, because evidence addresses it by dotted path.
+    pub result: Value,
+    pub verdict: Verdict,
+}
+
+/// The adapter's word on a result. Each text is an error: a code, then perhaps `:` and detail.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Succeeded,
+    /// The target said no: a non-zero exit, or HTTP 3xx or 4xx.
+    Declined(String),
+    /// The target is unwell: HTTP 5xx.
+    Faltered(String),
+    /// The result does not tell whether a change happened: death by a signal, or HTTP 502 or 504.
+    Unknown(String),
+}
+
+impl Output {
+    pub fn new(result: &impl Serialize, verdict: Verdict) -> Result<Self, Fault> {
+        let result =
+            serde_json::to_value(result).map_err(|error| Fault::Unknown(format!("result_unreadable:{error}")))?;
+        Ok(Self { result, verdict })
+    }
+}
+
+/// Why there is no result. Each text is an error: a code, then perhaps `:` and detail.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// Nothing happened, and trying again would not help: a rule of MELRA's, or a missing file.
+    #[error("{0}")]
+    Refused(String),
+    /// Nothing happened, because the target could not be reached.
+    #[error("{0}")]
+    Unreachable(String),
+    /// Nothing happened, because the leash said stop first.
+    #[error("task_cancelled")]
+    Stopped,
+    /// Something may have happened.
+    #[error("effect_outcome_unknown:{0}")]
+    Unknown(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Survey {
+    /// Each path that the operation names, with `..` and links resolved. Grants must cover them all.
+    pub targets: Vec<String>,
+    /// For a change that can be recognised afterwards, the present state of all that it would touch.
+    pub state: Option<Fingerprint>,
+    /// What `state` will be once the whole change has happened.
+    pub intended: Option<Fingerprint>,
+}
+
+/// Equal for equal states. It may reveal content, so it is stored only sealed or as a keyed digest.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint(pub String);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Probe {
+    /// Answered by [`Observation::Entry`].
+    Entry { path: String },
+    /// Answered by [`Observation::Sha256`], or by `Entry` if no regular file is there.
+    Sha256 { path: String },
+    /// Answered by [`Observation::Contains`], or by `Entry` if no regular file is there.
+    Contains { path: String, text: String },
+    /// Answered by [`Observation::Response`].
+    Http(HttpOp),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Observation {
+    Entry(EntryKind),
+    Sha256(String),
+    Contains(bool),
+    /// The result that an http operation would give.
+    Response(Value),
+    /// MELRA asked and no answer came. The text is an error.
+    Silent(String),
+    /// MELRA refuses to ask. The text is an error.
+    Unanswerable(String),
+}
+
+/// What is at a path, after following links that stay in the workspace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EntryKind {
+    Absent,
+    File,
+    Directory,
+    /// A device, socket or pipe, or a link that leads nowhere or out of the workspace.
+    Other,
+}

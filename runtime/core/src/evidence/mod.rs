@@ -1,0 +1,2 @@
+mod predicate;
+pub use predicate::*;

@@ -1,0 +1,205 @@
+//! The claims that a request can ask MELRA to check.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    input::number,
+    names::named,
+    operation::{FileOp, Operation, TerminalOp},
+    pattern::Pattern,
+};
+
+named!(
+    /// Whose word an item rests on: the adapter's, MELRA's own look, a second party's, or a judge's.
+    Strength { Execution = "execution", State = "state", Independent = "independent", Semantic = "semantic" }
+);
+
+named!(
+    #[derive(Default)]
+    ReadMethod {
+        #[default]
+        Get = "GET",
+        Head = "HEAD",
+    }
+);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Scalar {
+    Null,
+    Bool(bool),
+    Number(serde_json::Number),
+    Text(String),
+}
+
+impl JsonSchema for Scalar {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Scalar".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": ["string", "number", "boolean", "null"]})
+    }
+}
+
+impl Scalar {
+    /// Equality without coercion, except that JSON does not tell 1 from 1.0.
+    pub fn equals(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Null, Value::Null) => true,
+            (Self::Bool(ours), Value::Bool(theirs)) => ours == theirs,
+            (Self::Text(ours), Value::String(theirs)) => ours == theirs,
+            (Self::Number(ours), Value::Number(theirs)) if ours.is_f64() || theirs.is_f64() => {
+                ours.as_f64() == theirs.as_f64()
+            }
+            (Self::Number(ours), Value::Number(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Predicate {
+    ResultEquals {
+        /// A dotted path in the result, or for file_* a file
+        #[schemars(length(min = 1, max = 512))]
+        path: String,
+        value: Scalar,
+    },
+    ResultContains {
+        #[schemars(length(min = 1, max = 512))]
+        path: String,
+        #[schemars(length(max = 10_000))]
+        value: String,
+    },
+    ExitCode {
+        #[serde(default)]
+        value: i64,
+    },
+    UrlMatches {
+        #[schemars(length(min = 1, max = 2000))]
+        pattern: Pattern,
+    },
+    PageContains {
+        #[schemars(length(min = 1, max = 10_000))]
+        text: String,
+    },
+    FileExists {
+        #[schemars(length(min = 1, max = 4096))]
+        path: String,
+    },
+    FileAbsent {
+        #[schemars(length(min = 1, max = 4096))]
+        path: String,
+    },
+    FileHash {
+        #[schemars(length(min = 1, max = 4096))]
+        path: String,
+        #[schemars(regex(pattern = "^[0-9a-f]{64}$"))]
+        sha256: String,
+    },
+    FileContains {
+        #[schemars(length(min = 1, max = 4096))]
+        path: String,
+        #[schemars(length(min = 1, max = 10_000))]
+        text: String,
+    },
+    HttpResourceMatches {
+        /// {{path}} inserts a value from the result
+        #[schemars(length(min = 1, max = 4096))]
+        url: String,
+        #[serde(default)]
+        method: ReadMethod,
+        #[schemars(length(min = 1, max = 512))]
+        path: String,
+        value: Scalar,
+        #[serde(default = "number::<15_000>")]
+        #[schemars(range(min = 100, max = 60_000))]
+        timeout_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(range(max = 3_600_000))]
+        settle_ms: Option<u64>,
+    },
+    Custom {
+        #[schemars(length(min = 1, max = 128))]
+        verifier: String,
+        #[serde(default)]
+        #[schemars(extend("maxProperties" = 64))]
+        params: BTreeMap<String, Scalar>,
+    },
+    Semantic {
+        #[schemars(length(min = 1, max = 10_000))]
+        question: String,
+        #[serde(default)]
+        #[schemars(length(max = 20), inner(length(min = 1, max = 512)))]
+        artifacts: Vec<String>,
+    },
+}
+
+impl Predicate {
+    /// The `type` of the item that reports it.
+    pub fn item_type(&self) -> String {
+        match self {
+            Self::ResultEquals { .. } => "result_equals",
+            Self::ResultContains { .. } => "result_contains",
+            Self::ExitCode { .. } => "exit_code",
+            Self::UrlMatches { .. } => "url_matches",
+            Self::PageContains { .. } => "page_contains",
+            Self::FileExists { .. } => "file_exists",
+            Self::FileAbsent { .. } => "file_absent",
+            Self::FileHash { .. } => "file_hash",
+            Self::FileContains { .. } => "file_contains",
+            Self::HttpResourceMatches { .. } => "http_resource_matches",
+            Self::Semantic { .. } => "semantic",
+            Self::Custom { verifier, .. } => return format!("custom:{verifier}"),
+        }
+        .into()
+    }
+
+    pub fn strength(&self) -> Strength {
+        match self {
+            Self::HttpResourceMatches { .. } => Strength::Independent,
+            Self::Semantic { .. } => Strength::Semantic,
+            _ if self.file().is_some() => Strength::State,
+            _ => Strength::Execution,
+        }
+    }
+
+    /// The file that it looks at.
+    pub fn file(&self) -> Option<&str> {
+        match self {
+            Self::FileExists { path }
+            | Self::FileAbsent { path }
+            | Self::FileHash { path, .. }
+            | Self::FileContains { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
+    /// Whether checking it means asking another party, which may take long.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::HttpResourceMatches { .. } | Self::Custom { .. })
+    }
+
+    /// The evidence of a change whose request names none. Commands get none: only their sender knows what they are for.
+    pub fn defaults_for(operation: &Operation) -> Vec<Self> {
+        let is_true = |path: &str| vec![Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }];
+        match operation {
+            Operation::File(FileOp::Write { path, .. } | FileOp::Mkdir { path, .. }) => {
+                vec![Self::FileExists { path: path.clone() }]
+            }
+            Operation::File(FileOp::Delete { path, .. }) => vec![Self::FileAbsent { path: path.clone() }],
+            Operation::File(FileOp::Move { path, destination, .. }) => {
+                vec![Self::FileAbsent { path: path.clone() }, Self::FileExists { path: destination.clone() }]
+            }
+            Operation::Http(http) if http.classify().effect.is_change() => is_true("success"),
+            Operation::Terminal(TerminalOp::Send { .. }) => is_true("sent"),
+            _ => Vec::new(),
+        }
+    }
+}

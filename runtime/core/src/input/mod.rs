@@ -1,0 +1,91 @@
+//! Strict reading of JSON from outside.
+//!
+//! Each input type derives a JSON Schema that states its keys and limits. That schema is both what clients are shown
+//! and what their input is checked against, so the two cannot drift apart.
+
+mod check;
+mod document;
+mod schema;
+
+use std::{fmt, marker::PhantomData, sync::OnceLock};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use document::parse_document;
+pub use schema::{compact_schema, full_schema};
+
+/// One thing wrong with an input. It names keys and never quotes values, which may be secret.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    pub path: String,
+    pub why: String,
+    /// The tag that was asked for, when no variant has it.
+    pub unknown_variant: Option<String>,
+}
+
+impl Problem {
+    pub fn new(path: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { path: path.into(), why: why.into(), unknown_variant: None }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.path.as_str() {
+            "" => out.write_str(&self.why),
+            path => write!(out, "{path}: {}", self.why),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.joined("; "))]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    pub fn joined(&self, separator: &str) -> String {
+        self.0.iter().map(Problem::to_string).collect::<Vec<_>>().join(separator)
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+/// Who wrote the input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    /// Agent apps send `null` for what they leave out, and JSON text where an object or a list belongs.
+    Agent,
+    /// In a policy, either would be a mistake that changes what is allowed.
+    Operator,
+}
+
+/// The reader of one input type. Keep it in a `static`, so that the schema is derived once.
+pub struct Form<T> {
+    author: Author,
+    shape: OnceLock<Result<check::Shape, Problem>>,
+    reads: PhantomData<fn() -> T>,
+}
+
+impl<T: JsonSchema + DeserializeOwned> Form<T> {
+    pub const fn new(author: Author) -> Self {
+        Self { author, shape: OnceLock::new(), reads: PhantomData }
+    }
+
+    pub fn read(&self, mut value: Value) -> Result<T, Problems> {
+        let mismatch = |error: serde_json::Error| Problem::new("", error.to_string());
+        let shape = self.shape.get_or_init(|| serde_json::from_value(full_schema::<T>()).map_err(mismatch));
+        shape.as_ref().map_err(Problem::clone)?.check(&mut value, self.author)?;
+        Ok(serde_json::from_value(value).map_err(mismatch)?)
+    }
+}
+
+/// For `#[serde(default = "number::<N>")]`.
+pub(crate) fn number<const N: u64>() -> u64 {
+    N
+}

@@ -1,0 +1,114 @@
+//! What an agent can ask for.
+//!
+//! On the wire each kind is one flat object, [`OperationFields`]. It is narrowed at once into an [`Operation`], which
+//! holds only what its action uses and cannot lack a field that it needs.
+
+pub mod file;
+pub mod http;
+pub mod terminal;
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{names::named, refusal::Refusal};
+pub use {file::FileOp, http::HttpOp, terminal::TerminalOp};
+
+named!(Kind { File = "file", Terminal = "terminal", Http = "http", System = "system" });
+named!(Effect { Read = "read", Mutate = "mutate", Destructive = "destructive" });
+named!(Risk { Low = "low", Medium = "medium", High = "high", Critical = "critical" });
+named!(Trait { PackageInstall = "package-install", Network = "network" });
+named!(SystemAction { Info = "info" });
+
+/// Kinds that clients know from the protocol and this build has no adapter for.
+pub(crate) const ABSENT_KINDS: &[&str] = &["browser", "computer", "memory", "mcp"];
+
+impl Kind {
+    pub fn actions(self) -> Vec<&'static str> {
+        match self {
+            Self::File => file::FileAction::ALL.iter().map(|action| action.name()).collect(),
+            Self::Terminal => terminal::TerminalAction::ALL.iter().map(|action| action.name()).collect(),
+            Self::Http => vec![http::HttpAction::Request.name()],
+            Self::System => vec![SystemAction::Info.name()],
+        }
+    }
+}
+
+impl Effect {
+    pub fn is_change(self) -> bool {
+        self != Self::Read
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum OperationFields {
+    File(file::FileFields),
+    Terminal(terminal::TerminalFields),
+    Http(HttpOp),
+    System { action: SystemAction },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Operation {
+    File(FileOp),
+    Terminal(TerminalOp),
+    Http(HttpOp),
+    System { action: SystemAction },
+}
+
+impl TryFrom<OperationFields> for Operation {
+    type Error = Refusal;
+
+    fn try_from(fields: OperationFields) -> Result<Self, Refusal> {
+        Ok(match fields {
+            OperationFields::File(fields) => Self::File(fields.try_into()?),
+            OperationFields::Terminal(fields) => Self::Terminal(fields.try_into()?),
+            OperationFields::Http(request) => Self::Http(request),
+            OperationFields::System { action } => Self::System { action },
+        })
+    }
+}
+
+/// An operation as policy sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Classification {
+    pub capability: String,
+    pub target: String,
+    pub effect: Effect,
+    pub risk: Risk,
+    pub traits: Vec<Trait>,
+}
+
+impl Operation {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::File(_) => Kind::File,
+            Self::Terminal(_) => Kind::Terminal,
+            Self::Http(_) => Kind::Http,
+            Self::System { .. } => Kind::System,
+        }
+    }
+
+    pub fn classify(&self, workspace: &Path) -> Classification {
+        match self {
+            Self::File(operation) => operation.classify(workspace),
+            Self::Terminal(operation) => operation.classify(),
+            Self::Http(operation) => operation.classify(),
+            Self::System { action } => Classification {
+                capability: format!("system.{action}"),
+                target: "local-system".into(),
+                effect: Effect::Read,
+                risk: Risk::Low,
+                traits: Vec::new(),
+            },
+        }
+    }
+}
+
+/// A field that one action needs and its kind leaves optional.
+fn required<T>(field: Option<T>, kind: Kind, action: &'static str, name: &'static str) -> Result<T, Refusal> {
+    field.ok_or(Refusal::FieldRequired { kind, action, field: name })
+}

@@ -1,0 +1,183 @@
+//! Whether a request is allowed, needs a person, or is denied.
+
+pub mod circuit;
+pub mod commands;
+pub mod grants;
+pub mod network;
+pub mod rate;
+mod rules;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use crate::{
+    evidence::{Predicate, Strength},
+    names::named,
+    operation::{Classification, Effect, HttpOp, Operation, Risk, Trait, file::normalise},
+    request::Request,
+    time::Timestamp,
+};
+use grants::{Charge, Demand, Grant, Usages};
+pub use rules::*;
+
+named!(Outcome { Allow = "allow", Confirm = "confirm", Deny = "deny" });
+
+/// The rules in force in one process.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Policy {
+    pub rules: Rules,
+    pub digest: String,
+    /// Absolute, with links resolved.
+    pub workspace: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub outcome: Outcome,
+    pub effect: Effect,
+    pub risk: Risk,
+    pub reason: String,
+    pub policy_version: String,
+    pub policy_digest: String,
+    pub traits: Vec<Trait>,
+}
+
+/// What is true at the moment of a decision, beyond the request.
+#[derive(Debug, Clone, Copy)]
+pub struct Circumstances<'a> {
+    /// The operation's paths with links resolved. If empty, their spelling is judged.
+    pub targets: &'a [String],
+    pub usages: &'a Usages,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ruling {
+    pub decision: Decision,
+    /// What running the operation would draw from a metered grant.
+    pub charge: Option<Charge>,
+}
+
+struct Denial {
+    reason: String,
+    risk: Option<Risk>,
+}
+
+fn deny_if(denied: bool, reason: &str, risk: Option<Risk>) -> Result<(), Denial> {
+    if denied { Err(Denial { reason: reason.into(), risk }) } else { Ok(()) }
+}
+
+impl Policy {
+    /// The digest of a policy file's bytes, or of the built-in policy.
+    pub fn digest_of(file: Option<&[u8]>) -> String {
+        match file {
+            Some(bytes) => format!("sha256:{}", hex::encode(Sha256::digest(bytes))),
+            None => format!("default:{}", crate::VERSION),
+        }
+    }
+
+    pub fn built_in(workspace: PathBuf) -> Self {
+        Self { rules: Rules::default(), digest: Self::digest_of(None), workspace }
+    }
+
+    /// The metered grants whose usage a decision on this operation may need.
+    pub fn meters_for<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Grant> {
+        self.rules.capabilities.iter().filter(move |grant| grant.is_metered() && grant.capability.matches(capability))
+    }
+
+    pub fn evaluate(&self, request: &Request, circumstances: Circumstances<'_>) -> Ruling {
+        let classified = request.operation.classify(&self.workspace);
+        let Classification { effect, risk, .. } = classified;
+        let (outcome, reason, risk, charge) = match self.screen(request, &classified, circumstances) {
+            Err(denial) => (Outcome::Deny, denial.reason, denial.risk.unwrap_or(risk), None),
+            Ok(charge) if effect.is_change() => (Outcome::Confirm, "explicit_approval_required".into(), risk, charge),
+            Ok(charge) => (Outcome::Allow, "read_only_operation".into(), risk, charge),
+        };
+        let (policy_version, policy_digest) = (self.rules.version.clone(), self.digest.clone());
+        let traits = classified.traits;
+        Ruling { decision: Decision { outcome, effect, risk, reason, policy_version, policy_digest, traits }, charge }
+    }
+
+    /// Every reason to deny, in the order in which they are reported.
+    fn screen(
+        &self,
+        request: &Request,
+        classified: &Classification,
+        circumstances: Circumstances<'_>,
+    ) -> Result<Option<Charge>, Denial> {
+        let Request { operation, required_evidence: evidence, reconciliation, forbidden_effects, .. } = request;
+        let effect = classified.effect;
+        let has = |strength| evidence.iter().any(|predicate| predicate.strength() == strength);
+        let judged =
+            has(Strength::Semantic) || reconciliation.iter().any(|it| matches!(it, Predicate::Semantic { .. }));
+
+        deny_if(!request.constraints.is_empty(), "freeform_constraints_not_enforceable", None)?;
+        let barred = |forbidden: &Effect| *forbidden == effect || *forbidden == Effect::Mutate && effect.is_change();
+        deny_if(forbidden_effects.iter().any(barred), "effect_forbidden_by_request", None)?;
+        deny_if(!reconciliation.is_empty() && judged, "semantic_evidence_not_reconcilable", None)?;
+        let charge = self.cover(request, classified, circumstances);
+        let charge = charge.map_err(|reason| Denial { reason, risk: Some(Risk::Critical) })?;
+        if let Some(denied) = classified.traits.iter().find(|it| self.rules.denied_traits.contains(it)) {
+            return Err(Denial { reason: format!("trait_denied:{denied}"), risk: None });
+        }
+        match operation {
+            Operation::Terminal(terminal) => {
+                let listed = terminal
+                    .invocation()
+                    .is_none_or(|it| commands::is_allowed(&it.command, &self.rules.allowed_commands));
+                deny_if(!listed, "command_not_allowlisted", Some(Risk::Critical))?;
+            }
+            Operation::Http(http) => {
+                deny_if(!self.rules.admits_url(&http.url), "destination_domain_not_allowed", Some(Risk::High))?;
+            }
+            Operation::File(_) | Operation::System { .. } => {}
+        }
+        deny_if(effect.is_change() && evidence.is_empty(), "mutation_requires_evidence", None)?;
+        let only_judged = has(Strength::Semantic) && !has(Strength::State) && !has(Strength::Independent);
+        deny_if(effect == Effect::Destructive && only_judged, "semantic_only_destructive", None)?;
+        deny_if(effect.is_change() && self.rules.mutations == Mutations::Deny, "mutations_disabled", None)?;
+        Ok(charge)
+    }
+
+    fn cover(
+        &self,
+        request: &Request,
+        classified: &Classification,
+        Circumstances { targets, usages, now }: Circumstances<'_>,
+    ) -> Result<Option<Charge>, String> {
+        let mut spelt = vec![classified.target.clone()];
+        if let Operation::File(file) = &request.operation {
+            spelt.extend(file.destination().map(|path| normalise(path, &self.workspace)));
+        }
+        let demand = Demand {
+            capability: &classified.capability,
+            effect: classified.effect,
+            targets: if targets.is_empty() { &spelt } else { targets },
+            principal: &request.identity().principal.to_string(),
+            spend: if let Operation::Http(http) = &request.operation { http.spend.as_ref() } else { None },
+        };
+        grants::cover(&self.rules.capabilities, &demand, &self.rules.version, usages, now)
+    }
+
+    /// Whether MELRA may send `probe` to verify `request`, or why not. The network rules apply besides, as it is sent.
+    ///
+    /// Evidence must be no way around a denied trait or a missing grant. But a request that was itself granted may
+    /// be checked at its own origin, and verification draws on no meter.
+    pub fn admits_probe(&self, request: &Request, probe: &HttpOp, now: Timestamp) -> Result<(), String> {
+        if self.rules.denied_traits.contains(&Trait::Network) {
+            return Err(format!("trait_denied:{}", Trait::Network));
+        }
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        if matches!(&request.operation, Operation::Http(own) if origin(&own.url) == origin(&probe.url)) {
+            return Ok(());
+        }
+        let as_read =
+            Request { identity: request.identity.clone(), ..Request::new("", Operation::Http(probe.clone())) };
+        let unused = self.rules.capabilities.iter().map(|grant| (grant.id.clone(), Default::default())).collect();
+        self.cover(&as_read, &probe.classify(), Circumstances { targets: &[], usages: &unused, now }).map(drop)
+    }
+}

@@ -1,0 +1,253 @@
+//! Keeps secrets out of every readable record.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::operation::{FileOp, Operation, http};
+
+pub const SENSITIVE_FIELD: &str = "[REDACTED_SENSITIVE_FIELD]";
+const SENSITIVE_ARG: &str = "[REDACTED_SENSITIVE_ARG]";
+const URL_QUERY: &str = "[REDACTED_URL_QUERY]";
+const URL_CREDENTIALS: &str = "[REDACTED_URL_CREDENTIALS]";
+const ASSIGNED: &str = "[REDACTED]";
+
+const SENSITIVE_KEYS: &[&str] = &[
+    "arg",
+    "authorization",
+    "constraints",
+    "content",
+    "cookie",
+    "env",
+    "header",
+    "headers",
+    "input",
+    "pass",
+    "stdout",
+    "stderr",
+    "text",
+    "value",
+    "values",
+];
+const SENSITIVE_ENDINGS: &[&str] = &["token", "secret", "password", "passwd", "passphrase", "apikey", "privatekey"];
+
+/// Each marker, with a pattern whose only group is the part to hide.
+const SHAPES: &[(&str, &str)] = &[
+    (
+        "[REDACTED_PRIVATE_KEY]",
+        r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|\z))",
+    ),
+    ("[REDACTED_AWS_KEY_ID]", r"((?:AKIA|ASIA)[0-9A-Z]{16})(?-u:\b)"),
+    ("[REDACTED_JWT]", r"(eyJ[[:word:]-]{5,}\.[[:word:]-]{5,}\.[[:word:]-]*)"),
+    ("[REDACTED_SLACK_TOKEN]", r"((?:xox[abeoprs]|xapp)-[[:alnum:]-]{10,})"),
+    ("[REDACTED_GITHUB_TOKEN]", r"(gh[oprsu]_[[:alnum:]]{20,}|github_pat_[[:word:]]{20,})"),
+    (
+        "[REDACTED_API_KEY]",
+        r"(?-u:\b)((?:sk-|[rs]k_live_|[rs]k_test_|glpat-|AIza)[[:word:]-]{16,}|(?:npm|hf)_[[:alnum:]]{30,})",
+    ),
+    ("[REDACTED_TOKEN]", r"(?i-u:\bbearer) +([[:word:].~+/=-]{12,})"),
+    (URL_CREDENTIALS, r"://([^[:space:]/:@]*:[^[:space:]/]+)@"),
+];
+
+static SHAPE: LazyLock<Regex> =
+    LazyLock::new(|| compile(&SHAPES.iter().map(|(_, pattern)| *pattern).collect::<Vec<_>>().join("|")));
+
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
+        r#"(?i-u:password|passwd|passphrase|token|secret|(?:api|private|access|secret)[_-]?key)["']? *[:=] *"#,
+        r#"("[^"\n]+"|'[^'\n]+'|[^[:space:]&]+)"#,
+    ))
+});
+
+#[expect(clippy::expect_used, reason = "the patterns are constants, and every test of redaction compiles them")]
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a constant pattern is valid")
+}
+
+/// JSON that has been through a [`Redactor`], and so may be stored and shown.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Redacted(Arc<Value>);
+
+impl std::ops::Deref for Redacted {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+/// Hides well-known forms of keys and tokens, and leaves all other text as it is.
+pub fn mask_shapes(text: &str) -> Cow<'_, str> {
+    Redactor::default().shapes(text)
+}
+
+/// Hides secret shapes, and whatever is assigned to a name like `password`.
+pub fn scrub(text: &str) -> String {
+    Redactor::default().text(text)
+}
+
+/// Redacts, and remembers which markers it used.
+#[derive(Debug, Default)]
+pub struct Redactor {
+    used: BTreeSet<&'static str>,
+}
+
+impl Redactor {
+    pub fn markers(self) -> Vec<String> {
+        self.used.into_iter().map(str::to_owned).collect()
+    }
+
+    pub fn document(&mut self, value: &Value) -> Redacted {
+        Redacted(Arc::new(self.value(value)))
+    }
+
+    /// The hash of a short file gives its content away, so it is kept only where the hash was the point.
+    pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
+        let mut redacted = self.value(result);
+        if let (Operation::File(FileOp::Read { .. } | FileOp::Write { .. }), Some(hash)) =
+            (operation, redacted.get_mut("sha256"))
+        {
+            *hash = self.mark(SENSITIVE_FIELD).into();
+        }
+        Redacted(Arc::new(redacted))
+    }
+
+    pub fn text(&mut self, text: &str) -> String {
+        let text = self.shapes(text);
+        let hide = |found: &Captures<'_>| match found.get(1) {
+            Some(value) if !value.as_str().trim_start_matches(['"', '\'']).starts_with("[REDACTED") => {
+                with_group_replaced(found, 1, self.mark(ASSIGNED))
+            }
+            _ => found[0].to_owned(),
+        };
+        ASSIGNMENT.replace_all(&text, hide).into_owned()
+    }
+
+    pub fn url(&mut self, url: &str) -> String {
+        let location = url.split(['?', '#']).next().unwrap_or_default();
+        if location.len() < url.len() {
+            self.mark(URL_QUERY);
+        }
+        let bare = http::target(location);
+        if location.matches('@').count() > bare.matches('@').count() {
+            self.mark(URL_CREDENTIALS);
+            return self.text(&bare);
+        }
+        self.text(location)
+    }
+
+    fn mark(&mut self, marker: &'static str) -> &'static str {
+        self.used.insert(marker);
+        marker
+    }
+
+    fn shapes<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        SHAPE.replace_all(text, |found: &Captures<'_>| {
+            let shape = (1..).zip(SHAPES).find(|(group, _)| found.get(*group).is_some());
+            shape.map_or_else(String::new, |(group, (marker, _))| with_group_replaced(found, group, self.mark(marker)))
+        })
+    }
+
+    fn value(&mut self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.text(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
+            Value::Object(members) => self.object(members),
+            scalar => scalar.clone(),
+        }
+    }
+
+    fn object(&mut self, members: &Map<String, Value>) -> Value {
+        let is_exit_code = members.get("type").is_some_and(|kind| kind == "exit_code");
+        let redacted = members.iter().map(|(key, value)| {
+            let value = match (key.as_str(), value) {
+                ("value", Value::Number(_)) if is_exit_code => value.clone(),
+                _ if is_sensitive(key) => self.blank(value),
+                ("url", Value::String(url)) => self.url(url).into(),
+                ("args", Value::Array(args)) => self.args(args),
+                _ => self.value(value),
+            };
+            (self.shapes(key).into_owned(), value)
+        });
+        redacted.collect()
+    }
+
+    fn blank(&mut self, value: &Value) -> Value {
+        match value {
+            Value::Null | Value::Bool(_) => value.clone(),
+            Value::Array(items) => items.iter().map(|item| self.blank(item)).collect(),
+            Value::Object(members) => {
+                members.iter().map(|(key, value)| (self.shapes(key).into_owned(), self.blank(value))).collect()
+            }
+            Value::String(_) | Value::Number(_) => self.mark(SENSITIVE_FIELD).into(),
+        }
+    }
+
+    fn args(&mut self, args: &[Value]) -> Value {
+        let words = args.iter().map(|arg| arg.as_str().unwrap_or_default());
+        let before = std::iter::once("").chain(words.clone());
+        before.zip(words).map(|(before, arg)| self.arg(before, arg)).collect()
+    }
+
+    fn arg(&mut self, before: &str, arg: &str) -> String {
+        match secret_start(before, arg).and_then(|start| arg.get(..start)) {
+            Some(shown) => self.text(shown) + self.mark(SENSITIVE_ARG),
+            None if arg.starts_with("https://") || arg.starts_with("http://") => self.url(arg),
+            None => self.text(arg),
+        }
+    }
+}
+
+fn with_group_replaced(found: &Captures<'_>, group: usize, marker: &str) -> String {
+    let whole = found.get_match();
+    let mut text = whole.as_str().to_owned();
+    if let Some(part) = found.get(group) {
+        text.replace_range(part.start() - whole.start()..part.end() - whole.start(), marker);
+    }
+    text
+}
+
+fn is_sensitive(key: &str) -> bool {
+    SENSITIVE_KEYS.iter().any(|sensitive| key.eq_ignore_ascii_case(sensitive)) || names_a_secret(key)
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace("_key", "key").replace("-key", "key");
+    SENSITIVE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Where, in a command's argument, a credential begins.
+fn secret_start(before: &str, arg: &str) -> Option<usize> {
+    const USER_FLAGS: &[&str] = &["-u", "-U", "--user", "--proxy-user", "-a", "--auth"];
+    let is_credential = |name: &str| {
+        let word = name.trim_start_matches('-').to_ascii_lowercase();
+        let last = word.rsplit(['-', '_', '.']).next().unwrap_or_default();
+        let is_word = word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
+        let known = ["auth", "authorization", "bearer", "cookie", "credential", "credentials", "key", "pass", "pwd"];
+        is_word && (names_a_secret(&word) || known.contains(&last))
+    };
+    let after = |separator: char| arg.find(separator).map(|at| at + 1);
+    let (name, value) = arg.split_once('=').unwrap_or((arg, ""));
+    if USER_FLAGS.contains(&before) && arg.contains(':') {
+        after(':')
+    } else if before.starts_with('-') && is_credential(before) {
+        Some(0)
+    } else if USER_FLAGS.contains(&name) && value.contains(':') || arg.starts_with("-u") && arg.contains(':') {
+        after(':')
+    } else if !value.is_empty() && is_credential(name) {
+        after('=')
+    } else {
+        // A header, alone or as the value of an option: `Authorization: x`, `--header=Cookie: x`, `-HX-Api-Key: x`.
+        let (header, _) = arg.split_once(':')?;
+        let header = header.rsplit('=').next().unwrap_or_default();
+        let start = after(':').filter(|_| is_credential(header.strip_prefix("-H").unwrap_or(header)))?;
+        Some(start + usize::from(arg[start..].starts_with(' ')))
+    }
+}

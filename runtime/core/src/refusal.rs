@@ -1,0 +1,106 @@
+//! The answers to calls that MELRA will not carry out. Each prints as `code` or `code:detail`; codes are stable.
+
+use crate::{
+    input::Problems,
+    operation::{ABSENT_KINDS, Kind},
+    store::StoreError,
+    task::Status,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("invalid_arguments: {0}")]
+    InvalidArguments(Problems),
+    #[error("{kind}_{action}_requires_{}", field.replace("Id", "_id"))]
+    FieldRequired { kind: Kind, action: &'static str, field: &'static str },
+    #[error("file_content_invalid_base64")]
+    InvalidBase64,
+    #[error("file_size_limit_exceeded: the content is over the policy's maxFileBytes of {0}")]
+    FileTooLarge(u64),
+    #[error("terminal_pty_unavailable: this build has no terminals; leave out pty")]
+    PtyUnavailable,
+    #[error("operation_capability_unavailable:{0}")]
+    KindUnavailable(String),
+    #[error("evidence_verifier_unavailable:{0}")]
+    VerifierUnavailable(String),
+    #[error("evidence_path_outside_workspace")]
+    EvidenceOutsideWorkspace,
+    #[error("reconciliation_unanswerable:{0}")]
+    ReconciliationUnanswerable(String),
+    #[error("too_many_pending_approvals: {0} tasks already await approval; execute or cancel some first")]
+    TooManyPendingApprovals(u32),
+    #[error("idempotency_key_conflict")]
+    IdempotencyKeyConflict,
+    #[error("rate_limited: more than {per_minute} calls a minute; retry in {retry_ms} ms")]
+    RateLimited { per_minute: u64, retry_ms: u64 },
+
+    #[error("task_not_found")]
+    TaskNotFound,
+    #[error("receipt_not_found")]
+    ReceiptNotFound,
+    #[error("task_workspace_mismatch")]
+    WorkspaceMismatch,
+    #[error("task_not_executable:{0}")]
+    NotExecutable(Status),
+    #[error("task_not_awaiting_approval:{0}")]
+    NotAwaitingApproval(Status),
+    #[error("task_not_resolvable:{0}")]
+    NotResolvable(Status),
+
+    #[error("approval_required")]
+    ApprovalRequired,
+    #[error("approval_id_mismatch")]
+    ApprovalIdMismatch,
+    #[error("approval_phrase_mismatch")]
+    ApprovalPhraseMismatch,
+    #[error("approval_expired")]
+    ApprovalExpired,
+    #[error("approval_render_mismatch")]
+    ApprovalRenderMismatch,
+    #[error("approval_action_digest_mismatch")]
+    ApprovalActionDigestMismatch,
+
+    #[error("shutting_down: this process is stopping and starts nothing new")]
+    ShuttingDown,
+    #[error("internal_error: {0}")]
+    Internal(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Refusal {
+    /// What to do about a refusal whose text is a bare code.
+    pub fn advice(&self) -> Option<String> {
+        Some(match self {
+            Self::FieldRequired { field, .. } => return Some(format!("Add operation.{field} to the request.")),
+            Self::InvalidBase64 => "Send valid base64, or set encoding to utf8.",
+            Self::KindUnavailable(_) => "This build runs file, terminal, http and system operations.",
+            Self::VerifierUnavailable(_) => "Nothing here can check that evidence; use another type.",
+            Self::EvidenceOutsideWorkspace => "Evidence can only name paths inside the workspace.",
+            Self::ReconciliationUnanswerable(_) => {
+                "Reconciliation has no result to look at. Use file_* or http_resource_matches, inserting only \
+                 {{taskId}}, {{url}}, {{method}} or {{idempotencyKey}}."
+            }
+            Self::IdempotencyKeyConflict => "That key belongs to a different request; use a new key.",
+            Self::WorkspaceMismatch => "Execute the task in the workspace that it was planned in.",
+            Self::NotExecutable(_) => "A task runs only once. Inspect it, or plan a new one.",
+            Self::NotResolvable(_) => "Only a recovery_required task can be resolved.",
+            Self::ApprovalRequired => "Approve the task first, or give its phrase.",
+            Self::ApprovalPhraseMismatch => "The phrase must be exactly the one in the task's approval.",
+            Self::ApprovalExpired => "Plan the task again.",
+            Self::ApprovalRenderMismatch => "Look at the task again, and approve the digest that it shows.",
+            _ => return None,
+        })
+        .map(str::to_owned)
+    }
+}
+
+impl From<Problems> for Refusal {
+    fn from(problems: Problems) -> Self {
+        let mut asked = problems.0.iter().filter_map(|problem| problem.unknown_variant.as_ref());
+        match asked.find(|kind| ABSENT_KINDS.contains(&kind.as_str())) {
+            Some(kind) => Self::KindUnavailable(kind.clone()),
+            None => Self::InvalidArguments(problems),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What an agent asks MELRA to plan.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    adapter::Fingerprint,
+    evidence::Predicate,
+    identity::Identity,
+    input::{Author, Form},
+    operation::{Effect, Operation, OperationFields},
+    refusal::Refusal,
+};
+
+// Digests of this JSON are stored. A field that is added later must be left out of it while it has its default.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<Op = Operation> {
+    /// Why, for the person who approves
+    #[schemars(length(min = 1, max = 10_000))]
+    pub goal: String,
+    pub operation: Op,
+    /// Leave empty: prose cannot be enforced, so any entry is denied
+    #[serde(default)]
+    #[schemars(length(max = 50), inner(length(max = 2000)))]
+    pub constraints: Vec<String>,
+    #[serde(default)]
+    #[schemars(length(max = 3))]
+    pub forbidden_effects: Vec<Effect>,
+    #[serde(default)]
+    pub budget: Budget,
+    /// What must hold afterwards. File and http changes have defaults; for a command that changes things, give exit_code 0 or better
+    #[serde(default)]
+    #[schemars(length(max = 20))]
+    pub required_evidence: Vec<Predicate>,
+    /// file_* or http_resource_matches checks that tell whether the change happened, should its outcome be lost
+    #[serde(default)]
+    #[schemars(length(max = 5))]
+    pub reconciliation: Vec<Predicate>,
+    /// Planning the same request under the same key returns the same task
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub idempotency_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Budget {
+    #[schemars(range(min = 1, max = 100))]
+    pub max_steps: u32,
+    #[schemars(range(min = 100, max = 900_000))]
+    pub max_duration_ms: u64,
+    /// Reads only
+    #[schemars(range(max = 10))]
+    pub max_retries: u32,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { max_steps: 10, max_duration_ms: 120_000, max_retries: 2 }
+    }
+}
+
+impl Request {
+    pub fn new(goal: impl Into<String>, operation: Operation) -> Self {
+        Self {
+            goal: goal.into(),
+            operation,
+            constraints: Vec::new(),
+            forbidden_effects: Vec::new(),
+            budget: Budget::default(),
+            required_evidence: Vec::new(),
+            reconciliation: Vec::new(),
+            idempotency_key: None,
+            identity: None,
+        }
+    }
+
+    /// Checks a request as a client sent it.
+    pub fn read(value: Value) -> Result<Self, Refusal> {
+        static FORM: Form<Request<OperationFields>> = Form::new(Author::Agent);
+        FORM.read(value)?.try_into()
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.identity.clone().unwrap_or_default()
+    }
+}
+
+impl TryFrom<Request<OperationFields>> for Request {
+    type Error = Refusal;
+
+    fn try_from(sent: Request<OperationFields>) -> Result<Self, Refusal> {
+        Ok(Self {
+            goal: sent.goal,
+            operation: sent.operation.try_into()?,
+            constraints: sent.constraints,
+            forbidden_effects: sent.forbidden_effects,
+            budget: sent.budget,
+            required_evidence: sent.required_evidence,
+            reconciliation: sent.reconciliation,
+            idempotency_key: sent.idempotency_key,
+            identity: sent.identity,
+        })
+    }
+}
+
+/// The exact request and what it was planned against. It is stored only sealed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub request: Request,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub surveyed: Option<Fingerprint>,
+}

@@ -1,0 +1,1 @@
+crate::names::named!(Status { Planned = "planned" });
