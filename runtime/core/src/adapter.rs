@@ -121,6 +121,14 @@ impl Output {
             serde_json::to_value(result).map_err(|error| Fault::Unknown(format!("result_unreadable:{error}")))?;
         Ok(Self { result, verdict })
     }
+
+    /// Notes in the result which dispatch of its task it came from.
+    pub fn of_attempt(mut self, attempt: u32) -> Self {
+        if let Some(result) = self.result.as_object_mut() {
+            result.insert("execution".into(), serde_json::json!({"attempts": attempt, "retried": attempt > 1}));
+        }
+        self
+    }
 }
 
 /// Why there is no result. Each text is an error: a code, then perhaps `:` and detail.

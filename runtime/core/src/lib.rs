@@ -22,3 +22,12 @@ pub mod time;
 
 /// The product's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The version of the names and shapes that clients rely on.
+pub const CONTRACT_VERSION: &str = "2025-11-25";
+
+/// The JSON of one of MELRA's own types, all of which have one.
+pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
+    #[expect(clippy::expect_used, reason = "only a map with non-text keys can fail, whatever the input")]
+    serde_json::to_vec(value).expect("MELRA's types serialise")
+}

@@ -57,13 +57,13 @@ pub enum Refusal {
     ApprovalExpired,
     #[error("approval_render_mismatch")]
     ApprovalRenderMismatch,
-    #[error("approval_action_digest_mismatch")]
-    ApprovalActionDigestMismatch,
 
     #[error("shutting_down: this process is stopping and starts nothing new")]
     ShuttingDown,
     #[error("internal_error: {0}")]
     Internal(String),
+    #[error("{0}. The task may have run, so do not repeat it; its outcome is recorded once the store works again")]
+    Unrecorded(StoreError),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -71,7 +71,7 @@ pub enum Refusal {
 impl Refusal {
     /// What to do about a refusal whose text is a bare code.
     pub fn advice(&self) -> Option<String> {
-        Some(match self {
+        let advice = match self {
             Self::FieldRequired { field, .. } => return Some(format!("Add operation.{field} to the request.")),
             Self::InvalidBase64 => "Send valid base64, or set encoding to utf8.",
             Self::KindUnavailable(_) => "This build runs file, terminal, http and system operations.",
@@ -90,8 +90,8 @@ impl Refusal {
             Self::ApprovalExpired => "Plan the task again.",
             Self::ApprovalRenderMismatch => "Look at the task again, and approve the digest that it shows.",
             _ => return None,
-        })
-        .map(str::to_owned)
+        };
+        Some(advice.into())
     }
 }
 

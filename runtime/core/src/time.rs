@@ -25,6 +25,10 @@ impl Timestamp {
     pub fn sortable(self) -> String {
         format!("{:012x}", self.0.max(0))
     }
+
+    pub fn from_sortable(text: &str) -> Option<Self> {
+        i64::from_str_radix(text, 16).ok().map(Self)
+    }
 }
 
 impl fmt::Display for Timestamp {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     input::number,
     names::named,
-    operation::{FileOp, Operation, TerminalOp},
+    operation::{FileOp, Operation, TerminalOp, http::Method},
     pattern::Pattern,
 };
 
@@ -200,6 +200,15 @@ impl Predicate {
             Operation::Http(http) if http.classify().effect.is_change() => is_true("success"),
             Operation::Terminal(TerminalOp::Send { .. }) => is_true("sent"),
             _ => Vec::new(),
+        }
+    }
+}
+
+impl From<ReadMethod> for Method {
+    fn from(method: ReadMethod) -> Self {
+        match method {
+            ReadMethod::Get => Self::Get,
+            ReadMethod::Head => Self::Head,
         }
     }
 }

@@ -1,1 +1,219 @@
-crate::names::named!(Status { Planned = "planned" });
+//! A task: its record, and the one state machine that moves it, live and in recovery alike.
+
+pub mod approval;
+mod claim;
+pub mod machine;
+pub mod planning;
+pub mod receipt;
+pub mod reconcile;
+pub mod records;
+mod settle;
+pub mod view;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    evidence::KernelCheck,
+    id::{CertificateId, ProcessId, ReceiptId, TaskId},
+    names::named,
+    policy::{Decision, Mode, Policy, grants::Charge},
+    redact::Redacted,
+    time::Timestamp,
+};
+use approval::{Approval, Challenge, Denial};
+
+named!(Status {
+    Planned = "planned",
+    AwaitingApproval = "awaiting_approval",
+    PolicyBlocked = "policy_blocked",
+    Running = "running",
+    Verifying = "verifying",
+    VerifiedSuccess = "verified_success",
+    Partial = "partial",
+    Failed = "failed",
+    BudgetExhausted = "budget_exhausted",
+    Cancelled = "cancelled",
+    WaitingUser = "waiting_user",
+    RecoveryRequired = "recovery_required",
+});
+
+named!(Guarantee {
+    ReadOnly = "read-only",
+    AtMostOnce = "at-most-once",
+    ReconciliationRequired = "reconciliation-required",
+});
+
+impl Status {
+    /// Whether a task in this status stays in it for good.
+    pub fn is_final(self) -> bool {
+        use Status::*;
+        matches!(self, PolicyBlocked | VerifiedSuccess | Partial | Failed | BudgetExhausted | Cancelled)
+    }
+}
+
+/// The readable record of a task. All of it is redacted; the exact request is sealed beside it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub id: TaskId,
+    pub phase: Phase,
+    pub workspace: String,
+    pub mode: Mode,
+    pub request: Redacted,
+    pub capability: String,
+    pub target: String,
+    pub principal: String,
+    pub guarantee: Guarantee,
+    /// Identifies the whole request.
+    pub input_digest: String,
+    /// Identifies the operation in its workspace, whoever asks and why.
+    pub effect_digest: String,
+    pub decision: Decision,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub receipt_ids: Vec<ReceiptId>,
+    #[serde(flatten)]
+    pub notes: Notes,
+}
+
+/// What a task gathers on its way. Each part is shown under the same name once it is set.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notes {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Denial>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Redacted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    /// Dispatches so far. Only a read has more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_id: Option<CertificateId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kernel_checks: Vec<KernelCheck>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    /// Which task this is, from 1, of those planned under its idempotency key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Phase {
+    Planned,
+    /// `until` is the challenge's expiry, or once an operator has approved, that decision's.
+    Held {
+        challenge: Challenge,
+        until: Timestamp,
+    },
+    Blocked,
+    Running(Claim),
+    Verifying(Claim),
+    /// `ask_again` while recovery may still learn something unaided.
+    Parked {
+        claim: Claim,
+        since: Timestamp,
+        ask_again: bool,
+    },
+    /// `dispatched` unless it is certain that nothing was sent.
+    Ended {
+        ending: Ending,
+        dispatched: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Verified,
+    Partial,
+    Failed,
+    OutOfTime,
+    Cancelled,
+    /// Its approval expired.
+    Lapsed,
+}
+
+/// What was true at the dispatch.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub owner: ProcessId,
+    pub started_at: Timestamp,
+    /// The resolved paths that policy allowed, for the retries of a read. A restart begins with a new claim.
+    #[serde(skip)]
+    pub targets: Vec<String>,
+    /// Whether an earlier attempt of this read may have reached its target.
+    #[serde(skip)]
+    pub reached: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FileStates>,
+    /// The reconciliation predicates, by position, that were not known to be false. They prove nothing later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub already_held: Vec<usize>,
+}
+
+/// Keyed digests of the files that a change touches, as they were and as it means to leave them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStates {
+    pub before: String,
+    pub intended: Option<String>,
+}
+
+impl Task {
+    pub fn status(&self) -> Status {
+        match &self.phase {
+            Phase::Planned => Status::Planned,
+            Phase::Held { .. } => Status::AwaitingApproval,
+            Phase::Blocked => Status::PolicyBlocked,
+            Phase::Running(_) => Status::Running,
+            Phase::Verifying(_) => Status::Verifying,
+            Phase::Parked { .. } => Status::RecoveryRequired,
+            Phase::Ended { ending: Ending::Verified, .. } => Status::VerifiedSuccess,
+            Phase::Ended { ending: Ending::Partial, .. } => Status::Partial,
+            Phase::Ended { ending: Ending::Failed, .. } => Status::Failed,
+            Phase::Ended { ending: Ending::OutOfTime, .. } => Status::BudgetExhausted,
+            Phase::Ended { ending: Ending::Cancelled | Ending::Lapsed, .. } => Status::Cancelled,
+        }
+    }
+
+    /// The process that is working on it.
+    pub fn owner(&self) -> Option<ProcessId> {
+        if let Phase::Running(claim) | Phase::Verifying(claim) = &self.phase { Some(claim.owner) } else { None }
+    }
+
+    pub fn challenge(&self) -> Option<&Challenge> {
+        if let Phase::Held { challenge, .. } = &self.phase { Some(challenge) } else { None }
+    }
+
+    pub fn is_change(&self) -> bool {
+        self.decision.effect.is_change()
+    }
+
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        matches!(self.phase, Phase::Held { until, .. } if now >= until)
+    }
+
+    /// Whether it is over and sent nothing, so that its idempotency key may be used again.
+    pub fn ended_undispatched(&self) -> bool {
+        matches!(self.phase, Phase::Blocked | Phase::Ended { dispatched: false, .. })
+    }
+
+    pub fn belongs_to(&self, policy: &Policy) -> bool {
+        self.workspace == policy.workspace.to_string_lossy()
+    }
+
+    pub fn goal(&self) -> &str {
+        self.request["goal"].as_str().unwrap_or_default()
+    }
+}

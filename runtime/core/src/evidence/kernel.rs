@@ -1,0 +1,81 @@
+//! The checks that MELRA makes of a file change, whatever evidence the request asks for.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Finding, Item, Predicate, Strength};
+use crate::{
+    adapter::{EntryKind, Observation, Probe},
+    operation::{FileOp, Operation},
+    redact::{SENSITIVE_FIELD, scrub},
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum KernelCheck {
+    FileHash { path: String, sha256: String },
+    DirectoryExists { path: String },
+    FileAbsent { path: String },
+    FilePresent { path: String },
+}
+
+impl KernelCheck {
+    pub fn all_for(operation: &Operation) -> Vec<Self> {
+        let Operation::File(operation) = operation else { return Vec::new() };
+        let path = operation.path().to_owned();
+        match operation {
+            FileOp::Write { content, encoding, .. } => {
+                let sha256 = hex::encode(Sha256::digest(encoding.decode(content).unwrap_or_default()));
+                vec![Self::FileHash { path, sha256 }]
+            }
+            FileOp::Mkdir { .. } => vec![Self::DirectoryExists { path }],
+            FileOp::Move { destination, .. } => {
+                vec![Self::FileAbsent { path }, Self::FilePresent { path: destination.clone() }]
+            }
+            FileOp::Delete { .. } => vec![Self::FileAbsent { path }],
+            FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => Vec::new(),
+        }
+    }
+
+    /// The form that a readable record holds.
+    pub fn redacted(mut self) -> Self {
+        if let Self::FileHash { sha256, .. } = &mut self {
+            *sha256 = SENSITIVE_FIELD.into();
+        }
+        let (Self::FileHash { path, .. }
+        | Self::DirectoryExists { path }
+        | Self::FileAbsent { path }
+        | Self::FilePresent { path }) = &mut self;
+        *path = scrub(path);
+        self
+    }
+
+    pub fn probe(&self) -> Probe {
+        match self.clone() {
+            Self::FileHash { path, .. } => Probe::Sha256 { path },
+            Self::DirectoryExists { path } | Self::FileAbsent { path } | Self::FilePresent { path } => {
+                Probe::Entry { path }
+            }
+        }
+    }
+
+    pub fn conclude(self, observation: Observation) -> Item {
+        let entry = |r#type: &str, path: String, wanted: fn(EntryKind) -> bool| {
+            let finding = match observation.clone() {
+                Observation::Entry(kind) => Finding::of(wanted(kind), "it is there", "it is not there"),
+                other => Predicate::FileExists { path: path.clone() }.conclude(other),
+            };
+            Item { source: Some(scrub(&path)), ..Item::new(r#type, Strength::State, finding) }
+        };
+        let predicate = match self {
+            Self::DirectoryExists { path } => {
+                return entry("directory_exists", path, |kind| kind == EntryKind::Directory);
+            }
+            Self::FilePresent { path } => return entry("file_present", path, |kind| kind != EntryKind::Absent),
+            Self::FileHash { path, sha256 } => Predicate::FileHash { path, sha256 },
+            Self::FileAbsent { path } => Predicate::FileAbsent { path },
+        };
+        let item = predicate.item(predicate.conclude(observation));
+        Item { digest: item.digest.as_ref().map(|_| SENSITIVE_FIELD.into()), ..item }
+    }
+}

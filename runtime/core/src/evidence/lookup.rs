@@ -1,0 +1,70 @@
+//! Dotted paths into a result, and URLs that are filled from them.
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BadToken {
+    #[error("verification_token_unresolved:{0}")]
+    Unresolved(String),
+    #[error("verification_token_empty:{0}")]
+    Empty(String),
+    #[error("verification_token_dot_segment:{0}")]
+    DotSegment(String),
+}
+
+/// The value at `path`. A path that starts with `json.` continues in the parsed `content` or `stdout`.
+pub fn at<'a>(result: &'a Value, path: &str) -> Option<Cow<'a, Value>> {
+    match path.strip_prefix("json.").filter(|_| result.get("json").is_none()) {
+        Some(rest) => {
+            let text = result.get("content").or(result.get("stdout"))?.as_str()?;
+            let parsed = serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).ok()?;
+            descend(&parsed, rest).cloned().map(Cow::Owned)
+        }
+        None => descend(result, path).map(Cow::Borrowed),
+    }
+}
+
+fn descend<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(root, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    })
+}
+
+/// A string, number or boolean as text.
+pub fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+/// `text` as one piece of a URL, or `None` for `.` and `..`, which would move the request however they were encoded.
+pub fn url_component(text: &str) -> Option<String> {
+    (text != "." && text != "..").then(|| utf8_percent_encode(text, NOT_UNRESERVED).to_string())
+}
+
+/// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
+pub fn fill(template: &str, result: &Value) -> Result<String, BadToken> {
+    let (mut url, mut rest) = (String::new(), template);
+    while let Some((before, (path, after))) =
+        rest.split_once("{{").and_then(|(before, token)| Some((before, token.split_once("}}")?)))
+    {
+        let path = path.trim();
+        let text =
+            at(result, path).and_then(|value| text_of(&value)).ok_or_else(|| BadToken::Unresolved(path.into()))?;
+        if text.is_empty() {
+            return Err(BadToken::Empty(path.into()));
+        }
+        url.push_str(before);
+        url.push_str(&url_component(&text).ok_or_else(|| BadToken::DotSegment(path.into()))?);
+        rest = after;
+    }
+    Ok(url + rest)
+}

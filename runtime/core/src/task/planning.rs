@@ -1,0 +1,147 @@
+//! From a request to a new task. Nothing runs.
+
+use super::{
+    Guarantee, Notes, Phase, Task,
+    machine::{Record, Setting, Step, Turn},
+    receipt::Proof,
+    reconcile,
+};
+use crate::{
+    adapter::{Fault, Survey},
+    evidence::{KernelCheck, Predicate, Question},
+    id::TaskId,
+    operation::{FileOp, Operation},
+    policy::{Circumstances, Outcome, Policy},
+    redact::{Redactor, scrub},
+    refusal::Refusal,
+    request::Request,
+    store::Vault,
+    to_json,
+};
+
+/// A request with its default evidence filled in, and the digests that identify it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Prepared {
+    pub request: Request,
+    pub digests: Digests,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Digests {
+    pub input_digest: String,
+    pub effect_digest: String,
+    pub idempotency_key: Option<String>,
+}
+
+/// What the world and the store say about a request.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Findings {
+    pub survey: Result<Survey, Fault>,
+    /// A parked task with the same effect.
+    pub unresolved: Option<TaskId>,
+    /// How many tasks have had its idempotency key before.
+    pub earlier_attempts: u32,
+}
+
+/// Refuses what could never run, so that nobody is asked to approve it.
+pub fn prepare(mut request: Request, policy: &Policy, vault: &dyn Vault) -> Result<Prepared, Refusal> {
+    if let Operation::File(FileOp::Write { content, encoding, .. }) = &request.operation
+        && encoding.decode(content)?.len() as u64 > policy.rules.max_file_bytes
+    {
+        return Err(Refusal::FileTooLarge(policy.rules.max_file_bytes));
+    }
+    if request.required_evidence.is_empty() {
+        request.required_evidence = Predicate::defaults_for(&request.operation);
+    }
+    let workspace = policy.workspace.to_string_lossy();
+    let digests = Digests {
+        input_digest: vault.digest("input", &to_json(&request)),
+        effect_digest: vault.digest("effect", &to_json(&(&workspace, &request.operation))),
+        idempotency_key: request
+            .idempotency_key
+            .as_ref()
+            .map(|key| vault.digest("idempotency", &to_json(&(&workspace, key)))),
+    };
+    Ok(Prepared { request, digests })
+}
+
+/// The step that creates a task for `setting.plan`. `verifiers` are the names that `custom` evidence may use.
+pub fn create(
+    digests: Digests,
+    findings: Findings,
+    verifiers: &[String],
+    setting: Setting<'_>,
+) -> Result<Step, Refusal> {
+    let Setting { policy, plan, meters, now, .. } = setting;
+    let (id, request) = (TaskId((setting.mint)()), &plan.request);
+    let classified = request.operation.classify(&policy.workspace);
+    let targets = findings.survey.as_ref().map_or(&[][..], |survey| &survey.targets);
+    let decision = policy.evaluate(request, Circumstances { targets, usages: &meters.usages, now }).decision;
+    let blocked = decision.outcome == Outcome::Deny;
+    if !blocked {
+        check_evidence(id, verifiers, setting)?;
+    }
+    let guarantee = match (decision.effect.is_change(), request.reconciliation.is_empty()) {
+        (false, _) => Guarantee::ReadOnly,
+        (true, true) => Guarantee::AtMostOnce,
+        (true, false) => Guarantee::ReconciliationRequired,
+    };
+    let unresolved = findings.unresolved.map(|parked| format!("same_effect_unresolved:{parked}"));
+    let notes = Notes {
+        warning: unresolved.or(findings.survey.err().map(|fault| scrub(&format!("cannot_run_now:{fault}")))),
+        kernel_checks: KernelCheck::all_for(&request.operation).into_iter().map(KernelCheck::redacted).collect(),
+        attempt: digests.idempotency_key.as_ref().map(|_| findings.earlier_attempts.saturating_add(1)),
+        idempotency_key: digests.idempotency_key,
+        ..Notes::default()
+    };
+    let task = Task {
+        id,
+        phase: Phase::Planned,
+        workspace: policy.workspace.to_string_lossy().into(),
+        mode: policy.rules.mode,
+        request: Redactor::default().document(&serde_json::to_value(request).unwrap_or_default()),
+        capability: classified.capability,
+        target: scrub(&classified.target),
+        principal: scrub(&request.identity().to_string()),
+        guarantee,
+        input_digest: digests.input_digest,
+        effect_digest: digests.effect_digest,
+        decision,
+        created_at: now,
+        updated_at: now,
+        receipt_ids: Vec::new(),
+        notes,
+    };
+    let mut turn = Turn::new(task, setting);
+    turn.step.records.push(Record::Plan(plan.clone()));
+    turn.rest_by_decision();
+    if blocked {
+        turn.certify(Proof::default());
+    }
+    Ok(turn.step)
+}
+
+fn check_evidence(id: TaskId, verifiers: &[String], setting: Setting<'_>) -> Result<(), Refusal> {
+    let Setting { policy, now, plan, .. } = setting;
+    let request = &plan.request;
+    for predicate in request.required_evidence.iter().chain(&request.reconciliation) {
+        match predicate {
+            Predicate::Semantic { .. } => return Err(Refusal::VerifierUnavailable("semantic".into())),
+            Predicate::Custom { verifier, .. } if !verifiers.contains(verifier) => {
+                return Err(Refusal::VerifierUnavailable(verifier.clone()));
+            }
+            _ => {}
+        }
+    }
+    let facts = reconcile::known_facts(id, &request.operation);
+    for predicate in &request.reconciliation {
+        reconcile::check_answerable(predicate, &facts)?;
+        if let Question::Observe(crate::adapter::Probe::Http(probe)) = predicate.question(&facts) {
+            let sendable = policy.rules.check_url(&probe.url).map_err(|forbidden| forbidden.to_string());
+            sendable
+                .and_then(|_| policy.admits_probe(request, &probe, now))
+                .map_err(Refusal::ReconciliationUnanswerable)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! Where a task's records live in the store, and the commit that writes a step.
+//!
+//! Indexes and tallies are derived from the task in the commit that stores it, so they cannot disagree with it.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Phase, Status, Task,
+    machine::{Record, Step},
+};
+use crate::{
+    id::{CommitId, ProcessId, ReceiptId, TaskId},
+    store::{Commit, Expect, StoreError, Vault, Version, Write},
+    to_json,
+};
+
+/// The keys of format 1.
+pub mod key {
+    use super::*;
+
+    pub const TASKS: &str = "task/";
+    /// `<deadline>/<task>` of each task that awaits approval.
+    pub const DUE: &str = "due/";
+    /// How many challenges are open and undecided.
+    pub const PENDING: &str = "tally/pending/local";
+
+    pub fn task(id: TaskId) -> String {
+        format!("{TASKS}{id}")
+    }
+
+    /// Sealed.
+    pub fn plan(id: TaskId) -> String {
+        format!("plan/{id}")
+    }
+
+    /// Sealed.
+    pub fn result(id: TaskId) -> String {
+        format!("result/{id}")
+    }
+
+    pub fn receipt(id: ReceiptId) -> String {
+        format!("receipt/{id}")
+    }
+
+    pub fn certificate(id: TaskId) -> String {
+        format!("certificate/{id}")
+    }
+
+    pub fn cancel(id: TaskId) -> String {
+        format!("cancel/{id}")
+    }
+
+    /// Holds the id of the newest task planned under the key.
+    pub fn idempotency(key: &str) -> String {
+        format!("idempotency/{key}")
+    }
+
+    pub fn usage(grant: &str) -> String {
+        format!("usage/{}", short_hash(grant))
+    }
+
+    pub fn circuit(task: &Task) -> String {
+        format!("circuit/{}", short_hash(&format!("{}\0{}", task.workspace, task.target)))
+    }
+
+    /// Followed by `<time of last change>/<task>`.
+    pub fn by_status(status: Status) -> String {
+        format!("status/{status}/")
+    }
+
+    pub fn tally(status: Status) -> String {
+        format!("tally/task/{status}")
+    }
+
+    /// Followed by `<task>`; the value is an [`Open`].
+    pub fn open(workspace: &str) -> String {
+        format!("open/{}/", short_hash(workspace))
+    }
+
+    /// Followed by `<task>`.
+    pub fn parked(effect_digest: &str) -> String {
+        format!("parked/{effect_digest:.32}/")
+    }
+
+    /// The task that an index key ends in.
+    pub fn task_in(index_key: &str) -> Option<TaskId> {
+        index_key.rsplit('/').next()?.parse().ok()
+    }
+
+    /// Any text as a piece of a key.
+    pub fn short_hash(text: &str) -> String {
+        hex::encode(&Sha256::digest(text)[..16])
+    }
+}
+
+/// Why recovery keeps an eye on a task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Open {
+    OwnedBy(ProcessId),
+    Parked,
+}
+
+/// A record as it was read.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stored<T> {
+    pub value: T,
+    pub version: Version,
+}
+
+/// The commit of a step that was decided on `before`, and on the meters that were read at `meter_versions`.
+pub fn commit(
+    id: CommitId,
+    before: Option<&Stored<Task>>,
+    step: &Step,
+    meter_versions: &HashMap<String, Version>,
+    vault: &dyn Vault,
+) -> Result<Commit, StoreError> {
+    let task = &step.task;
+    let mut expects = vec![Expect { key: key::task(task.id), version: before.map(|stored| stored.version) }];
+    let mut writes = Vec::new();
+    let mut metered = |key: String| {
+        expects.push(Expect { version: meter_versions.get(&key).copied(), key: key.clone() });
+        key
+    };
+    let sealed = |key: String, plain: Vec<u8>| vault.seal(&key, &plain).map(|value| Write::Put { key, value });
+    for record in &step.records {
+        let write = match record {
+            Record::Task => {
+                reindex(before.map(|stored| &stored.value), task, &mut writes);
+                put(key::task(task.id), task)
+            }
+            Record::Plan(plan) => sealed(key::plan(task.id), to_json(plan))?,
+            Record::Result(output) => sealed(key::result(task.id), to_json(output))?,
+            Record::Receipt(receipt) => put(key::receipt(receipt.receipt_id), receipt),
+            Record::Certificate(certificate) => put(key::certificate(task.id), certificate),
+            Record::Usage { grant, usage } => put(metered(key::usage(grant)), usage),
+            Record::Circuit(Some(circuit)) => put(metered(key::circuit(task)), circuit),
+            Record::Circuit(None) => Write::Delete { key: metered(key::circuit(task)) },
+            Record::CancelMark => Write::Put { key: key::cancel(task.id), value: Vec::new() },
+        };
+        writes.push(write);
+    }
+    Ok(Commit { id, expects, writes })
+}
+
+pub fn put(key: String, value: &impl Serialize) -> Write {
+    Write::Put { key, value: to_json(value) }
+}
+
+fn reindex(before: Option<&Task>, after: &Task, writes: &mut Vec<Write>) {
+    let (old, new) = (before.map(index).unwrap_or_default(), index(after));
+    let gone = old.iter().filter(|(key, _)| !new.iter().any(|(kept, _)| kept == key));
+    writes.extend(gone.map(|(key, _)| Write::Delete { key: key.clone() }));
+    writes.extend(new.into_iter().filter(|entry| !old.contains(entry)).map(|(key, value)| Write::Put { key, value }));
+
+    let (old, new) = (before.map(tallies).unwrap_or_default(), tallies(after));
+    let count = |key: &String, by| Write::Count { key: key.clone(), by, ceiling: None };
+    writes.extend(old.iter().filter(|key| !new.contains(key)).map(|key| count(key, -1)));
+    writes.extend(new.iter().filter(|key| !old.contains(key)).map(|key| count(key, 1)));
+
+    match (before.map(|task| &task.phase), &after.phase) {
+        (Some(Phase::Running(_)), Phase::Running(_)) | (Some(Phase::Verifying(_)), Phase::Verifying(_)) => {}
+        (Some(Phase::Running(_)), _) => writes.push(Write::Delete { key: key::cancel(after.id) }),
+        (Some(Phase::Verifying(_)), _) => writes.push(Write::Delete { key: key::result(after.id) }),
+        _ => {}
+    }
+}
+
+fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
+    let entry = |prefix: String, value| (format!("{prefix}{}", task.id), value);
+    let mut entries =
+        vec![entry(format!("{}{}/", key::by_status(task.status()), task.updated_at.sortable()), Vec::new())];
+    let open = |why: Open| entry(key::open(&task.workspace), to_json(&why));
+    match &task.phase {
+        Phase::Held { until, .. } => entries.push(entry(format!("{}{}/", key::DUE, until.sortable()), Vec::new())),
+        Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open(Open::OwnedBy(claim.owner))),
+        Phase::Parked { ask_again, .. } => {
+            entries.push(entry(key::parked(&task.effect_digest), Vec::new()));
+            entries.extend(ask_again.then(|| open(Open::Parked)));
+        }
+        Phase::Planned | Phase::Blocked | Phase::Ended { .. } => {}
+    }
+    entries
+}
+
+fn tallies(task: &Task) -> Vec<String> {
+    let undecided = task.challenge().is_some() && task.notes.approved_by.is_none();
+    [key::tally(task.status())].into_iter().chain(undecided.then(|| key::PENDING.into())).collect()
+}
