@@ -1,1 +1,28 @@
+//! MELRA's supervision tree, behind the [`Kernel`] handle.
+//!
+//! ```text
+//! root
+//! ├── adapters   an actor for each adapter; one that crashes is replaced
+//! ├── tasks      an actor for each task in motion; one that crashes restarts from its last commit
+//! └── recovery   adopts the work of dead processes, asks again about parked tasks, lapses approvals
+//! ```
+//!
+//! Actors decide nothing: they ask `melra-core`, commit what it says, and only then act. Slow work runs outside their
+//! handlers and returns as a message. No other crate knows of ractor.
 
+mod adapters;
+mod clock;
+mod context;
+mod inquiry;
+mod kernel;
+mod ledger;
+mod recovery;
+mod report;
+mod restarts;
+mod root;
+mod task;
+
+pub use clock::now;
+pub use kernel::{Builder, Kernel};
+pub use ledger::{Ledger, Listed};
+pub use report::{Planned, Report, Trial};

@@ -1,0 +1,147 @@
+//! The one handle through which every front end, and any program that embeds MELRA, governs tasks.
+
+mod lifecycle;
+mod planning;
+
+use std::sync::Arc;
+
+use melra_core::{
+    id::TaskId,
+    operation::Kind,
+    policy::Policy,
+    refusal::Refusal,
+    task::{
+        Task,
+        approval::{Answer, DenialReason},
+        machine::{Course, Event, course},
+        reconcile::Resolution,
+        records::{Stored, key},
+    },
+};
+use ractor::ActorRef;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Ledger, Report,
+    context::Context,
+    now, root,
+    task::{Execution, Order, Tasks},
+};
+pub use lifecycle::Builder;
+
+/// Cheap to clone. Dropping a call's future never abandons a change that was dispatched: it still gets its receipt.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) context: Arc<Context>,
+    pub(crate) tasks: Tasks,
+    root: ActorRef<root::Message>,
+    /// Mailboxes have no bound of their own. Executes are bounded by their slots, and other orders by this.
+    orders: Arc<Semaphore>,
+    stopped: CancellationToken,
+}
+
+impl Kernel {
+    pub fn policy(&self) -> &Policy {
+        &self.context.policy
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.context.ledger
+    }
+
+    /// The kinds of operation that have an adapter.
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.context.adapters.kinds().collect()
+    }
+
+    /// The names that `custom` evidence may use.
+    pub fn verifiers(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.context.verifiers.keys().cloned().collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// The task as it now stands.
+    pub async fn status(&self, id: TaskId) -> Result<Task, Refusal> {
+        let task = self.ledger().task(id).await?;
+        if task.is_overdue(now()) { Ok(self.tell(id, Event::Ticked).await?.task) } else { Ok(task) }
+    }
+
+    /// Runs a planned or approved task to its outcome, or reconciles a parked one.
+    pub async fn execute(&self, id: TaskId, answer: Option<Answer>) -> Result<Report, Refusal> {
+        loop {
+            let stored = self.ledger().stored_task(id).await?;
+            let stale = stored.value.owner().is_some() || stored.value.is_overdue(now());
+            let refreshed = if stale { Some(self.tell(id, Event::Ticked).await?.task) } else { None };
+            let task = refreshed.as_ref().unwrap_or(&stored.value);
+            // This process has just taken over its verification, and the caller wants to hear what comes of that.
+            if task.owner().is_some() && task.owner() != stored.value.owner() {
+                return self.wait_on(id, Order::Await).await;
+            }
+            match course(task, self.policy(), now())? {
+                Course::ReportBlocked => return Ok(task.clone().into()),
+                Course::Reconcile => return self.wait_on(id, Order::Reconcile).await,
+                Course::Claim if stale => continue,
+                Course::Claim => {}
+            }
+            let Some(slot) = self.slot_for(&stored).await? else { continue };
+            let look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
+            return self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot }))).await;
+        }
+    }
+
+    /// Withdraws a task that has not started, or signals one that runs, in whichever process that is.
+    pub async fn cancel(&self, id: TaskId) -> Result<Task, Refusal> {
+        Ok(self.tell(id, Event::CancelAsked).await?.task)
+    }
+
+    /// Records an operator's approval of what `render_digest` stands for. It runs nothing.
+    pub async fn approve(&self, id: TaskId, render_digest: String, approver: String) -> Result<Task, Refusal> {
+        Ok(self.tell(id, Event::Approved { render_digest, approver }).await?.task)
+    }
+
+    /// Cancels a task that awaits approval. Any other is returned as it is.
+    pub async fn deny(
+        &self,
+        id: TaskId,
+        reason: DenialReason,
+        note: Option<String>,
+        approver: String,
+    ) -> Result<Task, Refusal> {
+        Ok(self.tell(id, Event::Denied { reason, note, approver }).await?.task)
+    }
+
+    /// Settles a parked task on an operator's word. It dispatches nothing.
+    pub async fn resolve(&self, id: TaskId, resolution: Resolution) -> Result<Report, Refusal> {
+        self.tell(id, Event::Resolved(resolution)).await
+    }
+
+    /// Makes the task's actor panic, and returns what its restart comes to.
+    #[cfg(feature = "fault-injection")]
+    pub async fn panic_task(&self, id: TaskId) -> Result<Report, Refusal> {
+        self.tasks.order(id, Order::Panic).await
+    }
+
+    async fn tell(&self, id: TaskId, event: Event) -> Result<Report, Refusal> {
+        let _turn = self.orders.acquire().await;
+        self.tasks.tell(id, event).await
+    }
+
+    /// Queues for a turn to dispatch. `None` if the task changed meanwhile, as when it was cancelled.
+    async fn slot_for(&self, stored: &Stored<Task>) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+        let key = key::task(stored.value.id);
+        tokio::select! {
+            biased;
+            () = self.context.closing.cancelled() => Err(Refusal::ShuttingDown),
+            slot = self.context.slots.clone().acquire_owned() => slot.map(Some).map_err(|_| Refusal::ShuttingDown),
+            changed = self.ledger().store.watch(&key, Some(stored.version)) => Ok(changed.map(|()| None)?),
+        }
+    }
+
+    async fn wait_on(&self, id: TaskId, order: Order) -> Result<Report, Refusal> {
+        let _turn = self.orders.acquire().await;
+        let Report { task, output, .. } = self.tasks.order(id, order).await?;
+        Ok(Report { output, ..self.ledger().report(task).await? })
+    }
+}

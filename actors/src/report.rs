@@ -1,0 +1,108 @@
+//! What the kernel's calls return, and the JSON that every front end gives for it.
+
+use std::sync::Arc;
+
+use melra_core::{
+    adapter::Output,
+    evidence::Predicate,
+    policy::Decision,
+    request::Plan,
+    task::{
+        Task,
+        receipt::{Certificate, Receipt},
+        view::{ChallengeView, Contract, Disclosure, TaskView},
+    },
+};
+use serde::Serialize;
+use serde_json::Value;
+
+/// A task, with what the call that moved it produced.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Report {
+    pub task: Task,
+    /// The exact result. It is given to this caller only.
+    pub output: Option<Arc<Output>>,
+    pub receipt: Option<Receipt>,
+    pub certificate: Option<Certificate>,
+}
+
+impl From<Task> for Report {
+    fn from(task: Task) -> Self {
+        Self { task, output: None, receipt: None, certificate: None }
+    }
+}
+
+impl Report {
+    /// `next` says, in the words of the front end, what to do about a task that is not verified.
+    pub fn view<'a>(&'a self, next: Option<&'a str>) -> impl Serialize + 'a {
+        #[derive(Serialize)]
+        struct View<'a> {
+            task: TaskView<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            output: Option<&'a Value>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            receipt: Option<&'a Receipt>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            certificate: Option<&'a Certificate>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            next: Option<&'a str>,
+        }
+        let (task, output) =
+            (self.task.view(Disclosure::WithPhrase), self.output.as_ref().map(|output| &output.result));
+        View { task, output, receipt: self.receipt.as_ref(), certificate: self.certificate.as_ref(), next }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Planned {
+    pub task: Task,
+    pub plan: Arc<Plan>,
+}
+
+impl Planned {
+    pub fn view(&self) -> impl Serialize + '_ {
+        #[derive(Serialize)]
+        struct View<'a> {
+            #[serde(flatten)]
+            task: TaskView<'a>,
+            contract: Contract<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            next: Option<&'a str>,
+        }
+        let Self { task, plan } = self;
+        View {
+            task: task.view(Disclosure::WithPhrase).with_request(&plan.request),
+            contract: task.contract(&plan.request, Disclosure::WithPhrase),
+            next: task.next(),
+        }
+    }
+}
+
+/// What policy would say to a request.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trial {
+    pub decision: Decision,
+    /// A specimen: it belongs to no task, and approves nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub challenge: Option<ChallengeView>,
+    pub classified: Classified,
+    pub required_evidence: Vec<Predicate>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Classified {
+    pub capability: String,
+    pub target: String,
+}
+
+impl From<Planned> for Trial {
+    fn from(Planned { task, plan }: Planned) -> Self {
+        Self {
+            challenge: task.challenge().and_then(|challenge| challenge.view(Disclosure::WithPhrase)),
+            decision: task.decision,
+            classified: Classified { capability: task.capability, target: task.target },
+            required_evidence: plan.request.required_evidence.clone(),
+        }
+    }
+}

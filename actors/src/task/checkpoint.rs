@@ -1,0 +1,138 @@
+//! One task in memory beside its last commit: decide, commit, and only then hand out the step.
+
+use std::sync::Arc;
+
+use melra_core::{
+    id::{CommitId, TaskId},
+    refusal::Refusal,
+    request::Plan,
+    store::StoreError,
+    task::{
+        Task,
+        machine::{self, Event, Record, Step},
+        records::{self, Stored, key},
+    },
+};
+use uuid::Uuid;
+
+use crate::{context::Context, ledger::Readings};
+
+pub(super) struct Checkpoint {
+    /// Ahead of `stored` while a read runs unclaimed, or a result is checked on the spot.
+    pub task: Task,
+    pub plan: Arc<Plan>,
+    stored: Stored<Task>,
+    readings: Readings,
+}
+
+/// A decided step whose commit may or may not have landed.
+pub(super) struct Doubt {
+    pub event: Event,
+    pub error: StoreError,
+    id: CommitId,
+    step: Step,
+}
+
+pub(super) enum Stumble {
+    Refused(Refusal),
+    /// Somebody else wrote the task first. It has been loaded again.
+    Overtaken,
+    InDoubt(Box<Doubt>),
+}
+
+impl<E: Into<Refusal>> From<E> for Stumble {
+    fn from(error: E) -> Self {
+        Self::Refused(error.into())
+    }
+}
+
+impl Checkpoint {
+    pub(super) async fn load(context: &Context, id: TaskId) -> Result<Self, Refusal> {
+        let (stored, plan) = tokio::join!(context.ledger.stored_task(id), context.ledger.plan(id));
+        let stored = stored?;
+        let readings = context.ledger.meters(&context.policy, &stored.value).await?;
+        Ok(Self { task: stored.value.clone(), plan: Arc::new(plan?), stored, readings })
+    }
+
+    pub(super) async fn reload(&mut self, context: &Context) -> Result<(), Refusal> {
+        self.stored = context.ledger.stored_task(self.task.id).await?;
+        self.task = self.stored.value.clone();
+        self.readings = context.ledger.meters(&context.policy, &self.task).await?;
+        Ok(())
+    }
+
+    pub(super) fn committed(&self) -> &Task {
+        &self.stored.value
+    }
+
+    /// Returns a step only once its records are on disk.
+    pub(super) async fn advance(&mut self, context: &Context, event: Event) -> Result<Step, Stumble> {
+        loop {
+            let step = machine::step(&self.task, event.clone(), context.setting(&self.plan, &self.readings.meters))?;
+            if let Some(step) = self.commit(context, CommitId(Uuid::new_v4()), step, &event).await? {
+                return Ok(step);
+            }
+        }
+    }
+
+    /// Sends a commit in doubt again. `None` if it had not landed, and a meter has moved since.
+    pub(super) async fn resend(&mut self, context: &Context, doubt: Doubt) -> Result<Option<Step>, Stumble> {
+        self.commit(context, doubt.id, doubt.step, &doubt.event).await
+    }
+
+    /// `None` if a meter has moved, so that the step must be decided again.
+    async fn commit(
+        &mut self,
+        context: &Context,
+        id: CommitId,
+        step: Step,
+        event: &Event,
+    ) -> Result<Option<Step>, Stumble> {
+        let ledger = &context.ledger;
+        if !step.records.is_empty() {
+            let commit = records::commit(id, Some(&self.stored), &step, &self.readings.versions, &*ledger.vault)?;
+            let error = match ledger.store.commit(commit).await {
+                Ok(version) => {
+                    self.landed(&step, version);
+                    None
+                }
+                Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => {
+                    self.reload(context).await?;
+                    return Err(Stumble::Overtaken);
+                }
+                Err(StoreError::Conflict { .. }) => match ledger.meters(&context.policy, &self.task).await {
+                    Ok(readings) => {
+                        self.readings = readings;
+                        return Ok(None);
+                    }
+                    Err(error) => Some(error),
+                },
+                Err(error) => Some(error),
+            };
+            if let Some(error) = error {
+                return Err(Stumble::InDoubt(Box::new(Doubt { event: event.clone(), error, id, step })));
+            }
+        }
+        self.task = step.task.clone();
+        Ok(Some(step))
+    }
+
+    fn landed(&mut self, step: &Step, version: melra_core::store::Version) {
+        let Readings { meters, versions } = &mut self.readings;
+        for record in &step.records {
+            match record {
+                Record::Task => self.stored = Stored { value: step.task.clone(), version },
+                Record::Usage { grant, usage } => {
+                    meters.usages.insert(grant.clone(), usage.clone());
+                    versions.insert(key::usage(grant), version);
+                }
+                Record::Circuit(circuit) => {
+                    meters.circuit = *circuit;
+                    versions.remove(&key::circuit(&step.task));
+                    versions.extend(circuit.map(|_| (key::circuit(&step.task), version)));
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Carries out a task's commands, outside its actor's handler. Each reports back as a message.
+
+use std::{sync::Arc, time::Duration};
+
+use melra_core::{
+    adapter::{Fault, Leash, Output, Permit},
+    id::TaskId,
+    request::Plan,
+    task::{
+        machine::{Command, Event, Stop},
+        records::key,
+    },
+};
+use ractor::ActorRef;
+use tokio::{sync::OwnedSemaphorePermit, time::sleep};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+use uuid::Uuid;
+
+use super::actor::Message;
+use crate::context::Context;
+
+/// A read that is over sooner than this is never claimed, and no task that is looks for a cancel from elsewhere.
+const LINGER: Duration = Duration::from_millis(50);
+/// How long a shutdown waits for an inquiry. The task is safely parked, and the next process asks again.
+const LAST_INQUIRY: Duration = Duration::from_secs(1);
+const WATCH_RETRY: Duration = Duration::from_millis(500);
+
+/// Everything in flight for one task. Dropping it, in a panic too, tells all of it to stop.
+pub(super) struct Work {
+    crew: Crew,
+    /// Why the dispatch was told to stop.
+    pub stopped: Option<Stop>,
+    /// Held from the claim to the outcome.
+    pub slot: Option<OwnedSemaphorePermit>,
+    inquiring: bool,
+    leash: CancellationToken,
+    _ended: DropGuard,
+}
+
+#[derive(Clone)]
+struct Crew {
+    /// Tells this work's reports from those of work that was abandoned.
+    shift: Uuid,
+    id: TaskId,
+    context: Arc<Context>,
+    actor: ActorRef<Message>,
+    workers: TaskTracker,
+    ended: CancellationToken,
+}
+
+impl Work {
+    pub(super) fn new(id: TaskId, context: Arc<Context>, actor: ActorRef<Message>, workers: TaskTracker) -> Self {
+        let ended = CancellationToken::new();
+        let (leash, _ended) = (ended.child_token(), ended.clone().drop_guard());
+        let crew = Crew { shift: Uuid::new_v4(), id, context, actor, workers, ended };
+        Self { crew, stopped: None, slot: None, inquiring: false, leash, _ended }
+    }
+
+    pub(super) fn shift(&self) -> Uuid {
+        self.crew.shift
+    }
+
+    pub(super) fn is_inquiring(&self) -> bool {
+        self.inquiring
+    }
+
+    pub(super) fn inquiry_ended(&mut self) {
+        self.inquiring = false;
+    }
+
+    pub(super) fn start(&mut self, command: Command, plan: &Arc<Plan>, claimed: bool) {
+        let (crew, plan) = (self.crew.clone(), plan.clone());
+        match command {
+            Command::StartBudget(budget) => self.crew.spawn(crew.keep_time(budget, claimed)),
+            Command::Dispatch { permit, attempt, after } => {
+                // Not dropped when the work ends: whoever restarts the task waits for this to return.
+                self.crew.workers.spawn(crew.dispatch(permit, attempt, after, self.leash.clone()));
+            }
+            Command::Stop(why) => {
+                self.stopped.get_or_insert(why);
+                self.leash.cancel();
+            }
+            Command::Verify(output) => self.crew.spawn(crew.verify(plan, output)),
+            Command::Inquire if self.inquiring => {}
+            Command::Inquire => {
+                self.inquiring = true;
+                self.crew.spawn(crew.inquire(plan));
+            }
+        }
+    }
+}
+
+impl Crew {
+    /// For work that changes nothing, and so can be dropped at any point.
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let (crew, work) = (self.clone(), std::panic::AssertUnwindSafe(work));
+        self.workers.spawn(async move {
+            if let Some(Err(_)) = crew.ended.run_until_cancelled(futures::FutureExt::catch_unwind(work)).await {
+                let _ = crew.actor.send_message(Message::WorkerPanicked);
+            }
+        });
+    }
+
+    fn report(&self, event: Option<Event>) {
+        let _ = self.actor.send_message(Message::Report(self.shift, event.map(Box::new)));
+    }
+
+    async fn keep_time(self, budget: Duration, claimed: bool) {
+        let budget = async {
+            sleep(budget).await;
+            self.report(Some(Event::BudgetExpired));
+        };
+        let marked = async {
+            sleep(LINGER).await;
+            if !claimed {
+                self.report(Some(Event::Lingered));
+            }
+            while self.context.ledger.store.watch(&key::cancel(self.id), None).await.is_err() {
+                sleep(WATCH_RETRY).await;
+            }
+        };
+        let cancel = async {
+            self.context.interrupted.run_until_cancelled(marked).await;
+            self.report(Some(Event::CancelAsked));
+        };
+        tokio::join!(budget, cancel);
+    }
+
+    async fn dispatch(self, permit: Permit, attempt: u32, after: Duration, stop: CancellationToken) {
+        let presence = TaskTracker::new();
+        let paused = after.is_zero() || stop.run_until_cancelled(sleep(after)).await.is_some();
+        let outcome = match paused {
+            true => self.context.adapters.dispatch(permit, Leash::new(stop, presence.token())).await,
+            false => Err(Fault::Stopped),
+        };
+        // Never look for an effect that could still land.
+        presence.close();
+        presence.wait().await;
+        let outcome = outcome.map(|output| Arc::new(output.of_attempt(attempt)));
+        self.report(Some(Event::Returned { outcome, stopped: None }));
+    }
+
+    async fn verify(self, plan: Arc<Plan>, output: Option<Arc<Output>>) {
+        let output = match output {
+            Some(output) => output,
+            None => match self.context.ledger.result(self.id).await {
+                Ok(output) => Arc::new(output),
+                Err(error) => {
+                    tracing::warn!("task {} cannot be verified yet: {error}", self.id);
+                    return self.report(None);
+                }
+            },
+        };
+        let proof = self.context.verify(&plan.request, &output.result).await;
+        self.report(Some(Event::Verified { output, proof }));
+    }
+
+    async fn inquire(self, plan: Arc<Plan>) {
+        let too_late = async {
+            self.context.closing.cancelled().await;
+            sleep(LAST_INQUIRY).await;
+        };
+        tokio::select! {
+            inquiry = self.context.inquire(self.id, &plan) => self.report(Some(Event::Inquired(inquiry))),
+            () = too_late => self.report(None),
+        }
+    }
+}
