@@ -1,1 +1,13 @@
+//! MELRA's MCP server.
+//!
+//! MCP types stop here: a tool call becomes a call on the [`Kernel`](melra_actors::Kernel), and nothing is decided
+//! on the way. Whatever a client sends, it gets an answer and the server carries on.
 
+mod capabilities;
+mod handler;
+mod lines;
+mod stdio;
+mod tools;
+
+pub use lines::LONGEST_LINE;
+pub use stdio::serve_stdio;

@@ -1,0 +1,148 @@
+//! What `melra_capabilities` says.
+
+use std::collections::BTreeMap;
+
+use melra_actors::Kernel;
+use melra_core::{
+    evidence::Predicate,
+    input::full_schema,
+    operation::{Kind, OperationFields, Trait},
+    policy::{CircuitBreaker, Mode, Mutations, Popups, Sandbox},
+    refusal::Refusal,
+    task::approval::Channel,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::tools::Tool;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Overview<'a> {
+    product: &'static str,
+    version: &'static str,
+    protocol_version: &'static str,
+    tools: Vec<&'static str>,
+    operations: BTreeMap<Kind, Vec<&'static str>>,
+    custom_evidence: Vec<String>,
+    workflow_nodes: &'static [&'static str],
+    policy: PolicySummary<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PolicySummary<'a> {
+    version: &'a str,
+    digest: &'a str,
+    workspace_root: std::borrow::Cow<'a, str>,
+    mode: Mode,
+    default_posture: &'static str,
+    unhinged: bool,
+    mutations: Mutations,
+    allowed_commands: &'a [String],
+    denied_traits: &'a [Trait],
+    capability_grants: usize,
+    capability_mode: &'static str,
+    metered_grants: usize,
+    circuit_breaker: CircuitBreaker,
+    allowed_domains: &'a [String],
+    allow_localhost: bool,
+    credentials: Vec<&'a String>,
+    popups: Popups,
+    sandbox: SandboxSummary<'a>,
+    approvals: Channel,
+    max_pending_approvals: u32,
+    pending_approvals: u64,
+    max_calls_per_minute: u64,
+    telemetry: &'static str,
+}
+
+#[derive(Serialize)]
+struct SandboxSummary<'a> {
+    #[serde(flatten)]
+    asked: &'a Sandbox,
+    /// This build confines no command, whatever is asked.
+    available: bool,
+}
+
+pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
+    let (policy, rules) = (kernel.policy(), &kernel.policy().rules);
+    let policy = PolicySummary {
+        version: &rules.version,
+        digest: &policy.digest,
+        workspace_root: policy.workspace.to_string_lossy(),
+        mode: rules.mode,
+        default_posture: "read-only",
+        unhinged: rules.unhinged,
+        mutations: rules.mutations,
+        allowed_commands: &rules.allowed_commands,
+        denied_traits: &rules.denied_traits,
+        capability_grants: rules.capabilities.len(),
+        capability_mode: if rules.capabilities.is_empty() { "ungranted" } else { "granted-only" },
+        metered_grants: rules.capabilities.iter().filter(|grant| grant.is_metered()).count(),
+        circuit_breaker: rules.circuit_breaker,
+        allowed_domains: &rules.allowed_domains,
+        allow_localhost: rules.allow_localhost,
+        credentials: rules.credentials.keys().collect(),
+        popups: rules.popups,
+        sandbox: SandboxSummary { asked: &rules.sandbox, available: false },
+        approvals: Channel::InBand,
+        max_pending_approvals: rules.max_pending_approvals,
+        pending_approvals: kernel.ledger().pending_approvals().await?,
+        max_calls_per_minute: rules.max_calls_per_minute,
+        telemetry: "off",
+    };
+    Ok(Overview {
+        product: "MELRA",
+        version: melra_core::VERSION,
+        protocol_version: melra_core::CONTRACT_VERSION,
+        tools: Tool::ALL.iter().map(|tool| tool.name()).collect(),
+        operations: kernel.kinds().into_iter().map(|kind| (kind, kind.actions())).collect(),
+        custom_evidence: kernel.verifiers(),
+        workflow_nodes: &[],
+        policy,
+    })
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Topic {
+    File,
+    Terminal,
+    Http,
+    System,
+    Evidence,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Description {
+    describe: Topic,
+    schema: Value,
+    example: Value,
+}
+
+impl Topic {
+    pub(crate) fn describe(self) -> Description {
+        let operation = |example: Value| {
+            let all = full_schema::<OperationFields>();
+            let mut kinds = all["oneOf"].as_array().into_iter().flatten();
+            let schema = kinds.find(|schema| schema["properties"]["kind"]["const"] == example["kind"]);
+            (schema.cloned().unwrap_or_default(), example)
+        };
+        let (schema, example) = match self {
+            Self::File => {
+                operation(json!({"kind": "file", "action": "write", "path": "notes.md", "content": "Done.\n"}))
+            }
+            Self::Terminal => {
+                operation(json!({"kind": "terminal", "action": "run", "command": "git", "args": ["status"]}))
+            }
+            Self::Http => operation(json!({"kind": "http", "action": "request", "url": "https://example.com/"})),
+            Self::System => operation(json!({"kind": "system", "action": "info"})),
+            Self::Evidence => {
+                (full_schema::<Predicate>(), json!({"type": "file_contains", "path": "notes.md", "text": "Done"}))
+            }
+        };
+        Description { describe: self, schema, example }
+    }
+}
