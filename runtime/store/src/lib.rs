@@ -1,0 +1,26 @@
+//! MELRA's durable records: one sled database in a home, shared by every process that opens that home.
+//!
+//! - A commit is acknowledged only after `fdatasync`, and no get, scan or watch sees it earlier.
+//! - One process, the holder, has sled open. The others are its guests, and take over when it goes.
+//! - A commit's id lands in the same batch as its writes, so sending it again applies it once.
+//! - After a write error nothing is served until sled has been reopened.
+//! - A store that looks damaged is reported and left in place. It is never reset, and never given a new key.
+//! - A process is alive while the lock on its own file is held. No clock decides that.
+//! - Keys and values mean nothing here. Callers seal what is secret, with [`HomeKey`], before they commit it.
+
+mod engine;
+mod error;
+mod home;
+mod key;
+mod layout;
+mod liveness;
+mod local;
+mod os;
+mod patience;
+mod request;
+mod sharing;
+
+pub use key::HomeKey;
+pub use layout::{Footprint, footprint};
+pub use local::{LocalStore, Tuning};
+pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};

@@ -1,0 +1,253 @@
+//! sled 0.34.7, with the steps that make it durable. Every call into sled is in this file.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    ops::Bound,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use melra_core::store::{Order, StoreError, Version};
+use serde::{Deserialize, Serialize};
+use sled::IVec;
+
+use super::{
+    inspection::inspect,
+    record::{COMMIT_PREFIX, STATE_KEY, State},
+    witness::Note,
+};
+use crate::{
+    error::{At, damaged, from_io, if_present, unavailable},
+    home::{FORMAT, require_supported},
+    layout::Layout,
+    liveness::was_granted,
+    os,
+};
+
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// Room for the pages that sled rewrites beside a commit, and for what it writes when it next opens.
+const SPARE_BYTES: u64 = 4 << 20;
+
+/// Raw keys with their values, or `None` for absent.
+pub(super) type Edits = BTreeMap<Vec<u8>, Option<IVec>>;
+pub(super) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+
+/// sled's keys and values, synced or not.
+#[derive(Clone)]
+pub(super) struct Records {
+    db: sled::Db,
+    folder: Arc<Path>,
+}
+
+impl Records {
+    fn open(folder: &Path) -> Result<Self, StoreError> {
+        let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        Ok(Self { db: guarded(folder, || config.open())?, folder: folder.into() })
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
+        guarded(&self.folder, || self.db.get(key))
+    }
+
+    pub(super) fn range(&self, span: Span, order: Order) -> impl Iterator<Item = Result<(IVec, IVec), StoreError>> {
+        let mut rows = self.db.range::<&[u8], _>(span);
+        let mut next = move || if order == Order::Ascending { rows.next() } else { rows.next_back() };
+        std::iter::from_fn(move || guarded(&self.folder, || next().transpose()).transpose())
+    }
+
+    pub(super) fn apply(&self, edits: Edits) -> Result<(), StoreError> {
+        let mut batch = sled::Batch::default();
+        for (key, value) in edits {
+            match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            }
+        }
+        guarded(&self.folder, || self.db.apply_batch(batch))
+    }
+
+    fn flush(&self) -> Result<(), StoreError> {
+        guarded(&self.folder, || self.db.flush()).map(drop)
+    }
+
+    /// sled panics if the sync that it does when dropped fails.
+    fn close(self) -> Result<(), StoreError> {
+        let Self { db, folder } = self;
+        guarded(&folder, move || {
+            drop(db);
+            Ok(())
+        })
+    }
+
+    pub(super) fn decode<'a, T: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<T, StoreError> {
+        postcard::from_bytes(bytes).map_err(|_| self.damaged("a record cannot be understood"))
+    }
+
+    pub(super) fn damaged(&self, symptom: &str) -> StoreError {
+        damaged(&self.folder, symptom)
+    }
+}
+
+pub(super) fn encode(record: &impl Serialize) -> Result<IVec, StoreError> {
+    postcard::to_stdvec(record).map(IVec::from).map_err(unavailable)
+}
+
+pub(super) struct Database {
+    pub(super) records: Records,
+    /// As of the last sync.
+    pub(super) state: State,
+    /// A second descriptor of sled's log, since sled gives no way to sync its own.
+    log: File,
+    witness: File,
+}
+
+impl Database {
+    /// The caller holds the home's lock.
+    pub(super) fn open(layout: &Layout, patience: Duration) -> Result<Self, StoreError> {
+        let (folder, note_path) = (layout.sled(), layout.witness());
+        let note = Note::read(&note_path).at(&note_path)?;
+        if note.is_none() && !folder.try_exists().at(&folder)? {
+            create(layout, patience)?;
+        }
+        let path = folder.join("db");
+        let log = if_present(File::options().read(true).write(true).open(&path)).at(&path)?;
+        let log = log.ok_or_else(|| damaged(&path, "this file is missing"))?;
+        await_release(&log, patience).at(&path)?;
+        inspect(&log, &path, note.unwrap_or(Note::BLANK))?;
+
+        // From here on sled may shorten its log, so the note must stop vouching for the length.
+        let acknowledged = note.unwrap_or(Note::BLANK).acknowledged;
+        let witness = os::open_private(&note_path).at(&note_path)?;
+        Note::open_at(acknowledged).write(&witness).and_then(|()| witness.sync_data()).at(&note_path)?;
+        if note.is_none() {
+            os::sync_path(&layout.store()).at(&note_path)?;
+        }
+
+        remove_unfinished_snapshots(&folder).at(&folder)?;
+        // A killed holder may have written more than it synced, and sled is about to build on all of it.
+        log.sync_data().at(&path)?;
+        let records = Records::open(&folder)?;
+        let state = read_state(&records, acknowledged, &note_path)?;
+        let database = Self { records, state, log, witness };
+        database.sync()?;
+        os::sync_path(&folder).at(&folder)?;
+        Ok(database)
+    }
+
+    /// On Linux `flush` only calls `sync_file_range`, which writes neither the file's length nor the disk's cache.
+    pub(super) fn sync(&self) -> Result<(), StoreError> {
+        self.records.flush()?;
+        self.log.sync_data().inspect_err(|_| os::forget_cached_pages(&self.log)).at(&self.records.folder)
+    }
+
+    /// Left for the system to write out: a note that lags is still true.
+    pub(super) fn note_progress(&self) {
+        let _ = Note::open_at(self.state.version).write(&self.witness);
+    }
+
+    pub(super) fn require_room(&self, bytes: usize) -> Result<(), StoreError> {
+        require_room(&self.records.folder, bytes)
+    }
+
+    /// Every other handle on the records must be gone.
+    pub(super) fn close(self, healthy: bool) {
+        let Self { records, state, log, witness } = self;
+        if records.close().is_ok()
+            && healthy
+            && await_release(&log, Duration::from_millis(100)).is_ok()
+            && let Ok(file) = log.metadata()
+        {
+            let _ = Note { acknowledged: state.version, closed_length: file.len() }.write(&witness);
+        }
+    }
+}
+
+/// Refusing early keeps reads working on a full disk, and keeps sled off an error path on which `flush` can hang.
+pub(super) fn require_room(folder: &Path, bytes: usize) -> Result<(), StoreError> {
+    let needed = SPARE_BYTES + bytes as u64;
+    match os::free_bytes(folder) {
+        Some(free) if free < needed => Err(StoreError::Full {
+            detail: format!("{} needs {} KB free and has {} KB", folder.display(), needed >> 10, free >> 10),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Builds the database under another name, so that one under the real name that lacks its state is always damaged.
+fn create(layout: &Layout, patience: Duration) -> Result<(), StoreError> {
+    let draft = layout.sled().with_extension("new");
+    require_room(&layout.store(), 0)?;
+    if_present(fs::remove_dir_all(&draft)).and_then(|_| os::create_private_folder(&draft)).at(&draft)?;
+    let records = Records::open(&draft)?;
+    let state = State { format: FORMAT, version: Version(0), prune_from: COMMIT_PREFIX.to_vec() };
+    records.apply(Edits::from([(STATE_KEY.to_vec(), Some(encode(&state)?))]))?;
+    records.flush()?;
+    records.close()?;
+    let publish = || {
+        await_release(&File::open(draft.join("db"))?, patience)?;
+        [draft.join("conf"), draft.join("db"), draft.clone()].iter().try_for_each(|path| os::sync_path(path))?;
+        fs::rename(&draft, layout.sled())?;
+        os::sync_path(&layout.store())
+    };
+    publish().at(&draft)
+}
+
+fn read_state(records: &Records, acknowledged: Version, note: &Path) -> Result<State, StoreError> {
+    let bytes = records.get(STATE_KEY)?.ok_or_else(|| records.damaged("the database has lost its format record"))?;
+    require_supported(records.decode(&bytes)?)?;
+    let state: State = records.decode(&bytes)?;
+    if state.version < acknowledged {
+        return Err(StoreError::Damaged {
+            detail: format!(
+                "{} ends at commit {} but {} were acknowledged; restore the store from a backup, or accept the loss \
+                 by deleting {}",
+                records.folder.display(),
+                state.version.0,
+                acknowledged.0,
+                note.display()
+            ),
+        });
+    }
+    Ok(state)
+}
+
+/// sled's own lock outlives its last handle: its I/O threads, or a child between fork and exec, keep the file open.
+fn await_release(log: &File, patience: Duration) -> io::Result<()> {
+    const RETRY: Duration = Duration::from_micros(250);
+    let mut waited = Duration::ZERO;
+    while !was_granted(log.try_lock())? {
+        if waited > patience {
+            return Err(io::Error::other("another program has this file locked"));
+        }
+        thread::sleep(RETRY);
+        waited += RETRY;
+    }
+    log.unlock()
+}
+
+/// A kill during open leaves one, and sled would take it for its newest snapshot and report corruption for ever.
+fn remove_unfinished_snapshots(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().to_str().is_some_and(|name| name.starts_with("snap.") && name.ends_with(".generating")) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// sled asserts on what it reads from disk, so a panic in it means damage.
+fn guarded<T>(folder: &Path, call: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(sled::Error::Io(error))) if error.kind() != io::ErrorKind::UnexpectedEof => Err(from_io(folder, &error)),
+        Ok(Err(error)) => Err(damaged(folder, error)),
+        Err(_) => Err(damaged(folder, "sled cannot make sense of its files")),
+    }
+}

@@ -1,0 +1,52 @@
+//! Who waits for which key to change.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub(super) struct Watchers(Mutex<HashMap<String, watch::Sender<()>>>);
+
+impl Watchers {
+    pub(super) fn subscribe<'a>(&'a self, key: &'a str) -> Subscription<'a> {
+        let changes = self.lock().entry(key.to_owned()).or_default().subscribe();
+        Subscription { watchers: self, key, changes: Some(changes) }
+    }
+
+    pub(super) fn wake<'a>(&self, keys: impl Iterator<Item = &'a str>) {
+        let watched = self.lock();
+        keys.filter_map(|key| watched.get(key)).for_each(|changes| changes.send_replace(()));
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) struct Subscription<'a> {
+    watchers: &'a Watchers,
+    key: &'a str,
+    /// An option so that it can be dropped under the lock, where the count of receivers is exact.
+    changes: Option<watch::Receiver<()>>,
+}
+
+impl Subscription<'_> {
+    pub(super) async fn changed(&mut self) {
+        if let Some(changes) = &mut self.changes {
+            let _ = changes.changed().await;
+        }
+    }
+}
+
+impl Drop for Subscription<'_> {
+    fn drop(&mut self) {
+        let mut watched = self.watchers.lock();
+        self.changes = None;
+        if watched.get(self.key).is_some_and(watch::Sender::is_closed) {
+            watched.remove(self.key);
+        }
+    }
+}

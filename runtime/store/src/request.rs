@@ -1,0 +1,88 @@
+//! The calls of the `Store` trait as values, so that holder and guest can repeat any of them in the same way.
+
+use std::sync::Arc;
+
+use melra_core::store::{Commit, Entry, Scan, StoreError, Version, Write};
+use serde::{Deserialize, Serialize};
+
+use crate::error::unavailable;
+
+/// An index page of sled holds about 256 keys, and must stay under the 128 KB at which it would become a blob.
+pub const MAX_KEY_BYTES: usize = 400;
+
+/// The most that one commit may carry, or one scan return.
+pub const MAX_TRANSFER_BYTES: usize = 128 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Commit(Arc<Commit>),
+    Get { key: String },
+    Scan(Scan),
+    Watch { key: String, seen: Option<Version> },
+    Ping,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Committed(Version),
+    Rows(Vec<(String, Entry)>),
+    Done,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Fault {
+    /// The holder went away. Ask the next one.
+    HolderGone,
+    Failed(StoreError),
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Request {
+    pub(crate) fn check_limits(&self) -> Result<(), StoreError> {
+        let bytes = match self {
+            Self::Commit(commit) => {
+                let mut keys = commit.writes.iter().map(written_key);
+                if let Some(key) = keys.find(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
+                    return Err(unavailable(format!("a key must have 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
+                }
+                let expects = commit.expects.iter().map(|expect| weight(&expect.key, 0));
+                expects
+                    .chain(commit.writes.iter().map(|write| weight(written_key(write), put_value(write).len())))
+                    .sum()
+            }
+            Self::Get { key } | Self::Watch { key, .. } => key.len(),
+            Self::Scan(scan) => scan.prefix.len() + scan.after.as_ref().map_or(0, String::len),
+            Self::Ping => 0,
+        };
+        check_transfer(bytes)
+    }
+}
+
+/// No less than what a key and its value take in a frame.
+pub(crate) fn weight(key: &str, value_bytes: usize) -> usize {
+    key.len() + value_bytes + 32
+}
+
+pub(crate) fn check_transfer(bytes: usize) -> Result<(), StoreError> {
+    if bytes > MAX_TRANSFER_BYTES {
+        let limit = MAX_TRANSFER_BYTES >> 20;
+        return Err(unavailable(format!(
+            "one call may move at most {limit} MiB; split the commit or shorten the scan"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn written_key(write: &Write) -> &str {
+    let (Write::Put { key, .. } | Write::Delete { key } | Write::Count { key, .. }) = write;
+    key
+}
+
+pub(crate) fn put_value(write: &Write) -> &[u8] {
+    if let Write::Put { value, .. } = write { value } else { &[] }
+}
