@@ -1,0 +1,253 @@
+//! The promises of the `Store` trait, each checked against every way of reaching a store.
+
+use std::{collections::BTreeMap, pin::pin};
+
+use futures::{future::join_all, poll};
+use melra_core::{
+    id::ProcessId,
+    store::{Order, Scan, Store, StoreError},
+};
+use melra_store::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};
+use uuid::Uuid;
+
+use crate::fixture::*;
+
+macro_rules! contract {
+    ($($promise:ident),* $(,)?) => {
+        mod holder {$(
+            #[tokio::test]
+            async fn $promise() {
+                let home = super::Home::new();
+                super::eventually(super::$promise(&home.holder().await)).await;
+            }
+        )*}
+
+        mod guest {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $promise() {
+                let home = super::Home::new();
+                let _holder = home.holder().await;
+                super::eventually(super::$promise(&home.guest().await)).await;
+            }
+        )*}
+    };
+}
+
+contract! {
+    values_of_every_size_come_back,
+    expectations_guard_the_whole_commit,
+    writes_apply_in_order,
+    a_commit_sent_twice_applies_once,
+    one_of_many_racing_claims_wins,
+    a_ceiling_refuses_only_the_commits_that_pass_it,
+    a_counter_never_wraps_or_misreads,
+    scans_agree_with_a_sorted_map,
+    readers_never_see_part_of_a_commit,
+    a_watch_ends_when_its_key_changes,
+    a_dropped_commit_lands_whole_or_not_at_all,
+    oversized_calls_are_refused,
+    only_live_processes_are_alive,
+}
+
+async fn values_of_every_size_come_back(store: &dyn Store) {
+    for length in [0, 1, 4064, 4065, 32 << 10, 9000, (32 << 10) + 1, 64 << 20, 5] {
+        let bytes = pattern(length, 0);
+        let version = store.commit(commit([put("key", bytes.clone())])).await.unwrap();
+        let entry = store.get("key").await.unwrap().unwrap();
+        assert!(entry.version == version && entry.value == bytes, "get of {length} bytes");
+        assert!(store.scan(Scan::first("", 9)).await.unwrap() == [("key".into(), entry)], "scan of {length} bytes");
+    }
+}
+
+async fn expectations_guard_the_whole_commit(store: &dyn Store) {
+    let first = store.commit(commit_if("a", None, [put("a", "1")])).await.unwrap();
+    store.commit(commit_if("a", Some(first), [delete("a")])).await.unwrap();
+    let again = store.commit(commit_if("a", None, [put("a", "1")])).await.unwrap();
+    assert!(again > first);
+    for (key, stale) in [("a", None), ("a", Some(first)), ("absent", Some(again))] {
+        let refused = store.commit(commit_if(key, stale, [put("b", "2")])).await;
+        assert_eq!(refused, Err(StoreError::Conflict { key: key.into() }));
+    }
+    assert_eq!(value(store, "b").await, None);
+}
+
+async fn writes_apply_in_order(store: &dyn Store) {
+    let writes = [
+        put("shrunk", pattern(20_000, 0)),
+        put("shrunk", "small"),
+        put("gone", pattern(50_000, 0)),
+        delete("gone"),
+        delete("never"),
+        count("sum", 5, None),
+        delete("sum"),
+        count("sum", 2, None),
+        count("sum", -3, None),
+    ];
+    store.commit(commit(writes)).await.unwrap();
+    assert_eq!(value(store, "shrunk").await.unwrap(), b"small");
+    assert_eq!(value(store, "gone").await, None);
+    assert_eq!(counted(store, "sum").await, -1);
+}
+
+async fn a_commit_sent_twice_applies_once(store: &dyn Store) {
+    let once = commit_if("sum", None, [count("sum", 1, None)]);
+    let versions = join_all((0..8).map(|_| store.commit(once.clone()))).await;
+    store.commit(commit([put("other", "")])).await.unwrap();
+    let late = store.commit(once).await.unwrap();
+    assert_eq!(versions, vec![Ok(late); 8]);
+    assert_eq!(counted(store, "sum").await, 1);
+}
+
+async fn one_of_many_racing_claims_wins(store: &dyn Store) {
+    let claim = |who: u8| store.commit(commit_if("claim", None, [put("claim", [who]), count("wins", 1, None)]));
+    let outcomes = join_all((0..64).map(claim)).await;
+    let winner = value(store, "claim").await.unwrap()[0];
+    for (who, outcome) in (0..).zip(outcomes) {
+        assert_eq!(outcome.err(), (who != winner).then(|| StoreError::Conflict { key: "claim".into() }));
+    }
+    assert_eq!(counted(store, "wins").await, 1);
+}
+
+async fn a_ceiling_refuses_only_the_commits_that_pass_it(store: &dyn Store) {
+    let draw = |n| store.commit(commit([put(format!("draw/{n}"), ""), count("drawn", 1, Some(10))]));
+    let bystander = |n| store.commit(commit([put(format!("other/{n}"), "")]));
+    let outcomes = join_all((0..50).map(|n| futures::future::join(draw(n), bystander(n)))).await;
+    for (n, (drew, stood_by)) in outcomes.into_iter().enumerate() {
+        let landed = value(store, &format!("draw/{n}")).await.is_some();
+        assert_eq!(drew.err(), (!landed).then(|| StoreError::Ceiling { key: "drawn".into() }));
+        stood_by.unwrap();
+    }
+    assert_eq!(counted(store, "drawn").await, 10);
+    assert_eq!(store.scan(Scan::first("draw/", 99)).await.unwrap().len(), 10);
+    assert_eq!(store.scan(Scan::first("other/", 99)).await.unwrap().len(), 50);
+}
+
+async fn a_counter_never_wraps_or_misreads(store: &dyn Store) {
+    store.commit(commit([count("sum", i64::MAX, None), put("text", "abc")])).await.unwrap();
+    assert_eq!(store.commit(commit([count("sum", 1, None)])).await, Err(StoreError::Ceiling { key: "sum".into() }));
+    assert!(matches!(store.commit(commit([count("text", 1, None)])).await, Err(StoreError::Damaged { .. })));
+    assert_eq!(value(store, "text").await.unwrap(), b"abc");
+}
+
+/// Grows and then shrinks the store, so that scans cross pages that were split and pages that were merged.
+async fn scans_agree_with_a_sorted_map(store: &dyn Store) {
+    let mut dice = Seeded(1);
+    let text = |dice: &mut Seeded, shortest: usize, longest: usize| -> String {
+        (0..shortest + dice.below(longest - shortest + 1)).map(|_| [' ', '/', 'a', 'b', '~'][dice.below(5)]).collect()
+    };
+    let mut model = BTreeMap::new();
+    for round in 0..40 {
+        let mut writes = Vec::new();
+        for _ in 0..100 {
+            let key = text(&mut dice, 1, 4);
+            if round < 15 || dice.below(20) == 0 {
+                model.insert(key.clone(), vec![round]);
+                writes.push(put(key, [round]));
+            } else {
+                model.remove(&key);
+                writes.push(delete(key));
+            }
+        }
+        store.commit(commit(writes)).await.unwrap();
+        for _ in 0..25 {
+            let prefix = text(&mut dice, 0, 2);
+            let after = [None, Some(text(&mut dice, 0, 3)), Some(prefix.clone() + &text(&mut dice, 0, 2))];
+            let after = after[dice.below(3)].clone();
+            let order = [Order::Ascending, Order::Descending][dice.below(2)];
+            let scan = Scan { prefix, after, order, limit: [0, 1, 30, usize::MAX][dice.below(4)] };
+
+            let mut expected: Vec<_> = model.clone().into_iter().collect();
+            if order == Order::Descending {
+                expected.reverse();
+            }
+            let is_past = |key: &String, after| if order == Order::Ascending { key > after } else { key < after };
+            let wanted =
+                |key| scan.after.as_ref().is_none_or(|after| is_past(&key, after)) && key.starts_with(&scan.prefix);
+            expected.retain(|(key, _)| wanted(key.clone()));
+            expected.truncate(scan.limit);
+            let rows = store.scan(scan.clone()).await.unwrap();
+            assert_eq!(
+                rows.into_iter().map(|(key, entry)| (key, entry.value)).collect::<Vec<_>>(),
+                expected,
+                "{scan:?}"
+            );
+        }
+    }
+}
+
+async fn readers_never_see_part_of_a_commit(store: &dyn Store) {
+    const LAST: u8 = 60;
+    let rows_of = |round: u8| {
+        let length = [100, 12_000, 30_000, 40_000][usize::from(round % 4)];
+        ["row/a".into(), format!("row/m{round}"), "row/z".into()].map(|key: String| (key, pattern(length, round)))
+    };
+    let write = async |round: u8| {
+        let puts = rows_of(round).map(|(key, bytes)| put(key, bytes));
+        let old = delete(format!("row/m{}", round.wrapping_sub(1)));
+        store
+            .commit(commit(puts.into_iter().chain([old, put("row/still", "")]).take(4 + usize::from(round == 0))))
+            .await
+    };
+    write(0).await.unwrap();
+    let read = async |scan: Scan| loop {
+        let rows = store.scan(scan.clone()).await.unwrap();
+        let mut rows: Vec<_> = rows.into_iter().map(|(key, entry)| (key, entry.value)).collect();
+        if scan.order == Order::Descending {
+            rows.reverse();
+        }
+        assert_eq!(rows.remove(2).0, "row/still");
+        let round = rows[0].1[0];
+        assert!(rows == rows_of(round), "a scan mixed round {round} with another");
+        if round == LAST {
+            break;
+        }
+        tokio::task::yield_now().await;
+    };
+    let write_rest = async {
+        for round in 1..=LAST {
+            write(round).await.unwrap();
+        }
+    };
+    tokio::join!(write_rest, read(Scan::first("row/", 9)), read(Scan::last("row/", 9)));
+}
+
+async fn a_watch_ends_when_its_key_changes(store: &dyn Store) {
+    let mut seen = None;
+    for change in [put("key", "1"), put("key", "1"), delete("key"), count("key", 1, None)] {
+        let mut watch = pin!(store.watch("key", seen));
+        assert!(poll!(&mut watch).is_pending());
+        store.commit(commit([put("key2", "")])).await.unwrap();
+        assert!(poll!(&mut watch).is_pending());
+        store.commit(commit([change])).await.unwrap();
+        watch.await.unwrap();
+        store.watch("key", seen).await.unwrap();
+        seen = store.get("key").await.unwrap().map(|entry| entry.version);
+    }
+}
+
+async fn a_dropped_commit_lands_whole_or_not_at_all(store: &dyn Store) {
+    let commits = (0..20).map(|n| commit([put(format!("n/{n}"), pattern(n * 4000, 0)), count("sum", 1, None)]));
+    let commits: Vec<_> = commits.collect();
+    for commit in &commits {
+        let _ = poll!(store.commit(commit.clone()));
+        tokio::task::yield_now().await;
+    }
+    for (n, commit) in commits.into_iter().enumerate() {
+        store.commit(commit).await.unwrap();
+        assert!(value(store, &format!("n/{n}")).await == Some(pattern(n * 4000, 0)));
+    }
+    assert_eq!(counted(store, "sum").await, 20);
+}
+
+async fn oversized_calls_are_refused(store: &dyn Store) {
+    for write in [put("", ""), put("k".repeat(MAX_KEY_BYTES + 1), ""), put("k", vec![0; MAX_TRANSFER_BYTES])] {
+        assert!(matches!(store.commit(commit([write])).await, Err(StoreError::Unavailable { .. })));
+    }
+    assert_eq!(store.scan(Scan::first("", 1)).await, Ok(Vec::new()));
+    assert_eq!(store.get("").await, Ok(None));
+}
+
+async fn only_live_processes_are_alive(store: &dyn Store) {
+    assert_eq!(store.is_alive(store.process()).await, Ok(true));
+    assert_eq!(store.is_alive(ProcessId(Uuid::new_v4())).await, Ok(false));
+}

@@ -1,0 +1,125 @@
+//! Files that were deleted, cut short or overwritten while the store was closed.
+
+use std::{fs, path::Path};
+
+use melra_core::store::{Scan, Store, StoreError};
+
+use crate::fixture::*;
+
+async fn used_home() -> Home {
+    let home = Home::new();
+    let store = home.open();
+    for n in 0..40 {
+        store.commit(commit([put(format!("row/{n}"), format!("value {n};").repeat(100))])).await.unwrap();
+    }
+    store.close().await;
+    home
+}
+
+fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(path).unwrap();
+    change(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
+
+async fn assert_damaged(store: &dyn Store, home: &Home, story: &str) {
+    for outcome in [store.get("row/1").await.map(drop), store.commit(commit([put("new", "")])).await.map(drop)] {
+        let names_folder = |detail: &str| detail.contains(home.join("store/sled").to_str().unwrap());
+        assert!(
+            matches!(&outcome, Err(StoreError::Damaged { detail }) if names_folder(detail)),
+            "{story}: {outcome:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_visibly_damaged_log_is_left_untouched_and_works_once_restored() {
+    type Harm = fn(&Path);
+    let cases: [(&str, Harm); 6] = [
+        ("deleted", |log| fs::remove_file(log).unwrap()),
+        ("emptied", |log| edit(log, Vec::clear)),
+        ("cut short", |log| edit(log, |bytes| bytes.truncate(20_000))),
+        ("zeroed", |log| edit(log, |bytes| bytes.fill(0))),
+        ("start zeroed", |log| edit(log, |bytes| bytes[..512].fill(0))),
+        ("start overwritten", |log| edit(log, |bytes| bytes[..512].fill(b'x'))),
+    ];
+    let home = used_home().await;
+    let log = home.join("store/sled/db");
+    for (story, harm) in cases {
+        let backup = fs::read(&log).unwrap();
+        harm(&log);
+        let harmed = fs::read(&log).ok();
+        let store = home.open();
+        assert_damaged(&store, &home, story).await;
+        assert!(fs::read(&log).ok() == harmed, "{story}: the log was changed");
+
+        fs::write(&log, backup).unwrap();
+        assert_eq!(store.scan(Scan::first("row/", 99)).await.unwrap().len(), 40, "{story}");
+        store.close().await;
+    }
+}
+
+#[tokio::test]
+async fn a_missing_database_is_not_replaced_by_an_empty_one() {
+    let home = used_home().await;
+    fs::remove_dir_all(home.join("store/sled")).unwrap();
+    assert_damaged(&home.open(), &home, "folder deleted").await;
+    assert!(!home.join("store/sled").exists());
+}
+
+#[tokio::test]
+async fn a_database_of_another_program_is_refused() {
+    let home = used_home().await;
+    fs::remove_dir_all(home.join("store/sled")).unwrap();
+    fs::remove_file(home.join("store/acknowledged")).unwrap();
+    sled::open(home.join("store/sled")).unwrap().flush().unwrap();
+    assert_damaged(&home.open(), &home, "no format record").await;
+}
+
+#[tokio::test]
+async fn commits_that_sled_drops_are_reported_until_the_loss_is_accepted() {
+    let home = used_home().await;
+    edit(&home.join("store/sled/db"), |bytes| {
+        let middle = bytes.windows(9).position(|window| window == b"value 20;").unwrap();
+        bytes[middle] ^= 1;
+    });
+    let store = home.open();
+    assert_damaged(&store, &home, "one bit flipped").await;
+    fs::remove_file(home.join("store/acknowledged")).unwrap();
+    assert_eq!(store.scan(Scan::first("row/", 99)).await.unwrap().len(), 20);
+}
+
+#[tokio::test]
+async fn a_panic_in_sled_is_reported_as_damage() {
+    let home = Home::new();
+    let store = home.open();
+    store.commit(commit((0..60).map(|n| put(format!("row/{n}"), pattern(30_000, 0))))).await.unwrap();
+    store.close().await;
+    home.holder().await.close().await;
+    // With no note of the length, sled meets a snapshot that points past the end of the log.
+    fs::remove_file(home.join("store/acknowledged")).unwrap();
+    edit(&home.join("store/sled/db"), |bytes| bytes.truncate(600_000));
+    assert_damaged(&home.open(), &home, "cut short after a crash").await;
+}
+
+#[tokio::test]
+async fn an_unfinished_snapshot_is_cleared_away() {
+    let home = used_home().await;
+    fs::write(home.join("store/sled/snap.00000000FFFFFFFF.generating"), "half").unwrap();
+    assert!(value(&home.open(), "row/39").await.is_some());
+}
+
+#[tokio::test]
+async fn a_damaged_bulk_file_spoils_only_its_own_key() {
+    let home = Home::new();
+    let store = home.open();
+    store.commit(commit([put("large", pattern(50_000, 0)), put("small", "fine")])).await.unwrap();
+    let file = files_in(&home.join("store/bulk")).remove(0);
+    edit(&file, |bytes| bytes[7] ^= 1);
+    assert!(matches!(store.get("large").await, Err(StoreError::Damaged { .. })));
+    fs::remove_file(&file).unwrap();
+    assert!(matches!(store.get("large").await, Err(StoreError::Damaged { .. })));
+    assert_eq!(value(&store, "small").await.unwrap(), b"fine");
+    store.commit(commit([delete("large")])).await.unwrap();
+    assert_eq!(store.get("large").await, Ok(None));
+}

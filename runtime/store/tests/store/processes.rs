@@ -1,0 +1,149 @@
+//! Real processes that are killed, frozen, or come and go.
+
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
+
+use futures::future::join_all;
+use melra_core::store::{Scan, Store, StoreError};
+use melra_store::Tuning;
+
+use crate::{
+    child::{Child, play_role_if_child, tallied},
+    fixture::*,
+};
+
+/// Every acknowledged row is there and whole, and every row was counted exactly once.
+pub(crate) async fn assert_tally(store: &dyn Store, acknowledged: &[String]) {
+    let mut keys = BTreeSet::new();
+    loop {
+        let page = store.scan(Scan { after: keys.last().cloned(), ..Scan::first("row/", 500) }).await.unwrap();
+        if page.is_empty() {
+            break;
+        }
+        assert!(page.iter().all(|(_, entry)| entry.value == pattern(entry.value.len(), 0)));
+        keys.extend(page.into_iter().map(|(key, _)| key));
+    }
+    let lost: Vec<_> = acknowledged.iter().filter(|key| !keys.contains(*key)).collect();
+    assert!(!acknowledged.is_empty() && lost.is_empty(), "lost {lost:?} of {}", acknowledged.len());
+    assert_eq!(counted(store, "tally").await, keys.len() as i64);
+}
+
+/// Commits until `done`, and returns the keys. Any error fails the test.
+async fn commit_until(store: &dyn Store, done: &Cell<bool>) -> Vec<String> {
+    let write = async |length| {
+        let mut keys = Vec::new();
+        while !done.get() {
+            let key = format!("row/{}", uuid::Uuid::new_v4());
+            store.commit(tallied(&key, length)).await.unwrap();
+            keys.push(key);
+        }
+        keys
+    };
+    join_all([50, 700, 5000].map(write)).await.concat()
+}
+
+#[tokio::test]
+async fn a_process_is_alive_until_it_is_killed() {
+    play_role_if_child().await;
+    let home = Home::new();
+    let store = home.holder().await;
+    let mut child = Child::spawn(&home, "idle");
+    let process = child.hear().await.unwrap().parse().unwrap();
+    assert_eq!(store.is_alive(process).await, Ok(true));
+    child.freeze();
+    assert_eq!(store.is_alive(process).await, Ok(true));
+    child.kill().await;
+    until(async || !store.is_alive(process).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn killing_the_holder_loses_nothing_repeats_nothing_and_fails_no_guest() {
+    let home = Home::new();
+    let mut dice = Seeded(7);
+    let mut acknowledged = Vec::new();
+    for _ in 0..12 {
+        let mut holder = Child::spawn(&home, "load");
+        holder.hear().await;
+        acknowledged.push(holder.hear().await.unwrap());
+        let guests = [home.guest().await, home.guest().await];
+        let done = Cell::new(false);
+        let kill = async {
+            for _ in 0..dice.below(60) {
+                acknowledged.push(holder.hear().await.unwrap());
+            }
+            acknowledged.extend(holder.kill().await);
+            done.set(true);
+        };
+        let (keys, ()) = tokio::join!(join_all(guests.iter().map(|guest| commit_until(guest, &done))), kill);
+        acknowledged.extend(keys.concat());
+        join_all(guests.iter().map(|guest| guest.close())).await;
+    }
+    let store = home.holder().await;
+    assert_tally(&store, &acknowledged).await;
+    let rows = store.scan(Scan::first("row/", usize::MAX)).await.unwrap();
+    let large = rows.iter().filter(|(_, entry)| entry.value.len() > 32 << 10).count();
+    assert_eq!(files_in(&home.join("store/bulk")).len(), large, "files of commits that never landed are left");
+}
+
+#[tokio::test]
+async fn a_kill_during_open_harms_neither_a_new_home_nor_an_old_one() {
+    let mut dice = Seeded(11);
+    for _ in 0..5 {
+        let home = Home::new();
+        let mut acknowledged = Vec::new();
+        for _ in 0..8 {
+            let mut child = Child::spawn(&home, "load");
+            child.hear().await;
+            // Picks the moment of the kill; nothing waits on it.
+            tokio::time::sleep(Duration::from_millis(dice.below(50) as u64)).await;
+            acknowledged.extend(child.kill().await);
+        }
+        acknowledged.extend(Child::spawn(&home, "errand").finish().await);
+        assert_tally(&home.open(), &acknowledged).await;
+    }
+}
+
+#[tokio::test]
+async fn processes_that_come_and_go_see_no_errors_from_the_first_moment_of_a_home() {
+    let home = Home::new();
+    let run_errands = async |_| {
+        let mut keys = Vec::new();
+        for _ in 0..8 {
+            keys.extend(Child::spawn(&home, "errand").finish().await);
+        }
+        keys
+    };
+    let acknowledged = join_all((0..8).map(run_errands)).await.concat();
+    let store = home.open();
+    assert_tally(&store, &acknowledged).await;
+    assert_eq!(counted(&store, "tally").await, 64);
+    until(async || files_in(&home.join("run/processes")).len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_frozen_holder_is_named_and_forgiven() {
+    let home = Home::new();
+    let mut holder = Child::spawn(&home, "idle");
+    holder.hear().await;
+    let tuning = Tuning { patience: Duration::from_secs(1), ..Tuning::default() };
+    let connected = home.open_with(tuning);
+    until(async || connected.is_holder().await == Ok(false)).await;
+
+    holder.freeze();
+    let latecomer = home.open_with(tuning);
+    let in_doubt = commit([count("sum", 1, None)]);
+    let outcomes = tokio::join!(connected.commit(in_doubt.clone()), connected.watch("key", None), latecomer.get("key"));
+    let frozen = StoreError::Unresponsive { pid: holder.pid() };
+    assert_eq!(outcomes, (Err(frozen.clone()), Err(frozen.clone()), Err(frozen)));
+
+    holder.thaw();
+    until(async || connected.commit(in_doubt.clone()).await.is_ok()).await;
+    until(async || latecomer.is_holder().await.is_ok()).await;
+    assert_eq!(counted(&latecomer, "sum").await, 1);
+}
+
+#[tokio::test]
+async fn a_failed_write_is_full_and_the_store_recovers_by_itself() {
+    let home = Home::new();
+    let acknowledged = Child::spawn(&home, "outgrow").finish().await;
+    assert_tally(&home.open(), &acknowledged).await;
+}
