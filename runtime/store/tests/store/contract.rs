@@ -183,11 +183,10 @@ async fn readers_never_see_part_of_a_commit(store: &dyn Store) {
     };
     let write = async |round: u8| {
         let puts = rows_of(round).map(|(key, bytes)| put(key, bytes));
-        let old = delete(format!("row/m{}", round.wrapping_sub(1)));
-        store
-            .commit(commit(puts.into_iter().chain([old, put("row/still", "")]).take(4 + usize::from(round == 0))))
-            .await
+        store.commit(commit(puts.into_iter().chain([delete(format!("row/m{}", round.wrapping_sub(1)))]))).await
     };
+    // A row that no commit touches, among those that each one does.
+    store.commit(commit([put("row/still", "")])).await.unwrap();
     write(0).await.unwrap();
     let read = async |scan: Scan| loop {
         let rows = store.scan(scan.clone()).await.unwrap();
