@@ -3,6 +3,10 @@
 //! An adapter changes something only in `dispatch`, which needs a `Permit`, and never tries a change twice. It says
 //! that nothing happened only when that is certain. Errors that it returns hold no secret.
 
+mod file;
 mod surroundings;
+mod system;
 
+pub use file::FileAdapter;
 pub use surroundings::Surroundings;
+pub use system::SystemAdapter;

@@ -1,0 +1,110 @@
+//! Why a file operation failed, and whether it is certain that nothing changed.
+
+use melra_core::{
+    adapter::{Fault, Observation},
+    operation::file::FileAction,
+    refusal::Refusal,
+};
+use rustix::io::Errno;
+
+use super::errno::describe;
+
+pub(super) type Result<T, E = FileError> = std::result::Result<T, E>;
+
+/// The storage did not answer, as opposed to saying no.
+const UNWELL: &[Errno] = &[Errno::IO, Errno::INTR, Errno::NOTCONN, Errno::STALE, Errno::TIMEDOUT];
+const SHORT_OF_RESOURCES: &[Errno] = &[Errno::AGAIN, Errno::BUSY, Errno::MFILE, Errno::NFILE, Errno::NOMEM];
+
+/// Every variant but `Midway` promises that nothing changed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FileError {
+    #[error("path_outside_workspace")]
+    Outside,
+    #[error("path_reserved")]
+    Reserved,
+    #[error("path_git_metadata")]
+    GitMetadata,
+    #[error("path_harness_config: this path holds an agent's own settings; ask the user to change them")]
+    HarnessConfig,
+    #[error("path_changed")]
+    PathChanged,
+    #[error("file_size_limit_exceeded: the file is over the policy's maxFileBytes of {0}")]
+    TooLarge(u64),
+    #[error("file_not_utf8: read it with encoding base64")]
+    NotUtf8,
+    #[error("file_{0}_requires_regular_file")]
+    NotRegular(FileAction),
+    #[error("file_write_dangling_symlink")]
+    DanglingLink,
+    #[error("file_changed_since_plan: read the file again and plan a new write")]
+    ChangedSincePlan,
+    #[error("file_destination_exists: set overwrite to replace it")]
+    DestinationExists,
+    #[error("file_move_requires_destination")]
+    NoDestination,
+    #[error("file_move_same_file: the path and the destination are one file")]
+    SameFile,
+    #[error("EISDIR: this is a directory; set recursive to delete it")]
+    NeedsRecursive,
+    #[error("file_tree_too_deep: delete the deepest folders first")]
+    TooDeep,
+    #[error("operation_kind_mismatch")]
+    WrongKind,
+    #[error("file_worker_lost")]
+    WorkerLost,
+    #[error("task_cancelled")]
+    Stopped,
+    #[error("{0}")]
+    Content(Refusal),
+    #[error("{}", describe(*.0))]
+    Os(#[from] Errno),
+    /// The failure came after a change had begun.
+    #[error("{0}")]
+    Midway(Box<FileError>),
+}
+
+impl FileError {
+    pub(super) fn midway(self) -> Self {
+        if let Self::Midway(_) = self { self } else { Self::Midway(Box::new(self)) }
+    }
+
+    /// The failure of a call that changes a folder. Such a call is all or nothing, unless the storage broke under it.
+    pub(super) fn of_change(errno: Errno) -> Self {
+        if UNWELL.contains(&errno) { Self::Os(errno).midway() } else { Self::Os(errno) }
+    }
+
+    pub(super) fn is_absence(&self) -> bool {
+        matches!(self, Self::Os(Errno::NOENT | Errno::NOTDIR))
+    }
+}
+
+impl From<std::io::Error> for FileError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Os(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
+impl From<FileError> for Fault {
+    fn from(error: FileError) -> Self {
+        let text = error.to_string();
+        match error {
+            FileError::Midway(_) => Self::Unknown(text),
+            FileError::Stopped => Self::Stopped,
+            FileError::WorkerLost => Self::Unreachable(text),
+            FileError::Os(errno) if UNWELL.contains(&errno) || SHORT_OF_RESOURCES.contains(&errno) => {
+                Self::Unreachable(text)
+            }
+            _ => Self::Refused(text),
+        }
+    }
+}
+
+impl From<FileError> for Observation {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::Outside => Self::Unanswerable("evidence_path_outside_workspace".into()),
+            FileError::Reserved | FileError::TooLarge(_) => Self::Unanswerable(error.to_string()),
+            _ => Self::Silent(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A path that has passed the workspace's rules, and the way to it.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rustix::{
+    fs::{FileType, Stat},
+    io::Errno,
+};
+
+use super::{
+    error::{FileError, Result},
+    folder::{Folder, kind_of, present},
+};
+
+#[derive(Debug)]
+pub(super) struct Place {
+    root: Arc<Path>,
+    /// Plain names, none of which was a link when it was checked, except perhaps the last. Empty for the root.
+    relative: PathBuf,
+}
+
+/// Something that exists.
+pub(super) struct Entry<'a> {
+    pub(super) folder: Folder,
+    pub(super) name: &'a OsStr,
+    pub(super) stat: Stat,
+}
+
+impl Entry<'_> {
+    pub(super) fn kind(&self) -> FileType {
+        kind_of(&self.stat)
+    }
+
+    /// `None` if this is no regular file. Anything else stays unopened, as opening a pipe or device can act on it.
+    pub(super) fn open(&self) -> Result<Option<File>> {
+        match self.kind() {
+            FileType::RegularFile => self.folder.open_file(self.name).map(Some),
+            FileType::Symlink => Err(FileError::PathChanged),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Place {
+    pub(super) fn new(root: Arc<Path>, relative: PathBuf) -> Self {
+        Self { root, relative }
+    }
+
+    pub(super) fn is_root(&self) -> bool {
+        self.relative.as_os_str().is_empty()
+    }
+
+    pub(super) fn shown(&self) -> String {
+        if self.is_root() { ".".into() } else { self.relative.to_string_lossy().into() }
+    }
+
+    pub(super) fn absolute(&self) -> PathBuf {
+        self.root.join(&self.relative)
+    }
+
+    pub(super) fn holds(&self, other: &Self) -> bool {
+        other.relative.starts_with(&self.relative)
+    }
+
+    pub(super) fn is_beside(&self, other: &Self) -> bool {
+        self.parents() == other.parents()
+    }
+
+    pub(super) fn name(&self) -> &OsStr {
+        self.relative.file_name().unwrap_or(OsStr::new("."))
+    }
+
+    fn parents(&self) -> &Path {
+        self.relative.parent().unwrap_or(Path::new(""))
+    }
+
+    pub(super) fn parent(&self) -> Result<Folder> {
+        Folder::open(&self.root)?.descend(self.parents())
+    }
+
+    pub(super) fn as_folder(&self) -> Result<Folder> {
+        Folder::open(&self.root)?.descend(&self.relative)
+    }
+
+    pub(super) fn entry(&self) -> Result<Entry<'_>> {
+        let (folder, name) = (self.parent()?, self.name());
+        Ok(Entry { stat: folder.stat(name)?, folder, name })
+    }
+
+    pub(super) fn entry_if_present(&self) -> Result<Option<Entry<'_>>> {
+        present(self.entry())
+    }
+
+    /// How many folders on the way here are yet to be made, or `None` if a file is in their way.
+    pub(super) fn missing_parents(&self) -> Result<Option<usize>> {
+        let mut folder = Folder::open(&self.root)?;
+        for (at, name) in self.parents().iter().enumerate() {
+            folder = match folder.child(name) {
+                Err(FileError::Os(Errno::NOENT)) => return Ok(Some(self.parents().iter().count() - at)),
+                Err(FileError::Os(Errno::NOTDIR)) => return Ok(None),
+                child => child?,
+            };
+        }
+        Ok(Some(0))
+    }
+
+    /// Makes the missing parents and runs `change` in the last. If that changes nothing, they are taken away again.
+    pub(super) fn with_parents<T>(&self, change: impl FnOnce(&Folder) -> Result<T>) -> Result<T> {
+        let mut made = Vec::new();
+        match self.make_parents(&mut made).and_then(|parent| change(&parent)) {
+            Err(error) if !matches!(error, FileError::Midway(_)) && self.unmake(&made).is_err() => Err(error.midway()),
+            changed => changed,
+        }
+    }
+
+    fn make_parents(&self, made: &mut Vec<PathBuf>) -> Result<Folder> {
+        let (mut folder, mut path) = (Folder::open(&self.root)?, PathBuf::new());
+        for name in self.parents() {
+            path.push(name);
+            folder = match folder.child(name) {
+                Err(FileError::Os(Errno::NOENT)) => {
+                    match folder.make(name) {
+                        Ok(()) => made.push(path.clone()),
+                        // Whoever got there first may not have synced it yet.
+                        Err(FileError::Os(Errno::EXIST)) => {}
+                        Err(error) => return Err(error),
+                    }
+                    folder.sync()?;
+                    folder.child(name)?
+                }
+                child => child?,
+            };
+        }
+        Ok(folder)
+    }
+
+    fn unmake(&self, made: &[PathBuf]) -> Result<()> {
+        for path in made.iter().rev() {
+            let place = Self::new(Arc::clone(&self.root), path.clone());
+            let parent = place.parent()?;
+            match parent.remove(place.name(), FileType::Directory) {
+                // Another change has moved in, and would have made the folder itself.
+                Err(FileError::Os(Errno::NOTEMPTY)) => break,
+                removed => removed?,
+            }
+            parent.sync()?;
+        }
+        Ok(())
+    }
+}

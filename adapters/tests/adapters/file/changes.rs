@@ -1,0 +1,154 @@
+use std::{
+    fs::{self, Permissions},
+    io::Read,
+    os::unix::fs::{MetadataExt, PermissionsExt, chown},
+};
+
+use futures::future::join_all;
+use melra_core::adapter::{Adapter, Fault, Permit, Survey};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{MAX_FILE_BYTES, SHA256_OF_ABC, Site, assert_refused, op};
+use crate::support::{leash_on, refusal};
+
+#[tokio::test]
+async fn each_change_does_what_it_reports() {
+    let site = Site::with(&[]);
+    let steps = [
+        ("write a/b/c abc", json!({"written": true, "path": "a/b/c", "size": 3, "sha256": SHA256_OF_ABC})),
+        ("move a/b/c d/e", json!({"moved": true, "path": "a/b/c", "destination": "d/e"})),
+        ("mkdir f", json!({"created": true, "path": "f"})),
+        ("mkdir f/g/h --recursive", json!({"created": true, "path": "f/g/h"})),
+        ("mkdir f/g --recursive", json!({"created": true, "path": "f/g"})),
+        ("delete a --recursive", json!({"deleted": true, "path": "a"})),
+    ];
+    for (line, result) in steps {
+        assert_eq!(site.run(op(line)).await, Ok(result));
+    }
+    assert_eq!(site.tree(), ["d/", "d/e=abc", "f/", "f/g/", "f/g/h/"]);
+}
+
+#[tokio::test]
+async fn a_write_replaces_a_file_whole_and_keeps_its_mode_and_owner() {
+    let site = Site::with(&["a", "link -> a"]);
+    let path = site.root.join("a");
+    // Only root can give the file away; for anyone else the owner to keep is their own.
+    let _ = chown(&path, Some(1234), Some(1234));
+    fs::set_permissions(&path, Permissions::from_mode(0o751)).unwrap();
+    let mut reader = fs::File::open(&path).unwrap();
+
+    site.run(op("write link new")).await.unwrap();
+
+    assert_eq!(site.tree(), ["a=new", "link -> a"]);
+    let (old, new) = (reader.metadata().unwrap(), fs::metadata(&path).unwrap());
+    assert_eq!((new.mode(), new.uid(), new.gid()), (old.mode(), old.uid(), old.gid()));
+    let mut seen = String::new();
+    reader.read_to_string(&mut seen).unwrap();
+    assert_eq!(seen, "abc");
+}
+
+#[tokio::test]
+async fn move_and_delete_act_on_a_link_itself() {
+    let site = Site::with(&["a", "b=old", "to-b -> b", "out -> ../outside", "d/out -> ../../outside", "lost -> no"]);
+    for line in ["move out moved", "move a to-b --overwrite", "delete d --recursive", "delete lost"] {
+        site.run(op(line)).await.unwrap();
+    }
+    assert_eq!(site.tree(), ["b=old", "moved -> ../outside", "to-b=abc"]);
+    assert_eq!(site.text("../outside/secret"), "abc");
+}
+
+#[tokio::test]
+async fn a_change_that_fails_leaves_nothing_behind() {
+    let site = Site::with(&["a", "b", "d/x", "empty/", "pipe|", "lost -> nowhere"]);
+    fs::hard_link(site.root.join("a"), site.root.join("twin")).unwrap();
+    let long = "n".repeat(300);
+    let cases = [
+        (&*format!("write new/a {}", "x".repeat(MAX_FILE_BYTES + 1)), "file_size_limit_exceeded"),
+        ("write new/a ? --base64", "file_content_invalid_base64"),
+        ("write d", "EISDIR"),
+        ("write pipe", "file_write_requires_regular_file"),
+        ("write a/b", "ENOTDIR"),
+        ("write lost", "file_write_dangling_symlink"),
+        ("write lost/a", "file_write_dangling_symlink"),
+        (&format!("write new/er/{long}"), "ENAMETOOLONG"),
+        (&format!("move a new/er/{long}"), "ENAMETOOLONG"),
+        (&format!("mkdir new/{long}/a --recursive"), "ENAMETOOLONG"),
+        ("move a b", "file_destination_exists"),
+        ("move a lost", "file_destination_exists"),
+        ("move a twin --overwrite", "file_move_same_file"),
+        ("move missing new/a", "ENOENT"),
+        ("move d d/e/f", "EINVAL"),
+        ("move a d --overwrite", "EISDIR"),
+        ("move empty d --overwrite", "ENOTEMPTY"),
+        ("delete empty", "EISDIR"),
+        ("delete missing", "ENOENT"),
+        ("mkdir d", "EEXIST"),
+        ("mkdir a --recursive", "EEXIST"),
+        ("mkdir new/er", "ENOENT"),
+    ];
+    assert_refused(&site, &cases).await;
+}
+
+#[tokio::test]
+async fn a_write_lands_only_on_what_was_there_at_planning() {
+    let big = format!("a={}", "x".repeat(MAX_FILE_BYTES + 1));
+    for (before, meanwhile) in [("a=1", "a=2"), ("other", "a="), (&big, &format!("{big}x"))] {
+        let site = Site::with(&[before]);
+        let permit = site.plan(op("write a")).await;
+        site.add(meanwhile);
+        let tree = site.tree();
+        assert_eq!(refusal(site.execute(permit).await), "file_changed_since_plan");
+        assert_eq!(site.tree(), tree);
+        site.run(op("write a")).await.unwrap();
+    }
+    let unseen = Permit::unclaimed(op("write a"), Survey::default());
+    assert_eq!(refusal(Site::with(&[]).execute(unseen).await), "file_changed_since_plan");
+}
+
+#[tokio::test]
+async fn of_concurrent_writes_planned_against_one_state_one_lands() {
+    let site = Site::with(&[]);
+    for round in 0..10 {
+        let permits = join_all((0..8).map(|writer| site.plan(op(&format!("write d/a {round}.{writer}"))))).await;
+        let outcomes = join_all(permits.into_iter().map(|permit| site.execute(permit))).await;
+        let landed: Vec<_> = (0..8).filter(|writer| outcomes[*writer].is_ok()).collect();
+        assert_eq!(landed.len(), 1, "{outcomes:?}");
+        assert_eq!(site.tree(), ["d/".into(), format!("d/a={round}.{}", landed[0])]);
+        for lost in outcomes.into_iter().filter(Result::is_err) {
+            assert_eq!(refusal(lost), "file_changed_since_plan");
+        }
+    }
+}
+
+#[tokio::test]
+async fn writes_planned_into_one_new_folder_all_land() {
+    let site = Site::with(&[]);
+    let permits = join_all(["write d/e/a", "write d/e/b", "write d/c"].map(|line| site.plan(op(line)))).await;
+    let outcomes = join_all(permits.into_iter().map(|permit| site.execute(permit))).await;
+    assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
+    assert_eq!(site.tree(), ["d/", "d/c=new", "d/e/", "d/e/a=new", "d/e/b=new"]);
+}
+
+#[tokio::test]
+async fn a_stopped_change_does_not_start() {
+    let (site, stop) = (Site::with(&["a"]), CancellationToken::new());
+    stop.cancel();
+    for line in ["write a", "move a b", "delete a", "mkdir d"] {
+        assert_eq!(site.adapter.dispatch(site.plan(op(line)).await, leash_on(&stop)).await, Err(Fault::Stopped));
+    }
+    assert_eq!(site.tree(), ["a=abc"]);
+}
+
+#[tokio::test]
+async fn a_delete_that_fails_is_unknown_only_if_it_removed_something() {
+    let site = Site::with(&["d/a/", "d/b/"]);
+    // A delete meets entries in the file system's own order.
+    let order: Vec<_> = fs::read_dir(site.root.join("d")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    fs::create_dir_all(order[1].join("deep/".repeat(130))).unwrap();
+
+    let outcome = site.run(op("delete d --recursive")).await;
+    assert!(matches!(&outcome, Err(Fault::Unknown(why)) if why.starts_with("file_tree_too_deep")), "{outcome:?}");
+    assert!(!order[0].exists());
+    assert_refused(&site, &[("delete d --recursive", "file_tree_too_deep")]).await;
+}
