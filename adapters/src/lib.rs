@@ -4,9 +4,11 @@
 //! that nothing happened only when that is certain. Errors that it returns hold no secret.
 
 mod file;
+mod http;
 mod surroundings;
 mod system;
 
 pub use file::FileAdapter;
+pub use http::HttpAdapter;
 pub use surroundings::Surroundings;
 pub use system::SystemAdapter;

@@ -2,5 +2,6 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "clippy.toml lifts these only inside #[test] functions")]
 
 mod file;
+mod http;
 mod support;
 mod system;

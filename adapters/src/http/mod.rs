@@ -1,0 +1,89 @@
+//! One HTTP request on one connection, to an address that policy has checked.
+//!
+//! Until that connection is up, nothing can have been sent. From then on, anything may have been.
+
+mod connection;
+mod credential;
+mod echo;
+mod error;
+mod request;
+mod response;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use melra_core::{
+    adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe},
+    operation::{HttpOp, Operation},
+    policy::Policy,
+};
+
+use crate::Surroundings;
+use connection::{Connected, Tls};
+use credential::Secrets;
+use error::{Failure, HttpError};
+use response::Response;
+
+#[derive(Debug)]
+pub struct HttpAdapter {
+    policy: Arc<Policy>,
+    tls: Tls,
+}
+
+impl HttpAdapter {
+    pub fn new(surroundings: Surroundings) -> Self {
+        Self { policy: surroundings.policy, tls: Tls::default() }
+    }
+
+    async fn send(&self, operation: &HttpOp, stopped: impl Future<Output = ()>) -> Result<Response, Failure> {
+        let connected = Connected::default();
+        let limit = Duration::from_millis(operation.timeout_ms);
+        let ended = tokio::select! {
+            biased;
+            () = stopped => Err(HttpError::Stopped),
+            ended = tokio::time::timeout(limit, self.exchange(operation, &connected)) => {
+                ended.unwrap_or(Err(HttpError::Timeout))
+            }
+        };
+        // The exchange has been dropped by now, so a connection that is not up yet never will be.
+        ended.map_err(|error| Failure { error, maybe_sent: connected.get() })
+    }
+
+    async fn exchange(&self, operation: &HttpOp, connected: &Connected) -> Result<Response, HttpError> {
+        let rules = &self.policy.rules;
+        let url = rules.check_url(&operation.url)?;
+        let mut request = request::build(operation, url.clone())?;
+        let credentials = rules.credentials_for(operation, &url).map_err(|name| HttpError::NotCovered(name.into()))?;
+        let addresses = connection::checked_addresses(rules, &url).await?;
+        let Secrets { names, headers, echoes } = Secrets::read(&credentials).await?;
+        request.headers_mut().extend(headers);
+
+        let client = connection::client(addresses, self.tls.for_url(&url).await?, connected.clone())?;
+        let reply = client.execute(request).await.map_err(HttpError::before_response)?;
+        Response::read(reply, operation, url, names, echoes).await
+    }
+}
+
+#[async_trait]
+impl Adapter for HttpAdapter {
+    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+        let Operation::Http(operation) = permit.operation() else {
+            return Err(Fault::Refused("operation_kind_mismatch".into()));
+        };
+        self.send(operation, leash.stopped()).await?.output()
+    }
+
+    async fn observe(&self, probe: &Probe) -> Observation {
+        match probe {
+            // A probe comes with no permit, so it must change nothing.
+            Probe::Http(operation) if !operation.classify().effect.is_change() => {
+                match self.send(operation, std::future::pending()).await.map(|response| response.output()) {
+                    Ok(Ok(output)) => Observation::Response(output.result),
+                    Ok(Err(fault)) => Observation::Silent(fault.to_string()),
+                    Err(failure) => failure.into(),
+                }
+            }
+            _ => Observation::Unanswerable("evidence_verifier_unavailable".into()),
+        }
+    }
+}

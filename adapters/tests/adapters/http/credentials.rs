@@ -1,0 +1,190 @@
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
+};
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use melra_adapters::HttpAdapter;
+use melra_core::adapter::Observation;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    adapter, observe, send_with,
+    server::{Server, Then, reply},
+};
+use crate::support::{is_rerun, refusal, rerun_with};
+
+const SECRET: &str = "Zq7/w+K9 ~~~???\"x=";
+const MASK: &str = "[REDACTED_CREDENTIAL]";
+
+fn holding(source: Value) -> HttpAdapter {
+    let inject = json!({"header": "Authorization", "scheme": "Bearer"});
+    let pay = json!({"source": source, "inject": inject, "hosts": ["127.0.0.1"], "capability": "http.get:*/v1/*"});
+    adapter(json!({"credentials": {"pay": pay}}))
+}
+
+struct Vault {
+    file: PathBuf,
+    adapter: HttpAdapter,
+    _folder: TempDir,
+}
+
+impl Vault {
+    fn new(secret: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("token");
+        let vault = Self { adapter: holding(json!({"file": file})), file, _folder: folder };
+        vault.put(secret, 0o600);
+        vault
+    }
+
+    fn put(&self, secret: &str, mode: u32) {
+        fs::write(&self.file, secret).unwrap();
+        fs::set_permissions(&self.file, Permissions::from_mode(mode)).unwrap();
+    }
+
+    async fn get(&self, server: &Server) -> Value {
+        send_with(&self.adapter, json!({"url": server.url("/v1/a")})).await.unwrap().result
+    }
+}
+
+#[tokio::test]
+async fn a_secret_is_read_for_each_request_and_replaces_the_callers_header() {
+    let (server, vault) = (Server::answering("200 OK", ""), Vault::new(""));
+    for secret in ["first-secret", "second-secret"] {
+        vault.put(&format!("{secret}\n"), 0o600);
+        let asked = json!({"url": server.url("/v1/a"), "headers": {"authorization": "theirs"}});
+        let result = send_with(&vault.adapter, asked).await.unwrap().result;
+        assert_eq!((&result["credentials"], result.get("redactions")), (&json!(["pay"]), None));
+        let request = server.requests().pop().unwrap();
+        assert!(request.contains(&format!("authorization: Bearer {secret}\r\n")) && !request.contains("theirs"));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_goes_only_where_it_is_scoped() {
+    let (server, vault) = (Server::answering("200 OK", ""), Vault::new(SECRET));
+    // A miss is refused before the source is looked at.
+    fs::remove_file(&vault.file).unwrap();
+    let code = "credential_capability_not_covered:pay";
+    for asked in [json!({"url": server.url("/v1/../admin")}), json!({"method": "POST", "url": server.url("/v1/a")})] {
+        assert_eq!(refusal(send_with(&vault.adapter, asked).await), code);
+    }
+    assert_eq!(observe(&vault.adapter, server.url("/admin")).await, Observation::Unanswerable(code.into()));
+    assert!(server.requests().is_empty());
+
+    let unlisted = json!({"url": format!("http://localhost:{}/v1/a", server.address.port())});
+    assert_eq!(send_with(&vault.adapter, unlisted).await.unwrap().result["credentials"], json!([]));
+    assert!(!server.requests()[0].contains("authorization"));
+}
+
+#[tokio::test]
+async fn an_unfit_file_stops_the_request() {
+    let (server, vault) = (Server::answering("200 OK", ""), Vault::new(""));
+    let error = async || refusal(send_with(&vault.adapter, json!({"url": server.url("/v1/a")})).await);
+    let cases = [
+        (" \n", 0o600, "credential_file_empty"),
+        (SECRET, 0o640, "credential_file_permissions_too_open"),
+        ("two\nlines", 0o600, "credential_source_invalid:pay"),
+        ("café", 0o600, "credential_source_invalid:pay"),
+        (&"x".repeat(8193), 0o600, "credential_source_invalid:pay"),
+    ];
+    for (secret, mode, code) in cases {
+        vault.put(secret, mode);
+        assert_eq!(error().await, code);
+    }
+    fs::rename(&vault.file, vault.file.with_extension("real")).unwrap();
+    assert_eq!(error().await, "credential_source_missing:pay");
+    symlink("token.real", &vault.file).unwrap();
+    assert_eq!(error().await, "credential_file_must_not_be_symlink");
+    fs::remove_file(&vault.file).unwrap();
+    fs::create_dir(&vault.file).unwrap();
+    assert_eq!(error().await, "credential_file_not_regular_file");
+    assert!(server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_secret_may_come_from_the_environment() {
+    if !is_rerun() {
+        return rerun_with(&[("GOOD", SECRET.as_ref()), ("EMPTY", "".as_ref()), ("BROKEN", "a\r\nb".as_ref())]);
+    }
+    let server = Server::answering("200 OK", "");
+    let get = async |variable| send_with(&holding(json!({"env": variable})), json!({"url": server.url("/v1/a")})).await;
+    assert_eq!(refusal(get("MELRA_TEST_UNSET").await), "credential_source_missing:pay");
+    assert_eq!(refusal(get("EMPTY").await), "credential_source_missing:pay");
+    assert_eq!(refusal(get("BROKEN").await), "credential_source_invalid:pay");
+    get("GOOD").await.unwrap();
+    assert!(matches!(&server.requests()[..], [request] if request.contains(SECRET)));
+}
+
+#[tokio::test]
+async fn an_echo_is_masked_in_every_part_of_the_response() {
+    let secret = "Sesame-0pen";
+    let said = reply(&format!("401 Not {secret}"), &format!("X-Got: {secret}\r\n{secret}: 1\r\n"), secret);
+    let (server, vault) = (Server::saying(said, Then::Hang), Vault::new(secret));
+    let result = vault.get(&server).await;
+    assert_eq!(result["statusText"], format!("Not {MASK}"));
+    assert_eq!(result["headers"], json!({"x-got": MASK, MASK: "1", "content-length": "11"}));
+    assert_eq!((&result["content"], &result["redactions"]), (&json!(MASK), &json!([MASK])));
+    assert_eq!(observe(&vault.adapter, server.url("/v1/a")).await, Observation::Response(result));
+}
+
+#[tokio::test]
+async fn an_encoded_echo_is_masked() {
+    for secret in [SECRET, &SECRET[1..], &SECRET[2..]] {
+        let percent = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let echoes = [
+            STANDARD.encode(secret),
+            URL_SAFE_NO_PAD.encode(secret),
+            hex::encode(secret),
+            hex::encode_upper(secret),
+            percent(secret),
+            url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+            secret.replace('"', "\\\"").replace('/', "\\/").replace('=', "\\u003d"),
+        ];
+        let server = Server::answering("200 OK", &echoes.join(" | "));
+        assert_eq!(Vault::new(secret).get(&server).await["content"], [MASK; 7].join(" | "));
+    }
+}
+
+#[tokio::test]
+async fn an_echo_inside_longer_base64_leaves_no_bit_of_the_secret() {
+    for prefix in ["", "a", "me:", "user:", "Bearer "] {
+        // These differ in their first and last bits, and must look the same once masked.
+        let seen = async |secret: &str| {
+            let server = Server::answering("200 OK", &STANDARD.encode(format!("{prefix}{secret} and more")));
+            Vault::new(secret).get(&server).await["content"].as_str().unwrap().to_owned()
+        };
+        let masked = seen("0-the-secret-0").await;
+        assert!(masked.contains(MASK) && masked.len() > MASK.len(), "{masked}");
+        assert_eq!(masked, seen("z-the-secret-z").await);
+    }
+}
+
+#[tokio::test]
+async fn a_short_secret_is_masked_only_as_it_is_and_the_longest_in_every_form() {
+    let server = Server::answering("200 OK", "k3y 6b3379");
+    assert_eq!(Vault::new("k3y").get(&server).await["content"], format!("{MASK} 6b3379"));
+
+    let longest: String = (0..2048).map(|number| format!("{number:03x}.")).collect();
+    let server = Server::answering("200 OK", &STANDARD.encode(&longest));
+    assert_eq!(Vault::new(&longest).get(&server).await["content"], MASK);
+}
+
+#[tokio::test]
+async fn the_tail_of_a_truncated_body_is_masked_wherever_the_cut_falls() {
+    let vault = Vault::new(SECRET);
+    for padding in [880, 960, 995, 1000] {
+        let body = format!("{}{}{}", ".".repeat(padding), hex::encode(SECRET), ".".repeat(200));
+        let asked = json!({"url": Server::answering("200 OK", &body).url("/v1/a"), "maxResponseBytes": 1000});
+        let result = send_with(&vault.adapter, asked).await.unwrap().result;
+        let content = result["content"].as_str().unwrap();
+        assert!(content.starts_with("...") && content.trim_start_matches('.') == MASK, "{content}");
+    }
+}
