@@ -1,0 +1,111 @@
+use super::*;
+
+fn split(line: &str) -> (&str, Vec<String>) {
+    let mut words = line.split(' ');
+    (words.next().unwrap(), words.map(str::to_owned).collect())
+}
+
+/// `lines` holds command lines, separated by `|` or a line break.
+fn assert_all(reads: bool, lines: &str) {
+    for line in lines.split(['|', '\n']).map(str::trim).filter(|line| !line.is_empty()) {
+        let (command, args) = split(line);
+        assert_eq!(only_reads(command, &args), reads, "{line}");
+    }
+}
+
+#[test]
+fn a_name_is_the_lowercase_basename_without_a_program_extension() {
+    let cases = [("git", "git"), ("/usr/bin/Git", "git"), (r"C:\bin\NPM.CMD", "npm"), ("a.sh", "a.sh"), ("bin/", "")];
+    for (command, expected) in cases {
+        assert_eq!(name(command), expected);
+    }
+}
+
+#[test]
+fn a_command_needs_its_own_entry_and_a_shell_is_never_allowed() {
+    let allowed = ["git", "Node.exe", "./tools/build", "bash", "/bin/sh", "sudo", "osascript"].map(str::to_owned);
+    for command in ["git", "GIT.exe", "node", "./tools/build"] {
+        assert!(is_allowed(command, &allowed), "{command}");
+    }
+    for command in
+        ["./git", r"bin\git", "build", "tools/build", "ls", "bash", "BASH.exe", "/bin/sh", "sudo", "osascript"]
+    {
+        assert!(!is_allowed(command, &allowed), "{command}");
+    }
+}
+
+#[test]
+fn everyday_reads_are_reads() {
+    assert_all(
+        true,
+        r"cat a | head -n 5 a | ls -la /etc | pwd | tail -f log | where git | wc -l a | CAT.exe a
+        findstr /S /I /C:d:f a | findstr /OFFLINE a | tasklist /SVC /FO csv
+        rg -n -i -g *.rs foo | rg -uu --hidden -tjs -C3 foo src | rg --files | rg --max-count=2 --json a\.b -
+        git status | git status -sb | git status --porcelain=v2 -uall | git status --ignore-submodules
+        git log --oneline -5 | git log -S foo --format=%h | git log -n 3 --graph --all --since yesterday
+        git log -p --follow -- a | git log -L1,5:a | git log --pretty=format:%an --date short --submodule=log
+        git diff --stat HEAD~1 -- src | git diff --cached -U0 -M50% -w | git show HEAD:a | git show -s --format=%H
+        git rev-parse --abbrev-ref HEAD | git rev-parse --short=7 HEAD | git ls-files -mo --exclude-standard
+        git blame -L 1,5 -w a | git branch | git branch -avv | git branch --show-current
+        git branch --sort -committerdate --contains HEAD | git branch --list f* | git tag | git tag -n3 -l v*",
+    );
+}
+
+#[test]
+fn whatever_writes_or_runs_a_program_is_a_change() {
+    assert_all(
+        false,
+        r"echo a | npm ls | node -v | ./cat a | /bin/ls | cat //host/share | cat a\/b | ls \??\C: | wc --files0-from=a
+        findstr /f:a b | findstr -D:a b | findstr /SF:a b | tasklist /s host | tasklist -U me | tasklist /P:x
+        rg --pre x a | rg --pre-glob=* a | rg --hostname-bin x a | rg --search-zip a | rg --follow a | rg -nz a
+        rg a -Li | git | git push | git -c a=b log | git -C a status | git --no-pager log | git LOG | git grep a
+        git diff --output=a | git log --output a | git show --ext-diff | git blame --textconv a | git diff --no-index
+        git log --exec=a | git log --upload-pack=a | git log --receive-pack=a | git status --help
+        git log --show-signature | git log --format=%G? | git show --pretty=format:%+GS | git log --remerge-diff
+        git branch --format %(signature:grade) | git tag --sort=-signature | git log --alternate-refs
+        git diff --submodule=diff | git status --ignore-submodules=none
+        git branch a | git branch -D a | git branch -l a | git branch -v a | git branch --unset-upstream
+        git branch --list --no-list a | git branch --color always | git branch -- a | git branch --contains HEAD a
+        git tag v1 | git tag -d v1 | git tag -l -v v1 | git tag -n v1 | git tag -la v1 | git tag --sort=a v1",
+    );
+}
+
+#[test]
+fn arguments_are_read_the_way_the_program_reads_them() {
+    assert_all(
+        true,
+        "rg -e --pre | rg -ez | rg -tzig a | rg -- --pre | rg -ne -L | wc -- --files0-from=a | wc --lines a
+        git log -- --output=a | git log -S--output | git log --grep=--output | git status --shor --porc
+        git branch --lis a | git tag --li a | git tag --format --delete | git ls-files -x --output",
+    );
+    assert_all(
+        false,
+        "wc --f=a | wc a --files0 b | rg -e -- --pre=a | rg -t --pre=a b | rg --new-option | rg -é | rg --fixed a
+        git diff --outp=a | git blame --text a | git log --new-option | git log -pY | git branch --del a
+        git branch -aD | git branch --m a | git tag --l a | git branch --format --list a | git tag --sort -l a
+        git log --decorate-refs -- --output=a | git log -S --decorate-refs -- a --output=b
+        git log --format --output=a | git log -U --output=a | git branch --=a",
+    );
+}
+
+#[test]
+fn traits_follow_the_program_and_its_arguments() {
+    let cases: [(&[Trait], &str); 3] = [
+        (
+            &[Trait::PackageInstall, Trait::Network],
+            "npm|npm install|npm --silent test|pnpm test|pip3.12 list|go1.22rc1 build|/usr/bin/Cargo.exe build",
+        ),
+        (
+            &[Trait::Network],
+            r"curl a|nc.openbsd a|git|git fetch|git config a|git rebase|git grep a|git -C a status|cat \\host\share",
+        ),
+        (&[], "npm test|npm run a|git status|git commit -m a|gofmt a|pipenv a|echo https://a/b|rg //todo|ls a//b/c"),
+    ];
+    let shares = (&[Trait::Network][..], r"ls //h/s|rg --file=//h/s|rg -f//h/s|findstr /G:\\h\s|npm test \??\UNC\h\s");
+    for (expected, lines) in cases.into_iter().chain([shares]) {
+        for line in lines.split('|') {
+            let (command, args) = split(line);
+            assert_eq!(traits(command, &args), expected, "{line}");
+        }
+    }
+}
