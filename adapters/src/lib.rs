@@ -4,5 +4,7 @@
 //! that nothing happened only when that is certain. Errors that it returns hold no secret.
 
 mod surroundings;
+mod terminal;
 
 pub use surroundings::Surroundings;
+pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main};

@@ -1,0 +1,129 @@
+//! Keeps the head and the tail of a stream in bounded memory, with secret shapes masked.
+
+use std::collections::VecDeque;
+
+use melra_core::redact::mask_shapes;
+
+/// Bytes kept past each cut and never shown, so that a secret lying across the cut is still recognised.
+const CONTEXT: usize = 16 * 1024;
+
+pub(super) struct Capture {
+    max_chars: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    has_gap: bool,
+    total_chars: usize,
+}
+
+pub(super) struct Excerpt {
+    pub(super) text: String,
+    pub(super) truncated: bool,
+}
+
+impl Capture {
+    pub(super) fn new(max_chars: usize) -> Self {
+        Self { max_chars, head: Vec::new(), tail: VecDeque::new(), has_gap: false, total_chars: 0 }
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        // Half of the characters at four bytes each.
+        let capacity = self.max_chars.saturating_mul(2).saturating_add(CONTEXT);
+        let char_starts = bytes.iter().filter(|byte| *byte & 0xC0 != 0x80).count();
+        self.total_chars = self.total_chars.saturating_add(char_starts);
+        let (head, tail) = bytes.split_at(bytes.len().min(capacity - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(capacity);
+        self.tail.drain(..excess);
+        self.has_gap |= excess > 0;
+    }
+
+    pub(super) fn excerpt(&mut self) -> Excerpt {
+        let (head, tail) = (&*self.head, &*self.tail.make_contiguous());
+        if self.has_gap {
+            return join(&safe_head(head), &safe_tail(tail), self.total_chars, self.max_chars);
+        }
+        let text = masked(&[head, tail].concat());
+        match text.chars().count() {
+            chars if chars > self.max_chars => join(&text, &text, chars, self.max_chars),
+            _ => Excerpt { text, truncated: false },
+        }
+    }
+}
+
+fn masked(bytes: &[u8]) -> String {
+    mask_shapes(&String::from_utf8_lossy(bytes)).into_owned()
+}
+
+/// What reads the same with and without the context. They differ from where a secret or a character was cut.
+fn safe_head(head: &[u8]) -> String {
+    let (with, without) = (masked(head), masked(&head[..head.len().saturating_sub(CONTEXT)]));
+    with.chars().zip(without.chars()).take_while(|(a, b)| a == b).map(|(same, _)| same).collect()
+}
+
+fn safe_tail(tail: &[u8]) -> String {
+    let (with, without) = (masked(tail), masked(&tail[CONTEXT.min(tail.len())..]));
+    let same = with.chars().rev().zip(without.chars().rev()).take_while(|(a, b)| a == b).count();
+    last_chars(&with, same).to_owned()
+}
+
+fn last_chars(text: &str, count: usize) -> &str {
+    text.char_indices().rev().take(count).last().map_or("", |(at, _)| &text[at..])
+}
+
+fn join(head: &str, tail: &str, total_chars: usize, max_chars: usize) -> Excerpt {
+    let notice = |omitted: usize| format!("\n[... {omitted} characters omitted ...]\n");
+    let each = max_chars.saturating_sub(notice(total_chars).len()) / 2;
+    let (head, tail): (String, _) = (head.chars().take(each).collect(), last_chars(tail, each));
+    let omitted = total_chars.saturating_sub(head.chars().count() + tail.chars().count());
+    Excerpt { text: head + &notice(omitted) + tail, truncated: true }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn excerpt(bytes: impl AsRef<[u8]>) -> Excerpt {
+        let mut capture = Capture::new(1000);
+        bytes.as_ref().chunks(777).for_each(|chunk| capture.push(chunk));
+        assert!(capture.head.len() + capture.tail.len() <= 4000 + 2 * CONTEXT);
+        let excerpt = capture.excerpt();
+        assert!(excerpt.text.chars().count() <= 1000);
+        excerpt
+    }
+
+    #[test]
+    fn every_character_is_shown_or_counted() {
+        for letter in ["x", "é", "日", "🦀"] {
+            assert_eq!(excerpt(letter.repeat(1000)).text, letter.repeat(1000));
+            for count in [1001, 20_000, 100_000] {
+                let Excerpt { text, truncated } = excerpt(format!("<{}>", letter.repeat(count - 2)));
+                let [head, notice, tail] = text.split('\n').collect::<Vec<_>>()[..] else { panic!("{text}") };
+                assert_eq!((head.replace(letter, ""), tail.replace(letter, "")), ("<".into(), ">".into()));
+                let omitted = count - head.chars().count() - tail.chars().count();
+                assert_eq!((truncated, notice), (true, &*format!("[... {omitted} characters omitted ...]")));
+            }
+        }
+    }
+
+    #[test]
+    fn no_cut_exposes_part_of_a_secret() {
+        let body = "QQQQQQQQ\n".repeat(300);
+        let key = format!("-----BEGIN RSA PRIVATE KEY-----\n{body}-----END RSA PRIVATE KEY-----\n");
+        for secret in [format!("ghp_{} ", "Q".repeat(36)), format!("ghp_{} ", "Q".repeat(400)), key] {
+            for length in [5_000, 60_000] {
+                for shift in (0..450).step_by(19) {
+                    let padding = ".".repeat(shift);
+                    let text = excerpt(format!("{padding}{}{padding}", secret.repeat(length / secret.len()))).text;
+                    assert!(!text.contains('Q'), "{text}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_limit_holds_for_bytes_that_are_not_text_and_for_masks_longer_than_their_secret() {
+        assert!(excerpt([0x80; 100_000]).truncated);
+        assert!(excerpt("a://b:c@d ".repeat(90)).truncated);
+    }
+}

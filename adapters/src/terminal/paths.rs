@@ -1,0 +1,127 @@
+//! Where the paths in a command line lead, followed link by link as the system would.
+
+use std::{
+    fs, io,
+    path::{Component, Path, PathBuf},
+};
+
+use super::error::Error;
+use crate::Surroundings;
+
+/// Linux's own limit for one path.
+const MOST_LINKS: usize = 40;
+/// For one whole command line.
+const MOST_STEPS: usize = 200_000;
+const LONGEST_FILE_NAME: usize = 255;
+/// Links into `/proc` that lead a command only to its own streams.
+const OWN_STREAMS: [&str; 3] = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
+
+/// The folder in which the command will run, with links resolved, if neither it nor an argument is off limits.
+pub(super) fn confine(
+    surroundings: &Surroundings,
+    cwd: Option<&str>,
+    args: &[String],
+    only_reads: bool,
+) -> Result<PathBuf, Error> {
+    let (workspace, reserved) = (&surroundings.policy.workspace, surroundings.reserved_paths());
+    let is_reserved = |path: &Path| reserved.iter().any(|it| path.starts_with(it)) || describes_a_process(path);
+    let mut walker = Walker::default();
+
+    let cwd = walker.walk(workspace, Path::new(cwd.unwrap_or(".")), is_reserved)?;
+    if !cwd.destination.starts_with(workspace) {
+        return Err(Error::CwdOutsideWorkspace);
+    } else if cwd.crossed {
+        return Err(Error::PathReserved);
+    }
+    let cwd = cwd.destination;
+    // The dot makes a file, or a folder that cannot be entered, fail too.
+    fs::metadata(cwd.join(".")).map_err(|error| Error::os("cwd must be an existing folder", &error))?;
+
+    let artifacts = surroundings.home.join("artifacts");
+    for path in args.iter().flat_map(|arg| possible_paths(arg)).filter(|path| !OWN_STREAMS.contains(path)) {
+        let route = walker.walk(&cwd, Path::new(path), is_reserved)?;
+        let reads_an_artifact = only_reads && route.destination.starts_with(&artifacts);
+        if route.crossed && !reads_an_artifact {
+            return Err(Error::PathReserved);
+        }
+    }
+    Ok(cwd)
+}
+
+/// Whether the absolute `path` lies in or leads through `folder`. One that cannot be followed might.
+pub(super) fn passes_through(path: &Path, folder: &Path) -> bool {
+    let route = Walker::default().walk(Path::new("/"), path, |step| step.starts_with(folder));
+    route.ok().is_none_or(|route| route.crossed)
+}
+
+/// `/proc/<pid>` holds MELRA's environment, and its links lead elsewhere for the command than for us.
+fn describes_a_process(path: &Path) -> bool {
+    let entry = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()?.to_str());
+    entry.is_some_and(|name| name.parse::<u32>().is_ok())
+}
+
+/// The argument itself, what follows its `=`, and each value that a group such as `-nfPATH` may end in.
+fn possible_paths(arg: &str) -> impl Iterator<Item = &str> {
+    let group = arg.strip_prefix('-').filter(|group| !group.starts_with('-')).unwrap_or_default();
+    let letters = group.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'.').count();
+    let attached = (1..=letters).filter_map(move |at| group.get(at..));
+    [arg].into_iter().chain(arg.split_once('=').map(|(_, value)| value)).chain(attached)
+}
+
+struct Route {
+    /// With links resolved as far as it exists.
+    destination: PathBuf,
+    /// Whether any step on the way was one of those watched for.
+    crossed: bool,
+}
+
+#[derive(Default)]
+struct Walker {
+    steps: usize,
+}
+
+impl Walker {
+    fn walk(&mut self, from: &Path, path: &Path, is_watched: impl Fn(&Path) -> bool) -> Result<Route, Error> {
+        let (mut here, mut ahead) = (from.to_owned(), path.to_owned());
+        let (mut crossed, mut links, mut missing_depth) = (false, 0, 0_usize);
+        'path: loop {
+            let mut parts = ahead.components();
+            while let Some(part) = parts.next() {
+                self.steps += 1;
+                if self.steps > MOST_STEPS || links > MOST_LINKS {
+                    return Err(Error::PathTooComplex);
+                }
+                match part {
+                    Component::CurDir | Component::Prefix(_) => {}
+                    Component::RootDir => here = "/".into(),
+                    Component::ParentDir => {
+                        here.pop();
+                        missing_depth = missing_depth.saturating_sub(1);
+                    }
+                    Component::Normal(name) => {
+                        here.push(name);
+                        crossed |= is_watched(&here);
+                        if missing_depth > 0 || name.len() > LONGEST_FILE_NAME {
+                            missing_depth += 1;
+                            continue;
+                        }
+                        match fs::read_link(&here).map_err(|error| error.kind()) {
+                            Ok(target) => {
+                                here.pop();
+                                links += 1;
+                                ahead = target.join(parts.as_path());
+                                continue 'path;
+                            }
+                            // It exists, and is no link.
+                            Err(io::ErrorKind::InvalidInput) => {}
+                            // Too long for us to look at, though links may still lead the command there.
+                            Err(io::ErrorKind::InvalidFilename) => return Err(Error::PathTooComplex),
+                            Err(_) => missing_depth = 1,
+                        }
+                    }
+                }
+            }
+            return Ok(Route { crossed: crossed || is_watched(&here), destination: here });
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A git read runs no program that a repository names.
+
+#![expect(clippy::unwrap_used, reason = "test support")]
+
+use std::{fs, process::Command};
+
+use melra_core::policy::commands::only_reads;
+
+use super::site::*;
+
+/// One commit, and a change to its file that keeps the size, so that git has to read the content.
+const REPOSITORY: &str = "
+    git init -q . && echo one > file && echo 'file filter=Odd.name diff=driver' > .gitattributes
+    git add file .gitattributes && git commit -qm first && echo two > file";
+
+const SIGNED_HEAD: &str = r"
+    git cat-file commit HEAD | while IFS= read -r line; do
+        [ -z $seen$line ] 2>/dev/null && seen=1 && printf 'gpgsig -----BEGIN PGP SIGNATURE-----\n x\n'
+        echo $line
+    done | git hash-object -t commit -w --stdin > .git/signed && git update-ref HEAD $(cat .git/signed)";
+
+/// Runs `script` with plain git. `$SPY` is a program that leaves a mark.
+fn plainly(site: &Site, script: &str) -> bool {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).current_dir(&site.workspace).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    shell.env("SPY", site.outside.join("spy")).env("GIT_CONFIG_NOSYSTEM", "1");
+    shell.envs(["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"].map(|name| (name, "a@example.com")));
+    shell.output().unwrap().status.success()
+}
+
+#[tokio::test]
+async fn programs_named_by_a_repository_run_under_plain_git_and_not_in_a_read() {
+    let signed = |config: &str| format!("{SIGNED_HEAD}; git config gpg.program $SPY; git config {config}");
+    let submodule = format!(
+        "mkdir sub; (cd sub; {REPOSITORY}); git add sub; git commit -qm second
+        git -C sub config filter.Odd.name.clean $SPY"
+    );
+    let partial_clone = "blob=$(git rev-parse HEAD:file); rm -f .git/objects/$(echo $blob | cut -c-2)/${blob#??}
+        git config remote.origin.url .; git config remote.origin.promisor true; git config remote.origin.uploadpack $SPY";
+    let cases = [
+        ("git config core.fsmonitor $SPY", "status -sb", " M file"),
+        ("git config diff.external $SPY", "diff", "+two"),
+        ("git config diff.driver.command $SPY", "diff HEAD -- file", "+two"),
+        ("git config diff.driver.textconv $SPY", "log -p", "+one"),
+        ("git config diff.driver.textconv $SPY", "show", "+one"),
+        ("git config diff.driver.textconv $SPY", "blame file", "two"),
+        ("git add file; git config diff.driver.textconv $SPY", "status -v", "+two"),
+        ("git config filter.Odd.name.clean $SPY; git config filter.Odd.name.required true", "diff", "+two"),
+        ("git config filter.Odd.name.process $SPY", "ls-files -m", "file"),
+        ("git config -f more filter.Odd.name.clean $SPY; git config include.path ../more", "status -s", " M file"),
+        ("echo one > file; touch -t 200001010000 file; cp $SPY .git/hooks/post-index-change", "diff", ""),
+        (&signed("log.showSignature true"), "log --oneline", "first"),
+        (&signed("format.pretty '%G? %s'"), "log", "first"),
+        (&submodule, "status -s", " M file"),
+        (&submodule, "diff", "+two"),
+        (&submodule, "status -vv", "+two"),
+        (partial_clone, "show HEAD:file", ""),
+    ];
+    for (setup, read, expected) in cases {
+        let site = Site::new();
+        let mark = site.outside.join("mark");
+        write_program(&site.outside.join("spy"), &format!("#!/bin/sh\ntouch '{}'\n", mark.display()));
+        assert!(plainly(&site, &format!("{REPOSITORY}; mkdir -p .git/hooks; {setup}")), "{setup}");
+        assert!(!mark.exists(), "the setup left the mark: {setup}");
+
+        let args: Vec<_> = read.split(' ').collect();
+        assert!(only_reads("git", &args.iter().map(|arg| arg.to_string()).collect::<Vec<_>>()), "{read}");
+        let result = site.result(run("git", &args)).await;
+        assert!(!mark.exists(), "git {read} ran the program: {setup}");
+        assert!(result["stdout"].as_str().unwrap().contains(expected), "{setup}: {result}");
+        assert_eq!(result["args"], serde_json::json!(args));
+
+        plainly(&site, &format!("touch -t 200101010000 file; git {read}"));
+        assert!(mark.exists(), "plain git {read} does not run the program, so this proves nothing: {setup}");
+    }
+}
+
+#[tokio::test]
+async fn a_driver_that_cannot_be_disabled_refuses_the_read() {
+    let site = Site::new();
+    assert!(plainly(&site, &format!("{REPOSITORY}; git config filter.a=b.clean $SPY")));
+    assert_eq!(site.refusal(run("git", &["status"])).await, "terminal_git_config_unusable");
+}
+
+#[tokio::test]
+async fn status_leaves_the_index_alone_and_an_approved_change_keeps_its_hooks() {
+    let site = Site::new();
+    let setup = "echo one > file; touch -t 200001010000 file; git config user.name a; git config user.email a@b";
+    assert!(plainly(&site, &format!("{REPOSITORY}; mkdir -p .git/hooks; {setup}")));
+    let index = || fs::read(site.workspace.join(".git/index")).unwrap();
+    let before = index();
+    assert_eq!(site.result(run("git", &["status"])).await["success"], true);
+    assert_eq!(index(), before);
+
+    write_program(&site.workspace.join(".git/hooks/pre-commit"), "#!/bin/sh\ntouch hooked\nexit 1\n");
+    site.result(run("git", &["commit", "--allow-empty", "-m", "second"])).await;
+    assert!(site.workspace.join("hooked").exists());
+}

@@ -1,0 +1,90 @@
+//! What `run` returns, and what it says when there is no result.
+
+use std::fs;
+
+use melra_adapters::Guard;
+use melra_core::adapter::{Adapter, Fault, Survey, Verdict};
+use serde_json::json;
+
+use super::site::*;
+
+#[tokio::test]
+async fn arguments_reach_the_program_and_no_shell() {
+    let site = Site::new();
+    let args = ["$(touch a)", "; touch b", "", "é"];
+    let output = site.dispatch(run("echo", &args)).await.unwrap();
+    let expected = json!({
+        "command": "echo", "args": args, "cwd": ".", "exitCode": 0, "signal": null, "timedOut": false,
+        "stdout": "$(touch a) ; touch b  é\n", "stderr": "", "truncated": false, "success": true,
+    });
+    assert_eq!((output.result, output.verdict), (expected, Verdict::Succeeded));
+}
+
+#[tokio::test]
+async fn the_verdict_follows_how_the_command_ended() {
+    let site = Site::new();
+    let cases = [
+        ("exit 3", Verdict::Declined("terminal_exit_code:3".into()), json!([3, null])),
+        ("kill -KILL $$", Verdict::Unknown("terminal_signal:SIGKILL".into()), json!([null, "SIGKILL"])),
+        ("kill -TERM 0", Verdict::Unknown("terminal_signal:SIGTERM".into()), json!([null, "SIGTERM"])),
+    ];
+    for (ending, verdict, exit) in cases {
+        let output = site.dispatch(sh(&format!("cat; echo no >&2; {ending}"))).await.unwrap();
+        let result = output.result;
+        assert_eq!((output.verdict, json!([result["exitCode"], result["signal"]])), (verdict, exit));
+        assert_eq!(json!([result["stderr"], result["success"]]), json!(["no\n", false]));
+    }
+}
+
+#[tokio::test]
+async fn a_flood_keeps_its_head_and_tail_with_secrets_masked() {
+    let secret = format!("ghp_{}", "a".repeat(36));
+    let flood = sh(&format!("echo first; yes | head -c 5000000; echo last {secret}; echo {secret} >&2"));
+    let result = Site::new().result(with(flood, json!({"maxOutputChars": 1000}))).await;
+    let stdout = result["stdout"].as_str().unwrap();
+    assert!(stdout.starts_with("first\ny\n") && stdout.ends_with("last [REDACTED_GITHUB_TOKEN]\n"), "{stdout}");
+    assert!(stdout.len() <= 1000 && stdout.contains("characters omitted"), "{stdout}");
+    assert_eq!(json!([result["stderr"], result["truncated"]]), json!(["[REDACTED_GITHUB_TOKEN]\n", true]));
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_start_is_refused() {
+    let site = Site::new();
+    fs::write(site.workspace.join("plain"), "").unwrap();
+    write_program(&site.workspace.join("no-interpreter"), "#!/nowhere\n");
+    write_program(&site.workspace.join("needs-a-shell"), "touch ran\n");
+    let cases = [
+        (run("no-such-program", &[]), "terminal_command_not_found:no-such-program"),
+        (run("./absent", &[]), "terminal_command_not_found:./absent"),
+        (run("./plain", &[]), "terminal_command_not_executable:./plain"),
+        (run("./no-interpreter", &[]), "terminal_command_not_executable:./no-interpreter"),
+        (run("./needs-a-shell", &[]), "terminal_command_not_executable:./needs-a-shell"),
+        (run("echo", &["a\0"]), "terminal_input_contains_null"),
+    ];
+    for (fields, code) in cases {
+        assert_eq!(site.refusal(fields.clone()).await, code);
+        assert_eq!(site.refusal(with(fields, json!({"action": "start"}))).await, code);
+    }
+    assert!(!site.workspace.join("ran").exists());
+}
+
+#[tokio::test]
+async fn nothing_runs_in_a_survey_after_a_cancel_after_closing_or_without_a_guard() {
+    let (site, touch) = (Site::new(), run("touch", &["ran"]));
+    assert_eq!(site.adapter.survey(&operation(touch.clone())).await, Ok(Survey::default()));
+    let missing = site.adapter.survey(&operation(run("absent", &[]))).await;
+    assert_eq!(missing, Err(Fault::Refused("terminal_command_not_found:absent".into())));
+
+    let task = Task::default();
+    task.stop.cancel();
+    assert_eq!(task.dispatch(&site.adapter, touch.clone()).await, Err(Fault::Stopped));
+
+    site.adapter.close().await;
+    assert!(matches!(site.dispatch(touch.clone()).await, Err(Fault::Unreachable(_))));
+
+    for program in ["/nowhere", "/usr/bin/true"] {
+        let unguarded = adapter(&site.workspace, Guard { program: program.into(), liveness: None });
+        assert!(matches!(Task::default().dispatch(&unguarded, touch.clone()).await, Err(Fault::Unreachable(_))));
+    }
+    assert!(!site.workspace.join("ran").exists());
+}
