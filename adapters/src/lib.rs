@@ -7,8 +7,10 @@ mod file;
 mod http;
 mod surroundings;
 mod system;
+mod terminal;
 
 pub use file::FileAdapter;
 pub use http::HttpAdapter;
 pub use surroundings::Surroundings;
 pub use system::SystemAdapter;
+pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main};
