@@ -3,6 +3,7 @@
 //! An adapter changes something only in `dispatch`, which needs a `Permit`, and never tries a change twice. It says
 //! that nothing happened only when that is certain. Errors that it returns hold no secret.
 
+mod errno;
 mod file;
 mod http;
 mod surroundings;
@@ -11,6 +12,6 @@ mod terminal;
 
 pub use file::FileAdapter;
 pub use http::HttpAdapter;
-pub use surroundings::Surroundings;
+pub use surroundings::{Surroundings, resolved};
 pub use system::SystemAdapter;
 pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main};

@@ -1,6 +1,9 @@
 //! What every adapter of one process is bounded by.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use melra_core::policy::{Policy, Source};
 
@@ -21,13 +24,14 @@ impl Surroundings {
             Source::Env(_) => None,
         });
         let named = [&self.home].into_iter().chain(&self.policy_file).chain(secrets);
-        let mut paths: Vec<_> = named.flat_map(|path| [Some(path.clone()), resolved(path)]).flatten().collect();
+        let mut paths: Vec<_> = named.flat_map(|path| [path.clone(), resolved(path)]).collect();
         paths.dedup();
         paths
     }
 }
 
-/// `path` with links resolved as far as it exists, so that a file which is yet to be made is reserved too.
-fn resolved(path: &std::path::Path) -> Option<PathBuf> {
-    path.canonicalize().ok().or_else(|| Some(resolved(path.parent()?)?.join(path.file_name()?)))
+/// An absolute `path` with links resolved as far as it exists, which is where it will be once it is made.
+pub fn resolved(path: &Path) -> PathBuf {
+    let below_parent = || Some(resolved(path.parent()?).join(path.file_name()?));
+    path.canonicalize().ok().or_else(below_parent).unwrap_or_else(|| path.into())
 }

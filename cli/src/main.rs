@@ -1,1 +1,59 @@
-fn main() {}
+//! The `melra` binary: it reads its settings, wires the crates together and runs one command.
+
+mod args;
+mod commands;
+mod failure;
+mod ids;
+mod session;
+mod settings;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use args::Arguments;
+use failure::{Failure, Outcome};
+use terminal::{notice, print};
+
+fn main() -> ExitCode {
+    // A guard is a bare process: it must start fast, and inherit no runtime.
+    if std::env::args_os().nth(1).is_some_and(|first| first == melra_adapters::GUARD_SUBCOMMAND) {
+        return melra_adapters::guard_main();
+    }
+    match run() {
+        Ok(code) => ExitCode::from(code),
+        Err(failure) => {
+            notice(&format!("melra: {}", failure.report()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Outcome {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(help) if !help.use_stderr() => return print(help.to_string().trim_end()).map(|()| 0),
+        Err(usage) => return Err(Failure::Usage(usage.to_string().trim_start_matches("error: ").trim_end().into())),
+    };
+    let Some(command) = arguments.chosen() else {
+        return print(Arguments::command().render_help().to_string().trim_end()).map(|()| 0);
+    };
+    start_logging();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::io("starting", error))?;
+    let outcome = runtime.block_on(commands::run(command, &arguments.global));
+    // A blocked read of the terminal, or a stuck file system, must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_logging() {
+    let asked = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("MELRA_LOG");
+    // Below these levels rmcp logs whole messages, secrets included, and the HTTP stack logs URLs.
+    let capped = ["rmcp=error", "hyper_util=error", "reqwest=error"].into_iter().filter_map(|cap| cap.parse().ok());
+    let filter = capped.fold(asked.from_env_lossy(), EnvFilter::add_directive);
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+}

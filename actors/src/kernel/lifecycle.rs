@@ -83,9 +83,12 @@ impl Kernel {
         self.context.interrupted.cancel();
     }
 
-    /// Returns once the tree has stopped, by [`Self::shutdown`] or because a supervisor crashed.
-    pub async fn stopped(&self) {
+    /// Returns only if the tree stops unasked. The process should then end, so that another can adopt its work.
+    pub async fn crashed(&self) {
         self.stopped.cancelled().await;
+        if self.context.closing.is_cancelled() {
+            std::future::pending::<()>().await;
+        }
     }
 
     /// Starts nothing more, waits for the tasks in motion, ends background jobs and stops the tree.
@@ -107,6 +110,6 @@ impl Kernel {
             () = overdue => tracing::warn!("some work did not stop in time; the next process will recover it"),
         }
         self.root.stop(None);
-        self.stopped().await;
+        self.stopped.cancelled().await;
     }
 }

@@ -7,7 +7,7 @@ use melra_core::{
 };
 use rustix::io::Errno;
 
-use super::errno::describe;
+use crate::errno::describe;
 
 pub(super) type Result<T, E = FileError> = std::result::Result<T, E>;
 

@@ -4,7 +4,6 @@
 //! by folder handles that follow none ([`folder`]): what is touched is what was judged, or the call fails.
 
 mod change;
-pub(crate) mod errno;
 mod error;
 mod folder;
 mod harness;

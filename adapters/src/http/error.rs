@@ -8,7 +8,7 @@ use melra_core::{
 };
 use rustix::io::Errno;
 
-use crate::file::errno::describe;
+use crate::errno::describe;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum HttpError {

@@ -37,7 +37,7 @@ pub(super) enum Error {
     JobNotInteractive,
     #[error("terminal_job_stdin_closed: the job closed its stdin and takes no more input")]
     StdinClosed,
-    #[error("{}: {what}: {errno}", errno_name(*.errno))]
+    #[error("{}: {what}: {errno}", crate::errno::name(*.errno))]
     Os { what: &'static str, errno: Errno },
 
     #[error("terminal_job_stdin_full: the job is not reading its input; send again once it is")]
@@ -84,25 +84,5 @@ impl From<Error> for Fault {
             CancelledBeforeStart => Self::Stopped,
             Cancelled | TimedOut(_) | Interrupted | GuardLost | InputIncomplete(_) => Self::Unknown(text),
         }
-    }
-}
-
-/// The names of the failures that entering a folder or starting a program can have.
-fn errno_name(errno: Errno) -> &'static str {
-    match errno {
-        Errno::NOENT => "ENOENT",
-        Errno::NOTDIR => "ENOTDIR",
-        Errno::ACCESS => "EACCES",
-        Errno::PERM => "EPERM",
-        Errno::NAMETOOLONG => "ENAMETOOLONG",
-        Errno::LOOP => "ELOOP",
-        Errno::TOOBIG => "E2BIG",
-        Errno::AGAIN => "EAGAIN",
-        Errno::NOMEM => "ENOMEM",
-        Errno::MFILE => "EMFILE",
-        Errno::NFILE => "ENFILE",
-        Errno::TXTBSY => "ETXTBSY",
-        Errno::INVAL => "EINVAL",
-        _ => "EIO",
     }
 }

@@ -1,4 +1,3 @@
-
 //! MELRA's durable records: one sled database in a home, shared by every process that opens that home.
 //!
 //! - A commit is acknowledged only after `fdatasync`, and no get, scan or watch sees it earlier.

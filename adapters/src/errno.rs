@@ -46,12 +46,16 @@ const NAMES: &[(Errno, &str)] = &[
     (Errno::ROFS, "EROFS"),
     (Errno::STALE, "ESTALE"),
     (Errno::TIMEDOUT, "ETIMEDOUT"),
+    (Errno::TOOBIG, "E2BIG"),
     (Errno::TXTBSY, "ETXTBSY"),
     (Errno::XDEV, "EXDEV"),
 ];
 
 /// Like `ENOENT: No such file or directory (os error 2)`.
 pub(crate) fn describe(errno: Errno) -> String {
-    let name = NAMES.iter().find(|(known, _)| *known == errno).map_or("EUNKNOWN", |(_, name)| name);
-    format!("{name}: {errno}")
+    format!("{}: {errno}", name(errno))
+}
+
+pub(crate) fn name(errno: Errno) -> &'static str {
+    NAMES.iter().find(|(known, _)| *known == errno).map_or("EUNKNOWN", |(_, name)| name)
 }

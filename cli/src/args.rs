@@ -1,0 +1,157 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use melra_core::task::{Status, approval::DenialReason, reconcile::Applied};
+
+/// Checks an AI agent's tool calls against policy, asks you when needed, runs each change at most once, and keeps a receipt.
+#[derive(Debug, Parser)]
+#[command(
+    name = "melra",
+    bin_name = "melra",
+    after_help = "Example:\n  melra run --request examples/verified-write.json"
+)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the version
+    #[arg(short, long)]
+    version: bool,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Global {
+    /// Print JSON, even on a terminal
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The mode to run in; this build has only developer
+    #[arg(long, global = true, action = ArgAction::Append)]
+    pub mode: Vec<String>,
+    #[arg(long, global = true, alias = "unhinged", hide = true)]
+    pub unsafe_local: bool,
+}
+
+#[derive(Debug, Clone, Subcommand)]
+pub(crate) enum Command {
+    /// Serve MCP on stdin and stdout, for an agent app
+    #[command(after_help = "Example:\n  MELRA_WORKSPACE=~/project melra serve")]
+    Serve,
+    /// Plan a request, ask if it needs approval, and execute it
+    #[command(after_help = format!("{EXIT_CODES}\n\nExample:\n  melra run --request examples/verified-write.json"))]
+    Run(RequestSource),
+    /// Execute a task that is already planned, or reconcile a parked one
+    #[command(after_help = format!("{EXIT_CODES}\n\nExample:\n  melra execute 3f2a9c1e"))]
+    Execute(Execute),
+    /// Show what a task would do, and approve or deny it; this runs nothing
+    #[command(after_help = "Exit codes: 0 recorded, 1 declined or error, 3 shown but undecided\n\n\
+        Examples:\n  melra approve 3f2a\n  melra approve 3f2a --deny --reason too_broad")]
+    Approve(Approve),
+    /// Settle a task of unknown outcome, once you have checked what happened
+    #[command(after_help = "Example:\n  melra resolve 3f2a9c1e --outcome not-applied --note 'no such order'")]
+    Resolve(Resolve),
+    /// Print a task with its receipts and certificate
+    #[command(visible_alias = "export", after_help = "Example:\n  melra inspect 3f2a")]
+    Inspect {
+        /// The task's id, or the start of it
+        task_id: String,
+    },
+    /// List the tasks that changed last
+    #[command(after_help = "Example:\n  melra tasks --status recovery_required")]
+    Tasks(Tasks),
+    /// Show the settings in force and what needs attention
+    #[command(after_help = "Example:\n  melra status")]
+    Status,
+    /// Print a line for each task that changes, until interrupted
+    #[command(after_help = "Example:\n  melra watch --json")]
+    Watch,
+    /// Work with the policy
+    #[command(subcommand, arg_required_else_help = false, after_help = POLICY_EXAMPLE)]
+    Policy(Policy),
+    /// Print the version
+    #[command(after_help = "Example:\n  melra version")]
+    Version,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 verified, 1 declined or error, 2 any other outcome, 3 needs approval, 4 blocked by policy";
+const POLICY_EXAMPLE: &str = "Example:\n  melra policy test --request examples/verified-write.json";
+
+#[derive(Debug, Clone, Subcommand)]
+pub(crate) enum Policy {
+    /// Show what policy would say to a request, without planning it
+    #[command(after_help = POLICY_EXAMPLE)]
+    Test(RequestSource),
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct RequestSource {
+    /// A JSON file with the request [default: piped stdin]
+    #[arg(long, value_name = "FILE")]
+    pub request: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Execute {
+    /// The task's id, or at least its first 8 characters
+    pub task_id: String,
+    /// The phrase of its approval, unless `melra approve` has approved it
+    #[arg(long)]
+    pub phrase: Option<String>,
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Approve {
+    /// The task's id, or the start of it
+    pub task_id: String,
+    /// Approve without asking
+    #[arg(long, conflicts_with = "deny")]
+    pub yes: bool,
+    /// Approve only if the task still has this render digest
+    #[arg(long, value_name = "DIGEST", conflicts_with = "deny")]
+    pub render: Option<String>,
+    /// Cancel the task instead
+    #[arg(long)]
+    pub deny: bool,
+    /// wrong_target, too_broad, not_now, never or other
+    #[arg(long, requires = "deny", conflicts_with_all = ["yes", "render"])]
+    pub reason: Option<DenialReason>,
+    /// Why, for the agent to read
+    #[arg(long, requires = "deny", conflicts_with_all = ["yes", "render"], value_parser = note)]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Resolve {
+    /// The task's id, or at least its first 8 characters
+    pub task_id: String,
+    /// applied or not-applied
+    #[arg(long)]
+    pub outcome: Applied,
+    /// How you know, for the receipt
+    #[arg(long, value_parser = note)]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Tasks {
+    /// How many, from 1 to 500
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=500))]
+    pub limit: u16,
+    /// Only those in this status
+    #[arg(long)]
+    pub status: Option<Status>,
+}
+
+fn note(text: &str) -> Result<String, &'static str> {
+    if text.chars().count() <= 2000 { Ok(text.into()) } else { Err("a note has at most 2000 characters") }
+}
+
+impl Arguments {
+    pub(crate) fn chosen(&self) -> Option<Command> {
+        if self.version { Some(Command::Version) } else { self.command.clone() }
+    }
+}

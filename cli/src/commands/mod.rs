@@ -1,0 +1,56 @@
+//! One module for each command.
+
+mod approve;
+mod inspect;
+mod policy;
+mod resolve;
+mod run;
+mod serve;
+mod status;
+mod tasks;
+mod version;
+mod watch;
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+};
+
+use melra_core::{input::parse_document, refusal::Refusal, request::Request};
+
+use crate::{
+    args::{Command, Global, Policy, RequestSource},
+    failure::{Failure, Outcome},
+    settings::{Settings, read_bounded},
+};
+
+pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
+    let settings = || Settings::read(global);
+    match command {
+        Command::Serve => serve::serve(&settings()?).await,
+        Command::Run(source) => run::run(&settings()?, &source).await,
+        Command::Execute(arguments) => run::execute(&settings()?, arguments).await,
+        Command::Approve(arguments) => approve::approve(&settings()?, arguments, global).await,
+        Command::Resolve(arguments) => resolve::resolve(&settings()?, arguments).await,
+        Command::Inspect { task_id } => inspect::inspect(&settings()?, &task_id).await,
+        Command::Tasks(arguments) => tasks::tasks(&settings()?, arguments, global).await,
+        Command::Status => status::status(&settings()?, global).await,
+        Command::Watch => watch::watch(&settings()?, global).await,
+        Command::Policy(Policy::Test(source)) => policy::test(&settings()?, &source).await,
+        Command::Version => version::version(global),
+    }
+}
+
+impl RequestSource {
+    fn read(&self) -> Result<Request, Failure> {
+        let bytes = match &self.request {
+            Some(file) => read_bounded(&file.display().to_string(), File::open(file))?,
+            None if io::stdin().is_terminal() => {
+                return Err(Failure::Usage("give --request <file>, or pipe a request to stdin".into()));
+            }
+            None => read_bounded("stdin", Ok(io::stdin()))?,
+        };
+        let document = parse_document(&bytes).map_err(|problem| Refusal::InvalidArguments(problem.into()))?;
+        Ok(Request::read(document)?)
+    }
+}

@@ -1,0 +1,120 @@
+//! `melra watch`
+
+use std::{collections::HashMap, time::Duration};
+
+use melra_actors::{Ledger, Listed, now};
+use melra_core::{
+    id::TaskId,
+    operation::{Effect, Risk},
+    task::Status,
+    time::Timestamp,
+};
+use serde::Serialize;
+
+use crate::{
+    args::Global,
+    failure::{Failure, Outcome},
+    session::with_ledger,
+    settings::Settings,
+    signals,
+    terminal::{
+        notice, print,
+        report::{Tone, short_id, shorten},
+        visible, wants_report,
+    },
+};
+
+const EVERY: Duration = Duration::from_secs(1);
+/// A change is stamped before it is committed, so each look also covers this much of the time before the last.
+const OVERLAP_MS: i64 = 15_000;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "task")]
+struct Change {
+    at: Timestamp,
+    id: TaskId,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous: Option<Status>,
+    operation: String,
+    target: String,
+    effect: Effect,
+    risk: Risk,
+}
+
+/// Every task that can still change, and those that ended lately.
+#[derive(Default)]
+struct Seen {
+    tasks: HashMap<TaskId, Listed>,
+    looked_at: Option<Timestamp>,
+}
+
+pub(super) async fn watch(settings: &Settings, global: &Global) -> Outcome {
+    let mut ending = std::pin::pin!(signals::ending()?);
+    let mut seen = Seen::default();
+    with_ledger(settings, async |ledger| seen.look(ledger).await).await?;
+    seen.looked_at.get_or_insert_with(now);
+    notice(&format!("Watching {} for changes. Ctrl-C stops.", settings.home.display()));
+    loop {
+        tokio::select! {
+            code = &mut ending => return Ok(code),
+            () = tokio::time::sleep(EVERY) => {}
+        }
+        for change in with_ledger(settings, async |ledger| seen.changes(ledger).await).await?.unwrap_or_default() {
+            print(&if wants_report(global) {
+                line(&change)
+            } else {
+                visible(&serde_json::to_string(&change).unwrap_or_default())
+            })?;
+        }
+    }
+}
+
+impl Seen {
+    /// The tasks whose status differs from the last look, oldest first, each with the status that it had.
+    async fn look(&mut self, ledger: &Ledger) -> Result<Vec<(Listed, Option<Status>)>, Failure> {
+        let (started, mut found) = (now(), Vec::new());
+        let lately = Timestamp(self.looked_at.unwrap_or(started).0 - OVERLAP_MS);
+        for &status in Status::ALL {
+            let since = if self.looked_at.is_none() && !status.is_final() { Timestamp(0) } else { lately };
+            found.extend(ledger.changed_since(status, since).await?);
+        }
+        found.sort_unstable();
+        self.looked_at = Some(started);
+        self.tasks.retain(|_, listed| !listed.status.is_final() || listed.updated_at >= lately);
+        let with_previous =
+            found.into_iter().map(|listed| (listed, self.tasks.insert(listed.id, listed).map(|was| was.status)));
+        Ok(with_previous.filter(|(listed, previous)| *previous != Some(listed.status)).collect())
+    }
+
+    async fn changes(&mut self, ledger: &Ledger) -> Result<Vec<Change>, Failure> {
+        let mut changes = Vec::new();
+        for (Listed { updated_at: at, id, status }, previous) in self.look(ledger).await? {
+            let task = ledger.task(id).await?;
+            let (effect, risk) = (task.decision.effect, task.decision.risk);
+            changes.push(Change {
+                at,
+                id,
+                status,
+                previous,
+                operation: task.capability,
+                target: task.target,
+                effect,
+                risk,
+            });
+        }
+        Ok(changes)
+    }
+}
+
+fn line(change: &Change) -> String {
+    let instant = jiff::Timestamp::from_millisecond(change.at.0).unwrap_or_default();
+    let time = jiff::tz::TimeZone::system().to_datetime(instant).strftime("%H:%M:%S").to_string();
+    let status = Tone::from(change.status).paint(&format!("{:17}", change.status));
+    format!(
+        "{time}  task  {}  {status}  {} {}",
+        short_id(change.id),
+        change.operation,
+        visible(&shorten(&change.target, 60))
+    )
+}

@@ -1,0 +1,75 @@
+//! Why a command exits with 1.
+
+use std::{io, path::PathBuf};
+
+use melra_core::{input::Problems, refusal::Refusal, store::StoreError, task::Status};
+
+/// A command's exit code, or its failure.
+pub(crate) type Outcome = Result<u8, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("{what}: {error}")]
+    Io { what: String, error: io::Error },
+    #[error("input_too_large: {0} is over 32 MiB")]
+    TooLarge(String),
+    #[error("policy_invalid: {}: {problems}", file.display())]
+    PolicyInvalid { file: PathBuf, problems: Problems },
+
+    #[error("deployment_mode_unknown: {0} must be developer or enforced")]
+    ModeUnknown(&'static str),
+    #[error("enforced_mode_refuses_unsafe_local: ask for one or the other")]
+    EnforcedAndUnsafe,
+    #[error("mode_unavailable:{mode}: this build runs only in developer mode, so remove it from {asked_by}")]
+    ModeUnavailable { mode: &'static str, asked_by: String },
+    #[error("sandbox_unavailable: the policy requires a command sandbox and this build has none")]
+    SandboxUnavailable,
+    #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
+    HomeUnknown,
+    #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]
+    WorkspaceInvalid { path: PathBuf, error: io::Error },
+    #[error("workspace_inside_data_directory: move the workspace out of {}", .0.display())]
+    WorkspaceInsideHome(PathBuf),
+    #[error("environment_invalid: {name} must be {expected}")]
+    VariableInvalid { name: &'static str, expected: &'static str },
+
+    #[error("task_not_found:{prefix}")]
+    NoSuchTask { prefix: String, other_status: Option<Status> },
+    #[error("task_id_ambiguous:{0}")]
+    AmbiguousId(String),
+    #[error("task_id_too_short: a command that changes a task needs at least 8 characters of its id")]
+    IdTooShort,
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Refused(error.into())
+    }
+}
+
+impl Failure {
+    pub(crate) fn io(what: impl ToString, error: io::Error) -> Self {
+        Self::Io { what: what.to_string(), error }
+    }
+
+    /// The message, then on further lines what to do about it.
+    pub(crate) fn report(&self) -> String {
+        let advice = match self {
+            Self::Refused(Refusal::InvalidArguments(problems)) => {
+                return format!("invalid_arguments:\n{}", problems.joined("\n"));
+            }
+            Self::Refused(refusal) => refusal.advice(),
+            Self::NoSuchTask { other_status: Some(status), .. } => {
+                Some(format!("That task awaits no approval; it is {status}."))
+            }
+            Self::NoSuchTask { .. } => Some("`melra tasks` lists the tasks in this MELRA_HOME.".into()),
+            Self::AmbiguousId(_) => Some("Give more of the id.".into()),
+            _ => None,
+        };
+        advice.map_or_else(|| self.to_string(), |advice| format!("{self}\n{advice}"))
+    }
+}

@@ -1,0 +1,62 @@
+//! Opening the home, for as long as one piece of work takes.
+//!
+//! A command that waits on a person ends its session first, so that it never holds the store while it is suspended.
+
+use std::{path::PathBuf, sync::Arc};
+
+use melra_actors::{Kernel, Ledger};
+use melra_adapters::{FileAdapter, Guard, HttpAdapter, Surroundings, SystemAdapter, TerminalAdapter};
+use melra_core::operation::Kind;
+use melra_store::LocalStore;
+
+use crate::{
+    failure::Failure,
+    settings::{Settings, variable},
+};
+
+const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
+
+/// Runs `work` on a kernel, then waits for all that it started and hands the store over.
+pub(crate) async fn with_kernel<T>(
+    settings: &Settings,
+    work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let policy = settings.policy()?;
+    let program = own_program()?;
+    let store = Arc::new(LocalStore::open(&settings.home, variable(KEY_VARIABLE).as_deref())?);
+    let guard = Guard { program, liveness: Some(store.liveness_lock()) };
+    let files =
+        Surroundings { policy: policy.clone(), home: settings.home.clone(), policy_file: settings.policy_file.clone() };
+    let (commands, requests) = (files.clone(), files.clone());
+    let kernel = Kernel::builder(store.clone(), store.vault(), policy)
+        .adapter(Kind::File, move || FileAdapter::new(files.clone()))
+        .adapter(Kind::Terminal, move || TerminalAdapter::new(commands.clone(), guard.clone()))
+        .adapter(Kind::Http, move || HttpAdapter::new(requests.clone()))
+        .adapter(Kind::System, || SystemAdapter)
+        .start()
+        .await?;
+    let result = work(&kernel).await;
+    kernel.shutdown().await;
+    store.close().await;
+    result
+}
+
+/// Runs `query` on the home's records. `None` if there are none yet, and then nothing is created.
+pub(crate) async fn with_ledger<T>(
+    settings: &Settings,
+    query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
+) -> Result<Option<T>, Failure> {
+    let Some(store) = LocalStore::visit(&settings.home, variable(KEY_VARIABLE).as_deref())? else { return Ok(None) };
+    let store = Arc::new(store);
+    let result = query(&Ledger::new(store.clone(), store.vault())).await;
+    store.close().await;
+    result.map(Some)
+}
+
+fn own_program() -> Result<PathBuf, Failure> {
+    // This link still leads to the running program after an upgrade has replaced its file.
+    if cfg!(target_os = "linux") {
+        return Ok("/proc/self/exe".into());
+    }
+    std::env::current_exe().map_err(|error| Failure::io("finding the melra program", error))
+}

@@ -1,0 +1,170 @@
+//! What the flags, the environment and the policy file say.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use melra_core::{
+    input::Problem,
+    policy::{Mode, Policy, Rules, SandboxUse},
+};
+
+use crate::{args::Global, failure::Failure, terminal::notice};
+
+/// Where things are. It needs no valid policy, so that commands which only look can report a broken one.
+pub(crate) struct Settings {
+    /// Absolute, with links resolved as far as it exists.
+    pub home: PathBuf,
+    pub policy_file: Option<PathBuf>,
+}
+
+/// A variable that is set and not blank.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    path_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty()).map(PathBuf::from)
+}
+
+/// The name under which this person's decisions are recorded.
+pub(crate) fn operator() -> Result<String, Failure> {
+    let name = variable("MELRA_APPROVER").unwrap_or_else(|| "operator".into());
+    if name.chars().count() > 64 || !name.chars().all(|letter| letter.is_alphanumeric() || "._@-".contains(letter)) {
+        return Err(Failure::VariableInvalid { name: "MELRA_APPROVER", expected: "1 to 64 letters, digits or ._@-" });
+    }
+    Ok(format!("cli:{name}"))
+}
+
+/// All of an input, up to the limit of a request.
+pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<Vec<u8>, Failure> {
+    let (mut bytes, limit) = (Vec::new(), melra_server::LONGEST_LINE);
+    input
+        .and_then(|input| input.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Failure::io(name, error))?;
+    if bytes.len() > limit { Err(Failure::TooLarge(name.into())) } else { Ok(bytes) }
+}
+
+impl Settings {
+    pub(crate) fn read(global: &Global) -> Result<Self, Failure> {
+        check_asked_mode(global)?;
+        let home = path_variable("MELRA_HOME")
+            .or_else(|| Some(env::home_dir()?.join(".melra")))
+            .ok_or(Failure::HomeUnknown)?;
+        let home = melra_adapters::resolved(&absolute(&home)?);
+        let named = path_variable("MELRA_POLICY").map(|path| absolute(&path)).transpose()?;
+        let mut settings = Self { home, policy_file: named };
+        settings.policy_file = settings.policy_file.take().or_else(|| settings.own_policy());
+        Ok(settings)
+    }
+
+    /// A link that leads nowhere counts, so that it fails to load rather than being passed over.
+    fn own_policy(&self) -> Option<PathBuf> {
+        Some(self.home.join("policy.json")).filter(|path| path.symlink_metadata().is_ok())
+    }
+
+    /// For commands that report an invalid policy and carry on.
+    pub(crate) fn policy_or_error(&self) -> Result<Result<Arc<Policy>, String>, Failure> {
+        match self.policy() {
+            Err(invalid @ Failure::PolicyInvalid { .. }) => Ok(Err(invalid.to_string())),
+            other => other.map(Ok),
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Result<Arc<Policy>, Failure> {
+        let (rules, digest) = match &self.policy_file {
+            Some(file) => load(file)?,
+            None => (Rules::default(), Policy::digest_of(None)),
+        };
+        let own = self.own_policy();
+        let is_own =
+            own.as_deref().map(melra_adapters::resolved) == self.policy_file.as_deref().map(melra_adapters::resolved);
+        // No variable overrides the home's own word on the mode.
+        if let (Some(own), false) = (&own, is_own) {
+            refuse_enforced(&load(own)?.0, own)?;
+        }
+        if let Some(file) = &self.policy_file {
+            refuse_enforced(&rules, file)?;
+            if rules.unhinged {
+                return Err(Failure::ModeUnavailable { mode: "unsafe-local", asked_by: file.display().to_string() });
+            }
+        }
+        if rules.sandbox.r#use == SandboxUse::Required {
+            return Err(Failure::SandboxUnavailable);
+        }
+        let workspace = workspace(rules.workspace_root.as_deref(), !is_own)?;
+        if workspace.starts_with(&self.home) {
+            return Err(Failure::WorkspaceInsideHome(self.home.clone()));
+        }
+        Ok(Arc::new(Policy { rules, digest, workspace }))
+    }
+}
+
+/// The workspace, given a policy's `workspaceRoot` and whether that policy may set it rather than only narrow it.
+pub(crate) fn workspace(root: Option<&Path>, root_may_set: bool) -> Result<PathBuf, Failure> {
+    let base = match (path_variable("MELRA_WORKSPACE"), root) {
+        (Some(named), _) => folder(&named)?,
+        (None, Some(root)) if root_may_set => return folder(root),
+        (None, _) => folder(Path::new("."))?,
+    };
+    let Some(root) = root else { return Ok(base) };
+    let resolved = melra_adapters::resolved(root);
+    if resolved.starts_with(&base) {
+        return folder(root);
+    }
+    if !base.starts_with(resolved) {
+        notice(&format!(
+            "melra: the policy's workspaceRoot can only narrow the workspace, which stays {}",
+            base.display()
+        ));
+    }
+    Ok(base)
+}
+
+fn folder(path: &Path) -> Result<PathBuf, Failure> {
+    let is_folder = |path: PathBuf| if path.is_dir() { Ok(path) } else { Err(io::ErrorKind::NotADirectory.into()) };
+    path.canonicalize().and_then(is_folder).map_err(|error| Failure::WorkspaceInvalid { path: path.into(), error })
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, Failure> {
+    std::path::absolute(path).map_err(|error| Failure::io(path.display(), error))
+}
+
+fn load(file: &Path) -> Result<(Rules, String), Failure> {
+    let invalid = |problems| Failure::PolicyInvalid { file: file.into(), problems };
+    let bytes = read_bounded("cannot be read", File::open(file));
+    let bytes = bytes.map_err(|failure| invalid(Problem::new("", failure.to_string()).into()))?;
+    let rules = Rules::parse(&bytes, file.parent().unwrap_or(file)).map_err(invalid)?;
+    Ok((rules, Policy::digest_of(Some(&bytes))))
+}
+
+fn refuse_enforced(rules: &Rules, file: &Path) -> Result<(), Failure> {
+    match rules.mode {
+        Mode::Developer => Ok(()),
+        Mode::Enforced => Err(Failure::ModeUnavailable { mode: "enforced", asked_by: file.display().to_string() }),
+    }
+}
+
+fn check_asked_mode(global: &Global) -> Result<(), Failure> {
+    if global.mode.len() > 1 {
+        return Err(Failure::Usage("--mode can be given only once".into()));
+    }
+    let mut enforced_by = None;
+    for (source, asked) in [("--mode", global.mode.first().cloned()), ("MELRA_MODE", variable("MELRA_MODE"))] {
+        let mode =
+            asked.map(|name| name.to_lowercase().parse()).transpose().map_err(|_| Failure::ModeUnknown(source))?;
+        enforced_by = enforced_by.or((mode == Some(Mode::Enforced)).then_some(source));
+    }
+    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
+    let by_variable = variable("MELRA_UNHINGED").is_some_and(is_on).then_some("MELRA_UNHINGED");
+    match (enforced_by, global.unsafe_local.then_some("the command line").or(by_variable)) {
+        (None, None) => Ok(()),
+        (Some(_), Some(_)) => Err(Failure::EnforcedAndUnsafe),
+        (Some(source), None) => Err(Failure::ModeUnavailable { mode: "enforced", asked_by: source.into() }),
+        (None, Some(source)) => Err(Failure::ModeUnavailable { mode: "unsafe-local", asked_by: source.into() }),
+    }
+}

@@ -1,0 +1,113 @@
+//! The pieces of readable reports: colour, columns and times.
+
+use std::env;
+
+use melra_core::{task::Status, time::Timestamp};
+use unicode_width::UnicodeWidthChar;
+
+use super::visible;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Attention,
+    Bad,
+}
+
+impl From<Status> for Tone {
+    fn from(status: Status) -> Self {
+        use Status::*;
+        match status {
+            VerifiedSuccess => Self::Good,
+            AwaitingApproval | WaitingUser | RecoveryRequired | Partial => Self::Attention,
+            Failed | PolicyBlocked | BudgetExhausted => Self::Bad,
+            Planned | Running | Verifying | Cancelled => Self::Plain,
+        }
+    }
+}
+
+impl Tone {
+    /// `text` made visible, and coloured if the person wants colour.
+    pub(crate) fn paint(self, text: &str) -> String {
+        let code = match self {
+            Self::Heading => 1,
+            Self::Bad => 31,
+            Self::Good => 32,
+            Self::Attention => 33,
+            Self::Plain => 0,
+        };
+        if code != 0 && wants_colour() { format!("\x1b[{code}m{}\x1b[0m", visible(text)) } else { visible(text) }
+    }
+}
+
+fn wants_colour() -> bool {
+    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    match (set("NO_COLOR"), set("FORCE_COLOR")) {
+        (Some(_), _) => false,
+        (None, Some(forced)) => forced != "0" && forced != "false",
+        (None, None) => set("TERM").is_none_or(|terminal| terminal != "dumb"),
+    }
+}
+
+fn width(text: &str) -> usize {
+    text.chars().filter_map(UnicodeWidthChar::width).sum()
+}
+
+/// Lines of cells, each column as wide as its widest.
+pub(crate) fn table(rows: &[Vec<(Tone, String)>]) -> String {
+    let width_of =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| width(&visible(text))).max();
+    let widths: Vec<_> = (0..).map_while(width_of).collect();
+    let line = |row: &Vec<(Tone, String)>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|((tone, text), wide)| tone.paint(text) + &" ".repeat(wide + 2 - width(&visible(text))));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Visible text in pieces of at most `columns` cells.
+pub(crate) fn fold(text: &str, columns: usize) -> Vec<String> {
+    let (mut pieces, mut piece, mut used) = (Vec::new(), String::new(), 0);
+    for character in visible(text).chars() {
+        let cells = character.width().unwrap_or(1);
+        if used + cells > columns {
+            pieces.push(std::mem::take(&mut piece));
+            used = 0;
+        }
+        piece.push(character);
+        used += cells;
+    }
+    pieces.push(piece);
+    pieces
+}
+
+/// At most `most` characters: the start and the end, which for a path or a URL say the most.
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    let count = text.chars().count();
+    if count <= most {
+        return text.into();
+    }
+    let (head, tail) = (most / 2, most - most / 2 - 1);
+    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - tail)).collect()
+}
+
+/// Like `3m ago`, or `in 45s`.
+pub(crate) fn relative(time: Timestamp, now: Timestamp) -> String {
+    let span = match time.max(now).since(time.min(now)).as_secs() {
+        0 => return "just now".into(),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    };
+    if time < now { format!("{span} ago") } else { format!("in {span}") }
+}
+
+pub(crate) fn short_id(id: impl ToString) -> String {
+    format!("{:.8}", id.to_string())
+}
