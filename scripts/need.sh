@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# Sourced by the scripts that must work on a fresh machine. Each function installs something only if it is missing.
+
+# need <program> <Debian package>
+need() {
+  command -v "$1" >/dev/null && return
+  if ! command -v apt-get >/dev/null; then
+    echo "Install $1, then run this again." >&2
+    exit 1
+  fi
+  local as_root=env
+  [ "$(id -u)" -eq 0 ] || as_root=sudo
+  "$as_root" apt-get update -qq
+  "$as_root" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$2"
+}
+
+need_rust() {
+  need cc build-essential
+  PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+  command -v cargo >/dev/null && return
+  echo "Install Rust 1.95 or later from https://rustup.rs, then run this again." >&2
+  exit 1
+}
