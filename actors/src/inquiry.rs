@@ -33,13 +33,17 @@ impl Context {
 
     /// What a claim records of the world.
     pub(crate) async fn look(&self, plan: &Arc<Plan>, is_change: bool) -> Look {
-        let mut already_held = Vec::new();
+        Look { already_held: self.already_held(plan).await, survey: self.survey(plan, is_change).await }
+    }
+
+    pub(crate) async fn already_held(&self, plan: &Plan) -> Vec<usize> {
+        let mut held = Vec::new();
         for (at, predicate) in plan.request.reconciliation.iter().enumerate() {
             if predicate.file().is_some() && !self.check(&plan.request, predicate, &Value::Null).await.missed() {
-                already_held.push(at);
+                held.push(at);
             }
         }
-        Look { survey: self.survey(plan, is_change).await, already_held }
+        held
     }
 
     pub(crate) async fn verify(&self, request: &Request, result: &Value) -> Proof {

@@ -14,6 +14,7 @@ use melra_core::{
         machine::Meters,
         receipt::{Certificate, Receipt},
         records::{Stored, key},
+        step::StepOf,
     },
     time::Timestamp,
 };
@@ -50,6 +51,10 @@ pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, 
     serde_json::from_slice(bytes).map_err(|error| StoreError::Damaged { detail: damaged(error) })
 }
 
+pub(crate) fn missing(key: &str) -> StoreError {
+    StoreError::Damaged { detail: format!("the record {key} is missing") }
+}
+
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, vault: Arc<dyn Vault>) -> Self {
         Self { store, vault }
@@ -60,10 +65,8 @@ impl Ledger {
         Ok(Some(Stored { value: decode(key, &value)?, version }))
     }
 
-    pub(crate) async fn unseal<T: DeserializeOwned>(&self, key: &str) -> Result<T, StoreError> {
-        let missing = || StoreError::Damaged { detail: format!("the record {key} is missing") };
-        let sealed = self.store.get(key).await?.ok_or_else(missing)?;
-        decode(key, &self.vault.open(key, &sealed.value)?)
+    pub(crate) async fn unseal<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+        self.store.get(key).await?.map(|sealed| decode(key, &self.vault.open(key, &sealed.value)?)).transpose()
     }
 
     /// Every entry under `prefix` that sorts after `after`, for as long as `wanted` holds of its key.
@@ -94,10 +97,11 @@ impl Ledger {
 
     /// The exact request.
     pub async fn plan(&self, id: TaskId) -> Result<Plan, StoreError> {
-        self.unseal(&key::plan(id)).await
+        self.unseal(&key::plan(id)).await?.ok_or_else(|| missing(&key::plan(id)))
     }
 
-    pub(crate) async fn result(&self, id: TaskId) -> Result<Output, StoreError> {
+    /// The exact result, which is stored only while it is being verified, or for a run that will read it.
+    pub(crate) async fn result(&self, id: TaskId) -> Result<Option<Output>, StoreError> {
         self.unseal(&key::result(id)).await
     }
 
@@ -148,10 +152,18 @@ impl Ledger {
         Ok(listed(status, self.scan_while(&prefix, Some(after), |_| true).await?).collect())
     }
 
-    /// The tasks that still await an approval whose time is up.
+    /// The tasks, steps aside, that still await an approval whose time is up.
     pub async fn overdue(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
-        let end = format!("{}{}", key::DUE, now.plus_ms(1).sortable());
-        let due = self.scan_while(key::DUE, None, |key| key < end.as_str()).await?;
+        self.due_in(key::DUE, now).await
+    }
+
+    pub async fn overdue_steps(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+        self.due_in(key::STEPS_DUE, now).await
+    }
+
+    async fn due_in(&self, index: &str, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+        let end = format!("{index}{}", now.plus_ms(1).sortable());
+        let due = self.scan_while(index, None, |key| key < end.as_str()).await?;
         Ok(due.iter().filter_map(|(key, _)| key::task_in(key)).collect())
     }
 
@@ -169,9 +181,20 @@ impl Ledger {
         Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
     }
 
-    /// The usage of each metered grant that could pay for `capability`.
-    pub(crate) async fn usages(&self, policy: &Policy, capability: &str) -> Result<Readings, StoreError> {
+    /// What a decision needs: the usage of each metered grant that could pay, and for a step its run's control.
+    pub(crate) async fn readings(
+        &self,
+        policy: &Policy,
+        capability: &str,
+        step: Option<StepOf>,
+    ) -> Result<Readings, StoreError> {
         let mut readings = Readings::default();
+        if let Some(key) = step.map(|step| key::control(step.run))
+            && let Some(Stored { value, version }) = self.read(&key).await?
+        {
+            readings.meters.control = value;
+            readings.versions.insert(key, version);
+        }
         for grant in policy.meters_for(capability) {
             let key = key::usage(&grant.id);
             let entry = self.store.get(&key).await?;
@@ -184,7 +207,7 @@ impl Ledger {
     }
 
     pub(crate) async fn meters(&self, policy: &Policy, task: &Task) -> Result<Readings, StoreError> {
-        let (mut readings, key) = (self.usages(policy, &task.capability).await?, key::circuit(task));
+        let (mut readings, key) = (self.readings(policy, &task.capability, task.step).await?, key::circuit(task));
         if let Some(Stored { value, version }) = self.read(&key).await? {
             readings.meters.circuit = Some(value);
             readings.versions.insert(key, version);

@@ -4,10 +4,11 @@
 //! root
 //! ├── adapters   an actor for each adapter; one that crashes is replaced
 //! ├── tasks      an actor for each task in motion; one that crashes restarts from its last commit
+//! ├── workflows  a coordinator for each run being advanced; it starts tasks and hears their outcomes
 //! └── recovery   adopts the work of dead processes, asks again about parked tasks, lapses approvals
 //! ```
 //!
-//! Actors decide nothing: they ask `melra-core`, commit what it says, and only then act. Slow work runs outside their
+//! Actors decide nothing: they ask `melra-core` or `melra-workflows`, commit what it says, and only then act. Slow work runs outside their
 //! handlers and returns as a message. No other crate knows of ractor.
 
 mod adapters;
@@ -21,8 +22,10 @@ mod report;
 mod restarts;
 mod root;
 mod task;
+mod workflow;
 
 pub use clock::now;
 pub use kernel::{Builder, Kernel};
 pub use ledger::{Ledger, Listed};
 pub use report::{Planned, Report, Trial};
+pub use workflow::{Advance, Advanced, ListedRun, Progress};

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -17,16 +16,13 @@ use melra_core::{
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use crate::{context::Context, ledger::decode, now, task::Tasks};
+use crate::{Kernel, context::Context, ledger::decode, now, task::Tasks};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const AT_ONCE: usize = 32;
 
-pub(crate) struct Recovery {
-    pub context: Arc<Context>,
-    pub tasks: Tasks,
-}
+pub(crate) struct Recovery(pub Kernel);
 
 pub(crate) struct Sweep;
 
@@ -49,10 +45,7 @@ impl Actor for Recovery {
     }
 
     async fn handle(&self, me: ActorRef<Sweep>, Sweep: Sweep, memory: &mut Memory) -> Result<(), ActorProcessingErr> {
-        let troubles = match self.unattended(memory).await {
-            Ok(found) => tell_all(&self.tasks, found).await,
-            Err(refusal) => vec![refusal.to_string()],
-        };
+        let troubles = self.sweep(memory).await.unwrap_or_else(|refusal| vec![refusal.to_string()]);
         troubles
             .iter()
             .filter(|it| !memory.troubles.contains(it))
@@ -64,8 +57,24 @@ impl Actor for Recovery {
 }
 
 impl Recovery {
+    /// Tasks first and then runs, whose nodes are rebuilt from them. Returns what went wrong with single tasks.
+    async fn sweep(&self, memory: &mut Memory) -> Result<Vec<String>, Refusal> {
+        let (kernel, ledger) = (&self.0, self.0.ledger());
+        let troubles = tell_all(&kernel.tasks, self.unattended(memory).await?).await;
+        let leases = melra_workflows::records::key::leases(&kernel.policy().workspace.to_string_lossy());
+        for (key, entry) in ledger.scan_while(&leases, None, |_| true).await? {
+            if let (Some(run), Ok(holder)) = (melra_workflows::records::key::run_in(&key), decode(&key, &entry.value))
+                && (holder == ledger.store.process() || !ledger.store.is_alive(holder).await?)
+            {
+                // If this process is advancing it, the supervisor declines.
+                drop(kernel.rebuild(run)?);
+            }
+        }
+        Ok(troubles)
+    }
+
     async fn unattended(&self, memory: &mut Memory) -> Result<Vec<(TaskId, Event)>, Refusal> {
-        let Context { ledger, policy, .. } = &*self.context;
+        let Context { ledger, policy, .. } = &*self.0.context;
         let mut found: Vec<_> = ledger.overdue(now()).await?.into_iter().map(|id| (id, Event::Ticked)).collect();
         // Whether this process still has an actor on a task of its own, only the task's supervisor knows.
         let mut attended = HashMap::from([(ledger.store.process(), false)]);

@@ -61,8 +61,16 @@ impl Builder {
         let (stopped, (started, tasks)) = (CancellationToken::new(), oneshot::channel());
         let root = Actor::spawn(None, Root(context.clone()), (started, stopped.clone().drop_guard())).await;
         let (root, _) = root.map_err(|error| Refusal::Internal(error.to_string()))?;
-        let tasks = tasks.await.map_err(|error| Refusal::Internal(error.to_string()))?;
-        Ok(Kernel { context, tasks, root, orders: Arc::new(Semaphore::new(ORDERS_AT_ONCE)), stopped })
+        let (tasks, runs) = tasks.await.map_err(|error| Refusal::Internal(error.to_string()))?;
+        Ok(Kernel {
+            context,
+            tasks,
+            runs,
+            advances: Arc::new(Semaphore::new(ORDERS_AT_ONCE)),
+            root,
+            orders: Arc::new(Semaphore::new(ORDERS_AT_ONCE)),
+            stopped,
+        })
     }
 }
 
@@ -74,7 +82,7 @@ impl Kernel {
 
     /// From now on, adopts the work that dead processes left in this workspace and settles what it can.
     pub fn start_recovery(&self) {
-        let _ = self.root.send_message(Message::StartRecovery);
+        let _ = self.root.send_message(Message::StartRecovery(self.clone()));
     }
 
     /// Starts nothing more, and cancels every task that runs here.
@@ -98,6 +106,7 @@ impl Kernel {
             let (reply, swept) = oneshot::channel();
             let _ = self.root.send_message(Message::StopRecovery(reply));
             let _ = swept.await;
+            self.runs.drain().await;
             self.tasks.drain().await;
             self.context.adapters.close().await;
         };

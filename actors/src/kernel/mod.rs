@@ -1,4 +1,4 @@
-//! The one handle through which every front end, and any program that embeds MELRA, governs tasks.
+//! The one handle through which every front end, and any program that embeds MELRA, governs tasks and workflows.
 
 mod lifecycle;
 mod planning;
@@ -27,14 +27,19 @@ use crate::{
     context::Context,
     now, root,
     task::{Execution, Order, Tasks},
+    workflow::Runs,
 };
 pub use lifecycle::Builder;
+pub(crate) use planning::{Draft, Lineage};
 
 /// Cheap to clone. Dropping a call's future never abandons a change that was dispatched: it still gets its receipt.
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) context: Arc<Context>,
     pub(crate) tasks: Tasks,
+    pub(crate) runs: Runs,
+    /// Bounds the queues of the runs' supervisor.
+    pub(crate) advances: Arc<Semaphore>,
     root: ActorRef<root::Message>,
     /// Mailboxes have no bound of their own. Executes are bounded by their slots, and other orders by this.
     orders: Arc<Semaphore>,
@@ -87,7 +92,7 @@ impl Kernel {
             }
             let Some(slot) = self.slot_for(&stored).await? else { continue };
             let look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
-            return self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot }))).await;
+            return self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot, draft: None }))).await;
         }
     }
 

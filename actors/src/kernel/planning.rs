@@ -4,26 +4,44 @@ use std::sync::Arc;
 
 use melra_core::{
     adapter::{Fault, Observation, Probe, Survey},
-    id::{CommitId, TaskId},
+    evidence::Predicate,
+    id::CommitId,
     refusal::Refusal,
     request::{Plan, Request},
-    store::{Expect, Scan, StoreError, Write},
+    store::{Scan, StoreError, Version, Write},
     task::{
+        Task,
         machine::{Event, Step},
         planning::{self, Digests, Findings, Prepared},
         records::{self, Stored, key},
+        step::StepOf,
     },
 };
 use uuid::Uuid;
 
 use super::Kernel;
-use crate::{Planned, Trial, now, recovery};
+use crate::{Planned, Trial, ledger::Readings, now, recovery};
 
 /// A request that has been looked into, and is not yet a task.
 pub(crate) struct Proposal {
     pub plan: Arc<Plan>,
     pub digests: Digests,
-    survey: Result<Survey, Fault>,
+    pub survey: Result<Survey, Fault>,
+}
+
+/// Where a new task comes from. The fields are those of [`Findings`].
+#[derive(Default)]
+pub(crate) struct Lineage {
+    pub keys: Vec<(String, Option<Version>)>,
+    pub earlier_attempts: u32,
+    pub step: Option<StepOf>,
+}
+
+/// A task that is decided and not yet stored.
+pub(crate) struct Draft {
+    pub step: Step,
+    pub plan: Arc<Plan>,
+    pub readings: Readings,
 }
 
 impl Kernel {
@@ -32,23 +50,20 @@ impl Kernel {
         let proposal = self.propose(request).await?;
         let (plan, mut swept) = (proposal.plan.clone(), false);
         loop {
-            let claimed = match &proposal.digests.idempotency_key {
-                Some(key) => self.ledger().read::<TaskId>(&key::idempotency(key)).await?,
-                None => None,
-            };
-            let mut earlier_attempts = 0;
-            if let Some(Stored { value: holder, .. }) = claimed {
-                let task = self.status(holder).await?;
-                if task.input_digest != proposal.digests.input_digest {
-                    return Err(Refusal::IdempotencyKeyConflict);
+            let mut lineage = Lineage::default();
+            if let Some(key) = &proposal.digests.idempotency_key {
+                let (holder, seen) = self.holder_of(key).await?.unzip();
+                lineage.keys.push((key.clone(), seen));
+                match holder {
+                    Some(task) if task.input_digest != proposal.digests.input_digest => {
+                        return Err(Refusal::IdempotencyKeyConflict);
+                    }
+                    Some(task) if !task.ended_undispatched() => return Ok(Planned { task, plan }),
+                    holder => lineage.earlier_attempts = holder.and_then(|task| task.notes.attempt).unwrap_or(0),
                 }
-                if !task.ended_undispatched() {
-                    return Ok(Planned { task, plan });
-                }
-                earlier_attempts = task.notes.attempt.unwrap_or(1);
             }
-            let step = self.draft(&proposal, earlier_attempts).await?;
-            match self.record(&step, claimed).await {
+            let Draft { step, readings, .. } = self.draft(&proposal, lineage).await?;
+            match self.record(&step, &readings).await {
                 Ok(()) => return Ok(Planned { task: step.task, plan }),
                 Err(StoreError::Conflict { .. }) => {}
                 // Challenges that are overdue count until they are lapsed.
@@ -67,7 +82,7 @@ impl Kernel {
     /// What [`Self::plan`] would decide. It stores nothing.
     pub async fn test_policy(&self, request: Request) -> Result<Trial, Refusal> {
         let proposal = self.propose(request).await?;
-        Ok(Planned { task: self.draft(&proposal, 0).await?.task, plan: proposal.plan }.into())
+        Ok(Planned { task: self.draft(&proposal, Lineage::default()).await?.step.task, plan: proposal.plan }.into())
     }
 
     pub(crate) async fn propose(&self, request: Request) -> Result<Proposal, Refusal> {
@@ -76,12 +91,7 @@ impl Kernel {
             return Err(Refusal::KindUnavailable(kind.to_string()));
         }
         // Default evidence names only the operation's own paths, and the operation answers for those.
-        for path in request.required_evidence.iter().chain(&request.reconciliation).filter_map(|it| it.file()) {
-            let outside = Observation::Unanswerable(Refusal::EvidenceOutsideWorkspace.to_string());
-            if context.adapters.observe(Probe::Entry { path: path.into() }).await == outside {
-                return Err(Refusal::EvidenceOutsideWorkspace);
-            }
-        }
+        self.check_evidence_paths(request.required_evidence.iter().chain(&request.reconciliation)).await?;
         let Prepared { request, digests } = planning::prepare(request, &context.policy, &*context.ledger.vault)?;
         let is_change = request.operation.classify(&context.policy.workspace).effect.is_change();
         let mut plan = Arc::new(Plan { request, surveyed: None });
@@ -90,7 +100,21 @@ impl Kernel {
         Ok(Proposal { plan, digests, survey })
     }
 
-    pub(crate) async fn draft(&self, proposal: &Proposal, earlier_attempts: u32) -> Result<Step, Refusal> {
+    pub(crate) async fn check_evidence_paths(
+        &self,
+        predicates: impl Iterator<Item = &Predicate>,
+    ) -> Result<(), Refusal> {
+        let paths: Vec<_> = predicates.filter_map(Predicate::file).collect();
+        for path in paths {
+            let outside = Observation::Unanswerable(Refusal::EvidenceOutsideWorkspace.to_string());
+            if self.context.adapters.observe(Probe::Entry { path: path.into() }).await == outside {
+                return Err(Refusal::EvidenceOutsideWorkspace);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn draft(&self, proposal: &Proposal, lineage: Lineage) -> Result<Draft, Refusal> {
         let (context, Proposal { plan, digests, survey }) = (&self.context, proposal);
         let classified = plan.request.operation.classify(&context.policy.workspace);
         let mut unresolved = None;
@@ -98,19 +122,25 @@ impl Kernel {
             let parked = context.ledger.store.scan(Scan::first(key::parked(&digests.effect_digest), 1)).await?;
             unresolved = parked.first().and_then(|(key, _)| key::task_in(key));
         }
-        let readings = context.ledger.usages(&context.policy, &classified.capability).await?;
-        let findings = Findings { survey: survey.clone(), unresolved, earlier_attempts };
-        planning::create(digests.clone(), findings, &self.verifiers(), context.setting(plan, &readings.meters))
+        let Lineage { keys, earlier_attempts, step } = lineage;
+        let readings = context.ledger.readings(&context.policy, &classified.capability, step).await?;
+        let findings = Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step };
+        let step =
+            planning::create(digests.clone(), findings, &self.verifiers(), context.setting(plan, &readings.meters))?;
+        Ok(Draft { step, plan: plan.clone(), readings })
     }
 
-    /// `claimed` is the idempotency key's record as it was read. Whoever changes it first wins the key.
-    async fn record(&self, step: &Step, claimed: Option<Stored<TaskId>>) -> Result<(), StoreError> {
+    /// The newest task that was planned under an idempotency key, and the version of the key's record.
+    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
+        let Some(Stored { value, version }) = self.ledger().read(&key::idempotency(key)).await? else {
+            return Ok(None);
+        };
+        Ok(Some((self.status(value).await?, version)))
+    }
+
+    pub(crate) async fn record(&self, step: &Step, readings: &Readings) -> Result<(), StoreError> {
         let ledger = self.ledger();
-        let mut commit = records::commit(CommitId(Uuid::new_v4()), None, step, &Default::default(), &*ledger.vault)?;
-        if let Some(key) = step.task.notes.idempotency_key.as_deref().map(key::idempotency) {
-            commit.expects.push(Expect { key: key.clone(), version: claimed.map(|stored| stored.version) });
-            commit.writes.push(records::put(key, &step.task.id));
-        }
+        let mut commit = records::commit(CommitId(Uuid::new_v4()), None, step, &readings.versions, &*ledger.vault)?;
         for write in &mut commit.writes {
             if let Write::Count { key, ceiling, .. } = write
                 && key == key::PENDING

@@ -23,7 +23,7 @@ use super::{
     supervisor,
     work::Work,
 };
-use crate::{Report, context::Context};
+use crate::{Report, context::Context, kernel::Draft};
 
 const RESEND_AFTER: Duration = Duration::from_millis(500);
 
@@ -79,9 +79,10 @@ impl Actor for TaskActor {
     ) -> Result<(), ActorProcessingErr> {
         match (message, &mut state.motion) {
             (Message::WorkerPanicked, _) => return Err("a worker panicked".into()),
-            (Message::Order(order, reply), motion) => {
+            (Message::Order(mut order, reply), motion) => {
                 state.handled += 1;
-                match self.prepare(&me, motion).await {
+                let draft = if let Order::Execute(execution) = &mut order { execution.draft.take() } else { None };
+                match self.prepare(&me, motion, draft).await {
                     Ok(motion) => motion.obey(order, reply).await,
                     Err(refusal) => drop(reply.send(Err(refusal))),
                 }
@@ -106,6 +107,7 @@ impl TaskActor {
         &self,
         me: &ActorRef<Message>,
         motion: &'a mut Option<Box<Motion>>,
+        draft: Option<Draft>,
     ) -> Result<&'a mut Motion, Refusal> {
         let context = &self.context;
         let motion = match motion {
@@ -120,7 +122,10 @@ impl TaskActor {
                 motion
             }
             None => {
-                let checkpoint = Checkpoint::load(context, self.id).await?;
+                let checkpoint = match draft {
+                    Some(draft) => Checkpoint::of_draft(draft),
+                    None => Checkpoint::load(context, self.id).await?,
+                };
                 motion.insert(Box::new(Motion {
                     context: context.clone(),
                     me: me.clone(),
@@ -162,7 +167,7 @@ impl Motion {
     async fn obey(&mut self, order: Order, reply: Reply) {
         let started = match order {
             Order::Execute(execution) => {
-                let Execution { answer, look, slot } = *execution;
+                let Execution { answer, look, slot, .. } = *execution;
                 let started = self.apply(Event::ExecuteAsked { answer, look }).await;
                 if let (Ok(()), Some(work)) = (&started, &mut self.work) {
                     work.slot = Some(slot);
@@ -206,7 +211,9 @@ impl Motion {
         {
             let result = match event {
                 // A timer that fires as its task parks or ends is no cancel of whatever the task is next.
-                Event::CancelAsked | Event::BudgetExpired | Event::Lingered if !self.owns() => Ok(()),
+                Event::CancelAsked | Event::Interrupted | Event::BudgetExpired | Event::Lingered if !self.owns() => {
+                    Ok(())
+                }
                 event => self.apply(event).await,
             };
             if let Err(refusal) = result {
@@ -244,6 +251,11 @@ impl Motion {
                     status => Err(Refusal::NotExecutable(status)),
                 }
             }
+            Stumble::Forestalled => {
+                self.work = None;
+                self.deferred.clear();
+                Err(Refusal::IdempotencyKeyConflict)
+            }
             Stumble::InDoubt(doubt) => {
                 let error = doubt.error.clone();
                 // A claim or an outcome must be followed up. Any other commit is safe to have landed or not.
@@ -261,7 +273,7 @@ impl Motion {
 
     async fn resend(&mut self) {
         let Some(doubt) = self.doubt.take() else { return };
-        let (event, before, owned) = (doubt.event.clone(), self.checkpoint.committed().clone(), self.owns());
+        let (event, before, owned) = (doubt.event.clone(), self.checkpoint.task.clone(), self.owns());
         let claiming = matches!(event, Event::ExecuteAsked { .. });
         match self.checkpoint.resend(&self.context, *doubt).await {
             // Its caller was told that it failed, so it must not run behind their back.
@@ -296,7 +308,7 @@ impl Motion {
         if !self.owns() {
             self.work.take_if(|work| !work.is_inquiring());
         }
-        let (plan, claimed) = (self.checkpoint.plan.clone(), self.checkpoint.committed().owner().is_some());
+        let (plan, claimed) = (self.checkpoint.plan.clone(), self.checkpoint.is_claimed());
         for command in step.commands {
             self.work().start(command, &plan, claimed);
         }

@@ -15,13 +15,15 @@ use melra_core::{
 };
 use uuid::Uuid;
 
-use crate::{context::Context, ledger::Readings};
+use crate::{context::Context, kernel::Draft, ledger::Readings};
 
 pub(super) struct Checkpoint {
     /// Ahead of `stored` while a read runs unclaimed, or a result is checked on the spot.
     pub task: Task,
     pub plan: Arc<Plan>,
-    stored: Stored<Task>,
+    stored: Option<Stored<Task>>,
+    /// The records of a draft, which go with its first commit.
+    unsaved: Vec<Record>,
     readings: Readings,
 }
 
@@ -37,6 +39,8 @@ pub(super) enum Stumble {
     Refused(Refusal),
     /// Somebody else wrote the task first. It has been loaded again.
     Overtaken,
+    /// Another task took this draft's idempotency key first.
+    Forestalled,
     InDoubt(Box<Doubt>),
 }
 
@@ -51,24 +55,42 @@ impl Checkpoint {
         let (stored, plan) = tokio::join!(context.ledger.stored_task(id), context.ledger.plan(id));
         let stored = stored?;
         let readings = context.ledger.meters(&context.policy, &stored.value).await?;
-        Ok(Self { task: stored.value.clone(), plan: Arc::new(plan?), stored, readings })
+        Ok(Self {
+            task: stored.value.clone(),
+            plan: Arc::new(plan?),
+            stored: Some(stored),
+            unsaved: Vec::new(),
+            readings,
+        })
+    }
+
+    pub(super) fn of_draft(Draft { step, plan, readings }: Draft) -> Self {
+        let unsaved = step
+            .records
+            .into_iter()
+            .filter(|record| !matches!(record, Record::Task | Record::UnderControl(_)))
+            .collect();
+        Self { task: step.task, plan, stored: None, unsaved, readings }
     }
 
     pub(super) async fn reload(&mut self, context: &Context) -> Result<(), Refusal> {
-        self.stored = context.ledger.stored_task(self.task.id).await?;
-        self.task = self.stored.value.clone();
+        self.task = self.stored.insert(context.ledger.stored_task(self.task.id).await?).value.clone();
         self.readings = context.ledger.meters(&context.policy, &self.task).await?;
         Ok(())
     }
 
-    pub(super) fn committed(&self) -> &Task {
-        &self.stored.value
+    pub(super) fn is_claimed(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.value.owner().is_some())
     }
 
     /// Returns a step only once its records are on disk.
     pub(super) async fn advance(&mut self, context: &Context, event: Event) -> Result<Step, Stumble> {
         loop {
-            let step = machine::step(&self.task, event.clone(), context.setting(&self.plan, &self.readings.meters))?;
+            let mut step =
+                machine::step(&self.task, event.clone(), context.setting(&self.plan, &self.readings.meters))?;
+            if self.stored.is_none() && !step.records.is_empty() {
+                step.records.extend_from_slice(&self.unsaved);
+            }
             if let Some(step) = self.commit(context, CommitId(Uuid::new_v4()), step, &event).await? {
                 return Ok(step);
             }
@@ -90,7 +112,7 @@ impl Checkpoint {
     ) -> Result<Option<Step>, Stumble> {
         let ledger = &context.ledger;
         if !step.records.is_empty() {
-            let commit = records::commit(id, Some(&self.stored), &step, &self.readings.versions, &*ledger.vault)?;
+            let commit = records::commit(id, self.stored.as_ref(), &step, &self.readings.versions, &*ledger.vault)?;
             let error = match ledger.store.commit(commit).await {
                 Ok(version) => {
                     self.landed(&step, version);
@@ -99,6 +121,9 @@ impl Checkpoint {
                 Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => {
                     self.reload(context).await?;
                     return Err(Stumble::Overtaken);
+                }
+                Err(StoreError::Conflict { key }) if key.starts_with(key::IDEMPOTENCY) => {
+                    return Err(Stumble::Forestalled);
                 }
                 Err(StoreError::Conflict { .. }) => match ledger.meters(&context.policy, &self.task).await {
                     Ok(readings) => {
@@ -121,7 +146,7 @@ impl Checkpoint {
         let Readings { meters, versions } = &mut self.readings;
         for record in &step.records {
             match record {
-                Record::Task => self.stored = Stored { value: step.task.clone(), version },
+                Record::Task => self.stored = Some(Stored { value: step.task.clone(), version }),
                 Record::Usage { grant, usage } => {
                     meters.usages.insert(grant.clone(), usage.clone());
                     versions.insert(key::usage(grant), version);

@@ -16,7 +16,7 @@ use melra_core::{
 use ractor::ActorRef;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use crate::Report;
+use crate::{Report, kernel::Draft};
 pub(crate) use supervisor::TaskSupervisor;
 
 /// Before any order, a task is brought up to date: adopted if its owner is dead, lapsed if its approval is overdue.
@@ -37,6 +37,8 @@ pub(crate) struct Execution {
     pub answer: Option<Answer>,
     pub look: Look,
     pub slot: OwnedSemaphorePermit,
+    /// A task that is not stored yet. Its plan rides on its first commit, which for a read is its only one.
+    pub draft: Option<Draft>,
 }
 
 type Reply = oneshot::Sender<Result<Report, Refusal>>;

@@ -20,7 +20,7 @@ use tokio_util::{
 use uuid::Uuid;
 
 use super::actor::Message;
-use crate::context::Context;
+use crate::{context::Context, ledger::missing};
 
 /// A read that is over sooner than this is never claimed, and no task that is looks for a cancel from elsewhere.
 const LINGER: Duration = Duration::from_millis(50);
@@ -123,8 +123,8 @@ impl Crew {
             }
         };
         let cancel = async {
-            self.context.interrupted.run_until_cancelled(marked).await;
-            self.report(Some(Event::CancelAsked));
+            let marked = self.context.interrupted.run_until_cancelled(marked).await;
+            self.report(Some(marked.map_or(Event::Interrupted, |()| Event::CancelAsked)));
         };
         tokio::join!(budget, cancel);
     }
@@ -146,7 +146,13 @@ impl Crew {
     async fn verify(self, plan: Arc<Plan>, output: Option<Arc<Output>>) {
         let output = match output {
             Some(output) => output,
-            None => match self.context.ledger.result(self.id).await {
+            None => match self
+                .context
+                .ledger
+                .result(self.id)
+                .await
+                .and_then(|result| result.ok_or_else(|| missing(&key::result(self.id))))
+            {
                 Ok(output) => Arc::new(output),
                 Err(error) => {
                     tracing::warn!("task {} cannot be verified yet: {error}", self.id);

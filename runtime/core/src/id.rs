@@ -35,6 +35,8 @@ ids! {
     ReceiptId,
     CertificateId,
     JobId,
+    /// One run of a workflow.
+    RunId,
     /// Makes a commit that is sent twice apply once.
     CommitId,
     /// One opening of the store. Unlike a pid, it is never used again.

@@ -1,6 +1,7 @@
 //! Enums whose variants are names on the wire.
 
 /// Declares an enum with `ALL`, `name`, `Display` and `FromStr`, all agreeing with its JSON.
+#[macro_export]
 macro_rules! named {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),* $(,)? }) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,4 +39,4 @@ macro_rules! named {
     };
 }
 
-pub(crate) use named;
+pub(crate) use crate::named;

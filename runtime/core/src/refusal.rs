@@ -4,7 +4,7 @@ use crate::{
     input::Problems,
     operation::{ABSENT_KINDS, Kind},
     store::StoreError,
-    task::Status,
+    task::{Status, step::Halt},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +42,8 @@ pub enum Refusal {
     WorkspaceMismatch,
     #[error("task_not_executable:{0}")]
     NotExecutable(Status),
+    #[error("workflow_halted:{0}")]
+    WorkflowHalted(Halt),
     #[error("task_not_awaiting_approval:{0}")]
     NotAwaitingApproval(Status),
     #[error("task_not_resolvable:{0}")]
@@ -69,6 +71,24 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Whether planning the same request again would be refused the same way.
+    pub fn is_about_the_request(&self) -> bool {
+        use Refusal::*;
+        matches!(
+            self,
+            InvalidArguments(_)
+                | FieldRequired { .. }
+                | InvalidBase64
+                | FileTooLarge(_)
+                | PtyUnavailable
+                | KindUnavailable(_)
+                | VerifierUnavailable(_)
+                | EvidenceOutsideWorkspace
+                | ReconciliationUnanswerable(_)
+                | IdempotencyKeyConflict
+        )
+    }
+
     /// What to do about a refusal whose text is a bare code.
     pub fn advice(&self) -> Option<String> {
         let advice = match self {
@@ -85,6 +105,7 @@ impl Refusal {
             Self::WorkspaceMismatch => "Execute the task in the workspace that it was planned in.",
             Self::NotExecutable(_) => "A task runs only once. Inspect it, or plan a new one.",
             Self::NotResolvable(_) => "Only a recovery_required task can be resolved.",
+            Self::WorkflowHalted(Halt::Paused | Halt::Suspended) => "Resume the workflow first.",
             Self::ApprovalRequired => "Approve the task first, or give its phrase.",
             Self::ApprovalPhraseMismatch => "The phrase must be exactly the one in the task's approval.",
             Self::ApprovalExpired => "Plan the task again.",

@@ -64,6 +64,8 @@ impl Default for Budget {
     }
 }
 
+static FORM: Form<Request<OperationFields>> = Form::new(Author::Agent);
+
 impl Request {
     pub fn new(goal: impl Into<String>, operation: Operation) -> Self {
         Self {
@@ -81,8 +83,12 @@ impl Request {
 
     /// Checks a request as a client sent it.
     pub fn read(value: Value) -> Result<Self, Refusal> {
-        static FORM: Form<Request<OperationFields>> = Form::new(Author::Agent);
         FORM.read(value)?.try_into()
+    }
+
+    /// See [`Form::respell`].
+    pub fn respell(value: &mut Value) {
+        FORM.respell(value);
     }
 
     pub fn identity(&self) -> Identity {

@@ -11,6 +11,7 @@ use crate::{
     names::named,
     operation::{FileOp, Operation, TerminalOp, http::Method},
     pattern::Pattern,
+    refusal::Refusal,
 };
 
 named!(
@@ -178,6 +179,17 @@ impl Predicate {
             | Self::FileHash { path, .. }
             | Self::FileContains { path, .. } => Some(path),
             _ => None,
+        }
+    }
+
+    /// Refuses a predicate that nothing here can check. `verifiers` are the names that `custom` may use.
+    pub fn check_verifier(&self, verifiers: &[String]) -> Result<(), Refusal> {
+        match self {
+            Self::Semantic { .. } => Err(Refusal::VerifierUnavailable("semantic".into())),
+            Self::Custom { verifier, .. } if !verifiers.contains(verifier) => {
+                Err(Refusal::VerifierUnavailable(verifier.clone()))
+            }
+            _ => Ok(()),
         }
     }
 

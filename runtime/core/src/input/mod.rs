@@ -78,14 +78,28 @@ impl<T: JsonSchema + DeserializeOwned> Form<T> {
     }
 
     pub fn read(&self, mut value: Value) -> Result<T, Problems> {
-        let mismatch = |error: serde_json::Error| Problem::new("", error.to_string());
-        let shape = self.shape.get_or_init(|| serde_json::from_value(full_schema::<T>()).map_err(mismatch));
-        shape.as_ref().map_err(Problem::clone)?.check(&mut value, self.author)?;
+        self.shape()?.check(&mut value, self.author)?;
         Ok(serde_json::from_value(value).map_err(mismatch)?)
+    }
+
+    /// Rewrites the tolerated spellings into plain ones, for a value that is not yet fit to be read.
+    pub fn respell(&self, value: &mut Value) {
+        let _ = self.shape().map(|shape| shape.check(value, self.author));
+    }
+
+    fn shape(&self) -> Result<&check::Shape, Problem> {
+        self.shape
+            .get_or_init(|| serde_json::from_value(full_schema::<T>()).map_err(mismatch))
+            .as_ref()
+            .map_err(Problem::clone)
     }
 }
 
+fn mismatch(error: serde_json::Error) -> Problem {
+    Problem::new("", error.to_string())
+}
+
 /// For `#[serde(default = "number::<N>")]`.
-pub(crate) fn number<const N: u64>() -> u64 {
+pub fn number<const N: u64>() -> u64 {
     N
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    operation::{Effect, http::Spend},
+    operation::{Classification, Effect, Operation, http::Spend},
     pattern::Pattern,
     time::Timestamp,
 };
@@ -105,6 +105,18 @@ pub struct Demand<'a> {
     pub targets: &'a [String],
     pub principal: &'a str,
     pub spend: Option<&'a Spend>,
+}
+
+impl<'a> Demand<'a> {
+    pub(super) fn new(
+        operation: &'a Operation,
+        classified: &'a Classification,
+        targets: &'a [String],
+        principal: &'a str,
+    ) -> Self {
+        let spend = if let Operation::Http(http) = operation { http.spend.as_ref() } else { None };
+        Self { capability: &classified.capability, effect: classified.effect, targets, principal, spend }
+    }
 }
 
 impl Grant {

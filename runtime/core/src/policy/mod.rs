@@ -6,6 +6,7 @@ pub mod grants;
 pub mod network;
 pub mod rate;
 mod rules;
+pub mod standing;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,7 @@ use url::Url;
 
 use crate::{
     evidence::{Predicate, Strength},
+    id::RunId,
     names::named,
     operation::{Classification, Effect, HttpOp, Operation, Risk, Trait, file::normalise},
     request::Request,
@@ -53,6 +55,19 @@ pub struct Circumstances<'a> {
     pub targets: &'a [String],
     pub usages: &'a Usages,
     pub now: Timestamp,
+    pub prior: Prior,
+}
+
+/// Whether a change could do without a fresh approval.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Prior {
+    /// If the policy's `autoApprove` covers it.
+    #[default]
+    ByPolicy,
+    /// An operator has approved the run that it is a step of.
+    Run(RunId),
+    /// Never: the same change may already have happened.
+    None,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,10 +107,16 @@ impl Policy {
     pub fn evaluate(&self, request: &Request, circumstances: Circumstances<'_>) -> Ruling {
         let classified = request.operation.classify(&self.workspace);
         let Classification { effect, risk, .. } = classified;
-        let (outcome, reason, risk, charge) = match self.screen(request, &classified, circumstances) {
+        let (principal, targets) =
+            (request.identity().principal.to_string(), self.targets(request, &classified, circumstances));
+        let demand = Demand::new(&request.operation, &classified, &targets, &principal);
+        let (outcome, reason, risk, charge) = match self.screen(request, &classified, &demand, circumstances) {
             Err(denial) => (Outcome::Deny, denial.reason, denial.risk.unwrap_or(risk), None),
-            Ok(charge) if effect.is_change() => (Outcome::Confirm, "explicit_approval_required".into(), risk, charge),
-            Ok(charge) => (Outcome::Allow, "read_only_operation".into(), risk, charge),
+            Ok(charge) if !effect.is_change() => (Outcome::Allow, "read_only_operation".into(), risk, charge),
+            Ok(charge) => match self.standing(request, &demand, circumstances.prior) {
+                Some(id) => (Outcome::Allow, format!("{}{id}", standing::STANDING), risk, charge),
+                None => (Outcome::Confirm, "explicit_approval_required".into(), risk, charge),
+            },
         };
         let (policy_version, policy_digest) = (self.rules.version.clone(), self.digest.clone());
         let traits = classified.traits;
@@ -107,7 +128,8 @@ impl Policy {
         &self,
         request: &Request,
         classified: &Classification,
-        circumstances: Circumstances<'_>,
+        demand: &Demand<'_>,
+        Circumstances { usages, now, .. }: Circumstances<'_>,
     ) -> Result<Option<Charge>, Denial> {
         let Request { operation, required_evidence: evidence, reconciliation, forbidden_effects, .. } = request;
         let effect = classified.effect;
@@ -119,7 +141,7 @@ impl Policy {
         let barred = |forbidden: &Effect| *forbidden == effect || *forbidden == Effect::Mutate && effect.is_change();
         deny_if(forbidden_effects.iter().any(barred), "effect_forbidden_by_request", None)?;
         deny_if(!reconciliation.is_empty() && judged, "semantic_evidence_not_reconcilable", None)?;
-        let charge = self.cover(request, classified, circumstances);
+        let charge = grants::cover(&self.rules.capabilities, demand, &self.rules.version, usages, now);
         let charge = charge.map_err(|reason| Denial { reason, risk: Some(Risk::Critical) })?;
         if let Some(denied) = classified.traits.iter().find(|it| self.rules.denied_traits.contains(it)) {
             return Err(Denial { reason: format!("trait_denied:{denied}"), risk: None });
@@ -143,24 +165,30 @@ impl Policy {
         Ok(charge)
     }
 
-    fn cover(
-        &self,
-        request: &Request,
-        classified: &Classification,
-        Circumstances { targets, usages, now }: Circumstances<'_>,
-    ) -> Result<Option<Charge>, String> {
-        let mut spelt = vec![classified.target.clone()];
-        if let Operation::File(file) = &request.operation {
-            spelt.extend(file.destination().map(|path| normalise(path, &self.workspace)));
+    /// What patterns are matched against: the resolved paths if they are known, and otherwise their spelling.
+    fn targets(&self, request: &Request, classified: &Classification, circumstances: Circumstances<'_>) -> Vec<String> {
+        if !circumstances.targets.is_empty() {
+            return circumstances.targets.to_vec();
         }
-        let demand = Demand {
-            capability: &classified.capability,
-            effect: classified.effect,
-            targets: if targets.is_empty() { &spelt } else { targets },
-            principal: &request.identity().principal.to_string(),
-            spend: if let Operation::Http(http) = &request.operation { http.spend.as_ref() } else { None },
-        };
-        grants::cover(&self.rules.capabilities, &demand, &self.rules.version, usages, now)
+        let destination = if let Operation::File(file) = &request.operation { file.destination() } else { None };
+        [classified.target.clone()]
+            .into_iter()
+            .chain(destination.map(|path| normalise(path, &self.workspace)))
+            .collect()
+    }
+
+    /// The id of the approval, given in advance, that covers a change.
+    fn standing(&self, request: &Request, demand: &Demand<'_>, prior: Prior) -> Option<String> {
+        match prior {
+            Prior::None => None,
+            Prior::Run(run) => Some(format!("workflow:{run}")),
+            Prior::ByPolicy => self
+                .rules
+                .auto_approve
+                .iter()
+                .find(|rule| rule.covers(demand, &request.operation))
+                .map(|rule| rule.id.clone()),
+        }
     }
 
     /// Whether MELRA may send `probe` to verify `request`, or why not. The network rules apply besides, as it is sent.
@@ -175,9 +203,11 @@ impl Policy {
         if matches!(&request.operation, Operation::Http(own) if origin(&own.url) == origin(&probe.url)) {
             return Ok(());
         }
-        let as_read =
-            Request { identity: request.identity.clone(), ..Request::new("", Operation::Http(probe.clone())) };
+        let (classified, principal) = (probe.classify(), request.identity().principal.to_string());
+        let targets = [classified.target.clone()];
+        let demand = Demand::new(&request.operation, &classified, &targets, &principal);
         let unused = self.rules.capabilities.iter().map(|grant| (grant.id.clone(), Default::default())).collect();
-        self.cover(&as_read, &probe.classify(), Circumstances { targets: &[], usages: &unused, now }).map(drop)
+        grants::cover(&self.rules.capabilities, &Demand { spend: None, ..demand }, &self.rules.version, &unused, now)
+            .map(drop)
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::grants::Grant;
+use super::{grants::Grant, standing::AutoApproval};
 use crate::{
     input::{Author, Form, Problem, Problems, parse_document},
     names::named,
@@ -44,6 +44,7 @@ pub struct Rules {
     pub memory_retention: MemoryRetention,
     pub denied_traits: Vec<Trait>,
     pub capabilities: Vec<Grant>,
+    pub auto_approve: Vec<AutoApproval>,
     #[schemars(extend("maxProperties" = 64, "propertyNames" = {"minLength": 1, "maxLength": 128}))]
     pub credentials: BTreeMap<String, Credential>,
     pub circuit_breaker: CircuitBreaker,
@@ -74,6 +75,7 @@ impl Default for Rules {
             memory_retention: MemoryRetention::default(),
             denied_traits: Vec::new(),
             capabilities: Vec::new(),
+            auto_approve: Vec::new(),
             credentials: BTreeMap::new(),
             circuit_breaker: CircuitBreaker::default(),
             max_pending_approvals: 256,

@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use super::{
     Claim, Ending, FileStates, Phase, Task,
-    approval::{Answer, Challenge},
+    approval::{Answer, Approval, Challenge},
     machine::{Command, Look, Record, Turn},
     receipt::Proof,
+    step::RunApproval,
 };
 use crate::{
     adapter::{Fingerprint, Permit, Survey},
     id::ApprovalId,
     operation::{Operation, TerminalOp},
     policy::{
-        Circumstances, Outcome, Ruling,
+        Circumstances, Outcome, Prior, Ruling,
         circuit::Gate,
         grants::{Charge, Usage},
     },
@@ -23,9 +24,14 @@ use crate::{
 impl Turn<'_> {
     pub(super) fn claim(&mut self, answer: Option<&Answer>, look: Look) -> Result<(), Refusal> {
         let super::machine::Setting { policy, plan, meters, now, .. } = self.setting;
+        let step = self.step.task.step;
+        if let Some(halt) = meters.control.halt {
+            return Err(Refusal::WorkflowHalted(halt));
+        }
+        let prior = meters.control.prior(step, self.step.task.may_repeat_a_change());
         let targets = look.survey.as_ref().map_or(&[][..], |survey| &survey.targets);
         let Ruling { decision, charge } =
-            policy.evaluate(&plan.request, Circumstances { targets, usages: &meters.usages, now });
+            policy.evaluate(&plan.request, Circumstances { targets, usages: &meters.usages, now, prior });
         let held = self.step.task.challenge().cloned();
         if let (Outcome::Confirm, Some(challenge)) = (decision.outcome, &held) {
             self.spend_approval(challenge, answer)?;
@@ -38,7 +44,16 @@ impl Turn<'_> {
             self.certify(Proof::default());
             return Ok(());
         }
-        match (policy.rules.circuit_breaker.gate(meters.circuit, now), look.survey) {
+        if let (Prior::Run(_), Some(run), true) = (prior, &meters.control.approval, self.step.task.is_change()) {
+            let RunApproval { approval_id, provenance, .. } = run.clone();
+            self.step.task.notes.approved_by.get_or_insert(Approval {
+                approval_id,
+                task_id: self.step.task.id,
+                provenance,
+            });
+        }
+        let circuit = meters.circuit.filter(|_| !step.is_some_and(|step| step.compensates));
+        match (policy.rules.circuit_breaker.gate(circuit, now), look.survey) {
             (Gate::Open, _) => self.unsent(Ending::Failed, &format!("circuit_open:{}", self.step.task.target), now),
             (_, Err(fault)) => self.unsent(Ending::Failed, &fault.to_string(), now),
             (gate, Ok(survey)) => {
@@ -92,6 +107,7 @@ impl Turn<'_> {
         self.dispatch(survey.targets, Duration::ZERO);
         if self.step.task.is_change() || leaves_a_job || !self.step.records.is_empty() {
             self.save();
+            self.step.records.extend(self.step.task.step.map(|step| Record::UnderControl(step.run)));
         }
         self.command(Command::StartBudget(Duration::from_millis(request.budget.max_duration_ms)));
     }

@@ -12,10 +12,11 @@ use super::{
     approval::{Answer, Channel, Denial, DenialReason},
     receipt::{Certificate, Proof, Receipt},
     reconcile::{Inquiry, Resolution},
+    step::Control,
 };
 use crate::{
     adapter::{Fault, Output, Permit, Survey},
-    id::ProcessId,
+    id::{ProcessId, RunId},
     policy::{
         Policy,
         circuit::Circuit,
@@ -24,7 +25,7 @@ use crate::{
     redact::scrub,
     refusal::Refusal,
     request::Plan,
-    store::Vault,
+    store::{Vault, Version},
     time::Timestamp,
 };
 
@@ -45,6 +46,8 @@ pub struct Setting<'a> {
 pub struct Meters {
     pub usages: Usages,
     pub circuit: Option<Circuit>,
+    /// For a step, its run's.
+    pub control: Control,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -73,6 +76,8 @@ pub enum Event {
     /// An unclaimed read is slow enough that other processes should see it running.
     Lingered,
     BudgetExpired,
+    /// This process was told to exit.
+    Interrupted,
     /// The worker is gone. `stopped` is why it was told to stop, if it was.
     Returned {
         outcome: Result<Arc<Output>, Fault>,
@@ -103,6 +108,7 @@ pub struct Look {
 pub enum Stop {
     Cancelled,
     OutOfTime,
+    Interrupted,
 }
 
 #[derive(Debug)]
@@ -136,6 +142,13 @@ pub enum Record {
     Circuit(Option<Circuit>),
     /// Tells the owner, another process, to stop.
     CancelMark,
+    /// Takes an idempotency key, whose record was last at `seen`.
+    Key {
+        key: String,
+        seen: Option<Version>,
+    },
+    /// Writes nothing, and makes the commit land only if the run's control record has not changed.
+    UnderControl(RunId),
 }
 
 #[derive(Debug)]
@@ -211,6 +224,7 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         (Planned | Held { .. }, CancelAsked) => turn.withdraw(Ending::Cancelled, &Fault::Stopped.to_string()),
         (Running(claim), CancelAsked) if claim.owner != me => turn.step.records.push(Record::CancelMark),
         (Running(_), CancelAsked) => turn.command(Command::Stop(Stop::Cancelled)),
+        (Running(_), Interrupted) => turn.command(Command::Stop(Stop::Interrupted)),
         (Running(_), BudgetExpired) => turn.command(Command::Stop(Stop::OutOfTime)),
         (Running(_) | Verifying(_), Lingered) => turn.save(),
         (Running(claim), ClaimWithdrawn { before }) => turn.unclaim(claim, *before),
@@ -244,6 +258,7 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
             | Ticked
             | Lingered
             | BudgetExpired
+            | Interrupted
             | Returned { .. }
             | Verified { .. }
             | Inquired(_)

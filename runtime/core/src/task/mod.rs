@@ -8,6 +8,7 @@ pub mod receipt;
 pub mod reconcile;
 pub mod records;
 mod settle;
+pub mod step;
 pub mod view;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,9 @@ use crate::{
     time::Timestamp,
 };
 use approval::{Approval, Challenge, Denial};
+
+/// How the warning begins on a change that is identical to a parked one.
+const SAME_EFFECT: &str = "same_effect_unresolved:";
 
 named!(Status {
     Planned = "planned",
@@ -59,6 +63,8 @@ pub struct Task {
     pub phase: Phase,
     pub workspace: String,
     pub mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<step::StepOf>,
     pub request: Redacted,
     pub capability: String,
     pub target: String,
@@ -140,6 +146,8 @@ pub enum Ending {
     Cancelled,
     /// Its approval expired.
     Lapsed,
+    /// Its process was told to exit, which says nothing about whether it is still wanted.
+    Interrupted,
 }
 
 /// What was true at the dispatch.
@@ -183,7 +191,7 @@ impl Task {
             Phase::Ended { ending: Ending::Partial, .. } => Status::Partial,
             Phase::Ended { ending: Ending::Failed, .. } => Status::Failed,
             Phase::Ended { ending: Ending::OutOfTime, .. } => Status::BudgetExhausted,
-            Phase::Ended { ending: Ending::Cancelled | Ending::Lapsed, .. } => Status::Cancelled,
+            Phase::Ended { ending: Ending::Cancelled | Ending::Lapsed | Ending::Interrupted, .. } => Status::Cancelled,
         }
     }
 
@@ -211,6 +219,11 @@ impl Task {
 
     pub fn belongs_to(&self, policy: &Policy) -> bool {
         self.workspace == policy.workspace.to_string_lossy()
+    }
+
+    /// Whether it was planned while the same change was parked, and so may be a repeat.
+    pub fn may_repeat_a_change(&self) -> bool {
+        self.notes.warning.as_ref().is_some_and(|warning| warning.starts_with(SAME_EFFECT))
     }
 
     pub fn goal(&self) -> &str {

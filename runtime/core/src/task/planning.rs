@@ -1,10 +1,11 @@
 //! From a request to a new task. Nothing runs.
 
 use super::{
-    Guarantee, Notes, Phase, Task,
+    Guarantee, Notes, Phase, SAME_EFFECT, Task,
     machine::{Record, Setting, Step, Turn},
     receipt::Proof,
     reconcile,
+    step::StepOf,
 };
 use crate::{
     adapter::{Fault, Survey},
@@ -15,7 +16,7 @@ use crate::{
     redact::{Redactor, scrub},
     refusal::Refusal,
     request::Request,
-    store::Vault,
+    store::{Vault, Version},
     to_json,
 };
 
@@ -41,6 +42,9 @@ pub struct Findings {
     pub unresolved: Option<TaskId>,
     /// How many tasks have had its idempotency key before.
     pub earlier_attempts: u32,
+    /// The idempotency keys that it takes, each with the version at which its record was read.
+    pub keys: Vec<(String, Option<Version>)>,
+    pub step: Option<StepOf>,
 }
 
 /// Refuses what could never run, so that nobody is asked to approve it.
@@ -76,7 +80,8 @@ pub fn create(
     let (id, request) = (TaskId((setting.mint)()), &plan.request);
     let classified = request.operation.classify(&policy.workspace);
     let targets = findings.survey.as_ref().map_or(&[][..], |survey| &survey.targets);
-    let decision = policy.evaluate(request, Circumstances { targets, usages: &meters.usages, now }).decision;
+    let prior = meters.control.prior(findings.step, findings.unresolved.is_some());
+    let decision = policy.evaluate(request, Circumstances { targets, usages: &meters.usages, now, prior }).decision;
     let blocked = decision.outcome == Outcome::Deny;
     if !blocked {
         check_evidence(id, verifiers, setting)?;
@@ -86,7 +91,7 @@ pub fn create(
         (true, true) => Guarantee::AtMostOnce,
         (true, false) => Guarantee::ReconciliationRequired,
     };
-    let unresolved = findings.unresolved.map(|parked| format!("same_effect_unresolved:{parked}"));
+    let unresolved = findings.unresolved.map(|parked| format!("{SAME_EFFECT}{parked}"));
     let notes = Notes {
         warning: unresolved.or(findings.survey.err().map(|fault| scrub(&format!("cannot_run_now:{fault}")))),
         kernel_checks: KernelCheck::all_for(&request.operation).into_iter().map(KernelCheck::redacted).collect(),
@@ -99,6 +104,7 @@ pub fn create(
         phase: Phase::Planned,
         workspace: policy.workspace.to_string_lossy().into(),
         mode: policy.rules.mode,
+        step: findings.step,
         request: Redactor::default().document(&serde_json::to_value(request).unwrap_or_default()),
         capability: classified.capability,
         target: scrub(&classified.target),
@@ -114,6 +120,9 @@ pub fn create(
     };
     let mut turn = Turn::new(task, setting);
     turn.step.records.push(Record::Plan(plan.clone()));
+    turn.step.records.extend(findings.keys.into_iter().map(|(key, seen)| Record::Key { key, seen }));
+    // A step that is planned after its run was cancelled would be left waiting.
+    turn.step.records.extend(findings.step.map(|step| Record::UnderControl(step.run)));
     turn.rest_by_decision();
     if blocked {
         turn.certify(Proof::default());
@@ -124,15 +133,7 @@ pub fn create(
 fn check_evidence(id: TaskId, verifiers: &[String], setting: Setting<'_>) -> Result<(), Refusal> {
     let Setting { policy, now, plan, .. } = setting;
     let request = &plan.request;
-    for predicate in request.required_evidence.iter().chain(&request.reconciliation) {
-        match predicate {
-            Predicate::Semantic { .. } => return Err(Refusal::VerifierUnavailable("semantic".into())),
-            Predicate::Custom { verifier, .. } if !verifiers.contains(verifier) => {
-                return Err(Refusal::VerifierUnavailable(verifier.clone()));
-            }
-            _ => {}
-        }
-    }
+    request.required_evidence.iter().chain(&request.reconciliation).try_for_each(|it| it.check_verifier(verifiers))?;
     let facts = reconcile::known_facts(id, &request.operation);
     for predicate in &request.reconciliation {
         reconcile::check_answerable(predicate, &facts)?;

@@ -11,7 +11,7 @@ use crate::{
     evidence::Item,
     id::{ApprovalId, CertificateId, ReceiptId, TaskId},
     operation::Effect,
-    policy::{Mode, Outcome},
+    policy::{Mode, Outcome, standing::STANDING},
     redact::{Redacted, Redactor},
     time::Timestamp,
 };
@@ -64,6 +64,9 @@ pub struct Receipt {
 #[serde(rename_all = "camelCase")]
 pub struct Authority {
     pub outcome: Outcome,
+    /// Given when an approval made in advance allowed it: `standing_approval:<id>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     pub policy_version: String,
     pub policy_digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -95,6 +98,7 @@ impl Receipt {
             mode: task.mode,
             policy_decision: Authority {
                 outcome: task.decision.outcome,
+                reason: Some(task.decision.reason.clone()).filter(|reason| reason.starts_with(STANDING)),
                 policy_version: task.decision.policy_version.clone(),
                 policy_digest: task.decision.policy_digest.clone(),
                 approval_id: approved_by.map(|approval| approval.approval_id),

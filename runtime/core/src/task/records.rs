@@ -12,7 +12,7 @@ use super::{
     machine::{Record, Step},
 };
 use crate::{
-    id::{CommitId, ProcessId, ReceiptId, TaskId},
+    id::{CommitId, ProcessId, ReceiptId, RunId, TaskId},
     store::{Commit, Expect, StoreError, Vault, Version, Write},
     to_json,
 };
@@ -24,6 +24,9 @@ pub mod key {
     pub const TASKS: &str = "task/";
     /// `<deadline>/<task>` of each task that awaits approval.
     pub const DUE: &str = "due/";
+    /// The same for steps, which their run asks about anew rather than letting them lapse.
+    pub const STEPS_DUE: &str = "step-due/";
+    pub const IDEMPOTENCY: &str = "idempotency/";
     /// How many challenges are open and undecided.
     pub const PENDING: &str = "tally/pending/local";
 
@@ -55,7 +58,7 @@ pub mod key {
 
     /// Holds the id of the newest task planned under the key.
     pub fn idempotency(key: &str) -> String {
-        format!("idempotency/{key}")
+        format!("{IDEMPOTENCY}{key}")
     }
 
     pub fn usage(grant: &str) -> String {
@@ -83,6 +86,15 @@ pub mod key {
     /// Followed by `<task>`.
     pub fn parked(effect_digest: &str) -> String {
         format!("parked/{effect_digest:.32}/")
+    }
+
+    pub fn control(run: RunId) -> String {
+        format!("control/{run}")
+    }
+
+    /// Followed by `<task>`, for each step of the run that has not ended.
+    pub fn open_steps(run: RunId) -> String {
+        format!("open-step/{run}/")
     }
 
     /// The task that an index key ends in.
@@ -122,10 +134,11 @@ pub fn commit(
     let task = &step.task;
     let mut expects = vec![Expect { key: key::task(task.id), version: before.map(|stored| stored.version) }];
     let mut writes = Vec::new();
-    let mut metered = |key: String| {
-        expects.push(Expect { version: meter_versions.get(&key).copied(), key: key.clone() });
+    let mut expect = |key: String, version| {
+        expects.push(Expect { key: key.clone(), version });
         key
     };
+    let read_at = |key: &str| meter_versions.get(key).copied();
     let sealed = |key: String, plain: Vec<u8>| vault.seal(&key, &plain).map(|value| Write::Put { key, value });
     for record in &step.records {
         let write = match record {
@@ -137,9 +150,16 @@ pub fn commit(
             Record::Result(output) => sealed(key::result(task.id), to_json(output))?,
             Record::Receipt(receipt) => put(key::receipt(receipt.receipt_id), receipt),
             Record::Certificate(certificate) => put(key::certificate(task.id), certificate),
-            Record::Usage { grant, usage } => put(metered(key::usage(grant)), usage),
-            Record::Circuit(Some(circuit)) => put(metered(key::circuit(task)), circuit),
-            Record::Circuit(None) => Write::Delete { key: metered(key::circuit(task)) },
+            Record::Usage { grant, usage } => put(expect(key::usage(grant), read_at(&key::usage(grant))), usage),
+            Record::Circuit(circuit) => {
+                let key = expect(key::circuit(task), read_at(&key::circuit(task)));
+                circuit.map_or(Write::Delete { key: key.clone() }, |circuit| put(key, &circuit))
+            }
+            Record::Key { key, seen } => put(expect(key::idempotency(key), *seen), &task.id),
+            Record::UnderControl(run) => {
+                expect(key::control(*run), read_at(&key::control(*run)));
+                continue;
+            }
             Record::CancelMark => Write::Put { key: key::cancel(task.id), value: Vec::new() },
         };
         writes.push(write);
@@ -176,7 +196,10 @@ fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
         vec![entry(format!("{}{}/", key::by_status(task.status()), task.updated_at.sortable()), Vec::new())];
     let open = |why: Open| entry(key::open(&task.workspace), to_json(&why));
     match &task.phase {
-        Phase::Held { until, .. } => entries.push(entry(format!("{}{}/", key::DUE, until.sortable()), Vec::new())),
+        Phase::Held { until, .. } => {
+            let index = if task.step.is_some() { key::STEPS_DUE } else { key::DUE };
+            entries.push(entry(format!("{index}{}/", until.sortable()), Vec::new()));
+        }
         Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open(Open::OwnedBy(claim.owner))),
         Phase::Parked { ask_again, .. } => {
             entries.push(entry(key::parked(&task.effect_digest), Vec::new()));
@@ -184,10 +207,13 @@ fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
         }
         Phase::Planned | Phase::Blocked | Phase::Ended { .. } => {}
     }
+    entries.extend(
+        task.step.filter(|_| !task.status().is_final()).map(|step| entry(key::open_steps(step.run), Vec::new())),
+    );
     entries
 }
 
 fn tallies(task: &Task) -> Vec<String> {
-    let undecided = task.challenge().is_some() && task.notes.approved_by.is_none();
+    let undecided = task.challenge().is_some() && task.notes.approved_by.is_none() && task.step.is_none();
     [key::tally(task.status())].into_iter().chain(undecided.then(|| key::PENDING.into())).collect()
 }

@@ -55,6 +55,7 @@ impl Turn<'_> {
         let (ending, health, error) = match (fault, stopped) {
             (Fault::Refused(_), _) => (Ending::Failed, Health::Untested, fault.to_string()),
             (_, Some(Stop::OutOfTime)) => (Ending::OutOfTime, Health::Silent, OUT_OF_TIME.into()),
+            (_, Some(Stop::Interrupted)) => (Ending::Interrupted, Health::Untested, Fault::Stopped.to_string()),
             (Fault::Stopped, _) | (_, Some(Stop::Cancelled)) => {
                 (Ending::Cancelled, Health::Untested, Fault::Stopped.to_string())
             }
@@ -94,8 +95,12 @@ impl Turn<'_> {
             }
         };
         self.observe(health);
-        let account = self.account(claim, output, proof);
+        let account = self.account(claim, output.clone(), proof);
         self.end(ending, true, account);
+        // After the task's own record, whose write clears a result that was stored only for verification.
+        if self.step.task.step.is_some_and(|step| step.keeps_result) {
+            self.step.records.push(Record::Result(output));
+        }
     }
 
     /// The ending of a change that happened: verified only if every item passed.

@@ -1,11 +1,11 @@
 //! Tasks as clients see them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Ending, Guarantee, Notes, Phase, Status, Task, approval::Challenge};
 use crate::{
     evidence::Predicate,
-    id::{ReceiptId, TaskId},
+    id::{ReceiptId, RunId, TaskId},
     identity::Identity,
     operation::{Effect, Operation, Risk, Trait},
     policy::{Decision, Mode},
@@ -22,10 +22,10 @@ pub enum Disclosure {
     Nothing,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChallengeView {
     #[serde(flatten)]
-    challenge: Challenge,
+    pub challenge: Challenge,
     #[serde(skip_serializing_if = "Option::is_none")]
     phrase: Option<String>,
 }
@@ -52,6 +52,8 @@ pub struct TaskView<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     parked_at: Option<Timestamp>,
     mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workflow_id: Option<RunId>,
     created_at: Timestamp,
     updated_at: Timestamp,
 }
@@ -114,6 +116,7 @@ impl Task {
             notes: &self.notes,
             parked_at: if let Phase::Parked { since, .. } = self.phase { Some(since) } else { None },
             mode: self.mode,
+            workflow_id: self.step.map(|step| step.run),
             created_at: self.created_at,
             updated_at: self.updated_at,
         }
@@ -176,7 +179,7 @@ impl Task {
                 Ending::Cancelled if self.notes.denial.is_some() => {
                     "The person said no; read the denial before planning again."
                 }
-                Ending::Cancelled | Ending::Lapsed => "Plan again if it is still wanted.",
+                Ending::Cancelled | Ending::Lapsed | Ending::Interrupted => "Plan again if it is still wanted.",
             },
         })
     }

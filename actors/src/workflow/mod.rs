@@ -1,0 +1,195 @@
+//! The workflows' branch of the tree: a coordinator for each run that is being advanced.
+
+mod control;
+mod coordinator;
+mod host;
+mod journal;
+mod lease;
+mod planning;
+mod reading;
+mod supervisor;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use indexmap::IndexMap;
+use melra_core::{
+    id::{RunId, TaskId},
+    refusal::Refusal,
+    request::Plan,
+    task::{
+        Task,
+        approval::Answer,
+        view::{Contract, Disclosure, TaskView},
+    },
+};
+use melra_workflows::{Caller, Event, NodeStatus, Run, Supplied, Until, WorkflowError};
+use ractor::ActorRef;
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::Kernel;
+pub use reading::ListedRun;
+pub(crate) use supervisor::RunSupervisor;
+
+/// A reply lists at most this many verified tasks, and every other one. The run's nodes name them all.
+const MOST_VERIFIED_TASKS: usize = 10_000;
+
+/// One call to move a run.
+#[derive(Debug, Clone)]
+pub struct Advance {
+    pub until: Until,
+    pub approvals: Vec<Answer>,
+    /// By node id.
+    pub inputs: HashMap<String, String>,
+    pub by: Caller,
+    pub progress: Option<mpsc::UnboundedSender<Progress>>,
+    /// Once cancelled, no further step starts, and the call returns when those in flight have ended.
+    pub stop: CancellationToken,
+}
+
+impl Advance {
+    pub fn new(until: Until, by: Caller) -> Self {
+        Self {
+            until,
+            approvals: Vec::new(),
+            inputs: HashMap::new(),
+            by,
+            progress: None,
+            stop: CancellationToken::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Progress {
+    /// Sent first: how many forward nodes there are, and how many of them are done.
+    Began {
+        done: usize,
+        of: usize,
+    },
+    NodeStarted(String),
+    StepEnded,
+    NodeRested(String, NodeStatus),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Advanced {
+    pub run: Run,
+    /// The steps that it touched. One that it planned and that now waits comes with its exact request.
+    pub tasks: Vec<(Task, Option<Arc<Plan>>)>,
+    pub events: Vec<Event>,
+}
+
+impl Advanced {
+    pub fn view(&self) -> impl Serialize + '_ {
+        #[derive(Serialize)]
+        struct Step<'a> {
+            #[serde(flatten)]
+            task: TaskView<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            contract: Option<Box<Contract<'a>>>,
+        }
+        #[derive(Serialize)]
+        struct View<'a> {
+            run: &'a Run,
+            tasks: Vec<Step<'a>>,
+            events: &'a [Event],
+        }
+        let steps = self.tasks.iter().map(|(task, plan)| Step {
+            task: task.view(Disclosure::WithPhrase),
+            contract: plan.as_ref().map(|plan| Box::new(task.contract(&plan.request, Disclosure::WithPhrase))),
+        });
+        View { run: &self.run, tasks: steps.collect(), events: &self.events }
+    }
+}
+
+/// A piece of work on one run. It outlives a coordinator that crashes, and is given to the next.
+struct Job {
+    kernel: Kernel,
+    run: RunId,
+    /// `None` only rebuilds the nodes from their tasks.
+    until: Option<Until>,
+    supplied: Arc<Supplied>,
+    progress: Option<mpsc::UnboundedSender<Progress>>,
+    stop: CancellationToken,
+    gathered: Mutex<Gathered>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    tasks: IndexMap<TaskId, (Task, Option<Arc<Plan>>)>,
+    events: Vec<Event>,
+}
+
+impl Job {
+    fn gathered(&self) -> MutexGuard<'_, Gathered> {
+        self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn touched(&self, task: &Task, plan: Option<Arc<Plan>>) {
+        let tasks = &mut self.gathered().tasks;
+        if tasks.len() < MOST_VERIFIED_TASKS
+            || task.status() != melra_core::task::Status::VerifiedSuccess
+            || tasks.contains_key(&task.id)
+        {
+            tasks.insert(task.id, (task.clone(), plan.filter(|_| task.challenge().is_some())));
+        }
+    }
+
+    fn tell(&self, progress: impl FnOnce() -> Progress) {
+        self.progress.as_ref().map(|listener| listener.send(progress()));
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Runs(pub ActorRef<supervisor::Message>);
+
+impl Runs {
+    /// Returns once no run is being worked on.
+    pub(crate) async fn drain(&self) {
+        let (reply, drained) = oneshot::channel();
+        let _ = self.0.send_message(supervisor::Message::Drain(reply));
+        let _ = drained.await;
+    }
+}
+
+impl Kernel {
+    /// Moves a run. Dropping the future is the same as cancelling [`Advance::stop`].
+    pub async fn advance(&self, run: RunId, advance: Advance) -> Result<Advanced, WorkflowError> {
+        let Advance { until, approvals, inputs, by, progress, stop } = advance;
+        let (supplied, stop) = (Arc::new(Supplied { approvals, inputs, by }), stop.child_token());
+        let _abandoned = stop.clone().drop_guard();
+        let job = Arc::new(Job { until: Some(until), supplied, progress, stop, ..self.rebuilding(run) });
+        let _turn = self.advances.acquire().await;
+        let run = self.submit(job.clone())?.await.map_err(|_| Refusal::ShuttingDown)??;
+        let Gathered { tasks, events } = std::mem::take(&mut *job.gathered());
+        Ok(Advanced { run, tasks: tasks.into_values().collect(), events })
+    }
+
+    /// Has a run's nodes rebuilt from their tasks, unless it is being worked on. Nothing need wait for the answer.
+    pub(crate) fn rebuild(&self, run: RunId) -> Result<supervisor::Answer, Refusal> {
+        self.submit(Arc::new(self.rebuilding(run)))
+    }
+
+    /// Makes the run's coordinator panic, if it has one.
+    #[cfg(feature = "fault-injection")]
+    pub fn panic_coordinator(&self, run: RunId) {
+        let _ = self.runs.0.send_message(supervisor::Message::Panic(run));
+    }
+
+    fn rebuilding(&self, run: RunId) -> Job {
+        let supplied = Arc::new(Supplied { approvals: Vec::new(), inputs: HashMap::new(), by: Caller::Agent });
+        let (stop, gathered) = (CancellationToken::new(), Mutex::default());
+        Job { kernel: self.clone(), run, until: None, supplied, progress: None, stop, gathered }
+    }
+
+    fn submit(&self, job: Arc<Job>) -> Result<supervisor::Answer, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.runs.0.send_message(supervisor::Message::Submit(job, reply)).map_err(|_| Refusal::ShuttingDown)?;
+        Ok(answer)
+    }
+}

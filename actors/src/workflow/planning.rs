@@ -1,0 +1,93 @@
+//! Planning a run: everything is checked first, and then one commit stores it. No task is created.
+
+use melra_core::{
+    evidence::Predicate,
+    id::{CommitId, RunId},
+    operation::{Operation, SystemAction},
+    policy::{Decision, Outcome},
+    refusal::Refusal,
+    request::Request,
+    store::{Expect, StoreError, Write},
+    task::records::put,
+    to_json,
+};
+use melra_workflows::{
+    Log, Node, Params, Run, Workflow, WorkflowError,
+    records::{self, Head, key},
+};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{Kernel, now};
+
+impl Kernel {
+    pub async fn plan_workflow(&self, definition: Value, params: Params) -> Result<Run, WorkflowError> {
+        let (workflow, canonical) = Workflow::read(definition)?;
+        let workflow = workflow.bind(params)?;
+        for node in &workflow.nodes {
+            self.vet(&workflow, node).await?;
+        }
+        let (ledger, id) = (self.ledger(), RunId(Uuid::new_v4()));
+        let sealed = |key: String, plain: &[u8]| ledger.vault.seal(&key, plain).map(|value| Write::Put { key, value });
+        let digest = ledger.vault.digest("definition", &canonical);
+        let log = Log::create(id, &workflow, &digest, now())?;
+        let run = log.run();
+        let edition = key::edition(run.definition_id, run.definition_version);
+        loop {
+            let head = Head::new(self.policy().workspace.to_string_lossy().into(), digest.clone(), run);
+            let (mut commit, _) = records::commit(CommitId(Uuid::new_v4()), None, head, &log);
+            commit.writes.push(sealed(key::params(id), &to_json(&workflow.params))?);
+            match ledger.read::<String>(&edition).await? {
+                Some(stored) if stored.value == digest => {}
+                Some(_) => {
+                    return Err(WorkflowError::DefinitionConflict(
+                        run.definition_id.to_string(),
+                        run.definition_version,
+                    ));
+                }
+                None => {
+                    commit.expects.push(Expect { key: edition.clone(), version: None });
+                    commit
+                        .writes
+                        .extend([put(edition.clone(), &digest), sealed(key::definition(&digest), &canonical)?]);
+                }
+            }
+            match ledger.store.commit(commit).await {
+                Ok(_) => return Ok(log.into_run()),
+                Err(StoreError::Conflict { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Refuses a node that has a request or a predicate which could never be planned.
+    async fn vet(&self, workflow: &Workflow, node: &Node) -> Result<(), WorkflowError> {
+        let in_node = |refusal| match refusal {
+            Refusal::Store(_) => refusal.into(),
+            refusal => WorkflowError::InNode { node: node.id.clone(), refusal },
+        };
+        for template in node.kind.requests() {
+            let (request, exact) = workflow.specimen_request(node, template)?;
+            let Decision { outcome, reason, .. } = self.test_policy(request).await.map_err(in_node)?.decision;
+            // Whether a grant covers a target that is yet to come can be told only then.
+            if outcome == Outcome::Deny && (exact || !reason.starts_with("capability_not_granted")) {
+                return Err(WorkflowError::PolicyBlocked { node: node.id.clone(), reason });
+            }
+            tokio::task::consume_budget().await;
+        }
+        for template in node.kind.predicates() {
+            self.check_predicates(&[workflow.specimen_predicate(node, template)?]).await.map_err(in_node)?;
+        }
+        Ok(())
+    }
+
+    async fn check_predicates(&self, predicates: &[Predicate]) -> Result<(), Refusal> {
+        self.check_evidence_paths(predicates.iter()).await?;
+        predicates.iter().try_for_each(|predicate| predicate.check_verifier(&self.verifiers()))
+    }
+}
+
+/// Stands for a run where a check is made on no step's behalf.
+pub(super) fn run_itself() -> Request {
+    Request::new("a workflow's check", Operation::System { action: SystemAction::Info })
+}

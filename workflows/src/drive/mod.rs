@@ -1,0 +1,233 @@
+//! Taking one node as far as it can go.
+//!
+//! A drive keeps nothing between advances. It walks the node from its start, adopts each task that it finds there,
+//! and starts only what comes after them.
+
+mod answers;
+mod flow;
+mod host;
+mod steps;
+
+use std::{collections::HashMap, sync::Arc};
+
+use melra_core::{
+    evidence::lookup,
+    id::{RunId, TaskId},
+    task::approval::Answer,
+    time::Timestamp,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Caller, Node, NodeKind, NodeState, NodeStatus, Run, Template, Workflow, WorkflowError, template::Reference,
+    workflow::Place,
+};
+pub use host::{Gate, Host, NewStep};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gear {
+    /// Only read the node's tasks: plan, execute, ask and wait for nothing.
+    Look,
+    Go,
+}
+
+/// What the caller of an advance brings along. Entries that no node asks for are ignored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Supplied {
+    pub approvals: Vec<Answer>,
+    /// By node id.
+    pub inputs: HashMap<String, String>,
+    pub by: Caller,
+}
+
+/// Where a drive left its node.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rested {
+    pub state: NodeState,
+    /// A person's exact answer, to be sealed in the commit of the node's event.
+    pub answer: Option<(String, Caller)>,
+    /// For the caller of the advance.
+    pub error: Option<WorkflowError>,
+}
+
+impl From<NodeState> for Rested {
+    fn from(state: NodeState) -> Self {
+        Self { state, answer: None, error: None }
+    }
+}
+
+pub struct Drive {
+    workflow: Arc<Workflow>,
+    supplied: Arc<Supplied>,
+    run: RunId,
+    node: usize,
+    gear: Gear,
+    before: NodeState,
+    /// The last task of each node whose result this one reads.
+    sources: HashMap<usize, Option<TaskId>>,
+}
+
+/// A drive with its host, and the exact results and answers that it reads.
+struct Driving<'a> {
+    drive: &'a Drive,
+    host: &'a dyn Host,
+    values: HashMap<Reference, Value>,
+}
+
+impl Drive {
+    pub fn new(workflow: Arc<Workflow>, supplied: Arc<Supplied>, run: &Run, node: usize, gear: Gear) -> Self {
+        let mut drive = Self {
+            before: run.nodes[node].clone(),
+            sources: HashMap::new(),
+            workflow,
+            supplied,
+            run: run.id,
+            node,
+            gear,
+        };
+        let kind = &drive.workflow.nodes[drive.stepping_node()].kind;
+        let tested = if let NodeKind::Condition { source, .. } = kind { Some(source.as_str()) } else { None };
+        let read = kind.templates().flat_map(Template::references).filter_map(Reference::node).chain(tested);
+        let sources =
+            read.filter_map(|id| drive.workflow.position(id)).map(|at| (at, run.nodes[at].task_ids.last().copied()));
+        drive.sources = sources.collect();
+        drive
+    }
+
+    pub async fn run(&self, host: &dyn Host) -> Rested {
+        let mut driving = Driving { drive: self, host, values: HashMap::new() };
+        let rested = async {
+            // Even a look needs the items of a for_each, to know its steps.
+            if self.gear == Gear::Go || matches!(driving.this().kind, NodeKind::ForEach { .. }) {
+                driving.read_references().await?;
+            }
+            driving.node().await
+        };
+        rested.await.unwrap_or_else(|error| Rested { error: Some(error), ..self.before.clone().into() })
+    }
+
+    /// When each of these operation nodes was applied, if it was. `None` while the outcome of any is unknown.
+    pub async fn applied(
+        workflow: &Workflow,
+        run: RunId,
+        targets: &[usize],
+        host: &dyn Host,
+    ) -> Result<Option<Vec<Option<Timestamp>>>, WorkflowError> {
+        use melra_core::task::Status::*;
+        let mut applied = Vec::new();
+        for &target in targets {
+            let task = host.find(&workflow.step_key(run, Place::first(target))).await?;
+            applied.push(match task.as_ref().map(|task| task.status()) {
+                Some(VerifiedSuccess | Partial) => task.map(|task| task.updated_at),
+                Some(status) if !status.is_final() => return Ok(None),
+                _ => None,
+            });
+        }
+        Ok(Some(applied))
+    }
+
+    /// The node whose steps this drive runs. For an approval, that is its target.
+    fn stepping_node(&self) -> usize {
+        match &self.workflow.nodes[self.node].kind {
+            NodeKind::Approval { target } => self.workflow.position(target).unwrap_or(self.node),
+            _ => self.node,
+        }
+    }
+}
+
+impl Driving<'_> {
+    fn this(&self) -> &Node {
+        &self.drive.workflow.nodes[self.drive.node]
+    }
+
+    fn unchanged(&self) -> Result<Rested, WorkflowError> {
+        Ok(self.drive.before.clone().into())
+    }
+
+    /// Whether anything new may be started, asked or waited for.
+    fn may_go(&self) -> bool {
+        self.drive.gear == Gear::Go && self.host.gate() != Gate::Closed
+    }
+
+    async fn node(&self) -> Result<Rested, WorkflowError> {
+        let (workflow, first) = (&self.drive.workflow, Place::first(self.drive.stepping_node()));
+        match &workflow.nodes[first.node].kind {
+            NodeKind::Operation(request) => Ok(self.lane(first, std::slice::from_ref(request), None).await.rested()),
+            NodeKind::Compensation { request, .. } => {
+                let mut rested = self.lane(first, std::slice::from_ref(request), None).await.rested();
+                if rested.state.status == NodeStatus::VerifiedComplete {
+                    rested.state.status = NodeStatus::Compensated;
+                }
+                Ok(rested)
+            }
+            NodeKind::Parallel(branches) => {
+                Ok(self.lanes(branches.len(), branches.len(), |lane| (&branches[lane], None)).await.rested())
+            }
+            NodeKind::ForEach { items, body, max_parallel } => self.for_each(items, body, *max_parallel).await,
+            NodeKind::Condition { source, predicate, branches } => self.condition(source, predicate, branches).await,
+            NodeKind::Loop(repeat) => self.repeat(repeat).await,
+            _ if !self.may_go() => self.unchanged(),
+            NodeKind::Checkpoint | NodeKind::Approval { .. } => Ok(NodeState::of(NodeStatus::VerifiedComplete).into()),
+            NodeKind::Wait { duration_ms } => Ok(self.wait(*duration_ms).await.into()),
+            NodeKind::HumanInput { prompt, choices, max_length, continue_on } => {
+                self.human_input(prompt, choices, *max_length, continue_on.as_deref())
+            }
+            NodeKind::Delegation { prompt, evidence } => self.delegation(prompt, evidence).await,
+        }
+    }
+
+    /// The exact result of an earlier node: its last task's, or for a person's answer `{input}`.
+    async fn result_of(&self, id: &str) -> Result<Option<Value>, WorkflowError> {
+        let Drive { workflow, sources, run, .. } = self.drive;
+        let Some(source) = workflow.position(id) else { return Ok(None) };
+        let task = match workflow.nodes[source].kind {
+            NodeKind::HumanInput { .. } | NodeKind::Delegation { .. } => {
+                return Ok(self.host.answer(source).await?.map(|input| json!({"input": input})));
+            }
+            // An approval may have run it, so that the node itself names no task yet.
+            NodeKind::Operation(_) if sources.get(&source) == Some(&None) => {
+                self.host.find(&workflow.step_key(*run, Place::first(source))).await?.map(|task| task.id)
+            }
+            _ => sources.get(&source).copied().flatten(),
+        };
+        Ok(if let Some(task) = task { self.host.result(task).await? } else { None })
+    }
+
+    /// Looks up each reference once, however many steps use it.
+    async fn read_references(&mut self) -> Result<(), WorkflowError> {
+        let (mut results, drive) = (HashMap::new(), self.drive);
+        let references: Vec<_> =
+            drive.workflow.nodes[drive.stepping_node()].kind.templates().flat_map(Template::references).collect();
+        for reference in references {
+            let (node, path) = match reference {
+                Reference::Result { node, path } => (node, path.as_str()),
+                Reference::Input { node } => (node, "input"),
+                Reference::Param(_) | Reference::Item(_) => continue,
+            };
+            if !results.contains_key(node) {
+                results.insert(node, self.result_of(node).await?);
+            }
+            if let (false, Some(Some(result))) = (self.values.contains_key(reference), results.get(node)) {
+                self.values.extend(lookup::at(result, path).map(|value| (reference.clone(), value.into_owned())));
+            }
+        }
+        Ok(())
+    }
+
+    fn value_of(&self, reference: &Reference, item: Option<&Value>) -> Option<Value> {
+        match reference {
+            Reference::Param(name) => self.drive.workflow.params.get(name).cloned(),
+            Reference::Item(path) if path.is_empty() => item.cloned(),
+            Reference::Item(path) => lookup::at(item?, path).map(|value| value.into_owned()),
+            _ => self.values.get(reference).cloned(),
+        }
+    }
+
+    fn fill(&self, template: &Template, item: Option<&Value>) -> Result<Value, WorkflowError> {
+        template.fill(&|reference| self.value_of(reference, item))
+    }
+}
+
+fn failed(error: &WorkflowError) -> NodeState {
+    NodeState { error: Some(melra_core::redact::scrub(&error.to_string())), ..NodeState::of(NodeStatus::Failed) }
+}
