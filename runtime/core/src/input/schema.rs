@@ -84,7 +84,7 @@ fn compact(node: &Value) -> Value {
         flat.insert("properties".into(), described.collect());
     }
     for keyword in ["items", "additionalProperties"] {
-        if node[keyword].is_object() {
+        if node[keyword].is_object() && !node[keyword]["type"].is_array() {
             flat.insert(keyword.into(), compact(&node[keyword]));
         }
     }
