@@ -14,11 +14,21 @@ use super::Problem;
 pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
     let text = str::from_utf8(bytes).map_err(|_| Problem::new("", "not UTF-8 text; save the file as UTF-8"))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let document = serde_json::from_str(text).map_err(|error| {
-        Problem::new("", format!("not valid JSON at line {} column {}", error.line(), error.column()))
-    })?;
+    let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
     serde_json::from_str::<DistinctKeys>(text).map_err(|error| Problem::new("", error.to_string()))?;
     Ok(document)
+}
+
+/// Says where and why, and quotes nothing.
+fn syntax_problem(text: &str, error: &serde_json::Error) -> Problem {
+    let (line, column, message) = (error.line(), error.column(), error.to_string());
+    let rest = text.lines().nth(line.saturating_sub(1)).and_then(|line| line.get(column.saturating_sub(1)..));
+    let why = match rest {
+        _ if text.trim().is_empty() => "the input is empty",
+        Some(rest) if rest.starts_with("//") || rest.starts_with("/*") => "JSON has no comments",
+        _ => message.split(" at line ").next().unwrap_or_default(),
+    };
+    Problem::new("", format!("not valid JSON at line {line} column {column} ({why})"))
 }
 
 struct DistinctKeys;
