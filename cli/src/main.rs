@@ -12,7 +12,12 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::{
+    EnvFilter,
+    filter::{LevelFilter, Targets},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
 
 use args::Arguments;
 use failure::{Failure, Outcome};
@@ -52,8 +57,10 @@ fn run() -> Outcome {
 
 fn start_logging() {
     let asked = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("MELRA_LOG");
-    // Below these levels rmcp logs whole messages, secrets included, and the HTTP stack logs URLs.
-    let capped = ["rmcp=error", "hyper_util=error", "reqwest=error"].into_iter().filter_map(|cap| cap.parse().ok());
-    let filter = capped.fold(asked.from_env_lossy(), EnvFilter::add_directive);
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    // Below these levels rmcp logs whole messages, secrets included, and the HTTP stack logs URLs. This is a filter of
+    // its own, because within one filter a more exact directive would win.
+    let capped = ["rmcp", "hyper_util", "reqwest"].map(|library| (library, LevelFilter::ERROR));
+    let ceiling = Targets::new().with_default(LevelFilter::TRACE).with_targets(capped);
+    let log = tracing_subscriber::fmt().with_env_filter(asked.from_env_lossy()).with_writer(std::io::stderr);
+    log.finish().with(ceiling).init();
 }
