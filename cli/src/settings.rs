@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -150,7 +151,9 @@ fn refuse_enforced(rules: &Rules, file: &Path) -> Result<(), Failure> {
 }
 
 fn check_asked_mode(global: &Global) -> Result<(), Failure> {
-    if global.mode.len() > 1 {
+    // Of a global flag given on both sides of the command, clap keeps only the later.
+    let is_mode = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
+    if env::args_os().take_while(|word| word != "--").filter(is_mode).count() > 1 {
         return Err(Failure::Usage("--mode can be given only once".into()));
     }
     let mut enforced_by = None;
