@@ -25,11 +25,18 @@ pub(crate) struct Settings {
 
 /// A variable that is set and not blank.
 pub(crate) fn variable(name: &str) -> Option<String> {
-    path_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
+    raw_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
 }
 
+fn raw_variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+}
+
+/// An agent app's settings pass through no shell, so a leading `~` arrives as it was typed.
 fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty()).map(PathBuf::from)
+    let path = PathBuf::from(raw_variable(name)?);
+    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
+    Some(expanded.unwrap_or(path))
 }
 
 /// The name under which this person's decisions are recorded.
