@@ -28,6 +28,8 @@ pub(crate) enum Failure {
     ModeUnavailable { mode: &'static str, asked_by: String },
     #[error("sandbox_unavailable: the policy requires a command sandbox and this build has none")]
     SandboxUnavailable,
+    #[error("harness_tools_unavailable: this build has only the melra_* tools, so unset MELRA_HARNESS_TOOLS")]
+    HarnessToolsUnavailable,
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,
     #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]

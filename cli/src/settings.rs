@@ -28,6 +28,10 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     raw_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
 }
 
+pub(crate) fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
 fn raw_variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
 }
@@ -169,8 +173,7 @@ fn check_asked_mode(global: &Global) -> Result<(), Failure> {
             asked.map(|name| name.to_lowercase().parse()).transpose().map_err(|_| Failure::ModeUnknown(source))?;
         enforced_by = enforced_by.or((mode == Some(Mode::Enforced)).then_some(source));
     }
-    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
-    let by_variable = variable("MELRA_UNHINGED").is_some_and(is_on).then_some("MELRA_UNHINGED");
+    let by_variable = is_on("MELRA_UNHINGED").then_some("MELRA_UNHINGED");
     match (enforced_by, global.unsafe_local.then_some("the command line").or(by_variable)) {
         (None, None) => Ok(()),
         (Some(_), Some(_)) => Err(Failure::EnforcedAndUnsafe),

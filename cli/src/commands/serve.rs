@@ -1,14 +1,15 @@
 //! `melra serve`
 
-use std::time::Duration;
+use std::{io::IsTerminal, time::Duration};
 
 use melra_core::refusal::Refusal;
 
 use crate::{
     failure::{Failure, Outcome},
     session::with_kernel,
-    settings::Settings,
+    settings::{Settings, is_on},
     signals,
+    terminal::notice,
 };
 
 /// After a signal, calls have this long to finish before they are cancelled. Agent apps send SIGKILL a little later.
@@ -17,8 +18,14 @@ const GRACE: Duration = Duration::from_secs(1);
 const LAST_WORDS: Duration = Duration::from_millis(50);
 
 pub(super) async fn serve(settings: &Settings) -> Outcome {
+    if is_on("MELRA_HARNESS_TOOLS") {
+        return Err(Failure::HarnessToolsUnavailable);
+    }
     let ending = signals::ending()?;
     with_kernel(settings, async |kernel| {
+        if std::io::stdin().is_terminal() {
+            notice("Serving MCP on stdin and stdout. An agent app normally starts this command; Ctrl-C stops it.");
+        }
         kernel.start_recovery();
         let (server, handle) = (tokio::spawn(melra_server::serve_stdio(kernel.clone())), kernel.clone());
         // It outlives this closure, because a signal must also cut short the wait for calls after stdin has ended.
