@@ -18,7 +18,7 @@ use crate::{
     settings::Settings,
     signals,
     terminal::{
-        notice, print,
+        notice, print_to_reader,
         report::{Tone, short_id, shorten},
         visible, wants_report,
     },
@@ -61,11 +61,14 @@ pub(super) async fn watch(settings: &Settings, global: &Global) -> Outcome {
             () = tokio::time::sleep(EVERY) => {}
         }
         for change in with_ledger(settings, async |ledger| seen.changes(ledger).await).await?.unwrap_or_default() {
-            print(&if wants_report(global) {
+            let text = if wants_report(global) {
                 line(&change)
             } else {
                 visible(&serde_json::to_string(&change).unwrap_or_default())
-            })?;
+            };
+            if !print_to_reader(&text)? {
+                return Ok(0);
+            }
         }
     }
 }

@@ -20,15 +20,20 @@ pub(crate) fn wants_report(global: &Global) -> bool {
 
 /// Writes a line of MELRA's own text, or of text that has been through [`visible`].
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
-    writeln!(io::stdout(), "{text}").map_err(|error| Failure::io("writing to stdout", error))
+    print_to_reader(text).map(drop)
 }
 
-/// A reader that has seen enough, like `head`, changes no exit code.
-pub(crate) fn print_json(value: &impl Serialize) -> Result<(), Failure> {
-    match print(&pretty(value)) {
-        Err(Failure::Io { error, .. }) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        printed => printed,
+/// False once the reader has seen enough, like `head`. That changes no exit code.
+pub(crate) fn print_to_reader(text: &str) -> Result<bool, Failure> {
+    match writeln!(io::stdout(), "{text}") {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::io("writing to stdout", error)),
     }
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    print(&pretty(value))
 }
 
 /// Writes to stderr. There is nowhere to report a failure to do so.
