@@ -14,10 +14,14 @@ use crate::{
     settings::Settings,
     terminal::{
         notice, print, print_json,
-        report::{Tone, relative, short_id, shorten, table},
+        report::{Tone, fits, relative, short_id, shorten, table},
         wants_report,
     },
 };
+
+/// In the report, targets give way to a narrow terminal, within these numbers of characters.
+const SHORTEST_TARGET: usize = 8;
+const LONGEST_TARGET: usize = 48;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,12 +64,12 @@ fn report(tasks: &[Task]) -> String {
     let now = now();
     let heading =
         ["ID", "STATUS", "OPERATION", "TARGET", "EFFECT", "UPDATED"].map(|name| (Tone::Heading, name.to_owned()));
-    let row = |task: &Task| {
+    let row = |task: &Task, target_characters| {
         vec![
             (Tone::Plain, short_id(task.id)),
             (task.status().into(), task.status().to_string()),
             (Tone::Plain, task.capability.clone()),
-            (Tone::Plain, shorten(&task.target, 36)),
+            (Tone::Plain, shorten(&task.target, target_characters)),
             (Tone::Plain, format!("{}/{}", task.decision.effect, task.decision.risk)),
             (Tone::Plain, relative(task.updated_at, now)),
         ]
@@ -84,7 +88,13 @@ fn report(tasks: &[Task]) -> String {
             _ => return None,
         })
     };
-    let rows: Vec<_> = [heading.to_vec()].into_iter().chain(tasks.iter().map(row)).collect();
+    let rows =
+        |most| [heading.to_vec()].into_iter().chain(tasks.iter().map(|task| row(task, most))).collect::<Vec<_>>();
+    let rows = (SHORTEST_TARGET..=LONGEST_TARGET)
+        .rev()
+        .map(rows)
+        .find(|rows| fits(rows))
+        .unwrap_or_else(|| rows(SHORTEST_TARGET));
     let hints: Vec<_> = tasks.iter().filter_map(hint).collect();
     format!("{}\n\n{}", table(&rows), hints.join("\n")).trim_end().into()
 }

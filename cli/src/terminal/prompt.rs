@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{
     notice, pretty,
-    report::{fold, relative, shorten},
+    report::{columns, fold, relative, shorten},
 };
 use crate::failure::Failure;
 
@@ -27,16 +27,18 @@ pub(crate) fn is_possible() -> bool {
 
 /// Shows the whole contract, then a summary that fits a screen, and asks.
 pub(crate) fn approves(task: &Task, request: &Request, render_digest: &str) -> Result<bool, Failure> {
-    let room = columns().saturating_sub(LABEL_COLUMNS).max(20);
+    let room = columns(io::stderr()).unwrap_or(80).saturating_sub(LABEL_COLUMNS).max(20);
     let mut screen = vec!["Contract".to_owned()];
     for line in pretty(&task.contract(request, Disclosure::WithoutPhrase)).lines() {
         screen.push(format!("  {}", fold(line, room).join(&format!("\n{:LABEL_COLUMNS$}", ""))));
     }
     screen.push(String::new());
-    for (label, text) in summary(task, request, render_digest) {
+    for (label, text) in summary(task, request) {
         let text = fold(&shorten(&text, MOST_CHARACTERS_A_FIELD), room).join(&format!("\n{:LABEL_COLUMNS$}", ""));
         screen.push(format!("{:LABEL_COLUMNS$}{text}", label + " "));
     }
+    // In one piece, so that it can be copied.
+    screen.push(format!("Digest {render_digest}"));
     notice(&screen.join("\n"));
     confirms("Approve?")
 }
@@ -48,15 +50,7 @@ pub(crate) fn confirms(question: &str) -> Result<bool, Failure> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-fn columns() -> usize {
-    rustix::termios::tcgetwinsize(io::stderr())
-        .ok()
-        .map(|size| size.ws_col.into())
-        .filter(|columns| *columns > 0)
-        .unwrap_or(80)
-}
-
-fn summary(task: &Task, request: &Request, render_digest: &str) -> Vec<(String, String)> {
+fn summary(task: &Task, request: &Request) -> Vec<(String, String)> {
     let mut rows = vec![("Task".to_owned(), task.id.to_string())];
     let mut row = |label: &str, text: String| rows.push((label.into(), text));
     if let Some(challenge) = task.challenge() {
@@ -73,6 +67,5 @@ fn summary(task: &Task, request: &Request, render_digest: &str) -> Vec<(String, 
         row("WARNING", warning.clone());
     }
     row("Goal (unverified)", Value::from(request.goal.as_str()).to_string());
-    row("Digest", render_digest.into());
     rows
 }

@@ -1,11 +1,14 @@
 //! The pieces of readable reports: colour, columns and times.
 
-use std::env;
+use std::{env, io, os::fd::AsFd};
 
 use melra_core::{task::Status, time::Timestamp};
 use unicode_width::UnicodeWidthChar;
 
 use super::visible;
+
+/// Between the columns of a table.
+const GAP: usize = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tone {
@@ -55,16 +58,31 @@ fn width(text: &str) -> usize {
     text.chars().filter_map(UnicodeWidthChar::width).sum()
 }
 
-/// Lines of cells, each column as wide as its widest.
-pub(crate) fn table(rows: &[Vec<(Tone, String)>]) -> String {
+/// How wide `terminal` is, if it says.
+pub(crate) fn columns(terminal: impl AsFd) -> Option<usize> {
+    rustix::termios::tcgetwinsize(terminal).ok().map(|size| size.ws_col.into()).filter(|columns| *columns > 0)
+}
+
+/// Whether [`table`] would fit the terminal without wrapping.
+pub(crate) fn fits(rows: &[Vec<(Tone, String)>]) -> bool {
+    let needed = widths(rows).iter().map(|wide| wide + GAP).sum::<usize>().saturating_sub(GAP);
+    columns(io::stdout()).is_none_or(|columns| needed <= columns)
+}
+
+fn widths(rows: &[Vec<(Tone, String)>]) -> Vec<usize> {
     let width_of =
         |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| width(&visible(text))).max();
-    let widths: Vec<_> = (0..).map_while(width_of).collect();
+    (0..).map_while(width_of).collect()
+}
+
+/// Lines of cells, each column as wide as its widest.
+pub(crate) fn table(rows: &[Vec<(Tone, String)>]) -> String {
+    let widths = widths(rows);
     let line = |row: &Vec<(Tone, String)>| {
         let cells = row
             .iter()
             .zip(&widths)
-            .map(|((tone, text), wide)| tone.paint(text) + &" ".repeat(wide + 2 - width(&visible(text))));
+            .map(|((tone, text), wide)| tone.paint(text) + &" ".repeat(wide + GAP - width(&visible(text))));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
