@@ -2,5 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers fail a test by panicking")]
 
+mod commands;
+mod crashes;
+mod endings;
+mod examples;
+mod limits;
+mod protocol;
+mod secrets;
+mod startup;
 mod support;
 mod tasks;
+mod terminal;

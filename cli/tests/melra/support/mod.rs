@@ -4,6 +4,7 @@ pub(crate) mod client;
 pub(crate) mod process;
 pub(crate) mod provider;
 pub(crate) mod requests;
+pub(crate) mod screen;
 pub(crate) mod site;
 
 use std::{

@@ -135,6 +135,6 @@ fn answer(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     };
     drop(state);
     // Like a careless service, it echoes what it was sent.
-    let body = json!({"created": created, "echo": head}).to_string();
+    let body = json!({"created": created && status < 500, "echo": head}).to_string();
     write!(stream, "HTTP/1.1 {status} Test\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}", body.len())
 }
