@@ -21,3 +21,11 @@ need_rust() {
   echo "Install Rust 1.95 or later from https://rustup.rs, then run this again." >&2
   exit 1
 }
+
+need_node() {
+  need node nodejs
+  need npm npm
+  node -e 'const [a, b] = process.versions.node.split(".").map(Number); process.exit(+!(a > 22 || (a === 22 && b >= 12) || (a === 20 && b >= 19)))' && return
+  echo "The MCP SDK's test needs Node.js 20.19, or 22.12 or later. Install one, then run this again." >&2
+  exit 1
+}

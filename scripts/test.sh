@@ -6,9 +6,16 @@ cd "$(dirname "$0")/.."
 
 need_rust
 need git git
-need node nodejs
-need npm npm
+need_node
 
 cargo fmt --all --check
 cargo clippy --workspace --all-targets --locked -- -D warnings
 cargo test --workspace --locked
+
+# The official MCP SDK, against the binary that the tests above have built.
+MELRA_BIN=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)/debug/melra
+export MELRA_BIN
+cd cli/tests/sdk
+npm ci --no-audit --no-fund
+npm run lint
+npm test
