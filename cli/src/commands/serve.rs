@@ -24,7 +24,7 @@ pub(super) async fn serve(settings: &Settings) -> Outcome {
     let ending = signals::ending()?;
     with_kernel(settings, async |kernel| {
         if std::io::stdin().is_terminal() {
-            notice("Serving MCP on stdin and stdout. An agent app normally starts this command; Ctrl-C stops it.");
+            notice("Serving MCP here. An agent app normally starts this command; Ctrl-C stops it.");
         }
         kernel.start_recovery();
         let (server, handle) = (tokio::spawn(melra_server::serve_stdio(kernel.clone())), kernel.clone());
