@@ -23,8 +23,8 @@ use crate::{
 
 /// How far a command gets without a person.
 enum Reached {
-    Outcome(Report),
-    Question { task: Task, request: Box<Request>, render_digest: String },
+    Outcome(Box<Report>),
+    Question { task: Box<Task>, request: Box<Request>, render_digest: String },
 }
 
 pub(super) async fn run(settings: &Settings, source: &RequestSource) -> Outcome {
@@ -39,7 +39,7 @@ pub(super) async fn run(settings: &Settings, source: &RequestSource) -> Outcome 
                 reached => return reached,
             }
         }
-        Ok(Reached::Outcome(kernel.ledger().report(kernel.status(task.id).await?).await?))
+        Ok(Reached::Outcome(Box::new(kernel.ledger().report(kernel.status(task.id).await?).await?)))
     });
     finish(settings, reached.await?).await
 }
@@ -62,14 +62,16 @@ async fn proceed(kernel: &Kernel, task: Task, phrase: Option<String>) -> Result<
         (None, true) if task.belongs_to(kernel.policy()) => task,
         _ => match execute_until_signal(kernel, task.id, answer).await? {
             report if needs_person(&report.task) => report.task,
-            report => return Ok(Reached::Outcome(report)),
+            report => return Ok(Reached::Outcome(Box::new(report))),
         },
     };
     match kernel.ledger().render_digest(&task).filter(|_| prompt::is_possible()) {
-        Some(render_digest) => {
-            Ok(Reached::Question { request: kernel.ledger().plan(task.id).await?.request.into(), task, render_digest })
-        }
-        None => Ok(Reached::Outcome(task.into())),
+        Some(render_digest) => Ok(Reached::Question {
+            request: kernel.ledger().plan(task.id).await?.request.into(),
+            task: Box::new(task),
+            render_digest,
+        }),
+        None => Ok(Reached::Outcome(Box::new(task.into()))),
     }
 }
 
@@ -85,7 +87,7 @@ async fn execute_until_signal(kernel: &Kernel, id: TaskId, answer: Option<Answer
 
 async fn finish(settings: &Settings, reached: Reached) -> Outcome {
     let (report, declined) = match reached {
-        Reached::Outcome(report) => (report, false),
+        Reached::Outcome(report) => (*report, false),
         Reached::Question { task, request, render_digest } => {
             let operator = operator()?;
             let approved = prompt::approves(&task, &request, &render_digest)?;
