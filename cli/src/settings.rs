@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -24,11 +25,22 @@ pub(crate) struct Settings {
 
 /// A variable that is set and not blank.
 pub(crate) fn variable(name: &str) -> Option<String> {
-    path_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
+    raw_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
 }
 
+pub(crate) fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+fn raw_variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+}
+
+/// An agent app's settings pass through no shell, so a leading `~` arrives as it was typed.
 fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty()).map(PathBuf::from)
+    let path = PathBuf::from(raw_variable(name)?);
+    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
+    Some(expanded.unwrap_or(path))
 }
 
 /// The name under which this person's decisions are recorded.
@@ -150,7 +162,9 @@ fn refuse_enforced(rules: &Rules, file: &Path) -> Result<(), Failure> {
 }
 
 fn check_asked_mode(global: &Global) -> Result<(), Failure> {
-    if global.mode.len() > 1 {
+    // Of a global flag given on both sides of the command, clap keeps only the later.
+    let is_mode = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
+    if env::args_os().take_while(|word| word != "--").filter(is_mode).count() > 1 {
         return Err(Failure::Usage("--mode can be given only once".into()));
     }
     let mut enforced_by = None;
@@ -159,8 +173,7 @@ fn check_asked_mode(global: &Global) -> Result<(), Failure> {
             asked.map(|name| name.to_lowercase().parse()).transpose().map_err(|_| Failure::ModeUnknown(source))?;
         enforced_by = enforced_by.or((mode == Some(Mode::Enforced)).then_some(source));
     }
-    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
-    let by_variable = variable("MELRA_UNHINGED").is_some_and(is_on).then_some("MELRA_UNHINGED");
+    let by_variable = is_on("MELRA_UNHINGED").then_some("MELRA_UNHINGED");
     match (enforced_by, global.unsafe_local.then_some("the command line").or(by_variable)) {
         (None, None) => Ok(()),
         (Some(_), Some(_)) => Err(Failure::EnforcedAndUnsafe),
