@@ -1,0 +1,117 @@
+//! Which grant covers an operation, and what it is charged.
+
+use melra_core::{
+    adapter::{Fault, Survey, Verdict},
+    operation::{HttpOp, http::Method},
+    policy::{
+        Circumstances,
+        grants::{Charge, Usage, Usages},
+    },
+    request::Request,
+    task::machine::{Event, Stop},
+};
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, START, faulted, file, policy, post, returned, with};
+
+fn grant(more: Value) -> Value {
+    with(json!({"id": "g", "capability": "*", "effects": ["read", "mutate"]}), more)
+}
+
+fn payment() -> Value {
+    let mut request = with(post(), json!({"requiredEvidence": [{"type": "exit_code"}]}));
+    request["operation"]["spend"] = json!({"provider": "pay", "account": "a", "amount": 50, "currency": "EUR"});
+    request
+}
+
+/// The grant that pays, or else the reason, when `g` has paid 60 at the start.
+fn ruling(grants: Value, request: Value, after_ms: u64) -> String {
+    let used = Usage::default().with(&Charge { grant: "g".into(), amount: 60, at: START });
+    let usages = Usages::from([("g".into(), used), ("fresh".into(), Usage::default())]);
+    let circumstances = Circumstances { targets: &[], usages: &usages, now: START.plus_ms(after_ms) };
+    let ruling = policy(json!({"capabilities": grants})).evaluate(&Request::read(request).unwrap(), circumstances);
+    ruling.charge.map_or(ruling.decision.reason, |charge| format!("{} pays {}", charge.grant, charge.amount))
+}
+
+#[test]
+fn the_stage_that_leaves_no_grant_gives_the_reason() {
+    let stages = [
+        (json!({"capability": "file.*"}), "capability_not_granted:http.post"),
+        (json!({"provider": {"name": "pay", "account": "b"}}), "capability_provider_mismatch:pay"),
+        (json!({"policyVersion": "2"}), "capability_policy_version_mismatch:g"),
+        (json!({"validUntil": START}), "capability_expired:g"),
+        (json!({"id": "unread", "maxOperations": 9}), "capability_usage_unmeterable:unread"),
+        (json!({"provider": {"name": "pay", "amountMax": 49}}), "capability_amount_exceeded:g"),
+        (json!({"maxOperations": 1}), "capability_usage_exhausted:g"),
+        (json!({"provider": {"name": "pay", "dailyMax": 109}}), "capability_daily_limit_exceeded:g"),
+        (json!({"provider": {"name": "pay", "amountMax": 50, "dailyMax": 110}}), "g pays 50"),
+    ];
+    let mut grants = Vec::new();
+    for (more, wanted) in stages {
+        grants.insert(grants.len() / 2, grant(more));
+        assert_eq!(ruling(json!(grants), payment(), 0), wanted);
+    }
+}
+
+#[test]
+fn a_grant_must_name_the_effect_the_principal_and_every_target() {
+    let cases = [
+        (json!({"effects": ["read"]}), post(), "capability_not_granted:http.post"),
+        (json!({"principal": "human:*"}), post(), "capability_not_granted:http.post"),
+        (json!({"principal": "agent:local"}), payment(), "explicit_approval_required"),
+        (json!({"provider": {"name": "pay"}}), post(), "capability_spend_not_declared:http.post"),
+        (json!({"target": "src/*"}), file("read", "/ws/./src/a"), "read_only_operation"),
+        (json!({"target": "src/*"}), file("read", "src/../a"), "capability_not_granted:file.read"),
+        (json!({"target": "src/*"}), file("move", "src/a"), "capability_not_granted:file.move"),
+    ];
+    for (more, request, wanted) in cases {
+        assert_eq!(ruling(json!([grant(more)]), request, 0), wanted);
+    }
+}
+
+#[test]
+fn the_first_survivor_pays_and_spending_counts_for_a_day() {
+    let daily = grant(json!({"provider": {"name": "pay", "dailyMax": 100}}));
+    let grants = json!([daily, grant(json!({"id": "fresh", "maxOperations": 1}))]);
+    assert_eq!(ruling(grants.clone(), payment(), 86_400_000), "fresh pays 50");
+    assert_eq!(ruling(grants, payment(), 86_460_000), "g pays 50");
+}
+
+#[test]
+fn a_link_that_leaves_the_grant_blocks_the_task_at_its_claim() {
+    let rules = json!({"capabilities": [grant(json!({"target": "src/*"}))]});
+    let mut bench = Bench::under(rules, file("write", "src/a")).unwrap();
+    bench.look.survey = Ok(Survey { targets: vec!["secrets/a".into()], ..Survey::default() });
+    bench.execute();
+    assert_eq!((bench.outcome().as_str(), bench.dispatches), ("policy_blocked", 0));
+}
+
+#[test]
+fn a_task_is_charged_only_if_its_effect_may_have_happened() {
+    let cases = [
+        (returned(Verdict::Declined("no".into())), 1),
+        (faulted(Fault::Unknown("lost".into()), None), 1),
+        (Event::Restarted, 1),
+        (faulted(Fault::Unreachable("down".into()), None), 0),
+        (faulted(Fault::Stopped, Some(Stop::Cancelled)), 0),
+    ];
+    for (event, charged) in cases {
+        let mut bench = Bench::under(json!({"capabilities": [grant(json!({"maxOperations": 1}))]}), post()).unwrap();
+        bench.execute();
+        assert_eq!(bench.world.meters.usages["g"].operations, 1, "a running task holds its share");
+        bench.send(event.clone()).unwrap();
+        assert_eq!(bench.world.meters.usages["g"].operations, charged, "{event:?}");
+    }
+}
+
+#[test]
+fn verification_needs_a_grant_except_at_the_requests_own_origin() {
+    let granted = policy(json!({"capabilities": [grant(json!({"capability": "http.post"}))]}));
+    let request = Request::read(post()).unwrap();
+    let probe = |url: &str| HttpOp::bare(Method::Get, url.into(), 100);
+    assert_eq!(granted.admits_probe(&request, &probe("https://shop.example/7"), START), Ok(()));
+    let elsewhere = probe("https://shop.example:8443/7");
+    assert_eq!(granted.admits_probe(&request, &elsewhere, START), Err("capability_not_granted:http.get".into()));
+    let offline = policy(json!({"deniedTraits": ["network"]}));
+    assert_eq!(offline.admits_probe(&request, &elsewhere, START), Err("trait_denied:network".into()));
+}

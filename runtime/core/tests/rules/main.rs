@@ -1,0 +1,15 @@
+//! The rules, tested as pure functions: no clock, socket or store.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a fixture fails its test by panicking")]
+
+mod bench;
+mod evidence;
+mod format;
+mod grants;
+mod input;
+mod machine;
+mod network;
+mod policy;
+mod receipts;
+mod reconciliation;
+mod redaction;
+mod sequences;

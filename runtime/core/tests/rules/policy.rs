@@ -1,0 +1,150 @@
+//! The order of evaluation, default evidence, patterns, the breaker and the rate bucket.
+
+use std::time::Duration;
+
+use melra_core::{
+    pattern::Pattern,
+    policy::{
+        CircuitBreaker,
+        circuit::{Gate, Health},
+        rate::Bucket,
+    },
+    refusal::Refusal,
+};
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, START, asking, file, http, post, remote_check, with};
+
+fn decision(rules: &Value, request: &Value) -> String {
+    let decision = Bench::under(rules.clone(), request.clone()).unwrap().task.decision;
+    format!("{} {} {}", decision.outcome, decision.risk, decision.reason)
+}
+
+#[test]
+fn the_first_matching_row_decides() {
+    let mut rules = json!({
+        "capabilities": [{"id": "g", "capability": "file.*", "effects": ["read"]}],
+        "deniedTraits": ["package-install"], "allowedCommands": [], "mutations": "deny",
+    });
+    let mut request = with(
+        asking(json!({"kind": "terminal", "action": "run", "command": "npm", "args": ["install"]})),
+        json!({"constraints": ["gently"], "forbiddenEffects": ["mutate"], "reconciliation": [{"type": "semantic", "question": "?"}]}),
+    );
+    // Each row's cause is removed in turn, which must uncover the next.
+    for (wanted, cause) in [
+        ("deny high freeform_constraints_not_enforceable", "constraints"),
+        ("deny high effect_forbidden_by_request", "forbiddenEffects"),
+        ("deny high semantic_evidence_not_reconcilable", "reconciliation"),
+        ("deny critical capability_not_granted:terminal.run", "capabilities"),
+        ("deny high trait_denied:package-install", "deniedTraits"),
+        ("deny critical command_not_allowlisted", "allowedCommands"),
+        ("deny high mutation_requires_evidence", ""),
+    ] {
+        assert_eq!(decision(&rules, &request), wanted);
+        for document in [&mut rules, &mut request] {
+            document.as_object_mut().unwrap().remove(cause);
+        }
+    }
+    request["requiredEvidence"] = json!([{"type": "exit_code"}]);
+    assert_eq!(decision(&rules, &request), "deny high mutations_disabled");
+    assert_eq!(decision(&json!({}), &request), "confirm high explicit_approval_required");
+}
+
+#[test]
+fn each_kind_meets_the_rows_that_concern_it() {
+    let delete = |more| with(file("delete", "a"), more);
+    let (judged, frozen) = (json!({"type": "semantic", "question": "?"}), json!({"mutations": "deny"}));
+    let off_domain = "deny high destination_domain_not_allowed";
+    let cases = [
+        (json!({}), delete(json!({"forbiddenEffects": ["mutate"]})), "deny high effect_forbidden_by_request"),
+        (json!({}), delete(json!({"forbiddenEffects": ["read"]})), "confirm high explicit_approval_required"),
+        (frozen.clone(), delete(json!({"requiredEvidence": [judged]})), "deny high semantic_only_destructive"),
+        (frozen.clone(), delete(json!({"requiredEvidence": [judged, remote_check()]})), "deny high mutations_disabled"),
+        (frozen, file("read", "a"), "allow low read_only_operation"),
+        (json!({}), http("GET", "ftp://a.example/"), off_domain),
+        (json!({"allowLocalhost": false}), http("GET", "http://127.1/"), off_domain),
+        (json!({"allowedDomains": ["b.example"], "mutations": "deny"}), post(), off_domain),
+        (json!({"allowedDomains": [], "deniedTraits": ["network"]}), post(), "deny medium trait_denied:network"),
+        (json!({}), http("DELETE", "https://a.example/"), "confirm medium explicit_approval_required"),
+        (json!({}), http("HEAD", "https://a.example/"), "allow low read_only_operation"),
+    ];
+    for (rules, request, wanted) in cases {
+        assert_eq!(decision(&rules, &request), wanted, "{request}");
+    }
+}
+
+#[test]
+fn a_change_that_names_no_evidence_gets_the_default() {
+    let (exists, absent) =
+        (|path| json!({"type": "file_exists", "path": path}), json!({"type": "file_absent", "path": "a"}));
+    let cases = [
+        (file("write", "a"), json!([exists("a")])),
+        (file("mkdir", "a"), json!([exists("a")])),
+        (file("delete", "a"), json!([absent])),
+        (file("move", "a"), json!([absent, exists("moved")])),
+        (post(), json!([{"type": "result_equals", "path": "success", "value": true}])),
+        (file("read", "a"), json!([])),
+    ];
+    for (request, wanted) in cases {
+        assert_eq!(json!(Bench::new(request).world.plan.request.required_evidence), wanted);
+    }
+}
+
+#[test]
+fn what_could_never_be_run_or_checked_is_refused_at_planning() {
+    let reconciled = |predicate: Value| with(post(), json!({"reconciliation": [predicate]}));
+    let at = |url: &str| reconciled(with(remote_check(), json!({"url": url})));
+    let cases = [
+        (file("write", "a"), "file_size_limit_exceeded"),
+        (reconciled(json!({"type": "custom", "verifier": "x"})), "evidence_verifier_unavailable:x"),
+        (reconciled(json!({"type": "exit_code"})), "reconciliation_unanswerable:exit_code_needs_a_result"),
+        (at("https://a.example/{{json.id}}"), "reconciliation_unanswerable:verification_token_unresolved:json.id"),
+        (at("ftp://a.example/"), "reconciliation_unanswerable:destination_protocol_not_allowed"),
+    ];
+    for (request, wanted) in cases {
+        let error = Bench::under(json!({"maxFileBytes": 4}), request).err().unwrap().to_string();
+        assert!(error.starts_with(wanted), "{error}");
+    }
+}
+
+#[test]
+fn a_star_matches_any_run_on_one_line_of_the_whole_value() {
+    let cases = [
+        ("*", "", true),
+        ("src/*", "src/a/b", true),
+        ("a*b*c", "abcbc", true),
+        ("é*é", "éé", true),
+        ("a*a", "a", false),
+        ("a*b*b", "ab", false),
+        ("a.c", "abc", false),
+        ("src", "src/a", false),
+        ("a*", "a\nb", false),
+    ];
+    for (pattern, value, wanted) in cases {
+        assert_eq!(Pattern(pattern.into()).matches(value), wanted, "{pattern} on {value}");
+    }
+}
+
+#[test]
+fn the_breaker_opens_at_its_threshold_and_lets_one_trial_through() {
+    let (breaker, later) = (CircuitBreaker { threshold: 2, cooldown_ms: 10 }, START.plus_ms(10));
+    let once = breaker.after(None, Health::Silent, START);
+    assert_eq!((breaker.gate(once, START), breaker.after(once, Health::Untested, later)), (Gate::Closed, once));
+    let twice = breaker.after(once, Health::Silent, START);
+    assert_eq!(breaker.gate(twice, START.plus_ms(9)), Gate::Open);
+    let Gate::Trial(trial) = breaker.gate(twice, later) else { panic!("the cooldown is over") };
+    assert_eq!(breaker.gate(Some(trial), later), Gate::Open);
+    assert_eq!(breaker.after(Some(trial), Health::Answered, later), None);
+    assert_eq!(breaker.gate(breaker.after(Some(trial), Health::Silent, later), later), Gate::Open);
+    assert_eq!(CircuitBreaker { threshold: 0, ..breaker }.gate(twice, START), Gate::Closed);
+}
+
+#[test]
+fn the_bucket_allows_a_minutes_burst_and_says_when_to_retry() {
+    let (mut bucket, at) = (Bucket::default(), Duration::from_secs);
+    assert_eq!((0..9).filter(|_| bucket.take(3, at(0)).is_ok()).count(), 3);
+    assert_eq!(bucket.take(3, at(5)), Err(Refusal::RateLimited { per_minute: 3, retry_ms: 15_000 }));
+    assert_eq!(bucket.take(3, at(20)), Ok(()));
+    assert_eq!((0..9).filter(|_| bucket.take(3, at(3600)).is_ok()).count(), 3);
+    assert_eq!(Bucket::default().take(u64::MAX, at(0)), Ok(()));
+}

@@ -1,0 +1,108 @@
+//! What leaves a readable record, and what must stay in it.
+
+use melra_core::{
+    redact::{Redactor, SENSITIVE_FIELD as HIDDEN, mask_shapes, scrub},
+    request::Request,
+};
+use serde_json::{Value, json};
+
+use crate::bench::file;
+
+fn redacted(value: Value) -> Value {
+    (*Redactor::default().document(&value)).clone()
+}
+
+#[test]
+fn sensitive_keys_lose_their_values_in_any_case_and_at_any_depth() {
+    let keys = "arg Authorization constraints content COOKIE env header headers input pass stdout stderr text value \
+        values accessToken client_secret password dbPasswd passphrase apiKey x-api-key private_key";
+    for key in keys.split_whitespace() {
+        let wanted = json!({"in": [{key: {"a": [HIDDEN, HIDDEN, true, null]}}]});
+        assert_eq!(redacted(json!({"in": [{key: {"a": ["s", 7, true, null]}}]})), wanted);
+    }
+    let harmless = json!({"path": "a", "tokens": 3, "passed": "yes", "check": {"type": "exit_code", "value": 0}});
+    assert_eq!(redacted(harmless.clone()), harmless);
+}
+
+#[test]
+fn secret_shapes_and_assignments_are_hidden_in_any_text() {
+    // Built here, so that no scanner takes this file for a leak.
+    let made = |prefix: &str, length| format!("{prefix}{}", "A".repeat(length));
+    let fence = |word| format!("-----{word} RSA PRIVATE KEY-----");
+    let cases = [
+        (format!("{}\nabc\n{}", fence("BEGIN"), fence("END")), "[REDACTED_PRIVATE_KEY]"),
+        (made("AKIA", 16), "[REDACTED_AWS_KEY_ID]"),
+        (made("eyJhbGciOi.eyJzdWIi.", 9), "[REDACTED_JWT]"),
+        (made("xoxb-", 12), "[REDACTED_SLACK_TOKEN]"),
+        (made("ghp_", 36), "[REDACTED_GITHUB_TOKEN]"),
+        (made("sk-", 24), "[REDACTED_API_KEY]"),
+        (made("Bearer ", 16), "Bearer [REDACTED_TOKEN]"),
+        ("postgres://ana:p@ss@db.example/x".into(), "postgres://[REDACTED_URL_CREDENTIALS]@db.example/x"),
+        ("DB_PASSWORD=hunter2".into(), "DB_PASSWORD=[REDACTED]"),
+        (r#""token": "two words""#.into(), r#""token": [REDACTED]"#),
+        (made("token=ghp_", 36), "token=[REDACTED_GITHUB_TOKEN]"),
+    ];
+    for (secret, wanted) in cases {
+        let once = scrub(&format!("é {secret} é"));
+        assert_eq!(once, format!("é {wanted} é"));
+        assert_eq!(scrub(&once), once);
+    }
+    assert_eq!(scrub(&format!("{}\ncut short", fence("BEGIN"))), "[REDACTED_PRIVATE_KEY]");
+}
+
+#[test]
+fn ordinary_text_stays() {
+    for text in [
+        "rotate the password and the token",
+        "task-management-dashboard-redesign",
+        "the bearer of bad news",
+        "https://a.example:8443/@ana and git@a.example:repo.git",
+        "verification_token_unresolved:json.id",
+        "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+    ] {
+        assert_eq!(scrub(text), text);
+    }
+}
+
+#[test]
+fn a_url_loses_its_query_fragment_and_user() {
+    let mut redactor = Redactor::default();
+    let shown = redactor.document(&json!({"url": "https://ana:pw@a.example/x?k=1#f"}));
+    assert_eq!(shown["url"], "https://a.example/x");
+    assert_eq!(redactor.markers(), ["[REDACTED_URL_CREDENTIALS]", "[REDACTED_URL_QUERY]"]);
+}
+
+#[test]
+fn credentials_in_arguments_are_hidden() {
+    let cases = [
+        ("--password|pw|next", "--password|#|next"),
+        ("--api-key=pw|NPM_TOKEN=pw", "--api-key=#|NPM_TOKEN=#"),
+        ("-H|Authorization: Basic cHc=|--header=Cookie: a=b", "-H|Authorization: #|--header=Cookie: #"),
+        ("-u|ana:pw|--user=ana:pw|-uana:pw", "-u|ana:#|--user=ana:#|-uana:#"),
+        ("https://a.example/x?sig=pw", "https://a.example/x"),
+        (
+            "log|--author=ana|HEAD:src/é.rs|-u|origin|-H|Accept: a",
+            "log|--author=ana|HEAD:src/é.rs|-u|origin|-H|Accept: a",
+        ),
+    ];
+    let args = |line: &str| json!({"args": line.split('|').collect::<Vec<_>>()});
+    for (given, wanted) in cases {
+        assert_eq!(redacted(args(given)), args(&wanted.replace('#', "[REDACTED_SENSITIVE_ARG]")));
+    }
+}
+
+#[test]
+fn a_files_hash_is_kept_only_where_it_was_the_point() {
+    for (action, wanted) in [("read", HIDDEN), ("write", HIDDEN), ("hash", "abc")] {
+        let operation = Request::read(file(action, "a")).unwrap().operation;
+        assert_eq!(Redactor::default().result(&operation, &json!({"sha256": "abc"}))["sha256"], wanted);
+    }
+}
+
+#[test]
+fn long_text_that_almost_matches_is_left_as_it_is() {
+    for piece in ["eyJ", "://a:", "-----BEGIN ", "token ", "bearer "] {
+        let text = piece.repeat(20_000);
+        assert!(scrub(&text) == text, "{piece}");
+    }
+}
