@@ -54,10 +54,12 @@ impl Checkpoint {
         Ok(Self { task: stored.value.clone(), plan: Arc::new(plan?), stored, readings })
     }
 
+    /// All or nothing: a step in doubt must never be sent again against a newer version.
     pub(super) async fn reload(&mut self, context: &Context) -> Result<(), Refusal> {
-        self.stored = context.ledger.stored_task(self.task.id).await?;
-        self.task = self.stored.value.clone();
-        self.readings = context.ledger.meters(&context.policy, &self.task).await?;
+        let stored = context.ledger.stored_task(self.task.id).await?;
+        self.readings = context.ledger.meters(&context.policy, &stored.value).await?;
+        self.task = stored.value.clone();
+        self.stored = stored;
         Ok(())
     }
 
@@ -96,10 +98,13 @@ impl Checkpoint {
                     self.landed(&step, version);
                     None
                 }
-                Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => {
-                    self.reload(context).await?;
-                    return Err(Stumble::Overtaken);
-                }
+                Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => match self.reload(context).await
+                {
+                    Ok(()) => return Err(Stumble::Overtaken),
+                    // Sending it again meets the same conflict, and so comes back here.
+                    Err(Refusal::Store(error)) => Some(error),
+                    Err(refusal) => return Err(refusal.into()),
+                },
                 Err(StoreError::Conflict { .. }) => match ledger.meters(&context.policy, &self.task).await {
                     Ok(readings) => {
                         self.readings = readings;

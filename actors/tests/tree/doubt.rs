@@ -56,3 +56,25 @@ async fn a_store_that_stays_broken_does_not_hold_up_a_shutdown() {
     soon(rig.shutdown()).await;
     assert_eq!(rig.stored(id).await.status(), Status::Running, "it is left for recovery");
 }
+
+#[tokio::test]
+async fn an_overtaken_read_comes_to_rest_even_if_the_winner_cannot_be_read_at_first() {
+    let mut rig = Rig::new(json!({"maxConcurrentTasks": 1})).await;
+    let other = rig.neighbour(json!({})).await;
+    let clock = Frozen::new();
+    let (execution, call) = rig.start(read()).await;
+    let id = execution.id;
+    other.cancel(id).await.unwrap();
+    rig.store.fail(Some(Failing::Reads));
+    // Both its claim and its outcome meet the conflict, so no later event is left to set things right.
+    clock.advance(100).await;
+    execution.end().await.unwrap_err();
+    call.succeed();
+    other.let_others_run().await;
+    rig.store.fail(None);
+    drop(clock);
+    // There is one slot, so this runs only once the read has let go of it.
+    let (next, call) = rig.start(read()).await;
+    call.succeed();
+    assert_eq!((next.outcome().await.as_str(), rig.stored(id).await.status()), ("verified_success", Status::Cancelled));
+}
