@@ -161,6 +161,8 @@ impl Motion {
 
     async fn obey(&mut self, order: Order, reply: Reply) {
         let started = match order {
+            // A shutdown may already have found no task in motion, and would cut this one off.
+            Order::Execute(_) if self.context.closing.is_cancelled() => Err(Refusal::ShuttingDown),
             Order::Execute(execution) => {
                 let Execution { answer, look, slot } = *execution;
                 let started = self.apply(Event::ExecuteAsked { answer, look }).await;

@@ -77,3 +77,16 @@ async fn an_interrupt_stops_what_runs_and_records_it() {
     assert_eq!(execution.outcome().await, "recovery_required effect_outcome_unknown:task_cancelled");
     soon(rig.shutdown()).await;
 }
+
+#[tokio::test]
+async fn an_execute_that_has_its_slot_claims_nothing_once_the_kernel_is_closing() {
+    let rig = Rig::new(json!({})).await;
+    let task = rig.planned(change()).await;
+    let gate = rig.world.gate.write().await;
+    let execution = rig.launch(&task);
+    until(async || rig.world.surveys.get() == 2).await;
+    rig.interrupt();
+    drop(gate);
+    assert_eq!(execution.end().await, Err(Refusal::ShuttingDown));
+    assert_eq!((rig.stored(task.id).await, rig.world.dispatches.get()), (task, 0));
+}
