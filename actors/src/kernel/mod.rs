@@ -87,7 +87,12 @@ impl Kernel {
             }
             let Some(slot) = self.slot_for(&stored).await? else { continue };
             let look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
-            return self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot }))).await;
+            let report = self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot }))).await?;
+            if report.certificate.is_some() {
+                return Ok(report);
+            }
+            // A restarted actor or another process settled it, so its records are only in the store.
+            return Ok(Report { output: report.output, ..self.ledger().report(report.task).await? });
         }
     }
 

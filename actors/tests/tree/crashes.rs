@@ -33,6 +33,20 @@ async fn a_panicked_task_is_reconciled_once_its_last_leash_is_gone() {
 }
 
 #[tokio::test]
+async fn the_caller_of_a_panicked_task_still_gets_its_receipt() {
+    let mut rig = Rig::new(json!({})).await;
+    let (execution, call) = rig.start(change()).await;
+    let stop = async {
+        call.leash.stopped().await;
+        call.succeed();
+    };
+    tokio::join!(soon(rig.panic_task(execution.id)), stop).0.unwrap();
+    let report = execution.end().await.unwrap();
+    assert_eq!((outcome(&report.task).as_str(), rig.world.dispatches.get()), (INTERRUPTED, 1));
+    assert!(report.receipt.is_some() && report.certificate.is_some());
+}
+
+#[tokio::test]
 async fn a_panicked_adapter_is_replaced_and_all_its_changes_become_unknown() {
     let mut rig = Rig::new(json!({})).await;
     let clock = Frozen::new();
