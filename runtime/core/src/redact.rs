@@ -44,7 +44,6 @@ const SHAPES: &[(&str, &str)] = &[
         r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|\z))",
     ),
     ("[REDACTED_AWS_KEY_ID]", r"((?:AKIA|ASIA)[0-9A-Z]{16})(?-u:\b)"),
-    ("[REDACTED_JWT]", r"(eyJ[[:word:]-]{5,}\.[[:word:]-]{5,}\.[[:word:]-]*)"),
     ("[REDACTED_SLACK_TOKEN]", r"((?:xox[abeoprs]|xapp)-[[:alnum:]-]{10,})"),
     ("[REDACTED_GITHUB_TOKEN]", r"(gh[oprsu]_[[:alnum:]]{20,}|github_pat_[[:word:]]{20,})"),
     (
@@ -54,6 +53,10 @@ const SHAPES: &[(&str, &str)] = &[
     ("[REDACTED_TOKEN]", r"(?i-u:\bbearer) +([[:word:].~+/=-]{12,})"),
     (URL_CREDENTIALS, r"://([^[:space:]/:@]*:[^[:space:]/]+)@"),
 ];
+
+/// A pass of its own: an `eyJ` is ruled out only at the end of its word, and among the other shapes that word would be
+/// read again for each of them inside it.
+static JWT: LazyLock<Regex> = LazyLock::new(|| compile(r"eyJ[[:word:]-]{5,}\.[[:word:]-]{5,}\.[[:word:]-]*"));
 
 static SHAPE: LazyLock<Regex> =
     LazyLock::new(|| compile(&SHAPES.iter().map(|(_, pattern)| *pattern).collect::<Vec<_>>().join("|")));
@@ -149,6 +152,14 @@ impl Redactor {
     }
 
     fn shapes<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        if !text.contains("eyJ") {
+            return self.other_shapes(text);
+        }
+        let text = JWT.replace_all(text, |_: &Captures<'_>| self.mark("[REDACTED_JWT]"));
+        self.other_shapes(&text).into_owned().into()
+    }
+
+    fn other_shapes<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
         SHAPE.replace_all(text, |found: &Captures<'_>| {
             let shape = (1..).zip(SHAPES).find(|(group, _)| found.get(*group).is_some());
             shape.map_or_else(String::new, |(group, (marker, _))| with_group_replaced(found, group, self.mark(marker)))

@@ -106,3 +106,10 @@ fn long_text_that_almost_matches_is_left_as_it_is() {
         assert!(scrub(&text) == text, "{piece}");
     }
 }
+
+/// Each `eyJ` could start a token that runs to the end. Reading that far for every key would take many minutes.
+#[test]
+fn many_secrets_in_one_long_word_are_masked_without_rereading_it() {
+    let text = format!("eyJ{}-AKIA{}-", "a".repeat(100), "A".repeat(16)).repeat(8000);
+    assert_eq!(mask_shapes(&text).matches("[REDACTED_AWS_KEY_ID]").count(), 8000);
+}
