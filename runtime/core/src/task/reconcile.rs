@@ -137,6 +137,8 @@ impl Turn<'_> {
             Some(Conclusion::Applied) => (true, declared),
             Some(Conclusion::NotApplied) => (false, declared),
             Some(Conclusion::Open(why)) => return self.stay(&why),
+            // Files that could not be seen this time may be seen the next.
+            None if claim.files.is_some() && inquiry.files.is_none() => return,
             // The files match neither state and nothing else can be asked, so it is now up to a person.
             None => {
                 let phase = Phase::Parked { claim: claim.clone(), since, ask_again: false };

@@ -68,6 +68,14 @@ fn a_file_change_is_settled_by_the_state_of_its_files() {
 }
 
 #[test]
+fn files_that_could_not_be_seen_are_looked_at_again() {
+    let mut bench = parked(file("write", "a"), &[]);
+    bench.send(Event::Inquired(inquiry(START, None, vec![]))).unwrap();
+    let step = bench.send(Event::ReconcileAsked { by_caller: false }).unwrap();
+    assert!(matches!(step.commands[..], [Command::Inquire]));
+}
+
+#[test]
 fn hearing_the_same_again_costs_no_commit() {
     let mut bench = parked(declared(), &[]);
     let silence = Event::Inquired(inquiry(START, None, vec![item(Inconclusive); 2]));
