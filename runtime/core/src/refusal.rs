@@ -97,7 +97,8 @@ impl Refusal {
 
 impl From<Problems> for Refusal {
     fn from(problems: Problems) -> Self {
-        let mut asked = problems.0.iter().filter_map(|problem| problem.unknown_variant.as_ref());
+        let about_kinds = problems.0.iter().filter(|problem| problem.path.ends_with("kind"));
+        let mut asked = about_kinds.filter_map(|problem| problem.unknown_variant.as_ref());
         match asked.find(|kind| ABSENT_KINDS.contains(&kind.as_str())) {
             Some(kind) => Self::KindUnavailable(kind.clone()),
             None => Self::InvalidArguments(problems),

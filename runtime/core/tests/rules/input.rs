@@ -167,6 +167,7 @@ fn a_wrong_request_is_refused_with_its_path_and_reason() {
         ("identity.onBehalfOf[0].name", json!(1), "identity.onBehalfOf[0].name: unknown key"),
         ("requiredEvidence[0].text", json!("a"), "requiredEvidence[0].text: unknown key"),
         ("requiredEvidence[0].type", json!("hunch"), "requiredEvidence[0].type: expected one of result_equals"),
+        ("requiredEvidence[0].type", json!("browser"), "requiredEvidence[0].type: expected one of result_equals"),
         ("requiredEvidence[0].method", json!("POST"), "requiredEvidence[0].method: expected one of GET, HEAD"),
         ("requiredEvidence[0].value", json!({}), "requiredEvidence[0].value: expected string or number"),
         ("requiredEvidence[0]", json!({"type": "file_hash", "path": "a", "sha256": "A".repeat(64)}), "sha256: must"),
