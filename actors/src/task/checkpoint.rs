@@ -73,9 +73,12 @@ impl Checkpoint {
         Self { task: step.task, plan, stored: None, unsaved, readings }
     }
 
+    /// All or nothing: a step in doubt must never be sent again against a newer version.
     pub(super) async fn reload(&mut self, context: &Context) -> Result<(), Refusal> {
-        self.task = self.stored.insert(context.ledger.stored_task(self.task.id).await?).value.clone();
-        self.readings = context.ledger.meters(&context.policy, &self.task).await?;
+        let stored = context.ledger.stored_task(self.task.id).await?;
+        self.readings = context.ledger.meters(&context.policy, &stored.value).await?;
+        self.task = stored.value.clone();
+        self.stored = Some(stored);
         Ok(())
     }
 
@@ -118,10 +121,13 @@ impl Checkpoint {
                     self.landed(&step, version);
                     None
                 }
-                Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => {
-                    self.reload(context).await?;
-                    return Err(Stumble::Overtaken);
-                }
+                Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => match self.reload(context).await
+                {
+                    Ok(()) => return Err(Stumble::Overtaken),
+                    // Sending it again meets the same conflict, and so comes back here.
+                    Err(Refusal::Store(error)) => Some(error),
+                    Err(refusal) => return Err(refusal.into()),
+                },
                 Err(StoreError::Conflict { key }) if key.starts_with(key::IDEMPOTENCY) => {
                     return Err(Stumble::Forestalled);
                 }
