@@ -65,9 +65,22 @@ pub(crate) enum Command {
     /// Show the settings in force and what needs attention
     #[command(after_help = "Example:\n  melra status")]
     Status,
-    /// Print a line for each task that changes, until interrupted
+    /// Print a line for each task or run that changes, until interrupted
     #[command(after_help = "Example:\n  melra watch --json")]
     Watch,
+    /// Plan, run and control workflows
+    #[command(
+        subcommand,
+        arg_required_else_help = false,
+        after_help = "Example:\n  melra workflow run --definition examples/workflows/restart-safe.json"
+    )]
+    Workflow(crate::commands::workflow::args::Workflow),
+    /// Plan a small built-in workflow and advance it once
+    #[command(after_help = "Example:\n  melra demo")]
+    Demo {
+        #[arg(default_value = "durable-core", value_parser = ["durable-core"])]
+        example: String,
+    },
     /// Work with the policy
     #[command(subcommand, arg_required_else_help = false, after_help = POLICY_EXAMPLE)]
     Policy(Policy),

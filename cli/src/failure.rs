@@ -1,8 +1,9 @@
-//! Why a command exits with 1.
+//! Why a command fails.
 
 use std::{io, path::PathBuf};
 
 use melra_core::{input::Problems, refusal::Refusal, store::StoreError, task::Status};
+use melra_workflows::WorkflowError;
 
 /// A command's exit code, or its failure.
 pub(crate) type Outcome = Result<u8, Failure>;
@@ -13,6 +14,10 @@ pub(crate) enum Failure {
     Usage(String),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error(transparent)]
+    Workflow(WorkflowError),
+    #[error("interrupted; {advice}")]
+    Interrupted { code: u8, advice: String },
     #[error("{what}: {error}")]
     Io { what: String, error: io::Error },
     #[error("input_too_large: {0} is over 32 MiB")]
@@ -43,7 +48,7 @@ pub(crate) enum Failure {
     NoSuchTask { prefix: String, other_status: Option<Status> },
     #[error("task_id_ambiguous:{0}")]
     AmbiguousId(String),
-    #[error("task_id_too_short: a command that changes a task needs at least 8 characters of its id")]
+    #[error("task_id_too_short: a command that changes a task or a run needs at least 8 characters of its id")]
     IdTooShort,
 }
 
@@ -53,7 +58,17 @@ impl From<StoreError> for Failure {
     }
 }
 
+impl From<WorkflowError> for Failure {
+    fn from(error: WorkflowError) -> Self {
+        if let WorkflowError::Refused(refusal) = error { Self::Refused(refusal) } else { Self::Workflow(error) }
+    }
+}
+
 impl Failure {
+    pub(crate) fn exit_code(&self) -> u8 {
+        if let Self::Interrupted { code, .. } = self { *code } else { 1 }
+    }
+
     pub(crate) fn io(what: impl ToString, error: io::Error) -> Self {
         Self::Io { what: what.to_string(), error }
     }
@@ -65,6 +80,7 @@ impl Failure {
                 return format!("invalid_arguments:\n{}", problems.joined("\n"));
             }
             Self::Refused(refusal) => refusal.advice(),
+            Self::Workflow(error) => error.advice(),
             Self::NoSuchTask { other_status: Some(status), .. } => {
                 Some(format!("That task awaits no approval; it is {status}."))
             }

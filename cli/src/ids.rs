@@ -1,12 +1,14 @@
-//! Finding a task from the start of its id.
+//! Finding a task or a run from the start of its id.
 
 use melra_actors::Ledger;
 use melra_core::{
-    id::TaskId,
+    id::{RunId, TaskId},
     refusal::Refusal,
     task::{Ending, Phase, Status},
     time::Timestamp,
 };
+
+use melra_workflows::WorkflowError;
 
 use crate::failure::Failure;
 
@@ -18,15 +20,25 @@ pub(crate) fn not_found(prefix: &str) -> Failure {
 
 pub(crate) async fn task(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
     let start = start_of_id(prefix)?;
-    only(prefix, ledger.ids_starting(&start, 2).await?)
+    only(prefix, ledger.ids_starting(&start, 2).await?)?.ok_or_else(|| not_found(prefix))
 }
 
-/// A slip of the hand should not be able to name another task.
 pub(crate) async fn task_to_change(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
-    if prefix.chars().count() < SHORTEST_TO_CHANGE {
-        return Err(Failure::IdTooShort);
-    }
-    task(ledger, prefix).await
+    task(ledger, long_enough(prefix)?).await
+}
+
+pub(crate) async fn run(ledger: &Ledger, prefix: &str) -> Result<RunId, Failure> {
+    let start = start_of_id(prefix).map_err(|_| WorkflowError::NotFound)?;
+    only(prefix, ledger.runs_starting(&start, 2).await?)?.ok_or(WorkflowError::NotFound.into())
+}
+
+pub(crate) async fn run_to_change(ledger: &Ledger, prefix: &str) -> Result<RunId, Failure> {
+    run(ledger, long_enough(prefix)?).await
+}
+
+/// A slip of the hand should not be able to name something else.
+fn long_enough(prefix: &str) -> Result<&str, Failure> {
+    if prefix.chars().count() < SHORTEST_TO_CHANGE { Err(Failure::IdTooShort) } else { Ok(prefix) }
 }
 
 pub(crate) async fn task_awaiting_approval(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
@@ -41,19 +53,17 @@ pub(crate) async fn task_awaiting_approval(ledger: &Ledger, prefix: &str) -> Res
             _ => Failure::NoSuchTask { prefix: prefix.into(), other_status: Some(other.status()) },
         });
     }
-    only(prefix, found)
+    only(prefix, found)?.ok_or_else(|| not_found(prefix))
+}
+
+pub(crate) fn could_start_an_id(prefix: &str) -> bool {
+    (1..=36).contains(&prefix.len()) && prefix.chars().all(|digit| digit.is_ascii_hexdigit() || digit == '-')
 }
 
 fn start_of_id(prefix: &str) -> Result<String, Failure> {
-    let could_be =
-        (1..=36).contains(&prefix.len()) && prefix.chars().all(|digit| digit.is_ascii_hexdigit() || digit == '-');
-    could_be.then(|| prefix.to_ascii_lowercase()).ok_or_else(|| not_found(prefix))
+    could_start_an_id(prefix).then(|| prefix.to_ascii_lowercase()).ok_or_else(|| not_found(prefix))
 }
 
-fn only(prefix: &str, found: Vec<TaskId>) -> Result<TaskId, Failure> {
-    match found.as_slice() {
-        [id] => Ok(*id),
-        [] => Err(not_found(prefix)),
-        _ => Err(Failure::AmbiguousId(prefix.into())),
-    }
+fn only<Id>(prefix: &str, mut found: Vec<Id>) -> Result<Option<Id>, Failure> {
+    if found.len() > 1 { Err(Failure::AmbiguousId(prefix.into())) } else { Ok(found.pop()) }
 }

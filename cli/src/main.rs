@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         Ok(code) => ExitCode::from(code),
         Err(failure) => {
             notice(&format!("melra: {}", failure.report()));
-            ExitCode::FAILURE
+            ExitCode::from(failure.exit_code())
         }
     }
 }

@@ -6,6 +6,7 @@ mod host;
 mod journal;
 mod lease;
 mod planning;
+mod progress;
 mod reading;
 mod supervisor;
 
@@ -25,13 +26,14 @@ use melra_core::{
         view::{Contract, Disclosure, TaskView},
     },
 };
-use melra_workflows::{Caller, Event, NodeStatus, Run, Supplied, Until, WorkflowError};
+use melra_workflows::{Caller, Event, Run, Supplied, Until, WorkflowError};
 use ractor::ActorRef;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::Kernel;
+pub use progress::{Progress, Tally};
 pub use reading::ListedRun;
 pub(crate) use supervisor::RunSupervisor;
 
@@ -64,18 +66,6 @@ impl Advance {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Progress {
-    /// Sent first: how many forward nodes there are, and how many of them are done.
-    Began {
-        done: usize,
-        of: usize,
-    },
-    NodeStarted(String),
-    StepEnded,
-    NodeRested(String, NodeStatus),
-}
-
 #[derive(Debug, Clone, PartialEq)]
 pub struct Advanced {
     pub run: Run,
@@ -85,6 +75,15 @@ pub struct Advanced {
 }
 
 impl Advanced {
+    /// Adds what a later advance of the same run did.
+    pub fn extend(&mut self, later: Self) {
+        let touched_again: std::collections::HashSet<_> = later.tasks.iter().map(|(task, _)| task.id).collect();
+        self.tasks.retain(|(task, _)| !touched_again.contains(&task.id));
+        self.tasks.extend(later.tasks);
+        self.events.extend(later.events);
+        self.run = later.run;
+    }
+
     pub fn view(&self) -> impl Serialize + '_ {
         #[derive(Serialize)]
         struct Step<'a> {

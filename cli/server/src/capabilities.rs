@@ -45,6 +45,7 @@ struct PolicySummary<'a> {
     capability_grants: usize,
     capability_mode: &'static str,
     metered_grants: usize,
+    auto_approve: Vec<&'a str>,
     circuit_breaker: CircuitBreaker,
     allowed_domains: &'a [String],
     allow_localhost: bool,
@@ -81,6 +82,7 @@ pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
         capability_grants: rules.capabilities.len(),
         capability_mode: if rules.capabilities.is_empty() { "ungranted" } else { "granted-only" },
         metered_grants: rules.capabilities.iter().filter(|grant| grant.is_metered()).count(),
+        auto_approve: rules.auto_approve.iter().map(|rule| rule.id.as_str()).collect(),
         circuit_breaker: rules.circuit_breaker,
         allowed_domains: &rules.allowed_domains,
         allow_localhost: rules.allow_localhost,
@@ -100,7 +102,7 @@ pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
         tools: Tool::ALL.iter().map(|tool| tool.name()).collect(),
         operations: kernel.kinds().into_iter().map(|kind| (kind, kind.actions())).collect(),
         custom_evidence: kernel.verifiers(),
-        workflow_nodes: &[],
+        workflow_nodes: melra_workflows::NodeKind::NAMES,
         policy,
     })
 }
@@ -113,6 +115,7 @@ pub(crate) enum Topic {
     Http,
     System,
     Evidence,
+    Workflow,
 }
 
 #[derive(Serialize)]
@@ -139,10 +142,32 @@ impl Topic {
             }
             Self::Http => operation(json!({"kind": "http", "action": "request", "url": "https://example.com/"})),
             Self::System => operation(json!({"kind": "system", "action": "info"})),
+            Self::Workflow => (melra_workflows::full_definition_schema(), workflow_example()),
             Self::Evidence => {
                 (full_schema::<Predicate>(), json!({"type": "file_contains", "path": "notes.md", "text": "Done"}))
             }
         };
         Description { describe: self, schema, example }
     }
+}
+
+fn workflow_example() -> Value {
+    let request = |goal: &str, operation: Value| json!({"goal": goal, "operation": operation});
+    let info = request("Look at this machine", json!({"kind": "system", "action": "info"}));
+    let content = "Running on ${{ nodes.look.result.platform }}";
+    let write = request(
+        "Note it",
+        json!({"kind": "file", "action": "write", "path": "${{ params.file }}", "content": content}),
+    );
+    let delete = request("Remove the note", json!({"kind": "file", "action": "delete", "path": "${{ params.file }}"}));
+    json!({
+        "schemaVersion": "1.1.0",
+        "name": "Note the platform",
+        "params": {"file": {"default": "platform.txt"}},
+        "nodes": [
+            {"id": "look", "type": "operation", "request": info},
+            {"id": "note", "type": "operation", "dependsOn": ["look"], "request": write},
+            {"id": "unnote", "type": "compensation", "forNodeId": "note", "request": delete},
+        ],
+    })
 }

@@ -8,6 +8,7 @@ mod handler;
 mod lines;
 mod stdio;
 mod tools;
+mod workflow_tools;
 
 pub use lines::LONGEST_LINE;
 pub use stdio::serve_stdio;

@@ -11,15 +11,20 @@ use melra_core::{
         Task,
         approval::Answer,
         receipt::{Certificate, Receipt},
+        step::Halt,
         view::{Disclosure, TaskView},
     },
 };
+use melra_workflows::{Caller, WorkflowError};
 use rmcp::model::ToolAnnotations;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::capabilities;
+use crate::{
+    capabilities,
+    workflow_tools::{AdvanceInput, ControlAction, ControlInput, Listener, PlanInput, RunInput, advance},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -29,6 +34,11 @@ pub(crate) enum Tool {
     TaskStatus,
     TaskCancel,
     Receipt,
+    WorkflowPlan,
+    WorkflowAdvance,
+    WorkflowStatus,
+    WorkflowCancel,
+    WorkflowControl,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,8 +76,19 @@ macro_rules! read {
 }
 
 impl Tool {
-    pub(crate) const ALL: &[Self] =
-        &[Self::Capabilities, Self::Plan, Self::Execute, Self::TaskStatus, Self::TaskCancel, Self::Receipt];
+    pub(crate) const ALL: &[Self] = &[
+        Self::Capabilities,
+        Self::Plan,
+        Self::Execute,
+        Self::TaskStatus,
+        Self::TaskCancel,
+        Self::Receipt,
+        Self::WorkflowPlan,
+        Self::WorkflowAdvance,
+        Self::WorkflowStatus,
+        Self::WorkflowCancel,
+        Self::WorkflowControl,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -77,6 +98,11 @@ impl Tool {
             Self::TaskStatus => "melra_task_status",
             Self::TaskCancel => "melra_task_cancel",
             Self::Receipt => "melra_receipt",
+            Self::WorkflowPlan => "melra_workflow_plan",
+            Self::WorkflowAdvance => "melra_workflow_advance",
+            Self::WorkflowStatus => "melra_workflow_status",
+            Self::WorkflowCancel => "melra_workflow_cancel",
+            Self::WorkflowControl => "melra_workflow_control",
         }
     }
 
@@ -115,13 +141,40 @@ impl Tool {
                 compact_schema::<ReceiptInput>(),
                 "The redacted receipts and the certificate, by taskId or receiptId.",
             ),
+            Self::WorkflowPlan => (
+                plain.read_only(true),
+                compact_schema::<PlanInput>(),
+                "Check a graph of steps against policy and store a new run of it. Nothing runs until melra_workflow_advance.",
+            ),
+            Self::WorkflowAdvance => (
+                plain.destructive(true).open_world(true),
+                compact_schema::<AdvanceInput>(),
+                "Move a run on, each step as an ordinary task. Safe to call again at any time: no step repeats. \
+                 Call it until run.status is verified_complete, or failed with no compensation awaiting approval.",
+            ),
+            Self::WorkflowStatus => (looks, compact_schema::<RunInput>(), "A run as it now stands."),
+            Self::WorkflowCancel => (
+                plain.idempotent(true),
+                compact_schema::<RunInput>(),
+                "Cancel a run and its steps. Nothing is rolled back.",
+            ),
+            Self::WorkflowControl => (
+                plain.idempotent(true),
+                compact_schema::<ControlInput>(),
+                "Pause or suspend a run, so that no further step starts, or resume it. Resuming runs nothing.",
+            ),
         };
         let schema = if let Value::Object(schema) = schema { schema } else { Default::default() };
         rmcp::model::Tool::new(self.name(), description, schema).with_annotations(hints)
     }
 
     /// The reply's JSON.
-    pub(crate) async fn call(self, kernel: &Kernel, arguments: Value) -> Result<String, Refusal> {
+    pub(crate) async fn call(
+        self,
+        kernel: &Kernel,
+        arguments: Value,
+        listener: Option<Listener>,
+    ) -> Result<String, WorkflowError> {
         match self {
             Self::Capabilities => match read!(CapabilitiesInput, arguments).describe {
                 Some(topic) => json(&topic.describe()),
@@ -136,15 +189,32 @@ impl Tool {
             Self::TaskStatus => task_json(&kernel.status(read!(TaskInput, arguments).task_id).await?),
             Self::TaskCancel => task_json(&kernel.cancel(read!(TaskInput, arguments).task_id).await?),
             Self::Receipt => json(&receipts(kernel, read!(ReceiptInput, arguments)).await?),
+            Self::WorkflowPlan => {
+                let PlanInput { definition, params } = read!(PlanInput, arguments);
+                json(&kernel.plan_workflow(definition.into(), params).await?)
+            }
+            Self::WorkflowAdvance => json(&advance(kernel, read!(AdvanceInput, arguments), listener).await?.view()),
+            Self::WorkflowStatus => json(&kernel.ledger().run(read!(RunInput, arguments).workflow_id).await?),
+            Self::WorkflowCancel => json(
+                &kernel.halt_workflow(read!(RunInput, arguments).workflow_id, Halt::Cancelled, Caller::Agent).await?,
+            ),
+            Self::WorkflowControl => {
+                let ControlInput { workflow_id, action } = read!(ControlInput, arguments);
+                json(&match action {
+                    ControlAction::Pause => kernel.halt_workflow(workflow_id, Halt::Paused, Caller::Agent).await?,
+                    ControlAction::Suspend => kernel.halt_workflow(workflow_id, Halt::Suspended, Caller::Agent).await?,
+                    ControlAction::Resume => kernel.resume_workflow(workflow_id, Caller::Agent).await?,
+                })
+            }
         }
     }
 }
 
-fn json(reply: &impl Serialize) -> Result<String, Refusal> {
-    serde_json::to_string(reply).map_err(|error| Refusal::Internal(error.to_string()))
+fn json(reply: &impl Serialize) -> Result<String, WorkflowError> {
+    serde_json::to_string(reply).map_err(|error| Refusal::Internal(error.to_string()).into())
 }
 
-fn task_json(task: &Task) -> Result<String, Refusal> {
+fn task_json(task: &Task) -> Result<String, WorkflowError> {
     #[derive(Serialize)]
     struct Reply<'a> {
         #[serde(flatten)]

@@ -54,7 +54,7 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
             .map(|()| 3);
     }
     let operator = operator()?;
-    if !arguments.yes && !prompt::approves(&task, &request, &render_digest)? {
+    if !arguments.yes && !prompt::approves(&task, &request, &render_digest).await? {
         notice(&format!("Not approved. The task still waits; `melra approve {id} --deny` cancels it."));
         return Ok(1);
     }

@@ -10,6 +10,7 @@ mod status;
 mod tasks;
 mod version;
 mod watch;
+pub(crate) mod workflow;
 
 use std::{
     fs::File,
@@ -37,6 +38,8 @@ pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
         Command::Status => status::status(&settings()?, global).await,
         Command::Watch => watch::watch(&settings()?, global).await,
         Command::Policy(Policy::Test(source)) => policy::test(&settings()?, &source).await,
+        Command::Workflow(command) => workflow::workflow(&settings()?, command, global).await,
+        Command::Demo { example } => workflow::demo(&settings()?, &example).await,
         Command::Version => version::version(global),
     }
 }

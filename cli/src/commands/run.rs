@@ -90,7 +90,7 @@ async fn finish(settings: &Settings, reached: Reached) -> Outcome {
         Reached::Outcome(report) => (*report, false),
         Reached::Question { task, request, render_digest } => {
             let operator = operator()?;
-            let approved = prompt::approves(&task, &request, &render_digest)?;
+            let approved = prompt::approves(&task, &request, &render_digest).await?;
             let report = with_kernel(settings, async |kernel| {
                 if !approved {
                     return Ok(kernel.deny(task.id, DenialReason::Other, None, operator).await?.into());

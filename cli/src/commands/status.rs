@@ -9,6 +9,7 @@ use std::{
 
 use melra_actors::{Ledger, now};
 use melra_core::{policy::Mode, task::Status, time::Timestamp};
+use melra_workflows::RunStatus;
 use serde::Serialize;
 
 use crate::{
@@ -56,7 +57,7 @@ struct Database {
 #[serde(rename_all = "camelCase")]
 struct Activity {
     tasks: BTreeMap<Status, u64>,
-    workflows: BTreeMap<String, u64>,
+    workflows: BTreeMap<RunStatus, u64>,
     awaiting_approval: u64,
     expired_approvals: u64,
     expired_workflow_steps: u64,
@@ -116,14 +117,22 @@ async fn activity(ledger: &Ledger) -> Result<Activity, Failure> {
     for &status in Status::ALL {
         tasks.extend(Some((status, ledger.count(status).await?)).filter(|(_, count)| *count > 0));
     }
+    let mut workflows = BTreeMap::new();
+    for &status in RunStatus::ALL {
+        workflows.extend(Some((status, ledger.count_runs(status).await?)).filter(|(_, count)| *count > 0));
+    }
+    let expired_workflow_steps = ledger.overdue_steps(now()).await?.len() as u64;
+    let last_run = ledger.latest_runs(1).await?.first().map(|listed| listed.updated_at);
     let count = |status| tasks.get(&status).copied().unwrap_or(0);
     let expired_approvals = ledger.overdue(now()).await?.len() as u64;
     Ok(Activity {
-        awaiting_approval: count(Status::AwaitingApproval).saturating_sub(expired_approvals),
+        awaiting_approval: count(Status::AwaitingApproval).saturating_sub(expired_approvals + expired_workflow_steps),
+        expired_workflow_steps,
         expired_approvals,
         awaiting_judgement: count(Status::WaitingUser),
-        last_activity: ledger.latest(Status::ALL, 1).await?.first().map(|listed| listed.updated_at),
+        last_activity: ledger.latest(Status::ALL, 1).await?.first().map(|listed| listed.updated_at).max(last_run),
         tasks,
+        workflows,
         ..Activity::default()
     })
 }
@@ -141,6 +150,11 @@ fn servers() -> Result<Servers, Failure> {
     Ok(Servers { http: HttpServer { address, state: state(reached) }, socket })
 }
 
+fn counts(by_status: &BTreeMap<impl std::fmt::Display, u64>) -> String {
+    let counts: Vec<_> = by_status.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    if counts.is_empty() { "none".into() } else { counts.join(", ") }
+}
+
 fn report(overview: &Overview) -> String {
     let Overview { version, mode, database, activity, .. } = overview;
     let mut rows = Vec::new();
@@ -153,13 +167,14 @@ fn report(overview: &Overview) -> String {
         Some(error) => row("Policy", Tone::Bad, error.clone()),
         None => row("Policy", Tone::Plain, overview.policy.clone().unwrap_or_else(|| "built in".into())),
     }
-    let counts: Vec<_> = activity.tasks.iter().map(|(status, count)| format!("{count} {status}")).collect();
-    row("Tasks", Tone::Plain, if counts.is_empty() { "none".into() } else { counts.join(", ") });
+    row("Tasks", Tone::Plain, counts(&activity.tasks));
+    row("Workflows", Tone::Plain, counts(&activity.workflows));
     row("Last activity", Tone::Plain, activity.last_activity.map_or("never".into(), |time| relative(time, now())));
     let parked = activity.tasks.get(&Status::RecoveryRequired).copied().unwrap_or(0);
     for (label, count, advice) in [
         ("Awaiting approval", activity.awaiting_approval, "melra tasks --status awaiting_approval"),
         ("Approval expired", activity.expired_approvals, "plan again if still wanted"),
+        ("Step expired", activity.expired_workflow_steps, "the next advance of its run asks again"),
         ("Outcome unknown", parked, "melra tasks --status recovery_required"),
     ] {
         if count > 0 {

@@ -77,6 +77,9 @@ fn report(tasks: &[Task]) -> String {
     let hint = |task: &Task| {
         let id = short_id(task.id);
         Some(match task.status() {
+            _ if task.is_overdue(now) && task.step.is_some() => {
+                format!("{id} waited too long; advancing its run asks again")
+            }
             _ if task.is_overdue(now) => format!("{id} waited too long for approval; it must be planned again"),
             Status::AwaitingApproval if task.notes.approved_by.is_some() => {
                 format!("{id} is approved: melra execute {id}")

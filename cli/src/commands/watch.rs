@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use melra_actors::{Ledger, Listed, now};
+use melra_actors::{Ledger, Listed, ListedRun, now};
 use melra_core::{
-    id::TaskId,
+    id::{RunId, TaskId},
     operation::{Effect, Risk},
-    task::Status,
+    task::{Status, Task},
     time::Timestamp,
 };
+use melra_workflows::RunStatus;
 use serde::Serialize;
 
 use crate::{
@@ -29,30 +30,40 @@ const EVERY: Duration = Duration::from_secs(1);
 const OVERLAP_MS: i64 = 15_000;
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "task")]
-struct Change {
-    at: Timestamp,
-    id: TaskId,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    previous: Option<Status>,
-    operation: String,
-    target: String,
-    effect: Effect,
-    risk: Risk,
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Change {
+    Task {
+        at: Timestamp,
+        id: TaskId,
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        previous: Option<Status>,
+        operation: String,
+        target: String,
+        effect: Effect,
+        risk: Risk,
+    },
+    Workflow {
+        at: Timestamp,
+        id: RunId,
+        status: RunStatus,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        previous: Option<RunStatus>,
+    },
 }
 
-/// Every task that can still change, and those that ended lately.
+/// Every task that can still change, those that ended lately, and every run.
 #[derive(Default)]
 struct Seen {
     tasks: HashMap<TaskId, Listed>,
+    runs: HashMap<RunId, RunStatus>,
     looked_at: Option<Timestamp>,
 }
 
 pub(super) async fn watch(settings: &Settings, global: &Global) -> Outcome {
     let mut ending = std::pin::pin!(signals::ending()?);
     let mut seen = Seen::default();
-    with_ledger(settings, async |ledger| seen.look(ledger).await).await?;
+    with_ledger(settings, async |ledger| seen.changes(ledger).await).await?;
     seen.looked_at.get_or_insert_with(now);
     notice(&format!("Watching {} for changes. Ctrl-C stops.", settings.home.display()));
     loop {
@@ -90,34 +101,48 @@ impl Seen {
         Ok(with_previous.filter(|(listed, previous)| *previous != Some(listed.status)).collect())
     }
 
+    /// The first call is the baseline.
     async fn changes(&mut self, ledger: &Ledger) -> Result<Vec<Change>, Failure> {
-        let mut changes = Vec::new();
-        for (Listed { updated_at: at, id, status }, previous) in self.look(ledger).await? {
-            let task = ledger.task(id).await?;
-            let (effect, risk) = (task.decision.effect, task.decision.risk);
-            changes.push(Change {
+        let (mut changes, is_baseline) = (Vec::new(), self.looked_at.is_none());
+        let runs = ledger.runs_changed_since(Timestamp(self.looked_at.map_or(0, |at| at.0 - OVERLAP_MS))).await?;
+        for (Listed { updated_at: at, id, status }, previous) in
+            self.look(ledger).await?.into_iter().filter(|_| !is_baseline)
+        {
+            let Task { capability: operation, target, decision, .. } = ledger.task(id).await?;
+            changes.push(Change::Task {
                 at,
                 id,
                 status,
                 previous,
-                operation: task.capability,
-                target: task.target,
-                effect,
-                risk,
+                operation,
+                target,
+                effect: decision.effect,
+                risk: decision.risk,
             });
+        }
+        for ListedRun { id, status, updated_at: at } in runs {
+            let previous = self.runs.insert(id, status);
+            changes.extend((previous != Some(status)).then_some(Change::Workflow { at, id, status, previous }));
         }
         Ok(changes)
     }
 }
 
 fn line(change: &Change) -> String {
-    let instant = jiff::Timestamp::from_millisecond(change.at.0).unwrap_or_default();
+    let (at, kind, id, tone, status, about) = match change {
+        Change::Task { at, id, status, operation, target, .. } => (
+            at,
+            "task",
+            short_id(id),
+            Tone::from(*status),
+            status.name(),
+            format!("{operation} {}", shorten(target, 60)),
+        ),
+        Change::Workflow { at, id, status, .. } => {
+            (at, "workflow", short_id(id), Tone::from(*status), status.name(), String::new())
+        }
+    };
+    let instant = jiff::Timestamp::from_millisecond(at.0).unwrap_or_default();
     let time = jiff::tz::TimeZone::system().to_datetime(instant).strftime("%H:%M:%S").to_string();
-    let status = Tone::from(change.status).paint(&format!("{:17}", change.status));
-    format!(
-        "{time}  task  {}  {status}  {} {}",
-        short_id(change.id),
-        change.operation,
-        visible(&shorten(&change.target, 60))
-    )
+    format!("{time}  {kind:8}  {id}  {}  {}", tone.paint(&format!("{status:17}")), visible(&about)).trim_end().into()
 }

@@ -3,6 +3,7 @@
 use std::{env, io, os::fd::AsFd};
 
 use melra_core::{task::Status, time::Timestamp};
+use melra_workflows::{NodeStatus, RunStatus};
 use unicode_width::UnicodeWidthChar;
 
 use super::visible;
@@ -27,6 +28,30 @@ impl From<Status> for Tone {
             AwaitingApproval | WaitingUser | RecoveryRequired | Partial => Self::Attention,
             Failed | PolicyBlocked | BudgetExhausted => Self::Bad,
             Planned | Running | Verifying | Cancelled => Self::Plain,
+        }
+    }
+}
+
+impl From<NodeStatus> for Tone {
+    fn from(status: NodeStatus) -> Self {
+        use NodeStatus::*;
+        match status {
+            VerifiedComplete | Compensated => Self::Good,
+            AwaitingApproval | AwaitingInput | RecoveryRequired => Self::Attention,
+            Failed => Self::Bad,
+            Pending | Running | Cancelled | Skipped => Self::Plain,
+        }
+    }
+}
+
+impl From<RunStatus> for Tone {
+    fn from(status: RunStatus) -> Self {
+        use RunStatus::*;
+        match status {
+            VerifiedComplete => Self::Good,
+            AwaitingApproval | AwaitingInput | RecoveryRequired | Paused | Suspended => Self::Attention,
+            Failed => Self::Bad,
+            Draft | Planned | Running | Cancelled => Self::Plain,
         }
     }
 }

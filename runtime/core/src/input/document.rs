@@ -10,10 +10,15 @@ use serde_json::Value;
 
 use super::Problem;
 
+/// A file's text, less any byte order mark.
+pub fn text_of_file(bytes: &[u8]) -> Result<&str, Problem> {
+    let text = str::from_utf8(bytes).map_err(|_| Problem::new("", "not UTF-8 text; save the file as UTF-8"))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
 /// Parses a file's bytes. A repeated key is refused, because one of its two values would silently be lost.
 pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
-    let text = str::from_utf8(bytes).map_err(|_| Problem::new("", "not UTF-8 text; save the file as UTF-8"))?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = text_of_file(bytes)?;
     let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
     serde_json::from_str::<DistinctKeys>(text).map_err(|error| Problem::new("", error.to_string()))?;
     Ok(document)

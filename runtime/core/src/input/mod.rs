@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use document::parse_document;
+pub use document::{parse_document, text_of_file};
 pub use schema::{compact_schema, full_schema};
 
 /// One thing wrong with an input. It names keys and never quotes values, which may be secret.

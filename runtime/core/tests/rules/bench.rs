@@ -149,7 +149,13 @@ impl Bench {
             plan: Arc::new(Plan { request: prepared.request, surveyed: survey.state.clone() }),
             minted: Cell::new(1),
         };
-        let findings = Findings { survey: Ok(survey.clone()), unresolved: None, earlier_attempts: 0, keys: Vec::new(), step: None };
+        let findings = Findings {
+            survey: Ok(survey.clone()),
+            unresolved: None,
+            earlier_attempts: 0,
+            keys: Vec::new(),
+            step: None,
+        };
         let step = world.decide(|setting| planning::create(prepared.digests, findings, &[], setting))?;
         let (task, look) = (step.task.clone(), Look { survey: Ok(survey), already_held: Vec::new() });
         let mut bench =
