@@ -1,0 +1,1 @@
+"""MELRA's cost, measured from outside and beside its baselines."""

@@ -1,0 +1,28 @@
+"""python3 -m benches [calls] [workflows] [history]"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benches import calls, history, workflows
+from benches.measure import sync_floor
+from evals.report import publish
+from evals.site import binary
+
+GROUPS = {"calls": calls.figures, "workflows": workflows.figures, "history": history.figures}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 -m benches", description="TMPDIR must be on a real disk.")
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
+    chosen = parser.parse_args().groups or list(GROUPS)
+    if unknown := set(chosen) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    melra = binary()
+    figures = [figure for group in chosen for figure in GROUPS[group](melra)]
+    with tempfile.TemporaryDirectory() as folder:
+        figures.append(sync_floor(Path(folder)))
+    publish("benches", [figure.row() for figure in figures])
+
+
+main()

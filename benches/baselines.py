@@ -1,0 +1,42 @@
+"""What MELRA is measured beside. Each is installed under target/ on first use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from evals.mcp import PATIENCE_S, Json, Server
+from evals.site import REPOSITORY
+
+TOOLS = REPOSITORY / "target/baselines"
+FILESYSTEM_SERVER = "@modelcontextprotocol/server-filesystem@2026.8.31"
+DBOS = "dbos==3.9.0"
+
+
+class Ungoverned:
+    """npm's MCP file server, which checks no policy, records nothing and syncs nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.program = TOOLS / "node_modules/.bin/mcp-server-filesystem"
+        if not self.program.exists():
+            subprocess.run(["npm", "install", "--prefix", TOOLS, FILESYSTEM_SERVER], check=True, stdout=sys.stderr)
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def serve(self) -> Server:
+        return Server([str(self.program), str(self.folder)], os.environ, self.folder, Path(os.devnull)).greet()
+
+    def call(self, server: Server, tool: str, name: str, **more: Json) -> None:
+        result = server.begin(tool, {"path": str(self.folder / name), **more}).result(PATIENCE_S)
+        if result.get("isError"):
+            raise RuntimeError(f"the ungoverned server failed: {result}")
+
+
+def dbos_step_ms(folder: Path, steps: int) -> float:
+    """The cost of a step in a DBOS workflow on SQLite."""
+    python = TOOLS / "dbos/bin/python"
+    if not (TOOLS / "dbos/bin/dbos").exists():
+        subprocess.run([sys.executable, "-m", "venv", TOOLS / "dbos"], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", DBOS], check=True)
+    argv = [str(python), "-m", "benches.dbos_chain", str(folder / "dbos.sqlite"), str(steps)]
+    return float(subprocess.run(argv, cwd=REPOSITORY, check=True, stdout=subprocess.PIPE).stdout.split()[-1])

@@ -1,0 +1,22 @@
+"""Run by the Python that has DBOS: prints the median cost, in ms, of a step in a chain."""
+
+import os
+import sys
+
+from dbos import DBOS
+
+from benches.measure import medians_ms
+
+
+def main(database: str, steps: int) -> None:
+    url = f"sqlite:///{database}"
+    DBOS(config={"name": "bench", "system_database_url": url, "run_admin_server": False, "log_level": "ERROR"})
+    look = DBOS.step(name="look")(lambda: os.cpu_count())
+    chain = DBOS.workflow(name="chain")(lambda _: [look() for _ in range(steps)])
+    DBOS.launch()
+    print(medians_ms([chain], 5)[0] / steps)
+    DBOS.destroy()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))
