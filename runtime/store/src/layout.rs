@@ -33,6 +33,10 @@ impl Layout {
         self.store().join("sled")
     }
 
+    pub(crate) fn journals(&self) -> [PathBuf; 2] {
+        ["journal.0", "journal.1"].map(|name| self.store().join(name))
+    }
+
     pub(crate) fn bulk(&self) -> PathBuf {
         self.store().join("bulk")
     }

@@ -1,6 +1,6 @@
 //! MELRA's durable records: one sled database in a home, shared by every process that opens that home.
 //!
-//! - A commit is acknowledged only after `fdatasync`, and no get, scan or watch sees it earlier.
+//! - A commit is acknowledged only after `fdatasync` of the journal, and no get, scan or watch sees it earlier.
 //! - One process, the holder, has sled open. The others are its guests, and take over when it goes.
 //! - A commit's id lands in the same batch as its writes, so sending it again applies it once.
 //! - After a write error nothing is served until sled has been reopened.

@@ -40,8 +40,12 @@ pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
     file.read_exact_at(buffer, offset)
 }
 
-pub(crate) fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
-    file.write_all_at(bytes, 0)
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+pub(crate) fn sync_or_forget(file: &File) -> io::Result<()> {
+    file.sync_data().inspect_err(|_| forget_cached_pages(file))
 }
 
 pub(crate) fn is_private(file: &Metadata) -> bool {
@@ -59,7 +63,7 @@ pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
 }
 
 /// After a failed sync Linux keeps serving the pages that it could not write, as if they were on disk.
-pub(crate) fn forget_cached_pages(_file: &File) {
+fn forget_cached_pages(_file: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
 }

@@ -14,8 +14,9 @@ use melra_core::store::{Commit, StoreError};
 use uuid::Uuid;
 
 use super::{
-    database::{Records, require_room},
+    database::require_room,
     record::{BulkFile, file_key},
+    view::View,
 };
 use crate::{
     error::{At, damaged, if_present},
@@ -47,11 +48,11 @@ impl Bulk {
     }
 
     /// Settles what the last holder left.
-    pub(super) fn recover(&self, records: &Records) -> Result<(), StoreError> {
+    pub(super) fn recover(&self, view: &View) -> Result<(), StoreError> {
         os::create_private_folder(&self.markers).at(&self.markers)?;
         for marker in fs::read_dir(&self.markers).at(&self.markers)?.flatten() {
             if let Some(name) = marker.file_name().to_str().and_then(|name| name.parse().ok()) {
-                self.settle(name, records);
+                self.settle(name, view);
             }
         }
         Ok(())
@@ -89,9 +90,9 @@ impl Bulk {
         os::open_private(&self.marker(name)).map(drop)
     }
 
-    /// `records` must be synced. If they cannot be read the marker stays, for the next open.
-    pub(super) fn settle(&self, name: Uuid, records: &Records) {
-        match records.get(&file_key(name)) {
+    /// If the records cannot be read the marker stays, for the next open.
+    pub(super) fn settle(&self, name: Uuid, view: &View) {
+        match view.get(&file_key(name)) {
             Ok(Some(_)) => drop(fs::remove_file(self.marker(name))),
             Ok(None) => self.remove(name),
             Err(_) => {}

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     error::{At, damaged, from_io, if_present, unavailable},
-    home::{FORMAT, require_supported},
+    home::FORMAT,
     layout::Layout,
     liveness::was_granted,
     os,
@@ -34,8 +34,13 @@ const CACHE_BYTES: u64 = 16 << 20;
 /// Room for the pages that sled rewrites beside a commit, and for what it writes when it next opens.
 const SPARE_BYTES: u64 = 4 << 20;
 
+/// The most that sled is given between two syncs. Readers wait while it takes a batch.
+const BATCH_BYTES: usize = 32 << 10;
+
 /// Raw keys with their values, or `None` for absent.
 pub(super) type Edits = BTreeMap<Vec<u8>, Option<IVec>>;
+/// Whether the disk had room. A lack of it refuses work, and harms nothing.
+pub(super) type Room = Result<(), StoreError>;
 pub(super) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 /// sled's keys and values, synced or not.
@@ -61,12 +66,12 @@ impl Records {
         std::iter::from_fn(move || guarded(&self.folder, || next().transpose()).transpose())
     }
 
-    pub(super) fn apply(&self, edits: Edits) -> Result<(), StoreError> {
+    fn apply<'a>(&self, edits: impl IntoIterator<Item = (&'a Vec<u8>, &'a Option<IVec>)>) -> Result<(), StoreError> {
         let mut batch = sled::Batch::default();
         for (key, value) in edits {
             match value {
-                Some(value) => batch.insert(key, value),
-                None => batch.remove(key),
+                Some(value) => batch.insert(key.as_slice(), value.clone()),
+                None => batch.remove(key.as_slice()),
             }
         }
         guarded(&self.folder, || self.db.apply_batch(batch))
@@ -100,8 +105,8 @@ pub(super) fn encode(record: &impl Serialize) -> Result<IVec, StoreError> {
 
 pub(super) struct Database {
     pub(super) records: Records,
-    /// As of the last sync.
-    pub(super) state: State,
+    /// The last commit that it was known to have acknowledged when it was opened.
+    acknowledged: Version,
     /// A second descriptor of sled's log, since sled gives no way to sync its own.
     log: File,
     witness: File,
@@ -133,37 +138,72 @@ impl Database {
         // A killed holder may have written more than it synced, and sled is about to build on all of it.
         log.sync_data().at(&path)?;
         let records = Records::open(&folder)?;
-        let state = read_state(&records, acknowledged, &note_path)?;
-        let database = Self { records, state, log, witness };
+        let database = Self { records, acknowledged, log, witness };
         database.sync()?;
         os::sync_path(&folder).at(&folder)?;
         Ok(database)
     }
 
     /// On Linux `flush` only calls `sync_file_range`, which writes neither the file's length nor the disk's cache.
-    pub(super) fn sync(&self) -> Result<(), StoreError> {
+    fn sync(&self) -> Result<(), StoreError> {
         self.records.flush()?;
-        self.log.sync_data().inspect_err(|_| os::forget_cached_pages(&self.log)).at(&self.records.folder)
+        os::sync_or_forget(&self.log).at(&self.records.folder)
+    }
+
+    /// Puts commits from the journal into sled, and on disk. The state record goes last: until it is there, the next
+    /// open replays them all, which is harmless to those that had already arrived.
+    ///
+    /// The inner error is a lack of room, seen in time. After the outer one, sled must be opened anew.
+    pub(super) fn absorb(&self, edits: &Edits) -> Result<Room, StoreError> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let (state, others): (Vec<_>, Vec<_>) = edits.iter().partition(|(key, _)| *key == STATE_KEY);
+        for (left, edit) in (0..edits.len()).rev().zip(others.into_iter().chain(state)) {
+            bytes += size(edit);
+            batch.push(edit);
+            if bytes >= BATCH_BYTES || left == 0 {
+                if let Err(full) = self.require_room(std::mem::take(&mut bytes)) {
+                    return Ok(Err(full));
+                }
+                self.records.apply(batch.drain(..))?;
+                self.sync()?;
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Refuses a store that has fewer commits than it once acknowledged.
+    pub(super) fn require_no_loss(&self, reached: Version, note: &Path) -> Result<(), StoreError> {
+        if reached >= self.acknowledged {
+            return Ok(());
+        }
+        let (folder, note) = (self.records.folder.display(), note.display());
+        Err(StoreError::Damaged {
+            detail: format!(
+                "{folder} ends at commit {} but {} were acknowledged; restore the store from a backup, or accept the \
+                 loss by deleting {note}",
+                reached.0, self.acknowledged.0,
+            ),
+        })
     }
 
     /// Left for the system to write out: a note that lags is still true.
-    pub(super) fn note_progress(&self) {
-        let _ = Note::open_at(self.state.version).write(&self.witness);
+    pub(super) fn note_progress(&self, version: Version) {
+        let _ = Note::open_at(version).write(&self.witness);
     }
 
     pub(super) fn require_room(&self, bytes: usize) -> Result<(), StoreError> {
         require_room(&self.records.folder, bytes)
     }
 
-    /// Every other handle on the records must be gone.
-    pub(super) fn close(self, healthy: bool) {
-        let Self { records, state, log, witness } = self;
+    /// Every other handle on the records must be gone. `reached` is the last commit, if all went well.
+    pub(super) fn close(self, reached: Option<Version>) {
+        let Self { records, log, witness, .. } = self;
         if records.close().is_ok()
-            && healthy
+            && let Some(acknowledged) = reached
             && await_release(&log, Duration::from_millis(100)).is_ok()
             && let Ok(file) = log.metadata()
         {
-            let _ = Note { acknowledged: state.version, closed_length: file.len() }.write(&witness);
+            let _ = Note { acknowledged, closed_length: file.len() }.write(&witness);
         }
     }
 }
@@ -186,7 +226,7 @@ fn create(layout: &Layout, patience: Duration) -> Result<(), StoreError> {
     if_present(fs::remove_dir_all(&draft)).and_then(|_| os::create_private_folder(&draft)).at(&draft)?;
     let records = Records::open(&draft)?;
     let state = State { format: FORMAT, version: Version(0), prune_from: COMMIT_PREFIX.to_vec() };
-    records.apply(Edits::from([(STATE_KEY.to_vec(), Some(encode(&state)?))]))?;
+    records.apply(&Edits::from([(STATE_KEY.to_vec(), Some(encode(&state)?))]))?;
     records.flush()?;
     records.close()?;
     let publish = || {
@@ -198,23 +238,8 @@ fn create(layout: &Layout, patience: Duration) -> Result<(), StoreError> {
     publish().at(&draft)
 }
 
-fn read_state(records: &Records, acknowledged: Version, note: &Path) -> Result<State, StoreError> {
-    let bytes = records.get(STATE_KEY)?.ok_or_else(|| records.damaged("the database has lost its format record"))?;
-    require_supported(records.decode(&bytes)?)?;
-    let state: State = records.decode(&bytes)?;
-    if state.version < acknowledged {
-        return Err(StoreError::Damaged {
-            detail: format!(
-                "{} ends at commit {} but {} were acknowledged; restore the store from a backup, or accept the loss \
-                 by deleting {}",
-                records.folder.display(),
-                state.version.0,
-                acknowledged.0,
-                note.display()
-            ),
-        });
-    }
-    Ok(state)
+pub(super) fn size((key, value): (&Vec<u8>, &Option<IVec>)) -> usize {
+    key.len() + value.as_ref().map_or(0, |value| value.len())
 }
 
 /// sled's own lock outlives its last handle: its I/O threads, or a child between fork and exec, keep the file open.

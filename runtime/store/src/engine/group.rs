@@ -11,8 +11,9 @@ use uuid::Uuid;
 
 use super::{
     bulk::Files,
-    database::{Edits, Records, encode},
+    database::{Edits, encode},
     record::{Body, CHUNK_BYTES, COMMIT_PREFIX, Head, STATE_KEY, State, chunk_key, commit_key, file_key},
+    view::View,
 };
 
 /// Old commit ids are looked for once in this many commits, at `IDS_EXAMINED` for each commit since the last look.
@@ -21,7 +22,7 @@ const PRUNE_EVERY: u64 = 8;
 const IDS_EXAMINED: u64 = 4;
 
 pub(super) struct Group<'a> {
-    records: &'a Records,
+    view: &'a View,
     synced: Version,
     state: State,
     edits: Edits,
@@ -29,27 +30,26 @@ pub(super) struct Group<'a> {
 }
 
 pub(super) struct Batch {
-    pub(super) before: Edits,
-    pub(super) after: Edits,
+    pub(super) edits: Edits,
     pub(super) state: State,
     /// Bulk files whose records are overwritten or deleted.
     pub(super) released: Vec<Uuid>,
 }
 
 impl<'a> Group<'a> {
-    pub(super) fn new(records: &'a Records, state: State) -> Self {
-        Self { records, synced: state.version, state, edits: Edits::new(), released: Vec::new() }
+    pub(super) fn new(view: &'a View, state: State) -> Self {
+        Self { view, synced: state.version, state, edits: Edits::new(), released: Vec::new() }
     }
 
     /// An error leaves the group as it was.
     pub(super) fn admit(&mut self, commit: &Commit, files: &Files) -> Result<Version, StoreError> {
         let id = commit_key(commit.id);
         if let Some(landed) = self.get(&id)? {
-            return self.records.decode(&landed);
+            return self.view.records.decode(&landed);
         }
         for expect in &commit.expects {
             let head = self.get(expect.key.as_bytes())?;
-            if head.map(|head| Ok(self.records.decode::<Head>(&head)?.version)).transpose()? != expect.version {
+            if head.map(|head| Ok(self.view.records.decode::<Head>(&head)?.version)).transpose()? != expect.version {
                 return Err(StoreError::Conflict { key: expect.key.clone() });
             }
         }
@@ -85,9 +85,7 @@ impl<'a> Group<'a> {
         }
         self.prune_ids(remembered_commits)?;
         self.edits.insert(STATE_KEY.to_vec(), Some(encode(&self.state)?));
-        let before = self.edits.keys().map(|key| Ok((key.clone(), self.records.get(key)?)));
-        let before = before.collect::<Result<Edits, StoreError>>()?;
-        Ok(Some(Batch { before, after: self.edits, state: self.state, released: self.released }))
+        Ok(Some(Batch { edits: self.edits, state: self.state, released: self.released }))
     }
 
     /// Walks round the ids a few at a time, which spares every commit a second index by age.
@@ -99,10 +97,10 @@ impl<'a> Group<'a> {
         }
         let from = std::mem::replace(&mut self.state.prune_from, COMMIT_PREFIX.to_vec());
         let last = commit_key(CommitId(Uuid::max()));
-        let ids = self.records.range((Excluded(&from), Included(&last)), Order::Ascending);
+        let ids = self.view.range((Excluded(&from), Included(&last)), Order::Ascending);
         for (examined, row) in (1..).zip(ids) {
             let (key, version) = row?;
-            if self.records.decode::<Version>(&version)? < oldest_kept {
+            if self.view.records.decode::<Version>(&version)? < oldest_kept {
                 self.edits.insert(key.to_vec(), None);
             }
             if examined == rounds * PRUNE_EVERY * IDS_EXAMINED {
@@ -114,7 +112,7 @@ impl<'a> Group<'a> {
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
-        self.edits.get(key).map_or_else(|| self.records.get(key), |value| Ok(value.clone()))
+        self.edits.get(key).map_or_else(|| self.view.get(key), |value| Ok(value.clone()))
     }
 }
 
@@ -133,7 +131,7 @@ impl Draft<'_> {
 
     fn delete(&mut self, key: &str) -> Result<(), StoreError> {
         let Some(head) = self.head(key)? else { return Ok(()) };
-        match self.group.records.decode::<Head>(&head)?.body {
+        match self.group.view.records.decode::<Head>(&head)?.body {
             Body::Chunks { more, .. } => self.edits.extend((0..more).map(|index| (chunk_key(key, index), None))),
             Body::File(file) => {
                 self.edits.insert(file_key(file.name), None);
@@ -163,7 +161,7 @@ impl Draft<'_> {
         let not_a_counter = || StoreError::Damaged { detail: format!("{key} is counted but holds no counter") };
         let current = match self.head(key)? {
             None => 0,
-            Some(head) => match self.group.records.decode::<Head>(&head)?.body {
+            Some(head) => match self.group.view.records.decode::<Head>(&head)?.body {
                 Body::Chunks { first, .. } => i64::from_be_bytes(first.try_into().map_err(|_| not_a_counter())?),
                 Body::File(_) => return Err(not_a_counter()),
             },

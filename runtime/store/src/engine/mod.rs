@@ -4,6 +4,7 @@ mod bulk;
 mod database;
 mod group;
 mod inspection;
+mod journal;
 mod record;
 mod view;
 mod watchers;

@@ -1,15 +1,24 @@
-//! The synced state, readable while the next group of commits is still on its way to the disk.
+//! The synced state: what sled has, under the commits that so far are only in the journal.
 
-use std::ops::Bound::{Excluded, Included};
+use std::{
+    ops::Bound::{Excluded, Included},
+    sync::Arc,
+};
 
 use melra_core::store::{Order, Scan, StoreError, Version};
 use sled::IVec;
 
 use super::{
-    database::{Edits, Records},
-    record::{Body, BulkFile, Head, RESERVED, chunk_key},
+    database::{Edits, Records, Span},
+    record::{Body, BulkFile, Head, RESERVED, STATE_KEY, State, chunk_key},
 };
-use crate::request::{check_transfer, weight};
+use crate::{
+    home::require_supported,
+    request::{check_transfer, weight},
+};
+
+/// A raw key with its value, or with `None` where a layer deletes it.
+type Row = Result<(IVec, Option<IVec>), StoreError>;
 
 pub(super) enum Query {
     Key(String),
@@ -31,8 +40,10 @@ pub(super) enum Value {
 
 pub(super) struct View {
     pub(super) records: Records,
-    /// What the keys held that sled has changed and not yet synced.
-    pub(super) before: Edits,
+    /// The journal's last round, which sled is absorbing or has absorbed.
+    pub(super) earlier: Arc<Edits>,
+    /// The round that is being written.
+    pub(super) recent: Edits,
 }
 
 impl View {
@@ -49,8 +60,26 @@ impl View {
         }
     }
 
-    fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
-        self.before.get(key).map_or_else(|| self.records.get(key), |value| Ok(value.clone()))
+    pub(super) fn state(&self) -> Result<State, StoreError> {
+        let bytes =
+            self.get(STATE_KEY)?.ok_or_else(|| self.records.damaged("the database has lost its format record"))?;
+        require_supported(self.records.decode(&bytes)?)?;
+        self.records.decode(&bytes)
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
+        let journaled = self.recent.get(key).or_else(|| self.earlier.get(key));
+        journaled.map_or_else(|| self.records.get(key), |value| Ok(value.clone()))
+    }
+
+    pub(super) fn range<'a>(
+        &'a self,
+        span: Span<'a>,
+        order: Order,
+    ) -> impl Iterator<Item = Result<(IVec, IVec), StoreError>> {
+        let stored = self.records.range(span, order).map(|row| row.map(|(key, value)| (key, Some(value))));
+        let all = overlaid(&self.recent, overlaid(&self.earlier, stored, span, order), span, order);
+        all.filter_map(|row| row.map(|(key, value)| Some((key, value?))).transpose())
     }
 
     fn scan(&self, scan: &Scan) -> Result<Vec<Found>, StoreError> {
@@ -63,28 +92,9 @@ impl View {
             _ => (Included(start), Excluded(end)),
         };
 
-        let mut found = Vec::new();
-        let mut bytes = 0;
-        let unchanged =
-            |row: &Result<(IVec, IVec), _>| !matches!(row, Ok((key, _)) if self.before.contains_key(&**key));
-        let mut stored = self.records.range(span, scan.order).filter(unchanged).peekable();
-        let mut shadowed: Vec<_> =
-            self.before.range::<[u8], _>(span).filter_map(|(key, head)| Some((&key[..], head.as_ref()?))).collect();
-        if ascending {
-            shadowed.reverse();
-        }
-        while found.len() < scan.limit {
-            let comes_first = |key: &[u8], other: &[u8]| (key < other) == ascending;
-            let row = match shadowed.pop_if(|(key, _)| match stored.peek() {
-                Some(next) => next.as_ref().is_ok_and(|(other, _)| comes_first(key, other)),
-                None => true,
-            }) {
-                Some((key, head)) => self.assemble(key, head)?,
-                None => match stored.next().transpose()? {
-                    Some((key, head)) => self.assemble(&key, &head)?,
-                    None => break,
-                },
-            };
+        let (mut found, mut bytes) = (Vec::new(), 0);
+        for row in self.range(span, scan.order).take(scan.limit) {
+            let row = row.and_then(|(key, head)| self.assemble(&key, &head))?;
             bytes += weight(&row.key, row.value.bytes());
             check_transfer(bytes)?;
             found.push(row);
@@ -108,6 +118,29 @@ impl View {
         };
         Ok(Found { key: key.to_owned(), version, value })
     }
+}
+
+/// Merges `layer` into the rows below it. Where both have a key, the layer's row stands.
+fn overlaid<'a>(
+    layer: &'a Edits,
+    below: impl Iterator<Item = Row>,
+    span: Span<'a>,
+    order: Order,
+) -> impl Iterator<Item = Row> {
+    let (mut rows, ascending) = (layer.range::<[u8], _>(span), order == Order::Ascending);
+    let mut above = std::iter::from_fn(move || if ascending { rows.next() } else { rows.next_back() }).peekable();
+    let mut below = below.peekable();
+    std::iter::from_fn(move || {
+        let Some(&(key, value)) = above.peek() else { return below.next() };
+        match below.peek() {
+            Some(Ok((under, _))) if **under == **key => drop(below.next()),
+            Some(Ok((under, _))) if (**under < **key) != ascending => {}
+            Some(_) => return below.next(),
+            None => {}
+        }
+        above.next();
+        Some(Ok((key[..].into(), value.clone())))
+    })
 }
 
 impl Value {

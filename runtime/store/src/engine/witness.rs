@@ -35,7 +35,7 @@ impl Note {
 
     pub(super) fn write(self, file: &File) -> io::Result<()> {
         let (version, length) = (self.acknowledged.0.to_be_bytes(), self.closed_length.to_be_bytes());
-        os::overwrite(file, [version, length, checksum(version, length)].as_flattened())
+        os::write_at(file, [version, length, checksum(version, length)].as_flattened(), 0)
     }
 }
 

@@ -1,6 +1,11 @@
-//! The one thread that writes. Whatever queued during a sync goes into the next one.
+//! The one thread that commits. Whatever queued during a sync goes into the next one.
+//!
+//! A commit is acknowledged from the journal. sled absorbs the journal a round at a time, on a thread of its own.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
 
 use melra_core::store::{Commit, StoreError, Version};
 use tokio::sync::{mpsc, oneshot};
@@ -9,11 +14,16 @@ use uuid::Uuid;
 use super::{
     Engine,
     bulk::Files,
-    database::{Database, Edits},
+    database::{Database, Edits, Room, size},
     group::{Batch, Group},
+    journal::Journal,
+    record::State,
     view::View,
 };
-use crate::request::{put_value, weight, written_key};
+use crate::{
+    error::unavailable,
+    request::{Fault, put_value, weight, written_key},
+};
 
 /// A group takes no more commits past this size, so that readers are never locked out for long.
 const GROUP_BYTES: usize = 128 << 10;
@@ -34,24 +44,68 @@ pub(crate) struct Writer {
     pub(super) queue: mpsc::Receiver<Message>,
 }
 
+/// All that the writer keeps on disk.
+struct Disk {
+    database: Arc<Database>,
+    journal: Journal,
+    state: State,
+    /// The journal's last round, until sled is known to have it on disk.
+    unabsorbed: Option<Arc<Edits>>,
+    absorbing: Option<JoinHandle<Result<Room, StoreError>>>,
+}
+
+impl Disk {
+    /// Waits for the absorbing thread. If it ran out of room, its round is tried again later.
+    fn join(&mut self) -> Result<(), StoreError> {
+        if let Some(thread) = self.absorbing.take()
+            && thread.join().map_err(|_| unavailable("a write panicked"))??.is_ok()
+        {
+            self.unabsorbed = None;
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<Room, StoreError> {
+        self.join()?;
+        let room = self.unabsorbed.as_ref().map_or(Ok(Ok(())), |round| self.database.absorb(round))?;
+        Ok(room.inspect(|()| self.unabsorbed = None))
+    }
+
+    /// Whether sled now has every commit. What it lacks stays in the journal, for the next holder.
+    fn absorb_all(&mut self, recent: &Edits) -> bool {
+        self.catch_up() == Ok(Ok(())) && self.database.absorb(recent) == Ok(Ok(()))
+    }
+}
+
 impl Writer {
     /// Opens the database and blocks until told to stop, or until a write fails.
     pub(crate) fn run(mut self) -> Result<(), StoreError> {
-        let engine = self.engine.clone();
-        let mut database = Database::open(&engine.layout, engine.tuning.patience)?;
-        engine.bulk.recover(&database.records)?;
-        *engine.lock_view() = Some(View { records: database.records.clone(), before: Edits::new() });
+        let (engine, layout) = (self.engine.clone(), &self.engine.layout);
+        let database = Arc::new(Database::open(layout, engine.tuning.patience)?);
+        let mut view = View { records: database.records.clone(), earlier: Arc::default(), recent: Edits::new() };
+        let (journal, replayed) = Journal::open(layout, view.state()?.version)?;
+        view.earlier = Arc::new(replayed);
+        let mut disk =
+            Disk { database, journal, state: view.state()?, unabsorbed: Some(view.earlier.clone()), absorbing: None };
+        disk.database.require_no_loss(disk.state.version, &layout.witness())?;
+        engine.bulk.recover(&view)?;
+        *engine.lock_view() = Some(view);
         let _ = engine.opened.set(Ok(()));
 
         let mut outcome = Ok(());
         while outcome.is_ok()
             && let Some(jobs) = self.next_group()
         {
-            outcome = self.commit(&mut database, jobs);
+            outcome = self.commit(&mut disk, jobs);
         }
+        let recent = engine.lock_view().take().map(|view| view.recent).unwrap_or_default();
         // Callers whose commits are still queued see them dropped, and send them to the next holder.
         drop(self);
-        database.close(outcome.is_ok());
+        let outcome = disk.join().and(outcome);
+        let absorbed = outcome.is_ok() && disk.absorb_all(&recent);
+        if let Some(database) = Arc::into_inner(disk.database) {
+            database.close(absorbed.then_some(disk.state.version));
+        }
         outcome.inspect_err(|error| tracing::warn!(%error, "a write failed, so the store will be reopened"))
     }
 
@@ -76,27 +130,33 @@ impl Writer {
 
     /// Refusals wait for the sync too, since they may rest on an earlier commit of the group.
     ///
-    /// An error means that sled may now hold what is not on disk.
-    fn commit(&self, database: &mut Database, jobs: Vec<Job>) -> Result<(), StoreError> {
-        let mut group = Group::new(&database.records, database.state.clone());
-        let mut verdicts: Vec<_> = jobs.iter().map(|job| group.admit(&job.commit, &job.files)).collect();
-        let batch = group
-            .finish(self.engine.tuning.remembered_commits)
-            .and_then(|batch| batch.map(|batch| database.require_room(size(&batch.after)).map(|()| batch)).transpose());
-
+    /// An error means that the files may hold what was not synced.
+    fn commit(&self, disk: &mut Disk, jobs: Vec<Job>) -> Result<(), StoreError> {
+        let mut verdicts = Vec::new();
+        let batch = self.engine.look(|view| {
+            let mut group = Group::new(view, disk.state.clone());
+            verdicts.extend(jobs.iter().map(|job| group.admit(&job.commit, &job.files)));
+            group.finish(self.engine.tuning.remembered_commits)
+        });
         let mut unsettled: Vec<Uuid> = jobs.iter().flat_map(|job| job.files.values().map(|file| file.name)).collect();
-        let mut written = Ok(());
+        let (mut written, mut refusal) = (Ok(()), None);
         match batch {
             Ok(None) => {}
-            Ok(Some(batch)) => {
-                unsettled.extend(&batch.released);
-                written = self.write(database, batch);
-                if let Err(error) = &written {
-                    *self.engine.lock_view() = None;
-                    verdicts.fill(Err(error.clone()));
+            Ok(Some(batch)) => match self.make_room(disk, batch.edits.iter().map(size).sum()) {
+                Ok(Err(full)) => refusal = Some(full),
+                room => {
+                    unsettled.extend(&batch.released);
+                    written = room.and_then(|_| self.write(disk, batch));
                 }
-            }
-            Err(error) => verdicts.fill(Err(error)),
+            },
+            Err(Fault::Failed(error)) => refusal = Some(error),
+            Err(Fault::HolderGone) => return disk.join(),
+        }
+        if written.is_err() {
+            *self.engine.lock_view() = None;
+        }
+        if let Some(error) = refusal.or(written.clone().err()) {
+            verdicts.fill(Err(error));
         }
 
         for (job, verdict) in jobs.into_iter().zip(verdicts) {
@@ -107,25 +167,52 @@ impl Writer {
             }
         }
         written?;
-        unsettled.into_iter().for_each(|name| self.engine.bulk.settle(name, &database.records));
+        let _ = self.engine.look(|view| {
+            unsettled.into_iter().for_each(|name| self.engine.bulk.settle(name, view));
+            Ok(())
+        });
         Ok(())
     }
 
-    /// Readers wait while sled takes the batch in memory, as sled would make them anyway, but not for the disk.
-    fn write(&self, database: &mut Database, batch: Batch) -> Result<(), StoreError> {
+    /// Once a round of the journal is full, hands it to sled and starts the next.
+    fn make_room(&self, disk: &mut Disk, bytes: usize) -> Result<Room, StoreError> {
+        let room = disk.database.require_room(bytes);
+        if room.is_err() || !disk.journal.is_full() {
+            return Ok(room);
+        }
+        if let Err(full) = disk.catch_up()? {
+            return Ok(Err(full));
+        }
+        disk.journal.turn()?;
+        if let Some(view) = &mut *self.engine.lock_view() {
+            view.earlier = Arc::new(std::mem::take(&mut view.recent));
+            disk.unabsorbed = Some(view.earlier.clone());
+        }
+        let (database, round) = (disk.database.clone(), disk.unabsorbed.clone().unwrap_or_default());
+        let engine = self.engine.clone();
+        let absorb = move || {
+            // After a failed write sled fails reads too, so nothing is served until it has been reopened.
+            database.absorb(&round).inspect_err(|_| {
+                *engine.lock_view() = None;
+                // If the queue is full, the writer is about to find the view gone.
+                let _ = engine.to_writer.try_send(Message::Stop);
+            })
+        };
+        // Without a thread, the round is absorbed when the next one is full.
+        disk.absorbing = thread::Builder::new().name("store-absorb".into()).spawn(absorb).ok();
+        Ok(Ok(()))
+    }
+
+    fn write(&self, disk: &mut Disk, batch: Batch) -> Result<(), StoreError> {
         for &name in &batch.released {
             // Without its marker the file is still removed, unless this process dies first.
             let _ = self.engine.bulk.mark(name);
         }
+        disk.journal.append(disk.state.version, batch.state.version, &batch.edits)?;
+        disk.state = batch.state;
+        disk.database.note_progress(disk.state.version);
         if let Some(view) = &mut *self.engine.lock_view() {
-            view.before = batch.before;
-            view.records.apply(batch.after)?;
-        }
-        database.sync()?;
-        database.state = batch.state;
-        database.note_progress();
-        if let Some(view) = &mut *self.engine.lock_view() {
-            view.before.clear();
+            view.recent.extend(batch.edits);
         }
         Ok(())
     }
@@ -136,8 +223,4 @@ impl Drop for Writer {
         *self.engine.lock_view() = None;
         self.engine.stopped.cancel();
     }
-}
-
-fn size(edits: &Edits) -> usize {
-    edits.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, |value| value.len())).sum()
 }

@@ -37,7 +37,7 @@ impl HolderLock {
             return Ok(None);
         }
         // The pid only serves an error message, so failing to write it stops nothing.
-        let _ = os::overwrite(&file, format!("{:<10}\n", std::process::id()).as_bytes());
+        let _ = os::write_at(&file, format!("{:<10}\n", std::process::id()).as_bytes(), 0);
         Ok(Some(Self(file)))
     }
 

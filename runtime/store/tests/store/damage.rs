@@ -76,15 +76,27 @@ async fn a_database_of_another_program_is_refused() {
     assert_damaged(&home.open(), &home, "no format record").await;
 }
 
-#[tokio::test]
-async fn commits_that_sled_drops_are_reported_until_the_loss_is_accepted() {
-    let home = used_home().await;
-    edit(&home.join("store/sled/db"), |bytes| {
+fn flip_a_bit_in_row_20(path: &Path) {
+    edit(path, |bytes| {
         let middle = bytes.windows(9).position(|window| window == b"value 20;").unwrap();
         bytes[middle] ^= 1;
     });
+}
+
+#[tokio::test]
+async fn commits_that_sled_drops_come_back_from_the_journal() {
+    let home = used_home().await;
+    flip_a_bit_in_row_20(&home.join("store/sled/db"));
+    assert_eq!(home.open().scan(Scan::first("row/", 99)).await.unwrap().len(), 40);
+}
+
+#[tokio::test]
+async fn commits_that_both_have_dropped_are_reported_until_the_loss_is_accepted() {
+    let home = used_home().await;
+    flip_a_bit_in_row_20(&home.join("store/sled/db"));
+    flip_a_bit_in_row_20(&home.join("store/journal.0"));
     let store = home.open();
-    assert_damaged(&store, &home, "one bit flipped").await;
+    assert_damaged(&store, &home, "one bit flipped in each").await;
     fs::remove_file(home.join("store/acknowledged")).unwrap();
     assert_eq!(store.scan(Scan::first("row/", 99)).await.unwrap().len(), 20);
 }

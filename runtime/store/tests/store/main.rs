@@ -7,6 +7,7 @@ mod damage;
 mod disk;
 mod fixture;
 mod home;
+mod journal;
 mod processes;
 mod sharing;
 mod vault;

@@ -1,0 +1,85 @@
+//! Commits that are in the journal, in sled, or on their way from one to the other.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use melra_core::store::{Order, Scan, Store};
+
+use crate::fixture::*;
+
+type Model = BTreeMap<String, Vec<u8>>;
+
+async fn assert_holds(store: &dyn Store, model: &Model, story: &str) {
+    for order in [Order::Ascending, Order::Descending] {
+        let rows = store.scan(Scan { order, ..Scan::first("row/", 1000) }).await.unwrap();
+        let mut rows: Vec<_> = rows.into_iter().map(|(key, entry)| (key, entry.value)).collect();
+        if order == Order::Descending {
+            rows.reverse();
+        }
+        assert!(rows.iter().map(|(key, value)| (key, value)).eq(model), "{story}, {order:?}");
+    }
+}
+
+/// Puts and deletes over a few keys, so that each layer comes to hide rows of the one below.
+async fn churn(store: &dyn Store, model: &mut Model, step: usize) {
+    let (kept, dropped) = (format!("row/{:03}", step * 37 % 211), format!("row/{:03}", step * 101 % 211));
+    let value = pattern(9000 + step, step as u8);
+    store.commit(commit([delete(&dropped), put(&kept, value.clone())])).await.unwrap();
+    model.remove(&dropped);
+    model.insert(kept, value);
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.file_type().unwrap() {
+            kind if kind.is_dir() => copy(&entry.path(), &to.join(entry.file_name())),
+            kind if kind.is_file() => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+            _ => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn reads_agree_with_the_commits_over_many_rounds_and_reopenings() {
+    let (home, mut model) = (Home::new(), Model::new());
+    for opening in 0..2 {
+        let store = home.open();
+        for step in opening * 400..(opening + 1) * 400 {
+            churn(&store, &mut model, step).await;
+            if step % 40 == 0 {
+                assert_holds(&store, &model, &format!("step {step}")).await;
+            }
+        }
+        store.close().await;
+    }
+    assert_holds(&home.open(), &model, "at the end").await;
+}
+
+/// As if the holder had died before sled absorbed anything: sled as it was, beside the journal as it is.
+#[tokio::test]
+async fn both_rounds_are_replayed_in_order_whichever_file_has_the_first() {
+    for swapped in [false, true] {
+        let (home, mut model) = (Home::new(), Model::new());
+        home.holder().await.close().await;
+        copy(&home.join("store/sled"), &home.join("before"));
+        let store = home.open();
+        for step in 0..170 {
+            churn(&store, &mut model, step).await;
+        }
+        store.close().await;
+        fs::remove_dir_all(home.join("store/sled")).unwrap();
+        fs::remove_file(home.join("store/acknowledged")).unwrap();
+        copy(&home.join("before"), &home.join("store/sled"));
+        assert!(fs::metadata(home.join("store/journal.1")).unwrap().len() > 0, "the second round has begun");
+        if swapped {
+            for (from, to) in [("journal.0", "spare"), ("journal.1", "journal.0"), ("spare", "journal.1")] {
+                fs::rename(home.join("store").join(from), home.join("store").join(to)).unwrap();
+            }
+        }
+        let store = home.open();
+        assert_holds(&store, &model, "replayed").await;
+        churn(&store, &mut model, 170).await;
+        store.close().await;
+        assert_holds(&home.open(), &model, "written after the replay").await;
+    }
+}
