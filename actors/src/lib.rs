@@ -28,4 +28,4 @@ pub use clock::now;
 pub use kernel::{Builder, Kernel};
 pub use ledger::{Ledger, Listed};
 pub use report::{Planned, Report, Trial};
-pub use workflow::{Advance, Advanced, ListedRun, Progress, Tally};
+pub use workflow::{Advance, Advanced, ListedRun, Progress, Tally, Touched};

@@ -30,7 +30,7 @@ use crate::{
     workflow::Runs,
 };
 pub use lifecycle::Builder;
-pub(crate) use planning::{Draft, Lineage};
+pub(crate) use planning::{Draft, Lineage, Proposal};
 
 /// Cheap to clone. Dropping a call's future never abandons a change that was dispatched: it still gets its receipt.
 #[derive(Clone)]

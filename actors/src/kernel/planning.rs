@@ -5,7 +5,6 @@ use std::sync::Arc;
 use melra_core::{
     adapter::{Fault, Observation, Probe, Survey},
     evidence::Predicate,
-    id::CommitId,
     refusal::Refusal,
     request::{Plan, Request},
     store::{Scan, StoreError, Version, Write},
@@ -17,10 +16,9 @@ use melra_core::{
         step::StepOf,
     },
 };
-use uuid::Uuid;
 
 use super::Kernel;
-use crate::{Planned, Trial, ledger::Readings, now, recovery};
+use crate::{Planned, Trial, clock::commit_id, ledger::Readings, now, recovery};
 
 /// A request that has been looked into, and is not yet a task.
 pub(crate) struct Proposal {
@@ -140,7 +138,7 @@ impl Kernel {
 
     pub(crate) async fn record(&self, step: &Step, readings: &Readings) -> Result<(), StoreError> {
         let ledger = self.ledger();
-        let mut commit = records::commit(CommitId(Uuid::new_v4()), None, step, &readings.versions, &*ledger.vault)?;
+        let mut commit = records::commit(commit_id(), None, step, &readings.versions, &*ledger.vault)?;
         for write in &mut commit.writes {
             if let Write::Count { key, ceiling, .. } = write
                 && key == key::PENDING

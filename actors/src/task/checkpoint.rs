@@ -13,9 +13,8 @@ use melra_core::{
         records::{self, Stored, key},
     },
 };
-use uuid::Uuid;
 
-use crate::{context::Context, kernel::Draft, ledger::Readings};
+use crate::{clock::commit_id, context::Context, kernel::Draft, ledger::Readings};
 
 pub(super) struct Checkpoint {
     /// Ahead of `stored` while a read runs unclaimed, or a result is checked on the spot.
@@ -94,7 +93,7 @@ impl Checkpoint {
             if self.stored.is_none() && !step.records.is_empty() {
                 step.records.extend_from_slice(&self.unsaved);
             }
-            if let Some(step) = self.commit(context, CommitId(Uuid::new_v4()), step, &event).await? {
+            if let Some(step) = self.commit(context, commit_id(), step, &event).await? {
                 return Ok(step);
             }
         }

@@ -4,7 +4,7 @@
 //! after a halt has returned.
 
 use melra_core::{
-    id::{ApprovalId, CommitId, RunId},
+    id::{ApprovalId, RunId},
     refusal::Refusal,
     store::{Commit, Expect, StoreError},
     task::{
@@ -18,7 +18,7 @@ use melra_workflows::{Caller, Change, Run, RunStatus, WorkflowError};
 use uuid::Uuid;
 
 use super::journal::{Journal, Riders};
-use crate::{Kernel, now, recovery::tell_all};
+use crate::{Kernel, clock::commit_id, now, recovery::tell_all};
 
 impl Kernel {
     /// Pauses or suspends a run, or cancels it and then its tasks. No compensation runs.
@@ -110,11 +110,7 @@ impl Kernel {
     }
 
     async fn write_control(&self, control: &Control, expect: Expect) -> Result<(), StoreError> {
-        let commit = Commit {
-            id: CommitId(Uuid::new_v4()),
-            writes: vec![put(expect.key.clone(), control)],
-            expects: vec![expect],
-        };
+        let commit = Commit { id: commit_id(), writes: vec![put(expect.key.clone(), control)], expects: vec![expect] };
         self.ledger().store.commit(commit).await.map(drop)
     }
 }

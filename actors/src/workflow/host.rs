@@ -168,7 +168,7 @@ impl Host for RunHost {
         if !step.runs || draft.step.task.phase != Phase::Planned {
             return match kernel.record(&draft.step, &draft.readings).await {
                 Ok(()) => {
-                    self.job.touched(&draft.step.task, Some(draft.plan));
+                    self.job.touched(&draft.step.task, Some(&draft.plan));
                     Ok(Some(draft.step.task))
                 }
                 Err(StoreError::Conflict { .. }) => Ok(None),

@@ -1,7 +1,7 @@
 //! A run's log in memory beside its head in the store.
 
 use melra_core::{
-    id::{CommitId, RunId},
+    id::RunId,
     store::{Expect, StoreError, Version, Write},
     task::records::Stored,
 };
@@ -9,9 +9,8 @@ use melra_workflows::{
     Event, Fact, Log, Origin, WorkflowError,
     records::{self, Head, key},
 };
-use uuid::Uuid;
 
-use crate::{Ledger, ledger::decode, now};
+use crate::{Ledger, clock::commit_id, ledger::decode, now};
 
 pub(super) struct Journal {
     pub log: Log,
@@ -49,7 +48,7 @@ impl Journal {
         riders: Riders,
     ) -> Result<(Version, Vec<Event>), StoreError> {
         let head = Head { active_ms, ..self.head.value.clone() };
-        let (mut commit, head) = records::commit(CommitId(Uuid::new_v4()), Some(&self.head), head, &self.log);
+        let (mut commit, head) = records::commit(commit_id(), Some(&self.head), head, &self.log);
         // First, so that a conflict names a rider rather than the head, on which it is worth trying again.
         commit.expects.splice(0..0, riders.expects);
         commit.writes.extend(riders.writes);

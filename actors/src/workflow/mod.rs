@@ -11,7 +11,7 @@ mod reading;
 mod supervisor;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -29,6 +29,7 @@ use melra_core::{
 use melra_workflows::{Caller, Event, Run, Supplied, Until, WorkflowError};
 use ractor::ActorRef;
 use serde::Serialize;
+use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -66,43 +67,50 @@ impl Advance {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Advanced {
     pub run: Run,
-    /// The steps that it touched. One that it planned and that now waits comes with its exact request.
-    pub tasks: Vec<(Task, Option<Arc<Plan>>)>,
+    pub tasks: Vec<Touched>,
     pub events: Vec<Event>,
+}
+
+/// A step that an advance touched. It is kept as the JSON of its reply, a fifth of the size of the task.
+#[derive(Debug, Clone, Serialize)]
+#[serde(transparent)]
+pub struct Touched {
+    #[serde(skip)]
+    pub id: TaskId,
+    view: Box<RawValue>,
+}
+
+impl Touched {
+    /// A step that was just planned, and waits, comes with the contract to show to the person.
+    fn new(task: &Task, plan: Option<&Plan>) -> serde_json::Result<Self> {
+        #[derive(Serialize)]
+        struct View<'a> {
+            #[serde(flatten)]
+            task: TaskView<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            contract: Option<Contract<'a>>,
+        }
+        let contract = plan
+            .filter(|_| task.challenge().is_some())
+            .map(|plan| task.contract(&plan.request, Disclosure::WithPhrase));
+        Ok(Self {
+            id: task.id,
+            view: serde_json::value::to_raw_value(&View { task: task.view(Disclosure::WithPhrase), contract })?,
+        })
+    }
 }
 
 impl Advanced {
     /// Adds what a later advance of the same run did.
     pub fn extend(&mut self, later: Self) {
-        let touched_again: std::collections::HashSet<_> = later.tasks.iter().map(|(task, _)| task.id).collect();
-        self.tasks.retain(|(task, _)| !touched_again.contains(&task.id));
+        let touched_again: HashSet<_> = later.tasks.iter().map(|task| task.id).collect();
+        self.tasks.retain(|task| !touched_again.contains(&task.id));
         self.tasks.extend(later.tasks);
         self.events.extend(later.events);
         self.run = later.run;
-    }
-
-    pub fn view(&self) -> impl Serialize + '_ {
-        #[derive(Serialize)]
-        struct Step<'a> {
-            #[serde(flatten)]
-            task: TaskView<'a>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            contract: Option<Box<Contract<'a>>>,
-        }
-        #[derive(Serialize)]
-        struct View<'a> {
-            run: &'a Run,
-            tasks: Vec<Step<'a>>,
-            events: &'a [Event],
-        }
-        let steps = self.tasks.iter().map(|(task, plan)| Step {
-            task: task.view(Disclosure::WithPhrase),
-            contract: plan.as_ref().map(|plan| Box::new(task.contract(&plan.request, Disclosure::WithPhrase))),
-        });
-        View { run: &self.run, tasks: steps.collect(), events: &self.events }
     }
 }
 
@@ -120,7 +128,7 @@ struct Job {
 
 #[derive(Default)]
 struct Gathered {
-    tasks: IndexMap<TaskId, (Task, Option<Arc<Plan>>)>,
+    tasks: IndexMap<TaskId, Touched>,
     events: Vec<Event>,
 }
 
@@ -129,13 +137,13 @@ impl Job {
         self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn touched(&self, task: &Task, plan: Option<Arc<Plan>>) {
+    fn touched(&self, task: &Task, plan: Option<&Plan>) {
         let tasks = &mut self.gathered().tasks;
         if tasks.len() < MOST_VERIFIED_TASKS
             || task.status() != melra_core::task::Status::VerifiedSuccess
             || tasks.contains_key(&task.id)
         {
-            tasks.insert(task.id, (task.clone(), plan.filter(|_| task.challenge().is_some())));
+            tasks.extend(Touched::new(task, plan).map(|touched| (task.id, touched)));
         }
     }
 

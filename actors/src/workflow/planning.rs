@@ -2,13 +2,13 @@
 
 use melra_core::{
     evidence::Predicate,
-    id::{CommitId, RunId},
+    id::{RunId, TaskId},
     operation::{Operation, SystemAction},
-    policy::{Decision, Outcome},
+    policy::{Decision, Outcome, Prior},
     refusal::Refusal,
     request::Request,
     store::{Expect, StoreError, Write},
-    task::records::put,
+    task::{planning::decide, records::put},
     to_json,
 };
 use melra_workflows::{
@@ -18,7 +18,7 @@ use melra_workflows::{
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{Kernel, now};
+use crate::{Kernel, clock::commit_id, kernel::Proposal, now};
 
 impl Kernel {
     pub async fn plan_workflow(&self, definition: Value, params: Params) -> Result<Run, WorkflowError> {
@@ -35,7 +35,7 @@ impl Kernel {
         let edition = key::edition(run.definition_id, run.definition_version);
         loop {
             let head = Head::new(self.policy().workspace.to_string_lossy().into(), digest.clone(), run);
-            let (mut commit, _) = records::commit(CommitId(Uuid::new_v4()), None, head, &log);
+            let (mut commit, _) = records::commit(commit_id(), None, head, &log);
             commit.writes.push(sealed(key::params(id), &to_json(&workflow.params))?);
             match ledger.read::<String>(&edition).await? {
                 Some(stored) if stored.value == digest => {}
@@ -68,7 +68,7 @@ impl Kernel {
         };
         for template in node.kind.requests() {
             let (request, exact) = workflow.specimen_request(node, template)?;
-            let Decision { outcome, reason, .. } = self.test_policy(request).await.map_err(in_node)?.decision;
+            let Decision { outcome, reason, .. } = self.foresee(request).await.map_err(in_node)?;
             // Whether a grant covers a target that is yet to come can be told only then.
             if outcome == Outcome::Deny && (exact || !reason.starts_with("capability_not_granted")) {
                 return Err(WorkflowError::PolicyBlocked { node: node.id.clone(), reason });
@@ -79,6 +79,16 @@ impl Kernel {
             self.check_predicates(&[workflow.specimen_predicate(node, template)?]).await.map_err(in_node)?;
         }
         Ok(())
+    }
+
+    async fn foresee(&self, request: Request) -> Result<Decision, Refusal> {
+        let (Proposal { plan, survey, .. }, policy) = (self.propose(request).await?, self.policy());
+        let readings = self
+            .ledger()
+            .readings(policy, &plan.request.operation.classify(&policy.workspace).capability, None)
+            .await?;
+        let setting = self.context.setting(&plan, &readings.meters);
+        decide(TaskId(Uuid::nil()), &survey, Prior::ByPolicy, &self.verifiers(), setting)
     }
 
     async fn check_predicates(&self, predicates: &[Predicate]) -> Result<(), Refusal> {

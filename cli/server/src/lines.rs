@@ -2,7 +2,9 @@
 
 use std::io::{self, BufRead, Read};
 
-use rmcp::model::{ClientJsonRpcMessage, ErrorData, RequestId};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, ErrorData, JsonObject, JsonRpcMessage, JsonRpcRequest, RequestId,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -46,26 +48,29 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Box<BadLine>> {
             BadLine { error, id: serde_json::from_slice(line).ok().map(|OnlyId { id }| id) }
         })?;
     let id = RequestId::deserialize(&value["id"]).ok();
-    if value["method"] == "tools/call" {
-        respell_arguments(&mut value["params"]).map_err(|error| BadLine { error, id: id.clone() })?;
+    let bad = |error| Box::new(BadLine { error, id: id.clone() });
+    // Kept aside, because rmcp copies a message once for each kind that it tries to read it as.
+    let arguments =
+        (value["method"] == "tools/call").then(|| take_arguments(&mut value["params"])).transpose().map_err(bad)?;
+    let mut message = serde_json::from_value(value)
+        .map_err(|_| bad(ErrorData::invalid_request("not a JSON-RPC 2.0 message", None)))?;
+    if let JsonRpcMessage::Request(JsonRpcRequest { request: ClientRequest::CallToolRequest(call), .. }) = &mut message
+    {
+        call.params.arguments = arguments;
     }
-    let invalid = || BadLine { error: ErrorData::invalid_request("not a JSON-RPC 2.0 message", None), id };
-    serde_json::from_value(value).map_err(|_| invalid().into())
+    Ok(message)
 }
 
 /// Some clients send a tool's arguments as `null`, or as JSON text.
-fn respell_arguments(params: &mut Value) -> Result<(), ErrorData> {
+fn take_arguments(params: &mut Value) -> Result<JsonObject, ErrorData> {
     let invalid = || ErrorData::invalid_params("tools/call takes a name, and arguments that are an object", None);
-    let params =
-        params.as_object_mut().filter(|params| params.get("name").is_some_and(Value::is_string)).ok_or_else(invalid)?;
-    let arguments = params.entry("arguments").or_insert(Value::Null);
-    match arguments {
-        Value::Object(_) => {}
-        Value::Null => *arguments = Value::Object(Default::default()),
-        Value::String(text) => *arguments = Value::Object(serde_json::from_str(text).map_err(|_| invalid())?),
-        _ => return Err(invalid()),
+    let params = params.as_object_mut().filter(|params| params.get("name").is_some_and(Value::is_string));
+    match params.ok_or_else(invalid)?.remove("arguments").unwrap_or_default() {
+        Value::Object(arguments) => Ok(arguments),
+        Value::Null => Ok(JsonObject::new()),
+        Value::String(text) => serde_json::from_str(&text).map_err(|_| invalid()),
+        _ => Err(invalid()),
     }
-    Ok(())
 }
 
 struct RestOfLine<'a, R> {

@@ -65,11 +65,11 @@ fn read(to_server: &mpsc::Sender<ClientJsonRpcMessage>, complaints: &mpsc::WeakS
 }
 
 fn write(mut messages: mpsc::Receiver<ServerJsonRpcMessage>) {
+    let mut stdout = io::BufWriter::with_capacity(64 * 1024, io::stdout());
     while let Some(message) = messages.blocking_recv() {
-        let mut line = melra_core::to_json(&message);
-        line.push(b'\n');
+        let written = serde_json::to_writer(&mut stdout, &message).map_err(io::Error::from);
         // A client that has stopped listening also ends stdin, and until then its calls are still seen through.
-        let _ = io::stdout().write_all(&line);
+        let _ = written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush());
     }
 }
 

@@ -193,7 +193,7 @@ impl Tool {
                 let PlanInput { definition, params } = read!(PlanInput, arguments);
                 json(&kernel.plan_workflow(definition.into(), params).await?)
             }
-            Self::WorkflowAdvance => json(&advance(kernel, read!(AdvanceInput, arguments), listener).await?.view()),
+            Self::WorkflowAdvance => json(&advance(kernel, read!(AdvanceInput, arguments), listener).await?),
             Self::WorkflowStatus => json(&kernel.ledger().run(read!(RunInput, arguments).workflow_id).await?),
             Self::WorkflowCancel => json(
                 &kernel.halt_workflow(read!(RunInput, arguments).workflow_id, Halt::Cancelled, Caller::Agent).await?,

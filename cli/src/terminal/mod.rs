@@ -42,18 +42,26 @@ pub(crate) fn notice(text: &str) {
 }
 
 pub(crate) fn pretty(value: &impl Serialize) -> String {
-    visible_lines(&serde_json::to_string_pretty(value).unwrap_or_default())
+    // By way of compact text, because some replies hold parts that are JSON already.
+    let (compact, mut indented) = (melra_core::to_json(value), Vec::new());
+    let mut reader = serde_json::Deserializer::from_slice(&compact);
+    let _ = serde_transcode::transcode(&mut reader, &mut serde_json::Serializer::pretty(&mut indented));
+    visible_lines(&String::from_utf8_lossy(&indented))
 }
 
 fn visible_lines(text: &str) -> String {
-    text.split('\n').map(visible).collect::<Vec<_>>().join("\n")
+    escaped(text, |character| character != '\n' && is_hidden(character))
 }
 
 /// `text` with each hidden character, line ends included, as `\uXXXX`. Inside a JSON string that keeps its value.
 pub(crate) fn visible(text: &str) -> String {
+    escaped(text, is_hidden)
+}
+
+fn escaped(text: &str, chosen: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_hidden(character) {
+        if chosen(character) {
             character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
         } else {
             shown.push(character);

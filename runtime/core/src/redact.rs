@@ -35,7 +35,19 @@ const SENSITIVE_KEYS: &[&str] = &[
     "value",
     "values",
 ];
-const SENSITIVE_ENDINGS: &[&str] = &["token", "secret", "password", "passwd", "passphrase", "apikey", "privatekey"];
+const SENSITIVE_ENDINGS: &[&str] = &[
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "apikey",
+    "api_key",
+    "api-key",
+    "privatekey",
+    "private_key",
+    "private-key",
+];
 
 /// Each marker, with a pattern whose only group is the part to hide.
 const SHAPES: &[(&str, &str)] = &[
@@ -124,6 +136,9 @@ impl Redactor {
 
     pub fn text(&mut self, text: &str) -> String {
         let text = self.shapes(text);
+        if !ASSIGNMENT.is_match(&text) {
+            return text.into_owned();
+        }
         let hide = |found: &Captures<'_>| match found.get(1) {
             Some(value) if !value.as_str().trim_start_matches(['"', '\'']).starts_with("[REDACTED") => {
                 with_group_replaced(found, 1, self.mark(ASSIGNED))
@@ -160,6 +175,10 @@ impl Redactor {
     }
 
     fn other_shapes<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        // Nearly all text is clean, and this test allocates nothing.
+        if !SHAPE.is_match(text) {
+            return text.into();
+        }
         SHAPE.replace_all(text, |found: &Captures<'_>| {
             let shape = (1..).zip(SHAPES).find(|(group, _)| found.get(*group).is_some());
             shape.map_or_else(String::new, |(group, (marker, _))| with_group_replaced(found, group, self.mark(marker)))
@@ -230,8 +249,11 @@ fn is_sensitive(key: &str) -> bool {
 }
 
 fn names_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase().replace("_key", "key").replace("-key", "key");
-    SENSITIVE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    let ends_in = |ending: &&str| {
+        let start = name.len().checked_sub(ending.len());
+        start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(ending.as_bytes()))
+    };
+    SENSITIVE_ENDINGS.iter().any(ends_in)
 }
 
 /// Where, in a command's argument, a credential begins.

@@ -32,7 +32,7 @@ pub(super) async fn wave(settings: &Settings, id: &str, supplied: Supplied) -> O
         advance(kernel, ids::run_to_change(kernel.ledger(), id).await?, Until::Wave, supplied).await
     });
     let advanced = advanced.await?;
-    print_json(&advanced.view()).map(|()| exit_code(advanced.run.status))
+    print_json(&advanced).map(|()| exit_code(advanced.run.status))
 }
 
 pub(super) async fn until_blocked(settings: &Settings, start: Start, supplied: Supplied, global: &Global) -> Outcome {
@@ -56,7 +56,7 @@ pub(super) async fn until_blocked(settings: &Settings, start: Start, supplied: S
         let id = all.run.id;
         all.extend(with_kernel(settings, async |kernel| advance(kernel, id, Until::Blocked, supplied).await).await?);
     }
-    print_json(&all.view())?;
+    print_json(&all)?;
     if std::io::stderr().is_terminal() {
         notice(&look::verdict(&all.run));
     }

@@ -12,7 +12,7 @@ use crate::{
     evidence::{KernelCheck, Predicate, Question},
     id::TaskId,
     operation::{FileOp, Operation},
-    policy::{Circumstances, Outcome, Policy},
+    policy::{Circumstances, Decision, Outcome, Policy, Prior},
     redact::{Redactor, scrub},
     refusal::Refusal,
     request::Request,
@@ -79,13 +79,9 @@ pub fn create(
     let Setting { policy, plan, meters, now, .. } = setting;
     let (id, request) = (TaskId((setting.mint)()), &plan.request);
     let classified = request.operation.classify(&policy.workspace);
-    let targets = findings.survey.as_ref().map_or(&[][..], |survey| &survey.targets);
     let prior = meters.control.prior(findings.step, findings.unresolved.is_some());
-    let decision = policy.evaluate(request, Circumstances { targets, usages: &meters.usages, now, prior }).decision;
+    let decision = decide(id, &findings.survey, prior, verifiers, setting)?;
     let blocked = decision.outcome == Outcome::Deny;
-    if !blocked {
-        check_evidence(id, verifiers, setting)?;
-    }
     let guarantee = match (decision.effect.is_change(), request.reconciliation.is_empty()) {
         (false, _) => Guarantee::ReadOnly,
         (true, true) => Guarantee::AtMostOnce,
@@ -128,6 +124,24 @@ pub fn create(
         turn.certify(Proof::default());
     }
     Ok(turn.step)
+}
+
+/// What policy says to `setting.plan`. One that it does not deny is refused if its evidence could never be checked.
+pub fn decide(
+    id: TaskId,
+    survey: &Result<Survey, Fault>,
+    prior: Prior,
+    verifiers: &[String],
+    setting: Setting<'_>,
+) -> Result<Decision, Refusal> {
+    let Setting { policy, plan, meters, now, .. } = setting;
+    let targets = survey.as_ref().map_or(&[][..], |survey| &survey.targets);
+    let decision =
+        policy.evaluate(&plan.request, Circumstances { targets, usages: &meters.usages, now, prior }).decision;
+    if decision.outcome != Outcome::Deny {
+        check_evidence(id, verifiers, setting)?;
+    }
+    Ok(decision)
 }
 
 fn check_evidence(id: TaskId, verifiers: &[String], setting: Setting<'_>) -> Result<(), Refusal> {
