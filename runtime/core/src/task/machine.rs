@@ -226,7 +226,8 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         (Running(_), CancelAsked) => turn.command(Command::Stop(Stop::Cancelled)),
         (Running(_), Interrupted) => turn.command(Command::Stop(Stop::Interrupted)),
         (Running(_), BudgetExpired) => turn.command(Command::Stop(Stop::OutOfTime)),
-        (Running(_) | Verifying(_), Lingered) => turn.save(),
+        // A change that was stored as verifying without its result could never be verified after a crash.
+        (Running(_) | Verifying(_), Lingered) if !task.is_change() => turn.save(),
         (Running(claim), ClaimWithdrawn { before }) => turn.unclaim(claim, *before),
 
         (Running(claim), Returned { outcome, stopped }) => turn.returned(claim, outcome, stopped),

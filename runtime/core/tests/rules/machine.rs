@@ -29,6 +29,12 @@ fn lost(stopped: Option<Stop>) -> Event {
 }
 
 #[test]
+fn a_change_is_never_stored_as_verifying_without_its_result() {
+    let bench = play(post(), &[returned(Succeeded), Lingered]);
+    assert_eq!((bench.task.status().name(), bench.stored().status().name()), ("verifying", "running"));
+}
+
+#[test]
 fn a_change_ends_by_what_came_back_and_is_never_sent_again() {
     let checked = |evidence, kernel| vec![returned(Succeeded), verified(Succeeded, vec![evidence], vec![kernel])];
     let declined = vec![returned(Declined("no".into())), verified(Declined("no".into()), vec![item(Holds)], vec![])];
