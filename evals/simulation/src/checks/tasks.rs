@@ -105,7 +105,7 @@ impl State {
         };
         self.require(promise, kept, || format!("{} rests as {status}; effect: {reached}", intent.name));
         let certified = !status.is_final() || self.store.entry(&key::certificate(task.id)).is_some();
-        let receipted = !(reached && task.is_change()) || !task.receipt_ids.is_empty();
+        let receipted = !(reached && task.is_change() && task.receipt_ids.is_empty());
         self.require(Promise::Durable, certified && receipted, || format!("{} lacks its papers", intent.name));
         self.count(("tasks at rest", status.name()));
     }
