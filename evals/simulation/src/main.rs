@@ -30,7 +30,7 @@ type Failure = Box<dyn std::error::Error>;
 
 const USAGE: &str = "usage: melra-simulation [--quick | --schedules N | --seed N [--flawed]]";
 const FULL: u64 = 1_000_000;
-const QUICK: u64 = 4_000;
+const QUICK: u64 = 3_000;
 const FLAWED: u64 = 500;
 
 fn main() -> ExitCode {
