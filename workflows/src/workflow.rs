@@ -98,6 +98,7 @@ impl Workflow {
     /// One of `node`'s requests as planning can check it, and whether that is exactly what will run.
     pub fn specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
         let Specimen { value, exact } = template.specimen(&|name| self.params.get(name).cloned())?;
+        keeps_its_shape(node, template, &value, Request::respell)?;
         let request = Request::read(value).map_err(|refusal| in_node(node, "request", refusal))?;
         request.required_evidence.iter().chain(&request.reconciliation).try_for_each(|it| supported(node, it))?;
         Ok((request, exact))
@@ -105,6 +106,7 @@ impl Workflow {
 
     pub fn specimen_predicate(&self, node: &Node, template: &Template) -> Result<Predicate, WorkflowError> {
         let Specimen { value, .. } = template.specimen(&|name| self.params.get(name).cloned())?;
+        keeps_its_shape(node, template, &value, |value| PREDICATE.respell(value))?;
         let predicate = PREDICATE.read(value).map_err(|problems| in_node(node, "predicate", problems.into()))?;
         supported(node, &predicate).map(|()| predicate)
     }
@@ -125,6 +127,25 @@ impl Workflow {
     pub(crate) fn step_key(&self, run: RunId, Place { node, lane, iteration, position }: Place) -> String {
         hex::encode(Sha256::digest(format!("{run}/{}/{lane}/{iteration}/{position}", self.nodes[node].id)))
     }
+}
+
+/// Reading decodes JSON text where a list or an object belongs. The author's own was decoded with the definition, so
+/// any that is left came from a value, which could then add arguments or choose the command.
+fn keeps_its_shape(
+    node: &Node,
+    template: &Template,
+    filled: &Value,
+    respell: fn(&mut Value),
+) -> Result<(), WorkflowError> {
+    if template.references().is_empty() {
+        return Ok(());
+    }
+    let mut decoded = filled.clone();
+    respell(&mut decoded);
+    let why = "a reference is text, so it cannot stand for a whole list or object";
+    (decoded == *filled)
+        .then_some(())
+        .ok_or_else(|| WorkflowError::ReferenceInvalid { node: node.id.clone(), why: why.into() })
 }
 
 fn supported(node: &Node, predicate: &Predicate) -> Result<(), WorkflowError> {

@@ -1,0 +1,108 @@
+//! A value goes in once, as text, where the author put it.
+
+use serde_json::{Value, json};
+
+use crate::build::*;
+
+fn with_param(operation: Value) -> Value {
+    let request = json!({"goal": "test", "operation": operation});
+    let mut definition = definition([node("n", "operation", &[], json!({"request": request}))]);
+    definition["params"] = json!({"x": {}});
+    definition
+}
+
+fn filled(operation: Value, x: Value) -> Value {
+    let workflow = plan(with_param(operation), json!({"x": x})).unwrap();
+    let node = &workflow.nodes[0];
+    json!(workflow.specimen_request(node, node.kind.requests()[0]).unwrap().0)["operation"].take()
+}
+
+fn echo(args: Value) -> Value {
+    json!({"kind": "terminal", "action": "run", "command": "echo", "args": args})
+}
+
+fn get(url: &str) -> Value {
+    json!({"kind": "http", "action": "request", "method": "GET", "url": url})
+}
+
+#[test]
+fn a_value_is_inserted_as_text_and_never_read_again() {
+    for (written, x, expected) in [
+        ("a${{params.x}}b${{ params.x }}", json!("-"), "a-b-"),
+        ("$${{ params.x }} ${{ params.x }}", json!(7), "${{ params.x }} 7"),
+        ("${{ params.x }}", json!("${{ params.x }}"), "${{ params.x }}"),
+        ("${{ params.x }}", json!("$${{"), "$${{"),
+        ("${{ params.x }}", json!("a\", \"--force"), "a\", \"--force"),
+        ("${{ params.x }}", json!(["a", false]), "[\"a\",false]"),
+    ] {
+        assert_eq!(filled(echo(json!([written])), x)["args"], json!([expected]), "{written}");
+    }
+}
+
+#[test]
+fn a_value_adds_no_part_to_a_url() {
+    let operation = || get("https://shop.example/a/${{ params.x }}");
+    assert_eq!(filled(operation(), json!("b/c?d#é"))["url"], "https://shop.example/a/b%2Fc%3Fd%23%C3%A9");
+    for x in ["..", ""] {
+        assert_refused(with_param(operation()), json!({"x": x}), "workflow_reference_unresolved:params.x");
+    }
+}
+
+#[test]
+fn a_reference_cannot_choose_the_kind_of_effect_or_the_host() {
+    let x = "${{ params.x }}";
+    for operation in [
+        json!({"kind": x, "action": "info"}),
+        json!({"kind": "system", "action": x}),
+        json!({"kind": "terminal", "action": "run", "command": x}),
+        json!({"kind": "terminal", "action": "run", "command": x}).to_string().into(),
+        get(x),
+        get(&format!("https://{x}/")),
+        get(&format!("https:///{x}/")),
+        get(&format!("https://shop.example{x}")),
+        get(&format!("https://shop.example:{x}/")),
+        echo(json!(["${{ params.x"])),
+        echo(json!(["${{ secrets.x }}"])),
+        echo(json!(["${{ item }}"])),
+    ] {
+        assert_refused(with_param(operation), json!({"x": "a"}), "workflow_reference_invalid:n");
+    }
+}
+
+#[test]
+fn json_text_is_decoded_before_a_value_goes_into_it() {
+    let x = json!("a\", \"--force");
+    assert_eq!(filled(echo(json!("[\"${{ params.x }}\"]")), x.clone())["args"], json!([x]));
+}
+
+#[test]
+fn a_value_is_never_decoded_into_arguments_or_an_operation() {
+    for (operation, x) in [
+        (json!("${{ params.x }}"), echo(json!([]))),
+        (echo(json!("${{ params.x }}")), json!(["a", "--force"])),
+        (echo(json!("[${{ params.x }}]")), json!("\"a\", \"--force\"")),
+    ] {
+        assert_refused(with_param(operation), json!({"x": x}), "workflow_reference_invalid:n");
+    }
+}
+
+#[test]
+fn only_what_is_sure_to_have_run_can_be_referred_to() {
+    let reader = |kind, depends_on: &[&str], mut fields: Value, reference: &str| {
+        fields["request"] = info(&format!("${{{{ nodes.{reference} }}}}"));
+        definition([op("a", &[]), op("b", &["a"]), op("c", &["b"]), node("n", kind, depends_on, fields)])
+    };
+    let undoes_b = || json!({"forNodeId": "b"});
+    plan(reader("operation", &["c"], json!({}), "a.result.x"), json!({})).unwrap();
+    plan(reader("compensation", &[], undoes_b(), "b.result.x"), json!({})).unwrap();
+    plan(reader("compensation", &[], undoes_b(), "a.result.x"), json!({})).unwrap();
+    for (definition, error) in [
+        (reader("operation", &["a"], json!({}), "b.result.x"), "not_ancestor:n"),
+        (reader("operation", &["a"], json!({}), "n.result.x"), "not_ancestor:n"),
+        (reader("operation", &["a"], json!({}), "nobody.input"), "not_ancestor:n"),
+        (reader("compensation", &["c"], undoes_b(), "c.result.x"), "not_ancestor:n"),
+        (reader("operation", &["a"], json!({}), "a.input"), "invalid:n"),
+    ] {
+        assert_refused(definition, json!({}), &format!("workflow_reference_{error}"));
+    }
+}
