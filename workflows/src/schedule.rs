@@ -204,6 +204,13 @@ impl Turn<'_> {
         if looking && !rebuilds && before == NodeStatus::AwaitingApproval && status != NodeStatus::RecoveryRequired {
             return Ok(());
         }
+        // And before a rollback, any other node only to learn whether an outcome is unknown.
+        if self.schedule.phase == Phase::LookAgain
+            && before != NodeStatus::AwaitingApproval
+            && status != NodeStatus::RecoveryRequired
+        {
+            return Ok(());
+        }
         let (version, begins_waiting) =
             (self.log.run().state_version, status == NodeStatus::Running && before != status);
         self.record(Change::Node { node, state, answered_by: answer.map(|(_, by)| by) })?;
@@ -296,7 +303,10 @@ impl Turn<'_> {
                 Phase::Forward
             }
             Phase::Withdraw => {
-                self.drive(self.find(false, |status| status == NodeStatus::AwaitingApproval), Gear::Look);
+                // Any of these may have a step that was executed from outside, even one that has failed on another branch.
+                let mut begun = self.find(false, |status| !status.is_done());
+                begun.retain(|node| self.schedule.unmet[*node] == 0);
+                self.drive(begun, Gear::Look);
                 Phase::LookAgain
             }
             Phase::LookAgain if self.find(true, NodeStatus::is_trouble).is_empty() => {

@@ -3,4 +3,7 @@
 
 mod build;
 mod planning;
+mod random_runs;
 mod references;
+mod simulation;
+mod world;
