@@ -118,7 +118,7 @@ nodes:
     forNodeId: publish
     request:
       goal: Take the release off the service
-      operation: { kind: file, action: delete, path: "${{ nodes.publish.result.path }}" }
+      operation: { kind: file, action: delete, path: "release/live-${{ params.version }}.txt" }
 
   - id: unstage
     type: compensation
