@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers fail a test by panicking")]
 
+mod auto_approve;
 mod commands;
 mod crashes;
 mod endings;
@@ -13,3 +14,4 @@ mod startup;
 mod support;
 mod tasks;
 mod terminal;
+mod workflows;

@@ -43,7 +43,7 @@ fn a_credential_goes_only_where_its_scope_says() {
     assert_eq!(provider.count(), 1);
 }
 
-fn all_bytes_under(folder: &Path) -> String {
+pub(crate) fn all_bytes_under(folder: &Path) -> String {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let bytes = |path: std::path::PathBuf| match fs::read(&path) {
         Ok(bytes) => String::from_utf8_lossy(&bytes).into(),

@@ -30,7 +30,17 @@ pub(super) async fn inspect(settings: &Settings, id: &str, global: &Global) -> O
     }
     let (run, workflow) = load(settings, id).await?;
     let heading = Tone::Heading.paint(&format!("{} ({})", shorten(&run.name, 60), run.id));
-    print(&format!("{heading}\n\n{}\n\n{}", tree(&workflow, &run), visible(&verdict(&run)))).map(|()| 0)
+    let verdict = verdict(&run) + &unfinished_rollback(&workflow, &run).unwrap_or_default();
+    print(&format!("{heading}\n\n{}\n\n{}", tree(&workflow, &run), visible(&verdict))).map(|()| 0)
+}
+
+/// A run whose rollback was cut short is `failed`, just like one whose rollback is over.
+fn unfinished_rollback(workflow: &Workflow, run: &Run) -> Option<String> {
+    let nodes = workflow.nodes.iter().zip(run.nodes.values());
+    let mut compensations = nodes.filter(|(node, _)| matches!(node.kind, NodeKind::Compensation { .. }));
+    let is_asking = run.nodes.values().any(|state| state.status == NodeStatus::AwaitingApproval);
+    (run.status == RunStatus::Failed && !is_asking && compensations.any(|(_, state)| !state.status.is_done()))
+        .then(|| format!(" Its rollback is not finished. Next: melra workflow run {}", short_id(run.id)))
 }
 
 pub(super) async fn graph(settings: &Settings, id_or_file: &Path) -> Outcome {
