@@ -7,3 +7,4 @@ mod doubt;
 mod execution;
 mod rig;
 mod stopping;
+mod workflows;
