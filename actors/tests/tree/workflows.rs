@@ -81,23 +81,26 @@ async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
         let mut rig = rig().await;
         let run = plan(&rig, declined()).await;
         let (mut advancing, mut step) = (launch(&rig, run), 0);
-        let advanced = loop {
-            tokio::select! {
-                call = rig.call() => {
-                    let commits = rig.store.commits.get();
-                    rig.store.fail((step == fails_during).then_some(Failing::BeforeLanding));
-                    call.succeed();
-                    until(async || rig.store.commits.get() > commits).await;
-                    rig.store.fail(None);
-                    step += 1;
+        let unwinding = async {
+            loop {
+                tokio::select! {
+                    call = rig.call() => {
+                        let commits = rig.store.commits.get();
+                        rig.store.fail((step == fails_during).then_some(Failing::BeforeLanding));
+                        call.succeed();
+                        until(async || rig.store.commits.get() > commits).await;
+                        rig.store.fail(None);
+                        step += 1;
+                    }
+                    // The call fails, and the next ones find the run parked until the step's commit has been sent again.
+                    ended = &mut advancing => match ended.unwrap() {
+                        Ok(advanced) if advanced.run.status == RunStatus::Failed => break advanced,
+                        _ => advancing = launch(&rig, run),
+                    },
                 }
-                // The failure may hit the step's commit, which is tried again, or the coordinator's, which ends the call.
-                ended = &mut advancing => match ended.unwrap() {
-                    Ok(advanced) => break advanced,
-                    Err(_) => advancing = launch(&rig, run),
-                },
             }
         };
+        let advanced = soon(unwinding).await;
         assert_unwound(&rig, advanced).await;
     }
 }
@@ -124,7 +127,8 @@ async fn a_corrupt_snapshot_is_ignored_only_while_the_whole_log_replays() {
 #[tokio::test]
 async fn a_damaged_run_starts_nothing_and_blocks_no_other() {
     let rig = rig().await;
-    let harms: [(fn(RunId) -> Write, _); 4] = [
+    type Harm = fn(RunId) -> Write;
+    let harms: [(Harm, _); 4] = [
         (|id| garbled(key::event(id, 1)), WorkflowError::HistoryInvalid),
         (|id| Write::Delete { key: key::event(id, 2) }, WorkflowError::HistoryInvalid),
         (|id| garbled(key::params(id)), WorkflowError::PayloadNotFound),

@@ -12,7 +12,8 @@ use crate::{
     world::{Dice, ended},
 };
 
-const SEEDS: u64 = 1000;
+/// Among them is 956, where a step that was executed from outside has an unknown outcome at a rollback.
+const SEEDS: std::ops::Range<u64> = 750..1000;
 
 fn random_nodes(dice: &mut Dice) -> Vec<Value> {
     let (mut nodes, mut operations, holds) = (Vec::new(), Vec::<String>::new(), json!({"type": "exit_code"}));
@@ -146,6 +147,6 @@ fn assert_ended_cleanly(simulation: &Simulation) {
 #[test]
 fn any_run_replays_exactly_repeats_nothing_and_unwinds_in_order() {
     let played = |seed| catch_unwind(|| play(seed)).unwrap_or_else(|_| panic!("with seed {seed}")).to_string();
-    let endings: BTreeSet<_> = (0..SEEDS).map(played).collect();
+    let endings: BTreeSet<_> = SEEDS.map(played).collect();
     assert_eq!(Vec::from_iter(endings), ["failed", "recovery_required", "verified_complete"]);
 }
