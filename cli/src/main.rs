@@ -3,6 +3,8 @@
 mod args;
 mod commands;
 mod failure;
+#[cfg(feature = "dispatch-before-commit")]
+mod hasty;
 mod ids;
 mod session;
 mod settings;

@@ -28,7 +28,10 @@ pub(crate) async fn with_kernel<T>(
     let files =
         Surroundings { policy: policy.clone(), home: settings.home.clone(), policy_file: settings.policy_file.clone() };
     let (commands, requests) = (files.clone(), files.clone());
-    let kernel = Kernel::builder(store.clone(), store.vault(), policy)
+    let records = store.clone();
+    #[cfg(feature = "dispatch-before-commit")]
+    let records = Arc::new(crate::hasty::Hasty::new(records));
+    let kernel = Kernel::builder(records, store.vault(), policy)
         .adapter(Kind::File, move || FileAdapter::new(files.clone()))
         .adapter(Kind::Terminal, move || TerminalAdapter::new(commands.clone(), guard.clone()))
         .adapter(Kind::Http, move || HttpAdapter::new(requests.clone()))
