@@ -1,0 +1,69 @@
+"""Kills `melra` processes that share a home, then checks every promise that they made."""
+
+import argparse
+import random
+import sys
+import time
+
+from evals.crash.clients import Mix
+from evals.crash.findings import Findings, Violation
+from evals.crash.killer import GUEST, HOLDER, IN_FLIGHT, KILLS, KINDS, Killer
+from evals.crash.trial import trial
+from evals.report import Row, publish
+from evals.site import Site, binary
+
+FULL_KILLS, QUICK_KILLS, KILLS_A_HOME = 2000, 60, 200
+# A run in which one of these never happened has shown too little. The rarer kinds are owed only by a long run.
+ALWAYS_EXERCISED = [HOLDER, GUEST, IN_FLIGHT, "effects", "receipts and certificates compared"]
+EXERCISED_AT_LENGTH = [*KINDS, "runs completed", "runs rolled back", "grants spent to their limit"]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 -m evals.crash", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help=f"{QUICK_KILLS} kills, with seed 1 unless one is given")
+    parser.add_argument("--seed", type=int, help="fixes the work and the aims, but not the machine's timing")
+    parser.add_argument("--kills", type=int, help=f"at least this many; {FULL_KILLS} by default")
+    parser.add_argument(
+        "--expect-caught",
+        action="store_true",
+        help="succeed only on a repeated effect; MELRA_BIN names a build with the feature dispatch-before-commit",
+    )
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse()
+    short = options.quick or options.expect_caught
+    kills = options.kills or (QUICK_KILLS if short else FULL_KILLS)
+    seed = options.seed if options.seed is not None else 1 if short else random.randrange(10**9)
+    melra, findings, began = binary(), Findings(), time.monotonic()
+    # A race alone would give that build away, and it is the kills that are to be tested.
+    mix = Mix(races=not options.expect_caught)
+
+    while (left := kills - findings.counts[KILLS]) > 0 and not findings.total():
+        home_seed = seed + findings.counts["homes"]
+        findings.count("homes")
+        with Site(melra) as site, trial(site, home_seed, findings, mix) as under_way:
+            Killer(under_way).kill(min(left, KILLS_A_HOME))
+        print(f"seed {home_seed}: {findings.counts[KILLS]} kills, {findings.total()} violations", file=sys.stderr)
+    if not findings.total():
+        for what in ALWAYS_EXERCISED + (EXERCISED_AT_LENGTH if kills >= KILLS_A_HOME else []):
+            findings.require(findings.counts[what], Violation.IDLE, what.strip())
+
+    seen = [KILLS, *KINDS, *sorted(what for what in +findings.counts if what not in [KILLS, *KINDS])]
+    rows: list[Row] = [{"measure": what, "count": findings.counts[what]} for what in seen]
+    rows += [{"measure": kind, "count": len(found), "allowed": 0} for kind, found in findings.violations.items()]
+    details = {"seed": seed, "seconds": round(time.monotonic() - began), "violations": findings.violations}
+    publish("crash-caught" if options.expect_caught else "crash", rows, details)
+
+    if options.expect_caught:
+        caught = bool(findings.violations[Violation.REPEATED])
+        print("Caught: effects were repeated." if caught else f"NOT CAUGHT with --seed {seed}: no effect was repeated.")
+        return 0 if caught else 1
+    if findings.total():
+        findings.explain(f"FAILED with --seed {seed} --kills {kills}")
+    return 1 if findings.total() else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
