@@ -20,6 +20,9 @@ from typing import Self
 
 from evals.mcp import PATIENCE_S
 
+# Answers are slow enough for a kill to land before them.
+LONGEST_DELAY_S = {"POST": 0.03, "GET": 0.15}
+
 
 @dataclass
 class _Exchange:
@@ -30,16 +33,15 @@ class _Exchange:
 
 
 class Provider:
-    """Use it in a `with`. Each answer takes up to `longest_s`, which leaves time for a kill to land in between."""
+    """Use it in a `with`."""
 
-    def __init__(self, seed: int = 0, longest_s: float = 0.03) -> None:
+    def __init__(self, seed: int = 0) -> None:
         self.sent: Counter[str] = Counter()
         # Each effect's place in the order in which they happened.
         self.applied: dict[str, int] = {}
         # By method, the requests whose sender went away before the answer.
         self.cut: Counter[str] = Counter()
-        self.asked = threading.Event()
-        self._random, self._longest_s = random.Random(seed), longest_s
+        self._random = random.Random(seed)
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._listener.setblocking(False)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -65,6 +67,10 @@ class Provider:
         with socket.create_connection(self._listener.getsockname(), PATIENCE_S) as connection:
             connection.sendall(b"HEAD / HTTP/1.1\r\n\r\n")
             connection.recv(1)
+
+    def is_being_asked(self) -> bool:
+        """Whether a GET awaits its answer."""
+        return any(exchange.method == "GET" for exchange in list(self._open.values()))
 
     def _serve(self) -> None:
         while not self._closing:
@@ -99,12 +105,9 @@ class Provider:
         if exchange.method or b"\r\n\r\n" not in exchange.received:
             return
         exchange.method, exchange.path, _ = exchange.received.decode().split(" ", 2)
-        delay_s = 0 if exchange.method == "HEAD" else self._random.uniform(0, self._longest_s)
-        exchange.due = time.monotonic() + delay_s
+        exchange.due = time.monotonic() + self._random.uniform(0, LONGEST_DELAY_S.get(exchange.method, 0))
         name = exchange.path.rpartition("/")[2]
-        if exchange.method == "GET":
-            self.asked.set()
-        elif exchange.method == "POST":
+        if exchange.method == "POST":
             self.sent[name] += 1
             if not exchange.path.startswith("/declined/"):
                 self.applied.setdefault(name, len(self.applied))

@@ -13,6 +13,8 @@ from evals.report import Row, publish
 from evals.site import Site, binary
 
 FULL_KILLS, QUICK_KILLS, KILLS_A_HOME = 2000, 60, 200
+# When a catch is expected, the audit comes early and the run stops at the first.
+KILLS_A_LOOK = 30
 # A run in which one of these never happened has shown too little. The rarer kinds are owed only by a long run.
 ALWAYS_EXERCISED = [HOLDER, GUEST, IN_FLIGHT, "effects", "receipts and certificates compared"]
 EXERCISED_AT_LENGTH = [*KINDS, "runs completed", "runs rolled back", "grants spent to their limit"]
@@ -34,17 +36,19 @@ def parse() -> argparse.Namespace:
 def main() -> int:
     options = parse()
     short = options.quick or options.expect_caught
-    kills = options.kills or (QUICK_KILLS if short else FULL_KILLS)
+    kills = options.kills or (QUICK_KILLS if options.quick else KILLS_A_HOME if short else FULL_KILLS)
+    kills_a_home = KILLS_A_LOOK if options.expect_caught else KILLS_A_HOME
     seed = options.seed if options.seed is not None else 1 if short else random.randrange(10**9)
     melra, findings, began = binary(), Findings(), time.monotonic()
     # A race alone would give that build away, and it is the kills that are to be tested.
     mix = Mix(races=not options.expect_caught)
+    repeats = findings.violations[Violation.REPEATED]
 
-    while (left := kills - findings.counts[KILLS]) > 0 and not findings.total():
+    while (left := kills - findings.counts[KILLS]) > 0 and not (repeats if options.expect_caught else findings.total()):
         home_seed = seed + findings.counts["homes"]
         findings.count("homes")
         with Site(melra) as site, trial(site, home_seed, findings, mix) as under_way:
-            Killer(under_way).kill(min(left, KILLS_A_HOME))
+            Killer(under_way).kill(min(left, kills_a_home))
         print(f"seed {home_seed}: {findings.counts[KILLS]} kills, {findings.total()} violations", file=sys.stderr)
     if not findings.total():
         for what in ALWAYS_EXERCISED + (EXERCISED_AT_LENGTH if kills >= KILLS_A_HOME else []):
@@ -57,7 +61,7 @@ def main() -> int:
     publish("crash-caught" if options.expect_caught else "crash", rows, details)
 
     if options.expect_caught:
-        caught = bool(findings.violations[Violation.REPEATED])
+        caught = bool(repeats)
         print("Caught: effects were repeated." if caught else f"NOT CAUGHT with --seed {seed}: no effect was repeated.")
         return 0 if caught else 1
     if findings.total():

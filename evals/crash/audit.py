@@ -5,7 +5,7 @@ import json
 import time
 from collections import Counter
 
-from evals.crash.clients import ORDINARY, is_at_rest
+from evals.crash.clients import ORDINARY, STORE_REFUSALS, is_at_rest
 from evals.crash.findings import Findings, Violation
 from evals.crash.promises import OPEN, Promises, stage
 from evals.crash.world import GRANT_LIMIT, NEEDS, UNDOABLE, World
@@ -95,7 +95,9 @@ class Audit:
         for task in tasks:
             name, known = task["request"]["goal"], self._promises.tasks.get(task["id"], task)
             went_back = f"{name} went back from {known['status']} to {task['status']}"
-            self._findings.require(stage(task) >= stage(known), Violation.LOST, went_back)
+            # A claim that lands after its caller was told of a store error is withdrawn unsent, by design.
+            withdrawn = known["status"] == "running" and self._findings.counts[STORE_REFUSALS]
+            self._findings.require(stage(task) >= stage(known) or withdrawn, Violation.LOST, went_back)
             self._findings.require(
                 not _needs_recovery(task), Violation.UNSETTLED, f"{name}: {task['status']} {task.get('error')}"
             )

@@ -23,6 +23,7 @@ TASK_CLIENTS = 4
 # Somebody else has the work, or has done it.
 ORDINARY = ("task_not_executable:", "workflow_lease_held", "workflow_lease_lost", "workflow_state_conflict")
 STORE_TROUBLE = ("store_full", "store_unavailable", "store_unresponsive")
+STORE_REFUSALS = "calls refused by the store"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Clients:
 
     def _refused(self, error: str) -> None:
         excused = self._fleet.store_may_fail and error.startswith(STORE_TROUBLE)
-        self._findings.count("calls refused by the store", excused)
+        self._findings.count(STORE_REFUSALS, excused)
         self._findings.require(excused or error.startswith(ORDINARY), Violation.WRONG_ANSWER, error)
 
     def _reply(self, answer: Future[Json]) -> Json:

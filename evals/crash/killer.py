@@ -32,11 +32,14 @@ class Killer:
         self._left = times
         # The first blows fall while the home is being created.
         self._at_a_newcomer()
-        aims = [self._at_anyone, self._at_the_holder, self._at_a_newcomer, self._at_recovery, self._at_everyone]
+        aims = [self._at_anyone, self._at_the_holder, self._at_a_newcomer, self._at_everyone]
         while self._left > 0:
-            self._trial.await_progress(self._chance.randint(1, 12))
+            self._trial.await_progress(self._chance.randint(3, 16))
             time.sleep(self._chance.uniform(0, 0.02))
-            self._chance.choices(aims, [6, 4, 3, 6, 1])[0]()
+            # Only reconciliation asks the provider anything.
+            if self._provider.is_being_asked() and self._chance.random() < 0.6:
+                self._strike(self._any_server)
+            self._chance.choices(aims, [9, 4, 3, 1])[0]()
 
     def _at_anyone(self) -> None:
         self._strike(self._anyone)
@@ -49,11 +52,6 @@ class Killer:
     def _at_a_newcomer(self) -> None:
         self._strike(self._any_server)
         self._strike(self._newcomer, delay_s=self._chance.uniform(0, 0.005))
-
-    def _at_recovery(self) -> None:
-        self._provider.asked.clear()
-        self._provider.asked.wait(0.2)
-        self._strike(self._any_server)
 
     def _at_everyone(self) -> None:
         with self._fleet.lock:

@@ -69,6 +69,7 @@ def _check_remains(site: Site, findings: Findings, mix: Mix) -> None:
     for orphan in processes.working_in(site.workspace):
         findings.add(Violation.ORPHAN, orphan)
     for line in site.log.read_text().splitlines():
+        findings.require("store_damaged" not in line, Violation.UNOPENED, line)
         # sled panics when its closing sync fails. The store catches that, and the audit shows whether it did harm.
         expected = "/sled-" in line and not mix.sound_disk
         findings.require("panicked at" not in line or expected, Violation.WRONG_ANSWER, line)
