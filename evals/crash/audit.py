@@ -25,6 +25,8 @@ def _needs_recovery(task: Json) -> bool:
 class Audit:
     def __init__(self, site: Site, server: Server, world: World, promises: Promises, findings: Findings) -> None:
         self._site, self._server, self._world, self._promises, self._findings = site, server, world, promises, findings
+        # After a repeat the verdict is in, and a task that finds its earlier effect may rightly never settle.
+        self._patience_s = 4.0 if max(world.dispatches().values(), default=0) > 1 else SETTLING_S
 
     def run(self) -> None:
         self._await_recovery()
@@ -47,7 +49,7 @@ class Audit:
                 raise RefusedError(failed[0])
             return [task for each in listings for task in json.loads(each.stdout)["tasks"] if _needs_recovery(task)]
 
-        deadline = time.monotonic() + SETTLING_S
+        deadline = time.monotonic() + self._patience_s
         while (left := unsettled()) and time.monotonic() < deadline:
             time.sleep(0.2)
         for task in left:
@@ -84,7 +86,7 @@ class Audit:
             return not moving
 
         with contextlib.suppress(TimeoutError):
-            wait_for("every run is at rest", advance_all, SETTLING_S)
+            wait_for("every run is at rest", advance_all, self._patience_s)
         finished = [promises.runs[run_id] for run_id in runs]
         for run in finished:
             self._findings.require(is_at_rest(run), Violation.UNFINISHED, json.dumps(run))

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -47,5 +48,5 @@ def failing_syncs(pids: list[int], log: Path, when: str = "1+") -> Iterator[None
 
 def require_tracing(log: Path) -> None:
     """Raises `UnavailableError` unless strace may attach to a process that is not its child."""
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as idle, failing_syncs([idle.pid], log):
+    with subprocess.Popen([sys.executable, "-"], stdin=subprocess.PIPE) as idle, failing_syncs([idle.pid], log):
         pass
