@@ -1,0 +1,1 @@
+"""The governance corpus: model-written cases, each run through the real binary. `cases.py` gives their format."""
