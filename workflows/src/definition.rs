@@ -190,7 +190,7 @@ impl DefinitionFields {
             return Err(WorkflowError::NodeLimit);
         }
         let ids: Vec<_> = document["nodes"].as_array().into_iter().flatten().map(|node| node["id"].clone()).collect();
-        let fields = FORM.read(document.take()).map_err(|problems| name_nodes(problems, &ids))?;
+        let fields = FORM.read_sorted(document.take()).map_err(|problems| name_nodes(problems, &ids))?;
         let absent = [("id", fields.id.is_none()), ("version", fields.version.is_none())].into_iter().find(|key| key.1);
         match (fields.schema_version, absent) {
             (SchemaVersion::First, Some((key, _))) => Err(invalid(key, "required, unless schemaVersion is 1.1.0")),

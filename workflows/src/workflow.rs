@@ -46,8 +46,6 @@ impl Workflow {
     /// Checks a definition's fields and graph. Also returns its canonical JSON, in which the order of keys and the
     /// spelling out of defaults make no difference, and which [`Self::reopen`] reads.
     pub fn read(document: Value) -> Result<(Self, Vec<u8>), WorkflowError> {
-        let mut document = document;
-        document.sort_all_objects();
         let fields = DefinitionFields::read(document)?;
         let canonical = to_json(&fields);
         Ok((Self::reopen(fields)?, canonical))

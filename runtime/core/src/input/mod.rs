@@ -82,6 +82,13 @@ impl<T: JsonSchema + DeserializeOwned> Form<T> {
         Ok(serde_json::from_value(value).map_err(mismatch)?)
     }
 
+    /// As [`Self::read`], with the keys of every object in order, those of an object sent as JSON text too.
+    pub fn read_sorted(&self, mut value: Value) -> Result<T, Problems> {
+        self.shape()?.check(&mut value, self.author)?;
+        value.sort_all_objects();
+        Ok(serde_json::from_value(value).map_err(mismatch)?)
+    }
+
     /// Rewrites the tolerated spellings into plain ones, for a value that is not yet fit to be read.
     pub fn respell(&self, value: &mut Value) {
         let _ = self.shape().map(|shape| shape.check(value, self.author));
