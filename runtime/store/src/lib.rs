@@ -24,3 +24,5 @@ pub use key::HomeKey;
 pub use layout::{Footprint, footprint};
 pub use local::{LocalStore, Tuning};
 pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};
+#[cfg(feature = "fuzzing")]
+pub use sharing::fuzzing;

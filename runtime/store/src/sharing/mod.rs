@@ -2,6 +2,8 @@
 
 mod door;
 mod election;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod guest;
 mod handshake;
 mod holder;

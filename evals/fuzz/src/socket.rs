@@ -1,0 +1,143 @@
+//! The socket of a scratch store that this process holds: framing, the handshake, and the engine behind them.
+
+use std::{error::Error, io, time::Duration};
+
+use melra_core::store::Store;
+use melra_store::{LocalStore, MAX_TRANSFER_BYTES, fuzzing::greet};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+    runtime::{Builder, Runtime},
+    time::timeout,
+};
+
+use crate::{
+    frames,
+    memory::largest_during,
+    trial::{Trial, Verdict, ensure},
+};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const GREETING_BYTES: usize = 40;
+const PROOF_BYTES: usize = 32;
+/// With a ticket that `PONG` repeats.
+const PING: &[u8] = &[0, 77, 4];
+const PONG: &[u8] = &[77, 0, 2];
+
+pub(crate) struct Bench {
+    store: LocalStore,
+    runtime: Runtime,
+    scratch: TempDir,
+}
+
+impl Bench {
+    pub(crate) fn open() -> Result<Self, Box<dyn Error>> {
+        let (scratch, runtime) = (TempDir::new()?, Builder::new_current_thread().enable_all().build()?);
+        let store = runtime.block_on(async {
+            let store = LocalStore::open(&scratch.path().join("home"), None)?;
+            store.is_holder().await.map(|_| store)
+        })?;
+        Ok(Self { store, runtime, scratch })
+    }
+
+    /// A guest that has the key and sends nonsense loses its own connection at worst.
+    pub(crate) fn check_frames(&self, trial: &mut Trial) -> Verdict {
+        let dice = &mut trial.dice;
+        let mut sent = dice
+            .up_to(3, |dice| {
+                let mut frame = frames::from_guest(dice);
+                if dice.one_in(4) {
+                    dice.mutate_bytes(&mut frame);
+                }
+                framed(&frame)
+            })
+            .concat();
+        let is_framed = !dice.one_in(4);
+        if is_framed {
+            sent.extend(framed(PING));
+        } else {
+            dice.mutate_bytes(&mut sent);
+        }
+        trial.input = hex::encode(&sent);
+
+        let (answered, largest) = largest_during(|| self.within_patience(self.send_as_guest(&sent, is_framed)));
+        // Room for a frame is reserved, untouched, on the word of its length, so the bound is the largest frame.
+        ensure(largest <= 2 * MAX_TRANSFER_BYTES, "a length beyond the limit was believed")?;
+        ensure(self.within_patience(self.send_as_guest(&framed(PING), true))?, "the next guest was not served")?;
+        self.within_patience(async { Ok(self.store.get("a").await?) })?;
+        answered
+    }
+
+    /// A peer without the key learns only the holder's greeting and proof, and writes nothing.
+    pub(crate) fn check_handshake(&self, trial: &mut Trial) -> Verdict {
+        let dice = &mut trial.dice;
+        let mut greeting = 1u32.to_be_bytes().to_vec();
+        greeting.resize_with(GREETING_BYTES, || dice.roll() as u8);
+        match dice.below(3) {
+            0 => dice.mutate_bytes(&mut greeting),
+            1 => greeting[..4].fill_with(|| dice.roll() as u8),
+            _ => {}
+        }
+        let (mirrors, commit) = (dice.one_in(2), framed(&frames::put(dice, "written-without-the-key")));
+        let guess: Vec<_> = (0..PROOF_BYTES).map(|_| dice.roll() as u8).collect();
+        trial.input = format!("mirrors: {mirrors}, greeting: {}", hex::encode(&greeting));
+
+        self.within_patience(async {
+            let mut stream = self.connect().await?;
+            let mut heard = vec![0; GREETING_BYTES];
+            stream.read_exact(&mut heard).await?;
+            let opening = if mirrors {
+                stream.write_all(&heard).await?;
+                heard.resize(GREETING_BYTES + PROOF_BYTES, 0);
+                stream.read_exact(&mut heard[GREETING_BYTES..]).await?;
+                heard[GREETING_BYTES..].to_vec()
+            } else {
+                [greeting, guess].concat()
+            };
+            // Never closed from this side: only a holder that hangs up ends the read. Errors are that hang-up.
+            let _ = stream.write_all(&[opening, commit, framed(PING)].concat()).await;
+            let _ = stream.read_to_end(&mut heard).await;
+            ensure(heard.len() <= GREETING_BYTES + PROOF_BYTES, "a peer without the key was answered")?;
+            ensure(self.store.get("written-without-the-key").await?.is_none(), "a peer without the key wrote")?;
+            Ok(heard.len() > GREETING_BYTES)
+        })
+    }
+
+    /// Whether a ping was answered before the holder hung up.
+    async fn send_as_guest(&self, sent: &[u8], ends_in_ping: bool) -> Verdict {
+        let mut stream = self.connect().await?;
+        ensure(greet(&mut stream, &self.store.vault()).await, "a guest with the key was refused")?;
+        stream.write_all(sent).await?;
+        if !ends_in_ping {
+            stream.shutdown().await?;
+        }
+        while let Ok(length) = stream.read_u32().await {
+            let mut frame = vec![0; length as usize];
+            stream.read_exact(&mut frame).await?;
+            ensure(melra_store::fuzzing::recode_from_holder(&frame).is_some(), "the holder sent a bad frame")?;
+            if frame == PONG {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn connect(&self) -> io::Result<UnixStream> {
+        UnixStream::connect(self.scratch.path().join("home/run/store.sock")).await
+    }
+
+    fn within_patience<T>(&self, work: impl Future<Output = Result<T, Box<dyn Error>>>) -> Result<T, Box<dyn Error>> {
+        self.runtime.block_on(async { timeout(PATIENCE, work).await? })
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        self.runtime.block_on(self.store.close());
+    }
+}
+
+fn framed(frame: &[u8]) -> Vec<u8> {
+    [&(frame.len() as u32).to_be_bytes(), frame].concat()
+}
