@@ -142,6 +142,9 @@ impl Template {
                     Piece::Reference(_) if key == "url" && !is_past_host(&before) => {
                         return Err("a reference in a url must come after its host and the / that ends it".into());
                     }
+                    Piece::Reference(_) if key == "url" && ends_inside_escape(&before) => {
+                        return Err("a reference in a url cannot finish a % escape; write %25 for the character".into());
+                    }
                     Piece::Reference(reference) => references.push(reference),
                 }
             }
@@ -225,6 +228,11 @@ impl Template {
 fn is_past_host(url: &str) -> bool {
     let authority = url.split_once("://").map(|(_, rest)| rest.trim_start_matches(['/', '\\']));
     authority.is_some_and(|rest| rest.contains(['/', '?', '#']))
+}
+
+/// After `%2`, the value `e` would spell a dot, and so a dot segment. A URL's parser drops tabs and line breaks.
+fn ends_inside_escape(url: &str) -> bool {
+    url.chars().rev().filter(|it| !matches!(it, '\t' | '\n' | '\r')).take(2).any(|it| it == '%')
 }
 
 /// The text for a value under `key`. There is none for null or the empty string, which would silently change a path.
