@@ -20,7 +20,7 @@ unset MELRA_POLICY
 printf '\n1. Plan. A write needs approval, so nothing runs and melra exits with 3.\n'
 planned=$("$MELRA_BIN" run --request "$root/examples/verified-write.json" </dev/null) || [ $? -eq 3 ]
 task=$(sed -n 's/^    "id": "\(.*\)",$/\1/p' <<<"$planned")
-"$MELRA_BIN" tasks
+echo "Task $task awaits approval."
 
 printf '\n2. Approve. Without --yes, melra shows the whole contract and asks.\n'
 "$MELRA_BIN" approve "$task" --yes >/dev/null

@@ -3,7 +3,10 @@
 
 # need <program> <Debian package>
 need() {
-  command -v "$1" >/dev/null && return
+  PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null || install_package "$@"
+}
+
+install_package() {
   if ! command -v apt-get >/dev/null; then
     echo "Install $1, then run this again." >&2
     exit 1
@@ -27,5 +30,13 @@ need_node() {
   need npm npm
   node -e 'const [a, b] = process.versions.node.split(".").map(Number); process.exit(+!(a > 22 || (a === 22 && b >= 12) || (a === 20 && b >= 19)))' && return
   echo "The MCP SDK's test needs Node.js 20.19, or 22.12 or later. Install one, then run this again." >&2
+  exit 1
+}
+
+need_python() {
+  need python3 python3
+  python3 -c 'import ensurepip' 2>/dev/null || install_package "Python's venv module" python3-venv
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && return
+  echo "The evals need Python 3.11 or later. Install it, then run this again." >&2
   exit 1
 }

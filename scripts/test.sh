@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the tests need, then runs every lint and every test.
+# Installs what the tests need, then runs every lint, every test and a quick slice of each eval.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/need.sh
@@ -7,15 +7,39 @@ cd "$(dirname "$0")/.."
 need_rust
 need git git
 need_node
+need_python
+need rg ripgrep
+need strace strace
+need mkfs.ext4 e2fsprogs
+need losetup mount
+
+target=$(mkdir -p "${CARGO_TARGET_DIR:-target}" && cd "${CARGO_TARGET_DIR:-target}" && pwd)
+linters=$target/linters/bin
+if [ ! -x "$linters/mypy" ]; then
+  python3 -m venv "$target/linters"
+  "$linters/pip" install --quiet ruff==0.17.8 mypy==2.5.0
+fi
+"$linters/ruff" check .
+"$linters/ruff" format --check evals benches
+"$linters/mypy" evals benches
 
 cargo fmt --all --check
-cargo clippy --workspace --all-targets --locked -- -D warnings
+cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 cargo test --workspace --locked
 
-# The official MCP SDK, against the binary that the tests above have built.
-MELRA_BIN=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)/debug/melra
-export MELRA_BIN
-cd cli/tests/sdk
-npm ci --no-audit --no-fund
-npm run lint
-npm test
+cargo build --workspace --locked
+export MELRA_BIN=$target/debug/melra
+
+# The official MCP SDK.
+(cd cli/tests/sdk && npm ci --no-audit --no-fund && npm run lint && npm test)
+
+"$target/debug/melra-simulation" --quick
+"$target/debug/melra-fuzz" --quick
+python3 -m evals.governance --quick
+python3 -m evals.crash --quick
+python3 -m evals.faults --quick
+python3 -m benches --help >/dev/null
+
+# The crash eval must catch a build that dispatches before its claim is on disk.
+CARGO_BUILD_BUILD_DIR=$target cargo build --locked --features melra/dispatch-before-commit --target-dir "$target/hasty"
+MELRA_BIN=$target/hasty/debug/melra python3 -m evals.crash --expect-caught

@@ -48,6 +48,7 @@ fn run() -> Outcome {
     let Some(command) = arguments.chosen() else {
         return print(Arguments::command().render_help().to_string().trim_end()).map(|()| 0);
     };
+    share_one_heap();
     start_logging();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("starting", error))?;
@@ -55,6 +56,15 @@ fn run() -> Outcome {
     // A blocked read of the terminal, or a stuck file system, must not keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+/// glibc gives threads heaps of their own, and each keeps what it once used, which doubles a busy server's memory.
+fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "it sets a number in the allocator, before any thread has started")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }
 
 fn start_logging() {

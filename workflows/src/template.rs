@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use melra_core::evidence::lookup::{text_of, url_component};
+use melra_core::evidence::lookup::{ends_inside_escape, text_of, url_component};
 use serde_json::Value;
 
 use crate::WorkflowError;
@@ -228,11 +228,6 @@ impl Template {
 fn is_past_host(url: &str) -> bool {
     let authority = url.split_once("://").map(|(_, rest)| rest.trim_start_matches(['/', '\\']));
     authority.is_some_and(|rest| rest.contains(['/', '?', '#']))
-}
-
-/// After `%2`, the value `e` would spell a dot, and so a dot segment. A URL's parser drops tabs and line breaks.
-fn ends_inside_escape(url: &str) -> bool {
-    url.chars().rev().filter(|it| !matches!(it, '\t' | '\n' | '\r')).take(2).any(|it| it == '%')
 }
 
 /// The text for a value under `key`. There is none for null or the empty string, which would silently change a path.

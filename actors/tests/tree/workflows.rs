@@ -137,7 +137,7 @@ async fn a_damaged_run_starts_nothing_and_blocks_no_other() {
     for (harm, error) in harms {
         let id = plan(&rig, declined()).await;
         damage(&rig, harm(id)).await;
-        assert_eq!(soon(launch(&rig, id)).await.unwrap(), Err(error));
+        assert_eq!(soon(launch(&rig, id)).await.unwrap().err(), Some(error));
     }
     let healthy = plan(&rig, json!([{"id": "mark", "type": "checkpoint"}])).await;
     assert_eq!(soon(launch(&rig, healthy)).await.unwrap().unwrap().run.status, RunStatus::VerifiedComplete);

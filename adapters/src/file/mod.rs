@@ -17,7 +17,7 @@ mod turn;
 mod workspace;
 mod write;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
@@ -30,14 +30,23 @@ use crate::Surroundings;
 use error::{FileError, Result};
 use workspace::Workspace;
 
+/// Hashing this much costs less than the hop to another thread.
+const SMALL_BYTES: u64 = 32 << 10;
+
 #[derive(Debug, Clone)]
 pub struct FileAdapter {
     workspace: Arc<Workspace>,
+    root: PathBuf,
 }
 
 impl FileAdapter {
     pub fn new(surroundings: Surroundings) -> Self {
-        Self { workspace: Arc::new(Workspace::new(&surroundings)) }
+        Self { workspace: Arc::new(Workspace::new(&surroundings)), root: surroundings.policy.workspace.clone() }
+    }
+
+    /// Only chooses the thread. What the path leads to is judged later, as always.
+    fn is_small(&self, path: &str) -> bool {
+        !self.root.join(path).metadata().is_ok_and(|file| file.len() > SMALL_BYTES)
     }
 
     async fn off_thread<T: Send + 'static>(
@@ -66,6 +75,11 @@ impl Adapter for FileAdapter {
             FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => {
                 survey::survey(&self.workspace, &operation)?
             }
+            FileOp::Write { ref path, ref content, .. }
+                if content.len() as u64 <= SMALL_BYTES && self.is_small(path) =>
+            {
+                survey::survey(&self.workspace, &operation)?
+            }
             _ => self.off_thread(move |workspace| survey::survey(workspace, &operation)).await?,
         })
     }
@@ -73,6 +87,7 @@ impl Adapter for FileAdapter {
     async fn observe(&self, probe: &Probe) -> Observation {
         let observed = match probe.clone() {
             Probe::Entry { path } => look::entry_kind(&self.workspace, &path).map(Observation::Entry),
+            Probe::Sha256 { path } if self.is_small(&path) => look::probe_sha256(&self.workspace, &path),
             Probe::Sha256 { path } => self.off_thread(move |workspace| look::probe_sha256(workspace, &path)).await,
             Probe::Contains { path, text } => {
                 self.off_thread(move |workspace| look::probe_contains(workspace, &path, &text)).await

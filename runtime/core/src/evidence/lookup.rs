@@ -50,6 +50,11 @@ pub fn url_component(text: &str) -> Option<String> {
     (text != "." && text != "..").then(|| utf8_percent_encode(text, NOT_UNRESERVED).to_string())
 }
 
+/// After `%2`, the value `e` would spell a dot, and so a dot segment. A URL's parser drops tabs and line breaks.
+pub fn ends_inside_escape(url: &str) -> bool {
+    url.chars().rev().filter(|it| !matches!(it, '\t' | '\n' | '\r')).take(2).any(|it| it == '%')
+}
+
 /// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
 pub fn fill(template: &str, result: &Value) -> Result<String, BadToken> {
     let (mut url, mut rest) = (String::new(), template);
@@ -63,7 +68,8 @@ pub fn fill(template: &str, result: &Value) -> Result<String, BadToken> {
             return Err(BadToken::Empty(path.into()));
         }
         url.push_str(before);
-        url.push_str(&url_component(&text).ok_or_else(|| BadToken::DotSegment(path.into()))?);
+        let component = url_component(&text).filter(|_| !ends_inside_escape(&url));
+        url.push_str(&component.ok_or_else(|| BadToken::DotSegment(path.into()))?);
         rest = after;
     }
     Ok(url + rest)

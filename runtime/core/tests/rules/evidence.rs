@@ -121,3 +121,11 @@ fn every_file_change_has_kernel_checks_that_reveal_no_hash() {
         assert_eq!(found.collect::<Vec<_>>(), wanted);
     }
 }
+
+#[test]
+fn a_token_cannot_finish_an_escape_into_a_dot_segment() {
+    use melra_core::evidence::lookup::{BadToken, fill};
+    let result = serde_json::json!({"id": "e"});
+    assert_eq!(fill("https://api.example/v1/.%2{{id}}/admin", &result), Err(BadToken::DotSegment("id".into())));
+    assert_eq!(fill("https://api.example/v1/%25{{id}}", &result).as_deref(), Ok("https://api.example/v1/%25e"));
+}

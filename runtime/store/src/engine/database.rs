@@ -29,7 +29,8 @@ use crate::{
     os,
 };
 
-const CACHE_BYTES: u64 = 16 << 20;
+/// sled counts pages as they are on disk. In memory they take some three times as much.
+const CACHE_BYTES: u64 = 8 << 20;
 
 /// Room for the pages that sled rewrites beside a commit, and for what it writes when it next opens.
 const SPARE_BYTES: u64 = 4 << 20;

@@ -89,11 +89,8 @@ impl Journal {
         header.copy_from_slice([crc32fast::hash(record), length].map(u32::to_be_bytes).as_flattened());
 
         let (half, end) = (&mut self.halves[0], self.offset + bytes.len() as u64);
-        if end > half.length {
-            half.length = end.next_multiple_of(GROWTH_BYTES);
-            bytes.resize((half.length - self.offset) as usize, 0);
-        }
-        os::write_at(&half.file, &bytes, self.offset).and_then(|()| os::sync_or_forget(&half.file)).at(&half.path)?;
+        let written = half.grow_to(end).and_then(|()| os::write_at(&half.file, &bytes, self.offset));
+        written.and_then(|()| os::sync_or_forget(&half.file)).at(&half.path)?;
         self.offset = end;
         Ok(())
     }
@@ -103,6 +100,17 @@ impl Half {
     fn open(path: PathBuf) -> Result<Self, StoreError> {
         let file = os::open_private(&path).at(&path)?;
         Ok(Self { length: file.metadata().at(&path)?.len(), file, path })
+    }
+
+    /// A page at a time: the system would cache one long write as a unit, and dirty all of it at each commit.
+    fn grow_to(&mut self, end: u64) -> io::Result<()> {
+        const PAGE: [u8; 4096] = [0; 4096];
+        let wanted = if end > self.length { end.next_multiple_of(GROWTH_BYTES) } else { 0 };
+        while self.length < wanted {
+            os::write_at(&self.file, &PAGE, self.length)?;
+            self.length += PAGE.len() as u64;
+        }
+        Ok(())
     }
 
     /// Adds the records that follow on from `version`, if the file's first one does.
