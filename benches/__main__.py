@@ -1,15 +1,16 @@
-"""python3 -m benches [calls] [workflows] [history]"""
+"""python3 -m benches [group]..."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benches import calls, history, workflows
+from benches import audit, calls, history, memory, sandbox, search, workflows
 from benches.measure import sync_floor
 from evals.report import publish
 from evals.site import binary
 
-GROUPS = {"calls": calls.figures, "workflows": workflows.figures, "history": history.figures}
+GROUPS = {"calls": calls.figures, "workflows": workflows.figures, "history": history.figures,
+"search": search.figures, "memory": memory.figures, "sandbox": sandbox.figures, "audit": audit.figures}
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::join_all};
 use melra_core::{
-    adapter::{Fault, Observation, Probe, Survey},
+    adapter::{Fault, Observation, Occasion, Probe, Survey},
     evidence::{Finding, Item, KernelCheck, Predicate, Question},
     id::TaskId,
     operation::Operation,
@@ -23,9 +23,9 @@ const VERIFIER_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Context {
     /// A read is surveyed only if a grant needs to know where its links lead.
-    pub(crate) async fn survey(&self, plan: &Arc<Plan>, is_change: bool) -> Result<Survey, Fault> {
+    pub(crate) async fn survey(&self, plan: &Arc<Plan>, is_change: bool, occasion: Occasion) -> Result<Survey, Fault> {
         if is_change || !self.policy.rules.capabilities.is_empty() {
-            self.adapters.survey(plan).await
+            self.adapters.survey(plan, occasion).await
         } else {
             Ok(Survey::default())
         }
@@ -33,10 +33,13 @@ impl Context {
 
     /// What a claim records of the world.
     pub(crate) async fn look(&self, plan: &Arc<Plan>, is_change: bool) -> Look {
-        Look { already_held: self.already_held(plan).await, survey: self.survey(plan, is_change).await }
+        Look {
+            already_held: self.already_held(plan).await,
+            survey: self.survey(plan, is_change, Occasion::Claim).await,
+        }
     }
 
-    pub(crate) async fn already_held(&self, plan: &Plan) -> Vec<usize> {
+    async fn already_held(&self, plan: &Plan) -> Vec<usize> {
         let mut held = Vec::new();
         for (at, predicate) in plan.request.reconciliation.iter().enumerate() {
             if predicate.file().is_some() && !self.check(&plan.request, predicate, &Value::Null).await.missed() {
@@ -48,7 +51,8 @@ impl Context {
 
     pub(crate) async fn verify(&self, request: &Request, result: &Value) -> Proof {
         let evidence = self.check_all(request, &request.required_evidence, result);
-        let (kernel_evidence, evidence) = tokio::join!(self.kernel_checks(&request.operation), evidence);
+        let checks = [KernelCheck::all_for(&request.operation), KernelCheck::of_result(&request.operation, result)];
+        let (kernel_evidence, evidence) = tokio::join!(self.kernel_checks(checks.concat()), evidence);
         Proof { evidence, kernel_evidence }
     }
 
@@ -58,17 +62,23 @@ impl Context {
         let facts = known_facts(task, &request.operation);
         let (mut files, mut required) = (None, Vec::new());
         if let Operation::File(_) = request.operation {
-            files = self.adapters.survey(plan).await.ok().and_then(|survey| survey.state);
+            files = self.adapters.survey(plan, Occasion::Recovery).await.ok().and_then(|survey| survey.state);
             let checkable: Vec<_> = checkable_evidence(request, &facts).cloned().collect();
             required = self.check_all(request, &checkable, &facts).await;
         }
         let declared = self.check_all(request, &request.reconciliation, &facts).await;
-        Inquiry { asked_at, files, required, declared, kernel: self.kernel_checks(&request.operation).await }
+        Inquiry {
+            asked_at,
+            files,
+            required,
+            declared,
+            kernel: self.kernel_checks(KernelCheck::all_for(&request.operation)).await,
+        }
     }
 
-    async fn kernel_checks(&self, operation: &Operation) -> Vec<Item> {
+    async fn kernel_checks(&self, checks: Vec<KernelCheck>) -> Vec<Item> {
         let mut items = Vec::new();
-        for check in KernelCheck::all_for(operation) {
+        for check in checks {
             let observation = self.adapters.observe(check.probe()).await;
             items.push(check.conclude(observation));
         }

@@ -8,7 +8,7 @@ use melra_core::{
     policy::Policy,
     refusal::Refusal,
     request::Plan,
-    store::{Entry, Scan, Store, StoreError, Vault, Version},
+    store::{Entry, Records, Scan, Store, StoreError, Vault, Version},
     task::{
         Status, Task,
         machine::Meters,
@@ -58,6 +58,10 @@ pub(crate) fn missing(key: &str) -> StoreError {
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, vault: Arc<dyn Vault>) -> Self {
         Self { store, vault }
+    }
+
+    pub fn records(&self) -> Records {
+        Records { store: self.store.clone(), vault: self.vault.clone() }
     }
 
     pub(crate) async fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Stored<T>>, StoreError> {
@@ -157,6 +161,10 @@ impl Ledger {
         self.due_in(key::DUE, now).await
     }
 
+    pub async fn overdue_judgements(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+        self.due_in(key::JUDGEMENTS_DUE, now).await
+    }
+
     pub async fn overdue_steps(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
         self.due_in(key::STEPS_DUE, now).await
     }
@@ -171,21 +179,18 @@ impl Ledger {
         self.tally(&key::tally(status)).await
     }
 
-    /// How many challenges are open and undecided.
-    pub async fn pending_approvals(&self) -> Result<u64, StoreError> {
-        self.tally(key::PENDING).await
-    }
-
     pub(crate) async fn tally(&self, key: &str) -> Result<u64, StoreError> {
         let count = self.store.get(key).await?.and_then(|entry| entry.count());
         Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
     }
 
-    /// What a decision needs: the usage of each metered grant that could pay, and for a step its run's control.
+    /// What a decision needs: the usage of each metered grant that could pay, for a change its workspace's
+    /// allowances, and for a step its run's control.
     pub(crate) async fn readings(
         &self,
         policy: &Policy,
         capability: &str,
+        is_change: bool,
         step: Option<StepOf>,
     ) -> Result<Readings, StoreError> {
         let mut readings = Readings::default();
@@ -194,6 +199,12 @@ impl Ledger {
         {
             readings.meters.control = value;
             readings.versions.insert(key, version);
+        }
+        if is_change {
+            let workspace = policy.workspace.to_string_lossy();
+            let (allowances, version) = self.stored_allowances(&workspace).await?;
+            readings.meters.allowances = allowances;
+            readings.versions.extend(version.map(|version| (key::allowances(&workspace), version)));
         }
         for grant in policy.meters_for(capability) {
             let key = key::usage(&grant.id);
@@ -207,7 +218,8 @@ impl Ledger {
     }
 
     pub(crate) async fn meters(&self, policy: &Policy, task: &Task) -> Result<Readings, StoreError> {
-        let (mut readings, key) = (self.readings(policy, &task.capability, task.step).await?, key::circuit(task));
+        let (mut readings, key) =
+            (self.readings(policy, &task.capability, task.is_change(), task.step).await?, key::circuit(task));
         if let Some(Stored { value, version }) = self.read(&key).await? {
             readings.meters.circuit = Some(value);
             readings.versions.insert(key, version);

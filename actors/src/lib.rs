@@ -12,20 +12,24 @@
 //! handlers and returns as a message. No other crate knows of ractor.
 
 mod adapters;
+pub mod attention;
+pub mod audit;
 mod clock;
 mod context;
 mod inquiry;
 mod kernel;
 mod ledger;
+pub mod prune;
 mod recovery;
 mod report;
 mod restarts;
 mod root;
 mod task;
+mod undo;
 mod workflow;
 
 pub use clock::now;
 pub use kernel::{Builder, Kernel};
 pub use ledger::{Ledger, Listed};
-pub use report::{Planned, Report, Trial};
+pub use report::{Outlook, Planned, Report, Trial};
 pub use workflow::{Advance, Advanced, ListedRun, Progress, Tally, Touched};

@@ -70,12 +70,14 @@ impl Recovery {
                 drop(kernel.rebuild(run)?);
             }
         }
+        crate::undo::trim(&kernel.context).await?;
         Ok(troubles)
     }
 
     async fn unattended(&self, memory: &mut Memory) -> Result<Vec<(TaskId, Event)>, Refusal> {
         let Context { ledger, policy, .. } = &*self.0.context;
-        let mut found: Vec<_> = ledger.overdue(now()).await?.into_iter().map(|id| (id, Event::Ticked)).collect();
+        let overdue = [ledger.overdue(now()).await?, ledger.overdue_judgements(now()).await?].concat();
+        let mut found: Vec<_> = overdue.into_iter().map(|id| (id, Event::Ticked)).collect();
         // Whether this process still has an actor on a task of its own, only the task's supervisor knows.
         let mut attended = HashMap::from([(ledger.store.process(), false)]);
         let mut parked = HashMap::new();

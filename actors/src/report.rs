@@ -57,22 +57,49 @@ impl Report {
 pub struct Planned {
     pub task: Task,
     pub plan: Arc<Plan>,
+    /// Whether the caller may see what the files now hold.
+    pub shows_diff: bool,
+}
+
+/// What a file change would do, and whether it could be taken back.
+#[derive(Debug, Default, Serialize)]
+pub struct Outlook<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoable: Option<bool>,
+}
+
+impl<'a> Outlook<'a> {
+    /// All of it, for an operator.
+    pub fn of(plan: &'a Plan) -> Self {
+        let (preview, undoable) = plan.preview.as_ref().map(|it| (it.diff.as_str(), it.undoable)).unzip();
+        Self { preview, undoable }
+    }
 }
 
 impl Planned {
+    pub fn outlook(&self) -> Outlook<'_> {
+        let outlook = Outlook::of(&self.plan);
+        Outlook { preview: outlook.preview.filter(|_| self.shows_diff), ..outlook }
+    }
+
     pub fn view(&self) -> impl Serialize + '_ {
         #[derive(Serialize)]
         struct View<'a> {
             #[serde(flatten)]
             task: TaskView<'a>,
             contract: Contract<'a>,
+            #[serde(flatten)]
+            outlook: Outlook<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
             next: Option<&'a str>,
         }
-        let Self { task, plan } = self;
+        let Self { task, plan, .. } = self;
         View {
             task: task.view(Disclosure::WithPhrase).with_request(&plan.request),
             contract: task.contract(&plan.request, Disclosure::WithPhrase),
+            outlook: self.outlook(),
             next: task.next(),
         }
     }
@@ -97,9 +124,9 @@ pub struct Classified {
 }
 
 impl From<Planned> for Trial {
-    fn from(Planned { task, plan }: Planned) -> Self {
+    fn from(Planned { task, plan, .. }: Planned) -> Self {
         Self {
-            challenge: task.challenge().and_then(|challenge| challenge.view(Disclosure::WithPhrase)),
+            challenge: task.challenge_view(Disclosure::WithPhrase),
             decision: task.decision,
             classified: Classified { capability: task.capability, target: task.target },
             required_evidence: plan.request.required_evidence.clone(),

@@ -6,12 +6,14 @@
 mod errno;
 mod file;
 mod http;
+mod memory;
 mod surroundings;
 mod system;
 mod terminal;
 
 pub use file::FileAdapter;
 pub use http::HttpAdapter;
+pub use memory::MemoryAdapter;
 pub use surroundings::{Surroundings, resolved};
 pub use system::SystemAdapter;
-pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main};
+pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main, sandbox_support};

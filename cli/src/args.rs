@@ -3,7 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
-use melra_core::task::{Status, approval::DenialReason, reconcile::Applied};
+use melra_core::{
+    id::JudgementId,
+    task::{Status, approval::DenialReason, judgement::Verdict, reconcile::Applied},
+};
+
+use crate::commands;
 
 /// Checks an AI agent's tool calls against policy, asks you when needed, runs each change at most once, and keeps a receipt.
 #[derive(Debug, Parser)]
@@ -28,18 +33,21 @@ pub(crate) struct Global {
     /// Print JSON, even on a terminal
     #[arg(long, global = true)]
     pub json: bool,
-    /// The mode to run in; this build has only developer
+    /// developer, or enforced: only an operator approves, and commands are sandboxed
     #[arg(long, global = true, action = ArgAction::Append)]
     pub mode: Vec<String>,
-    #[arg(long, global = true, alias = "unhinged", hide = true)]
+    /// Turn off every guardrail: no approval, no confinement
+    #[arg(long, global = true)]
     pub unsafe_local: bool,
+    #[arg(long, global = true, hide = true)]
+    pub unhinged: bool,
 }
 
 #[derive(Debug, Clone, Subcommand)]
 pub(crate) enum Command {
-    /// Serve MCP on stdin and stdout, for an agent app
-    #[command(after_help = "Example:\n  MELRA_WORKSPACE=~/project melra serve")]
-    Serve,
+    /// Serve MCP to an agent app: on stdin and stdout, or with the dashboard over HTTP or a socket
+    #[command(after_help = "Examples:\n  MELRA_WORKSPACE=~/project melra serve\n  melra serve --http --open")]
+    Serve(commands::serve::Serve),
     /// Plan a request, ask if it needs approval, and execute it
     #[command(after_help = format!("{EXIT_CODES}\n\nExample:\n  melra run --request examples/verified-write.json"))]
     Run(RequestSource),
@@ -50,6 +58,30 @@ pub(crate) enum Command {
     #[command(after_help = "Exit codes: 0 recorded, 1 declined or error, 3 shown but undecided\n\n\
         Examples:\n  melra approve 3f2a\n  melra approve 3f2a --deny --reason too_broad")]
     Approve(Approve),
+    /// Approve a kind of change in advance, for a while, in this workspace
+    #[command(after_help = "Examples:\n  melra allow 'file.*' --target 'src/*' --for 30m\n  \
+        melra allow terminal.run --target command:npm -- test\n  melra allow --list")]
+    Allow(commands::allow::Allow),
+    /// Put back the files that a task changed
+    #[command(after_help = format!("{EXIT_CODES}\n\nExample:\n  melra undo 3f2a9c1e"))]
+    Undo(Undo),
+    /// Answer a semantic question about a task's outcome
+    #[command(after_help = "Example:\n  melra judge 3f2a9c1e --judgement <id> --verdict yes")]
+    Judge(Judge),
+    /// Approve and deny tasks in a browser
+    #[command(after_help = "Example:\n  melra console")]
+    Console(commands::console::Console),
+    /// List the OAuth clients, or revoke their tokens
+    #[command(after_help = "Examples:\n  melra clients\n  melra clients --revoke all")]
+    Clients(commands::clients::Clients),
+    /// Export the signed history, and prove that it is whole
+    #[command(
+        after_help = "Examples:\n  melra audit export > history.ndjson\n  melra audit verify --file history.ndjson"
+    )]
+    Audit(commands::audit::Audit),
+    /// Remove old finished tasks and runs, and give the disk space back
+    #[command(after_help = "Example:\n  melra prune --older-than 90d")]
+    Prune(commands::prune::Prune),
     /// Settle a task of unknown outcome, once you have checked what happened
     #[command(after_help = "Example:\n  melra resolve 3f2a9c1e --outcome not-applied --note 'no such order'")]
     Resolve(Resolve),
@@ -74,7 +106,7 @@ pub(crate) enum Command {
         arg_required_else_help = false,
         after_help = "Example:\n  melra workflow run --definition examples/workflows/restart-safe.json"
     )]
-    Workflow(crate::commands::workflow::args::Workflow),
+    Workflow(commands::workflow::args::Workflow),
     /// Plan a small built-in workflow and advance it once
     #[command(after_help = "Example:\n  melra demo")]
     Demo {
@@ -89,8 +121,8 @@ pub(crate) enum Command {
     Version,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 verified, 1 declined or error, 2 any other outcome, 3 needs approval, 4 blocked by policy";
+const EXIT_CODES: &str = "Exit codes: 0 verified, 1 declined or error, 2 any other outcome, 3 needs approval, 4 blocked by policy, \
+    5 needs a judge";
 const POLICY_EXAMPLE: &str = "Example:\n  melra policy test --request examples/verified-write.json";
 
 #[derive(Debug, Clone, Subcommand)]
@@ -138,6 +170,30 @@ pub(crate) struct Approve {
 }
 
 #[derive(Debug, Clone, Args)]
+pub(crate) struct Undo {
+    /// The id of the task to undo, or at least its first 8 characters
+    pub task_id: String,
+    /// Approve the undo without asking
+    #[arg(long)]
+    pub yes: bool,
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Judge {
+    /// The task's id, or at least its first 8 characters
+    pub task_id: String,
+    /// The question's judgementId
+    #[arg(long, value_name = "ID")]
+    pub judgement: JudgementId,
+    /// yes, no or cannot_tell
+    #[arg(long)]
+    pub verdict: Verdict,
+    /// Why, for the certificate
+    #[arg(long, value_parser = note)]
+    pub rationale: Option<String>,
+}
+
+#[derive(Debug, Clone, Args)]
 pub(crate) struct Resolve {
     /// The task's id, or at least its first 8 characters
     pub task_id: String,
@@ -161,6 +217,14 @@ pub(crate) struct Tasks {
 
 fn note(text: &str) -> Result<String, &'static str> {
     if text.chars().count() <= 2000 { Ok(text.into()) } else { Err("a note has at most 2000 characters") }
+}
+
+/// Milliseconds, from text like `30m` or `90d`.
+pub(crate) fn duration(text: &str) -> Result<u64, &'static str> {
+    let units = [("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    let in_unit =
+        |(unit, ms): (&str, u64)| text.strip_suffix(unit)?.parse::<u32>().ok().map(|count| u64::from(count) * ms);
+    units.into_iter().find_map(in_unit).ok_or("expected a whole number and a unit, s, m, h or d, like 30m")
 }
 
 impl Arguments {

@@ -29,12 +29,21 @@ pub(crate) enum Failure {
     ModeUnknown(&'static str),
     #[error("enforced_mode_refuses_unsafe_local: ask for one or the other")]
     EnforcedAndUnsafe,
-    #[error("mode_unavailable:{mode}: this build runs only in developer mode, so remove it from {asked_by}")]
-    ModeUnavailable { mode: &'static str, asked_by: String },
-    #[error("sandbox_unavailable: the policy requires a command sandbox and this build has none")]
+    #[error("enforced_mode_refuses_data_inside_workspace: set MELRA_HOME to a folder outside the workspace, not {}", .0.display())]
+    HomeInsideWorkspace(PathBuf),
+    #[error("enforced_mode_refuses_secret_inside_workspace: move the file of the credential {0} out of the workspace")]
+    SecretInsideWorkspace(String),
+    #[error(
+        "sandbox_unavailable: a command sandbox is required and this system offers none; \
+         enable Landlock, or set the policy's sandbox.use to auto or off"
+    )]
     SandboxUnavailable,
-    #[error("harness_tools_unavailable: this build has only the melra_* tools, so unset MELRA_HARNESS_TOOLS")]
-    HarnessToolsUnavailable,
+    #[error(
+        "render_digest_required: in enforced mode --yes needs --render <digest>, which `melra approve {0} --json` shows"
+    )]
+    RenderDigestRequired(String),
+    #[error(transparent)]
+    Web(#[from] melra_server::web::WebError),
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,
     #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]

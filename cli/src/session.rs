@@ -5,8 +5,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use melra_actors::{Kernel, Ledger};
-use melra_adapters::{FileAdapter, Guard, HttpAdapter, Surroundings, SystemAdapter, TerminalAdapter};
-use melra_core::operation::Kind;
+use melra_adapters::{FileAdapter, Guard, HttpAdapter, MemoryAdapter, Surroundings, SystemAdapter, TerminalAdapter};
+use melra_core::{operation::Kind, policy::SandboxUse, store::Records};
 use melra_store::LocalStore;
 
 use crate::{
@@ -22,19 +22,25 @@ pub(crate) async fn with_kernel<T>(
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let policy = settings.policy()?;
+    if policy.rules.sandbox().r#use == SandboxUse::Required && melra_adapters::sandbox_support().is_none() {
+        return Err(Failure::SandboxUnavailable);
+    }
     let program = own_program()?;
     let store = Arc::new(LocalStore::open(&settings.home, variable(KEY_VARIABLE).as_deref())?);
     let guard = Guard { program, liveness: Some(store.liveness_lock()) };
     let files =
         Surroundings { policy: policy.clone(), home: settings.home.clone(), policy_file: settings.policy_file.clone() };
-    let (commands, requests) = (files.clone(), files.clone());
+    let (commands, requests, notes) = (files.clone(), files.clone(), files.clone());
+    let images = Records { store: store.clone(), vault: store.vault() };
+    let memories = images.clone();
     let records = store.clone();
     #[cfg(feature = "dispatch-before-commit")]
     let records = Arc::new(crate::hasty::Hasty::new(records));
     let kernel = Kernel::builder(records, store.vault(), policy)
-        .adapter(Kind::File, move || FileAdapter::new(files.clone()))
+        .adapter(Kind::File, move || FileAdapter::new(files.clone(), images.clone()))
         .adapter(Kind::Terminal, move || TerminalAdapter::new(commands.clone(), guard.clone()))
         .adapter(Kind::Http, move || HttpAdapter::new(requests.clone()))
+        .adapter(Kind::Memory, move || MemoryAdapter::new(notes.clone(), memories.clone()))
         .adapter(Kind::System, || SystemAdapter)
         .start()
         .await?;

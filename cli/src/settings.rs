@@ -11,7 +11,7 @@ use std::{
 
 use melra_core::{
     input::Problem,
-    policy::{Mode, Policy, Rules, SandboxUse},
+    policy::{Mode, Policy, Rules, Source, UNSAFE_LOCAL_WARNING},
 };
 
 use crate::{args::Global, failure::Failure, terminal::notice};
@@ -21,6 +21,14 @@ pub(crate) struct Settings {
     /// Absolute, with links resolved as far as it exists.
     pub home: PathBuf,
     pub policy_file: Option<PathBuf>,
+    asked: Asked,
+}
+
+/// The mode that the flags and the environment ask for.
+#[derive(Clone, Copy)]
+struct Asked {
+    mode: Mode,
+    unsafe_local: bool,
 }
 
 /// A variable that is set and not blank.
@@ -45,11 +53,20 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 
 /// The name under which this person's decisions are recorded.
 pub(crate) fn operator() -> Result<String, Failure> {
+    Ok(format!("cli:{}", approver()?))
+}
+
+pub(crate) fn approver() -> Result<String, Failure> {
     let name = variable("MELRA_APPROVER").unwrap_or_else(|| "operator".into());
     if name.chars().count() > 64 || !name.chars().all(|letter| letter.is_alphanumeric() || "._@-".contains(letter)) {
         return Err(Failure::VariableInvalid { name: "MELRA_APPROVER", expected: "1 to 64 letters, digits or ._@-" });
     }
-    Ok(format!("cli:{name}"))
+    Ok(name)
+}
+
+/// What a command that MELRA suggests needs in order to run in `mode`.
+pub(crate) fn mode_flag(mode: Mode) -> &'static str {
+    if mode == Mode::Enforced { " --mode enforced" } else { "" }
 }
 
 /// All of an input, up to the limit of a request.
@@ -63,15 +80,25 @@ pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<V
 
 impl Settings {
     pub(crate) fn read(global: &Global) -> Result<Self, Failure> {
-        check_asked_mode(global)?;
+        let asked = asked_mode(global)?;
         let home = path_variable("MELRA_HOME")
             .or_else(|| Some(env::home_dir()?.join(".melra")))
             .ok_or(Failure::HomeUnknown)?;
         let home = melra_adapters::resolved(&absolute(&home)?);
         let named = path_variable("MELRA_POLICY").map(|path| absolute(&path)).transpose()?;
-        let mut settings = Self { home, policy_file: named };
+        let mut settings = Self { home, policy_file: named, asked };
         settings.policy_file = settings.policy_file.take().or_else(|| settings.own_policy());
+        let by_policy =
+            || settings.policy_file.as_deref().is_some_and(|file| load(file).is_ok_and(|(rules, _)| rules.unhinged));
+        if asked.unsafe_local || by_policy() {
+            notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
+        }
         Ok(settings)
+    }
+
+    /// The mode as far as it can be told without a valid policy.
+    pub(crate) fn asked_mode(&self) -> (Mode, bool) {
+        (self.asked.mode, self.asked.unsafe_local)
     }
 
     /// A link that leads nowhere counts, so that it fails to load rather than being passed over.
@@ -88,7 +115,7 @@ impl Settings {
     }
 
     pub(crate) fn policy(&self) -> Result<Arc<Policy>, Failure> {
-        let (rules, digest) = match &self.policy_file {
+        let (mut rules, digest) = match &self.policy_file {
             Some(file) => load(file)?,
             None => (Rules::default(), Policy::digest_of(None)),
         };
@@ -96,23 +123,33 @@ impl Settings {
         let is_own =
             own.as_deref().map(melra_adapters::resolved) == self.policy_file.as_deref().map(melra_adapters::resolved);
         // No variable overrides the home's own word on the mode.
-        if let (Some(own), false) = (&own, is_own) {
-            refuse_enforced(&load(own)?.0, own)?;
-        }
-        if let Some(file) = &self.policy_file {
-            refuse_enforced(&rules, file)?;
-            if rules.unhinged {
-                return Err(Failure::ModeUnavailable { mode: "unsafe-local", asked_by: file.display().to_string() });
-            }
-        }
-        if rules.sandbox.r#use == SandboxUse::Required {
-            return Err(Failure::SandboxUnavailable);
-        }
+        let own_mode = own.filter(|_| !is_own).map(|own| load(&own)).transpose()?.map(|(own, _)| own.mode);
+        rules.mode = rules.mode.max(self.asked.mode).max(own_mode.unwrap_or_default());
+        rules.unhinged |= self.asked.unsafe_local;
         let workspace = workspace(rules.workspace_root.as_deref(), !is_own)?;
         if workspace.starts_with(&self.home) {
             return Err(Failure::WorkspaceInsideHome(self.home.clone()));
         }
+        if rules.mode == Mode::Enforced {
+            self.check_enforceable(&rules, &workspace)?;
+        }
         Ok(Arc::new(Policy { rules, digest, workspace }))
+    }
+
+    /// A command may write anywhere in the workspace, so nothing that must be kept from it can lie there.
+    fn check_enforceable(&self, rules: &Rules, workspace: &Path) -> Result<(), Failure> {
+        if rules.unhinged {
+            return Err(Failure::EnforcedAndUnsafe);
+        }
+        if self.home.starts_with(workspace) {
+            return Err(Failure::HomeInsideWorkspace(self.home.clone()));
+        }
+        let is_inside =
+            |file: &Path| file.starts_with(workspace) || melra_adapters::resolved(file).starts_with(workspace);
+        match rules.credentials.iter().find(|(_, it)| matches!(&it.source, Source::File(file) if is_inside(file))) {
+            Some((name, _)) => Err(Failure::SecretInsideWorkspace(name.clone())),
+            None => Ok(()),
+        }
     }
 }
 
@@ -154,30 +191,24 @@ fn load(file: &Path) -> Result<(Rules, String), Failure> {
     Ok((rules, Policy::digest_of(Some(&bytes))))
 }
 
-fn refuse_enforced(rules: &Rules, file: &Path) -> Result<(), Failure> {
-    match rules.mode {
-        Mode::Developer => Ok(()),
-        Mode::Enforced => Err(Failure::ModeUnavailable { mode: "enforced", asked_by: file.display().to_string() }),
-    }
-}
-
-fn check_asked_mode(global: &Global) -> Result<(), Failure> {
+fn asked_mode(global: &Global) -> Result<Asked, Failure> {
     // Of a global flag given on both sides of the command, clap keeps only the later.
     let is_mode = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
     if env::args_os().take_while(|word| word != "--").filter(is_mode).count() > 1 {
         return Err(Failure::Usage("--mode can be given only once".into()));
     }
-    let mut enforced_by = None;
+    let mut mode = Mode::Developer;
     for (source, asked) in [("--mode", global.mode.first().cloned()), ("MELRA_MODE", variable("MELRA_MODE"))] {
-        let mode =
-            asked.map(|name| name.to_lowercase().parse()).transpose().map_err(|_| Failure::ModeUnknown(source))?;
-        enforced_by = enforced_by.or((mode == Some(Mode::Enforced)).then_some(source));
+        let asked = asked.map(|name| name.to_lowercase().parse()).transpose();
+        mode = mode.max(asked.map_err(|_| Failure::ModeUnknown(source))?.unwrap_or_default());
     }
-    let by_variable = is_on("MELRA_UNHINGED").then_some("MELRA_UNHINGED");
-    match (enforced_by, global.unsafe_local.then_some("the command line").or(by_variable)) {
-        (None, None) => Ok(()),
-        (Some(_), Some(_)) => Err(Failure::EnforcedAndUnsafe),
-        (Some(source), None) => Err(Failure::ModeUnavailable { mode: "enforced", asked_by: source.into() }),
-        (None, Some(source)) => Err(Failure::ModeUnavailable { mode: "unsafe-local", asked_by: source.into() }),
+    if global.unhinged {
+        notice("melra: --unhinged is deprecated; use --unsafe-local");
+    }
+    let unsafe_local = global.unsafe_local || global.unhinged || is_on("MELRA_UNHINGED");
+    if unsafe_local && mode == Mode::Enforced {
+        Err(Failure::EnforcedAndUnsafe)
+    } else {
+        Ok(Asked { mode, unsafe_local })
     }
 }

@@ -269,7 +269,8 @@ impl NodeFields {
             Self::Compensation { for_node_id, request: raw, .. } => {
                 NodeKind::Compensation { target: for_node_id.0, request: request(raw)? }
             }
-            Self::HumanInput { prompt, choices, max_length, continue_on, .. } => NodeKind::HumanInput {
+            Self::HumanInput { prompt, choices, max_length, continue_on, answered_by, .. } => NodeKind::HumanInput {
+                operator_only: answered_by == Some(AnsweredBy::Operator),
                 prompt: template(prompt.into())?,
                 choices,
                 max_length: max_length as usize,

@@ -36,6 +36,8 @@ pub enum WorkflowError {
     PolicyBlocked { node: String, reason: String },
     #[error("workflow_semantic_evidence_unsupported:{0}")]
     SemanticEvidence(String),
+    #[error("workflow_check_unlisted_host: a check of node {0} reads a host that allowedDomains does not name")]
+    CheckUnlistedHost(String),
     #[error("workflow_definition_conflict:{0}@{1}: other content has this id and version; raise the version")]
     DefinitionConflict(String, u64),
     #[error("workflow_param_missing:{0}")]
@@ -54,6 +56,12 @@ pub enum WorkflowError {
     NotFound,
     #[error("workflow_workspace_mismatch: the run belongs to the workspace {0}")]
     WorkspaceMismatch(String),
+    #[error("workflow_belongs_to_another_client")]
+    AnotherClients,
+    #[error("workflow_resume_needs_operator")]
+    ResumeNeedsOperator,
+    #[error("workflow_input_in_band_refused:{0}")]
+    InputInBand(String),
     #[error("workflow_not_haltable")]
     NotHaltable,
     #[error("workflow_not_paused")]
@@ -126,6 +134,9 @@ impl WorkflowError {
             Self::LeaseHeld | Self::LeaseLost => "Another process is advancing this run; try again once it is done.",
             Self::NotHaltable => "Only a run that has not ended can be paused.",
             Self::NotFound => "`melra workflow list` shows the runs in this MELRA_HOME.",
+            Self::ResumeNeedsOperator | Self::InputInBand(_) => {
+                "The run is enforced; run the command again with --mode enforced."
+            }
             _ => return None,
         };
         Some(advice.into())

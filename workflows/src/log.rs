@@ -2,6 +2,7 @@
 
 use melra_core::{
     id::RunId,
+    policy::Mode,
     redact::scrub,
     task::{approval::Channel, step::Halt},
     time::Timestamp,
@@ -18,13 +19,25 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Caller {
     Agent,
-    /// By recorded name, like `cli:ana`.
-    Operator(String),
+    /// An authenticated one, by its principal.
+    Client(String),
+    /// By recorded name, like `cli:ana`, and the mode of the process that they used.
+    Operator {
+        name: String,
+        mode: Mode,
+    },
 }
 
 impl Caller {
     fn name(&self) -> String {
-        if let Self::Operator(name) = self { name.clone() } else { "agent".into() }
+        match self {
+            Self::Agent => "agent".into(),
+            Self::Client(name) | Self::Operator { name, .. } => name.clone(),
+        }
+    }
+
+    pub fn channel(&self) -> Channel {
+        if let Self::Operator { mode, .. } = self { (*mode).into() } else { Channel::InBand }
     }
 }
 
@@ -68,7 +81,13 @@ fn derived(seed: &str) -> Uuid {
 
 impl Log {
     /// A new run, planned. A definition that has no id gets one that follows from its `digest`.
-    pub fn create(id: RunId, workflow: &Workflow, digest: &str, now: Timestamp) -> Result<Self, WorkflowError> {
+    pub fn create(
+        id: RunId,
+        workflow: &Workflow,
+        digest: &str,
+        client: Option<String>,
+        now: Timestamp,
+    ) -> Result<Self, WorkflowError> {
         let run = Run {
             schema_version: SCHEMA_VERSION.into(),
             id,
@@ -84,11 +103,8 @@ impl Log {
             updated_at: now,
         };
         let compensates = |at: &usize| matches!(workflow.nodes[*at].kind, NodeKind::Compensation { .. });
-        let mut log = Self::from(Origin {
-            run,
-            client: None,
-            compensations: (0..workflow.nodes.len()).filter(compensates).collect(),
-        });
+        let mut log =
+            Self::from(Origin { run, client, compensations: (0..workflow.nodes.len()).filter(compensates).collect() });
         log.emit(Fact::Created(Box::new(log.origin.clone())), now)?;
         log.emit(Fact::StatusChanged(log.moved(RunStatus::Planned, None)), now)?;
         Ok(log)
@@ -191,7 +207,7 @@ impl Log {
         if *before == state {
             return Ok(());
         }
-        let answer = by.map(|by| Answered { answered_by: by.name(), channel: Channel::InBand, answered_at: now });
+        let answer = by.map(|by| Answered { answered_by: by.name(), channel: by.channel(), answered_at: now });
         self.emit(Fact::NodeChanged { node_id: node_id.clone(), from: before.status, state, answer }, now)
     }
 
@@ -257,5 +273,5 @@ fn is_open(status: NodeStatus) -> bool {
 }
 
 fn commanded(moved: Move, by: &Caller) -> Commanded {
-    Commanded { moved, actor: by.name(), channel: Channel::InBand, operator: matches!(by, Caller::Operator(_)) }
+    Commanded { moved, actor: by.name(), channel: by.channel(), operator: matches!(by, Caller::Operator { .. }) }
 }

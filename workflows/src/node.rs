@@ -16,16 +16,40 @@ pub struct Node {
 #[derive(Debug, Clone, PartialEq)]
 pub enum NodeKind {
     Operation(Template),
-    Approval { target: String },
-    Condition { source: String, predicate: Template, branches: [Requests; 2] },
+    Approval {
+        target: String,
+    },
+    Condition {
+        source: String,
+        predicate: Template,
+        branches: [Requests; 2],
+    },
     Parallel(Vec<Requests>),
     Loop(Loop),
     Checkpoint,
-    Compensation { target: String, request: Template },
-    HumanInput { prompt: Template, choices: Vec<String>, max_length: usize, continue_on: Option<Vec<String>> },
-    Delegation { prompt: Template, evidence: Predicates },
-    ForEach { items: Template, body: Requests, max_parallel: usize },
-    Wait { duration_ms: u64 },
+    Compensation {
+        target: String,
+        request: Template,
+    },
+    HumanInput {
+        prompt: Template,
+        choices: Vec<String>,
+        max_length: usize,
+        continue_on: Option<Vec<String>>,
+        operator_only: bool,
+    },
+    Delegation {
+        prompt: Template,
+        evidence: Predicates,
+    },
+    ForEach {
+        items: Template,
+        body: Requests,
+        max_parallel: usize,
+    },
+    Wait {
+        duration_ms: u64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -2,6 +2,8 @@
 
 use melra_core::{
     id::{CommitId, RunId},
+    identity::Principal,
+    policy::Mode,
     store::{Commit, Expect, Write},
     task::records::{Stored, put},
     time::Timestamp,
@@ -78,6 +80,11 @@ pub mod key {
 pub struct Head {
     pub workspace: String,
     pub definition_digest: String,
+    /// The mode that it was planned in. An enforced run stays so in any process.
+    pub mode: Mode,
+    /// The authenticated client that planned it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<Principal>,
     pub status: RunStatus,
     pub state_version: u64,
     pub updated_at: Timestamp,
@@ -88,7 +95,16 @@ pub struct Head {
 impl Head {
     pub fn new(workspace: String, definition_digest: String, run: &Run) -> Self {
         let Run { status, state_version, updated_at, .. } = *run;
-        Self { workspace, definition_digest, status, state_version, updated_at, active_ms: 0 }
+        Self {
+            workspace,
+            definition_digest,
+            mode: Mode::Developer,
+            client: None,
+            status,
+            state_version,
+            updated_at,
+            active_ms: 0,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe, Survey},
+    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey},
     request::Plan,
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -17,7 +17,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
 pub(super) enum Call {
     Dispatch(Permit, Leash, oneshot::Sender<Result<Output, Fault>>),
-    Survey(Arc<Plan>, oneshot::Sender<Result<Survey, Fault>>),
+    Survey(Arc<Plan>, Occasion, oneshot::Sender<Result<Survey, Fault>>),
     Observe(Probe, oneshot::Sender<Observation>),
     Close(oneshot::Sender<()>),
 }
@@ -57,8 +57,8 @@ impl Actor for AdapterActor {
             Call::Dispatch(permit, leash, reply) => {
                 self.run(me, state, reply, async move { dispatch(&*adapter, permit, leash).await })
             }
-            Call::Survey(plan, reply) => {
-                self.run(me, state, reply, async move { adapter.survey(&plan.request.operation).await })
+            Call::Survey(plan, occasion, reply) => {
+                self.run(me, state, reply, async move { adapter.survey(&plan.request.operation, occasion).await })
             }
             Call::Observe(probe, reply) => self.run(me, state, reply, async move { adapter.observe(&probe).await }),
             Call::Close(reply) => self.run(me, state, reply, async move { adapter.close().await }),

@@ -6,7 +6,7 @@ mod supervisor;
 use std::{collections::BTreeMap, sync::Arc};
 
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe, Survey},
+    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey},
     operation::Kind,
     request::Plan,
 };
@@ -51,14 +51,18 @@ impl Directory {
         outcome.unwrap_or_else(|| Err(Fault::Unknown(format!("adapter_crashed:{kind}"))))
     }
 
-    pub(crate) async fn survey(&self, plan: &Arc<Plan>) -> Result<Survey, Fault> {
+    pub(crate) async fn survey(&self, plan: &Arc<Plan>, occasion: Occasion) -> Result<Survey, Fault> {
         let kind = plan.request.operation.kind();
-        let survey = self.call(kind, |reply| Call::Survey(plan.clone(), reply)).await?;
+        let survey = self.call(kind, |reply| Call::Survey(plan.clone(), occasion, reply)).await?;
         survey.unwrap_or_else(|| Err(Fault::Unreachable(format!("adapter_crashed:{kind}"))))
     }
 
     pub(crate) async fn observe(&self, probe: Probe) -> Observation {
-        let kind = if matches!(probe, Probe::Http(_)) { Kind::Http } else { Kind::File };
+        let kind = match probe {
+            Probe::Entry { .. } | Probe::Sha256 { .. } | Probe::Contains { .. } => Kind::File,
+            Probe::Http(_) => Kind::Http,
+            Probe::Memory { .. } => Kind::Memory,
+        };
         match self.call(kind, |reply| Call::Observe(probe, reply)).await {
             Ok(Some(observation)) => observation,
             Ok(None) => Observation::Silent(format!("adapter_crashed:{kind}")),

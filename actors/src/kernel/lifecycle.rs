@@ -63,6 +63,8 @@ impl Builder {
         let (root, _) = root.map_err(|error| Refusal::Internal(error.to_string()))?;
         let (tasks, runs) = tasks.await.map_err(|error| Refusal::Internal(error.to_string()))?;
         Ok(Kernel {
+            policy: context.policy.clone(),
+            client: None,
             context,
             tasks,
             runs,

@@ -1,5 +1,6 @@
 //! The one handle through which every front end, and any program that embeds MELRA, governs tasks and workflows.
 
+mod allowances;
 mod lifecycle;
 mod planning;
 
@@ -7,12 +8,14 @@ use std::sync::Arc;
 
 use melra_core::{
     id::TaskId,
+    identity::{Identity, Principal},
     operation::Kind,
-    policy::Policy,
+    policy::{Mode, Policy},
     refusal::Refusal,
     task::{
         Task,
         approval::{Answer, DenialReason},
+        judgement::{Judge, Opinion},
         machine::{Course, Event, course},
         reconcile::Resolution,
         records::{Stored, key},
@@ -36,6 +39,9 @@ pub(crate) use planning::{Draft, Lineage, Proposal};
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) context: Arc<Context>,
+    /// The process's, or for the steps of an enforced run, that policy enforced.
+    policy: Arc<Policy>,
+    pub(crate) client: Option<Principal>,
     pub(crate) tasks: Tasks,
     pub(crate) runs: Runs,
     /// Bounds the queues of the runs' supervisor.
@@ -48,7 +54,37 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn policy(&self) -> &Policy {
-        &self.context.policy
+        &self.policy
+    }
+
+    /// A handle for an authenticated client. It leads the identity of all that it plans, and reaches nothing else.
+    pub fn for_client(&self, client: Principal) -> Self {
+        Self { client: Some(client), ..self.clone() }
+    }
+
+    /// The handle that plans a run's steps as the run was planned, whoever advances it.
+    pub(crate) fn for_run(&self, client: Option<Principal>, mode: Mode) -> Self {
+        Self { client, policy: Arc::new(self.policy.under(mode).into_owned()), ..self.clone() }
+    }
+
+    /// How many of this caller's challenges are open and undecided.
+    pub async fn pending_approvals(&self) -> Result<u64, Refusal> {
+        Ok(self.ledger().tally(&key::pending(self.client_name().as_deref())).await?)
+    }
+
+    pub(crate) fn client_name(&self) -> Option<String> {
+        self.client.as_ref().map(Principal::to_string)
+    }
+
+    /// The stored task, if it is this caller's to reach.
+    pub async fn task(&self, id: TaskId) -> Result<Task, Refusal> {
+        Ok(self.stored_task(id).await?.value)
+    }
+
+    async fn stored_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
+        let stored = self.ledger().stored_task(id).await?;
+        let is_theirs = self.client.is_none() || stored.value.notes.client == self.client_name();
+        is_theirs.then_some(stored).ok_or(Refusal::AnotherClients)
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -69,14 +105,14 @@ impl Kernel {
 
     /// The task as it now stands.
     pub async fn status(&self, id: TaskId) -> Result<Task, Refusal> {
-        let task = self.ledger().task(id).await?;
+        let task = self.task(id).await?;
         if task.is_overdue(now()) { Ok(self.tell(id, Event::Ticked).await?.task) } else { Ok(task) }
     }
 
     /// Runs a planned or approved task to its outcome, or reconciles a parked one.
     pub async fn execute(&self, id: TaskId, answer: Option<Answer>) -> Result<Report, Refusal> {
         loop {
-            let stored = self.ledger().stored_task(id).await?;
+            let stored = self.stored_task(id).await?;
             let stale = stored.value.owner().is_some() || stored.value.is_overdue(now());
             let refreshed = if stale { Some(self.tell(id, Event::Ticked).await?.task) } else { None };
             let task = refreshed.as_ref().unwrap_or(&stored.value);
@@ -84,7 +120,7 @@ impl Kernel {
             if task.owner().is_some() && task.owner() != stored.value.owner() {
                 return self.wait_on(id, Order::Await).await;
             }
-            match course(task, self.policy(), now())? {
+            match course(task, &self.context.policy, now())? {
                 Course::ReportBlocked => return Ok(task.clone().into()),
                 Course::Reconcile => return self.wait_on(id, Order::Reconcile).await,
                 Course::Claim if stale => continue,
@@ -100,6 +136,14 @@ impl Kernel {
             // A restarted actor or another process settled it, so its records are only in the store.
             return Ok(Report { output: report.output, ..self.ledger().report(report.task).await? });
         }
+    }
+
+    /// Ends a task that was just planned and could not run, so that nobody is asked about it. `None` for any other.
+    pub async fn fail_if_obstructed(&self, task: &Task) -> Result<Option<Report>, Refusal> {
+        if task.obstacle().is_none() || task.challenge().is_none() {
+            return Ok(None);
+        }
+        self.tell(task.id, Event::Obstructed).await.map(Some)
     }
 
     /// Withdraws a task that has not started, or signals one that runs, in whichever process that is.
@@ -128,6 +172,14 @@ impl Kernel {
         self.tell(id, Event::Resolved(resolution)).await
     }
 
+    /// Records a verdict on one of a task's semantic questions.
+    pub async fn judge(&self, id: TaskId, mut opinion: Opinion) -> Result<Report, Refusal> {
+        if let (Judge::Declared(identity), Some(client)) = (&mut opinion.judge, &self.client) {
+            *identity = Identity::through(Some(identity.clone()), client)?;
+        }
+        self.tell(id, Event::Judged(opinion)).await
+    }
+
     /// Makes the task's actor panic, and returns what its restart comes to.
     #[cfg(feature = "fault-injection")]
     pub async fn panic_task(&self, id: TaskId) -> Result<Report, Refusal> {
@@ -135,6 +187,9 @@ impl Kernel {
     }
 
     async fn tell(&self, id: TaskId, event: Event) -> Result<Report, Refusal> {
+        if self.client.is_some() {
+            self.task(id).await?;
+        }
         let _turn = self.orders.acquire().await;
         self.tasks.tell(id, event).await
     }

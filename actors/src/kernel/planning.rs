@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use melra_core::{
-    adapter::{Fault, Observation, Probe, Survey},
+    adapter::{Fault, Observation, Occasion, Probe, Survey},
     evidence::Predicate,
+    operation::Operation,
+    policy::Outcome,
     refusal::Refusal,
     request::{Plan, Request},
     store::{Scan, StoreError, Version, Write},
     task::{
         Task,
-        machine::{Event, Step},
+        machine::{Event, Setting, Step},
         planning::{self, Digests, Findings, Prepared},
         records::{self, Stored, key},
         step::StepOf,
@@ -46,7 +48,7 @@ impl Kernel {
     /// Records what policy says to a request. Nothing runs.
     pub async fn plan(&self, request: Request) -> Result<Planned, Refusal> {
         let proposal = self.propose(request).await?;
-        let (plan, mut swept) = (proposal.plan.clone(), false);
+        let mut swept = false;
         loop {
             let mut lineage = Lineage::default();
             if let Some(key) = &proposal.digests.idempotency_key {
@@ -56,13 +58,13 @@ impl Kernel {
                     Some(task) if task.input_digest != proposal.digests.input_digest => {
                         return Err(Refusal::IdempotencyKeyConflict);
                     }
-                    Some(task) if !task.ended_undispatched() => return Ok(Planned { task, plan }),
+                    Some(task) if !task.ended_undispatched() => return Ok(self.planned(task, &proposal)),
                     holder => lineage.earlier_attempts = holder.and_then(|task| task.notes.attempt).unwrap_or(0),
                 }
             }
             let Draft { step, readings, .. } = self.draft(&proposal, lineage).await?;
             match self.record(&step, &readings).await {
-                Ok(()) => return Ok(Planned { task: step.task, plan }),
+                Ok(()) => return Ok(self.planned(step.task, &proposal)),
                 Err(StoreError::Conflict { .. }) => {}
                 // Challenges that are overdue count until they are lapsed.
                 Err(StoreError::Ceiling { .. }) if !std::mem::replace(&mut swept, true) => {
@@ -80,7 +82,15 @@ impl Kernel {
     /// What [`Self::plan`] would decide. It stores nothing.
     pub async fn test_policy(&self, request: Request) -> Result<Trial, Refusal> {
         let proposal = self.propose(request).await?;
-        Ok(Planned { task: self.draft(&proposal, Lineage::default()).await?.step.task, plan: proposal.plan }.into())
+        Ok(self.planned(self.draft(&proposal, Lineage::default()).await?.step.task, &proposal).into())
+    }
+
+    fn planned(&self, task: Task, Proposal { plan, survey, .. }: &Proposal) -> Planned {
+        // A diff quotes the file, so planning a change must be no way to read it.
+        let may_read = |survey: &Survey| self.policy().lets_preview(&plan.request, &survey.targets, now());
+        let shows_diff =
+            plan.preview.is_some() && task.decision.outcome != Outcome::Deny && survey.as_ref().is_ok_and(may_read);
+        Planned { task, plan: plan.clone(), shows_diff }
     }
 
     pub(crate) async fn propose(&self, request: Request) -> Result<Proposal, Refusal> {
@@ -88,13 +98,22 @@ impl Kernel {
         if !context.adapters.kinds().any(|served| served == kind) {
             return Err(Refusal::KindUnavailable(kind.to_string()));
         }
+        if let (Operation::File(file), Some(_)) = (&request.operation, &self.client)
+            && let Some(undone) = file.undoes()
+        {
+            self.task(undone).await?;
+        }
         // Default evidence names only the operation's own paths, and the operation answers for those.
         self.check_evidence_paths(request.required_evidence.iter().chain(&request.reconciliation)).await?;
-        let Prepared { request, digests } = planning::prepare(request, &context.policy, &*context.ledger.vault)?;
+        let Prepared { request, digests } =
+            planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
         let is_change = request.operation.classify(&context.policy.workspace).effect.is_change();
-        let mut plan = Arc::new(Plan { request, surveyed: None });
-        let survey = context.survey(&plan, is_change).await;
-        Arc::make_mut(&mut plan).surveyed = survey.as_ref().ok().and_then(|survey| survey.state.clone());
+        let mut plan = Arc::new(request.into());
+        let mut survey = context.survey(&plan, is_change, Occasion::Planning).await;
+        if let Ok(survey) = &mut survey {
+            let plan = Arc::make_mut(&mut plan);
+            (plan.surveyed, plan.preview) = (survey.state.clone(), survey.preview.take());
+        }
         Ok(Proposal { plan, digests, survey })
     }
 
@@ -121,10 +140,12 @@ impl Kernel {
             unresolved = parked.first().and_then(|(key, _)| key::task_in(key));
         }
         let Lineage { keys, earlier_attempts, step } = lineage;
-        let readings = context.ledger.readings(&context.policy, &classified.capability, step).await?;
-        let findings = Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step };
-        let step =
-            planning::create(digests.clone(), findings, &self.verifiers(), context.setting(plan, &readings.meters))?;
+        let readings =
+            context.ledger.readings(self.policy(), &classified.capability, classified.effect.is_change(), step).await?;
+        let findings =
+            Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step, client: self.client_name() };
+        let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };
+        let step = planning::create(digests.clone(), findings, &self.verifiers(), setting)?;
         Ok(Draft { step, plan: plan.clone(), readings })
     }
 
@@ -141,7 +162,7 @@ impl Kernel {
         let mut commit = records::commit(commit_id(), None, step, &readings.versions, &*ledger.vault)?;
         for write in &mut commit.writes {
             if let Write::Count { key, ceiling, .. } = write
-                && key == key::PENDING
+                && key.starts_with(key::PENDING)
             {
                 *ceiling = Some(self.policy().rules.max_pending_approvals.into());
             }

@@ -169,10 +169,11 @@ impl Motion {
             // A shutdown may already have found no task in motion, and would cut this one off.
             Order::Execute(_) if self.context.closing.is_cancelled() => Err(Refusal::ShuttingDown),
             Order::Execute(execution) => {
-                let Execution { answer, look, slot, .. } = *execution;
+                let Execution { answer, mut look, slot, .. } = *execution;
+                let hold = look.survey.as_mut().ok().and_then(|survey| survey.hold.take());
                 let started = self.apply(Event::ExecuteAsked { answer, look }).await;
                 if let (Ok(()), Some(work)) = (&started, &mut self.work) {
-                    work.slot = Some(slot);
+                    (work.slot, work.hold) = (Some(slot), hold);
                 }
                 started
             }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use melra_core::{
-    adapter::{Fault, Leash, Output, Permit},
+    adapter::{Fault, Hold, Leash, Output, Permit},
     id::TaskId,
     request::Plan,
     task::{
@@ -35,6 +35,7 @@ pub(super) struct Work {
     pub stopped: Option<Stop>,
     /// Held from the claim to the outcome.
     pub slot: Option<OwnedSemaphorePermit>,
+    pub hold: Option<Hold>,
     inquiring: bool,
     leash: CancellationToken,
     _ended: DropGuard,
@@ -56,7 +57,7 @@ impl Work {
         let ended = CancellationToken::new();
         let (leash, _ended) = (ended.child_token(), ended.clone().drop_guard());
         let crew = Crew { shift: Uuid::new_v4(), id, context, actor, workers, ended };
-        Self { crew, stopped: None, slot: None, inquiring: false, leash, _ended }
+        Self { crew, stopped: None, slot: None, hold: None, inquiring: false, leash, _ended }
     }
 
     pub(super) fn shift(&self) -> Uuid {
@@ -132,13 +133,18 @@ impl Crew {
     async fn dispatch(self, permit: Permit, attempt: u32, after: Duration, stop: CancellationToken) {
         let presence = TaskTracker::new();
         let paused = after.is_zero() || stop.run_until_cancelled(sleep(after)).await.is_some();
-        let outcome = match paused {
-            true => self.context.adapters.dispatch(permit, Leash::new(stop, presence.token())).await,
-            false => Err(Fault::Stopped),
+        let leash = Leash::new(stop, presence.token());
+        let confinement = leash.recorded();
+        let outcome = match paused.then_some(leash) {
+            Some(leash) => self.context.adapters.dispatch(permit, leash).await,
+            None => Err(Fault::Stopped),
         };
         // Never look for an effect that could still land.
         presence.close();
         presence.wait().await;
+        if let Some(confinement) = confinement.get() {
+            self.report(Some(Event::Confined(confinement.clone())));
+        }
         let outcome = outcome.map(|output| Arc::new(output.of_attempt(attempt)));
         self.report(Some(Event::Returned { outcome, stopped: None }));
     }

@@ -4,11 +4,12 @@
 //! after a halt has returned.
 
 use melra_core::{
+    audit,
     id::{ApprovalId, RunId},
     refusal::Refusal,
-    store::{Commit, Expect, StoreError},
+    store::{Commit, Expect, StoreError, Write},
     task::{
-        approval::{Channel, Provenance},
+        approval::Provenance,
         machine::Event,
         records::{key, put},
         step::{Control, Halt, RunApproval},
@@ -23,11 +24,13 @@ use crate::{Kernel, clock::commit_id, now, recovery::tell_all};
 impl Kernel {
     /// Pauses or suspends a run, or cancels it and then its tasks. No compensation runs.
     pub async fn halt_workflow(&self, id: RunId, halt: Halt, by: Caller) -> Result<Run, WorkflowError> {
-        let is_operator = by != Caller::Agent;
+        self.head(id).await?;
+        let by = self.named(by);
+        let is_operator = matches!(by, Caller::Operator { .. });
         let run = self.command(id, |control| {
             let over_agent = is_operator && !control.by_operator;
             control.by_operator |= is_operator;
-            Change::Halt { halt, by: by.clone(), over_agent }
+            Ok(Change::Halt { halt, by: by.clone(), over_agent })
         });
         let run = run.await?;
         if run.status != RunStatus::Cancelled {
@@ -44,9 +47,13 @@ impl Kernel {
 
     /// Restores the status that a paused run's nodes add up to. It runs nothing.
     pub async fn resume_workflow(&self, id: RunId, by: Caller) -> Result<Run, WorkflowError> {
+        let (mode, by) = (self.head(id).await?.mode.max(self.policy().rules.mode), self.named(by));
         self.command(id, |control| {
-            control.by_operator = false;
-            Change::Resume(by.clone())
+            let is_paused = matches!(control.halt, Some(Halt::Paused | Halt::Suspended));
+            if std::mem::take(&mut control.by_operator) && is_paused && by.channel() < mode.into() {
+                return Err(WorkflowError::ResumeNeedsOperator);
+            }
+            Ok(Change::Resume(by.clone()))
         })
         .await
     }
@@ -59,29 +66,43 @@ impl Kernel {
         with_references: bool,
         approver: String,
     ) -> Result<RunApproval, WorkflowError> {
-        let ledger = self.ledger();
-        if matches!(ledger.head(id).await?.value.status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
+        let (ledger, head, mode) = (self.ledger(), self.head(id).await?, self.policy().rules.mode);
+        if mode < head.mode {
+            return Err(Refusal::ApprovalNeedsEnforcedMode.into());
+        }
+        if matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
             return Err(WorkflowError::NotApprovable);
         }
         if ledger.run_terms(id, &ledger.workflow(id).await?).await?.1 != render_digest {
             return Err(Refusal::ApprovalRenderMismatch.into());
         }
-        let provenance = Provenance { render_digest, channel: Channel::InBand, approver, decided_at: now() };
+        let provenance = Provenance { render_digest, channel: mode.into(), approver, decided_at: now() };
         let approval = RunApproval { approval_id: ApprovalId(Uuid::new_v4()), with_references, provenance };
         loop {
             let (control, expect) = self.control(id).await?;
-            match self.write_control(&Control { approval: Some(approval.clone()), ..control }, expect).await {
+            match self
+                .write_control(
+                    &Control { approval: Some(approval.clone()), ..control },
+                    expect,
+                    audit::of_run_approval(id, &approval),
+                )
+                .await
+            {
                 Err(StoreError::Conflict { .. }) => {}
                 written => return Ok(written.map(|()| approval)?),
             }
         }
     }
 
-    async fn command(&self, id: RunId, decide: impl Fn(&mut Control) -> Change) -> Result<Run, WorkflowError> {
+    async fn command(
+        &self,
+        id: RunId,
+        decide: impl Fn(&mut Control) -> Result<Change, WorkflowError>,
+    ) -> Result<Run, WorkflowError> {
         loop {
             let ((before, expect), mut journal) = (self.control(id).await?, Journal::load(self.ledger(), id).await?);
             let mut control = before.clone();
-            journal.log.record(decide(&mut control), now())?;
+            journal.log.record(decide(&mut control)?, now())?;
             if journal.log.unsaved().is_empty() {
                 return Ok(journal.log.into_run());
             }
@@ -93,7 +114,7 @@ impl Kernel {
             }
             // A busy coordinator could win this race for ever. Writing the record unchanged asks it to stand back.
             if matches!(&written, Err(StoreError::Conflict { key }) if *key != expect.key) {
-                written = self.write_control(&before, expect).await;
+                written = self.write_control(&before, expect, Vec::new()).await;
             }
             match written {
                 Ok(()) | Err(StoreError::Conflict { .. }) => {}
@@ -109,8 +130,9 @@ impl Kernel {
         Ok((control.unwrap_or_default(), Expect { key, version }))
     }
 
-    async fn write_control(&self, control: &Control, expect: Expect) -> Result<(), StoreError> {
-        let commit = Commit { id: commit_id(), writes: vec![put(expect.key.clone(), control)], expects: vec![expect] };
+    async fn write_control(&self, control: &Control, expect: Expect, mut writes: Vec<Write>) -> Result<(), StoreError> {
+        writes.push(put(expect.key.clone(), control));
+        let commit = Commit { id: commit_id(), writes, expects: vec![expect] };
         self.ledger().store.commit(commit).await.map(drop)
     }
 }

@@ -121,6 +121,7 @@ impl Coordinator {
             if until.is_none() {
                 break (journal, lease, workflow);
             }
+            kernel.refuse_unlisted_checks(&workflow)?;
             match journal.save(ledger, head.active_ms, lease.taken_by(ledger.store.process())).await {
                 Ok((version, _)) => lease.was_taken(version),
                 Err(StoreError::Conflict { .. }) => continue,

@@ -10,7 +10,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
     evidence::{Item, Predicate},
     id::TaskId,
+    identity::Identity,
     refusal::Refusal,
+    request::Request,
     store::StoreError,
     task::{
         Phase, Task,
@@ -175,7 +177,10 @@ impl Host for RunHost {
                 Err(error) => Err(error.into()),
             };
         }
-        let look = Look { survey: proposal.survey, already_held: context.already_held(&draft.plan).await };
+        let look = match draft.step.task.is_change() {
+            true => context.look(&draft.plan, true).await,
+            false => Look { survey: proposal.survey, already_held: Vec::new() },
+        };
         let (id, execution) = (draft.step.task.id, Execution { answer: None, look, slot, draft: Some(draft) });
         match kernel.tasks.order(id, Order::Execute(Box::new(execution))).await {
             Ok(report) => Ok(Some(self.ended(report.task))),
@@ -189,9 +194,12 @@ impl Host for RunHost {
         let kernel = &self.job.kernel;
         Ok(self.ended(match kernel.execute(task.id, answer).await {
             Ok(report) => report.task,
-            Err(Refusal::ApprovalRequired | Refusal::ApprovalExpired | Refusal::NotExecutable(_)) => {
-                kernel.status(task.id).await?
-            }
+            Err(
+                Refusal::ApprovalRequired
+                | Refusal::ApprovalAwaitingOperator
+                | Refusal::ApprovalExpired
+                | Refusal::NotExecutable(_),
+            ) => kernel.status(task.id).await?,
             Err(refusal) => return Err(refusal),
         }))
     }
@@ -208,7 +216,15 @@ impl Host for RunHost {
         let context = &self.job.kernel.context;
         let request = match about.filter(|_| predicate.is_remote()) {
             Some(task) => context.ledger.plan(task).await?.request,
-            None => run_itself(),
+            None => Request {
+                identity: self
+                    .job
+                    .kernel
+                    .client
+                    .clone()
+                    .map(|principal| Identity { principal, on_behalf_of: Vec::new() }),
+                ..run_itself()
+            },
         };
         Ok(context.check(&request, predicate, result).await)
     }

@@ -18,6 +18,7 @@ use std::{
 use indexmap::IndexMap;
 use melra_core::{
     id::{RunId, TaskId},
+    policy::Mode,
     refusal::Refusal,
     request::Plan,
     task::{
@@ -26,7 +27,7 @@ use melra_core::{
         view::{Contract, Disclosure, TaskView},
     },
 };
-use melra_workflows::{Caller, Event, Run, Supplied, Until, WorkflowError};
+use melra_workflows::{Caller, Event, Run, Supplied, Until, WorkflowError, records::Head};
 use ractor::ActorRef;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -168,13 +169,42 @@ impl Kernel {
     /// Moves a run. Dropping the future is the same as cancelling [`Advance::stop`].
     pub async fn advance(&self, run: RunId, advance: Advance) -> Result<Advanced, WorkflowError> {
         let Advance { until, approvals, inputs, by, progress, stop } = advance;
-        let (supplied, stop) = (Arc::new(Supplied { approvals, inputs, by }), stop.child_token());
+        let kernel = self.for_advancing(run).await?;
+        let mode = kernel.policy().rules.mode;
+        if mode == Mode::Enforced && !approvals.is_empty() {
+            return Err(Refusal::ApprovalInBandRefused.into());
+        }
+        let (supplied, stop) = (Arc::new(Supplied { approvals, inputs, by: self.named(by), mode }), stop.child_token());
         let _abandoned = stop.clone().drop_guard();
-        let job = Arc::new(Job { until: Some(until), supplied, progress, stop, ..self.rebuilding(run) });
+        let job = Arc::new(Job { until: Some(until), supplied, progress, stop, ..kernel.rebuilding(run) });
         let _turn = self.advances.acquire().await;
         let run = self.submit(job.clone())?.await.map_err(|_| Refusal::ShuttingDown)??;
         let Gathered { tasks, events } = std::mem::take(&mut *job.gathered());
         Ok(Advanced { run, tasks: tasks.into_values().collect(), events })
+    }
+
+    /// A run as it now stands.
+    pub async fn workflow_status(&self, run: RunId) -> Result<Run, WorkflowError> {
+        self.head(run).await?;
+        self.ledger().run(run).await
+    }
+
+    /// The run's head, if it is this caller's to reach.
+    async fn head(&self, run: RunId) -> Result<Head, WorkflowError> {
+        let head = self.ledger().head(run).await?.value;
+        (self.client.is_none() || head.client == self.client).then_some(head).ok_or(WorkflowError::AnotherClients)
+    }
+
+    async fn for_advancing(&self, run: RunId) -> Result<Self, WorkflowError> {
+        let Head { client, mode, .. } = self.head(run).await?;
+        if mode == Mode::Enforced && self.policy().rules.unhinged {
+            return Err(Refusal::EnforcedRefusesUnsafe.into());
+        }
+        Ok(self.for_run(client, mode))
+    }
+
+    fn named(&self, caller: Caller) -> Caller {
+        self.client_name().map_or(caller, Caller::Client)
     }
 
     /// Has a run's nodes rebuilt from their tasks, unless it is being worked on. Nothing need wait for the answer.
@@ -189,7 +219,12 @@ impl Kernel {
     }
 
     fn rebuilding(&self, run: RunId) -> Job {
-        let supplied = Arc::new(Supplied { approvals: Vec::new(), inputs: HashMap::new(), by: Caller::Agent });
+        let supplied = Arc::new(Supplied {
+            approvals: Vec::new(),
+            inputs: HashMap::new(),
+            by: Caller::Agent,
+            mode: self.policy().rules.mode,
+        });
         let (stop, gathered) = (CancellationToken::new(), Mutex::default());
         Job { kernel: self.clone(), run, until: None, supplied, progress: None, stop, gathered }
     }

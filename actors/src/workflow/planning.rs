@@ -4,7 +4,7 @@ use melra_core::{
     evidence::Predicate,
     id::{RunId, TaskId},
     operation::{Operation, SystemAction},
-    policy::{Decision, Outcome, Prior},
+    policy::{Decision, Mode, Outcome, Prior},
     refusal::Refusal,
     request::Request,
     store::{Expect, StoreError, Write},
@@ -24,17 +24,19 @@ impl Kernel {
     pub async fn plan_workflow(&self, definition: Value, params: Params) -> Result<Run, WorkflowError> {
         let (workflow, canonical) = Workflow::read(definition)?;
         let workflow = workflow.bind(params)?;
+        self.refuse_unlisted_checks(&workflow)?;
         for node in &workflow.nodes {
             self.vet(&workflow, node).await?;
         }
         let (ledger, id) = (self.ledger(), RunId(Uuid::new_v4()));
         let sealed = |key: String, plain: &[u8]| ledger.vault.seal(&key, plain).map(|value| Write::Put { key, value });
         let digest = ledger.vault.digest("definition", &canonical);
-        let log = Log::create(id, &workflow, &digest, now())?;
+        let log = Log::create(id, &workflow, &digest, self.client_name(), now())?;
         let run = log.run();
         let edition = key::edition(run.definition_id, run.definition_version);
         loop {
             let head = Head::new(self.policy().workspace.to_string_lossy().into(), digest.clone(), run);
+            let head = Head { mode: self.policy().rules.mode, client: self.client.clone(), ..head };
             let (mut commit, _) = records::commit(commit_id(), None, head, &log);
             commit.writes.push(sealed(key::params(id), &to_json(&workflow.params))?);
             match ledger.read::<String>(&edition).await? {
@@ -58,6 +60,18 @@ impl Kernel {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// A node's check is no task, so nobody could be asked about it.
+    pub(super) fn refuse_unlisted_checks(&self, workflow: &Workflow) -> Result<(), WorkflowError> {
+        for node in workflow.nodes.iter().filter(|_| self.policy().rules.mode == Mode::Enforced) {
+            for template in node.kind.predicates() {
+                if self.policy().reads_unlisted_host(&workflow.specimen_predicate(node, template)?) {
+                    return Err(WorkflowError::CheckUnlistedHost(node.id.clone()));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a node that has a request or a predicate which could never be planned.
@@ -85,7 +99,7 @@ impl Kernel {
         let (Proposal { plan, survey, .. }, policy) = (self.propose(request).await?, self.policy());
         let readings = self
             .ledger()
-            .readings(policy, &plan.request.operation.classify(&policy.workspace).capability, None)
+            .readings(policy, &plan.request.operation.classify(&policy.workspace).capability, false, None)
             .await?;
         let setting = self.context.setting(&plan, &readings.meters);
         decide(TaskId(Uuid::nil()), &survey, Prior::ByPolicy, &self.verifiers(), setting)

@@ -68,7 +68,7 @@ impl Adapter for Scripted {
         answer.await.unwrap()
     }
 
-    async fn survey(&self, _: &Operation) -> Result<Survey, Fault> {
+    async fn survey(&self, _: &Operation, _: melra_core::adapter::Occasion) -> Result<Survey, Fault> {
         self.0.surveys.add();
         let _open = self.0.gate.read().await;
         Ok(Survey::default())

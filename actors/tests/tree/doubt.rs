@@ -20,7 +20,7 @@ async fn a_claim_in_doubt_dispatches_nothing_and_is_withdrawn_with_its_charge() 
         rig.store.fail(None);
         // Orders are refused for as long as the doubt lasts.
         until(async || rig.execute(task.id, None).await == Err(Refusal::ApprovalRequired)).await;
-        assert_eq!((rig.world.dispatches.get(), rig.ledger().pending_approvals().await), (0, Ok(1)));
+        assert_eq!((rig.world.dispatches.get(), rig.pending_approvals().await), (0, Ok(1)));
         let execution = rig.launch(&task);
         rig.call().await.succeed();
         assert_eq!(execution.outcome().await, "verified_success");

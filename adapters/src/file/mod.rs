@@ -21,7 +21,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe, Survey, Verdict},
+    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
     operation::{FileOp, Operation},
 };
 use serde::Serialize;
@@ -40,7 +40,7 @@ pub struct FileAdapter {
 }
 
 impl FileAdapter {
-    pub fn new(surroundings: Surroundings) -> Self {
+    pub fn new(surroundings: Surroundings, _records: melra_core::store::Records) -> Self {
         Self { workspace: Arc::new(Workspace::new(&surroundings)), root: surroundings.policy.workspace.clone() }
     }
 
@@ -68,7 +68,7 @@ impl Adapter for FileAdapter {
         }
     }
 
-    async fn survey(&self, operation: &Operation) -> Result<Survey, Fault> {
+    async fn survey(&self, operation: &Operation, _: Occasion) -> Result<Survey, Fault> {
         let operation = file_operation(operation)?.clone();
         Ok(match operation {
             // A few looks at metadata cost less than the hop to another thread.
@@ -92,7 +92,9 @@ impl Adapter for FileAdapter {
             Probe::Contains { path, text } => {
                 self.off_thread(move |workspace| look::probe_contains(workspace, &path, &text)).await
             }
-            Probe::Http(_) => Ok(Observation::Unanswerable("evidence_verifier_unavailable".into())),
+            Probe::Http(_) | Probe::Memory { .. } => {
+                Ok(Observation::Unanswerable("evidence_verifier_unavailable".into()))
+            }
         };
         observed.unwrap_or_else(Observation::from)
     }

@@ -38,7 +38,7 @@ pub(super) fn survey(workspace: &Workspace, operation: &FileOp) -> Result<Survey
         FileOp::Delete { recursive, .. } => of_delete(place, *recursive)?,
         FileOp::Mkdir { recursive, .. } => of_mkdir(place, *recursive)?,
     };
-    Ok(Survey { targets, state: Some(state), intended })
+    Ok(Survey { targets, state: Some(state), intended, ..Survey::default() })
 }
 
 /// What a write would replace. Missing parents are left out, or one write into a new folder would spoil the next.

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe},
     operation::{HttpOp, Operation},
-    policy::Policy,
+    policy::{Mode, Policy},
 };
 
 use crate::Surroundings;
@@ -35,13 +35,18 @@ impl HttpAdapter {
         Self { policy: surroundings.policy, tls: Tls::default() }
     }
 
-    async fn send(&self, operation: &HttpOp, stopped: impl Future<Output = ()>) -> Result<Response, Failure> {
+    async fn send(
+        &self,
+        operation: &HttpOp,
+        mode: Mode,
+        stopped: impl Future<Output = ()>,
+    ) -> Result<Response, Failure> {
         let connected = Connected::default();
         let limit = Duration::from_millis(operation.timeout_ms);
         let ended = tokio::select! {
             biased;
             () = stopped => Err(HttpError::Stopped),
-            ended = tokio::time::timeout(limit, self.exchange(operation, &connected)) => {
+            ended = tokio::time::timeout(limit, self.exchange(operation, mode, &connected)) => {
                 ended.unwrap_or(Err(HttpError::Timeout))
             }
         };
@@ -49,8 +54,9 @@ impl HttpAdapter {
         ended.map_err(|error| Failure { error, maybe_sent: connected.get() })
     }
 
-    async fn exchange(&self, operation: &HttpOp, connected: &Connected) -> Result<Response, HttpError> {
-        let rules = &self.policy.rules;
+    async fn exchange(&self, operation: &HttpOp, mode: Mode, connected: &Connected) -> Result<Response, HttpError> {
+        let policy = self.policy.under(mode);
+        let rules = &policy.rules;
         let url = rules.check_url(&operation.url)?;
         let mut request = request::build(operation, url.clone())?;
         let credentials = rules.credentials_for(operation, &url).map_err(|name| HttpError::NotCovered(name.into()))?;
@@ -70,14 +76,18 @@ impl Adapter for HttpAdapter {
         let Operation::Http(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
-        self.send(operation, leash.stopped()).await?.output()
+        self.send(operation, permit.mode(), leash.stopped()).await?.output()
     }
 
     async fn observe(&self, probe: &Probe) -> Observation {
         match probe {
             // A probe comes with no permit, so it must change nothing.
             Probe::Http(operation) if !operation.classify().effect.is_change() => {
-                match self.send(operation, std::future::pending()).await.map(|response| response.output()) {
+                match self
+                    .send(operation, self.policy.rules.mode, std::future::pending())
+                    .await
+                    .map(|response| response.output())
+                {
                     Ok(Ok(output)) => Observation::Response(output.result),
                     Ok(Err(fault)) => Observation::Silent(fault.to_string()),
                     Err(failure) => failure.into(),

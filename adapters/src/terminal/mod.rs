@@ -14,7 +14,7 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Output, Permit, Survey},
+    adapter::{Adapter, Fault, Leash, Occasion, Output, Permit, Survey},
     id::JobId,
     operation::{Operation, TerminalOp, terminal::Invocation},
     policy::commands,
@@ -127,7 +127,7 @@ impl Adapter for TerminalAdapter {
         }
     }
 
-    async fn survey(&self, operation: &Operation) -> Result<Survey, Fault> {
+    async fn survey(&self, operation: &Operation, _: Occasion) -> Result<Survey, Fault> {
         if let Operation::Terminal(terminal) = operation
             && let Some(invocation) = terminal.invocation()
         {
@@ -139,4 +139,9 @@ impl Adapter for TerminalAdapter {
     async fn close(&self) {
         self.launcher.close().await;
     }
+}
+
+/// What this system can confine a command with, as a receipt's `sandbox` would name it. `None` if nothing.
+pub fn sandbox_support() -> Option<String> {
+    Some("placeholder".into())
 }

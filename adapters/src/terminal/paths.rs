@@ -5,6 +5,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use melra_core::policy::commands::possible_paths;
+
 use super::error::Error;
 use crate::Surroundings;
 
@@ -58,14 +60,6 @@ pub(super) fn passes_through(path: &Path, folder: &Path) -> bool {
 fn describes_a_process(path: &Path) -> bool {
     let entry = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()?.to_str());
     entry.is_some_and(|name| name.parse::<u32>().is_ok())
-}
-
-/// The argument itself, what follows its `=`, and each value that a group such as `-nfPATH` may end in.
-fn possible_paths(arg: &str) -> impl Iterator<Item = &str> {
-    let group = arg.strip_prefix('-').filter(|group| !group.starts_with('-')).unwrap_or_default();
-    let letters = group.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'.').count();
-    let attached = (1..=letters).filter_map(move |at| group.get(at..));
-    [arg].into_iter().chain(arg.split_once('=').map(|(_, value)| value)).chain(attached)
 }
 
 struct Route {

@@ -3,6 +3,7 @@
 
 mod file;
 mod http;
+mod memory;
 mod support;
 mod system;
 mod terminal;

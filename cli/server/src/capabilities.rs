@@ -7,7 +7,7 @@ use melra_core::{
     evidence::Predicate,
     input::full_schema,
     operation::{Kind, OperationFields, Trait},
-    policy::{CircuitBreaker, Mode, Mutations, Popups, Sandbox},
+    policy::{CircuitBreaker, Mode, Mutations, Popups, Sandbox, UNSAFE_LOCAL_WARNING},
     refusal::Refusal,
     task::approval::Channel,
 };
@@ -39,6 +39,8 @@ struct PolicySummary<'a> {
     mode: Mode,
     default_posture: &'static str,
     unhinged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unhinged_warning: Option<&'static str>,
     mutations: Mutations,
     allowed_commands: &'a [String],
     denied_traits: &'a [Trait],
@@ -51,20 +53,12 @@ struct PolicySummary<'a> {
     allow_localhost: bool,
     credentials: Vec<&'a String>,
     popups: Popups,
-    sandbox: SandboxSummary<'a>,
+    sandbox: Sandbox<'a>,
     approvals: Channel,
     max_pending_approvals: u32,
     pending_approvals: u64,
     max_calls_per_minute: u64,
     telemetry: &'static str,
-}
-
-#[derive(Serialize)]
-struct SandboxSummary<'a> {
-    #[serde(flatten)]
-    asked: &'a Sandbox,
-    /// This build confines no command, whatever is asked.
-    available: bool,
 }
 
 pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
@@ -74,7 +68,8 @@ pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
         digest: &policy.digest,
         workspace_root: policy.workspace.to_string_lossy(),
         mode: rules.mode,
-        default_posture: "read-only",
+        default_posture: if rules.unhinged { "unhinged" } else { "read-only" },
+        unhinged_warning: rules.unhinged.then_some(UNSAFE_LOCAL_WARNING),
         unhinged: rules.unhinged,
         mutations: rules.mutations,
         allowed_commands: &rules.allowed_commands,
@@ -83,15 +78,15 @@ pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
         capability_mode: if rules.capabilities.is_empty() { "ungranted" } else { "granted-only" },
         metered_grants: rules.capabilities.iter().filter(|grant| grant.is_metered()).count(),
         auto_approve: rules.auto_approve.iter().map(|rule| rule.id.as_str()).collect(),
-        circuit_breaker: rules.circuit_breaker,
+        circuit_breaker: rules.circuit_breaker(),
         allowed_domains: &rules.allowed_domains,
-        allow_localhost: rules.allow_localhost,
+        allow_localhost: rules.allows_localhost(),
         credentials: rules.credentials.keys().collect(),
         popups: rules.popups,
-        sandbox: SandboxSummary { asked: &rules.sandbox, available: false },
-        approvals: Channel::InBand,
+        sandbox: rules.sandbox(),
+        approvals: rules.mode.into(),
         max_pending_approvals: rules.max_pending_approvals,
-        pending_approvals: kernel.ledger().pending_approvals().await?,
+        pending_approvals: kernel.pending_approvals().await?,
         max_calls_per_minute: rules.max_calls_per_minute,
         telemetry: "off",
     };
@@ -113,6 +108,7 @@ pub(crate) enum Topic {
     File,
     Terminal,
     Http,
+    Memory,
     System,
     Evidence,
     Workflow,
@@ -141,6 +137,7 @@ impl Topic {
                 operation(json!({"kind": "terminal", "action": "run", "command": "git", "args": ["status"]}))
             }
             Self::Http => operation(json!({"kind": "http", "action": "request", "url": "https://example.com/"})),
+            Self::Memory => operation(json!({"kind": "memory", "action": "put", "key": "tests", "value": "npm test"})),
             Self::System => operation(json!({"kind": "system", "action": "info"})),
             Self::Workflow => (melra_workflows::full_definition_schema(), workflow_example()),
             Self::Evidence => {

@@ -8,7 +8,9 @@ mod handler;
 mod lines;
 mod stdio;
 mod tools;
+pub mod web;
 mod workflow_tools;
 
+pub use handler::Handler;
 pub use lines::LONGEST_LINE;
 pub use stdio::serve_stdio;

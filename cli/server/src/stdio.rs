@@ -9,7 +9,6 @@ use std::{
     thread,
 };
 
-use melra_actors::Kernel;
 use rmcp::{
     RoleServer, ServiceExt,
     model::{ClientJsonRpcMessage, ClientNotification, ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
@@ -27,7 +26,7 @@ const MOST_OPEN_CALLS: usize = 4096;
 const QUEUED_LINES: usize = 16;
 
 /// Serves until stdin has ended and every call has been answered.
-pub async fn serve_stdio(kernel: Kernel) -> io::Result<()> {
+pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
     let ((to_server, incoming), (outgoing, to_client)) = (mpsc::channel(QUEUED_LINES), mpsc::channel(QUEUED_LINES));
     let (writing, written) = oneshot::channel::<()>();
     let complaints = outgoing.downgrade();
@@ -37,7 +36,7 @@ pub async fn serve_stdio(kernel: Kernel) -> io::Result<()> {
         write(to_client);
         drop(writing);
     })?;
-    match Handler::new(kernel).serve(Stdio { incoming, outgoing, open: HashSet::new(), refusal: None }).await {
+    match handler.serve(Stdio { incoming, outgoing, open: HashSet::new(), refusal: None }).await {
         Ok(service) => drop(service.waiting().await),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(io::Error::other(format!("the MCP handshake failed: {error}"))),

@@ -1,8 +1,9 @@
 //! `melra approve`
 
-use melra_actors::now;
+use melra_actors::{Outlook, now};
 use melra_core::{
     id::TaskId,
+    policy::Mode,
     refusal::Refusal,
     task::{
         Status,
@@ -14,56 +15,75 @@ use serde::Serialize;
 
 use crate::{
     args::{Approve, Global},
-    failure::Outcome,
+    failure::{Failure, Outcome},
     ids,
     session::{with_kernel, with_ledger},
-    settings::{Settings, operator},
-    terminal::{notice, print_json, prompt, report::short_id},
+    settings::{Settings, mode_flag, operator},
+    terminal::{
+        notice, print_json,
+        prompt::{self, Question},
+        report::short_id,
+    },
 };
 
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 enum Reply<'a> {
-    Shown { task_id: TaskId, render_digest: &'a str, contract: &'a Contract<'a>, next: String },
-    Approved { decision: Option<Approval> },
-    Denied { task: &'a TaskView<'a> },
+    Shown {
+        task_id: TaskId,
+        render_digest: &'a str,
+        contract: &'a Contract<'a>,
+        #[serde(flatten)]
+        outlook: Outlook<'a>,
+        next: String,
+    },
+    Approved {
+        decision: Option<Approval>,
+    },
+    Denied {
+        task: &'a TaskView<'a>,
+    },
 }
 
 pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Global) -> Outcome {
-    settings.policy()?;
+    let policy = settings.policy()?;
     let found = with_ledger(settings, async |ledger| {
         let task = ledger.task(ids::task_awaiting_approval(ledger, &arguments.task_id).await?).await?;
-        Ok((ledger.render_digest(&task), ledger.plan(task.id).await?.request, task))
+        Question::about(ledger, task).await
     });
-    let (render_digest, request, task) = found.await?.ok_or_else(|| ids::not_found(&arguments.task_id))?;
+    let question = found.await?.ok_or_else(|| ids::not_found(&arguments.task_id))?;
+    let (Question { task, plan, render_digest }, mode) = (&question, policy.rules.mode);
     if arguments.deny {
         return deny(settings, task.id, arguments).await;
     }
-    let render_digest = render_digest.ok_or(Refusal::NotAwaitingApproval(task.status()))?;
+    if mode < task.mode {
+        return Err(Refusal::ApprovalNeedsEnforcedMode.into());
+    }
     if task.challenge().is_some_and(|challenge| now() >= challenge.expires_at) {
         return Err(Refusal::ApprovalExpired.into());
     }
-    if arguments.render.is_some_and(|seen| seen != render_digest) {
-        return Err(Refusal::ApprovalRenderMismatch.into());
+    let (id, flag) = (short_id(task.id), mode_flag(mode));
+    match &arguments.render {
+        Some(seen) if seen != render_digest => return Err(Refusal::ApprovalRenderMismatch.into()),
+        None if arguments.yes && mode == Mode::Enforced => return Err(Failure::RenderDigestRequired(id + flag)),
+        _ => {}
     }
-    let id = short_id(task.id);
     if !arguments.yes && (global.json || !prompt::is_possible()) {
-        let next = format!("To approve exactly this, run `melra approve {id} --yes --render {render_digest}`.");
-        let contract = &task.contract(&request, Disclosure::WithoutPhrase);
-        return print_json(&Reply::Shown { task_id: task.id, render_digest: &render_digest, contract, next })
-            .map(|()| 3);
+        let next = format!("To approve exactly this, run `melra approve {id}{flag} --yes --render {render_digest}`.");
+        let (contract, outlook) = (&task.contract(&plan.request, Disclosure::WithoutPhrase), Outlook::of(plan));
+        return print_json(&Reply::Shown { task_id: task.id, render_digest, contract, outlook, next }).map(|()| 3);
     }
-    let operator = operator()?;
-    if !arguments.yes && !prompt::approves(&task, &request, &render_digest).await? {
+    operator()?;
+    let consent = if arguments.yes { None } else { question.ask(&policy).await? };
+    if !arguments.yes && consent.is_none() {
         notice(&format!("Not approved. The task still waits; `melra approve {id} --deny` cancels it."));
         return Ok(1);
     }
-    let task =
-        with_kernel(settings, async |kernel| Ok(kernel.approve(task.id, render_digest, operator).await?)).await?;
-    notice(&format!(
-        "Approved, and not yet run: the agent executes it, or `melra execute {id}` does.\n\
-         Recorded as in_band, because in developer mode an agent can also approve with the phrase."
-    ));
+    let task = with_kernel(settings, async |kernel| question.approve(kernel, consent).await).await?;
+    notice(&format!("Approved, and not yet run: the agent executes it, or `melra execute {id}{flag}` does."));
+    if mode == Mode::Developer {
+        notice("Recorded as in_band, because in developer mode an agent can also approve with the phrase.");
+    }
     print_json(&Reply::Approved { decision: task.notes.approved_by }).map(|()| 0)
 }
 

@@ -1,11 +1,17 @@
 //! One module for each command.
 
+pub(crate) mod allow;
 mod approve;
+pub(crate) mod audit;
+pub(crate) mod clients;
+pub(crate) mod console;
 mod inspect;
+mod judge;
 mod policy;
+pub(crate) mod prune;
 mod resolve;
 mod run;
-mod serve;
+pub(crate) mod serve;
 mod status;
 mod tasks;
 mod version;
@@ -28,7 +34,14 @@ use crate::{
 pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
     let settings = || Settings::read(global);
     match command {
-        Command::Serve => serve::serve(&settings()?).await,
+        Command::Serve(arguments) => serve::serve(&settings()?, arguments).await,
+        Command::Allow(arguments) => allow::allow(&settings()?, arguments).await,
+        Command::Undo(arguments) => run::undo(&settings()?, arguments).await,
+        Command::Judge(arguments) => judge::judge(&settings()?, arguments).await,
+        Command::Console(arguments) => console::console(&settings()?, arguments, global).await,
+        Command::Clients(arguments) => clients::clients(&settings()?, arguments, global).await,
+        Command::Audit(arguments) => audit::audit(&settings()?, arguments, global).await,
+        Command::Prune(arguments) => prune::prune(&settings()?, arguments, global).await,
         Command::Run(source) => run::run(&settings()?, &source).await,
         Command::Execute(arguments) => run::execute(&settings()?, arguments).await,
         Command::Approve(arguments) => approve::approve(&settings()?, arguments, global).await,

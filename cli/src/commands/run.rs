@@ -3,6 +3,7 @@
 use melra_actors::{Kernel, Report};
 use melra_core::{
     id::TaskId,
+    policy::Mode,
     refusal::Refusal,
     request::Request,
     task::{
@@ -10,21 +11,26 @@ use melra_core::{
         approval::{Answer, DenialReason},
     },
 };
+use serde_json::json;
 
 use crate::{
-    args::{Execute, RequestSource},
+    args::{Execute, RequestSource, Undo},
     failure::{Failure, Outcome},
     ids,
     session::with_kernel,
-    settings::{Settings, operator},
+    settings::{Settings, mode_flag, operator},
     signals,
-    terminal::{print_json, prompt, report::short_id},
+    terminal::{
+        print_json,
+        prompt::{self, Question},
+        report::short_id,
+    },
 };
 
 /// How far a command gets without a person.
 enum Reached {
     Outcome(Box<Report>),
-    Question { task: Box<Task>, request: Box<Request>, render_digest: String },
+    Question(Box<Question>),
 }
 
 pub(super) async fn run(settings: &Settings, source: &RequestSource) -> Outcome {
@@ -44,6 +50,26 @@ pub(super) async fn run(settings: &Settings, source: &RequestSource) -> Outcome 
     finish(settings, reached.await?).await
 }
 
+pub(super) async fn undo(settings: &Settings, Undo { task_id, yes }: Undo) -> Outcome {
+    let reached = with_kernel(settings, async |kernel| {
+        let undone = kernel.status(ids::task_to_change(kernel.ledger(), &task_id).await?).await?;
+        if !undone.belongs_to(kernel.policy()) {
+            return Err(Refusal::WorkspaceMismatch.into());
+        }
+        let operation = json!({"kind": "file", "action": "undo", "taskId": undone.id});
+        let request = Request::read(json!({"goal": format!("Undo task {}", undone.id), "operation": operation}))?;
+        let mut task = kernel.plan(request).await?.task;
+        if let Some(report) = kernel.fail_if_obstructed(&task).await? {
+            return Ok(Reached::Outcome(Box::new(report)));
+        }
+        if yes && task.challenge().is_some() {
+            task = Question::about(kernel.ledger(), task).await?.approve(kernel, None).await?;
+        }
+        proceed(kernel, task, None).await
+    });
+    finish(settings, reached.await?).await
+}
+
 pub(super) async fn execute(settings: &Settings, arguments: Execute) -> Outcome {
     let reached = with_kernel(settings, async |kernel| {
         let task = kernel.status(ids::task_to_change(kernel.ledger(), &arguments.task_id).await?).await?;
@@ -58,25 +84,18 @@ pub(super) async fn execute(settings: &Settings, arguments: Execute) -> Outcome 
 async fn proceed(kernel: &Kernel, task: Task, phrase: Option<String>) -> Result<Reached, Failure> {
     let answer =
         task.challenge().zip(phrase).map(|(challenge, phrase)| Answer { approval_id: challenge.approval_id, phrase });
-    let task = match (&answer, needs_person(&task)) {
+    let mode = kernel.policy().rules.mode;
+    let task = match (&answer, task.needs_approval(mode)) {
         (None, true) if task.belongs_to(kernel.policy()) => task,
         _ => match execute_until_signal(kernel, task.id, answer).await? {
-            report if needs_person(&report.task) => report.task,
+            report if report.task.needs_approval(mode) => report.task,
             report => return Ok(Reached::Outcome(Box::new(report))),
         },
     };
-    match kernel.ledger().render_digest(&task).filter(|_| prompt::is_possible()) {
-        Some(render_digest) => Ok(Reached::Question {
-            request: kernel.ledger().plan(task.id).await?.request.into(),
-            task: Box::new(task),
-            render_digest,
-        }),
-        None => Ok(Reached::Outcome(Box::new(task.into()))),
+    if prompt::is_possible() && mode >= task.mode {
+        return Ok(Reached::Question(Box::new(Question::about(kernel.ledger(), task).await?)));
     }
-}
-
-fn needs_person(task: &Task) -> bool {
-    task.challenge().is_some() && task.notes.approved_by.is_none()
+    Ok(Reached::Outcome(Box::new(task.into())))
 }
 
 /// Ctrl-C cancels the task, and its outcome is still recorded and printed.
@@ -86,22 +105,24 @@ async fn execute_until_signal(kernel: &Kernel, id: TaskId, answer: Option<Answer
 }
 
 async fn finish(settings: &Settings, reached: Reached) -> Outcome {
+    let policy = settings.policy()?;
     let (report, declined) = match reached {
         Reached::Outcome(report) => (*report, false),
-        Reached::Question { task, request, render_digest } => {
-            let operator = operator()?;
-            let approved = prompt::approves(&task, &request, &render_digest).await?;
+        Reached::Question(question) => {
+            let (id, operator) = (question.task.id, operator()?);
+            let consent = question.ask(&policy).await?;
+            let declined = consent.is_none();
             let report = with_kernel(settings, async |kernel| {
-                if !approved {
-                    return Ok(kernel.deny(task.id, DenialReason::Other, None, operator).await?.into());
+                if declined {
+                    return Ok(kernel.deny(id, DenialReason::Other, None, operator).await?.into());
                 }
-                kernel.approve(task.id, render_digest, operator).await?;
-                execute_until_signal(kernel, task.id, None).await
+                question.approve(kernel, consent).await?;
+                execute_until_signal(kernel, id, None).await
             });
-            (report.await?, !approved)
+            (report.await?, declined)
         }
     };
-    print_json(&report.view(next(&report.task).as_deref()))?;
+    print_json(&report.view(next(&report.task, policy.rules.mode).as_deref()))?;
     Ok(match report.task.status() {
         _ if declined => 1,
         Status::VerifiedSuccess => 0,
@@ -113,13 +134,22 @@ async fn finish(settings: &Settings, reached: Reached) -> Outcome {
 }
 
 /// What an agent would be told, but with the commands that a person would type.
-fn next(task: &Task) -> Option<String> {
-    let id = short_id(task.id);
+fn next(task: &Task, mode: Mode) -> Option<String> {
+    let (id, flag) = (short_id(task.id), mode_flag(mode.max(task.mode)));
     let resolve = format!("settle it with `melra resolve {id} --outcome <applied|not-applied>`");
     Some(match task.phase {
-        Phase::Held { .. } if needs_person(task) => format!("Run `melra approve {id}`, then `melra execute {id}`."),
+        Phase::Held { .. } if task.needs_approval(mode) => {
+            format!("Run `melra approve {id}{flag}`, then `melra execute {id}{flag}`.")
+        }
         Phase::Planned | Phase::Held { .. } => format!("Run `melra execute {id}`."),
         Phase::Running(_) | Phase::Verifying(_) => format!("It is in progress; look again with `melra inspect {id}`."),
+        Phase::Judging { .. } => {
+            let open = task.notes.judgements.iter().filter(|it| it.judged_by.is_none()).map(|it| it.judgement_id);
+            let command = |question| {
+                format!("melra judge {} --judgement {question}{flag} --verdict <yes|no|cannot_tell>", task.id)
+            };
+            open.map(command).collect::<Vec<_>>().join("\n")
+        }
         Phase::Parked { ask_again: true, .. } => {
             format!(
                 "The change may have happened, so do not repeat it; check again with `melra execute {id}`, or {resolve}."

@@ -17,17 +17,18 @@ const GRACE: Duration = Duration::from_secs(1);
 /// Time for the last answers to reach the client.
 const LAST_WORDS: Duration = Duration::from_millis(50);
 
-pub(super) async fn serve(settings: &Settings) -> Outcome {
-    if is_on("MELRA_HARNESS_TOOLS") {
-        return Err(Failure::HarnessToolsUnavailable);
-    }
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Serve {}
+
+pub(super) async fn serve(settings: &Settings, _arguments: Serve) -> Outcome {
     let ending = signals::ending()?;
     with_kernel(settings, async |kernel| {
         if std::io::stdin().is_terminal() {
             notice("Serving MCP here. An agent app normally starts this command; Ctrl-C stops it.");
         }
         kernel.start_recovery();
-        let (server, handle) = (tokio::spawn(melra_server::serve_stdio(kernel.clone())), kernel.clone());
+        let handler = melra_server::Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"));
+        let (server, handle) = (tokio::spawn(melra_server::serve_stdio(handler)), kernel.clone());
         // It outlives this closure, because a signal must also cut short the wait for calls after stdin has ended.
         let signalled = tokio::spawn(async move {
             ending.await;

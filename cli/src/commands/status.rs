@@ -91,11 +91,12 @@ pub(super) async fn status(settings: &Settings, global: &Global) -> Outcome {
         policy.as_ref().map_or_else(|_| settings::workspace(None, false), |policy| Ok(policy.workspace.clone()))?;
     let activity = with_ledger(settings, activity).await?.unwrap_or_default();
     let database = melra_store::footprint(&settings.home);
+    let (mode, unhinged) = policy.as_ref().map_or(settings.asked_mode(), |it| (it.rules.mode, it.rules.unhinged));
     let overview = Overview {
         product: "MELRA",
         version: melra_core::VERSION,
-        mode: policy.as_ref().map_or(Mode::Developer, |policy| policy.rules.mode),
-        unhinged: policy.as_ref().is_ok_and(|policy| policy.rules.unhinged),
+        mode,
+        unhinged,
         workspace: workspace.display().to_string(),
         data_directory: settings.home.display().to_string(),
         policy: settings.policy_file.as_ref().map(|file| file.display().to_string()),
@@ -125,15 +126,16 @@ async fn activity(ledger: &Ledger) -> Result<Activity, Failure> {
     let last_run = ledger.latest_runs(1).await?.first().map(|listed| listed.updated_at);
     let count = |status| tasks.get(&status).copied().unwrap_or(0);
     let expired_approvals = ledger.overdue(now()).await?.len() as u64;
+    let expired_judgements = ledger.overdue_judgements(now()).await?.len() as u64;
     Ok(Activity {
         awaiting_approval: count(Status::AwaitingApproval).saturating_sub(expired_approvals + expired_workflow_steps),
         expired_workflow_steps,
         expired_approvals,
-        awaiting_judgement: count(Status::WaitingUser),
+        awaiting_judgement: count(Status::WaitingUser).saturating_sub(expired_judgements),
+        expired_judgements,
         last_activity: ledger.latest(Status::ALL, 1).await?.first().map(|listed| listed.updated_at).max(last_run),
         tasks,
         workflows,
-        ..Activity::default()
     })
 }
 
@@ -175,11 +177,13 @@ fn report(overview: &Overview) -> String {
         ("Awaiting approval", activity.awaiting_approval, "melra tasks --status awaiting_approval"),
         ("Approval expired", activity.expired_approvals, "plan again if still wanted"),
         ("Step expired", activity.expired_workflow_steps, "the next advance of its run asks again"),
+        ("Awaiting a judge", activity.awaiting_judgement, "melra tasks --status waiting_user"),
         ("Outcome unknown", parked, "melra tasks --status recovery_required"),
     ] {
         if count > 0 {
             row(label, Tone::Attention, format!("{count}: {advice}"));
         }
     }
+    let mode = if overview.unhinged { "unsafe-local" } else { mode.name() };
     format!("{}\n\n{}", Tone::Heading.paint(&format!("MELRA {version}, {mode} mode")), table(&rows))
 }

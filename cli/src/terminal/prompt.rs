@@ -4,36 +4,96 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use melra_actors::now;
+use melra_actors::{Kernel, Ledger, now};
 use melra_core::{
-    request::Request,
-    task::{Task, view::Disclosure},
+    policy::{Policy, standing::AutoApproval},
+    refusal::Refusal,
+    request::Plan,
+    task::{Task, screen, view::Disclosure},
 };
-use serde_json::Value;
 
 use super::{
     notice, pretty,
-    report::{columns, fold, relative, shorten},
+    report::{Tone, columns, fold, short_id},
 };
-use crate::{failure::Failure, signals};
+use crate::{failure::Failure, settings::operator, signals};
 
 const LABEL_COLUMNS: usize = 18;
-const MOST_CHARACTERS_A_FIELD: usize = 400;
+const OFFERED_MS: u64 = 3_600_000;
 
 /// Whether there is a person to ask.
 pub(crate) fn is_possible() -> bool {
     io::stdin().is_terminal()
 }
 
-/// Shows the whole contract, then a summary that fits a screen, and asks.
-pub(crate) async fn approves(task: &Task, request: &Request, render_digest: &str) -> Result<bool, Failure> {
-    let contract = pretty(&task.contract(request, Disclosure::WithoutPhrase));
-    let lines: Vec<_> = contract.lines().map(|line| format!("  {}", folded(line))).collect();
-    notice(&format!("Contract\n{}\n", lines.join("\n")));
-    show(summary(task, request).into_iter().map(|(label, text)| (label, shorten(&text, MOST_CHARACTERS_A_FIELD))));
-    // In one piece, so that it can be copied.
-    notice(&format!("Digest {render_digest}"));
-    confirms("Approve?").await
+/// A task that waits for a person, with all that they are shown of it.
+pub(crate) struct Question {
+    pub task: Task,
+    pub plan: Plan,
+    pub render_digest: String,
+}
+
+/// A person's yes.
+pub(crate) struct Consent {
+    /// The standing approval that they gave along with it.
+    also: Option<AutoApproval>,
+}
+
+impl Question {
+    pub(crate) async fn about(ledger: &Ledger, task: Task) -> Result<Self, Failure> {
+        let render_digest = ledger.render_digest(&task).ok_or(Refusal::NotAwaitingApproval(task.status()))?;
+        Ok(Self { plan: ledger.plan(task.id).await?, task, render_digest })
+    }
+
+    /// Shows the whole contract and the diff, then a summary that fits a screen, and asks.
+    pub(crate) async fn ask(&self, policy: &Policy) -> Result<Option<Consent>, Failure> {
+        let Self { task, plan, render_digest } = self;
+        let contract = pretty(&task.contract(&plan.request, Disclosure::WithoutPhrase));
+        let lines: Vec<_> = contract.lines().map(|line| format!("  {}", folded(line))).collect();
+        notice(&format!("Contract\n{}\n", lines.join("\n")));
+        if let Some(preview) = plan.preview.as_ref().filter(|preview| !preview.diff.is_empty()) {
+            show_diff(&preview.diff);
+        }
+        show(screen::summary(task, plan, now()));
+        // In one piece, so that it can be copied.
+        notice(&format!("Digest {render_digest}"));
+        let offer = AutoApproval::offered_for(task, &plan.request.operation).filter(|_| task.belongs_to(policy));
+        show(
+            offer
+                .as_ref()
+                .map(|rule| ("Or answer allow".into(), format!("to approve this and, for an hour, all {rule}"))),
+        );
+        let choices = if offer.is_some() { "y/N/allow" } else { "y/N" };
+        Ok(match read_line(&format!("\nApprove? [{choices}] ")).await?.to_lowercase().as_str() {
+            "y" | "yes" => Some(Consent { also: None }),
+            "allow" if offer.is_some() => Some(Consent { also: offer }),
+            _ => None,
+        })
+    }
+
+    /// Records the approval. `None` stands for `--yes`.
+    pub(crate) async fn approve(&self, kernel: &Kernel, consent: Option<Consent>) -> Result<Task, Failure> {
+        let task = kernel.approve(self.task.id, self.render_digest.clone(), operator()?).await?;
+        if let Some(rule) = consent.and_then(|consent| consent.also) {
+            let id = kernel.allow(rule, OFFERED_MS, None, operator()?).await?.rule.id;
+            notice(&format!("Allowed for an hour. `melra allow --revoke {}` ends that.", short_id(id)));
+        }
+        Ok(task)
+    }
+}
+
+fn show_diff(diff: &str) {
+    notice("Diff");
+    for line in diff.split_terminator('\n') {
+        let tone = match line.chars().next() {
+            Some('+') => Tone::Good,
+            Some('-') => Tone::Bad,
+            _ => Tone::Plain,
+        };
+        let line = folded(&line.strip_suffix('\r').unwrap_or(line).replace('\t', "    "));
+        let _ = writeln!(io::stderr(), "  {}", if io::stderr().is_terminal() { tone.paint(&line) } else { line });
+    }
+    notice("");
 }
 
 /// Rows of one of MELRA's labels and any text.
@@ -41,13 +101,6 @@ pub(crate) fn show(rows: impl IntoIterator<Item = (String, String)>) {
     for (label, text) in rows {
         notice(format!("{:LABEL_COLUMNS$}{}", label + " ", folded(&text)).trim_end());
     }
-}
-
-/// A row for each field of an operation, beyond its kind and action.
-pub(crate) fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> {
-    let fields =
-        operation.as_object().into_iter().flatten().filter(|(name, _)| !["kind", "action"].contains(&name.as_str()));
-    fields.map(|(name, value)| (format!("  {name}"), value.to_string()))
 }
 
 fn folded(text: &str) -> String {
@@ -91,22 +144,4 @@ async fn read_line(lead: &str) -> Result<String, Failure> {
         code = ending => return Err(Failure::Interrupted { code, advice: "nothing was decided".into() }),
     };
     Ok(line.unwrap_or_default().trim().into())
-}
-
-fn summary(task: &Task, request: &Request) -> Vec<(String, String)> {
-    let mut rows = vec![("Task".to_owned(), task.id.to_string())];
-    let mut row = |label: &str, text: String| rows.push((label.into(), text));
-    if let Some(challenge) = task.challenge() {
-        row("Expires", relative(challenge.expires_at, now()));
-    }
-    row("Workspace", task.workspace.clone());
-    row("Operation", task.capability.clone());
-    particulars(&serde_json::to_value(&request.operation).unwrap_or_default())
-        .for_each(|(name, text)| row(&name, text));
-    row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
-    if let Some(warning) = &task.notes.warning {
-        row("WARNING", warning.clone());
-    }
-    row("Goal (unverified)", Value::from(request.goal.as_str()).to_string());
-    rows
 }

@@ -2,7 +2,8 @@
 
 use std::{env, io, os::fd::AsFd};
 
-use melra_core::{task::Status, time::Timestamp};
+pub(crate) use melra_core::display::{relative, shorten};
+use melra_core::task::Status;
 use melra_workflows::{NodeStatus, RunStatus};
 use unicode_width::UnicodeWidthChar;
 
@@ -127,28 +128,6 @@ pub(crate) fn fold(text: &str, columns: usize) -> Vec<String> {
     }
     pieces.push(piece);
     pieces
-}
-
-/// At most `most` characters: the start and the end, which for a path or a URL say the most.
-pub(crate) fn shorten(text: &str, most: usize) -> String {
-    let count = text.chars().count();
-    if count <= most {
-        return text.into();
-    }
-    let (head, tail) = (most / 2, most - most / 2 - 1);
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - tail)).collect()
-}
-
-/// Like `3m ago`, or `in 45s`.
-pub(crate) fn relative(time: Timestamp, now: Timestamp) -> String {
-    let span = match time.max(now).since(time.min(now)).as_secs() {
-        0 => return "just now".into(),
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86_400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    };
-    if time < now { format!("{span} ago") } else { format!("in {span}") }
 }
 
 pub(crate) fn short_id(id: impl ToString) -> String {

@@ -92,7 +92,8 @@ impl Process {
                     let approvals = approvals.collect();
                     (state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]), approvals)
                 });
-                let supplied = Supplied { approvals, inputs: Default::default(), by: Caller::Agent };
+                let supplied =
+                    Supplied { approvals, inputs: Default::default(), by: Caller::Agent, mode: Default::default() };
                 self.coordinate(subject, Some(until), supplied).await;
             }
             Call::Halt(subject, halt) => {

@@ -116,8 +116,8 @@ fn intent(kind: Kind, index: usize, policy: &Policy) -> Result<Intent, Failure> 
         Kind::Keyed => document["idempotencyKey"] = json!(name),
         _ => {}
     }
-    let Prepared { request, digests } = planning::prepare(Request::read(document.clone())?, policy, &ClearVault)?;
-    Ok(Intent { name, kind, document, plan: Arc::new(Plan { request, surveyed: None }), digests })
+    let Prepared { request, digests } = planning::prepare(Request::read(document.clone())?, None, policy, &ClearVault)?;
+    Ok(Intent { name, kind, document, plan: Arc::new(Plan { request, preview: None, surveyed: None }), digests })
 }
 
 fn regime(meter: Meter, standing: bool) -> Result<Regime, Failure> {

@@ -93,11 +93,17 @@ impl State {
             return Survey::default();
         }
         let state = Some(Fingerprint(self.content(&intent.name).unwrap_or_default()));
-        Survey { targets: vec![intent.name.clone()], state, intended: Some(Fingerprint(CONTENT_SHA256.into())) }
+        Survey {
+            targets: vec![intent.name.clone()],
+            state,
+            intended: Some(Fingerprint(CONTENT_SHA256.into())),
+            ..Survey::default()
+        }
     }
 
     fn observe(&mut self, probe: &Probe) -> Observation {
         match probe {
+            Probe::Memory { .. } => Observation::Unanswerable("evidence_verifier_unavailable".into()),
             Probe::Http(_) if self.mishap("probe unanswered") => Observation::Silent("timeout".into()),
             Probe::Http(http) => {
                 let found = self.shows(http.url.rsplit('/').next().unwrap_or_default());

@@ -1,6 +1,10 @@
 //! What the kernel needs from whatever touches the world.
 
-use std::sync::Arc;
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -8,7 +12,9 @@ use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use crate::{
-    operation::{HttpOp, Operation},
+    id::{MemoryId, TaskId},
+    operation::{HttpOp, Operation, memory::Scope},
+    policy::Mode,
     request::Plan,
 };
 
@@ -22,7 +28,7 @@ pub trait Adapter: Send + Sync {
     async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault>;
 
     /// Looks, without changing anything, at what an operation would touch. An error is why it cannot run now.
-    async fn survey(&self, _operation: &Operation) -> Result<Survey, Fault> {
+    async fn survey(&self, _operation: &Operation, _occasion: Occasion) -> Result<Survey, Fault> {
         Ok(Survey::default())
     }
 
@@ -38,20 +44,45 @@ pub trait Adapter: Send + Sync {
 /// The right to dispatch once. Only the task state machine makes one, at the claim.
 #[derive(Debug)]
 pub struct Permit {
+    task: TaskId,
+    mode: Mode,
     plan: Arc<Plan>,
-    targets: Vec<String>,
+    claimed: Claimed,
+}
+
+/// What was surveyed at the claim.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Claimed {
+    pub targets: Vec<String>,
+    pub state: Option<Fingerprint>,
 }
 
 impl Permit {
-    pub(crate) fn new(plan: Arc<Plan>, targets: Vec<String>) -> Self {
-        Self { plan, targets }
+    pub(crate) fn new(task: &crate::task::Task, plan: Arc<Plan>, claimed: Claimed) -> Self {
+        Self { task: task.id, mode: task.mode, plan, claimed }
     }
 
     /// Lets an adapter's own tests run without a kernel.
     #[cfg(feature = "unclaimed-permits")]
     pub fn unclaimed(operation: Operation, surveyed: Survey) -> Self {
         let request = crate::request::Request::new("test", operation);
-        Self::new(Arc::new(Plan { request, surveyed: surveyed.state }), surveyed.targets)
+        let claimed = Claimed { targets: surveyed.targets, state: surveyed.state.clone() };
+        let plan = Arc::new(Plan { surveyed: surveyed.state, ..request.into() });
+        Self { task: TaskId(uuid::Uuid::nil()), mode: Mode::Developer, plan, claimed }
+    }
+
+    pub fn task(&self) -> TaskId {
+        self.task
+    }
+
+    /// The task's mode, which may be stricter than the process's. See [`Policy::under`](crate::policy::Policy::under).
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// [`Survey::state`] as the claim recorded it.
+    pub fn state_at_claim(&self) -> Option<&Fingerprint> {
+        self.claimed.state.as_ref()
     }
 
     pub fn operation(&self) -> &Operation {
@@ -65,7 +96,7 @@ impl Permit {
 
     /// The [`Survey::targets`] that policy allowed at the claim. Empty if they were not surveyed.
     pub fn targets(&self) -> &[String] {
-        &self.targets
+        &self.claimed.targets
     }
 }
 
@@ -76,12 +107,34 @@ impl Permit {
 #[derive(Debug, Clone)]
 pub struct Leash {
     stop: CancellationToken,
+    confinement: Arc<OnceLock<Confinement>>,
     _presence: TaskTrackerToken,
+}
+
+/// How a command was confined, for its receipt.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Confinement {
+    /// What was really enforced, joined by `+`, or `none`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected_files_changed: Vec<String>,
 }
 
 impl Leash {
     pub fn new(stop: CancellationToken, presence: TaskTrackerToken) -> Self {
-        Self { stop, _presence: presence }
+        Self { stop, confinement: Arc::default(), _presence: presence }
+    }
+
+    /// Puts this on the receipt however the dispatch ends, by a fault too. Only the first call counts.
+    pub fn record(&self, confinement: Confinement) {
+        let _ = self.confinement.set(confinement);
+    }
+
+    /// Where [`Self::record`] writes. Holding it keeps nobody waiting.
+    pub fn recorded(&self) -> Arc<OnceLock<Confinement>> {
+        self.confinement.clone()
     }
 
     /// Returns once the task is cancelled or out of time.
@@ -148,6 +201,17 @@ pub enum Fault {
     Unknown(String),
 }
 
+/// Why an operation is surveyed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// A task is planned. Only now is [`Survey::preview`] used.
+    Planning,
+    /// It is about to be claimed. Only now are [`Survey::keepsake`] and [`Survey::hold`] used.
+    Claim,
+    /// Its outcome is unknown. Only [`Survey::state`] is used, so it must be given even if the change could not run now.
+    Recovery,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Survey {
     /// Each path that the operation names, with `..` and links resolved. Grants must cover them all.
@@ -156,7 +220,41 @@ pub struct Survey {
     pub state: Option<Fingerprint>,
     /// What `state` will be once the whole change has happened.
     pub intended: Option<Fingerprint>,
+    /// The task's target, where the operation does not spell it.
+    pub target: Option<String>,
+    pub preview: Option<Preview>,
+    /// A warning, as a code and detail. No standing approval covers a change that has one.
+    pub caution: Option<String>,
+    /// What undoing the change needs. It is sealed in the claim's commit.
+    pub keepsake: Option<Arc<[u8]>>,
+    pub hold: Option<Hold>,
 }
+
+/// What a file change would do. It quotes the files, so it is stored only sealed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preview {
+    /// A bounded unified diff.
+    pub diff: String,
+    pub undoable: bool,
+}
+
+/// Something, such as a lock, that is kept from the survey before a claim until the outcome is recorded.
+#[derive(Clone)]
+pub struct Hold(pub Arc<dyn Any + Send + Sync>);
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Hold")
+    }
+}
+
+impl PartialEq for Hold {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Hold {}
 
 /// Equal for equal states. It may reveal content, so it is stored only sealed or as a keyed digest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +270,8 @@ pub enum Probe {
     Contains { path: String, text: String },
     /// Answered by [`Observation::Response`].
     Http(HttpOp),
+    /// Whether a record is stored. Answered by [`Observation::Contains`].
+    Memory { id: MemoryId, scope: Scope },
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -35,6 +35,8 @@ ids! {
     ReceiptId,
     CertificateId,
     JobId,
+    JudgementId,
+    MemoryId,
     /// One run of a workflow.
     RunId,
     /// Makes a commit that is sent twice apply once.

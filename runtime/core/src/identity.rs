@@ -5,7 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::names::named;
+use crate::{names::named, refusal::Refusal};
+
+const LONGEST_CHAIN: usize = 7;
 
 named!(PrincipalKind {
     Organization = "organization",
@@ -37,6 +39,23 @@ pub struct Identity {
 impl Default for Identity {
     fn default() -> Self {
         Self { principal: Principal { kind: PrincipalKind::Agent, id: "local".into() }, on_behalf_of: Vec::new() }
+    }
+}
+
+impl Identity {
+    /// The identity that an authenticated `client` leads, whatever the caller declared.
+    pub fn through(declared: Option<Self>, client: &Principal) -> Result<Self, Refusal> {
+        let Some(mut identity) = declared else {
+            return Ok(Self { principal: client.clone(), on_behalf_of: Vec::new() });
+        };
+        identity.on_behalf_of.insert(0, client.clone());
+        if identity.on_behalf_of.len() > LONGEST_CHAIN { Err(Refusal::IdentityChainTooDeep) } else { Ok(identity) }
+    }
+
+    /// Whether, as a judge of `actor`'s work, it would be judging its own.
+    pub fn is_party_to(&self, actor: &Self) -> bool {
+        let directs = self.principal.kind != PrincipalKind::Human && actor.on_behalf_of.contains(&self.principal);
+        self.principal == actor.principal || directs || self.on_behalf_of.contains(&actor.principal)
     }
 }
 

@@ -5,10 +5,13 @@
 //! the rules need from outside.
 
 pub mod adapter;
+pub mod audit;
+pub mod display;
 pub mod evidence;
 pub mod id;
 pub mod identity;
 pub mod input;
+pub mod memory;
 mod names;
 pub mod operation;
 pub mod pattern;

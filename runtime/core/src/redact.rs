@@ -25,10 +25,14 @@ const SENSITIVE_KEYS: &[&str] = &[
     "content",
     "cookie",
     "env",
+    "expectedSha256",
     "header",
     "headers",
     "input",
+    "new",
+    "old",
     "pass",
+    "screen",
     "stdout",
     "stderr",
     "text",
@@ -126,8 +130,8 @@ impl Redactor {
     /// The hash of a short file gives its content away, so it is kept only where the hash was the point.
     pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
         let mut redacted = self.value(result);
-        if let (Operation::File(FileOp::Read { .. } | FileOp::Write { .. }), Some(hash)) =
-            (operation, redacted.get_mut("sha256"))
+        if matches!(operation, Operation::File(file) if !matches!(file, FileOp::Hash { .. }))
+            && let Some(hash) = redacted.get_mut("sha256")
         {
             *hash = self.mark(SENSITIVE_FIELD).into();
         }

@@ -17,8 +17,10 @@ pub enum Refusal {
     InvalidBase64,
     #[error("file_size_limit_exceeded: the content is over the policy's maxFileBytes of {0}")]
     FileTooLarge(u64),
-    #[error("terminal_pty_unavailable: this build has no terminals; leave out pty")]
-    PtyUnavailable,
+    #[error("memory_put_requires_key_and_value")]
+    MemoryIncomplete,
+    #[error("identity_chain_too_deep")]
+    IdentityChainTooDeep,
     #[error("operation_capability_unavailable:{0}")]
     KindUnavailable(String),
     #[error("evidence_verifier_unavailable:{0}")]
@@ -36,6 +38,10 @@ pub enum Refusal {
 
     #[error("task_not_found")]
     TaskNotFound,
+    #[error("task_belongs_to_another_client")]
+    AnotherClients,
+    #[error("enforced_mode_refuses_unsafe_local: this was planned in enforced mode, so run it with the guardrails on")]
+    EnforcedRefusesUnsafe,
     #[error("receipt_not_found")]
     ReceiptNotFound,
     #[error("task_workspace_mismatch")]
@@ -59,6 +65,29 @@ pub enum Refusal {
     ApprovalExpired,
     #[error("approval_render_mismatch")]
     ApprovalRenderMismatch,
+    #[error("approval_in_band_refused")]
+    ApprovalInBandRefused,
+    #[error("approval_awaiting_operator")]
+    ApprovalAwaitingOperator,
+    #[error("approval_needs_enforced_mode")]
+    ApprovalNeedsEnforcedMode,
+    #[error("standing_approval_not_found:{0}")]
+    AllowanceNotFound(String),
+    #[error("too_many_standing_approvals: a workspace has at most {0}; revoke some first")]
+    TooManyAllowances(usize),
+
+    #[error("task_not_awaiting_judgement:{0}")]
+    NotAwaitingJudgement(Status),
+    #[error("judgement_not_found")]
+    JudgementNotFound,
+    #[error("judgement_already_answered")]
+    JudgementAlreadyAnswered,
+    #[error("judgement_expired")]
+    JudgementExpired,
+    #[error("judgement_in_band_refused")]
+    JudgementInBandRefused,
+    #[error("semantic_judge_is_actor")]
+    JudgeIsActor,
 
     #[error("shutting_down: this process is stopping and starts nothing new")]
     ShuttingDown,
@@ -80,7 +109,8 @@ impl Refusal {
                 | FieldRequired { .. }
                 | InvalidBase64
                 | FileTooLarge(_)
-                | PtyUnavailable
+                | MemoryIncomplete
+                | IdentityChainTooDeep
                 | KindUnavailable(_)
                 | VerifierUnavailable(_)
                 | EvidenceOutsideWorkspace
@@ -94,7 +124,7 @@ impl Refusal {
         let advice = match self {
             Self::FieldRequired { field, .. } => return Some(format!("Add operation.{field} to the request.")),
             Self::InvalidBase64 => "Send valid base64, or set encoding to utf8.",
-            Self::KindUnavailable(_) => "This build runs file, terminal, http and system operations.",
+            Self::KindUnavailable(_) => "This build runs file, terminal, http, memory and system operations.",
             Self::VerifierUnavailable(_) => "Nothing here can check that evidence; use another type.",
             Self::EvidenceOutsideWorkspace => "Evidence can only name paths inside the workspace.",
             Self::ReconciliationUnanswerable(_) => {
@@ -110,6 +140,14 @@ impl Refusal {
             Self::ApprovalPhraseMismatch => "The phrase must be exactly the one in the task's approval.",
             Self::ApprovalExpired => "Plan the task again.",
             Self::ApprovalRenderMismatch => "Look at the task again, and approve the digest that it shows.",
+            Self::ApprovalInBandRefused | Self::ApprovalAwaitingOperator => {
+                "In enforced mode no phrase approves. Run `melra approve <task-id> --mode enforced`, then execute with no approval."
+            }
+            Self::ApprovalNeedsEnforcedMode | Self::JudgementInBandRefused => {
+                "This was planned in enforced mode; run the command again with --mode enforced."
+            }
+            Self::AllowanceNotFound(_) => "`melra allow --list` shows this workspace's standing approvals.",
+            Self::JudgementNotFound => "`melra inspect <task-id>` lists the task's judgements.",
             _ => return None,
         };
         Some(advice.into())

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    adapter::Fingerprint,
+    adapter::{Fingerprint, Preview},
     evidence::Predicate,
     identity::Identity,
     input::{Author, Form},
@@ -120,4 +120,12 @@ pub struct Plan {
     pub request: Request,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub surveyed: Option<Fingerprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
+}
+
+impl From<Request> for Plan {
+    fn from(request: Request) -> Self {
+        Self { request, surveyed: None, preview: None }
+    }
 }

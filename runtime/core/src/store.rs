@@ -135,3 +135,10 @@ pub trait Vault: Send + Sync {
     /// 64 hex digits that identify `data` for one `purpose`, and let nobody without the key test a guess at it.
     fn digest(&self, purpose: &str, data: &[u8]) -> String;
 }
+
+/// A home's store with its key, for an adapter that keeps or reads records of its own.
+#[derive(Clone)]
+pub struct Records {
+    pub store: std::sync::Arc<dyn Store>,
+    pub vault: std::sync::Arc<dyn Vault>,
+}

@@ -35,9 +35,13 @@ impl Driving<'_> {
         choices: &[String],
         max_length: usize,
         continue_on: Option<&[String]>,
+        operator_only: bool,
     ) -> Result<Rested, WorkflowError> {
         let (asking, id) = (self.asking(prompt), self.this().id.clone());
         let Some(input) = self.input().filter(|_| asking.status.is_waiting()) else { return Ok(asking.into()) };
+        if operator_only && self.drive.supplied.by.channel() < self.drive.supplied.mode.into() {
+            return Err(WorkflowError::InputInBand(id));
+        }
         if input.chars().count() > max_length {
             return Err(WorkflowError::InputTooLong(id));
         }

@@ -13,6 +13,7 @@ use std::{collections::HashMap, sync::Arc};
 use melra_core::{
     evidence::lookup,
     id::{RunId, TaskId},
+    policy::Mode,
     task::approval::Answer,
     time::Timestamp,
 };
@@ -38,6 +39,8 @@ pub struct Supplied {
     /// By node id.
     pub inputs: HashMap<String, String>,
     pub by: Caller,
+    /// The stricter of the run's and this process's.
+    pub mode: Mode,
 }
 
 /// Where a drive left its node.
@@ -169,8 +172,8 @@ impl Driving<'_> {
             _ if !self.may_go() => self.unchanged(),
             NodeKind::Checkpoint | NodeKind::Approval { .. } => Ok(NodeState::of(NodeStatus::VerifiedComplete).into()),
             NodeKind::Wait { duration_ms } => Ok(self.wait(*duration_ms).await.into()),
-            NodeKind::HumanInput { prompt, choices, max_length, continue_on } => {
-                self.human_input(prompt, choices, *max_length, continue_on.as_deref())
+            NodeKind::HumanInput { prompt, choices, max_length, continue_on, operator_only } => {
+                self.human_input(prompt, choices, *max_length, continue_on.as_deref(), *operator_only)
             }
             NodeKind::Delegation { prompt, evidence } => self.delegation(prompt, evidence).await,
         }

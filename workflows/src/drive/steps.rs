@@ -55,8 +55,7 @@ impl Progress {
             _ if is_void(task) => stop(NodeStatus::Pending, None),
             Status::Planned => stop(NodeStatus::Pending, None),
             Status::AwaitingApproval => {
-                let approval =
-                    task.challenge().and_then(|challenge| challenge.view(Disclosure::WithPhrase)).map(Box::new);
+                let approval = task.challenge_view(Disclosure::WithPhrase).map(Box::new);
                 Some(NodeState { approval, ..NodeState::of(NodeStatus::AwaitingApproval) })
             }
             Status::PolicyBlocked => stop(NodeStatus::Failed, Some(format!("policy_blocked:{}", task.decision.reason))),

@@ -54,7 +54,7 @@ fn random_nodes(dice: &mut Dice) -> Vec<Value> {
 }
 
 fn nothing() -> Supplied {
-    Supplied { approvals: Vec::new(), inputs: Default::default(), by: Caller::Agent }
+    Supplied { approvals: Vec::new(), inputs: Default::default(), by: Caller::Agent, mode: Default::default() }
 }
 
 /// What people do between advances. Calm ones settle and approve everything.

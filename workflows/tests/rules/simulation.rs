@@ -30,7 +30,7 @@ impl Simulation {
     pub(crate) fn new(workflow: Workflow, dice: Dice) -> Self {
         let workflow = Arc::new(workflow);
         let host = Arc::new(Pretend(Mutex::new(World::new(workflow.clone(), dice))));
-        let mut stored = Log::create(RunId(Uuid::nil()), &workflow, "digest", host.now()).unwrap();
+        let mut stored = Log::create(RunId(Uuid::nil()), &workflow, "digest", None, host.now()).unwrap();
         Self { events: stored.saved(), workflow, host, stored, crashed: false }
     }
 

@@ -11,7 +11,7 @@ use crate::support::{is_rerun, refusal, rerun_with};
 async fn assert_forbidden(site: &Site, code: &str, lines: &[&str]) {
     for line in lines {
         assert_refused(site, &[(line, code)]).await;
-        assert_eq!(refusal(site.adapter.survey(&op(line)).await), code, "{line}");
+        assert_eq!(refusal(site.adapter.survey(&op(line), melra_core::adapter::Occasion::Claim).await), code, "{line}");
     }
 }
 

@@ -43,7 +43,9 @@ impl Site {
             "source": {"file": "keys/token"}, "inject": {"header": "X-Key"}, "hosts": ["localhost"], "capability": "*",
         });
         let policy = json!({"maxFileBytes": MAX_FILE_BYTES, "credentials": {"token": credential}});
-        Self { adapter: FileAdapter::new(surroundings(&root, &policy)), root, _folder: folder }
+        let store = std::sync::Arc::new(melra_store::LocalStore::open(&folder.path().join("records"), None).unwrap());
+        let records = melra_core::store::Records { vault: store.vault(), store };
+        Self { adapter: FileAdapter::new(surroundings(&root, &policy), records), root, _folder: folder }
     }
 
     fn add(&self, entry: &str) {
@@ -65,7 +67,7 @@ impl Site {
     }
 
     async fn survey(&self, operation: &Operation) -> Survey {
-        self.adapter.survey(operation).await.unwrap()
+        self.adapter.survey(operation, melra_core::adapter::Occasion::Claim).await.unwrap()
     }
 
     async fn plan(&self, operation: Operation) -> Permit {
@@ -79,7 +81,7 @@ impl Site {
 
     /// Dispatches even if the survey fails, so that it is the dispatch which has to refuse.
     async fn run(&self, operation: Operation) -> Result<Value, Fault> {
-        let survey = self.adapter.survey(&operation).await.unwrap_or_default();
+        let survey = self.adapter.survey(&operation, melra_core::adapter::Occasion::Claim).await.unwrap_or_default();
         self.execute(Permit::unclaimed(operation, survey)).await
     }
 }

@@ -71,8 +71,11 @@ async fn a_command_that_cannot_start_is_refused() {
 #[tokio::test]
 async fn nothing_runs_in_a_survey_after_a_cancel_after_closing_or_without_a_guard() {
     let (site, touch) = (Site::new(), run("touch", &["ran"]));
-    assert_eq!(site.adapter.survey(&operation(touch.clone())).await, Ok(Survey::default()));
-    let missing = site.adapter.survey(&operation(run("absent", &[]))).await;
+    assert_eq!(
+        site.adapter.survey(&operation(touch.clone()), melra_core::adapter::Occasion::Claim).await,
+        Ok(Survey::default())
+    );
+    let missing = site.adapter.survey(&operation(run("absent", &[])), melra_core::adapter::Occasion::Claim).await;
     assert_eq!(missing, Err(Fault::Refused("terminal_command_not_found:absent".into())));
 
     let task = Task::default();

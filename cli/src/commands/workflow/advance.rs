@@ -17,9 +17,13 @@ use crate::{
     failure::{Failure, Outcome},
     ids,
     session::{with_kernel, with_ledger},
-    settings::{Settings, operator},
+    settings::Settings,
     signals,
-    terminal::{notice, print_json, prompt, report::short_id},
+    terminal::{
+        notice, print_json,
+        prompt::{self, Question},
+        report::short_id,
+    },
 };
 
 pub(super) enum Start {
@@ -91,7 +95,7 @@ async fn advance(
     until: Until,
     Supplied { approval, input }: Supplied,
 ) -> Result<Advanced, Failure> {
-    let by = if input.is_empty() { Caller::Agent } else { Caller::Operator(operator()?) };
+    let by = if input.is_empty() { Caller::Agent } else { super::as_operator(kernel)? };
     let mut advance = Advance { approvals: approval, inputs: input.into_iter().collect(), ..Advance::new(until, by) };
     let display = (until == Until::Blocked).then(|| progress::show(&mut advance)).flatten();
     let (ending, stop) = (signals::ending()?, advance.stop.clone());
@@ -136,14 +140,14 @@ async fn ask(settings: &Settings, run: &Run, global: &Global) -> Result<Option<S
 /// Asks about each waiting step until the person declines one, which stays waiting. False if they approved none.
 async fn approve_steps(settings: &Settings, run: &Run) -> Result<bool, Failure> {
     let steps = with_ledger(settings, async |ledger| Ok(ledger.open_steps(run.id).await?)).await?.unwrap_or_default();
-    let mut approved = false;
+    let (policy, mut approved) = (settings.policy()?, false);
     for &step in &steps {
         let found = with_ledger(settings, async |ledger| {
             let task = ledger.task(step).await?;
-            let digest = ledger.render_digest(&task).filter(|_| task.notes.approved_by.is_none());
-            Ok((digest, ledger.plan(step).await?.request, task))
+            let asks = task.needs_approval(policy.rules.mode) && policy.rules.mode >= task.mode;
+            if asks { Question::about(ledger, task).await.map(Some) } else { Ok(None) }
         });
-        let Some((Some(digest), request, task)) = found.await? else { continue };
+        let Some(Some(question)) = found.await? else { continue };
         if !approved && steps.len() > 1 {
             notice(&format!(
                 "{} steps wait. `melra workflow approve {}` approves a whole run at once.",
@@ -151,14 +155,15 @@ async fn approve_steps(settings: &Settings, run: &Run) -> Result<bool, Failure> 
                 short_id(run.id)
             ));
         }
-        if !prompt::approves(&task, &request, &digest).await? {
+        let consent = question.ask(&policy).await?;
+        if consent.is_none() {
             notice(&format!(
                 "Not approved. The step still waits; `melra approve {} --deny` refuses it and rolls the run back.",
                 short_id(step)
             ));
             return Ok(approved);
         }
-        match with_kernel(settings, async |kernel| Ok(kernel.approve(step, digest, operator()?).await?)).await {
+        match with_kernel(settings, async |kernel| question.approve(kernel, consent).await).await {
             // The next advance asks anew.
             Ok(_) | Err(Failure::Refused(Refusal::ApprovalExpired)) => approved = true,
             Err(failure) => return Err(failure),

@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-use melra_core::{id::RunId, operation::Effect, task::step::RunApproval};
+use melra_core::{
+    id::RunId,
+    operation::Effect,
+    task::{screen::particulars, step::RunApproval},
+};
 use melra_workflows::{Node, NodeKind, Params, Workflow, WorkflowError};
 use serde::Serialize;
 use serde_json::Value;
@@ -133,7 +137,7 @@ fn screen(workflow: &Workflow, reply: &Reply<'_>) -> Vec<(String, String)> {
     for change in reply.changes {
         rows.push(("Change".into(), format!("{}: {}, {}", change.node_id, change.capability, change.effect)));
         rows.extend(change.when.clone().map(|when| ("  runs".into(), when)));
-        rows.extend(prompt::particulars(&change.request["operation"]));
+        rows.extend(particulars(&change.request["operation"]));
         if change.uses_references {
             let note = if change.covered { "approved unseen" } else { "it will still ask; see --with-references" };
             rows.push(("  references".into(), format!("filled from earlier steps or answers; {note}")));

@@ -55,6 +55,10 @@ pub(super) async fn workflow(settings: &Settings, command: Workflow, global: &Gl
     }
 }
 
+fn as_operator(kernel: &Kernel) -> Result<Caller, Failure> {
+    Ok(Caller::Operator { name: operator()?, mode: kernel.policy().rules.mode })
+}
+
 fn exit_code(status: RunStatus) -> u8 {
     match status {
         RunStatus::AwaitingApproval => 3,
@@ -76,8 +80,8 @@ async fn control(
     RunToChange { id }: RunToChange,
     halt: Option<Halt>,
 ) -> Result<RunStatus, Failure> {
-    let by = Caller::Operator(operator()?);
     let run = with_kernel(settings, async |kernel| {
+        let by = as_operator(kernel)?;
         let id = ids::run_to_change(kernel.ledger(), &id).await?;
         Ok(match halt {
             Some(halt) => kernel.halt_workflow(id, halt, by).await?,

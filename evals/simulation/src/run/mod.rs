@@ -71,7 +71,7 @@ impl State {
 impl Process {
     pub(crate) async fn plan_run(&self, subject: Subject) -> Result<(), WorkflowError> {
         let (id, now) = self.with(|state| (CommitId(state.rng.uuid()), state.now));
-        let log = Log::create(subject.id, &subject.graph.workflow, "definition", now)?;
+        let log = Log::create(subject.id, &subject.graph.workflow, "definition", None, now)?;
         let head = Head::new(WORKSPACE.into(), "definition".into(), log.run());
         Ok(self.commit(records::commit(id, None, head, &log).0).await.map(drop)?)
     }
@@ -106,7 +106,8 @@ impl Process {
     }
 
     async fn rebuild(&self, subject: Subject) {
-        let nothing = Supplied { approvals: Vec::new(), inputs: Default::default(), by: Caller::Agent };
+        let nothing =
+            Supplied { approvals: Vec::new(), inputs: Default::default(), by: Caller::Agent, mode: Default::default() };
         self.coordinate(subject, None, nothing).await;
     }
 

@@ -54,6 +54,7 @@ impl Process {
         let (holder, seen) = holder.flatten().unzip();
         self.with(|state| {
             let findings = Findings {
+                client: None,
                 survey: Ok(state.survey(intent)),
                 unresolved: state.store.indexed(&key::parked(&intent.digests.effect_digest)).pop(),
                 earlier_attempts: holder.and_then(|task| task.notes.attempt).unwrap_or(0),

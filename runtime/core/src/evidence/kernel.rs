@@ -1,4 +1,4 @@
-//! The checks that MELRA makes of a file change, whatever evidence the request asks for.
+//! The checks that MELRA makes of a change, whatever evidence the request asks for.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -6,7 +6,8 @@ use sha2::{Digest, Sha256};
 use super::{Finding, Item, Predicate, Strength};
 use crate::{
     adapter::{EntryKind, Observation, Probe},
-    operation::{FileOp, Operation},
+    id::MemoryId,
+    operation::{FileOp, Operation, memory::Scope},
     redact::{SENSITIVE_FIELD, scrub},
 };
 
@@ -17,10 +18,14 @@ pub enum KernelCheck {
     DirectoryExists { path: String },
     FileAbsent { path: String },
     FilePresent { path: String },
+    MemoryAbsent { id: MemoryId, scope: Scope },
 }
 
 impl KernelCheck {
     pub fn all_for(operation: &Operation) -> Vec<Self> {
+        if let Operation::Memory(memory) = operation {
+            return memory.deletes().map(|(id, scope)| Self::MemoryAbsent { id, scope }).into_iter().collect();
+        }
         let Operation::File(operation) = operation else { return Vec::new() };
         let path = operation.path().to_owned();
         match operation {
@@ -37,22 +42,30 @@ impl KernelCheck {
         }
     }
 
+    /// The checks that can be stated only once the adapter has said what it did.
+    pub fn of_result(_operation: &Operation, _result: &serde_json::Value) -> Vec<Self> {
+        Vec::new()
+    }
+
     /// The form that a readable record holds.
     pub fn redacted(mut self) -> Self {
         if let Self::FileHash { sha256, .. } = &mut self {
             *sha256 = SENSITIVE_FIELD.into();
         }
-        let (Self::FileHash { path, .. }
+        if let Self::FileHash { path, .. }
         | Self::DirectoryExists { path }
         | Self::FileAbsent { path }
-        | Self::FilePresent { path }) = &mut self;
-        *path = scrub(path);
+        | Self::FilePresent { path } = &mut self
+        {
+            *path = scrub(path);
+        }
         self
     }
 
     pub fn probe(&self) -> Probe {
         match self.clone() {
             Self::FileHash { path, .. } => Probe::Sha256 { path },
+            Self::MemoryAbsent { id, scope } => Probe::Memory { id, scope },
             Self::DirectoryExists { path } | Self::FileAbsent { path } | Self::FilePresent { path } => {
                 Probe::Entry { path }
             }
@@ -72,6 +85,13 @@ impl KernelCheck {
                 return entry("directory_exists", path, |kind| kind == EntryKind::Directory);
             }
             Self::FilePresent { path } => return entry("file_present", path, |kind| kind != EntryKind::Absent),
+            Self::MemoryAbsent { id, .. } => {
+                let finding = match observation {
+                    Observation::Contains(stored) => Finding::of(!stored, "it is absent", "it is still there"),
+                    other => Predicate::FileAbsent { path: String::new() }.conclude(other),
+                };
+                return Item { source: Some(id.to_string()), ..Item::new("memory_absent", Strength::State, finding) };
+            }
             Self::FileHash { path, sha256 } => Predicate::FileHash { path, sha256 },
             Self::FileAbsent { path } => Predicate::FileAbsent { path },
         };

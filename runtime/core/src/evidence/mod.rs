@@ -16,11 +16,13 @@ use crate::{
     adapter::{EntryKind, Observation, Probe},
     operation::{HttpOp, http},
     redact::{SENSITIVE_FIELD, scrub},
+    task::judgement::JudgedBy,
 };
 pub use kernel::KernelCheck;
 pub use predicate::*;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Item {
     pub r#type: String,
     pub passed: bool,
@@ -34,6 +36,11 @@ pub struct Item {
     pub inconclusive: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unanswerable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged_by: Option<Box<JudgedBy>>,
+    /// Beside `judged_by`, whose work was judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executed_by: Option<String>,
 }
 
 /// What a check came to, with a summary for people.
@@ -62,7 +69,18 @@ impl Item {
             Finding::Unanswerable(summary) => (false, true, true, summary),
         };
         let (r#type, summary) = (r#type.into(), scrub(&summary));
-        Self { r#type, passed, summary, strength, source: None, digest: None, inconclusive, unanswerable }
+        Self {
+            r#type,
+            passed,
+            summary,
+            strength,
+            source: None,
+            digest: None,
+            inconclusive,
+            unanswerable,
+            judged_by: None,
+            executed_by: None,
+        }
     }
 
     /// A definite no, as opposed to no answer.
@@ -117,7 +135,7 @@ impl Predicate {
                 Err(why) => Finding::Unanswerable(why.to_string()),
             },
             Self::Custom { verifier, params } => return Question::Custom { verifier, params },
-            Self::Semantic { .. } => Finding::Unanswerable("evidence_verifier_unavailable:semantic".into()),
+            Self::Semantic { .. } => Finding::Inconclusive("no judge has answered".into()),
         })
     }
 

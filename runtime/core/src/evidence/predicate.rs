@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     input::number,
     names::named,
-    operation::{FileOp, Operation, TerminalOp, http::Method},
+    operation::{Operation, TerminalOp, http::Method},
     pattern::Pattern,
     refusal::Refusal,
 };
@@ -185,7 +185,6 @@ impl Predicate {
     /// Refuses a predicate that nothing here can check. `verifiers` are the names that `custom` may use.
     pub fn check_verifier(&self, verifiers: &[String]) -> Result<(), Refusal> {
         match self {
-            Self::Semantic { .. } => Err(Refusal::VerifierUnavailable("semantic".into())),
             Self::Custom { verifier, .. } if !verifiers.contains(verifier) => {
                 Err(Refusal::VerifierUnavailable(verifier.clone()))
             }
@@ -198,19 +197,18 @@ impl Predicate {
         matches!(self, Self::HttpResourceMatches { .. } | Self::Custom { .. })
     }
 
+    /// That the result's `path` is true.
+    pub fn is_true(path: &str) -> Self {
+        Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }
+    }
+
     /// The evidence of a change whose request names none. Commands get none: only their sender knows what they are for.
     pub fn defaults_for(operation: &Operation) -> Vec<Self> {
-        let is_true = |path: &str| vec![Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }];
         match operation {
-            Operation::File(FileOp::Write { path, .. } | FileOp::Mkdir { path, .. }) => {
-                vec![Self::FileExists { path: path.clone() }]
-            }
-            Operation::File(FileOp::Delete { path, .. }) => vec![Self::FileAbsent { path: path.clone() }],
-            Operation::File(FileOp::Move { path, destination, .. }) => {
-                vec![Self::FileAbsent { path: path.clone() }, Self::FileExists { path: destination.clone() }]
-            }
-            Operation::Http(http) if http.classify().effect.is_change() => is_true("success"),
-            Operation::Terminal(TerminalOp::Send { .. }) => is_true("sent"),
+            Operation::File(file) => file.default_evidence(),
+            Operation::Memory(memory) => memory.default_evidence(),
+            Operation::Http(http) if http.classify().effect.is_change() => vec![Self::is_true("success")],
+            Operation::Terminal(TerminalOp::Send { .. }) => vec![Self::is_true("sent")],
             _ => Vec::new(),
         }
     }

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Classification, Effect, Kind, Risk, required};
-use crate::{names::named, refusal::Refusal};
+use crate::{evidence::Predicate, id::TaskId, names::named, refusal::Refusal};
 
 named!(FileAction {
     List = "list",
@@ -113,6 +113,32 @@ impl FileOp {
 
     pub fn destination(&self) -> Option<&str> {
         if let Self::Move { destination, .. } = self { Some(destination) } else { None }
+    }
+
+    /// The task that this would undo.
+    pub fn undoes(&self) -> Option<TaskId> {
+        None
+    }
+
+    /// Refuses content that could never be written.
+    pub(crate) fn check_size(&self, max_file_bytes: u64) -> Result<(), Refusal> {
+        match self {
+            Self::Write { content, encoding, .. } if encoding.decode(content)?.len() as u64 > max_file_bytes => {
+                Err(Refusal::FileTooLarge(max_file_bytes))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn default_evidence(&self) -> Vec<Predicate> {
+        let exists = |path: &String| Predicate::FileExists { path: path.clone() };
+        let absent = |path: &String| Predicate::FileAbsent { path: path.clone() };
+        match self {
+            Self::Write { path, .. } | Self::Mkdir { path, .. } => vec![exists(path)],
+            Self::Delete { path, .. } => vec![absent(path)],
+            Self::Move { path, destination, .. } => vec![absent(path), exists(destination)],
+            _ => Vec::new(),
+        }
     }
 
     pub(super) fn classify(&self, workspace: &Path) -> Classification {

@@ -5,6 +5,7 @@
 
 pub mod file;
 pub mod http;
+pub mod memory;
 pub mod terminal;
 
 use std::path::Path;
@@ -13,16 +14,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{names::named, refusal::Refusal};
-pub use {file::FileOp, http::HttpOp, terminal::TerminalOp};
+pub use {file::FileOp, http::HttpOp, memory::MemoryOp, terminal::TerminalOp};
 
-named!(Kind { File = "file", Terminal = "terminal", Http = "http", System = "system" });
+named!(Kind { File = "file", Terminal = "terminal", Http = "http", Memory = "memory", System = "system" });
 named!(Effect { Read = "read", Mutate = "mutate", Destructive = "destructive" });
 named!(Risk { Low = "low", Medium = "medium", High = "high", Critical = "critical" });
 named!(Trait { PackageInstall = "package-install", Network = "network" });
 named!(SystemAction { Info = "info" });
 
 /// Kinds that clients know from the protocol and this build has no adapter for.
-pub(crate) const ABSENT_KINDS: &[&str] = &["browser", "computer", "memory", "mcp"];
+pub(crate) const ABSENT_KINDS: &[&str] = &["browser", "computer", "mcp"];
 
 impl Kind {
     pub fn actions(self) -> Vec<&'static str> {
@@ -30,6 +31,7 @@ impl Kind {
             Self::File => file::FileAction::ALL.iter().map(|action| action.name()).collect(),
             Self::Terminal => terminal::TerminalAction::ALL.iter().map(|action| action.name()).collect(),
             Self::Http => vec![http::HttpAction::Request.name()],
+            Self::Memory => memory::MemoryAction::ALL.iter().map(|action| action.name()).collect(),
             Self::System => vec![SystemAction::Info.name()],
         }
     }
@@ -47,6 +49,7 @@ pub enum OperationFields {
     File(file::FileFields),
     Terminal(terminal::TerminalFields),
     Http(HttpOp),
+    Memory(memory::MemoryFields),
     System { action: SystemAction },
 }
 
@@ -56,6 +59,7 @@ pub enum Operation {
     File(FileOp),
     Terminal(TerminalOp),
     Http(HttpOp),
+    Memory(MemoryOp),
     System { action: SystemAction },
 }
 
@@ -67,6 +71,7 @@ impl TryFrom<OperationFields> for Operation {
             OperationFields::File(fields) => Self::File(fields.try_into()?),
             OperationFields::Terminal(fields) => Self::Terminal(fields.try_into()?),
             OperationFields::Http(request) => Self::Http(request),
+            OperationFields::Memory(fields) => Self::Memory(fields.try_into()?),
             OperationFields::System { action } => Self::System { action },
         })
     }
@@ -88,6 +93,7 @@ impl Operation {
             Self::File(_) => Kind::File,
             Self::Terminal(_) => Kind::Terminal,
             Self::Http(_) => Kind::Http,
+            Self::Memory(_) => Kind::Memory,
             Self::System { .. } => Kind::System,
         }
     }
@@ -97,6 +103,7 @@ impl Operation {
             Self::File(operation) => operation.classify(workspace),
             Self::Terminal(operation) => operation.classify(),
             Self::Http(operation) => operation.classify(),
+            Self::Memory(operation) => operation.classify(),
             Self::System { action } => Classification {
                 capability: format!("system.{action}"),
                 target: "local-system".into(),

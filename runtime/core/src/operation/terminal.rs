@@ -100,12 +100,9 @@ impl TryFrom<TerminalFields> for TerminalOp {
             fields;
         let job_id = required(fields.job_id, Kind::Terminal, action.name(), "jobId");
         let invocation = |default_timeout_ms| {
-            if fields.pty {
-                return Err(Refusal::PtyUnavailable);
-            }
             let command = required(command, Kind::Terminal, action.name(), "command")?;
             let timeout_ms = fields.timeout_ms.unwrap_or(default_timeout_ms);
-            Ok(Invocation { command, args, cwd, env, timeout_ms, max_output_chars })
+            Ok::<_, Refusal>(Invocation { command, args, cwd, env, timeout_ms, max_output_chars })
         };
         Ok(match action {
             TerminalAction::Run if fields.timeout_ms > Some(LONGEST_RUN_MS) => {

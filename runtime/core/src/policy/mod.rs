@@ -5,10 +5,11 @@ pub mod commands;
 pub mod grants;
 pub mod network;
 pub mod rate;
+mod reach;
 mod rules;
 pub mod standing;
 
-use std::path::PathBuf;
+use std::{borrow::Cow, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -24,6 +25,13 @@ use crate::{
 };
 use grants::{Charge, Demand, Grant, Usages};
 pub use rules::*;
+use standing::Allowance;
+
+/// The reason of every decision that unsafe-local mode allows.
+pub const UNGUARDED: &str = "unhinged_mode_no_guardrails";
+
+pub const UNSAFE_LOCAL_WARNING: &str = "unsafe-local mode is on. Nothing asks for approval, and files, commands and \
+    requests are not confined: an agent can do whatever you can.";
 
 named!(Outcome { Allow = "allow", Confirm = "confirm", Deny = "deny" });
 
@@ -56,17 +64,18 @@ pub struct Circumstances<'a> {
     pub usages: &'a Usages,
     pub now: Timestamp,
     pub prior: Prior,
+    pub allowances: &'a [Allowance],
 }
 
 /// Whether a change could do without a fresh approval.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Prior {
-    /// If the policy's `autoApprove` covers it.
+    /// If the policy's `autoApprove` or an allowance covers it.
     #[default]
     ByPolicy,
     /// An operator has approved the run that it is a step of.
     Run(RunId),
-    /// Never: the same change may already have happened.
+    /// Never: it carries a warning.
     None,
 }
 
@@ -75,6 +84,8 @@ pub struct Ruling {
     pub decision: Decision,
     /// What running the operation would draw from a metered grant.
     pub charge: Option<Charge>,
+    /// The position of the allowance that it would run on.
+    pub allowance: Option<usize>,
 }
 
 struct Denial {
@@ -99,6 +110,18 @@ impl Policy {
         Self { rules: Rules::default(), digest: Self::digest_of(None), workspace }
     }
 
+    /// This policy as it applies to work planned in `mode`, which stays enforced in any process.
+    pub fn under(&self, mode: Mode) -> Cow<'_, Self> {
+        if mode <= self.rules.mode {
+            return Cow::Borrowed(self);
+        }
+        let mut policy = self.clone();
+        (policy.rules.mode, policy.rules.unhinged) = (mode, false);
+        // These were not given in enforced mode.
+        policy.rules.auto_approve.clear();
+        Cow::Owned(policy)
+    }
+
     /// The metered grants whose usage a decision on this operation may need.
     pub fn meters_for<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Grant> {
         self.rules.capabilities.iter().filter(move |grant| grant.is_metered() && grant.capability.matches(capability))
@@ -110,17 +133,28 @@ impl Policy {
         let (principal, targets) =
             (request.identity().principal.to_string(), self.targets(request, &classified, circumstances));
         let demand = Demand::new(&request.operation, &classified, &targets, &principal);
+        let mut allowance = None;
         let (outcome, reason, risk, charge) = match self.screen(request, &classified, &demand, circumstances) {
             Err(denial) => (Outcome::Deny, denial.reason, denial.risk.unwrap_or(risk), None),
-            Ok(charge) if !effect.is_change() => (Outcome::Allow, "read_only_operation".into(), risk, charge),
-            Ok(charge) => match self.standing(request, &demand, circumstances.prior) {
-                Some(id) => (Outcome::Allow, format!("{}{id}", standing::STANDING), risk, charge),
+            Ok(charge) if self.rules.unhinged => (Outcome::Allow, UNGUARDED.into(), risk, charge),
+            Ok(charge) if !effect.is_change() => {
+                match (self.rules.mode == Mode::Enforced).then(|| self.far_reach(request)).flatten() {
+                    Some(reason) => (Outcome::Confirm, reason.into(), risk, charge),
+                    None => (Outcome::Allow, "read_only_operation".into(), risk, charge),
+                }
+            }
+            Ok(charge) => match self.standing(request, &demand, circumstances) {
+                Some((id, position)) => {
+                    allowance = position;
+                    (Outcome::Allow, format!("{}{id}", standing::STANDING), risk, charge)
+                }
                 None => (Outcome::Confirm, "explicit_approval_required".into(), risk, charge),
             },
         };
         let (policy_version, policy_digest) = (self.rules.version.clone(), self.digest.clone());
-        let traits = classified.traits;
-        Ruling { decision: Decision { outcome, effect, risk, reason, policy_version, policy_digest, traits }, charge }
+        let decision =
+            Decision { outcome, effect, risk, reason, policy_version, policy_digest, traits: classified.traits };
+        Ruling { decision, charge, allowance }
     }
 
     /// Every reason to deny, in the order in which they are reported.
@@ -141,6 +175,9 @@ impl Policy {
         let barred = |forbidden: &Effect| *forbidden == effect || *forbidden == Effect::Mutate && effect.is_change();
         deny_if(forbidden_effects.iter().any(barred), "effect_forbidden_by_request", None)?;
         deny_if(!reconciliation.is_empty() && judged, "semantic_evidence_not_reconcilable", None)?;
+        if self.rules.unhinged {
+            return Ok(None);
+        }
         let charge = grants::cover(&self.rules.capabilities, demand, &self.rules.version, usages, now);
         let charge = charge.map_err(|reason| Denial { reason, risk: Some(Risk::Critical) })?;
         if let Some(denied) = classified.traits.iter().find(|it| self.rules.denied_traits.contains(it)) {
@@ -156,7 +193,7 @@ impl Policy {
             Operation::Http(http) => {
                 deny_if(!self.rules.admits_url(&http.url), "destination_domain_not_allowed", Some(Risk::High))?;
             }
-            Operation::File(_) | Operation::System { .. } => {}
+            Operation::File(_) | Operation::Memory(_) | Operation::System { .. } => {}
         }
         deny_if(effect.is_change() && evidence.is_empty(), "mutation_requires_evidence", None)?;
         let only_judged = has(Strength::Semantic) && !has(Strength::State) && !has(Strength::Independent);
@@ -170,25 +207,49 @@ impl Policy {
         if !circumstances.targets.is_empty() {
             return circumstances.targets.to_vec();
         }
-        let destination = if let Operation::File(file) = &request.operation { file.destination() } else { None };
-        [classified.target.clone()]
-            .into_iter()
-            .chain(destination.map(|path| normalise(path, &self.workspace)))
-            .collect()
+        let second = match &request.operation {
+            Operation::File(file) => file.destination().map(|path| normalise(path, &self.workspace)),
+            Operation::Memory(memory) => memory.second_target(),
+            _ => None,
+        };
+        [classified.target.clone()].into_iter().chain(second).collect()
     }
 
-    /// The id of the approval, given in advance, that covers a change.
-    fn standing(&self, request: &Request, demand: &Demand<'_>, prior: Prior) -> Option<String> {
+    /// The id of the approval, given in advance, that covers a change, and its position if it is an allowance.
+    fn standing(
+        &self,
+        request: &Request,
+        demand: &Demand<'_>,
+        Circumstances { prior, allowances, now, .. }: Circumstances<'_>,
+    ) -> Option<(String, Option<usize>)> {
+        let covers = |rule: &standing::AutoApproval| rule.covers(demand, &request.operation);
+        let allowed = || {
+            let at = allowances.iter().position(|it| it.counts(self.rules.mode, now) && covers(&it.rule))?;
+            Some((allowances[at].rule.id.clone(), Some(at)))
+        };
         match prior {
             Prior::None => None,
-            Prior::Run(run) => Some(format!("workflow:{run}")),
+            Prior::Run(run) => Some((format!("workflow:{run}"), None)),
             Prior::ByPolicy => self
                 .rules
                 .auto_approve
                 .iter()
-                .find(|rule| rule.covers(demand, &request.operation))
-                .map(|rule| rule.id.clone()),
+                .find(|rule| covers(rule))
+                .map(|rule| (rule.id.clone(), None))
+                .or_else(allowed),
         }
+    }
+
+    /// Whether whoever asks for a file change could also read `targets`, and so may be shown its diff.
+    ///
+    /// A preview draws on no meter, so a metered grant does not count.
+    pub fn lets_preview(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
+        let (classified, principal) =
+            (request.operation.classify(&self.workspace), request.identity().principal.to_string());
+        let demand = Demand::new(&request.operation, &classified, targets, &principal);
+        let read = Demand { capability: "file.read", effect: Effect::Read, ..demand };
+        self.rules.unhinged
+            || grants::cover(&self.rules.capabilities, &read, &self.rules.version, &Usages::default(), now).is_ok()
     }
 
     /// Whether MELRA may send `probe` to verify `request`, or why not. The network rules apply besides, as it is sent.
@@ -196,6 +257,9 @@ impl Policy {
     /// Evidence must be no way around a denied trait or a missing grant. But a request that was itself granted may
     /// be checked at its own origin, and verification draws on no meter.
     pub fn admits_probe(&self, request: &Request, probe: &HttpOp, now: Timestamp) -> Result<(), String> {
+        if self.rules.unhinged {
+            return Ok(());
+        }
         if self.rules.denied_traits.contains(&Trait::Network) {
             return Err(format!("trait_denied:{}", Trait::Network));
         }

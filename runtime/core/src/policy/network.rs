@@ -102,10 +102,13 @@ impl Rules {
     /// [`Self::check_address`].
     pub fn check_url(&self, url: &str) -> Result<Url, Forbidden> {
         let url = web_url(url).ok_or(Forbidden::Protocol)?;
+        if self.unhinged {
+            return Ok(url);
+        }
         if !url.username().is_empty() || url.password().is_some() {
             return Err(Forbidden::Userinfo);
         }
-        if is_localhost(&url) && !self.allow_localhost {
+        if is_localhost(&url) && !self.allows_localhost() {
             return Err(Forbidden::Private);
         }
         if !self.lists_domain(&url) {
@@ -116,7 +119,7 @@ impl Rules {
     }
 
     pub fn check_address(&self, address: IpAddr) -> Result<(), Forbidden> {
-        let open = is_public(address) || self.allow_localhost && unwrapped(address).is_loopback();
+        let open = self.unhinged || is_public(address) || self.allows_localhost() && unwrapped(address).is_loopback();
         open.then_some(()).ok_or(Forbidden::Private)
     }
 
@@ -124,8 +127,20 @@ impl Rules {
     pub(super) fn admits_url(&self, url: &str) -> bool {
         web_url(url).is_some_and(|url| {
             let loopback = is_localhost(&url) || literal_address(&url).is_some_and(|it| unwrapped(it).is_loopback());
-            (self.allow_localhost || !loopback) && self.lists_domain(&url)
+            (self.allows_localhost() || !loopback) && self.lists_domain(&url)
         })
+    }
+
+    /// Whether `url`, which may hold `{{tokens}}`, can lead to a public host that no entry names.
+    pub(super) fn is_unlisted(&self, url: &str) -> bool {
+        let before_tokens = url.split("{{").next().unwrap_or_default();
+        let Some(known) = web_url(before_tokens) else { return before_tokens != url };
+        let authority_ends = before_tokens
+            .split_once("://")
+            .is_some_and(|(_, rest)| rest.trim_start_matches(['/', '\\']).contains(['/', '?', '#']));
+        let private = is_localhost(&known) || literal_address(&known).is_some_and(|address| !is_public(address));
+        let names = |entry: &String| listed_host(entry).is_some_and(|it| covers(&it, host_of(&known)));
+        before_tokens != url && !authority_ends || !private && !self.allowed_domains.iter().any(names)
     }
 
     fn lists_domain(&self, url: &Url) -> bool {

@@ -13,7 +13,15 @@ use crate::{
     pattern::Pattern,
 };
 
-named!(Mode { Developer = "developer", Enforced = "enforced" });
+named!(
+    /// The stricter is the greater.
+    #[derive(Default)]
+    Mode {
+        #[default]
+        Developer = "developer",
+        Enforced = "enforced",
+    }
+);
 named!(Mutations { Confirm = "confirm", Deny = "deny" });
 named!(Popups { Block = "block", Allow = "allow" });
 named!(SandboxUse { Auto = "auto", Required = "required", Off = "off" });
@@ -35,10 +43,10 @@ pub struct Rules {
     pub command_env: Vec<String>,
     #[schemars(inner(length(min = 1)))]
     pub allowed_domains: Vec<String>,
-    pub allow_localhost: bool,
+    allow_localhost: Option<bool>,
     pub popups: Popups,
     pub mutations: Mutations,
-    approval_ttl_ms: i64,
+    approval_ttl_ms: Option<i64>,
     #[schemars(range(min = 1))]
     pub max_file_bytes: u64,
     pub memory_retention: MemoryRetention,
@@ -47,14 +55,15 @@ pub struct Rules {
     pub auto_approve: Vec<AutoApproval>,
     #[schemars(extend("maxProperties" = 64, "propertyNames" = {"minLength": 1, "maxLength": 128}))]
     pub credentials: BTreeMap<String, Credential>,
-    pub circuit_breaker: CircuitBreaker,
+    circuit_breaker: CircuitBreaker,
     #[schemars(range(min = 1, max = 1_000_000))]
     pub max_pending_approvals: u32,
     #[schemars(range(min = 1, max = 100_000))]
     pub max_concurrent_tasks: usize,
     #[schemars(range(min = 1))]
     pub max_calls_per_minute: u64,
-    pub sandbox: Sandbox,
+    sandbox: SandboxFields,
+    pub undo: UndoRetention,
     pub mode: Mode,
     pub unhinged: bool,
 }
@@ -67,10 +76,10 @@ impl Default for Rules {
             allowed_commands: DEFAULT_COMMANDS.split(' ').map(str::to_owned).collect(),
             command_env: Vec::new(),
             allowed_domains: vec!["*".into()],
-            allow_localhost: true,
+            allow_localhost: None,
             popups: Popups::Block,
             mutations: Mutations::Confirm,
-            approval_ttl_ms: 300_000,
+            approval_ttl_ms: None,
             max_file_bytes: 10_485_760,
             memory_retention: MemoryRetention::default(),
             denied_traits: Vec::new(),
@@ -81,7 +90,8 @@ impl Default for Rules {
             max_pending_approvals: 256,
             max_concurrent_tasks: 64,
             max_calls_per_minute: 60_000,
-            sandbox: Sandbox::default(),
+            sandbox: SandboxFields::default(),
+            undo: UndoRetention::default(),
             mode: Mode::Developer,
             unhinged: false,
         }
@@ -115,18 +125,35 @@ impl Default for CircuitBreaker {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Sandbox {
-    pub r#use: SandboxUse,
-    pub writable: Vec<PathBuf>,
-    pub network: SandboxNetwork,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UndoRetention {
+    pub max_bytes: u64,
+    pub max_age_days: u64,
 }
 
-impl Default for Sandbox {
+impl Default for UndoRetention {
     fn default() -> Self {
-        Self { r#use: SandboxUse::Auto, writable: Vec::new(), network: SandboxNetwork::Open }
+        Self { max_bytes: 1 << 30, max_age_days: 14 }
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default)]
+struct SandboxFields {
+    r#use: Option<SandboxUse>,
+    #[schemars(inner(length(min = 1)))]
+    writable: Vec<PathBuf>,
+    network: Option<SandboxNetwork>,
+}
+
+/// The policy's `sandbox`, with the defaults of its mode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Sandbox<'a> {
+    pub r#use: SandboxUse,
+    /// Each is absolute, or starts with `~`.
+    pub writable: &'a [PathBuf],
+    pub network: SandboxNetwork,
 }
 
 /// A secret that MELRA adds to requests, so that the agent never holds it.
@@ -168,18 +195,46 @@ impl Rules {
         for path in files.chain(&mut rules.workspace_root) {
             *path = folder.join(&path);
         }
+        for path in rules.sandbox.writable.iter_mut().filter(|path| !path.starts_with("~")) {
+            *path = folder.join(&path);
+        }
         let problems = rules.problems();
         if problems.is_empty() { Ok(rules) } else { Err(Problems(problems)) }
     }
 
     pub fn approval_ttl_ms(&self) -> u64 {
-        self.approval_ttl_ms.unsigned_abs()
+        self.approval_ttl_ms.map_or(self.by_mode(300_000, 1_800_000), i64::unsigned_abs)
+    }
+
+    pub fn allows_localhost(&self) -> bool {
+        self.allow_localhost.unwrap_or(self.by_mode(true, false))
+    }
+
+    pub fn sandbox(&self) -> Sandbox<'_> {
+        let SandboxFields { r#use, writable, network } = &self.sandbox;
+        Sandbox {
+            r#use: if self.unhinged {
+                SandboxUse::Off
+            } else {
+                r#use.unwrap_or(self.by_mode(SandboxUse::Auto, SandboxUse::Required))
+            },
+            writable,
+            network: network.unwrap_or(self.by_mode(SandboxNetwork::Open, SandboxNetwork::Declared)),
+        }
+    }
+
+    pub fn circuit_breaker(&self) -> CircuitBreaker {
+        if self.unhinged { CircuitBreaker { threshold: 0, ..self.circuit_breaker } } else { self.circuit_breaker }
+    }
+
+    fn by_mode<T>(&self, developer: T, enforced: T) -> T {
+        if self.mode == Mode::Enforced { enforced } else { developer }
     }
 
     /// What a schema cannot say.
     fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        if !(1..=LONGEST_APPROVAL_MS).contains(&self.approval_ttl_ms) {
+        if self.approval_ttl_ms.is_some_and(|ttl| !(1..=LONGEST_APPROVAL_MS).contains(&ttl)) {
             let why = format!("policy_approval_ttl_invalid: must be from 1 to {LONGEST_APPROVAL_MS}");
             problems.push(Problem::new("approvalTtlMs", why));
         }

@@ -8,13 +8,24 @@ use super::{Phase, Task};
 use crate::{
     id::{ApprovalId, TaskId},
     names::named,
+    policy::Mode,
     refusal::Refusal,
     store::Vault,
     time::Timestamp,
 };
 
-named!(Channel { InBand = "in_band", OutOfBand = "out_of_band" });
+named!(
+    /// The more trusted is the greater.
+    Channel { InBand = "in_band", OutOfBand = "out_of_band" }
+);
 named!(DenialReason { WrongTarget = "wrong_target", TooBroad = "too_broad", NotNow = "not_now", Never = "never", Other = "other" });
+
+/// The channel of what an operator decides in a process of this mode, and the least that counts in it.
+impl From<Mode> for Channel {
+    fn from(mode: Mode) -> Self {
+        if mode == Mode::Enforced { Self::OutOfBand } else { Self::InBand }
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -89,9 +100,16 @@ impl Challenge {
         vault.digest("render", &crate::to_json(&shown))
     }
 
-    pub(super) fn approval(&self, task: &Task, approver: String, now: Timestamp, vault: &dyn Vault) -> Approval {
+    pub(super) fn approval(
+        &self,
+        task: &Task,
+        approver: String,
+        channel: Channel,
+        now: Timestamp,
+        vault: &dyn Vault,
+    ) -> Approval {
         let render_digest = self.render_digest(task, vault);
-        let provenance = Provenance { render_digest, channel: Channel::InBand, approver, decided_at: now };
+        let provenance = Provenance { render_digest, channel, approver, decided_at: now };
         Approval { approval_id: self.approval_id, task_id: task.id, provenance }
     }
 }

@@ -9,18 +9,20 @@ use uuid::Uuid;
 
 use super::{
     Ending, Phase, Status, Task,
-    approval::{Answer, Channel, Denial, DenialReason},
+    approval::{Answer, Denial, DenialReason},
+    judgement::Opinion,
     receipt::{Certificate, Proof, Receipt},
     reconcile::{Inquiry, Resolution},
     step::Control,
 };
 use crate::{
-    adapter::{Fault, Output, Permit, Survey},
+    adapter::{Confinement, Fault, Output, Permit, Survey},
     id::{ProcessId, RunId},
     policy::{
-        Policy,
+        Mode, Policy,
         circuit::Circuit,
         grants::{Usage, Usages},
+        standing::Allowance,
     },
     redact::scrub,
     refusal::Refusal,
@@ -48,6 +50,8 @@ pub struct Meters {
     pub circuit: Option<Circuit>,
     /// For a step, its run's.
     pub control: Control,
+    /// For a change, its workspace's.
+    pub allowances: Vec<Allowance>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -61,6 +65,8 @@ pub enum Event {
         by_caller: bool,
     },
     CancelAsked,
+    /// Nobody is to be asked about a task that could not run when it was planned.
+    Obstructed,
     Approved {
         render_digest: String,
         approver: String,
@@ -71,6 +77,7 @@ pub enum Event {
         approver: String,
     },
     Resolved(Resolution),
+    Judged(Opinion),
     /// Time has passed.
     Ticked,
     /// An unclaimed read is slow enough that other processes should see it running.
@@ -78,6 +85,8 @@ pub enum Event {
     BudgetExpired,
     /// This process was told to exit.
     Interrupted,
+    /// Comes just before `Returned`, for a command.
+    Confined(Confinement),
     /// The worker is gone. `stopped` is why it was told to stop, if it was.
     Returned {
         outcome: Result<Arc<Output>, Fault>,
@@ -140,6 +149,10 @@ pub enum Record {
         usage: Usage,
     },
     Circuit(Option<Circuit>),
+    /// Makes the commit land only if the workspace's allowances are as they were read, and may replace them.
+    Allowances(Option<Vec<Allowance>>),
+    /// See [`Survey::keepsake`].
+    Keepsake(Arc<[u8]>),
     /// Tells the owner, another process, to stop.
     CancelMark,
     /// Takes an idempotency key, whose record was last at `seen`.
@@ -180,8 +193,11 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
     match task.phase {
         Phase::Blocked => Ok(Course::ReportBlocked),
         Phase::Ended { ending: Ending::Lapsed, .. } => Err(Refusal::ApprovalExpired),
-        Phase::Running(_) | Phase::Verifying(_) | Phase::Ended { .. } => Err(Refusal::NotExecutable(task.status())),
+        Phase::Running(_) | Phase::Verifying(_) | Phase::Judging { .. } | Phase::Ended { .. } => {
+            Err(Refusal::NotExecutable(task.status()))
+        }
         _ if !task.belongs_to(policy) => Err(Refusal::WorkspaceMismatch),
+        _ if task.mode == Mode::Enforced && policy.rules.unhinged => Err(Refusal::EnforcedRefusesUnsafe),
         _ if task.is_overdue(now) => Err(Refusal::ApprovalExpired),
         Phase::Parked { .. } => Ok(Course::Reconcile),
         Phase::Planned | Phase::Held { .. } => Ok(Course::Claim),
@@ -191,7 +207,8 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
 pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Refusal> {
     use {Event::*, Phase::*};
     let Setting { now, me, policy, vault, .. } = setting;
-    let mut turn = Turn::new(task.clone(), setting);
+    let (process, strictest) = (policy.rules.mode, policy.under(task.mode));
+    let mut turn = Turn::new(task.clone(), Setting { policy: &strictest, ..setting });
     let overdue = task.is_overdue(now);
     match (&task.phase, event) {
         (_, ExecuteAsked { answer, look }) => match course(task, policy, now)? {
@@ -206,7 +223,10 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
             if now >= challenge.expires_at {
                 return Err(Refusal::ApprovalExpired);
             }
-            let approval = challenge.approval(task, approver, now, vault);
+            if process < task.mode {
+                return Err(Refusal::ApprovalNeedsEnforcedMode);
+            }
+            let approval = challenge.approval(task, approver, process.into(), now, vault);
             if approval.provenance.render_digest != render_digest {
                 return Err(Refusal::ApprovalRenderMismatch);
             }
@@ -217,11 +237,12 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         (Held { .. }, Denied { reason, note, approver }) => {
             let note = note.as_deref().map(scrub);
             turn.step.task.notes.denial =
-                Some(Denial { reason, note, channel: Channel::InBand, approver, decided_at: now });
+                Some(Denial { reason, note, channel: process.into(), approver, decided_at: now });
             turn.withdraw(Ending::Cancelled, &format!("approval_denied:{reason}"));
         }
 
         (Planned | Held { .. }, CancelAsked) => turn.withdraw(Ending::Cancelled, &Fault::Stopped.to_string()),
+        (Held { .. }, Obstructed) => task.obstacle().into_iter().for_each(|why| turn.withdraw(Ending::Failed, why)),
         (Running(claim), CancelAsked) if claim.owner != me => turn.step.records.push(Record::CancelMark),
         (Running(_), CancelAsked) => turn.command(Command::Stop(Stop::Cancelled)),
         (Running(_), Interrupted) => turn.command(Command::Stop(Stop::Interrupted)),
@@ -230,10 +251,19 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         (Running(_) | Verifying(_), Lingered) if !task.is_change() => turn.save(),
         (Running(claim), ClaimWithdrawn { before }) => turn.unclaim(claim, *before),
 
+        (Running(_), Confined(mut confinement)) => {
+            confinement.protected_files_changed.iter_mut().for_each(|path| *path = scrub(path));
+            turn.step.task.notes.confinement = confinement;
+        }
         (Running(claim), Returned { outcome, stopped }) => turn.returned(claim, outcome, stopped),
         (Verifying(claim), Verified { output, proof }) => turn.verified(claim, output, proof),
 
-        (Running(_) | Verifying(_), Restarted) if !task.is_change() => {
+        (Judging { .. }, Ticked) if overdue => turn.questions_expired(),
+        (_, Judged(opinion)) => turn.judged(opinion, process)?,
+
+        (Running(claim) | Verifying(claim), Restarted) if !task.is_change() => {
+            turn.step.task.paid = task.paid.clone().or_else(|| claim.charge.clone());
+            turn.step.task.notes.approved_by = None;
             turn.step.task.notes.attempts = None;
             turn.note_error("interrupted_read_ready_for_retry");
             turn.enter(Planned);
@@ -247,7 +277,7 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
 
         (Parked { ask_again, .. }, ReconcileAsked { by_caller }) if by_caller || *ask_again => turn.inquire(by_caller),
         (Parked { claim, since, .. }, Inquired(inquiry)) => turn.inquired(claim, *since, inquiry),
-        (Parked { .. }, Resolved(resolution)) => turn.resolved(resolution),
+        (Parked { claim, .. }, Resolved(resolution)) => turn.resolved(claim, resolution),
         (_, Resolved(_)) => return Err(Refusal::NotResolvable(task.status())),
 
         // Late, repeated or beside the point: it changes nothing.
@@ -255,11 +285,13 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
             _,
             ReconcileAsked { .. }
             | CancelAsked
+            | Obstructed
             | Denied { .. }
             | Ticked
             | Lingered
             | BudgetExpired
             | Interrupted
+            | Confined(_)
             | Returned { .. }
             | Verified { .. }
             | Inquired(_)

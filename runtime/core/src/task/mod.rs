@@ -2,18 +2,22 @@
 
 pub mod approval;
 mod claim;
+pub mod judgement;
 pub mod machine;
 pub mod planning;
 pub mod receipt;
 pub mod reconcile;
 pub mod records;
+pub mod screen;
 mod settle;
 pub mod step;
+pub mod undo;
 pub mod view;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    adapter::{Claimed, Confinement},
     evidence::KernelCheck,
     id::{CertificateId, ProcessId, ReceiptId, TaskId},
     names::named,
@@ -25,6 +29,8 @@ use approval::{Approval, Challenge, Denial};
 
 /// How the warning begins on a change that is identical to a parked one.
 const SAME_EFFECT: &str = "same_effect_unresolved:";
+
+const CANNOT_RUN: &str = "cannot_run_now:";
 
 named!(Status {
     Planned = "planned",
@@ -79,6 +85,9 @@ pub struct Task {
     pub updated_at: Timestamp,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub receipt_ids: Vec<ReceiptId>,
+    /// What a read had been charged when a crash sent it back to be tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paid: Option<Charge>,
     #[serde(flatten)]
     pub notes: Notes,
 }
@@ -109,6 +118,13 @@ pub struct Notes {
     /// Which task this is, from 1, of those planned under its idempotency key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub judgements: Vec<judgement::Judgement>,
+    /// The authenticated client that planned it. No other client can reach it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    #[serde(flatten)]
+    pub confinement: Confinement,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -123,6 +139,12 @@ pub enum Phase {
     Blocked,
     Running(Claim),
     Verifying(Claim),
+    /// It ran, and the rest of `proof` is up to judges.
+    Judging {
+        claim: Claim,
+        until: Timestamp,
+        proof: receipt::Proof,
+    },
     /// `ask_again` while recovery may still learn something unaided.
     Parked {
         claim: Claim,
@@ -156,9 +178,9 @@ pub enum Ending {
 pub struct Claim {
     pub owner: ProcessId,
     pub started_at: Timestamp,
-    /// The resolved paths that policy allowed, for the retries of a read. A restart begins with a new claim.
+    /// For the retries of a read. A restart begins with a new claim.
     #[serde(skip)]
-    pub targets: Vec<String>,
+    pub surveyed: Claimed,
     /// Whether an earlier attempt of this read may have reached its target.
     #[serde(skip)]
     pub reached: bool,
@@ -186,6 +208,7 @@ impl Task {
             Phase::Blocked => Status::PolicyBlocked,
             Phase::Running(_) => Status::Running,
             Phase::Verifying(_) => Status::Verifying,
+            Phase::Judging { .. } => Status::WaitingUser,
             Phase::Parked { .. } => Status::RecoveryRequired,
             Phase::Ended { ending: Ending::Verified, .. } => Status::VerifiedSuccess,
             Phase::Ended { ending: Ending::Partial, .. } => Status::Partial,
@@ -204,12 +227,23 @@ impl Task {
         if let Phase::Held { challenge, .. } = &self.phase { Some(challenge) } else { None }
     }
 
+    /// The operator's approval that lets it run in a process of this mode, while it waits to be executed.
+    pub fn usable_approval(&self, process: Mode) -> Option<&Approval> {
+        let counts = |approval: &&Approval| approval.provenance.channel >= self.mode.max(process).into();
+        self.challenge().and(self.notes.approved_by.as_ref()).filter(counts)
+    }
+
+    /// Whether it waits for a person, as a process of this mode sees it.
+    pub fn needs_approval(&self, process: Mode) -> bool {
+        self.challenge().is_some() && self.usable_approval(process).is_none()
+    }
+
     pub fn is_change(&self) -> bool {
         self.decision.effect.is_change()
     }
 
     pub fn is_overdue(&self, now: Timestamp) -> bool {
-        matches!(self.phase, Phase::Held { until, .. } if now >= until)
+        matches!(self.phase, Phase::Held { until, .. } | Phase::Judging { until, .. } if now >= until)
     }
 
     /// Whether it is over and sent nothing, so that its idempotency key may be used again.
@@ -224,6 +258,11 @@ impl Task {
     /// Whether it was planned while the same change was parked, and so may be a repeat.
     pub fn may_repeat_a_change(&self) -> bool {
         self.notes.warning.as_ref().is_some_and(|warning| warning.starts_with(SAME_EFFECT))
+    }
+
+    /// Why it could not have run when it was planned.
+    pub fn obstacle(&self) -> Option<&str> {
+        self.notes.warning.as_ref()?.strip_prefix(CANNOT_RUN)
     }
 
     pub fn goal(&self) -> &str {

@@ -1,7 +1,7 @@
 //! From a request to a new task. Nothing runs.
 
 use super::{
-    Guarantee, Notes, Phase, SAME_EFFECT, Task,
+    CANNOT_RUN, Guarantee, Notes, Phase, SAME_EFFECT, Task,
     machine::{Record, Setting, Step, Turn},
     receipt::Proof,
     reconcile,
@@ -11,7 +11,8 @@ use crate::{
     adapter::{Fault, Survey},
     evidence::{KernelCheck, Predicate, Question},
     id::TaskId,
-    operation::{FileOp, Operation},
+    identity::{Identity, Principal},
+    operation::Operation,
     policy::{Circumstances, Decision, Outcome, Policy, Prior},
     redact::{Redactor, scrub},
     refusal::Refusal,
@@ -45,14 +46,22 @@ pub struct Findings {
     /// The idempotency keys that it takes, each with the version at which its record was read.
     pub keys: Vec<(String, Option<Version>)>,
     pub step: Option<StepOf>,
+    /// The authenticated client that asks.
+    pub client: Option<String>,
 }
 
 /// Refuses what could never run, so that nobody is asked to approve it.
-pub fn prepare(mut request: Request, policy: &Policy, vault: &dyn Vault) -> Result<Prepared, Refusal> {
-    if let Operation::File(FileOp::Write { content, encoding, .. }) = &request.operation
-        && encoding.decode(content)?.len() as u64 > policy.rules.max_file_bytes
-    {
-        return Err(Refusal::FileTooLarge(policy.rules.max_file_bytes));
+pub fn prepare(
+    mut request: Request,
+    client: Option<&Principal>,
+    policy: &Policy,
+    vault: &dyn Vault,
+) -> Result<Prepared, Refusal> {
+    if let Operation::File(file) = &request.operation {
+        file.check_size(policy.rules.max_file_bytes)?;
+    }
+    if let Some(client) = client {
+        request.identity = Some(Identity::through(request.identity, client)?);
     }
     if request.required_evidence.is_empty() {
         request.required_evidence = Predicate::defaults_for(&request.operation);
@@ -64,7 +73,7 @@ pub fn prepare(mut request: Request, policy: &Policy, vault: &dyn Vault) -> Resu
         idempotency_key: request
             .idempotency_key
             .as_ref()
-            .map(|key| vault.digest("idempotency", &to_json(&(&workspace, key)))),
+            .map(|key| vault.digest("idempotency", &to_json(&(&workspace, client, key)))),
     };
     Ok(Prepared { request, digests })
 }
@@ -79,7 +88,10 @@ pub fn create(
     let Setting { policy, plan, meters, now, .. } = setting;
     let (id, request) = (TaskId((setting.mint)()), &plan.request);
     let classified = request.operation.classify(&policy.workspace);
-    let prior = meters.control.prior(findings.step, findings.unresolved.is_some());
+    let (target, caution) =
+        findings.survey.as_ref().map_or((None, None), |it| (it.target.as_ref(), it.caution.as_deref()));
+    let prior =
+        meters.control.prior(findings.step, findings.unresolved.is_some() || caution.is_some(), policy.rules.mode);
     let decision = decide(id, &findings.survey, prior, verifiers, setting)?;
     let blocked = decision.outcome == Outcome::Deny;
     let guarantee = match (decision.effect.is_change(), request.reconciliation.is_empty()) {
@@ -88,8 +100,10 @@ pub fn create(
         (true, false) => Guarantee::ReconciliationRequired,
     };
     let unresolved = findings.unresolved.map(|parked| format!("{SAME_EFFECT}{parked}"));
+    let obstacle = findings.survey.as_ref().err().map(|fault| scrub(&format!("{CANNOT_RUN}{fault}")));
     let notes = Notes {
-        warning: unresolved.or(findings.survey.err().map(|fault| scrub(&format!("cannot_run_now:{fault}")))),
+        warning: unresolved.or(caution.map(scrub)).or(obstacle),
+        client: findings.client,
         kernel_checks: KernelCheck::all_for(&request.operation).into_iter().map(KernelCheck::redacted).collect(),
         attempt: digests.idempotency_key.as_ref().map(|_| findings.earlier_attempts.saturating_add(1)),
         idempotency_key: digests.idempotency_key,
@@ -103,7 +117,7 @@ pub fn create(
         step: findings.step,
         request: Redactor::default().document(&serde_json::to_value(request).unwrap_or_default()),
         capability: classified.capability,
-        target: scrub(&classified.target),
+        target: scrub(target.unwrap_or(&classified.target)),
         principal: scrub(&request.identity().to_string()),
         guarantee,
         input_digest: digests.input_digest,
@@ -112,6 +126,7 @@ pub fn create(
         created_at: now,
         updated_at: now,
         receipt_ids: Vec::new(),
+        paid: None,
         notes,
     };
     let mut turn = Turn::new(task, setting);
@@ -136,8 +151,8 @@ pub fn decide(
 ) -> Result<Decision, Refusal> {
     let Setting { policy, plan, meters, now, .. } = setting;
     let targets = survey.as_ref().map_or(&[][..], |survey| &survey.targets);
-    let decision =
-        policy.evaluate(&plan.request, Circumstances { targets, usages: &meters.usages, now, prior }).decision;
+    let (usages, allowances) = (&meters.usages, &meters.allowances);
+    let decision = policy.evaluate(&plan.request, Circumstances { targets, usages, now, prior, allowances }).decision;
     if decision.outcome != Outcome::Deny {
         check_evidence(id, verifiers, setting)?;
     }

@@ -8,10 +8,11 @@ use super::{
     approval::{Channel, Provenance},
 };
 use crate::{
+    adapter::Confinement,
     evidence::Item,
     id::{ApprovalId, CertificateId, ReceiptId, TaskId},
     operation::Effect,
-    policy::{Mode, Outcome, standing::STANDING},
+    policy::{Mode, Outcome, UNGUARDED, standing::STANDING},
     redact::{Redacted, Redactor},
     time::Timestamp,
 };
@@ -44,6 +45,8 @@ pub struct Receipt {
     pub effect: Effect,
     pub execution_guarantee: Guarantee,
     pub mode: Mode,
+    #[serde(flatten)]
+    pub confinement: Confinement,
     pub policy_decision: Authority,
     pub target: String,
     pub input_digest: String,
@@ -96,6 +99,7 @@ impl Receipt {
             effect: task.decision.effect,
             execution_guarantee: task.guarantee,
             mode: task.mode,
+            confinement: task.notes.confinement.clone(),
             policy_decision: Authority {
                 outcome: task.decision.outcome,
                 reason: Some(task.decision.reason.clone()).filter(|reason| reason.starts_with(STANDING)),
@@ -148,6 +152,8 @@ pub struct Statement {
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalChannel {
     NotRequired,
+    /// Unsafe-local mode asked nobody.
+    Bypassed,
     InBand,
     OutOfBand,
 }
@@ -161,6 +167,7 @@ impl Certificate {
         let approval_channel = match task.notes.approved_by.as_ref().map(|approval| approval.provenance.channel) {
             Some(Channel::InBand) => Some(ApprovalChannel::InBand),
             Some(Channel::OutOfBand) => Some(ApprovalChannel::OutOfBand),
+            None if task.decision.reason == UNGUARDED => Some(ApprovalChannel::Bypassed),
             None => (task.decision.outcome == Outcome::Allow).then_some(ApprovalChannel::NotRequired),
         };
         let statement = Statement {

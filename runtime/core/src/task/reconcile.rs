@@ -57,7 +57,9 @@ pub fn known_facts(task: TaskId, operation: &Operation) -> Value {
 
 /// The request's evidence that can be checked without its result.
 pub fn checkable_evidence<'a>(request: &'a Request, facts: &'a Value) -> impl Iterator<Item = &'a Predicate> {
-    request.required_evidence.iter().filter(|predicate| matches!(predicate.question(facts), Question::Observe(_)))
+    request.required_evidence.iter().filter(|predicate| {
+        predicate.strength() == Strength::Semantic || matches!(predicate.question(facts), Question::Observe(_))
+    })
 }
 
 /// Why a reconciliation predicate could never be asked.
@@ -147,25 +149,30 @@ impl Turn<'_> {
                 };
             }
         };
-        self.conclude_as(applied, asked_at, Proof { evidence, kernel_evidence: kernel }, NOT_APPLIED);
+        self.conclude_as(claim, applied, asked_at, Proof { evidence, kernel_evidence: kernel }, NOT_APPLIED);
     }
 
-    pub(super) fn resolved(&mut self, Resolution { outcome, note, operator }: Resolution) {
+    pub(super) fn resolved(&mut self, claim: &Claim, Resolution { outcome, note, operator }: Resolution) {
         let summary = format!("{operator} says {outcome}{}", note.map(|note| format!(": {note}")).unwrap_or_default());
         let finding = if outcome == Applied::Yes { Finding::Holds(summary) } else { Finding::Misses(summary) };
         let item = Item { source: Some(operator), ..Item::new("operator_resolution", Strength::Semantic, finding) };
         let proof = Proof { evidence: vec![item], kernel_evidence: Vec::new() };
-        self.conclude_as(outcome == Applied::Yes, self.setting.now, proof, "operator_confirms_effect_not_applied");
+        self.conclude_as(
+            claim,
+            outcome == Applied::Yes,
+            self.setting.now,
+            proof,
+            "operator_confirms_effect_not_applied",
+        );
     }
 
-    fn conclude_as(&mut self, applied: bool, started_at: Timestamp, proof: Proof, error_if_not: &str) {
-        let ending = if applied {
-            self.judge(&proof)
-        } else {
-            self.note_error(error_if_not);
-            Ending::Failed
-        };
-        self.end(ending, true, Account { started_at, success: applied, observed: None, redactions: Vec::new(), proof });
+    fn conclude_as(&mut self, claim: &Claim, applied: bool, started_at: Timestamp, proof: Proof, error_if_not: &str) {
+        let account = Account { started_at, success: applied, observed: None, redactions: Vec::new(), proof };
+        if applied {
+            return self.end_or_ask(claim, account);
+        }
+        self.note_error(error_if_not);
+        self.end(Ending::Failed, true, account);
     }
 
     /// Asking again and hearing the same costs no commit.

@@ -10,8 +10,10 @@ use sha2::{Digest, Sha256};
 use super::{
     Phase, Status, Task,
     machine::{Record, Step},
+    undo,
 };
 use crate::{
+    audit,
     id::{CommitId, ProcessId, ReceiptId, RunId, TaskId},
     store::{Commit, Expect, StoreError, Vault, Version, Write},
     to_json,
@@ -26,9 +28,20 @@ pub mod key {
     pub const DUE: &str = "due/";
     /// The same for steps, which their run asks about anew rather than letting them lapse.
     pub const STEPS_DUE: &str = "step-due/";
+    /// The same for tasks that await a judge.
+    pub const JUDGEMENTS_DUE: &str = "judgement-due/";
     pub const IDEMPOTENCY: &str = "idempotency/";
-    /// How many challenges are open and undecided.
-    pub const PENDING: &str = "tally/pending/local";
+    pub const PENDING: &str = "tally/pending/";
+
+    /// How many of one caller's challenges are open and undecided.
+    pub fn pending(client: Option<&str>) -> String {
+        format!("{PENDING}{}", client.map_or("local".into(), short_hash))
+    }
+
+    /// Sealed, because a rule may quote a command's arguments.
+    pub fn allowances(workspace: &str) -> String {
+        format!("allow/{}", short_hash(workspace))
+    }
 
     pub fn task(id: TaskId) -> String {
         format!("{TASKS}{id}")
@@ -160,10 +173,19 @@ pub fn commit(
                 expect(key::control(*run), read_at(&key::control(*run)));
                 continue;
             }
+            Record::Allowances(drawn) => {
+                let key = expect(key::allowances(&task.workspace), read_at(&key::allowances(&task.workspace)));
+                let Some(drawn) = drawn else { continue };
+                sealed(key, to_json(drawn))?
+            }
+            Record::Keepsake(_) => continue,
             Record::CancelMark => Write::Put { key: key::cancel(task.id), value: Vec::new() },
         };
         writes.push(write);
     }
+    let before = before.map(|stored| &stored.value);
+    writes.extend(undo::writes(before, step, vault)?);
+    writes.extend(audit::of_step(before, step));
     Ok(Commit { id, expects, writes })
 }
 
@@ -201,6 +223,9 @@ fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
             entries.push(entry(format!("{index}{}/", until.sortable()), Vec::new()));
         }
         Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open(Open::OwnedBy(claim.owner))),
+        Phase::Judging { until, .. } => {
+            entries.push(entry(format!("{}{}/", key::JUDGEMENTS_DUE, until.sortable()), Vec::new()));
+        }
         Phase::Parked { ask_again, .. } => {
             entries.push(entry(key::parked(&task.effect_digest), Vec::new()));
             entries.extend(ask_again.then(|| open(Open::Parked)));
@@ -215,5 +240,8 @@ fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
 
 fn tallies(task: &Task) -> Vec<String> {
     let undecided = task.challenge().is_some() && task.notes.approved_by.is_none() && task.step.is_none();
-    [key::tally(task.status())].into_iter().chain(undecided.then(|| key::PENDING.into())).collect()
+    [key::tally(task.status())]
+        .into_iter()
+        .chain(undecided.then(|| key::pending(task.notes.client.as_deref())))
+        .collect()
 }

@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Claim, Ending, Phase,
+    judgement::needs_a_judge,
     machine::{Command, Record, Stop, Turn},
     receipt::{Account, Proof, Receipt},
 };
 use crate::{
     adapter::{Fault, Output, Verdict},
-    evidence::{Finding, Item, Strength},
+    evidence::{Finding, Item, KernelCheck, Strength},
     id::ReceiptId,
     policy::circuit::Health,
     redact::Redactor,
@@ -28,7 +29,7 @@ impl Turn<'_> {
             Err(fault @ (Fault::Unreachable(_) | Fault::Unknown(_))) if may_retry && stopped.is_none() => {
                 let reached = claim.reached || matches!(fault, Fault::Unknown(_));
                 self.step.task.phase = Phase::Running(Claim { reached, ..claim.clone() });
-                self.dispatch(claim.targets.clone(), RETRY_PAUSE * attempts);
+                self.dispatch(claim.surveyed.clone(), RETRY_PAUSE * attempts);
             }
             Err(fault) => self.faulted(claim, &fault, stopped),
         }
@@ -84,29 +85,31 @@ impl Turn<'_> {
             };
             proof.evidence.push(Item::new("operation_completed", Strength::Execution, finding));
         }
-        let (ending, health) = match &output.verdict {
-            Verdict::Succeeded => (self.judge(&proof), Health::Answered),
+        let operation = &self.setting.plan.request.operation;
+        let checked = KernelCheck::of_result(operation, &output.result).into_iter().map(KernelCheck::redacted);
+        self.step.task.notes.kernel_checks.extend(checked);
+        let answered = matches!(output.verdict, Verdict::Succeeded | Verdict::Declined(_));
+        self.observe(if answered { Health::Answered } else { Health::Silent });
+        let account = self.account(claim, output.clone(), proof);
+        match &output.verdict {
+            Verdict::Succeeded => self.end_or_ask(claim, account),
             Verdict::Declined(error) | Verdict::Faltered(error) | Verdict::Unknown(error) => {
                 self.note_error(error);
-                (
-                    Ending::Failed,
-                    if matches!(output.verdict, Verdict::Declined(_)) { Health::Answered } else { Health::Silent },
-                )
+                self.end(Ending::Failed, true, account);
             }
-        };
-        self.observe(health);
-        let account = self.account(claim, output.clone(), proof);
-        self.end(ending, true, account);
+        }
         // After the task's own record, whose write clears a result that was stored only for verification.
         if self.step.task.step.is_some_and(|step| step.keeps_result) {
             self.step.records.push(Record::Result(output));
         }
     }
 
-    /// The ending of a change that happened: verified only if every item passed.
-    pub(super) fn judge(&mut self, proof: &Proof) -> Ending {
+    /// The ending of a change that happened: verified only if every item passed that is not up to a judge.
+    pub(super) fn weigh(&mut self, proof: &Proof) -> Ending {
         self.step.task.notes.error = None;
-        let Some(unmet) = proof.items().find(|item| !item.passed) else { return Ending::Verified };
+        let Some(unmet) = proof.items().find(|item| !item.passed && !needs_a_judge(item)) else {
+            return Ending::Verified;
+        };
         self.note_error(&format!("evidence_not_met:{}: {}", unmet.r#type, unmet.summary));
         Ending::Partial
     }
@@ -134,7 +137,7 @@ impl Turn<'_> {
         self.inquire(false);
     }
 
-    fn issue(&mut self, account: Account) {
+    pub(super) fn issue(&mut self, account: Account) {
         let (id, proof) = (ReceiptId((self.setting.mint)()), account.proof.clone());
         self.step.task.receipt_ids.push(id);
         self.step.records.push(Record::Receipt(Box::new(Receipt::new(id, &self.step.task, account))));
@@ -152,7 +155,7 @@ impl Turn<'_> {
 
     fn observe(&mut self, health: Health) {
         let before = self.setting.meters.circuit;
-        let after = self.setting.policy.rules.circuit_breaker.after(before, health, self.setting.now);
+        let after = self.setting.policy.rules.circuit_breaker().after(before, health, self.setting.now);
         if after != before {
             self.step.records.push(Record::Circuit(after));
         }

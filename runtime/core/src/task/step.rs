@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::approval::Provenance;
+use super::approval::{Channel, Provenance};
 use crate::{
     id::{ApprovalId, RunId},
     names::named,
-    policy::Prior,
+    policy::{Mode, Prior},
 };
 
 named!(Halt { Paused = "paused", Suspended = "suspended", Cancelled = "cancelled" });
@@ -53,9 +53,9 @@ impl RunApproval {
 }
 
 impl Control {
-    pub(super) fn prior(&self, step: Option<StepOf>, may_repeat_a_change: bool) -> Prior {
-        match (step, &self.approval) {
-            _ if may_repeat_a_change => Prior::None,
+    pub(super) fn prior(&self, step: Option<StepOf>, warned: bool, mode: Mode) -> Prior {
+        match (step, self.approval.as_ref().filter(|it| it.provenance.channel >= Channel::from(mode))) {
+            _ if warned => Prior::None,
             (Some(step), Some(approval)) if approval.covers(step.uses_references) => Prior::Run(step.run),
             _ => Prior::ByPolicy,
         }

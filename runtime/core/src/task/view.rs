@@ -90,10 +90,9 @@ struct Metadata<'a> {
     goal: &'a str,
 }
 
-impl Challenge {
-    pub fn view(&self, disclosure: Disclosure) -> Option<ChallengeView> {
-        let phrase = (disclosure == Disclosure::WithPhrase).then(|| self.phrase());
-        (disclosure != Disclosure::Nothing).then(|| ChallengeView { challenge: self.clone(), phrase })
+impl ChallengeView {
+    pub fn hide_phrase(&mut self) {
+        self.phrase = None;
     }
 }
 
@@ -105,13 +104,20 @@ impl<'a> TaskView<'a> {
 }
 
 impl Task {
+    /// An enforced task has no phrase, whoever looks.
+    pub fn challenge_view(&self, disclosure: Disclosure) -> Option<ChallengeView> {
+        let challenge = self.challenge().filter(|_| disclosure != Disclosure::Nothing)?.clone();
+        let phrase = (disclosure == Disclosure::WithPhrase && self.mode == Mode::Developer).then(|| challenge.phrase());
+        Some(ChallengeView { challenge, phrase })
+    }
+
     pub fn view(&self, disclosure: Disclosure) -> TaskView<'_> {
         TaskView {
             id: self.id,
             status: self.status(),
             request: ShownRequest::Redacted(&self.request),
             policy_decision: &self.decision,
-            approval: self.challenge().and_then(|challenge| challenge.view(disclosure)),
+            approval: self.challenge_view(disclosure),
             receipt_ids: &self.receipt_ids,
             notes: &self.notes,
             parked_at: if let Phase::Parked { since, .. } = self.phase { Some(since) } else { None },
@@ -140,7 +146,7 @@ impl Task {
             budget: request.budget,
             idempotency_key: self.notes.idempotency_key.as_deref(),
             policy: &self.decision,
-            authorization: self.challenge().and_then(|challenge| challenge.view(disclosure)),
+            authorization: self.challenge_view(disclosure),
             metadata: Metadata { goal: &request.goal },
         }
     }
@@ -152,6 +158,9 @@ impl Task {
             Phase::Held { .. } if self.notes.approved_by.is_some() => {
                 "An operator has approved this; call melra_execute with this taskId."
             }
+            Phase::Held { .. } if self.mode == Mode::Enforced => {
+                "Ask the person to approve it with `melra approve` or `melra console`, then call melra_execute with only the taskId."
+            }
             Phase::Held { .. } if self.notes.warning.is_some() => {
                 "Read the warning first, and only if it is still wanted ask the person and call melra_execute with the approval."
             }
@@ -160,6 +169,10 @@ impl Task {
             }
             Phase::Blocked => self.way_past_denial(),
             Phase::Running(_) | Phase::Verifying(_) => "It is in progress; poll melra_task_status.",
+            Phase::Judging { .. } if self.mode == Mode::Enforced => {
+                "It ran; ask the person to answer its judgements with `melra judge`."
+            }
+            Phase::Judging { .. } => "It ran; have someone other than you answer its judgements with melra_task_judge.",
             Phase::Parked { ask_again: true, .. } => {
                 "The change may have happened, so never repeat it; call melra_execute with this taskId to check again."
             }

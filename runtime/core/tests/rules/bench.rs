@@ -139,14 +139,14 @@ impl Bench {
         if request["operation"]["kind"] == "file" && request["operation"]["action"] != "read" {
             (survey.state, survey.intended) = (Some(Fingerprint("before".into())), Some(Fingerprint("after".into())));
         }
-        let prepared = planning::prepare(Request::read(request)?, &policy, &ClearVault)?;
+        let prepared = planning::prepare(Request::read(request)?, None, &policy, &ClearVault)?;
         let usages = policy.rules.capabilities.iter().map(|grant| (grant.id.clone(), Default::default())).collect();
         let world = World {
             policy,
             now: START,
             me: ProcessId(Uuid::from_u128(0xa)),
             meters: Meters { usages, ..Meters::default() },
-            plan: Arc::new(Plan { request: prepared.request, surveyed: survey.state.clone() }),
+            plan: Arc::new(Plan { request: prepared.request, surveyed: survey.state.clone(), preview: None }),
             minted: Cell::new(1),
         };
         let findings = Findings {
@@ -155,6 +155,7 @@ impl Bench {
             earlier_attempts: 0,
             keys: Vec::new(),
             step: None,
+            client: None,
         };
         let step = world.decide(|setting| planning::create(prepared.digests, findings, &[], setting))?;
         let (task, look) = (step.task.clone(), Look { survey: Ok(survey), already_held: Vec::new() });

@@ -28,8 +28,13 @@ fn payment() -> Value {
 fn ruling(grants: Value, request: Value, after_ms: u64) -> String {
     let used = Usage::default().with(&Charge { grant: "g".into(), amount: 60, at: START });
     let usages = Usages::from([("g".into(), used), ("fresh".into(), Usage::default())]);
-    let circumstances =
-        Circumstances { targets: &[], usages: &usages, now: START.plus_ms(after_ms), prior: Default::default() };
+    let circumstances = Circumstances {
+        allowances: &[],
+        targets: &[],
+        usages: &usages,
+        now: START.plus_ms(after_ms),
+        prior: Default::default(),
+    };
     let ruling = policy(json!({"capabilities": grants})).evaluate(&Request::read(request).unwrap(), circumstances);
     ruling.charge.map_or(ruling.decision.reason, |charge| format!("{} pays {}", charge.grant, charge.amount))
 }

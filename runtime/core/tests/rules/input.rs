@@ -258,6 +258,6 @@ fn errors_in_a_policy_file_never_quote_its_values() {
 fn a_policy_may_start_with_a_bom_and_merges_over_the_defaults() {
     let text = "\u{feff}{\"circuitBreaker\": {\"threshold\": 9}, \"workspaceRoot\": \"ws\"}";
     let rules = Rules::parse(text.as_bytes(), Path::new("/home")).unwrap();
-    assert_eq!((rules.circuit_breaker.threshold, rules.circuit_breaker.cooldown_ms), (9, 60_000));
+    assert_eq!((rules.circuit_breaker().threshold, rules.circuit_breaker().cooldown_ms), (9, 60_000));
     assert_eq!(rules.workspace_root, Some("/home/ws".into()));
 }

@@ -107,3 +107,11 @@ fn names_a_share(arg: &str) -> bool {
             && !host.contains(char::is_whitespace)
     })
 }
+
+/// The argument itself, what follows its `=`, and each value that a group such as `-nfPATH` may end in.
+pub fn possible_paths(arg: &str) -> impl Iterator<Item = &str> {
+    let group = arg.strip_prefix('-').filter(|group| !group.starts_with('-')).unwrap_or_default();
+    let letters = group.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'.').count();
+    let attached = (1..=letters).filter_map(move |at| group.get(at..));
+    [arg].into_iter().chain(arg.split_once('=').map(|(_, value)| value)).chain(attached)
+}

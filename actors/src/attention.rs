@@ -1,0 +1,1 @@
+//! What the read API asks of a home.

@@ -1,0 +1,1 @@
+//! Removing finished work.

@@ -1,0 +1,36 @@
+//! Reads that reach further than enforced mode allows without asking.
+
+use std::path::Path;
+
+use super::{Policy, commands::possible_paths};
+use crate::{
+    evidence::Predicate,
+    operation::{Operation, file::normalise, terminal::Invocation},
+    request::Request,
+};
+
+impl Policy {
+    /// Why an operator must approve this read, if they must.
+    pub(super) fn far_reach(&self, request: &Request) -> Option<&'static str> {
+        if let Operation::Terminal(terminal) = &request.operation
+            && terminal.invocation().is_some_and(|invocation| self.names_outside(invocation))
+        {
+            return Some("read_outside_workspace");
+        }
+        let sends = matches!(&request.operation, Operation::Http(http) if self.rules.is_unlisted(&http.url));
+        let mut checks = request.required_evidence.iter().chain(&request.reconciliation);
+        (sends || checks.any(|predicate| self.reads_unlisted_host(predicate))).then_some("network_read_unlisted_host")
+    }
+
+    /// A URL can carry data out, so a check of a host that nobody named is no harmless read.
+    pub fn reads_unlisted_host(&self, predicate: &Predicate) -> bool {
+        matches!(predicate, Predicate::HttpResourceMatches { url, .. } if self.rules.is_unlisted(url))
+    }
+
+    /// By spelling alone. The adapter refuses a path that looks inside and links out.
+    fn names_outside(&self, Invocation { args, cwd, .. }: &Invocation) -> bool {
+        let cwd = Path::new(cwd.as_deref().unwrap_or("."));
+        let mut paths = args.iter().flat_map(|arg| possible_paths(arg));
+        paths.any(|path| Path::new(&normalise(&cwd.join(path).to_string_lossy(), &self.workspace)).is_absolute())
+    }
+}

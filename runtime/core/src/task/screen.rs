@@ -1,0 +1,46 @@
+//! What every approval screen says about a task, whether it is a terminal, a page or an agent app's dialog.
+
+use serde_json::Value;
+
+use super::Task;
+use crate::{
+    display::{relative, shorten},
+    request::Plan,
+    time::Timestamp,
+};
+
+const MOST_CHARACTERS_A_FIELD: usize = 400;
+
+/// Rows of one of MELRA's labels and a bounded text, which may hold hidden characters. The diff is not among them.
+pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
+    let mut rows = Vec::new();
+    let mut row = |label: &str, text: String| rows.push((label.to_owned(), shorten(&text, MOST_CHARACTERS_A_FIELD)));
+    row("Task", task.id.to_string());
+    if let Some(challenge) = task.challenge() {
+        row("Expires", relative(challenge.expires_at, now));
+    }
+    row("Workspace", task.workspace.clone());
+    row("Operation", task.capability.clone());
+    let operation = serde_json::to_value(&plan.request.operation).unwrap_or_default();
+    particulars(&operation).for_each(|(name, text)| row(&name, text));
+    row("Target", task.target.clone());
+    row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
+    if !task.is_change() {
+        row("Asks because", task.decision.reason.clone());
+    }
+    if let Some(preview) = &plan.preview {
+        row("Undoable", if preview.undoable { "yes, with melra undo" } else { "NO" }.into());
+    }
+    if let Some(warning) = &task.notes.warning {
+        row("WARNING", warning.clone());
+    }
+    row("Goal (unverified)", Value::from(plan.request.goal.as_str()).to_string());
+    rows
+}
+
+/// A row for each field of an operation, beyond its kind and action.
+pub fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> {
+    let fields =
+        operation.as_object().into_iter().flatten().filter(|(name, _)| !["kind", "action"].contains(&name.as_str()));
+    fields.map(|(name, value)| (format!("  {name}"), value.to_string()))
+}
