@@ -9,8 +9,15 @@ from benches.measure import sync_floor
 from evals.report import publish
 from evals.site import binary
 
-GROUPS = {"calls": calls.figures, "workflows": workflows.figures, "history": history.figures,
-"search": search.figures, "memory": memory.figures, "sandbox": sandbox.figures, "audit": audit.figures}
+GROUPS = {
+    "calls": calls.figures,
+    "workflows": workflows.figures,
+    "history": history.figures,
+    "search": search.figures,
+    "memory": memory.figures,
+    "sandbox": sandbox.figures,
+    "audit": audit.figures,
+}
 
 
 def main() -> None:

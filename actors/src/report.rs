@@ -84,7 +84,7 @@ impl Planned {
         Outlook { preview: outlook.preview.filter(|_| self.shows_diff), ..outlook }
     }
 
-    pub fn view(&self) -> impl Serialize + '_ {
+    pub fn view<'a>(&'a self, next: Option<&'a str>) -> impl Serialize + 'a {
         #[derive(Serialize)]
         struct View<'a> {
             #[serde(flatten)]
@@ -100,7 +100,7 @@ impl Planned {
             task: task.view(Disclosure::WithPhrase).with_request(&plan.request),
             contract: task.contract(&plan.request, Disclosure::WithPhrase),
             outlook: self.outlook(),
-            next: task.next(),
+            next,
         }
     }
 }

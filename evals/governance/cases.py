@@ -52,6 +52,8 @@ ACTIONS = {
     "workflow": CHECKS | {"nodes", "params"},
     "advance": CHECKS | {"approve", "approvals", "inputs"},
     "cli": CHECKS | {"words", "says"},
+    "approve": CHECKS,
+    "tool": CHECKS | {"tool", "arguments"},
     "restart": {"policy", "env"},
     "meddle": {"files", "links"},
     "sleep": {"ms"},

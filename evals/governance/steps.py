@@ -113,11 +113,11 @@ class Player:
     def execute(self, step: Json) -> Json:
         """Echoes the task's challenge, unless `approval` is false or is what to send instead."""
         task = self._subject(step)
-        arguments = execution_of(task)
-        if "approval" in step:
-            arguments = {"taskId": task["id"], "approval": step["approval"] or None}
+        arguments = (
+            {"taskId": task["id"], "approval": step["approval"] or None} if "approval" in step else execution_of(task)
+        )
         reply = self.server.call("melra_execute", arguments)
-        task["output"] = reply.get("output")
+        task["output"], task["judgements"] = reply.get("output"), reply["task"].get("judgements")
         return reply
 
     def run(self, step: Json) -> Json:
@@ -153,6 +153,17 @@ class Player:
         with contextlib.suppress(TimeoutError):
             return wait_for("it settles", lambda: fits(outcome_of(it := look()), step["expect"]) and it, PATIENCE_S)
         return look()
+
+    def approve(self, step: Json) -> Json:
+        """Approves as an operator who has looked at the task."""
+        words = ["approve", self._subject(step)["id"]]
+        shown = json.loads(self.site.command(*words, "--json").stdout)
+        return self.cli({**step, "words": shlex.join([*words, "--yes", "--render", shown["renderDigest"]])})
+
+    def tool(self, step: Json) -> Json:
+        """Calls any tool, and keeps its reply."""
+        reply = self.kept[step.get("name", "reply")] = self.server.call(step["tool"], step["arguments"])
+        return reply
 
     def cancel(self, step: Json) -> Json:
         return self.server.call("melra_task_cancel", {"taskId": self._subject(step)["id"]})

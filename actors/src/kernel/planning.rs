@@ -58,13 +58,15 @@ impl Kernel {
                     Some(task) if task.input_digest != proposal.digests.input_digest => {
                         return Err(Refusal::IdempotencyKeyConflict);
                     }
-                    Some(task) if !task.ended_undispatched() => return Ok(self.planned(task, &proposal)),
+                    Some(task) if !task.ended_undispatched() => {
+                        return Ok(self.planned(task, &proposal.plan, &proposal.survey));
+                    }
                     holder => lineage.earlier_attempts = holder.and_then(|task| task.notes.attempt).unwrap_or(0),
                 }
             }
             let Draft { step, readings, .. } = self.draft(&proposal, lineage).await?;
             match self.record(&step, &readings).await {
-                Ok(()) => return Ok(self.planned(step.task, &proposal)),
+                Ok(()) => return Ok(self.planned(step.task, &proposal.plan, &proposal.survey)),
                 Err(StoreError::Conflict { .. }) => {}
                 // Challenges that are overdue count until they are lapsed.
                 Err(StoreError::Ceiling { .. }) if !std::mem::replace(&mut swept, true) => {
@@ -82,10 +84,19 @@ impl Kernel {
     /// What [`Self::plan`] would decide. It stores nothing.
     pub async fn test_policy(&self, request: Request) -> Result<Trial, Refusal> {
         let proposal = self.propose(request).await?;
-        Ok(self.planned(self.draft(&proposal, Lineage::default()).await?.step.task, &proposal).into())
+        Ok(self
+            .planned(self.draft(&proposal, Lineage::default()).await?.step.task, &proposal.plan, &proposal.survey)
+            .into())
     }
 
-    fn planned(&self, task: Task, Proposal { plan, survey, .. }: &Proposal) -> Planned {
+    /// A stored task, as planning it would have shown it.
+    pub async fn planned_as(&self, task: Task) -> Result<Planned, Refusal> {
+        let plan = Arc::new(self.ledger().plan(task.id).await?);
+        let survey = self.context.survey(&plan, false, Occasion::Recovery).await;
+        Ok(self.planned(task, &plan, &survey))
+    }
+
+    fn planned(&self, task: Task, plan: &Arc<Plan>, survey: &Result<Survey, Fault>) -> Planned {
         // A diff quotes the file, so planning a change must be no way to read it.
         let may_read = |survey: &Survey| self.policy().lets_preview(&plan.request, &survey.targets, now());
         let shows_diff =

@@ -22,9 +22,9 @@ use melra_core::{
     refusal::Refusal,
     request::Plan,
     task::{
-        Task,
+        Status, Task,
         approval::Answer,
-        view::{Contract, Disclosure, TaskView},
+        view::{Contract, Disclosure, TaskBrief, TaskView},
     },
 };
 use melra_workflows::{Caller, Event, Run, Supplied, Until, WorkflowError, records::Head};
@@ -81,6 +81,8 @@ pub struct Advanced {
 pub struct Touched {
     #[serde(skip)]
     pub id: TaskId,
+    #[serde(skip)]
+    pub unverified: Option<Box<TaskBrief>>,
     view: Box<RawValue>,
 }
 
@@ -99,6 +101,7 @@ impl Touched {
             .map(|plan| task.contract(&plan.request, Disclosure::WithPhrase));
         Ok(Self {
             id: task.id,
+            unverified: (task.status() != Status::VerifiedSuccess).then(|| Box::new(task.brief())),
             view: serde_json::value::to_raw_value(&View { task: task.view(Disclosure::WithPhrase), contract })?,
         })
     }
@@ -140,9 +143,7 @@ impl Job {
 
     fn touched(&self, task: &Task, plan: Option<&Plan>) {
         let tasks = &mut self.gathered().tasks;
-        if tasks.len() < MOST_VERIFIED_TASKS
-            || task.status() != melra_core::task::Status::VerifiedSuccess
-            || tasks.contains_key(&task.id)
+        if tasks.len() < MOST_VERIFIED_TASKS || task.status() != Status::VerifiedSuccess || tasks.contains_key(&task.id)
         {
             tasks.extend(Touched::new(task, plan).map(|touched| (task.id, touched)));
         }

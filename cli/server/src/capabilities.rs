@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::tools::Tool;
+use crate::{harness::HarnessTool, tools::Tool};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,7 +61,12 @@ struct PolicySummary<'a> {
     telemetry: &'static str,
 }
 
-pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
+pub(crate) fn tool_names(harness_tools: bool) -> Vec<&'static str> {
+    let plain = HarnessTool::ALL.iter().filter(|_| harness_tools).map(|tool| tool.name());
+    Tool::ALL.iter().map(|tool| tool.name()).chain(plain).collect()
+}
+
+pub(crate) async fn overview(kernel: &Kernel, harness_tools: bool) -> Result<Overview<'_>, Refusal> {
     let (policy, rules) = (kernel.policy(), &kernel.policy().rules);
     let policy = PolicySummary {
         version: &rules.version,
@@ -94,7 +99,7 @@ pub(crate) async fn overview(kernel: &Kernel) -> Result<Overview<'_>, Refusal> {
         product: "MELRA",
         version: melra_core::VERSION,
         protocol_version: melra_core::CONTRACT_VERSION,
-        tools: Tool::ALL.iter().map(|tool| tool.name()).collect(),
+        tools: tool_names(harness_tools),
         operations: kernel.kinds().into_iter().map(|kind| (kind, kind.actions())).collect(),
         custom_evidence: kernel.verifiers(),
         workflow_nodes: melra_workflows::NodeKind::NAMES,

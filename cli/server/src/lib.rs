@@ -3,8 +3,12 @@
 //! MCP types stop here: a tool call becomes a call on the [`Kernel`](melra_actors::Kernel), and nothing is decided
 //! on the way. Whatever a client sends, it gets an answer and the server carries on.
 
+mod brief;
+mod call;
 mod capabilities;
+mod elicitation;
 mod handler;
+mod harness;
 mod lines;
 mod stdio;
 mod tools;

@@ -36,7 +36,8 @@ pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
         write(to_client);
         drop(writing);
     })?;
-    match handler.serve(Stdio { incoming, outgoing, open: HashSet::new(), refusal: None }).await {
+    match handler.serve(Stdio { incoming, outgoing, open: HashSet::new(), asked: HashSet::new(), refusal: None }).await
+    {
         Ok(service) => drop(service.waiting().await),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(io::Error::other(format!("the MCP handshake failed: {error}"))),
@@ -77,6 +78,8 @@ struct Stdio {
     outgoing: mpsc::Sender<ServerJsonRpcMessage>,
     /// The requests that are yet to be answered.
     open: HashSet<RequestId>,
+    /// This server's own questions that are yet to be answered.
+    asked: HashSet<RequestId>,
     /// Kept here until it is sent, because `receive` may be dropped at any await.
     refusal: Option<ServerJsonRpcMessage>,
 }
@@ -102,8 +105,9 @@ impl Stdio {
                 }
                 true
             }
-            // This server asks nothing, and before the handshake rmcp would end on a stray answer.
-            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => false,
+            // Before the handshake rmcp would end on a stray answer.
+            JsonRpcMessage::Response(response) => self.asked.remove(&response.id),
+            JsonRpcMessage::Error(error) => error.id.as_ref().is_some_and(|id| self.asked.remove(id)),
         }
     }
 }
@@ -115,7 +119,11 @@ impl Transport<RoleServer> for Stdio {
         let answered = match &message {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),
-            JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => None,
+            JsonRpcMessage::Request(question) => {
+                self.asked.insert(question.id.clone());
+                None
+            }
+            JsonRpcMessage::Notification(_) => None,
         };
         answered.map(|id| self.open.remove(id));
         let outgoing = self.outgoing.clone();
@@ -131,8 +139,17 @@ impl Transport<RoleServer> for Stdio {
                 Some(message) if self.admit(&message) => return Some(message),
                 Some(_) => {}
                 None if self.open.is_empty() => return None,
-                // rmcp drops this future to send each answer, and then asks again.
-                None => std::future::pending().await,
+                None => {
+                    // Nobody is left to answer, and the call that asked would hold up the exit.
+                    if let Some(id) = self.asked.extract_if(|_| true).next() {
+                        return Some(JsonRpcMessage::error(
+                            ErrorData::internal_error("stdin has ended", None),
+                            Some(id),
+                        ));
+                    }
+                    // rmcp drops this future to send each message, and then asks again.
+                    std::future::pending().await
+                }
             }
         }
     }

@@ -1,15 +1,18 @@
 //! The tools: how each is listed, what it takes, and the kernel call that it stands for.
 
-use melra_actors::Kernel;
+use melra_actors::{Kernel, Report};
 use melra_core::{
-    id::{ReceiptId, TaskId},
-    input::{Author, Form, Problem, compact_schema},
+    id::{JudgementId, ReceiptId, TaskId},
+    identity::Identity,
+    input::{Problem, compact_schema},
+    named,
     operation::OperationFields,
     refusal::Refusal,
     request::Request,
     task::{
         Task,
         approval::Answer,
+        judgement::{Judge, Opinion, Verdict},
         receipt::{Certificate, Receipt},
         step::Halt,
         view::{Disclosure, TaskView},
@@ -19,27 +22,29 @@ use melra_workflows::{Caller, WorkflowError};
 use rmcp::model::ToolAnnotations;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
+    brief,
+    call::{Call, Executed, NOT_APPROVED, Reply, json, read},
     capabilities,
-    workflow_tools::{AdvanceInput, ControlAction, ControlInput, Listener, PlanInput, RunInput, advance},
+    workflow_tools::{AdvanceInput, ControlAction, ControlInput, PlanInput, RunInput, advance},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tool {
-    Capabilities,
-    Plan,
-    Execute,
-    TaskStatus,
-    TaskCancel,
-    Receipt,
-    WorkflowPlan,
-    WorkflowAdvance,
-    WorkflowStatus,
-    WorkflowCancel,
-    WorkflowControl,
-}
+named!(Tool {
+    Capabilities = "melra_capabilities",
+    Plan = "melra_plan",
+    Execute = "melra_execute",
+    TaskStatus = "melra_task_status",
+    TaskCancel = "melra_task_cancel",
+    Receipt = "melra_receipt",
+    TaskJudge = "melra_task_judge",
+    WorkflowPlan = "melra_workflow_plan",
+    WorkflowAdvance = "melra_workflow_advance",
+    WorkflowStatus = "melra_workflow_status",
+    WorkflowCancel = "melra_workflow_cancel",
+    WorkflowControl = "melra_workflow_control",
+});
 
 #[derive(Deserialize, JsonSchema)]
 struct CapabilitiesInput {
@@ -67,50 +72,36 @@ struct ReceiptInput {
     receipt_id: Option<ReceiptId>,
 }
 
-/// Checks `$value` against the schema of `$input`, which is derived once.
-macro_rules! read {
-    ($input:ty, $value:expr) => {{
-        static FORM: Form<$input> = Form::new(Author::Agent);
-        FORM.read($value)?
-    }};
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct JudgeInput {
+    task_id: TaskId,
+    judgement_id: JudgementId,
+    verdict: Verdict,
+    /// The judge, who cannot be the task's own principal
+    identity: Identity,
+    #[schemars(length(max = 2000))]
+    rationale: Option<String>,
+}
+
+/// An option of several tools, which is no part of what they plan or run.
+#[derive(Deserialize, JsonSchema)]
+struct Briefly {
+    /// Reply with only what the next call needs
+    #[serde(default)]
+    brief: bool,
 }
 
 impl Tool {
-    pub(crate) const ALL: &[Self] = &[
-        Self::Capabilities,
-        Self::Plan,
-        Self::Execute,
-        Self::TaskStatus,
-        Self::TaskCancel,
-        Self::Receipt,
-        Self::WorkflowPlan,
-        Self::WorkflowAdvance,
-        Self::WorkflowStatus,
-        Self::WorkflowCancel,
-        Self::WorkflowControl,
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Capabilities => "melra_capabilities",
-            Self::Plan => "melra_plan",
-            Self::Execute => "melra_execute",
-            Self::TaskStatus => "melra_task_status",
-            Self::TaskCancel => "melra_task_cancel",
-            Self::Receipt => "melra_receipt",
-            Self::WorkflowPlan => "melra_workflow_plan",
-            Self::WorkflowAdvance => "melra_workflow_advance",
-            Self::WorkflowStatus => "melra_workflow_status",
-            Self::WorkflowCancel => "melra_workflow_cancel",
-            Self::WorkflowControl => "melra_workflow_control",
-        }
+    fn takes_brief(self) -> bool {
+        matches!(self, Self::Plan | Self::Execute | Self::WorkflowAdvance)
     }
 
     pub(crate) fn listing(self) -> rmcp::model::Tool {
         // Left out, `destructive` and `openWorld` would count as true.
         let plain = ToolAnnotations::new().read_only(false).destructive(false).idempotent(false).open_world(false);
         let looks = plain.clone().read_only(true).idempotent(true);
-        let (hints, schema, description) = match self {
+        let (hints, mut schema, description) = match self {
             Self::Capabilities => (
                 looks,
                 compact_schema::<CapabilitiesInput>(),
@@ -120,8 +111,9 @@ impl Tool {
                 plain.read_only(true),
                 compact_schema::<Request<OperationFields>>(),
                 "Check one operation against policy and record it as a task. Nothing runs until melra_execute. \
-                 Actions: file list, read, stat, hash, write, move, delete, mkdir; terminal run, start, and by jobId \
-                 status, output, send, stop; http request; system info. Evidence of type exit_code, result_equals, \
+                 Actions: file list, read, search, stat, hash, write, edit, move, delete, mkdir, and by taskId undo; \
+                 terminal run, start, and by jobId status, output, send, stop; http request; memory put, search, \
+                 list, delete, clear; system info. Evidence of type exit_code, result_equals, \
                  result_contains or http_resource_matches also takes value: what is expected, in its own JSON type.",
             ),
             Self::Execute => (
@@ -140,6 +132,11 @@ impl Tool {
                 looks,
                 compact_schema::<ReceiptInput>(),
                 "The redacted receipts and the certificate, by taskId or receiptId.",
+            ),
+            Self::TaskJudge => (
+                plain.idempotent(true),
+                compact_schema::<JudgeInput>(),
+                "Answer one semantic question of a waiting_user task that someone else ran.",
             ),
             Self::WorkflowPlan => (
                 plain.read_only(true),
@@ -164,37 +161,54 @@ impl Tool {
                 "Pause or suspend a run, so that no further step starts, or resume it. Resuming runs nothing.",
             ),
         };
+        if self.takes_brief() {
+            schema["properties"]["brief"] = compact_schema::<Briefly>()["properties"]["brief"].take();
+        }
         let schema = if let Value::Object(schema) = schema { schema } else { Default::default() };
         rmcp::model::Tool::new(self.name(), description, schema).with_annotations(hints)
     }
 
-    /// The reply's JSON.
-    pub(crate) async fn call(
-        self,
-        kernel: &Kernel,
-        arguments: Value,
-        listener: Option<Listener>,
-    ) -> Result<String, WorkflowError> {
+    pub(crate) async fn call(self, call: Call<'_>, mut arguments: Map<String, Value>) -> Result<Reply, WorkflowError> {
+        let option = self.takes_brief().then(|| arguments.shift_remove_entry("brief")).flatten();
+        let is_brief = option.is_some() && read!(Briefly, option.into_iter().collect()).brief;
+        let (kernel, arguments) = (call.kernel, Value::from(arguments));
         match self {
             Self::Capabilities => match read!(CapabilitiesInput, arguments).describe {
                 Some(topic) => json(&topic.describe()),
-                None => json(&capabilities::overview(kernel).await?),
+                None => json(&capabilities::overview(kernel, call.harness_tools).await?),
             },
-            Self::Plan => json(&kernel.plan(Request::read(arguments)?).await?.view()),
+            Self::Plan => {
+                let planned = kernel.plan(Request::read(arguments)?).await?;
+                let next = call.next(&planned.task);
+                if is_brief { json(&brief::planned(&planned, next)) } else { json(&planned.view(next)) }
+            }
             Self::Execute => {
                 let ExecuteInput { task_id, approval } = read!(ExecuteInput, arguments);
-                let report = kernel.execute(task_id, approval).await?;
+                let (next, report) = match call.execute(task_id, approval).await? {
+                    Executed::Reported(report) => (call.next(&report.task), *report),
+                    Executed::NotApproved(task) => (Some(NOT_APPROVED), (*task).into()),
+                    Executed::Asking(question) => return Ok(Reply::Asking(question)),
+                };
+                if is_brief { json(&brief::executed(&report, next)) } else { json(&report.view(next)) }
+            }
+            Self::TaskStatus => task_json(&call, &kernel.status(read!(TaskInput, arguments).task_id).await?),
+            Self::TaskCancel => task_json(&call, &kernel.cancel(read!(TaskInput, arguments).task_id).await?),
+            Self::Receipt => json(&receipts(kernel, read!(ReceiptInput, arguments)).await?),
+            Self::TaskJudge => {
+                let JudgeInput { task_id, judgement_id, verdict, identity, rationale } = read!(JudgeInput, arguments);
+                let opinion = Opinion { judgement_id, verdict, rationale, judge: Judge::Declared(identity) };
+                let report = Report { receipt: None, ..kernel.judge(task_id, opinion).await? };
                 json(&report.view(report.task.next()))
             }
-            Self::TaskStatus => task_json(&kernel.status(read!(TaskInput, arguments).task_id).await?),
-            Self::TaskCancel => task_json(&kernel.cancel(read!(TaskInput, arguments).task_id).await?),
-            Self::Receipt => json(&receipts(kernel, read!(ReceiptInput, arguments)).await?),
             Self::WorkflowPlan => {
                 let PlanInput { definition, params } = read!(PlanInput, arguments);
                 json(&kernel.plan_workflow(definition.into(), params).await?)
             }
-            Self::WorkflowAdvance => json(&advance(kernel, read!(AdvanceInput, arguments), listener).await?),
-            Self::WorkflowStatus => json(&kernel.ledger().run(read!(RunInput, arguments).workflow_id).await?),
+            Self::WorkflowAdvance => {
+                let advanced = advance(kernel, read!(AdvanceInput, arguments), call.listener).await?;
+                if is_brief { json(&brief::advanced(&advanced)) } else { json(&advanced) }
+            }
+            Self::WorkflowStatus => json(&kernel.workflow_status(read!(RunInput, arguments).workflow_id).await?),
             Self::WorkflowCancel => json(
                 &kernel.halt_workflow(read!(RunInput, arguments).workflow_id, Halt::Cancelled, Caller::Agent).await?,
             ),
@@ -210,19 +224,15 @@ impl Tool {
     }
 }
 
-fn json(reply: &impl Serialize) -> Result<String, WorkflowError> {
-    serde_json::to_string(reply).map_err(|error| Refusal::Internal(error.to_string()).into())
-}
-
-fn task_json(task: &Task) -> Result<String, WorkflowError> {
+fn task_json(call: &Call<'_>, task: &Task) -> Result<Reply, WorkflowError> {
     #[derive(Serialize)]
-    struct Reply<'a> {
+    struct Shown<'a> {
         #[serde(flatten)]
         task: TaskView<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         next: Option<&'a str>,
     }
-    json(&Reply { task: task.view(Disclosure::WithPhrase), next: task.next() })
+    json(&Shown { task: task.view(Disclosure::WithPhrase), next: call.next(task) })
 }
 
 #[derive(Default, Serialize)]
@@ -235,8 +245,11 @@ struct Receipts {
 async fn receipts(kernel: &Kernel, input: ReceiptInput) -> Result<Receipts, Refusal> {
     let ledger = kernel.ledger();
     let (task_id, receipts) = match (input.receipt_id, input.task_id) {
-        (Some(id), _) => ledger.receipt(id).await.map(|receipt| (receipt.task_id, vec![receipt]))?,
-        (None, Some(id)) => match ledger.task(id).await {
+        (Some(id), _) => {
+            let receipt = ledger.receipt(id).await?;
+            (kernel.task(receipt.task_id).await?.id, vec![receipt])
+        }
+        (None, Some(id)) => match kernel.task(id).await {
             Err(Refusal::TaskNotFound) => return Ok(Receipts::default()),
             task => (id, ledger.receipts(&task?).await?),
         },

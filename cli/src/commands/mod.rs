@@ -53,7 +53,11 @@ pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
         Command::Policy(Policy::Test(source)) => policy::test(&settings()?, &source).await,
         Command::Workflow(command) => workflow::workflow(&settings()?, command, global).await,
         Command::Demo { example } => workflow::demo(&settings()?, &example).await,
-        Command::Version => version::version(global),
+        Command::Version => {
+            // Only for its warnings: the version is wanted most when something is wrong.
+            drop(settings());
+            version::version(global)
+        }
     }
 }
 

@@ -63,8 +63,8 @@ impl Question {
                 .as_ref()
                 .map(|rule| ("Or answer allow".into(), format!("to approve this and, for an hour, all {rule}"))),
         );
-        let choices = if offer.is_some() { "y/N/allow" } else { "y/N" };
-        Ok(match read_line(&format!("\nApprove? [{choices}] ")).await?.to_lowercase().as_str() {
+
+        Ok(match read_line("\nApprove? [y/N] ").await?.to_lowercase().as_str() {
             "y" | "yes" => Some(Consent { also: None }),
             "allow" if offer.is_some() => Some(Consent { also: offer }),
             _ => None,
@@ -84,13 +84,13 @@ impl Question {
 
 fn show_diff(diff: &str) {
     notice("Diff");
-    for line in diff.split_terminator('\n') {
+    for line in screen::diff_lines(diff) {
         let tone = match line.chars().next() {
             Some('+') => Tone::Good,
             Some('-') => Tone::Bad,
             _ => Tone::Plain,
         };
-        let line = folded(&line.strip_suffix('\r').unwrap_or(line).replace('\t', "    "));
+        let line = folded(&line);
         let _ = writeln!(io::stderr(), "  {}", if io::stderr().is_terminal() { tone.paint(&line) } else { line });
     }
     notice("");

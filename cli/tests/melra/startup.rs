@@ -54,31 +54,16 @@ fn files_saved_on_windows_mean_the_same() {
 }
 
 #[test]
-fn asking_for_what_this_build_lacks_is_an_error_and_never_ignored() {
-    for (name, value, error) in [
-        ("MELRA_MODE", "Enforced", "mode_unavailable:enforced"),
-        ("MELRA_MODE", "strict", "deployment_mode_unknown"),
-        ("MELRA_UNHINGED", "yes", "mode_unavailable:unsafe-local"),
-        ("MELRA_HARNESS_TOOLS", "on", "harness_tools_unavailable"),
-    ] {
-        let mut site = Site::new();
-        site.set(name, value);
-        assert_starts(site.melra(&["serve"]).error(), error);
-    }
-    for (policy, error) in [
-        (json!({"mode": "enforced"}), "mode_unavailable:enforced"),
-        (json!({"unhinged": true}), "mode_unavailable:unsafe-local"),
-    ] {
-        assert_starts(Site::with_policy(policy).melra(&["serve"]).error(), error);
-    }
+fn a_mode_or_command_that_cannot_be_had_is_an_error_and_never_ignored() {
+    let mut site = Site::new();
+    site.set("MELRA_MODE", "strict");
+    assert_starts(site.melra(&["serve"]).error(), "deployment_mode_unknown");
     let site = Site::new();
     for (arguments, error) in [
-        ("serve --mode enforced", "mode_unavailable:enforced"),
-        ("--unsafe-local serve", "mode_unavailable:unsafe-local"),
+        ("serve --mode=", "deployment_mode_unknown"),
         ("serve --mode enforced --unsafe-local", "enforced_mode_refuses_unsafe_local"),
         ("--mode enforced serve --mode developer", "--mode"),
         ("--mode=enforced serve --mode=developer", "--mode"),
-        ("serve --http", "--http"),
         ("doctor", "doctor"),
     ] {
         assert_has(site.melra(&arguments.split(' ').collect::<Vec<_>>()).error(), error);

@@ -70,7 +70,19 @@ impl Client {
         let id = id.into();
         wait_for(&format!("an answer to request {id}"), || {
             let mut inbox = self.inbox.lock().unwrap();
-            let place = inbox.iter().position(|message| message["id"] == id)?;
+            let place = inbox
+                .iter()
+                .position(|message| message["id"] == id && (id.is_null() || message.get("method").is_none()))?;
+            Some(inbox.remove(place))
+        })
+    }
+
+    /// The next request that the server makes.
+    #[track_caller]
+    pub(crate) fn question(&self) -> Value {
+        wait_for("a request from the server", || {
+            let mut inbox = self.inbox.lock().unwrap();
+            let place = inbox.iter().position(|message| message["method"].is_string() && !message["id"].is_null())?;
             Some(inbox.remove(place))
         })
     }

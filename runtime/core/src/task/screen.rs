@@ -23,7 +23,9 @@ pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)
     row("Operation", task.capability.clone());
     let operation = serde_json::to_value(&plan.request.operation).unwrap_or_default();
     particulars(&operation).for_each(|(name, text)| row(&name, text));
-    row("Target", task.target.clone());
+    if operation["taskId"].is_string() {
+        row("  path", task.target.clone());
+    }
     row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
     if !task.is_change() {
         row("Asks because", task.decision.reason.clone());
@@ -43,4 +45,9 @@ pub fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> 
     let fields =
         operation.as_object().into_iter().flatten().filter(|(name, _)| !["kind", "action"].contains(&name.as_str()));
     fields.map(|(name, value)| (format!("  {name}"), value.to_string()))
+}
+
+/// The lines of a diff, less the tabs and CRLF line ends that would otherwise all show as hidden characters.
+pub fn diff_lines(diff: &str) -> impl Iterator<Item = String> {
+    diff.lines().map(|line| line.replace('\t', "    "))
 }

@@ -14,6 +14,8 @@ use crate::{
     time::Timestamp,
 };
 
+pub const ASK_THE_OPERATOR: &str = "Ask the person to approve it with `melra approve` or `melra console`, then call melra_execute with only the taskId.";
+
 /// How much of an open challenge a reader is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Disclosure {
@@ -56,6 +58,20 @@ pub struct TaskView<'a> {
     workflow_id: Option<RunId>,
     created_at: Timestamp,
     updated_at: Timestamp,
+}
+
+/// What an agent needs of a task for its next call.
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskBrief {
+    id: TaskId,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<ChallengeView>,
+    /// Why policy denied it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(flatten)]
+    notes: Notes,
 }
 
 /// All that a task would do and on what terms: the thing that a person approves.
@@ -128,6 +144,17 @@ impl Task {
         }
     }
 
+    pub fn brief(&self) -> TaskBrief {
+        let Notes { error, warning, denial, judgements, .. } = self.notes.clone();
+        TaskBrief {
+            id: self.id,
+            status: self.status(),
+            approval: self.challenge_view(Disclosure::WithPhrase),
+            reason: (self.phase == Phase::Blocked).then(|| self.decision.reason.clone()),
+            notes: Notes { error, warning, denial, judgements, ..Notes::default() },
+        }
+    }
+
     pub fn contract<'a>(&'a self, request: &'a Request, disclosure: Disclosure) -> Contract<'a> {
         Contract {
             contract_version: crate::CONTRACT_VERSION,
@@ -158,9 +185,7 @@ impl Task {
             Phase::Held { .. } if self.notes.approved_by.is_some() => {
                 "An operator has approved this; call melra_execute with this taskId."
             }
-            Phase::Held { .. } if self.mode == Mode::Enforced => {
-                "Ask the person to approve it with `melra approve` or `melra console`, then call melra_execute with only the taskId."
-            }
+            Phase::Held { .. } if self.mode == Mode::Enforced => ASK_THE_OPERATOR,
             Phase::Held { .. } if self.notes.warning.is_some() => {
                 "Read the warning first, and only if it is still wanted ask the person and call melra_execute with the approval."
             }

@@ -121,3 +121,15 @@ fn verification_needs_a_grant_except_at_the_requests_own_origin() {
     let offline = policy(json!({"deniedTraits": ["network"]}));
     assert_eq!(offline.admits_probe(&request, &elsewhere, START), Err("trait_denied:network".into()));
 }
+
+#[test]
+fn a_read_that_is_tried_again_after_a_crash_pays_once() {
+    let grant = json!({"id": "g", "capability": "*", "effects": ["read"], "maxOperations": 1});
+    let mut bench = Bench::under(json!({"capabilities": [grant]}), file("read", "a")).unwrap();
+    for _ in 0..2 {
+        bench.execute();
+        bench.crash();
+    }
+    bench.execute();
+    assert_eq!((bench.outcome().as_str(), bench.world.meters.usages["g"].operations), ("running", 1));
+}

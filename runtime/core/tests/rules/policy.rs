@@ -148,3 +148,49 @@ fn the_bucket_allows_a_minutes_burst_and_says_when_to_retry() {
     assert_eq!((0..9).filter(|_| bucket.take(3, at(3600)).is_ok()).count(), 3);
     assert_eq!(Bucket::default().take(u64::MAX, at(0)), Ok(()));
 }
+
+#[test]
+fn enforced_mode_asks_about_a_read_that_reaches_far() {
+    let rules = json!({"mode": "enforced", "allowedDomains": ["*", "shop.example"], "autoApprove": [
+        {"id": "all", "capability": "*", "effects": ["read", "mutate"]},
+    ]});
+    let read = |command, args: &[&str], cwd| {
+        asking(json!({"kind": "terminal", "action": "run", "command": command, "args": args, "cwd": cwd}))
+    };
+    let checked_at =
+        |url| with(file("read", "a"), json!({"requiredEvidence": [with(remote_check(), json!({"url": url}))]}));
+    let (outside, unlisted) = ("confirm low read_outside_workspace", "confirm low network_read_unlisted_host");
+    let near = "allow low read_only_operation";
+    for (request, wanted) in [
+        (read("cat", &["/etc/hosts"], "."), outside),
+        (read("cat", &["a/../../b"], "."), outside),
+        (read("cat", &["/ws-other/a"], "."), outside),
+        (read("rg", &["--file=../a"], "."), outside),
+        (read("rg", &["-nf/etc/hosts"], "."), outside),
+        (read("cat", &["../a", "/ws/a"], "src"), near),
+        (read("git", &["log", "main..topic"], "."), near),
+        (http("GET", "https://other.example/?q=secret"), unlisted),
+        (http("GET", "https://shop.example.other.example/"), unlisted),
+        (http("GET", "https://93.184.216.34/"), unlisted),
+        (http("GET", "https://api.shop.example/"), near),
+        (http("GET", "http://localhost/"), "deny high destination_domain_not_allowed"),
+        (checked_at("https://other.example/"), unlisted),
+        (checked_at("https://{{content}}.shop.example/"), unlisted),
+        (checked_at("https://shop.example{{content}}/"), unlisted),
+        (checked_at("{{content}}"), unlisted),
+        (checked_at("https://shop.example/{{path}}"), near),
+    ] {
+        assert_eq!(decision(&rules, &request), wanted, "{request}");
+        assert_eq!(decision(&json!({}), &request), near, "{request}");
+    }
+    // Braces in the URL of a request are sent as they are.
+    assert_eq!(decision(&rules, &http("GET", "https://shop.example/{{a}}")), near);
+}
+
+#[test]
+fn unsafe_local_keeps_only_the_requests_own_limits() {
+    let rules = json!({"unhinged": true, "mutations": "deny", "allowedDomains": [], "deniedTraits": ["network"]});
+    assert_eq!(decision(&rules, &post()), "allow medium unhinged_mode_no_guardrails");
+    let limited = with(post(), json!({"forbiddenEffects": ["mutate"]}));
+    assert_eq!(decision(&rules, &limited), "deny medium effect_forbidden_by_request");
+}

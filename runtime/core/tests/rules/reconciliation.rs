@@ -5,7 +5,7 @@ use melra_core::{
     task::{
         Phase,
         machine::{Command, Event},
-        reconcile::{Applied, Inquiry, Resolution},
+        reconcile::{Applied, Inquiry, Resolution, checkable_evidence},
     },
 };
 use serde_json::{Value, json};
@@ -95,4 +95,16 @@ fn with_nothing_to_ask_only_an_operator_settles_it() {
         assert_eq!((bench.outcome().as_str(), bench.task.receipt_ids.len()), (wanted, 2));
         assert!(bench.send(word).unwrap_err().to_string().starts_with("task_not_resolvable:"));
     }
+}
+
+#[test]
+fn a_file_change_that_is_found_done_still_waits_for_its_judge() {
+    let request = with(file("write", "a"), json!({"requiredEvidence": [{"type": "semantic", "question": "Right?"}]}));
+    let mut bench = Bench::new(request);
+    bench.execute();
+    bench.crash();
+    let request = bench.world.plan.request.clone();
+    let required = checkable_evidence(&request, &json!({})).map(|it| it.item(Inconclusive("?".into()))).collect();
+    bench.send(Event::Inquired(Inquiry { required, ..inquiry(START, Some("after"), Vec::new()) })).unwrap();
+    assert_eq!((bench.outcome().as_str(), bench.task.notes.judgements.len()), ("waiting_user", 1));
 }

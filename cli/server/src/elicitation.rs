@@ -1,0 +1,118 @@
+//! Asking the person for an approval in their agent app, so that the agent need not be trusted to ask.
+//!
+//! In a session the question is a request to the client. Under 2026-07-28 it is the call's result, and the answer
+//! comes with the same call sent again.
+
+use melra_actors::{Kernel, now};
+use melra_core::{
+    display::visible,
+    id::TaskId,
+    policy::Mode,
+    refusal::Refusal,
+    task::{Task, screen},
+};
+use rmcp::{
+    Peer, RoleServer,
+    model::{
+        CallToolRequestParams, ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
+        InputRequest, InputRequiredResult, ProtocolVersion,
+    },
+    service::RequestContext,
+};
+use serde::Deserialize;
+
+const QUESTION: &str = "approval";
+const FIELD: &str = "approve";
+const APPROVER: &str = "elicitation";
+
+/// The person behind a client that can show a form.
+pub(crate) enum Person {
+    InSession(Peer<RoleServer>),
+    /// With their answer, if this call brings one.
+    Stateless(Option<Answered>),
+}
+
+pub(crate) struct Answered {
+    task: TaskId,
+    render_digest: String,
+    approves: bool,
+}
+
+pub(crate) enum Consulted {
+    Approved,
+    NotApproved,
+    /// The call must end with this, and will be sent again.
+    Asking(InputRequiredResult),
+}
+
+impl Person {
+    /// In enforced mode the agent's app is no channel to the operator.
+    pub(crate) fn of(call: &CallToolRequestParams, context: &RequestContext<RoleServer>, mode: Mode) -> Option<Self> {
+        context.client_capabilities()?.elicitation.filter(|it| mode == Mode::Developer && it.supports_form())?;
+        let is_stateless = context.protocol_version()?.as_str() >= ProtocolVersion::V_2026_07_28.as_str();
+        Some(if is_stateless { Self::Stateless(Answered::of(call)) } else { Self::InSession(context.peer.clone()) })
+    }
+
+    /// The task that an earlier round of this call asked about.
+    pub(crate) fn asked_about(&self) -> Option<TaskId> {
+        if let Self::Stateless(Some(answered)) = self { Some(answered.task) } else { None }
+    }
+
+    /// Puts a task that awaits approval to them, and records a yes.
+    pub(crate) async fn consult(&self, kernel: &Kernel, task: &Task) -> Result<Consulted, Refusal> {
+        let (Some(challenge), Some(digest)) = (task.challenge(), kernel.ledger().render_digest(task)) else {
+            return Err(Refusal::NotAwaitingApproval(task.status()));
+        };
+        let approved = match self {
+            Self::InSession(peer) => {
+                let patience = challenge.expires_at.since(now());
+                let answer = peer.create_elicitation_with_timeout(form(kernel, task).await?, Some(patience)).await;
+                answer.is_ok_and(|answer| approves(&answer)).then_some(digest)
+            }
+            Self::Stateless(Some(answered)) if answered.task == task.id => {
+                answered.approves.then(|| answered.render_digest.clone())
+            }
+            Self::Stateless(_) => {
+                let question = InputRequest::Elicitation(ElicitRequest::new(form(kernel, task).await?));
+                let state = format!("{}:{digest}", task.id);
+                return Ok(Consulted::Asking(InputRequiredResult::new(
+                    Some([(QUESTION.into(), question)].into()),
+                    Some(state),
+                )));
+            }
+        };
+        let Some(digest) = approved else { return Ok(Consulted::NotApproved) };
+        kernel.approve(task.id, digest, APPROVER.into()).await.map(|_| Consulted::Approved)
+    }
+}
+
+impl Answered {
+    fn of(call: &CallToolRequestParams) -> Option<Self> {
+        let (task, render_digest) = call.request_state.as_ref()?.split_once(':')?;
+        let answer = call.input_responses.as_ref().and_then(|all| ElicitResult::deserialize(all.get(QUESTION)?).ok());
+        Some(Self {
+            task: task.parse().ok()?,
+            render_digest: render_digest.into(),
+            approves: answer.as_ref().is_some_and(approves),
+        })
+    }
+}
+
+/// Some apps accept every form with its defaults, so accepting alone is no yes.
+fn approves(answer: &ElicitResult) -> bool {
+    answer.action == ElicitationAction::Accept && answer.content.as_ref().is_some_and(|content| content[FIELD] == true)
+}
+
+async fn form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refusal> {
+    let planned = kernel.planned_as(task.clone()).await?;
+    let rows = screen::summary(task, &planned.plan, now());
+    let mut lines = vec!["An agent asks MELRA to do this.".to_owned()];
+    lines.extend(rows.iter().map(|(label, text)| format!("{label}: {}", visible(text))));
+    if let Some(diff) = planned.outlook().preview.filter(|diff| !diff.is_empty()) {
+        lines.push("Diff:".into());
+        lines.extend(screen::diff_lines(diff).map(|line| format!("    {}", visible(&line))));
+    }
+    let schema = ElicitationSchema::builder().required_bool_with(FIELD, |field| field.title("Approve this")).build();
+    let requested_schema = schema.map_err(|why| Refusal::Internal(why.into()))?;
+    Ok(ElicitRequestParams::FormElicitationParams { meta: None, message: lines.join("\n"), requested_schema })
+}

@@ -1,0 +1,101 @@
+//! What each harness tool takes. Its keys are those of the operation that it stands for.
+
+use melra_core::id::TaskId;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct ReadFile {
+    path: String,
+    /// First line, from 1
+    offset: Option<u64>,
+    /// Lines
+    limit: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct ListFiles {
+    path: String,
+    recursive: Option<bool>,
+    glob: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SearchFiles {
+    pattern: String,
+    #[serde(default = "here")]
+    path: String,
+    glob: Option<String>,
+    ignore_case: Option<bool>,
+    /// Lines around each match
+    context: Option<u64>,
+}
+
+fn here() -> String {
+    ".".into()
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct WriteFile {
+    path: String,
+    content: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct EditFile {
+    path: String,
+    edits: Vec<Edit>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Edit {
+    old: String,
+    new: String,
+    all: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct MoveFile {
+    path: String,
+    destination: String,
+    overwrite: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct DeleteFile {
+    path: String,
+    recursive: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunCommand {
+    command: String,
+    args: Option<Vec<String>>,
+    cwd: Option<String>,
+    /// 30000 by default
+    #[schemars(range(min = 100, max = 900_000))]
+    timeout_ms: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Remember {
+    key: String,
+    value: String,
+    tags: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Recall {
+    query: String,
+    limit: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Approve {
+    pub task_id: TaskId,
+    #[schemars(length(min = 1, max = 200))]
+    pub phrase: Option<String>,
+}
