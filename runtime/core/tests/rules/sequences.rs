@@ -84,7 +84,7 @@ fn assert_derived_records_agree(bench: &Bench) {
     assert_eq!(bench.store.keys().filter(|key| !apart(key)).cloned().collect::<Vec<_>>(), keys);
 
     let undecided = task.status() == Status::AwaitingApproval && task.notes.approved_by.is_none();
-    let mut tallies: Vec<_> = undecided.then(|| (key::PENDING.to_owned(), 1)).into_iter().collect();
+    let mut tallies: Vec<_> = undecided.then(|| (key::pending(None), 1)).into_iter().collect();
     tallies.push((key::tally(task.status()), 1));
     assert_eq!(bench.tallies.clone().into_iter().filter(|(_, count)| *count != 0).collect::<Vec<_>>(), tallies);
 }
