@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benches import audit, calls, history, memory, sandbox, search, workflows
+from benches import audit, browser, calls, history, memory, postgres, sandbox, search, upstream, workflows
 from benches.measure import sync_floor
 from evals.report import publish
 from evals.site import binary
@@ -17,6 +17,9 @@ GROUPS = {
     "memory": memory.figures,
     "sandbox": sandbox.figures,
     "audit": audit.figures,
+    "browser": browser.figures,
+    "upstream": upstream.figures,
+    "postgres": postgres.figures,
 }
 
 

@@ -3,9 +3,14 @@
 //! An adapter changes something only in `dispatch`, which needs a `Permit`, and never tries a change twice. It says
 //! that nothing happened only when that is certain. Errors that it returns hold no secret.
 
+#[cfg(feature = "browser")]
+pub mod browser;
+#[cfg(feature = "computer")]
+pub mod computer;
 mod errno;
 mod file;
 mod http;
+mod mcp;
 mod memory;
 mod surroundings;
 mod system;
@@ -13,6 +18,7 @@ mod terminal;
 
 pub use file::FileAdapter;
 pub use http::HttpAdapter;
+pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;
 pub use surroundings::{Surroundings, resolved};
 pub use system::SystemAdapter;

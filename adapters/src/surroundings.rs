@@ -14,6 +14,8 @@ pub struct Surroundings {
     pub home: PathBuf,
     /// The file that the policy came from: absolute, as it was named.
     pub policy_file: Option<PathBuf>,
+    /// The browser's profile and archives.
+    pub private: Vec<PathBuf>,
 }
 
 impl Surroundings {
@@ -23,7 +25,7 @@ impl Surroundings {
             Source::File(path) => Some(path),
             Source::Env(_) => None,
         });
-        let named = [&self.home].into_iter().chain(&self.policy_file).chain(secrets);
+        let named = [&self.home].into_iter().chain(&self.policy_file).chain(&self.private).chain(secrets);
         let mut paths: Vec<_> = named.flat_map(|path| [path.clone(), resolved(path)]).collect();
         paths.dedup();
         paths

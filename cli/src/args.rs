@@ -45,6 +45,15 @@ pub(crate) struct Global {
 
 #[derive(Debug, Clone, Subcommand)]
 pub(crate) enum Command {
+    /// Connect an agent app to MELRA, and check that all is ready
+    #[command(after_help = "Examples:\n  melra setup\n  melra setup --client cursor --write")]
+    Setup(commands::setup::Setup),
+    /// Create the home and its policy, and print or write an agent app's entry
+    #[command(after_help = "Example:\n  melra init --client claude-code")]
+    Init(commands::setup::Setup),
+    /// Check this installation, and say how to fix each problem
+    #[command(after_help = "Example:\n  melra doctor")]
+    Doctor(commands::doctor::Doctor),
     /// Serve MCP to an agent app: on stdin and stdout, or with the dashboard over HTTP or a socket
     #[command(after_help = "Examples:\n  MELRA_WORKSPACE=~/project melra serve\n  melra serve --http --open")]
     Serve(commands::serve::Serve),
@@ -116,6 +125,15 @@ pub(crate) enum Command {
     /// Work with the policy
     #[command(subcommand, arg_required_else_help = false, after_help = POLICY_EXAMPLE)]
     Policy(Policy),
+    /// Move a home's records to PostgreSQL
+    #[command(after_help = "Example:\n  melra store copy --to postgres://melra@db.example/melra")]
+    Store(commands::store::Store),
+    /// Check, as an ordinary MCP client, that a server governs as MELRA should
+    #[command(after_help = "Example:\n  melra conformance --level 3")]
+    Conformance(commands::conformance::Conformance),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  melra completions bash > ~/.local/share/bash-completion/completions/melra")]
+    Completions(commands::completions::Completions),
     /// Print the version
     #[command(after_help = "Example:\n  melra version")]
     Version,

@@ -44,6 +44,9 @@ pub(crate) enum Failure {
     RenderDigestRequired(String),
     #[error(transparent)]
     Web(#[from] melra_server::web::WebError),
+    #[cfg(feature = "browser")]
+    #[error(transparent)]
+    Browser(#[from] melra_adapters::browser::BrowserSettingsError),
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,
     #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]

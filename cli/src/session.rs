@@ -5,7 +5,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use melra_actors::{Kernel, Ledger};
-use melra_adapters::{FileAdapter, Guard, HttpAdapter, MemoryAdapter, Surroundings, SystemAdapter, TerminalAdapter};
+use melra_adapters::{
+    FileAdapter, Guard, HttpAdapter, McpAdapter, MemoryAdapter, Surroundings, SystemAdapter, TerminalAdapter,
+};
 use melra_core::{operation::Kind, policy::SandboxUse, store::Records};
 use melra_store::LocalStore;
 
@@ -25,12 +27,23 @@ pub(crate) async fn with_kernel<T>(
     if policy.rules.sandbox().r#use == SandboxUse::Required && melra_adapters::sandbox_support().is_none() {
         return Err(Failure::SandboxUnavailable);
     }
+    #[cfg(feature = "browser")]
+    let browser = melra_adapters::browser::BrowserSettings::from_environment(&policy)?;
+    #[cfg(feature = "browser")]
+    let private = browser.private_paths();
+    #[cfg(not(feature = "browser"))]
+    let private = Vec::new();
     let program = own_program()?;
     let store = Arc::new(LocalStore::open(&settings.home, variable(KEY_VARIABLE).as_deref())?);
     let guard = Guard { program, liveness: Some(store.liveness_lock()) };
-    let files =
-        Surroundings { policy: policy.clone(), home: settings.home.clone(), policy_file: settings.policy_file.clone() };
+    let files = Surroundings {
+        policy: policy.clone(),
+        home: settings.home.clone(),
+        policy_file: settings.policy_file.clone(),
+        private,
+    };
     let (commands, requests, notes) = (files.clone(), files.clone(), files.clone());
+    let guarded = (files.clone(), guard.clone());
     let images = Records { store: store.clone(), vault: store.vault() };
     let memories = images.clone();
     let records = store.clone();
@@ -41,9 +54,23 @@ pub(crate) async fn with_kernel<T>(
         .adapter(Kind::Terminal, move || TerminalAdapter::new(commands.clone(), guard.clone()))
         .adapter(Kind::Http, move || HttpAdapter::new(requests.clone()))
         .adapter(Kind::Memory, move || MemoryAdapter::new(notes.clone(), memories.clone()))
-        .adapter(Kind::System, || SystemAdapter)
-        .start()
-        .await?;
+        .adapter(Kind::System, || SystemAdapter);
+    #[cfg(feature = "browser")]
+    let kernel = {
+        let (around, guard) = guarded.clone();
+        kernel.adapter(Kind::Browser, move || {
+            melra_adapters::browser::BrowserAdapter::new(around.clone(), guard.clone(), browser.clone())
+        })
+    };
+    #[cfg(feature = "computer")]
+    let kernel = {
+        let (around, guard) = guarded.clone();
+        kernel.adapter(Kind::Computer, move || {
+            melra_adapters::computer::ComputerAdapter::new(around.clone(), guard.clone())
+        })
+    };
+    let kernel =
+        kernel.adapter(Kind::Mcp, move || McpAdapter::new(guarded.0.clone(), guarded.1.clone())).start().await?;
     let result = work(&kernel).await;
     kernel.shutdown().await;
     store.close().await;

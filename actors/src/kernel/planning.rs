@@ -118,7 +118,7 @@ impl Kernel {
         self.check_evidence_paths(request.required_evidence.iter().chain(&request.reconciliation)).await?;
         let Prepared { request, digests } =
             planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
-        let is_change = request.operation.classify(&context.policy.workspace).effect.is_change();
+        let is_change = request.operation.classify(&context.policy).effect.is_change();
         let mut plan = Arc::new(request.into());
         let mut survey = context.survey(&plan, is_change, Occasion::Planning).await;
         if let Ok(survey) = &mut survey {
@@ -144,7 +144,7 @@ impl Kernel {
 
     pub(crate) async fn draft(&self, proposal: &Proposal, lineage: Lineage) -> Result<Draft, Refusal> {
         let (context, Proposal { plan, digests, survey }) = (&self.context, proposal);
-        let classified = plan.request.operation.classify(&context.policy.workspace);
+        let classified = plan.request.operation.classify(&context.policy);
         let mut unresolved = None;
         if classified.effect.is_change() {
             let parked = context.ledger.store.scan(Scan::first(key::parked(&digests.effect_digest), 1)).await?;

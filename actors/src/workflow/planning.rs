@@ -97,10 +97,8 @@ impl Kernel {
 
     async fn foresee(&self, request: Request) -> Result<Decision, Refusal> {
         let (Proposal { plan, survey, .. }, policy) = (self.propose(request).await?, self.policy());
-        let readings = self
-            .ledger()
-            .readings(policy, &plan.request.operation.classify(&policy.workspace).capability, false, None)
-            .await?;
+        let readings =
+            self.ledger().readings(policy, &plan.request.operation.classify(policy).capability, false, None).await?;
         let setting = self.context.setting(&plan, &readings.meters);
         decide(TaskId(Uuid::nil()), &survey, Prior::ByPolicy, &self.verifiers(), setting)
     }

@@ -19,6 +19,7 @@ pub(crate) fn operation(fields: Value) -> Operation {
 pub(crate) fn surroundings(workspace: &Path, policy: &Value) -> Surroundings {
     let rules = Rules::parse(policy.to_string().as_bytes(), workspace).unwrap();
     Surroundings {
+        private: Vec::new(),
         policy: Arc::new(Policy { rules, ..Policy::built_in(workspace.into()) }),
         home: workspace.join(".melra"),
         policy_file: Some(workspace.join("conf/policy.json")),

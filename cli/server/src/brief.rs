@@ -1,6 +1,6 @@
 //! Replies for `brief: true`: what the next call needs, and nothing that the caller sent.
 
-use std::collections::HashSet;
+use std::{borrow::Cow, collections::HashSet};
 
 use melra_actors::{Advanced, Planned, Report};
 use melra_core::{evidence::Item, id::RunId, task::view::TaskBrief};
@@ -27,15 +27,29 @@ pub(crate) fn executed<'a>(report: &'a Report, next: Option<&'a str>) -> impl Se
     struct Reply<'a> {
         task: TaskBrief,
         #[serde(skip_serializing_if = "Option::is_none")]
-        output: Option<&'a Value>,
+        output: Option<Cow<'a, Value>>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         failed_evidence: Vec<&'a Item>,
         #[serde(skip_serializing_if = "Option::is_none")]
         next: Option<&'a str>,
     }
     let items = report.certificate.iter().flat_map(|certificate| certificate.statement.proof.items());
-    let output = report.output.as_ref().map(|output| &output.result);
+    let output = output_of(report);
     Reply { task: report.task.brief(), output, failed_evidence: items.filter(|item| !item.passed).collect(), next }
+}
+
+/// The result, less the nulls that fill a page's elements.
+pub(crate) fn output_of(report: &Report) -> Option<Cow<'_, Value>> {
+    let mut result = Cow::Borrowed(&report.output.as_ref()?.result);
+    if report.task.capability.starts_with("browser.") {
+        let elements = result.to_mut().get_mut("elements").and_then(Value::as_array_mut);
+        elements
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+            .for_each(|it| it.retain(|_, value| !value.is_null()));
+    }
+    Some(result)
 }
 
 /// The nodes that changed or still wait, and the tasks that are not verified.

@@ -1,5 +1,7 @@
 //! One tool call: who makes it, and the forms that its reply takes.
 
+use std::sync::Arc;
+
 use melra_actors::{Kernel, Report};
 use melra_core::{
     id::TaskId,
@@ -27,8 +29,18 @@ pub(crate) struct Call<'a> {
 }
 
 pub(crate) enum Reply {
-    Json(String),
+    /// With a screenshot, if the task took one.
+    Json(String, Option<Arc<[u8]>>),
     Asking(InputRequiredResult),
+}
+
+impl Reply {
+    pub(crate) fn showing(self, report: &Report) -> Self {
+        match self {
+            Self::Json(json, _) => Self::Json(json, report.output.as_ref().and_then(|output| output.png.clone())),
+            asking => asking,
+        }
+    }
 }
 
 pub(crate) enum Executed {
@@ -39,7 +51,9 @@ pub(crate) enum Executed {
 }
 
 pub(crate) fn json(reply: &impl Serialize) -> Result<Reply, WorkflowError> {
-    serde_json::to_string(reply).map(Reply::Json).map_err(|error| Refusal::Internal(error.to_string()).into())
+    serde_json::to_string(reply)
+        .map(|json| Reply::Json(json, None))
+        .map_err(|error| Refusal::Internal(error.to_string()).into())
 }
 
 /// Checks `$value` against the schema of `$input`, which is derived once.

@@ -114,6 +114,9 @@ pub(crate) enum Topic {
     Terminal,
     Http,
     Memory,
+    Browser,
+    Computer,
+    Mcp,
     System,
     Evidence,
     Workflow,
@@ -143,6 +146,9 @@ impl Topic {
             }
             Self::Http => operation(json!({"kind": "http", "action": "request", "url": "https://example.com/"})),
             Self::Memory => operation(json!({"kind": "memory", "action": "put", "key": "tests", "value": "npm test"})),
+            Self::Browser => operation(json!({"kind": "browser", "action": "navigate", "url": "https://example.com/"})),
+            Self::Computer => operation(json!({"kind": "computer", "action": "inspect"})),
+            Self::Mcp => operation(json!({"kind": "mcp", "action": "list", "server": "files"})),
             Self::System => operation(json!({"kind": "system", "action": "info"})),
             Self::Workflow => (melra_workflows::full_definition_schema(), workflow_example()),
             Self::Evidence => {

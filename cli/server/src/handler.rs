@@ -7,6 +7,7 @@ use std::{
     time::Instant,
 };
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::FutureExt;
 use melra_actors::Kernel;
 use melra_core::{
@@ -46,7 +47,7 @@ fn instructions(mode: Mode) -> String {
         "Never repeat a change whose outcome is unknown. If a task is recovery_required, or a call to melra_execute got \
          no reply, the change may have happened: do not plan it again. Read melra_task_status, or call melra_execute \
          with the same taskId, which only checks and never sends twice.\n\n\
-         MELRA runs file, terminal, http, memory and system operations under the person's policy:\n\
+         MELRA runs file, terminal, browser, computer, http, memory, system and mcp operations under the person's policy:\n\
          1. Plan: melra_plan with a goal and one operation. Nothing runs yet. A command that changes anything needs \
          requiredEvidence, such as [{{\"type\":\"exit_code\",\"value\":0}}].\n\
          2. Approve: if the status is awaiting_approval, {who_approves}. Never approve on their behalf.\n\
@@ -149,7 +150,10 @@ impl ServerHandler for Handler {
         };
         Ok(match answer {
             Ok(Reply::Asking(question)) => return Ok(question.into()),
-            Ok(Reply::Json(json)) => CallToolResult::success(vec![ContentBlock::text(json)]),
+            Ok(Reply::Json(json, png)) => {
+                let image = png.map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
+                CallToolResult::success([ContentBlock::text(json)].into_iter().chain(image).collect())
+            }
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),
         }
         .into())

@@ -113,7 +113,8 @@ impl Tool {
                 "Check one operation against policy and record it as a task. Nothing runs until melra_execute. \
                  Actions: file list, read, search, stat, hash, write, edit, move, delete, mkdir, and by taskId undo; \
                  terminal run, start, and by jobId status, output, send, stop; http request; memory put, search, \
-                 list, delete, clear; system info. Evidence of type exit_code, result_equals, \
+                 list, delete, clear; system info; mcp list, call. For browser, computer and every field of a \
+                 kind, use melra_capabilities with describe. Evidence of type exit_code, result_equals, \
                  result_contains or http_resource_matches also takes value: what is expected, in its own JSON type.",
             ),
             Self::Execute => (
@@ -189,7 +190,8 @@ impl Tool {
                     Executed::NotApproved(task) => (Some(NOT_APPROVED), (*task).into()),
                     Executed::Asking(question) => return Ok(Reply::Asking(question)),
                 };
-                if is_brief { json(&brief::executed(&report, next)) } else { json(&report.view(next)) }
+                let reply = if is_brief { json(&brief::executed(&report, next)) } else { json(&report.view(next)) };
+                Ok(reply?.showing(&report))
             }
             Self::TaskStatus => task_json(&call, &kernel.status(read!(TaskInput, arguments).task_id).await?),
             Self::TaskCancel => task_json(&call, &kernel.cancel(read!(TaskInput, arguments).task_id).await?),

@@ -4,7 +4,10 @@ pub(crate) mod allow;
 mod approve;
 pub(crate) mod audit;
 pub(crate) mod clients;
+pub(crate) mod completions;
+pub(crate) mod conformance;
 pub(crate) mod console;
+pub(crate) mod doctor;
 mod inspect;
 mod judge;
 mod policy;
@@ -12,8 +15,11 @@ pub(crate) mod prune;
 mod resolve;
 mod run;
 pub(crate) mod serve;
+pub(crate) mod setup;
 mod status;
+pub(crate) mod store;
 mod tasks;
+
 mod version;
 mod watch;
 pub(crate) mod workflow;
@@ -35,6 +41,12 @@ pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
     let settings = || Settings::read(global);
     match command {
         Command::Serve(arguments) => serve::serve(&settings()?, arguments).await,
+        Command::Setup(arguments) => setup::setup(arguments, global).await,
+        Command::Init(arguments) => setup::init(arguments, global).await,
+        Command::Doctor(arguments) => doctor::doctor(arguments, global).await,
+        Command::Conformance(arguments) => conformance::conformance(arguments, global).await,
+        Command::Completions(arguments) => completions::completions(arguments, global).await,
+        Command::Store(arguments) => store::store(&settings()?, arguments).await,
         Command::Allow(arguments) => allow::allow(&settings()?, arguments).await,
         Command::Undo(arguments) => run::undo(&settings()?, arguments).await,
         Command::Judge(arguments) => judge::judge(&settings()?, arguments).await,

@@ -64,7 +64,7 @@ fn a_mode_or_command_that_cannot_be_had_is_an_error_and_never_ignored() {
         ("serve --mode enforced --unsafe-local", "enforced_mode_refuses_unsafe_local"),
         ("--mode enforced serve --mode developer", "--mode"),
         ("--mode=enforced serve --mode=developer", "--mode"),
-        ("doctor", "doctor"),
+        ("unheard-of", "unheard-of"),
     ] {
         assert_has(site.melra(&arguments.split(' ').collect::<Vec<_>>()).error(), error);
     }

@@ -146,8 +146,7 @@ fn what_this_build_lacks_is_refused_by_name_and_stores_nothing() {
     let site = Site::new();
     let agent = site.serve();
     for (request, refusal) in [
-        (request(json!({"kind": "browser", "action": "tabs"})), "operation_capability_unavailable:browser"),
-        (request(json!({"kind": "computer", "action": "inspect"})), "operation_capability_unavailable:computer"),
+        (request(json!({"kind": "robot", "action": "wave"})), "invalid_arguments: operation.kind"),
         (
             with(info(), json!({"requiredEvidence": [{"type": "custom", "verifier": "taste"}]})),
             "evidence_verifier_unavailable:taste",

@@ -48,7 +48,8 @@ impl World {
 impl State {
     /// Carries out a dispatch. Returns what the adapter reports, and when.
     pub(crate) fn perform(&mut self, task: TaskId, intent: &'static Intent) -> (Timestamp, Result<Output, Fault>) {
-        let answer = |verdict| Ok(Output { result: json!({"success": verdict == Verdict::Succeeded}), verdict });
+        let answer =
+            |verdict| Ok(Output { result: json!({"success": verdict == Verdict::Succeeded}), verdict, png: None });
         let fate = if self.rng.percent(self.weather.world) { self.rng.below(8) } else { u64::MAX };
         let (story, applied, outcome) = match fate {
             0 | 1 => ("declined", false, answer(Verdict::Declined("http_status:409".into()))),

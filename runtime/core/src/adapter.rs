@@ -153,6 +153,9 @@ pub struct Output {
     /// Open in shape, because evidence addresses it by dotted path.
     pub result: Value,
     pub verdict: Verdict,
+    /// A screenshot, for the caller who waits. The result names its file.
+    #[serde(skip)]
+    pub png: Option<Arc<[u8]>>,
 }
 
 /// The adapter's word on a result. Each text is an error: a code, then perhaps `:` and detail.
@@ -172,7 +175,7 @@ impl Output {
     pub fn new(result: &impl Serialize, verdict: Verdict) -> Result<Self, Fault> {
         let result =
             serde_json::to_value(result).map_err(|error| Fault::Unknown(format!("result_unreadable:{error}")))?;
-        Ok(Self { result, verdict })
+        Ok(Self { result, verdict, png: None })
     }
 
     /// Notes in the result which dispatch of its task it came from.

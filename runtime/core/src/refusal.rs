@@ -2,7 +2,7 @@
 
 use crate::{
     input::Problems,
-    operation::{ABSENT_KINDS, Kind},
+    operation::{Kind, browser, computer, mcp},
     store::StoreError,
     task::{Status, step::Halt},
 };
@@ -19,6 +19,12 @@ pub enum Refusal {
     FileTooLarge(u64),
     #[error("memory_put_requires_key_and_value")]
     MemoryIncomplete,
+    #[error(transparent)]
+    Browser(#[from] browser::Unfit),
+    #[error(transparent)]
+    Computer(#[from] computer::Unfit),
+    #[error(transparent)]
+    Mcp(#[from] mcp::Unfit),
     #[error("identity_chain_too_deep")]
     IdentityChainTooDeep,
     #[error("operation_capability_unavailable:{0}")]
@@ -110,6 +116,9 @@ impl Refusal {
                 | InvalidBase64
                 | FileTooLarge(_)
                 | MemoryIncomplete
+                | Browser(_)
+                | Computer(_)
+                | Mcp(_)
                 | IdentityChainTooDeep
                 | KindUnavailable(_)
                 | VerifierUnavailable(_)
@@ -124,7 +133,9 @@ impl Refusal {
         let advice = match self {
             Self::FieldRequired { field, .. } => return Some(format!("Add operation.{field} to the request.")),
             Self::InvalidBase64 => "Send valid base64, or set encoding to utf8.",
-            Self::KindUnavailable(_) => "This build runs file, terminal, http, memory and system operations.",
+            Self::KindUnavailable(_) => {
+                "This melra was built without that adapter; build it with the default features."
+            }
             Self::VerifierUnavailable(_) => "Nothing here can check that evidence; use another type.",
             Self::EvidenceOutsideWorkspace => "Evidence can only name paths inside the workspace.",
             Self::ReconciliationUnanswerable(_) => {
@@ -156,11 +167,6 @@ impl Refusal {
 
 impl From<Problems> for Refusal {
     fn from(problems: Problems) -> Self {
-        let about_kinds = problems.0.iter().filter(|problem| problem.path.ends_with("kind"));
-        let mut asked = about_kinds.filter_map(|problem| problem.unknown_variant.as_ref());
-        match asked.find(|kind| ABSENT_KINDS.contains(&kind.as_str())) {
-            Some(kind) => Self::KindUnavailable(kind.clone()),
-            None => Self::InvalidArguments(problems),
-        }
+        Self::InvalidArguments(problems)
     }
 }

@@ -81,7 +81,7 @@ pub(super) fn adapter(workspace: &Path, guard: Guard) -> TerminalAdapter {
     let mut policy = Policy::built_in(workspace.into());
     policy.rules.command_env = vec!["PATH".into(), "LISTED".into()];
     let (home, policy_file) = (workspace.join(".melra"), Some(workspace.join("policy.json")));
-    TerminalAdapter::new(Surroundings { policy: Arc::new(policy), home, policy_file }, guard)
+    TerminalAdapter::new(Surroundings { policy: Arc::new(policy), home, policy_file, private: Vec::new() }, guard)
 }
 
 /// The kernel's end of a leash.

@@ -80,6 +80,38 @@ pub(super) struct RunCommand {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Browse {
+    url: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Target {
+    role: Option<String>,
+    name: Option<String>,
+    text: Option<String>,
+    selector: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct BrowserRead {
+    target: Option<Target>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct BrowserClick {
+    target: Target,
+    /// The page that it must be on
+    url: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct BrowserType {
+    target: Target,
+    value: String,
+    url: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Remember {
     key: String,
     value: String,

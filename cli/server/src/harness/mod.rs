@@ -39,6 +39,10 @@ named!(HarnessTool {
     MoveFile = "move_file",
     DeleteFile = "delete_file",
     RunCommand = "run_command",
+    Browse = "browse",
+    BrowserRead = "browser_read",
+    BrowserClick = "browser_click",
+    BrowserType = "browser_type",
     Remember = "remember",
     Recall = "recall",
     Approve = "approve",
@@ -46,7 +50,10 @@ named!(HarnessTool {
 
 impl HarnessTool {
     fn only_reads(self) -> bool {
-        matches!(self, Self::ReadFile | Self::ListFiles | Self::SearchFiles | Self::Recall)
+        matches!(
+            self,
+            Self::ReadFile | Self::ListFiles | Self::SearchFiles | Self::Recall | Self::Browse | Self::BrowserRead
+        )
     }
 
     fn describe(self) -> (Value, &'static str) {
@@ -64,6 +71,10 @@ impl HarnessTool {
             Self::MoveFile => (compact_schema::<MoveFile>(), "Move or rename a file or folder."),
             Self::DeleteFile => (compact_schema::<DeleteFile>(), "Delete a file, or with recursive a folder."),
             Self::RunCommand => (compact_schema::<RunCommand>(), "Run one program to its end. There is no shell."),
+            Self::Browse => (compact_schema::<Browse>(), "Open a page, and get its text and elements."),
+            Self::BrowserRead => (compact_schema::<BrowserRead>(), "Read the open page, or one element."),
+            Self::BrowserClick => (compact_schema::<BrowserClick>(), "Click an element."),
+            Self::BrowserType => (compact_schema::<BrowserType>(), "Type into an element."),
             Self::Remember => (compact_schema::<Remember>(), "Keep a note for later work in this workspace."),
             Self::Recall => (compact_schema::<Recall>(), "Search the notes that were kept."),
             Self::Approve => {
@@ -80,7 +91,8 @@ impl HarnessTool {
             (_, Some(_)) if self.only_reads() => {}
             (_, Some(properties)) => drop(properties.insert(KEY.into(), json!({"type": "string"}))),
         }
-        let hints = ToolAnnotations::new().open_world(matches!(self, Self::RunCommand | Self::Approve));
+        let hints = ToolAnnotations::new()
+            .open_world(matches!(self, Self::RunCommand | Self::Approve) || self.name().starts_with("browse"));
         let hints = if self.only_reads() { hints.read_only(true) } else { hints.destructive(self != Self::Remember) };
         let schema = if let Value::Object(schema) = schema { schema } else { Map::new() };
         rmcp::model::Tool::new(self.name(), description, schema).with_annotations(hints)
@@ -101,6 +113,10 @@ impl HarnessTool {
             Self::MoveFile => operation("file", "move", read!(MoveFile, arguments)),
             Self::DeleteFile => operation("file", "delete", read!(DeleteFile, arguments)),
             Self::RunCommand => operation("terminal", "run", read!(RunCommand, arguments)),
+            Self::Browse => operation("browser", "navigate", read!(Browse, arguments)),
+            Self::BrowserRead => operation("browser", "inspect", read!(BrowserRead, arguments)),
+            Self::BrowserClick => operation("browser", "click", read!(BrowserClick, arguments)),
+            Self::BrowserType => operation("browser", "type", read!(BrowserType, arguments)),
             Self::Remember => operation("memory", "put", read!(Remember, arguments)),
             Self::Recall => operation("memory", "search", read!(Recall, arguments)),
             Self::Approve => return approve(call, read!(Approve, arguments)).await,

@@ -1,5 +1,7 @@
 //! The three replies of a harness tool.
 
+use std::borrow::Cow;
+
 use melra_actors::Report;
 use melra_core::{
     id::TaskId,
@@ -10,7 +12,7 @@ use melra_core::{
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::call::NOT_APPROVED;
+use crate::{brief::output_of, call::NOT_APPROVED};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +24,7 @@ pub(super) struct Brief<'a> {
     #[serde(flatten)]
     held: Option<Held<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<&'a Value>,
+    result: Option<Cow<'a, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,13 +49,13 @@ impl<'a> Brief<'a> {
         Self { status, task_id: Some(task.id), ..Self::default() }
     }
 
-    pub(super) fn of(Report { task, output, .. }: &'a Report) -> Self {
-        let note = task.next();
+    pub(super) fn of(report: &'a Report) -> Self {
+        let (task, note) = (&report.task, report.task.next());
         match task.phase {
             Phase::Held { .. } => Self::held(task, None),
             Phase::Blocked => Self { reason: Some(&task.decision.reason), note, ..Self::new("blocked", task) },
             _ => Self {
-                result: output.as_ref().map(|output| &output.result).or(task.notes.result.as_deref()),
+                result: output_of(report).or(task.notes.result.as_deref().map(Cow::Borrowed)),
                 error: task.notes.error.as_deref(),
                 note,
                 ..Self::new(task.status().name(), task)

@@ -1,10 +1,9 @@
 //! `melra workflow approve`
 
-use std::path::Path;
-
 use melra_core::{
     id::RunId,
     operation::Effect,
+    policy::Policy,
     task::{screen::particulars, step::RunApproval},
 };
 use melra_workflows::{Node, NodeKind, Params, Workflow, WorkflowError};
@@ -54,14 +53,15 @@ pub(super) async fn approve(
     Approve { run, yes, with_references }: Approve,
     global: &Global,
 ) -> Outcome {
-    settings.policy()?;
+    let policy = settings.policy()?;
     let found = with_ledger(settings, async |ledger| {
         let id = ids::run_to_change(ledger, &run.id).await?;
         let workflow = ledger.workflow(id).await?;
         Ok((id, ledger.run_terms(id, &workflow).await?, workflow))
     });
     let (id, (workspace, digest), workflow) = found.await?.ok_or(WorkflowError::NotFound)?;
-    let changes = changes(&workflow, Path::new(&workspace), with_references)?;
+    let changes =
+        changes(&workflow, &Policy { workspace: workspace.clone().into(), ..Policy::clone(&policy) }, with_references)?;
     let flag = if with_references { " --with-references" } else { "" };
     let next = format!("To approve all this, run `melra workflow approve {} --yes{flag}`.", short_id(id));
     let params = &workflow.params;
@@ -94,14 +94,14 @@ pub(super) async fn approve(
 
 fn changes<'a>(
     workflow: &'a Workflow,
-    workspace: &Path,
+    policy: &Policy,
     with_references: bool,
 ) -> Result<Vec<Change<'a>>, WorkflowError> {
     let mut changes = Vec::new();
     for node in &workflow.nodes {
         for template in node.kind.requests() {
             let (specimen, exact) = workflow.specimen_request(node, template)?;
-            let classified = specimen.operation.classify(workspace);
+            let classified = specimen.operation.classify(policy);
             // An argument that is yet to come can turn a command that reads into one that writes.
             let may_change = !exact && specimen.operation.kind() == melra_core::operation::Kind::Terminal;
             if classified.effect.is_change() || may_change {

@@ -207,7 +207,9 @@ impl Predicate {
         match operation {
             Operation::File(file) => file.default_evidence(),
             Operation::Memory(memory) => memory.default_evidence(),
-            Operation::Http(http) if http.classify().effect.is_change() => vec![Self::is_true("success")],
+            Operation::Http(_) | Operation::Browser(_) | Operation::Computer(_) | Operation::Mcp(_) => {
+                vec![Self::is_true("success")]
+            }
             Operation::Terminal(TerminalOp::Send { .. }) => vec![Self::is_true("sent")],
             _ => Vec::new(),
         }

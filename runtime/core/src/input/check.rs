@@ -226,12 +226,9 @@ impl Checker {
         });
         match (chosen, variants.first().and_then(Shape::tag)) {
             (Some(variant), _) => self.object(variant, members, path),
-            (None, Some((key, _))) if self.problems.len() < MOST_PROBLEMS => {
+            (None, Some((key, _))) => {
                 let tags = listed(variants.iter().filter_map(Shape::tag).map(|(_, tag)| tag));
-                self.problems.push(Problem {
-                    unknown_variant: members.get(key).and_then(Value::as_str).map(str::to_owned),
-                    ..Problem::new(Path::Key(&path, key).to_string(), format!("expected one of {tags}"))
-                });
+                self.report(Path::Key(&path, key), format_args!("expected one of {tags}"));
             }
             (None, _) => {
                 let keys: Vec<_> = variants.iter().map(|variant| variant.required.join(" and ")).collect();

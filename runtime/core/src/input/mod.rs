@@ -21,13 +21,11 @@ pub use schema::{compact_schema, full_schema};
 pub struct Problem {
     pub path: String,
     pub why: String,
-    /// The tag that was asked for, when no variant has it.
-    pub unknown_variant: Option<String>,
 }
 
 impl Problem {
     pub fn new(path: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { path: path.into(), why: why.into(), unknown_variant: None }
+        Self { path: path.into(), why: why.into() }
     }
 }
 

@@ -52,6 +52,7 @@ fn drop_null(node: &mut Map<String, Value>) {
 /// The keys and types of an input, with one `type` on each node and variants merged into one object.
 ///
 /// A key that takes several types is left out, for a description to explain: any one type would be a lie.
+/// So is one marked `#[schemars(extend("x-uncommon" = true))]`.
 pub fn compact_schema<T: JsonSchema>() -> Value {
     let mut schema = compact(&full_schema::<T>());
     if let Some(root) = schema.as_object_mut() {
@@ -74,13 +75,14 @@ fn compact(node: &Value) -> Value {
         flat.insert("enum".into(), choices);
     }
     if let Some(properties) = node["properties"].as_object() {
-        let described = properties.iter().map(|(name, property)| {
-            let mut flat = compact(property);
-            if let Some(text) = property["description"].as_str().filter(|text| !text.is_empty()) {
-                flat["description"] = text.into();
-            }
-            (name.clone(), flat)
-        });
+        let described =
+            properties.iter().filter(|(_, property)| property["x-uncommon"] != true).map(|(name, property)| {
+                let mut flat = compact(property);
+                if let Some(text) = property["description"].as_str().filter(|text| !text.is_empty()) {
+                    flat["description"] = text.into();
+                }
+                (name.clone(), flat)
+            });
         flat.insert("properties".into(), described.collect());
     }
     for keyword in ["items", "additionalProperties"] {

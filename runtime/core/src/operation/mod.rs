@@ -3,27 +3,28 @@
 //! On the wire each kind is one flat object, [`OperationFields`]. It is narrowed at once into an [`Operation`], which
 //! holds only what its action uses and cannot lack a field that it needs.
 
+pub mod browser;
+pub mod computer;
 pub mod file;
 pub mod http;
+pub mod mcp;
 pub mod memory;
 pub mod terminal;
-
-use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{names::named, refusal::Refusal};
-pub use {file::FileOp, http::HttpOp, memory::MemoryOp, terminal::TerminalOp};
+use crate::{names::named, policy::Policy, refusal::Refusal};
+pub use {
+    browser::BrowserOp, computer::ComputerOp, file::FileOp, http::HttpOp, mcp::McpOp, memory::MemoryOp,
+    terminal::TerminalOp,
+};
 
-named!(Kind { File = "file", Terminal = "terminal", Http = "http", Memory = "memory", System = "system" });
+named!(Kind { File = "file", Terminal = "terminal", Browser = "browser", Computer = "computer", Http = "http", Memory = "memory", System = "system", Mcp = "mcp" });
 named!(Effect { Read = "read", Mutate = "mutate", Destructive = "destructive" });
 named!(Risk { Low = "low", Medium = "medium", High = "high", Critical = "critical" });
 named!(Trait { PackageInstall = "package-install", Network = "network" });
 named!(SystemAction { Info = "info" });
-
-/// Kinds that clients know from the protocol and this build has no adapter for.
-pub(crate) const ABSENT_KINDS: &[&str] = &["browser", "computer", "mcp"];
 
 impl Kind {
     pub fn actions(self) -> Vec<&'static str> {
@@ -32,6 +33,9 @@ impl Kind {
             Self::Terminal => terminal::TerminalAction::ALL.iter().map(|action| action.name()).collect(),
             Self::Http => vec![http::HttpAction::Request.name()],
             Self::Memory => memory::MemoryAction::ALL.iter().map(|action| action.name()).collect(),
+            Self::Browser => browser::BrowserAction::ALL.iter().map(|action| action.name()).collect(),
+            Self::Computer => computer::ComputerAction::ALL.iter().map(|action| action.name()).collect(),
+            Self::Mcp => mcp::McpAction::ALL.iter().map(|action| action.name()).collect(),
             Self::System => vec![SystemAction::Info.name()],
         }
     }
@@ -50,6 +54,9 @@ pub enum OperationFields {
     Terminal(terminal::TerminalFields),
     Http(HttpOp),
     Memory(memory::MemoryFields),
+    Browser(browser::BrowserFields),
+    Computer(computer::ComputerFields),
+    Mcp(mcp::McpFields),
     System { action: SystemAction },
 }
 
@@ -60,6 +67,9 @@ pub enum Operation {
     Terminal(TerminalOp),
     Http(HttpOp),
     Memory(MemoryOp),
+    Browser(BrowserOp),
+    Computer(ComputerOp),
+    Mcp(McpOp),
     System { action: SystemAction },
 }
 
@@ -72,6 +82,9 @@ impl TryFrom<OperationFields> for Operation {
             OperationFields::Terminal(fields) => Self::Terminal(fields.try_into()?),
             OperationFields::Http(request) => Self::Http(request),
             OperationFields::Memory(fields) => Self::Memory(fields.try_into()?),
+            OperationFields::Browser(fields) => Self::Browser(fields.try_into()?),
+            OperationFields::Computer(fields) => Self::Computer(fields.try_into()?),
+            OperationFields::Mcp(fields) => Self::Mcp(fields.try_into()?),
             OperationFields::System { action } => Self::System { action },
         })
     }
@@ -94,16 +107,22 @@ impl Operation {
             Self::Terminal(_) => Kind::Terminal,
             Self::Http(_) => Kind::Http,
             Self::Memory(_) => Kind::Memory,
+            Self::Browser(_) => Kind::Browser,
+            Self::Computer(_) => Kind::Computer,
+            Self::Mcp(_) => Kind::Mcp,
             Self::System { .. } => Kind::System,
         }
     }
 
-    pub fn classify(&self, workspace: &Path) -> Classification {
+    pub fn classify(&self, policy: &Policy) -> Classification {
         match self {
-            Self::File(operation) => operation.classify(workspace),
+            Self::File(operation) => operation.classify(&policy.workspace),
             Self::Terminal(operation) => operation.classify(),
             Self::Http(operation) => operation.classify(),
             Self::Memory(operation) => operation.classify(),
+            Self::Browser(operation) => operation.classify(),
+            Self::Computer(operation) => operation.classify(),
+            Self::Mcp(operation) => operation.classify(&policy.rules),
             Self::System { action } => Classification {
                 capability: format!("system.{action}"),
                 target: "local-system".into(),

@@ -8,6 +8,7 @@ pub mod rate;
 mod reach;
 mod rules;
 pub mod standing;
+pub mod upstream;
 
 use std::{borrow::Cow, path::PathBuf};
 
@@ -128,7 +129,7 @@ impl Policy {
     }
 
     pub fn evaluate(&self, request: &Request, circumstances: Circumstances<'_>) -> Ruling {
-        let classified = request.operation.classify(&self.workspace);
+        let classified = request.operation.classify(self);
         let Classification { effect, risk, .. } = classified;
         let (principal, targets) =
             (request.identity().principal.to_string(), self.targets(request, &classified, circumstances));
@@ -178,6 +179,8 @@ impl Policy {
         if self.rules.unhinged {
             return Ok(None);
         }
+        let names_no_page = matches!(operation, Operation::Browser(browser) if browser.lacks_url());
+        deny_if(names_no_page && self.rules.mode == Mode::Enforced, "browser_action_requires_url", None)?;
         let charge = grants::cover(&self.rules.capabilities, demand, &self.rules.version, usages, now);
         let charge = charge.map_err(|reason| Denial { reason, risk: Some(Risk::Critical) })?;
         if let Some(denied) = classified.traits.iter().find(|it| self.rules.denied_traits.contains(it)) {
@@ -193,7 +196,15 @@ impl Policy {
             Operation::Http(http) => {
                 deny_if(!self.rules.admits_url(&http.url), "destination_domain_not_allowed", Some(Risk::High))?;
             }
-            Operation::File(_) | Operation::Memory(_) | Operation::System { .. } => {}
+            Operation::Browser(browser) => {
+                let admitted = browser.screened_url().is_none_or(|url| self.rules.admits_url(url));
+                deny_if(!admitted, "destination_domain_not_allowed", Some(Risk::High))?;
+            }
+            Operation::File(_)
+            | Operation::Computer(_)
+            | Operation::Memory(_)
+            | Operation::Mcp(_)
+            | Operation::System { .. } => {}
         }
         deny_if(effect.is_change() && evidence.is_empty(), "mutation_requires_evidence", None)?;
         let only_judged = has(Strength::Semantic) && !has(Strength::State) && !has(Strength::Independent);
@@ -244,8 +255,7 @@ impl Policy {
     ///
     /// A preview draws on no meter, so a metered grant does not count.
     pub fn lets_preview(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
-        let (classified, principal) =
-            (request.operation.classify(&self.workspace), request.identity().principal.to_string());
+        let (classified, principal) = (request.operation.classify(self), request.identity().principal.to_string());
         let demand = Demand::new(&request.operation, &classified, targets, &principal);
         let read = Demand { capability: "file.read", effect: Effect::Read, ..demand };
         self.rules.unhinged

@@ -17,7 +17,12 @@ impl Policy {
         {
             return Some("read_outside_workspace");
         }
-        let sends = matches!(&request.operation, Operation::Http(http) if self.rules.is_unlisted(&http.url));
+        let url = match &request.operation {
+            Operation::Http(http) => Some(http.url.as_str()),
+            Operation::Browser(browser) => browser.visits(),
+            _ => None,
+        };
+        let sends = url.is_some_and(|url| self.rules.is_unlisted(url));
         let mut checks = request.required_evidence.iter().chain(&request.reconciliation);
         (sends || checks.any(|predicate| self.reads_unlisted_host(predicate))).then_some("network_read_unlisted_host")
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{grants::Grant, standing::AutoApproval};
+use super::{grants::Grant, standing::AutoApproval, upstream::Upstream};
 use crate::{
     input::{Author, Form, Problem, Problems, parse_document},
     names::named,
@@ -55,6 +55,8 @@ pub struct Rules {
     pub auto_approve: Vec<AutoApproval>,
     #[schemars(extend("maxProperties" = 64, "propertyNames" = {"minLength": 1, "maxLength": 128}))]
     pub credentials: BTreeMap<String, Credential>,
+    #[schemars(extend("maxProperties" = 64, "propertyNames" = {"minLength": 1, "maxLength": 64}))]
+    pub mcp_servers: BTreeMap<String, Upstream>,
     circuit_breaker: CircuitBreaker,
     #[schemars(range(min = 1, max = 1_000_000))]
     pub max_pending_approvals: u32,
@@ -86,6 +88,7 @@ impl Default for Rules {
             capabilities: Vec::new(),
             auto_approve: Vec::new(),
             credentials: BTreeMap::new(),
+            mcp_servers: BTreeMap::new(),
             circuit_breaker: CircuitBreaker::default(),
             max_pending_approvals: 256,
             max_concurrent_tasks: 64,

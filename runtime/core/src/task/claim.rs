@@ -134,7 +134,8 @@ impl<'a> Turn<'a> {
         if let Some(charge) = &charge {
             self.meter(charge, Usage::with);
         }
-        let files = survey.state.as_ref().map(|before| FileStates {
+        let is_file = matches!(request.operation, Operation::File(_));
+        let files = survey.state.as_ref().filter(|_| is_file).map(|before| FileStates {
             before: self.digest(before),
             intended: survey.intended.as_ref().map(|intended| self.digest(intended)),
         });

@@ -63,7 +63,7 @@ pub fn prepare(
     if let Some(client) = client {
         request.identity = Some(Identity::through(request.identity, client)?);
     }
-    if request.required_evidence.is_empty() {
+    if request.required_evidence.is_empty() && request.operation.classify(policy).effect.is_change() {
         request.required_evidence = Predicate::defaults_for(&request.operation);
     }
     let workspace = policy.workspace.to_string_lossy();
@@ -87,7 +87,7 @@ pub fn create(
 ) -> Result<Step, Refusal> {
     let Setting { policy, plan, meters, now, .. } = setting;
     let (id, request) = (TaskId((setting.mint)()), &plan.request);
-    let classified = request.operation.classify(&policy.workspace);
+    let classified = request.operation.classify(policy);
     let (target, caution) =
         findings.survey.as_ref().map_or((None, None), |it| (it.target.as_ref(), it.caution.as_deref()));
     let prior =

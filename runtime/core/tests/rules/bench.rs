@@ -80,7 +80,7 @@ pub(crate) fn item(finding: fn(String) -> Finding) -> Item {
 }
 
 fn output(verdict: Verdict) -> Arc<Output> {
-    Arc::new(Output { result: json!({"status": 200, "content": "private body"}), verdict })
+    Arc::new(Output { result: json!({"status": 200, "content": "private body"}), verdict, png: None })
 }
 
 pub(crate) fn returned(verdict: Verdict) -> Event {
