@@ -1,1 +1,357 @@
-//! To be written.
+//! Memory on a real store. Two adapters on one store stand for two processes.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use melra_adapters::MemoryAdapter;
+use melra_core::{
+    adapter::{Adapter, Fault, Observation, Occasion, Permit, Probe, Survey},
+    id::ProcessId,
+    memory::SEARCHED,
+    operation::{Operation, memory::Scope},
+    store::{Commit, Entry, Records, Scan, Store, StoreError, Version},
+};
+use melra_store::LocalStore;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+
+use crate::support::{leash, leash_on, operation, refusal, surroundings};
+
+const PAST: &str = "2001-01-01T00:00:00Z";
+
+/// The real store, which counts reads of notes and can lose the replies to commits that have landed.
+struct Watched {
+    store: LocalStore,
+    notes_read: AtomicUsize,
+    replies_to_lose: AtomicUsize,
+}
+
+#[async_trait]
+impl Store for Watched {
+    async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
+        let version = self.store.commit(commit).await?;
+        let lost = self.replies_to_lose.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        if lost { Err(StoreError::Unresponsive { pid: 1 }) } else { Ok(version) }
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        self.notes_read.fetch_add(key.contains("/note/").into(), SeqCst);
+        self.store.get(key).await
+    }
+
+    async fn scan(&self, scan: Scan) -> Result<Vec<(String, Entry)>, StoreError> {
+        self.store.scan(scan).await
+    }
+
+    async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError> {
+        self.store.watch(key, seen).await
+    }
+
+    fn process(&self) -> ProcessId {
+        self.store.process()
+    }
+
+    async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
+        self.store.is_alive(process).await
+    }
+}
+
+struct Home {
+    store: Arc<Watched>,
+    root: PathBuf,
+    _folder: TempDir,
+}
+
+impl Home {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let store = LocalStore::open(&root.join("home"), None).unwrap();
+        Self {
+            store: Arc::new(Watched { store, notes_read: 0.into(), replies_to_lose: 0.into() }),
+            root,
+            _folder: folder,
+        }
+    }
+
+    fn agent_in(&self, workspace: &str, retention: Value) -> Agent {
+        let records = Records { store: self.store.clone(), vault: self.store.store.vault() };
+        Agent(MemoryAdapter::new(
+            surroundings(&self.root.join(workspace), &json!({"memoryRetention": retention})),
+            records,
+        ))
+    }
+
+    fn agent(&self) -> Agent {
+        self.agent_in("workspace", json!({}))
+    }
+}
+
+struct Agent(MemoryAdapter);
+
+fn memory(action: &str, mut fields: Value) -> Operation {
+    (fields["kind"], fields["action"]) = ("memory".into(), action.into());
+    operation(fields)
+}
+
+fn values(result: &Value) -> Vec<String> {
+    result["memories"].as_array().unwrap().iter().map(|it| it["value"].as_str().unwrap().to_owned()).collect()
+}
+
+impl Agent {
+    async fn ask(&self, action: &str, fields: Value) -> Result<Value, Fault> {
+        Ok(self.0.dispatch(Permit::unclaimed(memory(action, fields), Survey::default()), leash()).await?.result)
+    }
+
+    async fn try_put(&self, value: &str, mut more: Value) -> Result<Value, Fault> {
+        (more["key"], more["value"]) = ("note".into(), value.into());
+        self.ask("put", more).await
+    }
+
+    /// The record's id.
+    async fn put(&self, value: &str, more: Value) -> Value {
+        self.try_put(value, more).await.unwrap()["id"].take()
+    }
+
+    /// The values that are listed, which a search for their common key must find as well.
+    async fn shown(&self, mut fields: Value) -> Vec<String> {
+        (fields["query"], fields["limit"]) = ("note".into(), 100.into());
+        let listed = values(&self.ask("list", fields.clone()).await.unwrap());
+        let (mut sorted, mut found) = (listed.clone(), values(&self.ask("search", fields).await.unwrap()));
+        sorted.sort();
+        found.sort();
+        assert_eq!(found, sorted);
+        listed
+    }
+
+    async fn live(&self) -> Vec<String> {
+        self.shown(json!({})).await
+    }
+
+    async fn search(&self, query: &str) -> Value {
+        self.ask("search", json!({"query": query})).await.unwrap()
+    }
+}
+
+#[tokio::test]
+async fn only_an_id_edits_a_record_and_it_keeps_its_birthday() {
+    let home = Home::new();
+    let agent = home.agent();
+    let id = agent.put("first", json!({"tags": ["old"]})).await;
+    let before = agent.ask("list", json!({})).await.unwrap()["memories"][0].take();
+    agent.put("second", json!({})).await;
+    assert_eq!(agent.live().await, ["second", "first"]);
+    assert_eq!(agent.put("edited", json!({"id": id})).await, id);
+    assert_eq!(agent.live().await, ["edited", "second"]);
+    let after = agent.ask("list", json!({"limit": 1})).await.unwrap()["memories"].take();
+    assert_eq!(
+        (&after[0]["createdAt"], &after[0]["tags"], &after[1]),
+        (&before["createdAt"], &json!([]), &Value::Null)
+    );
+    assert!(values(&agent.search("first old").await).is_empty());
+}
+
+#[tokio::test]
+async fn a_correction_hides_its_target_until_it_is_deleted() {
+    let home = Home::new();
+    let (agent, other) = (home.agent(), home.agent());
+    let old = agent.put("old", json!({})).await;
+    assert_eq!(other.live().await, ["old"]);
+    let new = agent.put("new", json!({"supersedesId": old})).await;
+    assert_eq!(agent.try_put("newer", json!({"id": new})).await.unwrap()["supersedesId"], old);
+    agent.put("newest", json!({"id": new, "supersedesId": old})).await;
+    assert_eq!(other.live().await, ["newest"]);
+    assert_eq!(other.shown(json!({"includeSuperseded": true})).await, ["newest", "old"]);
+    assert_eq!(
+        other.ask("list", json!({"includeSuperseded": true})).await.unwrap()["memories"][1]["supersededBy"],
+        new
+    );
+
+    let probe = Probe::Memory { id: serde_json::from_value(new.clone()).unwrap(), scope: Scope::Workspace };
+    assert_eq!(other.0.observe(&probe).await, Observation::Contains(true));
+    for deleted in [true, false] {
+        assert_eq!(agent.ask("delete", json!({"id": new})).await.unwrap()["deleted"], deleted);
+    }
+    assert_eq!(other.0.observe(&probe).await, Observation::Contains(false));
+    assert_eq!(other.live().await, ["old"]);
+}
+
+#[tokio::test]
+async fn a_change_that_breaks_a_rule_is_foreseen_and_changes_nothing() {
+    let home = Home::new();
+    let agent = home.agent();
+    let (old, loose) = (agent.put("old", json!({})).await, agent.put("loose", json!({})).await);
+    let new = agent.put("new", json!({"supersedesId": old})).await;
+    let users = agent.put("mine", json!({"scope": "user"})).await;
+    let expired = agent.put("expired", json!({"expiresAt": PAST})).await;
+    let invalid = "memory_supersedes_target_invalid";
+    for (action, mut fields, code) in [
+        ("put", json!({"id": users}), "memory_scope_mismatch"),
+        ("delete", json!({"id": users}), "memory_scope_mismatch"),
+        ("put", json!({"id": old}), "memory_superseded_record_immutable"),
+        ("put", json!({"supersedesId": old}), invalid),
+        ("put", json!({"supersedesId": users}), invalid),
+        ("put", json!({"supersedesId": expired}), invalid),
+        ("put", json!({"id": loose, "supersedesId": loose}), invalid),
+        ("put", json!({"id": new, "supersedesId": loose}), invalid),
+    ] {
+        (fields["key"], fields["value"]) = ("note".into(), "wrong".into());
+        assert_eq!(refusal(agent.0.survey(&memory(action, fields.clone()), Occasion::Planning).await), code);
+        assert_eq!(refusal(agent.ask(action, fields.clone()).await), code, "{fields}");
+    }
+    assert_eq!(agent.shown(json!({"includeSuperseded": true})).await, ["new", "loose", "old"]);
+    assert_eq!(agent.shown(json!({"scope": "user"})).await, ["mine"]);
+}
+
+#[tokio::test]
+async fn a_record_that_expires_leaves_the_index_and_the_cap() {
+    let home = Home::new();
+    let agent = home.agent_in("workspace", json!({"maxPerScope": 2}));
+    agent.put("lasting", json!({})).await;
+    let soon = jiff::Timestamp::now() + std::time::Duration::from_millis(300);
+    agent.put("brief", json!({"expiresAt": soon.to_string()})).await;
+    while !values(&agent.search("brief").await).is_empty() {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    let compacted = agent.try_put("third", json!({})).await.unwrap()["compacted"].take();
+    assert_eq!(compacted, json!({"expired": 0, "superseded": 0, "evicted": 0}));
+    assert_eq!(agent.shown(json!({"includeSuperseded": true})).await, ["third", "lasting"]);
+}
+
+#[tokio::test]
+async fn retention_removes_what_has_ended_and_evicts_the_oldest_live_records() {
+    let home = Home::new();
+    let (lax, strict) = (home.agent(), home.agent_in("workspace", json!({"maxAgeDays": 0, "maxPerScope": 2})));
+    let (a, b) = (lax.put("a", json!({})).await, lax.put("b", json!({})).await);
+    lax.put("c", json!({"supersedesId": a})).await;
+    lax.put("edited", json!({"id": b})).await;
+    lax.put("elsewhere", json!({"scope": "task"})).await;
+    let d = lax.put("d", json!({})).await;
+    lax.put("expired", json!({"expiresAt": PAST})).await;
+    let e = strict.try_put("e", json!({"supersedesId": d})).await.unwrap();
+    assert_eq!(e["compacted"], json!({"expired": 1, "superseded": 2, "evicted": 1}));
+    strict.put("f", json!({"id": e["id"], "supersedesId": d})).await;
+    assert_eq!(lax.shown(json!({"includeSuperseded": true})).await, ["f", "edited"]);
+    assert_eq!(lax.shown(json!({"scope": "task"})).await, ["elsewhere"]);
+}
+
+#[tokio::test]
+async fn a_revived_record_can_be_evicted_in_its_turn() {
+    let home = Home::new();
+    let agent = home.agent_in("workspace", json!({"maxPerScope": 2}));
+    let old = agent.put("old", json!({})).await;
+    agent.put("b", json!({})).await;
+    let new = agent.put("new", json!({"supersedesId": old})).await;
+    agent.put("c", json!({})).await;
+    agent.ask("delete", json!({"id": new})).await.unwrap();
+    assert_eq!(agent.live().await, ["c", "old"]);
+    agent.put("d", json!({})).await;
+    assert_eq!(agent.live().await, ["d", "c"]);
+}
+
+#[tokio::test]
+async fn racing_puts_keep_the_cap_and_only_one_supersedes_a_record() {
+    let home = Home::new();
+    let agents = [(); 8].map(|()| home.agent_in("workspace", json!({"maxPerScope": 5})));
+    let puts = join_all(agents.iter().cycle().take(40).map(|agent| agent.try_put("v", json!({})))).await;
+    let evicted: u64 = puts.iter().map(|put| put.as_ref().unwrap()["compacted"]["evicted"].as_u64().unwrap()).sum();
+    assert_eq!((evicted, agents[0].live().await.len()), (35, 5));
+    let old = agents[0].put("old", json!({})).await;
+    let corrections = join_all(agents.iter().map(|agent| agent.try_put("new", json!({"supersedesId": old})))).await;
+    assert_eq!(corrections.iter().flatten().count(), 1);
+}
+
+#[tokio::test]
+async fn a_commit_in_doubt_lands_once_and_a_stopped_put_not_at_all() {
+    let home = Home::new();
+    let agent = home.agent();
+    home.store.replies_to_lose.store(1, SeqCst);
+    agent.put("answered late", json!({})).await;
+    home.store.replies_to_lose.store(usize::MAX, SeqCst);
+    assert!(matches!(agent.try_put("never answered", json!({})).await, Err(Fault::Unknown(_))));
+    let (stop, put) = (CancellationToken::new(), memory("put", json!({"key": "note", "value": "stopped"})));
+    stop.cancel();
+    assert_eq!(agent.0.dispatch(Permit::unclaimed(put, Survey::default()), leash_on(&stop)).await, Err(Fault::Stopped));
+    assert_eq!(agent.live().await, ["never answered", "answered late"]);
+}
+
+#[tokio::test]
+async fn a_search_covers_the_newest_records_and_reads_only_what_changed() {
+    let home = Home::new();
+    let (writer, reader) = (home.agent(), home.agent());
+    writer.put("oldest", json!({})).await;
+    assert_eq!(values(&reader.search("oldest").await), ["oldest"]);
+    // Far more than the log holds.
+    for _ in 1..SEARCHED {
+        writer.put("filler", json!({})).await;
+    }
+    assert_eq!(values(&reader.search("oldest").await), ["oldest"]);
+    home.store.notes_read.store(0, SeqCst);
+    let newest = writer.put("newest", json!({})).await;
+    let found = reader.search("oldest newest").await;
+    assert_eq!((values(&found), &found["candidateCount"]), (vec!["newest".into()], &json!(SEARCHED)));
+    assert_eq!(home.store.notes_read.load(SeqCst), 2, "once to index it, and once to return it");
+    writer.ask("delete", json!({"id": newest})).await.unwrap();
+    assert_eq!(values(&reader.search("oldest newest").await), ["oldest"]);
+
+    assert_eq!(writer.ask("clear", json!({})).await.unwrap(), json!({"cleared": SEARCHED, "scope": "workspace"}));
+    assert_eq!(reader.search("filler").await["candidateCount"], 0);
+    let left = home.store.scan(Scan::first("memory/", SEARCHED)).await.unwrap();
+    assert!(left.iter().all(|(key, _)| key.ends_with("/head") || key.contains("/log/")) && left.len() < 600);
+}
+
+#[tokio::test]
+async fn records_too_long_to_index_are_still_searched_to_their_end() {
+    let home = Home::new();
+    let agent = home.agent();
+    // Each has the most terms that a value can, and a sixth does not fit in the half of the room that is open to them.
+    for number in 0..6 {
+        agent.put(&format!("{} end{number}", "字".repeat(199_990)), json!({})).await;
+    }
+    assert!(values(&agent.search("end0").await)[0].ends_with("end0"));
+    home.store.notes_read.store(0, SeqCst);
+    assert!(values(&agent.search("absent").await).is_empty());
+    assert_eq!(home.store.notes_read.load(SeqCst), 1);
+}
+
+fn git(folder: &Path, arguments: &str) {
+    let mut git = Command::new("git");
+    git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"]).args(arguments.split(' ')).current_dir(folder);
+    assert!(git.env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap().status.success(), "git {arguments}");
+}
+
+#[tokio::test]
+async fn each_scope_reaches_as_far_as_its_name_says() {
+    let home = Home::new();
+    for folder in ["repo/part", "other", "pretender"] {
+        fs::create_dir_all(home.root.join(folder)).unwrap();
+    }
+    for arguments in ["init", "commit --allow-empty -m first", "worktree add ../branch"] {
+        git(&home.root.join("repo"), arguments);
+    }
+    fs::copy(home.root.join("branch/.git"), home.root.join("pretender/.git")).unwrap();
+    for scope in Scope::ALL {
+        home.agent_in("repo", json!({})).put(scope.name(), json!({"scope": scope})).await;
+    }
+    for (workspace, seen) in [
+        ("repo", "session task project workspace user procedural"),
+        ("repo/part", "project user procedural"),
+        ("branch", "project user procedural"),
+        ("other", "user"),
+        ("pretender", "user"),
+    ] {
+        let agent = home.agent_in(workspace, json!({}));
+        let shown = join_all(Scope::ALL.iter().map(|scope| agent.shown(json!({"scope": scope})))).await;
+        assert_eq!(shown.concat().join(" "), seen, "from {workspace}");
+    }
+}
