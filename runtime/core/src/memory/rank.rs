@@ -1,6 +1,6 @@
 //! Orders a scope's records by how well they answer a query.
 
-use std::cmp::Ordering;
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use serde::Serialize;
 
@@ -20,6 +20,7 @@ const PHRASE_WEIGHT: f64 = 0.16;
 const CONFIDENCE_WEIGHT: f64 = 0.14;
 const FRESHNESS_WEIGHT: f64 = 0.08;
 const SPEAKER_BONUS: f64 = 0.1;
+const NAME_WORDS: usize = 8;
 const HALF_LIFE_MS: f64 = 30.0 * 86_400_000.0;
 
 /// BM25's usual `k1` and `b`.
@@ -38,7 +39,7 @@ const SKETCH_WORDS: usize = 32;
 /// Only so many of the best are compared with each other. It is above the largest `limit`.
 const SHORTLIST: usize = 128;
 
-/// What ranking needs of a record besides its [`Terms`]. Its size does not depend on the value's.
+/// What ranking needs of a record besides its [`Terms`]. It is small however long the record is.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Profile {
     id: MemoryId,
@@ -67,7 +68,10 @@ impl Profile {
             confidence: record.confidence,
             updated_at: record.updated_at,
             sketch: sketch[..sketch.len().min(SKETCH_WORDS)].into(),
-            speaker: Words::of(record.speaker.as_deref().unwrap_or_default()).hashes(Role::Plain).collect(),
+            speaker: Words::of(record.speaker.as_deref().unwrap_or_default())
+                .hashes(Role::Plain)
+                .take(NAME_WORDS)
+                .collect(),
             turn: record.episode_id.as_deref().map(words::hash).zip(record.sequence),
         };
         (profile, Terms::new(&words))
@@ -143,8 +147,11 @@ struct Candidate<'a> {
     parts: Breakdown,
 }
 
-fn best_first(left: &Candidate<'_>, right: &Candidate<'_>) -> Ordering {
-    right.parts.total().total_cmp(&left.parts.total()).then(left.order.cmp(&right.order))
+impl Candidate<'_> {
+    /// The better is the greater.
+    fn rank(&self) -> (i64, Reverse<usize>) {
+        ((self.parts.total() * 1e12) as i64, Reverse(self.order))
+    }
 }
 
 /// One search. It is shown the records one at a time, so their terms need not all be in memory together.
@@ -192,21 +199,24 @@ impl<'a> Ranking<'a> {
         self.weigh_words();
         self.lend_context();
         let shortlisted = self.gather_best(SHORTLIST);
-        let (mut left, mut chosen) = (self.matches, Vec::new());
-        left.truncate(shortlisted);
+        // A penalty only lowers a score, so a candidate is compared with those chosen only once it is at the front.
+        let queued = |at: usize, it: &Candidate<'_>, compared: usize| (it.rank(), at, compared);
+        let mut queue: BinaryHeap<_> = (0..shortlisted).map(|at| queued(at, &self.matches[at], 0)).collect();
+        let mut chosen: Vec<(&Profile, Score)> = Vec::new();
         while chosen.len() < limit
-            && let Some(best) = (0..left.len()).min_by(|one, other| best_first(&left[*one], &left[*other]))
+            && let Some((_, at, compared)) = queue.pop()
         {
-            let Candidate { profile, parts, .. } = left.swap_remove(best);
-            for other in &mut left {
-                let likeness = profile.likeness(other.profile);
-                if likeness >= NEAR {
-                    other.parts.diversity_penalty = other.parts.diversity_penalty.max(DUPLICATE_PENALTY * likeness);
-                }
+            let candidate = &mut self.matches[at];
+            if compared == chosen.len() {
+                chosen.push((candidate.profile, candidate.parts.rounded()));
+                continue;
             }
-            chosen.push((profile.id, parts.rounded()));
+            let likenesses = chosen[compared..].iter().map(|(better, _)| better.likeness(candidate.profile));
+            let penalties = likenesses.filter(|likeness| *likeness >= NEAR).map(|it| DUPLICATE_PENALTY * it);
+            candidate.parts.diversity_penalty = penalties.fold(candidate.parts.diversity_penalty, f64::max);
+            queue.push(queued(at, candidate, chosen.len()));
         }
-        chosen
+        chosen.into_iter().map(|(profile, score)| (profile.id, score)).collect()
     }
 
     fn candidate(&self, order: usize, profile: &'a Profile) -> Candidate<'a> {
@@ -244,7 +254,7 @@ impl<'a> Ranking<'a> {
     /// Moves the best `count` matches to the front, and says how many that is.
     fn gather_best(&mut self, count: usize) -> usize {
         if count < self.matches.len() {
-            self.matches.select_nth_unstable_by(count, best_first);
+            self.matches.select_nth_unstable_by_key(count, |it| Reverse(it.rank()));
         }
         count.min(self.matches.len())
     }
@@ -261,6 +271,9 @@ impl<'a> Ranking<'a> {
             });
             loans.reduce(f64::max)
         };
+        if lenders.is_empty() {
+            return;
+        }
         for (order, profile) in std::mem::take(&mut self.bystanders) {
             if lent_to(profile).is_some() {
                 self.matches.push(self.candidate(order, profile));
