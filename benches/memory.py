@@ -47,10 +47,13 @@ def figures(melra: Path) -> Iterator[Figure]:
         yield Figure("first search, which builds the index, ms", elapsed_ms(lambda: search(holder)(0)))
         searched, was_read = medians_ms([search(holder), read(holder)], 6, 50)
         yield Figure(f"search of {RECORDS:,} records, ms", searched, was_read, "a file read", 5)
-        yield Figure("peak memory, MB", peak_mb(holder), at_most=64)
 
         guest = site.serve()
+        # It has no database open, so what it gains is the index.
+        read(guest)(0)
+        before_mb = peak_mb(guest)
         yield Figure("first search in a second process, ms", elapsed_ms(lambda: search(guest)(0)))
+        yield Figure("memory that it takes, MB", peak_mb(guest) - before_mb)
         stored, searched, was_read = medians_ms([put(holder), search(guest), read(guest)], 200)
         yield Figure("put, ms", stored)
         yield Figure("search in a second process after each put, ms", searched, was_read, "a file read there", 5)

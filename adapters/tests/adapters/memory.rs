@@ -18,7 +18,7 @@ use melra_core::{
     id::ProcessId,
     memory::SEARCHED,
     operation::{Operation, memory::Scope},
-    store::{Commit, Entry, Records, Scan, Store, StoreError, Version},
+    store::{Commit, Entry, Records, Scan, Store, StoreError, Vault, Version},
 };
 use melra_store::LocalStore;
 use serde_json::{Value, json};
@@ -322,6 +322,25 @@ async fn records_too_long_to_index_are_still_searched_to_their_end() {
     home.store.notes_read.store(0, SeqCst);
     assert!(values(&agent.search("absent").await).is_empty());
     assert_eq!(home.store.notes_read.load(SeqCst), 1);
+}
+
+#[tokio::test]
+async fn the_keys_and_encodings_are_those_of_format_1() {
+    let (home, id) = (Home::new(), "07".repeat(16));
+    home.agent().put("v", json!({"scope": "user", "id": id, "expiresAt": "1970-01-01T00:00:00.010Z"})).await;
+    let prefix = format!("memory/{:.24}/", home.store.store.vault().digest("memory", b"user\0"));
+    let rows = home.store.scan(Scan::first(&prefix, 10)).await.unwrap();
+    let rows: Vec<_> =
+        rows.iter().map(|(key, it)| format!("{} {}", &key[prefix.len()..], hex::encode(&it.value))).collect();
+    let (card, first) = (format!("10{id}01011400"), "0000000000000001");
+    let starts = [
+        format!("ends/00000000000a/{first} {card}"),
+        "head 01".into(),
+        format!("log/{first} 010101{card}"),
+        format!("note/{id} "),
+        format!("order/{first} {card}"),
+    ];
+    assert!(rows.len() == starts.len() && rows.iter().zip(&starts).all(|(row, it)| row.starts_with(it)), "{rows:#?}");
 }
 
 fn git(folder: &Path, arguments: &str) {
