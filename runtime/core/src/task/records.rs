@@ -30,6 +30,8 @@ pub mod key {
     pub const STEPS_DUE: &str = "step-due/";
     /// The same for tasks that await a judge.
     pub const JUDGEMENTS_DUE: &str = "judgement-due/";
+    /// `<deadline>/<task>` of each task that an operator has approved and that has not started; the value is the channel.
+    pub const APPROVED: &str = "approved/";
     pub const IDEMPOTENCY: &str = "idempotency/";
     pub const PENDING: &str = "tally/pending/";
 
@@ -221,6 +223,8 @@ fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
         Phase::Held { until, .. } => {
             let index = if task.step.is_some() { key::STEPS_DUE } else { key::DUE };
             entries.push(entry(format!("{index}{}/", until.sortable()), Vec::new()));
+            let channel = task.notes.approved_by.as_ref().map(|approval| to_json(&approval.provenance.channel));
+            entries.extend(channel.map(|channel| entry(format!("{}{}/", key::APPROVED, until.sortable()), channel)));
         }
         Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open(Open::OwnedBy(claim.owner))),
         Phase::Judging { until, .. } => {
