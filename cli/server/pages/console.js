@@ -1,0 +1,382 @@
+// The approval console: pairs with the process that opened it, lists what waits, and records a person's decisions.
+"use strict";
+
+const CLICK_DELAY_MS = 1000;
+const REST_MS = 1000;
+const MOST_LISTED = 200;
+/** The server cuts the middle out of a summary field that is longer. */
+const LONGEST_FIELD = 400;
+
+const DENIAL_REASONS = {
+  "": "No reason given",
+  wrong_target: "Wrong target",
+  too_broad: "Too broad",
+  not_now: "Not now",
+  never: "Never",
+  other: "Other",
+};
+
+const REFUSALS = new Map([
+  ["approval_render_mismatch", "The task has changed since it was shown. Choose it again to see it as it is now."],
+  ["approval_needs_enforced_mode", "It was planned in enforced mode. Start the console with --mode enforced."],
+  ["approval_expired", "It expired first. The agent can ask again."],
+  ["task_not_cancellable", "It has already started or ended."],
+  ["console_already_paired", "This console is already paired. If that was not you, stop it now."],
+  ["pairing_code_invalid", "This link's pairing code is wrong."],
+]);
+
+const explain = (error) =>
+  error instanceof Refusal
+    ? (REFUSALS.get(error.code.split(":")[0]) ?? error.message)
+    : "The console did not answer. Its terminal lists each approval that it recorded.";
+
+// The click delay
+
+/** Keeps the decision buttons inert until the page has been still for a moment, so no click lands on them by surprise. */
+const delay = {
+  isOver: false,
+  timer: 0,
+  /** Whether the press now in progress began while the buttons were inert. */
+  wasPressedEarly: false,
+
+  restart() {
+    const wasOver = delay.isOver;
+    delay.isOver = false;
+    clearTimeout(delay.timer);
+    delay.timer = setTimeout(() => {
+      delay.isOver = true;
+      redraw();
+    }, CLICK_DELAY_MS);
+    if (wasOver) redraw();
+  },
+
+  button(selector, label, isOff, act) {
+    const press = (event) => {
+      delay.wasPressedEarly = !delay.isOver || Boolean(event.repeat);
+    };
+    const onclick = () => {
+      const isMeant = delay.isOver && !delay.wasPressedEarly;
+      delay.wasPressedEarly = false;
+      if (isMeant && !isOff) act();
+    };
+    // Not `disabled`, which would drop the focus at every scroll.
+    const props = { key: label, type: "button", "aria-disabled": isOff || !delay.isOver };
+    return h(selector, { ...props, onpointerdown: press, onkeydown: press, onclick }, label);
+  },
+};
+
+// Pairing
+
+/** `ended` says why the page is unpaired. `panel` is the task in view, as it was when the person chose it. */
+const desk = { ended: null, isOffline: false, capabilities: null, queue: null, panel: null };
+
+/** The session is held here alone: not in storage, a cookie or the address. */
+const link = (() => {
+  let session = null;
+  return {
+    isPaired: () => Boolean(session),
+    call: (path, body) => request(path, session, body),
+    async pair(code) {
+      ({ session } = await request("/pair", null, { code }));
+      if (desk.ended) link.end(desk.ended);
+    },
+    end(why) {
+      // If this does not arrive, the session is still gone: nothing else holds it.
+      if (session) request("/unpair", session, {}).catch(() => {});
+      session = null;
+      Object.assign(desk, { ended: desk.ended ?? why, isOffline: false, queue: null, panel: null });
+      redraw();
+    },
+  };
+})();
+
+async function start() {
+  const code = /^#pair=(.+)$/.exec(location.hash)?.[1];
+  history.replaceState(null, "", "/");
+  const onMove = () => link.end("Its address changed.");
+  for (const name of ["hashchange", "popstate"]) addEventListener(name, onMove);
+  window.navigation?.addEventListener("currententrychange", onMove);
+  addEventListener("pagehide", () => link.end("You left the page."));
+  if (!code) return link.end("A console pairs once, with the tab that it opens, and a reload ends that.");
+
+  for (const name of ["focus", "pageshow", "resize"]) addEventListener(name, delay.restart);
+  document.addEventListener("visibilitychange", delay.restart);
+  document.addEventListener("scroll", delay.restart, { capture: true });
+  // A banner, a notice or the unfolded contract moves the buttons too.
+  new ResizeObserver(delay.restart).observe(document.getElementById("banners"));
+  document.addEventListener("toggle", delay.restart, { capture: true });
+
+  redraw();
+  await link.pair(code).catch((error) => link.end(explain(error)));
+  return poll(refresh, REST_MS);
+}
+
+// What waits
+
+async function refresh() {
+  if (!link.isPaired()) return;
+  try {
+    desk.capabilities ??= await link.call("/api/capabilities");
+    const listing = await link.call(`/api/tasks?status=awaiting_approval&limit=${MOST_LISTED}`);
+    if (desk.panel?.shown) await follow(desk.panel);
+    if (link.isPaired()) Object.assign(desk, { isOffline: false, queue: queueOf(listing) });
+  } catch (error) {
+    if (error.status === 401) link.end("The console no longer knows this page.");
+    else desk.isOffline = link.isPaired();
+  }
+  redraw();
+}
+
+function queueOf({ tasks, approvalPendingIds, counts }) {
+  // Oldest first, so that a new request never lands under the pointer.
+  const all = tasks.toSorted((a, b) => a.createdAt.localeCompare(b.createdAt));
+  const isPending = (task) => approvalPendingIds.includes(task.id);
+  return {
+    waiting: all.filter((task) => isPending(task) && !isPast(task.approval?.expiresAt)),
+    approved: all.filter((task) => !isPending(task) && task.approvedBy),
+    unlisted: (counts.awaiting_approval ?? 0) - tasks.length,
+  };
+}
+
+/** Learns what has become of the task in view. What was shown of it, and its digest, stay as they were. */
+async function follow(panel) {
+  const { decisions } = panel;
+  const task = await link.call(`/api/tasks/${panel.task.id}`);
+  const held = task.status === "awaiting_approval" ? await link.call(`/api/tasks/${task.id}/approval-state`) : null;
+  // An answer from before a decision here would undo it on the screen.
+  if (panel.decisions === decisions) Object.assign(panel, { task, held });
+}
+
+function stateOf({ task, held }) {
+  if (task.status !== "awaiting_approval") return task.status;
+  if (held.decision) return "approved";
+  return isPast(held.expiresAt) ? "expired" : task.status;
+}
+
+async function choose(task) {
+  const panel = { task, visit: (desk.panel?.visit ?? 0) + 1, decisions: 0 };
+  desk.panel = panel;
+  redraw();
+  try {
+    const shown = await link.call(`/api/tasks/${task.id}/approval`);
+    Object.assign(panel, {
+      shown,
+      held: shown,
+      contract: folded("The whole contract", shown.contract),
+      diff: diffView(shown),
+    });
+  } catch (error) {
+    panel.problem = explain(error);
+  }
+  if (desk.panel !== panel) return;
+  delay.restart();
+  redraw();
+  document.querySelector(".panel").focus();
+}
+
+async function decide(panel, verb, body) {
+  Object.assign(panel, { isBusy: true, problem: null });
+  redraw();
+  try {
+    const { decision, task } = await link.call(`/api/tasks/${panel.shown.taskId}/${verb}`, body);
+    Object.assign(panel, { task: { ...panel.task, ...task }, held: { ...panel.held, decision } });
+    announce(decision ? "Approved" : "Denied");
+  } catch (error) {
+    panel.problem = explain(error);
+  }
+  Object.assign(panel, { isBusy: false, decisions: panel.decisions + 1 });
+  delay.restart();
+  await refresh();
+}
+
+// Drawing
+
+function redraw() {
+  const waiting = desk.queue?.waiting.length;
+  const offline = "The console is not answering. If it has stopped, run melra console again.";
+  document.title = `${waiting ? `(${waiting}) ` : ""}MELRA approvals`;
+  draw(document.getElementById("standing"), standing());
+  draw(document.getElementById("banners"), unsafeBanner(desk.capabilities), desk.isOffline && notice("wait", offline));
+  draw(document.getElementById("view"), mainView());
+}
+
+function standing() {
+  if (desk.ended) return h("span.pulse.quiet", "Not paired");
+  const [tone, word] = desk.isOffline
+    ? ["bad", "Disconnected"]
+    : desk.queue
+      ? ["good", "Paired"]
+      : ["quiet", "Pairing"];
+  const unpair = h("button.button", { type: "button", onclick: () => link.end("You unpaired it.") }, "Unpair");
+  return [modeTag(desk.capabilities), h("span.pulse", { class: tone }, word), link.isPaired() && unpair];
+}
+
+function mainView() {
+  if (desk.ended) {
+    const flag = desk.capabilities?.policy.mode === "enforced" ? " --mode enforced" : "";
+    const again = command("Start again", `melra console${flag}`);
+    return emptyState(
+      "ban",
+      "This page is not paired",
+      h("p", desk.ended, " Stop the console in its terminal with Ctrl-C."),
+      again,
+    );
+  }
+  if (!desk.queue) return h("p.loading", "Pairing…");
+  return h(
+    "div.desk",
+    { class: desk.panel && "reviewing" },
+    queueView(desk.queue),
+    desk.panel ? panelView(desk.panel) : idle(),
+  );
+}
+
+function idle() {
+  return desk.queue.waiting.length
+    ? emptyState("clock", "Choose a request", h("p", "You will see all that it would do before you decide."))
+    : emptyState("check", "Nothing waits for you", h("p", "Leave this tab open. Requests appear as agents make them."));
+}
+
+function queueView({ waiting, approved, unlisted }) {
+  const row = (task) =>
+    h(
+      "li",
+      { key: task.id, lingers: true },
+      h(
+        "button.row",
+        { type: "button", "aria-current": task.id === desk.panel?.task.id, onclick: () => choose(task) },
+        action(task, 200),
+        h("bdi.why", clip(task.request.goal, 200)),
+        h("span.why", h("code", shortId(task.id)), " · ", risk(task), " · ", when(task.createdAt)),
+      ),
+    );
+  const group = (title, tasks) => [
+    h("h2", title, h("span.aside", figure(tasks.length))),
+    h("ul.rows", { onkeydown: stepThroughRows }, tasks.map(row)),
+  ];
+  return h(
+    "nav.queue",
+    { "aria-label": "Requests" },
+    h(
+      "section.card",
+      group("Waiting for you", waiting),
+      unlisted > 0 && h("p.why", `${figure(unlisted)} more follow these.`),
+    ),
+    approved.length > 0 && h("section.card", { lingers: true }, group("Approved, not yet run", approved)),
+  );
+}
+
+const risk = ({ policyDecision: it }) =>
+  h("span", { class: ["high", "critical"].includes(it.risk) ? "bad" : null }, `${it.risk} risk`);
+
+function summaryView({ shown, held, task }) {
+  const row = (line) => {
+    const [label, text] = line.split(/\t(.*)/s);
+    const isCut = [...text].length >= LONGEST_FIELD && text.includes("…");
+    const value =
+      label === "Expires" && held?.expiresAt && task.status === "awaiting_approval" ? when(held.expiresAt) : text;
+    const isAlarming = label === "WARNING" || (label === "Undoable" && text === "NO");
+    return h(
+      "div",
+      { class: label.startsWith(" ") ? "field" : isAlarming ? "alarming" : null },
+      h("dt", label.trim()),
+      h("dd", h("bdi", value), isCut && h("strong.cut", "Shortened here. The contract above has all of it.")),
+    );
+  };
+  const lines = shown.summary.split("\n").filter((line) => line.includes("\t"));
+  return h(
+    "dl.facts.summary",
+    lines.map(row),
+    h("div", h("dt", "Digest"), h("dd", h("code.digest", shown.renderDigest))),
+  );
+}
+
+/** What else bears on the decision, as of when the task was chosen. */
+function cautions({ task, shown }) {
+  const run = shown.workflowId && `run ${shortId(shown.workflowId)}`;
+  const step = shown.compensation
+    ? `This rolls back a step of ${run}. Denying it leaves the rollback unfinished.`
+    : `This is a step of ${run}. Denying it fails the run and starts its rollback.`;
+  return [
+    needsEnforced(task) && notice("wait", REFUSALS.get("approval_needs_enforced_mode")),
+    shown.unusable && notice("wait", "An earlier approval of this cannot be used, so it asks again."),
+    shown.step && notice("quiet", step),
+    shown.named === false && notice("wait", "Its run does not list this task at present."),
+    ["paused", "suspended", "cancelled"].includes(shown.workflowStatus) &&
+      notice("wait", `Its run is ${shown.workflowStatus}.`),
+  ];
+}
+
+const needsEnforced = (task) => task.mode === "enforced" && desk.capabilities.policy.mode !== "enforced";
+
+function decisionView(panel) {
+  const { shown, task, isBusy } = panel;
+  const state = stateOf(panel);
+  const isOpen = ["awaiting_approval", "approved"].includes(state);
+  const approve = () => decide(panel, "approve", { taskId: shown.taskId, renderDigest: shown.renderDigest });
+  const deny = () => {
+    const typed = ["reason", "note"].map((name) => [name, document.getElementById(name).value.trim()]);
+    return decide(panel, "deny", Object.fromEntries(typed.filter(([, value]) => value)));
+  };
+  const reasons = Object.entries(DENIAL_REASONS).map(([value, label]) => h("option", { value }, label));
+  return h(
+    "div.decision",
+    h("select", { id: "reason", "aria-label": "Reason, if you say no" }, reasons),
+    h("input", {
+      id: "note",
+      maxlength: 500,
+      autocomplete: "off",
+      placeholder: "Note for the agent",
+      "aria-label": "Note, if you say no",
+    }),
+    delay.button("button.button.deny", "Deny", isBusy || !isOpen, deny),
+    delay.button(
+      "button.button.approve",
+      "Approve",
+      isBusy || state !== "awaiting_approval" || needsEnforced(task),
+      approve,
+    ),
+  );
+}
+
+function outcomeView(panel) {
+  const state = stateOf(panel);
+  if (state === "awaiting_approval") return null;
+  const words = {
+    approved: "It runs when the agent executes it. Until then, Deny withdraws the approval.",
+    expired: "Nothing ran. The agent can ask again.",
+    cancelled: panel.task.denial && "You said no, and nothing ran.",
+  };
+  const next = desk.queue.waiting.find(({ id }) => id !== panel.task.id);
+  return h(
+    "div.outcome",
+    badge(state),
+    h("span", words[state] || "It no longer waits for you."),
+    next && h("button.button", { type: "button", onclick: () => choose(next) }, "Next request"),
+  );
+}
+
+function panelView(panel) {
+  const close = () => {
+    desk.panel = null;
+    redraw();
+    document.querySelector(".row")?.focus();
+  };
+  // Whatever comes or goes later is below the buttons, so they stay where they were drawn.
+  return h(
+    "section.card.panel",
+    { key: panel.visit, tabindex: -1, "aria-label": "Request" },
+    h("header", h("h2", action(panel.task, 200)), h("button.button", { type: "button", onclick: close }, "Close")),
+    panel.shown && [
+      panel.contract,
+      panel.diff,
+      cautions(panel),
+      summaryView(panel),
+      decisionView(panel),
+      outcomeView(panel),
+    ],
+    panel.problem && h("div", { role: "alert" }, notice("bad", panel.problem)),
+  );
+}
+
+start();

@@ -1,0 +1,173 @@
+// The first view: what needs a person, then what happened, then the rules in force.
+"use strict";
+
+/** How many cards each status gets, the most pressing first. A failed check never goes away, so it gets fewest. */
+const CARDS = { recovery_required: 3, awaiting_approval: 4, waiting_user: 3, partial: 2 };
+const MOST_TAGS = 40;
+
+function overviewView() {
+  let [calls, runs, previews] = [[], [], new Map()];
+
+  async function needing([status, most]) {
+    if (!taskCount([status])) return [];
+    // Some of those that await approval have it already, or have expired.
+    const { tasks } = await getTasks([status], status === "awaiting_approval" ? TASKS_A_PAGE : most);
+    return tasks.filter((task) => task.state === status).slice(0, most);
+  }
+
+  async function load() {
+    const [{ workflows }, ...groups] = await Promise.all([get("workflows"), ...Object.entries(CARDS).map(needing)]);
+    const held = groups.flat().filter((task) => task.state === "awaiting_approval");
+    const withPreview = async (task) => [task.id, previews.get(task.id) ?? (await getPreview(task))];
+    previews = new Map(await Promise.all(held.map(withPreview)));
+    [calls, runs] = [groups.flat(), workflows];
+  }
+
+  function attention(asking) {
+    const more = home.latest.attentionCount - calls.length;
+    return h(
+      "section.attention",
+      { "aria-label": "Needs attention" },
+      h(
+        "ul.stack",
+        calls.map((task) => taskCall(task, previews.get(task.id)?.diff)),
+        asking.map(runCall),
+      ),
+      more > 0 && h("a.button", { href: "#/tasks?outcome=attention" }, `${figure(more)} more`),
+    );
+  }
+
+  function drawOverview() {
+    const { policy } = home.capabilities;
+    const asking = runs.filter(({ status }) => status === "awaiting_input").slice(0, 3);
+    const open = runs.filter(({ status }) => !["verified_complete", "cancelled", "failed"].includes(status));
+    return [
+      h("header.heading", h("div", h("h1", headline(asking)), h("p.workspace", policy.workspaceRoot)), totals()),
+      h(
+        "div.columns",
+        h(
+          "div.stack",
+          attention(asking),
+          card(
+            ["Recent activity", h("a", { href: "#/tasks" }, "All tasks")],
+            taskRows(listedTasks(home.latest)),
+            !taskCount() && noTasksYet(),
+          ),
+        ),
+        h(
+          "div.stack",
+          open.length > 0 &&
+            card(["Open runs", h("a", { href: "#/workflows" }, "All runs")], runRows(open.slice(0, 4))),
+          guardrails(policy),
+          adapters(home.capabilities),
+        ),
+      ),
+    ];
+  }
+
+  return { title: "Overview", load, draw: drawOverview };
+}
+
+function headline(asking) {
+  const tasks = home.latest.attentionCount;
+  const parts = [tasks > 0 && counted(tasks, "task"), asking.length > 0 && counted(asking.length, "run")].filter(
+    Boolean,
+  );
+  return parts.length
+    ? `${parts.join(" and ")} ${tasks + asking.length === 1 ? "needs" : "need"} you`
+    : "Nothing needs you";
+}
+
+function totals() {
+  const total = (label, count, outcome, tone) =>
+    h(
+      "a",
+      { href: `#/tasks?outcome=${outcome}` },
+      h("strong", { class: count ? tone : null }, figure(count)),
+      " ",
+      label,
+    );
+  return h(
+    "div.totals",
+    total("Needing attention", home.latest.attentionCount, "attention", "wait"),
+    total("Verified", taskCount(["verified_success"]), "verified", "good"),
+    total("Blocked", taskCount(["policy_blocked"]), "blocked", "bad"),
+    total("Recorded", taskCount(), "all"),
+  );
+}
+
+function taskCall(task, diff) {
+  return h(
+    "li.card.call",
+    { key: task.id, lingers: true, class: look(task.state).tone },
+    h(
+      "header",
+      badge(task.state),
+      h("a", { href: `#/tasks/${task.id}` }, action(task, 200)),
+      h("span.aside", expiry(task) || when(task.updatedAt)),
+    ),
+    h("p.why", "Goal: ", h("q", clip(task.request.goal, 240))),
+    taskWarning(task),
+    diff,
+    h("div.advice", advice(task)),
+  );
+}
+
+function runCall(run) {
+  return h(
+    "li.card.call.wait",
+    { key: run.id, lingers: true },
+    h(
+      "header",
+      badge(run.status),
+      h("a", { href: `#/workflows/${run.id}` }, run.name),
+      h("span.aside", when(run.updatedAt)),
+    ),
+    h("div.advice", runAdvice(run, [])),
+  );
+}
+
+function tags(names, otherwise) {
+  const rest = names.length - MOST_TAGS;
+  if (!names.length) return otherwise;
+  return h(
+    "span.tags",
+    names.slice(0, MOST_TAGS).map((name) => h("code.tag", name)),
+    rest > 0 && `and ${figure(rest)} more`,
+  );
+}
+
+function guardrails(policy) {
+  const { capabilityGrants: grants, meteredGrants: metered, sandbox, circuitBreaker: breaker } = policy;
+  const credentials = ["Credentials", tags(policy.credentials, "None")];
+  if (policy.unhinged) {
+    return card("Guardrails", facts([["Mode", h("strong.bad", "Unsafe-local: all are off")], credentials]));
+  }
+  const domains = policy.allowedDomains.includes("*") ? "Any public host" : tags(policy.allowedDomains, "None");
+  return card(
+    "Guardrails",
+    facts([
+      ["Mode", policy.mode === "enforced" ? "Enforced: only you approve" : "Developer: the agent relays your approval"],
+      ["Changes", policy.mutations === "deny" ? "Denied" : "Need approval"],
+      ["Pre-approved", tags(policy.autoApprove, null)],
+      ["Commands", tags(policy.allowedCommands, "None")],
+      ["Domains", domains],
+      ["Localhost", policy.allowLocalhost ? "Open" : "Closed"],
+      ["Denied traits", tags(policy.deniedTraits, null)],
+      [
+        "Sandbox",
+        sandbox.use === "off"
+          ? "Off"
+          : `${sandbox.use === "auto" ? "Where available" : "Required"}, network ${sandbox.network}`,
+      ],
+      credentials,
+      ["Grants", grants ? `${figure(grants)}, of which ${figure(metered)} metered` : "None, so nothing is narrowed"],
+      ["Breaker", breaker.threshold ? `After ${counted(breaker.threshold, "failure")} in a row` : "Off"],
+    ]),
+  );
+}
+
+function adapters({ operations, version }) {
+  const rows = Object.entries(operations).map(([kind, actions]) => [kind, actions.join(", ")]);
+  return card(["Adapters", h("span.aside", `MELRA ${version}`)], facts(rows));
+}

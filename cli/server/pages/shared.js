@@ -1,0 +1,371 @@
+// What both pages stand on: safe text, drawing in place, the API, and the parts that they have in common.
+// The server inlines a page's scripts in order, so each sees what the earlier ones declare.
+"use strict";
+
+// Text
+
+/** Runs of characters that hide or reorder text, and of combining marks past the second in a row. */
+const HIDDEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]|(?<=\p{M}{2})\p{M})+)/gu;
+/** Past this length a text's escapes are not highlighted, as each highlight is an element. */
+const LONGEST_HIGHLIGHTED = 20_000;
+
+const escapeUnit = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+const escapeAll = (run) => run.replace(/[^]/g, escapeUnit);
+const visible = (text) => text.replace(HIDDEN, escapeAll);
+
+const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1).replace(/\p{Cs}$/u, "")}…` : text);
+const shortId = (id) => id.slice(0, 8);
+const figure = (number) => number.toLocaleString("en");
+const isPast = (time) => Date.parse(time) <= Date.now();
+
+function relative(time) {
+  const ahead = Date.parse(time) - Date.now();
+  const seconds = Math.floor(Math.abs(ahead) / 1000);
+  if (ahead <= 0 && seconds < 10) return "just now";
+  const units = Object.entries({ d: 86_400, h: 3600, m: 60 });
+  const [unit, size] = units.find(([, length]) => seconds >= length) ?? ["s", 1];
+  const span = `${Math.floor(seconds / size)}${unit}`;
+  return ahead > 0 ? `in ${span}` : `${span} ago`;
+}
+
+// Drawing
+
+/** Describes an element, or with the tag `#text` a text node. */
+class Shape {
+  constructor(tag, props, content) {
+    Object.assign(this, { tag, props, content });
+  }
+}
+
+const textShape = (text) => new Shape("#text", {}, text);
+const SVG_TAGS = new Set(["svg", "g", "path", "rect", "text", "title"]);
+/** For each node on the page, its place among its siblings and the shape that it was last given. */
+const drawn = new WeakMap();
+
+/**
+ * `h("a.row", { href }, ...children)`. A string is always text, with its hidden characters spelt out, so no caller
+ * can forget. `key` names a child whose position may change. One that `lingers` stays while a person is using it.
+ */
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const props = children[0]?.constructor === Object ? children.shift() : {};
+  return new Shape(tag, { ...props, class: [...classes, props.class].filter(Boolean).join(" ") || null }, children);
+}
+
+/** Each child with its slot. An absent child keeps its position, so that its coming and going shifts no other. */
+function slotted(children, plain, path = "") {
+  return children.flatMap((child, index) => {
+    const place = `${path}.${index}`;
+    if (Array.isArray(child)) return slotted(child, plain, place);
+    if (child instanceof Shape) return [[`${child.tag} ${child.props.key ?? place}`, child]];
+    if (typeof child !== "string" || !child) return [];
+    const parts = plain || child.length > LONGEST_HIGHLIGHTED ? [visible(child)] : child.split(HIDDEN);
+    const shape = (part, at) => (at % 2 ? h("mark.escape", escapeAll(part)) : textShape(part));
+    return slotted(parts.map(shape), plain, place);
+  });
+}
+
+/** Makes `parent` hold `children`. It changes only what differs, and never moves the focus or the selection. */
+function draw(parent, ...children) {
+  const selection = getSelection();
+  const ends = selection.isCollapsed ? [] : [selection.anchorNode, selection.focusNode];
+  const inUse = [document.activeElement, ...ends];
+  arrange(parent, children, (node) => inUse.some((used) => node.contains(used)));
+}
+
+function arrange(parent, children, isInUse) {
+  const wanted = new Map(slotted(children, parent instanceof SVGElement));
+  const kept = new Map();
+  for (const node of Array.from(parent.childNodes)) {
+    const { slot, shape } = drawn.get(node) ?? {};
+    if (wanted.has(slot)) kept.set(slot, node);
+    else if (shape?.props.lingers && isInUse(node)) node.toggleAttribute("data-gone", true);
+    else node.remove();
+  }
+  let next = parent.firstChild;
+  for (const [slot, shape] of wanted) {
+    const node = kept.get(slot) ?? create(shape.tag);
+    update(node, slot, shape, isInUse);
+    while (next && !wanted.has(drawn.get(next).slot)) next = next.nextSibling;
+    // Moving a node blurs it, so the others go round one that is in use.
+    if (node === next || isInUse(node)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+function create(tag) {
+  if (tag === "#text") return document.createTextNode("");
+  return SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+}
+
+function update(node, slot, shape, isInUse) {
+  const before = drawn.get(node)?.shape;
+  drawn.set(node, { slot, shape });
+  if (shape.tag === "#text") {
+    if (node.data !== shape.content && !isInUse(node)) node.data = shape.content;
+    return;
+  }
+  node.removeAttribute("data-gone");
+  if (before === shape) return;
+  for (const name of Object.keys({ ...before?.props, ...shape.props })) {
+    const value = shape.props[name] ?? null;
+    if (name === "key" || name === "lingers" || value === (before?.props[name] ?? null)) continue;
+    if (name.startsWith("on")) node[name] = value;
+    else if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, visible(String(value)));
+  }
+  arrange(node, shape.content, isInUse);
+}
+
+// The API
+
+const PATIENCE_MS = 20_000;
+
+/** The server answered, and said no. */
+class Refusal extends Error {
+  constructor(status, { error, detail }) {
+    super(detail ?? error);
+    Object.assign(this, { status, code: error });
+  }
+}
+
+/** A GET, or with a `body` a POST. */
+async function request(path, credential, body) {
+  const headers = credential ? { Authorization: `Bearer ${credential}` } : {};
+  const options = { headers, signal: AbortSignal.timeout(PATIENCE_MS) };
+  if (body) {
+    headers["Content-Type"] = "application/json";
+    // With `keepalive` it outlives the page that sent it.
+    Object.assign(options, { method: "POST", body: JSON.stringify(body), keepalive: true });
+  }
+  const response = await fetch(path, options);
+  const reply = await response.json();
+  if (!response.ok) throw new Refusal(response.status, reply);
+  return reply;
+}
+
+/** Repeats `work`, resting longer when it is slow. Returns a function that starts the next round at once. */
+function poll(work, restMs) {
+  let timer;
+  let latest = 0;
+  async function round() {
+    clearTimeout(timer);
+    const [mine, began] = [++latest, performance.now()];
+    await work();
+    const rest = Math.max(document.hidden ? 5 * restMs : restMs, Math.min(4 * (performance.now() - began), 15_000));
+    if (mine === latest) timer = setTimeout(round, rest);
+  }
+  document.addEventListener("visibilitychange", () => document.hidden || round());
+  round();
+  return round;
+}
+
+// Parts
+
+/** For each status of a task, a run or a node: its name for people, its tone and its icon. */
+const STATUSES = {
+  planned: ["Planned", "quiet", "ring"],
+  pending: ["Pending", "quiet", "ring"],
+  awaiting_approval: ["Needs approval", "wait", "clock"],
+  approved: ["Approved", "busy", "check"],
+  expired: ["Expired", "quiet", "clock"],
+  awaiting_input: ["Needs an answer", "wait", "question"],
+  waiting_user: ["Needs a verdict", "wait", "question"],
+  running: ["Running", "busy", "play"],
+  verifying: ["Verifying", "busy", "play"],
+  verified_success: ["Verified", "good", "check"],
+  verified_complete: ["Verified", "good", "check"],
+  compensated: ["Rolled back", "good", "back"],
+  partial: ["Check failed", "bad", "alert"],
+  failed: ["Failed", "bad", "cross"],
+  budget_exhausted: ["Out of time", "bad", "clock"],
+  policy_blocked: ["Blocked", "bad", "ban"],
+  recovery_required: ["Outcome unknown", "doubt", "question"],
+  cancelled: ["Cancelled", "quiet", "cross"],
+  skipped: ["Skipped", "quiet", "dash"],
+  paused: ["Paused", "quiet", "pause"],
+  suspended: ["Suspended", "quiet", "pause"],
+};
+
+function look(status) {
+  const [label, tone, symbol] = STATUSES[status] ?? [status, "quiet", "ring"];
+  return { label, tone, symbol };
+}
+
+const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5z";
+const ICONS = {
+  ring: RING,
+  check: `${RING}M5.4 8.2l1.8 1.8l3.4-3.8`,
+  cross: `${RING}M6 6l4 4M10 6l-4 4`,
+  clock: `${RING}M8 4.8V8l2.1 1.4`,
+  question: `${RING}M6.3 6.4a1.75 1.75 0 1 1 2.4 1.6c-.5.2-.7.5-.7 1M8 11.2v.05`,
+  alert: `${RING}M8 4.9v3.6M8 11v.05`,
+  ban: `${RING}M3.7 3.7l8.6 8.6`,
+  dash: `${RING}M5.5 8h5`,
+  play: `${RING}M6.8 5.8v4.4L10.3 8z`,
+  pause: `${RING}M6.6 6v4M9.4 6v4`,
+  back: `${RING}M11 8H5.2M7.4 5.8L5.2 8l2.2 2.2`,
+};
+
+const icon = (name) => h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: ICONS[name] }));
+
+function badge(status) {
+  const { label, tone, symbol } = look(status);
+  return h("span.badge", { class: tone, title: status }, icon(symbol), label);
+}
+
+const when = (time) => h("time", { datetime: time, title: new Date(time).toString() }, relative(time));
+const notice = (tone, ...words) => h("p.notice", { class: tone }, icon("alert"), h("span", words));
+
+const emptyState = (symbol, heading, ...more) => h("div.empty", icon(symbol), h("h2", heading), more);
+
+const modeTag = (capabilities) => capabilities && h("span.tag.mode", `${capabilities.policy.mode} mode`);
+
+function unsafeBanner(capabilities) {
+  const words = " Every guardrail is off: nothing asks for approval, and nothing is confined to the workspace.";
+  return capabilities?.policy.unhinged && notice("alarm", h("strong", "Unsafe-local mode."), words);
+}
+
+/** Text that is folded away until asked for. Lines wrap indented, so that none can pose as the start of another. */
+function folded(title, text) {
+  const lines = text.split("\n").map((line) => h("span.line", line));
+  return h("details.folded", h("summary", title), h("pre", { tabindex: 0 }, lines));
+}
+
+/** What a task acts on: a command with its arguments, both ends of a move, or else its target. */
+function subject({ target, request: { operation } }) {
+  const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word));
+  if (target.startsWith("command:")) return [operation.command, ...(operation.args ?? [])].map(quoted).join(" ");
+  return operation.action === "move" ? `${target} → ${operation.destination}` : target;
+}
+
+const action = (task, most) =>
+  h("span.action", h("span.capability", task.capability), " ", h("bdi.subject", clip(subject(task), most)));
+
+/** A command for the person's terminal. It is built only from ids, never from what an agent wrote. */
+function command(purpose, line) {
+  return h(
+    "div.command",
+    { key: line, lingers: true },
+    h("span.purpose", purpose),
+    h("code", line),
+    h("button.copy", { type: "button", "aria-label": `Copy ${line}`, onmousedown: keepFocus, onclick: copy }, "Copy"),
+  );
+}
+
+const keepFocus = (event) => event.preventDefault();
+
+async function copy({ currentTarget: button }) {
+  const code = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.dataset.said = "Copied";
+  } catch {
+    getSelection().selectAllChildren(code);
+    button.dataset.said = "Selected";
+  }
+  announce(button.dataset.said);
+  setTimeout(() => delete button.dataset.said, 1500);
+}
+
+/** Tells a screen reader. */
+const announce = (words) => draw(document.getElementById("spoken"), words);
+
+/** The arrow keys, `j` and `k` step through the rows of a list. */
+function stepThroughRows(event) {
+  const step = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 }[event.key];
+  if (!step || event.ctrlKey || event.metaKey || event.altKey) return;
+  const rows = [...event.currentTarget.querySelectorAll(".row")];
+  rows[rows.indexOf(event.target) + step]?.focus();
+  event.preventDefault();
+}
+
+// Diffs
+
+/** The rows of a unified diff. A hunk's header says how long it is, so no line of a file can pose as a file's name. */
+function parseDiff(diff) {
+  const rows = [];
+  let [old, fresh, oldLeft, freshLeft] = [0, 0, 0, 0];
+  const lines = diff.replace(/\n$/, "").split("\n");
+  for (let at = 0; at < lines.length; at++) {
+    const [line, sign, text] = [lines[at], lines[at][0], lines[at].slice(1)];
+    const hunk = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
+    if (hunk) {
+      [old, oldLeft, fresh, freshLeft] = hunk.slice(1).map((digits) => Number(digits ?? 1));
+      if (rows.at(-1)?.kind !== "file") rows.push({ kind: "note", text: line });
+    } else if (oldLeft + freshLeft > 0 && ["+", "-", " "].includes(sign)) {
+      const row = { kind: { "+": "added", "-": "removed", " ": "same" }[sign], sign, text };
+      if (sign !== "+") [row.old, oldLeft] = [old++, oldLeft - 1];
+      if (sign !== "-") [row.fresh, freshLeft] = [fresh++, freshLeft - 1];
+      rows.push(row);
+    } else if (line.startsWith("--- ") && lines[at + 1]?.startsWith("+++ ")) {
+      rows.push({ kind: "file", text: fileTitle(line.slice(4), lines[++at].slice(4)) });
+    } else {
+      rows.push({ kind: "note", text: line });
+    }
+  }
+  // CRLF throughout is just how the file is saved. A mix is part of the change, and stays in view.
+  const content = rows.filter((row) => row.sign);
+  if (content.slice(0, -1).every((row) => row.text.endsWith("\r"))) {
+    for (const row of content) row.text = row.text.replace(/\r$/, "");
+  }
+  return rows;
+}
+
+function fileTitle(from, to) {
+  const [old, fresh] = [from.replace(/^a\//, ""), to.replace(/^b\//, "")];
+  if (from === "/dev/null") return `${fresh} (new)`;
+  if (to === "/dev/null") return `${old} (deleted)`;
+  return old === fresh ? fresh : `${old} → ${fresh}`;
+}
+
+/** Where one line replaces one other, notes the words that differ. Only in ASCII, which can be cut anywhere. */
+function markChangedWords(rows) {
+  for (const [at, removed] of rows.entries()) {
+    const added = rows[at + 1];
+    if (removed.kind !== "removed" || added?.kind !== "added") continue;
+    if (rows[at - 1]?.kind === "removed" || /[^\t -~]/.test(removed.text + added.text)) continue;
+    const [was, is] = [removed, added].map((row) => row.text.split(/\b/));
+    const shortest = Math.min(was.length, is.length);
+    let [head, tail] = [0, 0];
+    while (head < shortest && was[head] === is[head]) head++;
+    while (head + tail < shortest && was.at(-1 - tail) === is.at(-1 - tail)) tail++;
+    const cut = (words) => [
+      words.slice(0, head),
+      words.slice(head, words.length - tail),
+      words.slice(words.length - tail),
+    ];
+    if (head + tail) [removed.parts, added.parts] = [was, is].map((words) => cut(words).map((part) => part.join("")));
+  }
+}
+
+const withTabs = (text = "") => text.split("\t").map((part, at) => [at > 0 && textShape("\t"), part]);
+
+function diffRow({ kind, sign, text, old, fresh, parts: [head, changed, tail] = [text] }) {
+  if (!sign) return h("div", { class: kind }, text);
+  return h(
+    "div.change",
+    { class: kind, "data-old": old, "data-new": fresh },
+    h("span.sign", sign),
+    h("code", withTabs(head), changed && h("b", withTabs(changed)), withTabs(tail)),
+  );
+}
+
+function diffView({ preview, undoable }) {
+  if (!preview) return null;
+  const rows = parseDiff(preview);
+  markChangedWords(rows);
+  const total = (kind) => figure(rows.filter((row) => row.kind === kind).length);
+  const title = rows[0].kind === "file" ? rows.shift().text : "Change";
+  return h(
+    "figure.diff",
+    h(
+      "figcaption",
+      h("bdi", title),
+      h("span.good", `+${total("added")}`),
+      h("span.bad", `−${total("removed")}`),
+      undoable === false && h("strong.bad", "Cannot be undone"),
+    ),
+    h("div.lines", { tabindex: 0, role: "group", "aria-label": "Diff" }, rows.map(diffRow)),
+  );
+}

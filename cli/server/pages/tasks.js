@@ -1,0 +1,461 @@
+// Tasks: the list, one task in full, and what a person can do about one.
+"use strict";
+
+const TASKS_A_PAGE = 50;
+/** The most that the server lists at once. */
+const TASKS_A_SCAN = 500;
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+
+const OUTCOMES = [
+  { name: "all", label: "All", statuses: [] },
+  {
+    name: "attention",
+    label: "Attention",
+    statuses: ["recovery_required", "awaiting_approval", "waiting_user", "partial"],
+  },
+  { name: "active", label: "Active", statuses: ["planned", "running", "verifying"] },
+  { name: "verified", label: "Verified", statuses: ["verified_success"] },
+  { name: "failed", label: "Failed", statuses: ["failed", "budget_exhausted"] },
+  { name: "blocked", label: "Blocked", statuses: ["policy_blocked"] },
+  { name: "cancelled", label: "Cancelled", statuses: ["cancelled"] },
+];
+
+const REASONS = new Map([
+  ["read_only_operation", "It only reads."],
+  ["explicit_approval_required", "A change needs a person's approval."],
+  ["standing_approval", "It was approved in advance."],
+  ["unhinged_mode_no_guardrails", "Unsafe-local mode allows everything."],
+  ["read_outside_workspace", "It reads outside the workspace."],
+  ["network_read_unlisted_host", "It reads a host that the policy does not name."],
+  ["command_not_allowlisted", "The program is not in allowedCommands, or is a shell."],
+  ["destination_domain_not_allowed", "The address is outside allowedDomains."],
+  ["mutation_requires_evidence", "A change must say what evidence will prove it."],
+  ["mutations_disabled", "The policy denies all changes."],
+  ["capability_not_granted", "No grant covers it."],
+  ["trait_denied", "The policy denies work of this sort."],
+  ["effect_forbidden_by_request", "The request forbids its own effect."],
+  ["freeform_constraints_not_enforceable", "Constraints in prose cannot be enforced."],
+]);
+
+const STRENGTHS = {
+  execution: "What the action itself reported",
+  state: "What MELRA read for itself afterwards",
+  independent: "What a second request found",
+  semantic: "A judge's word",
+};
+
+const taskCount = (statuses = []) =>
+  Object.entries(home.latest.counts).reduce(
+    (sum, [status, count]) => sum + (!statuses.length || statuses.includes(status) ? count : 0),
+    0,
+  );
+
+/** A held task is still `awaiting_approval` once approved, and for a while after it expires. A person cares which. */
+function withState(task, isApproved, expiresAt) {
+  if (task.status !== "awaiting_approval") return { ...task, state: task.status };
+  return { ...task, expiresAt, state: isApproved ? "approved" : isPast(expiresAt) ? "expired" : task.status };
+}
+
+function listedTasks({ tasks, approvalPendingIds }) {
+  const isApproved = (task) => Boolean(task.approvedBy) && !approvalPendingIds.includes(task.id);
+  return tasks.map((task) => withState(task, isApproved(task), task.approval?.expiresAt));
+}
+
+async function getTasks(statuses, limit, before) {
+  const query = Object.entries({ limit, status: statuses.join(","), before }).filter(([, value]) => value);
+  const reply = await get(`tasks?${new URLSearchParams(query)}`);
+  return { tasks: listedTasks(reply), next: reply.next };
+}
+
+async function getTask(id) {
+  const task = await get(`tasks/${encodeURIComponent(id)}`);
+  const held = task.status === "awaiting_approval" ? await get(`tasks/${task.id}/approval-state`) : {};
+  return withState(task, Boolean(held.decision), held.expiresAt);
+}
+
+/** `{ diff, undoable }` of a file change. It is fixed at planning, so callers ask once. */
+async function getPreview(task) {
+  if (task.request.operation.kind !== "file" || task.policyDecision.effect === "read") return {};
+  const reply = await get(`tasks/${task.id}/preview`);
+  return { diff: diffView(reply), undoable: reply.undoable };
+}
+
+const isOver = ({ status }) =>
+  ["verified_success", "partial", "failed", "budget_exhausted", "policy_blocked", "cancelled"].includes(status);
+
+/** An enforced task or server counts only what an operator does in enforced mode. */
+const modeFlag = (...tasks) =>
+  [home.capabilities.policy, ...tasks].some(({ mode }) => mode === "enforced") ? " --mode enforced" : "";
+
+/** Why a task is where it is, and the commands that move it on. Null if nothing is asked of anyone. */
+function advice(task) {
+  const melra = (purpose, verb, rest = "") => command(purpose, `melra ${verb} ${task.id}${rest}${modeFlag(task)}`);
+  const carryOn = (purpose) =>
+    task.workflowId
+      ? command(purpose, `melra workflow run ${task.workflowId}${modeFlag(task)}`)
+      : melra(purpose, "execute");
+  switch (task.state) {
+    case "awaiting_approval":
+      return [melra("Approve", "approve"), melra("Deny", "approve", " --deny")];
+    case "approved":
+      return [
+        h("p", "It runs when the agent executes it."),
+        carryOn("Run it now"),
+        melra("Withdraw", "approve", " --deny"),
+      ];
+    case "expired":
+      return [h("p", "Nobody approved it in time, and nothing ran."), task.workflowId && carryOn("Ask again")];
+    case "recovery_required":
+      return [
+        h("p", "This may have happened, so MELRA will not send it again. Check for yourself, then say which."),
+        task.request.reconciliation?.length > 0 && melra("Check again", "execute"),
+        melra("It happened", "resolve", " --outcome applied"),
+        melra("It did not", "resolve", " --outcome not-applied"),
+      ];
+    case "waiting_user":
+      return task.judgements
+        .filter((judgement) => !judgement.judgedBy)
+        .map(({ judgementId, predicateIndex }) => [
+          h("p", "It ran. The agent asks: ", h("q", task.request.requiredEvidence[predicateIndex].question)),
+          Object.entries({ yes: "Yes", no: "No", cannot_tell: "Cannot tell" }).map(([verdict, purpose]) =>
+            melra(purpose, "judge", ` --judgement ${judgementId} --verdict ${verdict}`),
+          ),
+        ]);
+    case "partial":
+      return [h("p", "It ran, but a check did not pass. Putting that right takes a new task.")];
+    default:
+      return null;
+  }
+}
+
+const taskWarning = (task) => task.warning && notice("wait", task.warning);
+const expiry = (task) => task.state === "awaiting_approval" && task.expiresAt && ["expires ", when(task.expiresAt)];
+
+function taskRows(tasks, key) {
+  const row = (task) =>
+    h(
+      "li",
+      { key: task.id, lingers: true },
+      h(
+        "a.row.task",
+        { href: `#/tasks/${task.id}` },
+        badge(task.state),
+        h(
+          "span.what",
+          action(task, 200),
+          h(
+            "span.why",
+            task.status === "policy_blocked" && [task.policyDecision.reason, " · "],
+            h("bdi", clip(task.request.goal, 200)),
+          ),
+        ),
+        h("code.id", shortId(task.id)),
+        when(task.updatedAt),
+      ),
+    );
+  return h("ul.rows", { key, onkeydown: stepThroughRows }, tasks.map(row));
+}
+
+const noTasksYet = () =>
+  emptyState(
+    "ring",
+    "No tasks yet",
+    h("p", "Each thing that an agent does through MELRA appears here as it happens."),
+    command("Try it", "melra demo"),
+    command("Connect an app", "melra setup"),
+  );
+
+/** One page of the list. With `words` it reads on through history until it has a page of matches. */
+function taskPage({ statuses }, words, before) {
+  const page = { tasks: [], next: before, searched: 0, isSearching: words.length > 0, isClosed: false };
+  const matches = (task) => {
+    const text = [task.id, task.capability, task.target, subject(task), task.policyDecision.reason, task.request.goal];
+    const haystack = text.join(" ").toLowerCase();
+    return words.every((word) => haystack.includes(word));
+  };
+  const isWanted = (task) => !statuses.length || statuses.includes(task.status);
+  let scan = null;
+
+  async function search() {
+    // A whole id needs no scan, unless it turns out to be part of some other text.
+    const named = UUID.test(words[0]) && (await getTask(words[0]).catch(() => null));
+    if (named) page.tasks = [named].filter(isWanted).filter(matches);
+    else await readOn();
+    page.isSearching = false;
+    redraw();
+  }
+
+  async function readOn() {
+    while (!page.isClosed) {
+      const { tasks, next } = await getTasks(statuses, page.searched ? TASKS_A_SCAN : TASKS_A_PAGE, page.next);
+      page.tasks.push(...tasks.filter(matches));
+      Object.assign(page, { next, searched: page.searched + tasks.length });
+      if (!next || page.tasks.length >= TASKS_A_PAGE) break;
+      redraw();
+    }
+  }
+
+  /** A scan is too dear to repeat, so its results are kept current from the newest tasks and by id. */
+  async function freshen() {
+    const newest = before ? [] : (await getTasks(statuses, TASKS_A_PAGE)).tasks.filter(matches);
+    const known = new Set(page.tasks.map(({ id }) => id));
+    const open = page.tasks.filter((task) => !isOver(task)).slice(0, 10);
+    const fresh = new Map(
+      [...(await Promise.all(open.map(({ id }) => getTask(id)))), ...newest].map((it) => [it.id, it]),
+    );
+    const all = [...newest.filter(({ id }) => !known.has(id)), ...page.tasks.map((task) => fresh.get(task.id) ?? task)];
+    page.tasks = all.filter(isWanted).slice(0, 2 * TASKS_A_SCAN);
+  }
+
+  page.load = async () => {
+    if (!words.length) Object.assign(page, await getTasks(statuses, TASKS_A_PAGE, before));
+    else if (!page.isSearching) await freshen();
+    // A scan that breaks off is taken up by the next round, which also reports the trouble.
+    else scan ??= search().catch(() => (scan = null));
+    page.isLoaded = true;
+  };
+  return page;
+}
+
+function tasksView(params) {
+  let outcome = OUTCOMES.find(({ name }) => name === params.get("outcome")) ?? OUTCOMES[0];
+  let query = params.get("q") ?? "";
+  /** Where each page began, from the second to the one in view. */
+  let cursors = [];
+  let [page, turns, typing] = [null, 0, null];
+
+  function openPage() {
+    if (page) page.isClosed = true;
+    page = taskPage(outcome, query.toLowerCase().split(/\s+/).filter(Boolean), cursors.at(-1));
+    turns++;
+  }
+
+  function turn(to) {
+    cursors = to;
+    openPage();
+    const kept = Object.entries({ outcome: outcome !== OUTCOMES[0] && outcome.name, q: query }).filter(([, it]) => it);
+    history.replaceState(null, "", `#/tasks${kept.length ? "?" : ""}${new URLSearchParams(kept)}`);
+    redraw();
+    refreshNow();
+  }
+
+  function oninput({ target }) {
+    clearTimeout(typing);
+    typing = setTimeout(() => {
+      query = target.value.trim();
+      turn([]);
+    }, 150);
+  }
+
+  function filter(choice) {
+    const onclick = () => {
+      outcome = choice;
+      turn([]);
+    };
+    const count = h("span.figure", figure(taskCount(choice.statuses)));
+    return h("button.chip", { type: "button", "aria-pressed": choice === outcome, onclick }, choice.label, count);
+  }
+
+  function pager() {
+    const step = (label, to) => {
+      const onclick = () => {
+        if (!to) return;
+        turn(to);
+        scrollTo(0, 0);
+      };
+      return h("button.button", { type: "button", "aria-disabled": !to, onclick }, label);
+    };
+    const total = figure(taskCount(outcome.statuses));
+    const found = page.isSearching
+      ? `Searched ${figure(page.searched)} of ${total}…`
+      : `${figure(page.tasks.length)} found`;
+    return h(
+      "div.pager",
+      h(
+        "span",
+        query ? found : `${figure(page.tasks.length)} of ${total}`,
+        cursors.length > 0 && `, page ${cursors.length + 1}`,
+      ),
+      step("Newer", cursors.length > 0 && cursors.slice(0, -1)),
+      step("Older", !page.isSearching && page.next && [...cursors, page.next]),
+    );
+  }
+
+  function nothing() {
+    if (page.tasks.length || !page.isLoaded || page.isSearching) return null;
+    return taskCount()
+      ? emptyState("dash", "No task matches", h("p", "Try another outcome, or fewer words."))
+      : noTasksYet();
+  }
+
+  openPage();
+  const placeholder = "Search by id, operation, target or reason";
+  return {
+    title: "Tasks",
+    load: () => page.load(),
+    close() {
+      clearTimeout(typing);
+      page.isClosed = true;
+    },
+    draw: () => [
+      h(
+        "header.heading",
+        h("h1", "Tasks"),
+        h("input", { type: "search", "aria-label": placeholder, placeholder, value: params.get("q"), oninput }),
+      ),
+      h("div.chips", { role: "group", "aria-label": "Outcome" }, OUTCOMES.map(filter)),
+      h("section.card", taskRows(page.tasks, turns), nothing(), pager()),
+    ],
+  };
+}
+
+/** Rows of a label and a value. A row with no value is left out. */
+function facts(rows) {
+  const row = ([label, value]) => value && h("div", h("dt", label), h("dd", value));
+  return h("dl.facts", rows.map(row));
+}
+
+const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+const card = (title, ...body) => h("section.card", h("h2", title), body);
+const json = (value) => JSON.stringify(value, null, 2);
+const digest = (text) => text && h("code.digest", text);
+const goalOf = (task) =>
+  h(
+    "blockquote.goal",
+    task.request.goal.split(/\r?\n/).map((line) => h("bdi", line)),
+  );
+
+function evidenceRow(item, isKernels) {
+  const [tone, symbol, word] = item.inconclusive
+    ? ["wait", "question", "No answer"]
+    : item.passed
+      ? ["good", "check", "Passed"]
+      : ["bad", "cross", "Failed"];
+  return h(
+    "li",
+    h("span.badge", { class: tone }, icon(symbol), word),
+    h("span.what", h("bdi", item.summary), h("span.why", item.type, isKernels && " · MELRA's own check")),
+    h("span.tag", { title: STRENGTHS[item.strength] }, item.strength),
+  );
+}
+
+function evidenceCard(task, proof) {
+  const asked = task.request.requiredEvidence ?? [];
+  const found = [
+    ...(proof?.evidence ?? []).map((item) => evidenceRow(item, false)),
+    ...(proof?.kernelEvidence ?? []).map((item) => evidenceRow(item, true)),
+  ];
+  const promised = ({ type, ...terms }) =>
+    h("li", badge(isOver(task) ? "skipped" : "pending"), h("span.what", type, h("span.why", JSON.stringify(terms))));
+  const rows = found.length ? found : asked.map(promised);
+  return rows.length > 0 && card("Evidence", h("ul.evidence", rows));
+}
+
+function policyCard({ policyDecision: decision, approvedBy, denial, mode }) {
+  const tone = { allow: "good", confirm: "wait", deny: "bad" }[decision.outcome];
+  return card(
+    "Policy decision",
+    facts([
+      ["Outcome", [h("strong", { class: tone }, decision.outcome), " ", REASONS.get(decision.reason.split(":")[0])]],
+      ["Reason", h("code", decision.reason)],
+      ["Effect", `${decision.effect}, ${decision.risk} risk`],
+      ["Traits", decision.traits.join(", ")],
+      ["Mode", mode],
+      ["Policy", `version ${decision.policyVersion}`],
+      ["Approved by", approvedBy && [approvedBy.approver, ", ", when(approvedBy.decidedAt)]],
+      ["Denied by", denial && [denial.approver, ", ", when(denial.decidedAt), `: ${denial.reason}`]],
+      ["Note", denial?.note],
+    ]),
+  );
+}
+
+function certificateCard(certificate) {
+  return card(
+    "Certificate",
+    facts([
+      ["Result", h("code", certificate.result)],
+      ["Approval", certificate.approvalChannel?.replaceAll("_", " ")],
+      ["Issued", when(certificate.createdAt)],
+      ["Digest", digest(certificate.digest)],
+    ]),
+    folded("The whole certificate", json(certificate)),
+  );
+}
+
+function receiptCard(receipt) {
+  const changed = receipt.protectedFilesChanged?.join(", ");
+  return card(
+    ["Receipt ", h("code.id", shortId(receipt.receiptId))],
+    facts([
+      ["Asked by", receipt.principal],
+      [
+        "Ran",
+        [when(receipt.startedAt), `, for ${figure(Date.parse(receipt.endedAt) - Date.parse(receipt.startedAt))} ms`],
+      ],
+      ["Guarantee", receipt.executionGuarantee],
+      ["Sandbox", receipt.sandbox],
+      ["Protected files", changed && h("strong.bad", `changed: ${changed}`)],
+      ["Error", receipt.error],
+    ]),
+    folded("The whole receipt", json(receipt)),
+  );
+}
+
+/** The record as stored, less the challenge and what this page added. */
+const recordOf = (task) => json({ ...task, approval: undefined, state: undefined, expiresAt: undefined });
+
+function taskView(id) {
+  let [task, preview, record, proofs] = [];
+
+  async function load() {
+    if (task && isOver(task)) return;
+    const fresh = await getTask(id);
+    [proofs, preview] = await Promise.all([get(`tasks/${fresh.id}/receipts`), preview ?? getPreview(fresh)]);
+    [task, record] = [fresh, folded("The redacted record", recordOf(fresh))];
+  }
+
+  function nextStep() {
+    const canUndo = preview.undoable && ["verified_success", "partial"].includes(task.status);
+    const steps = [advice(task), canUndo && command("Undo", `melra undo ${task.id}${modeFlag(task)}`)];
+    const props = { key: task.state, lingers: true, class: look(task.state).tone, "aria-label": "What to do" };
+    return steps.some(Boolean) && h("section.card.call", props, h("div.advice", steps));
+  }
+
+  const drawTask = () => [
+    h(
+      "nav.crumbs",
+      { "aria-label": "Path" },
+      h("a", { href: "#/tasks" }, "Tasks"),
+      task.workflowId && h("a", { href: `#/workflows/${task.workflowId}` }, `Run ${shortId(task.workflowId)}`),
+      h("code", task.id),
+    ),
+    h("header.heading", h("h1", action(task, 400))),
+    h(
+      "p.byline",
+      badge(task.state),
+      h("span", "planned ", when(task.createdAt)),
+      expiry(task) && h("span", expiry(task)),
+    ),
+    h(
+      "div.columns",
+      h(
+        "div.stack",
+        taskWarning(task),
+        task.error && notice(look(task.state).tone, h("code", task.error)),
+        nextStep(),
+        card("The agent's goal, unverified", goalOf(task)),
+        preview.diff,
+        evidenceCard(task, proofs.certificate ?? proofs.receipts.at(-1)),
+        h("section.card", record),
+      ),
+      h(
+        "div.stack",
+        policyCard(task),
+        proofs.certificate && certificateCard(proofs.certificate),
+        proofs.receipts.map(receiptCard),
+      ),
+    ),
+  ];
+
+  return { title: `Task ${shortId(id)}`, load, draw: drawTask };
+}

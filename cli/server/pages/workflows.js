@@ -1,0 +1,352 @@
+// Workflow runs: the list, and one run followed live through its event stream.
+"use strict";
+
+const EVENTS_KEPT = 50;
+const TASKS_A_NODE_PAGE = 8;
+/** Statuses of a node, the most pressing first. */
+const NODE_URGENCY = [
+  "recovery_required",
+  "awaiting_approval",
+  "awaiting_input",
+  "failed",
+  "running",
+  "pending",
+  "cancelled",
+  "compensated",
+  "verified_complete",
+  "skipped",
+];
+const STUCK_TASKS = [
+  "recovery_required",
+  "awaiting_approval",
+  "failed",
+  "partial",
+  "budget_exhausted",
+  "policy_blocked",
+];
+
+/** The ids of a run's nodes by status, the most pressing status first. */
+function nodesByStatus(run) {
+  const groups = new Map(NODE_URGENCY.map((status) => [status, []]));
+  for (const [id, { status }] of Object.entries(run.nodes)) {
+    if (!groups.has(status)) groups.set(status, []);
+    groups.get(status).push(id);
+  }
+  return new Map([...groups].filter(([, ids]) => ids.length));
+}
+
+function progress(groups) {
+  const order = ["good", "busy", "wait", "doubt", "bad", "quiet"];
+  const parts = [...groups].map(([status, ids]) => [status === "skipped" ? "good" : look(status).tone, ids.length]);
+  const size = (tone) => parts.reduce((sum, [its, count]) => sum + (its === tone ? count : 0), 0);
+  const total = parts.reduce((sum, [, count]) => sum + count, 0);
+  let x = 0;
+  // One failure in ten thousand must still be seen.
+  const segments = order.filter(size).map((tone) => {
+    const width = Math.max(size(tone), total / 100);
+    x += width;
+    return h("rect", { class: tone, x: x - width, width, height: 1 });
+  });
+  return h(
+    "span.progress",
+    h("svg", { viewBox: `0 0 ${x} 1`, preserveAspectRatio: "none", "aria-hidden": true }, segments),
+    h("span", `${figure(size("good"))} of ${figure(total)}`),
+  );
+}
+
+function runRows(runs) {
+  const row = (run) =>
+    h(
+      "li",
+      { key: run.id, lingers: true },
+      h(
+        "a.row.run",
+        { href: `#/workflows/${run.id}` },
+        badge(run.status),
+        h("bdi.name", run.name),
+        progress(nodesByStatus(run)),
+        h("code.id", shortId(run.id)),
+        when(run.updatedAt),
+      ),
+    );
+  return h("ul.rows", { onkeydown: stepThroughRows }, runs.map(row));
+}
+
+function runsView() {
+  let runs = [];
+  const isWaiting = ({ status }) => ["wait", "doubt"].includes(look(status).tone);
+  const none = () =>
+    emptyState(
+      "ring",
+      "No runs yet",
+      h("p", "A workflow is a graph of steps that survives restarts."),
+      command("Try one", "melra demo"),
+    );
+  return {
+    title: "Workflows",
+    async load() {
+      runs = (await get("workflows")).workflows.toSorted((a, b) => isWaiting(b) - isWaiting(a));
+    },
+    draw: () => [h("header.heading", h("h1", "Workflows")), h("section.card", runRows(runs), !runs.length && none())],
+  };
+}
+
+/** What a run waits for, and the commands that move it on. `tasks` are those of its steps that are known. */
+function runAdvice(run, tasks, hasRollbackLeft = false) {
+  const melra = (purpose, verb, rest = "") =>
+    command(purpose, `melra workflow ${verb} ${run.id}${rest}${modeFlag(...tasks)}`);
+  const goOn = [melra("Run on", "run"), melra("One wave", "advance")];
+  switch (run.status) {
+    case "verified_complete":
+    case "cancelled":
+      return null;
+    case "paused":
+    case "suspended":
+      return [h("p", "No step starts until it is resumed."), melra("Resume", "resume")];
+    case "awaiting_input": {
+      const [id, { prompt } = {}] = Object.entries(run.nodes).find(([, node]) => node.status === run.status) ?? [];
+      const asked = id && [h("p", h("code", id), " asks: ", h("q", prompt)), melra("Answer", "run")];
+      return asked ? [asked, melra("In a script", "advance", ` --input ${id}=<answer>`)] : goOn;
+    }
+    case "awaiting_approval":
+      return [
+        h("p", "A step waits for approval. On a terminal, running on shows it and asks."),
+        goOn,
+        melra("Approve all", "approve"),
+      ];
+    case "recovery_required":
+      return Object.values(run.nodes).some((node) => node.status === run.status)
+        ? [h("p", "A step's outcome is unknown. Settle its task, then run on."), goOn]
+        : [h("p", "The rollback stopped. Finish it by hand, then cancel the run."), melra("Cancel", "cancel")];
+    case "failed":
+      return hasRollbackLeft ? [h("p", "Its rollback is not finished."), goOn] : null;
+    default:
+      return [h("p", "A run moves only while an agent or a command advances it."), goOn];
+  }
+}
+
+function eventRow({ sequence, type, data, occurredAt }) {
+  const status = data.state?.status ?? data.to;
+  const by = data.answeredBy ?? data.actor;
+  const name = type.replace("workflow.", "").replace("status_changed", "the run").replaceAll("_", " ");
+  return h(
+    "li",
+    { key: sequence, lingers: true, title: type },
+    h("code.id", String(sequence)),
+    h("span.what", data.nodeId ? h("code", data.nodeId) : name, by && ` by ${by}`),
+    h("span", status && badge(status)),
+    h("time", { datetime: occurredAt }, new Date(occurredAt).toTimeString().slice(0, 8)),
+  );
+}
+
+function runView(id) {
+  let [run, graph, groups, selected, stream] = [];
+  let [events, tasks, stuck, firstTask, isClosed] = [[], new Map(), [], 0, false];
+  let findResult = "";
+
+  function take(event) {
+    if (event.sequence <= (events[0]?.sequence ?? 0)) return;
+    events = [event, ...events.slice(0, EVENTS_KEPT - 1)];
+    const { sequence, data, occurredAt } = event;
+    if (sequence > run.stateVersion) {
+      if (data.nodeId) run.nodes[data.nodeId] = data.state;
+      if (data.to) Object.assign(run, { status: data.to, error: data.error });
+      Object.assign(run, { stateVersion: sequence, updatedAt: occurredAt });
+      groups = null;
+    }
+    redrawSoon();
+  }
+
+  function listen() {
+    if (isClosed || document.hidden || (stream && stream.readyState !== EventSource.CLOSED)) return;
+    const after = events[0]?.sequence ?? Math.max(0, run.stateVersion - EVENTS_KEPT);
+    stream = new EventSource(`/api/workflows/${run.id}/stream?${new URLSearchParams({ after, token: TOKEN })}`);
+    stream.addEventListener("message", ({ data }) => take(JSON.parse(data)));
+    stream.addEventListener("error", ({ target }) => target.close());
+  }
+
+  // A browser allows a server six connections, which tabs in the background must not use up.
+  const hangUp = () => stream?.close();
+  document.addEventListener("visibilitychange", hangUp);
+
+  /** The selected node's tasks, with those that hold it up first. */
+  function taskIds() {
+    const all = new Set(run.nodes[selected].taskIds);
+    return [...new Set([...stuck.map((task) => task.id).filter((it) => all.has(it)), ...all])];
+  }
+
+  const idsInView = () => taskIds().slice(firstTask, firstTask + TASKS_A_NODE_PAGE);
+
+  async function load() {
+    if (!run) {
+      const path = `workflows/${encodeURIComponent(id)}`;
+      const [fresh, { nodes }] = await Promise.all([get(path), get(`${path}/graph`)]);
+      [run, graph] = [fresh, runGraph(nodes, select)];
+      [[selected]] = nodesByStatus(run).values();
+    }
+    listen();
+    const { status, taskIds: ids } = run.nodes[selected];
+    const isHaystack = ids.length > TASKS_A_NODE_PAGE && look(status).tone !== "good";
+    stuck = isHaystack ? (await getTasks(STUCK_TASKS, 2 * TASKS_A_PAGE)).tasks : [];
+    // Any one task tells the run's mode, which its commands need.
+    const sample =
+      Object.values(run.nodes)
+        .find((node) => node.taskIds.length)
+        ?.taskIds.slice(0, 1) ?? [];
+    const current = (taskId) => (tasks.has(taskId) && isOver(tasks.get(taskId)) ? tasks.get(taskId) : getTask(taskId));
+    const found = await Promise.all([...new Set([...idsInView(), ...sample])].map(current));
+    tasks = new Map(found.map((task) => [task.id, task]));
+  }
+
+  function select(nodeId, first = 0) {
+    [selected, firstTask] = [nodeId, first];
+    redraw();
+    refreshNow();
+  }
+
+  /** Selects the next of `ids`, going round. */
+  function jump(ids) {
+    if (!ids.length) return;
+    select(ids[(ids.indexOf(selected) + 1) % ids.length]);
+    graph.reveal(selected);
+  }
+
+  function find({ target }, isNext) {
+    const text = target.value.trim().toLowerCase();
+    const ids = text ? [...graph.nodes.keys()].filter((it) => it.toLowerCase().includes(text)) : [];
+    findResult = text && `${figure(ids.length)} found`;
+    jump(isNext ? ids : [ids.find((it) => it.length === text.length) ?? ids[0]].filter(Boolean));
+    redraw();
+  }
+
+  function toolbar() {
+    const legend = ([status, ids]) => {
+      const { label, tone, symbol } = look(status);
+      const props = {
+        key: status,
+        lingers: true,
+        type: "button",
+        title: "Go to the next one",
+        onclick: () => jump(ids),
+      };
+      return h(
+        "button.chip",
+        props,
+        h("span", { class: tone }, icon(symbol)),
+        label,
+        h("span.figure", figure(ids.length)),
+      );
+    };
+    const search = {
+      type: "search",
+      placeholder: "Find a node",
+      "aria-label": "Find a node",
+      oninput: (event) => find(event, false),
+      onkeydown(event) {
+        if (event.key === "Enter") find(event, true);
+      },
+    };
+    return h(
+      "div.toolbar",
+      h("div.chips", [...groups].map(legend)),
+      h("span.aside", { role: "status" }, findResult),
+      h("input", search),
+    );
+  }
+
+  function nodeTasks() {
+    const total = run.nodes[selected].taskIds.length;
+    const shown = idsInView()
+      .map((taskId) => tasks.get(taskId))
+      .filter(Boolean);
+    const step = (label, first) => {
+      const isOff = first < 0 || first >= total;
+      return h(
+        "button.button",
+        { type: "button", "aria-disabled": isOff, onclick: () => isOff || select(selected, first) },
+        label,
+      );
+    };
+    const range = `${figure(firstTask + 1)}–${figure(Math.min(total, firstTask + TASKS_A_NODE_PAGE))} of ${figure(total)}`;
+    const waiting = shown.find((task) => ["awaiting_approval", "recovery_required"].includes(task.state));
+    return [
+      taskRows(shown, `${selected} ${firstTask}`),
+      total > TASKS_A_NODE_PAGE &&
+        h(
+          "div.pager",
+          h("span", range),
+          step("Previous", firstTask - TASKS_A_NODE_PAGE),
+          step("Next", firstTask + TASKS_A_NODE_PAGE),
+        ),
+      waiting && h("div.advice", { key: waiting.id, lingers: true }, advice(waiting)),
+    ];
+  }
+
+  function nodeCard() {
+    const [node, state] = [graph.nodes.get(selected), run.nodes[selected]];
+    return h(
+      "section.card.inspector",
+      { key: selected, "aria-label": "Selected node" },
+      h("h2", h("code", selected), badge(state.status)),
+      facts([
+        ["Type", node.type.replaceAll("_", " ")],
+        [
+          "After",
+          tags(
+            node.parents.map((parent) => parent.id),
+            null,
+          ),
+        ],
+        [node.undoes ? "Rolls back" : "For", node.forNodeId && tags([node.forNodeId])],
+        ["Asks", state.prompt],
+        ["Answer", state.input],
+        ["Iterations", state.iterations > 0 && figure(state.iterations)],
+        ["Until", state.until && when(state.until)],
+        ["Error", state.error && h("code.bad", state.error)],
+      ]),
+      nodeTasks(),
+    );
+  }
+
+  function drawRun() {
+    groups ??= nodesByStatus(run);
+    const isLeft = (node) => node.undoes && !["compensated", "skipped"].includes(run.nodes[node.id].status);
+    const steps = runAdvice(
+      run,
+      [...tasks.values()],
+      run.status === "failed" && [...graph.nodes.values()].some(isLeft),
+    );
+    return [
+      h("nav.crumbs", { "aria-label": "Path" }, h("a", { href: "#/workflows" }, "Workflows"), h("code", run.id)),
+      h("header.heading", h("h1", run.name)),
+      h("p.byline", badge(run.status), progress(groups), h("span", "changed ", when(run.updatedAt))),
+      h(
+        "div.columns",
+        h(
+          "div.stack",
+          run.error && notice(look(run.status).tone, h("code", run.error)),
+          steps &&
+            h(
+              "section.card.call",
+              { lingers: true, class: look(run.status).tone, "aria-label": "What to do" },
+              h("div.advice", steps),
+            ),
+          h("section.card", toolbar(), graph.draw(run.nodes, selected)),
+        ),
+        h(
+          "div.stack",
+          nodeCard(),
+          card("Events", h("ol.events", { tabindex: 0, "aria-label": "Events, newest first" }, events.map(eventRow))),
+        ),
+      ),
+    ];
+  }
+
+  function close() {
+    isClosed = true;
+    hangUp();
+    document.removeEventListener("visibilitychange", hangUp);
+  }
+
+  return { title: `Run ${shortId(id)}`, load, draw: drawRun, close };
+}
