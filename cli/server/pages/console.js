@@ -34,33 +34,33 @@ const explain = (error) =>
 
 /** Keeps the decision buttons inert until the page has been still for a moment, so no click lands on them by surprise. */
 const delay = {
-  isOver: false,
+  hasPassed: false,
   timer: 0,
   /** Whether the press now in progress began while the buttons were inert. */
   wasPressedEarly: false,
 
   restart() {
-    const wasOver = delay.isOver;
-    delay.isOver = false;
+    const hadPassed = delay.hasPassed;
+    delay.hasPassed = false;
     clearTimeout(delay.timer);
     delay.timer = setTimeout(() => {
-      delay.isOver = true;
+      delay.hasPassed = true;
       redraw();
     }, CLICK_DELAY_MS);
-    if (wasOver) redraw();
+    if (hadPassed) redraw();
   },
 
   button(selector, label, isOff, act) {
     const press = (event) => {
-      delay.wasPressedEarly = !delay.isOver || Boolean(event.repeat);
+      delay.wasPressedEarly = !delay.hasPassed || Boolean(event.repeat);
     };
     const onclick = () => {
-      const isMeant = delay.isOver && !delay.wasPressedEarly;
+      const isMeant = delay.hasPassed && !delay.wasPressedEarly;
       delay.wasPressedEarly = false;
       if (isMeant && !isOff) act();
     };
     // Not `disabled`, which would drop the focus at every scroll.
-    const props = { key: label, type: "button", "aria-disabled": isOff || !delay.isOver };
+    const props = { key: label, type: "button", "aria-disabled": isOff || !delay.hasPassed };
     return h(selector, { ...props, onpointerdown: press, onkeydown: press, onclick }, label);
   },
 };
@@ -117,8 +117,11 @@ async function refresh() {
   if (!link.isPaired()) return;
   try {
     desk.capabilities ??= await link.call("/api/capabilities");
-    const listing = await link.call(`/api/tasks?status=awaiting_approval&limit=${MOST_LISTED}`);
-    if (desk.panel?.shown) await follow(desk.panel);
+    // All at once, since the console opens the store anew for each request that overlaps no other.
+    const [listing] = await Promise.all([
+      link.call(`/api/tasks?status=awaiting_approval&limit=${MOST_LISTED}`),
+      desk.panel?.shown && follow(desk.panel),
+    ]);
     if (link.isPaired()) Object.assign(desk, { isOffline: false, queue: queueOf(listing) });
   } catch (error) {
     if (error.status === 401) link.end("The console no longer knows this page.");
@@ -140,9 +143,10 @@ function queueOf({ tasks, approvalPendingIds, counts }) {
 
 /** Learns what has become of the task in view. What was shown of it, and its digest, stay as they were. */
 async function follow(panel) {
+  if (isOver(panel.task)) return;
   const { decisions } = panel;
-  const task = await link.call(`/api/tasks/${panel.task.id}`);
-  const held = task.status === "awaiting_approval" ? await link.call(`/api/tasks/${task.id}/approval-state`) : null;
+  const path = `/api/tasks/${panel.task.id}`;
+  const [task, held] = await Promise.all([link.call(path), link.call(`${path}/approval-state`)]);
   // An answer from before a decision here would undo it on the screen.
   if (panel.decisions === decisions) Object.assign(panel, { task, held });
 }
@@ -274,7 +278,7 @@ function summaryView({ shown, held, task }) {
     const [label, text] = line.split(/\t(.*)/s);
     const isCut = [...text].length >= LONGEST_FIELD && text.includes("…");
     const value =
-      label === "Expires" && held?.expiresAt && task.status === "awaiting_approval" ? when(held.expiresAt) : text;
+      label === "Expires" && held.expiresAt && task.status === "awaiting_approval" ? when(held.expiresAt) : text;
     const isAlarming = label === "WARNING" || (label === "Undoable" && text === "NO");
     return h(
       "div",
@@ -324,9 +328,9 @@ function decisionView(panel) {
     h("select", { id: "reason", "aria-label": "Reason, if you say no" }, reasons),
     h("input", {
       id: "note",
-      maxlength: 500,
+      maxlength: 2000,
       autocomplete: "off",
-      placeholder: "Note for the agent",
+      placeholder: "If you deny: a note for the agent",
       "aria-label": "Note, if you say no",
     }),
     delay.button("button.button.deny", "Deny", isBusy || !isOpen, deny),

@@ -2,8 +2,8 @@
 // Of a large run only the rows in view are drawn.
 "use strict";
 
-const BOX = { width: 184, leastWidth: 136, height: 48 };
-const GAP = { x: 28, y: 32 };
+const BOX = { width: 184, leastWidth: 120, height: 48 };
+const GAP = { x: 24, y: 36 };
 const ROW_HEIGHT = BOX.height + GAP.y;
 const MOST_DRAWN_WHOLE = 200;
 /** As many as a node can depend on. Any more that leave one node would only retrace the same lanes. */

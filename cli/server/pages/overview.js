@@ -3,10 +3,11 @@
 
 /** How many cards each status gets, the most pressing first. A failed check never goes away, so it gets fewest. */
 const CARDS = { recovery_required: 3, awaiting_approval: 4, waiting_user: 3, partial: 2 };
+const MOST_RUN_CARDS = 3;
 const MOST_TAGS = 40;
 
 function overviewView() {
-  let [calls, runs, previews] = [[], [], new Map()];
+  let [calls, runs, asking, previews] = [[], [], [], new Map()];
 
   async function needing([status, most]) {
     if (!taskCount([status])) return [];
@@ -20,10 +21,17 @@ function overviewView() {
     const held = groups.flat().filter((task) => task.state === "awaiting_approval");
     const withPreview = async (task) => [task.id, previews.get(task.id) ?? (await getPreview(task))];
     previews = new Map(await Promise.all(held.map(withPreview)));
+    const withSample = async (run) => ({ run, tasks: await Promise.all(sampleOf(run).map(getTask)) });
+    asking = await Promise.all(
+      workflows
+        .filter(({ status }) => status === "awaiting_input")
+        .slice(0, MOST_RUN_CARDS)
+        .map(withSample),
+    );
     [calls, runs] = [groups.flat(), workflows];
   }
 
-  function attention(asking) {
+  function attention() {
     const more = home.latest.attentionCount - calls.length;
     return h(
       "section.attention",
@@ -39,15 +47,15 @@ function overviewView() {
 
   function drawOverview() {
     const { policy } = home.capabilities;
-    const asking = runs.filter(({ status }) => status === "awaiting_input").slice(0, 3);
+
     const open = runs.filter(({ status }) => !["verified_complete", "cancelled", "failed"].includes(status));
     return [
-      h("header.heading", h("div", h("h1", headline(asking)), h("p.workspace", policy.workspaceRoot)), totals()),
+      h("header.heading", h("div", h("h1", headline(runs)), h("p.workspace", policy.workspaceRoot)), totals()),
       h(
         "div.columns",
         h(
           "div.stack",
-          attention(asking),
+          attention(),
           card(
             ["Recent activity", h("a", { href: "#/tasks" }, "All tasks")],
             taskRows(listedTasks(home.latest)),
@@ -68,7 +76,8 @@ function overviewView() {
   return { title: "Overview", load, draw: drawOverview };
 }
 
-function headline(asking) {
+function headline(runs) {
+  const asking = runs.filter(({ status }) => status === "awaiting_input");
   const tasks = home.latest.attentionCount;
   const parts = [tasks > 0 && counted(tasks, "task"), asking.length > 0 && counted(asking.length, "run")].filter(
     Boolean,
@@ -113,7 +122,7 @@ function taskCall(task, diff) {
   );
 }
 
-function runCall(run) {
+function runCall({ run, tasks }) {
   return h(
     "li.card.call.wait",
     { key: run.id, lingers: true },
@@ -123,7 +132,7 @@ function runCall(run) {
       h("a", { href: `#/workflows/${run.id}` }, run.name),
       h("span.aside", when(run.updatedAt)),
     ),
-    h("div.advice", runAdvice(run, [])),
+    h("div.advice", runAdvice(run, tasks)),
   );
 }
 
@@ -147,7 +156,7 @@ function guardrails(policy) {
   return card(
     "Guardrails",
     facts([
-      ["Mode", policy.mode === "enforced" ? "Enforced: only you approve" : "Developer: the agent relays your approval"],
+      ["Mode", policy.mode === "enforced" ? "Enforced: only you approve" : "Developer: agents can approve too"],
       ["Changes", policy.mutations === "deny" ? "Denied" : "Need approval"],
       ["Pre-approved", tags(policy.autoApprove, null)],
       ["Commands", tags(policy.allowedCommands, "None")],

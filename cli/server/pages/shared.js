@@ -192,6 +192,9 @@ function look(status) {
   return { label, tone, symbol };
 }
 
+const isOver = ({ status }) =>
+  ["verified_success", "partial", "failed", "budget_exhausted", "policy_blocked", "cancelled"].includes(status);
+
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5z";
 const ICONS = {
   ring: RING,
@@ -304,11 +307,6 @@ function parseDiff(diff) {
       rows.push({ kind: "note", text: line });
     }
   }
-  // CRLF throughout is just how the file is saved. A mix is part of the change, and stays in view.
-  const content = rows.filter((row) => row.sign);
-  if (content.slice(0, -1).every((row) => row.text.endsWith("\r"))) {
-    for (const row of content) row.text = row.text.replace(/\r$/, "");
-  }
   return rows;
 }
 
@@ -355,15 +353,17 @@ function diffView({ preview, undoable }) {
   if (!preview) return null;
   const rows = parseDiff(preview);
   markChangedWords(rows);
-  const total = (kind) => figure(rows.filter((row) => row.kind === kind).length);
+  const [added, removed] = ["added", "removed"].map((kind) => rows.filter((row) => row.kind === kind).length);
+  const isCutShort = rows.at(-1).kind === "note" && rows.at(-1).text.startsWith("\\ The preview ends here");
   const title = rows[0].kind === "file" ? rows.shift().text : "Change";
   return h(
     "figure.diff",
     h(
       "figcaption",
       h("bdi", title),
-      h("span.good", `+${total("added")}`),
-      h("span.bad", `−${total("removed")}`),
+      added > 0 && h("span.good", `+${figure(added)}`),
+      removed > 0 && h("span.bad", `−${figure(removed)}`),
+      isCutShort && h("strong.wait", "Only the start is shown"),
       undoable === false && h("strong.bad", "Cannot be undone"),
     ),
     h("div.lines", { tabindex: 0, role: "group", "aria-label": "Diff" }, rows.map(diffRow)),

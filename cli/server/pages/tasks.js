@@ -80,9 +80,6 @@ async function getPreview(task) {
   return { diff: diffView(reply), undoable: reply.undoable };
 }
 
-const isOver = ({ status }) =>
-  ["verified_success", "partial", "failed", "budget_exhausted", "policy_blocked", "cancelled"].includes(status);
-
 /** An enforced task or server counts only what an operator does in enforced mode. */
 const modeFlag = (...tasks) =>
   [home.capabilities.policy, ...tasks].some(({ mode }) => mode === "enforced") ? " --mode enforced" : "";
@@ -289,7 +286,7 @@ function tasksView(params) {
   }
 
   openPage();
-  const placeholder = "Search by id, operation, target or reason";
+  const placeholder = "Search id, operation, target, reason";
   return {
     title: "Tasks",
     load: () => page.load(),
@@ -334,7 +331,11 @@ function evidenceRow(item, isKernels) {
   return h(
     "li",
     h("span.badge", { class: tone }, icon(symbol), word),
-    h("span.what", h("bdi", item.summary), h("span.why", item.type, isKernels && " · MELRA's own check")),
+    h(
+      "span.what",
+      h("bdi", item.summary),
+      h("span.why", item.type, item.source && [" · ", h("bdi", item.source)], isKernels && " · MELRA's own check"),
+    ),
     h("span.tag", { title: STRENGTHS[item.strength] }, item.strength),
   );
 }
@@ -353,10 +354,11 @@ function evidenceCard(task, proof) {
 
 function policyCard({ policyDecision: decision, approvedBy, denial, mode }) {
   const tone = { allow: "good", confirm: "wait", deny: "bad" }[decision.outcome];
+  const why = REASONS.get(decision.reason.split(":")[0]);
   return card(
     "Policy decision",
     facts([
-      ["Outcome", [h("strong", { class: tone }, decision.outcome), " ", REASONS.get(decision.reason.split(":")[0])]],
+      ["Outcome", [h("strong", { class: tone }, decision.outcome), why && ` · ${why}`]],
       ["Reason", h("code", decision.reason)],
       ["Effect", `${decision.effect}, ${decision.risk} risk`],
       ["Traits", decision.traits.join(", ")],

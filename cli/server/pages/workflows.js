@@ -35,9 +35,13 @@ function nodesByStatus(run) {
   return new Map([...groups].filter(([, ids]) => ids.length));
 }
 
-function progress(groups) {
+/** `counts` maps a status to its number of nodes. */
+function progress(counts) {
   const order = ["good", "busy", "wait", "doubt", "bad", "quiet"];
-  const parts = [...groups].map(([status, ids]) => [status === "skipped" ? "good" : look(status).tone, ids.length]);
+  const parts = Object.entries(counts).map(([status, count]) => [
+    status === "skipped" ? "good" : look(status).tone,
+    count,
+  ]);
   const size = (tone) => parts.reduce((sum, [its, count]) => sum + (its === tone ? count : 0), 0);
   const total = parts.reduce((sum, [, count]) => sum + count, 0);
   let x = 0;
@@ -64,7 +68,7 @@ function runRows(runs) {
         { href: `#/workflows/${run.id}` },
         badge(run.status),
         h("bdi.name", run.name),
-        progress(nodesByStatus(run)),
+        progress(run.nodeCounts),
         h("code.id", shortId(run.id)),
         when(run.updatedAt),
       ),
@@ -90,6 +94,12 @@ function runsView() {
     draw: () => [h("header.heading", h("h1", "Workflows")), h("section.card", runRows(runs), !runs.length && none())],
   };
 }
+
+/** The id of one of a run's tasks, if it has any. Only a task tells the run's mode, which its commands need. */
+const sampleOf = (run) =>
+  Object.values(run.nodes)
+    .find((node) => node.taskIds.length)
+    ?.taskIds.slice(0, 1) ?? [];
 
 /** What a run waits for, and the commands that move it on. `tasks` are those of its steps that are known. */
 function runAdvice(run, tasks, hasRollbackLeft = false) {
@@ -181,6 +191,8 @@ function runView(id) {
     if (!run) {
       const path = `workflows/${encodeURIComponent(id)}`;
       const [fresh, { nodes }] = await Promise.all([get(path), get(`${path}/graph`)]);
+      // Rounds can overlap, and the first to finish may already be folding events in.
+      if (run) return;
       [run, graph] = [fresh, runGraph(nodes, select)];
       [[selected]] = nodesByStatus(run).values();
     }
@@ -188,13 +200,9 @@ function runView(id) {
     const { status, taskIds: ids } = run.nodes[selected];
     const isHaystack = ids.length > TASKS_A_NODE_PAGE && look(status).tone !== "good";
     stuck = isHaystack ? (await getTasks(STUCK_TASKS, 2 * TASKS_A_PAGE)).tasks : [];
-    // Any one task tells the run's mode, which its commands need.
-    const sample =
-      Object.values(run.nodes)
-        .find((node) => node.taskIds.length)
-        ?.taskIds.slice(0, 1) ?? [];
+
     const current = (taskId) => (tasks.has(taskId) && isOver(tasks.get(taskId)) ? tasks.get(taskId) : getTask(taskId));
-    const found = await Promise.all([...new Set([...idsInView(), ...sample])].map(current));
+    const found = await Promise.all([...new Set([...idsInView(), ...sampleOf(run)])].map(current));
     tasks = new Map(found.map((task) => [task.id, task]));
   }
 
@@ -319,7 +327,12 @@ function runView(id) {
     return [
       h("nav.crumbs", { "aria-label": "Path" }, h("a", { href: "#/workflows" }, "Workflows"), h("code", run.id)),
       h("header.heading", h("h1", run.name)),
-      h("p.byline", badge(run.status), progress(groups), h("span", "changed ", when(run.updatedAt))),
+      h(
+        "p.byline",
+        badge(run.status),
+        progress(Object.fromEntries([...groups].map(([status, ids]) => [status, ids.length]))),
+        h("span", "changed ", when(run.updatedAt)),
+      ),
       h(
         "div.columns",
         h(

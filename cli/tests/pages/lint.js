@@ -1,0 +1,19 @@
+// Lints each page's scripts as one program, which is how they run. Only so can an undefined or unused name be seen.
+
+import { spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+const source = (name) => readFileSync(join(import.meta.dirname, "../../server/pages", name), "utf8");
+const folder = mkdtempSync(join(tmpdir(), "melra-lint-"));
+
+for (const page of ["dashboard", "console"]) {
+  const scripts = [...source(`${page}.html`).matchAll(/<script src="(.+)">/g)].map(([, name]) => source(name));
+  writeFileSync(join(folder, `${page}.js`), scripts.join("").replaceAll('"use strict";', ""));
+}
+
+const config = join(import.meta.dirname, "pages.oxlintrc.json");
+process.exitCode =
+  spawnSync("oxlint", ["--deny-warnings", "-c", config], { cwd: folder, stdio: "inherit" }).status ?? 1;
+rmSync(folder, { recursive: true });
