@@ -190,6 +190,8 @@ async function decide(panel, verb, body) {
   }
   Object.assign(panel, { isBusy: false, decisions: panel.decisions + 1 });
   delay.restart();
+  redraw();
+  if (desk.panel === panel) document.querySelector(".panel > :last-child").scrollIntoView({ block: "nearest" });
   await refresh();
 }
 
@@ -274,11 +276,11 @@ const risk = ({ policyDecision: it }) =>
   h("span", { class: ["high", "critical"].includes(it.risk) ? "bad" : null }, `${it.risk} risk`);
 
 function summaryView({ shown, held, task }) {
+  const expiry = task.status === "awaiting_approval" && held.expiresAt ? when(held.expiresAt) : "no longer applies";
   const row = (line) => {
     const [label, text] = line.split(/\t(.*)/s);
     const isCut = [...text].length >= LONGEST_FIELD && text.includes("…");
-    const value =
-      label === "Expires" && held.expiresAt && task.status === "awaiting_approval" ? when(held.expiresAt) : text;
+    const value = label === "Expires" ? expiry : text;
     const isAlarming = label === "WARNING" || (label === "Undoable" && text === "NO");
     return h(
       "div",

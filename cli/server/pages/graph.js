@@ -6,6 +6,8 @@ const BOX = { width: 184, leastWidth: 120, height: 48 };
 const GAP = { x: 24, y: 36 };
 const ROW_HEIGHT = BOX.height + GAP.y;
 const MOST_DRAWN_WHOLE = 200;
+/** In rows. In a large run longer edges only tangle, so they are drawn for the selected node alone. */
+const LONGEST_EDGE_IN_A_CROWD = 4;
 /** As many as a node can depend on. Any more that leave one node would only retrace the same lanes. */
 const MOST_EDGES_A_NODE = 100;
 
@@ -46,7 +48,11 @@ function placeNodes(layers, mostColumns) {
       const sum = node.parents.reduce((total, parent) => total + parent.column, 0);
       node.pull = node.parents.length ? sum / node.parents.length : (columns - 1) / 2;
     }
-    const ordered = layer.toSorted((a, b) => a.pull - b.pull).flatMap((node) => [node, ...node.undoers]);
+    // A layer that wraps is easier to read in its own order.
+    const ordered = (layer.length > columns ? layer : layer.toSorted((a, b) => a.pull - b.pull)).flatMap((node) => [
+      node,
+      ...node.undoers,
+    ]);
     for (let at = 0; at < ordered.length; at += columns) {
       const row = ordered.slice(at, at + columns);
       let free = 0;
@@ -93,11 +99,12 @@ function runGraph(definitions, select) {
     return `M${x1} ${y1}${bend(x1, y1, lane)}V${y2 - GAP.y}${bend(lane, y2 - GAP.y, x2)}${head}`;
   }
 
-  function edgesOf(shown) {
+  function edgesOf(shown, longest = Infinity) {
     const paths = new Set();
+    const add = (from, to) => to.row - from.row <= longest && paths.add(edgePath(from, to));
     for (const node of shown) {
-      for (const parent of node.parents) paths.add(edgePath(parent, node));
-      for (const child of node.children.slice(0, MOST_EDGES_A_NODE)) paths.add(edgePath(node, child));
+      for (const parent of node.parents) add(parent, node);
+      for (const child of node.children.slice(0, MOST_EDGES_A_NODE)) add(node, child);
     }
     return [...paths].join("");
   }
@@ -171,7 +178,7 @@ function runGraph(definitions, select) {
     return h(
       "svg",
       { width: layout.room, height: layout.rows.length * ROW_HEIGHT + GAP.y },
-      h("path.edges", { d: edgesOf(shown) }),
+      h("path.edges", { d: edgesOf(shown, nodes.size > MOST_DRAWN_WHOLE ? LONGEST_EDGE_IN_A_CROWD : Infinity) }),
       h("path.edges.rollback", { d: rollbacks.join("") }),
       h("path.edges.near", { d: edgesOf([selected]) }),
       shown.map((node) => box(node, states[node.id], node === selected)),

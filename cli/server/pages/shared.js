@@ -152,7 +152,7 @@ function poll(work, restMs) {
     clearTimeout(timer);
     const [mine, began] = [++latest, performance.now()];
     await work();
-    const rest = Math.max(document.hidden ? 5 * restMs : restMs, Math.min(4 * (performance.now() - began), 15_000));
+    const rest = Math.max(document.hidden ? 5 * restMs : restMs, Math.min(2 * (performance.now() - began), 15_000));
     if (mine === latest) timer = setTimeout(round, rest);
   }
   document.addEventListener("visibilitychange", () => document.hidden || round());

@@ -157,9 +157,9 @@ const noTasksYet = () =>
   emptyState(
     "ring",
     "No tasks yet",
-    h("p", "Each thing that an agent does through MELRA appears here as it happens."),
+    h("p", "What agents do through MELRA appears here, live."),
     command("Try it", "melra demo"),
-    command("Connect an app", "melra setup"),
+    command("Add an app", "melra setup"),
   );
 
 /** One page of the list. With `words` it reads on through history until it has a page of matches. */
