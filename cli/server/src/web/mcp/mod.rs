@@ -114,14 +114,15 @@ impl Mcp {
                 return Ok(rpc_error(StatusCode::BAD_REQUEST, ErrorCode::INVALID_REQUEST, why));
             }
         };
-        if !self.workers.has_session(&id.into()).await.unwrap_or(false) {
-            self.sessions.forget(id);
-            return not_found();
-        }
         let is_delete = message.method() == Method::DELETE;
         let reply = self.service.handle(message).await;
-        if is_delete && reply.status().is_success() {
+        let succeeded = reply.status().is_success();
+        // It may also have ended by a failed handshake, or while this request was on its way.
+        if (is_delete || !succeeded) && !self.workers.has_session(&id.into()).await.unwrap_or(false) {
             self.sessions.forget(id);
+            if !succeeded {
+                return not_found();
+            }
         }
         let for_as_long_as_the_body = move |frame| {
             let _ = &visit;
