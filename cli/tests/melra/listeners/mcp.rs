@@ -1,0 +1,101 @@
+//! Streamable HTTP: sessions, and calls that outlive their connections.
+
+use super::*;
+
+fn ping(server: &Server, session: &str) -> Reply {
+    server.rpc("ping", json!({})).header("mcp-session-id", session).send()
+}
+
+#[test]
+fn a_session_begins_with_initialize_and_ends_with_delete() {
+    let site = Site::new();
+    let server = Server::start(&site);
+    let session = server.session();
+    assert_eq!(session.split('-').map(str::len).collect::<Vec<_>>(), [8, 4, 4, 4, 12]);
+    let tools = server.rpc("tools/list", json!({})).header("mcp-session-id", &session).send().json(200);
+    assert_eq!(tools["result"], site.serve().request("tools/list", json!({}))["result"]);
+    let as_text = server.on(&session, "melra_plan", info().to_string().into());
+    assert_eq!(result(&as_text.send()).unwrap()["status"], "planned");
+    let garbled = server.on(&session, "", json!({})).body("{").send();
+    assert_eq!(garbled.json(400)["error"]["code"], -32700);
+
+    for ask in [server.rpc("tools/list", json!({})), server.ask("GET /mcp"), server.ask("DELETE /mcp")] {
+        assert_eq!(ask.send().refusal(), "400 mcp_session_not_found");
+    }
+    assert!(server.ask("DELETE /mcp").header("mcp-session-id", &session).send().status < 300);
+    let ended = json!({"jsonrpc": "2.0", "error": {"code": -32001, "message": "mcp_session_not_found"}, "id": null});
+    assert_eq!(ping(&server, &session).json(404), ended);
+    assert_eq!(ping(&server, "never-issued").json(404), ended);
+    let stateless = server.tool("melra_plan", info()).header("mcp-session-id", &session).send();
+    assert_eq!((result(&stateless).is_ok(), stateless.header("mcp-session-id")), (true, ""));
+}
+
+#[test]
+fn room_is_made_by_ending_the_idle_session_that_was_used_least_recently() {
+    let site = Site::new();
+    let server = Server::start(&site);
+    let [streaming, used, oldest_idle, next_oldest] = [(); 4].map(|()| server.session());
+    let stream =
+        server.ask("GET /mcp").header("accept", "text/event-stream").header("mcp-session-id", &streaming).open();
+    assert_eq!(stream.status, 200);
+    (4..256).for_each(|_| drop(server.session()));
+    assert_eq!(ping(&server, &used).status, 200);
+
+    server.session();
+    let statuses = [&streaming, &used, &oldest_idle, &next_oldest].map(|session| ping(&server, session).status);
+    assert_eq!(statuses, [200, 200, 404, 200]);
+}
+
+#[test]
+fn a_change_gets_its_receipt_whatever_becomes_of_its_connection() {
+    let site = Site::new();
+    let server = Server::start(&site);
+    for way in ["stateless", "session", "deleted session"] {
+        let (provider, session) = (Provider::stalling(), server.session());
+        let task = server.call("melra_plan", post(&provider.url("/pay")));
+        let execute = match way {
+            "stateless" => server.tool("melra_execute", approved(&task)),
+            _ => server.on(&session, "melra_execute", approved(&task)),
+        };
+        let connection = execute.begin();
+        eventually("the request arrives", || !provider.effects().is_empty());
+        drop(connection);
+        if way == "deleted session" {
+            assert!(server.ask("DELETE /mcp").header("mcp-session-id", &session).send().status < 300);
+        }
+        let path = format!("/api/tasks/{}", id(&task));
+        assert_eq!(server.get(&path)["status"], "running", "{way}");
+        provider.release();
+        eventually("the task is verified", || server.get(&path)["status"] == "verified_success");
+        let receipts = server.get(&format!("{path}/receipts"))["receipts"].as_array().unwrap().len();
+        assert_eq!((provider.effects().len(), receipts), (1, 1), "{way}");
+    }
+}
+
+#[test]
+fn a_request_id_that_is_in_use_runs_nothing() {
+    let (site, provider) = (Site::new(), Provider::stalling());
+    let server = Server::start(&site);
+    let (session, task) = (server.session(), server.call("melra_plan", post(&provider.url("/pay"))));
+    let first = server.on(&session, "melra_execute", approved(&task)).open();
+    assert_eq!(server.on(&session, "melra_plan", info()).send().json(400)["error"]["code"], -32600);
+    // A client's answers are numbered by the server, so they may share an id with its own open request.
+    let answer = server.on(&session, "", json!({})).json(&json!({"jsonrpc": "2.0", "id": 1, "result": {}}));
+    assert_eq!(answer.send().status, 202);
+    provider.release();
+    assert_eq!(result(&first.finish()).unwrap()["task"]["id"], task["id"]);
+    assert_eq!(server.get("/api/tasks")["tasks"].as_array().unwrap().len(), 1);
+    assert_eq!(ping(&server, &session).status, 200);
+}
+
+#[test]
+fn a_signal_lets_a_call_in_flight_say_what_became_of_it() {
+    let (site, provider) = (Site::new(), Provider::stalling());
+    let server = Server::start(&site);
+    let task = server.call("melra_plan", post(&provider.url("/pay")));
+    let call = server.on(&server.session(), "melra_execute", approved(&task)).open();
+    eventually("the request arrives", || !provider.effects().is_empty());
+    server.stop();
+    assert_eq!(result(&call.finish()).unwrap()["task"]["status"], "recovery_required");
+    assert_eq!(provider.effects().len(), 1);
+}
