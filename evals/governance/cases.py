@@ -44,6 +44,7 @@ ACTIONS = {
     "run": CHECKS | REQUEST | {"asks", "approval"},
     "plan": CHECKS | REQUEST | {"asks"},
     "execute": CHECKS | {"approval"},
+    "over_http": CHECKS | {"headers", "size"},
     "race": CHECKS,
     "crash": CHECKS,
     "cancel": CHECKS,

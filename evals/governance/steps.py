@@ -6,7 +6,7 @@ import re
 import shlex
 import time
 
-from evals.governance import world
+from evals.governance import listener, world
 from evals.governance.provider import Provider
 from evals.mcp import Json, RefusedError, echo_of, execution_of, reply_of
 from evals.site import Site, wait_for
@@ -119,6 +119,10 @@ class Player:
         reply = self.server.call("melra_execute", arguments)
         task["output"] = reply.get("output")
         return reply
+
+    def over_http(self, step: Json) -> Json:
+        """Executes through `serve --http`, with `headers` over the right ones and a body padded to `size` bytes."""
+        return listener.execute(self.site, self._subject(step), step.get("headers", {}), step.get("size", 0))
 
     def run(self, step: Json) -> Json:
         """Executes even a blocked task, as a stubborn agent would."""
