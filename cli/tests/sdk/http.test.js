@@ -87,6 +87,20 @@ for (const [mode, era] of ERAS) {
     assert.deepEqual([run.status, heard.length > 0], ["verified_complete", true]);
   });
 
+  test(`the person is asked in their app during a call, ${when}`, async (t) => {
+    const [server, client] = [await listen(t), newClient(t, mode, { elicitation: { form: {} } })];
+    const asked = [];
+    client.setRequestHandler("elicitation/create", ({ params }) => {
+      asked.push(params.message);
+      return { action: "accept", content: { approve: true } };
+    });
+    await client.connect(asOperator(server));
+    const { id: taskId } = await call(client, "melra_plan", NOTE);
+    await call(client, "melra_execute", { taskId });
+    assert.deepEqual([asked.length, readFileSync(join(server.workspace, "note.txt"), "utf8")], [1, "sent"]);
+    assert.match(asked[0], /note\.txt/);
+  });
+
   test(`an app finds OAuth, is let in by the operator and is shut out by revocation, ${when}`, async (t) => {
     const [server, app] = [await listen(t), newApp()];
     const transport = () => new StreamableHTTPClientTransport(server.url, { authProvider: app });

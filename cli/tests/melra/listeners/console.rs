@@ -196,3 +196,16 @@ fn it_recovers_nothing_and_holds_up_nobody_while_it_waits() {
     assert_starts(text(&look.send().json(500)["detail"]), "policy_invalid");
     console.stop();
 }
+
+#[test]
+fn the_diff_to_approve_is_whole_while_the_read_apis_hides_secrets() {
+    let (mut site, key) = (Site::new(), format!("ghp_{}", "a1B2".repeat(9)));
+    let task = site.run(&write("note", &format!("\tplain\u{202e}\r\n{key}\r\n"))).json(3)["task"].take();
+    let console = Console::paired(&mut site, &[]);
+    let (whole, masked) =
+        (console.shown(&task), console.get(&format!("/api/tasks/{}/preview", id(&task))).send().json(200));
+    for (outlook, shows_key) in [(whole, true), (masked, false)] {
+        assert_has(text(&outlook["preview"]), "+\tplain\\u202e\n");
+        assert_eq!((text(&outlook["preview"]).contains(&key), &outlook["undoable"]), (shows_key, &json!(true)));
+    }
+}
