@@ -91,7 +91,7 @@ test("both buttons are inert for a second after they appear, and after a raise, 
   page.on("request", (request) => request.method() === "POST" && decisions.push(new URL(request.url()).pathname));
   await page.locator(".row").waitFor();
 
-  await page.clock.pauseAt(Date.now() + 5000);
+  await page.clock.pauseAt(Date.now() + 10_000);
   const inert = page.locator(".decision [aria-disabled=true]");
 
   for (const disturb of [
