@@ -68,6 +68,7 @@ fn assert_derived_records_agree(bench: &Bench) {
     keys.extend(task.notes.certificate_id.map(|_| key::certificate(id)));
     if let Phase::Held { until, .. } = task.phase {
         keys.push(format!("{}{}/{id}", key::DUE, until.sortable()));
+        keys.extend(task.notes.approved_by.as_ref().map(|_| format!("{}{}/{id}", key::APPROVED, until.sortable())));
     }
     if task.status() == Status::RecoveryRequired {
         keys.push(format!("{}{id}", key::parked(&task.effect_digest)));
@@ -84,7 +85,7 @@ fn assert_derived_records_agree(bench: &Bench) {
     assert_eq!(bench.store.keys().filter(|key| !apart(key)).cloned().collect::<Vec<_>>(), keys);
 
     let undecided = task.status() == Status::AwaitingApproval && task.notes.approved_by.is_none();
-    let mut tallies: Vec<_> = undecided.then(|| (key::PENDING.to_owned(), 1)).into_iter().collect();
+    let mut tallies: Vec<_> = undecided.then(|| (key::pending(None), 1)).into_iter().collect();
     tallies.push((key::tally(task.status()), 1));
     assert_eq!(bench.tallies.clone().into_iter().filter(|(_, count)| *count != 0).collect::<Vec<_>>(), tallies);
 }
