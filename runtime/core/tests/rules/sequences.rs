@@ -68,6 +68,7 @@ fn assert_derived_records_agree(bench: &Bench) {
     keys.extend(task.notes.certificate_id.map(|_| key::certificate(id)));
     if let Phase::Held { until, .. } = task.phase {
         keys.push(format!("{}{}/{id}", key::DUE, until.sortable()));
+        keys.extend(task.notes.approved_by.as_ref().map(|_| format!("{}{}/{id}", key::APPROVED, until.sortable())));
     }
     if task.status() == Status::RecoveryRequired {
         keys.push(format!("{}{id}", key::parked(&task.effect_digest)));
