@@ -222,6 +222,8 @@ pub struct Survey {
     pub intended: Option<Fingerprint>,
     /// The task's target, where the operation does not spell it.
     pub target: Option<String>,
+    /// Why it cannot run now. Unlike an error, this leaves the targets known.
+    pub obstacle: Option<Fault>,
     pub preview: Option<Preview>,
     /// A warning, as a code and detail. No standing approval covers a change that has one.
     pub caution: Option<String>,

@@ -61,7 +61,9 @@ impl<'a> Turn<'a> {
         let circuit = meters.circuit.filter(|_| !step.is_some_and(|step| step.compensates));
         match (policy.rules.circuit_breaker().gate(circuit, now), look.survey) {
             (Gate::Open, _) => self.unsent(Ending::Failed, &format!("circuit_open:{}", self.step.task.target), now),
-            (_, Err(fault)) => self.unsent(Ending::Failed, &fault.to_string(), now),
+            (_, Err(fault) | Ok(Survey { obstacle: Some(fault), .. })) => {
+                self.unsent(Ending::Failed, &fault.to_string(), now)
+            }
             (gate, Ok(survey)) => {
                 if let Gate::Trial(circuit) = gate {
                     self.step.records.push(Record::Circuit(Some(circuit)));

@@ -100,7 +100,12 @@ pub fn create(
         (true, false) => Guarantee::ReconciliationRequired,
     };
     let unresolved = findings.unresolved.map(|parked| format!("{SAME_EFFECT}{parked}"));
-    let obstacle = findings.survey.as_ref().err().map(|fault| scrub(&format!("{CANNOT_RUN}{fault}")));
+    let obstacle = match &findings.survey {
+        Err(fault) => Some(fault),
+        // That an edit does not match tells what a file holds, so it is only for someone who may read the file.
+        Ok(survey) => survey.obstacle.as_ref().filter(|_| policy.lets_preview(request, &survey.targets, now)),
+    };
+    let obstacle = obstacle.map(|fault| scrub(&format!("{CANNOT_RUN}{fault}")));
     let notes = Notes {
         warning: unresolved.or(caution.map(scrub)).or(obstacle),
         client: findings.client,
