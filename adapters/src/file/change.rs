@@ -33,6 +33,11 @@ pub(super) struct Created {
 
 pub(super) fn rename(from: &Place, to: &Place, overwrite: bool, leash: &Leash) -> Result<Moved> {
     let _turn = Turn::wait_for(&[from, to]);
+    rename_in_turn(from, to, overwrite, leash)?;
+    Ok(Moved { moved: true, path: from.shown(), destination: to.shown() })
+}
+
+pub(super) fn rename_in_turn(from: &Place, to: &Place, overwrite: bool, leash: &Leash) -> Result<()> {
     let source = from.entry()?;
     check_move(from, &source, to, to.entry_if_present()?.as_ref(), overwrite)?;
     to.with_parents(|folder| {
@@ -45,8 +50,7 @@ pub(super) fn rename(from: &Place, to: &Place, overwrite: bool, leash: &Leash) -
         // The new name first: a power cut in between may then leave two names, but never none.
         folder.sync()?;
         if from.is_beside(to) { Ok(()) } else { source.folder.sync() }
-    })?;
-    Ok(Moved { moved: true, path: from.shown(), destination: to.shown() })
+    })
 }
 
 /// The reasons that a move must fail which can be seen beforehand.
@@ -81,6 +85,11 @@ pub(super) fn delete(place: &Place, recursive: bool, leash: &Leash) -> Result<De
     if entry.kind().is_dir() && !recursive {
         return Err(FileError::NeedsRecursive);
     }
+    remove(&entry, leash)?;
+    Ok(Deleted { deleted: true, path: place.shown() })
+}
+
+pub(super) fn remove(entry: &Entry<'_>, leash: &Leash) -> Result<()> {
     let mut begun = false;
     let removed = entry.folder.walk(entry.name, entry.kind(), &mut |folder, name, kind| {
         heed(leash)?;
@@ -89,8 +98,7 @@ pub(super) fn delete(place: &Place, recursive: bool, leash: &Leash) -> Result<De
         Ok(())
     });
     removed.map_err(|error| if begun { error.midway() } else { error })?;
-    entry.folder.sync()?;
-    Ok(Deleted { deleted: true, path: place.shown() })
+    entry.folder.sync()
 }
 
 pub(super) fn mkdir(place: &Place, recursive: bool) -> Result<Created> {

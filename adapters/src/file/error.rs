@@ -4,6 +4,7 @@ use melra_core::{
     adapter::{Fault, Observation},
     operation::file::FileAction,
     refusal::Refusal,
+    task::undo::Unavailable,
 };
 use rustix::io::Errno;
 
@@ -36,8 +37,31 @@ pub(super) enum FileError {
     NotRegular(FileAction),
     #[error("file_write_dangling_symlink")]
     DanglingLink,
-    #[error("file_changed_since_plan: read the file again and plan a new write")]
+    #[error("file_changed_since_plan: read the file again and plan a new change")]
     ChangedSincePlan,
+    #[error("file_hash_mismatch: no file with the expectedSha256 is there; read it again")]
+    HashMismatch,
+    #[error("file_edit_not_found: edits[{0}].old is not in the file; read it again and copy the text exactly")]
+    EditNotFound(usize),
+    #[error(
+        "file_edit_ambiguous: edits[{number}].old matches more than once, first at lines {} and {}; give more of the \
+         text around it, or set all",
+        lines[0],
+        lines[1]
+    )]
+    EditAmbiguous { number: usize, lines: [usize; 2] },
+    #[error("file_search_pattern_invalid: {0}; set literal to search for plain text")]
+    PatternInvalid(String),
+    #[error("file_glob_invalid: {0}")]
+    GlobInvalid(String),
+    #[error("file_busy: another change of this path has not ended; try again")]
+    Busy,
+    #[error("undo_conflict:{0}")]
+    UndoConflict(String),
+    #[error("undo_unavailable: what was kept cannot be read by this version of melra")]
+    KeepsakeUnreadable,
+    #[error("{0}")]
+    Undo(#[from] Unavailable),
     #[error("file_destination_exists: set overwrite to replace it")]
     DestinationExists,
     #[error("file_move_requires_destination")]
@@ -90,7 +114,7 @@ impl From<FileError> for Fault {
         match error {
             FileError::Midway(_) => Self::Unknown(text),
             FileError::Stopped => Self::Stopped,
-            FileError::WorkerLost => Self::Unreachable(text),
+            FileError::WorkerLost | FileError::Busy | FileError::Undo(Unavailable::Store(_)) => Self::Unreachable(text),
             FileError::Os(errno) if UNWELL.contains(&errno) || SHORT_OF_RESOURCES.contains(&errno) => {
                 Self::Unreachable(text)
             }

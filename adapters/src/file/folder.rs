@@ -20,7 +20,7 @@ use super::error::{FileError, Result};
 const READ: OFlags = OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A walk holds a handle for each level.
-const DEEPEST_WALK: usize = 128;
+pub(super) const DEEPEST_WALK: usize = 128;
 
 #[derive(Debug)]
 pub(super) struct Folder(File);

@@ -76,13 +76,14 @@ const LM_STUDIO_POINTER: &str = ".lmstudio-home-pointer";
 pub(super) struct HarnessFiles(Vec<PathBuf>);
 
 impl HarnessFiles {
-    pub(super) fn find(workspace: &Path) -> Self {
+    /// Only what lies in `reach` can be changed at all.
+    pub(super) fn find(workspace: &Path, reach: &Path) -> Self {
         let mut endings: Vec<_> = ENDINGS.iter().map(|ending| folded(Path::new(ending))).collect();
         let trace = |path: PathBuf| Trace::new(workspace, &path, LastLink::Follow);
         // Settings are often links into a folder of dotfiles, where they have other names.
         let linked = ENDINGS.iter().map(PathBuf::from).map(trace).filter(|trace| !trace.aliases.is_empty());
         for trace in linked.chain(users_own().into_iter().map(trace)).filter(|trace| trace.error.is_none()) {
-            endings.extend(trace.spellings().filter(|path| path.starts_with(workspace)).map(folded));
+            endings.extend(trace.spellings().filter(|path| path.starts_with(reach)).map(folded));
         }
         Self(endings)
     }

@@ -12,6 +12,7 @@ use super::{
     heed,
     look::Type,
     place::Place,
+    tree::Tree,
     workspace::Workspace,
 };
 
@@ -56,7 +57,7 @@ pub(super) fn list(workspace: &Workspace, place: &Place, recursive: bool, leash:
         && let Some((name, kind)) = frontier.0.pop_first()
     {
         let path = Path::new(&name);
-        if recursive && kind == Type::Directory && workspace.may_descend(place, path) {
+        if recursive && kind == Type::Directory && workspace.may_see(&place.absolute().join(path)) {
             match place.as_folder()?.descend(path).and_then(|folder| frontier.extend(&folder, path, leash)) {
                 Err(FileError::Os(Errno::ACCESS | Errno::PERM)) => unreadable = true,
                 Err(gone) if gone.is_absence() => {}
@@ -66,4 +67,15 @@ pub(super) fn list(workspace: &Workspace, place: &Place, recursive: bool, leash:
         entries.push(Listing { name: name.to_string_lossy().into(), r#type: kind });
     }
     Ok(Listed { path: place.shown(), entries, truncated: unreadable || !frontier.0.is_empty() })
+}
+
+pub(super) fn glob(workspace: &Workspace, place: &Place, glob: &str, leash: &Leash) -> Result<Listed> {
+    let mut tree = Tree::below(place, Some(glob), workspace, leash)?;
+    let found = tree.by_ref().take(MOST_ENTRIES);
+    let mut entries: Vec<_> =
+        found.map(|found| Listing { name: found.path.to_string_lossy().into(), r#type: found.kind.into() }).collect();
+    entries.sort_by(|one, other| one.name.cmp(&other.name));
+    let truncated = tree.next().is_some() || tree.incomplete;
+    heed(leash)?;
+    Ok(Listed { path: place.shown(), entries, truncated })
 }

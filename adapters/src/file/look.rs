@@ -50,7 +50,21 @@ pub(super) struct Content {
     encoding: Encoding,
     size: usize,
     sha256: String,
+    #[serde(flatten)]
+    lines: Option<Lines>,
 }
+
+/// Where there are none, the end is one before the start.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Lines {
+    start_line: u64,
+    end_line: u64,
+    total_lines: u64,
+}
+
+/// Which lines to read: the first, from 1, and how many.
+pub(super) type LineRange = (Option<u64>, Option<u64>);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,14 +83,30 @@ pub(super) struct Hashed {
     sha256: String,
 }
 
-pub(super) fn read(place: &Place, encoding: Encoding, limit: u64) -> Result<Content> {
-    let bytes = bytes_in(&place.entry()?, limit)?.ok_or(FileError::NotRegular(FileAction::Read))?;
+pub(super) fn read(place: &Place, encoding: Encoding, range: LineRange, limit: u64) -> Result<Content> {
+    let mut bytes = bytes_in(&place.entry()?, limit)?.ok_or(FileError::NotRegular(FileAction::Read))?;
     let (size, sha256) = (bytes.len(), sha256_of(&bytes));
+    let lines = (range != (None, None)).then(|| keep_lines(&mut bytes, range));
     let content = match encoding {
         Encoding::Utf8 => String::from_utf8(bytes).map_err(|_| FileError::NotUtf8)?,
         Encoding::Base64 => STANDARD.encode(bytes),
     };
-    Ok(Content { path: place.shown(), content, encoding, size, sha256 })
+    Ok(Content { path: place.shown(), content, encoding, size, sha256, lines })
+}
+
+fn keep_lines(bytes: &mut Vec<u8>, (offset, count): LineRange) -> Lines {
+    let unended = bytes.last().is_some_and(|last| *last != b'\n');
+    let total_lines = (memchr::memchr_iter(b'\n', bytes).count() + usize::from(unended)) as u64;
+    let skipped = offset.unwrap_or(1).saturating_sub(1);
+    let end_line = skipped + count.unwrap_or(u64::MAX).min(total_lines.saturating_sub(skipped));
+    let after = |lines: u64| {
+        let mut starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|at| at + 1));
+        starts.nth(lines.try_into().unwrap_or(usize::MAX)).unwrap_or(bytes.len())
+    };
+    let (start, end) = (after(skipped), after(end_line));
+    bytes.truncate(end);
+    bytes.drain(..start);
+    Lines { start_line: skipped + 1, end_line, total_lines }
 }
 
 pub(super) fn stat(place: &Place) -> Result<Described> {
@@ -160,13 +190,17 @@ pub(super) fn digest(entry: &Entry<'_>, limit: u64) -> Result<Option<(u64, Strin
 }
 
 /// The content of a regular file.
-fn bytes_in(entry: &Entry<'_>, limit: u64) -> Result<Option<Vec<u8>>> {
-    let Some(file) = open_within(entry, limit)? else { return Ok(None) };
+pub(super) fn bytes_in(entry: &Entry<'_>, limit: u64) -> Result<Option<Vec<u8>>> {
+    open_within(entry, limit)?.map(|file| read_within(file, size_of(&entry.stat), limit)).transpose()
+}
+
+/// All of a file that was last seen to be of `size`.
+pub(super) fn read_within(file: File, size: u64, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size_of(&entry.stat).try_into().unwrap_or(usize::MAX)).map_err(|_| Errno::NOMEM)?;
+    bytes.try_reserve_exact(within(size, limit)?.try_into().unwrap_or(usize::MAX)).map_err(|_| Errno::NOMEM)?;
     // The file may have grown since it was measured.
     within(file.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64, limit)?;
-    Ok(Some(bytes))
+    Ok(bytes)
 }
 
 fn open_within(entry: &Entry<'_>, limit: u64) -> Result<Option<File>> {

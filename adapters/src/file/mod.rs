@@ -4,49 +4,72 @@
 //! by folder handles that follow none ([`folder`]): what is touched is what was judged, or the call fails.
 
 mod change;
+mod diff;
 mod error;
+mod excerpt;
 mod folder;
+mod forecast;
+mod grep;
 mod harness;
+mod ignored;
+mod keepsake;
+mod lanes;
 mod list;
 mod look;
 mod place;
+mod replace;
+mod restore;
+mod search;
+mod snapshot;
 mod staged;
 mod survey;
 mod trace;
+mod tree;
 mod turn;
+mod undo;
 mod workspace;
 mod write;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
-    operation::{FileOp, Operation},
+    id::TaskId,
+    operation::{FileOp, Operation, file::Undone},
+    policy::Policy,
+    store::Records,
+    time::Timestamp,
 };
 use serde::Serialize;
 
 use crate::Surroundings;
 use error::{FileError, Result};
+use lanes::Lanes;
+use place::Place;
+use undo::Undo;
 use workspace::Workspace;
 
 /// Hashing this much costs less than the hop to another thread.
 const SMALL_BYTES: u64 = 32 << 10;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct FileAdapter {
     workspace: Arc<Workspace>,
-    root: PathBuf,
+    lanes: Arc<Lanes>,
+    policy: Arc<Policy>,
+    records: Records,
 }
 
 impl FileAdapter {
-    pub fn new(surroundings: Surroundings, _records: melra_core::store::Records) -> Self {
-        Self { workspace: Arc::new(Workspace::new(&surroundings)), root: surroundings.policy.workspace.clone() }
+    pub fn new(surroundings: Surroundings, records: Records) -> Self {
+        let (workspace, lanes) = (Workspace::new(&surroundings).into(), Lanes::in_home(&surroundings.home).into());
+        Self { workspace, lanes, policy: surroundings.policy, records }
     }
 
     /// Only chooses the thread. What the path leads to is judged later, as always.
     fn is_small(&self, path: &str) -> bool {
-        !self.root.join(path).metadata().is_ok_and(|file| file.len() > SMALL_BYTES)
+        !self.workspace.root().join(path).metadata().is_ok_and(|file| file.len() > SMALL_BYTES)
     }
 
     async fn off_thread<T: Send + 'static>(
@@ -56,31 +79,63 @@ impl FileAdapter {
         let workspace = Arc::clone(&self.workspace);
         tokio::task::spawn_blocking(move || work(&workspace)).await.map_err(|_| FileError::WorkerLost)?
     }
+
+    async fn undo_of(&self, task: TaskId) -> Result<Undo> {
+        let now = Timestamp(jiff::Timestamp::now().as_millisecond());
+        let kept = melra_core::task::undo::load(&self.records, task, &self.policy, now).await?;
+        self.off_thread(move |workspace| Undo::new(workspace, kept)).await
+    }
+
+    async fn survey_undo(&self, task: TaskId, hash: Option<String>, occasion: Occasion) -> Result<Survey> {
+        let undo = self.undo_of(task).await?;
+        let hold = if occasion == Occasion::Claim { Some(self.lanes.enter(&undo.places()).await?) } else { None };
+        Ok(Survey {
+            hold,
+            ..self.off_thread(move |workspace| undo.survey(workspace, hash.as_deref(), occasion)).await?
+        })
+    }
+
+    async fn survey_change(&self, operation: &FileOp, occasion: Occasion) -> Result<Survey> {
+        let places = self.workspace.places(operation)?;
+        // Nothing can be editing a file that is not there yet.
+        let makes_a_file = || matches!(operation, FileOp::Write { .. }) && !places.path.absolute().exists();
+        let takes_a_turn = occasion == Occasion::Claim && !makes_a_file();
+        let hold = if takes_a_turn { Some(self.lanes.enter(&places.all()).await?) } else { None };
+        let survey = match operation {
+            FileOp::Write { path, content, .. } if content.len() as u64 <= SMALL_BYTES && self.is_small(path) => {
+                survey::survey(&self.workspace, operation, &places, occasion)?
+            }
+            _ => {
+                let operation = operation.clone();
+                self.off_thread(move |workspace| survey::survey(workspace, &operation, &places, occasion)).await?
+            }
+        };
+        Ok(Survey { hold, ..survey })
+    }
 }
 
 #[async_trait]
 impl Adapter for FileAdapter {
     async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
-        let done = self.off_thread(move |workspace| perform(workspace, &permit, &leash)).await;
+        let undo = match file_operation(permit.operation())?.undoes() {
+            Some(task) => Some(self.undo_of(task).await?),
+            None => None,
+        };
+        let done = self.off_thread(move |workspace| perform(workspace, &permit, undo, &leash)).await;
         match done {
             Err(FileError::WorkerLost) => Err(FileError::WorkerLost.midway().into()),
             done => Output::new(&done?, Verdict::Succeeded),
         }
     }
 
-    async fn survey(&self, operation: &Operation, _: Occasion) -> Result<Survey, Fault> {
-        let operation = file_operation(operation)?.clone();
-        Ok(match operation {
+    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
+        Ok(match file_operation(operation)? {
+            FileOp::Undo { task_id, expected_sha256 } => {
+                self.survey_undo(*task_id, expected_sha256.clone(), occasion).await?
+            }
+            change if change.action().effect().is_change() => self.survey_change(change, occasion).await?,
             // A few looks at metadata cost less than the hop to another thread.
-            FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => {
-                survey::survey(&self.workspace, &operation)?
-            }
-            FileOp::Write { ref path, ref content, .. }
-                if content.len() as u64 <= SMALL_BYTES && self.is_small(path) =>
-            {
-                survey::survey(&self.workspace, &operation)?
-            }
-            _ => self.off_thread(move |workspace| survey::survey(workspace, &operation)).await?,
+            read => Survey { targets: self.workspace.places(read)?.targets(), ..Survey::default() },
         })
     }
 
@@ -107,37 +162,65 @@ enum Done {
     Read(look::Content),
     Described(look::Described),
     Hashed(look::Hashed),
+    Searched(search::Searched),
     Written(write::Written),
+    Edited(write::Edited),
     Moved(change::Moved),
     Deleted(change::Deleted),
     Created(change::Created),
+    Undone(Undone),
 }
 
 fn file_operation(operation: &Operation) -> Result<&FileOp> {
     if let Operation::File(operation) = operation { Ok(operation) } else { Err(FileError::WrongKind) }
 }
 
-fn perform(workspace: &Workspace, permit: &Permit, leash: &Leash) -> Result<Done> {
+fn perform(workspace: &Workspace, permit: &Permit, undo: Option<Undo>, leash: &Leash) -> Result<Done> {
     heed(leash)?;
     let operation = file_operation(permit.operation())?;
+    // Its paths are stored ones, which lead to the same places or nowhere.
+    if let Some(undo) = undo {
+        return undo.perform(workspace, operation.expected_sha256(), leash).map(Done::Undone);
+    }
     let places = workspace.places(operation)?;
     if !permit.targets().is_empty() && permit.targets() != places.targets() {
         return Err(FileError::PathChanged);
     }
     let (place, limit) = (&places.path, workspace.max_file_bytes);
+    check_hash(workspace, place, operation.expected_sha256())?;
+    // What is about to be lost must be what the claim kept.
+    if let (FileOp::Delete { .. } | FileOp::Move { overwrite: true, .. }, Some(kept)) =
+        (operation, permit.state_at_claim())
+        && survey::of_reshaping(operation, &places)?.0 != *kept
+    {
+        return Err(FileError::ChangedSincePlan);
+    }
     Ok(match operation {
+        FileOp::List { glob: Some(glob), .. } => Done::Listed(list::glob(workspace, place, glob, leash)?),
         FileOp::List { recursive, .. } => Done::Listed(list::list(workspace, place, *recursive, leash)?),
-        FileOp::Read { encoding, .. } => Done::Read(look::read(place, *encoding, limit)?),
+        FileOp::Read { encoding, offset, limit: count, .. } => {
+            Done::Read(look::read(place, *encoding, (*offset, *count), limit)?)
+        }
         FileOp::Stat { .. } => Done::Described(look::stat(place)?),
         FileOp::Hash { .. } => Done::Hashed(look::hash(place, limit)?),
+        FileOp::Search(search) => Done::Searched(search::search(workspace, place, search, leash)?),
         FileOp::Write { content, encoding, .. } => {
-            let bytes = write::bytes_of(content, *encoding, limit)?;
-            Done::Written(write::write(place, &bytes, permit.state_at_planning(), limit, leash)?)
+            Done::Written(write::write(place, &write::bytes_of(content, *encoding, limit)?, permit, limit, leash)?)
         }
+        FileOp::Edit { edits, .. } => Done::Edited(write::edit(place, edits, permit, limit, leash)?),
         FileOp::Move { overwrite, .. } => Done::Moved(change::rename(place, places.destination()?, *overwrite, leash)?),
         FileOp::Delete { recursive, .. } => Done::Deleted(change::delete(place, *recursive, leash)?),
         FileOp::Mkdir { recursive, .. } => Done::Created(change::mkdir(place, *recursive)?),
+        FileOp::Undo { .. } => return Err(FileError::WrongKind),
     })
+}
+
+/// That a regular file with this hash is at `place`, if one is given.
+fn check_hash(workspace: &Workspace, place: &Place, expected: Option<&str>) -> Result<()> {
+    let Some(expected) = expected else { return Ok(()) };
+    let file = place.entry_if_present()?.filter(|entry| entry.kind().is_file());
+    let found = file.map(|file| look::digest(&file, workspace.max_file_bytes)).transpose()?.flatten();
+    if found.is_some_and(|(_, sha256)| sha256 == expected) { Ok(()) } else { Err(FileError::HashMismatch) }
 }
 
 fn heed(leash: &Leash) -> Result<()> {

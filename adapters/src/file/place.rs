@@ -19,9 +19,11 @@ use super::{
 
 #[derive(Debug)]
 pub(super) struct Place {
+    /// The workspace, or `/` for a place outside it.
     root: Arc<Path>,
     /// Plain names, none of which was a link when it was checked, except perhaps the last. Empty for the root.
     relative: PathBuf,
+    outside: bool,
 }
 
 /// Something that exists.
@@ -48,15 +50,33 @@ impl Entry<'_> {
 
 impl Place {
     pub(super) fn new(root: Arc<Path>, relative: PathBuf) -> Self {
-        Self { root, relative }
+        Self { root, relative, outside: false }
+    }
+
+    pub(super) fn outside(absolute: &Path) -> Self {
+        Self { root: Path::new("/").into(), relative: absolute.iter().skip(1).collect(), outside: true }
     }
 
     pub(super) fn is_root(&self) -> bool {
         self.relative.as_os_str().is_empty()
     }
 
+    /// Relative in the workspace, and absolute outside it.
     pub(super) fn shown(&self) -> String {
-        if self.is_root() { ".".into() } else { self.relative.to_string_lossy().into() }
+        self.shown_below(Path::new(""))
+    }
+
+    pub(super) fn shown_below(&self, path: &Path) -> String {
+        let start = self.root.iter().filter(|_| self.outside);
+        match start.chain(&self.relative).chain(path).collect::<PathBuf>().to_string_lossy() {
+            shown if shown.is_empty() => ".".into(),
+            shown => shown.into(),
+        }
+    }
+
+    /// False if a link has led to a name that is not UTF-8.
+    pub(super) fn is_shown_exactly(&self) -> bool {
+        self.relative.to_str().is_some()
     }
 
     pub(super) fn absolute(&self) -> PathBuf {
@@ -64,11 +84,11 @@ impl Place {
     }
 
     pub(super) fn holds(&self, other: &Self) -> bool {
-        other.relative.starts_with(&self.relative)
+        other.absolute().starts_with(self.absolute())
     }
 
     pub(super) fn is_beside(&self, other: &Self) -> bool {
-        self.parents() == other.parents()
+        self.root == other.root && self.parents() == other.parents()
     }
 
     pub(super) fn name(&self) -> &OsStr {
@@ -137,6 +157,13 @@ impl Place {
             };
         }
         Ok(folder)
+    }
+
+    /// Removes up to `count` of the nearest parents, for as long as they are empty.
+    pub(super) fn remove_empty_parents(&self, count: usize) -> Result<()> {
+        let mut parents: Vec<_> = self.parents().ancestors().take(count).map(PathBuf::from).collect();
+        parents.reverse();
+        present(self.unmake(&parents)).map(drop)
     }
 
     fn unmake(&self, made: &[PathBuf]) -> Result<()> {

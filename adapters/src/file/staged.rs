@@ -2,22 +2,57 @@
 
 use std::{
     ffi::OsStr,
-    fs::{File, Permissions},
+    fs::File,
     io::Write,
-    os::unix::fs::{PermissionsExt, fchown},
+    os::{fd::AsFd, unix::fs::fchown},
 };
 
 use rustix::{
-    fs::{AtFlags, Mode, OFlags, Stat},
+    fs::{AtFlags, Mode, OFlags, RawMode, Stat},
     io::Errno,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{
     error::{FileError, Result},
     folder::Folder,
 };
 
+const SET_ID: u32 = 0o6000;
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC);
+
+/// Who owns something, and who may use it. It is part of a stored snapshot.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Access {
+    mode: u32,
+    pub(super) owner: u32,
+    pub(super) group: u32,
+}
+
+impl Access {
+    pub(super) fn of(stat: &Stat) -> Self {
+        Self { mode: mode_bits(stat.st_mode), owner: stat.st_uid, group: stat.st_gid }
+    }
+
+    pub(super) fn permissions(self) -> u32 {
+        self.mode & 0o777
+    }
+
+    /// Without set-id bits, which were granted to the old content.
+    pub(super) fn for_new_content(self) -> Self {
+        Self { mode: self.permissions(), ..self }
+    }
+
+    pub(super) fn give_to(self, file: &impl AsFd) -> Result<()> {
+        // Only root may give a file away, and others may choose only among their own groups.
+        let mut mode = self.mode;
+        if fchown(file, Some(self.owner), Some(self.group)).is_err() {
+            let _ = fchown(file, None, Some(self.group));
+            mode &= !SET_ID;
+        }
+        Ok(rustix::fs::fchmod(file, Mode::from_raw_mode(mode as RawMode))?)
+    }
+}
 
 /// Leaves nothing behind unless it is published.
 pub(super) struct Staged<'a> {
@@ -29,16 +64,11 @@ pub(super) struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    pub(super) fn new(folder: &'a Folder, bytes: &[u8], replaced: Option<&Stat>) -> Result<Self> {
-        let mut staged = Self::create(folder, Mode::from_raw_mode(if replaced.is_some() { 0o600 } else { 0o666 }))?;
+    /// With no `access`, the file is as any new one would be.
+    pub(super) fn new(folder: &'a Folder, bytes: &[u8], access: Option<Access>) -> Result<Self> {
+        let mut staged = Self::create(folder, Mode::from_raw_mode(if access.is_some() { 0o600 } else { 0o666 }))?;
         staged.file.write_all(bytes)?;
-        if let Some(replaced) = replaced {
-            // Only root may give a file away, and others may choose only among their own groups.
-            let (owner, group) = (Some(replaced.st_uid), Some(replaced.st_gid));
-            let _ = fchown(&staged.file, owner, group).or_else(|_| fchown(&staged.file, None, group));
-            // Without set-id bits, which were granted to the old content.
-            staged.file.set_permissions(Permissions::from_mode(permission_bits(replaced.st_mode)))?;
-        }
+        access.map_or(Ok(()), |access| access.give_to(&staged.file))?;
         staged.file.sync_all()?;
         Ok(staged)
     }
@@ -99,8 +129,8 @@ impl Drop for Staged<'_> {
 }
 
 /// A mode's width differs between systems.
-fn permission_bits(mode: impl Into<u32>) -> u32 {
-    mode.into() & 0o777
+fn mode_bits(mode: impl Into<u32>) -> u32 {
+    mode.into() & 0o7777
 }
 
 fn temporary_name() -> String {

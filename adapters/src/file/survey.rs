@@ -3,8 +3,10 @@
 //! Fingerprints outlive the process and even a reboot. So they hold no device numbers, and changing their form turns
 //! every interrupted change into a parked one.
 
+use std::borrow::Cow;
+
 use melra_core::{
-    adapter::{Fingerprint, Survey},
+    adapter::{Fingerprint, Occasion, Preview, Survey},
     operation::FileOp,
 };
 use rustix::fs::{FileType, Stat};
@@ -12,12 +14,16 @@ use sha2::{Digest, Sha256};
 
 use super::{
     change::check_move,
+    check_hash,
     error::{FileError, Result},
     folder::kind_of,
-    look::{digest, sha256_of},
+    forecast::{Change, Fate},
+    look::digest,
     place::{Entry, Place},
-    workspace::Workspace,
-    write::bytes_of,
+    snapshot::{Mark, Shape, View},
+    staged::Access,
+    workspace::{Places, Workspace},
+    write::{bytes_of, edited_bytes},
 };
 
 const ABSENT: &str = "absent";
@@ -26,19 +32,43 @@ const DIRECTORY: &str = "directory";
 /// The present state, and the intended one unless the change is bound to fail.
 type States = (Fingerprint, Option<Fingerprint>);
 
-pub(super) fn survey(workspace: &Workspace, operation: &FileOp) -> Result<Survey> {
-    let places = workspace.places(operation)?;
-    let (place, targets, limit) = (&places.path, places.targets(), workspace.max_file_bytes);
-    let (state, intended) = match operation {
-        FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => {
-            return Ok(Survey { targets, ..Survey::default() });
+/// Of any change but an undo.
+pub(super) fn survey(workspace: &Workspace, operation: &FileOp, places: &Places, occasion: Occasion) -> Result<Survey> {
+    let (place, limit) = (&places.path, workspace.max_file_bytes);
+    let content_now = || content_state(place, place.entry_if_present()?.as_ref(), limit);
+    let hash_check = check_hash(workspace, place, operation.expected_sha256());
+    let (state, rest) = match operation {
+        FileOp::Write { .. } | FileOp::Edit { .. } if occasion == Occasion::Recovery => {
+            (content_now()?, Survey::default())
         }
-        FileOp::Write { content, encoding, .. } => of_write(place, &bytes_of(content, *encoding, limit)?, limit)?,
-        FileOp::Move { overwrite, .. } => of_move(place, places.destination()?, *overwrite)?,
-        FileOp::Delete { recursive, .. } => of_delete(place, *recursive)?,
-        FileOp::Mkdir { recursive, .. } => of_mkdir(place, *recursive)?,
+        FileOp::Write { content, encoding, .. } => {
+            let bytes = bytes_of(content, *encoding, limit)?;
+            (content_now()?, of_content(workspace, place, hash_check.map(|()| bytes), occasion)?)
+        }
+        FileOp::Edit { edits, .. } => match hash_check.and_then(|()| edited_bytes(place, edits, limit)) {
+            Ok((state, bytes)) => (state, of_content(workspace, place, Ok(bytes.into()), occasion)?),
+            Err(obstacle) => (content_now()?, obstructed(obstacle)),
+        },
+        _ => match (of_reshaping(operation, places)?, hash_check) {
+            ((state, _), _) if occasion == Occasion::Recovery => (state, Survey::default()),
+            ((state, _), Err(obstacle)) => (state, obstructed(obstacle)),
+            ((state, Some(intended)), _) if intended != state => (
+                state,
+                Survey { intended: Some(intended), ..reshaping(operation, places)?.forecast(workspace, occasion)? },
+            ),
+            ((state, intended), _) => (state, Survey { intended, ..futile() }),
+        },
     };
-    Ok(Survey { targets, state: Some(state), intended, ..Survey::default() })
+    Ok(Survey { targets: places.targets(), state: Some(state), ..rest })
+}
+
+/// Of a change that is bound to fail, or to change nothing.
+fn futile() -> Survey {
+    Survey { preview: Some(Preview { diff: String::new(), undoable: false }), ..Survey::default() }
+}
+
+pub(super) fn obstructed(obstacle: FileError) -> Survey {
+    Survey { obstacle: Some(obstacle.into()), ..futile() }
 }
 
 /// What a write would replace. Missing parents are left out, or one write into a new folder would spoil the next.
@@ -52,14 +82,48 @@ pub(super) fn content_state(place: &Place, entry: Option<&Entry<'_>>, limit: u64
     Ok(fingerprint(&[(place, &state)]))
 }
 
-fn of_write(place: &Place, bytes: &[u8], limit: u64) -> Result<States> {
-    let entry = place.entry_if_present()?;
-    let possible = match &entry {
-        Some(entry) => entry.kind().is_file(),
-        None => place.missing_parents()?.is_some(),
+fn of_content(
+    workspace: &Workspace,
+    place: &Place,
+    bytes: Result<Cow<'_, [u8]>>,
+    occasion: Occasion,
+) -> Result<Survey> {
+    let bytes = match bytes {
+        Ok(bytes) => bytes,
+        Err(obstacle) => return Ok(obstructed(obstacle)),
     };
-    let intended = possible.then(|| fingerprint(&[(place, &sha256_of(bytes))]));
-    Ok((content_state(place, entry.as_ref(), limit)?, intended))
+    let permissions = match place.entry_if_present()? {
+        Some(entry) if entry.kind().is_file() => Some(Access::of(&entry.stat).permissions()),
+        None if place.missing_parents()?.is_some() => None,
+        _ => return Ok(futile()),
+    };
+    let left = Mark { shape: Shape::of_file(&bytes), permissions };
+    let intended = Some(fingerprint(&[(place, &left.shape.to_string())]));
+    let change = Change { spot: Fate { place, left, written: View::File(&bytes) }, origin: None, is_authored: true };
+    Ok(Survey { intended, ..change.forecast(workspace, occasion)? })
+}
+
+/// For a move, delete or mkdir.
+pub(super) fn of_reshaping(operation: &FileOp, places: &Places) -> Result<States> {
+    match operation {
+        FileOp::Move { overwrite, .. } => of_move(&places.path, places.destination()?, *overwrite),
+        FileOp::Delete { recursive, .. } => of_delete(&places.path, *recursive),
+        FileOp::Mkdir { recursive, .. } => of_mkdir(&places.path, *recursive),
+        _ => Err(FileError::WrongKind),
+    }
+}
+
+fn reshaping<'a>(operation: &FileOp, places: &'a Places) -> Result<Change<'a>> {
+    let place = &places.path;
+    let (spot, origin) = match operation {
+        FileOp::Move { .. } => {
+            let left = Mark::of(place.entry_if_present()?.as_ref());
+            (Fate { place: places.destination()?, left, written: View::Absent }, Some(Fate::emptied(place)))
+        }
+        FileOp::Mkdir { .. } => (Fate { place, left: Mark::of_new_folder(), written: View::Folder(&[]) }, None),
+        _ => (Fate::emptied(place), None),
+    };
+    Ok(Change { spot, origin, is_authored: false })
 }
 
 fn of_move(from: &Place, to: &Place, overwrite: bool) -> Result<States> {
@@ -94,12 +158,12 @@ fn of_mkdir(place: &Place, recursive: bool) -> Result<States> {
 }
 
 /// Names each place too, so that a link which has come to lead elsewhere matches nothing recorded.
-fn fingerprint(states: &[(&Place, &str)]) -> Fingerprint {
+pub(super) fn fingerprint(states: &[(&Place, &str)]) -> Fingerprint {
     Fingerprint(states.iter().map(|(place, state)| format!("{state} at {}\0", place.shown())).collect())
 }
 
 /// What tells one entry from another, and survives a rename.
-fn identity(stat: &Stat) -> String {
+pub(super) fn identity(stat: &Stat) -> String {
     match kind_of(stat) {
         FileType::Directory => format!("{DIRECTORY} {}", stat.st_ino),
         _ => {

@@ -6,7 +6,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use melra_core::operation::{FileOp, file::FileAction};
+use melra_core::{
+    operation::{FileOp, file::FileAction},
+    policy::UndoRetention,
+};
 
 use super::{
     error::{FileError, Result},
@@ -19,7 +22,10 @@ use crate::Surroundings;
 #[derive(Debug)]
 pub(super) struct Workspace {
     root: Arc<Path>,
+    /// Whether only what lies in the root may be touched. It is not so in unsafe-local mode.
+    confined: bool,
     pub(super) max_file_bytes: u64,
+    pub(super) undo: UndoRetention,
     /// Folded, as are the next two, and under every spelling.
     reserved: Vec<PathBuf>,
     home: PathBuf,
@@ -49,8 +55,12 @@ impl Places {
         self.destination.as_ref().ok_or(FileError::NoDestination)
     }
 
+    pub(super) fn all(&self) -> Vec<&Place> {
+        [&self.path].into_iter().chain(&self.destination).collect()
+    }
+
     pub(super) fn targets(&self) -> Vec<String> {
-        [&self.path].into_iter().chain(&self.destination).map(Place::shown).collect()
+        self.all().into_iter().map(Place::shown).collect()
     }
 }
 
@@ -69,7 +79,9 @@ impl Workspace {
         let home = folded(&surroundings.home);
         Self {
             root: root.into(),
+            confined: !surroundings.policy.rules.unhinged,
             max_file_bytes: surroundings.policy.rules.max_file_bytes,
+            undo: surroundings.policy.rules.undo,
             reserved,
             artifacts: home.join("artifacts"),
             home,
@@ -77,15 +89,22 @@ impl Workspace {
         }
     }
 
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Not for an undo, whose places are in its keepsake.
     pub(super) fn places(&self, operation: &FileOp) -> Result<Places> {
         let (purpose, last_link) = match operation.action() {
-            FileAction::List | FileAction::Read | FileAction::Hash => (Purpose::Look, LastLink::Follow),
+            FileAction::List | FileAction::Read | FileAction::Hash | FileAction::Search => {
+                (Purpose::Look, LastLink::Follow)
+            }
             FileAction::Stat => (Purpose::Look, LastLink::Keep),
-            FileAction::Write | FileAction::Mkdir => (Purpose::Create, LastLink::Follow),
-            FileAction::Move | FileAction::Delete => (Purpose::Remove, LastLink::Keep),
+            FileAction::Write | FileAction::Edit | FileAction::Mkdir => (Purpose::Create, LastLink::Follow),
+            FileAction::Move | FileAction::Delete | FileAction::Undo => (Purpose::Remove, LastLink::Keep),
         };
-        let path = self.place(operation.path(), purpose, last_link)?;
-        if path.is_root() && operation.action() != FileAction::List {
+        let path = self.place(operation.path().ok_or(FileError::WrongKind)?, purpose, last_link)?;
+        if path.is_root() && self.confined && !matches!(operation.action(), FileAction::List | FileAction::Search) {
             return Err(FileError::Outside);
         }
         let destination = operation.destination().map(|path| self.place(path, Purpose::Receive, LastLink::Keep));
@@ -95,8 +114,11 @@ impl Workspace {
     pub(super) fn place(&self, path: &str, purpose: Purpose, last_link: LastLink) -> Result<Place> {
         let trace = Trace::new(&self.root, Path::new(path), last_link);
         // The rules come before the system's own errors, which would tell what lies in a forbidden place.
-        let relative = trace.end.strip_prefix(&self.root).map_err(|_| FileError::Outside)?;
-        let place = Place::new(Arc::clone(&self.root), relative.into());
+        let place = match trace.end.strip_prefix(&self.root) {
+            Ok(relative) => Place::new(Arc::clone(&self.root), relative.into()),
+            Err(_) if self.confined => return Err(FileError::Outside),
+            Err(_) => Place::outside(&trace.end),
+        };
         if place.is_root() && purpose != Purpose::Look {
             return Err(FileError::Outside);
         }
@@ -110,9 +132,14 @@ impl Workspace {
         }
     }
 
-    /// Whether a list of `place` may descend into `folder`, which is relative to it.
-    pub(super) fn may_descend(&self, place: &Place, folder: &Path) -> bool {
-        self.admit(&place.absolute().join(folder), Purpose::Look).is_ok()
+    /// Whether a walk may look at `path`, which is absolute and was reached without following a link.
+    pub(super) fn may_see(&self, path: &Path) -> bool {
+        self.admit(path, Purpose::Look).is_ok()
+    }
+
+    /// Whether a place that was admitted for one purpose would be for another.
+    pub(super) fn allows(&self, place: &Place, purpose: Purpose) -> bool {
+        self.admit(&place.absolute(), purpose).is_ok()
     }
 
     fn admit(&self, path: &Path, purpose: Purpose) -> Result<()> {
@@ -126,13 +153,15 @@ impl Workspace {
             return Err(FileError::Reserved);
         }
         let is_git = |name: &OsStr| name.eq_ignore_ascii_case(".git");
-        if matches!(purpose, Purpose::Create | Purpose::Receive)
+        if self.confined
+            && matches!(purpose, Purpose::Create | Purpose::Receive)
             && path.strip_prefix(&self.root).is_ok_and(|inside| inside.iter().any(is_git))
         {
             return Err(FileError::GitMetadata);
         }
         if purpose != Purpose::Look {
-            let harness = self.harness.get_or_init(|| HarnessFiles::find(&self.root));
+            let reach = if self.confined { self.root() } else { Path::new("/") };
+            let harness = self.harness.get_or_init(|| HarnessFiles::find(&self.root, reach));
             if harness.include(&folded_path) || whole_tree && harness.have_folder(&folded_path) {
                 return Err(FileError::HarnessConfig);
             }

@@ -7,7 +7,11 @@ use super::{Finding, Item, Predicate, Strength};
 use crate::{
     adapter::{EntryKind, Observation, Probe},
     id::MemoryId,
-    operation::{FileOp, Operation, memory::Scope},
+    operation::{
+        FileOp, Operation,
+        file::{Left, Undone},
+        memory::Scope,
+    },
     redact::{SENSITIVE_FIELD, scrub},
 };
 
@@ -27,7 +31,7 @@ impl KernelCheck {
             return memory.deletes().map(|(id, scope)| Self::MemoryAbsent { id, scope }).into_iter().collect();
         }
         let Operation::File(operation) = operation else { return Vec::new() };
-        let path = operation.path().to_owned();
+        let path = operation.path().unwrap_or_default().to_owned();
         match operation {
             FileOp::Write { content, encoding, .. } => {
                 let sha256 = hex::encode(Sha256::digest(encoding.decode(content).unwrap_or_default()));
@@ -39,12 +43,30 @@ impl KernelCheck {
             }
             FileOp::Delete { .. } => vec![Self::FileAbsent { path }],
             FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => Vec::new(),
+            FileOp::Search(_) | FileOp::Edit { .. } | FileOp::Undo { .. } => Vec::new(),
         }
     }
 
     /// The checks that can be stated only once the adapter has said what it did.
-    pub fn of_result(_operation: &Operation, _result: &serde_json::Value) -> Vec<Self> {
-        Vec::new()
+    pub fn of_result(operation: &Operation, result: &serde_json::Value) -> Vec<Self> {
+        match operation {
+            Operation::File(FileOp::Edit { path, .. }) => {
+                let sha256 = result["sha256"].as_str().unwrap_or_default().into();
+                vec![Self::FileHash { path: path.clone(), sha256 }]
+            }
+            Operation::File(FileOp::Undo { .. }) => Undone::deserialize(result).map_or(Vec::new(), Self::of_undo),
+            _ => Vec::new(),
+        }
+    }
+
+    fn of_undo(Undone { paths, types, mut sha256, .. }: Undone) -> Vec<Self> {
+        let last_first = paths.into_iter().zip(types).rev().map(|(path, left)| match (left, sha256.take()) {
+            (_, Some(sha256)) => Self::FileHash { path, sha256 },
+            (Left::Absent, None) => Self::FileAbsent { path },
+            (Left::Directory, None) => Self::DirectoryExists { path },
+            (Left::File | Left::Other, None) => Self::FilePresent { path },
+        });
+        last_first.collect()
     }
 
     /// The form that a readable record holds.

@@ -1,0 +1,124 @@
+//! Searching a tree on several threads, with the result that one thread would give.
+
+use std::{
+    collections::BTreeMap,
+    num::NonZero,
+    sync::{Arc, LazyLock, Mutex, PoisonError},
+    thread,
+};
+
+use melra_core::{
+    adapter::Leash,
+    operation::file::{FileAction, Search},
+};
+use serde::Serialize;
+
+use super::{
+    error::{FileError, Result},
+    grep::{Grep, Match, Matches, Pattern},
+    heed,
+    place::Place,
+    tree::{Found, Tree},
+    workspace::Workspace,
+};
+
+const FILES_A_BATCH: usize = 32;
+const MOST_THREADS: usize = 8;
+
+static THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS));
+
+#[derive(Serialize)]
+pub(super) struct Searched {
+    matches: Vec<Match>,
+    truncated: bool,
+}
+
+/// Batches are handed out in order and each is finished, so what is found is always the start of the whole result.
+struct Work<'a> {
+    tree: Tree<'a>,
+    /// Taken from the tree, and not for the last batch.
+    spare: Option<Found>,
+    handed_out: usize,
+    done: BTreeMap<usize, Matches>,
+    /// What the batches that are done hold together.
+    count: usize,
+    bytes: usize,
+}
+
+impl Work<'_> {
+    /// Files of one folder, so that a batch keeps only one handle open.
+    fn next_batch(&mut self, pattern: &Pattern) -> Option<(usize, Vec<Found>)> {
+        if pattern.is_too_much(self.count, self.bytes) {
+            return None;
+        }
+        let mut batch: Vec<Found> = Vec::new();
+        for file in self.spare.take().into_iter().chain(self.tree.by_ref().filter(|found| found.kind.is_file())) {
+            if batch.len() == FILES_A_BATCH || batch.last().is_some_and(|it| !Arc::ptr_eq(&it.folder, &file.folder)) {
+                self.spare = Some(file);
+                break;
+            }
+            batch.push(file);
+        }
+        self.handed_out += 1;
+        (!batch.is_empty()).then_some((self.handed_out, batch))
+    }
+
+    fn finish(&mut self, number: usize, matches: Matches) {
+        (self.count, self.bytes) = (self.count + matches.found.len(), self.bytes + matches.bytes());
+        if matches.incomplete || !matches.found.is_empty() {
+            self.done.insert(number, matches);
+        }
+    }
+}
+
+pub(super) fn search(workspace: &Workspace, place: &Place, search: &Search, leash: &Leash) -> Result<Searched> {
+    let (pattern, entry) = (Pattern::new(search)?, place.entry()?);
+    let mut matches = Matches::default();
+    if entry.kind().is_dir() {
+        matches = search_tree(Tree::below(place, search.glob.as_deref(), workspace, leash)?, place, &pattern, leash);
+    } else {
+        let file = entry.open()?.ok_or(FileError::NotRegular(FileAction::Search))?;
+        Grep::new(&pattern, leash).file(file, &|| place.shown(), &mut matches);
+    }
+    heed(leash)?;
+    let mut bytes = 0;
+    let fitting = (1..).zip(&matches.found).take_while(|(count, found)| {
+        bytes += found.bytes();
+        !pattern.is_too_much(*count, bytes)
+    });
+    let fitting = fitting.count();
+    let truncated = matches.incomplete || fitting < matches.found.len();
+    matches.found.truncate(fitting);
+    Ok(Searched { matches: matches.found, truncated })
+}
+
+fn search_tree(tree: Tree<'_>, top: &Place, pattern: &Pattern, leash: &Leash) -> Matches {
+    let work = Mutex::new(Work { tree, spare: None, handed_out: 0, done: BTreeMap::new(), count: 0, bytes: 0 });
+    let shared = || work.lock().unwrap_or_else(PoisonError::into_inner);
+    let next_batch = || shared().next_batch(pattern);
+    let worker = || {
+        let mut grep = Grep::new(pattern, leash);
+        while let Some((number, batch)) = next_batch() {
+            let mut matches = Matches::default();
+            for Found { folder, name, path, .. } in batch {
+                match folder.open_file(&name) {
+                    Ok(file) => grep.file(file, &|| top.shown_below(&path), &mut matches),
+                    Err(error) => matches.incomplete |= !error.is_absence(),
+                }
+                if pattern.is_too_much(matches.found.len(), matches.bytes()) {
+                    break;
+                }
+            }
+            shared().finish(number, matches);
+        }
+    };
+    thread::scope(|scope| {
+        // Without more threads, this one does it all.
+        (1..*THREADS).for_each(|_| drop(thread::Builder::new().name("search".into()).spawn_scoped(scope, worker)));
+        worker();
+    });
+    let Work { tree, done, .. } = work.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let incomplete = tree.incomplete || done.values().any(|batch| batch.incomplete);
+    Matches { found: done.into_values().flat_map(|batch| batch.found).collect(), incomplete }
+}

@@ -1,0 +1,125 @@
+//! The entries below a folder that match a glob, in order, less what git ignores and what is reserved.
+//!
+//! Walking in order, by handles, lets a caller stop as soon as it has enough, and follows no link even in a race.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+use melra_core::adapter::Leash;
+use rustix::fs::FileType;
+
+use super::{
+    error::{FileError, Result},
+    folder::{DEEPEST_WALK, Folder},
+    ignored::{GIT, GITIGNORE, Ignored},
+    place::Place,
+    workspace::Workspace,
+};
+
+/// With no `/` it matches names at any depth, and after a `!` whatever the rest does not.
+pub(super) struct Glob {
+    matcher: GlobMatcher,
+    negated: bool,
+}
+
+impl Glob {
+    pub(super) fn new(glob: &str) -> Result<Self> {
+        let (negated, glob) = glob.strip_prefix('!').map_or((false, glob), |glob| (true, glob));
+        let glob = match glob.trim_end_matches('/') {
+            path if path.contains('/') => path.trim_start_matches("./").trim_start_matches('/').to_owned(),
+            name => format!("**/{name}"),
+        };
+        let glob = GlobBuilder::new(&glob).literal_separator(true).build();
+        let glob = glob.map_err(|error| FileError::GlobInvalid(error.kind().to_string()))?;
+        Ok(Self { matcher: glob.compile_matcher(), negated })
+    }
+}
+
+pub(super) struct Found {
+    pub(super) folder: Arc<Folder>,
+    pub(super) name: OsString,
+    pub(super) kind: FileType,
+    /// From the top of the walk.
+    pub(super) path: PathBuf,
+}
+
+struct Level {
+    folder: Arc<Folder>,
+    path: PathBuf,
+    ignored: Ignored,
+    entries: std::vec::IntoIter<(OsString, FileType)>,
+}
+
+impl Level {
+    fn read(folder: Folder, top: &Path, path: PathBuf, above: &Ignored) -> Result<Self> {
+        let mut entries = folder.entries()?.collect::<Result<Vec<_>>>()?;
+        // With a slash after each folder, this is the order of whole paths.
+        entries.sort_by_cached_key(|(name, kind)| [name.as_encoded_bytes(), &b"/"[..kind.is_dir().into()]].concat());
+        let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
+        let absolute: PathBuf = top.iter().chain(&path).collect();
+        let ignored = above.within(&folder, &absolute, has(GIT), has(GITIGNORE));
+        Ok(Self { folder: Arc::new(folder), path, ignored, entries: entries.into_iter() })
+    }
+}
+
+/// Ends early if the leash says stop.
+pub(super) struct Tree<'a> {
+    workspace: &'a Workspace,
+    leash: &'a Leash,
+    top: PathBuf,
+    glob: Option<Glob>,
+    levels: Vec<Level>,
+    /// Whether a folder could not be read.
+    pub(super) incomplete: bool,
+}
+
+impl<'a> Tree<'a> {
+    pub(super) fn below(place: &Place, glob: Option<&str>, workspace: &'a Workspace, leash: &'a Leash) -> Result<Self> {
+        let (glob, top): (_, PathBuf) = (glob.map(Glob::new).transpose()?, place.absolute().iter().collect());
+        let level = Level::read(place.as_folder()?, &top, PathBuf::new(), &Ignored::above(&top, workspace.root()))?;
+        Ok(Self { workspace, leash, top, glob, levels: vec![level], incomplete: false })
+    }
+
+    fn enter(&mut self, found: &Found) {
+        let Some(parent) = self.levels.last() else { return };
+        let folder = found.folder.child(&found.name);
+        match folder.and_then(|folder| Level::read(folder, &self.top, found.path.clone(), &parent.ignored)) {
+            Ok(level) if self.levels.len() < DEEPEST_WALK => self.levels.push(level),
+            Err(gone) if gone.is_absence() => {}
+            _ => self.incomplete = true,
+        }
+    }
+}
+
+impl Iterator for Tree<'_> {
+    type Item = Found;
+
+    fn next(&mut self) -> Option<Found> {
+        while !self.leash.is_stopped() {
+            let level = self.levels.last_mut()?;
+            let Some((name, kind)) = level.entries.next() else {
+                self.levels.pop();
+                continue;
+            };
+            let path = level.path.join(&name);
+            let absolute = self.top.join(&path);
+            if name == GIT || level.ignored.includes(&absolute, kind.is_dir()) || !self.workspace.may_see(&absolute) {
+                continue;
+            }
+            let wanted = self.glob.as_ref().is_none_or(|glob| glob.matcher.is_match(&path) != glob.negated);
+            let excluded = !wanted && self.glob.as_ref().is_some_and(|glob| glob.negated);
+            let found = Found { folder: Arc::clone(&level.folder), name, kind, path };
+            if kind.is_dir() && !excluded {
+                self.enter(&found);
+            }
+            if wanted {
+                return Some(found);
+            }
+        }
+        None
+    }
+}
