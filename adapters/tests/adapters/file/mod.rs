@@ -1,8 +1,10 @@
 mod changes;
 mod confinement;
+mod edits;
 mod evidence;
 mod reads;
 mod recovery;
+mod search;
 
 use std::{
     fs,
@@ -33,6 +35,10 @@ struct Site {
 impl Site {
     /// Each of `entries` is `folder/`, `link -> target`, `pipe|`, `file=content`, or a file that holds `abc`.
     fn with(entries: &[&str]) -> Self {
+        Self::limited_to(MAX_FILE_BYTES, entries)
+    }
+
+    fn limited_to(max_file_bytes: usize, entries: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().canonicalize().unwrap().join("workspace");
         fs::create_dir(&root).unwrap();
@@ -42,7 +48,7 @@ impl Site {
         let credential = json!({
             "source": {"file": "keys/token"}, "inject": {"header": "X-Key"}, "hosts": ["localhost"], "capability": "*",
         });
-        let policy = json!({"maxFileBytes": MAX_FILE_BYTES, "credentials": {"token": credential}});
+        let policy = json!({"maxFileBytes": max_file_bytes, "credentials": {"token": credential}});
         let store = std::sync::Arc::new(melra_store::LocalStore::open(&folder.path().join("records"), None).unwrap());
         let records = melra_core::store::Records { vault: store.vault(), store };
         Self { adapter: FileAdapter::new(surroundings(&root, &policy), records), root, _folder: folder }
@@ -66,8 +72,9 @@ impl Site {
         entries
     }
 
+    /// Gives up its turn at once, so that tests can interleave changes as the kernel would not.
     async fn survey(&self, operation: &Operation) -> Survey {
-        self.adapter.survey(operation, melra_core::adapter::Occasion::Claim).await.unwrap()
+        Survey { hold: None, ..self.adapter.survey(operation, melra_core::adapter::Occasion::Claim).await.unwrap() }
     }
 
     async fn plan(&self, operation: Operation) -> Permit {
@@ -125,6 +132,12 @@ fn op(line: &str) -> Operation {
         "recursive": flags.contains(&"--recursive"), "overwrite": flags.contains(&"--overwrite"),
         "encoding": if flags.contains(&"--base64") { "base64" } else { "utf8" },
     }))
+}
+
+/// An operation from its fields, less the kind.
+fn file(mut fields: Value) -> Operation {
+    fields["kind"] = "file".into();
+    operation(fields)
 }
 
 /// Each operation is refused with its code, and changes nothing.
