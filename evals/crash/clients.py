@@ -28,7 +28,7 @@ STORE_REFUSALS = "calls refused by the store"
 
 @dataclass(frozen=True)
 class Mix:
-    # Commands run only on a sound disk, since they do not sync the marks that are their witness.
+    # Commands and edits run only on a sound disk, since the marks that are their witness are made without a sync.
     sound_disk: bool = True
     # Whether a task is sometimes executed on two servers at once.
     races: bool = True
@@ -101,8 +101,9 @@ class Clients:
             # The long one goes to a bulk file beside the database.
             lambda: world.write(name, chance.choice([1, 1, 500, 4000])),
             lambda: world.command(name, chance.choice(["meek", "stubborn"])),
+            lambda: world.edit(name),
         ]
-        return chance.choices(requests, [4, 2, 1, 2, 2 * self._mix.sound_disk])[0]()
+        return chance.choices(requests, [4, 2, 1, 2, 2 * self._mix.sound_disk, 2 * self._mix.sound_disk])[0]()
 
     def _task(self, name: str, chance: random.Random) -> None:
         request = {**self._request(f"task{name}", chance), "idempotencyKey": name}

@@ -81,6 +81,12 @@ class World:
         operation = {"kind": "file", "action": "write", "path": f"files/{name}", "content": content}
         return {"goal": name, "operation": operation}
 
+    def edit(self, name: str) -> Json:
+        """It would match again, so a repeat leaves a second mark."""
+        (self._workspace / "marks" / name).write_text("end\n")
+        edits = [{"old": "end", "new": "done\nend"}]
+        return {"goal": name, "operation": {"kind": "file", "action": "edit", "path": f"marks/{name}", "edits": edits}}
+
     def workflow(self, name: str, doomed: bool) -> Json:
         """Its effects are named `<name>.<node>`. A doomed one is declined at its last step, and must roll back."""
 
