@@ -50,7 +50,7 @@ pub(super) enum FileError {
         lines[1]
     )]
     EditAmbiguous { number: usize, lines: [usize; 2] },
-    #[error("file_search_pattern_invalid: {0}; set literal to search for plain text")]
+    #[error("file_search_pattern_invalid: {0}; give a regex for one line, or set literal for plain text")]
     PatternInvalid(String),
     #[error("file_glob_invalid: {0}")]
     GlobInvalid(String),

@@ -57,14 +57,12 @@ pub struct FileFields {
     pub recursive: bool,
     #[serde(default)]
     pub overwrite: bool,
-    /// First line, from 1
     #[schemars(range(min = 1))]
     pub offset: Option<u64>,
     #[schemars(range(min = 1))]
     pub limit: Option<u64>,
     #[schemars(length(min = 1, max = 1000))]
     pub glob: Option<String>,
-    /// search: a regex
     #[schemars(length(min = 1, max = 10_000))]
     pub pattern: Option<String>,
     #[serde(default)]
@@ -76,9 +74,9 @@ pub struct FileFields {
     pub context: u8,
     #[schemars(length(min = 1, max = 100))]
     pub edits: Option<Vec<Edit>>,
-    #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
+    // No pattern, so that a workflow can give a reference to an earlier read. What is no hash matches no file.
+    #[schemars(length(min = 1, max = 256))]
     pub expected_sha256: Option<String>,
-    /// undo: the change to take back
     pub task_id: Option<TaskId>,
 }
 
