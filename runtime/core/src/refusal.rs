@@ -1,6 +1,7 @@
 //! The answers to calls that MELRA will not carry out. Each prints as `code` or `code:detail`; codes are stable.
 
 use crate::{
+    id::TaskId,
     input::Problems,
     operation::{ABSENT_KINDS, Kind},
     store::StoreError,
@@ -33,6 +34,8 @@ pub enum Refusal {
     TooManyPendingApprovals(u32),
     #[error("idempotency_key_conflict")]
     IdempotencyKeyConflict,
+    #[error("idempotency_key_spent:{0}")]
+    IdempotencyKeySpent(TaskId),
     #[error("rate_limited: more than {per_minute} calls a minute; retry in {retry_ms} ms")]
     RateLimited { per_minute: u64, retry_ms: u64 },
 
@@ -116,6 +119,7 @@ impl Refusal {
                 | EvidenceOutsideWorkspace
                 | ReconciliationUnanswerable(_)
                 | IdempotencyKeyConflict
+                | IdempotencyKeySpent(_)
         )
     }
 
@@ -132,6 +136,10 @@ impl Refusal {
                  {{taskId}}, {{url}}, {{method}} or {{idempotencyKey}}."
             }
             Self::IdempotencyKeyConflict => "That key belongs to a different request; use a new key.",
+            Self::IdempotencyKeySpent(_) => {
+                "That task was dispatched under this key, and its records have since been pruned. Nothing was sent \
+                 again. Use a new key only if you mean to do it again."
+            }
             Self::WorkspaceMismatch => "Execute the task in the workspace that it was planned in.",
             Self::NotExecutable(_) => "A task runs only once. Inspect it, or plan a new one.",
             Self::NotResolvable(_) => "Only a recovery_required task can be resolved.",
