@@ -66,6 +66,10 @@ impl Store for Hasty {
         self.store.watch(key, seen).await
     }
 
+    async fn reclaim(&self) -> Result<(), StoreError> {
+        self.store.reclaim().await
+    }
+
     fn process(&self) -> ProcessId {
         self.store.process()
     }

@@ -36,7 +36,8 @@ pub(crate) fn from_guest(dice: &mut Dice) -> Vec<u8> {
         1 => [vec![1], key(dice)].concat(),
         2 | 3 => [vec![2], key(dice), optional(dice, key), vec![dice.below(2) as u8], number(dice)].concat(),
         4 => [vec![3], key(dice), optional(dice, number)].concat(),
-        5 => vec![4],
+        5 if dice.one_in(2) => vec![4],
+        5 => [vec![5], commit_id(dice)].concat(),
         _ => {
             let expects = list(dice, |dice| [key(dice), optional(dice, number)].concat());
             [vec![0], commit_id(dice), if dice.one_in(3) { expects } else { vec![0] }, list(dice, write)].concat()
@@ -62,9 +63,10 @@ fn from_holder(dice: &mut Dice) -> Vec<u8> {
 }
 
 fn write(dice: &mut Dice) -> Vec<u8> {
-    match dice.below(3) {
+    match dice.below(4) {
         0 => [vec![0], key(dice), bytes(dice.noise().as_bytes())].concat(),
         1 => [vec![1], key(dice)].concat(),
+        2 => [vec![3], bytes(dice.noise().as_bytes())].concat(),
         _ => [vec![2], key(dice), number(dice), optional(dice, number)].concat(),
     }
 }

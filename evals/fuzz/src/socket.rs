@@ -24,6 +24,8 @@ const PROOF_BYTES: usize = 32;
 /// With a ticket that `PONG` repeats.
 const PING: &[u8] = &[0, 77, 4];
 const PONG: &[u8] = &[77, 0, 2];
+/// The request, and the length of its id.
+const RECLAIM: &[u8] = &[5, 16];
 
 pub(crate) struct Bench {
     store: LocalStore,
@@ -60,6 +62,10 @@ impl Bench {
             dice.mutate_bytes(&mut sent);
         }
         trial.input = hex::encode(&sent);
+        // A compaction ends with the holder hanging up on everyone, by design.
+        if sent.windows(RECLAIM.len()).any(|bytes| bytes == RECLAIM) {
+            return Ok(false);
+        }
 
         let (answered, largest) = largest_during(|| self.within_patience(self.send_as_guest(&sent, is_framed)));
         // Room for a frame is reserved, untouched, on the word of its length, so the bound is the largest frame.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use melra_core::{
+    audit::chain,
     id::{CommitId, TaskId},
     policy::Policy,
     store::{Commit, Entry, Expect, StoreError, Version, Write},
@@ -15,6 +16,7 @@ use melra_core::{
         records::{Stored, key},
         step::StepOf,
     },
+    time::Timestamp,
 };
 use melra_workflows::Origin;
 use serde::de::DeserializeOwned;
@@ -97,13 +99,18 @@ impl Store {
         Some(value)
     }
 
-    fn write(&mut self, write: &Write, version: Version) {
+    fn write(&mut self, write: &Write, version: Version, now: Timestamp) {
         match write {
             Write::Put { key, value } => self.entries.insert(key.clone(), Entry { version, value: value.clone() }),
             Write::Delete { key } => self.entries.remove(key),
             Write::Count { key, by, .. } => {
                 let sum = self.entry(key).and_then(Entry::count).unwrap_or(0) + by;
                 self.entries.insert(key.clone(), Entry { version, value: sum.to_be_bytes().into() })
+            }
+            Write::Append { entry } => {
+                let appended = chain::append(self.entry(chain::TIP).map(|tip| &tip.value[..]), now, entry);
+                self.entries.extend(appended.into_iter().flatten().map(|(key, value)| (key, Entry { version, value })));
+                None
             }
         };
     }
@@ -124,7 +131,7 @@ impl State {
         self.store.landed.insert(commit.id, version);
         for write in &commit.writes {
             self.inspect(seat, write, version);
-            self.store.write(write, version);
+            self.store.write(write, version, self.now);
         }
         Ok(version)
     }

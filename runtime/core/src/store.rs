@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{CommitId, ProcessId};
+use crate::{
+    audit::chain,
+    id::{CommitId, ProcessId},
+};
 
 /// The number of the commit that last wrote a key. It only grows, so a key that is deleted and written again differs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,6 +45,21 @@ pub enum Write {
     /// Adds to a big-endian `i64` that starts at 0, so that tallies make no two commits conflict.
     /// A sum above `ceiling` refuses the whole commit.
     Count { key: String, by: i64, ceiling: Option<i64> },
+    /// Adds at most [`chain::MAX_ENTRY_BYTES`] to the audit chain. The store's writer numbers, dates and links it with
+    /// [`chain::append`], so it makes no two commits conflict. Watch [`chain::TIP`] to hear of it.
+    Append {
+        #[serde(with = "serde_bytes")]
+        entry: Vec<u8>,
+    },
+}
+
+impl Write {
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Put { key, .. } | Self::Delete { key } | Self::Count { key, .. } => key,
+            Self::Append { .. } => chain::TIP,
+        }
+    }
 }
 
 /// Writes that land together or not at all, in order, provided that every expectation holds.
@@ -117,6 +135,13 @@ pub trait Store: Send + Sync {
 
     /// Returns once `key` is no longer at `seen`, which may be at once.
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError>;
+
+    /// Gives back the disk space of all that was deleted, while other calls go on. No key or version changes.
+    ///
+    /// A store that shrinks by itself has nothing to do.
+    async fn reclaim(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// The name under which this opening of the store owns work.
     fn process(&self) -> ProcessId;

@@ -33,6 +33,16 @@ impl Layout {
         self.store().join("sled")
     }
 
+    /// A database that is still being built.
+    pub(crate) fn sled_draft(&self) -> PathBuf {
+        self.store().join("sled.new")
+    }
+
+    /// A database whose place a compact copy is taking.
+    pub(crate) fn sled_retired(&self) -> PathBuf {
+        self.store().join("sled.old")
+    }
+
     pub(crate) fn journals(&self) -> [PathBuf; 2] {
         ["journal.0", "journal.1"].map(|name| self.store().join(name))
     }

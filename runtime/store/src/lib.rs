@@ -3,6 +3,7 @@
 //! - A commit is acknowledged only after `fdatasync` of the journal, and no get, scan or watch sees it earlier.
 //! - One process, the holder, has sled open. The others are its guests, and take over when it goes.
 //! - A commit's id lands in the same batch as its writes, so sending it again applies it once.
+//! - The writer numbers and links the audit chain within that batch too, so the chain has no gap and no repeat.
 //! - After a write error nothing is served until sled has been reopened.
 //! - A store that looks damaged is reported and left in place. It is never reset, and never given a new key.
 //! - A process is alive while the lock on its own file is held. No clock decides that.

@@ -4,11 +4,12 @@ use std::{fmt, fs::File, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use melra_core::{
-    id::ProcessId,
+    id::{CommitId, ProcessId},
     store::{Commit, Entry, Scan, Store, StoreError, Version},
 };
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
+use uuid::Uuid;
 
 use crate::{
     error::{At, unavailable},
@@ -128,6 +129,10 @@ impl Store for LocalStore {
 
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError> {
         self.membership.call(&Request::Watch { key: key.to_owned(), seen }).await.map(drop)
+    }
+
+    async fn reclaim(&self) -> Result<(), StoreError> {
+        self.membership.call(&Request::Reclaim(CommitId(Uuid::new_v4()))).await.map(drop)
     }
 
     fn process(&self) -> ProcessId {

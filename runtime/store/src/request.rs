@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use melra_core::store::{Commit, Entry, Scan, StoreError, Version, Write};
+use melra_core::{
+    audit::chain::MAX_ENTRY_BYTES,
+    id::CommitId,
+    store::{Commit, Entry, Scan, StoreError, Version, Write},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::error::unavailable;
@@ -16,10 +20,17 @@ pub const MAX_TRANSFER_BYTES: usize = 128 << 20;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Commit(Arc<Commit>),
-    Get { key: String },
+    Get {
+        key: String,
+    },
     Scan(Scan),
-    Watch { key: String, seen: Option<Version> },
+    Watch {
+        key: String,
+        seen: Option<Version>,
+    },
     Ping,
+    /// Its id is remembered as a commit's is.
+    Reclaim(CommitId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,18 +57,21 @@ impl Request {
     pub(crate) fn check_limits(&self) -> Result<(), StoreError> {
         let bytes = match self {
             Self::Commit(commit) => {
-                let mut keys = commit.writes.iter().map(written_key);
+                let mut keys = commit.writes.iter().map(Write::key);
                 if let Some(key) = keys.find(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
                     return Err(unavailable(format!("a key must have 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
                 }
+                let is_too_long =
+                    |write: &Write| matches!(write, Write::Append { entry } if entry.len() > MAX_ENTRY_BYTES);
+                if commit.writes.iter().any(is_too_long) {
+                    return Err(unavailable(format!("an entry of the chain may have at most {MAX_ENTRY_BYTES} bytes")));
+                }
                 let expects = commit.expects.iter().map(|expect| weight(&expect.key, 0));
-                expects
-                    .chain(commit.writes.iter().map(|write| weight(written_key(write), put_value(write).len())))
-                    .sum()
+                expects.chain(commit.writes.iter().map(weight_of)).sum()
             }
             Self::Get { key } | Self::Watch { key, .. } => key.len(),
             Self::Scan(scan) => scan.prefix.len() + scan.after.as_ref().map_or(0, String::len),
-            Self::Ping => 0,
+            Self::Ping | Self::Reclaim(_) => 0,
         };
         check_transfer(bytes)
     }
@@ -78,9 +92,9 @@ pub(crate) fn check_transfer(bytes: usize) -> Result<(), StoreError> {
     Ok(())
 }
 
-pub(crate) fn written_key(write: &Write) -> &str {
-    let (Write::Put { key, .. } | Write::Delete { key } | Write::Count { key, .. }) = write;
-    key
+pub(crate) fn weight_of(write: &Write) -> usize {
+    let value = if let Write::Append { entry } = write { entry } else { put_value(write) };
+    weight(write.key(), value.len())
 }
 
 pub(crate) fn put_value(write: &Write) -> &[u8] {

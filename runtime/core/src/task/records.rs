@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     audit,
-    id::{CommitId, ProcessId, ReceiptId, RunId, TaskId},
+    id::{CertificateId, CommitId, ProcessId, ReceiptId, RunId, TaskId},
     store::{Commit, Expect, StoreError, Vault, Version, Write},
     to_json,
 };
@@ -24,6 +24,8 @@ pub mod key {
     use super::*;
 
     pub const TASKS: &str = "task/";
+    pub const RECEIPTS: &str = "receipt/";
+    pub const CERTIFICATES: &str = "certificate/";
     /// `<deadline>/<task>` of each task that awaits approval.
     pub const DUE: &str = "due/";
     /// The same for steps, which their run asks about anew rather than letting them lapse.
@@ -58,18 +60,33 @@ pub mod key {
     }
 
     pub fn receipt(id: ReceiptId) -> String {
-        format!("receipt/{id}")
+        format!("{RECEIPTS}{id}")
     }
 
-    pub fn certificate(id: TaskId) -> String {
-        format!("certificate/{id}")
+    /// Followed by `<certificate>`. One that was superseded stays, because the audit chain names it.
+    pub fn certificates(task: TaskId) -> String {
+        format!("{CERTIFICATES}{task}/")
+    }
+
+    pub fn certificate(task: TaskId, id: CertificateId) -> String {
+        format!("{}{id}", certificates(task))
+    }
+
+    /// `None` if the task has no certificate yet.
+    pub fn current_certificate(task: &Task) -> Option<String> {
+        task.notes.certificate_id.map(|id| certificate(task.id, id))
     }
 
     pub fn cancel(id: TaskId) -> String {
         format!("cancel/{id}")
     }
 
-    /// Holds the id of the newest task planned under the key.
+    /// Holds the idempotency key that a step's request declared. The task's own is that of its place in the run.
+    pub fn declared_key(step: TaskId) -> String {
+        format!("declared-key/{step}")
+    }
+
+    /// Holds the id of the newest task planned under the key. If that task was pruned, the key is spent.
     pub fn idempotency(key: &str) -> String {
         format!("{IDEMPOTENCY}{key}")
     }
@@ -161,14 +178,19 @@ pub fn commit(
             }
             Record::Plan(plan) => sealed(key::plan(task.id), to_json(plan))?,
             Record::Result(output) => sealed(key::result(task.id), to_json(output))?,
-            Record::Receipt(receipt) => put(key::receipt(receipt.receipt_id), receipt),
-            Record::Certificate(certificate) => put(key::certificate(task.id), certificate),
+            // The audit chain stores what it vouches for.
+            Record::Receipt(_) | Record::Certificate(_) => continue,
             Record::Usage { grant, usage } => put(expect(key::usage(grant), read_at(&key::usage(grant))), usage),
             Record::Circuit(circuit) => {
                 let key = expect(key::circuit(task), read_at(&key::circuit(task)));
                 circuit.map_or(Write::Delete { key: key.clone() }, |circuit| put(key, &circuit))
             }
-            Record::Key { key, seen } => put(expect(key::idempotency(key), *seen), &task.id),
+            Record::Key { key, seen } => {
+                if task.notes.idempotency_key.as_ref() != Some(key) {
+                    writes.push(put(key::declared_key(task.id), key));
+                }
+                put(expect(key::idempotency(key), *seen), &task.id)
+            }
             Record::UnderControl(run) => {
                 expect(key::control(*run), read_at(&key::control(*run)));
                 continue;
@@ -187,6 +209,15 @@ pub fn commit(
     writes.extend(undo::writes(before, step, vault)?);
     writes.extend(audit::of_step(before, step));
     Ok(Commit { id, expects, writes })
+}
+
+/// The writes that remove a task from the indexes and tallies, with each of its records that it can name.
+pub fn removal(task: &Task) -> Vec<Write> {
+    let own = [key::task, key::plan, key::result, key::cancel, key::declared_key].map(|key| key(task.id));
+    let receipts = task.receipt_ids.iter().map(|id| key::receipt(*id));
+    let keys = own.into_iter().chain(receipts).chain(index(task).into_iter().map(|(key, _)| key));
+    let uncounted = tallies(task).into_iter().map(|key| Write::Count { key, by: -1, ceiling: None });
+    keys.map(|key| Write::Delete { key }).chain(uncounted).collect()
 }
 
 pub fn put(key: String, value: &impl Serialize) -> Write {

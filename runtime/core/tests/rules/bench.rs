@@ -4,6 +4,7 @@ use std::{cell::Cell, collections::BTreeMap, path::Path, sync::Arc};
 
 use melra_core::{
     adapter::{Fault, Fingerprint, Output, Survey, Verdict},
+    audit::chain,
     evidence::{Finding, Item, Strength},
     id::{CommitId, ProcessId},
     policy::{Policy, Rules},
@@ -28,7 +29,7 @@ use uuid::Uuid;
 
 pub(crate) const START: Timestamp = Timestamp(1_800_000_000_000);
 
-struct ClearVault;
+pub(crate) struct ClearVault;
 
 impl Vault for ClearVault {
     fn seal(&self, _: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
@@ -207,12 +208,29 @@ impl Bench {
     }
 
     pub(crate) fn certificate(&self) -> Value {
-        self.read(&key::certificate(self.task.id)).unwrap()
+        self.read(&key::current_certificate(&self.stored()).unwrap()).unwrap()
     }
 
     /// The status, then the error if there is one.
     pub(crate) fn outcome(&self) -> String {
         format!("{} {}", self.task.status(), self.task.notes.error.as_deref().unwrap_or_default()).trim().into()
+    }
+
+    pub(crate) fn apply(&mut self, writes: Vec<Write>) {
+        for write in writes {
+            match write {
+                Write::Put { key, value } => {
+                    assert!(!(key.starts_with("receipt/") && self.store.contains_key(&key)), "a receipt changed");
+                    self.store.insert(key, value);
+                }
+                Write::Delete { key } => drop(self.store.remove(&key)),
+                Write::Count { key, by, .. } => *self.tallies.entry(key).or_default() += by,
+                Write::Append { entry } => {
+                    let tip = self.store.get(chain::TIP).map(Vec::as_slice);
+                    self.store.extend(chain::append(tip, self.world.now, &entry).unwrap());
+                }
+            }
+        }
     }
 
     fn commit(&mut self, step: &Step) {
@@ -222,16 +240,7 @@ impl Bench {
         self.commits += 1;
         let before = self.read(&key::task(step.task.id)).map(|value| Stored { value, version: Version(0) });
         let commit = records::commit(CommitId(Uuid::nil()), before.as_ref(), step, &Default::default(), &ClearVault);
-        for write in commit.unwrap().writes {
-            match write {
-                Write::Put { key, value } => {
-                    assert!(!(key.starts_with("receipt/") && self.store.contains_key(&key)), "a receipt changed");
-                    self.store.insert(key, value);
-                }
-                Write::Delete { key } => drop(self.store.remove(&key)),
-                Write::Count { key, by, .. } => *self.tallies.entry(key).or_default() += by,
-            }
-        }
+        self.apply(commit.unwrap().writes);
         for record in &step.records {
             match record {
                 Record::Usage { grant, usage } => drop(self.world.meters.usages.insert(grant.clone(), usage.clone())),

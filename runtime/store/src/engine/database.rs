@@ -31,6 +31,9 @@ use crate::{
 
 /// sled counts pages as they are on disk. In memory they take some three times as much.
 const CACHE_BYTES: u64 = 8 << 20;
+/// A copy is written in order, and hardly read.
+const COPY_CACHE_BYTES: u64 = 1 << 20;
+const COPY_FLUSH_BYTES: usize = 256 << 10;
 
 /// Room for the pages that sled rewrites beside a commit, and for what it writes when it next opens.
 const SPARE_BYTES: u64 = 4 << 20;
@@ -52,8 +55,8 @@ pub(super) struct Records {
 }
 
 impl Records {
-    fn open(folder: &Path) -> Result<Self, StoreError> {
-        let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+    fn open(folder: &Path, cache_bytes: u64) -> Result<Self, StoreError> {
+        let config = sled::Config::new().path(folder).cache_capacity(cache_bytes).flush_every_ms(None);
         Ok(Self { db: guarded(folder, || config.open())?, folder: folder.into() })
     }
 
@@ -76,6 +79,12 @@ impl Records {
             }
         }
         guarded(&self.folder, || self.db.apply_batch(batch))
+    }
+
+    /// Unlike a batch, this makes no reader of any database wait.
+    fn set(&self, (key, value): (&Vec<u8>, &Option<IVec>)) -> Result<(), StoreError> {
+        let set = || value.as_ref().map_or_else(|| self.db.remove(key), |value| self.db.insert(key, value.clone()));
+        guarded(&self.folder, set).map(drop)
     }
 
     fn flush(&self) -> Result<(), StoreError> {
@@ -138,7 +147,7 @@ impl Database {
         remove_unfinished_snapshots(&folder).at(&folder)?;
         // A killed holder may have written more than it synced, and sled is about to build on all of it.
         log.sync_data().at(&path)?;
-        let records = Records::open(&folder)?;
+        let records = Records::open(&folder, CACHE_BYTES)?;
         let database = Self { records, acknowledged, log, witness };
         database.sync()?;
         os::sync_path(&folder).at(&folder)?;
@@ -222,21 +231,64 @@ pub(super) fn require_room(folder: &Path, bytes: usize) -> Result<(), StoreError
 
 /// Builds the database under another name, so that one under the real name that lacks its state is always damaged.
 fn create(layout: &Layout, patience: Duration) -> Result<(), StoreError> {
-    let draft = layout.sled().with_extension("new");
-    require_room(&layout.store(), 0)?;
-    if_present(fs::remove_dir_all(&draft)).and_then(|_| os::create_private_folder(&draft)).at(&draft)?;
-    let records = Records::open(&draft)?;
+    let mut draft = Replacement::create(layout, patience)?;
     let state = State { format: FORMAT, version: Version(0), prune_from: COMMIT_PREFIX.to_vec() };
-    records.apply(&Edits::from([(STATE_KEY.to_vec(), Some(encode(&state)?))]))?;
-    records.flush()?;
-    records.close()?;
-    let publish = || {
-        await_release(&File::open(draft.join("db"))?, patience)?;
-        [draft.join("conf"), draft.join("db"), draft.clone()].iter().try_for_each(|path| os::sync_path(path))?;
-        fs::rename(&draft, layout.sled())?;
-        os::sync_path(&layout.store())
-    };
-    publish().at(&draft)
+    draft.apply(&Edits::from([(STATE_KEY.to_vec(), Some(encode(&state)?))]))?;
+    draft.close()?;
+    fs::rename(layout.sled_draft(), layout.sled()).and_then(|()| os::sync_path(&layout.store())).at(&layout.sled())
+}
+
+/// A database under the draft's name. Nothing relies on it until it is closed, so only then is it synced.
+pub(super) struct Replacement {
+    records: Records,
+    patience: Duration,
+    unflushed_bytes: usize,
+}
+
+impl Replacement {
+    pub(super) fn create(layout: &Layout, patience: Duration) -> Result<Self, StoreError> {
+        let folder = layout.sled_draft();
+        require_room(&layout.store(), 0)?;
+        if_present(fs::remove_dir_all(&folder)).and_then(|_| os::create_private_folder(&folder)).at(&folder)?;
+        Ok(Self { records: Records::open(&folder, COPY_CACHE_BYTES)?, patience, unflushed_bytes: 0 })
+    }
+
+    /// Gives up while commits still have room, so that copying never makes one fail.
+    pub(super) fn write(&mut self, edits: &Edits) -> Result<(), StoreError> {
+        require_room(&self.records.folder, SPARE_BYTES as usize + edits.iter().map(size).sum::<usize>())?;
+        self.apply(edits)
+    }
+
+    /// sled uses a part of its log again only after a flush.
+    fn apply(&mut self, edits: &Edits) -> Result<(), StoreError> {
+        for edit in edits {
+            self.records.set(edit)?;
+            self.unflushed_bytes += size(edit);
+            if self.unflushed_bytes >= COPY_FLUSH_BYTES {
+                self.unflushed_bytes = 0;
+                self.records.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn reopen(self) -> Result<Self, StoreError> {
+        let (folder, patience) = (self.records.folder.clone(), self.patience);
+        self.close()?;
+        Ok(Self { records: Records::open(&folder, COPY_CACHE_BYTES)?, patience, unflushed_bytes: 0 })
+    }
+
+    pub(super) fn close(self) -> Result<(), StoreError> {
+        let folder = self.records.folder.clone();
+        self.records.flush()?;
+        self.records.close()?;
+        let sync = || {
+            await_release(&File::open(folder.join("db"))?, self.patience)?;
+            fs::read_dir(&folder)?.try_for_each(|entry| os::sync_path(&entry?.path()))?;
+            os::sync_path(&folder)
+        };
+        sync().at(&folder)
+    }
 }
 
 pub(super) fn size((key, value): (&Vec<u8>, &Option<IVec>)) -> usize {

@@ -1,10 +1,15 @@
 //! Decides a group of commits in order, and gathers the edits of those accepted into one batch. Writes nothing.
 
-use std::ops::Bound::{Excluded, Included};
+use std::{
+    ops::Bound::{Excluded, Included},
+    time::UNIX_EPOCH,
+};
 
 use melra_core::{
+    audit::chain,
     id::CommitId,
     store::{Commit, Order, StoreError, Version, Write},
+    time::Timestamp,
 };
 use sled::IVec;
 use uuid::Uuid;
@@ -65,6 +70,7 @@ impl<'a> Group<'a> {
                 (Write::Put { key, value }, None) => draft.put(key, value)?,
                 (Write::Delete { key }, _) => draft.delete(key)?,
                 (Write::Count { key, by, ceiling }, _) => draft.count(key, *by, *ceiling)?,
+                (Write::Append { entry }, _) => draft.append(entry)?,
             }
         }
         let Draft { edits, released, .. } = draft;
@@ -158,15 +164,25 @@ impl Draft<'_> {
     }
 
     fn count(&mut self, key: &str, by: i64, ceiling: Option<i64>) -> Result<(), StoreError> {
-        let not_a_counter = || StoreError::Damaged { detail: format!("{key} is counted but holds no counter") };
-        let current = match self.head(key)? {
-            None => 0,
-            Some(head) => match self.group.view.records.decode::<Head>(&head)?.body {
-                Body::Chunks { first, .. } => i64::from_be_bytes(first.try_into().map_err(|_| not_a_counter())?),
-                Body::File(_) => return Err(not_a_counter()),
-            },
-        };
+        let not_a_counter = |_| StoreError::Damaged { detail: format!("{key} is counted but holds no counter") };
+        let current = self.first_chunk(key)?.map_or(Ok([0; 8]), TryInto::try_into).map_err(not_a_counter)?;
+        let current = i64::from_be_bytes(current);
         let sum = current.checked_add(by).filter(|&sum| ceiling.is_none_or(|ceiling| sum <= ceiling));
         self.put(key, &sum.ok_or_else(|| StoreError::Ceiling { key: key.to_owned() })?.to_be_bytes())
+    }
+
+    fn append(&mut self, entry: &[u8]) -> Result<(), StoreError> {
+        let now = Timestamp(0).plus_ms(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64));
+        let tip = self.first_chunk(chain::TIP)?;
+        chain::append(tip.as_deref(), now, entry)?.iter().try_for_each(|(key, value)| self.put(key, value))
+    }
+
+    /// All of a small value. A bulk file has no chunks, and gives no bytes.
+    fn first_chunk(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let Some(head) = self.head(key)? else { return Ok(None) };
+        Ok(Some(match self.group.view.records.decode::<Head>(&head)?.body {
+            Body::Chunks { first, .. } => first.into(),
+            Body::File(_) => Vec::new(),
+        }))
     }
 }

@@ -80,6 +80,11 @@ impl Journal {
         Ok(())
     }
 
+    /// Drops all its commits, which sled must have on disk. What stays behind after an error is never replayed.
+    pub(super) fn discard(self) {
+        self.halves.iter().for_each(|half| drop(half.file.set_len(0)));
+    }
+
     /// Returns once the record is on disk. After an error the journal must be opened anew.
     pub(super) fn append(&mut self, from: Version, to: Version, edits: &Edits) -> Result<(), StoreError> {
         let edits = edits.iter().map(|(key, value)| (Bytes::new(key), value.as_deref().map(Bytes::new))).collect();

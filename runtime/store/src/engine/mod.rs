@@ -1,6 +1,7 @@
 //! The database as its holder uses it: reads on the caller's thread, commits through one writer.
 
 mod bulk;
+mod compaction;
 mod database;
 mod group;
 mod inspection;
@@ -13,13 +14,17 @@ mod writer;
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
-use melra_core::store::{Commit, Entry, StoreError, Version};
+use melra_core::{
+    id::CommitId,
+    store::{Commit, Entry, StoreError, Version},
+};
 use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::writer::Writer;
 use self::{
     bulk::Bulk,
+    compaction::Asker,
     view::{Found, Query, Value, View},
     watchers::Watchers,
     writer::{Job, Message},
@@ -81,6 +86,21 @@ impl Engine {
             Request::Scan(scan) => self.read(Query::Range(scan.clone())).await.map(Reply::Rows),
             Request::Watch { key, seen } => self.watch(key, *seen).await.map(|()| Reply::Done),
             Request::Ping => Ok(Reply::Done),
+            Request::Reclaim(id) => self.reclaim(*id).await.map(|()| Reply::Done),
+        }
+    }
+
+    /// A compaction that succeeds ends this term, so the request is put to the next holder, who finds it done.
+    async fn reclaim(&self, id: CommitId) -> Result<(), Fault> {
+        if self.look(|view| view.get(&record::commit_key(id)))?.is_some() {
+            return Ok(());
+        }
+        let (refusal, refused) = oneshot::channel();
+        self.to_writer.send(Message::Reclaim(Asker { id, refusal })).await.map_err(|_| Fault::HolderGone)?;
+        tokio::select! {
+            biased;
+            Ok(error) = refused => Err(error.into()),
+            () = self.stopped.cancelled() => Err(Fault::HolderGone),
         }
     }
 

@@ -7,13 +7,14 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use melra_core::store::{Commit, StoreError, Version};
+use melra_core::store::{Commit, StoreError, Version, Write};
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
 use super::{
     Engine,
     bulk::Files,
+    compaction::{self, Asker, Compaction},
     database::{Database, Edits, Room, size},
     group::{Batch, Group},
     journal::Journal,
@@ -22,7 +23,8 @@ use super::{
 };
 use crate::{
     error::unavailable,
-    request::{Fault, put_value, weight, written_key},
+    os,
+    request::{Fault, weight_of},
 };
 
 /// A group takes no more commits past this size, so that readers are never locked out for long.
@@ -30,7 +32,18 @@ const GROUP_BYTES: usize = 128 << 10;
 
 pub(super) enum Message {
     Commit(Job),
+    Reclaim(Asker),
+    /// A compaction's thread has ended.
+    Copied,
     Stop,
+}
+
+/// What queued while the writer was busy.
+#[derive(Default)]
+struct Work {
+    jobs: Vec<Job>,
+    askers: Vec<Asker>,
+    copied: bool,
 }
 
 pub(super) struct Job {
@@ -52,6 +65,11 @@ struct Disk {
     /// The journal's last round, until sled is known to have it on disk.
     unabsorbed: Option<Arc<Edits>>,
     absorbing: Option<JoinHandle<Result<Room, StoreError>>>,
+    compaction: Option<Compaction>,
+    /// Those who asked once the compaction had begun. It may have copied what they deleted, so they need another.
+    waiting: Vec<Asker>,
+    /// A compact copy has taken the place of this database, which must take no more commits.
+    replaced: bool,
 }
 
 impl Disk {
@@ -78,54 +96,87 @@ impl Disk {
 }
 
 impl Writer {
-    /// Opens the database and blocks until told to stop, or until a write fails.
+    /// Opens the database and blocks until told to stop, until a write fails, or until the database is replaced.
     pub(crate) fn run(mut self) -> Result<(), StoreError> {
-        let (engine, layout) = (self.engine.clone(), &self.engine.layout);
+        let engine = self.engine.clone();
+        let layout = &engine.layout;
+        compaction::settle_swap(layout)?;
         let database = Arc::new(Database::open(layout, engine.tuning.patience)?);
         let mut view = View { records: database.records.clone(), earlier: Arc::default(), recent: Edits::new() };
         let (journal, replayed) = Journal::open(layout, view.state()?.version)?;
         view.earlier = Arc::new(replayed);
-        let mut disk =
-            Disk { database, journal, state: view.state()?, unabsorbed: Some(view.earlier.clone()), absorbing: None };
+        let mut disk = Disk {
+            database,
+            journal,
+            state: view.state()?,
+            unabsorbed: Some(view.earlier.clone()),
+            absorbing: None,
+            compaction: None,
+            waiting: Vec::new(),
+            replaced: false,
+        };
         disk.database.require_no_loss(disk.state.version, &layout.witness())?;
         engine.bulk.recover(&view)?;
+        compaction::remove_leftovers(layout);
         *engine.lock_view() = Some(view);
         let _ = engine.opened.set(Ok(()));
 
         let mut outcome = Ok(());
         while outcome.is_ok()
-            && let Some(jobs) = self.next_group()
+            && !disk.replaced
+            && let Some(Work { jobs, askers, copied }) = self.next_work()
         {
-            outcome = self.commit(&mut disk, jobs);
+            outcome = self.commit(&mut disk, jobs).and_then(|()| self.compact(&mut disk, askers, copied));
         }
         let recent = engine.lock_view().take().map(|view| view.recent).unwrap_or_default();
         // Callers whose commits are still queued see them dropped, and send them to the next holder.
         drop(self);
+        disk.compaction.take().into_iter().for_each(|compaction| compaction.abandon(layout));
         let outcome = disk.join().and(outcome);
-        let absorbed = outcome.is_ok() && disk.absorb_all(&recent);
+        let absorbed = outcome.is_ok() && !disk.replaced && disk.absorb_all(&recent);
+        if disk.replaced && os::sync_path(&layout.store()).is_ok() {
+            disk.journal.discard();
+        }
         if let Some(database) = Arc::into_inner(disk.database) {
             database.close(absorbed.then_some(disk.state.version));
         }
         outcome.inspect_err(|error| tracing::warn!(%error, "a write failed, so the store will be reopened"))
     }
 
-    fn next_group(&mut self) -> Option<Vec<Job>> {
+    fn next_work(&mut self) -> Option<Work> {
         let mut message = self.queue.blocking_recv()?;
-        let (mut jobs, mut bytes) = (Vec::new(), 0);
+        let (mut work, mut bytes) = (Work::default(), 0);
         loop {
             match message {
                 Message::Stop => self.queue.close(),
                 Message::Commit(job) => {
-                    let writes = job.commit.writes.iter();
-                    bytes += writes.map(|write| weight(written_key(write), put_value(write).len())).sum::<usize>();
-                    jobs.push(job);
+                    bytes += job.commit.writes.iter().map(weight_of).sum::<usize>();
+                    work.jobs.push(job);
                 }
+                Message::Reclaim(asker) => work.askers.push(asker),
+                Message::Copied => work.copied = true,
             }
             match (bytes < GROUP_BYTES).then(|| self.queue.try_recv()) {
                 Some(Ok(next)) => message = next,
-                _ => return Some(jobs),
+                _ => return Some(work),
             }
         }
+    }
+
+    /// Ends the compaction whose copy is made, and starts one if anybody waits for that.
+    fn compact(&self, disk: &mut Disk, askers: Vec<Asker>, copied: bool) -> Result<(), StoreError> {
+        disk.waiting.extend(askers);
+        if copied {
+            // Nothing may write to the old database once its folder has another name.
+            disk.join()?;
+            let finished = disk.compaction.take().map(|it| it.finish(&self.engine, disk.state.version));
+            disk.replaced = finished == Some(Ok(()));
+        }
+        if disk.compaction.is_none() && !disk.replaced && !disk.waiting.is_empty() {
+            let askers = std::mem::take(&mut disk.waiting);
+            disk.compaction = Compaction::start(self.engine.clone(), askers);
+        }
+        Ok(())
     }
 
     /// Refusals wait for the sync too, since they may rest on an earlier commit of the group.
@@ -163,7 +214,7 @@ impl Writer {
             let accepted = verdict.is_ok();
             let _ = job.reply.send(verdict);
             if accepted {
-                self.engine.watchers.wake(job.commit.writes.iter().map(written_key));
+                self.engine.watchers.wake(job.commit.writes.iter().map(Write::key));
             }
         }
         written?;
@@ -211,9 +262,11 @@ impl Writer {
         disk.journal.append(disk.state.version, batch.state.version, &batch.edits)?;
         disk.state = batch.state;
         disk.database.note_progress(disk.state.version);
+        let stale = disk.compaction.as_ref().map(|compaction| (compaction, batch.edits.keys().cloned().collect()));
         if let Some(view) = &mut *self.engine.lock_view() {
             view.recent.extend(batch.edits);
         }
+        stale.into_iter().for_each(|(compaction, keys)| compaction.note(keys));
         Ok(())
     }
 }

@@ -84,9 +84,9 @@ impl Child {
     }
 }
 
-/// Adds one row and counts it. No expectation protects it, so applying it twice would show in the sum.
+/// Adds one row, counts it and chains it. No expectation protects it, so applying it twice would show in the sum.
 pub(crate) fn tallied(key: &str, length: usize) -> Commit {
-    commit([put(key, pattern(length, 0)), count("tally", 1, None)])
+    commit([put(key, pattern(length, 0)), count("tally", 1, None), append(key)])
 }
 
 pub(crate) async fn play_role_if_child() {
@@ -95,6 +95,7 @@ pub(crate) async fn play_role_if_child() {
     match role.as_str() {
         "idle" => idle(home).await,
         "load" => load(home).await,
+        "compact" => compact(home).await,
         "errand" => errand(home).await,
         "outgrow" => outgrow(home).await,
         _ => panic!("no such role as {role}"),
@@ -120,6 +121,24 @@ async fn load(home: &Path) {
         println!("{MARK}{key}");
     };
     join_all([60, 1500, 9000, 40_000].map(write)).await;
+}
+
+/// Compacts over and over, and says the key of each commit that is acknowledged meanwhile.
+async fn compact(home: &Path) {
+    let store = LocalStore::open(home, None).unwrap();
+    let write = async {
+        loop {
+            let key = format!("row/{}", uuid::Uuid::new_v4());
+            store.commit(tallied(&key, 60)).await.unwrap();
+            println!("{MARK}{key}");
+        }
+    };
+    let reclaim = async {
+        loop {
+            store.reclaim().await.unwrap();
+        }
+    };
+    tokio::join!(write, reclaim);
 }
 
 async fn errand(home: &Path) {

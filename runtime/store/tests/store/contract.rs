@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, pin::pin};
 
 use futures::{future::join_all, poll};
 use melra_core::{
+    audit::chain::MAX_ENTRY_BYTES,
     id::ProcessId,
     store::{Order, Scan, Store, StoreError},
 };
@@ -41,12 +42,38 @@ contract! {
     one_of_many_racing_claims_wins,
     a_ceiling_refuses_only_the_commits_that_pass_it,
     a_counter_never_wraps_or_misreads,
+    appends_form_one_chain_and_never_conflict,
+    reclaiming_changes_nothing_that_can_be_read,
     scans_agree_with_a_sorted_map,
     readers_never_see_part_of_a_commit,
     a_watch_ends_when_its_key_changes,
     a_dropped_commit_lands_whole_or_not_at_all,
     oversized_calls_are_refused,
     only_live_processes_are_alive,
+}
+
+async fn appends_form_one_chain_and_never_conflict(store: &dyn Store) {
+    let pairs: Vec<_> = (0..50).map(|pair| commit([append([pair, 0]), append([pair, 1])])).collect();
+    let refused = commit([append("refused"), count("sum", 1, Some(0))]);
+    let sent = pairs.iter().chain([&refused]).chain(&pairs).map(|commit| store.commit(commit.clone()));
+    assert_eq!(join_all(sent).await.iter().filter(|outcome| outcome.is_err()).count(), 1);
+    store.commit(commit([append(pattern(MAX_ENTRY_BYTES + 1, 0))])).await.unwrap_err();
+    let entries = chained(store).await;
+    assert_eq!(entries.len(), 100);
+    assert!(entries.chunks(2).all(|pair| pair == [[pair[0][0], 0], [pair[0][0], 1]]), "a commit's entries are apart");
+}
+
+async fn reclaiming_changes_nothing_that_can_be_read(store: &dyn Store) {
+    store.commit(commit([put("kept", pattern(9000, 0)), put("gone", "x"), append("first")])).await.unwrap();
+    store.commit(commit([delete("gone")])).await.unwrap();
+    let rows = store.scan(Scan::first("", 9)).await.unwrap();
+    let reclaim_then_write = async {
+        store.reclaim().await.unwrap();
+        assert_eq!(store.scan(Scan::first("", 9)).await.unwrap(), rows);
+        store.commit(commit([put("watched", ""), append("second")])).await.unwrap();
+    };
+    assert_eq!(tokio::join!(store.watch("watched", None), reclaim_then_write).0, Ok(()));
+    assert_eq!(chained(store).await.len(), 2);
 }
 
 async fn values_of_every_size_come_back(store: &dyn Store) {

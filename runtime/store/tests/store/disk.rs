@@ -82,10 +82,10 @@ async fn recent_commit_ids_are_kept_and_old_ones_pruned() {
     assert!(keys < 200, "{keys} keys");
 }
 
-struct SmallDisk<'a>(&'a Path);
+pub(crate) struct SmallDisk<'a>(&'a Path);
 
 impl<'a> SmallDisk<'a> {
-    fn mount(folder: &'a Path) -> Option<Self> {
+    pub(crate) fn mount(folder: &'a Path) -> Option<Self> {
         fs::create_dir(folder).unwrap();
         let mut mount = Command::new("mount");
         mount.args(["-t", "tmpfs", "-o", "size=12m", "tmpfs"]).arg(folder).stderr(Stdio::null());

@@ -7,8 +7,9 @@ use std::{
 };
 
 use melra_core::{
+    audit::chain::{self, Appended, Position},
     id::CommitId,
-    store::{Commit, Expect, Store, Version, Write},
+    store::{Commit, Expect, Scan, Store, Version, Write},
 };
 use melra_store::{LocalStore, Tuning};
 use tempfile::TempDir;
@@ -68,6 +69,23 @@ pub(crate) fn delete(key: impl Into<String>) -> Write {
 
 pub(crate) fn count(key: &str, by: i64, ceiling: Option<i64>) -> Write {
     Write::Count { key: key.into(), by, ceiling }
+}
+
+pub(crate) fn append(entry: impl Into<Vec<u8>>) -> Write {
+    Write::Append { entry: entry.into() }
+}
+
+/// The chain's entries, given that each is linked to the one before and that the tip is at the last.
+pub(crate) async fn chained(store: &dyn Store) -> Vec<Vec<u8>> {
+    let (mut position, mut entries) = (Position::START, Vec::new());
+    for (key, stored) in store.scan(Scan::first(chain::ENTRIES, usize::MAX)).await.unwrap() {
+        let appended = Appended::decode(&key, &stored.value).unwrap();
+        position = position.next(appended.at, appended.entry);
+        assert_eq!(appended.position, position);
+        entries.push(appended.entry.to_vec());
+    }
+    assert_eq!(Position::of_tip(value(store, chain::TIP).await.as_deref()), Ok(position));
+    entries
 }
 
 pub(crate) fn commit(writes: impl IntoIterator<Item = Write>) -> Commit {

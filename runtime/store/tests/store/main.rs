@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod child;
+mod compaction;
 mod contract;
 mod damage;
 mod disk;

@@ -11,7 +11,7 @@ use crate::{
     fixture::*,
 };
 
-/// Every acknowledged row is there and whole, and every row was counted exactly once.
+/// Every acknowledged row is there and whole, and every row was counted and chained exactly once.
 pub(crate) async fn assert_tally(store: &dyn Store, acknowledged: &[String]) {
     let mut keys = BTreeSet::new();
     loop {
@@ -25,10 +25,13 @@ pub(crate) async fn assert_tally(store: &dyn Store, acknowledged: &[String]) {
     let lost: Vec<_> = acknowledged.iter().filter(|key| !keys.contains(*key)).collect();
     assert!(!acknowledged.is_empty() && lost.is_empty(), "lost {lost:?} of {}", acknowledged.len());
     assert_eq!(counted(store, "tally").await, keys.len() as i64);
+    let mut chained = chained(store).await;
+    chained.sort();
+    assert!(chained.iter().eq(keys.iter().map(String::as_bytes)));
 }
 
 /// Commits until `done`, and returns the keys. Any error fails the test.
-async fn commit_until(store: &dyn Store, done: &Cell<bool>) -> Vec<String> {
+pub(crate) async fn commit_until(store: &dyn Store, done: &Cell<bool>) -> Vec<String> {
     let write = async |length| {
         let mut keys = Vec::new();
         while !done.get() {
