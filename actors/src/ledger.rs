@@ -1,4 +1,4 @@
-//! Reading the records of a home. Nothing here changes one, so commands that only look need no kernel.
+//! Reading the records of a home. Nothing in this file changes one, so commands that only look need no kernel.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -118,13 +118,19 @@ impl Ledger {
     }
 
     pub async fn certificate(&self, id: TaskId) -> Result<Option<Certificate>, StoreError> {
-        Ok(self.read(&key::certificate(id)).await?.map(|stored| stored.value))
+        let Some(task) = self.read(&key::task(id)).await? else { return Ok(None) };
+        self.certificate_of(&task.value).await
+    }
+
+    async fn certificate_of(&self, task: &Task) -> Result<Option<Certificate>, StoreError> {
+        let Some(key) = key::current_certificate(task) else { return Ok(None) };
+        Ok(self.read(&key).await?.map(|stored| stored.value))
     }
 
     /// A task with its latest receipt and its certificate.
     pub async fn report(&self, task: Task) -> Result<Report, Refusal> {
         let receipt = futures::future::OptionFuture::from(task.receipt_ids.last().map(|id| self.receipt(*id))).await;
-        Ok(Report { receipt: receipt.transpose()?, certificate: self.certificate(task.id).await?, ..task.into() })
+        Ok(Report { receipt: receipt.transpose()?, certificate: self.certificate_of(&task).await?, ..task.into() })
     }
 
     /// The digest that an operator's approval of this task must name, while it awaits one.

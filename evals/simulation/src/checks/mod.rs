@@ -75,8 +75,8 @@ pub(crate) struct Witness {
 impl State {
     /// Looks at a write just before it is applied.
     pub(crate) fn inspect(&mut self, seat: usize, write: &Write, version: Version) {
-        let (Write::Put { key, .. } | Write::Delete { key } | Write::Count { key, .. }) = write;
-        if key.starts_with("receipt/") || key.starts_with("event/") {
+        let key = write.key();
+        if [key::RECEIPTS, key::CERTIFICATES, "event/"].iter().any(|prefix| key.starts_with(prefix)) {
             self.require(Promise::Final, self.store.entry(key).is_none(), || format!("{key} is written again"));
         }
         let Write::Put { value, .. } = write else { return };

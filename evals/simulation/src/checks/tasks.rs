@@ -104,7 +104,8 @@ impl State {
             _ => (Promise::TrueFailure, !reached || intent.kind == Kind::Read),
         };
         self.require(promise, kept, || format!("{} rests as {status}; effect: {reached}", intent.name));
-        let certified = !status.is_final() || self.store.entry(&key::certificate(task.id)).is_some();
+        let certified =
+            !status.is_final() || key::current_certificate(task).is_some_and(|key| self.store.entry(&key).is_some());
         let receipted = !(reached && task.is_change() && task.receipt_ids.is_empty());
         self.require(Promise::Durable, certified && receipted, || format!("{} lacks its papers", intent.name));
         self.count(("tasks at rest", status.name()));

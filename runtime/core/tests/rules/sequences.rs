@@ -65,7 +65,8 @@ fn assert_derived_records_agree(bench: &Bench) {
     let mut keys = vec![key::task(id), key::plan(id)];
     keys.push(format!("{}{}/{id}", key::by_status(task.status()), task.updated_at.sortable()));
     keys.extend(task.receipt_ids.iter().map(|receipt| key::receipt(*receipt)));
-    keys.extend(task.notes.certificate_id.map(|_| key::certificate(id)));
+    assert!(key::current_certificate(&task).is_none_or(|key| bench.store.contains_key(&key)));
+    crate::audit::assert_all_is_chained(bench);
     if let Phase::Held { until, .. } = task.phase {
         keys.push(format!("{}{}/{id}", key::DUE, until.sortable()));
     }
@@ -80,11 +81,15 @@ fn assert_derived_records_agree(bench: &Bench) {
     assert_eq!(bench.read::<Value>(&format!("{}{id}", key::open(&task.workspace))), open);
     assert!(task.status() == Status::Running || !bench.store.contains_key(&key::cancel(id)));
     keys.sort();
-    let apart = |key: &&String| ["usage/", "circuit/", "cancel/", "open/"].iter().any(|prefix| key.starts_with(prefix));
+    let apart = |key: &&String| {
+        ["usage/", "circuit/", "cancel/", "open/", "certificate/", "chain", "fact/"]
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+    };
     assert_eq!(bench.store.keys().filter(|key| !apart(key)).cloned().collect::<Vec<_>>(), keys);
 
     let undecided = task.status() == Status::AwaitingApproval && task.notes.approved_by.is_none();
-    let mut tallies: Vec<_> = undecided.then(|| (key::PENDING.to_owned(), 1)).into_iter().collect();
+    let mut tallies: Vec<_> = undecided.then(|| (key::pending(None), 1)).into_iter().collect();
     tallies.push((key::tally(task.status()), 1));
     assert_eq!(bench.tallies.clone().into_iter().filter(|(_, count)| *count != 0).collect::<Vec<_>>(), tallies);
 }
