@@ -40,7 +40,10 @@ impl Kernel {
             let (mut commit, _) = records::commit(commit_id(), None, head, &log);
             commit.writes.push(sealed(key::params(id), &to_json(&workflow.params))?);
             match ledger.read::<String>(&edition).await? {
-                Some(stored) if stored.value == digest => {}
+                // A prune removes a definition with its last run.
+                Some(stored) if stored.value == digest => {
+                    commit.expects.push(Expect { key: edition.clone(), version: Some(stored.version) });
+                }
                 Some(_) => {
                     return Err(WorkflowError::DefinitionConflict(
                         run.definition_id.to_string(),
