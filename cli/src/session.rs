@@ -56,10 +56,25 @@ pub(crate) async fn with_ledger<T>(
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
 ) -> Result<Option<T>, Failure> {
     let Some(store) = LocalStore::visit(&settings.home, variable(KEY_VARIABLE).as_deref())? else { return Ok(None) };
+    query_and_close(store, query).await.map(Some)
+}
+
+/// As [`with_ledger`], for a query that needs the home's key even before there are records.
+pub(crate) async fn with_new_or_old_ledger<T>(
+    settings: &Settings,
+    query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    query_and_close(LocalStore::open(&settings.home, variable(KEY_VARIABLE).as_deref())?, query).await
+}
+
+async fn query_and_close<T>(
+    store: LocalStore,
+    query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let store = Arc::new(store);
     let result = query(&Ledger::new(store.clone(), store.vault())).await;
     store.close().await;
-    result.map(Some)
+    result
 }
 
 fn own_program() -> Result<PathBuf, Failure> {

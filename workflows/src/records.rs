@@ -4,8 +4,8 @@ use melra_core::{
     id::{CommitId, RunId},
     identity::Principal,
     policy::Mode,
-    store::{Commit, Expect, Write},
-    task::records::{Stored, put},
+    store::{Commit, Entry, Expect, Write},
+    task::records::{Stored, key::control, put},
     time::Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,11 @@ pub mod key {
         format!("definition/{digest}")
     }
 
+    /// How many runs share a definition.
+    pub fn runs_of(digest: &str) -> String {
+        format!("tally/definition/{digest}")
+    }
+
     /// Holds the digest of the content that an id and version stand for.
     pub fn edition(id: uuid::Uuid, version: u64) -> String {
         format!("edition/{id}/{version}")
@@ -54,9 +59,13 @@ pub mod key {
         format!("params/{id}")
     }
 
+    pub fn answers(id: RunId) -> String {
+        format!("answer/{id}/")
+    }
+
     /// Sealed.
     pub fn answer(id: RunId, node: usize) -> String {
-        format!("answer/{id}/{node}")
+        format!("{}{node}", answers(id))
     }
 
     /// Followed by `<run>`; the value is the process that is advancing it.
@@ -116,12 +125,52 @@ pub fn commit(id: CommitId, before: Option<&Stored<Head>>, head: Head, log: &Log
     if log.unsaved().iter().any(|event| matches!(event.fact, Fact::CheckpointSaved { .. })) {
         writes.push(put(key::snapshot(run.id), log.snapshot()));
     }
-    let recent = |head: &Head| format!("{}{}/{}", key::RECENT, head.updated_at.sortable(), run.id);
-    let count = |head: &Head, by| Write::Count { key: key::tally(head.status), by, ceiling: None };
-    if let Some(Stored { value: before, .. }) = before {
-        writes.extend([Write::Delete { key: recent(before) }, count(before, -1)]);
+    match before {
+        Some(before) => writes.extend(unlist(run.id, &before.value)),
+        None => writes.push(count(key::runs_of(&head.definition_digest), 1)),
     }
-    writes.extend([put(recent(&head), &head.status), count(&head, 1), put(key::run(run.id), &head)]);
+    writes.extend([
+        put(recent(run.id, &head), &head.status),
+        count(key::tally(head.status), 1),
+        put(key::run(run.id), &head),
+    ]);
     let expects = vec![Expect { key: key::run(run.id), version: before.map(|stored| stored.version) }];
     (Commit { id, expects, writes }, head)
+}
+
+/// What removes a run, with each of its records that it can name. The last run of a definition takes that along.
+///
+/// `sharing` is the entry of [`key::runs_of`].
+pub fn removal(run: &Run, head: &Stored<Head>, sharing: Option<&Entry>) -> (Vec<Expect>, Vec<Write>) {
+    let (id, digest) = (run.id, &head.value.definition_digest);
+    let mut keys = vec![key::run(id), key::snapshot(id), key::params(id), control(id)];
+    keys.extend((1..=head.value.state_version).map(|sequence| key::event(id, sequence)));
+    let mut writes = Vec::from(unlist(id, &head.value));
+    if sharing.and_then(Entry::count) == Some(1) {
+        keys.extend([
+            key::runs_of(digest),
+            key::definition(digest),
+            key::edition(run.definition_id, run.definition_version),
+        ]);
+    } else {
+        writes.push(count(key::runs_of(digest), -1));
+    }
+    writes.extend(keys.into_iter().map(|key| Write::Delete { key }));
+    let expects = vec![
+        Expect { key: key::run(id), version: Some(head.version) },
+        Expect { key: key::runs_of(digest), version: sharing.map(|entry| entry.version) },
+    ];
+    (expects, writes)
+}
+
+fn recent(id: RunId, head: &Head) -> String {
+    format!("{}{}/{id}", key::RECENT, head.updated_at.sortable())
+}
+
+fn unlist(id: RunId, head: &Head) -> [Write; 2] {
+    [Write::Delete { key: recent(id, head) }, count(key::tally(head.status), -1)]
+}
+
+fn count(key: String, by: i64) -> Write {
+    Write::Count { key, by, ceiling: None }
 }

@@ -150,11 +150,21 @@ impl Kernel {
     }
 
     /// The newest task that was planned under an idempotency key, and the version of the key's record.
+    ///
+    /// A prune leaves the record of a key only if it was spent, so one that leads to no task is refused.
     pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
-        let Some(Stored { value, version }) = self.ledger().read(&key::idempotency(key)).await? else {
-            return Ok(None);
-        };
-        Ok(Some((self.status(value).await?, version)))
+        let mut orphaned_at = None;
+        while let Some(Stored { value: task, version }) = self.ledger().read(&key::idempotency(key)).await? {
+            match self.status(task).await {
+                Err(Refusal::TaskNotFound) if orphaned_at == Some(version) => {
+                    return Err(Refusal::IdempotencyKeySpent(task));
+                }
+                // The key may have gone with its task, between the two reads.
+                Err(Refusal::TaskNotFound) => orphaned_at = Some(version),
+                holder => return Ok(Some((holder?, version))),
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) async fn record(&self, step: &Step, readings: &Readings) -> Result<(), StoreError> {
