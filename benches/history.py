@@ -1,8 +1,11 @@
 """What a long history costs: a home with 100,000 tasks beside an empty one."""
 
+import atexit
+import functools
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from benches.baselines import Ungoverned
@@ -13,11 +16,26 @@ TASKS = 100_000
 WRITE_EVERY = 5
 
 
+@dataclass(frozen=True)
+class Filled:
+    site: Site
+    first_listing_ms: float
+
+
+@functools.cache
+def filled(melra: Path) -> Filled:
+    """Made once, for all the groups that need it. Leave no server running in it."""
+    site = Site(melra, UNLIMITED)
+    atexit.register(site.__exit__)
+    (site.workspace / "in").write_text(KILOBYTE)
+    _fill(site)
+    return Filled(site, elapsed_ms(lambda: site.command("tasks").check_returncode()))
+
+
 def figures(melra: Path) -> Iterator[Figure]:
-    with Site(melra, UNLIMITED) as full, Site(melra, UNLIMITED) as empty:
-        for site in (full, empty):
-            (site.workspace / "in").write_text(KILOBYTE)
-        _fill(full)
+    full, first_ms = filled(melra).site, filled(melra).first_listing_ms
+    with Site(melra, UNLIMITED) as empty:
+        (empty.workspace / "in").write_text(KILOBYTE)
 
         def list_tasks() -> None:
             full.command("tasks").check_returncode()
@@ -28,7 +46,6 @@ def figures(melra: Path) -> Iterator[Figure]:
             server.close()
 
         plain = Ungoverned(full.root / "plain")
-        first_ms = elapsed_ms(list_tasks)
         listing, start, theirs = medians_ms(
             [lambda _: list_tasks(), lambda _: start_and_answer(), lambda _: plain.serve().kill()], 7
         )
@@ -46,6 +63,7 @@ def figures(melra: Path) -> Iterator[Figure]:
         yield Figure(f"read with {TASKS:,} tasks, ms", reads[0], reads[1], "empty home", 1.2)
         writes = medians_ms([write(server, "timed") for server in servers], 20, 50)
         yield Figure(f"write with {TASKS:,} tasks, ms", writes[0], writes[1], "empty home", 1.2)
+        servers[0].close()
 
 
 def _fill(site: Site) -> None:

@@ -34,6 +34,7 @@ class Audit:
         steps = {task for run in runs for node in run["nodes"].values() for task in node["taskIds"]}
         tasks = self._read_tasks(steps | set(self._promises.tasks))
         self._check_proofs()
+        self._check_chain()
         self._check_effects(tasks)
         for run in runs:
             self._check_order(run)
@@ -114,6 +115,17 @@ class Audit:
                 kept = proof in [*stored["receipts"], stored.get("certificate")]
                 self._findings.require(kept, Violation.LOST, f"a receipt or certificate of task {task}")
                 self._findings.count("receipts and certificates compared")
+
+    def _check_chain(self) -> None:
+        """It verifies, and holds each receipt and certificate that a caller was given, exactly once."""
+        verified = self._site.command("audit", "verify")
+        self._findings.require(verified.returncode == 0, Violation.LOST, f"the audit chain: {verified.stderr}")
+        lines = [json.loads(line) for line in self._site.command("audit", "export").stdout.splitlines()[:-1]]
+        chained = Counter(json.dumps(line.get("record"), sort_keys=True) for line in lines)
+        for task, proofs in self._promises.proofs.items():
+            for times in (chained[json.dumps(proof, sort_keys=True)] for proof in proofs):
+                self._findings.require(times == 1, Violation.LOST, f"a proof of task {task} is chained {times} times")
+        self._findings.count("chained records verified", len(lines))
 
     def _check_effects(self, tasks: list[Json]) -> None:
         world, findings = self._world, self._findings
