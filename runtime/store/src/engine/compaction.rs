@@ -116,6 +116,7 @@ fn copy_all(engine: &Engine, stale: &Stale) -> Result<Replacement, StoreError> {
     loop {
         let page = look(engine, |view| {
             let rows = view.range((after.as_deref().map_or(Unbounded, Excluded), Unbounded), Order::Ascending);
+            let rows = rows.inspect(|row| row.iter().for_each(|(key, _)| view.records.hasten_eviction(key, 1)));
             rows.take(KEYS_A_LOOK).map(|row| row.map(|(key, value)| (key.to_vec(), Some(value)))).collect()
         })?;
         let Some((last, _)) = page.last_key_value() else { break };

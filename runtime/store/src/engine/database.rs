@@ -64,6 +64,12 @@ impl Records {
         guarded(&self.folder, || self.db.get(key))
     }
 
+    /// sled evicts from one of its 256 cache shards only at every 64th access to it. So a reader that passes over many
+    /// pages once leaves up to 16,000 of them in memory, whatever the cache's size. Further accesses bring that forward.
+    pub(super) fn hasten_eviction(&self, key: &[u8], accesses: usize) {
+        (0..accesses).for_each(|_| drop(self.get(key)));
+    }
+
     pub(super) fn range(&self, span: Span, order: Order) -> impl Iterator<Item = Result<(IVec, IVec), StoreError>> {
         let mut rows = self.db.range::<&[u8], _>(span);
         let mut next = move || if order == Order::Ascending { rows.next() } else { rows.next_back() };

@@ -17,6 +17,9 @@ use crate::{
     request::{check_transfer, weight},
 };
 
+/// The most that one of sled's pages holds.
+const ROWS_A_PAGE: usize = 16;
+
 /// A raw key with its value, or with `None` where a layer deletes it.
 type Row = Result<(IVec, Option<IVec>), StoreError>;
 
@@ -52,12 +55,18 @@ impl View {
     }
 
     pub(super) fn find(&self, query: &Query) -> Result<Vec<Found>, StoreError> {
-        match query {
+        let (found, accesses) = match query {
             Query::Key(key) => {
-                self.get(key.as_bytes())?.iter().map(|head| self.assemble(key.as_bytes(), head)).collect()
+                let found = self.get(key.as_bytes())?.map(|head| self.assemble(key.as_bytes(), &head)).transpose()?;
+                (Vec::from_iter(found), ROWS_A_PAGE)
             }
-            Query::Range(scan) => self.scan(scan),
-        }
+            Query::Range(scan) => (self.scan(scan)?, 1),
+        };
+        // Work under way reads what it has just written, which is in the journal, and so does not pay for this.
+        let keys = found.iter().map(|row| row.key.as_bytes());
+        let cold = keys.filter(|key| !self.recent.contains_key(*key) && !self.earlier.contains_key(*key));
+        cold.for_each(|key| self.records.hasten_eviction(key, accesses));
+        Ok(found)
     }
 
     pub(super) fn state(&self) -> Result<State, StoreError> {
