@@ -41,7 +41,7 @@ pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
         Command::Console(arguments) => console::console(&settings()?, arguments, global).await,
         Command::Clients(arguments) => clients::clients(&settings()?, arguments, global).await,
         Command::Audit(arguments) => audit::audit(arguments, global).await,
-        Command::Prune(arguments) => prune::prune(&settings()?, arguments, global).await,
+        Command::Prune(arguments) => prune::prune(&settings()?, arguments).await,
         Command::Run(source) => run::run(&settings()?, &source).await,
         Command::Execute(arguments) => run::execute(&settings()?, arguments).await,
         Command::Approve(arguments) => approve::approve(&settings()?, arguments, global).await,

@@ -6,7 +6,7 @@ use melra_store::footprint;
 use serde::Serialize;
 
 use crate::{
-    args::{Global, duration},
+    args::duration,
     failure::Outcome,
     session::with_ledger,
     settings::{Settings, operator},
@@ -31,7 +31,7 @@ struct Reply {
     bytes_after: u64,
 }
 
-pub(super) async fn prune(settings: &Settings, Prune { older_than }: Prune, _global: &Global) -> Outcome {
+pub(super) async fn prune(settings: &Settings, Prune { older_than }: Prune) -> Outcome {
     let (before, operator) = (Timestamp(now().0.saturating_sub_unsigned(older_than).max(0)), operator()?);
     let bytes_before = footprint(&settings.home).bytes;
     let done = with_ledger(settings, async |ledger| {
