@@ -65,7 +65,8 @@ fn assert_derived_records_agree(bench: &Bench) {
     let mut keys = vec![key::task(id), key::plan(id)];
     keys.push(format!("{}{}/{id}", key::by_status(task.status()), task.updated_at.sortable()));
     keys.extend(task.receipt_ids.iter().map(|receipt| key::receipt(*receipt)));
-    keys.extend(task.notes.certificate_id.map(|_| key::certificate(id)));
+    assert!(key::current_certificate(&task).is_none_or(|key| bench.store.contains_key(&key)));
+    crate::audit::assert_all_is_chained(bench);
     if let Phase::Held { until, .. } = task.phase {
         keys.push(format!("{}{}/{id}", key::DUE, until.sortable()));
         keys.extend(task.notes.approved_by.as_ref().map(|_| format!("{}{}/{id}", key::APPROVED, until.sortable())));
@@ -82,7 +83,9 @@ fn assert_derived_records_agree(bench: &Bench) {
     assert!(task.status() == Status::Running || !bench.store.contains_key(&key::cancel(id)));
     keys.sort();
     let apart = |key: &&String| {
-        ["usage/", "circuit/", "cancel/", "open/", "undo-age/-/"].iter().any(|prefix| key.starts_with(prefix))
+        ["usage/", "circuit/", "cancel/", "open/", "undo-age/-/", "certificate/", "chain", "fact/"]
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
     };
     assert_eq!(bench.store.keys().filter(|key| !apart(key)).cloned().collect::<Vec<_>>(), keys);
 
