@@ -8,7 +8,7 @@ use super::{
 };
 
 /// Protected wherever they are, along with anything below them.
-const ENDINGS: &[&str] = &[
+pub(crate) const ENDINGS: &[&str] = &[
     ".augment/settings.json",
     ".cache/lm-studio/mcp.json",
     ".claude.json",

@@ -28,6 +28,7 @@ use serde::Serialize;
 
 use crate::Surroundings;
 use error::{FileError, Result};
+pub(crate) use harness::ENDINGS as AGENT_SETTINGS;
 use workspace::Workspace;
 
 /// Hashing this much costs less than the hop to another thread.
