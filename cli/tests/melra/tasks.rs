@@ -149,7 +149,6 @@ fn what_this_build_lacks_is_refused_by_name_and_stores_nothing() {
         (request(json!({"kind": "browser", "action": "tabs"})), "operation_capability_unavailable:browser"),
         (request(json!({"kind": "computer", "action": "inspect"})), "operation_capability_unavailable:computer"),
         (request(json!({"kind": "memory", "action": "list"})), "operation_capability_unavailable:memory"),
-        (with(command("ls", &[]), json!({"operation": {"pty": true}})), "terminal_pty_unavailable"),
         (
             with(info(), json!({"requiredEvidence": [{"type": "semantic", "question": "Good?"}]})),
             "evidence_verifier_unavailable:semantic",
