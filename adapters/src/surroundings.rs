@@ -1,11 +1,12 @@
 //! What every adapter of one process is bounded by.
 
 use std::{
+    borrow::Cow,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use melra_core::policy::{Policy, Source};
+use melra_core::policy::{Mode, Policy, Source};
 
 #[derive(Debug, Clone)]
 pub struct Surroundings {
@@ -17,6 +18,14 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
+    /// These surroundings for a task whose mode may be stricter than the process's.
+    pub(crate) fn under(&self, mode: Mode) -> Self {
+        match self.policy.under(mode) {
+            Cow::Borrowed(_) => self.clone(),
+            Cow::Owned(policy) => Self { policy: Arc::new(policy), ..self.clone() },
+        }
+    }
+
     /// What no operation may reach, each as it was named and also with links resolved.
     pub(crate) fn reserved_paths(&self) -> Vec<PathBuf> {
         let secrets = self.policy.rules.credentials.values().filter_map(|credential| match &credential.source {

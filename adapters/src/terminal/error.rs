@@ -23,6 +23,24 @@ pub(super) enum Error {
     PathReserved,
     #[error("terminal_path_too_complex: an argument or cwd has too many links or parts to check; name it directly")]
     PathTooComplex,
+    #[error(
+        "terminal_path_outside_workspace: an argument looks inside the workspace and links out; name the real path"
+    )]
+    PathOutsideWorkspace,
+    #[error(
+        "terminal_git_repository_outside_workspace: part of this repository lies outside the workspace; use a full clone"
+    )]
+    GitRepositoryOutside,
+    #[error("terminal_git_environment_not_allowed:{0}")]
+    GitVariableNotAllowed(String),
+    #[error(
+        "sandbox_unavailable: this task requires a sandbox and the system offers none; see the policy's sandbox.use"
+    )]
+    SandboxUnavailable,
+    #[error("terminal_sandbox_failed: nothing ran, as the sandbox that the policy's sandbox.use asks for failed: {0}")]
+    SandboxFailed(String),
+    #[error("terminal_input_line_too_long: the terminal would cut a line at {0} bytes; send shorter lines")]
+    LineTooLong(usize),
     #[error("terminal_git_config_unusable: {0}; check `git config --list`")]
     GitConfigUnusable(&'static str),
     #[error("terminal_too_many_jobs: every job slot holds a running job; stop one first")]
@@ -44,6 +62,8 @@ pub(super) enum Error {
     StdinFull,
     #[error("terminal_guard_unavailable: the process that guards a command did not start: {0}")]
     GuardUnavailable(String),
+    #[error("terminal_pty_unavailable: the system gave no terminal: {0}")]
+    NoTerminal(String),
     #[error("terminal_closed: MELRA is shutting down")]
     Closed,
 
@@ -80,7 +100,9 @@ impl From<Error> for Fault {
             TooManyJobs | JobNotFound | SessionLost | JobNotRunning | JobNotInteractive | StdinClosed => {
                 Self::Refused(text)
             }
-            StdinFull | GuardUnavailable(_) | Closed => Self::Unreachable(text),
+            PathOutsideWorkspace | GitRepositoryOutside | GitVariableNotAllowed(_) => Self::Refused(text),
+            SandboxUnavailable | SandboxFailed(_) | LineTooLong(_) => Self::Refused(text),
+            StdinFull | GuardUnavailable(_) | NoTerminal(_) | Closed => Self::Unreachable(text),
             CancelledBeforeStart => Self::Stopped,
             Cancelled | TimedOut(_) | Interrupted | GuardLost | InputIncomplete(_) => Self::Unknown(text),
         }

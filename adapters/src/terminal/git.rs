@@ -2,15 +2,14 @@
 //!
 //! A read needs no approval, and a repository's configuration may have been written by anyone.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
-use melra_core::adapter::Leash;
-
-use super::{
-    error::Error,
-    guard::protocol::{Exit, Order},
-    process::{Launcher, Limits},
+use melra_core::{
+    adapter::Leash,
+    policy::{Mode, Policy},
 };
+
+use super::{error::Error, guard::protocol::Exit, launch::Launch, process::Launcher};
 
 const SETTINGS: [&str; 11] = [
     "core.fsmonitor=",
@@ -33,21 +32,34 @@ const VARIABLES: [(&str, &str); 3] = [
     ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_ALLOW_PROTOCOL", ""),
 ];
-/// The settings of drivers, whose names are chosen by the configuration and so must be asked for.
-const DRIVER_KEYS: &str = r"^(filter\..*\.(clean|smudge|process|required)|diff\..*\.textconv|hook\..*\.command)$";
+/// The settings of drivers, whose names are chosen by the configuration and so must be asked for, and [`WORK_TREE`].
+const ASKED_KEYS: &str =
+    r"^(filter\..*\.(clean|smudge|process|required)|diff\..*\.textconv|hook\..*\.command|core\.worktree)$";
+const WORK_TREE: &str = "core.worktree";
 const LONGEST_LISTING: usize = 20_000;
 
-/// `order` must be one that `commands::only_reads` accepts, so that its first argument is the subcommand.
+/// `read` must be one that `commands::only_reads` accepts, so that its first argument is the subcommand.
 pub(super) async fn disarm(
-    mut order: Order,
+    read: &mut Launch,
+    policy: &Policy,
     launcher: &Launcher,
-    limits: Limits,
     leash: &Leash,
-) -> Result<Order, Error> {
+) -> Result<(), Error> {
+    let order = &mut read.order;
     order.env.extend(VARIABLES.map(|(name, value)| (name.into(), value.into())));
     // Only `git config` obeys it, and would list another file than the read will use.
     order.env.remove("GIT_CONFIG");
-    let Some((subcommand, rest)) = order.args.split_first() else { return Ok(order) };
+
+    let keys = ask(read, &["config", "--null", "--name-only", "--get-regexp", ASKED_KEYS], launcher, leash).await?;
+    let keys = keys.ok_or(Error::GitConfigUnusable("git cannot read its configuration"))?;
+    if policy.rules.mode == Mode::Enforced && keys.split('\0').any(|key| key == WORK_TREE) {
+        // Submodules set it as a matter of course, so what counts is where it leads.
+        let top = ask(read, &["rev-parse", "--show-toplevel"], launcher, leash).await?.unwrap_or_default();
+        if !Path::new(top.strip_suffix('\n').unwrap_or_default()).starts_with(&policy.workspace) {
+            return Err(Error::GitRepositoryOutside);
+        }
+    }
+    let Some((subcommand, rest)) = read.order.args.split_first() else { return Ok(()) };
     let options: &[&str] = match subcommand.as_str() {
         "log" | "show" => &["--no-ext-diff", "--no-textconv"],
         "diff" => &["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"],
@@ -55,29 +67,32 @@ pub(super) async fn disarm(
         "blame" => &["--no-textconv"],
         _ => &[],
     };
-    let drivers = overrides(&list_driver_keys(&order, launcher, limits, leash).await?)?;
+    let drivers = overrides(&keys)?;
     let settings = SETTINGS.into_iter().chain(drivers.iter().map(String::as_str));
     let before = ["--no-pager"].into_iter().chain(settings.flat_map(|setting| ["-c", setting]));
     let args = before.chain([subcommand.as_str()]).chain(options.iter().copied());
-    order.args = args.map(str::to_owned).chain(rest.iter().cloned()).collect();
-    Ok(order)
+    read.order.args = args.map(str::to_owned).chain(rest.iter().cloned()).collect();
+    Ok(())
 }
 
-async fn list_driver_keys(read: &Order, launcher: &Launcher, limits: Limits, leash: &Leash) -> Result<String, Error> {
-    let args = ["--no-pager", "config", "--null", "--name-only", "--get-regexp", DRIVER_KEYS];
-    let mut order = Order { args: args.map(str::to_owned).into(), ..read.clone() };
-    // In other locales the pattern would pass over a name that is not valid text.
-    order.env.insert("LC_ALL".into(), "C".into());
-    let listing = launcher.launch(order, None, Limits { max_output_chars: LONGEST_LISTING, ..limits })?;
-    match listing.finish(leash).await {
+/// What git prints, or `None` if it fails.
+async fn ask(read: &Launch, args: &[&str], launcher: &Launcher, leash: &Leash) -> Result<Option<String>, Error> {
+    let mut question = read.helper(&[&["--no-pager"], args].concat(), LONGEST_LISTING);
+    // In other locales a pattern would pass over a name that is not valid text.
+    question.order.env.insert("LC_ALL".into(), "C".into());
+    let process = launcher.launch(question)?;
+    match process.finish(leash).await {
         // 1 means that no key matched.
         Ok(Exit::Code(0 | 1)) => {}
-        Ok(_) => return Err(Error::GitConfigUnusable("git cannot read its configuration")),
+        Ok(_) => return Ok(None),
         Err(Error::Cancelled) => return Err(Error::CancelledBeforeStart),
         Err(error) => return Err(error),
     }
-    let [keys, _] = listing.output();
-    if keys.truncated { Err(Error::GitConfigUnusable("it names too many drivers to disable")) } else { Ok(keys.text) }
+    let [answer, _] = process.output();
+    if answer.truncated {
+        return Err(Error::GitConfigUnusable("it names too many drivers to disable"));
+    }
+    Ok(Some(answer.text))
 }
 
 fn overrides(keys: &str) -> Result<BTreeSet<String>, Error> {
@@ -91,5 +106,10 @@ fn overrides(keys: &str) -> Result<BTreeSet<String>, Error> {
         "command" => vec![format!("{driver}.enabled=false")],
         _ => vec![format!("{driver}.{setting}=")],
     };
-    Ok(keys.split('\0').filter_map(|key| key.rsplit_once('.')).flat_map(disable).collect())
+    Ok(keys
+        .split('\0')
+        .filter(|key| *key != WORK_TREE)
+        .filter_map(|key| key.rsplit_once('.'))
+        .flat_map(disable)
+        .collect())
 }

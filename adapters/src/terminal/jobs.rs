@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::{io::AsyncWriteExt, net::unix::pipe, time::sleep};
 use uuid::Uuid;
 
-use super::{error::Error, process::Process, results::CommandLine};
+use super::{error::Error, process::Process, pty, results::CommandLine};
 
 const MOST_JOBS: usize = 64;
 /// How long `send` waits for a job to make room in its stdin.
@@ -25,17 +25,24 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) async fn send(&self, input: &[u8], leash: &Leash) -> Result<(), Error> {
+    /// Returns how many bytes that took.
+    pub(super) async fn send(&self, text: &str, append_newline: bool, leash: &Leash) -> Result<usize, Error> {
         if self.process.end().is_some() {
             return Err(Error::JobNotRunning);
         }
         let stdin = self.stdin.as_ref().ok_or(Error::JobNotInteractive)?;
-        let mut unsent = input;
+        let on_a_terminal = self.process.has_terminal();
+        let is_ended = text.ends_with('\n') || on_a_terminal && text.ends_with('\r');
+        let mut input = if append_newline && !is_ended { format!("{text}\n") } else { text.to_owned() };
+        if on_a_terminal {
+            input = pty::keystrokes(&*stdin.lock().await, &input)?;
+        }
+        let mut unsent = input.as_bytes();
         let failure = tokio::select! {
             biased;
             () = leash.stopped() => Error::CancelledBeforeStart,
             written = async { stdin.lock().await.write_all_buf(&mut unsent).await } => match written {
-                Ok(()) => return Ok(()),
+                Ok(()) => return Ok(input.len()),
                 Err(_) => Error::StdinClosed,
             },
             () = sleep(SEND_PATIENCE) => Error::StdinFull,

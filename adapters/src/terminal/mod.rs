@@ -5,29 +5,35 @@ mod error;
 mod git;
 mod guard;
 mod jobs;
+mod launch;
 mod order;
 mod paths;
 mod process;
+mod protected;
+mod pty;
+mod repository;
 mod results;
+mod sandbox;
+mod screen;
 
-use std::path::Path;
+use std::{future::ready, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, Fault, Leash, Occasion, Output, Permit, Survey},
     id::JobId,
     operation::{Operation, TerminalOp, terminal::Invocation},
-    policy::commands,
+    policy::{Mode, commands},
 };
-use tokio::net::unix::pipe;
 
 use crate::Surroundings;
 use error::Error;
-use guard::protocol::Order;
 pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
 use jobs::{Job, Jobs};
-use process::{End, Launcher, Limits};
+use launch::Launch;
+use process::{End, Launcher};
 use results::CommandLine;
+pub use sandbox::sandbox_support;
 
 /// Dropping it ends every command that it started; [`Adapter::close`] also waits until they are gone.
 pub struct TerminalAdapter {
@@ -41,69 +47,77 @@ impl TerminalAdapter {
         Self { surroundings, launcher: Launcher::new(guard), jobs: Jobs::new() }
     }
 
-    async fn run(&self, invocation: &Invocation, leash: &Leash) -> Result<Output, Fault> {
-        let (order, line) = self.ready(invocation, leash).await?;
-        let process = self.launcher.launch(order, None, limits(invocation))?;
-        let exit = process.finish(leash).await?;
-        results::ran(&line, &process, exit)
+    async fn run(&self, invocation: &Invocation, mode: Mode, leash: &Leash) -> Result<Output, Fault> {
+        let (launch, line) = self.ready(invocation, mode, leash).await?;
+        let process = self.launcher.launch(launch)?;
+        let exit = process.finish(leash).await;
+        process.account_to(leash);
+        results::ran(&line, &process, exit?)
     }
 
-    async fn start(&self, invocation: &Invocation, interactive: bool, leash: &Leash) -> Result<Output, Fault> {
-        let (order, line) = self.ready(invocation, leash).await?;
-        let executable = order.executable.to_string_lossy().into_owned();
-        let open_stdin = || pipe::pipe().and_then(|(ours, theirs)| Ok((ours.into(), theirs.into_blocking_fd()?)));
-        let pipe = interactive.then(open_stdin).transpose().map_err(|error| Error::os("no pipe for stdin", &error))?;
-        let (stdin, their_stdin) = pipe.unzip();
-        let job = self.jobs.admit(|id| {
-            Ok(Job { id, line, stdin, process: self.launcher.launch(order, their_stdin, limits(invocation))? })
-        })?;
-        job.process.detach(leash).await.inspect_err(|_| self.jobs.forget(job.id))?;
+    async fn start(
+        &self,
+        invocation: &Invocation,
+        interactive: bool,
+        mode: Mode,
+        leash: &Leash,
+    ) -> Result<Output, Fault> {
+        let (mut launch, line) = self.ready(invocation, mode, leash).await?;
+        let executable = launch.order.executable.to_string_lossy().into_owned();
+        let stdin = interactive.then(|| launch.open_input()).transpose()?.map(Into::into);
+        let job = self.jobs.admit(|id| Ok(Job { id, line, stdin, process: self.launcher.launch(launch)? }))?;
+        let detached = job.process.detach(leash).await;
+        job.process.account_to(leash);
+        detached.inspect_err(|_| self.jobs.forget(job.id))?;
         results::started(&job, &executable)
     }
 
-    async fn send(&self, id: JobId, input: &str, append_newline: bool, leash: &Leash) -> Result<Output, Fault> {
+    async fn on_job<Action: Future<Output = Result<Output, Fault>>>(
+        &self,
+        id: JobId,
+        leash: &Leash,
+        act: impl FnOnce(Arc<Job>) -> Action,
+    ) -> Result<Output, Fault> {
         let job = self.jobs.find(id)?;
-        let input = if append_newline && !input.ends_with('\n') { format!("{input}\n") } else { input.to_owned() };
-        job.send(input.as_bytes(), leash).await?;
-        results::sent(&job, input.len())
-    }
-
-    async fn stop(&self, id: JobId, leash: &Leash) -> Result<Output, Fault> {
-        let job = self.jobs.find(id)?;
-        let _tether = job.process.tether(leash);
-        match job.process.stop().await {
-            End::GuardLost => Err(Error::GuardLost.into()),
-            _ => results::stopped(&job),
-        }
+        let outcome = act(job.clone()).await;
+        // Afterwards, so that a result which shows the job ended has the job's changes on its receipt.
+        job.process.account_to(leash);
+        outcome
     }
 
     /// Everything that comes before the start of a command.
-    async fn ready(&self, invocation: &Invocation, leash: &Leash) -> Result<(Order, CommandLine), Error> {
-        let Invocation { command, args, .. } = invocation;
-        let mut order = tokio::select! {
-            order = self.prepare(invocation) => order?,
+    async fn ready(&self, invocation: &Invocation, mode: Mode, leash: &Leash) -> Result<(Launch, CommandLine), Error> {
+        let (Invocation { command, args, .. }, surroundings) = (invocation, self.surroundings.under(mode));
+        let mut launch = tokio::select! {
+            launch = off_the_runtime(Launch::prepare, &surroundings, invocation) => launch?,
             () = leash.stopped() => return Err(Error::CancelledBeforeStart),
         };
         if commands::name(command) == "git" && commands::only_reads(command, args) {
-            order = git::disarm(order, &self.launcher, limits(invocation), leash).await?;
+            git::disarm(&mut launch, &surroundings.policy, &self.launcher, leash).await?;
         }
         if leash.is_stopped() {
             return Err(Error::CancelledBeforeStart);
         }
-        let line = CommandLine::new(invocation, Path::new(&order.cwd), &self.surroundings.policy.workspace);
-        Ok((order, line))
-    }
-
-    async fn prepare(&self, invocation: &Invocation) -> Result<Order, Error> {
-        let (surroundings, invocation) = (self.surroundings.clone(), invocation.clone());
-        let prepared = tokio::task::spawn_blocking(move || order::prepare(&surroundings, &invocation));
-        prepared.await.unwrap_or(Err(Error::Closed))
+        let line = CommandLine::new(invocation, Path::new(&launch.order.cwd), &surroundings.policy.workspace);
+        Ok((launch, line))
     }
 }
 
-fn limits(invocation: &Invocation) -> Limits {
-    let max_output_chars = invocation.max_output_chars.try_into().unwrap_or(usize::MAX);
-    Limits { timeout_ms: invocation.timeout_ms, max_output_chars }
+async fn off_the_runtime<T: Send + 'static>(
+    prepare: fn(&Surroundings, &Invocation) -> Result<T, Error>,
+    surroundings: &Surroundings,
+    invocation: &Invocation,
+) -> Result<T, Error> {
+    let (surroundings, invocation) = (surroundings.clone(), invocation.clone());
+    tokio::task::spawn_blocking(move || prepare(&surroundings, &invocation)).await.unwrap_or(Err(Error::Closed))
+}
+
+async fn stop(job: Arc<Job>, leash: &Leash) -> Result<Output, Fault> {
+    let _tether = job.process.tether(leash);
+    match job.process.stop().await {
+        End::GuardLost => Err(Error::GuardLost.into()),
+        _ => results::stopped(&job),
+    }
 }
 
 #[async_trait]
@@ -115,15 +129,18 @@ impl Adapter for TerminalAdapter {
         if leash.is_stopped() {
             return Err(Fault::Stopped);
         }
+        let (mode, leash) = (permit.mode(), &leash);
         match operation {
-            TerminalOp::Run(invocation) => self.run(invocation, &leash).await,
-            TerminalOp::Start { invocation, interactive } => self.start(invocation, *interactive, &leash).await,
-            TerminalOp::Status { job_id } => results::status(&*self.jobs.find(*job_id)?),
-            TerminalOp::Output { job_id } => results::output(&*self.jobs.find(*job_id)?),
+            TerminalOp::Run(invocation) => self.run(invocation, mode, leash).await,
+            TerminalOp::Start { invocation, interactive } => self.start(invocation, *interactive, mode, leash).await,
+            TerminalOp::Status { job_id } => self.on_job(*job_id, leash, |job| ready(results::status(&job))).await,
+            TerminalOp::Output { job_id } => self.on_job(*job_id, leash, |job| ready(results::output(&job))).await,
             TerminalOp::Send { job_id, input, append_newline } => {
-                self.send(*job_id, input, *append_newline, &leash).await
+                let send =
+                    |job: Arc<Job>| async move { results::sent(&job, job.send(input, *append_newline, leash).await?) };
+                self.on_job(*job_id, leash, send).await
             }
-            TerminalOp::Stop { job_id } => self.stop(*job_id, &leash).await,
+            TerminalOp::Stop { job_id } => self.on_job(*job_id, leash, |job| stop(job, leash)).await,
         }
     }
 
@@ -131,7 +148,7 @@ impl Adapter for TerminalAdapter {
         if let Operation::Terminal(terminal) = operation
             && let Some(invocation) = terminal.invocation()
         {
-            self.prepare(invocation).await?;
+            off_the_runtime(order::prepare, &self.surroundings, invocation).await?;
         }
         Ok(Survey::default())
     }
@@ -139,9 +156,4 @@ impl Adapter for TerminalAdapter {
     async fn close(&self) {
         self.launcher.close().await;
     }
-}
-
-/// What this system can confine a command with, as a receipt's `sandbox` would name it. `None` if nothing.
-pub fn sandbox_support() -> Option<String> {
-    Some("placeholder".into())
 }

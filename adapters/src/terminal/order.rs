@@ -7,27 +7,33 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use melra_core::{operation::terminal::Invocation, policy::commands};
+use melra_core::{
+    operation::terminal::Invocation,
+    policy::{Mode, commands},
+};
 use rustix::fs::{Access, access};
 
-use super::{error::Error, guard::protocol::Order, paths};
+use super::{error::Error, guard::protocol::Order, paths, repository, sandbox::Layers};
 use crate::Surroundings;
 
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "TMPDIR", "PATHEXT", "SYSTEMROOT", "WINDIR", "COMSPEC"];
 /// Inherited too, and a request may set them.
 const SETTABLE: [&str; 5] = ["CI", "LANG", "LC_ALL", "NO_COLOR", "TERM"];
 /// Nobody is there to page, edit or type a password.
-const UNATTENDED: [(&str, &str); 9] = [
+const UNATTENDED: [(&str, &str); 10] = [
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("EDITOR", "true"),
     ("VISUAL", "true"),
     ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_ASKPASS", ""),
     ("GCM_INTERACTIVE", "never"),
     ("SSH_ASKPASS_REQUIRE", "never"),
 ];
+/// What a command's own terminal understands. MELRA's `TERM` describes another.
+const TERMINAL_TYPE: &str = "xterm-256color";
 
 /// Blocks on the file system, and changes nothing.
 pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> Result<Order, Error> {
@@ -37,24 +43,33 @@ pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> R
         return Err(Error::ContainsNull);
     }
     let (workspace, only_reads) = (&surroundings.policy.workspace, commands::only_reads(command, args));
-    let cwd = paths::confine(surroundings, cwd.as_deref(), args, only_reads)?;
-    let mut env = environment(&surroundings.policy.rules.command_env, env)?;
+    let (rules, pty) = (&surroundings.policy.rules, invocation.pty);
+    let cwd = paths::confine(surroundings, invocation, only_reads)?;
+    let mut env = environment(&rules.command_env, env)?;
+    if pty && !invocation.env.contains_key("TERM") {
+        env.insert("TERM".into(), TERMINAL_TYPE.into());
+    }
     if only_reads {
         // That file could add `--pre`, which runs a program.
         env.remove("RIPGREP_CONFIG_PATH");
     }
 
     // The agent can write to the workspace, so a program found there is not the one that the policy named.
-    let folders: Vec<_> = env::split_paths(&env.remove("PATH").unwrap_or_default())
-        .filter(|folder| folder.is_absolute() && !paths::passes_through(folder, workspace))
-        .collect();
-    let path = env::join_paths(&folders).ok().filter(|path| !path.is_empty());
+    let is_trusted = |path: &Path| rules.unhinged || path.is_absolute() && !paths::passes_through(path, workspace);
+    let folders: Vec<_> =
+        env::split_paths(&env.remove("PATH").unwrap_or_default()).filter(|folder| is_trusted(folder)).collect();
+    let path = env::join_paths(&folders).ok().filter(|path| rules.unhinged || !path.is_empty());
     env.insert("PATH".into(), path.ok_or(Error::PathEmpty)?);
     let places = if command.contains('/') { std::slice::from_ref(&cwd) } else { &folders };
-    let candidates = places.iter().map(|place| place.join(command));
-    let executable = find(command, candidates.filter(|file| !only_reads || !paths::passes_through(file, workspace)))?;
+    let candidates = places.iter().map(|place| cwd.join(place).join(command));
+    let executable = find(command, candidates.filter(|file| !only_reads || is_trusted(file)))?.into();
 
-    Ok(Order { executable: executable.into(), command: command.clone(), args: args.clone(), cwd: cwd.into(), env })
+    let (command, args, cwd) = (command.clone(), args.clone(), cwd.into());
+    let mut order = Order { executable, command, args, cwd, env, pty, sandbox: Layers::default(), scratch: None };
+    if rules.mode == Mode::Enforced && commands::name(&order.command) == "git" {
+        repository::confine(&mut order, invocation, workspace)?;
+    }
+    Ok(order)
 }
 
 fn environment(listed: &[String], requested: &BTreeMap<String, String>) -> Result<BTreeMap<String, OsString>, Error> {

@@ -5,7 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use melra_core::policy::commands::possible_paths;
+use melra_core::{
+    operation::{file::normalise, terminal::Invocation},
+    policy::{Mode, commands::possible_paths},
+};
 
 use super::error::Error;
 use crate::Surroundings;
@@ -21,16 +24,18 @@ const OWN_STREAMS: [&str; 3] = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 /// The folder in which the command will run, with links resolved, if neither it nor an argument is off limits.
 pub(super) fn confine(
     surroundings: &Surroundings,
-    cwd: Option<&str>,
-    args: &[String],
+    Invocation { cwd, args, .. }: &Invocation,
     only_reads: bool,
 ) -> Result<PathBuf, Error> {
     let (workspace, reserved) = (&surroundings.policy.workspace, surroundings.reserved_paths());
     let is_reserved = |path: &Path| reserved.iter().any(|it| path.starts_with(it)) || describes_a_process(path);
+    let (rules, named_cwd) = (&surroundings.policy.rules, Path::new(cwd.as_deref().unwrap_or(".")));
+    // What is outside by its spelling, policy has already sent for approval.
+    let looks_inside = |path| Path::new(&normalise(&named_cwd.join(path).to_string_lossy(), workspace)).is_relative();
     let mut walker = Walker::default();
 
-    let cwd = walker.walk(workspace, Path::new(cwd.unwrap_or(".")), is_reserved)?;
-    if !cwd.destination.starts_with(workspace) {
+    let cwd = walker.walk(workspace, named_cwd, is_reserved)?;
+    if !cwd.destination.starts_with(workspace) && !rules.unhinged {
         return Err(Error::CwdOutsideWorkspace);
     } else if cwd.crossed {
         return Err(Error::PathReserved);
@@ -46,8 +51,16 @@ pub(super) fn confine(
         if route.crossed && !reads_an_artifact {
             return Err(Error::PathReserved);
         }
+        if rules.mode == Mode::Enforced && !route.destination.starts_with(workspace) && looks_inside(path) {
+            return Err(Error::PathOutsideWorkspace);
+        }
     }
     Ok(cwd)
+}
+
+/// How the absolute `path` gets to where it leads.
+pub(super) fn route(path: &Path) -> Result<Route, Error> {
+    Walker::default().walk(Path::new("/"), path, |_| false)
 }
 
 /// Whether the absolute `path` lies in or leads through `folder`. One that cannot be followed might.
@@ -62,9 +75,11 @@ fn describes_a_process(path: &Path) -> bool {
     entry.is_some_and(|name| name.parse::<u32>().is_ok())
 }
 
-struct Route {
+pub(super) struct Route {
     /// With links resolved as far as it exists.
-    destination: PathBuf,
+    pub(super) destination: PathBuf,
+    /// Where each link on the way lies.
+    pub(super) links: Vec<PathBuf>,
     /// Whether any step on the way was one of those watched for.
     crossed: bool,
 }
@@ -77,12 +92,12 @@ struct Walker {
 impl Walker {
     fn walk(&mut self, from: &Path, path: &Path, is_watched: impl Fn(&Path) -> bool) -> Result<Route, Error> {
         let (mut here, mut ahead) = (from.to_owned(), path.to_owned());
-        let (mut crossed, mut links, mut missing_depth) = (false, 0, 0_usize);
+        let (mut crossed, mut links, mut missing_depth) = (false, Vec::new(), 0_usize);
         'path: loop {
             let mut parts = ahead.components();
             while let Some(part) = parts.next() {
                 self.steps += 1;
-                if self.steps > MOST_STEPS || links > MOST_LINKS {
+                if self.steps > MOST_STEPS || links.len() > MOST_LINKS {
                     return Err(Error::PathTooComplex);
                 }
                 match part {
@@ -101,8 +116,8 @@ impl Walker {
                         }
                         match fs::read_link(&here).map_err(|error| error.kind()) {
                             Ok(target) => {
+                                links.push(here.clone());
                                 here.pop();
-                                links += 1;
                                 ahead = target.join(parts.as_path());
                                 continue 'path;
                             }
@@ -115,7 +130,7 @@ impl Walker {
                     }
                 }
             }
-            return Ok(Route { crossed: crossed || is_watched(&here), destination: here });
+            return Ok(Route { crossed: crossed || is_watched(&here), destination: here, links });
         }
     }
 }

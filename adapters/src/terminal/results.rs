@@ -15,7 +15,8 @@ use super::{
     error::Error,
     guard::protocol::Exit,
     jobs::Job,
-    process::{End, Process},
+    process::{End, Ending, Process},
+    sandbox::hint,
 };
 
 /// A command as it was asked for.
@@ -55,12 +56,19 @@ impl From<Exit> for ExitFields {
 struct Streams {
     stdout: String,
     stderr: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    screen: Option<String>,
 }
 
 /// Both streams, and whether either was cut.
 fn streams(process: &Process) -> (Streams, bool) {
-    let [stdout, stderr] = process.output();
-    (Streams { stdout: stdout.text, stderr: stderr.text }, stdout.truncated || stderr.truncated)
+    let ([stdout, stderr], screen) = (process.output(), process.screen());
+    (Streams { stdout: stdout.text, stderr: stderr.text, screen }, stdout.truncated || stderr.truncated)
+}
+
+/// For a command that failed in a way that looks like the sandbox's doing.
+fn sandbox_hint(process: &Process, exit: Exit, Streams { stdout, stderr, .. }: &Streams) -> Option<String> {
+    (exit != Exit::Code(0)).then(|| hint::for_failure(process.sandbox, &format!("{stdout}\n{stderr}"))).flatten()
 }
 
 #[derive(Serialize)]
@@ -75,16 +83,21 @@ struct Ran<'a> {
     streams: Streams,
     truncated: bool,
     success: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
 }
 
 pub(super) fn ran(line: &CommandLine, process: &Process, exit: Exit) -> Result<Output, Fault> {
+    let (streams, truncated) = streams(process);
+    let hint = sandbox_hint(process, exit, &streams);
+    let advice = hint.as_ref().map(|hint| format!(": {hint}")).unwrap_or_default();
     let verdict = match exit {
         Exit::Code(0) => Verdict::Succeeded,
-        Exit::Code(code) => Verdict::Declined(format!("terminal_exit_code:{code}")),
+        Exit::Code(code) => Verdict::Declined(format!("terminal_exit_code:{code}{advice}")),
         Exit::Signal(signal) => Verdict::Unknown(format!("terminal_signal:{}", signal_name(signal))),
     };
-    let ((streams, truncated), success) = (streams(process), verdict == Verdict::Succeeded);
-    Output::new(&Ran { line, exit: exit.into(), timed_out: false, streams, truncated, success }, verdict)
+    let success = verdict == Verdict::Succeeded;
+    Output::new(&Ran { line, exit: exit.into(), timed_out: false, streams, truncated, success, hint }, verdict)
 }
 
 #[derive(Serialize)]
@@ -128,21 +141,24 @@ struct EndFields {
     exit: ExitFields,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
 }
 
 fn describe(job: &Job) -> (JobFields<'_>, Streams) {
     let Job { id, line, process, .. } = job;
     // The end is read before the streams, so that a job shown as ended is shown with all its output.
-    let end = process.end().map(|(end, ended_at)| {
+    let (ending, (streams, truncated)) = (process.end(), streams(process));
+    let end = ending.map(|Ending { end, at, .. }| {
+        let hint = if let End::Exited(exit) = end { sandbox_hint(process, *exit, &streams) } else { None };
         let (exit, error) = match end {
             End::Exited(exit) | End::Interrupted(exit, Error::Cancelled) => ((*exit).into(), None),
             End::Interrupted(exit, why) => ((*exit).into(), Some(why.to_string())),
             End::NotStarted(why) => (ExitFields::default(), Some(why.to_string())),
             End::GuardLost => (ExitFields::default(), Some(Error::GuardLost.to_string())),
         };
-        EndFields { ended_at: *ended_at, exit, error }
+        EndFields { ended_at: *at, exit, error, hint }
     });
-    let (streams, truncated) = streams(process);
     let (running, pid, started_at) = (end.is_none(), process.pid(), process.started_at);
     (JobFields { job_id: *id, running, pid, line, started_at, end, truncated }, streams)
 }

@@ -5,6 +5,7 @@
 
 pub(super) mod lineage;
 pub(super) mod protocol;
+mod spawn;
 mod tree;
 
 use std::{
@@ -16,10 +17,10 @@ use std::{
     sync::Arc,
 };
 
-use rustix::io::Errno;
 use tokio::signal::unix::{SignalKind, signal};
 
-use protocol::{Channel, Descriptors, Report};
+use super::sandbox::scratch;
+use protocol::{Channel, Descriptors, Order, Report};
 use tree::Tree;
 
 /// The first argument with which [`Guard::program`] is started.
@@ -34,8 +35,10 @@ pub struct Guard {
     pub liveness: Option<Arc<File>>,
 }
 
-/// Runs this process as a guard. Call it before starting any thread or async runtime.
+/// Runs this process as a guard. Call it before starting any thread or async runtime, or opening any file.
 pub fn guard_main() -> ExitCode {
+    // Whatever MELRA was left holding, such as a terminal or a socket, would be a way around the sandbox.
+    portable_pty::unix::close_random_fds();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.and_then(|runtime| runtime.block_on(guard())) {
         Ok(()) => ExitCode::SUCCESS,
@@ -49,7 +52,7 @@ pub fn guard_main() -> ExitCode {
 /// Fails only before the command starts. After that, nothing may keep it from cleaning up.
 async fn guard() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let Descriptors { stdin, liveness: _held_to_the_end } = Descriptors::receive(&socket)?;
+    let Descriptors { stdin, liveness: _held_to_the_end, ruleset } = Descriptors::receive(&socket)?;
     // A new session has no terminal to prompt on, and signals to MELRA's process group do not reach it.
     rustix::process::setsid()?;
     lineage::adopt_orphans()?;
@@ -60,24 +63,27 @@ async fn guard() -> io::Result<()> {
     let mut channel = Channel::new(socket)?;
 
     channel.send(&Report::Ready).await?;
-    let Some(order) = channel.receive().await else { return Ok(()) };
-    let mut tree = match Tree::start(order, stdin, child_exits) {
-        Ok(tree) => tree,
-        Err(error) => {
-            let errno = error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
-            return channel.send(&Report::NotStarted { errno }).await;
+    let Some(order) = channel.receive::<Order>().await else { return Ok(()) };
+    let last_report = match spawn::spawn(&order, stdin, ruleset) {
+        Ok(leader) => {
+            let mut tree = Tree::new(leader, child_exits);
+            // If MELRA is gone, the end of its stream says so below.
+            let _ = channel.send(&Report::Started { pid: leader.as_raw_pid() }).await;
+            tokio::select! {
+                () = tree.command_exited() => {}
+                _ = channel.receive::<()>() => {}
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+                _ = hangup.recv() => {}
+            }
+            let (exit, interrupted) = tree.end().await;
+            Report::Ended { exit, interrupted }
         }
+        Err(refusal) => refusal,
     };
-    // If MELRA is gone, the end of its stream says so below.
-    let _ = channel.send(&Report::Started { pid: tree.leader().as_raw_pid() }).await;
-    tokio::select! {
-        () = tree.command_exited() => {}
-        _ = channel.receive::<()>() => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        _ = hangup.recv() => {}
+    let _ = channel.send(&last_report).await;
+    if let Some(folder) = order.scratch {
+        scratch::remove(folder.as_ref());
     }
-    let (exit, interrupted) = tree.end().await;
-    let _ = channel.send(&Report::Ended { exit, interrupted }).await;
     Ok(())
 }

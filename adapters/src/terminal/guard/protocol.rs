@@ -27,6 +27,8 @@ use tokio::{
     },
 };
 
+use crate::terminal::sandbox::Layers;
+
 /// The command to start. It travels on the socket so that the guard's own command line and environment show nothing.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -35,6 +37,11 @@ pub(crate) struct Order {
     pub(crate) args: Vec<String>,
     pub(crate) cwd: OsString,
     pub(crate) env: BTreeMap<String, OsString>,
+    /// Whether [`Descriptors::stdin`] is a terminal, which is then its output and its controlling terminal too.
+    pub(crate) pty: bool,
+    pub(crate) sandbox: Layers,
+    /// A folder to remove once the command is gone.
+    pub(crate) scratch: Option<OsString>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +52,10 @@ pub(crate) enum Report {
         pid: i32,
     },
     NotStarted {
+        errno: i32,
+    },
+    /// The sandbox did not take hold, so the command did not start.
+    NotConfined {
         errno: i32,
     },
     /// The whole tree is gone. `interrupted` if the guard signalled the command before it had exited.
@@ -92,26 +103,28 @@ impl Channel {
 pub(crate) struct Descriptors<Fd> {
     pub(crate) stdin: Fd,
     pub(crate) liveness: Option<Fd>,
+    /// Landlock's.
+    pub(crate) ruleset: Option<Fd>,
 }
 
 impl Descriptors<BorrowedFd<'_>> {
     pub(crate) fn send(&self, socket: impl AsFd) -> io::Result<()> {
-        let descriptors: Vec<_> = [self.stdin].into_iter().chain(self.liveness).collect();
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let descriptors: Vec<_> = [self.stdin].into_iter().chain(self.liveness).chain(self.ruleset).collect();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
         ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
-        let has_liveness = [u8::from(self.liveness.is_some())];
-        sendmsg(socket, &[IoSlice::new(&has_liveness)], &mut ancillary, SendFlags::empty())?;
+        let present = [self.liveness, self.ruleset].map(|descriptor| u8::from(descriptor.is_some()));
+        sendmsg(socket, &[IoSlice::new(&present)], &mut ancillary, SendFlags::empty())?;
         Ok(())
     }
 }
 
 impl Descriptors<OwnedFd> {
     pub(super) fn receive(socket: impl AsFd) -> io::Result<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-        let mut has_liveness = [0];
-        recvmsg(socket, &mut [IoSliceMut::new(&mut has_liveness)], &mut ancillary, RecvFlags::empty())?;
+        let mut present = [0; 2];
+        recvmsg(socket, &mut [IoSliceMut::new(&mut present)], &mut ancillary, RecvFlags::empty())?;
         let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = ancillary.drain().next() else {
             return Err(io::ErrorKind::InvalidData.into());
         };
@@ -121,6 +134,8 @@ impl Descriptors<OwnedFd> {
             fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
             io::Result::Ok(descriptor)
         };
-        Ok(Self { stdin: next()?, liveness: (has_liveness == [1]).then(next).transpose()? })
+        let stdin = next()?;
+        let [liveness, ruleset] = present.map(|present| (present == 1).then(&mut next).transpose());
+        Ok(Self { stdin, liveness: liveness?, ruleset: ruleset? })
     }
 }

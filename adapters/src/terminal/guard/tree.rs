@@ -1,11 +1,6 @@
 //! A command and everything it starts, as its guard sees them.
 
-use std::{
-    io,
-    os::{fd::OwnedFd, unix::process::CommandExt},
-    process::Command,
-    time::Duration,
-};
+use std::time::Duration;
 
 use rustix::{
     io::Errno,
@@ -13,10 +8,7 @@ use rustix::{
 };
 use tokio::{signal::unix, time::timeout};
 
-use super::{
-    lineage,
-    protocol::{Exit, Order},
-};
+use super::{lineage, protocol::Exit};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -33,22 +25,9 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    /// The command leads a new process group, and writes to the guard's stdout and stderr.
-    pub(super) fn start(order: Order, stdin: OwnedFd, child_exits: unix::Signal) -> io::Result<Self> {
-        let child = Command::new(order.executable)
-            .arg0(order.command)
-            .args(order.args)
-            .current_dir(order.cwd)
-            .env_clear()
-            .envs(order.env)
-            .stdin(stdin)
-            .process_group(0)
-            .spawn()?;
-        Ok(Self { leader: Pid::from_child(&child), group_is_empty: false, has_children: true, exit: None, child_exits })
-    }
-
-    pub(super) fn leader(&self) -> Pid {
-        self.leader
+    /// `leader` is a child of this process, and leads a process group.
+    pub(super) fn new(leader: Pid, child_exits: unix::Signal) -> Self {
+        Self { leader, group_is_empty: false, has_children: true, exit: None, child_exits }
     }
 
     pub(super) async fn command_exited(&mut self) {

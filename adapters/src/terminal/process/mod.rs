@@ -1,5 +1,6 @@
 //! Guarded commands, from the adapter's side: starting one, waiting for it and ending it.
 
+mod streams;
 mod watch;
 
 use std::{
@@ -9,11 +10,15 @@ use std::{
         fd::{AsFd, OwnedFd},
         unix::net::UnixStream,
     },
-    sync::{Arc, Mutex, PoisonError},
+    process::Stdio,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::SystemTime,
 };
 
-use melra_core::{adapter::Leash, time::Timestamp};
+use melra_core::{
+    adapter::{Confinement, Leash},
+    time::Timestamp,
+};
 use tokio::{net::unix::pipe, process::Command, sync::SetOnce, task::JoinHandle};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
@@ -25,16 +30,14 @@ use super::{
     error::Error,
     guard::{
         GUARD_SUBCOMMAND, Guard,
-        protocol::{Channel, Descriptors, Exit, Order},
+        protocol::{Channel, Descriptors, Exit},
     },
+    launch::{Launch, Stdin},
+    sandbox::{Cage, Layers},
+    screen::Screen,
 };
+use streams::Streams;
 use watch::{Link, Watch};
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) timeout_ms: u64,
-    pub(super) max_output_chars: usize,
-}
 
 #[derive(Debug, Clone)]
 pub(super) enum End {
@@ -43,6 +46,12 @@ pub(super) enum End {
     /// Signalled by its guard. Its exit says nothing about how far it got.
     Interrupted(Exit, Error),
     GuardLost,
+}
+
+pub(super) struct Ending {
+    pub(super) end: End,
+    pub(super) at: Timestamp,
+    protected_files_changed: Vec<String>,
 }
 
 /// Starts commands, and ends them all when it is closed or dropped.
@@ -54,11 +63,15 @@ pub(super) struct Launcher {
 
 pub(super) struct Process {
     pub(super) started_at: Timestamp,
+    pub(super) sandbox: Layers,
+    /// MELRA's own questions to git are on no receipt.
+    is_helper: bool,
     pid: SetOnce<i32>,
     /// Set once the tree is gone and all its output is captured.
-    end: SetOnce<(End, Timestamp)>,
+    end: SetOnce<Ending>,
     stdout: Mutex<Capture>,
     stderr: Mutex<Capture>,
+    screen: Option<Mutex<Screen>>,
     stop: CancellationToken,
 }
 
@@ -67,23 +80,28 @@ impl Launcher {
         Self { guard, closing: CancellationToken::new(), watchers: TaskTracker::new() }
     }
 
-    /// Without `stdin`, the command reads end of file.
-    pub(super) fn launch(&self, order: Order, stdin: Option<OwnedFd>, limits: Limits) -> Result<Arc<Process>, Error> {
+    pub(super) fn launch(&self, launch: Launch) -> Result<Arc<Process>, Error> {
+        let Launch { order, stdin, limits, cage, protected, is_helper } = launch;
         // Taken before the check, so that `close` either waits for this command or prevents it.
         let _launching = self.watchers.token();
         if self.closing.is_cancelled() {
             return Err(Error::Closed);
         }
-        let link = self.start_guard(stdin).map_err(|error| Error::GuardUnavailable(error.to_string()))?;
+        let link =
+            self.start_guard(stdin, cage.as_deref()).map_err(|error| Error::GuardUnavailable(error.to_string()))?;
         let process = Arc::new(Process {
             started_at: now(),
+            sandbox: order.sandbox,
+            is_helper,
             pid: SetOnce::new(),
             end: SetOnce::new(),
             stdout: Mutex::new(Capture::new(limits.max_output_chars)),
             stderr: Mutex::new(Capture::new(limits.max_output_chars)),
+            screen: order.pty.then(|| Mutex::new(Screen::new())),
             stop: self.closing.child_token(),
         });
-        let watch = Watch { process: process.clone(), closing: self.closing.clone(), timeout_ms: limits.timeout_ms };
+        let (closing, timeout_ms) = (self.closing.clone(), limits.timeout_ms);
+        let watch = Watch { process: process.clone(), closing, timeout_ms, cage, protected };
         self.watchers.spawn(watch.run(link, order));
         Ok(process)
     }
@@ -94,21 +112,27 @@ impl Launcher {
         self.watchers.wait().await;
     }
 
-    fn start_guard(&self, stdin: Option<OwnedFd>) -> io::Result<Link> {
-        let stdin = stdin.map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?;
+    fn start_guard(&self, stdin: Stdin, cage: Option<&Cage>) -> io::Result<Link> {
         let (ours, theirs) = UnixStream::pair()?;
-        Descriptors { stdin: stdin.as_fd(), liveness: self.guard.liveness.as_deref().map(File::as_fd) }.send(&ours)?;
-        let channel = Channel::new(ours)?;
-        let ((stdout_end, stdout), (stderr_end, stderr)) = (pipe::pipe()?, pipe::pipe()?);
-        let guard = Command::new(&self.guard.program)
-            .arg0("melra")
-            .arg(GUARD_SUBCOMMAND)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(stdout_end.into_blocking_fd()?)
-            .stderr(stderr_end.into_blocking_fd()?)
-            .spawn()?;
-        Ok(Link { guard, channel, stdout, stderr })
+        let (liveness, ruleset) = (self.guard.liveness.as_deref().map(File::as_fd), cage.and_then(Cage::ruleset));
+        let mut guard = Command::new(&self.guard.program);
+        guard.arg0("melra").arg(GUARD_SUBCOMMAND).env_clear().stdin(OwnedFd::from(theirs));
+        let mut through_pipes = |stdin: OwnedFd| {
+            Descriptors { stdin: stdin.as_fd(), liveness, ruleset }.send(&ours)?;
+            let ((stdout_end, stdout), (stderr_end, stderr)) = (pipe::pipe()?, pipe::pipe()?);
+            guard.stdout(stdout_end.into_blocking_fd()?).stderr(stderr_end.into_blocking_fd()?);
+            io::Result::Ok(Streams::Pipes { stdout, stderr })
+        };
+        let streams = match stdin {
+            Stdin::Closed => through_pipes(File::open("/dev/null")?.into())?,
+            Stdin::Piped(pipe) => through_pipes(pipe)?,
+            Stdin::Terminal { pty, interactive } => {
+                Descriptors { stdin: pty.slave.as_fd(), liveness, ruleset }.send(&ours)?;
+                guard.stdout(Stdio::null()).stderr(Stdio::null());
+                Streams::Terminal { output: pty.output()?, pty, interactive }
+            }
+        };
+        Ok(Link { channel: Channel::new(ours)?, guard: guard.spawn()?, streams })
     }
 }
 
@@ -123,17 +147,34 @@ impl Process {
         self.pid.get().copied()
     }
 
-    pub(super) fn end(&self) -> Option<&(End, Timestamp)> {
+    pub(super) fn end(&self) -> Option<&Ending> {
         self.end.get()
     }
 
     pub(super) async fn ended(&self) -> &End {
-        &self.end.wait().await.0
+        &self.end.wait().await.end
     }
 
     /// The captured stdout and stderr so far.
     pub(super) fn output(&self) -> [Excerpt; 2] {
-        [&self.stdout, &self.stderr].map(|capture| capture.lock().unwrap_or_else(PoisonError::into_inner).excerpt())
+        [&self.stdout, &self.stderr].map(|capture| lock(capture).excerpt())
+    }
+
+    pub(super) fn has_terminal(&self) -> bool {
+        self.screen.is_some()
+    }
+
+    /// The text that its terminal displays now.
+    pub(super) fn screen(&self) -> Option<String> {
+        self.screen.as_ref().map(|screen| lock(screen).text())
+    }
+
+    /// Tells the task's receipt how the command was confined and, if it has ended, which protected files changed.
+    pub(super) fn account_to(&self, leash: &Leash) {
+        if !self.is_helper && self.pid().is_some() {
+            let protected_files_changed = self.end().map(|it| it.protected_files_changed.clone()).unwrap_or_default();
+            leash.record(Confinement { sandbox: Some(self.sandbox.name()), protected_files_changed });
+        }
     }
 
     pub(super) async fn stop(&self) -> &End {
@@ -146,7 +187,7 @@ impl Process {
         let (process, leash) = (self.clone(), leash.clone());
         let holder = tokio::spawn(async move {
             process.ended().await;
-            drop(leash);
+            process.account_to(&leash);
         });
         Tether { holder, stop_on_drop: self.stop.clone().drop_guard() }
     }
@@ -193,6 +234,10 @@ impl End {
             Self::GuardLost => Err(Error::GuardLost),
         }
     }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn now() -> Timestamp {

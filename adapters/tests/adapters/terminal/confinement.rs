@@ -15,7 +15,7 @@ async fn only_listed_variables_are_inherited_or_set() {
         assert!(lines.contains(&expected), "{lines:?}");
     }
     let allowed = "PATH HOME USER TMPDIR CI LANG LC_ALL NO_COLOR TERM LISTED PAGER GIT_PAGER EDITOR VISUAL GIT_EDITOR \
-        GIT_TERMINAL_PROMPT GIT_ASKPASS GCM_INTERACTIVE SSH_ASKPASS_REQUIRE";
+        GIT_SEQUENCE_EDITOR GIT_TERMINAL_PROMPT GIT_ASKPASS GCM_INTERACTIVE SSH_ASKPASS_REQUIRE";
     assert!(lines.iter().all(|line| allowed.split(' ').any(|name| line.starts_with(&format!("{name}=")))), "{lines:?}");
 
     for name in ["HOME", "LD_PRELOAD", "ci"] {
@@ -102,7 +102,7 @@ async fn no_argument_reaches_a_reserved_path() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_environment_of_melra_reaches_neither_the_guard_nor_a_read() {
-    let site = Site::new();
+    let site = Site::unconfined(guard());
     assert!(std::env::vars_os().next().is_some());
     let guard = site.result(sh("cat /proc/$PPID/environ /proc/$PPID/cmdline")).await;
     assert_eq!(guard["stdout"], "melra\0__guard\0");

@@ -57,7 +57,8 @@ async fn programs_named_by_a_repository_run_under_plain_git_and_not_in_a_read() 
         (partial_clone, "show HEAD:file", ""),
     ];
     for (setup, read, expected) in cases {
-        let site = Site::new();
+        // The sandbox would keep the program from leaving its mark.
+        let site = Site::unconfined(guard());
         let mark = site.outside.join("mark");
         write_program(&site.outside.join("spy"), &format!("#!/bin/sh\ntouch '{}'\n", mark.display()));
         assert!(plainly(&site, &format!("{REPOSITORY}; mkdir -p .git/hooks; {setup}")), "{setup}");
@@ -72,6 +73,28 @@ async fn programs_named_by_a_repository_run_under_plain_git_and_not_in_a_read() 
 
         plainly(&site, &format!("touch -t 200101010000 file; git {read}"));
         assert!(mark.exists(), "plain git {read} does not run the program, so this proves nothing: {setup}");
+    }
+}
+
+#[tokio::test]
+async fn no_pager_or_editor_holds_git_up_with_or_without_a_terminal() {
+    let site = Site::new();
+    write_program(&site.outside.join("spy"), "#!/bin/sh\nsleep 600\n");
+    let setup = "git add file; git config user.name a; git config user.email a@b
+        for key in core.pager pager.log pager.shortlog core.editor sequence.editor; do git config $key $SPY; done";
+    assert!(plainly(&site, &format!("{REPOSITORY}; {setup}")));
+    for pty in [false, true] {
+        let git = async |args: &[&str]| {
+            let result = site.result(with(run("git", args), serde_json::json!({"pty": pty}))).await;
+            (result["exitCode"].as_i64().unwrap(), format!("{}{}", result["stdout"], result["stderr"]))
+        };
+        // A read, and a change, which is not started with --no-pager.
+        for args in [&["log"][..], &["--paginate", "log"]] {
+            let (code, said) = git(args).await;
+            assert!(code == 0 && said.contains("first"), "{args:?}: {said}");
+        }
+        let (code, said) = git(&["commit"]).await;
+        assert!(code == 1 && said.contains("empty commit message"), "{said}");
     }
 }
 

@@ -12,14 +12,6 @@ async fn start(site: &Site, command: Value, interactive: bool) -> Value {
     site.result(with(command, json!({"action": "start", "interactive": interactive}))).await
 }
 
-fn on(job: &Value, action: &str) -> Value {
-    json!({"action": action, "jobId": job["jobId"]})
-}
-
-fn send(job: &Value, input: &str) -> Value {
-    with(on(job, "send"), json!({"input": input}))
-}
-
 fn keys(result: &Value) -> String {
     result.as_object().unwrap().keys().map(String::as_str).collect::<Vec<_>>().join(" ")
 }

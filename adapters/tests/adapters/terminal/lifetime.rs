@@ -34,6 +34,26 @@ async fn a_finished_run_leaves_nothing_behind() {
 }
 
 #[tokio::test]
+async fn a_command_on_a_terminal_leaves_nothing_behind_however_it_ends() {
+    let (finished, cancelled, orphaned, task) = (Site::new(), Site::new(), Site::new(), Task::default());
+    let on_a_terminal = |command| with(command, json!({"pty": true}));
+    finished.result(on_a_terminal(node(&format!("{FAMILY} process.exit(0)")))).await;
+    assert_eq!(finished.family().await.map(is_gone), [true; 3]);
+
+    let (_, family) = tokio::join!(task.dispatch(&cancelled.adapter, on_a_terminal(stubborn_family())), async {
+        let family = cancelled.family().await;
+        task.stop.cancel();
+        family
+    });
+    assert_eq!(family.map(is_gone), [true; 3]);
+
+    orphaned.result(with(on_a_terminal(stubborn_family()), json!({"action": "start"}))).await;
+    let family = orphaned.family().await;
+    drop(orphaned.adapter);
+    eventually("the job is gone", async || family.into_iter().all(is_gone)).await;
+}
+
+#[tokio::test]
 async fn a_timeout_is_unknown_even_if_the_command_then_exits_well() {
     let script = with(sh("trap 'exit 0' TERM; sleep 600 & wait"), json!({"timeoutMs": 2000}));
     assert_eq!(Site::new().dispatch(script).await, Err(Fault::Unknown("terminal_timeout:2000ms".into())));
@@ -110,7 +130,7 @@ async fn a_killed_guard_is_an_unknown_outcome_and_no_hang() {
 #[tokio::test]
 async fn the_command_inherits_no_descriptor_of_the_guard() {
     let liveness = tempfile::NamedTempFile::new().unwrap();
-    let site = Site::with_guard(Guard { liveness: Some(Arc::new(liveness.reopen().unwrap())), ..guard() });
+    let site = Site::unconfined(Guard { liveness: Some(Arc::new(liveness.reopen().unwrap())), ..guard() });
     let result = site.result(sh("ls -l /proc/$PPID/fd >&2; ls -l /proc/$$/fd")).await;
     let holds_it = |stream: &str| result[stream].as_str().unwrap().contains(liveness.path().to_str().unwrap());
     assert_eq!((holds_it("stderr"), holds_it("stdout")), (true, false), "{result}");

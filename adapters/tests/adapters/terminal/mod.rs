@@ -4,5 +4,8 @@ mod confinement;
 mod git;
 mod jobs;
 mod lifetime;
+mod modes;
+mod protected;
+mod pty;
 mod run;
 mod site;

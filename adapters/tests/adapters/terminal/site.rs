@@ -12,9 +12,9 @@ use std::{
 
 use melra_adapters::{Guard, Surroundings, TerminalAdapter};
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Output, Permit, Survey},
+    adapter::{Adapter, Confinement, Fault, Leash, Output, Permit, Survey},
     operation::{Operation, OperationFields},
-    policy::Policy,
+    policy::{Policy, Rules},
 };
 use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
@@ -37,15 +37,24 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn new() -> Self {
-        Self::with_guard(guard())
+        Self::with_policy(json!({}))
     }
 
-    pub(super) fn with_guard(guard: Guard) -> Self {
+    pub(super) fn with_policy(policy: Value) -> Self {
+        Self::with(guard(), policy)
+    }
+
+    /// For a test whose commands look at their guard, or leave marks outside the workspace.
+    pub(super) fn unconfined(guard: Guard) -> Self {
+        Self::with(guard, json!({"sandbox": {"use": "off"}}))
+    }
+
+    fn with(guard: Guard, policy: Value) -> Self {
         let root = TempDir::new().unwrap();
         let [workspace, outside] = ["workspace", "outside"].map(|name| root.path().canonicalize().unwrap().join(name));
         fs::create_dir_all(workspace.join(".melra")).unwrap();
         fs::create_dir(&outside).unwrap();
-        Self { adapter: adapter(&workspace, guard), workspace, outside, _root: root }
+        Self { adapter: adapter_under(policy, &workspace, guard), workspace, outside, _root: root }
     }
 
     pub(super) async fn dispatch(&self, fields: Value) -> Result<Output, Fault> {
@@ -54,6 +63,23 @@ impl Site {
 
     pub(super) async fn result(&self, fields: Value) -> Value {
         self.dispatch(fields).await.unwrap().result
+    }
+
+    /// How the dispatch ended, and what it put on the receipt.
+    pub(super) async fn receipted(&self, fields: Value) -> (Result<Output, Fault>, Confinement) {
+        let leash = Leash::new(CancellationToken::new(), TaskTracker::new().token());
+        let recorded = leash.recorded();
+        let outcome = self.adapter.dispatch(Permit::unclaimed(operation(fields), Survey::default()), leash).await;
+        (outcome, recorded.get().cloned().unwrap_or_default())
+    }
+
+    /// Runs a shell script in the workspace, as its owner would.
+    pub(super) fn arrange(&self, script: &str) {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-ec", script]).current_dir(&self.workspace).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        shell.envs(["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"].map(|name| (name, "a@example.com")));
+        let ran = shell.output().unwrap();
+        assert!(ran.status.success(), "{script}: {ran:?}");
     }
 
     /// The text of a refusal, less any prose.
@@ -78,8 +104,13 @@ pub(super) fn guard() -> Guard {
 }
 
 pub(super) fn adapter(workspace: &Path, guard: Guard) -> TerminalAdapter {
-    let mut policy = Policy::built_in(workspace.into());
-    policy.rules.command_env = vec!["PATH".into(), "LISTED".into()];
+    adapter_under(json!({}), workspace, guard)
+}
+
+fn adapter_under(policy: Value, workspace: &Path, guard: Guard) -> TerminalAdapter {
+    let policy = with(json!({"commandEnv": ["PATH", "LISTED"]}), policy).to_string();
+    let rules = Rules::parse(policy.as_bytes(), workspace).unwrap();
+    let policy = Policy { rules, ..Policy::built_in(workspace.into()) };
     let (home, policy_file) = (workspace.join(".melra"), Some(workspace.join("policy.json")));
     TerminalAdapter::new(Surroundings { policy: Arc::new(policy), home, policy_file }, guard)
 }
@@ -109,6 +140,14 @@ pub(super) fn operation(fields: Value) -> Operation {
 
 pub(super) fn run(command: &str, args: &[&str]) -> Value {
     json!({"action": "run", "command": command, "args": args})
+}
+
+pub(super) fn on(job: &Value, action: &str) -> Value {
+    json!({"action": action, "jobId": job["jobId"]})
+}
+
+pub(super) fn send(job: &Value, input: &str) -> Value {
+    with(on(job, "send"), json!({"input": input}))
 }
 
 pub(super) fn sh(script: &str) -> Value {

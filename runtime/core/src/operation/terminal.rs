@@ -40,6 +40,7 @@ pub struct TerminalFields {
     pub input: Option<String>,
     #[serde(default = "yes")]
     pub append_newline: bool,
+    /// terminal: give the program a real terminal; output then adds `screen`
     #[serde(default)]
     pub pty: bool,
     #[schemars(range(min = 100, max = 86_400_000))]
@@ -63,6 +64,8 @@ pub struct Invocation {
     pub cwd: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pty: bool,
     pub timeout_ms: u64,
     pub max_output_chars: u64,
 }
@@ -102,7 +105,7 @@ impl TryFrom<TerminalFields> for TerminalOp {
         let invocation = |default_timeout_ms| {
             let command = required(command, Kind::Terminal, action.name(), "command")?;
             let timeout_ms = fields.timeout_ms.unwrap_or(default_timeout_ms);
-            Ok::<_, Refusal>(Invocation { command, args, cwd, env, timeout_ms, max_output_chars })
+            Ok::<_, Refusal>(Invocation { command, args, cwd, env, pty: fields.pty, timeout_ms, max_output_chars })
         };
         Ok(match action {
             TerminalAction::Run if fields.timeout_ms > Some(LONGEST_RUN_MS) => {
