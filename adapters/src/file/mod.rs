@@ -45,6 +45,7 @@ use serde::Serialize;
 
 use crate::Surroundings;
 use error::{FileError, Result};
+pub(crate) use harness::ENDINGS as AGENT_SETTINGS;
 use lanes::Lanes;
 use place::Place;
 use undo::Undo;
