@@ -19,7 +19,7 @@ fn they_are_listed_only_when_asked_for_and_the_list_stays_small() {
     let (plain, harnessed) = (Site::new(), trusting());
     assert_eq!(plain.serve().request("tools/call", json!({"name": "read_file"}))["error"]["code"], -32602);
     let listed = harnessed.serve().request("tools/list", json!({}))["result"].take();
-    assert_eq!(listed["tools"].as_array().unwrap().len(), 23);
+    assert_eq!(listed["tools"].as_array().unwrap().len(), 27);
     assert!(listed.to_string().len() <= 16_000, "{} bytes", listed.to_string().len());
     let instructions = Client::start(&harnessed).initialize("2025-11-25")["instructions"].take();
     assert!(text(&instructions).len() < 2048);

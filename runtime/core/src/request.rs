@@ -23,26 +23,27 @@ pub struct Request<Op = Operation> {
     pub operation: Op,
     /// Leave empty: prose cannot be enforced, so any entry is denied
     #[serde(default)]
-    #[schemars(length(max = 50), inner(length(max = 2000)))]
+    #[schemars(length(max = 50), inner(length(max = 2000)), extend("x-uncommon" = true))]
     pub constraints: Vec<String>,
     #[serde(default)]
     #[schemars(length(max = 3))]
     pub forbidden_effects: Vec<Effect>,
     #[serde(default)]
     pub budget: Budget,
-    /// What must hold afterwards. File and http changes have defaults; for a command that changes things, give exit_code 0 or better
+    /// What must hold afterwards. Most changes have a default; for a command that changes things, give exit_code 0 or better
     #[serde(default)]
     #[schemars(length(max = 20))]
     pub required_evidence: Vec<Predicate>,
-    /// file_* or http_resource_matches checks that tell whether the change happened, should its outcome be lost
+    /// file_* or http_resource_matches evidence that tells whether the change happened, should its outcome be lost
     #[serde(default)]
-    #[schemars(length(max = 5))]
+    #[schemars(length(max = 5), extend("x-items-as-above" = true))]
     pub reconciliation: Vec<Predicate>,
     /// Planning the same request under the same key returns the same task
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     pub idempotency_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-uncommon" = true))]
     pub identity: Option<Identity>,
 }
 

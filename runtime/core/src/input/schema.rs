@@ -52,7 +52,8 @@ fn drop_null(node: &mut Map<String, Value>) {
 /// The keys and types of an input, with one `type` on each node and variants merged into one object.
 ///
 /// A key that takes several types is left out, for a description to explain: any one type would be a lie.
-/// So is one marked `#[schemars(extend("x-uncommon" = true))]`.
+/// So is one marked `#[schemars(extend("x-uncommon" = true))]`, and a list marked `x-items-as-above` does not repeat
+/// the keys of its items.
 pub fn compact_schema<T: JsonSchema>() -> Value {
     let mut schema = compact(&full_schema::<T>());
     if let Some(root) = schema.as_object_mut() {
@@ -78,6 +79,9 @@ fn compact(node: &Value) -> Value {
         let described =
             properties.iter().filter(|(_, property)| property["x-uncommon"] != true).map(|(name, property)| {
                 let mut flat = compact(property);
+            if property["x-items-as-above"] == true {
+                flat["items"] = json!({"type": "object"});
+            }
                 if let Some(text) = property["description"].as_str().filter(|text| !text.is_empty()) {
                     flat["description"] = text.into();
                 }
