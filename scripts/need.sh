@@ -6,6 +6,15 @@ need() {
   PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null || install_package "$@"
 }
 
+# need_packages <Debian package>..., for those that put no program on PATH. Elsewhere, a test says what it lacks.
+need_packages() {
+  command -v dpkg-query >/dev/null || return 0
+  local package
+  for package; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || install_package "$package" "$package"
+  done
+}
+
 install_package() {
   if ! command -v apt-get >/dev/null; then
     echo "Install $1, then run this again." >&2
@@ -13,8 +22,9 @@ install_package() {
   fi
   local as_root=env
   [ "$(id -u)" -eq 0 ] || as_root=sudo
-  "$as_root" apt-get update -qq
-  "$as_root" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$2"
+  [ -n "${package_lists_are_fresh:-}" ] || "$as_root" apt-get update -qq
+  package_lists_are_fresh=yes
+  "$as_root" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2"
 }
 
 need_rust() {

@@ -12,6 +12,13 @@ need rg ripgrep
 need strace strace
 need mkfs.ext4 e2fsprogs
 need losetup mount
+need script bsdutils
+need chromium chromium
+need Xvfb xvfb
+need setxkbmap x11-xkb-utils
+need dbus-daemon dbus
+need tesseract tesseract-ocr
+need_packages at-spi2-core python3-gi gir1.2-gtk-3.0 fonts-dejavu-core
 
 target=$(mkdir -p "${CARGO_TARGET_DIR:-target}" && cd "${CARGO_TARGET_DIR:-target}" && pwd)
 linters=$target/linters/bin
@@ -30,8 +37,10 @@ cargo test --workspace --locked
 cargo build --workspace --locked
 export MELRA_BIN=$target/debug/melra
 
-# The official MCP SDK.
-(cd cli/tests/sdk && npm ci --no-audit --no-fund && npm run lint && npm test)
+# The official MCP SDK and conformance suite, and the pages in Chromium.
+for suite in sdk pages; do
+  (cd "cli/tests/$suite" && npm ci --no-audit --no-fund && npm run lint && npm test)
+done
 
 "$target/debug/melra-simulation" --quick
 "$target/debug/melra-fuzz" --quick

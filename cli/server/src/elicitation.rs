@@ -110,7 +110,7 @@ async fn form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refus
     lines.extend(rows.iter().map(|(label, text)| format!("{label}: {}", visible(text))));
     if let Some(diff) = planned.outlook().preview.filter(|diff| !diff.is_empty()) {
         lines.push("Diff:".into());
-        lines.extend(screen::diff_lines(diff).map(|line| format!("    {}", visible(&line))));
+        lines.extend(screen::diff_lines(diff).map(|line| format!("    {}", visible(&line.replace('\t', "    ")))));
     }
     let schema = ElicitationSchema::builder().required_bool_with(FIELD, |field| field.title("Approve this")).build();
     let requested_schema = schema.map_err(|why| Refusal::Internal(why.into()))?;

@@ -165,10 +165,6 @@ impl Tool {
         if self.takes_brief() {
             schema["properties"]["brief"] = compact_schema::<Briefly>()["properties"]["brief"].take();
         }
-        // Its items are like those of requiredEvidence, and there is no room to spell them out twice.
-        if let Some(items) = schema.pointer_mut("/properties/reconciliation/items") {
-            *items = serde_json::json!({"type": "object"});
-        }
         let schema = if let Value::Object(schema) = schema { schema } else { Default::default() };
         rmcp::model::Tool::new(self.name(), description, schema).with_annotations(hints)
     }

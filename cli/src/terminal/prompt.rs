@@ -84,15 +84,17 @@ impl Question {
 
 fn show_diff(diff: &str) {
     notice("Diff");
-    for line in screen::diff_lines(diff) {
+    let room = columns(io::stderr()).unwrap_or(80).saturating_sub(4).max(20);
+    for line in screen::diff_lines(diff).map(|line| line.replace('\t', "    ")) {
         let tone = match line.chars().next() {
             Some('+') => Tone::Good,
             Some('-') => Tone::Bad,
             _ => Tone::Plain,
         };
-        for row in folded(&line).lines() {
-            let _ =
-                writeln!(io::stderr(), "  {}", if io::stderr().is_terminal() { tone.paint(row) } else { row.into() });
+        // The rest of a long line is indented further, so that it cannot pose as a line of its own.
+        for (at, row) in fold(&line, room).into_iter().enumerate() {
+            let row = if io::stderr().is_terminal() { tone.paint(&row) } else { row };
+            let _ = writeln!(io::stderr(), "{}{row}", if at == 0 { "  " } else { "    " });
         }
     }
     notice("");

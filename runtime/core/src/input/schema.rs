@@ -79,9 +79,9 @@ fn compact(node: &Value) -> Value {
         let described =
             properties.iter().filter(|(_, property)| property["x-uncommon"] != true).map(|(name, property)| {
                 let mut flat = compact(property);
-            if property["x-items-as-above"] == true {
-                flat["items"] = json!({"type": "object"});
-            }
+                if property["x-items-as-above"] == true {
+                    flat["items"] = json!({"type": "object"});
+                }
                 if let Some(text) = property["description"].as_str().filter(|text| !text.is_empty()) {
                     flat["description"] = text.into();
                 }

@@ -150,8 +150,8 @@ impl<'a> Turn<'a> {
         // Doing a plain read twice is harmless, so it saves a commit and lets its outcome decide any race.
         let leaves_a_job = matches!(request.operation, Operation::Terminal(TerminalOp::Start { .. }));
         self.dispatch(surveyed, Duration::ZERO);
-        let spends_an_approval = self.step.task.notes.approved_by.is_some();
-        if self.step.task.is_change() || spends_an_approval || leaves_a_job || !self.step.records.is_empty() {
+        let spends = self.step.task.notes.approved_by.is_some() || self.step.task.paid.is_some();
+        if self.step.task.is_change() || spends || leaves_a_job || !self.step.records.is_empty() {
             self.save();
             self.step.records.extend(self.step.task.step.map(|step| Record::UnderControl(step.run)));
         }

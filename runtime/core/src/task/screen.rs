@@ -47,7 +47,9 @@ pub fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> 
     fields.map(|(name, value)| (format!("  {name}"), value.to_string()))
 }
 
-/// The lines of a diff, less the tabs and CRLF line ends that would otherwise all show as hidden characters.
-pub fn diff_lines(diff: &str) -> impl Iterator<Item = String> {
-    diff.lines().map(|line| line.replace('\t', "    "))
+/// The lines of a diff. Their carriage returns are kept only where they differ, since the change may be just that.
+pub fn diff_lines(diff: &str) -> impl Iterator<Item = &str> {
+    let hunks = diff.split_terminator('\n').skip_while(|line| !line.starts_with("@@"));
+    let all_crlf = hunks.filter(|line| line.starts_with([' ', '+', '-'])).all(|line| line.ends_with('\r'));
+    diff.split_terminator('\n').map(move |line| line.strip_suffix('\r').filter(|_| all_crlf).unwrap_or(line))
 }

@@ -175,7 +175,7 @@ fn a_wrong_request_is_refused_with_its_path_and_reason() {
         ("operation.headers", json!({"": "a"}), "must not be empty"),
         ("operation.headers", json!({"h".repeat(257): "a"}), "must have at most 256 characters"),
         ("operation.timeoutMs", json!(100.5), "operation.timeoutMs: expected integer, found number"),
-        ("operation.kind", json!("browser"), "operation_capability_unavailable:browser"),
+        ("operation.kind", json!("robot"), "invalid_arguments: operation.kind: expected one of"),
         ("operation", json!({"kind": "system", "action": "halt"}), "operation.action: expected one of info"),
         ("operation", json!({"kind": "terminal", "action": "stop", "jobId": "7"}), "operation.jobId: must be a UUID"),
         ("operation", json!({"kind": "terminal", "action": "stop"}), "terminal_stop_requires_job_id"),

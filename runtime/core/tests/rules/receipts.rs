@@ -58,3 +58,10 @@ fn only_sealed_records_hold_what_is_private() {
     let holding = bench.store.iter().filter(|(_, value)| String::from_utf8_lossy(value).contains("private"));
     assert_eq!(holding.map(|(key, _)| key.clone()).collect::<Vec<_>>(), [key::plan(bench.task.id)]);
 }
+
+#[test]
+fn a_change_of_line_ends_can_be_seen_in_its_diff() {
+    let shown = |diff| melra_core::task::screen::diff_lines(diff).collect::<Vec<_>>().join("|");
+    assert_eq!(shown("--- a\n@@\n-a\r\n+b\r\n"), "--- a|@@|-a|+b");
+    assert_eq!(shown("--- a\n@@\n-a\r\n+a\n"), "--- a|@@|-a\r|+a");
+}

@@ -104,5 +104,5 @@ pub(super) async fn preview(ledger: &Ledger, id: TaskId) -> Answer {
 /// Line ends and tabs are the layout of a diff. Every other hidden character is escaped.
 pub(in crate::web) fn visible_diff(diff: &str) -> String {
     let line = |line: &str| line.split('\t').map(visible).collect::<Vec<_>>().join("\t") + "\n";
-    diff.lines().map(line).collect()
+    melra_core::task::screen::diff_lines(diff).map(line).collect()
 }
