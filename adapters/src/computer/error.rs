@@ -70,11 +70,8 @@ impl Error {
 }
 
 impl From<enigo::InputError> for Error {
-    fn from(error: enigo::InputError) -> Self {
-        match error {
-            enigo::InputError::Simulate(cause) | enigo::InputError::InvalidInput(cause) => Self::failed(cause),
-            // These name the key.
-            _ => Self::failed("the keyboard map could not be changed"),
-        }
+    /// enigo's messages may name the key.
+    fn from(_: enigo::InputError) -> Self {
+        Self::failed("an event was not accepted")
     }
 }

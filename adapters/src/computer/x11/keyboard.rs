@@ -70,7 +70,7 @@ impl Desktop {
         let mut enigo = self.enigo("keyboard")?;
         errand.check()?;
         // Simulated keys come from a device with a layout of its own, which the server reports only once that device
-        // has been used. Releasing Shift does it, and reaches no program unless a killed process had left Shift down.
+        // has been used. Releasing Shift does it, and reaches no program unless Shift is down, as a kill can leave it.
         enigo.raw(self.shift()?.unwrap_or(first).into(), Direction::Release)?;
         drop(enigo);
 

@@ -100,7 +100,7 @@ impl Desktop {
 
     pub(super) fn hands<'a>(&self, capability: &'static str, errand: &'a Errand) -> Result<Hands<'a>, Error> {
         let mut hands = Hands::new(self.enigo(capability)?, errand);
-        // A process that was killed in a drag could not let go. A button that a person holds is not affected.
+        // A process that was killed in a drag could not let go.
         if self.held()?.contains(KeyButMask::BUTTON1) {
             hands.send()?.button(Button::Left, Direction::Release)?;
         }

@@ -60,7 +60,7 @@ fn text_is_exact_under_any_layout_or_refused_before_any_key() {
     assert_starts(&failure(&client, &typing("quiet")), "computer_modifier_active: Caps Lock");
     assert_eq!(window.got("key-press").len(), before);
     let log = client.close();
-    assert!(!["azerty", "日", "Unicode("].iter().any(|typed| log.contains(typed)), "{log:.2000}");
+    assert!(!["azerty", "日", "enigo"].iter().any(|typed| log.contains(typed)), "{log:.2000}");
 }
 
 #[test]
@@ -105,6 +105,15 @@ fn input_takes_turns_and_when_cut_off_is_unknown_and_holds_nothing() {
     });
     assert_eq!(cut_off["error"], "effect_outcome_unknown:computer_timeout:100ms");
     eventually("the button is up", || window.got("button-press").len() == window.got("button-release").len());
+
+    // A process that is killed cannot let go, so the next one does.
+    let presses = window.got("button-press").len();
+    let killed = desk.site.serve();
+    killed.begin_execute(&killed.plan(&with(drag, json!({"operation": {"timeoutMs": 50_000}}))));
+    window.await_count("button-press", presses + 1);
+    killed.kill();
+    done(&other, &action("click", json!({"coordinateSpace": "pixel", "x": 90, "y": 65})));
+    assert_eq!(window.await_count("clicked", 1), json!(["Save"]));
 
     // What timed out on a frozen display is not sent when it thaws.
     desk.server.signal(Signal::STOP);
