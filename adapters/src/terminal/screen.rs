@@ -23,8 +23,14 @@ impl Screen {
 
     /// Rows that wrapped are one line, so a secret is masked across them.
     pub(super) fn text(&self) -> String {
-        mask_shapes(&self.0.screen().contents()).into_owned()
+        let contents = self.0.screen().contents();
+        mask_shapes(&contents.split('\n').map(unpadded).collect::<Vec<_>>().join("\n")).into_owned()
     }
+}
+
+/// Some programs fill each row with spaces. The single one after a prompt stays.
+fn unpadded(line: &str) -> &str {
+    if line.ends_with("  ") { line.trim_end_matches(' ') } else { line }
 }
 
 /// Many line editors wait for these before they show a prompt.

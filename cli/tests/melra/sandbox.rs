@@ -245,15 +245,14 @@ fn a_link_to_a_secret_cannot_be_replaced_from_a_writable_folder() {
 }
 
 #[test]
-fn a_task_planned_in_enforced_mode_is_confined_so_by_an_unsafe_process() {
+fn a_task_planned_in_enforced_mode_is_confined_so_by_a_developer_process() {
     let mut site = Site::new();
     site.set("MELRA_MODE", "enforced");
     let task = site.serve().plan(&command("ls", &[]));
     site.set("MELRA_MODE", "developer");
-    site.set("MELRA_UNHINGED", "1");
     let agent = site.serve();
     assert_has(text(&agent.execute(&task)["receipt"]["sandbox"]), "+network");
-    assert_eq!(agent.run(&command("ls", &[]))["receipt"]["sandbox"], "none");
+    assert!(!text(&agent.run(&command("ls", &[]))["receipt"]["sandbox"]).contains("network"));
 }
 
 #[test]

@@ -79,7 +79,7 @@ async fn a_full_screen_program_is_seen_as_it_is_displayed_now() {
     // It waits to be told where the cursor is, as line editors do.
     let menu = r"
         let chosen = 0; const put = text => process.stdout.write(text);
-        const draw = () => put('\x1b[2J' + ['tea', 'milk'].map((it, n) => `\x1b[${n + 2};3H${n == chosen ? '>' : ' '}${it}`).join(''));
+        const draw = () => put('\x1b[2J' + ['tea', 'milk'].map((it, n) => `\x1b[${n + 2};3H${n == chosen ? '>' : ' '}${it}    `).join(''));
         process.stdin.setRawMode(true); put('before\n\x1b[?1049h\x1b[5;7H\x1b[6n');
         process.stdin.on('data', key => {
             if (key == '\x1b[5;7R') draw();
