@@ -250,9 +250,9 @@ fn a_task_planned_in_enforced_mode_is_confined_so_by_a_developer_process() {
     site.set("MELRA_MODE", "enforced");
     let task = site.serve().plan(&command("ls", &[]));
     site.set("MELRA_MODE", "developer");
-    assert_has(text(&site.serve().execute(&task)["receipt"]["sandbox"]), "+network");
-    site.set("MELRA_UNHINGED", "1");
-    assert_eq!(site.serve().run(&command("ls", &[]))["receipt"]["sandbox"], "none");
+    let agent = site.serve();
+    assert_has(text(&agent.execute(&task)["receipt"]["sandbox"]), "+network");
+    assert!(!text(&agent.run(&command("ls", &[]))["receipt"]["sandbox"]).contains("network"));
 }
 
 #[test]
