@@ -90,8 +90,9 @@ fn show_diff(diff: &str) {
             Some('-') => Tone::Bad,
             _ => Tone::Plain,
         };
-        let line = folded(&line);
-        let _ = writeln!(io::stderr(), "  {}", if io::stderr().is_terminal() { tone.paint(&line) } else { line });
+        for row in format!("  {}", folded(&line)).lines() {
+            let _ = writeln!(io::stderr(), "{}", if io::stderr().is_terminal() { tone.paint(row) } else { row.into() });
+        }
     }
     notice("");
 }
