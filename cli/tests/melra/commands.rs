@@ -36,7 +36,7 @@ fn approve_binds_what_was_shown_and_runs_nothing() {
     let id = &text(&task["id"])[..8];
     assert_eq!(site.melra(&["execute", id]).json(3)["task"]["status"], "awaiting_approval");
     let shown = site.melra(&["approve", &id[..3]]).json(3);
-    assert_eq!(keys(&shown), "contract next renderDigest taskId");
+    assert_eq!(keys(&shown), "contract next preview renderDigest taskId undoable");
     assert_starts(site.melra(&["approve", id, "--yes", "--render", "00"]).error(), "approval_render_mismatch");
 
     let approved = site.melra(&["approve", id, "--yes", "--render", text(&shown["renderDigest"])]).json(0);

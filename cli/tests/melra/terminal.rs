@@ -33,7 +33,8 @@ fn only_y_or_yes_approves() {
 
 #[test]
 fn an_agents_text_cannot_pose_as_part_of_the_prompt() {
-    let site = Site::new();
+    let mut site = Site::new();
+    site.set("NO_COLOR", "1");
     let task = site.run(&hostile()).json(3)["task"].take();
     let mut screen = Screen::open(&site, &["approve", text(&task["id"])]);
     let shown = screen.await_text(QUESTION);
@@ -42,7 +43,10 @@ fn an_agents_text_cannot_pose_as_part_of_the_prompt() {
     // A longer line would wrap, and its rest would start in the first column.
     assert!(shown.lines().all(|line| line.chars().count() + line.matches('界').count() <= 80), "{shown}");
     let labels: Vec<_> = shown.lines().filter_map(|line| line.split(' ').next()).filter(|it| !it.is_empty()).collect();
-    assert_eq!(labels.join(" "), "Contract Task Expires Workspace Operation Effect Goal Digest Or Approve?");
+    assert_eq!(
+        labels.join(" "),
+        "Contract Diff Task Expires Workspace Operation Effect Undoable Goal Digest Or Approve?"
+    );
     screen.press("n\n");
     screen.finish(1);
     assert_eq!(site.inspect(&task)["task"]["status"], "awaiting_approval");

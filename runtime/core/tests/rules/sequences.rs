@@ -80,7 +80,9 @@ fn assert_derived_records_agree(bench: &Bench) {
     assert_eq!(bench.read::<Value>(&format!("{}{id}", key::open(&task.workspace))), open);
     assert!(task.status() == Status::Running || !bench.store.contains_key(&key::cancel(id)));
     keys.sort();
-    let apart = |key: &&String| ["usage/", "circuit/", "cancel/", "open/"].iter().any(|prefix| key.starts_with(prefix));
+    let apart = |key: &&String| {
+        ["usage/", "circuit/", "cancel/", "open/", "undo-age/-/"].iter().any(|prefix| key.starts_with(prefix))
+    };
     assert_eq!(bench.store.keys().filter(|key| !apart(key)).cloned().collect::<Vec<_>>(), keys);
 
     let undecided = task.status() == Status::AwaitingApproval && task.notes.approved_by.is_none();
