@@ -7,6 +7,7 @@ use std::{
 };
 
 use regex::{Captures, Regex};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -90,7 +91,7 @@ fn compile(pattern: &str) -> Regex {
 }
 
 /// JSON that has been through a [`Redactor`], and so may be stored and shown.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Redacted(Arc<Value>);
 

@@ -55,7 +55,7 @@ pub struct Approval {
 }
 
 /// Who approved, how, and what they were shown.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Provenance {
     pub render_digest: String,

@@ -1,5 +1,6 @@
 //! Questions about an outcome that only a judge can answer.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -34,7 +35,7 @@ pub struct Judgement {
     pub judged_by: Option<JudgedBy>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JudgedBy {
     pub verdict: Verdict,
