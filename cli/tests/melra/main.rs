@@ -24,6 +24,7 @@ mod mcp;
 mod memory;
 mod protocol;
 mod sandbox;
+mod schemas;
 mod secrets;
 mod setup;
 mod startup;
