@@ -19,7 +19,7 @@ fn they_are_listed_only_when_asked_for_and_the_list_stays_small() {
     let (plain, harnessed) = (Site::new(), trusting());
     assert_eq!(plain.serve().request("tools/call", json!({"name": "read_file"}))["error"]["code"], -32602);
     let listed = harnessed.serve().request("tools/list", json!({}))["result"].take();
-    assert_eq!(listed["tools"].as_array().unwrap().len(), 27);
+    assert_eq!(listed["tools"].as_array().unwrap().len(), 28);
     assert!(listed.to_string().len() <= 16_000, "{} bytes", listed.to_string().len());
     let instructions = Client::start(&harnessed).initialize("2025-11-25")["instructions"].take();
     assert!(text(&instructions).len() < 2048);
@@ -50,6 +50,8 @@ fn each_tool_is_an_ordinary_task() {
         );
         assert_eq!(agent.call("melra_receipt", json!({"taskId": reply["taskId"]}))["certificate"]["goal"], tool);
     }
+    let written = agent.call("write_file", json!({"path": "slip", "content": "x"}));
+    assert_eq!((&agent.call("undo_change", written)["result"]["undone"], site.read("slip")), (&json!(true), None));
     let failed = agent.call("run_command", json!({"command": "node", "args": ["-e", "process.exit(3)"]}));
     assert_eq!((keys(&failed).as_str(), &failed["result"]["exitCode"]), ("error note result status taskId", &json!(3)));
     assert_eq!(agent.call("run_command", json!({"command": "sh"}))["reason"], "command_not_allowlisted");

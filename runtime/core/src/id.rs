@@ -37,7 +37,7 @@ ids! {
     JobId,
     JudgementId,
     MemoryId,
-    /// One run of a workflow.
+    // One run of a workflow. A doc comment would be repeated in every tool's schema.
     RunId,
     /// Makes a commit that is sent twice apply once.
     CommitId,

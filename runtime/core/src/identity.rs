@@ -33,6 +33,7 @@ pub struct Identity {
     /// Outermost first
     #[serde(default)]
     #[schemars(length(max = 7))]
+    #[schemars(extend("x-uncommon" = true))]
     pub on_behalf_of: Vec<Principal>,
 }
 

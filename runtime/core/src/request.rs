@@ -51,6 +51,7 @@ pub struct Request<Op = Operation> {
 #[serde(default, rename_all = "camelCase")]
 pub struct Budget {
     #[schemars(range(min = 1, max = 100))]
+    #[schemars(extend("x-uncommon" = true))]
     pub max_steps: u32,
     #[schemars(range(min = 100, max = 900_000))]
     pub max_duration_ms: u64,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Milliseconds since the Unix epoch, written like `2026-01-02T03:04:05.678Z`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-#[schemars(extend("format" = "date-time"))]
+#[schemars(description = "", extend("format" = "date-time"))]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {

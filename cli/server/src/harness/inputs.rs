@@ -70,6 +70,12 @@ pub(super) struct DeleteFile {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+pub(super) struct UndoChange {
+    task_id: TaskId,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct RunCommand {
     command: String,
     args: Option<Vec<String>>,

@@ -27,8 +27,7 @@ const KEY: &str = "idempotencyKey";
 const BUDGET_MARGIN_MS: u64 = 5000;
 const LONGEST_BUDGET_MS: u64 = 900_000;
 
-pub(crate) const INSTRUCTIONS: &str = "\n\nFor everyday work, the plain-named tools plan and execute in one call. To take \
-back a file change, plan the file action undo with its taskId.";
+pub(crate) const INSTRUCTIONS: &str = "\n\nFor everyday work, the plain-named tools plan and execute in one call.";
 
 named!(HarnessTool {
     ReadFile = "read_file",
@@ -38,6 +37,7 @@ named!(HarnessTool {
     EditFile = "edit_file",
     MoveFile = "move_file",
     DeleteFile = "delete_file",
+    UndoChange = "undo_change",
     RunCommand = "run_command",
     Browse = "browse",
     BrowserRead = "browser_read",
@@ -70,6 +70,7 @@ impl HarnessTool {
             ),
             Self::MoveFile => (compact_schema::<MoveFile>(), "Move or rename a file or folder."),
             Self::DeleteFile => (compact_schema::<DeleteFile>(), "Delete a file, or with recursive a folder."),
+            Self::UndoChange => (compact_schema::<UndoChange>(), "Take back a file change."),
             Self::RunCommand => (compact_schema::<RunCommand>(), "Run one program to its end. There is no shell."),
             Self::Browse => (compact_schema::<Browse>(), "Open a page, and get its text and elements."),
             Self::BrowserRead => (compact_schema::<BrowserRead>(), "Read the open page, or one element."),
@@ -112,6 +113,7 @@ impl HarnessTool {
             Self::EditFile => operation("file", "edit", read!(EditFile, arguments)),
             Self::MoveFile => operation("file", "move", read!(MoveFile, arguments)),
             Self::DeleteFile => operation("file", "delete", read!(DeleteFile, arguments)),
+            Self::UndoChange => operation("file", "undo", read!(UndoChange, arguments)),
             Self::RunCommand => operation("terminal", "run", read!(RunCommand, arguments)),
             Self::Browse => operation("browser", "navigate", read!(Browse, arguments)),
             Self::BrowserRead => operation("browser", "inspect", read!(BrowserRead, arguments)),

@@ -115,22 +115,27 @@ pub enum Predicate {
         #[schemars(length(min = 1, max = 4096))]
         url: String,
         #[serde(default)]
+        #[schemars(extend("x-uncommon" = true))]
         method: ReadMethod,
         #[schemars(length(min = 1, max = 512))]
         path: String,
         value: Scalar,
         #[serde(default = "number::<15_000>")]
         #[schemars(range(min = 100, max = 60_000))]
+        #[schemars(extend("x-uncommon" = true))]
         timeout_ms: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(max = 3_600_000))]
+        #[schemars(extend("x-uncommon" = true))]
         settle_ms: Option<u64>,
     },
     Custom {
         #[schemars(length(min = 1, max = 128))]
+        #[schemars(extend("x-uncommon" = true))]
         verifier: String,
         #[serde(default)]
         #[schemars(extend("maxProperties" = 64))]
+        #[schemars(extend("x-uncommon" = true))]
         params: BTreeMap<String, Scalar>,
     },
     Semantic {
@@ -138,6 +143,7 @@ pub enum Predicate {
         question: String,
         #[serde(default)]
         #[schemars(length(max = 20), inner(length(min = 1, max = 512)))]
+        #[schemars(extend("x-uncommon" = true))]
         artifacts: Vec<String>,
     },
 }

@@ -47,9 +47,11 @@ pub struct HttpOp {
     #[schemars(length(min = 1, max = 256))]
     pub idempotency_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-uncommon" = true))]
     pub spend: Option<Spend>,
     #[serde(default = "number::<{ HttpOp::DEFAULT_RESPONSE_BYTES }>")]
     #[schemars(range(min = 1000, max = 10_485_760))]
+    #[schemars(extend("x-uncommon" = true))]
     pub max_response_bytes: u64,
     #[serde(default = "number::<30_000>")]
     #[schemars(range(min = 100, max = 120_000))]

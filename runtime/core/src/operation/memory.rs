@@ -35,21 +35,29 @@ pub struct MemoryFields {
     #[schemars(length(max = 10_000))]
     pub query: Option<String>,
     #[schemars(length(max = 4096))]
+    #[schemars(extend("x-uncommon" = true))]
     pub source: Option<String>,
     #[serde(default = "certain")]
     #[schemars(range(min = 0, max = 1))]
+    #[schemars(extend("x-uncommon" = true))]
     pub confidence: f64,
     #[serde(default)]
     #[schemars(length(max = 50), inner(length(min = 1, max = 128)))]
     pub tags: Vec<String>,
     #[schemars(length(min = 1, max = 256))]
+    #[schemars(extend("x-uncommon" = true))]
     pub speaker: Option<String>,
     #[schemars(length(min = 1, max = 256))]
+    #[schemars(extend("x-uncommon" = true))]
     pub episode_id: Option<String>,
+    #[schemars(extend("x-uncommon" = true))]
     pub sequence: Option<u64>,
+    #[schemars(extend("x-uncommon" = true))]
     pub expires_at: Option<Timestamp>,
+    #[schemars(extend("x-uncommon" = true))]
     pub supersedes_id: Option<MemoryId>,
     #[serde(default)]
+    #[schemars(extend("x-uncommon" = true))]
     pub include_superseded: bool,
     #[serde(default = "number::<20>")]
     #[schemars(range(min = 1, max = 100))]

@@ -39,6 +39,7 @@ pub struct TerminalFields {
     #[schemars(length(max = 8192))]
     pub input: Option<String>,
     #[serde(default = "yes")]
+    #[schemars(extend("x-uncommon" = true))]
     pub append_newline: bool,
     /// terminal: give the program a real terminal; output then adds `screen`
     #[serde(default)]
