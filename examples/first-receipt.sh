@@ -7,8 +7,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 if [ -z "${MELRA_BIN:-}" ]; then
   . "$root/scripts/need.sh"
   need_rust
-  cargo build --release --locked --manifest-path "$root/Cargo.toml" --target-dir "$root/target"
-  MELRA_BIN=$root/target/release/melra
+  cargo build --locked --manifest-path "$root/Cargo.toml" --target-dir "$root/target"
+  MELRA_BIN=$root/target/debug/melra
 fi
 
 scratch=$(mktemp -d)

@@ -2,11 +2,12 @@
 
 use melra_core::{
     adapter::{Fault, Verdict},
-    evidence::Finding,
+    evidence::{Finding, Strength},
     id::ProcessId,
     task::{
         Phase, Status,
         approval::DenialReason,
+        judgement::{self, Judge, Opinion},
         machine::{Event, Record, Stop},
         reconcile::{Applied, Resolution},
         records::key,
@@ -23,7 +24,15 @@ use crate::bench::{Bench, faulted, file, inquiry, item, post, remote_check, retu
 
 fn requests() -> Vec<Value> {
     let checked = json!({"requiredEvidence": [remote_check()], "reconciliation": [remote_check()]});
-    vec![file("read", "a"), file("write", "a"), post(), with(post(), checked)]
+    let judged = |request| with(request, json!({"requiredEvidence": [{"type": "semantic", "question": "Right?"}]}));
+    vec![
+        file("read", "a"),
+        file("write", "a"),
+        post(),
+        with(post(), checked),
+        judged(post()),
+        judged(file("read", "a")),
+    ]
 }
 
 /// `None` is a crash.
@@ -33,12 +42,23 @@ fn event(bench: &mut Bench, choice: u8, detail: usize) -> Option<Event> {
     let verdicts = [Verdict::Succeeded, Verdict::Succeeded, Verdict::Declined(why()), Verdict::Unknown(why())];
     let faults = [Fault::Refused(why()), Fault::Unreachable(why()), Fault::Stopped, Fault::Unknown(why())];
     let (first, second, third) = (detail % 4, detail / 4 % 4, detail / 16);
+    let evidence = &bench.world.plan.request.required_evidence;
+    let open = evidence
+        .first()
+        .filter(|it| it.strength() == Strength::Semantic)
+        .map(|it| it.item(Finding::Inconclusive(why())));
     Some(match choice {
+        12..17 if bench.task.status() == Status::WaitingUser => Event::Judged(Opinion {
+            judgement_id: bench.task.notes.judgements[0].judgement_id,
+            verdict: judgement::Verdict::ALL[first % 3],
+            rationale: None,
+            judge: Judge::Operator(why()),
+        }),
         0..4 => bench.execution(),
         4 => bench.approval(),
         5..8 => returned(verdicts[first].clone()),
         8 => faulted(faults[first].clone(), [None, None, Some(Stop::Cancelled), Some(Stop::OutOfTime)][second]),
-        9..12 => verified(verdicts[first].clone(), vec![finding(second)], vec![finding(third)]),
+        9..12 => verified(verdicts[first].clone(), vec![open.unwrap_or(finding(second))], vec![finding(third)]),
         12..14 => {
             let files = [None, Some("before"), Some("after"), Some("neither")][first];
             Event::Inquired(inquiry(bench.world.now, files, vec![finding(second)]))
@@ -71,6 +91,9 @@ fn assert_derived_records_agree(bench: &Bench) {
         keys.push(format!("{}{}/{id}", key::DUE, until.sortable()));
         keys.extend(task.notes.approved_by.as_ref().map(|_| format!("{}{}/{id}", key::APPROVED, until.sortable())));
     }
+    if let Phase::Judging { until, .. } = task.phase {
+        keys.push(format!("{}{}/{id}", key::JUDGEMENTS_DUE, until.sortable()));
+    }
     if task.status() == Status::RecoveryRequired {
         keys.push(format!("{}{id}", key::parked(&task.effect_digest)));
     }
@@ -96,7 +119,7 @@ fn assert_derived_records_agree(bench: &Bench) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 800, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn the_invariants_hold_through_any_events_and_crashes(
