@@ -7,7 +7,7 @@ use melra_core::{
     adapter::{Fault, Observation, Occasion, Probe, Survey},
     evidence::{Finding, Item, KernelCheck, Predicate, Question},
     id::TaskId,
-    operation::Operation,
+    operation::{FileOp, Operation},
     request::{Plan, Request},
     task::{
         machine::Look,
@@ -42,15 +42,16 @@ impl Context {
     async fn already_held(&self, plan: &Plan) -> Vec<usize> {
         let mut held = Vec::new();
         for (at, predicate) in plan.request.reconciliation.iter().enumerate() {
-            if predicate.file().is_some() && !self.check(&plan.request, predicate, &Value::Null).await.missed() {
+            if predicate.file().is_some() && !self.check(plan, predicate, &Value::Null).await.missed() {
                 held.push(at);
             }
         }
         held
     }
 
-    pub(crate) async fn verify(&self, request: &Request, result: &Value) -> Proof {
-        let evidence = self.check_all(request, &request.required_evidence, result);
+    pub(crate) async fn verify(&self, plan: &Plan, result: &Value) -> Proof {
+        let request = &plan.request;
+        let evidence = self.check_all(plan, &request.required_evidence, result);
         let checks = [KernelCheck::all_for(&request.operation), KernelCheck::of_result(&request.operation, result)];
         let (kernel_evidence, evidence) = tokio::join!(self.kernel_checks(checks.concat()), evidence);
         Proof { evidence, kernel_evidence }
@@ -64,9 +65,9 @@ impl Context {
         if let Operation::File(_) = request.operation {
             files = self.adapters.survey(plan, Occasion::Recovery).await.ok().and_then(|survey| survey.state);
             let checkable: Vec<_> = checkable_evidence(request, &facts).cloned().collect();
-            required = self.check_all(request, &checkable, &facts).await;
+            required = self.check_all(plan, &checkable, &facts).await;
         }
-        let declared = self.check_all(request, &request.reconciliation, &facts).await;
+        let declared = self.check_all(plan, &request.reconciliation, &facts).await;
         Inquiry {
             asked_at,
             files,
@@ -85,15 +86,15 @@ impl Context {
         items
     }
 
-    async fn check_all(&self, request: &Request, predicates: &[Predicate], result: &Value) -> Vec<Item> {
-        join_all(predicates.iter().map(|predicate| self.check(request, predicate, result))).await
+    async fn check_all(&self, plan: &Plan, predicates: &[Predicate], result: &Value) -> Vec<Item> {
+        join_all(predicates.iter().map(|predicate| self.check(plan, predicate, result))).await
     }
 
-    /// `request` is the one on whose behalf the question is asked.
-    pub(crate) async fn check(&self, request: &Request, predicate: &Predicate, result: &Value) -> Item {
+    /// `plan` is the one on whose behalf the question is asked.
+    pub(crate) async fn check(&self, plan: &Plan, predicate: &Predicate, result: &Value) -> Item {
         predicate.item(match predicate.question(result) {
             Question::Answered(finding) => finding,
-            Question::Observe(probe) => predicate.conclude(self.observe(request, probe).await),
+            Question::Observe(probe) => predicate.conclude(self.observe(plan, probe).await),
             Question::Custom { verifier, params } => match self.verifiers.get(verifier) {
                 Some(registered) => {
                     let asked = AssertUnwindSafe(registered.verify(params, result)).catch_unwind();
@@ -105,12 +106,33 @@ impl Context {
         })
     }
 
-    async fn observe(&self, request: &Request, probe: Probe) -> Observation {
-        if let Probe::Http(http) = &probe
-            && let Err(why) = self.policy.admits_probe(request, http, now())
-        {
-            return Observation::Unanswerable(why);
+    async fn observe(&self, plan: &Plan, probe: Probe) -> Observation {
+        let policy = self.policy.under(plan.mode);
+        let admitted = match &probe {
+            Probe::Http(http) => policy
+                .admits_probe(&plan.request, http, now())
+                .and_then(|()| policy.rules.check_url(&http.url).map(drop).map_err(|why| why.to_string())),
+            Probe::Sha256 { path } | Probe::Contains { path, .. } => self.admits_look_into(&plan.request, path).await,
+            Probe::Entry { .. } | Probe::Memory { .. } => Ok(()),
+        };
+        match admitted {
+            Ok(()) => self.adapters.observe(probe).await,
+            Err(why) => Observation::Unanswerable(why),
         }
-        self.adapters.observe(probe).await
+    }
+
+    /// Nobody approves a read, so its evidence must be no way to guess at a file that grants keep from its sender.
+    async fn admits_look_into(&self, request: &Request, path: &str) -> Result<(), String> {
+        let has_read_it = matches!(&request.operation, Operation::File(FileOp::Read { path: own, .. }) if own == path);
+        if self.policy.rules.capabilities.is_empty()
+            || has_read_it
+            || request.operation.classify(&self.policy).effect.is_change()
+        {
+            return Ok(());
+        }
+        let hash = Arc::new(Request::new("evidence", Operation::File(FileOp::Hash { path: path.into() })).into());
+        let targets = self.adapters.survey(&hash, Occasion::Recovery).await.map_err(|fault| fault.to_string())?.targets;
+        let granted = self.policy.lets_preview(request, &targets, now());
+        granted.then_some(()).ok_or_else(|| "capability_not_granted:file.read".into())
     }
 }

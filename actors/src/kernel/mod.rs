@@ -13,7 +13,7 @@ use melra_core::{
     policy::{Mode, Policy},
     refusal::Refusal,
     task::{
-        Task,
+        SAME_EFFECT, Task,
         approval::{Answer, DenialReason},
         judgement::{Judge, Opinion},
         machine::{Course, Event, course},
@@ -127,7 +127,13 @@ impl Kernel {
                 Course::Claim => {}
             }
             let Some(slot) = self.slot_for(&stored).await? else { continue };
-            let look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
+            let mut look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
+            // The same change may have parked since this one was allowed unasked.
+            if let (Ok(survey), true) = (&mut look.survey, task.is_change() && task.challenge().is_none())
+                && let Some(parked) = self.parked_twin(&task.effect_digest).await?
+            {
+                survey.caution = Some(format!("{SAME_EFFECT}{parked}"));
+            }
             let report =
                 self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot, draft: None }))).await?;
             if report.certificate.is_some() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use melra_core::{
     adapter::{Fault, Observation, Occasion, Probe, Survey},
     evidence::Predicate,
+    id::TaskId,
     operation::Operation,
     policy::Outcome,
     refusal::Refusal,
@@ -96,7 +97,7 @@ impl Kernel {
         Ok(self.planned(task, &plan, &survey))
     }
 
-    fn planned(&self, task: Task, plan: &Arc<Plan>, survey: &Result<Survey, Fault>) -> Planned {
+    pub(crate) fn planned(&self, task: Task, plan: &Arc<Plan>, survey: &Result<Survey, Fault>) -> Planned {
         // A diff quotes the file, so planning a change must be no way to read it.
         let may_read = |survey: &Survey| self.policy().lets_preview(&plan.request, &survey.targets, now());
         let shows_diff =
@@ -119,7 +120,7 @@ impl Kernel {
         let Prepared { request, digests } =
             planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
         let is_change = request.operation.classify(&context.policy).effect.is_change();
-        let mut plan = Arc::new(request.into());
+        let mut plan = Arc::new(Plan { mode: self.policy().rules.mode, ..request.into() });
         let mut survey = context.survey(&plan, is_change, Occasion::Planning).await;
         if let Ok(survey) = &mut survey {
             let plan = Arc::make_mut(&mut plan);
@@ -147,8 +148,7 @@ impl Kernel {
         let classified = plan.request.operation.classify(&context.policy);
         let mut unresolved = None;
         if classified.effect.is_change() {
-            let parked = context.ledger.store.scan(Scan::first(key::parked(&digests.effect_digest), 1)).await?;
-            unresolved = parked.first().and_then(|(key, _)| key::task_in(key));
+            unresolved = self.parked_twin(&digests.effect_digest).await?;
         }
         let Lineage { keys, earlier_attempts, step } = lineage;
         let readings =
@@ -158,6 +158,12 @@ impl Kernel {
         let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };
         let step = planning::create(digests.clone(), findings, &self.verifiers(), setting)?;
         Ok(Draft { step, plan: plan.clone(), readings })
+    }
+
+    /// A parked task with this effect.
+    pub(super) async fn parked_twin(&self, effect_digest: &str) -> Result<Option<TaskId>, StoreError> {
+        let parked = self.ledger().store.scan(Scan::first(key::parked(effect_digest), 1)).await?;
+        Ok(parked.first().and_then(|(key, _)| key::task_in(key)))
     }
 
     /// The newest task that was planned under an idempotency key, and the version of the key's record.

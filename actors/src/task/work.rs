@@ -166,7 +166,7 @@ impl Crew {
                 }
             },
         };
-        let proof = self.context.verify(&plan.request, &output.result).await;
+        let proof = self.context.verify(&plan, &output.result).await;
         self.report(Some(Event::Verified { output, proof }));
     }
 

@@ -12,7 +12,7 @@ use melra_core::{
     id::TaskId,
     identity::Identity,
     refusal::Refusal,
-    request::Request,
+    request::{Plan, Request},
     store::StoreError,
     task::{
         Phase, Task,
@@ -170,8 +170,9 @@ impl Host for RunHost {
         if !step.runs || draft.step.task.phase != Phase::Planned {
             return match kernel.record(&draft.step, &draft.readings).await {
                 Ok(()) => {
-                    self.job.touched(&draft.step.task, Some(&draft.plan));
-                    Ok(Some(draft.step.task))
+                    let planned = kernel.planned(draft.step.task, &draft.plan, &proposal.survey);
+                    self.job.touched(&planned.task, Some(&planned));
+                    Ok(Some(planned.task))
                 }
                 Err(StoreError::Conflict { .. }) => Ok(None),
                 Err(error) => Err(error.into()),
@@ -214,19 +215,13 @@ impl Host for RunHost {
 
     async fn check(&self, predicate: &Predicate, result: &Value, about: Option<TaskId>) -> Result<Item, Refusal> {
         let context = &self.job.kernel.context;
-        let request = match about.filter(|_| predicate.is_remote()) {
-            Some(task) => context.ledger.plan(task).await?.request,
-            None => Request {
-                identity: self
-                    .job
-                    .kernel
-                    .client
-                    .clone()
-                    .map(|principal| Identity { principal, on_behalf_of: Vec::new() }),
-                ..run_itself()
-            },
+        let kernel = &self.job.kernel;
+        let identity = kernel.client.clone().map(|principal| Identity { principal, on_behalf_of: Vec::new() });
+        let plan = match about.filter(|_| predicate.is_remote()) {
+            Some(task) => context.ledger.plan(task).await?,
+            None => Request { identity, ..run_itself() }.into(),
         };
-        Ok(context.check(&request, predicate, result).await)
+        Ok(context.check(&Plan { mode: kernel.policy().rules.mode, ..plan }, predicate, result).await)
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {

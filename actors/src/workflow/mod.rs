@@ -20,7 +20,6 @@ use melra_core::{
     id::{RunId, TaskId},
     policy::Mode,
     refusal::Refusal,
-    request::Plan,
     task::{
         Status, Task,
         approval::Answer,
@@ -34,7 +33,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::Kernel;
+use crate::{Kernel, Outlook, Planned};
 pub use progress::{Progress, Tally};
 pub use reading::ListedRun;
 pub(crate) use supervisor::RunSupervisor;
@@ -88,21 +87,27 @@ pub struct Touched {
 
 impl Touched {
     /// A step that was just planned, and waits, comes with the contract to show to the person.
-    fn new(task: &Task, plan: Option<&Plan>) -> serde_json::Result<Self> {
+    fn new(task: &Task, planned: Option<&Planned>) -> serde_json::Result<Self> {
         #[derive(Serialize)]
         struct View<'a> {
             #[serde(flatten)]
             task: TaskView<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
             contract: Option<Contract<'a>>,
+            #[serde(flatten)]
+            outlook: Outlook<'a>,
         }
-        let contract = plan
-            .filter(|_| task.challenge().is_some())
-            .map(|plan| task.contract(&plan.request, Disclosure::WithPhrase));
+        let waiting = planned.filter(|_| task.challenge().is_some());
+        let contract = waiting.map(|planned| task.contract(&planned.plan.request, Disclosure::WithPhrase));
+        let outlook = waiting.map(Planned::outlook).unwrap_or_default();
         Ok(Self {
             id: task.id,
             unverified: (task.status() != Status::VerifiedSuccess).then(|| Box::new(task.brief())),
-            view: serde_json::value::to_raw_value(&View { task: task.view(Disclosure::WithPhrase), contract })?,
+            view: serde_json::value::to_raw_value(&View {
+                task: task.view(Disclosure::WithPhrase),
+                contract,
+                outlook,
+            })?,
         })
     }
 }
@@ -141,11 +146,11 @@ impl Job {
         self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn touched(&self, task: &Task, plan: Option<&Plan>) {
+    fn touched(&self, task: &Task, planned: Option<&Planned>) {
         let tasks = &mut self.gathered().tasks;
         if tasks.len() < MOST_VERIFIED_TASKS || task.status() != Status::VerifiedSuccess || tasks.contains_key(&task.id)
         {
-            tasks.extend(Touched::new(task, plan).map(|touched| (task.id, touched)));
+            tasks.extend(Touched::new(task, planned).map(|touched| (task.id, touched)));
         }
     }
 

@@ -31,6 +31,10 @@ pub(super) enum Error {
         "terminal_git_repository_outside_workspace: part of this repository lies outside the workspace; use a full clone"
     )]
     GitRepositoryOutside,
+    #[error(
+        "terminal_policy_inside_workspace: in enforced mode no command may run that could rewrite the policy file; move that file out of the workspace"
+    )]
+    PolicyInsideWorkspace,
     #[error("terminal_git_environment_not_allowed:{0}")]
     GitVariableNotAllowed(String),
     #[error(
@@ -100,7 +104,9 @@ impl From<Error> for Fault {
             TooManyJobs | JobNotFound | SessionLost | JobNotRunning | JobNotInteractive | StdinClosed => {
                 Self::Refused(text)
             }
-            PathOutsideWorkspace | GitRepositoryOutside | GitVariableNotAllowed(_) => Self::Refused(text),
+            PathOutsideWorkspace | GitRepositoryOutside | PolicyInsideWorkspace | GitVariableNotAllowed(_) => {
+                Self::Refused(text)
+            }
             SandboxUnavailable | SandboxFailed(_) | LineTooLong(_) => Self::Refused(text),
             StdinFull | GuardUnavailable(_) | NoTerminal(_) | Closed => Self::Unreachable(text),
             CancelledBeforeStart => Self::Stopped,

@@ -44,6 +44,11 @@ pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> R
     }
     let (workspace, only_reads) = (&surroundings.policy.workspace, commands::only_reads(command, args));
     let (rules, pty) = (&surroundings.policy.rules, invocation.pty);
+    let policy_is_exposed =
+        || surroundings.policy_file.as_ref().is_some_and(|file| paths::passes_through(file, workspace));
+    if rules.mode == Mode::Enforced && !only_reads && policy_is_exposed() {
+        return Err(Error::PolicyInsideWorkspace);
+    }
     let cwd = paths::confine(surroundings, invocation, only_reads)?;
     let mut env = environment(&rules.command_env, env)?;
     if pty && !invocation.env.contains_key("TERM") {

@@ -58,6 +58,8 @@ pub(crate) fn advanced(Advanced { run, tasks, events }: &Advanced) -> impl Seria
     struct Reply<'a> {
         run: Run<'a>,
         tasks: Vec<&'a TaskBrief>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next: Option<&'static str>,
     }
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
@@ -88,5 +90,18 @@ pub(crate) fn advanced(Advanced { run, tasks, events }: &Advanced) -> impl Seria
             nodes,
         },
         tasks: tasks.iter().filter_map(|task| task.unverified.as_deref()).collect(),
+        next: next_for(run.status),
     }
+}
+
+fn next_for(status: RunStatus) -> Option<&'static str> {
+    Some(match status {
+        RunStatus::VerifiedComplete | RunStatus::Cancelled => return None,
+        RunStatus::Draft | RunStatus::Planned | RunStatus::Running => "Advance it again.",
+        RunStatus::AwaitingApproval => "Ask the person about the waiting tasks, then advance it again.",
+        RunStatus::AwaitingInput => "Put the waiting nodes' prompts to the person, then advance it with their answers.",
+        RunStatus::Paused | RunStatus::Suspended => "It is halted; resume it only if the person wants that.",
+        RunStatus::Failed => "Read the error; if a compensation awaits approval, ask the person and advance it again.",
+        RunStatus::RecoveryRequired => "A change may have happened, so never repeat it; advance it again to check.",
+    })
 }

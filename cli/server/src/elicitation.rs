@@ -5,7 +5,7 @@
 
 use melra_actors::{Kernel, now};
 use melra_core::{
-    display::visible,
+    display::{shorten, visible},
     id::TaskId,
     policy::Mode,
     refusal::Refusal,
@@ -23,6 +23,7 @@ use serde::Deserialize;
 
 const QUESTION: &str = "approval";
 const FIELD: &str = "approve";
+const MOST_CHARACTERS_A_FIELD: usize = 5000;
 const APPROVER: &str = "elicitation";
 
 /// The person behind a client that can show a form.
@@ -105,9 +106,17 @@ fn approves(answer: &ElicitResult) -> bool {
 
 async fn form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refusal> {
     let planned = kernel.planned_as(task.clone()).await?;
-    let rows = screen::summary(task, &planned.plan, now());
     let mut lines = vec!["An agent asks MELRA to do this.".to_owned()];
-    lines.extend(rows.iter().map(|(label, text)| format!("{label}: {}", visible(text))));
+    let rows = screen::rows(task, &planned.plan, now());
+    if rows.iter().any(|(_, text)| text.chars().nth(MOST_CHARACTERS_A_FIELD).is_some()) {
+        lines.push(format!(
+            "WARNING: part of it is too long to show here. `melra approve {}` shows all of it.",
+            task.id
+        ));
+    }
+    lines.extend(
+        rows.iter().map(|(label, text)| format!("{label}: {}", visible(&shorten(text, MOST_CHARACTERS_A_FIELD)))),
+    );
     if let Some(diff) = planned.outlook().preview.filter(|diff| !diff.is_empty()) {
         lines.push("Diff:".into());
         lines.extend(screen::diff_lines(diff).map(|line| format!("    {}", visible(&line.replace('\t', "    ")))));

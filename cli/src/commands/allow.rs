@@ -1,10 +1,15 @@
 //! `melra allow`
 
+use std::path::Path;
+
 use melra_core::{
     input::{Author, Form, Problem},
-    operation::{Effect, Kind, http::Method},
+    operation::{Effect, Kind, file::normalise, http::Method},
     pattern::Pattern,
-    policy::standing::{Allowance, AutoApproval},
+    policy::{
+        Mode,
+        standing::{Allowance, AutoApproval},
+    },
     refusal::Refusal,
 };
 use serde::Serialize;
@@ -14,7 +19,7 @@ use crate::{
     failure::{Failure, Outcome},
     session::{with_kernel, with_ledger},
     settings::{Settings, operator},
-    terminal::print_json,
+    terminal::{notice, print_json},
 };
 
 const LONGEST_MS: u64 = 366 * 86_400_000;
@@ -60,7 +65,16 @@ pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
                     "--for must be from 1s to 366d; for good, use the policy's autoApprove".into(),
                 ));
             }
-            let (rule, operator) = (rule(capability, target, args_prefix)?, operator()?);
+            let policy = settings.policy()?;
+            let (rule, operator) = (rule(capability, target, args_prefix, &policy.workspace)?, operator()?);
+            notice(&format!(
+                "This holds in {}, for tasks in {} mode.",
+                policy.workspace.display(),
+                match policy.rules.mode {
+                    Mode::Developer => "developer",
+                    Mode::Enforced => "any",
+                }
+            ));
             print_json(
                 &with_kernel(settings, async |kernel| Ok(kernel.allow(rule, for_ms, max, operator).await?)).await?,
             )
@@ -80,13 +94,27 @@ pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
     .map(|()| 0)
 }
 
-fn rule(capability: String, target: String, args_prefix: Vec<String>) -> Result<AutoApproval, Refusal> {
+fn rule(
+    capability: String,
+    target: String,
+    args_prefix: Vec<String>,
+    workspace: &Path,
+) -> Result<AutoApproval, Refusal> {
     static FORM: Form<AutoApproval> = Form::new(Author::Operator);
-    let known = capabilities();
-    if !known.iter().any(|known| Pattern(capability.clone()).matches(known)) {
-        let why = format!("matches none of {}", known.join(", "));
-        return Err(Refusal::InvalidArguments(Problem::new("capability", why).into()));
+    let invalid = |path, why: &str| Err(Refusal::InvalidArguments(Problem::new(path, why).into()));
+    let (known, pattern) = (capabilities(), Pattern(capability.clone()));
+    let named: Vec<_> = known.iter().filter(|known| pattern.matches(known)).collect();
+    let only = |kind: &str| named.iter().all(|it| it.starts_with(kind));
+    if named.is_empty() {
+        return invalid("capability", &format!("matches none of {}", known.join(", ")));
     }
+    if only("terminal.") && !["*", "command:", "job:"].iter().any(|start| target.starts_with(start)) {
+        return invalid("target", "a command is named like command:npm");
+    }
+    if !args_prefix.is_empty() && !pattern.matches("terminal.run") && !pattern.matches("terminal.start") {
+        return invalid("argsPrefix", "only terminal.run and terminal.start have arguments");
+    }
+    let target = if only("file.") && !target.is_empty() { normalise(&target, workspace) } else { target };
     let effects = if capability.contains('*') { &[Effect::Mutate][..] } else { &[Effect::Mutate, Effect::Destructive] };
     let rule = serde_json::json!({"id": "new", "capability": capability, "target": target, "argsPrefix": args_prefix, "effects": effects});
     Ok(FORM.read(rule)?)

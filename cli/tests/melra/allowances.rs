@@ -17,7 +17,7 @@ fn an_allowance_covers_its_scope_in_a_running_server_until_it_is_revoked() {
     let site = Site::new();
     let agent = site.serve();
     let earlier = agent.plan(&write("src/early", "x"));
-    let id = site.melra(&["allow", "file.*", "--target", "src/*"]).json(0)["id"].take();
+    let id = site.melra(&["allow", "file.*", "--target", "./src/*"]).json(0)["id"].take();
     let delete = request(json!({"kind": "file", "action": "delete", "path": "src/early"}));
     let done = agent.call("melra_execute", json!({"taskId": earlier["id"]}))["receipt"]["policyDecision"].take();
     assert_eq!(
@@ -72,6 +72,8 @@ fn a_mistyped_allowance_is_refused() {
         (&["allow", "file.write", "--for", "10"], "like 30m"),
         (&["allow", "file.write", "--for", "0s"], "from 1s"),
         (&["allow", "file.write", "--target", ""], "target"),
+        (&["allow", "terminal.run", "--target", "npm"], "command:npm"),
+        (&["allow", "file.edit", "--", "x"], "have arguments"),
         (&["allow", "--list", "--max", "1"], "cannot be used"),
     ] {
         assert_has(site.melra(arguments).error(), error);
@@ -96,4 +98,17 @@ fn the_prompt_offers_more_of_the_same_and_never_for_a_delete() {
     assert!(!screen.await_text("[y/N]").contains("answer allow"));
     screen.press("allow\n");
     screen.finish(1);
+}
+
+#[test]
+fn a_change_that_was_allowed_asks_once_its_twin_has_parked() {
+    let (site, provider) = (Site::new(), Provider::start());
+    site.melra(&["allow", "http.post"]).json(0);
+    let agent = site.serve();
+    let (first, second) = (agent.plan(&post(&provider.url("/"))), agent.plan(&post(&provider.url("/"))));
+    provider.on_change(provider::Manner::HangUp);
+    assert_eq!(agent.execute(&first)["task"]["status"], "recovery_required");
+    let held = agent.execute(&second)["task"].take();
+    assert_eq!((text(&held["status"]), provider.count()), ("awaiting_approval", 1));
+    assert_starts(text(&held["warning"]), "same_effect_unresolved");
 }

@@ -116,3 +116,18 @@ fn an_open_question_does_not_keep_the_server_from_ending() {
     agent.close();
     assert_eq!(site.read("a"), None);
 }
+
+#[test]
+fn the_dialog_shows_a_command_whole_or_says_that_it_does_not() {
+    let site = Site::new();
+    let agent = with_forms(&site);
+    for (padding, wanted) in [(1000, "the middle"), (4000, "too long to show")] {
+        let pad = "x".repeat(padding);
+        let task = agent.plan(&command("echo", &[&pad, "the middle", &pad]));
+        let answer = json!({"result": {"action": "cancel"}});
+        assert_has(
+            text(&answering(&agent, "melra_execute", json!({"taskId": task["id"]}), answer).0["message"]),
+            wanted,
+        );
+    }
+}

@@ -202,3 +202,32 @@ fn unsafe_local_asks_nobody_and_says_so() {
     assert_has(&Site::with_policy(json!({"unhinged": true})).melra(&["tasks"]).stderr, "unsafe-local mode is on");
     assert_has(&Site::new().melra(&["tasks", "--unhinged"]).stderr, "deprecated");
 }
+
+#[test]
+fn evidence_is_no_way_round_the_network_rules() {
+    let (site, provider) = (enforced(json!({"autoApprove": [{"id": "all", "capability": "*"}]})), Provider::start());
+    let checked_at = |request, url: &str| with(request, json!({"requiredEvidence": [created(url)]}));
+    let agent = site.serve();
+    for (request, status) in [
+        (checked_at(write("a", "x"), "https://unlisted.invalid/?data"), "awaiting_approval"),
+        (checked_at(post("https://shop.invalid/orders"), "https://unlisted.invalid/"), "awaiting_approval"),
+        (checked_at(post("https://shop.invalid/orders"), "https://shop.invalid/orders/{{json.id}}"), "planned"),
+    ] {
+        assert_eq!(agent.plan(&request)["status"], status, "{request}");
+    }
+    let task = agent.plan(&checked_at(info(), &provider.url("/")));
+    let done = as_developer(&site, &["execute", text(&task["id"])]).json(2);
+    assert_eq!(done["receipt"]["evidence"][0]["summary"], "destination_private_blocked");
+}
+
+#[test]
+fn no_command_that_could_rewrite_the_policy_runs() {
+    let mut site = Site::new();
+    site.write("policy.json", r#"{"mode": "enforced", "autoApprove": [{"id": "all", "capability": "*"}]}"#);
+    site.set("MELRA_POLICY", site.workspace.join("policy.json"));
+    assert_starts(
+        text(&site.run(&command("node", &["-e", "0"])).json(2)["task"]["error"]),
+        "terminal_policy_inside_workspace",
+    );
+    site.run(&command("ls", &[])).json(0);
+}

@@ -92,3 +92,24 @@ fn no_secret_is_stored_logged_or_shown_to_an_onlooker() {
         }
     }
 }
+
+#[test]
+fn the_evidence_of_a_read_cannot_guess_at_a_file_that_no_grant_covers() {
+    let site = Site::with_policy(
+        json!({"capabilities": [{"id": "g", "capability": "file.*", "effects": ["read"], "target": "open*"}]}),
+    );
+    site.write("open", "PIN=1");
+    site.write("closed", "PIN=1");
+    std::os::unix::fs::symlink("closed", site.workspace.join("open-link")).unwrap();
+    let agent = site.serve();
+    for (path, summary) in [
+        ("open", "it contains the text"),
+        ("closed", "capability_not_granted:file.read"),
+        ("open-link", "capability_not_granted:file.read"),
+    ] {
+        let stat = request(json!({"kind": "file", "action": "stat", "path": "open"}));
+        let done = agent
+            .run(&with(stat, json!({"requiredEvidence": [{"type": "file_contains", "path": path, "text": "PIN=1"}]})));
+        assert_eq!(done["receipt"]["evidence"][0]["summary"], summary);
+    }
+}

@@ -117,7 +117,13 @@ fn intent(kind: Kind, index: usize, policy: &Policy) -> Result<Intent, Failure> 
         _ => {}
     }
     let Prepared { request, digests } = planning::prepare(Request::read(document.clone())?, None, policy, &ClearVault)?;
-    Ok(Intent { name, kind, document, plan: Arc::new(Plan { request, preview: None, surveyed: None }), digests })
+    Ok(Intent {
+        name,
+        kind,
+        document,
+        plan: Arc::new(Plan { request, preview: None, mode: Default::default(), surveyed: None }),
+        digests,
+    })
 }
 
 fn regime(meter: Meter, standing: bool) -> Result<Regime, Failure> {

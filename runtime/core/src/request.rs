@@ -10,6 +10,7 @@ use crate::{
     identity::Identity,
     input::{Author, Form},
     operation::{Effect, Operation, OperationFields},
+    policy::Mode,
     refusal::Refusal,
 };
 
@@ -93,6 +94,14 @@ impl Request {
         FORM.respell(value);
     }
 
+    /// Where its evidence is asked for, as declared.
+    pub fn checked_urls(&self) -> impl Iterator<Item = &str> {
+        self.required_evidence.iter().chain(&self.reconciliation).filter_map(|predicate| match predicate {
+            Predicate::HttpResourceMatches { url, .. } => Some(url.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn identity(&self) -> Identity {
         self.identity.clone().unwrap_or_default()
     }
@@ -124,10 +133,17 @@ pub struct Plan {
     pub surveyed: Option<Fingerprint>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<Preview>,
+    /// The mode that it was planned in, under which its evidence is asked for in any process.
+    #[serde(default, skip_serializing_if = "is_developer")]
+    pub mode: Mode,
+}
+
+fn is_developer(mode: &Mode) -> bool {
+    *mode == Mode::Developer
 }
 
 impl From<Request> for Plan {
     fn from(request: Request) -> Self {
-        Self { request, surveyed: None, preview: None }
+        Self { request, surveyed: None, preview: None, mode: Mode::Developer }
     }
 }

@@ -27,6 +27,7 @@ pub(super) struct SearchFiles {
     #[serde(default = "here")]
     path: String,
     glob: Option<String>,
+    literal: Option<bool>,
     ignore_case: Option<bool>,
     /// Lines around each match
     context: Option<u64>,

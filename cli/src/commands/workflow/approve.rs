@@ -16,7 +16,7 @@ use crate::{
     failure::Outcome,
     ids,
     session::{with_kernel, with_ledger},
-    settings::{Settings, operator},
+    settings::{Settings, mode_flag, operator},
     terminal::{notice, print_json, prompt, report::short_id},
 };
 
@@ -63,7 +63,8 @@ pub(super) async fn approve(
     let changes =
         changes(&workflow, &Policy { workspace: workspace.clone().into(), ..Policy::clone(&policy) }, with_references)?;
     let flag = if with_references { " --with-references" } else { "" };
-    let next = format!("To approve all this, run `melra workflow approve {} --yes{flag}`.", short_id(id));
+    let mode = mode_flag(policy.rules.mode);
+    let next = format!("To approve all this, run `melra workflow approve {} --yes{flag}{mode}`.", short_id(id));
     let params = &workflow.params;
     let reply = Reply {
         workflow_id: id,
@@ -88,7 +89,7 @@ pub(super) async fn approve(
     let approved = with_kernel(settings, async |kernel| {
         Ok(kernel.approve_workflow(id, digest.clone(), with_references, operator).await?)
     });
-    let (decision, next) = (Some(approved.await?), format!("Run it with `melra workflow run {}`.", short_id(id)));
+    let (decision, next) = (Some(approved.await?), format!("Run it with `melra workflow run {}{mode}`.", short_id(id)));
     print_json(&Reply { decision, next, ..reply }).map(|()| 0)
 }
 
@@ -138,6 +139,11 @@ fn screen(workflow: &Workflow, reply: &Reply<'_>) -> Vec<(String, String)> {
         rows.push(("Change".into(), format!("{}: {}, {}", change.node_id, change.capability, change.effect)));
         rows.extend(change.when.clone().map(|when| ("  runs".into(), when)));
         rows.extend(particulars(&change.request["operation"]));
+        let checks =
+            ["requiredEvidence", "reconciliation"].into_iter().filter_map(|list| change.request[list].as_array());
+        rows.extend(
+            checks.flatten().filter_map(|it| it.get("url")).map(|url| ("  then reads".into(), url.to_string())),
+        );
         if change.uses_references {
             let note = if change.covered { "approved unseen" } else { "it will still ask; see --with-references" };
             rows.push(("  references".into(), format!("filled from earlier steps or answers; {note}")));

@@ -241,6 +241,8 @@ impl Policy {
         match prior {
             Prior::None => None,
             Prior::Run(run) => Some((format!("workflow:{run}"), None)),
+            // A rule names the change, not the hosts that its evidence would be sent to.
+            Prior::ByPolicy if self.rules.mode == Mode::Enforced && self.checks_elsewhere(request) => None,
             Prior::ByPolicy => self
                 .rules
                 .auto_approve
@@ -251,7 +253,8 @@ impl Policy {
         }
     }
 
-    /// Whether whoever asks for a file change could also read `targets`, and so may be shown its diff.
+    /// Whether whoever asks for a file change could also read `targets`, and so may be shown its diff. The same goes
+    /// for a file that the evidence of a read looks into.
     ///
     /// A preview draws on no meter, so a metered grant does not count.
     pub fn lets_preview(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use url::Url;
+
 use super::{Policy, commands::possible_paths};
 use crate::{
     evidence::Predicate,
@@ -23,8 +25,15 @@ impl Policy {
             _ => None,
         };
         let sends = url.is_some_and(|url| self.rules.is_unlisted(url));
-        let mut checks = request.required_evidence.iter().chain(&request.reconciliation);
-        (sends || checks.any(|predicate| self.reads_unlisted_host(predicate))).then_some("network_read_unlisted_host")
+        (sends || request.checked_urls().any(|url| self.rules.is_unlisted(url))).then_some("network_read_unlisted_host")
+    }
+
+    /// Whether a change's evidence goes to a host that neither the policy nor the change itself names.
+    pub(super) fn checks_elsewhere(&self, request: &Request) -> bool {
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        let own = if let Operation::Http(http) = &request.operation { origin(&http.url) } else { None };
+        let mut urls = request.checked_urls();
+        urls.any(|url| self.rules.is_unlisted(url) && (own.is_none() || own != origin(url)))
     }
 
     /// A URL can carry data out, so a check of a host that nobody named is no harmless read.

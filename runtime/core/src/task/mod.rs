@@ -28,7 +28,7 @@ use crate::{
 use approval::{Approval, Challenge, Denial};
 
 /// How the warning begins on a change that is identical to a parked one.
-const SAME_EFFECT: &str = "same_effect_unresolved:";
+pub const SAME_EFFECT: &str = "same_effect_unresolved:";
 
 const CANNOT_RUN: &str = "cannot_run_now:";
 

@@ -13,8 +13,13 @@ const MOST_CHARACTERS_A_FIELD: usize = 400;
 
 /// Rows of one of MELRA's labels and a bounded text, which may hold hidden characters. The diff is not among them.
 pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
+    rows(task, plan, now).into_iter().map(|(label, text)| (label, shorten(&text, MOST_CHARACTERS_A_FIELD))).collect()
+}
+
+/// The same with nothing cut, for a screen that does not also show the contract.
+pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     let mut rows = Vec::new();
-    let mut row = |label: &str, text: String| rows.push((label.to_owned(), shorten(&text, MOST_CHARACTERS_A_FIELD)));
+    let mut row = |label: &str, text: String| rows.push((label.to_owned(), text));
     row("Task", task.id.to_string());
     if let Some(challenge) = task.challenge() {
         row("Expires", relative(challenge.expires_at, now));
@@ -26,6 +31,7 @@ pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)
     if operation["taskId"].is_string() {
         row("  path", task.target.clone());
     }
+    plan.request.checked_urls().for_each(|url| row("Then reads", Value::from(url).to_string()));
     row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
     if !task.is_change() {
         row("Asks because", task.decision.reason.clone());

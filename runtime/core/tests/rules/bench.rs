@@ -147,7 +147,12 @@ impl Bench {
             now: START,
             me: ProcessId(Uuid::from_u128(0xa)),
             meters: Meters { usages, ..Meters::default() },
-            plan: Arc::new(Plan { request: prepared.request, surveyed: survey.state.clone(), preview: None }),
+            plan: Arc::new(Plan {
+                request: prepared.request,
+                surveyed: survey.state.clone(),
+                preview: None,
+                mode: Default::default(),
+            }),
             minted: Cell::new(1),
         };
         let findings = Findings {
