@@ -69,9 +69,9 @@ fn share_one_heap() {
 
 fn start_logging() {
     let asked = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("MELRA_LOG");
-    // Below these levels rmcp logs whole messages, secrets included, and the HTTP stack logs URLs. This is a filter of
+    // rmcp logs whole messages, and URLs even in its errors; the HTTP stack logs URLs below them. This is a filter of
     // its own, because within one filter a more exact directive would win.
-    let capped = ["rmcp", "hyper_util", "reqwest"].map(|library| (library, LevelFilter::ERROR));
+    let capped = [("rmcp", LevelFilter::OFF), ("hyper_util", LevelFilter::ERROR), ("reqwest", LevelFilter::ERROR)];
     let ceiling = Targets::new().with_default(LevelFilter::TRACE).with_targets(capped);
     let log = tracing_subscriber::fmt().with_env_filter(asked.from_env_lossy()).with_writer(std::io::stderr);
     log.finish().with(ceiling).init();

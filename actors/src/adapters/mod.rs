@@ -62,6 +62,7 @@ impl Directory {
             Probe::Entry { .. } | Probe::Sha256 { .. } | Probe::Contains { .. } => Kind::File,
             Probe::Http(_) => Kind::Http,
             Probe::Memory { .. } => Kind::Memory,
+            Probe::Tools { .. } => Kind::Mcp,
         };
         match self.call(kind, |reply| Call::Observe(probe, reply)).await {
             Ok(Some(observation)) => observation,

@@ -7,6 +7,7 @@ mod planning;
 use std::sync::Arc;
 
 use melra_core::{
+    adapter::{Observation, Probe},
     id::TaskId,
     identity::{Identity, Principal},
     operation::Kind,
@@ -94,6 +95,12 @@ impl Kernel {
     /// The kinds of operation that have an adapter.
     pub fn kinds(&self) -> Vec<Kind> {
         self.context.adapters.kinds().collect()
+    }
+
+    /// What an mcp `list` would give, for a front end's own list of tools. It calls none, and is no task.
+    pub async fn upstream_tools(&self, server: &str) -> Option<serde_json::Value> {
+        let observation = self.context.adapters.observe(Probe::Tools { server: server.into() }).await;
+        if let Observation::Response(listing) = observation { Some(listing) } else { None }
     }
 
     /// The names that `custom` evidence may use.

@@ -148,7 +148,7 @@ impl Adapter for FileAdapter {
             Probe::Contains { path, text } => {
                 self.off_thread(move |workspace| look::probe_contains(workspace, &path, &text)).await
             }
-            Probe::Http(_) | Probe::Memory { .. } => {
+            Probe::Http(_) | Probe::Memory { .. } | Probe::Tools { .. } => {
                 Ok(Observation::Unanswerable("evidence_verifier_unavailable".into()))
             }
         };

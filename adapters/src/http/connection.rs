@@ -85,10 +85,10 @@ pub(super) fn client(
 
 /// The platform's roots, which are loaded by the first request that needs them.
 #[derive(Debug, Default)]
-pub(super) struct Tls(OnceCell<ClientConfig>);
+pub(crate) struct Tls(OnceCell<ClientConfig>);
 
 impl Tls {
-    pub(super) async fn for_url(&self, url: &Url) -> Result<ClientConfig, HttpError> {
+    pub(crate) async fn for_url(&self, url: &Url) -> Result<ClientConfig, HttpError> {
         if url.scheme() == "http" {
             // Never used, but a client that is given none loads the roots for itself.
             return Ok(with_ring()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth());

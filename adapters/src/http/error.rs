@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use crate::errno::describe;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum HttpError {
+pub(crate) enum HttpError {
     #[error(transparent)]
     Destination(#[from] Forbidden),
     #[error("credential_capability_not_covered:{0}")]
@@ -59,7 +59,7 @@ pub(super) enum HttpError {
 }
 
 impl HttpError {
-    pub(super) fn before_response(error: reqwest::Error) -> Self {
+    pub(crate) fn before_response(error: reqwest::Error) -> Self {
         if error.is_builder() {
             Self::UrlInvalid
         } else if !error.is_connect() {

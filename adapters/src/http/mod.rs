@@ -19,10 +19,11 @@ use melra_core::{
 };
 
 use crate::Surroundings;
-use connection::{Connected, Tls};
+use connection::Connected;
 use credential::Secrets;
-use error::{Failure, HttpError};
+use error::Failure;
 use response::Response;
+pub(crate) use {connection::Tls, error::HttpError};
 
 #[derive(Debug)]
 pub struct HttpAdapter {

@@ -18,6 +18,11 @@ pub(super) enum Stdin {
     /// The command reads end of file.
     Closed,
     Piped(OwnedFd),
+    /// Its stdout is not captured either.
+    Duplex {
+        stdin: OwnedFd,
+        stdout: OwnedFd,
+    },
     /// Its output goes there too.
     Terminal {
         pty: Pty,

@@ -1,5 +1,6 @@
 //! Commands, run to their end or kept as background jobs. Each runs under a guard, with no shell.
 
+mod attendant;
 mod capture;
 mod error;
 mod git;
@@ -27,6 +28,7 @@ use melra_core::{
 };
 
 use crate::Surroundings;
+pub(crate) use attendant::{Attendant, Program};
 use error::Error;
 pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
 use jobs::{Job, Jobs};

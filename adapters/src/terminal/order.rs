@@ -82,7 +82,7 @@ fn environment(listed: &[String], requested: &BTreeMap<String, String>) -> Resul
     Ok(inherited.chain(requested).chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect())
 }
 
-fn find(command: &str, candidates: impl Iterator<Item = PathBuf>) -> Result<PathBuf, Error> {
+pub(super) fn find(command: &str, candidates: impl Iterator<Item = PathBuf>) -> Result<PathBuf, Error> {
     let mut failure: fn(String) -> Error = Error::CommandNotFound;
     for file in candidates.filter(|file| file.exists()) {
         if is_executable(&file) {

@@ -104,7 +104,9 @@ impl State {
 
     fn observe(&mut self, probe: &Probe) -> Observation {
         match probe {
-            Probe::Memory { .. } => Observation::Unanswerable("evidence_verifier_unavailable".into()),
+            Probe::Memory { .. } | Probe::Tools { .. } => {
+                Observation::Unanswerable("evidence_verifier_unavailable".into())
+            }
             Probe::Http(_) if self.mishap("probe unanswered") => Observation::Silent("timeout".into()),
             Probe::Http(http) => {
                 let found = self.shows(http.url.rsplit('/').next().unwrap_or_default());

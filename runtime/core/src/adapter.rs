@@ -277,6 +277,8 @@ pub enum Probe {
     Http(HttpOp),
     /// Whether a record is stored. Answered by [`Observation::Contains`].
     Memory { id: MemoryId, scope: Scope },
+    /// What another MCP server offers. Answered by [`Observation::Response`].
+    Tools { server: String },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -284,7 +286,7 @@ pub enum Observation {
     Entry(EntryKind),
     Sha256(String),
     Contains(bool),
-    /// The result that an http operation would give.
+    /// The result that an http operation, or an mcp `list`, would give.
     Response(Value),
     /// MELRA asked and no answer came. The text is an error.
     Silent(String),

@@ -129,6 +129,9 @@ impl Redactor {
 
     /// The hash of a short file gives its content away, so it is kept only where the hash was the point.
     pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
+        if let (Operation::Mcp(_), Value::Object(members)) = (operation, result) {
+            return Redacted(Arc::new(members.iter().map(|(key, value)| (key, self.foreign(key, value))).collect()));
+        }
         let mut redacted = self.value(result);
         if matches!(operation, Operation::File(file) if !matches!(file, FileOp::Hash { .. }))
             && let Some(hash) = redacted.get_mut("sha256")
@@ -203,6 +206,8 @@ impl Redactor {
         let redacted = members.iter().map(|(key, value)| {
             let value = match (key.as_str(), value) {
                 ("value", Value::Number(_)) if is_exit_code => value.clone(),
+                // Of any shape, so even its keys may be data.
+                ("arguments", Value::Object(_)) => self.mark(SENSITIVE_FIELD).into(),
                 _ if is_sensitive(key) => self.blank(value),
                 ("url", Value::String(url)) => self.url(url).into(),
                 ("args", Value::Array(args)) => self.args(args),
@@ -211,6 +216,11 @@ impl Redactor {
             (self.shapes(key).into_owned(), value)
         });
         redacted.collect()
+    }
+
+    /// A member of another MCP server's result. None of its text is kept, keys included.
+    fn foreign(&mut self, key: &str, value: &Value) -> Value {
+        if matches!(key, "success" | "execution") { value.clone() } else { self.mark(SENSITIVE_FIELD).into() }
     }
 
     fn blank(&mut self, value: &Value) -> Value {

@@ -126,6 +126,11 @@ impl Launcher {
         let streams = match stdin {
             Stdin::Closed => through_pipes(File::open("/dev/null")?.into())?,
             Stdin::Piped(pipe) => through_pipes(pipe)?,
+            Stdin::Duplex { stdin, stdout } => {
+                let streams = through_pipes(stdin)?;
+                guard.stdout(stdout);
+                streams
+            }
             Stdin::Terminal { pty, interactive } => {
                 Descriptors { stdin: pty.slave.as_fd(), liveness, ruleset }.send(&ours)?;
                 guard.stdout(Stdio::null()).stderr(Stdio::null());

@@ -12,7 +12,7 @@ use crate::{
     evidence::{KernelCheck, Predicate, Question},
     id::TaskId,
     identity::{Identity, Principal},
-    operation::Operation,
+    operation::{Operation, mcp},
     policy::{Circumstances, Decision, Outcome, Policy, Prior},
     redact::{Redactor, scrub},
     refusal::Refusal,
@@ -60,6 +60,9 @@ pub fn prepare(
     if let Operation::File(file) = &request.operation {
         file.check_size(policy.rules.max_file_bytes)?;
     }
+    if let Operation::Mcp(mcp) = &request.operation {
+        mcp.upstream(&policy.rules)?;
+    }
     if let Some(client) = client {
         request.identity = Some(Identity::through(request.identity, client)?);
     }
@@ -101,6 +104,8 @@ pub fn create(
     };
     let unresolved = findings.unresolved.map(|parked| format!("{SAME_EFFECT}{parked}"));
     let obstacle = match &findings.survey {
+        // It names the server's tools, which a caller who is denied may have no right to list.
+        Err(_) if matches!(request.operation, Operation::Mcp(_)) => None,
         Err(fault) => Some(fault),
         // That an edit does not match tells what a file holds, so it is only for someone who may read the file.
         Ok(survey) => survey.obstacle.as_ref().filter(|_| policy.lets_preview(request, &survey.targets, now)),
@@ -159,6 +164,9 @@ pub fn decide(
     let (usages, allowances) = (&meters.usages, &meters.allowances);
     let decision = policy.evaluate(&plan.request, Circumstances { targets, usages, now, prior, allowances }).decision;
     if decision.outcome != Outcome::Deny {
+        if let (Operation::Mcp(_), Err(fault)) = (&plan.request.operation, survey) {
+            return Err(mcp::Unfit::ToolUnseen(scrub(&fault.to_string())).into());
+        }
         check_evidence(id, verifiers, setting)?;
     }
     Ok(decision)
