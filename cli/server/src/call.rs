@@ -1,7 +1,5 @@
 //! One tool call: who makes it, and the forms that its reply takes.
 
-use std::sync::Arc;
-
 use melra_actors::{Kernel, Report};
 use melra_core::{
     id::TaskId,
@@ -10,11 +8,12 @@ use melra_core::{
     task::{Task, approval::Answer},
 };
 use melra_workflows::WorkflowError;
-use rmcp::model::InputRequiredResult;
+use rmcp::model::{ContentBlock, InputRequiredResult};
 use serde::Serialize;
 
 use crate::{
     elicitation::{Consulted, Person},
+    images,
     workflow_tools::Listener,
 };
 
@@ -29,15 +28,18 @@ pub(crate) struct Call<'a> {
 }
 
 pub(crate) enum Reply {
-    /// With a screenshot, if the task took one.
-    Json(String, Option<Arc<[u8]>>),
+    /// With the images of the task's result.
+    Json(String, Vec<ContentBlock>),
     Asking(InputRequiredResult),
 }
 
 impl Reply {
     pub(crate) fn showing(self, report: &Report) -> Self {
         match self {
-            Self::Json(json, _) => Self::Json(json, report.output.as_ref().and_then(|output| output.png.clone())),
+            Self::Json(mut json, _) => {
+                let images = images::lift(report, &mut json);
+                Self::Json(json, images)
+            }
             asking => asking,
         }
     }
@@ -52,7 +54,7 @@ pub(crate) enum Executed {
 
 pub(crate) fn json(reply: &impl Serialize) -> Result<Reply, WorkflowError> {
     serde_json::to_string(reply)
-        .map(|json| Reply::Json(json, None))
+        .map(|json| Reply::Json(json, Vec::new()))
         .map_err(|error| Refusal::Internal(error.to_string()).into())
 }
 

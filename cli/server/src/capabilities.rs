@@ -25,6 +25,8 @@ pub(crate) struct Overview<'a> {
     protocol_version: &'static str,
     tools: Vec<&'static str>,
     operations: BTreeMap<Kind, Vec<&'static str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mcp_servers: Vec<&'a String>,
     custom_evidence: Vec<String>,
     workflow_nodes: &'static [&'static str],
     policy: PolicySummary<'a>,
@@ -101,6 +103,7 @@ pub(crate) async fn overview(kernel: &Kernel, harness_tools: bool) -> Result<Ove
         protocol_version: melra_core::CONTRACT_VERSION,
         tools: tool_names(harness_tools),
         operations: kernel.kinds().into_iter().map(|kind| (kind, kind.actions())).collect(),
+        mcp_servers: rules.mcp_servers.keys().collect(),
         custom_evidence: kernel.verifiers(),
         workflow_nodes: melra_workflows::NodeKind::NAMES,
         policy,
@@ -148,7 +151,9 @@ impl Topic {
             Self::Memory => operation(json!({"kind": "memory", "action": "put", "key": "tests", "value": "npm test"})),
             Self::Browser => operation(json!({"kind": "browser", "action": "navigate", "url": "https://example.com/"})),
             Self::Computer => operation(json!({"kind": "computer", "action": "inspect"})),
-            Self::Mcp => operation(json!({"kind": "mcp", "action": "list", "server": "files"})),
+            Self::Mcp => operation(json!({
+                "kind": "mcp", "action": "call", "server": "files", "tool": "read_text_file", "arguments": {"path": "notes.md"},
+            })),
             Self::System => operation(json!({"kind": "system", "action": "info"})),
             Self::Workflow => (melra_workflows::full_definition_schema(), workflow_example()),
             Self::Evidence => {

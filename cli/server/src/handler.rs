@@ -7,7 +7,6 @@ use std::{
     time::Instant,
 };
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::FutureExt;
 use melra_actors::Kernel;
 use melra_core::{
@@ -19,7 +18,7 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
@@ -28,7 +27,10 @@ use crate::{
     call::{Call, Reply},
     capabilities::{overview, tool_names},
     elicitation::Person,
-    harness::{self, HarnessTool},
+    harness::{
+        self, HarnessTool,
+        upstream::{Shelves, UpstreamTool},
+    },
     tools::Tool,
     workflow_tools::Listener,
 };
@@ -72,11 +74,12 @@ pub struct Handler {
     harness_tools: bool,
     started: Instant,
     buckets: Arc<Mutex<HashMap<Option<String>, Bucket>>>,
+    shelves: Shelves,
 }
 
 impl Handler {
     pub fn new(kernel: Kernel, harness_tools: bool) -> Self {
-        Self { kernel, harness_tools, started: Instant::now(), buckets: Arc::default() }
+        Self { kernel, harness_tools, started: Instant::now(), buckets: Arc::default(), shelves: Shelves::default() }
     }
 
     pub(crate) fn kernel(&self) -> &Kernel {
@@ -92,6 +95,10 @@ impl Handler {
         self.kernel.policy().rules.mode
     }
 
+    fn lists_upstream_tools(&self) -> bool {
+        self.harness_tools && !self.kernel.policy().rules.mcp_servers.is_empty()
+    }
+
     fn take_token(&self, client: Option<&Principal>) -> Result<(), Refusal> {
         let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
         let bucket = buckets.entry(client.map(Principal::to_string)).or_default();
@@ -101,7 +108,9 @@ impl Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let offered = ServerCapabilities::builder().enable_tools();
+        let offered = if self.lists_upstream_tools() { offered.enable_tool_list_changed() } else { offered };
+        ServerConfig::new(offered.build())
             .with_server_info(Implementation::new("melra", melra_core::VERSION))
             .with_instructions(instructions(self.mode()) + if self.harness_tools { harness::INSTRUCTIONS } else { "" })
     }
@@ -109,10 +118,16 @@ impl ServerHandler for Handler {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let plain = HarnessTool::ALL.iter().filter(|_| self.harness_tools).map(|tool| tool.listing(self.mode()));
-        Ok(ListToolsResult::with_all_items(Tool::ALL.iter().map(|tool| tool.listing()).chain(plain).collect()))
+        let mut tools: Vec<_> = Tool::ALL.iter().map(|tool| tool.listing()).chain(plain).collect();
+        if self.lists_upstream_tools() {
+            let in_session =
+                context.protocol_version().is_none_or(|it| it.as_str() < ProtocolVersion::V_2026_07_28.as_str());
+            tools.extend(self.shelves.tools(&self.kernel, in_session.then_some(context.peer)).await);
+        }
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -124,13 +139,15 @@ impl ServerHandler for Handler {
             context.extensions.get::<http::request::Parts>().and_then(|parts| parts.extensions.get::<Principal>());
         let (allowed, kernel) = (self.take_token(client), client.map(|client| self.kernel.for_client(client.clone())));
         let kernel = kernel.as_ref().unwrap_or(&self.kernel);
-        let (tool, plain) = (call.name.parse::<Tool>(), call.name.parse::<HarnessTool>());
+        let name = call.name.clone();
+        let (tool, plain) = (name.parse::<Tool>(), name.parse::<HarnessTool>());
         let listener = context.meta.get_progress_token().map(|token| Listener { peer: context.peer.clone(), token });
         let (person, harness_tools) = (Person::of(&call, &context, self.mode()), self.harness_tools);
         let (arguments, call) = (call.arguments.unwrap_or_default(), Call { kernel, listener, person, harness_tools });
-        let called = match (tool, plain) {
-            (Ok(tool), _) => tool.call(call, arguments).boxed(),
-            (_, Ok(tool)) if harness_tools => tool.call(call, arguments).boxed(),
+        let called = match (tool, plain, UpstreamTool::named(&name, kernel)) {
+            (Ok(tool), ..) => tool.call(call, arguments).boxed(),
+            (_, Ok(tool), _) if harness_tools => tool.call(call, arguments).boxed(),
+            (.., Some(tool)) if harness_tools => tool.call(call, arguments).boxed(),
             _ => {
                 let why = format!("unknown tool; the tools are {}", tool_names(harness_tools).join(", "));
                 return Err(ErrorData::invalid_params(why, None));
@@ -150,9 +167,8 @@ impl ServerHandler for Handler {
         };
         Ok(match answer {
             Ok(Reply::Asking(question)) => return Ok(question.into()),
-            Ok(Reply::Json(json, png)) => {
-                let image = png.map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
-                CallToolResult::success([ContentBlock::text(json)].into_iter().chain(image).collect())
+            Ok(Reply::Json(json, images)) => {
+                CallToolResult::success([ContentBlock::text(json)].into_iter().chain(images).collect())
             }
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),
         }

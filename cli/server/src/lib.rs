@@ -9,6 +9,7 @@ mod capabilities;
 mod elicitation;
 mod handler;
 mod harness;
+mod images;
 mod lines;
 mod stdio;
 mod tools;

@@ -2,6 +2,7 @@
 
 mod inputs;
 mod reply;
+pub(crate) mod upstream;
 
 use melra_core::{
     evidence::Predicate,
@@ -178,7 +179,7 @@ async fn approve(call: Call<'_>, Approve { task_id, phrase }: Approve) -> Result
 
 async fn execute(call: Call<'_>, id: melra_core::id::TaskId, answer: Option<Answer>) -> Result<Reply, WorkflowError> {
     match call.execute(id, answer).await {
-        Ok(Executed::Reported(report)) => json(&Brief::of(&report)),
+        Ok(Executed::Reported(report)) => Ok(json(&Brief::of(&report))?.showing(&report)),
         Ok(Executed::NotApproved(task)) => json(&Brief::not_approved(&task)),
         Ok(Executed::Asking(question)) => Ok(Reply::Asking(question)),
         // Another call under the same idempotency key got there first.

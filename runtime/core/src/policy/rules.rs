@@ -201,6 +201,7 @@ impl Rules {
         for path in rules.sandbox.writable.iter_mut().filter(|path| !path.starts_with("~")) {
             *path = folder.join(&path);
         }
+        rules.mcp_servers.values_mut().for_each(|upstream| upstream.resolve_against(folder));
         let problems = rules.problems();
         if problems.is_empty() { Ok(rules) } else { Err(Problems(problems)) }
     }
@@ -255,6 +256,7 @@ impl Rules {
                 problems.push(Problem::new(format!("allowedDomains[{at}]"), why));
             }
         }
+        problems.extend(self.mcp_servers.iter().flat_map(|(name, upstream)| upstream.problems(name)));
         problems
     }
 }
