@@ -29,7 +29,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::call::{Call, Reply};
 
 /// Many apps list tools only once, so the first list waits for servers to start.
-const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_PATIENCE: Duration = Duration::from_secs(4);
 const LATER_PATIENCE: Duration = Duration::from_millis(500);
 const LONGEST_NAME: usize = 128;
 const LARGEST_SCHEMA: usize = 64 * 1024;
