@@ -111,7 +111,8 @@ fn the_tool_list_is_small_and_plain_enough_for_any_client() {
 
 #[test]
 fn every_example_that_describe_gives_can_be_planned() {
-    let site = Site::new();
+    let site =
+        Site::with_policy(json!({"mcpServers": {"files": {"command": "true", "readTools": ["read_text_file"]}}}));
     let agent = site.serve();
     let example = |topic: &str| {
         let mut described = agent.call("melra_capabilities", json!({"describe": topic}));
