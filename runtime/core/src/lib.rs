@@ -15,6 +15,7 @@ pub mod memory;
 mod names;
 pub mod operation;
 pub mod pattern;
+pub mod place;
 pub mod policy;
 pub mod redact;
 pub mod refusal;

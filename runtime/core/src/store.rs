@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     audit::chain,
     id::{CommitId, ProcessId},
+    place::Host,
 };
 
 /// The number of the commit that last wrote a key. It only grows, so a key that is deleted and written again differs.
@@ -146,8 +147,19 @@ pub trait Store: Send + Sync {
     /// The name under which this opening of the store owns work.
     fn process(&self) -> ProcessId;
 
-    /// False only once that process, and every command that it started, is gone for good.
+    /// False only once that process, and every command that it started, is gone for good. In a fleet it may
+    /// also be a process that is only cut off, and that is then [`Store::lost`] to itself.
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError>;
+
+    /// The machine that this process is on, if the store is a fleet's.
+    fn host(&self) -> Option<&Host> {
+        None
+    }
+
+    /// Returns once others may have taken this process for dead, which is for good. Calls may still succeed.
+    async fn lost(&self) {
+        std::future::pending().await
+    }
 }
 
 /// The uses of a home's secret key.

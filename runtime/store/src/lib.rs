@@ -1,4 +1,5 @@
 //! MELRA's durable records: one sled database in a home, shared by every process that opens that home.
+//! A fleet keeps them in PostgreSQL instead; the `postgres` module has its own invariants.
 //!
 //! - A commit is acknowledged only after `fdatasync` of the journal, and no get, scan or watch sees it earlier.
 //! - One process, the holder, has sled open. The others are its guests, and take over when it goes.
@@ -18,12 +19,16 @@ mod liveness;
 mod local;
 mod os;
 mod patience;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod request;
 mod sharing;
 
 pub use key::HomeKey;
 pub use layout::{Footprint, footprint};
 pub use local::{LocalStore, Tuning};
+#[cfg(feature = "postgres")]
+pub use postgres::{Copied, PostgresStore, copy};
 pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};
 #[cfg(feature = "fuzzing")]
 pub use sharing::fuzzing;

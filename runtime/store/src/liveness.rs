@@ -42,12 +42,11 @@ pub(crate) fn is_alive(folder: &Path, process: ProcessId) -> Result<bool, StoreE
     Ok(!dead)
 }
 
-pub(crate) fn sweep(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if let Some(process) = entry.file_name().to_str().and_then(|name| name.parse().ok()) {
-            let _ = is_alive(folder, process);
-        }
-    }
+/// Removes the files of the dead, and returns the rest.
+pub(crate) fn sweep(folder: &Path) -> Vec<ProcessId> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let announced = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    announced.filter(|process| is_alive(folder, *process) != Ok(false)).collect()
 }
 
 pub(crate) fn was_granted(attempt: Result<(), TryLockError>) -> std::io::Result<bool> {

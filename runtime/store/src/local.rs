@@ -90,6 +90,11 @@ impl LocalStore {
         Ok(matches!(self.membership.link().await?, Link::Holder(_)))
     }
 
+    /// Whether no other process has the home open.
+    pub fn is_alone(&self) -> bool {
+        liveness::sweep(&self.setting.layout.processes()).iter().all(|process| *process == self.process)
+    }
+
     /// Finishes the commits under way and hands the home over. Later calls, and open watches, get `Unavailable`.
     pub async fn close(&self) {
         let patience = self.setting.tuning.patience;

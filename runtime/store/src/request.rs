@@ -56,25 +56,26 @@ impl From<StoreError> for Fault {
 impl Request {
     pub(crate) fn check_limits(&self) -> Result<(), StoreError> {
         let bytes = match self {
-            Self::Commit(commit) => {
-                let mut keys = commit.writes.iter().map(Write::key);
-                if let Some(key) = keys.find(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
-                    return Err(unavailable(format!("a key must have 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
-                }
-                let is_too_long =
-                    |write: &Write| matches!(write, Write::Append { entry } if entry.len() > MAX_ENTRY_BYTES);
-                if commit.writes.iter().any(is_too_long) {
-                    return Err(unavailable(format!("an entry of the chain may have at most {MAX_ENTRY_BYTES} bytes")));
-                }
-                let expects = commit.expects.iter().map(|expect| weight(&expect.key, 0));
-                expects.chain(commit.writes.iter().map(weight_of)).sum()
-            }
+            Self::Commit(commit) => return check_commit(commit),
             Self::Get { key } | Self::Watch { key, .. } => key.len(),
             Self::Scan(scan) => scan.prefix.len() + scan.after.as_ref().map_or(0, String::len),
             Self::Ping | Self::Reclaim(_) => 0,
         };
         check_transfer(bytes)
     }
+}
+
+pub(crate) fn check_commit(commit: &Commit) -> Result<(), StoreError> {
+    let mut keys = commit.writes.iter().map(Write::key);
+    if let Some(key) = keys.find(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
+        return Err(unavailable(format!("a key must have 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
+    }
+    let is_too_long = |write: &Write| matches!(write, Write::Append { entry } if entry.len() > MAX_ENTRY_BYTES);
+    if commit.writes.iter().any(is_too_long) {
+        return Err(unavailable(format!("an entry of the chain may have at most {MAX_ENTRY_BYTES} bytes")));
+    }
+    let expects = commit.expects.iter().map(|expect| weight(&expect.key, 0));
+    check_transfer(expects.chain(commit.writes.iter().map(weight_of)).sum())
 }
 
 /// No less than what a key and its value take in a frame.

@@ -21,12 +21,12 @@ use melra_core::{
 use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::watchers::Watchers;
 pub(crate) use self::writer::Writer;
 use self::{
     bulk::Bulk,
     compaction::Asker,
     view::{Found, Query, Value, View},
-    watchers::Watchers,
     writer::{Job, Message},
 };
 use crate::{

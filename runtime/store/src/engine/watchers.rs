@@ -8,17 +8,22 @@ use std::{
 use tokio::sync::watch;
 
 #[derive(Default)]
-pub(super) struct Watchers(Mutex<HashMap<String, watch::Sender<()>>>);
+pub(crate) struct Watchers(Mutex<HashMap<String, watch::Sender<()>>>);
 
 impl Watchers {
-    pub(super) fn subscribe<'a>(&'a self, key: &'a str) -> Subscription<'a> {
+    pub(crate) fn subscribe<'a>(&'a self, key: &'a str) -> Subscription<'a> {
         let changes = self.lock().entry(key.to_owned()).or_default().subscribe();
         Subscription { watchers: self, key, changes: Some(changes) }
     }
 
-    pub(super) fn wake<'a>(&self, keys: impl Iterator<Item = &'a str>) {
+    pub(crate) fn wake<'a>(&self, keys: impl Iterator<Item = &'a str>) {
         let watched = self.lock();
         keys.filter_map(|key| watched.get(key)).for_each(|changes| changes.send_replace(()));
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn wake_all(&self) {
+        self.lock().values().for_each(|changes| changes.send_replace(()));
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
@@ -26,7 +31,7 @@ impl Watchers {
     }
 }
 
-pub(super) struct Subscription<'a> {
+pub(crate) struct Subscription<'a> {
     watchers: &'a Watchers,
     key: &'a str,
     /// An option so that it can be dropped under the lock, where the count of receivers is exact.
@@ -34,7 +39,7 @@ pub(super) struct Subscription<'a> {
 }
 
 impl Subscription<'_> {
-    pub(super) async fn changed(&mut self) {
+    pub(crate) async fn changed(&mut self) {
         if let Some(changes) = &mut self.changes {
             let _ = changes.changed().await;
         }

@@ -31,6 +31,15 @@ macro_rules! contract {
                 super::eventually(super::$promise(&home.guest().await)).await;
             }
         )*}
+
+        #[cfg(feature = "postgres")]
+        mod postgres {$(
+            #[tokio::test]
+            async fn $promise() {
+                let database = crate::cluster::Database::new();
+                super::eventually(super::$promise(&crate::postgres::open(&database.url()).await)).await;
+            }
+        )*}
     };
 }
 

@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod child;
+#[cfg(feature = "postgres")]
+mod cluster;
 mod compaction;
 mod contract;
 mod damage;
@@ -9,6 +11,8 @@ mod disk;
 mod fixture;
 mod home;
 mod journal;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod processes;
 mod sharing;
 mod vault;

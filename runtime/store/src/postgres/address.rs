@@ -1,0 +1,161 @@
+//! A database's URL: how to reach it, and how to name it without its password.
+
+use std::{error::Error, fmt, net::IpAddr, sync::Arc, time::Duration};
+
+use melra_core::store::StoreError;
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_postgres::{
+    Config,
+    config::{Host, SslMode},
+    error::SqlState,
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::error::unavailable;
+
+/// Its `Display` holds no password.
+#[derive(Clone)]
+pub(super) struct Address {
+    pub(super) config: Config,
+    pub(super) tls: MakeRustlsConnect,
+    shown: String,
+}
+
+impl Address {
+    /// No error quotes `url`, since a mistake in it can put the password anywhere.
+    pub(super) fn parse(url: &str) -> Result<Self, StoreError> {
+        let malformed = || {
+            unavailable(
+                "the database's URL must look like postgres://user:password@host:port/database?sslmode=require, \
+                 with any @ in the password written as %40",
+            )
+        };
+        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme))
+            || url.matches('@').count() > 1
+        {
+            return Err(malformed());
+        }
+        let past_password = url.find('@').unwrap_or(0);
+        let (base, query) = url.split_at(url[past_password..].find('?').map_or(url.len(), |at| past_password + at));
+        let (mut mode, mut roots, mut others) = (None, None, Vec::new());
+        for option in query.trim_start_matches('?').split('&').filter(|option| !option.is_empty()) {
+            match option.split_once('=') {
+                Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),
+                Some(("sslmode", "require" | "verify-ca" | "verify-full")) => mode = Some(SslMode::Require),
+                Some(("sslmode", "allow" | "prefer")) | Some(("sslrootcert", "system")) => {}
+                Some(("sslrootcert", file)) => roots = Some(file),
+                _ => others.push(option),
+            }
+        }
+        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|_| malformed())?;
+        let host = match config.get_hosts().first().ok_or_else(malformed)? {
+            Host::Tcp(name) => name.clone(),
+            Host::Unix(folder) => folder.display().to_string(),
+        };
+        let is_local =
+            config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+        let mode = mode.unwrap_or(if is_local && roots.is_none() { SslMode::Disable } else { SslMode::Require });
+        // A broken link is noticed here in 15 s, before the server frees this process's lock after 25.
+        config
+            .ssl_mode(mode)
+            .keepalives(true)
+            .keepalives_idle(Duration::from_secs(5))
+            .keepalives_interval(Duration::from_secs(2))
+            .keepalives_retries(5)
+            .tcp_user_timeout(Duration::from_secs(15));
+        if config.get_application_name().is_none() {
+            config.application_name("melra");
+        }
+        let (port, database) = (config.get_ports().first().unwrap_or(&5432), config.get_dbname().or(config.get_user()));
+        let shown = format!("postgres://{host}:{port}/{}", database.unwrap_or_default());
+        let tls = tls(mode, roots).map_err(|error| unavailable(format!("{shown}: TLS cannot be set up: {error}")))?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls), shown })
+    }
+
+    pub(super) fn failure(&self, error: &tokio_postgres::Error) -> StoreError {
+        // The server's further fields may quote a record.
+        let cause = match (error.as_db_error(), error.source()) {
+            (Some(refusal), _) => refusal.message().to_owned(),
+            (None, Some(source)) => format!("{error}: {source}"),
+            (None, None) => error.to_string(),
+        };
+        let detail = format!("{self}: {cause}");
+        match error.code() {
+            Some(&SqlState::DISK_FULL) => StoreError::Full { detail },
+            Some(&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED) => StoreError::Damaged { detail },
+            _ => StoreError::Unavailable { detail },
+        }
+    }
+
+    pub(super) fn unreachable(&self, error: &tokio_postgres::Error) -> StoreError {
+        let advice = match self.config.get_ssl_mode() {
+            SslMode::Require if error.as_db_error().is_none() => {
+                ", and that it has a trusted certificate (see sslrootcert and sslmode in docs/postgres.md)"
+            }
+            _ => "",
+        };
+        match self.failure(error) {
+            StoreError::Unavailable { detail } => {
+                unavailable(format!("{detail}; check the URL and that the database is running{advice}"))
+            }
+            other => other,
+        }
+    }
+
+    pub(super) fn silent(&self) -> StoreError {
+        unavailable(format!("{self} does not answer; check the database and the network"))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.shown)
+    }
+}
+
+fn is_local(host: &Host) -> bool {
+    match host {
+        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
+        Host::Unix(_) => true,
+    }
+}
+
+/// The certificate and its name are always verified. The system's roots are read only if they are needed.
+fn tls(mode: SslMode, roots: Option<&str>) -> Result<ClientConfig, Box<dyn Error>> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is otherwise the same provider")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let mut trusted = RootCertStore::empty();
+    match roots {
+        _ if mode == SslMode::Disable => {}
+        None => return Ok(builder.with_platform_verifier()?.with_no_client_auth()),
+        Some(file) => {
+            for root in CertificateDer::pem_file_iter(file).map_err(|error| format!("sslrootcert: {error}"))? {
+                trusted.add(root?)?;
+            }
+        }
+    }
+    Ok(builder.with_root_certificates(trusted).with_no_client_auth())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_database_on_this_machine_goes_without_tls_unasked() {
+        for (url, mode, shown) in [
+            ("postgres://ana:s3cret@127.0.0.1:6000/fleet", SslMode::Disable, "127.0.0.1:6000/fleet"),
+            ("postgresql://ana:s3?c/ret@db.example:1/f?sslmode=prefer", SslMode::Require, "db.example:1/f"),
+            ("postgres://db.example:1/f?password=s3cret&sslmode=disable", SslMode::Disable, "db.example:1/f"),
+            ("postgres://ana@localhost:1?sslmode=verify-full", SslMode::Require, "localhost:1/ana"),
+        ] {
+            let address = Address::parse(url).unwrap();
+            assert_eq!((address.config.get_ssl_mode(), address.to_string()), (mode, format!("postgres://{shown}")));
+        }
+    }
+}

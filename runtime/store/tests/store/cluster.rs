@@ -1,0 +1,97 @@
+//! A PostgreSQL cluster of this test program's own, on loopback, with a database for each test.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    os::unix::{fs::chown, process::CommandExt},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+pub(crate) const PASSWORD: &str = "hush-4f9a";
+const NOBODY: u32 = 65534;
+
+/// It stops the server and removes its files once stdin ends, which is when the tests do, however they end.
+const SCRIPT: &str = r#"
+trap '' INT TERM HUP
+trap 'pg_ctl -D data -m immediate stop >&2; rm -rf "$PWD"' EXIT
+set -e
+echo "$2" >password
+initdb -D data -U melra -A password --pwfile password --no-sync --no-locale >&2
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout data/server.key \
+    -out data/server.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+chmod 600 data/server.key
+pg_ctl -D data -l log -w -o "-h 127.0.0.1 -p $1 -k '' -c ssl=on -c fsync=off -c shared_buffers=16MB" start >&2
+echo ready
+read -r _
+"#;
+
+struct Cluster {
+    folder: PathBuf,
+    port: u16,
+    _keeper: Child,
+}
+
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+    let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", SCRIPT, "cluster", &port.to_string(), PASSWORD]).current_dir(&folder);
+    command.env_clear().env("PATH", path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let log = tempfile::NamedTempFile::new().unwrap();
+    if rustix::process::geteuid().is_root() {
+        chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    let (mut keeper, mut said) = (command.stderr(log.reopen().unwrap()).spawn().unwrap(), String::new());
+    BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut said).unwrap();
+    assert_eq!(said, "ready\n", "these tests need PostgreSQL and openssl: {}", fs::read_to_string(&log).unwrap());
+    Cluster { folder, port, _keeper: keeper }
+});
+
+/// Debian keeps the server's programs off the path.
+fn path() -> String {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let newest = versions.map(|version| version.path().join("bin")).max().unwrap_or("/usr/bin".into());
+    format!("{}:{}", newest.display(), std::env::var("PATH").unwrap())
+}
+
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub(crate) struct Database(String);
+
+impl Database {
+    pub(crate) fn new() -> Self {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test{}", MADE.fetch_add(1, Ordering::Relaxed));
+        Self("postgres".into()).sql(&format!("create database {name} template template0"));
+        Self(name)
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/{}", CLUSTER.port, self.0)
+    }
+
+    pub(crate) fn url_with_tls(&self) -> String {
+        format!("{}?sslmode=verify-full&sslrootcert={}/data/server.crt", self.url(), CLUSTER.folder.display())
+    }
+
+    pub(crate) fn sql(&self, statement: &str) -> String {
+        let mut psql = Command::new("psql");
+        let ran = psql.env_clear().env("PATH", path()).args(["-XAtc", statement, &self.url()]).output().unwrap();
+        assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+        String::from_utf8(ran.stdout).unwrap().trim().into()
+    }
+
+    /// Ends the sessions whose URL gave this `application_name`.
+    pub(crate) fn cut(&self, application: &str) {
+        let sessions = format!("pg_stat_activity where datname = '{}' and application_name = '{application}'", self.0);
+        assert_ne!(self.sql(&format!("select pg_terminate_backend(pid) from {sessions}")), "");
+    }
+}

@@ -1,0 +1,171 @@
+//! What is particular to a fleet's store.
+
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use futures::{FutureExt, future::join_all, poll};
+use melra_core::store::{Scan, Store, StoreError};
+use melra_store::{LocalStore, PostgresStore, copy};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+
+use crate::{
+    cluster::{Database, PASSWORD, free_port},
+    fixture::*,
+};
+
+const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
+const OTHER_KEY: &str = "BAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
+
+pub(crate) async fn open(url: &str) -> PostgresStore {
+    PostgresStore::open(url, Some(KEY), "here").await.unwrap()
+}
+
+#[tokio::test]
+async fn processes_that_start_at_once_share_one_chain_and_one_ceiling() {
+    let url = Database::new().url();
+    assert!(PostgresStore::visit(&url, Some(KEY), "here").await.unwrap().is_none());
+    let stores = join_all((0..4).map(|_| open(&url))).await;
+    let draws = (0..80).map(|n| stores[n % 4].commit(commit([count("drawn", 1, Some(50)), append([n as u8])])));
+    assert_eq!(join_all(draws).await.iter().flatten().count(), 50);
+    assert_eq!((counted(&stores[0], "drawn").await, chained(&stores[1]).await.len()), (50, 50));
+}
+
+#[tokio::test]
+async fn a_watch_hears_of_another_process_however_much_it_writes() {
+    let url = Database::new().url();
+    let (watcher, writer) = (open(&url).await, open(&url).await);
+    for (key, others) in [("few", 1), ("many", 2000)] {
+        let write = async {
+            // Answers come in order, so after these the watch has looked, and waits.
+            for _ in 0..3 {
+                watcher.get(key).await.unwrap();
+            }
+            let others = (0..others).map(|n| put(format!("a{n}"), ""));
+            writer.commit(commit(others.chain([put(key, "")]))).await.unwrap();
+        };
+        eventually(async { tokio::join!(watcher.watch(key, None), write) }).await.0.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_process_is_alive_while_it_has_its_session_and_knows_when_it_has_lost_it() {
+    let database = Database::new();
+    let (other, store) = (open(&database.url()).await, open(&(database.url() + "?application_name=cut")).await);
+    assert_eq!((other.is_alive(store.process()).await, store.lost().now_or_never()), (Ok(true), None));
+    database.cut("cut");
+    eventually(store.lost()).await;
+    until(async || other.is_alive(store.process()).await == Ok(false)).await;
+
+    let mut watch = pin!(store.watch("late", None));
+    assert!(poll!(&mut watch).is_pending());
+    let (watched, late) = eventually(async { tokio::join!(watch, store.commit(commit([put("late", "")]))) }).await;
+    assert!(watched.is_ok() && late.is_ok() && store.lost().now_or_never().is_some());
+    store.close().await;
+    assert_eq!(other.is_alive(store.process()).await, Ok(false));
+    assert!(matches!(store.get("late").await, Err(StoreError::Unavailable { .. })));
+}
+
+/// Once `armed`, drops the next answer and the client's half of its connection. The server's half stays open.
+async fn relay(listener: TcpListener, server: String, armed: Arc<AtomicBool>) {
+    loop {
+        let (mut near, armed) = (listener.accept().await.unwrap().0, armed.clone());
+        let mut far = TcpStream::connect(&server).await.unwrap();
+        tokio::spawn(async move {
+            let (mut up, mut down) = ([0; 4096], [0; 4096]);
+            loop {
+                tokio::select! {
+                    Ok(read @ 1..) = near.read(&mut up) => far.write_all(&up[..read]).await.unwrap(),
+                    Ok(read @ 1..) = far.read(&mut down) => match armed.swap(false, Ordering::SeqCst) {
+                        true => break,
+                        false => near.write_all(&down[..read]).await.unwrap(),
+                    },
+                    else => return,
+                }
+            }
+            drop(near);
+            let _ = far.read_to_end(&mut Vec::new()).await;
+        });
+    }
+}
+
+#[tokio::test]
+async fn a_commit_whose_answer_is_cut_off_lands_once() {
+    let (url, listener) = (Database::new().url(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (server, armed) = (url.split(['@', '/']).nth(3).unwrap(), Arc::new(AtomicBool::new(false)));
+    let relayed = url.replace(server, &listener.local_addr().unwrap().to_string());
+    tokio::spawn(relay(listener, server.into(), armed.clone()));
+    let store = open(&relayed).await;
+    armed.store(true, Ordering::SeqCst);
+    store.commit(commit_if("sum", None, [count("sum", 1, None), append("once")])).await.unwrap();
+    assert_eq!((counted(&store, "sum").await, chained(&store).await.len()), (1, 1));
+    assert!(store.lost().now_or_never().is_some());
+}
+
+#[tokio::test]
+async fn what_keeps_a_store_shut_is_named_and_the_password_never_is() {
+    let database = Database::new();
+    let url = database.url();
+    open(&url).await;
+    let refusal = async |url: &str, key| {
+        let said = PostgresStore::open(url, key, "here").await.unwrap_err().to_string();
+        assert!(!said.contains(PASSWORD), "{said}");
+        said
+    };
+    let nobody = format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/x", free_port());
+    for (url, key, wanted) in [
+        (nobody, Some(KEY), "database is running"),
+        (url.replace(PASSWORD, &format!("{PASSWORD}x")), Some(KEY), "password authentication failed"),
+        (url.replace(PASSWORD, &format!("a@{PASSWORD}")), Some(KEY), "%40"),
+        (format!("{url}?{PASSWORD}=1"), Some(KEY), "must look like"),
+        (url.replace("postgres:", "mysql:"), Some(KEY), "must look like"),
+        (format!("{url}?sslmode=require"), Some(KEY), "certificate"),
+        (url.clone(), None, "payload_key_invalid: MELRA_STORE needs MELRA_PAYLOAD_KEY"),
+        (url.clone(), Some(OTHER_KEY), "payload_key_mismatch"),
+    ] {
+        let said = refusal(&url, key).await;
+        assert!(said.contains(wanted), "{wanted}: {said}");
+    }
+    database.sql("update melra.store set format = 2");
+    assert!(refusal(&url, Some(KEY)).await.starts_with("store_format_newer"));
+}
+
+#[tokio::test]
+async fn tls_works_with_a_named_root() {
+    let database = Database::new();
+    let store = open(&database.url_with_tls()).await;
+    store.commit(commit([put("key", "")])).await.unwrap();
+    let sessions = "pg_stat_ssl join pg_stat_activity using (pid) where datname = current_database()";
+    assert_eq!(database.sql(&format!("select ssl from {sessions} and application_name = 'melra'")), "t");
+}
+
+#[tokio::test]
+async fn a_home_at_rest_is_copied_whole_into_an_empty_database() {
+    let (home, url) = (Home::new(), Database::new().url());
+    let local = LocalStore::open(&home.path, Some(KEY)).unwrap();
+    local.commit(commit((0..600).map(|n| put(format!("n/{n}"), pattern(n, 1))))).await.unwrap();
+    let last =
+        local.commit(commit([put("bulk", pattern(99_000, 0)), count("sum", 4, None), append("a")])).await.unwrap();
+
+    let other = LocalStore::open(&home.path, Some(KEY)).unwrap();
+    assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("another melra process"));
+    other.close().await;
+    drop(other);
+    until(async || local.is_alone()).await;
+    assert_eq!(copy(&local, &url, "here").await.unwrap().records, 604);
+    assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("is not empty"));
+
+    let (store, all) = (open(&url).await, Scan::first("", usize::MAX));
+    assert!(store.scan(all.clone()).await.unwrap() == local.scan(all).await.unwrap());
+    assert!(store.commit(commit_if("sum", Some(last), [count("sum", 1, None), append("b")])).await.unwrap() > last);
+    assert_eq!((counted(&store, "sum").await, chained(&store).await.len()), (5, 2));
+    let elsewhere = PostgresStore::open(&url, Some(KEY), "elsewhere").await.unwrap();
+    assert_eq!([&store, &elsewhere].map(|store| store.host().unwrap().founder), [true, false]);
+}
