@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use melra_core::{
     adapter::Output,
     id::{ReceiptId, TaskId},
+    place::Place,
     policy::Policy,
     refusal::Refusal,
     request::Plan,
@@ -190,13 +191,13 @@ impl Ledger {
         Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
     }
 
-    /// What a decision needs: the usage of each metered grant that could pay, for a change its workspace's
-    /// allowances, and for a step its run's control.
+    /// What a decision needs: the usage of each metered grant that could pay, for a change the allowances
+    /// where it was planned, and for a step its run's control.
     pub(crate) async fn readings(
         &self,
         policy: &Policy,
         capability: &str,
-        is_change: bool,
+        change_at: Option<Place<'_>>,
         step: Option<StepOf>,
     ) -> Result<Readings, StoreError> {
         let mut readings = Readings::default();
@@ -206,11 +207,10 @@ impl Ledger {
             readings.meters.control = value;
             readings.versions.insert(key, version);
         }
-        if is_change {
-            let workspace = policy.workspace.to_string_lossy();
-            let (allowances, version) = self.stored_allowances(&workspace).await?;
+        if let Some(place) = change_at {
+            let (allowances, version) = self.stored_allowances(&place).await?;
             readings.meters.allowances = allowances;
-            readings.versions.extend(version.map(|version| (key::allowances(&workspace), version)));
+            readings.versions.extend(version.map(|version| (key::allowances(&place), version)));
         }
         for grant in policy.meters_for(capability) {
             let key = key::usage(&grant.id);
@@ -224,8 +224,10 @@ impl Ledger {
     }
 
     pub(crate) async fn meters(&self, policy: &Policy, task: &Task) -> Result<Readings, StoreError> {
-        let (mut readings, key) =
-            (self.readings(policy, &task.capability, task.is_change(), task.step).await?, key::circuit(task));
+        let (mut readings, key) = (
+            self.readings(policy, &task.capability, task.is_change().then(|| task.place()), task.step).await?,
+            key::circuit(task),
+        );
         if let Some(Stored { value, version }) = self.read(&key).await? {
             readings.meters.circuit = Some(value);
             readings.versions.insert(key, version);

@@ -163,7 +163,7 @@ impl Pruner<'_> {
 
     /// The run, if nothing more can come of it. One whose history cannot be read is not known to be finished.
     async fn if_finished(&self, id: RunId, head: &Head) -> Result<Option<Run>, StoreError> {
-        let (ledger, lease) = (self.ledger, format!("{}{id}", run_key::leases(&head.workspace)));
+        let (ledger, lease) = (self.ledger, format!("{}{id}", run_key::leases(&head.place().name())));
         if !matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed)
             || head.updated_at >= self.before
             || ledger.store.get(&lease).await?.is_some()

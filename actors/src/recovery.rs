@@ -61,7 +61,7 @@ impl Recovery {
     async fn sweep(&self, memory: &mut Memory) -> Result<Vec<String>, Refusal> {
         let (kernel, ledger) = (&self.0, self.0.ledger());
         let troubles = tell_all(&kernel.tasks, self.unattended(memory).await?).await;
-        let leases = melra_workflows::records::key::leases(&kernel.policy().workspace.to_string_lossy());
+        let leases = melra_workflows::records::key::leases(&kernel.policy().place().name());
         for (key, entry) in ledger.scan_while(&leases, None, |_| true).await? {
             if let (Some(run), Ok(holder)) = (melra_workflows::records::key::run_in(&key), decode(&key, &entry.value))
                 && (holder == ledger.store.process() || !ledger.store.is_alive(holder).await?)
@@ -81,7 +81,9 @@ impl Recovery {
         // Whether this process still has an actor on a task of its own, only the task's supervisor knows.
         let mut attended = HashMap::from([(ledger.store.process(), false)]);
         let mut parked = HashMap::new();
-        for (key, entry) in ledger.scan_while(&key::open(&policy.workspace.to_string_lossy()), None, |_| true).await? {
+        // A machine of a fleet may be gone for good, so any other parks what it left.
+        let open = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.place()) };
+        for (key, entry) in ledger.scan_while(&open, None, |_| true).await? {
             let Some(id) = key::task_in(&key) else { continue };
             if let Ok(Open::OwnedBy(owner)) = decode(&key, &entry.value) {
                 let alive = match attended.get(&owner) {

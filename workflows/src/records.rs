@@ -3,6 +3,7 @@
 use melra_core::{
     id::{CommitId, RunId},
     identity::Principal,
+    place::{Host, Place},
     policy::Mode,
     store::{Commit, Entry, Expect, Write},
     task::records::{Stored, key::control, put},
@@ -88,6 +89,9 @@ pub mod key {
 #[serde(rename_all = "camelCase")]
 pub struct Head {
     pub workspace: String,
+    /// In a fleet, the machine that it was planned on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Host>,
     pub definition_digest: String,
     /// The mode that it was planned in. An enforced run stays so in any process.
     pub mode: Mode,
@@ -102,10 +106,15 @@ pub struct Head {
 }
 
 impl Head {
+    pub fn place(&self) -> Place<'_> {
+        Place { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
+    }
+
     pub fn new(workspace: String, definition_digest: String, run: &Run) -> Self {
         let Run { status, state_version, updated_at, .. } = *run;
         Self {
             workspace,
+            host: None,
             definition_digest,
             mode: Mode::Developer,
             client: None,

@@ -5,6 +5,7 @@
 
 use melra_core::{
     audit,
+    place::Place,
     policy::standing::{Allowance, AutoApproval},
     refusal::Refusal,
     store::{Commit, Expect, StoreError, Version, Write},
@@ -28,7 +29,7 @@ impl Kernel {
         approver: String,
     ) -> Result<Allowance, Refusal> {
         let (rule, decided_at) = (AutoApproval { id: Uuid::new_v4().to_string(), ..rule }, now());
-        let (expires_at, workspace) = (decided_at.plus_ms(for_ms), self.policy().workspace.to_string_lossy());
+        let (expires_at, workspace) = (decided_at.plus_ms(for_ms), self.policy().place().to_string());
         let render_digest = self.ledger().vault.digest("render", &to_json(&(&workspace, &rule, expires_at, max)));
         let provenance = Provenance { render_digest, channel: self.policy().rules.mode.into(), approver, decided_at };
         let allowance = Allowance { rule, expires_at, max, used: 0, provenance };
@@ -47,7 +48,7 @@ impl Kernel {
         self.change_allowances(|live| {
             let named: Vec<_> = live.extract_if(.., |allowance| allowance.rule.id.starts_with(prefix)).collect();
             let [revoked] = <[_; 1]>::try_from(named).map_err(|_| Refusal::AllowanceNotFound(prefix.into()))?;
-            let chained = audit::of_revocation(&self.policy().workspace.to_string_lossy(), &revoked, operator);
+            let chained = audit::of_revocation(&self.policy().place().to_string(), &revoked, operator);
             Ok((revoked, chained))
         })
         .await
@@ -57,9 +58,9 @@ impl Kernel {
         &self,
         change: impl Fn(&mut Vec<Allowance>) -> Result<(Allowance, Vec<Write>), Refusal>,
     ) -> Result<Allowance, Refusal> {
-        let (ledger, workspace) = (self.ledger(), self.policy().workspace.to_string_lossy());
+        let (ledger, place) = (self.ledger(), self.policy().place());
         loop {
-            let ((mut live, version), key) = (ledger.stored_allowances(&workspace).await?, key::allowances(&workspace));
+            let ((mut live, version), key) = (ledger.stored_allowances(&place).await?, key::allowances(&place));
             let (changed, mut writes) = change(&mut live)?;
             writes.push(Write::Put { value: ledger.vault.seal(&key, &to_json(&live))?, key: key.clone() });
             match ledger.store.commit(Commit { id: commit_id(), expects: vec![Expect { key, version }], writes }).await
@@ -72,16 +73,16 @@ impl Kernel {
 }
 
 impl Ledger {
-    /// The allowances of a workspace that have neither expired nor been used up.
+    /// The allowances of a workspace on this machine that have neither expired nor been used up.
     pub async fn allowances(&self, workspace: &str) -> Result<Vec<Allowance>, StoreError> {
-        Ok(self.stored_allowances(workspace).await?.0)
+        Ok(self.stored_allowances(&Place { host: self.store.host(), workspace: workspace.into() }).await?.0)
     }
 
     pub(crate) async fn stored_allowances(
         &self,
-        workspace: &str,
+        place: &Place<'_>,
     ) -> Result<(Vec<Allowance>, Option<Version>), StoreError> {
-        let key = key::allowances(workspace);
+        let key = key::allowances(place);
         let Some(entry) = self.store.get(&key).await? else { return Ok((Vec::new(), None)) };
         let mut allowances: Vec<Allowance> = decode(&key, &self.vault.open(&key, &entry.value)?)?;
         allowances.retain(|allowance| allowance.is_live(now()));

@@ -26,6 +26,8 @@ const ORDERS_AT_ONCE: usize = 1024;
 const INQUIRIES_AT_ONCE: usize = 32;
 /// How long interrupted work has to stop and be recorded. What takes longer is left to the next process's recovery.
 const TIME_TO_STOP: Duration = Duration::from_secs(4);
+/// For the callers of the last tasks to hear their outcomes.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(250);
 
 pub struct Builder {
     ledger: Ledger,
@@ -62,6 +64,13 @@ impl Builder {
         let root = Actor::spawn(None, Root(context.clone()), (started, stopped.clone().drop_guard())).await;
         let (root, _) = root.map_err(|error| Refusal::Internal(error.to_string()))?;
         let (tasks, runs) = tasks.await.map_err(|error| Refusal::Internal(error.to_string()))?;
+        if context.policy.host.is_some() {
+            let context = context.clone();
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(async move {
+                context.ledger.store.lost().await;
+                context.closing.cancel();
+            }));
+        }
         Ok(Kernel {
             policy: context.policy.clone(),
             client: None,
@@ -79,6 +88,7 @@ impl Builder {
 impl Kernel {
     /// Give each kernel its own opening of the store: that is the name under which it owns tasks.
     pub fn builder(store: Arc<dyn Store>, vault: Arc<dyn Vault>, policy: Arc<Policy>) -> Builder {
+        let policy = policy.on(store.host());
         Builder { ledger: Ledger::new(store, vault), policy, adapters: Directory::default(), verifiers: HashMap::new() }
     }
 
@@ -93,11 +103,25 @@ impl Kernel {
         self.context.interrupted.cancel();
     }
 
-    /// Returns only if the tree stops unasked. The process should then end, so that another can adopt its work.
+    /// Returns only if the tree stops unasked, or once it has lost its session and wound its work down. The process
+    /// should then end, so that another can adopt its work.
     pub async fn crashed(&self) {
-        self.stopped.cancelled().await;
-        if self.context.closing.is_cancelled() {
-            std::future::pending::<()>().await;
+        let stopped = async {
+            self.stopped.cancelled().await;
+            if self.context.closing.is_cancelled() {
+                std::future::pending::<()>().await;
+            }
+        };
+        let cut_off = async {
+            self.context.ledger.store.lost().await;
+            self.context.closing.cancel();
+            self.runs.drain().await;
+            self.tasks.drain().await;
+            tokio::time::sleep(TIME_TO_ANSWER).await;
+        };
+        tokio::select! {
+            () = stopped => {}
+            () = cut_off => {}
         }
     }
 

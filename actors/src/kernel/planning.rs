@@ -151,8 +151,8 @@ impl Kernel {
             unresolved = parked.first().and_then(|(key, _)| key::task_in(key));
         }
         let Lineage { keys, earlier_attempts, step } = lineage;
-        let readings =
-            context.ledger.readings(self.policy(), &classified.capability, classified.effect.is_change(), step).await?;
+        let change_at = classified.effect.is_change().then(|| self.policy().place());
+        let readings = context.ledger.readings(self.policy(), &classified.capability, change_at, step).await?;
         let findings =
             Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step, client: self.client_name() };
         let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };

@@ -245,8 +245,16 @@ impl Motion {
         match stumble {
             Stumble::Refused(refusal) => Err(refusal),
             Stumble::Overtaken if !owned => Ok(false),
-            // Only an unclaimed read can be overtaken: by a cancel, or by the same read in another process.
+            // Another process took this one for dead, and what it has to say still counts.
+            Stumble::Overtaken if self.checkpoint.task.awaits_word_from(self.context.ledger.store.process()) => {
+                Ok(false)
+            }
+            // It has been settled since. Or it is an unclaimed read, and a cancel or the same read came first.
             Stumble::Overtaken => {
+                let task = &self.checkpoint.task;
+                if task.is_change() && task.status().is_final() && !task.ended_undispatched() {
+                    tracing::warn!("task {} was settled as {} before its result came back", task.id, task.status());
+                }
                 self.work = None;
                 self.deferred.clear();
                 match self.checkpoint.task.status() {
@@ -287,7 +295,11 @@ impl Motion {
             Ok(Some(step)) => self.release(step),
             Ok(None) if claiming => {}
             Ok(None) => self.deferred.push_front(event),
-            Err(stumble) => drop(self.stumble(stumble, owned)),
+            Err(stumble) => {
+                if matches!(self.stumble(stumble, owned), Ok(false)) && owned {
+                    self.deferred.push_front(event);
+                }
+            }
         }
         self.catch_up().await;
     }
@@ -312,8 +324,9 @@ impl Motion {
             self.work.take_if(|work| !work.is_inquiring());
         }
         let (plan, claimed) = (self.checkpoint.plan.clone(), self.checkpoint.is_claimed());
+        let time_left = step.task.time_left(crate::now());
         for command in step.commands {
-            self.work().start(command, &plan, claimed);
+            self.work().start(command, &plan, claimed, time_left);
         }
     }
 

@@ -122,7 +122,13 @@ impl Checkpoint {
                 }
                 Err(StoreError::Conflict { key }) if key == key::task(self.task.id) => match self.reload(context).await
                 {
-                    Ok(()) => return Err(Stumble::Overtaken),
+                    Ok(()) => {
+                        // Only its owner saw how the command was confined.
+                        if self.task.awaits_word_from(ledger.store.process()) {
+                            self.task.notes.confinement = step.task.notes.confinement;
+                        }
+                        return Err(Stumble::Overtaken);
+                    }
                     // Sending it again meets the same conflict, and so comes back here.
                     Err(Refusal::Store(error)) => Some(error),
                     Err(refusal) => return Err(refusal.into()),

@@ -10,6 +10,7 @@ use melra_core::{
         machine::{Command, Event, Stop},
         records::key,
     },
+    time::Timestamp,
 };
 use ractor::ActorRef;
 use tokio::{sync::OwnedSemaphorePermit, time::sleep};
@@ -20,7 +21,7 @@ use tokio_util::{
 use uuid::Uuid;
 
 use super::actor::Message;
-use crate::{context::Context, ledger::missing};
+use crate::{context::Context, ledger::missing, now};
 
 /// A read that is over sooner than this is never claimed, and no task that is looks for a cancel from elsewhere.
 const LINGER: Duration = Duration::from_millis(50);
@@ -72,13 +73,15 @@ impl Work {
         self.inquiring = false;
     }
 
-    pub(super) fn start(&mut self, command: Command, plan: &Arc<Plan>, claimed: bool) {
+    /// `time_left` is [`Task::time_left`](melra_core::task::Task::time_left).
+    pub(super) fn start(&mut self, command: Command, plan: &Arc<Plan>, claimed: bool, time_left: Option<Duration>) {
         let (crew, plan) = (self.crew.clone(), plan.clone());
         match command {
-            Command::StartBudget(budget) => self.crew.spawn(crew.keep_time(budget, claimed)),
+            Command::StartBudget(budget) => self.crew.spawn(crew.keep_time(time_left.unwrap_or(budget), claimed)),
             Command::Dispatch { permit, attempt, after } => {
                 // Not dropped when the work ends: whoever restarts the task waits for this to return.
-                self.crew.workers.spawn(crew.dispatch(permit, attempt, after, self.leash.clone()));
+                let deadline = time_left.map(|left| now().plus_ms(left.as_millis() as u64));
+                self.crew.workers.spawn(crew.dispatch(permit, attempt, after, deadline, self.leash.clone()));
             }
             Command::Stop(why) => {
                 self.stopped.get_or_insert(why);
@@ -127,15 +130,29 @@ impl Crew {
             let marked = self.context.interrupted.run_until_cancelled(marked).await;
             self.report(Some(marked.map_or(Event::Interrupted, |()| Event::CancelAsked)));
         };
-        tokio::join!(budget, cancel);
+        let cut_off = async {
+            self.context.ledger.store.lost().await;
+            self.report(Some(Event::CutOff));
+        };
+        tokio::join!(budget, cancel, cut_off);
     }
 
-    async fn dispatch(self, permit: Permit, attempt: u32, after: Duration, stop: CancellationToken) {
+    async fn dispatch(
+        self,
+        permit: Permit,
+        attempt: u32,
+        after: Duration,
+        deadline: Option<Timestamp>,
+        stop: CancellationToken,
+    ) {
         let presence = TaskTracker::new();
         let paused = after.is_zero() || stop.run_until_cancelled(sleep(after)).await.is_some();
+        let too_late = deadline.and_then(|deadline| self.too_late(deadline));
+        let sends = paused && too_late.is_none();
+        too_late.into_iter().for_each(|why| self.report(Some(why)));
         let leash = Leash::new(stop, presence.token());
         let confinement = leash.recorded();
-        let outcome = match paused.then_some(leash) {
+        let outcome = match sends.then_some(leash) {
             Some(leash) => self.context.adapters.dispatch(permit, leash).await,
             None => Err(Fault::Stopped),
         };
@@ -147,6 +164,12 @@ impl Crew {
         }
         let outcome = outcome.map(|output| Arc::new(output.of_attempt(attempt)));
         self.report(Some(Event::Returned { outcome, stopped: None }));
+    }
+
+    /// In a fleet, why nothing may be sent any more. A process that was suspended may not know yet that it is lost.
+    fn too_late(&self, deadline: Timestamp) -> Option<Event> {
+        let lost = futures::FutureExt::now_or_never(self.context.ledger.store.lost());
+        lost.map(|()| Event::Interrupted).or((now() >= deadline).then_some(Event::BudgetExpired))
     }
 
     async fn verify(self, plan: Arc<Plan>, output: Option<Arc<Output>>) {

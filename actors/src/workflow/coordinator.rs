@@ -110,13 +110,13 @@ impl Coordinator {
                     return Ok(Some(journal.log.into_run()));
                 }
                 (Some(_), _, Some(halt)) => return Err(Refusal::WorkflowHalted(halt).into()),
-                (Some(_), ..) if head.workspace != kernel.policy().workspace.to_string_lossy() => {
-                    return Err(WorkflowError::WorkspaceMismatch(head.workspace.clone()));
+                (Some(_), ..) if !head.place().is(&kernel.policy().place()) => {
+                    return Err(WorkflowError::WorkspaceMismatch(head.place().to_string()));
                 }
                 _ => {}
             }
             let (mut lease, workflow) =
-                (Lease::find_free(ledger, &head.workspace, *run).await?, ledger.workflow(*run).await?);
+                (Lease::find_free(ledger, &head.place().name(), *run).await?, ledger.workflow(*run).await?);
             // Rebuilding starts nothing, so it takes no lease and keeps no advance out.
             if until.is_none() {
                 break (journal, lease, workflow);

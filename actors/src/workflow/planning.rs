@@ -36,7 +36,12 @@ impl Kernel {
         let edition = key::edition(run.definition_id, run.definition_version);
         loop {
             let head = Head::new(self.policy().workspace.to_string_lossy().into(), digest.clone(), run);
-            let head = Head { mode: self.policy().rules.mode, client: self.client.clone(), ..head };
+            let head = Head {
+                mode: self.policy().rules.mode,
+                client: self.client.clone(),
+                host: self.policy().host.clone(),
+                ..head
+            };
             let (mut commit, _) = records::commit(commit_id(), None, head, &log);
             commit.writes.push(sealed(key::params(id), &to_json(&workflow.params))?);
             match ledger.read::<String>(&edition).await? {
@@ -101,7 +106,7 @@ impl Kernel {
     async fn foresee(&self, request: Request) -> Result<Decision, Refusal> {
         let (Proposal { plan, survey, .. }, policy) = (self.propose(request).await?, self.policy());
         let readings =
-            self.ledger().readings(policy, &plan.request.operation.classify(policy).capability, false, None).await?;
+            self.ledger().readings(policy, &plan.request.operation.classify(policy).capability, None, None).await?;
         let setting = self.context.setting(&plan, &readings.meters);
         decide(TaskId(Uuid::nil()), &survey, Prior::ByPolicy, &self.verifiers(), setting)
     }

@@ -10,7 +10,7 @@ use melra_workflows::RunStatus;
 
 use crate::{
     callers::{Call, Order},
-    catalog::{ALLOWANCE, Catalog, Kind, Meter, WORKSPACE},
+    catalog::{ALLOWANCE, Catalog, Kind, Meter},
     checks::Promise,
     process::Process,
     run::Subject,
@@ -197,5 +197,5 @@ fn settle(process: &Process, mut next: impl FnMut(&State) -> Vec<Call>) {
 }
 
 fn has_open_tasks(state: &State) -> bool {
-    state.store.keys(&key::open(WORKSPACE)).next().is_some()
+    state.store.keys(&key::open(&state.regime.policy.place())).next().is_some()
 }

@@ -10,7 +10,7 @@ mod rules;
 pub mod standing;
 pub mod upstream;
 
-use std::{borrow::Cow, path::PathBuf};
+use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -21,6 +21,7 @@ use crate::{
     id::RunId,
     names::named,
     operation::{Classification, Effect, HttpOp, Operation, Risk, Trait, file::normalise},
+    place::{Host, Place},
     request::Request,
     time::Timestamp,
 };
@@ -43,6 +44,8 @@ pub struct Policy {
     pub digest: String,
     /// Absolute, with links resolved.
     pub workspace: PathBuf,
+    /// This machine, in a fleet.
+    pub host: Option<Host>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +111,16 @@ impl Policy {
     }
 
     pub fn built_in(workspace: PathBuf) -> Self {
-        Self { rules: Rules::default(), digest: Self::digest_of(None), workspace }
+        Self { rules: Rules::default(), digest: Self::digest_of(None), workspace, host: None }
+    }
+
+    /// This policy on the machine that a store names.
+    pub fn on(self: Arc<Self>, host: Option<&Host>) -> Arc<Self> {
+        if self.host.as_ref() == host { self } else { Arc::new(Self { host: host.cloned(), ..Self::clone(&self) }) }
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        Place { host: self.host.as_ref(), workspace: self.workspace.to_string_lossy() }
     }
 
     /// This policy as it applies to work planned in `mode`, which stays enforced in any process.

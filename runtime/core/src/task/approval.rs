@@ -96,7 +96,7 @@ impl Challenge {
 
     /// Identifies all that an approval screen shows of `task`.
     pub fn render_digest(&self, task: &Task, vault: &dyn Vault) -> String {
-        let shown = (self, &task.input_digest, &task.workspace, &task.decision, &task.notes.warning);
+        let shown = (self, &task.input_digest, task.place().to_string(), &task.decision, &task.notes.warning);
         vault.digest("render", &crate::to_json(&shown))
     }
 

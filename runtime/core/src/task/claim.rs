@@ -143,9 +143,20 @@ impl<'a> Turn<'a> {
         });
         self.step.records.extend(survey.keepsake.map(Record::Keepsake));
         let (owner, started_at) = (self.setting.me, self.setting.now);
+        let host = self.setting.policy.host.as_ref().map(|host| host.name.clone());
+        let deadline = host.is_some().then(|| started_at.plus_ms(request.budget.max_duration_ms));
         let surveyed = Claimed { targets: survey.targets, state: survey.state };
-        let claim =
-            Claim { owner, started_at, surveyed: surveyed.clone(), reached: false, charge, files, already_held };
+        let claim = Claim {
+            owner,
+            started_at,
+            host,
+            deadline,
+            surveyed: surveyed.clone(),
+            reached: false,
+            charge,
+            files,
+            already_held,
+        };
         self.step.task.phase = Phase::Running(claim);
         // Doing a plain read twice is harmless, so it saves a commit and lets its outcome decide any race.
         let leaves_a_job = matches!(request.operation, Operation::Terminal(TerminalOp::Start { .. }));

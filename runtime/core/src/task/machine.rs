@@ -85,6 +85,8 @@ pub enum Event {
     BudgetExpired,
     /// This process was told to exit.
     Interrupted,
+    /// This process lost its session, so others may take it for dead.
+    CutOff,
     /// Comes just before `Returned`, for a command.
     Confined(Confinement),
     /// The worker is gone. `stopped` is why it was told to stop, if it was.
@@ -196,7 +198,7 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
         Phase::Running(_) | Phase::Verifying(_) | Phase::Judging { .. } | Phase::Ended { .. } => {
             Err(Refusal::NotExecutable(task.status()))
         }
-        _ if !task.belongs_to(policy) => Err(Refusal::WorkspaceMismatch),
+        _ if !task.may_run_under(policy) => Err(Refusal::WorkspaceMismatch),
         _ if task.mode == Mode::Enforced && policy.rules.unhinged => Err(Refusal::EnforcedRefusesUnsafe),
         _ if task.is_overdue(now) => Err(Refusal::ApprovalExpired),
         Phase::Parked { .. } => Ok(Course::Reconcile),
@@ -245,7 +247,9 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         (Held { .. }, Obstructed) => task.obstacle().into_iter().for_each(|why| turn.withdraw(Ending::Failed, why)),
         (Running(claim), CancelAsked) if claim.owner != me => turn.step.records.push(Record::CancelMark),
         (Running(_), CancelAsked) => turn.command(Command::Stop(Stop::Cancelled)),
-        (Running(_), Interrupted) => turn.command(Command::Stop(Stop::Interrupted)),
+        // Hanging up would not call back a request that was sent, only lose its answer.
+        (Running(_), CutOff) if task.is_change() && task.is_http() => {}
+        (Running(_), Interrupted | CutOff) => turn.command(Command::Stop(Stop::Interrupted)),
         (Running(_), BudgetExpired) => turn.command(Command::Stop(Stop::OutOfTime)),
         // A change that was stored as verifying without its result could never be verified after a crash.
         (Running(_) | Verifying(_), Lingered) if !task.is_change() => turn.save(),
@@ -257,6 +261,13 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         }
         (Running(claim), Returned { outcome, stopped }) => turn.returned(claim, outcome, stopped),
         (Verifying(claim), Verified { output, proof }) => turn.verified(claim, output, proof),
+
+        (Parked { claim, .. }, Returned { outcome, stopped }) if task.awaits_word_from(me) => {
+            turn.returned(claim, outcome, stopped)
+        }
+        (Parked { claim, .. }, Verified { output, proof }) if task.awaits_word_from(me) => {
+            turn.verified(claim, output, proof)
+        }
 
         (Judging { .. }, Ticked) if overdue => turn.questions_expired(),
         (_, Judged(opinion)) => turn.judged(opinion, process)?,
@@ -270,7 +281,7 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
         }
         // Silence is not failure: the effect may have landed.
         (Running(claim), Restarted) => turn.interrupted(claim),
-        (Verifying(claim), Restarted) if task.belongs_to(policy) => {
+        (Verifying(claim), Restarted) if task.may_be_checked_under(claim, policy) => {
             turn.enter(Verifying(super::Claim { owner: me, ..claim.clone() }));
             turn.command(Command::Verify(None));
         }
@@ -291,6 +302,7 @@ pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Ref
             | Lingered
             | BudgetExpired
             | Interrupted
+            | CutOff
             | Confined(_)
             | Returned { .. }
             | Verified { .. }

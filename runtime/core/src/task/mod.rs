@@ -2,6 +2,7 @@
 
 pub mod approval;
 mod claim;
+mod fleet;
 pub mod judgement;
 pub mod machine;
 pub mod planning;
@@ -21,7 +22,8 @@ use crate::{
     evidence::KernelCheck,
     id::{CertificateId, ProcessId, ReceiptId, TaskId},
     names::named,
-    policy::{Decision, Mode, Policy, grants::Charge},
+    place::Host,
+    policy::{Decision, Mode, grants::Charge},
     redact::Redacted,
     time::Timestamp,
 };
@@ -68,6 +70,9 @@ pub struct Task {
     pub id: TaskId,
     pub phase: Phase,
     pub workspace: String,
+    /// In a fleet, the machine that it was planned on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Host>,
     pub mode: Mode,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<step::StepOf>,
@@ -178,6 +183,12 @@ pub enum Ending {
 pub struct Claim {
     pub owner: ProcessId,
     pub started_at: Timestamp,
+    /// In a fleet, the owner's machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// In a fleet, when the owner's budget ends. A parked task keeps it only while its owner has not been heard from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     /// For the retries of a read. A restart begins with a new claim.
     #[serde(skip)]
     pub surveyed: Claimed,
@@ -249,10 +260,6 @@ impl Task {
     /// Whether it is over and sent nothing, so that its idempotency key may be used again.
     pub fn ended_undispatched(&self) -> bool {
         matches!(self.phase, Phase::Blocked | Phase::Ended { dispatched: false, .. })
-    }
-
-    pub fn belongs_to(&self, policy: &Policy) -> bool {
-        self.workspace == policy.workspace.to_string_lossy()
     }
 
     /// Whether it was planned while the same change was parked, and so may be a repeat.

@@ -67,9 +67,11 @@ pub fn prepare(
         request.required_evidence = Predicate::defaults_for(&request.operation);
     }
     let workspace = policy.workspace.to_string_lossy();
+    // The same request is the same effect from any machine, and the same file is not.
+    let scope = if let Operation::Http(_) = request.operation { workspace.to_string() } else { policy.place().name() };
     let digests = Digests {
         input_digest: vault.digest("input", &to_json(&request)),
-        effect_digest: vault.digest("effect", &to_json(&(&workspace, &request.operation))),
+        effect_digest: vault.digest("effect", &to_json(&(scope, &request.operation))),
         idempotency_key: request
             .idempotency_key
             .as_ref()
@@ -118,6 +120,7 @@ pub fn create(
         id,
         phase: Phase::Planned,
         workspace: policy.workspace.to_string_lossy().into(),
+        host: policy.host.clone(),
         mode: policy.rules.mode,
         step: findings.step,
         request: Redactor::default().document(&serde_json::to_value(request).unwrap_or_default()),

@@ -18,7 +18,7 @@ use crate::{
     time::Timestamp,
 };
 
-const DEFAULT_SETTLE_MS: u64 = 30_000;
+pub(super) const DEFAULT_SETTLE_MS: u64 = 30_000;
 const NOT_APPLIED: &str = "reconciliation_confirms_effect_not_applied";
 
 named!(Applied { Yes = "applied", No = "not-applied" });
@@ -111,10 +111,12 @@ impl Turn<'_> {
     pub(super) fn inquire(&mut self, by_caller: bool) {
         let Phase::Parked { claim, .. } = &self.step.task.phase else { return };
         let (has_files, declared) = (claim.files.is_some(), !self.setting.plan.request.reconciliation.is_empty());
+        let (task, policy) = (&self.step.task, self.setting.policy);
+        let may_look = if by_caller { task.may_run_under(policy) } else { task.may_be_checked_under(claim, policy) };
         if by_caller && !declared {
             self.stay("reconciliation_not_declared");
         }
-        if (has_files || declared) && self.step.task.belongs_to(self.setting.policy) {
+        if (has_files || declared) && may_look {
             self.command(Command::Inquire);
         }
     }
@@ -129,11 +131,15 @@ impl Turn<'_> {
             .zip(now)
             .map_or((false, false), |(files, now)| (files.intended.as_ref() == Some(&now), files.before == now));
         let Inquiry { asked_at, mut required, declared, kernel, .. } = inquiry;
+        let may_yet_land = claim.may_land_after(asked_at, predicates);
         let compared = |finding| Item::new("file_state", Strength::State, finding);
         let (applied, evidence) = match conclusion {
             _ if intended => {
                 required.push(compared(Finding::Holds("the files are as the change meant to leave them".into())));
                 (true, required)
+            }
+            _ if may_yet_land && (untouched || matches!(conclusion, Some(Conclusion::NotApplied) | None)) => {
+                return self.stay("reconciliation_settling");
             }
             _ if untouched => (false, vec![compared(Finding::Misses("the files are as they were before".into()))]),
             Some(Conclusion::Applied) => (true, declared),

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     audit,
     id::{CertificateId, CommitId, ProcessId, ReceiptId, RunId, TaskId},
+    place::Place,
     store::{Commit, Expect, StoreError, Vault, Version, Write},
     to_json,
 };
@@ -34,6 +35,7 @@ pub mod key {
     pub const JUDGEMENTS_DUE: &str = "judgement-due/";
     /// `<deadline>/<task>` of each task that an operator has approved and that has not started; the value is the channel.
     pub const APPROVED: &str = "approved/";
+    pub const OPEN: &str = "open/";
     pub const IDEMPOTENCY: &str = "idempotency/";
     pub const PENDING: &str = "tally/pending/";
 
@@ -43,8 +45,8 @@ pub mod key {
     }
 
     /// Sealed, because a rule may quote a command's arguments.
-    pub fn allowances(workspace: &str) -> String {
-        format!("allow/{}", short_hash(workspace))
+    pub fn allowances(place: &Place<'_>) -> String {
+        format!("allow/{}", short_hash(&place.name()))
     }
 
     pub fn task(id: TaskId) -> String {
@@ -98,7 +100,7 @@ pub mod key {
     }
 
     pub fn circuit(task: &Task) -> String {
-        format!("circuit/{}", short_hash(&format!("{}\0{}", task.workspace, task.target)))
+        format!("circuit/{}", short_hash(&format!("{}\0{}", task.place().name(), task.target)))
     }
 
     /// Followed by `<time of last change>/<task>`.
@@ -111,8 +113,8 @@ pub mod key {
     }
 
     /// Followed by `<task>`; the value is an [`Open`].
-    pub fn open(workspace: &str) -> String {
-        format!("open/{}/", short_hash(workspace))
+    pub fn open(place: &Place<'_>) -> String {
+        format!("{OPEN}{}/", short_hash(&place.name()))
     }
 
     /// Followed by `<task>`.
@@ -198,7 +200,7 @@ pub fn commit(
                 continue;
             }
             Record::Allowances(drawn) => {
-                let key = expect(key::allowances(&task.workspace), read_at(&key::allowances(&task.workspace)));
+                let key = expect(key::allowances(&task.place()), read_at(&key::allowances(&task.place())));
                 let Some(drawn) = drawn else { continue };
                 sealed(key, to_json(drawn))?
             }
@@ -249,7 +251,7 @@ fn index(task: &Task) -> Vec<(String, Vec<u8>)> {
     let entry = |prefix: String, value| (format!("{prefix}{}", task.id), value);
     let mut entries =
         vec![entry(format!("{}{}/", key::by_status(task.status()), task.updated_at.sortable()), Vec::new())];
-    let open = |why: Open| entry(key::open(&task.workspace), to_json(&why));
+    let open = |why: Open| entry(key::open(&task.place()), to_json(&why));
     match &task.phase {
         Phase::Held { until, .. } => {
             let index = if task.step.is_some() { key::STEPS_DUE } else { key::DUE };

@@ -19,7 +19,7 @@ pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)
     if let Some(challenge) = task.challenge() {
         row("Expires", relative(challenge.expires_at, now));
     }
-    row("Workspace", task.workspace.clone());
+    row("Workspace", task.place().to_string());
     row("Operation", task.capability.clone());
     let operation = serde_json::to_value(&plan.request.operation).unwrap_or_default();
     particulars(&operation).for_each(|(name, text)| row(&name, text));

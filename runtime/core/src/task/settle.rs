@@ -132,7 +132,9 @@ impl Turn<'_> {
     fn park(&mut self, claim: &Claim, error: &str, account: Account) {
         let ask_again = claim.files.is_some() || !self.setting.plan.request.reconciliation.is_empty();
         self.note_error(error);
-        self.enter(Phase::Parked { claim: claim.clone(), since: self.setting.now, ask_again });
+        // An owner parks its own task only once its worker is gone.
+        let claim = Claim { deadline: claim.deadline.filter(|_| claim.owner != self.setting.me), ..claim.clone() };
+        self.enter(Phase::Parked { claim, since: self.setting.now, ask_again });
         self.issue(account);
         self.inquire(false);
     }

@@ -55,6 +55,8 @@ pub struct TaskView<'a> {
     parked_at: Option<Timestamp>,
     mode: Mode,
     #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     workflow_id: Option<RunId>,
     created_at: Timestamp,
     updated_at: Timestamp,
@@ -138,6 +140,7 @@ impl Task {
             notes: &self.notes,
             parked_at: if let Phase::Parked { since, .. } = self.phase { Some(since) } else { None },
             mode: self.mode,
+            host: self.host.as_ref().map(|host| host.name.as_str()),
             workflow_id: self.step.map(|step| step.run),
             created_at: self.created_at,
             updated_at: self.updated_at,

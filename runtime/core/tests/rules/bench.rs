@@ -135,7 +135,10 @@ impl Bench {
     }
 
     pub(crate) fn under(rules: Value, request: Value) -> Result<Self, Refusal> {
-        let policy = policy(rules);
+        Self::with_policy(policy(rules), request)
+    }
+
+    pub(crate) fn with_policy(policy: Policy, request: Value) -> Result<Self, Refusal> {
         let mut survey = Survey::default();
         if request["operation"]["kind"] == "file" && request["operation"]["action"] != "read" {
             (survey.state, survey.intended) = (Some(Fingerprint("before".into())), Some(Fingerprint("after".into())));

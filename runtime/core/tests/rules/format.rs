@@ -58,5 +58,8 @@ fn keys_are_where_format_1_put_them() {
     assert_eq!(Vec::from_iter(bench.store.into_keys()), wanted.map(|prefix| format!("{prefix}{id}")));
     assert_eq!(Vec::from_iter(bench.tallies.into_keys()), ["tally/pending/local", "tally/task/awaiting_approval"]);
     assert_eq!(key::usage("hello"), "usage/2cf24dba5fb0a30e26e83b2ac5b9e29e");
-    assert_eq!(key::open("hello"), "open/2cf24dba5fb0a30e26e83b2ac5b9e29e/");
+    assert_eq!(
+        key::open(&melra_core::place::Place { host: None, workspace: "hello".into() }),
+        "open/2cf24dba5fb0a30e26e83b2ac5b9e29e/"
+    );
 }

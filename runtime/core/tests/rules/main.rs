@@ -4,6 +4,7 @@
 mod audit;
 mod bench;
 mod evidence;
+mod fleet;
 mod format;
 mod grants;
 mod input;

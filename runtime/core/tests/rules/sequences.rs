@@ -79,7 +79,7 @@ fn assert_derived_records_agree(bench: &Bench) {
         Phase::Parked { ask_again: true, .. } => Some(json!("parked")),
         _ => task.owner().map(|owner| json!({"owned_by": owner})),
     };
-    assert_eq!(bench.read::<Value>(&format!("{}{id}", key::open(&task.workspace))), open);
+    assert_eq!(bench.read::<Value>(&format!("{}{id}", key::open(&task.place()))), open);
     assert!(task.status() == Status::Running || !bench.store.contains_key(&key::cancel(id)));
     keys.sort();
     let apart = |key: &&String| {
