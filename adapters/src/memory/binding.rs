@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use melra_core::operation::memory::Scope;
+use melra_core::{
+    operation::memory::Scope,
+    place::{Host, Place},
+};
 
 const LONGEST_PATH: u64 = 4096;
 
@@ -18,6 +21,14 @@ pub(super) fn owner(scope: Scope, workspace: &Path) -> PathBuf {
         // No process or connection: one may plan a put, another execute it, and a third need it after a restart.
         Scope::Workspace | Scope::Session | Scope::Task => workspace.into(),
     }
+}
+
+/// The same path on another machine may be another project. What is the whole home's is the whole fleet's.
+pub(super) fn in_fleet(owner: PathBuf, host: Option<&Host>) -> PathBuf {
+    if owner.as_os_str().is_empty() || host.is_none_or(|host| host.founder) {
+        return owner;
+    }
+    Place { host, workspace: owner.to_string_lossy() }.name().into()
 }
 
 /// The main folder of the git repository around `workspace`.

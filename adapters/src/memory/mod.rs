@@ -71,7 +71,11 @@ impl MemoryAdapter {
 
     fn scoped(&self, scope: Scope) -> &Scoped {
         self.scopes[scope as usize].get_or_init(|| Scoped {
-            shelf: Shelf::new(self.records.clone(), scope, &binding::owner(scope, &self.policy.workspace)),
+            shelf: Shelf::new(
+                self.records.clone(),
+                scope,
+                &binding::in_fleet(binding::owner(scope, &self.policy.workspace), self.policy.host.as_ref()),
+            ),
             writing: Mutex::new(()),
             indexes: [false, true].map(|include_superseded| Mutex::new(Index::new(include_superseded))),
         })
