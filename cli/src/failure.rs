@@ -56,6 +56,11 @@ pub(crate) enum Failure {
     #[error("environment_invalid: {name} must be {expected}")]
     VariableInvalid { name: &'static str, expected: &'static str },
 
+    #[error(
+        "store_unavailable: this process lost its session with the database, so it stopped its work; start it again"
+    )]
+    SessionLost,
+
     #[error("task_not_found:{prefix}")]
     NoSuchTask { prefix: String, other_status: Option<Status> },
     #[error("task_id_ambiguous:{0}")]

@@ -6,9 +6,11 @@ mod failure;
 #[cfg(feature = "dispatch-before-commit")]
 mod hasty;
 mod ids;
+mod secrets;
 mod session;
 mod settings;
 mod signals;
+mod storage;
 mod terminal;
 
 use std::process::ExitCode;
@@ -48,6 +50,7 @@ fn run() -> Outcome {
     let Some(command) = arguments.chosen() else {
         return print(Arguments::command().render_help().to_string().trim_end()).map(|()| 0);
     };
+    secrets::hide_from_commands();
     share_one_heap();
     start_logging();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -2,21 +2,16 @@
 //!
 //! A command that waits on a person ends its session first, so that it never holds the store while it is suspended.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
+use futures::FutureExt;
 use melra_actors::{Kernel, Ledger};
 use melra_adapters::{
     FileAdapter, Guard, HttpAdapter, McpAdapter, MemoryAdapter, Surroundings, SystemAdapter, TerminalAdapter,
 };
-use melra_core::{operation::Kind, policy::SandboxUse, store::Records};
-use melra_store::LocalStore;
+use melra_core::{operation::Kind, policy::SandboxUse, refusal::Refusal};
 
-use crate::{
-    failure::Failure,
-    settings::{Settings, variable},
-};
-
-const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
+use crate::{failure::Failure, settings::Settings, storage::Storage};
 
 /// Runs `work` on a kernel, then waits for all that it started and hands the store over.
 pub(crate) async fn with_kernel<T>(
@@ -34,8 +29,11 @@ pub(crate) async fn with_kernel<T>(
     #[cfg(not(feature = "browser"))]
     let private = Vec::new();
     let program = own_program()?;
-    let store = Arc::new(LocalStore::open(&settings.home, variable(KEY_VARIABLE).as_deref())?);
-    let guard = Guard { program, liveness: Some(store.liveness_lock()) };
+    let storage = Storage::open(settings).await?;
+    let images = storage.records();
+    let (store, vault) = (images.store.clone(), images.vault.clone());
+    let policy = policy.on(store.host());
+    let guard = Guard { program, liveness: storage.liveness_lock() };
     let files = Surroundings {
         policy: policy.clone(),
         home: settings.home.clone(),
@@ -44,12 +42,11 @@ pub(crate) async fn with_kernel<T>(
     };
     let (commands, requests, notes) = (files.clone(), files.clone(), files.clone());
     let guarded = (files.clone(), guard.clone());
-    let images = Records { store: store.clone(), vault: store.vault() };
     let memories = images.clone();
     let records = store.clone();
     #[cfg(feature = "dispatch-before-commit")]
-    let records = Arc::new(crate::hasty::Hasty::new(records));
-    let kernel = Kernel::builder(records, store.vault(), policy)
+    let records = std::sync::Arc::new(crate::hasty::Hasty::new(records));
+    let kernel = Kernel::builder(records, vault, policy)
         .adapter(Kind::File, move || FileAdapter::new(files.clone(), images.clone()))
         .adapter(Kind::Terminal, move || TerminalAdapter::new(commands.clone(), guard.clone()))
         .adapter(Kind::Http, move || HttpAdapter::new(requests.clone()))
@@ -73,8 +70,12 @@ pub(crate) async fn with_kernel<T>(
         kernel.adapter(Kind::Mcp, move || McpAdapter::new(guarded.0.clone(), guarded.1.clone())).start().await?;
     let result = work(&kernel).await;
     kernel.shutdown().await;
-    store.close().await;
-    result
+    let was_lost = store.lost().now_or_never().is_some();
+    storage.close().await;
+    match result {
+        Err(Failure::Refused(Refusal::Internal(_) | Refusal::ShuttingDown)) if was_lost => Err(Failure::SessionLost),
+        result => result,
+    }
 }
 
 /// Runs `query` on the home's records. `None` if there are none yet, and then nothing is created.
@@ -82,8 +83,8 @@ pub(crate) async fn with_ledger<T>(
     settings: &Settings,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
 ) -> Result<Option<T>, Failure> {
-    let Some(store) = LocalStore::visit(&settings.home, variable(KEY_VARIABLE).as_deref())? else { return Ok(None) };
-    query_and_close(store, query).await.map(Some)
+    let Some(storage) = Storage::visit(settings).await? else { return Ok(None) };
+    query_and_close(storage, query).await.map(Some)
 }
 
 /// As [`with_ledger`], for a query that needs the home's key even before there are records.
@@ -91,16 +92,16 @@ pub(crate) async fn with_new_or_old_ledger<T>(
     settings: &Settings,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    query_and_close(LocalStore::open(&settings.home, variable(KEY_VARIABLE).as_deref())?, query).await
+    query_and_close(Storage::open(settings).await?, query).await
 }
 
 async fn query_and_close<T>(
-    store: LocalStore,
+    storage: Storage,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let store = Arc::new(store);
-    let result = query(&Ledger::new(store.clone(), store.vault())).await;
-    store.close().await;
+    let records = storage.records();
+    let result = query(&Ledger::new(records.store, records.vault)).await;
+    storage.close().await;
     result
 }
 

@@ -133,7 +133,7 @@ impl Settings {
         if rules.mode == Mode::Enforced {
             self.check_enforceable(&rules, &workspace)?;
         }
-        Ok(Arc::new(Policy { rules, digest, workspace }))
+        Ok(Arc::new(Policy { rules, digest, workspace, host: crate::storage::host()? }))
     }
 
     /// A command may write anywhere in the workspace, so nothing that must be kept from it can lie there.

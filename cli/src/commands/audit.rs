@@ -19,6 +19,7 @@ use crate::{
     failure::{Failure, Outcome},
     session::{with_ledger, with_new_or_old_ledger},
     settings::Settings,
+    storage,
     terminal::{notice, print_json, print_to_reader},
 };
 
@@ -103,8 +104,9 @@ fn push_line(lines: &mut Vec<u8>, line: &impl Serialize) {
 
 async fn verify_home(settings: &Settings, kept: Kept) -> Result<Verification, Failure> {
     let found = with_ledger(settings, async |ledger| Ok(ledger.verify_history(kept).await?)).await?;
+    let place = storage::url().map_or(settings.home.display().to_string(), |_| "the database".into());
     Ok(found.unwrap_or_else(|| {
-        notice(&format!("melra: {} holds no history.", settings.home.display()));
+        notice(&format!("melra: {place} holds no history."));
         Verifier::of_nothing(kept)
     }))
 }

@@ -2,7 +2,6 @@
 
 use melra_actors::{now, prune::Pruned};
 use melra_core::time::Timestamp;
-use melra_store::footprint;
 use serde::Serialize;
 
 use crate::{
@@ -10,6 +9,7 @@ use crate::{
     failure::Outcome,
     session::with_ledger,
     settings::{Settings, operator},
+    storage::footprint,
     terminal::{notice, print_json},
 };
 
@@ -33,14 +33,14 @@ struct Reply {
 
 pub(super) async fn prune(settings: &Settings, Prune { older_than }: Prune) -> Outcome {
     let (before, operator) = (Timestamp(now().0.saturating_sub_unsigned(older_than).max(0)), operator()?);
-    let bytes_before = footprint(&settings.home).bytes;
+    let bytes_before = footprint(settings).await?.bytes;
     let done = with_ledger(settings, async |ledger| {
         let pruned = ledger.prune(before, &operator).await?;
         // Even if nothing was removed, since an earlier prune may have been cut short before this.
         Ok((pruned, ledger.reclaim().await.err()))
     });
     let (Pruned { tasks, runs }, trouble) = done.await?.unwrap_or_default();
-    let (reclaimed, bytes_after) = (trouble.is_none(), footprint(&settings.home).bytes);
+    let (reclaimed, bytes_after) = (trouble.is_none(), footprint(settings).await?.bytes);
     print_json(&Reply { before, tasks, runs, reclaimed, bytes_before, bytes_after })?;
     if let Some(error) = trouble {
         notice(&format!(

@@ -86,7 +86,7 @@ async fn proceed(kernel: &Kernel, task: Task, phrase: Option<String>) -> Result<
         task.challenge().zip(phrase).map(|(challenge, phrase)| Answer { approval_id: challenge.approval_id, phrase });
     let mode = kernel.policy().rules.mode;
     let task = match (&answer, task.needs_approval(mode)) {
-        (None, true) if task.belongs_to(kernel.policy()) => task,
+        (None, true) if task.may_run_under(kernel.policy()) => task,
         _ => match execute_until_signal(kernel, task.id, answer).await? {
             report if report.task.needs_approval(mode) => report.task,
             report => return Ok(Reached::Outcome(Box::new(report))),

@@ -17,6 +17,7 @@ use crate::{
     failure::{Failure, Outcome},
     session::with_ledger,
     settings::{self, Settings, variable},
+    storage,
     terminal::{
         print, print_json,
         report::{Tone, relative, table},
@@ -90,7 +91,7 @@ pub(super) async fn status(settings: &Settings, global: &Global) -> Outcome {
     let workspace =
         policy.as_ref().map_or_else(|_| settings::workspace(None, false), |policy| Ok(policy.workspace.clone()))?;
     let activity = with_ledger(settings, activity).await?.unwrap_or_default();
-    let database = melra_store::footprint(&settings.home);
+    let database = storage::footprint(settings).await?;
     let (mode, unhinged) = policy.as_ref().map_or(settings.asked_mode(), |it| (it.rules.mode, it.rules.unhinged));
     let overview = Overview {
         product: "MELRA",
@@ -164,7 +165,8 @@ fn report(overview: &Overview) -> String {
     row("Workspace", Tone::Plain, overview.workspace.clone());
     let size =
         if database.exists { format!("{:.1} MB", database.bytes as f64 / 1e6) } else { "nothing stored yet".into() };
-    row("Data", Tone::Plain, format!("{} ({size})", overview.data_directory));
+    let stored_in = if storage::url().is_some() { &database.path } else { &overview.data_directory };
+    row("Data", Tone::Plain, format!("{stored_in} ({size})"));
     match &overview.policy_error {
         Some(error) => row("Policy", Tone::Bad, error.clone()),
         None => row("Policy", Tone::Plain, overview.policy.clone().unwrap_or_else(|| "built in".into())),

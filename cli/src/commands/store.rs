@@ -3,8 +3,52 @@
 use crate::{failure::Outcome, settings::Settings};
 
 #[derive(Debug, Clone, clap::Args)]
-pub(crate) struct Store {}
+pub(crate) struct Store {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub(super) async fn store(_settings: &Settings, _arguments: Store) -> Outcome {
-    Ok(1)
+#[derive(Debug, Clone, clap::Subcommand)]
+enum Action {
+    /// Copy all of this home's records into an empty PostgreSQL database
+    #[command(after_help = "Stop every melra process that uses this home first.\n\n\
+        Example:\n  melra store copy --to postgres://melra@db.example/melra")]
+    Copy {
+        /// The database. Without this it is MELRA_STORE, which keeps a password off the command line
+        #[arg(long, value_name = "URL")]
+        to: Option<String>,
+    },
+}
+
+#[cfg(feature = "postgres")]
+pub(super) async fn store(settings: &Settings, Store { action: Action::Copy { to } }: Store) -> Outcome {
+    use melra_core::store::StoreError;
+    use melra_store::LocalStore;
+
+    use crate::{
+        failure::Failure,
+        storage,
+        terminal::{notice, print_json},
+    };
+
+    let url = to.or_else(storage::url).ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
+    let (host, key, home) = (storage::host_name()?, storage::key(), settings.home.display());
+    let nothing = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };
+    let store = LocalStore::visit(&settings.home, key.as_deref())?.ok_or_else(nothing)?;
+    let copied = Box::pin(melra_store::copy(&store, &url, &host)).await;
+    store.close().await;
+    print_json(&copied?)?;
+    let key = key.map_or(format!("the contents of {home}/payload.key"), |_| "the key that it has here".into());
+    notice(&format!(
+        "Now set MELRA_STORE to that database, and MELRA_PAYLOAD_KEY to {key}, wherever melra starts.\n\
+         This home keeps its records. Do not go on using both: work that is waiting could run once in each."
+    ));
+    Ok(0)
+}
+
+#[cfg(not(feature = "postgres"))]
+pub(super) async fn store(_: &Settings, Store { action: Action::Copy { to: _to } }: Store) -> Outcome {
+    Err(crate::failure::Failure::Usage(
+        "this melra was built without PostgreSQL; build it with the default features".into(),
+    ))
 }
