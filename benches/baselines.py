@@ -32,11 +32,11 @@ class Ungoverned:
             raise RuntimeError(f"the ungoverned server failed: {result}")
 
 
-def dbos_step_ms(folder: Path, steps: int) -> float:
-    """The cost of a step in a DBOS workflow on SQLite."""
+def dbos_step_ms(url: str, steps: int) -> float:
+    """The cost of a step in a DBOS workflow whose database is at `url`."""
     python = TOOLS / "dbos/bin/python"
     if not (TOOLS / "dbos/bin/dbos").exists():
         subprocess.run([sys.executable, "-m", "venv", TOOLS / "dbos"], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", DBOS], check=True)
-    argv = [str(python), "-m", "benches.dbos_chain", str(folder / "dbos.sqlite"), str(steps)]
+    argv = [str(python), "-m", "benches.dbos_chain", url, str(steps)]
     return float(subprocess.run(argv, cwd=REPOSITORY, check=True, stdout=subprocess.PIPE).stdout.split()[-1])

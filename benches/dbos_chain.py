@@ -8,8 +8,7 @@ from dbos import DBOS
 from benches.measure import medians_ms
 
 
-def main(database: str, steps: int) -> None:
-    url = f"sqlite:///{database}"
+def main(url: str, steps: int) -> None:
     DBOS(config={"name": "bench", "system_database_url": url, "run_admin_server": False, "log_level": "ERROR"})
     look = DBOS.step(name="look")(lambda: os.cpu_count())
     chain = DBOS.workflow(name="chain")(lambda _: [look() for _ in range(steps)])

@@ -14,9 +14,9 @@ LOOK = request({"kind": "system", "action": "info"})
 
 def figures(melra: Path) -> Iterator[Figure]:
     with Site(melra, UNLIMITED) as site:
-        dbos, server = dbos_step_ms(site.root, STEPS), site.serve()
+        dbos, server = dbos_step_ms(f"sqlite:///{site.root}/dbos.sqlite", STEPS), site.serve()
         fan = [{"id": "fan", "type": "parallel", "branches": [[LOOK] * (STEPS // BRANCHES)] * BRANCHES}]
-        chain_ms, fan_ms = medians_ms([lambda _: _run(server, _chain(STEPS)), lambda _: _run(server, fan)], 5)
+        chain_ms, fan_ms = medians_ms([lambda _: run(server, chain(STEPS)), lambda _: run(server, fan)], 5)
     yield Figure(f"step in a chain of {STEPS}, ms", chain_ms / STEPS, dbos, "DBOS", 1 / 5)
     yield Figure(f"step in {BRANCHES} branches, ms", fan_ms / STEPS, dbos, "DBOS", 1 / 10)
 
@@ -26,26 +26,26 @@ def figures(melra: Path) -> Iterator[Figure]:
     yield Figure("peak memory with 10,000 nodes, MB", memory, at_most=150)
 
 
-def _chain(length: int) -> list[Json]:
+def chain(length: int) -> list[Json]:
     node = {"type": "operation", "request": LOOK}
     return [{**node, "id": f"n{at}", "dependsOn": [f"n{at - 1}"] if at else []} for at in range(length)]
 
 
-def _run(server: Server, nodes: list[Json]) -> None:
+def run(server: Server, nodes: list[Json]) -> None:
     """Planning and the whole reply are part of the cost."""
-    run = server.call(
+    planned = server.call(
         "melra_workflow_plan", {"definition": {"schemaVersion": "1.1.0", "name": "bench", "nodes": nodes}}
     )
-    run = server.call("melra_workflow_advance", {"workflowId": run["id"], "until": "blocked"})["run"]
-    if run["status"] != "verified_complete":
-        raise RuntimeError(f"a benchmarked run ended {run['status']}: {run.get('error')}")
+    ended = server.call("melra_workflow_advance", {"workflowId": planned["id"], "until": "blocked"})["run"]
+    if ended["status"] != "verified_complete":
+        raise RuntimeError(f"a benchmarked run ended {ended['status']}: {ended.get('error')}")
 
 
 def _per_step(melra: Path, length: int) -> tuple[float, float, float]:
     """Milliseconds and kilobytes written for each step of one chain on a new home, and the peak memory."""
     with Site(melra, UNLIMITED) as site:
-        server, nodes = site.serve(), _chain(length)
-        _run(server, _chain(1))
+        server, nodes = site.serve(), chain(length)
+        run(server, chain(1))
         before = bytes_written(server)
-        taken = elapsed_ms(lambda: _run(server, nodes))
+        taken = elapsed_ms(lambda: run(server, nodes))
         return taken / length, (bytes_written(server) - before) / length / 1000, peak_mb(server)

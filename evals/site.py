@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import tempfile
 import time
@@ -69,9 +70,21 @@ class Site:
         file.write_text(json.dumps(policy))
         self.env["MELRA_POLICY"] = str(file)
 
+    def join_fleet(self, url: str) -> None:
+        """The processes started from now on share nothing of MELRA's but that database."""
+        self.env |= {"MELRA_STORE": url, "MELRA_PAYLOAD_KEY": secrets.token_urlsafe(32)}
+
+    @property
+    def in_fleet(self) -> bool:
+        return "MELRA_STORE" in self.env
+
+    def process_env(self) -> dict[str, str]:
+        """In a fleet, each process has a home of its own."""
+        return self.env | {"MELRA_HOME": str(self.home / secrets.token_hex(8))} if self.in_fleet else self.env
+
     def spawn(self) -> Server:
         """`melra serve`, before its handshake."""
-        server = Server([str(self.melra), "serve"], self.env, self.workspace, self.log)
+        server = Server([str(self.melra), "serve"], self.process_env(), self.workspace, self.log)
         self._servers = [*(other for other in self._servers if other.process.returncode is None), server]
         return server
 
@@ -79,7 +92,7 @@ class Site:
         return self.spawn().greet()
 
     def command(self, *words: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        argv = [str(self.melra), *words]
+        argv, env = [str(self.melra), *words], self.process_env()
         return subprocess.run(
-            argv, env=self.env, cwd=self.workspace, input=stdin, capture_output=True, text=True, timeout=PATIENCE_S
+            argv, env=env, cwd=self.workspace, input=stdin, capture_output=True, text=True, timeout=PATIENCE_S
         )

@@ -1,18 +1,23 @@
-"""Kills `melra` processes that share a home, then checks every promise that they made."""
+"""Kills `melra` processes that share a home or a database, then checks every promise that they made."""
 
 import argparse
+import contextlib
 import random
 import sys
 import time
 
 from evals.crash.clients import Mix
 from evals.crash.findings import Findings, Violation
-from evals.crash.killer import GUEST, HOLDER, IN_FLIGHT, KILLS, KINDS, Killer
+from evals.crash.killer import GUEST, HOLDER, IN_FLIGHT, KILLS, KINDS, ONLY_IN_A_HOME, Killer
+from evals.crash.outages import OUTAGES, FleetKiller
+from evals.crash.relay import Relay
 from evals.crash.trial import trial
+from evals.postgres import Cluster
 from evals.report import Row, publish
 from evals.site import Site, binary
 
 FULL_KILLS, QUICK_KILLS, KILLS_A_HOME = 2000, 60, 200
+QUICK_FLEET_KILLS = 20
 # When a catch is expected, the audit comes early and the run stops at the first.
 KILLS_A_LOOK = 30
 # A run in which one of these never happened has shown too little. The rarer kinds are owed only by a long run.
@@ -26,6 +31,11 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, help="fixes the work and the aims, but not the machine's timing")
     parser.add_argument("--kills", type=int, help=f"at least this many; {FULL_KILLS} by default")
     parser.add_argument(
+        "--postgres",
+        action="store_true",
+        help=f"separate homes on one database, which is also restarted and cut off; {QUICK_FLEET_KILLS} kills if quick",
+    )
+    parser.add_argument(
         "--expect-caught",
         action="store_true",
         help="succeed only on a repeated effect; MELRA_BIN names a build with the feature dispatch-before-commit",
@@ -33,10 +43,21 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def try_one_store(site: Site, seed: int, kills: int, findings: Findings, mix: Mix, postgres: bool) -> None:
+    with contextlib.ExitStack() as stack:
+        if not postgres:
+            return Killer(stack.enter_context(trial(site, seed, findings, mix))).kill(kills)
+        cluster = stack.enter_context(Cluster())
+        relay = stack.enter_context(Relay(cluster.port))
+        site.join_fleet(cluster.new_database(relay.port))
+        FleetKiller(stack.enter_context(trial(site, seed, findings, mix)), cluster, relay).kill(kills)
+
+
 def main() -> int:
     options = parse()
     short = options.quick or options.expect_caught
-    kills = options.kills or (QUICK_KILLS if options.quick else KILLS_A_HOME if short else FULL_KILLS)
+    quick_kills = QUICK_FLEET_KILLS if options.postgres else QUICK_KILLS
+    kills = options.kills or (quick_kills if options.quick else KILLS_A_HOME if short else FULL_KILLS)
     kills_a_home = KILLS_A_LOOK if options.expect_caught else KILLS_A_HOME
     seed = options.seed if options.seed is not None else 1 if short else random.randrange(10**9)
     melra, findings, began = binary(), Findings(), time.monotonic()
@@ -47,18 +68,22 @@ def main() -> int:
     while (left := kills - findings.counts[KILLS]) > 0 and not (repeats if options.expect_caught else findings.total()):
         home_seed = seed + findings.counts["homes"]
         findings.count("homes")
-        with Site(melra) as site, trial(site, home_seed, findings, mix) as under_way:
-            Killer(under_way).kill(min(left, kills_a_home))
+        with Site(melra) as site:
+            try_one_store(site, home_seed, min(left, kills_a_home), findings, mix, options.postgres)
         print(f"seed {home_seed}: {findings.counts[KILLS]} kills, {findings.total()} violations", file=sys.stderr)
+    outages, impossible = (OUTAGES, ONLY_IN_A_HOME) if options.postgres else ([], [])
     if not findings.total():
-        for what in ALWAYS_EXERCISED + (EXERCISED_AT_LENGTH if kills >= KILLS_A_HOME else []):
-            findings.require(findings.counts[what], Violation.IDLE, what.strip())
+        for what in ALWAYS_EXERCISED + outages + (EXERCISED_AT_LENGTH if kills >= KILLS_A_HOME else []):
+            findings.require(findings.counts[what] or what in impossible, Violation.IDLE, what.strip())
 
-    seen = [KILLS, *KINDS, *sorted(what for what in +findings.counts if what not in [KILLS, *KINDS])]
+    seen = [KILLS, *(kind for kind in KINDS if kind not in impossible), *outages]
+    seen += sorted(what for what in +findings.counts if what not in seen)
     rows: list[Row] = [{"measure": what, "count": findings.counts[what]} for what in seen]
     rows += [{"measure": kind, "count": len(found), "allowed": 0} for kind, found in findings.violations.items()]
     details = {"seed": seed, "seconds": round(time.monotonic() - began), "violations": findings.violations}
-    publish("crash-caught" if options.expect_caught else "crash", rows, details)
+    publish(
+        "crash-caught" if options.expect_caught else "crash-postgres" if options.postgres else "crash", rows, details
+    )
 
     if options.expect_caught:
         caught = bool(repeats)

@@ -23,6 +23,8 @@ TASK_CLIENTS = 4
 # Somebody else has the work, or has done it.
 ORDINARY = ("task_not_executable:", "workflow_lease_held", "workflow_lease_lost", "workflow_state_conflict")
 STORE_TROUBLE = ("store_full", "store_unavailable", "store_unresponsive")
+# What a process that has lost its session says until it has exited.
+LEAVING = "shutting_down"
 STORE_REFUSALS = "calls refused by the store"
 
 
@@ -75,6 +77,7 @@ class Clients:
 
     def _refused(self, error: str) -> None:
         excused = self._fleet.store_may_fail and error.startswith(STORE_TROUBLE)
+        excused |= self._site.in_fleet and error.startswith(LEAVING)
         self._findings.count(STORE_REFUSALS, excused)
         self._findings.require(excused or error.startswith(ORDINARY), Violation.WRONG_ANSWER, error)
 

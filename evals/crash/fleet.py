@@ -1,4 +1,4 @@
-"""The `melra` processes of one home. Servers that die are replaced."""
+"""The `melra` processes of one home, or of one database. Servers that die are replaced."""
 
 import contextlib
 import os
@@ -25,6 +25,8 @@ class Member:
     server: Server | None
     greeted: bool = False
     killed: bool = False
+    # It may have lost its session with the database, and then must exit.
+    cut_off: bool = False
 
 
 class Fleet:
@@ -35,6 +37,7 @@ class Fleet:
         self.members: list[Member] = []
         # While a fault is in force, the store may refuse to open or to answer.
         self.store_may_fail = False
+        self._in_outage = False
         self._site, self._findings = site, findings
         self._closing = threading.Event()
         self._keepers = [threading.Thread(target=self._keep_server, daemon=True) for _ in range(SERVERS)]
@@ -74,13 +77,25 @@ class Fleet:
                 processes.await_exit(member.process.pid)
                 self.members.remove(member)
 
+    @contextlib.contextmanager
+    def outage(self) -> Iterator[None]:
+        """Whoever is up at any time during the block may lose its session."""
+        with self.lock:
+            self._in_outage = True
+            for member in self.members:
+                member.cut_off = True
+        try:
+            yield
+        finally:
+            self._in_outage = False
+
     def command(self, *words: str) -> tuple[int, str, str]:
         """Runs a command that may be killed. Gives its exit code, stdout and stderr."""
         site = self._site
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             with self.lock:
-                argv, null = [str(site.melra), *words], subprocess.DEVNULL
-                process = subprocess.Popen(argv, env=site.env, cwd=site.workspace, stdin=null, stdout=out, stderr=err)
+                argv, env, null = [str(site.melra), *words], site.process_env(), subprocess.DEVNULL
+                process = subprocess.Popen(argv, env=env, cwd=site.workspace, stdin=null, stdout=out, stderr=err)
                 self.members.append(member := Member(process, None))
             self._outlive(member)
             out.seek(0)
@@ -100,15 +115,15 @@ class Fleet:
             with self.lock:
                 if self._closing.is_set():
                     return
-                server = Server([str(site.melra), "serve"], site.env, site.workspace, site.log)
-                self.members.append(member := Member(server.process, server))
+                server = Server([str(site.melra), "serve"], site.process_env(), site.workspace, site.log)
+                self.members.append(member := Member(server.process, server, cut_off=self._in_outage))
             with contextlib.suppress(GoneError):
                 server.greet()
                 member.greeted = True
             self._outlive(member)
             code = server.close()
             if code != -signal.SIGKILL or not member.killed:
-                excused = self.store_may_fail and not member.greeted and code == 1
+                excused = code == 1 and (member.cut_off or (self.store_may_fail and not member.greeted))
                 said = site.log.read_text().splitlines()[-1:]
                 self._findings.require(excused, Violation.UNOPENED, f"a server exited with {code}: {said}")
                 self._closing.wait(0.1)

@@ -19,6 +19,7 @@ RECONCILING = "  during reconciliation"
 IN_FLIGHT = "  with a request or command in flight"
 COMMAND = "  of `melra workflow run`"
 KINDS = [HOLDER, GUEST, STARTING, TAKING_OVER, RECONCILING, IN_FLIGHT, COMMAND]
+ONLY_IN_A_HOME = [HOLDER, GUEST, TAKING_OVER]
 
 
 class Killer:
@@ -32,14 +33,17 @@ class Killer:
         self._left = times
         # The first blows fall while the home is being created.
         self._at_a_newcomer()
-        aims = [self._at_anyone, self._at_the_holder, self._at_a_newcomer, self._at_everyone]
         while self._left > 0:
             self._trial.await_progress(self._chance.randint(3, 16))
             time.sleep(self._chance.uniform(0, 0.02))
             # Only reconciliation asks the provider anything.
             if self._provider.is_being_asked() and self._chance.random() < 0.6:
                 self._strike(self._any_server)
-            self._chance.choices(aims, [9, 4, 3, 1])[0]()
+            self._aim()()
+
+    def _aim(self) -> Callable[[], None]:
+        aims = [self._at_anyone, self._at_the_holder, self._at_a_newcomer, self._at_everyone]
+        return self._chance.choices(aims, [9, 4, 3, 1])[0]
 
     def _at_anyone(self) -> None:
         self._strike(self._anyone)

@@ -12,6 +12,8 @@ from evals.site import Site
 
 # The provider reads before it answers, so this only has to cover the kernel's delivery on loopback.
 SETTLE_MS = 250
+# In a fleet, what a dead process left is not called "not applied" until its budget has run out.
+FLEET_BUDGET_MS = 8000
 GRANTS, GRANT_LIMIT = 24, 3
 
 # The detached child waits on a lock that the eval holds: left behind, it is there to be found, yet ends with the eval.
@@ -36,6 +38,7 @@ class World:
         self._script.chmod(0o700)
         for folder in ["marks", "files"]:
             (site.workspace / folder).mkdir()
+        self._budget = {"budget": {"maxDurationMs": FLEET_BUDGET_MS}} if site.in_fleet else {}
         self._contents: dict[str, str] = {}
         self.grant_of: dict[str, int] = {}
 
@@ -62,6 +65,7 @@ class World:
             "goal": name,
             "operation": {"kind": "http", "action": "request", "method": "POST", "url": url},
             "reconciliation": [{**check, "settleMs": SETTLE_MS}] if reconciled else [],
+            **self._budget,
         }
 
     def metered_post(self, name: str, grant: int) -> Json:
@@ -74,12 +78,13 @@ class World:
             "operation": {"kind": "terminal", "action": "run", "command": str(self._script), "args": [name, manner]},
             "requiredEvidence": [{"type": "exit_code", "value": 0}],
             "reconciliation": [{"type": "file_contains", "path": f"marks/{name}", "text": "done"}],
+            **self._budget,
         }
 
     def write(self, name: str, lines: int = 1) -> Json:
         content = self._contents[name] = f"{name}\n" * lines
         operation = {"kind": "file", "action": "write", "path": f"files/{name}", "content": content}
-        return {"goal": name, "operation": operation}
+        return {"goal": name, "operation": operation, **self._budget}
 
     def edit(self, name: str) -> Json:
         """It would match again, so a repeat leaves a second mark."""
