@@ -18,7 +18,7 @@ use crate::{
 /// The lock that `melra.commit` takes. Locks with two numbers never meet those of processes, which have one.
 pub(super) const TAKE_TURN: &str = "select pg_advisory_xact_lock(1835363442, 0)";
 
-/// Whatever the server's defaults are: a dead host is noticed within 25 s, a quiet one is never cut off, a commit is on
+/// Whatever the server's defaults are: a dead host is noticed after 25 s, a quiet one is never cut off, a commit is on
 /// disk before it is acknowledged, and a plan made while the tables were small still uses their indexes.
 const SETTINGS: &str = "
     set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
