@@ -135,8 +135,13 @@ class Audit:
         for name, times in dispatches.items():
             findings.require(times == 1, Violation.REPEATED, f"{name} arrived {times} times")
             findings.require(name in claimed, Violation.UNCLAIMED, name)
+        last_attempts = {task["request"]["goal"]: task for task in sorted(tasks, key=lambda it: it.get("attempt", 1))}
         for task in tasks:
             name, status = task["request"]["goal"], task["status"]
+            # A step that was stopped unsent is planned again. Had it been sent after all, that shows as a repeat.
+            if status == "cancelled" and last_attempts[name] is not task:
+                findings.count("steps stopped unsent and planned again")
+                continue
             if status == "verified_success":
                 findings.require(world.is_applied(name), Violation.FALSE_SUCCESS, name)
             elif stage(task) == 2:

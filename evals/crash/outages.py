@@ -4,7 +4,9 @@ import itertools
 import time
 from collections.abc import Callable
 
+from evals.crash import processes
 from evals.crash.findings import Violation
+from evals.crash.fleet import Member
 from evals.crash.killer import Killer
 from evals.crash.relay import Cut, Relay
 from evals.crash.trial import Trial
@@ -32,7 +34,14 @@ class FleetKiller(Killer):
             return self._restart
         if number % ROUNDS_A_CUT == 0:
             return self._cut
+        if number % ROUNDS_A_CUT == 2:
+            return lambda: self._strike(self._running_a_command)
         return self._chance.choices([self._at_anyone, self._at_a_newcomer, self._at_everyone], [9, 3, 1])[0]
+
+    def _running_a_command(self) -> Member | None:
+        """Its command outlives its session, and so can have its effect after others have found it dead."""
+        with self._fleet.lock:
+            return next((each for each in self._fleet.members if processes.has_children(each.process.pid)), None)
 
     def _restart(self) -> None:
         doomed = self._fleet.servers()
