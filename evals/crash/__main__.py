@@ -17,7 +17,8 @@ from evals.report import Row, publish
 from evals.site import Site, binary
 
 FULL_KILLS, QUICK_KILLS, KILLS_A_HOME = 2000, 60, 200
-QUICK_FLEET_KILLS = 20
+# A fleet also has an outage for about every two kills.
+FULL_FLEET_KILLS, QUICK_FLEET_KILLS = 600, 20
 # When a catch is expected, the audit comes early and the run stops at the first.
 KILLS_A_LOOK = 30
 # A run in which one of these never happened has shown too little. The rarer kinds are owed only by a long run.
@@ -33,7 +34,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--postgres",
         action="store_true",
-        help=f"separate homes on one database, which is also restarted and cut off; {QUICK_FLEET_KILLS} kills if quick",
+        help=f"separate homes on one database, with outages; {FULL_FLEET_KILLS} or {QUICK_FLEET_KILLS} kills",
     )
     parser.add_argument(
         "--expect-caught",
@@ -56,8 +57,8 @@ def try_one_store(site: Site, seed: int, kills: int, findings: Findings, mix: Mi
 def main() -> int:
     options = parse()
     short = options.quick or options.expect_caught
-    quick_kills = QUICK_FLEET_KILLS if options.postgres else QUICK_KILLS
-    kills = options.kills or (quick_kills if options.quick else KILLS_A_HOME if short else FULL_KILLS)
+    full_kills, quick_kills = (FULL_FLEET_KILLS, QUICK_FLEET_KILLS) if options.postgres else (FULL_KILLS, QUICK_KILLS)
+    kills = options.kills or (quick_kills if options.quick else KILLS_A_HOME if short else full_kills)
     kills_a_home = KILLS_A_LOOK if options.expect_caught else KILLS_A_HOME
     seed = options.seed if options.seed is not None else 1 if short else random.randrange(10**9)
     melra, findings, began = binary(), Findings(), time.monotonic()
