@@ -151,8 +151,8 @@ impl Kernel {
             unresolved = self.parked_twin(&digests.effect_digest).await?;
         }
         let Lineage { keys, earlier_attempts, step } = lineage;
-        let readings =
-            context.ledger.readings(self.policy(), &classified.capability, classified.effect.is_change(), step).await?;
+        let change_at = classified.effect.is_change().then(|| self.policy().place());
+        let readings = context.ledger.readings(self.policy(), &classified.capability, change_at, step).await?;
         let findings =
             Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step, client: self.client_name() };
         let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };
