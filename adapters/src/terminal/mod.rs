@@ -28,6 +28,8 @@ use melra_core::{
 
 use crate::Surroundings;
 use error::Error;
+#[cfg(feature = "browser")]
+pub(crate) use guard::child::{Guarded, Program};
 pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
 use jobs::{Job, Jobs};
 use launch::Launch;

@@ -3,6 +3,8 @@
 //! It exits only after the command's whole tree is gone, and until then it holds MELRA's liveness lock. So whoever
 //! sees MELRA as dead knows that none of its commands can still have an effect.
 
+#[cfg(feature = "browser")]
+pub(super) mod child;
 pub(super) mod lineage;
 pub(super) mod protocol;
 mod spawn;
