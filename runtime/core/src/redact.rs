@@ -28,6 +28,7 @@ const SENSITIVE_KEYS: &[&str] = &[
     "expectedSha256",
     "header",
     "headers",
+    "html",
     "input",
     "new",
     "old",
@@ -129,7 +130,10 @@ impl Redactor {
 
     /// The hash of a short file gives its content away, so it is kept only where the hash was the point.
     pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
-        let mut redacted = self.value(result);
+        let mut redacted = match (operation, result) {
+            (Operation::Browser(_), Value::Object(page)) => self.page(page),
+            _ => self.value(result),
+        };
         if matches!(operation, Operation::File(file) if !matches!(file, FileOp::Hash { .. }))
             && let Some(hash) = redacted.get_mut("sha256")
         {
@@ -211,6 +215,21 @@ impl Redactor {
             (self.shapes(key).into_owned(), value)
         });
         redacted.collect()
+    }
+
+    /// A page's elements and dialogs say what its `text` says, and the elements would be most of a task's record.
+    fn page(&mut self, page: &Map<String, Value>) -> Value {
+        let kept = page.iter().map(|(key, value)| match (key.as_str(), value) {
+            ("elements", Value::Array(elements)) => ("elementCount".to_owned(), elements.len().into()),
+            ("selected", _) => (key.clone(), self.blank(value)),
+            _ => (key.clone(), value.clone()),
+        });
+        let mut kept: Map<String, Value> = kept.collect();
+        let dialogs = kept.get_mut("dialogs").and_then(Value::as_array_mut).into_iter().flatten();
+        for (_, said) in dialogs.filter_map(Value::as_object_mut).flatten().filter(|(key, _)| *key != "type") {
+            *said = self.blank(said);
+        }
+        self.object(&kept)
     }
 
     fn blank(&mut self, value: &Value) -> Value {
