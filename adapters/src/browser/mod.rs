@@ -1,46 +1,149 @@
-//! Pages in a browser.
+//! Pages in a browser, which starts on first use and reaches the network only through [`proxy`].
+//!
+//! Actions take turns. Until one has sent input, its failure means that nothing happened; from then on, anything may
+//! have. Nothing here sends input twice.
+
+mod actions;
+mod archive;
+mod artifacts;
+mod cookies;
+mod downloads;
+mod error;
+mod events;
+mod frames;
+mod input;
+mod keys;
+mod launch;
+mod link;
+mod navigation;
+mod proxy;
+mod reading;
+mod results;
+mod session;
+mod settings;
+mod targets;
+mod turn;
+mod uploads;
+
+use std::{mem, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use melra_core::adapter::{Adapter, Fault, Leash, Output, Permit};
+use melra_core::{
+    adapter::{Adapter, Fault, Leash, Output, Permit, Verdict},
+    operation::{BrowserOp, Operation, browser::Step},
+    policy::Policy,
+};
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::{Guard, Surroundings};
+use archive::Archive;
+use error::{Error, Result};
+use session::Session;
+pub use settings::{BrowserSettings, BrowserSettingsError};
+use turn::{Input, TIME_TO_ANSWER, Turn};
 
-pub struct BrowserAdapter;
+pub struct BrowserAdapter {
+    surroundings: Surroundings,
+    guard: Guard,
+    settings: BrowserSettings,
+    /// It outlives a browser that dies, so that a recording goes on.
+    archive: OnceCell<Arc<Archive>>,
+    session: Mutex<Option<Session>>,
+}
 
 impl BrowserAdapter {
-    pub fn new(_surroundings: Surroundings, _guard: Guard, _settings: BrowserSettings) -> Self {
-        Self
+    pub fn new(surroundings: Surroundings, guard: Guard, settings: BrowserSettings) -> Self {
+        Self { surroundings, guard, settings, archive: OnceCell::new(), session: Mutex::default() }
+    }
+
+    async fn session<'s>(
+        &self,
+        held: &'s mut Option<Session>,
+        operation: &BrowserOp,
+        policy: &Policy,
+    ) -> Result<&'s mut Session> {
+        operation.visits().map(|url| policy.rules.check_url(url)).transpose()?;
+        bury(held).await;
+        if held.is_none() {
+            if self.settings.attach.is_none() {
+                self.settings.executable().map_err(Error::NotFound)?;
+            }
+            if matches!(operation.step, Step::Navigate | Step::TabNew | Step::Tabs) {
+                *held = Some(Session::start(&self.settings, &self.guard, self.archive().await?).await?);
+            }
+        }
+        held.as_mut().ok_or(Error::SessionLost)
+    }
+
+    async fn archive(&self) -> Result<Option<Arc<Archive>>> {
+        let Some(r#use) = &self.settings.archive else { return Ok(None) };
+        let open = || Archive::open(r#use.clone(), self.surroundings.policy.clone());
+        self.archive.get_or_try_init(open).await.cloned().map(Some)
+    }
+
+    async fn perform(&self, permit: &Permit, operation: &BrowserOp, leash: &Leash) -> Result<Output, Fault> {
+        let policy = match self.surroundings.policy.under(permit.mode()) {
+            std::borrow::Cow::Borrowed(_) => self.surroundings.policy.clone(),
+            std::borrow::Cow::Owned(stricter) => Arc::new(stricter),
+        };
+        let unsent = |error: Error| error.fault(false);
+        let mut held = leashed(leash, async { Ok(self.session.lock().await) }).await.map_err(unsent)?;
+        let session = leashed(leash, self.session(&mut held, operation, &policy)).await.map_err(unsent)?;
+        session.enforce(&policy);
+        let browser = session.browser.within(Duration::from_millis(operation.timeout_ms).max(TIME_TO_ANSWER));
+        let (task, surroundings) = (permit.task(), &self.surroundings);
+        let turn = Turn { session, browser, operation, task, policy: &policy, surroundings, input: Input::default() };
+        let ended = leashed(leash, turn.act()).await;
+        if ended.is_err() {
+            turn.abandon().await;
+        }
+        let input_sent = turn.input.was_sent();
+        session.save_cookies().await;
+        let mut outcome = match ended {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                bury(&mut held).await;
+                return Err(error.fault(input_sent));
+            }
+        };
+        session.scene.send_modify(|scene| {
+            (outcome.dialogs, outcome.popups) = (mem::take(&mut scene.dialogs), mem::take(&mut scene.popups));
+        });
+        Ok(Output { png: outcome.png.take(), ..Output::new(&outcome, Verdict::Succeeded)? })
     }
 }
 
 #[async_trait]
 impl Adapter for BrowserAdapter {
-    async fn dispatch(&self, _permit: Permit, _leash: Leash) -> Result<Output, Fault> {
-        Err(Fault::Refused("operation_capability_unavailable:browser".into()))
+    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+        let Operation::Browser(operation) = permit.operation() else {
+            return Err(Fault::Refused("operation_kind_mismatch".into()));
+        };
+        self.perform(&permit, operation, &leash).await
+    }
+
+    async fn close(&self) {
+        if let Some(session) = self.session.lock().await.take() {
+            session.end().await;
+        }
     }
 }
 
-/// What the `MELRA_BROWSER*` variables say.
-#[derive(Debug, Clone, Default)]
-pub struct BrowserSettings {}
-
-/// Why they cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum BrowserSettingsError {}
-
-impl BrowserSettings {
-    /// Reads the environment, and refuses a profile or an archive that lies where this policy cannot have it.
-    pub fn from_environment(_policy: &melra_core::policy::Policy) -> Result<Self, BrowserSettingsError> {
-        Ok(Self {})
+/// If the browser has died, waits until all its processes have.
+async fn bury(held: &mut Option<Session>) {
+    if let Some(dead) = held.take_if(|session| session.browser.is_closed()) {
+        dead.end().await;
     }
+}
 
-    /// The profile and the archives, which no other operation may reach.
-    pub fn private_paths(&self) -> Vec<std::path::PathBuf> {
-        Vec::new()
+async fn leashed<T>(leash: &Leash, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = leash.stopped() => Err(Error::Stopped),
+        ended = work => ended,
     }
+}
 
-    /// For `melra doctor`: the browser that would be started, or why none would be.
-    pub fn executable(&self) -> Result<std::path::PathBuf, String> {
-        Err("not written yet".into())
-    }
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
 }

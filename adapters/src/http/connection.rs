@@ -1,17 +1,13 @@
 //! A client that is good for one connection, to addresses that were checked.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use melra_core::policy::{
-    Rules,
-    network::{is_localhost, literal_address},
-};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::BuilderVerifierExt;
@@ -32,7 +28,7 @@ impl Connected {
 }
 
 /// Answers every lookup that the client makes, so that a name cannot come to mean something else after its check.
-pub(super) struct CheckedAddresses(Vec<IpAddr>);
+struct CheckedAddresses(Vec<IpAddr>);
 
 impl Resolve for CheckedAddresses {
     fn resolve(&self, _name: Name) -> Resolving {
@@ -42,21 +38,8 @@ impl Resolve for CheckedAddresses {
     }
 }
 
-pub(super) async fn checked_addresses(rules: &Rules, url: &Url) -> Result<CheckedAddresses, HttpError> {
-    let addresses = if let Some(address) = literal_address(url) {
-        vec![address]
-    } else if is_localhost(url) {
-        vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
-    } else {
-        let answers = tokio::net::lookup_host((url.host_str().unwrap_or_default(), 0)).await;
-        answers.map_err(|_| HttpError::NameUnresolved)?.map(|answer| answer.ip()).collect()
-    };
-    addresses.iter().try_for_each(|address| rules.check_address(*address))?;
-    Ok(CheckedAddresses(addresses))
-}
-
 pub(super) fn client(
-    addresses: CheckedAddresses,
+    addresses: Vec<IpAddr>,
     tls: ClientConfig,
     connected: Connected,
 ) -> Result<reqwest::Client, HttpError> {
@@ -67,7 +50,7 @@ pub(super) fn client(
     reqwest::Client::builder()
         .user_agent(format!("melra/{}", melra_core::VERSION))
         .tls_backend_preconfigured(tls)
-        .dns_resolver(addresses)
+        .dns_resolver(CheckedAddresses(addresses))
         .connector_layer(note_connection)
         .http1_only()
         .no_proxy()

@@ -8,6 +8,7 @@ use melra_core::{
 };
 use rustix::io::Errno;
 
+use super::destination::Unfit;
 use crate::errno::describe;
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +57,15 @@ pub(super) enum HttpError {
     ResponseIncomplete,
     #[error("http_upgrade_refused")]
     UpgradeRefused,
+}
+
+impl From<Unfit> for HttpError {
+    fn from(unfit: Unfit) -> Self {
+        match unfit {
+            Unfit::Forbidden(why) => Self::Destination(why),
+            Unfit::Unresolved => Self::NameUnresolved,
+        }
+    }
 }
 
 impl HttpError {

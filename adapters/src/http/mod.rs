@@ -4,6 +4,7 @@
 
 mod connection;
 mod credential;
+pub(crate) mod destination;
 mod echo;
 mod error;
 mod request;
@@ -60,7 +61,7 @@ impl HttpAdapter {
         let url = rules.check_url(&operation.url)?;
         let mut request = request::build(operation, url.clone())?;
         let credentials = rules.credentials_for(operation, &url).map_err(|name| HttpError::NotCovered(name.into()))?;
-        let addresses = connection::checked_addresses(rules, &url).await?;
+        let addresses = destination::checked_addresses(rules, &url).await?;
         let Secrets { names, headers, echoes } = Secrets::read(&credentials).await?;
         request.headers_mut().extend(headers);
 
@@ -68,6 +69,15 @@ impl HttpAdapter {
         let reply = client.execute(request).await.map_err(HttpError::before_response)?;
         Response::read(reply, operation, url, names, echoes).await
     }
+}
+
+/// A client for an address that the operator configured, which is no agent's choice and so passes no policy.
+#[cfg(feature = "browser")]
+pub(crate) async fn operators_client(url: &url::Url) -> Result<reqwest::Client, String> {
+    let client = async {
+        connection::client(destination::addresses(url).await?, Tls::default().for_url(url).await?, Connected::default())
+    };
+    client.await.map_err(|error: HttpError| error.to_string())
 }
 
 #[async_trait]
