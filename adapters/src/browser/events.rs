@@ -5,11 +5,9 @@ use chromiumoxide::cdp::{
         browser::BrowserContextId,
         dom::BackendNodeId,
         emulation::{SetDeviceMetricsOverrideParams, SetFocusEmulationEnabledParams},
+        fetch,
         page::{self, HandleJavaScriptDialogParams, SetInterceptFileChooserDialogParams},
-        target::{
-            CloseTargetParams, DetachFromTargetParams, FilterEntry, SessionId, SetAutoAttachParams, TargetFilter,
-            TargetId,
-        },
+        target::{CloseTargetParams, DetachFromTargetParams, SessionId, SetAutoAttachParams, TargetId},
     },
     js_protocol::runtime::RunIfWaitingForDebuggerParams,
 };
@@ -50,6 +48,7 @@ pub(super) struct Tab {
     /// Its frames that run in other processes.
     pub(super) remote_frames: Vec<SessionId>,
     pub(super) navigations: u64,
+    pub(super) has_crashed: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -95,10 +94,9 @@ struct Chooser {
     backend_node_id: BackendNodeId,
 }
 
-/// Each new target of this type waits until it has been prepared.
-pub(super) fn attach_to(kind: &str) -> SetAutoAttachParams {
-    let filter = TargetFilter::new(vec![FilterEntry { exclude: None, r#type: Some(kind.into()) }]);
-    SetAutoAttachParams { flatten: Some(true), filter: Some(filter), ..SetAutoAttachParams::new(true, true) }
+/// Each new target waits until it has been prepared. So would one that a filter left out, for ever.
+pub(super) fn attach_to_all() -> SetAutoAttachParams {
+    SetAutoAttachParams { flatten: Some(true), ..SetAutoAttachParams::new(true, true) }
 }
 
 pub(super) fn shortened(mut text: String) -> String {
@@ -124,6 +122,9 @@ impl Scene {
                 if let Some(tab) = self.tab_of(from) {
                     tab.navigations += 1;
                 }
+            }
+            ("Inspector.targetCrashed", Some(from)) => {
+                self.tabs.iter_mut().for_each(|tab| tab.has_crashed |= tab.session == *from);
             }
             ("Page.javascriptDialogOpening", Some(from)) => {
                 // Until it is answered its page stands still, so it is answered even if it cannot be read.
@@ -179,9 +180,12 @@ impl Scene {
     ) {
         let page = browser.to(&session_id);
         let is_foreign = self.context.is_some() && self.context != info.browser_context_id;
-        if let Some(tab) = parent.and_then(|parent| self.tab_of(parent)) {
+        if let Some(tab) = parent.filter(|_| info.r#type == "iframe").and_then(|parent| self.tab_of(parent)) {
             tab.remote_frames.push(session_id);
-        } else if is_foreign || info.r#type != "page" || info.subtype.is_some() {
+        } else if info.r#type != "page" {
+            // A service worker would never start if it were let go now.
+            return page.tell(RunIfWaitingForDebuggerParams::default());
+        } else if is_foreign || info.subtype.is_some() {
             page.tell(RunIfWaitingForDebuggerParams::default());
             return browser.tell(DetachFromTargetParams { session_id: Some(session_id) });
         } else if self.is_opening && info.opener_id.is_none() || self.admits_popup() {
@@ -192,6 +196,7 @@ impl Scene {
                 session: session_id,
                 remote_frames: Vec::new(),
                 navigations: 0,
+                has_crashed: false,
             });
         } else if let Some(download) = &mut self.download
             && download.window.is_none()
@@ -199,11 +204,14 @@ impl Scene {
             // A link that opens a window is a common way to offer a file.
             download.window = Some(info.target_id);
         } else {
+            // Its opener stands still until it runs, so it does, with every request held until it is closed.
+            page.tell(fetch::EnableParams::default());
+            page.tell(RunIfWaitingForDebuggerParams::default());
             return browser.tell(CloseTargetParams::new(info.target_id));
         }
         page.tell(page::EnableParams::default());
         page.tell(SetInterceptFileChooserDialogParams::new(true));
-        page.tell(attach_to("iframe"));
+        page.tell(attach_to_all());
         page.tell(RunIfWaitingForDebuggerParams::default());
     }
 }

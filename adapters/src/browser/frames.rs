@@ -122,6 +122,9 @@ impl Tree {
 
 impl Frames {
     pub(super) async fn of(browser: &Link, tab: &Tab) -> Result<Self> {
+        if tab.has_crashed {
+            return Err(Error::Crashed);
+        }
         let page = browser.to(&tab.session);
         let Tree { frame, child_frames } = tree(&page).await?;
         let (local, mut documents) = (page.within(FRAME_PATIENCE), Vec::new());
@@ -132,6 +135,8 @@ impl Frames {
             is_partial |= matches!(tree, Err(Error::CallTimeout(_)));
             tree.into_iter().for_each(|tree| tree.flatten(link, &mut documents));
         }
+        // The browser's own error page is no part of the site.
+        documents.retain(|(_, document)| document.unreachable_url.is_none());
         documents.truncate(MOST_FRAMES - 1);
         let inner = join_all(documents.into_iter().map(|(link, document)| Frame::enter(link, document)));
         let (main, inner) = tokio::join!(Frame::enter(page, frame), inner);

@@ -59,8 +59,9 @@ const FLAGS: &[&str] = &[
     "--disable-extensions",
     "--disable-component-extensions-with-background-pages",
     "--disable-field-trial-config",
-    "--disable-features=AutofillServerCommunication,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,\
-     OptimizationHints,PaintHolding,PreconnectToSearch,Translate",
+    // These two services have no switch, so they get a port that the browser refuses to use.
+    "--gaia-url=http://unused.invalid:1",
+    "--gcm-checkin-url=http://unused.invalid:1",
     // Policy decides about popups, and every tab runs at full speed.
     "--disable-popup-blocking",
     "--disable-back-forward-cache",
@@ -68,6 +69,28 @@ const FLAGS: &[&str] = &[
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
 ];
+const FEATURES_OFF: &[&str] = &[
+    // They call home.
+    "AimEnabled",
+    "AimServerEligibilityEnabled",
+    "AimServerRequestOnStartupEnabled",
+    "AutofillServerCommunication",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PreconnectToSearch",
+    "Translate",
+    // It would try another port than the one that was asked for.
+    "HttpsUpgrades",
+    // It drops input to a page that has just loaded.
+    "PaintHolding",
+    // They only cost time where nobody watches.
+    "RenderDocument",
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxPopup",
+];
+/// For a new profile: no connection or request on a guess, and no password kept.
+const PREFERENCES: &str = r#"{"net":{"network_prediction_options":2},"credentials_enable_service":false}"#;
 const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LANG", "LANGUAGE", "LC_ALL", "TZ", "XDG_RUNTIME_DIR"];
 const WORDS_KEPT: usize = 600;
 
@@ -95,8 +118,14 @@ pub(super) async fn start(
         None => Stdio::null(),
     };
     let profile = profile.map_or_else(|| scratch.join("profile"), PathBuf::from);
+    let preferences = profile.join("Default/Preferences");
+    if !preferences.exists() {
+        private_folder(&profile.join("Default"))?;
+        std::fs::write(preferences, PREFERENCES)?;
+    }
     let mut args = vec!["-c".into(), ON_PIPE.into(), executable.to_string_lossy().into_owned()];
     args.extend(FLAGS.iter().map(|flag| flag.to_string()));
+    args.push(format!("--disable-features={}", FEATURES_OFF.join(",")));
     args.push(format!("--user-data-dir={}", profile.display()));
     args.extend([format!("--proxy-server={}", proxy.url()), format!("--proxy-bypass-list={NO_BYPASS}")]);
     // Its sandbox cannot start as root.

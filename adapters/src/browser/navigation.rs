@@ -62,7 +62,7 @@ impl Turn<'_> {
     }
 
     pub(super) async fn answers(&self, tab: &Tab) -> bool {
-        Document::main(&self.page(tab).within(TIME_TO_ANSWER)).await.is_ok()
+        !tab.has_crashed && Document::main(&self.page(tab).within(TIME_TO_ANSWER)).await.is_ok()
     }
 
     async fn open(&self) -> Result<Tab> {

@@ -30,11 +30,17 @@ globalThis.melra ??= (() => {
   // What keystrokes put into these depends on the locale.
   const PICKERS = ['color', 'date', 'datetime-local', 'month', 'range', 'time', 'week'];
   const INTO_SHADOW = ' >>> ';
+  const QUOTABLE = /^[^'\\>\0-\x1f]{1,80}$/;
+
+  // A field's name hides the property of its form that has the same name, such as `children`.
+  const own = (node, name) => Reflect.get(Object.getPrototypeOf(node), name, node);
+  const is = (element, selector) => Element.prototype.matches.call(element, selector);
+  const given = (element, name) => Element.prototype.getAttribute.call(element, name);
 
   const tidy = text => (text ?? '').replace(/\s+/g, ' ').trim();
   const folded = text => tidy(text).toLowerCase();
-  const attribute = (element, name) => element.getAttribute(name)?.slice(0, 200) || null;
-  const parentOf = node => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
+  const attribute = (element, name) => given(element, name)?.slice(0, 200) || null;
+  const parentOf = node => node.assignedSlot ?? own(node, 'parentElement') ?? node.getRootNode().host;
   const isWithin = (node, outer) => !!node && (node === outer || isWithin(parentOf(node), outer));
 
   function roots() {
@@ -49,7 +55,7 @@ globalThis.melra ??= (() => {
 
   function isVisible(element) {
     if (!element.checkVisibility({ visibilityProperty: true })) {
-      return getComputedStyle(element).display === 'contents' && [...element.children].some(isVisible);
+      return getComputedStyle(element).display === 'contents' && [...own(element, 'children')].some(isVisible);
     }
     const { width, height } = element.getBoundingClientRect();
     return width > 0 && height > 0;
@@ -58,21 +64,22 @@ globalThis.melra ??= (() => {
   // A password stays one when its page offers to show it.
   const secrets = new WeakSet();
   function isSecret(element) {
-    if (!element.matches(FIELDS)) return false;
+    if (!is(element, FIELDS)) return false;
     const isMasked = element.type === 'password' || getComputedStyle(element).webkitTextSecurity !== 'none' ||
-      /(current|new)-password/.test(element.getAttribute('autocomplete'));
+      /(current|new)-password/.test(given(element, 'autocomplete'));
     if (isMasked) secrets.add(element);
     return secrets.has(element);
   }
 
   function roleOf(element) {
-    const given = folded(element.getAttribute('role')).split(' ')[0];
-    if (given) return given.slice(0, 100);
+    const role = folded(given(element, 'role')).split(' ')[0];
+    if (role) return role.slice(0, 100);
     switch (element.localName) {
       case 'a': case 'area': return element.hasAttribute('href') ? 'link' : null;
       case 'select': return element.multiple || element.size > 1 ? 'listbox' : 'combobox';
-      case 'input': return element.type in INPUT_ROLES ? INPUT_ROLES[element.type] : element.list ? 'combobox' : 'textbox';
-      default: return element.matches(EDITABLE) ? 'textbox' : TAG_ROLES[element.localName] ?? null;
+      case 'input':
+        return element.type in INPUT_ROLES ? INPUT_ROLES[element.type] : element.list ? 'combobox' : 'textbox';
+      default: return is(element, EDITABLE) ? 'textbox' : TAG_ROLES[element.localName] ?? null;
     }
   }
 
@@ -81,11 +88,11 @@ globalThis.melra ??= (() => {
     let words = '';
     (function visit(node) {
       if (node.nodeType === Node.TEXT_NODE) words += node.data.replace(/\s+/g, ' ');
-      if (node.nodeType !== Node.ELEMENT_NODE || node.matches(`${UNSPOKEN},select,${FIELDS}`)) return;
+      if (node.nodeType !== Node.ELEMENT_NODE || is(node, `${UNSPOKEN},select,${FIELDS}`)) return;
       const { display } = getComputedStyle(node);
       if (node !== top && (display === 'none' || node.ariaHidden === 'true')) return;
       const gap = display === 'inline' && node.localName !== 'br' ? '' : ' ';
-      const label = node.getAttribute('aria-label') || node.getAttribute('alt');
+      const label = given(node, 'aria-label') || given(node, 'alt');
       words += gap + (label ?? '');
       const slotted = node.assignedNodes?.({ flatten: true });
       for (const child of label ? [] : slotted ?? (node.shadowRoot ?? node).childNodes) {
@@ -98,43 +105,43 @@ globalThis.melra ??= (() => {
   }
 
   function nameOf(element) {
-    const ids = tidy(element.getAttribute('aria-labelledby')).split(' ');
+    const ids = tidy(given(element, 'aria-labelledby')).split(' ');
     const said = labels => tidy([...labels].filter(Boolean).map(wordsOf).join(' '));
-    return said(ids.map(id => element.getRootNode().getElementById(id))) || tidy(element.getAttribute('aria-label')) ||
-      said(element.labels ?? []) ||
-      (element.matches(BUTTON_INPUTS) ? tidy(element.value) || element.type : wordsOf(element)) ||
-      tidy(element.getAttribute('alt') || element.getAttribute('title') || element.getAttribute('placeholder'));
+    return said(ids.map(id => element.getRootNode().getElementById(id))) || tidy(given(element, 'aria-label')) ||
+      said(own(element, 'labels') ?? []) ||
+      (is(element, BUTTON_INPUTS) ? tidy(element.value) || element.type : wordsOf(element)) ||
+      tidy(given(element, 'alt') || given(element, 'title') || given(element, 'placeholder'));
   }
 
   function selectorOf(element) {
     const root = element.getRootNode(), steps = [];
-    for (let node = element; node; node = node.parentElement) {
+    for (let node = element; node; node = own(node, 'parentElement')) {
       const tag = CSS.escape(node.localName), id = attribute(node, 'id');
-      const by = name => attribute(node, name) && `${tag}[${name}="${CSS.escape(attribute(node, name))}"]`;
-      const own = [id && `#${CSS.escape(id)}`, by('data-testid'), by('name'), node === document.body && tag];
-      const unique = own.find(selector => selector && root.querySelector(selector) === node);
+      const by = name => QUOTABLE.test(given(node, name) ?? '') && `${tag}[${name}='${given(node, name)}']`;
+      const handles = [id && `#${CSS.escape(id)}`, ...['data-testid', 'name', 'href'].map(by)];
+      if (node === document.body) handles.push(tag);
+      const unique = handles.find(selector => selector && root.querySelector(selector) === node);
       if (unique) { steps.unshift(unique); break; }
       let place = 1;
       for (let other = node; (other = other.previousElementSibling);) place += other.localName === node.localName;
-      const isFirst = place === 1 && node === element;
-      steps.unshift(isFirst ? tag : `${tag}:nth-of-type(${place})`);
-      if (!node.parentElement && root.host) steps.unshift(':host');
+      steps.unshift(is(node, ':only-of-type') ? tag : `${tag}:nth-of-type(${place})`);
+      if (!own(node, 'parentElement') && root.host) steps.unshift(':host');
     }
     return (root.host ? selectorOf(root.host) + INTO_SHADOW : '') + steps.join('>');
   }
 
-  const isDisabled = element => element.matches(':disabled') || !!element.closest('[aria-disabled=true]');
+  const isDisabled = element => is(element, ':disabled') || !!element.closest('[aria-disabled=true]');
 
   function describe(element) {
-    const isControl = element.matches('button,input,select,textarea');
-    const isToggle = element.matches('input:is([type=checkbox],[type=radio])');
-    const hasValue = element.matches('input,select,textarea') && !isSecret(element);
+    const isControl = is(element, 'button,input,select,textarea');
+    const isToggle = is(element, 'input:is([type=checkbox],[type=radio])');
+    const hasValue = is(element, 'input,select,textarea') && !isSecret(element);
     const selector = selectorOf(element);
     return {
       tag: element.localName.slice(0, 100), role: roleOf(element), name: nameOf(element).slice(0, 200) || null,
       type: element.localName === 'input' ? element.type : attribute(element, 'type'),
-      id: attribute(element, 'id'), testId: attribute(element, 'data-testid'), attributeName: attribute(element, 'name'),
-      placeholder: attribute(element, 'placeholder'),
+      id: attribute(element, 'id'), testId: attribute(element, 'data-testid'),
+      attributeName: attribute(element, 'name'), placeholder: attribute(element, 'placeholder'),
       href: typeof element.href === 'string' && element.href.slice(0, 2000) || null,
       value: hasValue ? element.value.slice(0, 500) : null,
       disabled: isDisabled(element) || (isControl ? false : null),
@@ -146,7 +153,7 @@ globalThis.melra ??= (() => {
   function pageText(within) {
     // For what is not drawn, innerText would be the source, scripts included.
     const drawn = element => element?.checkVisibility() ? element.innerText ?? element.textContent : '';
-    const shadows = within.slice(1).flatMap(root => [...root.children]);
+    const shadows = within.slice(1).flatMap(root => [...own(root, 'children')]);
     const text = [document.body ?? document.documentElement, ...shadows].map(drawn).filter(Boolean).join('\n');
     const masked = everywhere(EDITABLE, within).filter(isSecret).map(element => element.innerText.trim());
     return masked.filter(Boolean).reduce((rest, secret) => rest.replaceAll(secret, ''), text);
@@ -163,8 +170,8 @@ globalThis.melra ??= (() => {
     const ranks = [[], [], []], [exact, loose] = [tidy(wanted), folded(wanted)];
     for (const element of elements) {
       const texts = wordings(element).map(tidy), lower = texts.map(text => text.toLowerCase());
-      const rank = [texts.includes(exact), lower.includes(loose), lower.some(text => text.includes(loose))].indexOf(true);
-      ranks[rank]?.push(element);
+      const fits = [texts.includes(exact), lower.includes(loose), lower.some(text => text.includes(loose))];
+      ranks[fits.indexOf(true)]?.push(element);
     }
     return ranks.flat();
   }
@@ -181,11 +188,11 @@ globalThis.melra ??= (() => {
     const wanted = squashed(text), holders = everywhere(BUTTON_INPUTS, within);
     const visit = element => {
       if (!squashed(element.textContent).includes(wanted)) return false;
-      if (element.matches(UNSPOKEN) || isSecret(element)) return true;
-      if (![...element.children].map(visit).includes(true)) holders.push(element);
+      if (is(element, UNSPOKEN) || isSecret(element)) return true;
+      if (![...own(element, 'children')].map(visit).includes(true)) holders.push(element);
       return true;
     };
-    within.forEach(root => [...root.children].forEach(visit));
+    within.forEach(root => [...own(root, 'children')].forEach(visit));
     return ranked(holders, text, it => it.localName === 'input' ? [it.value] : [it.textContent, it.innerText]);
   }
 
@@ -198,7 +205,7 @@ globalThis.melra ??= (() => {
   // A point at which a click reaches the element, and not something over it.
   function pointOn(element) {
     const control = element.closest('a,button,label,[role=button],[role=link]') ?? element;
-    const receivers = [control, ...element.labels ?? []];
+    const receivers = [control, ...own(element, 'labels') ?? []];
     for (const box of element.getClientRects()) {
       const [left, top] = [Math.max(box.left, 0), Math.max(box.top, 0)];
       const [width, height] = [Math.min(box.right, innerWidth) - left, Math.min(box.bottom, innerHeight) - top];
@@ -225,13 +232,16 @@ globalThis.melra ??= (() => {
     return pane ?? page;
   }
 
+  const navigation = () => performance.getEntriesByType('navigation')[0];
+
   let chosen, watch;
   // A step that depends on the element's state gives one of these.
   const ready = value => ({ ready: value });
   const not = why => ({ not: why });
-  const control = () => chosen.matches(`select,${FIELDS}`) ? chosen : chosen.closest('label')?.control ?? chosen;
+  const control = () => is(chosen, `select,${FIELDS}`) ? chosen : chosen.closest('label')?.control ?? chosen;
   const obstacle = element => !element.isConnected ? not('the target was removed')
-    : !isVisible(element) ? not('the target is not visible') : isDisabled(element) ? not('the target is disabled') : null;
+    : !isVisible(element) ? not('the target is not visible')
+    : isDisabled(element) ? not('the target is disabled') : null;
   const options = values => values.map(value => {
     const offered = [...control().options].filter(option => !option.matches(':disabled'));
     return offered.find(option => option.value === value) ?? offered.find(option => tidy(option.label) === tidy(value));
@@ -239,12 +249,12 @@ globalThis.melra ??= (() => {
 
   const functions = {
     isApprovalSurface: () => !!document.querySelector('meta[name="melra-approval-surface"]'),
-    holdsSecret: () => everywhere(FIELDS).some(it => isSecret(it) && !!(it.value || it.getAttribute('value') || it.textContent)),
-    status: () => performance.getEntriesByType('navigation')[0]?.responseStatus || null,
+    holdsSecret: () => everywhere(FIELDS).filter(isSecret).some(it => it.value || given(it, 'value') || it.textContent),
+    status: () => navigation()?.responseStatus || null,
     title: () => document.title.slice(0, 500),
     height: () => document.documentElement.scrollHeight,
     isLoading: () => document.readyState === 'loading' ||
-      document.readyState === 'interactive' && performance.getEntriesByType('navigation')[0]?.domContentLoadedEventStart === 0,
+      document.readyState === 'interactive' && navigation()?.domContentLoadedEventStart === 0,
     says: text => tidy(pageText(roots())).includes(tidy(text)),
 
     // The mutations since the last call for this round, and how long ago the latest was.
@@ -255,7 +265,8 @@ globalThis.melra ??= (() => {
           watch.mutations += records.length;
           watch.latest = performance.now();
         });
-        roots().forEach(root => observer.observe(root, { subtree: true, childList: true, attributes: true, characterData: true }));
+        const everything = { subtree: true, childList: true, attributes: true, characterData: true };
+        roots().forEach(root => observer.observe(root, everything));
         watch = { round, observer, mutations: 0, latest: performance.now() };
       }
       const { mutations, latest } = watch;
@@ -272,7 +283,7 @@ globalThis.melra ??= (() => {
       }
       // A character takes at most two units, and one more shows that there is more.
       const text = isShown ? pageText(within).trim().slice(0, 2 * maxChars + 1) : '';
-      const captchas = Object.keys(CAPTCHAS).filter(vendor => within.some(root => root.querySelector(CAPTCHAS[vendor])));
+      const captchas = Object.keys(CAPTCHAS).filter(vendor => everywhere(CAPTCHAS[vendor], within).length);
       return { title: functions.title(), text, elements, captchas };
     },
 
@@ -341,7 +352,8 @@ globalThis.melra ??= (() => {
         field.select();
         if (!clear) getSelection().modify('move', 'forward', 'documentboundary');
       }
-      return ready({ isEmpty: !(field.isContentEditable ? field.textContent : field.value), isPicker: PICKERS.includes(field.type) });
+      const isEmpty = !(field.isContentEditable ? field.textContent : field.value);
+      return ready({ isEmpty, isPicker: PICKERS.includes(field.type) });
     },
 
     // False, with nothing changed, if the value is not in the picker's standard form.
@@ -357,7 +369,8 @@ globalThis.melra ??= (() => {
     offers(values) {
       if (control().localName !== 'select') return not('the target is not a select');
       if (values.length > 1 && !control().multiple) return not('the target takes only one value');
-      return obstacle(control()) ?? (options(values).every(Boolean) ? ready(true) : not('the target has no such option'));
+      if (!options(values).every(Boolean)) return not('the target has no such option');
+      return obstacle(control()) ?? ready(true);
     },
 
     select(values) {

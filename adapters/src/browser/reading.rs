@@ -77,7 +77,7 @@ impl Turn<'_> {
             let url = (!frame.is_main()).then(|| super::events::shortened(frame.document.url()));
             if frame.is_main() {
                 page.title = reading.title;
-            } else if !reading.text.is_empty() {
+            } else if !reading.text.is_empty() && !page.text.is_empty() {
                 page.text.push_str("\n\n");
             }
             page.text.push_str(&reading.text);

@@ -61,7 +61,9 @@ impl Session {
         let scene = watch::Sender::new(Scene::default());
         let (seen, heard) = (scene.clone(), archive.clone());
         let (browser, _exchange) = Link::open(wire, move |browser, event| match &heard {
-            Some(archive) if event.method == "Fetch.requestPaused" => archive.hear(browser, event),
+            Some(archive) if event.method == "Fetch.requestPaused" && event.session_id.is_none() => {
+                archive.hear(browser, event)
+            }
             _ => seen.send_modify(|scene| scene.hear(browser, event)),
         });
         let is_offline = archive.as_ref().is_some_and(|archive| archive.is_replay());
@@ -81,7 +83,7 @@ impl Session {
             let context = self.own_context(attach.context).await?;
             self.scene.send_modify(|scene| scene.context = Some(context));
         }
-        self.browser.call(events::attach_to("page")).await?;
+        self.browser.call(events::attach_to_all()).await?;
         self.browser.call(downloads::refuse(self.context())).await?;
         if let Some(archive) = archive {
             self.browser.call(archive.interception()).await?;
