@@ -1,6 +1,8 @@
 """What MELRA is measured beside. Each is installed under target/ on first use."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ from evals.site import REPOSITORY
 
 TOOLS = REPOSITORY / "target/baselines"
 FILESYSTEM_SERVER = "@modelcontextprotocol/server-filesystem@2026.8.31"
+PLAYWRIGHT_SERVER = "@playwright/mcp@0.0.86"
 DBOS = "dbos==3.9.0"
 
 
@@ -30,6 +33,24 @@ class Ungoverned:
         result = server.begin(tool, {"path": str(self.folder / name), **more}).result(PATIENCE_S)
         if result.get("isError"):
             raise RuntimeError(f"the ungoverned server failed: {result}")
+
+
+def playwright_server(folder: Path) -> Server:
+    """npm's MCP browser server, with its defaults, on the same Chromium. It writes snapshots into `folder`."""
+    program = TOOLS / "node_modules/.bin/playwright-mcp"
+    if not program.exists():
+        subprocess.run(["npm", "install", "--prefix", TOOLS, PLAYWRIGHT_SERVER], check=True, stdout=sys.stderr)
+    launch = {
+        "executablePath": shutil.which("chromium"),
+        "headless": True,
+        "chromiumSandbox": os.geteuid() != 0,
+        "args": ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+    }
+    folder.mkdir()
+    config = folder / "config.json"
+    config.write_text(json.dumps({"browser": {"browserName": "chromium", "isolated": True, "launchOptions": launch}}))
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    return Server([str(program), "--config", str(config)], env, folder, Path(os.devnull)).greet()
 
 
 def dbos_step_ms(folder: Path, steps: int) -> float:

@@ -1,0 +1,1 @@
+"""MiniWoB: web pages that nobody here wrote, driven through the browser adapter."""
