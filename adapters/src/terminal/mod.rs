@@ -30,6 +30,8 @@ use melra_core::{
 use crate::Surroundings;
 pub(crate) use attendant::{Attendant, Program};
 use error::Error;
+#[cfg(feature = "browser")]
+pub(crate) use guard::child::{Guarded, Program};
 pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
 use jobs::{Job, Jobs};
 use launch::Launch;
