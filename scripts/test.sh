@@ -13,12 +13,13 @@ need strace strace
 need mkfs.ext4 e2fsprogs
 need losetup mount
 need script bsdutils
+need openssl openssl
 need chromium chromium
 need Xvfb xvfb
 need setxkbmap x11-xkb-utils
 need dbus-daemon dbus
 need tesseract tesseract-ocr
-need_packages at-spi2-core python3-gi gir1.2-gtk-3.0 fonts-dejavu-core
+need_packages postgresql at-spi2-core python3-gi gir1.2-gtk-3.0 fonts-dejavu-core
 
 target=$(mkdir -p "${CARGO_TARGET_DIR:-target}" && cd "${CARGO_TARGET_DIR:-target}" && pwd)
 linters=$target/linters/bin
@@ -37,16 +38,19 @@ cargo test --workspace --locked
 cargo build --workspace --locked
 export MELRA_BIN=$target/debug/melra
 
-# The official MCP SDK and conformance suite, and the pages in Chromium.
-for suite in sdk pages; do
+# The official MCP SDK and conformance suite, the pages in Chromium, and npm's reference servers as upstreams.
+for suite in sdk pages upstream; do
   (cd "cli/tests/$suite" && npm ci --no-audit --no-fund && npm run lint && npm test)
 done
+scripts/test-sdks.sh
 
 "$target/debug/melra-simulation" --quick
 "$target/debug/melra-fuzz" --quick
 python3 -m evals.governance --quick
 python3 -m evals.crash --quick
+python3 -m evals.crash --quick --postgres
 python3 -m evals.faults --quick
+python3 -m evals.miniwob --quick
 python3 -m benches --help >/dev/null
 
 # The crash eval must catch a build that dispatches before its claim is on disk.

@@ -113,7 +113,7 @@ impl Context {
                 .admits_probe(&plan.request, http, now())
                 .and_then(|()| policy.rules.check_url(&http.url).map(drop).map_err(|why| why.to_string())),
             Probe::Sha256 { path } | Probe::Contains { path, .. } => self.admits_look_into(&plan.request, path).await,
-            Probe::Entry { .. } | Probe::Memory { .. } => Ok(()),
+            Probe::Entry { .. } | Probe::Memory { .. } | Probe::Tools { .. } => Ok(()),
         };
         match admitted {
             Ok(()) => self.adapters.observe(probe).await,
