@@ -26,6 +26,7 @@ globalThis.melra ??= (() => {
     turnstile: 'iframe[src*="challenges.cloudflare.com"],.cf-turnstile',
   };
   const BUTTON_INPUTS = 'input:is([type=button],[type=submit],[type=reset])';
+  const TEXTLESS = `a[href],button,${BUTTON_INPUTS},input:is([type=checkbox],[type=radio],[type=file])`;
   const UNSPOKEN = 'head,script,style,noscript,template,textarea';
   // What keystrokes put into these depends on the locale.
   const PICKERS = ['color', 'date', 'datetime-local', 'month', 'range', 'time', 'week'];
@@ -336,9 +337,7 @@ globalThis.melra ??= (() => {
       const field = control();
       if (obstacle(field)) return obstacle(field);
       if (toType && field.readOnly) return not('the target is read-only');
-      if (toType && field.matches(`a[href],button,${BUTTON_INPUTS},input:is([type=checkbox],[type=radio],[type=file])`)) {
-        return not('the target takes no text');
-      }
+      if (toType && is(field, TEXTLESS)) return not('the target takes no text');
       isSecret(field);
       let host = field;
       while (host.isContentEditable && host.parentElement?.isContentEditable) host = host.parentElement;

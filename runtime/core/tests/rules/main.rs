@@ -3,6 +3,7 @@
 
 mod audit;
 mod bench;
+mod browser;
 mod evidence;
 mod format;
 mod grants;
