@@ -102,7 +102,10 @@ impl HarnessFiles {
 /// The settings in the user's home, and wherever this process's environment moves them.
 fn users_own() -> Vec<PathBuf> {
     let user_home = std::env::home_dir();
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let expanded = |path: PathBuf| {
+        path.strip_prefix("~").ok().zip(user_home.as_ref()).map(|(rest, home)| home.join(rest)).unwrap_or(path)
+    };
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from).map(expanded);
     let mut paths: Vec<_> = user_home.iter().flat_map(|home| ENDINGS.iter().map(|it| home.join(it))).collect();
     for (name, start) in RELOCATIONS {
         let Some(folder) = variable(*name) else { continue };
@@ -110,8 +113,9 @@ fn users_own() -> Vec<PathBuf> {
         paths.extend(rests.map(|rest| folder.join(rest)));
     }
     paths.extend(variable("GOOSE_PATH_ROOT").map(|root| root.join("config/config.yaml")));
-    let pointer = user_home.map(|home| home.join(LM_STUDIO_POINTER)).filter(|pointer| pointer.is_file());
+    paths.extend(variable("OPENCLAW_HOME").map(|home| home.join(".openclaw/openclaw.json")));
+    let pointer = user_home.as_ref().map(|home| home.join(LM_STUDIO_POINTER)).filter(|pointer| pointer.is_file());
     let pointed = pointer.and_then(|pointer| std::fs::read_to_string(pointer).ok());
-    paths.extend(pointed.map(|folder| Path::new(folder.trim()).join("mcp.json")));
+    paths.extend(pointed.map(|folder| Path::new(folder.trim_start_matches('\u{feff}').trim()).join("mcp.json")));
     paths
 }
