@@ -47,6 +47,8 @@ pub(crate) enum Failure {
     #[cfg(feature = "browser")]
     #[error(transparent)]
     Browser(#[from] melra_adapters::browser::BrowserSettingsError),
+    #[error(transparent)]
+    Setup(#[from] crate::commands::setup::SetupError),
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,
     #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]

@@ -45,7 +45,7 @@ fn raw_variable(name: &str) -> Option<OsString> {
 }
 
 /// An agent app's settings pass through no shell, so a leading `~` arrives as it was typed.
-fn path_variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
     let path = PathBuf::from(raw_variable(name)?);
     let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
     Some(expanded.unwrap_or(path))
@@ -80,7 +80,13 @@ pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<V
 
 impl Settings {
     pub(crate) fn read(global: &Global) -> Result<Self, Failure> {
-        let asked = asked_mode(global)?;
+        let (settings, objection) = Self::read_anyway(global)?;
+        objection.map_or(Ok(settings), Err)
+    }
+
+    /// Also gives what is wrong with the mode, for `doctor` to report.
+    pub(crate) fn read_anyway(global: &Global) -> Result<(Self, Option<Failure>), Failure> {
+        let (asked, objection) = asked_mode(global)?;
         let home = path_variable("MELRA_HOME")
             .or_else(|| Some(env::home_dir()?.join(".melra")))
             .ok_or(Failure::HomeUnknown)?;
@@ -90,10 +96,10 @@ impl Settings {
         settings.policy_file = settings.policy_file.take().or_else(|| settings.own_policy());
         let by_policy =
             || settings.policy_file.as_deref().is_some_and(|file| load(file).is_ok_and(|(rules, _)| rules.unhinged));
-        if asked.unsafe_local || by_policy() {
+        if objection.is_none() && (asked.unsafe_local || by_policy()) {
             notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
         }
-        Ok(settings)
+        Ok((settings, objection))
     }
 
     /// The mode as far as it can be told without a valid policy.
@@ -115,18 +121,8 @@ impl Settings {
     }
 
     pub(crate) fn policy(&self) -> Result<Arc<Policy>, Failure> {
-        let (mut rules, digest) = match &self.policy_file {
-            Some(file) => load(file)?,
-            None => (Rules::default(), Policy::digest_of(None)),
-        };
-        let own = self.own_policy();
-        let is_own =
-            own.as_deref().map(melra_adapters::resolved) == self.policy_file.as_deref().map(melra_adapters::resolved);
-        // No variable overrides the home's own word on the mode.
-        let own_mode = own.filter(|_| !is_own).map(|own| load(&own)).transpose()?.map(|(own, _)| own.mode);
-        rules.mode = rules.mode.max(self.asked.mode).max(own_mode.unwrap_or_default());
-        rules.unhinged |= self.asked.unsafe_local;
-        let workspace = workspace(rules.workspace_root.as_deref(), !is_own)?;
+        let (rules, digest) = self.rules()?;
+        let workspace = self.workspace(&rules)?;
         if workspace.starts_with(&self.home) {
             return Err(Failure::WorkspaceInsideHome(self.home.clone()));
         }
@@ -134,6 +130,29 @@ impl Settings {
             self.check_enforceable(&rules, &workspace)?;
         }
         Ok(Arc::new(Policy { rules, digest, workspace }))
+    }
+
+    /// The rules in the mode that applies, and their digest. Nothing is yet checked against the workspace.
+    pub(crate) fn rules(&self) -> Result<(Rules, String), Failure> {
+        let (mut rules, digest) = match &self.policy_file {
+            Some(file) => load(file)?,
+            None => (Rules::default(), Policy::digest_of(None)),
+        };
+        // No variable overrides the home's own word on the mode.
+        let own = self.own_policy().filter(|_| !self.uses_own_policy());
+        let own_mode = own.map(|own| load(&own)).transpose()?.map(|(own, _)| own.mode);
+        rules.mode = rules.mode.max(self.asked.mode).max(own_mode.unwrap_or_default());
+        rules.unhinged |= self.asked.unsafe_local;
+        Ok((rules, digest))
+    }
+
+    pub(crate) fn workspace(&self, rules: &Rules) -> Result<PathBuf, Failure> {
+        workspace(rules.workspace_root.as_deref(), !self.uses_own_policy())
+    }
+
+    fn uses_own_policy(&self) -> bool {
+        let resolved = melra_adapters::resolved;
+        self.own_policy().as_deref().map(resolved) == self.policy_file.as_deref().map(resolved)
     }
 
     /// A command may write anywhere in the workspace, so nothing that must be kept from it can lie there.
@@ -144,13 +163,17 @@ impl Settings {
         if self.home.starts_with(workspace) {
             return Err(Failure::HomeInsideWorkspace(self.home.clone()));
         }
-        let is_inside =
-            |file: &Path| file.starts_with(workspace) || melra_adapters::resolved(file).starts_with(workspace);
+        let is_inside = |file| lies_in(file, workspace);
         match rules.credentials.iter().find(|(_, it)| matches!(&it.source, Source::File(file) if is_inside(file))) {
             Some((name, _)) => Err(Failure::SecretInsideWorkspace(name.clone())),
             None => Ok(()),
         }
     }
+}
+
+/// Whether `path` is in `folder`, as it is named or where its links lead.
+pub(crate) fn lies_in(path: &Path, folder: &Path) -> bool {
+    path.starts_with(folder) || melra_adapters::resolved(path).starts_with(folder)
 }
 
 /// The workspace, given a policy's `workspaceRoot` and whether that policy may set it rather than only narrow it.
@@ -191,24 +214,22 @@ fn load(file: &Path) -> Result<(Rules, String), Failure> {
     Ok((rules, Policy::digest_of(Some(&bytes))))
 }
 
-fn asked_mode(global: &Global) -> Result<Asked, Failure> {
+/// A wrong flag is an error at once. A wrong variable or a contradiction comes back beside the mode.
+fn asked_mode(global: &Global) -> Result<(Asked, Option<Failure>), Failure> {
     // Of a global flag given on both sides of the command, clap keeps only the later.
     let is_mode = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
     if env::args_os().take_while(|word| word != "--").filter(is_mode).count() > 1 {
         return Err(Failure::Usage("--mode can be given only once".into()));
     }
-    let mut mode = Mode::Developer;
-    for (source, asked) in [("--mode", global.mode.first().cloned()), ("MELRA_MODE", variable("MELRA_MODE"))] {
-        let asked = asked.map(|name| name.to_lowercase().parse()).transpose();
-        mode = mode.max(asked.map_err(|_| Failure::ModeUnknown(source))?.unwrap_or_default());
-    }
+    let named = |source, name: Option<String>| {
+        name.map_or(Ok(Mode::Developer), |name| name.to_lowercase().parse().map_err(|_| Failure::ModeUnknown(source)))
+    };
+    let by_variable = named("MELRA_MODE", variable("MELRA_MODE"));
+    let mode = named("--mode", global.mode.first().cloned())?.max(by_variable.as_ref().copied().unwrap_or_default());
     if global.unhinged {
         notice("melra: --unhinged is deprecated; use --unsafe-local");
     }
     let unsafe_local = global.unsafe_local || global.unhinged || is_on("MELRA_UNHINGED");
-    if unsafe_local && mode == Mode::Enforced {
-        Err(Failure::EnforcedAndUnsafe)
-    } else {
-        Ok(Asked { mode, unsafe_local })
-    }
+    let contradiction = (unsafe_local && mode == Mode::Enforced).then_some(Failure::EnforcedAndUnsafe);
+    Ok((Asked { mode, unsafe_local }, by_variable.err().or(contradiction)))
 }

@@ -139,6 +139,11 @@ pub(crate) async fn answer(
 }
 
 async fn read_line(lead: &str) -> Result<String, Failure> {
+    Ok(line_unless_ended(lead).await?.unwrap_or_default())
+}
+
+/// `None` at the end of input, for a question whose default is yes.
+pub(crate) async fn line_unless_ended(lead: &str) -> Result<Option<String>, Failure> {
     // Earlier work may have taken these signals over, and then they would no longer end the process.
     let ending = signals::ending()?;
     let _ = write!(io::stderr(), "{lead}");
@@ -147,5 +152,5 @@ async fn read_line(lead: &str) -> Result<String, Failure> {
         line = typed => line.map_err(io::Error::from).flatten().map_err(|error| Failure::io("reading the answer", error))?,
         code = ending => return Err(Failure::Interrupted { code, advice: "nothing was decided".into() }),
     };
-    Ok(line.unwrap_or_default().trim().into())
+    Ok(line.map(|line| line.trim().into()))
 }

@@ -1,6 +1,6 @@
 //! The pieces of readable reports: colour, columns and times.
 
-use std::{env, io, os::fd::AsFd};
+use std::{env, io, os::fd::AsFd, path::Path};
 
 pub(crate) use melra_core::display::{relative, shorten};
 use melra_core::task::Status;
@@ -132,4 +132,11 @@ pub(crate) fn fold(text: &str, columns: usize) -> Vec<String> {
 
 pub(crate) fn short_id(id: impl ToString) -> String {
     format!("{:.8}", id.to_string())
+}
+
+/// A path as one word of a command that a person will paste into a shell.
+pub(crate) fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-+@:".contains(letter));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

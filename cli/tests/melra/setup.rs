@@ -1,1 +1,353 @@
-//! To be written.
+//! `melra setup`, `init` and `completions`. The user's home is the site's scratch root.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
+
+use crate::support::{requests::write, screen::Screen, site::MELRA, *};
+
+/// Each app, its file from the user's home, and the place of the entry in it.
+const APPS: &[(&str, &str, &str)] = &[
+    ("claude-code", "workspace/.mcp.json", "/mcpServers/melra"),
+    ("claude-desktop", ".config/Claude/claude_desktop_config.json", "/mcpServers/melra"),
+    ("cursor", ".cursor/mcp.json", "/mcpServers/melra"),
+    ("windsurf", ".codeium/windsurf/mcp_config.json", "/mcpServers/melra"),
+    ("gemini", ".gemini/settings.json", "/mcpServers/melra"),
+    ("kiro", ".kiro/settings/mcp.json", "/mcpServers/melra"),
+    ("cline", ".cline/data/settings/cline_mcp_settings.json", "/mcpServers/melra"),
+    ("vscode", "workspace/.vscode/mcp.json", "/servers/melra"),
+    ("zed", ".config/zed/settings.json", "/context_servers/melra"),
+    ("opencode", ".config/opencode/opencode.json", "/mcp/melra"),
+    ("codex", ".codex/config.toml", "/mcp_servers/melra"),
+    ("goose", ".config/goose/config.yaml", "/extensions/melra"),
+    ("continue", "workspace/.continue/mcpServers/melra.yaml", "/mcpServers/0"),
+    ("amp", ".config/amp/settings.json", "/amp.mcpServers/melra"),
+    ("openclaw", ".openclaw/openclaw.json", "/mcp/servers/melra"),
+    ("hermes", ".hermes/config.yaml", "/mcp_servers/melra"),
+    ("copilot", ".copilot/mcp-config.json", "/mcpServers/melra"),
+    ("qwen", ".qwen/settings.json", "/mcpServers/melra"),
+    ("auggie", ".augment/settings.json", "/mcpServers/melra"),
+    ("warp", ".warp/.mcp.json", "/mcpServers/melra"),
+    ("junie", ".junie/mcp/mcp.json", "/mcpServers/melra"),
+    ("droid", ".factory/mcp.json", "/mcpServers/melra"),
+    ("kimi", ".kimi-code/mcp.json", "/mcpServers/melra"),
+    ("kilo", ".config/kilo/kilo.jsonc", "/mcp/melra"),
+    ("lmstudio", ".lmstudio/mcp.json", "/mcpServers/melra"),
+];
+
+fn connect(site: &Site, app: &str) -> Value {
+    site.melra(&["init", "--client", app, "--write"]).json(0)
+}
+
+fn put(file: &Path, content: impl AsRef<[u8]>) {
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    fs::write(file, content).unwrap();
+}
+
+/// Gives the app a file with this content.
+fn given(site: &Site, app: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    let file = site.root.join(APPS.iter().find(|(id, ..)| *id == app).unwrap().1);
+    put(&file, content);
+    file
+}
+
+fn content(file: impl AsRef<Path>) -> String {
+    fs::read_to_string(file).unwrap()
+}
+
+fn mode(file: impl AsRef<Path>) -> u32 {
+    fs::metadata(file).unwrap().permissions().mode() & 0o777
+}
+
+fn command() -> String {
+    fs::canonicalize(MELRA).unwrap().display().to_string()
+}
+
+#[test]
+fn every_app_gets_its_entry_in_its_file_once() {
+    let site = Site::new();
+    let (policy, command) = (site.home.join("policy.json"), command());
+    let env = json!({"MELRA_WORKSPACE": site.workspace, "MELRA_HOME": site.home, "MELRA_POLICY": policy});
+    for &(app, file, place) in APPS {
+        let (file, first) = (site.root.join(file), connect(&site, app));
+        assert_eq!((&first["configPath"], &first["written"]), (&json!(file), &json!(true)), "{app}");
+        let written = content(&file);
+        let standard = json!({"command": command, "args": ["serve"], "env": env});
+        let expected = match app {
+            "vscode" | "droid" => requests::with(standard, json!({"type": "stdio"})),
+            "copilot" => requests::with(standard, json!({"type": "local", "tools": ["*"]})),
+            "continue" => requests::with(standard, json!({"name": "melra"})),
+            "opencode" | "kilo" => {
+                json!({"type": "local", "command": [command, "serve"], "environment": env, "enabled": true})
+            }
+            "goose" => json!({
+                "name": "melra", "type": "stdio", "enabled": true,
+                "cmd": command, "args": ["serve"], "envs": env, "timeout": 300,
+            }),
+            _ => standard,
+        };
+        if app == "codex" {
+            let start =
+                format!("[mcp_servers.melra]\ncommand = {command:?}\nargs = [\"serve\"]\n\n[mcp_servers.melra.env]\n");
+            assert_starts(&written, &start);
+        } else {
+            // JSON is YAML too.
+            let document: Value = yaml_serde::from_str(&written).unwrap();
+            assert_eq!(document.pointer(place), Some(&expected), "{app}");
+            assert_eq!(document.get("$schema").is_some(), app == "opencode");
+        }
+        assert!(first["config"] == written || first["config"] == serde_json::from_str::<Value>(&written).unwrap());
+        assert_eq!((&connect(&site, app)["unchanged"], content(&file)), (&json!(true), written), "{app}");
+        assert!(!file.with_added_extension("bak").exists());
+    }
+    assert_eq!((mode(&site.home), mode(policy)), (0o700, 0o600));
+    let doctor = site.melra(&["doctor"]).json(0);
+    let is_sound = |client: &&Value| client["command"] == command && client["problems"] == json!([]);
+    assert_eq!(doctor["clients"].as_array().unwrap().iter().filter(is_sound).count(), 25);
+}
+
+#[test]
+fn an_agent_cannot_change_any_file_that_setup_writes() {
+    let moves: [&[(&str, &str)]; 4] = [
+        &[],
+        &[("CLINE_DIR", "a"), ("OPENCLAW_HOME", "b"), ("XDG_CONFIG_HOME", "c"), ("CODEX_HOME", "d")],
+        &[("CLINE_DATA_DIR", "e"), ("OPENCLAW_STATE_DIR", "f"), ("GOOSE_PATH_ROOT", "g"), ("HERMES_HOME", "h")],
+        &[
+            ("CLINE_MCP_SETTINGS_PATH", "i"),
+            ("OPENCLAW_CONFIG_PATH", "j"),
+            ("COPILOT_HOME", "k"),
+            ("KIMI_CODE_HOME", "l"),
+        ],
+    ];
+    for moved in moves {
+        let mut site = Site::new();
+        let user = site.workspace.join("user");
+        site.set("HOME", &user);
+        for (name, place) in moved {
+            site.set(name, if *name == "CODEX_HOME" { Path::new("~") } else { &user }.join(place));
+        }
+        let others = [".config/amp/settings.jsonc", ".config/kilo/kilo.json", "studio/mcp.json"];
+        if !moved.is_empty() {
+            others.iter().for_each(|file| put(&user.join(file), ""));
+            put(&user.join(".lmstudio-home-pointer"), format!("\u{feff}{}\r\n", user.join("studio").display()));
+        }
+        let files: Vec<_> = APPS.iter().map(|(app, ..)| text(&connect(&site, app)["configPath"]).to_owned()).collect();
+        for place in moved.iter().map(|(_, place)| place).chain(others.iter().filter(|_| !moved.is_empty())) {
+            assert!(files.iter().any(|file| Path::new(file).starts_with(user.join(place))), "{place}");
+        }
+        let agent = site.serve();
+        for file in &files {
+            assert_starts(text(&agent.run(&write(file, "{}"))["task"]["error"]), "path_harness_config");
+            assert_has(&content(file), "MELRA_HOME");
+        }
+    }
+}
+
+#[test]
+fn all_but_the_entry_stays_byte_for_byte() {
+    let files = [
+        (
+            "zed",
+            "// mine\n{\n\n\t\"theme\": \"夜\", // why\n\t/* last */\n\n}\n",
+            "\n\t\t\"melra\": {\n\t\t\t\"command\"",
+        ),
+        (
+            "cursor",
+            "{\n    \"mcpServers\": {\n        \"a\": {\"n\": 1.50} // a\n    }\n}",
+            "}, // a\n        \"melra\"",
+        ),
+        ("cursor", "{\"mcpServers\":{\"a\":{}},\"b\":1}", "{}, \"melra\": {"),
+        ("cursor", "// only this", "this\n{\n  \"mcpServers\""),
+        ("openclaw", "{\n  mcp: {servers: {}}, // c\n  name: 'it\\'s', n: 0x1F,\n}\n", "{servers: {\n    \"melra\""),
+        ("codex", "a.x = 1\nb = 'é'\na.y = 2 # c\n[mcp_servers.other]\nargs = [ ]", "[ ]\n\n[mcp_servers.melra]\n"),
+        ("codex", "# c\nmcp_servers = { a = { b = 1 } }\nc = \"\"\"\nd\n\"\"\"\n", "melra = { command = \""),
+        ("goose", "# c\nextensions: # d\n    # é\n    dev:\n        on: yes\nz: |\n  text\n", "# d\n    melra:\n"),
+        ("hermes", "---\nmodel: &m 'x'\nother: *m\nlist:\n- 1\n# end", "# end\nmcp_servers:\n  melra:\n"),
+        ("hermes", "mcp_servers:\n\nmodel: x\n", "mcp_servers:\n  melra:\n"),
+        ("hermes", "# only this\n", "this\nmcp_servers:\n"),
+    ];
+    let site = Site::new();
+    for (app, plain, part) in files {
+        for (bom, newline) in [("", "\n"), ("\u{feff}", "\r\n")] {
+            let old = format!("{bom}{}", plain.replace('\n', newline));
+            let file = given(&site, app, &old);
+            let (reply, new) = (connect(&site, app), content(&file));
+            assert_eq!(content(text(&reply["backup"])), old);
+            let mut rest = new.chars();
+            assert!(
+                new.starts_with(bom) && old.chars().all(|letter| rest.any(|it| it == letter)),
+                "{old:?} became {new:?}"
+            );
+            if plain.contains('\n') {
+                assert_has(&new, &part.replace('\n', newline));
+                assert_eq!(new.matches('\n').count(), new.matches(newline).count(), "{new:?}");
+            }
+            assert_eq!(connect(&site, app)["unchanged"], true, "{new}");
+        }
+    }
+}
+
+#[test]
+fn an_older_entry_is_updated_and_keeps_what_the_user_added() {
+    let site = Site::new();
+    let files = [
+        (
+            "cursor",
+            r#"{"mcpServers": {"melra": {"command": "gone", /* KEEP */ "args": ["--mode", "enforced"], "env": {"KEEP": "1", "MELRA_WORKSPACE": "/old"}}}}"#,
+        ),
+        (
+            "opencode",
+            r#"{"mcp": {"servers": {"melra": {"KEEP": 1, "command": ["gone"], "environment": {"KEEP": "1", "MELRA_MODE": "enforced", "MELRA_WORKSPACE": "/old"}}}}}"#,
+        ),
+        (
+            "codex",
+            "[mcp_servers.melra]\r\ncommand = 'gone' # KEEP\r\nenv = { KEEP = '1', MELRA_MODE = 'enforced', MELRA_WORKSPACE = '/old' }\r\n[z]\r\n",
+        ),
+        (
+            "codex",
+            "[mcp_servers.melra]\ncommand = 'gone' # KEEP\n[mcp_servers.melra.env]\nKEEP = '1'\nMELRA_MODE = 'enforced'\nMELRA_WORKSPACE = '/old'",
+        ),
+        (
+            "hermes",
+            "mcp_servers:\n  melra:\n    command: gone # KEEP\n    args:\n    - gone\n    # KEEP\n    env:\n      MELRA_MODE: enforced\n      MELRA_WORKSPACE: /old\n",
+        ),
+        (
+            "goose",
+            "extensions:\n  melra:\n    cmd: gone # KEEP\n    args: [gone] # KEEP\n    envs: {MELRA_MODE: enforced, MELRA_WORKSPACE: /old}\n",
+        ),
+    ];
+    for (app, old) in files {
+        let file = given(&site, app, old);
+        let ran = site.melra(&["init", "--client", app, "--write"]);
+        assert_has(text(&ran.json(0)["note"]), "was for the workspace /old");
+        let new = content(file);
+        let counts = ["KEEP", "enforced", "gone", "/old", "MELRA_HOME"].map(|word| new.matches(word).count());
+        assert_eq!(counts, [2, 1, 0, 0, 1], "{new}");
+    }
+    site.melra(&["init", "--client", "continue", "--write", "--mode", "enforced"]).json(0);
+    assert_eq!(connect(&site, "continue")["unchanged"], true);
+}
+
+#[test]
+fn a_file_that_cannot_be_edited_safely_is_left_alone() {
+    let files: [(&str, &[u8], &str); 14] = [
+        ("cursor", b"{\"a\": \"secret\" \"b\": 2}", "not valid JSON"),
+        ("cursor", b"{a: 'secret'}", "not valid JSON"),
+        ("cursor", b"[]", "the top level is not an object"),
+        ("cursor", b"{\"mcpServers\": null}", "mcpServers is not an object"),
+        ("cursor", b"{\"mcpServers\": {}, \"mcpServers\": {}}", "appears twice"),
+        ("cursor", b"\xff\xfe{\0}\0", "not UTF-8"),
+        ("codex", b"a = 1\nb = \"secret", "on line 2"),
+        ("codex", b"[[mcp_servers]]\n", "not an object"),
+        ("goose", b"extensions:\n\ta: secret\n", "not valid YAML"),
+        ("goose", b"extensions:\n    a: 1\n  b: 2\n", "not valid YAML"),
+        ("goose", b"extensions:\nextensions:\n", "not valid YAML"),
+        ("goose", b"extensions: {}\n", "flow style"),
+        ("goose", b"{a: 1}\n", "flow style"),
+        ("goose", b"extensions: &all\n  a: 1\nb: *all\n", "without changing something else"),
+    ];
+    let site = Site::new();
+    for (app, bytes, cause) in files {
+        let file = given(&site, app, bytes);
+        let ran = site.melra(&["setup", "--client", app, "--write"]);
+        [cause, file.to_str().unwrap(), "by hand"].into_iter().for_each(|part| assert_has(ran.error(), part));
+        assert!(!ran.stderr.contains("secret"));
+        assert_eq!(fs::read(&file).unwrap(), bytes);
+        assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);
+    }
+    assert!(!site.home.exists());
+}
+
+#[test]
+fn links_and_modes_survive_and_no_backup_is_overwritten() {
+    let site = Site::new();
+    let (link, target) = (site.workspace.join(".mcp.json"), site.root.join("dotfiles/mcp.json"));
+    symlink(&target, &link).unwrap();
+    assert_has(site.melra(&["init", "--client", "claude", "--write"]).error(), "leads nowhere");
+    put(&target, "{}");
+    fs::set_permissions(&target, Permissions::from_mode(0o440)).unwrap();
+    site.write(".mcp.json.bak", "older");
+    let backup = site.workspace.join(".mcp.json.bak.1");
+    assert_eq!(connect(&site, "claude")["backup"], json!(backup));
+    assert!(link.is_symlink() && content(&target).contains("melra"));
+    assert_eq!((mode(&target), mode(backup), site.read(".mcp.json.bak").unwrap()), (0o440, 0o440, "older".into()));
+
+    let twin = site.root.join("twin.json");
+    fs::hard_link(given(&site, "cursor", "{}"), &twin).unwrap();
+    connect(&site, "cursor");
+    assert_has(&content(twin), "melra");
+
+    put(&site.root.join(".claude.json"), "{}");
+    fs::remove_file(&link).and_then(|()| symlink("../.claude.json", &link)).unwrap();
+    assert_has(site.melra(&["init", "--client", "claude", "--write"]).error(), "never edits");
+    assert_eq!(content(link), "{}");
+}
+
+#[test]
+fn a_refusal_writes_nothing_and_a_policy_is_made_only_once() {
+    let mut site = Site::new();
+    assert_has(site.melra(&["init", "--client", "cursr"]).error(), "lmstudio");
+    assert_starts(site.melra(&["init", "--write"]).error(), "client_has_no_file");
+    site.set("MELRA_POLICY", site.root.join("missing.json"));
+    assert_starts(site.melra(&["init"]).error(), "policy_invalid");
+    site.set("MELRA_POLICY", "");
+    site.set("MELRA_WORKSPACE", "");
+    site.set("HOME", site.workspace.clone());
+    assert_starts(site.melra(&["setup"]).error(), "workspace_too_broad");
+    let mut screen = Screen::open(&site, &["init"]);
+    screen.await_text("[y/N]");
+    screen.press("\n");
+    screen.finish(1);
+    assert!(!site.home.exists());
+
+    site.set("HOME", site.root.clone());
+    let reply = site.melra(&["init", "--mode", "enforced"]).json(0);
+    assert_eq!(keys(&reply), "client config initialized note policyPath workspace");
+    let policy = content(text(&reply["policyPath"]));
+    assert_eq!(site.melra(&["init"]).json(0)["config"]["mcpServers"]["melra"]["env"]["MELRA_MODE"], "enforced");
+    assert_eq!(content(text(&reply["policyPath"])), policy);
+}
+
+#[test]
+fn the_wizard_connects_a_detected_app_and_allows_the_projects_tools() {
+    let mut site = Site::new();
+    site.set("PATH", site.root.join("bin"));
+    put(&site.root.join("bin/codex"), "");
+    fs::set_permissions(site.root.join("bin/codex"), Permissions::from_mode(0o755)).unwrap();
+    fs::create_dir(site.root.join(".cursor")).unwrap();
+    ["Cargo.toml", "Makefile"].into_iter().for_each(|mark| site.write(mark, ""));
+
+    let mut screen = Screen::open(&site, &["setup"]);
+    screen.press("codex\ny\n");
+    screen.await_text("uses cargo, make");
+    screen.press("\x04");
+    assert_has(&screen.finish(130), "nothing was written");
+    assert!(!site.home.exists() && !site.root.join(".codex").exists());
+
+    let mut screen = Screen::open(&site, &["setup"]);
+    let list = screen.await_text("Which app?");
+    let words = list.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&words, "1. Cursor config folder found 2. Codex 'codex' on PATH Other apps 3. Claude Code");
+    screen.press("99\n\n\n\n");
+    let shown = screen.finish(0);
+    ["from 1 to 26", "Restart Cursor", "MELRA is ready."].into_iter().for_each(|part| assert_has(&shown, part));
+    assert_has(&content(site.root.join(".cursor/mcp.json")), &command());
+    let agent = site.serve();
+    assert_eq!(agent.plan(&requests::command("make", &[]))["status"], "awaiting_approval");
+    assert_eq!(agent.plan(&requests::command("go", &[]))["status"], "policy_blocked");
+}
+
+#[test]
+fn completions_know_the_commands_and_the_apps() {
+    for shell in ["bash", "zsh", "fish"] {
+        let ran = Site::new().melra(&["completions", shell]);
+        assert!(
+            ran.code == Some(0) && ran.stdout.contains("conformance") && ran.stdout.contains("lmstudio"),
+            "{shell}"
+        );
+    }
+}

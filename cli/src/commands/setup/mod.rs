@@ -1,0 +1,222 @@
+//! `melra setup` and `melra init`
+
+pub(super) mod apps;
+mod edit;
+mod entry;
+mod error;
+pub(super) mod file;
+pub(super) mod home;
+mod wizard;
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use melra_adapters::resolved;
+use melra_core::{
+    display::visible_lines,
+    policy::{Mode, Policy},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::doctor::Diagnosis;
+use crate::{
+    args::Global,
+    failure::{Failure, Outcome},
+    settings::{Settings, variable},
+    terminal::{
+        notice, pretty, print, print_json, prompt,
+        report::{Tone, table},
+        visible, wants_report,
+    },
+};
+use apps::{APPS, App, CLAUDE_CODE, GENERIC, Places};
+use edit::Format;
+use entry::Launch;
+pub(crate) use error::SetupError;
+
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Setup {
+    /// The agent app [default: generic; on a terminal, setup asks]
+    #[arg(long, value_name = "NAME", value_parser = app_names())]
+    client: Option<App>,
+    /// Merge the entry into the app's file, after making a backup
+    #[arg(long)]
+    write: bool,
+}
+
+fn app_names() -> impl TypedValueParser<Value = App> {
+    let names = APPS.iter().map(|app| PossibleValue::new(app.id).aliases((app.id == CLAUDE_CODE).then_some("claude")));
+    PossibleValuesParser::new(names).map(|id| App::named(&id).unwrap_or(GENERIC))
+}
+
+/// What the flags or the wizard asked for.
+struct Choice {
+    app: App,
+    write: bool,
+    /// Commands for a new policy to allow.
+    tools: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Connection {
+    initialized: bool,
+    client: &'static str,
+    workspace: String,
+    policy_path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config_path: Option<String>,
+    /// The text itself, for TOML and YAML.
+    config: Value,
+    #[serde(flatten)]
+    saved: Option<Saved>,
+    note: String,
+}
+
+/// What `--write` did.
+#[derive(Serialize)]
+struct Saved {
+    written: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unchanged: bool,
+}
+
+#[derive(Serialize)]
+struct Both<'a> {
+    #[serde(flatten)]
+    connection: &'a Connection,
+    #[serde(flatten)]
+    diagnosis: &'a Diagnosis,
+}
+
+pub(super) async fn init(arguments: Setup, global: &Global) -> Outcome {
+    let connection = connect(arguments, &Settings::read(global)?, false).await?;
+    if wants_report(global) { print(&connection.report()) } else { print_json(&connection) }.map(|()| 0)
+}
+
+pub(super) async fn setup(arguments: Setup, global: &Global) -> Outcome {
+    let mut settings = Settings::read(global)?;
+    let guided = arguments.client.is_none() && wants_report(global) && prompt::is_possible();
+    let connection = connect(arguments, &settings, guided).await?;
+    settings.policy_file = Some(connection.policy_path.clone().into());
+    let diagnosis = Diagnosis::of(&settings, None);
+    if wants_report(global) {
+        print(&format!("{}{}\n\n{}", if guided { "\n" } else { "" }, connection.report(), diagnosis.problems()))?;
+    } else {
+        print_json(&Both { connection: &connection, diagnosis: &diagnosis })?;
+    }
+    Ok(diagnosis.exit_code())
+}
+
+async fn connect(arguments: Setup, settings: &Settings, guided: bool) -> Result<Connection, Failure> {
+    let policy = settings.policy()?;
+    confirm_breadth(&policy.workspace).await?;
+    let (places, launch) = (Places::of(&policy.workspace)?, launch(settings, &policy)?);
+    let Choice { app, write, tools } = if guided {
+        wizard::ask(&places, &policy, settings.policy_file.as_deref()).await?
+    } else {
+        Choice { app: arguments.client.unwrap_or(GENERIC), write: arguments.write, tools: Vec::new() }
+    };
+    let (path, document) = (app.file(&places), app.document(&launch));
+    let refused = |flaw| SetupError::Refused { client: app.id, file: path.clone().unwrap_or_default(), flaw };
+    let config = match app.format {
+        Format::Json | Format::Json5 => document,
+        format => format.render(&document).map_err(refused)?.into(),
+    };
+    // Worked out first, so that a file that is refused leaves no home behind.
+    let edit = match path.as_deref().filter(|_| write) {
+        Some(path) => {
+            let old = file::read(path).map_err(refused)?;
+            Some((path, app.merged(old.as_deref().unwrap_or_default(), &launch).map_err(refused)?, old))
+        }
+        None if write => return Err(SetupError::NothingToWrite.into()),
+        None => None,
+    };
+    home::create(&settings.home, policy.rules.mode, &tools)?;
+    let mut note = instructions(&app, path.as_deref(), write);
+    let saved = match edit {
+        Some((_, new, Some(old))) if new == old => Some(Saved { written: false, backup: None, unchanged: true }),
+        Some((path, new, old)) => {
+            let backup = file::replace(path, old.as_deref(), &new).map_err(refused)?;
+            if let Some(before) = other_workspace(&app, &old.unwrap_or_default(), &launch) {
+                let moved = format!("The entry was for the workspace {before}, and is now for {}.", launch.workspace);
+                notice(&format!("melra: {moved}"));
+                note = format!("{note} {moved}");
+            }
+            Some(Saved { written: true, backup: backup.map(|it| it.display().to_string()), unchanged: false })
+        }
+        None => None,
+    };
+    let config_path = path.map(|path| path.display().to_string());
+    let Launch { workspace, policy: policy_path, .. } = launch;
+    Ok(Connection { initialized: true, client: app.id, workspace, policy_path, config_path, config, saved, note })
+}
+
+/// Running setup in the folder that a terminal opens in must not hand an agent all of a person's files.
+async fn confirm_breadth(workspace: &Path) -> Result<(), Failure> {
+    let is_broad =
+        workspace.parent().is_none() || env::home_dir().is_some_and(|it| resolved(&it).starts_with(workspace));
+    if !is_broad || variable("MELRA_WORKSPACE").is_some() {
+        return Ok(());
+    }
+    let shown = visible(&workspace.to_string_lossy());
+    let question = format!("An agent could reach everything in {shown}. Use it as the workspace?");
+    if prompt::is_possible() && prompt::confirms(&question).await? {
+        return Ok(());
+    }
+    Err(SetupError::WorkspaceTooBroad(workspace.into()).into())
+}
+
+fn launch(settings: &Settings, policy: &Policy) -> Result<Launch, Failure> {
+    let text = |path: PathBuf| path.into_os_string().into_string().map_err(|it| SetupError::NotUnicode(it.into()));
+    Ok(Launch {
+        command: text(env::current_exe().map_err(|error| Failure::io("finding the melra program", error))?)?,
+        workspace: text(policy.workspace.clone())?,
+        home: text(settings.home.clone())?,
+        policy: text(settings.policy_file.clone().unwrap_or_else(|| settings.home.join(home::POLICY_FILE)))?,
+        enforced: policy.rules.mode == Mode::Enforced,
+    })
+}
+
+fn other_workspace(app: &App, old: &str, launch: &Launch) -> Option<String> {
+    app.existing(&app.format.read(old).ok()?)?.workspace.filter(|before| *before != launch.workspace)
+}
+
+fn instructions(app: &App, file: Option<&Path>, write: bool) -> String {
+    match file {
+        None => "Paste this block into the app's MCP settings.".into(),
+        Some(_) if write => app.next_step(),
+        Some(file) => format!(
+            "Add this block to {}, or let `melra setup --client {} --write` do it. {}",
+            file.display(),
+            app.id,
+            app.next_step()
+        ),
+    }
+}
+
+impl Connection {
+    fn report(&self) -> String {
+        let mut rows = vec![("Workspace", Some(&self.workspace)), ("Policy", Some(&self.policy_path))];
+        if let Some(Saved { written, backup, .. }) = &self.saved {
+            rows.push((if *written { "Written" } else { "Up to date" }, self.config_path.as_ref()));
+            rows.push(("Backup", backup.as_ref()));
+        }
+        let row = |(label, text): (&str, Option<&String>)| {
+            Some(vec![(Tone::Heading, label.to_owned()), (Tone::Plain, text?.clone())])
+        };
+        let rows = table(&rows.into_iter().filter_map(row).collect::<Vec<_>>());
+        let block = match &self.config {
+            _ if self.saved.is_some() => String::new(),
+            Value::String(text) => format!("\n{}", visible_lines(text)),
+            document => format!("\n{}\n", pretty(document)),
+        };
+        format!("{rows}\n{block}\n{}", visible(&self.note))
+    }
+}
