@@ -9,6 +9,7 @@ mod browser;
 mod coding;
 mod commands;
 mod computer;
+mod conformance;
 mod crashes;
 mod doctor;
 mod elicitation;
