@@ -129,7 +129,7 @@ impl Settings {
         if rules.mode == Mode::Enforced {
             self.check_enforceable(&rules, &workspace)?;
         }
-        Ok(Arc::new(Policy { rules, digest, workspace }))
+        Ok(Arc::new(Policy { rules, digest, workspace, host: crate::storage::host()? }))
     }
 
     /// The rules in the mode that applies, and their digest. Nothing is yet checked against the workspace.

@@ -7,13 +7,14 @@ mod planning;
 use std::sync::Arc;
 
 use melra_core::{
+    adapter::{Observation, Probe},
     id::TaskId,
     identity::{Identity, Principal},
     operation::Kind,
     policy::{Mode, Policy},
     refusal::Refusal,
     task::{
-        Task,
+        SAME_EFFECT, Task,
         approval::{Answer, DenialReason},
         judgement::{Judge, Opinion},
         machine::{Course, Event, course},
@@ -96,6 +97,12 @@ impl Kernel {
         self.context.adapters.kinds().collect()
     }
 
+    /// What an mcp `list` would give, for a front end's own list of tools. It calls none, and is no task.
+    pub async fn upstream_tools(&self, server: &str) -> Option<serde_json::Value> {
+        let observation = self.context.adapters.observe(Probe::Tools { server: server.into() }).await;
+        if let Observation::Response(listing) = observation { Some(listing) } else { None }
+    }
+
     /// The names that `custom` evidence may use.
     pub fn verifiers(&self) -> Vec<String> {
         let mut names: Vec<_> = self.context.verifiers.keys().cloned().collect();
@@ -127,7 +134,13 @@ impl Kernel {
                 Course::Claim => {}
             }
             let Some(slot) = self.slot_for(&stored).await? else { continue };
-            let look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
+            let mut look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
+            // The same change may have parked since this one was allowed unasked.
+            if let (Ok(survey), true) = (&mut look.survey, task.is_change() && task.challenge().is_none())
+                && let Some(parked) = self.parked_twin(&task.effect_digest).await?
+            {
+                survey.caution = Some(format!("{SAME_EFFECT}{parked}"));
+            }
             let report =
                 self.tasks.order(id, Order::Execute(Box::new(Execution { answer, look, slot, draft: None }))).await?;
             if report.certificate.is_some() {

@@ -8,10 +8,11 @@ use melra_core::{
 };
 use rustix::io::Errno;
 
+use super::destination::Unfit;
 use crate::errno::describe;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum HttpError {
+pub(crate) enum HttpError {
     #[error(transparent)]
     Destination(#[from] Forbidden),
     #[error("credential_capability_not_covered:{0}")]
@@ -58,8 +59,17 @@ pub(super) enum HttpError {
     UpgradeRefused,
 }
 
+impl From<Unfit> for HttpError {
+    fn from(unfit: Unfit) -> Self {
+        match unfit {
+            Unfit::Forbidden(why) => Self::Destination(why),
+            Unfit::Unresolved => Self::NameUnresolved,
+        }
+    }
+}
+
 impl HttpError {
-    pub(super) fn before_response(error: reqwest::Error) -> Self {
+    pub(crate) fn before_response(error: reqwest::Error) -> Self {
         if error.is_builder() {
             Self::UrlInvalid
         } else if !error.is_connect() {

@@ -25,6 +25,7 @@ mod mcp;
 mod memory;
 mod protocol;
 mod sandbox;
+mod schemas;
 mod secrets;
 mod setup;
 mod startup;

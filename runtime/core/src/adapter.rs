@@ -7,6 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
@@ -112,7 +113,7 @@ pub struct Leash {
 }
 
 /// How a command was confined, for its receipt.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Confinement {
     /// What was really enforced, joined by `+`, or `none`.
@@ -277,6 +278,8 @@ pub enum Probe {
     Http(HttpOp),
     /// Whether a record is stored. Answered by [`Observation::Contains`].
     Memory { id: MemoryId, scope: Scope },
+    /// What another MCP server offers. Answered by [`Observation::Response`].
+    Tools { server: String },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -284,7 +287,7 @@ pub enum Observation {
     Entry(EntryKind),
     Sha256(String),
     Contains(bool),
-    /// The result that an http operation would give.
+    /// The result that an http operation, or an mcp `list`, would give.
     Response(Value),
     /// MELRA asked and no answer came. The text is an error.
     Silent(String),

@@ -7,6 +7,7 @@ use std::{
 };
 
 use regex::{Captures, Regex};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -28,6 +29,7 @@ const SENSITIVE_KEYS: &[&str] = &[
     "expectedSha256",
     "header",
     "headers",
+    "html",
     "input",
     "new",
     "old",
@@ -90,7 +92,7 @@ fn compile(pattern: &str) -> Regex {
 }
 
 /// JSON that has been through a [`Redactor`], and so may be stored and shown.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Redacted(Arc<Value>);
 
@@ -129,7 +131,13 @@ impl Redactor {
 
     /// The hash of a short file gives its content away, so it is kept only where the hash was the point.
     pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
-        let mut redacted = self.value(result);
+        if let (Operation::Mcp(_), Value::Object(members)) = (operation, result) {
+            return Redacted(Arc::new(members.iter().map(|(key, value)| (key, self.foreign(key, value))).collect()));
+        }
+        let mut redacted = match (operation, result) {
+            (Operation::Browser(_), Value::Object(page)) => self.page(page),
+            _ => self.value(result),
+        };
         if matches!(operation, Operation::File(file) if !matches!(file, FileOp::Hash { .. }))
             && let Some(hash) = redacted.get_mut("sha256")
         {
@@ -203,6 +211,8 @@ impl Redactor {
         let redacted = members.iter().map(|(key, value)| {
             let value = match (key.as_str(), value) {
                 ("value", Value::Number(_)) if is_exit_code => value.clone(),
+                // Of any shape, so even its keys may be data.
+                ("arguments", Value::Object(_)) => self.mark(SENSITIVE_FIELD).into(),
                 _ if is_sensitive(key) => self.blank(value),
                 ("url", Value::String(url)) => self.url(url).into(),
                 ("args", Value::Array(args)) => self.args(args),
@@ -211,6 +221,26 @@ impl Redactor {
             (self.shapes(key).into_owned(), value)
         });
         redacted.collect()
+    }
+
+    /// A member of another MCP server's result. None of its text is kept, keys included.
+    fn foreign(&mut self, key: &str, value: &Value) -> Value {
+        if matches!(key, "success" | "execution") { value.clone() } else { self.mark(SENSITIVE_FIELD).into() }
+    }
+
+    /// A page's elements and dialogs say what its `text` says, and the elements would be most of a task's record.
+    fn page(&mut self, page: &Map<String, Value>) -> Value {
+        let kept = page.iter().map(|(key, value)| match (key.as_str(), value) {
+            ("elements", Value::Array(elements)) => ("elementCount".to_owned(), elements.len().into()),
+            ("selected", _) => (key.clone(), self.blank(value)),
+            _ => (key.clone(), value.clone()),
+        });
+        let mut kept: Map<String, Value> = kept.collect();
+        let dialogs = kept.get_mut("dialogs").and_then(Value::as_array_mut).into_iter().flatten();
+        for (_, said) in dialogs.filter_map(Value::as_object_mut).flatten().filter(|(key, _)| *key != "type") {
+            *said = self.blank(said);
+        }
+        self.object(&kept)
     }
 
     fn blank(&mut self, value: &Value) -> Value {

@@ -27,6 +27,7 @@ pub(super) struct SearchFiles {
     #[serde(default = "here")]
     path: String,
     glob: Option<String>,
+    literal: Option<bool>,
     ignore_case: Option<bool>,
     /// Lines around each match
     context: Option<u64>,
@@ -66,6 +67,12 @@ pub(super) struct MoveFile {
 pub(super) struct DeleteFile {
     path: String,
     recursive: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct UndoChange {
+    task_id: TaskId,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

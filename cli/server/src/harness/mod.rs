@@ -2,6 +2,7 @@
 
 mod inputs;
 mod reply;
+pub(crate) mod upstream;
 
 use melra_core::{
     evidence::Predicate,
@@ -27,8 +28,7 @@ const KEY: &str = "idempotencyKey";
 const BUDGET_MARGIN_MS: u64 = 5000;
 const LONGEST_BUDGET_MS: u64 = 900_000;
 
-pub(crate) const INSTRUCTIONS: &str = "\n\nFor everyday work, the plain-named tools plan and execute in one call. To take \
-back a file change, plan the file action undo with its taskId.";
+pub(crate) const INSTRUCTIONS: &str = "\n\nFor everyday work, the plain-named tools plan and execute in one call.";
 
 named!(HarnessTool {
     ReadFile = "read_file",
@@ -38,6 +38,7 @@ named!(HarnessTool {
     EditFile = "edit_file",
     MoveFile = "move_file",
     DeleteFile = "delete_file",
+    UndoChange = "undo_change",
     RunCommand = "run_command",
     Browse = "browse",
     BrowserRead = "browser_read",
@@ -70,6 +71,7 @@ impl HarnessTool {
             ),
             Self::MoveFile => (compact_schema::<MoveFile>(), "Move or rename a file or folder."),
             Self::DeleteFile => (compact_schema::<DeleteFile>(), "Delete a file, or with recursive a folder."),
+            Self::UndoChange => (compact_schema::<UndoChange>(), "Take back a file change."),
             Self::RunCommand => (compact_schema::<RunCommand>(), "Run one program to its end. There is no shell."),
             Self::Browse => (compact_schema::<Browse>(), "Open a page, and get its text and elements."),
             Self::BrowserRead => (compact_schema::<BrowserRead>(), "Read the open page, or one element."),
@@ -112,6 +114,7 @@ impl HarnessTool {
             Self::EditFile => operation("file", "edit", read!(EditFile, arguments)),
             Self::MoveFile => operation("file", "move", read!(MoveFile, arguments)),
             Self::DeleteFile => operation("file", "delete", read!(DeleteFile, arguments)),
+            Self::UndoChange => operation("file", "undo", read!(UndoChange, arguments)),
             Self::RunCommand => operation("terminal", "run", read!(RunCommand, arguments)),
             Self::Browse => operation("browser", "navigate", read!(Browse, arguments)),
             Self::BrowserRead => operation("browser", "inspect", read!(BrowserRead, arguments)),
@@ -178,7 +181,7 @@ async fn approve(call: Call<'_>, Approve { task_id, phrase }: Approve) -> Result
 
 async fn execute(call: Call<'_>, id: melra_core::id::TaskId, answer: Option<Answer>) -> Result<Reply, WorkflowError> {
     match call.execute(id, answer).await {
-        Ok(Executed::Reported(report)) => json(&Brief::of(&report)),
+        Ok(Executed::Reported(report)) => Ok(json(&Brief::of(&report))?.showing(&report)),
         Ok(Executed::NotApproved(task)) => json(&Brief::not_approved(&task)),
         Ok(Executed::Asking(question)) => Ok(Reply::Asking(question)),
         // Another call under the same idempotency key got there first.
