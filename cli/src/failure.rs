@@ -47,6 +47,8 @@ pub(crate) enum Failure {
     #[cfg(feature = "browser")]
     #[error(transparent)]
     Browser(#[from] melra_adapters::browser::BrowserSettingsError),
+    #[error(transparent)]
+    Setup(#[from] crate::commands::setup::SetupError),
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,
     #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]
@@ -55,6 +57,11 @@ pub(crate) enum Failure {
     WorkspaceInsideHome(PathBuf),
     #[error("environment_invalid: {name} must be {expected}")]
     VariableInvalid { name: &'static str, expected: &'static str },
+
+    #[error(
+        "store_unavailable: this process lost its session with the database, so it stopped its work; start it again"
+    )]
+    SessionLost,
 
     #[error("task_not_found:{prefix}")]
     NoSuchTask { prefix: String, other_status: Option<Status> },

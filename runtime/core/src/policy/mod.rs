@@ -10,7 +10,7 @@ mod rules;
 pub mod standing;
 pub mod upstream;
 
-use std::{borrow::Cow, path::PathBuf};
+use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -21,6 +21,7 @@ use crate::{
     id::RunId,
     names::named,
     operation::{Classification, Effect, HttpOp, Operation, Risk, Trait, file::normalise},
+    place::{Host, Place},
     request::Request,
     time::Timestamp,
 };
@@ -43,6 +44,8 @@ pub struct Policy {
     pub digest: String,
     /// Absolute, with links resolved.
     pub workspace: PathBuf,
+    /// This machine, in a fleet.
+    pub host: Option<Host>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +111,16 @@ impl Policy {
     }
 
     pub fn built_in(workspace: PathBuf) -> Self {
-        Self { rules: Rules::default(), digest: Self::digest_of(None), workspace }
+        Self { rules: Rules::default(), digest: Self::digest_of(None), workspace, host: None }
+    }
+
+    /// This policy on the machine that a store names.
+    pub fn on(self: Arc<Self>, host: Option<&Host>) -> Arc<Self> {
+        if self.host.as_ref() == host { self } else { Arc::new(Self { host: host.cloned(), ..Self::clone(&self) }) }
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        Place { host: self.host.as_ref(), workspace: self.workspace.to_string_lossy() }
     }
 
     /// This policy as it applies to work planned in `mode`, which stays enforced in any process.
@@ -241,6 +253,8 @@ impl Policy {
         match prior {
             Prior::None => None,
             Prior::Run(run) => Some((format!("workflow:{run}"), None)),
+            // A rule names the change, not the hosts that its evidence would be sent to.
+            Prior::ByPolicy if self.rules.mode == Mode::Enforced && self.checks_elsewhere(request) => None,
             Prior::ByPolicy => self
                 .rules
                 .auto_approve
@@ -251,7 +265,8 @@ impl Policy {
         }
     }
 
-    /// Whether whoever asks for a file change could also read `targets`, and so may be shown its diff.
+    /// Whether whoever asks for a file change could also read `targets`, and so may be shown its diff. The same goes
+    /// for a file that the evidence of a read looks into.
     ///
     /// A preview draws on no meter, so a metered grant does not count.
     pub fn lets_preview(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {

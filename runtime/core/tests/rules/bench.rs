@@ -135,7 +135,10 @@ impl Bench {
     }
 
     pub(crate) fn under(rules: Value, request: Value) -> Result<Self, Refusal> {
-        let policy = policy(rules);
+        Self::with_policy(policy(rules), request)
+    }
+
+    pub(crate) fn with_policy(policy: Policy, request: Value) -> Result<Self, Refusal> {
         let mut survey = Survey::default();
         if request["operation"]["kind"] == "file" && request["operation"]["action"] != "read" {
             (survey.state, survey.intended) = (Some(Fingerprint("before".into())), Some(Fingerprint("after".into())));
@@ -147,7 +150,12 @@ impl Bench {
             now: START,
             me: ProcessId(Uuid::from_u128(0xa)),
             meters: Meters { usages, ..Meters::default() },
-            plan: Arc::new(Plan { request: prepared.request, surveyed: survey.state.clone(), preview: None }),
+            plan: Arc::new(Plan {
+                request: prepared.request,
+                surveyed: survey.state.clone(),
+                preview: None,
+                mode: Default::default(),
+            }),
             minted: Cell::new(1),
         };
         let findings = Findings {

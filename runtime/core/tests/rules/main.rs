@@ -3,7 +3,9 @@
 
 mod audit;
 mod bench;
+mod browser;
 mod evidence;
+mod fleet;
 mod format;
 mod grants;
 mod input;
