@@ -56,6 +56,13 @@ def test_the_demo_runs(installed: Path) -> None:
     assert "verified_complete" in [node["status"] for node in demo["workflow"]["nodes"].values()]
 
 
+def test_setup_writes_an_entry_that_starts_this_install(installed: Path, workspace: Path, tmp_path: Path) -> None:
+    env = {"PATH": os.defpath, "HOME": str(tmp_path), "MELRA_HTTP_PORT": "0"}
+    subprocess.run([installed, "setup", "--client", "claude-code", "--write"], env=env, check=True)
+    entry = json.loads((workspace / ".mcp.json").read_bytes())["mcpServers"]["melra"]
+    assert installed.samefile(entry["command"]) and entry["args"] == ["serve"]
+
+
 def test_the_server_runs_a_command(installed: Path, workspace: Path) -> None:
     async def init_repository() -> str:
         operation = {"kind": "terminal", "action": "run", "command": "git", "args": ["init", "--quiet", "made"]}

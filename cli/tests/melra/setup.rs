@@ -234,7 +234,9 @@ fn an_older_entry_is_updated_and_keeps_what_the_user_added() {
 
 #[test]
 fn a_file_that_cannot_be_edited_safely_is_left_alone() {
-    let files: [(&str, &[u8], &str); 14] = [
+    let files: [(&str, &[u8], &str); 16] = [
+        ("goose", b"a: !!int secret", "not valid YAML"),
+        ("goose", &[b'['; 100_000], "nest over"),
         ("cursor", b"{\"a\": \"secret\" \"b\": 2}", "not valid JSON"),
         ("cursor", b"{a: 'secret'}", "not valid JSON"),
         ("cursor", b"[]", "the top level is not an object"),
@@ -305,7 +307,9 @@ fn a_refusal_writes_nothing_and_a_policy_is_made_only_once() {
     assert!(!site.home.exists());
 
     site.set("HOME", site.root.clone());
+    site.set("MELRA_PAYLOAD_KEY", "hidden");
     let reply = site.melra(&["init", "--mode", "enforced"]).json(0);
+    assert!(text(&reply["note"]).contains("MELRA_PAYLOAD_KEY") && !reply.to_string().contains("hidden"));
     assert_eq!(keys(&reply), "client config initialized note policyPath workspace");
     let policy = content(text(&reply["policyPath"]));
     assert_eq!(site.melra(&["init"]).json(0)["config"]["mcpServers"]["melra"]["env"]["MELRA_MODE"], "enforced");

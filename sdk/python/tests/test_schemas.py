@@ -10,6 +10,9 @@ from jsonschema import Draft202012Validator
 from melra import Certificate, MelraClient, Receipt
 
 ROOT = Path(__file__).parents[3]
+DOCUMENTS = [
+    file for pattern in ("*.json", "workflows/*.json", "workflows/*.yaml") for file in (ROOT / "examples").glob(pattern)
+]
 
 
 def schema(name: str) -> Any:
@@ -18,7 +21,7 @@ def schema(name: str) -> Any:
     return document
 
 
-@pytest.mark.parametrize("file", [*ROOT.glob("examples/*.json"), *ROOT.glob("examples/workflows/*")], ids=str)
+@pytest.mark.parametrize("file", DOCUMENTS, ids=lambda file: file.name)
 def test_each_example_fits_its_schema_and_a_stray_key_does_not(file: Path) -> None:
     document = yaml.safe_load(file.read_bytes())
     name = "request" if "operation" in document else "workflow" if "nodes" in document else "policy"

@@ -17,6 +17,7 @@ use tokio::{
     process::{Child, Command},
     time::timeout,
 };
+use tracing_subscriber::util::SubscriberInitExt;
 use url::Url;
 
 use crate::{commands::setup::SetupError, failure::Failure, settings::Settings};
@@ -90,10 +91,13 @@ impl Link {
             ))
         };
         // It fails only if one is installed already.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is otherwise the same provider")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // The token goes to this address and to no other.
         let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build();
         let http = http.map_err(|error| unreachable(error.to_string()))?;
+        // The transport would log the failure that is reported here.
+        let _quiet = tracing_subscriber::registry().set_default();
         let client = greet(StreamableHttpClientTransport::with_client(http, config)).await.map_err(unreachable)?;
         Ok(Self { target, client, server: None })
     }

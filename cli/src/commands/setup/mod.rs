@@ -27,6 +27,7 @@ use crate::{
     args::Global,
     failure::{Failure, Outcome},
     settings::{Settings, variable},
+    storage::{KEY_VARIABLE, STORE_VARIABLE},
     terminal::{
         notice, pretty, print, print_json, prompt,
         report::{Tone, table},
@@ -140,6 +141,9 @@ async fn connect(arguments: Setup, settings: &Settings, guided: bool) -> Result<
     };
     home::create(&settings.home, policy.rules.mode, &tools)?;
     let mut note = instructions(&app, path.as_deref(), write);
+    for name in [STORE_VARIABLE, KEY_VARIABLE].into_iter().filter(|name| variable(name).is_some()) {
+        note = format!("{note} {name} is set here, but the entry holds no secrets: give it to the app yourself.");
+    }
     let saved = match edit {
         Some((_, new, Some(old))) if new == old => Some(Saved { written: false, backup: None, unchanged: true }),
         Some((path, new, old)) => {
