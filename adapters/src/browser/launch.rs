@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Guard,
-    terminal::{Guarded, Program},
+    terminal::{ChildProgram, Guarded},
 };
 
 /// By default a browser reaches loopback without its proxy.
@@ -135,7 +135,7 @@ pub(super) async fn start(
     env.extend(["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| (name.to_owned(), scratch.into())));
 
     let ((ours, theirs), (stderr_end, stderr)) = (UnixStream::pair()?, pipe::pipe()?);
-    let program = Program {
+    let program = ChildProgram {
         executable: "/bin/sh".into(),
         args,
         cwd: scratch.into(),

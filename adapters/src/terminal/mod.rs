@@ -31,7 +31,7 @@ use crate::Surroundings;
 pub(crate) use attendant::{Attendant, Program};
 use error::Error;
 #[cfg(feature = "browser")]
-pub(crate) use guard::child::{Guarded, Program};
+pub(crate) use guard::child::{ChildProgram, Guarded};
 pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
 use jobs::{Job, Jobs};
 use launch::Launch;

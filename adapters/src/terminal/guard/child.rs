@@ -22,7 +22,7 @@ use super::{
 };
 use crate::terminal::sandbox::Layers;
 
-pub(crate) struct Program {
+pub(crate) struct ChildProgram {
     pub(crate) executable: PathBuf,
     pub(crate) args: Vec<String>,
     pub(crate) cwd: PathBuf,
@@ -43,8 +43,8 @@ pub(crate) struct Guarded {
 }
 
 impl Guard {
-    pub(crate) async fn start(&self, program: Program) -> io::Result<Guarded> {
-        let Program { executable, args, cwd, env, scratch, stdin, stdout, stderr } = program;
+    pub(crate) async fn start(&self, program: ChildProgram) -> io::Result<Guarded> {
+        let ChildProgram { executable, args, cwd, env, scratch, stdin, stdout, stderr } = program;
         let (ours, theirs) = UnixStream::pair()?;
         let liveness = self.liveness.as_deref().map(File::as_fd);
         Descriptors { stdin: stdin.as_fd(), liveness, ruleset: None }.send(&ours)?;

@@ -14,7 +14,8 @@ pub(super) fn read(text: &str) -> Result<Option<Value>, Flaw> {
     // The parser puts the text that it objects to in double quotes, and that may be a secret.
     let syntax = |problem: String| {
         let quoted = problem.find('"').zip(problem.rfind('"'));
-        let problem = quoted.map_or(problem.clone(), |(open, close)| format!("{}…{}", &problem[..open], &problem[close + 1..]));
+        let problem =
+            quoted.map_or(problem.clone(), |(open, close)| format!("{}…{}", &problem[..open], &problem[close + 1..]));
         Flaw::Syntax { format: "YAML", problem }
     };
     // Its time grows with the square of the nesting, which it limits only afterwards.
