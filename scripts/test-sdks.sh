@@ -17,7 +17,7 @@ export npm_config_audit=false npm_config_fund=false npm_config_prefer_offline=tr
 check_typescript() {
   local tools=$PWD/sdk/typescript/node_modules
   (cd sdk/typescript && npm ci && rm -rf dist && npm pack --loglevel warn --pack-destination "$work/dist")
-  "$tools/.bin/oxlint" --deny-warnings -D suspicious sdk/typescript/{src,test} examples/agents/*.js
+  "$tools/.bin/oxlint" --deny-warnings -D suspicious sdk/typescript/{src,test} examples/{agents,workflows}/*.js
   # The tests see only what a user gets: the tarball, and the types in it.
   cp -R sdk/typescript/test "$work/user"
   cp docs/sdk.md "$work/user"

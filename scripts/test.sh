@@ -35,7 +35,8 @@ cargo fmt --all --check
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 cargo test --workspace --locked
 
-cargo build --workspace --locked
+# With --examples, the features are those of the tests, so nothing is compiled twice.
+cargo build --workspace --bins --examples --locked
 export MELRA_BIN=$target/debug/melra
 
 # The official MCP SDK and conformance suite, the pages in Chromium, and npm's reference servers as upstreams.
@@ -54,5 +55,6 @@ python3 -m evals.miniwob --quick
 python3 -m benches --help >/dev/null
 
 # The crash eval must catch a build that dispatches before its claim is on disk.
-CARGO_BUILD_BUILD_DIR=$target cargo build --locked --features melra/dispatch-before-commit --target-dir "$target/hasty"
+CARGO_BUILD_BUILD_DIR=$target cargo build --workspace --bins --examples --locked \
+  --features melra/dispatch-before-commit --target-dir "$target/hasty"
 MELRA_BIN=$target/hasty/debug/melra python3 -m evals.crash --expect-caught

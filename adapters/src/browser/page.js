@@ -31,7 +31,7 @@ globalThis.melra ??= (() => {
   // What keystrokes put into these depends on the locale.
   const PICKERS = ['color', 'date', 'datetime-local', 'month', 'range', 'time', 'week'];
   const INTO_SHADOW = ' >>> ';
-  const QUOTABLE = /^[^'\\>\0-\x1f]{1,80}$/;
+  const QUOTABLE = /^[^'\\>\p{Cc}]{1,80}$/u;
 
   // A field's name hides the property of its form that has the same name, such as `children`.
   const own = (node, name) => Reflect.get(Object.getPrototypeOf(node), name, node);
@@ -199,7 +199,11 @@ globalThis.melra ??= (() => {
 
   function hitAt({ x, y }) {
     let hit = document.elementFromPoint(x, y);
-    for (let inner; (inner = hit?.shadowRoot?.elementFromPoint(x, y)) && inner !== hit;) hit = inner;
+    while (hit?.shadowRoot) {
+      const inner = hit.shadowRoot.elementFromPoint(x, y);
+      if (!inner || inner === hit) break;
+      hit = inner;
+    }
     return hit;
   }
 
@@ -302,11 +306,13 @@ globalThis.melra ??= (() => {
         if ((chosen = hits.find(isVisible))) return 'visible';
         hidden ??= hits[0];
       }
-      return (chosen = hidden) ? 'hidden' : 'absent';
+      chosen = hidden;
+      return hidden ? 'hidden' : 'absent';
     },
 
     excerpt: maxChars => ({
       text: (chosen.innerText ?? chosen.textContent).slice(0, 2 * maxChars + 1),
+      // oxlint-disable-next-line no-restricted-properties -- it is only read
       html: chosen.innerHTML.slice(0, 2 * maxChars + 1),
     }),
 

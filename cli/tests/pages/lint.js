@@ -1,7 +1,7 @@
 // Lints each page's scripts as one program, which is how they run. Only so can an undefined or unused name be seen.
 
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -12,6 +12,9 @@ for (const page of ["dashboard", "console"]) {
   const scripts = [...source(`${page}.html`).matchAll(/<script src="(.+)">/g)].map(([, name]) => source(name));
   writeFileSync(join(folder, `${page}.js`), scripts.join("").replaceAll('"use strict";', ""));
 }
+
+// The script that the browser adapter runs in other people's pages.
+copyFileSync(join(import.meta.dirname, "../../../adapters/src/browser/page.js"), join(folder, "page.js"));
 
 const config = join(import.meta.dirname, "pages.oxlintrc.json");
 process.exitCode =

@@ -14,7 +14,7 @@ use melra_adapters::{Guard, Surroundings, TerminalAdapter};
 use melra_core::{
     adapter::{Adapter, Confinement, Fault, Leash, Output, Permit, Survey},
     operation::{Operation, OperationFields},
-    policy::{Policy, Rules},
+    policy::{Mode, Policy, Rules},
 };
 use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
@@ -111,7 +111,9 @@ fn adapter_under(policy: Value, workspace: &Path, guard: Guard) -> TerminalAdapt
     let policy = with(json!({"commandEnv": ["PATH", "LISTED"]}), policy).to_string();
     let rules = Rules::parse(policy.as_bytes(), workspace).unwrap();
     let policy = Policy { rules, ..Policy::built_in(workspace.into()) };
-    let (home, policy_file) = (workspace.join(".melra"), Some(workspace.join("policy.json")));
+    // Enforced mode runs only reads while the policy file is in the workspace.
+    let policy_file = (policy.rules.mode != Mode::Enforced).then(|| workspace.join("policy.json"));
+    let home = workspace.join(".melra");
     TerminalAdapter::new(Surroundings { policy: Arc::new(policy), home, policy_file, private: Vec::new() }, guard)
 }
 
