@@ -5,6 +5,11 @@ cd "$(dirname "$0")/.."
 . scripts/need.sh
 
 need_rust
+# Installing waits on the network, so the compiler works meanwhile.
+cargo test --workspace --locked --no-run &
+compiling=$!
+trap 'kill "$compiling" 2>/dev/null || true' EXIT
+
 need git git
 need_node
 need_python
@@ -31,6 +36,8 @@ fi
 "$linters/ruff" format --check evals benches
 "$linters/mypy" evals benches
 
+wait "$compiling"
+trap - EXIT
 cargo fmt --all --check
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 cargo test --workspace --locked
