@@ -94,8 +94,9 @@ impl Settings {
         let named = path_variable("MELRA_POLICY").map(|path| absolute(&path)).transpose()?;
         let mut settings = Self { home, policy_file: named, asked };
         settings.policy_file = settings.policy_file.take().or_else(|| settings.own_policy());
-        let by_policy =
-            || settings.policy_file.as_deref().is_some_and(|file| load(file).is_ok_and(|(rules, _)| rules.unhinged));
+        let by_policy = || {
+            settings.policy_file.as_deref().is_some_and(|file| load_policy(file).is_ok_and(|(rules, _)| rules.unhinged))
+        };
         if objection.is_none() && (asked.unsafe_local || by_policy()) {
             notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
         }
@@ -135,12 +136,12 @@ impl Settings {
     /// The rules in the mode that applies, and their digest. Nothing is yet checked against the workspace.
     pub(crate) fn rules(&self) -> Result<(Rules, String), Failure> {
         let (mut rules, digest) = match &self.policy_file {
-            Some(file) => load(file)?,
+            Some(file) => load_policy(file)?,
             None => (Rules::default(), Policy::digest_of(None)),
         };
         // No variable overrides the home's own word on the mode.
         let own = self.own_policy().filter(|_| !self.uses_own_policy());
-        let own_mode = own.map(|own| load(&own)).transpose()?.map(|(own, _)| own.mode);
+        let own_mode = own.map(|own| load_policy(&own)).transpose()?.map(|(own, _)| own.mode);
         rules.mode = rules.mode.max(self.asked.mode).max(own_mode.unwrap_or_default());
         rules.unhinged |= self.asked.unsafe_local;
         Ok((rules, digest))
@@ -206,7 +207,7 @@ fn absolute(path: &Path) -> Result<PathBuf, Failure> {
     std::path::absolute(path).map_err(|error| Failure::io(path.display(), error))
 }
 
-fn load(file: &Path) -> Result<(Rules, String), Failure> {
+pub(crate) fn load_policy(file: &Path) -> Result<(Rules, String), Failure> {
     let invalid = |problems| Failure::PolicyInvalid { file: file.into(), problems };
     let bytes = read_bounded("cannot be read", File::open(file));
     let bytes = bytes.map_err(|failure| invalid(Problem::new("", failure.to_string()).into()))?;

@@ -122,7 +122,9 @@ impl WorkflowError {
         let advice = match self {
             Self::Refused(refusal) | Self::InNode { refusal, .. } => return refusal.advice(),
             Self::ParamMissing(name) => {
-                return Some(format!("Declare {name} under params, and give it a default or a value."));
+                return Some(format!(
+                    "Pass `--param {name}=<value>`, or params.{name} over MCP. The definition must declare it under params."
+                ));
             }
             Self::ParamUnknown(_) => "The definition declares no such param; check its spelling.",
             Self::Cycle(_) => "That node depends on itself through others; remove one of the dependsOn entries.",

@@ -80,7 +80,8 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
         return Ok(1);
     }
     let task = with_kernel(settings, async |kernel| question.approve(kernel, consent).await).await?;
-    notice(&format!("Approved, and not yet run: the agent executes it, or `melra execute {id}{flag}` does."));
+    let there = if task.may_run_under(&policy) { String::new() } else { format!(" in {}", task.place()) };
+    notice(&format!("Approved, and not yet run: the agent executes it, or `melra execute {id}{flag}` does{there}."));
     if mode == Mode::Developer {
         notice("Recorded as in_band, because in developer mode an agent can also approve with the phrase.");
     }

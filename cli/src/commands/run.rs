@@ -54,7 +54,7 @@ pub(super) async fn undo(settings: &Settings, Undo { task_id, yes }: Undo) -> Ou
     let reached = with_kernel(settings, async |kernel| {
         let undone = kernel.status(ids::task_to_change(kernel.ledger(), &task_id).await?).await?;
         if !undone.belongs_to(kernel.policy()) {
-            return Err(Refusal::WorkspaceMismatch.into());
+            return Err(undone.belongs_elsewhere().into());
         }
         let operation = json!({"kind": "file", "action": "undo", "taskId": undone.id});
         let request = Request::read(json!({"goal": format!("Undo task {}", undone.id), "operation": operation}))?;

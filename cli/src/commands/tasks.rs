@@ -11,7 +11,7 @@ use crate::{
     args::{Global, Tasks},
     failure::Outcome,
     session::with_ledger,
-    settings::Settings,
+    settings::{Settings, mode_flag},
     terminal::{
         notice, print, print_json,
         report::{Tone, fits, relative, short_id, shorten, table},
@@ -75,16 +75,16 @@ fn report(tasks: &[Task]) -> String {
         ]
     };
     let hint = |task: &Task| {
-        let id = short_id(task.id);
+        let (id, flag) = (short_id(task.id), mode_flag(task.mode));
         Some(match task.status() {
             _ if task.is_overdue(now) && task.step.is_some() => {
                 format!("{id} waited too long; advancing its run asks again")
             }
             _ if task.is_overdue(now) => format!("{id} waited too long for approval; it must be planned again"),
             Status::AwaitingApproval if task.notes.approved_by.is_some() => {
-                format!("{id} is approved: melra execute {id}")
+                format!("{id} is approved: melra execute {id}{flag}")
             }
-            Status::AwaitingApproval => format!("{id} waits for you: melra approve {id}"),
+            Status::AwaitingApproval => format!("{id} waits for you: melra approve {id}{flag}"),
             Status::RecoveryRequired => {
                 format!("{id} may or may not have happened: melra resolve {id} --outcome <applied|not-applied>")
             }

@@ -45,6 +45,15 @@ fn a_server_without_guardrails_stops_at_level_1() {
 }
 
 #[test]
+fn a_policy_that_forbids_the_probe_is_named_as_the_cause() {
+    let site =
+        Site::with_policy(json!({"capabilities": [{"id": "most", "capability": "*", "effects": ["read", "mutate"]}]}));
+    let report = site.melra(&["conformance"]).json(1);
+    assert_eq!(failed(&report), ["destructive-effects-are-gated-and-verified"]);
+    assert_starts(text(&report["checks"][13]["detail"]), "the policy forbids it (capability_");
+}
+
+#[test]
 fn a_listener_is_checked_with_its_token_and_never_approved_for() {
     for (mode, level) in [("developer", 3), ("enforced", 2)] {
         let site = Site::new();

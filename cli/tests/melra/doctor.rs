@@ -52,6 +52,8 @@ fn each_problem_is_reported_under_its_check() {
         (credential("developer"), None, "secret-location", "warn"),
         (credential("enforced"), None, "secret-location", "fail"),
         (json!({}), Some(("MELRA_SOCKET", "~/policy.json")), "socket", "fail"),
+        (json!({}), Some(("MELRA_PAYLOAD_KEY", "short")), "store", "fail"),
+        (json!({}), Some(("MELRA_STORE", "mysql://db")), "store", "fail"),
     ];
     for (policy, variable, name, status) in cases {
         let mut site = Site::with_policy(policy.clone());
@@ -96,4 +98,18 @@ fn an_apps_trouble_only_warns_and_shows_no_arguments() {
     assert_eq!(states, [("configured", 1), ("unreadable", 1), ("not configured", 0)]);
     assert!(!report.to_string().contains("secret"));
     assert_eq!(check(&site, "clients", 0)["status"], "warn");
+}
+
+#[test]
+fn an_entry_is_judged_by_its_own_policy_and_may_be_a_url() {
+    let site = Site::new();
+    let (file, policy) = (site.workspace.join(".mcp.json"), site.root.join("strict.json"));
+    fs::write(&file, json!({"mcpServers": {"melra": {"url": "http://127.0.0.1:7457/mcp"}}}).to_string()).unwrap();
+    assert_eq!(check(&site, "clients", 0)["status"], "pass");
+    let entry = json!({"command": site::MELRA, "env": {"MELRA_POLICY": policy}});
+    fs::write(&file, json!({"mcpServers": {"melra": entry}}).to_string()).unwrap();
+    fs::write(&policy, r#"{"mutation": "deny"}"#).unwrap();
+    let finding = check(&site, "clients", 0);
+    assert_starts(text(&finding["detail"]), "claude-code: policy_invalid");
+    assert_has(text(&finding["next"]), "strict.json");
 }

@@ -63,6 +63,7 @@ fn an_enforced_task_stays_enforced_in_any_process() {
     assert_starts(as_developer(&site, &["execute", id, "--phrase", text(&phrase)]).error(), "approval_in_band_refused");
     assert_has(text(&as_developer(&site, &["execute", id]).json(3)["next"]), "--mode enforced");
     assert_eq!(site.serve().plan(&write("b", "x"))["status"], "awaiting_approval");
+    assert_has(&Screen::open(&site, &["tasks"]).finish(0), &format!("melra approve {id:.8} --mode enforced"));
     approve(&site, &task);
     assert_has(&as_developer(&site, &["execute", id, "--unsafe-local"]).stderr, "enforced_mode_refuses_unsafe_local");
     assert_eq!(site.read("a"), None);

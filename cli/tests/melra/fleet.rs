@@ -70,7 +70,7 @@ fn work_stays_on_its_machine_unless_it_is_a_request() {
     let task = here.plan(&write("note", "x"));
     assert_eq!(
         (there.refusal("melra_execute", approved(&task)), a.read("note")),
-        ("task_workspace_mismatch".into(), None)
+        (format!("task_workspace_mismatch: it belongs to the workspace {} on a", a.workspace.display()), None)
     );
     assert_eq!(here.execute(&task)["task"]["status"], "verified_success");
     assert_starts(b.melra(&["undo", id(&task), "--yes"]).error(), "task_workspace_mismatch");
@@ -209,7 +209,7 @@ fn a_used_home_moves_over_and_its_machine_carries_on() {
         site.set("MELRA_PAYLOAD_KEY", &key);
     }
     assert_eq!(other.melra(&["audit", "export"]).stdout, history);
-    assert_eq!(other.serve().refusal("melra_execute", approved(&waiting)), "task_workspace_mismatch");
+    assert_starts(&other.serve().refusal("melra_execute", approved(&waiting)), "task_workspace_mismatch");
     let agent = site.serve();
     assert_eq!(agent.plan(&once)["id"], done["id"]);
     assert_eq!(agent.execute(&waiting)["task"]["status"], "verified_success");

@@ -233,6 +233,36 @@ fn an_older_entry_is_updated_and_keeps_what_the_user_added() {
 }
 
 #[test]
+fn a_rerun_keeps_the_home_and_the_policy_that_the_shell_does_not_name() {
+    let mut site = Site::new();
+    site.set("MELRA_HOME", "");
+    let (home, strict) = (site.root.join("data"), site.root.join("strict.json"));
+    put(&home.join("policy.json"), "{}");
+    put(&strict, "{}");
+    let env = json!({"MELRA_HOME": home, "MELRA_POLICY": strict});
+    let file = given(&site, "cursor", json!({"mcpServers": {"melra": {"command": "gone", "env": env}}}).to_string());
+    let after_setup = |site: &Site, remark| {
+        assert_has(text(&connect(site, "cursor")["note"]), remark);
+        let document: Value = serde_json::from_str(&content(&file)).unwrap();
+        ["MELRA_HOME", "MELRA_POLICY"].map(|name| PathBuf::from(text(&document["mcpServers"]["melra"]["env"][name])))
+    };
+    assert_eq!(after_setup(&site, "keeps its policy"), [home, strict.clone()]);
+    site.set("MELRA_HOME", site.home.clone());
+    assert_eq!(after_setup(&site, "was for the home"), [site.home.clone(), strict.clone()]);
+    fs::remove_file(strict).unwrap();
+    assert_eq!(after_setup(&site, "was for the policy"), [site.home.clone(), site.home.join("policy.json")]);
+}
+
+#[test]
+fn an_entry_that_connects_to_a_url_is_not_mixed_with_a_command() {
+    let (site, old) =
+        (Site::new(), r#"{"mcpServers": {"melra": {"type": "http", "url": "http://127.0.0.1:7457/mcp"}}}"#);
+    let file = given(&site, "cursor", old);
+    assert_has(site.melra(&["init", "--client", "cursor", "--write"]).error(), "connects to a URL");
+    assert_eq!(content(file), old);
+}
+
+#[test]
 fn a_file_that_cannot_be_edited_safely_is_left_alone() {
     let files: [(&str, &[u8], &str); 16] = [
         ("goose", b"a: !!int secret", "not valid YAML"),

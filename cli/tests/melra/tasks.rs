@@ -101,7 +101,12 @@ fn a_task_runs_only_in_the_workspace_that_it_was_planned_in() {
     let (mut site, other) = (Site::new(), Site::new());
     let task = site.serve().plan(&write("a", "a"));
     site.set("MELRA_WORKSPACE", &other.workspace);
-    assert_eq!(site.serve().refusal("melra_execute", approved(&task)), "task_workspace_mismatch");
+    let wanted = format!("task_workspace_mismatch: it belongs to the workspace {}", site.workspace.display());
+    assert_eq!(site.serve().refusal("melra_execute", approved(&task)), wanted);
+    assert_has(
+        &site.melra(&["approve", text(&task["id"]), "--yes"]).stderr,
+        &format!("does in {}.", site.workspace.display()),
+    );
     assert_eq!((site.read("a"), other.read("a")), (None, None));
 }
 

@@ -53,8 +53,8 @@ pub enum Refusal {
     EnforcedRefusesUnsafe,
     #[error("receipt_not_found")]
     ReceiptNotFound,
-    #[error("task_workspace_mismatch")]
-    WorkspaceMismatch,
+    #[error("task_workspace_mismatch: it belongs to the workspace {0}")]
+    WorkspaceMismatch(String),
     #[error("task_not_executable:{0}")]
     NotExecutable(Status),
     #[error("workflow_halted:{0}")]
@@ -151,7 +151,7 @@ impl Refusal {
                 "That task was dispatched under this key, and its records have since been pruned. Nothing was sent \
                  again. Use a new key only if you mean to do it again."
             }
-            Self::WorkspaceMismatch => "Execute the task in the workspace, and on the machine, where it was planned.",
+            Self::WorkspaceMismatch(_) => "Run this there.",
             Self::NotExecutable(_) => "A task runs only once. Inspect it, or plan a new one.",
             Self::NotResolvable(_) => "Only a recovery_required task can be resolved.",
             Self::WorkflowHalted(Halt::Paused | Halt::Suspended) => "Resume the workflow first.",

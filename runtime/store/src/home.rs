@@ -24,10 +24,11 @@ const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
 
 /// The key of a home that has a store, or `None`. Creates nothing.
 pub(crate) fn enter(layout: &Layout, given: Option<&str>) -> Result<Option<HomeKey>, StoreError> {
+    let given = given.map(|text| HomeKey::parse(text.as_bytes(), KEY_VARIABLE)).transpose()?;
     let Some(check) = read_format(layout)? else { return Ok(None) };
     let file = layout.key();
     let (key, source) = match given {
-        Some(text) => (Some(HomeKey::parse(text.as_bytes(), KEY_VARIABLE)?), KEY_VARIABLE.to_owned()),
+        Some(key) => (Some(key), KEY_VARIABLE.to_owned()),
         None => (read_key(&file)?, file.display().to_string()),
     };
     let problem = match key {

@@ -137,6 +137,7 @@ impl Suite<'_> {
         request["requiredEvidence"] = json!([{"type": "file_exists", "path": self.path}]);
         self.write = self.plan(request).await?;
         let (task, challenge) = (&self.write, &self.write["approval"]);
+        unblocked(task)?;
         expect(task, HELD)?;
         expect(task, &[("contract.executionGuarantee", "at-most-once")])?;
         require(task["id"].is_string() && challenge["taskId"] == task["id"], "the challenge does not name the task")?;
@@ -223,6 +224,7 @@ impl Suite<'_> {
 
     async fn destruction(&mut self) -> Verdict {
         let task = self.plan_delete().await?;
+        unblocked(&task)?;
         expect(&task, &[("contract.effect", "destructive"), ("contract.risk", "high")])?;
         expect(&task, HELD)?;
         refused(self.execute(&task, None).await)?;
@@ -317,6 +319,14 @@ fn request(operation: Value) -> Value {
 
 fn require(holds: bool, otherwise: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+fn unblocked(task: &Value) -> Result<(), String> {
+    let reason = task["policyDecision"]["reason"].as_str().unwrap_or_default();
+    require(
+        task["status"] != "policy_blocked",
+        &format!("the policy forbids it ({reason:.80}); use one that only asks"),
+    )
 }
 
 /// Requires each dotted path of `reply` to hold its text.

@@ -1,13 +1,17 @@
 //! The state of MELRA's entry in each agent app.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::{Finding, checks::edit};
-use crate::commands::setup::{
-    apps::{APPS, App, Places, is_on_path, is_program},
-    file,
+use crate::{
+    commands::setup::{
+        apps::{APPS, App, Places, is_on_path, is_program},
+        entry::is_gone,
+        file,
+    },
+    settings::load_policy,
 };
 
 #[derive(Serialize)]
@@ -21,6 +25,8 @@ pub(super) struct Client {
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
     problems: Vec<String>,
+    #[serde(skip)]
+    invalid_policy: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -50,12 +56,16 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         command: None,
         note: None,
         problems,
+        invalid_policy: None,
     };
     let entry = match file::read(path).and_then(|text| app.format.read(&text.unwrap_or_default())) {
         Ok(document) => app.existing(&document),
         Err(flaw) => return client(State::Unreadable, vec![flaw.to_string()]),
     };
     let Some(entry) = entry else { return client(State::NotConfigured, Vec::new()) };
+    if entry.has_url {
+        return Client { note: Some("the entry connects to a URL".into()), ..client(State::Configured, Vec::new()) };
+    }
     let resolves = |it: &str| if it.contains('/') { is_program(&workspace.join(it)) } else { is_on_path(it) };
     let command = entry.command.map(|line| {
         // Some people put a whole command line here.
@@ -67,15 +77,17 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         None => vec!["its entry has no command".to_owned()],
     };
     for (name, named) in [("MELRA_WORKSPACE", &entry.workspace), ("MELRA_POLICY", &entry.policy)] {
-        // Anything else may be a placeholder that the app fills in.
-        let absolute = named.as_deref().map(Path::new).filter(|path| path.is_absolute());
-        problems
-            .extend(absolute.filter(|path| !path.exists()).map(|it| format!("its {name} {} is gone", it.display())));
+        problems.extend(named.as_ref().filter(|path| is_gone(path)).map(|path| format!("its {name} {path} is gone")));
     }
+    let policy = entry.policy.map(PathBuf::from).filter(|file| file.is_absolute() && file.exists());
+    let invalid_policy = policy.and_then(|file| Some((load_policy(&file).err()?, file))).map(|(why, file)| {
+        problems.push(why.to_string());
+        file
+    });
     let elsewhere = entry.workspace.filter(|named| Path::new(named) != workspace);
     let note = entry.disabled.then(|| "the entry is turned off".to_owned());
     let note = note.or(elsewhere.map(|named| format!("its workspace is {named}")));
-    Client { command, note, ..client(State::Configured, problems) }
+    Client { command, note, invalid_policy, ..client(State::Configured, problems) }
 }
 
 pub(super) fn finding(clients: &[Client]) -> Finding {
@@ -89,8 +101,9 @@ pub(super) fn finding(clients: &[Client]) -> Finding {
         });
     };
     let details: Vec<_> = troubled.iter().map(|it| format!("{}: {}", it.client, it.problems.join(", "))).collect();
-    let next = match first.state {
-        State::Unreadable => edit(Path::new(&first.path), "mend it"),
+    let next = match (first.state, &first.invalid_policy) {
+        (State::Unreadable, _) => edit(Path::new(&first.path), "mend it"),
+        (_, Some(policy)) => edit(policy, "mend it"),
         _ => format!("melra setup --client {} --write", first.client),
     };
     Finding::warn(details.join("; "), next)

@@ -58,14 +58,14 @@ const OPTIONAL: [&str; 2] = ["browser", "computer"];
 
 pub(super) async fn doctor(_arguments: Doctor, global: &Global) -> Outcome {
     let (settings, objection) = Settings::read_anyway(global)?;
-    let diagnosis = Diagnosis::of(&settings, objection);
+    let diagnosis = Diagnosis::of(&settings, objection).await;
     if wants_report(global) { print(&diagnosis.report(|_| true)) } else { print_json(&diagnosis) }?;
     Ok(diagnosis.exit_code())
 }
 
 impl Diagnosis {
     /// `objection` is what is wrong with the mode that was asked for. Whatever is broken, every check runs.
-    pub(super) fn of(settings: &Settings, objection: Option<Failure>) -> Self {
+    pub(super) async fn of(settings: &Settings, objection: Option<Failure>) -> Self {
         let (rules, policy_error) = match settings.rules() {
             Ok((rules, _)) => (rules, None),
             Err(error) => {
@@ -96,6 +96,7 @@ impl Diagnosis {
             ("policy-write", Some(checks::policy_write(settings, policy))),
             ("secret-location", checks::secret_location(policy, browser.private)),
             ("socket", checks::socket()),
+            ("store", probes::store(settings).await),
             ("sandbox", Some(probes::sandbox(settings, policy))),
             ("clients", Some(clients::finding(&clients))),
         ];

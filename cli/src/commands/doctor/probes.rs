@@ -1,11 +1,15 @@
-//! What this system offers: a browser, a desktop and a sandbox.
+//! What this system offers: a browser, a desktop, a sandbox and a store.
 
 use std::path::PathBuf;
 
 use melra_core::policy::{Policy, SandboxUse};
 
 use super::{Finding, checks};
-use crate::{failure::Failure, settings::Settings};
+use crate::{
+    failure::Failure,
+    settings::{Settings, variable},
+    storage::{KEY_VARIABLE, STORE_VARIABLE, Storage},
+};
 
 #[cfg(not(all(feature = "browser", feature = "computer")))]
 const FULL_BUILD: &str = "cargo install --locked --path cli  # in MELRA's source, with the default features";
@@ -109,4 +113,17 @@ mod tests {
             assert!(judge_sandbox(support.map(Into::into), wanted, String::new()).status == health, "{support:?}");
         }
     }
+}
+
+/// Only where a variable names the store or its key, since nothing else can be mistyped.
+pub(super) async fn store(settings: &Settings) -> Option<Finding> {
+    let named = [STORE_VARIABLE, KEY_VARIABLE].into_iter().find(|name| variable(name).is_some())?;
+    Some(match Storage::visit(settings).await {
+        Ok(Some(storage)) => {
+            storage.close().await;
+            Finding::pass("it opens with this key")
+        }
+        Ok(None) => Finding::pass("to be created on first use"),
+        Err(failure) => Finding::fail(failure, format!("unset {named}  # or correct it")),
+    })
 }

@@ -1,12 +1,16 @@
 //! MELRA's entry, in each app's dialect. Documents are `Value`s, because the rest of an app's file can hold anything.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::{
     apps::App,
     edit::{self, Format},
     error::Flaw,
+    home::POLICY_FILE,
 };
+use crate::settings::variable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shape {
@@ -22,7 +26,6 @@ pub(crate) enum Shape {
 }
 
 /// How an app is to start MELRA. Every path is absolute.
-#[derive(Clone)]
 pub(super) struct Launch {
     pub command: String,
     pub workspace: String,
@@ -37,9 +40,53 @@ pub(crate) struct Existing {
     /// The executable alone.
     pub command: Option<String>,
     pub workspace: Option<String>,
+    pub home: Option<String>,
     pub policy: Option<String>,
     pub enforced: bool,
     pub disabled: bool,
+    /// It connects to a server that is already running, and starts none.
+    pub has_url: bool,
+}
+
+impl Launch {
+    /// Takes over from an older entry what this shell has no word on, so that a rerun neither loosens the policy nor
+    /// leaves the history behind. Returns what the person should know.
+    pub(super) fn succeed(&mut self, old: Existing) -> Vec<String> {
+        let mut remarks = Vec::new();
+        let home_is_named = variable("MELRA_HOME").is_some();
+        let old_policy_is_its_homes = old
+            .home
+            .as_ref()
+            .zip(old.policy.as_ref())
+            .is_some_and(|(home, policy)| Path::new(home).join(POLICY_FILE) == Path::new(policy));
+        let policy_is_named = variable("MELRA_POLICY").is_some() || (home_is_named && old_policy_is_its_homes);
+        for (what, new, old, is_named) in [
+            ("workspace", &mut self.workspace, old.workspace, true),
+            ("home", &mut self.home, old.home, home_is_named),
+            ("policy", &mut self.policy, old.policy, policy_is_named),
+        ] {
+            match old.filter(|old| old != new) {
+                Some(old) if is_named || is_gone(&old) => {
+                    remarks.push(format!("The entry was for the {what} {old}, and is now for {new}."))
+                }
+                Some(old) => {
+                    remarks.push(format!("The entry keeps its {what}, {old}."));
+                    *new = old;
+                }
+                None => {}
+            }
+        }
+        if old.enforced && !self.enforced {
+            self.enforced = true;
+            remarks.push("The entry stays enforced; to end that, remove MELRA_MODE from it.".into());
+        }
+        remarks
+    }
+}
+
+/// What is not an absolute path may be a placeholder that the app fills in.
+pub(crate) fn is_gone(path: &str) -> bool {
+    Path::new(path).is_absolute() && !Path::new(path).exists()
 }
 
 impl App {
@@ -48,15 +95,19 @@ impl App {
         self.patch(launch, &Value::Null)
     }
 
-    /// The file's text with the entry in it. `text` is empty for a new file.
-    pub(super) fn merged(&self, text: &str, launch: &Launch) -> Result<String, Flaw> {
+    /// The file's text with the entry in it, and the remarks of [`Launch::succeed`]. `text` is empty for a new file.
+    pub(super) fn merged(&self, text: &str, launch: &mut Launch) -> Result<(String, Vec<String>), Flaw> {
         let old = self.format.read(text);
-        let was_enforced = old.as_ref().is_ok_and(|old| self.existing(old).is_some_and(|entry| entry.enforced));
-        let launch = &Launch { enforced: launch.enforced || was_enforced, ..launch.clone() };
-        if self.shape == Shape::Continue {
-            return Format::Yaml.render(&self.document(launch));
+        let entry = old.as_ref().ok().and_then(|old| self.existing(old)).unwrap_or_default();
+        if entry.has_url {
+            return Err(Flaw::HasUrl);
         }
-        edit::merge(self.format, text, &self.patch(launch, &old?))
+        let remarks = launch.succeed(entry);
+        let merged = match self.shape {
+            Shape::Continue => Format::Yaml.render(&self.document(launch)),
+            _ => edit::merge(self.format, text, &self.patch(launch, &old?)),
+        };
+        Ok((merged?, remarks))
     }
 
     pub(crate) fn existing(&self, document: &Value) -> Option<Existing> {
@@ -71,9 +122,11 @@ impl App {
         Some(Existing {
             command: command.as_str().or(command[0].as_str()).map(str::to_owned),
             workspace: variable("MELRA_WORKSPACE"),
+            home: variable("MELRA_HOME"),
             policy: variable("MELRA_POLICY"),
             enforced: is_enforced(&variables["MELRA_MODE"]) || words.any(is_enforced),
             disabled: entry["enabled"] == false || entry["disabled"] == true,
+            has_url: first_of(&["url", "serverUrl", "httpUrl", "uri"]).as_str().is_some_and(|url| !url.is_empty()),
         })
     }
 

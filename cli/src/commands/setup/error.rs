@@ -50,6 +50,8 @@ pub(crate) enum Flaw {
     FlowStyle(String),
     #[error("it is laid out in a way that MELRA cannot edit without changing something else")]
     Layout,
+    #[error("its melra entry connects to a URL, and must be removed before one can start the program")]
+    HasUrl,
     #[error("another program changed it meanwhile")]
     Changed,
 }

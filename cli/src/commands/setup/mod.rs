@@ -2,7 +2,7 @@
 
 pub(super) mod apps;
 mod edit;
-mod entry;
+pub(super) mod entry;
 mod error;
 pub(super) mod file;
 pub(super) mod home;
@@ -10,6 +10,7 @@ mod wizard;
 
 use std::{
     env,
+    io::IsTerminal,
     path::{Path, PathBuf},
 };
 
@@ -105,8 +106,8 @@ pub(super) async fn setup(arguments: Setup, global: &Global) -> Outcome {
     let mut settings = Settings::read(global)?;
     let guided = arguments.client.is_none() && wants_report(global) && prompt::is_possible();
     let connection = connect(arguments, &settings, guided).await?;
-    settings.policy_file = Some(connection.policy_path.clone().into());
-    let diagnosis = Diagnosis::of(&settings, None);
+    settings.policy_file.get_or_insert(settings.home.join(home::POLICY_FILE));
+    let diagnosis = Diagnosis::of(&settings, None).await;
     if wants_report(global) {
         print(&format!("{}{}\n\n{}", if guided { "\n" } else { "" }, connection.report(), diagnosis.problems()))?;
     } else {
@@ -118,47 +119,52 @@ pub(super) async fn setup(arguments: Setup, global: &Global) -> Outcome {
 async fn connect(arguments: Setup, settings: &Settings, guided: bool) -> Result<Connection, Failure> {
     let policy = settings.policy()?;
     confirm_breadth(&policy.workspace).await?;
-    let (places, launch) = (Places::of(&policy.workspace)?, launch(settings, &policy)?);
+    let (places, mut launch) = (Places::of(&policy.workspace)?, launch(settings, &policy)?);
     let Choice { app, write, tools } = if guided {
         wizard::ask(&places, &policy, settings.policy_file.as_deref()).await?
     } else {
         Choice { app: arguments.client.unwrap_or(GENERIC), write: arguments.write, tools: Vec::new() }
     };
-    let (path, document) = (app.file(&places), app.document(&launch));
+    let path = app.file(&places);
     let refused = |flaw| SetupError::Refused { client: app.id, file: path.clone().unwrap_or_default(), flaw };
-    let config = match app.format {
-        Format::Json | Format::Json5 => document,
-        format => format.render(&document).map_err(refused)?.into(),
-    };
     // Worked out first, so that a file that is refused leaves no home behind.
-    let edit = match path.as_deref().filter(|_| write) {
+    let (edit, remarks) = match path.as_deref().filter(|_| write) {
         Some(path) => {
             let old = file::read(path).map_err(refused)?;
-            Some((path, app.merged(old.as_deref().unwrap_or_default(), &launch).map_err(refused)?, old))
+            let (new, remarks) = app.merged(old.as_deref().unwrap_or_default(), &mut launch).map_err(refused)?;
+            (Some((path, new, old)), remarks)
         }
         None if write => return Err(SetupError::NothingToWrite.into()),
-        None => None,
+        None => (None, Vec::new()),
+    };
+    let config = match app.format {
+        Format::Json | Format::Json5 => app.document(&launch),
+        format => format.render(&app.document(&launch)).map_err(refused)?.into(),
     };
     home::create(&settings.home, policy.rules.mode, &tools)?;
-    let mut note = instructions(&app, path.as_deref(), write);
+    let mut notes = vec![instructions(&app, path.as_deref(), write)];
+
+    if launch.command.contains("/_npx/") {
+        notes.push("This binary is in npx's cache, which may be cleared; install its package and set up again.".into());
+    }
     for name in [STORE_VARIABLE, KEY_VARIABLE].into_iter().filter(|name| variable(name).is_some()) {
-        note = format!("{note} {name} is set here, but the entry holds no secrets: give it to the app yourself.");
+        notes.push(format!("{name} is set here, but the entry holds no secrets: give it to the app yourself."));
     }
     let saved = match edit {
         Some((_, new, Some(old))) if new == old => Some(Saved { written: false, backup: None, unchanged: true }),
         Some((path, new, old)) => {
             let backup = file::replace(path, old.as_deref(), &new).map_err(refused)?;
-            if let Some(before) = other_workspace(&app, &old.unwrap_or_default(), &launch) {
-                let moved = format!("The entry was for the workspace {before}, and is now for {}.", launch.workspace);
-                notice(&format!("melra: {moved}"));
-                note = format!("{note} {moved}");
-            }
             Some(Saved { written: true, backup: backup.map(|it| it.display().to_string()), unchanged: false })
         }
         None => None,
     };
+    // A script may throw the JSON away.
+    if !std::io::stdout().is_terminal() {
+        remarks.iter().for_each(|remark| notice(&format!("melra: {remark}")));
+    }
+    notes.extend(remarks);
     let config_path = path.map(|path| path.display().to_string());
-    let Launch { workspace, policy: policy_path, .. } = launch;
+    let (Launch { workspace, policy: policy_path, .. }, note) = (launch, notes.join(" "));
     Ok(Connection { initialized: true, client: app.id, workspace, policy_path, config_path, config, saved, note })
 }
 
@@ -186,10 +192,6 @@ fn launch(settings: &Settings, policy: &Policy) -> Result<Launch, Failure> {
         policy: text(settings.policy_file.clone().unwrap_or_else(|| settings.home.join(home::POLICY_FILE)))?,
         enforced: policy.rules.mode == Mode::Enforced,
     })
-}
-
-fn other_workspace(app: &App, old: &str, launch: &Launch) -> Option<String> {
-    app.existing(&app.format.read(old).ok()?)?.workspace.filter(|before| *before != launch.workspace)
 }
 
 fn instructions(app: &App, file: Option<&Path>, write: bool) -> String {

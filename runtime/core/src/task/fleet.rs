@@ -5,7 +5,7 @@ use std::time::Duration;
 use url::{Host, Url};
 
 use super::{Claim, Phase, Task, reconcile::DEFAULT_SETTLE_MS};
-use crate::{evidence::Predicate, id::ProcessId, place::Place, policy::Policy, time::Timestamp};
+use crate::{evidence::Predicate, id::ProcessId, place::Place, policy::Policy, refusal::Refusal, time::Timestamp};
 
 /// Stands in for `settleMs` where no predicate has one: time for a command to be killed, and for clocks to differ.
 const SETTLE_WITHOUT_PROVIDER_MS: u64 = 5_000;
@@ -17,6 +17,10 @@ impl Task {
 
     pub fn belongs_to(&self, policy: &Policy) -> bool {
         self.place().is(&policy.place())
+    }
+
+    pub fn belongs_elsewhere(&self) -> Refusal {
+        Refusal::WorkspaceMismatch(self.place().to_string())
     }
 
     pub fn may_run_under(&self, policy: &Policy) -> bool {

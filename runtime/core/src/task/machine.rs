@@ -198,7 +198,7 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
         Phase::Running(_) | Phase::Verifying(_) | Phase::Judging { .. } | Phase::Ended { .. } => {
             Err(Refusal::NotExecutable(task.status()))
         }
-        _ if !task.may_run_under(policy) => Err(Refusal::WorkspaceMismatch),
+        _ if !task.may_run_under(policy) => Err(task.belongs_elsewhere()),
         _ if task.mode == Mode::Enforced && policy.rules.unhinged => Err(Refusal::EnforcedRefusesUnsafe),
         _ if task.is_overdue(now) => Err(Refusal::ApprovalExpired),
         Phase::Parked { .. } => Ok(Course::Reconcile),

@@ -86,8 +86,8 @@ pub struct Kept {
 pub enum Unavailable {
     #[error("{}", Refusal::TaskNotFound)]
     NoTask,
-    #[error("{}: undo a task in the workspace that it ran in", Refusal::WorkspaceMismatch)]
-    Elsewhere,
+    #[error("{0}; undo it there")]
+    Elsewhere(Refusal),
     #[error("undo_unavailable: only file changes can be undone, and this task is {0}")]
     NotAFileChange(String),
     #[error("undo_unavailable: nothing is kept of this task; it changed nothing, or was beyond the undo limits")]
@@ -100,7 +100,7 @@ pub async fn load(records: &Records, id: TaskId, policy: &Policy, now: Timestamp
     let task = records.store.get(&key::task(id)).await?.ok_or(Unavailable::NoTask)?;
     let task: Task = serde_json::from_slice(&task.value).map_err(|_| damaged(&key::task(id)))?;
     if !task.belongs_to(policy) {
-        return Err(Unavailable::Elsewhere);
+        return Err(Unavailable::Elsewhere(task.belongs_elsewhere()));
     }
     if !task.is_change() || !task.capability.starts_with("file.") {
         return Err(Unavailable::NotAFileChange(task.capability));

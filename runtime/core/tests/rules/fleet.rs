@@ -63,7 +63,7 @@ fn only_a_request_runs_elsewhere_than_it_was_planned() {
         let mut bench = planned_on(planned, request);
         bench.world.policy = at(host, workspace);
         let refusal = bench.send(bench.execution()).err();
-        let wanted = ((!runs).then_some(Refusal::WorkspaceMismatch), usize::from(runs));
+        let wanted = ((!runs).then(|| bench.task.belongs_elsewhere()), usize::from(runs));
         assert_eq!((refusal, bench.dispatches), wanted, "{} from {planned} on {host}", bench.task.capability);
     }
 }

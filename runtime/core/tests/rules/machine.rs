@@ -134,7 +134,7 @@ fn execute_looks_again_at_policy_the_breaker_and_the_world() {
     }
     let mut bench = Bench::new(post());
     bench.world.policy.workspace = "/elsewhere".into();
-    assert_eq!(bench.send(bench.execution()).err(), Some(Refusal::WorkspaceMismatch));
+    assert_eq!(bench.send(bench.execution()).err(), Some(Refusal::WorkspaceMismatch(bench.task.workspace.clone())));
 }
 
 #[test]
