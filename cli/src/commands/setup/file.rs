@@ -13,6 +13,9 @@ const LARGEST: u64 = 4 << 20;
 
 /// `None` if there is no such file.
 pub(crate) fn read(file: &Path) -> Result<Option<String>, Flaw> {
+    if melra_adapters::resolved(file).ends_with(".claude.json") {
+        return Err(Flaw::ClaudeState);
+    }
     match fs::metadata(file) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
         Err(_) if file.is_symlink() => return Err(Flaw::DanglingLink),
@@ -31,9 +34,6 @@ pub(crate) fn read(file: &Path) -> Result<Option<String>, Flaw> {
 /// Puts `new` in the place of `old`, which is what [`read`] gave, and returns where `old` was kept.
 pub(super) fn replace(file: &Path, old: Option<&str>, new: &str) -> Result<Option<PathBuf>, Flaw> {
     let target = melra_adapters::resolved(file);
-    if target.ends_with(".claude.json") {
-        return Err(Flaw::ClaudeState);
-    }
     let folder = target.parent().ok_or(Flaw::NotAFile)?;
     let Some(old) = old else {
         fs::create_dir_all(folder)?;
