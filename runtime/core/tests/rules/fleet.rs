@@ -6,7 +6,6 @@ use melra_core::{
     id::ProcessId,
     place::Host,
     policy::Policy,
-    refusal::Refusal,
     task::{
         machine::{Command, Event, Step, Stop},
         records::key,
