@@ -118,12 +118,7 @@ impl Ledger {
         futures::future::try_join_all(task.receipt_ids.iter().map(|id| self.receipt(*id))).await
     }
 
-    pub async fn certificate(&self, id: TaskId) -> Result<Option<Certificate>, StoreError> {
-        let Some(task) = self.read(&key::task(id)).await? else { return Ok(None) };
-        self.certificate_of(&task.value).await
-    }
-
-    async fn certificate_of(&self, task: &Task) -> Result<Option<Certificate>, StoreError> {
+    pub async fn certificate(&self, task: &Task) -> Result<Option<Certificate>, StoreError> {
         let Some(key) = key::current_certificate(task) else { return Ok(None) };
         Ok(self.read(&key).await?.map(|stored| stored.value))
     }
@@ -131,7 +126,7 @@ impl Ledger {
     /// A task with its latest receipt and its certificate.
     pub async fn report(&self, task: Task) -> Result<Report, Refusal> {
         let receipt = futures::future::OptionFuture::from(task.receipt_ids.last().map(|id| self.receipt(*id))).await;
-        Ok(Report { receipt: receipt.transpose()?, certificate: self.certificate_of(&task).await?, ..task.into() })
+        Ok(Report { receipt: receipt.transpose()?, certificate: self.certificate(&task).await?, ..task.into() })
     }
 
     /// The digest that an operator's approval of this task must name, while it awaits one.

@@ -33,6 +33,13 @@ impl From<Task> for Report {
 }
 
 impl Report {
+    /// Leaves out a receipt or certificate that is no longer the task's latest, as when another process settled it.
+    pub(crate) fn without_superseded(mut self) -> Self {
+        self.receipt.take_if(|receipt| Some(&receipt.receipt_id) != self.task.receipt_ids.last());
+        self.certificate.take_if(|it| Some(it.statement.certificate_id) != self.task.notes.certificate_id);
+        self
+    }
+
     /// `next` says, in the words of the front end, what to do about a task that is not verified.
     pub fn view<'a>(&'a self, next: Option<&'a str>) -> impl Serialize + 'a {
         #[derive(Serialize)]

@@ -90,7 +90,8 @@ class World:
         """It would match again, so a repeat leaves a second mark."""
         (self._workspace / "marks" / name).write_text("end\n")
         edits = [{"old": "end", "new": "done\nend"}]
-        return {"goal": name, "operation": {"kind": "file", "action": "edit", "path": f"marks/{name}", "edits": edits}}
+        operation = {"kind": "file", "action": "edit", "path": f"marks/{name}", "edits": edits}
+        return {"goal": name, "operation": operation, **self._budget}
 
     def workflow(self, name: str, doomed: bool) -> Json:
         """Its effects are named `<name>.<node>`. A doomed one is declined at its last step, and must roll back."""

@@ -337,6 +337,7 @@ impl Motion {
             receipt: self.report.receipt.clone(),
             certificate: self.report.certificate.clone(),
         }
+        .without_superseded()
     }
 
     fn fail_waiters(&mut self, refusal: Refusal) {
@@ -344,7 +345,7 @@ impl Motion {
     }
 
     fn come_to_rest(mut self) {
-        let report = Report { task: self.checkpoint.task, ..self.report };
+        let report = Report { task: self.checkpoint.task, ..self.report }.without_superseded();
         if let Some(last) = self.waiters.pop() {
             self.waiters.into_iter().for_each(|waiter| drop(waiter.send(Ok(report.clone()))));
             let _ = last.send(Ok(report));

@@ -7,7 +7,10 @@ use melra_core::{
     adapter::Fault,
     evidence::{Finding, Scalar, Verifier},
     refusal::Refusal,
-    task::Status,
+    task::{
+        Status,
+        reconcile::{Applied, Resolution},
+    },
 };
 use serde_json::{Value, json};
 
@@ -38,6 +41,20 @@ async fn of_many_executes_in_two_processes_one_dispatches() {
         assert_eq!(loser.outcome().await, "task_not_executable:running");
     }
     until(async || rig.world.dispatches.get() == 1).await;
+}
+
+#[tokio::test]
+async fn a_task_that_another_process_settles_is_reported_with_that_processes_records() {
+    let mut rig = Rig::new(json!({})).await;
+    let other = rig.neighbour(json!({})).await;
+    let (execution, call) = rig.start(checked("reconciliation")).await;
+    let (gate, looks) = (rig.world.gate.write().await, rig.world.observations.get());
+    drop(call);
+    until(async || rig.world.observations.get() > looks).await;
+    let resolution = Resolution { outcome: Applied::No, note: None, operator: "cli:operator".into() };
+    let settled = other.resolve(execution.id, resolution).await.unwrap();
+    drop(gate);
+    assert_eq!(execution.end().await.unwrap(), settled);
 }
 
 #[tokio::test]

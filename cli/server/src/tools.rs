@@ -246,18 +246,20 @@ struct Receipts {
 
 async fn receipts(kernel: &Kernel, input: ReceiptInput) -> Result<Receipts, Refusal> {
     let ledger = kernel.ledger();
-    let (task_id, receipts) = match (input.receipt_id, input.task_id) {
+    let (receipts, task) = match (input.receipt_id, input.task_id) {
         (Some(id), _) => {
             let receipt = ledger.receipt(id).await?;
-            (kernel.task(receipt.task_id).await?.id, vec![receipt])
+            let task = kernel.task(receipt.task_id).await?;
+            (vec![receipt], task)
         }
         (None, Some(id)) => match kernel.task(id).await {
             Err(Refusal::TaskNotFound) => return Ok(Receipts::default()),
-            task => (id, ledger.receipts(&task?).await?),
+            Ok(task) => (ledger.receipts(&task).await?, task),
+            Err(refusal) => return Err(refusal),
         },
         (None, None) => {
             return Err(Refusal::InvalidArguments(Problem::new("taskId", "give taskId or receiptId").into()));
         }
     };
-    Ok(Receipts { receipts, certificate: ledger.certificate(task_id).await? })
+    Ok(Receipts { receipts, certificate: ledger.certificate(&task).await? })
 }

@@ -19,7 +19,7 @@ struct Inspection<'a> {
 pub(super) async fn inspect(settings: &Settings, prefix: &str) -> Outcome {
     let found = with_ledger(settings, async |ledger| {
         let task = ledger.task(ids::task(ledger, prefix).await?).await?;
-        Ok((ledger.receipts(&task).await?, ledger.certificate(task.id).await?, task))
+        Ok((ledger.receipts(&task).await?, ledger.certificate(&task).await?, task))
     });
     let (receipts, certificate, task) = found.await?.ok_or_else(|| ids::not_found(prefix))?;
     print_json(&Inspection { task: task.view(Disclosure::WithoutPhrase), receipts, certificate }).map(|()| 0)

@@ -82,8 +82,8 @@ pub(super) async fn receipts(ledger: &Ledger, id: TaskId) -> Answer {
         #[serde(skip_serializing_if = "Option::is_none")]
         certificate: Option<Certificate>,
     }
-    let receipts = ledger.receipts(&ledger.task(id).await?).await?;
-    json(&Proof { receipts, certificate: ledger.certificate(id).await? })
+    let task = ledger.task(id).await?;
+    json(&Proof { receipts: ledger.receipts(&task).await?, certificate: ledger.certificate(&task).await? })
 }
 
 pub(super) async fn approval_state(kernel: &Kernel, id: TaskId) -> Answer {
