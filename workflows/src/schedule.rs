@@ -211,10 +211,11 @@ impl Turn<'_> {
         {
             return Ok(());
         }
-        let (version, begins_waiting) =
-            (self.log.run().state_version, status == NodeStatus::Running && before != status);
+        let version = self.log.run().state_version;
         self.record(Change::Node { node, state, answered_by: answer.map(|(_, by)| by) })?;
         let changed = self.log.run().state_version != version;
+        // A cancelled run records no wait, so that node would begin one for ever.
+        let begins_waiting = before != NodeStatus::Running && self.status(node) == NodeStatus::Running;
         self.schedule.rebuilt |= changed && looking && rebuilds;
         let kind = &self.workflow.nodes[node].kind;
         let is_only_tasks = matches!(kind, NodeKind::Operation(_) | NodeKind::Parallel(_) | NodeKind::ForEach { .. });

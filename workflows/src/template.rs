@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use melra_core::evidence::lookup::{ends_inside_escape, text_of, url_component};
+use melra_core::evidence::lookup::{ends_inside_escape, is_past_host, text_of, url_component};
 use serde_json::Value;
 
 use crate::WorkflowError;
@@ -223,11 +223,6 @@ impl Template {
         })?;
         Ok(value)
     }
-}
-
-fn is_past_host(url: &str) -> bool {
-    let authority = url.split_once("://").map(|(_, rest)| rest.trim_start_matches(['/', '\\']));
-    authority.is_some_and(|rest| rest.contains(['/', '?', '#']))
 }
 
 /// The text for a value under `key`. There is none for null or the empty string, which would silently change a path.

@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeSet, panic::catch_unwind};
 
-use melra_core::task::{Ending, Phase, approval::Answer};
-use melra_workflows::{Caller, Change, Event, Fact, NodeKind, NodeStatus, RunStatus, Supplied, Until};
+use melra_core::task::{Ending, Phase, approval::Answer, step::Halt};
+use melra_workflows::{
+    Action, Caller, Change, Event, Fact, Heard, Host, NodeKind, NodeState, NodeStatus, Rested, RunStatus, Schedule,
+    Scope, Supplied, Until,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -149,4 +152,16 @@ fn any_run_replays_exactly_repeats_nothing_and_unwinds_in_order() {
     let played = |seed| catch_unwind(|| play(seed)).unwrap_or_else(|_| panic!("with seed {seed}")).to_string();
     let endings: BTreeSet<_> = SEEDS.map(played).collect();
     assert_eq!(Vec::from_iter(endings), ["failed", "recovery_required", "verified_complete"]);
+}
+
+#[test]
+fn a_wait_that_begins_as_its_run_is_cancelled_is_not_begun_again() {
+    let workflow = plan(definition([node("nap", "wait", &[], json!({"durationMs": 1000}))]), json!({})).unwrap();
+    let Simulation { workflow, host, stored: mut log, .. } = Simulation::new(workflow, Dice(0));
+    let scope = Scope { rebuilds: false, until: Some(Until::Blocked) };
+    let (mut schedule, _) = Schedule::begin(scope, &workflow, &mut log, host.now()).unwrap();
+    log.record(Change::Halt { halt: Halt::Cancelled, by: Caller::Agent, over_agent: false }, host.now()).unwrap();
+    let state = NodeState { status: NodeStatus::Running, ..NodeState::default() };
+    let heard = Heard::Rested(0, Box::new(Rested { state, answer: None, error: None }));
+    assert_eq!(schedule.hear(heard, &workflow, &mut log, host.now()).unwrap(), [Action::Finish]);
 }

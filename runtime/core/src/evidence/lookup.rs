@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use url::{Position, Url};
 
 const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -53,6 +54,14 @@ pub fn url_component(text: &str) -> Option<String> {
 /// After `%2`, the value `e` would spell a dot, and so a dot segment. A URL's parser drops tabs and line breaks.
 pub fn ends_inside_escape(url: &str) -> bool {
     url.chars().rev().filter(|it| !matches!(it, '\t' | '\n' | '\r')).take(2).any(|it| it == '%')
+}
+
+/// Whether text added to `url` would leave its scheme, user, host and port alone. Only the parser knows every spelling.
+pub fn is_past_host(url: &str) -> bool {
+    let start_with = |end| {
+        Url::parse(&format!("{url}{end}")).ok().filter(Url::has_host).map(|url| url[..Position::BeforePath].to_owned())
+    };
+    start_with('a').is_some_and(|start| start_with('b') == Some(start))
 }
 
 /// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
