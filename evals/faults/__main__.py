@@ -25,7 +25,7 @@ class Fault(NamedTuple):
 
 
 FAULTS = {
-    "full-disk": Fault(scenarios.full_disk, 2, 16),
+    "full-disk": Fault(scenarios.full_disk, 2, 48),
     "failed-sync": Fault(scenarios.failed_sync, 2, 16),
     "failing-device": Fault(scenarios.failing_device, 1, 10),
     "frozen-holder": Fault(scenarios.frozen_holder, 1, 2),

@@ -7,7 +7,7 @@ use std::{
     ops::Bound,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     thread,
     time::Duration,
 };
@@ -52,16 +52,31 @@ pub(super) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 pub(super) struct Records {
     db: sled::Db,
     folder: Arc<Path>,
+    failure: Arc<OnceLock<StoreError>>,
 }
 
 impl Records {
     fn open(folder: &Path, cache_bytes: u64) -> Result<Self, StoreError> {
         let config = sled::Config::new().path(folder).cache_capacity(cache_bytes).flush_every_ms(None);
-        Ok(Self { db: guarded(folder, || config.open())?, folder: folder.into() })
+        Ok(Self { db: guarded(folder, || config.open())?, folder: folder.into(), failure: Arc::default() })
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
-        guarded(&self.folder, || self.db.get(key))
+        self.read(|| self.db.get(key))
+    }
+
+    /// sled also writes while it reads, to finish a split or evict a page. Once that has failed, so does every call.
+    fn read<T>(&self, call: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
+        guarded(&self.folder, call).inspect_err(|error| {
+            if !matches!(error, StoreError::Damaged { .. }) {
+                self.failure.get_or_init(|| error.clone());
+            }
+        })
+    }
+
+    /// An error means that a read has failed on the disk, and the database must be opened anew.
+    pub(super) fn health(&self) -> Result<(), StoreError> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     /// sled evicts from one of its 256 cache shards only at every 64th access to it. So a reader that passes over many
@@ -73,7 +88,7 @@ impl Records {
     pub(super) fn range(&self, span: Span, order: Order) -> impl Iterator<Item = Result<(IVec, IVec), StoreError>> {
         let mut rows = self.db.range::<&[u8], _>(span);
         let mut next = move || if order == Order::Ascending { rows.next() } else { rows.next_back() };
-        std::iter::from_fn(move || guarded(&self.folder, || next().transpose()).transpose())
+        std::iter::from_fn(move || self.read(|| next().transpose()).transpose())
     }
 
     fn apply<'a>(&self, edits: impl IntoIterator<Item = (&'a Vec<u8>, &'a Option<IVec>)>) -> Result<(), StoreError> {
@@ -99,7 +114,7 @@ impl Records {
 
     /// sled panics if the sync that it does when dropped fails.
     fn close(self) -> Result<(), StoreError> {
-        let Self { db, folder } = self;
+        let Self { db, folder, .. } = self;
         guarded(&folder, move || {
             drop(db);
             Ok(())

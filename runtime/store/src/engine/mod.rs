@@ -171,7 +171,13 @@ impl Engine {
 
     fn look<T>(&self, read: impl FnOnce(&View) -> Result<T, StoreError>) -> Result<T, Fault> {
         let view = self.view.read().unwrap_or_else(PoisonError::into_inner);
-        Ok(read(view.as_ref().ok_or(Fault::HolderGone)?)?)
+        let view = view.as_ref().ok_or(Fault::HolderGone)?;
+        let outcome = read(view);
+        if view.records.health().is_err() {
+            // If the queue is full, the writer is about to find out for itself.
+            let _ = self.to_writer.try_send(Message::Stop);
+        }
+        Ok(outcome?)
     }
 
     fn lock_view(&self) -> RwLockWriteGuard<'_, Option<View>> {

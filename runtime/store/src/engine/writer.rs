@@ -126,7 +126,10 @@ impl Writer {
             && !disk.replaced
             && let Some(Work { jobs, askers, copied }) = self.next_work()
         {
-            outcome = self.commit(&mut disk, jobs).and_then(|()| self.compact(&mut disk, askers, copied));
+            outcome = self
+                .commit(&mut disk, jobs)
+                .and_then(|()| disk.database.records.health())
+                .and_then(|()| self.compact(&mut disk, askers, copied));
         }
         let recent = engine.lock_view().take().map(|view| view.recent).unwrap_or_default();
         // Callers whose commits are still queued see them dropped, and send them to the next holder.
