@@ -96,6 +96,19 @@ fn judge_sandbox(support: Option<String>, wanted: SandboxUse, opt_out: String) -
     }
 }
 
+/// Only where a variable names the store or its key, since nothing else can be mistyped.
+pub(super) async fn store(settings: &Settings) -> Option<Finding> {
+    let named = [STORE_VARIABLE, KEY_VARIABLE].into_iter().find(|name| variable(name).is_some())?;
+    Some(match Storage::visit(settings).await {
+        Ok(Some(storage)) => {
+            storage.close().await;
+            Finding::pass("it opens with this key")
+        }
+        Ok(None) => Finding::pass("to be created on first use"),
+        Err(failure) => Finding::fail(failure, format!("unset {named}  # or correct it")),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::{super::Health::*, *};
@@ -113,17 +126,4 @@ mod tests {
             assert!(judge_sandbox(support.map(Into::into), wanted, String::new()).status == health, "{support:?}");
         }
     }
-}
-
-/// Only where a variable names the store or its key, since nothing else can be mistyped.
-pub(super) async fn store(settings: &Settings) -> Option<Finding> {
-    let named = [STORE_VARIABLE, KEY_VARIABLE].into_iter().find(|name| variable(name).is_some())?;
-    Some(match Storage::visit(settings).await {
-        Ok(Some(storage)) => {
-            storage.close().await;
-            Finding::pass("it opens with this key")
-        }
-        Ok(None) => Finding::pass("to be created on first use"),
-        Err(failure) => Finding::fail(failure, format!("unset {named}  # or correct it")),
-    })
 }
