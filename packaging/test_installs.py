@@ -102,8 +102,9 @@ def test_a_killed_server_leaves_no_process(installed: Path, ending: signal.Signa
 
 
 def test_under_npx_setup_warns_of_the_cache(packages: Path, tmp_path: Path) -> None:
-    npx = ["npx", "--yes", "--offline", "--cache", f"{tmp_path}/cache", "--package", *packages.glob("*.npm.tgz")]
-    assert "npx's cache" in json.loads(subprocess.check_output([*npx, "melra", "init"]))["note"]
+    npx = ["npx", "--yes", "--offline", "--cache", f"{tmp_path}/cache", "--package"]
+    reply = subprocess.check_output([*npx, *packages.glob("*.npm.tgz"), "melra", "init"])
+    assert "npx's cache" in json.loads(reply)["note"]
 
 
 def test_under_npx_the_server_ends_with_its_input(packages: Path, tmp_path: Path) -> None:
