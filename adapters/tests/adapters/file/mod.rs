@@ -1,3 +1,4 @@
+mod app_settings;
 mod changes;
 mod confinement;
 mod edits;
