@@ -8,8 +8,9 @@ use super::{Finding, checks::edit};
 use crate::{
     commands::setup::{
         apps::{APPS, App, Places, is_on_path, is_program},
-        entry::is_gone,
+        entry::Existing,
         file,
+        launch::is_gone,
     },
     settings::load_policy,
 };
@@ -27,6 +28,9 @@ pub(super) struct Client {
     problems: Vec<String>,
     #[serde(skip)]
     invalid_policy: Option<PathBuf>,
+    /// What keeps an entry that works from carrying every call.
+    #[serde(skip)]
+    limitations: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -57,6 +61,7 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         note: None,
         problems,
         invalid_policy: None,
+        limitations: Vec::new(),
     };
     let entry = match file::read(path).and_then(|text| app.format.read(&text.unwrap_or_default())) {
         Ok(document) => app.existing(&document),
@@ -66,6 +71,7 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
     if entry.has_url {
         return Client { note: Some("the entry connects to a URL".into()), ..client(State::Configured, Vec::new()) };
     }
+    let limitations = limitations(app, &entry);
     let resolves = |it: &str| if it.contains('/') { is_program(&workspace.join(it)) } else { is_on_path(it) };
     let command = entry.command.map(|line| {
         // Some people put a whole command line here.
@@ -84,17 +90,43 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         problems.push(why.to_string());
         file
     });
-    let elsewhere = entry.workspace.filter(|named| Path::new(named) != workspace);
-    let note = entry.disabled.then(|| "the entry is turned off".to_owned());
-    let note = note.or(elsewhere.map(|named| format!("its workspace is {named}")));
-    Client { command, note, invalid_policy, ..client(State::Configured, problems) }
+    let mut notes = Vec::new();
+    if entry.disabled {
+        notes.push("the entry is turned off".to_owned());
+    } else if let Some(named) = entry.workspace.filter(|named| Path::new(named) != workspace) {
+        notes.push(format!("its workspace is {named}"));
+    }
+    notes.extend(limitations.iter().cloned());
+    let note = Some(notes.join("; ")).filter(|note| !note.is_empty());
+    Client { command, note, invalid_policy, limitations, ..client(State::Configured, problems) }
+}
+
+/// A person may have chosen these, so they are no problems.
+fn limitations(app: &App, entry: &Existing) -> Vec<String> {
+    let mut limitations = Vec::new();
+    if !entry.has_reply_limit {
+        limitations.push(format!("it has no reply limit, which `melra setup --client {} --write` adds", app.id));
+    }
+    if entry.has_short_timeout {
+        limitations.push("its timeout ends before MELRA's longest call".to_owned());
+    }
+    limitations
+}
+
+impl Client {
+    fn summary(&self) -> String {
+        match self.limitations.as_slice() {
+            [] => self.client.to_owned(),
+            limitations => format!("{} ({})", self.client, limitations.join("; ")),
+        }
+    }
 }
 
 pub(super) fn finding(clients: &[Client]) -> Finding {
     let troubled: Vec<_> = clients.iter().filter(|client| !client.problems.is_empty()).collect();
     let Some(first) = troubled.first() else {
         let configured: Vec<_> =
-            clients.iter().filter(|it| it.state == State::Configured).map(|it| it.client).collect();
+            clients.iter().filter(|it| it.state == State::Configured).map(Client::summary).collect();
         return Finding::pass(match configured.as_slice() {
             [] => "no app is connected; `melra setup` connects one".to_owned(),
             names => names.join(", "),

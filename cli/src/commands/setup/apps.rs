@@ -7,7 +7,11 @@ use std::{
 
 use rustix::fs::{Access, access};
 
-use super::{edit::Format, entry::Shape, error::SetupError};
+use super::{
+    edit::Format,
+    entry::{Shape, Timeout},
+    error::SetupError,
+};
 use crate::settings::path_variable;
 
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +24,8 @@ pub(crate) struct App {
     /// The keys above `melra`.
     pub parents: &'static [&'static str],
     pub shape: Shape,
+    /// The entry's key for how long the app waits for a tool, if it has one.
+    pub timeout: Option<Timeout>,
     program: Option<&'static str>,
     bundle: Option<&'static str>,
     /// What to do besides restarting it.
@@ -43,71 +49,100 @@ pub(super) const GENERIC: App = App {
     format: Format::Json,
     parents: &["mcpServers"],
     shape: Shape::Standard,
+    timeout: None,
     program: None,
     bundle: None,
     hint: None,
 };
 
+const CODEX_APPROVALS: &str = "`codex mcp get melra` shows the entry. Codex itself asks before each of MELRA's calls \
+    that may change something, and `codex exec` refuses them. To leave approval to MELRA, add \
+    `default_tools_approval_mode = \"approve\"` under [mcp_servers.melra].";
+
+const GEMINI_TRUST: &str = "Gemini starts MCP servers only in a trusted folder: trust the workspace when it asks, or \
+    with /permissions. Without a terminal, set GEMINI_CLI_TRUST_WORKSPACE=true.";
+
 /// In the wizard's order.
 pub(crate) static APPS: &[App] = &[
-    app(CLAUDE_CODE, "Claude Code", |at| at.workspace.join(".mcp.json")).program("claude"),
+    app(CLAUDE_CODE, "Claude Code", |at| at.workspace.join(".mcp.json")).timeout_ms("timeout").program("claude"),
     app("claude-desktop", "Claude Desktop", |at| at.support().join("Claude/claude_desktop_config.json"))
         .bundle("Claude.app"),
     app("cursor", "Cursor", |at| at.user.join(".cursor/mcp.json")).program("cursor").bundle("Cursor.app"),
     app("windsurf", "Windsurf", |at| at.user.join(".codeium/windsurf/mcp_config.json"))
         .program("windsurf")
         .bundle("Windsurf.app"),
-    app("gemini", "Gemini CLI", |at| at.user.join(".gemini/settings.json")).program("gemini"),
-    app("kiro", "Kiro", |at| at.user.join(".kiro/settings/mcp.json")).program("kiro").bundle("Kiro.app"),
-    app("cline", "Cline", Places::cline),
+    app("gemini", "Gemini CLI", |at| at.moved("GEMINI_CLI_HOME", "").join(".gemini/settings.json"))
+        .timeout_ms("timeout")
+        .program("gemini")
+        .hint(GEMINI_TRUST),
+    app("kiro", "Kiro", |at| at.user.join(".kiro/settings/mcp.json"))
+        .timeout_ms("timeout")
+        .program("kiro")
+        .bundle("Kiro.app"),
+    app("cline", "Cline", Places::cline).timeout_s("timeout"),
     app("vscode", "VS Code", |at| at.workspace.join(".vscode/mcp.json"))
         .entry(Format::Json, &["servers"], Shape::Typed)
         .program("code")
         .bundle("Visual Studio Code.app"),
     app("zed", "Zed", |at| at.xdg().join("zed/settings.json"))
         .entry(Format::Json, &["context_servers"], Shape::Standard)
+        .timeout_s("timeout")
         .program("zed")
         .bundle("Zed.app"),
-    app("opencode", "OpenCode", |at| at.user.join(".config/opencode/opencode.json"))
+    app("opencode", "OpenCode", |at| at.xdg().join("opencode/opencode.json"))
         .entry(Format::Json, &["mcp"], Shape::OpenCode)
+        .timeout_ms("timeout")
         .program("opencode")
         .hint("`opencode mcp list` confirms the entry."),
     app("codex", "Codex", |at| at.moved("CODEX_HOME", ".codex").join("config.toml"))
-        .entry(Format::Toml, &["mcp_servers"], Shape::Standard)
+        .entry(Format::Toml, &["mcp_servers"], Shape::Codex)
+        .timeout_s("tool_timeout_sec")
         .program("codex")
-        .hint("`codex mcp get melra` shows the entry."),
-    app("goose", "Goose", Places::goose).entry(Format::Yaml, &["extensions"], Shape::Goose).program("goose"),
+        .hint(CODEX_APPROVALS),
+    app("goose", "Goose", Places::goose)
+        .entry(Format::Yaml, &["extensions"], Shape::Goose)
+        .timeout_s("timeout")
+        .program("goose"),
     app("continue", "Continue", |at| at.workspace.join(".continue/mcpServers/melra.yaml")).entry(
         Format::Yaml,
         &["mcpServers"],
         Shape::Continue,
     ),
-    app("amp", "Amp", |at| at.either(".config/amp/settings.json", ".config/amp/settings.jsonc"))
-        .entry(Format::Json, &["amp.mcpServers"], Shape::Standard)
-        .program("amp"),
+    app("amp", "Amp", Places::amp).entry(Format::Json, &["amp.mcpServers"], Shape::Standard).program("amp"),
     app("openclaw", "OpenClaw", Places::openclaw)
         .entry(Format::Json5, &["mcp", "servers"], Shape::Standard)
+        .timeout_ms("requestTimeoutMs")
         .program("openclaw")
         .hint("`openclaw mcp doctor melra --probe` confirms the entry."),
     app("hermes", "Hermes Agent", |at| at.moved("HERMES_HOME", ".hermes").join("config.yaml"))
         .entry(Format::Yaml, &["mcp_servers"], Shape::Standard)
+        .timeout_s("timeout")
         .program("hermes")
         .hint("`hermes mcp test melra` confirms the entry."),
     app("copilot", "GitHub Copilot CLI", |at| at.moved("COPILOT_HOME", ".copilot").join("mcp-config.json"))
         .entry(Format::Json, &["mcpServers"], Shape::Copilot)
+        .timeout_ms("timeout")
         .program("copilot"),
-    app("qwen", "Qwen Code", |at| at.user.join(".qwen/settings.json")).program("qwen"),
-    app("auggie", "Auggie (Augment CLI)", |at| at.user.join(".augment/settings.json")).program("auggie"),
+    app("qwen", "Qwen Code", |at| at.moved("QWEN_HOME", ".qwen").join("settings.json"))
+        .timeout_ms("timeout")
+        .program("qwen"),
+    app("auggie", "Auggie (Augment CLI)", |at| at.user.join(".augment/settings.json"))
+        .timeout_ms("timeoutMs")
+        .program("auggie"),
     app("warp", "Warp", |at| at.user.join(".warp/.mcp.json"))
         .bundle("Warp.app")
         .hint("Accept the changed file if Warp asks."),
     app("junie", "JetBrains Junie", |at| at.user.join(".junie/mcp/mcp.json")).program("junie"),
-    app("droid", "Factory Droid", |at| at.user.join(".factory/mcp.json"))
+    app("droid", "Factory Droid", |at| at.moved("FACTORY_HOME_OVERRIDE", "").join(".factory/mcp.json"))
         .entry(Format::Json, &["mcpServers"], Shape::Typed)
+        .timeout_ms("timeout")
         .program("droid"),
-    app("kimi", "Kimi Code CLI", |at| at.moved("KIMI_CODE_HOME", ".kimi-code").join("mcp.json")).program("kimi"),
-    app("kilo", "Kilo Code", |at| at.either(".config/kilo/kilo.jsonc", ".config/kilo/kilo.json"))
+    app("kimi", "Kimi Code CLI", |at| at.moved("KIMI_CODE_HOME", ".kimi-code").join("mcp.json"))
+        .timeout_ms("toolTimeoutMs")
+        .program("kimi"),
+    app("kilo", "Kilo Code", |at| at.either_in_xdg("kilo/kilo.jsonc", "kilo/kilo.json"))
         .entry(Format::Json, &["mcp"], Shape::Local)
+        .timeout_ms("timeout")
         .program("kilo"),
     app("lmstudio", "LM Studio", Places::lm_studio).program("lms").bundle("LM Studio.app"),
     GENERIC,
@@ -120,6 +155,14 @@ const fn app(id: &'static str, name: &'static str, file: Locate) -> App {
 impl App {
     const fn entry(self, format: Format, parents: &'static [&'static str], shape: Shape) -> Self {
         Self { format, parents, shape, ..self }
+    }
+
+    const fn timeout_s(self, key: &'static str) -> Self {
+        Self { timeout: Some(Timeout { key, units_per_second: 1 }), ..self }
+    }
+
+    const fn timeout_ms(self, key: &'static str) -> Self {
+        Self { timeout: Some(Timeout { key, units_per_second: 1000 }), ..self }
     }
 
     const fn program(self, program: &'static str) -> Self {
@@ -190,8 +233,8 @@ impl Places {
         path_variable(variable).unwrap_or_else(|| self.user.join(usual))
     }
 
-    fn either(&self, usual: &str, other: &str) -> PathBuf {
-        unless_only(self.user.join(usual), self.user.join(other))
+    fn either_in_xdg(&self, usual: &str, other: &str) -> PathBuf {
+        unless_only(self.xdg().join(usual), self.xdg().join(other))
     }
 
     fn xdg(&self) -> PathBuf {
@@ -200,6 +243,11 @@ impl Places {
 
     fn support(&self) -> PathBuf {
         if cfg!(target_os = "macos") { self.user.join("Library/Application Support") } else { self.xdg() }
+    }
+
+    fn amp(&self) -> PathBuf {
+        path_variable("AMP_SETTINGS_FILE")
+            .unwrap_or_else(|| self.either_in_xdg("amp/settings.json", "amp/settings.jsonc"))
     }
 
     fn cline(&self) -> PathBuf {

@@ -1,26 +1,23 @@
 //! `melra setup` and `melra init`
 
+mod advice;
 pub(super) mod apps;
 mod edit;
 pub(super) mod entry;
 mod error;
 pub(super) mod file;
 pub(super) mod home;
+pub(super) mod launch;
+mod project;
+mod search_path;
 mod wizard;
 
-use std::{
-    env,
-    io::IsTerminal,
-    path::{Path, PathBuf},
-};
+use std::{env, io::IsTerminal, path::Path};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use melra_adapters::resolved;
-use melra_core::{
-    display::visible_lines,
-    policy::{Mode, Policy},
-};
-use serde::Serialize;
+use melra_core::{display::visible_lines, policy::Mode};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::doctor::Diagnosis;
@@ -28,7 +25,6 @@ use crate::{
     args::Global,
     failure::{Failure, Outcome},
     settings::{Settings, variable},
-    storage::{KEY_VARIABLE, STORE_VARIABLE},
     terminal::{
         notice, pretty, print, print_json, prompt,
         report::{Tone, table},
@@ -37,8 +33,10 @@ use crate::{
 };
 use apps::{APPS, App, CLAUDE_CODE, GENERIC, Places};
 use edit::Format;
-use entry::Launch;
+use entry::{AppFile, Merged};
+use error::Flaw;
 pub(crate) use error::SetupError;
+use launch::{Launch, local_path};
 
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Setup {
@@ -55,14 +53,6 @@ fn app_names() -> impl TypedValueParser<Value = App> {
     PossibleValuesParser::new(names).map(|id| App::named(&id).unwrap_or(GENERIC))
 }
 
-/// What the flags or the wizard asked for.
-struct Choice {
-    app: App,
-    write: bool,
-    /// Commands for a new policy to allow.
-    tools: Vec<&'static str>,
-}
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Connection {
@@ -76,7 +66,12 @@ struct Connection {
     config: Value,
     #[serde(flatten)]
     saved: Option<Saved>,
-    note: String,
+    #[serde(rename = "note", serialize_with = "joined")]
+    notes: Vec<String>,
+}
+
+fn joined<S: Serializer>(notes: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&notes.join(" "))
 }
 
 /// What `--write` did.
@@ -98,15 +93,13 @@ struct Both<'a> {
 }
 
 pub(super) async fn init(arguments: Setup, global: &Global) -> Outcome {
-    let connection = connect(arguments, &Settings::read(global)?, false).await?;
+    let (connection, _) = connect(arguments, global, false).await?;
     if wants_report(global) { print(&connection.report()) } else { print_json(&connection) }.map(|()| 0)
 }
 
 pub(super) async fn setup(arguments: Setup, global: &Global) -> Outcome {
-    let mut settings = Settings::read(global)?;
     let guided = arguments.client.is_none() && wants_report(global) && prompt::is_possible();
-    let connection = connect(arguments, &settings, guided).await?;
-    settings.policy_file.get_or_insert(settings.home.join(home::POLICY_FILE));
+    let (connection, settings) = connect(arguments, global, guided).await?;
     let diagnosis = Diagnosis::of(&settings, None).await;
     if wants_report(global) {
         print(&format!("{}{}\n\n{}", if guided { "\n" } else { "" }, connection.report(), diagnosis.problems()))?;
@@ -116,56 +109,139 @@ pub(super) async fn setup(arguments: Setup, global: &Global) -> Outcome {
     Ok(diagnosis.exit_code())
 }
 
-async fn connect(arguments: Setup, settings: &Settings, guided: bool) -> Result<Connection, Failure> {
-    let policy = settings.policy()?;
-    confirm_breadth(&policy.workspace).await?;
-    let (places, mut launch) = (Places::of(&policy.workspace)?, launch(settings, &policy)?);
-    let Choice { app, write, tools } = if guided {
-        wizard::ask(&places, &policy, settings.policy_file.as_deref()).await?
+/// Also gives the settings that the entry starts the server with.
+async fn connect(arguments: Setup, global: &Global, guided: bool) -> Result<(Connection, Settings), Failure> {
+    let shell_settings = Settings::read(global)?;
+    let shell_policy = shell_settings.policy()?;
+    let workspace = &shell_policy.workspace;
+    confirm_breadth(workspace).await?;
+    let places = Places::of(workspace)?;
+    let mut launch = Launch::of_shell(&shell_settings, &shell_policy)?;
+    let (app, write) = if guided {
+        wizard::choose_app(&places, workspace).await?
     } else {
-        Choice { app: arguments.client.unwrap_or(GENERIC), write: arguments.write, tools: Vec::new() }
+        (arguments.client.unwrap_or(GENERIC), arguments.write)
     };
     let path = app.file(&places);
     let refused = |flaw| SetupError::Refused { client: app.id, file: path.clone().unwrap_or_default(), flaw };
-    // Worked out first, so that a file that is refused leaves no home behind.
-    let (edit, remarks) = match path.as_deref().filter(|_| write) {
-        Some(path) => {
-            let old = file::read(path).map_err(refused)?;
-            let (new, remarks) = app.merged(old.as_deref().unwrap_or_default(), &mut launch).map_err(refused)?;
-            (Some((path, new, old)), remarks)
-        }
-        None if write => return Err(SetupError::NothingToWrite.into()),
-        None => (None, Vec::new()),
-    };
-    let config = match app.format {
-        Format::Json | Format::Json5 => app.document(&launch),
-        format => format.render(&app.document(&launch)).map_err(refused)?.into(),
-    };
-    home::create(&settings.home, policy.rules.mode, &tools)?;
-    let mut notes = vec![instructions(&app, path.as_deref(), write)];
 
-    if launch.command.contains("/_npx/") {
-        notes.push("This binary is in npx's cache, which may be cleared; install its package and set up again.".into());
-    }
-    for name in [STORE_VARIABLE, KEY_VARIABLE].into_iter().filter(|name| variable(name).is_some()) {
-        notes.push(format!("{name} is set here, but the entry holds no secrets: give it to the app yourself."));
-    }
-    let saved = match edit {
-        Some((_, new, Some(old))) if new == old => Some(Saved { written: false, backup: None, unchanged: true }),
-        Some((path, new, old)) => {
-            let backup = file::replace(path, old.as_deref(), &new).map_err(refused)?;
-            Some(Saved { written: true, backup: backup.map(|it| it.display().to_string()), unchanged: false })
-        }
-        None => None,
+    // The entry is settled first, because it decides which home and policy the rest is about.
+    let edit = match (&path, write) {
+        (_, false) => None,
+        (Some(path), true) => Some(Edit::prepare(&app, path, &mut launch).map_err(refused)?),
+        (None, true) => return Err(SetupError::NothingToWrite.into()),
     };
-    // A script may throw the JSON away.
-    if !std::io::stdout().is_terminal() {
-        remarks.iter().for_each(|remark| notice(&format!("melra: {remark}")));
+    let document = edit.as_ref().map_or_else(|| app.document(&launch), |edit| edit.new.patch.clone());
+    let config = match app.format {
+        Format::Json | Format::Json5 => document,
+        format => format.render(&document).map_err(refused)?.into(),
+    };
+    let mut settings = settings_of(&launch, shell_settings, global)?;
+    let mut notes = advice::for_entry(&app, path.as_deref(), write, &launch);
+    if has_placeholder(&launch) {
+        notes.push("Only the app can resolve the entry's home or policy, so the checks are of this shell's.".into());
+    } else {
+        notes.extend(prepare_home(&mut settings, workspace, shell_policy.rules.mode, guided).await?);
     }
-    notes.extend(remarks);
-    let config_path = path.map(|path| path.display().to_string());
-    let (Launch { workspace, policy: policy_path, .. }, note) = (launch, notes.join(" "));
-    Ok(Connection { initialized: true, client: app.id, workspace, policy_path, config_path, config, saved, note })
+
+    let mut saved = None;
+    if let Some(edit) = edit {
+        record_search_path(&launch)?;
+        saved = Some(edit.save().map_err(refused)?);
+        // A script may throw the JSON away.
+        if !std::io::stdout().is_terminal() {
+            edit.remarks.iter().for_each(|remark| notice(&format!("melra: {remark}")));
+        }
+        notes.extend(edit.remarks);
+    }
+    let connection = Connection {
+        initialized: true,
+        client: app.id,
+        workspace: launch.workspace,
+        policy_path: launch.policy.unwrap_or_else(|| format!("{}/{}", launch.home, home::POLICY_FILE)),
+        config_path: path.map(|path| path.display().to_string()),
+        config,
+        saved,
+        notes,
+    };
+    Ok((connection, settings))
+}
+
+/// A change to an app's file that is worked out but not yet written.
+struct Edit<'a> {
+    path: &'a Path,
+    old: AppFile,
+    new: Merged,
+    /// What became of an older entry's values.
+    remarks: Vec<String>,
+}
+
+impl<'a> Edit<'a> {
+    /// `launch` takes on what an older entry keeps.
+    fn prepare(app: &App, path: &'a Path, launch: &mut Launch) -> Result<Self, Flaw> {
+        let old = app.parse(file::read(path)?)?;
+        let mut remarks = launch.inherit(&old.entry);
+        let new = app.merge(&old, launch)?;
+        if new.has_short_timeout {
+            remarks.push("The entry keeps its timeout, which ends before MELRA's longest call of 900 seconds.".into());
+        }
+        Ok(Self { path, old, new, remarks })
+    }
+
+    fn save(&self) -> Result<Saved, Flaw> {
+        if self.old.text.as_ref() == Some(&self.new.text) {
+            return Ok(Saved { written: false, backup: None, unchanged: true });
+        }
+        let backup = file::replace(self.path, self.old.text.as_deref(), &self.new.text)?;
+        Ok(Saved { written: true, backup: backup.map(|it| it.display().to_string()), unchanged: false })
+    }
+}
+
+fn has_placeholder(launch: &Launch) -> bool {
+    launch.policy.iter().chain([&launch.home]).any(|path| local_path(path).is_none())
+}
+
+/// The shell's settings, with the home, the policy and the mode of the entry. A policy file that is yet to be made is
+/// left out.
+fn settings_of(launch: &Launch, mut settings: Settings, global: &Global) -> Result<Settings, Failure> {
+    if has_placeholder(launch) {
+        return Ok(settings);
+    }
+    if launch.enforced && settings.asked_mode().0 != Mode::Enforced {
+        let enforced = Global { mode: vec![Mode::Enforced.to_string()], ..*global };
+        (settings, _) = Settings::read_anyway(&enforced)?;
+    }
+    if let Some(home) = local_path(&launch.home) {
+        settings.home = resolved(&home);
+    }
+    settings.policy_file = launch.policy.as_deref().and_then(local_path).filter(|it| it.symlink_metadata().is_ok());
+    Ok(settings)
+}
+
+/// Creates the home and its first policy. Returns how to allow the project's tools, if the policy still lacks any.
+async fn prepare_home(
+    settings: &mut Settings,
+    workspace: &Path,
+    mode: Mode,
+    guided: bool,
+) -> Result<Option<String>, Failure> {
+    // The doctor reports a policy that does not load.
+    let unlisted = settings.rules().map(|(rules, _)| project::unlisted_tools(workspace, &rules)).unwrap_or_default();
+    let can_offer = guided && settings.policy_file.is_none() && !unlisted.is_empty();
+    let is_accepted = can_offer && wizard::offer_tools(&unlisted).await?;
+    home::create(&settings.home, mode, if is_accepted { &unlisted } else { &[] })?;
+    let policy_file = settings.policy_file.get_or_insert(settings.home.join(home::POLICY_FILE));
+    if is_accepted || unlisted.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(advice::for_unlisted_tools(&unlisted, policy_file)))
+}
+
+fn record_search_path(launch: &Launch) -> Result<(), Failure> {
+    match (local_path(&launch.home), &launch.search_path) {
+        (Some(home), Some(path)) if home.is_dir() && !launch.has_custom_search_path => search_path::record(&home, path),
+        _ => Ok(()),
+    }
 }
 
 /// Running setup in the folder that a terminal opens in must not hand an agent all of a person's files.
@@ -181,30 +257,6 @@ async fn confirm_breadth(workspace: &Path) -> Result<(), Failure> {
         return Ok(());
     }
     Err(SetupError::WorkspaceTooBroad(workspace.into()).into())
-}
-
-fn launch(settings: &Settings, policy: &Policy) -> Result<Launch, Failure> {
-    let text = |path: PathBuf| path.into_os_string().into_string().map_err(|it| SetupError::NotUnicode(it.into()));
-    Ok(Launch {
-        command: text(env::current_exe().map_err(|error| Failure::io("finding the melra program", error))?)?,
-        workspace: text(policy.workspace.clone())?,
-        home: text(settings.home.clone())?,
-        policy: text(settings.policy_file.clone().unwrap_or_else(|| settings.home.join(home::POLICY_FILE)))?,
-        enforced: policy.rules.mode == Mode::Enforced,
-    })
-}
-
-fn instructions(app: &App, file: Option<&Path>, write: bool) -> String {
-    match file {
-        None => "Paste this block into the app's MCP settings.".into(),
-        Some(_) if write => app.next_step(),
-        Some(file) => format!(
-            "Add this block to {}, or let `melra setup --client {} --write` do it. {}",
-            file.display(),
-            app.id,
-            app.next_step()
-        ),
-    }
 }
 
 impl Connection {
@@ -223,6 +275,7 @@ impl Connection {
             Value::String(text) => format!("\n{}", visible_lines(text)),
             document => format!("\n{}\n", pretty(document)),
         };
-        format!("{rows}\n{block}\n{}", visible(&self.note))
+        let notes: Vec<_> = self.notes.iter().map(|note| visible(note)).collect();
+        format!("{rows}\n{block}\n{}", notes.join("\n\n"))
     }
 }

@@ -2,49 +2,25 @@
 
 use std::path::Path;
 
-use melra_core::policy::{Policy, commands};
-
-use super::{
-    Choice,
-    apps::{APPS, App, Places},
-};
+use super::apps::{APPS, App, Places};
 use crate::{
     failure::Failure,
     terminal::{notice, prompt::line_unless_ended},
 };
 
-/// The files that mark a kind of project, and the commands that it is built and tested with.
-const PROJECTS: &[(&[&str], &[&str])] = &[
-    (&["Cargo.toml"], &["cargo"]),
-    (&["pyproject.toml", "setup.py", "requirements.txt"], &["python", "python3"]),
-    (&["go.mod", "go.work"], &["go"]),
-    (&["Makefile", "makefile", "GNUmakefile"], &["make"]),
-];
-
-/// `policy_file` is the one that exists already.
-pub(super) async fn ask(places: &Places, policy: &Policy, policy_file: Option<&Path>) -> Result<Choice, Failure> {
-    notice(&format!("Workspace: {}\n", policy.workspace.display()));
+/// The app, and whether to write its file.
+pub(super) async fn choose_app(places: &Places, workspace: &Path) -> Result<(App, bool), Failure> {
+    notice(&format!("Workspace: {}\n", workspace.display()));
     let app = pick(places).await?;
-    let write = match app.file(places) {
-        Some(file) => {
-            notice(&format!("\n{} keeps its MCP servers in {}", app.name, file.display()));
-            agrees("Write MELRA's entry there?").await?
-        }
-        None => false,
-    };
-    let tools = unlisted_tools(policy);
-    if tools.is_empty() {
-        return Ok(Choice { app, write, tools });
-    }
+    let Some(file) = app.file(places) else { return Ok((app, false)) };
+    notice(&format!("\n{} keeps its MCP servers in {}", app.name, file.display()));
+    Ok((app, agrees("Write MELRA's entry there?").await?))
+}
+
+/// Whether a new policy is to list the project's `tools`.
+pub(super) async fn offer_tools(tools: &[&str]) -> Result<bool, Failure> {
     notice(&format!("\nThis project uses {}, which the policy does not list.", tools.join(", ")));
-    let accepted = match policy_file {
-        Some(file) => {
-            notice(&format!("To let agents ask to run them, add them to allowedCommands in {}", file.display()));
-            false
-        }
-        None => agrees("Let agents run them, each time with your approval?").await?,
-    };
-    Ok(Choice { app, write, tools: if accepted { tools } else { Vec::new() } })
+    agrees("Let agents run them, each time with your approval?").await
 }
 
 async fn pick(places: &Places) -> Result<App, Failure> {
@@ -75,12 +51,6 @@ async fn pick(places: &Places) -> Result<App, Failure> {
             None => notice(&format!("Type a number from 1 to {}, or a name such as cursor.", apps.len())),
         }
     }
-}
-
-fn unlisted_tools(policy: &Policy) -> Vec<&'static str> {
-    let used = PROJECTS.iter().filter(|(marks, _)| marks.iter().any(|mark| policy.workspace.join(mark).is_file()));
-    let tools = used.flat_map(|(_, tools)| tools.iter().copied());
-    tools.filter(|tool| !commands::is_allowed(tool, &policy.rules.allowed_commands)).collect()
 }
 
 async fn agrees(question: &str) -> Result<bool, Failure> {

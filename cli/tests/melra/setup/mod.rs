@@ -1,5 +1,8 @@
 //! `melra setup`, `init` and `completions`. The user's home is the site's scratch root.
 
+mod project;
+mod reruns;
+
 use std::{
     fs::{self, Permissions},
     os::unix::fs::{PermissionsExt, symlink},
@@ -69,9 +72,13 @@ fn command() -> String {
 
 #[test]
 fn every_app_gets_its_entry_in_its_file_once() {
-    let site = Site::new();
+    let mut site = Site::new();
+    site.set("PATH", "/opt/my tools/bin:/usr/bin");
     let (policy, command) = (site.home.join("policy.json"), command());
-    let env = json!({"MELRA_WORKSPACE": site.workspace, "MELRA_HOME": site.home, "MELRA_POLICY": policy});
+    let env = json!({
+        "MELRA_WORKSPACE": site.workspace, "MELRA_HOME": site.home, "MELRA_POLICY": policy,
+        "MELRA_HARNESS_TOOLS": "1", "MELRA_MAX_REPLY_CHARS": "30000", "PATH": "/opt/my tools/bin:/usr/bin",
+    });
     for &(app, file, place) in APPS {
         let (file, first) = (site.root.join(file), connect(&site, app));
         assert_eq!((&first["configPath"], &first["written"]), (&json!(file), &json!(true)), "{app}");
@@ -86,14 +93,25 @@ fn every_app_gets_its_entry_in_its_file_once() {
             }
             "goose" => json!({
                 "name": "melra", "type": "stdio", "enabled": true,
-                "cmd": command, "args": ["serve"], "envs": env, "timeout": 300,
+                "cmd": command, "args": ["serve"], "envs": env,
             }),
             _ => standard,
         };
+        let timeout = match app {
+            "claude-code" | "gemini" | "kiro" | "opencode" | "copilot" | "qwen" | "droid" | "kilo" => {
+                json!({"timeout": 1_200_000})
+            }
+            "cline" | "zed" | "goose" | "hermes" => json!({"timeout": 1200}),
+            "openclaw" => json!({"requestTimeoutMs": 1_200_000}),
+            "auggie" => json!({"timeoutMs": 1_200_000}),
+            "kimi" => json!({"toolTimeoutMs": 1_200_000}),
+            _ => json!({}),
+        };
+        let expected = requests::with(expected, timeout);
         if app == "codex" {
-            let start =
-                format!("[mcp_servers.melra]\ncommand = {command:?}\nargs = [\"serve\"]\n\n[mcp_servers.melra.env]\n");
-            assert_starts(&written, &start);
+            let start = format!("[mcp_servers.melra]\ncommand = {command:?}\nargs = [\"serve\"]\n");
+            assert_starts(&written, &format!("{start}tool_timeout_sec = 1200\n\n[mcp_servers.melra.env]\n"));
+            assert_has(&written, "\n[mcp_servers.melra.tools.read_file]\noutput_token_limit = 30000\n");
         } else {
             // JSON is YAML too.
             let document: Value = yaml_serde::from_str(&written).unwrap();
@@ -106,14 +124,50 @@ fn every_app_gets_its_entry_in_its_file_once() {
     }
     assert_eq!((mode(&site.home), mode(policy)), (0o700, 0o600));
     let doctor = site.melra(&["doctor"]).json(0);
-    let is_sound = |client: &&Value| client["command"] == command && client["problems"] == json!([]);
+    let is_sound = |client: &&Value| {
+        client["command"] == command && client["problems"] == json!([]) && client.get("note").is_none()
+    };
     assert_eq!(doctor["clients"].as_array().unwrap().iter().filter(is_sound).count(), 25);
 }
 
 #[test]
+fn each_app_is_found_where_its_variables_put_it() {
+    let mut site = Site::new();
+    for name in ["XDG_CONFIG_HOME", "GEMINI_CLI_HOME", "QWEN_HOME", "FACTORY_HOME_OVERRIDE"] {
+        site.set(name, site.root.join(name));
+    }
+    for (app, file) in [
+        ("opencode", "XDG_CONFIG_HOME/opencode/opencode.json"),
+        ("kilo", "XDG_CONFIG_HOME/kilo/kilo.jsonc"),
+        ("amp", "XDG_CONFIG_HOME/amp/settings.json"),
+        ("zed", "XDG_CONFIG_HOME/zed/settings.json"),
+        ("goose", "XDG_CONFIG_HOME/goose/config.yaml"),
+        ("gemini", "GEMINI_CLI_HOME/.gemini/settings.json"),
+        ("qwen", "QWEN_HOME/settings.json"),
+        ("droid", "FACTORY_HOME_OVERRIDE/.factory/mcp.json"),
+    ] {
+        connect(&site, app);
+        assert_has(&content(site.root.join(file)), "MELRA_HOME");
+    }
+    assert!(!site.root.join(".config").exists() && !site.root.join(".gemini").exists());
+    assert_eq!(site.melra(&["doctor"]).json(0)["clients"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn the_note_says_what_an_app_needs_besides() {
+    let site = Site::new();
+    let note = |app| text(&connect(&site, app)["note"]).to_owned();
+    assert_has(&note("codex"), "default_tools_approval_mode = \"approve\"");
+    assert_has(&note("gemini"), "trusted folder");
+    assert_has(&note("claude-code"), "keep .mcp.json out of version control");
+    assert!(!note("cursor").contains("version control"));
+}
+
+#[test]
 fn an_agent_cannot_change_any_file_that_setup_writes() {
-    let moves: [&[(&str, &str)]; 4] = [
+    let moves: [&[(&str, &str)]; 5] = [
         &[],
+        &[("GEMINI_CLI_HOME", "m"), ("QWEN_HOME", "n"), ("FACTORY_HOME_OVERRIDE", "o"), ("AMP_SETTINGS_FILE", "p")],
         &[("CLINE_DIR", "a"), ("OPENCLAW_HOME", "b"), ("XDG_CONFIG_HOME", "c"), ("CODEX_HOME", "d")],
         &[("CLINE_DATA_DIR", "e"), ("OPENCLAW_STATE_DIR", "f"), ("GOOSE_PATH_ROOT", "g"), ("HERMES_HOME", "h")],
         &[
@@ -130,13 +184,15 @@ fn an_agent_cannot_change_any_file_that_setup_writes() {
         for (name, place) in moved {
             site.set(name, if *name == "CODEX_HOME" { Path::new("~") } else { &user }.join(place));
         }
-        let others = [".config/amp/settings.jsonc", ".config/kilo/kilo.json", "studio/mcp.json"];
-        if !moved.is_empty() {
+        let is_moved = |name| moved.iter().any(|(moved, _)| *moved == name);
+        let mut others = Vec::new();
+        if is_moved("XDG_CONFIG_HOME") {
+            others = vec!["c/amp/settings.jsonc", "c/kilo/kilo.json", "studio/mcp.json"];
             others.iter().for_each(|file| put(&user.join(file), ""));
             put(&user.join(".lmstudio-home-pointer"), format!("\u{feff}{}\r\n", user.join("studio").display()));
         }
         let files: Vec<_> = APPS.iter().map(|(app, ..)| text(&connect(&site, app)["configPath"]).to_owned()).collect();
-        for place in moved.iter().map(|(_, place)| place).chain(others.iter().filter(|_| !moved.is_empty())) {
+        for place in moved.iter().map(|(_, place)| place).chain(&others) {
             assert!(files.iter().any(|file| Path::new(file).starts_with(user.join(place))), "{place}");
         }
         let agent = site.serve();
@@ -189,68 +245,6 @@ fn all_but_the_entry_stays_byte_for_byte() {
             assert_eq!(connect(&site, app)["unchanged"], true, "{new}");
         }
     }
-}
-
-#[test]
-fn an_older_entry_is_updated_and_keeps_what_the_user_added() {
-    let site = Site::new();
-    let files = [
-        (
-            "cursor",
-            r#"{"mcpServers": {"melra": {"command": "gone", /* KEEP */ "args": ["--mode", "enforced"], "env": {"KEEP": "1", "MELRA_WORKSPACE": "/old"}}}}"#,
-        ),
-        (
-            "opencode",
-            r#"{"mcp": {"servers": {"melra": {"KEEP": 1, "command": ["gone"], "environment": {"KEEP": "1", "MELRA_MODE": "enforced", "MELRA_WORKSPACE": "/old"}}}}}"#,
-        ),
-        (
-            "codex",
-            "[mcp_servers.melra]\r\ncommand = 'gone' # KEEP\r\nenv = { KEEP = '1', MELRA_MODE = 'enforced', MELRA_WORKSPACE = '/old' }\r\n[z]\r\n",
-        ),
-        (
-            "codex",
-            "[mcp_servers.melra]\ncommand = 'gone' # KEEP\n[mcp_servers.melra.env]\nKEEP = '1'\nMELRA_MODE = 'enforced'\nMELRA_WORKSPACE = '/old'",
-        ),
-        (
-            "hermes",
-            "mcp_servers:\n  melra:\n    command: gone # KEEP\n    args:\n    - gone\n    # KEEP\n    env:\n      MELRA_MODE: enforced\n      MELRA_WORKSPACE: /old\n",
-        ),
-        (
-            "goose",
-            "extensions:\n  melra:\n    cmd: gone # KEEP\n    args: [gone] # KEEP\n    envs: {MELRA_MODE: enforced, MELRA_WORKSPACE: /old}\n",
-        ),
-    ];
-    for (app, old) in files {
-        let file = given(&site, app, old);
-        let ran = site.melra(&["init", "--client", app, "--write"]);
-        assert_has(text(&ran.json(0)["note"]), "was for the workspace /old");
-        let new = content(file);
-        let counts = ["KEEP", "enforced", "gone", "/old", "MELRA_HOME"].map(|word| new.matches(word).count());
-        assert_eq!(counts, [2, 1, 0, 0, 1], "{new}");
-    }
-    site.melra(&["init", "--client", "continue", "--write", "--mode", "enforced"]).json(0);
-    assert_eq!(connect(&site, "continue")["unchanged"], true);
-}
-
-#[test]
-fn a_rerun_keeps_the_home_and_the_policy_that_the_shell_does_not_name() {
-    let mut site = Site::new();
-    site.set("MELRA_HOME", "");
-    let (home, strict) = (site.root.join("data"), site.root.join("strict.json"));
-    put(&home.join("policy.json"), "{}");
-    put(&strict, "{}");
-    let env = json!({"MELRA_HOME": home, "MELRA_POLICY": strict});
-    let file = given(&site, "cursor", json!({"mcpServers": {"melra": {"command": "gone", "env": env}}}).to_string());
-    let after_setup = |site: &Site, remark| {
-        assert_has(text(&connect(site, "cursor")["note"]), remark);
-        let document: Value = serde_json::from_str(&content(&file)).unwrap();
-        ["MELRA_HOME", "MELRA_POLICY"].map(|name| PathBuf::from(text(&document["mcpServers"]["melra"]["env"][name])))
-    };
-    assert_eq!(after_setup(&site, "keeps its policy"), [home, strict.clone()]);
-    site.set("MELRA_HOME", site.home.clone());
-    assert_eq!(after_setup(&site, "was for the home"), [site.home.clone(), strict.clone()]);
-    fs::remove_file(strict).unwrap();
-    assert_eq!(after_setup(&site, "was for the policy"), [site.home.clone(), site.home.join("policy.json")]);
 }
 
 #[test]
@@ -344,35 +338,6 @@ fn a_refusal_writes_nothing_and_a_policy_is_made_only_once() {
     let policy = content(text(&reply["policyPath"]));
     assert_eq!(site.melra(&["init"]).json(0)["config"]["mcpServers"]["melra"]["env"]["MELRA_MODE"], "enforced");
     assert_eq!(content(text(&reply["policyPath"])), policy);
-}
-
-#[test]
-fn the_wizard_connects_a_detected_app_and_allows_the_projects_tools() {
-    let mut site = Site::new();
-    site.set("PATH", site.root.join("bin"));
-    put(&site.root.join("bin/codex"), "");
-    fs::set_permissions(site.root.join("bin/codex"), Permissions::from_mode(0o755)).unwrap();
-    fs::create_dir(site.root.join(".cursor")).unwrap();
-    ["Cargo.toml", "Makefile"].into_iter().for_each(|mark| site.write(mark, ""));
-
-    let mut screen = Screen::open(&site, &["setup"]);
-    screen.press("codex\ny\n");
-    screen.await_text("uses cargo, make");
-    screen.press("\x04");
-    assert_has(&screen.finish(130), "nothing was written");
-    assert!(!site.home.exists() && !site.root.join(".codex").exists());
-
-    let mut screen = Screen::open(&site, &["setup"]);
-    let list = screen.await_text("Which app?");
-    let words = list.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&words, "1. Cursor config folder found 2. Codex 'codex' on PATH Other apps 3. Claude Code");
-    screen.press("99\n\n\n\n");
-    let shown = screen.finish(0);
-    ["from 1 to 26", "Restart Cursor", "MELRA is ready."].into_iter().for_each(|part| assert_has(&shown, part));
-    assert_has(&content(site.root.join(".cursor/mcp.json")), &command());
-    let agent = site.serve();
-    assert_eq!(agent.plan(&requests::command("make", &[]))["status"], "awaiting_approval");
-    assert_eq!(agent.plan(&requests::command("go", &[]))["status"], "policy_blocked");
 }
 
 #[test]
