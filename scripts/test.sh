@@ -19,6 +19,8 @@ need mkfs.ext4 e2fsprogs
 need losetup mount
 need script bsdutils
 need openssl openssl
+need unshare util-linux
+need ip iproute2
 need chromium chromium
 need Xvfb xvfb
 need setxkbmap x11-xkb-utils
@@ -59,6 +61,8 @@ python3 -m evals.crash --quick
 python3 -m evals.crash --quick --postgres
 python3 -m evals.faults --quick
 python3 -m evals.miniwob --quick
+# The real Claude Code, Codex and OpenCode, in a network namespace that has only loopback.
+python3 -m evals.apps
 python3 -m benches --help >/dev/null
 
 # The crash eval must catch a build that dispatches before its claim is on disk.

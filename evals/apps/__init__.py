@@ -1,0 +1,1 @@
+"""Runs real agent apps, against a scripted model, through the entry that `melra setup` writes."""

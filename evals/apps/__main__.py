@@ -1,0 +1,102 @@
+"""In each real app, an agent reads a 3,000-line file, edits it and runs slow tests, through the entry of `melra setup`.
+
+The apps run in a network namespace with only loopback, against a scripted model.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from evals.apps import agents, network, user
+from evals.apps.agents import APPS, App
+from evals.apps.job import Job
+from evals.apps.model import ScriptedModel
+from evals.report import Row, publish
+from evals.site import Site, binary
+
+# For all that an app does besides waiting for the tests.
+PATIENCE_S = 180
+
+
+@dataclass(frozen=True)
+class Result:
+    app: str
+    version: str
+    # Why the job was not done, or "".
+    problem: str
+    reads: int
+    lines_seen: int
+    longest_reply: int
+    seconds: float
+
+    def row(self) -> Row:
+        return {
+            "app": self.app,
+            "version": self.version,
+            "lines sent": self.lines_seen,
+            "reads": self.reads,
+            "longest reply": self.longest_reply,
+            "seconds": round(self.seconds),
+            "result": "FAILED" if self.problem else "passed",
+        }
+
+
+def play(app: App, melra: Path, test_seconds: int) -> Result:
+    began = time.monotonic()
+    with Site(melra) as site:
+        job = Job(site.workspace, test_seconds)
+        tools_folder = site.root / ".local/bin"
+        job.create_project(tools_folder, Path(sys.executable))
+        site.env["PATH"] = f"{tools_folder}:{site.env['PATH']}"
+        user.set_up(site, app.client)
+        with ScriptedModel(app.api, job.script()) as model:
+            problem = converse(app, site, model, test_seconds + PATIENCE_S)
+    seconds = time.monotonic() - began
+    return Result(app.name, app.version, problem, job.reads, job.lines_seen, job.longest_reply, seconds)
+
+
+def converse(app: App, site: Site, model: ScriptedModel, patience_s: float) -> str:
+    """Why the script was not played to its end, or ""."""
+    try:
+        done = app.run(site, model.url, patience_s)
+    except subprocess.TimeoutExpired:
+        return f"the app did not end within {patience_s} seconds"
+    if model.error:
+        return str(model.error)
+    if done.returncode or not model.is_finished:
+        return f"the app ended with {done.returncode} before the script did:\n{done.stdout[-2000:]}"
+    return ""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python3 -m evals.apps", description=__doc__)
+    parser.add_argument("--only", metavar="NAME", default="", help="run the apps that have this in their name")
+    parser.add_argument("--test-seconds", type=int, default=70, metavar="N", help="how long the project's tests take")
+    options = parser.parse_args()
+    apps = [app for app in APPS if options.only.lower() in app.name.lower()]
+    if not apps:
+        parser.error("that leaves no app to run")
+
+    melra = binary()
+    if not network.has_restarted():
+        agents.install()
+        os.environ["MELRA_BIN"] = str(melra)
+        network.restart_isolated()
+    network.start_loopback()
+    with ThreadPoolExecutor(len(apps)) as pool:
+        results = list(pool.map(lambda app: play(app, melra, options.test_seconds), apps))
+
+    failures = [result for result in results if result.problem]
+    for failure in failures:
+        print(f"FAILED in {failure.app}: {failure.problem}\n")
+    publish("apps", [result.row() for result in results], {**vars(options), "apps": list(map(asdict, results))})
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

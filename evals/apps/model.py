@@ -1,0 +1,84 @@
+"""A model on loopback that plays a script. The script knows only what the app sends to the model."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Self
+from urllib.parse import urlsplit
+
+from evals.apps.protocols import ModelApi, ToolCall
+from evals.apps.script import Script, ScriptError
+from evals.mcp import Json
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """Use it in a `with`."""
+
+    def __init__(self, api: ModelApi, script: Script) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.api = api
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.is_finished = False
+        self.error: ScriptError | None = None
+        self._script = script
+        self._step = next(script)
+        self._calls: list[ToolCall] = []
+        self._answering = threading.Lock()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, request: Json) -> str:
+        with self._answering:
+            call = None
+            try:
+                call = self._next_call(request)
+            except StopIteration:
+                self.is_finished = True
+            except ScriptError as error:
+                self.error = error
+            return "".join(self.api.answer(self._last_call_id() if call else "end", call))
+
+    def _next_call(self, request: Json) -> ToolCall | None:
+        """`None` ends the model's turn."""
+        tools = self.api.tools(request)
+        # A request without tools asks for something else, such as the session's title.
+        if not tools or self.is_finished or self.error:
+            return None
+        last = self._calls[-1] if self._calls else None
+        if last and not last.is_search:
+            result = self.api.results(request).get(self._last_call_id())
+            if result is None:
+                raise ScriptError(f"the model was sent no result of {self._step.tool}")
+            self._step = self._script.send(result)
+        call = self.api.call_for(self._step, tools)
+        if call.name not in tools or (call.is_search and call == last):
+            raise ScriptError(f"the model was not offered {self._step.tool}, only {', '.join(tools)}")
+        self._calls.append(call)
+        return call
+
+    def _last_call_id(self) -> str:
+        return f"call_{len(self._calls)}"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ScriptedModel
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if urlsplit(self.path).path != self.server.api.path:
+            self.send_error(404)
+            return
+        events = self.server.answer(json.loads(body))
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(events.encode())
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
