@@ -2,12 +2,14 @@
 
 use melra_core::{
     adapter::{Fault, Observation},
+    charset::Charset,
     operation::file::FileAction,
     refusal::Refusal,
     task::undo::Unavailable,
 };
 use rustix::io::Errno;
 
+use super::near_miss::NearMiss;
 use crate::errno::describe;
 
 pub(super) type Result<T, E = FileError> = std::result::Result<T, E>;
@@ -31,8 +33,29 @@ pub(super) enum FileError {
     PathChanged,
     #[error("file_size_limit_exceeded: the file is over the policy's maxFileBytes of {0}")]
     TooLarge(u64),
-    #[error("file_not_utf8: read it with encoding base64")]
+    #[error(
+        "file_size_limit_exceeded: the file is over the policy's maxFileBytes of {0}; read a range with offset and limit"
+    )]
+    TooLargeToRead(u64),
+    #[error("file_size_limit_exceeded: the line at offset is over the policy's maxFileBytes of {0}; search it instead")]
+    LineTooLarge(u64),
+    #[error(
+        "file_image_too_large: a model takes an image of up to {0} bytes; make a smaller copy, or use encoding base64"
+    )]
+    ImageTooLarge(u64),
+    #[error("file_not_utf8: give its charset, such as latin1 or shift_jis, or read it with encoding base64")]
     NotUtf8,
+    #[error("file_charset_mismatch: the file is not plain {0} text; give another charset, or use encoding base64")]
+    NotInCharset(Charset),
+    #[error(
+        "file_charset_required: the file is not plain UTF-8 text, so edits[{0}] could damage it; give its charset, \
+         such as latin1, shift_jis or utf-16le, or utf-8 to edit its bytes as they are"
+    )]
+    CharsetNeeded(usize),
+    #[error("file_edit_not_encodable: edits[{number}].new has a character that {charset} cannot hold")]
+    EditNotEncodable { number: usize, charset: Charset },
+    #[error("file_destination_exists: the file is there and overwrite is false; leave overwrite out to replace it")]
+    FileExists,
     #[error("file_{0}_requires_regular_file")]
     NotRegular(FileAction),
     #[error("file_write_dangling_symlink")]
@@ -43,6 +66,8 @@ pub(super) enum FileError {
     HashMismatch,
     #[error("file_edit_not_found: edits[{0}].old is not in the file; read it again and copy the text exactly")]
     EditNotFound(usize),
+    #[error("file_edit_not_found: edits[{0}].old is not in the file; {1}; read that line again and copy it exactly")]
+    EditNearlyFound(usize, NearMiss),
     #[error(
         "file_edit_ambiguous: edits[{number}].old matches more than once, first at lines {} and {}; give more of the \
          text around it, or set all",

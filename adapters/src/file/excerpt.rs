@@ -9,7 +9,7 @@ pub(super) fn excerpt(line: &[u8], focus: usize, most: usize) -> String {
 }
 
 /// Where the UTF-8 character that holds `at` begins.
-fn boundary(line: &[u8], at: usize) -> usize {
+pub(super) fn boundary(line: &[u8], at: usize) -> usize {
     let continues = |at: &usize| line.get(*at).is_some_and(|byte| byte & 0xc0 == 0x80);
     (at.saturating_sub(3)..=at).rev().find(|at| !continues(at)).unwrap_or(at)
 }

@@ -9,10 +9,13 @@ use super::{
     diff::Diff,
     error::Result,
     keepsake::{Keepsake, Spot},
-    place::Place,
+    place::{Entry, Place},
+    properties::{PropertyWarning, at_risk, changes_charset, is_read_only},
     snapshot::{MOST_BYTES, Mark, Snapshot, View},
+    text::as_utf8,
     workspace::Workspace,
 };
+use melra_core::operation::{FileOp, file::Encoding};
 
 const MARKER_START: &[u8] = b"[REDACTED_";
 const LONGEST_MARKER: usize = 64;
@@ -36,19 +39,40 @@ pub(super) struct Change<'a> {
     pub(super) spot: Fate<'a>,
     /// The place that a move starts from.
     pub(super) origin: Option<Fate<'a>>,
-    /// Whether what is written comes from the caller, who may have copied it out of a redacted record.
-    pub(super) is_authored: bool,
+    /// The write or edit that the content comes from. Its caller may have copied that out of a redacted record.
+    pub(super) author: Option<&'a FileOp>,
 }
 
 impl Change<'_> {
     /// The preview, caution and keepsake of a survey.
     pub(super) fn forecast(self, workspace: &Workspace, occasion: Occasion) -> Result<Survey> {
-        let Self { spot, origin, is_authored } = self;
-        let earlier = Snapshot::take(spot.place.entry_if_present()?.as_ref());
+        let Self { spot, origin, author } = self;
+        let replaced = spot.place.entry_if_present()?;
+        let earlier = Snapshot::take(replaced.as_ref());
         let before = earlier.as_ref().map_or(View::Unseen, Snapshot::view);
         let written = spot.written.bytes().unwrap_or_default();
-        let caution = is_authored.then(|| introduced_marker(before.bytes().unwrap_or_default(), written)).flatten();
-        let diff = (occasion == Occasion::Planning).then(|| diff_of(&spot, origin.as_ref(), before));
+        let charset = author.and_then(|author| author.options().charset);
+        let old_text = before.bytes().map(|bytes| as_utf8(bytes, charset));
+        let new_text = spot.written.bytes().map(|bytes| as_utf8(bytes, charset));
+        let diff = (occasion == Occasion::Planning).then(|| {
+            let before = old_text.as_deref().map_or(before, View::File);
+            diff_of(spot.place, before, new_text.as_deref().map_or(spot.written, View::File), origin.as_ref())
+        });
+
+        let mut cautions = Vec::new();
+        if author.is_some() {
+            let (old_text, new_text) = (old_text.as_deref(), new_text.as_deref());
+            cautions.extend(introduced_marker(old_text.unwrap_or_default(), new_text.unwrap_or_default()));
+        }
+        if let Some(file) = replaced.filter(|entry| entry.kind().is_file()) {
+            let warnings = match author {
+                Some(author) => new_content_warnings(author, &file, before.bytes().unwrap_or_default(), written),
+                None if origin.is_some() && is_read_only(&file) => vec![PropertyWarning::ReadOnly],
+                None => Vec::new(),
+            };
+            cautions.extend(warnings.iter().map(PropertyWarning::to_string));
+        }
+        let caution = (!cautions.is_empty()).then(|| cautions.join("; "));
 
         let made = spot.place.missing_parents()?.unwrap_or(0);
         let places = [Some(spot.place), origin.as_ref().map(|origin| origin.place)];
@@ -63,10 +87,19 @@ impl Change<'_> {
     }
 }
 
-fn diff_of(spot: &Fate<'_>, origin: Option<&Fate<'_>>, before: View<'_>) -> String {
+fn new_content_warnings(author: &FileOp, file: &Entry<'_>, before: &[u8], written: &[u8]) -> Vec<PropertyWarning> {
+    let mut warnings = at_risk(file);
+    let writes_utf8 = matches!(author.without_options(), FileOp::Write { encoding: Encoding::Utf8, .. });
+    if writes_utf8 && author.options().charset.is_none() && changes_charset(before, written) {
+        warnings.push(PropertyWarning::CharsetChanges);
+    }
+    warnings
+}
+
+fn diff_of(place: &Place, before: View<'_>, after: View<'_>, origin: Option<&Fate<'_>>) -> String {
     let mut diff = Diff::default();
-    origin.inspect(|origin| diff.rename(&origin.place.shown(), &spot.place.shown()));
-    diff.change(&spot.place.shown(), before, spot.written);
+    origin.inspect(|origin| diff.rename(&origin.place.shown(), &place.shown()));
+    diff.change(&place.shown(), before, after);
     origin.inspect(|origin| diff.change(&origin.place.shown(), View::Absent, origin.written));
     diff.finish()
 }

@@ -1,19 +1,19 @@
 //! The lines of one file that match a pattern.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-};
+use std::{fs::File, io};
 
 use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
-use melra_core::{adapter::Leash, operation::file::Search};
+use grep_searcher::{
+    BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
+};
+use melra_core::{adapter::Leash, charset::Charset, operation::file::Search};
 use serde::Serialize;
 
 use super::{
-    error::{FileError, Result},
+    error::Result,
     excerpt::excerpt,
+    matcher::StoppableMatcher,
+    skipped::{SkipReason, Skipped},
 };
 
 const LONGEST_TEXT: usize = 300;
@@ -21,26 +21,20 @@ const MOST_BYTES: usize = 128 << 10;
 /// The keys and punctuation around a line.
 const JSON_BYTES: usize = 32;
 const LONGEST_LINE: usize = 16 << 20;
-const LARGEST_REGEX: usize = 16 << 20;
 
 pub(super) struct Pattern {
-    matcher: RegexMatcher,
+    matcher: StoppableMatcher,
+    /// Of the files that have no byte order mark.
+    charset: Option<Encoding>,
     context: usize,
     limit: u64,
 }
 
 impl Pattern {
-    pub(super) fn new(search: &Search) -> Result<Self> {
-        let mut builder = RegexMatcherBuilder::new();
-        builder.fixed_strings(search.literal).case_insensitive(search.ignore_case);
-        // So `$` matches before CRLF too, while lines still end at LF.
-        builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
-        let matcher = builder.size_limit(LARGEST_REGEX).dfa_size_limit(LARGEST_REGEX).build(&search.pattern);
-        // The lines before the last only repeat the pattern.
-        let why =
-            |error: grep_regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-        let matcher = matcher.map_err(|error| FileError::PatternInvalid(why(error)))?;
-        Ok(Self { matcher, context: search.context.into(), limit: search.limit })
+    pub(super) fn new(search: &Search, charset: Option<Charset>, leash: &Leash) -> Result<Self> {
+        let matcher = StoppableMatcher::new(search, leash)?;
+        let charset = charset.and_then(|charset| Encoding::new(charset.encoding().name()).ok());
+        Ok(Self { matcher, charset, context: search.context.into(), limit: search.limit })
     }
 
     /// Whether that many matches, of that size together, are more than a reply may hold.
@@ -86,8 +80,7 @@ impl Match {
 #[derive(Default)]
 pub(super) struct Matches {
     pub(super) found: Vec<Match>,
-    /// Whether something could not be searched.
-    pub(super) incomplete: bool,
+    pub(super) skipped: Skipped,
 }
 
 impl Matches {
@@ -99,45 +92,41 @@ impl Matches {
 /// One thread's searcher.
 pub(super) struct Grep<'a> {
     pattern: &'a Pattern,
-    /// A copy, so that threads do not contend for its cache.
-    matcher: RegexMatcher,
+    matcher: StoppableMatcher,
     searcher: Searcher,
-    leash: &'a Leash,
 }
 
 impl<'a> Grep<'a> {
-    pub(super) fn new(pattern: &'a Pattern, leash: &'a Leash) -> Self {
+    pub(super) fn new(pattern: &'a Pattern) -> Self {
         let mut searcher = SearcherBuilder::new();
-        searcher.before_context(pattern.context).after_context(pattern.context);
+        searcher.before_context(pattern.context).after_context(pattern.context).encoding(pattern.charset.clone());
         searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LONGEST_LINE));
-        Self { pattern, matcher: pattern.matcher.clone(), searcher: searcher.build(), leash }
+        Self { pattern, matcher: pattern.matcher.clone(), searcher: searcher.build() }
     }
 
     /// Adds the file's matches, up to the first that is too much, unless it turns out to be binary.
     pub(super) fn file(&mut self, file: File, path: &dyn Fn() -> String, matches: &mut Matches) {
         let (pattern, matcher) = (self.pattern, &self.matcher);
-        let mut sink = Collector { pattern, matcher, path, found: Vec::new(), before: Vec::new(), bytes: 0 };
-        matches.incomplete |= self.searcher.search_reader(matcher, Leashed(file, self.leash), &mut sink).is_err();
+        let mut sink =
+            Collector { pattern, matcher, path, found: Vec::new(), before: Vec::new(), bytes: 0, is_binary: false };
+        match self.searcher.search_reader(matcher, file, &mut sink) {
+            Ok(()) if sink.is_binary => return matches.skipped.add(SkipReason::Binary, path()),
+            Ok(()) => {}
+            Err(_) => matches.skipped.add(SkipReason::Unreadable, path()),
+        }
         matches.found.append(&mut sink.found);
-    }
-}
-
-struct Leashed<'a>(File, &'a Leash);
-
-impl Read for Leashed<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.is_stopped() { Ok(0) } else { self.0.read(buffer) }
     }
 }
 
 struct Collector<'a> {
     pattern: &'a Pattern,
-    matcher: &'a RegexMatcher,
+    matcher: &'a StoppableMatcher,
     path: &'a dyn Fn() -> String,
     found: Vec<Match>,
     /// The context of the match that comes next.
     before: Vec<Line>,
     bytes: usize,
+    is_binary: bool,
 }
 
 impl Sink for Collector<'_> {
@@ -165,7 +154,7 @@ impl Sink for Collector<'_> {
     }
 
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
-        self.found.clear();
+        self.is_binary = true;
         Ok(false)
     }
 }

@@ -47,6 +47,11 @@ impl Ignored {
         Self(rules)
     }
 
+    /// As [`Self::within`], for a caller who has not listed the folder.
+    pub(super) fn entering(&self, folder: &Folder, path: &Path) -> Self {
+        self.within(folder, path, folder.stat(GIT.as_ref()).is_ok(), true)
+    }
+
     pub(super) fn includes(&self, path: &Path, is_folder: bool) -> bool {
         let mut verdicts = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())

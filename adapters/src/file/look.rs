@@ -1,14 +1,13 @@
-//! Reading one file, for an agent or as evidence.
+//! Describing and hashing one file, for an agent or as evidence.
 
 use std::{
     fs::File,
     io::{Read, Write},
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use melra_core::{
     adapter::{EntryKind, Observation},
-    operation::file::{Encoding, FileAction},
+    operation::file::FileAction,
     time::Timestamp,
 };
 use rustix::{fs::FileType, io::Errno};
@@ -19,6 +18,7 @@ use super::{
     error::{FileError, Result},
     folder::size_of,
     place::{Entry, Place},
+    text::as_utf8,
     trace::LastLink,
     workspace::{Purpose, Workspace},
 };
@@ -44,29 +44,6 @@ impl From<FileType> for Type {
 }
 
 #[derive(Serialize)]
-pub(super) struct Content {
-    path: String,
-    content: String,
-    encoding: Encoding,
-    size: usize,
-    sha256: String,
-    #[serde(flatten)]
-    lines: Option<Lines>,
-}
-
-/// Where there are none, the end is one before the start.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Lines {
-    start_line: u64,
-    end_line: u64,
-    total_lines: u64,
-}
-
-/// Which lines to read: the first, from 1, and how many.
-pub(super) type LineRange = (Option<u64>, Option<u64>);
-
-#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Described {
     path: String,
@@ -81,32 +58,6 @@ pub(super) struct Hashed {
     path: String,
     size: u64,
     sha256: String,
-}
-
-pub(super) fn read(place: &Place, encoding: Encoding, range: LineRange, limit: u64) -> Result<Content> {
-    let mut bytes = bytes_in(&place.entry()?, limit)?.ok_or(FileError::NotRegular(FileAction::Read))?;
-    let (size, sha256) = (bytes.len(), sha256_of(&bytes));
-    let lines = (range != (None, None)).then(|| keep_lines(&mut bytes, range));
-    let content = match encoding {
-        Encoding::Utf8 => String::from_utf8(bytes).map_err(|_| FileError::NotUtf8)?,
-        Encoding::Base64 => STANDARD.encode(bytes),
-    };
-    Ok(Content { path: place.shown(), content, encoding, size, sha256, lines })
-}
-
-fn keep_lines(bytes: &mut Vec<u8>, (offset, count): LineRange) -> Lines {
-    let unended = bytes.last().is_some_and(|last| *last != b'\n');
-    let total_lines = (memchr::memchr_iter(b'\n', bytes).count() + usize::from(unended)) as u64;
-    let skipped = offset.unwrap_or(1).saturating_sub(1);
-    let end_line = skipped + count.unwrap_or(u64::MAX).min(total_lines.saturating_sub(skipped));
-    let after = |lines: u64| {
-        let mut starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|at| at + 1));
-        starts.nth(lines.try_into().unwrap_or(usize::MAX)).unwrap_or(bytes.len())
-    };
-    let (start, end) = (after(skipped), after(end_line));
-    bytes.truncate(end);
-    bytes.drain(..start);
-    Lines { start_line: skipped + 1, end_line, total_lines }
 }
 
 pub(super) fn stat(place: &Place) -> Result<Described> {
@@ -155,7 +106,8 @@ pub(super) fn probe_sha256(workspace: &Workspace, path: &str) -> Result<Observat
 pub(super) fn probe_contains(workspace: &Workspace, path: &str, text: &str) -> Result<Observation> {
     probe(workspace, path, |entry| {
         let bytes = bytes_in(entry, workspace.max_file_bytes)?;
-        Ok(bytes.map(|bytes| Observation::Contains(memchr::memmem::find(&bytes, text.as_bytes()).is_some())))
+        let contains = |bytes: Vec<u8>| memchr::memmem::find(&as_utf8(&bytes, None), text.as_bytes()).is_some();
+        Ok(bytes.map(contains).map(Observation::Contains))
     })
 }
 

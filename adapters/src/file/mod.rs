@@ -16,13 +16,20 @@ mod keepsake;
 mod lanes;
 mod list;
 mod look;
+mod matcher;
+mod near_miss;
 mod place;
+mod properties;
+mod read;
 mod replace;
 mod restore;
 mod search;
+mod skipped;
 mod snapshot;
+mod spelling;
 mod staged;
 mod survey;
+mod text;
 mod trace;
 mod tree;
 mod turn;
@@ -42,12 +49,14 @@ use melra_core::{
     time::Timestamp,
 };
 use serde::Serialize;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::Surroundings;
 use error::{FileError, Result};
 pub(crate) use harness::ENDINGS as AGENT_SETTINGS;
 use lanes::Lanes;
 use place::Place;
+use read::{FileContent, ReadRequest};
 use undo::Undo;
 use workspace::Workspace;
 
@@ -99,16 +108,22 @@ impl FileAdapter {
     async fn survey_change(&self, operation: &FileOp, occasion: Occasion) -> Result<Survey> {
         let places = self.workspace.places(operation)?;
         // Nothing can be editing a file that is not there yet.
-        let makes_a_file = || matches!(operation, FileOp::Write { .. }) && !places.path.absolute().exists();
+        let makes_a_file =
+            || matches!(operation.without_options(), FileOp::Write { .. }) && !places.path.absolute().exists();
         let takes_a_turn = occasion == Occasion::Claim && !makes_a_file();
         let hold = if takes_a_turn { Some(self.lanes.enter(&places.all()).await?) } else { None };
-        let survey = match operation {
+        // The other thread stops once nobody waits for this survey.
+        let abandoned = CancellationToken::new();
+        let leash = Leash::new(abandoned.clone(), TaskTracker::new().token());
+        let _waiting = abandoned.drop_guard();
+        let survey = match operation.without_options() {
             FileOp::Write { path, content, .. } if content.len() as u64 <= SMALL_BYTES && self.is_small(path) => {
-                survey::survey(&self.workspace, operation, &places, occasion)?
+                survey::survey(&self.workspace, operation, &places, occasion, &leash)?
             }
             _ => {
                 let operation = operation.clone();
-                self.off_thread(move |workspace| survey::survey(workspace, &operation, &places, occasion)).await?
+                self.off_thread(move |workspace| survey::survey(workspace, &operation, &places, occasion, &leash))
+                    .await?
             }
         };
         Ok(Survey { hold, ..survey })
@@ -125,6 +140,9 @@ impl Adapter for FileAdapter {
         let done = self.off_thread(move |workspace| perform(workspace, &permit, undo, &leash)).await;
         match done {
             Err(FileError::WorkerLost) => Err(FileError::WorkerLost.midway().into()),
+            Ok(Done::Read(FileContent::Image(image))) => {
+                Ok(Output { png: Some(image.bytes.clone()), ..Output::new(&image, Verdict::Succeeded)? })
+            }
             done => Output::new(&done?, Verdict::Succeeded),
         }
     }
@@ -160,7 +178,7 @@ impl Adapter for FileAdapter {
 #[serde(untagged)]
 enum Done {
     Listed(list::Listed),
-    Read(look::Content),
+    Read(FileContent),
     Described(look::Described),
     Hashed(look::Hashed),
     Searched(search::Searched),
@@ -196,23 +214,23 @@ fn perform(workspace: &Workspace, permit: &Permit, undo: Option<Undo>, leash: &L
     {
         return Err(FileError::ChangedSincePlan);
     }
-    Ok(match operation {
+    let charset = operation.options().charset;
+    Ok(match operation.without_options() {
         FileOp::List { glob: Some(glob), .. } => Done::Listed(list::glob(workspace, place, glob, leash)?),
         FileOp::List { recursive, .. } => Done::Listed(list::list(workspace, place, *recursive, leash)?),
-        FileOp::Read { encoding, offset, limit: count, .. } => {
-            Done::Read(look::read(place, *encoding, (*offset, *count), limit)?)
+        &FileOp::Read { encoding, offset, limit: line_count, .. } => {
+            let request = ReadRequest { encoding, charset, offset, line_count, max_bytes: limit };
+            Done::Read(read::read(place, request, leash)?)
         }
         FileOp::Stat { .. } => Done::Described(look::stat(place)?),
         FileOp::Hash { .. } => Done::Hashed(look::hash(place, limit)?),
-        FileOp::Search(search) => Done::Searched(search::search(workspace, place, search, leash)?),
-        FileOp::Write { content, encoding, .. } => {
-            Done::Written(write::write(place, &write::bytes_of(content, *encoding, limit)?, permit, limit, leash)?)
-        }
-        FileOp::Edit { edits, .. } => Done::Edited(write::edit(place, edits, permit, limit, leash)?),
+        FileOp::Search(search) => Done::Searched(search::search(workspace, place, search, charset, leash)?),
+        FileOp::Write { .. } => Done::Written(write::write(place, operation, permit, limit, leash)?),
+        FileOp::Edit { edits, .. } => Done::Edited(write::edit(place, edits, charset, permit, limit, leash)?),
         FileOp::Move { overwrite, .. } => Done::Moved(change::rename(place, places.destination()?, *overwrite, leash)?),
         FileOp::Delete { recursive, .. } => Done::Deleted(change::delete(place, *recursive, leash)?),
         FileOp::Mkdir { recursive, .. } => Done::Created(change::mkdir(place, *recursive)?),
-        FileOp::Undo { .. } => return Err(FileError::WrongKind),
+        FileOp::Undo { .. } | FileOp::WithOptions { .. } => return Err(FileError::WrongKind),
     })
 }
 

@@ -1,24 +1,51 @@
-//! Literal replacement in bytes of any encoding, where a bare LF stands for whichever line end the file has there.
+//! Literal replacement in bytes, where a bare LF stands for whichever line end the file has there.
 
 use std::{borrow::Cow, ops::Range};
 
-use melra_core::operation::file::Edit;
+use melra_core::{adapter::Leash, operation::file::Edit};
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::error::{FileError, Result};
+use super::{
+    error::{FileError, Result},
+    heed, near_miss,
+};
 
 const CRLF: &[u8] = b"\r\n";
 
+/// Asking whether to stop takes a lock, so it is done once in this many replacements.
+const PLACES_BETWEEN_CHECKS: usize = 4096;
+
+/// Whether a match is sure to start where a character does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Boundaries {
+    Known,
+    /// In Shift-JIS, GBK and Big5, the second byte of a character can look like an ASCII letter, digit or sign.
+    Unknown,
+}
+
 /// Each edit works on what the one before it left.
-pub(super) fn apply(original: &[u8], edits: &[Edit], limit: u64) -> Result<Vec<u8>> {
+pub(super) fn apply(
+    original: &[u8],
+    edits: &[Edit],
+    boundaries: Boundaries,
+    limit: u64,
+    leash: &Leash,
+) -> Result<Vec<u8>> {
     let mut text = Cow::Borrowed(original);
     for (number, edit) in edits.iter().enumerate() {
-        text = apply_one(&text, edit, number, limit)?.into();
+        text = apply_one(&text, edit, number, boundaries, limit, leash)?.into();
     }
     Ok(text.into_owned())
 }
 
-fn apply_one(text: &[u8], edit: &Edit, number: usize, limit: u64) -> Result<Vec<u8>> {
+fn apply_one(
+    text: &[u8],
+    edit: &Edit,
+    number: usize,
+    boundaries: Boundaries,
+    limit: u64,
+    leash: &Leash,
+) -> Result<Vec<u8>> {
     let (old, new) = (edit.old.as_bytes(), edit.new.as_bytes());
     let is_loose = line_ends(old).any(|is_crlf| !is_crlf) && memmem::find(text, CRLF).is_some();
     let plain = is_loose.then(|| (with_lf(text), with_lf(old)));
@@ -26,7 +53,10 @@ fn apply_one(text: &[u8], edit: &Edit, number: usize, limit: u64) -> Result<Vec<
     let places = |overlapping| places(text, old, haystack, needle, overlapping);
     let line_of = |place: Range<usize>| memchr_iter(b'\n', &text[..place.start]).count() + 1;
     let mut found = places(true);
-    let first = found.next().ok_or(FileError::EditNotFound(number))?;
+    let first = found.next().ok_or_else(|| match near_miss::find(haystack, needle) {
+        Some(near_miss) => FileError::EditNearlyFound(number, near_miss),
+        None => FileError::EditNotFound(number),
+    })?;
     if let (false, Some(second)) = (edit.all, found.next()) {
         return Err(FileError::EditAmbiguous { number, lines: [line_of(first), line_of(second)] });
     }
@@ -34,7 +64,13 @@ fn apply_one(text: &[u8], edit: &Edit, number: usize, limit: u64) -> Result<Vec<
     let (mut edited, mut copied) = (Vec::with_capacity(text.len() + new.len()), 0);
     // Kept from one place to the next, or many places in one long line would each look for its end.
     let (mut next_line, mut on_crlf_line) = (0, false);
-    for place in places(false) {
+    for (count, place) in places(false).enumerate() {
+        if count.is_multiple_of(PLACES_BETWEEN_CHECKS) {
+            heed(leash)?;
+        }
+        if boundaries == Boundaries::Unknown && may_continue_a_character(text, place.start) {
+            return Err(FileError::CharsetNeeded(number));
+        }
         if next_line <= place.start {
             let end = memchr(b'\n', &text[place.start..]).map_or(text.len(), |at| place.start + at);
             (next_line, on_crlf_line) = (end + 1, ends_in_crlf(text, end));
@@ -46,6 +82,11 @@ fn apply_one(text: &[u8], edit: &Edit, number: usize, limit: u64) -> Result<Vec<
     }
     edited.extend_from_slice(&text[copied..]);
     within(edited.len(), limit).map(|()| edited)
+}
+
+/// No charset has a second byte below `0`.
+fn may_continue_a_character(text: &[u8], at: usize) -> bool {
+    text[..at].last().is_some_and(|before| !before.is_ascii()) && text.get(at).is_some_and(|byte| *byte >= b'0')
 }
 
 /// Where `old` is in `text`, found as `needle` in `haystack`, which are either the same two or both [`with_lf`].

@@ -20,9 +20,18 @@ pub(super) enum Restored<'a> {
 }
 
 impl<'a> Restored<'a> {
-    pub(super) fn stage(folder: &'a Folder, name: &OsStr, items: &[Item], leash: &Leash) -> Result<Self> {
+    /// `predecessor` is as for [`Staged::new`].
+    pub(super) fn stage(
+        folder: &'a Folder,
+        name: &OsStr,
+        items: &[Item],
+        predecessor: Option<&OsStr>,
+        leash: &Leash,
+    ) -> Result<Self> {
         match items {
-            [Item { body: Body::File(bytes), access, .. }] => Staged::new(folder, bytes, Some(*access)).map(Self::File),
+            [Item { body: Body::File(bytes), access, .. }] => {
+                Staged::new(folder, bytes, Some(*access), predecessor).map(Self::File)
+            }
             _ => Draft::build(folder, name, items, leash).map(Self::Tree),
         }
     }

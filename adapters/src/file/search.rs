@@ -9,6 +9,7 @@ use std::{
 
 use melra_core::{
     adapter::Leash,
+    charset::Charset,
     operation::file::{FileAction, Search},
 };
 use serde::Serialize;
@@ -18,6 +19,7 @@ use super::{
     grep::{Grep, Match, Matches, Pattern},
     heed,
     place::Place,
+    skipped::{SkipReason, Skipped},
     tree::{Found, Tree},
     workspace::Workspace,
 };
@@ -32,6 +34,8 @@ static THREADS: LazyLock<usize> =
 pub(super) struct Searched {
     matches: Vec<Match>,
     truncated: bool,
+    #[serde(skip_serializing_if = "Skipped::is_empty")]
+    skipped: Skipped,
 }
 
 /// Batches are handed out in order and each is finished, so what is found is always the start of the whole result.
@@ -40,7 +44,7 @@ struct Work<'a> {
     /// Taken from the tree, and not for the last batch.
     spare: Option<Found>,
     handed_out: usize,
-    done: BTreeMap<usize, Matches>,
+    done: BTreeMap<usize, Vec<Match>>,
     /// What the batches that are done hold together.
     count: usize,
     bytes: usize,
@@ -53,7 +57,7 @@ impl Work<'_> {
             return None;
         }
         let mut batch: Vec<Found> = Vec::new();
-        for file in self.spare.take().into_iter().chain(self.tree.by_ref().filter(|found| found.kind.is_file())) {
+        while let Some(file) = self.spare.take().or_else(|| self.next_file()) {
             if batch.len() == FILES_A_BATCH || batch.last().is_some_and(|it| !Arc::ptr_eq(&it.folder, &file.folder)) {
                 self.spare = Some(file);
                 break;
@@ -64,22 +68,42 @@ impl Work<'_> {
         (!batch.is_empty()).then_some((self.handed_out, batch))
     }
 
+    fn next_file(&mut self) -> Option<Found> {
+        loop {
+            let found = self.tree.next()?;
+            if found.kind.is_file() {
+                return Some(found);
+            }
+            if found.kind.is_symlink() {
+                self.tree.note_skipped(SkipReason::Link, &found.path);
+            }
+        }
+    }
+
     fn finish(&mut self, number: usize, matches: Matches) {
         (self.count, self.bytes) = (self.count + matches.found.len(), self.bytes + matches.bytes());
-        if matches.incomplete || !matches.found.is_empty() {
-            self.done.insert(number, matches);
+        self.tree.skipped.merge(matches.skipped);
+        if !matches.found.is_empty() {
+            self.done.insert(number, matches.found);
         }
     }
 }
 
-pub(super) fn search(workspace: &Workspace, place: &Place, search: &Search, leash: &Leash) -> Result<Searched> {
-    let (pattern, entry) = (Pattern::new(search)?, place.entry()?);
+pub(super) fn search(
+    workspace: &Workspace,
+    place: &Place,
+    search: &Search,
+    charset: Option<Charset>,
+    leash: &Leash,
+) -> Result<Searched> {
+    let pattern = Pattern::new(search, charset, leash)?;
+    let entry = place.entry()?;
     let mut matches = Matches::default();
     if entry.kind().is_dir() {
-        matches = search_tree(Tree::below(place, search.glob.as_deref(), workspace, leash)?, place, &pattern, leash);
+        matches = search_tree(Tree::below(place, search.glob.as_deref(), workspace, leash)?, place, &pattern);
     } else {
         let file = entry.open()?.ok_or(FileError::NotRegular(FileAction::Search))?;
-        Grep::new(&pattern, leash).file(file, &|| place.shown(), &mut matches);
+        Grep::new(&pattern).file(file, &|| place.shown(), &mut matches);
     }
     heed(leash)?;
     let mut bytes = 0;
@@ -88,23 +112,24 @@ pub(super) fn search(workspace: &Workspace, place: &Place, search: &Search, leas
         !pattern.is_too_much(*count, bytes)
     });
     let fitting = fitting.count();
-    let truncated = matches.incomplete || fitting < matches.found.len();
+    let truncated = matches.skipped.has(SkipReason::Unreadable) || fitting < matches.found.len();
     matches.found.truncate(fitting);
-    Ok(Searched { matches: matches.found, truncated })
+    Ok(Searched { matches: matches.found, truncated, skipped: matches.skipped })
 }
 
-fn search_tree(tree: Tree<'_>, top: &Place, pattern: &Pattern, leash: &Leash) -> Matches {
+fn search_tree(tree: Tree<'_>, top: &Place, pattern: &Pattern) -> Matches {
     let work = Mutex::new(Work { tree, spare: None, handed_out: 0, done: BTreeMap::new(), count: 0, bytes: 0 });
     let shared = || work.lock().unwrap_or_else(PoisonError::into_inner);
     let next_batch = || shared().next_batch(pattern);
     let worker = || {
-        let mut grep = Grep::new(pattern, leash);
+        let mut grep = Grep::new(pattern);
         while let Some((number, batch)) = next_batch() {
             let mut matches = Matches::default();
             for Found { folder, name, path, .. } in batch {
                 match folder.open_file(&name) {
                     Ok(file) => grep.file(file, &|| top.shown_below(&path), &mut matches),
-                    Err(error) => matches.incomplete |= !error.is_absence(),
+                    Err(gone) if gone.is_absence() => {}
+                    Err(_) => matches.skipped.add(SkipReason::Unreadable, top.shown_below(&path)),
                 }
                 if pattern.is_too_much(matches.found.len(), matches.bytes()) {
                     break;
@@ -119,6 +144,5 @@ fn search_tree(tree: Tree<'_>, top: &Place, pattern: &Pattern, leash: &Leash) ->
         worker();
     });
     let Work { tree, done, .. } = work.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let incomplete = tree.incomplete || done.values().any(|batch| batch.incomplete);
-    Matches { found: done.into_values().flat_map(|batch| batch.found).collect(), incomplete }
+    Matches { found: done.into_values().flatten().collect(), skipped: tree.skipped }
 }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     error::{FileError, Result},
     folder::Folder,
+    properties::copy_attributes,
 };
 
 const SET_ID: u32 = 0o6000;
@@ -64,10 +65,20 @@ pub(super) struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    /// With no `access`, the file is as any new one would be.
-    pub(super) fn new(folder: &'a Folder, bytes: &[u8], access: Option<Access>) -> Result<Self> {
+    /// With no `access`, the file is as any new one would be. It gets the extended attributes of `predecessor`, a file
+    /// in the same folder.
+    pub(super) fn new(
+        folder: &'a Folder,
+        bytes: &[u8],
+        access: Option<Access>,
+        predecessor: Option<&OsStr>,
+    ) -> Result<Self> {
         let mut staged = Self::create(folder, Mode::from_raw_mode(if access.is_some() { 0o600 } else { 0o666 }))?;
         staged.file.write_all(bytes)?;
+        // A file that is gone or cannot be opened has no attributes to give.
+        if let Some(Ok(predecessor)) = predecessor.map(|name| folder.open_file(name)) {
+            copy_attributes(&predecessor, &staged.file)?;
+        }
         access.map_or(Ok(()), |access| access.give_to(&staged.file))?;
         staged.file.sync_all()?;
         Ok(staged)

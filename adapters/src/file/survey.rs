@@ -3,13 +3,14 @@
 //! Fingerprints outlive the process and even a reboot. So they hold no device numbers, and changing their form turns
 //! every interrupted change into a parked one.
 
-use std::borrow::Cow;
-
 use melra_core::{
-    adapter::{Fingerprint, Occasion, Preview, Survey},
+    adapter::{Fingerprint, Leash, Occasion, Preview, Survey},
     operation::FileOp,
 };
-use rustix::fs::{FileType, Stat};
+use rustix::{
+    fs::{FileType, Stat},
+    io::Errno,
+};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -20,46 +21,73 @@ use super::{
     forecast::{Change, Fate},
     look::digest,
     place::{Entry, Place},
+    properties::may_write,
     snapshot::{Mark, Shape, View},
     staged::Access,
     workspace::{Places, Workspace},
-    write::{bytes_of, edited_bytes},
+    write::{bytes_of, check_overwrite, check_replaceable, edited_bytes},
 };
 
 const ABSENT: &str = "absent";
 const DIRECTORY: &str = "directory";
 
-/// The present state, and the intended one unless the change is bound to fail.
-type States = (Fingerprint, Option<Fingerprint>);
+/// The present state, and the intended one or why the change is bound to fail.
+type States = (Fingerprint, Result<Fingerprint>);
 
 /// Of any change but an undo.
-pub(super) fn survey(workspace: &Workspace, operation: &FileOp, places: &Places, occasion: Occasion) -> Result<Survey> {
+pub(super) fn survey(
+    workspace: &Workspace,
+    operation: &FileOp,
+    places: &Places,
+    occasion: Occasion,
+    leash: &Leash,
+) -> Result<Survey> {
     let (place, limit) = (&places.path, workspace.max_file_bytes);
     let content_now = || content_state(place, place.entry_if_present()?.as_ref(), limit);
-    let hash_check = check_hash(workspace, place, operation.expected_sha256());
-    let (state, rest) = match operation {
+    let allowed = check_hash(workspace, place, operation.expected_sha256());
+    let (state, rest) = match operation.without_options() {
         FileOp::Write { .. } | FileOp::Edit { .. } if occasion == Occasion::Recovery => {
             (content_now()?, Survey::default())
         }
-        FileOp::Write { content, encoding, .. } => {
-            let bytes = bytes_of(content, *encoding, limit)?;
-            (content_now()?, of_content(workspace, place, hash_check.map(|()| bytes), occasion)?)
+        FileOp::Write { .. } => {
+            let bytes = bytes_of(operation, limit)?;
+            match allowed.and_then(|()| check_overwrite(operation, place)) {
+                Ok(()) => (content_now()?, of_content(workspace, operation, place, &bytes, occasion)?),
+                Err(obstacle) => (content_now()?, obstructed(obstacle)),
+            }
         }
-        FileOp::Edit { edits, .. } => match hash_check.and_then(|()| edited_bytes(place, edits, limit)) {
-            Ok((state, bytes)) => (state, of_content(workspace, place, Ok(bytes.into()), occasion)?),
-            Err(obstacle) => (content_now()?, obstructed(obstacle)),
-        },
-        _ => match (of_reshaping(operation, places)?, hash_check) {
-            ((state, _), _) if occasion == Occasion::Recovery => (state, Survey::default()),
-            ((state, _), Err(obstacle)) => (state, obstructed(obstacle)),
-            ((state, Some(intended)), _) if intended != state => (
-                state,
-                Survey { intended: Some(intended), ..reshaping(operation, places)?.forecast(workspace, occasion)? },
-            ),
-            ((state, intended), _) => (state, Survey { intended, ..futile() }),
-        },
+        FileOp::Edit { edits, .. } => {
+            match allowed.and_then(|()| edited_bytes(place, edits, operation.options().charset, limit, leash)) {
+                Ok((state, bytes)) => (state, of_content(workspace, operation, place, &bytes, occasion)?),
+                Err(obstacle) => (content_now()?, obstructed(obstacle)),
+            }
+        }
+        _ => {
+            let (state, intended) = of_reshaping(operation, places)?;
+            let rest = match allowed.and(intended) {
+                _ if occasion == Occasion::Recovery => Survey::default(),
+                Err(obstacle) => obstructed(obstacle),
+                Ok(intended) if intended == state => Survey { intended: Some(intended), ..futile() },
+                Ok(intended) => match places.all().into_iter().try_for_each(check_folder_writable) {
+                    Ok(()) => {
+                        let forecast = reshaping(operation, places)?.forecast(workspace, occasion)?;
+                        Survey { intended: Some(intended), ..forecast }
+                    }
+                    Err(obstacle) => obstructed(obstacle),
+                },
+            };
+            (state, rest)
+        }
     };
     Ok(Survey { targets: places.targets(), state: Some(state), ..rest })
+}
+
+/// A folder that is yet to be made, or cannot be opened, is left for the change itself to judge.
+fn check_folder_writable(place: &Place) -> Result<()> {
+    match place.parent().map(|folder| may_write(&folder, ".".as_ref())) {
+        Ok(Err(errno @ (Errno::ACCESS | Errno::ROFS))) => Err(errno.into()),
+        _ => Ok(()),
+    }
 }
 
 /// Of a change that is bound to fail, or to change nothing.
@@ -84,22 +112,23 @@ pub(super) fn content_state(place: &Place, entry: Option<&Entry<'_>>, limit: u64
 
 fn of_content(
     workspace: &Workspace,
+    author: &FileOp,
     place: &Place,
-    bytes: Result<Cow<'_, [u8]>>,
+    bytes: &[u8],
     occasion: Occasion,
 ) -> Result<Survey> {
-    let bytes = match bytes {
-        Ok(bytes) => bytes,
-        Err(obstacle) => return Ok(obstructed(obstacle)),
+    let replaced = place.entry_if_present()?;
+    let possible = match &replaced {
+        Some(entry) => check_replaceable(entry.kind()),
+        None => count_missing_parents(place).map(drop),
     };
-    let permissions = match place.entry_if_present()? {
-        Some(entry) if entry.kind().is_file() => Some(Access::of(&entry.stat).permissions()),
-        None if place.missing_parents()?.is_some() => None,
-        _ => return Ok(futile()),
-    };
-    let left = Mark { shape: Shape::of_file(&bytes), permissions };
+    if let Err(obstacle) = possible.and_then(|()| check_folder_writable(place)) {
+        return Ok(obstructed(obstacle));
+    }
+    let permissions = replaced.map(|entry| Access::of(&entry.stat).permissions());
+    let left = Mark { shape: Shape::of_file(bytes), permissions };
     let intended = Some(fingerprint(&[(place, &left.shape.to_string())]));
-    let change = Change { spot: Fate { place, left, written: View::File(&bytes) }, origin: None, is_authored: true };
+    let change = Change { spot: Fate { place, left, written: View::File(bytes) }, origin: None, author: Some(author) };
     Ok(Survey { intended, ..change.forecast(workspace, occasion)? })
 }
 
@@ -123,38 +152,53 @@ fn reshaping<'a>(operation: &FileOp, places: &'a Places) -> Result<Change<'a>> {
         FileOp::Mkdir { .. } => (Fate { place, left: Mark::of_new_folder(), written: View::Folder(&[]) }, None),
         _ => (Fate::emptied(place), None),
     };
-    Ok(Change { spot, origin, is_authored: false })
+    Ok(Change { spot, origin, author: None })
 }
 
 fn of_move(from: &Place, to: &Place, overwrite: bool) -> Result<States> {
     let (source, replaced) = (from.entry_if_present()?, to.entry_if_present()?);
     let state_of = |entry: &Option<Entry<'_>>| entry.as_ref().map_or(ABSENT.into(), |entry| identity(&entry.stat));
-    let possible = source.as_ref().is_some_and(|it| check_move(from, it, to, replaced.as_ref(), overwrite).is_ok())
-        && to.missing_parents()?.is_some();
-    let intended = possible.then(|| fingerprint(&[(from, ABSENT), (to, &state_of(&source))]));
+    let possible = from
+        .entry()
+        .and_then(|source| check_move(from, &source, to, replaced.as_ref(), overwrite))
+        .and_then(|()| count_missing_parents(to));
+    let intended = possible.map(|_| fingerprint(&[(from, ABSENT), (to, &state_of(&source))]));
     Ok((fingerprint(&[(from, &state_of(&source)), (to, &state_of(&replaced))]), intended))
 }
 
 fn of_delete(place: &Place, recursive: bool) -> Result<States> {
     let gone = fingerprint(&[(place, ABSENT)]);
-    let (state, possible) = match place.entry_if_present()? {
-        None => return Ok((gone, None)),
-        Some(entry) if entry.kind().is_dir() && recursive => (tree_state(&entry)?, true),
-        Some(entry) => (identity(&entry.stat), !entry.kind().is_dir()),
+    let (state, intended) = match place.entry() {
+        Err(absence) if absence.is_absence() => return Ok((gone, Err(absence))),
+        Err(error) => return Err(error),
+        Ok(entry) if entry.kind().is_dir() && recursive => (tree_state(&entry)?, Ok(gone)),
+        Ok(entry) if entry.kind().is_dir() => (identity(&entry.stat), Err(FileError::NeedsRecursive)),
+        Ok(entry) => (identity(&entry.stat), Ok(gone)),
     };
-    Ok((fingerprint(&[(place, &state)]), possible.then_some(gone)))
+    Ok((fingerprint(&[(place, &state)]), intended))
 }
 
 fn of_mkdir(place: &Place, recursive: bool) -> Result<States> {
-    let (state, possible) = match place.entry_if_present()? {
-        Some(entry) if entry.kind().is_dir() => (DIRECTORY.into(), recursive),
-        Some(entry) => (identity(&entry.stat), false),
+    let (state, obstacle) = match place.entry_if_present()? {
+        Some(entry) if entry.kind().is_dir() => (DIRECTORY.into(), (!recursive).then_some(Errno::EXIST)),
+        Some(entry) => (identity(&entry.stat), Some(Errno::EXIST)),
         None => match place.missing_parents()? {
-            Some(missing) => (format!("{ABSENT} with {missing} parents"), recursive || missing == 0),
-            None => (ABSENT.into(), false),
+            Some(missing) => {
+                (format!("{ABSENT} with {missing} parents"), (!recursive && missing > 0).then_some(Errno::NOENT))
+            }
+            None => (ABSENT.into(), Some(Errno::NOTDIR)),
         },
     };
-    Ok((fingerprint(&[(place, &state)]), possible.then(|| fingerprint(&[(place, DIRECTORY)]))))
+    let intended = match obstacle {
+        Some(errno) => Err(errno.into()),
+        None => Ok(fingerprint(&[(place, DIRECTORY)])),
+    };
+    Ok((fingerprint(&[(place, &state)]), intended))
+}
+
+/// An error if a file is in their way.
+fn count_missing_parents(place: &Place) -> Result<usize> {
+    Ok(place.missing_parents()?.ok_or(Errno::NOTDIR)?)
 }
 
 /// Names each place too, so that a link which has come to lead elsewhere matches nothing recorded.

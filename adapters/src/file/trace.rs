@@ -8,6 +8,8 @@ use std::{
 
 use rustix::io::Errno;
 
+use super::spelling::stored_name;
+
 const MOST_LINKS: usize = 40;
 
 /// What to do if the last part of a path is a link.
@@ -65,7 +67,13 @@ impl Trace {
             if step.name.as_encoded_bytes().contains(&0) {
                 return Err(Errno::INVAL);
             }
-            if step.name == ".." || root.starts_with(&self.end) || ahead.is_empty() && last_link == LastLink::Keep {
+            if step.name == ".." || root.starts_with(&self.end) {
+                continue;
+            }
+            if let Some(stored) = stored_name(&self.end) {
+                self.end.set_file_name(stored);
+            }
+            if ahead.is_empty() && last_link == LastLink::Keep {
                 continue;
             }
             match rustix::fs::readlink(&self.end, Vec::new()) {

@@ -11,12 +11,15 @@ use std::{
 use globset::{GlobBuilder, GlobMatcher};
 use melra_core::adapter::Leash;
 use rustix::fs::FileType;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     error::{FileError, Result},
     folder::{DEEPEST_WALK, Folder},
     ignored::{GIT, GITIGNORE, Ignored},
     place::Place,
+    skipped::{SkipReason, Skipped},
+    spelling::composed,
     workspace::Workspace,
 };
 
@@ -33,7 +36,7 @@ impl Glob {
             path if path.contains('/') => path.trim_start_matches("./").trim_start_matches('/').to_owned(),
             name => format!("**/{name}"),
         };
-        let glob = GlobBuilder::new(&glob).literal_separator(true).build();
+        let glob = GlobBuilder::new(&glob.nfc().collect::<String>()).literal_separator(true).build();
         let glob = glob.map_err(|error| FileError::GlobInvalid(error.kind().to_string()))?;
         Ok(Self { matcher: glob.compile_matcher(), negated })
     }
@@ -70,18 +73,23 @@ impl Level {
 pub(super) struct Tree<'a> {
     workspace: &'a Workspace,
     leash: &'a Leash,
+    place: &'a Place,
     top: PathBuf,
     glob: Option<Glob>,
     levels: Vec<Level>,
-    /// Whether a folder could not be read.
-    pub(super) incomplete: bool,
+    pub(super) skipped: Skipped,
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn below(place: &Place, glob: Option<&str>, workspace: &'a Workspace, leash: &'a Leash) -> Result<Self> {
+    pub(super) fn below(
+        place: &'a Place,
+        glob: Option<&str>,
+        workspace: &'a Workspace,
+        leash: &'a Leash,
+    ) -> Result<Self> {
         let (glob, top): (_, PathBuf) = (glob.map(Glob::new).transpose()?, place.absolute().iter().collect());
         let level = Level::read(place.as_folder()?, &top, PathBuf::new(), &Ignored::above(&top, workspace.root()))?;
-        Ok(Self { workspace, leash, top, glob, levels: vec![level], incomplete: false })
+        Ok(Self { workspace, leash, place, top, glob, levels: vec![level], skipped: Skipped::default() })
     }
 
     fn enter(&mut self, found: &Found) {
@@ -90,8 +98,12 @@ impl<'a> Tree<'a> {
         match folder.and_then(|folder| Level::read(folder, &self.top, found.path.clone(), &parent.ignored)) {
             Ok(level) if self.levels.len() < DEEPEST_WALK => self.levels.push(level),
             Err(gone) if gone.is_absence() => {}
-            _ => self.incomplete = true,
+            _ => self.note_skipped(SkipReason::Unreadable, &found.path),
         }
+    }
+
+    pub(super) fn note_skipped(&mut self, reason: SkipReason, path: &Path) {
+        self.skipped.add(reason, self.place.shown_below(path));
     }
 }
 
@@ -107,13 +119,22 @@ impl Iterator for Tree<'_> {
             };
             let path = level.path.join(&name);
             let absolute = self.top.join(&path);
-            if name == GIT || level.ignored.includes(&absolute, kind.is_dir()) || !self.workspace.may_see(&absolute) {
+            let wanted = self.glob.as_ref().is_none_or(|glob| glob.matcher.is_match(composed(&path)) != glob.negated);
+            let excluded = !wanted && self.glob.as_ref().is_some_and(|glob| glob.negated);
+            let enters = kind.is_dir() && !excluded;
+            if name == GIT || !wanted && !enters {
                 continue;
             }
-            let wanted = self.glob.as_ref().is_none_or(|glob| glob.matcher.is_match(&path) != glob.negated);
-            let excluded = !wanted && self.glob.as_ref().is_some_and(|glob| glob.negated);
+            if level.ignored.includes(&absolute, kind.is_dir()) {
+                self.note_skipped(SkipReason::Ignored, &path);
+                continue;
+            }
+            if !self.workspace.may_see(&absolute) {
+                self.note_skipped(SkipReason::Reserved, &path);
+                continue;
+            }
             let found = Found { folder: Arc::clone(&level.folder), name, kind, path };
-            if kind.is_dir() && !excluded {
+            if enters {
                 self.enter(&found);
             }
             if wanted {

@@ -72,7 +72,7 @@ impl Undo {
                     Some(place) => (Fate { place, left: found.0, written: View::Absent }, Some(refilled)),
                     None => (refilled, None),
                 };
-                Survey { intended, ..Change { spot, origin, is_authored: false }.forecast(workspace, occasion)? }
+                Survey { intended, ..Change { spot, origin, author: None }.forecast(workspace, occasion)? }
             }
         };
         Ok(Survey { targets, target, state, ..rest })
@@ -96,7 +96,9 @@ impl Undo {
             self.spot.remove_empty_parents(*made).map_err(FileError::midway)?;
         } else {
             self.spot.with_parents(|folder| {
-                let restored = Restored::stage(folder, self.spot.name(), &earlier.0, leash)?;
+                // After a move, the file that is there now is another one.
+                let predecessor = self.origin.is_none().then(|| self.spot.name());
+                let restored = Restored::stage(folder, self.spot.name(), &earlier.0, predecessor, leash)?;
                 let _turn = Turn::wait_for(&self.places());
                 let found = self.look()?;
                 let moved = move_back(&found)?;

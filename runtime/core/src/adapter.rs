@@ -154,7 +154,7 @@ pub struct Output {
     /// Open in shape, because evidence addresses it by dotted path.
     pub result: Value,
     pub verdict: Verdict,
-    /// A screenshot, for the caller who waits. The result names its file.
+    /// A screenshot or an image file, for the caller who waits. It may be in any format that [`crate::image`] knows.
     #[serde(skip)]
     pub png: Option<Arc<[u8]>>,
 }

@@ -6,10 +6,12 @@
 
 pub mod adapter;
 pub mod audit;
+pub mod charset;
 pub mod display;
 pub mod evidence;
 pub mod id;
 pub mod identity;
+pub mod image;
 pub mod input;
 pub mod memory;
 mod names;
@@ -21,6 +23,7 @@ pub mod redact;
 pub mod refusal;
 pub mod request;
 pub mod store;
+pub mod submission;
 pub mod task;
 pub mod time;
 

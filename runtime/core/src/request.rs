@@ -8,10 +8,10 @@ use crate::{
     adapter::{Fingerprint, Preview},
     evidence::Predicate,
     identity::Identity,
-    input::{Author, Form},
     operation::{Effect, Operation, OperationFields},
     policy::Mode,
     refusal::Refusal,
+    submission::{FORM, Submission, UnusedInRead},
 };
 
 // Digests of this JSON are stored. A field that is added later must be left out of it while it has its default.
@@ -67,8 +67,6 @@ impl Default for Budget {
     }
 }
 
-static FORM: Form<Request<OperationFields>> = Form::new(Author::Agent);
-
 impl Request {
     pub fn new(goal: impl Into<String>, operation: Operation) -> Self {
         Self {
@@ -84,12 +82,13 @@ impl Request {
         }
     }
 
-    /// Checks a request as a client sent it.
+    /// Checks a request as a client sent it. A field that its action cannot honour is refused, even for a read: see
+    /// [`Submission`] for a caller who can be told of it instead.
     pub fn read(value: Value) -> Result<Self, Refusal> {
-        FORM.read(value)?.try_into()
+        Ok(Submission::read_with(value, UnusedInRead::Refused)?.request)
     }
 
-    /// See [`Form::respell`].
+    /// See [`Form::respell`](crate::input::Form::respell).
     pub fn respell(value: &mut Value) {
         FORM.respell(value);
     }

@@ -32,9 +32,9 @@ impl KernelCheck {
         }
         let Operation::File(operation) = operation else { return Vec::new() };
         let path = operation.path().unwrap_or_default().to_owned();
-        match operation {
-            FileOp::Write { content, encoding, .. } => {
-                let sha256 = hex::encode(Sha256::digest(encoding.decode(content).unwrap_or_default()));
+        match operation.without_options() {
+            FileOp::Write { .. } => {
+                let sha256 = hex::encode(Sha256::digest(operation.written_bytes().unwrap_or_default()));
                 vec![Self::FileHash { path, sha256 }]
             }
             FileOp::Mkdir { .. } => vec![Self::DirectoryExists { path }],
@@ -43,18 +43,19 @@ impl KernelCheck {
             }
             FileOp::Delete { .. } => vec![Self::FileAbsent { path }],
             FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => Vec::new(),
-            FileOp::Search(_) | FileOp::Edit { .. } | FileOp::Undo { .. } => Vec::new(),
+            FileOp::Search(_) | FileOp::Edit { .. } | FileOp::Undo { .. } | FileOp::WithOptions { .. } => Vec::new(),
         }
     }
 
     /// The checks that can be stated only once the adapter has said what it did.
     pub fn of_result(operation: &Operation, result: &serde_json::Value) -> Vec<Self> {
-        match operation {
-            Operation::File(FileOp::Edit { path, .. }) => {
+        let Operation::File(operation) = operation else { return Vec::new() };
+        match operation.without_options() {
+            FileOp::Edit { path, .. } => {
                 let sha256 = result["sha256"].as_str().unwrap_or_default().into();
                 vec![Self::FileHash { path: path.clone(), sha256 }]
             }
-            Operation::File(FileOp::Undo { .. }) => Undone::deserialize(result).map_or(Vec::new(), Self::of_undo),
+            FileOp::Undo { .. } => Undone::deserialize(result).map_or(Vec::new(), Self::of_undo),
             _ => Vec::new(),
         }
     }

@@ -191,6 +191,9 @@ fn equals(result: &Value, path: &str, expected: &Scalar) -> Finding {
     }
     match lookup::at(result, path) {
         Some(found) if expected.equals(&found) => Finding::Holds(format!("{path} has the expected value")),
+        Some(found) if !found.is_string() && *expected == Scalar::Text(found.to_string()) => {
+            Finding::Misses(format!("{path} is not text; give the expected value without quotes"))
+        }
         Some(found) if matches!(path, "exitCode" | "status" | "success") && !found.is_string() => {
             Finding::Misses(format!("{path} is {found}, not the expected value"))
         }

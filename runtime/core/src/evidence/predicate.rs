@@ -208,7 +208,7 @@ impl Predicate {
         Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }
     }
 
-    /// The evidence of a change whose request names none. Commands get none: only their sender knows what they are for.
+    /// The evidence of a change whose request names none. A `run` gets none: only its sender knows what it is for.
     pub fn defaults_for(operation: &Operation) -> Vec<Self> {
         match operation {
             Operation::File(file) => file.default_evidence(),
@@ -217,6 +217,8 @@ impl Predicate {
                 vec![Self::is_true("success")]
             }
             Operation::Terminal(TerminalOp::Send { .. }) => vec![Self::is_true("sent")],
+            Operation::Terminal(TerminalOp::Start { .. }) => vec![Self::is_true("started")],
+            Operation::Terminal(TerminalOp::Stop { .. }) => vec![Self::is_true("stopped")],
             _ => Vec::new(),
         }
     }

@@ -150,6 +150,12 @@ impl Checker {
                     *value = decoded;
                 }
             }
+            Value::String(text) if self.author == Author::Agent && !shape.takes("string") => {
+                if let Some(scalar) = scalar_in(text, shape) {
+                    *value = scalar;
+                    self.respell(shape, value);
+                }
+            }
             // JSON has one number type: 5.0 and 1e3 are integers.
             Value::Number(number) if number.is_f64() && shape.takes("integer") => {
                 if let Some(whole) = number.as_f64().filter(|number| number.fract() == 0.0) {
@@ -236,6 +242,18 @@ impl Checker {
             }
         }
     }
+}
+
+/// The number or boolean that `text` spells, if the shape takes one.
+fn scalar_in(text: &str, shape: &Shape) -> Option<Value> {
+    let text = text.trim();
+    if shape.takes("boolean") {
+        return text.to_ascii_lowercase().parse().ok().map(Value::Bool);
+    }
+    if shape.takes("integer") || shape.takes("number") {
+        return text.parse().ok().map(Value::Number);
+    }
+    None
 }
 
 fn type_of(value: &Value) -> &'static str {

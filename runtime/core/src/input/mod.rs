@@ -57,7 +57,8 @@ impl From<Problem> for Problems {
 /// Who wrote the input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Author {
-    /// Agent apps send `null` for what they leave out, and JSON text where an object or a list belongs.
+    /// Agent apps send `null` for what they leave out, and JSON text where an object, a list, a number or a boolean
+    /// belongs.
     Agent,
     /// In a policy, either would be a mistake that changes what is allowed.
     Operator,
@@ -76,15 +77,25 @@ impl<T: JsonSchema + DeserializeOwned> Form<T> {
     }
 
     pub fn read(&self, mut value: Value) -> Result<T, Problems> {
-        self.shape()?.check(&mut value, self.author)?;
-        Ok(serde_json::from_value(value).map_err(mismatch)?)
+        self.check(&mut value)?;
+        self.build(value)
     }
 
     /// As [`Self::read`], with the keys of every object in order, those of an object sent as JSON text too.
     pub fn read_sorted(&self, mut value: Value) -> Result<T, Problems> {
-        self.shape()?.check(&mut value, self.author)?;
+        self.check(&mut value)?;
         value.sort_all_objects();
-        Ok(serde_json::from_value(value).map_err(mismatch)?)
+        self.build(value)
+    }
+
+    /// The first half of [`Self::read`]. It leaves `value` in its plain spelling.
+    pub(crate) fn check(&self, value: &mut Value) -> Result<(), Problems> {
+        self.shape()?.check(value, self.author)
+    }
+
+    /// The second half of [`Self::read`].
+    pub(crate) fn build(&self, checked: Value) -> Result<T, Problems> {
+        Ok(serde_json::from_value(checked).map_err(mismatch)?)
     }
 
     /// Rewrites the tolerated spellings into plain ones, for a value that is not yet fit to be read.

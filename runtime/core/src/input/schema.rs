@@ -51,8 +51,8 @@ fn drop_null(node: &mut Map<String, Value>) {
 
 /// The keys and types of an input, with one `type` on each node and variants merged into one object.
 ///
-/// A key that takes several types is left out, for a description to explain: any one type would be a lie.
-/// So is one marked `#[schemars(extend("x-uncommon" = true))]`, and a list marked `x-items-as-above` does not repeat
+/// A key that takes several types is listed as text, which is also read as the number or boolean that a variant needs.
+/// One marked `#[schemars(extend("x-uncommon" = true))]` is left out, and a list marked `x-items-as-above` does not repeat
 /// the keys of its items.
 pub fn compact_schema<T: JsonSchema>() -> Value {
     let mut schema = compact(&full_schema::<T>());
@@ -66,7 +66,9 @@ fn compact(node: &Value) -> Value {
     if let Some(variants) = node["oneOf"].as_array() {
         let mut merged = variants.iter().map(compact).reduce(merge).unwrap_or_default();
         if let Some(Value::Object(properties)) = merged.get_mut("properties") {
-            properties.retain(|_, property| property["type"].is_string());
+            for property in properties.values_mut().filter(|property| !property["type"].is_string()) {
+                property["type"] = "string".into();
+            }
         }
         return merged;
     }

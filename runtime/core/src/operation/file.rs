@@ -12,7 +12,7 @@ use base64::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Classification, Effect, Kind, Risk, required};
+use super::{Classification, Effect, FileOptions, Kind, Risk, required};
 use crate::{evidence::Predicate, id::TaskId, input::Problem, names::named, refusal::Refusal};
 
 named!(FileAction {
@@ -42,6 +42,7 @@ const DEFAULT_MATCHES: u64 = 200;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = FileOptions::extend_schema)]
 pub struct FileFields {
     pub action: FileAction,
     /// file: relative to the workspace
@@ -103,7 +104,7 @@ pub struct Search {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(remote = "Self", tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum FileOp {
     List {
         path: String,
@@ -162,6 +163,13 @@ pub enum FileOp {
         task_id: TaskId,
         #[serde(skip_serializing_if = "Option::is_none")]
         expected_sha256: Option<String>,
+    },
+    /// Made by [`Self::with_options`]. Match on [`Self::without_options`] to see what it wraps.
+    #[serde(skip)]
+    #[non_exhaustive]
+    WithOptions {
+        operation: Box<FileOp>,
+        options: FileOptions,
     },
 }
 
@@ -234,6 +242,7 @@ impl FileOp {
             Self::Delete { .. } => FileAction::Delete,
             Self::Mkdir { .. } => FileAction::Mkdir,
             Self::Undo { .. } => FileAction::Undo,
+            Self::WithOptions { operation, .. } => operation.action(),
         }
     }
 
@@ -251,6 +260,7 @@ impl FileOp {
             | Self::Delete { path, .. }
             | Self::Mkdir { path, .. } => Some(path),
             Self::Undo { .. } => None,
+            Self::WithOptions { operation, .. } => operation.path(),
         }
     }
 
@@ -268,6 +278,7 @@ impl FileOp {
             | Self::Mkdir { expected_sha256, .. }
             | Self::Undo { expected_sha256, .. } => expected_sha256.as_deref(),
             Self::List { .. } | Self::Read { .. } | Self::Stat { .. } | Self::Hash { .. } | Self::Search(_) => None,
+            Self::WithOptions { operation, .. } => operation.expected_sha256(),
         }
     }
 
@@ -276,10 +287,22 @@ impl FileOp {
         if let Self::Undo { task_id, .. } = self { Some(*task_id) } else { None }
     }
 
+    /// The bytes that a write puts in its file. Any other operation has none.
+    pub fn written_bytes(&self) -> Result<Cow<'_, [u8]>, Refusal> {
+        match (self.without_options(), self.options().charset) {
+            (Self::Write { content, .. }, Some(charset)) => charset.encode_file(content).ok_or_else(|| {
+                let why = format!("has a character that {charset} cannot hold; replace it, or write the file as utf-8");
+                Refusal::InvalidArguments(Problem::new("operation.content", why).into())
+            }),
+            (Self::Write { content, encoding, .. }, None) => encoding.decode(content),
+            _ => Ok(Cow::default()),
+        }
+    }
+
     /// Refuses content that could never be written.
     pub(crate) fn check_size(&self, max_file_bytes: u64) -> Result<(), Refusal> {
-        match self {
-            Self::Write { content, encoding, .. } if encoding.decode(content)?.len() as u64 > max_file_bytes => {
+        match self.without_options() {
+            Self::Write { .. } if self.written_bytes()?.len() as u64 > max_file_bytes => {
                 Err(Refusal::FileTooLarge(max_file_bytes))
             }
             Self::Edit { edits, .. } if edits.iter().any(|edit| edit.new.len() as u64 > max_file_bytes) => {
@@ -292,7 +315,7 @@ impl FileOp {
     pub(crate) fn default_evidence(&self) -> Vec<Predicate> {
         let exists = |path: &String| Predicate::FileExists { path: path.clone() };
         let absent = |path: &String| Predicate::FileAbsent { path: path.clone() };
-        match self {
+        match self.without_options() {
             Self::Write { path, .. } | Self::Mkdir { path, .. } => vec![exists(path)],
             Self::Edit { .. } => vec![Predicate::is_true("edited")],
             Self::Undo { .. } => vec![Predicate::is_true("undone")],

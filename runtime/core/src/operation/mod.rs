@@ -1,14 +1,17 @@
 //! What an agent can ask for.
 //!
 //! On the wire each kind is one flat object, [`OperationFields`]. It is narrowed at once into an [`Operation`], which
-//! holds only what its action uses and cannot lack a field that it needs.
+//! holds only what its action uses and cannot lack a field that it needs. [`ActionFields`] finds what that would drop.
 
+mod action_fields;
 pub mod browser;
 pub mod computer;
 pub mod file;
+mod file_options;
 pub mod http;
 pub mod mcp;
 pub mod memory;
+pub(crate) mod shell_paths;
 pub mod terminal;
 
 use schemars::JsonSchema;
@@ -16,8 +19,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{names::named, policy::Policy, refusal::Refusal};
 pub use {
-    browser::BrowserOp, computer::ComputerOp, file::FileOp, http::HttpOp, mcp::McpOp, memory::MemoryOp,
-    terminal::TerminalOp,
+    action_fields::ActionFields, browser::BrowserOp, computer::ComputerOp, file::FileOp, file_options::FileOptions,
+    http::HttpOp, mcp::McpOp, memory::MemoryOp, terminal::TerminalOp,
 };
 
 named!(Kind { File = "file", Terminal = "terminal", Browser = "browser", Computer = "computer", Http = "http", Memory = "memory", System = "system", Mcp = "mcp" });

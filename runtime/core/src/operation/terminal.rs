@@ -14,6 +14,7 @@ use crate::{
     refusal::Refusal,
 };
 
+pub(super) const DEFAULT_RUN_MS: u64 = 30_000;
 const LONGEST_RUN_MS: u64 = 900_000;
 
 named!(TerminalAction { Run = "run", Start = "start", Status = "status", Output = "output", Send = "send", Stop = "stop" });
@@ -113,7 +114,7 @@ impl TryFrom<TerminalFields> for TerminalOp {
                 let why = format!("must be at most {LONGEST_RUN_MS}; use the action start for longer work");
                 return Err(Refusal::InvalidArguments(Problem::new("operation.timeoutMs", why).into()));
             }
-            TerminalAction::Run => Self::Run(invocation(30_000)?),
+            TerminalAction::Run => Self::Run(invocation(DEFAULT_RUN_MS)?),
             TerminalAction::Start => Self::Start { invocation: invocation(3_600_000)?, interactive },
             TerminalAction::Status => Self::Status { job_id: job_id? },
             TerminalAction::Output => Self::Output { job_id: job_id? },

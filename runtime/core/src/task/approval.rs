@@ -75,6 +75,16 @@ pub struct Denial {
     pub decided_at: Timestamp,
 }
 
+impl std::fmt::Display for Denial {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "the person denied it ({})", self.reason)?;
+        match &self.note {
+            Some(note) => write!(out, " and wrote: {note}"),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Challenge {
     /// The phase of a task that starts to wait for a person.
     pub(super) fn hold(task: &Task, approval_id: ApprovalId, expires_at: Timestamp, vault: &dyn Vault) -> Phase {

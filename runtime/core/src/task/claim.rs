@@ -7,6 +7,7 @@ use super::{
     approval::{Answer, Approval, Challenge, Channel},
     machine::{Command, Look, Record, Turn},
     receipt::Proof,
+    settle::ending_of_obstacle,
 };
 use crate::{
     adapter::{Claimed, Fingerprint, Permit, Survey},
@@ -62,7 +63,8 @@ impl<'a> Turn<'a> {
         match (policy.rules.circuit_breaker().gate(circuit, now), look.survey) {
             (Gate::Open, _) => self.unsent(Ending::Failed, &format!("circuit_open:{}", self.step.task.target), now),
             (_, Err(fault) | Ok(Survey { obstacle: Some(fault), .. })) => {
-                self.unsent(Ending::Failed, &fault.to_string(), now)
+                let (ending, error) = ending_of_obstacle(&fault);
+                self.unsent(ending, &error, now)
             }
             (gate, Ok(survey)) => {
                 if let Gate::Trial(circuit) = gate {

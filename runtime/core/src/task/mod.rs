@@ -1,5 +1,6 @@
 //! A task: its record, and the one state machine that moves it, live and in recovery alike.
 
+mod advice;
 pub mod approval;
 mod claim;
 mod fleet;
@@ -24,7 +25,7 @@ use crate::{
     names::named,
     place::Host,
     policy::{Decision, Mode, grants::Charge},
-    redact::Redacted,
+    redact::{Redacted, scrub},
     time::Timestamp,
 };
 use approval::{Approval, Challenge, Denial};
@@ -270,6 +271,18 @@ impl Task {
     /// Why it could not have run when it was planned.
     pub fn obstacle(&self) -> Option<&str> {
         self.notes.warning.as_ref()?.strip_prefix(CANNOT_RUN)
+    }
+
+    /// Warns, on a read that is being planned, that these fields of its request have no effect.
+    pub fn note_ignored_fields(&mut self, names: &[String]) {
+        if names.is_empty() {
+            return;
+        }
+        let ignored = scrub(&format!("fields_ignored: {} made no use of {}", self.capability, names.join(", ")));
+        self.notes.warning = Some(match self.notes.warning.take() {
+            Some(warning) => format!("{warning}; {ignored}"),
+            None => ignored,
+        });
     }
 
     pub fn goal(&self) -> &str {

@@ -5,6 +5,7 @@ use super::{
     machine::{Record, Setting, Step, Turn},
     receipt::Proof,
     reconcile,
+    settle::ending_of_obstacle,
     step::StepOf,
 };
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
     evidence::{KernelCheck, Predicate, Question},
     id::TaskId,
     identity::{Identity, Principal},
-    operation::{Operation, mcp},
+    operation::{Operation, mcp, shell_paths},
     policy::{Circumstances, Decision, Outcome, Policy, Prior},
     redact::{Redactor, scrub},
     refusal::Refusal,
@@ -57,6 +58,7 @@ pub fn prepare(
     policy: &Policy,
     vault: &dyn Vault,
 ) -> Result<Prepared, Refusal> {
+    shell_paths::refuse(&request)?;
     if let Operation::File(file) = &request.operation {
         file.check_size(policy.rules.max_file_bytes)?;
     }
@@ -112,7 +114,7 @@ pub fn create(
         // That an edit does not match tells what a file holds, so it is only for someone who may read the file.
         Ok(survey) => survey.obstacle.as_ref().filter(|_| policy.lets_preview(request, &survey.targets, now)),
     };
-    let obstacle = obstacle.map(|fault| scrub(&format!("{CANNOT_RUN}{fault}")));
+    let obstacle = obstacle.map(|fault| scrub(&format!("{CANNOT_RUN}{}", ending_of_obstacle(fault).1)));
     let notes = Notes {
         warning: unresolved.or(caution.map(scrub)).or(obstacle),
         client: findings.client,

@@ -63,6 +63,11 @@ pub mod key {
         format!("result/{id}")
     }
 
+    /// Sealed. A command's exact result, which stays until its task is pruned.
+    pub fn command_output(id: TaskId) -> String {
+        format!("output/{id}")
+    }
+
     pub fn receipt(id: ReceiptId) -> String {
         format!("{RECEIPTS}{id}")
     }
@@ -182,6 +187,7 @@ pub fn commit(
             }
             Record::Plan(plan) => sealed(key::plan(task.id), to_json(plan))?,
             Record::Result(output) => sealed(key::result(task.id), to_json(output))?,
+            Record::CommandOutput(output) => sealed(key::command_output(task.id), to_json(&output.result))?,
             // The audit chain stores what it vouches for.
             Record::Receipt(_) | Record::Certificate(_) => continue,
             Record::Usage { grant, usage } => put(expect(key::usage(grant), read_at(&key::usage(grant))), usage),
@@ -217,7 +223,8 @@ pub fn commit(
 
 /// The writes that remove a task from the indexes and tallies, with each of its records that it can name.
 pub fn removal(task: &Task) -> Vec<Write> {
-    let own = [key::task, key::plan, key::result, key::cancel, key::declared_key].map(|key| key(task.id));
+    let own = [key::task, key::plan, key::result, key::command_output, key::cancel, key::declared_key];
+    let own = own.map(|key| key(task.id));
     let receipts = task.receipt_ids.iter().map(|id| key::receipt(*id));
     let keys = own.into_iter().chain(receipts).chain(index(task).into_iter().map(|(key, _)| key));
     let uncounted = tallies(task).into_iter().map(|key| Write::Count { key, by: -1, ceiling: None });

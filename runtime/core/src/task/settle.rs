@@ -12,6 +12,7 @@ use crate::{
     adapter::{Fault, Output, Verdict},
     evidence::{Finding, Item, KernelCheck, Strength},
     id::ReceiptId,
+    operation::{Operation, TerminalOp},
     policy::circuit::Health,
     redact::Redactor,
     time::Timestamp,
@@ -20,19 +21,38 @@ use crate::{
 const OUT_OF_TIME: &str = "task_budget_exhausted";
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
 
+/// How a task ends that a survey found unable to run, and with what error. A survey is stopped only by the budget.
+pub(super) fn ending_of_obstacle(fault: &Fault) -> (Ending, String) {
+    match fault {
+        Fault::Stopped => (Ending::OutOfTime, OUT_OF_TIME.into()),
+        fault => (Ending::Failed, fault.to_string()),
+    }
+}
+
 impl Turn<'_> {
     pub(super) fn returned(&mut self, claim: &Claim, outcome: Result<Arc<Output>, Fault>, stopped: Option<Stop>) {
+        let (fault, partial) = match outcome {
+            Ok(output) => match &output.verdict {
+                // A command that was cut short ends as one that never reported, but keeps what it printed.
+                Verdict::Unknown(why) if stopped.is_some() || self.timed_out(&output) => {
+                    (Fault::Unknown(why.clone()), Some(output))
+                }
+                _ => return self.reported(claim, output),
+            },
+            Err(fault) => (fault, None),
+        };
         let attempts = self.step.task.notes.attempts.unwrap_or(1);
         let may_retry = !self.step.task.is_change() && attempts <= self.setting.plan.request.budget.max_retries;
-        match outcome {
-            Ok(output) => self.reported(claim, output),
-            Err(fault @ (Fault::Unreachable(_) | Fault::Unknown(_))) if may_retry && stopped.is_none() => {
-                let reached = claim.reached || matches!(fault, Fault::Unknown(_));
-                self.step.task.phase = Phase::Running(Claim { reached, ..claim.clone() });
-                self.dispatch(claim.surveyed.clone(), RETRY_PAUSE * attempts);
-            }
-            Err(fault) => self.faulted(claim, &fault, stopped),
+        if may_retry && stopped.is_none() && matches!(fault, Fault::Unreachable(_) | Fault::Unknown(_)) {
+            let reached = claim.reached || matches!(fault, Fault::Unknown(_));
+            self.step.task.phase = Phase::Running(Claim { reached, ..claim.clone() });
+            return self.dispatch(claim.surveyed.clone(), RETRY_PAUSE * attempts);
         }
+        self.faulted(claim, &fault, stopped, partial);
+    }
+
+    fn timed_out(&self, output: &Output) -> bool {
+        matches!(self.setting.plan.request.operation, Operation::Terminal(_)) && output.result["timedOut"] == true
     }
 
     fn reported(&mut self, claim: &Claim, output: Arc<Output>) {
@@ -52,7 +72,7 @@ impl Turn<'_> {
         self.command(Command::Verify(Some(output)));
     }
 
-    fn faulted(&mut self, claim: &Claim, fault: &Fault, stopped: Option<Stop>) {
+    fn faulted(&mut self, claim: &Claim, fault: &Fault, stopped: Option<Stop>, partial: Option<Arc<Output>>) {
         let (ending, health, error) = match (fault, stopped) {
             (Fault::Refused(_), _) => (Ending::Failed, Health::Untested, fault.to_string()),
             (_, Some(Stop::OutOfTime)) => (Ending::OutOfTime, Health::Silent, OUT_OF_TIME.into()),
@@ -66,11 +86,13 @@ impl Turn<'_> {
         let may_have_happened = matches!(fault, Fault::Unknown(_));
         if may_have_happened && self.step.task.is_change() {
             let error = if stopped.is_some() { Fault::Unknown(error).to_string() } else { error };
-            return self.park(claim, &error, unreported(claim.started_at, &error));
+            let account = self.account_of_fault(claim, &error, partial);
+            return self.park(claim, &error, account);
         }
         if may_have_happened || claim.reached {
             self.note_error(&error);
-            return self.end(ending, true, unreported(claim.started_at, &error));
+            let account = self.account_of_fault(claim, &error, partial);
+            return self.end(ending, true, account);
         }
         self.refund(claim);
         self.unsent(ending, &error, claim.started_at);
@@ -151,8 +173,18 @@ impl Turn<'_> {
         let observed = Some(redactor.result(&self.setting.plan.request.operation, &output.result));
         let success = output.verdict == Verdict::Succeeded;
         self.step.task.notes.result = observed.clone();
+        if let Operation::Terminal(TerminalOp::Run(_) | TerminalOp::Stop { .. }) = self.setting.plan.request.operation {
+            self.step.records.push(Record::CommandOutput(output.clone()));
+        }
         self.step.output = Some(output);
         Account { started_at: claim.started_at, success, observed, redactions: redactor.markers(), proof }
+    }
+
+    fn account_of_fault(&mut self, claim: &Claim, error: &str, partial: Option<Arc<Output>>) -> Account {
+        match partial {
+            Some(output) => self.account(claim, output, error_proof(error)),
+            None => unreported(claim.started_at, error),
+        }
     }
 
     fn observe(&mut self, health: Health) {

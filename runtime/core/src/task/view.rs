@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Guarantee, Notes, Phase, Status, Task, approval::Challenge};
+use super::{Guarantee, Notes, Phase, Status, Task, approval::Challenge};
 use crate::{
     evidence::Predicate,
     id::{ReceiptId, RunId, TaskId},
@@ -14,7 +14,7 @@ use crate::{
     time::Timestamp,
 };
 
-pub const ASK_THE_OPERATOR: &str = "Ask the person to approve it with `melra approve` or `melra console`, then call melra_execute with only the taskId.";
+pub use super::advice::ASK_THE_OPERATOR;
 
 /// How much of an open challenge a reader is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -178,74 +178,6 @@ impl Task {
             policy: &self.decision,
             authorization: self.challenge_view(disclosure),
             metadata: Metadata { goal: &request.goal },
-        }
-    }
-
-    /// One sentence that tells an agent what to do with a task that is not verified.
-    pub fn next(&self) -> Option<&'static str> {
-        Some(match &self.phase {
-            Phase::Planned => "Call melra_execute with this taskId.",
-            Phase::Held { .. } if self.notes.approved_by.is_some() => {
-                "An operator has approved this; call melra_execute with this taskId."
-            }
-            Phase::Held { .. } if self.mode == Mode::Enforced => ASK_THE_OPERATOR,
-            Phase::Held { .. } if self.notes.warning.is_some() => {
-                "Read the warning first, and only if it is still wanted ask the person and call melra_execute with the approval."
-            }
-            Phase::Held { .. } => {
-                "Ask the person, and if they agree call melra_execute with approval {approvalId, phrase}."
-            }
-            Phase::Blocked => self.way_past_denial(),
-            Phase::Running(_) | Phase::Verifying(_) => "It is in progress; poll melra_task_status.",
-            Phase::Judging { .. } if self.mode == Mode::Enforced => {
-                "It ran; ask the person to answer its judgements with `melra judge`."
-            }
-            Phase::Judging { .. } => "It ran; have someone other than you answer its judgements with melra_task_judge.",
-            Phase::Parked { ask_again: true, .. } => {
-                "The change may have happened, so never repeat it; call melra_execute with this taskId to check again."
-            }
-            Phase::Parked { .. } => {
-                "The change may have happened, so never repeat it; ask the person to check and settle it with `melra resolve`."
-            }
-            Phase::Ended { ending, dispatched } => match ending {
-                Ending::Verified => return None,
-                Ending::Partial => {
-                    "It ran but a check failed; read the evidence, and fix what is wrong with a new plan."
-                }
-                Ending::Failed if *dispatched => {
-                    "It ran and failed; read the error and the output before planning again."
-                }
-                Ending::Failed => "Nothing was changed; read the error, and plan again once its cause is gone.",
-                Ending::OutOfTime => "Plan again with a larger budget.maxDurationMs.",
-                Ending::Cancelled if self.notes.denial.is_some() => {
-                    "The person said no; read the denial before planning again."
-                }
-                Ending::Cancelled | Ending::Lapsed | Ending::Interrupted => "Plan again if it is still wanted.",
-            },
-        })
-    }
-
-    /// What would get a request past the rule that denied it.
-    pub fn way_past_denial(&self) -> &'static str {
-        match self.decision.reason.split(':').next().unwrap_or_default() {
-            "freeform_constraints_not_enforceable" => {
-                "Plan again without constraints; use forbiddenEffects and requiredEvidence."
-            }
-            "effect_forbidden_by_request" => {
-                "The request's own forbiddenEffects bar this operation; change one or the other."
-            }
-            "mutation_requires_evidence" => {
-                r#"Plan again with requiredEvidence, such as [{"type":"exit_code","value":0}]."#
-            }
-            "command_not_allowlisted" => {
-                "Use a program in the policy's allowedCommands, or have it added; shells never run."
-            }
-            "destination_domain_not_allowed" => {
-                "Use an http(s) URL that the policy's allowedDomains and allowLocalhost admit."
-            }
-            _ => {
-                "Policy denies this for policyDecision.reason; change the request, or ask the person to change the policy."
-            }
         }
     }
 }

@@ -61,7 +61,9 @@ pub(crate) fn asking(operation: Value) -> Value {
 }
 
 pub(crate) fn file(action: &str, path: &str) -> Value {
-    asking(json!({"kind": "file", "action": action, "path": path, "content": "hello", "destination": "moved"}))
+    let content = (action == "write").then_some("hello");
+    let destination = (action == "move").then_some("moved");
+    asking(json!({"kind": "file", "action": action, "path": path, "content": content, "destination": destination}))
 }
 
 pub(crate) fn http(method: &str, url: &str) -> Value {

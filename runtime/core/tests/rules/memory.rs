@@ -56,11 +56,7 @@ fn each_action_has_its_target_risk_and_default_evidence() {
             format!("user:put:{ID}"),
             format!("medium {approval}"),
         ),
-        (
-            json!({"action": "search", "query": "q", "id": ID}),
-            "workspace:search:*".into(),
-            "low read_only_operation".into(),
-        ),
+        (json!({"action": "search", "query": "q"}), "workspace:search:*".into(), "low read_only_operation".into()),
         (json!({"action": "list", "scope": "task"}), "task:list:*".into(), "low read_only_operation".into()),
         (json!({"action": "delete", "id": ID}), format!("workspace:delete:{ID}"), format!("high {approval}")),
         (json!({"action": "clear"}), "workspace:clear:*".into(), "high mutation_requires_evidence".into()),

@@ -1,0 +1,104 @@
+//! The character set of a file's text. It is declared, by a byte order mark or by the request, and never guessed.
+
+use std::{borrow::Cow, fmt, str::FromStr};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use serde::{Deserialize, Serialize};
+
+pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// One of the WHATWG Encoding Standard's encodings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Charset(&'static Encoding);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("not a known charset; give a name such as utf-8, latin1, windows-1251, shift_jis, gbk or utf-16le")]
+pub struct UnknownCharset;
+
+impl Charset {
+    pub fn utf8() -> Self {
+        Self(UTF_8)
+    }
+
+    /// The charset that the byte order mark at the start of `bytes` declares.
+    pub fn of_mark(bytes: &[u8]) -> Option<Self> {
+        // The mark of UTF-32, which the standard does not have, begins with that of UTF-16.
+        if bytes.starts_with(b"\xff\xfe\0\0") {
+            return None;
+        }
+        Encoding::for_bom(bytes).map(|(encoding, _)| Self(encoding))
+    }
+
+    pub fn encoding(self) -> &'static Encoding {
+        self.0
+    }
+
+    pub fn is_utf8(self) -> bool {
+        self.0 == UTF_8
+    }
+
+    /// The text with its byte order mark, if it has one. `None` if the bytes are not valid in this charset.
+    pub fn decode(self, bytes: &[u8]) -> Option<Cow<'_, str>> {
+        self.0.decode_without_bom_handling_and_without_replacement(bytes)
+    }
+
+    /// `None` if the charset lacks one of the characters.
+    pub fn encode(self, text: &str) -> Option<Cow<'_, [u8]>> {
+        // The standard defines no encoder for UTF-16, so the library would give UTF-8.
+        if self.0 == UTF_16LE {
+            return Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
+        }
+        if self.0 == UTF_16BE {
+            return Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
+        }
+        let (bytes, _, lacks_a_character) = self.0.encode(text);
+        (!lacks_a_character).then_some(bytes)
+    }
+
+    /// The bytes of a whole file. UTF-16 gets a byte order mark, without which other programs could not read it.
+    pub fn encode_file(self, text: &str) -> Option<Cow<'_, [u8]>> {
+        let is_utf16 = self.0 == UTF_16LE || self.0 == UTF_16BE;
+        if is_utf16 && !text.starts_with(BYTE_ORDER_MARK) {
+            return self.encode(&format!("{BYTE_ORDER_MARK}{text}")).map(|bytes| bytes.into_owned().into());
+        }
+        self.encode(text)
+    }
+}
+
+impl FromStr for Charset {
+    type Err = UnknownCharset;
+
+    fn from_str(label: &str) -> Result<Self, UnknownCharset> {
+        // People often write these names as Python does, which the standard does not list.
+        let label = label.to_ascii_lowercase().replace('_', "-");
+        let label = match label.as_str() {
+            "latin-1" => "latin1",
+            "cp932" => "shift-jis",
+            "utf-16-le" => "utf-16le",
+            "utf-16-be" => "utf-16be",
+            label => label,
+        };
+        Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or(UnknownCharset)
+    }
+}
+
+impl TryFrom<String> for Charset {
+    type Error = UnknownCharset;
+
+    fn try_from(label: String) -> Result<Self, UnknownCharset> {
+        label.parse()
+    }
+}
+
+impl From<Charset> for String {
+    fn from(charset: Charset) -> Self {
+        charset.to_string()
+    }
+}
+
+impl fmt::Display for Charset {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.0.name())
+    }
+}
