@@ -7,7 +7,7 @@ use melra_core::{
     adapter::{Fault, Observation, Occasion, Probe, Survey},
     evidence::{Finding, Item, KernelCheck, Predicate, Question},
     id::TaskId,
-    operation::{FileOp, Operation},
+    operation::{FileOp, Operation, file::FileAction},
     request::{Plan, Request},
     task::{
         machine::Look,
@@ -20,15 +20,22 @@ use serde_json::Value;
 use crate::{context::Context, now};
 
 const VERIFIER_PATIENCE: Duration = Duration::from_secs(60);
+/// A survey may have to wait for another change of its file, which a small budget should not count against it.
+const SHORTEST_SURVEY_BUDGET: Duration = Duration::from_secs(2);
 
 impl Context {
     /// A read is surveyed only if a grant needs to know where its links lead.
     pub(crate) async fn survey(&self, plan: &Arc<Plan>, is_change: bool, occasion: Occasion) -> Result<Survey, Fault> {
-        if is_change || !self.policy.rules.capabilities.is_empty() {
-            self.adapters.survey(plan, occasion).await
-        } else {
-            Ok(Survey::default())
+        if !is_change && self.policy.rules.capabilities.is_empty() {
+            return Ok(Survey::default());
         }
+        let survey = self.adapters.survey(plan, occasion);
+        if !matches!(plan.request.operation, Operation::File(_)) {
+            return survey.await;
+        }
+        // The survey of a file change works the whole change out, so the budget bounds it as it bounds the dispatch.
+        let budget = Duration::from_millis(plan.request.budget.max_duration_ms).max(SHORTEST_SURVEY_BUDGET);
+        tokio::time::timeout(budget, survey).await.unwrap_or(Err(Fault::Stopped))
     }
 
     /// What a claim records of the world.
@@ -123,7 +130,8 @@ impl Context {
 
     /// Nobody approves a read, so its evidence must be no way to guess at a file that grants keep from its sender.
     async fn admits_look_into(&self, request: &Request, path: &str) -> Result<(), String> {
-        let has_read_it = matches!(&request.operation, Operation::File(FileOp::Read { path: own, .. }) if own == path);
+        let has_read_it = matches!(&request.operation, Operation::File(file)
+            if file.action() == FileAction::Read && file.path() == Some(path));
         if self.policy.rules.capabilities.is_empty()
             || has_read_it
             || request.operation.classify(&self.policy).effect.is_change()

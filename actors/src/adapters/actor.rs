@@ -9,6 +9,7 @@ use melra_core::{
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::{sync::oneshot, task::JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use super::{Listing, Presence};
 
@@ -17,7 +18,8 @@ const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
 pub(super) enum Call {
     Dispatch(Permit, Leash, oneshot::Sender<Result<Output, Fault>>),
-    Survey(Arc<Plan>, Occasion, oneshot::Sender<Result<Survey, Fault>>),
+    /// The token is cancelled once the caller has stopped waiting.
+    Survey(Arc<Plan>, Occasion, CancellationToken, oneshot::Sender<Result<Survey, Fault>>),
     Observe(Probe, oneshot::Sender<Observation>),
     Close(oneshot::Sender<()>),
 }
@@ -57,9 +59,10 @@ impl Actor for AdapterActor {
             Call::Dispatch(permit, leash, reply) => {
                 self.run(me, state, reply, async move { dispatch(&*adapter, permit, leash).await })
             }
-            Call::Survey(plan, occasion, reply) => {
-                self.run(me, state, reply, async move { adapter.survey(&plan.request.operation, occasion).await })
-            }
+            Call::Survey(plan, occasion, abandoned, reply) => self.run(me, state, reply, async move {
+                let survey = adapter.survey(&plan.request.operation, occasion);
+                abandoned.run_until_cancelled(survey).await.unwrap_or(Err(Fault::Stopped))
+            }),
             Call::Observe(probe, reply) => self.run(me, state, reply, async move { adapter.observe(&probe).await }),
             Call::Close(reply) => self.run(me, state, reply, async move { adapter.close().await }),
         }

@@ -12,6 +12,7 @@ use melra_core::{
 };
 use ractor::{ActorRef, MessagingErr};
 use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
 
 use actor::{Call, Message};
 pub(crate) use supervisor::AdapterSupervisor;
@@ -53,7 +54,9 @@ impl Directory {
 
     pub(crate) async fn survey(&self, plan: &Arc<Plan>, occasion: Occasion) -> Result<Survey, Fault> {
         let kind = plan.request.operation.kind();
-        let survey = self.call(kind, |reply| Call::Survey(plan.clone(), occasion, reply)).await?;
+        let abandoned = CancellationToken::new();
+        let _waiting = abandoned.clone().drop_guard();
+        let survey = self.call(kind, |reply| Call::Survey(plan.clone(), occasion, abandoned, reply)).await?;
         survey.unwrap_or_else(|| Err(Fault::Unreachable(format!("adapter_crashed:{kind}"))))
     }
 

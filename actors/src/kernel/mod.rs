@@ -4,10 +4,10 @@ mod allowances;
 mod lifecycle;
 mod planning;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use melra_core::{
-    adapter::{Observation, Probe},
+    adapter::{Observation, Occasion, Probe},
     id::TaskId,
     identity::{Identity, Principal},
     operation::Kind,
@@ -17,7 +17,7 @@ use melra_core::{
         SAME_EFFECT, Task,
         approval::{Answer, DenialReason},
         judgement::{Judge, Opinion},
-        machine::{Course, Event, course},
+        machine::{Course, Event, Look, course},
         reconcile::Resolution,
         records::{Stored, key},
     },
@@ -35,6 +35,9 @@ use crate::{
 };
 pub use lifecycle::Builder;
 pub(crate) use planning::{Draft, Lineage, Proposal};
+
+/// A look before a claim that is over sooner than this does not watch for a cancel.
+const QUICK_LOOK: Duration = Duration::from_millis(50);
 
 /// Cheap to clone. Dropping a call's future never abandons a change that was dispatched: it still gets its receipt.
 #[derive(Clone)]
@@ -134,7 +137,7 @@ impl Kernel {
                 Course::Claim => {}
             }
             let Some(slot) = self.slot_for(&stored).await? else { continue };
-            let mut look = self.context.look(&Arc::new(self.ledger().plan(id).await?), task.is_change()).await;
+            let Some(mut look) = self.look_before_claim(&stored).await? else { continue };
             // The same change may have parked since this one was allowed unasked.
             if let (Ok(survey), true) = (&mut look.survey, task.is_change() && task.challenge().is_none())
                 && let Some(parked) = self.parked_twin(&task.effect_digest).await?
@@ -151,12 +154,30 @@ impl Kernel {
         }
     }
 
-    /// Ends a task that was just planned and could not run, so that nobody is asked about it. `None` for any other.
+    /// Ends a task that could not run when it was planned and still cannot, so that nobody is asked about it. `None`
+    /// for any other.
     pub async fn fail_if_obstructed(&self, task: &Task) -> Result<Option<Report>, Refusal> {
-        if task.obstacle().is_none() || task.challenge().is_none() {
+        if task.obstacle().is_none() || task.challenge().is_none() || !task.may_run_under(self.policy()) {
+            return Ok(None);
+        }
+        // Another task may have cleared the way since.
+        let plan = Arc::new(self.ledger().plan(task.id).await?);
+        let survey = self.context.survey(&plan, task.is_change(), Occasion::Planning).await;
+        if survey.is_ok_and(|survey| survey.obstacle.is_none()) {
             return Ok(None);
         }
         self.tell(task.id, Event::Obstructed).await.map(Some)
+    }
+
+    /// The exact result of a command that has ended. Only the client that ran it gets it, and only in its workspace.
+    pub async fn command_output(&self, task: &Task) -> Result<Option<serde_json::Value>, Refusal> {
+        if task.notes.client != self.client_name() {
+            return Err(Refusal::AnotherClients);
+        }
+        if !task.belongs_to(self.policy()) {
+            return Err(task.belongs_elsewhere());
+        }
+        Ok(self.ledger().unseal(&key::command_output(task.id)).await?)
     }
 
     /// Withdraws a task that has not started, or signals one that runs, in whichever process that is.
@@ -215,6 +236,22 @@ impl Kernel {
             () = self.context.closing.cancelled() => Err(Refusal::ShuttingDown),
             slot = self.context.slots.clone().acquire_owned() => slot.map(Some).map_err(|_| Refusal::ShuttingDown),
             changed = self.ledger().store.watch(&key, Some(stored.version)) => Ok(changed.map(|()| None)?),
+        }
+    }
+
+    /// `None` if the task changed meanwhile, as when it was cancelled. Working out a large edit can take long.
+    async fn look_before_claim(&self, stored: &Stored<Task>) -> Result<Option<Look>, Refusal> {
+        let task = &stored.value;
+        let plan = Arc::new(self.ledger().plan(task.id).await?);
+        let changed = async {
+            tokio::time::sleep(QUICK_LOOK).await;
+            self.ledger().store.watch(&key::task(task.id), Some(stored.version)).await
+        };
+        tokio::select! {
+            biased;
+            look = self.context.look(&plan, task.is_change()) => Ok(Some(look)),
+            () = self.context.interrupted.cancelled() => Err(Refusal::ShuttingDown),
+            Ok(()) = changed => Ok(None),
         }
     }
 

@@ -11,6 +11,7 @@ use melra_core::{
     refusal::Refusal,
     request::{Plan, Request},
     store::{Scan, StoreError, Version, Write},
+    submission::Submission,
     task::{
         Task,
         machine::{Event, Setting, Step},
@@ -48,7 +49,12 @@ pub(crate) struct Draft {
 impl Kernel {
     /// Records what policy says to a request. Nothing runs.
     pub async fn plan(&self, request: Request) -> Result<Planned, Refusal> {
-        let proposal = self.propose(request).await?;
+        self.plan_submission(request.into()).await
+    }
+
+    /// As [`Self::plan`]. The task warns of the fields that it ignores.
+    pub async fn plan_submission(&self, submission: Submission) -> Result<Planned, Refusal> {
+        let proposal = self.propose(submission.request).await?;
         let mut swept = false;
         loop {
             let mut lineage = Lineage::default();
@@ -65,7 +71,8 @@ impl Kernel {
                     holder => lineage.earlier_attempts = holder.and_then(|task| task.notes.attempt).unwrap_or(0),
                 }
             }
-            let Draft { step, readings, .. } = self.draft(&proposal, lineage).await?;
+            let Draft { mut step, readings, .. } = self.draft(&proposal, lineage).await?;
+            step.task.note_ignored_fields(&submission.ignored_fields);
             match self.record(&step, &readings).await {
                 Ok(()) => return Ok(self.planned(step.task, &proposal.plan, &proposal.survey)),
                 Err(StoreError::Conflict { .. }) => {}

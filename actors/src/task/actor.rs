@@ -10,7 +10,7 @@ use melra_core::{
     refusal::Refusal,
     task::{
         Status,
-        machine::{Event, Record, Step},
+        machine::{Event, Record, Step, Stop},
     },
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -81,6 +81,14 @@ impl Actor for TaskActor {
             (Message::WorkerPanicked, _) => return Err("a worker panicked".into()),
             (Message::Order(mut order, reply), motion) => {
                 state.handled += 1;
+                // While a commit is in doubt no order can be applied, but a cancel must still stop the work.
+                if let (Order::Tell(event), Some(motion)) = (&order, &motion)
+                    && **event == Event::CancelAsked
+                    && motion.doubt.is_some()
+                    && let Some(work) = &motion.work
+                {
+                    work.stop(Stop::Cancelled);
+                }
                 let draft = if let Order::Execute(execution) = &mut order { execution.draft.take() } else { None };
                 match self.prepare(&me, motion, draft).await {
                     Ok(motion) => motion.obey(order, reply).await,
@@ -196,7 +204,7 @@ impl Motion {
         let Some(work) = self.work.as_mut().filter(|work| work.shift() == shift) else { return };
         match event.map(|event| *event) {
             Some(Event::Returned { outcome, .. }) => {
-                self.deferred.push_back(Event::Returned { outcome, stopped: work.stopped })
+                self.deferred.push_back(Event::Returned { outcome, stopped: work.stopped() })
             }
             Some(event @ Event::Inquired(_)) => {
                 work.inquiry_ended();

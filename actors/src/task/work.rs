@@ -1,6 +1,9 @@
 //! Carries out a task's commands, outside its actor's handler. Each reports back as a message.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use melra_core::{
     adapter::{Fault, Hold, Leash, Output, Permit},
@@ -32,13 +35,10 @@ const WATCH_RETRY: Duration = Duration::from_millis(500);
 /// Everything in flight for one task. Dropping it, in a panic too, tells all of it to stop.
 pub(super) struct Work {
     crew: Crew,
-    /// Why the dispatch was told to stop.
-    pub stopped: Option<Stop>,
     /// Held from the claim to the outcome.
     pub slot: Option<OwnedSemaphorePermit>,
     pub hold: Option<Hold>,
     inquiring: bool,
-    leash: CancellationToken,
     _ended: DropGuard,
 }
 
@@ -51,14 +51,26 @@ struct Crew {
     actor: ActorRef<Message>,
     workers: TaskTracker,
     ended: CancellationToken,
+    leash: CancellationToken,
+    /// Why the dispatch was told to stop.
+    stopped: Arc<OnceLock<Stop>>,
 }
 
 impl Work {
     pub(super) fn new(id: TaskId, context: Arc<Context>, actor: ActorRef<Message>, workers: TaskTracker) -> Self {
         let ended = CancellationToken::new();
         let (leash, _ended) = (ended.child_token(), ended.clone().drop_guard());
-        let crew = Crew { shift: Uuid::new_v4(), id, context, actor, workers, ended };
-        Self { crew, stopped: None, slot: None, hold: None, inquiring: false, leash, _ended }
+        let crew = Crew { shift: Uuid::new_v4(), id, context, actor, workers, ended, leash, stopped: Arc::default() };
+        Self { crew, slot: None, hold: None, inquiring: false, _ended }
+    }
+
+    /// Tells the dispatch to stop. That changes no record, so it works while the store does not.
+    pub(super) fn stop(&self, why: Stop) {
+        self.crew.stop(why);
+    }
+
+    pub(super) fn stopped(&self) -> Option<Stop> {
+        self.crew.stopped.get().copied()
     }
 
     pub(super) fn shift(&self) -> Uuid {
@@ -81,12 +93,9 @@ impl Work {
             Command::Dispatch { permit, attempt, after } => {
                 // Not dropped when the work ends: whoever restarts the task waits for this to return.
                 let deadline = time_left.map(|left| now().plus_ms(left.as_millis() as u64));
-                self.crew.workers.spawn(crew.dispatch(permit, attempt, after, deadline, self.leash.clone()));
+                self.crew.workers.spawn(crew.dispatch(permit, attempt, after, deadline));
             }
-            Command::Stop(why) => {
-                self.stopped.get_or_insert(why);
-                self.leash.cancel();
-            }
+            Command::Stop(why) => self.stop(why),
             Command::Verify(output) => self.crew.spawn(crew.verify(plan, output)),
             Command::Inquire if self.inquiring => {}
             Command::Inquire => {
@@ -112,9 +121,16 @@ impl Crew {
         let _ = self.actor.send_message(Message::Report(self.shift, event.map(Box::new)));
     }
 
+    fn stop(&self, why: Stop) {
+        self.stopped.get_or_init(|| why);
+        self.leash.cancel();
+    }
+
+    /// Stops the dispatch itself before it reports, because the actor may be waiting for a commit.
     async fn keep_time(self, budget: Duration, claimed: bool) {
         let budget = async {
             sleep(budget).await;
+            self.stop(Stop::OutOfTime);
             self.report(Some(Event::BudgetExpired));
         };
         let marked = async {
@@ -127,8 +143,12 @@ impl Crew {
             }
         };
         let cancel = async {
-            let marked = self.context.interrupted.run_until_cancelled(marked).await;
-            self.report(Some(marked.map_or(Event::Interrupted, |()| Event::CancelAsked)));
+            let (why, event) = match self.context.interrupted.run_until_cancelled(marked).await {
+                Some(()) => (Stop::Cancelled, Event::CancelAsked),
+                None => (Stop::Interrupted, Event::Interrupted),
+            };
+            self.stop(why);
+            self.report(Some(event));
         };
         let cut_off = async {
             self.context.ledger.store.lost().await;
@@ -137,14 +157,8 @@ impl Crew {
         tokio::join!(budget, cancel, cut_off);
     }
 
-    async fn dispatch(
-        self,
-        permit: Permit,
-        attempt: u32,
-        after: Duration,
-        deadline: Option<Timestamp>,
-        stop: CancellationToken,
-    ) {
+    async fn dispatch(self, permit: Permit, attempt: u32, after: Duration, deadline: Option<Timestamp>) {
+        let stop = self.leash.clone();
         let presence = TaskTracker::new();
         let paused = after.is_zero() || stop.run_until_cancelled(sleep(after)).await.is_some();
         let too_late = deadline.and_then(|deadline| self.too_late(deadline));

@@ -1,11 +1,11 @@
 //! Commits that fail, before or after they land.
 
-use melra_core::{refusal::Refusal, task::Status};
+use melra_core::{adapter::Fault, refusal::Refusal, task::Status};
 use serde_json::json;
 
 use crate::{
     doubles::Failing,
-    rig::{Frozen, Rig, change, checked, one_grant, read, soon, until},
+    rig::{Frozen, Rig, change, checked, one_grant, read, request, soon, until},
 };
 
 const EITHER_WAY: [Failing; 2] = [Failing::BeforeLanding, Failing::AfterLanding];
@@ -77,4 +77,25 @@ async fn an_overtaken_read_comes_to_rest_even_if_the_winner_cannot_be_read_at_fi
     let (next, call) = rig.start(read()).await;
     call.succeed();
     assert_eq!((next.outcome().await.as_str(), rig.stored(id).await.status()), ("verified_success", Status::Cancelled));
+}
+
+#[tokio::test]
+async fn a_read_whose_claim_is_in_doubt_is_still_stopped() {
+    for (budget_ms, cancels, ending) in [(200, false, Status::BudgetExhausted), (900_000, true, Status::Cancelled)] {
+        let mut rig = Rig::new(json!({})).await;
+        let clock = Frozen::new();
+        let (execution, call) = rig.start(request("GET", json!({"budget": {"maxDurationMs": budget_ms}}))).await;
+        let id = execution.id;
+        rig.store.fail(Some(Failing::BeforeLanding));
+        clock.advance(100).await;
+        execution.end().await.unwrap_err();
+        drop(clock);
+        if cancels {
+            rig.cancel(id).await.unwrap_err();
+        }
+        soon(call.leash.stopped()).await;
+        call.fail(Fault::Stopped);
+        rig.store.fail(None);
+        until(async || rig.stored(id).await.status() == ending).await;
+    }
 }
