@@ -2,7 +2,12 @@
 
 use std::{io, path::PathBuf};
 
-use melra_core::{input::Problems, refusal::Refusal, store::StoreError, task::Status};
+use melra_core::{
+    input::Problems,
+    refusal::Refusal,
+    store::StoreError,
+    task::{Status, approval::Denial},
+};
 use melra_workflows::WorkflowError;
 
 /// A command's exit code, or its failure.
@@ -16,6 +21,8 @@ pub(crate) enum Failure {
     Refused(#[from] Refusal),
     #[error(transparent)]
     Workflow(WorkflowError),
+    #[error("{}: {}", Refusal::NotExecutable(Status::Cancelled), .0)]
+    Denied(Denial),
     #[error("interrupted; {advice}")]
     Interrupted { code: u8, advice: String },
     #[error("{what}: {error}")]

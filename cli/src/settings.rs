@@ -9,10 +9,12 @@ use std::{
     sync::Arc,
 };
 
+use melra_actors::Kernel;
 use melra_core::{
     input::Problem,
     policy::{Mode, Policy, Rules, Source, UNSAFE_LOCAL_WARNING},
 };
+use melra_server::{Handler, ReplyLimit};
 
 use crate::{args::Global, failure::Failure, terminal::notice};
 
@@ -38,6 +40,20 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 
 pub(crate) fn is_on(name: &str) -> bool {
     variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+/// The MCP tools, as the environment asks for them.
+pub(crate) fn tool_handler(kernel: &Kernel) -> Result<Handler, Failure> {
+    let invalid = || Failure::VariableInvalid {
+        name: "MELRA_MAX_REPLY_CHARS",
+        expected: "a number from 1000 up, or 0 for no limit",
+    };
+    let limit = match variable("MELRA_MAX_REPLY_CHARS").map(|text| text.parse()) {
+        None | Some(Ok(0)) => None,
+        Some(Ok(characters)) => Some(ReplyLimit::new(characters).ok_or_else(invalid)?),
+        Some(Err(_)) => return Err(invalid()),
+    };
+    Ok(Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS")).with_reply_limit(limit))
 }
 
 fn raw_variable(name: &str) -> Option<OsString> {

@@ -5,42 +5,63 @@ use melra_core::{
     id::TaskId,
     policy::Mode,
     refusal::Refusal,
-    task::{Task, approval::Answer},
+    task::{Task, approval::Answer, view::ASK_THE_OPERATOR},
 };
 use melra_workflows::WorkflowError;
-use rmcp::model::{ContentBlock, InputRequiredResult};
+use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock, InputRequiredResult};
 use serde::Serialize;
 
 use crate::{
-    elicitation::{Consulted, Person},
+    elicitation::{Consulted, NotApproved, Person},
     images,
-    workflow_tools::Listener,
+    limit::{ReplyLimit, Subject},
+    progress::ProgressSender,
 };
 
-pub(crate) const NOT_APPROVED: &str =
+pub(crate) const DECLINED: &str =
     "The person was asked and did not approve, so nothing ran; do not go ahead unless they tell you to.";
 
 pub(crate) struct Call<'a> {
     pub kernel: &'a Kernel,
-    pub listener: Option<Listener>,
+    pub progress: Option<&'a ProgressSender>,
     pub person: Option<Person>,
     pub harness_tools: bool,
+    pub brief_by_default: bool,
 }
 
 pub(crate) enum Reply {
-    /// With the images of the task's result.
-    Json(String, Vec<ContentBlock>),
+    Json {
+        json: String,
+        subject: Subject,
+        images: Vec<ContentBlock>,
+    },
+    /// Starts with a stable code.
+    Refused(String),
     Asking(InputRequiredResult),
 }
 
 impl Reply {
+    /// Adds the images of the task's result.
     pub(crate) fn showing(self, report: &Report) -> Self {
+        let Self::Json { mut json, .. } = self else { return self };
+        let images = images::lift(report, &mut json);
+        Self::Json { json, subject: Subject::of_capability(&report.task.capability), images }
+    }
+
+    pub(crate) fn into_response(self, limit: Option<ReplyLimit>) -> CallToolResponse {
         match self {
-            Self::Json(mut json, _) => {
-                let images = images::lift(report, &mut json);
-                Self::Json(json, images)
+            Self::Asking(question) => question.into(),
+            Self::Refused(refusal) => {
+                let text = limit.map(|limit| limit.fit_refusal(&refusal)).unwrap_or(refusal);
+                CallToolResult::error(vec![ContentBlock::text(text)]).into()
             }
-            asking => asking,
+            Self::Json { json, subject, images } => {
+                let texts = match limit {
+                    Some(limit) => limit.fit(json, subject),
+                    None => vec![json],
+                };
+                CallToolResult::success(texts.into_iter().map(ContentBlock::text).chain(images).collect()).into()
+            }
         }
     }
 }
@@ -48,14 +69,22 @@ impl Reply {
 pub(crate) enum Executed {
     Reported(Box<Report>),
     /// The task still waits.
-    NotApproved(Box<Task>),
+    NotApproved(Box<Task>, NotApproved),
     Asking(InputRequiredResult),
 }
 
 pub(crate) fn json(reply: &impl Serialize) -> Result<Reply, WorkflowError> {
-    serde_json::to_string(reply)
-        .map(|json| Reply::Json(json, Vec::new()))
-        .map_err(|error| Refusal::Internal(error.to_string()).into())
+    json_about(Subject::Other, reply)
+}
+
+pub(crate) fn json_about(subject: Subject, reply: &impl Serialize) -> Result<Reply, WorkflowError> {
+    let json = serde_json::to_string(reply).map_err(|error| Refusal::Internal(error.to_string()))?;
+    Ok(Reply::Json { json, subject, images: Vec::new() })
+}
+
+/// Advice whose commands can be pasted as they are.
+pub(crate) fn naming_task(advice: &str, task: &Task) -> String {
+    advice.replace("<taskId>", &task.id.to_string())
 }
 
 /// Checks `$value` against the schema of `$input`, which is derived once.
@@ -73,14 +102,14 @@ impl Call<'_> {
         self.person.is_some() && task.mode == Mode::Developer && task.needs_approval(Mode::Developer)
     }
 
-    pub(crate) fn next(&self, task: &Task) -> Option<&'static str> {
-        match task.needs_approval(self.kernel.policy().rules.mode) {
-            true if self.will_ask(task) => {
-                Some("Call melra_execute with only this taskId; MELRA then asks the person.")
-            }
-            true if self.kernel.policy().rules.mode == Mode::Enforced => Some(melra_core::task::view::ASK_THE_OPERATOR),
-            _ => task.next(),
-        }
+    pub(crate) fn next(&self, task: &Task) -> Option<String> {
+        let mode = self.kernel.policy().rules.mode;
+        let advice = match task.needs_approval(mode) && task.obstacle().is_none() {
+            true if self.will_ask(task) => "Call melra_execute with only this taskId; MELRA then asks the person.",
+            true if mode == Mode::Enforced => ASK_THE_OPERATOR,
+            _ => task.next()?,
+        };
+        Some(naming_task(advice, task))
     }
 
     /// Executes a task, asking the person first if it lacks an approval and their app can show a form.
@@ -88,10 +117,13 @@ impl Call<'_> {
         let report = match (self.kernel.execute(id, answer).await, &self.person) {
             (Err(Refusal::ApprovalRequired), Some(person)) => {
                 let task = self.kernel.status(id).await?;
+                if let Some(failed) = self.kernel.fail_if_obstructed(&task).await? {
+                    return Ok(Executed::Reported(Box::new(failed)));
+                }
                 match person.consult(self.kernel, &task).await? {
                     Consulted::Approved => self.kernel.execute(id, None).await,
-                    Consulted::NotApproved => {
-                        return Ok(Executed::NotApproved(Box::new(self.kernel.status(id).await?)));
+                    Consulted::NotApproved(why) => {
+                        return Ok(Executed::NotApproved(Box::new(self.kernel.status(id).await?), why));
                     }
                     Consulted::Asking(question) => return Ok(Executed::Asking(question)),
                 }

@@ -6,7 +6,7 @@ use melra_actors::Kernel;
 use melra_core::{
     evidence::Predicate,
     input::full_schema,
-    operation::{Kind, OperationFields, Trait},
+    operation::{ActionFields, Kind, OperationFields, Trait},
     policy::{CircuitBreaker, Mode, Mutations, Popups, Sandbox, UNSAFE_LOCAL_WARNING},
     refusal::Refusal,
     task::approval::Channel,
@@ -129,6 +129,9 @@ pub(crate) enum Topic {
 pub(crate) struct Description {
     describe: Topic,
     schema: Value,
+    /// For a kind of operation, the fields that each action takes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    actions: BTreeMap<&'static str, Vec<&'static str>>,
     example: Value,
 }
 
@@ -160,8 +163,14 @@ impl Topic {
                 (full_schema::<Predicate>(), json!({"type": "file_contains", "path": "notes.md", "text": "Done"}))
             }
         };
-        Description { describe: self, schema, example }
+        let kind = example["kind"].as_str().and_then(|kind| kind.parse().ok());
+        Description { describe: self, schema, actions: kind.map(fields_by_action).unwrap_or_default(), example }
     }
+}
+
+fn fields_by_action(kind: Kind) -> BTreeMap<&'static str, Vec<&'static str>> {
+    let actions = kind.actions().into_iter().filter_map(|action| ActionFields::of(kind, action));
+    actions.map(|fields| (fields.action, fields.names().collect())).collect()
 }
 
 fn workflow_example() -> Value {

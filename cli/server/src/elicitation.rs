@@ -36,12 +36,27 @@ pub(crate) enum Person {
 pub(crate) struct Answered {
     task: TaskId,
     render_digest: String,
-    approves: bool,
+    choice: Choice,
+}
+
+/// What came of a question.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Choice {
+    Approved,
+    NotApproved(NotApproved),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NotApproved {
+    /// The person said no.
+    Declined,
+    /// The form was dismissed or never shown, as in an app that runs with no person at it.
+    Unanswered,
 }
 
 pub(crate) enum Consulted {
     Approved,
-    NotApproved,
+    NotApproved(NotApproved),
     /// The call must end with this, and will be sent again.
     Asking(InputRequiredResult),
 }
@@ -64,14 +79,14 @@ impl Person {
         let (Some(challenge), Some(digest)) = (task.challenge(), kernel.ledger().render_digest(task)) else {
             return Err(Refusal::NotAwaitingApproval(task.status()));
         };
-        let approved = match self {
+        let (choice, digest) = match self {
             Self::InSession(peer) => {
                 let patience = challenge.expires_at.since(now());
                 let answer = peer.create_elicitation_with_timeout(form(kernel, task).await?, Some(patience)).await;
-                answer.is_ok_and(|answer| approves(&answer)).then_some(digest)
+                (Choice::of(answer.ok().as_ref()), digest)
             }
             Self::Stateless(Some(answered)) if answered.task == task.id => {
-                answered.approves.then(|| answered.render_digest.clone())
+                (answered.choice, answered.render_digest.clone())
             }
             Self::Stateless(_) => {
                 let question = InputRequest::Elicitation(ElicitRequest::new(form(kernel, task).await?));
@@ -82,8 +97,10 @@ impl Person {
                 )));
             }
         };
-        let Some(digest) = approved else { return Ok(Consulted::NotApproved) };
-        kernel.approve(task.id, digest, APPROVER.into()).await.map(|_| Consulted::Approved)
+        match choice {
+            Choice::Approved => kernel.approve(task.id, digest, APPROVER.into()).await.map(|_| Consulted::Approved),
+            Choice::NotApproved(why) => Ok(Consulted::NotApproved(why)),
+        }
     }
 }
 
@@ -94,14 +111,23 @@ impl Answered {
         Some(Self {
             task: task.parse().ok()?,
             render_digest: render_digest.into(),
-            approves: answer.as_ref().is_some_and(approves),
+            choice: Choice::of(answer.as_ref()),
         })
     }
 }
 
-/// Some apps accept every form with its defaults, so accepting alone is no yes.
-fn approves(answer: &ElicitResult) -> bool {
-    answer.action == ElicitationAction::Accept && answer.content.as_ref().is_some_and(|content| content[FIELD] == true)
+impl Choice {
+    /// Some apps accept every form with its defaults, so accepting alone is no answer.
+    fn of(answer: Option<&ElicitResult>) -> Self {
+        let ticked = answer.and_then(|answer| answer.content.as_ref()?[FIELD].as_bool());
+        match (answer.map(|answer| &answer.action), ticked) {
+            (Some(ElicitationAction::Accept), Some(true)) => Self::Approved,
+            (Some(ElicitationAction::Accept), Some(false)) | (Some(ElicitationAction::Decline), _) => {
+                Self::NotApproved(NotApproved::Declined)
+            }
+            _ => Self::NotApproved(NotApproved::Unanswered),
+        }
+    }
 }
 
 async fn form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refusal> {

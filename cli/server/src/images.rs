@@ -2,17 +2,18 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use melra_actors::Report;
+use melra_core::image;
 use rmcp::model::ContentBlock;
 
 const MOST_IMAGES: usize = 20;
 /// No real image is shorter, and a shorter text might also stand elsewhere in the JSON.
 const SHORTEST_IMAGE: usize = 24;
 
-/// A screenshot, or what another server sent. The data of the latter is replaced in `json` by a pointer to its item.
+/// A screenshot, an image file, or what another server sent. The data of the latter is replaced in `json` by a pointer to its item.
 pub(crate) fn lift(report: &Report, json: &mut String) -> Vec<ContentBlock> {
     let Some(output) = &report.output else { return Vec::new() };
-    let screenshot = output.png.iter().map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
-    let mut images: Vec<_> = screenshot.collect();
+    let item = |bytes: &[u8]| Some(ContentBlock::image(BASE64_STANDARD.encode(bytes), image::media_type(bytes)?));
+    let mut images = Vec::from_iter(output.png.as_deref().and_then(item));
     let content = output.result["content"].as_array().filter(|_| report.task.capability == "mcp.call");
     let sent = content.into_iter().flatten().filter(|item| item["type"] == "image");
     for data in sent.filter_map(|item| item["data"].as_str()).take(MOST_IMAGES) {
@@ -24,13 +25,6 @@ pub(crate) fn lift(report: &Report, json: &mut String) -> Vec<ContentBlock> {
     images
 }
 
-/// By the bytes, not by the server's word: a model's provider refuses a whole conversation over one wrong image.
 fn media_type(base64: &str) -> Option<&'static str> {
-    match BASE64_STANDARD.decode(base64).ok().filter(|bytes| bytes.len() >= SHORTEST_IMAGE)?.as_slice() {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
+    image::media_type(&BASE64_STANDARD.decode(base64).ok().filter(|bytes| bytes.len() >= SHORTEST_IMAGE)?)
 }

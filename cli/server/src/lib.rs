@@ -10,12 +10,16 @@ mod elicitation;
 mod handler;
 mod harness;
 mod images;
+mod instructions;
+mod limit;
 mod lines;
+mod progress;
 mod stdio;
 mod tools;
 pub mod web;
 mod workflow_tools;
 
 pub use handler::Handler;
+pub use limit::ReplyLimit;
 pub use lines::LONGEST_LINE;
 pub use stdio::serve_stdio;

@@ -9,8 +9,9 @@ use melra_core::{
     operation::OperationFields,
     refusal::Refusal,
     request::Request,
+    submission::Submission,
     task::{
-        Task,
+        Status, Task,
         approval::Answer,
         judgement::{Judge, Opinion, Verdict},
         receipt::{Certificate, Receipt},
@@ -26,10 +27,16 @@ use serde_json::{Map, Value};
 
 use crate::{
     brief,
-    call::{Call, Executed, NOT_APPROVED, Reply, json, read},
+    call::{Call, DECLINED, Executed, Reply, json, json_about, naming_task, read},
     capabilities,
+    elicitation::NotApproved,
+    limit::Subject,
     workflow_tools::{AdvanceInput, ControlAction, ControlInput, PlanInput, RunInput, advance},
 };
+
+const UNANSWERED: &str = "The app's form was closed with no answer, which is no refusal, and nothing ran. Ask the person \
+                          yourself, and if they agree call melra_execute with approval {approvalId, phrase}; or they can \
+                          run `melra approve <taskId>`.";
 
 named!(Tool {
     Capabilities = "melra_capabilities",
@@ -67,6 +74,15 @@ struct TaskInput {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+struct StatusInput {
+    task_id: TaskId,
+    /// Also return what a command printed
+    #[serde(default)]
+    output: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 struct ReceiptInput {
     task_id: Option<TaskId>,
     receipt_id: Option<ReceiptId>,
@@ -87,9 +103,8 @@ struct JudgeInput {
 /// An option of several tools, which is no part of what they plan or run.
 #[derive(Deserialize, JsonSchema)]
 struct Briefly {
-    /// Reply with only what the next call needs
-    #[serde(default)]
-    brief: bool,
+    /// Only what the next call needs
+    brief: Option<bool>,
 }
 
 impl Tool {
@@ -113,9 +128,9 @@ impl Tool {
                 "Check one operation against policy and record it as a task. Nothing runs until melra_execute. \
                  Actions: file list, read, search, stat, hash, write, edit, move, delete, mkdir, and by taskId undo; \
                  terminal run, start, and by jobId status, output, send, stop; http request; memory put, search, \
-                 list, delete, clear; system info; mcp list, call. For browser, computer and every field of a \
-                 kind, use melra_capabilities with describe. Evidence of type exit_code, result_equals, \
-                 result_contains or http_resource_matches also takes value: what is expected, in its own JSON type.",
+                 list, delete, clear; system info; mcp list, call. melra_capabilities describes browser, \
+                 computer and every field. To compare a number or a boolean, result_equals needs \
+                 a value of that JSON type.",
             ),
             Self::Execute => (
                 plain.destructive(true).open_world(true),
@@ -123,7 +138,7 @@ impl Tool {
                 "Run a planned task at most once, verify it, and return its output and receipt. \
                  On a recovery_required task it only checks what happened.",
             ),
-            Self::TaskStatus => (looks, compact_schema::<TaskInput>(), "A task as it now stands."),
+            Self::TaskStatus => (looks, compact_schema::<StatusInput>(), "A task as it now stands."),
             Self::TaskCancel => (
                 plain.idempotent(true),
                 compact_schema::<TaskInput>(),
@@ -142,12 +157,12 @@ impl Tool {
             Self::WorkflowPlan => (
                 plain.read_only(true),
                 compact_schema::<PlanInput>(),
-                "Check a graph of steps against policy and store a new run of it. Nothing runs until melra_workflow_advance.",
+                "Check a graph of steps against policy and store a run. Nothing runs until melra_workflow_advance.",
             ),
             Self::WorkflowAdvance => (
                 plain.destructive(true).open_world(true),
                 compact_schema::<AdvanceInput>(),
-                "Move a run on, each step as an ordinary task. Safe to call again at any time: no step repeats. \
+                "Move a run on, each step as an ordinary task. No step ever repeats. \
                  Call it until run.status is verified_complete, or failed with no compensation awaiting approval.",
             ),
             Self::WorkflowStatus => (looks, compact_schema::<RunInput>(), "A run as it now stands."),
@@ -171,7 +186,8 @@ impl Tool {
 
     pub(crate) async fn call(self, call: Call<'_>, mut arguments: Map<String, Value>) -> Result<Reply, WorkflowError> {
         let option = self.takes_brief().then(|| arguments.shift_remove_entry("brief")).flatten();
-        let is_brief = option.is_some() && read!(Briefly, option.into_iter().collect()).brief;
+        let asked_brief = if option.is_some() { read!(Briefly, option.into_iter().collect()).brief } else { None };
+        let is_brief = asked_brief.unwrap_or(call.brief_by_default);
         let (kernel, arguments) = (call.kernel, Value::from(arguments));
         match self {
             Self::Capabilities => match read!(CapabilitiesInput, arguments).describe {
@@ -179,62 +195,107 @@ impl Tool {
                 None => json(&capabilities::overview(kernel, call.harness_tools).await?),
             },
             Self::Plan => {
-                let planned = kernel.plan(Request::read(arguments)?).await?;
+                let planned = kernel.plan_submission(Submission::read(arguments)?).await?;
                 let next = call.next(&planned.task);
+                let next = next.as_deref();
                 if is_brief { json(&brief::planned(&planned, next)) } else { json(&planned.view(next)) }
             }
-            Self::Execute => {
-                let ExecuteInput { task_id, approval } = read!(ExecuteInput, arguments);
-                let (next, report) = match call.execute(task_id, approval).await? {
-                    Executed::Reported(report) => (call.next(&report.task), *report),
-                    Executed::NotApproved(task) => (Some(NOT_APPROVED), (*task).into()),
-                    Executed::Asking(question) => return Ok(Reply::Asking(question)),
-                };
-                let reply = if is_brief { json(&brief::executed(&report, next)) } else { json(&report.view(next)) };
-                Ok(reply?.showing(&report))
+            Self::Execute => execute(&call, read!(ExecuteInput, arguments), is_brief).await,
+            Self::TaskStatus => {
+                let StatusInput { task_id, output } = read!(StatusInput, arguments);
+                let task = kernel.status(task_id).await?;
+                let output = if output { Some(kernel.command_output(&task).await?.into()) } else { None };
+                task_json(&call, &task, output)
             }
-            Self::TaskStatus => task_json(&call, &kernel.status(read!(TaskInput, arguments).task_id).await?),
-            Self::TaskCancel => task_json(&call, &kernel.cancel(read!(TaskInput, arguments).task_id).await?),
+            Self::TaskCancel => task_json(&call, &kernel.cancel(read!(TaskInput, arguments).task_id).await?, None),
             Self::Receipt => json(&receipts(kernel, read!(ReceiptInput, arguments)).await?),
             Self::TaskJudge => {
                 let JudgeInput { task_id, judgement_id, verdict, identity, rationale } = read!(JudgeInput, arguments);
                 let opinion = Opinion { judgement_id, verdict, rationale, judge: Judge::Declared(identity) };
                 let report = Report { receipt: None, ..kernel.judge(task_id, opinion).await? };
-                json(&report.view(report.task.next()))
+                json(&report.view(call.next(&report.task).as_deref()))
             }
             Self::WorkflowPlan => {
                 let PlanInput { definition, params } = read!(PlanInput, arguments);
-                json(&kernel.plan_workflow(definition.into(), params).await?)
+                json_about(Subject::Run, &kernel.plan_workflow(definition.into(), params).await?)
             }
             Self::WorkflowAdvance => {
-                let advanced = advance(kernel, read!(AdvanceInput, arguments), call.listener).await?;
-                if is_brief { json(&brief::advanced(&advanced)) } else { json(&advanced) }
+                let advanced = advance(kernel, read!(AdvanceInput, arguments), call.progress).await?;
+                if is_brief {
+                    json_about(Subject::Run, &brief::advanced(&advanced))
+                } else {
+                    json_about(Subject::Run, &advanced)
+                }
             }
-            Self::WorkflowStatus => json(&kernel.workflow_status(read!(RunInput, arguments).workflow_id).await?),
-            Self::WorkflowCancel => json(
+            Self::WorkflowStatus => {
+                json_about(Subject::Run, &kernel.workflow_status(read!(RunInput, arguments).workflow_id).await?)
+            }
+            Self::WorkflowCancel => json_about(
+                Subject::Run,
                 &kernel.halt_workflow(read!(RunInput, arguments).workflow_id, Halt::Cancelled, Caller::Agent).await?,
             ),
             Self::WorkflowControl => {
                 let ControlInput { workflow_id, action } = read!(ControlInput, arguments);
-                json(&match action {
-                    ControlAction::Pause => kernel.halt_workflow(workflow_id, Halt::Paused, Caller::Agent).await?,
-                    ControlAction::Suspend => kernel.halt_workflow(workflow_id, Halt::Suspended, Caller::Agent).await?,
-                    ControlAction::Resume => kernel.resume_workflow(workflow_id, Caller::Agent).await?,
-                })
+                json_about(
+                    Subject::Run,
+                    &match action {
+                        ControlAction::Pause => kernel.halt_workflow(workflow_id, Halt::Paused, Caller::Agent).await?,
+                        ControlAction::Suspend => {
+                            kernel.halt_workflow(workflow_id, Halt::Suspended, Caller::Agent).await?
+                        }
+                        ControlAction::Resume => kernel.resume_workflow(workflow_id, Caller::Agent).await?,
+                    },
+                )
             }
         }
     }
 }
 
-fn task_json(call: &Call<'_>, task: &Task) -> Result<Reply, WorkflowError> {
+async fn execute(call: &Call<'_>, input: ExecuteInput, is_brief: bool) -> Result<Reply, WorkflowError> {
+    let (next, report) = match call.execute(input.task_id, input.approval).await {
+        Ok(Executed::Reported(report)) => (call.next(&report.task), *report),
+        Ok(Executed::NotApproved(task, NotApproved::Declined)) => (Some(DECLINED.into()), (*task).into()),
+        Ok(Executed::NotApproved(task, NotApproved::Unanswered)) => {
+            (Some(naming_task(UNANSWERED, &task)), (*task).into())
+        }
+        Ok(Executed::Asking(question)) => return Ok(Reply::Asking(question)),
+        Err(refusal @ Refusal::NotExecutable(Status::Cancelled)) => {
+            let denial = call.kernel.task(input.task_id).await?.notes.denial;
+            return denial.map(|denial| Reply::Refused(format!("{refusal}: {denial}"))).ok_or(refusal.into());
+        }
+        Err(refusal) => return Err(refusal.into()),
+    };
+    let next = next.as_deref();
+    let reply = if is_brief { json(&brief::executed(&report, next)) } else { json(&report.view(next)) };
+    Ok(reply?.showing(&report))
+}
+
+/// The answer to `output: true`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum KeptOutput {
+    Output(Value),
+    OutputNote(&'static str),
+}
+
+impl From<Option<Value>> for KeptOutput {
+    fn from(kept: Option<Value>) -> Self {
+        let none = "None is kept: only a terminal run or stop has output here, once it has ended.";
+        kept.map_or(Self::OutputNote(none), Self::Output)
+    }
+}
+
+fn task_json(call: &Call<'_>, task: &Task, output: Option<KeptOutput>) -> Result<Reply, WorkflowError> {
     #[derive(Serialize)]
     struct Shown<'a> {
         #[serde(flatten)]
         task: TaskView<'a>,
+        #[serde(flatten)]
+        output: Option<KeptOutput>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        next: Option<&'a str>,
+        next: Option<String>,
     }
-    json(&Shown { task: task.view(Disclosure::WithPhrase), next: call.next(task) })
+    json(&Shown { task: task.view(Disclosure::WithPhrase), output, next: call.next(task) })
 }
 
 #[derive(Default, Serialize)]

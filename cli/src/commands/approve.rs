@@ -76,7 +76,7 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     operator()?;
     let consent = if arguments.yes { None } else { question.ask(&policy).await? };
     if !arguments.yes && consent.is_none() {
-        notice(&format!("Not approved. The task still waits; `melra approve {id} --deny` cancels it."));
+        notice(&format!("Not approved. The task still waits; `melra approve {id}{flag} --deny` cancels it."));
         return Ok(1);
     }
     let task = with_kernel(settings, async |kernel| question.approve(kernel, consent).await).await?;

@@ -29,7 +29,7 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use melra_core::{input::parse_document, refusal::Refusal, request::Request};
+use melra_core::{input::parse_document, refusal::Refusal, submission::Submission};
 
 use crate::{
     args::{Command, Global, Policy, RequestSource},
@@ -74,7 +74,7 @@ pub(crate) async fn run(command: Command, global: &Global) -> Outcome {
 }
 
 impl RequestSource {
-    fn read(&self) -> Result<Request, Failure> {
+    fn read(&self) -> Result<Submission, Failure> {
         let bytes = match &self.request {
             Some(file) => read_bounded(&file.display().to_string(), File::open(file))?,
             None if io::stdin().is_terminal() => {
@@ -83,6 +83,6 @@ impl RequestSource {
             None => read_bounded("stdin", Ok(io::stdin()))?,
         };
         let document = parse_document(&bytes).map_err(|problem| Refusal::InvalidArguments(problem.into()))?;
-        Ok(Request::read(document)?)
+        Ok(Submission::read(document)?)
     }
 }

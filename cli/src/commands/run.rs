@@ -34,10 +34,10 @@ enum Reached {
 }
 
 pub(super) async fn run(settings: &Settings, source: &RequestSource) -> Outcome {
-    let request = source.read()?;
+    let submission = source.read()?;
     let reached = with_kernel(settings, async |kernel| {
         kernel.start_recovery();
-        let task = kernel.plan(request).await?.task;
+        let task = kernel.plan_submission(submission).await?.task;
         // An idempotency key may bring back a task that is under way or over.
         if task.owner().is_none() && !task.status().is_final() {
             match proceed(kernel, task.clone(), None).await {
@@ -59,10 +59,7 @@ pub(super) async fn undo(settings: &Settings, Undo { task_id, yes }: Undo) -> Ou
         let operation = json!({"kind": "file", "action": "undo", "taskId": undone.id});
         let request = Request::read(json!({"goal": format!("Undo task {}", undone.id), "operation": operation}))?;
         let mut task = kernel.plan(request).await?.task;
-        if let Some(report) = kernel.fail_if_obstructed(&task).await? {
-            return Ok(Reached::Outcome(Box::new(report)));
-        }
-        if yes && task.challenge().is_some() {
+        if yes && task.challenge().is_some() && task.obstacle().is_none() {
             task = Question::about(kernel.ledger(), task).await?.approve(kernel, None).await?;
         }
         proceed(kernel, task, None).await
@@ -85,6 +82,15 @@ async fn proceed(kernel: &Kernel, task: Task, phrase: Option<String>) -> Result<
     let answer =
         task.challenge().zip(phrase).map(|(challenge, phrase)| Answer { approval_id: challenge.approval_id, phrase });
     let mode = kernel.policy().rules.mode;
+    if let Some(denial) = &task.notes.denial {
+        return Err(Failure::Denied(denial.clone()));
+    }
+    if answer.is_none()
+        && task.needs_approval(mode)
+        && let Some(failed) = kernel.fail_if_obstructed(&task).await?
+    {
+        return Ok(Reached::Outcome(Box::new(failed)));
+    }
     let task = match (&answer, task.needs_approval(mode)) {
         (None, true) if task.may_run_under(kernel.policy()) => task,
         _ => match execute_until_signal(kernel, task.id, answer).await? {
@@ -141,7 +147,7 @@ fn next(task: &Task, mode: Mode) -> Option<String> {
         Phase::Held { .. } if task.needs_approval(mode) => {
             format!("Run `melra approve {id}{flag}`, then `melra execute {id}{flag}`.")
         }
-        Phase::Planned | Phase::Held { .. } => format!("Run `melra execute {id}`."),
+        Phase::Planned | Phase::Held { .. } => format!("Run `melra execute {id}{flag}`."),
         Phase::Running(_) | Phase::Verifying(_) => format!("It is in progress; look again with `melra inspect {id}`."),
         Phase::Judging { .. } => {
             let open = task.notes.judgements.iter().filter(|it| it.judged_by.is_none()).map(|it| it.judgement_id);

@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use crate::{
     failure::{Failure, Outcome},
     session::with_kernel,
-    settings::{Settings, is_on, variable},
+    settings::{Settings, tool_handler, variable},
     signals,
     terminal::notice,
 };
@@ -50,7 +50,7 @@ pub(super) async fn serve(settings: &Settings, arguments: Serve) -> Outcome {
     };
     with_kernel(settings, async |kernel| {
         kernel.start_recovery();
-        let handler = Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"));
+        let handler = tool_handler(kernel)?;
         // It outlives this closure, because a signal must also cut short the wait for calls after stdin has ended.
         let stopped = tokio::spawn(stop_on(ending, kernel.clone()));
         let served = async {

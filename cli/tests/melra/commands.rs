@@ -58,7 +58,10 @@ fn a_denial_cancels_the_task_and_tells_the_agent_why() {
     assert_eq!(keys(&denied.json(0)), "task");
     let denial = agent.status(&task)["denial"].take();
     assert_eq!((text(&denial["reason"]), text(&denial["note"])), ("too_broad", "only b"));
-    assert_eq!(agent.refusal("melra_execute", approved(&task)), "task_not_executable:cancelled");
+    assert_eq!(
+        agent.refusal("melra_execute", approved(&task)),
+        "task_not_executable:cancelled: the person denied it (too_broad) and wrote: only b"
+    );
     assert_eq!(site.read("a"), None);
 }
 

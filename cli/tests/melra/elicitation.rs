@@ -47,10 +47,11 @@ fn in_a_session_only_a_ticked_box_approves() {
     assert_has(text(&task["next"]), "MELRA then asks");
     let execute = |answer| answering(&agent, "melra_execute", json!({"taskId": task["id"]}), answer);
     let refused = json!({"error": {"code": -32601, "message": "no"}});
-    for answer in other_answers().map(|result| json!({"result": result})).into_iter().chain([refused]) {
+    let answers = other_answers().map(|result| json!({"result": result})).into_iter().chain([refused]);
+    for (answer, is_a_no) in answers.zip([false, true, false, true, false, false]) {
         let reply = execute(answer).1;
         assert_eq!((text(&reply["task"]["status"]), site.read("a")), ("awaiting_approval", None));
-        assert_has(text(&reply["next"]), "did not approve");
+        assert_has(text(&reply["next"]), if is_a_no { "did not approve" } else { "no refusal" });
     }
     let (question, done) = execute(json!({"result": yes()}));
     assert_eq!(question["requestedSchema"]["required"], json!(["approve"]));
@@ -130,4 +131,16 @@ fn the_dialog_shows_a_command_whole_or_says_that_it_does_not() {
             wanted,
         );
     }
+}
+
+#[test]
+fn after_a_dismissed_form_the_agent_can_still_ask_and_nobody_sees_a_form_for_what_would_fail() {
+    let mut site = Site::new();
+    site.set("MELRA_HARNESS_TOOLS", "1");
+    let agent = with_forms(&site);
+    let dismissed = json!({"result": {"action": "cancel"}});
+    let (_, held) = answering(&agent, "write_file", json!({"path": "a", "content": "x"}), dismissed);
+    assert_eq!(agent.call("approve", held)["status"], "verified_success");
+    let doomed = agent.plan(&request(json!({"kind": "file", "action": "delete", "path": "missing"})));
+    assert_starts(text(&agent.call("melra_execute", json!({"taskId": doomed["id"]}))["task"]["error"]), "ENOENT");
 }

@@ -15,6 +15,7 @@ mod doctor;
 mod elicitation;
 mod endings;
 mod enforced;
+mod everyday;
 mod examples;
 mod fleet;
 mod harness;

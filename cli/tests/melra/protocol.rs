@@ -21,7 +21,9 @@ fn initialize_agrees_to_each_version_of_its_era() {
         let hello = agent.initialize(version);
         assert_eq!((text(&hello["protocolVersion"]), text(&hello["serverInfo"]["name"])), (version, "melra"));
         assert!(text(&hello["instructions"]).chars().count() < 2048);
-        assert_starts(text(&hello["instructions"]), "Never repeat");
+        let (purpose, rest) = text(&hello["instructions"]).split_once("\n\n").unwrap();
+        assert!(purpose.starts_with("Use MELRA to read") && purpose.len() <= 250, "{purpose}");
+        assert_starts(rest, "Never repeat");
         assert_eq!(agent.run(&info())["task"]["status"], "verified_success");
         assert_eq!(agent.close(), "", "a quiet run logs nothing");
     }

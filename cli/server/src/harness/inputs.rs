@@ -1,31 +1,34 @@
-//! What each harness tool takes. Its keys are those of the operation that it stands for.
+//! What each harness tool is listed as taking. These are the common fields of the operation that it stands for.
+
+#![expect(dead_code, reason = "the types only give schemas; a call's arguments are read as its operation's fields")]
 
 use melra_core::id::TaskId;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct ReadFile {
     path: String,
     /// First line, from 1
     offset: Option<u64>,
     /// Lines
     limit: Option<u64>,
+    /// If not UTF-8
+    charset: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct ListFiles {
     path: String,
     recursive: Option<bool>,
     glob: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct SearchFiles {
     pattern: String,
-    #[serde(default = "here")]
-    path: String,
+    path: Option<String>,
     glob: Option<String>,
     literal: Option<bool>,
     ignore_case: Option<bool>,
@@ -33,49 +36,46 @@ pub(super) struct SearchFiles {
     context: Option<u64>,
 }
 
-fn here() -> String {
-    ".".into()
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct WriteFile {
     path: String,
     content: String,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct EditFile {
     path: String,
     edits: Vec<Edit>,
+    charset: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 struct Edit {
     old: String,
     new: String,
     all: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct MoveFile {
     path: String,
     destination: String,
     overwrite: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct DeleteFile {
     path: String,
     recursive: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct UndoChange {
     task_id: TaskId,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct RunCommand {
     command: String,
@@ -86,12 +86,12 @@ pub(super) struct RunCommand {
     timeout_ms: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct Browse {
     url: String,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 struct Target {
     role: Option<String>,
     name: Option<String>,
@@ -99,33 +99,33 @@ struct Target {
     selector: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct BrowserRead {
     target: Option<Target>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct BrowserClick {
     target: Target,
     /// The page that it must be on
     url: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct BrowserType {
     target: Target,
     value: String,
     url: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct Remember {
     key: String,
     value: String,
     tags: Option<Vec<String>>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub(super) struct Recall {
     query: String,
     limit: Option<u64>,

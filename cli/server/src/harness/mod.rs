@@ -1,34 +1,33 @@
 //! Plain-named tools for coding agents. Each plans an ordinary task, and executes it if policy allows.
 
+mod arguments;
 mod inputs;
 mod reply;
 pub(crate) mod upstream;
 
+use std::sync::LazyLock;
+
 use melra_core::{
     evidence::Predicate,
-    input::{Problems, compact_schema},
+    id::TaskId,
+    input::{Problem, Problems, compact_schema},
     named,
-    operation::{Operation, TerminalOp},
-    policy::Mode,
+    operation::{ActionFields, Kind},
+    policy::{Mode, Policy},
     refusal::Refusal,
-    request::Request,
-    task::{Phase, approval::Answer},
+    submission::Submission,
+    task::{Phase, Task, approval::Answer},
 };
 use melra_workflows::WorkflowError;
 use rmcp::model::ToolAnnotations;
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::call::{Call, Executed, Reply, json, read};
+use arguments::{OperationArguments, REPLY_KEYS, is_harmless};
 use inputs::*;
 use reply::Brief;
 
 const KEY: &str = "idempotencyKey";
-/// A command's own timeout comes this much before its task's budget, so that the error names it.
-const BUDGET_MARGIN_MS: u64 = 5000;
-const LONGEST_BUDGET_MS: u64 = 900_000;
-
-pub(crate) const INSTRUCTIONS: &str = "\n\nFor everyday work, the plain-named tools plan and execute in one call.";
 
 named!(HarnessTool {
     ReadFile = "read_file",
@@ -50,16 +49,38 @@ named!(HarnessTool {
 });
 
 impl HarnessTool {
+    /// `None` for the one tool that plans nothing.
+    fn action(self) -> Option<ActionFields> {
+        let (kind, action) = match self {
+            Self::ReadFile => (Kind::File, "read"),
+            Self::ListFiles => (Kind::File, "list"),
+            Self::SearchFiles => (Kind::File, "search"),
+            Self::WriteFile => (Kind::File, "write"),
+            Self::EditFile => (Kind::File, "edit"),
+            Self::MoveFile => (Kind::File, "move"),
+            Self::DeleteFile => (Kind::File, "delete"),
+            Self::UndoChange => (Kind::File, "undo"),
+            Self::RunCommand => (Kind::Terminal, "run"),
+            Self::Browse => (Kind::Browser, "navigate"),
+            Self::BrowserRead => (Kind::Browser, "inspect"),
+            Self::BrowserClick => (Kind::Browser, "click"),
+            Self::BrowserType => (Kind::Browser, "type"),
+            Self::Remember => (Kind::Memory, "put"),
+            Self::Recall => (Kind::Memory, "search"),
+            Self::Approve => return None,
+        };
+        ActionFields::of(kind, action)
+    }
+
     fn only_reads(self) -> bool {
-        matches!(
-            self,
-            Self::ReadFile | Self::ListFiles | Self::SearchFiles | Self::Recall | Self::Browse | Self::BrowserRead
-        )
+        self.action().is_some_and(|action| action.only_reads)
     }
 
     fn describe(self) -> (Value, &'static str) {
         match self {
-            Self::ReadFile => (compact_schema::<ReadFile>(), "Read a text file, or a range of its lines."),
+            Self::ReadFile => {
+                (compact_schema::<ReadFile>(), "Read a file or image. If the result has nextOffset, go on from there.")
+            }
             Self::ListFiles => (compact_schema::<ListFiles>(), "List a folder, or the paths below it that match glob."),
             Self::SearchFiles => {
                 (compact_schema::<SearchFiles>(), "Search by regex the files that git does not ignore.")
@@ -101,48 +122,49 @@ impl HarnessTool {
     }
 
     pub(crate) async fn call(self, call: Call<'_>, mut arguments: Map<String, Value>) -> Result<Reply, WorkflowError> {
-        let key = arguments.shift_remove(KEY).filter(|_| !self.only_reads());
-        // Models add what their usual tools take, such as a description.
-        let (schema, _) = self.describe();
-        arguments.retain(|name, _| schema["properties"].get(name).is_some());
-        let arguments = Value::from(arguments);
-        let operation = match self {
-            Self::ReadFile => operation("file", "read", read!(ReadFile, arguments)),
-            Self::ListFiles => operation("file", "list", read!(ListFiles, arguments)),
-            Self::SearchFiles => operation("file", "search", read!(SearchFiles, arguments)),
-            Self::WriteFile => operation("file", "write", read!(WriteFile, arguments)),
-            Self::EditFile => operation("file", "edit", read!(EditFile, arguments)),
-            Self::MoveFile => operation("file", "move", read!(MoveFile, arguments)),
-            Self::DeleteFile => operation("file", "delete", read!(DeleteFile, arguments)),
-            Self::UndoChange => operation("file", "undo", read!(UndoChange, arguments)),
-            Self::RunCommand => operation("terminal", "run", read!(RunCommand, arguments)),
-            Self::Browse => operation("browser", "navigate", read!(Browse, arguments)),
-            Self::BrowserRead => operation("browser", "inspect", read!(BrowserRead, arguments)),
-            Self::BrowserClick => operation("browser", "click", read!(BrowserClick, arguments)),
-            Self::BrowserType => operation("browser", "type", read!(BrowserType, arguments)),
-            Self::Remember => operation("memory", "put", read!(Remember, arguments)),
-            Self::Recall => operation("memory", "search", read!(Recall, arguments)),
-            Self::Approve => return approve(call, read!(Approve, arguments)).await,
-        };
-        perform(call, self.request(operation, key)?).await
-    }
-
-    fn request(self, operation: Value, key: Option<Value>) -> Result<Request, Refusal> {
-        let request = Request::read(json!({"goal": self.name(), "operation": operation, KEY: key}));
-        let mut request = request.map_err(as_sent)?;
-        if let Operation::Terminal(TerminalOp::Run(invocation)) = &request.operation {
-            let budget = &mut request.budget.max_duration_ms;
-            *budget = (invocation.timeout_ms + BUDGET_MARGIN_MS).clamp(*budget, LONGEST_BUDGET_MS);
-            request.required_evidence = vec![Predicate::ExitCode { value: 0 }];
+        if matches!(self, Self::Approve | Self::UndoChange) {
+            arguments.retain(|name, _| !REPLY_KEYS.contains(&name.as_str()));
         }
-        Ok(request)
+        let key = arguments.shift_remove(KEY).filter(|_| !self.only_reads());
+        let Some(action) = self.action() else {
+            arguments.retain(|name, value| !is_harmless(name, value));
+            return approve(call, read!(Approve, arguments.into())).await;
+        };
+        let submission = self.submission(action, arguments, key, call.kernel.policy()).map_err(as_sent)?;
+        perform(call, submission).await
     }
-}
 
-fn operation(kind: &str, action: &str, fields: impl Serialize) -> Value {
-    let mut operation = json!(fields);
-    (operation["kind"], operation["action"]) = (kind.into(), action.into());
-    operation
+    fn submission(
+        self,
+        action: ActionFields,
+        mut arguments: Map<String, Value>,
+        key: Option<Value>,
+        policy: &Policy,
+    ) -> Result<Submission, Refusal> {
+        arguments.retain(|_, value| !value.is_null());
+        self.check_required(&arguments)?;
+        if self == Self::SearchFiles {
+            arguments.entry("path").or_insert(".".into());
+        }
+        let OperationArguments { operation, ignored } = arguments::operation(action, arguments)?;
+        let mut request = json!({"goal": self.name(), KEY: key});
+        request["operation"] = operation.into();
+        let mut submission = Submission::read(request)?.ignoring(ignored);
+        // A read is judged by its adapter, which knows that a search with no match has not failed.
+        if self == Self::RunCommand && submission.request.operation.classify(policy).effect.is_change() {
+            submission.request.required_evidence = vec![Predicate::ExitCode { value: 0 }];
+        }
+        Ok(submission)
+    }
+
+    fn check_required(self, arguments: &Map<String, Value>) -> Result<(), Problems> {
+        static REQUIRED: LazyLock<Vec<Value>> =
+            LazyLock::new(|| HarnessTool::ALL.iter().map(|tool| tool.describe().0["required"].take()).collect());
+        let required = REQUIRED[self as usize].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let missing: Vec<_> =
+            required.filter(|name| !arguments.contains_key(*name)).map(|name| Problem::new(name, "required")).collect();
+        if missing.is_empty() { Ok(()) } else { Err(Problems(missing)) }
+    }
 }
 
 /// Names a bad field as the caller did.
@@ -152,11 +174,11 @@ fn as_sent(refusal: Refusal) -> Refusal {
     Refusal::InvalidArguments(Problems(problems))
 }
 
-async fn perform(call: Call<'_>, request: Request) -> Result<Reply, WorkflowError> {
+async fn perform(call: Call<'_>, submission: impl Into<Submission>) -> Result<Reply, WorkflowError> {
     if let Some(asked) = call.person.as_ref().and_then(|person| person.asked_about()) {
         return execute(call, asked, None).await;
     }
-    let planned = call.kernel.plan(request).await?;
+    let planned = call.kernel.plan_submission(submission.into()).await.map_err(as_sent)?;
     let task = &planned.task;
     if let Some(report) = call.kernel.fail_if_obstructed(task).await? {
         return json(&Brief::of(&report));
@@ -167,8 +189,14 @@ async fn perform(call: Call<'_>, request: Request) -> Result<Reply, WorkflowErro
         }
         Phase::Planned | Phase::Held { .. } | Phase::Parked { .. } => execute(call, task.id, None).await,
         // Denied, or brought back by its idempotency key.
-        _ => json(&Brief::of(&task.clone().into())),
+        _ => as_it_stands(call, task.clone()).await,
     }
+}
+
+/// The reply for a task that this call did not run. A command's has what it printed.
+async fn as_it_stands(call: Call<'_>, task: Task) -> Result<Reply, WorkflowError> {
+    let result = call.kernel.command_output(&task).await.unwrap_or_default();
+    json(&Brief::of(&task.into()).with_result(result))
 }
 
 async fn approve(call: Call<'_>, Approve { task_id, phrase }: Approve) -> Result<Reply, WorkflowError> {
@@ -179,13 +207,16 @@ async fn approve(call: Call<'_>, Approve { task_id, phrase }: Approve) -> Result
     }
 }
 
-async fn execute(call: Call<'_>, id: melra_core::id::TaskId, answer: Option<Answer>) -> Result<Reply, WorkflowError> {
+async fn execute(call: Call<'_>, id: TaskId, answer: Option<Answer>) -> Result<Reply, WorkflowError> {
     match call.execute(id, answer).await {
         Ok(Executed::Reported(report)) => Ok(json(&Brief::of(&report))?.showing(&report)),
-        Ok(Executed::NotApproved(task)) => json(&Brief::not_approved(&task)),
+        Ok(Executed::NotApproved(task, why)) => json(&Brief::not_approved(&task, why)),
         Ok(Executed::Asking(question)) => Ok(Reply::Asking(question)),
         // Another call under the same idempotency key got there first.
-        Err(Refusal::NotExecutable(_)) => json(&Brief::of(&call.kernel.status(id).await?.into())),
+        Err(Refusal::NotExecutable(_)) => {
+            let task = call.kernel.status(id).await?;
+            as_it_stands(call, task).await
+        }
         Err(refusal) => Err(refusal.into()),
     }
 }

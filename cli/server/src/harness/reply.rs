@@ -6,13 +6,20 @@ use melra_actors::Report;
 use melra_core::{
     id::TaskId,
     policy::Mode,
-    task::{Phase, Status, Task},
+    task::{Phase, Status, Task, approval::Denial},
     time::Timestamp,
 };
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{brief::output_of, call::NOT_APPROVED};
+use crate::{
+    brief::output_of,
+    call::{DECLINED, naming_task},
+    elicitation::NotApproved,
+};
+
+const UNANSWERED: &str = "The app's form was closed with no answer, which is no refusal, and nothing ran. Show the person \
+                          what will happen and ask; if they agree, call approve with this taskId and phrase.";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,31 +29,40 @@ pub(super) struct Brief<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(flatten)]
-    held: Option<Held<'a>>,
+    held: Option<Held>,
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<Cow<'a, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    denial: Option<&'a Denial>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Held<'a> {
+struct Held {
     #[serde(skip_serializing_if = "Option::is_none")]
     phrase: Option<String>,
     expires_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     undoable: Option<bool>,
-    next: &'static str,
+    next: String,
 }
 
 impl<'a> Brief<'a> {
-    fn new(status: &'static str, task: &Task) -> Self {
-        Self { status, task_id: Some(task.id), ..Self::default() }
+    fn new(status: &'static str, task: &'a Task) -> Self {
+        // Once a task has failed for its obstacle, the error says the same.
+        let is_repeated = task.obstacle().is_some() && task.challenge().is_none();
+        let warning = if is_repeated { None } else { task.notes.warning.as_deref() };
+        Self { status, task_id: Some(task.id), warning, denial: task.notes.denial.as_ref(), ..Self::default() }
+    }
+
+    pub(super) fn with_result(self, result: Option<Value>) -> Self {
+        Self { result: result.map(Cow::Owned).or(self.result), ..self }
     }
 
     pub(super) fn of(report: &'a Report) -> Self {
@@ -69,20 +85,20 @@ impl<'a> Brief<'a> {
                 "Show the person what will happen and ask; if they agree, call approve with this taskId and phrase."
             }
             Mode::Enforced => {
-                "Ask the person to approve it with `melra approve` or `melra console`, then call approve with this taskId."
+                "Ask the person to approve it with `melra approve <taskId> --mode enforced` or \
+                 `melra console --mode enforced`, then call approve with this taskId."
             }
         };
         let held = task.challenge().map(|challenge| Held {
             phrase: (task.mode == Mode::Developer).then(|| challenge.phrase()),
             expires_at: challenge.expires_at,
-            warning: task.notes.warning.as_deref(),
             undoable,
-            next,
+            next: naming_task(next, task),
         });
         Self { held, ..Self::new("approval_required", task) }
     }
 
-    pub(super) fn not_approved(task: &'a Task) -> Self {
+    pub(super) fn not_approved(task: &'a Task, why: NotApproved) -> Self {
         if task.status() != Status::AwaitingApproval {
             return Self {
                 error: task.notes.error.as_deref(),
@@ -91,10 +107,21 @@ impl<'a> Brief<'a> {
             };
         }
         let brief = Self::held(task, None);
-        Self { held: brief.held.map(|held| Held { phrase: None, next: NOT_APPROVED, ..held }), ..brief }
+        let held = brief.held.map(|held| match why {
+            NotApproved::Declined => Held { phrase: None, next: DECLINED.into(), ..held },
+            NotApproved::Unanswered => Held { next: UNANSWERED.into(), ..held },
+        });
+        Self { held, ..brief }
     }
 
     pub(super) fn nothing_pending(task: &'a Task) -> Self {
-        Self { reason: Some("no_approval_pending"), error: task.notes.error.as_deref(), ..Self::new("blocked", task) }
+        let note = match task.notes.denial {
+            Some(_) => task.next(),
+            None => {
+                Some("It awaits no approval; melra_task_status, with output: true for a command, says how it went.")
+            }
+        };
+        let error = task.notes.error.as_deref();
+        Self { reason: Some("no_approval_pending"), error, note, ..Self::new("blocked", task) }
     }
 }

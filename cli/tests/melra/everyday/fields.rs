@@ -1,0 +1,149 @@
+//! No field that changes a request's meaning is dropped.
+
+use super::*;
+use crate::support::requests::{command, with};
+
+const ID: &str = "3f2a9c1e-0000-4000-8000-000000000000";
+
+#[test]
+fn a_change_refuses_by_name_each_field_that_it_cannot_honour() {
+    let site = trusting();
+    let agent = site.serve();
+    let button = json!({"role": "button"});
+    let edits = json!([{"old": "a", "new": "b"}]);
+    for (kind, operation, field, value) in [
+        ("file", json!({"action": "delete", "path": "src", "recursive": true}), "glob", json!("*.tmp")),
+        ("file", json!({"action": "write", "path": "a", "content": "x"}), "offset", json!(2)),
+        ("file", json!({"action": "write", "path": "a", "content": "x"}), "edits", edits.clone()),
+        ("file", json!({"action": "edit", "path": "a", "edits": edits}), "ignoreCase", json!(true)),
+        ("file", json!({"action": "edit", "path": "a", "edits": edits}), "encoding", json!("base64")),
+        ("file", json!({"action": "move", "path": "a", "destination": "b"}), "content", json!("x")),
+        ("file", json!({"action": "mkdir", "path": "a"}), "overwrite", json!(true)),
+        ("terminal", json!({"action": "run", "command": "node"}), "input", json!("y")),
+        ("terminal", json!({"action": "stop", "jobId": ID}), "input", json!("q")),
+        ("memory", json!({"action": "clear"}), "tags", json!(["old"])),
+        ("memory", json!({"action": "clear"}), "key", json!("k")),
+        ("memory", json!({"action": "delete", "id": ID}), "query", json!("q")),
+        ("browser", json!({"action": "click", "target": button}), "tabIndex", json!(0)),
+        ("browser", json!({"action": "type", "target": button, "value": "v"}), "key", json!("Enter")),
+        ("browser", json!({"action": "close"}), "target", button.clone()),
+        ("computer", json!({"action": "type", "text": "t"}), "x", json!(0.5)),
+        ("computer", json!({"action": "click", "x": 0, "y": 0}), "toX", json!(1)),
+    ] {
+        let sent = request(with(operation, json!({"kind": kind, field: value})));
+        let expected = format!("operation.{field}: {kind} ");
+        assert_has(&agent.refusal("melra_plan", sent.clone()), &expected);
+        let nodes = json!([{"id": "n", "type": "operation", "request": sent}]);
+        let definition = json!({"schemaVersion": "1.1.0", "name": "n", "nodes": nodes});
+        assert_has(&agent.refusal("melra_workflow_plan", json!({"definition": definition})), &expected);
+    }
+    assert_eq!(site.melra(&["status"]).json(0)["tasks"], json!({}));
+}
+
+#[test]
+fn a_harness_tool_honours_an_argument_or_refuses_it() {
+    let site = trusting();
+    let agent = site.serve();
+    site.write("f", "keep\n");
+    let write = |more| with(json!({"path": "f", "content": "new"}), more);
+    let edit = |more| with(json!({"path": "f", "edits": [{"old": "keep", "new": "gone"}]}), more);
+    for (tool, arguments, name) in [
+        ("write_file", write(json!({"mode": "append"})), "mode"),
+        ("write_file", write(json!({"action": "append"})), "action"),
+        ("write_file", write(json!({"createParents": false})), "createParents"),
+        ("edit_file", edit(json!({"dryRun": true})), "dryRun"),
+        ("delete_file", json!({"path": "f", "glob": "*.tmp"}), "glob"),
+        ("run_command", json!({"command": "ls", "run_in_background": true}), "run_in_background"),
+        ("approve", json!({"taskId": ID, "approved": false}), "approved"),
+    ] {
+        assert_starts(&agent.refusal(tool, arguments), &format!("invalid_arguments: {name}: "));
+    }
+    for (more, error) in [
+        (json!({"overwrite": false}), "file_destination_exists"),
+        (json!({"expectedSha256": "0".repeat(64)}), "file_hash_mismatch"),
+    ] {
+        assert_starts(text(&agent.call("write_file", write(more))["error"]), error);
+    }
+    assert_eq!(agent.refusal("write_file", json!({"path": "f"})), "invalid_arguments: content: required");
+    assert_eq!(site.read("f").unwrap(), "keep\n");
+
+    let harmless = json!({"description": "why", "dryRun": false, "mode": null, "context": 0, "encoding": "utf-8"});
+    assert_eq!(keys(&agent.call("edit_file", edit(harmless))), "result status taskId");
+    assert_eq!(agent.call("write_file", write(json!({"path": "g", "overwrite": false})))["status"], "verified_success");
+    assert_eq!((site.read("f").unwrap(), site.read("g").unwrap()), ("gone\n".into(), "new".into()));
+}
+
+#[test]
+fn a_client_may_fill_in_every_default() {
+    let site = trusting();
+    let agent = site.serve();
+    site.write("a", "x");
+    let defaults = json!({
+        "encoding": "utf8", "recursive": false, "overwrite": false, "literal": false, "ignoreCase": false,
+        "context": 0, "glob": null, "content": "",
+    });
+    let deleted = agent.run(&file(with(defaults, json!({"action": "delete", "path": "a"}))));
+    assert_eq!((text(&deleted["task"]["status"]), deleted["task"].get("warning")), ("verified_success", None));
+    let defaults = json!({"kind": "memory", "action": "clear", "confidence": 1, "tags": [], "limit": 20});
+    assert_eq!(agent.plan(&request(defaults))["policyDecision"]["reason"], "mutation_requires_evidence");
+}
+
+#[test]
+fn a_read_says_which_fields_it_ignored() {
+    let site = trusting();
+    let agent = site.serve();
+    let list = file(json!({"action": "list", "path": ".", "pattern": "x"}));
+    let warning = json!("fields_ignored: file.list made no use of pattern");
+    assert_eq!(agent.plan(&list)["warning"], warning);
+    assert_eq!(agent.run(&list)["task"]["warning"], warning);
+    assert_eq!(site.run(&list).json(0)["task"]["warning"], warning);
+    let recalled = agent.call("recall", json!({"query": "q", "tags": ["t"], "since": "today", "description": "d"}));
+    assert_eq!(recalled["warning"], "fields_ignored: memory.search made no use of tags, since");
+    let wait = request(json!({"kind": "browser", "action": "wait", "urlContains": "/done", "value": "Thanks"}));
+    assert_has(text(&agent.plan(&wait)["warning"]), "no use of value");
+}
+
+#[test]
+fn every_field_of_a_kind_is_taken_by_one_of_its_actions() {
+    let site = Site::new();
+    let agent = site.serve();
+    for kind in ["file", "terminal", "browser", "computer", "http", "memory", "mcp", "system"] {
+        let described = agent.call("melra_capabilities", json!({"describe": kind}));
+        let taken = described["actions"].as_object().unwrap().values().flat_map(|names| names.as_array().unwrap());
+        let taken: Value = taken.map(text).chain(["kind", "action"]).map(|name| (name, true)).collect();
+        assert_eq!(keys(&taken), keys(&described["schema"]["properties"]), "{kind}");
+    }
+}
+
+#[test]
+fn a_shells_name_for_the_home_folder_makes_no_folder() {
+    let site = trusting();
+    let agent = site.serve();
+    site.write("a", "x");
+    for sent in [
+        file(json!({"action": "write", "path": "~/notes", "content": "x"})),
+        file(json!({"action": "mkdir", "path": "$HOME/notes", "recursive": true})),
+        file(json!({"action": "move", "path": "a", "destination": "~"})),
+        with(command("node", &[]), json!({"requiredEvidence": [{"type": "file_absent", "path": "~/a"}]})),
+    ] {
+        assert_has(&agent.refusal("melra_plan", sent), "no shell to expand");
+    }
+    for path in ["./~/notes", "~$report.docx"] {
+        assert_eq!(agent.call("write_file", json!({"path": path, "content": "x"}))["status"], "verified_success");
+    }
+}
+
+#[test]
+fn numbers_and_booleans_may_be_sent_as_text() {
+    let site = trusting();
+    let agent = site.serve();
+    put(&site, "d/f", "1\n2\n3\n");
+    let read = agent.call("read_file", json!({"path": "d/f", "offset": "2", "limit": " 1.0 "}));
+    assert_eq!(read["result"]["content"], "2\n");
+    assert_has(&agent.refusal("read_file", json!({"path": "d/f", "offset": "two"})), "offset: expected integer");
+    assert_starts(text(&agent.call("delete_file", json!({"path": "d", "recursive": "false"}))["error"]), "EISDIR");
+    assert_eq!(agent.call("delete_file", json!({"path": "d", "recursive": "True"}))["status"], "verified_success");
+    let exit_zero = json!({"requiredEvidence": [{"type": "exit_code", "value": "0"}], "brief": "true"});
+    let task = agent.plan(&with(command("echo", &["5"]), exit_zero));
+    assert_eq!((task.get("request"), &agent.execute(&task)["output"]["args"]), (None, &json!(["5"])));
+}

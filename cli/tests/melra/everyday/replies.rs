@@ -1,0 +1,130 @@
+//! Replies that an agent app can pass on to its model.
+
+use super::*;
+use crate::support::requests::{info, read, with, write};
+
+const LIMIT: usize = 30_000;
+
+fn limited(mut site: Site) -> Site {
+    site.set("MELRA_MAX_REPLY_CHARS", LIMIT.to_string());
+    site
+}
+
+/// The JSON of a reply, and the texts that follow it.
+#[track_caller]
+fn fitting(agent: &Client, tool: &str, arguments: Value) -> (Value, Vec<String>) {
+    let mut texts: Vec<_> = items(agent, tool, arguments).iter().map(|item| text(&item["text"]).to_owned()).collect();
+    let joined = texts.join("\n");
+    assert!(joined.len() <= LIMIT && joined.lines().count() < 2000, "{} bytes", joined.len());
+    (serde_json::from_str(&texts.remove(0)).unwrap(), texts)
+}
+
+#[test]
+fn a_long_file_arrives_whole_in_pieces() {
+    let site = limited(trusting());
+    let agent = site.serve();
+    for line in ["let answer = \"forty-two\"; // of some ordinary source\r\n", "日本語の行\n", "\n"] {
+        let content = line.repeat(3000) + "no line end";
+        site.write("f", &content);
+        let (mut offset, mut seen) = (Value::Null, String::new());
+        loop {
+            let (reply, texts) = fitting(&agent, "read_file", json!({"path": "f", "offset": offset}));
+            assert_eq!((text(&reply["status"]), &reply["result"]["totalLines"]), ("verified_success", &json!(3001)));
+            seen += texts.first().map_or_else(|| text(&reply["result"]["content"]), String::as_str);
+            offset = reply["result"]["nextOffset"].clone();
+            if offset.is_null() {
+                break;
+            }
+        }
+        assert!(seen == content, "{line:?}");
+    }
+}
+
+#[test]
+fn a_line_that_no_reply_can_hold_is_cut_and_passed() {
+    let site = limited(trusting());
+    site.write("f", format!("<{}>\nnext\n", "x".repeat(100_000)));
+    let (reply, texts) = fitting(&site.serve(), "read_file", json!({"path": "f"}));
+    assert_eq!((&reply["result"]["nextOffset"], &reply["result"]["truncated"]), (&json!(2), &json!(true)));
+    assert!(texts[0].starts_with('<') && texts[0].contains("characters omitted") && texts[0].ends_with(">\n"));
+}
+
+#[test]
+fn a_commands_output_keeps_both_ends_of_both_streams() {
+    let site = limited(trusting());
+    let agent = site.serve();
+    let script = "for (let n = 1; n <= 5000; n++) { console.log('out', n); console.error('err', n) }";
+    let (reply, texts) = fitting(&agent, "run_command", json!({"command": "node", "args": ["-e", script]}));
+    assert_eq!((&reply["textItems"][1]["field"], &reply["result"]["exitCode"]), (&json!("result.stderr"), &json!(0)));
+    for (stream, name) in texts.iter().zip(["out", "err"]) {
+        assert!(stream.starts_with(&format!("{name} 1\n")) && stream.ends_with(&format!("{name} 5000\n")));
+    }
+    let (_, again) = fitting(&agent, "melra_task_status", json!({"taskId": reply["taskId"], "output": true}));
+    assert!(again[0].ends_with("out 5000\n"));
+}
+
+#[test]
+fn replies_are_brief_and_fit_whatever_makes_them_long() {
+    let site = limited(asking());
+    let agent = site.serve();
+    let large = write("a", &"x".repeat(200_000));
+    assert_eq!(keys(&fitting(&agent, "melra_plan", large.clone()).0), "approval id next status undoable");
+    let (full, _) = fitting(&agent, "melra_plan", with(large, json!({"brief": false})));
+    assert!(full["approval"]["phrase"].is_string() && full["omitted"]["request.operation.content"].is_number());
+    assert!(fitting(&agent, "melra_capabilities", json!({"describe": "workflow"})).0["schema"].is_object());
+
+    let mut nodes: Vec<_> = (0..800).map(|number| json!({"id": format!("n{number}"), "type": "checkpoint"})).collect();
+    nodes.push(json!({"id": "each", "type": "for_each", "items": vec![1; 900], "body": [info()]}));
+    nodes.push(json!({"id": "ask", "type": "operation", "dependsOn": ["each"], "request": write("b", "x")}));
+    let definition = json!({"schemaVersion": "1.1.0", "name": "wide", "nodes": nodes});
+    let id = fitting(&agent, "melra_workflow_plan", json!({"definition": definition})).0["id"].take();
+    let (advanced, _) = fitting(&agent, "melra_workflow_advance", json!({"workflowId": id, "until": "blocked"}));
+    let (status, _) = fitting(&agent, "melra_workflow_status", json!({"workflowId": id}));
+    for run in [&advanced["run"], &status] {
+        assert_eq!(run["status"], "awaiting_approval");
+        assert!(run["nodes"]["ask"]["approval"]["phrase"].is_string());
+    }
+    assert_eq!(status["omitted"]["nodes.*.taskIds"], 897);
+}
+
+#[test]
+fn a_limit_that_is_no_usable_number_stops_the_server_from_starting() {
+    for value in ["30k", "999"] {
+        let mut site = Site::new();
+        site.set("MELRA_MAX_REPLY_CHARS", value);
+        assert_has(&site.melra(&["serve"]).stderr, "environment_invalid: MELRA_MAX_REPLY_CHARS");
+    }
+}
+
+#[test]
+fn a_range_is_read_from_a_file_of_any_size() {
+    let site = Site::with_policy(json!({"maxFileBytes": 100}));
+    let agent = site.serve();
+    site.write("log", (1..=100_000).map(|number| format!("line {number}\n")).collect::<String>());
+    let range = |offset: u64, limit: u64| {
+        agent.run(&with(read("log"), json!({"operation": {"offset": offset, "limit": limit}})))["output"].take()
+    };
+    let near_end = range(99_998, 2);
+    assert_eq!((text(&near_end["content"]), &near_end["totalLines"]), ("line 99998\nline 99999\n", &json!(100_000)));
+    let cut = range(10, 1000);
+    assert_eq!((text(&cut["content"]).len(), &cut["endLine"], &cut["nextOffset"]), (96, &json!(21), &json!(22)));
+    assert_has(text(&agent.run(&read("log"))["task"]["error"]), "read a range with offset and limit");
+
+    fs::File::options().write(true).open(site.workspace.join("log")).unwrap().set_len(1 << 40).unwrap();
+    let of_huge = range(2, 1);
+    assert_eq!((text(&of_huge["content"]), &of_huge["size"]), ("line 2\n", &json!(1_u64 << 40)));
+    assert_eq!((of_huge.get("sha256"), of_huge.get("totalLines")), (None, None));
+}
+
+#[test]
+fn an_image_arrives_as_an_image_whatever_its_name() {
+    let site = limited(trusting());
+    let agent = site.serve();
+    site.write("shot.jpg", fs::read(site::in_repository("docs/dashboard.png")).unwrap());
+    let [first, image] = &items(&agent, "read_file", json!({"path": "shot.jpg", "offset": 1}))[..] else { panic!() };
+    assert_has(text(&first["text"]), "verified_success");
+    assert_eq!((text(&image["type"]), text(&image["mimeType"])), ("image", "image/png"));
+    assert_eq!(text(&image["data"]).len(), bytes(&site, "shot.jpg").len().div_ceil(3) * 4);
+    site.write("notes.gif", "GIF89a is a format");
+    assert_eq!(agent.call("read_file", json!({"path": "notes.gif"}))["result"]["content"], "GIF89a is a format");
+}
