@@ -9,7 +9,7 @@ use super::{
     error::Error,
     guard::protocol::{Exit, Order},
     launch::{Launch, Limits, Stdin},
-    order, paths,
+    lookup,
     process::{End, Launcher, Process},
     sandbox::Layers,
 };
@@ -38,7 +38,7 @@ impl Attendant {
     ) -> Result<(Self, (pipe::Receiver, pipe::Sender)), String> {
         let folders = env::split_paths(env.get("PATH").map_or("".as_ref(), OsString::as_os_str));
         let executable =
-            order::find(&command, folders.map(|folder| cwd.join(folder).join(&command))).map_err(explain)?;
+            lookup::find(&command, folders.map(|folder| cwd.join(folder).join(&command))).map_err(explain)?;
         let (cwd, sandbox) = (cwd.into(), Layers::default());
         let order =
             Order { executable: executable.into(), command, args, cwd, env, pty: false, sandbox, scratch: None };
@@ -57,8 +57,7 @@ impl Attendant {
     /// Blocks on the file system. MELRA's `PATH`, less the folders where an agent could plant a program.
     pub(crate) fn trusted_path(workspace: &Path) -> OsString {
         let all = env::var_os("PATH").unwrap_or_default();
-        let is_trusted = |folder: &Path| folder.is_absolute() && !paths::passes_through(folder, workspace);
-        let trusted = env::join_paths(env::split_paths(&all).filter(|folder| is_trusted(folder)));
+        let trusted = env::join_paths(env::split_paths(&all).filter(|folder| lookup::is_trusted(folder, workspace)));
         // An empty list would stand for the current folder.
         trusted.ok().filter(|path| !path.is_empty()).unwrap_or_else(|| "/usr/bin:/bin".into())
     }

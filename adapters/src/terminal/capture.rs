@@ -18,6 +18,8 @@ pub(super) struct Capture {
 pub(super) struct Excerpt {
     pub(super) text: String,
     pub(super) truncated: bool,
+    /// Whether `text` shows U+FFFD in place of bytes that are not UTF-8.
+    pub(super) invalid_utf8: bool,
 }
 
 impl Capture {
@@ -28,7 +30,7 @@ impl Capture {
     pub(super) fn push(&mut self, bytes: &[u8]) {
         // Half of the characters at four bytes each.
         let capacity = self.max_chars.saturating_mul(2).saturating_add(CONTEXT);
-        let char_starts = bytes.iter().filter(|byte| *byte & 0xC0 != 0x80).count();
+        let char_starts = bytes.iter().filter(|byte| !is_continuation(**byte)).count();
         self.total_chars = self.total_chars.saturating_add(char_starts);
         let (head, tail) = bytes.split_at(bytes.len().min(capacity - self.head.len()));
         self.head.extend(head);
@@ -41,14 +43,35 @@ impl Capture {
     pub(super) fn excerpt(&mut self) -> Excerpt {
         let (head, tail) = (&*self.head, &*self.tail.make_contiguous());
         if self.has_gap {
-            return join(&safe_head(head), &safe_tail(tail), self.total_chars, self.max_chars);
+            let text = join(&safe_head(head), &safe_tail(tail), self.total_chars, self.max_chars);
+            return Excerpt::new(text, true, is_utf8_but_for_the_gap(head, tail));
         }
-        let text = masked(&[head, tail].concat());
+        let bytes = [head, tail].concat();
+        let is_utf8 = str::from_utf8(&bytes).is_ok();
+        let text = masked(&bytes);
         match text.chars().count() {
-            chars if chars > self.max_chars => join(&text, &text, chars, self.max_chars),
-            _ => Excerpt { text, truncated: false },
+            chars if chars > self.max_chars => Excerpt::new(join(&text, &text, chars, self.max_chars), true, is_utf8),
+            _ => Excerpt::new(text, false, is_utf8),
         }
     }
+}
+
+impl Excerpt {
+    fn new(text: String, truncated: bool, is_utf8: bool) -> Self {
+        let invalid_utf8 = !is_utf8 && text.contains(char::REPLACEMENT_CHARACTER);
+        Self { text, truncated, invalid_utf8 }
+    }
+}
+
+/// The gap may have cut a character at the end of `head`, and another at the start of `tail`.
+fn is_utf8_but_for_the_gap(head: &[u8], tail: &[u8]) -> bool {
+    let head_is_valid = str::from_utf8(head).err().is_none_or(|error| error.error_len().is_none());
+    let cut = tail.iter().take(3).take_while(|byte| is_continuation(**byte)).count();
+    head_is_valid && str::from_utf8(&tail[cut..]).is_ok()
+}
+
+fn is_continuation(byte: u8) -> bool {
+    byte & 0xC0 == 0x80
 }
 
 fn masked(bytes: &[u8]) -> String {
@@ -71,12 +94,12 @@ fn last_chars(text: &str, count: usize) -> &str {
     text.char_indices().rev().take(count).last().map_or("", |(at, _)| &text[at..])
 }
 
-fn join(head: &str, tail: &str, total_chars: usize, max_chars: usize) -> Excerpt {
+fn join(head: &str, tail: &str, total_chars: usize, max_chars: usize) -> String {
     let notice = |omitted: usize| format!("\n[... {omitted} characters omitted ...]\n");
     let each = max_chars.saturating_sub(notice(total_chars).len()) / 2;
     let (head, tail): (String, _) = (head.chars().take(each).collect(), last_chars(tail, each));
     let omitted = total_chars.saturating_sub(head.chars().count() + tail.chars().count());
-    Excerpt { text: head + &notice(omitted) + tail, truncated: true }
+    head + &notice(omitted) + tail
 }
 
 #[cfg(test)]
@@ -97,12 +120,24 @@ mod tests {
         for letter in ["x", "é", "日", "🦀"] {
             assert_eq!(excerpt(letter.repeat(1000)).text, letter.repeat(1000));
             for count in [1001, 20_000, 100_000] {
-                let Excerpt { text, truncated } = excerpt(format!("<{}>", letter.repeat(count - 2)));
+                let Excerpt { text, truncated, .. } = excerpt(format!("<{}>", letter.repeat(count - 2)));
                 let [head, notice, tail] = text.split('\n').collect::<Vec<_>>()[..] else { panic!("{text}") };
                 assert_eq!((head.replace(letter, ""), tail.replace(letter, "")), ("<".into(), ">".into()));
                 let omitted = count - head.chars().count() - tail.chars().count();
                 assert_eq!((truncated, notice), (true, &*format!("[... {omitted} characters omitted ...]")));
             }
+        }
+    }
+
+    #[test]
+    fn replaced_bytes_are_reported_and_a_cut_or_a_real_replacement_character_is_not() {
+        for count in [10, 5_000, 100_000] {
+            let text = "\u{fffd}".repeat(count);
+            for padding in ["", "x", "xx"] {
+                assert!(!excerpt(format!("{padding}{text}{padding}")).invalid_utf8, "{count}");
+            }
+            assert!(excerpt([b"caf\xe9 ", text.as_bytes()].concat()).invalid_utf8, "{count}");
+            assert!(excerpt([text.as_bytes(), b"caf\xe9"].concat()).invalid_utf8, "{count}");
         }
     }
 

@@ -15,6 +15,12 @@ pub(super) enum Error {
     CommandNotFound(String),
     #[error("terminal_command_not_executable:{0}")]
     CommandNotExecutable(String),
+    #[error("terminal_command_changed: the command is now {0}, which its plan did not show; plan it again")]
+    CommandChanged(String),
+    #[error("terminal_home_not_expanded: there is no shell, so {0:?} would name a folder called ~; give the full path")]
+    HomeNotExpanded(String),
+    #[error("terminal_home_unknown: MELRA's HOME is not set, so ~ names nothing; give the full path")]
+    HomeUnknown,
     #[error("terminal_input_contains_null: remove the NUL character from command, args, cwd and env")]
     ContainsNull,
     #[error("terminal_path_empty_after_filter: MELRA's PATH needs an absolute folder outside the workspace")]
@@ -107,6 +113,7 @@ impl From<Error> for Fault {
             PathOutsideWorkspace | GitRepositoryOutside | PolicyInsideWorkspace | GitVariableNotAllowed(_) => {
                 Self::Refused(text)
             }
+            CommandChanged(_) | HomeNotExpanded(_) | HomeUnknown => Self::Refused(text),
             SandboxUnavailable | SandboxFailed(_) | LineTooLong(_) => Self::Refused(text),
             StdinFull | GuardUnavailable(_) | NoTerminal(_) | Closed => Self::Unreachable(text),
             CancelledBeforeStart => Self::Stopped,

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use melra_core::{
     adapter::Leash,
-    policy::{Mode, Policy},
+    policy::{Mode, Policy, commands::GitRead},
 };
 
 use super::{error::Error, guard::protocol::Exit, launch::Launch, process::Launcher};
@@ -38,13 +38,20 @@ const ASKED_KEYS: &str =
 const WORK_TREE: &str = "core.worktree";
 const LONGEST_LISTING: usize = 20_000;
 
-/// `read` must be one that `commands::only_reads` accepts, so that its first argument is the subcommand.
+/// Rewrites `read`, whose arguments are `call`.
 pub(super) async fn disarm(
     read: &mut Launch,
+    call: &GitRead<'_>,
     policy: &Policy,
     launcher: &Launcher,
     leash: &Leash,
 ) -> Result<(), Error> {
+    let subcommand = call.name();
+    if matches!(subcommand.as_str(), "--version" | "-v" | "version" | "config" | "config get") {
+        // These run nothing but a pager, and a lookup would answer with our settings in place of the user's.
+        read.order.args.insert(0, "--no-pager".into());
+        return Ok(());
+    }
     let order = &mut read.order;
     order.env.extend(VARIABLES.map(|(name, value)| (name.into(), value.into())));
     // Only `git config` obeys it, and would list another file than the read will use.
@@ -59,9 +66,8 @@ pub(super) async fn disarm(
             return Err(Error::GitRepositoryOutside);
         }
     }
-    let Some((subcommand, rest)) = read.order.args.split_first() else { return Ok(()) };
     let options: &[&str] = match subcommand.as_str() {
-        "log" | "show" => &["--no-ext-diff", "--no-textconv"],
+        "log" | "show" | "reflog" | "reflog show" | "stash list" => &["--no-ext-diff", "--no-textconv"],
         "diff" => &["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"],
         "status" => &["--ignore-submodules=dirty"],
         "blame" => &["--no-textconv"],
@@ -70,8 +76,12 @@ pub(super) async fn disarm(
     let drivers = overrides(&keys)?;
     let settings = SETTINGS.into_iter().chain(drivers.iter().map(String::as_str));
     let before = ["--no-pager"].into_iter().chain(settings.flat_map(|setting| ["-c", setting]));
-    let args = before.chain([subcommand.as_str()]).chain(options.iter().copied());
-    read.order.args = args.map(str::to_owned).chain(rest.iter().cloned()).collect();
+    let mut args: Vec<_> = before.map(str::to_owned).collect();
+    args.extend_from_slice(call.leading);
+    args.extend_from_slice(call.subcommand);
+    args.extend(options.iter().copied().map(str::to_owned));
+    args.extend_from_slice(call.rest);
+    read.order.args = args;
     Ok(())
 }
 
@@ -81,7 +91,7 @@ async fn ask(read: &Launch, args: &[&str], launcher: &Launcher, leash: &Leash) -
     // In other locales a pattern would pass over a name that is not valid text.
     question.order.env.insert("LC_ALL".into(), "C".into());
     let process = launcher.launch(question)?;
-    match process.finish(leash).await {
+    match process.finish(leash).await.exit() {
         // 1 means that no key matched.
         Ok(Exit::Code(0 | 1)) => {}
         Ok(_) => return Ok(None),

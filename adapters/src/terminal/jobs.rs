@@ -25,12 +25,17 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// Returns how many bytes that took.
-    pub(super) async fn send(&self, text: &str, append_newline: bool, leash: &Leash) -> Result<usize, Error> {
+    /// Its stdin, if it can take input.
+    pub(super) fn input(&self) -> Result<&tokio::sync::Mutex<pipe::Sender>, Error> {
         if self.process.end().is_some() {
             return Err(Error::JobNotRunning);
         }
-        let stdin = self.stdin.as_ref().ok_or(Error::JobNotInteractive)?;
+        self.stdin.as_ref().ok_or(Error::JobNotInteractive)
+    }
+
+    /// Returns how many bytes that took.
+    pub(super) async fn send(&self, text: &str, append_newline: bool, leash: &Leash) -> Result<usize, Error> {
+        let stdin = self.input()?;
         let on_a_terminal = self.process.has_terminal();
         let is_ended = text.ends_with('\n') || on_a_terminal && text.ends_with('\r');
         let mut input = if append_newline && !is_ended { format!("{text}\n") } else { text.to_owned() };

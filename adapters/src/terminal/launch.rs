@@ -5,7 +5,16 @@ use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 use melra_core::{operation::terminal::Invocation, policy::commands};
 use tokio::net::unix::pipe;
 
-use super::{error::Error, guard::protocol::Order, order, protected::Snapshot, pty::Pty, sandbox::Cage};
+use super::{
+    error::Error,
+    guard::protocol::Order,
+    lookup::Approved,
+    order,
+    outer_repository::{OuterRepository, SearchLimit},
+    protected::Snapshot,
+    pty::Pty,
+    sandbox::Cage,
+};
 use crate::Surroundings;
 
 #[derive(Debug, Clone, Copy)]
@@ -42,16 +51,29 @@ pub(super) struct Launch {
 
 impl Launch {
     /// Blocks on the file system.
-    pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> Result<Self, Error> {
+    pub(super) fn prepare(
+        surroundings: &Surroundings,
+        invocation: &Invocation,
+        approved: &Approved,
+        limit: SearchLimit,
+    ) -> Result<Self, Error> {
         let mut order = order::prepare(surroundings, invocation)?;
+        let changes = !commands::only_reads(&invocation.command, &invocation.args);
+        if changes {
+            approved.enforce(&mut order, &surroundings.policy.workspace)?;
+        }
+        let mut outer = None;
+        if changes && commands::name(&invocation.command) == "git" {
+            outer = OuterRepository::find(&surroundings.policy, Path::new(&order.cwd), limit);
+        }
+        let git_dir = outer.as_ref().map(|outer| outer.common_dir.clone());
         let pty = invocation.pty.then(Pty::open).transpose().map_err(|error| Error::NoTerminal(error.to_string()))?;
-        let cage = Cage::begin(surroundings, invocation, pty.as_ref().map(|pty| pty.path.as_path()))?;
+        let cage = Cage::begin(surroundings, invocation, pty.as_ref().map(|pty| pty.path.as_path()), git_dir)?;
         if let Some(cage) = &cage {
             order.env.insert("TMPDIR".into(), cage.scratch.clone().into());
             (order.sandbox, order.scratch) = (cage.layers, Some(cage.scratch.clone().into()));
         }
-        let changes = !commands::only_reads(&invocation.command, &invocation.args);
-        let protected = changes.then(|| Snapshot::take(surroundings, Path::new(&order.cwd)));
+        let protected = changes.then(|| Snapshot::take(surroundings, Path::new(&order.cwd), outer.as_ref()));
         let stdin = pty.map_or(Stdin::Closed, |pty| Stdin::Terminal { pty, interactive: false });
         let max_output_chars = invocation.max_output_chars.try_into().unwrap_or(usize::MAX);
         let limits = Limits { timeout_ms: invocation.timeout_ms, max_output_chars };

@@ -7,7 +7,9 @@ mod git;
 mod guard;
 mod jobs;
 mod launch;
+mod lookup;
 mod order;
+mod outer_repository;
 mod paths;
 mod process;
 mod protected;
@@ -16,6 +18,7 @@ mod repository;
 mod results;
 mod sandbox;
 mod screen;
+mod survey;
 
 use std::{future::ready, path::Path, sync::Arc};
 
@@ -24,7 +27,7 @@ use melra_core::{
     adapter::{Adapter, Fault, Leash, Occasion, Output, Permit, Survey},
     id::JobId,
     operation::{Operation, TerminalOp, terminal::Invocation},
-    policy::{Mode, commands},
+    policy::commands::{self, GitRead},
 };
 
 use crate::Surroundings;
@@ -35,6 +38,8 @@ pub(crate) use guard::child::{ChildProgram, Guarded};
 pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
 use jobs::{Job, Jobs};
 use launch::Launch;
+use lookup::Approved;
+use outer_repository::SearchLimit;
 use process::{End, Launcher};
 use results::CommandLine;
 pub use sandbox::sandbox_support;
@@ -44,29 +49,31 @@ pub struct TerminalAdapter {
     surroundings: Surroundings,
     launcher: Launcher,
     jobs: Jobs,
+    repository_limit: SearchLimit,
 }
 
 impl TerminalAdapter {
     pub fn new(surroundings: Surroundings, guard: Guard) -> Self {
-        Self { surroundings, launcher: Launcher::new(guard), jobs: Jobs::new() }
+        let repository_limit = SearchLimit::of(&surroundings.policy.workspace);
+        Self { surroundings, launcher: Launcher::new(guard), jobs: Jobs::new(), repository_limit }
     }
 
-    async fn run(&self, invocation: &Invocation, mode: Mode, leash: &Leash) -> Result<Output, Fault> {
-        let (launch, line) = self.ready(invocation, mode, leash).await?;
+    async fn run(&self, invocation: &Invocation, permit: &Permit, leash: &Leash) -> Result<Output, Fault> {
+        let (launch, line) = self.ready(invocation, permit, leash).await?;
         let process = self.launcher.launch(launch)?;
-        let exit = process.finish(leash).await;
+        let end = process.finish(leash).await;
         process.account_to(leash);
-        results::ran(&line, &process, exit?)
+        results::ran(&line, &process, end)
     }
 
     async fn start(
         &self,
         invocation: &Invocation,
         interactive: bool,
-        mode: Mode,
+        permit: &Permit,
         leash: &Leash,
     ) -> Result<Output, Fault> {
-        let (mut launch, line) = self.ready(invocation, mode, leash).await?;
+        let (mut launch, line) = self.ready(invocation, permit, leash).await?;
         let executable = launch.order.executable.to_string_lossy().into_owned();
         let stdin = interactive.then(|| launch.open_input()).transpose()?.map(Into::into);
         let job = self.jobs.admit(|id| Ok(Job { id, line, stdin, process: self.launcher.launch(launch)? }))?;
@@ -90,14 +97,28 @@ impl TerminalAdapter {
     }
 
     /// Everything that comes before the start of a command.
-    async fn ready(&self, invocation: &Invocation, mode: Mode, leash: &Leash) -> Result<(Launch, CommandLine), Error> {
-        let (Invocation { command, args, .. }, surroundings) = (invocation, self.surroundings.under(mode));
+    async fn ready(
+        &self,
+        invocation: &Invocation,
+        permit: &Permit,
+        leash: &Leash,
+    ) -> Result<(Launch, CommandLine), Error> {
+        let Invocation { command, args, .. } = invocation;
+        let surroundings = self.surroundings.under(permit.mode());
+        let approved = Approved::by(permit);
+        let limit = self.repository_limit;
+        let preparing = off_the_runtime(&surroundings, invocation, move |surroundings, invocation| {
+            Launch::prepare(surroundings, invocation, &approved, limit)
+        });
         let mut launch = tokio::select! {
-            launch = off_the_runtime(Launch::prepare, &surroundings, invocation) => launch?,
+            launch = preparing => launch?,
             () = leash.stopped() => return Err(Error::CancelledBeforeStart),
         };
-        if commands::name(command) == "git" && commands::only_reads(command, args) {
-            git::disarm(&mut launch, &surroundings.policy, &self.launcher, leash).await?;
+        if commands::name(command) == "git"
+            && commands::only_reads(command, args)
+            && let Some(call) = GitRead::parse(args)
+        {
+            git::disarm(&mut launch, &call, &surroundings.policy, &self.launcher, leash).await?;
         }
         if leash.is_stopped() {
             return Err(Error::CancelledBeforeStart);
@@ -108,9 +129,9 @@ impl TerminalAdapter {
 }
 
 async fn off_the_runtime<T: Send + 'static>(
-    prepare: fn(&Surroundings, &Invocation) -> Result<T, Error>,
     surroundings: &Surroundings,
     invocation: &Invocation,
+    prepare: impl FnOnce(&Surroundings, &Invocation) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let (surroundings, invocation) = (surroundings.clone(), invocation.clone());
     tokio::task::spawn_blocking(move || prepare(&surroundings, &invocation)).await.unwrap_or(Err(Error::Closed))
@@ -133,10 +154,10 @@ impl Adapter for TerminalAdapter {
         if leash.is_stopped() {
             return Err(Fault::Stopped);
         }
-        let (mode, leash) = (permit.mode(), &leash);
+        let leash = &leash;
         match operation {
-            TerminalOp::Run(invocation) => self.run(invocation, mode, leash).await,
-            TerminalOp::Start { invocation, interactive } => self.start(invocation, *interactive, mode, leash).await,
+            TerminalOp::Run(invocation) => self.run(invocation, &permit, leash).await,
+            TerminalOp::Start { invocation, interactive } => self.start(invocation, *interactive, &permit, leash).await,
             TerminalOp::Status { job_id } => self.on_job(*job_id, leash, |job| ready(results::status(&job))).await,
             TerminalOp::Output { job_id } => self.on_job(*job_id, leash, |job| ready(results::output(&job))).await,
             TerminalOp::Send { job_id, input, append_newline } => {
@@ -149,12 +170,22 @@ impl Adapter for TerminalAdapter {
     }
 
     async fn survey(&self, operation: &Operation, _: Occasion) -> Result<Survey, Fault> {
-        if let Operation::Terminal(terminal) = operation
-            && let Some(invocation) = terminal.invocation()
-        {
-            off_the_runtime(order::prepare, &self.surroundings, invocation).await?;
+        let Operation::Terminal(operation) = operation else { return Ok(Survey::default()) };
+        let surveyed = match operation {
+            TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {
+                off_the_runtime(&self.surroundings, invocation, survey::of_command).await
+            }
+            TerminalOp::Send { job_id, .. } => {
+                self.jobs.find(*job_id).and_then(|job| job.input().map(|_| Survey::default()))
+            }
+            TerminalOp::Status { job_id } | TerminalOp::Output { job_id } | TerminalOp::Stop { job_id } => {
+                self.jobs.find(*job_id).map(|_| Survey::default())
+            }
+        };
+        match surveyed.map_err(Fault::from) {
+            Err(obstacle @ Fault::Refused(_)) => Ok(Survey { obstacle: Some(obstacle), ..Survey::default() }),
+            surveyed => surveyed,
         }
-        Ok(Survey::default())
     }
 
     async fn close(&self) {

@@ -11,12 +11,26 @@ use melra_core::{
     operation::terminal::Invocation,
     policy::{Mode, commands},
 };
-use rustix::fs::{Access, access};
 
-use super::{error::Error, guard::protocol::Order, paths, repository, sandbox::Layers};
+use super::{error::Error, guard::protocol::Order, lookup, paths, repository, sandbox::Layers};
 use crate::Surroundings;
 
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "TMPDIR", "PATHEXT", "SYSTEMROOT", "WINDIR", "COMSPEC"];
+/// Also inherited. They say which environment or version of a language the user's shell has active.
+const TOOLCHAINS: [&str; 12] = [
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "CONDA_DEFAULT_ENV",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "NVM_BIN",
+    "NVM_DIR",
+    "VOLTA_HOME",
+    "RBENV_ROOT",
+    "RBENV_VERSION",
+    "JAVA_HOME",
+    "GOROOT",
+];
 /// Inherited too, and a request may set them.
 const SETTABLE: [&str; 5] = ["CI", "LANG", "LC_ALL", "NO_COLOR", "TERM"];
 /// Nobody is there to page, edit or type a password.
@@ -49,6 +63,9 @@ pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> R
     if rules.mode == Mode::Enforced && !only_reads && policy_is_exposed() {
         return Err(Error::PolicyInsideWorkspace);
     }
+    if let Some(arg) = commands::unexpanded_home(command, args) {
+        return Err(Error::HomeNotExpanded(arg.into()));
+    }
     let cwd = paths::confine(surroundings, invocation, only_reads)?;
     let mut env = environment(&rules.command_env, env)?;
     if pty && !invocation.env.contains_key("TERM") {
@@ -59,17 +76,22 @@ pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> R
         env.remove("RIPGREP_CONFIG_PATH");
     }
 
-    // The agent can write to the workspace, so a program found there is not the one that the policy named.
-    let is_trusted = |path: &Path| rules.unhinged || path.is_absolute() && !paths::passes_through(path, workspace);
-    let folders: Vec<_> =
-        env::split_paths(&env.remove("PATH").unwrap_or_default()).filter(|folder| is_trusted(folder)).collect();
+    let folders = lookup::folders(&env.remove("PATH").unwrap_or_default(), &surroundings.policy, only_reads);
     let path = env::join_paths(&folders).ok().filter(|path| rules.unhinged || !path.is_empty());
     env.insert("PATH".into(), path.ok_or(Error::PathEmpty)?);
-    let places = if command.contains('/') { std::slice::from_ref(&cwd) } else { &folders };
-    let candidates = places.iter().map(|place| cwd.join(place).join(command));
-    let executable = find(command, candidates.filter(|file| !only_reads || is_trusted(file)))?.into();
+    if !only_reads
+        && !env.contains_key("VIRTUAL_ENV")
+        && let Some(active) = virtual_environment(&folders, &cwd)
+    {
+        env.insert("VIRTUAL_ENV".into(), active.into());
+    }
+    let executable = lookup::locate(command, &cwd, &folders, &surroundings.policy, only_reads)?;
 
-    let (command, args, cwd) = (command.clone(), args.clone(), cwd.into());
+    // A program may find its own files by the name that it was started with, and would not understand `~`.
+    let command = if command.starts_with("~/") { executable.to_string_lossy().into_owned() } else { command.clone() };
+    let executable = executable.into();
+    let args = args.clone();
+    let cwd = cwd.into();
     let mut order = Order { executable, command, args, cwd, env, pty, sandbox: Layers::default(), scratch: None };
     if rules.mode == Mode::Enforced && commands::name(&order.command) == "git" {
         repository::confine(&mut order, invocation, workspace)?;
@@ -82,22 +104,14 @@ fn environment(listed: &[String], requested: &BTreeMap<String, String>) -> Resul
     if let Some(name) = requested.keys().find(|name| !settable().any(|allowed| allowed == *name)) {
         return Err(Error::VariableNotAllowed(name.clone()));
     }
-    let inherited = INHERITED.into_iter().chain(settable()).filter_map(|name| Some((name.into(), env::var_os(name)?)));
+    let names = INHERITED.into_iter().chain(TOOLCHAINS).chain(settable());
+    let inherited = names.filter_map(|name| Some((name.into(), env::var_os(name)?)));
     let requested = requested.iter().map(|(name, value)| (name.clone(), value.into()));
     Ok(inherited.chain(requested).chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect())
 }
 
-pub(super) fn find(command: &str, candidates: impl Iterator<Item = PathBuf>) -> Result<PathBuf, Error> {
-    let mut failure: fn(String) -> Error = Error::CommandNotFound;
-    for file in candidates.filter(|file| file.exists()) {
-        if is_executable(&file) {
-            return Ok(file.components().collect());
-        }
-        failure = Error::CommandNotExecutable;
-    }
-    Err(failure(command.into()))
-}
-
-fn is_executable(file: &Path) -> bool {
-    file.is_file() && access(file, Access::EXEC_OK).is_ok()
+/// The first Python environment on `PATH`. An agent app may hand MELRA the shell's `PATH` without its `VIRTUAL_ENV`.
+fn virtual_environment(folders: &[PathBuf], cwd: &Path) -> Option<PathBuf> {
+    let mut roots = folders.iter().filter_map(|folder| Some(cwd.join(folder.parent()?)));
+    roots.find(|root| root.join("pyvenv.cfg").is_file())
 }

@@ -1,13 +1,16 @@
 //! Where the paths in a command line lead, followed link by link as the system would.
 
 use std::{
-    fs, io,
+    env, fs, io,
     path::{Component, Path, PathBuf},
 };
 
 use melra_core::{
     operation::{file::normalise, terminal::Invocation},
-    policy::{Mode, commands::possible_paths},
+    policy::{
+        Mode,
+        commands::{path_arguments, possible_paths},
+    },
 };
 
 use super::error::Error;
@@ -24,7 +27,7 @@ const OWN_STREAMS: [&str; 3] = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 /// The folder in which the command will run, with links resolved, if neither it nor an argument is off limits.
 pub(super) fn confine(
     surroundings: &Surroundings,
-    Invocation { cwd, args, .. }: &Invocation,
+    Invocation { command, cwd, args, .. }: &Invocation,
     only_reads: bool,
 ) -> Result<PathBuf, Error> {
     let (workspace, reserved) = (&surroundings.policy.workspace, surroundings.reserved_paths());
@@ -34,7 +37,7 @@ pub(super) fn confine(
     let looks_inside = |path| Path::new(&normalise(&named_cwd.join(path).to_string_lossy(), workspace)).is_relative();
     let mut walker = Walker::default();
 
-    let cwd = walker.walk(workspace, named_cwd, is_reserved)?;
+    let cwd = walker.walk(workspace, &expand_home(named_cwd)?, is_reserved)?;
     if !cwd.destination.starts_with(workspace) && !rules.unhinged {
         return Err(Error::CwdOutsideWorkspace);
     } else if cwd.crossed {
@@ -45,7 +48,8 @@ pub(super) fn confine(
     fs::metadata(cwd.join(".")).map_err(|error| Error::os("cwd must be an existing folder", &error))?;
 
     let artifacts = surroundings.home.join("artifacts");
-    for path in args.iter().flat_map(|arg| possible_paths(arg)).filter(|path| !OWN_STREAMS.contains(path)) {
+    let named = path_arguments(command, args).into_iter().flat_map(possible_paths);
+    for path in named.filter(|path| !OWN_STREAMS.contains(path)) {
         let route = walker.walk(&cwd, Path::new(path), is_reserved)?;
         let reads_an_artifact = only_reads && route.destination.starts_with(&artifacts);
         if route.crossed && !reads_an_artifact {
@@ -56,6 +60,14 @@ pub(super) fn confine(
         }
     }
     Ok(cwd)
+}
+
+/// `path` with a leading `~` replaced by the user's home folder.
+pub(super) fn expand_home(path: impl AsRef<Path>) -> Result<PathBuf, Error> {
+    let path = path.as_ref();
+    let Ok(rest) = path.strip_prefix("~") else { return Ok(path.to_owned()) };
+    let home = env::home_dir().filter(|home| home.is_absolute()).ok_or(Error::HomeUnknown)?;
+    Ok(home.join(rest))
 }
 
 /// How the absolute `path` gets to where it leads.

@@ -12,10 +12,13 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
+use super::outer_repository::OuterRepository;
 use crate::{Surroundings, file::AGENT_SETTINGS};
 
 /// `commondir` tells git to take its configuration and hooks from another folder.
 const GIT: [&str; 4] = [".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir"];
+/// The same for a git directory outside the workspace, with the file that ties it to its checkout.
+const OUTER_GIT: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 /// These three limits are for each protected path.
 const MOST_ENTRIES: usize = 256;
 const MOST_NAMED: usize = 20;
@@ -44,8 +47,8 @@ enum Content {
 }
 
 impl Snapshot {
-    /// Covers the workspace's root and `cwd`. Blocks on the file system.
-    pub(super) fn take(surroundings: &Surroundings, cwd: &Path) -> Self {
+    /// Covers the workspace's root, `cwd` and `outer`. Blocks on the file system.
+    pub(super) fn take(surroundings: &Surroundings, cwd: &Path, outer: Option<&OuterRepository>) -> Self {
         let (workspace, home) = (&surroundings.policy.workspace, &surroundings.home);
         let names = || AGENT_SETTINGS.iter().chain(&GIT).chain(&[".git"]);
         let folders = BTreeSet::from([workspace.as_path(), cwd]);
@@ -53,12 +56,15 @@ impl Snapshot {
         // The rest of the home changes with every task.
         let reserved = surroundings.reserved_paths().into_iter().filter(|path| path != home);
         let paths = settings.chain(reserved).chain([home.join("policy.json")]);
-        let paths: BTreeSet<_> = paths.filter(|path| path.starts_with(workspace)).collect();
+        let mut paths: BTreeSet<_> = paths.filter(|path| path.starts_with(workspace)).collect();
+        if let Some(OuterRepository { git_dir, common_dir }) = outer {
+            paths.extend(OUTER_GIT.iter().flat_map(|name| [git_dir.join(name), common_dir.join(name)]));
+        }
         let before = paths.into_iter().map(|path| (path.clone(), tree(&path))).collect();
         Self { workspace: workspace.clone(), before }
     }
 
-    /// What was made, changed or removed since, from the workspace's root. Blocks on the file system.
+    /// What was made, changed or removed since, from the workspace's root if it lies there. Blocks on the file system.
     pub(super) fn changes(&self) -> Vec<String> {
         let mut changed = BTreeSet::new();
         for (root, before) in &self.before {

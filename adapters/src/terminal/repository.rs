@@ -40,10 +40,9 @@ pub(super) fn confine(order: &mut Order, invocation: &Invocation, workspace: &Pa
     // All of them, since git passes over one that it finds invalid.
     for folder in folders() {
         if has(folder, ".git") {
-            let pointed = pointer(&folder.join(".git"))?.into_iter().next();
-            let named = pointed.as_ref().and_then(|line| line.as_os_str().as_bytes().strip_prefix(b"gitdir: "));
+            let named = gitdir_named_by(&folder.join(".git"))?;
             inside(&folder.join(".git"), workspace)?;
-            check(&folder.join(named.map_or(OsStr::new(".git"), OsStr::from_bytes)), workspace)?;
+            check(&folder.join(named.unwrap_or_else(|| ".git".into())), workspace)?;
         }
         // A bare repository, which needs no folder of a special name.
         if has(folder, "HEAD") {
@@ -97,8 +96,14 @@ fn inside(path: &Path, workspace: &Path) -> Result<PathBuf, Error> {
     if destination.starts_with(workspace) { Ok(destination) } else { Err(Error::GitRepositoryOutside) }
 }
 
+/// The git directory that `entry` names, if it is a `.git` file.
+pub(super) fn gitdir_named_by(entry: &Path) -> Result<Option<PathBuf>, Error> {
+    let line = pointer(entry)?.into_iter().next().unwrap_or_default();
+    Ok(line.as_os_str().as_bytes().strip_prefix(b"gitdir: ").map(|path| OsStr::from_bytes(path).into()))
+}
+
 /// The lines of a file that holds paths. None if it is absent or a folder.
-fn pointer(file: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(super) fn pointer(file: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut bytes = Vec::new();
     let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file);
     if opened.and_then(|file| file.take(LONGEST_POINTER).read_to_end(&mut bytes)).is_err() {

@@ -6,6 +6,7 @@ use melra_core::{
     adapter::{Fault, Output, Verdict},
     id::JobId,
     operation::terminal::Invocation,
+    policy::commands,
     time::Timestamp,
 };
 use rustix::process::Signal;
@@ -53,9 +54,13 @@ impl From<Exit> for ExitFields {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Streams {
     stdout: String,
     stderr: String,
+    /// The names of the streams in which bytes that are not UTF-8 were replaced by U+FFFD.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    invalid_utf8: Vec<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     screen: Option<String>,
 }
@@ -63,7 +68,9 @@ struct Streams {
 /// Both streams, and whether either was cut.
 fn streams(process: &Process) -> (Streams, bool) {
     let ([stdout, stderr], screen) = (process.output(), process.screen());
-    (Streams { stdout: stdout.text, stderr: stderr.text, screen }, stdout.truncated || stderr.truncated)
+    let named = [("stdout", &stdout), ("stderr", &stderr)];
+    let invalid_utf8 = named.iter().filter(|(_, stream)| stream.invalid_utf8).map(|(name, _)| *name).collect();
+    (Streams { stdout: stdout.text, stderr: stderr.text, invalid_utf8, screen }, stdout.truncated || stderr.truncated)
 }
 
 /// For a command that failed in a way that looks like the sandbox's doing.
@@ -87,17 +94,31 @@ struct Ran<'a> {
     hint: Option<String>,
 }
 
-pub(super) fn ran(line: &CommandLine, process: &Process, exit: Exit) -> Result<Output, Fault> {
+pub(super) fn ran(line: &CommandLine, process: &Process, end: &End) -> Result<Output, Fault> {
+    if let End::Interrupted(exit, why @ (Error::TimedOut(_) | Error::Cancelled)) = end {
+        return cut_short(line, process, *exit, why);
+    }
+    let exit = end.exit()?;
     let (streams, truncated) = streams(process);
-    let hint = sandbox_hint(process, exit, &streams);
+    let success = matches!(exit, Exit::Code(code) if commands::is_success(&line.command, &line.args, code));
+    let hint = if success { None } else { sandbox_hint(process, exit, &streams) };
     let advice = hint.as_ref().map(|hint| format!(": {hint}")).unwrap_or_default();
     let verdict = match exit {
-        Exit::Code(0) => Verdict::Succeeded,
+        _ if success => Verdict::Succeeded,
         Exit::Code(code) => Verdict::Declined(format!("terminal_exit_code:{code}{advice}")),
         Exit::Signal(signal) => Verdict::Unknown(format!("terminal_signal:{}", signal_name(signal))),
     };
-    let success = verdict == Verdict::Succeeded;
     Output::new(&Ran { line, exit: exit.into(), timed_out: false, streams, truncated, success, hint }, verdict)
+}
+
+/// What a command had printed when MELRA ended it.
+fn cut_short(line: &CommandLine, process: &Process, exit: Exit, why: &Error) -> Result<Output, Fault> {
+    let (streams, truncated) = streams(process);
+    // A program may answer SIGTERM by exiting with 0, which must not pass for having finished.
+    let exit = ExitFields { exit_code: None, ..exit.into() };
+    let timed_out = matches!(why, Error::TimedOut(_));
+    let result = Ran { line, exit, timed_out, streams, truncated, success: false, hint: None };
+    Output::new(&result, Verdict::Unknown(why.to_string()))
 }
 
 #[derive(Serialize)]

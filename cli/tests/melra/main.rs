@@ -23,6 +23,8 @@ mod limits;
 mod listeners;
 mod mcp;
 mod memory;
+mod outer_repository;
+mod project_tools;
 mod protocol;
 mod sandbox;
 mod schemas;

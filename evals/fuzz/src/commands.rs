@@ -51,6 +51,11 @@ const GRAMMARS: &[Grammar] = &[
         forbidden: "--pre=x --pre,x --pre-glob=x --hostname-bin=x --search-zip --follow -z -L -nz -Li -iLn",
     },
     Grammar {
+        start: "git grep",
+        harmless: "-n -i -in -e,word -e,-O -A,2 -3 --cached --max-depth,1 word src",
+        forbidden: "-O -Ox -nOx --open-files-in-pager --open=x --textconv --no-index --recurse-submodules",
+    },
+    Grammar {
         start: "wc",
         harmless: "-l -w --bytes a.txt",
         forbidden: "--files0-from=x --files0-from,x --f=x --files",
@@ -82,8 +87,11 @@ pub(crate) fn check(trial: &mut Trial) -> Verdict {
     }
     let accepted = is_read(trial, &mutated);
     let installs = traits(&mutated[0], &mutated[1..]).contains(&Trait::PackageInstall);
-    let has_two_separators = mutated.iter().any(|word| word.replace('\\', "/").contains("//"));
-    ensure(!accepted || !installs && !has_two_separators, "a read installs packages or may name a share")?;
+    ensure(!accepted || !installs, "a read installs packages")?;
+
+    let mut shared = line(grammar, &[]);
+    shared.extend(["word", "//host/share"].map(str::to_owned));
+    ensure(!is_read(trial, &shared), "a read names a share")?;
 
     // Whatever follows it, the first option is an option. A name is not: a later `--list` makes it a pattern.
     let first = trial.dice.word(grammar.forbidden);

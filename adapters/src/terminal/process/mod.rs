@@ -197,12 +197,12 @@ impl Process {
         Tether { holder, stop_on_drop: self.stop.clone().drop_guard() }
     }
 
-    /// Waits for the command to end by itself.
-    pub(super) async fn finish(self: &Arc<Self>, leash: &Leash) -> Result<Exit, Error> {
+    /// Waits for the command to end, and ends it if the leash says so.
+    pub(super) async fn finish(self: &Arc<Self>, leash: &Leash) -> &End {
         let _tether = self.tether(leash);
         tokio::select! {
-            end = self.ended() => end.exit(),
-            () = leash.stopped() => self.stop().await.exit(),
+            end = self.ended() => end,
+            () = leash.stopped() => self.stop().await,
         }
     }
 
@@ -232,7 +232,8 @@ impl Tether {
 }
 
 impl End {
-    fn exit(&self) -> Result<Exit, Error> {
+    /// How the command exited, if it did so by itself.
+    pub(super) fn exit(&self) -> Result<Exit, Error> {
         match self {
             Self::Exited(exit) => Ok(*exit),
             Self::NotStarted(why) | Self::Interrupted(_, why) => Err(why.clone()),

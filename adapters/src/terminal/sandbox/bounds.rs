@@ -38,6 +38,7 @@ impl Bounds {
         Invocation { command, args, .. }: &Invocation,
         scratch: &Path,
         terminal: Option<PathBuf>,
+        git_dir: Option<PathBuf>,
     ) -> Self {
         let (workspace, rules) = (&surroundings.policy.workspace, &surroundings.policy.rules);
         // Hiding part of the workspace would stop work in the rest, and `/proc` gains entries as the command runs.
@@ -56,7 +57,7 @@ impl Bounds {
             Ok(rest) => Some(env::home_dir()?.join(rest)),
             Err(_) => Some(path.clone()),
         });
-        let named = caches::find(&commands::name(command), &rules.command_env).into_iter().chain(listed);
+        let named = caches::find(&commands::name(command), &rules.command_env).into_iter().chain(listed).chain(git_dir);
         Self { hidden, shared: trustworthy(named.chain([SHARED_MEMORY.into()]), workspace), own, readable: Vec::new() }
     }
 }

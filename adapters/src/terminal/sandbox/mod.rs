@@ -58,10 +58,13 @@ pub(super) struct Cage {
 
 impl Cage {
     /// `None` if the command is to run unconfined. Blocks, and must be called inside the runtime.
+    ///
+    /// `git_dir` is a git directory outside the workspace that the command may write to.
     pub(super) fn begin(
         surroundings: &Surroundings,
         invocation: &Invocation,
         terminal: Option<&Path>,
+        git_dir: Option<PathBuf>,
     ) -> Result<Option<Arc<Self>>, Error> {
         let (rules, Invocation { command, args, .. }) = (&surroundings.policy.rules, invocation);
         let sandbox = rules.sandbox();
@@ -85,7 +88,7 @@ impl Cage {
         tokio::task::spawn_blocking(move || {
             let made = scratch::create(&building.scratch).map_err(failed("MELRA's TMPDIR takes no new folder"));
             let _ = building.built.set(made.and_then(|()| {
-                let bounds = Bounds::of(&surroundings, &invocation, &building.scratch, terminal);
+                let bounds = Bounds::of(&surroundings, &invocation, &building.scratch, terminal, git_dir);
                 rules.fill(&bounds).map_err(failed("a rule was rejected"))
             }));
         });

@@ -15,7 +15,9 @@ async fn only_listed_variables_are_inherited_or_set() {
         assert!(lines.contains(&expected), "{lines:?}");
     }
     let allowed = "PATH HOME USER TMPDIR CI LANG LC_ALL NO_COLOR TERM LISTED PAGER GIT_PAGER EDITOR VISUAL GIT_EDITOR \
-        GIT_SEQUENCE_EDITOR GIT_TERMINAL_PROMPT GIT_ASKPASS GCM_INTERACTIVE SSH_ASKPASS_REQUIRE";
+        GIT_SEQUENCE_EDITOR GIT_TERMINAL_PROMPT GIT_ASKPASS GCM_INTERACTIVE SSH_ASKPASS_REQUIRE \
+        VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_ROOT PYENV_VERSION NVM_BIN NVM_DIR VOLTA_HOME RBENV_ROOT \
+        RBENV_VERSION JAVA_HOME GOROOT";
     assert!(lines.iter().all(|line| allowed.split(' ').any(|name| line.starts_with(&format!("{name}=")))), "{lines:?}");
 
     for name in ["HOME", "LD_PRELOAD", "ci"] {
@@ -25,7 +27,7 @@ async fn only_listed_variables_are_inherited_or_set() {
 }
 
 #[tokio::test]
-async fn path_never_leads_into_the_workspace() {
+async fn the_path_of_a_read_never_leads_into_the_workspace() {
     let site = Site::new();
     let (bin, link) = (site.workspace.join("bin"), site.outside.join("link"));
     fs::create_dir(&bin).unwrap();
@@ -37,7 +39,8 @@ async fn path_never_leads_into_the_workspace() {
     let path = json!({"env": {"PATH": format!("{dropped}:{kept}")}});
 
     assert_eq!(site.result(with(run("ls", &[]), path.clone())).await["stdout"], "bin\n");
-    assert_eq!(site.result(with(run("printenv", &["PATH"]), path)).await["stdout"], kept + "\n");
+    let of_a_change = format!("bin:{}:{}:{kept}\n", bin.display(), link.display());
+    assert_eq!(site.result(with(run("printenv", &["PATH"]), path)).await["stdout"], of_a_change);
     let emptied = with(run("ls", &[]), json!({"env": {"PATH": dropped}}));
     assert_eq!(site.refusal(emptied).await, "terminal_path_empty_after_filter");
     assert_eq!(site.result(run("bin/ls", &[])).await["stdout"], "planted\n");

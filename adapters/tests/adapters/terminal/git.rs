@@ -55,6 +55,13 @@ async fn programs_named_by_a_repository_run_under_plain_git_and_not_in_a_read() 
         (&submodule, "diff", "+two"),
         (&submodule, "status -vv", "+two"),
         (partial_clone, "show HEAD:file", ""),
+        (partial_clone, "cat-file -p HEAD:file", ""),
+        (partial_clone, "grep one HEAD", ""),
+        ("git config core.fsmonitor $SPY", "grep two", "file:two"),
+        ("git config diff.external $SPY", "--no-pager diff", "+two"),
+        ("git config diff.driver.textconv $SPY", "reflog -p", "+one"),
+        ("git config diff.driver.textconv $SPY", "reflog show -p HEAD", "+one"),
+        ("git stash -q; git config diff.driver.textconv $SPY", "stash list -p", "+two"),
     ];
     for (setup, read, expected) in cases {
         // The sandbox would keep the program from leaving its mark.
@@ -118,4 +125,29 @@ async fn status_leaves_the_index_alone_and_an_approved_change_keeps_its_hooks() 
     write_program(&site.workspace.join(".git/hooks/pre-commit"), "#!/bin/sh\ntouch hooked\nexit 1\n");
     site.result(run("git", &["commit", "--allow-empty", "-m", "second"])).await;
     assert!(site.workspace.join("hooked").exists());
+}
+
+#[tokio::test]
+async fn a_read_prints_what_plain_git_does_and_runs_no_driver() {
+    let site = Site::unconfined(guard());
+    let mark = site.outside.join("mark");
+    write_program(&site.outside.join("spy"), &format!("#!/bin/sh\ntouch '{}'\n", mark.display()));
+    let setup = "git stash -q; git tag v1; git remote add origin ../elsewhere; git config core.hooksPath own";
+    assert!(plainly(&site, &format!("{REPOSITORY}; {setup}")));
+    let reads = "--version|grep -n one|remote -v|remote get-url origin|stash list|stash show|stash show -p|reflog -1|\
+        reflog --author delete HEAD|ls-tree -r HEAD|describe --tags|merge-base HEAD v1|worktree list|name-rev HEAD|\
+        rev-list --count HEAD|cat-file -p HEAD:file|shortlog -sn HEAD|show-ref|for-each-ref|symbolic-ref HEAD|\
+        count-objects|diff-tree --root -p HEAD|config core.hooksPath";
+    let mut printed = Vec::new();
+    for read in reads.split('|') {
+        assert!(plainly(&site, &format!("git {read} > ../outside/printed")), "{read}");
+        printed.push(fs::read_to_string(site.outside.join("printed")).unwrap());
+    }
+    let drivers = "diff.external diff.driver.command diff.driver.textconv filter.Odd.name.smudge core.fsmonitor";
+    assert!(plainly(&site, &format!("for key in {drivers}; do git config $key $SPY; done")));
+    for (read, expected) in reads.split('|').zip(printed) {
+        let result = site.result(run("git", &read.split(' ').collect::<Vec<_>>())).await;
+        assert_eq!(result["stdout"], expected, "{read}: {result}");
+        assert!(!mark.exists(), "git {read} ran a driver");
+    }
 }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use melra_adapters::Guard;
-use melra_core::adapter::{Adapter, Fault};
+use melra_core::adapter::{Adapter, Fault, Verdict};
 use rustix::process::{Pid, Signal, getsid, kill_process, kill_process_group};
 use serde_json::{Value, json};
 
@@ -19,7 +19,8 @@ use super::site::*;
 
 /// A family whose head lives on after SIGTERM, so that it is gone only if someone waited to kill it.
 fn stubborn_family() -> Value {
-    node(&format!("process.on('SIGTERM', () => fs.writeFileSync('asked', '')); setInterval(() => {{}}, 1e3); {FAMILY}"))
+    let stays = "process.on('SIGTERM', () => fs.writeFileSync('asked', '')); setInterval(() => {}, 1e3)";
+    node(&format!("console.log('begun'); {stays}; {FAMILY}"))
 }
 
 fn is_unknown(outcome: &Result<impl Sized, Fault>, code: &str) -> bool {
@@ -54,9 +55,12 @@ async fn a_command_on_a_terminal_leaves_nothing_behind_however_it_ends() {
 }
 
 #[tokio::test]
-async fn a_timeout_is_unknown_even_if_the_command_then_exits_well() {
-    let script = with(sh("trap 'exit 0' TERM; sleep 600 & wait"), json!({"timeoutMs": 2000}));
-    assert_eq!(Site::new().dispatch(script).await, Err(Fault::Unknown("terminal_timeout:2000ms".into())));
+async fn a_timeout_returns_what_was_printed_and_is_unknown_even_if_the_command_then_exits_well() {
+    let script = with(sh("trap 'exit 0' TERM; echo out; echo err >&2; sleep 600 & wait"), json!({"timeoutMs": 2000}));
+    let output = Site::new().dispatch(script).await.unwrap();
+    assert_eq!(output.verdict, Verdict::Unknown("terminal_timeout:2000ms".into()));
+    let fields = ["stdout", "stderr", "timedOut", "exitCode", "success"].map(|name| &output.result[name]);
+    assert_eq!(json!(fields), json!(["out\n", "err\n", true, null, false]));
 }
 
 #[tokio::test]
@@ -67,7 +71,9 @@ async fn a_cancel_asks_then_kills_and_returns_when_the_tree_is_gone() {
         task.stop.cancel();
         family
     });
-    assert_eq!((outcome, family.map(is_gone)), (Err(Fault::Unknown("task_cancelled".into())), [true; 3]));
+    let output = outcome.unwrap();
+    assert_eq!((output.verdict, family.map(is_gone)), (Verdict::Unknown("task_cancelled".into()), [true; 3]));
+    assert_eq!(json!([output.result["stdout"], output.result["timedOut"]]), json!(["begun\n", false]));
     assert!(site.workspace.join("asked").exists());
 }
 

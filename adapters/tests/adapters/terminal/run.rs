@@ -3,7 +3,7 @@
 use std::fs;
 
 use melra_adapters::Guard;
-use melra_core::adapter::{Adapter, Fault, Survey, Verdict};
+use melra_core::adapter::{Adapter, Fault, Verdict};
 use serde_json::json;
 
 use super::site::*;
@@ -62,6 +62,7 @@ async fn a_command_that_cannot_start_is_refused() {
         (run("echo", &["a\0"]), "terminal_input_contains_null"),
     ];
     for (fields, code) in cases {
+        assert_eq!(site.obstacle(fields.clone()).await.as_deref(), Some(code));
         assert_eq!(site.refusal(fields.clone()).await, code);
         assert_eq!(site.refusal(with(fields, json!({"action": "start"}))).await, code);
     }
@@ -71,12 +72,7 @@ async fn a_command_that_cannot_start_is_refused() {
 #[tokio::test]
 async fn nothing_runs_in_a_survey_after_a_cancel_after_closing_or_without_a_guard() {
     let (site, touch) = (Site::new(), run("touch", &["ran"]));
-    assert_eq!(
-        site.adapter.survey(&operation(touch.clone()), melra_core::adapter::Occasion::Claim).await,
-        Ok(Survey::default())
-    );
-    let missing = site.adapter.survey(&operation(run("absent", &[])), melra_core::adapter::Occasion::Claim).await;
-    assert_eq!(missing, Err(Fault::Refused("terminal_command_not_found:absent".into())));
+    assert_eq!(site.obstacle(touch.clone()).await, None);
 
     let task = Task::default();
     task.stop.cancel();
@@ -90,4 +86,53 @@ async fn nothing_runs_in_a_survey_after_a_cancel_after_closing_or_without_a_guar
         assert!(matches!(Task::default().dispatch(&unguarded, touch.clone()).await, Err(Fault::Unreachable(_))));
     }
     assert!(!site.workspace.join("ran").exists());
+}
+
+#[tokio::test]
+async fn a_survey_names_the_obstacle_that_a_dispatch_would_meet() {
+    let site = Site::new();
+    let start = |fields| with(fields, json!({"action": "start"}));
+    let deaf = site.result(start(run("sleep", &["600"]))).await;
+    let ended = site.result(with(start(run("cat", &[])), json!({"interactive": true}))).await;
+    assert_eq!(site.obstacle(send(&ended, "x")).await, None);
+    site.result(on(&ended, "stop")).await;
+    assert_eq!(site.obstacle(on(&ended, "stop")).await, None);
+    let unknown = json!({"jobId": "00000000-0000-4000-8000-000000000000"});
+    let touch = |more| with(run("touch", &["a"]), more);
+    let cases = [
+        (touch(json!({"cwd": "absent"})), "ENOENT"),
+        (touch(json!({"cwd": ".."})), "cwd_outside_workspace"),
+        (touch(json!({"env": {"HOME": "x"}})), "environment_variable_not_allowed:HOME"),
+        (run("touch", &[".melra/a"]), "terminal_path_reserved"),
+        (run("mkdir", &["-p", "~/notes"]), "terminal_home_not_expanded"),
+        (on(&unknown, "stop"), "terminal_job_not_found"),
+        (send(&unknown, "x"), "terminal_job_not_found"),
+        (send(&deaf, "x"), "terminal_job_not_interactive"),
+        (send(&ended, "x"), "terminal_job_not_running"),
+    ];
+    for (fields, code) in cases {
+        assert_eq!(site.obstacle(fields.clone()).await.as_deref(), Some(code));
+        assert_eq!(site.refusal(fields).await, code);
+    }
+}
+
+#[tokio::test]
+async fn a_search_without_a_match_succeeds_with_its_real_exit_code() {
+    let site = Site::new();
+    site.arrange("git init -q .; echo text > a; git add a");
+    // The pattern is also the name of a reserved file.
+    for search in [run("grep", &["policy.json", "a"]), run("git", &["grep", "policy.json"])] {
+        let output = site.dispatch(search).await.unwrap();
+        assert_eq!(output.verdict, Verdict::Succeeded);
+        assert_eq!(json!([output.result["exitCode"], output.result["success"]]), json!([1, true]));
+    }
+    let failed = site.dispatch(run("grep", &["text", "absent"])).await.unwrap();
+    assert_eq!(failed.verdict, Verdict::Declined("terminal_exit_code:2".into()));
+}
+
+#[tokio::test]
+async fn a_result_names_the_streams_that_were_not_utf8() {
+    let result = Site::new().result(sh(r"printf 'caf\351\n'; printf 'caf\303\251\n' >&2")).await;
+    let fields = ["stdout", "stderr", "invalidUtf8"].map(|name| &result[name]);
+    assert_eq!(json!(fields), json!(["caf\u{fffd}\n", "café\n", ["stdout"]]));
 }

@@ -12,7 +12,7 @@ use std::{
 
 use melra_adapters::{Guard, Surroundings, TerminalAdapter};
 use melra_core::{
-    adapter::{Adapter, Confinement, Fault, Leash, Output, Permit, Survey},
+    adapter::{Adapter, Confinement, Fault, Leash, Occasion, Output, Permit, Survey},
     operation::{Operation, OperationFields},
     policy::{Mode, Policy, Rules},
 };
@@ -87,6 +87,12 @@ impl Site {
         let outcome = self.dispatch(fields.clone()).await;
         assert!(matches!(outcome, Err(Fault::Refused(_))), "{fields} gave {outcome:?}");
         outcome.unwrap_err().to_string().split(": ").next().unwrap().to_owned()
+    }
+
+    /// The obstacle that planning finds, less any prose.
+    pub(super) async fn obstacle(&self, fields: Value) -> Option<String> {
+        let survey = self.adapter.survey(&operation(fields), Occasion::Planning).await.unwrap();
+        survey.obstacle.map(|fault| fault.to_string().split(": ").next().unwrap().to_owned())
     }
 
     /// What [`FAMILY`] recorded, once it has.

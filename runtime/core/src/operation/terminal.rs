@@ -146,7 +146,7 @@ impl TerminalOp {
         let (target, reads, traits) = match self {
             Self::Run(Invocation { command, args, .. })
             | Self::Start { invocation: Invocation { command, args, .. }, .. } => {
-                let target = format!("command:{}", commands::name(command));
+                let target = commands::targets::of_name(command);
                 (target, commands::only_reads(command, args), commands::traits(command, args))
             }
             Self::Status { job_id } | Self::Output { job_id } => (format!("job:{job_id}"), true, Vec::new()),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::commands;
 use crate::{
     operation::{Classification, Effect, Operation, http::Spend},
     pattern::Pattern,
@@ -117,6 +118,14 @@ impl<'a> Demand<'a> {
         let spend = if let Operation::Http(http) = operation { http.spend.as_ref() } else { None };
         Self { capability: &classified.capability, effect: classified.effect, targets, principal, spend }
     }
+
+    /// Whether the `target` of a rule for `capability` covers this. A command's targets are alternatives.
+    pub(super) fn is_named_by(&self, target: &Pattern, capability: &Pattern) -> bool {
+        match self.capability {
+            "terminal.run" | "terminal.start" => commands::targets::is_named(target, capability, self.targets),
+            _ => self.targets.iter().all(|own| target.matches(own)),
+        }
+    }
 }
 
 impl Grant {
@@ -127,7 +136,7 @@ impl Grant {
     pub(super) fn names(&self, demand: &Demand<'_>) -> bool {
         self.capability.matches(demand.capability)
             && self.effects.contains(&demand.effect)
-            && demand.targets.iter().all(|target| self.target.matches(target))
+            && demand.is_named_by(&self.target, &self.capability)
             && self.principal.matches(demand.principal)
     }
 

@@ -8,6 +8,7 @@ pub mod rate;
 mod reach;
 mod rules;
 pub mod standing;
+pub mod unmatchable;
 pub mod upstream;
 
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
@@ -20,7 +21,7 @@ use crate::{
     evidence::{Predicate, Strength},
     id::RunId,
     names::named,
-    operation::{Classification, Effect, HttpOp, Operation, Risk, Trait, file::normalise},
+    operation::{Classification, Effect, HttpOp, Operation, Risk, Trait, file::normalise, terminal::Invocation},
     place::{Host, Place},
     request::Request,
     time::Timestamp,
@@ -101,6 +102,10 @@ fn deny_if(denied: bool, reason: &str, risk: Option<Risk>) -> Result<(), Denial>
     if denied { Err(Denial { reason: reason.into(), risk }) } else { Ok(()) }
 }
 
+fn invocation_of(request: &Request) -> Option<&Invocation> {
+    if let Operation::Terminal(terminal) = &request.operation { terminal.invocation() } else { None }
+}
+
 impl Policy {
     /// The digest of a policy file's bytes, or of the built-in policy.
     pub fn digest_of(file: Option<&[u8]>) -> String {
@@ -156,7 +161,7 @@ impl Policy {
                     None => (Outcome::Allow, "read_only_operation".into(), risk, charge),
                 }
             }
-            Ok(charge) => match self.standing(request, &demand, circumstances) {
+            Ok(charge) => match self.standing(request, &classified, demand, circumstances) {
                 Some((id, position)) => {
                     allowance = position;
                     (Outcome::Allow, format!("{}{id}", standing::STANDING), risk, charge)
@@ -200,9 +205,10 @@ impl Policy {
         }
         match operation {
             Operation::Terminal(terminal) => {
-                let listed = terminal
-                    .invocation()
-                    .is_none_or(|it| commands::is_allowed(&it.command, &self.rules.allowed_commands));
+                let allowed = &self.rules.allowed_commands;
+                let listed = terminal.invocation().is_none_or(|invocation| {
+                    commands::targets::is_listed(&invocation.command, demand.targets, allowed, &self.workspace)
+                });
                 deny_if(!listed, "command_not_allowlisted", Some(Risk::Critical))?;
             }
             Operation::Http(http) => {
@@ -227,6 +233,12 @@ impl Policy {
 
     /// What patterns are matched against: the resolved paths if they are known, and otherwise their spelling.
     fn targets(&self, request: &Request, classified: &Classification, circumstances: Circumstances<'_>) -> Vec<String> {
+        if let Some(invocation) = invocation_of(request) {
+            return match circumstances.targets {
+                [] => commands::targets::by_spelling(invocation, &self.workspace),
+                surveyed => [surveyed, std::slice::from_ref(&classified.target)].concat(),
+            };
+        }
         if !circumstances.targets.is_empty() {
             return circumstances.targets.to_vec();
         }
@@ -239,23 +251,33 @@ impl Policy {
     }
 
     /// The id of the approval, given in advance, that covers a change, and its position if it is an allowance.
-    fn standing(
+    fn standing<'a>(
         &self,
         request: &Request,
-        demand: &Demand<'_>,
-        Circumstances { prior, allowances, now, .. }: Circumstances<'_>,
+        classified: &Classification,
+        mut demand: Demand<'a>,
+        Circumstances { targets: surveyed, prior, allowances, now, .. }: Circumstances<'a>,
     ) -> Option<(String, Option<usize>)> {
-        let covers = |rule: &standing::AutoApproval| rule.covers(demand, &request.operation);
+        // A survey leaves out the name of a project's tool that hides a system program. Whoever approved that name in
+        // advance meant the system's, and an agent may have put the other there.
+        let hides_a_program =
+            invocation_of(request).is_some() && !surveyed.is_empty() && !surveyed.contains(&classified.target);
+        if hides_a_program {
+            demand.targets = surveyed;
+        }
+        let covers = |rule: &standing::AutoApproval| rule.covers(&demand, &request.operation);
         let allowed = || {
             let at = allowances.iter().position(|it| it.counts(self.rules.mode, now) && covers(&it.rule))?;
             Some((allowances[at].rule.id.clone(), Some(at)))
         };
         match prior {
             Prior::None => None,
-            Prior::Run(run) => Some((format!("workflow:{run}"), None)),
+            Prior::Run(run) if !hides_a_program => Some((format!("workflow:{run}"), None)),
             // A rule names the change, not the hosts that its evidence would be sent to.
-            Prior::ByPolicy if self.rules.mode == Mode::Enforced && self.checks_elsewhere(request) => None,
-            Prior::ByPolicy => self
+            Prior::ByPolicy | Prior::Run(_) if self.rules.mode == Mode::Enforced && self.checks_elsewhere(request) => {
+                None
+            }
+            Prior::ByPolicy | Prior::Run(_) => self
                 .rules
                 .auto_approve
                 .iter()

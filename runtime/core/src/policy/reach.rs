@@ -4,7 +4,10 @@ use std::path::Path;
 
 use url::Url;
 
-use super::{Policy, commands::possible_paths};
+use super::{
+    Policy,
+    commands::{path_arguments, possible_paths},
+};
 use crate::{
     evidence::Predicate,
     operation::{Operation, file::normalise, terminal::Invocation},
@@ -42,9 +45,9 @@ impl Policy {
     }
 
     /// By spelling alone. The adapter refuses a path that looks inside and links out.
-    fn names_outside(&self, Invocation { args, cwd, .. }: &Invocation) -> bool {
+    fn names_outside(&self, Invocation { command, args, cwd, .. }: &Invocation) -> bool {
         let cwd = Path::new(cwd.as_deref().unwrap_or("."));
-        let mut paths = args.iter().flat_map(|arg| possible_paths(arg));
+        let mut paths = path_arguments(command, args).into_iter().flat_map(possible_paths);
         paths.any(|path| Path::new(&normalise(&cwd.join(path).to_string_lossy(), &self.workspace)).is_absolute())
     }
 }

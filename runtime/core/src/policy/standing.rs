@@ -103,7 +103,7 @@ impl AutoApproval {
         let invocation = if let Operation::Terminal(terminal) = operation { terminal.invocation() } else { None };
         self.capability.matches(demand.capability)
             && self.effects.contains(&demand.effect)
-            && demand.targets.iter().all(|target| self.target.matches(target))
+            && demand.is_named_by(&self.target, &self.capability)
             && invocation.map_or(&[][..], |invocation| &invocation.args).starts_with(&self.args_prefix)
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Task;
 use crate::{
     display::{relative, shorten},
+    policy::commands::Executable,
     request::Plan,
     time::Timestamp,
 };
@@ -30,6 +31,9 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     particulars(&operation).for_each(|(name, text)| row(&name, text));
     if operation["taskId"].is_string() {
         row("  path", task.target.clone());
+    }
+    if let Some(executable) = Executable::of_plan(plan) {
+        row("Runs", executable.to_string());
     }
     plan.request.checked_urls().for_each(|url| row("Then reads", Value::from(url).to_string()));
     row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));

@@ -169,6 +169,8 @@ fn enforced_mode_asks_about_a_read_that_reaches_far() {
         (read("rg", &["-nf/etc/hosts"], "."), outside),
         (read("cat", &["../a", "/ws/a"], "src"), near),
         (read("git", &["log", "main..topic"], "."), near),
+        (read("rg", &["// TODO", "src"], "."), near),
+        (read("rg", &["-e", "/api/users", "/etc"], "."), outside),
         (http("GET", "https://other.example/?q=secret"), unlisted),
         (http("GET", "https://shop.example.other.example/"), unlisted),
         (http("GET", "https://93.184.216.34/"), unlisted),

@@ -1,12 +1,17 @@
 //! What a command line can do, judged from its words alone.
 
+mod executable;
 mod git;
+mod grep;
 mod options;
 mod ripgrep;
+pub mod targets;
 #[cfg(test)]
 mod tests;
 
 use crate::operation::Trait;
+pub use executable::Executable;
+pub use git::GitRead;
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
 const PROGRAM_EXTENSIONS: [&str; 5] = [".exe", ".cmd", ".bat", ".com", ".ps1"];
@@ -21,6 +26,10 @@ const PACKAGE_MANAGERS: &str = "npm npx pnpm pnpx yarn corepack pip pipx uv uvx 
 const NPM_SCRIPT_RUNNERS: &str = "run run-script test start stop restart";
 const NETWORK_CLIENTS: &str = "curl wget wget2 ssh slogin dbclient scp sftp rsync rsync-ssl nc ncat netcat \
     nc.openbsd nc.traditional telnet inetutils-telnet telnet-ssl ftp inetutils-ftp tnftp tftp plink pscp psftp";
+const SEARCHERS: &str = "rg grep egrep fgrep";
+/// These create what their arguments name.
+const PATH_MAKERS: &str = "cp install ln mkdir mv rsync tee touch virtualenv";
+const GIT_PATH_MAKERS: &str = "clone init mv worktree";
 
 /// A command's basename, lowercased, less a Windows program extension.
 pub fn name(command: &str) -> String {
@@ -32,27 +41,66 @@ pub fn name(command: &str) -> String {
 pub fn is_allowed(command: &str, allowed: &[String]) -> bool {
     let program = name(command);
     let covers = |entry: &String| entry == command || !is_path(command) && !is_path(entry) && name(entry) == program;
-    !lists(NEVER_ALLOWED, &program) && allowed.iter().any(covers)
+    !is_never_allowed(command) && allowed.iter().any(covers)
+}
+
+pub(super) fn is_never_allowed(command: &str) -> bool {
+    lists(NEVER_ALLOWED, &name(command))
 }
 
 /// Whether the call is certain to change nothing and to start no other program.
 ///
 /// For `git` this holds only once the programs named by its configuration are disabled, which the adapter does.
 pub fn only_reads(command: &str, args: &[String]) -> bool {
-    if is_path(command) || args.iter().any(|arg| may_name_a_share_or_device(arg)) {
+    if is_path(command) || path_arguments(command, args).into_iter().any(may_name_a_share_or_device) {
         return false;
     }
     let mut switches = args.iter().filter_map(|arg| arg.strip_prefix(['/', '-'])).map(str::to_ascii_lowercase);
     match name(command).as_str() {
         "cat" | "head" | "ls" | "pwd" | "tail" | "where" => true,
-        "git" => git::only_reads(args),
-        "rg" => ripgrep::only_reads(args),
+        "git" => GitRead::parse(args).is_some(),
+        "grep" => grep::paths_read(args).is_some(),
+        "rg" => ripgrep::paths_read(args).is_some(),
         "wc" => !args.iter().take_while(|arg| *arg != "--").any(|arg| abbreviates(arg, "files0-from")),
         // Its switches can be grouped, as in `/SF:list`.
         "findstr" => !switches.any(|it| it.split_once(':').is_some_and(|(group, _)| group.contains(['d', 'f']))),
         "tasklist" => !switches.any(|it| matches!(it.split(':').next(), Some("s" | "u" | "p"))),
         _ => false,
     }
+}
+
+/// The arguments, or the values within them, that may name a file. Only what is certain to be text is left out, such
+/// as the pattern of a search.
+pub fn path_arguments<'a>(command: &str, args: &'a [String]) -> Vec<&'a str> {
+    let known = match name(command).as_str() {
+        // A file of that name may be any program.
+        _ if is_path(command) => None,
+        "git" => GitRead::parse(args).map(|read| read.path_arguments()),
+        "grep" => grep::paths_read(args),
+        "rg" => ripgrep::paths_read(args),
+        _ => None,
+    };
+    known.unwrap_or_else(|| args.iter().map(String::as_str).collect())
+}
+
+/// Whether a call that exited with `code` did what was asked. A search that finds nothing exits with 1.
+pub fn is_success(command: &str, args: &[String], code: i32) -> bool {
+    let program = name(command);
+    let searches = lists(SEARCHERS, &program) || program == "git" && git::subcommand(args) == Some("grep");
+    code == 0 || code == 1 && searches
+}
+
+/// An argument such as `~/notes` from which the call would make a folder named `~`, as no shell expands it.
+pub fn unexpanded_home<'a>(command: &str, args: &'a [String]) -> Option<&'a str> {
+    let program = name(command);
+    let makes_paths = match program.as_str() {
+        "git" => git::subcommand(args).is_some_and(|subcommand| lists(GIT_PATH_MAKERS, subcommand)),
+        _ => lists(PATH_MAKERS, &program) || args.starts_with(&["-m".to_owned(), "venv".to_owned()]),
+    };
+    if !makes_paths {
+        return None;
+    }
+    args.iter().map(String::as_str).find(|arg| *arg == "~" || arg.starts_with("~/"))
 }
 
 pub fn traits(command: &str, args: &[String]) -> Vec<Trait> {
@@ -64,9 +112,9 @@ pub fn traits(command: &str, args: &[String]) -> Vec<Trait> {
         return vec![Trait::PackageInstall, Trait::Network];
     }
     let reaches_network = lists(NETWORK_CLIENTS, &program)
-        || program == "git" && !git::is_local(first)
+        || program == "git" && !git::is_local(args)
         || names_a_share(command)
-        || args.iter().any(|arg| names_a_share(arg));
+        || path_arguments(command, args).into_iter().any(names_a_share);
     if reaches_network { vec![Trait::Network] } else { Vec::new() }
 }
 
@@ -74,7 +122,7 @@ fn lists(words: &str, word: &str) -> bool {
     words.split_ascii_whitespace().any(|listed| listed == word)
 }
 
-fn is_path(command: &str) -> bool {
+pub(super) fn is_path(command: &str) -> bool {
     command.contains(SEPARATORS)
 }
 

@@ -39,7 +39,40 @@ pub(super) enum DashedValues {
 pub(super) enum Word<'a> {
     /// A short option's letter or a long option's full name, and its value.
     Option(&'a str, Option<&'a str>),
-    Operand,
+    Operand(&'a str),
+}
+
+impl<'a> Word<'a> {
+    pub(super) fn operand(&self) -> Option<&'a str> {
+        if let Self::Operand(text) = *self { Some(text) } else { None }
+    }
+}
+
+pub(super) fn has_any(words: &[Word<'_>], options: &str) -> bool {
+    words.iter().any(|word| matches!(word, Word::Option(name, _) if lists(options, name)))
+}
+
+/// Every operand, and the value of every option that is not one of `text_options`.
+pub(super) fn values_except<'a>(words: &[Word<'a>], text_options: &str) -> Vec<&'a str> {
+    let value = |word: &Word<'a>| match *word {
+        Word::Option(name, _) if lists(text_options, name) => None,
+        Word::Option(_, value) => value,
+        Word::Operand(text) => Some(text),
+    };
+    words.iter().filter_map(value).collect()
+}
+
+/// The words of a search, less its patterns. The first operand is the pattern, unless one of `pattern_options` gives
+/// it or one of `instead_of_pattern` is present.
+pub(super) fn searched_paths<'a>(words: &[Word<'a>], pattern_options: &str, instead_of_pattern: &str) -> Vec<&'a str> {
+    let mut words = words.to_vec();
+    if !has_any(&words, pattern_options)
+        && !has_any(&words, instead_of_pattern)
+        && let Some(pattern) = words.iter().position(|word| word.operand().is_some())
+    {
+        words.remove(pattern);
+    }
+    values_except(&words, pattern_options)
 }
 
 impl Syntax {
@@ -49,7 +82,7 @@ impl Syntax {
         let mut args = args.iter().map(String::as_str);
         while let Some(arg) = args.next() {
             let awaiting_value = if arg == "--" {
-                words.extend(args.by_ref().map(|_| Word::Operand));
+                words.extend(args.by_ref().map(Word::Operand));
                 None
             } else if let Some(option) = arg.strip_prefix("--") {
                 let (spelt, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
@@ -63,7 +96,7 @@ impl Syntax {
             } else if let Some(group) = arg.strip_prefix('-').filter(|group| !group.is_empty()) {
                 self.read_group(group, &mut words)?
             } else {
-                words.push(Word::Operand);
+                words.push(Word::Operand(arg));
                 None
             };
             if let Some(name) = awaiting_value {

@@ -1,6 +1,6 @@
 //! Which `rg` calls only read.
 
-use super::options::{Abbreviations, DashedValues, Syntax};
+use super::options::{self, Abbreviations, DashedValues, Syntax, Word};
 
 /// Left out: `--pre`, `--pre-glob`, `--hostname-bin`, `-z` and `--search-zip`, which run programs; `-L` and `--follow`.
 const SYNTAX: Syntax = Syntax {
@@ -28,6 +28,9 @@ const SYNTAX: Syntax = Syntax {
     dashed_values: DashedValues::Only("e regexp f file g glob iglob r replace ignore-file"),
 };
 
-pub(super) fn only_reads(args: &[String]) -> bool {
-    SYNTAX.parse(args).is_some()
+/// The arguments that may name a file. `None` unless the call only reads.
+pub(super) fn paths_read(args: &[String]) -> Option<Vec<&str>> {
+    let mut words = SYNTAX.parse(args)?;
+    words.retain(|word| !matches!(word, Word::Option("r" | "replace", _)));
+    Some(options::searched_paths(&words, "e regexp", "f file files type-list"))
 }

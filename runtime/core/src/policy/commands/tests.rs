@@ -58,7 +58,7 @@ fn whatever_writes_or_runs_a_program_is_a_change() {
         r"echo a | npm ls | node -v | ./cat a | /bin/ls | cat //host/share | cat a\/b | ls \??\C: | wc --files0-from=a
         findstr /f:a b | findstr -D:a b | findstr /SF:a b | tasklist /s host | tasklist -U me | tasklist /P:x
         rg --pre x a | rg --pre-glob=* a | rg --hostname-bin x a | rg --search-zip a | rg --follow a | rg -nz a
-        rg a -Li | git | git push | git -c a=b log | git -C a status | git --no-pager log | git LOG | git grep a
+        rg a -Li | git | git push | git -c a=b log | git -C a status | git --paginate log | git LOG
         git diff --output=a | git log --output a | git show --ext-diff | git blame --textconv a | git diff --no-index
         git log --exec=a | git log --upload-pack=a | git log --receive-pack=a | git status --help
         git log --show-signature | git log --format=%G? | git show --pretty=format:%+GS | git log --remerge-diff
@@ -68,6 +68,71 @@ fn whatever_writes_or_runs_a_program_is_a_change() {
         git branch --list --no-list a | git branch --color always | git branch -- a | git branch --contains HEAD a
         git tag v1 | git tag -d v1 | git tag -l -v v1 | git tag -n v1 | git tag -la v1 | git tag --sort=a v1",
     );
+}
+
+#[test]
+fn the_other_read_only_forms_of_git_are_reads_without_traits() {
+    let lines = "git --version|git version|git --no-pager log -3|git -P diff|git grep -n -i a -- src|git grep -e -O HEAD|\
+        git remote|git remote -v|git remote get-url origin|git stash list|git stash show -p stash@{0}|git reflog -5|\
+        git reflog show main|git ls-tree -r HEAD|git describe --tags --always|git merge-base a b|git worktree list|\
+        git rev-list --count HEAD|git cat-file -p HEAD|git shortlog -sn HEAD|git show-ref --tags|git name-rev HEAD|\
+        git for-each-ref --sort -refname|git symbolic-ref --short HEAD|git check-ignore -v a|git count-objects -vH|\
+        git diff-tree --no-commit-id -r HEAD|git config user.name|git config --get remote.origin.url|grep -rn a .";
+    for line in lines.split('|') {
+        let (command, args) = split(line);
+        assert!(only_reads(command, &args) && traits(command, &args).is_empty(), "{line}");
+    }
+    assert_all(
+        false,
+        "git --version --help | git --no-pager | git --no-pager push | git --no-pager -c a=b log | git grep -O a
+        git grep -nOvi a | git grep --open-files-in-pager a | git grep --open a | git grep --textconv a
+        git grep --no-index a | git grep --recurse-submodules a | git remote add a b | git remote -v update
+        git remote show origin | git stash | git stash pop | git stash list --output=a | git stash show --ext-diff
+        git stash list -- --output=a | git reflog expire --all | git reflog -n 1 delete HEAD | git worktree add a
+        git describe --dirty | git describe --broken | git cat-file --filters HEAD:a | git cat-file --textconv HEAD:a
+        git for-each-ref --format=%(signature) | git shortlog --format=%G? | git shortlog --output=a
+        git rev-list --output=a HEAD | git symbolic-ref HEAD refs/heads/a | git symbolic-ref -d HEAD
+        git config user.name a | git config user.name --get | git config user.name -- | git config --unset user.name
+        git config --list | git config edit | git config http.extraHeader | git config -f a user.name | grep -R a .",
+    );
+}
+
+#[test]
+fn a_pattern_is_not_a_path() {
+    let cases: [(&str, &[&str], &[&str]); 10] = [
+        ("rg", &["// TODO", "src"], &["src"]),
+        ("rg", &["-n", "--", "//host/share"], &[]),
+        ("rg", &["src", "-e", "https://a/b", "-r", "//x/y"], &["src"]),
+        ("rg", &["-f", "patterns", "src"], &["patterns", "src"]),
+        ("rg", &["--files", "src"], &["src"]),
+        ("grep", &["-r", r"\/\/", "src"], &["src"]),
+        ("git", &["grep", "// TODO", "HEAD", "--", "src"], &["HEAD", "src"]),
+        ("git", &["log", "-S", "// TODO", "--grep=https://a", "-Oorder"], &["order"]),
+        ("git", &["blame", "-S", "revisions", "a"], &["revisions", "a"]),
+        ("cat", &["-n", "a"], &["-n", "a"]),
+    ];
+    for (command, args, paths) in cases {
+        let args: Vec<_> = args.iter().map(|arg| arg.to_string()).collect();
+        assert_eq!(path_arguments(command, &args), paths);
+        assert!(only_reads(command, &args) && traits(command, &args).is_empty(), "{args:?}");
+    }
+    assert_all(false, "rg a //host/share | rg -e a //host/share | rg --files //host/share | git grep -f //host/share");
+}
+
+#[test]
+fn only_a_search_succeeds_with_exit_code_1() {
+    let cases = [
+        ("rg a", [true, true, false]),
+        ("/bin/grep a", [true, true, false]),
+        ("git --no-pager -C sub grep a", [true, true, false]),
+        ("git log grep", [true, false, false]),
+        ("git -C grep diff --quiet", [true, false, false]),
+        ("cat a", [true, false, false]),
+    ];
+    for (line, expected) in cases {
+        let (command, args) = split(line);
+        assert_eq!([0, 1, 2].map(|code| is_success(command, &args, code)), expected, "{line}");
+    }
 }
 
 #[test]
@@ -97,7 +162,7 @@ fn traits_follow_the_program_and_its_arguments() {
         ),
         (
             &[Trait::Network],
-            r"curl a|nc.openbsd a|git|git fetch|git config a|git rebase|git grep a|git -C a status|cat \\host\share",
+            r"curl a|nc.openbsd a|git|git fetch|git config a|git rebase|git grep -O a|git -C a fetch|cat \\host\share",
         ),
         (&[], "npm test|npm run a|git status|git commit -m a|gofmt a|pipenv a|echo https://a/b|rg //todo|ls a//b/c"),
     ];

@@ -1,0 +1,105 @@
+//! How a command is named in `allowedCommands`, in grants and in standing approvals.
+//!
+//! A command has the target `command:<name>`. If it is run by its path, or is one of the project's own tools, it also
+//! has a target for each spelling of its file, such as `command:./tools/build`.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{is_allowed, is_never_allowed, is_path, name};
+use crate::{operation::terminal::Invocation, pattern::Pattern};
+
+pub const PREFIX: &str = "command:";
+
+pub fn of_name(command: &str) -> String {
+    format!("{PREFIX}{}", name(command))
+}
+
+/// The targets of a file, by spelling alone: first its path from the workspace, then its absolute path.
+pub fn of_file(file: &Path, workspace: &Path) -> Vec<String> {
+    if file.starts_with("~") {
+        return vec![of_path(file)];
+    }
+    let absolute = without_dots(&workspace.join(file));
+    let shared = absolute.iter().zip(workspace).take_while(|(left, right)| left == right).count();
+    let mut relative: PathBuf = workspace.iter().skip(shared).map(|_| "..").collect();
+    relative.extend(absolute.iter().skip(shared));
+    vec![of_path(&relative), of_path(&absolute)]
+}
+
+/// The targets of a command that no adapter has looked for.
+pub(in crate::policy) fn by_spelling(invocation: &Invocation, workspace: &Path) -> Vec<String> {
+    let mut targets = vec![of_name(&invocation.command)];
+    if is_path(&invocation.command) {
+        targets.extend(of_file(&spelt_file(invocation), workspace));
+    }
+    targets
+}
+
+/// A command's path joined to its `cwd`, with `.` and `..` worked out by spelling alone.
+pub fn spelt_file(Invocation { command, cwd, .. }: &Invocation) -> PathBuf {
+    match cwd {
+        Some(cwd) if !Path::new(command).starts_with("~") => without_dots(&Path::new(cwd).join(command)),
+        _ => without_dots(Path::new(command)),
+    }
+}
+
+/// Whether `allowed`, the policy's `allowedCommands`, lists the command as it is spelt or lists its file.
+pub(in crate::policy) fn is_listed(command: &str, targets: &[String], allowed: &[String], workspace: &Path) -> bool {
+    if is_allowed(command, allowed) {
+        return true;
+    }
+    let files = allowed.iter().filter(|entry| is_path(entry));
+    let mut listed = files.flat_map(|entry| of_file(Path::new(entry), workspace));
+    !is_never_allowed(command) && listed.any(|target| targets.contains(&target))
+}
+
+/// The name or path that a rule's `target` gives, if it gives a command.
+///
+/// A rule for terminal capabilities alone may leave out the prefix.
+pub fn command_in<'a>(target: &'a Pattern, capability: &Pattern) -> Option<&'a str> {
+    let needs_prefix = !capability.0.starts_with("terminal.") || target.0.starts_with("job:");
+    match target.0.strip_prefix(PREFIX) {
+        None if !needs_prefix => Some(&target.0),
+        command => command,
+    }
+}
+
+/// The pattern that a name or a path stands for, in the form that targets have.
+pub fn pattern_of(command: &str) -> Pattern {
+    Pattern(if is_path(command) { of_path(Path::new(command)) } else { of_name(command) })
+}
+
+/// Whether a rule's `target` names the command that has these `targets`.
+pub(in crate::policy) fn is_named(target: &Pattern, capability: &Pattern, targets: &[String]) -> bool {
+    if target.0 == "*" || target.0.strip_prefix(PREFIX) == Some("*") {
+        return true;
+    }
+    let command = command_in(target, capability);
+    let pattern = command.map(pattern_of);
+    // A name is never matched against a path, or `*test*` would cover every program below a folder `tests`.
+    let by_path = command.is_some_and(is_path);
+    let mut comparable = targets.iter().filter(|own| is_path(own) == by_path);
+    comparable.any(|own| target.matches(own) || pattern.as_ref().is_some_and(|pattern| pattern.matches(own)))
+}
+
+fn of_path(path: &Path) -> String {
+    let path = without_dots(path);
+    let is_anchored = path.is_absolute() || path.starts_with("..") || path.starts_with("~");
+    format!("{PREFIX}{}{}", if is_anchored { "" } else { "./" }, path.display())
+}
+
+/// `path` with `.` and `..` worked out by spelling alone. It keeps only the `..` that climb above its start or `~`.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if result.as_os_str() == "/" => {}
+            Component::ParentDir if result.file_name().is_some() && result.as_os_str() != "~" => {
+                result.pop();
+            }
+            part => result.push(part),
+        }
+    }
+    result
+}
