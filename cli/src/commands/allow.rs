@@ -4,11 +4,13 @@ use std::path::Path;
 
 use melra_core::{
     input::{Author, Form, Problem},
-    operation::{Effect, Kind, file::normalise, http::Method},
+    operation::{Effect, file::normalise},
     pattern::Pattern,
     policy::{
         Mode,
+        commands::targets,
         standing::{Allowance, AutoApproval},
+        unmatchable::capabilities,
     },
     refusal::Refusal,
 };
@@ -29,7 +31,7 @@ const LONGEST_MS: u64 = 366 * 86_400_000;
 pub(crate) struct Allow {
     /// Such as file.edit or 'file.*'. Deleting is covered only where the capability is named in full
     capability: Option<String>,
-    /// A path, command:<name> or URL, in which * matches anything
+    /// A path, a URL, or a command as allowedCommands names it. A * matches anything
     #[arg(long, value_name = "PATTERN", default_value = "*", conflicts_with_all = ["list", "revoke"])]
     target: String,
     /// How long, like 30m, 8h or 7d
@@ -56,6 +58,14 @@ enum Reply {
     Revoked(Allowance),
 }
 
+#[derive(Serialize)]
+struct Granted {
+    #[serde(flatten)]
+    allowance: Allowance,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+}
+
 pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
     let Allow { capability, target, for_ms, max, revoke, args_prefix, .. } = arguments;
     match (capability, revoke) {
@@ -75,9 +85,14 @@ pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
                     Mode::Enforced => "any",
                 }
             ));
-            print_json(
-                &with_kernel(settings, async |kernel| Ok(kernel.allow(rule, for_ms, max, operator).await?)).await?,
-            )
+            let unmatchable = policy.check_matchable(&rule).err();
+            let allowance =
+                with_kernel(settings, async |kernel| Ok(kernel.allow(rule, for_ms, max, operator).await?)).await?;
+            if let Some(why) = &unmatchable {
+                notice(&format!("Warning: this can never match, because {why}."));
+            }
+            let warning = unmatchable.map(|why| format!("standing_approval_unmatchable: {why}"));
+            print_json(&Granted { allowance, warning })
         }
         (None, Some(id)) => {
             let operator = operator()?;
@@ -108,22 +123,27 @@ fn rule(
     if named.is_empty() {
         return invalid("capability", &format!("matches none of {}", known.join(", ")));
     }
-    if only("terminal.") && !["*", "command:", "job:"].iter().any(|start| target.starts_with(start)) {
-        return invalid("target", "a command is named like command:npm");
-    }
     if !args_prefix.is_empty() && !pattern.matches("terminal.run") && !pattern.matches("terminal.start") {
         return invalid("argsPrefix", "only terminal.run and terminal.start have arguments");
     }
-    let target = if only("file.") && !target.is_empty() { normalise(&target, workspace) } else { target };
+    let given = Pattern(target);
+    let target = match targets::command_in(&given, &pattern) {
+        _ if given.0.is_empty() => given.0,
+        _ if only("file.") => normalise(&given.0, workspace),
+        // A leading `*` may stand for `job:` too.
+        Some(command) if !given.0.starts_with('*') => command_target(command, workspace),
+        _ => given.0,
+    };
     let effects = if capability.contains('*') { &[Effect::Mutate][..] } else { &[Effect::Mutate, Effect::Destructive] };
     let rule = serde_json::json!({"id": "new", "capability": capability, "target": target, "argsPrefix": args_prefix, "effects": effects});
     Ok(FORM.read(rule)?)
 }
 
-fn capabilities() -> Vec<String> {
-    let of_kind = |kind: &Kind| match kind {
-        Kind::Http => Method::ALL.iter().map(|method| format!("http.{}", method.name().to_lowercase())).collect(),
-        _ => kind.actions().iter().map(|action| format!("{kind}.{action}")).collect::<Vec<_>>(),
-    };
-    Kind::ALL.iter().flat_map(of_kind).collect()
+/// Spells a command as its targets are spelt, so that the list of standing approvals shows what is matched.
+fn command_target(command: &str, workspace: &Path) -> String {
+    let from_workspace = command.contains('/') && !command.starts_with('*');
+    if from_workspace {
+        return targets::of_file(Path::new(command), workspace).into_iter().next().unwrap_or_default();
+    }
+    targets::pattern_of(command).0
 }

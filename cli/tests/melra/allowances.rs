@@ -72,7 +72,6 @@ fn a_mistyped_allowance_is_refused() {
         (&["allow", "file.write", "--for", "10"], "like 30m"),
         (&["allow", "file.write", "--for", "0s"], "from 1s"),
         (&["allow", "file.write", "--target", ""], "target"),
-        (&["allow", "terminal.run", "--target", "npm"], "command:npm"),
         (&["allow", "file.edit", "--", "x"], "have arguments"),
         (&["allow", "--list", "--max", "1"], "cannot be used"),
     ] {
@@ -111,4 +110,75 @@ fn a_change_that_was_allowed_asks_once_its_twin_has_parked() {
     let held = agent.execute(&second)["task"].take();
     assert_eq!((text(&held["status"]), provider.count()), ("awaiting_approval", 1));
     assert_starts(text(&held["warning"]), "same_effect_unresolved");
+}
+
+#[test]
+fn an_allowance_and_the_policy_name_a_command_alike() {
+    let listed = ["python3.11", "./gradlew", ".venv/bin/pytest", "Make.exe", "tests/other"];
+    for (target, program) in [
+        ("python3.11", "python3.11"),
+        ("command:MAKE.exe", "make"),
+        ("./gradlew", "./gradlew"),
+        ("command:gradlew", "./gradlew"),
+        ("command:sub/../gradlew", "./gradlew"),
+        ("command:.venv/bin/pytest", "./.venv/bin/pytest"),
+        (".venv/bin/*", ".venv/bin/pytest"),
+        ("*test*", ".venv/bin/pytest"),
+    ] {
+        let policy = json!({"allowedCommands": listed});
+        let by_allowance = Site::with_policy(policy.clone());
+        let granted = by_allowance.melra(&["allow", "terminal.run", "--target", target]).json(0);
+        assert_eq!(granted.get("warning"), None, "{target}");
+        let rule = json!([{"id": "rule", "capability": "terminal.run", "target": target, "effects": ["mutate"]}]);
+        let by_rule = Site::with_policy(with(policy.clone(), json!({"autoApprove": rule})));
+        let by_grant = Site::with_policy(with(policy, json!({"capabilities": rule})));
+        for (site, expected) in
+            [(by_allowance, ["allow", "confirm"]), (by_rule, ["allow", "confirm"]), (by_grant, ["confirm", "deny"])]
+        {
+            let agent = site.serve();
+            let outcome = |program| agent.plan(&command(program, &[]))["policyDecision"]["outcome"].take();
+            assert_eq!([program, "tests/other"].map(outcome), expected, "{target}");
+        }
+    }
+}
+
+#[test]
+fn an_allowance_that_can_never_match_carries_a_warning() {
+    let site = Site::with_policy(json!({"deniedTraits": ["package-install"], "allowedDomains": ["example.com"]}));
+    for (arguments, expected) in [
+        ("terminal.run --target pytest", Some("allowedCommands")),
+        ("terminal.run --target ./gradlew", Some("allowedCommands")),
+        ("terminal.* --target command:bash", Some("shells")),
+        ("terminal.run --target npm_test", Some("after --")),
+        ("terminal.run --target npm -- npm test", Some("own name")),
+        ("terminal.run --target npm -- install", Some("package-install")),
+        ("terminal.run --target git -- status", Some("a read")),
+        ("terminal.run --target job:*", Some("command:")),
+        ("terminal.stop --target npm", Some("job:")),
+        ("file.read", Some("a read")),
+        ("file.del*", Some("in full")),
+        ("file.* --target ../other/*", Some("inside the workspace")),
+        ("file.write --target command:npm", Some("inside the workspace")),
+        ("http.post --target example.com/*", Some("a URL")),
+        ("http.post --target https://example.com", Some("a URL")),
+        ("http.post --target https://example.org/*", Some("allowedDomains")),
+        ("memory.put --target notes", Some("<scope>")),
+        ("mcp.call --target absent/*", Some("mcpServers")),
+        ("terminal.run --target npm", None),
+        ("terminal.run --target git -- branch", None),
+        ("terminal.* --target job:*", None),
+        ("* --target command:npm -- test", None),
+        ("file.* --target src/*", None),
+        ("http.post --target https://example.com/*", None),
+        ("browser.click --target element:*", None),
+        ("memory.put --target workspace:*", None),
+    ] {
+        let words: Vec<_> = arguments.split(' ').map(|word| word.replace('_', " ")).collect();
+        let words: Vec<_> = ["allow"].into_iter().chain(words.iter().map(String::as_str)).collect();
+        let ran = site.melra(&words);
+        assert_eq!(ran.stderr.contains("never match"), expected.is_some(), "{arguments}: {}", ran.stderr);
+        if let Some(expected) = expected {
+            assert_has(text(&ran.json(0)["warning"]), expected);
+        }
+    }
 }
