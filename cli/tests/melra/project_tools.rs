@@ -145,3 +145,23 @@ fn a_tilde_as_cwd_is_the_home_and_not_a_folder_of_that_name() {
     let reply = site.serve().run(&in_folder("~", command("pwd", &[])));
     assert_starts(text(&reply["task"]["error"]), "cwd_outside_workspace");
 }
+
+#[test]
+fn a_step_may_run_what_an_earlier_one_made_but_asks_if_that_hides_a_system_program() {
+    let site = activated(json!({"allowedCommands": ["cp", "./later", "git"]}));
+    install(&site, ".venv/bin/tool");
+    fn step(id: &str, after: &[&str], request: Value) -> Value {
+        json!({"id": id, "type": "operation", "dependsOn": after, "request": request})
+    }
+    let nodes = [
+        step("make", &[], command("cp", &[".venv/bin/tool", "later"])),
+        step("use", &["make"], command("./later", &[])),
+        step("plant", &["use"], command("cp", &["later", ".venv/bin/git"])),
+        step("git", &["plant"], command("git", &["init"])),
+    ];
+    site.write("flow.json", json!({"schemaVersion": "1.1.0", "name": "test", "nodes": nodes}).to_string());
+    let id = site.melra(&["workflow", "plan", "--definition", "flow.json"]).json(0)["id"].take();
+    site.melra(&["workflow", "approve", text(&id), "--yes"]).json(0);
+    let nodes = site.melra(&["workflow", "run", text(&id)]).json(3)["run"]["nodes"].take();
+    assert_eq!(["use", "git"].map(|node| text(&nodes[node]["status"])), ["verified_complete", "awaiting_approval"]);
+}
