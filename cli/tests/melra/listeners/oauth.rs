@@ -98,7 +98,7 @@ fn only_an_app_that_returns_to_this_machine_may_register() {
         "app://cb#fragment",
         "/relative",
     ];
-    for uris in barred.map(|uri| json!([CALLBACK, uri])).into_iter().chain([json!([]), json!([7]), Value::Null]) {
+    for uris in barred.map(|uri| json!([uri])).into_iter().chain([json!([]), json!([7]), Value::Null]) {
         assert_eq!(to(uris.clone()).send().refusal(), "400 invalid_redirect_uri", "{uris}");
     }
     let sound = || to(json!([CALLBACK]));
@@ -107,6 +107,8 @@ fn only_an_app_that_returns_to_this_machine_may_register() {
     assert_eq!(sound().body("{").send().refusal(), "400 invalid_client_metadata");
     assert!(!site.home.join("oauth.json").exists());
 
+    let among_others = [&barred[..], &[CALLBACK]].concat();
+    assert_eq!(to(json!(among_others)).send().json(201)["redirect_uris"], json!([CALLBACK]));
     let uris = ["http://127.0.0.1:9/cb", "https://localhost/cb", "http://[::1]:9", "com.example.app:/cb"].repeat(3);
     let client = to(json!(uris)).send().json(201);
     assert_eq!((&client["redirect_uris"], text(&client["client_name"])), (&json!(uris[..10]), "unnamed client"));
@@ -114,6 +116,57 @@ fn only_an_app_that_returns_to_this_machine_may_register() {
         "client_id client_id_issued_at client_name grant_types redirect_uris response_types token_endpoint_auth_method";
     assert_eq!((keys(&client).as_str(), text(&client["client_id"]).len()), (expected, 32));
     assert_eq!(server.initialize().bearer(text(&client["client_id"])).send().status, 401);
+}
+
+/// The bodies follow `fetchDynamicRegistration` in VS Code, and the client metadata in `@cursor/sdk` 1.0.18.
+#[test]
+fn vs_code_and_cursor_register_and_return_to_any_loopback_port() {
+    let site = Site::new();
+    let server = Server::start(&site);
+    let vs_code = json!({
+        "client_name": "Visual Studio Code", "client_uri": "https://code.visualstudio.com",
+        "grant_types": ["authorization_code"], "response_types": ["code"],
+        "redirect_uris": ["https://insiders.vscode.dev/redirect", "https://vscode.dev/redirect", "http://127.0.0.1/", "http://127.0.0.1:33418/"],
+        "scope": "melra", "token_endpoint_auth_method": "none", "application_type": "native",
+    });
+    let own_scheme = "cursor://anysphere.cursor-mcp/oauth/callback";
+    let cursor = json!({
+        "redirect_uris": [own_scheme, "https://www.cursor.com/agents/mcp/oauth/callback", "http://localhost:8787/callback"],
+        "token_endpoint_auth_method": "none", "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"], "client_name": "Cursor",
+    });
+    for (metadata, kept, moved, refused) in [
+        (
+            vs_code,
+            ["http://127.0.0.1/", "http://127.0.0.1:33418/"],
+            "http://127.0.0.1:50123/",
+            ["https://vscode.dev/redirect", "http://127.0.0.1:50123/other", "http://127.0.0.2:33418/"],
+        ),
+        (
+            cursor,
+            [own_scheme, "http://localhost:8787/callback"],
+            "http://localhost:50123/callback",
+            [
+                "cursor://anysphere.cursor-mcp:1/oauth/callback",
+                "https://localhost:8787/callback",
+                "http://localhost:1@elsewhere.test/callback",
+            ],
+        ),
+    ] {
+        let registered = registration(&server, metadata).send().json(201);
+        assert_eq!(registered["redirect_uris"], json!(kept));
+        let client = text(&registered["client_id"]);
+        for uri in refused {
+            assert_eq!(consent(&server, client, &[("redirect_uri", uri)]).refusal(), "400 invalid_request", "{uri}");
+        }
+        // A code is redeemed only with the address that it was sent to.
+        for (at_exchange, status) in [(moved, 200), (kept[1], 400)] {
+            let approved = consent(&server, client, &[("redirect_uri", moved)]);
+            let query = approved.header("location").strip_prefix(&format!("{moved}?code=")).unwrap();
+            let code = query.split('&').next().unwrap();
+            assert_eq!(redeem(&server, client, code, &[("redirect_uri", at_exchange)]).status, status);
+        }
+    }
 }
 
 #[test]

@@ -129,14 +129,18 @@ impl Authority {
         }
         let Registration { redirect_uris, client_name } =
             serde_json::from_slice(&call.body(LONGEST_FORM).await?).map_err(|_| Flaw::Metadata)?;
-        let kept = redirect_uris.as_array().into_iter().flatten().take(MOST_REDIRECT_URIS);
-        let uris: Option<Vec<_>> =
-            kept.map(|uri| uri.as_str().filter(|uri| is_redirect_uri(uri)).map(Into::into)).collect();
+        // Desktop apps also list the address of their web version. The reply tells them which ones were kept.
+        let offered = redirect_uris.as_array().into_iter().flatten().filter_map(Value::as_str);
+        let kept: Vec<_> =
+            offered.filter(|uri| is_redirect_uri(uri)).take(MOST_REDIRECT_URIS).map(Into::into).collect();
+        if kept.is_empty() {
+            return Err(Flaw::RedirectUri.into());
+        }
         let name = client_name.as_deref().map(str::trim).filter(|name| !name.is_empty()).unwrap_or("unnamed client");
         let client = Client {
             id: random_hex::<16>()?,
             name: name.chars().take(LONGEST_NAME).collect(),
-            redirect_uris: uris.filter(|uris| !uris.is_empty()).ok_or(Flaw::RedirectUri)?,
+            redirect_uris: kept,
             registered_at: now(),
             approved_at: None,
         };

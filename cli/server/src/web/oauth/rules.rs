@@ -22,7 +22,9 @@ const BARRED_SCHEMES: [&str; 9] = ["javascript", "data", "file", "blob", "vbscri
 pub(super) enum Flaw {
     #[error("invalid_client_metadata: send a JSON object with a list of redirect_uris")]
     Metadata,
-    #[error("invalid_redirect_uri: give loopback http(s) URLs or ones of the app's own scheme, without fragments")]
+    #[error(
+        "invalid_redirect_uri: give at least one loopback http(s) URL or one of the app's own scheme, with no fragment"
+    )]
     RedirectUri,
     #[error("registration_full: every place is an approved client's; `melra clients --revoke` frees one")]
     RegistrationFull,
@@ -32,7 +34,9 @@ pub(super) enum Flaw {
     ResponseType,
     #[error("invalid_request: send code_challenge_method=S256 and a code_challenge of 43 or more characters")]
     Challenge,
-    #[error("invalid_request: redirect_uri must be exactly one that the client registered")]
+    #[error(
+        "invalid_request: redirect_uri must be one that the client registered; on loopback, only its port may differ"
+    )]
     UnregisteredUri,
     #[error("unsupported_grant_type: grant_type must be authorization_code")]
     GrantType,
@@ -73,9 +77,9 @@ impl Petition {
     pub(super) fn read(fields: Fields, book: &Book) -> Result<Self, Flaw> {
         let client = client_of(fields, book)?;
         let challenge = fields.get("code_challenge").filter(|it| CHALLENGE_LENGTHS.contains(&it.len()));
-        let (challenge, asked) = (challenge.ok_or(Flaw::Challenge)?.into_owned(), fields.get("redirect_uri"));
-        let registered = client.redirect_uris.iter().find(|uri| asked.as_deref().is_none_or(|asked| asked == *uri));
-        let redirect_uri = registered.filter(|uri| is_redirect_uri(uri)).ok_or(Flaw::UnregisteredUri)?.clone();
+        let challenge = challenge.ok_or(Flaw::Challenge)?.into_owned();
+        let asked = fields.get("redirect_uri").map(String::from).or_else(|| client.redirect_uris.first().cloned());
+        let redirect_uri = asked.filter(|uri| may_return_to(client, uri)).ok_or(Flaw::UnregisteredUri)?;
         Ok(Self { client: client.clone(), redirect_uri, challenge, state: fields.get("state").map(Into::into) })
     }
 
@@ -96,6 +100,20 @@ impl Petition {
 
 fn client_of<'a>(fields: Fields, book: &'a Book) -> Result<&'a Client, Flaw> {
     fields.get("client_id").and_then(|id| book.client(&id)).ok_or(Flaw::Client)
+}
+
+/// An app listens on whichever loopback port is free when it signs in, so any port will do (RFC 8252, section 7.3).
+fn may_return_to(client: &Client, uri: &str) -> bool {
+    let portless = web_url_without_port(uri);
+    let matches =
+        |registered: &String| registered == uri || portless.is_some() && web_url_without_port(registered) == portless;
+    is_redirect_uri(uri) && client.redirect_uris.iter().any(matches)
+}
+
+fn web_url_without_port(text: &str) -> Option<Url> {
+    let mut url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    url.set_port(None).ok()?;
+    Some(url)
 }
 
 /// Whether a code that is sent there stays on this machine.
