@@ -27,6 +27,10 @@ globalThis.melra ??= (() => {
   };
   const BUTTON_INPUTS = 'input:is([type=button],[type=submit],[type=reset])';
   const TEXTLESS = `a[href],button,${BUTTON_INPUTS},input:is([type=checkbox],[type=radio],[type=file])`;
+  // Pages hide these and draw their own version in the label, which passes a click on to them.
+  const RESTYLED = 'input:is([type=checkbox],[type=radio],[type=file]),select';
+  // A click on one of these inside a label does not reach the label's control.
+  const TAKES_OWN_CLICK = 'a[href],button,details,embed,iframe,input,label,select,textarea,audio[controls],video[controls]';
   const UNSPOKEN = 'head,script,style,noscript,template,textarea';
   // What keystrokes put into these depends on the locale.
   const PICKERS = ['color', 'date', 'datetime-local', 'month', 'range', 'time', 'week'];
@@ -61,6 +65,11 @@ globalThis.melra ??= (() => {
     const { width, height } = element.getBoundingClientRect();
     return width > 0 && height > 0;
   }
+
+  // A label whose parts are all positioned has no size of its own.
+  const isLabelVisible = label => [label, ...label.children].some(part => part !== label.control && isVisible(part));
+  const visibleLabels = element => is(element, RESTYLED) ? [...element.labels].filter(isLabelVisible) : [];
+  const isReachable = element => isVisible(element) || visibleLabels(element).length > 0;
 
   // A password stays one when its page offers to show it.
   const secrets = new WeakSet();
@@ -179,7 +188,9 @@ globalThis.melra ??= (() => {
 
   function byRole(role, name, within) {
     const wanted = folded(role);
-    const elements = everywhere('*', within).filter(element => roleOf(element) === wanted);
+    const found = everywhere('*', within).filter(element => roleOf(element) === wanted);
+    // A page's own widget may have the role and name of the hidden control that it replaces.
+    const elements = [...found.filter(isVisible), ...found.filter(element => !isVisible(element))];
     return name ? ranked(elements, name, element => [nameOf(element)]) : elements;
   }
 
@@ -207,21 +218,47 @@ globalThis.melra ??= (() => {
     return hit;
   }
 
-  // A point at which a click reaches the element, and not something over it.
-  function pointOn(element) {
-    const control = element.closest('a,button,label,[role=button],[role=link]') ?? element;
-    const receivers = [control, ...own(element, 'labels') ?? []];
-    for (const box of element.getClientRects()) {
+  // A point in one of the boxes at which `accepts` holds for what a click would hit.
+  function pointIn(boxes, accepts) {
+    for (const box of boxes) {
       const [left, top] = [Math.max(box.left, 0), Math.max(box.top, 0)];
       const [width, height] = [Math.min(box.right, innerWidth) - left, Math.min(box.bottom, innerHeight) - top];
       if (width <= 0 || height <= 0) continue;
       for (const [across, down] of [[.5, .5], [.15, .15], [.85, .15], [.15, .85], [.85, .85]]) {
-        const point = { x: left + width * across, y: top + height * down }, hit = hitAt(point);
-        const isHosted = hit?.shadowRoot && isWithin(element, hit) && element.querySelector('slot');
-        if (isHosted || receivers.some(receiver => isWithin(hit, receiver))) return point;
+        const point = { x: left + width * across, y: top + height * down };
+        if (accepts(hitAt(point))) return point;
       }
     }
   }
+
+  // Text that is slotted into the element counts as a hit on the element's host.
+  const isHosted = (element, hit) => hit?.shadowRoot && isWithin(element, hit) && element.querySelector('slot');
+
+  function activatesLabel(hit, label) {
+    let receiver = hit;
+    while (receiver && !is(receiver, TAKES_OWN_CLICK)) receiver = parentOf(receiver);
+    return receiver === label || isHosted(label, hit);
+  }
+
+  // A point at which a click reaches the element, and not something over it.
+  function pointOn(element) {
+    const control = element.closest('a,button,label,[role=button],[role=link]') ?? element;
+    const labels = [...own(element, 'labels') ?? []];
+    const isInControl = hit => labels.includes(control) ? isWithin(hit, element) : isWithin(hit, control);
+    return pointIn(element.getClientRects(), hit =>
+      isHosted(element, hit) || isInControl(hit) || labels.some(label => activatesLabel(hit, label)));
+  }
+
+  function pointOnLabel(label) {
+    // A link may fill most of a label, so each of its parts is tried too, and the box that a page draws at its start.
+    const parts = document.createRange();
+    parts.selectNodeContents(label);
+    const boxes = [...label.getClientRects(), ...parts.getClientRects()];
+    const starts = boxes.map(box => new DOMRect(box.left, box.top, Math.min(box.width, box.height), box.height));
+    return pointIn([...boxes, ...starts], hit => activatesLabel(hit, label));
+  }
+
+  const pointFor = element => pointOn(element) ?? visibleLabels(element).map(pointOnLabel).find(Boolean);
 
   const centre = element => element.scrollIntoView({ block: 'center', inline: 'center', behavior: 'instant' });
   const announce = element => ['input', 'change'].forEach(type =>
@@ -245,7 +282,7 @@ globalThis.melra ??= (() => {
   const not = why => ({ not: why });
   const control = () => is(chosen, `select,${FIELDS}`) ? chosen : chosen.closest('label')?.control ?? chosen;
   const obstacle = element => !element.isConnected ? not('the target was removed')
-    : !isVisible(element) ? not('the target is not visible')
+    : !isReachable(element) ? not('the target is not visible')
     : isDisabled(element) ? not('the target is disabled') : null;
   const options = values => values.map(value => {
     const offered = [...control().options].filter(option => !option.matches(':disabled'));
@@ -284,7 +321,7 @@ globalThis.melra ??= (() => {
       const within = roots(), isShown = innerWidth > 0 && innerHeight > 0, elements = [];
       for (const element of isShown ? everywhere(INTERACTIVE, within) : []) {
         if (elements.length > maxElements) break;
-        if (isVisible(element)) elements.push(describe(element));
+        if (isReachable(element)) elements.push(describe(element));
       }
       // A character takes at most two units, and one more shows that there is more.
       const text = isShown ? pageText(within).trim().slice(0, 2 * maxChars + 1) : '';
@@ -303,7 +340,7 @@ globalThis.melra ??= (() => {
       let hidden;
       for (const way of ways) {
         const hits = way();
-        if ((chosen = hits.find(isVisible))) return 'visible';
+        if ((chosen = hits.find(isReachable))) return 'visible';
         hidden ??= hits[0];
       }
       chosen = hidden;
@@ -318,12 +355,14 @@ globalThis.melra ??= (() => {
 
     aim(mustScroll) {
       if (obstacle(chosen)) return obstacle(chosen);
-      let point = !mustScroll && pointOn(chosen);
-      if (!point) {
-        centre(chosen);
-        point = pointOn(chosen);
+      const inView = !mustScroll && pointFor(chosen);
+      if (inView) return ready(inView);
+      for (const surface of [chosen, ...visibleLabels(chosen)]) {
+        centre(surface);
+        const point = pointFor(chosen);
+        if (point) return ready(point);
       }
-      return point ? ready(point) : not('the target is covered by another element');
+      return not('the target is covered by another element');
     },
 
     // A point of an inner frame, as this document sees it.
@@ -397,7 +436,7 @@ globalThis.melra ??= (() => {
 
     scroll({ direction, pixels, hasTarget }) {
       if (direction === 'into_view') {
-        centre(chosen);
+        centre(visibleLabels(chosen)[0] ?? chosen);
         return Math.round(scrollY);
       }
       const pane = scroller(hasTarget ? chosen : null);

@@ -1,6 +1,7 @@
 //! The browser, with a real Chromium. Each start takes seconds, so each test covers a lot.
 
 mod actions;
+mod controls;
 mod guards;
 mod lifetime;
 mod settings;
