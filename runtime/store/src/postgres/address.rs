@@ -15,6 +15,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::url::{ParsedUrl, UrlError};
 use crate::error::unavailable;
 
 /// Its `Display` holds no password.
@@ -26,33 +27,10 @@ pub(super) struct Address {
 }
 
 impl Address {
-    /// No error quotes `url`, since a mistake in it can put the password anywhere.
     pub(super) fn parse(url: &str) -> Result<Self, StoreError> {
-        let malformed = || {
-            unavailable(
-                "the database's URL must look like postgres://user:password@host:port/database?sslmode=require, \
-                 with any @ in the password written as %40",
-            )
-        };
-        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme))
-            || url.matches('@').count() > 1
-        {
-            return Err(malformed());
-        }
-        let past_password = url.find('@').unwrap_or(0);
-        let (base, query) = url.split_at(url[past_password..].find('?').map_or(url.len(), |at| past_password + at));
-        let (mut mode, mut roots, mut others) = (None, None, Vec::new());
-        for option in query.trim_start_matches('?').split('&').filter(|option| !option.is_empty()) {
-            match option.split_once('=') {
-                Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),
-                Some(("sslmode", "require" | "verify-ca" | "verify-full")) => mode = Some(SslMode::Require),
-                Some(("sslmode", "allow" | "prefer")) | Some(("sslrootcert", "system")) => {}
-                Some(("sslrootcert", file)) => roots = Some(file),
-                _ => others.push(option),
-            }
-        }
-        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|_| malformed())?;
-        let host = match config.get_hosts().first().ok_or_else(malformed)? {
+        let ParsedUrl { mut config, mode, roots } =
+            ParsedUrl::parse(url).map_err(|error| unavailable(error.to_string()))?;
+        let host = match config.get_hosts().first().ok_or_else(|| unavailable(UrlError::NoHost.to_string()))? {
             Host::Tcp(name) => name.clone(),
             Host::Unix(folder) => folder.display().to_string(),
         };

@@ -10,6 +10,7 @@ mod group;
 mod link;
 mod news;
 mod session;
+mod url;
 mod writer;
 
 use std::{fmt, pin::pin, sync::Arc, time::Duration};
