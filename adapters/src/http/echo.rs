@@ -41,30 +41,42 @@ impl Echoes {
     }
 
     pub(super) fn mask(&mut self, bytes: &[u8]) -> String {
-        self.hide(bytes, None)
+        String::from_utf8_lossy(&self.mask_body(bytes, false)).into()
+    }
+
+    pub(super) fn mask_text(&mut self, text: &str, truncated: bool) -> String {
+        String::from_utf8_lossy(&self.mask_body(text.as_bytes(), truncated)).into()
     }
 
     /// A cut may fall inside an echo, and leave a start that is too short to recognise. So the tail goes unseen.
-    pub(super) fn mask_truncated(&mut self, bytes: &[u8]) -> String {
-        self.hide(bytes, (self.longest > 0).then(|| bytes.len().saturating_sub(self.longest)..bytes.len()))
-    }
-
-    fn hide(&mut self, bytes: &[u8], tail: Option<Range<usize>>) -> String {
-        let found = self.patterns.iter().flat_map(|pattern| pattern.find_iter(bytes).map(|echo| echo.range()));
-        let mut hidden: Vec<_> = found.chain(tail).collect();
+    pub(super) fn mask_body(&mut self, bytes: &[u8], truncated: bool) -> Vec<u8> {
+        let mut hidden = self.find(bytes);
+        if truncated && self.longest > 0 {
+            hidden.push(bytes.len().saturating_sub(self.longest)..bytes.len());
+        }
         hidden.sort_unstable_by_key(|range| range.start);
         self.masked_any |= !hidden.is_empty();
 
-        let (mut text, mut done) = (String::new(), 0);
+        let (mut masked, mut done) = (Vec::new(), 0);
         for range in hidden {
             // A range that overlaps the one before shares its marker.
             if let Some(shown) = bytes.get(done..range.start) {
-                text += &String::from_utf8_lossy(shown);
-                text += MARKER;
+                masked.extend_from_slice(shown);
+                masked.extend_from_slice(MARKER.as_bytes());
             }
             done = done.max(range.end);
         }
-        text + &String::from_utf8_lossy(bytes.get(done..).unwrap_or_default())
+        masked.extend_from_slice(bytes.get(done..).unwrap_or_default());
+        masked
+    }
+
+    /// Whether a wrong charset turned an echo in `bytes` into other characters, from which it could be worked out.
+    pub(super) fn is_garbled(&self, bytes: &[u8], decoded: &str) -> bool {
+        self.find(bytes).len() > self.find(decoded.as_bytes()).len()
+    }
+
+    fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        self.patterns.iter().flat_map(|pattern| pattern.find_iter(bytes).map(|echo| echo.range())).collect()
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Until that connection is up, nothing can have been sent. From then on, anything may have been.
 
+mod body;
+mod compression;
 mod connection;
 mod credential;
 pub(crate) mod destination;

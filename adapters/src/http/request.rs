@@ -55,7 +55,7 @@ pub(super) fn build(operation: &HttpOp, url: Url) -> Result<Request, HttpError> 
     if let Some(key) = &operation.idempotency_key {
         headers.insert(IDEMPOTENCY_KEY, header_value(&IDEMPOTENCY_KEY, key)?);
     }
-    // A result is text, and an echoed credential could not be found in a compressed body.
+    // The caller's own list could name a coding that MELRA cannot undo.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     // An empty body would go with no length, which many servers refuse for these methods.
     if matches!(operation.method, Method::Post | Method::Put | Method::Patch) {

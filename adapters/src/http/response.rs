@@ -12,6 +12,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::{
+    body::{Body, Warning},
     echo::{Echoes, MARKER},
     error::HttpError,
 };
@@ -24,8 +25,12 @@ pub(super) struct Response {
     status_text: String,
     headers: BTreeMap<String, String>,
     content: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    encoding: Option<&'static str>,
     bytes: usize,
     truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
     url: String,
     method: Method,
     credentials: Vec<String>,
@@ -33,6 +38,9 @@ pub(super) struct Response {
     redactions: Option<[&'static str; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     idempotency_key: Option<String>,
+    /// A read is made for its body, so it fails without one. A change has happened all the same.
+    #[serde(skip)]
+    is_failed_read: bool,
 }
 
 impl Response {
@@ -48,7 +56,7 @@ impl Response {
             return Err(HttpError::UpgradeRefused);
         }
         let cap = operation.max_response_bytes.try_into().unwrap_or(usize::MAX);
-        let (body, truncated) = body_within(&mut reply, cap).await?;
+        let Body { content, bytes, truncated, warning } = Body::read(&mut reply, cap, &mut echoes).await?;
         // hyper keeps the server's own phrase only if it is not the usual one.
         let usual_phrase = status.canonical_reason().unwrap_or_default().as_bytes();
         let phrase = reply.extensions().get().map_or(usual_phrase, ReasonPhrase::as_bytes);
@@ -57,20 +65,24 @@ impl Response {
             status: status.as_u16(),
             status_text: echoes.mask(phrase),
             headers: masked_headers(reply.headers(), &mut echoes),
-            content: if truncated { echoes.mask_truncated(&body) } else { echoes.mask(&body) },
-            bytes: body.len(),
+            content,
+            encoding: (warning == Some(Warning::NotText)).then_some("base64"),
+            bytes,
             truncated,
+            warning: warning.as_ref().map(Warning::to_string),
             url: url.into(),
             method: operation.method,
             credentials,
             redactions: echoes.masked_any().then_some([MARKER]),
             idempotency_key: operation.idempotency_key.clone(),
+            is_failed_read: warning == Some(Warning::Undecodable) && !operation.classify().effect.is_change(),
         })
     }
 
     pub(super) fn output(&self) -> Result<Output, Fault> {
         let error = format!("http_status:{}", self.status);
         let verdict = match self.status {
+            200..=299 if self.is_failed_read => Verdict::Declined(Warning::Undecodable.to_string()),
             200..=299 => Verdict::Succeeded,
             300..=499 => Verdict::Declined(error),
             // A gateway gave up on a server that may have gone on to do the work.
@@ -79,19 +91,6 @@ impl Response {
         };
         Output::new(self, verdict)
     }
-}
-
-/// The first `cap` bytes, and whether there were more.
-async fn body_within(reply: &mut reqwest::Response, cap: usize) -> Result<(Vec<u8>, bool), HttpError> {
-    let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(|_| HttpError::ResponseIncomplete)? {
-        let room = cap - body.len();
-        body.extend_from_slice(chunk.get(..room).unwrap_or(&chunk));
-        if chunk.len() > room {
-            return Ok((body, true));
-        }
-    }
-    Ok((body, false))
 }
 
 fn masked_headers(headers: &HeaderMap, echoes: &mut Echoes) -> BTreeMap<String, String> {

@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    adapter, observe, send_with,
+    adapter,
+    bodies::{gzip, serving, utf16},
+    observe, send_with,
     server::{Server, Then, reply},
 };
 use crate::support::{is_rerun, refusal, rerun_with};
@@ -186,5 +188,22 @@ async fn the_tail_of_a_truncated_body_is_masked_wherever_the_cut_falls() {
         let result = send_with(&vault.adapter, asked).await.unwrap().result;
         let content = result["content"].as_str().unwrap();
         assert!(content.starts_with("...") && content.trim_start_matches('.') == MASK, "{content}");
+    }
+}
+
+#[tokio::test]
+async fn an_echo_is_masked_whatever_the_coding_charset_or_type_of_the_body() {
+    let vault = Vault::new(SECRET);
+    let echo = format!("<{SECRET}>");
+    let masked = format!("<{MASK}>");
+    let binary = |text: &str| [b"\x89", text.as_bytes()].concat();
+    for (header, body, content) in [
+        ("Content-Encoding: gzip", gzip(echo.as_bytes()), masked.clone()),
+        ("Content-Type: text/plain; charset=utf-16le", utf16(&echo), masked.clone()),
+        ("Content-Type: text/plain; charset=utf-16le", echo.clone().into(), masked.clone()),
+        ("Content-Type: image/png", binary(&echo), STANDARD.encode(binary(&masked))),
+    ] {
+        let result = vault.get(&serving(header, &body)).await;
+        assert_eq!((&result["content"], &result["redactions"]), (&json!(content), &json!([MASK])), "{header}");
     }
 }

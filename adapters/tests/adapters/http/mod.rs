@@ -1,3 +1,4 @@
+mod bodies;
 mod credentials;
 mod exchange;
 mod outcomes;

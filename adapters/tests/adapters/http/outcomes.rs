@@ -45,7 +45,7 @@ async fn a_request_that_arrived_and_got_no_whole_answer_is_unknown() {
         ("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n", "http_upgrade_refused"),
     ];
     for (said, code) in cases {
-        let server = Server::saying(said.into(), Then::Close);
+        let server = Server::saying(said, Then::Close);
         let outcome = send(json!({"method": "PUT", "url": server.url("/?key=hush"), "content": "a"})).await;
         assert_eq!(outcome, Err(Fault::Unknown(code.into())));
         assert_eq!(server.requests().len(), 1);
@@ -57,7 +57,7 @@ async fn a_request_that_arrived_and_got_no_whole_answer_is_unknown() {
 async fn a_timeout_or_stop_after_the_request_arrived_is_unknown() {
     for said in ["", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"] {
         for code in ["task_cancelled", "http_timeout"] {
-            let (server, stop) = (Server::saying(said.into(), Then::Hang), CancellationToken::new());
+            let (server, stop) = (Server::saying(said, Then::Hang), CancellationToken::new());
             let adapter = adapter(json!({}));
             let asked = permit(json!({"method": "POST", "url": server.url("/"), "timeoutMs": PATIENT_MS}));
             let (outcome, ()) = tokio::join!(adapter.dispatch(asked, leash_on(&stop)), async {

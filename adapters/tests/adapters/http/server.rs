@@ -35,7 +35,8 @@ impl Server {
         Self::saying(reply(status, "", body), Then::Hang)
     }
 
-    pub(super) fn saying(bytes: String, then: Then) -> Self {
+    pub(super) fn saying(bytes: impl Into<Vec<u8>>, then: Then) -> Self {
+        let bytes = bytes.into();
         Self::start(move |stream, seen| serve(stream, seen, &bytes, then))
     }
 
@@ -49,7 +50,7 @@ impl Server {
         let config = Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
         let server = Self::start(move |stream, seen| {
             let connection = ServerConnection::new(Arc::clone(&config)).unwrap();
-            serve(StreamOwned::new(connection, stream), seen, &bytes, Then::Hang)
+            serve(StreamOwned::new(connection, stream), seen, bytes.as_bytes(), Then::Hang)
         });
         (server, identity.cert.pem())
     }
@@ -81,7 +82,7 @@ impl Server {
 }
 
 /// Answers one request. A second on the same connection would wait for ever.
-fn serve(stream: impl Read + Write, seen: &Seen, bytes: &str, then: Then) -> std::io::Result<()> {
+fn serve(stream: impl Read + Write, seen: &Seen, bytes: &[u8], then: Then) -> std::io::Result<()> {
     let (mut stream, mut request) = (BufReader::new(stream), String::new());
     while !request.ends_with("\r\n\r\n") {
         if stream.read_line(&mut request)? == 0 {
@@ -92,7 +93,7 @@ fn serve(stream: impl Read + Write, seen: &Seen, bytes: &str, then: Then) -> std
     stream.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request)?;
     seen.requests.lock().unwrap().push(request);
     seen.arrived.notify_one();
-    stream.get_mut().write_all(bytes.as_bytes())?;
+    stream.get_mut().write_all(bytes)?;
     if then == Then::Hang {
         std::io::copy(&mut stream, &mut std::io::sink())?;
     }
