@@ -3,6 +3,7 @@
 mod allowances;
 mod lifecycle;
 mod planning;
+mod tool_watch;
 
 use std::sync::Arc;
 

@@ -1,15 +1,18 @@
 //! Reaches a server and greets it. Nothing that is set up here sends a request twice.
 
-use std::{collections::BTreeMap, env, sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, env, sync::Arc, time::Duration};
 
 use melra_core::{
     display::{shorten, visible},
-    policy::{Policy, Source, upstream::Upstream},
+    policy::{
+        Policy, Source,
+        upstream::{ExpandedUpstream, Upstream},
+    },
     redact::{SENSITIVE_FIELD, scrub},
 };
 use rmcp::{
     RoleClient,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    model::ProtocolVersion,
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
         StreamableHttpClientTransport, Transport, async_rw::AsyncRwTransport,
@@ -20,7 +23,11 @@ use tokio::{task::spawn_blocking, time::timeout};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::error::Silence;
+use super::{
+    client::{Client, LenientHandshake},
+    error::Silence,
+    lines,
+};
 use crate::{
     Guard,
     http::Tls,
@@ -37,10 +44,10 @@ const LONGEST_COMPLAINT: usize = 200;
 /// A shorter value is no secret, and hiding it would garble the text.
 const SHORTEST_SECRET: usize = 6;
 
-pub(super) type Client = RunningService<RoleClient, ClientConfig>;
+type RunningClient = RunningService<RoleClient, Client>;
 
 pub(super) struct Connection {
-    pub(super) client: Client,
+    pub(super) client: RunningClient,
     pub(super) process: Option<Attendant>,
 }
 
@@ -51,6 +58,7 @@ pub(super) struct Route {
     pub(super) guard: Guard,
     pub(super) tls: Arc<Tls>,
     pub(super) closing: CancellationToken,
+    pub(super) client: Client,
 }
 
 enum Failure {
@@ -62,52 +70,80 @@ enum Failure {
 impl Route {
     /// After an error no process is left.
     pub(super) async fn connect(&self) -> Result<Connection, String> {
+        let entry = Arc::new(self.expanded().await?);
         // Not the other way round: an older server may crash on `server/discover`, or never answer it.
         let stateless = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
-        match self.attempt(ClientLifecycleMode::Initialize).await {
+        match self.attempt(&entry, ClientLifecycleMode::Initialize).await {
             Ok(connection) => Ok(connection),
-            Err(Failure::Declined(why)) => self.attempt(stateless).await.map_err(|_| why),
+            Err(Failure::Declined(why)) => self.attempt(&entry, stateless).await.map_err(|_| why),
             Err(Failure::Other(why)) => Err(why),
         }
     }
 
-    async fn attempt(&self, greeting: ClientLifecycleMode) -> Result<Connection, Failure> {
-        if let Some(url) = &self.upstream.url {
+    async fn expanded(&self) -> Result<ExpandedUpstream, String> {
+        let upstream = self.upstream.clone();
+        let policy = self.policy.clone();
+        let expand = move || {
+            upstream.expand(&policy, &|name| match name {
+                "PATH" => Some(Attendant::trusted_path(&policy.workspace)),
+                _ => env::var_os(name),
+            })
+        };
+        spawn_blocking(expand).await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    }
+
+    async fn attempt(
+        &self,
+        entry: &Arc<ExpandedUpstream>,
+        greeting: ClientLifecycleMode,
+    ) -> Result<Connection, Failure> {
+        if let Some(url) = &entry.url {
             let transport = self.http(url).await.map_err(Failure::Other)?;
-            return Ok(Connection { client: self.greet(transport, greeting).await?, process: None });
+            return Ok(Connection { client: self.greet(entry, transport, greeting).await?, process: None });
         }
-        let (guard, upstream, policy) = (self.guard.clone(), self.upstream.clone(), self.policy.clone());
-        let started = spawn_blocking(move || Attendant::start(guard, program(upstream, &policy), &policy.workspace));
+        let started = spawn_blocking({
+            let guard = self.guard.clone();
+            let entry = entry.clone();
+            let policy = self.policy.clone();
+            move || Attendant::start(guard, program(&entry, &policy), &policy.workspace)
+        });
+        let started = started.await.map_err(|it| it.to_string()).flatten();
         let (process, (stdout, stdin)) =
-            started.await.map_err(|it| it.to_string()).flatten().map_err(Failure::Other)?;
+            started.map_err(|why| Failure::Other(self.with_command_as_written(entry, why)))?;
+        let stdout = lines::corrected(stdout, LARGEST_MESSAGE);
         let transport = AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE);
-        let failure = match self.greet(transport, greeting).await {
+        let failure = match self.greet(entry, transport, greeting).await {
             Ok(client) => return Ok(Connection { client, process: Some(process) }),
-            Err(Failure::Other(why)) => match timeout(TIME_TO_EXIT, process.ended()).await {
-                Ok(exit) => Failure::Other(format!("{why}, and {exit}{}", self.complaint(&process.stderr()))),
-                Err(_) => Failure::Other(why + &self.complaint(&process.stderr())),
-            },
+            Err(Failure::Other(why)) => {
+                let why = match timeout(TIME_TO_EXIT, process.ended()).await {
+                    Ok(exit) => format!("{why}, and {}", self.with_command_as_written(entry, exit)),
+                    Err(_) => why,
+                };
+                Failure::Other(why + &complaint(entry, &process.stderr()))
+            }
             Err(declined) => declined,
         };
         process.stop().await;
         Err(failure)
     }
 
-    /// MELRA declares no capabilities, so a server can ask it for no roots, sampling or elicitation.
     async fn greet(
         &self,
+        entry: &ExpandedUpstream,
         transport: impl Transport<RoleClient> + 'static,
         greeting: ClientLifecycleMode,
-    ) -> Result<Client, Failure> {
-        let me = ClientConfig::new(ClientCapabilities::default(), Implementation::new("melra", melra_core::VERSION))
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let greeted = timeout(TIME_TO_START, Box::pin(me.serve_with_lifecycle(transport, greeting)));
+    ) -> Result<RunningClient, Failure> {
+        let served = self.client.clone().serve_with_lifecycle(LenientHandshake::new(transport), greeting);
+        let greeted = timeout(TIME_TO_START, Box::pin(served));
         Err(Failure::Other(match self.closing.run_until_cancelled(greeted).await {
             Some(Ok(Ok(client))) => return Ok(client),
             Some(Ok(Err(ClientInitializeError::JsonRpcError(error)))) => {
                 return Err(Failure::Declined(format!("it refused the handshake with error {}", error.code.0)));
             }
-            Some(Ok(Err(ClientInitializeError::TransportError { error, .. }))) => Silence::from(error).why,
+            // A TLS error quotes the host.
+            Some(Ok(Err(ClientInitializeError::TransportError { error, .. }))) => {
+                masked(&Silence::from(error).why, value_lines(entry))
+            }
             Some(Ok(Err(_))) => "it did not complete the MCP handshake".into(),
             Some(Err(_)) => format!("it did not answer the MCP handshake in {} s", TIME_TO_START.as_secs()),
             None => "MELRA is shutting down".into(),
@@ -139,24 +175,43 @@ impl Route {
         Ok(StreamableHttpClientTransport::with_client(client, config))
     }
 
-    /// The line of `stderr` that most likely says why a program did not start. It has been sent no call yet.
-    fn complaint(&self, stderr: &str) -> String {
-        let may_be_secret = self.upstream.args.iter().filter(|arg| !arg.starts_with(['/', '.']));
-        let secrets = self.upstream.env.values().chain(may_be_secret).filter(|it| it.len() >= SHORTEST_SECRET);
-        let stderr = secrets.fold(scrub(stderr), |text, secret| text.replace(secret, SENSITIVE_FIELD));
-        let mut lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty());
-        let line =
-            lines.clone().find(|line| line.to_ascii_lowercase().contains("error:")).or_else(|| lines.next_back());
-        line.map(|line| format!("; it said: {}", visible(&shorten(line, LONGEST_COMPLAINT)))).unwrap_or_default()
+    /// Puts the command's references back in place of their values.
+    fn with_command_as_written(&self, entry: &ExpandedUpstream, error: String) -> String {
+        match (&entry.command, &self.upstream.command) {
+            (Some(expanded), Some(written)) if !expanded.is_empty() => error.replace(expanded, written),
+            _ => error,
+        }
     }
 }
 
+/// The line of `stderr` that most likely says why a program did not start. It has been sent no call yet.
+fn complaint(entry: &ExpandedUpstream, stderr: &str) -> String {
+    let may_be_secret = entry.args.iter().filter(|arg| !arg.starts_with(['/', '.']));
+    let written = entry.env.values().chain(may_be_secret).filter(|it| it.len() >= SHORTEST_SECRET);
+    let stderr = scrub(&masked(stderr, written.map(String::as_str).chain(value_lines(entry))));
+    let mut lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty());
+    let line = lines.clone().find(|line| line.to_ascii_lowercase().contains("error:")).or_else(|| lines.next_back());
+    line.map(|line| format!("; it said: {}", visible(&shorten(line, LONGEST_COMPLAINT)))).unwrap_or_default()
+}
+
+/// Each line of each variable's value, since a program may quote only one.
+fn value_lines(entry: &ExpandedUpstream) -> impl Iterator<Item = &str> {
+    entry.values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| !line.is_empty())
+}
+
+fn masked<'a>(text: &str, secrets: impl Iterator<Item = &'a str>) -> String {
+    let mut secrets: Vec<_> = secrets.collect();
+    // A short secret must not break up a longer one that holds it, nor a marker, for which NUL stands meanwhile.
+    secrets.sort_unstable_by_key(|secret| Reverse(secret.len()));
+    secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "\0")).replace('\0', SENSITIVE_FIELD)
+}
+
 /// Blocks on the file system.
-fn program(Upstream { command, args, env: given, .. }: Upstream, policy: &Policy) -> Program {
+fn program(entry: &ExpandedUpstream, policy: &Policy) -> Program {
     let sources: Vec<_> = policy.rules.credentials.values().map(|credential| &credential.source).collect();
     let inherited = INHERITED.into_iter().filter(|name| !sources.contains(&&Source::Env((*name).into())));
     let mut env: BTreeMap<_, _> = inherited.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))).collect();
     env.insert("PATH".into(), Attendant::trusted_path(&policy.workspace));
-    env.extend(given.into_iter().map(|(name, value)| (name, value.into())));
-    Program { command: command.unwrap_or_default(), args, env }
+    env.extend(entry.env.iter().map(|(name, value)| (name.clone(), value.into())));
+    Program { command: entry.command.clone().unwrap_or_default(), args: entry.args.clone(), env }
 }

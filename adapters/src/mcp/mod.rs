@@ -1,8 +1,12 @@
 //! The tools of other MCP servers. Each server has a supervisor of its own, so one's failures reach no other.
 
+mod answer;
 mod catalog;
+mod client;
 mod connection;
 mod error;
+mod lines;
+mod page;
 mod session;
 mod supervisor;
 
@@ -13,12 +17,14 @@ use melra_core::{
     adapter::{Adapter, Fault, Fingerprint, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
     operation::{McpOp, Operation},
     policy::{Policy, upstream::Upstream},
+    tool_watch::ToolWatch,
 };
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{Guard, Surroundings};
 use catalog::Catalog;
+use client::Client;
 use connection::Route;
 use error::Error;
 use session::Session;
@@ -38,7 +44,14 @@ impl McpAdapter {
         let (closing, supervisors, tls) = (CancellationToken::new(), TaskTracker::new(), Arc::default());
         let servers = policy.rules.mcp_servers.iter().map(|(name, upstream)| {
             let (upstream, policy, guard) = (upstream.clone(), policy.clone(), guard.clone());
-            let route = Route { upstream, policy, guard, tls: Arc::clone(&tls), closing: closing.clone() };
+            let route = Route {
+                upstream,
+                policy,
+                guard,
+                tls: Arc::clone(&tls),
+                closing: closing.clone(),
+                client: Client::default(),
+            };
             (name.clone(), Server::supervise(name.clone(), route, &supervisors))
         });
         Self { servers: servers.collect(), policy, closing, supervisors }
@@ -53,6 +66,12 @@ impl McpAdapter {
     async fn listing(&self, operation: &McpOp) -> Result<Value, Fault> {
         let (server, upstream) = self.server_of(operation)?;
         Ok(listed(server).await?.1.listing(upstream))
+    }
+
+    /// `None` if there is no such server, or once the adapter closes.
+    async fn announcements(&self, watch: ToolWatch) -> Option<u64> {
+        let client = &self.servers.get(&watch.server)?.client;
+        self.closing.run_until_cancelled(client.announcements_after(watch.seen)).await?
     }
 }
 
@@ -90,6 +109,12 @@ impl Adapter for McpAdapter {
     }
 
     async fn observe(&self, probe: &Probe) -> Observation {
+        if let Some(watch) = ToolWatch::from_probe(probe) {
+            return match self.announcements(watch).await {
+                Some(count) => Observation::Response(count.into()),
+                None => Observation::Unanswerable(not_mcp().to_string()),
+            };
+        }
         let Probe::Tools { server } = probe else { return Observation::Unanswerable(not_mcp().to_string()) };
         let listing = self.listing(&McpOp::List { server: server.clone() }).await;
         listing.map_or_else(|fault| Observation::Silent(fault.to_string()), Observation::Response)

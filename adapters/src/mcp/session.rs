@@ -1,6 +1,7 @@
 //! One life of a server, as those who call it see it.
 
 use std::{
+    collections::HashSet,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -9,26 +10,25 @@ use melra_core::adapter::{Leash, Verdict};
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResponse, ClientRequest, ContentBlock, JsonObject, ListToolsRequest,
-        PaginatedRequestParams, ServerResult,
+        CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, JsonObject,
+        ListToolsRequest, PaginatedRequestParams, RequestId, ServerResult,
     },
+    service::PeerRequestOptions,
 };
-use serde::Serialize;
-use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    catalog::Catalog,
+    answer::{self, Answer},
+    catalog::{Catalog, Warning},
     error::{Error, Silence},
+    page::Page,
 };
 
 const TIME_TO_LIST: Duration = Duration::from_secs(10);
 /// How soon a server that left a read unanswered must show that it has not hung.
 const TIME_TO_STIR: Duration = Duration::from_secs(2);
 const MOST_PAGES: usize = 100;
-/// JSON-RPC errors by which a proxy says that it lost or gave up on the server behind it.
-const GATEWAY_ERRORS: [i32; 2] = [-32000, -32001];
 
 pub(super) struct Session {
     server: String,
@@ -45,14 +45,19 @@ pub(super) struct Session {
     pub(super) gone: CancellationToken,
 }
 
-/// The result of `call`.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Answer {
-    success: bool,
-    content: Vec<ContentBlock>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    structured_content: Option<Value>,
+/// Tells the server to stop work on a request, if this is dropped while it holds the request's id.
+struct CancelOnDrop {
+    peer: Peer<RoleClient>,
+    id: Option<RequestId>,
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        if let Some(id) = self.id.take() {
+            let peer = self.peer.clone();
+            tokio::spawn(async move { peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await });
+        }
+    }
 }
 
 /// A call that the server may be working on. Dropping it unanswered, in any way, deals with that server.
@@ -116,21 +121,31 @@ impl Session {
     }
 
     async fn pages(&self) -> Result<Catalog, String> {
-        let (mut catalog, mut cursor) = (Catalog::default(), None);
+        let mut catalog = Catalog::default();
+        let mut cursor = None;
+        let mut used_cursors = HashSet::new();
         for _ in 0..MOST_PAGES {
             // Not `list_tools`, which answers from a cache for as long as the server asks it to.
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let answer = self.while_open(self.peer.send_request(ClientRequest::ListToolsRequest(request))).await;
-            let ServerResult::ListToolsResult(page) = answer.map_err(|error| Silence::from(error).why)? else {
-                return Err("its list of tools is not valid MCP".into());
+            let mut page = match answer.map(Page::read) {
+                Ok(Some(page)) => page,
+                Ok(None) | Err(ServiceError::McpError(_)) if !used_cursors.is_empty() => {
+                    return Ok(catalog.with_warning(Warning::PageUnreadable));
+                }
+                Ok(None) => return Err("its list of tools is not valid MCP".into()),
+                Err(error) => return Err(Silence::from(error).why),
             };
-            catalog.extend(page.tools)?;
-            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
-            if cursor.is_none() {
-                return Ok(catalog);
+            cursor = page.next_cursor.take();
+            if let Err(warning) = catalog.extend(page) {
+                return Ok(catalog.with_warning(warning));
+            }
+            let Some(next) = &cursor else { return Ok(catalog) };
+            if !used_cursors.insert(next.clone()) {
+                return Ok(catalog.with_warning(Warning::PagesRepeat));
             }
         }
-        Err(format!("its list of tools is over {MOST_PAGES} pages"))
+        Ok(catalog.with_warning(Warning::TooLong))
     }
 
     /// Sends the call once. If a change gets no answer, its leash is held until the server is gone.
@@ -150,10 +165,10 @@ impl Session {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let response = tokio::select! {
             biased;
-            response = self.while_open(self.peer.call_tool_once(request)) => response,
+            response = self.while_open(self.send_call(request)) => response,
             () = leash.stopped() => return Err(Error::Stopped(self.server.clone())),
         };
-        let answered = read(response).map_err(|Silence { why, maybe_read }| {
+        let answered = answer::read(response).map_err(|Silence { why, maybe_read }| {
             self.retired.cancel();
             let server = self.server.clone();
             if maybe_read { Error::Lost { server, why } } else { Error::Unavailable { server, why } }
@@ -163,39 +178,17 @@ impl Session {
         Ok(answered)
     }
 
+    /// Not `call_tool_once`, which discards a result that has one item of an unknown type.
+    async fn send_call(&self, call: CallToolRequestParams) -> Result<ServerResult, ServiceError> {
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(call));
+        let pending = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+        let mut cancel = CancelOnDrop { peer: self.peer.clone(), id: Some(pending.id.clone()) };
+        let response = pending.await_response().await;
+        cancel.id = None;
+        response
+    }
+
     async fn while_open<T>(&self, request: impl Future<Output = Result<T, ServiceError>>) -> Result<T, ServiceError> {
         self.gone.run_until_cancelled(request).await.unwrap_or(Err(ServiceError::TransportClosed))
     }
-}
-
-/// A verdict goes on readable records, so it holds none of the server's words. They are in the answer.
-fn read(response: Result<CallToolResponse, ServiceError>) -> Result<(Answer, Verdict), Silence> {
-    let unusable = |why: &str| (Answer::default(), Verdict::Unknown(why.into()));
-    Ok(match response {
-        Ok(CallToolResponse::Complete(result)) => {
-            let success = result.is_error != Some(true);
-            let verdict = match success {
-                true => Verdict::Succeeded,
-                false => Verdict::Declined("mcp_tool_error: the result's content says why".into()),
-            };
-            (Answer { success, content: result.content, structured_content: result.structured_content }, verdict)
-        }
-        Ok(_) => {
-            return Err(Silence::after_sending("it deferred the call or asked for input, which MELRA cannot give"));
-        }
-        Err(ServiceError::McpError(error)) => {
-            let why = format!("mcp_error:{}: the result's content says why", error.code.0);
-            let verdict = match error.code.0 {
-                code if GATEWAY_ERRORS.contains(&code) => Verdict::Unknown(why),
-                code if code == rmcp::model::ErrorCode::INTERNAL_ERROR.0 => Verdict::Faltered(why),
-                _ => Verdict::Declined(why),
-            };
-            (Answer { content: vec![ContentBlock::text(error.message)], ..Answer::default() }, verdict)
-        }
-        Err(ServiceError::ResponseTooLarge { .. }) => unusable("mcp_result_too_large: it is over 16 MiB; ask for less"),
-        Err(ServiceError::UnexpectedResponse | ServiceError::ResponseDecode { .. }) => {
-            unusable("mcp_result_invalid: the answer is not a tool's result")
-        }
-        Err(error) => return Err(error.into()),
-    })
 }

@@ -13,9 +13,10 @@ use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, sleep, timeout},
 };
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{
+    client::Client,
     connection::{Connection, Route},
     error::Error,
     session::Session,
@@ -36,6 +37,7 @@ type Caller = oneshot::Sender<Result<Arc<Session>, Error>>;
 /// The way to one server's supervisor.
 pub(super) struct Server {
     name: String,
+    pub(super) client: Client,
     callers: mpsc::Sender<Caller>,
     /// Spares a call the trip to the supervisor while all is well.
     current: watch::Receiver<Weak<Session>>,
@@ -45,8 +47,9 @@ impl Server {
     pub(super) fn supervise(name: String, route: Route, supervisors: &TaskTracker) -> Self {
         let (callers, queue) = mpsc::channel(QUEUE);
         let (published, current) = watch::channel(Weak::new());
+        let client = route.client.clone();
         supervisors.spawn(Supervisor { name: name.clone(), route, queue, published, failures: 0, setback: None }.run());
-        Self { name, callers, current }
+        Self { name, client, callers, current }
     }
 
     /// Starts the server if it is down. A start goes on when its caller gives up.
@@ -111,6 +114,7 @@ impl Supervisor {
         };
         let (session, started) = (Arc::new(Session::new(self.name.clone(), client.peer().clone())), Instant::now());
         let _in_a_panic_too = [&session.retired, &session.gone].map(|token| token.clone().drop_guard());
+        let _listening = AbortOnDropHandle::new(tokio::spawn(self.route.client.clone().listen(client.peer().clone())));
         self.published.send_replace(Arc::downgrade(&session));
         let (hang_up, mut closed) = (client.cancellation_token(), pin!(client.waiting().fuse()));
         let mut exited = pin!(async {

@@ -23,6 +23,7 @@ pub mod request;
 pub mod store;
 pub mod task;
 pub mod time;
+pub mod tool_watch;
 
 /// The product's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,12 +1,20 @@
 //! The policy's `mcpServers`.
 
-use std::{collections::BTreeMap, fmt, path::Path};
+mod variables;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use crate::input::Problem;
+use variables::has_references;
+pub use variables::{ExpandedUpstream, ExpansionError};
 
 /// Stands between a server's name and a tool's in the name of a harness tool.
 pub const SEPARATOR: &str = "__";
@@ -25,6 +33,9 @@ pub struct Upstream {
     pub url: Option<String>,
     #[schemars(length(max = 1000), inner(length(min = 1, max = 256)))]
     read_tools: Vec<String>,
+    /// The policy's folder, if `command` has references and so cannot be resolved until it is expanded.
+    #[serde(skip)]
+    folder: PathBuf,
 }
 
 impl Upstream {
@@ -33,17 +44,18 @@ impl Upstream {
         self.read_tools.iter().any(|listed| listed == tool)
     }
 
-    /// A bare name is left to be looked up in `PATH`.
     pub(super) fn resolve_against(&mut self, folder: &Path) {
-        if let Some(command) = self.command.as_mut().filter(|command| command.contains('/')) {
-            *command = folder.join(&command).to_string_lossy().into();
+        match &mut self.command {
+            Some(command) if has_references(command) => self.folder = folder.into(),
+            Some(command) => *command = resolve_command(command, folder),
+            None => {}
         }
     }
 
     /// No text here quotes a value, which may be secret.
     pub(super) fn problems(&self, name: &str) -> impl Iterator<Item = Problem> {
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        let is_web = |url: &String| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        let is_web = |url: &String| url.contains("${") || is_web_url(url);
         let mut texts = self.command.iter().chain(&self.args).chain(self.env.keys()).chain(self.env.values());
         let checks = [
             (
@@ -60,6 +72,15 @@ impl Upstream {
         let failed = checks.into_iter().filter(|(wrong, ..)| *wrong);
         failed.map(move |(_, key, why)| Problem::new(format!("mcpServers.{name}{key}"), why))
     }
+}
+
+fn is_web_url(text: &str) -> bool {
+    Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// A bare name is left to be looked up in `PATH`.
+fn resolve_command(command: &str, folder: &Path) -> String {
+    if command.contains('/') { folder.join(command).to_string_lossy().into() } else { command.into() }
 }
 
 /// Its arguments, variables and URL may hold secrets.

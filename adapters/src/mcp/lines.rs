@@ -1,0 +1,129 @@
+//! Stands between a server's stdout and rmcp. It drops what is no message, and corrects a message's small mistakes.
+//!
+//! Without it, rmcp passes over an answer that is not quite JSON-RPC, so that the call waits out its budget. rmcp also
+//! answers each line of a JSON log with an error, which the server may log in turn.
+
+use std::{io, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use rmcp::model::{ErrorCode, JsonObject};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
+
+use super::answer::{is_set, reports_error};
+
+const BUFFER: usize = 64 * 1024;
+/// Only a client sends these, so on a server's stdout they are its log of what it received.
+const CLIENT_METHODS: [&str; 5] = ["initialize", "server/discover", "subscriptions/listen", "tools/call", "tools/list"];
+
+/// A string, to be left alone, or a number that Python writes and JSON lacks.
+static NON_FINITE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#));
+/// Any escape, with half of a surrogate pair captured. JavaScript leaves one where it cuts a text inside an emoji.
+static LONE_SURROGATE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i-u:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}))|\\."));
+
+#[expect(clippy::expect_used, reason = "the patterns are constants")]
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a valid pattern")
+}
+
+/// The messages in `stdout`, one a line. A line over `longest` bytes passes as it is, for rmcp to refuse.
+pub(super) fn corrected(stdout: impl AsyncRead + Unpin + Send + 'static, longest: usize) -> DuplexStream {
+    let (writer, reader) = tokio::io::duplex(BUFFER);
+    tokio::spawn(copy(BufReader::with_capacity(BUFFER, stdout), writer, longest as u64));
+    reader
+}
+
+async fn copy(mut input: BufReader<impl AsyncRead + Unpin>, mut output: DuplexStream, longest: u64) -> io::Result<()> {
+    let mut is_inside_long_line = false;
+    loop {
+        let mut line = Vec::new();
+        if (&mut input).take(longest).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        let is_cut = line.len() as u64 == longest && !line.ends_with(b"\n");
+        if is_cut || is_inside_long_line {
+            output.write_all(&line).await?;
+        } else {
+            for message in messages_in(&line) {
+                output.write_all(format!("{message}\n").as_bytes()).await?;
+            }
+        }
+        is_inside_long_line = is_cut;
+    }
+}
+
+/// JSON after other words is never taken for a message: it may be a proxy's log of what another server answered.
+fn messages_in(line: &[u8]) -> Vec<Value> {
+    let line = String::from_utf8_lossy(line);
+    let line = line.trim_start_matches('\u{feff}').trim();
+    if !line.starts_with(['{', '[']) {
+        return Vec::new();
+    }
+    let batch = match serde_json::from_str(line).or_else(|_| serde_json::from_str(&as_strict_json(line))) {
+        Ok(Value::Array(batch)) => batch,
+        Ok(message) => vec![message],
+        Err(_) => Vec::new(),
+    };
+    batch.into_iter().filter_map(corrected_message).collect()
+}
+
+fn as_strict_json(line: &str) -> String {
+    let finite =
+        NON_FINITE.replace_all(line, |found: &Captures| found.get(1).map_or("null", |it| it.as_str()).to_owned());
+    let whole = |found: &Captures| if found.get(1).is_some() { "\u{fffd}".to_owned() } else { found[0].to_owned() };
+    LONE_SURROGATE.replace_all(&finite, whole).into()
+}
+
+fn corrected_message(message: Value) -> Option<Value> {
+    let Value::Object(mut message) = message else { return None };
+    // A line of a JSON log may have an `id` and a `result` too, but it has other fields beside them.
+    let is_bare_answer = message.iter().all(|(key, value)| match key.as_str() {
+        "id" | "error" => true,
+        "result" => value.is_object() || value.is_null(),
+        _ => false,
+    });
+    if !message.contains_key("jsonrpc") && !is_bare_answer {
+        return None;
+    }
+    if let Some(method) = message.get("method").and_then(Value::as_str)
+        && !["result", "error"].iter().any(|key| message.get(*key).is_some_and(|it| !it.is_null()))
+    {
+        if CLIENT_METHODS.contains(&method) {
+            return None;
+        }
+        message.retain(|_, value| !value.is_null());
+        return Some(message.into());
+    }
+    let id = message.remove("id")?;
+    // An error counts even beside a result.
+    if let Some(error) = message.remove("error").filter(is_set) {
+        return Some(json!({"jsonrpc": "2.0", "id": id, "error": corrected_error(&error)}));
+    }
+    let mut result = message.remove("result")?;
+    if let Some(result) = result.as_object_mut() {
+        correct_result(result);
+    }
+    let mut answer = json!({"jsonrpc": "2.0", "id": id});
+    answer["result"] = result;
+    Some(answer)
+}
+
+fn corrected_error(error: &Value) -> Value {
+    let code = error["code"].as_i64().or_else(|| error["code"].as_str()?.parse().ok());
+    let code = code.and_then(|code| i32::try_from(code).ok()).unwrap_or(ErrorCode::INTERNAL_ERROR.0);
+    let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into);
+    json!({"code": code, "message": message, "data": error["data"]})
+}
+
+/// rmcp would drop the fields that it does not know, and with them the sign of a failure.
+fn correct_result(result: &mut JsonObject) {
+    if reports_error(result) && (result.contains_key("content") || result.contains_key("structuredContent")) {
+        result.insert("isError".into(), true.into());
+    }
+    for (misspelled, key) in [("structured_content", "structuredContent"), ("next_cursor", "nextCursor")] {
+        if let Some(value) = result.remove(misspelled) {
+            result.entry(key).or_insert(value);
+        }
+    }
+}

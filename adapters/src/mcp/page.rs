@@ -1,0 +1,70 @@
+//! One page of a server's list of tools. Each tool is read by itself, so a bad one costs no other.
+
+use rmcp::model::{JsonObject, ServerResult};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// The longest `tool` that an operation can name.
+const LONGEST_NAME: usize = 256;
+
+pub(super) struct Page {
+    pub(super) tools: Vec<Tool>,
+    /// How many entries have no name by which they could be called.
+    pub(super) unnamed: usize,
+    pub(super) next_cursor: Option<String>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Tool {
+    pub(super) name: String,
+    pub(super) description: Option<String>,
+    pub(super) input_schema: JsonObject,
+    pub(super) output_schema: Option<JsonObject>,
+}
+
+impl Page {
+    /// `None` if the result is no list at all.
+    pub(super) fn read(result: ServerResult) -> Option<Self> {
+        let mut result = json!(result);
+        let next_cursor = match &result["nextCursor"] {
+            Value::String(cursor) if !cursor.is_empty() => Some(cursor.clone()),
+            Value::Number(cursor) => Some(cursor.to_string()),
+            _ => None,
+        };
+        let listed = if result.is_array() { result } else { result.get_mut("tools")?.take() };
+        let entries = match listed {
+            Value::Array(entries) => entries,
+            // This is how Go writes an empty list.
+            Value::Null => Vec::new(),
+            _ => return None,
+        };
+        let count = entries.len();
+        let tools: Vec<_> = entries.into_iter().filter_map(Tool::read).collect();
+        Some(Self { unnamed: count - tools.len(), tools, next_cursor })
+    }
+}
+
+impl Tool {
+    fn read(entry: Value) -> Option<Self> {
+        let Value::Object(mut entry) = entry else { return None };
+        let name = entry.get("name")?.as_str()?.to_owned();
+        if !(1..=LONGEST_NAME).contains(&name.chars().count()) {
+            return None;
+        }
+        let description = entry.get("description").and_then(Value::as_str).map(Into::into);
+        let input_schema = ["inputSchema", "input_schema", "parameters"]
+            .into_iter()
+            .find_map(|key| schema(entry.remove(key)?))
+            .unwrap_or_else(|| JsonObject::from_iter([("type".into(), "object".into())]));
+        Some(Self { name, description, input_schema, output_schema: entry.remove("outputSchema").and_then(schema) })
+    }
+}
+
+/// An object, or the JSON text of one.
+fn schema(given: Value) -> Option<JsonObject> {
+    match given {
+        Value::Object(schema) => Some(schema),
+        Value::String(text) => serde_json::from_str(&text).ok(),
+        _ => None,
+    }
+}
