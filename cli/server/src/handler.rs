@@ -18,9 +18,9 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-        PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+        PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, SubscriptionFilter,
     },
-    service::RequestContext,
+    service::{RequestContext, SubscriptionContext},
 };
 
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
     elicitation::Person,
     harness::{
         self, HarnessTool,
-        upstream::{Shelves, UpstreamTool},
+        upstream::{ToolLists, UpstreamTool},
     },
     tools::Tool,
     workflow_tools::Listener,
@@ -74,12 +74,12 @@ pub struct Handler {
     harness_tools: bool,
     started: Instant,
     buckets: Arc<Mutex<HashMap<Option<String>, Bucket>>>,
-    shelves: Shelves,
+    upstream: ToolLists,
 }
 
 impl Handler {
     pub fn new(kernel: Kernel, harness_tools: bool) -> Self {
-        Self { kernel, harness_tools, started: Instant::now(), buckets: Arc::default(), shelves: Shelves::default() }
+        Self { kernel, harness_tools, started: Instant::now(), buckets: Arc::default(), upstream: ToolLists::default() }
     }
 
     pub(crate) fn kernel(&self) -> &Kernel {
@@ -125,9 +125,19 @@ impl ServerHandler for Handler {
         if self.lists_upstream_tools() {
             let in_session =
                 context.protocol_version().is_none_or(|it| it.as_str() < ProtocolVersion::V_2026_07_28.as_str());
-            tools.extend(self.shelves.tools(&self.kernel, in_session.then_some(context.peer)).await);
+            tools.extend(self.upstream.tools(&self.kernel, in_session.then_some(context.peer)).await);
         }
         Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    /// rmcp narrows this to what the client asked for and `get_info` declares.
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        self.upstream.listen(subscription).await;
+        Ok(())
     }
 
     async fn call_tool(
@@ -144,7 +154,7 @@ impl ServerHandler for Handler {
         let listener = context.meta.get_progress_token().map(|token| Listener { peer: context.peer.clone(), token });
         let (person, harness_tools) = (Person::of(&call, &context, self.mode()), self.harness_tools);
         let (arguments, call) = (call.arguments.unwrap_or_default(), Call { kernel, listener, person, harness_tools });
-        let called = match (tool, plain, UpstreamTool::named(&name, kernel)) {
+        let called = match (tool, plain, UpstreamTool::named(&name, kernel, &self.upstream)) {
             (Ok(tool), ..) => tool.call(call, arguments).boxed(),
             (_, Ok(tool), _) if harness_tools => tool.call(call, arguments).boxed(),
             (.., Some(tool)) if harness_tools => tool.call(call, arguments).boxed(),

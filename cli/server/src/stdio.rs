@@ -11,7 +11,10 @@ use std::{
 
 use rmcp::{
     RoleServer, ServiceExt,
-    model::{ClientJsonRpcMessage, ClientNotification, ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
+    model::{
+        ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, JsonRpcMessage, RequestId,
+        ServerJsonRpcMessage,
+    },
     service::ServerInitializeError,
     transport::Transport,
 };
@@ -19,6 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     handler::Handler,
+    harness::upstream::InputEnded,
     lines::{BadLine, next_message},
 };
 
@@ -36,8 +40,15 @@ pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
         write(to_client);
         drop(writing);
     })?;
-    match handler.serve(Stdio { incoming, outgoing, open: HashSet::new(), asked: HashSet::new(), refusal: None }).await
-    {
+    let transport = Stdio {
+        incoming,
+        outgoing,
+        open: HashSet::new(),
+        asked: HashSet::new(),
+        refusal: None,
+        input_ended: InputEnded::default(),
+    };
+    match handler.serve(transport).await {
         Ok(service) => drop(service.waiting().await),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(io::Error::other(format!("the MCP handshake failed: {error}"))),
@@ -82,12 +93,17 @@ struct Stdio {
     asked: HashSet<RequestId>,
     /// Kept here until it is sent, because `receive` may be dropped at any await.
     refusal: Option<ServerJsonRpcMessage>,
+    /// A `subscriptions/listen` has no end of its own, and would hold up the exit.
+    input_ended: InputEnded,
 }
 
 impl Stdio {
-    fn admit(&mut self, message: &ClientJsonRpcMessage) -> bool {
+    fn admit(&mut self, message: &mut ClientJsonRpcMessage) -> bool {
         match message {
             JsonRpcMessage::Request(request) => {
+                if let ClientRequest::SubscriptionsListenRequest(listen) = &mut request.request {
+                    listen.extensions.insert(self.input_ended.clone());
+                }
                 // Under its id, the refusal of a repeat would pass for the answer to the call that is open.
                 let (why, id) = if self.open.contains(&request.id) {
                     (format!("request id {} is already in use", request.id), None)
@@ -136,10 +152,14 @@ impl Transport<RoleServer> for Stdio {
                 self.outgoing.reserve().await.ok()?.send(self.refusal.take()?);
             }
             match self.incoming.recv().await {
-                Some(message) if self.admit(&message) => return Some(message),
-                Some(_) => {}
+                Some(mut message) => {
+                    if self.admit(&mut message) {
+                        return Some(message);
+                    }
+                }
                 None if self.open.is_empty() => return None,
                 None => {
+                    self.input_ended.0.cancel();
                     // Nobody is left to answer, and the call that asked would hold up the exit.
                     if let Some(id) = self.asked.extract_if(|_| true).next() {
                         return Some(JsonRpcMessage::error(

@@ -33,4 +33,5 @@ mod support;
 mod tasks;
 mod terminal;
 mod terminals;
+mod upstream;
 mod workflows;

@@ -292,9 +292,8 @@ fn harness_tools_list_the_servers_that_answer_and_announce_a_late_one() {
     };
     let listed = wait_for("its tools are listed", || Some(names()).filter(|names| names.contains(&"u__count".into())));
     assert!(listed.contains(&"read_file".into()));
-    assert!(
-        !listed.iter().any(|name| ["late__", "absent__", "u__odd", "u__two"].iter().any(|it| name.starts_with(it)))
-    );
+    let has = |start: &str| listed.iter().any(|name| name.starts_with(start));
+    assert_eq!(["late__", "absent__", "u__odd", "u__two_words_"].map(has), [false, false, true, true]);
 
     assert_eq!(client.call("u__env", json!({}))["status"], "verified_success");
     let held = client.call("u__count", json!({"idempotencyKey": "its own"}));

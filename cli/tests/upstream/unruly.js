@@ -66,12 +66,12 @@ function list({ cursor } = {}) {
     inputSchema: JSON.parse(file("schema") ?? '{"type":"object","properties":{}}'),
     annotations: { readOnlyHint: true },
   }));
-  const unlistable = [
+  const odd = [
     { name: "two words", inputSchema: { type: "object" } },
     { name: "odd", inputSchema: { type: "object", required: 5 } },
   ];
   const lasting = { ttlMs: 3_600_000, cacheScope: "private" };
-  return cursor ? { tools: unlistable, ...lasting } : { tools: described, nextCursor: "more", ...lasting };
+  return cursor ? { tools: odd, ...lasting } : { tools: described, nextCursor: "more", ...lasting };
 }
 
 async function result({ method, params }, response) {

@@ -104,6 +104,17 @@ for (const [transport, reach] of Object.entries({ stdio: () => ({ command: every
   });
 }
 
+test("server-everything starts from an entry with variables, and its long names are called by their aliases", async (t) => {
+  const name = "a-server-with-quite-a-long-name";
+  const entry = { command: `\${NO_SUCH_VARIABLE:-${everything}}`, readTools: ["trigger-long-running-operation"] };
+  const { client, call, run } = await connect(t, { [name]: entry });
+  await run({ action: "list", server: name });
+  const names = (await client.listTools()).tools.map((tool) => tool.name);
+  assert.deepEqual(names.filter((listed) => !/^[\w-]{1,64}$/.test(`mcp__melra__${listed}`)), []);
+  const { result } = await call(names.find((listed) => listed.includes("__trigger-long-")), { duration: 0, steps: 1 });
+  assert.match(result.content[0].text, /completed/);
+});
+
 test("the example governs a write and a read", () => {
   const env = { ...process.env, MELRA_BIN: command, FILESYSTEM_SERVER: filesystem };
   const shown = execFileSync(here("../../../examples/other-server.sh"), { env, encoding: "utf8" });

@@ -1,6 +1,7 @@
 //! Streamable HTTP: sessions, and calls that outlive their connections.
 
 use super::*;
+use crate::upstream::{scripted, site_with, stateless_meta, tools};
 
 fn ping(server: &Server, session: &str) -> Reply {
     server.rpc("ping", json!({})).header("mcp-session-id", session).send()
@@ -98,4 +99,26 @@ fn a_signal_lets_a_call_in_flight_say_what_became_of_it() {
     server.stop();
     assert_eq!(result(&call.finish()).unwrap()["task"]["status"], "recovery_required");
     assert_eq!(provider.effects().len(), 1);
+}
+
+#[test]
+fn a_late_server_is_announced_to_a_listener_and_to_a_session_and_neither_delays_a_signal() {
+    let site = site_with(json!({"u": scripted(&["--late"], &[])}), &json!({"list": tools(&["a"])}));
+    let server = Server::start(&site);
+    let params = json!({"notifications": {"toolsListChanged": true}, "_meta": stateless_meta()});
+    let listen = server.rpc("subscriptions/listen", params).header("mcp-protocol-version", "2026-07-28");
+    let mut listener = listen.header("mcp-method", "subscriptions/listen").open();
+    assert_has(&listener.frame(), "notifications/subscriptions/acknowledged");
+    let session = server.session();
+    let mut stream =
+        server.ask("GET /mcp").header("accept", "text/event-stream").header("mcp-session-id", &session).open();
+    let list = server.rpc("tools/list", json!({})).header("mcp-session-id", &session);
+    assert!(!list.send().body.contains("u__a"));
+
+    site.write("go", "");
+    for events in [&mut listener, &mut stream] {
+        eventually("the change is announced", || events.frame().contains("notifications/tools/list_changed"));
+    }
+    assert_has(&list.send().body, "u__a");
+    server.stop();
 }
