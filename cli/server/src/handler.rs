@@ -18,9 +18,9 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-        ProtocolVersion, ServerCapabilities, ServerConfig,
+        ProtocolVersion, ServerCapabilities, ServerConfig, SubscriptionFilter,
     },
-    service::RequestContext,
+    service::{RequestContext, SubscriptionContext},
 };
 
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
     elicitation::Person,
     harness::{
         HarnessTool,
-        upstream::{Shelves, UpstreamTool},
+        upstream::{ToolLists, UpstreamTool},
     },
     instructions::instructions,
     limit::ReplyLimit,
@@ -47,7 +47,7 @@ pub struct Handler {
     reply_limit: Option<ReplyLimit>,
     started: Instant,
     buckets: Arc<Mutex<HashMap<Option<String>, Bucket>>>,
-    shelves: Shelves,
+    upstream: ToolLists,
 }
 
 impl Handler {
@@ -58,7 +58,7 @@ impl Handler {
             reply_limit: None,
             started: Instant::now(),
             buckets: Arc::default(),
-            shelves: Shelves::default(),
+            upstream: ToolLists::default(),
         }
     }
 
@@ -110,9 +110,19 @@ impl ServerHandler for Handler {
         if self.lists_upstream_tools() {
             let in_session =
                 context.protocol_version().is_none_or(|it| it.as_str() < ProtocolVersion::V_2026_07_28.as_str());
-            tools.extend(self.shelves.tools(&self.kernel, in_session.then_some(context.peer)).await);
+            tools.extend(self.upstream.tools(&self.kernel, in_session.then_some(context.peer)).await);
         }
         Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    /// rmcp narrows this to what the client asked for and `get_info` declares.
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        self.upstream.listen(subscription).await;
+        Ok(())
     }
 
     async fn call_tool(
@@ -132,7 +142,7 @@ impl ServerHandler for Handler {
         let harness_tools = self.harness_tools;
         let arguments = call.arguments.unwrap_or_default();
         let call = Call { kernel, progress, person, harness_tools, brief_by_default: self.reply_limit.is_some() };
-        let called = match (tool, plain, UpstreamTool::named(&name, kernel)) {
+        let called = match (tool, plain, UpstreamTool::named(&name, kernel, &self.upstream)) {
             (Ok(tool), ..) => tool.call(call, arguments).boxed(),
             (_, Ok(tool), _) if harness_tools => tool.call(call, arguments).boxed(),
             (.., Some(tool)) if harness_tools => tool.call(call, arguments).boxed(),
