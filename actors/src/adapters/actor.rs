@@ -21,6 +21,11 @@ pub(super) enum Call {
     /// The token is cancelled once the caller has stopped waiting.
     Survey(Arc<Plan>, Occasion, CancellationToken, oneshot::Sender<Result<Survey, Fault>>),
     Observe(Probe, oneshot::Sender<Observation>),
+    ToolsChanged {
+        server: String,
+        seen: u64,
+        reply: oneshot::Sender<Option<u64>>,
+    },
     Close(oneshot::Sender<()>),
 }
 
@@ -64,6 +69,9 @@ impl Actor for AdapterActor {
                 abandoned.run_until_cancelled(survey).await.unwrap_or(Err(Fault::Stopped))
             }),
             Call::Observe(probe, reply) => self.run(me, state, reply, async move { adapter.observe(&probe).await }),
+            Call::ToolsChanged { server, seen, reply } => {
+                self.run(me, state, reply, async move { adapter.tools_changed(&server, seen).await })
+            }
             Call::Close(reply) => self.run(me, state, reply, async move { adapter.close().await }),
         }
         Ok(())

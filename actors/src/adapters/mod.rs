@@ -74,6 +74,10 @@ impl Directory {
         }
     }
 
+    pub(crate) async fn tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
+        self.call(Kind::Mcp, |reply| Call::ToolsChanged { server: server.into(), seen, reply }).await.ok()??
+    }
+
     /// Ends background jobs and the like.
     pub(crate) async fn close(&self) {
         futures::future::join_all(self.kinds().map(|kind| self.call(kind, Call::Close))).await;

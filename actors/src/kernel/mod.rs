@@ -3,7 +3,6 @@
 mod allowances;
 mod lifecycle;
 mod planning;
-mod tool_watch;
 
 use std::{sync::Arc, time::Duration};
 
@@ -105,6 +104,11 @@ impl Kernel {
     pub async fn upstream_tools(&self, server: &str) -> Option<serde_json::Value> {
         let observation = self.context.adapters.observe(Probe::Tools { server: server.into() }).await;
         if let Observation::Response(listing) = observation { Some(listing) } else { None }
+    }
+
+    /// See [`Adapter::tools_changed`](melra_core::adapter::Adapter::tools_changed).
+    pub async fn upstream_tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
+        self.context.adapters.tools_changed(server, seen).await
     }
 
     /// The names that `custom` evidence may use.

@@ -17,7 +17,6 @@ use melra_core::{
     adapter::{Adapter, Fault, Fingerprint, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
     operation::{McpOp, Operation},
     policy::{Policy, upstream::Upstream},
-    tool_watch::ToolWatch,
 };
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -67,12 +66,6 @@ impl McpAdapter {
         let (server, upstream) = self.server_of(operation)?;
         Ok(listed(server).await?.1.listing(upstream))
     }
-
-    /// `None` if there is no such server, or once the adapter closes.
-    async fn announcements(&self, watch: ToolWatch) -> Option<u64> {
-        let client = &self.servers.get(&watch.server)?.client;
-        self.closing.run_until_cancelled(client.announcements_after(watch.seen)).await?
-    }
 }
 
 #[async_trait]
@@ -109,15 +102,14 @@ impl Adapter for McpAdapter {
     }
 
     async fn observe(&self, probe: &Probe) -> Observation {
-        if let Some(watch) = ToolWatch::from_probe(probe) {
-            return match self.announcements(watch).await {
-                Some(count) => Observation::Response(count.into()),
-                None => Observation::Unanswerable(not_mcp().to_string()),
-            };
-        }
         let Probe::Tools { server } = probe else { return Observation::Unanswerable(not_mcp().to_string()) };
         let listing = self.listing(&McpOp::List { server: server.clone() }).await;
         listing.map_or_else(|fault| Observation::Silent(fault.to_string()), Observation::Response)
+    }
+
+    async fn tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
+        let client = &self.servers.get(server)?.client;
+        self.closing.run_until_cancelled(client.announcements_after(seen)).await?
     }
 
     async fn close(&self) {

@@ -38,6 +38,12 @@ pub trait Adapter: Send + Sync {
         Observation::Unanswerable("evidence_verifier_unavailable".into())
     }
 
+    /// Waits until the number of times that another MCP server has announced new tools differs from `seen`, which is 0
+    /// at first, and returns that number. It starts no server. `None` if there is nothing to wait for.
+    async fn tools_changed(&self, _server: &str, _seen: u64) -> Option<u64> {
+        None
+    }
+
     /// Ends whatever outlives a call, such as background jobs, and returns once it is gone.
     async fn close(&self) {}
 }

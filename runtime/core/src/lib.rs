@@ -26,7 +26,6 @@ pub mod store;
 pub mod submission;
 pub mod task;
 pub mod time;
-pub mod tool_watch;
 
 /// The product's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
