@@ -1,8 +1,12 @@
 //! The tools of other MCP servers. Each server has a supervisor of its own, so one's failures reach no other.
 
+mod answer;
 mod catalog;
+mod client;
 mod connection;
 mod error;
+mod lines;
+mod page;
 mod session;
 mod supervisor;
 
@@ -19,6 +23,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{Guard, Surroundings};
 use catalog::Catalog;
+use client::Client;
 use connection::Route;
 use error::Error;
 use session::Session;
@@ -38,7 +43,14 @@ impl McpAdapter {
         let (closing, supervisors, tls) = (CancellationToken::new(), TaskTracker::new(), Arc::default());
         let servers = policy.rules.mcp_servers.iter().map(|(name, upstream)| {
             let (upstream, policy, guard) = (upstream.clone(), policy.clone(), guard.clone());
-            let route = Route { upstream, policy, guard, tls: Arc::clone(&tls), closing: closing.clone() };
+            let route = Route {
+                upstream,
+                policy,
+                guard,
+                tls: Arc::clone(&tls),
+                closing: closing.clone(),
+                client: Client::default(),
+            };
             (name.clone(), Server::supervise(name.clone(), route, &supervisors))
         });
         Self { servers: servers.collect(), policy, closing, supervisors }
@@ -93,6 +105,11 @@ impl Adapter for McpAdapter {
         let Probe::Tools { server } = probe else { return Observation::Unanswerable(not_mcp().to_string()) };
         let listing = self.listing(&McpOp::List { server: server.clone() }).await;
         listing.map_or_else(|fault| Observation::Silent(fault.to_string()), Observation::Response)
+    }
+
+    async fn tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
+        let client = &self.servers.get(server)?.client;
+        self.closing.run_until_cancelled(client.announcements_after(seen)).await?
     }
 
     async fn close(&self) {

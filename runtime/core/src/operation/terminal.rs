@@ -14,6 +14,7 @@ use crate::{
     refusal::Refusal,
 };
 
+pub(super) const DEFAULT_RUN_MS: u64 = 30_000;
 const LONGEST_RUN_MS: u64 = 900_000;
 
 named!(TerminalAction { Run = "run", Start = "start", Status = "status", Output = "output", Send = "send", Stop = "stop" });
@@ -113,7 +114,7 @@ impl TryFrom<TerminalFields> for TerminalOp {
                 let why = format!("must be at most {LONGEST_RUN_MS}; use the action start for longer work");
                 return Err(Refusal::InvalidArguments(Problem::new("operation.timeoutMs", why).into()));
             }
-            TerminalAction::Run => Self::Run(invocation(30_000)?),
+            TerminalAction::Run => Self::Run(invocation(DEFAULT_RUN_MS)?),
             TerminalAction::Start => Self::Start { invocation: invocation(3_600_000)?, interactive },
             TerminalAction::Status => Self::Status { job_id: job_id? },
             TerminalAction::Output => Self::Output { job_id: job_id? },
@@ -146,7 +147,7 @@ impl TerminalOp {
         let (target, reads, traits) = match self {
             Self::Run(Invocation { command, args, .. })
             | Self::Start { invocation: Invocation { command, args, .. }, .. } => {
-                let target = format!("command:{}", commands::name(command));
+                let target = commands::targets::of_name(command);
                 (target, commands::only_reads(command, args), commands::traits(command, args))
             }
             Self::Status { job_id } | Self::Output { job_id } => (format!("job:{job_id}"), true, Vec::new()),
