@@ -113,3 +113,14 @@ fn an_entry_is_judged_by_its_own_policy_and_may_be_a_url() {
     assert_starts(text(&finding["detail"]), "claude-code: policy_invalid");
     assert_has(text(&finding["next"]), "strict.json");
 }
+
+#[test]
+fn a_reply_limit_that_the_server_would_refuse_is_a_problem() {
+    let site = Site::new();
+    for (limit, status) in [("30000", "pass"), ("0", "pass"), ("${LIMIT}", "pass"), ("30", "warn"), ("30k", "warn")] {
+        let entry = json!({"command": site::MELRA, "env": {"MELRA_MAX_REPLY_CHARS": limit}});
+        site.write(".mcp.json", json!({"mcpServers": {"melra": entry}}).to_string());
+        assert_eq!(check(&site, "clients", 0)["status"], status, "{limit}");
+    }
+    assert_has(text(&check(&site, "clients", 0)["next"]), ".mcp.json");
+}

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use melra_server::ReplyLimit;
 use serde::Serialize;
 
 use super::{Finding, checks::edit};
@@ -27,7 +28,7 @@ pub(super) struct Client {
     note: Option<String>,
     problems: Vec<String>,
     #[serde(skip)]
-    invalid_policy: Option<PathBuf>,
+    file_to_mend: Option<PathBuf>,
     /// What keeps an entry that works from carrying every call.
     #[serde(skip)]
     limitations: Vec<String>,
@@ -60,7 +61,7 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         command: None,
         note: None,
         problems,
-        invalid_policy: None,
+        file_to_mend: None,
         limitations: Vec::new(),
     };
     let entry = match file::read(path).and_then(|text| app.format.read(&text.unwrap_or_default())) {
@@ -90,6 +91,11 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         problems.push(why.to_string());
         file
     });
+    let mut file_to_mend = invalid_policy;
+    if entry.reply_limit.is_some_and(|limit| is_refused_limit(&limit)) {
+        problems.push(format!("its MELRA_MAX_REPLY_CHARS is neither 0 nor a number from {} up", ReplyLimit::LEAST));
+        file_to_mend = Some(path.into());
+    }
     let mut notes = Vec::new();
     if entry.disabled {
         notes.push("the entry is turned off".to_owned());
@@ -98,13 +104,23 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
     }
     notes.extend(limitations.iter().cloned());
     let note = Some(notes.join("; ")).filter(|note| !note.is_empty());
-    Client { command, note, invalid_policy, limitations, ..client(State::Configured, problems) }
+    Client { command, note, file_to_mend, limitations, ..client(State::Configured, problems) }
+}
+
+/// Whether the server would refuse to start with this limit.
+fn is_refused_limit(text: &str) -> bool {
+    match text.trim().parse() {
+        Ok(0) => false,
+        Ok(characters) => ReplyLimit::new(characters).is_none(),
+        // Blank means unset, and the app fills in a placeholder.
+        Err(_) => !text.trim().is_empty() && !text.contains('{'),
+    }
 }
 
 /// A person may have chosen these, so they are no problems.
 fn limitations(app: &App, entry: &Existing) -> Vec<String> {
     let mut limitations = Vec::new();
-    if !entry.has_reply_limit {
+    if entry.reply_limit.is_none() {
         limitations.push(format!("it has no reply limit, which `melra setup --client {} --write` adds", app.id));
     }
     if entry.has_short_timeout {
@@ -133,9 +149,9 @@ pub(super) fn finding(clients: &[Client]) -> Finding {
         });
     };
     let details: Vec<_> = troubled.iter().map(|it| format!("{}: {}", it.client, it.problems.join(", "))).collect();
-    let next = match (first.state, &first.invalid_policy) {
+    let next = match (first.state, &first.file_to_mend) {
         (State::Unreadable, _) => edit(Path::new(&first.path), "mend it"),
-        (_, Some(policy)) => edit(policy, "mend it"),
+        (_, Some(file)) => edit(file, "mend it"),
         _ => format!("melra setup --client {} --write", first.client),
     };
     Finding::warn(details.join("; "), next)

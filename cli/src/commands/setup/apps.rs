@@ -59,6 +59,12 @@ const CODEX_APPROVALS: &str = "`codex mcp get melra` shows the entry. Codex itse
     that may change something, and `codex exec` refuses them. To leave approval to MELRA, add \
     `default_tools_approval_mode = \"approve\"` under [mcp_servers.melra].";
 
+const COPILOT_REPLIES: &str = "Copilot gives its model only the start of a reply over about 20 KB: start it with \
+    COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES=40000, or change MELRA_MAX_REPLY_CHARS to 20000 in the entry.";
+
+const QWEN_REPLIES: &str = "Qwen gives its model only the start of a reply over 28,000 characters: change \
+    MELRA_MAX_REPLY_CHARS to 25000 in the entry.";
+
 const GEMINI_TRUST: &str = "Gemini starts MCP servers only in a trusted folder: trust the workspace when it asks, or \
     with /permissions. Without a terminal, set GEMINI_CLI_TRUST_WORKSPACE=true.";
 
@@ -122,10 +128,12 @@ pub(crate) static APPS: &[App] = &[
     app("copilot", "GitHub Copilot CLI", |at| at.moved("COPILOT_HOME", ".copilot").join("mcp-config.json"))
         .entry(Format::Json, &["mcpServers"], Shape::Copilot)
         .timeout_ms("timeout")
-        .program("copilot"),
+        .program("copilot")
+        .hint(COPILOT_REPLIES),
     app("qwen", "Qwen Code", |at| at.moved("QWEN_HOME", ".qwen").join("settings.json"))
         .timeout_ms("timeout")
-        .program("qwen"),
+        .program("qwen")
+        .hint(QWEN_REPLIES),
     app("auggie", "Auggie (Augment CLI)", |at| at.user.join(".augment/settings.json"))
         .timeout_ms("timeoutMs")
         .program("auggie"),

@@ -62,7 +62,7 @@ pub(crate) struct Existing {
     pub home: Option<String>,
     pub policy: Option<String>,
     pub search_path: Option<String>,
-    pub has_reply_limit: bool,
+    pub reply_limit: Option<String>,
     /// Whether it has the app give up on a call that MELRA may still be running.
     pub has_short_timeout: bool,
     pub enforced: bool,
@@ -124,7 +124,11 @@ impl App {
         let is_short = |timeout: Timeout| {
             entry[timeout.key].as_f64().is_some_and(|units| units <= (LONGEST_CALL_S * timeout.units_per_second) as f64)
         };
-        let variable = |name: &str| variables[name].as_str().map(str::to_owned);
+        let variable = |name: &str| match &variables[name] {
+            Value::String(text) => Some(text.clone()),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        };
         let mut words = [command, &entry["args"]].into_iter().filter_map(Value::as_array).flatten();
         let is_enforced = |word: &Value| {
             word.as_str().is_some_and(|word| word.trim().trim_start_matches("--mode=").eq_ignore_ascii_case("enforced"))
@@ -135,7 +139,7 @@ impl App {
             home: variable("MELRA_HOME"),
             policy: variable("MELRA_POLICY"),
             search_path: variable("PATH"),
-            has_reply_limit: !variables[REPLY_LIMIT_VARIABLE].is_null(),
+            reply_limit: variable(REPLY_LIMIT_VARIABLE),
             has_short_timeout: self.timeout.is_some_and(is_short),
             enforced: is_enforced(&variables["MELRA_MODE"]) || words.any(is_enforced),
             disabled: entry["enabled"] == false || entry["disabled"] == true,
@@ -237,7 +241,7 @@ fn variables(launch: &Launch, old: &Value) -> Value {
     env
 }
 
-/// Codex counts four bytes as a token. No character is longer, so a limit of one token a character fits every reply.
+/// No text has more tokens than bytes, so this many tokens hold every reply.
 fn codex_tools(old: &Value) -> Map<String, Value> {
     let limit =
         |tool: &str| json!({"output_token_limit": kept_or(&old[tool]["output_token_limit"], REPLY_LIMIT_CHARS)});

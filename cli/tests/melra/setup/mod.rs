@@ -158,6 +158,8 @@ fn the_note_says_what_an_app_needs_besides() {
     let site = Site::new();
     let note = |app| text(&connect(&site, app)["note"]).to_owned();
     assert_has(&note("codex"), "default_tools_approval_mode = \"approve\"");
+    assert_has(&note("copilot"), "COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES");
+    assert_has(&note("qwen"), "MELRA_MAX_REPLY_CHARS to 25000");
     assert_has(&note("gemini"), "trusted folder");
     assert_has(&note("claude-code"), "keep .mcp.json out of version control");
     assert!(!note("cursor").contains("version control"));
