@@ -67,7 +67,7 @@ def converse(app: App, site: Site, model: ScriptedModel, patience_s: float) -> s
     except subprocess.TimeoutExpired:
         return f"the app did not end within {patience_s} seconds"
     if model.error:
-        return str(model.error)
+        return f"{type(model.error).__name__}: {model.error}"
     if done.returncode or not model.is_finished:
         return f"the app ended with {done.returncode} before the script did:\n{done.stdout[-2000:]}"
     return ""

@@ -32,6 +32,7 @@ class Job:
         self._test_seconds = test_seconds
         self._run_id = secrets.token_hex(4)
         self._lines = [_line(number, -1 if number == BROKEN_LINE else number) for number in range(1, LINES + 1)]
+        self._source = "\n".join(self._lines) + "\n"
         # Measured as the script goes.
         self.reads = 0
         self.lines_seen = 0
@@ -39,7 +40,7 @@ class Job:
 
     def create_project(self, tools_folder: Path, python: Path) -> None:
         (self._workspace / "pyproject.toml").write_text('[project]\nname = "shop"\nversion = "1"\n')
-        (self._workspace / SOURCE).write_text("".join(self._lines))
+        (self._workspace / SOURCE).write_text(self._source)
         tools_folder.mkdir(parents=True)
         runner = tools_folder / TEST_RUNNER
         fields = {"python": python, "seconds": self._test_seconds, "source": SOURCE, "run_id": self._run_id}
@@ -51,7 +52,7 @@ class Job:
         [broken] = [line for line in seen if "= -1 " in line]
         mended = broken.replace("= -1 ", f"= {BROKEN_LINE} ")
         yield from self._call("edit_file", {"path": SOURCE, "edits": [{"old": broken, "new": mended}]})
-        if (self._workspace / SOURCE).read_text() != "".join(self._lines).replace(broken, mended):
+        if (self._workspace / SOURCE).read_text() != self._source.replace(broken, mended):
             raise ScriptError(f"{SOURCE} is not the old file with one line mended")
 
         reply, text = yield from self._call("run_command", {"command": TEST_RUNNER, "timeoutMs": 600_000})
@@ -66,7 +67,8 @@ class Job:
             if offset != len(seen) + 1:
                 raise ScriptError(f"the model was sent {len(seen)} lines, but told to go on from line {offset}")
             reply, text = yield from self._call("read_file", {"path": SOURCE, "offset": offset})
-            piece = re.findall(r"^PRICE_.*\n", text, re.MULTILINE)
+            # A short piece stays in the JSON, and a long one follows it.
+            piece = re.findall(r"^PRICE_.*", reply["result"].get("content") or text, re.MULTILINE)
             if not piece:
                 raise ScriptError(f"the model was sent no line of the file, but: {text[:600]}")
             seen += piece
@@ -81,7 +83,7 @@ class Job:
         """Gives the JSON of the successful reply, and all the text that the model was sent."""
         text = yield Step(tool, arguments)
         reply = _first_object(text)
-        if reply.get("status") == "approval_required":
+        if reply.get("status") == "approval_required" and "phrase" in reply:
             text = yield Step("approve", {"taskId": reply["taskId"], "phrase": reply["phrase"]})
             reply = _first_object(text)
         self.longest_reply = max(self.longest_reply, len(text))
@@ -95,7 +97,7 @@ class Job:
 
 
 def _line(number: int, price: int) -> str:
-    return f'PRICE_{number:04} = {price}  # "item {number}", in cents\n'
+    return f'PRICE_{number:04} = {price}  # "item {number}", in cents'
 
 
 def _first_object(text: str) -> Json:

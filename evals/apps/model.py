@@ -19,7 +19,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.api = api
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.is_finished = False
-        self.error: ScriptError | None = None
+        self.error: Exception | None = None
         self._script = script
         self._step = next(script)
         self._calls: list[ToolCall] = []
@@ -40,7 +40,8 @@ class ScriptedModel(ThreadingHTTPServer):
                 call = self._next_call(request)
             except StopIteration:
                 self.is_finished = True
-            except ScriptError as error:
+            # A script that raised anything has stopped, and the app's next request must not take that for its end.
+            except Exception as error:
                 self.error = error
             return "".join(self.api.answer(self._last_call_id() if call else "end", call))
 
