@@ -5,7 +5,7 @@ use std::sync::Arc;
 use melra_core::{
     adapter::Output,
     evidence::Predicate,
-    policy::Decision,
+    policy::{Decision, Outcome, commands::Executable},
     request::Plan,
     task::{
         Task,
@@ -91,6 +91,14 @@ impl Planned {
         Outlook { preview: outlook.preview.filter(|_| self.shows_diff), ..outlook }
     }
 
+    /// The file that a command would run, unless policy has denied it.
+    pub fn executable(&self) -> Option<String> {
+        if self.task.decision.outcome == Outcome::Deny {
+            return None;
+        }
+        Executable::of_plan(&self.plan).map(|executable| executable.path)
+    }
+
     pub fn view<'a>(&'a self, next: Option<&'a str>) -> impl Serialize + 'a {
         #[derive(Serialize)]
         struct View<'a> {
@@ -100,6 +108,8 @@ impl Planned {
             #[serde(flatten)]
             outlook: Outlook<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
+            executable: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
             next: Option<&'a str>,
         }
         let Self { task, plan, .. } = self;
@@ -107,6 +117,7 @@ impl Planned {
             task: task.view(Disclosure::WithPhrase).with_request(&plan.request),
             contract: task.contract(&plan.request, Disclosure::WithPhrase),
             outlook: self.outlook(),
+            executable: self.executable(),
             next,
         }
     }

@@ -29,7 +29,7 @@ use std::{mem, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Output, Permit, Verdict},
+    adapter::{Adapter, Fault, Leash, Occasion, Output, Permit, Survey, Verdict},
     operation::{BrowserOp, Operation, browser::Step},
     policy::Policy,
 };
@@ -65,14 +65,19 @@ impl BrowserAdapter {
         operation.visits().map(|url| policy.rules.check_url(url)).transpose()?;
         bury(held).await;
         if held.is_none() {
-            if self.settings.attach.is_none() {
-                self.settings.executable().map_err(Error::NotFound)?;
-            }
+            self.check_installed()?;
             if matches!(operation.step, Step::Navigate | Step::TabNew | Step::Tabs) {
                 *held = Some(Session::start(&self.settings, &self.guard, self.archive().await?).await?);
             }
         }
         held.as_mut().ok_or(Error::SessionLost)
+    }
+
+    fn check_installed(&self) -> Result<()> {
+        if self.settings.attach.is_none() {
+            self.settings.executable().map_err(Error::NotFound)?;
+        }
+        Ok(())
     }
 
     async fn archive(&self) -> Result<Option<Arc<Archive>>> {
@@ -120,6 +125,17 @@ impl Adapter for BrowserAdapter {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
         self.perform(&permit, operation, &leash).await
+    }
+
+    /// Warns of a change that has no page to act on, so that nobody is asked to approve it.
+    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
+        let is_change = operation.classify(&self.surroundings.policy).effect.is_change();
+        let has_no_session = self.session.try_lock().is_ok_and(|session| session.is_none());
+        if occasion != Occasion::Planning || !is_change || !has_no_session {
+            return Ok(Survey::default());
+        }
+        let error = self.check_installed().err().unwrap_or(Error::SessionLost);
+        Ok(Survey { obstacle: Some(error.fault(false)), ..Survey::default() })
     }
 
     async fn close(&self) {

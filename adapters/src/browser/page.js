@@ -208,6 +208,10 @@ globalThis.melra ??= (() => {
     return ranked(holders, text, it => it.localName === 'input' ? [it.value] : [it.textContent, it.innerText]);
   }
 
+  // The elements that hold one of the others or lie within one, in the order of the others.
+  const overlapping = (elements, others) =>
+    others.flatMap(other => elements.filter(element => isWithin(other, element) || isWithin(element, other)));
+
   function hitAt({ x, y }) {
     let hit = document.elementFromPoint(x, y);
     while (hit?.shadowRoot) {
@@ -332,14 +336,20 @@ globalThis.melra ??= (() => {
     // Chooses the element that the functions below act on.
     find({ role, name, selector, text }) {
       const within = roots();
+      const named = hits => name && !role ? ranked(hits, name, element => [nameOf(element)]) : hits;
       const ways = [
-        () => role ? byRole(role, name, within) : [],
-        () => selector ? bySelector(selector, within) : [],
-        () => tidy(text) ? byText(text, within) : [],
-      ];
+        role && { find: () => byRole(role, name, within), isNamed: !!name },
+        selector && { find: () => named(bySelector(selector, within)) },
+        tidy(text) && { find: () => named(byText(text, within)) },
+      ].filter(Boolean);
       let hidden;
-      for (const way of ways) {
-        const hits = way();
+      for (const [at, way] of ways.entries()) {
+        let hits = way.find();
+        // The first of many buttons is not the one that the later keys describe.
+        if (hits.length > 1) {
+          const agreed = ways.slice(at + 1).reduce((kept, later) => overlapping(kept, later.find()), hits);
+          if (agreed.length || !way.isNamed) hits = agreed;
+        }
         if ((chosen = hits.find(isReachable))) return 'visible';
         hidden ??= hits[0];
       }

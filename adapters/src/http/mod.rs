@@ -16,9 +16,9 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe},
+    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey},
     operation::{HttpOp, Operation},
-    policy::{Mode, Policy},
+    policy::{Credential, Mode, Policy, Rules},
 };
 
 use crate::Surroundings;
@@ -32,6 +32,22 @@ pub(crate) use {connection::Tls, error::HttpError};
 pub struct HttpAdapter {
     policy: Arc<Policy>,
     tls: Tls,
+}
+
+/// A request that has passed the checks which need nothing from outside.
+struct Prepared<'a> {
+    url: url::Url,
+    request: reqwest::Request,
+    credentials: Vec<(&'a str, &'a Credential)>,
+}
+
+impl<'a> Prepared<'a> {
+    fn new(rules: &'a Rules, operation: &HttpOp) -> Result<Self, HttpError> {
+        let url = rules.check_url(&operation.url)?;
+        let request = request::build(operation, url.clone())?;
+        let credentials = rules.credentials_for(operation, &url).map_err(|name| HttpError::NotCovered(name.into()))?;
+        Ok(Self { url, request, credentials })
+    }
 }
 
 impl HttpAdapter {
@@ -61,9 +77,7 @@ impl HttpAdapter {
     async fn exchange(&self, operation: &HttpOp, mode: Mode, connected: &Connected) -> Result<Response, HttpError> {
         let policy = self.policy.under(mode);
         let rules = &policy.rules;
-        let url = rules.check_url(&operation.url)?;
-        let mut request = request::build(operation, url.clone())?;
-        let credentials = rules.credentials_for(operation, &url).map_err(|name| HttpError::NotCovered(name.into()))?;
+        let Prepared { url, mut request, credentials } = Prepared::new(rules, operation)?;
         let addresses = destination::checked_addresses(rules, &url).await?;
         let Secrets { names, headers, echoes } = Secrets::read(&credentials).await?;
         request.headers_mut().extend(headers);
@@ -90,6 +104,15 @@ impl Adapter for HttpAdapter {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
         self.send(operation, permit.mode(), leash.stopped()).await?.output()
+    }
+
+    /// Warns of a refusal that needs no lookup and no secret, so that nobody is asked to approve it.
+    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
+        let (Operation::Http(operation), Occasion::Planning) = (operation, occasion) else {
+            return Ok(Survey::default());
+        };
+        let refusal = Prepared::new(&self.policy.rules, operation).err();
+        Ok(Survey { obstacle: refusal.map(|error| Failure { error, maybe_sent: false }.into()), ..Survey::default() })
     }
 
     async fn observe(&self, probe: &Probe) -> Observation {

@@ -16,9 +16,11 @@ pub(crate) fn planned<'a>(planned: &Planned, next: Option<&'a str>) -> impl Seri
         #[serde(skip_serializing_if = "Option::is_none")]
         undoable: Option<bool>,
         #[serde(skip_serializing_if = "Option::is_none")]
+        executable: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         next: Option<&'a str>,
     }
-    Reply { task: planned.task.brief(), undoable: planned.outlook().undoable, next }
+    Reply { task: planned.task.brief(), undoable: planned.outlook().undoable, executable: planned.executable(), next }
 }
 
 pub(crate) fn executed<'a>(report: &'a Report, next: Option<&'a str>) -> impl Serialize + 'a {

@@ -3,7 +3,7 @@
 use melra_actors::{Outlook, now};
 use melra_core::{
     id::TaskId,
-    policy::Mode,
+    policy::{Mode, commands::Executable},
     refusal::Refusal,
     task::{
         Status,
@@ -35,6 +35,8 @@ enum Reply<'a> {
         contract: &'a Contract<'a>,
         #[serde(flatten)]
         outlook: Outlook<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        executable: Option<String>,
         next: String,
     },
     Approved {
@@ -71,7 +73,9 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     if !arguments.yes && (global.json || !prompt::is_possible()) {
         let next = format!("To approve exactly this, run `melra approve {id}{flag} --yes --render {render_digest}`.");
         let (contract, outlook) = (&task.contract(&plan.request, Disclosure::WithoutPhrase), Outlook::of(plan));
-        return print_json(&Reply::Shown { task_id: task.id, render_digest, contract, outlook, next }).map(|()| 3);
+        let executable = Executable::of_plan(plan).map(|executable| executable.path);
+        return print_json(&Reply::Shown { task_id: task.id, render_digest, contract, outlook, executable, next })
+            .map(|()| 3);
     }
     operator()?;
     let consent = if arguments.yes { None } else { question.ask(&policy).await? };

@@ -67,7 +67,7 @@ fn a_change_waits_for_its_phrase_and_a_key_makes_it_happen_once() {
     let held = agent.call("run_command", append.clone());
     assert_eq!(
         (keys(&held).as_str(), text(&held["status"])),
-        ("expiresAt next phrase status taskId", "approval_required")
+        ("executable expiresAt next phrase status taskId", "approval_required")
     );
     assert_eq!(
         agent.refusal("approve", json!({"taskId": held["taskId"], "phrase": "yes"})),

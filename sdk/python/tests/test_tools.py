@@ -42,6 +42,13 @@ async def test_a_large_reply_arrives_whole(client: MelraClient, workspace: Path)
     assert (await client.execute(task["id"]))["output"]["content"] == content
 
 
+async def test_a_commands_output_can_be_had_again(client: MelraClient, workspace: Path) -> None:
+    task = await client.plan({"goal": "Look", "operation": {"kind": "terminal", "action": "run", "command": "pwd"}})
+    await client.execute(task["id"])
+    kept = conforming(Task, await client.status(task["id"], output=True))
+    assert kept["output"]["stdout"] == f"{workspace.resolve()}\n"
+
+
 async def test_a_judge_settles_a_question(client: MelraClient) -> None:
     task = await client.plan({**WRITE, "requiredEvidence": [{"type": "semantic", "question": "Is it polite?"}]})
     (question,) = conforming(Report, await client.execute(task["id"], task["approval"]))["task"]["judgements"]

@@ -70,8 +70,9 @@ export class MelraClient {
     return this.callTool("melra_execute", { taskId, approval: approval && echo(approval) }, this.#runTimeoutMs);
   }
 
-  async status(taskId: string): Promise<melra.Task> {
-    return this.callTool("melra_task_status", { taskId });
+  /** With `output`, a command that has ended comes with what it printed. */
+  async status(taskId: string, options: { output?: boolean } = {}): Promise<melra.Task> {
+    return this.callTool("melra_task_status", { taskId, output: options.output });
   }
 
   /** Withdraws a task, or signals one that runs. */

@@ -129,6 +129,8 @@ export interface Task {
   contract?: JsonObject;
   preview?: string;
   undoable?: boolean;
+  executable?: string;
+  output?: JsonObject;
   result?: JsonObject;
   error?: string;
   warning?: string;

@@ -43,6 +43,14 @@ for (const transport of ["stdio", "http", "socket"] as const) {
       assert.ok((await client.execute(id)).output?.content === content);
     });
 
+    await t.test("a command's output can be had again", async () => {
+      writeFileSync(file("log.txt"), "41 passed");
+      const operation = { kind: "terminal", action: "run", command: "cat", args: ["log.txt"] };
+      const { id } = await client.plan({ goal: "Look", operation });
+      await client.execute(id);
+      assert.equal((await client.status(id, { output: true })).output?.stdout, "41 passed");
+    });
+
     await t.test("a judge settles a question", async () => {
       const requiredEvidence = [{ type: "semantic", question: "Is it polite?" }];
       const { id: taskId, approval } = await client.plan({ ...WRITE, requiredEvidence });

@@ -57,7 +57,7 @@ const SWITCHES: &[&str] = &[
 
 /// The keys of a harness tool's reply. A caller may pass a whole reply on to `approve` or `undo_change`.
 pub(super) const REPLY_KEYS: &[&str] =
-    &["status", "result", "expiresAt", "next", "undoable", "warning", "textItems", "omitted"];
+    &["status", "result", "expiresAt", "next", "undoable", "executable", "warning", "textItems", "omitted"];
 
 /// Whether an argument that its tool does not take can be passed over in silence.
 pub(super) fn is_harmless(name: &str, value: &Value) -> bool {

@@ -12,8 +12,8 @@ use melra_core::{
     id::TaskId,
     input::{Problem, Problems, compact_schema},
     named,
-    operation::{ActionFields, Kind},
-    policy::{Mode, Policy},
+    operation::{ActionFields, Kind, Operation, TerminalOp},
+    policy::{Mode, commands},
     refusal::Refusal,
     submission::Submission,
     task::{Phase, Task, approval::Answer},
@@ -130,7 +130,7 @@ impl HarnessTool {
             arguments.retain(|name, value| !is_harmless(name, value));
             return approve(call, read!(Approve, arguments.into())).await;
         };
-        let submission = self.submission(action, arguments, key, call.kernel.policy()).map_err(as_sent)?;
+        let submission = self.submission(action, arguments, key).map_err(as_sent)?;
         perform(call, submission).await
     }
 
@@ -139,7 +139,6 @@ impl HarnessTool {
         action: ActionFields,
         mut arguments: Map<String, Value>,
         key: Option<Value>,
-        policy: &Policy,
     ) -> Result<Submission, Refusal> {
         arguments.retain(|_, value| !value.is_null());
         self.check_required(&arguments)?;
@@ -150,9 +149,12 @@ impl HarnessTool {
         let mut request = json!({"goal": self.name(), KEY: key});
         request["operation"] = operation.into();
         let mut submission = Submission::read(request)?.ignoring(ignored);
-        // A read is judged by its adapter, which knows that a search with no match has not failed.
-        if self == Self::RunCommand && submission.request.operation.classify(policy).effect.is_change() {
-            submission.request.required_evidence = vec![Predicate::ExitCode { value: 0 }];
+        if let Operation::Terminal(TerminalOp::Run(invocation)) = &submission.request.operation {
+            // A search that finds nothing exits with 1, and has not failed.
+            let finds_nothing_with_one = commands::is_success(&invocation.command, &invocation.args, 1);
+            let evidence =
+                if finds_nothing_with_one { Predicate::is_true("success") } else { Predicate::ExitCode { value: 0 } };
+            submission.request.required_evidence = vec![evidence];
         }
         Ok(submission)
     }
@@ -185,7 +187,7 @@ async fn perform(call: Call<'_>, submission: impl Into<Submission>) -> Result<Re
     }
     match task.phase {
         Phase::Held { .. } if task.needs_approval(call.kernel.policy().rules.mode) && !call.will_ask(task) => {
-            json(&Brief::held(task, planned.outlook().undoable))
+            json(&Brief::held(task, Some(&planned)))
         }
         Phase::Planned | Phase::Held { .. } | Phase::Parked { .. } => execute(call, task.id, None).await,
         // Denied, or brought back by its idempotency key.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use melra_actors::Report;
+use melra_actors::{Planned, Report};
 use melra_core::{
     id::TaskId,
     policy::Mode,
@@ -50,6 +50,8 @@ struct Held {
     expires_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     undoable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    executable: Option<String>,
     next: String,
 }
 
@@ -79,7 +81,7 @@ impl<'a> Brief<'a> {
         }
     }
 
-    pub(super) fn held(task: &'a Task, undoable: Option<bool>) -> Self {
+    pub(super) fn held(task: &'a Task, planned: Option<&Planned>) -> Self {
         let next = match task.mode {
             Mode::Developer => {
                 "Show the person what will happen and ask; if they agree, call approve with this taskId and phrase."
@@ -92,7 +94,8 @@ impl<'a> Brief<'a> {
         let held = task.challenge().map(|challenge| Held {
             phrase: (task.mode == Mode::Developer).then(|| challenge.phrase()),
             expires_at: challenge.expires_at,
-            undoable,
+            undoable: planned.and_then(|planned| planned.outlook().undoable),
+            executable: planned.and_then(Planned::executable),
             next: naming_task(next, task),
         });
         Self { held, ..Self::new("approval_required", task) }

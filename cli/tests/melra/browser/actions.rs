@@ -168,3 +168,25 @@ fn tabs_and_history_outlast_pages_that_are_huge_stuck_or_restless() {
     assert_eq!(client.visit(&web.url("/a"))["title"], "A");
     client.close();
 }
+
+#[test]
+fn each_key_of_a_target_narrows_it_and_nobody_is_asked_before_there_is_a_page() {
+    let page =
+        "<p id=out></p><button onclick=out.append(1)>Delete</button><button onclick=out.append(2)><b>Save</b></button>";
+    let web = Web::start(&[("/", page)]);
+    let site = site(json!({}));
+    let client = site.serve();
+    assert_starts(text(&client.plan(&action("click", css("button")))["warning"]), "cannot_run_now:session_lost");
+    client.visit(&web.url("/"));
+    for target in [
+        json!({"role": "button", "text": "Save"}),
+        json!({"selector": "button", "text": "Save"}),
+        json!({"selector": "button", "name": "Save"}),
+        json!({"selector": "#stale", "text": "Save"}),
+    ] {
+        client.does("click", json!({"target": target}));
+    }
+    let absent = json!({"target": {"role": "button", "text": "Publish"}, "timeoutMs": 100});
+    client.cannot("click", absent, "failed browser_target_not_found");
+    assert_eq!(client.does("inspect", css("#out"))["text"], "2222");
+}

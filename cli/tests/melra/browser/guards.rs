@@ -74,9 +74,15 @@ fn pages_reach_only_what_policy_allows_and_give_up_no_secret_or_approval() {
     }
 
     client.visit(&web.url("/console"));
-    let anything = with(css("button"), json!({"value": "x", "tabIndex": 0, "key": "Enter"}));
-    for name in ["click", "type", "press", "scroll", "download", "tab_switch"] {
-        client.cannot(name, anything.clone(), "failed browser_refuses_approval_surface");
+    for (name, fields) in [
+        ("click", css("button")),
+        ("type", with(css("button"), json!({"value": "x"}))),
+        ("press", with(css("button"), json!({"key": "Enter"}))),
+        ("scroll", css("button")),
+        ("download", css("button")),
+        ("tab_switch", json!({"tabIndex": 0})),
+    ] {
+        client.cannot(name, fields, "failed browser_refuses_approval_surface");
     }
     client.visit(&web.url("/framed"));
     client.sees("Framed");

@@ -80,6 +80,18 @@ fn nobody_is_asked_about_a_file_change_that_is_known_to_fail() {
 }
 
 #[test]
+fn nobody_is_asked_about_a_request_or_a_command_that_is_known_to_fail() {
+    let site = Site::with_policy(json!({"allowedCommands": ["not-installed"]}));
+    let provider = Provider::start();
+    let bad_header = with(requests::post(&provider.url("/")), json!({"operation": {"headers": {"a b": "c"}}}));
+    for (doomed, error) in [(bad_header, "http_header"), (command("not-installed", &[]), "terminal_command_not_found")]
+    {
+        assert_starts(text(&site.run(&doomed).json(2)["task"]["error"]), error);
+    }
+    assert_eq!(provider.count(), 0);
+}
+
+#[test]
 fn a_command_line_is_told_to_split_its_arguments() {
     let site = asking();
     let agent = site.serve();

@@ -204,7 +204,11 @@ fn equals(result: &Value, path: &str, expected: &Scalar) -> Finding {
 
 /// An error page says nothing about the resource, so only a success or a clear "not here" can be a miss.
 fn resource(response: &Value, path: &str, expected: &Scalar) -> Finding {
+    let is_undecoded = response.get("warning").is_some() && (path == "content" || path.starts_with("json."));
     match (equals(response, path, expected), response["status"].as_u64()) {
+        (Finding::Misses(_), _) if is_undecoded => {
+            Finding::Inconclusive(format!("{path} is unknown, because the body could not be read as text"))
+        }
         (Finding::Misses(why), Some(status @ (200..=299 | 404 | 410))) => {
             Finding::Misses(format!("HTTP {status}: {why}"))
         }

@@ -31,8 +31,8 @@ impl Task {
             }
             Phase::Judging { .. } => "It ran; have someone other than you answer its judgements with melra_task_judge.",
             Phase::Parked { ask_again: false, .. } if self.timed_out() => {
-                "It was stopped at timeoutMs and may have done part of its work, so never repeat it unasked; read its \
-                 output, and ask the person to settle it with `melra resolve` before trying a larger timeoutMs."
+                "It ran out of time and may have done part of its work, so never repeat it unasked; read its \
+                 output, and ask the person to settle it with `melra resolve` before trying a larger timeoutMs and budget."
             }
             Phase::Parked { ask_again: true, .. } => {
                 "The change may have happened, so never repeat it; call melra_execute with this taskId to check again."

@@ -13,7 +13,7 @@ use crate::{
     evidence::{KernelCheck, Predicate, Question},
     id::TaskId,
     identity::{Identity, Principal},
-    operation::{Operation, mcp, shell_paths},
+    operation::{Kind, Operation, mcp, shell_paths},
     policy::{Circumstances, Decision, Outcome, Policy, Prior},
     redact::{Redactor, scrub},
     refusal::Refusal,
@@ -112,7 +112,10 @@ pub fn create(
         Err(_) if matches!(request.operation, Operation::Mcp(_)) => None,
         Err(fault) => Some(fault),
         // That an edit does not match tells what a file holds, so it is only for someone who may read the file.
-        Ok(survey) => survey.obstacle.as_ref().filter(|_| policy.lets_preview(request, &survey.targets, now)),
+        Ok(survey) if request.operation.kind() == Kind::File && !policy.lets_preview(request, &survey.targets, now) => {
+            None
+        }
+        Ok(survey) => survey.obstacle.as_ref(),
     };
     let obstacle = obstacle.map(|fault| scrub(&format!("{CANNOT_RUN}{}", ending_of_obstacle(fault).1)));
     let notes = Notes {

@@ -35,7 +35,7 @@ impl Turn<'_> {
             Ok(output) => match &output.verdict {
                 // A command that was cut short ends as one that never reported, but keeps what it printed.
                 Verdict::Unknown(why) if stopped.is_some() || self.timed_out(&output) => {
-                    (Fault::Unknown(why.clone()), Some(output))
+                    (Fault::Unknown(why.clone()), Some(with_budget_as_timeout(output, stopped)))
                 }
                 _ => return self.reported(claim, output),
             },
@@ -194,6 +194,16 @@ impl Turn<'_> {
             self.step.records.push(Record::Circuit(after));
         }
     }
+}
+
+/// An adapter cannot tell the end of the budget from a cancel.
+fn with_budget_as_timeout(mut output: Arc<Output>, stopped: Option<Stop>) -> Arc<Output> {
+    if stopped == Some(Stop::OutOfTime)
+        && let Some(timed_out) = Arc::make_mut(&mut output).result.get_mut("timedOut")
+    {
+        *timed_out = true.into();
+    }
+    output
 }
 
 fn error_proof(error: &str) -> Proof {

@@ -1,7 +1,7 @@
 //! What each browser action keeps of a request, and how policy sees it.
 
 use melra_core::{
-    operation::{Effect, Operation, browser::BrowserAction},
+    operation::{ActionFields, Effect, Kind, Operation, browser::BrowserAction},
     request::Request,
 };
 use serde_json::{Value, json};
@@ -26,7 +26,11 @@ fn every_action_is_stored_and_read_back_as_it_was_planned() {
             BrowserAction::Upload => json!({"filePaths": ["a"]}),
             _ => json!({}),
         };
-        let operation = operation(action.name(), with(all.clone(), own));
+        let mut fields = with(all.clone(), own);
+        for unused in ActionFields::of(Kind::Browser, action.name()).unwrap().unused(fields.as_object().unwrap()) {
+            fields[unused] = Value::Null;
+        }
+        let operation = operation(action.name(), fields);
         let classified = operation.classify(&policy(json!({})));
         assert_eq!(classified.capability, format!("browser.{action}"));
         changes.extend((classified.effect == Effect::Mutate).then_some(action.name()));

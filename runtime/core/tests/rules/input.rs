@@ -105,13 +105,14 @@ fn every_limit_of_a_request_is_enforced_in_characters() {
         ("operation.args[0]", Chars, 0, 4096),
         ("operation.cwd", Chars, 1, 4096),
         ("operation.env.CI", Chars, 0, 8192),
-        ("operation.input", Chars, 0, 8192),
         ("operation.timeoutMs", Number, 100, 900_000),
         ("operation.maxOutputChars", Number, 1000, 1_000_000),
     ];
     check_limits(request_error, &run, &limits);
     let start = set(&run, "operation.action", json!("start"));
     check_limits(request_error, &start, &[("operation.timeoutMs", Number, 100, 86_400_000)]);
+    let send = asking(json!({"kind": "terminal", "action": "send", "jobId": "3f2a9c1e-0000-4000-8000-000000000000"}));
+    check_limits(request_error, &send, &[("operation.input", Chars, 0, 8192)]);
 }
 
 #[test]

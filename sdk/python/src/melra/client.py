@@ -120,8 +120,9 @@ class MelraClient:
         """Runs a task. Once the person has agreed, its own `approval` will do as the second argument."""
         return cast(Report, await self._call("melra_execute", taskId=task_id, approval=approval and _echo(approval)))
 
-    async def status(self, task_id: str) -> Task:
-        return cast(Task, await self._call("melra_task_status", taskId=task_id))
+    async def status(self, task_id: str, *, output: bool = False) -> Task:
+        """With `output`, a command that has ended comes with what it printed."""
+        return cast(Task, await self._call("melra_task_status", taskId=task_id, output=output or None))
 
     async def cancel(self, task_id: str) -> Task:
         """Withdraws a task, or signals one that runs."""

@@ -85,6 +85,8 @@ class Task(TypedDict):
     contract: NotRequired[dict[str, Any]]
     preview: NotRequired[str]
     undoable: NotRequired[bool]
+    executable: NotRequired[str]
+    output: NotRequired[dict[str, Any]]
     result: NotRequired[dict[str, Any]]
     error: NotRequired[str]
     warning: NotRequired[str]
