@@ -82,7 +82,8 @@ impl ReplyLimit {
 
         let text_room = Room { bytes: available.saturating_sub(json_len(&reply)), ..self.room() };
         let room = text_room.shared_among(&texts.iter().map(|item| Room::of(&item.text)).collect::<Vec<_>>());
-        let mut is_cut = reply.get("omitted").is_some();
+        let mut omitted_paths = reply.get("omitted").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+        let mut is_cut = omitted_paths.any(|path| path.split('.').next() == Some(result_name(&reply)));
         for item in &mut texts {
             if !room.holds(&item.text) {
                 item.text = subject.cut(&item.text, room, result_in(&mut reply));
