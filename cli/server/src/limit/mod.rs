@@ -93,10 +93,13 @@ impl ReplyLimit {
         if let (true, Some(result)) = (is_cut, result_in(&mut reply)) {
             result.insert("truncated".into(), true.into());
         }
-        if !texts.is_empty() {
-            reply.insert("textItems".into(), index_of(&texts));
+        if texts.is_empty() {
+            return vec![Value::from(reply).to_string()];
         }
-        std::iter::once(Value::from(reply).to_string()).chain(texts.into_iter().map(|item| item.text)).collect()
+        reply.insert("textItems".into(), index_of(&texts));
+        // Some apps join the items with nothing between them.
+        let json = format!("{}\n", Value::from(reply));
+        std::iter::once(json).chain(texts.into_iter().map(|item| item.text)).collect()
     }
 }
 
