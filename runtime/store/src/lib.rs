@@ -7,6 +7,7 @@
 //! - The writer numbers and links the audit chain within that batch too, so the chain has no gap and no repeat.
 //! - After a write error nothing is served until sled has been reopened.
 //! - A store that looks damaged is reported and left in place. It is never reset, and never given a new key.
+//! - A process whose home was removed or replaced refuses every call from then on, and creates nothing there.
 //! - A process is alive while the lock on its own file is held. No clock decides that.
 //! - Keys and values mean nothing here. Callers seal what is secret, with [`HomeKey`], before they commit it.
 
@@ -21,6 +22,7 @@ mod os;
 mod patience;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod presence;
 mod request;
 mod sharing;
 

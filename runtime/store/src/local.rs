@@ -18,6 +18,7 @@ use crate::{
     layout::Layout,
     liveness,
     patience::within,
+    presence::Presence,
     request::{Reply, Request},
     sharing::{Link, Membership, Setting, closed},
 };
@@ -70,8 +71,9 @@ impl LocalStore {
         let runtime = Handle::try_current().map_err(unavailable)?;
         let processes = layout.processes();
         let (process, lock) = liveness::announce(&processes)?;
+        let presence = Presence::track(&layout, &processes.join(process.to_string()))?;
         runtime.spawn_blocking(move || liveness::sweep(&processes));
-        let setting = Arc::new(Setting { layout, key: Arc::new(key), tuning });
+        let setting = Arc::new(Setting { layout, key: Arc::new(key), tuning, presence });
         let membership = Membership::start(&runtime, setting.clone());
         Ok(Self { setting, membership, commits: TaskTracker::new(), process, liveness_lock: Arc::new(lock) })
     }

@@ -48,6 +48,34 @@ pub(crate) fn sync_or_forget(file: &File) -> io::Result<()> {
     file.sync_data().inspect_err(|_| forget_cached_pages(file))
 }
 
+/// Tells a file from every other that exists at the same time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    pub(crate) fn of(file: &File) -> io::Result<Self> {
+        file.metadata().map(|metadata| Self::from(&metadata))
+    }
+}
+
+impl From<&Metadata> for FileId {
+    fn from(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+}
+
+/// Whether `path` still leads to `file`.
+pub(crate) fn is_named(file: FileId, path: &Path) -> io::Result<bool> {
+    match fs::metadata(path) {
+        Ok(found) => Ok(FileId::from(&found) == file),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
 pub(crate) fn is_private(file: &Metadata) -> bool {
     file.mode() & 0o077 == 0
 }

@@ -26,7 +26,8 @@ use crate::{
     home::FORMAT,
     layout::Layout,
     liveness::was_granted,
-    os,
+    os::{self, FileId},
+    presence::removed,
 };
 
 /// sled counts pages as they are on disk. In memory they take some three times as much.
@@ -140,6 +141,7 @@ pub(super) struct Database {
     acknowledged: Version,
     /// A second descriptor of sled's log, since sled gives no way to sync its own.
     log: File,
+    log_id: FileId,
     witness: File,
 }
 
@@ -169,10 +171,17 @@ impl Database {
         // A killed holder may have written more than it synced, and sled is about to build on all of it.
         log.sync_data().at(&path)?;
         let records = Records::open(&folder, CACHE_BYTES)?;
-        let database = Self { records, acknowledged, log, witness };
+        let log_id = FileId::of(&log).at(&path)?;
+        let database = Self { records, acknowledged, log, log_id, witness };
         database.sync()?;
         os::sync_path(&folder).at(&folder)?;
         Ok(database)
+    }
+
+    /// Fails if the database is no longer where the next holder would look for it.
+    pub(super) fn require_in_place(&self) -> Result<(), StoreError> {
+        let path = self.records.folder.join("db");
+        if os::is_named(self.log_id, &path).at(&path)? { Ok(()) } else { Err(removed(&path)) }
     }
 
     /// On Linux `flush` only calls `sync_file_range`, which writes neither the file's length nor the disk's cache.

@@ -169,6 +169,10 @@ impl Writer {
     /// Ends the compaction whose copy is made, and starts one if anybody waits for that.
     fn compact(&self, disk: &mut Disk, askers: Vec<Asker>, copied: bool) -> Result<(), StoreError> {
         disk.waiting.extend(askers);
+        if copied || !disk.waiting.is_empty() {
+            // A compaction works on folders by name, and those may now be another store's.
+            disk.database.require_in_place()?;
+        }
         if copied {
             // Nothing may write to the old database once its folder has another name.
             disk.join()?;
@@ -230,6 +234,7 @@ impl Writer {
 
     /// Once a round of the journal is full, hands it to sled and starts the next.
     fn make_room(&self, disk: &mut Disk, bytes: usize) -> Result<Room, StoreError> {
+        disk.database.require_in_place()?;
         let room = disk.database.require_room(bytes);
         if room.is_err() || !disk.journal.is_full() {
             return Ok(room);

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use melra_core::{id::ProcessId, store::StoreError};
 use tokio::sync::Mutex;
-use tokio_postgres::{Error, error::Severity};
+use tokio_postgres::{Error, error::Severity, types::Oid};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -21,6 +21,8 @@ pub(super) struct Link {
     pub(super) address: Address,
     pub(super) key: Arc<HomeKey>,
     pub(super) process: ProcessId,
+    /// Identifies the store that this process opened.
+    pub(super) table: Oid,
     pub(super) watchers: Arc<Watchers>,
     /// The first session has ended, so others may have taken this process for dead.
     pub(super) lost: CancellationToken,
@@ -45,6 +47,7 @@ impl Link {
                             self.lost.cancel();
                             self.address.failure(&error)
                         }
+                        Err(error) if session::is_store_gone(&error) => return Err(self.store_gone()),
                         answer => return answer.map_err(|error| self.address.failure(&error)),
                     },
                     Ok(None) => return Err(closed()),
@@ -56,6 +59,14 @@ impl Link {
         };
         let answer = within(PATIENCE, attempts).await;
         answer.unwrap_or_else(|| Err(trouble.unwrap_or_else(|| self.address.silent())))
+    }
+
+    fn store_gone(&self) -> StoreError {
+        unavailable(format!(
+            "the store in {} was dropped or replaced while this process was using it, so nothing more can be recorded \
+             or run; restart melra",
+            self.address
+        ))
     }
 
     pub(super) async fn current(&self) -> Result<Option<Arc<Session>>, StoreError> {
@@ -73,7 +84,7 @@ impl Link {
         let gone = || StoreError::Damaged { detail: format!("{address} no longer holds a store") };
         session::enter(&client, address, &self.key).await?.ok_or_else(gone)?;
         session::end_earlier(&client, *process).await.map_err(|error| address.failure(&error))?;
-        Session::begin(client, *process).await.map_err(|error| address.failure(&error))
+        Session::begin(client, *process, self.table).await.map_err(|error| address.failure(&error))
     }
 }
 

@@ -89,12 +89,13 @@ impl PostgresStore {
                 charter = session::enter(&client, &address, &key).await?;
             }
             let Some(charter) = charter else { return Ok(None) };
-            Ok(Some((charter, Session::begin(client, process).await.map_err(|error| address.failure(&error))?)))
+            let session = Session::begin(client, process, charter.table).await;
+            Ok(Some((charter, session.map_err(|error| address.failure(&error))?)))
         };
         let opened = within(OPENING_PATIENCE, opening).await.ok_or_else(|| address.silent())??;
         Ok(opened.map(|(charter, session)| {
             let session = Mutex::new(Some(Arc::new(session)));
-            let link = Arc::new(Link { address, key, process, watchers, lost, session });
+            let link = Arc::new(Link { address, key, process, table: charter.table, watchers, lost, session });
             let host = Host { name: host.into(), founder: charter.founder.as_deref() == Some(host) };
             Self { writer: writer::start(link.clone()), link, host, commits: TaskTracker::new() }
         }))

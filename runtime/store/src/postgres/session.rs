@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::poll_fn;
 use melra_core::{id::ProcessId, store::StoreError};
 use tokio::sync::OnceCell;
-use tokio_postgres::{AsyncMessage, Client, Error, GenericClient, Statement, error::SqlState};
+use tokio_postgres::{AsyncMessage, Client, Error, GenericClient, Statement, error::SqlState, types::Oid};
 use tokio_util::sync::CancellationToken;
 
 use super::{address::Address, news};
@@ -27,8 +27,6 @@ const SETTINGS: &str = "
     select set_config('idle_session_timeout', '0', false) where current_setting('idle_session_timeout', true) <> '0';
     select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'";
 
-const RANGE: &str = "select key, version, value from melra.records where key >= $1 and key < $2 order by key";
-
 pub(super) struct Session {
     pub(super) client: Client,
     pub(super) get: Statement,
@@ -41,6 +39,8 @@ pub(super) struct Session {
 /// What the store says of itself.
 pub(super) struct Charter {
     pub(super) founder: Option<String>,
+    /// The number of the table `melra.store`, which a store that is dropped and created again does not keep.
+    pub(super) table: Oid,
 }
 
 /// Once the connection has ended, `ended` is cancelled and every watcher woken, since news may have been missed.
@@ -68,7 +68,7 @@ pub(super) async fn connect(
 /// `None` if the database has no store.
 pub(super) async fn enter(client: &Client, address: &Address, key: &HomeKey) -> Result<Option<Charter>, StoreError> {
     let failure = |error| address.failure(&error);
-    let row = match client.query_typed_one("select * from melra.store", &[]).await {
+    let row = match client.query_typed_one("select tableoid, * from melra.store", &[]).await {
         Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(None),
         row => row.map_err(failure)?,
     };
@@ -78,7 +78,8 @@ pub(super) async fn enter(client: &Client, address: &Address, key: &HomeKey) -> 
             format!("{address} needs the key it was created with; give every machine that key in MELRA_PAYLOAD_KEY");
         return Err(StoreError::KeyMismatch { detail });
     }
-    Ok(Some(Charter { founder: row.try_get("founder").map_err(failure)? }))
+    let founder = row.try_get("founder").map_err(failure)?;
+    Ok(Some(Charter { founder, table: row.try_get("tableoid").map_err(failure)? }))
 }
 
 /// One transaction. Of many processes that do this at once, all but one get `DUPLICATE_TABLE`.
@@ -99,17 +100,37 @@ pub(super) async fn end_earlier(client: &Client, process: ProcessId) -> Result<(
     client.execute(ending, &[&lock_of(process)]).await.map(drop)
 }
 
+/// A condition that fails its statement, before anything is read or written, unless the store is still `table`'s.
+///
+/// A prepared statement finds its tables by name, so it would go on in a new store. Plain SQL cannot raise an error
+/// other than by a division by zero.
+fn same_store(table: Oid) -> String {
+    format!("1 / coalesce(to_regclass('melra.store')::oid = '{table}'::oid, false)::int = 1")
+}
+
+/// Whether a statement failed because the store was dropped, or because of [`same_store`].
+pub(super) fn is_store_gone(error: &Error) -> bool {
+    let codes = [SqlState::DIVISION_BY_ZERO, SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_TABLE];
+    error.code().is_some_and(|code| codes.contains(code))
+}
+
 impl Session {
     /// Waits for the process's lock, so nothing that an earlier session of it sent can land after this.
-    pub(super) async fn begin(client: Client, process: ProcessId) -> Result<Self, Error> {
+    pub(super) async fn begin(client: Client, process: ProcessId, table: Oid) -> Result<Self, Error> {
         let lock = format!("select pg_advisory_lock('{}'::int8)", lock_of(process));
-        let ranges = [format!("{RANGE} limit $3"), format!("{RANGE} desc limit $3")];
+        let same_store = same_store(table);
+        let get = format!("select version, value from melra.records where {same_store} and key = $1");
+        let range = format!(
+            "select key, version, value from melra.records where {same_store} and key >= $1 and key < $2 order by key"
+        );
+        let ranges = [format!("{range} limit $3"), format!("{range} desc limit $3")];
+        let commit = format!("select * from melra.commit($1, $2, $3, $4, $5, $6, $7, $8, $9) where {same_store}");
         let ((), get, ascending, descending, commit) = tokio::try_join!(
             client.batch_execute(&lock),
-            client.prepare("select version, value from melra.records where key = $1"),
+            client.prepare(&get),
             client.prepare(&ranges[0]),
             client.prepare(&ranges[1]),
-            client.prepare("select * from melra.commit($1, $2, $3, $4, $5, $6, $7, $8, $9)"),
+            client.prepare(&commit),
         )?;
         Ok(Self { client, get, ascending, descending, commit, listening: OnceCell::new() })
     }

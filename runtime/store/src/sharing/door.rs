@@ -32,6 +32,8 @@ pub(super) async fn admit(listener: Listener, engine: Arc<Engine>, setting: Arc<
 
 /// A guest that stops reading is no longer read from, and delays nobody else.
 async fn serve(mut stream: Stream, engine: Arc<Engine>, setting: Arc<Setting>) -> Option<()> {
+    // If only `store` was replaced, this guest belongs to the new one. Noticing that makes this holder step down.
+    setting.presence.require_all().ok()?;
     within(setting.tuning.patience, handshake::perform(&mut stream, &setting.key, Role::Holder)).await?.ok()?;
     let (mut incoming, mut sink) = wire::frames(stream.split());
     let mut answering = JoinSet::new();

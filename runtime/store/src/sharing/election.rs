@@ -41,6 +41,11 @@ impl HolderLock {
         Ok(Some(Self(file)))
     }
 
+    /// Whether `path` still leads to this lock, and not to that of a new home.
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        os::FileId::of(&self.0).and_then(|file| os::is_named(file, path)).unwrap_or(false)
+    }
+
     fn owner(path: &Path) -> u32 {
         fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
     }
@@ -60,7 +65,9 @@ pub(super) async fn join(setting: &Arc<Setting>, leaving: &CancellationToken) ->
         let attempt = within(setting.tuning.patience, lock_or_connect(setting));
         match leaving.run_until_cancelled(attempt).await.ok_or_else(closed)?.transpose()? {
             Some(Place::Locked(lock)) => {
-                return Ok(Link::Holder(Arc::new(Holder::start(setting.clone(), lock).await?)));
+                let holder = Holder::start(setting.clone(), lock).await?;
+                setting.presence.track_database(&setting.layout)?;
+                return Ok(Link::Holder(Arc::new(holder)));
             }
             Some(Place::Connected(guest)) => return Ok(Link::Guest(Arc::new(guest))),
             None if HolderLock::owner(&path) == pid => return Err(StoreError::Unresponsive { pid }),
@@ -77,6 +84,7 @@ enum Place {
 
 async fn lock_or_connect(setting: &Setting) -> Result<Place, StoreError> {
     loop {
+        setting.presence.require_all()?;
         if let Some(lock) = HolderLock::try_take(&setting.layout.holder_lock())? {
             return Ok(Place::Locked(lock));
         }

@@ -31,7 +31,9 @@ impl Holder {
             if let Err(error) = hold(&setting, &engine, writer, &stepping_down) {
                 let _ = engine.opened.set(Err(error));
             }
-            let _ = fs::remove_file(setting.layout.socket());
+            if lock.is_at(&setting.layout.holder_lock()) {
+                let _ = fs::remove_file(setting.layout.socket());
+            }
             drop(lock);
             drop(released);
         };

@@ -24,6 +24,7 @@ use crate::{
     key::HomeKey,
     layout::Layout,
     local::Tuning,
+    presence::Presence,
     request::{Fault, Reply, Request},
 };
 
@@ -31,6 +32,7 @@ pub(crate) struct Setting {
     pub(crate) layout: Layout,
     pub(crate) key: Arc<HomeKey>,
     pub(crate) tuning: Tuning,
+    pub(crate) presence: Presence,
 }
 
 /// A way to the database, good until its holder goes.
@@ -68,6 +70,7 @@ type Waiter = oneshot::Sender<Result<Link, StoreError>>;
 
 /// This process's place among those that share a home.
 pub(crate) struct Membership {
+    setting: Arc<Setting>,
     current: watch::Receiver<Option<Link>>,
     waiters: mpsc::Sender<Waiter>,
     leaving: CancellationToken,
@@ -78,17 +81,23 @@ impl Membership {
         let (publish, current) = watch::channel(None);
         let (waiters, waiting) = mpsc::channel(1024);
         let leaving = CancellationToken::new();
-        runtime.spawn(stay_linked(setting, publish, waiting, leaving.clone()));
-        Self { current, waiters, leaving }
+        runtime.spawn(stay_linked(setting.clone(), publish, waiting, leaving.clone()));
+        Self { setting, current, waiters, leaving }
     }
 
     /// Repeats `request` until a holder answers. That is safe because commits carry ids and the rest only read.
     pub(crate) async fn call(&self, request: &Request) -> Result<Reply, StoreError> {
         request.check_limits()?;
+        let Setting { layout, presence, .. } = &*self.setting;
         loop {
             let link = self.link().await?;
+            match request {
+                Request::Commit(_) | Request::Reclaim(_) => presence.require_all()?,
+                // A read is dispatched before its first commit, so looking up its task must fail too.
+                _ => presence.require_store()?,
+            }
             match link.call(request).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => return presence.track_database(layout).map(|()| reply),
                 Err(Fault::Failed(error)) => return Err(error),
                 Err(Fault::HolderGone) => link.lost().cancelled().await,
             }
@@ -144,6 +153,7 @@ async fn stay_linked(
                 biased;
                 () = leaving.cancelled() => break,
                 () = link.lost().cancelled() => break,
+                () = setting.presence.gone.cancelled() => break,
                 Some(waiter) = waiting.recv() => drop(waiter.send(Ok(link.clone()))),
             }
         }

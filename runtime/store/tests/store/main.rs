@@ -14,5 +14,6 @@ mod journal;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod processes;
+mod removal;
 mod sharing;
 mod vault;

@@ -138,6 +138,27 @@ async fn what_keeps_a_store_shut_is_named_and_the_password_never_is() {
 }
 
 #[tokio::test]
+async fn a_process_does_not_go_on_in_a_store_that_was_dropped_and_created_again() {
+    let database = Database::new();
+    let old = open(&database.url()).await;
+    old.commit(commit([put("key", "old")])).await.unwrap();
+    let assert_refuses = async || {
+        let committed = old.commit(commit([put("key", "late")])).await.map(drop);
+        for answer in [committed, old.get("key").await.map(drop), old.scan(Scan::first("", 1)).await.map(drop)] {
+            let said = answer.unwrap_err().to_string();
+            assert!(said.contains("was dropped or replaced") && said.ends_with("restart melra"), "{said}");
+        }
+    };
+    database.sql("vacuum full");
+    assert_eq!(value(&old, "key").await, Some("old".into()));
+    database.sql("drop schema melra cascade");
+    assert_refuses().await;
+    let new = open(&database.url()).await;
+    assert_refuses().await;
+    assert_eq!(value(&new, "key").await, None);
+}
+
+#[tokio::test]
 async fn tls_works_with_a_named_root() {
     let database = Database::new();
     let store = open(&database.url_with_tls()).await;
