@@ -1,9 +1,11 @@
 //! What a change would do, for whoever approves it, and what it would replace, for whoever regrets it.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
-use melra_core::adapter::{Occasion, Preview, Survey};
-use memchr::memmem;
+use melra_core::{
+    adapter::{Occasion, Preview, Survey},
+    redact::find_markers,
+};
 
 use super::{
     diff::Diff,
@@ -13,9 +15,6 @@ use super::{
     snapshot::{MOST_BYTES, Mark, Snapshot, View},
     workspace::Workspace,
 };
-
-const MARKER_START: &[u8] = b"[REDACTED_";
-const LONGEST_MARKER: usize = 64;
 
 /// How a change would leave one place.
 pub(super) struct Fate<'a> {
@@ -71,26 +70,28 @@ fn diff_of(spot: &Fate<'_>, origin: Option<&Fate<'_>>, before: View<'_>) -> Stri
     diff.finish()
 }
 
-/// A warning if some redaction marker would be in the file more often than it is.
+/// A warning if some marker that MELRA shows in place of real text would be in the file more often than it is.
 fn introduced_marker(before: &[u8], after: &[u8]) -> Option<String> {
-    markers(after).next()?;
+    let after = without_zero_bytes(after);
+    find_markers(&after).next()?;
+    let before = without_zero_bytes(before);
     let mut spare = HashMap::<_, usize>::new();
-    markers(before).for_each(|marker| *spare.entry(marker).or_default() += 1);
-    let introduced = markers(after).find(|marker| match spare.get_mut(marker) {
-        Some(count @ 1..) => {
-            *count -= 1;
-            false
-        }
-        _ => true,
-    })?;
-    let marker = String::from_utf8_lossy(introduced);
-    Some(format!("redaction_marker_introduced: this would write {marker} where the real value may belong"))
+    for marker in find_markers(&before) {
+        *spare.entry(marker).or_default() += 1;
+    }
+    for marker in find_markers(&after) {
+        let Some(count @ 1..) = spare.get_mut(marker) else {
+            let marker = String::from_utf8_lossy(marker);
+            return Some(format!(
+                "redaction_marker_introduced: this would write {marker} where the real value may belong"
+            ));
+        };
+        *count -= 1;
+    }
+    None
 }
 
-fn markers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-    memmem::find_iter(text, MARKER_START).filter_map(move |at| {
-        let end = at + 1 + text[at + 1..].iter().take(LONGEST_MARKER).take_while(|byte| is_name(byte)).count();
-        text.get(at..=end).filter(|marker| marker.ends_with(b"]"))
-    })
+/// Markers are ASCII, which UTF-16 writes with a zero byte beside each character.
+fn without_zero_bytes(text: &[u8]) -> Cow<'_, [u8]> {
+    if text.contains(&0) { text.iter().copied().filter(|byte| *byte != 0).collect() } else { text.into() }
 }

@@ -18,7 +18,10 @@ const SHAPES: &[&str] = &[
     "Bearer ~",
     "eyJhbGciOi.~.c2ln",
     "https://ana:~@a.test/",
+    "postgres://{user}:~@a.test/",
     "password=~",
+    "token = decrypt(\"~\")",
+    "PASSWORD=${FROM_CI:-~}",
     "API_KEY: \"~\"",
     "-----BEGIN PRIVATE KEY-----\n~\n-----END PRIVATE KEY-----",
 ];

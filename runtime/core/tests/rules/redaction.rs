@@ -1,9 +1,10 @@
 //! What leaves a readable record, and what must stay in it.
 
 use melra_core::{
-    redact::{Redactor, SENSITIVE_FIELD as HIDDEN, mask_shapes, scrub},
+    redact::{Redactor, SENSITIVE_FIELD as HIDDEN, find_markers, mask_shapes, omission_marker, scrub},
     request::Request,
 };
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::bench::file;
@@ -65,6 +66,119 @@ fn ordinary_text_stays() {
 }
 
 #[test]
+fn words_and_code_about_credentials_stay() {
+    let lines = r#"
+        uses Bearer authentication.
+        Bearer authentication/authorization, bearer certificates, Bearer token-based
+        Bearer YOUR_ACCESS_TOKEN, Bearer GITHUB_TOKEN, bearer token_from_header
+        Bearer resource_metadata="/metadata"
+        f"postgres://{user}:{password}@{host}/db"
+        postgres://${USER}:${PASSWORD}@h mysql://%s:%s@%s redis://:$REDIS_PASSWORD@h amqp://<user>:<password>@h
+        x://{}:{}@h x://#{user}:#{pass}@h x://%(user)s:%(password)s@h x://{{user}}:{{password}}@h x://u:****@h
+        x://{quote(user)}:{quote_plus(password)}@h x://"+user+":"+password+"@h x://$(DB_USER):$(DB_PASSWORD)@h
+        https://x-access-token:${GITHUB_TOKEN}@a.example
+        http://localhost:3000?to=ana@a.example
+        password=${PASSWORD} token=$TOKEN password=%s password: <password> f"token={token}"
+        token: ${{ secrets.GITHUB_TOKEN }} password: "{{ vault_password }}" TOKEN=$(cat file)
+        token = get_token()
+        def f(password: str, token: Optional[str] = None):
+        token = os.environ["TOKEN"] or token = response.json()["access_token"]
+        password = input("Password: ")
+        secret = secrets.token_hex(32)
+        password = args.password; self.token = token; const token = await fetchToken();
+        connect(user=user, password=password)
+        if token == expected: password = None or password = ""
+        Token::Comma
+        sk-learn-something-long
+        sk-ssh-ed25519-cert-v01@openssh.com sk-your-api-key-here xoxb-your-bot-token
+        publicKeyJson.params.length"#;
+    let sources = [
+        "if line.startswith(\"-----BEGIN RSA PRIVATE KEY-----\"):\n    return parse(line)\n",
+        "# It starts with -----BEGIN PRIVATE KEY-----\npass\nimport os\n",
+        "head = '-----BEGIN PRIVATE KEY-----'\nfoot = '-----END PRIVATE KEY-----'\n",
+        r#"pem = f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----""#,
+    ];
+    for text in lines.lines().chain(sources) {
+        assert_eq!(scrub(text), text);
+    }
+    let args =
+        json!({"args": ["--token", "${TOKEN}", "-H", "Authorization: Bearer $TOKEN", "-u", "ana:%s", "password: str"]});
+    assert_eq!(redacted(args.clone()), args);
+}
+
+/// `~` stands for the secret.
+const PLACES: &[&str] = &[
+    "password=~",
+    "password: ~",
+    "password = ~",
+    "self.password = \"~\"",
+    "Server=a;Password=~;",
+    "password = decrypt(\"~\")",
+    "token = os.getenv(\"TOKEN\",\"~\")",
+    "token = fetch(password=~)",
+    "PASSWORD=${FROM_CI:-~}",
+    "postgres://ana:~@db.example",
+    "postgres://{user}:~@db.example",
+    "postgres://ana:${FROM_CI:-~}@db.example",
+];
+
+#[test]
+fn a_weak_password_is_still_a_password() {
+    let weak = "password secret postgres changeme dragon $ecret $uperSecret1 {hunter2} Summer(2024) my_secret_password \
+        my.password correct.horse.battery correct-horse-battery-staple";
+    for password in weak.split_whitespace() {
+        for place in PLACES {
+            let shown = scrub(&place.replace('~', password));
+            assert!(shown.matches(password).count() <= place.matches(password).count(), "{shown}");
+            assert!(shown.contains("[REDACTED"), "{shown}");
+        }
+    }
+    for text in
+        ["Bearer supersecrettoken", "Bearer my-secret-token", "KEY=sk-correct-horse-battery", "sk-my-own-master-key"]
+    {
+        assert!(mask_shapes(text).contains("[REDACTED"), "{text}");
+    }
+}
+
+#[test]
+fn a_secret_beside_or_inside_harmless_text_is_hidden() {
+    let token = format!("ghp_{}", "Zq7x".repeat(9));
+    let header = format!("-----{} PRIVATE KEY-----", "BEGIN");
+    for text in [format!("https://{token}:${{EMPTY}}@a.example"), format!("if '{header}' in x: use('{token}')")] {
+        assert!(!mask_shapes(&text).contains("Zq7x"), "{text}");
+    }
+    let line = format!("MIIE{}", "vgZq7x+/".repeat(8));
+    for joint in ["\n", "\r\n", "\\n", " ", "\nkey.pem:2:", "\n+", "\\n\" +\n  \"", "\", \"", "\n// ", "<br>"] {
+        for length in [12, line.len()] {
+            let text = format!("'{header}' starts {header}{joint}{}", &line[..length]);
+            assert_eq!(mask_shapes(&text), format!("'{header}' starts [REDACTED_PRIVATE_KEY]"), "{joint}");
+        }
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_random_secret_is_hidden_whatever_its_alphabet(
+        secret in "[a-z]{20,40}|[A-Z]{20,40}|[A-Za-z]{20,40}|[0-9a-f]{20,40}|[A-Za-z0-9]{20,40}",
+    ) {
+        for place in PLACES.iter().chain(&["Bearer ~", "sk-~", "ghp_~", "xoxb-~", "https://~:${EMPTY}@a.example"]) {
+            let shown = scrub(&place.replace('~', &secret));
+            prop_assert!(!shown.contains(&secret), "{shown}");
+        }
+    }
+}
+
+#[test]
+fn every_marker_is_found_and_nothing_else() {
+    let omitted = omission_marker(1234);
+    let markers = ["[REDACTED]", "[REDACTED_CREDENTIAL]", HIDDEN, &omitted];
+    let text =
+        [b"\xff[[REDACTED [REDACTEDX] [...] ", markers.join("").as_bytes(), b" [... many characters omitted ...]"]
+            .concat();
+    assert_eq!(find_markers(&text).collect::<Vec<_>>(), markers.map(str::as_bytes));
+}
+
+#[test]
 fn a_url_loses_its_query_fragment_and_user() {
     let mut redactor = Redactor::default();
     let shown = redactor.document(&json!({"url": "https://ana:pw@a.example/x?k=1#f"}));
@@ -101,7 +215,16 @@ fn a_files_hash_is_kept_only_where_it_was_the_point() {
 
 #[test]
 fn long_text_that_almost_matches_is_left_as_it_is() {
-    for piece in ["eyJ", "://a:", "-----BEGIN ", "token ", "bearer "] {
+    for piece in [
+        "eyJ",
+        "://a:",
+        "-----BEGIN ",
+        "token ",
+        "bearer ",
+        "token = f() ",
+        "x://%s:%s@ ",
+        "'-----BEGIN PRIVATE KEY-----'; ",
+    ] {
         let text = piece.repeat(20_000);
         assert!(scrub(&text) == text, "{piece}");
     }
