@@ -12,6 +12,7 @@ mod settings;
 mod signals;
 mod storage;
 mod terminal;
+mod yaml;
 
 use std::process::ExitCode;
 

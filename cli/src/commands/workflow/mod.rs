@@ -10,7 +10,7 @@ use std::{fs::File, path::Path};
 
 use melra_actors::Kernel;
 use melra_core::{
-    input::{Problem, Problems, parse_document},
+    input::{Problems, parse_document},
     refusal::Refusal,
     task::step::Halt,
 };
@@ -24,6 +24,7 @@ use crate::{
     session::with_kernel,
     settings::{Settings, operator, read_bounded},
     terminal::print_json,
+    yaml::parse_yaml,
 };
 pub(super) use advance::demo;
 use args::{Params, RunToChange, Workflow};
@@ -100,13 +101,4 @@ fn read_definition(file: &Path) -> Result<Value, Failure> {
         .is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"));
     let document = if is_yaml { parse_yaml(&bytes) } else { parse_document(&bytes) };
     Ok(document.map_err(|problem| Refusal::InvalidArguments(Problems::from(problem)))?)
-}
-
-fn parse_yaml(bytes: &[u8]) -> Result<Value, Problem> {
-    let invalid = |error: &dyn std::fmt::Display| Problem::new("", format!("not valid YAML: {error}"));
-    // Through YAML's own tree, which refuses a repeated key and knows `<<`.
-    let mut document: yaml_serde::Value =
-        yaml_serde::from_str(melra_core::input::text_of_file(bytes)?).map_err(|error| invalid(&error))?;
-    document.apply_merge().map_err(|error| invalid(&error))?;
-    serde_json::to_value(document).map_err(|error| invalid(&error))
 }

@@ -99,3 +99,19 @@ fn a_signal_lets_a_call_in_flight_say_what_became_of_it() {
     assert_eq!(result(&call.finish()).unwrap()["task"]["status"], "recovery_required");
     assert_eq!(provider.effects().len(), 1);
 }
+
+#[test]
+fn a_message_past_a_limit_is_refused_under_its_id() {
+    let site = Site::new();
+    let server = Server::start(&site);
+    let session = server.session();
+    let wide = format!(r#"{{"a":[{}[]]}}"#, "[],".repeat(500_000));
+    for arguments in [wide.clone(), Value::from(wide).to_string()] {
+        let params = format!(r#"{{"name":"melra_plan","arguments":{arguments}}}"#);
+        let message = format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":"last"}}"#);
+        let refusal = server.on(&session, "", json!({})).body(message).send().json(400);
+        assert_eq!(refusal["id"], "last");
+        assert_has(text(&refusal["error"]["message"]), "over 500000 lists and objects");
+    }
+    assert_eq!(ping(&server, &session).status, 200);
+}

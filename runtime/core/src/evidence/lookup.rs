@@ -6,6 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::{Position, Url};
 
+use crate::input::{EmbeddedJson, select};
+
 const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -18,13 +20,15 @@ pub enum BadToken {
     DotSegment(String),
 }
 
-/// The value at `path`. A path that starts with `json.` continues in the parsed `content` or `stdout`.
+/// The value at `path`. A path that starts with `json.` continues in the JSON of `content` or `stdout`.
+///
+/// Only the value that is found there is built, and only if it is within the limits of an input.
 pub fn at<'a>(result: &'a Value, path: &str) -> Option<Cow<'a, Value>> {
     match path.strip_prefix("json.").filter(|_| result.get("json").is_none()) {
         Some(rest) => {
             let text = result.get("content").or(result.get("stdout"))?.as_str()?;
-            let parsed = serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).ok()?;
-            descend(&parsed, rest).cloned().map(Cow::Owned)
+            let found = select(text.strip_prefix('\u{feff}').unwrap_or(text), rest)?;
+            EmbeddedJson::default().parse(found).ok()?.map(Cow::Owned)
         }
         None => descend(result, path).map(Cow::Borrowed),
     }

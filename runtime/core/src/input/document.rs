@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::Problem;
+use super::{Problem, Size};
 
 /// A file's text, less any byte order mark.
 pub fn text_of_file(bytes: &[u8]) -> Result<&str, Problem> {
@@ -19,6 +19,7 @@ pub fn text_of_file(bytes: &[u8]) -> Result<&str, Problem> {
 /// Parses a file's bytes. A repeated key is refused, because one of its two values would silently be lost.
 pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
     let text = text_of_file(bytes)?;
+    Size::of_json(text.as_bytes()).map_err(|limit| Problem::new("", format!("the JSON {limit}")))?;
     let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
     serde_json::from_str::<DistinctKeys>(text).map_err(|error| Problem::new("", error.to_string()))?;
     Ok(document)

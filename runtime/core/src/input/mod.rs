@@ -6,6 +6,8 @@
 mod check;
 mod document;
 mod schema;
+mod select;
+mod size;
 
 use std::{fmt, marker::PhantomData, sync::OnceLock};
 
@@ -15,6 +17,8 @@ use serde_json::Value;
 
 pub use document::{parse_document, text_of_file};
 pub use schema::{compact_schema, full_schema};
+pub(crate) use select::select;
+pub use size::{EmbeddedJson, MAX_COLLECTIONS, MAX_DEPTH, MAX_VALUES, OverLimit, RESERVED_KEY, Size};
 
 /// One thing wrong with an input. It names keys and never quotes values, which may be secret.
 #[derive(Debug, Clone, PartialEq, Eq)]

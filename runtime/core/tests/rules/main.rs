@@ -17,3 +17,4 @@ mod receipts;
 mod reconciliation;
 mod redaction;
 mod sequences;
+mod size;

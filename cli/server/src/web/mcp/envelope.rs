@@ -1,9 +1,11 @@
 //! As much of a JSON-RPC message as routing needs, read without copying the rest.
 
 use bytes::Bytes;
-use rmcp::model::{JsonObject, RequestId};
+use rmcp::model::{ErrorCode, RequestId};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
+
+use crate::lines::{BadLine, decode_arguments};
 
 /// All is absent if the body is no message, which is left for rmcp to say.
 #[derive(Default, Deserialize)]
@@ -49,10 +51,24 @@ impl<'a> Envelope<'a> {
     }
 
     /// The message with its arguments decoded, if the client sent them as JSON text.
-    pub(super) fn respelled(&self, body: &[u8]) -> Option<Bytes> {
-        let text: String = serde_json::from_str(self.params.as_ref()?.arguments?.get()).ok()?;
-        let mut message: Value = serde_json::from_slice(body).ok()?;
-        *message.pointer_mut("/params/arguments")? = serde_json::from_str::<JsonObject>(&text).ok()?.into();
-        Some(melra_core::to_json(&message).into())
+    pub(super) fn respelled(&self, body: &[u8]) -> Result<Option<Bytes>, Box<BadLine>> {
+        let Some(text) = self.arguments_text() else { return Ok(None) };
+        let arguments = match decode_arguments(&text) {
+            Ok(arguments) => arguments,
+            // rmcp says what is wrong with arguments that are no object.
+            Err(error) if error.code == ErrorCode::INVALID_PARAMS => return Ok(None),
+            Err(error) => return Err(Box::new(BadLine { error, id: self.request_id() })),
+        };
+        let Ok(mut message) = serde_json::from_slice::<Value>(body) else { return Ok(None) };
+        let Some(place) = message.pointer_mut("/params/arguments") else { return Ok(None) };
+        *place = arguments.into();
+        Ok(Some(melra_core::to_json(&message).into()))
+    }
+
+    fn arguments_text(&self) -> Option<String> {
+        if self.method.as_deref() != Some("tools/call") {
+            return None;
+        }
+        serde_json::from_str(self.params.as_ref()?.arguments?.get()).ok()
     }
 }

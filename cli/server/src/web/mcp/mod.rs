@@ -22,7 +22,10 @@ use super::{
     call::Call,
     reply::{Answer, Rejection, Reply, json_with},
 };
-use crate::{Handler, LONGEST_LINE};
+use crate::{
+    Handler, LONGEST_LINE,
+    lines::{BadLine, check_size},
+};
 use envelope::Envelope;
 use sessions::{Owner, Sessions, Turnaway};
 
@@ -61,13 +64,19 @@ impl Mcp {
     pub(super) async fn answer(&self, mut call: Call, client: Option<Client>) -> Answer {
         call.allow("GET, POST, DELETE")?;
         let body = call.body(LONGEST_LINE).await?;
+        if let Err(bad) = check_size(&body) {
+            return Ok(refusal(*bad));
+        }
         let envelope = Envelope::of(&body);
         let is_stateless = !envelope.is_initialize()
             && call.header(VERSION_HEADER).is_some_and(|version| version >= ProtocolVersion::V_2026_07_28.as_str());
         let session = call.head.headers.get(SESSION_HEADER).filter(|_| !is_stateless);
         let session = session.map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
 
-        let content = envelope.respelled(&body).unwrap_or_else(|| body.clone());
+        let content = match envelope.respelled(&body) {
+            Ok(respelled) => respelled.unwrap_or_else(|| body.clone()),
+            Err(bad) => return Ok(refusal(*bad)),
+        };
         let mut message = Request::from_parts(call.head.clone(), Full::new(content));
         // The tools have no use for the token. The host was checked, or on a socket may be anything.
         *message.uri_mut() = http::Uri::from_static("http://localhost/mcp");
@@ -130,6 +139,10 @@ impl Mcp {
         };
         Ok(reply.map(|body| body.map_frame(for_as_long_as_the_body).boxed_unsync()))
     }
+}
+
+fn refusal(BadLine { error, id }: BadLine) -> Reply {
+    json_with(StatusCode::BAD_REQUEST, &json!({"jsonrpc": "2.0", "error": error, "id": id}))
 }
 
 fn rpc_error(status: StatusCode, code: ErrorCode, message: &str) -> Reply {
