@@ -21,7 +21,7 @@ mod template;
 mod workflow;
 
 pub use definition::{DefinitionFields, Params, full_definition_schema};
-pub use drive::{Drive, Gate, Gear, Host, NewStep, Rested, Supplied};
+pub use drive::{Drive, Gate, Gear, Host, MemoryUse, NewStep, Reservation, Rested, Supplied};
 pub use error::WorkflowError;
 pub use event::{Event, Fact, Origin};
 pub use log::{Caller, Change, Log};

@@ -32,7 +32,7 @@ pub struct Scope {
 pub enum Heard {
     Rested(usize, Box<Rested>),
     Withdrawn,
-    /// When each compensation's target was applied, in the order asked. `None` if one is still unsettled.
+    /// What [`crate::Drive::applied`] says of each compensation's target, in the order asked.
     Ranked(Option<Vec<Option<Timestamp>>>),
 }
 
@@ -325,7 +325,6 @@ impl Turn<'_> {
         let mut queue = Vec::new();
         for (node, applied_at) in open.into_iter().zip(applied) {
             match applied_at.zip(self.target_of(node)) {
-                // Two effects can finish within one millisecond, and then the graph says which came later.
                 Some((at, target)) => queue.push((at, self.workflow.graph.ranks[target], node)),
                 None => {
                     self.record(Change::Node { node, state: NodeState::of(NodeStatus::Skipped), answered_by: None })?

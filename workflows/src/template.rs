@@ -5,7 +5,10 @@
 
 use std::fmt;
 
-use melra_core::evidence::lookup::{ends_inside_escape, is_past_host, text_of, url_component};
+use melra_core::{
+    evidence::lookup::{ends_inside_escape, is_past_host, text_of, url_component},
+    input::{Problem, Problems},
+};
 use serde_json::Value;
 
 use crate::WorkflowError;
@@ -14,6 +17,8 @@ const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 /// They decide what kind of effect a step is, so they must be plain to whoever reads the definition.
 const FIXED_KEYS: &[&str] = &["kind", "action", "command"];
+/// Of the text that goes into one template. Its largest value is not counted, so a file of any allowed size fits.
+const MAX_INSERTED_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Reference {
@@ -132,6 +137,8 @@ impl Template {
                 return Ok(());
             }
             let mut before = String::new();
+            // The host cannot end twice, and parsing the URL again for each reference would take quadratic time.
+            let mut has_passed_host = false;
             for piece in pieces(text)? {
                 match piece {
                     Piece::Text(text) if key == "url" => before.push_str(text),
@@ -139,13 +146,16 @@ impl Template {
                     Piece::Reference(_) if FIXED_KEYS.contains(&key) => {
                         return Err(format!("{key} cannot hold a reference"));
                     }
-                    Piece::Reference(_) if key == "url" && !is_past_host(&before) => {
+                    Piece::Reference(_) if key == "url" && !has_passed_host && !is_past_host(&before) => {
                         return Err("a reference in a url must come after its host and the / that ends it".into());
                     }
                     Piece::Reference(_) if key == "url" && ends_inside_escape(&before) => {
                         return Err("a reference in a url cannot finish a % escape; write %25 for the character".into());
                     }
-                    Piece::Reference(reference) => references.push(reference),
+                    Piece::Reference(reference) => {
+                        has_passed_host = true;
+                        references.push(reference);
+                    }
                 }
             }
             Ok(())
@@ -208,17 +218,31 @@ impl Template {
 
     fn expand(&self, values: impl Fn(&str, &Reference) -> Option<Value>) -> Result<Value, WorkflowError> {
         let mut value = self.written();
+        let mut inserted_bytes = 0;
+        let mut largest_bytes = 0;
         each_string(&mut value, "", &mut |key, text| {
             if !self.expands || !text.contains(OPEN) {
                 return Ok(());
             }
-            let filled = pieces(text).unwrap_or_default().into_iter().map(|piece| match piece {
-                Piece::Text(text) => Ok(text.to_owned()),
-                Piece::Reference(reference) => values(key, &reference)
-                    .and_then(|value| inserted(key, &value))
-                    .ok_or_else(|| WorkflowError::Unresolved(reference.to_string())),
-            });
-            *text = filled.collect::<Result<_, _>>()?;
+            let mut filled = String::new();
+            for piece in pieces(text).unwrap_or_default() {
+                match piece {
+                    Piece::Text(text) => filled += text,
+                    Piece::Reference(reference) => {
+                        let insertion = values(key, &reference).and_then(|value| inserted(key, &value));
+                        let insertion = insertion.ok_or_else(|| WorkflowError::Unresolved(reference.to_string()))?;
+                        inserted_bytes += insertion.len();
+                        largest_bytes = insertion.len().max(largest_bytes);
+                        if inserted_bytes - largest_bytes > MAX_INSERTED_BYTES {
+                            let why =
+                                "references add over 32 MiB, besides their largest value; use fewer or smaller ones";
+                            return Err(Problems::from(Problem::new(key, why)).into());
+                        }
+                        filled += &insertion;
+                    }
+                }
+            }
+            *text = filled;
             Ok::<(), WorkflowError>(())
         })?;
         Ok(value)

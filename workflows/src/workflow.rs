@@ -1,5 +1,7 @@
 //! A checked definition, together with the params of one run.
 
+use std::collections::HashMap;
+
 use melra_core::{evidence::Predicate, id::RunId, refusal::Refusal, request::Request, to_json};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -11,6 +13,9 @@ use crate::{
     graph::Graph,
     template::Reference,
 };
+
+/// Planning fills in every use of a param, and an approval of the whole run shows them all.
+const MAX_PARAM_USES_BYTES: usize = 512 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Workflow {
@@ -78,6 +83,23 @@ impl Workflow {
         missing.map_or(Ok(self), |name| Err(WorkflowError::ParamMissing(name)))
     }
 
+    /// Refuses a new run whose params, counted once for each reference to them, are too large to plan.
+    pub fn check_param_uses(&self) -> Result<(), WorkflowError> {
+        let sizes: HashMap<_, _> = self.params.iter().map(|(name, value)| (name, to_json(value).len())).collect();
+        let mut total_bytes = 0;
+        for node in &self.nodes {
+            for reference in node.kind.templates().flat_map(Template::references) {
+                let Reference::Param(name) = reference else { continue };
+                total_bytes += sizes.get(name).unwrap_or(&0);
+                if total_bytes > MAX_PARAM_USES_BYTES {
+                    let why = "the references to params add up to over 512 MiB; use fewer or smaller ones".into();
+                    return Err(WorkflowError::ReferenceInvalid { node: node.id.clone(), why });
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn position(&self, id: &str) -> Option<usize> {
         self.graph.position(id)
     }
@@ -95,7 +117,7 @@ impl Workflow {
 
     /// One of `node`'s requests as planning can check it, and whether that is exactly what will run.
     pub fn specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
-        let Specimen { value, exact } = template.specimen(&|name| self.params.get(name).cloned())?;
+        let Specimen { value, exact } = self.specimen(node, "request", template)?;
         keeps_its_shape(node, template, &value, Request::respell)?;
         let request = Request::read(value).map_err(|refusal| in_node(node, "request", refusal))?;
         request.required_evidence.iter().chain(&request.reconciliation).try_for_each(|it| supported(node, it))?;
@@ -103,10 +125,17 @@ impl Workflow {
     }
 
     pub fn specimen_predicate(&self, node: &Node, template: &Template) -> Result<Predicate, WorkflowError> {
-        let Specimen { value, .. } = template.specimen(&|name| self.params.get(name).cloned())?;
+        let Specimen { value, .. } = self.specimen(node, "predicate", template)?;
         keeps_its_shape(node, template, &value, |value| PREDICATE.respell(value))?;
         let predicate = PREDICATE.read(value).map_err(|problems| in_node(node, "predicate", problems.into()))?;
         supported(node, &predicate).map(|()| predicate)
+    }
+
+    fn specimen(&self, node: &Node, part: &str, template: &Template) -> Result<Specimen, WorkflowError> {
+        template.specimen(&|name| self.params.get(name).cloned()).map_err(|error| match error {
+            WorkflowError::Refused(refusal) => in_node(node, part, refusal),
+            error => error,
+        })
     }
 
     /// A template for a person to read: params filled in, and other references as they were written.

@@ -23,6 +23,7 @@ use super::{
     host::RunHost,
     journal::{Journal, Riders},
     lease::Lease,
+    memory::MemoryPools,
     supervisor,
 };
 use crate::now;
@@ -138,6 +139,7 @@ impl Coordinator {
                 .max_duration_ms
                 .map(|budget| clock.1 + Duration::from_millis(budget.saturating_sub(clock.0))),
             follows_a_crash: lease.abandoned_by == Some(ledger.store.process()),
+            memory: MemoryPools::new(),
         });
         let (asked, stand_back) = watch::channel(false);
         let advancing = state.insert(Box::new(Advancing {

@@ -13,7 +13,7 @@ use melra_core::{
     identity::Identity,
     refusal::Refusal,
     request::{Plan, Request},
-    store::StoreError,
+    store::{StoreError, Version},
     task::{
         Phase, Task,
         approval::Answer,
@@ -21,11 +21,11 @@ use melra_core::{
     },
     time::Timestamp,
 };
-use melra_workflows::{Gate, Host, NewStep, records::key};
+use melra_workflows::{Gate, Host, MemoryUse, NewStep, Reservation, records::key};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Job, Progress, planning::run_itself};
+use super::{Job, Progress, memory::MemoryPools, planning::run_itself};
 use crate::{
     kernel::Lineage,
     now,
@@ -46,6 +46,7 @@ pub(super) struct RunHost {
     pub deadline: Option<Instant>,
     /// This process's earlier coordinator of the run crashed, and the steps that it started may still be running.
     pub follows_a_crash: bool,
+    pub memory: MemoryPools,
 }
 
 impl RunHost {
@@ -151,6 +152,14 @@ impl Host for RunHost {
         self.refreshed(task).await.map(Some)
     }
 
+    async fn version_of(&self, task: TaskId) -> Result<Option<Version>, Refusal> {
+        Ok(Some(self.job.kernel.ledger().stored_task(task).await?.version))
+    }
+
+    async fn reserve(&self, purpose: MemoryUse) -> Box<dyn Reservation> {
+        self.memory.reserve(purpose).await
+    }
+
     async fn start(&self, mut step: NewStep) -> Result<Option<Task>, Refusal> {
         let (kernel, context) = (&self.job.kernel, &self.job.kernel.context);
         // Taken first, so that however wide the run is, only so many drafts are in memory.
@@ -225,8 +234,11 @@ impl Host for RunHost {
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
+        // The timer ends the sleep if the wall clock steps back during it.
+        let began = Instant::now();
+        let duration = deadline.since(now());
         loop {
-            let left = deadline.since(now());
+            let left = deadline.since(now()).min(duration.saturating_sub(began.elapsed()));
             if left.is_zero() || self.gate() != Gate::Open || self.woken.is_cancelled() {
                 return left.is_zero();
             }

@@ -5,6 +5,7 @@ mod coordinator;
 mod host;
 mod journal;
 mod lease;
+mod memory;
 mod planning;
 mod progress;
 mod reading;

@@ -24,6 +24,7 @@ impl Kernel {
     pub async fn plan_workflow(&self, definition: Value, params: Params) -> Result<Run, WorkflowError> {
         let (workflow, canonical) = Workflow::read(definition)?;
         let workflow = workflow.bind(params)?;
+        workflow.check_param_uses()?;
         self.refuse_unlisted_checks(&workflow)?;
         for node in &workflow.nodes {
             self.vet(&workflow, node).await?;

@@ -4,8 +4,10 @@ use melra_actors::{Advance, Advanced};
 use melra_core::{
     id::{CommitId, RunId},
     store::{Commit, Store, Write},
+    task::records::{key::task, put},
+    time::Timestamp,
 };
-use melra_workflows::{Caller, Fact, Params, RunStatus, Until, WorkflowError, records::key};
+use melra_workflows::{Caller, Fact, Params, Run, RunStatus, Until, WorkflowError, records::key};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use uuid::Uuid;
@@ -107,6 +109,59 @@ async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
 
 async fn damage(rig: &Rig, write: Write) {
     rig.store.commit(Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: vec![write] }).await.unwrap();
+}
+
+/// Stores the nodes' tasks again in this order, each with a time `step_ms` after the one before.
+async fn recommit(rig: &Rig, run: &Run, nodes: [&str; 3], step_ms: i64) {
+    for (position, node) in (0..).zip(nodes) {
+        let mut stored = rig.stored(run.nodes[node].task_ids[0]).await;
+        stored.updated_at = Timestamp(run.created_at.0 + position * step_ms);
+        damage(rig, put(task(stored.id), &stored)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_said() {
+    let undo = |node: &str| json!({"id": format!("undo-{node}"), "type": "compensation", "forNodeId": node, "request": change()});
+    let nodes = json!([
+        {"id": "a", "type": "operation", "request": change()},
+        {"id": "after-a", "type": "operation", "dependsOn": ["a"], "request": change()},
+        {"id": "apart", "type": "operation", "request": change()},
+        {"id": "ask", "type": "human_input", "dependsOn": ["after-a", "apart"], "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]},
+        undo("a"), undo("after-a"), undo("apart"),
+    ]);
+    let cases = [
+        (["a", "after-a", "apart"], ["undo-apart", "undo-after-a", "undo-a"]),
+        (["apart", "a", "after-a"], ["undo-after-a", "undo-a", "undo-apart"]),
+        (["apart", "after-a", "a"], ["undo-after-a", "undo-a", "undo-apart"]),
+    ];
+    for (committed, wanted) in cases {
+        for step_ms in [-60_000, 0] {
+            let mut rig = rig().await;
+            let id = plan(&rig, nodes.clone()).await;
+            let kernel = (*rig).clone();
+            let forward = kernel.advance(id, Advance::new(Until::Blocked, Caller::Agent));
+            let (waiting, ()) = tokio::join!(forward, answer_calls(&mut rig, 3));
+            recommit(&rig, &waiting.unwrap().run, committed, step_ms).await;
+
+            // Another process has only the records to go by.
+            let mut later = rig.neighbour(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await;
+            let unwinding = launch(&later, id);
+            answer_calls(&mut later, 3).await;
+            let events = soon(unwinding).await.unwrap().unwrap().events;
+            let undone = events.iter().filter_map(|event| match &event.fact {
+                Fact::NodeChanged { node_id, .. } if node_id.starts_with("undo-") => Some(node_id.as_str()),
+                _ => None,
+            });
+            assert_eq!(undone.collect::<Vec<_>>(), wanted, "{committed:?}, {step_ms} ms apart");
+        }
+    }
+}
+
+async fn answer_calls(rig: &mut Rig, count: usize) {
+    for _ in 0..count {
+        rig.call().await.succeed();
+    }
 }
 
 fn garbled(key: String) -> Write {

@@ -3,10 +3,11 @@
 use melra_core::{
     evidence::{Finding, Item, Question},
     id::TaskId,
+    input::{EmbeddedJson, Size},
 };
 use serde_json::{Value, json};
 
-use super::{Driving, Gate, Gear, Rested, failed, steps::Progress};
+use super::{Driving, Gate, Gear, MemoryUse, Rested, failed, steps::Progress};
 use crate::{
     Loop, NodeState, NodeStatus, Requests, Template, WorkflowError,
     definition::{MOST_NODES, PREDICATE},
@@ -72,7 +73,10 @@ impl Driving<'_> {
             (None, None) if !self.may_go() => return self.unchanged(),
             (None, None) => {
                 let about = self.drive.workflow.position(source).and_then(|source| *self.drive.sources.get(&source)?);
-                match self.test(predicate, self.result_of(source).await?.as_ref(), about).await? {
+                let mut reservation = self.host.reserve(MemoryUse::Request).await;
+                let result = self.result_of(source).await?;
+                reservation.shrink_to(result.as_ref().map_or(0, |result| Size::of_value(result).memory_bytes()));
+                match self.test(predicate, result.as_ref(), about).await? {
                     item if item.inconclusive => return Ok(self.unanswered(&item, NodeStatus::Pending).rested()),
                     item => usize::from(!item.passed),
                 }
@@ -90,7 +94,13 @@ impl Driving<'_> {
         let listed = match items.sole_reference() {
             Some(reference) => match self.value_of(reference, None).filter(|value| !value.is_null()) {
                 // A param from the command line is always text.
-                Some(Value::String(text)) => Ok(serde_json::from_str(&text).unwrap_or_default()),
+                Some(Value::String(text)) => match EmbeddedJson::default().parse(&text) {
+                    Ok(items) => Ok(items.unwrap_or_default()),
+                    Err(limit) => {
+                        let why = format!("the text of its items {limit}");
+                        Err(WorkflowError::ReferenceInvalid { node: self.this().id.clone(), why })
+                    }
+                },
                 value => value.ok_or_else(|| WorkflowError::Unresolved(reference.to_string())),
             },
             None => self.fill(items, None),
@@ -162,8 +172,11 @@ impl Driving<'_> {
                 }
             }
         }
-        // Counted from the last step's stored end, so that a restart does not extend it.
-        let resume_at = so_far.ended_at.filter(|_| repeat.delay_ms > 0).map(|ended| ended.plus_ms(repeat.delay_ms));
+        if repeat.delay_ms == 0 {
+            return Ok(None);
+        }
+        // Counted from the last step's stored end, so that a restart does not extend it. Nor may a clock that stepped back.
+        let resume_at = so_far.ended_at.map(|ended| ended.min(self.host.now()).plus_ms(repeat.delay_ms));
         Ok(match resume_at {
             Some(deadline) if !self.host.sleep_until(deadline).await => Some(self.woken()),
             _ => None,
@@ -184,6 +197,8 @@ impl Driving<'_> {
                 ..NodeState::of(NodeStatus::Running)
             };
         };
+        // If the clock has stepped back, the deadline may be further off than the whole wait.
+        let deadline = deadline.min(self.host.now().plus_ms(duration_ms));
         match self.host.sleep_until(deadline).await {
             true => NodeState { status: NodeStatus::VerifiedComplete, ..self.drive.before.clone() },
             false => {

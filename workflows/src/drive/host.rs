@@ -6,6 +6,7 @@ use melra_core::{
     id::TaskId,
     refusal::Refusal,
     request::Request,
+    store::Version,
     task::{Task, approval::Answer, step::StepOf},
     time::Timestamp,
 };
@@ -32,6 +33,27 @@ pub struct NewStep {
     pub runs: bool,
 }
 
+/// What a drive is about to keep in memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MemoryUse {
+    /// The parts of earlier results that a node refers to, for as long as it is driven.
+    Results,
+    /// One request with its references filled, or one result that is tested. Its holder reserves nothing more.
+    Request,
+}
+
+/// Memory that is set aside until this is dropped.
+pub trait Reservation: Send + Sync {
+    /// Gives back all but `bytes`.
+    fn shrink_to(&mut self, bytes: usize);
+}
+
+struct Unlimited;
+
+impl Reservation for Unlimited {
+    fn shrink_to(&mut self, _: usize) {}
+}
+
 #[async_trait]
 pub trait Host: Sync {
     fn now(&self) -> Timestamp;
@@ -40,6 +62,16 @@ pub trait Host: Sync {
 
     /// The newest task under a step's key, as it now stands.
     async fn find(&self, key: &str) -> Result<Option<Task>, Refusal>;
+
+    /// The version of the commit that last wrote a task. Without it, a rollback follows the graph alone.
+    async fn version_of(&self, _task: TaskId) -> Result<Option<Version>, Refusal> {
+        Ok(None)
+    }
+
+    /// Waits until there is room for another large value, so that a wide run does not hold all of its at once.
+    async fn reserve(&self, _purpose: MemoryUse) -> Box<dyn Reservation> {
+        Box::new(Unlimited)
+    }
 
     /// Returns the new task once it is at rest. `None` if nothing was stored, because the gate shut while the step
     /// queued or another task took its key.

@@ -6,16 +6,20 @@
 mod answers;
 mod flow;
 mod host;
+mod rollback;
 mod steps;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use melra_core::{
     evidence::lookup,
     id::{RunId, TaskId},
+    input::Size,
     policy::Mode,
     task::approval::Answer,
-    time::Timestamp,
 };
 use serde_json::{Value, json};
 
@@ -23,7 +27,10 @@ use crate::{
     Caller, Node, NodeKind, NodeState, NodeStatus, Run, Template, Workflow, WorkflowError, template::Reference,
     workflow::Place,
 };
-pub use host::{Gate, Host, NewStep};
+pub use host::{Gate, Host, MemoryUse, NewStep, Reservation};
+
+/// Of the values that one node takes from earlier results, besides the largest.
+const MAX_RESULTS_BYTES: usize = 512 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gear {
@@ -75,6 +82,8 @@ struct Driving<'a> {
     drive: &'a Drive,
     host: &'a dyn Host,
     values: HashMap<Reference, Value>,
+    /// For `values`.
+    reservation: Option<Box<dyn Reservation>>,
 }
 
 impl Drive {
@@ -98,35 +107,21 @@ impl Drive {
     }
 
     pub async fn run(&self, host: &dyn Host) -> Rested {
-        let mut driving = Driving { drive: self, host, values: HashMap::new() };
+        let mut driving = Driving { drive: self, host, values: HashMap::new(), reservation: None };
         let rested = async {
             // Even a look needs the items of a for_each, to know its steps.
             if self.gear == Gear::Go || matches!(driving.this().kind, NodeKind::ForEach { .. }) {
-                driving.read_references().await?;
+                match driving.read_references().await {
+                    Err(error @ WorkflowError::ReferenceInvalid { .. }) if driving.may_go() => {
+                        return Ok(NodeState { task_ids: self.before.task_ids.clone(), ..failed(&error) }.into());
+                    }
+                    Err(WorkflowError::ReferenceInvalid { .. }) => return driving.unchanged(),
+                    read => read?,
+                }
             }
             driving.node().await
         };
         rested.await.unwrap_or_else(|error| Rested { error: Some(error), ..self.before.clone().into() })
-    }
-
-    /// When each of these operation nodes was applied, if it was. `None` while the outcome of any is unknown.
-    pub async fn applied(
-        workflow: &Workflow,
-        run: RunId,
-        targets: &[usize],
-        host: &dyn Host,
-    ) -> Result<Option<Vec<Option<Timestamp>>>, WorkflowError> {
-        use melra_core::task::Status::*;
-        let mut applied = Vec::new();
-        for &target in targets {
-            let task = host.find(&workflow.step_key(run, Place::first(target))).await?;
-            applied.push(match task.as_ref().map(|task| task.status()) {
-                Some(VerifiedSuccess | Partial) => task.map(|task| task.updated_at),
-                Some(status) if !status.is_final() => return Ok(None),
-                _ => None,
-            });
-        }
-        Ok(Some(applied))
     }
 
     /// The node whose steps this drive runs. For an approval, that is its target.
@@ -196,24 +191,40 @@ impl Driving<'_> {
         Ok(if let Some(task) = task { self.host.result(task).await? } else { None })
     }
 
-    /// Looks up each reference once, however many steps use it.
+    /// Looks up each reference once, however many steps use it. One result at a time is in memory.
     async fn read_references(&mut self) -> Result<(), WorkflowError> {
-        let (mut results, drive) = (HashMap::new(), self.drive);
-        let references: Vec<_> =
-            drive.workflow.nodes[drive.stepping_node()].kind.templates().flat_map(Template::references).collect();
-        for reference in references {
-            let (node, path) = match reference {
+        let node = &self.drive.workflow.nodes[self.drive.stepping_node()];
+        let mut by_source = BTreeMap::<_, HashMap<_, _>>::new();
+        for reference in node.kind.templates().flat_map(Template::references) {
+            let (source, path) = match reference {
                 Reference::Result { node, path } => (node, path.as_str()),
                 Reference::Input { node } => (node, "input"),
                 Reference::Param(_) | Reference::Item(_) => continue,
             };
-            if !results.contains_key(node) {
-                results.insert(node, self.result_of(node).await?);
-            }
-            if let (false, Some(Some(result))) = (self.values.contains_key(reference), results.get(node)) {
-                self.values.extend(lookup::at(result, path).map(|value| (reference.clone(), value.into_owned())));
+            by_source.entry(source).or_default().insert(reference, path);
+        }
+        if by_source.is_empty() {
+            return Ok(());
+        }
+        let mut reservation = self.host.reserve(MemoryUse::Results).await;
+        let mut total_bytes = 0;
+        let mut largest_bytes = 0;
+        for (source, references) in by_source {
+            let Some(result) = self.result_of(source).await? else { continue };
+            for (reference, path) in references {
+                let Some(value) = lookup::at(&result, path) else { continue };
+                let bytes = Size::of_value(&value).memory_bytes();
+                total_bytes += bytes;
+                largest_bytes = bytes.max(largest_bytes);
+                if total_bytes - largest_bytes > MAX_RESULTS_BYTES {
+                    let why = "the results that it refers to take over 512 MiB; split it into several nodes".into();
+                    return Err(WorkflowError::ReferenceInvalid { node: node.id.clone(), why });
+                }
+                self.values.insert(reference.clone(), value.into_owned());
             }
         }
+        reservation.shrink_to(total_bytes);
+        self.reservation = Some(reservation);
         Ok(())
     }
 

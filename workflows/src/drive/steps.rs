@@ -3,6 +3,7 @@
 use futures::{StreamExt, stream};
 use melra_core::{
     id::TaskId,
+    input::Size,
     redact::scrub,
     refusal::Refusal,
     request::Request,
@@ -11,7 +12,7 @@ use melra_core::{
 };
 use serde_json::Value;
 
-use super::{Driving, Gate, NewStep, Rested, failed};
+use super::{Driving, Gate, MemoryUse, NewStep, Rested, failed};
 use crate::{NodeKind, NodeState, NodeStatus, Template, WorkflowError, workflow::Place};
 
 /// How far some steps got.
@@ -21,7 +22,7 @@ pub(super) struct Progress {
     /// The state of the step at which they stopped. `None` if all are verified.
     pub stop: Option<NodeState>,
     pub error: Option<WorkflowError>,
-    /// When the last verified one ended.
+    /// When the last one ended. An earlier one may have a later time, if the clock stepped back.
     pub ended_at: Option<Timestamp>,
 }
 
@@ -39,7 +40,7 @@ impl Progress {
         }
         self.task_ids.extend(other.task_ids);
         self.error = self.error.take().or(other.error);
-        self.ended_at = self.ended_at.max(other.ended_at);
+        self.ended_at = other.ended_at.or(self.ended_at);
     }
 
     pub(super) fn rested(self) -> Rested {
@@ -153,7 +154,15 @@ impl Driving<'_> {
                 keeps_result: self.drive.workflow.graph.is_read[place.node],
                 uses_references: self.drive.workflow.uses_references(node, request),
             };
-            let request = match self.fill(request, item).and_then(|value| Ok(Request::read(value)?)) {
+            let mut reservation = None;
+            if !request.references().is_empty() {
+                reservation = Some(self.host.reserve(MemoryUse::Request).await);
+            }
+            let filled = self.fill(request, item);
+            if let (Some(reservation), Ok(filled)) = (&mut reservation, &filled) {
+                reservation.shrink_to(Size::of_value(filled).memory_bytes());
+            }
+            let request = match filled.and_then(|value| Ok(Request::read(value)?)) {
                 Ok(request) => request,
                 Err(error) => return Progress::stopped(failed(&error)),
             };

@@ -110,3 +110,16 @@ fn only_what_is_sure_to_have_run_can_be_referred_to() {
         assert_refused(definition, json!({}), &format!("workflow_reference_{error}"));
     }
 }
+
+#[test]
+fn one_value_of_any_size_fits_and_its_repeats_are_limited() {
+    let write = |uses: usize| {
+        with_param(json!({"kind": "file", "action": "write", "path": "a", "content": "${{ params.x }}".repeat(uses)}))
+    };
+    let mebibytes = |count: usize| json!({"x": "a".repeat(count << 20)});
+    plan(write(1), mebibytes(40)).unwrap();
+    plan(write(33), mebibytes(1)).unwrap();
+    for uses in [34, 100_000] {
+        assert_refused(write(uses), mebibytes(1), "nodes.n.request.content: references add over 32 MiB");
+    }
+}

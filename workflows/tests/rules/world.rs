@@ -12,6 +12,7 @@ use melra_core::{
     evidence::{Finding, Item, Predicate},
     id::{ApprovalId, TaskId},
     refusal::Refusal,
+    store::Version,
     task::{
         Ending, Phase, Status, Task,
         approval::{Answer, Challenge},
@@ -43,6 +44,7 @@ pub(crate) struct Step {
     position: usize,
     pub task: Task,
     pub began: bool,
+    version: Version,
 }
 
 pub(crate) struct World {
@@ -51,8 +53,9 @@ pub(crate) struct World {
     pub now: Timestamp,
     pub paused: bool,
     pub steps: Vec<Step>,
-    /// When the target of the latest compensation was applied.
-    undone_back_to: Option<Timestamp>,
+    commits: u64,
+    /// The commit that applied the target of the latest compensation.
+    undone_back_to: Option<Version>,
 }
 
 pub(crate) fn ended(ending: Ending) -> Phase {
@@ -62,19 +65,22 @@ pub(crate) fn ended(ending: Ending) -> Phase {
 impl World {
     pub(crate) fn new(workflow: Arc<Workflow>, dice: Dice) -> Self {
         let now = from_value(json!("2030-01-01T00:00:00.000Z")).unwrap();
-        Self { workflow, dice, now, paused: false, steps: Vec::new(), undone_back_to: None }
+        Self { workflow, dice, now, paused: false, steps: Vec::new(), commits: 0, undone_back_to: None }
     }
 
+    /// The clock goes forward, ties and steps back equally often.
     pub(crate) fn set(&mut self, step: usize, phase: Phase) -> Task {
-        self.now = self.now.plus_ms(1);
+        self.now = Timestamp(self.now.0 + [5, 0, -5][self.dice.below(3)]);
+        self.commits += 1;
+        self.steps[step].version = Version(self.commits);
         let task = &mut self.steps[step].task;
         (task.phase, task.updated_at) = (phase, self.now);
         task.clone()
     }
 
-    pub(crate) fn applied_at(&self, id: &str) -> Option<Timestamp> {
+    pub(crate) fn applied_at(&self, id: &str) -> Option<Version> {
         let last = self.steps.iter().rfind(|step| Some(step.node) == self.workflow.position(id))?;
-        matches!(last.task.status(), Status::VerifiedSuccess | Status::Partial).then_some(last.task.updated_at)
+        matches!(last.task.status(), Status::VerifiedSuccess | Status::Partial).then_some(last.version)
     }
 
     pub(crate) fn begin(&mut self, at: usize) {
@@ -130,7 +136,7 @@ impl World {
         });
         let (node, task) = (self.workflow.position(place[0]).unwrap(), from_value(task).unwrap());
         let (lane, position) = (place[1].parse().unwrap(), place[2].parse().unwrap());
-        self.steps.push(Step { key, node, lane, position, task, began: false });
+        self.steps.push(Step { key, node, lane, position, task, began: false, version: Version(self.commits) });
         at
     }
 }
@@ -182,6 +188,10 @@ impl Host for Pretend {
     async fn find(&self, key: &str) -> Result<Option<Task>, Refusal> {
         give_way().await;
         Ok(self.world().steps.iter().rfind(|step| step.key == key).map(|step| step.task.clone()))
+    }
+
+    async fn version_of(&self, task: TaskId) -> Result<Option<Version>, Refusal> {
+        Ok(Some(self.world().steps[task.0.as_u128() as usize].version))
     }
 
     async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {

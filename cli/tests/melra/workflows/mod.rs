@@ -4,6 +4,7 @@ mod approvals;
 mod control;
 mod crashes;
 mod examples;
+mod large_values;
 mod nodes;
 mod surfaces;
 

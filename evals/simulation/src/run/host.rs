@@ -8,6 +8,7 @@ use melra_core::{
     evidence::{Item, Predicate},
     id::{RunId, TaskId},
     refusal::Refusal,
+    store::Version,
     task::{Phase, Task, approval::Answer, machine::Event, records::key},
     time::Timestamp,
 };
@@ -72,6 +73,10 @@ impl Host for RunHost {
         self.process.lag().await;
         let Some((task, _)) = self.process.with(|state| state.store.holder_of(key)) else { return Ok(None) };
         self.refreshed(task).await.map(Some)
+    }
+
+    async fn version_of(&self, task: TaskId) -> Result<Option<Version>, Refusal> {
+        Ok(self.process.with(|state| state.store.stored(task).map(|stored| stored.version)))
     }
 
     async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {

@@ -1,0 +1,56 @@
+//! The order in which effects were applied, which a rollback reverses. No clock decides it.
+
+use std::collections::BTreeMap;
+
+use melra_core::{id::RunId, store::Version, task::Status, time::Timestamp};
+
+use super::{Drive, Host};
+use crate::{Workflow, WorkflowError, workflow::Place};
+
+impl Drive {
+    /// When each of these operation nodes was applied, if it was. `None` while the outcome of any is unknown.
+    ///
+    /// A node comes after its ancestors, and otherwise in the order in which the outcomes were committed. Where the
+    /// clock tied or stepped back, the later node's time is moved forward, so the times can be sorted.
+    pub async fn applied(
+        workflow: &Workflow,
+        run: RunId,
+        targets: &[usize],
+        host: &dyn Host,
+    ) -> Result<Option<Vec<Option<Timestamp>>>, WorkflowError> {
+        let mut versions = vec![None; workflow.nodes.len()];
+        let mut times = BTreeMap::new();
+        for &target in targets {
+            let Some(task) = host.find(&workflow.step_key(run, Place::first(target))).await? else { continue };
+            match task.status() {
+                Status::VerifiedSuccess | Status::Partial => {
+                    versions[target] = host.version_of(task.id).await?;
+                    times.insert(target, task.updated_at);
+                }
+                status if !status.is_final() => return Ok(None),
+                _ => {}
+            }
+        }
+        let mut earliest = Timestamp(i64::MIN);
+        for node in commit_order(workflow, versions) {
+            if let Some(time) = times.get_mut(&node) {
+                *time = earliest.max(*time);
+                earliest = time.plus_ms(1);
+            }
+        }
+        Ok(Some(targets.iter().map(|target| times.get(target).copied()).collect()))
+    }
+}
+
+/// Every node, sorted by the latest version among itself and its ancestors, and then with dependencies first.
+fn commit_order(workflow: &Workflow, mut versions: Vec<Option<Version>>) -> Vec<usize> {
+    let graph = &workflow.graph;
+    let mut order: Vec<_> = (0..versions.len()).collect();
+    order.sort_unstable_by_key(|node| graph.ranks[*node]);
+    for &node in &order {
+        let inherited = graph.needs[node].iter().filter_map(|need| versions[*need]).max();
+        versions[node] = versions[node].max(inherited);
+    }
+    order.sort_by_key(|node| versions[*node]);
+    order
+}
