@@ -122,3 +122,19 @@ fn a_late_server_is_announced_to_a_listener_and_to_a_session_and_neither_delays_
     assert_has(&list.send().body, "u__a");
     server.stop();
 }
+
+#[test]
+fn a_message_past_a_limit_is_refused_under_its_id() {
+    let site = Site::new();
+    let server = Server::start(&site);
+    let session = server.session();
+    let wide = format!(r#"{{"a":[{}[]]}}"#, "[],".repeat(500_000));
+    for arguments in [wide.clone(), Value::from(wide).to_string()] {
+        let params = format!(r#"{{"name":"melra_plan","arguments":{arguments}}}"#);
+        let message = format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":"last"}}"#);
+        let refusal = server.on(&session, "", json!({})).body(message).send().json(400);
+        assert_eq!(refusal["id"], "last");
+        assert_has(text(&refusal["error"]["message"]), "over 500000 lists and objects");
+    }
+    assert_eq!(ping(&server, &session).status, 200);
+}

@@ -17,4 +17,5 @@ mod receipts;
 mod reconciliation;
 mod redaction;
 mod sequences;
+mod size;
 mod upstream;

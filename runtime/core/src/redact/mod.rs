@@ -1,17 +1,23 @@
 //! Keeps secrets out of every readable record.
+//!
+//! A pattern finds what could be a credential. It is left readable only if it is plainly something else, such as a
+//! variable, a type or ordinary words. What could be either is masked.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeSet,
-    sync::{Arc, LazyLock},
-};
+mod assignments;
+mod markers;
+mod private_keys;
+mod shapes;
+mod words;
 
-use regex::{Captures, Regex};
+use std::{borrow::Cow, collections::BTreeSet, ops::Range, sync::Arc};
+
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::operation::{FileOp, Operation, http};
+pub use markers::{find_markers, omission_marker};
 
 pub const SENSITIVE_FIELD: &str = "[REDACTED_SENSITIVE_FIELD]";
 const SENSITIVE_ARG: &str = "[REDACTED_SENSITIVE_ARG]";
@@ -55,36 +61,11 @@ const SENSITIVE_ENDINGS: &[&str] = &[
     "private-key",
 ];
 
-/// Each marker, with a pattern whose only group is the part to hide.
-const SHAPES: &[(&str, &str)] = &[
-    (
-        "[REDACTED_PRIVATE_KEY]",
-        r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|\z))",
-    ),
-    ("[REDACTED_AWS_KEY_ID]", r"((?:AKIA|ASIA)[0-9A-Z]{16})(?-u:\b)"),
-    ("[REDACTED_SLACK_TOKEN]", r"((?:xox[abeoprs]|xapp)-[[:alnum:]-]{10,})"),
-    ("[REDACTED_GITHUB_TOKEN]", r"(gh[oprsu]_[[:alnum:]]{20,}|github_pat_[[:word:]]{20,})"),
-    (
-        "[REDACTED_API_KEY]",
-        r"(?-u:\b)((?:sk-|[rs]k_live_|[rs]k_test_|glpat-|AIza)[[:word:]-]{16,}|(?:npm|hf)_[[:alnum:]]{30,})",
-    ),
-    ("[REDACTED_TOKEN]", r"(?i-u:\bbearer) +([[:word:].~+/=-]{12,})"),
-    (URL_CREDENTIALS, r"://([^[:space:]/:@]*:[^[:space:]/]+)@"),
-];
-
-/// A pass of its own: an `eyJ` is ruled out only at the end of its word, and among the other shapes that word would be
-/// read again for each of them inside it.
-static JWT: LazyLock<Regex> = LazyLock::new(|| compile(r"eyJ[[:word:]-]{5,}\.[[:word:]-]{5,}\.[[:word:]-]*"));
-
-static SHAPE: LazyLock<Regex> =
-    LazyLock::new(|| compile(&SHAPES.iter().map(|(_, pattern)| *pattern).collect::<Vec<_>>().join("|")));
-
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(concat!(
-        r#"(?i-u:password|passwd|passphrase|token|secret|(?:api|private|access|secret)[_-]?key)["']? *[:=] *"#,
-        r#"("[^"\n]+"|'[^'\n]+'|[^[:space:]&]+)"#,
-    ))
-});
+/// A part of a text to hide.
+struct Secret {
+    range: Range<usize>,
+    marker: &'static str,
+}
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and every test of redaction compiles them")]
 fn compile(pattern: &str) -> Regex {
@@ -148,16 +129,8 @@ impl Redactor {
 
     pub fn text(&mut self, text: &str) -> String {
         let text = self.shapes(text);
-        if !ASSIGNMENT.is_match(&text) {
-            return text.into_owned();
-        }
-        let hide = |found: &Captures<'_>| match found.get(1) {
-            Some(value) if !value.as_str().trim_start_matches(['"', '\'']).starts_with("[REDACTED") => {
-                with_group_replaced(found, 1, self.mark(ASSIGNED))
-            }
-            _ => found[0].to_owned(),
-        };
-        ASSIGNMENT.replace_all(&text, hide).into_owned()
+        let secrets = assignments::find(&text);
+        self.hide(&text, secrets).into_owned()
     }
 
     pub fn url(&mut self, url: &str) -> String {
@@ -179,22 +152,25 @@ impl Redactor {
     }
 
     fn shapes<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
-        if !text.contains("eyJ") {
-            return self.other_shapes(text);
-        }
-        let text = JWT.replace_all(text, |_: &Captures<'_>| self.mark("[REDACTED_JWT]"));
-        self.other_shapes(&text).into_owned().into()
+        self.hide(text, shapes::find(text))
     }
 
-    fn other_shapes<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
-        // Nearly all text is clean, and this test allocates nothing.
-        if !SHAPE.is_match(text) {
+    /// `secrets` are in the order of their starts. One that overlaps an earlier one shares its marker.
+    fn hide<'t>(&mut self, text: &'t str, secrets: Vec<Secret>) -> Cow<'t, str> {
+        if secrets.is_empty() {
             return text.into();
         }
-        SHAPE.replace_all(text, |found: &Captures<'_>| {
-            let shape = (1..).zip(SHAPES).find(|(group, _)| found.get(*group).is_some());
-            shape.map_or_else(String::new, |(group, (marker, _))| with_group_replaced(found, group, self.mark(marker)))
-        })
+        let mut masked = String::new();
+        let mut done = 0;
+        for Secret { range, marker } in secrets {
+            if let Some(shown) = text.get(done..range.start) {
+                masked += shown;
+                masked += self.mark(marker);
+            }
+            done = done.max(range.end);
+        }
+        masked += &text[done..];
+        masked.into()
     }
 
     fn value(&mut self, value: &Value) -> Value {
@@ -261,21 +237,14 @@ impl Redactor {
     }
 
     fn arg(&mut self, before: &str, arg: &str) -> String {
-        match secret_start(before, arg).and_then(|start| arg.get(..start)) {
-            Some(shown) => self.text(shown) + self.mark(SENSITIVE_ARG),
-            None if arg.starts_with("https://") || arg.starts_with("http://") => self.url(arg),
-            None => self.text(arg),
+        match secret_start(before, arg).and_then(|start| arg.split_at_checked(start)) {
+            Some((shown, value)) if !assignments::is_harmless_argument(shown, value) => {
+                self.text(shown) + self.mark(SENSITIVE_ARG)
+            }
+            _ if arg.starts_with("https://") || arg.starts_with("http://") => self.url(arg),
+            _ => self.text(arg),
         }
     }
-}
-
-fn with_group_replaced(found: &Captures<'_>, group: usize, marker: &str) -> String {
-    let whole = found.get_match();
-    let mut text = whole.as_str().to_owned();
-    if let Some(part) = found.get(group) {
-        text.replace_range(part.start() - whole.start()..part.end() - whole.start(), marker);
-    }
-    text
 }
 
 fn is_sensitive(key: &str) -> bool {
