@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use melra_core::{evidence::Predicate, id::RunId, refusal::Refusal, request::Request, to_json};
+use melra_core::{evidence::Predicate, id::RunId, input::Size, refusal::Refusal, request::Request, to_json};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -170,7 +170,7 @@ fn keeps_its_shape(
     let mut decoded = filled.clone();
     respell(&mut decoded);
     let why = "a reference is text, so it cannot stand for a whole list or object";
-    (decoded == *filled)
+    (Size::of_value(&decoded).collections == Size::of_value(filled).collections)
         .then_some(())
         .ok_or_else(|| WorkflowError::ReferenceInvalid { node: node.id.clone(), why: why.into() })
 }

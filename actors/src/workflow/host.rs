@@ -179,6 +179,12 @@ impl Host for RunHost {
         if !step.runs || draft.step.task.phase != Phase::Planned {
             return match kernel.record(&draft.step, &draft.readings).await {
                 Ok(()) => {
+                    // A step that is only planned may be ahead of the steps that clear its way.
+                    if step.runs
+                        && let Some(failed) = kernel.fail_if_obstructed(&draft.step.task).await?
+                    {
+                        return Ok(Some(self.ended(failed.task)));
+                    }
                     let planned = kernel.planned(draft.step.task, &draft.plan, &proposal.survey);
                     self.job.touched(&planned.task, Some(&planned));
                     Ok(Some(planned.task))

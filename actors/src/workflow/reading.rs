@@ -2,6 +2,7 @@
 
 use melra_core::{
     id::{RunId, TaskId},
+    policy::Mode,
     store::{Entry, Scan, StoreError},
     task::records::{self, Stored},
     time::Timestamp,
@@ -30,6 +31,11 @@ impl Ledger {
 
     pub async fn run(&self, id: RunId) -> Result<Run, WorkflowError> {
         Ok(Journal::load(self, id).await?.log.into_run())
+    }
+
+    /// The mode that a run was planned in. Only a command in that mode can approve its steps.
+    pub async fn run_mode(&self, id: RunId) -> Result<Mode, WorkflowError> {
+        Ok(self.head(id).await?.value.mode)
     }
 
     pub async fn events(&self, id: RunId) -> Result<Vec<Event>, StoreError> {

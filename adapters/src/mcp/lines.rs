@@ -5,6 +5,7 @@
 
 use std::{io, sync::LazyLock};
 
+use melra_core::input::{EmbeddedJson, OverLimit};
 use regex::{Captures, Regex};
 use rmcp::model::{ErrorCode, JsonObject};
 use serde_json::{Value, json};
@@ -45,7 +46,10 @@ async fn copy(mut input: BufReader<impl AsyncRead + Unpin>, mut output: DuplexSt
         if is_cut || is_inside_long_line {
             output.write_all(&line).await?;
         } else {
-            for message in messages_in(&line) {
+            // Ending the stream ends the session, so the call that waits for this message does not wait out its budget.
+            let messages =
+                messages_in(&line).inspect_err(|limit| tracing::warn!("another MCP server's message {limit}"));
+            for message in messages.map_err(io::Error::other)? {
                 output.write_all(format!("{message}\n").as_bytes()).await?;
             }
         }
@@ -54,18 +58,21 @@ async fn copy(mut input: BufReader<impl AsyncRead + Unpin>, mut output: DuplexSt
 }
 
 /// JSON after other words is never taken for a message: it may be a proxy's log of what another server answered.
-fn messages_in(line: &[u8]) -> Vec<Value> {
+fn messages_in(line: &[u8]) -> Result<Vec<Value>, OverLimit> {
     let line = String::from_utf8_lossy(line);
     let line = line.trim_start_matches('\u{feff}').trim();
     if !line.starts_with(['{', '[']) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    let batch = match serde_json::from_str(line).or_else(|_| serde_json::from_str(&as_strict_json(line))) {
-        Ok(Value::Array(batch)) => batch,
-        Ok(message) => vec![message],
-        Err(_) => Vec::new(),
+    let parsed = match EmbeddedJson::default().parse(line)? {
+        None => EmbeddedJson::default().parse(&as_strict_json(line))?,
+        parsed => parsed,
     };
-    batch.into_iter().filter_map(corrected_message).collect()
+    let batch = match parsed {
+        Some(Value::Array(batch)) => batch,
+        message => Vec::from_iter(message),
+    };
+    Ok(batch.into_iter().filter_map(corrected_message).collect())
 }
 
 fn as_strict_json(line: &str) -> String {

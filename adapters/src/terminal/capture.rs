@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use melra_core::redact::mask_shapes;
+use melra_core::redact::{mask_shapes, omission_marker};
 
 /// Bytes kept past each cut and never shown, so that a secret lying across the cut is still recognised.
 const CONTEXT: usize = 16 * 1024;
@@ -95,7 +95,7 @@ fn last_chars(text: &str, count: usize) -> &str {
 }
 
 fn join(head: &str, tail: &str, total_chars: usize, max_chars: usize) -> String {
-    let notice = |omitted: usize| format!("\n[... {omitted} characters omitted ...]\n");
+    let notice = |omitted: usize| format!("\n{}\n", omission_marker(omitted));
     let each = max_chars.saturating_sub(notice(total_chars).len()) / 2;
     let (head, tail): (String, _) = (head.chars().take(each).collect(), last_chars(tail, each));
     let omitted = total_chars.saturating_sub(head.chars().count() + tail.chars().count());

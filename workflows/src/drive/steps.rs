@@ -50,7 +50,11 @@ impl Progress {
 
     fn at(task: &Task) -> Self {
         let stop = |status, error| Some(NodeState { error, ..NodeState::of(status) });
-        let error = task.notes.error.clone();
+        let note = task.notes.denial.as_ref().and_then(|denial| denial.note.as_ref());
+        let error = match (&task.notes.error, note) {
+            (Some(error), Some(note)) => Some(format!("{error}: {note}")),
+            (error, _) => error.clone(),
+        };
         let stop = match task.status() {
             Status::VerifiedSuccess => None,
             _ if is_void(task) => stop(NodeStatus::Pending, None),

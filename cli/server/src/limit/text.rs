@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use melra_core::redact::omission_marker;
+
 /// Longer than any [`notice`].
 const NOTICE_BYTES: usize = 48;
 
@@ -42,9 +44,8 @@ fn fair_share(mut total: usize, mut needs: Vec<usize>) -> usize {
     share
 }
 
-/// The same words as in a command's output that was cut, so that writing them to a file is warned of.
 fn notice(omitted: &str) -> String {
-    format!("\n[... {} characters omitted ...]\n", omitted.chars().count())
+    format!("\n{}\n", omission_marker(omitted.chars().count()))
 }
 
 /// The start and the end of `text`, which for a command's output say the most.

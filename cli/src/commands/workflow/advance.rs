@@ -17,7 +17,7 @@ use crate::{
     failure::{Failure, Outcome},
     ids,
     session::{with_kernel, with_ledger},
-    settings::Settings,
+    settings::{Settings, mode_flag},
     signals,
     terminal::{
         notice, print_json,
@@ -47,8 +47,9 @@ pub(super) async fn until_blocked(settings: &Settings, start: Start, supplied: S
                 let id = plan(kernel, definition, params).await?.id;
                 // Said now, because a process that is killed prints no reply.
                 notice(&format!(
-                    "Planned run {id}. If this is cut short, `melra workflow run {}` carries on.",
-                    short_id(id)
+                    "Planned run {id}. If this is cut short, `melra workflow run {}{}` carries on.",
+                    short_id(id),
+                    mode_flag(kernel.policy().rules.mode)
                 ));
                 id
             }
@@ -62,7 +63,7 @@ pub(super) async fn until_blocked(settings: &Settings, start: Start, supplied: S
     }
     print_json(&all)?;
     if std::io::stderr().is_terminal() {
-        notice(&look::verdict(&all.run));
+        notice(&look::verdict(&all.run, look::flag_for(settings, all.run.id).await?));
     }
     Ok(exit_code(all.run.status))
 }
@@ -111,7 +112,8 @@ async fn advance(
     signals::interrupt_on_ending(kernel)?;
     notice("\nStopping once the steps in flight have ended. Interrupt again to cancel them.");
     advancing.await?;
-    Err(Failure::Interrupted { code, advice: format!("`melra workflow run {}` carries on", short_id(id)) })
+    let flag = mode_flag(kernel.policy().rules.mode);
+    Err(Failure::Interrupted { code, advice: format!("`melra workflow run {}{flag}` carries on", short_id(id)) })
 }
 
 /// Puts what the run waits for to the person. `None` if they give nothing that would move it.
@@ -148,9 +150,10 @@ async fn approve_steps(settings: &Settings, run: &Run) -> Result<bool, Failure> 
             if asks { Question::about(ledger, task).await.map(Some) } else { Ok(None) }
         });
         let Some(Some(question)) = found.await? else { continue };
+        let flag = mode_flag(question.task.mode);
         if !approved && steps.len() > 1 {
             notice(&format!(
-                "{} steps wait. `melra workflow approve {}` approves a whole run at once.",
+                "{} steps wait. `melra workflow approve {}{flag}` approves a whole run at once.",
                 steps.len(),
                 short_id(run.id)
             ));
@@ -158,7 +161,7 @@ async fn approve_steps(settings: &Settings, run: &Run) -> Result<bool, Failure> 
         let consent = question.ask(&policy).await?;
         if consent.is_none() {
             notice(&format!(
-                "Not approved. The step still waits; `melra approve {} --deny` refuses it and rolls the run back.",
+                "Not approved. The step still waits; `melra approve {}{flag} --deny` refuses it and rolls the run back.",
                 short_id(step)
             ));
             return Ok(approved);

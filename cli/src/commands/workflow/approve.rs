@@ -3,6 +3,7 @@
 use melra_core::{
     id::RunId,
     operation::Effect,
+    policy::Mode,
     policy::Policy,
     task::{screen::particulars, step::RunApproval},
 };
@@ -63,7 +64,10 @@ pub(super) async fn approve(
     let changes =
         changes(&workflow, &Policy { workspace: workspace.clone().into(), ..Policy::clone(&policy) }, with_references)?;
     let flag = if with_references { " --with-references" } else { "" };
-    let mode = mode_flag(policy.rules.mode);
+    let mode = match policy.rules.mode {
+        Mode::Enforced => mode_flag(Mode::Enforced),
+        Mode::Developer => super::look::flag_for(settings, id).await?,
+    };
     let next = format!("To approve all this, run `melra workflow approve {} --yes{flag}{mode}`.", short_id(id));
     let params = &workflow.params;
     let reply = Reply {

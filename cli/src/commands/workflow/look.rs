@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use melra_actors::now;
+use melra_core::id::RunId;
 use melra_workflows::{NodeKind, NodeState, NodeStatus, Run, RunStatus, Workflow, WorkflowError};
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use crate::{
     failure::{Failure, Outcome},
     ids,
     session::with_ledger,
-    settings::Settings,
+    settings::{Settings, mode_flag},
     terminal::{
         notice, print, print_json,
         report::{Tone, relative, short_id, shorten, table},
@@ -30,17 +31,18 @@ pub(super) async fn inspect(settings: &Settings, id: &str, global: &Global) -> O
     }
     let (run, workflow) = load(settings, id).await?;
     let heading = Tone::Heading.paint(&format!("{} ({})", shorten(&run.name, 60), run.id));
-    let verdict = verdict(&run) + &unfinished_rollback(&workflow, &run).unwrap_or_default();
-    print(&format!("{heading}\n\n{}\n\n{}", tree(&workflow, &run), visible(&verdict))).map(|()| 0)
+    let flag = flag_for(settings, run.id).await?;
+    let verdict = verdict(&run, flag) + &unfinished_rollback(&workflow, &run, flag).unwrap_or_default();
+    print(&format!("{heading}\n\n{}\n\n{}", tree(&workflow, &run, flag), visible(&verdict))).map(|()| 0)
 }
 
 /// A run whose rollback was cut short is `failed`, just like one whose rollback is over.
-fn unfinished_rollback(workflow: &Workflow, run: &Run) -> Option<String> {
+fn unfinished_rollback(workflow: &Workflow, run: &Run, flag: &str) -> Option<String> {
     let nodes = workflow.nodes.iter().zip(run.nodes.values());
     let mut compensations = nodes.filter(|(node, _)| matches!(node.kind, NodeKind::Compensation { .. }));
     let is_asking = run.nodes.values().any(|state| state.status == NodeStatus::AwaitingApproval);
     (run.status == RunStatus::Failed && !is_asking && compensations.any(|(_, state)| !state.status.is_done()))
-        .then(|| format!(" Its rollback is not finished. Next: melra workflow run {}", short_id(run.id)))
+        .then(|| format!(" Its rollback is not finished. Next: melra workflow run {}{flag}", short_id(run.id)))
 }
 
 pub(super) async fn graph(settings: &Settings, id_or_file: &Path) -> Outcome {
@@ -96,9 +98,15 @@ async fn load(settings: &Settings, id: &str) -> Result<(Run, Workflow), Failure>
     Ok(found.await?.ok_or(WorkflowError::NotFound)?)
 }
 
+/// The mode flag that a suggested command needs to act on this run.
+pub(super) async fn flag_for(settings: &Settings, id: RunId) -> Result<&'static str, Failure> {
+    let mode = with_ledger(settings, async |ledger| Ok(ledger.run_mode(id).await?)).await?;
+    Ok(mode_flag(mode.unwrap_or_default()))
+}
+
 /// The run's status, and the command that moves it on.
-pub(super) fn verdict(run: &Run) -> String {
-    let id = short_id(run.id);
+pub(super) fn verdict(run: &Run, flag: &str) -> String {
+    let id = short_id(run.id) + flag;
     let first = |status| run.nodes.iter().find(|(_, state)| state.status == status);
     let advice = match run.status {
         RunStatus::VerifiedComplete | RunStatus::Cancelled => None,
@@ -118,7 +126,7 @@ pub(super) fn verdict(run: &Run) -> String {
 }
 
 /// Each node under the dependency that it waits for longest. A plain chain is not indented.
-fn tree(workflow: &Workflow, run: &Run) -> String {
+fn tree(workflow: &Workflow, run: &Run, flag: &str) -> String {
     let (depths, root) = (workflow.depths(), workflow.nodes.len());
     let (mut children, mut rollbacks) = (vec![Vec::new(); root + 1], vec![Vec::new(); root]);
     for (at, node) in workflow.nodes.iter().enumerate() {
@@ -135,7 +143,7 @@ fn tree(workflow: &Workflow, run: &Run) -> String {
             if let Some((id, state)) = run.nodes.get_index(at) {
                 let cells = [(Tone::Plain, lead + &shorten(id, 40)), (state.status.into(), state.status.to_string())];
                 rows.push(
-                    [cells, [(Tone::Plain, workflow.nodes[at].kind.name().into()), (Tone::Plain, detail(state))]]
+                    [cells, [(Tone::Plain, workflow.nodes[at].kind.name().into()), (Tone::Plain, detail(state, flag))]]
                         .concat(),
                 );
             }
@@ -162,11 +170,11 @@ fn tree(workflow: &Workflow, run: &Run) -> String {
     table(&rows)
 }
 
-fn detail(state: &NodeState) -> String {
+fn detail(state: &NodeState, flag: &str) -> String {
     let text = match (state, state.task_ids.as_slice()) {
         (NodeState { error: Some(error), .. }, _) => error.clone(),
         (NodeState { approval: Some(approval), .. }, _) => {
-            format!("melra approve {}", short_id(approval.challenge.task_id))
+            format!("melra approve {}{flag}", short_id(approval.challenge.task_id))
         }
         (NodeState { input: Some(input), .. }, _) => format!("answered {input:?}"),
         (NodeState { prompt: Some(prompt), .. }, _) => format!("{prompt:?}"),

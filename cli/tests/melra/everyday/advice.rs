@@ -106,3 +106,43 @@ fn the_listed_schema_has_the_value_of_evidence() {
     let evidence = &listed["result"]["tools"][1]["inputSchema"]["properties"]["requiredEvidence"];
     assert_eq!(evidence["items"]["properties"]["value"]["type"], "string");
 }
+
+#[test]
+fn a_workflow_takes_a_number_from_a_param_passes_on_a_denials_note_and_asks_nothing_in_vain() {
+    let site = Site::new();
+    let agent = site.serve();
+    site.write("log", "1\n2\n");
+    let start = |step: Value| {
+        let read = file(json!({"action": "read", "path": "log", "offset": "${{ params.line }}"}));
+        let nodes = json!([
+            {"id": "read", "type": "operation", "request": read},
+            {"id": "step", "type": "operation", "dependsOn": ["read"], "request": step},
+        ]);
+        let definition =
+            json!({"schemaVersion": "1.1.0", "name": "n", "params": {"line": {"default": 2}}, "nodes": nodes});
+        agent.call("melra_workflow_plan", json!({"definition": definition}))["id"].take()
+    };
+    let step_after_advance = |id: &Value| {
+        agent.call("melra_workflow_advance", json!({"workflowId": id, "until": "blocked"}))["run"]["nodes"]["step"]
+            .take()
+    };
+    let doomed = step_after_advance(&start(file(json!({"action": "delete", "path": "missing"}))));
+    assert_starts(text(&doomed["error"]), "ENOENT");
+
+    let run = start(write("copy", "${{ nodes.read.result.content }}"));
+    let task = step_after_advance(&run)["taskIds"][0].take();
+    assert_eq!(site.melra(&["approve", text(&task)]).json(3)["contract"]["operation"]["content"], "2\n");
+    site.melra(&["approve", text(&task), "--deny", "--note", "use staging"]).json(0);
+    assert_eq!(step_after_advance(&run)["error"], "approval_denied:other: use staging");
+}
+
+#[test]
+fn the_command_that_an_enforced_run_suggests_names_its_mode() {
+    let mut site = Site::new();
+    site.set("MELRA_MODE", "enforced");
+    let nodes = json!([{"id": "a", "type": "operation", "request": write("a", "x")}]);
+    let definition = json!({"schemaVersion": "1.1.0", "name": "n", "nodes": nodes});
+    let run = site.serve().call("melra_workflow_plan", json!({"definition": definition}));
+    site.set("MELRA_MODE", "developer");
+    assert_has(text(&site.melra(&["workflow", "approve", text(&run["id"])]).json(3)["next"]), "--mode enforced");
+}

@@ -147,3 +147,11 @@ fn numbers_and_booleans_may_be_sent_as_text() {
     let task = agent.plan(&with(command("echo", &["5"]), exit_zero));
     assert_eq!((task.get("request"), &agent.execute(&task)["output"]["args"]), (None, &json!(["5"])));
 }
+
+#[test]
+fn json_text_inside_a_string_is_measured_before_it_is_built() {
+    let site = Site::new();
+    let wide = format!("[{}[]]", "[],".repeat(500_000));
+    let refusal = site.serve().refusal("melra_plan", with(command("ls", &[]), json!({"operation": {"args": wide}})));
+    assert_starts(&refusal, "invalid_arguments: operation.args: the JSON text has over 500000 lists");
+}

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Author, Problem, Problems};
+use super::{Author, EmbeddedJson, OverLimit, Problem, Problems};
 use crate::time::Timestamp;
 
 const MOST_PROBLEMS: usize = 20;
@@ -78,7 +78,7 @@ impl fmt::Display for Path<'_> {
 impl Shape {
     /// Also rewrites the spellings that `author` is allowed into the plain ones.
     pub(super) fn check(&self, value: &mut Value, author: Author) -> Result<(), Problems> {
-        let mut checker = Checker { author, problems: Vec::new() };
+        let mut checker = Checker { author, problems: Vec::new(), embedded: EmbeddedJson::default() };
         checker.value(self, value, Path::Root);
         if checker.problems.is_empty() { Ok(()) } else { Err(Problems(checker.problems)) }
     }
@@ -104,6 +104,7 @@ impl Shape {
 struct Checker {
     author: Author,
     problems: Vec<Problem>,
+    embedded: EmbeddedJson,
 }
 
 impl Checker {
@@ -114,7 +115,9 @@ impl Checker {
     }
 
     fn value(&mut self, shape: &Shape, value: &mut Value, path: Path<'_>) {
-        self.respell(shape, value);
+        if let Err(limit) = self.respell(shape, value) {
+            return self.report(path, format_args!("the JSON text {limit}"));
+        }
         let fits = shape.takes(type_of(value)) || value.is_number() && shape.takes("number");
         if !fits && !shape.types().is_empty() {
             return self
@@ -143,17 +146,17 @@ impl Checker {
         }
     }
 
-    fn respell(&self, shape: &Shape, value: &mut Value) {
+    fn respell(&mut self, shape: &Shape, value: &mut Value) -> Result<(), OverLimit> {
         match value {
             Value::String(text) if self.author == Author::Agent && (shape.takes("object") || shape.takes("array")) => {
-                if let Ok(decoded @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
+                if let Some(decoded @ (Value::Object(_) | Value::Array(_))) = self.embedded.parse(text)? {
                     *value = decoded;
                 }
             }
             Value::String(text) if self.author == Author::Agent && !shape.takes("string") => {
                 if let Some(scalar) = scalar_in(text, shape) {
                     *value = scalar;
-                    self.respell(shape, value);
+                    self.respell(shape, value)?;
                 }
             }
             // JSON has one number type: 5.0 and 1e3 are integers.
@@ -164,6 +167,7 @@ impl Checker {
             }
             _ => {}
         }
+        Ok(())
     }
 
     fn sized(&mut self, shape: &Shape, size: usize, unit: &str, path: Path<'_>) -> bool {

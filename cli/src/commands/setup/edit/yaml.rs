@@ -8,7 +8,6 @@ use yaml_edit::{Mapping, YamlFile, YamlNode};
 use super::{Change, Flaw, appended, indent_at, line_end, literal, newline, place};
 
 const STEP: &str = "  ";
-const DEEPEST: usize = 256;
 
 pub(super) fn read(text: &str) -> Result<Option<Value>, Flaw> {
     // The parser puts the text that it objects to in double quotes, and that may be a secret.
@@ -18,13 +17,7 @@ pub(super) fn read(text: &str) -> Result<Option<Value>, Flaw> {
             quoted.map_or(problem.clone(), |(open, close)| format!("{}…{}", &problem[..open], &problem[close + 1..]));
         Flaw::Syntax { format: "YAML", problem }
     };
-    // Its time grows with the square of the nesting, which it limits only afterwards.
-    let deeper = |depth: usize, byte| match byte {
-        b'[' | b'{' => Some(depth + 1).filter(|depth| *depth <= DEEPEST),
-        b']' | b'}' => Some(depth.saturating_sub(1)),
-        _ => Some(depth),
-    };
-    text.bytes().try_fold(0, deeper).ok_or_else(|| syntax(format!("brackets nest over {DEEPEST} deep")))?;
+    crate::yaml::check_limits(text).map_err(|limit| syntax(limit.to_string()))?;
     // This type refuses a repeated key.
     let document: yaml_serde::Value = yaml_serde::from_str(text).map_err(|error| syntax(error.to_string()))?;
     let document = serde_json::to_value(document).map_err(|error| syntax(error.to_string()))?;
