@@ -262,7 +262,7 @@ fn an_entry_that_connects_to_a_url_is_not_mixed_with_a_command() {
 fn a_file_that_cannot_be_edited_safely_is_left_alone() {
     let files: [(&str, &[u8], &str); 16] = [
         ("goose", b"a: !!int secret", "not valid YAML"),
-        ("goose", &[b'['; 100_000], "nest over"),
+        ("goose", &[b'['; 100_000], "over 120 deep"),
         ("cursor", b"{\"a\": \"secret\" \"b\": 2}", "not valid JSON"),
         ("cursor", b"{a: 'secret'}", "not valid JSON"),
         ("cursor", b"[]", "the top level is not an object"),
