@@ -103,17 +103,17 @@ fn diff_of(place: &Place, before: View<'_>, after: View<'_>, origin: Option<&Fat
     diff.finish()
 }
 
-/// A warning if some marker that MELRA shows in place of real text would be in the file more often than it is.
+/// A warning if a marker that MELRA shows in place of real text would stand where the file does not have it now.
 fn introduced_marker(before: &[u8], after: &[u8]) -> Option<String> {
     let after = without_zero_bytes(after);
     find_markers(&after).next()?;
     let before = without_zero_bytes(before);
     let mut spare = HashMap::<_, usize>::new();
-    for marker in find_markers(&before) {
-        *spare.entry(marker).or_default() += 1;
+    for placed in placed_markers(&before) {
+        *spare.entry(placed).or_default() += 1;
     }
-    for marker in find_markers(&after) {
-        let Some(count @ 1..) = spare.get_mut(marker) else {
+    for placed @ (_, marker) in placed_markers(&after) {
+        let Some(count @ 1..) = spare.get_mut(&placed) else {
             let marker = String::from_utf8_lossy(marker);
             return Some(format!(
                 "redaction_marker_introduced: this would write {marker} where the real value may belong"
@@ -122,6 +122,16 @@ fn introduced_marker(before: &[u8], after: &[u8]) -> Option<String> {
         *count -= 1;
     }
     None
+}
+
+/// Each marker, after the few bytes that lead up to it in its line.
+fn placed_markers(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    const LEAD_BYTES: usize = 8;
+    find_markers(text).map(|marker| {
+        let start = marker.as_ptr().addr() - text.as_ptr().addr();
+        let lead = &text[start.saturating_sub(LEAD_BYTES)..start];
+        (lead.rsplit(|byte| *byte == b'\n').next().unwrap_or_default(), marker)
+    })
 }
 
 /// Markers are ASCII, which UTF-16 writes with a zero byte beside each character.

@@ -139,6 +139,7 @@ async fn only_a_new_redaction_marker_carries_a_warning() {
         ("x", "[REDACTED_ and more", false),
         ("x", "[REDACTED_TOKEN]", true),
         ("TOKEN", "API_KEY", true),
+        ("key=[REDACTED_TOKEN] x", "other=[REDACTED_TOKEN]", true),
     ] {
         assert_eq!(site.at_planning(&edit(old, new, false)).await.caution.is_some(), warns, "{new}");
     }

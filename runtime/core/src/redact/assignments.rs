@@ -125,13 +125,16 @@ pub(super) fn find(text: &str) -> Vec<Secret> {
 /// Whether a command's argument holds no credential where one belongs. `shown` is its part before that place.
 pub(super) fn is_harmless_argument(shown: &str, value: &str) -> bool {
     let without_scheme = ["Bearer ", "Basic ", "token "].iter().find_map(|scheme| value.strip_prefix(scheme));
-    if is_placeholder(without_scheme.unwrap_or(value)) {
+    let value_alone = without_scheme.unwrap_or(value);
+    // No shell reads an argument, so only what is plainly meant for one, or for a format string, is no credential.
+    if value_alone.starts_with(['$', '%', '<']) && is_placeholder(value_alone) {
         return true;
     }
     // A pattern to search for, such as `password: str`.
     let head = shown.trim_end_matches([' ', ':', '=']);
     let is_option = head.is_empty() || head.starts_with('-');
     !is_option
+        && !shown.ends_with('=')
         && mentions_credential(head)
         && Assignment { head, operator: &shown[head.len()..], value, after: "" }.is_harmless()
 }

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{
     Secret, URL_CREDENTIALS, compile, private_keys,
-    words::{LONGEST_HARMLESS, is_one_of, is_placeholder, is_word, is_words, mentions_credential, parts},
+    words::{LONGEST_HARMLESS, has_literal, is_one_of, is_placeholder, is_word, is_words, mentions_credential, parts},
 };
 
 /// A match of a shape, with the text on each side of it.
@@ -66,6 +66,7 @@ const WORDS_ABOUT_TOKENS: &[&str] = &[
     "error",
     "format",
     "from",
+    "handler",
     "header",
     "headers",
     "id",
@@ -92,8 +93,10 @@ const WORDS_ABOUT_TOKENS: &[&str] = &[
 ];
 const CHALLENGE_PARAMETERS: &[&str] =
     &["authorization_uri", "error", "error_description", "error_uri", "realm", "resource_metadata", "scope"];
-const ENGLISH_ENDINGS: &[&str] =
-    &["tion", "tions", "ment", "ments", "ility", "ities", "cate", "cates", "ated", "ating", "ator", "ically", "ance"];
+const ENGLISH_ENDINGS: &[&str] = &[
+    "tion", "tions", "ment", "ments", "ility", "ities", "cate", "cates", "ated", "ating", "ator", "ators", "ically",
+    "ance", "ship", "ships",
+];
 
 static ANY_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns: Vec<_> = SHAPES.iter().map(|shape| shape.pattern).chain([private_keys::HEADER_PATTERN]).collect();
@@ -140,7 +143,8 @@ fn is_prose(candidate: &Candidate<'_>) -> bool {
         && (text.ends_with("_TOKEN") || text.ends_with("_KEY"))
         && is_words(text);
     // As in the challenge `Bearer resource_metadata="…"`.
-    let is_parameter = text.split_once('=').is_some_and(|(name, _)| CHALLENGE_PARAMETERS.contains(&name));
+    let is_parameter =
+        text.split_once('=').is_some_and(|(name, value)| CHALLENGE_PARAMETERS.contains(&name) && is_words(value));
     parts(text).all(is_known) || is_variable || is_parameter || is_placeholder(text)
 }
 
@@ -152,14 +156,29 @@ fn has_no_password(candidate: &Candidate<'_>) -> bool {
     // A token may stand in the place of the user.
     let is_phrase = |user: &str| user.contains(['-', '_', '.']) && is_words(user);
     let is_user = |user: &str| is_placeholder(user) || !user.contains(':') && (user.len() <= 12 || is_phrase(user));
-    let is_template = splits.any(|(user, password)| is_user(user) && is_placeholder(password));
+    let is_template = splits.any(|(user, password)| {
+        is_user(user) && is_placeholder(password) || is_expression(user) && names_a_password(password)
+    });
+    // As in the grammar `[user[:password]@]`, or in a regex.
+    let is_notation = text.contains("[:password]") || text.starts_with("([^") && text.contains("([^@");
 
     let (_, password) = text.split_once(':').unwrap_or_default();
     let after_port = password.trim_start_matches(|letter: char| letter.is_ascii_digit());
     let has_port = (2..=5).contains(&(password.len() - after_port.len()));
     let starts_query = after_port.starts_with('?') && after_port.contains('=');
     let ends_string = after_port.starts_with("\",\"") || after_port.starts_with("','");
-    is_template || has_port && (starts_query || ends_string) && is_words(after_port)
+    is_template || is_notation || has_port && (starts_query || ends_string) && is_words(after_port)
+}
+
+/// As in `${DB_USER:-postgres}`, `{cfg["user"]}` or `$dbUser`.
+fn is_expression(text: &str) -> bool {
+    let is_variable = text.strip_prefix('$').is_some_and(|name| name.chars().all(|it| it.is_alphabetic() || it == '_'));
+    is_variable || text.trim_start_matches(['$', '#']).starts_with('{') && text.ends_with('}')
+}
+
+/// Beside a user that is filled in later, an expression that names a credential is filled in too.
+fn names_a_password(text: &str) -> bool {
+    is_expression(text) && mentions_credential(text) && !has_literal(text)
 }
 
 /// As in `sk-learn-pipeline-example`: lower-case words where a key has random characters.
@@ -183,5 +202,5 @@ fn is_name(candidate: &Candidate<'_>) -> bool {
     // People make up keys from words for their own servers, and then call them keys.
     let context = &before[before.ceil_char_boundary(before.len().saturating_sub(24))..];
     let context = context.rsplit('\n').next().unwrap_or_default();
-    are_words && !is_grouped && !mentions_credential(rest) && !mentions_credential(context)
+    are_words && !is_grouped && !before.ends_with('=') && !mentions_credential(rest) && !mentions_credential(context)
 }

@@ -23,6 +23,7 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "passwd",
     "password",
     "pat",
+    "pswd",
     "pw",
     "pwd",
     "secret",
@@ -130,6 +131,15 @@ pub(super) fn mentions_credential(text: &str) -> bool {
     parts(text).any(|part| is_one_of(part, CREDENTIAL_WORDS))
 }
 
+/// As `smtp_password` and `cfg["password"]` do.
+pub(super) fn ends_in_credential(text: &str) -> bool {
+    parts(text).last().is_some_and(|part| is_one_of(part, CREDENTIAL_WORDS))
+}
+
+fn is_one_case(text: &str) -> bool {
+    !text.contains(char::is_lowercase) || !text.contains(char::is_uppercase)
+}
+
 /// Whether all of `text` stands for a value that is filled in later, as `${PASSWORD}`, `%s` and `<password>` do.
 pub(super) fn is_placeholder(text: &str) -> bool {
     if text.len() > LONGEST_HARMLESS {
@@ -144,25 +154,34 @@ pub(super) fn is_placeholder(text: &str) -> bool {
     let Some(found) = PLACEHOLDER.captures(text) else { return false };
     let group = |name: &str| found.name(name).map(|group| group.as_str());
     if let Some(expression) = group("expression").or(group("joined")) {
-        return is_words(expression) && !has_literal(expression);
+        return (is_words(expression) || ends_in_credential(expression)) && !has_literal(expression);
     }
-    // A password may begin with `$` or be in brackets, so these count only if they name a credential or a user.
-    let Some(name) = group("variable").or(group("optional")).or(group("description")) else { return true };
+    // A password may begin with `$`, as `$uperSecret` does, so a variable counts only if it is named as they usually are.
+    if let Some(name) = group("variable") {
+        let is_capitals = !name.contains(char::is_lowercase);
+        let is_phrase_in_capitals = is_capitals && is_words(name) && (name.contains('_') || name == "USER");
+        let ends_in_long_word = name.ends_with("PASSWORD") || name.ends_with("TOKEN");
+        return is_one_case(name) && (ends_in_credential(name) || ends_in_long_word)
+            || is_phrase_in_capitals
+            || name == "user";
+    }
+    // A password may be in brackets too, so these count only if they name a credential or a user.
+    let Some(name) = group("optional").or(group("description")) else { return true };
     let names_a_credential = mentions_credential(name) || name.ends_with("PASSWORD") || name.ends_with("TOKEN");
     let is_phrase = name.contains(['_', ' ', '-']) || is_one_of(name, &["hidden", "redacted", "user", "value"]);
     is_words(name) && (names_a_credential || is_phrase)
 }
 
 /// A default value, as in `${PASSWORD:-secret}` or `{{ password | default('secret') }}`, may be a real one.
-fn has_literal(expression: &str) -> bool {
-    let outside_subscripts = expression.replace("['", "").replace("']", "");
-    let has_default = expression.contains(':') && !expression.contains("::");
+pub(super) fn has_literal(expression: &str) -> bool {
+    let outside_subscripts = expression.replace('"', "'").replace("['", "").replace("']", "");
+    let has_default = expression.contains(':') && !expression.contains("::") && !expression.contains(":?");
     has_default || outside_subscripts.contains('\'') || expression.starts_with("echo ")
 }
 
-/// As in `YOUR_API_KEY` or `token-goes-here`.
+/// As in `YOUR_API_KEY` or `token-goes-here`. People do keep `YourStrongPassword` as their password.
 fn is_instruction(text: &str) -> bool {
     let is_name = text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_ ".contains(&byte));
     let addresses_reader = parts(text).any(|part| is_one_of(part, &["your", "here"]));
-    is_name && addresses_reader && mentions_credential(text) && is_words(text)
+    is_name && is_one_case(text) && addresses_reader && mentions_credential(text) && is_words(text)
 }

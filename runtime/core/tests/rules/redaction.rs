@@ -76,6 +76,11 @@ fn words_and_code_about_credentials_stay() {
         postgres://${USER}:${PASSWORD}@h mysql://%s:%s@%s redis://:$REDIS_PASSWORD@h amqp://<user>:<password>@h
         x://{}:{}@h x://#{user}:#{pass}@h x://%(user)s:%(password)s@h x://{{user}}:{{password}}@h x://u:****@h
         x://{quote(user)}:{quote_plus(password)}@h x://"+user+":"+password+"@h x://$(DB_USER):$(DB_PASSWORD)@h
+        x://${user}:${encodeURIComponent(password)}@h f'x://{cfg["user"]}:{cfg["password"]}@h' x://$dbUser:$dbPassword@h
+        x://{u}:{smtp_password}@h x://{u}:{S3_PASSWORD}@h x://{u}:{db_pswd}@h smtp://$SMTP_USER:$SMTP_PASSWORD@h
+        x://${DB_USER:-postgres}:${DB_PASSWORD}@db x://${POSTGRES_USER}:${POSTGRES_PASSWORD:?required}@db
+        postgresql://[user[:password]@][netloc] re.compile(r"://([^:]+):([^@]+)@")
+        Bearer authenticators, Bearer AuthenticationHandler, the bearer relationship
         https://x-access-token:${GITHUB_TOKEN}@a.example
         http://localhost:3000?to=ana@a.example
         password=${PASSWORD} token=$TOKEN password=%s password: <password> f"token={token}"
@@ -133,10 +138,21 @@ fn a_weak_password_is_still_a_password() {
             assert!(shown.contains("[REDACTED"), "{shown}");
         }
     }
-    for text in
-        ["Bearer supersecrettoken", "Bearer my-secret-token", "KEY=sk-correct-horse-battery", "sk-my-own-master-key"]
-    {
+    for text in [
+        "Bearer supersecrettoken",
+        "Bearer my-secret-token",
+        "Bearer scope=Zx9fK2mQ81LpWv7",
+        "KEY=sk-correct-horse-battery",
+        "OPENAI=sk-local-master-admin",
+        "sk-my-own-master-key",
+        "postgres://app:$uperSecret@db",
+        "mysql://root:YourStrongPassword@db",
+    ] {
         assert!(mask_shapes(text).contains("[REDACTED"), "{text}");
+    }
+    for password in ["$uperSecret", "$uper_man", "{hunter}", "your-secret-token", "self.destruct", "Blue_sky(rain)"] {
+        let args = json!({"args": ["--password", password, format!("PASSWORD={password}")]});
+        assert!(!redacted(args).to_string().contains(password), "{password}");
     }
 }
 
