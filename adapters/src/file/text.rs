@@ -31,14 +31,17 @@ pub(super) fn edited(
     leash: &Leash,
 ) -> Result<Vec<u8>> {
     let charset = match charset_of(before, declared) {
-        None => return replace::apply(before, edits, undeclared_boundaries(before, edits)?, limit, leash),
-        Some(charset) if charset.is_utf8() => return replace::apply(before, edits, Boundaries::Known, limit, leash),
-        Some(charset) => charset,
+        Some(charset) if !charset.is_utf8() => charset,
+        _ if declared.is_some_and(Charset::is_utf8) => {
+            return replace::apply(before, edits, Boundaries::Known, limit, leash);
+        }
+        // The mark of UTF-8 is not enough, because an editor may have left it on text in another charset.
+        _ => return replace::apply(before, edits, undeclared_boundaries(before, edits)?, limit, leash),
     };
     // Some charsets have two spellings of one character. Encoding would then change bytes that no edit names.
     let text = charset.decode(before).filter(|text| charset.encode(text).as_deref() == Some(before));
     let text = text.ok_or(FileError::NotInCharset(charset))?;
-    if let Some(number) = edits.iter().position(|edit| !survives(&edit.new, charset)) {
+    if let Some(number) = edits.iter().position(|edit| charset.encode(&edit.new).is_none()) {
         return Err(FileError::EditNotEncodable { number, charset });
     }
     // A byte of a legacy charset takes up to three in UTF-8.
@@ -50,21 +53,18 @@ pub(super) fn edited(
     }
 }
 
-/// Whether the text reads the same after it is saved in this charset.
-fn survives(text: &str, charset: Charset) -> bool {
-    charset.encode(text).is_some_and(|bytes| charset.decode(&bytes).is_some_and(|read| read == text))
-}
-
 /// Refuses the edits that could damage a file whose charset nobody has declared.
 fn undeclared_boundaries(bytes: &[u8], edits: &[Edit]) -> Result<Boundaries> {
     let is_utf8 = str::from_utf8(bytes).is_ok();
     // UTF-16 and UTF-32 are full of NULs. One byte can match half of a character, and a new length shifts all the rest.
     let may_be_wide = memchr::memchr(0, bytes).is_some();
+    // ISO-2022-JP spells Japanese in ASCII, after this escape.
+    let has_escapes = memchr::memmem::find(bytes, b"\x1b$B").is_some();
     let could_damage = |edit: &Edit| {
         let is_ascii = edit.old.is_ascii() && edit.new.is_ascii();
         let mixes_charsets = !is_utf8 && !is_ascii;
         let splits_units = may_be_wide && (edit.old.len() == 1 || edit.old.len() != edit.new.len());
-        mixes_charsets || splits_units
+        mixes_charsets || splits_units || has_escapes
     };
     match edits.iter().position(could_damage) {
         Some(number) => Err(FileError::CharsetNeeded(number)),

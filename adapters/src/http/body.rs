@@ -1,7 +1,8 @@
 //! A response's body as a result gives it: decompressed, cut at the limit, decoded and masked.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
+use melra_core::charset::Charset;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
@@ -77,8 +78,12 @@ impl Body {
     fn decode(mut bytes: Vec<u8>, cap: usize, content_type: &ContentType, echoes: &mut Echoes) -> Self {
         let truncated = bytes.len() > cap;
         bytes.truncate(cap);
-        let label = content_type.charset.as_deref().unwrap_or("utf-8");
-        let declared = Encoding::for_label_no_replacement(label.as_bytes());
+        let label = match content_type.charset.as_deref() {
+            // All ASCII is UTF-8 too.
+            None | Some("ascii" | "us-ascii") => "utf-8",
+            Some(label) => label,
+        };
+        let declared = label.parse().ok().map(Charset::encoding);
         let mut decoder = declared.unwrap_or(UTF_8).new_decoder();
         let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
         // A character that the cut divides is left out, and does not count as invalid.

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use reqwest::header::{CONTENT_ENCODING, HeaderMap, TRANSFER_ENCODING};
 use ruzstd::decoding::{
     BlockDecodingStrategy, FrameDecoder,
@@ -56,8 +56,8 @@ pub(super) fn decompress(chunks: mpsc::Receiver<Vec<u8>>, codings: &[Coding], li
     for coding in codings.iter().rev() {
         let input = Bounded { input: reader, left: most_input };
         reader = match coding {
-            Coding::Gzip => Box::new(MultiGzDecoder::new(input)),
-            Coding::Deflate => Box::new(ZlibDecoder::new(input)),
+            Coding::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(BufReader::new(input))))),
+            Coding::Deflate => deflate(BufReader::new(input))?,
             Coding::Brotli => Box::new(brotli(input)),
             Coding::Zstd => Box::new(ZstdFrames::new(input)),
         };
@@ -65,6 +65,33 @@ pub(super) fn decompress(chunks: mpsc::Receiver<Vec<u8>>, codings: &[Coding], li
     let mut decoded = Vec::new();
     reader.take(limit).read_to_end(&mut decoded)?;
     Ok(decoded)
+}
+
+/// Some servers leave out the zlib wrapper, as RFC 9110 notes. Its first byte names the method 8.
+fn deflate(mut input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+    let has_wrapper = input.fill_buf()?.first().is_some_and(|byte| byte & 0x0f == 8);
+    Ok(if has_wrapper { Box::new(ZlibDecoder::new(input)) } else { Box::new(DeflateDecoder::new(input)) })
+}
+
+/// flate2's own reader of several members fails on what follows the last, such as a line end or padding.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        const FIRST_BYTE: u8 = 0x1f;
+        while let Some(mut member) = self.0.take() {
+            let count = member.read(into)?;
+            if count > 0 || into.is_empty() {
+                self.0 = Some(member);
+                return Ok(count);
+            }
+            let mut rest = member.into_inner();
+            if rest.fill_buf()?.first() == Some(&FIRST_BYTE) {
+                self.0 = Some(GzDecoder::new(rest));
+            }
+        }
+        Ok(0)
+    }
 }
 
 fn brotli(input: impl Read) -> impl Read {

@@ -52,8 +52,10 @@ impl Charset {
         if self.0 == UTF_16BE {
             return Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
         }
-        let (bytes, _, lacks_a_character) = self.0.encode(text);
-        (!lacks_a_character).then_some(bytes)
+        // An encoder may put a similar character in place of one that it lacks, as Shift-JIS does for `¥`.
+        let (bytes, ..) = self.0.encode(text);
+        let reads_the_same = self.decode(&bytes).is_some_and(|read| read == text);
+        reads_the_same.then_some(bytes)
     }
 
     /// The bytes of a whole file. UTF-16 gets a byte order mark, without which other programs could not read it.
@@ -70,9 +72,11 @@ impl FromStr for Charset {
     type Err = UnknownCharset;
 
     fn from_str(label: &str) -> Result<Self, UnknownCharset> {
-        // People often write these names as Python does, which the standard does not list.
         let label = label.to_ascii_lowercase().replace('_', "-");
         let label = match label.as_str() {
+            // The standard reads these as windows-1252, which would let `é` into a file that must be ASCII.
+            "ascii" | "us-ascii" => return Err(UnknownCharset),
+            // People often write these names as Python does, which the standard does not list.
             "latin-1" => "latin1",
             "cp932" => "shift-jis",
             "utf-16-le" => "utf-16le",

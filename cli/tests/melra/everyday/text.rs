@@ -45,7 +45,9 @@ fn text_is_read_searched_edited_and_undone_in_its_declared_charset() {
 fn an_edit_that_could_damage_a_file_is_refused_with_its_fix() {
     let site = trusting();
     let agent = site.serve();
-    let cases: [(&[u8], Value, &str); 7] = [
+    let cases: [(&[u8], Value, &str); 9] = [
+        (b"\x1b$B$3\x1b(B $3", edit("$", "USD", None), "file_charset_required"),
+        (b"\xef\xbb\xbfcaf\xe9 tea", edit("tea", "thé", None), "file_charset_required"),
         (b"caf\xe9 = tea\n", edit("tea", "thé", None), "file_charset_required"),
         (b"\x95\\ a\\b\n", edit("\\", "/", None), "file_charset_required"),
         (b"n\0=\x001\0", edit("1", "22", None), "file_charset_required"),
@@ -80,6 +82,8 @@ fn a_write_takes_a_charset_and_warns_before_it_changes_one() {
     }
     let unfit = json!({"path": "f", "content": "茶", "charset": "latin1"});
     assert_has(&agent.refusal("write_file", unfit), "content: has a character that windows-1252 cannot hold");
+    let replaced_by_another = json!({"path": "f", "content": "¥100", "charset": "shift_jis"});
+    assert_has(&agent.refusal("write_file", replaced_by_another), "Shift_JIS cannot hold");
 }
 
 #[test]
