@@ -63,6 +63,9 @@ pub(super) fn check_move(
 ) -> Result<()> {
     let inode = |entry: &Entry<'_>| (entry.stat.st_dev, entry.stat.st_ino);
     match replaced {
+        Some(replaced) if !overwrite && replaced.kind().is_dir() && !source.kind().is_dir() => {
+            Err(FileError::DestinationIsFolder)
+        }
         Some(_) if !overwrite => Err(FileError::DestinationExists),
         // The system would report success and leave both names in place.
         Some(replaced) if inode(replaced) == inode(source) => Err(FileError::SameFile),

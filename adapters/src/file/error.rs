@@ -66,7 +66,10 @@ pub(super) enum FileError {
     HashMismatch,
     #[error("file_edit_not_found: edits[{0}].old is not in the file; read it again and copy the text exactly")]
     EditNotFound(usize),
-    #[error("file_edit_not_found: edits[{0}].old is not in the file; {1}; read that line again and copy it exactly")]
+    #[error(
+        "file_edit_not_found: edits[{0}].old is not in the file{after}; {1}; read it again and copy the text exactly",
+        after = if *.0 > 0 { " as the edits before it leave it" } else { "" }
+    )]
     EditNearlyFound(usize, NearMiss),
     #[error(
         "file_edit_ambiguous: edits[{number}].old matches more than once, first at lines {} and {}; give more of the \
@@ -89,6 +92,10 @@ pub(super) enum FileError {
     Undo(#[from] Unavailable),
     #[error("file_destination_exists: set overwrite to replace it")]
     DestinationExists,
+    #[error("file_destination_exists: it is a folder; end the destination with the file's own name")]
+    DestinationIsFolder,
+    #[error("EISDIR: a path that ends in / names a folder; end it with the file's own name")]
+    NamesAFolder,
     #[error("file_move_requires_destination")]
     NoDestination,
     #[error("file_move_same_file: the path and the destination are one file")]

@@ -16,6 +16,16 @@ pub(super) const GIT: &str = ".git";
 pub(super) const GITIGNORE: &str = ".gitignore";
 const LARGEST_RULE_FILE: u64 = 1 << 20;
 
+const TOOL_FOLDERS: &[&str] = &[GIT, "node_modules", "__pycache__", ".venv", ".tox"];
+/// Python and Cargo, among others, mark the folders that they can rebuild with these files.
+const TOOL_FOLDER_MARKS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG"];
+
+/// Whether a folder holds none of a project's own source, whether or not git ignores it.
+pub(super) fn is_tool_folder(folder: &Path) -> bool {
+    TOOL_FOLDERS.iter().any(|name| folder.ends_with(name))
+        || TOOL_FOLDER_MARKS.iter().any(|mark| folder.join(mark).symlink_metadata().is_ok())
+}
+
 /// The user's own rules, and then the others from the outside in.
 #[derive(Clone)]
 pub(super) struct Ignored(Vec<Arc<Gitignore>>);

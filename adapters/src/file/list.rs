@@ -15,7 +15,7 @@ use super::{
     error::{FileError, Result},
     folder::Folder,
     heed,
-    ignored::{GIT, Ignored},
+    ignored::{Ignored, is_tool_folder},
     look::Type,
     place::Place,
     skipped::{SkipReason, Skipped},
@@ -24,8 +24,6 @@ use super::{
 };
 
 const MOST_ENTRIES: usize = 1000;
-/// Folders that hold none of a project's own source, whether or not git ignores them.
-const TOOL_FOLDERS: &[&str] = &[GIT, "node_modules", ".venv", "__pycache__"];
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -107,7 +105,8 @@ fn walk(workspace: &Workspace, place: &Place, descent: Descent, leash: &Leash) -
         }
         let path = Path::new(&name);
         let absolute = top.join(path);
-        let is_ignored = rules.as_ref().is_some_and(|rules| is_tool_folder(path) || rules.includes(&absolute, true));
+        let is_ignored =
+            rules.as_ref().is_some_and(|rules| is_tool_folder(&absolute) || rules.includes(&absolute, true));
         if !workspace.may_see(&absolute) {
             listed.skipped.add(SkipReason::Reserved, place.shown_below(path));
             continue;
@@ -138,12 +137,19 @@ fn walk(workspace: &Workspace, place: &Place, descent: Descent, leash: &Leash) -
     Ok(listed)
 }
 
-fn is_tool_folder(path: &Path) -> bool {
-    TOOL_FOLDERS.iter().any(|name| path.ends_with(name))
+/// Where too many match, those in tools' folders give way to the source.
+pub(super) fn glob(workspace: &Workspace, place: &Place, glob: &str, leash: &Leash) -> Result<Listed> {
+    let all = matching(Tree::below(place, Some(glob), workspace, leash)?, place, leash)?;
+    if all.entries.len() < MOST_ENTRIES || !all.truncated {
+        return Ok(all);
+    }
+    let mut tree = Tree::below(place, Some(glob), workspace, leash)?;
+    tree.skips_tool_folders = true;
+    let source = matching(tree, place, leash)?;
+    Ok(if source.entries.is_empty() { all } else { Listed { truncated: true, ..source } })
 }
 
-pub(super) fn glob(workspace: &Workspace, place: &Place, glob: &str, leash: &Leash) -> Result<Listed> {
-    let mut tree = Tree::below(place, Some(glob), workspace, leash)?;
+fn matching(mut tree: Tree<'_>, place: &Place, leash: &Leash) -> Result<Listed> {
     let found = tree.by_ref().take(MOST_ENTRIES);
     let mut entries: Vec<_> =
         found.map(|found| Listing { name: found.path.to_string_lossy().into(), r#type: found.kind.into() }).collect();

@@ -11,6 +11,8 @@ use unicode_normalization::char::{decompose_canonical, is_combining_mark};
 const SHORTEST_COMMON_PART: usize = 3;
 /// A common part of this many bytes is enough, however long `old` is.
 const CONVINCING_COMMON_PART: usize = 8;
+/// Comparing loosely goes a character at a time, and cannot be stopped.
+const LARGEST_COMPARED_LOOSELY: usize = 1 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct NearMiss {
@@ -23,16 +25,12 @@ pub(super) struct NearMiss {
 
 /// `None` if nothing in `text` is like `old`, or if all of `old` is there.
 pub(super) fn find(text: &[u8], old: &[u8]) -> Option<NearMiss> {
-    let words = old.trim_ascii();
     let indent = old.len() - old.trim_ascii_start().len();
-    let (prefix, prefix_at) = longest(words.len(), |length| memmem::find(text, &words[..length]));
-    let (suffix, suffix_at) = longest(words.len(), |length| memmem::find(text, &words[words.len() - length..]));
-    if prefix.max(suffix) < (words.len() / 3).clamp(SHORTEST_COMMON_PART, CONVINCING_COMMON_PART) {
-        return None;
-    }
-    // The two texts are the same from these positions on, for a while.
-    let (text_at, old_at) =
-        if prefix >= suffix { (prefix_at, indent) } else { (suffix_at, indent + words.len() - suffix) };
+    // The two texts correspond at these positions.
+    let (text_at, old_at) = match loose_position(text, old) {
+        Some(at) => (at, indent),
+        None => longest_common_end(text, old.trim_ascii()).map(|(text_at, at)| (text_at, indent + at))?,
+    };
     let same_before = common(text[..text_at].iter().rev(), old[..old_at].iter().rev());
     if same_before < old_at {
         let in_text = (text_at - same_before).checked_sub(1);
@@ -40,6 +38,32 @@ pub(super) fn find(text: &[u8], old: &[u8]) -> Option<NearMiss> {
     }
     let same_after = common(text[text_at..].iter(), old[old_at..].iter());
     describe(text, Some(text_at + same_after), old, old_at + same_after)
+}
+
+/// Where `old` starts in `text`, if whitespace, case and accents are all that differ.
+fn loose_position(text: &[u8], old: &[u8]) -> Option<usize> {
+    let text = str::from_utf8(text).ok().filter(|text| text.len() <= LARGEST_COMPARED_LOOSELY)?;
+    let loose = |text| loose_characters(text).map(|(_, character)| character).collect::<String>();
+    let wanted = loose(str::from_utf8(old).ok()?);
+    let haystack = loose(text);
+    let before = haystack[..haystack.find(&wanted)?].chars().count();
+    if wanted.is_empty() { None } else { loose_characters(text).nth(before).map(|(at, _)| at) }
+}
+
+/// Each character but whitespace and accents, in lower case, with where it stands.
+fn loose_characters(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let kept = text.char_indices().filter(|(_, it)| !it.is_whitespace() && !is_combining_mark(*it));
+    kept.map(|(at, character)| (at, base_letter(character).to_lowercase().next().unwrap_or(character)))
+}
+
+/// Where the longest start or end of `words` that `text` has stands, in `text` and in `words`.
+fn longest_common_end(text: &[u8], words: &[u8]) -> Option<(usize, usize)> {
+    let (prefix, prefix_at) = longest(words.len(), |length| memmem::find(text, &words[..length]));
+    let (suffix, suffix_at) = longest(words.len(), |length| memmem::find(text, &words[words.len() - length..]));
+    if prefix.max(suffix) < (words.len() / 3).clamp(SHORTEST_COMMON_PART, CONVINCING_COMMON_PART) {
+        return None;
+    }
+    Some(if prefix >= suffix { (prefix_at, 0) } else { (suffix_at, words.len() - suffix) })
 }
 
 /// The greatest length up to `most` at which `position_of` finds something, and where.

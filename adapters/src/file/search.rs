@@ -20,7 +20,7 @@ use super::{
     heed,
     place::Place,
     skipped::{SkipReason, Skipped},
-    tree::{Found, Tree},
+    tree::{Found, Glob, Tree},
     workspace::Workspace,
 };
 
@@ -103,7 +103,10 @@ pub(super) fn search(
         matches = search_tree(Tree::below(place, search.glob.as_deref(), workspace, leash)?, place, &pattern);
     } else {
         let file = entry.open()?.ok_or(FileError::NotRegular(FileAction::Search))?;
-        Grep::new(&pattern).file(file, &|| place.shown(), &mut matches);
+        let glob = search.glob.as_deref().map(Glob::new).transpose()?;
+        if glob.is_none_or(|glob| glob.admits(place.shown().as_ref())) {
+            Grep::new(&pattern).file(file, &|| place.shown(), &mut matches);
+        }
     }
     heed(leash)?;
     let mut bytes = 0;

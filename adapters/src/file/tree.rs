@@ -16,7 +16,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     error::{FileError, Result},
     folder::{DEEPEST_WALK, Folder},
-    ignored::{GIT, GITIGNORE, Ignored},
+    ignored::{GIT, GITIGNORE, Ignored, is_tool_folder},
     place::Place,
     skipped::{SkipReason, Skipped},
     spelling::composed,
@@ -39,6 +39,10 @@ impl Glob {
         let glob = GlobBuilder::new(&glob.nfc().collect::<String>()).literal_separator(true).build();
         let glob = glob.map_err(|error| FileError::GlobInvalid(error.kind().to_string()))?;
         Ok(Self { matcher: glob.compile_matcher(), negated })
+    }
+
+    pub(super) fn admits(&self, path: &Path) -> bool {
+        self.matcher.is_match(composed(path)) != self.negated
     }
 }
 
@@ -78,6 +82,8 @@ pub(super) struct Tree<'a> {
     glob: Option<Glob>,
     levels: Vec<Level>,
     pub(super) skipped: Skipped,
+    /// Whether to leave out tools' folders that git does not ignore.
+    pub(super) skips_tool_folders: bool,
 }
 
 impl<'a> Tree<'a> {
@@ -89,7 +95,16 @@ impl<'a> Tree<'a> {
     ) -> Result<Self> {
         let (glob, top): (_, PathBuf) = (glob.map(Glob::new).transpose()?, place.absolute().iter().collect());
         let level = Level::read(place.as_folder()?, &top, PathBuf::new(), &Ignored::above(&top, workspace.root()))?;
-        Ok(Self { workspace, leash, place, top, glob, levels: vec![level], skipped: Skipped::default() })
+        Ok(Self {
+            workspace,
+            leash,
+            place,
+            top,
+            glob,
+            levels: vec![level],
+            skipped: Skipped::default(),
+            skips_tool_folders: false,
+        })
     }
 
     fn enter(&mut self, found: &Found) {
@@ -119,13 +134,14 @@ impl Iterator for Tree<'_> {
             };
             let path = level.path.join(&name);
             let absolute = self.top.join(&path);
-            let wanted = self.glob.as_ref().is_none_or(|glob| glob.matcher.is_match(composed(&path)) != glob.negated);
+            let wanted = self.glob.as_ref().is_none_or(|glob| glob.admits(&path));
             let excluded = !wanted && self.glob.as_ref().is_some_and(|glob| glob.negated);
             let enters = kind.is_dir() && !excluded;
             if name == GIT || !wanted && !enters {
                 continue;
             }
-            if level.ignored.includes(&absolute, kind.is_dir()) {
+            let is_left_out = self.skips_tool_folders && kind.is_dir() && is_tool_folder(&absolute);
+            if is_left_out || level.ignored.includes(&absolute, kind.is_dir()) {
                 self.note_skipped(SkipReason::Ignored, &path);
                 continue;
             }

@@ -108,7 +108,15 @@ impl Workspace {
             return Err(FileError::Outside);
         }
         let destination = operation.destination().map(|path| self.place(path, Purpose::Receive, LastLink::Keep));
-        Ok(Places { path, destination: destination.transpose()? })
+        let places = Places { path, destination: destination.transpose()? };
+        let makes_a_file_of_a_folder = match operation.without_options() {
+            FileOp::Write { path, .. } => path.ends_with('/'),
+            FileOp::Move { destination, .. } if destination.ends_with('/') => {
+                places.path.entry_if_present()?.is_some_and(|source| !source.kind().is_dir())
+            }
+            _ => false,
+        };
+        if makes_a_file_of_a_folder { Err(FileError::NamesAFolder) } else { Ok(places) }
     }
 
     pub(super) fn place(&self, path: &str, purpose: Purpose, last_link: LastLink) -> Result<Place> {

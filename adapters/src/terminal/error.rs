@@ -17,7 +17,9 @@ pub(super) enum Error {
     CommandNotExecutable(String),
     #[error("terminal_command_changed: the command is now {0}, which its plan did not show; plan it again")]
     CommandChanged(String),
-    #[error("terminal_home_not_expanded: there is no shell, so {0:?} would name a folder called ~; give the full path")]
+    #[error(
+        "terminal_home_not_expanded: there is no shell, so {0:?} is not expanded and would be made as it is written; give the full path"
+    )]
     HomeNotExpanded(String),
     #[error("terminal_home_unknown: MELRA's HOME is not set, so ~ names nothing; give the full path")]
     HomeUnknown,

@@ -16,7 +16,7 @@ macro_rules! paths {
 pub(crate) const ENDINGS: &[&str] = paths! {
     // Several apps read these.
     "" => [".mcp.json"],
-    ".agents/" => ["plugins"],
+    ".agents/" => ["plugins", "hooks.json"],
 
     // Amp
     ".amp/" => ["settings.json", "settings.jsonc", "plugins"],
@@ -47,7 +47,10 @@ pub(crate) const ENDINGS: &[&str] = paths! {
     ],
     "" => [".continuerc.json"],
     // Cursor
-    ".cursor/" => ["mcp.json", "cli.json", "cli-config.json", "hooks.json", "agents", "hooks", "plugins"],
+    ".cursor/" => [
+        "mcp.json", "cli.json", "cli-config.json", "hooks.json", "permissions.json", "sandbox.json", "agents", "hooks",
+        "plugins",
+    ],
     // Factory Droid
     ".factory/" => [
         "mcp.json", "config.json", "settings.json", "settings.local.json", "hooks.json", "droids", "hooks", "plugins",
@@ -97,6 +100,7 @@ pub(crate) const ENDINGS: &[&str] = paths! {
     // OpenCode
     "" => ["opencode.json", "opencode.jsonc"],
     ".opencode/" => [
+        "node_modules",
         "opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc", "package.json", "agent", "agents", "mode", "modes",
         "plugin", "plugins", "tool", "tools",
     ],

@@ -46,7 +46,6 @@ const SWITCHES: &[&str] = &[
     "force",
     "isbackground",
     "preview",
-    "regex",
     "replaceall",
     "runinbackground",
     "shell",

@@ -67,7 +67,7 @@ fn a_harness_tool_honours_an_argument_or_refuses_it() {
     assert_eq!(agent.refusal("write_file", json!({"path": "f"})), "invalid_arguments: content: required");
     assert_eq!(site.read("f").unwrap(), "keep\n");
 
-    let harmless = json!({"description": "why", "dryRun": false, "mode": null, "context": 0, "encoding": "utf-8"});
+    let harmless = json!({"description": "why", "dryRun": false, "mode": null, "context": "0", "ignoreCase": "false", "encoding": "utf-8"});
     assert_eq!(keys(&agent.call("edit_file", edit(harmless))), "result status taskId");
     assert_eq!(agent.call("write_file", write(json!({"path": "g", "overwrite": false})))["status"], "verified_success");
     assert_eq!((site.read("f").unwrap(), site.read("g").unwrap()), ("gone\n".into(), "new".into()));
@@ -124,11 +124,17 @@ fn a_shells_name_for_the_home_folder_makes_no_folder() {
         file(json!({"action": "write", "path": "~/notes", "content": "x"})),
         file(json!({"action": "mkdir", "path": "$HOME/notes", "recursive": true})),
         file(json!({"action": "move", "path": "a", "destination": "~"})),
+        file(json!({"action": "write", "path": "~ana/notes", "content": "x"})),
+        file(json!({"action": "write", "path": "${workspaceFolder}/notes", "content": "x"})),
         with(command("node", &[]), json!({"requiredEvidence": [{"type": "file_absent", "path": "~/a"}]})),
     ] {
         assert_has(&agent.refusal("melra_plan", sent), "no shell to expand");
     }
-    for path in ["./~/notes", "~$report.docx"] {
+    for folder in ["--separate-git-dir=~/notes", "$HOME/notes"] {
+        let refused = agent.run(&command("git", &["init", folder]));
+        assert_starts(text(&refused["task"]["error"]), "terminal_home_not_expanded");
+    }
+    for path in ["./~/notes", "~$report.docx", "$id/route.tsx"] {
         assert_eq!(agent.call("write_file", json!({"path": path, "content": "x"}))["status"], "verified_success");
     }
 }
@@ -154,4 +160,23 @@ fn json_text_inside_a_string_is_measured_before_it_is_built() {
     let wide = format!("[{}[]]", "[],".repeat(500_000));
     let refusal = site.serve().refusal("melra_plan", with(command("ls", &[]), json!({"operation": {"args": wide}})));
     assert_starts(&refusal, "invalid_arguments: operation.args: the JSON text has over 500000 lists");
+}
+
+#[test]
+fn a_folders_path_never_becomes_a_file_and_a_glob_narrows_the_search_of_one_file() {
+    let site = trusting();
+    let agent = site.serve();
+    put(&site, "d/f", "keep");
+    for (tool, arguments) in [
+        ("write_file", json!({"path": "new/", "content": "x"})),
+        ("move_file", json!({"path": "d/f", "destination": "new/"})),
+        ("move_file", json!({"path": "d/f", "destination": "d"})),
+    ] {
+        assert_has(text(&agent.call(tool, arguments)["error"]), "the file's own name");
+    }
+    assert_eq!(agent.call("move_file", json!({"path": "d", "destination": "new/"}))["status"], "verified_success");
+    for (glob, count) in [("*.md", 0), ("f", 1), ("new/*", 1)] {
+        let found = agent.call("search_files", json!({"path": "new/f", "pattern": "keep", "glob": glob}));
+        assert_eq!(found["result"]["matches"].as_array().unwrap().len(), count, "{glob}");
+    }
 }

@@ -33,6 +33,7 @@ fn ignored_folders_are_listed_only_while_everything_fits() {
     assert_eq!((names(&cut), &cut["omitted"]), (SOURCE.into(), &json!({"result.entries": 910})));
 
     project(&site, 1100);
+    assert_eq!(names(&agent.call("list_files", json!({"path": ".", "glob": "*.js"}))), ["src/app.js"]);
     let cut = agent.call("list_files", recursive);
     assert_eq!((names(&cut), &cut["result"]["truncated"]), (SOURCE.into(), &json!(true)));
     assert_eq!(cut["result"]["skipped"], json!({"ignored": {"count": 2, "paths": ["build", "node_modules"]}}));

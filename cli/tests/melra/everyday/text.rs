@@ -119,6 +119,8 @@ fn an_edit_that_just_misses_says_where_and_how_and_quotes_no_word() {
         ("let Plum = ", "line 2, column 6, where the file has the letter in the other case"),
         ("print(caf\u{e9})", "line 3, column 11, where an accent differs"),
         ("let plus = ", "line 2, column 9, where the file has another letter or digit"),
+        ("PRINT(CAF", "line 3, column 2, where the file has the letter in the other case"),
+        ("plum=", "line 2, column 10, where the file has whitespace (a space) and old has `=`"),
         ("wholly unrelated", "read it again"),
     ] {
         let reply = agent.call("edit_file", edit(old, "x", None));

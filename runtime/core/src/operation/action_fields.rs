@@ -173,17 +173,20 @@ impl ActionFields {
         unused.take(MOST_UNUSED).map(|(name, _)| format!("{name:.64}")).collect()
     }
 
-    /// A browser waits for one thing only: a URL, else an element, else a text.
+    /// Whether the other fields leave a field without effect. A browser waits for a URL, else an element, else a text.
     fn is_outranked(self, name: &str, fields: &Map<String, Value>) -> bool {
-        if self.kind != Kind::Browser || self.action != BrowserAction::Wait.name() {
+        if self.kind != Kind::Browser {
             return false;
         }
         let has_url = fields.contains_key("urlContains");
         let has_target = fields.contains_key("target");
-        match name {
-            "target" => has_url,
-            "state" => has_url || !has_target,
-            "value" => has_url || has_target,
+        match (self.action.parse(), name) {
+            (Ok(BrowserAction::Wait), "target") => has_url,
+            (Ok(BrowserAction::Wait), "state") => has_url || !has_target,
+            (Ok(BrowserAction::Wait), "value") => has_url || has_target,
+            (Ok(BrowserAction::Scroll), "pixels") => {
+                fields.get("direction").is_some_and(|direction| direction != "up" && direction != "down")
+            }
             _ => false,
         }
     }
@@ -205,7 +208,12 @@ fn asks_for_nothing(kind: Kind, name: &str, value: &Value) -> bool {
         Value::Array(items) => items.is_empty(),
         Value::Object(members) => members.is_empty(),
         Value::Number(number) => default_of(kind, name).as_f64() == number.as_f64(),
-        Value::String(_) | Value::Bool(_) => default_of(kind, name) == *value,
+        Value::Bool(_) => default_of(kind, name) == *value,
+        Value::String(text) => match default_of(kind, name) {
+            Value::Null => false,
+            Value::String(default) => default == *text,
+            default => text.trim().eq_ignore_ascii_case(&default.to_string()),
+        },
     }
 }
 

@@ -9,7 +9,7 @@ pub mod targets;
 #[cfg(test)]
 mod tests;
 
-use crate::operation::Trait;
+use crate::operation::{Trait, shell_paths::unexpanded_start};
 pub use executable::Executable;
 pub use git::GitRead;
 
@@ -100,7 +100,11 @@ pub fn unexpanded_home<'a>(command: &str, args: &'a [String]) -> Option<&'a str>
     if !makes_paths {
         return None;
     }
-    args.iter().map(String::as_str).find(|arg| *arg == "~" || arg.starts_with("~/"))
+    let is_unexpanded = |arg: &&str| {
+        let option_value = arg.split_once('=').filter(|(name, _)| name.starts_with('-'));
+        unexpanded_start(option_value.map_or(arg, |(_, value)| value)).is_some()
+    };
+    args.iter().map(String::as_str).find(is_unexpanded)
 }
 
 pub fn traits(command: &str, args: &[String]) -> Vec<Trait> {
