@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use melra_core::{evidence::Predicate, id::RunId, input::Size, refusal::Refusal, request::Request, to_json};
+use melra_core::{
+    evidence::Predicate, id::RunId, input::Size, refusal::Refusal, request::Request, submission::Submission, to_json,
+};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -117,9 +119,23 @@ impl Workflow {
 
     /// One of `node`'s requests as planning can check it, and whether that is exactly what will run.
     pub fn specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
+        self.read_specimen(node, template, |value| Ok(Submission::read(value)?.request))
+    }
+
+    /// The same for a new run. No reply would show the fields that a step ignores, so a read is refused for them too.
+    pub fn strict_specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
+        self.read_specimen(node, template, Request::read)
+    }
+
+    fn read_specimen(
+        &self,
+        node: &Node,
+        template: &Template,
+        read: fn(Value) -> Result<Request, Refusal>,
+    ) -> Result<(Request, bool), WorkflowError> {
         let Specimen { value, exact } = self.specimen(node, "request", template)?;
         keeps_its_shape(node, template, &value, Request::respell)?;
-        let request = Request::read(value).map_err(|refusal| in_node(node, "request", refusal))?;
+        let request = read(value).map_err(|refusal| in_node(node, "request", refusal))?;
         request.required_evidence.iter().chain(&request.reconciliation).try_for_each(|it| supported(node, it))?;
         Ok((request, exact))
     }

@@ -11,7 +11,7 @@ use melra_core::{
     refusal::Refusal,
     request::{Plan, Request},
     store::{Scan, StoreError, Version, Write},
-    submission::Submission,
+    submission::{Submission, differs_only_by_fitted_budget},
     task::{
         Task,
         machine::{Event, Setting, Step},
@@ -62,7 +62,7 @@ impl Kernel {
                 let (holder, seen) = self.holder_of(key).await?.unzip();
                 lineage.keys.push((key.clone(), seen));
                 match holder {
-                    Some(task) if task.input_digest != proposal.digests.input_digest => {
+                    Some(task) if !self.is_repeat_of(&task, &proposal).await? => {
                         return Err(Refusal::IdempotencyKeyConflict);
                     }
                     Some(task) if !task.ended_undispatched() => {
@@ -87,6 +87,14 @@ impl Kernel {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    async fn is_repeat_of(&self, task: &Task, proposal: &Proposal) -> Result<bool, Refusal> {
+        if task.input_digest == proposal.digests.input_digest {
+            return Ok(true);
+        }
+        let stored = self.ledger().plan(task.id).await?;
+        Ok(differs_only_by_fitted_budget(stored.request, &proposal.plan.request))
     }
 
     /// What [`Self::plan`] would decide. It stores nothing.

@@ -8,7 +8,7 @@ use melra_core::{
     refusal::Refusal,
     request::Request,
     store::{Expect, StoreError, Write},
-    task::{planning::decide, records::put},
+    task::{planning::decide, records::put, view::SPLIT_THE_LINE},
     to_json,
 };
 use melra_workflows::{
@@ -90,10 +90,13 @@ impl Kernel {
             refusal => WorkflowError::InNode { node: node.id.clone(), refusal },
         };
         for template in node.kind.requests() {
-            let (request, exact) = workflow.specimen_request(node, template)?;
+            let (request, exact) = workflow.strict_specimen_request(node, template)?;
+            let is_command_line = matches!(&request.operation, Operation::Terminal(terminal)
+                if terminal.invocation().is_some_and(|it| it.command.contains(char::is_whitespace)));
             let Decision { outcome, reason, .. } = self.foresee(request).await.map_err(in_node)?;
             // Whether a grant covers a target that is yet to come can be told only then.
             if outcome == Outcome::Deny && (exact || !reason.starts_with("capability_not_granted")) {
+                let reason = if is_command_line { format!("{reason}: {SPLIT_THE_LINE}") } else { reason };
                 return Err(WorkflowError::PolicyBlocked { node: node.id.clone(), reason });
             }
             tokio::task::consume_budget().await;

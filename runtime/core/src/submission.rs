@@ -6,7 +6,7 @@ use crate::{
     input::{Author, Form, Problems},
     operation::{ActionFields, FileOptions, Operation, OperationFields, TerminalOp},
     refusal::Refusal,
-    request::Request,
+    request::{Budget, Request},
 };
 
 pub(crate) static FORM: Form<Request<OperationFields>> = Form::new(Author::Agent);
@@ -79,6 +79,13 @@ impl Submission {
 fn action_of(fields: &Map<String, Value>) -> Option<ActionFields> {
     let kind = fields.get("kind")?.as_str()?.parse().ok()?;
     ActionFields::of(kind, fields.get("action")?.as_str()?)
+}
+
+/// Whether `repeated` is `stored` but for a budget that now follows its timeout, which format 1 left at the default.
+pub fn differs_only_by_fitted_budget(mut stored: Request, repeated: &Request) -> bool {
+    let had_default = stored.budget.max_duration_ms == Budget::default().max_duration_ms;
+    fit_budget_to_timeout(&mut stored);
+    had_default && stored == *repeated
 }
 
 fn fit_budget_to_timeout(request: &mut Request) {

@@ -6,7 +6,7 @@ use melra_core::{
     input::Size,
     redact::scrub,
     refusal::Refusal,
-    request::Request,
+    submission::Submission,
     task::{Ending, Phase, Status, Task, step::StepOf, view::Disclosure},
     time::Timestamp,
 };
@@ -166,7 +166,8 @@ impl Driving<'_> {
             if let (Some(reservation), Ok(filled)) = (&mut reservation, &filled) {
                 reservation.shrink_to(Size::of_value(filled).memory_bytes());
             }
-            let request = match filled.and_then(|value| Ok(Request::read(value)?)) {
+            // Planning refuses a field that a read ignores, but a run that is already stored may have one.
+            let request = match filled.and_then(|value| Ok(Submission::read(value)?.request)) {
                 Ok(request) => request,
                 Err(error) => return Progress::stopped(failed(&error)),
             };

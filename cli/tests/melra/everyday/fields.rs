@@ -97,6 +97,12 @@ fn a_read_says_which_fields_it_ignored() {
     assert_eq!(agent.plan(&list)["warning"], warning);
     assert_eq!(agent.run(&list)["task"]["warning"], warning);
     assert_eq!(site.run(&list).json(0)["task"]["warning"], warning);
+    let nodes = json!([{"id": "n", "type": "operation", "request": list}]);
+    let definition = json!({"schemaVersion": "1.1.0", "name": "n", "nodes": nodes});
+    assert_has(
+        &agent.refusal("melra_workflow_plan", json!({"definition": definition})),
+        "operation.pattern: file list",
+    );
     let recalled = agent.call("recall", json!({"query": "q", "tags": ["t"], "since": "today", "description": "d"}));
     assert_eq!(recalled["warning"], "fields_ignored: memory.search made no use of tags, since");
     let wait = request(json!({"kind": "browser", "action": "wait", "urlContains": "/done", "value": "Thanks"}));

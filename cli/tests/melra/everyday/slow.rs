@@ -70,6 +70,16 @@ fn a_timeout_raises_only_a_budget_that_was_not_given() {
     }
 }
 
+#[test]
+fn a_key_still_finds_a_task_that_was_stored_with_the_default_budget() {
+    let site = Site::new();
+    let agent = site.serve();
+    let slow = with(command("node", &[]), json!({"operation": {"timeoutMs": 600_000}, "idempotencyKey": "k"}));
+    let budget = |ms: u64| with(slow.clone(), json!({"budget": {"maxDurationMs": ms}}));
+    assert_eq!(agent.plan(&budget(120_000))["id"], agent.plan(&slow)["id"]);
+    assert_eq!(agent.refusal("melra_plan", budget(300_000)), "idempotency_key_conflict");
+}
+
 /// Each of these takes minutes if nothing stops it.
 fn endless_requests(site: &Site) -> [Value; 2] {
     let mut state = 1_u32;

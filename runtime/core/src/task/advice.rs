@@ -6,6 +6,8 @@ use crate::{operation::Kind, policy::Mode};
 pub const ASK_THE_OPERATOR: &str = "Ask the person to approve it with `melra approve <taskId> --mode enforced` or \
                                     `melra console --mode enforced`, then call melra_execute with only the taskId.";
 
+pub const SPLIT_THE_LINE: &str = r#"There is no shell, so split the line: command is one program and args its arguments, as in {"command":"git","args":["log"]}."#;
+
 impl Task {
     /// One sentence that tells an agent what to do with a task that is not verified.
     pub fn next(&self) -> Option<&'static str> {
@@ -63,8 +65,8 @@ impl Task {
         self.notes.result.as_ref().is_some_and(|result| result["timedOut"] == true)
     }
 
-    fn command_has_spaces(&self) -> bool {
-        self.request["operation"]["command"].as_str().is_some_and(|command| command.contains(char::is_whitespace))
+    fn command(&self) -> &str {
+        self.request["operation"]["command"].as_str().unwrap_or_default()
     }
 
     /// What would get a request past the rule that denied it.
@@ -82,8 +84,9 @@ impl Task {
             "mutation_requires_evidence" => {
                 r#"Plan again with requiredEvidence, such as [{"type":"exit_code"}], which expects 0."#
             }
-            "command_not_allowlisted" if self.command_has_spaces() => {
-                r#"There is no shell, so split the line: command is one program and args its arguments, as in {"command":"git","args":["log"]}."#
+            "command_not_allowlisted" if self.command().contains(char::is_whitespace) => SPLIT_THE_LINE,
+            "command_not_allowlisted" if self.command().contains('/') => {
+                "A path must itself be in the policy's allowedCommands; give a program that is listed by name as just that name."
             }
             "browser_action_requires_url" => "Plan again with url, the page that the action must land on.",
             "command_not_allowlisted" => {

@@ -144,8 +144,6 @@ pub enum Record {
     Task,
     Plan(Arc<Plan>),
     Result(Arc<Output>),
-    /// What a command printed, for a caller whose call timed out or was lost.
-    CommandOutput(Arc<Output>),
     Receipt(Box<Receipt>),
     Certificate(Box<Certificate>),
     Usage {

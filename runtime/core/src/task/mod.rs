@@ -254,6 +254,11 @@ impl Task {
         self.decision.effect.is_change()
     }
 
+    /// Whether its exact result is stored, for a caller whose call timed out or was lost.
+    fn keeps_output(&self) -> bool {
+        matches!(self.capability.as_str(), "terminal.run" | "terminal.stop")
+    }
+
     pub fn is_overdue(&self, now: Timestamp) -> bool {
         matches!(self.phase, Phase::Held { until, .. } | Phase::Judging { until, .. } if now >= until)
     }

@@ -187,7 +187,6 @@ pub fn commit(
             }
             Record::Plan(plan) => sealed(key::plan(task.id), to_json(plan))?,
             Record::Result(output) => sealed(key::result(task.id), to_json(output))?,
-            Record::CommandOutput(output) => sealed(key::command_output(task.id), to_json(&output.result))?,
             // The audit chain stores what it vouches for.
             Record::Receipt(_) | Record::Certificate(_) => continue,
             Record::Usage { grant, usage } => put(expect(key::usage(grant), read_at(&key::usage(grant))), usage),
@@ -214,6 +213,11 @@ pub fn commit(
             Record::CancelMark => Write::Put { key: key::cancel(task.id), value: Vec::new() },
         };
         writes.push(write);
+    }
+    if let Some(output) = &step.output
+        && task.keeps_output()
+    {
+        writes.push(sealed(key::command_output(task.id), to_json(&output.result))?);
     }
     let before = before.map(|stored| &stored.value);
     writes.extend(undo::writes(before, step, vault)?);

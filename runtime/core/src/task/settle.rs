@@ -12,7 +12,7 @@ use crate::{
     adapter::{Fault, Output, Verdict},
     evidence::{Finding, Item, KernelCheck, Strength},
     id::ReceiptId,
-    operation::{Operation, TerminalOp},
+    operation::Operation,
     policy::circuit::Health,
     redact::Redactor,
     time::Timestamp,
@@ -173,9 +173,6 @@ impl Turn<'_> {
         let observed = Some(redactor.result(&self.setting.plan.request.operation, &output.result));
         let success = output.verdict == Verdict::Succeeded;
         self.step.task.notes.result = observed.clone();
-        if let Operation::Terminal(TerminalOp::Run(_) | TerminalOp::Stop { .. }) = self.setting.plan.request.operation {
-            self.step.records.push(Record::CommandOutput(output.clone()));
-        }
         self.step.output = Some(output);
         Account { started_at: claim.started_at, success, observed, redactions: redactor.markers(), proof }
     }

@@ -14,7 +14,7 @@ use crate::{
     time::Timestamp,
 };
 
-pub use super::advice::ASK_THE_OPERATOR;
+pub use super::advice::{ASK_THE_OPERATOR, SPLIT_THE_LINE};
 
 /// How much of an open challenge a reader is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -59,6 +59,8 @@ struct Expander<'a> {
     /// The entry's own `env`, once it is expanded. It comes before the environment.
     own: BTreeMap<String, String>,
     values: Vec<String>,
+    /// Whether the text being expanded has several statements, the first of which may set a variable for the rest.
+    is_in_script: bool,
 }
 
 impl Upstream {
@@ -68,7 +70,8 @@ impl Upstream {
         policy: &Policy,
         environment: &dyn Fn(&str) -> Option<OsString>,
     ) -> Result<ExpandedUpstream, ExpansionError> {
-        let mut expander = Expander { policy, environment, own: BTreeMap::new(), values: Vec::new() };
+        let mut expander =
+            Expander { policy, environment, own: BTreeMap::new(), values: Vec::new(), is_in_script: false };
         let mut env = BTreeMap::new();
         for (name, value) in &self.env {
             env.insert(name.clone(), expander.field(format!("env.{name}"), value, Place::Other)?);
@@ -102,6 +105,7 @@ pub(super) fn has_references(text: &str) -> bool {
 
 impl Expander<'_> {
     fn field(&mut self, key: String, text: &str, place: Place) -> Result<String, ExpansionError> {
+        self.is_in_script = text.contains([';', '\n']) || text.contains("&&");
         self.expand(text, place).map_err(|cause| ExpansionError { key, cause })
     }
 
@@ -149,6 +153,7 @@ impl Expander<'_> {
             // By convention the environment's names are in capitals, and a script's own are not.
             (None, _) if may_be_script && name.contains(char::is_lowercase) => as_written(),
             (None, Some(default)) => Ok(default.into()),
+            (None, None) if may_be_script && self.is_in_script => as_written(),
             (None, None) => Err(Cause::Unset(name.into())),
         }
     }
