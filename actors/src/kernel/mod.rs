@@ -168,7 +168,7 @@ impl Kernel {
         // Another task may have cleared the way since.
         let plan = Arc::new(self.ledger().plan(task.id).await?);
         let survey = self.context.survey(&plan, task.is_change(), Occasion::Planning).await;
-        if survey.is_ok_and(|survey| survey.obstacle.is_none()) {
+        if survey.is_ok_and(|survey| survey.obstacle.is_none()) && !self.circuit_is_open(task).await? {
             return Ok(None);
         }
         self.tell(task.id, Event::Obstructed).await.map(Some)

@@ -7,7 +7,7 @@ use melra_core::{
     evidence::Predicate,
     id::TaskId,
     operation::Operation,
-    policy::Outcome,
+    policy::{Outcome, circuit::Gate},
     refusal::Refusal,
     request::{Plan, Request},
     store::{Scan, StoreError, Version, Write},
@@ -171,8 +171,20 @@ impl Kernel {
         let findings =
             Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step, client: self.client_name() };
         let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };
-        let step = planning::create(digests.clone(), findings, &self.verifiers(), setting)?;
+        let mut step = planning::create(digests.clone(), findings, &self.verifiers(), setting)?;
+        if step.task.challenge().is_some() && self.circuit_is_open(&step.task).await? {
+            step.task.note_open_circuit();
+        }
         Ok(Draft { step, plan: plan.clone(), readings })
+    }
+
+    /// Whether the circuit breaker would fail the task now. It lets a compensation through.
+    pub(super) async fn circuit_is_open(&self, task: &Task) -> Result<bool, StoreError> {
+        if task.step.is_some_and(|step| step.compensates) {
+            return Ok(false);
+        }
+        let circuit = self.ledger().read(&key::circuit(task)).await?.map(|stored| stored.value);
+        Ok(self.policy().rules.circuit_breaker().gate(circuit, now()) == Gate::Open)
     }
 
     /// A parked task with this effect.

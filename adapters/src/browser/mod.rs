@@ -127,15 +127,19 @@ impl Adapter for BrowserAdapter {
         self.perform(&permit, operation, &leash).await
     }
 
-    /// Warns of a change that has no page to act on, so that nobody is asked to approve it.
+    /// Warns of a change that has no page to act on or no such key, so that nobody is asked to approve it.
     async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
-        let is_change = operation.classify(&self.surroundings.policy).effect.is_change();
-        let has_no_session = self.session.try_lock().is_ok_and(|session| session.is_none());
-        if occasion != Occasion::Planning || !is_change || !has_no_session {
+        let Operation::Browser(BrowserOp { step, .. }) = operation else { return Ok(Survey::default()) };
+        if occasion != Occasion::Planning || !operation.classify(&self.surroundings.policy).effect.is_change() {
             return Ok(Survey::default());
         }
-        let error = self.check_installed().err().unwrap_or(Error::SessionLost);
-        Ok(Survey { obstacle: Some(error.fault(false)), ..Survey::default() })
+        let has_no_session = self.session.try_lock().is_ok_and(|session| session.is_none());
+        let error = match step {
+            _ if has_no_session => self.check_installed().err().or(Some(Error::SessionLost)),
+            Step::Press { key, .. } => keys::chord(key).err(),
+            _ => None,
+        };
+        Ok(Survey { obstacle: error.map(|error| error.fault(false)), ..Survey::default() })
     }
 
     async fn close(&self) {

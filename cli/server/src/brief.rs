@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use melra_actors::{Advanced, Planned, Report};
-use melra_core::{evidence::Item, id::RunId, task::view::TaskBrief};
+use melra_core::{evidence::Item, id::RunId, policy::Mode, task::view::TaskBrief};
 use melra_workflows::{Fact, NodeState, RunStatus};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -54,8 +54,8 @@ pub(crate) fn output_of(report: &Report) -> Option<Cow<'_, Value>> {
     Some(result)
 }
 
-/// The nodes that changed or still wait, and the tasks that are not verified.
-pub(crate) fn advanced(Advanced { run, tasks, events }: &Advanced) -> impl Serialize + '_ {
+/// The nodes that changed, wait or have an error, and the tasks that are not verified.
+pub(crate) fn advanced(Advanced { run, tasks, events }: &Advanced, mode: Mode) -> impl Serialize + '_ {
     #[derive(Serialize)]
     struct Reply<'a> {
         run: Run<'a>,
@@ -81,7 +81,10 @@ pub(crate) fn advanced(Advanced { run, tasks, events }: &Advanced) -> impl Seria
         .iter()
         .filter_map(|event| if let Fact::NodeChanged { node_id, .. } = &event.fact { Some(node_id) } else { None })
         .collect();
-    let nodes = run.nodes.iter().filter(|(id, state)| changed.contains(id) || state.status.is_waiting());
+    let nodes = run
+        .nodes
+        .iter()
+        .filter(|(id, state)| changed.contains(id) || state.status.is_waiting() || state.error.is_some());
     let nodes = nodes.map(|(id, state)| (id, NodeState { input: None, ..state.clone() })).collect();
     Reply {
         run: Run {
@@ -92,14 +95,17 @@ pub(crate) fn advanced(Advanced { run, tasks, events }: &Advanced) -> impl Seria
             nodes,
         },
         tasks: tasks.iter().filter_map(|task| task.unverified.as_deref()).collect(),
-        next: next_for(run.status),
+        next: next_for(run.status, mode),
     }
 }
 
-fn next_for(status: RunStatus) -> Option<&'static str> {
+fn next_for(status: RunStatus, mode: Mode) -> Option<&'static str> {
     Some(match status {
         RunStatus::VerifiedComplete | RunStatus::Cancelled => return None,
         RunStatus::Draft | RunStatus::Planned | RunStatus::Running => "Advance it again.",
+        RunStatus::AwaitingApproval if mode == Mode::Enforced => {
+            "Ask the person to approve each waiting task with `melra approve <its id> --mode enforced`, then advance it again."
+        }
         RunStatus::AwaitingApproval => "Ask the person about the waiting tasks, then advance it again.",
         RunStatus::AwaitingInput => "Put the waiting nodes' prompts to the person, then advance it with their answers.",
         RunStatus::Paused | RunStatus::Suspended => "It is halted; resume it only if the person wants that.",

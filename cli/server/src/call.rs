@@ -114,14 +114,14 @@ impl Call<'_> {
 
     /// Executes a task, asking the person first if it lacks an approval and their app can show a form.
     pub(crate) async fn execute(&self, id: TaskId, answer: Option<Answer>) -> Result<Executed, Refusal> {
-        let report = match (self.kernel.execute(id, answer).await, &self.person) {
+        let report = match (self.execute_now(id, answer).await, &self.person) {
             (Err(Refusal::ApprovalRequired), Some(person)) => {
                 let task = self.kernel.status(id).await?;
                 if let Some(failed) = self.kernel.fail_if_obstructed(&task).await? {
                     return Ok(Executed::Reported(Box::new(failed)));
                 }
                 match person.consult(self.kernel, &task).await? {
-                    Consulted::Approved => self.kernel.execute(id, None).await,
+                    Consulted::Approved => self.execute_now(id, None).await,
                     Consulted::NotApproved(why) => {
                         return Ok(Executed::NotApproved(Box::new(self.kernel.status(id).await?), why));
                     }
@@ -131,5 +131,32 @@ impl Call<'_> {
             (report, _) => report,
         };
         Ok(Executed::Reported(Box::new(report?)))
+    }
+
+    async fn execute_now(&self, id: TaskId, answer: Option<Answer>) -> Result<Report, Refusal> {
+        let mut stop_if_abandoned = StopAbandonedRead { kernel: self.kernel, task: Some(id) };
+        let report = self.kernel.execute(id, answer).await;
+        stop_if_abandoned.task = None;
+        report
+    }
+}
+
+/// Cancels a read whose call is dropped, because a harness tool's caller has no task id to cancel it by. A change goes
+/// on to its receipt.
+struct StopAbandonedRead<'a> {
+    kernel: &'a Kernel,
+    task: Option<TaskId>,
+}
+
+impl Drop for StopAbandonedRead<'_> {
+    fn drop(&mut self) {
+        let (Some(id), Ok(runtime)) = (self.task, tokio::runtime::Handle::try_current()) else { return };
+        let kernel = self.kernel.clone();
+        runtime.spawn(async move {
+            if kernel.task(id).await.is_ok_and(|task| !task.is_change()) {
+                // Its budget still stops it if this fails.
+                let _ = kernel.cancel(id).await;
+            }
+        });
     }
 }

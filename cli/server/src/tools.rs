@@ -222,7 +222,7 @@ impl Tool {
             Self::WorkflowAdvance => {
                 let advanced = advance(kernel, read!(AdvanceInput, arguments), call.progress).await?;
                 if is_brief {
-                    json_about(Subject::Run, &brief::advanced(&advanced))
+                    json_about(Subject::Run, &brief::advanced(&advanced, kernel.policy().rules.mode))
                 } else {
                     json_about(Subject::Run, &advanced)
                 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use melra_actors::{Kernel, Trial};
 use melra_core::{
     input::{Author, Form, Problem},
     operation::{Effect, file::normalise},
@@ -13,8 +14,10 @@ use melra_core::{
         unmatchable::capabilities,
     },
     refusal::Refusal,
+    request::Request,
 };
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     args::duration,
@@ -85,9 +88,15 @@ pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
                     Mode::Enforced => "any",
                 }
             ));
-            let unmatchable = policy.check_matchable(&rule).err();
-            let allowance =
-                with_kernel(settings, async |kernel| Ok(kernel.allow(rule, for_ms, max, operator).await?)).await?;
+            let mut unmatchable = policy.check_matchable(&rule).err().map(|why| why.to_string());
+            let allowance = with_kernel(settings, async |kernel| {
+                let allowance = kernel.allow(rule, for_ms, max, operator).await?;
+                if unmatchable.is_none() {
+                    unmatchable = hidden_by_project_tool(kernel, &allowance.rule).await;
+                }
+                Ok(allowance)
+            })
+            .await?;
             if let Some(why) = &unmatchable {
                 notice(&format!("Warning: this can never match, because {why}."));
             }
@@ -107,6 +116,18 @@ pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
         }
     }
     .map(|()| 0)
+}
+
+/// Why a rule for a command's name does not cover it, if that name leads to a project's tool which hides a system program.
+async fn hidden_by_project_tool(kernel: &Kernel, rule: &AutoApproval) -> Option<String> {
+    let name = rule.target.0.strip_prefix("command:").filter(|name| !name.contains(['*', '/']))?;
+    let action = ["run", "start"].into_iter().find(|action| rule.capability.matches(&format!("terminal.{action}")))?;
+    let operation = json!({"kind": "terminal", "action": action, "command": name, "args": rule.args_prefix});
+    let request = json!({"goal": "melra allow", "operation": operation, "requiredEvidence": [{"type": "exit_code"}]});
+    let Trial { decision, classified, .. } = kernel.test_policy(Request::read(request).ok()?).await.ok()?;
+    let is_hidden = decision.outcome == melra_core::policy::Outcome::Confirm && classified.target != rule.target.0;
+    is_hidden
+        .then(|| format!("here {name} is the project's own and hides another; allow {} instead", classified.target))
 }
 
 fn rule(
@@ -135,7 +156,8 @@ fn rule(
         _ => given.0,
     };
     let effects = if capability.contains('*') { &[Effect::Mutate][..] } else { &[Effect::Mutate, Effect::Destructive] };
-    let rule = serde_json::json!({"id": "new", "capability": capability, "target": target, "argsPrefix": args_prefix, "effects": effects});
+    let rule =
+        json!({"id": "new", "capability": capability, "target": target, "argsPrefix": args_prefix, "effects": effects});
     Ok(FORM.read(rule)?)
 }
 

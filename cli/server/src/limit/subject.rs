@@ -2,6 +2,8 @@
 
 use std::{collections::HashSet, path::Path};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use melra_core::operation::file::Encoding;
 use melra_workflows::NodeStatus;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -46,21 +48,39 @@ impl Subject {
     /// The part of a long text that fits. A file's text is cut at a line, and its result says where to go on.
     pub(super) fn cut(self, text: &str, room: Room, result: Option<&mut Map<String, Value>>) -> String {
         match result {
-            Some(read) if self == Self::FileRead && read.get("encoding").is_some_and(|name| name == "utf8") => {
-                cut_read(text, room, read)
-            }
+            Some(read) if self == Self::FileRead => match read.get("encoding").map(Encoding::deserialize) {
+                Some(Ok(Encoding::Base64)) => cut_base64_read(text, room, read),
+                _ => cut_text_read(text, room, read),
+            },
             _ => cut_middle(text, room).into_owned(),
         }
     }
 }
 
-fn cut_read(content: &str, room: Room, read: &mut Map<String, Value>) -> String {
-    let lines_read = Room::of(content).lines as u64;
+fn cut_text_read(content: &str, room: Room, read: &mut Map<String, Value>) -> String {
     let (kept, lines_kept) = match first_lines(content, room) {
         // A line that is longer than a whole reply loses its middle, or reading could never get past it.
         "" => (cut_middle(content.split_inclusive('\n').next().unwrap_or_default(), room).into_owned(), 1),
         lines => (lines.to_owned(), Room::of(lines).lines as u64),
     };
+    note_lines(read, Room::of(content).lines as u64, lines_kept);
+    kept
+}
+
+/// Bytes are read by the line too, so the pieces of a file can be decoded one by one and joined.
+fn cut_base64_read(content: &str, room: Room, read: &mut Map<String, Value>) -> String {
+    let bytes = BASE64_STANDARD.decode(content).unwrap_or_default();
+    let count_lines = |bytes: &[u8]| bytes.split_inclusive(|byte| *byte == b'\n').count() as u64;
+    let fitting = &bytes[..bytes.len().min(room.bytes / 4 * 3)];
+    let Some(last_line_end) = fitting.iter().rposition(|byte| *byte == b'\n') else {
+        return cut_middle(content, room).into_owned();
+    };
+    let kept = &fitting[..=last_line_end];
+    note_lines(read, count_lines(&bytes), count_lines(kept));
+    BASE64_STANDARD.encode(kept)
+}
+
+fn note_lines(read: &mut Map<String, Value>, lines_read: u64, lines_kept: u64) {
     if !read.contains_key("startLine") {
         read.insert("startLine".into(), 1.into());
         read.insert("totalLines".into(), lines_read.into());
@@ -70,7 +90,6 @@ fn cut_read(content: &str, room: Room, read: &mut Map<String, Value>) -> String 
     if lines_kept < lines_read {
         read.insert("nextOffset".into(), next_offset.into());
     }
-    kept
 }
 
 fn drop_ignored_entries(reply: &mut Map<String, Value>, omitted: &mut Omitted) {

@@ -8,7 +8,16 @@ use melra_core::policy::{Rules, commands};
 const PROJECTS: &[(&[&str], &[&str])] = &[
     (&["Cargo.toml"], &["cargo"]),
     (
-        &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "pytest.ini", "conftest.py", "tox.ini"],
+        &[
+            "pyproject.toml",
+            "setup.py",
+            "setup.cfg",
+            "requirements.txt",
+            "pytest.ini",
+            "conftest.py",
+            "tox.ini",
+            "Pipfile",
+        ],
         &["pytest", "python", "python3"],
     ),
     (&["tox.ini"], &["tox"]),

@@ -92,11 +92,22 @@ fn nobody_is_asked_about_a_request_or_a_command_that_is_known_to_fail() {
 }
 
 #[test]
+fn nobody_is_asked_while_the_targets_circuit_is_open() {
+    let site = Site::with_policy(json!({"circuitBreaker": {"threshold": 1}}));
+    let endless = with(command("node", &["-e", "setInterval(f => f, 99)"]), json!({"operation": {"timeoutMs": 100}}));
+    assert_eq!(site.serve().run(&endless)["task"]["status"], "recovery_required");
+    assert_starts(text(&site.run(&command("node", &["-v"])).json(2)["task"]["error"]), "circuit_open:command:node");
+}
+
+#[test]
 fn a_command_line_is_told_to_split_its_arguments() {
     let site = asking();
     let agent = site.serve();
     assert_has(text(&agent.plan(&command("git log", &[]))["next"]), "split the line");
     assert_has(text(&agent.call("run_command", json!({"command": "ls -l /tmp"}))["note"]), "split the line");
+    let nodes = json!([{"id": "a", "type": "operation", "request": command("git log", &[])}]);
+    let definition = json!({"schemaVersion": "1.1.0", "name": "n", "nodes": nodes});
+    assert_has(&agent.refusal("melra_workflow_plan", json!({"definition": definition})), "split the line");
 }
 
 #[test]

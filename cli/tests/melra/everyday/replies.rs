@@ -41,6 +41,14 @@ fn a_long_file_arrives_whole_in_pieces() {
 }
 
 #[test]
+fn base64_is_cut_at_a_line_too() {
+    let site = limited(trusting());
+    site.write("f", "ab\n".repeat(20_000));
+    let (reply, texts) = fitting(&site.serve(), "read_file", json!({"path": "f", "encoding": "base64"}));
+    assert_eq!(texts[0], "YWIK".repeat(reply["result"]["nextOffset"].as_u64().unwrap() as usize - 1));
+}
+
+#[test]
 fn a_line_that_no_reply_can_hold_is_cut_and_passed() {
     let site = limited(trusting());
     site.write("f", format!("<{}>\nnext\n", "x".repeat(100_000)));

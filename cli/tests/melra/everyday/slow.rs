@@ -119,6 +119,12 @@ fn a_cancel_stops_a_search_and_an_edit_that_is_still_being_worked_out() {
     agent.call("melra_task_cancel", json!({"taskId": search["id"]}));
     assert_eq!(agent.reply(call).unwrap()["task"]["status"], "cancelled");
 
+    let abandoned = agent.plan(&file(json!({"action": "search", "path": "line", "pattern": "a[ab]{5000}[^ab]"})));
+    let call = agent.begin_execute(&abandoned);
+    agent.await_status(&abandoned, "running");
+    agent.notify("notifications/cancelled", json!({"requestId": call}));
+    agent.await_status(&abandoned, "cancelled");
+
     site.write("line", "a");
     let edit = agent.plan(&edit);
     endless_requests(&site);

@@ -61,7 +61,7 @@ impl<'a> Turn<'a> {
         }
         let circuit = meters.circuit.filter(|_| !step.is_some_and(|step| step.compensates));
         match (policy.rules.circuit_breaker().gate(circuit, now), look.survey) {
-            (Gate::Open, _) => self.unsent(Ending::Failed, &format!("circuit_open:{}", self.step.task.target), now),
+            (Gate::Open, _) => self.unsent(Ending::Failed, &self.step.task.circuit_error(), now),
             (_, Err(fault) | Ok(Survey { obstacle: Some(fault), .. })) => {
                 let (ending, error) = ending_of_obstacle(&fault);
                 self.unsent(ending, &error, now)

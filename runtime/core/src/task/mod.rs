@@ -34,6 +34,7 @@ use approval::{Approval, Challenge, Denial};
 pub const SAME_EFFECT: &str = "same_effect_unresolved:";
 
 const CANNOT_RUN: &str = "cannot_run_now:";
+const CIRCUIT_ADVICE: &str = "it kept not answering, and is tried again after the policy's circuitBreaker.cooldownMs";
 
 named!(Status {
     Planned = "planned",
@@ -276,6 +277,16 @@ impl Task {
     /// Why it could not have run when it was planned.
     pub fn obstacle(&self) -> Option<&str> {
         self.notes.warning.as_ref()?.strip_prefix(CANNOT_RUN)
+    }
+
+    /// Warns, on a task that is being planned and has no other warning, that its target's circuit is open.
+    pub fn note_open_circuit(&mut self) {
+        let warning = format!("{CANNOT_RUN}{}; {CIRCUIT_ADVICE}", self.circuit_error());
+        self.notes.warning.get_or_insert(warning);
+    }
+
+    fn circuit_error(&self) -> String {
+        format!("circuit_open:{}", self.target)
     }
 
     /// Warns, on a read that is being planned, that these fields of its request have no effect.
