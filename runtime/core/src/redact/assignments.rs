@@ -168,7 +168,13 @@ impl Assignment<'_> {
             return true;
         }
         // The search goes on after this value, so an assignment inside it would be missed.
-        !ASSIGNMENT.is_match(value) && self.is_code()
+        !ASSIGNMENT.is_match(value) && (self.is_code() || self.is_required_variable())
+    }
+
+    /// As in `${PASSWORD:?required}`, where a message for the user follows the name.
+    fn is_required_variable(&self) -> bool {
+        let (before, _) = self.split_head();
+        before.ends_with("${") && self.operator == ":" && self.value.starts_with('?')
     }
 
     fn is_code(&self) -> bool {
