@@ -76,6 +76,11 @@ fn a_tool_that_hides_a_system_program_is_approved_in_advance_only_by_its_path() 
     assert_eq!(agent.plan(&init)["status"], "awaiting_approval");
     assert_eq!(agent.plan(&command("lint", &[]))["status"], "planned");
 
+    let warning = |target| site.melra(&["allow", "terminal.run", "--target", target]).stderr;
+    assert_has(&warning("git"), "allow command:./.venv/bin/git instead");
+    assert!(!warning("lint").contains("Warning"));
+    assert_eq!(agent.plan(&init)["status"], "awaiting_approval");
+
     site.melra(&["allow", "terminal.run", "--target", ".venv/bin/git"]).json(0);
     let task = agent.plan(&init);
     assert_eq!((text(&task["status"]), printed(&agent.execute(&task))), ("planned", ".venv/bin/git"));

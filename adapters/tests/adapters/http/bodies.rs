@@ -34,6 +34,10 @@ fn deflate(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+fn without_zlib_wrapper(bytes: &[u8]) -> Vec<u8> {
+    bytes[2..bytes.len() - 4].into()
+}
+
 fn zstd(bytes: &[u8]) -> Vec<u8> {
     compress_to_vec(bytes, CompressionLevel::Fastest)
 }
@@ -62,7 +66,9 @@ async fn each_coding_is_undone_for_a_request_and_for_evidence() {
     for (coding, body) in [
         ("gzip", gzip(TEXT)),
         ("X-Gzip", [gzip(start), gzip(end)].concat()),
+        ("gzip", [gzip(TEXT), b"\n".into()].concat()),
         ("deflate", deflate(TEXT)),
+        ("deflate", without_zlib_wrapper(&deflate(TEXT))),
         ("br", hex::decode(BROTLI_TEXT).unwrap()),
         ("zstd", [zstd(start), skippable_frame, zstd(end)].concat()),
         ("zstd, identity, gzip", gzip(&zstd(TEXT))),

@@ -43,6 +43,8 @@ fn an_argument_sees_the_entrys_env_and_keeps_a_scripts_own_references() {
     let script = "console.log(`${name} ${a.b} ${1} ${count:-0}`)";
     let entry = expand(json!({"command": "c", "args": ["Bearer ${KEY}", script], "env": {"KEY": "${A}"}})).unwrap();
     assert_eq!(entry.args, ["Bearer one", script]);
+    let entry = expand(json!({"command": "sh", "args": ["-c", "DIR=${A}; run ${DIR}"]})).unwrap();
+    assert_eq!(entry.args, ["-c", "DIR=one; run ${DIR}"]);
 }
 
 #[test]
