@@ -3,7 +3,10 @@
 mod locations;
 
 use std::{
-    env, fs,
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -19,8 +22,8 @@ use locations::{
 #[derive(Debug)]
 pub(super) struct HarnessFiles {
     workspace: PathBuf,
-    /// Folded path endings. An absolute one can only match from the root.
-    endings: Vec<PathBuf>,
+    /// Folded path endings, by their last name, since every change looks them up. An absolute one matches from the root.
+    endings: BTreeMap<OsString, Vec<PathBuf>>,
 }
 
 impl HarnessFiles {
@@ -34,12 +37,17 @@ impl HarnessFiles {
         for trace in linked.chain(fixed.map(trace)).filter(|trace| trace.error.is_none()) {
             endings.extend(trace.spellings().filter(|path| path.starts_with(reach)).map(folded));
         }
-        Self { workspace: workspace.into(), endings }
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for ending in endings {
+            by_name.entry(last_name(&ending).to_owned()).or_default().push(ending);
+        }
+        Self { workspace: workspace.into(), endings: by_name }
     }
 
     /// `path` is folded.
     pub(super) fn include(&self, path: &Path) -> bool {
-        path.ancestors().any(|path| self.endings.iter().any(|ending| path.ends_with(ending)))
+        path.ancestors()
+            .any(|path| self.endings.get(last_name(path)).into_iter().flatten().any(|ending| path.ends_with(ending)))
     }
 
     /// Whether removing `path`, or moving something to it, could change any settings. `path` is folded.
@@ -56,7 +64,8 @@ impl HarnessFiles {
     fn settings_below(&self, path: &Path) -> Vec<&Path> {
         let is_shared = |folder: &Path| SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared));
         let is_named = |folder: &&Path| folder.file_name().is_some() && path.ends_with(folder) && !is_shared(folder);
-        let below = self.endings.iter().map(|ending| ending.strip_prefix(ending.ancestors().find(is_named)?).ok());
+        let endings = self.endings.values().flatten();
+        let below = endings.map(|ending| ending.strip_prefix(ending.ancestors().find(is_named)?).ok());
         below.flatten().collect()
     }
 
@@ -82,6 +91,10 @@ impl HarnessFiles {
         // An existing `.GitHub` says nothing about what a move would bring to `.github`.
         (folder.file_name() == path.file_name()).then_some(folder)
     }
+}
+
+fn last_name(path: &Path) -> &OsStr {
+    path.file_name().unwrap_or_default()
 }
 
 /// The settings in the user's home, and wherever this process's environment moves them.
