@@ -59,6 +59,19 @@ impl FileId {
     pub(crate) fn of(file: &File) -> io::Result<Self> {
         file.metadata().map(|metadata| Self::from(&metadata))
     }
+
+    /// Asks for no times. Once they were asked for, Linux stamps the next write anew, and its sync costs a second write.
+    #[cfg(target_os = "linux")]
+    fn at(path: &Path) -> io::Result<Self> {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        let found = statx(CWD, path, AtFlags::empty(), StatxFlags::INO)?;
+        Ok(Self { device: makedev(found.stx_dev_major, found.stx_dev_minor), inode: found.stx_ino })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn at(path: &Path) -> io::Result<Self> {
+        fs::metadata(path).map(|metadata| Self::from(&metadata))
+    }
 }
 
 impl From<&Metadata> for FileId {
@@ -69,8 +82,8 @@ impl From<&Metadata> for FileId {
 
 /// Whether `path` still leads to `file`.
 pub(crate) fn is_named(file: FileId, path: &Path) -> io::Result<bool> {
-    match fs::metadata(path) {
-        Ok(found) => Ok(FileId::from(&found) == file),
+    match FileId::at(path) {
+        Ok(found) => Ok(found == file),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(false),
         Err(error) => Err(error),
     }
