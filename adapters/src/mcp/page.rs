@@ -1,5 +1,6 @@
 //! One page of a server's list of tools. Each tool is read by itself, so a bad one costs no other.
 
+use melra_core::input::EmbeddedJson;
 use rmcp::model::{JsonObject, ServerResult};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -39,13 +40,14 @@ impl Page {
             _ => return None,
         };
         let count = entries.len();
-        let tools: Vec<_> = entries.into_iter().filter_map(Tool::read).collect();
+        let mut embedded = EmbeddedJson::default();
+        let tools: Vec<_> = entries.into_iter().filter_map(|entry| Tool::read(entry, &mut embedded)).collect();
         Some(Self { unnamed: count - tools.len(), tools, next_cursor })
     }
 }
 
 impl Tool {
-    fn read(entry: Value) -> Option<Self> {
+    fn read(entry: Value, embedded: &mut EmbeddedJson) -> Option<Self> {
         let Value::Object(mut entry) = entry else { return None };
         let name = entry.get("name")?.as_str()?.to_owned();
         if !(1..=LONGEST_NAME).contains(&name.chars().count()) {
@@ -54,17 +56,21 @@ impl Tool {
         let description = entry.get("description").and_then(Value::as_str).map(Into::into);
         let input_schema = ["inputSchema", "input_schema", "parameters"]
             .into_iter()
-            .find_map(|key| schema(entry.remove(key)?))
+            .find_map(|key| schema(entry.remove(key)?, embedded))
             .unwrap_or_else(|| JsonObject::from_iter([("type".into(), "object".into())]));
-        Some(Self { name, description, input_schema, output_schema: entry.remove("outputSchema").and_then(schema) })
+        let output_schema = entry.remove("outputSchema").and_then(|given| schema(given, embedded));
+        Some(Self { name, description, input_schema, output_schema })
     }
 }
 
-/// An object, or the JSON text of one.
-fn schema(given: Value) -> Option<JsonObject> {
-    match given {
+/// An object, or the JSON text of one. Text that is past the limits on an input counts as no schema.
+fn schema(given: Value, embedded: &mut EmbeddedJson) -> Option<JsonObject> {
+    let decoded = match given {
+        Value::String(text) => embedded.parse(&text).ok()??,
+        other => other,
+    };
+    match decoded {
         Value::Object(schema) => Some(schema),
-        Value::String(text) => serde_json::from_str(&text).ok(),
         _ => None,
     }
 }

@@ -56,6 +56,7 @@ fn a_bad_tool_costs_no_other_and_an_odd_schema_becomes_one_that_apps_take() {
         {"name": "sound", "description": "Again."},
         {"name": "bare", "description": null},
         {"name": "text", "inputSchema": sound.to_string()},
+        {"name": "deep", "inputSchema": format!(r#"{{"examples": {}{}}}"#, "[".repeat(125), "]".repeat(125))},
         {"name": "snake", "input_schema": sound},
         {"name": "php", "inputSchema": {"type": ["object", "null"], "properties": [], "required": null}},
         {"name": "loose", "inputSchema": {"properties": {"a": true}, "required": ["a", 1]}},
@@ -66,6 +67,7 @@ fn a_bad_tool_costs_no_other_and_an_odd_schema_becomes_one_that_apps_take() {
             listed(&client, &json!({})).into_iter().map(|it| (text(&it["name"]).to_owned(), it["inputSchema"].clone()));
         let expected = json!({
             "u__sound": sound, "u__bare": {"type": "object"}, "u__text": sound, "u__snake": sound,
+            "u__deep": {"type": "object"},
             "u__php": {"type": "object", "properties": {}},
             "u__loose": {"type": "object", "properties": {"a": {}}, "required": ["a"]},
         });
