@@ -6,15 +6,15 @@
 use std::{
     env,
     ffi::OsStr,
-    fs::File,
-    io::Read,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use melra_core::policy::{Mode, Policy};
 
-use super::repository::{gitdir_named_by, pointer};
+use super::{
+    paths::read_start,
+    repository::{gitdir_named_by, pointer},
+};
 
 const LONGEST_CONFIG: u64 = 1024 * 1024;
 
@@ -90,11 +90,7 @@ fn is_worktree_of(git_dir: &Path, checkout: &Path) -> bool {
 
 /// Whether the `core.worktree` that git wrote in `git_dir` names the checkout.
 fn is_submodule_of(git_dir: &Path, checkout: &Path) -> bool {
-    let mut bytes = Vec::new();
-    let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(git_dir.join("config"));
-    if opened.and_then(|file| file.take(LONGEST_CONFIG).read_to_end(&mut bytes)).is_err() {
-        return false;
-    }
+    let Ok(bytes) = read_start(&git_dir.join("config"), LONGEST_CONFIG) else { return false };
     let config = String::from_utf8_lossy(&bytes);
     let mut values = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
     values.any(|value| leads_to(&git_dir.join(value.trim_matches('"')), checkout))

@@ -1,7 +1,9 @@
 //! Where the paths in a command line lead, followed link by link as the system would.
 
 use std::{
-    env, fs, io,
+    env, fs,
+    io::{self, Read},
+    os::unix::fs::OpenOptionsExt,
     path::{Component, Path, PathBuf},
 };
 
@@ -60,6 +62,13 @@ pub(super) fn confine(
         }
     }
     Ok(cwd)
+}
+
+/// The first `most` bytes of a file. An agent may have put a pipe in its place, so this never waits for a writer.
+pub(super) fn read_start(file: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file)?.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// `path` with a leading `~` replaced by the user's home folder.

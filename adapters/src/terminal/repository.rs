@@ -4,9 +4,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
-    io::Read,
-    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -104,11 +102,7 @@ pub(super) fn gitdir_named_by(entry: &Path) -> Result<Option<PathBuf>, Error> {
 
 /// The lines of a file that holds paths. None if it is absent or a folder.
 pub(super) fn pointer(file: &Path) -> Result<Vec<PathBuf>, Error> {
-    let mut bytes = Vec::new();
-    let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file);
-    if opened.and_then(|file| file.take(LONGEST_POINTER).read_to_end(&mut bytes)).is_err() {
-        return Ok(Vec::new());
-    }
+    let Ok(mut bytes) = paths::read_start(file, LONGEST_POINTER) else { return Ok(Vec::new()) };
     while bytes.pop_if(|last| b"\r\n".contains(last)).is_some() {}
     // Git stops at a NUL, and takes all the lines of some of these files for one path.
     let is_list = file.ends_with("alternates");

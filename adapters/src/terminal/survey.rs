@@ -3,9 +3,7 @@
 use std::{
     env,
     ffi::OsStr,
-    fs::File,
-    io::Read,
-    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -89,12 +87,7 @@ fn hides_a_system_program(order: &Order, workspace: &Path) -> bool {
 
 /// Whether `file` is a script that names no interpreter, or one that is gone, as after a project was moved.
 fn lacks_an_interpreter(file: &Path, cwd: &Path) -> bool {
-    let mut start = Vec::new();
-    // It may have become a pipe since it was looked at.
-    let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file);
-    if opened.and_then(|file| file.take(LONGEST_SHEBANG).read_to_end(&mut start)).is_err() {
-        return false;
-    }
+    let Ok(start) = paths::read_start(file, LONGEST_SHEBANG) else { return false };
     let Some(line) = start.strip_prefix(b"#!") else {
         return start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
     };
