@@ -18,6 +18,8 @@ use melra_server::{Handler, ReplyLimit};
 
 use crate::{args::Global, failure::Failure, terminal::notice};
 
+pub(crate) const REPLY_LIMIT_VARIABLE: &str = "MELRA_MAX_REPLY_CHARS";
+
 /// Where things are. It needs no valid policy, so that commands which only look can report a broken one.
 pub(crate) struct Settings {
     /// Absolute, with links resolved as far as it exists.
@@ -44,16 +46,22 @@ pub(crate) fn is_on(name: &str) -> bool {
 
 /// The MCP tools, as the environment asks for them.
 pub(crate) fn tool_handler(kernel: &Kernel) -> Result<Handler, Failure> {
+    let limit = reply_limit(&variable(REPLY_LIMIT_VARIABLE).unwrap_or_default())?;
+    Ok(Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS")).with_reply_limit(limit))
+}
+
+/// Reads a value of [`REPLY_LIMIT_VARIABLE`]. Blank and 0 mean no limit.
+pub(crate) fn reply_limit(text: &str) -> Result<Option<ReplyLimit>, Failure> {
     let invalid = || Failure::VariableInvalid {
-        name: "MELRA_MAX_REPLY_CHARS",
+        name: REPLY_LIMIT_VARIABLE,
         expected: "a number from 1000 up, or 0 for no limit",
     };
-    let limit = match variable("MELRA_MAX_REPLY_CHARS").map(|text| text.parse()) {
-        None | Some(Ok(0)) => None,
-        Some(Ok(characters)) => Some(ReplyLimit::new(characters).ok_or_else(invalid)?),
-        Some(Err(_)) => return Err(invalid()),
-    };
-    Ok(Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS")).with_reply_limit(limit))
+    match text.trim().parse() {
+        Ok(0) => Ok(None),
+        Ok(characters) => ReplyLimit::new(characters).map(Some).ok_or_else(invalid),
+        Err(_) if text.trim().is_empty() => Ok(None),
+        Err(_) => Err(invalid()),
+    }
 }
 
 fn raw_variable(name: &str) -> Option<OsString> {

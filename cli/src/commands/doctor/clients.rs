@@ -13,7 +13,7 @@ use crate::{
         file,
         launch::is_gone,
     },
-    settings::load_policy,
+    settings::{load_policy, reply_limit},
 };
 
 #[derive(Serialize)]
@@ -92,7 +92,8 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
         file
     });
     let mut file_to_mend = invalid_policy;
-    if entry.reply_limit.is_some_and(|limit| is_refused_limit(&limit)) {
+    // The app fills in a placeholder.
+    if entry.reply_limit.is_some_and(|limit| !limit.contains('{') && reply_limit(&limit).is_err()) {
         problems.push(format!("its MELRA_MAX_REPLY_CHARS is neither 0 nor a number from {} up", ReplyLimit::LEAST));
         file_to_mend = Some(path.into());
     }
@@ -105,16 +106,6 @@ fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
     notes.extend(limitations.iter().cloned());
     let note = Some(notes.join("; ")).filter(|note| !note.is_empty());
     Client { command, note, file_to_mend, limitations, ..client(State::Configured, problems) }
-}
-
-/// Whether the server would refuse to start with this limit.
-fn is_refused_limit(text: &str) -> bool {
-    match text.trim().parse() {
-        Ok(0) => false,
-        Ok(characters) => ReplyLimit::new(characters).is_none(),
-        // Blank means unset, and the app fills in a placeholder.
-        Err(_) => !text.trim().is_empty() && !text.contains('{'),
-    }
 }
 
 /// A person may have chosen these, so they are no problems.

@@ -8,8 +8,8 @@ use super::{
     error::Flaw,
     launch::Launch,
 };
+use crate::settings::REPLY_LIMIT_VARIABLE;
 
-const REPLY_LIMIT_VARIABLE: &str = "MELRA_MAX_REPLY_CHARS";
 const REPLY_LIMIT_CHARS: u64 = 30_000;
 
 /// The most that a request's budget allows.
