@@ -8,15 +8,10 @@ use super::{
     standing::AutoApproval,
 };
 use crate::{
-    operation::{Effect, Kind, Trait, http, http::Method, memory::Scope},
+    operation::{ActionFields, Effect, Kind, Trait, http, http::Method, memory::Scope},
     pattern::Pattern,
 };
 
-/// The capabilities that never change anything. An `http.get` with a body is a change.
-const READS: &str = "file.list file.read file.stat file.hash file.search terminal.status terminal.output \
-    memory.search memory.list system.info mcp.list computer.capabilities computer.inspect computer.screenshot \
-    browser.navigate browser.back browser.forward browser.reload browser.inspect browser.wait browser.scroll \
-    browser.screenshot browser.tabs browser.tab_new browser.tab_switch";
 const DESTRUCTIVE: [&str; 3] = ["file.delete", "memory.delete", "memory.clear"];
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -173,8 +168,10 @@ impl Policy {
     }
 }
 
+/// No HTTP method is always a read, because an `http.get` with a body is a change.
 fn is_read(capability: &str) -> bool {
-    READS.split_ascii_whitespace().any(|read| read == capability)
+    let (kind, action) = capability.split_once('.').unwrap_or_default();
+    kind.parse().ok().and_then(|kind| ActionFields::of(kind, action)).is_some_and(|action| action.only_reads)
 }
 
 fn check_form(fits: bool, form: &'static str) -> Result<(), Unmatchable> {

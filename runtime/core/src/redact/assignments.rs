@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{
     ASSIGNED, Secret, compile,
-    words::{LONGEST_HARMLESS, is_one_of, is_placeholder, is_words, mentions_credential, parts},
+    words::{LONGEST_HARMLESS, ends_in_credential, is_one_of, is_placeholder, is_words, mentions_credential, parts},
 };
 
 const TYPES: &[&str] = &[
@@ -218,12 +218,11 @@ impl Assignment<'_> {
     /// As in `args.password`. A passphrase can be words with dots between them, so that alone is not enough.
     fn is_member(&self, path: &str) -> bool {
         let first = parts(path).next().unwrap_or_default();
-        let ends_in_credential = parts(path).last().is_some_and(mentions_credential);
         // As in `{ token: result.token }`.
         let (_, assigned) = self.split_head();
         let repeats_name = path.rsplit('.').next() == Some(assigned);
         // The length leaves out `my.password`.
-        let copies_credential = first.len() > 2 && (repeats_name || self.is_spaced() && ends_in_credential);
+        let copies_credential = first.len() > 2 && (repeats_name || self.is_spaced() && ends_in_credential(path));
         is_words(path) && (RECEIVERS.contains(&first) || path.contains("::") || copies_credential)
     }
 

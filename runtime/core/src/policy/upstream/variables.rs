@@ -50,6 +50,8 @@ struct Reference<'a> {
 enum Place {
     /// An argument may be a script for a shell or for Node, where `${...}` also has a meaning.
     Argument,
+    /// An argument with several statements, the first of which may set a variable for the rest.
+    Script,
     Other,
 }
 
@@ -59,8 +61,6 @@ struct Expander<'a> {
     /// The entry's own `env`, once it is expanded. It comes before the environment.
     own: BTreeMap<String, String>,
     values: Vec<String>,
-    /// Whether the text being expanded has several statements, the first of which may set a variable for the rest.
-    is_in_script: bool,
 }
 
 impl Upstream {
@@ -70,8 +70,7 @@ impl Upstream {
         policy: &Policy,
         environment: &dyn Fn(&str) -> Option<OsString>,
     ) -> Result<ExpandedUpstream, ExpansionError> {
-        let mut expander =
-            Expander { policy, environment, own: BTreeMap::new(), values: Vec::new(), is_in_script: false };
+        let mut expander = Expander { policy, environment, own: BTreeMap::new(), values: Vec::new() };
         let mut env = BTreeMap::new();
         for (name, value) in &self.env {
             env.insert(name.clone(), expander.field(format!("env.{name}"), value, Place::Other)?);
@@ -79,7 +78,8 @@ impl Upstream {
         expander.own = env;
         let mut args = Vec::new();
         for (index, arg) in self.args.iter().enumerate() {
-            args.push(expander.field(format!("args[{index}]"), arg, Place::Argument)?);
+            let place = if arg.contains([';', '\n']) || arg.contains("&&") { Place::Script } else { Place::Argument };
+            args.push(expander.field(format!("args[{index}]"), arg, place)?);
         }
         let command = match &self.command {
             Some(command) => {
@@ -105,7 +105,6 @@ pub(super) fn has_references(text: &str) -> bool {
 
 impl Expander<'_> {
     fn field(&mut self, key: String, text: &str, place: Place) -> Result<String, ExpansionError> {
-        self.is_in_script = text.contains([';', '\n']) || text.contains("&&");
         self.expand(text, place).map_err(|cause| ExpansionError { key, cause })
     }
 
@@ -142,7 +141,7 @@ impl Expander<'_> {
             _ => {}
         }
         let prefixed = inner.strip_prefix("env:").filter(|name| !name.starts_with('-'));
-        let may_be_script = place == Place::Argument && prefixed.is_none();
+        let may_be_script = place != Place::Other && prefixed.is_none();
         let as_written = || Ok(format!("${{{inner}}}"));
         let Some(Reference { name, default }) = Reference::parse(prefixed.unwrap_or(inner)) else {
             return if may_be_script { as_written() } else { Err(Cause::Unsupported) };
@@ -153,7 +152,7 @@ impl Expander<'_> {
             // By convention the environment's names are in capitals, and a script's own are not.
             (None, _) if may_be_script && name.contains(char::is_lowercase) => as_written(),
             (None, Some(default)) => Ok(default.into()),
-            (None, None) if may_be_script && self.is_in_script => as_written(),
+            (None, None) if may_be_script && place == Place::Script => as_written(),
             (None, None) => Err(Cause::Unset(name.into())),
         }
     }
