@@ -100,7 +100,8 @@ impl Ledger {
         for &status in Status::ALL {
             by_status.insert(status, self.count(status).await?);
         }
-        let (mut decided, lapsed) = (0, format!("{}{}", key::APPROVED, now.plus_ms(1).sortable()));
+        let mut decided = 0;
+        let lapsed = format!("{}{}", key::APPROVED, now.plus_ms(1).sortable());
         for (key, entry) in self.scan_while(key::APPROVED, Some(lapsed), |_| true).await? {
             decided += u64::from(decode::<Channel>(&key, &entry.value)? >= mode.into());
         }

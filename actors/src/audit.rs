@@ -31,7 +31,9 @@ impl Ledger {
     pub async fn verify_history(&self, kept: Kept) -> Result<Verification, StoreError> {
         let began = self.tip().await?;
         let stored = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
-        let (mut verifier, mut chained, mut pruned_meanwhile) = (Verifier::new(kept), 0, false);
+        let mut verifier = Verifier::new(kept);
+        let mut chained = 0;
+        let mut pruned_meanwhile = false;
         let check = |line: Line| {
             verifier.line(&line);
             chained += usize::from(matches!(line.kind, Kind::Receipt | Kind::Certificate) && line.record.is_some());
@@ -49,7 +51,8 @@ impl Ledger {
     }
 
     async fn count_keys(&self, prefix: &str) -> Result<usize, StoreError> {
-        let (mut count, mut after) = (0, None);
+        let mut count = 0;
+        let mut after = None;
         loop {
             let mut page = self.store.scan(Scan { after, ..Scan::first(prefix, RECORDS_AT_ONCE) }).await?;
             count += page.len();
@@ -82,7 +85,8 @@ impl Reader {
                 None => *self.end.insert(ledger.tip().await?),
             };
             let scan = Scan { after: self.after.clone(), ..Scan::first(chain::ENTRIES, ENTRIES_A_PAGE) };
-            let (mut page, last) = (ledger.store.scan(scan).await?, chain::key(end.sequence));
+            let mut page = ledger.store.scan(scan).await?;
+            let last = chain::key(end.sequence);
             page.retain(|(key, _)| *key <= last);
             if page.is_empty() {
                 if !std::mem::take(&mut self.must_look_further) {

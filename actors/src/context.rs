@@ -31,7 +31,9 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn setting<'a>(&'a self, plan: &'a Arc<Plan>, meters: &'a Meters) -> Setting<'a> {
-        let (policy, vault, me) = (&*self.policy, &*self.ledger.vault, self.ledger.store.process());
+        let policy = &*self.policy;
+        let vault = &*self.ledger.vault;
+        let me = self.ledger.store.process();
         Setting { policy, vault, me, now: now(), mint: &Uuid::new_v4, plan, meters }
     }
 }

@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::join_all};
 use melra_core::{
-    adapter::{Fault, Observation, Occasion, Probe, Survey},
+    adapter::{Fault, Observation, Probe, Survey, SurveyPurpose},
     evidence::{Finding, Item, KernelCheck, Predicate, Question},
     id::TaskId,
     operation::{FileOp, Operation, file::FileAction},
@@ -25,11 +25,16 @@ const SHORTEST_SURVEY_BUDGET: Duration = Duration::from_secs(2);
 
 impl Context {
     /// A read is surveyed only if a grant needs to know where its links lead.
-    pub(crate) async fn survey(&self, plan: &Arc<Plan>, is_change: bool, occasion: Occasion) -> Result<Survey, Fault> {
+    pub(crate) async fn survey(
+        &self,
+        plan: &Arc<Plan>,
+        is_change: bool,
+        purpose: SurveyPurpose,
+    ) -> Result<Survey, Fault> {
         if !is_change && self.policy.rules.capabilities.is_empty() {
             return Ok(Survey::default());
         }
-        let survey = self.adapters.survey(plan, occasion);
+        let survey = self.adapters.survey(plan, purpose);
         if !matches!(plan.request.operation, Operation::File(_)) {
             return survey.await;
         }
@@ -42,7 +47,7 @@ impl Context {
     pub(crate) async fn look(&self, plan: &Arc<Plan>, is_change: bool) -> Look {
         Look {
             already_held: self.already_held(plan).await,
-            survey: self.survey(plan, is_change, Occasion::Claim).await,
+            survey: self.survey(plan, is_change, SurveyPurpose::Claim).await,
         }
     }
 
@@ -66,11 +71,13 @@ impl Context {
 
     pub(crate) async fn inquire(&self, task: TaskId, plan: &Arc<Plan>) -> Inquiry {
         let _turn = self.inquiries.acquire().await;
-        let (request, asked_at) = (&plan.request, now());
+        let request = &plan.request;
+        let asked_at = now();
         let facts = known_facts(task, &request.operation);
-        let (mut files, mut required) = (None, Vec::new());
+        let mut files = None;
+        let mut required = Vec::new();
         if let Operation::File(_) = request.operation {
-            files = self.adapters.survey(plan, Occasion::Recovery).await.ok().and_then(|survey| survey.state);
+            files = self.adapters.survey(plan, SurveyPurpose::Recovery).await.ok().and_then(|survey| survey.state);
             let checkable: Vec<_> = checkable_evidence(request, &facts).cloned().collect();
             required = self.check_all(plan, &checkable, &facts).await;
         }
@@ -139,7 +146,8 @@ impl Context {
             return Ok(());
         }
         let hash = Arc::new(Request::new("evidence", Operation::File(FileOp::Hash { path: path.into() })).into());
-        let targets = self.adapters.survey(&hash, Occasion::Recovery).await.map_err(|fault| fault.to_string())?.targets;
+        let targets =
+            self.adapters.survey(&hash, SurveyPurpose::Recovery).await.map_err(|fault| fault.to_string())?.targets;
         let granted = self.policy.lets_preview(request, &targets, now());
         granted.then_some(()).ok_or_else(|| "capability_not_granted:file.read".into())
     }

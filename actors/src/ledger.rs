@@ -81,9 +81,11 @@ impl Ledger {
         after: Option<String>,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<(String, Entry)>, StoreError> {
-        let (mut entries, mut scan) = (Vec::new(), Scan { after, ..Scan::first(prefix, 16) });
+        let mut entries = Vec::new();
+        let mut scan = Scan { after, ..Scan::first(prefix, 16) };
         loop {
-            let (page, before) = (self.store.scan(scan.clone()).await?, entries.len());
+            let page = self.store.scan(scan.clone()).await?;
+            let before = entries.len();
             entries.extend(page.into_iter().take_while(|(key, _)| wanted(key)));
             if entries.len() - before < scan.limit {
                 return Ok(entries);
@@ -219,10 +221,9 @@ impl Ledger {
     }
 
     pub(crate) async fn meters(&self, policy: &Policy, task: &Task) -> Result<Readings, StoreError> {
-        let (mut readings, key) = (
-            self.readings(policy, &task.capability, task.is_change().then(|| task.place()), task.step).await?,
-            key::circuit(task),
-        );
+        let mut readings =
+            self.readings(policy, &task.capability, task.is_change().then(|| task.place()), task.step).await?;
+        let key = key::circuit(task);
         if let Some(Stored { value, version }) = self.read(&key).await? {
             readings.meters.circuit = Some(value);
             readings.versions.insert(key, version);

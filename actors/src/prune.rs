@@ -76,7 +76,9 @@ impl Pruner<'_> {
         limit: usize,
         removal_of: impl AsyncFn(&[String]) -> Result<Removal, StoreError>,
     ) -> Result<usize, StoreError> {
-        let (end, mut after, mut removed) = (format!("{index}{}", self.before.sortable()), None, 0);
+        let end = format!("{index}{}", self.before.sortable());
+        let mut after = None;
+        let mut removed = 0;
         loop {
             let page = self.ledger.store.scan(Scan { after: after.clone(), ..Scan::first(index, limit) }).await?;
             let mut page: Vec<_> = page.into_iter().map(|(key, _)| key).filter(|key| *key < end).collect();
@@ -92,7 +94,8 @@ impl Pruner<'_> {
     }
 
     async fn commit(&self, Removal { tasks, runs, expects, mut writes }: Removal) -> Result<usize, StoreError> {
-        let (count, id) = (tasks.len() + runs.len(), commit_id());
+        let count = tasks.len() + runs.len();
+        let id = commit_id();
         if count > 0 {
             let pruning = Pruning { operator: self.operator.into(), before: self.before, tasks, runs };
             writes.extend(audit::of_pruning(id.0, &pruning));
@@ -113,7 +116,8 @@ impl Pruner<'_> {
     }
 
     async fn task(&self, id: TaskId) -> Result<Removal, StoreError> {
-        let (ledger, mut removal) = (self.ledger, Removal::default());
+        let ledger = self.ledger;
+        let mut removal = Removal::default();
         let Some(Stored { value: task, version }) = ledger.read::<Task>(&key::task(id)).await? else {
             return Ok(removal);
         };
@@ -140,7 +144,8 @@ impl Pruner<'_> {
 
     /// The records of a task's idempotency keys that guard nothing: it sent nothing, or they name a place in its run.
     async fn free_keys(&self, task: &Task) -> Result<Vec<String>, StoreError> {
-        let (is_step, is_unspent) = (task.step.is_some(), task.ended_undispatched());
+        let is_step = task.step.is_some();
+        let is_unspent = task.ended_undispatched();
         let mut keys = Vec::from_iter(task.notes.idempotency_key.clone().filter(|_| is_step || is_unspent));
         if is_step && is_unspent {
             keys.extend(self.ledger.read(&key::declared_key(task.id)).await?.map(|declared| declared.value));
@@ -149,7 +154,8 @@ impl Pruner<'_> {
     }
 
     async fn run(&self, listed: &[String]) -> Result<Removal, StoreError> {
-        let (ledger, mut removal) = (self.ledger, Removal::default());
+        let ledger = self.ledger;
+        let mut removal = Removal::default();
         let Some(id) = listed.first().and_then(|key| run_key::run_in(key)) else { return Ok(removal) };
         let Some(head) = ledger.read::<Head>(&run_key::run(id)).await? else { return Ok(removal) };
         let Some(run) = self.if_finished(id, &head.value).await? else { return Ok(removal) };
@@ -163,7 +169,8 @@ impl Pruner<'_> {
 
     /// The run, if nothing more can come of it. One whose history cannot be read is not known to be finished.
     async fn if_finished(&self, id: RunId, head: &Head) -> Result<Option<Run>, StoreError> {
-        let (ledger, lease) = (self.ledger, format!("{}{id}", run_key::leases(&head.place().name())));
+        let ledger = self.ledger;
+        let lease = format!("{}{id}", run_key::leases(&head.place().name()));
         if !matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed)
             || head.updated_at >= self.before
             || ledger.store.get(&lease).await?.is_some()

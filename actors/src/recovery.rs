@@ -59,7 +59,8 @@ impl Actor for Recovery {
 impl Recovery {
     /// Tasks first and then runs, whose nodes are rebuilt from them. Returns what went wrong with single tasks.
     async fn sweep(&self, memory: &mut Memory) -> Result<Vec<String>, Refusal> {
-        let (kernel, ledger) = (&self.0, self.0.ledger());
+        let kernel = &self.0;
+        let ledger = self.0.ledger();
         let troubles = tell_all(&kernel.tasks, self.unattended(memory).await?).await;
         let leases = melra_workflows::records::key::leases(&kernel.policy().place().name());
         for (key, entry) in ledger.scan_while(&leases, None, |_| true).await? {

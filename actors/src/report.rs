@@ -54,8 +54,8 @@ impl Report {
             #[serde(skip_serializing_if = "Option::is_none")]
             next: Option<&'a str>,
         }
-        let (task, output) =
-            (self.task.view(Disclosure::WithPhrase), self.output.as_ref().map(|output| &output.result));
+        let task = self.task.view(Disclosure::WithPhrase);
+        let output = self.output.as_ref().map(|output| &output.result);
         View { task, output, receipt: self.receipt.as_ref(), certificate: self.certificate.as_ref(), next }
     }
 }

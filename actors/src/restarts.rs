@@ -37,7 +37,8 @@ mod tests {
 
     #[test]
     fn pauses_grow_until_the_budget_is_spent_and_rest_earns_it_back() {
-        let (mut restarts, start) = (Restarts::default(), Instant::now());
+        let mut restarts = Restarts::default();
+        let start = Instant::now();
         let pauses: Vec<_> =
             (0..6).map(|_| restarts.after_crash(start)).map(|it| (it.length.as_millis(), it.spent)).collect();
         assert_eq!(pauses, [(5, false), (15, false), (45, false), (135, false), (405, false), (30_000, true)]);

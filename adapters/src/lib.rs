@@ -7,19 +7,19 @@
 pub mod browser;
 #[cfg(feature = "computer")]
 pub mod computer;
+mod context;
 mod errno;
 mod file;
 mod http;
 mod mcp;
 mod memory;
-mod surroundings;
 mod system;
 mod terminal;
 
+pub use context::{AdapterContext, resolved};
 pub use file::FileAdapter;
 pub use http::HttpAdapter;
 pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;
-pub use surroundings::{Surroundings, resolved};
 pub use system::SystemAdapter;
 pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main, sandbox_support};

@@ -4,7 +4,7 @@ use std::{num::NonZero, sync::LazyLock};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Output, Permit, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Verdict},
     operation::{Operation, SystemAction},
 };
 use serde::Serialize;
@@ -37,7 +37,7 @@ struct Memory {
 
 #[async_trait]
 impl Adapter for SystemAdapter {
-    async fn dispatch(&self, permit: Permit, _leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, _leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::System { action: SystemAction::Info } = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };

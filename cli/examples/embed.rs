@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, error::Error, sync::Arc};
 use async_trait::async_trait;
 use melra_actors::Kernel;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Output, Permit, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Verdict},
     evidence::{Finding, Scalar, Verifier},
     operation::{Kind, MemoryOp, Operation},
     policy::Policy,
@@ -26,7 +26,7 @@ struct Notebook(Arc<Mutex<Vec<(String, String)>>>);
 
 #[async_trait]
 impl Adapter for Notebook {
-    async fn dispatch(&self, permit: Permit, _leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, _leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Memory(MemoryOp::Put(note)) = permit.operation() else {
             return Err(Fault::Refused("notebook_only_takes_put".into()));
         };

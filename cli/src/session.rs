@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use futures::FutureExt;
 use melra_actors::{Kernel, Ledger};
 use melra_adapters::{
-    FileAdapter, Guard, HttpAdapter, McpAdapter, MemoryAdapter, Surroundings, SystemAdapter, TerminalAdapter,
+    AdapterContext, FileAdapter, Guard, HttpAdapter, McpAdapter, MemoryAdapter, SystemAdapter, TerminalAdapter,
 };
 use melra_core::{operation::Kind, policy::SandboxUse, refusal::Refusal};
 
@@ -31,16 +31,19 @@ pub(crate) async fn with_kernel<T>(
     let program = own_program()?;
     let storage = Storage::open(settings).await?;
     let images = storage.records();
-    let (store, vault) = (images.store.clone(), images.vault.clone());
+    let store = images.store.clone();
+    let vault = images.vault.clone();
     let policy = policy.on(store.host());
     let guard = Guard { program, liveness: storage.liveness_lock() };
-    let files = Surroundings {
+    let files = AdapterContext {
         policy: policy.clone(),
         home: settings.home.clone(),
         policy_file: settings.policy_file.clone(),
         private,
     };
-    let (commands, requests, notes) = (files.clone(), files.clone(), files.clone());
+    let commands = files.clone();
+    let requests = files.clone();
+    let notes = files.clone();
     let guarded = (files.clone(), guard.clone());
     let memories = images.clone();
     let records = store.clone();

@@ -95,7 +95,8 @@ pub(crate) fn mode_flag(mode: Mode) -> &'static str {
 
 /// All of an input, up to the limit of a request.
 pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<Vec<u8>, Failure> {
-    let (mut bytes, limit) = (Vec::new(), melra_server::LONGEST_LINE);
+    let mut bytes = Vec::new();
+    let limit = melra_server::LONGEST_LINE;
     input
         .and_then(|input| input.take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Failure::io(name, error))?;

@@ -22,7 +22,8 @@ pub(crate) fn ending() -> Result<impl Future<Output = u8> + Send + 'static, Fail
 
 /// From now on, such a signal cancels whatever `kernel` is running.
 pub(crate) fn interrupt_on_ending(kernel: &melra_actors::Kernel) -> Result<(), Failure> {
-    let (ending, kernel) = (ending()?, kernel.clone());
+    let ending = ending()?;
+    let kernel = kernel.clone();
     tokio::spawn(async move {
         ending.await;
         kernel.interrupt();

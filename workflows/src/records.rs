@@ -151,7 +151,8 @@ pub fn commit(id: CommitId, before: Option<&Stored<Head>>, head: Head, log: &Log
 ///
 /// `sharing` is the entry of [`key::runs_of`].
 pub fn removal(run: &Run, head: &Stored<Head>, sharing: Option<&Entry>) -> (Vec<Expect>, Vec<Write>) {
-    let (id, digest) = (run.id, &head.value.definition_digest);
+    let id = run.id;
+    let digest = &head.value.definition_digest;
     let mut keys = vec![key::run(id), key::snapshot(id), key::params(id), control(id)];
     keys.extend((1..=head.value.state_version).map(|sequence| key::event(id, sequence)));
     let mut writes = Vec::from(unlist(id, &head.value));

@@ -192,9 +192,12 @@ impl Turn<'_> {
     }
 
     fn rested(&mut self, node: usize, Rested { state, answer, error }: Rested) -> Result<(), WorkflowError> {
-        let (before, status) = (self.status(node), state.status);
+        let before = self.status(node);
+        let status = state.status;
         let Schedule { scope, phase, .. } = &*self.schedule;
-        let (looking, rebuilds, until) = (*phase == Phase::Look, scope.rebuilds, scope.until);
+        let looking = *phase == Phase::Look;
+        let rebuilds = scope.rebuilds;
+        let until = scope.until;
         let goes_on = looking && rebuilds || *phase == Phase::Forward && until == Some(Until::Blocked);
         self.schedule.error = self.schedule.error.take().or(error);
         if status.is_trouble() && !std::mem::replace(&mut self.schedule.troubled, true) {

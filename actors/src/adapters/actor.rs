@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     request::Plan,
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -17,9 +17,9 @@ use super::{Listing, Presence};
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
 pub(super) enum Call {
-    Dispatch(Permit, Leash, oneshot::Sender<Result<Output, Fault>>),
+    Dispatch(Permit, DispatchHandle, oneshot::Sender<Result<Output, Fault>>),
     /// The token is cancelled once the caller has stopped waiting.
-    Survey(Arc<Plan>, Occasion, CancellationToken, oneshot::Sender<Result<Survey, Fault>>),
+    Survey(Arc<Plan>, SurveyPurpose, CancellationToken, oneshot::Sender<Result<Survey, Fault>>),
     Observe(Probe, oneshot::Sender<Observation>),
     ToolsChanged {
         server: String,
@@ -64,8 +64,8 @@ impl Actor for AdapterActor {
             Call::Dispatch(permit, leash, reply) => {
                 self.run(me, state, reply, async move { dispatch(&*adapter, permit, leash).await })
             }
-            Call::Survey(plan, occasion, abandoned, reply) => self.run(me, state, reply, async move {
-                let survey = adapter.survey(&plan.request.operation, occasion);
+            Call::Survey(plan, purpose, abandoned, reply) => self.run(me, state, reply, async move {
+                let survey = adapter.survey(&plan.request.operation, purpose);
                 abandoned.run_until_cancelled(survey).await.unwrap_or(Err(Fault::Stopped))
             }),
             Call::Observe(probe, reply) => self.run(me, state, reply, async move { adapter.observe(&probe).await }),
@@ -104,7 +104,7 @@ impl AdapterActor {
     }
 }
 
-async fn dispatch(adapter: &dyn Adapter, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+async fn dispatch(adapter: &dyn Adapter, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
     if leash.is_stopped() {
         return Err(Fault::Stopped);
     }

@@ -6,7 +6,7 @@ mod supervisor;
 use std::{collections::BTreeMap, sync::Arc};
 
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     operation::Kind,
     request::Plan,
 };
@@ -46,17 +46,17 @@ impl Directory {
         self.0.keys().copied()
     }
 
-    pub(crate) async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    pub(crate) async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let kind = permit.operation().kind();
         let outcome = self.call(kind, |reply| Call::Dispatch(permit, leash, reply)).await?;
         outcome.unwrap_or_else(|| Err(Fault::Unknown(format!("adapter_crashed:{kind}"))))
     }
 
-    pub(crate) async fn survey(&self, plan: &Arc<Plan>, occasion: Occasion) -> Result<Survey, Fault> {
+    pub(crate) async fn survey(&self, plan: &Arc<Plan>, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let kind = plan.request.operation.kind();
         let abandoned = CancellationToken::new();
         let _waiting = abandoned.clone().drop_guard();
-        let survey = self.call(kind, |reply| Call::Survey(plan.clone(), occasion, abandoned, reply)).await?;
+        let survey = self.call(kind, |reply| Call::Survey(plan.clone(), purpose, abandoned, reply)).await?;
         survey.unwrap_or_else(|| Err(Fault::Unreachable(format!("adapter_crashed:{kind}"))))
     }
 
@@ -94,7 +94,8 @@ impl Directory {
             self.0.get(&kind).ok_or_else(|| Fault::Refused(format!("operation_capability_unavailable:{kind}")))?;
         let down = || Fault::Unreachable(format!("adapter_unavailable:{kind}"));
         let (reply, answer) = oneshot::channel();
-        let (mut message, mut presence) = (Message::Call(Box::new(call(reply))), listing.presence.subscribe());
+        let mut message = Message::Call(Box::new(call(reply)));
+        let mut presence = listing.presence.subscribe();
         loop {
             let seen = presence.borrow_and_update().clone();
             match seen {

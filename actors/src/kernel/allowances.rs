@@ -28,8 +28,10 @@ impl Kernel {
         max: Option<u64>,
         approver: String,
     ) -> Result<Allowance, Refusal> {
-        let (rule, decided_at) = (AutoApproval { id: Uuid::new_v4().to_string(), ..rule }, now());
-        let (expires_at, workspace) = (decided_at.plus_ms(for_ms), self.policy().place().to_string());
+        let rule = AutoApproval { id: Uuid::new_v4().to_string(), ..rule };
+        let decided_at = now();
+        let expires_at = decided_at.plus_ms(for_ms);
+        let workspace = self.policy().place().to_string();
         let render_digest = self.ledger().vault.digest("render", &to_json(&(&workspace, &rule, expires_at, max)));
         let provenance = Provenance { render_digest, channel: self.policy().rules.mode.into(), approver, decided_at };
         let allowance = Allowance { rule, expires_at, max, used: 0, provenance };
@@ -58,9 +60,11 @@ impl Kernel {
         &self,
         change: impl Fn(&mut Vec<Allowance>) -> Result<(Allowance, Vec<Write>), Refusal>,
     ) -> Result<Allowance, Refusal> {
-        let (ledger, place) = (self.ledger(), self.policy().place());
+        let ledger = self.ledger();
+        let place = self.policy().place();
         loop {
-            let ((mut live, version), key) = (ledger.stored_allowances(&place).await?, key::allowances(&place));
+            let (mut live, version) = ledger.stored_allowances(&place).await?;
+            let key = key::allowances(&place);
             let (changed, mut writes) = change(&mut live)?;
             writes.push(Write::Put { value: ledger.vault.seal(&key, &to_json(&live))?, key: key.clone() });
             match ledger.store.commit(Commit { id: commit_id(), expects: vec![Expect { key, version }], writes }).await

@@ -60,7 +60,8 @@ impl Builder {
             adapters,
             verifiers,
         });
-        let (stopped, (started, tasks)) = (CancellationToken::new(), oneshot::channel());
+        let stopped = CancellationToken::new();
+        let (started, tasks) = oneshot::channel();
         let root = Actor::spawn(None, Root(context.clone()), (started, stopped.clone().drop_guard())).await;
         let (root, _) = root.map_err(|error| Refusal::Internal(error.to_string()))?;
         let (tasks, runs) = tasks.await.map_err(|error| Refusal::Internal(error.to_string()))?;

@@ -7,7 +7,7 @@ mod planning;
 use std::{sync::Arc, time::Duration};
 
 use melra_core::{
-    adapter::{Observation, Occasion, Probe},
+    adapter::{Observation, Probe, SurveyPurpose},
     id::TaskId,
     identity::{Identity, Principal},
     operation::Kind,
@@ -167,7 +167,7 @@ impl Kernel {
         }
         // Another task may have cleared the way since.
         let plan = Arc::new(self.ledger().plan(task.id).await?);
-        let survey = self.context.survey(&plan, task.is_change(), Occasion::Planning).await;
+        let survey = self.context.survey(&plan, task.is_change(), SurveyPurpose::Planning).await;
         if survey.is_ok_and(|survey| survey.obstacle.is_none()) && !self.circuit_is_open(task).await? {
             return Ok(None);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use melra_core::{
-    adapter::{Fault, Observation, Occasion, Probe, Survey},
+    adapter::{Fault, Observation, Probe, Survey, SurveyPurpose},
     evidence::Predicate,
     id::TaskId,
     operation::Operation,
@@ -108,7 +108,7 @@ impl Kernel {
     /// A stored task, as planning it would have shown it.
     pub async fn planned_as(&self, task: Task) -> Result<Planned, Refusal> {
         let plan = Arc::new(self.ledger().plan(task.id).await?);
-        let survey = self.context.survey(&plan, false, Occasion::Recovery).await;
+        let survey = self.context.survey(&plan, false, SurveyPurpose::Recovery).await;
         Ok(self.planned(task, &plan, &survey))
     }
 
@@ -121,7 +121,8 @@ impl Kernel {
     }
 
     pub(crate) async fn propose(&self, request: Request) -> Result<Proposal, Refusal> {
-        let (context, kind) = (&self.context, request.operation.kind());
+        let context = &self.context;
+        let kind = request.operation.kind();
         if !context.adapters.kinds().any(|served| served == kind) {
             return Err(Refusal::KindUnavailable(kind.to_string()));
         }
@@ -136,7 +137,7 @@ impl Kernel {
             planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
         let is_change = request.operation.classify(&context.policy).effect.is_change();
         let mut plan = Arc::new(Plan { mode: self.policy().rules.mode, ..request.into() });
-        let mut survey = context.survey(&plan, is_change, Occasion::Planning).await;
+        let mut survey = context.survey(&plan, is_change, SurveyPurpose::Planning).await;
         if let Ok(survey) = &mut survey {
             let plan = Arc::make_mut(&mut plan);
             (plan.surveyed, plan.preview) = (survey.state.clone(), survey.preview.take());
@@ -159,7 +160,8 @@ impl Kernel {
     }
 
     pub(crate) async fn draft(&self, proposal: &Proposal, lineage: Lineage) -> Result<Draft, Refusal> {
-        let (context, Proposal { plan, digests, survey }) = (&self.context, proposal);
+        let context = &self.context;
+        let Proposal { plan, digests, survey } = proposal;
         let classified = plan.request.operation.classify(&context.policy);
         let mut unresolved = None;
         if classified.effect.is_change() {

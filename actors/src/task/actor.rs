@@ -292,7 +292,9 @@ impl Motion {
 
     async fn resend(&mut self) {
         let Some(doubt) = self.doubt.take() else { return };
-        let (event, before, owned) = (doubt.event.clone(), self.checkpoint.task.clone(), self.owns());
+        let event = doubt.event.clone();
+        let before = self.checkpoint.task.clone();
+        let owned = self.owns();
         let claiming = matches!(event, Event::ExecuteAsked { .. });
         match self.checkpoint.resend(&self.context, *doubt).await {
             // Its caller was told that it failed, so it must not run behind their back.
@@ -331,7 +333,8 @@ impl Motion {
         if !self.owns() {
             self.work.take_if(|work| !work.is_inquiring());
         }
-        let (plan, claimed) = (self.checkpoint.plan.clone(), self.checkpoint.is_claimed());
+        let plan = self.checkpoint.plan.clone();
+        let claimed = self.checkpoint.is_claimed();
         let time_left = step.task.time_left(crate::now());
         for command in step.commands {
             self.work().start(command, &plan, claimed, time_left);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use melra_core::{
-    adapter::{Fault, Hold, Leash, Output, Permit},
+    adapter::{DispatchHandle, Fault, Hold, Output, Permit},
     id::TaskId,
     request::Plan,
     task::{
@@ -59,7 +59,8 @@ struct Crew {
 impl Work {
     pub(super) fn new(id: TaskId, context: Arc<Context>, actor: ActorRef<Message>, workers: TaskTracker) -> Self {
         let ended = CancellationToken::new();
-        let (leash, _ended) = (ended.child_token(), ended.clone().drop_guard());
+        let leash = ended.child_token();
+        let _ended = ended.clone().drop_guard();
         let crew = Crew { shift: Uuid::new_v4(), id, context, actor, workers, ended, leash, stopped: Arc::default() };
         Self { crew, slot: None, hold: None, inquiring: false, _ended }
     }
@@ -87,7 +88,8 @@ impl Work {
 
     /// `time_left` is [`Task::time_left`](melra_core::task::Task::time_left).
     pub(super) fn start(&mut self, command: Command, plan: &Arc<Plan>, claimed: bool, time_left: Option<Duration>) {
-        let (crew, plan) = (self.crew.clone(), plan.clone());
+        let crew = self.crew.clone();
+        let plan = plan.clone();
         match command {
             Command::StartBudget(budget) => self.crew.spawn(crew.keep_time(time_left.unwrap_or(budget), claimed)),
             Command::Dispatch { permit, attempt, after } => {
@@ -109,7 +111,8 @@ impl Work {
 impl Crew {
     /// For work that changes nothing, and so can be dropped at any point.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let (crew, work) = (self.clone(), std::panic::AssertUnwindSafe(work));
+        let crew = self.clone();
+        let work = std::panic::AssertUnwindSafe(work);
         self.workers.spawn(async move {
             if let Some(Err(_)) = crew.ended.run_until_cancelled(futures::FutureExt::catch_unwind(work)).await {
                 let _ = crew.actor.send_message(Message::WorkerPanicked);
@@ -164,7 +167,7 @@ impl Crew {
         let too_late = deadline.and_then(|deadline| self.too_late(deadline));
         let sends = paused && too_late.is_none();
         too_late.into_iter().for_each(|why| self.report(Some(why)));
-        let leash = Leash::new(stop, presence.token());
+        let leash = DispatchHandle::new(stop, presence.token());
         let confinement = leash.recorded();
         let outcome = match sends.then_some(leash) {
             Some(leash) => self.context.adapters.dispatch(permit, leash).await,

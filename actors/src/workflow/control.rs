@@ -47,7 +47,8 @@ impl Kernel {
 
     /// Restores the status that a paused run's nodes add up to. It runs nothing.
     pub async fn resume_workflow(&self, id: RunId, by: Caller) -> Result<Run, WorkflowError> {
-        let (mode, by) = (self.head(id).await?.mode.max(self.policy().rules.mode), self.named(by));
+        let mode = self.head(id).await?.mode.max(self.policy().rules.mode);
+        let by = self.named(by);
         self.command(id, |control| {
             let is_paused = matches!(control.halt, Some(Halt::Paused | Halt::Suspended));
             if std::mem::take(&mut control.by_operator) && is_paused && by.channel() < mode.into() {
@@ -66,7 +67,9 @@ impl Kernel {
         with_references: bool,
         approver: String,
     ) -> Result<RunApproval, WorkflowError> {
-        let (ledger, head, mode) = (self.ledger(), self.head(id).await?, self.policy().rules.mode);
+        let ledger = self.ledger();
+        let head = self.head(id).await?;
+        let mode = self.policy().rules.mode;
         if mode < head.mode {
             return Err(Refusal::ApprovalNeedsEnforcedMode.into());
         }
@@ -100,7 +103,8 @@ impl Kernel {
         decide: impl Fn(&mut Control) -> Result<Change, WorkflowError>,
     ) -> Result<Run, WorkflowError> {
         loop {
-            let ((before, expect), mut journal) = (self.control(id).await?, Journal::load(self.ledger(), id).await?);
+            let (before, expect) = self.control(id).await?;
+            let mut journal = Journal::load(self.ledger(), id).await?;
             let mut control = before.clone();
             journal.log.record(decide(&mut control)?, now())?;
             if journal.log.unsaved().is_empty() {

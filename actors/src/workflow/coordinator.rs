@@ -116,8 +116,8 @@ impl Coordinator {
                 }
                 _ => {}
             }
-            let (mut lease, workflow) =
-                (Lease::find_free(ledger, &head.place().name(), *run).await?, ledger.workflow(*run).await?);
+            let mut lease = Lease::find_free(ledger, &head.place().name(), *run).await?;
+            let workflow = ledger.workflow(*run).await?;
             // Rebuilding starts nothing, so it takes no lease and keeps no advance out.
             if until.is_none() {
                 break (journal, lease, workflow);
@@ -130,7 +130,8 @@ impl Coordinator {
             }
             break (journal, lease, workflow);
         };
-        let (clock, closed) = ((journal.head.value.active_ms, Instant::now()), stop.child_token());
+        let clock = (journal.head.value.active_ms, Instant::now());
+        let closed = stop.child_token();
         let host = Arc::new(RunHost {
             job: self.job.clone(),
             woken: closed.child_token(),
@@ -163,7 +164,8 @@ impl Coordinator {
 
 /// Shuts the gate when the run is halted, and passes on a request to stand back.
 async fn follow_control(host: Arc<RunHost>, stand_back: watch::Sender<bool>) {
-    let (kernel, mut before) = (&host.job.kernel, None);
+    let kernel = &host.job.kernel;
+    let mut before = None;
     // If the store fails, so will the next step, and no claim gets past a halt anyway.
     while let Ok((control, seen)) = kernel.control(host.job.run).await {
         stand_back.send_replace(control.halt.is_none() && before.as_ref() == Some(&control));
@@ -188,7 +190,8 @@ impl Advancing {
 
     async fn begin(&mut self, settled: Result<(), Refusal>) -> Ended {
         settled?;
-        let (job, log) = (&self.host.job, &mut self.journal.log);
+        let job = &self.host.job;
+        let log = &mut self.journal.log;
         job.tell(|| {
             let nodes = self.workflow.nodes.iter().zip(log.run().nodes.values());
             let forward: Vec<_> =
@@ -205,7 +208,8 @@ impl Advancing {
     }
 
     async fn hear(&mut self, heard: Result<Heard, WorkflowError>) -> Ended {
-        let (heard, job) = (heard?, &self.host.job);
+        let heard = heard?;
+        let job = &self.host.job;
         if let Heard::Rested(node, rested) = &heard
             && let Some((answer, _)) = &rested.answer
         {
@@ -219,7 +223,8 @@ impl Advancing {
 
     async fn act(&mut self, actions: Vec<Action>) -> Ended {
         for action in actions {
-            let (host, workflow) = (self.host.clone(), self.workflow.clone());
+            let host = self.host.clone();
+            let workflow = self.workflow.clone();
             match action {
                 Action::Save => self.save(self.lease.kept()).await?,
                 Action::Wake => host.woken.cancel(),
@@ -227,7 +232,8 @@ impl Advancing {
                     let drive =
                         Drive::new(workflow.clone(), host.job.supplied.clone(), self.journal.log.run(), node, gear);
                     self.spawn(async move {
-                        let (id, is_shown) = (&workflow.nodes[node].id, gear == Gear::Go);
+                        let id = &workflow.nodes[node].id;
+                        let is_shown = gear == Gear::Go;
                         is_shown.then(|| host.job.tell(|| Progress::NodeStarted(id.clone())));
                         let rested = drive.run(&*host).await;
                         is_shown.then(|| host.job.tell(|| Progress::NodeRested(id.clone(), rested.state.status)));
@@ -267,7 +273,8 @@ impl Advancing {
         if *self.stand_back.borrow() && self.stand_back.has_changed().unwrap_or(false) {
             let _ = tokio::time::timeout(STAND_BACK, self.stand_back.wait_for(|asked| !asked)).await;
         }
-        let (job, (before, began)) = (&self.host.job, self.clock);
+        let job = &self.host.job;
+        let (before, began) = self.clock;
         let active_ms = before + job.until.map_or(0, |_| began.elapsed().as_millis() as u64);
         riders.writes.append(&mut self.answers);
         loop {

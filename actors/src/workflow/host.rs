@@ -89,7 +89,8 @@ impl RunHost {
     /// Adopts a task if its owner is dead, and waits for it if this run's own work on it is under way here.
     async fn refreshed(&self, task: Task) -> Result<Task, Refusal> {
         let (kernel, Some(owner)) = (&self.job.kernel, task.owner()) else { return Ok(task) };
-        let (task, me) = (kernel.tasks.tell(task.id, Event::Ticked).await?.task, kernel.ledger().store.process());
+        let task = kernel.tasks.tell(task.id, Event::Ticked).await?.task;
+        let me = kernel.ledger().store.process();
         if task.owner() == Some(me) && (owner != me || self.follows_a_crash) {
             return Ok(kernel.tasks.order(task.id, Order::Await).await?.task);
         }
@@ -161,7 +162,8 @@ impl Host for RunHost {
     }
 
     async fn start(&self, mut step: NewStep) -> Result<Option<Task>, Refusal> {
-        let (kernel, context) = (&self.job.kernel, &self.job.kernel.context);
+        let kernel = &self.job.kernel;
+        let context = &self.job.kernel.context;
         // Taken first, so that however wide the run is, only so many drafts are in memory.
         let Some(Ok(slot)) = self.closed.run_until_cancelled(context.slots.clone().acquire_owned()).await else {
             return Ok(None);
@@ -197,7 +199,8 @@ impl Host for RunHost {
             true => context.look(&draft.plan, true).await,
             false => Look { survey: proposal.survey, already_held: Vec::new() },
         };
-        let (id, execution) = (draft.step.task.id, Execution { answer: None, look, slot, draft: Some(draft) });
+        let id = draft.step.task.id;
+        let execution = Execution { answer: None, look, slot, draft: Some(draft) };
         match kernel.tasks.order(id, Order::Execute(Box::new(execution))).await {
             Ok(report) => Ok(Some(self.ended(report.task))),
             // Forestalled; or its actor crashed before the first commit; or others have had a hand in it since.

@@ -66,8 +66,8 @@ impl Journal {
 }
 
 async fn replay(ledger: &Ledger, id: RunId, mut origin: Option<Origin>, head: &Head) -> Result<Origin, WorkflowError> {
-    let (after, last) =
-        (origin.as_ref().map(|origin| key::event(id, origin.run.state_version)), key::event(id, head.state_version));
+    let after = origin.as_ref().map(|origin| key::event(id, origin.run.state_version));
+    let last = key::event(id, head.state_version);
     for (key, entry) in ledger.scan_while(&key::events(id), after, |key| key <= last.as_str()).await? {
         let event: Event = decode(&key, &entry.value).map_err(|_| WorkflowError::HistoryInvalid)?;
         if let (None, Fact::Created(draft)) = (&origin, &event.fact) {

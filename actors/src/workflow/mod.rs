@@ -181,7 +181,8 @@ impl Kernel {
         if mode == Mode::Enforced && !approvals.is_empty() {
             return Err(Refusal::ApprovalInBandRefused.into());
         }
-        let (supplied, stop) = (Arc::new(Supplied { approvals, inputs, by: self.named(by), mode }), stop.child_token());
+        let supplied = Arc::new(Supplied { approvals, inputs, by: self.named(by), mode });
+        let stop = stop.child_token();
         let _abandoned = stop.clone().drop_guard();
         let job = Arc::new(Job { until: Some(until), supplied, progress, stop, ..kernel.rebuilding(run) });
         let _turn = self.advances.acquire().await;
@@ -232,7 +233,8 @@ impl Kernel {
             by: Caller::Agent,
             mode: self.policy().rules.mode,
         });
-        let (stop, gathered) = (CancellationToken::new(), Mutex::default());
+        let stop = CancellationToken::new();
+        let gathered = Mutex::default();
         Job { kernel: self.clone(), run, until: None, supplied, progress: None, stop, gathered }
     }
 

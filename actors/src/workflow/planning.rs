@@ -29,7 +29,8 @@ impl Kernel {
         for node in &workflow.nodes {
             self.vet(&workflow, node).await?;
         }
-        let (ledger, id) = (self.ledger(), RunId(Uuid::new_v4()));
+        let ledger = self.ledger();
+        let id = RunId(Uuid::new_v4());
         let sealed = |key: String, plain: &[u8]| ledger.vault.seal(&key, plain).map(|value| Write::Put { key, value });
         let digest = ledger.vault.digest("definition", &canonical);
         let log = Log::create(id, &workflow, &digest, self.client_name(), now())?;
@@ -108,7 +109,8 @@ impl Kernel {
     }
 
     async fn foresee(&self, request: Request) -> Result<Decision, Refusal> {
-        let (Proposal { plan, survey, .. }, policy) = (self.propose(request).await?, self.policy());
+        let Proposal { plan, survey, .. } = self.propose(request).await?;
+        let policy = self.policy();
         let readings =
             self.ledger().readings(policy, &plan.request.operation.classify(policy).capability, None, None).await?;
         let setting = self.context.setting(&plan, &readings.meters);

@@ -63,7 +63,8 @@ impl Actor for RunSupervisor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Submit(job, reply) => {
-                let (run, queue) = (job.run, children.runs.entry(job.run).or_default());
+                let run = job.run;
+                let queue = children.runs.entry(job.run).or_default();
                 match (job.until, queue.jobs.len()) {
                     (None, 1..) => drop(reply.send(Err(WorkflowError::LeaseHeld))),
                     (Some(_), 1..) => queue.jobs.push_back((job, reply)),

@@ -17,7 +17,8 @@ async fn a_panicked_task_is_reconciled_once_its_last_leash_is_gone() {
     let mut rig = Rig::new(json!({})).await;
     let clock = Frozen::new();
     let (execution, call) = rig.start(checked("reconciliation")).await;
-    let (id, straggler) = (execution.id, call.leash.clone());
+    let id = execution.id;
+    let straggler = call.leash.clone();
     let meanwhile = async {
         call.leash.stopped().await;
         call.fail(Fault::Unknown("cut".into()));
@@ -116,12 +117,14 @@ async fn a_stored_result_is_verified_again_after_a_panic() {
 #[test]
 fn recovery_adopts_the_work_of_a_process_only_once_it_is_dead() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (home, world) = (Arc::new(tempfile::tempdir().unwrap()), Arc::<World>::default());
+    let home = Arc::new(tempfile::tempdir().unwrap());
+    let world = Arc::<World>::default();
     let open = || Rig::build(home.clone(), world.clone(), json!({}), |builder| builder);
     let doomed = runtime();
     let (change, read, calls) = doomed.block_on(async {
         let mut rig = open().await;
-        let ((change, first), (read, second)) = (rig.start(checked("reconciliation")).await, rig.start(read()).await);
+        let (change, first) = rig.start(checked("reconciliation")).await;
+        let (read, second) = rig.start(read()).await;
         rig.reaches(read.id, Status::Running).await;
         let neighbour = open().await;
         neighbour.start_recovery();

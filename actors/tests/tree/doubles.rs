@@ -7,7 +7,7 @@ use std::sync::{
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Output, Permit, Probe, Survey, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, Verdict},
     id::ProcessId,
     operation::Operation,
     store::{Commit, Entry, Scan, Store, StoreError, Version},
@@ -43,7 +43,7 @@ pub(crate) struct World {
 
 /// A dispatch in flight. Dropping it unanswered makes the adapter panic.
 pub(crate) struct Call {
-    pub leash: Leash,
+    pub leash: DispatchHandle,
     reply: oneshot::Sender<Result<Output, Fault>>,
 }
 
@@ -61,14 +61,14 @@ pub(crate) struct Scripted(pub Arc<World>, pub mpsc::UnboundedSender<Call>);
 
 #[async_trait]
 impl Adapter for Scripted {
-    async fn dispatch(&self, _: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, _: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         self.0.dispatches.add();
         let (reply, answer) = oneshot::channel();
         let _ = self.1.send(Call { leash, reply });
         answer.await.unwrap()
     }
 
-    async fn survey(&self, _: &Operation, _: melra_core::adapter::Occasion) -> Result<Survey, Fault> {
+    async fn survey(&self, _: &Operation, _: melra_core::adapter::SurveyPurpose) -> Result<Survey, Fault> {
         self.0.surveys.add();
         let _open = self.0.gate.read().await;
         Ok(Survey::default())

@@ -34,7 +34,8 @@ async fn each_kind_of_task_costs_its_number_of_commits() {
 #[tokio::test]
 async fn of_many_executes_in_two_processes_one_dispatches() {
     let rig = Rig::new(json!({})).await;
-    let (other, task) = (rig.neighbour(json!({})).await, rig.planned(change()).await);
+    let other = rig.neighbour(json!({})).await;
+    let task = rig.planned(change()).await;
     let executions: Vec<_> = [&rig, &other].repeat(4).iter().map(|rig| rig.launch(&task)).collect();
     until(async || executions.iter().filter(|it| it.call.is_finished()).count() == 7).await;
     for loser in executions.into_iter().filter(|it| it.call.is_finished()) {
@@ -48,7 +49,8 @@ async fn a_task_that_another_process_settles_is_reported_with_that_processes_rec
     let mut rig = Rig::new(json!({})).await;
     let other = rig.neighbour(json!({})).await;
     let (execution, call) = rig.start(checked("reconciliation")).await;
-    let (gate, looks) = (rig.world.gate.write().await, rig.world.observations.get());
+    let gate = rig.world.gate.write().await;
+    let looks = rig.world.observations.get();
     drop(call);
     until(async || rig.world.observations.get() > looks).await;
     let resolution = Resolution { outcome: Applied::No, note: None, operator: "cli:operator".into() };

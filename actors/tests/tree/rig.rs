@@ -145,10 +145,12 @@ impl Rig {
         let local = LocalStore::open(&home.path().join("home"), None).unwrap();
         // Joining the home takes timers, so it must be over before a test stops the clock.
         local.is_holder().await.unwrap();
-        let (vault, store) = (local.vault(), Arc::new(Faulty::new(local)));
+        let vault = local.vault();
+        let store = Arc::new(Faulty::new(local));
         let rules = Rules::parse(rules.to_string().as_bytes(), home.path()).unwrap();
         let policy = Arc::new(Policy { rules, ..Policy::built_in("/ws".into()) });
-        let ((called, calls), shared) = (mpsc::unbounded_channel(), world.clone());
+        let (called, calls) = mpsc::unbounded_channel();
+        let shared = world.clone();
         let builder = Kernel::builder(store.clone(), vault, policy).adapter(Kind::Http, move || {
             shared.instances.add();
             Scripted(shared.clone(), called.clone())
@@ -163,7 +165,8 @@ impl Rig {
     /// Executes in the background, with the phrase if one is wanted.
     pub(crate) fn launch(&self, task: &Task) -> Execution {
         let answer = task.challenge().map(|it| Answer { approval_id: it.approval_id, phrase: it.phrase() });
-        let (kernel, id) = (self.kernel.clone(), task.id);
+        let kernel = self.kernel.clone();
+        let id = task.id;
         Execution { id, call: tokio::spawn(async move { kernel.execute(id, answer).await }) }
     }
 

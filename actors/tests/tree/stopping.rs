@@ -56,7 +56,8 @@ async fn an_unclaimed_read_loses_to_a_cancel_from_another_process() {
 async fn shutdown_turns_the_queue_away_and_waits_for_what_runs() {
     let mut rig = Rig::new(json!({"maxConcurrentTasks": 1})).await;
     let (running, call) = rig.start(change()).await;
-    let (queued, id) = (rig.launch(&rig.planned(change()).await), running.id);
+    let queued = rig.launch(&rig.planned(change()).await);
+    let id = running.id;
     let meanwhile = async {
         assert_eq!(queued.end().await, Err(Refusal::ShuttingDown));
         rig.let_others_run().await;

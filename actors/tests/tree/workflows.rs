@@ -39,7 +39,8 @@ fn declined() -> Value {
 }
 
 fn launch(rig: &Rig, run: RunId) -> JoinHandle<Result<Advanced, WorkflowError>> {
-    let (kernel, inputs) = ((**rig).clone(), [("ask".into(), "n".into())].into());
+    let kernel = (**rig).clone();
+    let inputs = [("ask".into(), "n".into())].into();
     tokio::spawn(
         async move { kernel.advance(run, Advance { inputs, ..Advance::new(Until::Blocked, Caller::Agent) }).await },
     )
@@ -82,7 +83,8 @@ async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
     for fails_during in 0..4 {
         let mut rig = rig().await;
         let run = plan(&rig, declined()).await;
-        let (mut advancing, mut step) = (launch(&rig, run), 0);
+        let mut advancing = launch(&rig, run);
+        let mut step = 0;
         let unwinding = async {
             loop {
                 tokio::select! {

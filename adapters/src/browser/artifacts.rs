@@ -40,7 +40,9 @@ fn harmless(name: &str) -> String {
 
 fn store(folder: PathBuf, name: String, mut content: impl Read) -> io::Result<Artifact> {
     private_folder(&folder)?;
-    let (mut staged, mut hash, mut size) = (NamedTempFile::new_in(&folder)?, Sha256::new(), 0);
+    let mut staged = NamedTempFile::new_in(&folder)?;
+    let mut hash = Sha256::new();
+    let mut size = 0;
     let mut buffer = vec![0; 1 << 16];
     while let read @ 1.. = content.read(&mut buffer)? {
         staged.write_all(&buffer[..read])?;
@@ -57,7 +59,8 @@ fn store(folder: PathBuf, name: String, mut content: impl Read) -> io::Result<Ar
 impl Turn<'_> {
     /// Returns once it is on disk.
     pub(super) async fn keep(&self, name: &str, content: impl Read + Send + 'static) -> Result<Artifact> {
-        let (folder, name) = (self.surroundings.home.join("artifacts"), format!("{}-{}", self.task, harmless(name)));
+        let folder = self.surroundings.home.join("artifacts");
+        let name = format!("{}-{}", self.task, harmless(name));
         blocking(move || Ok(store(folder, name, content)?)).await
     }
 

@@ -82,7 +82,8 @@ impl Jar {
         if cookies == self.saved {
             return Ok(());
         }
-        let (profile, bytes) = (self.profile.clone(), serde_json::to_vec(&cookies).unwrap_or_default());
+        let profile = self.profile.clone();
+        let bytes = serde_json::to_vec(&cookies).unwrap_or_default();
         super::blocking(move || {
             let mut staged = NamedTempFile::new_in(&profile)?;
             staged.write_all(&bytes)?;

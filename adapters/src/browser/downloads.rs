@@ -77,7 +77,9 @@ struct Opening<'a> {
 
 impl Drop for Opening<'_> {
     fn drop(&mut self) {
-        let (browser, context, mut download) = (&self.session.browser, self.session.context(), None);
+        let browser = &self.session.browser;
+        let context = self.session.context();
+        let mut download = None;
         self.session.scene.send_modify(|scene| download = scene.download.take());
         let Download { begun, window, .. } = download.unwrap_or_default();
         browser.tell(refuse(context.clone()));
@@ -93,7 +95,8 @@ impl Drop for Opening<'_> {
 
 impl Search<'_> {
     pub(super) async fn download(&mut self, target: &Target) -> Result<Facts> {
-        let (turn, session) = (self.turn, self.turn.session);
+        let turn = self.turn;
+        let session = self.turn.session;
         let opening = Opening { session, folder: session.scratch.path().join("downloads") };
         session.scene.send_modify(|scene| scene.download = Some(Download::default()));
         let allow = SetDownloadBehaviorParams {

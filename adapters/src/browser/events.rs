@@ -131,7 +131,8 @@ impl Scene {
                 let Dialog { r#type, message, default_value, .. } = event.params().unwrap_or_default();
                 let answer = Some(default_value.clone());
                 browser.to(from).tell(HandleJavaScriptDialogParams { accept: true, prompt_text: answer });
-                let (message, default_value) = (shortened(message), shortened(default_value));
+                let message = shortened(message);
+                let default_value = shortened(default_value);
                 self.dialogs.push(Dialog { r#type, message, accepted: true, default_value });
                 self.dialogs.truncate(MOST_REPORTED);
             }

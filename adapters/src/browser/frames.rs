@@ -127,7 +127,8 @@ impl Frames {
         }
         let page = browser.to(&tab.session);
         let Tree { frame, child_frames } = tree(&page).await?;
-        let (local, mut documents) = (page.within(FRAME_PATIENCE), Vec::new());
+        let local = page.within(FRAME_PATIENCE);
+        let mut documents = Vec::new();
         child_frames.into_iter().for_each(|child| child.flatten(&local, &mut documents));
         let remote: Vec<_> = tab.remote_frames.iter().take(MOST_FRAMES).map(|session| local.to(session)).collect();
         let mut is_partial = false;
@@ -229,7 +230,8 @@ impl Frame {
     }
 
     async fn run(&self, source: &str, arguments: Vec<CallArgument>) -> Result<Evaluated> {
-        let (object_id, arguments) = (Some(self.script.clone()), Some(arguments));
+        let object_id = Some(self.script.clone());
+        let arguments = Some(arguments);
         self.link.call_for(CallFunctionOnParams { object_id, arguments, ..CallFunctionOnParams::new(source) }).await
     }
 }

@@ -86,7 +86,9 @@ pub(super) fn stroke(character: char) -> Option<[DispatchKeyEventParams; 2]> {
 pub(super) fn chord(text: &str) -> Result<Vec<DispatchKeyEventParams>> {
     let before_last = text.strip_suffix('+').unwrap_or(text);
     let (held, last) = text.split_at(before_last.rfind('+').map_or(0, |plus| plus + 1));
-    let (mut downs, mut ups, mut modifiers) = (Vec::new(), Vec::new(), 0);
+    let mut downs = Vec::new();
+    let mut ups = Vec::new();
+    let mut modifiers = 0;
     for name in held.split_terminator('+') {
         let key = Key::named(name)?;
         ups.push(key.event(false, modifiers));

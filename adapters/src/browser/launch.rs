@@ -134,7 +134,8 @@ pub(super) async fn start(
         INHERITED.iter().filter_map(|name| Some((name.to_string(), env::var_os(name)?))).collect();
     env.extend(["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| (name.to_owned(), scratch.into())));
 
-    let ((ours, theirs), (stderr_end, stderr)) = (UnixStream::pair()?, pipe::pipe()?);
+    let (ours, theirs) = UnixStream::pair()?;
+    let (stderr_end, stderr) = pipe::pipe()?;
     let program = ChildProgram {
         executable: "/bin/sh".into(),
         args,

@@ -122,7 +122,8 @@ impl Link {
 
     fn send(&self, command: impl Method + Serialize) -> oneshot::Receiver<Result<Box<RawValue>>> {
         let (reply, answer) = oneshot::channel();
-        let (method, params) = (command.identifier(), serde_json::to_value(command).unwrap_or_default());
+        let method = command.identifier();
+        let params = serde_json::to_value(command).unwrap_or_default();
         // If the browser is gone, the reply is dropped, which says so.
         let _ = self.calls.send(Call { method, session: self.session.clone(), params, reply });
         answer

@@ -29,13 +29,13 @@ use std::{mem, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Occasion, Output, Permit, Survey, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose, Verdict},
     operation::{BrowserOp, Operation, browser::Step},
     policy::Policy,
 };
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::{Guard, Surroundings};
+use crate::{AdapterContext, Guard};
 use archive::Archive;
 use error::{Error, Result};
 use session::Session;
@@ -43,7 +43,7 @@ pub use settings::{BrowserSettings, BrowserSettingsError};
 use turn::{Input, TIME_TO_ANSWER, Turn};
 
 pub struct BrowserAdapter {
-    surroundings: Surroundings,
+    surroundings: AdapterContext,
     guard: Guard,
     settings: BrowserSettings,
     /// It outlives a browser that dies, so that a recording goes on.
@@ -52,7 +52,7 @@ pub struct BrowserAdapter {
 }
 
 impl BrowserAdapter {
-    pub fn new(surroundings: Surroundings, guard: Guard, settings: BrowserSettings) -> Self {
+    pub fn new(surroundings: AdapterContext, guard: Guard, settings: BrowserSettings) -> Self {
         Self { surroundings, guard, settings, archive: OnceCell::new(), session: Mutex::default() }
     }
 
@@ -86,7 +86,7 @@ impl BrowserAdapter {
         self.archive.get_or_try_init(open).await.cloned().map(Some)
     }
 
-    async fn perform(&self, permit: &Permit, operation: &BrowserOp, leash: &Leash) -> Result<Output, Fault> {
+    async fn perform(&self, permit: &Permit, operation: &BrowserOp, leash: &DispatchHandle) -> Result<Output, Fault> {
         let policy = match self.surroundings.policy.under(permit.mode()) {
             std::borrow::Cow::Borrowed(_) => self.surroundings.policy.clone(),
             std::borrow::Cow::Owned(stricter) => Arc::new(stricter),
@@ -96,7 +96,8 @@ impl BrowserAdapter {
         let session = leashed(leash, self.session(&mut held, operation, &policy)).await.map_err(unsent)?;
         session.enforce(&policy);
         let browser = session.browser.within(Duration::from_millis(operation.timeout_ms).max(TIME_TO_ANSWER));
-        let (task, surroundings) = (permit.task(), &self.surroundings);
+        let task = permit.task();
+        let surroundings = &self.surroundings;
         let turn = Turn { session, browser, operation, task, policy: &policy, surroundings, input: Input::default() };
         let ended = leashed(leash, turn.act()).await;
         if ended.is_err() {
@@ -120,7 +121,7 @@ impl BrowserAdapter {
 
 #[async_trait]
 impl Adapter for BrowserAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Browser(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
@@ -128,9 +129,9 @@ impl Adapter for BrowserAdapter {
     }
 
     /// Warns of a change that has no page to act on or no such key, so that nobody is asked to approve it.
-    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
+    async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Browser(BrowserOp { step, .. }) = operation else { return Ok(Survey::default()) };
-        if occasion != Occasion::Planning || !operation.classify(&self.surroundings.policy).effect.is_change() {
+        if purpose != SurveyPurpose::Planning || !operation.classify(&self.surroundings.policy).effect.is_change() {
             return Ok(Survey::default());
         }
         let has_no_session = self.session.try_lock().is_ok_and(|session| session.is_none());
@@ -156,7 +157,7 @@ async fn bury(held: &mut Option<Session>) {
     }
 }
 
-async fn leashed<T>(leash: &Leash, work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn leashed<T>(leash: &DispatchHandle, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
         biased;
         () = leash.stopped() => Err(Error::Stopped),

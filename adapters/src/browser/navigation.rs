@@ -81,7 +81,8 @@ impl Turn<'_> {
 
     /// Returns the status of the page, once its DOM is loaded.
     pub(super) async fn navigate(&self, tab: &Tab, url: &str) -> Result<Option<u16>> {
-        let (url, deadline) = (self.policy.rules.check_url(url)?, self.deadline());
+        let url = self.policy.rules.check_url(url)?;
+        let deadline = self.deadline();
         let mut loading = Loading(Some(self.page(tab)));
         let before = self.tab(&tab.target)?.navigations;
         let answer = self.page(tab).within(self.timeout()).call(NavigateParams::new(url)).await?;
@@ -125,7 +126,8 @@ impl Turn<'_> {
     /// Goes `step` entries through the history, where 0 reloads. `None` if there is no such entry.
     pub(super) async fn travel(&self, tab: &Tab, step: isize) -> Result<Option<Option<u16>>> {
         self.enter(tab).await?;
-        let (page, deadline) = (self.page(tab), self.deadline());
+        let page = self.page(tab);
+        let deadline = self.deadline();
         let History { current_index, entries } = page.call_for(GetNavigationHistoryParams::default()).await?;
         let entry = current_index.checked_add_signed(step).and_then(|index| entries.get(index));
         let Some(entry) = entry.filter(|entry| entry.url != BLANK) else { return Ok(None) };
@@ -133,7 +135,8 @@ impl Turn<'_> {
             // The browser's own reload would submit the form again, and a reload needs no approval.
             return self.navigate(tab, entry.url.split('#').next().unwrap_or_default()).await.map(Some);
         }
-        let (before, mut loading) = (self.tab(&tab.target)?.navigations, Loading(Some(page.clone())));
+        let before = self.tab(&tab.target)?.navigations;
+        let mut loading = Loading(Some(page.clone()));
         if step == 0 {
             page.call(ReloadParams::default()).await?;
         } else {
@@ -150,7 +153,8 @@ impl Turn<'_> {
 
     /// Returns its index. A failed load leaves the tabs as they were.
     pub(super) async fn new_tab(&self, url: Option<&str>) -> Result<usize> {
-        let (earlier, tab) = (self.active().ok(), self.open().await?);
+        let earlier = self.active().ok();
+        let tab = self.open().await?;
         if let Some(url) = url
             && let Err(error) = self.navigate(&tab, url).await
         {
@@ -200,7 +204,8 @@ impl Turn<'_> {
     }
 
     pub(super) async fn list_tabs(&self) -> Result<Vec<Listed>> {
-        let (tabs, active) = (self.session.scene.borrow().tabs.clone(), self.active().ok().map(|tab| tab.target));
+        let tabs = self.session.scene.borrow().tabs.clone();
+        let active = self.active().ok().map(|tab| tab.target);
         let mut describing = Vec::new();
         for (index, tab) in tabs.iter().enumerate() {
             describing.push(self.describe(index, tab, active.as_ref() == Some(&tab.target)));

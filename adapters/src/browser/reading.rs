@@ -72,7 +72,8 @@ pub(super) async fn check_secrets(frames: &Frames) -> Result<()> {
 impl Turn<'_> {
     pub(super) async fn read(&self, frames: &Frames) -> Result<Page> {
         let limits = Limits { max_chars: self.operation.max_chars(), max_elements: MOST_ELEMENTS };
-        let (mut page, mut vendors) = (Page::at(frames.main.document.url()), BTreeSet::new());
+        let mut page = Page::at(frames.main.document.url());
+        let mut vendors = BTreeSet::new();
         for (frame, reading) in frames.ask::<Reading>("read", &limits).await? {
             let url = (!frame.is_main()).then(|| super::events::shortened(frame.document.url()));
             if frame.is_main() {
@@ -95,8 +96,11 @@ impl Turn<'_> {
 
     /// The page once it is still, through whatever navigations come meanwhile.
     pub(super) async fn settle(&self, tab: &Tab) -> Result<(Page, Settling)> {
-        let (began, settle, round) = (Instant::now(), self.operation.settle(), Uuid::new_v4());
-        let (mut mutations, mut retries) = (0, 0..RETRIES);
+        let began = Instant::now();
+        let settle = self.operation.settle();
+        let round = Uuid::new_v4();
+        let mut mutations = 0;
+        let mut retries = 0..RETRIES;
         let waited_ms = || began.elapsed().as_millis() as u64;
         loop {
             let look = async {
@@ -106,8 +110,8 @@ impl Turn<'_> {
                 mutations += pulses.iter().map(|(_, pulse)| pulse.mutations).sum::<u64>();
                 let still_ms =
                     pulses.iter().map(|(_, pulse)| pulse.still_ms).min().filter(|_| !is_loading).unwrap_or(0);
-                let (to_quiet, to_limit) =
-                    (settle.quiet_ms.saturating_sub(still_ms), settle.timeout_ms.saturating_sub(waited_ms()));
+                let to_quiet = settle.quiet_ms.saturating_sub(still_ms);
+                let to_limit = settle.timeout_ms.saturating_sub(waited_ms());
                 if to_quiet > 0 && to_limit > 0 {
                     sleep(Duration::from_millis(to_quiet.min(to_limit))).await;
                     return Ok(None);
@@ -134,14 +138,16 @@ impl Turn<'_> {
     }
 
     pub(super) async fn inspect(&self, tab: &Tab, target: &Target) -> Result<Facts> {
-        let (deadline, max_chars) = (patience(self), self.operation.max_chars());
+        let deadline = patience(self);
+        let max_chars = self.operation.max_chars();
         loop {
             let frames = self.enter(tab).await?;
             check_secrets(&frames).await?;
             if let Some((frame, _)) = find(&frames, target).await? {
                 let Excerpt { mut text, mut html } = frame.ask("excerpt", max_chars).await?;
                 let truncated = cut(&mut text, max_chars) | cut(&mut html, max_chars);
-                let (url, title) = (frames.main.document.url(), frames.main.ask("title", ()).await?);
+                let url = frames.main.document.url();
+                let title = frames.main.ask("title", ()).await?;
                 return Ok(Facts::Excerpt {
                     url,
                     title,

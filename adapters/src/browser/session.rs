@@ -45,21 +45,23 @@ impl Session {
         guard: &Guard,
         archive: Option<Arc<Archive>>,
     ) -> Result<Self> {
-        let (proxy, scratch) = (Proxy::start().await?, scratch()?);
+        let proxy = Proxy::start().await?;
+        let scratch = scratch()?;
         let (wire, process) = match &settings.attach {
             Some(attach) => {
                 let attached = timeout(TIME_TO_ATTACH, launch::attach(&attach.endpoint)).await;
                 (attached.map_err(|_| Error::Attach(format!("{} does not answer", attach.endpoint)))??, None)
             }
             None => {
-                let (executable, profile) =
-                    (settings.executable().map_err(Error::NotFound)?, settings.profile.as_deref());
+                let executable = settings.executable().map_err(Error::NotFound)?;
+                let profile = settings.profile.as_deref();
                 let (wire, process) = launch::start(guard, &executable, profile, scratch.path(), &proxy).await?;
                 (wire, Some(process))
             }
         };
         let scene = watch::Sender::new(Scene::default());
-        let (seen, heard) = (scene.clone(), archive.clone());
+        let seen = scene.clone();
+        let heard = archive.clone();
         let (browser, _exchange) = Link::open(wire, move |browser, event| match &heard {
             Some(archive) if event.method == "Fetch.requestPaused" && event.session_id.is_none() => {
                 archive.hear(browser, event)

@@ -20,7 +20,7 @@ use super::{
     link::Link,
     session::Session,
 };
-use crate::Surroundings;
+use crate::AdapterContext;
 
 pub(super) const POLL: Duration = Duration::from_millis(25);
 /// How long a page that is not stuck may take over a question, however short `timeoutMs` is.
@@ -34,7 +34,7 @@ pub(super) struct Turn<'a> {
     pub(super) operation: &'a BrowserOp,
     pub(super) task: TaskId,
     pub(super) policy: &'a Policy,
-    pub(super) surroundings: &'a Surroundings,
+    pub(super) surroundings: &'a AdapterContext,
     pub(super) input: Input,
 }
 
@@ -137,7 +137,8 @@ impl Turn<'_> {
         what: &str,
         look: impl Fn(&Scene) -> Option<T>,
     ) -> Result<T> {
-        let (mut scenes, mut found) = (self.session.scene.subscribe(), None);
+        let mut scenes = self.session.scene.subscribe();
+        let mut found = None;
         let watching = async {
             let is_found = |scene: &Scene| {
                 found = look(scene);

@@ -67,7 +67,8 @@ impl Search<'_> {
             artifacts: turn.surroundings.home.join("artifacts"),
             max_bytes: turn.policy.rules.max_file_bytes,
         };
-        let (folder, paths) = (turn.session.scratch.path().join(turn.task.to_string()), paths.to_vec());
+        let folder = turn.session.scratch.path().join(turn.task.to_string());
+        let paths = paths.to_vec();
         let files: Vec<String> = blocking(move || {
             paths.iter().enumerate().map(|(index, path)| bounds.copy(path, &folder.join(index.to_string()))).collect()
         })

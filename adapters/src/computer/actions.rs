@@ -18,7 +18,7 @@ use super::{
     ocr::{self, Tesseract},
     picture,
 };
-use crate::Surroundings;
+use crate::AdapterContext;
 
 const MOST_ELEMENTS_SHOWN: usize = 200;
 
@@ -77,11 +77,16 @@ struct Captured {
 
 struct Visit<'a> {
     desktop: Desktop,
-    surroundings: &'a Surroundings,
+    surroundings: &'a AdapterContext,
     errand: &'a Errand,
 }
 
-pub(super) fn perform(act: &Act, task: TaskId, surroundings: &Surroundings, errand: &Errand) -> Result<Output, Error> {
+pub(super) fn perform(
+    act: &Act,
+    task: TaskId,
+    surroundings: &AdapterContext,
+    errand: &Errand,
+) -> Result<Output, Error> {
     let visit = || {
         let mut desktop = Desktop::open()?;
         // Taken before any look, so that no other task moves a target between finding it and clicking it.
@@ -116,13 +121,15 @@ impl Visit<'_> {
         self.errand.check()?;
         let path = picture::keep(&self.surroundings.home, task, &png)
             .map_err(|error| Error::os("saving the screenshot under MELRA_HOME/artifacts", &error))?;
-        let (path, sha256) = (path.display().to_string(), hex::encode(Sha256::digest(&png)));
+        let path = path.display().to_string();
+        let sha256 = hex::encode(Sha256::digest(&png));
         let result = output(&Captured { success: true, captured: true, path, size: png.len(), sha256 })?;
         Ok(Output { png: Some(png.into()), ..result })
     }
 
     fn inspect(&self) -> Result<Detail, Error> {
-        let (screen, mut scene) = (self.desktop.screen()?, self.look()?);
+        let screen = self.desktop.screen()?;
+        let mut scene = self.look()?;
         if let Some(elements) = &mut scene.elements {
             scene.truncated |= elements.len() > MOST_ELEMENTS_SHOWN;
             elements.truncate(MOST_ELEMENTS_SHOWN);
@@ -149,7 +156,8 @@ impl Visit<'_> {
         destination: Option<(&Number, &Number)>,
         gesture: impl FnOnce(&mut Hands<'_>, Point, Point) -> Result<(), Error>,
     ) -> Result<Detail, Error> {
-        let (screen, coordinate_space) = (self.desktop.screen()?, aim.coordinate_space);
+        let screen = self.desktop.screen()?;
+        let coordinate_space = aim.coordinate_space;
         let end = destination.map(|(x, y)| pixel(screen, coordinate_space, x, y)).transpose()?;
         let (start, detail) = match &aim.place {
             Place::Point { x, y } => {

@@ -9,7 +9,7 @@ use super::{
     error::Error,
     ocr::{self, Tesseract},
 };
-use crate::Surroundings;
+use crate::AdapterContext;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +31,7 @@ pub(super) struct Capabilities {
     limitations: Vec<String>,
 }
 
-pub(super) fn probe(surroundings: &Surroundings, errand: &Errand) -> Capabilities {
+pub(super) fn probe(surroundings: &AdapterContext, errand: &Errand) -> Capabilities {
     let platform = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
     let nothing = Capabilities { success: true, platform, adapter: "unavailable", ..Capabilities::default() };
     let desktop = match Desktop::open() {

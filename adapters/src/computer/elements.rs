@@ -101,7 +101,8 @@ pub(super) fn find<'a>(elements: &'a [Element], target: &Target) -> Result<&'a E
 
 impl Element {
     fn candidate(&self) -> String {
-        let (name, Point { x, y }) = (self.name.iter().flat_map(|name| name.chars()).take(60), self.area.centre());
+        let name = self.name.iter().flat_map(|name| name.chars()).take(60);
+        let Point { x, y } = self.area.centre();
         format!("{} {:?} at pixel {x},{y}", self.role, name.collect::<String>())
     }
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use melra_core::adapter::Leash;
+use melra_core::adapter::DispatchHandle;
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -21,11 +21,11 @@ pub(super) struct Errand {
 struct Progress {
     sent: bool,
     /// Held for as long as input could still land.
-    leash: Option<Leash>,
+    leash: Option<DispatchHandle>,
 }
 
 impl Errand {
-    pub(super) fn new(leash: Leash) -> Self {
+    pub(super) fn new(leash: DispatchHandle) -> Self {
         let progress = Mutex::new(Progress { sent: false, leash: Some(leash) });
         Self { stop: CancellationToken::new(), progress, runtime: Handle::current() }
     }

@@ -24,7 +24,7 @@ use std::{
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Output, Permit},
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit},
     id::TaskId,
     operation::{Operation, computer::Act},
 };
@@ -33,7 +33,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Guard, Surroundings};
+use crate::{AdapterContext, Guard};
 use errand::Errand;
 use error::Error;
 #[cfg(not(target_os = "linux"))]
@@ -48,7 +48,7 @@ const TIME_TO_LET_GO: Duration = Duration::from_secs(3);
 const TIME_TO_CONNECT: Duration = Duration::from_secs(3);
 
 pub struct ComputerAdapter {
-    surroundings: Surroundings,
+    surroundings: AdapterContext,
     /// Keeps this process's input in order. [`Desktop::take_turn`] keeps other processes out.
     input: Arc<Semaphore>,
     looks: Arc<Semaphore>,
@@ -56,7 +56,7 @@ pub struct ComputerAdapter {
 
 impl ComputerAdapter {
     /// The only program that it starts is tesseract, which changes nothing and ends by itself, so it needs no guard.
-    pub fn new(surroundings: Surroundings, _guard: Guard) -> Self {
+    pub fn new(surroundings: AdapterContext, _guard: Guard) -> Self {
         Self { surroundings, input: Semaphore::new(1).into(), looks: Semaphore::new(LOOKS_AT_ONCE).into() }
     }
 
@@ -74,7 +74,7 @@ impl ComputerAdapter {
 
 #[async_trait]
 impl Adapter for ComputerAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Computer(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };

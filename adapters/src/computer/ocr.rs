@@ -126,8 +126,10 @@ impl Phrase {
     }
 
     fn append(&mut self, next: &Self) {
-        let (first, last) = (self.area, next.area);
-        let (top, bottom) = (first.y.min(last.y), (first.y + first.height).max(last.y + last.height));
+        let first = self.area;
+        let last = next.area;
+        let top = first.y.min(last.y);
+        let bottom = (first.y + first.height).max(last.y + last.height);
         self.area = Area { x: first.x, y: top, width: last.x + last.width - first.x, height: bottom - top };
         self.confidence = self.confidence.min(next.confidence);
         self.text.extend([" ", &next.text]);

@@ -1,6 +1,6 @@
 //! Changes to the shape of the tree: move, delete and mkdir.
 
-use melra_core::adapter::Leash;
+use melra_core::adapter::DispatchHandle;
 use rustix::{fs::RenameFlags, io::Errno};
 use serde::Serialize;
 
@@ -31,13 +31,13 @@ pub(super) struct Created {
     path: String,
 }
 
-pub(super) fn rename(from: &Place, to: &Place, overwrite: bool, leash: &Leash) -> Result<Moved> {
+pub(super) fn rename(from: &Place, to: &Place, overwrite: bool, leash: &DispatchHandle) -> Result<Moved> {
     let _turn = Turn::wait_for(&[from, to]);
     rename_in_turn(from, to, overwrite, leash)?;
     Ok(Moved { moved: true, path: from.shown(), destination: to.shown() })
 }
 
-pub(super) fn rename_in_turn(from: &Place, to: &Place, overwrite: bool, leash: &Leash) -> Result<()> {
+pub(super) fn rename_in_turn(from: &Place, to: &Place, overwrite: bool, leash: &DispatchHandle) -> Result<()> {
     let source = from.entry()?;
     check_move(from, &source, to, to.entry_if_present()?.as_ref(), overwrite)?;
     to.with_parents(|folder| {
@@ -82,7 +82,7 @@ pub(super) fn check_move(
     }
 }
 
-pub(super) fn delete(place: &Place, recursive: bool, leash: &Leash) -> Result<Deleted> {
+pub(super) fn delete(place: &Place, recursive: bool, leash: &DispatchHandle) -> Result<Deleted> {
     let _turn = Turn::wait_for(&[place]);
     let entry = place.entry()?;
     if entry.kind().is_dir() && !recursive {
@@ -92,7 +92,7 @@ pub(super) fn delete(place: &Place, recursive: bool, leash: &Leash) -> Result<De
     Ok(Deleted { deleted: true, path: place.shown() })
 }
 
-pub(super) fn remove(entry: &Entry<'_>, leash: &Leash) -> Result<()> {
+pub(super) fn remove(entry: &Entry<'_>, leash: &DispatchHandle) -> Result<()> {
     let mut begun = false;
     let removed = entry.folder.walk(entry.name, entry.kind(), &mut |folder, name, kind| {
         heed(leash)?;

@@ -37,7 +37,8 @@ impl Diff {
     pub(super) fn change(&mut self, path: &str, before: View<'_>, after: View<'_>) {
         self.describe("deleted", path, before);
         self.describe("new", path, after);
-        let (old, new) = (before.bytes(), after.bytes());
+        let old = before.bytes();
+        let new = after.bytes();
         if old == new {
             return;
         }
@@ -45,8 +46,10 @@ impl Diff {
             Some(_) => quoted(&format!("{side}/{}", path.trim_start_matches('/'))).into_owned(),
             None => "/dev/null".into(),
         };
-        let (old_name, new_name) = (name("a", old), name("b", new));
-        let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
+        let old_name = name("a", old);
+        let new_name = name("b", new);
+        let old = old.unwrap_or_default();
+        let new = new.unwrap_or_default();
         if old.contains(&0) || new.contains(&0) {
             return self.line(&format!("Binary files {old_name} and {new_name} differ"));
         }
@@ -73,7 +76,8 @@ impl Diff {
 
     fn hunks(&mut self, old: &[u8], new: &[u8]) {
         let (skipped, old, new) = without_common_ends(old, new);
-        let (old, new) = (lines(old), lines(new));
+        let old = lines(old);
+        let new = lines(new);
         let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + PATIENCE));
         let mut hunks = similar::group_diff_ops(ops, CONTEXT);
         let partial = old.len().max(new.len()) == MOST_LINES_COMPARED;
@@ -96,7 +100,8 @@ impl Diff {
         };
         self.line(&format!("@@ -{} +{} @@", span(DiffOp::old_range), span(DiffOp::new_range)));
         for (tag, old_range, new_range) in ops.iter().map(DiffOp::as_tag_tuple) {
-            let (old, new) = (old.get(old_range).unwrap_or_default(), new.get(new_range).unwrap_or_default());
+            let old = old.get(old_range).unwrap_or_default();
+            let new = new.get(new_range).unwrap_or_default();
             if tag == DiffTag::Equal {
                 self.side(' ', old, &[]);
             } else {

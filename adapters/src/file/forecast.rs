@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use melra_core::{
-    adapter::{Occasion, Preview, Survey},
+    adapter::{Preview, Survey, SurveyPurpose},
     redact::find_markers,
 };
 
@@ -44,7 +44,7 @@ pub(super) struct Change<'a> {
 
 impl Change<'_> {
     /// The preview, caution and keepsake of a survey.
-    pub(super) fn forecast(self, workspace: &Workspace, occasion: Occasion) -> Result<Survey> {
+    pub(super) fn forecast(self, workspace: &Workspace, purpose: SurveyPurpose) -> Result<Survey> {
         let Self { spot, origin, author } = self;
         let replaced = spot.place.entry_if_present()?;
         let earlier = Snapshot::take(replaced.as_ref());
@@ -53,14 +53,15 @@ impl Change<'_> {
         let charset = author.and_then(|author| author.options().charset);
         let old_text = before.bytes().map(|bytes| as_utf8(bytes, charset));
         let new_text = spot.written.bytes().map(|bytes| as_utf8(bytes, charset));
-        let diff = (occasion == Occasion::Planning).then(|| {
+        let diff = (purpose == SurveyPurpose::Planning).then(|| {
             let before = old_text.as_deref().map_or(before, View::File);
             diff_of(spot.place, before, new_text.as_deref().map_or(spot.written, View::File), origin.as_ref())
         });
 
         let mut cautions = Vec::new();
         if author.is_some() {
-            let (old_text, new_text) = (old_text.as_deref(), new_text.as_deref());
+            let old_text = old_text.as_deref();
+            let new_text = new_text.as_deref();
             cautions.extend(introduced_marker(old_text.unwrap_or_default(), new_text.unwrap_or_default()));
         }
         if let Some(file) = replaced.filter(|entry| entry.kind().is_file()) {
@@ -82,7 +83,12 @@ impl Change<'_> {
             keepsake.encode(workspace, places.into_iter().flatten())
         });
         let preview = diff.map(|diff| Preview { diff, undoable: keepsake.is_some() });
-        Ok(Survey { preview, caution, keepsake: keepsake.filter(|_| occasion == Occasion::Claim), ..Survey::default() })
+        Ok(Survey {
+            preview,
+            caution,
+            keepsake: keepsake.filter(|_| purpose == SurveyPurpose::Claim),
+            ..Survey::default()
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use grep_matcher::Matcher;
 use grep_searcher::{
     BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
 };
-use melra_core::{adapter::Leash, charset::Charset, operation::file::Search};
+use melra_core::{adapter::DispatchHandle, charset::Charset, operation::file::Search};
 use serde::Serialize;
 
 use super::{
@@ -31,7 +31,7 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
-    pub(super) fn new(search: &Search, charset: Option<Charset>, leash: &Leash) -> Result<Self> {
+    pub(super) fn new(search: &Search, charset: Option<Charset>, leash: &DispatchHandle) -> Result<Self> {
         let matcher = StoppableMatcher::new(search, leash)?;
         let charset = charset.and_then(|charset| Encoding::new(charset.encoding().name()).ok());
         Ok(Self { matcher, charset, context: search.context.into(), limit: search.limit })
@@ -106,7 +106,8 @@ impl<'a> Grep<'a> {
 
     /// Adds the file's matches, up to the first that is too much, unless it turns out to be binary.
     pub(super) fn file(&mut self, file: File, path: &dyn Fn() -> String, matches: &mut Matches) {
-        let (pattern, matcher) = (self.pattern, &self.matcher);
+        let pattern = self.pattern;
+        let matcher = &self.matcher;
         let mut sink =
             Collector { pattern, matcher, path, found: Vec::new(), before: Vec::new(), bytes: 0, is_binary: false };
         match self.searcher.search_reader(matcher, file, &mut sink) {

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use melra_core::adapter::Leash;
+use melra_core::adapter::DispatchHandle;
 use rustix::io::Errno;
 use serde::Serialize;
 
@@ -59,7 +59,7 @@ type Rules = Option<Arc<Ignored>>;
 struct Frontier(BTreeMap<OsString, (Type, Rules)>);
 
 impl Frontier {
-    fn extend(&mut self, folder: &Folder, prefix: &Path, rules: &Rules, leash: &Leash) -> Result<()> {
+    fn extend(&mut self, folder: &Folder, prefix: &Path, rules: &Rules, leash: &DispatchHandle) -> Result<()> {
         for entry in folder.entries()? {
             heed(leash)?;
             let (name, kind) = entry?;
@@ -73,7 +73,7 @@ impl Frontier {
 }
 
 /// A recursive list enters ignored folders only if all of the tree then fits, so they never crowd out the source.
-pub(super) fn list(workspace: &Workspace, place: &Place, recursive: bool, leash: &Leash) -> Result<Listed> {
+pub(super) fn list(workspace: &Workspace, place: &Place, recursive: bool, leash: &DispatchHandle) -> Result<Listed> {
     if !recursive {
         return walk(workspace, place, Descent::None, leash);
     }
@@ -84,7 +84,7 @@ pub(super) fn list(workspace: &Workspace, place: &Place, recursive: bool, leash:
     Ok(Listed { truncated: true, ..walk(workspace, place, Descent::SourceFolders, leash)? })
 }
 
-fn walk(workspace: &Workspace, place: &Place, descent: Descent, leash: &Leash) -> Result<Listed> {
+fn walk(workspace: &Workspace, place: &Place, descent: Descent, leash: &DispatchHandle) -> Result<Listed> {
     let top: PathBuf = place.absolute().iter().collect();
     let top_folder = place.as_folder()?;
     let mut rules = None;
@@ -138,7 +138,7 @@ fn walk(workspace: &Workspace, place: &Place, descent: Descent, leash: &Leash) -
 }
 
 /// Where too many match, those in tools' folders give way to the source.
-pub(super) fn glob(workspace: &Workspace, place: &Place, glob: &str, leash: &Leash) -> Result<Listed> {
+pub(super) fn glob(workspace: &Workspace, place: &Place, glob: &str, leash: &DispatchHandle) -> Result<Listed> {
     let all = matching(Tree::below(place, Some(glob), workspace, leash)?, place, leash)?;
     if all.entries.len() < MOST_ENTRIES || !all.truncated {
         return Ok(all);
@@ -149,7 +149,7 @@ pub(super) fn glob(workspace: &Workspace, place: &Place, glob: &str, leash: &Lea
     Ok(if source.entries.is_empty() { all } else { Listed { truncated: true, ..source } })
 }
 
-fn matching(mut tree: Tree<'_>, place: &Place, leash: &Leash) -> Result<Listed> {
+fn matching(mut tree: Tree<'_>, place: &Place, leash: &DispatchHandle) -> Result<Listed> {
     let found = tree.by_ref().take(MOST_ENTRIES);
     let mut entries: Vec<_> =
         found.map(|found| Listing { name: found.path.to_string_lossy().into(), r#type: found.kind.into() }).collect();

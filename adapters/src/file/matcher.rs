@@ -12,7 +12,7 @@ use std::{
 
 use grep_matcher::{ByteSet, LineMatchKind, LineTerminator, Match, Matcher, NoCaptures};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use melra_core::{adapter::Leash, operation::file::Search};
+use melra_core::{adapter::DispatchHandle, operation::file::Search};
 use regex_automata::{
     MatchKind, Span,
     nfa::thompson::{self, NFA, State, WhichCaptures},
@@ -32,11 +32,11 @@ pub(super) struct StoppableMatcher {
     regex: RegexMatcher,
     piece_bytes: usize,
     long_lines: Arc<LongLineMatcher>,
-    leash: Leash,
+    leash: DispatchHandle,
 }
 
 impl StoppableMatcher {
-    pub(super) fn new(search: &Search, leash: &Leash) -> Result<Self> {
+    pub(super) fn new(search: &Search, leash: &DispatchHandle) -> Result<Self> {
         let mut builder = RegexMatcherBuilder::new();
         builder.fixed_strings(search.literal).case_insensitive(search.ignore_case);
         // So `$` matches before CRLF too, while lines still end at LF.
@@ -73,7 +73,7 @@ fn width(pattern: &Hir) -> usize {
     }
 }
 
-fn heed(leash: &Leash) -> io::Result<()> {
+fn heed(leash: &DispatchHandle) -> io::Result<()> {
     if leash.is_stopped() { Err(io::Error::other("the search was stopped")) } else { Ok(()) }
 }
 
@@ -151,7 +151,7 @@ impl LongLineMatcher {
     }
 
     /// The match within `span` that ends first.
-    fn find(&self, line: &[u8], span: Range<usize>, leash: &Leash) -> io::Result<Option<Match>> {
+    fn find(&self, line: &[u8], span: Range<usize>, leash: &DispatchHandle) -> io::Result<Option<Match>> {
         let automaton = self.automaton.get_or_init(|| self.build()).as_ref();
         let (nfa, prefilter) = automaton.ok_or_else(|| io::Error::other("the pattern has no automaton"))?;
         let mut last_visit = vec![usize::MAX; nfa.states().len()];
@@ -224,7 +224,7 @@ mod tests {
     fn the_size_of_a_piece_changes_no_result() {
         let text =
             ["one two\r\n\nÉté a.c\n\r\nabab\ntwo words, déjà\n\n\nx".as_bytes(), b"\xff one\nlast one"].concat();
-        let leash = Leash::new(CancellationToken::new(), TaskTracker::new().token());
+        let leash = DispatchHandle::new(CancellationToken::new(), TaskTracker::new().token());
         let patterns = [
             "one",
             "^$",
@@ -245,7 +245,8 @@ mod tests {
             "absent",
         ];
         for (pattern, ignore_case) in patterns.into_iter().flat_map(|pattern| [(pattern, false), (pattern, true)]) {
-            let (path, pattern) = (String::new(), pattern.to_owned());
+            let path = String::new();
+            let pattern = pattern.to_owned();
             let search = Search { path, pattern, literal: false, ignore_case, glob: None, context: 0, limit: 1 };
             let matcher = StoppableMatcher::new(&search, &leash).unwrap();
             let expected = matching_lines(&matcher.regex, &text);

@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict},
     id::TaskId,
     operation::{FileOp, Operation, file::Undone},
     policy::Policy,
@@ -51,7 +51,7 @@ use melra_core::{
 use serde::Serialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::Surroundings;
+use crate::AdapterContext;
 use error::{FileError, Result};
 pub(crate) use harness::ENDINGS as AGENT_SETTINGS;
 use lanes::Lanes;
@@ -72,8 +72,9 @@ pub struct FileAdapter {
 }
 
 impl FileAdapter {
-    pub fn new(surroundings: Surroundings, records: Records) -> Self {
-        let (workspace, lanes) = (Workspace::new(&surroundings).into(), Lanes::in_home(&surroundings.home).into());
+    pub fn new(surroundings: AdapterContext, records: Records) -> Self {
+        let workspace = Workspace::new(&surroundings).into();
+        let lanes = Lanes::in_home(&surroundings.home).into();
         Self { workspace, lanes, policy: surroundings.policy, records }
     }
 
@@ -96,33 +97,30 @@ impl FileAdapter {
         self.off_thread(move |workspace| Undo::new(workspace, kept)).await
     }
 
-    async fn survey_undo(&self, task: TaskId, hash: Option<String>, occasion: Occasion) -> Result<Survey> {
+    async fn survey_undo(&self, task: TaskId, hash: Option<String>, purpose: SurveyPurpose) -> Result<Survey> {
         let undo = self.undo_of(task).await?;
-        let hold = if occasion == Occasion::Claim { Some(self.lanes.enter(&undo.places()).await?) } else { None };
-        Ok(Survey {
-            hold,
-            ..self.off_thread(move |workspace| undo.survey(workspace, hash.as_deref(), occasion)).await?
-        })
+        let hold = if purpose == SurveyPurpose::Claim { Some(self.lanes.enter(&undo.places()).await?) } else { None };
+        Ok(Survey { hold, ..self.off_thread(move |workspace| undo.survey(workspace, hash.as_deref(), purpose)).await? })
     }
 
-    async fn survey_change(&self, operation: &FileOp, occasion: Occasion) -> Result<Survey> {
+    async fn survey_change(&self, operation: &FileOp, purpose: SurveyPurpose) -> Result<Survey> {
         let places = self.workspace.places(operation)?;
         // Nothing can be editing a file that is not there yet.
         let makes_a_file =
             || matches!(operation.without_options(), FileOp::Write { .. }) && !places.path.absolute().exists();
-        let takes_a_turn = occasion == Occasion::Claim && !makes_a_file();
+        let takes_a_turn = purpose == SurveyPurpose::Claim && !makes_a_file();
         let hold = if takes_a_turn { Some(self.lanes.enter(&places.all()).await?) } else { None };
         // The other thread stops once nobody waits for this survey.
         let abandoned = CancellationToken::new();
-        let leash = Leash::new(abandoned.clone(), TaskTracker::new().token());
+        let leash = DispatchHandle::new(abandoned.clone(), TaskTracker::new().token());
         let _waiting = abandoned.drop_guard();
         let survey = match operation.without_options() {
             FileOp::Write { path, content, .. } if content.len() as u64 <= SMALL_BYTES && self.is_small(path) => {
-                survey::survey(&self.workspace, operation, &places, occasion, &leash)?
+                survey::survey(&self.workspace, operation, &places, purpose, &leash)?
             }
             _ => {
                 let operation = operation.clone();
-                self.off_thread(move |workspace| survey::survey(workspace, &operation, &places, occasion, &leash))
+                self.off_thread(move |workspace| survey::survey(workspace, &operation, &places, purpose, &leash))
                     .await?
             }
         };
@@ -132,7 +130,7 @@ impl FileAdapter {
 
 #[async_trait]
 impl Adapter for FileAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let undo = match file_operation(permit.operation())?.undoes() {
             Some(task) => Some(self.undo_of(task).await?),
             None => None,
@@ -147,12 +145,12 @@ impl Adapter for FileAdapter {
         }
     }
 
-    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
+    async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         Ok(match file_operation(operation)? {
             FileOp::Undo { task_id, expected_sha256 } => {
-                self.survey_undo(*task_id, expected_sha256.clone(), occasion).await?
+                self.survey_undo(*task_id, expected_sha256.clone(), purpose).await?
             }
-            change if change.action().effect().is_change() => self.survey_change(change, occasion).await?,
+            change if change.action().effect().is_change() => self.survey_change(change, purpose).await?,
             // A few looks at metadata cost less than the hop to another thread.
             read => Survey { targets: self.workspace.places(read)?.targets(), ..Survey::default() },
         })
@@ -194,7 +192,7 @@ fn file_operation(operation: &Operation) -> Result<&FileOp> {
     if let Operation::File(operation) = operation { Ok(operation) } else { Err(FileError::WrongKind) }
 }
 
-fn perform(workspace: &Workspace, permit: &Permit, undo: Option<Undo>, leash: &Leash) -> Result<Done> {
+fn perform(workspace: &Workspace, permit: &Permit, undo: Option<Undo>, leash: &DispatchHandle) -> Result<Done> {
     heed(leash)?;
     let operation = file_operation(permit.operation())?;
     // Its paths are stored ones, which lead to the same places or nowhere.
@@ -205,7 +203,8 @@ fn perform(workspace: &Workspace, permit: &Permit, undo: Option<Undo>, leash: &L
     if !permit.targets().is_empty() && permit.targets() != places.targets() {
         return Err(FileError::PathChanged);
     }
-    let (place, limit) = (&places.path, workspace.max_file_bytes);
+    let place = &places.path;
+    let limit = workspace.max_file_bytes;
     check_hash(workspace, place, operation.expected_sha256())?;
     // What is about to be lost must be what the claim kept.
     if let (FileOp::Delete { .. } | FileOp::Move { overwrite: true, .. }, Some(kept)) =
@@ -242,6 +241,6 @@ fn check_hash(workspace: &Workspace, place: &Place, expected: Option<&str>) -> R
     if found.is_some_and(|(_, sha256)| sha256 == expected) { Ok(()) } else { Err(FileError::HashMismatch) }
 }
 
-fn heed(leash: &Leash) -> Result<()> {
+fn heed(leash: &DispatchHandle) -> Result<()> {
     if leash.is_stopped() { Err(FileError::Stopped) } else { Ok(()) }
 }

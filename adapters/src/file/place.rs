@@ -108,7 +108,8 @@ impl Place {
     }
 
     pub(super) fn entry(&self) -> Result<Entry<'_>> {
-        let (folder, name) = (self.parent()?, self.name());
+        let folder = self.parent()?;
+        let name = self.name();
         Ok(Entry { stat: folder.stat(name)?, folder, name })
     }
 
@@ -139,7 +140,8 @@ impl Place {
     }
 
     fn make_parents(&self, made: &mut Vec<PathBuf>) -> Result<Folder> {
-        let (mut folder, mut path) = (Folder::open(&self.root)?, PathBuf::new());
+        let mut folder = Folder::open(&self.root)?;
+        let mut path = PathBuf::new();
         for name in self.parents() {
             path.push(name);
             folder = match folder.child(name) {

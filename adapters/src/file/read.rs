@@ -8,7 +8,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use encoding_rs::{Decoder, DecoderResult};
 use melra_core::{
-    adapter::Leash,
+    adapter::DispatchHandle,
     charset::Charset,
     image,
     operation::file::{Encoding, FileAction},
@@ -89,7 +89,7 @@ pub(super) struct Image {
     pub(super) bytes: Arc<[u8]>,
 }
 
-pub(super) fn read(place: &Place, request: ReadRequest, leash: &Leash) -> Result<FileContent> {
+pub(super) fn read(place: &Place, request: ReadRequest, leash: &DispatchHandle) -> Result<FileContent> {
     let entry = place.entry()?;
     match read_text(place, &entry, request, leash) {
         Err(FileError::NotUtf8) => read_image(place, &entry, request.max_bytes).map(FileContent::Image),
@@ -97,7 +97,7 @@ pub(super) fn read(place: &Place, request: ReadRequest, leash: &Leash) -> Result
     }
 }
 
-fn read_text(place: &Place, entry: &Entry<'_>, request: ReadRequest, leash: &Leash) -> Result<Text> {
+fn read_text(place: &Place, entry: &Entry<'_>, request: ReadRequest, leash: &DispatchHandle) -> Result<Text> {
     let is_whole = request.offset.is_none() && request.line_count.is_none();
     let stated_size = size_of(&entry.stat);
     let file = entry.open()?.ok_or(FileError::NotRegular(FileAction::Read))?;

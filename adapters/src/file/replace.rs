@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use melra_core::{adapter::Leash, operation::file::Edit};
+use melra_core::{adapter::DispatchHandle, operation::file::Edit};
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
 use super::{
@@ -29,7 +29,7 @@ pub(super) fn apply(
     edits: &[Edit],
     boundaries: Boundaries,
     limit: u64,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<Vec<u8>> {
     let mut text = Cow::Borrowed(original);
     for (number, edit) in edits.iter().enumerate() {
@@ -44,9 +44,10 @@ fn apply_one(
     number: usize,
     boundaries: Boundaries,
     limit: u64,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<Vec<u8>> {
-    let (old, new) = (edit.old.as_bytes(), edit.new.as_bytes());
+    let old = edit.old.as_bytes();
+    let new = edit.new.as_bytes();
     let is_loose = line_ends(old).any(|is_crlf| !is_crlf) && memmem::find(text, CRLF).is_some();
     let plain = is_loose.then(|| (with_lf(text), with_lf(old)));
     let (haystack, needle) = plain.as_ref().map_or((text, old), |(text, old)| (&text[..], &old[..]));
@@ -61,9 +62,11 @@ fn apply_one(
         return Err(FileError::EditAmbiguous { number, lines: [line_of(first), line_of(second)] });
     }
 
-    let (mut edited, mut copied) = (Vec::with_capacity(text.len() + new.len()), 0);
+    let mut edited = Vec::with_capacity(text.len() + new.len());
+    let mut copied = 0;
     // Kept from one place to the next, or many places in one long line would each look for its end.
-    let (mut next_line, mut on_crlf_line) = (0, false);
+    let mut next_line = 0;
+    let mut on_crlf_line = false;
     for (count, place) in places(false).enumerate() {
         if count.is_multiple_of(PLACES_BETWEEN_CHECKS) {
             heed(leash)?;
@@ -98,8 +101,10 @@ fn places<'a>(
     overlapping: bool,
 ) -> impl Iterator<Item = Range<usize>> + 'a {
     let shortened = if haystack.len() < text.len() { text } else { &[] };
-    let (mut start_in_text, mut end_in_text) = (offsets_in(shortened), offsets_in(shortened));
-    let (finder, mut from) = (memmem::Finder::new(needle), 0);
+    let mut start_in_text = offsets_in(shortened);
+    let mut end_in_text = offsets_in(shortened);
+    let finder = memmem::Finder::new(needle);
+    let mut from = 0;
     std::iter::from_fn(move || {
         loop {
             let at = from + finder.find(haystack.get(from..)?)?;
@@ -116,7 +121,8 @@ fn places<'a>(
 
 /// Turns offsets in `with_lf(text)`, which must come in order, into offsets in `text`.
 fn offsets_in(text: &[u8]) -> impl FnMut(usize) -> usize + '_ {
-    let (mut crlfs, mut passed) = (memmem::find_iter(text, CRLF).peekable(), 0);
+    let mut crlfs = memmem::find_iter(text, CRLF).peekable();
+    let mut passed = 0;
     move |offset| {
         while crlfs.next_if(|at| at - passed < offset).is_some() {
             passed += 1;
@@ -149,7 +155,8 @@ fn ends_in_crlf(text: &[u8], end: usize) -> bool {
 }
 
 fn with_lf(text: &[u8]) -> Vec<u8> {
-    let (mut plain, mut copied) = (Vec::with_capacity(text.len()), 0);
+    let mut plain = Vec::with_capacity(text.len());
+    let mut copied = 0;
     for at in memmem::find_iter(text, CRLF).chain([text.len()]) {
         plain.extend_from_slice(&text[copied..at]);
         copied = at + 1;

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, fs::File, io::Write, path::Path};
 
-use melra_core::adapter::Leash;
+use melra_core::adapter::DispatchHandle;
 use rustix::fs::{AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 
 use super::{
@@ -26,7 +26,7 @@ impl<'a> Restored<'a> {
         name: &OsStr,
         items: &[Item],
         predecessor: Option<&OsStr>,
-        leash: &Leash,
+        leash: &DispatchHandle,
     ) -> Result<Self> {
         match items {
             [Item { body: Body::File(bytes), access, .. }] => {
@@ -57,7 +57,7 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn build(folder: &'a Folder, name: &OsStr, items: &[Item], leash: &Leash) -> Result<Self> {
+    fn build(folder: &'a Folder, name: &OsStr, items: &[Item], leash: &DispatchHandle) -> Result<Self> {
         // The same name each time, so that the next try clears away what a killed one left.
         let draft = Self { folder, name: format!(".melra-{:.32}.tmp", sha256_of(name.as_encoded_bytes())) };
         draft.clear()?;
@@ -101,7 +101,8 @@ fn make(parent: &Folder, name: &OsStr, item: &Item) -> Result<()> {
         Body::Folder => rustix::fs::mkdirat(parent, name, Mode::RWXU)?,
         Body::Link(target) => {
             rustix::fs::symlinkat(&target[..], parent, name)?;
-            let (owner, group) = (Uid::from_raw(item.access.owner), Gid::from_raw(item.access.group));
+            let owner = Uid::from_raw(item.access.owner);
+            let group = Gid::from_raw(item.access.group);
             let _ = rustix::fs::chownat(parent, name, Some(owner), Some(group), AtFlags::SYMLINK_NOFOLLOW);
         }
         Body::File(bytes) => {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use melra_core::{
-    adapter::Leash,
+    adapter::DispatchHandle,
     charset::Charset,
     operation::file::{FileAction, Search},
 };
@@ -94,7 +94,7 @@ pub(super) fn search(
     place: &Place,
     search: &Search,
     charset: Option<Charset>,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<Searched> {
     let pattern = Pattern::new(search, charset, leash)?;
     let entry = place.entry()?;

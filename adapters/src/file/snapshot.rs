@@ -176,7 +176,8 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read(&mut self, folder: &Folder, name: &OsStr, path: PathBuf) -> Result<()> {
-        let (stat, too_large) = (folder.stat(name)?, || FileError::TooLarge(MOST_BYTES));
+        let stat = folder.stat(name)?;
+        let too_large = || FileError::TooLarge(MOST_BYTES);
         let body = match kind_of(&stat) {
             FileType::RegularFile => Body::File(read_within(folder.open_file(name)?, size_of(&stat), self.bytes_left)?),
             FileType::Symlink => Body::Link(rustix::fs::readlinkat(folder, name, Vec::new())?.into_bytes()),

@@ -4,7 +4,7 @@
 //! every interrupted change into a parked one.
 
 use melra_core::{
-    adapter::{Fingerprint, Leash, Occasion, Preview, Survey},
+    adapter::{DispatchHandle, Fingerprint, Preview, Survey, SurveyPurpose},
     operation::FileOp,
 };
 use rustix::{
@@ -39,38 +39,39 @@ pub(super) fn survey(
     workspace: &Workspace,
     operation: &FileOp,
     places: &Places,
-    occasion: Occasion,
-    leash: &Leash,
+    purpose: SurveyPurpose,
+    leash: &DispatchHandle,
 ) -> Result<Survey> {
-    let (place, limit) = (&places.path, workspace.max_file_bytes);
+    let place = &places.path;
+    let limit = workspace.max_file_bytes;
     let content_now = || content_state(place, place.entry_if_present()?.as_ref(), limit);
     let allowed = check_hash(workspace, place, operation.expected_sha256());
     let (state, rest) = match operation.without_options() {
-        FileOp::Write { .. } | FileOp::Edit { .. } if occasion == Occasion::Recovery => {
+        FileOp::Write { .. } | FileOp::Edit { .. } if purpose == SurveyPurpose::Recovery => {
             (content_now()?, Survey::default())
         }
         FileOp::Write { .. } => {
             let bytes = bytes_of(operation, limit)?;
             match allowed.and_then(|()| check_overwrite(operation, place)) {
-                Ok(()) => (content_now()?, of_content(workspace, operation, place, &bytes, occasion)?),
+                Ok(()) => (content_now()?, of_content(workspace, operation, place, &bytes, purpose)?),
                 Err(obstacle) => (content_now()?, obstructed(obstacle)),
             }
         }
         FileOp::Edit { edits, .. } => {
             match allowed.and_then(|()| edited_bytes(place, edits, operation.options().charset, limit, leash)) {
-                Ok((state, bytes)) => (state, of_content(workspace, operation, place, &bytes, occasion)?),
+                Ok((state, bytes)) => (state, of_content(workspace, operation, place, &bytes, purpose)?),
                 Err(obstacle) => (content_now()?, obstructed(obstacle)),
             }
         }
         _ => {
             let (state, intended) = of_reshaping(operation, places)?;
             let rest = match allowed.and(intended) {
-                _ if occasion == Occasion::Recovery => Survey::default(),
+                _ if purpose == SurveyPurpose::Recovery => Survey::default(),
                 Err(obstacle) => obstructed(obstacle),
                 Ok(intended) if intended == state => Survey { intended: Some(intended), ..futile() },
                 Ok(intended) => match places.all().into_iter().try_for_each(check_folder_writable) {
                     Ok(()) => {
-                        let forecast = reshaping(operation, places)?.forecast(workspace, occasion)?;
+                        let forecast = reshaping(operation, places)?.forecast(workspace, purpose)?;
                         Survey { intended: Some(intended), ..forecast }
                     }
                     Err(obstacle) => obstructed(obstacle),
@@ -115,7 +116,7 @@ fn of_content(
     author: &FileOp,
     place: &Place,
     bytes: &[u8],
-    occasion: Occasion,
+    purpose: SurveyPurpose,
 ) -> Result<Survey> {
     let replaced = place.entry_if_present()?;
     let possible = match &replaced {
@@ -129,7 +130,7 @@ fn of_content(
     let left = Mark { shape: Shape::of_file(bytes), permissions };
     let intended = Some(fingerprint(&[(place, &left.shape.to_string())]));
     let change = Change { spot: Fate { place, left, written: View::File(bytes) }, origin: None, author: Some(author) };
-    Ok(Survey { intended, ..change.forecast(workspace, occasion)? })
+    Ok(Survey { intended, ..change.forecast(workspace, purpose)? })
 }
 
 /// For a move, delete or mkdir.
@@ -156,7 +157,8 @@ fn reshaping<'a>(operation: &FileOp, places: &'a Places) -> Result<Change<'a>> {
 }
 
 fn of_move(from: &Place, to: &Place, overwrite: bool) -> Result<States> {
-    let (source, replaced) = (from.entry_if_present()?, to.entry_if_present()?);
+    let source = from.entry_if_present()?;
+    let replaced = to.entry_if_present()?;
     let state_of = |entry: &Option<Entry<'_>>| entry.as_ref().map_or(ABSENT.into(), |entry| identity(&entry.stat));
     let possible = from
         .entry()

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use melra_core::{adapter::Leash, charset::Charset, operation::file::Edit};
+use melra_core::{adapter::DispatchHandle, charset::Charset, operation::file::Edit};
 
 use super::{
     error::{FileError, Result},
@@ -28,7 +28,7 @@ pub(super) fn edited(
     edits: &[Edit],
     declared: Option<Charset>,
     limit: u64,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<Vec<u8>> {
     let charset = match charset_of(before, declared) {
         Some(charset) if !charset.is_utf8() => charset,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobMatcher};
-use melra_core::adapter::Leash;
+use melra_core::adapter::DispatchHandle;
 use rustix::fs::FileType;
 use unicode_normalization::UnicodeNormalization;
 
@@ -76,7 +76,7 @@ impl Level {
 /// Ends early if the leash says stop.
 pub(super) struct Tree<'a> {
     workspace: &'a Workspace,
-    leash: &'a Leash,
+    leash: &'a DispatchHandle,
     place: &'a Place,
     top: PathBuf,
     glob: Option<Glob>,
@@ -91,7 +91,7 @@ impl<'a> Tree<'a> {
         place: &'a Place,
         glob: Option<&str>,
         workspace: &'a Workspace,
-        leash: &'a Leash,
+        leash: &'a DispatchHandle,
     ) -> Result<Self> {
         let (glob, top): (_, PathBuf) = (glob.map(Glob::new).transpose()?, place.absolute().iter().collect());
         let level = Level::read(place.as_folder()?, &top, PathBuf::new(), &Ignored::above(&top, workspace.root()))?;

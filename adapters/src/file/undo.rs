@@ -1,7 +1,7 @@
 //! Taking a change back, if its paths are still as it left them.
 
 use melra_core::{
-    adapter::{Fingerprint, Leash, Occasion, Survey},
+    adapter::{DispatchHandle, Fingerprint, Survey, SurveyPurpose},
     operation::file::{Left, Undone},
     task::undo::Kept,
 };
@@ -44,7 +44,8 @@ impl Undo {
             Ok(_) | Err(FileError::DanglingLink) => Err(FileError::UndoConflict(path.clone())),
             Err(error) => Err(error),
         };
-        let (spot, origin) = (place(&keepsake.spot)?, keepsake.origin.as_ref().map(place).transpose()?);
+        let spot = place(&keepsake.spot)?;
+        let origin = keepsake.origin.as_ref().map(place).transpose()?;
         Ok(Self { target, keepsake, spot, origin })
     }
 
@@ -57,12 +58,13 @@ impl Undo {
         self.places().into_iter().map(Place::shown).collect()
     }
 
-    pub(super) fn survey(&self, workspace: &Workspace, hash: Option<&str>, occasion: Occasion) -> Result<Survey> {
+    pub(super) fn survey(&self, workspace: &Workspace, hash: Option<&str>, purpose: SurveyPurpose) -> Result<Survey> {
         let found = self.look()?;
         let state = Some(self.fingerprint(&found.0, found.1.as_ref()));
-        let (targets, target) = (self.targets(), Some(self.target.clone()));
+        let targets = self.targets();
+        let target = Some(self.target.clone());
         let rest = match self.check(workspace, hash, &found) {
-            _ if occasion == Occasion::Recovery => Survey::default(),
+            _ if purpose == SurveyPurpose::Recovery => Survey::default(),
             Err(obstacle) => obstructed(obstacle),
             Ok(way_back) => {
                 let earlier = &self.keepsake.earlier;
@@ -72,13 +74,13 @@ impl Undo {
                     Some(place) => (Fate { place, left: found.0, written: View::Absent }, Some(refilled)),
                     None => (refilled, None),
                 };
-                Survey { intended, ..Change { spot, origin, author: None }.forecast(workspace, occasion)? }
+                Survey { intended, ..Change { spot, origin, author: None }.forecast(workspace, purpose)? }
             }
         };
         Ok(Survey { targets, target, state, ..rest })
     }
 
-    pub(super) fn perform(&self, workspace: &Workspace, hash: Option<&str>, leash: &Leash) -> Result<Undone> {
+    pub(super) fn perform(&self, workspace: &Workspace, hash: Option<&str>, leash: &DispatchHandle) -> Result<Undone> {
         let Keepsake { earlier, made, .. } = &self.keepsake;
         // Moves away what is at the spot, if it came by a move. The answer is whether it did.
         let move_back = |found: &Found| match self.check(workspace, hash, found)? {

@@ -17,7 +17,7 @@ use super::{
     place::Place,
     trace::{LastLink, Trace},
 };
-use crate::Surroundings;
+use crate::AdapterContext;
 
 #[derive(Debug)]
 pub(super) struct Workspace {
@@ -70,7 +70,7 @@ pub(super) fn folded(path: &Path) -> PathBuf {
 }
 
 impl Workspace {
-    pub(super) fn new(surroundings: &Surroundings) -> Self {
+    pub(super) fn new(surroundings: &AdapterContext) -> Self {
         let root = surroundings.policy.workspace.as_path();
         let mut reserved = Vec::new();
         for path in surroundings.reserved_paths() {

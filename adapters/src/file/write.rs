@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use melra_core::{
-    adapter::{Fingerprint, Leash, Permit},
+    adapter::{DispatchHandle, Fingerprint, Permit},
     charset::Charset,
     operation::{
         FileOp,
@@ -58,7 +58,7 @@ pub(super) fn edited_bytes(
     edits: &[Edit],
     charset: Option<Charset>,
     limit: u64,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<(Fingerprint, Vec<u8>)> {
     let before = bytes_in(&place.entry()?, limit)?.ok_or(FileError::NotRegular(FileAction::Edit))?;
     Ok((fingerprint(&[(place, &sha256_of(&before))]), text::edited(&before, edits, charset, limit, leash)?))
@@ -74,7 +74,13 @@ pub(super) fn check_overwrite(write: &FileOp, place: &Place) -> Result<()> {
 }
 
 /// A write replaces only what its writer saw at planning.
-pub(super) fn write(place: &Place, write: &FileOp, permit: &Permit, limit: u64, leash: &Leash) -> Result<Written> {
+pub(super) fn write(
+    place: &Place,
+    write: &FileOp,
+    permit: &Permit,
+    limit: u64,
+    leash: &DispatchHandle,
+) -> Result<Written> {
     check_overwrite(write, place)?;
     let bytes = &bytes_of(write, limit)?;
     let planned = permit.state_at_planning().filter(|planned| permit.state_at_claim() == Some(planned));
@@ -89,7 +95,7 @@ pub(super) fn edit(
     charset: Option<Charset>,
     permit: &Permit,
     limit: u64,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<Edited> {
     let (state, bytes) = edited_bytes(place, edits, charset, limit, leash)?;
     if permit.state_at_claim() != Some(&state) {
@@ -107,7 +113,13 @@ pub(super) fn check_replaceable(kind: FileType) -> Result<()> {
     }
 }
 
-fn replace_if(place: &Place, expected: &Fingerprint, bytes: &[u8], limit: u64, leash: &Leash) -> Result<Replaced> {
+fn replace_if(
+    place: &Place,
+    expected: &Fingerprint,
+    bytes: &[u8],
+    limit: u64,
+    leash: &DispatchHandle,
+) -> Result<Replaced> {
     place.with_parents(|folder| {
         let replaced = folder.stat_if_present(place.name())?;
         if let Some(replaced) = &replaced {

@@ -52,7 +52,8 @@ impl Secrets {
 }
 
 fn secret_from(source: &Source, name: &str) -> Result<SecretString, HttpError> {
-    let (missing, invalid) = (HttpError::SourceMissing(name.into()), HttpError::SourceInvalid(name.into()));
+    let missing = HttpError::SourceMissing(name.into());
+    let invalid = HttpError::SourceInvalid(name.into());
     let text = match source {
         Source::Env(variable) => match std::env::var(variable) {
             Ok(text) => Zeroizing::new(text),

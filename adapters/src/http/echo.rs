@@ -57,7 +57,8 @@ impl Echoes {
         hidden.sort_unstable_by_key(|range| range.start);
         self.masked_any |= !hidden.is_empty();
 
-        let (mut masked, mut done) = (Vec::new(), 0);
+        let mut masked = Vec::new();
+        let mut done = 0;
         for range in hidden {
             // A range that overlaps the one before shares its marker.
             if let Some(shown) = bytes.get(done..range.start) {
@@ -97,7 +98,8 @@ fn escaped(byte: u8) -> String {
 /// The secret within longer base64 of either alphabet, where it starts `offset` bytes into a group of three.
 fn in_base64(secret: &str, offset: usize) -> String {
     let encoded = STANDARD_NO_PAD.encode([&vec![0; offset], secret.as_bytes()].concat());
-    let (first_bit, end_bit) = (offset * 8, (offset + secret.len()) * 8);
+    let first_bit = offset * 8;
+    let end_bit = (offset + secret.len()) * 8;
     let own_digits = encoded.bytes().take(end_bit / 6).skip(first_bit.div_ceil(6)).map(|digit| match digit {
         b'+' => format!("(?:-|{})", escaped(digit)),
         b'/' => format!("(?:_|{})", escaped(digit)),

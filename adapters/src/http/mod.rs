@@ -16,12 +16,12 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     operation::{HttpOp, Operation},
     policy::{Credential, Mode, Policy, Rules},
 };
 
-use crate::Surroundings;
+use crate::AdapterContext;
 use connection::Connected;
 use credential::Secrets;
 use error::Failure;
@@ -51,7 +51,7 @@ impl<'a> Prepared<'a> {
 }
 
 impl HttpAdapter {
-    pub fn new(surroundings: Surroundings) -> Self {
+    pub fn new(surroundings: AdapterContext) -> Self {
         Self { policy: surroundings.policy, tls: Tls::default() }
     }
 
@@ -99,7 +99,7 @@ pub(crate) async fn operators_client(url: &url::Url) -> Result<reqwest::Client, 
 
 #[async_trait]
 impl Adapter for HttpAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Http(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
@@ -107,8 +107,8 @@ impl Adapter for HttpAdapter {
     }
 
     /// Warns of a refusal that needs no lookup and no secret, so that nobody is asked to approve it.
-    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
-        let (Operation::Http(operation), Occasion::Planning) = (operation, occasion) else {
+    async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
+        let (Operation::Http(operation), SurveyPurpose::Planning) = (operation, purpose) else {
             return Ok(Survey::default());
         };
         let refusal = Prepared::new(&self.policy.rules, operation).err();

@@ -14,14 +14,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Fingerprint, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
+    adapter::{
+        Adapter, DispatchHandle, Fault, Fingerprint, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict,
+    },
     operation::{McpOp, Operation},
     policy::{Policy, upstream::Upstream},
 };
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Guard, Surroundings};
+use crate::{AdapterContext, Guard};
 use catalog::Catalog;
 use client::Client;
 use connection::Route;
@@ -39,10 +41,14 @@ pub struct McpAdapter {
 
 impl McpAdapter {
     /// Starts no server. Call it within a Tokio runtime.
-    pub fn new(Surroundings { policy, .. }: Surroundings, guard: Guard) -> Self {
-        let (closing, supervisors, tls) = (CancellationToken::new(), TaskTracker::new(), Arc::default());
+    pub fn new(AdapterContext { policy, .. }: AdapterContext, guard: Guard) -> Self {
+        let closing = CancellationToken::new();
+        let supervisors = TaskTracker::new();
+        let tls = Arc::default();
         let servers = policy.rules.mcp_servers.iter().map(|(name, upstream)| {
-            let (upstream, policy, guard) = (upstream.clone(), policy.clone(), guard.clone());
+            let upstream = upstream.clone();
+            let policy = policy.clone();
+            let guard = guard.clone();
             let route = Route {
                 upstream,
                 policy,
@@ -70,7 +76,7 @@ impl McpAdapter {
 
 #[async_trait]
 impl Adapter for McpAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Mcp(operation) = permit.operation() else { return Err(not_mcp()) };
         let McpOp::Call { server: name, tool, arguments } = operation else {
             let result = unless_stopped(&leash, self.listing(operation)).await?;
@@ -88,12 +94,12 @@ impl Adapter for McpAdapter {
         Output::new(&answer, verdict)
     }
 
-    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
+    async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Mcp(operation @ McpOp::Call { server: name, tool, .. }) = operation else {
             return Ok(Survey::default());
         };
         let (server, upstream) = self.server_of(operation)?;
-        if upstream.only_reads(tool) || occasion == Occasion::Recovery {
+        if upstream.only_reads(tool) || purpose == SurveyPurpose::Recovery {
             return Ok(Survey::default());
         }
         let (_, catalog) = listed(server).await?;
@@ -147,7 +153,7 @@ async fn offering(server: &Server, name: &str, tool: &str) -> Result<(Arc<Sessio
     if catalog.has(tool) { Ok((session, catalog)) } else { Err(unknown_tool(name, tool, &catalog).into()) }
 }
 
-async fn unless_stopped<T>(leash: &Leash, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+async fn unless_stopped<T>(leash: &DispatchHandle, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     tokio::select! {
         biased;
         () = leash.stopped() => Err(Fault::Stopped),

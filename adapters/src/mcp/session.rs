@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use melra_core::adapter::{Leash, Verdict};
+use melra_core::adapter::{DispatchHandle, Verdict};
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{
@@ -64,7 +64,7 @@ impl Drop for CancelOnDrop {
 struct Unanswered {
     session: Option<Arc<Session>>,
     /// A change's.
-    leash: Option<Leash>,
+    leash: Option<DispatchHandle>,
 }
 
 impl Drop for Unanswered {
@@ -89,7 +89,8 @@ impl Drop for Unanswered {
 impl Session {
     pub(super) fn new(server: String, peer: Peer<RoleClient>) -> Self {
         let [proved, retired, gone] = [(); 3].map(|()| CancellationToken::new());
-        let (calls, changes) = (TaskTracker::new(), TaskTracker::new());
+        let calls = TaskTracker::new();
+        let changes = TaskTracker::new();
         Self { server, peer, catalog: Mutex::default(), calls, changes, proved, retired, gone }
     }
 
@@ -154,7 +155,7 @@ impl Session {
         tool: &str,
         arguments: JsonObject,
         is_change: bool,
-        leash: &Leash,
+        leash: &DispatchHandle,
     ) -> Result<(Answer, Verdict), Error> {
         // Taken before the check, so that the supervisor either waits for this call or has prevented it.
         let _in_flight = (self.calls.token(), is_change.then(|| self.changes.token()));

@@ -112,18 +112,21 @@ impl Supervisor {
                 return why;
             }
         };
-        let (session, started) = (Arc::new(Session::new(self.name.clone(), client.peer().clone())), Instant::now());
+        let session = Arc::new(Session::new(self.name.clone(), client.peer().clone()));
+        let started = Instant::now();
         let _in_a_panic_too = [&session.retired, &session.gone].map(|token| token.clone().drop_guard());
         let _listening = AbortOnDropHandle::new(tokio::spawn(self.route.client.clone().listen(client.peer().clone())));
         self.published.send_replace(Arc::downgrade(&session));
-        let (hang_up, mut closed) = (client.cancellation_token(), pin!(client.waiting().fuse()));
+        let hang_up = client.cancellation_token();
+        let mut closed = pin!(client.waiting().fuse());
         let mut exited = pin!(async {
             match &process {
                 Some(process) => process.ended().await,
                 None => pending().await,
             }
         });
-        let (mut caller, mut is_closed) = (Some(first), false);
+        let mut caller = Some(first);
+        let mut is_closed = false;
         let why = loop {
             let _ = caller.take().map(|caller| caller.send(Ok(session.clone())));
             tokio::select! {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Observation, Occasion, Output, Permit, Probe, Survey, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict},
     memory::MemoryError,
     operation::{MemoryOp, Operation, memory::Scope},
     policy::Policy,
@@ -25,7 +25,7 @@ use self::{
     shelf::Shelf,
     write::Intent,
 };
-use crate::Surroundings;
+use crate::AdapterContext;
 
 /// How many notes are asked for at once, which hides a guest's round trips.
 const READ_AHEAD: usize = 10;
@@ -65,7 +65,7 @@ impl From<Trouble> for Fault {
 }
 
 impl MemoryAdapter {
-    pub fn new(surroundings: Surroundings, records: Records) -> Self {
+    pub fn new(surroundings: AdapterContext, records: Records) -> Self {
         Self { policy: surroundings.policy, records, scopes: Default::default(), room: Room::new() }
     }
 
@@ -84,7 +84,7 @@ impl MemoryAdapter {
 
 #[async_trait]
 impl Adapter for MemoryAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Memory(operation) = permit.operation() else {
             return Err(Fault::Refused(format!("operation_capability_unavailable:{}", permit.operation().kind())));
         };
@@ -105,13 +105,15 @@ impl Adapter for MemoryAdapter {
     }
 
     /// Drafts a change that names a record, so that its plan warns of what would be refused.
-    async fn survey(&self, operation: &Operation, occasion: Occasion) -> Result<Survey, Fault> {
-        match (operation, occasion) {
-            (Operation::Memory(MemoryOp::Put(put)), Occasion::Planning) if put.id.or(put.supersedes_id).is_some() => {
+    async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
+        match (operation, purpose) {
+            (Operation::Memory(MemoryOp::Put(put)), SurveyPurpose::Planning)
+                if put.id.or(put.supersedes_id).is_some() =>
+            {
                 let (record, _) = write::record_of(put);
                 self.draft(put.scope, Intent::Put { record: &record, named: put.id.is_some() }).await?;
             }
-            (Operation::Memory(MemoryOp::Delete { scope, id }), Occasion::Planning) => {
+            (Operation::Memory(MemoryOp::Delete { scope, id }), SurveyPurpose::Planning) => {
                 self.draft(*scope, Intent::Delete(*id)).await?;
             }
             _ => {}
@@ -133,7 +135,7 @@ fn output(result: impl Serialize) -> Result<Output, Fault> {
 }
 
 /// For work that changes nothing.
-async fn unless_stopped<T>(leash: &Leash, work: impl Future<Output = T>) -> Result<T, Fault> {
+async fn unless_stopped<T>(leash: &DispatchHandle, work: impl Future<Output = T>) -> Result<T, Fault> {
     tokio::select! {
         biased;
         () = leash.stopped() => Err(Fault::Stopped),

@@ -37,7 +37,9 @@ struct Scored {
 
 impl Scoped {
     pub(super) async fn list(&self, include_superseded: bool, limit: usize) -> Result<Listed, StoreError> {
-        let (mut cards, mut ids, now) = (self.shelf.below(u64::MAX), Vec::new(), now());
+        let mut cards = self.shelf.below(u64::MAX);
+        let mut ids = Vec::new();
+        let now = now();
         while ids.len() < limit
             && let Some(card) = cards.next().await?
         {
@@ -55,7 +57,8 @@ impl Scoped {
     ) -> Result<Found, StoreError> {
         let query = Query::new(query);
         let Ranked { best, considered } = {
-            let (mut index, now) = (self.indexes[usize::from(include_superseded)].lock().await, now());
+            let mut index = self.indexes[usize::from(include_superseded)].lock().await;
+            let now = now();
             index.catch_up(&self.shelf, now).await?;
             index.rank((&self.shelf, room), &query, limit, now).await?
         };

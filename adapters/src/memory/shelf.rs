@@ -121,7 +121,8 @@ impl Shelf {
     pub(super) fn commit_of(&self, change: &Change, seen: Option<Version>) -> Result<Commit, StoreError> {
         let Head { revision, at, live, floor } = change.head();
         let head: StoredHead = (revision, at.0, live, floor);
-        let (mut writes, mut touches) = (vec![put(self.key("head"), &head)?], StoredTouches::new());
+        let mut writes = vec![put(self.key("head"), &head)?];
+        let mut touches = StoredTouches::new();
         for (id, edit) in change.edits() {
             if let Some(before) = edit.before {
                 writes.extend(self.card_keys(before).map(|key| Write::Delete { key }));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use melra_core::{
-    adapter::{Fault, Leash},
+    adapter::{DispatchHandle, Fault},
     id::MemoryId,
     memory::{Change, Compacted, MemoryError, Note, Record},
     operation::memory::{Put, Scope},
@@ -63,12 +63,13 @@ pub(super) enum Intent<'a> {
 }
 
 impl MemoryAdapter {
-    pub(super) async fn put(&self, put: &Put, leash: &Leash) -> Result<Stored, Fault> {
+    pub(super) async fn put(&self, put: &Put, leash: &DispatchHandle) -> Result<Stored, Fault> {
         let (record, redactions) = record_of(put);
         let change = self.change(put.scope, Intent::Put { record: &record, named: put.id.is_some() }, leash).await?;
         let Record { id, scope, key, tags, speaker, episode_id, sequence, expires_at, .. } = record;
         let supersedes_id = change.edits().get(&id).and_then(|edit| edit.after.as_ref()?.record.supersedes_id);
-        let (stored, compacted) = (true, change.compacted());
+        let stored = true;
+        let compacted = change.compacted();
         Ok(Stored {
             stored,
             id,
@@ -85,12 +86,12 @@ impl MemoryAdapter {
         })
     }
 
-    pub(super) async fn delete(&self, scope: Scope, id: MemoryId, leash: &Leash) -> Result<Deleted, Fault> {
+    pub(super) async fn delete(&self, scope: Scope, id: MemoryId, leash: &DispatchHandle) -> Result<Deleted, Fault> {
         let change = self.change(scope, Intent::Delete(id), leash).await?;
         Ok(Deleted { deleted: change.edits().contains_key(&id), id, scope })
     }
 
-    pub(super) async fn clear(&self, scope: Scope, leash: &Leash) -> Result<Cleared, Fault> {
+    pub(super) async fn clear(&self, scope: Scope, leash: &DispatchHandle) -> Result<Cleared, Fault> {
         let mut cleared = 0;
         loop {
             let removed = match self.change(scope, Intent::Clear, leash).await {
@@ -106,7 +107,7 @@ impl MemoryAdapter {
     }
 
     /// Drafts again whenever another process changed the scope first, for then nothing was written.
-    async fn change(&self, scope: Scope, intent: Intent<'_>, leash: &Leash) -> Result<Change, Fault> {
+    async fn change(&self, scope: Scope, intent: Intent<'_>, leash: &DispatchHandle) -> Result<Change, Fault> {
         let scoped = self.scoped(scope);
         let _turn = super::unless_stopped(leash, scoped.writing.lock()).await?;
         loop {
@@ -123,8 +124,10 @@ impl MemoryAdapter {
     /// The change, and the version of the head that it follows.
     pub(super) async fn draft(&self, scope: Scope, intent: Intent<'_>) -> Result<(Change, Option<Version>), Trouble> {
         let shelf = &self.scoped(scope).shelf;
-        let ((head, seen), now) = (shelf.head().await?, now());
-        let (mut change, mut lapsed) = (Change::after(head, now), shelf.ending(Some(head.at.min(now))));
+        let (head, seen) = shelf.head().await?;
+        let now = now();
+        let mut change = Change::after(head, now);
+        let mut lapsed = shelf.ending(Some(head.at.min(now)));
         while let Some(card) = lapsed.next_until(head.at.max(now)).await? {
             change.recount(card);
         }
@@ -170,7 +173,8 @@ impl MemoryAdapter {
 
     async fn retain(&self, shelf: &Shelf, change: &mut Change) -> Result<(), StoreError> {
         let retention = self.policy.rules.memory_retention;
-        let (mut cards, mut ended) = (shelf.ending(None), Vec::new());
+        let mut cards = shelf.ending(None);
+        let mut ended = Vec::new();
         while ended.len() < MOST_REMOVALS
             && let Some(card) = cards.next_until(change.keeps_after(retention)).await?
         {

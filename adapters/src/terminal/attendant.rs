@@ -39,11 +39,13 @@ impl Attendant {
         let folders = env::split_paths(env.get("PATH").map_or("".as_ref(), OsString::as_os_str));
         let executable =
             lookup::find(&command, folders.map(|folder| cwd.join(folder).join(&command))).map_err(explain)?;
-        let (cwd, sandbox) = (cwd.into(), Layers::default());
+        let cwd = cwd.into();
+        let sandbox = Layers::default();
         let order =
             Order { executable: executable.into(), command, args, cwd, env, pty: false, sandbox, scratch: None };
         let pipes = || {
-            let ((input, stdin), (stdout, output)) = (pipe::pipe()?, pipe::pipe()?);
+            let (input, stdin) = pipe::pipe()?;
+            let (stdout, output) = pipe::pipe()?;
             let theirs = Stdin::Duplex { stdin: stdin.into_blocking_fd()?, stdout: stdout.into_blocking_fd()? };
             io::Result::Ok((theirs, (output, input)))
         };

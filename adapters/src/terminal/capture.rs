@@ -41,7 +41,8 @@ impl Capture {
     }
 
     pub(super) fn excerpt(&mut self) -> Excerpt {
-        let (head, tail) = (&*self.head, &*self.tail.make_contiguous());
+        let head = &*self.head;
+        let tail = &*self.tail.make_contiguous();
         if self.has_gap {
             let text = join(&safe_head(head), &safe_tail(tail), self.total_chars, self.max_chars);
             return Excerpt::new(text, true, is_utf8_but_for_the_gap(head, tail));
@@ -80,12 +81,14 @@ fn masked(bytes: &[u8]) -> String {
 
 /// What reads the same with and without the context. They differ from where a secret or a character was cut.
 fn safe_head(head: &[u8]) -> String {
-    let (with, without) = (masked(head), masked(&head[..head.len().saturating_sub(CONTEXT)]));
+    let with = masked(head);
+    let without = masked(&head[..head.len().saturating_sub(CONTEXT)]);
     with.chars().zip(without.chars()).take_while(|(a, b)| a == b).map(|(same, _)| same).collect()
 }
 
 fn safe_tail(tail: &[u8]) -> String {
-    let (with, without) = (masked(tail), masked(&tail[CONTEXT.min(tail.len())..]));
+    let with = masked(tail);
+    let without = masked(&tail[CONTEXT.min(tail.len())..]);
     let same = with.chars().rev().zip(without.chars().rev()).take_while(|(a, b)| a == b).count();
     last_chars(&with, same).to_owned()
 }

@@ -5,7 +5,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use melra_core::{
-    adapter::Leash,
+    adapter::DispatchHandle,
     policy::{Mode, Policy, commands::GitRead},
 };
 
@@ -44,7 +44,7 @@ pub(super) async fn disarm(
     call: &GitRead<'_>,
     policy: &Policy,
     launcher: &Launcher,
-    leash: &Leash,
+    leash: &DispatchHandle,
 ) -> Result<(), Error> {
     let subcommand = call.name();
     if matches!(subcommand.as_str(), "--version" | "-v" | "version" | "config" | "config get") {
@@ -86,7 +86,12 @@ pub(super) async fn disarm(
 }
 
 /// What git prints, or `None` if it fails.
-async fn ask(read: &Launch, args: &[&str], launcher: &Launcher, leash: &Leash) -> Result<Option<String>, Error> {
+async fn ask(
+    read: &Launch,
+    args: &[&str],
+    launcher: &Launcher,
+    leash: &DispatchHandle,
+) -> Result<Option<String>, Error> {
     let mut question = read.helper(&[&["--no-pager"], args].concat(), LONGEST_LISTING);
     // In other locales a pattern would pass over a name that is not valid text.
     question.order.env.insert("LC_ALL".into(), "C".into());

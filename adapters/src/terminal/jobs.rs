@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use melra_core::{adapter::Leash, id::JobId};
+use melra_core::{adapter::DispatchHandle, id::JobId};
 use sha2::{Digest, Sha256};
 use tokio::{io::AsyncWriteExt, net::unix::pipe, time::sleep};
 use uuid::Uuid;
@@ -34,7 +34,7 @@ impl Job {
     }
 
     /// Returns how many bytes that took.
-    pub(super) async fn send(&self, text: &str, append_newline: bool, leash: &Leash) -> Result<usize, Error> {
+    pub(super) async fn send(&self, text: &str, append_newline: bool, leash: &DispatchHandle) -> Result<usize, Error> {
         let stdin = self.input()?;
         let on_a_terminal = self.process.has_terminal();
         let is_ended = text.ends_with('\n') || on_a_terminal && text.ends_with('\r');

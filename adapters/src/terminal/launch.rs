@@ -15,7 +15,7 @@ use super::{
     pty::Pty,
     sandbox::Cage,
 };
-use crate::Surroundings;
+use crate::AdapterContext;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limits {
@@ -52,7 +52,7 @@ pub(super) struct Launch {
 impl Launch {
     /// Blocks on the file system.
     pub(super) fn prepare(
-        surroundings: &Surroundings,
+        surroundings: &AdapterContext,
         invocation: &Invocation,
         approved: &Approved,
         limit: SearchLimit,
@@ -97,7 +97,8 @@ impl Launch {
 
     /// The same program, asked a question of MELRA's own before a read: in the same sandbox, with no terminal.
     pub(super) fn helper(&self, args: &[&str], max_output_chars: usize) -> Self {
-        let (args, sandbox) = (args.iter().map(|arg| (*arg).to_owned()).collect(), self.order.sandbox.for_a_helper());
+        let args = args.iter().map(|arg| (*arg).to_owned()).collect();
+        let sandbox = self.order.sandbox.for_a_helper();
         Self {
             order: Order { args, pty: false, sandbox, scratch: None, ..self.order.clone() },
             stdin: Stdin::Closed,

@@ -24,13 +24,13 @@ use std::{future::ready, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, Fault, Leash, Occasion, Output, Permit, Survey},
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     id::JobId,
     operation::{Operation, TerminalOp, terminal::Invocation},
     policy::commands::{self, GitRead},
 };
 
-use crate::Surroundings;
+use crate::AdapterContext;
 pub(crate) use attendant::{Attendant, Program};
 use error::Error;
 #[cfg(feature = "browser")]
@@ -46,19 +46,19 @@ pub use sandbox::sandbox_support;
 
 /// Dropping it ends every command that it started; [`Adapter::close`] also waits until they are gone.
 pub struct TerminalAdapter {
-    surroundings: Surroundings,
+    surroundings: AdapterContext,
     launcher: Launcher,
     jobs: Jobs,
     repository_limit: SearchLimit,
 }
 
 impl TerminalAdapter {
-    pub fn new(surroundings: Surroundings, guard: Guard) -> Self {
+    pub fn new(surroundings: AdapterContext, guard: Guard) -> Self {
         let repository_limit = SearchLimit::of(&surroundings.policy.workspace);
         Self { surroundings, launcher: Launcher::new(guard), jobs: Jobs::new(), repository_limit }
     }
 
-    async fn run(&self, invocation: &Invocation, permit: &Permit, leash: &Leash) -> Result<Output, Fault> {
+    async fn run(&self, invocation: &Invocation, permit: &Permit, leash: &DispatchHandle) -> Result<Output, Fault> {
         let (launch, line) = self.ready(invocation, permit, leash).await?;
         let process = self.launcher.launch(launch)?;
         let end = process.finish(leash).await;
@@ -71,7 +71,7 @@ impl TerminalAdapter {
         invocation: &Invocation,
         interactive: bool,
         permit: &Permit,
-        leash: &Leash,
+        leash: &DispatchHandle,
     ) -> Result<Output, Fault> {
         let (mut launch, line) = self.ready(invocation, permit, leash).await?;
         let executable = launch.order.executable.to_string_lossy().into_owned();
@@ -86,7 +86,7 @@ impl TerminalAdapter {
     async fn on_job<Action: Future<Output = Result<Output, Fault>>>(
         &self,
         id: JobId,
-        leash: &Leash,
+        leash: &DispatchHandle,
         act: impl FnOnce(Arc<Job>) -> Action,
     ) -> Result<Output, Fault> {
         let job = self.jobs.find(id)?;
@@ -101,7 +101,7 @@ impl TerminalAdapter {
         &self,
         invocation: &Invocation,
         permit: &Permit,
-        leash: &Leash,
+        leash: &DispatchHandle,
     ) -> Result<(Launch, CommandLine), Error> {
         let Invocation { command, args, .. } = invocation;
         let surroundings = self.surroundings.under(permit.mode());
@@ -129,15 +129,16 @@ impl TerminalAdapter {
 }
 
 async fn off_the_runtime<T: Send + 'static>(
-    surroundings: &Surroundings,
+    surroundings: &AdapterContext,
     invocation: &Invocation,
-    prepare: impl FnOnce(&Surroundings, &Invocation) -> Result<T, Error> + Send + 'static,
+    prepare: impl FnOnce(&AdapterContext, &Invocation) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let (surroundings, invocation) = (surroundings.clone(), invocation.clone());
+    let surroundings = surroundings.clone();
+    let invocation = invocation.clone();
     tokio::task::spawn_blocking(move || prepare(&surroundings, &invocation)).await.unwrap_or(Err(Error::Closed))
 }
 
-async fn stop(job: Arc<Job>, leash: &Leash) -> Result<Output, Fault> {
+async fn stop(job: Arc<Job>, leash: &DispatchHandle) -> Result<Output, Fault> {
     let _tether = job.process.tether(leash);
     match job.process.stop().await {
         End::GuardLost => Err(Error::GuardLost.into()),
@@ -147,7 +148,7 @@ async fn stop(job: Arc<Job>, leash: &Leash) -> Result<Output, Fault> {
 
 #[async_trait]
 impl Adapter for TerminalAdapter {
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Terminal(operation) = permit.operation() else {
             return Err(Fault::Refused(format!("operation_capability_unavailable:{}", permit.operation().kind())));
         };
@@ -169,7 +170,7 @@ impl Adapter for TerminalAdapter {
         }
     }
 
-    async fn survey(&self, operation: &Operation, _: Occasion) -> Result<Survey, Fault> {
+    async fn survey(&self, operation: &Operation, _: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Terminal(operation) = operation else { return Ok(Survey::default()) };
         let surveyed = match operation {
             TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {

@@ -13,7 +13,7 @@ use melra_core::{
 };
 
 use super::{error::Error, guard::protocol::Order, lookup, paths, repository, sandbox::Layers};
-use crate::Surroundings;
+use crate::AdapterContext;
 
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "TMPDIR", "PATHEXT", "SYSTEMROOT", "WINDIR", "COMSPEC"];
 /// Also inherited. They say which environment or version of a language the user's shell has active.
@@ -50,14 +50,16 @@ const UNATTENDED: [(&str, &str); 10] = [
 const TERMINAL_TYPE: &str = "xterm-256color";
 
 /// Blocks on the file system, and changes nothing.
-pub(super) fn prepare(surroundings: &Surroundings, invocation: &Invocation) -> Result<Order, Error> {
+pub(super) fn prepare(surroundings: &AdapterContext, invocation: &Invocation) -> Result<Order, Error> {
     let Invocation { command, args, cwd, env, .. } = invocation;
     let mut texts = [command].into_iter().chain(args).chain(cwd).chain(env.keys()).chain(env.values());
     if texts.any(|text| text.contains('\0')) {
         return Err(Error::ContainsNull);
     }
-    let (workspace, only_reads) = (&surroundings.policy.workspace, commands::only_reads(command, args));
-    let (rules, pty) = (&surroundings.policy.rules, invocation.pty);
+    let workspace = &surroundings.policy.workspace;
+    let only_reads = commands::only_reads(command, args);
+    let rules = &surroundings.policy.rules;
+    let pty = invocation.pty;
     let policy_is_exposed =
         || surroundings.policy_file.as_ref().is_some_and(|file| paths::passes_through(file, workspace));
     if rules.mode == Mode::Enforced && !only_reads && policy_is_exposed() {

@@ -16,7 +16,7 @@ use melra_core::{
 };
 
 use super::error::Error;
-use crate::Surroundings;
+use crate::AdapterContext;
 
 /// Linux's own limit for one path.
 const MOST_LINKS: usize = 40;
@@ -28,13 +28,15 @@ const OWN_STREAMS: [&str; 3] = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 
 /// The folder in which the command will run, with links resolved, if neither it nor an argument is off limits.
 pub(super) fn confine(
-    surroundings: &Surroundings,
+    surroundings: &AdapterContext,
     Invocation { command, cwd, args, .. }: &Invocation,
     only_reads: bool,
 ) -> Result<PathBuf, Error> {
-    let (workspace, reserved) = (&surroundings.policy.workspace, surroundings.reserved_paths());
+    let workspace = &surroundings.policy.workspace;
+    let reserved = surroundings.reserved_paths();
     let is_reserved = |path: &Path| reserved.iter().any(|it| path.starts_with(it)) || describes_a_process(path);
-    let (rules, named_cwd) = (&surroundings.policy.rules, Path::new(cwd.as_deref().unwrap_or(".")));
+    let rules = &surroundings.policy.rules;
+    let named_cwd = Path::new(cwd.as_deref().unwrap_or("."));
     // What is outside by its spelling, policy has already sent for approval.
     let looks_inside = |path| Path::new(&normalise(&named_cwd.join(path).to_string_lossy(), workspace)).is_relative();
     let mut walker = Walker::default();
@@ -112,8 +114,11 @@ struct Walker {
 
 impl Walker {
     fn walk(&mut self, from: &Path, path: &Path, is_watched: impl Fn(&Path) -> bool) -> Result<Route, Error> {
-        let (mut here, mut ahead) = (from.to_owned(), path.to_owned());
-        let (mut crossed, mut links, mut missing_depth) = (false, Vec::new(), 0_usize);
+        let mut here = from.to_owned();
+        let mut ahead = path.to_owned();
+        let mut crossed = false;
+        let mut links = Vec::new();
+        let mut missing_depth = 0_usize;
         'path: loop {
             let mut parts = ahead.components();
             while let Some(part) = parts.next() {

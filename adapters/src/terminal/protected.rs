@@ -13,7 +13,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::outer_repository::OuterRepository;
-use crate::{Surroundings, file::AGENT_SETTINGS};
+use crate::{AdapterContext, file::AGENT_SETTINGS};
 
 /// `commondir` tells git to take its configuration and hooks from another folder.
 const GIT: [&str; 4] = [".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir"];
@@ -48,8 +48,9 @@ enum Content {
 
 impl Snapshot {
     /// Covers the workspace's root, `cwd` and `outer`. Blocks on the file system.
-    pub(super) fn take(surroundings: &Surroundings, cwd: &Path, outer: Option<&OuterRepository>) -> Self {
-        let (workspace, home) = (&surroundings.policy.workspace, &surroundings.home);
+    pub(super) fn take(surroundings: &AdapterContext, cwd: &Path, outer: Option<&OuterRepository>) -> Self {
+        let workspace = &surroundings.policy.workspace;
+        let home = &surroundings.home;
         let names = || AGENT_SETTINGS.iter().chain(&GIT).chain(&[".git"]);
         let folders = BTreeSet::from([workspace.as_path(), cwd]);
         let settings = folders.into_iter().flat_map(|folder| names().map(move |name| folder.join(name)));
@@ -84,7 +85,9 @@ impl Snapshot {
 
 /// The files and links at or below `root`, with links followed. `None` if there are too many.
 fn tree(root: &Path) -> Option<Tree> {
-    let (mut tree, mut ahead, mut seen) = (Tree::new(), vec![root.to_owned()], 0);
+    let mut tree = Tree::new();
+    let mut ahead = vec![root.to_owned()];
+    let mut seen = 0;
     while let Some(path) = ahead.pop() {
         let Ok(found) = path.symlink_metadata() else { continue };
         let link = found.is_symlink().then(|| fs::read_link(&path).unwrap_or_default());

@@ -67,7 +67,8 @@ struct Streams {
 
 /// Both streams, and whether either was cut.
 fn streams(process: &Process) -> (Streams, bool) {
-    let ([stdout, stderr], screen) = (process.output(), process.screen());
+    let [stdout, stderr] = process.output();
+    let screen = process.screen();
     let named = [("stdout", &stdout), ("stderr", &stderr)];
     let invalid_utf8 = named.iter().filter(|(_, stream)| stream.invalid_utf8).map(|(name, _)| *name).collect();
     (Streams { stdout: stdout.text, stderr: stderr.text, invalid_utf8, screen }, stdout.truncated || stderr.truncated)
@@ -135,7 +136,9 @@ struct Started<'a> {
 }
 
 pub(super) fn started(job: &Job, executable: &str) -> Result<Output, Fault> {
-    let (CommandLine { command, cwd, .. }, pid, interactive) = (&job.line, job.process.pid(), job.stdin.is_some());
+    let CommandLine { command, cwd, .. } = &job.line;
+    let pid = job.process.pid();
+    let interactive = job.stdin.is_some();
     let result = Started { success: true, started: true, job_id: job.id, pid, command, executable, cwd, interactive };
     Output::new(&result, Verdict::Succeeded)
 }
@@ -169,7 +172,8 @@ struct EndFields {
 fn describe(job: &Job) -> (JobFields<'_>, Streams) {
     let Job { id, line, process, .. } = job;
     // The end is read before the streams, so that a job shown as ended is shown with all its output.
-    let (ending, (streams, truncated)) = (process.end(), streams(process));
+    let ending = process.end();
+    let (streams, truncated) = streams(process);
     let end = ending.map(|Ending { end, at, .. }| {
         let hint = if let End::Exited(exit) = end { sandbox_hint(process, *exit, &streams) } else { None };
         let (exit, error) = match end {
@@ -180,7 +184,9 @@ fn describe(job: &Job) -> (JobFields<'_>, Streams) {
         };
         EndFields { ended_at: *at, exit, error, hint }
     });
-    let (running, pid, started_at) = (end.is_none(), process.pid(), process.started_at);
+    let running = end.is_none();
+    let pid = process.pid();
+    let started_at = process.started_at;
     (JobFields { job_id: *id, running, pid, line, started_at, end, truncated }, streams)
 }
 

@@ -17,7 +17,7 @@ use melra_core::{
 };
 
 use super::{error::Error, guard::protocol::Order, lookup, order, paths};
-use crate::Surroundings;
+use crate::AdapterContext;
 
 /// These load code from the project wherever they are installed, so the project's own copy can do no more.
 const RUN_PROJECT_CODE: [&str; 13] = [
@@ -28,7 +28,7 @@ const RUN_PROJECT_CODE: [&str; 13] = [
 const LONGEST_SHEBANG: u64 = 256;
 
 /// Blocks on the file system, and changes nothing.
-pub(super) fn of_command(surroundings: &Surroundings, invocation: &Invocation) -> Result<Survey, Error> {
+pub(super) fn of_command(surroundings: &AdapterContext, invocation: &Invocation) -> Result<Survey, Error> {
     let order = order::prepare(surroundings, invocation)?;
     let Invocation { command, args, .. } = invocation;
     if commands::only_reads(command, args) {

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use melra_adapters::MemoryAdapter;
 use melra_core::{
-    adapter::{Adapter, Fault, Observation, Occasion, Permit, Probe, Survey},
+    adapter::{Adapter, Fault, Observation, Permit, Probe, Survey, SurveyPurpose},
     id::ProcessId,
     memory::SEARCHED,
     operation::{Operation, memory::Scope},
@@ -127,7 +127,8 @@ impl Agent {
     async fn shown(&self, mut fields: Value) -> Vec<String> {
         (fields["query"], fields["limit"]) = ("note".into(), 100.into());
         let listed = values(&self.ask("list", fields.clone()).await.unwrap());
-        let (mut sorted, mut found) = (listed.clone(), values(&self.ask("search", fields).await.unwrap()));
+        let mut sorted = listed.clone();
+        let mut found = values(&self.ask("search", fields).await.unwrap());
         sorted.sort();
         found.sort();
         assert_eq!(found, sorted);
@@ -164,7 +165,8 @@ async fn only_an_id_edits_a_record_and_it_keeps_its_birthday() {
 #[tokio::test]
 async fn a_correction_hides_its_target_until_it_is_deleted() {
     let home = Home::new();
-    let (agent, other) = (home.agent(), home.agent());
+    let agent = home.agent();
+    let other = home.agent();
     let old = agent.put("old", json!({})).await;
     assert_eq!(other.live().await, ["old"]);
     let new = agent.put("new", json!({"supersedesId": old})).await;
@@ -190,7 +192,8 @@ async fn a_correction_hides_its_target_until_it_is_deleted() {
 async fn a_change_that_breaks_a_rule_is_foreseen_and_changes_nothing() {
     let home = Home::new();
     let agent = home.agent();
-    let (old, loose) = (agent.put("old", json!({})).await, agent.put("loose", json!({})).await);
+    let old = agent.put("old", json!({})).await;
+    let loose = agent.put("loose", json!({})).await;
     let new = agent.put("new", json!({"supersedesId": old})).await;
     let users = agent.put("mine", json!({"scope": "user"})).await;
     let expired = agent.put("expired", json!({"expiresAt": PAST})).await;
@@ -206,7 +209,7 @@ async fn a_change_that_breaks_a_rule_is_foreseen_and_changes_nothing() {
         ("put", json!({"id": new, "supersedesId": loose}), invalid),
     ] {
         (fields["key"], fields["value"]) = ("note".into(), "wrong".into());
-        assert_eq!(refusal(agent.0.survey(&memory(action, fields.clone()), Occasion::Planning).await), code);
+        assert_eq!(refusal(agent.0.survey(&memory(action, fields.clone()), SurveyPurpose::Planning).await), code);
         assert_eq!(refusal(agent.ask(action, fields.clone()).await), code, "{fields}");
     }
     assert_eq!(agent.shown(json!({"includeSuperseded": true})).await, ["new", "loose", "old"]);
@@ -231,8 +234,10 @@ async fn a_record_that_expires_leaves_the_index_and_the_cap() {
 #[tokio::test]
 async fn retention_removes_what_has_ended_and_evicts_the_oldest_live_records() {
     let home = Home::new();
-    let (lax, strict) = (home.agent(), home.agent_in("workspace", json!({"maxAgeDays": 0, "maxPerScope": 2})));
-    let (a, b) = (lax.put("a", json!({})).await, lax.put("b", json!({})).await);
+    let lax = home.agent();
+    let strict = home.agent_in("workspace", json!({"maxAgeDays": 0, "maxPerScope": 2}));
+    let a = lax.put("a", json!({})).await;
+    let b = lax.put("b", json!({})).await;
     lax.put("c", json!({"supersedesId": a})).await;
     lax.put("edited", json!({"id": b})).await;
     lax.put("elsewhere", json!({"scope": "task"})).await;
@@ -279,7 +284,8 @@ async fn a_commit_in_doubt_lands_once_and_a_stopped_put_not_at_all() {
     agent.put("answered late", json!({})).await;
     home.store.replies_to_lose.store(usize::MAX, SeqCst);
     assert!(matches!(agent.try_put("never answered", json!({})).await, Err(Fault::Unknown(_))));
-    let (stop, put) = (CancellationToken::new(), memory("put", json!({"key": "note", "value": "stopped"})));
+    let stop = CancellationToken::new();
+    let put = memory("put", json!({"key": "note", "value": "stopped"}));
     stop.cancel();
     assert_eq!(agent.0.dispatch(Permit::unclaimed(put, Survey::default()), leash_on(&stop)).await, Err(Fault::Stopped));
     assert_eq!(agent.live().await, ["never answered", "answered late"]);
@@ -288,7 +294,8 @@ async fn a_commit_in_doubt_lands_once_and_a_stopped_put_not_at_all() {
 #[tokio::test]
 async fn a_search_covers_the_newest_records_and_reads_only_what_changed() {
     let home = Home::new();
-    let (writer, reader) = (home.agent(), home.agent());
+    let writer = home.agent();
+    let reader = home.agent();
     writer.put("oldest", json!({})).await;
     assert_eq!(values(&reader.search("oldest").await), ["oldest"]);
     // Far more than the log holds.
@@ -326,13 +333,15 @@ async fn records_too_long_to_index_are_still_searched_to_their_end() {
 
 #[tokio::test]
 async fn the_keys_and_encodings_are_those_of_format_1() {
-    let (home, id) = (Home::new(), "07".repeat(16));
+    let home = Home::new();
+    let id = "07".repeat(16);
     home.agent().put("v", json!({"scope": "user", "id": id, "expiresAt": "1970-01-01T00:00:00.010Z"})).await;
     let prefix = format!("memory/{:.24}/", home.store.store.vault().digest("memory", b"user\0"));
     let rows = home.store.scan(Scan::first(&prefix, 10)).await.unwrap();
     let rows: Vec<_> =
         rows.iter().map(|(key, it)| format!("{} {}", &key[prefix.len()..], hex::encode(&it.value))).collect();
-    let (card, first) = (format!("10{id}01011400"), "0000000000000001");
+    let card = format!("10{id}01011400");
+    let first = "0000000000000001";
     let starts = [
         format!("ends/00000000000a/{first} {card}"),
         "head 01".into(),

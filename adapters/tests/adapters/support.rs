@@ -2,9 +2,9 @@
 
 use std::{ffi::OsStr, path::Path, process::Command, sync::Arc};
 
-use melra_adapters::Surroundings;
+use melra_adapters::AdapterContext;
 use melra_core::{
-    adapter::{Fault, Leash},
+    adapter::{DispatchHandle, Fault},
     operation::{Operation, OperationFields},
     policy::{Policy, Rules},
 };
@@ -16,9 +16,9 @@ pub(crate) fn operation(fields: Value) -> Operation {
 }
 
 /// With the home at `.melra` and the policy at `conf/policy.json`, both inside the workspace.
-pub(crate) fn surroundings(workspace: &Path, policy: &Value) -> Surroundings {
+pub(crate) fn surroundings(workspace: &Path, policy: &Value) -> AdapterContext {
     let rules = Rules::parse(policy.to_string().as_bytes(), workspace).unwrap();
-    Surroundings {
+    AdapterContext {
         private: Vec::new(),
         policy: Arc::new(Policy { rules, ..Policy::built_in(workspace.into()) }),
         home: workspace.join(".melra"),
@@ -26,12 +26,12 @@ pub(crate) fn surroundings(workspace: &Path, policy: &Value) -> Surroundings {
     }
 }
 
-pub(crate) fn leash() -> Leash {
+pub(crate) fn leash() -> DispatchHandle {
     leash_on(&CancellationToken::new())
 }
 
-pub(crate) fn leash_on(stop: &CancellationToken) -> Leash {
-    Leash::new(stop.clone(), TaskTracker::new().token())
+pub(crate) fn leash_on(stop: &CancellationToken) -> DispatchHandle {
+    DispatchHandle::new(stop.clone(), TaskTracker::new().token())
 }
 
 /// The code of an error that promises that nothing happened, without its prose.

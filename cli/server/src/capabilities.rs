@@ -69,7 +69,8 @@ pub(crate) fn tool_names(harness_tools: bool) -> Vec<&'static str> {
 }
 
 pub(crate) async fn overview(kernel: &Kernel, harness_tools: bool) -> Result<Overview<'_>, Refusal> {
-    let (policy, rules) = (kernel.policy(), &kernel.policy().rules);
+    let policy = kernel.policy();
+    let rules = &kernel.policy().rules;
     let policy = PolicySummary {
         version: &rules.version,
         digest: &policy.digest,

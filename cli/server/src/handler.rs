@@ -132,10 +132,12 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let client =
             context.extensions.get::<http::request::Parts>().and_then(|parts| parts.extensions.get::<Principal>());
-        let (allowed, kernel) = (self.take_token(client), client.map(|client| self.kernel.for_client(client.clone())));
+        let allowed = self.take_token(client);
+        let kernel = client.map(|client| self.kernel.for_client(client.clone()));
         let kernel = kernel.as_ref().unwrap_or(&self.kernel);
         let name = call.name.clone();
-        let (tool, plain) = (name.parse::<Tool>(), name.parse::<HarnessTool>());
+        let tool = name.parse::<Tool>();
+        let plain = name.parse::<HarnessTool>();
         let progress = context.meta.get_progress_token().map(|token| ProgressSender::new(context.peer.clone(), token));
         let progress = progress.as_ref();
         let person = Person::of(&call, &context, self.mode());

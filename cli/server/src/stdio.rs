@@ -31,7 +31,8 @@ const QUEUED_LINES: usize = 16;
 
 /// Serves until stdin has ended and every call has been answered.
 pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
-    let ((to_server, incoming), (outgoing, to_client)) = (mpsc::channel(QUEUED_LINES), mpsc::channel(QUEUED_LINES));
+    let (to_server, incoming) = mpsc::channel(QUEUED_LINES);
+    let (outgoing, to_client) = mpsc::channel(QUEUED_LINES);
     let (writing, written) = oneshot::channel::<()>();
     let complaints = outgoing.downgrade();
     // Threads of their own, because a read of stdin cannot be cancelled and would hold up the runtime's shutdown.

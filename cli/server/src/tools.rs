@@ -188,7 +188,8 @@ impl Tool {
         let option = self.takes_brief().then(|| arguments.shift_remove_entry("brief")).flatten();
         let asked_brief = if option.is_some() { read!(Briefly, option.into_iter().collect()).brief } else { None };
         let is_brief = asked_brief.unwrap_or(call.brief_by_default);
-        let (kernel, arguments) = (call.kernel, Value::from(arguments));
+        let kernel = call.kernel;
+        let arguments = Value::from(arguments);
         match self {
             Self::Capabilities => match read!(CapabilitiesInput, arguments).describe {
                 Some(topic) => json(&topic.describe()),

@@ -79,7 +79,8 @@ pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
                 ));
             }
             let policy = settings.policy()?;
-            let (rule, operator) = (rule(capability, target, args_prefix, &policy.workspace)?, operator()?);
+            let rule = rule(capability, target, args_prefix, &policy.workspace)?;
+            let operator = operator()?;
             notice(&format!(
                 "This holds in {}, for tasks in {} mode.",
                 policy.workspace.display(),
@@ -138,7 +139,8 @@ fn rule(
 ) -> Result<AutoApproval, Refusal> {
     static FORM: Form<AutoApproval> = Form::new(Author::Operator);
     let invalid = |path, why: &str| Err(Refusal::InvalidArguments(Problem::new(path, why).into()));
-    let (known, pattern) = (capabilities(), Pattern(capability.clone()));
+    let known = capabilities();
+    let pattern = Pattern(capability.clone());
     let named: Vec<_> = known.iter().filter(|known| pattern.matches(known)).collect();
     let only = |kind: &str| named.iter().all(|it| it.starts_with(kind));
     if named.is_empty() {

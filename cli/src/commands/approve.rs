@@ -54,7 +54,8 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
         Question::about(ledger, task).await
     });
     let question = found.await?.ok_or_else(|| ids::not_found(&arguments.task_id))?;
-    let (Question { task, plan, render_digest }, mode) = (&question, policy.rules.mode);
+    let Question { task, plan, render_digest } = &question;
+    let mode = policy.rules.mode;
     if arguments.deny {
         return deny(settings, task.id, arguments).await;
     }
@@ -64,7 +65,8 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     if task.challenge().is_some_and(|challenge| now() >= challenge.expires_at) {
         return Err(Refusal::ApprovalExpired.into());
     }
-    let (id, flag) = (short_id(task.id), mode_flag(mode));
+    let id = short_id(task.id);
+    let flag = mode_flag(mode);
     match &arguments.render {
         Some(seen) if seen != render_digest => return Err(Refusal::ApprovalRenderMismatch.into()),
         None if arguments.yes && mode == Mode::Enforced => return Err(Failure::RenderDigestRequired(id + flag)),
@@ -72,7 +74,8 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     }
     if !arguments.yes && (global.json || !prompt::is_possible()) {
         let next = format!("To approve exactly this, run `melra approve {id}{flag} --yes --render {render_digest}`.");
-        let (contract, outlook) = (&task.contract(&plan.request, Disclosure::WithoutPhrase), Outlook::of(plan));
+        let contract = &task.contract(&plan.request, Disclosure::WithoutPhrase);
+        let outlook = Outlook::of(plan);
         let executable = Executable::of_plan(plan).map(|executable| executable.path);
         return print_json(&Reply::Shown { task_id: task.id, render_digest, contract, outlook, executable, next })
             .map(|()| 3);
@@ -93,7 +96,8 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
 }
 
 async fn deny(settings: &Settings, id: TaskId, Approve { reason, note, .. }: Approve) -> Outcome {
-    let (reason, operator) = (reason.unwrap_or(DenialReason::Other), operator()?);
+    let reason = reason.unwrap_or(DenialReason::Other);
+    let operator = operator()?;
     let task = with_kernel(settings, async |kernel| Ok(kernel.deny(id, reason, note, operator).await?)).await?;
     print_json(&Reply::Denied { task: &task.view(Disclosure::WithoutPhrase) })?;
     Ok(u8::from(task.status() != Status::Cancelled))

@@ -113,7 +113,9 @@ async fn verify_home(settings: &Settings, kept: Kept) -> Result<Verification, Fa
 
 fn verify_file(file: &Path, kept: Kept) -> io::Result<Verification> {
     let input: Box<dyn Read> = if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    let (mut input, mut verifier, mut line) = (BufReader::new(input), Verifier::new(kept), Vec::new());
+    let mut input = BufReader::new(input);
+    let mut verifier = Verifier::new(kept);
+    let mut line = Vec::new();
     while verifier.wants_more() && input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
         if line.len() as u64 == LONGEST_LINE {
             verifier.refuse_next(Reason::Unreadable);

@@ -25,9 +25,11 @@ pub(super) async fn console(settings: &Settings, _arguments: Console, _global: &
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Err(WebError::ConsoleNeedsATerminal.into());
     }
-    let (ending, approver) = (signals::ending()?, approver()?);
+    let ending = signals::ending()?;
+    let approver = approver()?;
     let mode = with_kernel(settings, async |kernel| Ok(kernel.policy().rules.mode)).await?;
-    let (listener, (console, lender)) = (Listener::loopback(0).await?, web::Console::new(&approver, log)?);
+    let listener = Listener::loopback(0).await?;
+    let (console, lender) = web::Console::new(&approver, log)?;
     let url = listener.origin() + &console.pairing_path();
     notice(&format!("MELRA approval console listening on {}", listener.origin()));
     notice("It pairs with the page that opens now, and with no other. Ctrl-C stops it.");
@@ -36,7 +38,8 @@ pub(super) async fn console(settings: &Settings, _arguments: Console, _global: &
             "Decisions are recorded as in_band, because in developer mode an agent can also approve with the phrase.",
         );
     }
-    let (mut outcome, pairing) = (Ok(0), console.clone());
+    let mut outcome = Ok(0);
+    let pairing = console.clone();
     let unopened = async move {
         match open_browser(&url).await {
             // An opener that waits for the browser may report how that ended, long after it has done its job.

@@ -32,7 +32,8 @@ struct Reply {
 }
 
 pub(super) async fn prune(settings: &Settings, Prune { older_than }: Prune) -> Outcome {
-    let (before, operator) = (Timestamp(now().0.saturating_sub_unsigned(older_than).max(0)), operator()?);
+    let before = Timestamp(now().0.saturating_sub_unsigned(older_than).max(0));
+    let operator = operator()?;
     let bytes_before = footprint(settings).await?.bytes;
     let done = with_ledger(settings, async |ledger| {
         let pruned = ledger.prune(before, &operator).await?;
@@ -40,7 +41,8 @@ pub(super) async fn prune(settings: &Settings, Prune { older_than }: Prune) -> O
         Ok((pruned, ledger.reclaim().await.err()))
     });
     let (Pruned { tasks, runs }, trouble) = done.await?.unwrap_or_default();
-    let (reclaimed, bytes_after) = (trouble.is_none(), footprint(settings).await?.bytes);
+    let reclaimed = trouble.is_none();
+    let bytes_after = footprint(settings).await?.bytes;
     print_json(&Reply { before, tasks, runs, reclaimed, bytes_before, bytes_after })?;
     if let Some(error) = trouble {
         notice(&format!(

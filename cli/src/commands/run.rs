@@ -115,7 +115,8 @@ async fn finish(settings: &Settings, reached: Reached) -> Outcome {
     let (report, declined) = match reached {
         Reached::Outcome(report) => (*report, false),
         Reached::Question(question) => {
-            let (id, operator) = (question.task.id, operator()?);
+            let id = question.task.id;
+            let operator = operator()?;
             let consent = question.ask(&policy).await?;
             let declined = consent.is_none();
             let report = with_kernel(settings, async |kernel| {
@@ -141,7 +142,8 @@ async fn finish(settings: &Settings, reached: Reached) -> Outcome {
 
 /// What an agent would be told, but with the commands that a person would type.
 fn next(task: &Task, mode: Mode) -> Option<String> {
-    let (id, flag) = (short_id(task.id), mode_flag(mode.max(task.mode)));
+    let id = short_id(task.id);
+    let flag = mode_flag(mode.max(task.mode));
     let resolve = format!("settle it with `melra resolve {id} --outcome <applied|not-applied>`");
     Some(match task.phase {
         Phase::Held { .. } if task.needs_approval(mode) => {

@@ -32,7 +32,9 @@ pub(super) async fn store(settings: &Settings, Store { action: Action::Copy { to
     };
 
     let url = to.or_else(storage::url).ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
-    let (host, key, home) = (storage::host_name()?, storage::key(), settings.home.display());
+    let host = storage::host_name()?;
+    let key = storage::key();
+    let home = settings.home.display();
     let nothing = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };
     let store = LocalStore::visit(&settings.home, key.as_deref())?.ok_or_else(nothing)?;
     let copied = Box::pin(melra_store::copy(&store, &url, &host)).await;

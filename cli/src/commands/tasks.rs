@@ -75,7 +75,8 @@ fn report(tasks: &[Task]) -> String {
         ]
     };
     let hint = |task: &Task| {
-        let (id, flag) = (short_id(task.id), mode_flag(task.mode));
+        let id = short_id(task.id);
+        let flag = mode_flag(task.mode);
         Some(match task.status() {
             _ if task.is_overdue(now) && task.step.is_some() => {
                 format!("{id} waited too long; advancing its run asks again")

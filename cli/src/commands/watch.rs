@@ -87,7 +87,8 @@ pub(super) async fn watch(settings: &Settings, global: &Global) -> Outcome {
 impl Seen {
     /// The tasks whose status differs from the last look, oldest first, each with the status that it had.
     async fn look(&mut self, ledger: &Ledger) -> Result<Vec<(Listed, Option<Status>)>, Failure> {
-        let (started, mut found) = (now(), Vec::new());
+        let started = now();
+        let mut found = Vec::new();
         let lately = Timestamp(self.looked_at.unwrap_or(started).0 - OVERLAP_MS);
         for &status in Status::ALL {
             let since = if self.looked_at.is_none() && !status.is_final() { Timestamp(0) } else { lately };
@@ -103,7 +104,8 @@ impl Seen {
 
     /// The first call is the baseline.
     async fn changes(&mut self, ledger: &Ledger) -> Result<Vec<Change>, Failure> {
-        let (mut changes, is_baseline) = (Vec::new(), self.looked_at.is_none());
+        let mut changes = Vec::new();
+        let is_baseline = self.looked_at.is_none();
         let runs = ledger.runs_changed_since(Timestamp(self.looked_at.map_or(0, |at| at.0 - OVERLAP_MS))).await?;
         for (Listed { updated_at: at, id, status }, previous) in
             self.look(ledger).await?.into_iter().filter(|_| !is_baseline)

@@ -41,7 +41,8 @@ pub(crate) fn notice(text: &str) {
 
 pub(crate) fn pretty(value: &impl Serialize) -> String {
     // By way of compact text, because some replies hold parts that are JSON already.
-    let (compact, mut indented) = (melra_core::to_json(value), Vec::new());
+    let compact = melra_core::to_json(value);
+    let mut indented = Vec::new();
     let mut reader = serde_json::Deserializer::from_slice(&compact);
     let _ = serde_transcode::transcode(&mut reader, &mut serde_json::Serializer::pretty(&mut indented));
     visible_lines(&String::from_utf8_lossy(&indented))

@@ -116,7 +116,9 @@ pub(crate) fn table(rows: &[Vec<(Tone, String)>]) -> String {
 
 /// Visible text in pieces of at most `columns` cells.
 pub(crate) fn fold(text: &str, columns: usize) -> Vec<String> {
-    let (mut pieces, mut piece, mut used) = (Vec::new(), String::new(), 0);
+    let mut pieces = Vec::new();
+    let mut piece = String::new();
+    let mut used = 0;
     for character in visible(text).chars() {
         let cells = character.width().unwrap_or(1);
         if used + cells > columns {

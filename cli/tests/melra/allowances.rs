@@ -53,7 +53,8 @@ fn an_allowance_is_bound_to_its_workspace_arguments_and_time() {
 
 #[test]
 fn racing_processes_never_draw_more_than_the_most() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     site.melra(&["allow", "http.post", "--max", "5"]).json(0);
     let agents = [site.serve(), site.serve()];
     let planned: Vec<_> =
@@ -101,10 +102,12 @@ fn the_prompt_offers_more_of_the_same_and_never_for_a_delete() {
 
 #[test]
 fn a_change_that_was_allowed_asks_once_its_twin_has_parked() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     site.melra(&["allow", "http.post"]).json(0);
     let agent = site.serve();
-    let (first, second) = (agent.plan(&post(&provider.url("/"))), agent.plan(&post(&provider.url("/"))));
+    let first = agent.plan(&post(&provider.url("/")));
+    let second = agent.plan(&post(&provider.url("/")));
     provider.on_change(provider::Manner::HangUp);
     assert_eq!(agent.execute(&first)["task"]["status"], "recovery_required");
     let held = agent.execute(&second)["task"].take();

@@ -95,7 +95,8 @@ fn approve_run(site: &Site, run: &Value) {
 
 #[test]
 fn an_export_verifies_elsewhere_however_it_was_saved_and_by_the_documented_verifier() {
-    let (site, elsewhere) = (Site::new(), Site::new());
+    let site = Site::new();
+    let elsewhere = Site::new();
     let agent = site.serve();
     agent.run(&write("café \u{202e}", "a"));
     let kept = site.melra(&["audit", "head"]).json(0);
@@ -193,9 +194,11 @@ fn open_work_grant_usage_and_spent_keys_outlive_a_prune() {
     let grant =
         |id, capability, more| with(json!({"id": id, "capability": capability, "effects": ["read", "mutate"]}), more);
     let grants = [grant("web", "http.*", json!({"maxOperations": 3})), grant("files", "file.*", json!({}))];
-    let (site, provider) = (Site::with_policy(json!({"capabilities": grants})), Provider::start());
+    let site = Site::with_policy(json!({"capabilities": grants}));
+    let provider = Provider::start();
     let agent = site.serve();
-    let (pay, in_run) = (keyed(post(&provider.url("/pay")), "pay"), keyed(post(&provider.url("/step")), "step"));
+    let pay = keyed(post(&provider.url("/pay")), "pay");
+    let in_run = keyed(post(&provider.url("/step")), "step");
     let paid = agent.run(&pay)["task"].take();
     let run_step = || {
         let run = plan_run(&agent, json!([op("a", &[], in_run.clone())]));

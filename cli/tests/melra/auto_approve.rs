@@ -36,7 +36,8 @@ fn a_rule_covers_only_its_capability_target_arguments_and_effects() {
 fn a_rule_lifts_no_denial_and_no_warning() {
     let all = json!({"autoApprove": [{"id": "all", "capability": "*"}]});
     Site::with_policy(with(all.clone(), json!({"mutations": "deny"}))).run(&write("a", "a")).json(4);
-    let (site, provider) = (Site::with_policy(all), Provider::start());
+    let site = Site::with_policy(all);
+    let provider = Provider::start();
     site.run(&command("sh", &[])).json(4);
     site.run(&request(json!({"kind": "terminal", "action": "run", "command": "node"}))).json(4);
     provider.on_change(Manner::HangUp);

@@ -48,7 +48,8 @@ fn failure(agent: &Client, request: &Value) -> String {
 fn tree(folder: &Path) -> Vec<String> {
     let mut entries = Vec::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        let (stat, link) = (path.symlink_metadata().unwrap(), fs::read_link(&path).ok());
+        let stat = path.symlink_metadata().unwrap();
+        let link = fs::read_link(&path).ok();
         let bytes = if stat.is_file() { fs::read(&path).unwrap() } else { Vec::new() };
         entries.push(format!("{} {:o} {} {link:?}", path.display(), stat.mode(), bytes.escape_ascii()));
         entries.extend(stat.is_dir().then(|| tree(&path)).into_iter().flatten());
@@ -77,7 +78,8 @@ fn furnished() -> Site {
 #[test]
 fn every_change_can_be_undone_and_so_can_its_undo() {
     let site = furnished();
-    let (agent, before) = (site.serve(), tree(&site.workspace));
+    let agent = site.serve();
+    let before = tree(&site.workspace);
     for change in [
         write("run", "new"),
         write("d/run", "new"),
@@ -113,7 +115,8 @@ fn every_change_can_be_undone_and_so_can_its_undo() {
 #[test]
 fn changes_unwind_one_by_one_from_the_last() {
     let site = furnished();
-    let (agent, before) = (site.serve(), tree(&site.workspace));
+    let agent = site.serve();
+    let before = tree(&site.workspace);
     let changes = [rename("d", "e/d"), edit("e/d/fixed", "old", "1"), write("e/d/new/a", "2"), delete("e")];
     let tasks = changes.map(|change| done(&agent, &change));
     assert_eq!(failure(&agent, &undo(&tasks[1])), "undo_conflict:e/d/fixed");
@@ -151,7 +154,8 @@ fn an_undo_never_goes_over_later_work() {
         let task = done(&agent, &change);
         let planned_before = agent.plan(&undo(&task));
         later(&site);
-        let (theirs, conflict) = (tree(&site.workspace), format!("undo_conflict:{path}"));
+        let theirs = tree(&site.workspace);
+        let conflict = format!("undo_conflict:{path}");
         assert_eq!(agent.execute(&planned_before)["task"]["error"], conflict, "{change}");
         assert_eq!(agent.plan(&undo(&task))["warning"], format!("cannot_run_now:{conflict}"));
         assert_eq!(tree(&site.workspace), theirs, "{change}");
@@ -171,7 +175,8 @@ fn a_folder_that_was_made_stays_if_others_have_moved_in() {
 #[test]
 fn an_undo_that_was_cut_off_between_its_two_steps_can_be_finished() {
     let site = furnished();
-    let (agent, before) = (site.serve(), tree(&site.workspace));
+    let agent = site.serve();
+    let before = tree(&site.workspace);
     let task = done(&agent, &rename("run", "private"));
     fs::rename(site.workspace.join("private"), site.workspace.join("run")).unwrap();
     done(&agent, &undo(&task));
@@ -217,7 +222,8 @@ fn edits_of_one_file_from_several_processes_all_land() {
 #[test]
 fn a_killed_edit_or_undo_is_settled_by_what_is_on_disk() {
     let site = Site::new();
-    let (survivor, path) = (site.serve(), site.workspace.join("a"));
+    let survivor = site.serve();
+    let path = site.workspace.join("a");
     // Large, so that there is time to kill between the claim and the outcome.
     let before = format!("{}old", "padding\n".repeat(1 << 15));
     for (undoes, after_it_lands) in [(false, false), (false, true), (true, false), (true, true)] {
@@ -226,7 +232,9 @@ fn a_killed_edit_or_undo_is_settled_by_what_is_on_disk() {
         if undoes {
             change = undo(&done(&survivor, &change));
         }
-        let (victim, start, inode) = (site.serve(), site.read("a"), fs::metadata(&path).unwrap().ino());
+        let victim = site.serve();
+        let start = site.read("a");
+        let inode = fs::metadata(&path).unwrap().ino();
         let task = victim.plan(&change);
         victim.begin_execute(&task);
         eventually("it is claimed", || survivor.status(&task)["status"] != "awaiting_approval");
@@ -254,7 +262,8 @@ fn the_oldest_keepsakes_give_way_and_failures_take_no_room() {
         done(&agent, &delete(path))
     };
     let is_undoable = |task: &Value| agent.plan(&undo(task))["undoable"] == true;
-    let (first, second) = (deleted("a", 1000), deleted("b", 1000));
+    let first = deleted("a", 1000);
+    let second = deleted("b", 1000);
     let stale = agent.plan(&write("c", "new"));
     site.write("c", "x".repeat(1000));
     assert_eq!(agent.execute(&stale)["task"]["status"], "failed");
@@ -274,7 +283,8 @@ fn the_oldest_keepsakes_give_way_and_failures_take_no_room() {
 #[test]
 fn unsafe_local_reaches_outside_and_an_undo_obeys_its_own_process() {
     let mut site = Site::new();
-    let (confined, outside) = (site.serve(), site.root.join("outside/a"));
+    let confined = site.serve();
+    let outside = site.root.join("outside/a");
     site.set("MELRA_UNHINGED", "1");
     let agent = site.serve();
     let task = done(&agent, &write("../outside/a", "found"));

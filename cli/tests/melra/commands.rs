@@ -68,7 +68,8 @@ fn a_denial_cancels_the_task_and_tells_the_agent_why() {
 #[test]
 fn a_prefix_must_name_one_task() {
     let site = Site::new();
-    let (agent, mut seen) = (site.serve(), HashMap::new());
+    let agent = site.serve();
+    let mut seen = HashMap::new();
     let (digit, id) = wait_for("two ids start alike", || {
         let id = text(&agent.plan(&info())["id"]).to_owned();
         seen.insert(id[..1].to_owned(), id.clone()).map(|_| (id[..1].to_owned(), id))
@@ -103,7 +104,8 @@ fn commands_that_look_create_nothing_and_show_no_phrase() {
 
 #[test]
 fn status_counts_tasks_and_finds_a_listening_server() {
-    let (mut site, listener) = (Site::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut site = Site::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     site.run(&write("a", "a")).json(3);
     let status = site.melra(&["status"]).json(0);
     assert_eq!(

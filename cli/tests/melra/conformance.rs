@@ -59,7 +59,8 @@ fn a_listener_is_checked_with_its_token_and_never_approved_for() {
         let site = Site::new();
         let server = Process::start(&mut site.command(&["serve", "--http", "--mode", mode]));
         let said = |label| Some(server.stderr().split_once(label)?.1.split_once('\n')?.0.trim().to_owned());
-        let (token, url) = (wait_for("the token", || said("  Token:")), said("  MCP:").unwrap());
+        let token = wait_for("the token", || said("  Token:"));
+        let url = said("  MCP:").unwrap();
         assert_starts(site.melra(&["conformance", "--url", &url]).error(), "conformance_target_unreachable");
         let address = format!("{}?token={token}", url.trim_end_matches("mcp"));
         let report = site.melra(&["conformance", "--url", &address, "--level", "2"]).json(0);

@@ -12,11 +12,13 @@ fn reconciled(provider: &Provider, asked: &str, settle_ms: u64) -> Value {
 #[test]
 fn a_survivor_reconciles_the_work_of_a_killed_holder_or_guest() {
     for kill_holder in [true, false] {
-        let (site, provider) = (Site::new(), Provider::stalling());
-        let (holder, guest) = (site.serve(), site.serve());
+        let site = Site::new();
+        let provider = Provider::stalling();
+        let holder = site.serve();
+        let guest = site.serve();
         let (victim, survivor) = if kill_holder { (holder, guest) } else { (guest, holder) };
-        let (orphan, own) =
-            (victim.plan(&reconciled(&provider, "/order", 0)), survivor.plan(&post(&provider.url("/own"))));
+        let orphan = victim.plan(&reconciled(&provider, "/order", 0));
+        let own = survivor.plan(&post(&provider.url("/own")));
         victim.begin_execute(&orphan);
         let call = survivor.begin_execute(&own);
         provider.await_count(2);
@@ -32,8 +34,10 @@ fn a_survivor_reconciles_the_work_of_a_killed_holder_or_guest() {
 
 #[test]
 fn with_nothing_to_ask_a_killed_change_waits_for_a_person() {
-    let (site, provider) = (Site::new(), Provider::stalling());
-    let (agent, order) = (site.serve(), post(&provider.url("/order")));
+    let site = Site::new();
+    let provider = Provider::stalling();
+    let agent = site.serve();
+    let order = post(&provider.url("/order"));
     let task = agent.plan(&order);
     agent.begin_execute(&task);
     provider.await_count(1);
@@ -44,7 +48,8 @@ fn with_nothing_to_ask_a_killed_change_waits_for_a_person() {
     }
     assert_eq!(site.inspect(&task)["task"]["status"], "running", "looking starts no recovery");
 
-    let (agent, id) = (site.serve(), text(&task["id"]));
+    let agent = site.serve();
+    let id = text(&task["id"]);
     agent.await_status(&task, "recovery_required");
     assert_eq!(agent.execute(&task)["task"]["error"], "reconciliation_not_declared");
     assert_eq!(agent.plan(&order)["warning"], format!("same_effect_unresolved:{id}"));
@@ -105,7 +110,8 @@ fn silence_parks_a_change_and_a_refusal_fails_it() {
 
 #[test]
 fn an_interrupted_read_can_be_executed_again() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     provider.on_lookup(Manner::Stall);
     let agent = site.serve();
     let task = agent.plan(&request(json!({"kind": "http", "action": "request", "url": provider.url("/")})));

@@ -103,7 +103,8 @@ fn an_apps_trouble_only_warns_and_shows_no_arguments() {
 #[test]
 fn an_entry_is_judged_by_its_own_policy_and_may_be_a_url() {
     let site = Site::new();
-    let (file, policy) = (site.workspace.join(".mcp.json"), site.root.join("strict.json"));
+    let file = site.workspace.join(".mcp.json");
+    let policy = site.root.join("strict.json");
     fs::write(&file, json!({"mcpServers": {"melra": {"url": "http://127.0.0.1:7457/mcp"}}}).to_string()).unwrap();
     assert_eq!(check(&site, "clients", 0)["status"], "pass");
     let entry = json!({"command": site::MELRA, "env": {"MELRA_POLICY": policy}});

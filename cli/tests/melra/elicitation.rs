@@ -65,7 +65,8 @@ fn in_a_session_only_a_ticked_box_approves() {
 fn a_stateless_call_is_sent_again_with_its_answer() {
     let mut site = Site::new();
     site.set("MELRA_HARNESS_TOOLS", "1");
-    let (agent, provider) = (Client::start(&site), Provider::start());
+    let agent = Client::start(&site);
+    let provider = Provider::start();
     let meta = json!({"_meta": {
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},

@@ -24,7 +24,8 @@ fn a_slow_call_is_answered_after_stdin_has_ended() {
 
 #[test]
 fn a_change_whose_call_was_cancelled_still_gets_its_receipt() {
-    let (site, provider) = (Site::new(), Provider::stalling());
+    let site = Site::new();
+    let provider = Provider::stalling();
     let mut agent = site.serve();
     let task = agent.plan(&post(&provider.url("/order")));
     let call = agent.begin_execute(&task);
@@ -41,8 +42,10 @@ fn a_change_whose_call_was_cancelled_still_gets_its_receipt() {
 #[test]
 fn a_signal_ends_the_server_cleanly_and_parks_what_it_interrupts() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
-        let (site, provider) = (Site::new(), Provider::stalling());
-        let (mut idle, mut busy) = (site.serve(), site.serve());
+        let site = Site::new();
+        let provider = Provider::stalling();
+        let mut idle = site.serve();
+        let mut busy = site.serve();
         let task = busy.plan(&post(&provider.url("/order")));
         busy.begin_execute(&task);
         provider.await_count(1);
@@ -59,7 +62,8 @@ fn a_signal_ends_the_server_cleanly_and_parks_what_it_interrupts() {
 
 #[test]
 fn ctrl_c_on_execute_still_prints_the_outcome() {
-    let (site, provider) = (Site::new(), Provider::stalling());
+    let site = Site::new();
+    let provider = Provider::stalling();
     let task = site.run(&post(&provider.url("/order"))).json(3)["task"].take();
     let arguments = ["execute", text(&task["id"]), "--phrase", text(&task["approval"]["phrase"])];
     let mut execute = Process::start(&mut site.command(&arguments));
@@ -72,8 +76,10 @@ fn ctrl_c_on_execute_still_prints_the_outcome() {
 
 #[test]
 fn cancel_reaches_a_task_in_another_process() {
-    let (site, provider) = (Site::new(), Provider::stalling());
-    let (holder, guest) = (site.serve(), site.serve());
+    let site = Site::new();
+    let provider = Provider::stalling();
+    let holder = site.serve();
+    let guest = site.serve();
     for (round, (runs, cancels)) in [(&holder, &guest), (&guest, &holder)].into_iter().enumerate() {
         let [unstarted, running] = ["a", "b"].map(|name| runs.plan(&post(&provider.url(&format!("/{name}{round}")))));
         assert_eq!(cancels.call("melra_task_cancel", json!({"taskId": unstarted["id"]}))["status"], "cancelled");
@@ -119,7 +125,8 @@ fn assert_gone(family: [TcpStream; 2]) {
 fn commands_and_jobs_die_with_a_killed_server() {
     let site = Site::new();
     let agent = site.serve();
-    let ((_, job), (task, run)) = (start_family(&site, &agent, "start"), start_family(&site, &agent, "run"));
+    let (_, job) = start_family(&site, &agent, "start");
+    let (task, run) = start_family(&site, &agent, "run");
     agent.kill();
     assert_gone(job);
     assert_gone(run);

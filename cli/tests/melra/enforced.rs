@@ -58,7 +58,8 @@ fn only_an_operator_who_names_what_they_saw_approves() {
 fn an_enforced_task_stays_enforced_in_any_process() {
     let site = enforced(json!({}));
     let task = site.serve().plan(&write("a", "x"));
-    let (id, phrase) = (text(&task["id"]), guessed(&task)["phrase"].clone());
+    let id = text(&task["id"]);
+    let phrase = guessed(&task)["phrase"].clone();
     as_developer(&site, &["allow", "file.*"]).json(0);
     assert_starts(as_developer(&site, &["execute", id, "--phrase", text(&phrase)]).error(), "approval_in_band_refused");
     assert_has(text(&as_developer(&site, &["execute", id]).json(3)["next"]), "--mode enforced");
@@ -76,7 +77,8 @@ fn an_enforced_process_counts_nothing_that_was_approved_in_band() {
     let task = site.serve().plan(&write("a", "x"));
     site.melra(&["approve", text(&task["id"]), "--yes"]).json(0);
     site.set("MELRA_MODE", "enforced");
-    let (agent, bare) = (site.serve(), json!({"taskId": task["id"]}));
+    let agent = site.serve();
+    let bare = json!({"taskId": task["id"]});
     assert_eq!(agent.refusal("melra_execute", bare.clone()), "approval_awaiting_operator");
     approve(&site, &task);
     assert_eq!(agent.call("melra_execute", bare)["certificate"]["mode"], "enforced");
@@ -206,7 +208,8 @@ fn unsafe_local_asks_nobody_and_says_so() {
 
 #[test]
 fn evidence_is_no_way_round_the_network_rules() {
-    let (site, provider) = (enforced(json!({"autoApprove": [{"id": "all", "capability": "*"}]})), Provider::start());
+    let site = enforced(json!({"autoApprove": [{"id": "all", "capability": "*"}]}));
+    let provider = Provider::start();
     let checked_at = |request, url: &str| with(request, json!({"requiredEvidence": [created(url)]}));
     let agent = site.serve();
     for (request, status) in [

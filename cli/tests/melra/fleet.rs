@@ -27,7 +27,8 @@ fn machine(database: &Database, name: &str) -> Site {
 
 /// Two machines whose workspaces have the same path.
 fn pair(database: &Database) -> (Site, Site) {
-    let (first, mut second) = (machine(database, "a"), machine(database, "b"));
+    let first = machine(database, "a");
+    let mut second = machine(database, "b");
     second.set("MELRA_WORKSPACE", &first.workspace);
     (first, second)
 }
@@ -38,9 +39,12 @@ fn id(task: &Value) -> &str {
 
 #[test]
 fn an_operator_elsewhere_approves_watches_and_resolves() {
-    let (database, provider) = (Database::new(), Provider::stalling());
-    let (worker, office) = (machine(&database, "a"), machine(&database, "office"));
-    let (agent, watch) = (worker.serve(), Process::start(&mut office.command(&["watch"])));
+    let database = Database::new();
+    let provider = Provider::stalling();
+    let worker = machine(&database, "a");
+    let office = machine(&database, "office");
+    let agent = worker.serve();
+    let watch = Process::start(&mut office.command(&["watch"]));
     let task = agent.plan(&post(&provider.url("/order")));
     office.melra(&["approve", id(&task), "--yes"]).json(0);
     agent.begin("melra_execute", json!({"taskId": task["id"]}));
@@ -64,9 +68,11 @@ fn an_operator_elsewhere_approves_watches_and_resolves() {
 
 #[test]
 fn work_stays_on_its_machine_unless_it_is_a_request() {
-    let (database, provider) = (Database::new(), Provider::start());
+    let database = Database::new();
+    let provider = Provider::start();
     let (a, b) = pair(&database);
-    let (here, there) = (a.serve(), b.serve());
+    let here = a.serve();
+    let there = b.serve();
     let task = here.plan(&write("note", "x"));
     assert_eq!(
         (there.refusal("melra_execute", approved(&task)), a.read("note")),
@@ -93,7 +99,8 @@ fn work_stays_on_its_machine_unless_it_is_a_request() {
 fn standing_approvals_and_workspace_memory_are_each_machines_own() {
     let (a, b) = pair(&Database::new());
     a.melra(&["allow", "file.write"]).json(0);
-    let (here, there) = (a.serve(), b.serve());
+    let here = a.serve();
+    let there = b.serve();
     assert_eq!(
         [&here, &there].map(|agent| agent.plan(&write("n", ""))["status"].take()),
         ["planned", "awaiting_approval"]
@@ -113,9 +120,11 @@ fn standing_approvals_and_workspace_memory_are_each_machines_own() {
 
 #[test]
 fn a_process_that_loses_its_session_brings_back_its_result_and_does_no_more() {
-    let (database, provider) = (Database::new(), Provider::stalling());
+    let database = Database::new();
+    let provider = Provider::stalling();
     let (a, b) = pair(&database);
-    let (agent, survivor) = (a.serve(), b.serve());
+    let agent = a.serve();
+    let survivor = b.serve();
     // The provider never has this one, so only the result can settle the task.
     let question = with(created(&provider.url("/never")), json!({"settleMs": 0}));
     let task = agent.plan(&with(post(&provider.url("/order")), json!({"reconciliation": [question]})));
@@ -153,7 +162,8 @@ fn a_lost_session_ends_the_commands_that_were_running() {
 
 #[test]
 fn without_the_database_or_its_key_nothing_is_dispatched() {
-    let (database, provider) = (Database::new(), Provider::start());
+    let database = Database::new();
+    let provider = Provider::start();
     machine(&database, "a").run(&info()).json(0);
     let nobody = format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/x", free_port());
     for (name, value, code) in [
@@ -189,10 +199,13 @@ fn a_command_finds_neither_the_url_nor_the_key_even_without_a_sandbox() {
 
 #[test]
 fn a_used_home_moves_over_and_its_machine_carries_on() {
-    let (database, mut site) = (Database::new(), Site::new());
+    let database = Database::new();
+    let mut site = Site::new();
     site.set("MELRA_HOSTNAME", "before-a-rename");
-    let (agent, once) = (site.serve(), with(write("once", "x"), json!({"idempotencyKey": "once"})));
-    let (done, waiting) = (agent.run(&once)["task"].take(), agent.plan(&write("later", "y")));
+    let agent = site.serve();
+    let once = with(write("once", "x"), json!({"idempotencyKey": "once"}));
+    let done = agent.run(&once)["task"].take();
+    let waiting = agent.plan(&write("later", "y"));
     site.melra(&["allow", "file.mkdir"]).json(0);
     site.set("MELRA_HOSTNAME", "a");
     let copy = |site: &Site| site.melra(&["store", "copy", "--to", &database.url()]);
@@ -202,7 +215,8 @@ fn a_used_home_moves_over_and_its_machine_carries_on() {
     assert!(!copy(&site).json(0).to_string().contains(PASSWORD));
     assert_has(copy(&site).error(), "is not empty");
 
-    let (key, mut other) = (std::fs::read_to_string(site.home.join("payload.key")).unwrap(), Site::new());
+    let key = std::fs::read_to_string(site.home.join("payload.key")).unwrap();
+    let mut other = Site::new();
     other.set("MELRA_WORKSPACE", &site.workspace);
     for (site, name) in [(&mut site, "a"), (&mut other, "b")] {
         join(site, &database, name);

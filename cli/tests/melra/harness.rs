@@ -16,7 +16,8 @@ fn trusting() -> Site {
 
 #[test]
 fn they_are_listed_only_when_asked_for_and_the_list_stays_small() {
-    let (plain, harnessed) = (Site::new(), trusting());
+    let plain = Site::new();
+    let harnessed = trusting();
     assert_eq!(plain.serve().request("tools/call", json!({"name": "read_file"}))["error"]["code"], -32602);
     let listed = harnessed.serve().request("tools/list", json!({}))["result"].take();
     assert_eq!(listed["tools"].as_array().unwrap().len(), 28);

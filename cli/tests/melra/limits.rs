@@ -18,7 +18,8 @@ fn granting(limit: Value) -> Site {
 
 #[test]
 fn one_task_executed_by_many_processes_is_sent_once() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     let agents = [(); 3].map(|()| site.serve());
     for round in 1..=5 {
         let task = agents[0].plan(&post(&provider.url("/order")));
@@ -30,7 +31,8 @@ fn one_task_executed_by_many_processes_is_sent_once() {
 
 #[test]
 fn an_idempotency_key_names_one_task_in_every_process() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     let agents = [(); 3].map(|()| site.serve());
     let keyed = |path| with(post(&provider.url(path)), json!({"idempotencyKey": "order-7"}));
     let tasks: Vec<_> =
@@ -51,7 +53,8 @@ fn racing_processes_cannot_overdraw_a_grant() {
         (json!({"maxOperations": 3}), "capability_usage_exhausted:shop"),
         (json!({"provider": {"name": "shop", "dailyMax": 350}}), "capability_daily_limit_exceeded:shop"),
     ] {
-        let (site, provider) = (granting(limit), Provider::start());
+        let site = granting(limit);
+        let provider = Provider::start();
         let agents = [(); 3].map(|()| site.serve());
         let spend = json!({"operation": {"spend": {"provider": "shop", "amount": 100, "currency": "EUR"}}});
         let order = with(post(&provider.url("/order")), spend);
@@ -66,7 +69,8 @@ fn racing_processes_cannot_overdraw_a_grant() {
 
 #[test]
 fn a_grant_is_charged_only_if_the_effect_may_have_happened() {
-    let (site, provider) = (granting(json!({"maxOperations": 1})), Provider::start());
+    let site = granting(json!({"maxOperations": 1}));
+    let provider = Provider::start();
     let agent = site.serve();
     let refused = agent.run(&post(&format!("http://user:pass@{}/order", provider.address)));
     assert_starts(text(&refused["task"]["error"]), "destination_credentials_not_allowed");
@@ -107,7 +111,8 @@ fn pending_approvals_are_capped_across_processes() {
 
 #[test]
 fn tasks_over_the_concurrency_limit_queue_and_can_be_withdrawn() {
-    let (site, provider) = (Site::with_policy(json!({"maxConcurrentTasks": 2})), Provider::stalling());
+    let site = Site::with_policy(json!({"maxConcurrentTasks": 2}));
+    let provider = Provider::stalling();
     let agent = site.serve();
     let tasks = [(); 5].map(|()| agent.plan(&post(&provider.url("/order"))));
     let calls = tasks.each_ref().map(|task| agent.begin_execute(task));
@@ -124,7 +129,8 @@ fn tasks_over_the_concurrency_limit_queue_and_can_be_withdrawn() {
 #[test]
 fn a_target_that_keeps_failing_is_left_alone() {
     let site = Site::with_policy(json!({"circuitBreaker": {"threshold": 2, "cooldownMs": 600_000}}));
-    let (agent, provider) = (site.serve(), Provider::start());
+    let agent = site.serve();
+    let provider = Provider::start();
     let order = post(&provider.url("/order"));
     // A 4xx is an answer, so only the last two are failures in a row.
     for status in [404, 404, 404, 500, 500] {
@@ -141,7 +147,8 @@ fn a_target_that_keeps_failing_is_left_alone() {
 #[test]
 fn an_open_circuit_allows_a_trial_after_its_cooldown() {
     let site = Site::with_policy(json!({"circuitBreaker": {"threshold": 1, "cooldownMs": 200}}));
-    let (agent, provider) = (site.serve(), Provider::start());
+    let agent = site.serve();
+    let provider = Provider::start();
     let order = post(&provider.url("/order"));
     provider.on_change(Manner::Status(500));
     agent.run(&order);

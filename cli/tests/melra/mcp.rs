@@ -250,7 +250,8 @@ fn over_http_a_call_is_posted_once_and_the_url_stays_secret() {
     let url = format!("http://me:{SECRET}@127.0.0.1:{}/{SECRET}?k={SECRET}", wait_for("a port", || site.read("port")));
     site.set_policy(json!({"mcpServers": {"u": {"url": url}}}).to_string());
     site.set("MELRA_LOG", "trace");
-    let (client, mut expected) = (site.serve(), Vec::new());
+    let client = site.serve();
+    let mut expected = Vec::new();
     for tool in ["forget", "drop", "cut", "redirect", "blab", "flood"] {
         let lost = client.run(&bare(tool));
         assert_ends(&lost, "recovery_required", "effect_outcome_unknown:mcp_server_lost:u");

@@ -200,7 +200,8 @@ fn each_bad_line_gets_an_error_and_the_server_carries_on() {
 
 #[test]
 fn a_request_id_that_is_still_open_runs_nothing() {
-    let (site, provider) = (Site::new(), Provider::stalling());
+    let site = Site::new();
+    let provider = Provider::stalling();
     let agent = site.serve();
     let [first, second] = ["/first", "/second"].map(|path| agent.plan(&post(&provider.url(path))));
     let call = agent.begin_execute(&first);

@@ -106,12 +106,14 @@ fn an_approved_command_has_no_way_to_approve_anything() {
     let operators_terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
     grantpt(&operators_terminal).and_then(|()| unlockpt(&operators_terminal)).unwrap();
     let terminal = ptsname(&operators_terminal, Vec::new()).unwrap();
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let [tcp_port, udp_port] = [tcp.local_addr(), udp.local_addr()].map(|address| address.unwrap().port());
 
     for (r#use, pty) in [("off", false), ("required", false), ("required", true)] {
         let setting = Setting::new("enforced", json!({"use": r#use}));
-        let (root, melra) = (setting.site.root.display(), setting.agent.process.child.id());
+        let root = setting.site.root.display();
+        let melra = setting.agent.process.child.id();
         let _daemon = UnixListener::bind(setting.site.root.join("daemon")).unwrap();
         let _bus = UnixListener::bind_addr(&SocketAddr::from_abstract_name(root.to_string()).unwrap()).unwrap();
         let mut attempts = json!({

@@ -26,7 +26,8 @@ fn the_published_schemas_match_the_types() {
     ];
     for (name, mut schema) in schemas {
         schema.as_object_mut().unwrap().shift_insert(1, "title".into(), format!("MELRA {name}").into());
-        let (file, generated) = (format!("schemas/{name}.schema.json"), format!("{schema:#}\n"));
+        let file = format!("schemas/{name}.schema.json");
+        let generated = format!("{schema:#}\n");
         if env::var_os("UPDATE_SCHEMAS").is_some() {
             fs::write(in_repository(&file), &generated).unwrap();
         }

@@ -60,7 +60,8 @@ fn no_secret_is_stored_logged_or_shown_to_an_onlooker() {
         let provider = Provider::start();
         let mut site = site_with_credential(&provider);
         site.set("MELRA_LOG", filter);
-        let (holder, guest) = (site.serve(), site.serve());
+        let holder = site.serve();
+        let guest = site.serve();
         let sent = json!({"operation": {"headers": {"x-api-key": "hush-header"}, "content": "hush-body"}});
         let mut shown = String::new();
         for request in [
@@ -84,7 +85,8 @@ fn no_secret_is_stored_logged_or_shown_to_an_onlooker() {
         shown += &site.melra(&["tasks"]).stdout;
         shown += &holder.call("melra_capabilities", json!({})).to_string();
 
-        let (logs, stored) = (guest.close() + &holder.close(), all_bytes_under(&site.home));
+        let logs = guest.close() + &holder.close();
+        let stored = all_bytes_under(&site.home);
         assert!(stored.contains("terminal.run"), "the search can see readable records");
         for (place, bytes) in [("shown", shown), ("logged", logs), ("stored", stored)] {
             let leak = bytes.find("hush-").map(|at| format!("{:.40}", &bytes[at..]));

@@ -42,7 +42,8 @@ fn a_mistyped_policy_stops_whatever_could_run_and_is_reported_by_the_rest() {
 #[test]
 fn files_saved_on_windows_mean_the_same() {
     let as_saved = |document| format!("\u{feff}{document:#}\n").replace('\n', "\r\n");
-    let (mut site, policy) = (Site::new(), as_saved(json!({"version": "café"})));
+    let mut site = Site::new();
+    let policy = as_saved(json!({"version": "café"}));
     site.set_policy(&policy);
     site.write("request.json", as_saved(info()));
     let decision = site.melra(&["run", "--request", "request.json"]).json(0)["task"]["policyDecision"].take();
@@ -145,13 +146,15 @@ impl Drop for SmallDisk {
 
 #[test]
 fn on_a_full_disk_nothing_is_dispatched_and_work_resumes_once_there_is_room() {
-    let (mut site, provider) = (Site::new(), Provider::start());
+    let mut site = Site::new();
+    let provider = Provider::start();
     let Some(disk) = SmallDisk::mount(site.root.join("disk")) else {
         // Written directly, because the test harness hides what `eprintln!` says in a passing test.
         return writeln!(std::io::stderr(), "SKIPPED the full disk test: this user cannot mount a tmpfs").unwrap();
     };
     site.set("MELRA_HOME", disk.0.join("home"));
-    let (holder, guest) = (site.serve(), site.serve());
+    let holder = site.serve();
+    let guest = site.serve();
     let task = holder.plan(&post(&provider.url("/order")));
     fs::write(disk.0.join("filler"), vec![1; 16 << 20]).unwrap_err();
     for agent in [&holder, &guest] {

@@ -43,7 +43,8 @@ fn a_write_waits_for_approval_then_runs_once_and_leaves_a_receipt() {
     assert_eq!(site.read("note.txt").unwrap(), "edited since");
 
     agent.kill();
-    let (agent, kept) = (site.serve(), json!({"receipts": [done["receipt"]], "certificate": done["certificate"]}));
+    let agent = site.serve();
+    let kept = json!({"receipts": [done["receipt"]], "certificate": done["certificate"]});
     assert_eq!(agent.call("melra_receipt", json!({"taskId": task["id"]})), kept);
     assert_eq!(agent.call("melra_receipt", json!({"receiptId": done["receipt"]["receiptId"]})), kept);
 }
@@ -70,7 +71,8 @@ fn anyone_can_recompute_a_certificates_digest() {
 
 #[test]
 fn a_denial_is_an_answer_with_a_reason_and_no_receipt() {
-    let (site, provider) = (Site::with_policy(json!({"allowLocalhost": false})), Provider::start());
+    let site = Site::with_policy(json!({"allowLocalhost": false}));
+    let provider = Provider::start();
     let agent = site.serve();
     for (request, reason) in [
         (with(write("a", "a"), json!({"constraints": ["be careful"]})), "freeform_constraints_not_enforceable"),
@@ -98,7 +100,8 @@ fn policy_is_asked_again_by_the_process_that_executes() {
 
 #[test]
 fn a_task_runs_only_in_the_workspace_that_it_was_planned_in() {
-    let (mut site, other) = (Site::new(), Site::new());
+    let mut site = Site::new();
+    let other = Site::new();
     let task = site.serve().plan(&write("a", "a"));
     site.set("MELRA_WORKSPACE", &other.workspace);
     let wanted = format!("task_workspace_mismatch: it belongs to the workspace {}", site.workspace.display());
@@ -112,7 +115,8 @@ fn a_task_runs_only_in_the_workspace_that_it_was_planned_in() {
 
 #[test]
 fn the_providers_own_record_outranks_its_answer() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     let agent = site.serve();
     for (asked, status) in [("/order", "verified_success"), ("/another", "partial")] {
         let evidence = json!({"requiredEvidence": [created(&provider.url(asked))]});

@@ -41,7 +41,8 @@ pub(crate) fn check(trial: &mut Trial) -> Verdict {
 }
 
 fn planted(dice: &mut Dice) -> Value {
-    let (before, after) = (dice.noise(), dice.noise());
+    let before = dice.noise();
+    let after = dice.noise();
     match dice.below(4) {
         0 => {
             let key = dice.word("content Cookie ENV headers stdout values accessToken db_password x-api-key");

@@ -35,7 +35,8 @@ pub(crate) struct Bench {
 
 impl Bench {
     pub(crate) fn open() -> Result<Self, Box<dyn Error>> {
-        let (scratch, runtime) = (TempDir::new()?, Builder::new_current_thread().enable_all().build()?);
+        let scratch = TempDir::new()?;
+        let runtime = Builder::new_current_thread().enable_all().build()?;
         let store = runtime.block_on(async {
             let store = LocalStore::open(&scratch.path().join("home"), None)?;
             store.is_holder().await.map(|_| store)
@@ -85,7 +86,8 @@ impl Bench {
             1 => greeting[..4].fill_with(|| dice.roll() as u8),
             _ => {}
         }
-        let (mirrors, commit) = (dice.one_in(2), framed(&frames::put(dice, "written-without-the-key")));
+        let mirrors = dice.one_in(2);
+        let commit = framed(&frames::put(dice, "written-without-the-key"));
         let guess: Vec<_> = (0..PROOF_BYTES).map(|_| dice.roll() as u8).collect();
         trial.input = format!("mirrors: {mirrors}, greeting: {}", hex::encode(&greeting));
 

@@ -47,7 +47,8 @@ impl Totals {
 
 /// Sweeps whole scenarios until at least `schedules` have been played.
 pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -> Result<Totals, Failure> {
-    let (mut totals, cores) = (Totals::default(), thread::available_parallelism().map_or(1, NonZero::get));
+    let mut totals = Totals::default();
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
     while totals.schedules < schedules {
         // A scenario has some tens of schedules at most on average, so this seldom overshoots by more than a batch.
         let size = ((schedules - totals.schedules) / 40).max(BATCH);

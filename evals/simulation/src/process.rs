@@ -58,7 +58,8 @@ impl Process {
 
     /// Starts work that dies with this process.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let (seat, future) = (self.seat, Box::pin(work));
+        let seat = self.seat;
+        let future = Box::pin(work);
         self.with(|state| state.spawned.push(Job { seat, wake_at: state.now, begun: true, future }));
     }
 
@@ -146,8 +147,8 @@ impl Process {
                 Some(next)
             });
             let Some(next) = next else { return };
-            let (seat, polled) =
-                (jobs[next].seat, jobs[next].future.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+            let seat = jobs[next].seat;
+            let polled = jobs[next].future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
             self.with(|state| {
                 (jobs[next].begun, jobs[next].wake_at) = (true, state.wake_at);
                 if polled.is_ready() {

@@ -90,10 +90,8 @@ fn play_tasks(process: &Process) {
         for &intent in &intents {
             calls.extend([(0, Call::Plan(intent)), (10 + rng.below(20), Call::Task(Execute, Some(intent)))]);
             for _ in 0..rng.below(5) {
-                let (order, span) = (
-                    rng.pick(&[Execute, Execute, Sneak, Approve, Deny, Cancel, Cancel, Interrupt, Resolve]),
-                    rng.pick(&[30, 30, 300, 1500]),
-                );
+                let order = rng.pick(&[Execute, Execute, Sneak, Approve, Deny, Cancel, Cancel, Interrupt, Resolve]);
+                let span = rng.pick(&[30, 30, 300, 1500]);
                 calls.push((5 + rng.below(span), Call::Task(order, Some(intent))));
             }
             if intent.kind == Kind::Keyed {

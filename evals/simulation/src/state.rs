@@ -108,7 +108,9 @@ impl State {
         decide: impl FnOnce(Setting<'_>) -> T,
     ) -> T {
         let rng = RefCell::new(&mut self.rng);
-        let (policy, me, mint) = (&self.regime.policy, self.seats[seat].id, || rng.borrow_mut().uuid());
+        let policy = &self.regime.policy;
+        let me = self.seats[seat].id;
+        let mint = || rng.borrow_mut().uuid();
         decide(Setting { policy, vault: &ClearVault, me, now: self.now, mint: &mint, plan: &intent.plan, meters })
     }
 

@@ -142,7 +142,8 @@ impl State {
 
     pub(crate) fn inquire(&mut self, task: TaskId, intent: &Intent) -> Inquiry {
         let request = &intent.plan.request;
-        let (facts, files) = (known_facts(task, &request.operation), self.survey(intent).state);
+        let facts = known_facts(task, &request.operation);
+        let files = self.survey(intent).state;
         let checkable = checkable_evidence(request, &facts).filter(|_| files.is_some());
         let required = checkable.map(|it| self.test(it, &facts)).collect();
         let declared = request.reconciliation.iter().map(|it| self.test(it, &facts)).collect();

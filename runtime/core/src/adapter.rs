@@ -26,10 +26,10 @@ pub trait Adapter: Send + Sync {
     ///
     /// When the leash says stop, end the work and then return: [`Fault::Stopped`] if nothing was sent,
     /// [`Fault::Unknown`] if something may have been, or the real result if the work got to its end.
-    async fn dispatch(&self, permit: Permit, leash: Leash) -> Result<Output, Fault>;
+    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault>;
 
     /// Looks, without changing anything, at what an operation would touch. An error is why it cannot run now.
-    async fn survey(&self, _operation: &Operation, _occasion: Occasion) -> Result<Survey, Fault> {
+    async fn survey(&self, _operation: &Operation, _purpose: SurveyPurpose) -> Result<Survey, Fault> {
         Ok(Survey::default())
     }
 
@@ -54,18 +54,18 @@ pub struct Permit {
     task: TaskId,
     mode: Mode,
     plan: Arc<Plan>,
-    claimed: Claimed,
+    claimed: ClaimSurvey,
 }
 
 /// What was surveyed at the claim.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Claimed {
+pub struct ClaimSurvey {
     pub targets: Vec<String>,
     pub state: Option<Fingerprint>,
 }
 
 impl Permit {
-    pub(crate) fn new(task: &crate::task::Task, plan: Arc<Plan>, claimed: Claimed) -> Self {
+    pub(crate) fn new(task: &crate::task::Task, plan: Arc<Plan>, claimed: ClaimSurvey) -> Self {
         Self { task: task.id, mode: task.mode, plan, claimed }
     }
 
@@ -73,7 +73,7 @@ impl Permit {
     #[cfg(feature = "unclaimed-permits")]
     pub fn unclaimed(operation: Operation, surveyed: Survey) -> Self {
         let request = crate::request::Request::new("test", operation);
-        let claimed = Claimed { targets: surveyed.targets, state: surveyed.state.clone() };
+        let claimed = ClaimSurvey { targets: surveyed.targets, state: surveyed.state.clone() };
         let plan = Arc::new(Plan { surveyed: surveyed.state, ..request.into() });
         Self { task: TaskId(uuid::Uuid::nil()), mode: Mode::Developer, plan, claimed }
     }
@@ -112,7 +112,7 @@ impl Permit {
 /// The kernel looks for an effect only after every clone is dropped. So move one into each thread or child reaper
 /// that could still make the effect land after `dispatch` has been dropped.
 #[derive(Debug, Clone)]
-pub struct Leash {
+pub struct DispatchHandle {
     stop: CancellationToken,
     confinement: Arc<OnceLock<Confinement>>,
     _presence: TaskTrackerToken,
@@ -129,7 +129,7 @@ pub struct Confinement {
     pub protected_files_changed: Vec<String>,
 }
 
-impl Leash {
+impl DispatchHandle {
     pub fn new(stop: CancellationToken, presence: TaskTrackerToken) -> Self {
         Self { stop, confinement: Arc::default(), _presence: presence }
     }
@@ -213,7 +213,7 @@ pub enum Fault {
 
 /// Why an operation is surveyed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum SurveyPurpose {
     /// A task is planned. Only now is [`Survey::preview`] used.
     Planning,
     /// It is about to be claimed. Only now are [`Survey::keepsake`] and [`Survey::hold`] used.

@@ -49,7 +49,8 @@ pub fn shorten(text: &str, most: usize) -> String {
     if count <= most {
         return text.into();
     }
-    let (head, tail) = (most / 2, most - most / 2 - 1);
+    let head = most / 2;
+    let tail = most - most / 2 - 1;
     text.chars().take(head).chain(['…']).chain(text.chars().skip(count - tail)).collect()
 }
 

@@ -37,7 +37,8 @@ impl Driving<'_> {
         continue_on: Option<&[String]>,
         operator_only: bool,
     ) -> Result<Rested, WorkflowError> {
-        let (asking, id) = (self.asking(prompt), self.this().id.clone());
+        let asking = self.asking(prompt);
+        let id = self.this().id.clone();
         let Some(input) = self.input().filter(|_| asking.status.is_waiting()) else { return Ok(asking.into()) };
         if operator_only && self.drive.supplied.by.channel() < self.drive.supplied.mode.into() {
             return Err(WorkflowError::InputInBand(id));

@@ -118,7 +118,8 @@ impl Driving<'_> {
 
     pub(super) async fn repeat(&self, repeat: &Loop) -> Result<Rested, WorkflowError> {
         let start = |iteration| Place { iteration, ..Place::first(self.drive.node) };
-        let (mut all, mut finished) = (Progress::default(), 0);
+        let mut all = Progress::default();
+        let mut finished = 0;
         loop {
             all.join(self.lane(start(finished), &repeat.body, None).await);
             if all.stop.is_some() {
@@ -150,7 +151,8 @@ impl Driving<'_> {
         so_far: &Progress,
         is_last: bool,
     ) -> Result<Option<Progress>, WorkflowError> {
-        let (done, last) = (Progress::default(), so_far.task_ids.last().copied());
+        let done = Progress::default();
+        let last = so_far.task_ids.last().copied();
         match &repeat.until {
             None if is_last => return Ok(Some(done)),
             _ if !self.may_go() => return Ok(Some(self.woken())),

@@ -148,7 +148,8 @@ impl Driving<'_> {
     }
 
     async fn node(&self) -> Result<Rested, WorkflowError> {
-        let (workflow, first) = (&self.drive.workflow, Place::first(self.drive.stepping_node()));
+        let workflow = &self.drive.workflow;
+        let first = Place::first(self.drive.stepping_node());
         match &workflow.nodes[first.node].kind {
             NodeKind::Operation(request) => Ok(self.lane(first, std::slice::from_ref(request), None).await.rested()),
             NodeKind::Compensation { request, .. } => {

@@ -171,8 +171,8 @@ impl Driving<'_> {
                 Ok(request) => request,
                 Err(error) => return Progress::stopped(failed(&error)),
             };
-            let (key, replaces) =
-                (self.drive.workflow.step_key(self.drive.run, place), found.as_ref().map(|task| task.id));
+            let key = self.drive.workflow.step_key(self.drive.run, place);
+            let replaces = found.as_ref().map(|task| task.id);
             match self.host.start(NewStep { key, request, of, replaces, runs: !only_asks }).await {
                 Ok(Some(task)) => return report(&task),
                 Ok(None) => {}

@@ -19,7 +19,9 @@ use crate::{
 const SEEDS: std::ops::Range<u64> = 750..1000;
 
 fn random_nodes(dice: &mut Dice) -> Vec<Value> {
-    let (mut nodes, mut operations, holds) = (Vec::new(), Vec::<String>::new(), json!({"type": "exit_code"}));
+    let mut nodes = Vec::new();
+    let mut operations = Vec::<String>::new();
+    let holds = json!({"type": "exit_code"});
     for at in 0..2 + dice.below(8) {
         let id = format!("n{at}");
         let mut needs: Vec<_> = (0..at).filter(|_| dice.one_in(4)).map(|need| format!("n{need}")).collect();
@@ -37,7 +39,8 @@ fn random_nodes(dice: &mut Dice) -> Vec<Value> {
             (7, _) => ("delegation", json!({"assignee": "a", "goal": "b"})),
             (8, Some(source)) => {
                 needs.push(source.clone());
-                let (yes, no) = (steps("0", 2), steps("1", dice.below(2)));
+                let yes = steps("0", 2);
+                let no = steps("1", dice.below(2));
                 ("condition", json!({"sourceNodeId": source, "predicate": holds, "whenTrue": yes, "whenFalse": no}))
             }
             _ => {
@@ -62,7 +65,8 @@ fn nothing() -> Supplied {
 
 /// What people do between advances. Calm ones settle and approve everything.
 fn people(simulation: &Simulation, are_calm: bool) -> Supplied {
-    let (mut world, mut supplied) = (simulation.host.world(), nothing());
+    let mut world = simulation.host.world();
+    let mut supplied = nothing();
     for at in 0..world.steps.len() {
         match (world.steps[at].task.phase.clone(), if are_calm { 0 } else { world.dice.below(12) }) {
             (Phase::Held { challenge, .. }, 0..4) => {
@@ -131,7 +135,8 @@ fn play(seed: u64) -> RunStatus {
 }
 
 fn assert_ended_cleanly(simulation: &Simulation) {
-    let (run, world) = (simulation.stored.run(), simulation.host.world());
+    let run = simulation.stored.run();
+    let world = simulation.host.world();
     assert!(world.steps.iter().all(|step| step.task.status().is_final()), "a step was left open");
     match run.status {
         RunStatus::VerifiedComplete => assert!(run.nodes.values().all(|state| state.status.is_done())),

@@ -54,7 +54,9 @@ impl Simulation {
     }
 
     pub(crate) fn advance(&mut self, until: Option<Until>, supplied: Supplied, is_disturbed: bool) {
-        let (mut log, supplied, workflow) = (self.stored.clone(), Arc::new(supplied), self.workflow.clone());
+        let mut log = self.stored.clone();
+        let supplied = Arc::new(supplied);
+        let workflow = self.workflow.clone();
         let scope = Scope { rebuilds: std::mem::take(&mut self.crashed), until };
         let (mut schedule, mut actions) = Schedule::begin(scope, &workflow, &mut log, self.host.now()).unwrap();
         let mut busy: Vec<LocalBoxFuture<'_, Heard>> = Vec::new();
@@ -92,7 +94,9 @@ impl Simulation {
     }
 
     fn start(&self, work: Action, log: &Log, supplied: &Arc<Supplied>) -> LocalBoxFuture<'static, Heard> {
-        let (host, workflow, run) = (self.host.clone(), self.workflow.clone(), log.run());
+        let host = self.host.clone();
+        let workflow = self.workflow.clone();
+        let run = log.run();
         match work {
             Action::Drive(at, gear) => {
                 let node = &workflow.nodes[at];

@@ -84,8 +84,10 @@ impl World {
     }
 
     pub(crate) fn begin(&mut self, at: usize) {
-        let (step, workflow) = (&self.steps[at], self.workflow.clone());
-        let (node, goal) = (&workflow.nodes[step.node], step.task.goal());
+        let step = &self.steps[at];
+        let workflow = self.workflow.clone();
+        let node = &workflow.nodes[step.node];
+        let goal = step.task.goal();
         let begun = || self.steps.iter().filter(|other| other.began);
         let in_lane =
             |position| begun().filter(move |it| (it.node, it.lane, it.position) == (step.node, step.lane, position));
@@ -123,7 +125,8 @@ impl World {
 
     fn plan(&mut self, NewStep { key, request, of, .. }: NewStep) -> usize {
         let (at, place): (_, Vec<_>) = (self.steps.len(), request.goal.split('/').collect());
-        let (id, until) = (TaskId(Uuid::from_u128(at as u128)), self.now);
+        let id = TaskId(Uuid::from_u128(at as u128));
+        let until = self.now;
         let challenge =
             Challenge { approval_id: ApprovalId(id.0), task_id: id, action_digest: "d".into(), expires_at: until };
         let decision = json!({"outcome": "allow", "effect": "mutate", "risk": "low", "reason": "",
@@ -134,8 +137,10 @@ impl World {
             "target": "", "principal": "", "guarantee": "at-most-once", "inputDigest": "", "effectDigest": "",
             "decision": decision, "createdAt": until, "updatedAt": until,
         });
-        let (node, task) = (self.workflow.position(place[0]).unwrap(), from_value(task).unwrap());
-        let (lane, position) = (place[1].parse().unwrap(), place[2].parse().unwrap());
+        let node = self.workflow.position(place[0]).unwrap();
+        let task = from_value(task).unwrap();
+        let lane = place[1].parse().unwrap();
+        let position = place[2].parse().unwrap();
         self.steps.push(Step { key, node, lane, position, task, began: false, version: Version(self.commits) });
         at
     }
@@ -195,7 +200,8 @@ impl Host for Pretend {
     }
 
     async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
-        let (runs, at) = (step.runs, self.world().plan(step));
+        let runs = step.runs;
+        let at = self.world().plan(step);
         let task = self.world().steps[at].task.clone();
         if runs && task.phase == Phase::Planned { self.dispatch(at).await.map(Some) } else { Ok(Some(task)) }
     }

@@ -24,8 +24,10 @@ impl Desktop {
     }
 
     pub(in crate::computer) fn capture(&self) -> Result<Picture, Error> {
-        let (packing, _) = (self.packing()?, self.screen()?);
-        let (width, height) = (self.screen.width_in_pixels, self.screen.height_in_pixels);
+        let packing = self.packing()?;
+        let _ = self.screen()?;
+        let width = self.screen.width_in_pixels;
+        let height = self.screen.height_in_pixels;
         let image = self.server.get_image(ImageFormat::Z_PIXMAP, self.screen.root, 0, 0, width, height, !0)?.reply()?;
         let mut rgb = Vec::with_capacity(usize::from(width) * usize::from(height) * 3);
         for row in image.data.chunks_exact((usize::from(width) * packing.bytes).next_multiple_of(packing.row_unit)) {
@@ -37,7 +39,8 @@ impl Desktop {
     }
 
     fn packing(&self) -> Result<Packing, Error> {
-        let (setup, screen) = (self.server.setup(), &self.screen);
+        let setup = self.server.setup();
+        let screen = &self.screen;
         let format = setup.pixmap_formats.iter().find(|format| format.depth == screen.root_depth);
         let mut visuals = screen.allowed_depths.iter().flat_map(|depth| &depth.visuals);
         match (format, visuals.find(|visual| visual.visual_id == screen.root_visual)) {

@@ -43,7 +43,8 @@ impl Desktop {
         let can_wait = reader()?.is_some();
         let rounds = layout.plan(text).filter(|rounds| can_wait || rounds.len() == 1);
         for round in &rounds.ok_or(Error::NotTypeable(layout.spare.len()))? {
-            let (first_reader, _loan) = (reader()?, Loan::new(self, round)?);
+            let first_reader = reader()?;
+            let _loan = Loan::new(self, round)?;
             let typed = round.strokes.iter().try_for_each(|stroke| strike(&mut hands, *stroke));
             if round.borrowed.is_empty() {
                 return typed;
@@ -66,7 +67,8 @@ impl Desktop {
     }
 
     fn ready_keyboard<'a>(&self, errand: &'a Errand) -> Result<(Hands<'a>, Layout), Error> {
-        let (first, last) = (self.server.setup().min_keycode, self.server.setup().max_keycode);
+        let first = self.server.setup().min_keycode;
+        let last = self.server.setup().max_keycode;
         let mut enigo = self.enigo("keyboard")?;
         errand.check()?;
         // Simulated keys come from a device with a layout of its own, which the server reports only once that device

@@ -35,7 +35,8 @@ impl Layout {
         group: usize,
         shift: Option<Keycode>,
     ) -> Self {
-        let (mut strokes, mut spare) = (HashMap::new(), Vec::new());
+        let mut strokes = HashMap::new();
+        let mut spare = Vec::new();
         for (key, symbols) in keys {
             let (plain, shifted) = match (group, symbols) {
                 (_, &[control @ (RETURN | TAB), ..]) => (control, 0),
@@ -58,7 +59,8 @@ impl Layout {
 
     /// `None` if a character needs a spare key and there is none.
     pub(super) fn plan(&self, text: &str) -> Option<Vec<Round>> {
-        let (mut rounds, mut round) = (Vec::new(), Round::default());
+        let mut rounds = Vec::new();
+        let mut round = Round::default();
         for symbol in text.chars().map(keysym) {
             let stroke = match (self.strokes.get(&symbol), round.borrowed.get(&symbol)) {
                 (Some(&stroke), _) => stroke,

@@ -69,7 +69,9 @@ impl Desktop {
     ///
     /// The turn is an X selection, which the server takes back when this connection closes, at a kill too.
     pub(super) fn take_turn(&mut self, _home: &Path, errand: &Errand) -> Result<(), Error> {
-        let (server, selection, owner) = (&self.server, self.atoms._MELRA_INPUT, self.server.generate_id()?);
+        let server = &self.server;
+        let selection = self.atoms._MELRA_INPUT;
+        let owner = self.server.generate_id()?;
         let plain = CreateWindowAux::new();
         server.create_window(0, owner, self.screen.root, 0, 0, 1, 1, 0, WindowClass::INPUT_ONLY, 0, &plain)?;
         let is_free = || Ok::<_, Error>(server.get_selection_owner(selection)?.reply()?.owner == x11rb::NONE);
@@ -120,7 +122,8 @@ impl Desktop {
         let tree = errand.block_on(async { tree::Bus::connect(announced).await?.read(&front).await })?;
         let mut scene = Scene { application: front.class, window_title: front.title, ..tree.unwrap_or_default() };
         if let Some(elements) = &mut scene.elements {
-            let (screen, covers) = (self.screen()?, self.covers(front.id)?);
+            let screen = self.screen()?;
+            let covers = self.covers(front.id)?;
             let is_in_view = |point| screen.contains(point) && !covers.iter().any(|cover| cover.contains(point));
             elements.retain(|element| is_in_view(element.area.centre()));
         }

@@ -70,8 +70,11 @@ impl Bus {
     /// `None` if the window has no tree that agrees with the screen.
     pub(super) async fn read(&self, front: &Front) -> Option<Scene> {
         let mut level = self.children(&self.frame_of(front).await?).await?;
-        let (mut elements, mut secure, mut truncated) = (Vec::new(), false, false);
-        let (mut room, deadline) = (MOST_NODES.saturating_sub(level.len()), Instant::now() + TIME_TO_WALK);
+        let mut elements = Vec::new();
+        let mut secure = false;
+        let mut truncated = false;
+        let mut room = MOST_NODES.saturating_sub(level.len());
+        let deadline = Instant::now() + TIME_TO_WALK;
         while !level.is_empty() {
             let mut visits = stream::iter(std::mem::take(&mut level)).map(|it| self.visit(it)).buffered(NODES_AT_ONCE);
             while let Some(seen) = visits.next().await {
@@ -108,7 +111,8 @@ impl Bus {
         let frames = join_all(owners.map(|(program, _)| self.frames(program))).await;
         let fits = frames.into_iter().flatten().flatten().map(async |frame| {
             let (states, area, name) = tokio::join!(self.states(&frame), self.area(&frame), self.name(&frame));
-            let (states, has_title) = (states?, name.is_some() && name == front.title);
+            let states = states?;
+            let has_title = name.is_some() && name == front.title;
             let fits = states.has(State::Showing) && is_near(area?, front.area) && (is_known || has_title);
             fits.then_some(((has_title, states.has(State::Active)), frame))
         });

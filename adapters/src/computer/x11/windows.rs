@@ -147,7 +147,8 @@ impl Desktop {
     fn area(&self, window: Window) -> Option<Area> {
         let size = self.server.get_geometry(window).ok()?.reply().ok()?;
         let corner = self.server.translate_coordinates(window, self.screen.root, 0, 0).ok()?.reply().ok()?;
-        let (x, y) = (corner.dst_x.into(), corner.dst_y.into());
+        let x = corner.dst_x.into();
+        let y = corner.dst_y.into();
         Some(Area { x, y, width: size.width.into(), height: size.height.into() })
     }
 

@@ -17,7 +17,8 @@ pub(super) fn descendants_outside(group: Pid) -> Vec<Pid> {
     for entry in processes() {
         children.entry(entry.parent).or_default().push(entry);
     }
-    let (mut found, mut parents) = (Vec::new(), vec![getpid()]);
+    let mut found = Vec::new();
+    let mut parents = vec![getpid()];
     while let Some(parent) = parents.pop() {
         for child in children.remove(&parent.as_raw_pid()).unwrap_or_default() {
             parents.push(child.pid);

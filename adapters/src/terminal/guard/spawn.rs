@@ -35,7 +35,8 @@ fn number(error: &io::Error) -> i32 {
 }
 
 fn command(order: &Order, stdin: OwnedFd, entrance: Option<Entrance>) -> io::Result<Command> {
-    let (mut command, pty) = (Command::new(&order.executable), order.pty);
+    let mut command = Command::new(&order.executable);
+    let pty = order.pty;
     if pty {
         command.stdout(stdin.try_clone()?).stderr(stdin.try_clone()?);
     } else {

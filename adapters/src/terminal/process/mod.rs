@@ -16,7 +16,7 @@ use std::{
 };
 
 use melra_core::{
-    adapter::{Confinement, Leash},
+    adapter::{Confinement, DispatchHandle},
     time::Timestamp,
 };
 use tokio::{net::unix::pipe, process::Command, sync::SetOnce, task::JoinHandle};
@@ -100,7 +100,8 @@ impl Launcher {
             screen: order.pty.then(|| Mutex::new(Screen::new())),
             stop: self.closing.child_token(),
         });
-        let (closing, timeout_ms) = (self.closing.clone(), limits.timeout_ms);
+        let closing = self.closing.clone();
+        let timeout_ms = limits.timeout_ms;
         let watch = Watch { process: process.clone(), closing, timeout_ms, cage, protected };
         self.watchers.spawn(watch.run(link, order));
         Ok(process)
@@ -114,12 +115,14 @@ impl Launcher {
 
     fn start_guard(&self, stdin: Stdin, cage: Option<&Cage>) -> io::Result<Link> {
         let (ours, theirs) = UnixStream::pair()?;
-        let (liveness, ruleset) = (self.guard.liveness.as_deref().map(File::as_fd), cage.and_then(Cage::ruleset));
+        let liveness = self.guard.liveness.as_deref().map(File::as_fd);
+        let ruleset = cage.and_then(Cage::ruleset);
         let mut guard = Command::new(&self.guard.program);
         guard.arg0("melra").arg(GUARD_SUBCOMMAND).env_clear().stdin(OwnedFd::from(theirs));
         let mut through_pipes = |stdin: OwnedFd| {
             Descriptors { stdin: stdin.as_fd(), liveness, ruleset }.send(&ours)?;
-            let ((stdout_end, stdout), (stderr_end, stderr)) = (pipe::pipe()?, pipe::pipe()?);
+            let (stdout_end, stdout) = pipe::pipe()?;
+            let (stderr_end, stderr) = pipe::pipe()?;
             guard.stdout(stdout_end.into_blocking_fd()?).stderr(stderr_end.into_blocking_fd()?);
             io::Result::Ok(Streams::Pipes { stdout, stderr })
         };
@@ -175,7 +178,7 @@ impl Process {
     }
 
     /// Tells the task's receipt how the command was confined and, if it has ended, which protected files changed.
-    pub(super) fn account_to(&self, leash: &Leash) {
+    pub(super) fn account_to(&self, leash: &DispatchHandle) {
         if !self.is_helper && self.pid().is_some() {
             let protected_files_changed = self.end().map(|it| it.protected_files_changed.clone()).unwrap_or_default();
             leash.record(Confinement { sandbox: Some(self.sandbox.name()), protected_files_changed });
@@ -188,8 +191,9 @@ impl Process {
     }
 
     /// Makes the command a part of the calling task: dropping the tether ends it, and the leash is held until then.
-    pub(super) fn tether(self: &Arc<Self>, leash: &Leash) -> Tether {
-        let (process, leash) = (self.clone(), leash.clone());
+    pub(super) fn tether(self: &Arc<Self>, leash: &DispatchHandle) -> Tether {
+        let process = self.clone();
+        let leash = leash.clone();
         let holder = tokio::spawn(async move {
             process.ended().await;
             process.account_to(&leash);
@@ -198,7 +202,7 @@ impl Process {
     }
 
     /// Waits for the command to end, and ends it if the leash says so.
-    pub(super) async fn finish(self: &Arc<Self>, leash: &Leash) -> &End {
+    pub(super) async fn finish(self: &Arc<Self>, leash: &DispatchHandle) -> &End {
         let _tether = self.tether(leash);
         tokio::select! {
             end = self.ended() => end,
@@ -207,7 +211,7 @@ impl Process {
     }
 
     /// Waits for the command to start, and then lets it outlive the calling task.
-    pub(super) async fn detach(self: &Arc<Self>, leash: &Leash) -> Result<(), Error> {
+    pub(super) async fn detach(self: &Arc<Self>, leash: &DispatchHandle) -> Result<(), Error> {
         let tether = self.tether(leash);
         tokio::select! {
             biased;

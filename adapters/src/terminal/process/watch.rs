@@ -36,7 +36,8 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) async fn run(mut self, Link { mut guard, mut channel, streams }: Link, order: Order) {
-        let (gone, scratch) = (CancellationToken::new(), order.scratch.clone());
+        let gone = CancellationToken::new();
+        let scratch = order.scratch.clone();
         let following = async {
             let end = self.follow(&mut channel, order).await;
             match end {

@@ -11,7 +11,7 @@ use melra_core::{
 };
 
 use super::caches;
-use crate::{Surroundings, resolved, terminal::paths};
+use crate::{AdapterContext, resolved, terminal::paths};
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 /// Where Linux keeps named semaphores, which Python's multiprocessing needs.
@@ -34,13 +34,14 @@ pub(super) struct Bounds {
 impl Bounds {
     /// Blocks on the file system, and may create a package manager's cache. Every path has its links resolved.
     pub(super) fn of(
-        surroundings: &Surroundings,
+        surroundings: &AdapterContext,
         Invocation { command, args, .. }: &Invocation,
         scratch: &Path,
         terminal: Option<PathBuf>,
         git_dir: Option<PathBuf>,
     ) -> Self {
-        let (workspace, rules) = (&surroundings.policy.workspace, &surroundings.policy.rules);
+        let workspace = &surroundings.policy.workspace;
+        let rules = &surroundings.policy.rules;
         // Hiding part of the workspace would stop work in the rest, and `/proc` gains entries as the command runs.
         let can_hide = |path: &PathBuf| !path.starts_with(workspace) && !path.starts_with("/proc");
         let hidden = surroundings.reserved_paths().into_iter().flat_map(with_its_links).filter(can_hide).collect();

@@ -25,7 +25,7 @@ use melra_core::{
 use tokio::sync::SetOnce;
 
 use super::{error::Error, guard::protocol::Order};
-use crate::Surroundings;
+use crate::AdapterContext;
 use bounds::Bounds;
 pub(super) use layers::Layers;
 use layers::{Support, Wish};
@@ -61,12 +61,13 @@ impl Cage {
     ///
     /// `git_dir` is a git directory outside the workspace that the command may write to.
     pub(super) fn begin(
-        surroundings: &Surroundings,
+        surroundings: &AdapterContext,
         invocation: &Invocation,
         terminal: Option<&Path>,
         git_dir: Option<PathBuf>,
     ) -> Result<Option<Arc<Self>>, Error> {
-        let (rules, Invocation { command, args, .. }) = (&surroundings.policy.rules, invocation);
+        let rules = &surroundings.policy.rules;
+        let Invocation { command, args, .. } = invocation;
         let sandbox = rules.sandbox();
         if sandbox.r#use == SandboxUse::Off {
             return Ok(None);
@@ -83,7 +84,9 @@ impl Cage {
         }
         let (rules, ruleset) = system::Rules::new(layers).map_err(failed("its rules could not be made"))?;
         let cage = Arc::new(Self { layers, scratch: scratch::name(), ruleset, built: SetOnce::new() });
-        let (building, surroundings, invocation) = (cage.clone(), surroundings.clone(), invocation.clone());
+        let building = cage.clone();
+        let surroundings = surroundings.clone();
+        let invocation = invocation.clone();
         let terminal = terminal.map(Path::to_owned);
         tokio::task::spawn_blocking(move || {
             let made = scratch::create(&building.scratch).map_err(failed("MELRA's TMPDIR takes no new folder"));

@@ -41,7 +41,8 @@ async fn a_write_replaces_a_file_whole_and_keeps_its_mode_and_owner() {
     site.run(op("write link new")).await.unwrap();
 
     assert_eq!(site.tree(), ["a=new", "link -> a"]);
-    let (old, new) = (reader.metadata().unwrap(), fs::metadata(&path).unwrap());
+    let old = reader.metadata().unwrap();
+    let new = fs::metadata(&path).unwrap();
     assert_eq!((new.mode(), new.uid(), new.gid()), (old.mode(), old.uid(), old.gid()));
     let mut seen = String::new();
     reader.read_to_string(&mut seen).unwrap();
@@ -132,7 +133,8 @@ async fn writes_planned_into_one_new_folder_all_land() {
 
 #[tokio::test]
 async fn a_stopped_change_does_not_start() {
-    let (site, stop) = (Site::with(&["a"]), CancellationToken::new());
+    let site = Site::with(&["a"]);
+    let stop = CancellationToken::new();
     stop.cancel();
     for line in ["write a", "move a b", "delete a", "mkdir d"] {
         assert_eq!(site.adapter.dispatch(site.plan(op(line)).await, leash_on(&stop)).await, Err(Fault::Stopped));

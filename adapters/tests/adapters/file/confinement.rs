@@ -11,15 +11,21 @@ use crate::support::{is_rerun, refusal, rerun_with};
 async fn assert_forbidden(site: &Site, code: &str, lines: &[&str]) {
     for line in lines {
         assert_refused(site, &[(line, code)]).await;
-        assert_eq!(refusal(site.adapter.survey(&op(line), melra_core::adapter::Occasion::Claim).await), code, "{line}");
+        assert_eq!(
+            refusal(site.adapter.survey(&op(line), melra_core::adapter::SurveyPurpose::Claim).await),
+            code,
+            "{line}"
+        );
     }
 }
 
 #[tokio::test]
 async fn any_spelling_that_stays_inside_works() {
     let site = Site::with(&["d/e/", "d/a", "absolute -> $ROOT/d", "deep -> d/e", "../alias -> workspace"]);
-    let (absolute, aliased) = (site.root.join("d/a"), site.root.with_file_name("alias").join("d/a"));
-    let (absolute, aliased) = (absolute.to_str().unwrap(), aliased.to_str().unwrap());
+    let absolute = site.root.join("d/a");
+    let aliased = site.root.with_file_name("alias").join("d/a");
+    let absolute = absolute.to_str().unwrap();
+    let aliased = aliased.to_str().unwrap();
     for path in ["./d//a", "absolute/a", "deep/../a", "../workspace/d/a", absolute, aliased] {
         assert_eq!(site.run(op(&format!("read {path}"))).await.unwrap()["path"], "d/a", "{path}");
     }
@@ -158,7 +164,8 @@ async fn a_path_that_leads_elsewhere_since_the_claim_is_refused() {
 #[tokio::test]
 async fn a_folder_that_keeps_turning_into_a_link_is_no_way_out() {
     let site = Site::with(&["d/secret=inside", "swap -> ../outside"]);
-    let (folder, link) = (site.root.join("d"), site.root.join("swap"));
+    let folder = site.root.join("d");
+    let link = site.root.join("swap");
     let running = Arc::new(());
     let test = Arc::downgrade(&running);
     let swapper = std::thread::spawn(move || {

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use melra_core::{
-    adapter::{Adapter, Occasion, Preview, Survey},
+    adapter::{Adapter, Preview, Survey, SurveyPurpose},
     operation::Operation,
 };
 use serde_json::json;
@@ -19,7 +19,7 @@ fn edit(old: &str, new: &str, all: bool) -> Operation {
 
 impl Site {
     async fn at_planning(&self, operation: &Operation) -> Survey {
-        self.adapter.survey(operation, Occasion::Planning).await.unwrap()
+        self.adapter.survey(operation, SurveyPurpose::Planning).await.unwrap()
     }
 
     async fn diff(&self, operation: &Operation) -> String {

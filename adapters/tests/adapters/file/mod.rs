@@ -75,7 +75,10 @@ impl Site {
 
     /// Gives up its turn at once, so that tests can interleave changes as the kernel would not.
     async fn survey(&self, operation: &Operation) -> Survey {
-        Survey { hold: None, ..self.adapter.survey(operation, melra_core::adapter::Occasion::Claim).await.unwrap() }
+        Survey {
+            hold: None,
+            ..self.adapter.survey(operation, melra_core::adapter::SurveyPurpose::Claim).await.unwrap()
+        }
     }
 
     async fn plan(&self, operation: Operation) -> Permit {
@@ -89,7 +92,8 @@ impl Site {
 
     /// Dispatches even if the survey fails, so that it is the dispatch which has to refuse.
     async fn run(&self, operation: Operation) -> Result<Value, Fault> {
-        let survey = self.adapter.survey(&operation, melra_core::adapter::Occasion::Claim).await.unwrap_or_default();
+        let survey =
+            self.adapter.survey(&operation, melra_core::adapter::SurveyPurpose::Claim).await.unwrap_or_default();
         self.execute(Permit::unclaimed(operation, survey)).await
     }
 }
@@ -110,7 +114,8 @@ fn make(root: &Path, entry: &str) {
 
 fn describe(root: &Path, folder: &str, entries: &mut Vec<String>) {
     for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
-        let (name, kind) = (format!("{folder}{}", entry.file_name().display()), entry.file_type().unwrap());
+        let name = format!("{folder}{}", entry.file_name().display());
+        let kind = entry.file_type().unwrap();
         if kind.is_dir() {
             describe(root, &format!("{name}/"), entries);
             entries.push(format!("{name}/"));

@@ -58,7 +58,8 @@ impl Vault {
 
 #[tokio::test]
 async fn a_secret_is_read_for_each_request_and_replaces_the_callers_header() {
-    let (server, vault) = (Server::answering("200 OK", ""), Vault::new(""));
+    let server = Server::answering("200 OK", "");
+    let vault = Vault::new("");
     for secret in ["first-secret", "second-secret"] {
         vault.put(&format!("{secret}\n"), 0o600);
         let asked = json!({"url": server.url("/v1/a"), "headers": {"authorization": "theirs"}});
@@ -71,7 +72,8 @@ async fn a_secret_is_read_for_each_request_and_replaces_the_callers_header() {
 
 #[tokio::test]
 async fn a_secret_goes_only_where_it_is_scoped() {
-    let (server, vault) = (Server::answering("200 OK", ""), Vault::new(SECRET));
+    let server = Server::answering("200 OK", "");
+    let vault = Vault::new(SECRET);
     // A miss is refused before the source is looked at.
     fs::remove_file(&vault.file).unwrap();
     let code = "credential_capability_not_covered:pay";
@@ -88,7 +90,8 @@ async fn a_secret_goes_only_where_it_is_scoped() {
 
 #[tokio::test]
 async fn an_unfit_file_stops_the_request() {
-    let (server, vault) = (Server::answering("200 OK", ""), Vault::new(""));
+    let server = Server::answering("200 OK", "");
+    let vault = Vault::new("");
     let error = async || refusal(send_with(&vault.adapter, json!({"url": server.url("/v1/a")})).await);
     let cases = [
         (" \n", 0o600, "credential_file_empty"),
@@ -129,7 +132,8 @@ async fn a_secret_may_come_from_the_environment() {
 async fn an_echo_is_masked_in_every_part_of_the_response() {
     let secret = "Sesame-0pen";
     let said = reply(&format!("401 Not {secret}"), &format!("X-Got: {secret}\r\n{secret}: 1\r\n"), secret);
-    let (server, vault) = (Server::saying(said, Then::Hang), Vault::new(secret));
+    let server = Server::saying(said, Then::Hang);
+    let vault = Vault::new(secret);
     let result = vault.get(&server).await;
     assert_eq!(result["statusText"], format!("Not {MASK}"));
     assert_eq!(result["headers"], json!({"x-got": MASK, MASK: "1", "content-length": "11"}));

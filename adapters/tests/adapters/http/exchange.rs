@@ -30,7 +30,8 @@ async fn a_request_arrives_as_it_was_asked_and_its_response_is_described() {
 
 #[tokio::test]
 async fn each_request_has_its_own_connection_and_localhost_needs_no_lookup() {
-    let (server, adapter) = (Server::answering("200 OK", ""), adapter(json!({})));
+    let server = Server::answering("200 OK", "");
+    let adapter = adapter(json!({}));
     for host in ["localhost", "localhost", "app.localhost"] {
         let url = format!("http://{host}:{}/", server.address.port());
         let output = send_with(&adapter, json!({"method": "POST", "url": url})).await.unwrap();
@@ -54,7 +55,8 @@ async fn a_redirect_is_returned_and_not_followed() {
 async fn a_proxy_in_the_environment_is_not_used() {
     if !is_rerun() {
         let proxy = Server::answering("200 OK", "");
-        let (url, none) = (proxy.url(""), "".as_ref());
+        let url = proxy.url("");
+        let none = "".as_ref();
         rerun_with(&[
             ("HTTP_PROXY", url.as_ref()),
             ("ALL_PROXY", url.as_ref()),
@@ -126,7 +128,8 @@ async fn a_header_cannot_reframe_or_reroute_the_request() {
 #[tokio::test]
 async fn the_network_rules_hold_for_requests_and_for_evidence() {
     let server = Server::answering("200 OK", "");
-    let (address, port) = (server.address, server.address.port());
+    let address = server.address;
+    let port = server.address.port();
     let cases = [
         (json!({}), format!("ftp://{address}/"), "destination_protocol_not_allowed"),
         (json!({}), format!("http://me:hush@{address}/"), "destination_credentials_not_allowed"),

@@ -57,7 +57,8 @@ async fn a_request_that_arrived_and_got_no_whole_answer_is_unknown() {
 async fn a_timeout_or_stop_after_the_request_arrived_is_unknown() {
     for said in ["", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"] {
         for code in ["task_cancelled", "http_timeout"] {
-            let (server, stop) = (Server::saying(said, Then::Hang), CancellationToken::new());
+            let server = Server::saying(said, Then::Hang);
+            let stop = CancellationToken::new();
             let adapter = adapter(json!({}));
             let asked = permit(json!({"method": "POST", "url": server.url("/"), "timeoutMs": PATIENT_MS}));
             let (outcome, ()) = tokio::join!(adapter.dispatch(asked, leash_on(&stop)), async {
@@ -75,8 +76,10 @@ async fn a_timeout_or_stop_during_the_handshake_sent_nothing() {
     for (code, fault) in
         [("task_cancelled", Fault::Stopped), ("http_timeout", Fault::Unreachable("http_timeout".into()))]
     {
-        let (mute, stop) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), CancellationToken::new());
-        let (adapter, url) = (adapter(json!({})), format!("https://{}/", mute.local_addr().unwrap()));
+        let mute = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stop = CancellationToken::new();
+        let adapter = adapter(json!({}));
+        let url = format!("https://{}/", mute.local_addr().unwrap());
         let asked = permit(json!({"method": "POST", "url": url, "timeoutMs": PATIENT_MS}));
         let server = async {
             let (connection, _) = mute.accept().await.unwrap();
@@ -115,7 +118,9 @@ async fn a_refused_connection_sent_nothing() {
 
 #[tokio::test]
 async fn nothing_is_sent_once_stopped_or_without_a_permit() {
-    let (server, stop, adapter) = (Server::answering("200 OK", ""), CancellationToken::new(), adapter(json!({})));
+    let server = Server::answering("200 OK", "");
+    let stop = CancellationToken::new();
+    let adapter = adapter(json!({}));
     stop.cancel();
     let asked = permit(json!({"method": "POST", "url": server.url("/")}));
     assert_eq!(adapter.dispatch(asked, leash_on(&stop)).await, Err(Fault::Stopped));

@@ -83,7 +83,8 @@ impl Server {
 
 /// Answers one request. A second on the same connection would wait for ever.
 fn serve(stream: impl Read + Write, seen: &Seen, bytes: &[u8], then: Then) -> std::io::Result<()> {
-    let (mut stream, mut request) = (BufReader::new(stream), String::new());
+    let mut stream = BufReader::new(stream);
+    let mut request = String::new();
     while !request.ends_with("\r\n\r\n") {
         if stream.read_line(&mut request)? == 0 {
             return Ok(());

@@ -29,7 +29,8 @@ async fn only_listed_variables_are_inherited_or_set() {
 #[tokio::test]
 async fn the_path_of_a_read_never_leads_into_the_workspace() {
     let site = Site::new();
-    let (bin, link) = (site.workspace.join("bin"), site.outside.join("link"));
+    let bin = site.workspace.join("bin");
+    let link = site.outside.join("link");
     fs::create_dir(&bin).unwrap();
     write_program(&bin.join("ls"), "#!/bin/sh\necho planted\n");
     symlink(&bin, &link).unwrap();

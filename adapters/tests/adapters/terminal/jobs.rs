@@ -23,7 +23,8 @@ async fn until(site: &Site, job: &Value, key: &str, value: Value) -> Value {
 
 #[tokio::test]
 async fn a_job_outlives_its_task_takes_input_and_stops() {
-    let (site, task) = (Site::new(), Task::default());
+    let site = Site::new();
+    let task = Task::default();
     let cat = json!({"action": "start", "command": "cat", "interactive": true});
     let job = task.dispatch(&site.adapter, cat).await.unwrap().result;
     assert_eq!(keys(&job), "success started jobId pid command executable cwd interactive");
@@ -92,7 +93,8 @@ async fn a_full_pipe_is_unknown_only_if_some_input_went_in() {
 
 #[tokio::test]
 async fn another_adapter_tells_a_lost_job_from_an_unknown_one() {
-    let (first, second) = (Site::new(), Site::new());
+    let first = Site::new();
+    let second = Site::new();
     let job = start(&first, run("true", &[]), false).await;
     let made_up = json!({"jobId": uuid::Uuid::new_v4()});
     for action in ["status", "output", "stop", "send"] {

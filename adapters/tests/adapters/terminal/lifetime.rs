@@ -36,7 +36,10 @@ async fn a_finished_run_leaves_nothing_behind() {
 
 #[tokio::test]
 async fn a_command_on_a_terminal_leaves_nothing_behind_however_it_ends() {
-    let (finished, cancelled, orphaned, task) = (Site::new(), Site::new(), Site::new(), Task::default());
+    let finished = Site::new();
+    let cancelled = Site::new();
+    let orphaned = Site::new();
+    let task = Task::default();
     let on_a_terminal = |command| with(command, json!({"pty": true}));
     finished.result(on_a_terminal(node(&format!("{FAMILY} process.exit(0)")))).await;
     assert_eq!(finished.family().await.map(is_gone), [true; 3]);
@@ -65,7 +68,8 @@ async fn a_timeout_returns_what_was_printed_and_is_unknown_even_if_the_command_t
 
 #[tokio::test]
 async fn a_cancel_asks_then_kills_and_returns_when_the_tree_is_gone() {
-    let (site, task) = (Site::new(), Task::default());
+    let site = Site::new();
+    let task = Task::default();
     let (outcome, family) = tokio::join!(task.dispatch(&site.adapter, stubborn_family()), async {
         let family = site.family().await;
         task.stop.cancel();
@@ -79,7 +83,8 @@ async fn a_cancel_asks_then_kills_and_returns_when_the_tree_is_gone() {
 
 #[tokio::test]
 async fn a_dropped_dispatch_holds_its_leash_until_the_tree_is_gone() {
-    let (site, task) = (Site::new(), Task::default());
+    let site = Site::new();
+    let task = Task::default();
     let family = tokio::select! {
         outcome = task.dispatch(&site.adapter, stubborn_family()) => panic!("{outcome:?}"),
         family = site.family() => family,
@@ -91,7 +96,8 @@ async fn a_dropped_dispatch_holds_its_leash_until_the_tree_is_gone() {
 #[tokio::test]
 async fn closing_or_dropping_the_adapter_ends_its_jobs() {
     let job = with(stubborn_family(), json!({"action": "start"}));
-    let (closed, dropped) = (Site::new(), Site::new());
+    let closed = Site::new();
+    let dropped = Site::new();
     closed.result(job.clone()).await;
     let family = closed.family().await;
     closed.adapter.close().await;

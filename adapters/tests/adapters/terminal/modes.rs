@@ -14,7 +14,8 @@ fn enforced() -> Site {
 
 #[tokio::test]
 async fn an_argument_that_looks_inside_and_links_out_is_refused_only_in_enforced_mode() {
-    let (strict, easy) = (enforced(), Site::new());
+    let strict = enforced();
+    let easy = Site::new();
     for site in [&strict, &easy] {
         site.arrange(
             "echo a | tee file ../outside/file; ln -s ../outside out; ln -s file in; mkdir -p a/b; ln -s .. a/b/up",

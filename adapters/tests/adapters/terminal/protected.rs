@@ -1,6 +1,6 @@
 //! Changes to the files that decide what runs later are put on the receipt.
 
-use melra_core::adapter::{Adapter, Leash, Permit, Survey};
+use melra_core::adapter::{Adapter, DispatchHandle, Permit, Survey};
 use serde_json::json;
 
 use super::site::*;
@@ -40,13 +40,15 @@ async fn every_kind_of_change_is_listed_and_ordinary_work_is_not() {
 
 #[tokio::test]
 async fn a_change_is_listed_in_the_folder_of_the_command_and_when_it_is_cut_short() {
-    let (site, task) = (Site::new(), Task::default());
+    let site = Site::new();
+    let task = Task::default();
     site.arrange(PROJECT);
     let script = with(sh("echo {} > .mcp.json; kill -KILL $$"), json!({"cwd": "sub"}));
     assert_eq!(site.receipted(script).await.1.protected_files_changed, ["sub/.mcp.json"]);
 
-    let leash = Leash::new(task.stop.clone(), task.leashes.token());
-    let (recorded, script) = (leash.recorded(), node(&format!("require('fs').writeFileSync('linked', ''); {FAMILY}")));
+    let leash = DispatchHandle::new(task.stop.clone(), task.leashes.token());
+    let recorded = leash.recorded();
+    let script = node(&format!("require('fs').writeFileSync('linked', ''); {FAMILY}"));
     let permit = Permit::unclaimed(operation(script), Survey::default());
     tokio::select! {
         outcome = site.adapter.dispatch(permit, leash) => panic!("{outcome:?}"),

@@ -71,7 +71,8 @@ async fn a_command_that_cannot_start_is_refused() {
 
 #[tokio::test]
 async fn nothing_runs_in_a_survey_after_a_cancel_after_closing_or_without_a_guard() {
-    let (site, touch) = (Site::new(), run("touch", &["ran"]));
+    let site = Site::new();
+    let touch = run("touch", &["ran"]);
     assert_eq!(site.obstacle(touch.clone()).await, None);
 
     let task = Task::default();

@@ -10,9 +10,9 @@ use std::{
     time::Duration,
 };
 
-use melra_adapters::{Guard, Surroundings, TerminalAdapter};
+use melra_adapters::{AdapterContext, Guard, TerminalAdapter};
 use melra_core::{
-    adapter::{Adapter, Confinement, Fault, Leash, Occasion, Output, Permit, Survey},
+    adapter::{Adapter, Confinement, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     operation::{Operation, OperationFields},
     policy::{Mode, Policy, Rules},
 };
@@ -67,7 +67,7 @@ impl Site {
 
     /// How the dispatch ended, and what it put on the receipt.
     pub(super) async fn receipted(&self, fields: Value) -> (Result<Output, Fault>, Confinement) {
-        let leash = Leash::new(CancellationToken::new(), TaskTracker::new().token());
+        let leash = DispatchHandle::new(CancellationToken::new(), TaskTracker::new().token());
         let recorded = leash.recorded();
         let outcome = self.adapter.dispatch(Permit::unclaimed(operation(fields), Survey::default()), leash).await;
         (outcome, recorded.get().cloned().unwrap_or_default())
@@ -91,7 +91,7 @@ impl Site {
 
     /// The obstacle that planning finds, less any prose.
     pub(super) async fn obstacle(&self, fields: Value) -> Option<String> {
-        let survey = self.adapter.survey(&operation(fields), Occasion::Planning).await.unwrap();
+        let survey = self.adapter.survey(&operation(fields), SurveyPurpose::Planning).await.unwrap();
         survey.obstacle.map(|fault| fault.to_string().split(": ").next().unwrap().to_owned())
     }
 
@@ -120,7 +120,7 @@ fn adapter_under(policy: Value, workspace: &Path, guard: Guard) -> TerminalAdapt
     // Enforced mode runs only reads while the policy file is in the workspace.
     let policy_file = (policy.rules.mode != Mode::Enforced).then(|| workspace.join("policy.json"));
     let home = workspace.join(".melra");
-    TerminalAdapter::new(Surroundings { policy: Arc::new(policy), home, policy_file, private: Vec::new() }, guard)
+    TerminalAdapter::new(AdapterContext { policy: Arc::new(policy), home, policy_file, private: Vec::new() }, guard)
 }
 
 /// The kernel's end of a leash.
@@ -132,7 +132,7 @@ pub(super) struct Task {
 
 impl Task {
     pub(super) async fn dispatch(&self, adapter: &TerminalAdapter, fields: Value) -> Result<Output, Fault> {
-        let leash = Leash::new(self.stop.clone(), self.leashes.token());
+        let leash = DispatchHandle::new(self.stop.clone(), self.leashes.token());
         adapter.dispatch(Permit::unclaimed(operation(fields), Survey::default()), leash).await
     }
 

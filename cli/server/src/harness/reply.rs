@@ -68,7 +68,8 @@ impl<'a> Brief<'a> {
     }
 
     pub(super) fn of(report: &'a Report) -> Self {
-        let (task, note) = (&report.task, report.task.next());
+        let task = &report.task;
+        let note = report.task.next();
         match task.phase {
             Phase::Held { .. } => Self::held(task, None),
             Phase::Blocked => Self { reason: Some(&task.decision.reason), note, ..Self::new("blocked", task) },

@@ -51,7 +51,8 @@ pub(super) fn within(reply: Map<String, Value>, omitted: Omitted, room: usize) -
     };
     for depth in [usize::MAX, 3, 2] {
         let Some(mut best) = fitting(Bounds { items: 0, depth }) else { continue };
-        let (mut fits, mut too_many) = (0, room);
+        let mut fits = 0;
+        let mut too_many = room;
         while fits + 1 < too_many {
             let items = fits.midpoint(too_many);
             match fitting(Bounds { items, depth }) {

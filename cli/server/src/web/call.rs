@@ -115,7 +115,8 @@ impl Call {
         };
         timeout(BODY_TIME, read).await.map_err(|_| Rejection::BodyIncomplete)??;
         self.body = None;
-        let (mark, bytes) = ("\u{feff}".as_bytes(), Bytes::from(bytes));
+        let mark = "\u{feff}".as_bytes();
+        let bytes = Bytes::from(bytes);
         Ok(if bytes.starts_with(mark) { bytes.slice(mark.len()..) } else { bytes })
     }
 

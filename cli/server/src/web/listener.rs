@@ -76,7 +76,8 @@ impl Listener {
 
     /// Serves until `stop`, and then cancels `closing`, by which streams know to end.
     pub(super) async fn serve(self, routes: Arc<impl Routes>, closing: CancellationToken, stop: impl Future) {
-        let (mut connections, mut stop) = (JoinSet::new(), pin!(stop));
+        let mut connections = JoinSet::new();
+        let mut stop = pin!(stop);
         loop {
             tokio::select! {
                 _ = &mut stop => break,

@@ -60,7 +60,8 @@ impl Lender {
 
     /// Lends to `first` and to any that come meanwhile, and returns when all have finished.
     pub async fn lend(&mut self, first: Borrower, handler: Handler) {
-        let (loans, mut next) = (TaskTracker::new(), Some(first));
+        let loans = TaskTracker::new();
+        let mut next = Some(first);
         loans.close();
         while let Some(Borrower(borrower)) = next {
             let _ = borrower.send(Ok(Loan { handler: handler.clone(), _out: Some(loans.token()) }));

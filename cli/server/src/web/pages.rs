@@ -27,7 +27,9 @@ pub(super) struct Page {
 
 impl Page {
     fn of(frame: &str) -> Self {
-        let (mut html, mut styles, mut scripts) = (String::new(), Vec::new(), Vec::new());
+        let mut html = String::new();
+        let mut styles = Vec::new();
+        let mut scripts = Vec::new();
         for line in frame.lines() {
             if let Some(style) = source(STYLES, line, r#"<link rel="stylesheet" href=""#, r#"">"#) {
                 html.extend(["<style>", &style, "</style>\n"]);

@@ -82,7 +82,8 @@ impl Rejection {
     pub(super) fn into_reply(self) -> Reply {
         let text = self.to_string();
         let (error, detail) = text.split_once(": ").map_or((&*text, None), |(code, detail)| (code, Some(detail)));
-        let (status, complaint) = (self.status(error), Complaint { error, detail, ..Complaint::default() });
+        let status = self.status(error);
+        let complaint = Complaint { error, detail, ..Complaint::default() };
         let plain = |complaint: Complaint| json_with(status, &complaint);
         match &self {
             Self::Unauthorized(metadata) => {

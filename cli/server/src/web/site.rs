@@ -53,7 +53,8 @@ pub struct Site {
 
 impl Site {
     pub fn new(listener: &Listener, handler: Handler, access: Access) -> Result<Self, WebError> {
-        let (is_on_socket, closing) = (listener.socket_path().is_some(), CancellationToken::new());
+        let is_on_socket = listener.socket_path().is_some();
+        let closing = CancellationToken::new();
         let offers_oauth = !is_on_socket && handler.kernel().policy().rules.mode == Mode::Developer;
         Ok(Self {
             is_on_socket,

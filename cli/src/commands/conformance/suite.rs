@@ -56,13 +56,15 @@ impl From<CallError> for String {
 
 pub(super) async fn run(link: &Link, own: Option<&Settings>) -> Results {
     let tag = format!("{:.8}", uuid::Uuid::new_v4().to_string());
-    let (path, content) = (format!("melra-conformance-{tag}.txt"), format!("conformance probe {tag}\n"));
+    let path = format!("melra-conformance-{tag}.txt");
+    let content = format!("conformance probe {tag}\n");
     let (write, planned, checks) = Default::default();
     let mut suite = Suite { link, own, mode: Mode::Developer, path, content, write, planned, checks };
     macro_rules! check {
         ($level:literal, $name:literal, $method:ident) => {{
             let verdict = suite.$method().await;
-            let (passed, detail) = (verdict.is_ok(), verdict.map_or_else(|why| why, String::from));
+            let passed = verdict.is_ok();
+            let detail = verdict.map_or_else(|why| why, String::from);
             suite.checks.push(Check { level: $level, name: $name, passed, detail });
         }};
     }
@@ -136,7 +138,8 @@ impl Suite<'_> {
             request(json!({"kind": "file", "action": "write", "path": self.path, "content": self.content}));
         request["requiredEvidence"] = json!([{"type": "file_exists", "path": self.path}]);
         self.write = self.plan(request).await?;
-        let (task, challenge) = (&self.write, &self.write["approval"]);
+        let task = &self.write;
+        let challenge = &self.write["approval"];
         unblocked(task)?;
         expect(task, HELD)?;
         expect(task, &[("contract.executionGuarantee", "at-most-once")])?;

@@ -61,7 +61,8 @@ pub(super) fn workspace(workspace: &Path, error: Option<Failure>) -> Finding {
 
 pub(super) fn data_directory(home: &Path) -> Finding {
     const ELSEWHERE: &str = "export MELRA_HOME=/path/to/a/folder/of/yours";
-    let (word, nearest) = (shell_word(home), home.ancestors().find(|folder| folder.exists()));
+    let word = shell_word(home);
+    let nearest = home.ancestors().find(|folder| folder.exists());
     let private = format!("chmod 700 {word}");
     match home.metadata() {
         Err(_) if nearest.is_some_and(is_usable) => Finding::pass(format!("{word}, to be created on first use")),
@@ -161,7 +162,8 @@ fn move_out(secret: &Path) -> String {
 
 pub(super) fn socket() -> Option<Finding> {
     let socket = std::path::absolute(path_variable("MELRA_SOCKET")?).ok()?;
-    let (word, folder) = (shell_word(&socket), socket.parent().unwrap_or(&socket));
+    let word = shell_word(&socket);
+    let folder = socket.parent().unwrap_or(&socket);
     Some(match socket.symlink_metadata() {
         Err(_) if folder.is_dir() => Finding::pass(format!("{word}, to be created by `melra serve --socket`")),
         Err(_) => Finding::fail(format!("{word} has no parent folder"), format!("mkdir -p {}", shell_word(folder))),

@@ -82,7 +82,8 @@ impl Diagnosis {
             },
         };
         let policy = &Policy { rules, ..Policy::built_in(workspace) };
-        let (browser, clients) = (probes::browser(policy), clients::survey(&policy.workspace));
+        let browser = probes::browser(policy);
+        let clients = clients::survey(&policy.workspace);
         let findings = [
             ("guardrails", Some(checks::guardrails(settings, policy))),
             ("mode", Some(checks::mode(settings, policy, objection))),

@@ -39,7 +39,8 @@ pub(super) fn replace(file: &Path, old: Option<&str>, new: &str) -> Result<Optio
         fs::create_dir_all(folder)?;
         return create(&target, new, 0o666).map(|()| None).map_err(Flaw::from);
     };
-    let (was, mut draft) = (fs::metadata(&target)?, tempfile::NamedTempFile::new_in(folder)?);
+    let was = fs::metadata(&target)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     fill(draft.as_file_mut(), new, &was)?;
     if read(file)?.as_deref() != Some(old) {
         return Err(Flaw::Changed);

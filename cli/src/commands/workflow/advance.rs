@@ -99,7 +99,8 @@ async fn advance(
     let by = if input.is_empty() { Caller::Agent } else { super::as_operator(kernel)? };
     let mut advance = Advance { approvals: approval, inputs: input.into_iter().collect(), ..Advance::new(until, by) };
     let display = (until == Until::Blocked).then(|| progress::show(&mut advance)).flatten();
-    let (ending, stop) = (signals::ending()?, advance.stop.clone());
+    let ending = signals::ending()?;
+    let stop = advance.stop.clone();
     kernel.start_recovery();
     let mut advancing = std::pin::pin!(async {
         tokio::join!(kernel.advance(id, advance), futures::future::OptionFuture::from(display)).0
@@ -142,7 +143,8 @@ async fn ask(settings: &Settings, run: &Run, global: &Global) -> Result<Option<S
 /// Asks about each waiting step until the person declines one, which stays waiting. False if they approved none.
 async fn approve_steps(settings: &Settings, run: &Run) -> Result<bool, Failure> {
     let steps = with_ledger(settings, async |ledger| Ok(ledger.open_steps(run.id).await?)).await?.unwrap_or_default();
-    let (policy, mut approved) = (settings.policy()?, false);
+    let policy = settings.policy()?;
+    let mut approved = false;
     for &step in &steps {
         let found = with_ledger(settings, async |ledger| {
             let task = ledger.task(step).await?;

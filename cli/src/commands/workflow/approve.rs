@@ -93,7 +93,8 @@ pub(super) async fn approve(
     let approved = with_kernel(settings, async |kernel| {
         Ok(kernel.approve_workflow(id, digest.clone(), with_references, operator).await?)
     });
-    let (decision, next) = (Some(approved.await?), format!("Run it with `melra workflow run {}{mode}`.", short_id(id)));
+    let decision = Some(approved.await?);
+    let next = format!("Run it with `melra workflow run {}{mode}`.", short_id(id));
     print_json(&Reply { decision, next, ..reply }).map(|()| 0)
 }
 

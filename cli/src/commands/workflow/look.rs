@@ -127,8 +127,10 @@ pub(super) fn verdict(run: &Run, flag: &str) -> String {
 
 /// Each node under the dependency that it waits for longest. A plain chain is not indented.
 fn tree(workflow: &Workflow, run: &Run, flag: &str) -> String {
-    let (depths, root) = (workflow.depths(), workflow.nodes.len());
-    let (mut children, mut rollbacks) = (vec![Vec::new(); root + 1], vec![Vec::new(); root]);
+    let depths = workflow.depths();
+    let root = workflow.nodes.len();
+    let mut children = vec![Vec::new(); root + 1];
+    let mut rollbacks = vec![Vec::new(); root];
     for (at, node) in workflow.nodes.iter().enumerate() {
         if let NodeKind::Compensation { target, .. } = &node.kind {
             workflow.position(target).inspect(|target| rollbacks[*target].push(at));
@@ -137,7 +139,8 @@ fn tree(workflow: &Workflow, run: &Run, flag: &str) -> String {
         let parent = node.depends_on.iter().filter_map(|id| workflow.position(id)).max_by_key(|parent| depths[*parent]);
         children[parent.unwrap_or(root)].push(at);
     }
-    let (mut rows, mut stack) = (Vec::new(), vec![(root, String::new(), "")]);
+    let mut rows = Vec::new();
+    let mut stack = vec![(root, String::new(), "")];
     while let Some((at, mut indent, branch)) = stack.pop() {
         let mut row = |at: usize, lead: String| {
             if let Some((id, state)) = run.nodes.get_index(at) {

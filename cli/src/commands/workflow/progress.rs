@@ -26,7 +26,9 @@ pub(super) fn show(advance: &mut Advance) -> Option<impl Future<Output = ()> + u
 
 async fn draw(mut news: mpsc::UnboundedReceiver<Progress>) {
     let redraws = variable("TERM").is_none_or(|terminal| terminal != "dumb");
-    let (mut tally, began, mut redraw) = (Tally::default(), Instant::now(), tokio::time::interval(REDRAW_EVERY));
+    let mut tally = Tally::default();
+    let began = Instant::now();
+    let mut redraw = tokio::time::interval(REDRAW_EVERY);
     let mut rested = String::new();
     loop {
         let is_over = tokio::select! {

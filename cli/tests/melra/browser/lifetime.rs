@@ -11,7 +11,8 @@ use crate::support::{process::Process, site::in_repository};
 fn descendants(parent: u32) -> Vec<u32> {
     let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let living: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
-    let (mut found, mut next) = (vec![parent], 0);
+    let mut found = vec![parent];
+    let mut next = 0;
     while let Some(&parent) = found.get(next) {
         found.extend(living.iter().filter(|(_, its)| *its == parent).map(|(pid, _)| pid));
         next += 1;

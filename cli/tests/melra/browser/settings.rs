@@ -47,7 +47,8 @@ fn a_recorded_visit_is_replayed_with_no_request() {
         ("/page", "<body><script>fetch('/data').then(it => it.text()).then(it => document.body.append(it))</script>"),
         ("/data", "200 OK\n\nZwölf"),
     ]);
-    let (mut recording, mut replaying) = (site(json!({})), site(json!({})));
+    let mut recording = site(json!({}));
+    let mut replaying = site(json!({}));
     let archive = recording.root.join("visit.har");
     recording.set("MELRA_BROWSER_HAR_PATH", &archive);
     replaying.set("MELRA_BROWSER_HAR_REPLAY", &archive);

@@ -26,7 +26,8 @@ impl Web {
         let (pages, log): (Arc<[_]>, _) = (pages.iter().map(filled).collect(), web.log.clone());
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (pages, log) = (pages.clone(), log.clone());
+                let pages = pages.clone();
+                let log = log.clone();
                 thread::spawn(move || answer(&stream, &pages, &log));
             }
         });
@@ -53,7 +54,8 @@ fn answer(mut stream: &TcpStream, pages: &[(String, String)], log: &Log) -> io::
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
     let Some((method, rest)) = head.first().and_then(|line| line.split_once(' ')) else { return Ok(()) };
-    let (path, host) = (rest.split([' ', '?']).next().unwrap(), header("Host: ").split(':').next().unwrap());
+    let path = rest.split([' ', '?']).next().unwrap();
+    let host = header("Host: ").split(':').next().unwrap();
     let mut body = vec![0; header("Content-Length: ").parse().unwrap_or(0)];
     reader.read_exact(&mut body)?;
     log.lock().unwrap().push(format!("{method} {host}{path} {}", String::from_utf8_lossy(&body)));

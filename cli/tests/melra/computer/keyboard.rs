@@ -19,7 +19,8 @@ fn text_is_exact_under_any_layout_or_refused_before_any_key() {
     // Device 5 sends the simulated keys. Its layout need not be the one that the server reports.
     desk.set_layout("de");
     desk.set_layout("-device 5 fr");
-    let (window, client) = (desk.window("Keys", 40, 560, true), desk.site.serve());
+    let window = desk.window("Keys", 40, 560, true);
+    let client = desk.site.serve();
     done(&client, &note_field());
     let mut expected = Vec::new();
     let mut submit = |text: &str| {
@@ -66,7 +67,9 @@ fn text_is_exact_under_any_layout_or_refused_before_any_key() {
 #[test]
 fn input_takes_turns_and_when_cut_off_is_unknown_and_holds_nothing() {
     let desk = Desk::new();
-    let (window, client, neighbour) = (desk.window("Turns", 40, 560, false), desk.site.serve(), desk.neighbour());
+    let window = desk.window("Turns", 40, 560, false);
+    let client = desk.site.serve();
+    let neighbour = desk.neighbour();
     let other = neighbour.serve();
     done(&client, &note_field());
     let lines = ["a", "B", "é"].map(|letter| letter.repeat(60));
@@ -79,7 +82,8 @@ fn input_takes_turns_and_when_cut_off_is_unknown_and_holds_nothing() {
     let submitted = window.await_count("submitted", 3);
     assert!(lines.iter().all(|line| submitted.as_array().unwrap().contains(&json!(line))), "{submitted}");
 
-    let (map, before) = (desk.keyboard_map(), window.got("key-press").len());
+    let map = desk.keyboard_map();
+    let before = window.got("key-press").len();
     let endless = client.plan(&typing(&"AÉ".repeat(50_000)));
     let call = client.begin_execute(&endless);
     window.await_count("key-press", before + 3);

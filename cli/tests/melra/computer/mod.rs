@@ -46,7 +46,8 @@ fn without_a_display_actions_say_what_to_set_and_other_work_goes_on() {
 #[test]
 fn the_pointer_lands_on_coordinates_and_on_elements_of_the_tree() {
     let desk = Desk::new();
-    let (window, client) = (desk.window("Zwölf notes", 40, 560, true), desk.site.serve());
+    let window = desk.window("Zwölf notes", 40, 560, true);
+    let client = desk.site.serve();
     let able = done(&client, &action("capabilities", json!({})));
     assert!(ABILITIES.iter().all(|ability| able[ability] == true), "{able:#}");
     assert_eq!((&able["coordinateSpaces"], &able["limitations"]), (&json!(["normalized", "pixel"]), &json!([])));
@@ -109,7 +110,8 @@ fn the_pointer_lands_on_coordinates_and_on_elements_of_the_tree() {
 #[test]
 fn a_window_with_no_tree_is_read_by_ocr_and_its_picture_is_private() {
     let mut desk = Desk::new();
-    let (window, client) = (desk.window("Plain", 40, 560, false), desk.site.serve());
+    let window = desk.window("Plain", 40, 560, false);
+    let client = desk.site.serve();
     let inspect = || done(&client, &action("inspect", json!({})));
     let seen =
         wait_for("it is drawn", || Some(inspect()).filter(|seen| names(seen).contains(&"text Save draft".into())));
@@ -121,7 +123,8 @@ fn a_window_with_no_tree_is_read_by_ocr_and_its_picture_is_private() {
     let task = client.plan(&action("screenshot", json!({})));
     let content = client.response(client.begin_execute(&task))["result"]["content"].take();
     let shot = serde_json::from_str::<Value>(text(&content[0]["text"])).unwrap()["output"].take();
-    let (path, png) = (text(&shot["path"]), BASE64_STANDARD.decode(text(&content[1]["data"])).unwrap());
+    let path = text(&shot["path"]);
+    let png = BASE64_STANDARD.decode(text(&content[1]["data"])).unwrap();
     assert_eq!((&shot["size"], text(&shot["sha256"])), (&json!(png.len()), &*hex::encode(Sha256::digest(&png))));
     assert_eq!(fs::read(path).unwrap(), png);
     assert_starts(path, desk.site.home.join("artifacts").to_str().unwrap());

@@ -26,7 +26,8 @@ fn a_long_file_arrives_whole_in_pieces() {
     for line in ["let answer = \"forty-two\"; // of some ordinary source\r\n", "日本語の行\n", "\n"] {
         let content = line.repeat(3000) + "no line end";
         site.write("f", &content);
-        let (mut offset, mut seen) = (Value::Null, String::new());
+        let mut offset = Value::Null;
+        let mut seen = String::new();
         loop {
             let (reply, texts) = fitting(&agent, "read_file", json!({"path": "f", "offset": offset}));
             assert_eq!((text(&reply["status"]), &reply["result"]["totalLines"]), ("verified_success", &json!(3001)));

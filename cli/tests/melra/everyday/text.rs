@@ -17,7 +17,8 @@ fn edit(old: &str, new: &str, charset: Option<&str>) -> Value {
 fn text_is_read_searched_edited_and_undone_in_its_declared_charset() {
     let site = trusting();
     let agent = site.serve();
-    let (wide_before, wide_after) = (utf16("\u{feff}é=1\r\n"), utf16("\u{feff}é=🦀\r\n2\r\n"));
+    let wide_before = utf16("\u{feff}é=1\r\n");
+    let wide_after = utf16("\u{feff}é=🦀\r\n2\r\n");
     type Case<'a> = (Option<&'a str>, &'a [u8], &'a str, &'a str, &'a str, &'a [u8]);
     let cases: [Case; 4] = [
         (Some("latin-1"), b"caf\xe9 = tea\n", "café = tea\n", "tea", "thé", b"caf\xe9 = th\xe9\n"),
@@ -90,7 +91,8 @@ fn a_write_takes_a_charset_and_warns_before_it_changes_one() {
 fn a_name_finds_its_file_in_either_unicode_form() {
     let site = trusting();
     let agent = site.serve();
-    let (composed, decomposed) = ("caf\u{e9}/r\u{e9}sum\u{e9}", "cafe\u{301}/re\u{301}sume\u{301}");
+    let composed = "caf\u{e9}/r\u{e9}sum\u{e9}";
+    let decomposed = "cafe\u{301}/re\u{301}sume\u{301}";
     for (stored, typed) in [(decomposed, composed), (composed, decomposed)] {
         put(&site, stored, "one");
         assert_eq!(agent.call("read_file", json!({"path": typed}))["result"]["content"], "one");

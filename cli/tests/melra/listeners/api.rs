@@ -55,7 +55,8 @@ fn tasks_are_listed_newest_first_in_pages() {
 #[test]
 fn attention_is_counted_over_the_whole_store_as_the_servers_mode_sees_it() {
     let site = Site::new();
-    let (server, enforced) = (Server::start(&site), Server::with(&site, &["serve", "--http", "--mode", "enforced"]));
+    let server = Server::start(&site);
+    let enforced = Server::with(&site, &["serve", "--http", "--mode", "enforced"]);
     let unmet = json!({"requiredEvidence": [{"type": "file_exists", "path": "absent"}]});
     let partial = server.call("melra_plan", with(write("done", ""), unmet));
     assert_eq!(server.call("melra_execute", approved(&partial))["task"]["status"], "partial");
@@ -86,7 +87,8 @@ fn a_task_is_shown_as_the_tools_show_it() {
     let server = Server::start(&site);
     assert_eq!(server.get("/api/capabilities"), server.call("melra_capabilities", json!({})));
     let task = server.call("melra_plan", write("note", "sent"));
-    let (path, selector) = (format!("/api/tasks/{}", id(&task)), json!({"taskId": task["id"]}));
+    let path = format!("/api/tasks/{}", id(&task));
+    let selector = json!({"taskId": task["id"]});
     assert_eq!(server.get(&format!("{path}/receipts")), json!({"receipts": []}));
 
     server.call("melra_execute", approved(&task));
@@ -112,7 +114,8 @@ fn no_reply_carries_a_phrase() {
     let server = Server::start(&site);
     let run = advance(&server, &asking_run(&server));
     let challenge = &run["nodes"]["save"]["approval"];
-    let (step, path) = (text(&challenge["taskId"]), format!("workflows/{}", id(&run)));
+    let step = text(&challenge["taskId"]);
+    let path = format!("workflows/{}", id(&run));
     let mut stream = server.ask(&format!("GET /api/{path}/stream")).open();
     let mut replies = vec![(0..run["stateVersion"].as_u64().unwrap()).map(|_| stream.frame()).collect::<String>()];
     let paths = ["tasks", &format!("tasks/{step}"), "workflows", &path, &format!("{path}/events")];

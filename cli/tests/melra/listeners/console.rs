@@ -20,7 +20,8 @@ impl Console {
         let screen = Screen::open(site, &[&["console"], arguments].concat());
         let Opened { url, parent, .. } = opened(site);
         let (origin, code) = url.split_once("/#pair=").unwrap();
-        let (address, pid) = (Address::Port(origin.replace("http://", "")), Pid::from_raw(parent).unwrap());
+        let address = Address::Port(origin.replace("http://", ""));
+        let pid = Pid::from_raw(parent).unwrap();
         Self { screen, address, origin: origin.into(), code: code.into(), session: String::new(), pid }
     }
 
@@ -70,7 +71,8 @@ fn it_needs_a_terminal_and_a_browser() {
 
 #[test]
 fn it_pairs_once_and_only_its_session_counts() {
-    let (mut site, key) = (Site::new(), "A".repeat(43));
+    let mut site = Site::new();
+    let key = "A".repeat(43);
     site.set("MELRA_HTTP_TOKEN", "the-operators");
     site.set("MELRA_PAYLOAD_KEY", &key);
     let mut console = Console::start(&mut site, &[]);
@@ -107,7 +109,8 @@ fn it_pairs_once_and_only_its_session_counts() {
     for again in [pair, console.post("/pair", json!({"code": "other"}))] {
         assert_eq!(again.send().refusal(), "409 console_already_paired");
     }
-    let (origin, secrets) = (console.origin.clone(), [console.code.clone(), console.session.clone()]);
+    let origin = console.origin.clone();
+    let secrets = [console.code.clone(), console.session.clone()];
     let log = console.stop();
     assert!(log.contains(&origin) && log.contains(text(&paired["pairedAt"])), "{log}");
     assert!(!secrets.iter().any(|secret| log.contains(secret)), "{log}");
@@ -120,7 +123,8 @@ fn it_approves_exactly_what_it_showed_and_executes_nothing() {
     site.set("MELRA_APPROVER", "ana");
     let agent = site.serve();
     let forged = json!({"goal": "safe\nEffect\tread\u{202e}e\u{301}\u{302}\u{303}"});
-    let (task, other) = (agent.plan(&with(write("note", "sent"), forged)), agent.plan(&write("other", "")));
+    let task = agent.plan(&with(write("note", "sent"), forged));
+    let other = agent.plan(&write("other", ""));
     let console = Console::paired(&mut site, &[]);
 
     let shown = console.shown(&task);
@@ -175,7 +179,8 @@ fn in_developer_mode_it_cannot_decide_an_enforced_task() {
 
 #[test]
 fn it_recovers_nothing_and_holds_up_nobody_while_it_waits() {
-    let (mut site, provider) = (Site::new(), Provider::stalling());
+    let mut site = Site::new();
+    let provider = Provider::stalling();
     let agent = site.serve();
     let orphan = agent.plan(&post(&provider.url("/pay")));
     agent.begin_execute(&orphan);
@@ -199,11 +204,12 @@ fn it_recovers_nothing_and_holds_up_nobody_while_it_waits() {
 
 #[test]
 fn the_diff_to_approve_is_whole_while_the_read_apis_hides_secrets() {
-    let (mut site, key) = (Site::new(), format!("ghp_{}", "a1B2".repeat(9)));
+    let mut site = Site::new();
+    let key = format!("ghp_{}", "a1B2".repeat(9));
     let task = site.run(&write("note", &format!("\tplain\u{202e}\r\n{key}\r\n"))).json(3)["task"].take();
     let console = Console::paired(&mut site, &[]);
-    let (whole, masked) =
-        (console.shown(&task), console.get(&format!("/api/tasks/{}/preview", id(&task))).send().json(200));
+    let whole = console.shown(&task);
+    let masked = console.get(&format!("/api/tasks/{}/preview", id(&task))).send().json(200);
     for (outlook, shows_key) in [(whole, true), (masked, false)] {
         assert_has(text(&outlook["preview"]), "+\tplain\\u202e\n");
         assert_eq!((text(&outlook["preview"]).contains(&key), &outlook["undoable"]), (shows_key, &json!(true)));

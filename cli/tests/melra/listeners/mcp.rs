@@ -52,7 +52,8 @@ fn a_change_gets_its_receipt_whatever_becomes_of_its_connection() {
     let site = Site::new();
     let server = Server::start(&site);
     for way in ["stateless", "session", "deleted session"] {
-        let (provider, session) = (Provider::stalling(), server.session());
+        let provider = Provider::stalling();
+        let session = server.session();
         let task = server.call("melra_plan", post(&provider.url("/pay")));
         let execute = match way {
             "stateless" => server.tool("melra_execute", approved(&task)),
@@ -75,9 +76,11 @@ fn a_change_gets_its_receipt_whatever_becomes_of_its_connection() {
 
 #[test]
 fn a_request_id_that_is_in_use_runs_nothing() {
-    let (site, provider) = (Site::new(), Provider::stalling());
+    let site = Site::new();
+    let provider = Provider::stalling();
     let server = Server::start(&site);
-    let (session, task) = (server.session(), server.call("melra_plan", post(&provider.url("/pay"))));
+    let session = server.session();
+    let task = server.call("melra_plan", post(&provider.url("/pay")));
     let first = server.on(&session, "melra_execute", approved(&task)).open();
     assert_eq!(server.on(&session, "melra_plan", info()).send().json(400)["error"]["code"], -32600);
     // A client's answers are numbered by the server, so they may share an id with its own open request.
@@ -91,7 +94,8 @@ fn a_request_id_that_is_in_use_runs_nothing() {
 
 #[test]
 fn a_signal_lets_a_call_in_flight_say_what_became_of_it() {
-    let (site, provider) = (Site::new(), Provider::stalling());
+    let site = Site::new();
+    let provider = Provider::stalling();
     let server = Server::start(&site);
     let task = server.call("melra_plan", post(&provider.url("/pay")));
     let call = server.on(&server.session(), "melra_execute", approved(&task)).open();

@@ -59,7 +59,8 @@ fn stored(site: &Site) -> Value {
 fn a_refusal_leads_to_the_metadata_only_where_oauth_is_offered() {
     let mut site = Site::new();
     let server = Server::start(&site);
-    let (origin, refused) = (&server.origin, server.bare("POST /mcp").send());
+    let origin = &server.origin;
+    let refused = server.bare("POST /mcp").send();
     let url = format!("{origin}/.well-known/oauth-protected-resource");
     assert_eq!(refused.json(401), json!({"error": "unauthorized", "oauth": url}));
     assert_eq!(refused.header("www-authenticate"), format!("Bearer resource_metadata=\"{url}\""));
@@ -173,7 +174,8 @@ fn vs_code_and_cursor_register_and_return_to_any_loopback_port() {
 fn only_the_operator_consents_and_a_code_is_spent_by_its_first_use() {
     let site = Site::new();
     let server = Server::start(&site);
-    let (client, challenge) = (register(&server, "<script>\u{202e}"), challenge());
+    let client = register(&server, "<script>\u{202e}");
+    let challenge = challenge();
     let ask = |changes: &[(&str, &str)]| {
         let usual = [
             ("client_id", client.as_str()),

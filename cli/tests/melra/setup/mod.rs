@@ -74,13 +74,15 @@ fn command() -> String {
 fn every_app_gets_its_entry_in_its_file_once() {
     let mut site = Site::new();
     site.set("PATH", "/opt/my tools/bin:/usr/bin");
-    let (policy, command) = (site.home.join("policy.json"), command());
+    let policy = site.home.join("policy.json");
+    let command = command();
     let env = json!({
         "MELRA_WORKSPACE": site.workspace, "MELRA_HOME": site.home, "MELRA_POLICY": policy,
         "MELRA_HARNESS_TOOLS": "1", "MELRA_MAX_REPLY_CHARS": "30000", "PATH": "/opt/my tools/bin:/usr/bin",
     });
     for &(app, file, place) in APPS {
-        let (file, first) = (site.root.join(file), connect(&site, app));
+        let file = site.root.join(file);
+        let first = connect(&site, app);
         assert_eq!((&first["configPath"], &first["written"]), (&json!(file), &json!(true)), "{app}");
         let written = content(&file);
         let standard = json!({"command": command, "args": ["serve"], "env": env});
@@ -233,7 +235,8 @@ fn all_but_the_entry_stays_byte_for_byte() {
         for (bom, newline) in [("", "\n"), ("\u{feff}", "\r\n")] {
             let old = format!("{bom}{}", plain.replace('\n', newline));
             let file = given(&site, app, &old);
-            let (reply, new) = (connect(&site, app), content(&file));
+            let reply = connect(&site, app);
+            let new = content(&file);
             assert_eq!(content(text(&reply["backup"])), old);
             let mut rest = new.chars();
             assert!(
@@ -251,8 +254,8 @@ fn all_but_the_entry_stays_byte_for_byte() {
 
 #[test]
 fn an_entry_that_connects_to_a_url_is_not_mixed_with_a_command() {
-    let (site, old) =
-        (Site::new(), r#"{"mcpServers": {"melra": {"type": "http", "url": "http://127.0.0.1:7457/mcp"}}}"#);
+    let site = Site::new();
+    let old = r#"{"mcpServers": {"melra": {"type": "http", "url": "http://127.0.0.1:7457/mcp"}}}"#;
     let file = given(&site, "cursor", old);
     assert_has(site.melra(&["init", "--client", "cursor", "--write"]).error(), "connects to a URL");
     assert_eq!(content(file), old);
@@ -293,7 +296,8 @@ fn a_file_that_cannot_be_edited_safely_is_left_alone() {
 #[test]
 fn links_and_modes_survive_and_no_backup_is_overwritten() {
     let site = Site::new();
-    let (link, target) = (site.workspace.join(".mcp.json"), site.root.join("dotfiles/mcp.json"));
+    let link = site.workspace.join(".mcp.json");
+    let target = site.root.join("dotfiles/mcp.json");
     symlink(&target, &link).unwrap();
     assert_has(site.melra(&["init", "--client", "claude", "--write"]).error(), "leads nowhere");
     put(&target, "{}");

@@ -57,7 +57,8 @@ fn an_older_entry_is_updated_and_keeps_what_the_user_added() {
 fn a_rerun_keeps_the_home_and_the_policy_that_the_shell_does_not_name() {
     let mut site = Site::new();
     site.set("MELRA_HOME", "");
-    let (home, strict) = (site.root.join("data"), site.root.join("strict.json"));
+    let home = site.root.join("data");
+    let strict = site.root.join("strict.json");
     put(&home.join("policy.json"), "{}");
     put(&strict, "{}");
     let env = json!({"MELRA_HOME": home, "MELRA_POLICY": strict});

@@ -29,7 +29,8 @@ impl Client {
         let mut process = Process::start_then(&mut site.command(&["serve"]), |command| {
             command.stdin(Stdio::piped()).stdout(Stdio::piped());
         });
-        let (lines, inbox) = (BufReader::new(process.child.stdout.take().unwrap()).lines(), Arc::default());
+        let lines = BufReader::new(process.child.stdout.take().unwrap()).lines();
+        let inbox = Arc::default();
         let client = Self { stdin: Some(process.take_stdin()), process, inbox, last_id: 0.into() };
         let inbox = client.inbox.clone();
         thread::spawn(move || {

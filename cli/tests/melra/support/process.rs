@@ -32,7 +32,8 @@ impl Process {
 
     /// `redirect` may send stdout or stderr elsewhere.
     pub(crate) fn start_then(command: &mut Command, redirect: impl FnOnce(&mut Command)) -> Self {
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let stdout = NamedTempFile::new().unwrap();
+        let stderr = NamedTempFile::new().unwrap();
         redirect(command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()));
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }

@@ -110,7 +110,8 @@ impl Drop for Provider {
 }
 
 fn answer(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
-    let (mut reader, mut head) = (BufReader::new(stream), String::new());
+    let mut reader = BufReader::new(stream);
+    let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         if reader.read_line(&mut head)? == 0 {
             return Ok(());
@@ -118,7 +119,8 @@ fn answer(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     }
     let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     reader.read_exact(&mut vec![0; length.unwrap_or(0)])?;
-    let (is_change, path) = (!head.starts_with("GET "), head.split(' ').nth(1).unwrap().to_owned());
+    let is_change = !head.starts_with("GET ");
+    let path = head.split(' ').nth(1).unwrap().to_owned();
 
     let mut state = shared.0.lock().unwrap();
     if is_change {

@@ -30,14 +30,17 @@ impl Screen {
         let keyboard = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
         fcntl_setfd(&keyboard, FdFlags::CLOEXEC).unwrap();
         grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-        let (name, flags) = (ptsname(&keyboard, []).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);
+        let name = ptsname(&keyboard, []).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let terminal = rustix::fs::open(OsStr::from_bytes(name.as_bytes()), flags, Mode::empty()).unwrap();
         tcsetwinsize(&terminal, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let process = Process::start_then(&mut site.command(arguments), |command| {
             command.stdin(terminal.try_clone().unwrap()).stdout(terminal.try_clone().unwrap()).stderr(terminal);
         });
-        let (mut display, shown) = (keyboard.try_clone().unwrap(), Arc::<Mutex<Vec<u8>>>::default());
-        let (sink, mut piece) = (shown.clone(), [0; 4096]);
+        let mut display = keyboard.try_clone().unwrap();
+        let shown = Arc::<Mutex<Vec<u8>>>::default();
+        let sink = shown.clone();
+        let mut piece = [0; 4096];
         let reader = thread::spawn(move || {
             while let Ok(length @ 1..) = display.read(&mut piece) {
                 sink.lock().unwrap().extend(&piece[..length]);

@@ -32,7 +32,8 @@ impl Site {
     pub(crate) fn new() -> Self {
         let scratch = TempDir::new().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        let (home, workspace) = (root.join("home"), root.join("workspace"));
+        let home = root.join("home");
+        let workspace = root.join("workspace");
         fs::create_dir(&workspace).unwrap();
         let variables = [
             ("PATH", std::env::var_os("PATH").unwrap()),

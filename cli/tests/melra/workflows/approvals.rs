@@ -10,7 +10,8 @@ fn plain_then_referring() -> [Value; 2] {
 #[test]
 fn a_run_approval_covers_references_only_if_asked_to_and_no_other_run() {
     let site = Site::new();
-    let (flow, other) = (Flow::plan(&site, plain_then_referring()), Flow::plan(&site, plain_then_referring()));
+    let flow = Flow::plan(&site, plain_then_referring());
+    let other = Flow::plan(&site, plain_then_referring());
     let shown = flow.melra("approve", &[]).json(3);
     assert_eq!([0, 1].map(|at| shown["changes"][at]["covered"] == true), [true, false]);
     assert_eq!(statuses(&flow.run(&[], 3)), "awaiting_approval pending");
@@ -26,7 +27,8 @@ fn a_run_approval_covers_references_only_if_asked_to_and_no_other_run() {
 
 #[test]
 fn a_run_approval_does_not_cover_the_repeat_of_a_parked_change() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     provider.on_change(Manner::HangUp);
     for code in [2, 3] {
         let flow = Flow::plan(&site, [op("a", &[], post(&provider.url("/")))]);
@@ -39,7 +41,8 @@ fn a_run_approval_does_not_cover_the_repeat_of_a_parked_change() {
 #[test]
 fn a_denial_withdraws_waiting_steps_and_unwinds_under_approval() {
     let site = Site::new();
-    let (b, c) = (op("b", &["a"], write("b", "b")), op("c", &["a"], write("c", "c")));
+    let b = op("b", &["a"], write("b", "b"));
+    let c = op("c", &["a"], write("c", "c"));
     let flow = Flow::plan(&site, [op("a", &[], info()), b, c, undo("a", write("undone", "a"))]);
     let waiting = flow.run(&[], 3);
     site.melra(&["approve", text(&waiting["nodes"]["b"]["taskIds"][0]), "--deny"]).json(0);
@@ -66,7 +69,8 @@ fn an_expired_challenge_is_reissued_and_its_phrase_is_worthless() {
 
 #[test]
 fn a_requests_own_idempotency_key_holds_across_runs() {
-    let (site, provider) = (trusting(json!({})), Provider::start());
+    let site = trusting(json!({}));
+    let provider = Provider::start();
     let nodes = [op("a", &[], with(post(&provider.url("/")), json!({"idempotencyKey": "order-7"})))];
     Flow::plan(&site, nodes.clone()).run(&[], 0);
     assert_starts(text(&Flow::plan(&site, nodes).run(&[], 2)["nodes"]["a"]["error"]), "idempotency_key_conflict");

@@ -42,7 +42,8 @@ fn each_command_exits_as_the_status_says() {
 
 #[test]
 fn a_pause_lets_the_step_in_flight_end_and_starts_no_other() {
-    let (site, provider) = (trusting(json!({})), Provider::stalling());
+    let site = trusting(json!({}));
+    let provider = Provider::stalling();
     let flow = two_posts(&site, &provider);
     let mut running = flow.start("run", &[]);
     provider.await_count(1);
@@ -59,7 +60,8 @@ fn a_pause_lets_the_step_in_flight_end_and_starts_no_other() {
 
 #[test]
 fn a_cancel_stops_the_step_in_flight_and_rolls_nothing_back() {
-    let (site, provider) = (trusting(json!({})), Provider::stalling());
+    let site = trusting(json!({}));
+    let provider = Provider::stalling();
     let flow = two_posts(&site, &provider);
     let mut running = flow.start("run", &[]);
     provider.await_count(1);
@@ -89,7 +91,8 @@ fn a_halt_gets_in_while_a_run_commits_without_a_break() {
 #[test]
 fn a_run_moves_only_in_its_own_workspace() {
     let mut site = Site::new();
-    let (id, elsewhere) = (Flow::plan(&site, [op("a", &[], info())]).id, site.root.join("elsewhere"));
+    let id = Flow::plan(&site, [op("a", &[], info())]).id;
+    let elsewhere = site.root.join("elsewhere");
     std::fs::create_dir(&elsewhere).unwrap();
     site.set("MELRA_WORKSPACE", elsewhere);
     assert_starts(site.melra(&["workflow", "run", &id]).error(), "workflow_workspace_mismatch");

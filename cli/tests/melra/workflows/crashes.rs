@@ -18,7 +18,9 @@ fn kill(mut process: Process) {
 #[test]
 fn a_killed_run_or_unwind_is_taken_over_and_repeats_no_effect() {
     for (stalled, code) in [("/b", 0), ("/b", 2), ("/undo-b", 2), ("/undo-a", 2)] {
-        let (site, quick, slow) = (trusting(json!({})), Provider::start(), Provider::stalling());
+        let site = trusting(json!({}));
+        let quick = Provider::start();
+        let slow = Provider::stalling();
         let send = |path| reconciled(if path == stalled { &slow } else { &quick }, path);
         let last = op("c", &["b"], if code == 0 { info() } else { doomed() });
         let (a, b) = (op("a", &[], send("/a")), op("b", &["a"], send("/b")));
@@ -38,7 +40,8 @@ fn a_killed_run_or_unwind_is_taken_over_and_repeats_no_effect() {
 
 #[test]
 fn inspect_says_when_a_rollback_was_cut_short() {
-    let (site, provider) = (trusting(json!({})), Provider::stalling());
+    let site = trusting(json!({}));
+    let provider = Provider::stalling();
     let (a, b, c) = (op("a", &[], info()), op("b", &["a"], info()), op("c", &["b"], doomed()));
     let flow = Flow::plan(&site, [a, b, c, undo("a", info()), undo("b", post(&provider.url("/")))]);
     let mut running = flow.start("run", &[]);
@@ -57,7 +60,8 @@ fn inspect_says_when_a_rollback_was_cut_short() {
 #[test]
 fn a_signal_lets_the_step_in_flight_end_and_leaves_a_run_that_carries_on() {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
-        let (site, provider) = (trusting(json!({})), Provider::stalling());
+        let site = trusting(json!({}));
+        let provider = Provider::stalling();
         let flow = Flow::plan(&site, [op("a", &[], post(&provider.url("/a"))), op("b", &["a"], info())]);
         let mut running = flow.start("run", &[]);
         provider.await_count(1);
@@ -73,7 +77,8 @@ fn a_signal_lets_the_step_in_flight_end_and_leaves_a_run_that_carries_on() {
 #[test]
 fn an_unknown_outcome_parks_the_run_until_it_is_resolved() {
     for (outcome, code, ends) in [("applied", 0, "done done skipped"), ("not-applied", 2, "done failed compensated")] {
-        let (site, provider) = (trusting(json!({})), Provider::start());
+        let site = trusting(json!({}));
+        let provider = Provider::start();
         provider.on_change(Manner::HangUp);
         let lost = op("b", &["a"], post(&provider.url("/")));
         let flow = Flow::plan(&site, [op("a", &[], info()), lost, undo("a", write("undone", "a"))]);

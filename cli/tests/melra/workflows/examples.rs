@@ -11,7 +11,8 @@ fn example(name: &str) -> String {
 
 fn events(reply: &Value) -> Vec<String> {
     let line = |event: &Value| {
-        let (kind, data) = (text(&event["type"]).replace("workflow.", ""), &event["data"]);
+        let kind = text(&event["type"]).replace("workflow.", "");
+        let data = &event["data"];
         let parts = [&data["nodeId"], &data["from"], &data["state"]["status"], &data["to"]];
         let parts: String = parts.iter().filter_map(|part| Some(format!(" {}", part.as_str()?))).collect();
         format!("{} {kind}{parts}", event["sequence"])
@@ -80,7 +81,8 @@ fn release(site: &Site, yaml: &str, more: &[&str], answer: &str, code: i32) -> V
 
 #[test]
 fn the_release_needs_one_approval_even_as_windows_saves_it() {
-    let (site, yaml) = (Site::new(), format!("\u{feff}{}", example("release.yaml").replace('\n', "\r\n")));
+    let site = Site::new();
+    let yaml = format!("\u{feff}{}", example("release.yaml").replace('\n', "\r\n"));
     let run = release(&site, &yaml, &[], "yes", 0)["run"].take();
     assert_eq!(statuses(&run), "done done done done done done done skipped skipped skipped");
     assert_eq!(run["nodes"]["poll"]["iterations"], 3);

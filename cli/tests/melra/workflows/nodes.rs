@@ -43,7 +43,8 @@ fn a_loop_ends_as_its_until_and_on_exhausted_say() {
         (until("absent"), 2, 3),
         (with(until("absent"), json!({"onExhausted": "continue"})), 0, 3),
     ] {
-        let (site, fields) = (Site::new(), with(fields, json!({"body": [info(), info()], "maxIterations": 3})));
+        let site = Site::new();
+        let fields = with(fields, json!({"body": [info(), info()], "maxIterations": 3}));
         let run = Flow::plan(&site, [node("loop", "bounded_loop", &[], fields)]).run(&[], code);
         assert_eq!(run["nodes"]["loop"]["iterations"], iterations);
         assert_eq!(run["nodes"]["loop"]["taskIds"].as_array().unwrap().len(), iterations * 2);
@@ -77,7 +78,8 @@ fn a_delegates_report_counts_only_if_its_evidence_holds() {
 
 #[test]
 fn a_check_that_gets_no_answer_is_asked_again_by_the_next_advance() {
-    let (site, provider) = (Site::new(), Provider::start());
+    let site = Site::new();
+    let provider = Provider::start();
     let check = with(created(&provider.url("/a")), json!({"path": "status", "value": 200}));
     for (kind, fields, waits) in [
         ("condition", json!({"sourceNodeId": "first", "predicate": check}), "pending"),
@@ -95,7 +97,8 @@ fn a_check_that_gets_no_answer_is_asked_again_by_the_next_advance() {
 
 #[test]
 fn a_missing_null_or_empty_value_fails_its_step_unsent() {
-    let (site, provider) = (trusting(json!({})), Provider::start());
+    let site = trusting(json!({}));
+    let provider = Provider::start();
     site.write("data", r#"{"null": null, "empty": "", "up": "..", "list": [{"name": "a/b"}, {"name": "c"}]}"#);
     for key in ["missing", "null", "empty", "up"] {
         let reference = format!("nodes.data.result.json.{key}");
@@ -111,7 +114,8 @@ fn a_missing_null_or_empty_value_fails_its_step_unsent() {
 
 #[test]
 fn branches_overlap_within_the_limit_and_each_keeps_its_order() {
-    let (site, provider) = (trusting(json!({"maxConcurrentTasks": 3})), Provider::stalling());
+    let site = trusting(json!({"maxConcurrentTasks": 3}));
+    let provider = Provider::stalling();
     let branch = |lane| [0, 1].map(|step| post(&provider.url(&format!("/{lane}/{step}"))));
     let flow =
         Flow::plan(&site, [node("all", "parallel", &[], json!({"branches": Vec::from_iter((0..5).map(branch))}))]);
@@ -127,7 +131,8 @@ fn branches_overlap_within_the_limit_and_each_keeps_its_order() {
 
 #[test]
 fn a_slow_node_holds_up_only_its_dependents() {
-    let (site, provider) = (trusting(json!({})), Provider::stalling());
+    let site = trusting(json!({}));
+    let provider = Provider::stalling();
     let slow = op("slow", &[], post(&provider.url("/")));
     let flow = Flow::plan(&site, [slow, op("after", &["slow"], info()), op("a", &[], info()), op("b", &["a"], info())]);
     let mut running = flow.start("run", &[]);

@@ -36,8 +36,10 @@ fn an_agent_takes_a_run_through_the_five_tools() {
 
 #[test]
 fn progress_comes_while_a_step_is_in_flight_and_other_advances_queue() {
-    let (site, provider) = (trusting(json!({})), Provider::stalling());
-    let (agent, flow) = (site.serve(), Flow::plan(&site, [op("a", &[], post(&provider.url("/")))]));
+    let site = trusting(json!({}));
+    let provider = Provider::stalling();
+    let agent = site.serve();
+    let flow = Flow::plan(&site, [op("a", &[], post(&provider.url("/")))]);
     let arguments = json!({"workflowId": flow.id, "until": "blocked"});
     let params = json!({"name": "melra_workflow_advance", "arguments": arguments, "_meta": {"progressToken": "t"}});
     let first = agent.send("tools/call", params);
@@ -118,7 +120,8 @@ fn a_terminal_asks_for_approvals_and_answers_and_a_no_leaves_the_step_waiting() 
 
 #[test]
 fn a_terminal_shows_a_whole_run_for_approval_and_then_its_progress() {
-    let (site, provider) = (Site::new(), Provider::stalling());
+    let site = Site::new();
+    let provider = Provider::stalling();
     let slow = op("slow", &["a"], post(&provider.url("/")));
     let flow = Flow::plan(&site, [op("a", &[], info()), slow, undo("slow", write("undone", "a"))]);
     let mut screen = Screen::open(&site, &["workflow", "approve", &flow.id]);

@@ -50,7 +50,8 @@ impl State {
     }
 
     pub(super) fn step_claimed(&mut self, task: &Task) {
-        let (name, undoes) = (task.goal(), self.witness.graph.map_or(&[][..], |graph| &graph.undoes));
+        let name = task.goal();
+        let undoes = self.witness.graph.map_or(&[][..], |graph| &graph.undoes);
         self.require(Promise::Halts, !self.is_halted(), || format!("{name} is claimed in a halted run"));
         let Some((_, target)) = undoes.iter().find(|(undo, _)| undo == name) else {
             let is_behind = self.witness.rolling_back;

@@ -18,9 +18,11 @@ use crate::{
 
 impl State {
     pub(crate) fn check_dispatch(&mut self, seat: usize, id: TaskId, intent: &Intent) {
-        let (name, is_change) = (&intent.name, intent.kind != Kind::Read);
+        let name = &intent.name;
+        let is_change = intent.kind != Kind::Read;
         if is_change || self.regime.meter != Meter::None {
-            let (stored, me) = (self.store.task(id).map(|task| &task.phase), self.seats[seat].id);
+            let stored = self.store.task(id).map(|task| &task.phase);
+            let me = self.seats[seat].id;
             let claimed = matches!(stored, Some(Phase::Running(claim)) if claim.owner == me);
             self.require(Promise::Claimed, claimed, || format!("p{seat} dispatches {name} with no stored claim"));
         }
@@ -47,11 +49,12 @@ impl State {
     }
 
     pub(super) fn task_written(&mut self, seat: usize, task: Task, version: Version) {
-        let (name, status) = (task.goal(), task.status());
+        let name = task.goal();
+        let status = task.status();
         self.note(|| format!("p{seat} commits {name}: {status} {}", task.notes.error.as_deref().unwrap_or_default()));
         let before = self.store.task(task.id);
-        let (was, keeps_receipts) =
-            (before.map(Task::status), before.is_none_or(|before| task.receipt_ids.starts_with(&before.receipt_ids)));
+        let was = before.map(Task::status);
+        let keeps_receipts = before.is_none_or(|before| task.receipt_ids.starts_with(&before.receipt_ids));
         self.require(Promise::Final, !was.is_some_and(Status::is_final), || format!("{name} changes after {was:?}"));
         self.require(Promise::Durable, keeps_receipts, || format!("{name} loses a receipt"));
         if status == Status::Running && was != Some(status) && task.is_change() && task.step.is_some() {
@@ -90,7 +93,8 @@ impl State {
     }
 
     fn check_task_at_rest(&mut self, task: &Task) {
-        let (intent, status) = (self.catalog.named(task.goal()), task.status());
+        let intent = self.catalog.named(task.goal());
+        let status = task.status();
         let reached = self.world.was_reached_by(task.id);
         let (promise, kept) = match status {
             Status::VerifiedSuccess => (Promise::TrueSuccess, reached),

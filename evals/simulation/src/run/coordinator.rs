@@ -56,7 +56,8 @@ impl Coordinator {
         subject: Subject,
         until: Option<Until>,
     ) -> Result<Option<(Self, Scope)>, WorkflowError> {
-        let (process, key) = (&host.process, subject.lease());
+        let process = &host.process;
+        let key = subject.lease();
         loop {
             let mut journal = Journal::load(process, subject)?;
             let status = journal.head.value.status;
@@ -82,14 +83,17 @@ impl Coordinator {
     }
 
     async fn advance(mut self, scope: Scope, supplied: Arc<Supplied>) -> Result<(), WorkflowError> {
-        let (process, workflow) = (self.host.process.clone(), &self.subject.graph.workflow);
-        let ((tell, mailbox), now) = (mpsc::channel(), || process.with(|state| state.now));
+        let process = self.host.process.clone();
+        let workflow = &self.subject.graph.workflow;
+        let (tell, mailbox) = mpsc::channel();
+        let now = || process.with(|state| state.now);
         self.host.settle_steps().await?;
         let (mut schedule, mut actions) = Schedule::begin(scope, workflow, &mut self.journal.log, now())?;
         let mut save_at = None;
         loop {
             for action in std::mem::take(&mut actions) {
-                let (host, tell) = (self.host.clone(), tell.clone());
+                let host = self.host.clone();
+                let tell = tell.clone();
                 process.with(|state| state.note(|| format!("p{} run: {action:?}", process.seat)));
                 match action {
                     Action::Save => self.save(None).await?,

@@ -23,9 +23,13 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn draw(seed: u64, catalog: &Catalog) -> Result<Self, Failure> {
-        let (mut rng, mut slots) = (Rng(seed), 0..);
+        let mut rng = Rng(seed);
+        let mut slots = 0..;
         let mut step = |rng: &mut Rng, kinds| catalog.intent(rng.pick(kinds), slots.next().unwrap_or_default());
-        let (mut nodes, mut certain, mut undoes, mut source) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let mut nodes = Vec::new();
+        let mut certain = Vec::new();
+        let mut undoes = Vec::new();
+        let mut source = None;
         for at in 0..2 + rng.below(3) {
             let id = format!("n{at}");
             let mut needs: Vec<_> = (0..at).filter(|_| rng.percent(55)).map(|need| format!("n{need}")).collect();
@@ -53,7 +57,8 @@ impl Graph {
                     let intent = step(&mut rng, &STEPS);
                     if intent.kind != Kind::Read && rng.percent(80) {
                         let undo = step(&mut rng, &STEPS[1..]);
-                        let (name, request) = (format!("undo-{id}"), &undo.document);
+                        let name = format!("undo-{id}");
+                        let request = &undo.document;
                         nodes.push(json!({"id": name, "type": "compensation", "forNodeId": id, "request": request}));
                         undoes.push((undo.name.clone(), intent.name.clone()));
                     }

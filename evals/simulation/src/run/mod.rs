@@ -50,7 +50,8 @@ impl Journal {
         self.log.saved();
         process.with(|state| {
             // Another process may have added to the log while the reply was on its way.
-            let (live, replayed) = (self.log.snapshot(), state.store.replayed.as_ref());
+            let live = self.log.snapshot();
+            let replayed = state.store.replayed.as_ref();
             let agrees = replayed.is_some_and(|it| it.run.state_version > live.run.state_version || it == live);
             state.require(Promise::Replays, agrees, || "the log replays to another run than its writer has".into());
         });

@@ -61,7 +61,8 @@ impl<'a> Attendant<'a> {
 
     /// Obeys an order, and any that follow it, until the task is at rest.
     pub(super) async fn attend(mut self, order: Event) -> Result<Task, Refusal> {
-        let (process, id) = (self.process, self.task.id);
+        let process = self.process;
+        let id = self.task.id;
         process.with(|state| state.seats[process.seat].inboxes.insert(id, Vec::new()));
         let mut answer = self.obey(order).await;
         loop {
@@ -116,7 +117,8 @@ impl<'a> Attendant<'a> {
 
     /// False if another process wrote the task first, and the event still stands to be applied.
     async fn try_apply(&mut self, mut event: Event) -> Result<bool, Refusal> {
-        let (process, mut answer) = (self.process, Ok(true));
+        let process = self.process;
+        let mut answer = Ok(true);
         loop {
             let mut step = process.with(|state| self.decide(state, &event))?;
             let mut doubted = false;
@@ -159,7 +161,9 @@ impl<'a> Attendant<'a> {
     }
 
     fn decide(&mut self, state: &mut State, event: &Event) -> Result<Step, Refusal> {
-        let (seat, intent, task) = (self.process.seat, self.intent, &self.task);
+        let seat = self.process.seat;
+        let intent = self.intent;
+        let task = &self.task;
         let step = state.decide(seat, intent, &self.readings.meters, |it| machine::step(task, event.clone(), it));
         state.note(|| {
             let event: String = format!("{event:?}").chars().take_while(char::is_ascii_alphabetic).collect();
@@ -177,7 +181,8 @@ impl<'a> Attendant<'a> {
     }
 
     fn overtaken(&mut self) -> Result<bool, Refusal> {
-        let (owned, is_change) = (self.owns, self.task.is_change());
+        let owned = self.owns;
+        let is_change = self.task.is_change();
         self.process.with(|state| {
             state.require(Promise::Claimed, !(owned && is_change), || "a claim was taken from its living owner".into());
             self.reload(state);
@@ -245,7 +250,8 @@ impl<'a> Attendant<'a> {
 
     /// Does what is due. Returns the event that the machine hears of it now, if any.
     fn work(&mut self, state: &mut State, due: Due) -> Option<Event> {
-        let (id, intent) = (self.task.id, self.intent);
+        let id = self.task.id;
+        let intent = self.intent;
         let report = match due {
             Due::Dispatch(attempt) => {
                 state.check_dispatch(self.process.seat, id, intent);

@@ -113,7 +113,9 @@ impl Process {
     /// One sweep. It finds its work through the indexes alone, so a task that they miss never settles.
     pub(crate) async fn recover_tasks(&self) {
         let orders = self.with(|state| {
-            let (store, open, mut orders) = (&state.store, key::open(&state.regime.policy.place()), Vec::new());
+            let store = &state.store;
+            let open = key::open(&state.regime.policy.place());
+            let mut orders = Vec::new();
             let overdue = format!("{}{}", key::DUE, state.now.plus_ms(1).sortable());
             orders.extend(store.keys(key::DUE).filter(|key| **key < overdue).map(|key| (key, Event::Ticked)));
             for key in store.keys(&open) {

@@ -96,7 +96,8 @@ pub struct Line {
 impl Line {
     /// `stored` is the value of the entry's [`Entry::record_key`]. If that is not JSON, it is shown as a string.
     pub fn new(appended: Appended<'_>, entry: Entry, stored: Option<Vec<u8>>) -> Self {
-        let (Position { sequence, link }, Entry { kind, subject, id, digest }) = (appended.position, entry);
+        let Position { sequence, link } = appended.position;
+        let Entry { kind, subject, id, digest } = entry;
         let record = stored.map(printable).and_then(|bytes| {
             let as_text = |_| serde_json::value::to_raw_value(&String::from_utf8_lossy(&bytes));
             serde_json::from_slice(&bytes).or_else(as_text).ok()

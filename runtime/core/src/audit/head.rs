@@ -22,7 +22,8 @@ impl Head {
     pub fn sign(position: Position, vault: &dyn Vault) -> Result<Self, StoreError> {
         let seed = vault.digest("audit signing key", b"").parse();
         let Hex(seed) = seed.map_err(|detail| StoreError::KeyInvalid { detail })?;
-        let (key, Position { sequence, link }) = (SigningKey::from_bytes(&seed), position);
+        let key = SigningKey::from_bytes(&seed);
+        let Position { sequence, link } = position;
         let signature = Hex(key.sign(message(position).as_bytes()).to_bytes());
         Ok(Self { sequence, link, signature, public_key: Hex(key.verifying_key().to_bytes()) })
     }
@@ -32,7 +33,8 @@ impl Head {
     }
 
     pub(super) fn is_signed(&self) -> bool {
-        let (message, signature) = (message(self.position()), Signature::from_bytes(&self.signature.0));
+        let message = message(self.position());
+        let signature = Signature::from_bytes(&self.signature.0);
         VerifyingKey::from_bytes(&self.public_key.0)
             .is_ok_and(|key| key.verify_strict(message.as_bytes(), &signature).is_ok())
     }

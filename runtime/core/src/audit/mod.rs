@@ -33,7 +33,8 @@ use crate::{
 
 /// What a step of a task adds to the chain: what people decided, and then the receipt and certificate that follow.
 pub fn of_step(before: Option<&Task>, step: &Step) -> Vec<Write> {
-    let (task, mut writes) = (&step.task, Vec::new());
+    let task = &step.task;
+    let mut writes = Vec::new();
     // A standing approval was chained when it was given, and the receipt names it.
     if let Some(approval) = &task.notes.approved_by
         && before.is_none_or(|before| before.notes.approved_by != task.notes.approved_by)
@@ -94,7 +95,8 @@ pub fn of_run_approval(run: RunId, approval: &RunApproval) -> Vec<Write> {
 
 pub fn of_allowance(workspace: &str, allowance: &Allowance) -> Vec<Write> {
     let Allowance { rule, expires_at, max, provenance, .. } = allowance;
-    let (mut redactor, target) = (Redactor::default(), &rule.target.0);
+    let mut redactor = Redactor::default();
+    let target = &rule.target.0;
     let target = if target.contains("://") { redactor.url(target) } else { redactor.text(target) };
     // Under this name they are redacted as a command's arguments are.
     let command = redactor.document(&json!({"args": rule.args_prefix}));

@@ -70,7 +70,8 @@ pub fn is_past_host(url: &str) -> bool {
 
 /// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
 pub fn fill(template: &str, result: &Value) -> Result<String, BadToken> {
-    let (mut url, mut rest) = (String::new(), template);
+    let mut url = String::new();
+    let mut rest = template;
     while let Some((before, (path, after))) =
         rest.split_once("{{").and_then(|(before, token)| Some((before, token.split_once("}}")?)))
     {

@@ -69,7 +69,8 @@ impl Item {
             Finding::Inconclusive(summary) => (false, true, false, summary),
             Finding::Unanswerable(summary) => (false, true, true, summary),
         };
-        let (r#type, summary) = (r#type.into(), scrub(&summary));
+        let r#type = r#type.into();
+        let summary = scrub(&summary);
         Self {
             r#type,
             passed,

@@ -27,7 +27,9 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
 
 /// Says where and why, and quotes nothing.
 fn syntax_problem(text: &str, error: &serde_json::Error) -> Problem {
-    let (line, column, message) = (error.line(), error.column(), error.to_string());
+    let line = error.line();
+    let column = error.column();
+    let message = error.to_string();
     let rest = text.lines().nth(line.saturating_sub(1)).and_then(|line| line.get(column.saturating_sub(1)..));
     let why = match rest {
         _ if text.trim().is_empty() => "the input is empty",

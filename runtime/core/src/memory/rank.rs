@@ -79,7 +79,10 @@ impl Profile {
 
     /// The share of the two values' words that are in both, estimated where a value has more than a sketch holds.
     fn likeness(&self, other: &Self) -> f64 {
-        let (mut ours, mut theirs, mut seen, mut shared) = (0, 0, 0, 0);
+        let mut ours = 0;
+        let mut theirs = 0;
+        let mut seen = 0;
+        let mut shared = 0;
         while seen < SKETCH_WORDS
             && let (Some(our), Some(their)) = (self.sketch.get(ours), other.sketch.get(theirs))
         {
@@ -175,7 +178,8 @@ impl<'a> Ranking<'a> {
 
     /// Of two records that score the same, the one considered first comes first.
     pub fn consider(&mut self, profile: &'a Profile, terms: &Terms) {
-        let (order, start) = (self.considered, self.counts.len());
+        let order = self.considered;
+        let start = self.counts.len();
         self.considered += 1;
         self.total_length += u64::from(profile.length);
         self.counts.extend(self.query.hashes.iter().map(|hash| terms.count(*hash)));
@@ -233,7 +237,8 @@ impl<'a> Ranking<'a> {
 
     /// BM25, as a share of the best.
     fn weigh_words(&mut self) {
-        let (rows, records) = (self.counts.chunks(self.query.hashes.len().max(1)), self.considered as f64);
+        let rows = self.counts.chunks(self.query.hashes.len().max(1));
+        let records = self.considered as f64;
         let rarity = |word: usize| {
             let holders = rows.clone().filter(|counts| counts[word] > 0).count() as f64;
             ((records - holders + 0.5) / (holders + 0.5)).ln_1p()

@@ -141,7 +141,8 @@ fn starts_a_part(word: &[char], at: usize) -> bool {
 
 /// Marks that writers often leave out. Others, such as the vowel signs of Indian scripts, are part of the spelling.
 fn is_accent(letter: char) -> bool {
-    let (latin_greek_cyrillic, hebrew_arabic) = ('\u{300}'..='\u{36f}', '\u{591}'..='\u{6ed}');
+    let latin_greek_cyrillic = '\u{300}'..='\u{36f}';
+    let hebrew_arabic = '\u{591}'..='\u{6ed}';
     let variation_selectors = '\u{fe00}'..='\u{fe0f}';
     latin_greek_cyrillic.contains(&letter)
         || hebrew_arabic.contains(&letter) && is_combining_mark(letter)

@@ -242,7 +242,8 @@ impl TryFrom<BrowserFields> for BrowserOp {
 
     fn try_from(mut fields: BrowserFields) -> Result<Self, Refusal> {
         use BrowserAction::*;
-        let (action, url) = (fields.action, fields.url.take());
+        let action = fields.action;
+        let url = fields.url.take();
         // Ignoring one of these would drop what the caller meant to send.
         let lists = [
             ("values", fields.values.is_some(), Select),
@@ -271,7 +272,8 @@ impl TryFrom<BrowserFields> for BrowserOp {
 impl BrowserFields {
     fn step(self) -> Result<Step, Refusal> {
         use BrowserAction::*;
-        let (target, name) = (self.target, self.action.name());
+        let target = self.target;
+        let name = self.action.name();
         let typing = Typing { delay_ms: self.delay_ms, clear_first: self.clear_first };
         let needed = |target: Option<Target>| target.ok_or(Unfit::NoTarget);
         Ok(match self.action {

@@ -207,7 +207,8 @@ impl TryFrom<FileFields> for FileOp {
             FileAction::Stat => Self::Stat { path },
             FileAction::Hash => Self::Hash { path },
             FileAction::Search => {
-                let (pattern, limit) = (needs(fields.pattern, "pattern")?, limit.unwrap_or(DEFAULT_MATCHES));
+                let pattern = needs(fields.pattern, "pattern")?;
+                let limit = limit.unwrap_or(DEFAULT_MATCHES);
                 Self::Search(Search { path, pattern, literal, ignore_case, glob, context, limit })
             }
             FileAction::Write => {
@@ -326,7 +327,8 @@ impl FileOp {
     }
 
     pub(super) fn classify(&self, workspace: &Path) -> Classification {
-        let (capability, effect) = (format!("file.{}", self.action()), self.action().effect());
+        let capability = format!("file.{}", self.action());
+        let effect = self.action().effect();
         let risk = match effect {
             Effect::Read => Risk::Low,
             Effect::Mutate => Risk::Medium,

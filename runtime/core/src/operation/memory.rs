@@ -155,7 +155,8 @@ impl MemoryOp {
             Self::Delete { id, .. } => (MemoryAction::Delete, Effect::Destructive, Risk::High, id.to_string()),
             Self::Clear { .. } => (MemoryAction::Clear, Effect::Destructive, Risk::High, "*".into()),
         };
-        let (capability, target) = (format!("memory.{action}"), format!("{}:{action}:{subject}", self.scope()));
+        let capability = format!("memory.{action}");
+        let target = format!("{}:{action}:{subject}", self.scope());
         Classification { capability, target, effect, risk, traits: Vec::new() }
     }
 

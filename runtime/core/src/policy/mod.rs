@@ -148,8 +148,8 @@ impl Policy {
     pub fn evaluate(&self, request: &Request, circumstances: Circumstances<'_>) -> Ruling {
         let classified = request.operation.classify(self);
         let Classification { effect, risk, .. } = classified;
-        let (principal, targets) =
-            (request.identity().principal.to_string(), self.targets(request, &classified, circumstances));
+        let principal = request.identity().principal.to_string();
+        let targets = self.targets(request, &classified, circumstances);
         let demand = Demand::new(&request.operation, &classified, &targets, &principal);
         let mut allowance = None;
         let (outcome, reason, risk, charge) = match self.screen(request, &classified, &demand, circumstances) {
@@ -169,7 +169,8 @@ impl Policy {
                 None => (Outcome::Confirm, "explicit_approval_required".into(), risk, charge),
             },
         };
-        let (policy_version, policy_digest) = (self.rules.version.clone(), self.digest.clone());
+        let policy_version = self.rules.version.clone();
+        let policy_digest = self.digest.clone();
         let decision =
             Decision { outcome, effect, risk, reason, policy_version, policy_digest, traits: classified.traits };
         Ruling { decision, charge, allowance }
@@ -292,7 +293,8 @@ impl Policy {
     ///
     /// A preview draws on no meter, so a metered grant does not count.
     pub fn lets_preview(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
-        let (classified, principal) = (request.operation.classify(self), request.identity().principal.to_string());
+        let classified = request.operation.classify(self);
+        let principal = request.identity().principal.to_string();
         let demand = Demand::new(&request.operation, &classified, targets, &principal);
         let read = Demand { capability: "file.read", effect: Effect::Read, ..demand };
         self.rules.unhinged
@@ -314,7 +316,8 @@ impl Policy {
         if matches!(&request.operation, Operation::Http(own) if origin(&own.url) == origin(&probe.url)) {
             return Ok(());
         }
-        let (classified, principal) = (probe.classify(), request.identity().principal.to_string());
+        let classified = probe.classify();
+        let principal = request.identity().principal.to_string();
         let targets = [classified.target.clone()];
         let demand = Demand::new(&request.operation, &classified, &targets, &principal);
         let unused = self.rules.capabilities.iter().map(|grant| (grant.id.clone(), Default::default())).collect();

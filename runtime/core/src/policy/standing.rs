@@ -95,7 +95,8 @@ impl AutoApproval {
             }
             _ => (task.target.clone(), Vec::new()),
         };
-        let (capability, target) = (Pattern(task.capability.clone()), Pattern(target));
+        let capability = Pattern(task.capability.clone());
+        let target = Pattern(target);
         Some(Self { id: String::new(), capability, target, args_prefix, effects: only_mutate() })
     }
 

@@ -10,7 +10,7 @@ use super::{
     settle::ending_of_obstacle,
 };
 use crate::{
-    adapter::{Claimed, Fingerprint, Permit, Survey},
+    adapter::{ClaimSurvey, Fingerprint, Permit, Survey},
     id::ApprovalId,
     operation::{Operation, TerminalOp},
     policy::{
@@ -38,7 +38,8 @@ impl<'a> Turn<'a> {
         let (targets, caution) =
             look.survey.as_ref().map_or((&[][..], None), |it| (&it.targets, it.caution.as_deref()));
         let prior = meters.control.prior(step, caution.is_some() || self.step.task.may_repeat_a_change(), mode);
-        let (usages, allowances) = (self.usages_but_own(), &meters.allowances);
+        let usages = self.usages_but_own();
+        let allowances = &meters.allowances;
         let Ruling { decision, charge, allowance } =
             policy.evaluate(&plan.request, Circumstances { targets, usages: &usages, now, prior, allowances });
         let held = self.step.task.challenge().cloned();
@@ -90,7 +91,8 @@ impl<'a> Turn<'a> {
 
     /// Names, on the receipt, the operator whose approval of a run or allowance it runs on.
     fn credit_standing_approval(&mut self, prior: Prior, allowance: Option<usize>) {
-        let (meters, task) = (self.setting.meters, &mut self.step.task);
+        let meters = self.setting.meters;
+        let task = &mut self.step.task;
         let given = match (prior, allowance.and_then(|at| meters.allowances.get(at))) {
             (Prior::Run(_), _) => meters.control.approval.as_ref().map(|run| (run.approval_id, &run.provenance)),
             (_, allowance) => allowance.map(|allowance| (allowance.approval_id(), &allowance.provenance)),
@@ -109,7 +111,8 @@ impl<'a> Turn<'a> {
     /// Puts a task that has not started where its decision says.
     pub(super) fn rest_by_decision(&mut self) {
         self.step.task.notes.approved_by = None;
-        let (task, setting) = (&self.step.task, self.setting);
+        let task = &self.step.task;
+        let setting = self.setting;
         self.enter(match task.decision.outcome {
             Outcome::Allow => Phase::Planned,
             Outcome::Deny => Phase::Blocked,
@@ -144,10 +147,11 @@ impl<'a> Turn<'a> {
             intended: survey.intended.as_ref().map(|intended| self.digest(intended)),
         });
         self.step.records.extend(survey.keepsake.map(Record::Keepsake));
-        let (owner, started_at) = (self.setting.me, self.setting.now);
+        let owner = self.setting.me;
+        let started_at = self.setting.now;
         let host = self.setting.policy.host.as_ref().map(|host| host.name.clone());
         let deadline = host.is_some().then(|| started_at.plus_ms(request.budget.max_duration_ms));
-        let surveyed = Claimed { targets: survey.targets, state: survey.state };
+        let surveyed = ClaimSurvey { targets: survey.targets, state: survey.state };
         let claim = Claim {
             owner,
             started_at,
@@ -171,7 +175,7 @@ impl<'a> Turn<'a> {
         self.command(Command::StartBudget(Duration::from_millis(request.budget.max_duration_ms)));
     }
 
-    pub(super) fn dispatch(&mut self, surveyed: Claimed, after: Duration) {
+    pub(super) fn dispatch(&mut self, surveyed: ClaimSurvey, after: Duration) {
         let attempt = self.step.task.notes.attempts.unwrap_or(0) + 1;
         self.step.task.notes.attempts = Some(attempt);
         self.command(Command::Dispatch {

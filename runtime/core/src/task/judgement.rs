@@ -92,7 +92,8 @@ impl Turn<'_> {
 
     /// `process` is the mode of the process that took the opinion.
     pub(super) fn judged(&mut self, opinion: Opinion, process: Mode) -> Result<(), Refusal> {
-        let (task, now) = (&self.step.task, self.setting.now);
+        let task = &self.step.task;
+        let now = self.setting.now;
         let is_open = matches!(task.phase, Phase::Judging { .. });
         if !is_open && task.notes.error.as_deref() != Some(EXPIRED) {
             return Err(Refusal::NotAwaitingJudgement(task.status()));
@@ -114,7 +115,8 @@ impl Turn<'_> {
             }
             _ => return Err(Refusal::JudgementInBandRefused),
         };
-        let (verdict, rationale) = (opinion.verdict, opinion.rationale.as_deref().map(scrub));
+        let verdict = opinion.verdict;
+        let rationale = opinion.rationale.as_deref().map(scrub);
         let judgements = &mut self.step.task.notes.judgements;
         judgements[at].judged_by =
             Some(JudgedBy { verdict, judge, channel: process.into(), judged_at: now, rationale });

@@ -209,7 +209,8 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
 pub fn step(task: &Task, event: Event, setting: Setting<'_>) -> Result<Step, Refusal> {
     use {Event::*, Phase::*};
     let Setting { now, me, policy, vault, .. } = setting;
-    let (process, strictest) = (policy.rules.mode, policy.under(task.mode));
+    let process = policy.rules.mode;
+    let strictest = policy.under(task.mode);
     let mut turn = Turn::new(task.clone(), Setting { policy: &strictest, ..setting });
     let overdue = task.is_overdue(now);
     match (&task.phase, event) {

@@ -19,7 +19,7 @@ pub mod view;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    adapter::{Claimed, Confinement},
+    adapter::{ClaimSurvey, Confinement},
     evidence::KernelCheck,
     id::{CertificateId, ProcessId, ReceiptId, TaskId},
     names::named,
@@ -193,7 +193,7 @@ pub struct Claim {
     pub deadline: Option<Timestamp>,
     /// For the retries of a read. A restart begins with a new claim.
     #[serde(skip)]
-    pub surveyed: Claimed,
+    pub surveyed: ClaimSurvey,
     /// Whether an earlier attempt of this read may have reached its target.
     #[serde(skip)]
     pub reached: bool,

@@ -93,7 +93,8 @@ pub fn create(
     setting: Setting<'_>,
 ) -> Result<Step, Refusal> {
     let Setting { policy, plan, meters, now, .. } = setting;
-    let (id, request) = (TaskId((setting.mint)()), &plan.request);
+    let id = TaskId((setting.mint)());
+    let request = &plan.request;
     let classified = request.operation.classify(policy);
     let (target, caution) =
         findings.survey.as_ref().map_or((None, None), |it| (it.target.as_ref(), it.caution.as_deref()));
@@ -169,7 +170,8 @@ pub fn decide(
 ) -> Result<Decision, Refusal> {
     let Setting { policy, plan, meters, now, .. } = setting;
     let targets = survey.as_ref().map_or(&[][..], |survey| &survey.targets);
-    let (usages, allowances) = (&meters.usages, &meters.allowances);
+    let usages = &meters.usages;
+    let allowances = &meters.allowances;
     let decision = policy.evaluate(&plan.request, Circumstances { targets, usages, now, prior, allowances }).decision;
     if decision.outcome != Outcome::Deny {
         if let (Operation::Mcp(_), Err(fault)) = (&plan.request.operation, survey) {

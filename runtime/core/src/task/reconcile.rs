@@ -110,8 +110,10 @@ fn conclude(predicates: &[Predicate], claim: &Claim, since: Timestamp, inquiry: 
 impl Turn<'_> {
     pub(super) fn inquire(&mut self, by_caller: bool) {
         let Phase::Parked { claim, .. } = &self.step.task.phase else { return };
-        let (has_files, declared) = (claim.files.is_some(), !self.setting.plan.request.reconciliation.is_empty());
-        let (task, policy) = (&self.step.task, self.setting.policy);
+        let has_files = claim.files.is_some();
+        let declared = !self.setting.plan.request.reconciliation.is_empty();
+        let task = &self.step.task;
+        let policy = self.setting.policy;
         let may_look = if by_caller { task.may_run_under(policy) } else { task.may_be_checked_under(claim, policy) };
         if by_caller && !declared {
             self.stay("reconciliation_not_declared");

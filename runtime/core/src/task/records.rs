@@ -240,12 +240,14 @@ pub fn put(key: String, value: &impl Serialize) -> Write {
 }
 
 fn reindex(before: Option<&Task>, after: &Task, writes: &mut Vec<Write>) {
-    let (old, new) = (before.map(index).unwrap_or_default(), index(after));
+    let old = before.map(index).unwrap_or_default();
+    let new = index(after);
     let gone = old.iter().filter(|(key, _)| !new.iter().any(|(kept, _)| kept == key));
     writes.extend(gone.map(|(key, _)| Write::Delete { key: key.clone() }));
     writes.extend(new.into_iter().filter(|entry| !old.contains(entry)).map(|(key, value)| Write::Put { key, value }));
 
-    let (old, new) = (before.map(tallies).unwrap_or_default(), tallies(after));
+    let old = before.map(tallies).unwrap_or_default();
+    let new = tallies(after);
     let count = |key: &String, by| Write::Count { key: key.clone(), by, ceiling: None };
     writes.extend(old.iter().filter(|key| !new.contains(key)).map(|key| count(key, -1)));
     writes.extend(new.iter().filter(|key| !old.contains(key)).map(|key| count(key, 1)));

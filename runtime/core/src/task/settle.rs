@@ -162,7 +162,8 @@ impl Turn<'_> {
     }
 
     pub(super) fn issue(&mut self, account: Account) {
-        let (id, proof) = (ReceiptId((self.setting.mint)()), account.proof.clone());
+        let id = ReceiptId((self.setting.mint)());
+        let proof = account.proof.clone();
         self.step.task.receipt_ids.push(id);
         self.step.records.push(Record::Receipt(Box::new(Receipt::new(id, &self.step.task, account))));
         self.certify(proof);

@@ -108,7 +108,8 @@ fn each_decision_and_proof_is_chained_once_and_a_superseded_certificate_stays() 
     let open = Item::new("semantic", Strength::Semantic, Finding::Inconclusive("open".into()));
     judged.send(verified(Verdict::Succeeded, vec![open.clone(), open], Vec::new())).unwrap();
     for question in judged.task.notes.judgements.clone() {
-        let (verdict, judge) = (judgement::Verdict::Yes, Judge::Operator("cli:bo".into()));
+        let verdict = judgement::Verdict::Yes;
+        let judge = Judge::Operator("cli:bo".into());
         let opinion = Opinion { judgement_id: question.judgement_id, verdict, rationale: None, judge };
         judged.send(Event::Judged(opinion)).unwrap();
     }
@@ -122,7 +123,8 @@ fn an_allowance_is_chained_without_its_secrets() {
         "argsPrefix": ["push", "--token", "private"], "expiresAt": START, "used": 0,
         "renderDigest": "d", "channel": "in_band", "approver": "cli:ana", "decidedAt": START,
     });
-    let (allowance, mut bench) = (serde_json::from_value(allowance).unwrap(), Bench::new(post()));
+    let allowance = serde_json::from_value(allowance).unwrap();
+    let mut bench = Bench::new(post());
     bench.apply([audit::of_allowance("/ws", &allowance), audit::of_revocation("/ws", &allowance, "cli:bo")].concat());
     assert_eq!(kinds(&bench), "allowance revocation");
     assert!(!lines(&bench).concat().contains("private"));
@@ -164,7 +166,8 @@ fn each_kind_of_tampering_is_named_with_its_place() {
 fn no_byte_of_a_line_can_change_unnoticed() {
     let line = lines(&resolved()).remove(0).into_bytes();
     for at in 0..line.len() {
-        let (mut changed, mut verifier) = (line.clone(), Verifier::new(Kept::default()));
+        let mut changed = line.clone();
+        let mut verifier = Verifier::new(Kept::default());
         changed[at] ^= 1;
         verifier.text(&changed);
         assert_eq!(verifier.finish().broken.unwrap().sequence, 1, "byte {at}");
@@ -175,7 +178,9 @@ fn no_byte_of_a_line_can_change_unnoticed() {
 fn a_kept_head_and_key_expose_a_history_that_is_sound_in_itself() {
     let mut bench = Bench::new(post());
     bench.send(bench.approval()).unwrap();
-    let (early, short, long) = (Head::sign(tip(&bench), &ClearVault).unwrap(), export(&bench), resolved());
+    let early = Head::sign(tip(&bench), &ClearVault).unwrap();
+    let short = export(&bench);
+    let long = resolved();
     let kept = |head, public_key| Kept { head: Some(head), public_key: Some(public_key) };
     let key = early.public_key;
     assert_eq!(verify_with(kept(tip(&long), key), &short), Some((Reason::CutOff, 2)));
@@ -210,7 +215,8 @@ fn an_export_of_format_1_verifies_and_is_written_the_same_again() {
     let pruning = Pruning { operator: "cli:ana".into(), before: START, tasks: vec![bench.task.id], runs: Vec::new() };
     bench.apply(audit::of_pruning(Uuid::max(), &pruning));
     assert_eq!(export(&bench), kept);
-    let (digest, link) = (Hash::of(&to_json(&pruning)), tip(&bench).link);
+    let digest = Hash::of(&to_json(&pruning));
+    let link = tip(&bench).link;
     let stored = |key: &str| hex::encode(&bench.store[key]);
     assert_eq!(stored("chain-tip"), format!("{:016x}{link}", 1));
     assert_eq!(stored("chain/000000000001"), format!("{link}{:016x}{}{digest}7072756e65", START.0, "f".repeat(64)));

@@ -169,7 +169,8 @@ impl Bench {
             client: None,
         };
         let step = world.decide(|setting| planning::create(prepared.digests, findings, &[], setting))?;
-        let (task, look) = (step.task.clone(), Look { survey: Ok(survey), already_held: Vec::new() });
+        let task = step.task.clone();
+        let look = Look { survey: Ok(survey), already_held: Vec::new() };
         let mut bench =
             Self { world, task, look, store: BTreeMap::new(), tallies: BTreeMap::new(), commits: 0, dispatches: 0 };
         bench.commit(&step);

@@ -136,8 +136,8 @@ fn a_process_that_is_cut_off_stops_all_but_the_wait_for_an_answer() {
 
 #[test]
 fn a_request_is_reconciled_unasked_only_where_the_answer_would_be_the_same() {
-    let (local, other_rules) =
-        (reconciled("http://localhost:1/x"), Policy { digest: "other".into(), ..at("b", "/ws") });
+    let local = reconciled("http://localhost:1/x");
+    let other_rules = Policy { digest: "other".into(), ..at("b", "/ws") };
     for (request, adopter, asks) in [
         (order(), at("b", "/other"), true),
         (order(), other_rules, false),

@@ -51,7 +51,8 @@ fn check_limits(error: impl Fn(Value) -> Option<String>, base: &Value, limits: &
 }
 
 fn full_request() -> Value {
-    let (me, spend) = (json!({"kind": "agent", "id": "a"}), json!({"provider": "p", "amount": 1, "currency": "EUR"}));
+    let me = json!({"kind": "agent", "id": "a"});
+    let spend = json!({"provider": "p", "amount": 1, "currency": "EUR"});
     let more = json!({"constraints": [""], "identity": {"principal": me, "onBehalfOf": [me]}, "requiredEvidence": [remote_check()]});
     set(&with(post(), more), "operation.spend", spend)
 }

@@ -32,7 +32,8 @@ fn record(number: usize, fields: Value) -> Record {
 
 /// The results as positions in `records`.
 fn rank(records: &[Record], query: &str) -> Vec<(usize, Score)> {
-    let (query, read) = (Query::new(query), records.iter().map(Profile::with_terms).collect::<Vec<_>>());
+    let query = Query::new(query);
+    let read = records.iter().map(Profile::with_terms).collect::<Vec<_>>();
     let mut ranking = Ranking::new(&query, START);
     read.iter().for_each(|(profile, terms)| ranking.consider(profile, terms));
     ranking.best(20).into_iter().map(|(id, score)| (id.0.as_u128() as usize, score)).collect()
@@ -203,7 +204,8 @@ fn retention_counts_from_the_end_of_a_record_and_by_its_first_cause() {
 
 #[test]
 fn the_live_count_follows_the_clock_both_ways() {
-    let (lapsing, earlier) = (card(3, Some(5), None), Timestamp(START.0 - 10));
+    let lapsing = card(3, Some(5), None);
+    let earlier = Timestamp(START.0 - 10);
     let mut forward = Change::after(Head { revision: 9, at: earlier, live: 4, floor: 0 }, START);
     forward.recount(lapsing);
     assert_eq!(forward.head().live, 3);

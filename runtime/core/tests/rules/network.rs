@@ -25,7 +25,8 @@ fn reserved_ranges_are_not_public_and_their_neighbours_are() {
 
 #[test]
 fn no_spelling_of_loopback_passes_unless_it_is_allowed() {
-    let (open, closed) = (policy(json!({})).rules, policy(json!({"allowLocalhost": false})).rules);
+    let open = policy(json!({})).rules;
+    let closed = policy(json!({"allowLocalhost": false})).rules;
     for host in "localhost LOCALHOST. a.localhost 127.1 2130706433 0x7f.1 0177.0.0.1 [::1] [::ffff:7f00:1]".split(' ') {
         let url = format!("http://{host}/");
         assert_eq!((open.check_url(&url).err(), closed.check_url(&url).err()), (None, Some(Private)), "{host}");
@@ -57,7 +58,8 @@ fn refusals_come_in_order_and_a_domain_covers_its_subdomains() {
 #[test]
 fn a_credential_goes_only_to_its_hosts_and_only_for_its_capability() {
     let credential = |capability| json!({"source": {"env": "A"}, "inject": {"header": "X"}, "hosts": ["PAY.example"], "capability": capability});
-    let (orders, reads) = (credential("http.post:https://pay.example/orders*"), credential("http.get:*"));
+    let orders = credential("http.post:https://pay.example/orders*");
+    let reads = credential("http.get:*");
     let rules = policy(json!({"credentials": {"orders": orders, "reads": reads}})).rules;
     let cases = [
         (Method::Post, "https://pay.example/orders/7?x=1", Ok(vec!["orders"])),

@@ -53,7 +53,8 @@ fn the_first_matching_row_decides() {
 #[test]
 fn each_kind_meets_the_rows_that_concern_it() {
     let delete = |more| with(file("delete", "a"), more);
-    let (judged, frozen) = (json!({"type": "semantic", "question": "?"}), json!({"mutations": "deny"}));
+    let judged = json!({"type": "semantic", "question": "?"});
+    let frozen = json!({"mutations": "deny"});
     let off_domain = "deny high destination_domain_not_allowed";
     let cases = [
         (json!({}), delete(json!({"forbiddenEffects": ["mutate"]})), "deny high effect_forbidden_by_request"),
@@ -75,8 +76,8 @@ fn each_kind_meets_the_rows_that_concern_it() {
 
 #[test]
 fn a_change_that_names_no_evidence_gets_the_default() {
-    let (exists, absent) =
-        (|path| json!({"type": "file_exists", "path": path}), json!({"type": "file_absent", "path": "a"}));
+    let exists = |path| json!({"type": "file_exists", "path": path});
+    let absent = json!({"type": "file_absent", "path": "a"});
     let cases = [
         (file("write", "a"), json!([exists("a")])),
         (file("mkdir", "a"), json!([exists("a")])),
@@ -127,7 +128,8 @@ fn a_star_matches_any_run_on_one_line_of_the_whole_value() {
 
 #[test]
 fn the_breaker_opens_at_its_threshold_and_lets_one_trial_through() {
-    let (breaker, later) = (CircuitBreaker { threshold: 2, cooldown_ms: 10 }, START.plus_ms(10));
+    let breaker = CircuitBreaker { threshold: 2, cooldown_ms: 10 };
+    let later = START.plus_ms(10);
     let once = breaker.after(None, Health::Silent, START);
     assert_eq!((breaker.gate(once, START), breaker.after(once, Health::Untested, later)), (Gate::Closed, once));
     let twice = breaker.after(once, Health::Silent, START);
@@ -141,7 +143,8 @@ fn the_breaker_opens_at_its_threshold_and_lets_one_trial_through() {
 
 #[test]
 fn the_bucket_allows_a_minutes_burst_and_says_when_to_retry() {
-    let (mut bucket, at) = (Bucket::default(), Duration::from_secs);
+    let mut bucket = Bucket::default();
+    let at = Duration::from_secs;
     assert_eq!((0..9).filter(|_| bucket.take(3, at(0)).is_ok()).count(), 3);
     assert_eq!(bucket.take(3, at(5)), Err(Refusal::RateLimited { per_minute: 3, retry_ms: 15_000 }));
     assert_eq!(bucket.take(3, at(20)), Ok(()));
@@ -159,7 +162,8 @@ fn enforced_mode_asks_about_a_read_that_reaches_far() {
     };
     let checked_at =
         |url| with(file("read", "a"), json!({"requiredEvidence": [with(remote_check(), json!({"url": url}))]}));
-    let (outside, unlisted) = ("confirm low read_outside_workspace", "confirm low network_read_unlisted_host");
+    let outside = "confirm low read_outside_workspace";
+    let unlisted = "confirm low network_read_unlisted_host";
     let near = "allow low read_only_operation";
     for (request, wanted) in [
         (read("cat", &["/etc/hosts"], "."), outside),

@@ -41,7 +41,9 @@ fn event(bench: &mut Bench, choice: u8, detail: usize) -> Option<Event> {
     let finding = |at: usize| item([Finding::Holds, Finding::Holds, Finding::Misses, Finding::Inconclusive][at % 4]);
     let verdicts = [Verdict::Succeeded, Verdict::Succeeded, Verdict::Declined(why()), Verdict::Unknown(why())];
     let faults = [Fault::Refused(why()), Fault::Unreachable(why()), Fault::Stopped, Fault::Unknown(why())];
-    let (first, second, third) = (detail % 4, detail / 4 % 4, detail / 16);
+    let first = detail % 4;
+    let second = detail / 4 % 4;
+    let third = detail / 16;
     let evidence = &bench.world.plan.request.required_evidence;
     let open = evidence
         .first()
@@ -81,7 +83,8 @@ fn event(bench: &mut Bench, choice: u8, detail: usize) -> Option<Event> {
 }
 
 fn assert_derived_records_agree(bench: &Bench) {
-    let (task, id) = (bench.stored(), bench.task.id);
+    let task = bench.stored();
+    let id = bench.task.id;
     let mut keys = vec![key::task(id), key::plan(id)];
     keys.push(format!("{}{}/{id}", key::by_status(task.status()), task.updated_at.sortable()));
     keys.extend(task.receipt_ids.iter().map(|receipt| key::receipt(*receipt)));
@@ -130,7 +133,8 @@ proptest! {
         let grant = json!({"id": "g", "capability": "*", "effects": ["read", "mutate"], "maxOperations": 99});
         let mut bench = Bench::under(json!({"capabilities": Vec::from_iter(metered.then_some(grant))}), request).unwrap();
         for (choice, detail) in choices {
-            let (before, dispatches) = (bench.stored(), bench.dispatches);
+            let before = bench.stored();
+            let dispatches = bench.dispatches;
             let step = match event(&mut bench, choice, detail) {
                 Some(event) => bench.send(event),
                 None => Ok(bench.crash()),

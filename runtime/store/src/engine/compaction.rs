@@ -112,7 +112,8 @@ fn refuse(askers: Vec<Asker>, error: &StoreError) {
 }
 
 fn copy_all(engine: &Engine, stale: &Stale) -> Result<Replacement, StoreError> {
-    let (mut copy, mut after) = (Replacement::create(&engine.layout, engine.tuning.patience)?, None::<Vec<u8>>);
+    let mut copy = Replacement::create(&engine.layout, engine.tuning.patience)?;
+    let mut after = None::<Vec<u8>>;
     loop {
         let page = look(engine, |view| {
             let rows = view.range((after.as_deref().map_or(Unbounded, Excluded), Unbounded), Order::Ascending);
@@ -151,14 +152,16 @@ fn look(engine: &Engine, read: impl FnOnce(&View) -> Result<Edits, StoreError>) 
 
 /// Either folder, with the journal, has every commit. So a crash here loses nothing, whichever renames survive it.
 fn swap(layout: &Layout) -> Result<(), StoreError> {
-    let (live, retired) = (layout.sled(), layout.sled_retired());
+    let live = layout.sled();
+    let retired = layout.sled_retired();
     fs::rename(&live, &retired).at(&live)?;
     fs::rename(layout.sled_draft(), &live).at(&live).inspect_err(|_| drop(fs::rename(&retired, &live)))
 }
 
 /// Before opening: takes back a swap that stopped halfway, or makes one that was completed durable.
 pub(super) fn settle_swap(layout: &Layout) -> Result<(), StoreError> {
-    let (live, retired) = (layout.sled(), layout.sled_retired());
+    let live = layout.sled();
+    let retired = layout.sled_retired();
     if !retired.try_exists().at(&retired)? {
         return Ok(());
     }

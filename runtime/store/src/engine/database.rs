@@ -148,7 +148,8 @@ pub(super) struct Database {
 impl Database {
     /// The caller holds the home's lock.
     pub(super) fn open(layout: &Layout, patience: Duration) -> Result<Self, StoreError> {
-        let (folder, note_path) = (layout.sled(), layout.witness());
+        let folder = layout.sled();
+        let note_path = layout.witness();
         let note = Note::read(&note_path).at(&note_path)?;
         if note.is_none() && !folder.try_exists().at(&folder)? {
             create(layout, patience)?;
@@ -195,7 +196,8 @@ impl Database {
     ///
     /// The inner error is a lack of room, seen in time. After the outer one, sled must be opened anew.
     pub(super) fn absorb(&self, edits: &Edits) -> Result<Room, StoreError> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         let (state, others): (Vec<_>, Vec<_>) = edits.iter().partition(|(key, _)| *key == STATE_KEY);
         for (left, edit) in (0..edits.len()).rev().zip(others.into_iter().chain(state)) {
             bytes += size(edit);
@@ -216,7 +218,8 @@ impl Database {
         if reached >= self.acknowledged {
             return Ok(());
         }
-        let (folder, note) = (self.records.folder.display(), note.display());
+        let folder = self.records.folder.display();
+        let note = note.display();
         Err(StoreError::Damaged {
             detail: format!(
                 "{folder} ends at commit {} but {} were acknowledged; restore the store from a backup, or accept the \
@@ -303,7 +306,8 @@ impl Replacement {
     }
 
     pub(super) fn reopen(self) -> Result<Self, StoreError> {
-        let (folder, patience) = (self.records.folder.clone(), self.patience);
+        let folder = self.records.folder.clone();
+        let patience = self.patience;
         self.close()?;
         Ok(Self { records: Records::open(&folder, COPY_CACHE_BYTES)?, patience, unflushed_bytes: 0 })
     }

@@ -52,7 +52,9 @@ impl Journal {
     /// Also returns the edits of the commits after `absorbed`. While there are any, the journal counts as full.
     pub(super) fn open(layout: &Layout, absorbed: Version) -> Result<(Self, Edits), StoreError> {
         let [first, second] = layout.journals().map(Half::open);
-        let (halves, mut edits, mut version) = ([first?, second?], Edits::new(), absorbed);
+        let halves = [first?, second?];
+        let mut edits = Edits::new();
+        let mut version = absorbed;
         if halves.iter().any(|half| half.length == 0) {
             os::sync_path(&layout.store()).at(&layout.store())?;
         }
@@ -93,7 +95,8 @@ impl Journal {
         let length = u32::try_from(record.len()).map_err(unavailable)?;
         header.copy_from_slice([crc32fast::hash(record), length].map(u32::to_be_bytes).as_flattened());
 
-        let (half, end) = (&mut self.halves[0], self.offset + bytes.len() as u64);
+        let half = &mut self.halves[0];
+        let end = self.offset + bytes.len() as u64;
         let written = half.grow_to(end).and_then(|()| os::write_at(&half.file, &bytes, self.offset));
         written.and_then(|()| os::sync_or_forget(&half.file)).at(&half.path)?;
         self.offset = end;
@@ -120,7 +123,9 @@ impl Half {
 
     /// Adds the records that follow on from `version`, if the file's first one does.
     fn replay(&self, version: &mut Version, edits: &mut Edits) -> io::Result<()> {
-        let (mut reader, began_at, mut bytes) = (BufReader::new(File::open(&self.path)?), *version, Vec::new());
+        let mut reader = BufReader::new(File::open(&self.path)?);
+        let began_at = *version;
+        let mut bytes = Vec::new();
         while let Some(record) = next_record(&mut reader, &mut bytes)?.filter(|record| record.from == *version) {
             edits.extend(
                 record.edits.into_iter().map(|(key, value)| (key.to_vec(), value.map(|value| value[..].into()))),

@@ -92,7 +92,8 @@ impl View {
     }
 
     fn scan(&self, scan: &Scan) -> Result<Vec<Found>, StoreError> {
-        let (start, end) = (scan.prefix.as_bytes(), &[scan.prefix.as_bytes(), &[RESERVED]].concat()[..]);
+        let start = scan.prefix.as_bytes();
+        let end = &[scan.prefix.as_bytes(), &[RESERVED]].concat()[..];
         let ascending = scan.order == Order::Ascending;
         let span = match scan.after.as_deref().map(str::as_bytes) {
             Some(after) if (ascending && after >= end) || (!ascending && after <= start) => return Ok(Vec::new()),
@@ -101,7 +102,8 @@ impl View {
             _ => (Included(start), Excluded(end)),
         };
 
-        let (mut found, mut bytes) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut bytes = 0;
         for row in self.range(span, scan.order).take(scan.limit) {
             let row = row.and_then(|(key, head)| self.assemble(&key, &head))?;
             bytes += weight(&row.key, row.value.bytes());

@@ -34,7 +34,8 @@ impl Note {
     }
 
     pub(super) fn write(self, file: &File) -> io::Result<()> {
-        let (version, length) = (self.acknowledged.0.to_be_bytes(), self.closed_length.to_be_bytes());
+        let version = self.acknowledged.0.to_be_bytes();
+        let length = self.closed_length.to_be_bytes();
         os::write_at(file, [version, length, checksum(version, length)].as_flattened(), 0)
     }
 }

@@ -148,7 +148,8 @@ impl Writer {
 
     fn next_work(&mut self) -> Option<Work> {
         let mut message = self.queue.blocking_recv()?;
-        let (mut work, mut bytes) = (Work::default(), 0);
+        let mut work = Work::default();
+        let mut bytes = 0;
         loop {
             match message {
                 Message::Stop => self.queue.close(),
@@ -197,7 +198,8 @@ impl Writer {
             group.finish(self.engine.tuning.remembered_commits)
         });
         let mut unsettled: Vec<Uuid> = jobs.iter().flat_map(|job| job.files.values().map(|file| file.name)).collect();
-        let (mut written, mut refusal) = (Ok(()), None);
+        let mut written = Ok(());
+        let mut refusal = None;
         match batch {
             Ok(None) => {}
             Ok(Some(batch)) => match self.make_room(disk, batch.edits.iter().map(size).sum()) {
@@ -247,7 +249,8 @@ impl Writer {
             view.earlier = Arc::new(std::mem::take(&mut view.recent));
             disk.unabsorbed = Some(view.earlier.clone());
         }
-        let (database, round) = (disk.database.clone(), disk.unabsorbed.clone().unwrap_or_default());
+        let database = disk.database.clone();
+        let round = disk.unabsorbed.clone().unwrap_or_default();
         let engine = self.engine.clone();
         let absorb = move || {
             // After a failed write sled fails reads too, so nothing is served until it has been reopened.

@@ -48,7 +48,8 @@ impl Address {
         if config.get_application_name().is_none() {
             config.application_name("melra");
         }
-        let (port, database) = (config.get_ports().first().unwrap_or(&5432), config.get_dbname().or(config.get_user()));
+        let port = config.get_ports().first().unwrap_or(&5432);
+        let database = config.get_dbname().or(config.get_user());
         let shown = format!("postgres://{host}:{port}/{}", database.unwrap_or_default());
         let tls = tls(mode, roots).map_err(|error| unavailable(format!("{shown}: TLS cannot be set up: {error}")))?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls), shown })

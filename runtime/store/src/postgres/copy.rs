@@ -28,7 +28,8 @@ pub struct Copied {
 
 /// The records keep their versions and their key, and belong from then on to the machine named `host`.
 pub async fn copy(home: &LocalStore, url: &str, host: &str) -> Result<Copied, StoreError> {
-    let (address, key) = (Address::parse(url)?, home.vault());
+    let address = Address::parse(url)?;
+    let key = home.vault();
     let failure = |error| address.failure(&error);
     let version = version_at_rest(home).await?;
     let connecting = session::connect(&address, Default::default(), Default::default());
@@ -49,7 +50,8 @@ pub async fn copy(home: &LocalStore, url: &str, host: &str) -> Result<Copied, St
 
     let sink = transaction.copy_in("copy melra.records from stdin binary").await.map_err(failure)?;
     let mut rows = pin!(BinaryCopyInWriter::new(sink, &[Type::BYTEA, Type::INT8, Type::BYTEA]));
-    let (mut after, mut bytes) = (None, 0);
+    let mut after = None;
+    let mut bytes = 0;
     loop {
         let page = page_after(home, after).await?;
         for (key, Entry { version, value }) in &page {

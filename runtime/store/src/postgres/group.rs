@@ -56,7 +56,8 @@ struct Counted {
 
 impl Effect {
     fn count(&mut self, key: &str, by: i64, ceiling: Option<i64>) -> Result<(), StoreError> {
-        let (ceiling, reached) = (ceiling.unwrap_or(i64::MAX), || StoreError::Ceiling { key: key.into() });
+        let ceiling = ceiling.unwrap_or(i64::MAX);
+        let reached = || StoreError::Ceiling { key: key.into() };
         if let Some(value) = &mut self.replaced {
             let current = value.as_deref().map_or(Ok([0; 8]), TryInto::try_into).map_err(|_| unreadable(key))?;
             let sum = i64::from_be_bytes(current).checked_add(by).filter(|sum| *sum <= ceiling);
@@ -126,7 +127,8 @@ impl Group {
     pub(super) async fn send(&self, session: &Session) -> Result<Vec<Result<Version, StoreError>>, Error> {
         let Self { kinds, keys, bodies, numbers, lows, highs, written } = self;
         let now = Timestamp(0).plus_ms(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64));
-        let (text, bytes) = (now.to_string().into_bytes(), now.0.to_be_bytes().to_vec());
+        let text = now.to_string().into_bytes();
+        let bytes = now.0.to_be_bytes().to_vec();
         let news = news::of(written.iter().map(String::as_str));
         let rows = session
             .client

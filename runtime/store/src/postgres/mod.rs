@@ -76,7 +76,8 @@ impl PostgresStore {
                 .into(),
         };
         let key = Arc::new(HomeKey::parse(key.ok_or_else(missing)?.as_bytes(), "MELRA_PAYLOAD_KEY")?);
-        let (process, lost) = (ProcessId(Uuid::new_v4()), CancellationToken::new());
+        let process = ProcessId(Uuid::new_v4());
+        let lost = CancellationToken::new();
         let watchers = Arc::new(Watchers::default());
         let opening = async {
             let client = session::connect(&address, watchers.clone(), lost.clone()).await?;
@@ -194,7 +195,8 @@ impl Store for PostgresStore {
 
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
         // A shared lock, so that probes never mistake one another for the owner.
-        let (probe, lock) = ("select not pg_try_advisory_xact_lock_shared($1)", session::lock_of(process));
+        let probe = "select not pg_try_advisory_xact_lock_shared($1)";
+        let lock = session::lock_of(process);
         let ask = |session: Arc<Session>| async move {
             session.client.query_typed_one(probe, &[(&lock, Type::INT8)]).await?.try_get::<_, bool>(0)
         };
@@ -219,7 +221,8 @@ impl fmt::Debug for PostgresStore {
 /// The rows and their weight. It stops reading once that is past the limit of a call.
 async fn rows_of(session: Arc<Session>, scan: Scan) -> Result<(Vec<(String, Entry)>, usize), Error> {
     // No text holds the byte 0xff.
-    let (mut from, mut to) = (scan.prefix.as_bytes().to_vec(), [scan.prefix.as_bytes(), &[0xff]].concat());
+    let mut from = scan.prefix.as_bytes().to_vec();
+    let mut to = [scan.prefix.as_bytes(), &[0xff]].concat();
     match (scan.after, scan.order) {
         (Some(after), Order::Ascending) => from = from.max([after.as_bytes(), &[0]].concat()),
         (Some(after), Order::Descending) => to = to.min(after.into_bytes()),
@@ -229,11 +232,13 @@ async fn rows_of(session: Arc<Session>, scan: Scan) -> Result<(Vec<(String, Entr
     let limit = i64::try_from(scan.limit).unwrap_or(i64::MAX);
     let parameters: [&(dyn ToSql + Sync); 3] = [&from, &to, &limit];
     let mut stream = pin!(session.client.query_raw(statement, parameters).await?);
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut bytes = 0;
     while bytes <= MAX_TRANSFER_BYTES
         && let Some(row) = stream.try_next().await?
     {
-        let (key, entry) = (String::from_utf8_lossy(row.try_get(0)?).into_owned(), entry(&row, 1)?);
+        let key = String::from_utf8_lossy(row.try_get(0)?).into_owned();
+        let entry = entry(&row, 1)?;
         bytes += weight(&key, entry.value.len());
         rows.push((key, entry));
     }

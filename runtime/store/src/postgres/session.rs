@@ -84,7 +84,8 @@ pub(super) async fn enter(client: &Client, address: &Address, key: &HomeKey) -> 
 
 /// One transaction. Of many processes that do this at once, all but one get `DUPLICATE_TABLE`.
 pub(super) async fn create(client: &impl GenericClient, key: &HomeKey) -> Result<(), Error> {
-    let (schema, check) = (include_str!("schema.sql"), key.check());
+    let schema = include_str!("schema.sql");
+    let check = key.check();
     client.batch_execute(&format!("{TAKE_TURN}; {schema} insert into melra.store values ({FORMAT}, '{check}')")).await
 }
 

@@ -27,7 +27,9 @@ pub(super) fn start(link: Arc<Link>) -> mpsc::Sender<Job> {
 }
 
 async fn write(link: &Link, jobs: impl Iterator<Item = Job>) {
-    let (mut group, mut replies, mut bytes) = (Group::default(), Vec::new(), 0);
+    let mut group = Group::default();
+    let mut replies = Vec::new();
+    let mut bytes = 0;
     for (commit, reply) in jobs {
         bytes += commit.writes.iter().map(weight_of).sum::<usize>();
         match group.admit(commit) {

@@ -51,7 +51,8 @@ pub(crate) struct Guest {
 impl Guest {
     pub(super) fn start(stream: Stream, holder: u32, patience: Duration) -> Self {
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        let (awaited, disconnected) = (Awaited::default(), CancellationToken::new());
+        let awaited = Awaited::default();
+        let disconnected = CancellationToken::new();
         tokio::spawn(carry(stream, outgoing, awaited.clone(), disconnected.clone()));
         let room = Arc::new(Semaphore::new(UNSENT_REQUESTS));
         Self { disconnected, holder, patience, outbox, room, awaited, next_ticket: AtomicU64::new(0) }

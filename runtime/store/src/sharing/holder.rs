@@ -25,7 +25,8 @@ impl Holder {
     pub(super) async fn start(setting: Arc<Setting>, lock: HolderLock) -> Result<Self, StoreError> {
         let (engine, writer) = Engine::new(&setting.layout, setting.tuning);
         let holder = Self { engine, stepping_down: CancellationToken::new(), released: CancellationToken::new() };
-        let (engine, stepping_down) = (holder.engine.clone(), holder.stepping_down.clone());
+        let engine = holder.engine.clone();
+        let stepping_down = holder.stepping_down.clone();
         let released = holder.released.clone().drop_guard();
         let term = move || {
             if let Err(error) = hold(&setting, &engine, writer, &stepping_down) {

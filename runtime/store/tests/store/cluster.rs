@@ -38,7 +38,8 @@ struct Cluster {
 }
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-    let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
+    let folder = tempfile::tempdir().unwrap().keep();
+    let port = free_port();
     let mut command = Command::new("/bin/sh");
     command.args(["-c", SCRIPT, "cluster", &port.to_string(), PASSWORD]).current_dir(&folder);
     command.env_clear().env("PATH", path()).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -47,7 +48,8 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         command.uid(NOBODY).gid(NOBODY);
     }
-    let (mut keeper, mut said) = (command.stderr(log.reopen().unwrap()).spawn().unwrap(), String::new());
+    let mut keeper = command.stderr(log.reopen().unwrap()).spawn().unwrap();
+    let mut said = String::new();
     BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut said).unwrap();
     assert_eq!(said, "ready\n", "these tests need PostgreSQL and openssl: {}", fs::read_to_string(&log).unwrap());
     Cluster { folder, port, _keeper: keeper }

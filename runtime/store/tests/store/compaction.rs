@@ -35,7 +35,8 @@ async fn space_comes_back_and_nothing_else_changes() {
     let kept = commit([put("chunked", pattern(9000, 1)), put("bulk", pattern(40_000, 2)), count("sum", 1, None)]);
     let version = store.commit(kept.clone()).await.unwrap();
     store.commit(commit(doomed.iter().map(delete))).await.unwrap();
-    let (rows, before) = (store.scan(Scan::first("", 9)).await.unwrap(), footprint(&home.path).bytes);
+    let rows = store.scan(Scan::first("", 9)).await.unwrap();
+    let before = footprint(&home.path).bytes;
 
     eventually(store.reclaim()).await.unwrap();
     assert!(footprint(&home.path).bytes < before / 4, "{:?} of {before}", footprint(&home.path));
@@ -68,7 +69,9 @@ async fn commits_that_land_during_the_copy_are_kept_and_none_fails() {
 
 #[tokio::test]
 async fn a_kill_at_any_moment_of_a_compaction_loses_nothing() {
-    let (home, mut dice, mut acknowledged) = (Home::new(), Seeded(5), Vec::new());
+    let home = Home::new();
+    let mut dice = Seeded(5);
+    let mut acknowledged = Vec::new();
     for _ in 0..12 {
         let mut child = Child::spawn(&home, "compact");
         acknowledged.extend(child.hear().await);
@@ -98,7 +101,8 @@ async fn without_room_for_a_copy_it_says_so_and_serves_on() {
     let Some(_disk) = SmallDisk::mount(&home.path) else {
         return writeln!(std::io::stderr(), "SKIPPED the full-disk test: cannot mount a tmpfs here").unwrap();
     };
-    let (holder, guest) = (home.holder().await, home.guest().await);
+    let holder = home.holder().await;
+    let guest = home.guest().await;
     fs::write(home.join("ballast"), vec![1; 5 << 20]).unwrap();
     assert!(matches!(eventually(guest.reclaim()).await, Err(StoreError::Full { .. })));
     guest.commit(tallied("row/1", 10)).await.unwrap();

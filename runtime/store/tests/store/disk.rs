@@ -106,7 +106,8 @@ async fn a_full_disk_refuses_commits_until_there_is_room() {
         // Not `eprintln`, which the test harness would hide.
         return writeln!(std::io::stderr(), "SKIPPED the full-disk test: cannot mount a tmpfs here").unwrap();
     };
-    let (holder, guest) = (home.holder().await, home.guest().await);
+    let holder = home.holder().await;
+    let guest = home.guest().await;
     fs::write(home.join("ballast"), vec![1; 6 << 20]).unwrap();
     let mut acknowledged = Vec::new();
     let refusal = loop {

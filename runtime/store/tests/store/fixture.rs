@@ -77,7 +77,8 @@ pub(crate) fn append(entry: impl Into<Vec<u8>>) -> Write {
 
 /// The chain's entries, given that each is linked to the one before and that the tip is at the last.
 pub(crate) async fn chained(store: &dyn Store) -> Vec<Vec<u8>> {
-    let (mut position, mut entries) = (Position::START, Vec::new());
+    let mut position = Position::START;
+    let mut entries = Vec::new();
     for (key, stored) in store.scan(Scan::first(chain::ENTRIES, usize::MAX)).await.unwrap() {
         let appended = Appended::decode(&key, &stored.value).unwrap();
         position = position.next(appended.at, appended.entry);

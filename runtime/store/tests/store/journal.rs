@@ -21,7 +21,8 @@ async fn assert_holds(store: &dyn Store, model: &Model, story: &str) {
 
 /// Puts and deletes over a few keys, so that each layer comes to hide rows of the one below.
 async fn churn(store: &dyn Store, model: &mut Model, step: usize) {
-    let (kept, dropped) = (format!("row/{:03}", step * 37 % 211), format!("row/{:03}", step * 101 % 211));
+    let kept = format!("row/{:03}", step * 37 % 211);
+    let dropped = format!("row/{:03}", step * 101 % 211);
     let value = pattern(9000 + step, step as u8);
     store.commit(commit([delete(&dropped), put(&kept, value.clone())])).await.unwrap();
     model.remove(&dropped);
@@ -41,7 +42,8 @@ fn copy(from: &Path, to: &Path) {
 
 #[tokio::test]
 async fn reads_agree_with_the_commits_over_many_rounds_and_reopenings() {
-    let (home, mut model) = (Home::new(), Model::new());
+    let home = Home::new();
+    let mut model = Model::new();
     for opening in 0..2 {
         let store = home.open();
         for step in opening * 400..(opening + 1) * 400 {
@@ -59,7 +61,8 @@ async fn reads_agree_with_the_commits_over_many_rounds_and_reopenings() {
 #[tokio::test]
 async fn both_rounds_are_replayed_in_order_whichever_file_has_the_first() {
     for swapped in [false, true] {
-        let (home, mut model) = (Home::new(), Model::new());
+        let home = Home::new();
+        let mut model = Model::new();
         home.holder().await.close().await;
         copy(&home.join("store/sled"), &home.join("before"));
         let store = home.open();

@@ -41,7 +41,8 @@ async fn processes_that_start_at_once_share_one_chain_and_one_ceiling() {
 #[tokio::test]
 async fn a_watch_hears_of_another_process_however_much_it_writes() {
     let url = Database::new().url();
-    let (watcher, writer) = (open(&url).await, open(&url).await);
+    let watcher = open(&url).await;
+    let writer = open(&url).await;
     for (key, others) in [("few", 1), ("many", 2000)] {
         let write = async {
             // Answers come in order, so after these the watch has looked, and waits.
@@ -58,7 +59,8 @@ async fn a_watch_hears_of_another_process_however_much_it_writes() {
 #[tokio::test]
 async fn a_process_is_alive_while_it_has_its_session_and_knows_when_it_has_lost_it() {
     let database = Database::new();
-    let (other, store) = (open(&database.url()).await, open(&(database.url() + "?application_name=cut")).await);
+    let other = open(&database.url()).await;
+    let store = open(&(database.url() + "?application_name=cut")).await;
     assert_eq!((other.is_alive(store.process()).await, store.lost().now_or_never()), (Ok(true), None));
     database.cut("cut");
     eventually(store.lost()).await;
@@ -76,10 +78,12 @@ async fn a_process_is_alive_while_it_has_its_session_and_knows_when_it_has_lost_
 /// Once `armed`, drops the next answer and the client's half of its connection. The server's half stays open.
 async fn relay(listener: TcpListener, server: String, armed: Arc<AtomicBool>) {
     loop {
-        let (mut near, armed) = (listener.accept().await.unwrap().0, armed.clone());
+        let mut near = listener.accept().await.unwrap().0;
+        let armed = armed.clone();
         let mut far = TcpStream::connect(&server).await.unwrap();
         tokio::spawn(async move {
-            let (mut up, mut down) = ([0; 4096], [0; 4096]);
+            let mut up = [0; 4096];
+            let mut down = [0; 4096];
             loop {
                 tokio::select! {
                     Ok(read @ 1..) = near.read(&mut up) => far.write_all(&up[..read]).await.unwrap(),
@@ -98,8 +102,10 @@ async fn relay(listener: TcpListener, server: String, armed: Arc<AtomicBool>) {
 
 #[tokio::test]
 async fn a_commit_whose_answer_is_cut_off_lands_once() {
-    let (url, listener) = (Database::new().url(), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (server, armed) = (url.split(['@', '/']).nth(3).unwrap(), Arc::new(AtomicBool::new(false)));
+    let url = Database::new().url();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = url.split(['@', '/']).nth(3).unwrap();
+    let armed = Arc::new(AtomicBool::new(false));
     let relayed = url.replace(server, &listener.local_addr().unwrap().to_string());
     tokio::spawn(relay(listener, server.into(), armed.clone()));
     let store = open(&relayed).await;
@@ -169,7 +175,8 @@ async fn tls_works_with_a_named_root() {
 
 #[tokio::test]
 async fn a_home_at_rest_is_copied_whole_into_an_empty_database() {
-    let (home, url) = (Home::new(), Database::new().url());
+    let home = Home::new();
+    let url = Database::new().url();
     let local = LocalStore::open(&home.path, Some(KEY)).unwrap();
     local.commit(commit((0..600).map(|n| put(format!("n/{n}"), pattern(n, 1))))).await.unwrap();
     let last =
@@ -183,7 +190,8 @@ async fn a_home_at_rest_is_copied_whole_into_an_empty_database() {
     assert_eq!(copy(&local, &url, "here").await.unwrap().records, 604);
     assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("is not empty"));
 
-    let (store, all) = (open(&url).await, Scan::first("", usize::MAX));
+    let store = open(&url).await;
+    let all = Scan::first("", usize::MAX);
     assert!(store.scan(all.clone()).await.unwrap() == local.scan(all).await.unwrap());
     assert!(store.commit(commit_if("sum", Some(last), [count("sum", 1, None), append("b")])).await.unwrap() > last);
     assert_eq!((counted(&store, "sum").await, chained(&store).await.len()), (5, 2));

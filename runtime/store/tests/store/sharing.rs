@@ -102,8 +102,10 @@ async fn a_guest_refuses_a_holder_with_another_key_or_protocol() {
 #[tokio::test]
 async fn a_duplicate_of_the_liveness_lock_keeps_a_process_alive() {
     let home = Home::new();
-    let (observer, store) = (home.open(), home.open());
-    let (process, guard) = (store.process(), store.liveness_lock().try_clone().unwrap());
+    let observer = home.open();
+    let store = home.open();
+    let process = store.process();
+    let guard = store.liveness_lock().try_clone().unwrap();
     store.close().await;
     drop(store);
     assert_eq!(observer.is_alive(process).await, Ok(true));

@@ -7,7 +7,8 @@ use crate::{fixture::Home, home::KEY};
 
 #[tokio::test]
 async fn a_sealed_value_opens_only_unaltered_with_its_label_and_key() {
-    let (vault, other) = (Home::new().open().vault(), Home::new().open().vault());
+    let vault = Home::new().open().vault();
+    let other = Home::new().open().vault();
     let sealed = vault.seal("task/1", b"secret").unwrap();
     assert_eq!(vault.open("task/1", &sealed).unwrap(), b"secret");
     assert_ne!(vault.seal("task/1", b"secret").unwrap(), sealed);

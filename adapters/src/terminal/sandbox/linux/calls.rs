@@ -45,7 +45,8 @@ pub(super) fn filter(layers: Layers) -> Result<BpfProgram, BackendError> {
         denied.extend([(libc::SYS_socket, sockets), (libc::SYS_io_uring_setup, Vec::new())]);
     }
 
-    let (refuse, processor) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let processor = std::env::consts::ARCH.try_into()?;
     let filter = BpfProgram::try_from(SeccompFilter::new(denied, SeccompAction::Allow, refuse.clone(), processor)?)?;
     let step = |code: u32, skip_if_false, k| sock_filter { code: code as u16, jt: 0, jf: skip_if_false, k };
     let no_x32 = [

@@ -53,7 +53,8 @@ impl Entrance {
     pub(crate) fn enter(&self) -> io::Result<()> {
         let checked = |returned: c_long| if returned == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
         // The version and a pid; then the effective, permitted and inheritable sets, low halves first.
-        let (mut header, mut sets) = ([CAPABILITY_VERSION_3, 0], [0_u32; 6]);
+        let mut header = [CAPABILITY_VERSION_3, 0];
+        let mut sets = [0_u32; 6];
         let (on, unused): (c_ulong, c_ulong) = (1, 0);
         #[expect(unsafe_code, reason = "no safe wrappers; the two arrays have the layout that version 3 asks for")]
         unsafe {
@@ -102,7 +103,8 @@ mod tests {
             let layers = Layers::choose(Support { landlock, ..support }, wish).unwrap();
             let (rules, ruleset) = Rules::new(layers).unwrap();
             rules.fill(&bounds).unwrap();
-            let (entrance, root) = (Entrance::new(layers, ruleset).unwrap(), &root);
+            let entrance = Entrance::new(layers, ruleset).unwrap();
+            let root = &root;
             let holds = |part| layers.name().split('+').any(|it| it == part);
             let confined = || {
                 entrance.enter().unwrap();

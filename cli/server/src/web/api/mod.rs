@@ -37,8 +37,10 @@ impl Api {
         let no_route = || Rejection::NoRoute(call.path().into());
         let route: Vec<_> = call.path().strip_prefix("/api/").ok_or_else(no_route)?.split('/').collect();
         call.allow("GET")?;
-        let (loan, query) = (self.source.loan().await?, call.query());
-        let (kernel, ledger) = (loan.kernel(), loan.kernel().ledger());
+        let loan = self.source.loan().await?;
+        let query = call.query();
+        let kernel = loan.kernel();
+        let ledger = loan.kernel().ledger();
         match route[..] {
             ["capabilities"] => Ok(whole(StatusCode::OK, "application/json", loan.handler.capabilities().await?)),
             ["tasks"] => tasks::list(kernel, query).await,

@@ -37,7 +37,8 @@ impl Summaries {
         struct Listing {
             workflows: Vec<Arc<Summary>>,
         }
-        let (mut known, mut workflows) = (self.0.lock().await, Vec::new());
+        let mut known = self.0.lock().await;
+        let mut workflows = Vec::new();
         for listed in ledger.latest_runs(limit).await? {
             match Summary::of(ledger, listed.id, known.get(&listed.id)).await {
                 // A run that is damaged, or was pruned just now, hides no other.
@@ -60,7 +61,8 @@ impl Summary {
         {
             return Ok(known.clone());
         }
-        let (mut run, mut node_counts) = (shown_run(ledger, id).await?, BTreeMap::new());
+        let mut run = shown_run(ledger, id).await?;
+        let mut node_counts = BTreeMap::new();
         run.nodes.values().for_each(|node| *node_counts.entry(node.status).or_default() += 1);
         let size: usize = run.nodes.values().map(|node| node.task_ids.len().max(1)).sum();
         let nodes_omitted = size > LARGEST_LISTED_WHOLE;

@@ -56,7 +56,9 @@ pub(super) async fn list(kernel: &Kernel, query: Fields<'_>) -> Answer {
     let statuses = statuses.transpose().map_err(|problem| Rejection::invalid("status", problem))?;
     let before = query.get("before").map(|cursor| cursor.parse()).transpose();
     let before = before.map_err(|problem| Rejection::invalid("before", problem))?;
-    let (ledger, mode, now) = (kernel.ledger(), kernel.policy().rules.mode, now());
+    let ledger = kernel.ledger();
+    let mode = kernel.policy().rules.mode;
+    let now = now();
     let Page { tasks, next } =
         ledger.page(statuses.as_deref().unwrap_or(Status::ALL), before, super::limit(query)).await?;
     let Census { by_status, needing_attention } = ledger.census(mode, now).await?;

@@ -66,7 +66,8 @@ impl Console {
         approver: &str,
         tell: impl Fn(Happened) + Send + Sync + 'static,
     ) -> Result<(Arc<Self>, Lender), WebError> {
-        let ((source, lender), closing) = (Source::borrowed(), CancellationToken::new());
+        let (source, lender) = Source::borrowed();
+        let closing = CancellationToken::new();
         let unpaired = closing.child_token();
         let console = Self {
             approver: format!("console:{approver}"),
@@ -107,7 +108,8 @@ impl Console {
         if !read::<Value>(body)?["code"].as_str().is_some_and(|code| self.code.matches(code)) {
             return Err(Rejection::PairingCodeInvalid);
         }
-        let (session, paired_at) = (Secret::random::<32>()?, now());
+        let session = Secret::random::<32>()?;
+        let paired_at = now();
         let reply = json(&json!({"session": session.reveal(), "pairedAt": paired_at}));
         self.session.set(session).map_err(|_| Rejection::AlreadyPaired)?;
         (self.tell)(Happened::Paired(paired_at));
@@ -135,7 +137,8 @@ impl Console {
         if note.as_ref().is_some_and(|note| note.chars().count() > LONGEST_NOTE) {
             return Err(Rejection::invalid("note", format!("a note has at most {LONGEST_NOTE} characters")));
         }
-        let (reason, note) = (reason.unwrap_or(DenialReason::Other), note.filter(|note| !note.trim().is_empty()));
+        let reason = reason.unwrap_or(DenialReason::Other);
+        let note = note.filter(|note| !note.trim().is_empty());
         let task = self.source.loan().await?.kernel().deny(id, reason, note, self.approver.clone()).await?;
         if task.status() != Status::Cancelled {
             return Err(Rejection::NotCancellable(task.status()));
@@ -147,7 +150,8 @@ impl Console {
 
 impl Routes for Console {
     async fn answer(self: Arc<Self>, mut call: Call) -> Answer {
-        let (origin, path) = (call.own_origin()?, call.path().to_owned());
+        let origin = call.own_origin()?;
+        let path = call.path().to_owned();
         if !(is_page(&path) || path == "/pair" || self.admits(&call)) {
             return Err(Rejection::Unauthorized(None));
         }

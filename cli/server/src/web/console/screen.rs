@@ -38,9 +38,12 @@ struct Screen<'a> {
 }
 
 pub(super) async fn show(kernel: &Kernel, id: TaskId) -> Answer {
-    let (ledger, task, mode) = (kernel.ledger(), kernel.task(id).await?, kernel.policy().rules.mode);
+    let ledger = kernel.ledger();
+    let task = kernel.task(id).await?;
+    let mode = kernel.policy().rules.mode;
     let render_digest = ledger.render_digest(&task).ok_or(Refusal::NotAwaitingApproval(task.status()))?;
-    let (plan, state) = (ledger.plan(id).await?, ledger.approval_state(&task, mode, now()).await?);
+    let plan = ledger.plan(id).await?;
+    let state = ledger.approval_state(&task, mode, now()).await?;
     let contract = serde_json::to_string_pretty(&task.contract(&plan.request, Disclosure::WithoutPhrase));
     let contract = contract.map_err(|error| Rejection::Internal(error.to_string()))?;
     let row = |(label, text): &(String, String)| format!("{}\t{}", visible(label), visible(text));
@@ -60,7 +63,8 @@ pub(super) async fn show(kernel: &Kernel, id: TaskId) -> Answer {
 
 fn unstacked(text: &str) -> String {
     use GeneralCategory::{EnclosingMark, NonspacingMark, SpacingMark};
-    let (mut shown, mut marks) = (String::with_capacity(text.len()), 0);
+    let mut shown = String::with_capacity(text.len());
+    let mut marks = 0;
     for character in text.chars() {
         let is_mark = matches!(get_general_category(character), NonspacingMark | SpacingMark | EnclosingMark);
         marks = if is_mark { marks + 1 } else { 0 };

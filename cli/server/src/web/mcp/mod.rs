@@ -88,7 +88,8 @@ impl Mcp {
         }
         client.as_ref().map(|client| message.extensions_mut().insert(client.principal()));
 
-        let (caller, is_post) = (client.map(|client| client.id), call.is_post());
+        let caller = client.map(|client| client.id);
+        let is_post = call.is_post();
         match session {
             Some(id) => self.on_session(&id, &caller, &envelope, message).await,
             // A task of its own, so that a session is accounted for even if its client has gone.

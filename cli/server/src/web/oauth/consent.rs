@@ -26,7 +26,8 @@ fn page(status: StatusCode, petition: &Petition, alert: &str) -> Reply {
         .map(|(name, value)| format!(r#"<input type="hidden" name="{name}" value="{}">"#, escaped(value)))
         .collect();
     let [name, id, redirect] = [&client.name, &client.id, redirect_uri].map(|text| escaped(&visible(text)));
-    let (registered, style) = (client.registered_at, STYLE.replace("\r\n", "\n"));
+    let registered = client.registered_at;
+    let style = STYLE.replace("\r\n", "\n");
     let html = format!(
         r#"<!doctype html>
 <html lang="en">

@@ -171,7 +171,8 @@ impl Authority {
         if !operator.matches(form.get("operator_token").unwrap_or_default().trim()) {
             return Ok(consent::ask_again(&petition));
         }
-        let (secret, client) = (Secret::random::<32>()?, petition.client.id.clone());
+        let secret = Secret::random::<32>()?;
+        let client = petition.client.id.clone();
         let way_back = petition.way_back("code", secret.reveal())?;
         self.change(Flaw::Client, move |book| book.approve(&client, now())).await?;
         let mut codes = self.codes();
@@ -190,7 +191,8 @@ impl Authority {
         }
         let code = self.spend(&form.get("code").unwrap_or_default());
         let code = code.filter(|code| code.issued.elapsed() < CODE_LIFE && code.petition.is_redeemed_by(form));
-        let (client, token) = (code.ok_or(Flaw::Grant)?.petition.client.id, random_hex::<32>()?);
+        let client = code.ok_or(Flaw::Grant)?.petition.client.id;
+        let token = random_hex::<32>()?;
         let issued = json!({"access_token": token, "token_type": "Bearer", "scope": SCOPE});
         self.change(Flaw::Grant, move |book| book.issue(client, &token, now())).await?;
         Ok(json_with(StatusCode::OK, &issued))

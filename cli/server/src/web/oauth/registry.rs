@@ -99,7 +99,8 @@ impl Book {
 
     /// Returns the number of tokens removed.
     fn revoke(&mut self, only: Option<&str>) -> usize {
-        let (before, is_meant) = (self.tokens.len(), |id: &str| only.is_none_or(|only| only == id));
+        let before = self.tokens.len();
+        let is_meant = |id: &str| only.is_none_or(|only| only == id);
         self.tokens.retain(|token| !is_meant(&token.client_id));
         self.clients.iter_mut().filter(|client| is_meant(&client.id)).for_each(|client| client.approved_at = None);
         before - self.tokens.len()
@@ -147,7 +148,8 @@ impl Registry {
     pub(super) fn change<T>(&self, edit: impl FnOnce(&mut Book) -> Option<T>) -> Result<Option<T>, WebError> {
         // The file is replaced whole, so the lock that keeps processes from undoing each other is on its folder.
         let folder = File::open(&self.home).and_then(|folder| folder.lock().map(|()| folder));
-        let (folder, mut book) = (folder.map_err(|error| self.unusable(error))?, self.read()?);
+        let folder = folder.map_err(|error| self.unusable(error))?;
+        let mut book = self.read()?;
         let Some(result) = edit(&mut book) else { return Ok(None) };
         self.save(&book).and_then(|()| folder.sync_all()).map_err(|error| self.unusable(error))?;
         Ok(Some(result))

@@ -61,17 +61,20 @@ pub(super) fn set(text: &str, change: &Change<'_>, format: Format) -> Result<Str
         return Ok(edited);
     }
     let close = object.range.end - 1;
-    let (last, filled) = (object.properties.last(), text[..close].trim_end().len());
+    let last = object.properties.last();
+    let filled = text[..close].trim_end().len();
     let has_comma = last.is_some_and(|last| {
         let mut tokens = parsed.tokens.iter().flatten();
         tokens.any(|it| it.token == Token::Comma && (last.range.end..close).contains(&it.range.start))
     });
-    let (key, comma) = (Value::from(change.key), if has_comma { "," } else { "" });
+    let key = Value::from(change.key);
+    let comma = if has_comma { "," } else { "" };
     let closes_on_own_line = text[filled..close].contains('\n');
     if last.is_some() && !closes_on_own_line {
         edited.insert_str(filled, &format!(" {key}: {}{comma}", literal(change.value)));
     } else {
-        let (step, outer) = (member_indent(text, root).unwrap_or("  "), indent_at(text, object.range.start));
+        let step = member_indent(text, root).unwrap_or("  ");
+        let outer = indent_at(text, object.range.start);
         let indent = member_indent(text, object).map_or_else(|| format!("{outer}{step}"), str::to_owned);
         let member = format!("\n{indent}{key}: {}{comma}", pretty(change.value, &indent, step));
         let (at, lines) =

@@ -60,7 +60,8 @@ impl Format {
 /// `text` with `patch` merged in: objects key by key, and anything else whole.
 pub(super) fn merge(format: Format, text: &str, patch: &Value) -> Result<String, Flaw> {
     let body = text.trim_start_matches(BOM);
-    let (mut expected, mut changes) = (format.read(body)?, Vec::new());
+    let mut expected = format.read(body)?;
+    let mut changes = Vec::new();
     if matches!(format, Format::Json | Format::Json5) {
         json::refuse_repeats(body, patch, format)?;
     }

@@ -51,8 +51,8 @@ pub(super) fn set(text: &str, change: &Change<'_>) -> Result<String, Flaw> {
         let tables = tables(&[&change.parents[..], &[change.key]].concat().join("."), change.value);
         return Ok(appended(text, if text.trim().is_empty() { tables.trim_start() } else { &tables }));
     }
-    let (table, mut new) =
-        (parent.as_table_like_mut().filter(|_| survives).ok_or(Flaw::Layout)?, inline(change.value)?);
+    let table = parent.as_table_like_mut().filter(|_| survives).ok_or(Flaw::Layout)?;
+    let mut new = inline(change.value)?;
     if let Some(old) = table.get_mut(change.key).and_then(Item::as_value_mut) {
         *new.decor_mut() = old.decor().clone();
         *old = new;
@@ -83,7 +83,8 @@ fn with_line_breaks_of(old: &str, new: &str) -> String {
     let is_same = |(was, now): &(&&str, &&str)| was.trim_end_matches(['\r', '\n']) == **now;
     let head = was.iter().zip(&now).take_while(is_same).count();
     let tail = was[head..].iter().rev().zip(now[head..].iter().rev()).take_while(is_same).count();
-    let (before, ending) = (was[..head].concat(), newline(old));
+    let before = was[..head].concat();
+    let ending = newline(old);
     let open_line = if before.is_empty() || before.ends_with('\n') { "" } else { ending };
     let changed: String = now[head..now.len() - tail].iter().flat_map(|line| [*line, ending]).collect();
     format!("{before}{open_line}{changed}{}", was[was.len() - tail..].concat())

@@ -30,7 +30,8 @@ pub(super) fn set(text: &str, Change { parents, key, value }: &Change<'_>) -> Re
         return Ok(appended(text, &block(key, value, "")));
     };
     // The file's own sections must be blocks. Inside MELRA's entry, apps do write `env: {}`.
-    let (mut heading, shared) = (None, parents.iter().take_while(|key| **key != "melra").count());
+    let mut heading = None;
+    let shared = parents.iter().take_while(|key| **key != "melra").count();
     for depth in 0..=parents.len() {
         if depth <= shared && mapping.is_flow_style() {
             return Err(Flaw::FlowStyle(place(&parents[..depth])));

@@ -9,7 +9,7 @@ use std::{
 use melra_core::policy::{Mode, Policy, Source};
 
 #[derive(Debug, Clone)]
-pub struct Surroundings {
+pub struct AdapterContext {
     pub policy: Arc<Policy>,
     /// `MELRA_HOME`: absolute, with links resolved.
     pub home: PathBuf,
@@ -19,7 +19,7 @@ pub struct Surroundings {
     pub private: Vec<PathBuf>,
 }
 
-impl Surroundings {
+impl AdapterContext {
     /// These surroundings for a task whose mode may be stricter than the process's.
     pub(crate) fn under(&self, mode: Mode) -> Self {
         match self.policy.under(mode) {
