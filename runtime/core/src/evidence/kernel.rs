@@ -1,17 +1,12 @@
 //! The checks that MELRA makes of a change, whatever evidence the request asks for.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Finding, Item, Predicate, Strength};
 use crate::{
     adapter::{EntryKind, Observation, Probe},
     id::MemoryId,
-    operation::{
-        FileOp, Operation,
-        file::{Left, Undone},
-        memory::Scope,
-    },
+    operation::{Operation, memory::Scope},
     redact::{SENSITIVE_FIELD, scrub},
 };
 
@@ -26,48 +21,16 @@ pub enum KernelCheck {
 }
 
 impl KernelCheck {
+    /// The checks of `operation` that can be stated before it runs.
+    // RENAME: for_operation
     pub fn all_for(operation: &Operation) -> Vec<Self> {
-        if let Operation::Memory(memory) = operation {
-            return memory.deletes().map(|(id, scope)| Self::MemoryAbsent { id, scope }).into_iter().collect();
-        }
-        let Operation::File(operation) = operation else { return Vec::new() };
-        let path = operation.path().unwrap_or_default().to_owned();
-        match operation.without_options() {
-            FileOp::Write { .. } => {
-                let sha256 = hex::encode(Sha256::digest(operation.written_bytes().unwrap_or_default()));
-                vec![Self::FileHash { path, sha256 }]
-            }
-            FileOp::Mkdir { .. } => vec![Self::DirectoryExists { path }],
-            FileOp::Move { destination, .. } => {
-                vec![Self::FileAbsent { path }, Self::FilePresent { path: destination.clone() }]
-            }
-            FileOp::Delete { .. } => vec![Self::FileAbsent { path }],
-            FileOp::List { .. } | FileOp::Read { .. } | FileOp::Stat { .. } | FileOp::Hash { .. } => Vec::new(),
-            FileOp::Search(_) | FileOp::Edit { .. } | FileOp::Undo { .. } | FileOp::WithOptions { .. } => Vec::new(),
-        }
+        operation.as_kind().kernel_checks()
     }
 
-    /// The checks that can be stated only once the adapter has said what it did.
+    /// The checks of `operation` that can be stated only once the adapter has said what it did.
+    // RENAME: for_result
     pub fn of_result(operation: &Operation, result: &serde_json::Value) -> Vec<Self> {
-        let Operation::File(operation) = operation else { return Vec::new() };
-        match operation.without_options() {
-            FileOp::Edit { path, .. } => {
-                let sha256 = result["sha256"].as_str().unwrap_or_default().into();
-                vec![Self::FileHash { path: path.clone(), sha256 }]
-            }
-            FileOp::Undo { .. } => Undone::deserialize(result).map_or(Vec::new(), Self::of_undo),
-            _ => Vec::new(),
-        }
-    }
-
-    fn of_undo(Undone { paths, types, mut sha256, .. }: Undone) -> Vec<Self> {
-        let last_first = paths.into_iter().zip(types).rev().map(|(path, left)| match (left, sha256.take()) {
-            (_, Some(sha256)) => Self::FileHash { path, sha256 },
-            (Left::Absent, None) => Self::FileAbsent { path },
-            (Left::Directory, None) => Self::DirectoryExists { path },
-            (Left::File | Left::Other, None) => Self::FilePresent { path },
-        });
-        last_first.collect()
+        operation.as_kind().kernel_checks_of_result(result)
     }
 
     /// The form that a readable record holds.

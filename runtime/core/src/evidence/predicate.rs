@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     input::number,
     names::named,
-    operation::{Operation, TerminalOp, http::Method},
+    operation::{Operation, http::Method},
     pattern::Pattern,
     refusal::Refusal,
 };
@@ -208,19 +208,9 @@ impl Predicate {
         Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }
     }
 
-    /// The evidence of a change whose request names none. A `run` gets none: only its sender knows what it is for.
+    /// The evidence of a change whose request names none.
     pub fn defaults_for(operation: &Operation) -> Vec<Self> {
-        match operation {
-            Operation::File(file) => file.default_evidence(),
-            Operation::Memory(memory) => memory.default_evidence(),
-            Operation::Http(_) | Operation::Browser(_) | Operation::Computer(_) | Operation::Mcp(_) => {
-                vec![Self::is_true("success")]
-            }
-            Operation::Terminal(TerminalOp::Send { .. }) => vec![Self::is_true("sent")],
-            Operation::Terminal(TerminalOp::Start { .. }) => vec![Self::is_true("started")],
-            Operation::Terminal(TerminalOp::Stop { .. }) => vec![Self::is_true("stopped")],
-            _ => Vec::new(),
-        }
+        operation.as_kind().default_evidence()
     }
 }
 

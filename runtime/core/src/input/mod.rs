@@ -123,3 +123,8 @@ fn mismatch(error: serde_json::Error) -> Problem {
 pub fn number<const N: u64>() -> u64 {
     N
 }
+
+/// Returns `true`, for `#[serde(default = "default_true")]`.
+pub(crate) fn default_true() -> bool {
+    true
+}

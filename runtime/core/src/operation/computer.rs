@@ -1,18 +1,74 @@
-//! The desktop: its screen, pointer and keyboard.
+//! The `computer` kind, which looks at the desktop's screen and works its pointer and keyboard.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
+use serde_json::{Number, json};
 
-use super::{Classification, Effect, Kind, Risk, required};
-use crate::{input::number, names::named, refusal::Refusal};
+use super::{
+    Kind,
+    classification::{Classification, Effect, Risk},
+    description::{ActionDescription, FieldNames, KindDescription},
+    operation_kind::OperationKind,
+};
+use crate::{input::number, names::named, policy::Policy, refusal::Refusal};
 
-named!(ComputerAction { Capabilities = "capabilities", Inspect = "inspect", Screenshot = "screenshot", Click = "click", Move = "move", Drag = "drag", Type = "type", Key = "key", Scroll = "scroll" });
-named!(CoordinateSpace { Normalized = "normalized", Pixel = "pixel" });
-named!(NamedKey { Enter = "ENTER", Tab = "TAB", Space = "SPACE", Backspace = "BACKSPACE", Escape = "ESCAPE", Left = "LEFT", Right = "RIGHT", Down = "DOWN", Up = "UP", Home = "HOME", End = "END", PageUp = "PAGEUP", PageDown = "PAGEDOWN", Delete = "DELETE" });
+named!(
+    /// The actions of the `computer` kind.
+    ComputerAction {
+        Capabilities = "capabilities",
+        Inspect = "inspect",
+        Screenshot = "screenshot",
+        Click = "click",
+        Move = "move",
+        Drag = "drag",
+        Type = "type",
+        Key = "key",
+        Scroll = "scroll",
+    }
+);
 
-/// Why a request of this kind is refused at planning.
+named!(
+    /// The unit of a coordinate: a fraction of the screen from 0 to 1, or a pixel.
+    CoordinateSpace { Normalized = "normalized", Pixel = "pixel" }
+);
+
+named!(
+    /// The keys that the `key` action may press.
+    NamedKey {
+        Enter = "ENTER",
+        Tab = "TAB",
+        Space = "SPACE",
+        Backspace = "BACKSPACE",
+        Escape = "ESCAPE",
+        Left = "LEFT",
+        Right = "RIGHT",
+        Down = "DOWN",
+        Up = "UP",
+        Home = "HOME",
+        End = "END",
+        PageUp = "PAGEUP",
+        PageDown = "PAGEDOWN",
+        Delete = "DELETE",
+    }
+);
+
+impl ComputerAction {
+    fn describe(self) -> ActionDescription {
+        let (effect, fields): (Effect, FieldNames) = match self {
+            Self::Capabilities | Self::Inspect | Self::Screenshot => (Effect::Read, &[]),
+            Self::Click | Self::Move => (Effect::Mutate, &["x", "y", "target"]),
+            Self::Drag => (Effect::Mutate, &["x", "y", "target", "toX", "toY"]),
+            Self::Type => (Effect::Mutate, &["text"]),
+            Self::Key => (Effect::Mutate, &["key"]),
+            Self::Scroll => (Effect::Mutate, &["deltaY"]),
+        };
+        ActionDescription { name: self.name(), effect, fields }
+    }
+}
+
+/// Why a computer request is refused at planning.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+// RENAME: ComputerRefusal
 pub enum Unfit {
     #[error("computer_{0}_requires_coordinates: give both x and y, or a target")]
     NoCoordinates(ComputerAction),
@@ -38,6 +94,7 @@ fn key_names() -> String {
     NamedKey::ALL.iter().map(|key| key.name()).collect::<Vec<_>>().join(", ")
 }
 
+// A computer operation as a client sends it. Doc comments on its fields are part of the tool schema.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ComputerFields {
@@ -68,6 +125,7 @@ pub struct ComputerFields {
     pub timeout_ms: u64,
 }
 
+// An element on the screen, named by its role and name in the accessibility tree.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,21 +139,26 @@ pub struct Target {
 /// Where the pointer goes. Coordinates stay as they were written, so that `100` does not come back as `100.0`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
+// RENAME: PointerLocation
 pub enum Place {
     Element { target: Target },
     Point { x: Number, y: Number },
 }
 
+/// A location for the pointer, with the unit of the operation's coordinates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: PointerTarget
 pub struct Aim {
     pub coordinate_space: CoordinateSpace,
     #[serde(flatten)]
     pub place: Place,
 }
 
+/// A computer action together with its arguments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
+// RENAME: ComputerCommand
 pub enum Act {
     Capabilities,
     Inspect,
@@ -119,9 +182,11 @@ pub enum Act {
     },
 }
 
+/// One command for the desktop, with its time limit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ComputerOp {
+    /// The command to carry out.
     #[serde(flatten)]
     pub act: Act,
     pub timeout_ms: u64,
@@ -132,21 +197,21 @@ impl TryFrom<ComputerFields> for ComputerOp {
 
     fn try_from(fields: ComputerFields) -> Result<Self, Refusal> {
         let act = match fields.action {
-            ComputerAction::Click => Act::Click(fields.aim()?),
-            ComputerAction::Move => Act::Move(fields.aim()?),
+            ComputerAction::Click => Act::Click(fields.pointer_target()?),
+            ComputerAction::Move => Act::Move(fields.pointer_target()?),
             ComputerAction::Drag => {
-                let from = fields.aim()?;
-                let (to_x, to_y) = fields.point(&fields.to_x, &fields.to_y)?.ok_or(Unfit::NoDestination)?;
+                let from = fields.pointer_target()?;
+                let (to_x, to_y) = fields.checked_point(&fields.to_x, &fields.to_y)?.ok_or(Unfit::NoDestination)?;
                 Act::Drag { from, to_x, to_y }
             }
-            // Ignoring it would send input somewhere other than where the agent said.
+            // Ignoring the target would send input somewhere other than where the agent said.
             _ if fields.target.is_some() => return Err(Unfit::TargetNotPositional.into()),
             ComputerAction::Capabilities => Act::Capabilities,
             ComputerAction::Inspect => Act::Inspect,
             ComputerAction::Screenshot => Act::Screenshot,
             ComputerAction::Type => {
-                let text = required(fields.text, Kind::Computer, "type", "text")?;
-                if text.contains(|it: char| it.is_control() && !matches!(it, '\t' | '\n' | '\r')) {
+                let text = Kind::Computer.require("type", "text", fields.text)?;
+                if text.contains(|character: char| character.is_control() && !matches!(character, '\t' | '\n' | '\r')) {
                     return Err(Unfit::ControlCharacter.into());
                 }
                 Act::Type { text }
@@ -159,26 +224,28 @@ impl TryFrom<ComputerFields> for ComputerOp {
 }
 
 impl ComputerFields {
-    fn space(&self) -> CoordinateSpace {
+    fn coordinate_space_or_default(&self) -> CoordinateSpace {
         self.coordinate_space.unwrap_or(CoordinateSpace::Normalized)
     }
 
-    fn aim(&self) -> Result<Aim, Unfit> {
+    /// Where the pointer goes: to `target`, or else to `x` and `y`.
+    fn pointer_target(&self) -> Result<Aim, Unfit> {
         let place = match &self.target {
             Some(_) if self.x.is_some() || self.y.is_some() => return Err(Unfit::TargetAndCoordinates),
             Some(Target { role: None, name: None }) => return Err(Unfit::EmptyTarget),
             Some(target) => Place::Element { target: target.clone() },
             None => {
-                let (x, y) = self.point(&self.x, &self.y)?.ok_or(Unfit::NoCoordinates(self.action))?;
+                let (x, y) = self.checked_point(&self.x, &self.y)?.ok_or(Unfit::NoCoordinates(self.action))?;
                 Place::Point { x, y }
             }
         };
-        Ok(Aim { coordinate_space: self.space(), place })
+        Ok(Aim { coordinate_space: self.coordinate_space_or_default(), place })
     }
 
-    fn point(&self, x: &Option<Number>, y: &Option<Number>) -> Result<Option<(Number, Number)>, Unfit> {
-        let beyond_one = [x, y].into_iter().flatten().any(|part| part.as_f64() > Some(1.0));
-        if beyond_one && self.space() == CoordinateSpace::Normalized {
+    /// Checks that two coordinates are in range. Returns `None` unless both were given.
+    fn checked_point(&self, x: &Option<Number>, y: &Option<Number>) -> Result<Option<(Number, Number)>, Unfit> {
+        let exceeds_one = [x, y].into_iter().flatten().any(|coordinate| coordinate.as_f64() > Some(1.0));
+        if exceeds_one && self.coordinate_space_or_default() == CoordinateSpace::Normalized {
             return Err(Unfit::OutOfRange);
         }
         Ok(x.clone().zip(y.clone()))
@@ -200,27 +267,44 @@ impl Act {
         }
     }
 
+    /// Whether the command sends pointer or keyboard input, and so is a change.
     pub fn is_input(&self) -> bool {
-        !matches!(self, Self::Capabilities | Self::Inspect | Self::Screenshot)
+        self.action().describe().effect.is_change()
     }
 }
 
-impl ComputerOp {
-    pub(super) fn classify(&self) -> Classification {
+impl Aim {
+    /// The target that policy matches, such as `element:button:OK` or `pixel:10,20`.
+    fn policy_target(&self) -> String {
+        match &self.place {
+            Place::Element { target: Target { role, name } } => {
+                format!("element:{}:{}", role.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"))
+            }
+            Place::Point { x, y } => {
+                let x = x.as_f64().unwrap_or_default();
+                let y = y.as_f64().unwrap_or_default();
+                format!("{}:{x},{y}", self.coordinate_space)
+            }
+        }
+    }
+}
+
+impl OperationKind for ComputerOp {
+    fn describe() -> KindDescription {
+        let actions = ComputerAction::ALL.iter().map(|action| action.describe());
+        let example = json!({"kind": "computer", "action": "inspect"});
+        KindDescription { common_fields: &["coordinateSpace", "timeoutMs"], ..KindDescription::new(actions, example) }
+    }
+
+    fn classify(&self, _policy: &Policy) -> Classification {
+        let action = self.act.action();
         let target = match &self.act {
-            Act::Click(aim) | Act::Move(aim) | Act::Drag { from: aim, .. } => match &aim.place {
-                Place::Element { target: Target { role, name } } => {
-                    format!("element:{}:{}", role.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"))
-                }
-                Place::Point { x, y } => {
-                    let [x, y] = [x, y].map(|part| part.as_f64().unwrap_or_default());
-                    format!("{}:{x},{y}", aim.coordinate_space)
-                }
-            },
+            Act::Click(pointer) | Act::Move(pointer) | Act::Drag { from: pointer, .. } => pointer.policy_target(),
             _ => "active-desktop".into(),
         };
-        let (effect, risk) = if self.act.is_input() { (Effect::Mutate, Risk::High) } else { (Effect::Read, Risk::Low) };
-        let capability = format!("computer.{}", self.act.action());
-        Classification { capability, target, effect, risk, traits: Vec::new() }
+        let effect = action.describe().effect;
+        // Input goes to whatever is on the screen, which policy cannot see.
+        let risk = if effect.is_change() { Risk::High } else { Risk::Low };
+        Classification { capability: format!("computer.{action}"), target, effect, risk, traits: Vec::new() }
     }
 }

@@ -1,17 +1,26 @@
-//! One HTTP request.
+//! The `http` kind, which sends one HTTP request.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use url::Url;
 
-use super::{Classification, Effect, Risk, Trait};
-use crate::{input::number, names::named};
-
-named!(HttpAction { Request = "request" });
+use super::{
+    classification::{Classification, Effect, Trait},
+    description::{ActionDescription, KindDescription},
+    operation_kind::OperationKind,
+};
+use crate::{id::TaskId, input::number, names::named, policy::Policy};
 
 named!(
+    /// The only action of the `http` kind.
+    HttpAction { Request = "request" }
+);
+
+named!(
+    /// The HTTP methods that a request may use.
     #[derive(Default)]
     Method {
         #[default]
@@ -24,6 +33,7 @@ named!(
     }
 );
 
+// An HTTP request. With only one action there is nothing to narrow, so this is also the form that a client sends.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpOp {
@@ -76,7 +86,8 @@ pub struct Spend {
 impl HttpOp {
     const DEFAULT_RESPONSE_BYTES: u64 = 1_048_576;
 
-    /// A request with no headers and no body, as verification sends.
+    /// Builds a request with no headers and no body, as verification sends.
+    // RENAME: without_headers_or_body
     pub fn bare(method: Method, url: String, timeout_ms: u64) -> Self {
         Self {
             action: HttpAction::Request,
@@ -91,23 +102,89 @@ impl HttpOp {
         }
     }
 
+    /// Classifies the request, which takes no policy. Only a GET or a HEAD without a body is a read.
     pub fn classify(&self) -> Classification {
-        let reads = matches!(self.method, Method::Get | Method::Head) && self.content.is_none();
-        let (effect, risk) = if reads { (Effect::Read, Risk::Low) } else { (Effect::Mutate, Risk::Medium) };
-        let capability = format!("http.{}", self.method.name().to_ascii_lowercase());
-        Classification { capability, target: target(&self.url), effect, risk, traits: vec![Trait::Network] }
+        let only_reads = matches!(self.method, Method::Get | Method::Head) && self.content.is_none();
+        let effect = if only_reads { Effect::Read } else { Effect::Mutate };
+        Classification {
+            capability: format!("http.{}", self.method.capability_suffix()),
+            target: target(&self.url),
+            effect,
+            risk: effect.usual_risk(),
+            traits: vec![Trait::Network],
+        }
     }
 }
 
-/// The URL as it is sent, so that `..` and odd spellings cannot slip past a pattern, less all that may be secret.
+impl Method {
+    /// What follows `http.` in the capability of a request with this method.
+    fn capability_suffix(self) -> String {
+        self.name().to_ascii_lowercase()
+    }
+}
+
+impl OperationKind for HttpOp {
+    fn describe() -> KindDescription {
+        let request = ActionDescription {
+            name: HttpAction::Request.name(),
+            effect: Effect::Mutate,
+            fields: &[
+                "method",
+                "url",
+                "headers",
+                "content",
+                "idempotencyKey",
+                "spend",
+                "maxResponseBytes",
+                "timeoutMs",
+            ],
+        };
+        let example = json!({"kind": "http", "action": "request", "url": "https://example.com/"});
+        KindDescription {
+            capability_suffixes: Method::ALL.iter().map(|method| method.capability_suffix()).collect(),
+            ..KindDescription::new([request], example)
+        }
+    }
+
+    fn classify(&self, _policy: &Policy) -> Classification {
+        // This is the inherent method above, which adapters call without a policy.
+        HttpOp::classify(self)
+    }
+
+    fn is_same_on_every_machine(&self) -> bool {
+        true
+    }
+
+    fn destination_url(&self) -> Option<&str> {
+        Some(&self.url)
+    }
+
+    fn own_origin_url(&self) -> Option<&str> {
+        Some(&self.url)
+    }
+
+    fn spend(&self) -> Option<&Spend> {
+        self.spend.as_ref()
+    }
+
+    fn reconciliation_facts(&self, task: TaskId) -> Value {
+        json!({"taskId": task, "url": self.url, "method": self.method, "idempotencyKey": self.idempotency_key})
+    }
+}
+
+/// The target that policy matches for `url`. It has no user, password, query or fragment, which may be secret.
+///
+/// The URL is spelt as it will be sent, so that `..` and odd spellings cannot slip past a pattern.
+// RENAME: url_target
 pub fn target(url: &str) -> String {
     let Ok(mut parsed) = Url::parse(url) else {
-        let located = url.split(['?', '#']).next().unwrap_or_default();
-        return located.rsplit('@').next().unwrap_or_default().to_owned();
+        let without_query = url.split(['?', '#']).next().unwrap_or_default();
+        return without_query.rsplit('@').next().unwrap_or_default().to_owned();
     };
     parsed.set_query(None);
     parsed.set_fragment(None);
-    // These fail only for a URL that cannot have a user.
-    let _ = (parsed.set_username(""), parsed.set_password(None));
+    // These two fail only for a URL that cannot have a user.
+    let _ = parsed.set_username("");
+    let _ = parsed.set_password(None);
     parsed.into()
 }

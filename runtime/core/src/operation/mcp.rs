@@ -1,28 +1,50 @@
-//! The tools of other MCP servers.
+//! The `mcp` kind, which lists and calls the tools of upstream MCP servers.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{Classification, Effect, Kind, Risk, Trait, required};
+use super::{
+    Kind,
+    classification::{Classification, Effect, Trait},
+    description::{ActionDescription, FieldNames, KindDescription},
+    operation_kind::OperationKind,
+};
 use crate::{
     names::named,
-    policy::{Rules, upstream::Upstream},
+    policy::{Policy, Rules, upstream::Upstream},
+    redact::Redactor,
     refusal::Refusal,
 };
 
-named!(McpAction { List = "list", Call = "call" });
+named!(
+    /// The actions of the `mcp` kind.
+    McpAction { List = "list", Call = "call" }
+);
 
-/// Why a request of this kind is refused at planning.
+impl McpAction {
+    fn describe(self) -> ActionDescription {
+        let (effect, fields): (Effect, FieldNames) = match self {
+            Self::List => (Effect::Read, &[]),
+            Self::Call => (Effect::Mutate, &["tool", "arguments"]),
+        };
+        ActionDescription { name: self.name(), effect, fields }
+    }
+}
+
+/// Why an mcp request is refused at planning.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+// RENAME: McpRefusal
 pub enum Unfit {
     #[error("mcp_server_unknown:{server}: the policy's mcpServers has {known}")]
     UnknownServer { server: String, known: String },
-    /// The adapter's error. An approval is bound to the tool as it was seen, so there is nothing to approve.
+    /// The survey could not see the tool, and this is the adapter's error. An approval is bound to the tool as it was
+    /// seen, so there is nothing to approve.
     #[error("{0}")]
     ToolUnseen(String),
 }
 
+// An mcp operation as a client sends it.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct McpFields {
@@ -35,6 +57,7 @@ pub struct McpFields {
     pub arguments: Map<String, Value>,
 }
 
+/// A request to an upstream server: to list its tools, or to call one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum McpOp {
@@ -48,18 +71,22 @@ impl TryFrom<McpFields> for McpOp {
     fn try_from(McpFields { action, server, tool, arguments }: McpFields) -> Result<Self, Refusal> {
         Ok(match action {
             McpAction::List => Self::List { server },
-            McpAction::Call => Self::Call { server, tool: required(tool, Kind::Mcp, "call", "tool")?, arguments },
+            McpAction::Call => {
+                let tool = Kind::Mcp.require(action.name(), "tool", tool)?;
+                Self::Call { server, tool, arguments }
+            }
         })
     }
 }
 
 impl McpOp {
+    /// The server's name in the policy's `mcpServers`.
     pub fn server(&self) -> &str {
         let (Self::List { server } | Self::Call { server, .. }) = self;
         server
     }
 
-    /// The server's entry in the policy.
+    /// Finds the server's entry in the policy.
     pub fn upstream<'r>(&self, rules: &'r Rules) -> Result<&'r Upstream, Unfit> {
         rules.mcp_servers.get(self.server()).ok_or_else(|| {
             let names: Vec<_> = rules.mcp_servers.keys().map(String::as_str).collect();
@@ -67,17 +94,51 @@ impl McpOp {
             Unfit::UnknownServer { server: self.server().into(), known }
         })
     }
+}
 
-    pub(super) fn classify(&self, rules: &Rules) -> Classification {
-        let upstream = rules.mcp_servers.get(self.server());
-        let (action, target, reads) = match self {
-            Self::List { server } => (McpAction::List, server.clone(), true),
-            Self::Call { server, tool, .. } => {
-                (McpAction::Call, format!("{server}/{tool}"), upstream.is_some_and(|it| it.only_reads(tool)))
-            }
+impl OperationKind for McpOp {
+    fn describe() -> KindDescription {
+        let actions = McpAction::ALL.iter().map(|action| action.describe());
+        let example = json!({
+            "kind": "mcp", "action": "call", "server": "files", "tool": "read_text_file", "arguments": {"path": "notes.md"},
+        });
+        KindDescription { common_fields: &["server"], ..KindDescription::new(actions, example) }
+    }
+
+    fn classify(&self, policy: &Policy) -> Classification {
+        let upstream = policy.rules.mcp_servers.get(self.server());
+        let (action, target) = match self {
+            Self::List { server } => (McpAction::List, server.clone()),
+            Self::Call { server, tool, .. } => (McpAction::Call, format!("{server}/{tool}")),
         };
-        let (effect, risk) = if reads { (Effect::Read, Risk::Low) } else { (Effect::Mutate, Risk::Medium) };
-        let traits = upstream.and_then(|it| it.url.as_ref()).map(|_| Trait::Network).into_iter().collect();
-        Classification { capability: format!("mcp.{action}"), target, effect, risk, traits }
+        let only_reads = match self {
+            Self::List { .. } => true,
+            Self::Call { tool, .. } => upstream.is_some_and(|upstream| upstream.only_reads(tool)),
+        };
+        let effect = if only_reads { Effect::Read } else { Effect::Mutate };
+        let is_remote = upstream.is_some_and(|upstream| upstream.url.is_some());
+        let traits = if is_remote { vec![Trait::Network] } else { Vec::new() };
+        Classification { capability: format!("mcp.{action}"), target, effect, risk: effect.usual_risk(), traits }
+    }
+
+    fn check_at_planning(&self, rules: &Rules) -> Result<(), Refusal> {
+        self.upstream(rules)?;
+        Ok(())
+    }
+
+    fn requires_survey(&self) -> bool {
+        true
+    }
+
+    /// An upstream server's result can have any shape, so none of its text is kept, not even nested keys.
+    fn redact_result(&self, result: &Value, redactor: &mut Redactor) -> Value {
+        let Value::Object(members) = result else { return redactor.redact_value(result) };
+        let mut redacted = Map::new();
+        for (key, value) in members {
+            let is_written_by_melra = matches!(key.as_str(), "success" | "execution");
+            let kept = if is_written_by_melra { value.clone() } else { redactor.sensitive_field_marker() };
+            redacted.insert(key.clone(), kept);
+        }
+        redacted.into()
     }
 }

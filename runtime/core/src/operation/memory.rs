@@ -1,14 +1,34 @@
-//! Operational memory: notes that an agent keeps between tasks.
+//! The `memory` kind, which stores and finds the notes that an agent keeps between tasks.
+
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Classification, Effect, Kind, Risk, required};
-use crate::{evidence::Predicate, id::MemoryId, input::number, names::named, refusal::Refusal, time::Timestamp};
-
-named!(MemoryAction { Put = "put", Search = "search", List = "list", Delete = "delete", Clear = "clear" });
+use super::{
+    Kind,
+    classification::{Classification, Effect},
+    description::{ActionDescription, FieldNames, KindDescription},
+    operation_kind::OperationKind,
+};
+use crate::{
+    evidence::{KernelCheck, Predicate},
+    id::MemoryId,
+    input::number,
+    names::named,
+    policy::Policy,
+    refusal::Refusal,
+    time::Timestamp,
+};
 
 named!(
+    /// The actions of the `memory` kind.
+    MemoryAction { Put = "put", Search = "search", List = "list", Delete = "delete", Clear = "clear" }
+);
+
+named!(
+    /// A separate collection of notes. Every operation works within one scope.
     #[derive(Default)]
     Scope {
         Session = "session",
@@ -21,6 +41,33 @@ named!(
     }
 );
 
+impl MemoryAction {
+    fn describe(self) -> ActionDescription {
+        const PUT_FIELDS: FieldNames = &[
+            "id",
+            "key",
+            "value",
+            "source",
+            "confidence",
+            "tags",
+            "speaker",
+            "episodeId",
+            "sequence",
+            "expiresAt",
+            "supersedesId",
+        ];
+        let (effect, fields): (Effect, FieldNames) = match self {
+            Self::Put => (Effect::Mutate, PUT_FIELDS),
+            Self::Search => (Effect::Read, &["query", "includeSuperseded", "limit"]),
+            Self::List => (Effect::Read, &["includeSuperseded", "limit"]),
+            Self::Delete => (Effect::Destructive, &["id"]),
+            Self::Clear => (Effect::Destructive, &[]),
+        };
+        ActionDescription { name: self.name(), effect, fields }
+    }
+}
+
+// A memory operation as a client sends it.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MemoryFields {
@@ -37,7 +84,7 @@ pub struct MemoryFields {
     #[schemars(length(max = 4096))]
     #[schemars(extend("x-uncommon" = true))]
     pub source: Option<String>,
-    #[serde(default = "certain")]
+    #[serde(default = "full_confidence")]
     #[schemars(range(min = 0, max = 1))]
     #[schemars(extend("x-uncommon" = true))]
     pub confidence: f64,
@@ -64,10 +111,11 @@ pub struct MemoryFields {
     pub limit: u64,
 }
 
-fn certain() -> f64 {
+fn full_confidence() -> f64 {
     1.0
 }
 
+/// A change to, or a query of, the notes of one scope.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum MemoryOp {
@@ -78,26 +126,35 @@ pub enum MemoryOp {
     Clear { scope: Scope },
 }
 
+/// A note to store, as a new record or in place of an existing one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: MemoryPut
 pub struct Put {
     pub scope: Scope,
+    /// The record to replace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<MemoryId>,
     pub key: String,
     pub value: String,
+    /// Where the note came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// How sure the writer is, from 0 to 1.
     pub confidence: f64,
     pub tags: Vec<String>,
+    /// Who said it, for a note that is part of a conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub speaker: Option<String>,
+    /// The conversation that the note belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub episode_id: Option<String>,
+    /// The note's position in that conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// An older record that this one makes obsolete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub supersedes_id: Option<MemoryId>,
 }
@@ -123,11 +180,11 @@ impl TryFrom<MemoryFields> for MemoryOp {
                 supersedes_id: fields.supersedes_id,
             })),
             MemoryAction::Search => {
-                let query = required(fields.query, Kind::Memory, action.name(), "query")?;
+                let query = Kind::Memory.require(action.name(), "query", fields.query)?;
                 Self::Search { scope, query, include_superseded, limit }
             }
             MemoryAction::List => Self::List { scope, include_superseded, limit },
-            MemoryAction::Delete => Self::Delete { scope, id: required(id, Kind::Memory, action.name(), "id")? },
+            MemoryAction::Delete => Self::Delete { scope, id: Kind::Memory.require(action.name(), "id", id)? },
             MemoryAction::Clear => Self::Clear { scope },
         })
     }
@@ -144,30 +201,55 @@ impl MemoryOp {
         }
     }
 
-    pub(super) fn classify(&self) -> Classification {
-        let (action, effect, risk, subject) = match self {
-            Self::Put(put) => {
-                let subject = put.id.map_or_else(|| put.key.clone(), |id| id.to_string());
-                (MemoryAction::Put, Effect::Mutate, Risk::Medium, subject)
-            }
-            Self::Search { .. } => (MemoryAction::Search, Effect::Read, Risk::Low, "*".into()),
-            Self::List { .. } => (MemoryAction::List, Effect::Read, Risk::Low, "*".into()),
-            Self::Delete { id, .. } => (MemoryAction::Delete, Effect::Destructive, Risk::High, id.to_string()),
-            Self::Clear { .. } => (MemoryAction::Clear, Effect::Destructive, Risk::High, "*".into()),
-        };
-        let capability = format!("memory.{action}");
-        let target = format!("{}:{action}:{subject}", self.scope());
-        Classification { capability, target, effect, risk, traits: Vec::new() }
+    fn action(&self) -> MemoryAction {
+        match self {
+            Self::Put(_) => MemoryAction::Put,
+            Self::Search { .. } => MemoryAction::Search,
+            Self::List { .. } => MemoryAction::List,
+            Self::Delete { .. } => MemoryAction::Delete,
+            Self::Clear { .. } => MemoryAction::Clear,
+        }
     }
 
-    /// What a grant must cover besides the operation's own target: superseding a record changes it.
+    /// The target of the record that a `put` supersedes.
+    // RENAME: superseded_target
     pub(crate) fn second_target(&self) -> Option<String> {
         let Self::Put(put) = self else { return None };
         put.supersedes_id.map(|id| format!("{}:{}:{id}", put.scope, MemoryAction::Put))
     }
+}
 
-    /// A clear gets none, so that whoever asks for one has to say what they expect of it.
-    pub(crate) fn default_evidence(&self) -> Vec<Predicate> {
+impl OperationKind for MemoryOp {
+    fn describe() -> KindDescription {
+        let actions = MemoryAction::ALL.iter().map(|action| action.describe());
+        let example = json!({"kind": "memory", "action": "put", "key": "tests", "value": "npm test"});
+        KindDescription { common_fields: &["scope"], ..KindDescription::new(actions, example) }
+    }
+
+    fn classify(&self, _policy: &Policy) -> Classification {
+        let action = self.action();
+        let effect = action.describe().effect;
+        let subject = match self {
+            Self::Put(put) => put.id.map_or_else(|| put.key.clone(), |id| id.to_string()),
+            Self::Delete { id, .. } => id.to_string(),
+            Self::Search { .. } | Self::List { .. } | Self::Clear { .. } => "*".into(),
+        };
+        Classification {
+            capability: format!("memory.{action}"),
+            target: format!("{}:{action}:{subject}", self.scope()),
+            effect,
+            risk: effect.usual_risk(),
+            traits: Vec::new(),
+        }
+    }
+
+    /// Superseding a record changes it, so a grant must cover that record too.
+    fn extra_target(&self, _workspace: &Path) -> Option<String> {
+        self.second_target()
+    }
+
+    /// A `clear` gets no default evidence, so that whoever asks for one has to say what they expect of it.
+    fn default_evidence(&self) -> Vec<Predicate> {
         match self {
             Self::Put(_) => vec![Predicate::is_true("stored")],
             Self::Delete { .. } => vec![Predicate::is_true("deleted")],
@@ -175,8 +257,10 @@ impl MemoryOp {
         }
     }
 
-    /// The record that must be gone afterwards.
-    pub(crate) fn deletes(&self) -> Option<(MemoryId, Scope)> {
-        if let Self::Delete { id, scope } = self { Some((*id, *scope)) } else { None }
+    fn kernel_checks(&self) -> Vec<KernelCheck> {
+        match *self {
+            Self::Delete { id, scope } => vec![KernelCheck::MemoryAbsent { id, scope }],
+            _ => Vec::new(),
+        }
     }
 }

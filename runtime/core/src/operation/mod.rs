@@ -1,143 +1,189 @@
-//! What an agent can ask for.
+//! The operations that an agent can ask for, and the list of their kinds.
 //!
 //! On the wire each kind is one flat object, [`OperationFields`]. It is narrowed at once into an [`Operation`], which
 //! holds only what its action uses and cannot lack a field that it needs. [`ActionFields`] finds what that would drop.
+//!
+//! Each kind has a module that implements [`OperationKind`]. To add a kind, write such a module, and name it in
+//! [`Kind`] and in the `declare_operations!` table below.
 
 mod action_fields;
 pub mod browser;
+mod classification;
 pub mod computer;
+mod description;
 pub mod file;
-mod file_options;
 pub mod http;
 pub mod mcp;
 pub mod memory;
+mod operation_kind;
 pub(crate) mod shell_paths;
+mod system;
 pub mod terminal;
+
+use std::{convert::Infallible, sync::LazyLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{names::named, policy::Policy, refusal::Refusal};
+use crate::{input::full_schema, names::named, policy::Policy, refusal::Refusal};
 pub use {
-    action_fields::ActionFields, browser::BrowserOp, computer::ComputerOp, file::FileOp, file_options::FileOptions,
-    http::HttpOp, mcp::McpOp, memory::MemoryOp, terminal::TerminalOp,
+    action_fields::ActionFields,
+    browser::BrowserOp,
+    classification::{Classification, Effect, Risk, Trait},
+    computer::ComputerOp,
+    description::KindDescription,
+    file::{FileOp, FileOptions},
+    http::HttpOp,
+    mcp::McpOp,
+    memory::MemoryOp,
+    operation_kind::{ApprovalScope, OperationKind, PathField},
+    system::SystemAction,
+    terminal::TerminalOp,
 };
 
-named!(Kind { File = "file", Terminal = "terminal", Browser = "browser", Computer = "computer", Http = "http", Memory = "memory", System = "system", Mcp = "mcp" });
-named!(Effect { Read = "read", Mutate = "mutate", Destructive = "destructive" });
-named!(Risk { Low = "low", Medium = "medium", High = "high", Critical = "critical" });
-named!(Trait { PackageInstall = "package-install", Network = "network" });
-named!(SystemAction { Info = "info" });
+named!(
+    /// A family of operations that one adapter performs. `melra_capabilities` lists the kinds in this order.
+    Kind {
+        File = "file",
+        Terminal = "terminal",
+        Browser = "browser",
+        Computer = "computer",
+        Http = "http",
+        Memory = "memory",
+        System = "system",
+        Mcp = "mcp",
+    }
+);
 
-impl Kind {
-    pub fn actions(self) -> Vec<&'static str> {
-        match self {
-            Self::File => file::FileAction::ALL.iter().map(|action| action.name()).collect(),
-            Self::Terminal => terminal::TerminalAction::ALL.iter().map(|action| action.name()).collect(),
-            Self::Http => vec![http::HttpAction::Request.name()],
-            Self::Memory => memory::MemoryAction::ALL.iter().map(|action| action.name()).collect(),
-            Self::Browser => browser::BrowserAction::ALL.iter().map(|action| action.name()).collect(),
-            Self::Computer => computer::ComputerAction::ALL.iter().map(|action| action.name()).collect(),
-            Self::Mcp => mcp::McpAction::ALL.iter().map(|action| action.name()).collect(),
-            Self::System => vec![SystemAction::Info.name()],
+/// Declares [`OperationFields`], [`Operation`] and every `match` that leads from a kind to its module.
+///
+/// `System` is written out, because its variant has a named field where the others wrap a type.
+macro_rules! declare_operations {
+    ($($kind:ident($fields:ty => $operation:ty),)*) => {
+        // An operation as a client sends it. A doc comment here would become part of the tool schema.
+        #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+        #[serde(tag = "kind", rename_all = "snake_case")]
+        pub enum OperationFields {
+            $($kind($fields),)*
+            System { action: SystemAction },
         }
+
+        /// An operation that has every field that its action needs, and no other.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "kind", rename_all = "snake_case")]
+        pub enum Operation {
+            $($kind($operation),)*
+            System { action: SystemAction },
+        }
+
+        impl TryFrom<OperationFields> for Operation {
+            type Error = Refusal;
+
+            fn try_from(fields: OperationFields) -> Result<Self, Refusal> {
+                Ok(match fields {
+                    $(OperationFields::$kind(fields) => Self::$kind(fields.try_into()?),)*
+                    OperationFields::System { action } => Self::System { action },
+                })
+            }
+        }
+
+        impl Operation {
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Self::$kind(_) => Kind::$kind,)*
+                    Self::System { .. } => Kind::System,
+                }
+            }
+
+            /// The operation as the trait through which policy, evidence and redaction ask about any kind.
+            #[doc(hidden)]
+            pub fn as_kind(&self) -> &dyn OperationKind {
+                match self {
+                    $(Self::$kind(operation) => operation,)*
+                    Self::System { action } => action,
+                }
+            }
+        }
+
+        impl Kind {
+            /// The kinds in the order in which the JSON Schemas list them.
+            #[doc(hidden)]
+            pub const IN_SCHEMA_ORDER: &[Self] = &[$(Self::$kind,)* Self::System];
+
+            /// The kind's actions, fields and example. Each description is built on first use.
+            fn description(self) -> &'static KindDescription {
+                match self {
+                    $(Self::$kind => {
+                        static DESCRIPTION: LazyLock<KindDescription> = LazyLock::new(<$operation>::describe);
+                        &DESCRIPTION
+                    })*
+                    Self::System => {
+                        static DESCRIPTION: LazyLock<KindDescription> = LazyLock::new(SystemAction::describe);
+                        &DESCRIPTION
+                    }
+                }
+            }
+        }
+    };
+}
+
+// Each row is `Kind(the fields as they are sent => the operation that they are narrowed to)`.
+declare_operations! {
+    File(file::FileFields => FileOp),
+    Terminal(terminal::TerminalFields => TerminalOp),
+    Http(HttpOp => HttpOp),
+    Memory(memory::MemoryFields => MemoryOp),
+    Browser(browser::BrowserFields => BrowserOp),
+    Computer(computer::ComputerFields => ComputerOp),
+    Mcp(mcp::McpFields => McpOp),
+}
+
+/// Lets a kind whose fields need no narrowing, such as http, give the same type on both sides of its row.
+impl From<Infallible> for Refusal {
+    fn from(never: Infallible) -> Self {
+        match never {}
     }
-}
-
-impl Effect {
-    pub fn is_change(self) -> bool {
-        self != Self::Read
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum OperationFields {
-    File(file::FileFields),
-    Terminal(terminal::TerminalFields),
-    Http(HttpOp),
-    Memory(memory::MemoryFields),
-    Browser(browser::BrowserFields),
-    Computer(computer::ComputerFields),
-    Mcp(mcp::McpFields),
-    System { action: SystemAction },
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Operation {
-    File(FileOp),
-    Terminal(TerminalOp),
-    Http(HttpOp),
-    Memory(MemoryOp),
-    Browser(BrowserOp),
-    Computer(ComputerOp),
-    Mcp(McpOp),
-    System { action: SystemAction },
-}
-
-impl TryFrom<OperationFields> for Operation {
-    type Error = Refusal;
-
-    fn try_from(fields: OperationFields) -> Result<Self, Refusal> {
-        Ok(match fields {
-            OperationFields::File(fields) => Self::File(fields.try_into()?),
-            OperationFields::Terminal(fields) => Self::Terminal(fields.try_into()?),
-            OperationFields::Http(request) => Self::Http(request),
-            OperationFields::Memory(fields) => Self::Memory(fields.try_into()?),
-            OperationFields::Browser(fields) => Self::Browser(fields.try_into()?),
-            OperationFields::Computer(fields) => Self::Computer(fields.try_into()?),
-            OperationFields::Mcp(fields) => Self::Mcp(fields.try_into()?),
-            OperationFields::System { action } => Self::System { action },
-        })
-    }
-}
-
-/// An operation as policy sees it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Classification {
-    pub capability: String,
-    pub target: String,
-    pub effect: Effect,
-    pub risk: Risk,
-    pub traits: Vec<Trait>,
 }
 
 impl Operation {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::File(_) => Kind::File,
-            Self::Terminal(_) => Kind::Terminal,
-            Self::Http(_) => Kind::Http,
-            Self::Memory(_) => Kind::Memory,
-            Self::Browser(_) => Kind::Browser,
-            Self::Computer(_) => Kind::Computer,
-            Self::Mcp(_) => Kind::Mcp,
-            Self::System { .. } => Kind::System,
-        }
-    }
-
+    /// Names the operation's capability, target, effect and risk.
     pub fn classify(&self, policy: &Policy) -> Classification {
-        match self {
-            Self::File(operation) => operation.classify(&policy.workspace),
-            Self::Terminal(operation) => operation.classify(),
-            Self::Http(operation) => operation.classify(),
-            Self::Memory(operation) => operation.classify(),
-            Self::Browser(operation) => operation.classify(),
-            Self::Computer(operation) => operation.classify(),
-            Self::Mcp(operation) => operation.classify(&policy.rules),
-            Self::System { action } => Classification {
-                capability: format!("system.{action}"),
-                target: "local-system".into(),
-                effect: Effect::Read,
-                risk: Risk::Low,
-                traits: Vec::new(),
-            },
-        }
+        self.as_kind().classify(policy)
     }
 }
 
-/// A field that one action needs and its kind leaves optional.
-fn required<T>(field: Option<T>, kind: Kind, action: &'static str, name: &'static str) -> Result<T, Refusal> {
-    field.ok_or(Refusal::FieldRequired { kind, action, field: name })
+impl Kind {
+    /// The names of the kind's actions.
+    pub fn actions(self) -> Vec<&'static str> {
+        self.description().actions.iter().map(|action| action.name).collect()
+    }
+
+    /// Every capability that an operation of this kind can be classified as, such as `file.read`.
+    #[doc(hidden)]
+    pub fn capabilities(self) -> Vec<String> {
+        let suffixes = self.description().capability_suffixes.iter();
+        suffixes.map(|suffix| format!("{self}.{suffix}")).collect()
+    }
+
+    /// An operation of this kind, as a client would send it.
+    #[doc(hidden)]
+    pub fn example(self) -> &'static Value {
+        &self.description().example
+    }
+
+    /// This kind's variant of the JSON Schema of [`OperationFields`].
+    #[doc(hidden)]
+    pub fn schema(self) -> &'static Value {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(full_schema::<OperationFields>);
+
+        let mut variants = SCHEMA["oneOf"].as_array().into_iter().flatten();
+        let own_variant = variants.find(|variant| variant["properties"]["kind"]["const"] == self.name());
+        own_variant.unwrap_or(&Value::Null)
+    }
+
+    /// Unwraps a field that the kind's schema leaves optional and that `action` needs.
+    fn require<T>(self, action: &'static str, name: &'static str, value: Option<T>) -> Result<T, Refusal> {
+        value.ok_or(Refusal::FieldRequired { kind: self, action, field: name })
+    }
 }

@@ -1,48 +1,52 @@
-//! Paths that only a shell understands. Taken literally, `~/notes` would make a folder named `~`.
+//! Refuses paths that only a shell understands. Taken literally, `~/notes` would make a folder named `~`.
 
-use super::{Operation, browser::Step};
+use super::operation_kind::PathField;
 use crate::{evidence::Predicate, input::Problem, refusal::Refusal, request::Request};
 
 /// The first part of `path`, if a shell would replace it: `~`, `~user/`, `$NAME/` in capitals, or `${name}`.
 pub(crate) fn unexpanded_start(path: &str) -> Option<&str> {
-    let first = path.split('/').next().unwrap_or_default();
-    let is_folder = first.len() < path.len();
-    let is_user = |name: &str| name.bytes().all(|byte| byte.is_ascii_lowercase() || b"+-_".contains(&byte));
-    let is_variable = |name: &str| name.len() > 1 && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-    let is_expanded = matches!(first, "~" | "$HOME")
-        || first.starts_with("${") && first.ends_with('}')
-        || is_folder
-            && (first.strip_prefix('~').is_some_and(is_user) || first.strip_prefix('$').is_some_and(is_variable));
-    is_expanded.then_some(first)
+    let first_part = path.split('/').next().unwrap_or_default();
+    let is_home = matches!(first_part, "~" | "$HOME");
+    let is_braced_variable = first_part.starts_with("${") && first_part.ends_with('}');
+
+    // Without a `/` after it, `~name` or `$NAME` is more likely a file's real name.
+    let is_folder = first_part.len() < path.len();
+    let is_user_home = first_part.strip_prefix('~').is_some_and(is_user_name);
+    let is_variable = first_part.strip_prefix('$').is_some_and(is_variable_name);
+
+    let is_expanded = is_home || is_braced_variable || is_folder && (is_user_home || is_variable);
+    is_expanded.then_some(first_part)
+}
+
+fn is_user_name(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_lowercase() || b"+-_".contains(&byte))
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.len() > 1 && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
 }
 
 /// Refuses a request with a path that starts with what only a shell would expand. A command's own arguments are
 /// judged by its adapter.
+// RENAME: check_request
 pub(crate) fn refuse(request: &Request) -> Result<(), Refusal> {
-    let mut paths: Vec<(&str, &str)> = Vec::new();
-    match &request.operation {
-        Operation::File(file) => {
-            paths.extend(file.path().map(|path| ("operation.path", path)));
-            paths.extend(file.destination().map(|path| ("operation.destination", path)));
-        }
-        Operation::Browser(browser) => {
-            if let Step::Upload { file_paths, .. } = &browser.step {
-                paths.extend(file_paths.iter().map(|path| ("operation.filePaths", path.as_str())));
-            }
-        }
-        _ => {}
-    }
-    paths.extend(request.required_evidence.iter().filter_map(Predicate::file).map(|path| ("requiredEvidence", path)));
-    paths.extend(request.reconciliation.iter().filter_map(Predicate::file).map(|path| ("reconciliation", path)));
+    let mut paths = request.operation.as_kind().path_fields();
+    paths.extend(evidence_paths("requiredEvidence", &request.required_evidence));
+    paths.extend(evidence_paths("reconciliation", &request.reconciliation));
 
-    for (field, path) in paths {
-        if let Some(first) = unexpanded_start(path) {
-            let why = format!(
-                "there is no shell to expand {first}; give an absolute path, or one relative to the workspace \
-                 (./{first} names a folder that is really called that)"
+    for PathField { field, path } in paths {
+        if let Some(start) = unexpanded_start(path) {
+            let reason = format!(
+                "there is no shell to expand {start}; give an absolute path, or one relative to the workspace \
+                 (./{start} names a folder that is really called that)"
             );
-            return Err(Refusal::InvalidArguments(Problem::new(field, why).into()));
+            return Err(Refusal::InvalidArguments(Problem::new(field, reason).into()));
         }
     }
     Ok(())
+}
+
+/// The paths that the `predicates` of the request's `field` look at.
+fn evidence_paths<'a>(field: &'static str, predicates: &'a [Predicate]) -> impl Iterator<Item = PathField<'a>> {
+    predicates.iter().filter_map(Predicate::file).map(move |path| PathField { field, path })
 }

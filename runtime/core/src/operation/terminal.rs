@@ -1,24 +1,59 @@
-//! Commands, run to their end or kept as background jobs.
+//! The `terminal` kind, which runs a command to its end or keeps it as a background job.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Classification, Effect, Kind, Risk, Trait, required};
+use super::{
+    Kind,
+    classification::{Classification, Effect, Risk, Trait},
+    description::{ActionDescription, FieldNames, KindDescription},
+    operation_kind::{ApprovalScope, OperationKind},
+};
 use crate::{
+    evidence::Predicate,
     id::JobId,
-    input::{Problem, number},
+    input::{Problem, default_true, number},
     names::named,
-    policy::commands,
+    policy::{Policy, commands},
     refusal::Refusal,
 };
 
-pub(super) const DEFAULT_RUN_MS: u64 = 30_000;
-const LONGEST_RUN_MS: u64 = 900_000;
+const DEFAULT_RUN_TIMEOUT_MS: u64 = 30_000;
+const MAX_RUN_TIMEOUT_MS: u64 = 900_000;
+const DEFAULT_JOB_TIMEOUT_MS: u64 = 3_600_000;
 
-named!(TerminalAction { Run = "run", Start = "start", Status = "status", Output = "output", Send = "send", Stop = "stop" });
+named!(
+    /// The actions of the `terminal` kind. `run` waits for its command; the others start or address a background job.
+    TerminalAction {
+        Run = "run",
+        Start = "start",
+        Status = "status",
+        Output = "output",
+        Send = "send",
+        Stop = "stop",
+    }
+);
 
+impl TerminalAction {
+    fn describe(self) -> ActionDescription {
+        use Effect::{Mutate, Read};
+        let (effect, fields): (Effect, FieldNames) = match self {
+            Self::Run => (Mutate, &["command", "args", "cwd", "env", "pty", "timeoutMs", "maxOutputChars"]),
+            Self::Start => {
+                (Mutate, &["command", "args", "cwd", "env", "pty", "timeoutMs", "maxOutputChars", "interactive"])
+            }
+            Self::Status | Self::Output => (Read, &["jobId"]),
+            Self::Send => (Mutate, &["jobId", "input", "appendNewline"]),
+            Self::Stop => (Mutate, &["jobId"]),
+        };
+        ActionDescription { name: self.name(), effect, fields }
+    }
+}
+
+// A terminal operation as a client sends it. Doc comments on its fields are part of the tool schema.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TerminalFields {
@@ -39,7 +74,7 @@ pub struct TerminalFields {
     pub interactive: bool,
     #[schemars(length(max = 8192))]
     pub input: Option<String>,
-    #[serde(default = "yes")]
+    #[serde(default = "default_true")]
     #[schemars(extend("x-uncommon" = true))]
     pub append_newline: bool,
     /// terminal: give the program a real terminal; output then adds `screen`
@@ -50,10 +85,6 @@ pub struct TerminalFields {
     #[serde(default = "number::<100_000>")]
     #[schemars(range(min = 1000, max = 1_000_000))]
     pub max_output_chars: u64,
-}
-
-fn yes() -> bool {
-    true
 }
 
 /// A program and all that it is started with.
@@ -72,6 +103,7 @@ pub struct Invocation {
     pub max_output_chars: u64,
 }
 
+/// A command to run or start, or something to do with a background job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum TerminalOp {
@@ -79,6 +111,7 @@ pub enum TerminalOp {
     Start {
         #[serde(flatten)]
         invocation: Invocation,
+        /// Whether the job keeps its input open for `send`.
         interactive: bool,
     },
     Status {
@@ -101,28 +134,42 @@ impl TryFrom<TerminalFields> for TerminalOp {
     type Error = Refusal;
 
     fn try_from(fields: TerminalFields) -> Result<Self, Refusal> {
-        let TerminalFields { action, command, args, cwd, env, interactive, append_newline, max_output_chars, .. } =
-            fields;
-        let job_id = required(fields.job_id, Kind::Terminal, action.name(), "jobId");
-        let invocation = |default_timeout_ms| {
-            let command = required(command, Kind::Terminal, action.name(), "command")?;
-            let timeout_ms = fields.timeout_ms.unwrap_or(default_timeout_ms);
-            Ok::<_, Refusal>(Invocation { command, args, cwd, env, pty: fields.pty, timeout_ms, max_output_chars })
-        };
+        let action = fields.action;
+        let require_job_id = |job_id| Kind::Terminal.require(action.name(), "jobId", job_id);
         Ok(match action {
-            TerminalAction::Run if fields.timeout_ms > Some(LONGEST_RUN_MS) => {
-                let why = format!("must be at most {LONGEST_RUN_MS}; use the action start for longer work");
-                return Err(Refusal::InvalidArguments(Problem::new("operation.timeoutMs", why).into()));
+            TerminalAction::Run => {
+                if fields.timeout_ms.is_some_and(|timeout_ms| timeout_ms > MAX_RUN_TIMEOUT_MS) {
+                    let reason = format!("must be at most {MAX_RUN_TIMEOUT_MS}; use the action start for longer work");
+                    return Err(Refusal::InvalidArguments(Problem::new("operation.timeoutMs", reason).into()));
+                }
+                Self::Run(fields.into_invocation(DEFAULT_RUN_TIMEOUT_MS)?)
             }
-            TerminalAction::Run => Self::Run(invocation(DEFAULT_RUN_MS)?),
-            TerminalAction::Start => Self::Start { invocation: invocation(3_600_000)?, interactive },
-            TerminalAction::Status => Self::Status { job_id: job_id? },
-            TerminalAction::Output => Self::Output { job_id: job_id? },
-            TerminalAction::Stop => Self::Stop { job_id: job_id? },
-            TerminalAction::Send => {
-                let job_id = job_id?;
-                Self::Send { job_id, input: required(fields.input, Kind::Terminal, "send", "input")?, append_newline }
+            TerminalAction::Start => {
+                let interactive = fields.interactive;
+                Self::Start { invocation: fields.into_invocation(DEFAULT_JOB_TIMEOUT_MS)?, interactive }
             }
+            TerminalAction::Status => Self::Status { job_id: require_job_id(fields.job_id)? },
+            TerminalAction::Output => Self::Output { job_id: require_job_id(fields.job_id)? },
+            TerminalAction::Stop => Self::Stop { job_id: require_job_id(fields.job_id)? },
+            TerminalAction::Send => Self::Send {
+                job_id: require_job_id(fields.job_id)?,
+                input: Kind::Terminal.require(action.name(), "input", fields.input)?,
+                append_newline: fields.append_newline,
+            },
+        })
+    }
+}
+
+impl TerminalFields {
+    fn into_invocation(self, default_timeout_ms: u64) -> Result<Invocation, Refusal> {
+        Ok(Invocation {
+            command: Kind::Terminal.require(self.action.name(), "command", self.command)?,
+            args: self.args,
+            cwd: self.cwd,
+            env: self.env,
+            pty: self.pty,
+            timeout_ms: self.timeout_ms.unwrap_or(default_timeout_ms),
+            max_output_chars: self.max_output_chars,
         })
     }
 }
@@ -139,25 +186,73 @@ impl TerminalOp {
         }
     }
 
+    /// The program that a `run` or a `start` launches.
     pub fn invocation(&self) -> Option<&Invocation> {
         if let Self::Run(invocation) | Self::Start { invocation, .. } = self { Some(invocation) } else { None }
     }
+}
 
-    pub(super) fn classify(&self) -> Classification {
-        let (target, reads, traits) = match self {
-            Self::Run(Invocation { command, args, .. })
-            | Self::Start { invocation: Invocation { command, args, .. }, .. } => {
-                let target = commands::targets::of_name(command);
-                (target, commands::only_reads(command, args), commands::traits(command, args))
-            }
-            Self::Status { job_id } | Self::Output { job_id } => (format!("job:{job_id}"), true, Vec::new()),
-            Self::Send { job_id, .. } | Self::Stop { job_id } => (format!("job:{job_id}"), false, Vec::new()),
-        };
-        let (effect, risk) = match (reads, traits.contains(&Trait::PackageInstall)) {
-            (true, _) => (Effect::Read, Risk::Low),
-            (false, false) => (Effect::Mutate, Risk::Medium),
-            (false, true) => (Effect::Mutate, Risk::High),
-        };
-        Classification { capability: format!("terminal.{}", self.action()), target, effect, risk, traits }
+impl OperationKind for TerminalOp {
+    fn describe() -> KindDescription {
+        let actions = TerminalAction::ALL.iter().map(|action| action.describe());
+        let example = json!({"kind": "terminal", "action": "run", "command": "git", "args": ["status"]});
+        KindDescription {
+            unstated_defaults: vec![("timeoutMs", json!(DEFAULT_RUN_TIMEOUT_MS))],
+            ..KindDescription::new(actions, example)
+        }
     }
+
+    fn classify(&self, _policy: &Policy) -> Classification {
+        let capability = format!("terminal.{}", self.action());
+        match self {
+            Self::Run(invocation) | Self::Start { invocation, .. } => classify_command(capability, invocation),
+            Self::Status { job_id } | Self::Output { job_id } | Self::Send { job_id, .. } | Self::Stop { job_id } => {
+                let effect = self.action().describe().effect;
+                let target = format!("job:{job_id}");
+                Classification { capability, target, effect, risk: effect.usual_risk(), traits: Vec::new() }
+            }
+        }
+    }
+
+    fn run_timeout_ms(&self) -> Option<u64> {
+        if let Self::Run(invocation) = self { Some(invocation.timeout_ms) } else { None }
+    }
+
+    fn invocation(&self) -> Option<&Invocation> {
+        // This is the inherent method above.
+        TerminalOp::invocation(self)
+    }
+
+    /// The offer covers the same program only with the same leading arguments.
+    fn offered_approval_scope(&self, target: &str) -> Option<ApprovalScope> {
+        let args_prefix = self.invocation().map(|invocation| invocation.args.clone()).unwrap_or_default();
+        Some(ApprovalScope { target: target.to_owned(), args_prefix })
+    }
+
+    fn starts_job(&self) -> bool {
+        matches!(self, Self::Start { .. })
+    }
+
+    fn has_timed_out(&self, result: &Value) -> bool {
+        result["timedOut"] == true
+    }
+
+    /// A `run` gets no default evidence, because only its sender knows what it is for.
+    fn default_evidence(&self) -> Vec<Predicate> {
+        match self {
+            Self::Start { .. } => vec![Predicate::is_true("started")],
+            Self::Send { .. } => vec![Predicate::is_true("sent")],
+            Self::Stop { .. } => vec![Predicate::is_true("stopped")],
+            Self::Run(_) | Self::Status { .. } | Self::Output { .. } => Vec::new(),
+        }
+    }
+}
+
+/// Classifies a command from its words. It is a change unless it is certain to only read.
+fn classify_command(capability: String, Invocation { command, args, .. }: &Invocation) -> Classification {
+    let effect = if commands::only_reads(command, args) { Effect::Read } else { Effect::Mutate };
+    let traits = commands::traits(command, args);
+    let installs_packages = effect.is_change() && traits.contains(&Trait::PackageInstall);
+    let risk = if installs_packages { Risk::High } else { effect.usual_risk() };
+    Classification { capability, target: commands::targets::of_name(command), effect, risk, traits }
 }

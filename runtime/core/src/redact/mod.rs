@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::operation::{FileOp, Operation, http};
+use crate::operation::{Operation, http};
 pub use markers::{find_markers, omission_marker};
 
 pub const SENSITIVE_FIELD: &str = "[REDACTED_SENSITIVE_FIELD]";
@@ -107,24 +107,13 @@ impl Redactor {
     }
 
     pub fn document(&mut self, value: &Value) -> Redacted {
-        Redacted(Arc::new(self.value(value)))
+        Redacted(Arc::new(self.redact_value(value)))
     }
 
-    /// The hash of a short file gives its content away, so it is kept only where the hash was the point.
+    /// Redacts the result of `operation`, in the way that its kind asks for.
+    // RENAME: redact_result
     pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
-        if let (Operation::Mcp(_), Value::Object(members)) = (operation, result) {
-            return Redacted(Arc::new(members.iter().map(|(key, value)| (key, self.foreign(key, value))).collect()));
-        }
-        let mut redacted = match (operation, result) {
-            (Operation::Browser(_), Value::Object(page)) => self.page(page),
-            _ => self.value(result),
-        };
-        if matches!(operation, Operation::File(file) if !matches!(file, FileOp::Hash { .. }))
-            && let Some(hash) = redacted.get_mut("sha256")
-        {
-            *hash = self.mark(SENSITIVE_FIELD).into();
-        }
-        Redacted(Arc::new(redacted))
+        Redacted(Arc::new(operation.as_kind().redact_result(result, self)))
     }
 
     pub fn text(&mut self, text: &str) -> String {
@@ -173,58 +162,43 @@ impl Redactor {
         masked.into()
     }
 
-    fn value(&mut self, value: &Value) -> Value {
+    pub(crate) fn redact_value(&mut self, value: &Value) -> Value {
         match value {
             Value::String(text) => self.text(text).into(),
-            Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
-            Value::Object(members) => self.object(members),
+            Value::Array(items) => items.iter().map(|item| self.redact_value(item)).collect(),
+            Value::Object(members) => self.redact_object(members),
             scalar => scalar.clone(),
         }
     }
 
-    fn object(&mut self, members: &Map<String, Value>) -> Value {
+    pub(crate) fn redact_object(&mut self, members: &Map<String, Value>) -> Value {
         let is_exit_code = members.get("type").is_some_and(|kind| kind == "exit_code");
         let redacted = members.iter().map(|(key, value)| {
             let value = match (key.as_str(), value) {
                 ("value", Value::Number(_)) if is_exit_code => value.clone(),
                 // Of any shape, so even its keys may be data.
                 ("arguments", Value::Object(_)) => self.mark(SENSITIVE_FIELD).into(),
-                _ if is_sensitive(key) => self.blank(value),
+                _ if is_sensitive(key) => self.mask_leaves(value),
                 ("url", Value::String(url)) => self.url(url).into(),
                 ("args", Value::Array(args)) => self.args(args),
-                _ => self.value(value),
+                _ => self.redact_value(value),
             };
             (self.shapes(key).into_owned(), value)
         });
         redacted.collect()
     }
 
-    /// A member of another MCP server's result. None of its text is kept, keys included.
-    fn foreign(&mut self, key: &str, value: &Value) -> Value {
-        if matches!(key, "success" | "execution") { value.clone() } else { self.mark(SENSITIVE_FIELD).into() }
+    /// The value that stands in for a hidden field.
+    pub(crate) fn sensitive_field_marker(&mut self) -> Value {
+        self.mark(SENSITIVE_FIELD).into()
     }
 
-    /// A page's elements and dialogs say what its `text` says, and the elements would be most of a task's record.
-    fn page(&mut self, page: &Map<String, Value>) -> Value {
-        let kept = page.iter().map(|(key, value)| match (key.as_str(), value) {
-            ("elements", Value::Array(elements)) => ("elementCount".to_owned(), elements.len().into()),
-            ("selected", _) => (key.clone(), self.blank(value)),
-            _ => (key.clone(), value.clone()),
-        });
-        let mut kept: Map<String, Value> = kept.collect();
-        let dialogs = kept.get_mut("dialogs").and_then(Value::as_array_mut).into_iter().flatten();
-        for (_, said) in dialogs.filter_map(Value::as_object_mut).flatten().filter(|(key, _)| *key != "type") {
-            *said = self.blank(said);
-        }
-        self.object(&kept)
-    }
-
-    fn blank(&mut self, value: &Value) -> Value {
+    pub(crate) fn mask_leaves(&mut self, value: &Value) -> Value {
         match value {
             Value::Null | Value::Bool(_) => value.clone(),
-            Value::Array(items) => items.iter().map(|item| self.blank(item)).collect(),
+            Value::Array(items) => items.iter().map(|item| self.mask_leaves(item)).collect(),
             Value::Object(members) => {
-                members.iter().map(|(key, value)| (self.shapes(key).into_owned(), self.blank(value))).collect()
+                members.iter().map(|(key, value)| (self.shapes(key).into_owned(), self.mask_leaves(value))).collect()
             }
             Value::String(_) | Value::Number(_) => self.mark(SENSITIVE_FIELD).into(),
         }

@@ -1,0 +1,17 @@
+//! The `file` kind, which reads and changes files and folders.
+//!
+//! Everything that differs from one action to the next is in `actions.rs`, so a new action changes only that file and
+//! the file adapter.
+
+mod actions;
+mod encoding;
+mod options;
+mod path;
+mod undo_result;
+mod with_options;
+
+pub use actions::{Edit, FileAction, FileFields, FileOp, Search};
+pub use encoding::Encoding;
+pub use options::FileOptions;
+pub use path::normalise;
+pub use undo_result::{Left, Undone};

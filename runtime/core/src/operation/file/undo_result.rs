@@ -1,0 +1,45 @@
+//! What the file adapter reports of an undo, and the checks that MELRA derives from that.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{evidence::KernelCheck, names::named};
+
+/// The result of an undo. The request names only a task, so the kernel takes its checks from here.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+// RENAME: UndoResult
+pub struct Undone {
+    pub undone: bool,
+    /// The paths that the undo restored.
+    pub paths: Vec<String>,
+    /// What is now at each of `paths`.
+    pub types: Vec<Left>,
+    /// The hash of the file at the last path, if a file's bytes were put back there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+}
+
+named!(
+    /// What an undo left at a path.
+    // RENAME: RestoredEntry
+    Left { Absent = "absent", File = "file", Directory = "directory", Other = "other" }
+);
+
+impl Undone {
+    /// Makes a check for each path, starting with the last.
+    pub(super) fn into_kernel_checks(self) -> Vec<KernelCheck> {
+        let mut hash_of_last_path = self.sha256;
+        let mut checks = Vec::new();
+        for (path, entry) in self.paths.into_iter().zip(self.types).rev() {
+            let check = match hash_of_last_path.take() {
+                Some(sha256) => KernelCheck::FileHash { path, sha256 },
+                None => match entry {
+                    Left::Absent => KernelCheck::FileAbsent { path },
+                    Left::Directory => KernelCheck::DirectoryExists { path },
+                    Left::File | Left::Other => KernelCheck::FilePresent { path },
+                },
+            };
+            checks.push(check);
+        }
+        checks
+    }
+}
