@@ -1,4 +1,4 @@
-//! What the kernel needs from whatever touches the world.
+//! The [`Adapter`] trait, through which the kernel performs operations, and the types that it takes and returns.
 
 use std::{
     any::Any,
@@ -14,32 +14,34 @@ use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use crate::{
     id::{MemoryId, TaskId},
-    operation::{HttpOp, Operation, memory::Scope},
+    operation::{HttpOp, Kind, Operation, memory::Scope},
     policy::Mode,
     request::Plan,
 };
 
-/// Performs one kind of operation and observes that kind's evidence. Calls overlap.
+/// Performs one kind of operation and observes that kind's evidence. Its methods may be called concurrently.
 #[async_trait]
 pub trait Adapter: Send + Sync {
     /// Performs the permitted operation once, never retrying.
     ///
-    /// When the leash says stop, end the work and then return: [`Fault::Stopped`] if nothing was sent,
+    /// When `handle` says stop, end the work and then return: [`Fault::Stopped`] if nothing was sent,
     /// [`Fault::Unknown`] if something may have been, or the real result if the work got to its end.
-    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault>;
+    async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault>;
 
-    /// Looks, without changing anything, at what an operation would touch. An error is why it cannot run now.
+    /// Inspects what an operation would touch, without changing anything. An error says why it cannot run now.
     async fn survey(&self, _operation: &Operation, _purpose: SurveyPurpose) -> Result<Survey, Fault> {
         Ok(Survey::default())
     }
 
-    /// Answers a question about the present state of the world.
+    /// Answers a question about the present state of a file, a URL or another target, for use as evidence.
     async fn observe(&self, _probe: &Probe) -> Observation {
         Observation::Unanswerable("evidence_verifier_unavailable".into())
     }
 
-    /// Waits until the number of times that another MCP server has announced new tools differs from `seen`, which is 0
-    /// at first, and returns that number. It starts no server. `None` if there is nothing to wait for.
+    /// Waits until an upstream MCP server announces that its tools have changed, and returns how many times it has.
+    ///
+    /// `seen` is the count that the caller already knows, which is 0 at first. This starts no server. It returns `None`
+    /// if there is nothing to wait for.
     async fn tools_changed(&self, _server: &str, _seen: u64) -> Option<u64> {
         None
     }
@@ -54,10 +56,10 @@ pub struct Permit {
     task: TaskId,
     mode: Mode,
     plan: Arc<Plan>,
-    claimed: ClaimSurvey,
+    claim_survey: ClaimSurvey,
 }
 
-/// What was surveyed at the claim.
+/// The parts of the [`Survey`] made for a claim that the adapter needs again when it dispatches.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ClaimSurvey {
     pub targets: Vec<String>,
@@ -65,17 +67,17 @@ pub struct ClaimSurvey {
 }
 
 impl Permit {
-    pub(crate) fn new(task: &crate::task::Task, plan: Arc<Plan>, claimed: ClaimSurvey) -> Self {
-        Self { task: task.id, mode: task.mode, plan, claimed }
+    pub(crate) fn new(task: &crate::task::Task, plan: Arc<Plan>, claim_survey: ClaimSurvey) -> Self {
+        Self { task: task.id, mode: task.mode, plan, claim_survey }
     }
 
-    /// Lets an adapter's own tests run without a kernel.
+    /// Makes a permit without a claim, so that an adapter's own tests can run without a kernel.
     #[cfg(feature = "unclaimed-permits")]
     pub fn unclaimed(operation: Operation, surveyed: Survey) -> Self {
         let request = crate::request::Request::new("test", operation);
-        let claimed = ClaimSurvey { targets: surveyed.targets, state: surveyed.state.clone() };
+        let claim_survey = ClaimSurvey { targets: surveyed.targets, state: surveyed.state.clone() };
         let plan = Arc::new(Plan { surveyed: surveyed.state, ..request.into() });
-        Self { task: TaskId(uuid::Uuid::nil()), mode: Mode::Developer, plan, claimed }
+        Self { task: TaskId(uuid::Uuid::nil()), mode: Mode::Developer, plan, claim_survey }
     }
 
     pub fn task(&self) -> TaskId {
@@ -87,27 +89,27 @@ impl Permit {
         self.mode
     }
 
-    /// [`Survey::state`] as the claim recorded it.
+    /// Returns [`Survey::state`] as the claim recorded it.
     pub fn state_at_claim(&self) -> Option<&Fingerprint> {
-        self.claimed.state.as_ref()
+        self.claim_survey.state.as_ref()
     }
 
     pub fn operation(&self) -> &Operation {
         &self.plan.request.operation
     }
 
-    /// [`Survey::state`] as it was at planning, if it could be seen then.
+    /// Returns [`Survey::state`] as it was at planning, if it could be seen then.
     pub fn state_at_planning(&self) -> Option<&Fingerprint> {
         self.plan.surveyed.as_ref()
     }
 
-    /// The [`Survey::targets`] that policy allowed at the claim. Empty if they were not surveyed.
+    /// Returns the [`Survey::targets`] that policy allowed at the claim. The list is empty if they were not surveyed.
     pub fn targets(&self) -> &[String] {
-        &self.claimed.targets
+        &self.claim_survey.targets
     }
 }
 
-/// Ties work to the task that started it.
+/// Tells a dispatch when to stop, and tells the kernel that the dispatch is still at work.
 ///
 /// The kernel looks for an effect only after every clone is dropped. So move one into each thread or child reaper
 /// that could still make the effect land after `dispatch` has been dropped.
@@ -115,7 +117,8 @@ impl Permit {
 pub struct DispatchHandle {
     stop: CancellationToken,
     confinement: Arc<OnceLock<Confinement>>,
-    _presence: TaskTrackerToken,
+    /// The kernel waits until every clone of this token is dropped.
+    _at_work: TaskTrackerToken,
 }
 
 /// How a command was confined, for its receipt.
@@ -130,16 +133,16 @@ pub struct Confinement {
 }
 
 impl DispatchHandle {
-    pub fn new(stop: CancellationToken, presence: TaskTrackerToken) -> Self {
-        Self { stop, confinement: Arc::default(), _presence: presence }
+    pub fn new(stop: CancellationToken, at_work: TaskTrackerToken) -> Self {
+        Self { stop, confinement: Arc::default(), _at_work: at_work }
     }
 
-    /// Puts this on the receipt however the dispatch ends, by a fault too. Only the first call counts.
+    /// Puts `confinement` on the receipt, even if the dispatch ends in a fault. Only the first call counts.
     pub fn record(&self, confinement: Confinement) {
         let _ = self.confinement.set(confinement);
     }
 
-    /// Where [`Self::record`] writes. Holding it keeps nobody waiting.
+    /// Returns the cell that [`Self::record`] writes to. Unlike a clone of the handle, it keeps nobody waiting.
     pub fn recorded(&self) -> Arc<OnceLock<Confinement>> {
         self.confinement.clone()
     }
@@ -154,10 +157,10 @@ impl DispatchHandle {
     }
 }
 
-/// What came back from the world.
+/// The result of a dispatch that reached its target, whether or not the target did as it was asked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Output {
-    /// Open in shape, because evidence addresses it by dotted path.
+    /// The result has no fixed type, because evidence addresses it by dotted path.
     pub result: Value,
     pub verdict: Verdict,
     /// A screenshot or an image file, for the caller who waits. It may be in any format that [`crate::image`] knows.
@@ -165,14 +168,14 @@ pub struct Output {
     pub png: Option<Arc<[u8]>>,
 }
 
-/// The adapter's word on a result. Each text is an error: a code, then perhaps `:` and detail.
+/// The adapter's judgement of a result. Each text is an error: a code, then perhaps `:` and detail.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Succeeded,
     /// The target said no: a non-zero exit, or HTTP 3xx or 4xx.
     Declined(String),
-    /// The target is unwell: HTTP 5xx.
+    /// The target had an error of its own: HTTP 5xx.
     Faltered(String),
     /// The result does not tell whether a change happened: death by a signal, or HTTP 502 or 504.
     Unknown(String),
@@ -185,7 +188,7 @@ impl Output {
         Ok(Self { result, verdict, png: None })
     }
 
-    /// Notes in the result which dispatch of its task it came from.
+    /// Adds to the result the number of the dispatch that produced it. Only a read has more than one.
     pub fn of_attempt(mut self, attempt: u32) -> Self {
         if let Some(result) = self.result.as_object_mut() {
             result.insert("execution".into(), serde_json::json!({"attempts": attempt, "retried": attempt > 1}));
@@ -194,7 +197,7 @@ impl Output {
     }
 }
 
-/// Why there is no result. Each text is an error: a code, then perhaps `:` and detail.
+/// Why a dispatch or a survey has no result. Each text is an error: a code, then perhaps `:` and detail.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     /// Nothing happened, and trying again would not help: a rule of MELRA's, or a missing file.
@@ -203,7 +206,7 @@ pub enum Fault {
     /// Nothing happened, because the target could not be reached.
     #[error("{0}")]
     Unreachable(String),
-    /// Nothing happened, because the leash said stop first.
+    /// Nothing happened, because the [`DispatchHandle`] said stop first.
     #[error("task_cancelled")]
     Stopped,
     /// Something may have happened.
@@ -214,14 +217,15 @@ pub enum Fault {
 /// Why an operation is surveyed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SurveyPurpose {
-    /// A task is planned. Only now is [`Survey::preview`] used.
+    /// The task is being planned. Only then is [`Survey::preview`] used.
     Planning,
-    /// It is about to be claimed. Only now are [`Survey::keepsake`] and [`Survey::hold`] used.
+    /// The task is about to be claimed. Only then are [`Survey::keepsake`] and [`Survey::hold`] used.
     Claim,
-    /// Its outcome is unknown. Only [`Survey::state`] is used, so it must be given even if the change could not run now.
+    /// The task's outcome is unknown. Only [`Survey::state`] is used, so give it even if the change could not run now.
     Recovery,
 }
 
+/// What an adapter found when it inspected an operation's targets without changing them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Survey {
     /// Each path that the operation names, with `..` and links resolved. Grants must cover them all.
@@ -230,14 +234,14 @@ pub struct Survey {
     pub state: Option<Fingerprint>,
     /// What `state` will be once the whole change has happened.
     pub intended: Option<Fingerprint>,
-    /// The task's target, where the operation does not spell it.
+    /// The task's target, if the operation does not name it in full.
     pub target: Option<String>,
-    /// Why it cannot run now. Unlike an error, this leaves the targets known.
+    /// Why the operation cannot run now. Unlike an error, this leaves the targets known.
     pub obstacle: Option<Fault>,
     pub preview: Option<Preview>,
     /// A warning, as a code and detail. No standing approval covers a change that has one.
     pub caution: Option<String>,
-    /// What undoing the change needs. It is sealed in the claim's commit.
+    /// The undo snapshot: all that is needed to undo the change. It is encrypted and stored in the claim's commit.
     pub keepsake: Option<Arc<[u8]>>,
     pub hold: Option<Hold>,
 }
@@ -268,19 +272,22 @@ impl PartialEq for Hold {
 
 impl Eq for Hold {}
 
-/// Equal for equal states. It may reveal content, so it is stored only sealed or as a keyed digest.
+/// Identifies the state of an operation's targets: equal states have equal fingerprints.
+///
+/// It may reveal content, so it is stored only sealed or as a keyed digest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(pub String);
 
+/// A question that the kernel asks an adapter, to check evidence or to reconcile a task.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Probe {
-    /// Answered by [`Observation::Entry`].
+    /// What is at the path. Answered by [`Observation::Entry`].
     Entry { path: String },
-    /// Answered by [`Observation::Sha256`], or by `Entry` if no regular file is there.
+    /// The hash of a file. Answered by [`Observation::Sha256`], or by `Entry` if no regular file is there.
     Sha256 { path: String },
-    /// Answered by [`Observation::Contains`], or by `Entry` if no regular file is there.
+    /// Whether a file holds the text. Answered by [`Observation::Contains`], or by `Entry` if no regular file is there.
     Contains { path: String, text: String },
-    /// Answered by [`Observation::Response`].
+    /// The response to a request that changes nothing. Answered by [`Observation::Response`].
     Http(HttpOp),
     /// Whether a record is stored. Answered by [`Observation::Contains`].
     Memory { id: MemoryId, scope: Scope },
@@ -288,6 +295,19 @@ pub enum Probe {
     Tools { server: String },
 }
 
+impl Probe {
+    /// The kind of the adapter that answers this probe.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Entry { .. } | Self::Sha256 { .. } | Self::Contains { .. } => Kind::File,
+            Self::Http(_) => Kind::Http,
+            Self::Memory { .. } => Kind::Memory,
+            Self::Tools { .. } => Kind::Mcp,
+        }
+    }
+}
+
+/// An adapter's answer to a [`Probe`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Observation {
     Entry(EntryKind),
