@@ -108,28 +108,47 @@ pub enum Refusal {
     Store(#[from] StoreError),
 }
 
+/// The broad class of a [`Refusal`], from which a front end picks a status and a caller decides whether to try again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RefusalCategory {
+    /// The request itself is at fault, so planning it again would be refused the same way.
+    InvalidRequest,
+    /// The task, receipt, judgement or standing approval that the call names does not exist.
+    NotFound,
+    /// The call is well formed, but this caller may not make it, or not in the present state.
+    NotAllowed,
+    /// MELRA or its store failed.
+    Internal,
+}
+
 impl Refusal {
+    pub fn category(&self) -> RefusalCategory {
+        use Refusal::*;
+        match self {
+            InvalidArguments(_)
+            | FieldRequired { .. }
+            | InvalidBase64
+            | FileTooLarge(_)
+            | MemoryIncomplete
+            | Browser(_)
+            | Computer(_)
+            | Mcp(_)
+            | IdentityChainTooDeep
+            | KindUnavailable(_)
+            | VerifierUnavailable(_)
+            | EvidenceOutsideWorkspace
+            | ReconciliationUnanswerable(_)
+            | IdempotencyKeyConflict
+            | IdempotencyKeySpent(_) => RefusalCategory::InvalidRequest,
+            TaskNotFound | ReceiptNotFound | AllowanceNotFound(_) | JudgementNotFound => RefusalCategory::NotFound,
+            Internal(_) | Unrecorded(_) | Store(_) => RefusalCategory::Internal,
+            _ => RefusalCategory::NotAllowed,
+        }
+    }
+
     /// Whether planning the same request again would be refused the same way.
     pub fn is_about_the_request(&self) -> bool {
-        use Refusal::*;
-        matches!(
-            self,
-            InvalidArguments(_)
-                | FieldRequired { .. }
-                | InvalidBase64
-                | FileTooLarge(_)
-                | MemoryIncomplete
-                | Browser(_)
-                | Computer(_)
-                | Mcp(_)
-                | IdentityChainTooDeep
-                | KindUnavailable(_)
-                | VerifierUnavailable(_)
-                | EvidenceOutsideWorkspace
-                | ReconciliationUnanswerable(_)
-                | IdempotencyKeyConflict
-                | IdempotencyKeySpent(_)
-        )
+        self.category() == RefusalCategory::InvalidRequest
     }
 
     /// What to do about a refusal whose text is a bare code.

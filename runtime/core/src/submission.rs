@@ -88,7 +88,7 @@ pub fn differs_only_by_fitted_budget(mut stored: Request, repeated: &Request) ->
     had_default && stored == *repeated
 }
 
-fn fit_budget_to_timeout(request: &mut Request) {
+pub(crate) fn fit_budget_to_timeout(request: &mut Request) {
     if let Operation::Terminal(TerminalOp::Run(invocation)) = &request.operation {
         let needed = (invocation.timeout_ms + BUDGET_MARGIN_MS).min(LONGEST_BUDGET_MS);
         request.budget.max_duration_ms = request.budget.max_duration_ms.max(needed);

@@ -6,6 +6,7 @@ pub mod grants;
 pub mod network;
 pub mod rate;
 mod reach;
+mod reason;
 mod rules;
 pub mod standing;
 pub mod unmatchable;
@@ -27,6 +28,7 @@ use crate::{
     time::Timestamp,
 };
 use grants::{Charge, Demand, Grant, Usages};
+pub use reason::{GrantFailure, Reason};
 pub use rules::*;
 use standing::Allowance;
 
@@ -59,6 +61,13 @@ pub struct Decision {
     pub policy_version: String,
     pub policy_digest: String,
     pub traits: Vec<Trait>,
+}
+
+impl Decision {
+    /// The reason as a type, for code that acts on it.
+    pub fn typed_reason(&self) -> Reason<'_> {
+        Reason::parse(&self.reason)
+    }
 }
 
 /// What is true at the moment of a decision, beyond the request.

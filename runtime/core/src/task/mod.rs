@@ -15,6 +15,7 @@ mod settle;
 pub mod step;
 pub mod undo;
 pub mod view;
+mod warning;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,15 +24,14 @@ use crate::{
     evidence::KernelCheck,
     id::{CertificateId, ProcessId, ReceiptId, TaskId},
     names::named,
+    operation::Kind,
     place::Host,
     policy::{Decision, Mode, grants::Charge},
     redact::{Redacted, scrub},
     time::Timestamp,
 };
 use approval::{Approval, Challenge, Denial};
-
-/// How the warning begins on a change that is identical to a parked one.
-pub const SAME_EFFECT: &str = "same_effect_unresolved:";
+pub use warning::{SAME_EFFECT, Warning};
 
 const CANNOT_RUN: &str = "cannot_run_now:";
 const CIRCUIT_ADVICE: &str = "it kept not answering, and is tried again after the policy's circuitBreaker.cooldownMs";
@@ -253,6 +253,30 @@ impl Task {
 
     pub fn is_change(&self) -> bool {
         self.decision.effect.is_change()
+    }
+
+    /// The kind of the task's operation. `None` if a version of MELRA with more kinds stored the task.
+    pub fn kind(&self) -> Option<Kind> {
+        self.kind_and_action().map(|(kind, _)| kind)
+    }
+
+    /// Whether the task's operation is this action of this kind, as in `is_action(Kind::Mcp, McpAction::Call)`.
+    pub fn is_action<Action: std::str::FromStr + PartialEq>(&self, kind: Kind, action: Action) -> bool {
+        match self.kind_and_action() {
+            Some((own_kind, own_action)) if own_kind == kind => own_action.parse().ok() == Some(action),
+            _ => false,
+        }
+    }
+
+    /// Splits the capability, which is stored as `<kind>.<action>`.
+    fn kind_and_action(&self) -> Option<(Kind, &str)> {
+        let (kind, action) = self.capability.split_once('.')?;
+        Some((kind.parse().ok()?, action))
+    }
+
+    /// The task's warning as a type, for code that acts on it.
+    pub fn typed_warning(&self) -> Option<Warning<'_>> {
+        self.notes.warning.as_deref().map(Warning::parse)
     }
 
     /// Whether its exact result is stored, for a caller whose call timed out or was lost.

@@ -39,6 +39,34 @@ pub mod key {
     pub const IDEMPOTENCY: &str = "idempotency/";
     pub const PENDING: &str = "tally/pending/";
 
+    /// The sort of record that a key holds, for code that is handed a key, as by a conflict.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub enum KeyKind {
+        Task,
+        Receipt,
+        Certificate,
+        /// The record that says which task has an idempotency key.
+        Idempotency,
+        /// The count of one caller's tasks that await approval.
+        PendingTally,
+        Other,
+    }
+
+    impl KeyKind {
+        /// Classifies a key by its prefix.
+        pub fn of(key: &str) -> Self {
+            let kinds = [
+                (TASKS, Self::Task),
+                (RECEIPTS, Self::Receipt),
+                (CERTIFICATES, Self::Certificate),
+                (IDEMPOTENCY, Self::Idempotency),
+                (PENDING, Self::PendingTally),
+            ];
+            let found = kinds.into_iter().find(|(prefix, _)| key.starts_with(prefix));
+            found.map_or(Self::Other, |(_, kind)| kind)
+        }
+    }
+
     /// How many of one caller's challenges are open and undecided.
     pub fn pending(client: Option<&str>) -> String {
         format!("{PENDING}{}", client.map_or("local".into(), short_hash))
