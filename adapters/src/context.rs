@@ -1,4 +1,4 @@
-//! What every adapter of one process is bounded by.
+//! The policy and the reserved paths that every adapter of one process works under.
 
 use std::{
     borrow::Cow,
@@ -8,19 +8,21 @@ use std::{
 
 use melra_core::policy::{Mode, Policy, Source};
 
+/// What an adapter is given at construction: the policy, and the paths that operations must not reach.
 #[derive(Debug, Clone)]
 pub struct AdapterContext {
     pub policy: Arc<Policy>,
-    /// `MELRA_HOME`: absolute, with links resolved.
+    /// MELRA's home folder, as an absolute path with links resolved.
     pub home: PathBuf,
-    /// The file that the policy came from: absolute, as it was named.
+    /// The absolute path of the file that the policy came from, with links left as they are.
     pub policy_file: Option<PathBuf>,
-    /// The browser's profile and archives.
+    /// Further paths that operations must not reach, such as the browser's profile and archives.
     pub private: Vec<PathBuf>,
 }
 
 impl AdapterContext {
-    /// These surroundings for a task whose mode may be stricter than the process's.
+    /// Returns this context for a task that runs in `mode`, which may be stricter than the process's.
+    // RENAME: for_mode
     pub(crate) fn under(&self, mode: Mode) -> Self {
         match self.policy.under(mode) {
             Cow::Borrowed(_) => self.clone(),
@@ -28,7 +30,9 @@ impl AdapterContext {
         }
     }
 
-    /// What no operation may reach, each as it was named and also with links resolved.
+    /// Returns the paths that no operation may reach, each both as it was named and with links resolved.
+    ///
+    /// This blocks on the file system.
     pub(crate) fn reserved_paths(&self) -> Vec<PathBuf> {
         let secrets = self.policy.rules.credentials.values().filter_map(|credential| match &credential.source {
             Source::File(path) => Some(path),
@@ -41,7 +45,10 @@ impl AdapterContext {
     }
 }
 
-/// An absolute `path` with links resolved as far as it exists, which is where it will be once it is made.
+/// Resolves the links in as much of the absolute `path` as exists. The result is where the file is, or will be created.
+///
+/// This blocks on the file system.
+// RENAME: resolve_links
 pub fn resolved(path: &Path) -> PathBuf {
     let below_parent = || Some(resolved(path.parent()?).join(path.file_name()?));
     path.canonicalize().ok().or_else(below_parent).unwrap_or_else(|| path.into())

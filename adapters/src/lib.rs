@@ -1,4 +1,4 @@
-//! The adapters: the only code in MELRA that touches the world.
+//! The adapters: the only code in MELRA that performs operations on files, programs, networks and screens.
 //!
 //! An adapter changes something only in `dispatch`, which needs a `Permit`, and never tries a change twice. It says
 //! that nothing happened only when that is certain. Errors that it returns hold no secret.

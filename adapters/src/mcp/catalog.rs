@@ -1,4 +1,5 @@
-//! A server's tools as it last listed them. All of it is the server's own text, so all of it is bounded.
+//! The tools of an upstream server, as it last listed them. The server controls all of this text, so every part has a
+//! size limit.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -13,26 +14,28 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::page::{Page, Tool};
+use super::tool_page::{Tool, ToolPage};
 
-const MOST_TOOLS: usize = 1000;
-const MOST_BYTES: usize = 4 << 20;
-const LONGEST_DESCRIPTION: usize = 8192;
-const LONGEST_HINT: usize = 600;
+const MAX_TOOLS: usize = 1000;
+const MAX_CATALOG_BYTES: usize = 4 << 20;
+const MAX_DESCRIPTION_CHARS: usize = 8192;
+const MAX_NAMES_CHARS: usize = 600;
 
+/// The tools from all the pages of one listing.
 #[derive(Default)]
 pub(super) struct Catalog {
     tools: Vec<Tool>,
-    /// Other definitions under a name that `tools` has.
+    /// Further, different definitions of names that are already in `tools`.
     redefinitions: Vec<Tool>,
     names: HashSet<String>,
+    /// The size of all the definitions as JSON.
     bytes: usize,
-    warnings: BTreeSet<Warning>,
+    warnings: BTreeSet<CatalogWarning>,
 }
 
 /// Why a catalog may lack something that the server meant to list.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub(super) enum Warning {
+pub(super) enum CatalogWarning {
     #[error("mcp_tool_unnamed: entries with no name of 1 to 256 characters are left out")]
     Unnamed,
     #[error("mcp_tool_repeated: a name has more than one definition, and the first is shown")]
@@ -45,54 +48,56 @@ pub(super) enum Warning {
     PageUnreadable,
 }
 
+/// One tool in the result of the `list` action.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Listed<'a> {
+struct ListedTool<'a> {
     name: &'a str,
     description: String,
     input_schema: &'a JsonObject,
     #[serde(skip_serializing_if = "Option::is_none")]
     output_schema: Option<&'a JsonObject>,
-    /// By the policy.
+    /// Whether the policy says that the tool only reads. The server's own hints are not trusted for this.
     read_only: bool,
 }
 
 impl Catalog {
     /// Adds one page. After an error, no further page is worth asking for.
-    pub(super) fn extend(&mut self, page: Page) -> Result<(), Warning> {
-        if page.unnamed > 0 {
-            self.warnings.insert(Warning::Unnamed);
+    pub(super) fn extend(&mut self, page: ToolPage) -> Result<(), CatalogWarning> {
+        if page.unnamed_count > 0 {
+            self.warnings.insert(CatalogWarning::Unnamed);
         }
-        let is_repeat = !page.tools.is_empty() && page.tools.iter().all(|tool| self.has(&tool.name));
+        let is_repeat = !page.tools.is_empty() && page.tools.iter().all(|tool| self.has_tool(&tool.name));
         for tool in page.tools {
             if self.definitions(&tool.name).any(|known| *known == tool) {
                 continue;
             }
             self.bytes += to_json(&tool).len();
-            if self.tools.len() + self.redefinitions.len() == MOST_TOOLS || self.bytes > MOST_BYTES {
-                return Err(Warning::TooLong);
+            if self.tools.len() + self.redefinitions.len() == MAX_TOOLS || self.bytes > MAX_CATALOG_BYTES {
+                return Err(CatalogWarning::TooLong);
             }
             if self.names.insert(tool.name.clone()) {
                 self.tools.push(tool);
             } else {
-                self.warnings.insert(Warning::Redefined);
+                self.warnings.insert(CatalogWarning::Redefined);
                 self.redefinitions.push(tool);
             }
         }
-        if is_repeat { Err(Warning::PagesRepeat) } else { Ok(()) }
+        if is_repeat { Err(CatalogWarning::PagesRepeat) } else { Ok(()) }
     }
 
-    pub(super) fn with_warning(mut self, warning: Warning) -> Self {
+    pub(super) fn with_warning(mut self, warning: CatalogWarning) -> Self {
         self.warnings.insert(warning);
         self
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(super) fn has_tool(&self, name: &str) -> bool {
         self.names.contains(name)
     }
 
-    /// Of all that tells a person what the tool does, uncut, and whatever the order of its keys. It covers every
-    /// definition under the name, since nobody can tell which of them a call reaches.
+    /// Hashes the tool's full description and schemas, regardless of the order of their keys.
+    ///
+    /// The hash covers every definition under the name, since nobody can tell which of them a call reaches.
     pub(super) fn fingerprint(&self, name: &str) -> Option<Fingerprint> {
         let mut hash = Sha256::new();
         for tool in self.definitions(name) {
@@ -100,32 +105,35 @@ impl Catalog {
             meaning.sort_all_objects();
             hash.update(to_json(&meaning));
         }
-        self.has(name).then(|| Fingerprint(hex::encode(hash.finalize())))
+        self.has_tool(name).then(|| Fingerprint(hex::encode(hash.finalize())))
     }
 
     fn definitions(&self, name: &str) -> impl Iterator<Item = &Tool> {
         self.tools.iter().chain(&self.redefinitions).filter(move |tool| tool.name == name)
     }
 
-    /// The names, for an error.
-    pub(super) fn hint(&self) -> String {
+    /// Lists the tools' names in a form that is short and safe enough for an error message.
+    pub(super) fn names_for_error(&self) -> String {
         let names: Vec<_> = self.tools.iter().map(|tool| &*tool.name).collect();
-        if names.is_empty() { "no tools".into() } else { visible(&shorten(&names.join(", "), LONGEST_HINT)) }
+        if names.is_empty() { "no tools".into() } else { visible(&shorten(&names.join(", "), MAX_NAMES_CHARS)) }
     }
 
-    /// The result of `list`.
-    pub(super) fn listing(&self, upstream: &Upstream) -> Value {
-        let tools = self.tools.iter().map(|tool| Listed {
+    /// Builds the result of the `list` action.
+    pub(super) fn to_list_result(&self, upstream: &Upstream) -> Value {
+        let tools = self.tools.iter().map(|tool| ListedTool {
             name: &tool.name,
-            // A model would read characters that no person is shown.
-            description: visible_lines(&shorten(tool.description.as_deref().unwrap_or_default(), LONGEST_DESCRIPTION)),
+            // Invisible characters are made visible, since a model would read what no person is shown.
+            description: visible_lines(&shorten(
+                tool.description.as_deref().unwrap_or_default(),
+                MAX_DESCRIPTION_CHARS,
+            )),
             input_schema: &tool.input_schema,
             output_schema: tool.output_schema.as_ref(),
             read_only: upstream.only_reads(&tool.name),
         });
         let mut listing = json!({"success": true, "tools": tools.collect::<Vec<_>>()});
         if !self.warnings.is_empty() {
-            listing["warnings"] = self.warnings.iter().map(Warning::to_string).collect();
+            listing["warnings"] = self.warnings.iter().map(CatalogWarning::to_string).collect();
         }
         listing
     }

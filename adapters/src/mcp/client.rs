@@ -1,4 +1,4 @@
-//! MELRA as the client of one server: what it says of itself, what it takes for a handshake, and what it listens for.
+//! MELRA's side of MCP as the client of an upstream server: the handshake, and notices that the tools have changed.
 
 use rmcp::{
     ClientHandler, Peer, RoleClient,
@@ -13,21 +13,24 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch;
 
-/// Its clones share one count, which outlasts a restart of the server.
+/// Handles the messages that an upstream server sends unasked.
+///
+/// Clones share one count of tool changes, so the count outlasts a restart of the server.
 #[derive(Clone, Default)]
 pub(super) struct Client {
     /// How many times the server has said that its tools changed.
-    announcements: watch::Sender<u64>,
+    tool_change_count: watch::Sender<u64>,
 }
 
 impl Client {
-    /// Returns the number of announcements, once it differs from `seen`.
-    pub(super) async fn announcements_after(&self, seen: u64) -> Option<u64> {
-        self.announcements.subscribe().wait_for(|count| *count != seen).await.ok().map(|count| *count)
+    /// Waits until the count of tool changes differs from `seen`, and returns that count.
+    pub(super) async fn wait_for_tool_change(&self, seen: u64) -> Option<u64> {
+        self.tool_change_count.subscribe().wait_for(|count| *count != seen).await.ok().map(|count| *count)
     }
 
-    /// A server of 2026-07-28 announces only to a client that listens. Returns when there is nothing more to hear.
-    pub(super) async fn listen(self, peer: Peer<RoleClient>) {
+    /// Subscribes to tool changes, which a server of protocol version 2026-07-28 announces only to a subscriber.
+    /// Returns when the subscription ends, or at once if the server needs none.
+    pub(super) async fn listen_for_tool_changes(self, peer: Peer<RoleClient>) {
         let Some(server) = peer.peer_info() else { return };
         let announces = server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true));
         if server.protocol_version.has_initialize() || !announces {
@@ -36,12 +39,12 @@ impl Client {
         let wanted = SubscriptionFilter::builder().tools_list_changed().build();
         let Ok(mut subscription) = peer.listen(wanted).await else { return };
         while let Ok(Some(_)) = subscription.next().await {
-            self.count_announcement();
+            self.count_tool_change();
         }
     }
 
-    fn count_announcement(&self) {
-        self.announcements.send_modify(|count| *count += 1);
+    fn count_tool_change(&self) {
+        self.tool_change_count.send_modify(|count| *count += 1);
     }
 }
 
@@ -53,19 +56,20 @@ impl ClientHandler for Client {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.count_announcement();
+        self.count_tool_change();
     }
 }
 
-/// A transport on which any result of `initialize` completes the handshake. Listing and calling tools need none of it.
+/// A transport on which any result of `initialize` completes the handshake.
+/// Listing and calling tools need nothing from that result.
 pub(super) struct LenientHandshake<T> {
     transport: T,
-    awaits_result: bool,
+    awaits_initialize_result: bool,
 }
 
 impl<T> LenientHandshake<T> {
     pub(super) fn new(transport: T) -> Self {
-        Self { transport, awaits_result: false }
+        Self { transport, awaits_initialize_result: false }
     }
 }
 
@@ -74,18 +78,18 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for LenientHandshake<T> {
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         if let JsonRpcMessage::Request(sent) = &message {
-            self.awaits_result = matches!(sent.request, ClientRequest::InitializeRequest(_));
+            self.awaits_initialize_result = matches!(sent.request, ClientRequest::InitializeRequest(_));
         }
         self.transport.send(message)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let mut message = self.transport.receive().await?;
-        if self.awaits_result
+        if self.awaits_initialize_result
             && let JsonRpcMessage::Response(response) = &mut message
         {
-            response.result = ServerResult::InitializeResult(completed(&response.result));
-            self.awaits_result = false;
+            response.result = ServerResult::InitializeResult(lenient_initialize_result(&response.result));
+            self.awaits_initialize_result = false;
         }
         Some(message)
     }
@@ -95,11 +99,11 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for LenientHandshake<T> {
     }
 }
 
-fn completed(result: &ServerResult) -> InitializeResult {
+/// Builds a valid result of `initialize` from whichever parts of `result` can be read.
+fn lenient_initialize_result(result: &ServerResult) -> InitializeResult {
     let result = json!(result);
     let known = ProtocolVersion::KNOWN_VERSIONS.iter().find(|version| result["protocolVersion"] == version.as_str());
-    let mut completed =
-        InitializeResult::new(ServerCapabilities::deserialize(&result["capabilities"]).unwrap_or_default());
-    completed.protocol_version = known.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
-    completed
+    let mut valid = InitializeResult::new(ServerCapabilities::deserialize(&result["capabilities"]).unwrap_or_default());
+    valid.protocol_version = known.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
+    valid
 }

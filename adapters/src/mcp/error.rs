@@ -1,4 +1,6 @@
-//! Why a server gave no result, and whether anything may have happened. No text here quotes a URL or a call.
+//! Why an upstream server gave no result, and whether the call may still have had an effect.
+//!
+//! These texts go on readable records, so none of them quotes a URL or the arguments of a call.
 
 use std::time::Duration;
 
@@ -10,46 +12,52 @@ use rmcp::{
 
 use crate::http::HttpError;
 
+/// Why an `mcp` operation has no result.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Error {
+pub(super) enum UpstreamError {
     #[error("mcp_tool_unknown:{target}: the server has {known}")]
     UnknownTool { target: String, known: String },
     #[error("mcp_tool_changed:{0}: its schema or description is not what was planned, so nothing ran; plan it again")]
     ToolChanged(String),
-    /// The call was not sent, or was turned away unread.
-    #[error("mcp_server_unavailable:{server}: {why}")]
-    Unavailable { server: String, why: String },
-    #[error("mcp_server_unavailable:{server}: {why}; it is started again in {} s", .left.as_secs() + 1)]
-    Resting { server: String, why: String, left: Duration },
-    #[error("mcp_server_lost:{server}: {why}")]
-    Lost { server: String, why: String },
+    /// The call was not sent, or the server rejected it without reading it.
+    #[error("mcp_server_unavailable:{server}: {reason}")]
+    Unavailable { server: String, reason: String },
+    /// The call was not sent, because the server went down and the pause before its next start is not over.
+    #[error("mcp_server_unavailable:{server}: {reason}; it is started again in {} s", .remaining.as_secs() + 1)]
+    RestartPending { server: String, reason: String, remaining: Duration },
+    /// The server may have read the call, and gave no answer.
+    #[error("mcp_server_lost:{server}: {reason}")]
+    Lost { server: String, reason: String },
+    /// The task was stopped while this server had the call.
     #[error("mcp_call_stopped:{0}")]
     Stopped(String),
 }
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
+impl From<UpstreamError> for Fault {
+    fn from(error: UpstreamError) -> Self {
         match error {
-            Error::UnknownTool { .. } | Error::ToolChanged(_) => Self::Refused(error.to_string()),
-            Error::Unavailable { .. } | Error::Resting { .. } => Self::Unreachable(error.to_string()),
-            Error::Lost { .. } | Error::Stopped(_) => Self::Unknown(error.to_string()),
+            UpstreamError::UnknownTool { .. } | UpstreamError::ToolChanged(_) => Self::Refused(error.to_string()),
+            UpstreamError::Unavailable { .. } | UpstreamError::RestartPending { .. } => {
+                Self::Unreachable(error.to_string())
+            }
+            UpstreamError::Lost { .. } | UpstreamError::Stopped(_) => Self::Unknown(error.to_string()),
         }
     }
 }
 
-/// A request that has no answer.
-pub(super) struct Silence {
-    pub(super) why: String,
-    pub(super) maybe_read: bool,
+/// Why a request to a server got no answer, and whether the server may have read it.
+pub(super) struct NoAnswer {
+    pub(super) reason: String,
+    pub(super) may_have_been_read: bool,
 }
 
-impl Silence {
-    pub(super) fn after_sending(why: impl Into<String>) -> Self {
-        Self { why: why.into(), maybe_read: true }
+impl NoAnswer {
+    pub(super) fn after_sending(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), may_have_been_read: true }
     }
 }
 
-impl From<ServiceError> for Silence {
+impl From<ServiceError> for NoAnswer {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::TransportSend(error) => error.into(),
@@ -61,18 +69,18 @@ impl From<ServiceError> for Silence {
     }
 }
 
-impl From<DynamicTransportError> for Silence {
+impl From<DynamicTransportError> for NoAnswer {
     fn from(error: DynamicTransportError) -> Self {
-        let unread = |why: String| Self { why, maybe_read: false };
+        let not_read = |reason: String| Self { reason, may_have_been_read: false };
         match error.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
             Ok(StreamableHttpError::Client(error)) if error.is_connect() => {
-                unread(HttpError::before_response(error).to_string())
+                not_read(HttpError::before_response(error).to_string())
             }
             Ok(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
-                unread("it asks for authorization".into())
+                not_read("it asks for authorization".into())
             }
             Ok(StreamableHttpError::HttpStatus(error)) => {
-                Self { why: format!("it answered HTTP {}", error.status), maybe_read: error.status != 429 }
+                Self { reason: format!("it answered HTTP {}", error.status), may_have_been_read: error.status != 429 }
             }
             // A server may also say this of a session that it lost while it worked on the call.
             Ok(StreamableHttpError::SessionExpired) => Self::after_sending("it has forgotten the session"),

@@ -1,22 +1,23 @@
-//! The tools of other MCP servers. Each server has a supervisor of its own, so one's failures reach no other.
+//! The adapter for the tools of other MCP servers, which MELRA calls upstream servers.
+//!
+//! Each server is a supervised actor of its own, so one server's failures affect no other.
 
-mod answer;
+mod actor;
+mod call_result;
 mod catalog;
 mod client;
-mod connection;
+mod connector;
 mod error;
-mod lines;
-mod page;
+mod server;
 mod session;
-mod supervisor;
+mod stdout_filter;
+mod tool_page;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{
-        Adapter, DispatchHandle, Fault, Fingerprint, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict,
-    },
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict},
     operation::{McpOp, Operation},
     policy::{Policy, upstream::Upstream},
 };
@@ -26,102 +27,116 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{AdapterContext, Guard};
 use catalog::Catalog;
 use client::Client;
-use connection::Route;
-use error::Error;
-use session::Session;
-use supervisor::Server;
+use connector::Connector;
+use error::UpstreamError;
+use server::UpstreamServer;
 
-/// Dropping it ends every server that it started; [`Adapter::close`] also waits until they are gone.
+/// Lists and calls the tools of the upstream servers that the policy names.
+///
+/// Dropping the adapter ends every server that it started. [`Adapter::close`] also waits until they are gone.
 pub struct McpAdapter {
     policy: Arc<Policy>,
-    servers: BTreeMap<String, Server>,
+    servers: BTreeMap<String, UpstreamServer>,
+    /// This token is cancelled when the adapter is closed or dropped.
     closing: CancellationToken,
-    supervisors: TaskTracker,
+    connection_tasks: TaskTracker,
 }
 
 impl McpAdapter {
-    /// Starts no server. Call it within a Tokio runtime.
-    pub fn new(AdapterContext { policy, .. }: AdapterContext, guard: Guard) -> Self {
+    /// Starts no server. Each is started when it is first needed.
+    pub fn new(context: AdapterContext, guard: Guard) -> Self {
+        let policy = context.policy;
         let closing = CancellationToken::new();
-        let supervisors = TaskTracker::new();
+        let connection_tasks = TaskTracker::new();
         let tls = Arc::default();
-        let servers = policy.rules.mcp_servers.iter().map(|(name, upstream)| {
-            let upstream = upstream.clone();
-            let policy = policy.clone();
-            let guard = guard.clone();
-            let route = Route {
-                upstream,
-                policy,
-                guard,
+        let mut servers = BTreeMap::new();
+        for (name, upstream) in &policy.rules.mcp_servers {
+            let connector = Connector {
+                upstream: upstream.clone(),
+                policy: policy.clone(),
+                guard: guard.clone(),
                 tls: Arc::clone(&tls),
                 closing: closing.clone(),
                 client: Client::default(),
             };
-            (name.clone(), Server::supervise(name.clone(), route, &supervisors))
-        });
-        Self { servers: servers.collect(), policy, closing, supervisors }
+            servers.insert(name.clone(), UpstreamServer::new(name.clone(), connector, connection_tasks.clone()));
+        }
+        Self { policy, servers, closing, connection_tasks }
     }
 
-    /// The task may have been planned under another policy.
-    fn server_of(&self, operation: &McpOp) -> Result<(&Server, &Upstream), Fault> {
-        let upstream = operation.upstream(&self.policy.rules).map_err(|unfit| Fault::Refused(unfit.to_string()))?;
-        Ok((self.servers.get(operation.server()).ok_or_else(not_mcp)?, upstream))
+    /// Finds the operation's server and its entry in the policy. It may have none, if the task was planned under
+    /// another policy.
+    fn find_server(&self, operation: &McpOp) -> Result<(&UpstreamServer, &Upstream), Fault> {
+        let upstream = operation.upstream(&self.policy.rules).map_err(|error| Fault::Refused(error.to_string()))?;
+        let server = self.servers.get(operation.server()).ok_or_else(unsupported_operation)?;
+        Ok((server, upstream))
     }
 
-    async fn listing(&self, operation: &McpOp) -> Result<Value, Fault> {
-        let (server, upstream) = self.server_of(operation)?;
-        Ok(listed(server).await?.1.listing(upstream))
+    /// Returns the result of the `list` action for the operation's server.
+    async fn list_tools(&self, operation: &McpOp) -> Result<Value, Fault> {
+        let (server, upstream) = self.find_server(operation)?;
+        let (_, catalog) = server.list_tools().await?;
+        Ok(catalog.to_list_result(upstream))
     }
 }
 
 #[async_trait]
 impl Adapter for McpAdapter {
-    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
-        let Operation::Mcp(operation) = permit.operation() else { return Err(not_mcp()) };
-        let McpOp::Call { server: name, tool, arguments } = operation else {
-            let result = unless_stopped(&leash, self.listing(operation)).await?;
+    async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
+        let Operation::Mcp(operation) = permit.operation() else { return Err(unsupported_operation()) };
+        let McpOp::Call { server: server_name, tool, arguments } = operation else {
+            let result = unless_stopped(&handle, self.list_tools(operation)).await??;
             return Ok(Output { result, verdict: Verdict::Succeeded, png: None });
         };
-        let (server, upstream) = self.server_of(operation)?;
-        let (session, catalog) = unless_stopped(&leash, offering(server, name, tool)).await?;
+
+        let (server, upstream) = self.find_server(operation)?;
+        let (session, catalog) = unless_stopped(&handle, server.session_with_tool(tool)).await??;
         let is_change = !upstream.only_reads(tool);
-        // The server may have been replaced since the claim, so the session that takes the call must agree too.
-        let is_as_planned = |seen: Option<&Fingerprint>| seen.is_some() && seen == permit.state_at_planning();
-        if is_change && !(is_as_planned(permit.state_at_claim()) && is_as_planned(catalog.fingerprint(tool).as_ref())) {
-            return Err(Error::ToolChanged(format!("{name}/{tool}")).into());
+        if is_change && !is_tool_as_planned(&permit, &catalog, tool) {
+            return Err(UpstreamError::ToolChanged(format!("{server_name}/{tool}")).into());
         }
-        let (answer, verdict) = session.call(tool, arguments.clone(), is_change, &leash).await?;
-        Output::new(&answer, verdict)
+
+        let (result, verdict) = session.call_tool(tool, arguments.clone(), is_change, &handle).await?;
+        server.actor.mark_healthy();
+        Output::new(&result, verdict)
     }
 
+    /// For a change, the surveyed state is the fingerprint of the tool's definition.
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
-        let Operation::Mcp(operation @ McpOp::Call { server: name, tool, .. }) = operation else {
+        let Operation::Mcp(operation @ McpOp::Call { tool, .. }) = operation else {
             return Ok(Survey::default());
         };
-        let (server, upstream) = self.server_of(operation)?;
+        let (server, upstream) = self.find_server(operation)?;
         if upstream.only_reads(tool) || purpose == SurveyPurpose::Recovery {
             return Ok(Survey::default());
         }
-        let (_, catalog) = listed(server).await?;
-        let state = catalog.fingerprint(tool).ok_or_else(|| unknown_tool(name, tool, &catalog))?;
+        let (_, catalog) = server.list_tools().await?;
+        let state = catalog.fingerprint(tool).ok_or_else(|| server.unknown_tool(tool, &catalog))?;
         Ok(Survey { state: Some(state), ..Survey::default() })
     }
 
     async fn observe(&self, probe: &Probe) -> Observation {
-        let Probe::Tools { server } = probe else { return Observation::Unanswerable(not_mcp().to_string()) };
-        let listing = self.listing(&McpOp::List { server: server.clone() }).await;
-        listing.map_or_else(|fault| Observation::Silent(fault.to_string()), Observation::Response)
+        let Probe::Tools { server } = probe else {
+            return Observation::Unanswerable(unsupported_operation().to_string());
+        };
+        match self.list_tools(&McpOp::List { server: server.clone() }).await {
+            Ok(tools) => Observation::Response(tools),
+            Err(fault) => Observation::Silent(fault.to_string()),
+        }
     }
 
     async fn tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
         let client = &self.servers.get(server)?.client;
-        self.closing.run_until_cancelled(client.announcements_after(seen)).await?
+        self.closing.run_until_cancelled(client.wait_for_tool_change(seen)).await?
     }
 
     async fn close(&self) {
         self.closing.cancel();
-        self.supervisors.close();
-        self.supervisors.wait().await;
+        for server in self.servers.values() {
+            server.actor.close().await;
+        }
+        self.connection_tasks.close();
+        self.connection_tasks.wait().await;
     }
 }
 
@@ -131,40 +146,23 @@ impl Drop for McpAdapter {
     }
 }
 
-/// The tools as they are now. A server that died or hung while idle is found out here, and replaced once.
-async fn listed(server: &Server) -> Result<(Arc<Session>, Arc<Catalog>), Error> {
-    let session = server.session().await?;
-    match session.list().await {
-        Err(_) if session.retired.is_cancelled() => {
-            let session = server.session().await?;
-            session.list().await.map(|catalog| (session, catalog))
-        }
-        catalog => Ok((session, catalog?)),
-    }
+/// Whether the tool had the same definition at planning, at the claim, and in `catalog`.
+///
+/// The server may have been replaced since the claim, so the catalog of the session that takes the call counts too.
+fn is_tool_as_planned(permit: &Permit, catalog: &Catalog, tool: &str) -> bool {
+    let Some(planned) = permit.state_at_planning() else { return false };
+    permit.state_at_claim() == Some(planned) && catalog.fingerprint(tool).as_ref() == Some(planned)
 }
 
-/// A session that has listed `tool`. Nothing is asked of one that has done so before.
-async fn offering(server: &Server, name: &str, tool: &str) -> Result<(Arc<Session>, Arc<Catalog>), Fault> {
-    let session = server.session().await?;
-    let (session, catalog) = match session.catalog() {
-        catalog if catalog.has(tool) => (session, catalog),
-        _ => listed(server).await?,
-    };
-    if catalog.has(tool) { Ok((session, catalog)) } else { Err(unknown_tool(name, tool, &catalog).into()) }
-}
-
-async fn unless_stopped<T>(leash: &DispatchHandle, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+/// Awaits `work`, which must change nothing, unless the dispatch is told to stop first.
+async fn unless_stopped<T>(handle: &DispatchHandle, work: impl Future<Output = T>) -> Result<T, Fault> {
     tokio::select! {
         biased;
-        () = leash.stopped() => Err(Fault::Stopped),
-        done = work => done,
+        () = handle.stopped() => Err(Fault::Stopped),
+        result = work => Ok(result),
     }
 }
 
-fn unknown_tool(server: &str, tool: &str, catalog: &Catalog) -> Error {
-    Error::UnknownTool { target: format!("{server}/{tool}"), known: catalog.hint() }
-}
-
-fn not_mcp() -> Fault {
+fn unsupported_operation() -> Fault {
     Fault::Refused("operation_capability_unavailable:mcp".into())
 }

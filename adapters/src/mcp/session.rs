@@ -1,4 +1,4 @@
-//! One life of a server, as those who call it see it.
+//! Lists and calls tools over one connection to an upstream server.
 
 use std::{
     collections::HashSet,
@@ -19,29 +19,29 @@ use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    answer::{self, Answer},
-    catalog::{Catalog, Warning},
-    error::{Error, Silence},
-    page::Page,
+    call_result::{self, CallResult},
+    catalog::{Catalog, CatalogWarning},
+    error::{NoAnswer, UpstreamError},
+    tool_page::ToolPage,
 };
 
-const TIME_TO_LIST: Duration = Duration::from_secs(10);
-/// How soon a server that left a read unanswered must show that it has not hung.
-const TIME_TO_STIR: Duration = Duration::from_secs(2);
-const MOST_PAGES: usize = 100;
+const LIST_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that left a read unanswered must list its tools within this time, to show that it has not hung.
+const HANG_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_PAGES: usize = 100;
 
+/// One connection to an upstream server, shared by all the calls that use it.
 pub(super) struct Session {
     server: String,
     peer: Peer<RoleClient>,
     catalog: Mutex<Arc<Catalog>>,
+    /// Tracks the tool calls in flight.
     pub(super) calls: TaskTracker,
-    /// Those of the calls that could not be tried again.
+    /// Tracks those calls in flight that are changes, and so could not be tried again.
     changes: TaskTracker,
-    /// It has answered a call.
-    pub(super) proved: CancellationToken,
-    /// It is to be replaced.
+    /// This token is cancelled once the server is to be replaced. The session then takes no new call.
     pub(super) retired: CancellationToken,
-    /// It is closed, and its processes are no more.
+    /// This token is cancelled once the connection is closed and the server's processes have ended.
     pub(super) gone: CancellationToken,
 }
 
@@ -60,27 +60,33 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// A call that the server may be working on. Dropping it unanswered, in any way, deals with that server.
-struct Unanswered {
+/// A call that the server may be working on.
+///
+/// If this is dropped before an answer came, the server is replaced after a change, and checked for a hang after a read.
+struct UnansweredCall {
+    /// The session is taken out once the call is answered.
     session: Option<Arc<Session>>,
-    /// A change's.
-    leash: Option<DispatchHandle>,
+    /// The dispatch's handle, if the call is a change.
+    handle: Option<DispatchHandle>,
 }
 
-impl Drop for Unanswered {
+impl Drop for UnansweredCall {
     fn drop(&mut self) {
         let Some(session) = self.session.take() else { return };
-        match self.leash.take() {
+        match self.handle.take() {
             // A server may ignore a cancellation, so only its end makes sure that the effect cannot land later.
-            Some(leash) => {
+            Some(handle) => {
                 session.retired.cancel();
                 tokio::spawn(async move {
                     session.gone.cancelled().await;
-                    drop(leash);
+                    drop(handle);
                 });
             }
             None => {
-                drop(tokio::spawn(async move { session.list_within(TIME_TO_STIR, &session.changes).await.is_ok() }))
+                tokio::spawn(async move {
+                    // Only the side effect matters: a server that fails to answer is retired.
+                    let _ = session.list_tools_within(HANG_CHECK_TIMEOUT, &session.changes).await;
+                });
             }
         }
     }
@@ -88,54 +94,67 @@ impl Drop for Unanswered {
 
 impl Session {
     pub(super) fn new(server: String, peer: Peer<RoleClient>) -> Self {
-        let [proved, retired, gone] = [(); 3].map(|()| CancellationToken::new());
-        let calls = TaskTracker::new();
-        let changes = TaskTracker::new();
-        Self { server, peer, catalog: Mutex::default(), calls, changes, proved, retired, gone }
+        Self {
+            server,
+            peer,
+            catalog: Mutex::default(),
+            calls: TaskTracker::new(),
+            changes: TaskTracker::new(),
+            retired: CancellationToken::new(),
+            gone: CancellationToken::new(),
+        }
     }
 
-    /// As last listed in this session, and so empty at first.
+    /// Returns the tools as they were last listed in this session. The catalog is empty before the first listing.
     pub(super) fn catalog(&self) -> Arc<Catalog> {
         self.catalog.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Asks anew, since a server need not announce a change.
-    pub(super) async fn list(&self) -> Result<Arc<Catalog>, Error> {
-        self.list_within(TIME_TO_LIST, &self.calls).await
+    /// Asks the server for its tools. It asks every time, since a server need not announce a change.
+    pub(super) async fn list_tools(&self) -> Result<Arc<Catalog>, UpstreamError> {
+        self.list_tools_within(LIST_TIMEOUT, &self.calls).await
     }
 
-    /// A server that fails to is retired, unless it may only be busy with one of `excuses`, which has its own budget.
-    async fn list_within(&self, patience: Duration, excuses: &TaskTracker) -> Result<Arc<Catalog>, Error> {
-        let why = match timeout(patience, self.pages()).await {
+    /// Lists the tools within `time_limit`, and retires a server that fails to.
+    ///
+    /// The server is spared while one of the calls in `busy_with` runs, because it may only be busy with that call,
+    /// which has its own time budget.
+    async fn list_tools_within(
+        &self,
+        time_limit: Duration,
+        busy_with: &TaskTracker,
+    ) -> Result<Arc<Catalog>, UpstreamError> {
+        let reason = match timeout(time_limit, self.fetch_catalog()).await {
             Ok(Ok(catalog)) => {
                 let catalog = Arc::new(catalog);
                 *self.catalog.lock().unwrap_or_else(PoisonError::into_inner) = catalog.clone();
                 return Ok(catalog);
             }
-            Ok(Err(why)) => why,
-            Err(_) => format!("it did not list its tools in {} s", patience.as_secs()),
+            Ok(Err(reason)) => reason,
+            Err(_) => format!("it did not list its tools in {} s", time_limit.as_secs()),
         };
-        if excuses.is_empty() || self.peer.is_transport_closed() {
+        if busy_with.is_empty() || self.peer.is_transport_closed() {
             self.retired.cancel();
         }
-        Err(Error::Unavailable { server: self.server.clone(), why })
+        Err(UpstreamError::Unavailable { server: self.server.clone(), reason })
     }
 
-    async fn pages(&self) -> Result<Catalog, String> {
+    /// Reads every page of the list of tools. A problem after the first page gives a catalog with a warning.
+    async fn fetch_catalog(&self) -> Result<Catalog, String> {
         let mut catalog = Catalog::default();
         let mut cursor = None;
         let mut used_cursors = HashSet::new();
-        for _ in 0..MOST_PAGES {
-            // Not `list_tools`, which answers from a cache for as long as the server asks it to.
+        for _ in 0..MAX_PAGES {
+            // rmcp's own `list_tools` would answer from a cache for as long as the server asks it to.
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let answer = self.while_open(self.peer.send_request(ClientRequest::ListToolsRequest(request))).await;
-            let mut page = match answer.map(Page::read) {
+            let mut page = match answer.map(ToolPage::from_result) {
                 Ok(Some(page)) => page,
                 Ok(None) | Err(ServiceError::McpError(_)) if !used_cursors.is_empty() => {
-                    return Ok(catalog.with_warning(Warning::PageUnreadable));
+                    return Ok(catalog.with_warning(CatalogWarning::PageUnreadable));
                 }
                 Ok(None) => return Err("its list of tools is not valid MCP".into()),
-                Err(error) => return Err(Silence::from(error).why),
+                Err(error) => return Err(NoAnswer::from(error).reason),
             };
             cursor = page.next_cursor.take();
             if let Err(warning) = catalog.extend(page) {
@@ -143,45 +162,58 @@ impl Session {
             }
             let Some(next) = &cursor else { return Ok(catalog) };
             if !used_cursors.insert(next.clone()) {
-                return Ok(catalog.with_warning(Warning::PagesRepeat));
+                return Ok(catalog.with_warning(CatalogWarning::PagesRepeat));
             }
         }
-        Ok(catalog.with_warning(Warning::TooLong))
+        Ok(catalog.with_warning(CatalogWarning::TooLong))
     }
 
-    /// Sends the call once. If a change gets no answer, its leash is held until the server is gone.
-    pub(super) async fn call(
+    /// Sends the call once. If a change gets no answer, its handle is held until the server is gone.
+    pub(super) async fn call_tool(
         self: &Arc<Self>,
         tool: &str,
         arguments: JsonObject,
         is_change: bool,
-        leash: &DispatchHandle,
-    ) -> Result<(Answer, Verdict), Error> {
-        // Taken before the check, so that the supervisor either waits for this call or has prevented it.
-        let _in_flight = (self.calls.token(), is_change.then(|| self.changes.token()));
+        handle: &DispatchHandle,
+    ) -> Result<(CallResult, Verdict), UpstreamError> {
+        // The tokens are taken before the check, so that the connection's task either waits for this call or has
+        // prevented it.
+        let _call_in_flight = self.calls.token();
+        let _change_in_flight = is_change.then(|| self.changes.token());
         if self.retired.is_cancelled() {
-            return Err(Error::Unavailable { server: self.server.clone(), why: "it is being replaced".into() });
+            return Err(UpstreamError::Unavailable {
+                server: self.server.clone(),
+                reason: "it is being replaced".into(),
+            });
         }
-        let mut unanswered = Unanswered { session: Some(self.clone()), leash: is_change.then(|| leash.clone()) };
+        let mut unanswered = UnansweredCall { session: Some(self.clone()), handle: is_change.then(|| handle.clone()) };
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let response = tokio::select! {
             biased;
             response = self.while_open(self.send_call(request)) => response,
-            () = leash.stopped() => return Err(Error::Stopped(self.server.clone())),
+            () = handle.stopped() => return Err(UpstreamError::Stopped(self.server.clone())),
         };
-        let answered = answer::read(response).map_err(|Silence { why, maybe_read }| {
-            self.retired.cancel();
-            let server = self.server.clone();
-            if maybe_read { Error::Lost { server, why } } else { Error::Unavailable { server, why } }
-        })?;
-        unanswered.session = None;
-        self.proved.cancel();
-        Ok(answered)
+        match call_result::from_response(response) {
+            Ok(answer) => {
+                unanswered.session = None;
+                Ok(answer)
+            }
+            Err(NoAnswer { reason, may_have_been_read }) => {
+                self.retired.cancel();
+                let server = self.server.clone();
+                if may_have_been_read {
+                    Err(UpstreamError::Lost { server, reason })
+                } else {
+                    Err(UpstreamError::Unavailable { server, reason })
+                }
+            }
+        }
     }
 
-    /// Not `call_tool_once`, which discards a result that has one item of an unknown type.
-    async fn send_call(&self, call: CallToolRequestParams) -> Result<ServerResult, ServiceError> {
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(call));
+    /// Sends a call and waits for its response. rmcp's `call_tool_once` is not used, because it discards
+    /// a result that has one item of an unknown type.
+    async fn send_call(&self, params: CallToolRequestParams) -> Result<ServerResult, ServiceError> {
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let pending = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
         let mut cancel = CancelOnDrop { peer: self.peer.clone(), id: Some(pending.id.clone()) };
         let response = pending.await_response().await;
@@ -189,6 +221,7 @@ impl Session {
         response
     }
 
+    /// Awaits `request`, and fails it if the connection ends first.
     async fn while_open<T>(&self, request: impl Future<Output = Result<T, ServiceError>>) -> Result<T, ServiceError> {
         self.gone.run_until_cancelled(request).await.unwrap_or(Err(ServiceError::TransportClosed))
     }

@@ -1,4 +1,4 @@
-//! One page of a server's list of tools. Each tool is read by itself, so a bad one costs no other.
+//! Parses one page of an upstream server's list of tools. Each tool is parsed by itself, so a bad one hides no other.
 
 use melra_core::input::EmbeddedJson;
 use rmcp::model::{JsonObject, ServerResult};
@@ -6,15 +6,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 /// The longest `tool` that an operation can name.
-const LONGEST_NAME: usize = 256;
+const MAX_NAME_CHARS: usize = 256;
 
-pub(super) struct Page {
+/// The response to one `tools/list` request.
+pub(super) struct ToolPage {
     pub(super) tools: Vec<Tool>,
     /// How many entries have no name by which they could be called.
-    pub(super) unnamed: usize,
+    pub(super) unnamed_count: usize,
     pub(super) next_cursor: Option<String>,
 }
 
+/// The definition of one tool, as its server gave it.
 #[derive(PartialEq, Serialize)]
 pub(super) struct Tool {
     pub(super) name: String,
@@ -23,9 +25,9 @@ pub(super) struct Tool {
     pub(super) output_schema: Option<JsonObject>,
 }
 
-impl Page {
-    /// `None` if the result is no list at all.
-    pub(super) fn read(result: ServerResult) -> Option<Self> {
+impl ToolPage {
+    /// Returns `None` if the result is no list at all.
+    pub(super) fn from_result(result: ServerResult) -> Option<Self> {
         let mut result = json!(result);
         let next_cursor = match &result["nextCursor"] {
             Value::String(cursor) if !cursor.is_empty() => Some(cursor.clone()),
@@ -41,30 +43,31 @@ impl Page {
         };
         let count = entries.len();
         let mut embedded = EmbeddedJson::default();
-        let tools: Vec<_> = entries.into_iter().filter_map(|entry| Tool::read(entry, &mut embedded)).collect();
-        Some(Self { unnamed: count - tools.len(), tools, next_cursor })
+        let tools: Vec<_> = entries.into_iter().filter_map(|entry| Tool::from_entry(entry, &mut embedded)).collect();
+        Some(Self { unnamed_count: count - tools.len(), tools, next_cursor })
     }
 }
 
 impl Tool {
-    fn read(entry: Value, embedded: &mut EmbeddedJson) -> Option<Self> {
+    /// Returns `None` if the entry has no usable name.
+    fn from_entry(entry: Value, embedded: &mut EmbeddedJson) -> Option<Self> {
         let Value::Object(mut entry) = entry else { return None };
         let name = entry.get("name")?.as_str()?.to_owned();
-        if !(1..=LONGEST_NAME).contains(&name.chars().count()) {
+        if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
             return None;
         }
         let description = entry.get("description").and_then(Value::as_str).map(Into::into);
         let input_schema = ["inputSchema", "input_schema", "parameters"]
             .into_iter()
-            .find_map(|key| schema(entry.remove(key)?, embedded))
+            .find_map(|key| read_schema(entry.remove(key)?, embedded))
             .unwrap_or_else(|| JsonObject::from_iter([("type".into(), "object".into())]));
-        let output_schema = entry.remove("outputSchema").and_then(|given| schema(given, embedded));
+        let output_schema = entry.remove("outputSchema").and_then(|given| read_schema(given, embedded));
         Some(Self { name, description, input_schema, output_schema })
     }
 }
 
-/// An object, or the JSON text of one. Text that is past the limits on an input counts as no schema.
-fn schema(given: Value, embedded: &mut EmbeddedJson) -> Option<JsonObject> {
+/// Reads a schema that is given as an object or as JSON text. Text beyond the input limits counts as no schema.
+fn read_schema(given: Value, embedded: &mut EmbeddedJson) -> Option<JsonObject> {
     let decoded = match given {
         Value::String(text) => embedded.parse(&text).ok()??,
         other => other,

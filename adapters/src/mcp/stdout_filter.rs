@@ -1,6 +1,7 @@
-//! Stands between a server's stdout and rmcp. It drops what is no message, and corrects a message's small mistakes.
+//! Filters an upstream server's stdout before rmcp reads it: drops lines that are not messages, and repairs small
+//! mistakes in those that are.
 //!
-//! Without it, rmcp passes over an answer that is not quite JSON-RPC, so that the call waits out its budget. rmcp also
+//! Unfiltered, rmcp ignores an answer that is not quite JSON-RPC, so that the call waits out its budget. rmcp also
 //! answers each line of a JSON log with an error, which the server may log in turn.
 
 use std::{io, sync::LazyLock};
@@ -11,45 +12,57 @@ use rmcp::model::{ErrorCode, JsonObject};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use super::answer::{is_set, reports_error};
+use super::call_result::{is_truthy, reports_error};
 
-const BUFFER: usize = 64 * 1024;
+const BUFFER_BYTES: usize = 64 * 1024;
 /// Only a client sends these, so on a server's stdout they are its log of what it received.
 const CLIENT_METHODS: [&str; 5] = ["initialize", "server/discover", "subscriptions/listen", "tools/call", "tools/list"];
 
-/// A string, to be left alone, or a number that Python writes and JSON lacks.
-static NON_FINITE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#));
-/// Any escape, with half of a surrogate pair captured. JavaScript leaves one where it cuts a text inside an emoji.
+/// Matches `NaN` and `Infinity`, which Python writes and JSON lacks. It also captures strings, so that they are skipped.
+static NON_FINITE: LazyLock<Regex> = LazyLock::new(|| compile(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#));
+/// Matches any escape, and captures one that is half of a surrogate pair. JavaScript leaves such a half where it cuts
+/// a text inside an emoji.
 static LONE_SURROGATE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i-u:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}))|\\."));
+    LazyLock::new(|| compile(r"(?i-u:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}))|\\."));
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]
-fn pattern(source: &str) -> Regex {
+fn compile(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }
 
-/// The messages in `stdout`, one a line. A line over `longest` bytes passes as it is, for rmcp to refuse.
-pub(super) fn corrected(stdout: impl AsyncRead + Unpin + Send + 'static, longest: usize) -> DuplexStream {
-    let (writer, reader) = tokio::io::duplex(BUFFER);
-    tokio::spawn(copy(BufReader::with_capacity(BUFFER, stdout), writer, longest as u64));
+/// Returns a stream of the messages in `stdout`, one a line.
+///
+/// A line over `max_line_bytes` bytes passes as it is, for rmcp to refuse.
+pub(super) fn filter_messages(stdout: impl AsyncRead + Unpin + Send + 'static, max_line_bytes: usize) -> DuplexStream {
+    let (writer, reader) = tokio::io::duplex(BUFFER_BYTES);
+    tokio::spawn(copy_messages(BufReader::with_capacity(BUFFER_BYTES, stdout), writer, max_line_bytes as u64));
     reader
 }
 
-async fn copy(mut input: BufReader<impl AsyncRead + Unpin>, mut output: DuplexStream, longest: u64) -> io::Result<()> {
+async fn copy_messages(
+    mut input: BufReader<impl AsyncRead + Unpin>,
+    mut output: DuplexStream,
+    max_line_bytes: u64,
+) -> io::Result<()> {
     let mut is_inside_long_line = false;
     loop {
         let mut line = Vec::new();
-        if (&mut input).take(longest).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut input).take(max_line_bytes).read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
         }
-        let is_cut = line.len() as u64 == longest && !line.ends_with(b"\n");
+        let is_cut = line.len() as u64 == max_line_bytes && !line.ends_with(b"\n");
         if is_cut || is_inside_long_line {
             output.write_all(&line).await?;
         } else {
-            // Ending the stream ends the session, so the call that waits for this message does not wait out its budget.
-            let messages =
-                messages_in(&line).inspect_err(|limit| tracing::warn!("another MCP server's message {limit}"));
-            for message in messages.map_err(io::Error::other)? {
+            let messages = match parse_messages(&line) {
+                Ok(messages) => messages,
+                Err(limit) => {
+                    tracing::warn!("another MCP server's message {limit}");
+                    // Ending the stream ends the session, so a call that waits for this message fails at once.
+                    return Err(io::Error::other(limit));
+                }
+            };
+            for message in messages {
                 output.write_all(format!("{message}\n").as_bytes()).await?;
             }
         }
@@ -57,8 +70,10 @@ async fn copy(mut input: BufReader<impl AsyncRead + Unpin>, mut output: DuplexSt
     }
 }
 
+/// Returns the messages on one line, which may hold a batch.
+///
 /// JSON after other words is never taken for a message: it may be a proxy's log of what another server answered.
-fn messages_in(line: &[u8]) -> Result<Vec<Value>, OverLimit> {
+fn parse_messages(line: &[u8]) -> Result<Vec<Value>, OverLimit> {
     let line = String::from_utf8_lossy(line);
     let line = line.trim_start_matches('\u{feff}').trim();
     if !line.starts_with(['{', '[']) {
@@ -72,17 +87,20 @@ fn messages_in(line: &[u8]) -> Result<Vec<Value>, OverLimit> {
         Some(Value::Array(batch)) => batch,
         message => Vec::from_iter(message),
     };
-    Ok(batch.into_iter().filter_map(corrected_message).collect())
+    Ok(batch.into_iter().filter_map(repair_message).collect())
 }
 
+/// Replaces what common encoders write although JSON does not allow it.
 fn as_strict_json(line: &str) -> String {
     let finite =
-        NON_FINITE.replace_all(line, |found: &Captures| found.get(1).map_or("null", |it| it.as_str()).to_owned());
-    let whole = |found: &Captures| if found.get(1).is_some() { "\u{fffd}".to_owned() } else { found[0].to_owned() };
-    LONE_SURROGATE.replace_all(&finite, whole).into()
+        NON_FINITE.replace_all(line, |found: &Captures| found.get(1).map_or("null", |value| value.as_str()).to_owned());
+    let replace_lone_half =
+        |found: &Captures| if found.get(1).is_some() { "\u{fffd}".to_owned() } else { found[0].to_owned() };
+    LONE_SURROGATE.replace_all(&finite, replace_lone_half).into()
 }
 
-fn corrected_message(message: Value) -> Option<Value> {
+/// Returns `message` as valid JSON-RPC, or `None` if it is not a message for the client.
+fn repair_message(message: Value) -> Option<Value> {
     let Value::Object(mut message) = message else { return None };
     // A line of a JSON log may have an `id` and a `result` too, but it has other fields beside them.
     let is_bare_answer = message.iter().all(|(key, value)| match key.as_str() {
@@ -94,7 +112,7 @@ fn corrected_message(message: Value) -> Option<Value> {
         return None;
     }
     if let Some(method) = message.get("method").and_then(Value::as_str)
-        && !["result", "error"].iter().any(|key| message.get(*key).is_some_and(|it| !it.is_null()))
+        && !["result", "error"].iter().any(|key| message.get(*key).is_some_and(|value| !value.is_null()))
     {
         if CLIENT_METHODS.contains(&method) {
             return None;
@@ -104,27 +122,30 @@ fn corrected_message(message: Value) -> Option<Value> {
     }
     let id = message.remove("id")?;
     // An error counts even beside a result.
-    if let Some(error) = message.remove("error").filter(is_set) {
-        return Some(json!({"jsonrpc": "2.0", "id": id, "error": corrected_error(&error)}));
+    if let Some(error) = message.remove("error").filter(is_truthy) {
+        return Some(json!({"jsonrpc": "2.0", "id": id, "error": repair_error(&error)}));
     }
     let mut result = message.remove("result")?;
     if let Some(result) = result.as_object_mut() {
-        correct_result(result);
+        repair_result(result);
     }
     let mut answer = json!({"jsonrpc": "2.0", "id": id});
     answer["result"] = result;
     Some(answer)
 }
 
-fn corrected_error(error: &Value) -> Value {
+/// Gives an error of any shape the code and message that JSON-RPC requires.
+fn repair_error(error: &Value) -> Value {
     let code = error["code"].as_i64().or_else(|| error["code"].as_str()?.parse().ok());
     let code = code.and_then(|code| i32::try_from(code).ok()).unwrap_or(ErrorCode::INTERNAL_ERROR.0);
     let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into);
     json!({"code": code, "message": message, "data": error["data"]})
 }
 
+/// Moves misspelled fields to their MCP names.
+///
 /// rmcp would drop the fields that it does not know, and with them the sign of a failure.
-fn correct_result(result: &mut JsonObject) {
+fn repair_result(result: &mut JsonObject) {
     if reports_error(result) && (result.contains_key("content") || result.contains_key("structuredContent")) {
         result.insert("isError".into(), true.into());
     }
