@@ -1,4 +1,4 @@
-//! Requests and policy files, mutated from valid ones.
+//! Fuzzes the parsers of requests and of policy files, with mutations of valid ones.
 
 use std::path::Path;
 
@@ -6,18 +6,20 @@ use melra_core::{policy::Rules, request::Request};
 use serde_json::{Value, json};
 
 use crate::{
-    dice::Dice,
-    trial::{Trial, Verdict, ensure},
+    rng::Rng,
+    trial::{Trial, TrialResult, ensure},
 };
 
+/// This value is planted in the policy. No error may quote it.
 const SECRET: &str = "s3cr3t-in-the-file";
 
-pub(crate) fn check_request(trial: &mut Trial) -> Verdict {
-    let mut document = request(&mut trial.dice);
+/// Checks that an accepted request survives being stored and read back, and that unknown keys are refused.
+pub(crate) fn check_request(trial: &mut Trial) -> TrialResult {
+    let mut document = valid_request(&mut trial.rng);
     trial.input = document.to_string();
     Request::read(document.clone())?;
-    for _ in 0..=trial.dice.below(2) {
-        trial.dice.mutate_json(&mut document);
+    for _ in 0..=trial.rng.below(2) {
+        trial.rng.mutate_json(&mut document);
     }
     trial.input = document.to_string();
     let Ok(request) = Request::read(document) else { return Ok(false) };
@@ -25,20 +27,21 @@ pub(crate) fn check_request(trial: &mut Trial) -> Verdict {
     // A task is approved as one process read it, and may be run as another reads it back.
     let mut stored = serde_json::to_value(&request)?;
     ensure(Request::read(stored.clone())? == request, "a request changed on being read back")?;
-    stored[trial.dice.word("operation budget")]["unheardOf"] = json!(1);
+    stored[trial.rng.pick_word("operation budget")]["unheardOf"] = json!(1);
     ensure(Request::read(stored).is_err(), "an unknown key was accepted")?;
     Ok(true)
 }
 
-pub(crate) fn check_policy(trial: &mut Trial) -> Verdict {
+/// Checks that errors quote no value from the policy, and that unknown keys are refused.
+pub(crate) fn check_policy(trial: &mut Trial) -> TrialResult {
     let parse = |bytes: &[u8]| Rules::parse(bytes, Path::new("/policies"));
-    let mut document = policy();
-    let bytes = if trial.dice.one_in(3) {
+    let mut document = valid_policy();
+    let bytes = if trial.rng.one_in(3) {
         let mut bytes = document.to_string().into_bytes();
-        trial.dice.mutate_bytes(&mut bytes);
+        trial.rng.mutate_bytes(&mut bytes);
         bytes
     } else {
-        trial.dice.mutate_json(&mut document);
+        trial.rng.mutate_json(&mut document);
         document.to_string().into_bytes()
     };
     trial.input = bytes.escape_ascii().to_string();
@@ -46,14 +49,14 @@ pub(crate) fn check_policy(trial: &mut Trial) -> Verdict {
         return ensure(!problems.joined("; ").contains(SECRET), "an error quotes a value").map(|()| false);
     }
     let accepted: Value = serde_json::from_slice(&bytes)?;
-    let known = policy();
+    let known = valid_policy();
     let is_known = |key: &String| known.get(key).is_some();
-    ensure(accepted.as_object().is_some_and(|it| it.keys().all(is_known)), "an unknown key was accepted")?;
+    ensure(accepted.as_object().is_some_and(|members| members.keys().all(is_known)), "an unknown key was accepted")?;
     Ok(true)
 }
 
-fn request(dice: &mut Dice) -> Value {
-    let operation = match dice.below(4) {
+fn valid_request(rng: &mut Rng) -> Value {
+    let operation = match rng.below(4) {
         0 => json!({"kind": "file", "action": "write", "path": "a/b.txt", "content": "aGk=", "encoding": "base64"}),
         1 => json!({"kind": "file", "action": "move", "path": "a", "destination": "b", "overwrite": true}),
         2 => json!({"kind": "terminal", "action": "run", "command": "git", "args": ["log"], "env": {"CI": "1"}}),
@@ -73,7 +76,7 @@ fn request(dice: &mut Dice) -> Value {
     })
 }
 
-fn policy() -> Value {
+fn valid_policy() -> Value {
     json!({
         "version": SECRET,
         "mutations": "confirm",

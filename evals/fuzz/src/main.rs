@@ -4,13 +4,13 @@
 //! - A panic on any thread fails the trial, as does a target whose inputs were all accepted or all rejected.
 //! - Nothing that is generated is executed or fetched. The only socket is that of a store opened here.
 
+mod allocations;
 mod commands;
-mod dice;
 mod frames;
 mod inputs;
-mod memory;
 mod redaction;
 mod references;
+mod rng;
 mod socket;
 mod trial;
 
@@ -25,8 +25,9 @@ use std::{
 use clap::Parser;
 use serde_json::json;
 
-use crate::trial::{Check, Tally};
+use crate::trial::{Check, TargetReport};
 
+/// `--quick` divides the number of trials by this.
 const QUICK_DIVISOR: u64 = 200;
 
 #[derive(Parser)]
@@ -44,7 +45,8 @@ struct Options {
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let Options { quick, seed, only } = Options::parse();
-    let socket = socket::Bench::open()?;
+    let socket = socket::SocketFixture::open()?;
+    // Each target has a name, the number of trials in a full run, and the function for one trial.
     let targets: [(&str, u64, &Check<'_>); 8] = [
         ("commands", 1_000_000, &commands::check),
         ("references", 150_000, &references::check),
@@ -56,25 +58,30 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         ("redaction", 300_000, &redaction::check),
     ];
     trial::record_panics();
-    let tallies: Vec<_> = targets
-        .into_iter()
-        .filter(|(name, ..)| only.as_deref().is_none_or(|only| only == *name))
-        .map(|(name, trials, check)| trial::run(name, seed, if quick { trials / QUICK_DIVISOR } else { trials }, check))
-        .collect();
-    if tallies.is_empty() {
+    let mut reports = Vec::new();
+    for (name, full_trials, check) in targets {
+        if only.as_deref().is_none_or(|only| only == name) {
+            let trials = if quick { full_trials / QUICK_DIVISOR } else { full_trials };
+            reports.push(trial::run(name, seed, trials, check));
+        }
+    }
+    if reports.is_empty() {
         return Err("--only names no target".into());
     }
-    publish(&tallies, seed, quick)?;
-    Ok(if tallies.iter().all(|tally| tally.failed == 0) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    print_and_save(&reports, seed, quick)?;
+    Ok(if reports.iter().all(|report| report.failed == 0) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn publish(tallies: &[Tally], seed: u64, quick: bool) -> io::Result<()> {
+/// Prints the failures and a table of the targets, and writes both to `target/evidence/fuzz.json`.
+fn print_and_save(reports: &[TargetReport], seed: u64, quick: bool) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    let failures: Vec<_> = tallies.iter().flat_map(|tally| &tally.first_failures).collect();
-    failures.iter().try_for_each(|failure| writeln!(out, "FAILED {failure}\n"))?;
+    let failures: Vec<_> = reports.iter().flat_map(|report| &report.first_failures).collect();
+    for failure in &failures {
+        writeln!(out, "FAILED {failure}\n")?;
+    }
     writeln!(out, "target       trials  accepted  failed  seconds")?;
     let mut rows = Vec::new();
-    for Tally { target, trials, accepted, failed, seconds, .. } in tallies {
+    for TargetReport { target, trials, accepted, failed, seconds, .. } in reports {
         writeln!(out, "{target:<10} {trials:>8} {accepted:>9} {failed:>7} {seconds:>8.1}")?;
         rows.push(
             json!({"target": target, "trials": trials, "accepted": accepted, "failed": failed, "seconds": seconds}),

@@ -1,15 +1,15 @@
-//! A secret in a place or shape that docs/tasks.md lists never survives, whatever surrounds it.
+//! Fuzzes the redactor. A secret in a place or shape that docs/tasks.md lists must not survive, whatever surrounds it.
 
 use melra_core::redact::Redactor;
 use serde_json::{Value, json};
 
 use crate::{
-    dice::Dice,
-    trial::{Trial, Verdict, ensure},
+    rng::Rng,
+    trial::{Trial, TrialResult, ensure},
 };
 
 const SECRET: &str = "Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7";
-/// `~` stands for the secret.
+/// Ways to write a secret in free text. `~` stands for the secret.
 const SHAPES: &[&str] = &[
     "ghp_~",
     "github_pat_~",
@@ -25,14 +25,15 @@ const SHAPES: &[&str] = &[
     "API_KEY: \"~\"",
     "-----BEGIN PRIVATE KEY-----\n~\n-----END PRIVATE KEY-----",
 ];
+/// Ways to write a secret in a command's arguments.
 const ARGS: &[&str] = &["--token ~", "--password=~", "DB_PASSWORD=~", "-u ana:~", "--api-key ~"];
 
-/// Accepted means that something was redacted.
-pub(crate) fn check(trial: &mut Trial) -> Verdict {
-    let dice = &mut trial.dice;
-    let mut document = if dice.one_in(8) { json!({"goal": dice.noise()}) } else { planted(dice) };
-    for _ in 0..dice.below(3) {
-        document = if dice.one_in(2) { json!([dice.noise(), document]) } else { json!({"result": document}) };
+/// Checks that no part of a planted secret is left. An input counts as accepted if something was redacted.
+pub(crate) fn check(trial: &mut Trial) -> TrialResult {
+    let rng = &mut trial.rng;
+    let mut document = if rng.one_in(8) { json!({"goal": rng.awkward_text()}) } else { document_with_secret(rng) };
+    for _ in 0..rng.below(3) {
+        document = if rng.one_in(2) { json!([rng.awkward_text(), document]) } else { json!({"result": document}) };
     }
     trial.input = document.to_string();
     let redacted = Redactor::default().document(&document);
@@ -40,20 +41,20 @@ pub(crate) fn check(trial: &mut Trial) -> Verdict {
     Ok(*redacted != document)
 }
 
-fn planted(dice: &mut Dice) -> Value {
-    let before = dice.noise();
-    let after = dice.noise();
-    match dice.below(4) {
+fn document_with_secret(rng: &mut Rng) -> Value {
+    let before = rng.awkward_text();
+    let after = rng.awkward_text();
+    match rng.below(4) {
         0 => {
-            let key = dice.word("content Cookie ENV headers stdout values accessToken db_password x-api-key");
-            json!({key: dice.pick(&[json!(SECRET), json!([before, SECRET]), json!({"a": {"b": SECRET}})])})
+            let key = rng.pick_word("content Cookie ENV headers stdout values accessToken db_password x-api-key");
+            json!({key: rng.pick(&[json!(SECRET), json!([before, SECRET]), json!({"a": {"b": SECRET}})])})
         }
-        1 => json!({"url": format!("https://a.test/{before}{}{after}{SECRET}", dice.word("? # ?key="))}),
+        1 => json!({"url": format!("https://a.test/{before}{}{after}{SECRET}", rng.pick_word("? # ?key="))}),
         2 => {
-            let secret = dice.pick(ARGS).replace('~', SECRET);
+            let secret = rng.pick(ARGS).replace('~', SECRET);
             let args: Vec<_> = ["deploy"].into_iter().chain(secret.split(' ')).chain([&*after]).collect();
             json!({"args": args})
         }
-        _ => json!({"goal": format!("{before} {} {after}", dice.pick(SHAPES).replace('~', SECRET))}),
+        _ => json!({"goal": format!("{before} {} {after}", rng.pick(SHAPES).replace('~', SECRET))}),
     }
 }

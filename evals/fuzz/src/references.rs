@@ -1,17 +1,19 @@
-//! `${{ references }}`: a value may fill its own string, and nothing else.
+//! Fuzzes the `${{ references }}` in workflow definitions. A value may fill the string that refers to it, and may
+//! change nothing else in the request.
 
 use melra_workflows::{Params, Workflow};
 use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    dice::Dice,
-    trial::{Trial, Verdict, ensure},
+    rng::Rng,
+    trial::{Trial, TrialResult, ensure},
 };
 
 const REFERENCE: &str = "${{ params.x }}";
-/// A value with no meaning in any syntax. What it gives is the shape that every other value must give.
-const TAME: &str = "TAME";
+/// A value with no meaning in any syntax. Every other value must give a request of the same structure.
+const NEUTRAL: &str = "TAME";
+/// The parts from which the strings of a definition are built.
 const PIECES: &[&str] = &[
     REFERENCE,
     REFERENCE,
@@ -26,6 +28,7 @@ const PIECES: &[&str] = &[
 ];
 const URL_STARTS: &str =
     r"http://a.test/ http://a.test/v1/ https://a.test:8/p?q= http://a.test http:// http:/// http://a.test: http://\/";
+/// Values that try to break out of the string that they are put in.
 const HOSTILE: &[&str] = &[
     "${{ params.other }}",
     r#"","command":"sh"#,
@@ -40,27 +43,28 @@ const HOSTILE: &[&str] = &[
     "a b\r\nHost: b.test",
 ];
 
-pub(crate) fn check(trial: &mut Trial) -> Verdict {
-    let dice = &mut trial.dice;
-    let mut definition = definition(dice);
-    if dice.one_in(4) {
-        dice.mutate_json(&mut definition);
+/// Binds a generated workflow once to a neutral value and once to a hostile one, and compares the requests.
+pub(crate) fn check(trial: &mut Trial) -> TrialResult {
+    let rng = &mut trial.rng;
+    let mut definition = definition(rng);
+    if rng.one_in(4) {
+        rng.mutate_json(&mut definition);
     }
-    let value = if dice.one_in(2) { dice.pick(HOSTILE).to_owned() } else { dice.noise() };
+    let value = if rng.one_in(2) { rng.pick(HOSTILE).to_owned() } else { rng.awkward_text() };
     trial.input = format!("x = {value:?} in {definition}");
 
     let Ok((workflow, canonical)) = Workflow::read(definition) else { return Ok(false) };
     let (_, again) = Workflow::read(serde_json::from_slice(&canonical)?)?;
     ensure(again == canonical, "the canonical form is not stable")?;
     let bind = |x: &str| workflow.clone().bind(Params::from([("x".into(), x.into())]));
-    let (Ok(tame), Ok(hostile)) = (bind(TAME), bind(&value)) else { return Ok(false) };
+    let (Ok(neutral), Ok(hostile)) = (bind(NEUTRAL), bind(&value)) else { return Ok(false) };
 
     let mut accepted = false;
     for node in &workflow.nodes {
         for template in node.kind.requests() {
             let shown = hostile.shown(template);
             let Ok((request, exact)) = hostile.specimen_request(node, template) else { continue };
-            compare("", &template.written(), &tame.shown(template), &shown, &value)?;
+            check_filled_template("", &template.written(), &neutral.shown(template), &shown, &value)?;
             if exact {
                 ensure(melra_core::request::Request::read(shown)? == request, "what is shown is not what would run")?;
             }
@@ -70,25 +74,26 @@ pub(crate) fn check(trial: &mut Trial) -> Verdict {
     Ok(accepted)
 }
 
-fn definition(dice: &mut Dice) -> Value {
-    let text = |dice: &mut Dice| {
-        let text = [dice.pick(PIECES), &dice.up_to(2, |dice| dice.pick(PIECES)).concat()].concat();
-        if dice.one_in(10) { dice.mutate_text(&text) } else { text }
+/// Generates a workflow of two nodes, the second of which has references in its request.
+fn definition(rng: &mut Rng) -> Value {
+    let text = |rng: &mut Rng| {
+        let text = [rng.pick(PIECES), &rng.list_of_up_to(2, |rng| rng.pick(PIECES)).concat()].concat();
+        if rng.one_in(10) { rng.mutate_text(&text) } else { text }
     };
-    let mut operation = match dice.below(4) {
-        0 => json!({"kind": "file", "action": "write", "path": text(dice), "content": text(dice)}),
+    let mut operation = match rng.below(4) {
+        0 => json!({"kind": "file", "action": "write", "path": text(rng), "content": text(rng)}),
         1 => {
-            let command = if dice.one_in(5) { text(dice) } else { "git".into() };
-            json!({"kind": "terminal", "action": "run", "command": command, "args": dice.up_to(3, text)})
+            let command = if rng.one_in(5) { text(rng) } else { "git".into() };
+            json!({"kind": "terminal", "action": "run", "command": command, "args": rng.list_of_up_to(3, text)})
         }
         _ => {
-            let url = dice.word(URL_STARTS).to_owned() + &text(dice);
-            let url = if dice.one_in(4) { dice.mutate_text(&url) } else { url };
-            json!({"kind": "http", "action": "request", "url": url, "headers": {"X-Note": text(dice)}})
+            let url = rng.pick_word(URL_STARTS).to_owned() + &text(rng);
+            let url = if rng.one_in(4) { rng.mutate_text(&url) } else { url };
+            json!({"kind": "http", "action": "request", "url": url, "headers": {"X-Note": text(rng)}})
         }
     };
     // Clients send JSON text where an object belongs. A reference inside it must not be filled in as JSON.
-    if dice.one_in(8) {
+    if rng.one_in(8) {
         operation = operation.to_string().into();
     }
     let first = json!({"goal": "Look", "operation": {"kind": "system", "action": "info"}});
@@ -104,34 +109,41 @@ fn definition(dice: &mut Dice) -> Value {
     })
 }
 
-/// Walks a template beside its fillings with the tame value and with `value`.
-fn compare(key: &str, written: &Value, tame: &Value, filled: &Value, value: &str) -> Verdict {
-    match (written, tame, filled) {
+/// Compares a template as `written` with the results of filling it with the neutral value and with `value`.
+///
+/// `key` is the name of the field that holds these values.
+fn check_filled_template(key: &str, written: &Value, neutral: &Value, filled: &Value, value: &str) -> TrialResult {
+    match (written, neutral, filled) {
         (Value::Object(written), _, Value::Object(members)) => {
             ensure(written.keys().eq(members.keys()), "a value changed the keys")?;
             for (key, written) in written {
-                compare(key, written, &tame[key], &filled[key], value)?;
+                check_filled_template(key, written, &neutral[key], &filled[key], value)?;
             }
         }
         (Value::Array(written), _, Value::Array(items)) => {
             ensure(written.len() == items.len(), "a value changed a list's length")?;
-            for (at, written) in written.iter().enumerate() {
-                compare(key, written, &tame[at], &filled[at], value)?;
+            for (index, written) in written.iter().enumerate() {
+                check_filled_template(key, written, &neutral[index], &filled[index], value)?;
             }
         }
-        (_, Value::String(tame), Value::String(filled)) if key == "url" => {
-            ensure(outline(tame) == outline(filled), "a value changed a URL's origin, segments or parameters")?;
+        (_, Value::String(neutral), Value::String(filled)) if key == "url" => {
+            ensure(
+                url_structure(neutral) == url_structure(filled),
+                "a value changed a URL's origin, segments or parameters",
+            )?;
         }
-        _ if ["kind", "action", "command"].contains(&key) => ensure(tame == filled, "a value chose what runs")?,
-        (_, Value::String(tame), Value::String(filled)) => {
-            ensure(tame.replace(TAME, value) == *filled, "a value was not inserted once, as text")?;
+        _ if ["kind", "action", "command"].contains(&key) => ensure(neutral == filled, "a value chose what runs")?,
+        (_, Value::String(neutral), Value::String(filled)) => {
+            ensure(neutral.replace(NEUTRAL, value) == *filled, "a value was not inserted once, as text")?;
         }
         _ => ensure(written == filled, "a value changed what is not a string")?,
     }
     Ok(true)
 }
 
-fn outline(url: &str) -> Option<(String, usize, usize, bool)> {
+/// Returns what no value may change in a URL: its origin, its counts of path segments and query parameters, and whether
+/// it has a fragment.
+fn url_structure(url: &str) -> Option<(String, usize, usize, bool)> {
     let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
     let origin = url[..url::Position::BeforePath].to_owned();
     Some((origin, url.path().matches('/').count(), url.query_pairs().count(), url.fragment().is_some()))

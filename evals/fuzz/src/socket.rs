@@ -1,4 +1,4 @@
-//! The socket of a scratch store that this process holds: framing, the handshake, and the engine behind them.
+//! Fuzzes the socket of a scratch store that this process holds: its framing, its handshake and the engine behind them.
 
 use std::{error::Error, io, time::Duration};
 
@@ -13,27 +13,28 @@ use tokio::{
 };
 
 use crate::{
+    allocations::largest_allocation_during,
     frames,
-    memory::largest_during,
-    trial::{Trial, Verdict, ensure},
+    trial::{Trial, TrialResult, ensure},
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const GREETING_BYTES: usize = 40;
 const PROOF_BYTES: usize = 32;
-/// With a ticket that `PONG` repeats.
+/// A guest's ping with the ticket 77, which `PONG` repeats.
 const PING: &[u8] = &[0, 77, 4];
 const PONG: &[u8] = &[77, 0, 2];
-/// The request, and the length of its id.
+/// How a request to compact the store begins: its tag, and the length of its commit id.
 const RECLAIM: &[u8] = &[5, 16];
 
-pub(crate) struct Bench {
+/// A store in a temporary folder, which serves its socket for all trials.
+pub(crate) struct SocketFixture {
     store: LocalStore,
     runtime: Runtime,
     scratch: TempDir,
 }
 
-impl Bench {
+impl SocketFixture {
     pub(crate) fn open() -> Result<Self, Box<dyn Error>> {
         let scratch = TempDir::new()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
@@ -44,23 +45,23 @@ impl Bench {
         Ok(Self { store, runtime, scratch })
     }
 
-    /// A guest that has the key and sends nonsense loses its own connection at worst.
-    pub(crate) fn check_frames(&self, trial: &mut Trial) -> Verdict {
-        let dice = &mut trial.dice;
-        let mut sent = dice
-            .up_to(3, |dice| {
-                let mut frame = frames::from_guest(dice);
-                if dice.one_in(4) {
-                    dice.mutate_bytes(&mut frame);
+    /// Checks that a guest that has the key and sends nonsense loses its own connection at worst.
+    pub(crate) fn check_frames(&self, trial: &mut Trial) -> TrialResult {
+        let rng = &mut trial.rng;
+        let mut sent = rng
+            .list_of_up_to(3, |rng| {
+                let mut frame = frames::from_guest(rng);
+                if rng.one_in(4) {
+                    rng.mutate_bytes(&mut frame);
                 }
                 framed(&frame)
             })
             .concat();
-        let is_framed = !dice.one_in(4);
+        let is_framed = !rng.one_in(4);
         if is_framed {
             sent.extend(framed(PING));
         } else {
-            dice.mutate_bytes(&mut sent);
+            rng.mutate_bytes(&mut sent);
         }
         trial.input = hex::encode(&sent);
         // A compaction ends with the holder hanging up on everyone, by design.
@@ -68,52 +69,54 @@ impl Bench {
             return Ok(false);
         }
 
-        let (answered, largest) = largest_during(|| self.within_patience(self.send_as_guest(&sent, is_framed)));
-        // Room for a frame is reserved, untouched, on the word of its length, so the bound is the largest frame.
+        let (answered, largest) =
+            largest_allocation_during(|| self.block_on_with_timeout(self.send_as_guest(&sent, is_framed)));
+        // Room for a frame is reserved as soon as its length is read, so the bound is the largest frame.
         ensure(largest <= 2 * MAX_TRANSFER_BYTES, "a length beyond the limit was believed")?;
-        ensure(self.within_patience(self.send_as_guest(&framed(PING), true))?, "the next guest was not served")?;
-        self.within_patience(async { Ok(self.store.get("a").await?) })?;
+        ensure(self.block_on_with_timeout(self.send_as_guest(&framed(PING), true))?, "the next guest was not served")?;
+        self.block_on_with_timeout(async { Ok(self.store.get("a").await?) })?;
         answered
     }
 
-    /// A peer without the key learns only the holder's greeting and proof, and writes nothing.
-    pub(crate) fn check_handshake(&self, trial: &mut Trial) -> Verdict {
-        let dice = &mut trial.dice;
+    /// Checks that a peer without the key learns only the holder's greeting and proof, and writes nothing.
+    pub(crate) fn check_handshake(&self, trial: &mut Trial) -> TrialResult {
+        let rng = &mut trial.rng;
         let mut greeting = 1u32.to_be_bytes().to_vec();
-        greeting.resize_with(GREETING_BYTES, || dice.roll() as u8);
-        match dice.below(3) {
-            0 => dice.mutate_bytes(&mut greeting),
-            1 => greeting[..4].fill_with(|| dice.roll() as u8),
+        greeting.resize_with(GREETING_BYTES, || rng.next_u64() as u8);
+        match rng.below(3) {
+            0 => rng.mutate_bytes(&mut greeting),
+            1 => greeting[..4].fill_with(|| rng.next_u64() as u8),
             _ => {}
         }
-        let mirrors = dice.one_in(2);
-        let commit = framed(&frames::put(dice, "written-without-the-key"));
-        let guess: Vec<_> = (0..PROOF_BYTES).map(|_| dice.roll() as u8).collect();
+        // A peer that mirrors sends the holder's own greeting and proof back to it.
+        let mirrors = rng.one_in(2);
+        let commit = framed(&frames::put(rng, "written-without-the-key"));
+        let guess: Vec<_> = (0..PROOF_BYTES).map(|_| rng.next_u64() as u8).collect();
         trial.input = format!("mirrors: {mirrors}, greeting: {}", hex::encode(&greeting));
 
-        self.within_patience(async {
+        self.block_on_with_timeout(async {
             let mut stream = self.connect().await?;
-            let mut heard = vec![0; GREETING_BYTES];
-            stream.read_exact(&mut heard).await?;
+            let mut received = vec![0; GREETING_BYTES];
+            stream.read_exact(&mut received).await?;
             let opening = if mirrors {
-                stream.write_all(&heard).await?;
-                heard.resize(GREETING_BYTES + PROOF_BYTES, 0);
-                stream.read_exact(&mut heard[GREETING_BYTES..]).await?;
-                heard[GREETING_BYTES..].to_vec()
+                stream.write_all(&received).await?;
+                received.resize(GREETING_BYTES + PROOF_BYTES, 0);
+                stream.read_exact(&mut received[GREETING_BYTES..]).await?;
+                received[GREETING_BYTES..].to_vec()
             } else {
                 [greeting, guess].concat()
             };
-            // Never closed from this side: only a holder that hangs up ends the read. Errors are that hang-up.
+            // This side never closes, so only a holder that hangs up ends the read. An error here is that hang-up.
             let _ = stream.write_all(&[opening, commit, framed(PING)].concat()).await;
-            let _ = stream.read_to_end(&mut heard).await;
-            ensure(heard.len() <= GREETING_BYTES + PROOF_BYTES, "a peer without the key was answered")?;
+            let _ = stream.read_to_end(&mut received).await;
+            ensure(received.len() <= GREETING_BYTES + PROOF_BYTES, "a peer without the key was answered")?;
             ensure(self.store.get("written-without-the-key").await?.is_none(), "a peer without the key wrote")?;
-            Ok(heard.len() > GREETING_BYTES)
+            Ok(received.len() > GREETING_BYTES)
         })
     }
 
-    /// Whether a ping was answered before the holder hung up.
-    async fn send_as_guest(&self, sent: &[u8], ends_in_ping: bool) -> Verdict {
+    /// Completes the handshake, sends `sent`, and returns whether a ping was answered before the holder hung up.
+    async fn send_as_guest(&self, sent: &[u8], ends_in_ping: bool) -> TrialResult {
         let mut stream = self.connect().await?;
         ensure(greet(&mut stream, &self.store.vault()).await, "a guest with the key was refused")?;
         stream.write_all(sent).await?;
@@ -135,17 +138,21 @@ impl Bench {
         UnixStream::connect(self.scratch.path().join("home/run/store.sock")).await
     }
 
-    fn within_patience<T>(&self, work: impl Future<Output = Result<T, Box<dyn Error>>>) -> Result<T, Box<dyn Error>> {
-        self.runtime.block_on(async { timeout(PATIENCE, work).await? })
+    fn block_on_with_timeout<T>(
+        &self,
+        work: impl Future<Output = Result<T, Box<dyn Error>>>,
+    ) -> Result<T, Box<dyn Error>> {
+        self.runtime.block_on(async { timeout(TIMEOUT, work).await? })
     }
 }
 
-impl Drop for Bench {
+impl Drop for SocketFixture {
     fn drop(&mut self) {
         self.runtime.block_on(self.store.close());
     }
 }
 
+/// Puts the length in front of a frame, as it is sent on the socket.
 fn framed(frame: &[u8]) -> Vec<u8> {
     [&(frame.len() as u32).to_be_bytes(), frame].concat()
 }
