@@ -1,7 +1,7 @@
 //! Why a file operation failed, and whether it is certain that nothing changed.
 
 use melra_core::{
-    adapter::{Fault, Observation},
+    adapter::{DispatchHandle, Fault, Observation},
     charset::Charset,
     operation::file::FileAction,
     refusal::Refusal,
@@ -9,28 +9,31 @@ use melra_core::{
 };
 use rustix::io::Errno;
 
-use super::near_miss::NearMiss;
 use crate::errno::describe;
 
-pub(super) type Result<T, E = FileError> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = FileError> = std::result::Result<T, E>;
 
-/// The storage did not answer, as opposed to saying no.
-const UNWELL: &[Errno] = &[Errno::IO, Errno::INTR, Errno::NOTCONN, Errno::STALE, Errno::TIMEDOUT];
-const SHORT_OF_RESOURCES: &[Errno] = &[Errno::AGAIN, Errno::BUSY, Errno::MFILE, Errno::NFILE, Errno::NOMEM];
+/// The errors with which storage fails to answer, as opposed to saying no.
+const STORAGE_FAILURES: &[Errno] = &[Errno::IO, Errno::INTR, Errno::NOTCONN, Errno::STALE, Errno::TIMEDOUT];
+/// The errors that may go away by themselves, because the system is short of something.
+const RESOURCE_SHORTAGES: &[Errno] = &[Errno::AGAIN, Errno::BUSY, Errno::MFILE, Errno::NFILE, Errno::NOMEM];
 
-/// Every variant but `Midway` promises that nothing changed.
+/// A failure of a file operation. Every variant but [`Self::AfterChangeBegan`] promises that nothing changed.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum FileError {
+pub(crate) enum FileError {
     #[error("path_outside_workspace")]
-    Outside,
+    OutsideWorkspace,
+    /// The path belongs to MELRA itself: its home, its policy or a credential.
     #[error("path_reserved")]
     Reserved,
     #[error("path_git_metadata")]
     GitMetadata,
     #[error("path_harness_config: this path holds an agent's own settings; ask the user to change them")]
-    HarnessConfig,
+    AppSettings,
+    /// The path no longer leads to what was checked, for instance because a folder on the way became a link.
     #[error("path_changed")]
     PathChanged,
+    /// This variant and the next three hold the limit, in bytes.
     #[error("file_size_limit_exceeded: the file is over the policy's maxFileBytes of {0}")]
     TooLarge(u64),
     #[error(
@@ -52,12 +55,12 @@ pub(super) enum FileError {
          such as latin1, shift_jis or utf-16le, or utf-8 to edit its bytes as they are"
     )]
     CharsetNeeded(usize),
-    #[error("file_edit_not_encodable: edits[{number}].new has a character that {charset} cannot hold")]
-    EditNotEncodable { number: usize, charset: Charset },
+    #[error("file_edit_not_encodable: edits[{index}].new has a character that {charset} cannot hold")]
+    EditNotEncodable { index: usize, charset: Charset },
     #[error("file_destination_exists: the file is there and overwrite is false; leave overwrite out to replace it")]
     FileExists,
     #[error("file_{0}_requires_regular_file")]
-    NotRegular(FileAction),
+    NotRegularFile(FileAction),
     #[error("file_write_dangling_symlink")]
     DanglingLink,
     #[error("file_changed_since_plan: read the file again and plan a new change")]
@@ -66,36 +69,38 @@ pub(super) enum FileError {
     HashMismatch,
     #[error("file_edit_not_found: edits[{0}].old is not in the file; read it again and copy the text exactly")]
     EditNotFound(usize),
+    /// The edit at this index matches nowhere, but some text is like it. The string says how that text differs.
     #[error(
         "file_edit_not_found: edits[{0}].old is not in the file{after}; {1}; read it again and copy the text exactly",
         after = if *.0 > 0 { " as the edits before it leave it" } else { "" }
     )]
-    EditNearlyFound(usize, NearMiss),
+    EditNearlyFound(usize, String),
     #[error(
-        "file_edit_ambiguous: edits[{number}].old matches more than once, first at lines {} and {}; give more of the \
+        "file_edit_ambiguous: edits[{index}].old matches more than once, first at lines {} and {}; give more of the \
          text around it, or set all",
         lines[0],
         lines[1]
     )]
-    EditAmbiguous { number: usize, lines: [usize; 2] },
+    EditAmbiguous { index: usize, lines: [usize; 2] },
     #[error("file_search_pattern_invalid: {0}; give a regex for one line, or set literal for plain text")]
     PatternInvalid(String),
     #[error("file_glob_invalid: {0}")]
     GlobInvalid(String),
     #[error("file_busy: another change of this path has not ended; try again")]
     Busy,
+    /// This path has changed since the task that is being undone.
     #[error("undo_conflict:{0}")]
     UndoConflict(String),
     #[error("undo_unavailable: what was kept cannot be read by this version of melra")]
-    KeepsakeUnreadable,
+    UndoSnapshotUnreadable,
     #[error("{0}")]
-    Undo(#[from] Unavailable),
+    UndoUnavailable(#[from] Unavailable),
     #[error("file_destination_exists: set overwrite to replace it")]
     DestinationExists,
     #[error("file_destination_exists: it is a folder; end the destination with the file's own name")]
     DestinationIsFolder,
     #[error("EISDIR: a path that ends in / names a folder; end it with the file's own name")]
-    NamesAFolder,
+    TrailingSlash,
     #[error("file_move_requires_destination")]
     NoDestination,
     #[error("file_move_same_file: the path and the destination are one file")]
@@ -104,33 +109,61 @@ pub(super) enum FileError {
     NeedsRecursive,
     #[error("file_tree_too_deep: delete the deepest folders first")]
     TooDeep,
+    /// The adapter was given an operation that this function does not handle.
     #[error("operation_kind_mismatch")]
     WrongKind,
+    /// The blocking thread panicked, or the runtime is shutting down.
     #[error("file_worker_lost")]
     WorkerLost,
     #[error("task_cancelled")]
     Stopped,
+    /// The content of a write cannot be decoded, or is too large.
     #[error("{0}")]
-    Content(Refusal),
+    InvalidContent(Refusal),
     #[error("{}", describe(*.0))]
     Os(#[from] Errno),
-    /// The failure came after a change had begun.
+    /// The failure came after a change had begun, so its outcome is unknown.
     #[error("{0}")]
-    Midway(Box<FileError>),
+    AfterChangeBegan(Box<FileError>),
 }
 
 impl FileError {
-    pub(super) fn midway(self) -> Self {
-        if let Self::Midway(_) = self { self } else { Self::Midway(Box::new(self)) }
+    /// Marks this failure as one that came after something had changed on disk.
+    pub(crate) fn after_change_began(self) -> Self {
+        match self {
+            Self::AfterChangeBegan(_) => self,
+            _ => Self::AfterChangeBegan(Box::new(self)),
+        }
     }
 
-    /// The failure of a call that changes a folder. Such a call is all or nothing, unless the storage broke under it.
-    pub(super) fn of_change(errno: Errno) -> Self {
-        if UNWELL.contains(&errno) { Self::Os(errno).midway() } else { Self::Os(errno) }
+    /// The error for a system call that changes a folder. Such a call is all or nothing, unless the storage broke
+    /// under it.
+    pub(crate) fn from_folder_change(errno: Errno) -> Self {
+        if STORAGE_FAILURES.contains(&errno) { Self::Os(errno).after_change_began() } else { Self::Os(errno) }
     }
 
-    pub(super) fn is_absence(&self) -> bool {
+    /// Whether the error only says that nothing is at the path.
+    pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Os(Errno::NOENT | Errno::NOTDIR))
+    }
+}
+
+/// Fails with [`FileError::Stopped`] once the task is cancelled or out of time.
+pub(crate) fn check_not_stopped(handle: &DispatchHandle) -> Result<()> {
+    if handle.is_stopped() { Err(FileError::Stopped) } else { Ok(()) }
+}
+
+/// Fails with [`FileError::TooLarge`] if `size` is over the limit.
+pub(crate) fn check_size(size: u64, max_bytes: u64) -> Result<()> {
+    if size > max_bytes { Err(FileError::TooLarge(max_bytes)) } else { Ok(()) }
+}
+
+/// Turns a "not found" error into `None`, and keeps every other error.
+pub(crate) fn none_if_not_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(found) => Ok(Some(found)),
+        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) => Err(error),
     }
 }
 
@@ -144,10 +177,12 @@ impl From<FileError> for Fault {
     fn from(error: FileError) -> Self {
         let text = error.to_string();
         match error {
-            FileError::Midway(_) => Self::Unknown(text),
+            FileError::AfterChangeBegan(_) => Self::Unknown(text),
             FileError::Stopped => Self::Stopped,
-            FileError::WorkerLost | FileError::Busy | FileError::Undo(Unavailable::Store(_)) => Self::Unreachable(text),
-            FileError::Os(errno) if UNWELL.contains(&errno) || SHORT_OF_RESOURCES.contains(&errno) => {
+            FileError::WorkerLost | FileError::Busy | FileError::UndoUnavailable(Unavailable::Store(_)) => {
+                Self::Unreachable(text)
+            }
+            FileError::Os(errno) if STORAGE_FAILURES.contains(&errno) || RESOURCE_SHORTAGES.contains(&errno) => {
                 Self::Unreachable(text)
             }
             _ => Self::Refused(text),
@@ -158,7 +193,7 @@ impl From<FileError> for Fault {
 impl From<FileError> for Observation {
     fn from(error: FileError) -> Self {
         match error {
-            FileError::Outside => Self::Unanswerable("evidence_path_outside_workspace".into()),
+            FileError::OutsideWorkspace => Self::Unanswerable("evidence_path_outside_workspace".into()),
             FileError::Reserved | FileError::TooLarge(_) => Self::Unanswerable(error.to_string()),
             _ => Self::Silent(error.to_string()),
         }

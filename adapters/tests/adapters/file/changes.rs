@@ -1,3 +1,5 @@
+//! Write, move, delete and mkdir: their results, their failures, and races between them.
+
 use std::{
     fs::{self, Permissions},
     io::Read,
@@ -9,12 +11,12 @@ use melra_core::adapter::{Adapter, Fault, Permit, Survey};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_FILE_BYTES, SHA256_OF_ABC, Site, assert_refused, op};
+use super::fixture::{MAX_FILE_BYTES, SHA256_OF_ABC, TestWorkspace, assert_refused, parse_op};
 use crate::support::{leash_on, refusal};
 
 #[tokio::test]
 async fn each_change_does_what_it_reports() {
-    let site = Site::with(&[]);
+    let workspace = TestWorkspace::with_entries(&[]);
     let steps = [
         ("write a/b/c abc", json!({"written": true, "path": "a/b/c", "size": 3, "sha256": SHA256_OF_ABC})),
         ("move a/b/c d/e", json!({"moved": true, "path": "a/b/c", "destination": "d/e"})),
@@ -24,23 +26,23 @@ async fn each_change_does_what_it_reports() {
         ("delete a --recursive", json!({"deleted": true, "path": "a"})),
     ];
     for (line, result) in steps {
-        assert_eq!(site.run(op(line)).await, Ok(result));
+        assert_eq!(workspace.run(parse_op(line)).await, Ok(result));
     }
-    assert_eq!(site.tree(), ["d/", "d/e=abc", "f/", "f/g/", "f/g/h/"]);
+    assert_eq!(workspace.tree(), ["d/", "d/e=abc", "f/", "f/g/", "f/g/h/"]);
 }
 
 #[tokio::test]
 async fn a_write_replaces_a_file_whole_and_keeps_its_mode_and_owner() {
-    let site = Site::with(&["a", "link -> a"]);
-    let path = site.root.join("a");
+    let workspace = TestWorkspace::with_entries(&["a", "link -> a"]);
+    let path = workspace.root.join("a");
     // Only root can give the file away; for anyone else the owner to keep is their own.
     let _ = chown(&path, Some(1234), Some(1234));
     fs::set_permissions(&path, Permissions::from_mode(0o751)).unwrap();
     let mut reader = fs::File::open(&path).unwrap();
 
-    site.run(op("write link new")).await.unwrap();
+    workspace.run(parse_op("write link new")).await.unwrap();
 
-    assert_eq!(site.tree(), ["a=new", "link -> a"]);
+    assert_eq!(workspace.tree(), ["a=new", "link -> a"]);
     let old = reader.metadata().unwrap();
     let new = fs::metadata(&path).unwrap();
     assert_eq!((new.mode(), new.uid(), new.gid()), (old.mode(), old.uid(), old.gid()));
@@ -51,18 +53,25 @@ async fn a_write_replaces_a_file_whole_and_keeps_its_mode_and_owner() {
 
 #[tokio::test]
 async fn move_and_delete_act_on_a_link_itself() {
-    let site = Site::with(&["a", "b=old", "to-b -> b", "out -> ../outside", "d/out -> ../../outside", "lost -> no"]);
+    let workspace = TestWorkspace::with_entries(&[
+        "a",
+        "b=old",
+        "to-b -> b",
+        "out -> ../outside",
+        "d/out -> ../../outside",
+        "lost -> no",
+    ]);
     for line in ["move out moved", "move a to-b --overwrite", "delete d --recursive", "delete lost"] {
-        site.run(op(line)).await.unwrap();
+        workspace.run(parse_op(line)).await.unwrap();
     }
-    assert_eq!(site.tree(), ["b=old", "moved -> ../outside", "to-b=abc"]);
-    assert_eq!(site.text("../outside/secret"), "abc");
+    assert_eq!(workspace.tree(), ["b=old", "moved -> ../outside", "to-b=abc"]);
+    assert_eq!(workspace.read_text("../outside/secret"), "abc");
 }
 
 #[tokio::test]
 async fn a_change_that_fails_leaves_nothing_behind() {
-    let site = Site::with(&["a", "b", "d/x", "empty/", "pipe|", "lost -> nowhere"]);
-    fs::hard_link(site.root.join("a"), site.root.join("twin")).unwrap();
+    let workspace = TestWorkspace::with_entries(&["a", "b", "d/x", "empty/", "pipe|", "lost -> nowhere"]);
+    fs::hard_link(workspace.root.join("a"), workspace.root.join("twin")).unwrap();
     let long = "n".repeat(300);
     let cases = [
         (&*format!("write new/a {}", "x".repeat(MAX_FILE_BYTES + 1)), "file_size_limit_exceeded"),
@@ -88,34 +97,35 @@ async fn a_change_that_fails_leaves_nothing_behind() {
         ("mkdir a --recursive", "EEXIST"),
         ("mkdir new/er", "ENOENT"),
     ];
-    assert_refused(&site, &cases).await;
+    assert_refused(&workspace, &cases).await;
 }
 
 #[tokio::test]
 async fn a_write_lands_only_on_what_was_there_at_planning() {
     let big = format!("a={}", "x".repeat(MAX_FILE_BYTES + 1));
     for (before, meanwhile) in [("a=1", "a=2"), ("other", "a="), (&big, &format!("{big}x"))] {
-        let site = Site::with(&[before]);
-        let permit = site.plan(op("write a")).await;
-        site.add(meanwhile);
-        let tree = site.tree();
-        assert_eq!(refusal(site.execute(permit).await), "file_changed_since_plan");
-        assert_eq!(site.tree(), tree);
-        site.run(op("write a")).await.unwrap();
+        let workspace = TestWorkspace::with_entries(&[before]);
+        let permit = workspace.plan(parse_op("write a")).await;
+        workspace.add(meanwhile);
+        let tree = workspace.tree();
+        assert_eq!(refusal(workspace.execute(permit).await), "file_changed_since_plan");
+        assert_eq!(workspace.tree(), tree);
+        workspace.run(parse_op("write a")).await.unwrap();
     }
-    let unseen = Permit::unclaimed(op("write a"), Survey::default());
-    assert_eq!(refusal(Site::with(&[]).execute(unseen).await), "file_changed_since_plan");
+    let unseen = Permit::unclaimed(parse_op("write a"), Survey::default());
+    assert_eq!(refusal(TestWorkspace::with_entries(&[]).execute(unseen).await), "file_changed_since_plan");
 }
 
 #[tokio::test]
 async fn of_concurrent_writes_planned_against_one_state_one_lands() {
-    let site = Site::with(&[]);
+    let workspace = TestWorkspace::with_entries(&[]);
     for round in 0..10 {
-        let permits = join_all((0..8).map(|writer| site.plan(op(&format!("write d/a {round}.{writer}"))))).await;
-        let outcomes = join_all(permits.into_iter().map(|permit| site.execute(permit))).await;
+        let permits =
+            join_all((0..8).map(|writer| workspace.plan(parse_op(&format!("write d/a {round}.{writer}"))))).await;
+        let outcomes = join_all(permits.into_iter().map(|permit| workspace.execute(permit))).await;
         let landed: Vec<_> = (0..8).filter(|writer| outcomes[*writer].is_ok()).collect();
         assert_eq!(landed.len(), 1, "{outcomes:?}");
-        assert_eq!(site.tree(), ["d/".into(), format!("d/a={round}.{}", landed[0])]);
+        assert_eq!(workspace.tree(), ["d/".into(), format!("d/a={round}.{}", landed[0])]);
         for lost in outcomes.into_iter().filter(Result::is_err) {
             assert_eq!(refusal(lost), "file_changed_since_plan");
         }
@@ -124,33 +134,37 @@ async fn of_concurrent_writes_planned_against_one_state_one_lands() {
 
 #[tokio::test]
 async fn writes_planned_into_one_new_folder_all_land() {
-    let site = Site::with(&[]);
-    let permits = join_all(["write d/e/a", "write d/e/b", "write d/c"].map(|line| site.plan(op(line)))).await;
-    let outcomes = join_all(permits.into_iter().map(|permit| site.execute(permit))).await;
+    let workspace = TestWorkspace::with_entries(&[]);
+    let permits =
+        join_all(["write d/e/a", "write d/e/b", "write d/c"].map(|line| workspace.plan(parse_op(line)))).await;
+    let outcomes = join_all(permits.into_iter().map(|permit| workspace.execute(permit))).await;
     assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
-    assert_eq!(site.tree(), ["d/", "d/c=new", "d/e/", "d/e/a=new", "d/e/b=new"]);
+    assert_eq!(workspace.tree(), ["d/", "d/c=new", "d/e/", "d/e/a=new", "d/e/b=new"]);
 }
 
 #[tokio::test]
 async fn a_stopped_change_does_not_start() {
-    let site = Site::with(&["a"]);
+    let workspace = TestWorkspace::with_entries(&["a"]);
     let stop = CancellationToken::new();
     stop.cancel();
     for line in ["write a", "move a b", "delete a", "mkdir d"] {
-        assert_eq!(site.adapter.dispatch(site.plan(op(line)).await, leash_on(&stop)).await, Err(Fault::Stopped));
+        assert_eq!(
+            workspace.adapter.dispatch(workspace.plan(parse_op(line)).await, leash_on(&stop)).await,
+            Err(Fault::Stopped)
+        );
     }
-    assert_eq!(site.tree(), ["a=abc"]);
+    assert_eq!(workspace.tree(), ["a=abc"]);
 }
 
 #[tokio::test]
 async fn a_delete_that_fails_is_unknown_only_if_it_removed_something() {
-    let site = Site::with(&["d/a/", "d/b/"]);
+    let workspace = TestWorkspace::with_entries(&["d/a/", "d/b/"]);
     // A delete meets entries in the file system's own order.
-    let order: Vec<_> = fs::read_dir(site.root.join("d")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let order: Vec<_> = fs::read_dir(workspace.root.join("d")).unwrap().map(|entry| entry.unwrap().path()).collect();
     fs::create_dir_all(order[1].join("deep/".repeat(130))).unwrap();
 
-    let outcome = site.run(op("delete d --recursive")).await;
-    assert!(matches!(&outcome, Err(Fault::Unknown(why)) if why.starts_with("file_tree_too_deep")), "{outcome:?}");
+    let outcome = workspace.run(parse_op("delete d --recursive")).await;
+    assert!(matches!(&outcome, Err(Fault::Unknown(reason)) if reason.starts_with("file_tree_too_deep")), "{outcome:?}");
     assert!(!order[0].exists());
-    assert_refused(&site, &[("delete d --recursive", "file_tree_too_deep")]).await;
+    assert_refused(&workspace, &[("delete d --recursive", "file_tree_too_deep")]).await;
 }

@@ -1,40 +1,45 @@
+//! The paths that no operation may reach, however they are spelt or linked.
+
 use std::{fs, sync::Arc};
 
-use melra_core::adapter::Adapter;
+use melra_core::adapter::{Adapter, SurveyPurpose};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
 
-use super::{Site, assert_refused, op};
+use super::fixture::{TestWorkspace, assert_refused, parse_op};
 use crate::support::{is_rerun, refusal, rerun_with};
 
-/// Both the survey and the dispatch refuse each operation.
-async fn assert_forbidden(site: &Site, code: &str, lines: &[&str]) {
+/// Asserts that both the survey and the dispatch refuse each operation with `code`.
+async fn assert_forbidden(workspace: &TestWorkspace, code: &str, lines: &[&str]) {
     for line in lines {
-        assert_refused(site, &[(line, code)]).await;
-        assert_eq!(
-            refusal(site.adapter.survey(&op(line), melra_core::adapter::SurveyPurpose::Claim).await),
-            code,
-            "{line}"
-        );
+        assert_refused(workspace, &[(line, code)]).await;
+        assert_eq!(refusal(workspace.adapter.survey(&parse_op(line), SurveyPurpose::Claim).await), code, "{line}");
     }
 }
 
 #[tokio::test]
 async fn any_spelling_that_stays_inside_works() {
-    let site = Site::with(&["d/e/", "d/a", "absolute -> $ROOT/d", "deep -> d/e", "../alias -> workspace"]);
-    let absolute = site.root.join("d/a");
-    let aliased = site.root.with_file_name("alias").join("d/a");
+    let workspace =
+        TestWorkspace::with_entries(&["d/e/", "d/a", "absolute -> $ROOT/d", "deep -> d/e", "../alias -> workspace"]);
+    let absolute = workspace.root.join("d/a");
+    let aliased = workspace.root.with_file_name("alias").join("d/a");
     let absolute = absolute.to_str().unwrap();
     let aliased = aliased.to_str().unwrap();
     for path in ["./d//a", "absolute/a", "deep/../a", "../workspace/d/a", absolute, aliased] {
-        assert_eq!(site.run(op(&format!("read {path}"))).await.unwrap()["path"], "d/a", "{path}");
+        assert_eq!(workspace.run(parse_op(&format!("read {path}"))).await.unwrap()["path"], "d/a", "{path}");
     }
 }
 
 #[tokio::test]
 async fn nothing_leaves_the_workspace() {
-    let site = Site::with(&["a", "out -> ../outside", "lost -> ../outside/new", "self -> .", "../workspace2/a"]);
-    let absolute = format!("read {}", site.root.with_file_name("outside").join("secret").display());
+    let workspace = TestWorkspace::with_entries(&[
+        "a",
+        "out -> ../outside",
+        "lost -> ../outside/new",
+        "self -> .",
+        "../workspace2/a",
+    ]);
+    let absolute = format!("read {}", workspace.root.with_file_name("outside").join("secret").display());
     let lines = [
         "read ../outside/secret",
         "read ../workspace2/a",
@@ -56,13 +61,13 @@ async fn nothing_leaves_the_workspace() {
         "delete self/../workspace --recursive",
         "move a . --overwrite",
     ];
-    assert_forbidden(&site, "path_outside_workspace", &lines).await;
+    assert_forbidden(&workspace, "path_outside_workspace", &lines).await;
 }
 
 #[tokio::test]
 async fn melras_own_files_are_out_of_reach() {
     let files = ["a", ".melra/key", ".melra/artifacts/shot", "real/policy.json", "conf -> real", "home -> .melra"];
-    let site = Site::with(&files);
+    let workspace = TestWorkspace::with_entries(&files);
     let lines = [
         "read .melra/key",
         "read .MELRA/key",
@@ -79,17 +84,24 @@ async fn melras_own_files_are_out_of_reach() {
         "write keys/token",
         "move a keys",
     ];
-    assert_forbidden(&site, "path_reserved", &lines).await;
+    assert_forbidden(&workspace, "path_reserved", &lines).await;
 
-    assert_eq!(site.run(op("read .melra/artifacts/shot")).await.unwrap()["content"], "abc");
-    site.run(op("write real/neighbour")).await.unwrap();
-    let listed = site.run(op("list . --recursive")).await.unwrap().to_string();
+    assert_eq!(workspace.run(parse_op("read .melra/artifacts/shot")).await.unwrap()["content"], "abc");
+    workspace.run(parse_op("write real/neighbour")).await.unwrap();
+    let listed = workspace.run(parse_op("list . --recursive")).await.unwrap().to_string();
     assert!(listed.contains("real/neighbour") && !listed.contains(".melra/"), "{listed}");
 }
 
 #[tokio::test]
 async fn nothing_is_put_into_git_metadata() {
-    let site = Site::with(&["a", ".git/config", ".git/index.lock", "hooks -> .git", "sub/.git -> ../store", "store/"]);
+    let workspace = TestWorkspace::with_entries(&[
+        "a",
+        ".git/config",
+        ".git/index.lock",
+        "hooks -> .git",
+        "sub/.git -> ../store",
+        "store/",
+    ]);
     let lines = [
         "write .git/config",
         "write .GIT/config",
@@ -100,15 +112,21 @@ async fn nothing_is_put_into_git_metadata() {
         "move a .git/a",
         "move store new/.git",
     ];
-    assert_forbidden(&site, "path_git_metadata", &lines).await;
+    assert_forbidden(&workspace, "path_git_metadata", &lines).await;
     for line in ["read .git/config", "delete .git/index.lock", "write .gitignore", "write .github/a"] {
-        assert!(site.run(op(line)).await.is_ok(), "{line}");
+        assert!(workspace.run(parse_op(line)).await.is_ok(), "{line}");
     }
 }
 
 #[tokio::test]
 async fn an_agent_cannot_change_its_own_settings() {
-    let site = Site::with(&["d/a", ".claude/settings.json", "link -> .claude", ".mcp.json -> d/shared", ".cache/a"]);
+    let workspace = TestWorkspace::with_entries(&[
+        "d/a",
+        ".claude/settings.json",
+        "link -> .claude",
+        ".mcp.json -> d/shared",
+        ".cache/a",
+    ]);
     let lines = [
         "write .mcp.json",
         "write d/shared",
@@ -124,7 +142,7 @@ async fn an_agent_cannot_change_its_own_settings() {
         "move link .vscode",
         "move d/a .cursor/mcp.json",
     ];
-    assert_forbidden(&site, "path_harness_config", &lines).await;
+    assert_forbidden(&workspace, "path_harness_config", &lines).await;
     let allowed = [
         "read .claude/settings.json",
         "write .claude/notes.md",
@@ -134,7 +152,7 @@ async fn an_agent_cannot_change_its_own_settings() {
         "delete .cache --recursive",
     ];
     for line in allowed {
-        assert!(site.run(op(line)).await.is_ok(), "{line}");
+        assert!(workspace.run(parse_op(line)).await.is_ok(), "{line}");
     }
 }
 
@@ -146,41 +164,43 @@ async fn settings_are_found_where_the_environment_puts_them() {
         return rerun_with(&[("CODEX_HOME", "tools/codex".as_ref()), ("HOME", home.path().as_ref())]);
     }
     let lines = ["write tools/codex/config.toml", "delete tools --recursive", "write studio/mcp.json"];
-    assert_forbidden(&Site::with(&["tools/"]), "path_harness_config", &lines).await;
+    assert_forbidden(&TestWorkspace::with_entries(&["tools/"]), "path_harness_config", &lines).await;
 }
 
 #[tokio::test]
 async fn a_path_that_leads_elsewhere_since_the_claim_is_refused() {
     for line in ["read d/a", "write d/a", "delete d/a", "move b d/c"] {
-        let site = Site::with(&["d/a", "b"]);
-        let permit = site.plan(op(line)).await;
-        fs::rename(site.root.join("d"), site.root.join("other")).unwrap();
-        site.add("d -> other");
-        assert_eq!(refusal(site.execute(permit).await), "path_changed", "{line}");
-        assert_eq!(site.tree(), ["b=abc", "d -> other", "other/", "other/a=abc"]);
+        let workspace = TestWorkspace::with_entries(&["d/a", "b"]);
+        let permit = workspace.plan(parse_op(line)).await;
+        fs::rename(workspace.root.join("d"), workspace.root.join("other")).unwrap();
+        workspace.add("d -> other");
+        assert_eq!(refusal(workspace.execute(permit).await), "path_changed", "{line}");
+        assert_eq!(workspace.tree(), ["b=abc", "d -> other", "other/", "other/a=abc"]);
     }
 }
 
 #[tokio::test]
 async fn a_folder_that_keeps_turning_into_a_link_is_no_way_out() {
-    let site = Site::with(&["d/secret=inside", "swap -> ../outside"]);
-    let folder = site.root.join("d");
-    let link = site.root.join("swap");
+    let workspace = TestWorkspace::with_entries(&["d/secret=inside", "swap -> ../outside"]);
+    let folder = workspace.root.join("d");
+    let link = workspace.root.join("swap");
+    // The thread swaps for as long as `running` lives, so it also ends if the test fails.
     let running = Arc::new(());
-    let test = Arc::downgrade(&running);
+    let still_running = Arc::downgrade(&running);
     let swapper = std::thread::spawn(move || {
-        while test.strong_count() > 0 {
+        while still_running.strong_count() > 0 {
             renameat_with(CWD, &folder, CWD, &link, RenameFlags::EXCHANGE).unwrap();
         }
     });
     for _ in 0..300 {
-        match site.run(op("read d/secret")).await {
+        match workspace.run(parse_op("read d/secret")).await {
             Ok(read) => assert_eq!(read["content"], "inside"),
             refused => assert!(["path_changed", "path_outside_workspace"].contains(&refusal(refused).as_str())),
         }
-        let _either_way = site.run(op("write d/new")).await;
+        // The write may land or be refused. Only where it lands matters.
+        let _ = workspace.run(parse_op("write d/new")).await;
     }
     drop(running);
     swapper.join().unwrap();
-    assert!(!site.tree().iter().any(|entry| entry.starts_with("../outside")));
+    assert!(!workspace.tree().iter().any(|entry| entry.starts_with("../outside")));
 }

@@ -8,28 +8,31 @@ use melra_core::{
 };
 use serde_json::json;
 
-use super::{SHA256_OF_ABC, Site, file, op};
+use super::fixture::{SHA256_OF_ABC, TestWorkspace, file_op, parse_op};
 use crate::support::refusal;
 
-const ROOMY: usize = 8 << 20;
+/// A size limit that none of these tests' files reaches.
+const LARGE_MAX_FILE_BYTES: usize = 8 << 20;
 
+/// Builds one edit of the file `a`.
 fn edit(old: &str, new: &str, all: bool) -> Operation {
-    file(json!({"action": "edit", "path": "a", "edits": [{"old": old, "new": new, "all": all}]}))
+    file_op(json!({"action": "edit", "path": "a", "edits": [{"old": old, "new": new, "all": all}]}))
 }
 
-impl Site {
-    async fn at_planning(&self, operation: &Operation) -> Survey {
+impl TestWorkspace {
+    async fn survey_at_planning(&self, operation: &Operation) -> Survey {
         self.adapter.survey(operation, SurveyPurpose::Planning).await.unwrap()
     }
 
-    async fn diff(&self, operation: &Operation) -> String {
-        self.at_planning(operation).await.preview.unwrap().diff
+    async fn preview_diff(&self, operation: &Operation) -> String {
+        self.survey_at_planning(operation).await.preview.unwrap().diff
     }
 }
 
 #[tokio::test]
 async fn an_edit_changes_only_what_it_names() {
-    let site = Site::with(&[]);
+    let workspace = TestWorkspace::with_entries(&[]);
+    /// The file before, the edit's `old` and `new`, and the file after.
     type Case = (&'static [u8], &'static str, &'static str, &'static [u8]);
     let once: &[Case] = &[
         (b"a\r\nb\nc\r\nd", "a\nb\nc", "A\nB\nC", b"A\r\nB\nC\r\nd"),
@@ -53,9 +56,9 @@ async fn an_edit_changes_only_what_it_names() {
     ];
     for (cases, all) in [(once, false), (everywhere, true)] {
         for (before, old, new, after) in cases {
-            fs::write(site.root.join("a"), before).unwrap();
-            let result = site.run(edit(old, new, all)).await.unwrap();
-            let found = fs::read(site.root.join("a")).unwrap();
+            fs::write(workspace.root.join("a"), before).unwrap();
+            let result = workspace.run(edit(old, new, all)).await.unwrap();
+            let found = fs::read(workspace.root.join("a")).unwrap();
             assert_eq!(found.escape_ascii().to_string(), after.escape_ascii().to_string(), "{old:?}");
             assert_eq!((&result["edited"], &result["size"]), (&json!(true), &json!(after.len())));
         }
@@ -65,75 +68,81 @@ async fn an_edit_changes_only_what_it_names() {
 #[tokio::test]
 async fn edits_build_on_each_other_and_keep_the_mode_and_the_link() {
     for mode in [0o755, 0o600, 0o444] {
-        let site = Site::with(&["real=x", "a -> real"]);
-        fs::set_permissions(site.root.join("real"), fs::Permissions::from_mode(mode)).unwrap();
+        let workspace = TestWorkspace::with_entries(&["real=x", "a -> real"]);
+        fs::set_permissions(workspace.root.join("real"), fs::Permissions::from_mode(mode)).unwrap();
         let edits = json!([{"old": "x", "new": "ay"}, {"old": "y", "new": "bc"}]);
-        let result = site.run(file(json!({"action": "edit", "path": "a", "edits": edits}))).await.unwrap();
+        let result = workspace.run(file_op(json!({"action": "edit", "path": "a", "edits": edits}))).await.unwrap();
         assert_eq!(result, json!({"edited": true, "path": "real", "size": 3, "sha256": SHA256_OF_ABC}));
-        assert_eq!(site.tree(), ["a -> real", "real=abc"]);
-        assert_eq!(fs::metadata(site.root.join("real")).unwrap().permissions().mode() & 0o7777, mode);
+        assert_eq!(workspace.tree(), ["a -> real", "real=abc"]);
+        assert_eq!(fs::metadata(workspace.root.join("real")).unwrap().permissions().mode() & 0o7777, mode);
     }
 }
 
 #[tokio::test]
 async fn an_edit_that_cannot_be_made_whole_changes_nothing() {
-    let site = Site::with(&["a=one\ntwo\r\none\r\nxxx", "d/", "pipe|", "out -> ../outside/secret", ".git/config"]);
-    let at = |path: &str| file(json!({"action": "edit", "path": path, "edits": [{"old": "abc", "new": "x"}]}));
+    let workspace = TestWorkspace::with_entries(&[
+        "a=one\ntwo\r\none\r\nxxx",
+        "d/",
+        "pipe|",
+        "out -> ../outside/secret",
+        ".git/config",
+    ]);
+    let edit_at = |path: &str| file_op(json!({"action": "edit", "path": path, "edits": [{"old": "abc", "new": "x"}]}));
     let second_misses = json!([{"old": "two", "new": "2"}, {"old": "two", "new": "3"}]);
-    let before = site.tree();
+    let before = workspace.tree();
     for (operation, code) in [
         (edit("three", "3", true), "file_edit_not_found"),
         (edit("one\r\ntwo", "", false), "file_edit_not_found"),
-        (file(json!({"action": "edit", "path": "a", "edits": second_misses})), "file_edit_not_found"),
+        (file_op(json!({"action": "edit", "path": "a", "edits": second_misses})), "file_edit_not_found"),
         (edit("one\n", "1", false), "file_edit_ambiguous"),
         (edit("xx", "y", false), "file_edit_ambiguous"),
         (edit("x", &"y".repeat(40), true), "file_size_limit_exceeded"),
-        (at("missing"), "ENOENT"),
-        (at("d"), "file_edit_requires_regular_file"),
-        (at("pipe"), "file_edit_requires_regular_file"),
-        (at("out"), "path_outside_workspace"),
-        (at(".git/config"), "path_git_metadata"),
+        (edit_at("missing"), "ENOENT"),
+        (edit_at("d"), "file_edit_requires_regular_file"),
+        (edit_at("pipe"), "file_edit_requires_regular_file"),
+        (edit_at("out"), "path_outside_workspace"),
+        (edit_at(".git/config"), "path_git_metadata"),
     ] {
-        assert_eq!(refusal(site.run(operation).await), code);
-        assert_eq!(site.tree(), before, "{code}");
+        assert_eq!(refusal(workspace.run(operation).await), code);
+        assert_eq!(workspace.tree(), before, "{code}");
     }
-    let ambiguous = site.at_planning(&edit("one", "1", false)).await;
+    let ambiguous = workspace.survey_at_planning(&edit("one", "1", false)).await;
     assert!(ambiguous.obstacle.unwrap().to_string().contains("lines 1 and 3"));
     assert_eq!(ambiguous.targets, ["a"]);
 }
 
 #[tokio::test]
 async fn nothing_is_lost_that_the_claim_did_not_keep() {
-    for operation in [edit("b", "x", false), op("delete a"), op("move b a --overwrite")] {
-        let site = Site::with(&["a", "b"]);
-        let permit = site.plan(operation).await;
-        site.add("a=abc, saved later");
-        assert_eq!(refusal(site.execute(permit).await), "file_changed_since_plan");
-        assert_eq!(site.tree(), ["a=abc, saved later", "b=abc"]);
+    for operation in [edit("b", "x", false), parse_op("delete a"), parse_op("move b a --overwrite")] {
+        let workspace = TestWorkspace::with_entries(&["a", "b"]);
+        let permit = workspace.plan(operation).await;
+        workspace.add("a=abc, saved later");
+        assert_eq!(refusal(workspace.execute(permit).await), "file_changed_since_plan");
+        assert_eq!(workspace.tree(), ["a=abc, saved later", "b=abc"]);
     }
 }
 
 #[tokio::test]
 async fn any_change_can_insist_on_a_hash() {
     for action in ["write", "edit", "move", "delete"] {
-        let site = Site::with(&["a", "b=other"]);
-        let on = |path: &str| {
-            file(json!({
+        let workspace = TestWorkspace::with_entries(&["a", "b=other"]);
+        let change_at = |path: &str| {
+            file_op(json!({
                 "action": action, "path": path, "content": "x", "destination": "c",
                 "edits": [{"old": "a", "new": "x"}], "expectedSha256": SHA256_OF_ABC.to_uppercase(),
             }))
         };
         for path in ["b", "missing"] {
-            assert_eq!(refusal(site.run(on(path)).await), "file_hash_mismatch", "{action} {path}");
+            assert_eq!(refusal(workspace.run(change_at(path)).await), "file_hash_mismatch", "{action} {path}");
         }
-        assert_eq!(site.tree(), ["a=abc", "b=other"]);
-        site.run(on("a")).await.unwrap();
+        assert_eq!(workspace.tree(), ["a=abc", "b=other"]);
+        workspace.run(change_at("a")).await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn only_a_new_redaction_marker_carries_a_warning() {
-    let site = Site::with(&["a=key=[REDACTED_TOKEN] x"]);
+    let workspace = TestWorkspace::with_entries(&["a=key=[REDACTED_TOKEN] x"]);
     for (old, new, warns) in [
         ("x", "y", false),
         ("x", "[REDACTED_ and more", false),
@@ -141,32 +150,36 @@ async fn only_a_new_redaction_marker_carries_a_warning() {
         ("TOKEN", "API_KEY", true),
         ("key=[REDACTED_TOKEN] x", "other=[REDACTED_TOKEN]", true),
     ] {
-        assert_eq!(site.at_planning(&edit(old, new, false)).await.caution.is_some(), warns, "{new}");
+        assert_eq!(workspace.survey_at_planning(&edit(old, new, false)).await.caution.is_some(), warns, "{new}");
     }
-    assert!(site.at_planning(&op("write new [REDACTED_JWT]")).await.caution.is_some());
+    assert!(workspace.survey_at_planning(&parse_op("write new [REDACTED_JWT]")).await.caution.is_some());
 }
 
 #[tokio::test]
 async fn a_preview_says_what_would_happen() {
-    let site = Site::with(&["a=1\n2\n3\n4\n5\n6\n7\n8\n9\n", "b=old\n", "bin=\0", "d/e/x", "link -> a"]);
+    let workspace =
+        TestWorkspace::with_entries(&["a=1\n2\n3\n4\n5\n6\n7\n8\n9\n", "b=old\n", "bin=\0", "d/e/x", "link -> a"]);
     for (operation, diff) in [
         (edit("5", "five", false), "--- a/a\n+++ b/a\n@@ -2,7 +2,7 @@\n 2\n 3\n 4\n-5\n+five\n 6\n 7\n 8\n"),
-        (op("write new x"), "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+x\n\\ No newline at end of file\n"),
-        (op("write a\n+b x\n"), "--- /dev/null\n+++ \"b/a\\n+b\"\n@@ -0,0 +1 @@\n+x\n"),
-        (op("write b old\n"), ""),
-        (op("write bin x"), "Binary files a/bin and b/bin differ\n"),
-        (op("move a b --overwrite"), "rename from a\nrename to b\n--- a/b\n+++ /dev/null\n@@ -1 +0,0 @@\n-old\n"),
-        (op("delete d --recursive"), "deleted directory d (entries: 2)\n  e\n  e/x\n"),
-        (op("delete link"), "deleted link link -> a\n"),
-        (op("mkdir new"), "new directory new\n"),
+        (parse_op("write new x"), "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+x\n\\ No newline at end of file\n"),
+        (parse_op("write a\n+b x\n"), "--- /dev/null\n+++ \"b/a\\n+b\"\n@@ -0,0 +1 @@\n+x\n"),
+        (parse_op("write b old\n"), ""),
+        (parse_op("write bin x"), "Binary files a/bin and b/bin differ\n"),
+        (parse_op("move a b --overwrite"), "rename from a\nrename to b\n--- a/b\n+++ /dev/null\n@@ -1 +0,0 @@\n-old\n"),
+        (parse_op("delete d --recursive"), "deleted directory d (entries: 2)\n  e\n  e/x\n"),
+        (parse_op("delete link"), "deleted link link -> a\n"),
+        (parse_op("mkdir new"), "new directory new\n"),
     ] {
-        assert_eq!(site.at_planning(&operation).await.preview, Some(Preview { diff: diff.into(), undoable: true }));
+        assert_eq!(
+            workspace.survey_at_planning(&operation).await.preview,
+            Some(Preview { diff: diff.into(), undoable: true })
+        );
     }
 }
 
 #[tokio::test]
 async fn git_applies_a_preview_to_the_same_effect() {
-    let site = Site::limited_to(ROOMY, &[]);
+    let workspace = TestWorkspace::with_size_limit(LARGE_MAX_FILE_BYTES, &[]);
     let numbers: String = (0..40).map(|number| format!("{number}\n")).collect();
     for (before, after) in [
         (numbers.clone(), numbers.replacen("2\n", "", 1).replace("\n37\n", "\nx\ny\n")),
@@ -175,33 +188,36 @@ async fn git_applies_a_preview_to_the_same_effect() {
         ("same\n".repeat(20), "same\n".repeat(21)),
         ("a\nb".into(), "a\nb\n".into()),
     ] {
-        site.add(&format!("a={before}"));
-        let diff = site.diff(&file(json!({"action": "write", "path": "a", "content": after}))).await;
-        site.add(&format!("patch={diff}"));
-        assert!(Command::new("git").args(["apply", "patch"]).current_dir(&site.root).status().unwrap().success());
-        assert_eq!(site.text("a"), after, "{diff}");
+        workspace.add(&format!("a={before}"));
+        let diff = workspace.preview_diff(&file_op(json!({"action": "write", "path": "a", "content": after}))).await;
+        workspace.add(&format!("patch={diff}"));
+        assert!(Command::new("git").args(["apply", "patch"]).current_dir(&workspace.root).status().unwrap().success());
+        assert_eq!(workspace.read_text("a"), after, "{diff}");
     }
 }
 
 #[tokio::test]
 async fn a_preview_is_bounded_and_still_shows_the_change() {
-    let site = Site::limited_to(ROOMY, &[&format!("a={}old{}", "é".repeat(5000), "é".repeat(5000))]);
-    let diff = site.diff(&edit("old", "new", false)).await;
+    let workspace = TestWorkspace::with_size_limit(
+        LARGE_MAX_FILE_BYTES,
+        &[&format!("a={}old{}", "é".repeat(5000), "é".repeat(5000))],
+    );
+    let diff = workspace.preview_diff(&edit("old", "new", false)).await;
     assert!(diff.len() < 1200 && diff.contains("éoldé") && diff.contains("énewé") && !diff.contains('\u{fffd}'));
 
-    site.add(&format!("a={}old\n", "line\n".repeat(250_000)));
-    assert!(site.diff(&edit("old", "new", false)).await.contains("@@ -249998,4 +249998,4 @@"));
-    let diff = site.diff(&op("delete a")).await;
+    workspace.add(&format!("a={}old\n", "line\n".repeat(250_000)));
+    assert!(workspace.preview_diff(&edit("old", "new", false)).await.contains("@@ -249998,4 +249998,4 @@"));
+    let diff = workspace.preview_diff(&parse_op("delete a")).await;
     assert!(diff.len() <= 8192 && diff.ends_with("the change goes on\n"));
 }
 
 #[tokio::test]
 async fn what_could_not_be_put_back_is_not_called_undoable() {
-    let site = Site::with(&["d/pipe|", ".git/index.lock", "huge"]);
-    fs::File::options().write(true).open(site.root.join("huge")).unwrap().set_len(65 << 20).unwrap();
+    let workspace = TestWorkspace::with_entries(&["d/pipe|", ".git/index.lock", "huge"]);
+    fs::File::options().write(true).open(workspace.root.join("huge")).unwrap().set_len(65 << 20).unwrap();
     for line in ["delete d --recursive", "delete .git/index.lock", "delete huge", "write huge", "mkdir d --recursive"] {
-        assert!(!site.at_planning(&op(line)).await.preview.unwrap().undoable, "{line}");
-        assert_eq!(site.survey(&op(line)).await.keepsake, None, "{line}");
+        assert!(!workspace.survey_at_planning(&parse_op(line)).await.preview.unwrap().undoable, "{line}");
+        assert_eq!(workspace.survey_at_claim(&parse_op(line)).await.keepsake, None, "{line}");
     }
-    assert!(site.at_planning(&op("move huge elsewhere")).await.preview.unwrap().undoable);
+    assert!(workspace.survey_at_planning(&parse_op("move huge elsewhere")).await.preview.unwrap().undoable);
 }

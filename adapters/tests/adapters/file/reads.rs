@@ -1,3 +1,5 @@
+//! Read, hash, stat and list.
+
 use std::{
     fs,
     time::{Duration, SystemTime},
@@ -5,42 +7,46 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{MAX_FILE_BYTES, SHA256_OF_ABC, Site, assert_refused, op};
+use super::fixture::{MAX_FILE_BYTES, SHA256_OF_ABC, TestWorkspace, assert_refused, parse_op};
 use crate::support::refusal;
 
-fn names(listed: &Value) -> Vec<&str> {
+fn entry_names(listed: &Value) -> Vec<&str> {
     listed["entries"].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()).collect()
 }
 
 #[tokio::test]
 async fn read_hash_and_stat_describe_a_file() {
-    let site = Site::with(&["d/a", "link -> d/a"]);
+    let workspace = TestWorkspace::with_entries(&["d/a", "link -> d/a"]);
     let modified = SystemTime::UNIX_EPOCH + Duration::from_millis(1_500);
-    fs::File::open(site.root.join("d/a")).unwrap().set_modified(modified).unwrap();
+    fs::File::open(workspace.root.join("d/a")).unwrap().set_modified(modified).unwrap();
 
     let read = json!({"path": "d/a", "content": "abc", "encoding": "utf8", "size": 3, "sha256": SHA256_OF_ABC});
-    assert_eq!(site.run(op("read d/a")).await.unwrap(), read);
-    assert_eq!(site.run(op("hash link")).await.unwrap(), json!({"path": "d/a", "size": 3, "sha256": SHA256_OF_ABC}));
+    assert_eq!(workspace.run(parse_op("read d/a")).await.unwrap(), read);
+    assert_eq!(
+        workspace.run(parse_op("hash link")).await.unwrap(),
+        json!({"path": "d/a", "size": 3, "sha256": SHA256_OF_ABC})
+    );
     let stat =
         json!({"path": "d/a", "exists": true, "type": "file", "size": 3, "modifiedAt": "1970-01-01T00:00:01.500Z"});
-    assert_eq!(site.run(op("stat d/a")).await.unwrap(), stat);
-    assert_eq!(site.run(op("stat link")).await.unwrap()["type"], "symlink");
+    assert_eq!(workspace.run(parse_op("stat d/a")).await.unwrap(), stat);
+    assert_eq!(workspace.run(parse_op("stat link")).await.unwrap()["type"], "symlink");
 }
 
 #[tokio::test]
 async fn bytes_that_are_not_text_are_read_only_as_base64() {
-    let site = Site::with(&[]);
-    site.run(op("write bytes _wA --base64")).await.unwrap();
-    assert_eq!(fs::read(site.root.join("bytes")).unwrap(), [0xff, 0]);
-    assert_eq!(refusal(site.run(op("read bytes")).await), "file_not_utf8");
-    assert_eq!(site.run(op("read bytes --base64")).await.unwrap()["content"], "/wA=");
+    let workspace = TestWorkspace::with_entries(&[]);
+    workspace.run(parse_op("write bytes _wA --base64")).await.unwrap();
+    assert_eq!(fs::read(workspace.root.join("bytes")).unwrap(), [0xff, 0]);
+    assert_eq!(refusal(workspace.run(parse_op("read bytes")).await), "file_not_utf8");
+    assert_eq!(workspace.run(parse_op("read bytes --base64")).await.unwrap()["content"], "/wA=");
 }
 
 #[tokio::test]
 async fn only_a_regular_file_within_the_limit_is_read() {
     let full = "x".repeat(MAX_FILE_BYTES);
-    let site = Site::with(&[&format!("full={full}"), &format!("big={full}x"), "d/", "pipe|", "loop -> loop"]);
-    assert_eq!(site.run(op("read full")).await.unwrap()["content"], full);
+    let workspace =
+        TestWorkspace::with_entries(&[&format!("full={full}"), &format!("big={full}x"), "d/", "pipe|", "loop -> loop"]);
+    assert_eq!(workspace.run(parse_op("read full")).await.unwrap()["content"], full);
     let cases = [
         ("read big", "file_size_limit_exceeded"),
         ("hash big", "file_size_limit_exceeded"),
@@ -54,12 +60,12 @@ async fn only_a_regular_file_within_the_limit_is_read() {
         ("read loop", "ELOOP"),
         ("read a\0b", "EINVAL"),
     ];
-    assert_refused(&site, &cases).await;
+    assert_refused(&workspace, &cases).await;
 }
 
 #[tokio::test]
 async fn a_list_is_sorted_and_follows_no_link() {
-    let site = Site::with(&["top/a/z", "top/a.txt", "top/out -> ../../outside", "top/pipe|"]);
+    let workspace = TestWorkspace::with_entries(&["top/a/z", "top/a.txt", "top/out -> ../../outside", "top/pipe|"]);
     let entries = json!([
         {"name": "a", "type": "directory"},
         {"name": "a.txt", "type": "file"},
@@ -67,20 +73,20 @@ async fn a_list_is_sorted_and_follows_no_link() {
         {"name": "out", "type": "symlink"},
         {"name": "pipe", "type": "other"},
     ]);
-    let listed = site.run(op("list top --recursive")).await.unwrap();
+    let listed = workspace.run(parse_op("list top --recursive")).await.unwrap();
     assert_eq!(listed, json!({"path": "top", "entries": entries, "truncated": false}));
-    let listed = site.run(op("list .")).await.unwrap();
-    assert_eq!((&listed["path"], names(&listed)), (&json!("."), vec!["top"]));
+    let listed = workspace.run(parse_op("list .")).await.unwrap();
+    assert_eq!((&listed["path"], entry_names(&listed)), (&json!("."), vec!["top"]));
 }
 
 #[tokio::test]
 async fn a_long_list_is_cut_after_the_first_thousand() {
     let files: Vec<_> = (0..1000).map(|number| format!("d/{number:04}")).collect();
-    let site = Site::with(&files.iter().map(String::as_str).chain(["z"]).collect::<Vec<_>>());
+    let workspace = TestWorkspace::with_entries(&files.iter().map(String::as_str).chain(["z"]).collect::<Vec<_>>());
 
-    let whole = site.run(op("list d")).await.unwrap();
-    assert_eq!((names(&whole).len(), &whole["truncated"]), (1000, &json!(false)));
-    let cut = site.run(op("list . --recursive")).await.unwrap();
-    assert_eq!(names(&cut)[1..], files[..999]);
+    let whole = workspace.run(parse_op("list d")).await.unwrap();
+    assert_eq!((entry_names(&whole).len(), &whole["truncated"]), (1000, &json!(false)));
+    let cut = workspace.run(parse_op("list . --recursive")).await.unwrap();
+    assert_eq!(entry_names(&cut)[1..], files[..999]);
     assert_eq!(cut["truncated"], true);
 }

@@ -1,14 +1,15 @@
-//! What the kernel would conclude from a survey after a crash.
+//! The states in a survey, from which the kernel concludes after a crash whether a change happened.
 
 use std::fs;
 
-use super::{Site, op};
+use super::fixture::{TestWorkspace, parse_op};
 
+/// The entries that each test starts with.
 const TREE: &[&str] = &["a", "b=old", "d/e/x", "d/e/y", "empty/", "link -> d", "to-a -> a"];
 
 #[tokio::test]
 async fn targets_are_the_paths_that_the_action_would_touch() {
-    let site = Site::with(TREE);
+    let workspace = TestWorkspace::with_entries(TREE);
     let cases: &[(&str, &[&str])] = &[
         ("list d/..", &["."]),
         ("read link/missing", &["d/missing"]),
@@ -18,7 +19,7 @@ async fn targets_are_the_paths_that_the_action_would_touch() {
         ("move link/e/../e to-a", &["d/e", "to-a"]),
     ];
     for (line, targets) in cases {
-        assert_eq!(site.survey(&op(line)).await.targets, *targets, "{line}");
+        assert_eq!(workspace.survey_at_claim(&parse_op(line)).await.targets, *targets, "{line}");
     }
 }
 
@@ -40,12 +41,12 @@ async fn a_finished_change_is_in_the_intended_state() {
         "mkdir new/er --recursive",
     ];
     for line in lines {
-        let site = Site::with(TREE);
-        let claimed = site.survey(&op(line)).await;
+        let workspace = TestWorkspace::with_entries(TREE);
+        let claimed = workspace.survey_at_claim(&parse_op(line)).await;
         assert!(claimed.state.is_some() && claimed.intended.is_some() && claimed.state != claimed.intended, "{line}");
-        assert_eq!(site.survey(&op(line)).await, claimed, "{line}");
-        site.run(op(line)).await.unwrap();
-        assert_eq!(site.survey(&op(line)).await.state, claimed.intended, "{line}");
+        assert_eq!(workspace.survey_at_claim(&parse_op(line)).await, claimed, "{line}");
+        workspace.run(parse_op(line)).await.unwrap();
+        assert_eq!(workspace.survey_at_claim(&parse_op(line)).await.state, claimed.intended, "{line}");
     }
 }
 
@@ -60,18 +61,22 @@ async fn half_a_change_or_someone_elses_is_in_neither_state() {
         ("delete link/e/x", Some("link"), Some("link -> empty")),
     ];
     for (line, removed, added) in cases {
-        let site = Site::with(TREE);
-        let claimed = site.survey(&op(line)).await;
-        removed.inspect(|path| fs::remove_file(site.root.join(path)).unwrap());
-        added.inspect(|entry| site.add(entry));
-        let found = site.survey(&op(line)).await.state;
+        let workspace = TestWorkspace::with_entries(TREE);
+        let claimed = workspace.survey_at_claim(&parse_op(line)).await;
+        if let Some(path) = removed {
+            fs::remove_file(workspace.root.join(path)).unwrap();
+        }
+        if let Some(entry) = added {
+            workspace.add(entry);
+        }
+        let found = workspace.survey_at_claim(&parse_op(line)).await.state;
         assert!(found != claimed.state && found != claimed.intended, "{line}");
     }
 }
 
 #[tokio::test]
 async fn a_change_that_is_bound_to_fail_intends_nothing() {
-    let site = Site::with(TREE);
+    let workspace = TestWorkspace::with_entries(TREE);
     let lines = [
         "write d",
         "write a/b",
@@ -86,8 +91,8 @@ async fn a_change_that_is_bound_to_fail_intends_nothing() {
         "mkdir a/b --recursive",
     ];
     for line in lines {
-        let survey = site.survey(&op(line)).await;
+        let survey = workspace.survey_at_claim(&parse_op(line)).await;
         assert!(survey.state.is_some() && survey.intended.is_none(), "{line}");
-        assert!(site.run(op(line)).await.is_err(), "{line}");
+        assert!(workspace.run(parse_op(line)).await.is_err(), "{line}");
     }
 }

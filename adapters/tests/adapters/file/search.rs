@@ -1,21 +1,24 @@
-//! Search, globs and line ranges.
+//! Search, the globs of search and list, and reading a range of lines.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{Site, file};
+use super::fixture::{TestWorkspace, file_op};
 use crate::support::refusal;
 
-impl Site {
-    async fn search(&self, path: &str, pattern: &str, mut more: Value) -> Value {
-        (more["action"], more["path"], more["pattern"]) = ("search".into(), path.into(), pattern.into());
-        self.run(file(more)).await.unwrap()
+impl TestWorkspace {
+    /// Runs a search that has these `fields` too, and returns its result.
+    async fn search(&self, path: &str, pattern: &str, mut fields: Value) -> Value {
+        fields["action"] = "search".into();
+        fields["path"] = path.into();
+        fields["pattern"] = pattern.into();
+        self.run(file_op(fields)).await.unwrap()
     }
 
-    /// Each match as `path:line`.
-    async fn found(&self, path: &str, pattern: &str, more: Value) -> Vec<String> {
-        let result = self.search(path, pattern, more).await;
+    /// Runs a search, and returns each match as `path:line`.
+    async fn match_locations(&self, path: &str, pattern: &str, fields: Value) -> Vec<String> {
+        let result = self.search(path, pattern, fields).await;
         let matches = result["matches"].as_array().unwrap();
         matches.iter().map(|found| format!("{}:{}", found["path"].as_str().unwrap(), found["line"])).collect()
     }
@@ -23,7 +26,7 @@ impl Site {
 
 #[tokio::test]
 async fn a_search_skips_what_is_ignored_binary_reserved_or_linked() {
-    let site = Site::with(&[
+    let workspace = TestWorkspace::with_entries(&[
         ".gitignore=\u{feff}*.log\r\n/build/\r\n",
         ".git/info/exclude=mine",
         ".git/HEAD",
@@ -48,10 +51,10 @@ async fn a_search_skips_what_is_ignored_binary_reserved_or_linked() {
         "keys/token",
     ]);
     let all = [".hidden:1", "nested/own.log:1", "odd/a:1", "src/build/a:1", "src/kept.log:1"];
-    assert_eq!(site.found(".", "abc", json!({})).await, all);
-    assert_eq!(site.found("src", "abc", json!({})).await, all[3..]);
-    assert_eq!(site.found("build", "abc", json!({})).await, ["build/a:1"], "asked for by name");
-    assert_eq!(site.found("a.log", "abc", json!({})).await, ["a.log:1"]);
+    assert_eq!(workspace.match_locations(".", "abc", json!({})).await, all);
+    assert_eq!(workspace.match_locations("src", "abc", json!({})).await, all[3..]);
+    assert_eq!(workspace.match_locations("build", "abc", json!({})).await, ["build/a:1"], "asked for by name");
+    assert_eq!(workspace.match_locations("a.log", "abc", json!({})).await, ["a.log:1"]);
     for (path, pattern, glob, code) in [
         ("out", "abc", "*", "path_outside_workspace"),
         (".melra", "abc", "*", "path_reserved"),
@@ -61,15 +64,15 @@ async fn a_search_skips_what_is_ignored_binary_reserved_or_linked() {
         (".", r"\w{1000}{1000}", "*", "file_search_pattern_invalid"),
         (".", "abc", "[", "file_glob_invalid"),
     ] {
-        let search = file(json!({"action": "search", "path": path, "pattern": pattern, "glob": glob}));
-        assert_eq!(refusal(site.run(search).await), code);
+        let search = file_op(json!({"action": "search", "path": path, "pattern": pattern, "glob": glob}));
+        assert_eq!(refusal(workspace.run(search).await), code);
     }
 }
 
 #[tokio::test]
 async fn a_pattern_means_the_same_however_a_file_was_saved() {
-    let site = Site::with(&["crlf=\u{feff}one\r\n\r\nÉté a.c\r\n", "lf=one\n\nÉté abc"]);
-    fs::write(site.root.join("latin"), b"caf\xe9 one\n").unwrap();
+    let workspace = TestWorkspace::with_entries(&["crlf=\u{feff}one\r\n\r\nÉté a.c\r\n", "lf=one\n\nÉté abc"]);
+    fs::write(workspace.root.join("latin"), b"caf\xe9 one\n").unwrap();
     let cases: &[(&str, Value, &[&str])] = &[
         ("^one$", json!({}), &["crlf:1", "lf:1"]),
         ("^$", json!({}), &["crlf:2", "lf:2"]),
@@ -79,23 +82,24 @@ async fn a_pattern_means_the_same_however_a_file_was_saved() {
         ("éTÉ", json!({}), &[]),
         ("éTÉ", json!({"ignoreCase": true}), &["crlf:3", "lf:3"]),
     ];
-    for (pattern, more, expected) in cases {
-        assert_eq!(site.found(".", pattern, more.clone()).await, *expected, "{pattern} {more}");
+    for (pattern, fields, expected) in cases {
+        assert_eq!(workspace.match_locations(".", pattern, fields.clone()).await, *expected, "{pattern} {fields}");
     }
     let expected = json!({"matches": [{"path": "crlf", "line": 1, "text": "one"}], "truncated": false});
-    assert_eq!(site.search("crlf", "one", json!({})).await, expected);
+    assert_eq!(workspace.search("crlf", "one", json!({})).await, expected);
 }
 
 #[tokio::test]
 async fn context_lines_are_given_once_and_long_lines_are_cut_around_the_match() {
-    let site = Site::with(&["a=1\n2\nhit\n4\nhit\n6\n7\n", &format!("long={0}hit{0}", "é".repeat(9000))]);
+    let workspace =
+        TestWorkspace::with_entries(&["a=1\n2\nhit\n4\nhit\n6\n7\n", &format!("long={0}hit{0}", "é".repeat(9000))]);
     let line = |line: u32| json!({"line": line, "text": line.to_string()});
     let expected = json!([
         {"path": "a", "line": 3, "text": "hit", "context": [line(2), line(4)]},
         {"path": "a", "line": 5, "text": "hit", "context": [line(6)]},
     ]);
-    assert_eq!(site.search("a", "hit", json!({"context": 1})).await["matches"], expected);
-    let result = site.search("long", "hit", json!({})).await;
+    assert_eq!(workspace.search("a", "hit", json!({"context": 1})).await["matches"], expected);
+    let result = workspace.search("long", "hit", json!({})).await;
     let text = result["matches"][0]["text"].as_str().unwrap();
     assert!(text.len() < 320 && text.starts_with("…é") && text.contains("hit") && text.ends_with("é…"), "{text}");
 }
@@ -103,21 +107,28 @@ async fn context_lines_are_given_once_and_long_lines_are_cut_around_the_match() 
 #[tokio::test]
 async fn a_limit_keeps_the_first_matches_in_the_order_of_paths() {
     let mut paths: Vec<_> = (0..600).map(|n| format!("{}/{n}", ["a", "a-b", "a/c", "b"][n % 4])).collect();
-    let site = Site::with(&paths.iter().map(String::as_str).collect::<Vec<_>>());
+    let workspace = TestWorkspace::with_entries(&paths.iter().map(String::as_str).collect::<Vec<_>>());
     paths.sort();
     let expected: Vec<_> = paths.iter().map(|path| format!("{path}:1")).collect();
     for (limit, count) in [(json!(1), 1), (Value::Null, 200), (json!(599), 599), (json!(600), 600)] {
-        assert_eq!(site.found(".", "abc", json!({"limit": limit})).await, expected[..count]);
-        assert_eq!(site.search(".", "abc", json!({"limit": limit})).await["truncated"], count < 600);
+        assert_eq!(workspace.match_locations(".", "abc", json!({"limit": limit})).await, expected[..count]);
+        assert_eq!(workspace.search(".", "abc", json!({"limit": limit})).await["truncated"], count < 600);
     }
-    site.add(&format!("big={}", "abc\n".repeat(100_000)));
-    let result = site.search(".", "abc", json!({"limit": u64::MAX})).await;
+    workspace.add(&format!("big={}", "abc\n".repeat(100_000)));
+    let result = workspace.search(".", "abc", json!({"limit": u64::MAX})).await;
     assert!(result["truncated"] == true && result.to_string().len() < 150_000);
 }
 
 #[tokio::test]
 async fn a_glob_chooses_paths_for_a_list_and_a_search() {
-    let site = Site::with(&[".gitignore=target", "a.rs", "src/b.rs", "src/c.md", "src/x/d.rs", "target/e.rs"]);
+    let workspace = TestWorkspace::with_entries(&[
+        ".gitignore=target",
+        "a.rs",
+        "src/b.rs",
+        "src/c.md",
+        "src/x/d.rs",
+        "target/e.rs",
+    ]);
     let cases: &[(&str, &str, &[&str])] = &[
         (".", "*.rs", &["a.rs", "src/b.rs", "src/x/d.rs"]),
         (".", "**/*.rs", &["a.rs", "src/b.rs", "src/x/d.rs"]),
@@ -127,17 +138,17 @@ async fn a_glob_chooses_paths_for_a_list_and_a_search() {
         ("src", "!x", &["b.rs", "c.md"]),
     ];
     for (path, glob, expected) in cases {
-        let listed = site.run(file(json!({"action": "list", "path": path, "glob": glob}))).await.unwrap();
+        let listed = workspace.run(file_op(json!({"action": "list", "path": path, "glob": glob}))).await.unwrap();
         let names: Vec<_> = listed["entries"].as_array().unwrap().iter().map(|entry| &entry["name"]).collect();
         assert_eq!(json!(names), json!(expected), "{glob}");
-        assert_eq!(site.found(path, "abc", json!({"glob": glob})).await.len(), expected.len(), "{glob}");
+        assert_eq!(workspace.match_locations(path, "abc", json!({"glob": glob})).await.len(), expected.len(), "{glob}");
     }
 }
 
 #[tokio::test]
 async fn a_range_gives_whole_lines_and_the_hash_of_the_file() {
-    let site = Site::with(&["a=1\r\n2\n3", "empty="]);
-    let whole = site.run(file(json!({"action": "read", "path": "a"}))).await.unwrap();
+    let workspace = TestWorkspace::with_entries(&["a=1\r\n2\n3", "empty="]);
+    let whole = workspace.run(file_op(json!({"action": "read", "path": "a"}))).await.unwrap();
     for (path, offset, limit, expected) in [
         ("a", json!(2), json!(1), json!(["2\n", 2, 2, 3])),
         ("a", Value::Null, json!(1), json!(["1\r\n", 1, 1, 3])),
@@ -146,7 +157,8 @@ async fn a_range_gives_whole_lines_and_the_hash_of_the_file() {
         ("a", json!(u64::MAX), json!(u64::MAX), json!(["", u64::MAX, u64::MAX - 1, 3])),
         ("empty", json!(1), Value::Null, json!(["", 1, 0, 0])),
     ] {
-        let read = site.run(file(json!({"action": "read", "path": path, "offset": offset, "limit": limit}))).await;
+        let read =
+            workspace.run(file_op(json!({"action": "read", "path": path, "offset": offset, "limit": limit}))).await;
         let read = read.unwrap();
         assert_eq!(json!([read["content"], read["startLine"], read["endLine"], read["totalLines"]]), expected);
         assert_eq!(read["sha256"] == whole["sha256"], path == "a");

@@ -1,0 +1,188 @@
+//! The file actions, each in a file of its own, and the tables that choose among them.
+//!
+//! To add an action, write its file, and give it an arm in [`path_rules`], in [`perform_at_paths`] and, if it changes
+//! something, in [`survey_at_paths`]. Every function here blocks on the disk.
+
+mod context;
+mod delete;
+mod hash;
+mod line_range;
+mod list;
+mod mkdir;
+mod read;
+mod rename;
+mod search;
+mod stat;
+mod tree_change;
+mod undo;
+mod write;
+
+use melra_core::{
+    adapter::{DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose, Verdict},
+    operation::{FileOp, file::FileAction},
+    task::undo::Kept,
+};
+use serde::Serialize;
+
+use super::{
+    disk::checked_path::CheckedPath,
+    error::{FileError, Result, check_not_stopped},
+    paths::{
+        resolve::LastLink,
+        workspace::{PathUse, Workspace},
+    },
+};
+use context::{ActionContext, OperationPaths};
+use read::ReadOptions;
+use undo::Undo;
+
+/// How each action uses its `path`, and whether it acts on a link there or on what the link leads to.
+fn path_rules(action: FileAction) -> (PathUse, LastLink) {
+    match action {
+        FileAction::List | FileAction::Read | FileAction::Hash | FileAction::Search => {
+            (PathUse::Inspect, LastLink::Follow)
+        }
+        FileAction::Stat => (PathUse::Inspect, LastLink::Keep),
+        FileAction::Write | FileAction::Edit | FileAction::Mkdir => (PathUse::Create, LastLink::Follow),
+        FileAction::Move | FileAction::Delete | FileAction::Undo => (PathUse::Remove, LastLink::Keep),
+    }
+}
+
+/// Runs the action of any operation but an undo.
+fn perform_at_paths(context: &ActionContext<'_>, permit: &Permit) -> Result<Output, Fault> {
+    match context.operation.without_options() {
+        FileOp::List { glob: Some(glob), .. } => succeeded(list::perform_with_glob(context, glob)?),
+        FileOp::List { recursive, .. } => succeeded(list::perform(context, *recursive)?),
+        &FileOp::Read { encoding, offset, limit, .. } => {
+            read::perform(context, ReadOptions { encoding, first_line: offset, line_count: limit })?.into_output()
+        }
+        FileOp::Stat { .. } => succeeded(stat::perform(context)?),
+        FileOp::Hash { .. } => succeeded(hash::perform(context)?),
+        FileOp::Search(search) => succeeded(search::perform(context, search)?),
+        FileOp::Write { .. } => succeeded(write::perform_write(context, permit)?),
+        FileOp::Edit { edits, .. } => succeeded(write::perform_edit(context, edits, permit)?),
+        FileOp::Move { overwrite, .. } => succeeded(rename::perform(context, *overwrite, permit)?),
+        FileOp::Delete { recursive, .. } => succeeded(delete::perform(context, *recursive, permit)?),
+        FileOp::Mkdir { recursive, .. } => succeeded(mkdir::perform(context, *recursive)?),
+        FileOp::Undo { .. } | FileOp::WithOptions { .. } => Err(FileError::WrongKind.into()),
+    }
+}
+
+/// Surveys any change but an undo. The caller adds the targets.
+fn survey_at_paths(context: &ActionContext<'_>, purpose: SurveyPurpose) -> Result<Survey> {
+    match context.operation.without_options() {
+        FileOp::Write { .. } => write::survey_write(context, purpose),
+        FileOp::Edit { edits, .. } => write::survey_edit(context, edits, purpose),
+        FileOp::Move { overwrite, .. } => rename::survey(context, *overwrite, purpose),
+        FileOp::Delete { recursive, .. } => delete::survey(context, *recursive, purpose),
+        FileOp::Mkdir { recursive, .. } => mkdir::survey(context, *recursive, purpose),
+        _ => Err(FileError::WrongKind),
+    }
+}
+
+/// Resolves and checks the paths that an operation names. This is not for an undo, whose paths are in its snapshot.
+pub(super) fn resolve_paths(workspace: &Workspace, operation: &FileOp) -> Result<OperationPaths> {
+    let action = operation.action();
+    let (path_use, last_link) = path_rules(action);
+    let path = workspace.check_path(operation.path().ok_or(FileError::WrongKind)?, path_use, last_link)?;
+    let may_name_root = matches!(action, FileAction::List | FileAction::Search);
+    if path.is_root() && workspace.is_confined && !may_name_root {
+        return Err(FileError::OutsideWorkspace);
+    }
+
+    let destination = match operation.destination() {
+        Some(destination) => Some(workspace.check_path(destination, PathUse::MoveInto, LastLink::Keep)?),
+        None => None,
+    };
+
+    // A trailing slash names a folder, so no file may be put there.
+    let puts_file_at_folder_name = match operation.without_options() {
+        FileOp::Write { path, .. } => path.ends_with('/'),
+        FileOp::Move { destination, .. } if destination.ends_with('/') => {
+            path.entry_if_present()?.is_some_and(|source| !source.kind().is_dir())
+        }
+        _ => false,
+    };
+    if puts_file_at_folder_name {
+        return Err(FileError::TrailingSlash);
+    }
+    Ok(OperationPaths::new(path, destination))
+}
+
+/// Performs the operation of `permit`. An undo, and nothing else, comes with its stored `undo_snapshot`.
+pub(super) fn perform(
+    workspace: &Workspace,
+    operation: &FileOp,
+    permit: &Permit,
+    undo_snapshot: Option<Kept>,
+    handle: &DispatchHandle,
+) -> Result<Output, Fault> {
+    if let Some(stored) = undo_snapshot {
+        // An undo's paths need no comparing with the permit: they are stored, and lead to the same places or nowhere.
+        let undo = Undo::new(workspace, stored, operation.expected_sha256())?;
+        check_not_stopped(handle)?;
+        return succeeded(undo.perform(workspace, handle)?);
+    }
+
+    check_not_stopped(handle)?;
+    let paths = resolve_paths(workspace, operation)?;
+    if !permit.targets().is_empty() && permit.targets() != paths.targets() {
+        return Err(FileError::PathChanged.into());
+    }
+    let context = ActionContext { workspace, operation, paths: &paths, handle };
+    context.check_expected_hash()?;
+    perform_at_paths(&context, permit)
+}
+
+fn succeeded(result: impl Serialize) -> Result<Output, Fault> {
+    Output::new(&result, Verdict::Succeeded)
+}
+
+/// A change whose paths have been resolved and checked, so that they can be locked before it is surveyed.
+pub(super) enum ResolvedChange {
+    Undo(Undo),
+    AtPaths { operation: FileOp, paths: OperationPaths },
+}
+
+impl ResolvedChange {
+    /// An undo, and nothing else, comes with its stored `undo_snapshot`.
+    pub(super) fn new(workspace: &Workspace, operation: FileOp, undo_snapshot: Option<Kept>) -> Result<Self> {
+        if let Some(stored) = undo_snapshot {
+            return Undo::new(workspace, stored, operation.expected_sha256()).map(Self::Undo);
+        }
+        let paths = resolve_paths(workspace, &operation)?;
+        Ok(Self::AtPaths { operation, paths })
+    }
+
+    pub(super) fn paths(&self) -> Vec<&CheckedPath> {
+        match self {
+            Self::Undo(undo) => undo.paths(),
+            Self::AtPaths { paths, .. } => paths.all(),
+        }
+    }
+
+    /// Only the write of a new file needs no lock, because nothing can be editing a file that is not there yet.
+    pub(super) fn needs_claim_lock(&self) -> bool {
+        match self {
+            Self::AtPaths { operation, paths } if operation.action() == FileAction::Write => {
+                paths.path.absolute().exists()
+            }
+            _ => true,
+        }
+    }
+
+    pub(super) fn survey(
+        &self,
+        workspace: &Workspace,
+        purpose: SurveyPurpose,
+        handle: &DispatchHandle,
+    ) -> Result<Survey> {
+        match self {
+            Self::Undo(undo) => undo.survey(workspace, purpose),
+            Self::AtPaths { operation, paths } => {
+                let survey = survey_at_paths(&ActionContext { workspace, operation, paths, handle }, purpose)?;
+                Ok(Survey { targets: paths.targets(), ..survey })
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The record that is stored with a change's claim, so that the change can be undone.
+//!
+//! Every change puts something, or nothing, at one path, and a move takes it from another. The same is true of an
+//! undo, which is why it can be undone in turn. The record is stored as postcard, so its fields must keep their order.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    capture::PathSnapshot,
+    path_state::{ContentDigest, PathState},
+};
+use crate::file::{
+    disk::checked_path::CheckedPath,
+    error::{FileError, Result},
+    paths::workspace::{PathUse, Workspace},
+};
+
+/// The most that sealing and storing add to the size of an undo snapshot.
+const STORAGE_OVERHEAD_BYTES: u64 = 64;
+
+/// All that undoing one change needs.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct UndoSnapshot {
+    /// The path whose content the change replaced. For a move, this is the destination.
+    pub(crate) changed: ChangedPath,
+    /// What was at the changed path before.
+    pub(crate) previous: PathSnapshot,
+    /// How many parents of the changed path the change created.
+    pub(crate) created_parents: usize,
+    /// For a move, the path that the new content came from.
+    pub(crate) move_source: Option<ChangedPath>,
+}
+
+/// A path, and the state in which a change left it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ChangedPath {
+    pub(crate) path: String,
+    pub(crate) state_after: PathState,
+}
+
+impl UndoSnapshot {
+    /// The use whose path rules an undo of this change must pass.
+    pub(crate) fn path_use(&self) -> PathUse {
+        let left_a_file = matches!(self.changed.state_after.digest, ContentDigest::File(_));
+        let replaced_a_file = self.previous.view().file_bytes().is_some();
+        if (left_a_file || replaced_a_file) && self.move_source.is_none() { PathUse::Create } else { PathUse::MoveInto }
+    }
+
+    /// Encodes the snapshot for the store.
+    ///
+    /// Returns `None` if an undo would not be allowed at one of `paths`, or if policy does not let this much be kept.
+    pub(crate) fn encode<'a>(
+        &self,
+        workspace: &Workspace,
+        mut paths: impl Iterator<Item = &'a CheckedPath>,
+    ) -> Option<Arc<[u8]>> {
+        let retention = workspace.undo_retention;
+        let can_restore = |path: &CheckedPath| path.is_utf8() && workspace.allows(path, self.path_use());
+        if retention.max_age_days == 0 || !paths.all(can_restore) {
+            return None;
+        }
+        let encoded = postcard::to_stdvec(self).ok()?;
+        if encoded.len() as u64 + STORAGE_OVERHEAD_BYTES > retention.max_bytes {
+            return None;
+        }
+        Some(encoded.into())
+    }
+
+    pub(crate) fn decode(encoded: &[u8]) -> Result<Self> {
+        postcard::from_bytes(encoded).map_err(|_| FileError::UndoSnapshotUnreadable)
+    }
+}

@@ -1,0 +1,6 @@
+//! The parts from which each action builds its survey, a read-only inspection of what a change would do.
+
+mod diff;
+pub(super) mod fingerprint;
+pub(super) mod prediction;
+mod warnings;
