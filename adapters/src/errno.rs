@@ -1,4 +1,4 @@
-//! Operating-system failures in words that are the same on every system.
+//! Names the operating system's errors, such as `ENOENT`, so that an error's code is the same on every system.
 
 use rustix::io::Errno;
 
@@ -51,11 +51,12 @@ const NAMES: &[(Errno, &str)] = &[
     (Errno::XDEV, "EXDEV"),
 ];
 
-/// Like `ENOENT: No such file or directory (os error 2)`.
+/// Gives the name and the system's own text, as in `ENOENT: No such file or directory (os error 2)`.
 pub(crate) fn describe(errno: Errno) -> String {
     format!("{}: {errno}", name(errno))
 }
 
+/// Gives the symbolic name, or `EUNKNOWN` for an error that is not in the table.
 pub(crate) fn name(errno: Errno) -> &'static str {
     NAMES.iter().find(|(known, _)| *known == errno).map_or("EUNKNOWN", |(_, name)| name)
 }

@@ -1,4 +1,4 @@
-//! A response's body as a result gives it: decompressed, cut at the limit, decoded and masked.
+//! Reads a response's body for a result: decompresses it, cuts it at the size limit, decodes it and masks secrets.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use encoding_rs::UTF_8;
@@ -7,26 +7,28 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{
-    compression::{Coding, codings, decompress},
-    echo::Echoes,
+    compression::{Coding, decompress, parse_codings},
     error::HttpError,
+    masking::SecretMasker,
 };
 
 /// The media types outside `text/` that are text, by the end of their names.
 const TEXT_TYPE_ENDINGS: [&str; 6] = ["json", "/xml", "+xml", "javascript", "yaml", "urlencoded"];
 
+/// A response's body, ready to be shown.
 #[derive(Default)]
 pub(super) struct Body {
+    /// The masked text, or base64 if the warning is [`BodyWarning::NotText`].
     pub(super) content: String,
     /// How many bytes were kept, once decompressed.
-    pub(super) bytes: usize,
+    pub(super) size: usize,
     pub(super) truncated: bool,
-    pub(super) warning: Option<Warning>,
+    pub(super) warning: Option<BodyWarning>,
 }
 
-/// Why `content` may not be the server's text.
+/// Why a body's `content` may not be the server's text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Warning {
+pub(super) enum BodyWarning {
     #[error("http_body_undecodable: the body is not what its Content-Encoding says, or not gzip, deflate, br or zstd")]
     Undecodable,
     #[error("http_body_not_text: the body is not text, so content holds it as base64")]
@@ -39,6 +41,7 @@ pub(super) enum Warning {
     UnknownCoding,
 }
 
+/// The parts of a `Content-Type` header, in lower case.
 struct ContentType {
     media_type: String,
     charset: Option<String>,
@@ -46,69 +49,81 @@ struct ContentType {
 
 impl Body {
     pub(super) async fn read(
-        reply: &mut reqwest::Response,
-        cap: usize,
-        echoes: &mut Echoes,
+        response: &mut reqwest::Response,
+        max_bytes: usize,
+        masker: &mut SecretMasker,
     ) -> Result<Self, HttpError> {
-        let codings = codings(reply.headers());
-        // One byte past the cap shows that there was more.
-        let limit = cap.saturating_add(1);
-        let bytes = match codings.clone() {
-            Some(codings) if !codings.is_empty() => decompressed(reply, codings, limit).await?,
-            _ => Some(uncompressed(reply, limit).await?),
+        let codings = parse_codings(response.headers());
+        let are_codings_known = codings.is_some();
+        // One byte past the limit shows that there was more.
+        let read_limit = max_bytes.saturating_add(1);
+        let bytes = match codings {
+            Some(codings) if !codings.is_empty() => read_decompressed(response, codings, read_limit).await?,
+            _ => Some(read_raw(response, read_limit).await?),
         };
         let Some(bytes) = bytes else { return Ok(Self::undecodable()) };
-        let body = Self::decode(bytes, cap, &ContentType::of(reply.headers()), echoes);
-        if codings.is_some() || body.bytes == 0 {
+
+        let body = Self::decode(bytes, max_bytes, &ContentType::from_headers(response.headers()), masker);
+        if are_codings_known || body.size == 0 {
             return Ok(body);
         }
-        // Some servers name a charset, or `none`, as the coding of plain text.
+        // Some servers name a charset, or `none`, as the coding of plain text. So clean text is let through.
         Ok(match body.warning {
-            None => Self { warning: Some(Warning::UnknownCoding), ..body },
+            None => Self { warning: Some(BodyWarning::UnknownCoding), ..body },
             Some(_) => Self::undecodable(),
         })
     }
 
-    /// The bytes are withheld, since an echoed credential could not be found in them. Evidence takes a truncated body
-    /// for no answer, and not for a miss.
+    /// Stands in for a body that cannot be decompressed.
+    ///
+    /// The bytes are withheld, because an echoed credential could not be found in them. The body counts as truncated,
+    /// so that evidence takes it for no answer, and not for a miss.
     fn undecodable() -> Self {
-        Self { truncated: true, warning: Some(Warning::Undecodable), ..Self::default() }
+        Self { truncated: true, warning: Some(BodyWarning::Undecodable), ..Self::default() }
     }
 
-    fn decode(mut bytes: Vec<u8>, cap: usize, content_type: &ContentType, echoes: &mut Echoes) -> Self {
-        let truncated = bytes.len() > cap;
-        bytes.truncate(cap);
+    /// Cuts decompressed `bytes` at `max_bytes`, decodes them from their charset, and masks them.
+    fn decode(mut bytes: Vec<u8>, max_bytes: usize, content_type: &ContentType, masker: &mut SecretMasker) -> Self {
+        let truncated = bytes.len() > max_bytes;
+        bytes.truncate(max_bytes);
         let label = match content_type.charset.as_deref() {
             // All ASCII is UTF-8 too.
             None | Some("ascii" | "us-ascii") => "utf-8",
             Some(label) => label,
         };
-        let declared = label.parse().ok().map(Charset::encoding);
-        let mut decoder = declared.unwrap_or(UTF_8).new_decoder();
+        let encoding = label.parse().ok().map(Charset::encoding);
+        let mut decoder = encoding.unwrap_or(UTF_8).new_decoder();
         let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
         // A character that the cut divides is left out, and does not count as invalid.
         let (_, _, has_invalid_bytes) = decoder.decode_to_string(&bytes, &mut text, !truncated);
 
-        let body = Self { bytes: bytes.len(), truncated, ..Self::default() };
+        let body = Self { size: bytes.len(), truncated, ..Self::default() };
         if has_invalid_bytes && !content_type.is_text() {
-            let content = BASE64_STANDARD.encode(echoes.mask_body(&bytes, truncated));
-            return Self { content, warning: Some(Warning::NotText), ..body };
+            let content = BASE64_STANDARD.encode(masker.mask_bytes(&bytes, truncated));
+            return Self { content, warning: Some(BodyWarning::NotText), ..body };
         }
-        if echoes.is_garbled(&bytes, &text) {
+        if masker.decoding_hides_echo(&bytes, &text) {
             text = String::from_utf8_lossy(&bytes).into();
-            return Self { content: echoes.mask_text(&text, truncated), warning: Some(Warning::InvalidText), ..body };
+            return Self {
+                content: masker.mask_text(&text, truncated),
+                warning: Some(BodyWarning::InvalidText),
+                ..body
+            };
         }
-        let warning = match declared {
-            _ if has_invalid_bytes => Some(Warning::InvalidText),
-            None if !bytes.is_empty() => Some(Warning::UnknownCharset),
-            _ => None,
+
+        let warning = if has_invalid_bytes {
+            Some(BodyWarning::InvalidText)
+        } else if encoding.is_none() && !bytes.is_empty() {
+            Some(BodyWarning::UnknownCharset)
+        } else {
+            None
         };
-        Self { content: echoes.mask_text(&text, truncated), warning, ..body }
+        Self { content: masker.mask_text(&text, truncated), warning, ..body }
     }
 }
 
 impl ContentType {
-    fn of(headers: &HeaderMap) -> Self {
+    fn from_headers(headers: &HeaderMap) -> Self {
         let value = headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
         let value = value.unwrap_or_default().to_ascii_lowercase();
         let mut parts = value.split(';').map(str::trim);
@@ -117,7 +132,7 @@ impl ContentType {
         Self { media_type, charset: charset.map(|label| label.trim_matches(['"', '\'']).to_owned()) }
     }
 
-    /// A body of no declared type is taken for text.
+    /// Whether the media type is one of text. A body of no declared type is taken for text.
     fn is_text(&self) -> bool {
         self.media_type.is_empty()
             || self.media_type.starts_with("text/")
@@ -125,38 +140,41 @@ impl ContentType {
     }
 }
 
-async fn uncompressed(reply: &mut reqwest::Response, limit: usize) -> Result<Vec<u8>, HttpError> {
+/// Reads the body as it comes, until it ends or `limit` bytes have arrived.
+async fn read_raw(response: &mut reqwest::Response, limit: usize) -> Result<Vec<u8>, HttpError> {
     let mut bytes = Vec::new();
     while bytes.len() < limit
-        && let Some(chunk) = reply.chunk().await.map_err(|_| HttpError::ResponseIncomplete)?
+        && let Some(chunk) = response.chunk().await.map_err(|_| HttpError::ResponseIncomplete)?
     {
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
 }
 
-/// `None` if the body is not what its codings say.
-async fn decompressed(
-    reply: &mut reqwest::Response,
+/// Reads and decompresses up to `limit` bytes. Returns `None` if the body is not what its codings say.
+async fn read_decompressed(
+    response: &mut reqwest::Response,
     codings: Vec<Coding>,
     limit: usize,
 ) -> Result<Option<Vec<u8>>, HttpError> {
     // The connection stays with this future, so dropping the future closes it and also ends the decoder's thread.
     let (to_decoder, chunks) = mpsc::channel(1);
     let decoder = spawn_blocking(move || decompress(chunks, &codings, limit as u64));
-    let mut is_broken_off = false;
+
+    let mut connection_broke = false;
     loop {
         let next = tokio::select! {
-            next = reply.chunk() => next,
+            next = response.chunk() => next,
             () = to_decoder.closed() => break,
         };
-        is_broken_off = next.is_err();
+        connection_broke = next.is_err();
         let Ok(Some(chunk)) = next else { break };
         // A decoder that has gone has all that it needs.
         let _ = to_decoder.send(chunk.into()).await;
     }
     drop(to_decoder);
+
     let decoded = decoder.await.ok().and_then(Result::ok);
     let reached_limit = decoded.as_ref().is_some_and(|bytes| bytes.len() == limit);
-    if is_broken_off && !reached_limit { Err(HttpError::ResponseIncomplete) } else { Ok(decoded) }
+    if connection_broke && !reached_limit { Err(HttpError::ResponseIncomplete) } else { Ok(decoded) }
 }

@@ -1,4 +1,4 @@
-//! Undoes a body's content codings as it arrives, and stops at the size limit.
+//! Decompresses a body as it arrives, and stops at the size limit.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
@@ -11,12 +11,13 @@ use ruzstd::decoding::{
 };
 use tokio::sync::mpsc;
 
-/// Each layer has a window of its own in memory.
-const MOST_CODINGS: usize = 3;
+/// The number of stacked codings is limited because each has a window of its own in memory.
+const MAX_CODINGS: usize = 3;
 /// The most that HTTP's `zstd` coding may ask for (RFC 9659).
-const LARGEST_ZSTD_WINDOW: u64 = 8 << 20;
-const BROTLI_BUFFER: usize = 8192;
+const MAX_ZSTD_WINDOW_BYTES: u64 = 8 << 20;
+const BROTLI_BUFFER_BYTES: usize = 8192;
 
+/// A compression that a server may have applied to a body.
 #[derive(Clone, Copy)]
 pub(super) enum Coding {
     Gzip,
@@ -25,8 +26,10 @@ pub(super) enum Coding {
     Zstd,
 }
 
-/// In the order in which the server applied them. `None` if they cannot all be undone.
-pub(super) fn codings(headers: &HeaderMap) -> Option<Vec<Coding>> {
+/// Lists a body's codings, in the order in which the server applied them.
+///
+/// Returns `None` if one is unknown, or there are too many.
+pub(super) fn parse_codings(headers: &HeaderMap) -> Option<Vec<Coding>> {
     let mut codings = Vec::new();
     for value in headers.get_all(CONTENT_ENCODING).iter().chain(headers.get_all(TRANSFER_ENCODING)) {
         for name in value.to_str().ok()?.to_ascii_lowercase().split(',') {
@@ -40,74 +43,84 @@ pub(super) fn codings(headers: &HeaderMap) -> Option<Vec<Coding>> {
             }
         }
     }
-    (codings.len() <= MOST_CODINGS).then_some(codings)
+    if codings.len() <= MAX_CODINGS { Some(codings) } else { None }
 }
 
 /// Returns up to `limit` decoded bytes. It blocks until it has them, or the sender of `chunks` is dropped.
 pub(super) fn decompress(chunks: mpsc::Receiver<Vec<u8>>, codings: &[Coding], limit: u64) -> io::Result<Vec<u8>> {
-    let mut received = Chunks { chunks, current: Cursor::default() };
+    let mut received = ChunkReader { chunks, current: Cursor::default() };
     // The answer to a HEAD request, or a 204, names a coding and has no body.
-    if !received.has_more() {
+    if !received.wait_for_data() {
         return Ok(Vec::new());
     }
+
     // Without this bound, a layer could feed the next one for ever with blocks that decode to nothing.
-    let most_input = 2 * (limit + LARGEST_ZSTD_WINDOW);
+    let max_input_bytes = 2 * (limit + MAX_ZSTD_WINDOW_BYTES);
     let mut reader: Box<dyn Read> = Box::new(received);
     for coding in codings.iter().rev() {
-        let input = Bounded { input: reader, left: most_input };
+        let input = BoundedReader { input: reader, bytes_left: max_input_bytes };
         reader = match coding {
-            Coding::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(BufReader::new(input))))),
-            Coding::Deflate => deflate(BufReader::new(input))?,
-            Coding::Brotli => Box::new(brotli(input)),
-            Coding::Zstd => Box::new(ZstdFrames::new(input)),
+            Coding::Gzip => Box::new(GzipReader { member: Some(GzDecoder::new(BufReader::new(input))) }),
+            Coding::Deflate => deflate_reader(BufReader::new(input))?,
+            Coding::Brotli => Box::new(brotli_reader(input)),
+            Coding::Zstd => Box::new(ZstdReader::new(input)),
         };
     }
+
     let mut decoded = Vec::new();
     reader.take(limit).read_to_end(&mut decoded)?;
     Ok(decoded)
 }
 
-/// Some servers leave out the zlib wrapper, as RFC 9110 notes. Its first byte names the method 8.
-fn deflate(mut input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+/// Reads the `deflate` coding, with or without its zlib wrapper, which some servers leave out (RFC 9110).
+fn deflate_reader(mut input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+    // The wrapper's first byte names the compression method, which is 8.
     let has_wrapper = input.fill_buf()?.first().is_some_and(|byte| byte & 0x0f == 8);
     Ok(if has_wrapper { Box::new(ZlibDecoder::new(input)) } else { Box::new(DeflateDecoder::new(input)) })
 }
 
-/// flate2's own reader of several members fails on what follows the last, such as a line end or padding.
-struct GzipMembers<R>(Option<GzDecoder<R>>);
+/// Reads a gzip stream of several members.
+///
+/// flate2's own reader for this fails on what follows the last member, such as a line end or padding.
+struct GzipReader<R> {
+    /// The member that is being read, or `None` after the last.
+    member: Option<GzDecoder<R>>,
+}
 
-impl<R: BufRead> Read for GzipMembers<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        const FIRST_BYTE: u8 = 0x1f;
-        while let Some(mut member) = self.0.take() {
-            let count = member.read(into)?;
-            if count > 0 || into.is_empty() {
-                self.0 = Some(member);
+impl<R: BufRead> Read for GzipReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const MEMBER_FIRST_BYTE: u8 = 0x1f;
+        while let Some(mut member) = self.member.take() {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                self.member = Some(member);
                 return Ok(count);
             }
             let mut rest = member.into_inner();
-            if rest.fill_buf()?.first() == Some(&FIRST_BYTE) {
-                self.0 = Some(GzDecoder::new(rest));
+            if rest.fill_buf()?.first() == Some(&MEMBER_FIRST_BYTE) {
+                self.member = Some(GzDecoder::new(rest));
             }
         }
         Ok(0)
     }
 }
 
-fn brotli(input: impl Read) -> impl Read {
-    let mut decoder = Decompressor::new(input, BROTLI_BUFFER);
+fn brotli_reader(input: impl Read) -> impl Read {
+    let mut decoder = Decompressor::new(input, BROTLI_BUFFER_BYTES);
     // This extension is no part of HTTP's `br`, and would let a stream ask for a window of 1 GiB.
     decoder.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
     decoder
 }
 
-struct Chunks {
+/// A blocking reader of the chunks that the connection's task sends.
+struct ChunkReader {
     chunks: mpsc::Receiver<Vec<u8>>,
     current: Cursor<Vec<u8>>,
 }
 
-impl Chunks {
-    fn has_more(&mut self) -> bool {
+impl ChunkReader {
+    /// Waits until there is a byte to read. Returns false at the end of the body.
+    fn wait_for_data(&mut self) -> bool {
         while self.current.position() == self.current.get_ref().len() as u64 {
             let Some(next) = self.chunks.blocking_recv() else { return false };
             self.current = Cursor::new(next);
@@ -116,59 +129,65 @@ impl Chunks {
     }
 }
 
-impl Read for Chunks {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.has_more() { self.current.read(into) } else { Ok(0) }
+impl Read for ChunkReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.wait_for_data() { self.current.read(buffer) } else { Ok(0) }
     }
 }
 
-/// Fails at its bound. `Take` would end there, which between two frames would pass for the end of the body.
-struct Bounded<R> {
+/// A reader that fails past a number of bytes.
+///
+/// `Take` would end there, which between two frames would pass for the end of the body.
+struct BoundedReader<R> {
     input: R,
-    left: u64,
+    bytes_left: u64,
 }
 
-impl<R: Read> Read for Bounded<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.input.read(into)?;
-        self.left = self.left.checked_sub(count as u64).ok_or(io::ErrorKind::FileTooLarge)?;
+impl<R: Read> Read for BoundedReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.bytes_left = self.bytes_left.checked_sub(count as u64).ok_or(io::ErrorKind::FileTooLarge)?;
         Ok(count)
     }
 }
 
+/// Reads a zstd stream of several frames.
+///
 /// ruzstd's own reader ends after the first frame, and does not compare its checksum.
-struct ZstdFrames<R> {
+struct ZstdReader<R> {
     input: BufReader<R>,
     frame: FrameDecoder,
 }
 
-impl<R: Read> ZstdFrames<R> {
+impl<R: Read> ZstdReader<R> {
     fn new(input: R) -> Self {
         let mut frame = FrameDecoder::new();
-        frame.set_max_window_size(LARGEST_ZSTD_WINDOW);
+        frame.set_max_window_size(MAX_ZSTD_WINDOW_BYTES);
         Self { input: BufReader::new(input), frame }
     }
 
+    /// Reads the header of the next frame, or passes over a skippable frame.
     fn begin_frame(&mut self) -> io::Result<()> {
         match self.frame.reset(&mut self.input) {
             Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
-                io::copy(&mut self.input.by_ref().take(length.into()), &mut io::sink()).map(drop)
+                io::copy(&mut self.input.by_ref().take(length.into()), &mut io::sink())?;
+                Ok(())
             }
             begun => begun.map_err(io::Error::other),
         }
     }
 }
 
-impl<R: Read> Read for ZstdFrames<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+impl<R: Read> Read for ZstdReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.frame.can_collect() == 0 {
             if !self.frame.is_finished() {
                 let one_block = BlockDecodingStrategy::UptoBlocks(1);
                 self.frame.decode_blocks(&mut self.input, one_block).map_err(io::Error::other)?;
                 continue;
             }
-            let stated = self.frame.get_checksum_from_data();
-            if stated.is_some() && stated != self.frame.get_calculated_checksum() {
+            let stated_checksum = self.frame.get_checksum_from_data();
+            if stated_checksum.is_some() && stated_checksum != self.frame.get_calculated_checksum() {
                 return Err(io::ErrorKind::InvalidData.into());
             }
             if self.input.fill_buf()?.is_empty() {
@@ -176,6 +195,6 @@ impl<R: Read> Read for ZstdFrames<R> {
             }
             self.begin_frame()?;
         }
-        self.frame.read(into)
+        self.frame.read(buffer)
     }
 }

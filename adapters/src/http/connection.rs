@@ -1,4 +1,6 @@
-//! A client that is good for one connection, to addresses that were checked.
+//! Builds a client that is good for one connection, to addresses that were checked.
+//!
+//! The client uses no proxy, follows no redirect, never retries, and leaves a body compressed as it came.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -17,40 +19,45 @@ use url::Url;
 
 use super::error::HttpError;
 
-/// Set once the connection is up, TLS included, and before any of the request is written.
+/// A flag that is set once the connection is up, TLS included, and before any of the request is written.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Connected(Arc<AtomicBool>);
+pub(super) struct ConnectedFlag(Arc<AtomicBool>);
 
-impl Connected {
-    pub(super) fn get(&self) -> bool {
+impl ConnectedFlag {
+    pub(super) fn is_set(&self) -> bool {
         self.0.load(Ordering::SeqCst)
+    }
+
+    fn set(&self) {
+        self.0.store(true, Ordering::SeqCst);
     }
 }
 
 /// Answers every lookup that the client makes, so that a name cannot come to mean something else after its check.
-struct CheckedAddresses(Vec<IpAddr>);
+struct PinnedResolver(Vec<IpAddr>);
 
-impl Resolve for CheckedAddresses {
+impl Resolve for PinnedResolver {
     fn resolve(&self, _name: Name) -> Resolving {
-        // Port 0 stands for the URL's.
+        // The client replaces port 0 with the URL's port.
         let addresses: Addrs = Box::new(self.0.clone().into_iter().map(|address| SocketAddr::new(address, 0)));
         Box::pin(std::future::ready(Ok(addresses)))
     }
 }
 
-pub(super) fn client(
+/// Builds a client that connects only to `addresses`, and sets `connected` when it has.
+pub(super) fn build_client(
     addresses: Vec<IpAddr>,
     tls: ClientConfig,
-    connected: Connected,
+    connected: ConnectedFlag,
 ) -> Result<reqwest::Client, HttpError> {
     let note_connection = MapResponseLayer::new(move |connection| {
-        connected.0.store(true, Ordering::SeqCst);
+        connected.set();
         connection
     });
     reqwest::Client::builder()
         .user_agent(format!("melra/{}", melra_core::VERSION))
         .tls_backend_preconfigured(tls)
-        .dns_resolver(CheckedAddresses(addresses))
+        .dns_resolver(PinnedResolver(addresses))
         .connector_layer(note_connection)
         .http1_only()
         .no_proxy()
@@ -66,28 +73,45 @@ pub(super) fn client(
         .map_err(|_| HttpError::ConnectFailed)
 }
 
-/// The platform's roots, which are loaded by the first request that needs them.
+/// Builds a client for an address that the operator configured. That is no agent's choice, so it passes no policy.
+#[cfg(feature = "browser")]
+// RENAME: build_operator_client
+pub(crate) async fn operators_client(url: &Url) -> Result<reqwest::Client, String> {
+    let build = async {
+        let addresses = super::destination::resolve_addresses(url).await?;
+        let tls = Tls::default().for_url(url).await?;
+        build_client(addresses, tls, ConnectedFlag::default())
+    };
+    build.await.map_err(|error: HttpError| error.to_string())
+}
+
+/// The TLS configuration that trusts the platform's root certificates. The first request that needs them loads them.
 #[derive(Debug, Default)]
+// RENAME: LazyTlsConfig
 pub(crate) struct Tls(OnceCell<ClientConfig>);
 
 impl Tls {
+    /// The configuration for a client of `url`. Loading the roots reads files, so it runs on the blocking pool.
     pub(crate) async fn for_url(&self, url: &Url) -> Result<ClientConfig, HttpError> {
         if url.scheme() == "http" {
-            // Never used, but a client that is given none loads the roots for itself.
-            return Ok(with_ring()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth());
+            // This configuration is never used, but a client that is given none loads the roots for itself.
+            return Ok(ring_config_builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth());
         }
-        let load = || Ok(with_ring()?.with_platform_verifier().map_err(tls_failed)?.with_no_client_auth());
-        let loaded = || async { tokio::task::spawn_blocking(load).await.map_err(tls_failed)? };
-        self.0.get_or_try_init(loaded).await.cloned()
+        let load = || async { tokio::task::spawn_blocking(load_platform_config).await.map_err(tls_error)? };
+        self.0.get_or_try_init(load).await.cloned()
     }
 }
 
-fn with_ring() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, HttpError> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is otherwise the same provider")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(tls_failed)
+fn load_platform_config() -> Result<ClientConfig, HttpError> {
+    Ok(ring_config_builder()?.with_platform_verifier().map_err(tls_error)?.with_no_client_auth())
 }
 
-fn tls_failed(error: impl ToString) -> HttpError {
+fn ring_config_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, HttpError> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is otherwise the same provider")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(tls_error)
+}
+
+fn tls_error(error: impl ToString) -> HttpError {
     HttpError::Tls(error.to_string())
 }

@@ -1,4 +1,4 @@
-//! The addresses that a URL leads to, and whether policy lets a request go there.
+//! Finds the addresses that a URL leads to, and checks that policy lets a request go there.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
@@ -11,12 +11,16 @@ use melra_core::policy::{
 };
 use url::Url;
 
+/// The environment variable that names the debugging endpoint of a browser for MELRA to attach to.
 pub(crate) const DEBUGGER_VARIABLE: &str = "MELRA_BROWSER_CDP_ENDPOINT";
 
-/// Whoever reaches an attached browser's debugging port controls that browser. One that MELRA starts has no port.
-static DEBUGGER: LazyLock<Option<Url>> = LazyLock::new(|| std::env::var(DEBUGGER_VARIABLE).ok()?.parse().ok());
+/// The debugging endpoint of an attached browser, which no request may reach, because whoever does controls that
+/// browser. A browser that MELRA starts itself has no debugging port.
+static DEBUGGER_URL: LazyLock<Option<Url>> = LazyLock::new(|| std::env::var(DEBUGGER_VARIABLE).ok()?.parse().ok());
 
+/// Why a URL has no address that a request may go to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+// RENAME: DestinationError
 pub(crate) enum Unfit {
     #[error(transparent)]
     Forbidden(#[from] Forbidden),
@@ -24,17 +28,22 @@ pub(crate) enum Unfit {
     Unresolved,
 }
 
-/// Connect only to these, so that a name cannot come to mean something else after its check.
+/// Resolves `url`, and fails unless policy allows every one of its addresses.
+///
+/// Connect only to these addresses, so that a name cannot come to mean something else after its check.
 pub(crate) async fn checked_addresses(rules: &Rules, url: &Url) -> Result<Vec<IpAddr>, Unfit> {
-    let addresses = addresses(url).await?;
-    addresses.iter().try_for_each(|address| rules.check_address(*address))?;
-    if DEBUGGER.as_ref().is_some_and(|debugger| leads_to(debugger, url, &addresses)) {
+    let addresses = resolve_addresses(url).await?;
+    for address in &addresses {
+        rules.check_address(*address)?;
+    }
+    if DEBUGGER_URL.as_ref().is_some_and(|debugger| reaches_debugger(debugger, url, &addresses)) {
         return Err(Forbidden::Private.into());
     }
     Ok(addresses)
 }
 
-pub(super) async fn addresses(url: &Url) -> Result<Vec<IpAddr>, Unfit> {
+/// Resolves `url` without asking policy. A literal address or a name of localhost needs no lookup.
+pub(super) async fn resolve_addresses(url: &Url) -> Result<Vec<IpAddr>, Unfit> {
     if let Some(address) = literal_address(url) {
         return Ok(vec![address]);
     }
@@ -45,10 +54,12 @@ pub(super) async fn addresses(url: &Url) -> Result<Vec<IpAddr>, Unfit> {
     Ok(answers.map_err(|_| Unfit::Unresolved)?.map(|answer| answer.ip()).collect())
 }
 
-fn leads_to(debugger: &Url, url: &Url, addresses: &[IpAddr]) -> bool {
-    let is_its_machine = |address: IpAddr| {
+/// Whether `url`, which resolves to `addresses`, could be another name for the `debugger`'s port.
+fn reaches_debugger(debugger: &Url, url: &Url, addresses: &[IpAddr]) -> bool {
+    let is_debuggers_machine = |address: IpAddr| {
         address.is_loopback() || address.is_unspecified() || literal_address(debugger) == Some(address)
     };
     debugger.port_or_known_default() == url.port_or_known_default()
-        && (debugger.host() == url.host() || addresses.iter().any(|address| is_its_machine(address.to_canonical())))
+        && (debugger.host() == url.host()
+            || addresses.iter().any(|address| is_debuggers_machine(address.to_canonical())))
 }

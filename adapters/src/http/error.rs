@@ -11,24 +11,26 @@ use rustix::io::Errno;
 use super::destination::Unfit;
 use crate::errno::describe;
 
+/// A failure of a request. The string in a variant is the name of a credential or header, or what TLS reported.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HttpError {
     #[error(transparent)]
     Destination(#[from] Forbidden),
+    /// The host has this credential, but the credential's scope does not cover the request.
     #[error("credential_capability_not_covered:{0}")]
-    NotCovered(String),
+    CredentialOutOfScope(String),
     #[error("credential_source_missing:{0}")]
-    SourceMissing(String),
+    CredentialMissing(String),
     #[error("credential_source_invalid:{0}")]
-    SourceInvalid(String),
+    CredentialInvalid(String),
     #[error("credential_file_empty")]
-    FileEmpty,
+    CredentialFileEmpty,
     #[error("credential_file_must_not_be_symlink")]
-    FileIsLink,
+    CredentialFileIsLink,
     #[error("credential_file_not_regular_file")]
-    FileNotRegular,
+    CredentialFileNotRegular,
     #[error("credential_file_permissions_too_open")]
-    FileTooOpen,
+    CredentialFileTooOpen,
     #[error("http_url_invalid: the URL cannot be put in a request")]
     UrlInvalid,
     #[error("http_header_name_invalid: a name is letters, digits and hyphens, with no spaces or colon")]
@@ -53,47 +55,54 @@ pub(crate) enum HttpError {
     ClosedWithoutResponse,
     #[error("http_response_invalid")]
     ResponseInvalid,
+    /// The connection broke before the end of the body.
     #[error("http_response_incomplete")]
     ResponseIncomplete,
+    /// The server switched to another protocol, which MELRA does not follow.
     #[error("http_upgrade_refused")]
     UpgradeRefused,
 }
 
 impl From<Unfit> for HttpError {
-    fn from(unfit: Unfit) -> Self {
-        match unfit {
-            Unfit::Forbidden(why) => Self::Destination(why),
+    fn from(error: Unfit) -> Self {
+        match error {
+            Unfit::Forbidden(reason) => Self::Destination(reason),
             Unfit::Unresolved => Self::NameUnresolved,
         }
     }
 }
 
 impl HttpError {
+    /// Classifies an error that the client gave before it had the head of a response.
+    // RENAME: from_send_error
     pub(crate) fn before_response(error: reqwest::Error) -> Self {
         if error.is_builder() {
-            Self::UrlInvalid
-        } else if !error.is_connect() {
-            let is_garbled = causes(&error).any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_parse));
-            if is_garbled { Self::ResponseInvalid } else { Self::ClosedWithoutResponse }
-        } else if let Some(tls) = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-            Self::Tls(tls.to_string())
-        } else {
-            let errno = causes(&error).find_map(|cause| Errno::from_io_error(cause.downcast_ref()?));
-            errno.map_or(Self::ConnectFailed, Self::Connect)
+            return Self::UrlInvalid;
+        }
+        if !error.is_connect() {
+            let is_unparsable = causes(&error).any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_parse));
+            return if is_unparsable { Self::ResponseInvalid } else { Self::ClosedWithoutResponse };
+        }
+        if let Some(tls_error) = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
+            return Self::Tls(tls_error.to_string());
+        }
+        match causes(&error).find_map(|cause| Errno::from_io_error(cause.downcast_ref()?)) {
+            Some(errno) => Self::Connect(errno),
+            None => Self::ConnectFailed,
         }
     }
 
-    /// Whether this is a rule of MELRA's, and not the network's doing.
+    /// Whether one of MELRA's own rules stopped the request, as opposed to the network or the server.
     fn is_refusal(&self) -> bool {
         match self {
             Self::Destination(_)
-            | Self::NotCovered(_)
-            | Self::SourceMissing(_)
-            | Self::SourceInvalid(_)
-            | Self::FileEmpty
-            | Self::FileIsLink
-            | Self::FileNotRegular
-            | Self::FileTooOpen
+            | Self::CredentialOutOfScope(_)
+            | Self::CredentialMissing(_)
+            | Self::CredentialInvalid(_)
+            | Self::CredentialFileEmpty
+            | Self::CredentialFileIsLink
+            | Self::CredentialFileNotRegular
+            | Self::CredentialFileTooOpen
             | Self::UrlInvalid
             | Self::HeaderNameInvalid
             | Self::HeaderValueInvalid(_)
@@ -112,6 +121,7 @@ impl HttpError {
     }
 }
 
+/// The chain of errors that led to `error`, outermost first.
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
     // An `io::Error` gives the source of the error that it wraps, and skips that error itself.
     std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<std::io::Error>() {
@@ -120,13 +130,14 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)
     })
 }
 
-pub(super) struct Failure {
+/// An error, together with whether the server may have received the request all the same.
+pub(super) struct RequestFailure {
     pub(super) error: HttpError,
     pub(super) maybe_sent: bool,
 }
 
-impl From<Failure> for Fault {
-    fn from(Failure { error, maybe_sent }: Failure) -> Self {
+impl From<RequestFailure> for Fault {
+    fn from(RequestFailure { error, maybe_sent }: RequestFailure) -> Self {
         match error {
             error if maybe_sent => Self::Unknown(error.to_string()),
             HttpError::Stopped => Self::Stopped,
@@ -136,8 +147,8 @@ impl From<Failure> for Fault {
     }
 }
 
-impl From<Failure> for Observation {
-    fn from(Failure { error, .. }: Failure) -> Self {
+impl From<RequestFailure> for Observation {
+    fn from(RequestFailure { error, .. }: RequestFailure) -> Self {
         if error.is_refusal() { Self::Unanswerable(error.to_string()) } else { Self::Silent(error.to_string()) }
     }
 }

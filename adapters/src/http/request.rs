@@ -1,4 +1,4 @@
-//! The agent's request, in a form that can only mean what policy took it to mean.
+//! Builds an agent's request, in a form that can only mean what policy took it to mean.
 
 use melra_core::operation::{HttpOp, http::Method};
 use reqwest::{
@@ -11,7 +11,8 @@ use super::error::HttpError;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-const NOT_ALLOWED: &[&str] = &[
+/// The headers that a caller may not set.
+const FORBIDDEN_HEADERS: &[&str] = &[
     // These say where one request ends and the next begins.
     "content-length",
     "expect",
@@ -30,10 +31,11 @@ const NOT_ALLOWED: &[&str] = &[
     "x-rewrite-url",
 ];
 
-/// Anything else in `Connection` names a header for a proxy to drop.
-const CONNECTION_OPTIONS: &[&str] = &["close", "keep-alive", "upgrade"];
+/// The values that a `Connection` header may have. Anything else there names a header for a proxy to drop.
+const ALLOWED_CONNECTION_OPTIONS: &[&str] = &["close", "keep-alive", "upgrade"];
 
-pub(super) fn build(operation: &HttpOp, url: Url) -> Result<Request, HttpError> {
+/// Builds the request for `operation`, to its checked `url`, with no credentials yet.
+pub(super) fn build_request(operation: &HttpOp, url: Url) -> Result<Request, HttpError> {
     let method = match operation.method {
         Method::Get => reqwest::Method::GET,
         Method::Head => reqwest::Method::HEAD,
@@ -46,14 +48,14 @@ pub(super) fn build(operation: &HttpOp, url: Url) -> Result<Request, HttpError> 
     let headers = request.headers_mut();
     for (name, value) in &operation.headers {
         let name = HeaderName::try_from(name).map_err(|_| HttpError::HeaderNameInvalid)?;
-        if !is_allowed(&name, value) {
+        if !is_header_allowed(&name, value) {
             return Err(HttpError::HeaderNotAllowed(name.to_string()));
         }
-        let value = header_value(&name, value)?;
+        let value = parse_header_value(&name, value)?;
         headers.try_append(&name, value).map_err(|_| HttpError::HeaderNotAllowed(name.to_string()))?;
     }
     if let Some(key) = &operation.idempotency_key {
-        headers.insert(IDEMPOTENCY_KEY, header_value(&IDEMPOTENCY_KEY, key)?);
+        headers.insert(IDEMPOTENCY_KEY, parse_header_value(&IDEMPOTENCY_KEY, key)?);
     }
     // The caller's own list could name a coding that MELRA cannot undo.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -65,14 +67,14 @@ pub(super) fn build(operation: &HttpOp, url: Url) -> Result<Request, HttpError> 
     Ok(request)
 }
 
-fn is_allowed(name: &HeaderName, value: &str) -> bool {
+fn is_header_allowed(name: &HeaderName, value: &str) -> bool {
     if name == CONNECTION {
-        return value.to_ascii_lowercase().split(',').all(|option| CONNECTION_OPTIONS.contains(&option.trim()));
+        return value.to_ascii_lowercase().split(',').all(|option| ALLOWED_CONNECTION_OPTIONS.contains(&option.trim()));
     }
     // Gateways in the CGI tradition read `_` as `-`.
-    !NOT_ALLOWED.contains(&name.as_str().replace('_', "-").as_str())
+    !FORBIDDEN_HEADERS.contains(&name.as_str().replace('_', "-").as_str())
 }
 
-fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue, HttpError> {
+fn parse_header_value(name: &HeaderName, value: &str) -> Result<HeaderValue, HttpError> {
     HeaderValue::try_from(value).map_err(|_| HttpError::HeaderValueInvalid(name.to_string()))
 }

@@ -1,4 +1,4 @@
-//! What the server said: capped, masked and judged.
+//! Turns a server's response into an operation's result and verdict, with its size capped and its secrets masked.
 
 use std::collections::BTreeMap;
 
@@ -12,77 +12,91 @@ use serde::Serialize;
 use url::Url;
 
 use super::{
-    body::{Body, Warning},
-    echo::{Echoes, MARKER},
+    body::{Body, BodyWarning},
     error::HttpError,
+    masking::{REDACTION_MARKER, SecretMasker},
 };
 
+/// The result of an HTTP operation, as its caller sees it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Response {
+pub(super) struct HttpResult {
+    /// Whether the status is 2xx.
     success: bool,
     status: u16,
     status_text: String,
     headers: BTreeMap<String, String>,
     content: String,
+    /// This is `base64` if the body is not text.
     #[serde(skip_serializing_if = "Option::is_none")]
     encoding: Option<&'static str>,
+    /// How many bytes of the body were kept, once decompressed.
     bytes: usize,
     truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
     url: String,
     method: Method,
+    /// The names of the credentials that were sent.
     credentials: Vec<String>,
+    /// The marker that stands in for a secret, if any part of the response was masked.
     #[serde(skip_serializing_if = "Option::is_none")]
     redactions: Option<[&'static str; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     idempotency_key: Option<String>,
-    /// A read is made for its body, so it fails without one. A change has happened all the same.
+    /// Whether this is a read whose body cannot be decoded. A read is made for its body, so it fails without one,
+    /// whereas a change has happened all the same.
     #[serde(skip)]
-    is_failed_read: bool,
+    is_undecodable_read: bool,
 }
 
-impl Response {
+impl HttpResult {
+    /// Reads the rest of `response`, which answers `operation`.
     pub(super) async fn read(
-        mut reply: reqwest::Response,
+        mut response: reqwest::Response,
         operation: &HttpOp,
         url: Url,
         credentials: Vec<String>,
-        mut echoes: Echoes,
+        mut masker: SecretMasker,
     ) -> Result<Self, HttpError> {
-        let status = reply.status();
+        let status = response.status();
         if status == StatusCode::SWITCHING_PROTOCOLS {
             return Err(HttpError::UpgradeRefused);
         }
-        let cap = operation.max_response_bytes.try_into().unwrap_or(usize::MAX);
-        let Body { content, bytes, truncated, warning } = Body::read(&mut reply, cap, &mut echoes).await?;
+        let max_bytes = operation.max_response_bytes.try_into().unwrap_or(usize::MAX);
+        let body = Body::read(&mut response, max_bytes, &mut masker).await?;
+
         // hyper keeps the server's own phrase only if it is not the usual one.
         let usual_phrase = status.canonical_reason().unwrap_or_default().as_bytes();
-        let phrase = reply.extensions().get().map_or(usual_phrase, ReasonPhrase::as_bytes);
+        let phrase = response.extensions().get().map_or(usual_phrase, ReasonPhrase::as_bytes);
+        let status_text = masker.mask_header(phrase);
+        let headers = mask_headers(response.headers(), &mut masker);
+
+        let is_undecodable = body.warning == Some(BodyWarning::Undecodable);
         Ok(Self {
             success: status.is_success(),
             status: status.as_u16(),
-            status_text: echoes.mask(phrase),
-            headers: masked_headers(reply.headers(), &mut echoes),
-            content,
-            encoding: (warning == Some(Warning::NotText)).then_some("base64"),
-            bytes,
-            truncated,
-            warning: warning.as_ref().map(Warning::to_string),
+            status_text,
+            headers,
+            content: body.content,
+            encoding: if body.warning == Some(BodyWarning::NotText) { Some("base64") } else { None },
+            bytes: body.size,
+            truncated: body.truncated,
+            warning: body.warning.as_ref().map(BodyWarning::to_string),
             url: url.into(),
             method: operation.method,
             credentials,
-            redactions: echoes.masked_any().then_some([MARKER]),
+            redactions: if masker.has_masked_any() { Some([REDACTION_MARKER]) } else { None },
             idempotency_key: operation.idempotency_key.clone(),
-            is_failed_read: warning == Some(Warning::Undecodable) && !operation.classify().effect.is_change(),
+            is_undecodable_read: is_undecodable && !operation.classify().effect.is_change(),
         })
     }
 
-    pub(super) fn output(&self) -> Result<Output, Fault> {
+    /// Pairs the result with the verdict that its status implies.
+    pub(super) fn to_output(&self) -> Result<Output, Fault> {
         let error = format!("http_status:{}", self.status);
         let verdict = match self.status {
-            200..=299 if self.is_failed_read => Verdict::Declined(Warning::Undecodable.to_string()),
+            200..=299 if self.is_undecodable_read => Verdict::Declined(BodyWarning::Undecodable.to_string()),
             200..=299 => Verdict::Succeeded,
             300..=499 => Verdict::Declined(error),
             // A gateway gave up on a server that may have gone on to do the work.
@@ -93,10 +107,13 @@ impl Response {
     }
 }
 
-fn masked_headers(headers: &HeaderMap, echoes: &mut Echoes) -> BTreeMap<String, String> {
-    let masked = headers.keys().map(|name| {
+/// Masks each header's name and value. The values of a repeated header are joined by commas.
+fn mask_headers(headers: &HeaderMap, masker: &mut SecretMasker) -> BTreeMap<String, String> {
+    let mut masked = BTreeMap::new();
+    for name in headers.keys() {
         let values: Vec<_> = headers.get_all(name).iter().map(|value| value.as_bytes()).collect();
-        (echoes.mask(name.as_ref()), echoes.mask(&values.join(&b", "[..])))
-    });
-    masked.collect()
+        let joined = values.join(&b", "[..]);
+        masked.insert(masker.mask_header(name.as_ref()), masker.mask_header(&joined));
+    }
+    masked
 }

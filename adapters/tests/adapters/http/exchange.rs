@@ -1,25 +1,28 @@
+//! What reaches the server and what comes back, and the rules for headers, proxies, TLS and destinations.
+
 use melra_core::adapter::{Observation, Verdict};
 use serde_json::json;
 
 use super::{
-    adapter, observe, send, send_with,
-    server::{Server, Then, reply},
+    fixture::{adapter_with_policy, observe, send, send_with},
+    server::{AfterReply, TestServer, format_reply},
 };
 use crate::support::{is_rerun, refusal, rerun_with};
 
 #[tokio::test]
 async fn a_request_arrives_as_it_was_asked_and_its_response_is_described() {
-    let server = Server::saying(reply("201 Made It", "X-Tag: a\r\nX-Tag: b\r\n", "é"), Then::Hang);
+    let server =
+        TestServer::with_raw_reply(format_reply("201 Made It", "X-Tag: a\r\nX-Tag: b\r\n", "é"), AfterReply::KeepOpen);
     let url = server.url("/orders?page=2");
     let headers = json!({"X-Note": "hi", "Accept-Encoding": "gzip", "Idempotency-Key": "theirs"});
-    let asked = json!({"method": "POST", "url": url, "headers": headers, "content": "body", "idempotencyKey": "k1"});
+    let fields = json!({"method": "POST", "url": url, "headers": headers, "content": "body", "idempotencyKey": "k1"});
 
     let result = json!({
         "success": true, "status": 201, "statusText": "Made It", "headers": {"content-length": "2", "x-tag": "a, b"},
         "content": "é", "bytes": 2, "truncated": false, "url": url, "method": "POST", "credentials": [],
         "idempotencyKey": "k1",
     });
-    assert_eq!(send(asked).await.unwrap().result, result);
+    assert_eq!(send(fields).await.unwrap().result, result);
     let [request] = &server.requests()[..] else { panic!("one request was due") };
     assert!(request.starts_with("POST /orders?page=2 HTTP/1.1\r\n") && request.ends_with("\r\n\r\nbody"), "{request}");
     for line in ["x-note: hi", "idempotency-key: k1", "accept-encoding: identity"] {
@@ -30,8 +33,8 @@ async fn a_request_arrives_as_it_was_asked_and_its_response_is_described() {
 
 #[tokio::test]
 async fn each_request_has_its_own_connection_and_localhost_needs_no_lookup() {
-    let server = Server::answering("200 OK", "");
-    let adapter = adapter(json!({}));
+    let server = TestServer::with_status("200 OK", "");
+    let adapter = adapter_with_policy(json!({}));
     for host in ["localhost", "localhost", "app.localhost"] {
         let url = format!("http://{host}:{}/", server.address.port());
         let output = send_with(&adapter, json!({"method": "POST", "url": url})).await.unwrap();
@@ -43,8 +46,11 @@ async fn each_request_has_its_own_connection_and_localhost_needs_no_lookup() {
 
 #[tokio::test]
 async fn a_redirect_is_returned_and_not_followed() {
-    let elsewhere = Server::answering("200 OK", "");
-    let server = Server::saying(reply("307 Go", &format!("Location: {}\r\n", elsewhere.url("/")), ""), Then::Hang);
+    let elsewhere = TestServer::with_status("200 OK", "");
+    let server = TestServer::with_raw_reply(
+        format_reply("307 Go", &format!("Location: {}\r\n", elsewhere.url("/")), ""),
+        AfterReply::KeepOpen,
+    );
     let output = send(json!({"url": server.url("/")})).await.unwrap();
     assert_eq!(output.verdict, Verdict::Declined("http_status:307".into()));
     assert_eq!(output.result["headers"]["location"], elsewhere.url("/"));
@@ -54,7 +60,7 @@ async fn a_redirect_is_returned_and_not_followed() {
 #[tokio::test]
 async fn a_proxy_in_the_environment_is_not_used() {
     if !is_rerun() {
-        let proxy = Server::answering("200 OK", "");
+        let proxy = TestServer::with_status("200 OK", "");
         let url = proxy.url("");
         let none = "".as_ref();
         rerun_with(&[
@@ -65,7 +71,7 @@ async fn a_proxy_in_the_environment_is_not_used() {
         ]);
         return assert!(proxy.requests().is_empty());
     }
-    let server = Server::answering("200 OK", "direct");
+    let server = TestServer::with_status("200 OK", "direct");
     assert_eq!(send(json!({"url": server.url("/")})).await.unwrap().result["content"], "direct");
 }
 
@@ -78,25 +84,26 @@ async fn https_reaches_only_a_server_that_the_platform_trusts_under_that_name() 
         let roots = tempfile::NamedTempFile::new().unwrap();
         return rerun_with(&[("SSL_CERT_FILE", roots.path().as_ref())]);
     }
-    let (trusted, certificate) = Server::with_tls(reply("200 OK", "", "private"));
-    let (stranger, _) = Server::with_tls(reply("200 OK", "", ""));
+    let (trusted, certificate) = TestServer::with_tls(format_reply("200 OK", "", "private"));
+    let (untrusted, _) = TestServer::with_tls(format_reply("200 OK", "", ""));
     std::fs::write(std::env::var("SSL_CERT_FILE").unwrap(), certificate).unwrap();
-    let post = |host, server: &Server| {
+    let post = |host, server: &TestServer| {
         send(json!({"method": "POST", "url": format!("https://{host}:{}/?key=hush", server.address.port())}))
     };
 
     assert_eq!(post("localhost", &trusted).await.unwrap().result["content"], "private");
-    for outcome in [post("localhost", &stranger).await, post("other.localhost", &trusted).await] {
-        let Err(Fault::Unreachable(why)) = &outcome else { panic!("{outcome:?}") };
-        assert!(why.starts_with("http_tls_failed") && !why.contains("hush"), "{why}");
+    for outcome in [post("localhost", &untrusted).await, post("other.localhost", &trusted).await] {
+        let Err(Fault::Unreachable(reason)) = &outcome else { panic!("{outcome:?}") };
+        assert!(reason.starts_with("http_tls_failed") && !reason.contains("hush"), "{reason}");
     }
-    assert_eq!((trusted.requests().len(), stranger.requests().len()), (1, 0));
+    assert_eq!((trusted.requests().len(), untrusted.requests().len()), (1, 0));
 }
 
 #[tokio::test]
 async fn a_body_is_cut_at_the_cap_without_waiting_for_its_end() {
-    let exact = Server::answering("200 OK", &"x".repeat(1000));
-    let endless = Server::saying(format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(1001)), Then::Hang);
+    let exact = TestServer::with_status("200 OK", &"x".repeat(1000));
+    let endless =
+        TestServer::with_raw_reply(format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(1001)), AfterReply::KeepOpen);
     for (server, truncated) in [(exact, false), (endless, true)] {
         let result = send(json!({"url": server.url("/"), "maxResponseBytes": 1000})).await.unwrap().result;
         assert_eq!((&result["bytes"], &result["truncated"]), (&json!(1000), &json!(truncated)));
@@ -106,7 +113,7 @@ async fn a_body_is_cut_at_the_cap_without_waiting_for_its_end() {
 
 #[tokio::test]
 async fn a_header_cannot_reframe_or_reroute_the_request() {
-    let server = Server::answering("200 OK", "");
+    let server = TestServer::with_status("200 OK", "");
     let cases = [
         ("X-Note", "a\r\nX-More: b", "http_header_value_invalid:x-note"),
         ("X Note", "a", "http_header_name_invalid"),
@@ -127,7 +134,7 @@ async fn a_header_cannot_reframe_or_reroute_the_request() {
 
 #[tokio::test]
 async fn the_network_rules_hold_for_requests_and_for_evidence() {
-    let server = Server::answering("200 OK", "");
+    let server = TestServer::with_status("200 OK", "");
     let address = server.address;
     let port = server.address.port();
     let cases = [
@@ -138,7 +145,7 @@ async fn the_network_rules_hold_for_requests_and_for_evidence() {
         (json!({"allowedDomains": ["a.localhost"]}), server.url("/"), "destination_domain_not_allowed"),
     ];
     for (policy, url, code) in cases {
-        let adapter = adapter(policy);
+        let adapter = adapter_with_policy(policy);
         assert_eq!(refusal(send_with(&adapter, json!({"url": url})).await), code);
         assert_eq!(observe(&adapter, url).await, Observation::Unanswerable(code.into()));
     }

@@ -1,4 +1,4 @@
-//! Whether the adapter says that a request may have arrived.
+//! The verdict for each way in which a request can end, and above all whether it may have arrived.
 
 use melra_core::{
     adapter::{Adapter, Fault, Observation, Probe, Verdict},
@@ -9,8 +9,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    PATIENT_MS, adapter, observe, permit, send,
-    server::{Server, Then},
+    fixture::{LONG_TIMEOUT_MS, adapter_with_policy, observe, permit, send},
+    server::{AfterReply, TestServer},
 };
 use crate::support::leash_on;
 
@@ -26,12 +26,12 @@ async fn the_status_decides_the_verdict() {
         (504, Verdict::Unknown("http_status:504".into())),
     ];
     for (status, verdict) in cases {
-        let server = Server::answering(&format!("{status} Said"), "");
+        let server = TestServer::with_status(&format!("{status} Said"), "");
         let output = send(json!({"method": "POST", "url": server.url("/")})).await.unwrap();
         assert_eq!((output.verdict, &output.result["success"]), (verdict, &json!(status == 204)));
         assert_eq!(server.requests().len(), 1);
-        let seen = observe(&adapter(json!({})), server.url("/")).await;
-        assert!(matches!(seen, Observation::Response(result) if result["status"] == status));
+        let observed = observe(&adapter_with_policy(json!({})), server.url("/")).await;
+        assert!(matches!(observed, Observation::Response(result) if result["status"] == status));
     }
 }
 
@@ -44,26 +44,26 @@ async fn a_request_that_arrived_and_got_no_whole_answer_is_unknown() {
         ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", "http_response_incomplete"),
         ("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n", "http_upgrade_refused"),
     ];
-    for (said, code) in cases {
-        let server = Server::saying(said, Then::Close);
+    for (raw_reply, code) in cases {
+        let server = TestServer::with_raw_reply(raw_reply, AfterReply::Close);
         let outcome = send(json!({"method": "PUT", "url": server.url("/?key=hush"), "content": "a"})).await;
         assert_eq!(outcome, Err(Fault::Unknown(code.into())));
         assert_eq!(server.requests().len(), 1);
-        assert_eq!(observe(&adapter(json!({})), server.url("/")).await, Observation::Silent(code.into()));
+        assert_eq!(observe(&adapter_with_policy(json!({})), server.url("/")).await, Observation::Silent(code.into()));
     }
 }
 
 #[tokio::test]
 async fn a_timeout_or_stop_after_the_request_arrived_is_unknown() {
-    for said in ["", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"] {
+    for raw_reply in ["", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"] {
         for code in ["task_cancelled", "http_timeout"] {
-            let server = Server::saying(said, Then::Hang);
+            let server = TestServer::with_raw_reply(raw_reply, AfterReply::KeepOpen);
             let stop = CancellationToken::new();
-            let adapter = adapter(json!({}));
-            let asked = permit(json!({"method": "POST", "url": server.url("/"), "timeoutMs": PATIENT_MS}));
-            let (outcome, ()) = tokio::join!(adapter.dispatch(asked, leash_on(&stop)), async {
+            let adapter = adapter_with_policy(json!({}));
+            let request = permit(json!({"method": "POST", "url": server.url("/"), "timeoutMs": LONG_TIMEOUT_MS}));
+            let (outcome, ()) = tokio::join!(adapter.dispatch(request, leash_on(&stop)), async {
                 server.request_arrived().await;
-                end_by(code, &stop).await;
+                interrupt_request(code, &stop).await;
             });
             assert_eq!(outcome, Err(Fault::Unknown(code.into())));
             assert_eq!(server.requests().len(), 1);
@@ -76,31 +76,32 @@ async fn a_timeout_or_stop_during_the_handshake_sent_nothing() {
     for (code, fault) in
         [("task_cancelled", Fault::Stopped), ("http_timeout", Fault::Unreachable("http_timeout".into()))]
     {
-        let mute = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let silent_listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let stop = CancellationToken::new();
-        let adapter = adapter(json!({}));
-        let url = format!("https://{}/", mute.local_addr().unwrap());
-        let asked = permit(json!({"method": "POST", "url": url, "timeoutMs": PATIENT_MS}));
+        let adapter = adapter_with_policy(json!({}));
+        let url = format!("https://{}/", silent_listener.local_addr().unwrap());
+        let request = permit(json!({"method": "POST", "url": url, "timeoutMs": LONG_TIMEOUT_MS}));
         let server = async {
-            let (connection, _) = mute.accept().await.unwrap();
+            let (connection, _) = silent_listener.accept().await.unwrap();
             connection.readable().await.unwrap();
-            end_by(code, &stop).await;
+            interrupt_request(code, &stop).await;
             std::future::pending().await
         };
         let outcome = tokio::select! {
-            outcome = adapter.dispatch(asked, leash_on(&stop)) => outcome,
+            outcome = adapter.dispatch(request, leash_on(&stop)) => outcome,
             never = server => never,
         };
         assert_eq!(outcome, Err(fault));
     }
 }
 
-async fn end_by(code: &str, stop: &CancellationToken) {
+/// Ends a request in flight with the error `code`: by cancelling it, or by moving the clock past its timeout.
+async fn interrupt_request(code: &str, stop: &CancellationToken) {
     if code == "task_cancelled" {
         return stop.cancel();
     }
     tokio::time::pause();
-    tokio::time::advance(std::time::Duration::from_millis(PATIENT_MS)).await;
+    tokio::time::advance(std::time::Duration::from_millis(LONG_TIMEOUT_MS)).await;
     tokio::time::resume();
 }
 
@@ -111,20 +112,20 @@ async fn a_refused_connection_sent_nothing() {
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}/?key=hush", closed.local_addr().unwrap());
     let outcome = send(json!({"method": "POST", "url": url})).await;
-    let Err(Fault::Unreachable(why)) = outcome else { panic!("{outcome:?}") };
-    assert!(why.starts_with("ECONNREFUSED: ") && !why.contains("hush"), "{why}");
-    assert_eq!(observe(&adapter(json!({})), url).await, Observation::Silent(why));
+    let Err(Fault::Unreachable(reason)) = outcome else { panic!("{outcome:?}") };
+    assert!(reason.starts_with("ECONNREFUSED: ") && !reason.contains("hush"), "{reason}");
+    assert_eq!(observe(&adapter_with_policy(json!({})), url).await, Observation::Silent(reason));
 }
 
 #[tokio::test]
 async fn nothing_is_sent_once_stopped_or_without_a_permit() {
-    let server = Server::answering("200 OK", "");
+    let server = TestServer::with_status("200 OK", "");
     let stop = CancellationToken::new();
-    let adapter = adapter(json!({}));
+    let adapter = adapter_with_policy(json!({}));
     stop.cancel();
-    let asked = permit(json!({"method": "POST", "url": server.url("/")}));
-    assert_eq!(adapter.dispatch(asked, leash_on(&stop)).await, Err(Fault::Stopped));
-    let change = Probe::Http(HttpOp::bare(Method::Delete, server.url("/"), PATIENT_MS));
+    let request = permit(json!({"method": "POST", "url": server.url("/")}));
+    assert_eq!(adapter.dispatch(request, leash_on(&stop)).await, Err(Fault::Stopped));
+    let change = Probe::Http(HttpOp::bare(Method::Delete, server.url("/"), LONG_TIMEOUT_MS));
     assert!(matches!(adapter.observe(&change).await, Observation::Unanswerable(_)));
     assert!(server.requests().is_empty());
 }
