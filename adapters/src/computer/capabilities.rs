@@ -1,23 +1,25 @@
-//! What can be done on this desktop now, found by trying, and what to install or set for the rest.
+//! The `capabilities` action: tries what can be done on this desktop, and says what to install or set for the rest.
 
 use melra_core::operation::computer::CoordinateSpace;
 use serde::Serialize;
 
 use super::{
-    Desktop,
-    errand::Errand,
-    error::Error,
+    control::ActionControl,
+    desktop::Desktop,
+    error::ComputerError,
     ocr::{self, Tesseract},
 };
 use crate::AdapterContext;
 
+/// The result of `capabilities`. The flags from `screenshot` to `drag` each say whether that feature works now.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Capabilities {
-    /// The default evidence of every desktop action asks for it.
+    /// This is always true. The default evidence of every desktop action asks for it.
     success: bool,
     platform: &'static str,
     adapter: &'static str,
+    /// Whether a desktop could be opened at all.
     available: bool,
     screenshot: bool,
     pointer: bool,
@@ -28,36 +30,53 @@ pub(super) struct Capabilities {
     ocr: bool,
     drag: bool,
     coordinate_spaces: &'static [CoordinateSpace],
+    /// A sentence of advice for each check that failed.
     limitations: Vec<String>,
 }
 
-pub(super) fn probe(surroundings: &AdapterContext, errand: &Errand) -> Capabilities {
+/// Tries each feature of the desktop, without sending any input.
+pub(super) fn probe(context: &AdapterContext, control: &ActionControl) -> Capabilities {
     let platform = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
-    let nothing = Capabilities { success: true, platform, adapter: "unavailable", ..Capabilities::default() };
+    let no_desktop = Capabilities { success: true, platform, adapter: "unavailable", ..Capabilities::default() };
     let desktop = match Desktop::open() {
         Ok(desktop) => desktop,
-        Err(error) => return Capabilities { limitations: vec![error.reason()], ..nothing },
+        Err(error) => return Capabilities { limitations: vec![error.into_limitation()], ..no_desktop },
     };
+
     let mut limitations = Vec::new();
-    let mut works = |check: Result<(), Error>| check.map_err(|error| limitations.push(error.reason())).is_ok();
-    let input = works(desktop.check_input());
-    let screenshot = works(desktop.check_capture());
-    let tree = works(desktop.check_tree(errand));
-    let tesseract = Tesseract::find(&surroundings.policy.workspace);
-    let ocr = screenshot && works(tesseract.map(drop).ok_or_else(|| Error::Lacks("ocr", ocr::MISSING.into())));
+    let has_input = record_check(desktop.check_input(), &mut limitations);
+    let has_screenshots = record_check(desktop.check_capture(), &mut limitations);
+    let has_accessibility = record_check(desktop.check_accessibility(control), &mut limitations);
+    let has_tesseract = Tesseract::find(&context.policy.workspace).is_some();
+    if has_screenshots && !has_tesseract {
+        limitations.push(ocr::INSTALL_ADVICE.into());
+    }
+    let has_ocr = has_screenshots && has_tesseract;
+
     Capabilities {
-        adapter: Desktop::ADAPTER,
+        adapter: Desktop::ADAPTER_NAME,
         available: true,
-        screenshot,
-        pointer: input,
-        keyboard: input,
-        scroll: input,
+        screenshot: has_screenshots,
+        pointer: has_input,
+        keyboard: has_input,
+        scroll: has_input,
         inspect: true,
-        elements: tree || ocr,
-        ocr,
-        drag: input,
+        elements: has_accessibility || has_ocr,
+        ocr: has_ocr,
+        drag: has_input,
         coordinate_spaces: CoordinateSpace::ALL,
         limitations,
-        ..nothing
+        ..no_desktop
+    }
+}
+
+/// Returns whether a check passed. If it failed, adds its advice to `limitations`.
+fn record_check(check: Result<(), ComputerError>, limitations: &mut Vec<String>) -> bool {
+    match check {
+        Ok(()) => true,
+        Err(error) => {
+            limitations.push(error.into_limitation());
+            false
+        }
     }
 }

@@ -1,17 +1,19 @@
-//! The desktop: its screen, pointer and keyboard.
+//! The adapter for the desktop: its screen, pointer and keyboard.
 //!
-//! Each action connects afresh, on a thread of its own, and keeps nothing afterwards.
+//! Each action connects to the display afresh, on a blocking thread of its own, and keeps nothing afterwards. No call
+//! to the display or the file system is made on the async runtime's thread.
 
 mod actions;
 mod capabilities;
+mod control;
+mod desktop;
 mod elements;
-mod errand;
 mod error;
-mod hands;
+mod input;
 mod ocr;
-mod picture;
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "it is built everywhere, so that it keeps compiling"))]
 mod portable;
+mod screenshot;
 #[cfg(target_os = "linux")]
 mod x11;
 
@@ -34,75 +36,88 @@ use tokio::{
 };
 
 use crate::{AdapterContext, Guard};
-use errand::Errand;
-use error::Error;
-#[cfg(not(target_os = "linux"))]
-use portable::Desktop;
-#[cfg(target_os = "linux")]
-use x11::Desktop;
+use control::ActionControl;
+use desktop::Desktop;
+use error::ComputerError;
 
-/// Each look may hold a picture of the screen, and run tesseract.
-const LOOKS_AT_ONCE: usize = 2;
-/// How long input that was cut off has to release what it holds.
-const TIME_TO_LET_GO: Duration = Duration::from_secs(3);
-const TIME_TO_CONNECT: Duration = Duration::from_secs(3);
+/// How many actions that only read the screen may run at once. Each may hold a screenshot and run tesseract.
+const MAX_CONCURRENT_READS: usize = 2;
+/// How long an input action that was interrupted gets to release the keys and buttons that it holds down.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long [`desktop_support`] waits for the display to answer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Performs `computer` operations: reads the screen, and sends pointer and keyboard input.
 pub struct ComputerAdapter {
-    surroundings: AdapterContext,
-    /// Keeps this process's input in order. [`Desktop::take_turn`] keeps other processes out.
-    input: Arc<Semaphore>,
-    looks: Arc<Semaphore>,
+    context: AdapterContext,
+    /// A single slot that keeps this process's input actions in order. [`Desktop::lock_input`] keeps other processes
+    /// out.
+    input_slots: Arc<Semaphore>,
+    /// Limits the actions that only read the screen to [`MAX_CONCURRENT_READS`].
+    read_slots: Arc<Semaphore>,
 }
 
 impl ComputerAdapter {
-    /// The only program that it starts is tesseract, which changes nothing and ends by itself, so it needs no guard.
-    pub fn new(surroundings: AdapterContext, _guard: Guard) -> Self {
-        Self { surroundings, input: Semaphore::new(1).into(), looks: Semaphore::new(LOOKS_AT_ONCE).into() }
+    /// Creates the adapter. The guard is not used: the only program that this adapter starts is tesseract, which
+    /// changes nothing and ends by itself.
+    pub fn new(context: AdapterContext, _guard: Guard) -> Self {
+        let input_slots = Arc::new(Semaphore::new(1));
+        let read_slots = Arc::new(Semaphore::new(MAX_CONCURRENT_READS));
+        Self { context, input_slots, read_slots }
     }
 
-    async fn perform(&self, act: Act, task: TaskId, errand: Arc<Errand>) -> Result<Output, Error> {
-        let queue = if act.is_input() { &self.input } else { &self.looks };
-        let place = queue.clone().acquire_owned().await.map_err(|_| Error::Cancelled)?;
-        let surroundings = self.surroundings.clone();
+    /// Waits for a free slot, then performs the action on a blocking thread.
+    async fn perform(&self, action: Act, task: TaskId, control: Arc<ActionControl>) -> Result<Output, ComputerError> {
+        let slots = if action.is_input() { &self.input_slots } else { &self.read_slots };
+        let slot = slots.clone().acquire_owned().await.map_err(|_| ComputerError::Cancelled)?;
+
+        let context = self.context.clone();
         let worker = tokio::task::spawn_blocking(move || {
-            let _kept_while_the_thread_lives = place;
-            actions::perform(&act, task, &surroundings, &errand)
+            // The slot stays taken until the thread is done, even if the dispatch has been dropped.
+            let _slot = slot;
+            actions::perform(&action, task, &context, &control)
         });
-        worker.await.map_err(Error::failed)?
+        worker.await.map_err(ComputerError::display_failed)?
     }
 }
 
 #[async_trait]
 impl Adapter for ComputerAdapter {
-    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Computer(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
-        let errand = Arc::new(Errand::new(leash.clone()));
-        let _stop_if_dropped = errand.stop_on_drop();
-        let mut work = pin!(self.perform(operation.act.clone(), permit.task(), errand.clone()));
-        let why = tokio::select! {
+        let control = Arc::new(ActionControl::new(handle.clone()));
+        let _stop_if_dropped = control.stop_on_drop();
+
+        let mut work = pin!(self.perform(operation.act.clone(), permit.task(), control.clone()));
+        let interruption = tokio::select! {
             biased;
-            outcome = &mut work => return outcome.map_err(|error| error.into_fault(errand.stop())),
-            () = leash.stopped() => Error::Cancelled,
-            () = sleep(Duration::from_millis(operation.timeout_ms)) => Error::TimedOut(operation.timeout_ms),
+            outcome = &mut work => return outcome.map_err(|error| error.into_fault(control.stop())),
+            () = handle.stopped() => ComputerError::Cancelled,
+            () = sleep(Duration::from_millis(operation.timeout_ms)) => ComputerError::TimedOut(operation.timeout_ms),
         };
-        let sent = errand.stop();
-        if sent && let Ok(Ok(finished)) = timeout(TIME_TO_LET_GO, work).await {
-            return Ok(finished);
+
+        let input_was_sent = control.stop();
+        // An action that had begun to send input may still get to its end, and then its result stands.
+        if input_was_sent && let Ok(Ok(output)) = timeout(RELEASE_TIMEOUT, work).await {
+            return Ok(output);
         }
-        Err(why.into_fault(sent))
+        Err(interruption.into_fault(input_was_sent))
     }
 }
 
-/// For `melra doctor`: the name of the desktop adapter that would be used, or what to install or set.
+/// Returns the name of the desktop adapter that would be used, or advice on what to install or set.
+///
+/// `melra doctor` shows the answer. The call blocks for up to three seconds.
 pub fn desktop_support() -> Result<String, String> {
-    let (answer, answered) = mpsc::channel();
-    let probe = move || answer.send(Desktop::open().and_then(|desktop| desktop.check_input()));
+    let (sender, receiver) = mpsc::channel();
+    let probe = move || sender.send(Desktop::open().and_then(|desktop| desktop.check_input()));
     thread::Builder::new().spawn(probe).map_err(|error| error.to_string())?;
-    match answered.recv_timeout(TIME_TO_CONNECT) {
-        Ok(Ok(())) => Ok(Desktop::ADAPTER.into()),
-        Ok(Err(error)) => Err(error.reason()),
+
+    match receiver.recv_timeout(CONNECT_TIMEOUT) {
+        Ok(Ok(())) => Ok(Desktop::ADAPTER_NAME.into()),
+        Ok(Err(error)) => Err(error.into_limitation()),
         Err(_) => Err("the display does not answer; check that DISPLAY names a running X server".into()),
     }
 }

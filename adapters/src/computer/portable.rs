@@ -1,4 +1,4 @@
-//! The desktop of a system other than Linux: only what enigo offers, which is input. It has never been run.
+//! The desktop of a system other than Linux. It offers only what enigo does, which is input. It has never been run.
 
 use std::{
     fs::{File, TryLockError},
@@ -9,80 +9,107 @@ use enigo::{Enigo, Keyboard, Mouse, Settings};
 use melra_core::operation::computer::NamedKey;
 
 use super::{
-    elements::{Area, Scene},
-    errand::Errand,
-    error::Error,
-    hands::Hands,
-    picture::Picture,
+    control::ActionControl,
+    elements::{Rect, WindowSnapshot},
+    error::ComputerError,
+    input::InputDevice,
+    screenshot::Screenshot,
 };
 
+/// The desktop, for the length of one action.
 pub(super) struct Desktop {
-    turn: Option<File>,
+    /// The file that [`Self::lock_input`] has locked. Closing it releases the lock.
+    input_lock: Option<File>,
 }
 
 impl Desktop {
-    pub(super) const ADAPTER: &str = "enigo";
+    /// The name that `capabilities` and `melra doctor` show.
+    pub(super) const ADAPTER_NAME: &str = "enigo";
 
-    pub(super) fn open() -> Result<Self, Error> {
-        connect().map(|_| Self { turn: None })
+    /// Checks that the desktop can be reached.
+    pub(super) fn open() -> Result<Self, ComputerError> {
+        connect()?;
+        Ok(Self { input_lock: None })
     }
 
-    /// Waits until no other process of this home is sending input. The turn ends with `self`.
-    pub(super) fn take_turn(&mut self, home: &Path, errand: &Errand) -> Result<(), Error> {
-        let failed = |error| Error::os("locking MELRA_HOME/desktop.lock", &error);
-        let lock = self.turn.insert(File::create(home.join("desktop.lock")).map_err(failed)?);
-        errand.wait_until(|| match lock.try_lock() {
+    /// Waits until no other process of this home is sending input, and keeps them out until `self` is dropped.
+    pub(super) fn lock_input(&mut self, home: &Path, control: &ActionControl) -> Result<(), ComputerError> {
+        let lock_error = |error| ComputerError::os("locking MELRA_HOME/desktop.lock", &error);
+        let file = File::create(home.join("desktop.lock")).map_err(lock_error)?;
+        let file = self.input_lock.insert(file);
+        control.wait_until(|| match file.try_lock() {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(failed(error)),
+            Err(TryLockError::Error(error)) => Err(lock_error(error)),
         })
     }
 
-    pub(super) fn screen(&self) -> Result<Area, Error> {
-        let (width, height) = connect()?.main_display().map_err(|_| Error::NoGeometry)?;
-        Ok(Area { x: 0, y: 0, width, height })
+    /// Returns the size of the main display, as a rectangle at the origin.
+    pub(super) fn screen_rect(&self) -> Result<Rect, ComputerError> {
+        let (width, height) = connect()?.main_display().map_err(|_| ComputerError::GeometryUnavailable)?;
+        Ok(Rect { x: 0, y: 0, width, height })
     }
 
-    pub(super) fn check_input(&self) -> Result<(), Error> {
-        connect().map(drop)
+    /// Checks that the desktop takes simulated input.
+    pub(super) fn check_input(&self) -> Result<(), ComputerError> {
+        connect()?;
+        Ok(())
     }
 
-    pub(super) fn check_capture(&self) -> Result<(), Error> {
-        self.capture().map(drop)
+    /// Always fails, like [`Self::capture`].
+    pub(super) fn check_capture(&self) -> Result<(), ComputerError> {
+        self.capture()?;
+        Ok(())
     }
 
-    pub(super) fn check_tree(&self, _: &Errand) -> Result<(), Error> {
-        Err(Error::Lacks("elements", "elements are found only on Linux; give x and y".into()))
+    /// Always fails, because accessibility trees are read only on Linux.
+    pub(super) fn check_accessibility(&self, _: &ActionControl) -> Result<(), ComputerError> {
+        Err(ComputerError::unavailable("elements", "elements are found only on Linux; give x and y"))
     }
 
-    pub(super) fn capture(&self) -> Result<Picture, Error> {
-        Err(Error::Lacks("screenshot", "screenshots are taken only on Linux".into()))
+    /// Always fails, because screenshots are taken only on Linux.
+    pub(super) fn capture(&self) -> Result<Screenshot, ComputerError> {
+        Err(ComputerError::unavailable("screenshot", "screenshots are taken only on Linux"))
     }
 
-    pub(super) fn scene(&self, _: &Errand) -> Result<Scene, Error> {
-        Ok(Scene::default())
+    /// Returns an empty snapshot, because windows cannot be observed here.
+    pub(super) fn inspect_front_window(&self, _: &ActionControl) -> Result<WindowSnapshot, ComputerError> {
+        Ok(WindowSnapshot::default())
     }
 
-    pub(super) fn hands<'a>(&self, _capability: &'static str, errand: &'a Errand) -> Result<Hands<'a>, Error> {
-        Ok(Hands::new(connect()?, errand))
+    /// Connects a simulated pointer and keyboard.
+    pub(super) fn open_input<'a>(
+        &self,
+        _capability: &'static str,
+        control: &'a ActionControl,
+    ) -> Result<InputDevice<'a>, ComputerError> {
+        Ok(InputDevice::new(connect()?, control))
     }
 
-    pub(super) fn press(&self, key: NamedKey, errand: &Errand) -> Result<(), Error> {
-        self.hands("keyboard", errand)?.press(key)
+    /// Presses and releases one key.
+    pub(super) fn press_key(&self, key: NamedKey, control: &ActionControl) -> Result<(), ComputerError> {
+        self.open_input("keyboard", control)?.press_key(key)
     }
 
-    pub(super) fn type_text(&self, text: &str, errand: &Errand) -> Result<(), Error> {
-        let mut hands = self.hands("keyboard", errand)?;
-        text.chars().try_for_each(|character| match character {
-            '\n' => hands.press(NamedKey::Enter),
-            '\t' => hands.press(NamedKey::Tab),
-            _ => Ok(hands.send()?.text(character.encode_utf8(&mut [0; 4]))?),
-        })
+    /// Types `text` one character at a time, so that a stop can come between any two.
+    pub(super) fn type_text(&self, text: &str, control: &ActionControl) -> Result<(), ComputerError> {
+        let mut device = self.open_input("keyboard", control)?;
+        for character in text.chars() {
+            match character {
+                '\n' => device.press_key(NamedKey::Enter)?,
+                '\t' => device.press_key(NamedKey::Tab)?,
+                _ => device.begin_event()?.text(character.encode_utf8(&mut [0; 4]))?,
+            }
+        }
+        Ok(())
     }
 }
 
-fn connect() -> Result<Enigo, Error> {
-    Enigo::new(&Settings { open_prompt_to_get_permissions: false, ..Settings::default() }).map_err(|error| {
-        Error::NoDesktop(format!("{error}; on macOS, give the app that starts MELRA the Accessibility permission"))
+/// Connects to the system's input interface, without showing a prompt for permission.
+fn connect() -> Result<Enigo, ComputerError> {
+    let settings = Settings { open_prompt_to_get_permissions: false, ..Settings::default() };
+    Enigo::new(&settings).map_err(|error| {
+        let advice = format!("{error}; on macOS, give the app that starts MELRA the Accessibility permission");
+        ComputerError::NoDesktop(advice)
     })
 }

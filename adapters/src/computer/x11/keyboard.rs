@@ -1,124 +1,170 @@
-//! Types exactly the text, or refuses before any key.
+//! Types exactly the text that was asked for, or refuses before pressing any key.
 //!
-//! A character that the layout lacks is put on a spare key. A program looks a key up when it reads the event, not when
-//! the event is sent, so the key keeps its meaning until the program has caught up. enigo's own `text` does not wait.
+//! A character that the layout lacks is bound to a spare key. A program looks a key up when it reads the event, not
+//! when the event is sent, so the binding stays until the program has caught up. enigo's own `text` does not wait.
 
 use std::{thread, time::Duration};
 
 use enigo::{Direction, Keyboard};
 use melra_core::operation::computer::NamedKey;
 use x11rb::{
+    NO_SYMBOL,
     connection::Connection,
     protocol::xproto::{ConnectionExt, KeyButMask, Keycode, Keysym, Window},
 };
 
 use super::{
-    Desktop,
-    layout::{Layout, Round, Stroke},
+    connection::Desktop,
+    layout::{KeyboardLayout, Keystroke, TypingBatch},
 };
-use crate::computer::{errand::Errand, error::Error, hands::Hands};
+use crate::computer::{control::ActionControl, error::ComputerError, input::InputDevice};
 
-/// Two presses of a key with one timestamp look like auto-repeat.
-const BETWEEN_KEYS: Duration = Duration::from_millis(1);
-/// For a window that cannot say when it has caught up.
-const TIME_TO_READ: Duration = Duration::from_millis(500);
+/// The pause after each keystroke. Two presses of a key with one timestamp would look like auto-repeat.
+const KEYSTROKE_PAUSE: Duration = Duration::from_millis(1);
+/// How long a window that cannot say when it has caught up is given to read its input.
+const BLIND_WAIT: Duration = Duration::from_millis(500);
+/// The modifiers that would change what a key types. Mod2 is left out: it is Num Lock, which changes only the keypad.
+const INTERFERING_MODIFIERS: [KeyButMask; 5] =
+    [KeyButMask::SHIFT, KeyButMask::CONTROL, KeyButMask::MOD1, KeyButMask::MOD4, KeyButMask::MOD5];
 
-/// Spare keys that have a meaning until this is dropped.
-struct Loan<'a> {
+/// Keeps the spare keys of one batch bound to their characters, and unbinds them when it is dropped.
+struct SpareKeyBindings<'a> {
     desktop: &'a Desktop,
-    round: &'a Round,
+    batch: &'a TypingBatch,
 }
 
 impl Desktop {
-    pub(in crate::computer) fn press(&self, key: NamedKey, errand: &Errand) -> Result<(), Error> {
-        self.ready_keyboard(errand)?.0.press(key)
+    /// Presses and releases one key.
+    pub(in crate::computer) fn press_key(&self, key: NamedKey, control: &ActionControl) -> Result<(), ComputerError> {
+        let (mut device, _layout) = self.prepare_keyboard(control)?;
+        device.press_key(key)
     }
 
-    pub(in crate::computer) fn type_text(&self, text: &str, errand: &Errand) -> Result<(), Error> {
-        let (mut hands, layout) = self.ready_keyboard(errand)?;
-        if self.held()?.contains(KeyButMask::LOCK) {
-            return Err(Error::ModifierActive("Caps Lock is on"));
+    /// Types `text` into the focused window.
+    pub(in crate::computer) fn type_text(&self, text: &str, control: &ActionControl) -> Result<(), ComputerError> {
+        let (mut device, layout) = self.prepare_keyboard(control)?;
+        if self.input_state()?.contains(KeyButMask::LOCK) {
+            return Err(ComputerError::ModifierActive("Caps Lock is on"));
         }
-        let reader = || Ok::<_, Error>(self.focused()?.filter(|window| self.answers_pings(*window)));
-        let can_wait = reader()?.is_some();
-        let rounds = layout.plan(text).filter(|rounds| can_wait || rounds.len() == 1);
-        for round in &rounds.ok_or(Error::NotTypeable(layout.spare.len()))? {
-            let first_reader = reader()?;
-            let _loan = Loan::new(self, round)?;
-            let typed = round.strokes.iter().try_for_each(|stroke| strike(&mut hands, *stroke));
-            if round.borrowed.is_empty() {
+
+        // A spare key can be used for a second character only if the window says when it has read the first.
+        let can_reuse_keys = self.focused_window_with_pings()?.is_some();
+        let batches = match layout.plan_batches(text) {
+            Some(batches) if can_reuse_keys || batches.len() == 1 => batches,
+            _ => return Err(ComputerError::TextNotTypeable { spare_keys: layout.spare_keys.len() }),
+        };
+
+        for batch in &batches {
+            let focus_before = self.focused_window_with_pings()?;
+            let _bindings = SpareKeyBindings::bind(self, batch)?;
+            let typed = send_keystrokes(&mut device, &batch.keystrokes);
+            // Only the last batch can be without bindings, and then there is nothing to wait for.
+            if batch.bindings.is_empty() {
                 return typed;
             }
-            // The text itself may have moved the focus.
-            let read = typed.and_then(|()| self.await_readers([first_reader, reader()?], errand));
-            read.inspect_err(|_| self.catch_up_briefly())?;
+            if let Err(error) = typed.and_then(|()| self.wait_until_input_is_read(focus_before, control)) {
+                self.let_focused_window_catch_up();
+                return Err(error);
+            }
         }
         Ok(())
     }
 
-    fn await_readers(&self, windows: [Option<Window>; 2], errand: &Errand) -> Result<(), Error> {
+    /// Waits until the keystrokes are read, both by the window that had the focus before them and by the one that has
+    /// it now, because the text itself may have moved the focus.
+    fn wait_until_input_is_read(
+        &self,
+        focus_before: Option<Window>,
+        control: &ActionControl,
+    ) -> Result<(), ComputerError> {
+        let windows = [focus_before, self.focused_window_with_pings()?];
         if windows.contains(&None) {
-            thread::sleep(TIME_TO_READ);
+            thread::sleep(BLIND_WAIT);
         }
-        windows.into_iter().flatten().try_for_each(|window| {
-            let ping = self.ping(window)?;
-            errand.wait_until(|| self.is_answered(&ping))
-        })
+        for window in windows.into_iter().flatten() {
+            let ping = self.send_ping(window)?;
+            control.wait_until(|| self.is_ping_answered(&ping))?;
+        }
+        Ok(())
     }
 
-    fn ready_keyboard<'a>(&self, errand: &'a Errand) -> Result<(Hands<'a>, Layout), Error> {
-        let first = self.server.setup().min_keycode;
-        let last = self.server.setup().max_keycode;
-        let mut enigo = self.enigo("keyboard")?;
-        errand.check()?;
+    /// Connects a simulated keyboard and reads its layout. Refuses if a modifier key is down.
+    fn prepare_keyboard<'a>(
+        &self,
+        control: &'a ActionControl,
+    ) -> Result<(InputDevice<'a>, KeyboardLayout), ComputerError> {
+        let first_key = self.server.setup().min_keycode;
+        let last_key = self.server.setup().max_keycode;
+        let mut enigo = self.connect_enigo("keyboard")?;
+        control.check_not_stopped()?;
         // Simulated keys come from a device with a layout of its own, which the server reports only once that device
         // has been used. Releasing Shift does it, and reaches no program unless Shift is down, as a kill can leave it.
-        enigo.raw(self.shift()?.unwrap_or(first).into(), Direction::Release)?;
+        enigo.raw(self.shift_key()?.unwrap_or(first_key).into(), Direction::Release)?;
         drop(enigo);
 
-        let held = self.held()?;
-        // Mod2 is Num Lock, which changes only the keypad.
-        let modifiers = [KeyButMask::SHIFT, KeyButMask::CONTROL, KeyButMask::MOD1, KeyButMask::MOD4, KeyButMask::MOD5];
-        if modifiers.into_iter().any(|modifier| held.contains(modifier)) {
-            return Err(Error::ModifierActive("Shift, Control, Alt or Super is down"));
+        let state = self.input_state()?;
+        if INTERFERING_MODIFIERS.into_iter().any(|modifier| state.contains(modifier)) {
+            return Err(ComputerError::ModifierActive("Shift, Control, Alt or Super is down"));
         }
-        let map = self.server.get_keyboard_mapping(first, last.saturating_sub(first).saturating_add(1))?.reply()?;
-        let keys = (first..=last).zip(map.keysyms.chunks(map.keysyms_per_keycode.max(1).into()));
-        let group = usize::from(u16::from(held) >> 13 & 3);
-        // enigo reads the map when it connects, so it connects again.
-        Ok((Hands::new(self.enigo("keyboard")?, errand), Layout::new(keys, group, self.shift()?)))
+
+        let key_count = last_key.saturating_sub(first_key).saturating_add(1);
+        let map = self.server.get_keyboard_mapping(first_key, key_count)?.reply()?;
+        let keys = (first_key..=last_key).zip(map.keysyms.chunks(map.keysyms_per_keycode.max(1).into()));
+        // Bits 13 and 14 of the state give the index of the layout in use.
+        let group = usize::from(u16::from(state) >> 13 & 3);
+
+        // enigo reads the keyboard map when it connects, so it has to connect again.
+        let device = InputDevice::new(self.connect_enigo("keyboard")?, control);
+        Ok((device, KeyboardLayout::new(keys, group, self.shift_key()?)))
     }
 
-    fn shift(&self) -> Result<Option<Keycode>, Error> {
-        Ok(self.server.get_modifier_mapping()?.reply()?.keycodes.first().copied().filter(|key| *key != 0))
+    /// Returns the first key that acts as Shift, if there is one.
+    fn shift_key(&self) -> Result<Option<Keycode>, ComputerError> {
+        let modifier_keys = self.server.get_modifier_mapping()?.reply()?.keycodes;
+        Ok(modifier_keys.first().copied().filter(|key| *key != 0))
     }
 
-    fn bind(&self, key: Keycode, symbol: Keysym) -> Result<(), Error> {
-        // Given only once, a capital would be put on the shifted level.
+    /// Makes `key` give `symbol`, for every program on the display.
+    fn bind_key(&self, key: Keycode, symbol: Keysym) -> Result<(), ComputerError> {
+        // The symbol is given for both levels. Given once, a capital letter would be put on the shifted level only.
         Ok(self.server.change_keyboard_mapping(1, key, 2, &[symbol, symbol])?.check()?)
     }
 }
 
-fn strike(hands: &mut Hands<'_>, Stroke { key, shift }: Stroke) -> Result<(), Error> {
-    let enigo = hands.send()?;
-    shift.map_or(Ok(()), |shift| enigo.raw(shift.into(), Direction::Press))?;
-    enigo.raw(key.into(), Direction::Click)?;
-    shift.map_or(Ok(()), |shift| enigo.raw(shift.into(), Direction::Release))?;
-    thread::sleep(BETWEEN_KEYS);
+/// Presses and releases each key in turn, with Shift down where the keystroke needs it.
+fn send_keystrokes(device: &mut InputDevice<'_>, keystrokes: &[Keystroke]) -> Result<(), ComputerError> {
+    for &Keystroke { key, shift } in keystrokes {
+        let enigo = device.begin_event()?;
+        if let Some(shift) = shift {
+            enigo.raw(shift.into(), Direction::Press)?;
+        }
+        enigo.raw(key.into(), Direction::Click)?;
+        if let Some(shift) = shift {
+            enigo.raw(shift.into(), Direction::Release)?;
+        }
+        thread::sleep(KEYSTROKE_PAUSE);
+    }
     Ok(())
 }
 
-impl<'a> Loan<'a> {
-    fn new(desktop: &'a Desktop, round: &'a Round) -> Result<Self, Error> {
-        let loan = Self { desktop, round };
-        round.borrowed.iter().try_for_each(|(symbol, key)| desktop.bind(*key, *symbol))?;
-        Ok(loan)
+impl<'a> SpareKeyBindings<'a> {
+    fn bind(desktop: &'a Desktop, batch: &'a TypingBatch) -> Result<Self, ComputerError> {
+        // The value is made first, so that a failure part of the way unbinds the keys again.
+        let bindings = Self { desktop, batch };
+        for (symbol, key) in &batch.bindings {
+            desktop.bind_key(*key, *symbol)?;
+        }
+        Ok(bindings)
     }
 }
 
-impl Drop for Loan<'_> {
+impl Drop for SpareKeyBindings<'_> {
     fn drop(&mut self) {
-        // It fails only if the display is gone.
-        let _ = self.round.borrowed.values().try_for_each(|key| self.desktop.bind(*key, 0));
+        for key in self.batch.bindings.values() {
+            // Unbinding fails only if the display is gone.
+            if self.desktop.bind_key(*key, NO_SYMBOL).is_err() {
+                break;
+            }
+        }
     }
 }
