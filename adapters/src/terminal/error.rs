@@ -1,12 +1,17 @@
-//! Why a terminal operation gave no result, and whether anything may have happened.
+//! The errors of terminal operations, and what each says about whether anything happened.
 
 use std::io;
 
 use melra_core::adapter::Fault;
 use rustix::io::Errno;
 
+/// The text of both errors for a job whose actor has crashed.
+const JOB_LOST: &str = "terminal_job_lost: a failure inside MELRA ended the job; start it again";
+
+/// Why a terminal operation gave no result. The variants are grouped by the [`Fault`] that they become.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Error {
+pub(crate) enum TerminalError {
+    // Nothing happened, and trying again would not help.
     #[error("cwd_outside_workspace: cwd must be the workspace or a folder inside it, with links resolved")]
     CwdOutsideWorkspace,
     #[error("environment_variable_not_allowed:{0}")]
@@ -26,7 +31,7 @@ pub(super) enum Error {
     #[error("terminal_input_contains_null: remove the NUL character from command, args, cwd and env")]
     ContainsNull,
     #[error("terminal_path_empty_after_filter: MELRA's PATH needs an absolute folder outside the workspace")]
-    PathEmpty,
+    SearchPathEmpty,
     #[error("terminal_path_reserved: an argument or cwd reaches MELRA's data, policy or secrets; name another path")]
     PathReserved,
     #[error("terminal_path_too_complex: an argument or cwd has too many links or parts to check; name it directly")]
@@ -38,7 +43,7 @@ pub(super) enum Error {
     #[error(
         "terminal_git_repository_outside_workspace: part of this repository lies outside the workspace; use a full clone"
     )]
-    GitRepositoryOutside,
+    GitRepositoryOutsideWorkspace,
     #[error(
         "terminal_policy_inside_workspace: in enforced mode no command may run that could rewrite the policy file; move that file out of the workspace"
     )]
@@ -51,8 +56,8 @@ pub(super) enum Error {
     SandboxUnavailable,
     #[error("terminal_sandbox_failed: nothing ran, as the sandbox that the policy's sandbox.use asks for failed: {0}")]
     SandboxFailed(String),
-    #[error("terminal_input_line_too_long: the terminal would cut a line at {0} bytes; send shorter lines")]
-    LineTooLong(usize),
+    #[error("terminal_input_line_too_long: the terminal would cut a line at {max_bytes} bytes; send shorter lines")]
+    InputLineTooLong { max_bytes: usize },
     #[error("terminal_git_config_unusable: {0}; check `git config --list`")]
     GitConfigUnusable(&'static str),
     #[error("terminal_too_many_jobs: every job slot holds a running job; stop one first")]
@@ -67,21 +72,28 @@ pub(super) enum Error {
     JobNotInteractive,
     #[error("terminal_job_stdin_closed: the job closed its stdin and takes no more input")]
     StdinClosed,
-    #[error("{}: {what}: {errno}", crate::errno::name(*.errno))]
-    Os { what: &'static str, errno: Errno },
+    /// The job's actor has crashed, which ended the job.
+    #[error("{JOB_LOST}")]
+    JobLost,
+    /// A system call failed. `summary` says what that means for the command.
+    #[error("{}: {summary}: {errno}", crate::errno::name(*.errno))]
+    Os { summary: &'static str, errno: Errno },
 
+    // Nothing happened, and trying again may help.
     #[error("terminal_job_stdin_full: the job is not reading its input; send again once it is")]
     StdinFull,
     #[error("terminal_guard_unavailable: the process that guards a command did not start: {0}")]
     GuardUnavailable(String),
     #[error("terminal_pty_unavailable: the system gave no terminal: {0}")]
-    NoTerminal(String),
+    PtyUnavailable(String),
     #[error("terminal_closed: MELRA is shutting down")]
     Closed,
 
+    // Nothing happened, because the task was stopped first.
     #[error("task_cancelled")]
     CancelledBeforeStart,
 
+    // Something may have happened.
     #[error("task_cancelled")]
     Cancelled,
     #[error("terminal_timeout:{0}ms")]
@@ -90,36 +102,56 @@ pub(super) enum Error {
     Interrupted,
     #[error("terminal_guard_lost: the command's guard was killed, so processes that it detached may remain")]
     GuardLost,
-    #[error("terminal_input_incomplete: the job took only the first {0} bytes")]
-    InputIncomplete(usize),
+    #[error("terminal_input_incomplete: the job took only the first {bytes_sent} bytes")]
+    InputIncomplete { bytes_sent: usize },
+    /// The job's actor crashed after a `send` or a `stop` may have reached the job.
+    #[error("{JOB_LOST}")]
+    JobLostDuringAction,
 }
 
-impl Error {
-    pub(super) fn os(what: &'static str, error: &io::Error) -> Self {
-        Self::Os { what, errno: Errno::from_io_error(error).unwrap_or(Errno::IO) }
+impl TerminalError {
+    pub(super) fn os(summary: &'static str, error: &io::Error) -> Self {
+        Self::Os { summary, errno: Errno::from_io_error(error).unwrap_or(Errno::IO) }
     }
 }
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        use Error::*;
+impl From<TerminalError> for Fault {
+    fn from(error: TerminalError) -> Self {
+        use TerminalError::*;
         let text = error.to_string();
         match error {
-            CwdOutsideWorkspace | VariableNotAllowed(_) | ContainsNull | PathEmpty | PathReserved | PathTooComplex => {
-                Self::Refused(text)
-            }
-            CommandNotFound(_) | CommandNotExecutable(_) | GitConfigUnusable(_) | Os { .. } => Self::Refused(text),
-            TooManyJobs | JobNotFound | SessionLost | JobNotRunning | JobNotInteractive | StdinClosed => {
-                Self::Refused(text)
-            }
-            PathOutsideWorkspace | GitRepositoryOutside | PolicyInsideWorkspace | GitVariableNotAllowed(_) => {
-                Self::Refused(text)
-            }
-            CommandChanged(_) | HomeNotExpanded(_) | HomeUnknown => Self::Refused(text),
-            SandboxUnavailable | SandboxFailed(_) | LineTooLong(_) => Self::Refused(text),
-            StdinFull | GuardUnavailable(_) | NoTerminal(_) | Closed => Self::Unreachable(text),
+            CwdOutsideWorkspace
+            | VariableNotAllowed(_)
+            | CommandNotFound(_)
+            | CommandNotExecutable(_)
+            | CommandChanged(_)
+            | HomeNotExpanded(_)
+            | HomeUnknown
+            | ContainsNull
+            | SearchPathEmpty
+            | PathReserved
+            | PathTooComplex
+            | PathOutsideWorkspace
+            | GitRepositoryOutsideWorkspace
+            | PolicyInsideWorkspace
+            | GitVariableNotAllowed(_)
+            | SandboxUnavailable
+            | SandboxFailed(_)
+            | InputLineTooLong { .. }
+            | GitConfigUnusable(_)
+            | TooManyJobs
+            | JobNotFound
+            | SessionLost
+            | JobNotRunning
+            | JobNotInteractive
+            | StdinClosed
+            | JobLost
+            | Os { .. } => Self::Refused(text),
+            StdinFull | GuardUnavailable(_) | PtyUnavailable(_) | Closed => Self::Unreachable(text),
             CancelledBeforeStart => Self::Stopped,
-            Cancelled | TimedOut(_) | Interrupted | GuardLost | InputIncomplete(_) => Self::Unknown(text),
+            Cancelled | TimedOut(_) | Interrupted | GuardLost | InputIncomplete { .. } | JobLostDuringAction => {
+                Self::Unknown(text)
+            }
         }
     }
 }

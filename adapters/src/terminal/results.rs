@@ -1,11 +1,8 @@
-//! What each terminal action returns.
-
-use std::path::Path;
+//! Builds the result of each terminal action. The names and the order of the fields here are what clients see.
 
 use melra_core::{
     adapter::{Fault, Output, Verdict},
     id::JobId,
-    operation::terminal::Invocation,
     policy::commands,
     time::Timestamp,
 };
@@ -13,118 +10,36 @@ use rustix::process::Signal;
 use serde::Serialize;
 
 use super::{
-    error::Error,
-    guard::protocol::Exit,
-    jobs::Job,
-    process::{End, Ending, Process},
+    command_line::CommandLine,
+    error::TerminalError,
+    guard::protocol::CommandExit,
+    jobs::{Job, JobSnapshot},
+    process::{ProcessEnd, ProcessOutcome, ProcessSnapshot},
     sandbox::hint,
 };
 
-/// A command as it was asked for.
-#[derive(Serialize)]
-pub(super) struct CommandLine {
-    command: String,
-    args: Vec<String>,
-    /// Relative to the workspace.
-    cwd: String,
-}
-
-impl CommandLine {
-    pub(super) fn new(invocation: &Invocation, cwd: &Path, workspace: &Path) -> Self {
-        let cwd = cwd.strip_prefix(workspace).unwrap_or(cwd).to_string_lossy();
-        let cwd = if cwd.is_empty() { ".".into() } else { cwd.into_owned() };
-        Self { command: invocation.command.clone(), args: invocation.args.clone(), cwd }
-    }
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ExitFields {
-    exit_code: Option<i32>,
-    signal: Option<String>,
-}
-
-impl From<Exit> for ExitFields {
-    fn from(exit: Exit) -> Self {
-        match exit {
-            Exit::Code(code) => Self { exit_code: Some(code), signal: None },
-            Exit::Signal(signal) => Self { exit_code: None, signal: Some(signal_name(signal)) },
-        }
-    }
-}
-
+/// The result of `run`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Streams {
-    stdout: String,
-    stderr: String,
-    /// The names of the streams in which bytes that are not UTF-8 were replaced by U+FFFD.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    invalid_utf8: Vec<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    screen: Option<String>,
-}
-
-/// Both streams, and whether either was cut.
-fn streams(process: &Process) -> (Streams, bool) {
-    let [stdout, stderr] = process.output();
-    let screen = process.screen();
-    let named = [("stdout", &stdout), ("stderr", &stderr)];
-    let invalid_utf8 = named.iter().filter(|(_, stream)| stream.invalid_utf8).map(|(name, _)| *name).collect();
-    (Streams { stdout: stdout.text, stderr: stderr.text, invalid_utf8, screen }, stdout.truncated || stderr.truncated)
-}
-
-/// For a command that failed in a way that looks like the sandbox's doing.
-fn sandbox_hint(process: &Process, exit: Exit, Streams { stdout, stderr, .. }: &Streams) -> Option<String> {
-    (exit != Exit::Code(0)).then(|| hint::for_failure(process.sandbox, &format!("{stdout}\n{stderr}"))).flatten()
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Ran<'a> {
+struct RunResult<'a> {
     #[serde(flatten)]
-    line: &'a CommandLine,
+    command_line: &'a CommandLine,
     #[serde(flatten)]
     exit: ExitFields,
     timed_out: bool,
     #[serde(flatten)]
-    streams: Streams,
+    output: OutputFields<'a>,
     truncated: bool,
     success: bool,
+    /// Advice for a failure that the sandbox may have caused.
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
 }
 
-pub(super) fn ran(line: &CommandLine, process: &Process, end: &End) -> Result<Output, Fault> {
-    if let End::Interrupted(exit, why @ (Error::TimedOut(_) | Error::Cancelled)) = end {
-        return cut_short(line, process, *exit, why);
-    }
-    let exit = end.exit()?;
-    let (streams, truncated) = streams(process);
-    let success = matches!(exit, Exit::Code(code) if commands::is_success(&line.command, &line.args, code));
-    let hint = if success { None } else { sandbox_hint(process, exit, &streams) };
-    let advice = hint.as_ref().map(|hint| format!(": {hint}")).unwrap_or_default();
-    let verdict = match exit {
-        _ if success => Verdict::Succeeded,
-        Exit::Code(code) => Verdict::Declined(format!("terminal_exit_code:{code}{advice}")),
-        Exit::Signal(signal) => Verdict::Unknown(format!("terminal_signal:{}", signal_name(signal))),
-    };
-    Output::new(&Ran { line, exit: exit.into(), timed_out: false, streams, truncated, success, hint }, verdict)
-}
-
-/// What a command had printed when MELRA ended it.
-fn cut_short(line: &CommandLine, process: &Process, exit: Exit, why: &Error) -> Result<Output, Fault> {
-    let (streams, truncated) = streams(process);
-    // A program may answer SIGTERM by exiting with 0, which must not pass for having finished.
-    let exit = ExitFields { exit_code: None, ..exit.into() };
-    let timed_out = matches!(why, Error::TimedOut(_));
-    let result = Ran { line, exit, timed_out, streams, truncated, success: false, hint: None };
-    Output::new(&result, Verdict::Unknown(why.to_string()))
-}
-
+/// The result of `start`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Started<'a> {
+struct StartResult<'a> {
     success: bool,
     started: bool,
     job_id: JobId,
@@ -135,99 +50,238 @@ struct Started<'a> {
     interactive: bool,
 }
 
-pub(super) fn started(job: &Job, executable: &str) -> Result<Output, Fault> {
-    let CommandLine { command, cwd, .. } = &job.line;
-    let pid = job.process.pid();
-    let interactive = job.stdin.is_some();
-    let result = Started { success: true, started: true, job_id: job.id, pid, command, executable, cwd, interactive };
-    Output::new(&result, Verdict::Succeeded)
-}
-
+/// The result of `status`, which is also part of the results of `output`, `send` and `stop`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct JobFields<'a> {
+struct JobStatus<'a> {
     job_id: JobId,
     running: bool,
     pid: Option<i32>,
     #[serde(flatten)]
-    line: &'a CommandLine,
+    command_line: &'a CommandLine,
     started_at: Timestamp,
     #[serde(flatten)]
-    end: Option<EndFields>,
+    end: Option<JobEndFields>,
     truncated: bool,
 }
 
+/// The result of `output` and of `stop`.
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct EndFields {
-    ended_at: Timestamp,
-    #[serde(flatten)]
-    exit: ExitFields,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
-}
-
-fn describe(job: &Job) -> (JobFields<'_>, Streams) {
-    let Job { id, line, process, .. } = job;
-    // The end is read before the streams, so that a job shown as ended is shown with all its output.
-    let ending = process.end();
-    let (streams, truncated) = streams(process);
-    let end = ending.map(|Ending { end, at, .. }| {
-        let hint = if let End::Exited(exit) = end { sandbox_hint(process, *exit, &streams) } else { None };
-        let (exit, error) = match end {
-            End::Exited(exit) | End::Interrupted(exit, Error::Cancelled) => ((*exit).into(), None),
-            End::Interrupted(exit, why) => ((*exit).into(), Some(why.to_string())),
-            End::NotStarted(why) => (ExitFields::default(), Some(why.to_string())),
-            End::GuardLost => (ExitFields::default(), Some(Error::GuardLost.to_string())),
-        };
-        EndFields { ended_at: *at, exit, error, hint }
-    });
-    let running = end.is_none();
-    let pid = process.pid();
-    let started_at = process.started_at;
-    (JobFields { job_id: *id, running, pid, line, started_at, end, truncated }, streams)
-}
-
-pub(super) fn status(job: &Job) -> Result<Output, Fault> {
-    Output::new(&describe(job).0, Verdict::Succeeded)
-}
-
-#[derive(Serialize)]
-struct WithOutput<'a> {
+struct JobOutputResult<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     stopped: bool,
     #[serde(flatten)]
-    job: JobFields<'a>,
+    status: JobStatus<'a>,
     #[serde(flatten)]
-    streams: Streams,
+    output: OutputFields<'a>,
 }
 
-pub(super) fn output(job: &Job) -> Result<Output, Fault> {
-    let (job, streams) = describe(job);
-    Output::new(&WithOutput { stopped: false, job, streams }, Verdict::Succeeded)
-}
-
-pub(super) fn stopped(job: &Job) -> Result<Output, Fault> {
-    let (job, streams) = describe(job);
-    Output::new(&WithOutput { stopped: true, job, streams }, Verdict::Succeeded)
-}
-
+/// The result of `send`.
 #[derive(Serialize)]
-struct Sent<'a> {
+struct SendResult<'a> {
     success: bool,
     sent: bool,
     bytes: usize,
     #[serde(flatten)]
-    job: JobFields<'a>,
+    status: JobStatus<'a>,
 }
 
-pub(super) fn sent(job: &Job, bytes: usize) -> Result<Output, Fault> {
-    Output::new(&Sent { success: true, sent: true, bytes, job: describe(job).0 }, Verdict::Succeeded)
+/// The fields that say how a command exited. At most one of them is set.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ExitFields {
+    exit_code: Option<i32>,
+    signal: Option<String>,
 }
 
-/// The signals that can end a process on every Unix have names; the rest are given by number.
+/// The fields that show what a command printed.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OutputFields<'a> {
+    stdout: &'a str,
+    stderr: &'a str,
+    /// The names of the streams in which bytes that are not UTF-8 were replaced by U+FFFD.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    invalid_utf8: Vec<&'static str>,
+    /// What the command's terminal displays, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    screen: Option<&'a str>,
+}
+
+/// The fields that a job's status gains when the job has ended.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JobEndFields {
+    ended_at: Timestamp,
+    #[serde(flatten)]
+    exit: ExitFields,
+    /// What went wrong, unless the job ended by itself or by `stop`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    /// Advice for a failure that the sandbox may have caused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+}
+
+/// Builds the result of a command that was run to its `outcome`.
+pub(super) fn run_result(
+    command_line: &CommandLine,
+    outcome: &ProcessOutcome,
+    process: &ProcessSnapshot,
+) -> Result<Output, Fault> {
+    if let ProcessOutcome::Interrupted(exit, reason @ (TerminalError::TimedOut(_) | TerminalError::Cancelled)) = outcome
+    {
+        return interrupted_run_result(command_line, process, *exit, reason);
+    }
+    let exit = outcome.own_exit()?;
+    let success = match exit {
+        CommandExit::Code(code) => commands::is_success(&command_line.command, &command_line.args, code),
+        CommandExit::Signal(_) => false,
+    };
+    let hint = if success { None } else { sandbox_hint(process, exit) };
+
+    let verdict = match exit {
+        CommandExit::Code(_) if success => Verdict::Succeeded,
+        CommandExit::Code(code) => {
+            let advice = hint.as_ref().map(|hint| format!(": {hint}")).unwrap_or_default();
+            Verdict::Declined(format!("terminal_exit_code:{code}{advice}"))
+        }
+        CommandExit::Signal(signal) => Verdict::Unknown(format!("terminal_signal:{}", signal_name(signal))),
+    };
+    let result = RunResult {
+        command_line,
+        exit: exit.into(),
+        timed_out: false,
+        output: OutputFields::new(process),
+        truncated: is_truncated(process),
+        success,
+        hint,
+    };
+    Output::new(&result, verdict)
+}
+
+/// Builds the result of a command that MELRA ended for `reason`. It shows what the command had printed by then.
+fn interrupted_run_result(
+    command_line: &CommandLine,
+    process: &ProcessSnapshot,
+    exit: CommandExit,
+    reason: &TerminalError,
+) -> Result<Output, Fault> {
+    let result = RunResult {
+        command_line,
+        // A program may answer SIGTERM by exiting with 0, which must not pass for having finished.
+        exit: ExitFields { exit_code: None, ..exit.into() },
+        timed_out: matches!(reason, TerminalError::TimedOut(_)),
+        output: OutputFields::new(process),
+        truncated: is_truncated(process),
+        success: false,
+        hint: None,
+    };
+    Output::new(&result, Verdict::Unknown(reason.to_string()))
+}
+
+pub(super) fn start_result(job: &Job, executable: &str, interactive: bool) -> Result<Output, Fault> {
+    let CommandLine { command, cwd, .. } = &job.command_line;
+    let pid = job.process.pid();
+    let result =
+        StartResult { success: true, started: true, job_id: job.id, pid, command, executable, cwd, interactive };
+    Output::new(&result, Verdict::Succeeded)
+}
+
+pub(super) fn status_result(snapshot: &JobSnapshot) -> Result<Output, Fault> {
+    Output::new(&JobStatus::new(snapshot), Verdict::Succeeded)
+}
+
+pub(super) fn output_result(snapshot: &JobSnapshot) -> Result<Output, Fault> {
+    let output = OutputFields::new(&snapshot.process);
+    Output::new(&JobOutputResult { stopped: false, status: JobStatus::new(snapshot), output }, Verdict::Succeeded)
+}
+
+/// Builds the result of `stop`. If the job's guard was lost, it is unknown whether the whole job has stopped.
+pub(super) fn stop_result(snapshot: &JobSnapshot) -> Result<Output, Fault> {
+    if let Some(ProcessEnd { outcome: ProcessOutcome::GuardLost, .. }) = snapshot.process.end {
+        return Err(TerminalError::GuardLost.into());
+    }
+    let output = OutputFields::new(&snapshot.process);
+    Output::new(&JobOutputResult { stopped: true, status: JobStatus::new(snapshot), output }, Verdict::Succeeded)
+}
+
+pub(super) fn send_result(snapshot: &JobSnapshot, bytes: usize) -> Result<Output, Fault> {
+    Output::new(&SendResult { success: true, sent: true, bytes, status: JobStatus::new(snapshot) }, Verdict::Succeeded)
+}
+
+impl<'a> JobStatus<'a> {
+    fn new(JobSnapshot { job, process }: &'a JobSnapshot) -> Self {
+        Self {
+            job_id: job.id,
+            running: process.end.is_none(),
+            pid: process.pid,
+            command_line: &job.command_line,
+            started_at: process.started_at,
+            end: process.end.as_ref().map(|end| JobEndFields::new(end, process)),
+            truncated: is_truncated(process),
+        }
+    }
+}
+
+impl JobEndFields {
+    fn new(end: &ProcessEnd, process: &ProcessSnapshot) -> Self {
+        let mut fields = Self { ended_at: end.ended_at, exit: ExitFields::default(), error: None, hint: None };
+        match &end.outcome {
+            ProcessOutcome::Exited(exit) => {
+                fields.exit = (*exit).into();
+                fields.hint = sandbox_hint(process, *exit);
+            }
+            // A job that was asked to stop has not failed.
+            ProcessOutcome::Interrupted(exit, TerminalError::Cancelled) => fields.exit = (*exit).into(),
+            ProcessOutcome::Interrupted(exit, reason) => {
+                fields.exit = (*exit).into();
+                fields.error = Some(reason.to_string());
+            }
+            ProcessOutcome::NotStarted(reason) => fields.error = Some(reason.to_string()),
+            ProcessOutcome::GuardLost => fields.error = Some(TerminalError::GuardLost.to_string()),
+        }
+        fields
+    }
+}
+
+impl<'a> OutputFields<'a> {
+    fn new(process: &'a ProcessSnapshot) -> Self {
+        let ProcessSnapshot { stdout, stderr, screen, .. } = process;
+        let mut invalid_utf8 = Vec::new();
+        if stdout.invalid_utf8 {
+            invalid_utf8.push("stdout");
+        }
+        if stderr.invalid_utf8 {
+            invalid_utf8.push("stderr");
+        }
+        Self { stdout: &stdout.text, stderr: &stderr.text, invalid_utf8, screen: screen.as_deref() }
+    }
+}
+
+impl From<CommandExit> for ExitFields {
+    fn from(exit: CommandExit) -> Self {
+        match exit {
+            CommandExit::Code(code) => Self { exit_code: Some(code), signal: None },
+            CommandExit::Signal(signal) => Self { exit_code: None, signal: Some(signal_name(signal)) },
+        }
+    }
+}
+
+/// Whether the middle of either stream was left out.
+fn is_truncated(process: &ProcessSnapshot) -> bool {
+    process.stdout.truncated || process.stderr.truncated
+}
+
+/// Returns advice for a command that failed in a way that looks like the sandbox's doing.
+fn sandbox_hint(process: &ProcessSnapshot, exit: CommandExit) -> Option<String> {
+    if exit == CommandExit::Code(0) {
+        return None;
+    }
+    hint::for_failure(process.sandbox, &format!("{}\n{}", process.stdout.text, process.stderr.text))
+}
+
+/// Names a signal. Those that can end a process on every Unix have names, and the rest are given by number.
 fn signal_name(number: i32) -> String {
     let name = match Signal::from_named_raw(number) {
         Some(Signal::HUP) => "HUP",

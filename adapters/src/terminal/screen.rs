@@ -1,4 +1,4 @@
-//! What a command's terminal displays, and its answers when the command asks about it.
+//! Emulates the display of a command's terminal, and answers the command's queries about that terminal.
 
 use std::{mem, num::NonZeroU16};
 
@@ -7,50 +7,69 @@ use vt100::{Callbacks, Parser};
 
 use super::pty::{COLUMNS, ROWS};
 
-pub(super) struct Screen(Parser<Answers>);
+/// How many rows are kept after they scroll off the top.
+const SCROLLBACK_ROWS: usize = 0;
+
+/// What a command's terminal displays now.
+pub(super) struct Screen {
+    parser: Parser<QueryResponder>,
+}
 
 impl Screen {
     pub(super) fn new() -> Self {
-        let [rows, columns] = [ROWS, COLUMNS].map(|count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN));
-        Self(Parser::new_with_callbacks(rows, columns, 0, Answers::default()))
+        let rows = NonZeroU16::new(ROWS).unwrap_or(NonZeroU16::MIN);
+        let columns = NonZeroU16::new(COLUMNS).unwrap_or(NonZeroU16::MIN);
+        Self { parser: Parser::new_with_callbacks(rows, columns, SCROLLBACK_ROWS, QueryResponder::default()) }
     }
 
-    /// Returns what a terminal would type in reply.
+    /// Applies the command's `output` to the screen, and returns what a terminal would type in reply.
     pub(super) fn draw(&mut self, output: &[u8]) -> String {
-        self.0.process(output);
-        mem::take(&mut self.0.callbacks_mut().0)
+        self.parser.process(output);
+        mem::take(&mut self.parser.callbacks_mut().replies)
     }
 
-    /// Rows that wrapped are one line, so a secret is masked across them.
+    /// Returns the displayed text, with secrets masked. Rows that wrapped are one line, so a mask reaches across them.
     pub(super) fn text(&self) -> String {
-        let contents = self.0.screen().contents();
-        mask_shapes(&contents.split('\n').map(unpadded).collect::<Vec<_>>().join("\n")).into_owned()
+        let contents = self.parser.screen().contents();
+        let lines: Vec<_> = contents.split('\n').map(trim_padding).collect();
+        mask_shapes(&lines.join("\n")).into_owned()
     }
 }
 
-/// Some programs fill each row with spaces. The single one after a prompt stays.
-fn unpadded(line: &str) -> &str {
+/// Removes the spaces with which some programs fill each row. A single space, as after a prompt, stays.
+fn trim_padding(line: &str) -> &str {
     if line.ends_with("  ") { line.trim_end_matches(' ') } else { line }
 }
 
-/// Many line editors wait for these before they show a prompt.
+/// Answers the escape sequences that ask a terminal something. Many line editors show no prompt until they are answered.
 #[derive(Default)]
-struct Answers(String);
+struct QueryResponder {
+    /// The replies that have not been typed yet.
+    replies: String,
+}
 
-impl Callbacks for Answers {
+impl Callbacks for QueryResponder {
     fn unhandled_csi(
         &mut self,
         screen: &mut vt100::Screen,
         prefix: Option<u8>,
         _: Option<u8>,
         parameters: &[&[u16]],
-        request: char,
+        final_character: char,
     ) {
-        let (row, column) = screen.cursor_position();
-        match (prefix, parameters, request) {
-            (None, [[6]], 'n') => self.0 += &format!("\x1b[{};{}R", row + 1, (column + 1).min(COLUMNS)),
-            (None, [[5]], 'n') => self.0 += "\x1b[0n",
-            (None, [] | [[0]], 'c') => self.0 += "\x1b[?1;2c",
+        if prefix.is_some() {
+            return;
+        }
+        match (parameters, final_character) {
+            // The command asks where the cursor is. The reply counts from 1.
+            ([[6]], 'n') => {
+                let (row, column) = screen.cursor_position();
+                self.replies += &format!("\x1b[{};{}R", row + 1, (column + 1).min(COLUMNS));
+            }
+            // The command asks whether the terminal is working.
+            ([[5]], 'n') => self.replies += "\x1b[0n",
+            // The command asks what kind of terminal this is. The reply names a VT100.
+            ([] | [[0]], 'c') => self.replies += "\x1b[?1;2c",
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Starts the command: in a process group of its own, on its terminal, inside its sandbox.
+//! Starts a guard's command: in a process group of its own, on its terminal, and inside its sandbox.
 
 use std::{
     ffi::{CString, OsStr, c_char},
@@ -16,64 +16,99 @@ use rustix::{
     process::{Pid, ioctl_tiocsctty, setsid},
 };
 
-use super::protocol::{Order, Report};
-use crate::terminal::sandbox::{Entrance, Layers};
+use super::protocol::{CommandSpec, GuardReport};
+use crate::terminal::sandbox::{SandboxEnforcer, SandboxLayers};
 
-/// Returns the command's pid, which is also its group's, or the report of why nothing runs.
-pub(super) fn spawn(order: &Order, stdin: OwnedFd, ruleset: Option<OwnedFd>) -> Result<Pid, Report> {
-    let entrance = (order.sandbox != Layers::default()).then(|| Entrance::new(order.sandbox, ruleset));
-    let entrance = entrance.transpose().map_err(|error| Report::NotConfined { errno: number(&error) })?;
-    match command(order, stdin, entrance).and_then(|mut command| command.spawn()) {
+/// The arguments of `execve`, made ready before the fork.
+struct ExecArguments {
+    executable: CString,
+    argv: Vec<CString>,
+    /// The environment, as `NAME=value` strings.
+    envp: Vec<CString>,
+}
+
+/// Starts the command, and returns its pid, which is also its process group's. The error reports why nothing runs.
+pub(super) fn spawn_command(spec: &CommandSpec, stdin: OwnedFd, ruleset: Option<OwnedFd>) -> Result<Pid, GuardReport> {
+    let mut enforcer = None;
+    if spec.sandbox != SandboxLayers::default() {
+        let made = SandboxEnforcer::new(spec.sandbox, ruleset);
+        enforcer = Some(made.map_err(|error| GuardReport::NotConfined { errno: errno_of(&error) })?);
+    }
+
+    match build_command(spec, stdin, enforcer).and_then(|mut command| command.spawn()) {
         Ok(child) => Ok(Pid::from_child(&child)),
-        Err(error) if number(&error) < 0 => Err(Report::NotConfined { errno: -number(&error) }),
-        Err(error) => Err(Report::NotStarted { errno: number(&error) }),
+        // `set_up_child` negates the error number if it was the sandbox that failed.
+        Err(error) if errno_of(&error) < 0 => Err(GuardReport::NotConfined { errno: -errno_of(&error) }),
+        Err(error) => Err(GuardReport::NotStarted { errno: errno_of(&error) }),
     }
 }
 
-fn number(error: &io::Error) -> i32 {
+fn errno_of(error: &io::Error) -> i32 {
     error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error())
 }
 
-fn command(order: &Order, stdin: OwnedFd, entrance: Option<Entrance>) -> io::Result<Command> {
-    let mut command = Command::new(&order.executable);
-    let pty = order.pty;
-    if pty {
+fn build_command(spec: &CommandSpec, stdin: OwnedFd, enforcer: Option<SandboxEnforcer>) -> io::Result<Command> {
+    let mut command = Command::new(&spec.executable);
+    let has_terminal = spec.pty;
+    if has_terminal {
         command.stdout(stdin.try_clone()?).stderr(stdin.try_clone()?);
     } else {
         command.process_group(0);
     }
-    command.stdin(stdin).current_dir(&order.cwd);
-    if !pty && entrance.is_none() {
-        command.arg0(&order.command).args(&order.args).env_clear().envs(&order.env);
+    command.stdin(stdin).current_dir(&spec.cwd);
+
+    // With nothing to do between fork and exec, the standard library can start the command by itself.
+    if !has_terminal && enforcer.is_none() {
+        command.arg0(&spec.command).args(&spec.args).env_clear().envs(&spec.env);
         return Ok(command);
     }
 
-    let text = |parts: &[&OsStr]| CString::new(parts.join(OsStr::new("=")).as_bytes());
-    let executable = text(&[&order.executable])?;
-    let args = [&order.command].into_iter().chain(&order.args).map(|arg| text(&[arg.as_ref()]));
-    let env = order.env.iter().map(|(name, value)| text(&[name.as_ref(), value]));
-    let (args, env) = (args.collect::<Result<Vec<_>, _>>()?, env.collect::<Result<Vec<_>, _>>()?);
-    let settle_in = move || {
-        if pty {
-            setsid()?;
-            ioctl_tiocsctty(rustix::stdio::stdin())?;
-        }
-        // Only a number gets back to the parent. Its sign tells a failure to confine from a failure to start.
-        let entered = entrance.as_ref().map_or(Ok(()), Entrance::enter);
-        entered.map_err(|error| io::Error::from_raw_os_error(-number(&error)))
-    };
+    let ExecArguments { executable, argv, envp } = ExecArguments::new(spec)?;
     #[expect(unsafe_code, reason = "a guard has one thread, so its fork may allocate; the lists end in null")]
     unsafe {
         command.pre_exec(move || {
-            settle_in()?;
+            set_up_child(has_terminal, enforcer.as_ref())?;
             // The standard library would go on to `execvp`, which hands a file that is no program to a shell.
-            libc::execve(executable.as_ptr(), pointers(&args).as_ptr(), pointers(&env).as_ptr());
+            libc::execve(executable.as_ptr(), null_terminated(&argv).as_ptr(), null_terminated(&envp).as_ptr());
             Err(io::Error::last_os_error())
         });
     }
     Ok(command)
 }
 
-fn pointers(texts: &[CString]) -> Vec<*const c_char> {
-    texts.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect()
+/// Runs in the child, between fork and exec: takes stdin as the controlling terminal, and enters the sandbox.
+fn set_up_child(has_terminal: bool, enforcer: Option<&SandboxEnforcer>) -> io::Result<()> {
+    if has_terminal {
+        setsid()?;
+        ioctl_tiocsctty(rustix::stdio::stdin())?;
+    }
+    if let Some(enforcer) = enforcer {
+        // Only a number gets back to the parent. Its sign tells a failure to confine from a failure to start.
+        enforcer.confine_this_thread().map_err(|error| io::Error::from_raw_os_error(-errno_of(&error)))?;
+    }
+    Ok(())
+}
+
+impl ExecArguments {
+    /// Fails if any part of `spec` holds a NUL.
+    fn new(spec: &CommandSpec) -> io::Result<Self> {
+        let executable = CString::new(spec.executable.as_bytes())?;
+
+        let mut argv = vec![CString::new(spec.command.as_str())?];
+        for arg in &spec.args {
+            argv.push(CString::new(arg.as_str())?);
+        }
+
+        let mut envp = Vec::new();
+        for (name, value) in &spec.env {
+            let assignment = [OsStr::new(name), value].join(OsStr::new("="));
+            envp.push(CString::new(assignment.as_bytes())?);
+        }
+        Ok(Self { executable, argv, envp })
+    }
+}
+
+/// Returns a pointer to each of `strings`, followed by a null pointer.
+fn null_terminated(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect()
 }

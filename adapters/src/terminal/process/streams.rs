@@ -1,83 +1,99 @@
 //! Reads a command's output for as long as there can be any.
 
-use std::sync::Mutex;
-
 use tokio::{io::AsyncReadExt, net::unix::pipe, task::yield_now};
 use tokio_util::sync::CancellationToken;
 
-use super::{Process, lock};
-use crate::terminal::{capture::Capture, pty::Pty};
+use super::state::Process;
+use crate::terminal::pty::Pty;
 
-const READ_SIZE: usize = 64 * 1024;
+const READ_BUFFER_BYTES: usize = 64 * 1024;
 /// The most that an unprivileged process can make a pipe hold.
-const LARGEST_PIPE: usize = 1024 * 1024;
-/// A few bytes can order thousands of characters drawn, so other tasks get a turn after this many.
-const DRAW_SIZE: usize = 256;
+const MAX_PIPE_BYTES: usize = 1024 * 1024;
+/// How many bytes are drawn on a screen before other tasks get to run. A few bytes can draw thousands of characters.
+const DRAW_CHUNK_BYTES: usize = 256;
 
-pub(super) enum Streams {
-    Pipes { stdout: pipe::Receiver, stderr: pipe::Receiver },
-    Terminal { output: pipe::Receiver, pty: Pty, interactive: bool },
+/// MELRA's ends of the streams that a command writes to.
+pub(super) enum OutputStreams {
+    Pipes {
+        stdout: pipe::Receiver,
+        stderr: pipe::Receiver,
+    },
+    /// The command writes both stdout and stderr to `pty`, and they are read from `output`.
+    Terminal {
+        output: pipe::Receiver,
+        pty: Pty,
+        /// Whether the command is sent input. If not, each of its reads meets the end of input.
+        interactive: bool,
+    },
 }
 
-impl Streams {
-    /// Returns once all that was written before the command was `gone` is captured.
-    pub(super) async fn capture(self, process: &Process, gone: &CancellationToken) {
+impl OutputStreams {
+    /// Copies the output into `process`. Returns once all that was written before `guard_exited` is captured.
+    pub(super) async fn capture(self, process: &Process, guard_exited: &CancellationToken) {
         match self {
             Self::Pipes { stdout, stderr } => {
-                let [stdout, stderr] = [stdout, stderr].map(|pipe| Reader::new(pipe, gone));
-                tokio::join!(keep(stdout, &process.stdout), keep(stderr, &process.stderr));
+                tokio::join!(
+                    OutputReader::new(stdout, guard_exited).read_all(|bytes| process.append_stdout(bytes)),
+                    OutputReader::new(stderr, guard_exited).read_all(|bytes| process.append_stderr(bytes)),
+                );
             }
             Self::Terminal { output, pty, interactive } => tokio::select! {
-                () = display(Reader::new(output, gone), &pty, process) => {}
-                () = pty.keep_input_ended(), if !interactive => {}
+                () = capture_terminal(OutputReader::new(output, guard_exited), &pty, process) => {}
+                () = pty.keep_signalling_end_of_input(), if !interactive => {}
             },
         }
     }
 }
 
-async fn keep(mut reader: Reader<'_>, capture: &Mutex<Capture>) {
-    while let Some(bytes) = reader.next().await {
-        lock(capture).push(bytes);
-    }
-}
-
-async fn display(mut reader: Reader<'_>, pty: &Pty, process: &Process) {
-    while let Some(bytes) = reader.next().await {
-        for part in bytes.chunks(DRAW_SIZE) {
-            let answer = process.screen.as_ref().map(|screen| lock(screen).draw(part));
-            lock(&process.stdout).push(part);
-            if let Some(answer) = answer.filter(|answer| !answer.is_empty()) {
-                pty.offer(answer.as_bytes());
+/// Captures a terminal's output as stdout, draws it on the screen, and answers the command's queries to the terminal.
+async fn capture_terminal(mut reader: OutputReader<'_>, pty: &Pty, process: &Process) {
+    while let Some(bytes) = reader.read().await {
+        for chunk in bytes.chunks(DRAW_CHUNK_BYTES) {
+            let reply = process.draw_on_screen(chunk);
+            process.append_stdout(chunk);
+            if !reply.is_empty() {
+                pty.try_type(reply.as_bytes());
             }
             yield_now().await;
         }
     }
 }
 
-struct Reader<'a> {
+/// Reads one output stream, without waiting for more once the command's guard has exited.
+struct OutputReader<'a> {
     pipe: pipe::Receiver,
-    gone: &'a CancellationToken,
+    guard_exited: &'a CancellationToken,
     buffer: Vec<u8>,
-    read_since_gone: usize,
+    bytes_read_after_exit: usize,
 }
 
-impl<'a> Reader<'a> {
-    fn new(pipe: pipe::Receiver, gone: &'a CancellationToken) -> Self {
-        Self { pipe, gone, buffer: vec![0; READ_SIZE], read_since_gone: 0 }
+impl<'a> OutputReader<'a> {
+    fn new(pipe: pipe::Receiver, guard_exited: &'a CancellationToken) -> Self {
+        Self { pipe, guard_exited, buffer: vec![0; READ_BUFFER_BYTES], bytes_read_after_exit: 0 }
     }
 
-    /// Once the command is gone, gives only what the pipe holds. Its end may never come, if a process outside the tree
-    /// was handed the other side.
-    async fn next(&mut self) -> Option<&[u8]> {
-        let count = match self.gone.run_until_cancelled(self.pipe.read(&mut self.buffer)).await {
+    /// Passes each piece of the stream to `consume`.
+    async fn read_all(mut self, consume: impl Fn(&[u8])) {
+        while let Some(bytes) = self.read().await {
+            consume(bytes);
+        }
+    }
+
+    /// Returns the next piece of the stream, or `None` when there is no more.
+    ///
+    /// Once the guard has exited, only what the pipe already holds is returned. The pipe's end may never come, if a
+    /// process outside the tree was handed its other side.
+    async fn read(&mut self) -> Option<&[u8]> {
+        let count = match self.guard_exited.run_until_cancelled(self.pipe.read(&mut self.buffer)).await {
             Some(read) => read.ok()?,
-            None if self.read_since_gone >= LARGEST_PIPE => 0,
+            None if self.bytes_read_after_exit >= MAX_PIPE_BYTES => 0,
             None => {
+                // The pipe is non-blocking, so this fails if it is empty.
                 let count = rustix::io::read(&self.pipe, &mut self.buffer[..]).ok()?;
-                self.read_since_gone += count;
+                self.bytes_read_after_exit += count;
                 count
             }
         };
-        self.buffer.get(..count).filter(|bytes| !bytes.is_empty())
+        if count == 0 { None } else { self.buffer.get(..count) }
     }
 }

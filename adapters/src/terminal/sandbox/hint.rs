@@ -1,26 +1,38 @@
-//! Guesses from a failed command's words whether the sandbox was the cause. The kernel does not tell.
+//! Guesses from a failed command's output whether the sandbox was the cause, since the system does not say.
 
-use super::Layers;
+use super::layers::SandboxLayers;
 
-const FILES: &str = "the sandbox may have denied a file or socket outside the workspace; \
+const FILES_HINT: &str = "the sandbox may have denied a file or socket outside the workspace; \
     the operator can list it in the policy's sandbox.writable";
-const NETWORK: &str = "the sandbox keeps a command without the network trait off the network; \
+const NETWORK_HINT: &str = "the sandbox keeps a command without the network trait off the network; \
     the operator can set the policy's sandbox.network to open";
 
-const DENIED: [&str; 4] = ["permission denied", "eacces", "access is denied", "read-only file system"];
-const NOT_PERMITTED: [&str; 2] = ["operation not permitted", "eperm"];
-const UNRESOLVED: [&str; 6] =
+/// How programs report `EACCES` and its like, in lower case.
+const ACCESS_DENIED_PHRASES: [&str; 4] = ["permission denied", "eacces", "access is denied", "read-only file system"];
+/// How programs report `EPERM`.
+const NOT_PERMITTED_PHRASES: [&str; 2] = ["operation not permitted", "eperm"];
+/// How programs report that a host could not be found or reached.
+const UNREACHABLE_PHRASES: [&str; 6] =
     ["eai_again", "enotfound", "could not resolve", "name resolution", "couldn't connect", "failed to connect"];
+/// How ssh reports a rejected key, which has nothing to do with the sandbox.
+const SSH_KEY_REJECTED: &str = "permission denied (publickey";
 
-pub(crate) fn for_failure(layers: Layers, output: &str) -> Option<String> {
-    // That one is ssh's word for a rejected key.
-    let output = output.to_ascii_lowercase().replace("permission denied (publickey", "");
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
-    // Landlock answers EACCES and the seccomp filter EPERM; Seatbelt answers EPERM to everything.
-    let files = layers.confines_files() && (says(&DENIED) || layers.seatbelt && says(&NOT_PERMITTED));
-    let network = layers.offline && (says(&NOT_PERMITTED) || says(&UNRESOLVED));
-    let hints: Vec<_> = [files.then_some(FILES), network.then_some(NETWORK)].into_iter().flatten().collect();
-    (!hints.is_empty()).then(|| hints.join(". Or "))
+/// Returns advice for the operator, if `output` reads as if one of `layers` had blocked the command.
+pub(crate) fn for_failure(layers: SandboxLayers, output: &str) -> Option<String> {
+    let output = output.to_ascii_lowercase().replace(SSH_KEY_REJECTED, "");
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
+
+    // Landlock answers EACCES and the seccomp filter EPERM. Seatbelt answers EPERM to everything.
+    let mut hints = Vec::new();
+    if layers.confines_files()
+        && (mentions(&ACCESS_DENIED_PHRASES) || layers.seatbelt && mentions(&NOT_PERMITTED_PHRASES))
+    {
+        hints.push(FILES_HINT);
+    }
+    if layers.offline && (mentions(&NOT_PERMITTED_PHRASES) || mentions(&UNREACHABLE_PHRASES)) {
+        hints.push(NETWORK_HINT);
+    }
+    if hints.is_empty() { None } else { Some(hints.join(". Or ")) }
 }
 
 #[cfg(test)]
@@ -29,17 +41,17 @@ mod tests {
 
     #[test]
     fn a_hint_names_the_key_of_a_layer_that_was_in_force() {
-        let online = Layers { landlock: 9, seccomp: true, ..Layers::default() };
-        let offline = Layers { offline: true, ..online };
+        let online = SandboxLayers { landlock: 9, seccomp: true, ..SandboxLayers::default() };
+        let offline = SandboxLayers { offline: true, ..online };
         let cases = [
-            (online, "touch: cannot touch '/etc/x': Permission denied", Some(FILES)),
-            (offline, "Error: EACCES: permission denied, open '/x'", Some(FILES)),
-            (offline, "Error: connect EPERM 127.0.0.1:80", Some(NETWORK)),
-            (offline, "socket.gaierror: Temporary failure in name resolution", Some(NETWORK)),
+            (online, "touch: cannot touch '/etc/x': Permission denied", Some(FILES_HINT)),
+            (offline, "Error: EACCES: permission denied, open '/x'", Some(FILES_HINT)),
+            (offline, "Error: connect EPERM 127.0.0.1:80", Some(NETWORK_HINT)),
+            (offline, "socket.gaierror: Temporary failure in name resolution", Some(NETWORK_HINT)),
             (online, "curl: (6) Could not resolve host", None),
             (online, "git@host: Permission denied (publickey).", None),
             (offline, "1 test failed", None),
-            (Layers::default(), "Permission denied", None),
+            (SandboxLayers::default(), "Permission denied", None),
         ];
         for (layers, output, hint) in cases {
             assert_eq!(for_failure(layers, output).as_deref(), hint, "{output}");

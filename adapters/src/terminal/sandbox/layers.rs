@@ -1,55 +1,69 @@
-//! What will be enforced, given what the system has and what the policy wants.
+//! Chooses what a sandbox will enforce, given what the system offers and what the policy asks for.
 
 use serde::{Deserialize, Serialize};
 
-/// The versions of Landlock that first cover each of these.
-const RENAMES: u8 = 2;
-const TRUNCATION: u8 = 3;
-const SIGNALS: u8 = 6;
-const UNIX_SOCKETS: u8 = 9;
+// The first version of Landlock's ABI that covers each of these things.
+const LANDLOCK_WITH_RENAMES: u8 = 2;
+const LANDLOCK_WITH_TRUNCATION: u8 = 3;
+const LANDLOCK_WITH_SIGNALS: u8 = 6;
+const LANDLOCK_WITH_UNIX_SOCKETS: u8 = 9;
 
+/// The sandbox mechanisms that work on this system.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Support {
-    /// Its ABI version, or 0.
+pub(crate) struct SystemSupport {
+    /// The version of Landlock's ABI, or 0 if there is no Landlock.
     pub(super) landlock: u8,
     pub(super) seccomp: bool,
     pub(super) seatbelt: bool,
 }
 
+/// What the policy asks of one command's sandbox.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Wish {
+pub(super) struct SandboxOptions {
+    /// Whether the command must be refused if the system cannot confine it.
     pub(super) required: bool,
-    /// Where the system cannot both confine and let ordinary work through, confine.
+    /// Whether the mode is enforced. Where the system cannot both confine a command and let ordinary work through,
+    /// that mode confines it.
     pub(super) enforced: bool,
+    /// Whether the command is to be kept off the network.
     pub(super) offline: bool,
 }
 
-/// A command starts only if every one of these took hold. The default is no sandbox.
+/// The mechanisms that confine one command. It starts only if every one of them takes hold. The default is no sandbox.
+///
+/// The names of the fields are part of the guard's protocol.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Layers {
+pub(crate) struct SandboxLayers {
+    /// The version of Landlock's ABI that the rules use, or 0 for no Landlock.
     pub(super) landlock: u8,
     pub(super) seccomp: bool,
     pub(super) seatbelt: bool,
+    /// Whether the command is kept off the network.
     pub(super) offline: bool,
-    /// For a Landlock that cannot tell one socket's path from another's.
+    /// Whether seccomp denies all Unix sockets, because this Landlock cannot tell one socket's path from another's.
     pub(super) no_unix_sockets: bool,
 }
 
-impl Layers {
-    /// `None` if a sandbox is required and the system has too little.
-    pub(super) fn choose(support: Support, Wish { required, enforced, offline }: Wish) -> Option<Self> {
-        let Support { landlock, seccomp, seatbelt } = support;
-        if required && !(seatbelt || landlock > 0 && seccomp) {
+impl SandboxLayers {
+    /// Returns `None` if a sandbox is required and the system offers too little.
+    pub(super) fn choose(support: SystemSupport, options: SandboxOptions) -> Option<Self> {
+        let SystemSupport { landlock, seccomp, seatbelt } = support;
+        let SandboxOptions { required, enforced, offline } = options;
+        let is_sufficient = seatbelt || landlock > 0 && seccomp;
+        if required && !is_sufficient {
             return None;
         }
-        // The first version forbids every rename between folders, which nobody should meet unasked.
-        let landlock = if landlock >= RENAMES || required || enforced { landlock } else { 0 };
-        let no_unix_sockets = enforced && seccomp && landlock < UNIX_SOCKETS;
+
+        // The first version of Landlock forbids every rename between folders, which nobody should meet unasked.
+        let landlock = if landlock >= LANDLOCK_WITH_RENAMES || required || enforced { landlock } else { 0 };
+        let no_unix_sockets = enforced && seccomp && landlock < LANDLOCK_WITH_UNIX_SOCKETS;
         Some(Self { landlock, seccomp, seatbelt, offline: offline && (seccomp || seatbelt), no_unix_sockets })
     }
 
-    /// For a helper that is given no terminal to type into, so that a filter is worth its cost only for sockets.
-    pub(crate) fn for_a_helper(self) -> Self {
+    /// Returns the layers for a query that MELRA itself puts to the command's program.
+    ///
+    /// A query has no terminal to type into, so the seccomp filter is worth its cost only if it denies sockets.
+    pub(crate) fn for_internal_query(self) -> Self {
         Self { seccomp: self.offline || self.no_unix_sockets, ..self }
     }
 
@@ -57,21 +71,21 @@ impl Layers {
         self.seatbelt || self.landlock > 0
     }
 
-    /// As a receipt shows it.
-    pub(crate) fn name(self) -> String {
+    /// Names what is enforced as a receipt shows it: the parts joined by `+`, or `none`.
+    pub(crate) fn receipt_name(self) -> String {
         let Self { landlock, seccomp, seatbelt, offline, no_unix_sockets } = self;
         let parts = [
-            (landlock >= TRUNCATION, "landlock"),
-            (landlock == 1, "landlock-v1"),
-            (landlock == 2, "landlock-v2"),
-            (seccomp, "seccomp"),
-            (seatbelt, "seatbelt"),
-            (seatbelt || landlock >= SIGNALS, "signals"),
-            (seatbelt || landlock >= UNIX_SOCKETS || no_unix_sockets, "sockets"),
-            (offline, "network"),
+            ("landlock", landlock >= LANDLOCK_WITH_TRUNCATION),
+            ("landlock-v1", landlock == 1),
+            ("landlock-v2", landlock == 2),
+            ("seccomp", seccomp),
+            ("seatbelt", seatbelt),
+            ("signals", seatbelt || landlock >= LANDLOCK_WITH_SIGNALS),
+            ("sockets", seatbelt || landlock >= LANDLOCK_WITH_UNIX_SOCKETS || no_unix_sockets),
+            ("network", offline),
         ];
-        let held: Vec<_> = parts.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect();
-        if held.is_empty() { "none".into() } else { held.join("+") }
+        let names: Vec<_> = parts.into_iter().filter(|(_, is_enforced)| *is_enforced).map(|(name, _)| name).collect();
+        if names.is_empty() { "none".into() } else { names.join("+") }
     }
 }
 
@@ -81,11 +95,11 @@ mod tests {
 
     #[test]
     fn a_receipt_names_only_what_the_system_can_hold() {
-        let developer = Wish { required: false, enforced: false, offline: false };
-        let declared = Wish { offline: true, ..developer };
-        let enforced = Wish { required: true, enforced: true, offline: true };
-        let linux = |landlock, seccomp| Support { landlock, seccomp, seatbelt: false };
-        let mac = Support { seatbelt: true, ..Support::default() };
+        let developer = SandboxOptions { required: false, enforced: false, offline: false };
+        let declared = SandboxOptions { offline: true, ..developer };
+        let enforced = SandboxOptions { required: true, enforced: true, offline: true };
+        let linux = |landlock, seccomp| SystemSupport { landlock, seccomp, seatbelt: false };
+        let mac = SystemSupport { seatbelt: true, ..SystemSupport::default() };
         let cases = [
             (linux(9, true), developer, Some("landlock+seccomp+signals+sockets")),
             (linux(9, true), enforced, Some("landlock+seccomp+signals+sockets+network")),
@@ -101,20 +115,29 @@ mod tests {
             (linux(9, false), declared, Some("landlock+signals+sockets")),
             (linux(9, false), enforced, None),
             (linux(0, false), declared, Some("none")),
-            (linux(0, false), Wish { required: true, ..developer }, None),
+            (linux(0, false), SandboxOptions { required: true, ..developer }, None),
             (mac, enforced, Some("seatbelt+signals+sockets+network")),
         ];
-        for (support, wish, name) in cases {
-            assert_eq!(Layers::choose(support, wish).map(Layers::name).as_deref(), name, "{support:?} {wish:?}");
+        for (support, options, name) in cases {
+            assert_eq!(
+                SandboxLayers::choose(support, options).map(SandboxLayers::receipt_name).as_deref(),
+                name,
+                "{support:?} {options:?}"
+            );
         }
     }
 
     #[test]
     fn every_unix_socket_is_shut_only_where_landlock_cannot_choose_and_the_mode_is_enforced() {
-        let shuts = |landlock, enforced| {
-            let support = Support { landlock, seccomp: true, seatbelt: false };
-            Layers::choose(support, Wish { required: true, enforced, offline: false }).unwrap().no_unix_sockets
+        let blocks_unix_sockets = |landlock, enforced| {
+            let support = SystemSupport { landlock, seccomp: true, seatbelt: false };
+            SandboxLayers::choose(support, SandboxOptions { required: true, enforced, offline: false })
+                .unwrap()
+                .no_unix_sockets
         };
-        assert_eq!([shuts(8, true), shuts(9, true), shuts(8, false)], [true, false, false]);
+        assert_eq!(
+            [blocks_unix_sockets(8, true), blocks_unix_sockets(9, true), blocks_unix_sockets(8, false)],
+            [true, false, false]
+        );
     }
 }

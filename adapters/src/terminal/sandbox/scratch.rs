@@ -1,4 +1,4 @@
-//! A command's private `TMPDIR`.
+//! Names, creates and removes a scratch folder, which is the private `TMPDIR` of one command.
 
 use std::{
     env,
@@ -8,32 +8,63 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use crate::resolved;
 
-/// Short, to leave room in the 108 bytes of a socket's address.
-pub(super) fn name() -> PathBuf {
-    let base = Some(env::temp_dir()).filter(|base| base.is_absolute()).unwrap_or_else(|| "/tmp".into());
-    resolved(&base).join(format!("melra-{}", hex::encode(&Uuid::new_v4().as_bytes()[10..])))
+/// Returns a random path for a new scratch folder. Blocks on the file system.
+///
+/// The name is short, to leave room in the 108 bytes of a socket's address.
+pub(super) fn new_path() -> PathBuf {
+    let mut parent = env::temp_dir();
+    if !parent.is_absolute() {
+        parent = "/tmp".into();
+    }
+    resolved(&parent).join(format!("melra-{}", hex::encode(&Uuid::new_v4().as_bytes()[10..])))
 }
 
+/// Creates the folder, which only its owner may enter. Blocks on the file system.
 pub(super) fn create(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
 }
 
-/// Call it once the command's processes are gone.
+/// Removes the folder and all that is in it. Call it once the command's processes are gone. Blocks on the file system.
 pub(crate) fn remove(path: &Path) {
     if fs::remove_dir(path).is_ok() || fs::remove_dir_all(path).is_ok() {
         return;
     }
-    // Some tools, Go among them, leave folders that even their owner may not change.
-    let mut folders = vec![path.to_owned()];
-    while let Some(folder) = folders.pop() {
-        if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-            folders.extend(fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()));
+
+    // Some tools, Go among them, leave folders that even their owner may not change, so each is made writable first.
+    let mut unvisited = vec![path.to_owned()];
+    while let Some(entry) = unvisited.pop() {
+        if entry.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            let _ = fs::set_permissions(&entry, Permissions::from_mode(0o700));
+            let children = fs::read_dir(&entry).into_iter().flatten().flatten();
+            unvisited.extend(children.map(|child| child.path()));
         }
     }
     let _ = fs::remove_dir_all(path);
+}
+
+/// Removes the folder if it is empty. Inside a runtime this happens on a blocking thread, and the call returns at once.
+pub(super) fn remove_unused_in_background(path: PathBuf) {
+    let removal = RemoveOnDrop(path);
+    match Handle::try_current() {
+        Ok(runtime) => {
+            runtime.spawn_blocking(move || drop(removal));
+        }
+        Err(_) => drop(removal),
+    }
+}
+
+/// Removes an empty folder when it is dropped.
+///
+/// A runtime that is shutting down drops its queued closures without running them, and this still removes the folder.
+struct RemoveOnDrop(PathBuf);
+
+impl Drop for RemoveOnDrop {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
 }

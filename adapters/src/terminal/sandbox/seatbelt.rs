@@ -1,4 +1,4 @@
-//! macOS: a Seatbelt profile, applied by `sandbox-exec`. Untested: it has never run on a Mac.
+//! The sandbox on macOS: a Seatbelt profile, which `sandbox-exec` applies. This code has never run on a Mac.
 
 use std::{
     io,
@@ -7,61 +7,77 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{Bounds, Layers, Support};
+use super::{
+    layers::{SandboxLayers, SystemSupport},
+    path_access::PathAccess,
+};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
-/// Of two rules that match, the later decides.
-const BASE: &str = r#"(version 1) (allow default)
+/// The rules with which every profile begins. Of two rules that match, the later decides.
+const BASE_PROFILE: &str = r#"(version 1) (allow default)
     (deny file-write* signal appleevent-send lsopen job-creation mach-priv-task-port process-info*)
     (allow signal process-info* (target same-sandbox))
     (deny network-outbound (remote unix-socket))
     (deny file-read-data file-ioctl (regex #"^/dev/ttys"))
     (allow file-write-data (subpath "/dev/fd"))"#;
-const OFFLINE: &str = "(deny network* (local ip) (remote ip))";
-const NAME_SERVICE: &str = r#"(allow network-outbound (literal "/private/var/run/mDNSResponder"))"#;
-const WRITE: &str = "allow file-read-data file-write* file-ioctl network-outbound";
+const DENY_NETWORK_RULE: &str = "(deny network* (local ip) (remote ip))";
+const ALLOW_DNS_RULE: &str = r#"(allow network-outbound (literal "/private/var/run/mDNSResponder"))"#;
 
-pub(super) fn probe() -> Support {
-    let mut trial = Command::new(SANDBOX_EXEC);
-    trial.args(["-p", &format!("{BASE} {OFFLINE} {NAME_SERVICE}"), "/usr/bin/true"]).stdin(Stdio::null());
-    Support { seatbelt: trial.output().is_ok_and(|trial| trial.status.success()), ..Support::default() }
+// What a rule says about the path that follows it.
+const ALLOW_WRITE: &str = "allow file-read-data file-write* file-ioctl network-outbound";
+const ALLOW_READ: &str = "allow file-read-data";
+const DENY_ALL: &str = "deny file-read-data file-write* network-outbound";
+
+/// Finds out whether Seatbelt works here, by running a trivial program under it.
+pub(crate) fn probe_support() -> SystemSupport {
+    let profile = format!("{BASE_PROFILE} {DENY_NETWORK_RULE} {ALLOW_DNS_RULE}");
+    let trial = Command::new(SANDBOX_EXEC).args(["-p", &profile, "/usr/bin/true"]).stdin(Stdio::null()).output();
+    SystemSupport { seatbelt: trial.is_ok_and(|output| output.status.success()), ..SystemSupport::default() }
 }
 
-pub(super) struct Rules(Layers);
+/// Writes the Seatbelt profile of one command.
+pub(crate) struct RuleBuilder {
+    layers: SandboxLayers,
+}
 
-impl Rules {
-    pub(super) fn new(layers: Layers) -> io::Result<(Self, Option<OwnedFd>)> {
-        Ok((Self(layers), None))
+impl RuleBuilder {
+    /// Returns the builder and no descriptor, because Seatbelt has no ruleset to hand to the guard.
+    pub(crate) fn new(layers: SandboxLayers) -> io::Result<(Self, Option<OwnedFd>)> {
+        Ok((Self { layers }, None))
     }
 
-    /// The command line that has to start the command. Paths travel as parameters, so none is read as a rule.
-    pub(super) fn fill(self, bounds: &Bounds) -> io::Result<Vec<String>> {
-        let mut profile = format!("{BASE} {}", if self.0.offline { OFFLINE } else { NAME_SERVICE });
-        let mut line = vec![SANDBOX_EXEC.to_owned()];
-        let mut rule = |verdict: &str, paths: &[PathBuf]| {
+    /// Returns the command line that has to start the command. Paths travel as parameters, so none is read as a rule.
+    pub(crate) fn build(self, access: &PathAccess) -> io::Result<Vec<String>> {
+        let network_rule = if self.layers.offline { DENY_NETWORK_RULE } else { ALLOW_DNS_RULE };
+        let mut profile = format!("{BASE_PROFILE} {network_rule}");
+        let mut command_line = vec![SANDBOX_EXEC.to_owned()];
+
+        let mut add_rules = |verdict: &str, paths: &[PathBuf]| {
             for path in paths {
-                profile += &format!(r#" ({verdict} (subpath (param "P{}")))"#, line.len());
-                line.push(format!("-DP{}={}", line.len(), path.display()));
+                let parameter = format!("P{}", command_line.len());
+                profile += &format!(r#" ({verdict} (subpath (param "{parameter}")))"#);
+                command_line.push(format!("-D{parameter}={}", path.display()));
             }
         };
-        rule(WRITE, &bounds.shared);
-        rule("deny file-read-data file-write* network-outbound", &bounds.hidden);
-        rule(WRITE, &bounds.own);
-        rule("allow file-read-data", &bounds.readable);
-        line.extend(["-p".into(), profile]);
-        Ok(line)
+        add_rules(ALLOW_WRITE, &access.writable_except_hidden);
+        add_rules(DENY_ALL, &access.hidden);
+        add_rules(ALLOW_WRITE, &access.writable);
+        add_rules(ALLOW_READ, &access.readable);
+
+        command_line.extend(["-p".into(), profile]);
+        Ok(command_line)
     }
 }
 
-/// `sandbox-exec` does the entering.
-pub(crate) struct Entrance;
+/// The part of the sandbox that runs between fork and exec. Here it does nothing, as `sandbox-exec` applies the rules.
+pub(crate) struct SandboxEnforcer;
 
-impl Entrance {
-    pub(crate) fn new(_: Layers, _: Option<OwnedFd>) -> io::Result<Self> {
+impl SandboxEnforcer {
+    pub(crate) fn new(_: SandboxLayers, _: Option<OwnedFd>) -> io::Result<Self> {
         Ok(Self)
     }
 
-    pub(crate) fn enter(&self) -> io::Result<()> {
+    pub(crate) fn confine_this_thread(&self) -> io::Result<()> {
         Ok(())
     }
 }

@@ -1,0 +1,184 @@
+//! Implements `Adapter` for terminal operations, by routing each action to the code that performs it.
+
+use std::{path::Path, sync::Arc};
+
+use async_trait::async_trait;
+use melra_core::{
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
+    id::JobId,
+    operation::{Operation, TerminalOp, terminal::Invocation},
+    policy::commands::{self, GitRead},
+};
+use melra_supervision::Parent;
+
+use super::{
+    approved_executable::ApprovedExecutable, command_line::CommandLine, error::TerminalError, git_read, guard::Guard,
+    jobs::JobTable, prepared_command::PreparedCommand, process::Launcher, repository::SearchLimitProbe, results,
+    survey,
+};
+use crate::AdapterContext;
+
+/// Performs `terminal` operations: runs commands, and keeps background jobs.
+///
+/// Dropping the adapter ends every command that it started. [`Adapter::close`] also waits until they are gone.
+pub struct TerminalAdapter {
+    context: AdapterContext,
+    launcher: Launcher,
+    jobs: JobTable,
+    repository_search_limit: Arc<SearchLimitProbe>,
+}
+
+impl TerminalAdapter {
+    /// Creates an adapter that starts each command under a guard, as `guard` describes.
+    pub fn new(context: AdapterContext, guard: Guard) -> Self {
+        let repository_search_limit = SearchLimitProbe::start(&context.policy.workspace);
+        let jobs = JobTable::new(Parent::current());
+        Self { context, launcher: Launcher::new(guard), jobs, repository_search_limit }
+    }
+
+    /// Runs a command to its end.
+    async fn run(&self, invocation: &Invocation, permit: &Permit, handle: &DispatchHandle) -> Result<Output, Fault> {
+        let command = self.prepare(invocation, permit, handle).await?;
+        let command_line = self.command_line(invocation, &command);
+
+        let process = self.launcher.launch(command)?;
+        let outcome = process.run_to_end(handle).await;
+        process.record_confinement(handle);
+        results::run_result(&command_line, outcome, &process.snapshot())
+    }
+
+    /// Starts a command as a background job, which outlives the task.
+    async fn start_job(
+        &self,
+        invocation: &Invocation,
+        interactive: bool,
+        permit: &Permit,
+        handle: &DispatchHandle,
+    ) -> Result<Output, Fault> {
+        let mut command = self.prepare(invocation, permit, handle).await?;
+        let command_line = self.command_line(invocation, &command);
+        let executable = command.spec.executable.to_string_lossy().into_owned();
+        let stdin = if interactive { Some(command.open_stdin()?) } else { None };
+
+        let job = self.jobs.start(&self.launcher, command, command_line, stdin, handle).await?;
+        results::start_result(&job, &executable, interactive)
+    }
+
+    /// Writes `input` to the stdin of a job.
+    async fn send_input(
+        &self,
+        job_id: JobId,
+        input: &str,
+        append_newline: bool,
+        handle: &DispatchHandle,
+    ) -> Result<Output, Fault> {
+        let job = self.jobs.find(job_id)?;
+        let written = job.send_input(input, append_newline, handle).await;
+        // The snapshot is taken after a failure too, because that is what fills in the receipt.
+        let snapshot = job.snapshot(handle).await;
+        let bytes = written?;
+        // The input has been sent, so an error from here on must not say that nothing happened.
+        results::send_result(&snapshot.map_err(|_| TerminalError::JobLostDuringAction)?, bytes)
+    }
+
+    /// Makes every check and preparation that comes before the start of a command.
+    async fn prepare(
+        &self,
+        invocation: &Invocation,
+        permit: &Permit,
+        handle: &DispatchHandle,
+    ) -> Result<PreparedCommand, TerminalError> {
+        let context = self.context.under(permit.mode());
+        let approved = ApprovedExecutable::from_permit(permit);
+        let search_limit = self.repository_search_limit.clone();
+        let preparing = on_blocking_thread(&context, invocation, move |context, invocation| {
+            PreparedCommand::new(context, invocation, &approved, search_limit.wait())
+        });
+        let mut prepared = tokio::select! {
+            prepared = preparing => prepared?,
+            () = handle.stopped() => return Err(TerminalError::CancelledBeforeStart),
+        };
+
+        let Invocation { command, args, .. } = invocation;
+        if commands::name(command) == "git"
+            && commands::only_reads(command, args)
+            && let Some(read) = GitRead::parse(args)
+        {
+            git_read::disable_configured_programs(&mut prepared, &read, &context.policy, &self.launcher, handle)
+                .await?;
+        }
+
+        if handle.is_stopped() {
+            return Err(TerminalError::CancelledBeforeStart);
+        }
+        Ok(prepared)
+    }
+
+    fn command_line(&self, invocation: &Invocation, command: &PreparedCommand) -> CommandLine {
+        CommandLine::new(invocation, Path::new(&command.spec.cwd), &self.context.policy.workspace)
+    }
+
+    /// Surveys `operation`. An error is why it cannot run now.
+    async fn survey_operation(&self, operation: &TerminalOp) -> Result<Survey, TerminalError> {
+        match operation {
+            TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {
+                on_blocking_thread(&self.context, invocation, survey::survey_command).await
+            }
+            TerminalOp::Send { job_id, .. } => {
+                self.jobs.find(*job_id)?.check_takes_input().await?;
+                Ok(Survey::default())
+            }
+            TerminalOp::Status { job_id } | TerminalOp::Output { job_id } | TerminalOp::Stop { job_id } => {
+                self.jobs.find(*job_id)?;
+                Ok(Survey::default())
+            }
+        }
+    }
+}
+
+/// Runs `work`, which blocks on the file system, away from the runtime's thread.
+async fn on_blocking_thread<T: Send + 'static>(
+    context: &AdapterContext,
+    invocation: &Invocation,
+    work: impl FnOnce(&AdapterContext, &Invocation) -> Result<T, TerminalError> + Send + 'static,
+) -> Result<T, TerminalError> {
+    let context = context.clone();
+    let invocation = invocation.clone();
+    tokio::task::spawn_blocking(move || work(&context, &invocation)).await.unwrap_or(Err(TerminalError::Closed))
+}
+
+#[async_trait]
+impl Adapter for TerminalAdapter {
+    async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
+        let Operation::Terminal(operation) = permit.operation() else {
+            return Err(Fault::Refused(format!("operation_capability_unavailable:{}", permit.operation().kind())));
+        };
+        if handle.is_stopped() {
+            return Err(Fault::Stopped);
+        }
+        match operation {
+            TerminalOp::Run(invocation) => self.run(invocation, &permit, &handle).await,
+            TerminalOp::Start { invocation, interactive } => {
+                self.start_job(invocation, *interactive, &permit, &handle).await
+            }
+            TerminalOp::Status { job_id } => results::status_result(&self.jobs.find(*job_id)?.snapshot(&handle).await?),
+            TerminalOp::Output { job_id } => results::output_result(&self.jobs.find(*job_id)?.snapshot(&handle).await?),
+            TerminalOp::Send { job_id, input, append_newline } => {
+                self.send_input(*job_id, input, *append_newline, &handle).await
+            }
+            TerminalOp::Stop { job_id } => results::stop_result(&self.jobs.find(*job_id)?.stop(&handle).await?),
+        }
+    }
+
+    async fn survey(&self, operation: &Operation, _: SurveyPurpose) -> Result<Survey, Fault> {
+        let Operation::Terminal(operation) = operation else { return Ok(Survey::default()) };
+        match self.survey_operation(operation).await.map_err(Fault::from) {
+            Err(obstacle @ Fault::Refused(_)) => Ok(Survey { obstacle: Some(obstacle), ..Survey::default() }),
+            outcome => outcome,
+        }
+    }
+
+    async fn close(&self) {
+        self.launcher.close().await;
+    }
+}
