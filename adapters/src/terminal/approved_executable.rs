@@ -6,7 +6,8 @@ use melra_core::{adapter::Permit, policy::commands::Executable};
 
 use super::{error::TerminalError, guard::protocol::CommandSpec, lookup};
 
-/// The executable that surveys found for a command before it was dispatched. A field is `None` if its survey found none.
+/// The executable that surveys found for a command before it was dispatched. A field is `None` if its survey found
+/// none.
 pub(super) struct ApprovedExecutable {
     /// The executable that the plan showed.
     at_planning: Option<Executable>,

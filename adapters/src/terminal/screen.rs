@@ -41,7 +41,8 @@ fn trim_padding(line: &str) -> &str {
     if line.ends_with("  ") { line.trim_end_matches(' ') } else { line }
 }
 
-/// Answers the escape sequences that ask a terminal something. Many line editors show no prompt until they are answered.
+/// Answers the escape sequences that ask a terminal something. Many line editors show no prompt until they are
+/// answered.
 #[derive(Default)]
 struct QueryResponder {
     /// The replies that have not been typed yet.

@@ -1,6 +1,7 @@
 //! Runs a program that the policy names, such as an upstream server, so that MELRA can talk to it on stdin and stdout.
 //!
-//! The program has a guard and no sandbox. Errors here are sentences for a person, in which "it" is the program's server.
+//! The program has a guard and no sandbox. Errors here are sentences for a person, in which "it" is the program's
+//! server.
 
 use std::{collections::BTreeMap, env, ffi::OsString, io, path::Path, sync::Arc};
 

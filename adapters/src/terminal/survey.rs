@@ -29,7 +29,8 @@ const PROJECT_CODE_RUNNERS: [&str; 13] = [
 /// How much of a script's first line Linux reads.
 const MAX_SHEBANG_BYTES: u64 = 256;
 
-/// Surveys `invocation`. For a change, the survey's state is the executable, and its targets are what policy must allow.
+/// Surveys `invocation`. For a change, the survey's state is the executable, and its targets are what policy must
+/// allow.
 pub(super) fn survey_command(context: &AdapterContext, invocation: &Invocation) -> Result<Survey, TerminalError> {
     let spec = resolve_command(context, invocation)?;
     let Invocation { command, args, .. } = invocation;

@@ -116,7 +116,8 @@ impl Desktop {
         Ok(Ping { window, token })
     }
 
-    /// Whether the answer to `ping` has come. A window that has closed will read no more, which is as good as an answer.
+    /// Whether the answer to `ping` has come. A window that has closed will read no more, which is as good as an
+    /// answer.
     pub(super) fn is_ping_answered(&self, ping: &Ping) -> Result<bool, ComputerError> {
         let is_gone = self.server.get_window_attributes(ping.window)?.reply().is_err();
         while let Some(event) = self.server.poll_for_event()? {

@@ -1,7 +1,7 @@
 //! Makes job ids that show which adapter issued them.
 //!
-//! A job id is a version 4 UUID: 8 random bytes, 4 that name the issuer, and a 4-byte checksum of those 12. So the id of
-//! another adapter's job can be told from a made-up one with nothing stored.
+//! A job id is a version 4 UUID: 8 random bytes, 4 that name the issuer, and a 4-byte checksum of those 12. So the id
+//! of another adapter's job can be told from a made-up one with nothing stored.
 
 use melra_core::id::JobId;
 use sha2::{Digest, Sha256};

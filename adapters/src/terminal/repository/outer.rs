@@ -58,7 +58,8 @@ impl SearchLimitProbe {
         probe
     }
 
-    /// Returns the limit, and blocks on the file system if it is not known yet. Every command calls this before it runs.
+    /// Returns the limit, and blocks on the file system if it is not known yet. Every command calls this before it
+    /// runs.
     pub(crate) fn wait(&self) -> SearchLimit {
         let find_limit =
             || if has_git_entry(&self.workspace) { SearchLimit::Workspace } else { SearchLimit::Ancestors };

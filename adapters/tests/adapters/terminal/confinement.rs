@@ -1,15 +1,15 @@
-//! The environment, `PATH`, `cwd` and reserved paths.
+//! Tests of the limits on a command's environment, `PATH`, `cwd` and arguments.
 
 use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
 
-use super::site::*;
+use super::fixture::*;
 
 #[tokio::test]
 async fn only_listed_variables_are_inherited_or_set() {
-    let site = Site::new();
-    let result = site.result(with(run("env", &[]), json!({"env": {"CI": "1", "LISTED": "2"}}))).await;
+    let fixture = Fixture::new();
+    let result = fixture.result(with_fields(run("env", &[]), json!({"env": {"CI": "1", "LISTED": "2"}}))).await;
     let lines: Vec<_> = result["stdout"].as_str().unwrap().lines().collect();
     for expected in ["CI=1", "LISTED=2", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0"] {
         assert!(lines.contains(&expected), "{lines:?}");
@@ -21,63 +21,63 @@ async fn only_listed_variables_are_inherited_or_set() {
     assert!(lines.iter().all(|line| allowed.split(' ').any(|name| line.starts_with(&format!("{name}=")))), "{lines:?}");
 
     for name in ["HOME", "LD_PRELOAD", "ci"] {
-        let refusal = site.refusal(with(run("env", &[]), json!({"env": {name: "x"}}))).await;
+        let refusal = fixture.refusal_code(with_fields(run("env", &[]), json!({"env": {name: "x"}}))).await;
         assert_eq!(refusal, format!("environment_variable_not_allowed:{name}"));
     }
 }
 
 #[tokio::test]
 async fn the_path_of_a_read_never_leads_into_the_workspace() {
-    let site = Site::new();
-    let bin = site.workspace.join("bin");
-    let link = site.outside.join("link");
+    let fixture = Fixture::new();
+    let bin = fixture.workspace.join("bin");
+    let link = fixture.outside.join("link");
     fs::create_dir(&bin).unwrap();
     write_program(&bin.join("ls"), "#!/bin/sh\necho planted\n");
     symlink(&bin, &link).unwrap();
-    symlink(bin.join("ls"), site.outside.join("ls")).unwrap();
+    symlink(bin.join("ls"), fixture.outside.join("ls")).unwrap();
     let dropped = format!(":bin:.:{}:{}", bin.display(), link.display());
-    let kept = format!("{}:/usr/bin:/bin", site.outside.display());
+    let kept = format!("{}:/usr/bin:/bin", fixture.outside.display());
     let path = json!({"env": {"PATH": format!("{dropped}:{kept}")}});
 
-    assert_eq!(site.result(with(run("ls", &[]), path.clone())).await["stdout"], "bin\n");
-    let of_a_change = format!("bin:{}:{}:{kept}\n", bin.display(), link.display());
-    assert_eq!(site.result(with(run("printenv", &["PATH"]), path)).await["stdout"], of_a_change);
-    let emptied = with(run("ls", &[]), json!({"env": {"PATH": dropped}}));
-    assert_eq!(site.refusal(emptied).await, "terminal_path_empty_after_filter");
-    assert_eq!(site.result(run("bin/ls", &[])).await["stdout"], "planted\n");
+    assert_eq!(fixture.result(with_fields(run("ls", &[]), path.clone())).await["stdout"], "bin\n");
+    let path_of_a_change = format!("bin:{}:{}:{kept}\n", bin.display(), link.display());
+    assert_eq!(fixture.result(with_fields(run("printenv", &["PATH"]), path)).await["stdout"], path_of_a_change);
+    let with_empty_path = with_fields(run("ls", &[]), json!({"env": {"PATH": dropped}}));
+    assert_eq!(fixture.refusal_code(with_empty_path).await, "terminal_path_empty_after_filter");
+    assert_eq!(fixture.result(run("bin/ls", &[])).await["stdout"], "planted\n");
 }
 
 #[tokio::test]
 async fn cwd_stays_in_the_workspace() {
-    let site = Site::new();
-    let sub = site.workspace.join("sub");
+    let fixture = Fixture::new();
+    let sub = fixture.workspace.join("sub");
     fs::create_dir(&sub).unwrap();
-    fs::write(site.workspace.join("file"), "").unwrap();
-    symlink(&site.outside, site.workspace.join("out")).unwrap();
-    symlink("sub", site.workspace.join("in")).unwrap();
-    let pwd = |cwd: &str| with(run("pwd", &[]), json!({"cwd": cwd}));
+    fs::write(fixture.workspace.join("file"), "").unwrap();
+    symlink(&fixture.outside, fixture.workspace.join("out")).unwrap();
+    symlink("sub", fixture.workspace.join("in")).unwrap();
+    let pwd = |cwd: &str| with_fields(run("pwd", &[]), json!({"cwd": cwd}));
     for cwd in ["sub", "in", "out/../workspace/sub", sub.to_str().unwrap()] {
-        let result = site.result(pwd(cwd)).await;
+        let result = fixture.result(pwd(cwd)).await;
         assert_eq!(json!([result["cwd"], result["stdout"]]), json!(["sub", format!("{}\n", sub.display())]));
     }
     for cwd in ["..", "/", "out", "out/..", "../absent"] {
-        assert_eq!(site.refusal(pwd(cwd)).await, "cwd_outside_workspace");
+        assert_eq!(fixture.refusal_code(pwd(cwd)).await, "cwd_outside_workspace");
     }
     for (cwd, code) in [("absent", "ENOENT"), ("file", "ENOTDIR"), (".melra", "terminal_path_reserved")] {
-        assert_eq!(site.refusal(pwd(cwd)).await, code);
+        assert_eq!(fixture.refusal_code(pwd(cwd)).await, code);
     }
 }
 
 #[tokio::test]
 async fn no_argument_reaches_a_reserved_path() {
-    let site = Site::new();
-    let home = site.workspace.join(".melra");
+    let fixture = Fixture::new();
+    let home = fixture.workspace.join(".melra");
     fs::create_dir(home.join("artifacts")).unwrap();
     fs::write(home.join("artifacts/shot"), "").unwrap();
-    symlink(&home, site.outside.join("home")).unwrap();
-    symlink(&site.outside, site.workspace.join("out")).unwrap();
-    symlink(".melra/yet-to-be-made", site.workspace.join("dangling")).unwrap();
-    symlink("loop", site.workspace.join("loop")).unwrap();
+    symlink(&home, fixture.outside.join("home")).unwrap();
+    symlink(&fixture.outside, fixture.workspace.join("out")).unwrap();
+    symlink(".melra/yet-to-be-made", fixture.workspace.join("dangling")).unwrap();
+    symlink("loop", fixture.workspace.join("loop")).unwrap();
     let reserved = [
         ".melra",
         "policy.json",
@@ -91,26 +91,26 @@ async fn no_argument_reaches_a_reserved_path() {
         home.to_str().unwrap(),
     ];
     for arg in reserved {
-        assert_eq!(site.refusal(run("cat", &[arg])).await, "terminal_path_reserved", "{arg}");
+        assert_eq!(fixture.refusal_code(run("cat", &[arg])).await, "terminal_path_reserved", "{arg}");
     }
-    assert_eq!(site.refusal(run("rm", &[".melra/artifacts/shot"])).await, "terminal_path_reserved");
-    assert_eq!(site.refusal(run("cat", &["loop"])).await, "terminal_path_too_complex");
+    assert_eq!(fixture.refusal_code(run("rm", &[".melra/artifacts/shot"])).await, "terminal_path_reserved");
+    assert_eq!(fixture.refusal_code(run("cat", &["loop"])).await, "terminal_path_too_complex");
 
     for arg in [".", "..", "-la", "out", ".melra/artifacts/shot", "/dev/stdin"] {
-        assert_eq!(site.result(run("ls", &[arg])).await["success"], true, "{arg}");
+        assert_eq!(fixture.result(run("ls", &[arg])).await["success"], true, "{arg}");
     }
     let prose = ["a".repeat(4096), "a/".repeat(2048), ".melra-notes".into(), "see .melra".into()];
-    assert_eq!(site.result(run("echo", &prose.each_ref().map(String::as_str))).await["success"], true);
+    assert_eq!(fixture.result(run("echo", &prose.each_ref().map(String::as_str))).await["success"], true);
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_environment_of_melra_reaches_neither_the_guard_nor_a_read() {
-    let site = Site::unconfined(guard());
+    let fixture = Fixture::unconfined(guard_config());
     assert!(std::env::vars_os().next().is_some());
-    let guard = site.result(sh("cat /proc/$PPID/environ /proc/$PPID/cmdline")).await;
-    assert_eq!(guard["stdout"], "melra\0__guard\0");
+    let result = fixture.result(sh("cat /proc/$PPID/environ /proc/$PPID/cmdline")).await;
+    assert_eq!(result["stdout"], "melra\0__guard\0");
     for path in [format!("/proc/{}/environ", std::process::id()), "/proc/self/cwd/.melra".into()] {
-        assert_eq!(site.refusal(run("cat", &[&path])).await, "terminal_path_reserved");
+        assert_eq!(fixture.refusal_code(run("cat", &[&path])).await, "terminal_path_reserved");
     }
 }

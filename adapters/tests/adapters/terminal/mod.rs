@@ -1,11 +1,11 @@
-//! The terminal adapter, with real processes.
+//! Tests of the terminal adapter, which run real processes under the real guard.
 
 mod confinement;
+mod fixture;
 mod git;
 mod jobs;
 mod lifetime;
 mod modes;
-mod protected;
+mod protected_files;
 mod pty;
 mod run;
-mod site;

@@ -1,96 +1,99 @@
-//! What enforced mode adds, and what unsafe-local mode takes away.
+//! Tests of the checks that enforced mode adds, and of those that unsafe-local mode takes away.
 
 use serde_json::json;
 
-use super::site::*;
+use super::fixture::*;
 
-const OTHER_REPOSITORY: &str =
+/// A script that creates a repository outside the workspace.
+const CREATE_OUTSIDE_REPOSITORY: &str =
     "git init -q ../outside; (cd ../outside; echo private > file; git add .; git commit -qm private)";
-const OWN_REPOSITORY: &str = "git init -q .; echo own > file; git add file; git commit -qm own";
+/// A script that makes the current folder a repository.
+const CREATE_OWN_REPOSITORY: &str = "git init -q .; echo own > file; git add file; git commit -qm own";
 
-fn enforced() -> Site {
-    Site::with_policy(json!({"mode": "enforced", "commandEnv": ["GIT_DIR", "GIT_CONFIG_GLOBAL", "GIT_AUTHOR_NAME"]}))
+fn enforced_fixture() -> Fixture {
+    Fixture::with_policy(json!({"mode": "enforced", "commandEnv": ["GIT_DIR", "GIT_CONFIG_GLOBAL", "GIT_AUTHOR_NAME"]}))
 }
 
 #[tokio::test]
 async fn an_argument_that_looks_inside_and_links_out_is_refused_only_in_enforced_mode() {
-    let strict = enforced();
-    let easy = Site::new();
-    for site in [&strict, &easy] {
-        site.arrange(
+    let enforced = enforced_fixture();
+    let developer = Fixture::new();
+    for fixture in [&enforced, &developer] {
+        fixture.set_up(
             "echo a | tee file ../outside/file; ln -s ../outside out; ln -s file in; mkdir -p a/b; ln -s .. a/b/up",
         );
     }
-    let absolute = strict.workspace.join("out/file");
+    let absolute = enforced.workspace.join("out/file");
     for arg in ["out/file", "out/absent", "out/..", "--file=out/file", "-fout/file", absolute.to_str().unwrap()] {
-        assert_eq!(strict.refusal(run("cat", &[arg])).await, "terminal_path_outside_workspace", "{arg}");
+        assert_eq!(enforced.refusal_code(run("cat", &[arg])).await, "terminal_path_outside_workspace", "{arg}");
     }
-    let climbing = with(run("cat", &["../../outside/file"]), json!({"cwd": "a/b/up"}));
-    assert_eq!(strict.refusal(climbing).await, "terminal_path_outside_workspace");
+    let climbing = with_fields(run("cat", &["../../outside/file"]), json!({"cwd": "a/b/up"}));
+    assert_eq!(enforced.refusal_code(climbing).await, "terminal_path_outside_workspace");
     // The last is outside by its spelling, so an operator has seen where it leads.
-    for (site, arg) in [(&easy, "out/file"), (&strict, "in"), (&strict, "../outside/file")] {
-        assert_eq!(site.result(run("cat", &[arg])).await["stdout"], "a\n", "{arg}");
+    for (fixture, arg) in [(&developer, "out/file"), (&enforced, "in"), (&enforced, "../outside/file")] {
+        assert_eq!(fixture.result(run("cat", &[arg])).await["stdout"], "a\n", "{arg}");
     }
 }
 
 #[tokio::test]
 async fn a_repository_that_points_out_of_the_workspace_is_refused() {
-    let own = |then: &str| format!("{OWN_REPOSITORY}; {then}");
+    let own_repository_then = |script: &str| format!("{CREATE_OWN_REPOSITORY}; {script}");
     let setups = [
         "echo 'gitdir: ../outside/.git' > .git".into(),
         r"printf 'gitdir: ../outside/.git\r\n' > .git".into(),
         "ln -s ../outside/.git .git".into(),
         "echo 'ref: refs/heads/x' > HEAD; echo ../outside/.git > commondir".into(),
-        own("echo ../../outside/.git > .git/commondir"),
-        own("echo ../../../outside/.git/objects > .git/objects/info/alternates"),
-        own("rm -r .git/objects; ln -s ../../outside/.git/objects .git/objects"),
-        own("git config core.worktree ../../outside"),
+        own_repository_then("echo ../../outside/.git > .git/commondir"),
+        own_repository_then("echo ../../../outside/.git/objects > .git/objects/info/alternates"),
+        own_repository_then("rm -r .git/objects; ln -s ../../outside/.git/objects .git/objects"),
+        own_repository_then("git config core.worktree ../../outside"),
     ];
     for setup in setups {
-        let site = enforced();
-        site.arrange(&format!("{OTHER_REPOSITORY}; mkdir sub; {setup}"));
-        let diff = with(run("git", &["diff"]), json!({"cwd": "sub"}));
-        assert_eq!(site.refusal(diff).await, "terminal_git_repository_outside_workspace", "{setup}");
+        let fixture = enforced_fixture();
+        fixture.set_up(&format!("{CREATE_OUTSIDE_REPOSITORY}; mkdir sub; {setup}"));
+        let diff = with_fields(run("git", &["diff"]), json!({"cwd": "sub"}));
+        assert_eq!(fixture.refusal_code(diff).await, "terminal_git_repository_outside_workspace", "{setup}");
     }
 }
 
 #[tokio::test]
 async fn submodules_and_work_trees_inside_the_workspace_are_ordinary() {
-    let site = enforced();
-    let more = "git -c protocol.file.allow=always submodule add -q ../outside module; git worktree add -q tree";
-    site.arrange(&format!("{OTHER_REPOSITORY}; {OWN_REPOSITORY}; {more}"));
+    let fixture = enforced_fixture();
+    let add_submodule_and_work_tree =
+        "git -c protocol.file.allow=always submodule add -q ../outside module; git worktree add -q tree";
+    fixture.set_up(&format!("{CREATE_OUTSIDE_REPOSITORY}; {CREATE_OWN_REPOSITORY}; {add_submodule_and_work_tree}"));
     for (cwd, subject) in [(".", "own\n"), ("tree", "own\n"), ("module", "private\n")] {
-        let log = with(run("git", &["log", "--format=%s"]), json!({"cwd": cwd}));
-        assert_eq!(site.result(log).await["stdout"], subject);
+        let log = with_fields(run("git", &["log", "--format=%s"]), json!({"cwd": cwd}));
+        assert_eq!(fixture.result(log).await["stdout"], subject);
     }
 }
 
 #[tokio::test]
 async fn a_git_read_looks_above_the_workspace_only_in_developer_mode() {
-    for (site, finds_it) in [(enforced(), false), (Site::new(), true)] {
-        site.arrange(&format!("cd ..; {OWN_REPOSITORY}"));
-        assert_eq!(site.result(run("git", &["log"])).await["success"], finds_it);
+    for (fixture, finds_repository) in [(enforced_fixture(), false), (Fixture::new(), true)] {
+        fixture.set_up(&format!("cd ..; {CREATE_OWN_REPOSITORY}"));
+        assert_eq!(fixture.result(run("git", &["log"])).await["success"], finds_repository);
     }
 }
 
 #[tokio::test]
 async fn a_request_cannot_steer_git_through_its_environment() {
-    let site = enforced();
-    site.arrange(OWN_REPOSITORY);
-    let log = |name: &str| with(run("git", &["log"]), json!({"env": {name: "x"}}));
+    let fixture = enforced_fixture();
+    fixture.set_up(CREATE_OWN_REPOSITORY);
+    let log = |name: &str| with_fields(run("git", &["log"]), json!({"env": {name: "x"}}));
     for name in ["GIT_DIR", "GIT_CONFIG_GLOBAL"] {
-        assert_eq!(site.refusal(log(name)).await, format!("terminal_git_environment_not_allowed:{name}"));
+        assert_eq!(fixture.refusal_code(log(name)).await, format!("terminal_git_environment_not_allowed:{name}"));
     }
-    assert_eq!(site.result(log("GIT_AUTHOR_NAME")).await["success"], true);
+    assert_eq!(fixture.result(log("GIT_AUTHOR_NAME")).await["success"], true);
 }
 
 #[tokio::test]
 async fn unsafe_local_confines_neither_cwd_nor_path_nor_the_command() {
-    let site = Site::with_policy(json!({"unhinged": true}));
-    write_program(&site.outside.join("ls"), "#!/bin/sh\necho $PATH > written\n");
-    let ls = with(run("ls", &[]), json!({"cwd": "../outside", "env": {"PATH": ".:/bin"}}));
-    let (outcome, receipt) = site.receipted(ls).await;
-    assert_eq!(outcome.unwrap().result["cwd"], site.outside.to_str().unwrap());
-    assert_eq!(std::fs::read_to_string(site.outside.join("written")).unwrap(), ".:/bin\n");
+    let fixture = Fixture::with_policy(json!({"unhinged": true}));
+    write_program(&fixture.outside.join("ls"), "#!/bin/sh\necho $PATH > written\n");
+    let ls = with_fields(run("ls", &[]), json!({"cwd": "../outside", "env": {"PATH": ".:/bin"}}));
+    let (outcome, receipt) = fixture.dispatch_with_receipt(ls).await;
+    assert_eq!(outcome.unwrap().result["cwd"], fixture.outside.to_str().unwrap());
+    assert_eq!(std::fs::read_to_string(fixture.outside.join("written")).unwrap(), ".:/bin\n");
     assert_eq!(receipt.sandbox.unwrap(), "none");
 }
