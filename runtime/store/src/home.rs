@@ -1,4 +1,4 @@
-//! Admission to a home: its format file, and the key that must match it.
+//! Reads or creates a home's format file and key file, and checks that the key is the one that the store was made with.
 
 use std::{
     fs::{self, File},
@@ -11,116 +11,143 @@ use secrecy::zeroize::Zeroizing;
 use tempfile::NamedTempFile;
 
 use crate::{
-    error::{At, damaged, from_io, if_present},
+    error::{IoResultExt, damaged, from_io, if_present},
     key::HomeKey,
     layout::Layout,
     os,
 };
 
-pub(crate) const FORMAT: u32 = 1;
-const FORMAT_LINE: &str = "melra store format ";
-const CHECK_LINE: &str = "key check ";
+/// The version of the on-disk format that this build writes, and the newest that it reads.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+/// The start of the format file's first line, which the format version follows.
+const VERSION_PREFIX: &str = "melra store format ";
+/// The start of the format file's second line, which the key's fingerprint follows.
+const FINGERPRINT_PREFIX: &str = "key check ";
+const FINGERPRINT_LENGTH: usize = 64;
 const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
 
-/// The key of a home that has a store, or `None`. Creates nothing.
-pub(crate) fn enter(layout: &Layout, given: Option<&str>) -> Result<Option<HomeKey>, StoreError> {
-    let given = given.map(|text| HomeKey::parse(text.as_bytes(), KEY_VARIABLE)).transpose()?;
-    let Some(check) = read_format(layout)? else { return Ok(None) };
-    let file = layout.key();
-    let (key, source) = match given {
+/// Returns the key of the home's store, or `None` if the home has no store. Nothing is created.
+///
+/// The key is `key_text` if that is given, and otherwise comes from the home's key file.
+pub(crate) fn load_key(layout: &Layout, key_text: Option<&str>) -> Result<Option<HomeKey>, StoreError> {
+    let given_key = key_text.map(|text| HomeKey::parse(text.as_bytes(), KEY_VARIABLE)).transpose()?;
+    let Some(fingerprint) = read_key_fingerprint(layout)? else { return Ok(None) };
+
+    let key_file = layout.key_file();
+    let (key, source) = match given_key {
         Some(key) => (Some(key), KEY_VARIABLE.to_owned()),
-        None => (read_key(&file)?, file.display().to_string()),
+        None => (read_key_file(&key_file)?, key_file.display().to_string()),
     };
     let problem = match key {
-        Some(key) if key.check() == check => return Ok(Some(key)),
+        Some(key) if key.fingerprint() == fingerprint => return Ok(Some(key)),
         Some(_) => "holds another key",
         None => "is missing",
     };
     Err(StoreError::KeyMismatch {
         detail: format!(
             "{} needs the key it was created with, and {source} {problem}; supply that key in {KEY_VARIABLE} or {}",
-            layout.store().display(),
-            file.display()
+            layout.store_folder().display(),
+            key_file.display()
         ),
     })
 }
 
-/// Of many processes that do this at once, one's files win and the others adopt them.
-pub(crate) fn enter_or_create(layout: &Layout, given: Option<&str>) -> Result<HomeKey, StoreError> {
-    if let Some(key) = enter(layout, given)? {
+/// Returns the key of the home's store, after creating the format file, and a key file if need be, in a new home.
+///
+/// If many processes do this at once, the files of one of them win and the others adopt those.
+pub(crate) fn load_key_or_create_store(layout: &Layout, key_text: Option<&str>) -> Result<HomeKey, StoreError> {
+    if let Some(key) = load_key(layout, key_text)? {
         return Ok(key);
     }
-    let key = match given {
+    let not_found = |path: &Path| from_io(path, &io::ErrorKind::NotFound.into());
+
+    let key = match key_text {
         Some(text) => HomeKey::parse(text.as_bytes(), KEY_VARIABLE)?,
         None => {
-            let file = layout.key();
-            publish(&file, &[&HomeKey::generate()?, "\n"]).at(&file)?;
-            read_key(&file)?.ok_or_else(|| from_io(&file, &io::ErrorKind::NotFound.into()))?
+            let key_file = layout.key_file();
+            create_file_if_absent(&key_file, &[&HomeKey::generate_text()?, "\n"]).at_path(&key_file)?;
+            read_key_file(&key_file)?.ok_or_else(|| not_found(&key_file))?
         }
     };
-    let file = layout.format();
-    publish(&file, &[&format!("{FORMAT_LINE}{FORMAT}\n{CHECK_LINE}{}\n", key.check())]).at(&file)?;
-    enter(layout, given)?.ok_or_else(|| from_io(&file, &io::ErrorKind::NotFound.into()))
+
+    let format_file = layout.format_file();
+    let content = format!("{VERSION_PREFIX}{FORMAT_VERSION}\n{FINGERPRINT_PREFIX}{}\n", key.fingerprint());
+    create_file_if_absent(&format_file, &[&content]).at_path(&format_file)?;
+    load_key(layout, key_text)?.ok_or_else(|| not_found(&format_file))
 }
 
-pub(crate) fn require_supported(found: u32) -> Result<(), StoreError> {
-    if found > FORMAT { Err(StoreError::Newer { found, supported: FORMAT }) } else { Ok(()) }
+/// Refuses a store whose format is newer than this build reads.
+pub(crate) fn require_supported_format(found: u32) -> Result<(), StoreError> {
+    if found > FORMAT_VERSION {
+        return Err(StoreError::Newer { found, supported: FORMAT_VERSION });
+    }
+    Ok(())
 }
 
-/// Returns the key check.
-fn read_format(layout: &Layout) -> Result<Option<String>, StoreError> {
+/// Checks the format file and returns the key fingerprint in it, or `None` if the home has no store.
+fn read_key_fingerprint(layout: &Layout) -> Result<Option<String>, StoreError> {
     // The format file is created before any data, so looking in this order cannot mistake a new home for a broken one.
-    let has_data = layout.sled().exists() || layout.witness().exists();
-    let path = layout.format();
-    let Some(bytes) = if_present(read_small(&path)).at(&path)? else {
+    let has_data = layout.sled_folder().exists() || layout.high_water_mark_file().exists();
+    let path = layout.format_file();
+    let Some(bytes) = if_present(read_small_file(&path)).at_path(&path)? else {
         return if has_data { Err(damaged(&path, "this file is missing")) } else { Ok(None) };
     };
     let text = String::from_utf8_lossy(&bytes);
     let mut lines = text.lines();
-    let unreadable = || damaged(&path, "this is not a format file");
-    let found = lines.next().and_then(|line| line.strip_prefix(FORMAT_LINE)?.parse().ok());
-    require_supported(found.filter(|&found| found > 0).ok_or_else(unreadable)?)?;
-    let check = lines.next().and_then(|line| line.strip_prefix(CHECK_LINE)).filter(|check| check.len() == 64);
-    Ok(Some(check.ok_or_else(unreadable)?.to_owned()))
-}
+    let malformed = || damaged(&path, "this is not a format file");
 
-fn read_key(path: &Path) -> Result<Option<HomeKey>, StoreError> {
-    let Some(file) = if_present(fs::metadata(path)).at(path)? else { return Ok(None) };
-    let shown = path.display();
-    if file.is_file() && !os::is_private(&file) {
-        return Err(StoreError::KeyInvalid {
-            detail: format!("{shown} is open to other users; run: chmod 600 '{shown}'"),
-        });
+    let version = lines.next().and_then(|line| line.strip_prefix(VERSION_PREFIX)?.parse().ok());
+    match version {
+        None | Some(0) => return Err(malformed()),
+        Some(version) => require_supported_format(version)?,
     }
-    let text = read_small(path).map_err(|error| StoreError::KeyInvalid { detail: format!("{shown}: {error}") })?;
-    HomeKey::parse(text.trim_ascii_end(), shown).map(Some)
+
+    match lines.next().and_then(|line| line.strip_prefix(FINGERPRINT_PREFIX)) {
+        Some(fingerprint) if fingerprint.len() == FINGERPRINT_LENGTH => Ok(Some(fingerprint.to_owned())),
+        _ => Err(malformed()),
+    }
 }
 
-fn read_small(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
-    const LIMIT: usize = 1024;
+/// Returns `None` if there is no key file. A file that other users can access is refused.
+fn read_key_file(path: &Path) -> Result<Option<HomeKey>, StoreError> {
+    let Some(metadata) = if_present(fs::metadata(path)).at_path(path)? else { return Ok(None) };
+    let name = path.display();
+    if metadata.is_file() && !os::is_private(&metadata) {
+        let detail = format!("{name} is open to other users; run: chmod 600 '{name}'");
+        return Err(StoreError::KeyInvalid { detail });
+    }
+    let text = read_small_file(path).map_err(|error| StoreError::KeyInvalid { detail: format!("{name}: {error}") })?;
+    HomeKey::parse(text.trim_ascii_end(), name).map(Some)
+}
+
+/// Reads the first kilobyte of a regular file into memory that is wiped when dropped.
+fn read_small_file(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
+    const MAX_BYTES: usize = 1024;
     // Opening a pipe would wait for ever.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    let mut bytes = Zeroizing::new(Vec::with_capacity(LIMIT));
-    File::open(path)?.take(LIMIT as u64).read_to_end(&mut bytes)?;
+    let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_BYTES));
+    File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// Makes a private file appear whole and synced, unless one is there already.
-fn publish(path: &Path, parts: &[&str]) -> io::Result<()> {
+/// Makes a private file that holds `parts` appear whole and synced, unless a file is at `path` already.
+fn create_file_if_absent(path: &Path, parts: &[&str]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     os::create_private_folder(folder)?;
     if !path.exists() {
         let mut draft = NamedTempFile::new_in(folder)?;
-        parts.iter().try_for_each(|part| draft.write_all(part.as_bytes()))?;
+        for part in parts {
+            draft.write_all(part.as_bytes())?;
+        }
         draft.as_file().sync_all()?;
-        if let Err(refused) = draft.persist_noclobber(path)
-            && refused.error.kind() != io::ErrorKind::AlreadyExists
+        if let Err(failure) = draft.persist_noclobber(path)
+            && failure.error.kind() != io::ErrorKind::AlreadyExists
         {
-            return Err(refused.error);
+            return Err(failure.error);
         }
     }
-    // The loser of a race syncs too: the winner may die before it does.
+    // A process that lost the race to create the file syncs too, because the winner may die before it does.
     os::sync_path(folder)
 }

@@ -14,15 +14,16 @@ use sha2::Sha256;
 
 use crate::error::unavailable;
 
-/// The first byte of a sealed value: AES-256-GCM, as nonce, ciphertext and tag.
+/// The first byte of a sealed value. It says that the rest is AES-256-GCM: nonce, ciphertext and tag.
 const SEALED_FORMAT: u8 = 1;
 const NONCE_BYTES: usize = 12;
 
+/// The keys derived from a home's secret. They seal records, make keyed digests and authenticate the store's socket.
 pub struct HomeKey {
-    sealing: Aes256Gcm,
-    digests: Hmac<Sha256>,
-    handshake: Hmac<Sha256>,
-    check: String,
+    sealing_key: Aes256Gcm,
+    digest_key: Hmac<Sha256>,
+    handshake_key: Hmac<Sha256>,
+    fingerprint: String,
 }
 
 impl HomeKey {
@@ -32,54 +33,60 @@ impl HomeKey {
         let secret = decoded.as_slice().try_into().map_err(|_| StoreError::KeyInvalid {
             detail: format!("{source} must hold 256 bits as 43 characters of unpadded base64url"),
         })?;
-        let root = keyed(secret);
-        let derive = |purpose| Zeroizing::new(authenticate(&root, purpose, b"melra home key"));
+
+        let root_key = new_hmac(secret);
+        let derive = |purpose| Zeroizing::new(compute_mac(&root_key, purpose, b"melra home key"));
         Ok(Self {
-            sealing: Aes256Gcm::new((&*derive("sealing")).into()),
-            digests: keyed(&derive("digests")),
-            handshake: keyed(&derive("handshake")),
-            check: hex::encode(*derive("check")),
+            sealing_key: Aes256Gcm::new((&*derive("sealing")).into()),
+            digest_key: new_hmac(&derive("digests")),
+            handshake_key: new_hmac(&derive("handshake")),
+            fingerprint: hex::encode(*derive("check")),
         })
     }
 
-    /// The text of a new key.
-    pub(crate) fn generate() -> Result<Zeroizing<String>, StoreError> {
-        Ok(Zeroizing::new(URL_SAFE_NO_PAD.encode(Zeroizing::new(random::<32>()?))))
+    /// Returns a new random secret, as the text that [`HomeKey::parse`] reads.
+    pub(crate) fn generate_text() -> Result<Zeroizing<String>, StoreError> {
+        let secret = Zeroizing::new(random_bytes::<32>()?);
+        Ok(Zeroizing::new(URL_SAFE_NO_PAD.encode(secret)))
     }
 
-    /// Tells this key from any other, and reveals nothing of it.
-    pub(crate) fn check(&self) -> &str {
-        &self.check
+    /// Returns 64 hex digits that tell this key from any other and reveal nothing of it. The store keeps them as its
+    /// "key check".
+    pub(crate) fn fingerprint(&self) -> &str {
+        &self.fingerprint
     }
 
-    /// Shows the other end of a socket that the one playing `role` has this key.
-    pub(crate) fn prove(&self, role: &str, challenge: &[u8]) -> [u8; 32] {
-        authenticate(&self.handshake, role, challenge)
+    /// Returns the proof that the end of a socket that plays `role` has this key.
+    pub(crate) fn handshake_proof(&self, role: &str, challenge: &[u8]) -> [u8; 32] {
+        compute_mac(&self.handshake_key, role, challenge)
+    }
+
+    /// Returns `None` if `sealed` is malformed, was altered, or was sealed under another label or key.
+    fn decrypt(&self, label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        let body = sealed.strip_prefix(&[SEALED_FORMAT])?;
+        let (nonce, ciphertext) = body.split_first_chunk::<NONCE_BYTES>()?;
+        self.sealing_key.decrypt(nonce.into(), Payload { msg: ciphertext, aad: label.as_bytes() }).ok()
     }
 }
 
 impl Vault for HomeKey {
     fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
-        let nonce = random::<NONCE_BYTES>()?;
-        let body = self
-            .sealing
+        let nonce = random_bytes::<NONCE_BYTES>()?;
+        let ciphertext = self
+            .sealing_key
             .encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() })
             .map_err(|_| unavailable(format!("{label} is too large to seal")))?;
-        Ok([&[SEALED_FORMAT][..], &nonce, &body].concat())
+        Ok([&[SEALED_FORMAT][..], &nonce, &ciphertext].concat())
     }
 
     fn open(&self, label: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
-        sealed
-            .strip_prefix(&[SEALED_FORMAT])
-            .and_then(<[u8]>::split_first_chunk::<NONCE_BYTES>)
-            .and_then(|(nonce, msg)| self.sealing.decrypt(nonce.into(), Payload { msg, aad: label.as_bytes() }).ok())
-            .ok_or_else(|| StoreError::Damaged {
-                detail: format!("{label} was altered, or was not sealed for this record with this key"),
-            })
+        self.decrypt(label, sealed).ok_or_else(|| StoreError::Damaged {
+            detail: format!("{label} was altered, or was not sealed for this record with this key"),
+        })
     }
 
     fn digest(&self, purpose: &str, data: &[u8]) -> String {
-        hex::encode(authenticate(&self.digests, purpose, data))
+        hex::encode(compute_mac(&self.digest_key, purpose, data))
     }
 }
 
@@ -89,21 +96,22 @@ impl fmt::Debug for HomeKey {
     }
 }
 
-pub(crate) fn random<const N: usize>() -> Result<[u8; N], StoreError> {
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], StoreError> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| unavailable(format!("the system gave no random bytes: {error}")))?;
     Ok(bytes)
 }
 
-/// Pads the key to a block as HMAC itself would, which allows the constructor that cannot fail.
-fn keyed(key: &[u8; 32]) -> Hmac<Sha256> {
+fn new_hmac(key: &[u8; 32]) -> Hmac<Sha256> {
+    // Padding the key to a block, as HMAC itself would, allows the constructor that cannot fail.
     let mut block = Zeroizing::new([0; 64]);
     block[..32].copy_from_slice(key);
     Hmac::new((&*block).into())
 }
 
-/// The length comes first so that no two pairs of purpose and data run together into the same bytes.
-fn authenticate(key: &Hmac<Sha256>, purpose: &str, data: &[u8]) -> [u8; 32] {
+/// Returns the HMAC of `data` for one `purpose`.
+fn compute_mac(key: &Hmac<Sha256>, purpose: &str, data: &[u8]) -> [u8; 32] {
+    // The length comes first so that no two pairs of purpose and data run together into the same bytes.
     let length = (purpose.len() as u64).to_be_bytes();
     key.clone().chain_update(length).chain_update(purpose).chain_update(data).finalize().into_bytes().into()
 }

@@ -1,96 +1,75 @@
-//! Where things are in a home.
+//! The paths of the store's files and folders inside a home.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use crate::os;
-
+/// Builds the paths inside one home folder.
 #[derive(Debug, Clone)]
 pub(crate) struct Layout {
     pub(crate) home: PathBuf,
 }
 
 impl Layout {
-    pub(crate) fn key(&self) -> PathBuf {
+    /// The file that holds the home's secret key, unless the key comes from the environment.
+    pub(crate) fn key_file(&self) -> PathBuf {
         self.home.join("payload.key")
     }
 
-    pub(crate) fn store(&self) -> PathBuf {
+    /// The folder that holds all durable data.
+    pub(crate) fn store_folder(&self) -> PathBuf {
         self.home.join("store")
     }
 
-    pub(crate) fn format(&self) -> PathBuf {
-        self.store().join("format")
+    /// The file that names the store's format version and the fingerprint of its key.
+    pub(crate) fn format_file(&self) -> PathBuf {
+        self.store_folder().join("format")
     }
 
-    pub(crate) fn witness(&self) -> PathBuf {
-        self.store().join("acknowledged")
+    /// The file that records the last acknowledged commit, so that lost commits are noticed.
+    pub(crate) fn high_water_mark_file(&self) -> PathBuf {
+        self.store_folder().join("acknowledged")
     }
 
-    pub(crate) fn sled(&self) -> PathBuf {
-        self.store().join("sled")
+    /// The folder of the live database.
+    pub(crate) fn sled_folder(&self) -> PathBuf {
+        self.store_folder().join("sled")
     }
 
-    /// A database that is still being built.
-    pub(crate) fn sled_draft(&self) -> PathBuf {
-        self.store().join("sled.new")
+    /// The folder of a database that is still being built.
+    pub(crate) fn draft_sled_folder(&self) -> PathBuf {
+        self.store_folder().join("sled.new")
     }
 
-    /// A database whose place a compact copy is taking.
-    pub(crate) fn sled_retired(&self) -> PathBuf {
-        self.store().join("sled.old")
+    /// The folder to which the live database is moved when a compacted copy replaces it.
+    pub(crate) fn retired_sled_folder(&self) -> PathBuf {
+        self.store_folder().join("sled.old")
     }
 
-    pub(crate) fn journals(&self) -> [PathBuf; 2] {
-        ["journal.0", "journal.1"].map(|name| self.store().join(name))
+    pub(crate) fn journal_files(&self) -> [PathBuf; 2] {
+        ["journal.0", "journal.1"].map(|name| self.store_folder().join(name))
     }
 
-    pub(crate) fn bulk(&self) -> PathBuf {
-        self.store().join("bulk")
+    /// The folder of the values that are too large for sled.
+    pub(crate) fn bulk_folder(&self) -> PathBuf {
+        self.store_folder().join("bulk")
     }
 
-    /// Holds what matters only while processes run.
-    pub(crate) fn run(&self) -> PathBuf {
+    /// The folder of the locks and the socket, which matter only while processes run.
+    fn run_folder(&self) -> PathBuf {
         self.home.join("run")
     }
 
-    pub(crate) fn holder_lock(&self) -> PathBuf {
-        self.run().join("holder.lock")
+    /// The file whose lock makes a process the holder.
+    pub(crate) fn holder_lock_file(&self) -> PathBuf {
+        self.run_folder().join("holder.lock")
     }
 
+    /// The socket on which the holder serves its guests.
     pub(crate) fn socket(&self) -> PathBuf {
-        self.run().join("store.sock")
+        self.run_folder().join("store.sock")
     }
 
-    pub(crate) fn processes(&self) -> PathBuf {
-        self.run().join("processes")
+    /// The folder in which each running process keeps its liveness file.
+    pub(crate) fn processes_folder(&self) -> PathBuf {
+        self.run_folder().join("processes")
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Footprint {
-    pub path: PathBuf,
-    pub exists: bool,
-    /// Space taken on disk.
-    pub bytes: u64,
-}
-
-/// Measures a home's store without opening it. What cannot be read counts as nothing.
-pub fn footprint(home: &Path) -> Footprint {
-    let layout = Layout { home: home.to_owned() };
-    let path = layout.store();
-    Footprint { exists: layout.format().exists() || layout.sled().exists(), bytes: bytes_under(&path), path }
-}
-
-fn bytes_under(folder: &Path) -> u64 {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .map(|entry| match entry.metadata() {
-            Ok(found) if found.is_dir() => bytes_under(&entry.path()),
-            Ok(found) => os::bytes_on_disk(&found),
-            Err(_) => 0,
-        })
-        .sum()
 }

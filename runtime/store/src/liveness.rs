@@ -1,9 +1,9 @@
-//! Who is alive: each process holds an exclusive lock on a file of its own.
+//! Tells which processes are alive. Each process holds an exclusive lock on a file that is named after its id.
 //!
-//! Probes take a shared lock, so that they never mistake one another for the owner.
+//! Probes take a shared lock, so that they never mistake one another for the owner. Every function here blocks.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     path::Path,
 };
 
@@ -11,48 +11,51 @@ use melra_core::{id::ProcessId, store::StoreError};
 use uuid::Uuid;
 
 use crate::{
-    error::{At, if_present, unavailable},
-    os,
+    error::{IoResultExt, if_present, unavailable},
+    os::{self, was_lock_granted},
 };
 
-/// The file is never unlocked, only closed, because duplicates of its descriptor share the lock.
-pub(crate) fn announce(folder: &Path) -> Result<(ProcessId, File), StoreError> {
-    os::create_private_folder(folder).at(folder)?;
-    for _ in 0..100 {
+const MAX_REGISTER_ATTEMPTS: usize = 100;
+
+/// Picks an id for this process, and creates and locks its liveness file in `folder`.
+///
+/// The file must never be unlocked, only closed, because duplicates of its descriptor share the lock.
+pub(crate) fn register_process(folder: &Path) -> Result<(ProcessId, File), StoreError> {
+    os::create_private_folder(folder).at_path(folder)?;
+    for _ in 0..MAX_REGISTER_ATTEMPTS {
         let process = ProcessId(Uuid::new_v4());
         let path = folder.join(process.to_string());
-        let file = os::open_private(&path).at(&path)?;
-        // A sweep can take the file for a dead one's before it is locked. Nobody knows the id yet, so pick another.
-        if was_granted(file.try_lock()).at(&path)? && path.try_exists().at(&path)? {
+        let file = os::open_private(&path).at_path(&path)?;
+        // Until the file is locked, a probe can take it for a dead process's and remove it. Nobody knows the id yet,
+        // so the next attempt simply picks another.
+        if was_lock_granted(file.try_lock()).at_path(&path)? && path.try_exists().at_path(&path)? {
             return Ok((process, file));
         }
     }
     Err(unavailable(format!("{}: new files keep disappearing", folder.display())))
 }
 
-/// Removes the file of a process that it finds dead.
+/// Returns whether `process` still holds its lock. The file of a dead process is removed.
 pub(crate) fn is_alive(folder: &Path, process: ProcessId) -> Result<bool, StoreError> {
     let path = folder.join(process.to_string());
-    let Some(file) = if_present(File::open(&path)).at(&path)? else { return Ok(false) };
-    let dead = was_granted(file.try_lock_shared()).at(&path)?;
-    if dead {
-        // Under the lock, which is what lets `announce` notice.
+    let Some(file) = if_present(File::open(&path)).at_path(&path)? else { return Ok(false) };
+    let is_dead = was_lock_granted(file.try_lock_shared()).at_path(&path)?;
+    if is_dead {
+        // The lock is still held here, so `register_process` fails either to lock the file or to find it.
         let _ = fs::remove_file(&path);
     }
-    Ok(!dead)
+    Ok(!is_dead)
 }
 
-/// Removes the files of the dead, and returns the rest.
-pub(crate) fn sweep(folder: &Path) -> Vec<ProcessId> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let announced = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    announced.filter(|process| is_alive(folder, *process) != Ok(false)).collect()
-}
-
-pub(crate) fn was_granted(attempt: Result<(), TryLockError>) -> std::io::Result<bool> {
-    match attempt {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
+/// Removes the files of dead processes, and returns the other processes. One that cannot be probed counts as alive.
+pub(crate) fn sweep_dead_processes(folder: &Path) -> Vec<ProcessId> {
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    let mut alive = Vec::new();
+    for entry in entries.flatten() {
+        let Some(process) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        if is_alive(folder, process).unwrap_or(true) {
+            alive.push(process);
+        }
     }
+    alive
 }

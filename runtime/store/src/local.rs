@@ -1,6 +1,6 @@
-//! The store of a home, as one process sees it.
+//! [`LocalStore`], the `Store` of a home folder as one process sees it.
 
-use std::{fmt, fs::File, path::Path, sync::Arc, time::Duration};
+use std::{fmt, fs::File, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
@@ -12,36 +12,26 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 use crate::{
-    error::{At, unavailable},
+    error::{IoResultExt, store_closed, unavailable},
     home,
     key::HomeKey,
     layout::Layout,
     liveness,
-    patience::within,
-    presence::Presence,
+    removal::RemovalDetector,
     request::{Reply, Request},
-    sharing::{Link, Membership, Setting, closed},
+    sharing::{DatabaseAccess, HomeContext, Router},
+    timeouts::with_timeout,
+    tuning::Tuning,
 };
 
-#[derive(Debug, Clone, Copy)]
-pub struct Tuning {
-    /// How long a silent holder is waited for.
-    pub patience: Duration,
-    /// A commit that is sent again is recognised until this many others have followed it.
-    pub remembered_commits: u64,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self { patience: Duration::from_secs(10), remembered_commits: 100_000 }
-    }
-}
-
-/// Dropping it lets go of the home in the background; [`LocalStore::close`] waits for that.
+/// The store in a home folder. It behaves alike whether this process is the holder of the database or a guest.
+///
+/// Dropping the store releases the home in the background; [`LocalStore::close`] waits for the release.
 pub struct LocalStore {
-    setting: Arc<Setting>,
-    membership: Membership,
-    commits: TaskTracker,
+    context: Arc<HomeContext>,
+    router: Router,
+    /// The commits that `close` must wait for.
+    commits_in_flight: TaskTracker,
     process: ProcessId,
     liveness_lock: Arc<File>,
 }
@@ -49,64 +39,74 @@ pub struct LocalStore {
 impl LocalStore {
     /// Opens the store of `home`, creating both if need be. `key` is the value of `MELRA_PAYLOAD_KEY`, if that is set.
     ///
-    /// Returns without waiting for the database, whose errors come from the calls that follow. Needs a tokio runtime
-    /// with I/O and time.
+    /// This returns without waiting for the database, whose errors come from the calls that follow. It needs a tokio
+    /// runtime with I/O and time.
     pub fn open(home: &Path, key: Option<&str>) -> Result<Self, StoreError> {
         Self::open_with(home, key, Tuning::default())
     }
 
+    /// Opens the store as [`LocalStore::open`] does, with other limits than the default ones.
     pub fn open_with(home: &Path, key: Option<&str>, tuning: Tuning) -> Result<Self, StoreError> {
-        let layout = locate(home)?;
-        let key = home::enter_or_create(&layout, key)?;
+        let layout = absolute_layout(home)?;
+        let key = home::load_key_or_create_store(&layout, key)?;
         Self::start(layout, key, tuning)
     }
 
-    /// Like [`LocalStore::open`], but where there is no store yet it creates nothing and returns `None`.
+    /// Opens the store as [`LocalStore::open`] does, but creates nothing and returns `None` if there is no store yet.
+    // RENAME: open_existing
     pub fn visit(home: &Path, key: Option<&str>) -> Result<Option<Self>, StoreError> {
-        let layout = locate(home)?;
-        home::enter(&layout, key)?.map(|key| Self::start(layout, key, Tuning::default())).transpose()
+        let layout = absolute_layout(home)?;
+        let Some(key) = home::load_key(&layout, key)? else { return Ok(None) };
+        Self::start(layout, key, Tuning::default()).map(Some)
     }
 
+    /// Registers this process in the home, and starts to become holder or guest in the background.
     fn start(layout: Layout, key: HomeKey, tuning: Tuning) -> Result<Self, StoreError> {
         let runtime = Handle::try_current().map_err(unavailable)?;
-        let processes = layout.processes();
-        let (process, lock) = liveness::announce(&processes)?;
-        let presence = Presence::track(&layout, &processes.join(process.to_string()))?;
-        runtime.spawn_blocking(move || liveness::sweep(&processes));
-        let setting = Arc::new(Setting { layout, key: Arc::new(key), tuning, presence });
-        let membership = Membership::start(&runtime, setting.clone());
-        Ok(Self { setting, membership, commits: TaskTracker::new(), process, liveness_lock: Arc::new(lock) })
+        let processes_folder = layout.processes_folder();
+        let (process, liveness_lock) = liveness::register_process(&processes_folder)?;
+        let removal = RemovalDetector::new(&layout, &processes_folder.join(process.to_string()))?;
+        runtime.spawn_blocking(move || liveness::sweep_dead_processes(&processes_folder));
+
+        let context = Arc::new(HomeContext { layout, key: Arc::new(key), tuning, removal });
+        let router = Router::start(&runtime, context.clone());
+        let liveness_lock = Arc::new(liveness_lock);
+        Ok(Self { context, router, commits_in_flight: TaskTracker::new(), process, liveness_lock })
     }
 
+    /// Returns the home's key, with which callers seal and open their records.
     pub fn vault(&self) -> Arc<HomeKey> {
-        self.setting.key.clone()
+        self.context.key.clone()
     }
 
-    /// This process counts as alive until this store, and every duplicate of this descriptor, is gone. Never unlock it.
+    /// Returns the locked file that shows this process to be alive. Never unlock it.
+    ///
+    /// The process counts as alive until this store, and every duplicate of this descriptor, is gone.
     pub fn liveness_lock(&self) -> Arc<File> {
         self.liveness_lock.clone()
     }
 
-    /// Whether the database is open here, rather than in a process whose guest this is.
+    /// Returns whether this process has the database open itself, rather than being another process's guest.
     pub async fn is_holder(&self) -> Result<bool, StoreError> {
-        Ok(matches!(self.membership.link().await?, Link::Holder(_)))
+        Ok(matches!(self.router.access().await?, DatabaseAccess::Holder(_)))
     }
 
-    /// Whether no other process has the home open.
+    /// Returns whether no other process has the home open. This blocks while it probes their locks.
     pub fn is_alone(&self) -> bool {
-        liveness::sweep(&self.setting.layout.processes()).iter().all(|process| *process == self.process)
+        let alive = liveness::sweep_dead_processes(&self.context.layout.processes_folder());
+        alive.iter().all(|process| *process == self.process)
     }
 
     /// Finishes the commits under way and hands the home over. Later calls, and open watches, get `Unavailable`.
     pub async fn close(&self) {
-        let patience = self.setting.tuning.patience;
-        self.commits.close();
-        within(patience, self.commits.wait()).await;
-        within(patience, self.membership.leave()).await;
+        let timeout = self.context.timeout();
+        self.commits_in_flight.close();
+        with_timeout(timeout, self.commits_in_flight.wait()).await;
+        with_timeout(timeout, self.router.shut_down()).await;
     }
 
-    async fn rows(&self, request: Request) -> Result<Vec<(String, Entry)>, StoreError> {
-        match self.membership.call(&request).await? {
+    async fn fetch_rows(&self, request: Request) -> Result<Vec<(String, Entry)>, StoreError> {
+        match self.router.call(&request).await? {
             Reply::Rows(rows) => Ok(rows),
             _ => Err(mismatched_reply()),
         }
@@ -116,30 +116,33 @@ impl LocalStore {
 #[async_trait]
 impl Store for LocalStore {
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
-        let _under_way = self.commits.token();
-        if self.commits.is_closed() {
-            return Err(closed());
+        let _in_flight = self.commits_in_flight.token();
+        if self.commits_in_flight.is_closed() {
+            return Err(store_closed());
         }
-        match self.membership.call(&Request::Commit(Arc::new(commit))).await? {
+        match self.router.call(&Request::Commit(Arc::new(commit))).await? {
             Reply::Committed(version) => Ok(version),
             _ => Err(mismatched_reply()),
         }
     }
 
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        Ok(self.rows(Request::Get { key: key.to_owned() }).await?.pop().map(|(_, entry)| entry))
+        let mut rows = self.fetch_rows(Request::Get { key: key.to_owned() }).await?;
+        Ok(rows.pop().map(|(_key, entry)| entry))
     }
 
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Entry)>, StoreError> {
-        self.rows(Request::Scan(scan)).await
+        self.fetch_rows(Request::Scan(scan)).await
     }
 
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError> {
-        self.membership.call(&Request::Watch { key: key.to_owned(), seen }).await.map(drop)
+        self.router.call(&Request::Watch { key: key.to_owned(), seen }).await?;
+        Ok(())
     }
 
     async fn reclaim(&self) -> Result<(), StoreError> {
-        self.membership.call(&Request::Reclaim(CommitId(Uuid::new_v4()))).await.map(drop)
+        self.router.call(&Request::Reclaim(CommitId(Uuid::new_v4()))).await?;
+        Ok(())
     }
 
     fn process(&self) -> ProcessId {
@@ -147,20 +150,24 @@ impl Store for LocalStore {
     }
 
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
-        Ok(process == self.process || liveness::is_alive(&self.setting.layout.processes(), process)?)
+        if process == self.process {
+            return Ok(true);
+        }
+        let folder = self.context.layout.processes_folder();
+        tokio::task::spawn_blocking(move || liveness::is_alive(&folder, process)).await.map_err(unavailable)?
     }
 }
 
 impl fmt::Debug for LocalStore {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let home = &self.setting.layout.home;
+        let home = &self.context.layout.home;
         out.debug_struct("LocalStore").field("home", home).field("process", &self.process).finish_non_exhaustive()
     }
 }
 
-/// The path is made absolute because the store is reopened later, perhaps from another working directory.
-fn locate(home: &Path) -> Result<Layout, StoreError> {
-    Ok(Layout { home: std::path::absolute(home).at(home)? })
+/// Makes the home's path absolute, because the store is reopened later, perhaps from another working directory.
+fn absolute_layout(home: &Path) -> Result<Layout, StoreError> {
+    Ok(Layout { home: std::path::absolute(home).at_path(home)? })
 }
 
 fn mismatched_reply() -> StoreError {
@@ -169,25 +176,30 @@ fn mismatched_reply() -> StoreError {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[tokio::test]
     async fn a_dropped_watch_leaves_nothing_in_the_holder() {
         let home = tempfile::tempdir().unwrap();
-        let holder = LocalStore::open(home.path(), None).unwrap();
-        let Ok(Link::Holder(held)) = holder.membership.link().await else { panic!("the first to open holds") };
-        let guest = LocalStore::open(home.path(), None).unwrap();
-        let watched = async |keys| {
-            while held.engine.watched_keys() != keys {
+        let holder_store = LocalStore::open(home.path(), None).unwrap();
+        let Ok(DatabaseAccess::Holder(holder)) = holder_store.router.access().await else {
+            panic!("the first to open holds")
+        };
+        let guest_store = LocalStore::open(home.path(), None).unwrap();
+        let wait_for_watched_keys = async |count| {
+            while holder.engine.watched_key_count() != count {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
         };
-        for store in [&holder, &guest] {
+
+        for store in [&holder_store, &guest_store] {
             tokio::select! {
                 ended = store.watch("quiet", None) => panic!("nothing changed, yet the watch gave {ended:?}"),
-                () = watched(1) => {}
+                () = wait_for_watched_keys(1) => {}
             }
-            assert_eq!(within(Duration::from_secs(60), watched(0)).await, Some(()));
+            assert_eq!(with_timeout(Duration::from_secs(60), wait_for_watched_keys(0)).await, Some(()));
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Decides a group of commits in order, and gathers the edits of those accepted into one batch. Writes nothing.
+//! Accepts or refuses each commit of a group in order, and gathers the edits of the accepted ones into one batch.
+//!
+//! Nothing here writes to disk.
 
 use std::{
     ops::Bound::{Excluded, Included},
@@ -15,101 +17,116 @@ use sled::IVec;
 use uuid::Uuid;
 
 use super::{
-    bulk::Files,
-    database::{Edits, encode},
-    record::{Body, CHUNK_BYTES, COMMIT_PREFIX, Head, STATE_KEY, State, chunk_key, commit_key, file_key},
+    bulk::BulkFilesByWrite,
+    edits::Edits,
+    record::{
+        BulkFile, CHUNK_BYTES, COMMIT_KEY_PREFIX, DatabaseState, RecordBody, RecordHead, STATE_KEY, bulk_file_key,
+        chunk_key, commit_key, encode,
+    },
     view::View,
 };
+use crate::error::not_a_counter;
 
-/// Old commit ids are looked for once in this many commits, at `IDS_EXAMINED` for each commit since the last look.
-/// Examining faster than ids arrive is what bounds their number.
-const PRUNE_EVERY: u64 = 8;
-const IDS_EXAMINED: u64 = 4;
+/// Old commit ids are looked for once in this many commits.
+const COMMITS_PER_PRUNE: u64 = 8;
+/// This many stored ids are examined for each new commit. Examining ids faster than they arrive bounds their number.
+const IDS_EXAMINED_PER_COMMIT: u64 = 4;
 
-pub(super) struct Group<'a> {
+/// Commits that will share one journal record and one sync. Each sees the writes of those before it.
+pub(super) struct CommitGroup<'a> {
     view: &'a View,
-    synced: Version,
-    state: State,
+    /// The version of the last commit before this group.
+    synced_version: Version,
+    /// The database's state as it will be after the commits that have been accepted so far.
+    state: DatabaseState,
     edits: Edits,
-    released: Vec<Uuid>,
+    released_files: Vec<Uuid>,
 }
 
+/// Everything that a finished group changes.
 pub(super) struct Batch {
     pub(super) edits: Edits,
-    pub(super) state: State,
-    /// Bulk files whose records are overwritten or deleted.
-    pub(super) released: Vec<Uuid>,
+    /// The database's state once the edits are written.
+    pub(super) state: DatabaseState,
+    /// The bulk files whose records the edits overwrite or delete.
+    pub(super) released_files: Vec<Uuid>,
 }
 
-impl<'a> Group<'a> {
-    pub(super) fn new(view: &'a View, state: State) -> Self {
-        Self { view, synced: state.version, state, edits: Edits::new(), released: Vec::new() }
+impl<'a> CommitGroup<'a> {
+    pub(super) fn new(view: &'a View, state: DatabaseState) -> Self {
+        Self { view, synced_version: state.version, state, edits: Edits::new(), released_files: Vec::new() }
     }
 
-    /// An error leaves the group as it was.
-    pub(super) fn admit(&mut self, commit: &Commit, files: &Files) -> Result<Version, StoreError> {
-        let id = commit_key(commit.id);
-        if let Some(landed) = self.get(&id)? {
-            return self.view.records.decode(&landed);
+    /// Adds `commit` to the group and returns its version. An error leaves the group as it was.
+    ///
+    /// A commit whose id is already stored adds nothing, and gets the version that it was given the first time.
+    pub(super) fn add(&mut self, commit: &Commit, bulk_files: &BulkFilesByWrite) -> Result<Version, StoreError> {
+        let id_key = commit_key(commit.id);
+        if let Some(earlier_version) = self.get(&id_key)? {
+            return self.view.tree.decode(&earlier_version);
         }
         for expect in &commit.expects {
-            let head = self.get(expect.key.as_bytes())?;
-            if head.map(|head| Ok(self.view.records.decode::<Head>(&head)?.version)).transpose()? != expect.version {
+            if self.version_of(&expect.key)? != expect.version {
                 return Err(StoreError::Conflict { key: expect.key.clone() });
             }
         }
 
         let version = Version(self.state.version.0.saturating_add(1));
-        let mut draft = Draft { group: self, version, edits: Edits::new(), released: Vec::new() };
+        let mut staged = StagedCommit { group: self, version, edits: Edits::new(), released_files: Vec::new() };
         for (position, write) in commit.writes.iter().enumerate() {
-            match (write, files.get(&position)) {
-                (Write::Put { key, .. }, Some(&file)) => {
-                    draft.replace(key, Body::File(file))?;
-                    draft.edits.insert(file_key(file.name), Some(IVec::default()));
-                }
-                (Write::Put { key, value }, None) => draft.put(key, value)?,
-                (Write::Delete { key }, _) => draft.delete(key)?,
-                (Write::Count { key, by, ceiling }, _) => draft.count(key, *by, *ceiling)?,
-                (Write::Append { entry }, _) => draft.append(entry)?,
+            match write {
+                Write::Put { key, value } => match bulk_files.get(&position) {
+                    Some(&file) => staged.put_file(key, file)?,
+                    None => staged.put_chunks(key, value)?,
+                },
+                Write::Delete { key } => staged.delete(key)?,
+                Write::Count { key, by, ceiling } => staged.add_to_counter(key, *by, *ceiling)?,
+                Write::Append { entry } => staged.append_to_audit_chain(entry)?,
             }
         }
-        let Draft { edits, released, .. } = draft;
+
+        let StagedCommit { edits, released_files, .. } = staged;
         // A commit that changes nothing needs no id on disk: had it been lost, nobody could tell.
         if !edits.is_empty() {
-            self.edits.insert(id, Some(encode(&version)?));
+            self.edits.insert(id_key, Some(encode(&version)?));
             self.edits.extend(edits);
-            self.released.extend(released);
+            self.released_files.extend(released_files);
             self.state.version = version;
         }
         Ok(self.state.version)
     }
 
-    /// `None` if nothing changed.
+    /// Returns the batch to write, or `None` if the group changes nothing.
     pub(super) fn finish(mut self, remembered_commits: u64) -> Result<Option<Batch>, StoreError> {
         if self.edits.is_empty() {
             return Ok(None);
         }
-        self.prune_ids(remembered_commits)?;
+        self.prune_commit_ids(remembered_commits)?;
         self.edits.insert(STATE_KEY.to_vec(), Some(encode(&self.state)?));
-        Ok(Some(Batch { edits: self.edits, state: self.state, released: self.released }))
+        Ok(Some(Batch { edits: self.edits, state: self.state, released_files: self.released_files }))
     }
 
-    /// Walks round the ids a few at a time, which spares every commit a second index by age.
-    fn prune_ids(&mut self, remembered_commits: u64) -> Result<(), StoreError> {
-        let oldest_kept = Version(self.synced.0.saturating_sub(remembered_commits));
-        let rounds = self.state.version.0 / PRUNE_EVERY - self.synced.0 / PRUNE_EVERY;
-        if rounds == 0 || oldest_kept.0 == 0 {
+    /// Deletes some of the ids that are more than `remembered_commits` old.
+    ///
+    /// A cursor cycles through the ids a few at a time, which spares every commit a second index by age.
+    fn prune_commit_ids(&mut self, remembered_commits: u64) -> Result<(), StoreError> {
+        let oldest_kept = Version(self.synced_version.0.saturating_sub(remembered_commits));
+        let prunes_due = self.state.version.0 / COMMITS_PER_PRUNE - self.synced_version.0 / COMMITS_PER_PRUNE;
+        if prunes_due == 0 || oldest_kept.0 == 0 {
             return Ok(());
         }
-        let from = std::mem::replace(&mut self.state.prune_from, COMMIT_PREFIX.to_vec());
-        let last = commit_key(CommitId(Uuid::max()));
-        let ids = self.view.range((Excluded(&from), Included(&last)), Order::Ascending);
+        let max_examined = prunes_due * COMMITS_PER_PRUNE * IDS_EXAMINED_PER_COMMIT;
+
+        // The cursor returns to the first id, unless the loop stops before the last.
+        let cursor = std::mem::replace(&mut self.state.prune_from, COMMIT_KEY_PREFIX.to_vec());
+        let last_key = commit_key(CommitId(Uuid::max()));
+        let ids = self.view.range((Excluded(&cursor), Included(&last_key)), Order::Ascending);
         for (examined, row) in (1..).zip(ids) {
             let (key, version) = row?;
-            if self.view.records.decode::<Version>(&version)? < oldest_kept {
+            if self.view.tree.decode::<Version>(&version)? < oldest_kept {
                 self.edits.insert(key.to_vec(), None);
             }
-            if examined == rounds * PRUNE_EVERY * IDS_EXAMINED {
+            if examined == max_examined {
                 self.state.prune_from = key.to_vec();
                 break;
             }
@@ -117,72 +134,105 @@ impl<'a> Group<'a> {
         Ok(())
     }
 
+    fn version_of(&self, key: &str) -> Result<Option<Version>, StoreError> {
+        let Some(head) = self.get(key.as_bytes())? else { return Ok(None) };
+        Ok(Some(self.view.tree.decode::<RecordHead>(&head)?.version))
+    }
+
+    /// Returns the value that a raw key has after the commits that have been accepted so far.
     fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
-        self.edits.get(key).map_or_else(|| self.view.get(key), |value| Ok(value.clone()))
+        match self.edits.get(key) {
+            Some(value) => Ok(value.clone()),
+            None => self.view.get(key),
+        }
     }
 }
 
-/// The edits of one commit, kept apart until all its writes are known to be acceptable.
-struct Draft<'a> {
-    group: &'a Group<'a>,
+/// The edits of one commit, kept apart from the group's until all its writes are known to be acceptable.
+struct StagedCommit<'a> {
+    group: &'a CommitGroup<'a>,
     version: Version,
     edits: Edits,
-    released: Vec<Uuid>,
+    released_files: Vec<Uuid>,
 }
 
-impl Draft<'_> {
-    fn head(&self, key: &str) -> Result<Option<IVec>, StoreError> {
-        self.edits.get(key.as_bytes()).map_or_else(|| self.group.get(key.as_bytes()), |value| Ok(value.clone()))
+impl StagedCommit<'_> {
+    /// Returns the encoded [`RecordHead`] that `key` has after the writes that have been staged so far.
+    fn read_head(&self, key: &str) -> Result<Option<IVec>, StoreError> {
+        match self.edits.get(key.as_bytes()) {
+            Some(head) => Ok(head.clone()),
+            None => self.group.get(key.as_bytes()),
+        }
     }
 
+    /// Deletes `key` with its chunks, or with its reference to a bulk file.
     fn delete(&mut self, key: &str) -> Result<(), StoreError> {
-        let Some(head) = self.head(key)? else { return Ok(()) };
-        match self.group.view.records.decode::<Head>(&head)?.body {
-            Body::Chunks { more, .. } => self.edits.extend((0..more).map(|index| (chunk_key(key, index), None))),
-            Body::File(file) => {
-                self.edits.insert(file_key(file.name), None);
-                self.released.push(file.name);
+        let Some(head) = self.read_head(key)? else { return Ok(()) };
+        match self.group.view.tree.decode::<RecordHead>(&head)?.body {
+            RecordBody::Chunks { extra_chunks, .. } => {
+                for index in 0..extra_chunks {
+                    self.edits.insert(chunk_key(key, index), None);
+                }
+            }
+            RecordBody::File(file) => {
+                self.edits.insert(bulk_file_key(file.name), None);
+                self.released_files.push(file.name);
             }
         }
         self.edits.insert(key.into(), None);
         Ok(())
     }
 
-    fn replace(&mut self, key: &str, body: Body) -> Result<(), StoreError> {
+    /// Deletes whatever `key` holds, and gives it a head with `body`.
+    fn replace_head(&mut self, key: &str, body: RecordBody) -> Result<(), StoreError> {
         self.delete(key)?;
-        self.edits.insert(key.into(), Some(encode(&Head { version: self.version, body })?));
+        self.edits.insert(key.into(), Some(encode(&RecordHead { version: self.version, body })?));
         Ok(())
     }
 
-    /// For values too small to be a bulk file, whose chunks a byte can count.
-    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), StoreError> {
+    fn put_file(&mut self, key: &str, file: BulkFile) -> Result<(), StoreError> {
+        self.replace_head(key, RecordBody::File(file))?;
+        self.edits.insert(bulk_file_key(file.name), Some(IVec::default()));
+        Ok(())
+    }
+
+    /// Stores a value that is too small for a bulk file. Such a value has few enough chunks for a byte to count them.
+    fn put_chunks(&mut self, key: &str, value: &[u8]) -> Result<(), StoreError> {
         let mut chunks = value.chunks(CHUNK_BYTES);
         let first = chunks.next().unwrap_or_default();
-        self.replace(key, Body::Chunks { first, more: chunks.len() as u8 })?;
-        self.edits.extend(chunks.zip(0..).map(|(chunk, index)| (chunk_key(key, index), Some(chunk.into()))));
+        self.replace_head(key, RecordBody::Chunks { first, extra_chunks: chunks.len() as u8 })?;
+        for (chunk, index) in chunks.zip(0..) {
+            self.edits.insert(chunk_key(key, index), Some(chunk.into()));
+        }
         Ok(())
     }
 
-    fn count(&mut self, key: &str, by: i64, ceiling: Option<i64>) -> Result<(), StoreError> {
-        let not_a_counter = |_| StoreError::Damaged { detail: format!("{key} is counted but holds no counter") };
-        let current = self.first_chunk(key)?.map_or(Ok([0; 8]), TryInto::try_into).map_err(not_a_counter)?;
-        let current = i64::from_be_bytes(current);
-        let sum = current.checked_add(by).filter(|&sum| ceiling.is_none_or(|ceiling| sum <= ceiling));
-        self.put(key, &sum.ok_or_else(|| StoreError::Ceiling { key: key.to_owned() })?.to_be_bytes())
+    fn add_to_counter(&mut self, key: &str, amount: i64, ceiling: Option<i64>) -> Result<(), StoreError> {
+        let current = match self.read_first_chunk(key)? {
+            Some(bytes) => i64::from_be_bytes(bytes.try_into().map_err(|_| not_a_counter(key))?),
+            None => 0,
+        };
+        match current.checked_add(amount) {
+            Some(sum) if sum <= ceiling.unwrap_or(i64::MAX) => self.put_chunks(key, &sum.to_be_bytes()),
+            _ => Err(StoreError::Ceiling { key: key.to_owned() }),
+        }
     }
 
-    fn append(&mut self, entry: &[u8]) -> Result<(), StoreError> {
-        let now = Timestamp(0).plus_ms(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64));
-        let tip = self.first_chunk(chain::TIP)?;
-        chain::append(tip.as_deref(), now, entry)?.iter().try_for_each(|(key, value)| self.put(key, value))
+    fn append_to_audit_chain(&mut self, entry: &[u8]) -> Result<(), StoreError> {
+        let now = Timestamp(0).plus_ms(UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64));
+        let tip = self.read_first_chunk(chain::TIP)?;
+        for (key, value) in &chain::append(tip.as_deref(), now, entry)? {
+            self.put_chunks(key, value)?;
+        }
+        Ok(())
     }
 
-    /// All of a small value. A bulk file has no chunks, and gives no bytes.
-    fn first_chunk(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        let Some(head) = self.head(key)? else { return Ok(None) };
-        Ok(Some(match self.group.view.records.decode::<Head>(&head)?.body {
-            Body::Chunks { first, .. } => first.into(),
-            Body::File(_) => Vec::new(),
-        }))
+    /// Returns the first chunk of a value, which is all of a small one. A value in a bulk file gives no bytes.
+    fn read_first_chunk(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let Some(head) = self.read_head(key)? else { return Ok(None) };
+        match self.group.view.tree.decode::<RecordHead>(&head)?.body {
+            RecordBody::Chunks { first, .. } => Ok(Some(first.into())),
+            RecordBody::File(_) => Ok(Some(Vec::new())),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The synced state: what sled has, under the commits that so far are only in the journal.
+//! Reads the synced state, which is sled's content overlaid with the commits that so far are only in the journal.
 
 use std::{
     ops::Bound::{Excluded, Included},
@@ -9,156 +9,214 @@ use melra_core::store::{Order, Scan, StoreError, Version};
 use sled::IVec;
 
 use super::{
-    database::{Edits, Records, Span},
-    record::{Body, BulkFile, Head, RESERVED, STATE_KEY, State, chunk_key},
+    edits::Edits,
+    record::{BulkFile, DatabaseState, RESERVED_BYTE, RecordBody, RecordHead, STATE_KEY, chunk_key},
+    sled_tree::{KeyRange, SledTree},
 };
 use crate::{
-    home::require_supported,
-    request::{check_transfer, weight},
+    home::require_supported_format,
+    request::{check_transfer_size, row_size},
 };
 
-/// The most that one of sled's pages holds.
-const ROWS_A_PAGE: usize = 16;
+/// The most rows that one of sled's pages holds.
+const MAX_ROWS_PER_PAGE: usize = 16;
 
-/// A raw key with its value, or with `None` where a layer deletes it.
-type Row = Result<(IVec, Option<IVec>), StoreError>;
+/// A raw key with its value, or with `None` where a round of the journal deletes the key.
+type LayeredRow = Result<(IVec, Option<IVec>), StoreError>;
 
+/// What a get or a scan asks for.
 pub(super) enum Query {
     Key(String),
     Range(Scan),
 }
 
+/// A caller's key as a query found it. A value in a bulk file has not been read yet.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Found {
+pub(super) struct StoredRow {
     pub(super) key: String,
     pub(super) version: Version,
-    pub(super) value: Value,
+    pub(super) value: StoredValue,
 }
 
+/// A value itself, or a reference to the bulk file that holds it.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Value {
-    Bytes(Vec<u8>),
+pub(super) enum StoredValue {
+    Inline(Vec<u8>),
     File(BulkFile),
 }
 
+impl StoredValue {
+    fn length(&self) -> usize {
+        match self {
+            Self::Inline(bytes) => bytes.len(),
+            Self::File(file) => file.length,
+        }
+    }
+}
+
+/// Every acknowledged commit, in three layers. The current round overrides the previous one, which overrides sled.
 pub(super) struct View {
-    pub(super) records: Records,
-    /// The journal's last round, which sled is absorbing or has absorbed.
-    pub(super) earlier: Arc<Edits>,
-    /// The round that is being written.
-    pub(super) recent: Edits,
+    pub(super) tree: SledTree,
+    /// The edits of the journal's previous round, which sled is absorbing or has absorbed.
+    pub(super) previous_round: Arc<Edits>,
+    /// The edits of the round that the journal is writing.
+    pub(super) current_round: Edits,
 }
 
 impl View {
-    pub(super) fn version(&self, key: &str) -> Result<Option<Version>, StoreError> {
-        self.get(key.as_bytes())?.map(|head| Ok(self.records.decode::<Head>(&head)?.version)).transpose()
+    /// Returns the version of a caller's key, or `None` if the key is absent.
+    pub(super) fn version_of(&self, key: &str) -> Result<Option<Version>, StoreError> {
+        let Some(head) = self.get(key.as_bytes())? else { return Ok(None) };
+        Ok(Some(self.tree.decode::<RecordHead>(&head)?.version))
     }
 
-    pub(super) fn find(&self, query: &Query) -> Result<Vec<Found>, StoreError> {
-        let (found, accesses) = match query {
-            Query::Key(key) => {
-                let found = self.get(key.as_bytes())?.map(|head| self.assemble(key.as_bytes(), &head)).transpose()?;
-                (Vec::from_iter(found), ROWS_A_PAGE)
-            }
-            Query::Range(scan) => (self.scan(scan)?, 1),
+    pub(super) fn find(&self, query: &Query) -> Result<Vec<StoredRow>, StoreError> {
+        let rows = match query {
+            Query::Key(key) => Vec::from_iter(self.find_key(key)?),
+            Query::Range(scan) => self.scan(scan)?,
         };
-        // Work under way reads what it has just written, which is in the journal, and so does not pay for this.
-        let keys = found.iter().map(|row| row.key.as_bytes());
-        let cold = keys.filter(|key| !self.recent.contains_key(*key) && !self.earlier.contains_key(*key));
-        cold.for_each(|key| self.records.hasten_eviction(key, accesses));
-        Ok(found)
+
+        // A get may load a whole page for one row, whereas a scan passes over every row of a page.
+        let accesses_per_row = match query {
+            Query::Key(_) => MAX_ROWS_PER_PAGE,
+            Query::Range(_) => 1,
+        };
+        for row in &rows {
+            // Active tasks read what they have just written, which is in the journal, so they do not pay for this.
+            let key = row.key.as_bytes();
+            if self.journaled_value(key).is_none() {
+                self.tree.speed_up_eviction(key, accesses_per_row);
+            }
+        }
+        Ok(rows)
     }
 
-    pub(super) fn state(&self) -> Result<State, StoreError> {
-        let bytes =
-            self.get(STATE_KEY)?.ok_or_else(|| self.records.damaged("the database has lost its format record"))?;
-        require_supported(self.records.decode(&bytes)?)?;
-        self.records.decode(&bytes)
+    /// Reads the state record, and refuses a format that is too new.
+    pub(super) fn read_state(&self) -> Result<DatabaseState, StoreError> {
+        let bytes = self.get(STATE_KEY)?.ok_or_else(|| self.tree.damaged("the database has lost its format record"))?;
+        let format: u32 = self.tree.decode(&bytes)?;
+        require_supported_format(format)?;
+        self.tree.decode(&bytes)
     }
 
+    /// Returns the value of a raw key.
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<IVec>, StoreError> {
-        let journaled = self.recent.get(key).or_else(|| self.earlier.get(key));
-        journaled.map_or_else(|| self.records.get(key), |value| Ok(value.clone()))
+        match self.journaled_value(key) {
+            Some(value) => Ok(value.clone()),
+            None => self.tree.get(key),
+        }
     }
 
+    /// Returns the journal's latest edit of a raw key, if it has one.
+    fn journaled_value(&self, key: &[u8]) -> Option<&Option<IVec>> {
+        self.current_round.get(key).or_else(|| self.previous_round.get(key))
+    }
+
+    /// Returns the raw keys in a range, with their values.
     pub(super) fn range<'a>(
         &'a self,
-        span: Span<'a>,
+        keys: KeyRange<'a>,
         order: Order,
     ) -> impl Iterator<Item = Result<(IVec, IVec), StoreError>> {
-        let stored = self.records.range(span, order).map(|row| row.map(|(key, value)| (key, Some(value))));
-        let all = overlaid(&self.recent, overlaid(&self.earlier, stored, span, order), span, order);
-        all.filter_map(|row| row.map(|(key, value)| Some((key, value?))).transpose())
+        let rows = self.tree.range(keys, order).map(|row| row.map(|(key, value)| (key, Some(value))));
+        let rows = overlay(&self.previous_round, rows, keys, order);
+        let rows = overlay(&self.current_round, rows, keys, order);
+        rows.filter_map(|row| match row {
+            Ok((key, Some(value))) => Some(Ok((key, value))),
+            Ok((_deleted_key, None)) => None,
+            Err(error) => Some(Err(error)),
+        })
     }
 
-    fn scan(&self, scan: &Scan) -> Result<Vec<Found>, StoreError> {
-        let start = scan.prefix.as_bytes();
-        let end = &[scan.prefix.as_bytes(), &[RESERVED]].concat()[..];
-        let ascending = scan.order == Order::Ascending;
-        let span = match scan.after.as_deref().map(str::as_bytes) {
-            Some(after) if (ascending && after >= end) || (!ascending && after <= start) => return Ok(Vec::new()),
-            Some(after) if ascending && after >= start => (Excluded(after), Excluded(end)),
-            Some(after) if !ascending && after < end => (Included(start), Excluded(after)),
-            _ => (Included(start), Excluded(end)),
-        };
+    fn find_key(&self, key: &str) -> Result<Option<StoredRow>, StoreError> {
+        let Some(head) = self.get(key.as_bytes())? else { return Ok(None) };
+        self.assemble_row(key.as_bytes(), &head).map(Some)
+    }
 
-        let mut found = Vec::new();
+    fn scan(&self, scan: &Scan) -> Result<Vec<StoredRow>, StoreError> {
+        let prefix = scan.prefix.as_bytes();
+        let prefix_end = [prefix, &[RESERVED_BYTE]].concat();
+        let Some(keys) = remaining_range(scan, prefix, &prefix_end) else { return Ok(Vec::new()) };
+
+        let mut rows = Vec::new();
         let mut bytes = 0;
-        for row in self.range(span, scan.order).take(scan.limit) {
-            let row = row.and_then(|(key, head)| self.assemble(&key, &head))?;
-            bytes += weight(&row.key, row.value.bytes());
-            check_transfer(bytes)?;
-            found.push(row);
+        for raw_row in self.range(keys, scan.order).take(scan.limit) {
+            let (key, head) = raw_row?;
+            let row = self.assemble_row(&key, &head)?;
+            bytes += row_size(&row.key, row.value.length());
+            check_transfer_size(bytes)?;
+            rows.push(row);
         }
-        Ok(found)
+        Ok(rows)
     }
 
-    fn assemble(&self, key: &[u8], head: &[u8]) -> Result<Found, StoreError> {
-        let key = str::from_utf8(key).map_err(|_| self.records.damaged("a key is not text"))?;
-        let Head { version, body } = self.records.decode(head)?;
+    /// Decodes the `head` that is stored under a caller's key, and joins the chunks of its value.
+    fn assemble_row(&self, key: &[u8], head: &[u8]) -> Result<StoredRow, StoreError> {
+        let key = str::from_utf8(key).map_err(|_| self.tree.damaged("a key is not text"))?;
+        let RecordHead { version, body } = self.tree.decode(head)?;
         let value = match body {
-            Body::File(file) => Value::File(file),
-            Body::Chunks { first, more } => {
+            RecordBody::File(file) => StoredValue::File(file),
+            RecordBody::Chunks { first, extra_chunks } => {
                 let mut bytes = first.to_vec();
-                for index in 0..more {
+                for index in 0..extra_chunks {
                     let chunk = self.get(&chunk_key(key, index))?;
-                    bytes.extend_from_slice(&chunk.ok_or_else(|| self.records.damaged("part of a value is missing"))?);
+                    let chunk = chunk.ok_or_else(|| self.tree.damaged("part of a value is missing"))?;
+                    bytes.extend_from_slice(&chunk);
                 }
-                Value::Bytes(bytes)
+                StoredValue::Inline(bytes)
             }
         };
-        Ok(Found { key: key.to_owned(), version, value })
+        Ok(StoredRow { key: key.to_owned(), version, value })
     }
 }
 
-/// Merges `layer` into the rows below it. Where both have a key, the layer's row stands.
-fn overlaid<'a>(
+/// Returns the part of `start..end` that lies past `scan.after` in the scan's order, or `None` if no part does.
+fn remaining_range<'a>(scan: &'a Scan, start: &'a [u8], end: &'a [u8]) -> Option<KeyRange<'a>> {
+    let whole_range = (Included(start), Excluded(end));
+    let Some(after) = scan.after.as_deref().map(str::as_bytes) else { return Some(whole_range) };
+    match scan.order {
+        Order::Ascending if after >= end => None,
+        Order::Ascending if after >= start => Some((Excluded(after), Excluded(end))),
+        Order::Descending if after <= start => None,
+        Order::Descending if after < end => Some((Included(start), Excluded(after))),
+        Order::Ascending | Order::Descending => Some(whole_range),
+    }
+}
+
+/// Merges the edits of `layer` into the sorted rows below it. Where both have a key, the layer's row wins.
+fn overlay<'a>(
     layer: &'a Edits,
-    below: impl Iterator<Item = Row>,
-    span: Span<'a>,
+    lower_rows: impl Iterator<Item = LayeredRow>,
+    keys: KeyRange<'a>,
     order: Order,
-) -> impl Iterator<Item = Row> {
-    let (mut rows, ascending) = (layer.range::<[u8], _>(span), order == Order::Ascending);
-    let mut above = std::iter::from_fn(move || if ascending { rows.next() } else { rows.next_back() }).peekable();
-    let mut below = below.peekable();
+) -> impl Iterator<Item = LayeredRow> {
+    let mut edits = layer.range::<[u8], _>(keys);
+    let next_edit = move || match order {
+        Order::Ascending => edits.next(),
+        Order::Descending => edits.next_back(),
+    };
+    let mut upper_rows = std::iter::from_fn(next_edit).peekable();
+    let mut lower_rows = lower_rows.peekable();
+
     std::iter::from_fn(move || {
-        let Some(&(key, value)) = above.peek() else { return below.next() };
-        match below.peek() {
-            Some(Ok((under, _))) if **under == **key => drop(below.next()),
-            Some(Ok((under, _))) if (**under < **key) != ascending => {}
-            Some(_) => return below.next(),
-            None => {}
+        let Some(&(upper_key, upper_value)) = upper_rows.peek() else { return lower_rows.next() };
+        match lower_rows.peek() {
+            Some(Err(_)) => return lower_rows.next(),
+            Some(Ok((lower_key, _))) if comes_before(lower_key, upper_key, order) => return lower_rows.next(),
+            Some(Ok((lower_key, _))) if **lower_key == **upper_key => {
+                // The layer overrides this row.
+                lower_rows.next();
+            }
+            Some(Ok(_)) | None => {}
         }
-        above.next();
-        Some(Ok((key[..].into(), value.clone())))
+        upper_rows.next();
+        Some(Ok((upper_key[..].into(), upper_value.clone())))
     })
 }
 
-impl Value {
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Bytes(bytes) => bytes.len(),
-            Self::File(file) => file.bytes,
-        }
+fn comes_before(key: &[u8], other: &[u8], order: Order) -> bool {
+    match order {
+        Order::Ascending => key < other,
+        Order::Descending => key > other,
     }
 }

@@ -1,4 +1,4 @@
-//! A database's URL: how to reach it, and how to name it without its password.
+//! Turns a database's URL into connection settings, and builds errors that name the database without its password.
 
 use std::{error::Error, fmt, net::IpAddr, sync::Arc, time::Duration};
 
@@ -18,26 +18,30 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::url::{ParsedUrl, UrlError};
 use crate::error::unavailable;
 
-/// Its `Display` holds no password.
+/// Where a database is and how to connect to it. Displaying an address never shows the password.
 #[derive(Clone)]
 pub(super) struct Address {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
-    shown: String,
+    /// The URL without its user, password and options.
+    display_url: String,
 }
 
 impl Address {
+    /// Parses `url`. Unless the URL says otherwise, TLS is required for any database that is not on this machine.
     pub(super) fn parse(url: &str) -> Result<Self, StoreError> {
-        let ParsedUrl { mut config, mode, roots } =
-            ParsedUrl::parse(url).map_err(|error| unavailable(error.to_string()))?;
-        let host = match config.get_hosts().first().ok_or_else(|| unavailable(UrlError::NoHost.to_string()))? {
+        let ParsedUrl { mut config, ssl_mode, root_certificates } = ParsedUrl::parse(url).map_err(unavailable)?;
+        let host = match config.get_hosts().first().ok_or_else(|| unavailable(UrlError::NoHost))? {
             Host::Tcp(name) => name.clone(),
             Host::Unix(folder) => folder.display().to_string(),
         };
+
         let is_local =
-            config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
-        let mode = mode.unwrap_or(if is_local && roots.is_none() { SslMode::Disable } else { SslMode::Require });
-        // A broken link is noticed here in 15 s, before the server frees this process's lock after 25.
+            config.get_hosts().iter().all(is_local_host) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+        let default_mode = if is_local && root_certificates.is_none() { SslMode::Disable } else { SslMode::Require };
+        let mode = ssl_mode.unwrap_or(default_mode);
+
+        // A broken connection is noticed here in 15 s, before the server frees this process's lock after 25 s.
         config
             .ssl_mode(mode)
             .keepalives(true)
@@ -48,19 +52,24 @@ impl Address {
         if config.get_application_name().is_none() {
             config.application_name("melra");
         }
+
         let port = config.get_ports().first().unwrap_or(&5432);
         let database = config.get_dbname().or(config.get_user());
-        let shown = format!("postgres://{host}:{port}/{}", database.unwrap_or_default());
-        let tls = tls(mode, roots).map_err(|error| unavailable(format!("{shown}: TLS cannot be set up: {error}")))?;
-        Ok(Self { config, tls: MakeRustlsConnect::new(tls), shown })
+        let display_url = format!("postgres://{host}:{port}/{}", database.unwrap_or_default());
+        let tls = tls_config(mode, root_certificates)
+            .map_err(|error| unavailable(format!("{display_url}: TLS cannot be set up: {error}")))?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls), display_url })
     }
 
-    pub(super) fn failure(&self, error: &tokio_postgres::Error) -> StoreError {
-        // The server's further fields may quote a record.
-        let cause = match (error.as_db_error(), error.source()) {
-            (Some(refusal), _) => refusal.message().to_owned(),
-            (None, Some(source)) => format!("{error}: {source}"),
-            (None, None) => error.to_string(),
+    /// Converts the error of a failed query.
+    pub(super) fn query_error(&self, error: &tokio_postgres::Error) -> StoreError {
+        let cause = if let Some(server_error) = error.as_db_error() {
+            // Only the message is shown, because the server's other fields may quote a record.
+            server_error.message().to_owned()
+        } else if let Some(source) = error.source() {
+            format!("{error}: {source}")
+        } else {
+            error.to_string()
         };
         let detail = format!("{self}: {cause}");
         match error.code() {
@@ -70,14 +79,15 @@ impl Address {
         }
     }
 
-    pub(super) fn unreachable(&self, error: &tokio_postgres::Error) -> StoreError {
+    /// Converts the error of a failed attempt to connect, and adds advice on what to check.
+    pub(super) fn connect_error(&self, error: &tokio_postgres::Error) -> StoreError {
         let advice = match self.config.get_ssl_mode() {
             SslMode::Require if error.as_db_error().is_none() => {
                 ", and that it has a trusted certificate (see sslrootcert and sslmode in docs/postgres.md)"
             }
             _ => "",
         };
-        match self.failure(error) {
+        match self.query_error(error) {
             StoreError::Unavailable { detail } => {
                 unavailable(format!("{detail}; check the URL and that the database is running{advice}"))
             }
@@ -85,38 +95,38 @@ impl Address {
         }
     }
 
-    pub(super) fn silent(&self) -> StoreError {
+    pub(super) fn timeout_error(&self) -> StoreError {
         unavailable(format!("{self} does not answer; check the database and the network"))
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.shown)
+        out.write_str(&self.display_url)
     }
 }
 
-fn is_local(host: &Host) -> bool {
+fn is_local_host(host: &Host) -> bool {
     match host {
         Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
         Host::Unix(_) => true,
     }
 }
 
-/// The certificate and its name are always verified. The system's roots are read only if they are needed.
-fn tls(mode: SslMode, roots: Option<&str>) -> Result<ClientConfig, Box<dyn Error>> {
+/// Builds TLS settings that always verify the certificate and its name. They trust the certificates in the file
+/// `root_certificates` if it is given, and otherwise the system's, which are read only in that case.
+fn tls_config(mode: SslMode, root_certificates: Option<&str>) -> Result<ClientConfig, Box<dyn Error>> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is otherwise the same provider")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    if mode == SslMode::Disable {
+        return Ok(builder.with_root_certificates(RootCertStore::empty()).with_no_client_auth());
+    }
+    let Some(file) = root_certificates else { return Ok(builder.with_platform_verifier()?.with_no_client_auth()) };
+
     let mut trusted = RootCertStore::empty();
-    match roots {
-        _ if mode == SslMode::Disable => {}
-        None => return Ok(builder.with_platform_verifier()?.with_no_client_auth()),
-        Some(file) => {
-            for root in CertificateDer::pem_file_iter(file).map_err(|error| format!("sslrootcert: {error}"))? {
-                trusted.add(root?)?;
-            }
-        }
+    for certificate in CertificateDer::pem_file_iter(file).map_err(|error| format!("sslrootcert: {error}"))? {
+        trusted.add(certificate?)?;
     }
     Ok(builder.with_root_certificates(trusted).with_no_client_auth())
 }

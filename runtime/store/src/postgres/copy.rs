@@ -6,91 +6,117 @@ use melra_core::{
     id::CommitId,
     store::{Commit, Entry, Scan, Store, StoreError, Version},
 };
-use tokio_postgres::{binary_copy::BinaryCopyInWriter, types::Type};
+use tokio_postgres::{Transaction, binary_copy::BinaryCopyInWriter, types::Type};
 use uuid::Uuid;
 
 use super::{
-    OPENING_PATIENCE,
     address::Address,
-    session::{self, TAKE_TURN},
+    session::{self, OPEN_TIMEOUT, TAKE_WRITE_LOCK},
 };
-use crate::{LocalStore, error::unavailable, patience::within};
+use crate::{error::unavailable, local::LocalStore, timeouts::with_timeout};
 
-const PAGE: usize = 256;
+const RECORDS_PER_PAGE: usize = 256;
 
+/// How much a copy into PostgreSQL moved, and where to.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+// RENAME: CopySummary
 pub struct Copied {
-    /// The URL without its secrets.
+    /// The database's URL without its secrets.
     pub to: String,
     pub records: u64,
+    /// The total length of the keys and values.
     pub bytes: u64,
 }
 
-/// The records keep their versions and their key, and belong from then on to the machine named `host`.
+/// Copies every record of `home` into the empty database at `url`. No other process may have the home open.
+///
+/// The records keep their versions and their encryption key, and belong from then on to the machine named `host`.
+// RENAME: copy_to_postgres
 pub async fn copy(home: &LocalStore, url: &str, host: &str) -> Result<Copied, StoreError> {
     let address = Address::parse(url)?;
     let key = home.vault();
-    let failure = |error| address.failure(&error);
-    let version = version_at_rest(home).await?;
-    let connecting = session::connect(&address, Default::default(), Default::default());
-    let mut client = within(OPENING_PATIENCE, connecting).await.ok_or_else(|| address.silent())??;
+    let query_error = |error| address.query_error(&error);
     let not_empty = || unavailable(format!("{address} is not empty; copy into a new database"));
-    let exists = match session::enter(&client, &address, &key).await {
+    let version = last_version_if_alone(home).await?;
+
+    let connect = session::connect(&address, Default::default(), Default::default());
+    let mut client = with_timeout(OPEN_TIMEOUT, connect).await.ok_or_else(|| address.timeout_error())??;
+    let has_store = match session::read_metadata(&client, &address, &key).await {
+        Ok(metadata) => metadata.is_some(),
         Err(StoreError::KeyMismatch { .. }) => return Err(not_empty()),
-        charter => charter?.is_some(),
+        Err(error) => return Err(error),
     };
-    let transaction = client.transaction().await.map_err(failure)?;
-    if !exists {
-        session::create(&transaction, &key).await.map_err(failure)?;
+
+    let transaction = client.transaction().await.map_err(query_error)?;
+    if !has_store {
+        session::create_store(&transaction, &key).await.map_err(query_error)?;
     }
-    transaction.batch_execute(TAKE_TURN).await.map_err(failure)?;
-    if transaction.query_opt("select from melra.records limit 1", &[]).await.map_err(failure)?.is_some() {
+    transaction.batch_execute(TAKE_WRITE_LOCK).await.map_err(query_error)?;
+    let any_record = transaction.query_opt("select from melra.records limit 1", &[]).await.map_err(query_error)?;
+    if any_record.is_some() {
         return Err(not_empty());
     }
 
-    let sink = transaction.copy_in("copy melra.records from stdin binary").await.map_err(failure)?;
-    let mut rows = pin!(BinaryCopyInWriter::new(sink, &[Type::BYTEA, Type::INT8, Type::BYTEA]));
+    let summary = copy_records(home, &transaction, &address).await?;
+    let advance_versions = "select setval('melra.versions', greatest($1, nextval('melra.versions')))";
+    transaction.execute(advance_versions, &[&version.0.cast_signed()]).await.map_err(query_error)?;
+    transaction.execute("update melra.store set founder = $1", &[&host]).await.map_err(query_error)?;
+
+    // Another process may have opened the home, and committed, during the copy.
+    if last_version_if_alone(home).await? != version {
+        return Err(home_in_use());
+    }
+    transaction.commit().await.map_err(query_error)?;
+    Ok(summary)
+}
+
+/// Streams all records of `home` into the table `melra.records`.
+async fn copy_records(
+    home: &LocalStore,
+    transaction: &Transaction<'_>,
+    address: &Address,
+) -> Result<Copied, StoreError> {
+    let query_error = |error| address.query_error(&error);
+    let sink = transaction.copy_in("copy melra.records from stdin binary").await.map_err(query_error)?;
+    let mut writer = pin!(BinaryCopyInWriter::new(sink, &[Type::BYTEA, Type::INT8, Type::BYTEA]));
+
     let mut after = None;
     let mut bytes = 0;
     loop {
-        let page = page_after(home, after).await?;
+        let mut page = read_page(home, after).await?;
         for (key, Entry { version, value }) in &page {
-            rows.as_mut().write(&[&key.as_bytes(), &version.0.cast_signed(), value]).await.map_err(failure)?;
+            writer.as_mut().write(&[&key.as_bytes(), &version.0.cast_signed(), value]).await.map_err(query_error)?;
             bytes += (key.len() + value.len()) as u64;
         }
-        let Some((last, _)) = page.into_iter().next_back() else { break };
-        after = Some(last);
+        let Some((last_key, _)) = page.pop() else { break };
+        after = Some(last_key);
     }
-    let records = rows.finish().await.map_err(failure)?;
-    let next = "select setval('melra.versions', greatest($1, nextval('melra.versions')))";
-    transaction.execute(next, &[&version.0.cast_signed()]).await.map_err(failure)?;
-    transaction.execute("update melra.store set founder = $1", &[&host]).await.map_err(failure)?;
-    if version_at_rest(home).await? != version {
-        return Err(in_use());
-    }
-    transaction.commit().await.map_err(failure)?;
+    let records = writer.finish().await.map_err(query_error)?;
     Ok(Copied { to: address.to_string(), records, bytes })
 }
 
-/// A page of large values may be more than one call can move, and a single value never is.
-async fn page_after(home: &LocalStore, after: Option<String>) -> Result<Vec<(String, Entry)>, StoreError> {
-    let mut scan = Scan { after, ..Scan::first("", PAGE) };
+/// Reads the next records that follow the key `after`.
+///
+/// A page of large values may be more than one call can move, so it is retried with fewer. A single value always fits.
+async fn read_page(home: &LocalStore, after: Option<String>) -> Result<Vec<(String, Entry)>, StoreError> {
+    let mut scan = Scan { after, ..Scan::first("", RECORDS_PER_PAGE) };
     loop {
         match home.scan(scan.clone()).await {
             Err(StoreError::Unavailable { .. }) if scan.limit > 1 => scan.limit /= 16,
-            page => return page,
+            result => return result,
         }
     }
 }
 
-/// The version of the home's last commit, given that no other process has it open.
-async fn version_at_rest(home: &LocalStore) -> Result<Version, StoreError> {
+/// Returns the version of the home's last commit, or fails if another process has the home open.
+async fn last_version_if_alone(home: &LocalStore) -> Result<Version, StoreError> {
     if !home.is_alone() {
-        return Err(in_use());
+        return Err(home_in_use());
     }
+    // An empty commit writes nothing, and returns the current version.
     home.commit(Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: Vec::new() }).await
 }
 
-fn in_use() -> StoreError {
+fn home_in_use() -> StoreError {
     unavailable("another melra process is using this home, so nothing was copied; stop it and copy again")
 }

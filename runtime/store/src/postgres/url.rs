@@ -5,8 +5,8 @@
 
 use tokio_postgres::{Config, config::SslMode};
 
-const FORM: &str = "postgres://user:password@host:port/database?sslmode=require";
-const LONGEST_OPTION_NAME: usize = 40;
+const EXAMPLE_URL: &str = "postgres://user:password@host:port/database?sslmode=require";
+const MAX_OPTION_NAME_LENGTH: usize = 40;
 
 /// The options that tokio-postgres takes, and `sslrootcert`, each with what its value must be.
 const OPTIONS: [(&str, &str); 20] = [
@@ -32,13 +32,14 @@ const OPTIONS: [(&str, &str); 20] = [
     ("user", "UTF-8 text"),
 ];
 
+/// What is wrong with a database's URL.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum UrlError {
-    #[error("the database's URL must look like {FORM}, with any @ in the user or password written as %40")]
+    #[error("the database's URL must look like {EXAMPLE_URL}, with any @ in the user or password written as %40")]
     Malformed,
-    #[error("the database's URL names no host; it must look like {FORM}")]
+    #[error("the database's URL names no host; it must look like {EXAMPLE_URL}")]
     NoHost,
-    #[error("the host or port in the database's URL is not valid; it must look like {FORM}")]
+    #[error("the host or port in the database's URL is not valid; it must look like {EXAMPLE_URL}")]
     HostOrPort,
     #[error("the option {0} in the database's URL holds an @; write it as %40")]
     UnescapedAt(&'static str),
@@ -48,82 +49,98 @@ pub(super) enum UrlError {
     Unsupported(String),
     #[error(
         "option number {0} in the database's URL is not supported, and is not named as it may be part of the password; \
-         the URL must look like {FORM}, with any & in the password written as %26"
+         the URL must look like {EXAMPLE_URL}, with any & in the password written as %26"
     )]
-    UnsupportedAt(usize),
+    UnsupportedUnnamed(usize),
 }
 
+/// A valid URL, with its TLS options taken apart from those that tokio-postgres handles.
 pub(super) struct ParsedUrl<'a> {
     pub(super) config: Config,
-    /// `None` leaves it to the host.
-    pub(super) mode: Option<SslMode>,
+    /// The TLS mode that the URL demands. With `None`, the mode depends on whether the host is this machine.
+    pub(super) ssl_mode: Option<SslMode>,
     /// The file of certificates to trust in place of the system's.
-    pub(super) roots: Option<&'a str>,
+    pub(super) root_certificates: Option<&'a str>,
 }
 
 impl<'a> ParsedUrl<'a> {
     pub(super) fn parse(url: &'a str) -> Result<Self, UrlError> {
         let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://")).ok_or(UrlError::Malformed)?;
-        // The parser takes all before an @ for the user and password, wherever that @ is.
-        if let Some(name) = option_with_at(rest) {
+        // tokio-postgres takes all before an @ for the user and password, wherever that @ is.
+        if let Some(name) = find_option_with_at_sign(rest) {
             return Err(UrlError::UnescapedAt(name));
         }
-        let (login, place) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
+
+        // The login is `user:password@`, or empty. The location is `host:port/database`.
+        let login_length = rest.find('@').map_or(0, |at_sign| at_sign + 1);
+        let (login, after_login) = rest.split_at(login_length);
         let user = login.split(':').next().unwrap_or_default();
-        if place.contains('@') || user.contains('?') {
+        if after_login.contains('@') || user.contains('?') {
             return Err(UrlError::Malformed);
         }
-        let (place, query) = place.split_once('?').unwrap_or((place, ""));
-        let host_and_port = place.split('/').next().unwrap_or_default();
-        config_of(host_and_port).ok_or(UrlError::HostOrPort)?;
+        let (location, query) = after_login.split_once('?').unwrap_or((after_login, ""));
+        let host_and_port = location.split('/').next().unwrap_or_default();
+        if parse_config(host_and_port).is_none() {
+            return Err(UrlError::HostOrPort);
+        }
 
         let password = login.trim_end_matches('@').split_once(':').map_or("", |(_, password)| password);
-        let mut mode = None;
-        let mut roots = None;
-        let mut passed_on = Vec::new();
+        let mut ssl_mode = None;
+        let mut root_certificates = None;
+        let mut other_options = Vec::new();
         let mut follows_password = false;
         for (index, option) in query.split('&').filter(|option| !option.is_empty()).enumerate() {
             match option.split_once('=') {
-                Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),
-                Some(("sslmode", "require" | "verify-ca" | "verify-full")) => mode = Some(SslMode::Require),
+                Some(("sslmode", "disable")) => ssl_mode = Some(SslMode::Disable),
+                Some(("sslmode", "require" | "verify-ca" | "verify-full")) => ssl_mode = Some(SslMode::Require),
                 Some(("sslmode", "allow" | "prefer") | ("sslrootcert", "system")) => {}
-                Some(("sslrootcert", file)) => roots = Some(file),
-                _ if config_of(&format!("?{option}")).is_some() => passed_on.push(option),
-                _ => return Err(option_error(option, index + 1, password, follows_password)),
+                Some(("sslrootcert", file)) => root_certificates = Some(file),
+                _ => {
+                    if parse_config(&format!("?{option}")).is_none() {
+                        return Err(option_error(option, index + 1, password, follows_password));
+                    }
+                    other_options.push(option);
+                }
             }
             follows_password |= option.starts_with("password=");
         }
-        let config = config_of(&format!("{login}{place}?{}", passed_on.join("&"))).ok_or(UrlError::Malformed)?;
-        Ok(Self { config, mode, roots })
+
+        let query = other_options.join("&");
+        let config = parse_config(&format!("{login}{location}?{query}")).ok_or(UrlError::Malformed)?;
+        Ok(Self { config, ssl_mode, root_certificates })
     }
 }
 
-fn config_of(after_scheme: &str) -> Option<Config> {
+/// Has tokio-postgres parse a URL, or a part of one. Its error is dropped, since that may quote the password.
+fn parse_config(after_scheme: &str) -> Option<Config> {
     format!("postgres://{after_scheme}").parse().ok()
 }
 
-fn known_option(option: &str) -> Option<(&'static str, &'static str)> {
+/// Returns the entry of [`OPTIONS`] for an option that is written as `name=value`.
+fn find_known_option(option: &str) -> Option<(&'static str, &'static str)> {
     let name = option.split('=').next()?;
-    OPTIONS.into_iter().find(|(known, _)| *known == name)
+    OPTIONS.into_iter().find(|(known_name, _)| *known_name == name)
 }
 
-fn option_with_at(url: &str) -> Option<&'static str> {
-    let (before_at, _) = url.rsplit_once('@')?;
-    let (name, _) =
-        before_at.split(['?', '&']).skip(1).filter(|it| it.contains('=')).filter_map(known_option).last()?;
+/// Returns the name of the last known option before the URL's last @, whose value presumably holds that @.
+fn find_option_with_at_sign(url: &str) -> Option<&'static str> {
+    let (before_at_sign, _) = url.rsplit_once('@')?;
+    let options = before_at_sign.split(['?', '&']).skip(1).filter(|option| option.contains('='));
+    let (name, _) = options.filter_map(find_known_option).last()?;
     Some(name)
 }
 
+/// Returns the error for an option that was refused, which is the `number`th of the URL, counting from 1.
 fn option_error(option: &str, number: usize, password: &str, follows_password: bool) -> UrlError {
-    if let Some((name, expected)) = known_option(option) {
+    if let Some((name, expected)) = find_known_option(option) {
         return UrlError::InvalidValue { name, expected };
     }
     let name = option.split_once('=').map_or("", |(name, _)| name);
-    let is_word = (1..=LONGEST_OPTION_NAME).contains(&name.len())
+    let looks_like_name = (1..=MAX_OPTION_NAME_LENGTH).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     // After `password=`, an unescaped & makes the rest of the password look like options.
-    if !is_word || follows_password || name == password {
-        return UrlError::UnsupportedAt(number);
+    if !looks_like_name || follows_password || name == password {
+        return UrlError::UnsupportedUnnamed(number);
     }
     UrlError::Unsupported(name.into())
 }
@@ -134,7 +151,7 @@ mod tests {
 
     #[test]
     fn an_error_names_the_part_at_fault_and_no_piece_of_the_password() {
-        for (url, said) in [
+        for (url, expected) in [
             ("postgres://ana:s3cret@db/f?sslmode=require&pgbouncer=true", "option pgbouncer in"),
             ("postgres://ana:s3cret@db/f?sslcert=/s3cret.pem", "option sslcert in"),
             ("postgres://ana:s3cret@db/f?sslmode=s3cret", "option sslmode in the database's URL must be disable,"),
@@ -152,7 +169,7 @@ mod tests {
             ("mysql://ana:s3cret@db/f", "must look like"),
         ] {
             let error = ParsedUrl::parse(url).err().unwrap().to_string();
-            assert!(error.contains(said) && !error.contains("s3") && !error.contains("cret"), "{url}: {error}");
+            assert!(error.contains(expected) && !error.contains("s3") && !error.contains("cret"), "{url}: {error}");
         }
     }
 

@@ -1,110 +1,120 @@
-//! Whoever gets the home's lock holds the store; everyone else connects to that process.
+//! Decides who holds the database: the process that gets the home's lock does, and every other connects to it.
 
-use std::{
-    fs::{self, File},
-    io::ErrorKind,
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{io::ErrorKind, sync::Arc, time::Duration};
 
 use melra_core::store::StoreError;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Link, Setting, closed,
+    access::DatabaseAccess,
+    context::HomeContext,
     guest::Guest,
     handshake::{self, Role},
     holder::Holder,
+    holder_lock::HolderLock,
 };
 use crate::{
-    error::{At, from_io},
-    liveness::was_granted,
+    error::{from_io, store_closed, unavailable},
     os,
-    patience::within,
-    request::Fault,
+    request::RequestError,
+    timeouts::with_timeout,
 };
 
-const RETRY: Duration = Duration::from_millis(2);
+const RETRY_DELAY: Duration = Duration::from_millis(2);
 
-/// The right to open the database. The file names the process that has it.
-pub(super) struct HolderLock(File);
-
-impl HolderLock {
-    fn try_take(path: &Path) -> Result<Option<Self>, StoreError> {
-        let file = os::open_private(path).at(path)?;
-        if !was_granted(file.try_lock()).at(path)? {
-            return Ok(None);
-        }
-        // The pid only serves an error message, so failing to write it stops nothing.
-        let _ = os::write_at(&file, format!("{:<10}\n", std::process::id()).as_bytes(), 0);
-        Ok(Some(Self(file)))
-    }
-
-    /// Whether `path` still leads to this lock, and not to that of a new home.
-    pub(super) fn is_at(&self, path: &Path) -> bool {
-        os::FileId::of(&self.0).and_then(|file| os::is_named(file, path)).unwrap_or(false)
-    }
-
-    fn owner(path: &Path) -> u32 {
-        fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
-    }
+/// This process's side of the elections in one home.
+pub(super) struct Election {
+    context: Arc<HomeContext>,
+    /// The file calls that run on blocking threads. One may outlive an election that was cancelled.
+    file_calls: TaskTracker,
 }
 
-impl Drop for HolderLock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child between fork and exec has the descriptor.
-        let _ = self.0.unlock();
-    }
+/// How an election ended for this process.
+enum Outcome {
+    Won(HolderLock),
+    ConnectedToWinner(Guest),
 }
 
-pub(super) async fn join(setting: &Arc<Setting>, leaving: &CancellationToken) -> Result<Link, StoreError> {
-    let path = setting.layout.holder_lock();
-    loop {
-        let pid = HolderLock::owner(&path);
-        let attempt = within(setting.tuning.patience, lock_or_connect(setting));
-        match leaving.run_until_cancelled(attempt).await.ok_or_else(closed)?.transpose()? {
-            Some(Place::Locked(lock)) => {
-                let holder = Holder::start(setting.clone(), lock).await?;
-                setting.presence.track_database(&setting.layout)?;
-                return Ok(Link::Holder(Arc::new(holder)));
+impl Election {
+    pub(super) fn new(context: Arc<HomeContext>) -> Self {
+        Self { context, file_calls: TaskTracker::new() }
+    }
+
+    /// Makes this process the holder or a guest. Fails if one process keeps the lock for a whole timeout without
+    /// answering.
+    pub(super) async fn run(&self, shutdown: &CancellationToken) -> Result<DatabaseAccess, StoreError> {
+        loop {
+            let pid = self.read_holder_pid().await?;
+            let attempt = with_timeout(self.context.timeout(), self.lock_or_connect());
+            let outcome = shutdown.run_until_cancelled(attempt).await.ok_or_else(store_closed)?;
+            match outcome.transpose()? {
+                Some(Outcome::Won(lock)) => return self.become_holder(lock).await,
+                Some(Outcome::ConnectedToWinner(guest)) => return Ok(DatabaseAccess::Guest(Arc::new(guest))),
+                None => {
+                    // If the lock changed hands meanwhile, its new owner gets a full timeout of its own.
+                    if self.read_holder_pid().await? == pid {
+                        return Err(StoreError::Unresponsive { pid });
+                    }
+                }
             }
-            Some(Place::Connected(guest)) => return Ok(Link::Guest(Arc::new(guest))),
-            None if HolderLock::owner(&path) == pid => return Err(StoreError::Unresponsive { pid }),
-            // The lock changed hands meanwhile, and its new owner has not had its full time.
-            None => {}
         }
+    }
+
+    /// Waits for the file calls of cancelled elections, so that none touches the home after the store has closed.
+    pub(super) async fn finish(self) {
+        self.file_calls.close();
+        self.file_calls.wait().await;
+    }
+
+    async fn become_holder(&self, lock: HolderLock) -> Result<DatabaseAccess, StoreError> {
+        let holder = Holder::start(self.context.clone(), lock).await?;
+        self.run_blocking(|context| context.removal.track_database_files(&context.layout)).await?;
+        Ok(DatabaseAccess::Holder(Arc::new(holder)))
+    }
+
+    /// Tries the lock and the holder's socket in turn, until one of them works.
+    async fn lock_or_connect(&self) -> Result<Outcome, StoreError> {
+        loop {
+            if let Some(lock) = self.run_blocking(try_acquire_lock).await? {
+                return Ok(Outcome::Won(lock));
+            }
+            match self.connect_to_holder().await {
+                Ok(guest) => return Ok(Outcome::ConnectedToWinner(guest)),
+                Err(RequestError::Failed(error)) => return Err(error),
+                Err(RequestError::HolderGone) => tokio::time::sleep(RETRY_DELAY).await,
+            }
+        }
+    }
+
+    async fn connect_to_holder(&self) -> Result<Guest, RequestError> {
+        let socket = self.context.layout.socket();
+        let mut stream = os::connect(&socket).await.map_err(|error| match error.kind() {
+            // The holder is starting, is stopping, or has a full backlog of guests.
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::WouldBlock => {
+                RequestError::HolderGone
+            }
+            _ => from_io(&socket, &error).into(),
+        })?;
+        let holder_pid = handshake::perform(&mut stream, &self.context.key, Role::Guest).await?;
+        Ok(Guest::start(stream, holder_pid, self.context.timeout()))
+    }
+
+    async fn read_holder_pid(&self) -> Result<u32, StoreError> {
+        self.run_blocking(|context| Ok(HolderLock::read_owner_pid(&context.layout.holder_lock_file()))).await
+    }
+
+    /// Runs a file call on a blocking thread, so that a hung disk does not stop the runtime's timers.
+    async fn run_blocking<T: Send + 'static>(
+        &self,
+        file_call: fn(&HomeContext) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let context = self.context.clone();
+        self.file_calls.spawn_blocking(move || file_call(&context)).await.map_err(unavailable)?
     }
 }
 
-enum Place {
-    Locked(HolderLock),
-    Connected(Guest),
-}
-
-async fn lock_or_connect(setting: &Setting) -> Result<Place, StoreError> {
-    loop {
-        setting.presence.require_all()?;
-        if let Some(lock) = HolderLock::try_take(&setting.layout.holder_lock())? {
-            return Ok(Place::Locked(lock));
-        }
-        match connect(setting).await {
-            Ok(guest) => return Ok(Place::Connected(guest)),
-            Err(Fault::Failed(error)) => return Err(error),
-            Err(Fault::HolderGone) => tokio::time::sleep(RETRY).await,
-        }
-    }
-}
-
-async fn connect(setting: &Setting) -> Result<Guest, Fault> {
-    let socket = setting.layout.socket();
-    let mut stream = os::connect(&socket).await.map_err(|error| match error.kind() {
-        // The holder is arriving, leaving, or behind with its guests.
-        ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::WouldBlock => {
-            Fault::HolderGone
-        }
-        _ => from_io(&socket, &error).into(),
-    })?;
-    let holder = handshake::perform(&mut stream, &setting.key, Role::Guest).await?;
-    Ok(Guest::start(stream, holder, setting.tuning.patience))
+fn try_acquire_lock(context: &HomeContext) -> Result<Option<HolderLock>, StoreError> {
+    // Taking the lock creates its file, which must not happen in a home that was removed or replaced.
+    context.removal.check_all_files()?;
+    HolderLock::try_acquire(&context.layout.holder_lock_file())
 }

@@ -1,22 +1,24 @@
-//! What a fuzzer needs of the private protocol. No build of `melra` uses it.
+//! Entry points that let a fuzzer reach the private socket protocol. No build of `melra` uses them.
 
 use super::{
     handshake::{self, Role},
-    wire::{self, FromGuest, FromHolder},
+    wire::{self, GuestMessage, HolderMessage},
 };
 use crate::{key::HomeKey, os::Stream, request::Request};
 
-/// Decodes a guest's frame and encodes it again. `None` if a holder would hang up on it.
+/// Decodes a guest's frame and encodes it again. Returns `None` if a holder would disconnect on that frame.
 pub fn recode_from_guest(frame: &[u8]) -> Option<Vec<u8>> {
-    Some(wire::encode(&wire::decode::<FromGuest<Request>>(frame)?).ok()?.into())
+    let message: GuestMessage<Request> = wire::decode(frame)?;
+    wire::encode(&message).ok().map(Vec::from)
 }
 
-/// The same for a holder's frame.
+/// Decodes a holder's frame and encodes it again. Returns `None` if a guest would disconnect on that frame.
 pub fn recode_from_holder(frame: &[u8]) -> Option<Vec<u8>> {
-    Some(wire::encode(&wire::decode::<FromHolder>(frame)?).ok()?.into())
+    let message: HolderMessage = wire::decode(frame)?;
+    wire::encode(&message).ok().map(Vec::from)
 }
 
-/// Whether the handshake, made as a guest, succeeded.
+/// Performs the handshake as a guest, and returns whether it succeeded.
 pub async fn greet(stream: &mut Stream, key: &HomeKey) -> bool {
     handshake::perform(stream, key, Role::Guest).await.is_ok()
 }

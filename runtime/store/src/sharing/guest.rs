@@ -1,4 +1,4 @@
-//! A connection to the holder, on which any number of requests are in flight at once.
+//! A guest's connection to the holder, on which any number of requests are in flight at once.
 
 use std::{
     collections::HashMap,
@@ -15,117 +15,140 @@ use melra_core::store::StoreError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::{bytes::Bytes, sync::CancellationToken};
 
-use super::wire::{self, FromGuest, FromHolder};
+use super::wire::{self, GuestMessage, HolderMessage};
 use crate::{
     os::Stream,
-    patience::within,
-    request::{Fault, Reply, Request},
+    request::{Reply, Request, RequestError},
+    timeouts::with_timeout,
 };
 
-const UNSENT_REQUESTS: usize = 256;
+const MAX_UNSENT_REQUESTS: usize = 256;
 
-/// A request keeps its permit until it is written, which bounds the queue. A `Forget` needs none: it cannot wait.
-type Outgoing = (Bytes, Option<OwnedSemaphorePermit>);
+/// A frame that waits to be written to the socket.
+struct OutgoingFrame {
+    bytes: Bytes,
+    /// A request keeps its slot until it is written, which bounds the queue. A cancellation takes no slot, because it
+    /// is sent from `drop` and cannot wait for one.
+    _queue_slot: Option<OwnedSemaphorePermit>,
+}
 
-type Answers = HashMap<u64, oneshot::Sender<Result<Reply, Fault>>>;
+type ReplySender = oneshot::Sender<Result<Reply, RequestError>>;
 
+/// The reply channels of the requests that the holder has not answered yet, by request id.
 #[derive(Clone, Default)]
-struct Awaited(Arc<Mutex<Answers>>);
+struct PendingReplies(Arc<Mutex<HashMap<u64, ReplySender>>>);
 
-impl Awaited {
-    fn lock(&self) -> MutexGuard<'_, Answers> {
+impl PendingReplies {
+    fn lock(&self) -> MutexGuard<'_, HashMap<u64, ReplySender>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+/// The client end of one connection to the holder.
 pub(crate) struct Guest {
+    /// This token is cancelled when the connection ends, and cancelling it ends the connection.
     pub(super) disconnected: CancellationToken,
-    holder: u32,
-    patience: Duration,
-    outbox: mpsc::UnboundedSender<Outgoing>,
-    room: Arc<Semaphore>,
-    awaited: Awaited,
-    next_ticket: AtomicU64,
+    holder_pid: u32,
+    timeout: Duration,
+    send_queue: mpsc::UnboundedSender<OutgoingFrame>,
+    queue_slots: Arc<Semaphore>,
+    pending: PendingReplies,
+    next_request_id: AtomicU64,
 }
 
 impl Guest {
-    pub(super) fn start(stream: Stream, holder: u32, patience: Duration) -> Self {
-        let (outbox, outgoing) = mpsc::unbounded_channel();
-        let awaited = Awaited::default();
+    /// Takes over a connection whose handshake is complete.
+    pub(super) fn start(stream: Stream, holder_pid: u32, timeout: Duration) -> Self {
+        let (send_queue, queued_frames) = mpsc::unbounded_channel();
+        let pending = PendingReplies::default();
         let disconnected = CancellationToken::new();
-        tokio::spawn(carry(stream, outgoing, awaited.clone(), disconnected.clone()));
-        let room = Arc::new(Semaphore::new(UNSENT_REQUESTS));
-        Self { disconnected, holder, patience, outbox, room, awaited, next_ticket: AtomicU64::new(0) }
+        tokio::spawn(run_connection(stream, queued_frames, pending.clone(), disconnected.clone()));
+
+        let queue_slots = Arc::new(Semaphore::new(MAX_UNSENT_REQUESTS));
+        Self { disconnected, holder_pid, timeout, send_queue, queue_slots, pending, next_request_id: AtomicU64::new(0) }
     }
 
-    /// A slow answer is no fault, since a watch may take hours. A holder that ignores a ping as well is frozen.
-    pub(super) async fn call(&self, request: &Request) -> Result<Reply, Fault> {
-        let frozen = async {
-            loop {
-                tokio::time::sleep(self.patience / 5).await;
-                if within(self.patience - self.patience / 5, self.ask(&Request::Ping)).await.is_none() {
-                    return StoreError::Unresponsive { pid: self.holder };
-                }
-            }
-        };
+    /// Sends `request`, and waits for its answer for as long as the holder answers pings. A slow answer alone is no
+    /// error, since a watch may take hours.
+    pub(super) async fn call(&self, request: &Request) -> Result<Reply, RequestError> {
         tokio::select! {
             biased;
-            answer = self.ask(request) => answer.inspect_err(|fault| {
-                if matches!(fault, Fault::HolderGone) {
+            result = self.send_and_receive(request) => {
+                if matches!(result, Err(RequestError::HolderGone)) {
                     self.disconnected.cancel();
                 }
-            }),
-            () = self.disconnected.cancelled() => Err(Fault::HolderGone),
-            error = frozen => Err(error.into()),
+                result
+            }
+            () = self.disconnected.cancelled() => Err(RequestError::HolderGone),
+            () = self.ping_until_unanswered() => Err(StoreError::Unresponsive { pid: self.holder_pid }.into()),
         }
     }
 
-    async fn ask(&self, request: &Request) -> Result<Reply, Fault> {
-        let permit = self.room.clone().acquire_owned().await.ok();
-        let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
-        let frame = wire::encode(&FromGuest::Ask { ticket, request })?;
-        let (answerer, answer) = oneshot::channel();
-        self.awaited.lock().insert(ticket, answerer);
-        let _forget = ForgetOnDrop { guest: self, ticket };
-        self.outbox.send((frame, permit)).map_err(|_| Fault::HolderGone)?;
-        answer.await.unwrap_or(Err(Fault::HolderGone))
+    /// Returns once the holder has been silent for a whole timeout, which means that it is frozen.
+    async fn ping_until_unanswered(&self) {
+        let ping_interval = self.timeout / 5;
+        loop {
+            tokio::time::sleep(ping_interval).await;
+            let ping = self.send_and_receive(&Request::Ping);
+            if with_timeout(self.timeout - ping_interval, ping).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn send_and_receive(&self, request: &Request) -> Result<Reply, RequestError> {
+        let queue_slot = self.queue_slots.clone().acquire_owned().await.ok();
+        let request_id = self.next_request_id.fetch_add(1, Ordering::Relaxed);
+        let bytes = wire::encode(&GuestMessage::Request { request_id, request })?;
+
+        let (reply_sender, reply) = oneshot::channel();
+        self.pending.lock().insert(request_id, reply_sender);
+        let _cancel_on_drop = CancelOnDrop { guest: self, request_id };
+        self.send_queue.send(OutgoingFrame { bytes, _queue_slot: queue_slot }).map_err(|_| RequestError::HolderGone)?;
+        reply.await.unwrap_or(Err(RequestError::HolderGone))
     }
 }
 
-struct ForgetOnDrop<'a> {
+/// A guard that tells the holder to drop a request whose caller stops waiting before the answer comes.
+struct CancelOnDrop<'a> {
     guest: &'a Guest,
-    ticket: u64,
+    request_id: u64,
 }
 
-impl Drop for ForgetOnDrop<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        let unanswered = self.guest.awaited.lock().remove(&self.ticket).is_some();
-        if unanswered && let Ok(frame) = wire::encode(&FromGuest::<()>::Forget { ticket: self.ticket }) {
-            let _ = self.guest.outbox.send((frame, None));
+        let request_id = self.request_id;
+        let is_unanswered = self.guest.pending.lock().remove(&request_id).is_some();
+        if is_unanswered && let Ok(bytes) = wire::encode(&GuestMessage::<()>::Cancel { request_id }) {
+            let _ = self.guest.send_queue.send(OutgoingFrame { bytes, _queue_slot: None });
         }
     }
 }
 
-/// Reads while it writes, or two large frames in opposite directions would wait for each other.
-async fn carry(
+/// Writes queued frames to the socket and hands answers to their callers, until the connection ends.
+///
+/// Reading and writing run concurrently, or two large frames in opposite directions would wait for each other.
+async fn run_connection(
     mut stream: Stream,
-    mut outgoing: mpsc::UnboundedReceiver<Outgoing>,
-    awaited: Awaited,
+    mut queued_frames: mpsc::UnboundedReceiver<OutgoingFrame>,
+    pending: PendingReplies,
     disconnected: CancellationToken,
 ) {
-    let _on_exit = disconnected.drop_guard_ref();
-    let (mut incoming, mut sink) = wire::frames(stream.split());
+    let _disconnect_on_exit = disconnected.drop_guard_ref();
+    let (mut incoming, mut outgoing) = wire::framed(&mut stream);
     let send = pin!(async {
-        while let Some((frame, _permit)) = outgoing.recv().await
-            && sink.send(frame).await.is_ok()
-        {}
+        while let Some(frame) = queued_frames.recv().await {
+            if outgoing.send(frame.bytes).await.is_err() {
+                break;
+            }
+        }
     });
     let receive = pin!(async {
         while let Some(Ok(frame)) = incoming.next().await
-            && let Some(FromHolder { ticket, answer }) = wire::decode(&frame)
+            && let Some(HolderMessage { request_id, result }) = wire::decode(&frame)
         {
-            if let Some(answerer) = awaited.lock().remove(&ticket) {
-                let _ = answerer.send(answer);
+            if let Some(reply_sender) = pending.lock().remove(&request_id) {
+                let _ = reply_sender.send(result);
             }
         }
     });

@@ -1,44 +1,51 @@
-//! One term as holder, from taking the home's lock to releasing it.
+//! Runs the database and the guests' server, from taking the home's lock to releasing it.
 //!
-//! The term runs on a thread of its own, so guests are served even while this process's runtime is busy or blocked.
+//! They run on a thread of their own, so guests are served even while this process's runtime is busy or blocked.
 
 use std::{fs, sync::Arc, thread};
 
 use melra_core::store::StoreError;
 use tokio_util::sync::CancellationToken;
 
-use super::{Setting, door, election::HolderLock};
+use super::{context::HomeContext, holder_lock::HolderLock, server};
 use crate::{
     engine::{Engine, Writer},
-    error::{At, unavailable},
+    error::{IoResultExt, unavailable},
     os,
 };
 
+/// A handle on the thread that has the database open. Dropping the handle makes that thread step down.
 pub(crate) struct Holder {
     pub(crate) engine: Arc<Engine>,
-    stepping_down: CancellationToken,
-    released: CancellationToken,
+    /// Cancelling this token tells the thread to close the database.
+    stop_requested: CancellationToken,
+    /// The thread cancels this token once it has released the home's lock.
+    lock_released: CancellationToken,
 }
 
 impl Holder {
     /// Returns once the database is open. On failure the lock is free again, for any process to try.
-    pub(super) async fn start(setting: Arc<Setting>, lock: HolderLock) -> Result<Self, StoreError> {
-        let (engine, writer) = Engine::new(&setting.layout, setting.tuning);
-        let holder = Self { engine, stepping_down: CancellationToken::new(), released: CancellationToken::new() };
+    pub(super) async fn start(context: Arc<HomeContext>, lock: HolderLock) -> Result<Self, StoreError> {
+        let (writer, engine) = Writer::with_engine(&context.layout, context.tuning);
+        let holder = Self { engine, stop_requested: CancellationToken::new(), lock_released: CancellationToken::new() };
+
         let engine = holder.engine.clone();
-        let stepping_down = holder.stepping_down.clone();
-        let released = holder.released.clone().drop_guard();
-        let term = move || {
-            if let Err(error) = hold(&setting, &engine, writer, &stepping_down) {
+        let stop_requested = holder.stop_requested.clone();
+        let signal_lock_released = holder.lock_released.clone().drop_guard();
+        let run_holder = move || {
+            if let Err(error) = serve_until_stopped(&context, &engine, writer, &stop_requested) {
+                // This has no effect if the database had already opened.
                 let _ = engine.opened.set(Err(error));
             }
-            if lock.is_at(&setting.layout.holder_lock()) {
-                let _ = fs::remove_file(setting.layout.socket());
+            // In a home that was replaced, the socket belongs to another holder.
+            if lock.is_at(&context.layout.holder_lock_file()) {
+                let _ = fs::remove_file(context.layout.socket());
             }
             drop(lock);
-            drop(released);
+            drop(signal_lock_released);
         };
-        thread::Builder::new().name("store-door".into()).spawn(term).map_err(unavailable)?;
+        thread::Builder::new().name("store-door".into()).spawn(run_holder).map_err(unavailable)?;
+
         if let Err(error) = holder.engine.opened.wait().await {
             holder.step_down().await;
             return Err(error.clone());
@@ -46,39 +53,44 @@ impl Holder {
         Ok(holder)
     }
 
+    /// Closes the database, and returns once another process can take the lock.
     pub(super) async fn step_down(&self) {
-        self.stepping_down.cancel();
-        self.released.cancelled().await;
+        self.stop_requested.cancel();
+        self.lock_released.cancelled().await;
     }
 }
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        self.stepping_down.cancel();
+        self.stop_requested.cancel();
     }
 }
 
-/// Dropping the runtime hangs up on the guests, who put whatever went unanswered to the next holder.
-fn hold(
-    setting: &Arc<Setting>,
+/// Runs the server and the writer on a runtime of their own, until a stop is requested or the writer ends by itself.
+///
+/// Dropping that runtime disconnects the guests, which send their unanswered requests to the next holder.
+fn serve_until_stopped(
+    context: &Arc<HomeContext>,
     engine: &Arc<Engine>,
     writer: Writer,
-    stepping_down: &CancellationToken,
+    stop_requested: &CancellationToken,
 ) -> Result<(), StoreError> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().thread_name("store-disk").build().map_err(unavailable)?;
     runtime.block_on(async {
-        // The door opens before the database, so that guests can tell a long recovery from a frozen holder.
-        let socket = setting.layout.socket();
-        tokio::spawn(door::admit(os::listen(&socket).at(&socket)?, engine.clone(), setting.clone()));
-        let mut writing = tokio::task::spawn_blocking(|| writer.run());
-        let ended = match stepping_down.run_until_cancelled(&mut writing).await {
-            Some(ended) => ended,
+        // The socket opens before the database, so that guests can tell a long recovery from a frozen holder.
+        let socket = context.layout.socket();
+        let listener = os::listen(&socket).at_path(&socket)?;
+        tokio::spawn(server::accept_guests(listener, engine.clone(), context.clone()));
+
+        let mut writer_task = tokio::task::spawn_blocking(|| writer.run());
+        let writer_result = match stop_requested.run_until_cancelled(&mut writer_task).await {
+            Some(result) => result,
             None => {
                 engine.stop().await;
-                writing.await
+                writer_task.await
             }
         };
-        ended.map_err(unavailable)?
+        writer_result.map_err(unavailable)?
     })
 }

@@ -1,4 +1,4 @@
-//! What travels between guest and holder: postcard in frames that start with their length.
+//! The messages between guest and holder. Each is encoded with postcard, in a frame that starts with its length.
 
 use melra_core::store::StoreError;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -10,39 +10,48 @@ use tokio_util::{
 
 use crate::{
     error::unavailable,
-    request::{Fault, MAX_TRANSFER_BYTES, Reply},
+    os::Stream,
+    request::{MAX_TRANSFER_BYTES, Reply, RequestError},
 };
 
-/// Generic so that a guest can send a borrowed request, and keep it for the next holder.
+/// A frame has room for the largest transfer and the message around it.
+const MAX_FRAME_BYTES: usize = MAX_TRANSFER_BYTES + 4096;
+
+/// A message from a guest to the holder.
+///
+/// The request's type is generic so that a guest can send a borrowed request, and keep it for the next holder.
 #[derive(Serialize, Deserialize)]
-pub(super) enum FromGuest<R> {
-    Ask {
-        ticket: u64,
+pub(super) enum GuestMessage<R> {
+    Request {
+        /// A number that is unique on this connection, and that the answer repeats.
+        request_id: u64,
         request: R,
     },
-    /// Nobody waits for this answer any more. A commit may land all the same.
-    Forget {
-        ticket: u64,
-    },
+    /// Nobody waits for the answer to this request any more. A commit may be applied all the same.
+    Cancel { request_id: u64 },
 }
 
+/// The holder's answer to one request. Answers may come in any order.
 #[derive(Serialize, Deserialize)]
-pub(super) struct FromHolder {
-    pub(super) ticket: u64,
-    pub(super) answer: Result<Reply, Fault>,
+pub(super) struct HolderMessage {
+    pub(super) request_id: u64,
+    pub(super) result: Result<Reply, RequestError>,
 }
 
-pub(super) fn frames<R: AsyncRead, W: AsyncWrite>(
-    (reading, writing): (R, W),
-) -> (FramedRead<R, LengthDelimitedCodec>, FramedWrite<W, LengthDelimitedCodec>) {
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_TRANSFER_BYTES + 4096).new_codec();
-    (FramedRead::new(reading, codec.clone()), FramedWrite::new(writing, codec))
+/// Splits a connection into a stream of incoming frames and a sink for outgoing ones.
+pub(super) fn framed(
+    stream: &mut Stream,
+) -> (FramedRead<impl AsyncRead, LengthDelimitedCodec>, FramedWrite<impl AsyncWrite, LengthDelimitedCodec>) {
+    let (reader, writer) = stream.split();
+    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
+    (FramedRead::new(reader, codec.clone()), FramedWrite::new(writer, codec))
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Result<Bytes, StoreError> {
     postcard::to_stdvec(message).map(Bytes::from).map_err(unavailable)
 }
 
+/// Returns `None` if the frame is malformed.
 pub(super) fn decode<T: DeserializeOwned>(frame: &[u8]) -> Option<T> {
     postcard::from_bytes(frame).ok()
 }

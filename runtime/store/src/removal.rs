@@ -1,0 +1,107 @@
+//! Notices that the home which a process opened has been removed, or that another has taken its place.
+//!
+//! Open files outlive their names. Without this check a process would go on committing to files that no other process
+//! can see, and two processes could dispatch the same change.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use melra_core::store::StoreError;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    error::{IoResultExt, if_present, removed_while_in_use},
+    layout::Layout,
+    os::{self, FileId},
+};
+
+/// A file that must keep its path for as long as the home is in use.
+struct TrackedFile {
+    path: PathBuf,
+    id: FileId,
+    /// While the file is open, the system cannot give its inode number to a new file.
+    _file: File,
+}
+
+impl TrackedFile {
+    /// Returns `None` if there is no file at `path`.
+    fn open(path: &Path) -> Result<Option<Self>, StoreError> {
+        let Some(file) = if_present(File::open(path)).at_path(path)? else { return Ok(None) };
+        Ok(Some(Self { path: path.into(), id: FileId::of_file(&file).at_path(path)?, _file: file }))
+    }
+}
+
+/// Remembers which files a process opened in its home, and checks that their paths still lead to them.
+pub(crate) struct RemovalDetector {
+    /// This token is cancelled once a file is found to be gone. That is final, even if the file comes back.
+    pub(crate) detected: CancellationToken,
+    /// The error for the first file that was found to be gone. Every later check returns it.
+    error: OnceLock<StoreError>,
+    format_file: TrackedFile,
+    liveness_file: TrackedFile,
+    /// The journals and the high-water mark, which a new home has only once its first holder has opened the database.
+    database_files: OnceLock<Vec<TrackedFile>>,
+}
+
+impl RemovalDetector {
+    /// Starts to track the format file and `liveness_file`, whose lock shows that this process is alive.
+    pub(crate) fn new(layout: &Layout, liveness_file: &Path) -> Result<Self, StoreError> {
+        let track = |path: &Path| TrackedFile::open(path)?.ok_or_else(|| removed_while_in_use(path));
+        Ok(Self {
+            detected: CancellationToken::new(),
+            error: OnceLock::new(),
+            format_file: track(&layout.format_file())?,
+            liveness_file: track(liveness_file)?,
+            database_files: OnceLock::new(),
+        })
+    }
+
+    /// Starts to track the database's files. Call this whenever the database is known to be open: only the first call
+    /// does anything.
+    pub(crate) fn track_database_files(&self, layout: &Layout) -> Result<(), StoreError> {
+        if self.database_files.get().is_some() {
+            return Ok(());
+        }
+        let mut files = Vec::new();
+        for path in layout.journal_files().into_iter().chain([layout.high_water_mark_file()]) {
+            let file = TrackedFile::open(&path)?.ok_or_else(|| self.record_removal(&path))?;
+            files.push(file);
+        }
+        self.database_files.get_or_init(|| files);
+        Ok(())
+    }
+
+    /// Checks only the format file, which is enough to notice that the home or its `store` folder is gone.
+    pub(crate) fn check_store_folder(&self) -> Result<(), StoreError> {
+        match self.error.get() {
+            Some(error) => Err(error.clone()),
+            None => self.check_file(&self.format_file),
+        }
+    }
+
+    /// Fails if any tracked file has been removed or replaced.
+    pub(crate) fn check_all_files(&self) -> Result<(), StoreError> {
+        self.check_store_folder()?;
+        self.check_file(&self.liveness_file)?;
+        for file in self.database_files.get().into_iter().flatten() {
+            self.check_file(file)?;
+        }
+        Ok(())
+    }
+
+    fn check_file(&self, file: &TrackedFile) -> Result<(), StoreError> {
+        if !os::path_leads_to(&file.path, file.id).at_path(&file.path)? {
+            return Err(self.record_removal(&file.path));
+        }
+        Ok(())
+    }
+
+    fn record_removal(&self, path: &Path) -> StoreError {
+        let error = self.error.get_or_init(|| removed_while_in_use(path)).clone();
+        self.detected.cancel();
+        error
+    }
+}

@@ -1,0 +1,18 @@
+//! The adjustable limits of a local store.
+
+use std::time::Duration;
+
+/// The limits that [`LocalStore::open_with`](crate::LocalStore::open_with) takes.
+#[derive(Debug, Clone, Copy)]
+pub struct Tuning {
+    /// The timeout after which a holder that does not answer is reported as unresponsive.
+    pub patience: Duration,
+    /// A commit that is sent again is recognised until this many others have followed it.
+    pub remembered_commits: u64,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { patience: Duration::from_secs(10), remembered_commits: 100_000 }
+    }
+}
