@@ -1,4 +1,4 @@
-//! Why a command fails.
+//! The errors with which a command fails, and the advice that is printed with them.
 
 use std::{io, path::PathBuf};
 
@@ -10,23 +10,32 @@ use melra_core::{
 };
 use melra_workflows::WorkflowError;
 
-/// A command's exit code, or its failure.
-pub(crate) type Outcome = Result<u8, Failure>;
+use crate::{exit_code, setup_error::SetupError};
 
+/// The exit code of a command that ran to its end, or the error that stopped it.
+pub(crate) type CommandResult = Result<u8, Failure>;
+
+/// An error that ends a command. `main` prints it to stderr, and exits with [`Failure::exit_code`].
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
+    /// The command line is wrong.
     #[error("{0}")]
     Usage(String),
+    /// The kernel or the store refused the call.
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
     Workflow(WorkflowError),
+    /// The task cannot run, because an operator denied it.
     #[error("{}: {}", Refusal::NotExecutable(Status::Cancelled), .0)]
     Denied(Denial),
+    /// A signal stopped the command. `code` is the exit code for that signal.
     #[error("interrupted; {advice}")]
     Interrupted { code: u8, advice: String },
+    /// A system call failed. `what` names the file or the activity.
     #[error("{what}: {error}")]
     Io { what: String, error: io::Error },
+    /// The input of this name is larger than a request may be.
     #[error("input_too_large: {0} is over 32 MiB")]
     TooLarge(String),
     #[error("policy_invalid: {}: {problems}", file.display())]
@@ -48,6 +57,7 @@ pub(crate) enum Failure {
     #[error(
         "render_digest_required: in enforced mode --yes needs --render <digest>, which `melra approve {0} --json` shows"
     )]
+    /// In enforced mode `--yes` was given without `--render`. The text is the task's short id with its mode flag.
     RenderDigestRequired(String),
     #[error(transparent)]
     Web(#[from] melra_server::web::WebError),
@@ -55,7 +65,7 @@ pub(crate) enum Failure {
     #[error(transparent)]
     Browser(#[from] melra_adapters::browser::BrowserSettingsError),
     #[error(transparent)]
-    Setup(#[from] crate::commands::setup::SetupError),
+    Setup(#[from] SetupError),
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,
     #[error("workspace_invalid: {}: {error}; set MELRA_WORKSPACE to a folder that exists", path.display())]
@@ -68,8 +78,10 @@ pub(crate) enum Failure {
     #[error(
         "store_unavailable: this process lost its session with the database, so it stopped its work; start it again"
     )]
+    /// The connection to a fleet's database was cut, so other processes may have taken this one for dead.
     SessionLost,
 
+    /// No suitable task has an id that starts with `prefix`. `other_status` is set if one does, but awaits no approval.
     #[error("task_not_found:{prefix}")]
     NoSuchTask { prefix: String, other_status: Option<Status> },
     #[error("task_id_ambiguous:{0}")]
@@ -86,21 +98,27 @@ impl From<StoreError> for Failure {
 
 impl From<WorkflowError> for Failure {
     fn from(error: WorkflowError) -> Self {
-        if let WorkflowError::Refused(refusal) = error { Self::Refused(refusal) } else { Self::Workflow(error) }
+        match error {
+            WorkflowError::Refused(refusal) => Self::Refused(refusal),
+            other => Self::Workflow(other),
+        }
     }
 }
 
 impl Failure {
     pub(crate) fn exit_code(&self) -> u8 {
-        if let Self::Interrupted { code, .. } = self { *code } else { 1 }
+        match self {
+            Self::Interrupted { code, .. } => *code,
+            _ => exit_code::FAILURE,
+        }
     }
 
     pub(crate) fn io(what: impl ToString, error: io::Error) -> Self {
         Self::Io { what: what.to_string(), error }
     }
 
-    /// The message, then on further lines what to do about it.
-    pub(crate) fn report(&self) -> String {
+    /// Returns the error's message and, on further lines, what to do about it.
+    pub(crate) fn message_with_advice(&self) -> String {
         let advice = match self {
             Self::Refused(Refusal::InvalidArguments(problems)) => {
                 return format!("invalid_arguments:\n{}", problems.joined("\n"));
@@ -114,6 +132,9 @@ impl Failure {
             Self::AmbiguousId(_) => Some("Give more of the id.".into()),
             _ => None,
         };
-        advice.map_or_else(|| self.to_string(), |advice| format!("{self}\n{advice}"))
+        match advice {
+            Some(advice) => format!("{self}\n{advice}"),
+            None => self.to_string(),
+        }
     }
 }

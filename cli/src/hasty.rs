@@ -1,6 +1,7 @@
 //! A store that is wrong on purpose, so that the crash eval can show that it notices.
 //!
-//! It acknowledges a claim at once and commits it only with the task's next step, so the change is dispatched first.
+//! It acknowledges a claim at once but commits it only with the task's next transition, so the change is dispatched
+//! before its claim is on disk.
 
 #[cfg(not(debug_assertions))]
 compile_error!("the feature dispatch-before-commit repeats effects; it exists only in debug builds");
@@ -15,38 +16,44 @@ use melra_core::{
 };
 use tokio::sync::Mutex;
 
-/// Stands for the version that a withheld claim will get.
-const PROMISED: Version = Version(u64::MAX);
+/// The version that the caller is given for a claim that has not been committed yet.
+const PLACEHOLDER_VERSION: Version = Version(u64::MAX);
 
+/// A wrapper of a real store that withholds claims.
+// RENAME: DispatchBeforeCommitStore
 pub(crate) struct Hasty {
     store: Arc<dyn Store>,
-    /// By the key of the task. A claim that is sent twice is applied once, so none is ever removed.
-    withheld: Mutex<HashMap<String, Commit>>,
+    /// The claims that were withheld, by the key of their task. None is ever removed, since a commit that is sent twice
+    /// is applied once.
+    withheld_claims: Mutex<HashMap<String, Commit>>,
 }
 
 impl Hasty {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, withheld: Mutex::default() }
+        Self { store, withheld_claims: Mutex::default() }
     }
 }
 
-fn names_an_owner(write: &Write) -> bool {
+/// Returns whether `write` gives a task an owning process, which is what marks a commit as a claim.
+fn sets_task_owner(write: &Write) -> bool {
     matches!(write, Write::Put { value, .. } if matches!(serde_json::from_slice(value), Ok(Open::OwnedBy(_))))
 }
 
 #[async_trait]
 impl Store for Hasty {
     async fn commit(&self, mut commit: Commit) -> Result<Version, StoreError> {
-        // Claims that also rest on a grant or a run are left alone.
+        // A claim that also expects the version of a grant or a run is committed as usual.
         if let [task] = commit.expects.as_slice()
-            && task.version != Some(PROMISED)
-            && commit.writes.iter().any(names_an_owner)
+            && task.version != Some(PLACEHOLDER_VERSION)
+            && commit.writes.iter().any(sets_task_owner)
         {
-            self.withheld.lock().await.insert(task.key.clone(), commit);
-            return Ok(PROMISED);
+            self.withheld_claims.lock().await.insert(task.key.clone(), commit);
+            return Ok(PLACEHOLDER_VERSION);
         }
-        for expect in commit.expects.iter_mut().filter(|expect| expect.version == Some(PROMISED)) {
-            let claim = self.withheld.lock().await.get(&expect.key).cloned();
+
+        // A commit that follows a withheld claim commits that claim first, to learn its real version.
+        for expect in commit.expects.iter_mut().filter(|expect| expect.version == Some(PLACEHOLDER_VERSION)) {
+            let claim = self.withheld_claims.lock().await.get(&expect.key).cloned();
             if let Some(claim) = claim {
                 expect.version = Some(self.store.commit(claim).await?);
             }

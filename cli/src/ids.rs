@@ -1,4 +1,4 @@
-//! Finding a task or a run from the start of its id.
+//! Finds a task or a workflow run from the first characters of its id, as a person types them.
 
 use melra_actors::Ledger;
 use melra_core::{
@@ -7,63 +7,82 @@ use melra_core::{
     task::{Ending, Phase, Status},
     time::Timestamp,
 };
-
 use melra_workflows::WorkflowError;
 
 use crate::failure::Failure;
 
-const SHORTEST_TO_CHANGE: usize = 8;
+/// A command that changes something needs this much of an id, so that a typing mistake names nothing else.
+const MIN_PREFIX_CHARS_TO_CHANGE: usize = 8;
+const FULL_ID_CHARS: usize = 36;
+/// Two matches are enough to tell that a prefix is ambiguous.
+const MAX_MATCHES: usize = 2;
 
-pub(crate) fn not_found(prefix: &str) -> Failure {
+pub(crate) fn task_not_found(prefix: &str) -> Failure {
     Failure::NoSuchTask { prefix: prefix.into(), other_status: None }
 }
 
-pub(crate) async fn task(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
-    let start = start_of_id(prefix)?;
-    only(prefix, ledger.ids_starting(&start, 2).await?)?.ok_or_else(|| not_found(prefix))
+pub(crate) async fn find_task(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
+    let normalised = normalise_prefix(prefix).ok_or_else(|| task_not_found(prefix))?;
+    let matches = ledger.ids_starting(&normalised, MAX_MATCHES).await?;
+    single_match(prefix, matches)?.ok_or_else(|| task_not_found(prefix))
 }
 
-pub(crate) async fn task_to_change(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
-    task(ledger, long_enough(prefix)?).await
+/// Finds a task as [`find_task`] does, but refuses a short prefix.
+pub(crate) async fn find_task_to_change(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
+    require_long_prefix(prefix)?;
+    find_task(ledger, prefix).await
 }
 
-pub(crate) async fn run(ledger: &Ledger, prefix: &str) -> Result<RunId, Failure> {
-    let start = start_of_id(prefix).map_err(|_| WorkflowError::NotFound)?;
-    only(prefix, ledger.runs_starting(&start, 2).await?)?.ok_or(WorkflowError::NotFound.into())
+pub(crate) async fn find_run(ledger: &Ledger, prefix: &str) -> Result<RunId, Failure> {
+    let normalised = normalise_prefix(prefix).ok_or(WorkflowError::NotFound)?;
+    let matches = ledger.runs_starting(&normalised, MAX_MATCHES).await?;
+    single_match(prefix, matches)?.ok_or(WorkflowError::NotFound.into())
 }
 
-pub(crate) async fn run_to_change(ledger: &Ledger, prefix: &str) -> Result<RunId, Failure> {
-    run(ledger, long_enough(prefix)?).await
+/// Finds a run as [`find_run`] does, but refuses a short prefix.
+pub(crate) async fn find_run_to_change(ledger: &Ledger, prefix: &str) -> Result<RunId, Failure> {
+    require_long_prefix(prefix)?;
+    find_run(ledger, prefix).await
 }
 
-/// A slip of the hand should not be able to name something else.
-fn long_enough(prefix: &str) -> Result<&str, Failure> {
-    if prefix.chars().count() < SHORTEST_TO_CHANGE { Err(Failure::IdTooShort) } else { Ok(prefix) }
-}
-
-pub(crate) async fn task_awaiting_approval(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
-    let start = start_of_id(prefix)?;
+/// Finds a task among those that await approval. If the prefix names another task, the error says what became of it.
+pub(crate) async fn find_task_awaiting_approval(ledger: &Ledger, prefix: &str) -> Result<TaskId, Failure> {
+    let normalised = normalise_prefix(prefix).ok_or_else(|| task_not_found(prefix))?;
     let waiting = ledger.changed_since(Status::AwaitingApproval, Timestamp(0)).await?;
-    let found: Vec<_> =
-        waiting.iter().map(|listed| listed.id).filter(|id| id.to_string().starts_with(&start)).collect();
-    if let ([], Ok(other)) = (found.as_slice(), task(ledger, prefix).await) {
-        let other = ledger.task(other).await?;
-        return Err(match other.phase {
-            Phase::Ended { ending: Ending::Lapsed, .. } => Refusal::ApprovalExpired.into(),
-            _ => Failure::NoSuchTask { prefix: prefix.into(), other_status: Some(other.status()) },
-        });
+    let waiting_ids = waiting.iter().map(|listed| listed.id);
+    let matches = waiting_ids.filter(|id| id.to_string().starts_with(&normalised)).collect();
+    if let Some(id) = single_match(prefix, matches)? {
+        return Ok(id);
     }
-    only(prefix, found)?.ok_or_else(|| not_found(prefix))
+
+    let Ok(other_id) = find_task(ledger, prefix).await else { return Err(task_not_found(prefix)) };
+    let other_task = ledger.task(other_id).await?;
+    Err(match other_task.phase {
+        Phase::Ended { ending: Ending::Lapsed, .. } => Refusal::ApprovalExpired.into(),
+        _ => Failure::NoSuchTask { prefix: prefix.into(), other_status: Some(other_task.status()) },
+    })
 }
 
-pub(crate) fn could_start_an_id(prefix: &str) -> bool {
-    (1..=36).contains(&prefix.len()) && prefix.chars().all(|digit| digit.is_ascii_hexdigit() || digit == '-')
+pub(crate) fn could_be_id_prefix(text: &str) -> bool {
+    (1..=FULL_ID_CHARS).contains(&text.len()) && text.chars().all(|digit| digit.is_ascii_hexdigit() || digit == '-')
 }
 
-fn start_of_id(prefix: &str) -> Result<String, Failure> {
-    could_start_an_id(prefix).then(|| prefix.to_ascii_lowercase()).ok_or_else(|| not_found(prefix))
+/// Returns the prefix in lower case, or `None` if no id could start with it.
+fn normalise_prefix(prefix: &str) -> Option<String> {
+    if could_be_id_prefix(prefix) { Some(prefix.to_ascii_lowercase()) } else { None }
 }
 
-fn only<Id>(prefix: &str, mut found: Vec<Id>) -> Result<Option<Id>, Failure> {
-    if found.len() > 1 { Err(Failure::AmbiguousId(prefix.into())) } else { Ok(found.pop()) }
+fn require_long_prefix(prefix: &str) -> Result<(), Failure> {
+    if prefix.chars().count() < MIN_PREFIX_CHARS_TO_CHANGE {
+        return Err(Failure::IdTooShort);
+    }
+    Ok(())
+}
+
+/// Returns the only match, or `None` if there is none. Several matches are an error.
+fn single_match<Id>(prefix: &str, mut matches: Vec<Id>) -> Result<Option<Id>, Failure> {
+    if matches.len() > 1 {
+        return Err(Failure::AmbiguousId(prefix.into()));
+    }
+    Ok(matches.pop())
 }

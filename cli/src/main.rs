@@ -1,14 +1,19 @@
 //! The `melra` binary: it reads its settings, wires the crates together and runs one command.
 
+mod agent_apps;
 mod args;
+mod command_line;
 mod commands;
+mod exit_code;
 mod failure;
 #[cfg(feature = "dispatch-before-commit")]
+// RENAME: dispatch_before_commit
 mod hasty;
 mod ids;
 mod secrets;
 mod session;
 mod settings;
+mod setup_error;
 mod signals;
 mod storage;
 mod terminal;
@@ -24,46 +29,55 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use args::Arguments;
-use failure::{Failure, Outcome};
+use command_line::Arguments;
+use failure::{CommandResult, Failure};
 use terminal::{notice, print};
 
 fn main() -> ExitCode {
-    // A guard is a bare process: it must start fast, and inherit no runtime.
+    // MELRA starts its own binary as the guard of each command. A guard must start fast, and needs no runtime.
     if std::env::args_os().nth(1).is_some_and(|first| first == melra_adapters::GUARD_SUBCOMMAND) {
         return melra_adapters::guard_main();
     }
     match run() {
         Ok(code) => ExitCode::from(code),
         Err(failure) => {
-            notice(&format!("melra: {}", failure.report()));
+            notice(&format!("melra: {}", failure.message_with_advice()));
             ExitCode::from(failure.exit_code())
         }
     }
 }
 
-fn run() -> Outcome {
+fn run() -> CommandResult {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
-        Err(help) if !help.use_stderr() => return print(help.to_string().trim_end()).map(|()| 0),
-        Err(usage) => return Err(Failure::Usage(usage.to_string().trim_start_matches("error: ").trim_end().into())),
+        // clap reports a request for help as an error that belongs on stdout.
+        Err(help) if !help.use_stderr() => return print_help(&help.to_string()),
+        Err(error) => return Err(Failure::Usage(error.to_string().trim_start_matches("error: ").trim_end().into())),
     };
-    let Some(command) = arguments.chosen() else {
-        return print(Arguments::command().render_help().to_string().trim_end()).map(|()| 0);
+    let Some(command) = arguments.chosen_command() else {
+        return print_help(&Arguments::command().render_help().to_string());
     };
+
     secrets::hide_from_commands();
-    share_one_heap();
+    use_one_malloc_arena();
     start_logging();
+
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("starting", error))?;
-    let outcome = runtime.block_on(commands::run(command, &arguments.global));
+    let result = runtime.block_on(command.run(&arguments.global));
     // A blocked read of the terminal, or a stuck file system, must not keep the process alive.
     runtime.shutdown_background();
-    outcome
+    result
 }
 
-/// glibc gives threads heaps of their own, and each keeps what it once used, which doubles a busy server's memory.
-fn share_one_heap() {
+fn print_help(help: &str) -> CommandResult {
+    print(help.trim_end())?;
+    Ok(exit_code::SUCCESS)
+}
+
+/// Makes all threads share one heap. By default glibc gives threads heaps of their own, and each keeps what it once
+/// used, which doubles a busy server's memory.
+fn use_one_malloc_arena() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code, reason = "it sets a number in the allocator, before any thread has started")]
     unsafe {
@@ -71,12 +85,13 @@ fn share_one_heap() {
     }
 }
 
+/// Logs to stderr at the level that `MELRA_LOG` asks for, except for libraries whose logs could hold secrets.
 fn start_logging() {
-    let asked = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("MELRA_LOG");
-    // rmcp logs whole messages, and URLs even in its errors; the HTTP stack logs URLs below them. This is a filter of
-    // its own, because within one filter a more exact directive would win.
-    let capped = [("rmcp", LevelFilter::OFF), ("hyper_util", LevelFilter::ERROR), ("reqwest", LevelFilter::ERROR)];
-    let ceiling = Targets::new().with_default(LevelFilter::TRACE).with_targets(capped);
-    let log = tracing_subscriber::fmt().with_env_filter(asked.from_env_lossy()).with_writer(std::io::stderr);
-    log.finish().with(ceiling).init();
+    let requested = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("MELRA_LOG");
+    // rmcp logs whole messages, and URLs even in its errors; the HTTP stack logs URLs at levels below error. These caps
+    // are a filter of their own, because within one filter a more exact directive in MELRA_LOG would win.
+    let caps = [("rmcp", LevelFilter::OFF), ("hyper_util", LevelFilter::ERROR), ("reqwest", LevelFilter::ERROR)];
+    let cap_filter = Targets::new().with_default(LevelFilter::TRACE).with_targets(caps);
+    let log = tracing_subscriber::fmt().with_env_filter(requested.from_env_lossy()).with_writer(std::io::stderr);
+    log.finish().with(cap_filter).init();
 }

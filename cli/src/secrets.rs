@@ -1,25 +1,30 @@
-//! Keeps a fleet's URL and key from the commands that this process starts. With both, one could approve its own work.
+//! Hides a fleet's URL and key from the commands that this process starts. A command that had both could approve its
+//! own work.
 //!
-//! Commands inherit neither. This closes the other way in, through `/proc`, even where there is no sandbox.
+//! Commands inherit neither variable. This module also keeps them from reading the values through `/proc`, even where
+//! there is no sandbox.
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn hide_from_commands() {}
 
-/// Call it before any thread has started.
+/// Hides the two values if this process is part of a fleet. This must be called before any thread has started.
 #[cfg(target_os = "linux")]
 pub(crate) fn hide_from_commands() {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-    use crate::storage::{KEY_VARIABLE, STORE_VARIABLE, url};
+    use crate::storage::{KEY_VARIABLE, STORE_VARIABLE, fleet_url};
 
-    if url().is_none() {
+    if fleet_url().is_none() {
         return;
     }
-    // Closes this process's memory to all but root.
+    // Only root can read the memory of a process that is not dumpable.
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-    // `/proc/<pid>/environ` shows the strings that the process started with, so the values move out of those.
+
+    // `/proc/<pid>/environ` shows the strings that the process started with. Setting a variable again copies its value
+    // elsewhere, after which the original can be wiped.
     for name in [STORE_VARIABLE, KEY_VARIABLE] {
-        let (Some(value), Ok(c_name)) = (std::env::var_os(name), std::ffi::CString::new(name)) else { continue };
+        let Some(value) = std::env::var_os(name) else { continue };
+        let Ok(c_name) = std::ffi::CString::new(name) else { continue };
         #[expect(unsafe_code, reason = "there is one thread, and the string that is wiped is no longer in use")]
         unsafe {
             let original = libc::getenv(c_name.as_ptr());

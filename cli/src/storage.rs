@@ -1,4 +1,4 @@
-//! Which store the environment asks for: the home's own, or a fleet's.
+//! Opens the store that the environment asks for: the one in the home folder, or a fleet's in PostgreSQL.
 
 use std::{fs::File, sync::Arc};
 
@@ -15,64 +15,77 @@ use crate::{
 pub(crate) const STORE_VARIABLE: &str = "MELRA_STORE";
 pub(crate) const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
 const HOST_VARIABLE: &str = "MELRA_HOSTNAME";
+const MAX_HOST_NAME_BYTES: usize = 253;
 
+/// An open store of either kind.
 pub(crate) enum Storage {
     Home(Arc<LocalStore>),
     #[cfg(feature = "postgres")]
     Fleet(Arc<PostgresStore>),
 }
 
-pub(crate) fn url() -> Option<String> {
+/// Returns the URL of the fleet's database, or `None` if this process uses the store in its home.
+pub(crate) fn fleet_url() -> Option<String> {
     variable(STORE_VARIABLE)
 }
 
-pub(crate) fn key() -> Option<String> {
+/// Returns the store's secret key, if the environment gives it.
+pub(crate) fn payload_key() -> Option<String> {
     variable(KEY_VARIABLE)
 }
 
+/// Returns this machine's name in a fleet: `MELRA_HOSTNAME`, or else the system's host name.
 pub(crate) fn host_name() -> Result<String, Failure> {
-    let of_system = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let Some(name) = variable(HOST_VARIABLE) else { return Ok(of_system()) };
-    if name.len() > 253 || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter)) {
+    let Some(name) = variable(HOST_VARIABLE) else {
+        return Ok(rustix::system::uname().nodename().to_string_lossy().into_owned());
+    };
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    if name.len() > MAX_HOST_NAME_BYTES || !name.chars().all(is_allowed) {
         return Err(Failure::VariableInvalid { name: HOST_VARIABLE, expected: "1 to 253 letters, digits or ._-" });
     }
     Ok(name)
 }
 
-/// This machine, as far as it can be told without asking the fleet's store. `None` outside a fleet.
+/// Describes this machine as far as is possible without asking the fleet's store. Returns `None` outside a fleet.
 pub(crate) fn host() -> Result<Option<Host>, Failure> {
-    url().map(|_| Ok(Host { name: host_name()?, founder: false })).transpose()
+    if fleet_url().is_none() {
+        return Ok(None);
+    }
+    Ok(Some(Host { name: host_name()?, founder: false }))
 }
 
 #[cfg(not(feature = "postgres"))]
-pub(crate) const NOT_BUILT: Failure =
+const POSTGRES_NOT_BUILT: Failure =
     Failure::VariableInvalid { name: STORE_VARIABLE, expected: "unset, since this melra was built without PostgreSQL" };
 
-// The fleet's futures are boxed, so that they add nothing to the size of a home's.
+// PostgreSQL's futures are boxed, so that they do not enlarge the futures of a process that uses its home's store.
 impl Storage {
+    /// Opens the store, and creates it if there is none.
     pub(crate) async fn open(settings: &Settings) -> Result<Self, Failure> {
-        Ok(match url() {
-            None => Self::Home(LocalStore::open(&settings.home, key().as_deref())?.into()),
+        Ok(match fleet_url() {
+            None => Self::Home(LocalStore::open(&settings.home, payload_key().as_deref())?.into()),
             #[cfg(feature = "postgres")]
             Some(url) => {
-                Self::Fleet(Box::pin(PostgresStore::open(&url, key().as_deref(), &host_name()?)).await?.into())
+                let store = Box::pin(PostgresStore::open(&url, payload_key().as_deref(), &host_name()?)).await?;
+                Self::Fleet(store.into())
             }
             #[cfg(not(feature = "postgres"))]
-            Some(_) => return Err(NOT_BUILT),
+            Some(_) => return Err(POSTGRES_NOT_BUILT),
         })
     }
 
-    /// `None` if there is no store yet, and then nothing is created.
+    /// Opens the store. Returns `None`, and creates nothing, if there is none yet.
+    // RENAME: open_existing
     pub(crate) async fn visit(settings: &Settings) -> Result<Option<Self>, Failure> {
-        Ok(match url() {
-            None => LocalStore::visit(&settings.home, key().as_deref())?.map(|store| Self::Home(store.into())),
+        Ok(match fleet_url() {
+            None => LocalStore::visit(&settings.home, payload_key().as_deref())?.map(|store| Self::Home(store.into())),
             #[cfg(feature = "postgres")]
             Some(url) => {
-                let store = Box::pin(PostgresStore::visit(&url, key().as_deref(), &host_name()?)).await?;
+                let store = Box::pin(PostgresStore::visit(&url, payload_key().as_deref(), &host_name()?)).await?;
                 store.map(|store| Self::Fleet(store.into()))
             }
             #[cfg(not(feature = "postgres"))]
-            Some(_) => return Err(NOT_BUILT),
+            Some(_) => return Err(POSTGRES_NOT_BUILT),
         })
     }
 
@@ -84,7 +97,8 @@ impl Storage {
         }
     }
 
-    /// What a command's guard holds, so that this process counts as alive until the command is gone.
+    /// Returns the lock that a command's guard holds, so that this process counts as alive until the command is gone. A
+    /// fleet has no such file.
     pub(crate) fn liveness_lock(&self) -> Option<Arc<File>> {
         match self {
             Self::Home(store) => Some(store.liveness_lock()),
@@ -102,12 +116,13 @@ impl Storage {
     }
 }
 
+/// Measures the store, and creates nothing.
 pub(crate) async fn footprint(settings: &Settings) -> Result<Footprint, Failure> {
-    match url() {
+    match fleet_url() {
         None => Ok(melra_store::footprint(&settings.home)),
         #[cfg(feature = "postgres")]
-        Some(url) => Ok(Box::pin(PostgresStore::footprint(&url, key().as_deref())).await?),
+        Some(url) => Ok(Box::pin(PostgresStore::footprint(&url, payload_key().as_deref())).await?),
         #[cfg(not(feature = "postgres"))]
-        Some(_) => Err(NOT_BUILT),
+        Some(_) => Err(POSTGRES_NOT_BUILT),
     }
 }

@@ -1,14 +1,14 @@
-//! `melra allow`
+//! `melra allow` grants, lists and revokes standing approvals, which approve a kind of change in advance.
 
 use std::path::Path;
 
 use melra_actors::{Kernel, Trial};
 use melra_core::{
     input::{Author, Form, Problem},
-    operation::{Effect, file::normalise},
+    operation::{Effect, Kind, file::normalise},
     pattern::Pattern,
     policy::{
-        Mode,
+        Mode, Outcome,
         commands::targets,
         standing::{Allowance, AutoApproval},
         unmatchable::capabilities,
@@ -20,15 +20,17 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    args::duration,
-    failure::{Failure, Outcome},
+    args::parse_duration,
+    exit_code,
+    failure::{CommandResult, Failure},
     session::{with_kernel, with_ledger},
     settings::{Settings, operator},
     terminal::{notice, print_json},
 };
 
-const LONGEST_MS: u64 = 366 * 86_400_000;
+const MAX_DURATION_MS: u64 = 366 * 86_400_000;
 
+// The arguments of `melra allow`.
 #[derive(Debug, Clone, clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["capability", "list", "revoke"]))]
 pub(crate) struct Allow {
@@ -38,7 +40,7 @@ pub(crate) struct Allow {
     #[arg(long, value_name = "PATTERN", default_value = "*", conflicts_with_all = ["list", "revoke"])]
     target: String,
     /// How long, like 30m, 8h or 7d
-    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = duration, conflicts_with_all = ["list", "revoke"])]
+    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = parse_duration, conflicts_with_all = ["list", "revoke"])]
     for_ms: u64,
     /// For at most this many changes
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), conflicts_with_all = ["list", "revoke"])]
@@ -54,119 +56,148 @@ pub(crate) struct Allow {
     args_prefix: Vec<String>,
 }
 
+/// The JSON output of `--list` and of `--revoke`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Reply {
+enum Output {
     StandingApprovals(Vec<Allowance>),
     Revoked(Allowance),
 }
 
+/// The JSON output for a new standing approval.
 #[derive(Serialize)]
-struct Granted {
+struct GrantOutput {
     #[serde(flatten)]
     allowance: Allowance,
+    /// The warning says why the standing approval can never match a task, if that is so.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
 }
 
-pub(super) async fn allow(settings: &Settings, arguments: Allow) -> Outcome {
-    let Allow { capability, target, for_ms, max, revoke, args_prefix, .. } = arguments;
-    match (capability, revoke) {
-        (Some(capability), _) => {
-            if !(1..=LONGEST_MS).contains(&for_ms) {
-                return Err(Failure::Usage(
-                    "--for must be from 1s to 366d; for good, use the policy's autoApprove".into(),
-                ));
-            }
-            let policy = settings.policy()?;
-            let rule = rule(capability, target, args_prefix, &policy.workspace)?;
-            let operator = operator()?;
-            notice(&format!(
-                "This holds in {}, for tasks in {} mode.",
-                policy.workspace.display(),
-                match policy.rules.mode {
-                    Mode::Developer => "developer",
-                    Mode::Enforced => "any",
-                }
-            ));
-            let mut unmatchable = policy.check_matchable(&rule).err().map(|why| why.to_string());
-            let allowance = with_kernel(settings, async |kernel| {
-                let allowance = kernel.allow(rule, for_ms, max, operator).await?;
-                if unmatchable.is_none() {
-                    unmatchable = hidden_by_project_tool(kernel, &allowance.rule).await;
-                }
-                Ok(allowance)
-            })
-            .await?;
-            if let Some(why) = &unmatchable {
-                notice(&format!("Warning: this can never match, because {why}."));
-            }
-            let warning = unmatchable.map(|why| format!("standing_approval_unmatchable: {why}"));
-            print_json(&Granted { allowance, warning })
-        }
-        (None, Some(id)) => {
-            let operator = operator()?;
-            print_json(&Reply::Revoked(
-                with_kernel(settings, async |kernel| Ok(kernel.revoke(&id, &operator).await?)).await?,
-            ))
-        }
-        (None, None) => {
-            let workspace = settings.policy()?.workspace.to_string_lossy().into_owned();
-            let live = with_ledger(settings, async |ledger| Ok(ledger.allowances(&workspace).await?)).await?;
-            print_json(&Reply::StandingApprovals(live.unwrap_or_default()))
-        }
+pub(crate) async fn allow(settings: &Settings, mut arguments: Allow) -> CommandResult {
+    if let Some(capability) = arguments.capability.take() {
+        grant(settings, capability, arguments).await?;
+    } else if let Some(id_prefix) = &arguments.revoke {
+        revoke(settings, id_prefix).await?;
+    } else {
+        list(settings).await?;
     }
-    .map(|()| 0)
+    Ok(exit_code::SUCCESS)
 }
 
-/// Why a rule for a command's name does not cover it, if that name leads to a project's tool which hides a system program.
-async fn hidden_by_project_tool(kernel: &Kernel, rule: &AutoApproval) -> Option<String> {
+async fn grant(settings: &Settings, capability: String, arguments: Allow) -> Result<(), Failure> {
+    let Allow { target, for_ms, max, args_prefix, .. } = arguments;
+    if !(1..=MAX_DURATION_MS).contains(&for_ms) {
+        return Err(Failure::Usage("--for must be from 1s to 366d; for good, use the policy's autoApprove".into()));
+    }
+    let policy = settings.policy()?;
+    let rule = build_rule(capability, target, args_prefix, &policy.workspace)?;
+    let operator = operator()?;
+
+    let covered_modes = match policy.rules.mode {
+        Mode::Developer => "developer",
+        Mode::Enforced => "any",
+    };
+    notice(&format!("This holds in {}, for tasks in {covered_modes} mode.", policy.workspace.display()));
+
+    let mut unmatchable_reason = policy.check_matchable(&rule).err().map(|reason| reason.to_string());
+    let allowance = with_kernel(settings, async |kernel| {
+        let allowance = kernel.allow(rule, for_ms, max, operator).await?;
+        if unmatchable_reason.is_none() {
+            unmatchable_reason = explain_shadowed_command(kernel, &allowance.rule).await;
+        }
+        Ok(allowance)
+    })
+    .await?;
+
+    if let Some(reason) = &unmatchable_reason {
+        notice(&format!("Warning: this can never match, because {reason}."));
+    }
+    let warning = unmatchable_reason.map(|reason| format!("standing_approval_unmatchable: {reason}"));
+    print_json(&GrantOutput { allowance, warning })
+}
+
+async fn revoke(settings: &Settings, id_prefix: &str) -> Result<(), Failure> {
+    let operator = operator()?;
+    let revoked = with_kernel(settings, async |kernel| Ok(kernel.revoke(id_prefix, &operator).await?)).await?;
+    print_json(&Output::Revoked(revoked))
+}
+
+async fn list(settings: &Settings) -> Result<(), Failure> {
+    let workspace = settings.policy()?.workspace.to_string_lossy().into_owned();
+    let allowances = with_ledger(settings, async |ledger| Ok(ledger.allowances(&workspace).await?)).await?;
+    print_json(&Output::StandingApprovals(allowances.unwrap_or_default()))
+}
+
+/// Returns a warning if `rule` names a command that, in this workspace, is a project's tool which shadows a system
+/// program. Such a tool's target is its path, so a rule for the bare name does not cover it.
+async fn explain_shadowed_command(kernel: &Kernel, rule: &AutoApproval) -> Option<String> {
     let name = rule.target.0.strip_prefix("command:").filter(|name| !name.contains(['*', '/']))?;
     let action = ["run", "start"].into_iter().find(|action| rule.capability.matches(&format!("terminal.{action}")))?;
+
+    // The policy is asked about a sample call that the rule is meant to cover.
     let operation = json!({"kind": "terminal", "action": action, "command": name, "args": rule.args_prefix});
     let request = json!({"goal": "melra allow", "operation": operation, "requiredEvidence": [{"type": "exit_code"}]});
     let Trial { decision, classified, .. } = kernel.test_policy(Request::read(request).ok()?).await.ok()?;
-    let is_hidden = decision.outcome == melra_core::policy::Outcome::Confirm && classified.target != rule.target.0;
-    is_hidden
-        .then(|| format!("here {name} is the project's own and hides another; allow {} instead", classified.target))
+
+    let is_shadowed = decision.outcome == Outcome::Confirm && classified.target != rule.target.0;
+    if !is_shadowed {
+        return None;
+    }
+    Some(format!("here {name} is the project's own and hides another; allow {} instead", classified.target))
 }
 
-fn rule(
+/// Checks the command line's patterns, and builds from them a rule like those of the policy's `autoApprove`.
+fn build_rule(
     capability: String,
     target: String,
     args_prefix: Vec<String>,
     workspace: &Path,
 ) -> Result<AutoApproval, Refusal> {
-    static FORM: Form<AutoApproval> = Form::new(Author::Operator);
-    let invalid = |path, why: &str| Err(Refusal::InvalidArguments(Problem::new(path, why).into()));
-    let known = capabilities();
-    let pattern = Pattern(capability.clone());
-    let named: Vec<_> = known.iter().filter(|known| pattern.matches(known)).collect();
-    let only = |kind: &str| named.iter().all(|it| it.starts_with(kind));
-    if named.is_empty() {
-        return invalid("capability", &format!("matches none of {}", known.join(", ")));
+    static RULE_FORM: Form<AutoApproval> = Form::new(Author::Operator);
+    let invalid = |path, reason: &str| Err(Refusal::InvalidArguments(Problem::new(path, reason).into()));
+
+    let capability_pattern = Pattern(capability.clone());
+    let matched_kinds = kinds_matched_by(&capability_pattern);
+    if matched_kinds.is_empty() {
+        return invalid("capability", &format!("matches none of {}", capabilities().join(", ")));
     }
-    if !args_prefix.is_empty() && !pattern.matches("terminal.run") && !pattern.matches("terminal.start") {
+    let covers_commands = capability_pattern.matches("terminal.run") || capability_pattern.matches("terminal.start");
+    if !args_prefix.is_empty() && !covers_commands {
         return invalid("argsPrefix", "only terminal.run and terminal.start have arguments");
     }
-    let given = Pattern(target);
-    let target = match targets::command_in(&given, &pattern) {
-        _ if given.0.is_empty() => given.0,
-        _ if only("file.") => normalise(&given.0, workspace),
-        // A leading `*` may stand for `job:` too.
-        Some(command) if !given.0.starts_with('*') => command_target(command, workspace),
-        _ => given.0,
+
+    let target = if target.is_empty() {
+        target
+    } else if matched_kinds == [Kind::File] {
+        normalise(&target, workspace)
+    } else {
+        normalise_if_command(Pattern(target), &capability_pattern, workspace)
     };
+    // A destructive change is covered only where its capability is named in full.
     let effects = if capability.contains('*') { &[Effect::Mutate][..] } else { &[Effect::Mutate, Effect::Destructive] };
     let rule =
         json!({"id": "new", "capability": capability, "target": target, "argsPrefix": args_prefix, "effects": effects});
-    Ok(FORM.read(rule)?)
+    Ok(RULE_FORM.read(rule)?)
 }
 
-/// Spells a command as its targets are spelt, so that the list of standing approvals shows what is matched.
-fn command_target(command: &str, workspace: &Path) -> String {
-    let from_workspace = command.contains('/') && !command.starts_with('*');
-    if from_workspace {
+/// Returns the kinds of operation that have a capability which `pattern` matches.
+fn kinds_matched_by(pattern: &Pattern) -> Vec<Kind> {
+    let is_matched = |kind: &Kind| kind.capabilities().iter().any(|capability| pattern.matches(capability));
+    Kind::ALL.iter().copied().filter(is_matched).collect()
+}
+
+/// Spells a target that names a command as a task's target is spelt, so that the list of standing approvals shows what
+/// is matched. Any other target is returned as it is.
+fn normalise_if_command(target: Pattern, capability: &Pattern, workspace: &Path) -> String {
+    // A leading `*` may stand for `job:` as well as for `command:`.
+    if target.0.starts_with('*') {
+        return target.0;
+    }
+    let Some(command) = targets::command_in(&target, capability) else { return target.0 };
+
+    let is_path = command.contains('/') && !command.starts_with('*');
+    if is_path {
         return targets::of_file(Path::new(command), workspace).into_iter().next().unwrap_or_default();
     }
     targets::pattern_of(command).0

@@ -1,4 +1,4 @@
-//! `melra approve`
+//! `melra approve` shows what a waiting task would do, and records an operator's approval or denial. It runs nothing.
 
 use melra_actors::{Outlook, now};
 use melra_core::{
@@ -13,28 +13,50 @@ use melra_core::{
 };
 use serde::Serialize;
 
+use super::approval_request::{ApprovalRequest, Consent};
 use crate::{
-    args::{Approve, Global},
-    failure::{Failure, Outcome},
-    ids,
-    session::{with_kernel, with_ledger},
+    args::{Global, parse_note},
+    exit_code,
+    failure::{CommandResult, Failure},
+    session::with_kernel,
     settings::{Settings, mode_flag, operator},
-    terminal::{
-        notice, print_json,
-        prompt::{self, Question},
-        report::short_id,
-    },
+    terminal::{notice, print_json, prompt, report::short_id},
 };
 
+// The arguments of `melra approve`.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Approve {
+    /// The task's id, or the start of it
+    task_id: String,
+    /// Approve without asking
+    #[arg(long, conflicts_with = "deny")]
+    yes: bool,
+    /// Approve only if the task still has this render digest
+    #[arg(long, value_name = "DIGEST", conflicts_with = "deny")]
+    render: Option<String>,
+    /// Cancel the task instead
+    #[arg(long)]
+    deny: bool,
+    /// wrong_target, too_broad, not_now, never or other
+    #[arg(long, requires = "deny", conflicts_with_all = ["yes", "render"])]
+    reason: Option<DenialReason>,
+    /// Why, for the agent to read
+    #[arg(long, requires = "deny", conflicts_with_all = ["yes", "render"], value_parser = parse_note)]
+    note: Option<String>,
+}
+
+/// The command's JSON output.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-enum Reply<'a> {
-    Shown {
+enum Output<'a> {
+    /// There was nobody to ask, so the task is only described.
+    Undecided {
         task_id: TaskId,
         render_digest: &'a str,
         contract: &'a Contract<'a>,
         #[serde(flatten)]
         outlook: Outlook<'a>,
+        /// The path of the program that a command would run.
         #[serde(skip_serializing_if = "Option::is_none")]
         executable: Option<String>,
         next: String,
@@ -47,58 +69,80 @@ enum Reply<'a> {
     },
 }
 
-pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Global) -> Outcome {
+pub(crate) async fn approve(settings: &Settings, arguments: Approve, global: &Global) -> CommandResult {
     let policy = settings.policy()?;
-    let found = with_ledger(settings, async |ledger| {
-        let task = ledger.task(ids::task_awaiting_approval(ledger, &arguments.task_id).await?).await?;
-        Question::about(ledger, task).await
-    });
-    let question = found.await?.ok_or_else(|| ids::not_found(&arguments.task_id))?;
-    let Question { task, plan, render_digest } = &question;
-    let mode = policy.rules.mode;
+    let request = ApprovalRequest::find(settings, &arguments.task_id).await?;
     if arguments.deny {
-        return deny(settings, task.id, arguments).await;
+        return deny(settings, request.task.id, arguments).await;
     }
-    if mode < task.mode {
-        return Err(Refusal::ApprovalNeedsEnforcedMode.into());
+
+    let mode = policy.rules.mode;
+    // The suggested commands name the task by its short id, followed by the flag for this mode.
+    let task_arguments = short_id(request.task.id) + mode_flag(mode);
+    check_approvable(&request, &arguments, mode, &task_arguments)?;
+    if !arguments.yes && (global.json || !prompt::is_interactive()) {
+        return print_undecided(&request, &task_arguments);
     }
-    if task.challenge().is_some_and(|challenge| now() >= challenge.expires_at) {
-        return Err(Refusal::ApprovalExpired.into());
-    }
-    let id = short_id(task.id);
-    let flag = mode_flag(mode);
-    match &arguments.render {
-        Some(seen) if seen != render_digest => return Err(Refusal::ApprovalRenderMismatch.into()),
-        None if arguments.yes && mode == Mode::Enforced => return Err(Failure::RenderDigestRequired(id + flag)),
-        _ => {}
-    }
-    if !arguments.yes && (global.json || !prompt::is_possible()) {
-        let next = format!("To approve exactly this, run `melra approve {id}{flag} --yes --render {render_digest}`.");
-        let contract = &task.contract(&plan.request, Disclosure::WithoutPhrase);
-        let outlook = Outlook::of(plan);
-        let executable = Executable::of_plan(plan).map(|executable| executable.path);
-        return print_json(&Reply::Shown { task_id: task.id, render_digest, contract, outlook, executable, next })
-            .map(|()| 3);
-    }
+
+    // A bad operator name is reported before the person is asked anything.
     operator()?;
-    let consent = if arguments.yes { None } else { question.ask(&policy).await? };
-    if !arguments.yes && consent.is_none() {
-        notice(&format!("Not approved. The task still waits; `melra approve {id}{flag} --deny` cancels it."));
-        return Ok(1);
-    }
-    let task = with_kernel(settings, async |kernel| question.approve(kernel, consent).await).await?;
-    let there = if task.may_run_under(&policy) { String::new() } else { format!(" in {}", task.place()) };
-    notice(&format!("Approved, and not yet run: the agent executes it, or `melra execute {id}{flag}` does{there}."));
+    let consent = if arguments.yes { Some(Consent::ThisTaskOnly) } else { request.ask(&policy).await? };
+    let Some(consent) = consent else {
+        notice(&format!("Not approved. The task still waits; `melra approve {task_arguments} --deny` cancels it."));
+        return Ok(exit_code::FAILURE);
+    };
+    let task = with_kernel(settings, async |kernel| request.approve(kernel, consent).await).await?;
+
+    let location = if task.may_run_under(&policy) { String::new() } else { format!(" in {}", task.place()) };
+    notice(&format!(
+        "Approved, and not yet run: the agent executes it, or `melra execute {task_arguments}` does{location}."
+    ));
     if mode == Mode::Developer {
         notice("Recorded as in_band, because in developer mode an agent can also approve with the phrase.");
     }
-    print_json(&Reply::Approved { decision: task.notes.approved_by }).map(|()| 0)
+    print_json(&Output::Approved { decision: task.notes.approved_by })?;
+    Ok(exit_code::SUCCESS)
 }
 
-async fn deny(settings: &Settings, id: TaskId, Approve { reason, note, .. }: Approve) -> Outcome {
-    let reason = reason.unwrap_or(DenialReason::Other);
+/// Refuses, before the person is asked, an approval that cannot be given in `mode` with these arguments.
+fn check_approvable(
+    request: &ApprovalRequest,
+    arguments: &Approve,
+    mode: Mode,
+    task_arguments: &str,
+) -> Result<(), Failure> {
+    if mode < request.task.mode {
+        return Err(Refusal::ApprovalNeedsEnforcedMode.into());
+    }
+    if request.task.challenge().is_some_and(|challenge| now() >= challenge.expires_at) {
+        return Err(Refusal::ApprovalExpired.into());
+    }
+    match &arguments.render {
+        Some(digest) if *digest != request.render_digest => Err(Refusal::ApprovalRenderMismatch.into()),
+        None if arguments.yes && mode == Mode::Enforced => Err(Failure::RenderDigestRequired(task_arguments.into())),
+        _ => Ok(()),
+    }
+}
+
+/// Describes the task as JSON, with the command that approves exactly what is described.
+fn print_undecided(request: &ApprovalRequest, task_arguments: &str) -> CommandResult {
+    let ApprovalRequest { task, plan, render_digest } = request;
+    print_json(&Output::Undecided {
+        task_id: task.id,
+        render_digest,
+        contract: &task.contract(&plan.request, Disclosure::WithoutPhrase),
+        outlook: Outlook::of(plan),
+        executable: Executable::of_plan(plan).map(|executable| executable.path),
+        next: format!("To approve exactly this, run `melra approve {task_arguments} --yes --render {render_digest}`."),
+    })?;
+    Ok(exit_code::NEEDS_APPROVAL)
+}
+
+async fn deny(settings: &Settings, id: TaskId, arguments: Approve) -> CommandResult {
+    let reason = arguments.reason.unwrap_or(DenialReason::Other);
+    let note = arguments.note;
     let operator = operator()?;
     let task = with_kernel(settings, async |kernel| Ok(kernel.deny(id, reason, note, operator).await?)).await?;
-    print_json(&Reply::Denied { task: &task.view(Disclosure::WithoutPhrase) })?;
-    Ok(u8::from(task.status() != Status::Cancelled))
+    print_json(&Output::Denied { task: &task.view(Disclosure::WithoutPhrase) })?;
+    Ok(exit_code::success_if(task.status() == Status::Cancelled))
 }

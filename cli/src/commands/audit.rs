@@ -1,4 +1,4 @@
-//! `melra audit`
+//! `melra audit` exports the signed history of tasks and decisions, and verifies that it is whole.
 
 use std::{
     fs::File,
@@ -16,18 +16,20 @@ use serde::Serialize;
 
 use crate::{
     args::Global,
-    failure::{Failure, Outcome},
+    exit_code,
+    failure::{CommandResult, Failure},
     session::{with_ledger, with_new_or_old_ledger},
     settings::Settings,
     storage,
-    terminal::{notice, print_json, print_to_reader},
+    terminal::{notice, print_json, print_unless_pipe_closed},
 };
 
-/// An export reads this much and then lets go of the store, so that a slow reader never holds it.
-const BYTES_A_SESSION: usize = 8 << 20;
-/// No commit can store a longer record.
-const LONGEST_LINE: u64 = melra_store::MAX_TRANSFER_BYTES as u64;
+/// An export reads this much and then closes the store while it prints, so that a slow reader never holds the store.
+const EXPORT_BATCH_BYTES: usize = 8 << 20;
+/// The limit on a line of an export. No commit can store a longer record.
+const MAX_LINE_BYTES: u64 = melra_store::MAX_TRANSFER_BYTES as u64;
 
+// The arguments of `melra audit`, and its subcommands.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Audit {
     #[command(subcommand)]
@@ -59,65 +61,83 @@ enum Action {
     },
 }
 
-/// The settings are read only if a home is needed.
-pub(super) async fn audit(Audit { action }: Audit, global: &Global) -> Outcome {
+pub(crate) async fn audit(arguments: Audit, global: &Global) -> CommandResult {
+    // The settings are read only where a home is needed, so that an export can be verified on any machine.
     let settings = || Settings::read(global);
-    match action {
+    match arguments.action {
         Action::Head => {
             let head = with_new_or_old_ledger(&settings()?, async |ledger| Ok(ledger.audit_head().await?)).await?;
-            print_json(&head).map(|()| 0)
+            print_json(&head)?;
+            Ok(exit_code::SUCCESS)
         }
-        Action::Export => export(&settings()?).await.map(|()| 0),
+        Action::Export => {
+            export(&settings()?).await?;
+            Ok(exit_code::SUCCESS)
+        }
         Action::Verify { file, head, public_key } => {
-            let kept = Kept { head, public_key };
+            let expected = Kept { head, public_key };
             let verification = match file {
-                Some(file) => verify_file(&file, kept).map_err(|error| Failure::io(file.display(), error))?,
-                None => verify_home(&settings()?, kept).await?,
+                Some(file) => verify_export(&file, expected).map_err(|error| Failure::io(file.display(), error))?,
+                None => verify_store(&settings()?, expected).await?,
             };
             print_json(&verification)?;
-            verification.broken.into_iter().for_each(|broken| notice(&explanation(broken)));
-            Ok(u8::from(!verification.ok))
+            if let Some(chain_break) = verification.broken {
+                notice(&explain_break(chain_break));
+            }
+            Ok(exit_code::success_if(verification.ok))
         }
     }
 }
 
+/// Prints the history in batches, one record a line, and then its signed head.
 async fn export(settings: &Settings) -> Result<(), Failure> {
     let mut reader = Reader::default();
     loop {
-        let mut lines = Vec::new();
-        let gather = |line| {
-            push_line(&mut lines, &line);
-            if lines.len() < BYTES_A_SESSION { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        let mut batch = Vec::new();
+        let add_record = |record| {
+            push_json_line(&mut batch, &record);
+            if batch.len() < EXPORT_BATCH_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        let head = with_new_or_old_ledger(settings, async |ledger| Ok(reader.read(ledger, gather).await?)).await?;
-        head.iter().for_each(|head| push_line(&mut lines, head));
-        if !print_to_reader(String::from_utf8_lossy(&lines).trim_end())? || head.is_some() {
+        // The reader gives the head once it has reached the end of the history.
+        let head = with_new_or_old_ledger(settings, async |ledger| Ok(reader.read(ledger, add_record).await?)).await?;
+        if let Some(head) = &head {
+            push_json_line(&mut batch, head);
+        }
+
+        let is_pipe_open = print_unless_pipe_closed(String::from_utf8_lossy(&batch).trim_end())?;
+        if !is_pipe_open || head.is_some() {
             return Ok(());
         }
     }
 }
 
-fn push_line(lines: &mut Vec<u8>, line: &impl Serialize) {
-    lines.extend(to_json(line));
-    lines.push(b'\n');
+fn push_json_line(output: &mut Vec<u8>, value: &impl Serialize) {
+    output.extend(to_json(value));
+    output.push(b'\n');
 }
 
-async fn verify_home(settings: &Settings, kept: Kept) -> Result<Verification, Failure> {
-    let found = with_ledger(settings, async |ledger| Ok(ledger.verify_history(kept).await?)).await?;
-    let place = storage::url().map_or(settings.home.display().to_string(), |_| "the database".into());
-    Ok(found.unwrap_or_else(|| {
-        notice(&format!("melra: {place} holds no history."));
-        Verifier::of_nothing(kept)
-    }))
+/// Verifies the history in the store against the head and key that the person `expected`.
+async fn verify_store(settings: &Settings, expected: Kept) -> Result<Verification, Failure> {
+    let verification = with_ledger(settings, async |ledger| Ok(ledger.verify_history(expected).await?)).await?;
+    if let Some(verification) = verification {
+        return Ok(verification);
+    }
+    let location = match storage::fleet_url() {
+        Some(_) => "the database".into(),
+        None => settings.home.display().to_string(),
+    };
+    notice(&format!("melra: {location} holds no history."));
+    Ok(Verifier::of_nothing(expected))
 }
 
-fn verify_file(file: &Path, kept: Kept) -> io::Result<Verification> {
+/// Verifies the export in `file`, or on stdin if that is `-`.
+fn verify_export(file: &Path, expected: Kept) -> io::Result<Verification> {
     let input: Box<dyn Read> = if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
     let mut input = BufReader::new(input);
-    let mut verifier = Verifier::new(kept);
+    let mut verifier = Verifier::new(expected);
     let mut line = Vec::new();
-    while verifier.wants_more() && input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        if line.len() as u64 == LONGEST_LINE {
+    while verifier.wants_more() && input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        if line.len() as u64 == MAX_LINE_BYTES {
             verifier.refuse_next(Reason::Unreadable);
             break;
         }
@@ -127,8 +147,9 @@ fn verify_file(file: &Path, kept: Kept) -> io::Result<Verification> {
     Ok(verifier.finish())
 }
 
-fn explanation(Break { reason, sequence }: Break) -> String {
-    let what = match reason {
+/// Says in words what is wrong at the place where the chain is broken.
+fn explain_break(Break { reason, sequence }: Break) -> String {
+    let explanation = match reason {
         Reason::Changed => format!("record {sequence} is not as it was written"),
         Reason::Missing => format!("record {sequence} is missing"),
         Reason::Reordered => format!("another record stands in the place of record {sequence}"),
@@ -142,5 +163,5 @@ fn explanation(Break { reason, sequence }: Break) -> String {
         Reason::HeadMismatch => format!("the history up to record {sequence} is not the one whose head you kept"),
         Reason::KeyMismatch => "the history is not signed with the key that you kept".into(),
     };
-    format!("melra: {reason}: {what}")
+    format!("melra: {reason}: {explanation}")
 }

@@ -1,18 +1,20 @@
-//! `melra clients`
+//! `melra clients` lists the OAuth clients of the HTTP server, or revokes their tokens.
 
 use melra_server::web::{Client, Registry};
 use serde::Serialize;
 
 use crate::{
     args::Global,
-    failure::Outcome,
+    exit_code,
+    failure::CommandResult,
     settings::Settings,
     terminal::{
         print, print_json,
-        report::{Tone, table},
+        report::{Cell, heading_row, render_table},
     },
 };
 
+// The arguments of `melra clients`.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Clients {
     /// Remove the tokens of this client, or of `all`; a running server refuses them at once
@@ -20,49 +22,69 @@ pub(crate) struct Clients {
     revoke: Option<String>,
 }
 
+/// The command's JSON output.
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Reply {
-    Clients(Vec<Listed>),
+enum Output {
+    Clients(Vec<ListedClient>),
+    /// The number of tokens that were revoked.
     Revoked(usize),
 }
 
+/// One registered client, as the list shows it.
 #[derive(Serialize)]
-struct Listed {
+struct ListedClient {
     state: &'static str,
+    /// The name under which the client's calls are recorded.
     principal: String,
     #[serde(flatten)]
     client: Client,
 }
 
-pub(super) async fn clients(settings: &Settings, Clients { revoke }: Clients, global: &Global) -> Outcome {
-    let registry = Registry::at(settings.home.clone());
-    let listed = |client: Client| Listed {
-        state: if client.approved_at.is_some() { "approved" } else { "pending" },
-        principal: client.principal().to_string(),
-        client,
-    };
-    let reply = match revoke.as_deref() {
-        Some(whom) => Reply::Revoked(registry.revoke((whom != "all").then_some(whom))?),
-        None => Reply::Clients(registry.clients()?.into_iter().map(listed).collect()),
-    };
-    if global.json { print_json(&reply) } else { print(&report(&reply)) }.map(|()| 0)
+impl From<Client> for ListedClient {
+    fn from(client: Client) -> Self {
+        let state = if client.approved_at.is_some() { "approved" } else { "pending" };
+        Self { state, principal: client.principal().to_string(), client }
+    }
 }
 
-fn report(reply: &Reply) -> String {
-    let clients = match reply {
-        Reply::Revoked(1) => return "Revoked 1 token.".into(),
-        Reply::Revoked(count) => return format!("Revoked {count} tokens."),
-        Reply::Clients(clients) if clients.is_empty() => {
-            return "No OAuth clients. An app registers when it connects to `melra serve --http` without a token."
-                .into();
+pub(crate) fn clients(settings: &Settings, arguments: Clients, global: &Global) -> CommandResult {
+    let registry = Registry::at(settings.home.clone());
+    let output = match arguments.revoke.as_deref() {
+        Some("all") => Output::Revoked(registry.revoke(None)?),
+        Some(client_id) => Output::Revoked(registry.revoke(Some(client_id))?),
+        None => Output::Clients(registry.clients()?.into_iter().map(ListedClient::from).collect()),
+    };
+
+    if global.json {
+        print_json(&output)?;
+    } else {
+        print(&render_report(&output))?;
+    }
+    Ok(exit_code::SUCCESS)
+}
+
+fn render_report(output: &Output) -> String {
+    match output {
+        Output::Revoked(1) => "Revoked 1 token.".into(),
+        Output::Revoked(count) => format!("Revoked {count} tokens."),
+        Output::Clients(clients) if clients.is_empty() => {
+            "No OAuth clients. An app registers when it connects to `melra serve --http` without a token.".into()
         }
-        Reply::Clients(clients) => clients,
-    };
-    // The name comes last, because the client chose it.
-    let heading = ["STATE", "ID", "PRINCIPAL", "NAME"].map(|name| (Tone::Heading, name.to_owned())).to_vec();
-    let row = |Listed { state, principal, client }: &Listed| {
-        [*state, &client.id, principal, &client.name].map(|text| (Tone::Plain, text.to_owned())).to_vec()
-    };
-    table(&[heading].into_iter().chain(clients.iter().map(row)).collect::<Vec<_>>())
+        Output::Clients(clients) => render_client_table(clients),
+    }
+}
+
+fn render_client_table(clients: &[ListedClient]) -> String {
+    // The name comes last, because the client chose it and could otherwise make it look like further columns.
+    let mut rows = vec![heading_row(&["STATE", "ID", "PRINCIPAL", "NAME"])];
+    for ListedClient { state, principal, client } in clients {
+        rows.push(vec![
+            Cell::plain(*state),
+            Cell::plain(&client.id),
+            Cell::plain(principal),
+            Cell::plain(&client.name),
+        ]);
+    }
+    render_table(&rows)
 }

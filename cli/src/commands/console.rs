@@ -1,4 +1,4 @@
-//! `melra console`
+//! `melra console` serves a page on which a person approves and denies tasks in a browser.
 
 use std::io::{self, IsTerminal};
 
@@ -9,28 +9,30 @@ use melra_server::{
 };
 
 use crate::{
-    args::Global,
-    failure::Outcome,
+    exit_code,
+    failure::CommandResult,
     session::with_kernel,
     settings::{Settings, approver, is_on, mode_flag},
     signals,
     terminal::notice,
 };
 
+// The arguments of `melra console`, which has none of its own.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Console {}
 
-pub(super) async fn console(settings: &Settings, _arguments: Console, _global: &Global) -> Outcome {
-    // Its log is the person's only sign that something else has paired or approved.
+pub(crate) async fn console(settings: &Settings, _arguments: Console) -> CommandResult {
+    // The log on the terminal is the person's only sign that something else has paired or approved.
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Err(WebError::ConsoleNeedsATerminal.into());
     }
-    let ending = signals::ending()?;
+    let termination = signals::listen_for_termination()?;
     let approver = approver()?;
     let mode = with_kernel(settings, async |kernel| Ok(kernel.policy().rules.mode)).await?;
+
     let listener = Listener::loopback(0).await?;
-    let (console, lender) = web::Console::new(&approver, log)?;
-    let url = listener.origin() + &console.pairing_path();
+    let (console, kernel_requests) = web::Console::new(&approver, log_event)?;
+    let pairing_url = listener.origin() + &console.pairing_path();
     notice(&format!("MELRA approval console listening on {}", listener.origin()));
     notice("It pairs with the page that opens now, and with no other. Ctrl-C stops it.");
     if mode == Mode::Developer {
@@ -38,43 +40,52 @@ pub(super) async fn console(settings: &Settings, _arguments: Console, _global: &
             "Decisions are recorded as in_band, because in developer mode an agent can also approve with the phrase.",
         );
     }
-    let mut outcome = Ok(0);
-    let pairing = console.clone();
-    let unopened = async move {
-        match open_browser(&url).await {
-            // An opener that waits for the browser may report how that ended, long after it has done its job.
-            Err(error) if !pairing.has_paired() => error,
+
+    let console_handle = console.clone();
+    let browser_failure = async move {
+        match open_browser(&pairing_url).await {
+            // An opener that waits for the browser may report how the browser ended, long after the page has paired.
+            Err(error) if !console_handle.has_paired() => error,
             _ => std::future::pending().await,
         }
     };
+    let mut result = Ok(exit_code::SUCCESS);
     let stop = async {
         tokio::select! {
-            _ = ending => {}
-            error = unopened => outcome = Err(WebError::ConsoleNeedsABrowser(error).into()),
+            _ = termination => {}
+            error = browser_failure => result = Err(WebError::ConsoleNeedsABrowser(error).into()),
         }
     };
-    tokio::join!(console.serve(listener, stop), lend(settings, lender));
-    outcome
+    tokio::join!(console.serve(listener, stop), provide_kernels(settings, kernel_requests));
+    result
 }
 
-/// Opens the home for each request, or run of overlapping ones, until the console has stopped.
-async fn lend(settings: &Settings, mut lender: Lender) {
-    while let mut waiting @ Some(_) = lender.next().await {
-        let lent = with_kernel(settings, async |kernel| {
-            if let Some(first) = waiting.take() {
-                lender.lend(first, Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"))).await;
+/// Starts a kernel for each request of the page, or for each run of overlapping ones, until the console has stopped.
+///
+/// Between requests the store is closed, so a console that is left open or suspended holds up no other process.
+async fn provide_kernels(settings: &Settings, mut kernel_requests: Lender) {
+    while let Some(request) = kernel_requests.next().await {
+        let mut unserved_request = Some(request);
+        let result = with_kernel(settings, async |kernel| {
+            if let Some(request) = unserved_request.take() {
+                kernel_requests.lend(request, Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"))).await;
             }
             Ok(())
-        });
-        if let (Err(failure), Some(borrower)) = (lent.await, waiting) {
-            borrower.refuse(failure.to_string());
+        })
+        .await;
+
+        // The request is still here only if the kernel could not start.
+        if let Err(failure) = result
+            && let Some(request) = unserved_request
+        {
+            request.refuse(failure.to_string());
         }
     }
 }
 
-fn log(happened: Happened) {
-    notice(&match happened {
-        Happened::Paired(at) => format!("Paired at {at}. If that was not your browser, press Ctrl-C."),
+fn log_event(event: Happened) {
+    let message = match event {
+        Happened::Paired(time) => format!("Paired at {time}. If that was not your browser, press Ctrl-C."),
         Happened::Approved(id, mode) => {
             format!("Approved {id}\n  Until it runs, this withdraws it: melra approve {id} --deny{}", mode_flag(mode))
         }
@@ -82,5 +93,6 @@ fn log(happened: Happened) {
         Happened::Unpaired => {
             "The page has unpaired for good. Press Ctrl-C, and run `melra console` for a new one.".into()
         }
-    });
+    };
+    notice(&message);
 }

@@ -1,4 +1,4 @@
-//! `melra inspect`
+//! `melra inspect` prints one task with its receipts and its certificate.
 
 use melra_core::task::{
     receipt::{Certificate, Receipt},
@@ -6,21 +6,27 @@ use melra_core::task::{
 };
 use serde::Serialize;
 
-use crate::{failure::Outcome, ids, session::with_ledger, settings::Settings, terminal::print_json};
+use crate::{exit_code, failure::CommandResult, ids, session::with_ledger, settings::Settings, terminal::print_json};
 
+/// The command's JSON output.
 #[derive(Serialize)]
-struct Inspection<'a> {
+struct Output<'a> {
     task: TaskView<'a>,
     receipts: Vec<Receipt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     certificate: Option<Certificate>,
 }
 
-pub(super) async fn inspect(settings: &Settings, prefix: &str) -> Outcome {
-    let found = with_ledger(settings, async |ledger| {
-        let task = ledger.task(ids::task(ledger, prefix).await?).await?;
-        Ok((ledger.receipts(&task).await?, ledger.certificate(&task).await?, task))
+pub(crate) async fn inspect(settings: &Settings, id_prefix: &str) -> CommandResult {
+    let records = with_ledger(settings, async |ledger| {
+        let id = ids::find_task(ledger, id_prefix).await?;
+        let task = ledger.task(id).await?;
+        let receipts = ledger.receipts(&task).await?;
+        let certificate = ledger.certificate(&task).await?;
+        Ok((task, receipts, certificate))
     });
-    let (receipts, certificate, task) = found.await?.ok_or_else(|| ids::not_found(prefix))?;
-    print_json(&Inspection { task: task.view(Disclosure::WithoutPhrase), receipts, certificate }).map(|()| 0)
+    let (task, receipts, certificate) = records.await?.ok_or_else(|| ids::task_not_found(id_prefix))?;
+
+    print_json(&Output { task: task.view(Disclosure::WithoutPhrase), receipts, certificate })?;
+    Ok(exit_code::SUCCESS)
 }

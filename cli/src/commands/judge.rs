@@ -1,22 +1,50 @@
-//! `melra judge`
+//! `melra judge` records an operator's answer to a question about a task's outcome that MELRA cannot check itself.
 
 use melra_actors::Report;
-use melra_core::task::judgement::{self, Opinion};
+use melra_core::{
+    id::JudgementId,
+    task::judgement::{self, Opinion, Verdict},
+};
 
 use crate::{
-    args::Judge,
-    failure::Outcome,
+    args::parse_note,
+    exit_code,
+    failure::CommandResult,
     ids,
     session::with_kernel,
     settings::{Settings, operator},
     terminal::print_json,
 };
 
-pub(super) async fn judge(settings: &Settings, Judge { task_id, judgement, verdict, rationale }: Judge) -> Outcome {
-    let opinion =
-        Opinion { judgement_id: judgement, verdict, rationale, judge: judgement::Judge::Operator(operator()?) };
+// The arguments of `melra judge`.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Judge {
+    /// The task's id, or at least its first 8 characters
+    task_id: String,
+    /// The question's judgementId
+    #[arg(long, value_name = "ID")]
+    judgement: JudgementId,
+    /// yes, no or cannot_tell
+    #[arg(long)]
+    verdict: Verdict,
+    /// Why, for the certificate
+    #[arg(long, value_parser = parse_note)]
+    rationale: Option<String>,
+}
+
+pub(crate) async fn judge(settings: &Settings, arguments: Judge) -> CommandResult {
+    let opinion = Opinion {
+        judgement_id: arguments.judgement,
+        verdict: arguments.verdict,
+        rationale: arguments.rationale,
+        judge: judgement::Judge::Operator(operator()?),
+    };
     let report = with_kernel(settings, async |kernel| {
-        Ok(kernel.judge(ids::task_to_change(kernel.ledger(), &task_id).await?, opinion).await?)
-    });
-    print_json(&Report { receipt: None, ..report.await? }.view(None)).map(|()| 0)
+        let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
+        Ok(kernel.judge(id, opinion).await?)
+    })
+    .await?;
+
+    print_json(&Report { receipt: None, ..report }.view(None))?;
+    Ok(exit_code::SUCCESS)
 }

@@ -1,9 +1,22 @@
-//! `melra policy test`
+//! `melra policy test` shows what the policy would decide about a request, and records nothing.
 
-use crate::{args::RequestSource, failure::Outcome, session::with_kernel, settings::Settings, terminal::print_json};
+use super::request_source::RequestSource;
+use crate::{exit_code, failure::CommandResult, session::with_kernel, settings::Settings, terminal::print_json};
 
-pub(super) async fn test(settings: &Settings, source: &RequestSource) -> Outcome {
+pub(crate) const POLICY_EXAMPLE: &str = "Example:\n  melra policy test --request examples/verified-write.json";
+
+// The subcommands of `melra policy`.
+#[derive(Debug, Clone, clap::Subcommand)]
+pub(crate) enum Policy {
+    /// Show what policy would say to a request, without planning it
+    #[command(after_help = POLICY_EXAMPLE)]
+    Test(RequestSource),
+}
+
+pub(crate) async fn policy(settings: &Settings, command: Policy) -> CommandResult {
+    let Policy::Test(source) = command;
     let request = source.read()?.request;
-    let trial = with_kernel(settings, async |kernel| Ok(kernel.test_policy(request).await?)).await?;
-    print_json(&trial).map(|()| 0)
+    let result = with_kernel(settings, async |kernel| Ok(kernel.test_policy(request).await?)).await?;
+    print_json(&result)?;
+    Ok(exit_code::SUCCESS)
 }

@@ -1,54 +1,62 @@
-//! `melra prune`
+//! `melra prune` removes old finished tasks and runs, and gives their disk space back.
 
 use melra_actors::{now, prune::Pruned};
 use melra_core::time::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    args::duration,
-    failure::Outcome,
+    args::parse_duration,
+    exit_code,
+    failure::CommandResult,
     session::with_ledger,
     settings::{Settings, operator},
     storage::footprint,
     terminal::{notice, print_json},
 };
 
+// The arguments of `melra prune`.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Prune {
     /// Remove what finished longer ago than this, like 12h or 90d
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     older_than: u64,
 }
 
+/// The command's JSON output.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply {
+struct Output {
+    /// What finished before this time was removed.
     before: Timestamp,
     tasks: usize,
     runs: usize,
+    /// Whether the disk space was given back.
     reclaimed: bool,
     bytes_before: u64,
     bytes_after: u64,
 }
 
-pub(super) async fn prune(settings: &Settings, Prune { older_than }: Prune) -> Outcome {
-    let before = Timestamp(now().0.saturating_sub_unsigned(older_than).max(0));
+pub(crate) async fn prune(settings: &Settings, arguments: Prune) -> CommandResult {
+    let before = Timestamp(now().0.saturating_sub_unsigned(arguments.older_than).max(0));
     let operator = operator()?;
     let bytes_before = footprint(settings).await?.bytes;
-    let done = with_ledger(settings, async |ledger| {
+
+    let result = with_ledger(settings, async |ledger| {
         let pruned = ledger.prune(before, &operator).await?;
-        // Even if nothing was removed, since an earlier prune may have been cut short before this.
-        Ok((pruned, ledger.reclaim().await.err()))
+        // Space is reclaimed even if nothing was removed, since an earlier prune may have been cut short before this.
+        let reclaim_error = ledger.reclaim().await.err();
+        Ok((pruned, reclaim_error))
     });
-    let (Pruned { tasks, runs }, trouble) = done.await?.unwrap_or_default();
-    let reclaimed = trouble.is_none();
+    let (Pruned { tasks, runs }, reclaim_error) = result.await?.unwrap_or_default();
+
+    let reclaimed = reclaim_error.is_none();
     let bytes_after = footprint(settings).await?.bytes;
-    print_json(&Reply { before, tasks, runs, reclaimed, bytes_before, bytes_after })?;
-    if let Some(error) = trouble {
+    print_json(&Output { before, tasks, runs, reclaimed, bytes_before, bytes_after })?;
+    if let Some(error) = reclaim_error {
         notice(&format!(
             "melra: {error}\nThe records are removed, but their disk space is not yet given back. \
              That needs room for a copy of what remains; run this command again to finish."
         ));
     }
-    Ok(u8::from(!reclaimed))
+    Ok(exit_code::success_if(reclaimed))
 }

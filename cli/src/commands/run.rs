@@ -1,9 +1,12 @@
-//! `melra run` and `melra execute`
+//! `melra run`, `melra execute` and `melra undo` each take one task as far as it can go, and print its outcome.
+//!
+//! A command first does all that needs no person. If the task then awaits approval, the store is closed while the
+//! person is asked, and opened again to execute or deny the task.
 
 use melra_actors::{Kernel, Report};
 use melra_core::{
     id::TaskId,
-    policy::Mode,
+    policy::{Mode, Policy},
     refusal::Refusal,
     request::Request,
     task::{
@@ -13,135 +16,178 @@ use melra_core::{
 };
 use serde_json::json;
 
+use super::{
+    approval_request::{ApprovalRequest, Consent},
+    request_source::RequestSource,
+};
 use crate::{
-    args::{Execute, RequestSource, Undo},
-    failure::{Failure, Outcome},
+    exit_code,
+    failure::{CommandResult, Failure},
     ids,
     session::with_kernel,
     settings::{Settings, mode_flag, operator},
     signals,
-    terminal::{
-        print_json,
-        prompt::{self, Question},
-        report::short_id,
-    },
+    terminal::{print_json, prompt, report::short_id},
 };
 
-/// How far a command gets without a person.
-enum Reached {
-    Outcome(Box<Report>),
-    Question(Box<Question>),
+// The arguments of `melra execute`.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Execute {
+    /// The task's id, or at least its first 8 characters
+    task_id: String,
+    /// The phrase of its approval, unless `melra approve` has approved it
+    #[arg(long)]
+    phrase: Option<String>,
 }
 
-pub(super) async fn run(settings: &Settings, source: &RequestSource) -> Outcome {
+// The arguments of `melra undo`.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Undo {
+    /// The id of the task to undo, or at least its first 8 characters
+    task_id: String,
+    /// Approve the undo without asking
+    #[arg(long)]
+    yes: bool,
+}
+
+/// How far a task got without a person.
+enum Progress {
+    /// There is nothing to ask, or nobody who could approve, so this report is the command's result.
+    Done(Box<Report>),
+    NeedsApproval(Box<ApprovalRequest>),
+}
+
+pub(crate) async fn run(settings: &Settings, source: &RequestSource) -> CommandResult {
     let submission = source.read()?;
-    let reached = with_kernel(settings, async |kernel| {
+    let progress = with_kernel(settings, async |kernel| {
         kernel.start_recovery();
         let task = kernel.plan_submission(submission).await?.task;
-        // An idempotency key may bring back a task that is under way or over.
+
+        // An idempotency key may bring back a task that is under way or over. Such a task is only reported.
         if task.owner().is_none() && !task.status().is_final() {
-            match proceed(kernel, task.clone(), None).await {
+            match execute_unless_approval_needed(kernel, task.clone(), None).await {
                 Err(Failure::Refused(Refusal::NotExecutable(_))) => {}
-                reached => return reached,
+                result => return result,
             }
         }
-        Ok(Reached::Outcome(Box::new(kernel.ledger().report(kernel.status(task.id).await?).await?)))
+        let task = kernel.status(task.id).await?;
+        Ok(Progress::Done(Box::new(kernel.ledger().report(task).await?)))
     });
-    finish(settings, reached.await?).await
+    finish(settings, progress.await?).await
 }
 
-pub(super) async fn undo(settings: &Settings, Undo { task_id, yes }: Undo) -> Outcome {
-    let reached = with_kernel(settings, async |kernel| {
-        let undone = kernel.status(ids::task_to_change(kernel.ledger(), &task_id).await?).await?;
-        if !undone.belongs_to(kernel.policy()) {
-            return Err(undone.belongs_elsewhere().into());
+pub(crate) async fn undo(settings: &Settings, arguments: Undo) -> CommandResult {
+    let progress = with_kernel(settings, async |kernel| {
+        let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
+        let task_to_undo = kernel.status(id).await?;
+        if !task_to_undo.belongs_to(kernel.policy()) {
+            return Err(task_to_undo.belongs_elsewhere().into());
         }
-        let operation = json!({"kind": "file", "action": "undo", "taskId": undone.id});
-        let request = Request::read(json!({"goal": format!("Undo task {}", undone.id), "operation": operation}))?;
+
+        let operation = json!({"kind": "file", "action": "undo", "taskId": id});
+        let request = Request::read(json!({"goal": format!("Undo task {id}"), "operation": operation}))?;
         let mut task = kernel.plan(request).await?.task;
-        if yes && task.challenge().is_some() && task.obstacle().is_none() {
-            task = Question::about(kernel.ledger(), task).await?.approve(kernel, None).await?;
+        if arguments.yes && task.challenge().is_some() && task.obstacle().is_none() {
+            let approval_request = ApprovalRequest::load(kernel.ledger(), task).await?;
+            task = approval_request.approve(kernel, Consent::ThisTaskOnly).await?;
         }
-        proceed(kernel, task, None).await
+        execute_unless_approval_needed(kernel, task, None).await
     });
-    finish(settings, reached.await?).await
+    finish(settings, progress.await?).await
 }
 
-pub(super) async fn execute(settings: &Settings, arguments: Execute) -> Outcome {
-    let reached = with_kernel(settings, async |kernel| {
-        let task = kernel.status(ids::task_to_change(kernel.ledger(), &arguments.task_id).await?).await?;
-        let reached = proceed(kernel, task, arguments.phrase).await;
-        // Only now, or recovery might settle this very task first and leave nothing to execute.
+pub(crate) async fn execute(settings: &Settings, arguments: Execute) -> CommandResult {
+    let progress = with_kernel(settings, async |kernel| {
+        let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
+        let task = kernel.status(id).await?;
+        let progress = execute_unless_approval_needed(kernel, task, arguments.phrase).await;
+        // Recovery starts last, or it might settle this very task first and leave nothing to execute.
         kernel.start_recovery();
-        reached
+        progress
     });
-    finish(settings, reached.await?).await
+    finish(settings, progress.await?).await
 }
 
-async fn proceed(kernel: &Kernel, task: Task, phrase: Option<String>) -> Result<Reached, Failure> {
-    let answer =
-        task.challenge().zip(phrase).map(|(challenge, phrase)| Answer { approval_id: challenge.approval_id, phrase });
-    let mode = kernel.policy().rules.mode;
+/// Executes `task`, with the approval `phrase` if one is given, and stops where a person must be asked.
+async fn execute_unless_approval_needed(
+    kernel: &Kernel,
+    mut task: Task,
+    phrase: Option<String>,
+) -> Result<Progress, Failure> {
     if let Some(denial) = &task.notes.denial {
         return Err(Failure::Denied(denial.clone()));
     }
-    if answer.is_none()
-        && task.needs_approval(mode)
-        && let Some(failed) = kernel.fail_if_obstructed(&task).await?
-    {
-        return Ok(Reached::Outcome(Box::new(failed)));
+    let mode = kernel.policy().rules.mode;
+    let answer =
+        task.challenge().zip(phrase).map(|(challenge, phrase)| Answer { approval_id: challenge.approval_id, phrase });
+    let lacks_approval = answer.is_none() && task.needs_approval(mode);
+
+    // Nobody is asked to approve a task that is already known to fail.
+    if lacks_approval && let Some(report) = kernel.fail_if_obstructed(&task).await? {
+        return Ok(Progress::Done(Box::new(report)));
     }
-    let task = match (&answer, task.needs_approval(mode)) {
-        (None, true) if task.may_run_under(kernel.policy()) => task,
-        _ => match execute_until_signal(kernel, task.id, answer).await? {
-            report if report.task.needs_approval(mode) => report.task,
-            report => return Ok(Reached::Outcome(Box::new(report))),
-        },
-    };
-    if prompt::is_possible() && mode >= task.mode {
-        return Ok(Reached::Question(Box::new(Question::about(kernel.ledger(), task).await?)));
+
+    // A task that may not run here goes to the kernel even without an approval, which then gives the proper refusal.
+    if !lacks_approval || !task.may_run_under(kernel.policy()) {
+        let report = execute_until_signal(kernel, task.id, answer).await?;
+        if !report.task.needs_approval(mode) {
+            return Ok(Progress::Done(Box::new(report)));
+        }
+        task = report.task;
     }
-    Ok(Reached::Outcome(Box::new(task.into())))
+
+    if prompt::is_interactive() && mode >= task.mode {
+        let request = ApprovalRequest::load(kernel.ledger(), task).await?;
+        return Ok(Progress::NeedsApproval(Box::new(request)));
+    }
+    Ok(Progress::Done(Box::new(task.into())))
 }
 
-/// Ctrl-C cancels the task, and its outcome is still recorded and printed.
+/// Executes a task. Ctrl-C cancels the task, and its outcome is still recorded and returned.
 async fn execute_until_signal(kernel: &Kernel, id: TaskId, answer: Option<Answer>) -> Result<Report, Failure> {
-    signals::interrupt_on_ending(kernel)?;
+    signals::interrupt_kernel_on_termination(kernel)?;
     Ok(kernel.execute(id, answer).await?)
 }
 
-async fn finish(settings: &Settings, reached: Reached) -> Outcome {
+/// Asks for the approval if one is needed, executes or denies the task accordingly, and prints the outcome.
+async fn finish(settings: &Settings, progress: Progress) -> CommandResult {
     let policy = settings.policy()?;
-    let (report, declined) = match reached {
-        Reached::Outcome(report) => (*report, false),
-        Reached::Question(question) => {
-            let id = question.task.id;
-            let operator = operator()?;
-            let consent = question.ask(&policy).await?;
-            let declined = consent.is_none();
-            let report = with_kernel(settings, async |kernel| {
-                if declined {
-                    return Ok(kernel.deny(id, DenialReason::Other, None, operator).await?.into());
-                }
-                question.approve(kernel, consent).await?;
-                execute_until_signal(kernel, id, None).await
-            });
-            (report.await?, declined)
-        }
+    let request = match progress {
+        Progress::Done(report) => return print_outcome(&report, &policy),
+        Progress::NeedsApproval(request) => request,
     };
-    print_json(&report.view(next(&report.task, policy.rules.mode).as_deref()))?;
+
+    let id = request.task.id;
+    let operator = operator()?;
+    let Some(consent) = request.ask(&policy).await? else {
+        let deny = async |kernel: &Kernel| Ok(kernel.deny(id, DenialReason::Other, None, operator).await?);
+        let denied_task = with_kernel(settings, deny).await?;
+        print_outcome(&denied_task.into(), &policy)?;
+        return Ok(exit_code::FAILURE);
+    };
+
+    let report = with_kernel(settings, async |kernel| {
+        request.approve(kernel, consent).await?;
+        execute_until_signal(kernel, id, None).await
+    });
+    print_outcome(&report.await?, &policy)
+}
+
+/// Prints `report`, and returns the exit code for the status of its task.
+fn print_outcome(report: &Report, policy: &Policy) -> CommandResult {
+    let advice = advice_for(&report.task, policy.rules.mode);
+    print_json(&report.view(advice.as_deref()))?;
     Ok(match report.task.status() {
-        _ if declined => 1,
-        Status::VerifiedSuccess => 0,
-        Status::AwaitingApproval => 3,
-        Status::PolicyBlocked => 4,
-        Status::WaitingUser => 5,
-        _ => 2,
+        Status::VerifiedSuccess => exit_code::SUCCESS,
+        Status::AwaitingApproval => exit_code::NEEDS_APPROVAL,
+        Status::PolicyBlocked => exit_code::BLOCKED_BY_POLICY,
+        Status::WaitingUser => exit_code::NEEDS_JUDGE,
+        _ => exit_code::NOT_VERIFIED,
     })
 }
 
-/// What an agent would be told, but with the commands that a person would type.
-fn next(task: &Task, mode: Mode) -> Option<String> {
+/// Returns what to do next about `task`. It is what an agent would be told, but with the commands that a person types.
+fn advice_for(task: &Task, mode: Mode) -> Option<String> {
     let id = short_id(task.id);
     let flag = mode_flag(mode.max(task.mode));
     let resolve = format!("settle it with `melra resolve {id} --outcome <applied|not-applied>`");
@@ -151,13 +197,7 @@ fn next(task: &Task, mode: Mode) -> Option<String> {
         }
         Phase::Planned | Phase::Held { .. } => format!("Run `melra execute {id}{flag}`."),
         Phase::Running(_) | Phase::Verifying(_) => format!("It is in progress; look again with `melra inspect {id}`."),
-        Phase::Judging { .. } => {
-            let open = task.notes.judgements.iter().filter(|it| it.judged_by.is_none()).map(|it| it.judgement_id);
-            let command = |question| {
-                format!("melra judge {} --judgement {question}{flag} --verdict <yes|no|cannot_tell>", task.id)
-            };
-            open.map(command).collect::<Vec<_>>().join("\n")
-        }
+        Phase::Judging { .. } => judge_commands(task, flag),
         Phase::Parked { ask_again: true, .. } => {
             format!(
                 "The change may have happened, so do not repeat it; check again with `melra execute {id}`, or {resolve}."
@@ -168,4 +208,16 @@ fn next(task: &Task, mode: Mode) -> Option<String> {
         }
         Phase::Blocked | Phase::Ended { .. } => task.next()?.into(),
     })
+}
+
+/// Returns a `melra judge` command for each unanswered question of `task`, one a line.
+fn judge_commands(task: &Task, mode_flag: &str) -> String {
+    let mut commands = Vec::new();
+    for judgement in task.notes.judgements.iter().filter(|judgement| judgement.judged_by.is_none()) {
+        commands.push(format!(
+            "melra judge {} --judgement {}{mode_flag} --verdict <yes|no|cannot_tell>",
+            task.id, judgement.judgement_id
+        ));
+    }
+    commands.join("\n")
 }

@@ -1,6 +1,10 @@
-//! `melra serve`
+//! `melra serve` runs the MCP server: on stdin and stdout, or with the dashboard over HTTP or a Unix socket.
 
-use std::{io::IsTerminal, path::PathBuf, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    time::Duration,
+};
 
 use melra_actors::Kernel;
 use melra_core::refusal::Refusal;
@@ -11,19 +15,21 @@ use melra_server::{
 use tokio::task::JoinHandle;
 
 use crate::{
-    failure::{Failure, Outcome},
+    exit_code,
+    failure::{CommandResult, Failure},
     session::with_kernel,
     settings::{Settings, tool_handler, variable},
     signals,
     terminal::notice,
 };
 
-const USUAL_PORT: u16 = 7457;
+const DEFAULT_HTTP_PORT: u16 = 7457;
 /// After a signal, calls have this long to finish before they are cancelled. Agent apps send SIGKILL a little later.
-const GRACE: Duration = Duration::from_secs(1);
-/// Time for the last answers to reach the client.
-const LAST_WORDS: Duration = Duration::from_millis(50);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+/// After the kernel has stopped, the last replies have this long to reach the client.
+const REPLY_FLUSH_DELAY: Duration = Duration::from_millis(50);
 
+// The arguments of `melra serve`.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Serve {
     /// Listen on 127.0.0.1, with the dashboard
@@ -40,73 +46,97 @@ pub(crate) struct Serve {
     socket: Option<PathBuf>,
 }
 
-pub(super) async fn serve(settings: &Settings, arguments: Serve) -> Outcome {
-    let ending = signals::ending()?;
-    // First, so that a server that cannot listen starts no recovery.
-    let listener = match &arguments.socket {
-        Some(path) => Some(Listener::socket(path).await?),
-        None if arguments.http => Some(Listener::loopback(arguments.port.map_or_else(configured_port, Ok)?).await?),
-        None => None,
-    };
+pub(crate) async fn serve(settings: &Settings, arguments: Serve) -> CommandResult {
+    let termination = signals::listen_for_termination()?;
+    // Binding comes first, so that a server that cannot listen starts no recovery.
+    let listener = bind_listener(&arguments).await?;
+
     with_kernel(settings, async |kernel| {
         kernel.start_recovery();
         let handler = tool_handler(kernel)?;
-        // It outlives this closure, because a signal must also cut short the wait for calls after stdin has ended.
-        let stopped = tokio::spawn(stop_on(ending, kernel.clone()));
-        let served = async {
+        // This task outlives the closure, because a signal must also cut short the wait for calls after stdin has ended.
+        let shutdown = tokio::spawn(shut_down_on(termination, kernel.clone()));
+        let serving = async {
             match listener {
-                Some(listener) => Box::pin(listen(listener, handler, settings, arguments.open, stopped)).await,
-                None => on_stdio(handler, stopped).await,
+                Some(listener) => Box::pin(serve_http(listener, handler, settings, arguments.open, shutdown)).await,
+                None => serve_stdio(handler, shutdown).await,
             }
         };
         tokio::select! {
-            outcome = served => outcome,
+            result = serving => result,
             () = kernel.crashed() => {
-                Err(Refusal::Internal("the supervision tree stopped; start the server again to recover its work".into()).into())
+                let message = "the supervision tree stopped; start the server again to recover its work";
+                Err(Refusal::Internal(message.into()).into())
             }
         }
     })
     .await
 }
 
-async fn stop_on(ending: impl Future, kernel: Kernel) {
-    ending.await;
-    tokio::select! {
-        () = kernel.shutdown() => {}
-        () = async { tokio::time::sleep(GRACE).await; kernel.interrupt(); std::future::pending().await } => {}
+/// Binds the socket or port that the arguments ask for. Returns `None` if MCP is to be served on stdin and stdout.
+async fn bind_listener(arguments: &Serve) -> Result<Option<Listener>, Failure> {
+    if let Some(path) = &arguments.socket {
+        return Ok(Some(Listener::socket(path).await?));
     }
-    tokio::time::sleep(LAST_WORDS).await;
+    if !arguments.http {
+        return Ok(None);
+    }
+    let port = match arguments.port {
+        Some(port) => port,
+        None => configured_http_port()?,
+    };
+    Ok(Some(Listener::loopback(port).await?))
 }
 
-async fn on_stdio(handler: Handler, stopped: JoinHandle<()>) -> Outcome {
-    if std::io::stdin().is_terminal() {
+/// Waits for `termination` and then shuts the kernel down. Calls that outlast the grace period are cancelled.
+async fn shut_down_on(termination: impl Future, kernel: Kernel) {
+    termination.await;
+    let cancel_slow_calls = async {
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
+        kernel.interrupt();
+        // The shutdown goes on, and alone decides when the wait is over.
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = kernel.shutdown() => {}
+        () = cancel_slow_calls => {}
+    }
+    tokio::time::sleep(REPLY_FLUSH_DELAY).await;
+}
+
+/// Serves until stdin ends or `shutdown` has finished.
+async fn serve_stdio(handler: Handler, shutdown: JoinHandle<()>) -> CommandResult {
+    if io::stdin().is_terminal() {
         notice("Serving MCP here. An agent app normally starts this command; Ctrl-C stops it.");
     }
     tokio::select! {
-        served = tokio::spawn(melra_server::serve_stdio(handler)) => {
-            served.map_err(std::io::Error::from).flatten().map(|()| 0).map_err(|error| Failure::io("serving", error))
+        joined = tokio::spawn(melra_server::serve_stdio(handler)) => {
+            joined.map_err(io::Error::from).flatten().map_err(|error| Failure::io("serving", error))?;
         }
-        _ = stopped => Ok(0),
+        _ = shutdown => {}
     }
+    Ok(exit_code::SUCCESS)
 }
 
-async fn listen(
+/// Serves MCP and the dashboard on a port or a Unix socket, until `shutdown` has finished.
+async fn serve_http(
     listener: Listener,
     handler: Handler,
     settings: &Settings,
-    open: bool,
-    stopped: JoinHandle<()>,
-) -> Outcome {
-    let is_off = |value: String| ["0", "false", "no", "off"].contains(&value.to_lowercase().as_str());
-    let oauth_home = (!variable("MELRA_HTTP_OAUTH").is_some_and(is_off)).then(|| settings.home.clone());
+    open_dashboard: bool,
+    shutdown: JoinHandle<()>,
+) -> CommandResult {
+    let oauth_home = if is_oauth_turned_off() { None } else { Some(settings.home.clone()) };
     let site = Site::new(&listener, handler, Access { token: variable("MELRA_HTTP_TOKEN"), oauth_home })?;
+
     let origin = listener.origin();
-    let place = match listener.socket_path() {
+    let heading = match listener.socket_path() {
         Some(path) => format!("MELRA server listening on Unix socket {} (mode 0600)", path.display()),
         None => format!("MELRA HTTP server listening on {origin}\n  Console: {origin}{}", site.dashboard_path()),
     };
-    notice(&format!("{place}\n  MCP:     {origin}/mcp\n  Token:   {}", site.token()));
-    if open {
+    notice(&format!("{heading}\n  MCP:     {origin}/mcp\n  Token:   {}", site.token()));
+
+    if open_dashboard {
         let url = origin + &site.open_path();
         tokio::spawn(async move {
             if let Err(error) = open_browser(&url).await {
@@ -114,11 +144,17 @@ async fn listen(
             }
         });
     }
-    site.serve(listener, stopped).await;
-    Ok(0)
+    site.serve(listener, shutdown).await;
+    Ok(exit_code::SUCCESS)
 }
 
-fn configured_port() -> Result<u16, Failure> {
-    let port = variable("MELRA_HTTP_PORT").map_or(Ok(USUAL_PORT), |port| port.parse());
-    port.map_err(|_| Failure::VariableInvalid { name: "MELRA_HTTP_PORT", expected: "a port from 0 to 65535" })
+fn is_oauth_turned_off() -> bool {
+    variable("MELRA_HTTP_OAUTH")
+        .is_some_and(|value| ["0", "false", "no", "off"].contains(&value.to_lowercase().as_str()))
+}
+
+/// Returns the port in `MELRA_HTTP_PORT`, or the default one.
+pub(super) fn configured_http_port() -> Result<u16, Failure> {
+    let Some(port) = variable("MELRA_HTTP_PORT") else { return Ok(DEFAULT_HTTP_PORT) };
+    port.parse().map_err(|_| Failure::VariableInvalid { name: "MELRA_HTTP_PORT", expected: "a port from 0 to 65535" })
 }

@@ -1,7 +1,8 @@
-//! `melra store`
+//! `melra store copy` copies the records of a home into an empty PostgreSQL database.
 
-use crate::{failure::Outcome, settings::Settings};
+use crate::{failure::CommandResult, settings::Settings};
 
+// The arguments of `melra store`, and its subcommands.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Store {
     #[command(subcommand)]
@@ -21,35 +22,42 @@ enum Action {
 }
 
 #[cfg(feature = "postgres")]
-pub(super) async fn store(settings: &Settings, Store { action: Action::Copy { to } }: Store) -> Outcome {
+pub(crate) async fn store(settings: &Settings, Store { action: Action::Copy { to } }: Store) -> CommandResult {
     use melra_core::store::StoreError;
     use melra_store::LocalStore;
 
     use crate::{
+        exit_code,
         failure::Failure,
         storage,
         terminal::{notice, print_json},
     };
 
-    let url = to.or_else(storage::url).ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
+    let url =
+        to.or_else(storage::fleet_url).ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
     let host = storage::host_name()?;
-    let key = storage::key();
+    let key = storage::payload_key();
     let home = settings.home.display();
-    let nothing = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };
-    let store = LocalStore::visit(&settings.home, key.as_deref())?.ok_or_else(nothing)?;
-    let copied = Box::pin(melra_store::copy(&store, &url, &host)).await;
+
+    let no_records = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };
+    let store = LocalStore::visit(&settings.home, key.as_deref())?.ok_or_else(no_records)?;
+    let summary = Box::pin(melra_store::copy(&store, &url, &host)).await;
     store.close().await;
-    print_json(&copied?)?;
-    let key = key.map_or(format!("the contents of {home}/payload.key"), |_| "the key that it has here".into());
+    print_json(&summary?)?;
+
+    let key_source = match key {
+        Some(_) => "the key that it has here".into(),
+        None => format!("the contents of {home}/payload.key"),
+    };
     notice(&format!(
-        "Now set MELRA_STORE to that database, and MELRA_PAYLOAD_KEY to {key}, wherever melra starts.\n\
+        "Now set MELRA_STORE to that database, and MELRA_PAYLOAD_KEY to {key_source}, wherever melra starts.\n\
          This home keeps its records. Do not go on using both: work that is waiting could run once in each."
     ));
-    Ok(0)
+    Ok(exit_code::SUCCESS)
 }
 
 #[cfg(not(feature = "postgres"))]
-pub(super) async fn store(_: &Settings, Store { action: Action::Copy { to: _to } }: Store) -> Outcome {
+pub(crate) async fn store(_: &Settings, Store { action: Action::Copy { to: _to } }: Store) -> CommandResult {
     Err(crate::failure::Failure::Usage(
         "this melra was built without PostgreSQL; build it with the default features".into(),
     ))

@@ -1,104 +1,134 @@
-//! `melra tasks`
+//! `melra tasks` lists the tasks that changed last, with a hint for each that needs a person.
 
-use melra_actors::now;
-use melra_core::task::{
-    Status, Task,
-    view::{Disclosure, TaskView},
+use melra_actors::{Ledger, now};
+use melra_core::{
+    task::{
+        Status, Task,
+        view::{Disclosure, TaskView},
+    },
+    time::Timestamp,
 };
 use serde::Serialize;
 
 use crate::{
-    args::{Global, Tasks},
-    failure::Outcome,
+    args::Global,
+    exit_code,
+    failure::{CommandResult, Failure},
     session::with_ledger,
     settings::{Settings, mode_flag},
     terminal::{
         notice, print, print_json,
-        report::{Tone, fits, relative, short_id, shorten, table},
+        report::{Cell, Row, heading_row, relative, render_table, short_id, shorten, table_fits_terminal},
         wants_report,
     },
 };
 
-/// In the report, targets give way to a narrow terminal, within these numbers of characters.
-const SHORTEST_TARGET: usize = 8;
-const LONGEST_TARGET: usize = 48;
+// The column of targets shrinks to fit a narrow terminal, within these limits.
+const MIN_TARGET_CHARS: usize = 8;
+const MAX_TARGET_CHARS: usize = 48;
 
+// The arguments of `melra tasks`.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Tasks {
+    /// How many, from 1 to 500
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=500))]
+    limit: u16,
+    /// Only those in this status
+    #[arg(long)]
+    status: Option<Status>,
+}
+
+/// The command's JSON output.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Listing<'a> {
+struct Output<'a> {
     tasks: Vec<TaskView<'a>>,
+    /// An invalid policy is reported here, and does not keep the tasks from being listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     policy_error: Option<String>,
 }
 
-pub(super) async fn tasks(settings: &Settings, Tasks { limit, status }: Tasks, global: &Global) -> Outcome {
+pub(crate) async fn tasks(settings: &Settings, arguments: Tasks, global: &Global) -> CommandResult {
     let policy_error = settings.policy_or_error()?.err();
-    let statuses = status.as_ref().map_or(Status::ALL, std::slice::from_ref);
-    let tasks = with_ledger(settings, async |ledger| {
-        let mut tasks = Vec::new();
-        for listed in ledger.latest(statuses, limit.into()).await? {
-            tasks.push(ledger.task(listed.id).await?);
-        }
-        // A task may have moved on since the index was read.
-        tasks.retain(|task| statuses.contains(&task.status()));
-        Ok(tasks)
-    });
+    let statuses = arguments.status.as_ref().map_or(Status::ALL, std::slice::from_ref);
+    let tasks = with_ledger(settings, async |ledger| load_latest(ledger, statuses, arguments.limit.into()).await);
     let tasks = tasks.await?.unwrap_or_default();
+
     if !wants_report(global) {
-        return print_json(&Listing {
-            tasks: tasks.iter().map(|task| task.view(Disclosure::Nothing)).collect(),
-            policy_error,
-        })
-        .map(|()| 0);
+        let tasks = tasks.iter().map(|task| task.view(Disclosure::Nothing)).collect();
+        print_json(&Output { tasks, policy_error })?;
+        return Ok(exit_code::SUCCESS);
     }
-    policy_error.inspect(|error| notice(&format!("melra: {error}")));
-    print(&match (tasks.is_empty(), status) {
-        (true, None) => "No tasks yet. Connect an agent to `melra serve`, or try `melra run --help`.".into(),
-        (true, Some(status)) => format!("No task is {status}."),
-        (false, _) => report(&tasks),
-    })
-    .map(|()| 0)
+
+    if let Some(error) = policy_error {
+        notice(&format!("melra: {error}"));
+    }
+    if !tasks.is_empty() {
+        print(&render_report(&tasks))?;
+    } else if let Some(status) = arguments.status {
+        print(&format!("No task is {status}."))?;
+    } else {
+        print("No tasks yet. Connect an agent to `melra serve`, or try `melra run --help`.")?;
+    }
+    Ok(exit_code::SUCCESS)
 }
 
-fn report(tasks: &[Task]) -> String {
+async fn load_latest(ledger: &Ledger, statuses: &[Status], limit: usize) -> Result<Vec<Task>, Failure> {
+    let mut tasks = Vec::new();
+    for listed in ledger.latest(statuses, limit).await? {
+        tasks.push(ledger.task(listed.id).await?);
+    }
+    // A task may have changed its status since the index was read.
+    tasks.retain(|task| statuses.contains(&task.status()));
+    Ok(tasks)
+}
+
+fn render_report(tasks: &[Task]) -> String {
     let now = now();
-    let heading =
-        ["ID", "STATUS", "OPERATION", "TARGET", "EFFECT", "UPDATED"].map(|name| (Tone::Heading, name.to_owned()));
-    let row = |task: &Task, target_characters| {
-        vec![
-            (Tone::Plain, short_id(task.id)),
-            (task.status().into(), task.status().to_string()),
-            (Tone::Plain, task.capability.clone()),
-            (Tone::Plain, shorten(&task.target, target_characters)),
-            (Tone::Plain, format!("{}/{}", task.decision.effect, task.decision.risk)),
-            (Tone::Plain, relative(task.updated_at, now)),
-        ]
-    };
-    let hint = |task: &Task| {
-        let id = short_id(task.id);
-        let flag = mode_flag(task.mode);
-        Some(match task.status() {
-            _ if task.is_overdue(now) && task.step.is_some() => {
-                format!("{id} waited too long; advancing its run asks again")
-            }
-            _ if task.is_overdue(now) => format!("{id} waited too long for approval; it must be planned again"),
-            Status::AwaitingApproval if task.notes.approved_by.is_some() => {
-                format!("{id} is approved: melra execute {id}{flag}")
-            }
-            Status::AwaitingApproval => format!("{id} waits for you: melra approve {id}{flag}"),
-            Status::RecoveryRequired => {
-                format!("{id} may or may not have happened: melra resolve {id} --outcome <applied|not-applied>")
-            }
-            _ => return None,
-        })
-    };
-    let rows =
-        |most| [heading.to_vec()].into_iter().chain(tasks.iter().map(|task| row(task, most))).collect::<Vec<_>>();
-    let rows = (SHORTEST_TARGET..=LONGEST_TARGET)
-        .rev()
-        .map(rows)
-        .find(|rows| fits(rows))
-        .unwrap_or_else(|| rows(SHORTEST_TARGET));
-    let hints: Vec<_> = tasks.iter().filter_map(hint).collect();
-    format!("{}\n\n{}", table(&rows), hints.join("\n")).trim_end().into()
+    let mut target_chars = MAX_TARGET_CHARS;
+    let mut rows = table_rows(tasks, target_chars, now);
+    while target_chars > MIN_TARGET_CHARS && !table_fits_terminal(&rows) {
+        target_chars -= 1;
+        rows = table_rows(tasks, target_chars, now);
+    }
+
+    let hints: Vec<_> = tasks.iter().filter_map(|task| hint_for(task, now)).collect();
+    format!("{}\n\n{}", render_table(&rows), hints.join("\n")).trim_end().into()
+}
+
+fn table_rows(tasks: &[Task], target_chars: usize, now: Timestamp) -> Vec<Row> {
+    let mut rows = vec![heading_row(&["ID", "STATUS", "OPERATION", "TARGET", "EFFECT", "UPDATED"])];
+    for task in tasks {
+        rows.push(vec![
+            Cell::plain(short_id(task.id)),
+            Cell::status(task.status()),
+            Cell::plain(&task.capability),
+            Cell::plain(shorten(&task.target, target_chars)),
+            Cell::plain(format!("{}/{}", task.decision.effect, task.decision.risk)),
+            Cell::plain(relative(task.updated_at, now)),
+        ]);
+    }
+    rows
+}
+
+/// Returns what a person should do about `task`, if it needs anything.
+fn hint_for(task: &Task, now: Timestamp) -> Option<String> {
+    let id = short_id(task.id);
+    let flag = mode_flag(task.mode);
+    if task.is_overdue(now) {
+        return Some(match task.step {
+            Some(_) => format!("{id} waited too long; advancing its run asks again"),
+            None => format!("{id} waited too long for approval; it must be planned again"),
+        });
+    }
+    match task.status() {
+        Status::AwaitingApproval if task.notes.approved_by.is_some() => {
+            Some(format!("{id} is approved: melra execute {id}{flag}"))
+        }
+        Status::AwaitingApproval => Some(format!("{id} waits for you: melra approve {id}{flag}")),
+        Status::RecoveryRequired => {
+            Some(format!("{id} may or may not have happened: melra resolve {id} --outcome <applied|not-applied>"))
+        }
+        _ => None,
+    }
 }

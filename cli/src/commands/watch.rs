@@ -1,4 +1,6 @@
-//! `melra watch`
+//! `melra watch` prints a line whenever a task or a workflow run changes its status.
+//!
+//! It polls, and opens the store only for the moment of each poll, so a suspended watcher holds up no other process.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -14,24 +16,27 @@ use serde::Serialize;
 
 use crate::{
     args::Global,
-    failure::{Failure, Outcome},
+    exit_code,
+    failure::{CommandResult, Failure},
     session::with_ledger,
     settings::Settings,
     signals,
     terminal::{
-        notice, print_to_reader,
-        report::{Tone, short_id, shorten},
+        notice, print_unless_pipe_closed,
+        report::{Style, short_id, shorten},
         visible, wants_report,
     },
 };
 
-const EVERY: Duration = Duration::from_secs(1);
-/// A change is stamped before it is committed, so each look also covers this much of the time before the last.
-const OVERLAP_MS: i64 = 15_000;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A change gets its timestamp before it is committed, so each poll also covers this much time before the previous one.
+const POLL_OVERLAP_MS: i64 = 15_000;
+const MAX_TARGET_CHARS: usize = 60;
 
+/// A change of status, which is one line of the output. `previous` is absent for a task or run that is new.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Change {
+enum StatusChange {
     Task {
         at: Timestamp,
         id: TaskId,
@@ -52,99 +57,127 @@ enum Change {
     },
 }
 
-/// Every task that can still change, those that ended lately, and every run.
+/// Finds changes by comparing the store's indexes with the statuses that the last poll saw.
 #[derive(Default)]
-struct Seen {
+struct ChangeDetector {
+    /// Every task that can still change, and those that ended recently.
     tasks: HashMap<TaskId, Listed>,
     runs: HashMap<RunId, RunStatus>,
-    looked_at: Option<Timestamp>,
+    last_poll: Option<Timestamp>,
 }
 
-pub(super) async fn watch(settings: &Settings, global: &Global) -> Outcome {
-    let mut ending = std::pin::pin!(signals::ending()?);
-    let mut seen = Seen::default();
-    with_ledger(settings, async |ledger| seen.changes(ledger).await).await?;
-    seen.looked_at.get_or_insert_with(now);
+/// A task whose status differs from the one that the last poll saw.
+struct ChangedTask {
+    listed: Listed,
+    previous: Option<Status>,
+}
+
+pub(crate) async fn watch(settings: &Settings, global: &Global) -> CommandResult {
+    let mut termination = std::pin::pin!(signals::listen_for_termination()?);
+    let mut detector = ChangeDetector::default();
+    // The first poll only sets the baseline. If there is no store yet, everything from this moment on is a change.
+    with_ledger(settings, async |ledger| detector.poll(ledger).await).await?;
+    detector.last_poll.get_or_insert_with(now);
     notice(&format!("Watching {} for changes. Ctrl-C stops.", settings.home.display()));
+
     loop {
         tokio::select! {
-            code = &mut ending => return Ok(code),
-            () = tokio::time::sleep(EVERY) => {}
+            code = &mut termination => return Ok(code),
+            () = tokio::time::sleep(POLL_INTERVAL) => {}
         }
-        for change in with_ledger(settings, async |ledger| seen.changes(ledger).await).await?.unwrap_or_default() {
-            let text = if wants_report(global) {
-                line(&change)
+        let changes = with_ledger(settings, async |ledger| detector.poll(ledger).await).await?;
+        for change in changes.unwrap_or_default() {
+            let line = if wants_report(global) {
+                render_change(&change)
             } else {
                 visible(&serde_json::to_string(&change).unwrap_or_default())
             };
-            if !print_to_reader(&text)? {
-                return Ok(0);
+            if !print_unless_pipe_closed(&line)? {
+                return Ok(exit_code::SUCCESS);
             }
         }
     }
 }
 
-impl Seen {
-    /// The tasks whose status differs from the last look, oldest first, each with the status that it had.
-    async fn look(&mut self, ledger: &Ledger) -> Result<Vec<(Listed, Option<Status>)>, Failure> {
-        let started = now();
-        let mut found = Vec::new();
-        let lately = Timestamp(self.looked_at.unwrap_or(started).0 - OVERLAP_MS);
-        for &status in Status::ALL {
-            let since = if self.looked_at.is_none() && !status.is_final() { Timestamp(0) } else { lately };
-            found.extend(ledger.changed_since(status, since).await?);
-        }
-        found.sort_unstable();
-        self.looked_at = Some(started);
-        self.tasks.retain(|_, listed| !listed.status.is_final() || listed.updated_at >= lately);
-        let with_previous =
-            found.into_iter().map(|listed| (listed, self.tasks.insert(listed.id, listed).map(|was| was.status)));
-        Ok(with_previous.filter(|(listed, previous)| *previous != Some(listed.status)).collect())
-    }
+impl ChangeDetector {
+    /// Returns the changes since the last poll. The result of the first poll is to be ignored.
+    async fn poll(&mut self, ledger: &Ledger) -> Result<Vec<StatusChange>, Failure> {
+        let is_first_poll = self.last_poll.is_none();
+        let runs_since = Timestamp(self.last_poll.map_or(0, |last_poll| last_poll.0 - POLL_OVERLAP_MS));
+        let runs = ledger.runs_changed_since(runs_since).await?;
+        let changed_tasks = self.poll_tasks(ledger).await?;
 
-    /// The first call is the baseline.
-    async fn changes(&mut self, ledger: &Ledger) -> Result<Vec<Change>, Failure> {
         let mut changes = Vec::new();
-        let is_baseline = self.looked_at.is_none();
-        let runs = ledger.runs_changed_since(Timestamp(self.looked_at.map_or(0, |at| at.0 - OVERLAP_MS))).await?;
-        for (Listed { updated_at: at, id, status }, previous) in
-            self.look(ledger).await?.into_iter().filter(|_| !is_baseline)
-        {
-            let Task { capability: operation, target, decision, .. } = ledger.task(id).await?;
-            changes.push(Change::Task {
-                at,
-                id,
-                status,
-                previous,
-                operation,
-                target,
-                effect: decision.effect,
-                risk: decision.risk,
-            });
+        if !is_first_poll {
+            for changed_task in changed_tasks {
+                changes.push(describe_task_change(ledger, changed_task).await?);
+            }
         }
-        for ListedRun { id, status, updated_at: at } in runs {
+        for ListedRun { id, status, updated_at } in runs {
             let previous = self.runs.insert(id, status);
-            changes.extend((previous != Some(status)).then_some(Change::Workflow { at, id, status, previous }));
+            if previous != Some(status) {
+                changes.push(StatusChange::Workflow { at: updated_at, id, status, previous });
+            }
         }
         Ok(changes)
     }
+
+    /// Returns the tasks whose status has changed since the last poll, oldest first.
+    async fn poll_tasks(&mut self, ledger: &Ledger) -> Result<Vec<ChangedTask>, Failure> {
+        let poll_start = now();
+        let window_start = Timestamp(self.last_poll.unwrap_or(poll_start).0 - POLL_OVERLAP_MS);
+        let mut updated_tasks = Vec::new();
+        for &status in Status::ALL {
+            // The first poll learns every unfinished task, however old, so that its next change has a previous status.
+            let since = if self.last_poll.is_none() && !status.is_final() { Timestamp(0) } else { window_start };
+            updated_tasks.extend(ledger.changed_since(status, since).await?);
+        }
+        updated_tasks.sort_unstable();
+        self.last_poll = Some(poll_start);
+        self.tasks.retain(|_, listed| !listed.status.is_final() || listed.updated_at >= window_start);
+
+        let mut changed_tasks = Vec::new();
+        for listed in updated_tasks {
+            let previous = self.tasks.insert(listed.id, listed).map(|seen| seen.status);
+            if previous != Some(listed.status) {
+                changed_tasks.push(ChangedTask { listed, previous });
+            }
+        }
+        Ok(changed_tasks)
+    }
 }
 
-fn line(change: &Change) -> String {
-    let (at, kind, id, tone, status, about) = match change {
-        Change::Task { at, id, status, operation, target, .. } => (
-            at,
-            "task",
-            short_id(id),
-            Tone::from(*status),
-            status.name(),
-            format!("{operation} {}", shorten(target, 60)),
-        ),
-        Change::Workflow { at, id, status, .. } => {
-            (at, "workflow", short_id(id), Tone::from(*status), status.name(), String::new())
+async fn describe_task_change(ledger: &Ledger, changed_task: ChangedTask) -> Result<StatusChange, Failure> {
+    let Listed { updated_at, id, status } = changed_task.listed;
+    let Task { capability, target, decision, .. } = ledger.task(id).await?;
+    Ok(StatusChange::Task {
+        at: updated_at,
+        id,
+        status,
+        previous: changed_task.previous,
+        operation: capability,
+        target,
+        effect: decision.effect,
+        risk: decision.risk,
+    })
+}
+
+fn render_change(change: &StatusChange) -> String {
+    let line = match change {
+        StatusChange::Task { at, id, status, operation, target, .. } => {
+            let status = Style::from(*status).paint(&format!("{:17}", status.name()));
+            let subject = visible(&format!("{operation} {}", shorten(target, MAX_TARGET_CHARS)));
+            format!("{}  task      {}  {status}  {subject}", local_time(*at), short_id(id))
+        }
+        StatusChange::Workflow { at, id, status, .. } => {
+            let status = Style::from(*status).paint(&format!("{:17}", status.name()));
+            format!("{}  workflow  {}  {status}", local_time(*at), short_id(id))
         }
     };
-    let instant = jiff::Timestamp::from_millisecond(at.0).unwrap_or_default();
-    let time = jiff::tz::TimeZone::system().to_datetime(instant).strftime("%H:%M:%S").to_string();
-    format!("{time}  {kind:8}  {id}  {}  {}", tone.paint(&format!("{status:17}")), visible(&about)).trim_end().into()
+    line.trim_end().into()
+}
+
+fn local_time(time: Timestamp) -> String {
+    let instant = jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
+    jiff::tz::TimeZone::system().to_datetime(instant).strftime("%H:%M:%S").to_string()
 }

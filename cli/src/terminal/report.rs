@@ -1,19 +1,21 @@
-//! The pieces of readable reports: colour, columns and times.
+//! The building blocks of readable reports: colour, tables, wrapping and short forms of ids and paths.
 
 use std::{env, io, os::fd::AsFd, path::Path};
 
+use melra_core::display::visible;
 pub(crate) use melra_core::display::{relative, shorten};
 use melra_core::task::Status;
 use melra_workflows::{NodeStatus, RunStatus};
 use unicode_width::UnicodeWidthChar;
 
-use super::visible;
+/// The number of spaces between the columns of a table.
+const COLUMN_GAP: usize = 2;
+/// The width that is assumed of a terminal that does not report one.
+const DEFAULT_TERMINAL_WIDTH: usize = 80;
 
-/// Between the columns of a table.
-const GAP: usize = 2;
-
+/// The colour or emphasis of a piece of text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tone {
+pub(crate) enum Style {
     Plain,
     Heading,
     Good,
@@ -21,7 +23,7 @@ pub(crate) enum Tone {
     Bad,
 }
 
-impl From<Status> for Tone {
+impl From<Status> for Style {
     fn from(status: Status) -> Self {
         use Status::*;
         match status {
@@ -33,7 +35,7 @@ impl From<Status> for Tone {
     }
 }
 
-impl From<NodeStatus> for Tone {
+impl From<NodeStatus> for Style {
     fn from(status: NodeStatus) -> Self {
         use NodeStatus::*;
         match status {
@@ -45,7 +47,7 @@ impl From<NodeStatus> for Tone {
     }
 }
 
-impl From<RunStatus> for Tone {
+impl From<RunStatus> for Style {
     fn from(status: RunStatus) -> Self {
         use RunStatus::*;
         match status {
@@ -57,87 +59,128 @@ impl From<RunStatus> for Tone {
     }
 }
 
-impl Tone {
-    /// `text` made visible, and coloured if the person wants colour.
+impl Style {
+    /// Returns `text` with its control characters made visible, and in this style unless colour is turned off.
     pub(crate) fn paint(self, text: &str) -> String {
-        let code = match self {
+        let text = visible(text);
+        let ansi_code = match self {
+            Self::Plain => return text,
             Self::Heading => 1,
             Self::Bad => 31,
             Self::Good => 32,
             Self::Attention => 33,
-            Self::Plain => 0,
         };
-        if code != 0 && wants_colour() { format!("\x1b[{code}m{}\x1b[0m", visible(text)) } else { visible(text) }
+        if wants_colour() { format!("\x1b[{ansi_code}m{text}\x1b[0m") } else { text }
     }
 }
 
 fn wants_colour() -> bool {
-    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    match (set("NO_COLOR"), set("FORCE_COLOR")) {
-        (Some(_), _) => false,
-        (None, Some(forced)) => forced != "0" && forced != "false",
-        (None, None) => set("TERM").is_none_or(|terminal| terminal != "dumb"),
+    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    if variable("NO_COLOR").is_some() {
+        return false;
+    }
+    if let Some(forced) = variable("FORCE_COLOR") {
+        return forced != "0" && forced != "false";
+    }
+    variable("TERM").is_none_or(|terminal| terminal != "dumb")
+}
+
+/// One cell of a table. Its text may come from an agent.
+pub(crate) struct Cell {
+    style: Style,
+    text: String,
+}
+
+/// One line of a table.
+pub(crate) type Row = Vec<Cell>;
+
+impl Cell {
+    pub(crate) fn new(style: Style, text: impl Into<String>) -> Self {
+        Self { style, text: text.into() }
+    }
+
+    pub(crate) fn plain(text: impl Into<String>) -> Self {
+        Self::new(Style::Plain, text)
+    }
+
+    /// Returns a cell with the name of a status, in that status's colour.
+    pub(crate) fn status(status: impl Into<Style> + ToString) -> Self {
+        Self { text: status.to_string(), style: status.into() }
+    }
+
+    /// Returns how many columns of a terminal the text takes once it is made visible.
+    fn width(&self) -> usize {
+        visible(&self.text).chars().filter_map(UnicodeWidthChar::width).sum()
     }
 }
 
-fn width(text: &str) -> usize {
-    text.chars().filter_map(UnicodeWidthChar::width).sum()
+pub(crate) fn heading_row(names: &[&str]) -> Row {
+    names.iter().map(|name| Cell::new(Style::Heading, *name)).collect()
 }
 
-/// How wide `terminal` is, if it says.
-pub(crate) fn columns(terminal: impl AsFd) -> Option<usize> {
-    rustix::termios::tcgetwinsize(terminal).ok().map(|size| size.ws_col.into()).filter(|columns| *columns > 0)
-}
-
-/// Whether [`table`] would fit the terminal without wrapping.
-pub(crate) fn fits(rows: &[Vec<(Tone, String)>]) -> bool {
-    let needed = widths(rows).iter().map(|wide| wide + GAP).sum::<usize>().saturating_sub(GAP);
-    columns(io::stdout()).is_none_or(|columns| needed <= columns)
-}
-
-fn widths(rows: &[Vec<(Tone, String)>]) -> Vec<usize> {
-    let width_of =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| width(&visible(text))).max();
-    (0..).map_while(width_of).collect()
-}
-
-/// Lines of cells, each column as wide as its widest.
-pub(crate) fn table(rows: &[Vec<(Tone, String)>]) -> String {
-    let widths = widths(rows);
-    let line = |row: &Vec<(Tone, String)>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|((tone, text), wide)| tone.paint(text) + &" ".repeat(wide + GAP - width(&visible(text))));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// Visible text in pieces of at most `columns` cells.
-pub(crate) fn fold(text: &str, columns: usize) -> Vec<String> {
-    let mut pieces = Vec::new();
-    let mut piece = String::new();
-    let mut used = 0;
-    for character in visible(text).chars() {
-        let cells = character.width().unwrap_or(1);
-        if used + cells > columns {
-            pieces.push(std::mem::take(&mut piece));
-            used = 0;
+/// Lays `rows` out as lines of text, with each column as wide as its widest cell.
+pub(crate) fn render_table(rows: &[Row]) -> String {
+    let column_widths = column_widths(rows);
+    let mut lines = Vec::new();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, column_width) in row.iter().zip(&column_widths) {
+            line += &cell.style.paint(&cell.text);
+            line += &" ".repeat(column_width + COLUMN_GAP - cell.width());
         }
-        piece.push(character);
-        used += cells;
+        lines.push(line.trim_end().to_owned());
     }
-    pieces.push(piece);
-    pieces
+    lines.join("\n")
 }
 
+/// Returns whether [`render_table`] would fit the terminal without wrapping.
+pub(crate) fn table_fits_terminal(rows: &[Row]) -> bool {
+    let width_with_gaps: usize = column_widths(rows).iter().map(|width| width + COLUMN_GAP).sum();
+    let table_width = width_with_gaps.saturating_sub(COLUMN_GAP);
+    terminal_width(io::stdout()).is_none_or(|available| table_width <= available)
+}
+
+fn column_widths(rows: &[Row]) -> Vec<usize> {
+    let widest_cell = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(Cell::width).max();
+    (0..).map_while(widest_cell).collect()
+}
+
+/// Returns the number of columns of `terminal`, or `None` if it is no terminal or does not report its size.
+fn terminal_width(terminal: impl AsFd) -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(terminal).ok()?;
+    if size.ws_col > 0 { Some(size.ws_col.into()) } else { None }
+}
+
+/// Returns the number of columns that messages on stderr may take.
+pub(crate) fn stderr_width() -> usize {
+    terminal_width(io::stderr()).unwrap_or(DEFAULT_TERMINAL_WIDTH)
+}
+
+/// Makes `text` visible, and breaks it into lines of at most `max_width` columns.
+pub(crate) fn wrap(text: &str, max_width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut line_width = 0;
+    for character in visible(text).chars() {
+        let character_width = character.width().unwrap_or(1);
+        if line_width + character_width > max_width {
+            lines.push(std::mem::take(&mut line));
+            line_width = 0;
+        }
+        line.push(character);
+        line_width += character_width;
+    }
+    lines.push(line);
+    lines
+}
+
+/// Returns the first eight characters of an id, which are enough for any command that takes one.
 pub(crate) fn short_id(id: impl ToString) -> String {
     format!("{:.8}", id.to_string())
 }
 
-/// A path as one word of a command that a person will paste into a shell.
-pub(crate) fn shell_word(path: &Path) -> String {
+/// Quotes a path, if need be, as one word of a command that a person will paste into a shell.
+pub(crate) fn shell_quote(path: &Path) -> String {
     let text = path.to_string_lossy();
     let is_plain = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-+@:".contains(letter));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }

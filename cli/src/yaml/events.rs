@@ -1,4 +1,6 @@
-//! The events of the parser that yaml_serde uses, one at a time. yaml_serde itself collects all of them first.
+//! Streams the events of the YAML parser that yaml_serde uses.
+//!
+//! yaml_serde collects all events before it looks at any, so it cannot refuse a huge document early.
 #![expect(
     unsafe_code,
     reason = "the parser has only a C-style interface, and another parser could read a text otherwise"
@@ -8,6 +10,7 @@ use std::{ffi::CStr, marker::PhantomData, mem::MaybeUninit};
 
 use libyaml_rs as sys;
 
+/// As much of a parser event as is needed to measure a document. `tag_bytes` is the length of a node's tag.
 pub(super) enum Event {
     Scalar { anchor: Option<Vec<u8>>, text: Vec<u8>, tag_bytes: usize },
     CollectionStart { anchor: Option<Vec<u8>>, tag_bytes: usize },
@@ -16,7 +19,8 @@ pub(super) enum Event {
     Other,
 }
 
-/// Yields each event with its line, counted from 1. It ends with the text, or at a syntax error.
+/// An iterator over each event of a text with its line, counted from 1. It stops at the end of the text, or at a syntax
+/// error.
 pub(super) struct Events<'a> {
     /// The parser points at itself, so it must not move.
     parser: *mut sys::yaml_parser_t,
@@ -29,7 +33,7 @@ impl<'a> Events<'a> {
         let parser = Box::into_raw(Box::<sys::yaml_parser_t>::new_uninit()).cast::<sys::yaml_parser_t>();
         // SAFETY: `parser` is allocated and is initialised first. The lifetime keeps `text` alive for as long as it.
         unsafe {
-            // It cannot fail: this port aborts when memory runs out.
+            // Initialising cannot fail, because this port of libyaml aborts when memory runs out.
             let _ = sys::yaml_parser_initialize(parser);
             sys::yaml_parser_set_encoding(parser, sys::YAML_UTF8_ENCODING);
             sys::yaml_parser_set_input_string(parser, text.as_ptr(), text.len() as u64);
@@ -51,7 +55,7 @@ impl Iterator for Events<'_> {
         // SAFETY: a call that succeeded has filled the event. All that is kept of it is copied before it is deleted.
         unsafe {
             let raw = raw.assume_init_mut();
-            let item = (convert(raw), raw.start_mark.line + 1);
+            let item = (copy_event(raw), raw.start_mark.line + 1);
             self.has_ended = raw.type_ == sys::YAML_STREAM_END_EVENT;
             sys::yaml_event_delete(raw);
             Some(item)
@@ -69,14 +73,17 @@ impl Drop for Events<'_> {
     }
 }
 
+/// Copies what is needed of an event out of the parser's memory.
+///
 /// # Safety
 ///
-/// `raw` is as the parser filled it.
-unsafe fn convert(raw: &sys::yaml_event_t) -> Event {
+/// `raw` must be as the parser filled it.
+unsafe fn copy_event(raw: &sys::yaml_event_t) -> Event {
     // SAFETY: the event's type says which member of its union is set. Its anchor and tag are null or C strings,
     // and a scalar's value is never null.
     unsafe {
-        let copy = |text: *mut u8| (!text.is_null()).then(|| CStr::from_ptr(text.cast()).to_bytes().to_vec());
+        let copy =
+            |text: *mut u8| if text.is_null() { None } else { Some(CStr::from_ptr(text.cast()).to_bytes().to_vec()) };
         let length = |text: *mut u8| copy(text).map_or(0, |text| text.len());
         match raw.type_ {
             sys::YAML_SCALAR_EVENT => {

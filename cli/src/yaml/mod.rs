@@ -8,17 +8,19 @@ use serde_json::Value;
 
 pub(crate) use limits::check_limits;
 
+/// Parses a YAML file into the JSON value that it stands for.
 pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Value, Problem> {
     let text = text_of_file(bytes)?;
     check_limits(text).map_err(|limit| Problem::new("", limit.to_string()))?;
     let invalid = |error: &dyn std::fmt::Display| Problem::new("", format!("not valid YAML: {error}"));
-    // Through YAML's own tree, which refuses a repeated key and knows `<<`.
+    // The text is parsed into YAML's own tree first, because that refuses a repeated key and supports `<<` merges.
     let mut document: yaml_serde::Value = yaml_serde::from_str(text).map_err(|error| invalid(&error))?;
     document.apply_merge().map_err(|error| invalid(&error))?;
     into_json(document).map_err(|error| invalid(&error))
 }
 
-/// Frees each part as it is converted, so that the two trees are never whole at the same time.
+/// Converts a YAML tree to JSON. Each part is freed as it is converted, so the two trees are never whole at the same
+/// time.
 fn into_json(document: yaml_serde::Value) -> serde_json::Result<Value> {
     match document {
         yaml_serde::Value::Sequence(items) => items.into_iter().map(into_json).collect(),
@@ -39,15 +41,15 @@ mod tests {
     use melra_core::input::{MAX_DEPTH, OverLimit};
     use serde_json::json;
 
-    use super::{limits::YamlLimit, *};
+    use super::{limits::YamlLimitError, *};
 
     #[test]
     fn anchors_aliases_and_merges_are_expanded() {
         let text = "base: &b {x: 1, y: [a, b]}\nsame: *b\nmore: {<<: *b, x: 2}\n7: &b seven\nlast: *b\n";
         let base = json!({"x": 1, "y": ["a", "b"]});
-        let wanted =
+        let expected =
             json!({"base": base, "same": base, "more": {"x": 2, "y": ["a", "b"]}, "7": "seven", "last": "seven"});
-        assert_eq!(parse_yaml(text.as_bytes()), Ok(wanted));
+        assert_eq!(parse_yaml(text.as_bytes()), Ok(expected));
     }
 
     #[test]
@@ -70,7 +72,7 @@ mod tests {
             assert!(parse_yaml(nest(MAX_DEPTH).as_bytes()).is_ok(), "{}", nest(3));
             for depth in [MAX_DEPTH + 1, 2000] {
                 let refusal = check_limits(&nest(depth));
-                assert!(matches!(refusal, Err(YamlLimit::Size { limit: OverLimit::Depth, .. })), "{}", nest(3));
+                assert!(matches!(refusal, Err(YamlLimitError::Size { limit: OverLimit::Depth, .. })), "{}", nest(3));
             }
         }
     }
@@ -80,31 +82,31 @@ mod tests {
         let copies = |node: &str, count| format!("a: &a {node}\nb: [{}]", "*a,".repeat(count));
         let list = format!("[{}]", "1,".repeat(999));
         assert_eq!(check_limits(&copies(&list, 1000)), Ok(()));
-        assert_eq!(check_limits(&copies(&list, 1001)), Err(YamlLimit::Aliases { line: 2 }));
+        assert_eq!(check_limits(&copies(&list, 1001)), Err(YamlLimitError::Aliases { line: 2 }));
         let word = "x".repeat(1 << 16);
-        assert_eq!(check_limits(&copies(&word, 512)), Err(YamlLimit::Text { line: 2 }));
+        assert_eq!(check_limits(&copies(&word, 512)), Err(YamlLimitError::Text { line: 2 }));
         let tagged = format!("%TAG !t! !{word}\n---\n[{}]", "!t!a 1,".repeat(600));
-        assert_eq!(check_limits(&tagged), Err(YamlLimit::Text { line: 3 }));
+        assert_eq!(check_limits(&tagged), Err(YamlLimitError::Text { line: 3 }));
         let doubling = (1..64).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
         let doubling = "a0: &a0 x\n".to_owned() + &doubling.collect::<String>();
         assert!(check_limits(&doubling).is_err());
-        let reserved = YamlLimit::Size { line: 1, limit: OverLimit::ReservedKey };
+        let reserved = YamlLimitError::Size { line: 1, limit: OverLimit::ReservedKey };
         assert_eq!(check_limits("$serde_json::private::RawValue: '[]'"), Err(reserved));
         let directives: String = (0..101).map(|number| format!("%TAG !t{number}! !x\n")).collect();
-        assert_eq!(check_limits(&directives), Err(YamlLimit::TagDirectives));
+        assert_eq!(check_limits(&directives), Err(YamlLimitError::TagDirectives));
     }
 
     #[test]
     fn an_alias_that_would_be_misread_is_refused() {
-        assert_eq!(check_limits("a: &a [*a]"), Err(YamlLimit::Recursive { line: 1 }));
-        assert_eq!(check_limits("a: &x 1\nb: &x 2\nc: *x\nd: &y 3"), Err(YamlLimit::AnchorReused { line: 2 }));
+        assert_eq!(check_limits("a: &a [*a]"), Err(YamlLimitError::Recursive { line: 1 }));
+        assert_eq!(check_limits("a: &x 1\nb: &x 2\nc: *x\nd: &y 3"), Err(YamlLimitError::AnchorReused { line: 2 }));
     }
 
     #[test]
     fn a_syntax_error_is_reported_with_its_place() {
         for text in ["a: [1\nb: 2", "a: *nowhere", "a: \0"] {
-            let why = parse_yaml(text.as_bytes()).unwrap_err().why;
-            assert!(why.starts_with("not valid YAML") && why.contains(" at "), "{why}");
+            let message = parse_yaml(text.as_bytes()).unwrap_err().why;
+            assert!(message.starts_with("not valid YAML") && message.contains(" at "), "{message}");
         }
     }
 }

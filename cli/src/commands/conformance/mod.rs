@@ -1,27 +1,35 @@
-//! `melra conformance`
+//! `melra conformance` checks, as an ordinary MCP client, that a server governs tool calls as MELRA should.
 
-mod link;
+mod assertions;
+mod client;
 mod suite;
 
 use melra_core::policy::Mode;
 use serde::Serialize;
 
+use self::{
+    client::{ServerClient, Target},
+    suite::{Check, SuiteResults},
+};
 use crate::{
     args::Global,
-    failure::Outcome,
+    exit_code,
+    failure::CommandResult,
     settings::Settings,
-    terminal::{print, print_json, report::Tone, visible, wants_report},
+    terminal::{print_report_or_json, report::Style, visible},
 };
-use link::{Link, Target};
-use suite::{Check, Results};
 
-const CLAIMS: [&str; 4] = ["none", "L1 typed effects", "L2 governed effects", "L3 verified effects"];
+const HIGHEST_LEVEL: u8 = 3;
+/// The name of each conformance level, from 0 up.
+const LEVEL_NAMES: [&str; 4] = ["none", "L1 typed effects", "L2 governed effects", "L3 verified effects"];
+/// What even a full pass does not prove. Every report says so.
 const NOT_PROVEN: [&str; 3] = [
     "that the agent has no ungoverned side path, such as its app's own file and shell tools",
     "that the policy is a good one",
     "that adapters other than files are governed as well",
 ];
 
+// The arguments of `melra conformance`.
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Conformance {
     /// A server that is already running [default: start this binary's own]
@@ -35,18 +43,23 @@ pub(crate) struct Conformance {
     level: u8,
 }
 
+/// The command's JSON output.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct ConformanceReport {
     suite: &'static str,
+    /// The version of the `melra` that ran the suite.
     runner: &'static str,
     target: Target,
+    /// The highest level up to which every check passed.
     level: u8,
-    /// The level that was asked for.
-    claimed: u8,
-    claim: &'static str,
+    #[serde(rename = "claimed")]
+    required_level: u8,
+    #[serde(rename = "claim")]
+    level_name: &'static str,
     passed: usize,
-    of: usize,
+    #[serde(rename = "of")]
+    total: usize,
     checks: Vec<Check>,
     mode: Mode,
     not_proven: [&'static str; 3],
@@ -54,51 +67,57 @@ struct Report {
     uncleaned_probe_file: Option<String>,
 }
 
-pub(super) async fn conformance(arguments: Conformance, global: &Global) -> Outcome {
+pub(crate) async fn conformance(arguments: Conformance, global: &Global) -> CommandResult {
     let settings = Settings::read(global)?;
-    let (link, own) = match &arguments.url {
-        Some(url) => (Link::dial(url, arguments.token).await?, None),
-        None => (Link::spawn(&settings).await?, Some(&settings)),
+    let client = match &arguments.url {
+        Some(url) => ServerClient::connect_to_url(url, arguments.token).await?,
+        None => ServerClient::spawn_own_server(&settings).await?,
     };
-    let Results { checks, mode, uncleaned } = Box::pin(suite::run(&link, own)).await;
-    let target = link.target.clone();
-    link.close().await;
-    let level = checks.iter().filter(|check| !check.passed).map(|check| check.level - 1).min().unwrap_or(3);
-    let report = Report {
+    let operator_settings = if arguments.url.is_none() { Some(&settings) } else { None };
+    let SuiteResults { checks, mode, uncleaned_probe_file } = Box::pin(suite::run(&client, operator_settings)).await;
+    let target = client.target.clone();
+    client.close().await;
+
+    let lowest_failed_level = checks.iter().filter(|check| !check.passed).map(|check| check.level).min();
+    let level = lowest_failed_level.map_or(HIGHEST_LEVEL, |failed_level| failed_level - 1);
+    let report = ConformanceReport {
         suite: "melra-conformance/1",
         runner: melra_core::VERSION,
         target,
         level,
-        claimed: arguments.level,
-        claim: CLAIMS[usize::from(level)],
+        required_level: arguments.level,
+        level_name: LEVEL_NAMES[usize::from(level)],
         passed: checks.iter().filter(|check| check.passed).count(),
-        of: checks.len(),
+        total: checks.len(),
         checks,
         mode,
         not_proven: NOT_PROVEN,
-        uncleaned_probe_file: uncleaned,
+        uncleaned_probe_file,
     };
-    if wants_report(global) { print(&report.text()) } else { print_json(&report) }?;
-    Ok(u8::from(level < arguments.level))
+    print_report_or_json(global, &report, render_report)?;
+    Ok(exit_code::success_if(level >= arguments.level))
 }
 
-impl Report {
-    fn text(&self) -> String {
-        let Self { claim, passed, of, mode, .. } = self;
-        let line = |Check { level, name, passed, detail }: &Check| {
-            if *passed {
-                format!("{}  L{level}  {name}", Tone::Good.paint("pass"))
-            } else {
-                format!("{}  L{level}  {name}\n{:10}{}", Tone::Bad.paint("FAIL"), "", visible(detail))
-            }
-        };
-        let mut lines: Vec<_> = self.checks.iter().map(line).collect();
-        let tone = if self.level < self.claimed { Tone::Bad } else { Tone::Good };
-        lines.push(format!("\nLevel reached: {} ({passed} of {of} checks, {mode} mode)", tone.paint(claim)));
-        lines
-            .extend(self.uncleaned_probe_file.iter().map(|file| format!("Remove {file} from the server's workspace.")));
-        lines.push("This does not prove".into());
-        lines.extend(self.not_proven.map(|caveat| format!("  {caveat}")));
-        lines.join("\n")
+fn render_report(report: &ConformanceReport) -> String {
+    let ConformanceReport { level_name, passed, total, mode, .. } = report;
+    let mut lines: Vec<_> = report.checks.iter().map(render_check).collect();
+
+    let style = if report.level < report.required_level { Style::Bad } else { Style::Good };
+    lines.push(format!("\nLevel reached: {} ({passed} of {total} checks, {mode} mode)", style.paint(level_name)));
+    if let Some(file) = &report.uncleaned_probe_file {
+        lines.push(format!("Remove {file} from the server's workspace."));
+    }
+
+    lines.push("This does not prove".into());
+    lines.extend(report.not_proven.map(|caveat| format!("  {caveat}")));
+    lines.join("\n")
+}
+
+fn render_check(check: &Check) -> String {
+    let Check { level, name, detail, .. } = check;
+    if check.passed {
+        format!("{}  L{level}  {name}", Style::Good.paint("pass"))
+    } else {
+        format!("{}  L{level}  {name}\n{:10}{}", Style::Bad.paint("FAIL"), "", visible(detail))
     }
 }

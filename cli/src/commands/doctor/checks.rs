@@ -1,6 +1,7 @@
-//! The checks of MELRA's own settings and folders. They only look.
+//! The doctor's checks of MELRA's own settings and folders. They change nothing.
 
 use std::{
+    fs::Metadata,
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
 };
@@ -12,179 +13,212 @@ use rustix::{
     process::geteuid,
 };
 
-use super::Finding;
+use super::finding::{Finding, edit_command};
 use crate::{
-    commands::setup::home::POLICY_FILE,
+    agent_apps::launch::POLICY_FILE,
     failure::Failure,
     settings::{Settings, is_on, lies_in, path_variable},
-    terminal::report::shell_word,
+    terminal::report::shell_quote,
 };
 
-const OTHER_WORKSPACE: &str = "export MELRA_WORKSPACE=/path/to/project";
-const GROUP_AND_OTHERS: u32 = 0o077;
+const CHOOSE_OTHER_WORKSPACE: &str = "export MELRA_WORKSPACE=/path/to/project";
+const CHOOSE_OTHER_HOME: &str = "export MELRA_HOME=/path/to/a/folder/of/yours";
 
-pub(super) fn guardrails(settings: &Settings, policy: &Policy) -> Finding {
+pub(super) fn check_guardrails(settings: &Settings, policy: &Policy) -> Finding {
     if policy.rules.unhinged {
-        Finding::warn(UNSAFE_LOCAL_WARNING, restore_guardrails(settings))
+        Finding::warn(UNSAFE_LOCAL_WARNING, restore_guardrails_command(settings))
     } else {
         Finding::pass("on")
     }
 }
 
-fn restore_guardrails(settings: &Settings) -> String {
-    match settings.asked_mode() {
-        _ if is_on("MELRA_UNHINGED") => "unset MELRA_UNHINGED".into(),
-        (_, true) => "melra doctor  # without --unsafe-local".into(),
-        (_, false) => edit_policy(settings, "remove unhinged"),
+/// Returns the command that undoes whatever turned the guardrails off: a variable, a flag or the policy.
+fn restore_guardrails_command(settings: &Settings) -> String {
+    let (_mode, is_unsafe_local) = settings.asked_mode();
+    if is_on("MELRA_UNHINGED") {
+        "unset MELRA_UNHINGED".into()
+    } else if is_unsafe_local {
+        "melra doctor  # without --unsafe-local".into()
+    } else {
+        edit_policy_command(settings, "remove unhinged")
     }
 }
 
-pub(super) fn mode(settings: &Settings, policy: &Policy, objection: Option<Failure>) -> Finding {
-    match objection {
-        Some(unknown @ Failure::ModeUnknown(_)) => Finding::fail(unknown, "unset MELRA_MODE"),
-        _ if policy.rules.mode == Mode::Enforced && policy.rules.unhinged => {
-            Finding::fail(Failure::EnforcedAndUnsafe, restore_guardrails(settings))
-        }
-        _ => Finding::pass(policy.rules.mode),
+/// Checks that the mode is a known one, and that enforced mode is not combined with turning the guardrails off.
+pub(super) fn check_mode(settings: &Settings, policy: &Policy, mode_error: Option<Failure>) -> Finding {
+    if let Some(error @ Failure::ModeUnknown(_)) = mode_error {
+        return Finding::fail(error, "unset MELRA_MODE");
     }
+    if policy.rules.mode == Mode::Enforced && policy.rules.unhinged {
+        return Finding::fail(Failure::EnforcedAndUnsafe, restore_guardrails_command(settings));
+    }
+    Finding::pass(policy.rules.mode)
 }
 
-pub(super) fn workspace(workspace: &Path, error: Option<Failure>) -> Finding {
-    let word = shell_word(workspace);
+/// Checks that the workspace can be read and written. `error` is the reason that the settings refused it, if they did.
+pub(super) fn check_workspace(workspace: &Path, error: Option<Failure>) -> Finding {
+    let quoted = shell_quote(workspace);
     match error {
-        Some(error) if workspace.exists() => Finding::fail(error, OTHER_WORKSPACE),
-        Some(error) => Finding::fail(error, format!("mkdir -p {word}")),
-        None if is_usable(workspace) => Finding::pass(workspace.display()),
-        None => Finding::fail(format!("{word} cannot be both read and written"), format!("chmod u+rwx {word}")),
+        Some(error) if workspace.exists() => Finding::fail(error, CHOOSE_OTHER_WORKSPACE),
+        Some(error) => Finding::fail(error, format!("mkdir -p {quoted}")),
+        None if is_usable_folder(workspace) => Finding::pass(workspace.display()),
+        None => Finding::fail(format!("{quoted} cannot be both read and written"), format!("chmod u+rwx {quoted}")),
     }
 }
 
-pub(super) fn data_directory(home: &Path) -> Finding {
-    const ELSEWHERE: &str = "export MELRA_HOME=/path/to/a/folder/of/yours";
-    let word = shell_word(home);
-    let nearest = home.ancestors().find(|folder| folder.exists());
-    let private = format!("chmod 700 {word}");
-    match home.metadata() {
-        Err(_) if nearest.is_some_and(is_usable) => Finding::pass(format!("{word}, to be created on first use")),
-        Err(_) => Finding::fail(format!("{word} cannot be created"), ELSEWHERE),
-        Ok(found) if !found.is_dir() => Finding::fail(format!("{word} is not a folder"), ELSEWHERE),
-        Ok(found) if !is_usable(home) => {
-            let is_mine = found.uid() == geteuid().as_raw();
-            Finding::fail(format!("{word} is not writable"), if is_mine { &private } else { ELSEWHERE })
+/// Checks that the home is a private folder that this user can write, or can be created as one.
+pub(super) fn check_home_permissions(home: &Path) -> Finding {
+    let quoted = shell_quote(home);
+    let Ok(metadata) = home.metadata() else {
+        let nearest_existing = home.ancestors().find(|folder| folder.exists());
+        if nearest_existing.is_some_and(is_usable_folder) {
+            return Finding::pass(format!("{quoted}, to be created on first use"));
         }
-        Ok(found) if found.mode() & GROUP_AND_OTHERS != 0 => {
-            Finding::warn(format!("{word} is open to other users"), private)
-        }
-        Ok(_) => Finding::pass(home.display()),
+        return Finding::fail(format!("{quoted} cannot be created"), CHOOSE_OTHER_HOME);
+    };
+
+    let make_private = format!("chmod 700 {quoted}");
+    if !metadata.is_dir() {
+        return Finding::fail(format!("{quoted} is not a folder"), CHOOSE_OTHER_HOME);
     }
+    if !is_usable_folder(home) {
+        let fix = if is_owned_by_this_user(&metadata) { &make_private } else { CHOOSE_OTHER_HOME };
+        return Finding::fail(format!("{quoted} is not writable"), fix);
+    }
+    if is_open_to_other_users(&metadata) {
+        return Finding::warn(format!("{quoted} is open to other users"), make_private);
+    }
+    Finding::pass(home.display())
 }
 
-fn is_usable(folder: &Path) -> bool {
-    folder.is_dir() && access(folder, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK).is_ok()
-}
-
-pub(super) fn data_location(home: &Path, policy: &Policy) -> Finding {
+/// Checks that neither the home nor the workspace lies inside the other.
+pub(super) fn check_home_location(home: &Path, policy: &Policy) -> Finding {
     if policy.workspace.starts_with(home) {
-        return Finding::fail(Failure::WorkspaceInsideHome(home.into()), OTHER_WORKSPACE);
+        return Finding::fail(Failure::WorkspaceInsideHome(home.into()), CHOOSE_OTHER_WORKSPACE);
     }
     if !home.starts_with(&policy.workspace) {
         return Finding::pass("outside the workspace");
     }
-    // The usual home is inside only when the workspace is far too wide.
-    let is_usual = std::env::home_dir().is_some_and(|user| resolved(&user).starts_with(&policy.workspace));
-    let next = if is_usual { OTHER_WORKSPACE } else { "export MELRA_HOME=~/.melra" };
-    Finding::by_mode(policy, format!("{} is inside the workspace, where commands write", home.display()), next)
+
+    // If the workspace holds the user's whole home folder, it is the workspace that should change.
+    let is_workspace_too_wide =
+        std::env::home_dir().is_some_and(|user_home| resolved(&user_home).starts_with(&policy.workspace));
+    let fix = if is_workspace_too_wide { CHOOSE_OTHER_WORKSPACE } else { "export MELRA_HOME=~/.melra" };
+    Finding::fail_if_enforced(policy, format!("{} is inside the workspace, where commands write", home.display()), fix)
 }
 
-pub(super) fn policy(settings: &Settings, error: Option<Failure>) -> Finding {
+/// Reports which policy is in force, or the `error` that kept it from loading.
+pub(super) fn check_policy_loads(settings: &Settings, error: Option<Failure>) -> Finding {
     let Some(error) = error else {
         return Finding::pass(settings.policy_file.as_deref().map_or("built in".into(), Path::to_string_lossy));
     };
-    let next = match &error {
-        Failure::PolicyInvalid { file, .. } if file.is_file() => edit(file, "mend it"),
-        Failure::PolicyInvalid { file, .. } if file.is_symlink() => format!("rm {}", shell_word(file)),
+    let fix = match &error {
+        Failure::PolicyInvalid { file, .. } if file.is_file() => edit_command(file, "mend it"),
+        Failure::PolicyInvalid { file, .. } if file.is_symlink() => format!("rm {}", shell_quote(file)),
         _ => "unset MELRA_POLICY".into(),
     };
-    Finding::fail(error, next)
+    Finding::fail(error, fix)
 }
 
-pub(super) fn loopback(settings: &Settings, policy: &Policy) -> Option<Finding> {
-    (policy.rules.mode == Mode::Enforced && policy.rules.allows_localhost()).then(|| {
-        let detail = "allowLocalhost lets an agent reach every service on this machine";
-        Finding::warn(detail, edit_policy(settings, "remove allowLocalhost"))
-    })
+/// Warns if a policy in enforced mode lets agents reach this machine's own services.
+pub(super) fn check_loopback(settings: &Settings, policy: &Policy) -> Option<Finding> {
+    if policy.rules.mode != Mode::Enforced || !policy.rules.allows_localhost() {
+        return None;
+    }
+    let detail = "allowLocalhost lets an agent reach every service on this machine";
+    Some(Finding::warn(detail, edit_policy_command(settings, "remove allowLocalhost")))
 }
 
-pub(super) fn policy_write(settings: &Settings, policy: &Policy) -> Finding {
-    const SAFE: &str = "/etc/melra/policy.json";
+/// Warns, in enforced mode, if the user that MELRA runs as could alter the policy.
+pub(super) fn check_policy_is_protected(settings: &Settings, policy: &Policy) -> Finding {
+    const PROTECTED_PATH: &str = "/etc/melra/policy.json";
     if policy.rules.mode != Mode::Enforced {
         return Finding::pass("matters only in enforced mode");
     }
-    let file = policy_file(settings);
-    // An owner can make a file writable, and whoever can write a folder can swap what is in it.
-    let can_alter = |path: &&Path| {
-        access(*path, Access::WRITE_OK).is_ok() || path.metadata().is_ok_and(|it| it.uid() == geteuid().as_raw())
-    };
-    let target = resolved(&file);
-    let Some(open) = file.ancestors().chain(target.ancestors()).find(can_alter) else {
+
+    // Whoever can write a folder can swap what is in it, so every folder above the file and its link target counts.
+    let file = policy_path(settings);
+    let link_target = resolved(&file);
+    let Some(alterable) = file.ancestors().chain(link_target.ancestors()).find(|path| can_alter(path)) else {
         return Finding::pass("this user cannot alter the policy");
     };
-    let first = if file.exists() { "" } else { "melra init --mode enforced && " };
-    let next = if geteuid().is_root() {
+
+    let fix = if geteuid().is_root() {
         "sudo -u <user> melra doctor  # run MELRA as a user other than root".into()
     } else {
-        let word = shell_word(&file);
-        format!("{first}sudo mkdir -p /etc/melra && sudo install -m 644 {word} {SAFE} && export MELRA_POLICY={SAFE}")
+        let create = if file.exists() { "" } else { "melra init --mode enforced && " };
+        let install =
+            format!("sudo mkdir -p /etc/melra && sudo install -m 644 {} {PROTECTED_PATH}", shell_quote(&file));
+        format!("{create}{install} && export MELRA_POLICY={PROTECTED_PATH}")
     };
-    Finding::warn(format!("this user can alter {}, and so the policy", open.display()), next)
+    Finding::warn(format!("this user can alter {}, and so the policy", alterable.display()), fix)
 }
 
-/// `browser` is its profile and archives, or why they cannot lie where they do.
-pub(super) fn secret_location(policy: &Policy, browser: Result<Vec<PathBuf>, Finding>) -> Option<Finding> {
-    let mut secrets = match browser {
+/// Checks that no file with secrets lies in the workspace. Returns `None` if there are no such files.
+///
+/// `browser_paths` are the browser's profile and archives, or the finding that they cannot lie where they do.
+pub(super) fn check_secret_locations(policy: &Policy, browser_paths: Result<Vec<PathBuf>, Finding>) -> Option<Finding> {
+    let mut secret_paths = match browser_paths {
         Ok(paths) => paths,
         Err(finding) => return Some(finding),
     };
-    secrets.extend(policy.rules.credentials.values().filter_map(|credential| match &credential.source {
-        Source::File(file) => Some(file.clone()),
-        Source::Env(_) => None,
-    }));
-    let Some(exposed) = secrets.iter().find(|secret| lies_in(secret, &policy.workspace)) else {
-        return (!secrets.is_empty()).then(|| Finding::pass("outside the workspace"));
+    for credential in policy.rules.credentials.values() {
+        if let Source::File(file) = &credential.source {
+            secret_paths.push(file.clone());
+        }
+    }
+    if secret_paths.is_empty() {
+        return None;
+    }
+
+    let Some(exposed) = secret_paths.iter().find(|path| lies_in(path, &policy.workspace)) else {
+        return Some(Finding::pass("outside the workspace"));
     };
     let detail = format!("{} is inside the workspace, where commands read", exposed.display());
-    Some(Finding::by_mode(policy, detail, move_out(exposed)))
+    let fix = format!("mv {} ~/  # then point its setting at the new place", shell_quote(exposed));
+    Some(Finding::fail_if_enforced(policy, detail, fix))
 }
 
-fn move_out(secret: &Path) -> String {
-    format!("mv {} ~/  # then point its setting at the new place", shell_word(secret))
-}
-
-pub(super) fn socket() -> Option<Finding> {
+/// Checks the path in `MELRA_SOCKET`. Returns `None` if that variable is not set.
+pub(super) fn check_socket() -> Option<Finding> {
     let socket = std::path::absolute(path_variable("MELRA_SOCKET")?).ok()?;
-    let word = shell_word(&socket);
+    let quoted = shell_quote(&socket);
     let folder = socket.parent().unwrap_or(&socket);
     Some(match socket.symlink_metadata() {
-        Err(_) if folder.is_dir() => Finding::pass(format!("{word}, to be created by `melra serve --socket`")),
-        Err(_) => Finding::fail(format!("{word} has no parent folder"), format!("mkdir -p {}", shell_word(folder))),
-        Ok(found) if !found.file_type().is_socket() => {
-            Finding::fail(format!("{word} is not a socket"), "export MELRA_SOCKET=~/.melra/melra.sock")
+        Err(_) if folder.is_dir() => Finding::pass(format!("{quoted}, to be created by `melra serve --socket`")),
+        Err(_) => Finding::fail(format!("{quoted} has no parent folder"), format!("mkdir -p {}", shell_quote(folder))),
+        Ok(metadata) if !metadata.file_type().is_socket() => {
+            Finding::fail(format!("{quoted} is not a socket"), "export MELRA_SOCKET=~/.melra/melra.sock")
         }
-        Ok(found) if found.mode() & GROUP_AND_OTHERS != 0 => {
-            Finding::fail(format!("{word} is open to other users"), format!("chmod 600 {word}"))
+        Ok(metadata) if is_open_to_other_users(&metadata) => {
+            Finding::fail(format!("{quoted} is open to other users"), format!("chmod 600 {quoted}"))
         }
         Ok(_) => Finding::pass(socket.display()),
     })
 }
 
-fn policy_file(settings: &Settings) -> PathBuf {
+pub(super) fn edit_policy_command(settings: &Settings, change: &str) -> String {
+    edit_command(&policy_path(settings), change)
+}
+
+/// Returns the path of the policy file, or the path at which the home would have one.
+fn policy_path(settings: &Settings) -> PathBuf {
     settings.policy_file.clone().unwrap_or_else(|| settings.home.join(POLICY_FILE))
 }
 
-pub(super) fn edit_policy(settings: &Settings, change: &str) -> String {
-    edit(&policy_file(settings), change)
+fn is_usable_folder(folder: &Path) -> bool {
+    folder.is_dir() && access(folder, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK).is_ok()
 }
 
-pub(super) fn edit(file: &Path, change: &str) -> String {
-    format!("${{EDITOR:-vi}} {}  # {change}", shell_word(file))
+/// Returns whether this user can write `path`, or owns it and so could make it writable.
+fn can_alter(path: &Path) -> bool {
+    access(path, Access::WRITE_OK).is_ok() || path.metadata().is_ok_and(|metadata| is_owned_by_this_user(&metadata))
+}
+
+fn is_owned_by_this_user(metadata: &Metadata) -> bool {
+    metadata.uid() == geteuid().as_raw()
+}
+
+fn is_open_to_other_users(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o077 != 0
 }

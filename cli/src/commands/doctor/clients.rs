@@ -1,115 +1,159 @@
-//! The state of MELRA's entry in each agent app.
+//! The doctor's check of MELRA's entry in the configuration file of each agent app.
 
 use std::path::{Path, PathBuf};
 
 use melra_server::ReplyLimit;
 use serde::Serialize;
 
-use super::{Finding, checks::edit};
+use super::finding::{Finding, edit_command};
 use crate::{
-    commands::setup::{
-        apps::{APPS, App, Places, is_on_path, is_program},
-        entry::Existing,
-        file,
-        launch::is_gone,
+    agent_apps::{
+        app::App,
+        catalog::APPS,
+        config_file,
+        existing_entry::ExistingEntry,
+        folders::{BaseFolders, is_executable_file, is_on_path},
+        launch::is_missing_path,
     },
     settings::{load_policy, reply_limit},
 };
 
+/// The state of MELRA's entry in one app's file.
 #[derive(Serialize)]
-pub(super) struct Client {
-    client: &'static str,
+pub(super) struct ClientStatus {
+    #[serde(rename = "client")]
+    app_id: &'static str,
     path: String,
-    state: State,
-    /// The executable alone, because arguments may hold secrets.
+    state: EntryState,
+    /// The program that the entry starts. Its arguments are left out, because they may hold secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<String>,
+    /// Facts about the entry that are worth knowing but need no fix.
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
     problems: Vec<String>,
+    /// The file that must be edited by hand, if running setup again would not fix the problems.
     #[serde(skip)]
-    file_to_mend: Option<PathBuf>,
-    /// What keeps an entry that works from carrying every call.
+    file_to_edit: Option<PathBuf>,
+    /// The settings that keep an entry that works from carrying every call.
     #[serde(skip)]
     limitations: Vec<String>,
 }
 
+/// Whether an app's file has an entry for MELRA.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+enum EntryState {
     Configured,
     #[serde(rename = "not configured")]
     NotConfigured,
     Unreadable,
 }
 
-/// Each app whose file exists.
-pub(super) fn survey(workspace: &Path) -> Vec<Client> {
-    let Ok(places) = Places::of(workspace) else { return Vec::new() };
-    let files = APPS.iter().filter_map(|app| Some((app, app.file(&places)?)));
-    files
-        .filter(|(_, file)| file.symlink_metadata().is_ok())
-        .map(|(app, file)| examine(app, &file, workspace))
-        .collect()
+/// Examines each app whose configuration file exists.
+pub(super) fn examine_all(workspace: &Path) -> Vec<ClientStatus> {
+    let Ok(folders) = BaseFolders::new(workspace) else { return Vec::new() };
+    let mut statuses = Vec::new();
+    for app in APPS {
+        if let Some(path) = app.config_path(&folders)
+            && path.symlink_metadata().is_ok()
+        {
+            statuses.push(examine_app(app, &path, workspace));
+        }
+    }
+    statuses
 }
 
-fn examine(app: &App, path: &Path, workspace: &Path) -> Client {
-    let client = |state, problems| Client {
-        client: app.id,
+fn examine_app(app: &App, path: &Path, workspace: &Path) -> ClientStatus {
+    let mut status = ClientStatus {
+        app_id: app.id,
         path: path.display().to_string(),
-        state,
+        state: EntryState::Configured,
         command: None,
         note: None,
-        problems,
-        file_to_mend: None,
+        problems: Vec::new(),
+        file_to_edit: None,
         limitations: Vec::new(),
     };
-    let entry = match file::read(path).and_then(|text| app.format.read(&text.unwrap_or_default())) {
-        Ok(document) => app.existing(&document),
-        Err(flaw) => return client(State::Unreadable, vec![flaw.to_string()]),
-    };
-    let Some(entry) = entry else { return client(State::NotConfigured, Vec::new()) };
-    if entry.has_url {
-        return Client { note: Some("the entry connects to a URL".into()), ..client(State::Configured, Vec::new()) };
+    let document = config_file::read(path).and_then(|text| app.format.parse(&text.unwrap_or_default()));
+    match document.map(|document| ExistingEntry::find(app, &document)) {
+        Err(error) => {
+            status.state = EntryState::Unreadable;
+            status.problems.push(error.to_string());
+            status.file_to_edit = Some(path.into());
+        }
+        Ok(None) => status.state = EntryState::NotConfigured,
+        Ok(Some(entry)) if entry.has_url => status.note = Some("the entry connects to a URL".into()),
+        Ok(Some(entry)) => {
+            status.limitations = find_limitations(app, &entry);
+            status.check_command(&entry, workspace);
+            status.check_variables(&entry, path);
+            status.note = compose_note(&entry, workspace, &status.limitations);
+        }
     }
-    let limitations = limitations(app, &entry);
-    let resolves = |it: &str| if it.contains('/') { is_program(&workspace.join(it)) } else { is_on_path(it) };
-    let command = entry.command.map(|line| {
-        // Some people put a whole command line here.
-        if resolves(&line) { line } else { line.split_whitespace().next().unwrap_or_default().into() }
-    });
-    let mut problems = match &command {
-        Some(command) if resolves(command) => Vec::new(),
-        Some(command) => vec![format!("its command {command} is not an executable file")],
-        None => vec!["its entry has no command".to_owned()],
-    };
-    for (name, named) in [("MELRA_WORKSPACE", &entry.workspace), ("MELRA_POLICY", &entry.policy)] {
-        problems.extend(named.as_ref().filter(|path| is_gone(path)).map(|path| format!("its {name} {path} is gone")));
-    }
-    let policy = entry.policy.map(PathBuf::from).filter(|file| file.is_absolute() && file.exists());
-    let invalid_policy = policy.and_then(|file| Some((load_policy(&file).err()?, file))).map(|(why, file)| {
-        problems.push(why.to_string());
-        file
-    });
-    let mut file_to_mend = invalid_policy;
-    // The app fills in a placeholder.
-    if entry.reply_limit.is_some_and(|limit| !limit.contains('{') && reply_limit(&limit).is_err()) {
-        problems.push(format!("its MELRA_MAX_REPLY_CHARS is neither 0 nor a number from {} up", ReplyLimit::LEAST));
-        file_to_mend = Some(path.into());
-    }
-    let mut notes = Vec::new();
-    if entry.disabled {
-        notes.push("the entry is turned off".to_owned());
-    } else if let Some(named) = entry.workspace.filter(|named| Path::new(named) != workspace) {
-        notes.push(format!("its workspace is {named}"));
-    }
-    notes.extend(limitations.iter().cloned());
-    let note = Some(notes.join("; ")).filter(|note| !note.is_empty());
-    Client { command, note, file_to_mend, limitations, ..client(State::Configured, problems) }
+    status
 }
 
-/// A person may have chosen these, so they are no problems.
-fn limitations(app: &App, entry: &Existing) -> Vec<String> {
+impl ClientStatus {
+    /// Checks that the entry's command is a program that exists.
+    fn check_command(&mut self, entry: &ExistingEntry, workspace: &Path) {
+        let Some(command_line) = &entry.command else {
+            self.problems.push("its entry has no command".to_owned());
+            return;
+        };
+        // Some people put a whole command line in the place of the program.
+        let first_word = command_line.split_whitespace().next().unwrap_or_default();
+        let program = if is_runnable(command_line, workspace) { command_line } else { first_word };
+        if !is_runnable(program, workspace) {
+            self.problems.push(format!("its command {program} is not an executable file"));
+        }
+        self.command = Some(program.to_owned());
+    }
+
+    /// Checks that the server could start with the workspace, the policy and the reply limit that the entry sets.
+    fn check_variables(&mut self, entry: &ExistingEntry, config_path: &Path) {
+        for (name, value) in [("MELRA_WORKSPACE", &entry.workspace), ("MELRA_POLICY", &entry.policy)] {
+            if let Some(path) = value
+                && is_missing_path(path)
+            {
+                self.problems.push(format!("its {name} {path} is gone"));
+            }
+        }
+
+        if let Some(policy_file) = entry.policy.as_deref().map(Path::new)
+            && policy_file.is_absolute()
+            && policy_file.exists()
+            && let Err(error) = load_policy(policy_file)
+        {
+            self.problems.push(error.to_string());
+            self.file_to_edit = Some(policy_file.into());
+        }
+
+        // A value with a brace is a placeholder, which the app fills in.
+        if let Some(limit) = &entry.reply_limit
+            && !limit.contains('{')
+            && reply_limit(limit).is_err()
+        {
+            let least = ReplyLimit::LEAST;
+            self.problems.push(format!("its MELRA_MAX_REPLY_CHARS is neither 0 nor a number from {least} up"));
+            self.file_to_edit = Some(config_path.into());
+        }
+    }
+
+    fn name_with_limitations(&self) -> String {
+        match self.limitations.as_slice() {
+            [] => self.app_id.to_owned(),
+            limitations => format!("{} ({})", self.app_id, limitations.join("; ")),
+        }
+    }
+}
+
+fn is_runnable(program: &str, workspace: &Path) -> bool {
+    if program.contains('/') { is_executable_file(&workspace.join(program)) } else { is_on_path(program) }
+}
+
+/// Lists the settings that limit the entry. A person may have chosen them, so they do not count as problems.
+fn find_limitations(app: &App, entry: &ExistingEntry) -> Vec<String> {
     let mut limitations = Vec::new();
     if entry.reply_limit.is_none() {
         limitations.push(format!("it has no reply limit, which `melra setup --client {} --write` adds", app.id));
@@ -120,30 +164,36 @@ fn limitations(app: &App, entry: &Existing) -> Vec<String> {
     limitations
 }
 
-impl Client {
-    fn summary(&self) -> String {
-        match self.limitations.as_slice() {
-            [] => self.client.to_owned(),
-            limitations => format!("{} ({})", self.client, limitations.join("; ")),
-        }
+fn compose_note(entry: &ExistingEntry, workspace: &Path, limitations: &[String]) -> Option<String> {
+    let mut notes = Vec::new();
+    if entry.is_disabled {
+        notes.push("the entry is turned off".to_owned());
+    } else if let Some(entry_workspace) = &entry.workspace
+        && Path::new(entry_workspace) != workspace
+    {
+        notes.push(format!("its workspace is {entry_workspace}"));
     }
+    notes.extend_from_slice(limitations);
+    if notes.is_empty() { None } else { Some(notes.join("; ")) }
 }
 
-pub(super) fn finding(clients: &[Client]) -> Finding {
-    let troubled: Vec<_> = clients.iter().filter(|client| !client.problems.is_empty()).collect();
-    let Some(first) = troubled.first() else {
-        let configured: Vec<_> =
-            clients.iter().filter(|it| it.state == State::Configured).map(Client::summary).collect();
-        return Finding::pass(match configured.as_slice() {
-            [] => "no app is connected; `melra setup` connects one".to_owned(),
-            names => names.join(", "),
-        });
+/// Sums all apps up in one finding, whose fix is for the first app that has a problem.
+pub(super) fn summarise(clients: &[ClientStatus]) -> Finding {
+    let with_problems: Vec<_> = clients.iter().filter(|client| !client.problems.is_empty()).collect();
+    let Some(first) = with_problems.first() else {
+        let configured = clients.iter().filter(|client| client.state == EntryState::Configured);
+        let names: Vec<_> = configured.map(ClientStatus::name_with_limitations).collect();
+        if names.is_empty() {
+            return Finding::pass("no app is connected; `melra setup` connects one");
+        }
+        return Finding::pass(names.join(", "));
     };
-    let details: Vec<_> = troubled.iter().map(|it| format!("{}: {}", it.client, it.problems.join(", "))).collect();
-    let next = match (first.state, &first.file_to_mend) {
-        (State::Unreadable, _) => edit(Path::new(&first.path), "mend it"),
-        (_, Some(file)) => edit(file, "mend it"),
-        _ => format!("melra setup --client {} --write", first.client),
+
+    let details: Vec<_> =
+        with_problems.iter().map(|client| format!("{}: {}", client.app_id, client.problems.join(", "))).collect();
+    let fix = match &first.file_to_edit {
+        Some(file) => edit_command(file, "mend it"),
+        None => format!("melra setup --client {} --write", first.app_id),
     };
-    Finding::warn(details.join("; "), next)
+    Finding::warn(details.join("; "), fix)
 }

@@ -1,24 +1,32 @@
-//! What setup tells a person to do besides.
+//! The notes in which setup tells a person what is left to do, and what to watch out for.
 
 use std::path::Path;
 
-use super::{apps::App, launch::Launch, project};
+use super::project;
 use crate::{
+    agent_apps::{app::App, launch::LaunchSettings},
     settings::variable,
     storage::{KEY_VARIABLE, STORE_VARIABLE},
 };
 
-/// `file` is the app's, and `write` is whether setup puts the entry there.
-pub(super) fn for_entry(app: &App, file: Option<&Path>, write: bool, launch: &Launch) -> Vec<String> {
+/// Returns the notes on an app's new entry. `write` is whether setup itself puts the entry into the file at
+/// `config_path`.
+pub(super) fn notes_on_entry(
+    app: &App,
+    config_path: Option<&Path>,
+    write: bool,
+    launch: &LaunchSettings,
+) -> Vec<String> {
     let workspace = Path::new(&launch.workspace);
-    let mut notes = vec![instructions(app, file, write)];
-    if let Some(name) = file.and_then(|file| file.strip_prefix(workspace).ok()) {
+    let mut notes = vec![installation_note(app, config_path, write)];
+    if let Some(path_in_workspace) = config_path.and_then(|path| path.strip_prefix(workspace).ok()) {
         notes.push(format!(
             "The entry holds this machine's paths and your PATH, so keep {} out of version control.",
-            name.display()
+            path_in_workspace.display()
         ));
     }
-    if let Some(name) = project::inactive_environment(workspace, launch.search_path.as_deref().unwrap_or_default()) {
+    let search_path = launch.search_path.as_deref().unwrap_or_default();
+    if let Some(name) = project::find_inactive_virtualenv(workspace, search_path) {
         notes.push(format!(
             "The entry's PATH lacks {name}/bin, so agents would run another Python; activate {name} and set up again."
         ));
@@ -32,7 +40,7 @@ pub(super) fn for_entry(app: &App, file: Option<&Path>, write: bool, launch: &La
     notes
 }
 
-pub(super) fn for_unlisted_tools(tools: &[&str], policy_file: &Path) -> String {
+pub(super) fn note_on_unlisted_tools(tools: &[&str], policy_file: &Path) -> String {
     format!(
         "This project uses {}, which the policy does not list. To let agents ask to run them, add them to \
          allowedCommands in {}.",
@@ -41,15 +49,16 @@ pub(super) fn for_unlisted_tools(tools: &[&str], policy_file: &Path) -> String {
     )
 }
 
-fn instructions(app: &App, file: Option<&Path>, write: bool) -> String {
-    match file {
+/// Says how to get the entry into the app, and how to make the app use it.
+fn installation_note(app: &App, config_path: Option<&Path>, write: bool) -> String {
+    match config_path {
         None => "Paste this block into the app's MCP settings.".into(),
-        Some(_) if write => app.next_step(),
-        Some(file) => format!(
+        Some(_) if write => app.activation_advice(),
+        Some(path) => format!(
             "Add this block to {}, or let `melra setup --client {} --write` do it. {}",
-            file.display(),
+            path.display(),
             app.id,
-            app.next_step()
+            app.activation_advice()
         ),
     }
 }

@@ -1,11 +1,11 @@
-//! The commands that the project in the workspace is built and tested with.
+//! Guesses, from the files in the workspace, which tools the project there is built and tested with.
 
 use std::{env, path::Path};
 
 use melra_core::policy::{Rules, commands};
 
-/// The files that mark a kind of project, and its commands.
-const PROJECTS: &[(&[&str], &[&str])] = &[
+/// Each row has the files of which any marks a kind of project, and then the tools that such a project uses.
+const PROJECT_KINDS: &[(&[&str], &[&str])] = &[
     (&["Cargo.toml"], &["cargo"]),
     (
         &[
@@ -40,18 +40,24 @@ const PROJECTS: &[(&[&str], &[&str])] = &[
     (&["justfile", "Justfile"], &["just"]),
 ];
 
-/// Those of the project's commands that `rules` do not allow.
-pub(super) fn unlisted_tools(workspace: &Path, rules: &Rules) -> Vec<&'static str> {
-    let used = PROJECTS.iter().filter(|(marks, _)| marks.iter().any(|mark| workspace.join(mark).is_file()));
-    let tools = used.flat_map(|(_, tools)| tools.iter().copied());
-    tools.filter(|tool| !commands::is_allowed(tool, &rules.allowed_commands)).collect()
+/// Returns those of the project's tools that `rules` do not allow.
+pub(super) fn find_unlisted_tools(workspace: &Path, rules: &Rules) -> Vec<&'static str> {
+    let mut tools = Vec::new();
+    for (marker_files, project_tools) in PROJECT_KINDS {
+        if marker_files.iter().any(|file| workspace.join(file).is_file()) {
+            tools.extend_from_slice(project_tools);
+        }
+    }
+    tools.retain(|tool| !commands::is_allowed(tool, &rules.allowed_commands));
+    tools
 }
 
-/// The project's Python environment, if `search_path` leaves it out, so that another Python would run.
-pub(super) fn inactive_environment(workspace: &Path, search_path: &str) -> Option<&'static str> {
+/// Returns the folder of the project's Python environment if `search_path` leaves it out, so that another Python would
+/// run.
+pub(super) fn find_inactive_virtualenv(workspace: &Path, search_path: &str) -> Option<&'static str> {
     let name = [".venv", "venv"].into_iter().find(|name| workspace.join(name).join("pyvenv.cfg").is_file())?;
-    let programs = melra_adapters::resolved(&workspace.join(name).join("bin"));
+    let bin_folder = melra_adapters::resolved(&workspace.join(name).join("bin"));
     let is_active =
-        env::split_paths(search_path).any(|folder| melra_adapters::resolved(&workspace.join(folder)) == programs);
+        env::split_paths(search_path).any(|folder| melra_adapters::resolved(&workspace.join(folder)) == bin_folder);
     if is_active { None } else { Some(name) }
 }

@@ -1,61 +1,96 @@
-//! The questions of `melra setup` on a terminal. Nothing is written until all are answered.
+//! The questions that `melra setup` asks on a terminal. Nothing is written until all are answered.
 
 use std::path::Path;
 
-use super::apps::{APPS, App, Places};
 use crate::{
+    agent_apps::{
+        app::App,
+        catalog::{APPS, find_app_by_id},
+        folders::BaseFolders,
+    },
+    exit_code,
     failure::Failure,
-    terminal::{notice, prompt::line_unless_ended},
+    terminal::{notice, prompt},
 };
 
-/// The app, and whether to write its file.
-pub(super) async fn choose_app(places: &Places, workspace: &Path) -> Result<(App, bool), Failure> {
+const MENU_COLUMN_WIDTH: usize = 26;
+/// The apps that were not detected are listed side by side, so that the detected ones stay on a small screen.
+const MENU_COLUMNS: usize = 3;
+
+/// One app in the menu.
+struct MenuItem {
+    app: App,
+    /// The sign by which the app seems to be installed, if there is one.
+    detection: Option<String>,
+}
+
+/// Asks which app to connect, and whether to write its file.
+pub(super) async fn choose_app(folders: &BaseFolders, workspace: &Path) -> Result<(App, bool), Failure> {
     notice(&format!("Workspace: {}\n", workspace.display()));
-    let app = pick(places).await?;
-    let Some(file) = app.file(places) else { return Ok((app, false)) };
-    notice(&format!("\n{} keeps its MCP servers in {}", app.name, file.display()));
-    Ok((app, agrees("Write MELRA's entry there?").await?))
+    let app = pick_from_menu(folders).await?;
+    let Some(config_path) = app.config_path(folders) else { return Ok((app, false)) };
+    notice(&format!("\n{} keeps its MCP servers in {}", app.name, config_path.display()));
+    let write = confirm_default_yes("Write MELRA's entry there?").await?;
+    Ok((app, write))
 }
 
-/// Whether a new policy is to list the project's `tools`.
-pub(super) async fn offer_tools(tools: &[&str]) -> Result<bool, Failure> {
+/// Asks whether a new policy is to list the project's `tools`.
+pub(super) async fn offer_to_allow_tools(tools: &[&str]) -> Result<bool, Failure> {
     notice(&format!("\nThis project uses {}, which the policy does not list.", tools.join(", ")));
-    agrees("Let agents run them, each time with your approval?").await
+    confirm_default_yes("Let agents run them, each time with your approval?").await
 }
 
-async fn pick(places: &Places) -> Result<App, Failure> {
-    let mut apps: Vec<_> = APPS.iter().map(|app| (*app, app.detected(places))).collect();
-    apps.sort_by_key(|(_, reason)| reason.is_none());
-    let detected = apps.iter().filter(|(_, reason)| reason.is_some()).count();
-    let label = |at: usize, app: &App| format!("{:>4}. {}", at + 1, app.name);
-    if detected > 0 {
-        notice("Found here");
-    }
-    for (at, (app, reason)) in apps.iter().enumerate().take(detected) {
-        notice(&format!("{:26} {}", label(at, app), reason.as_deref().unwrap_or_default()));
-    }
-    notice(if detected > 0 { "Other apps" } else { "Apps" });
-    // Three abreast, so that the detected ones stay on a small screen.
-    let others: Vec<_> = apps.iter().enumerate().skip(detected).map(|(at, (app, _))| label(at, app)).collect();
-    for row in others.chunks(3) {
-        notice(row.iter().map(|label| format!("{label:26}")).collect::<String>().trim_end());
-    }
-    let lead = format!("\nWhich app? A number or a name{}: ", if detected > 0 { " [1]" } else { "" });
+/// Lists the apps, the detected ones first, and asks until the person names one.
+async fn pick_from_menu(folders: &BaseFolders) -> Result<App, Failure> {
+    let mut menu: Vec<_> =
+        APPS.iter().map(|app| MenuItem { app: *app, detection: app.detect_installation(folders) }).collect();
+    menu.sort_by_key(|item| item.detection.is_none());
+    let detected_count = menu.iter().filter(|item| item.detection.is_some()).count();
+    show_menu(&menu, detected_count);
+
+    let has_default = detected_count > 0;
+    let question = format!("\nWhich app? A number or a name{}: ", if has_default { " [1]" } else { "" });
     loop {
-        let typed = answer(&lead).await?;
-        let number = if typed.is_empty() && detected > 0 { Some(1) } else { typed.parse::<usize>().ok() };
-        let by_number = number.and_then(|number| apps.get(number.checked_sub(1)?)).map(|(app, _)| *app);
-        let by_name = || APPS.iter().find(|app| app.name.eq_ignore_ascii_case(&typed)).copied();
-        match by_number.or_else(|| App::named(&typed)).or_else(by_name) {
+        let answer = read_lowercase_answer(&question).await?;
+        let answer = if answer.is_empty() && has_default { "1" } else { &answer };
+        match find_chosen_app(&menu, answer) {
             Some(app) => return Ok(app),
-            None => notice(&format!("Type a number from 1 to {}, or a name such as cursor.", apps.len())),
+            None => notice(&format!("Type a number from 1 to {}, or a name such as cursor.", menu.len())),
         }
     }
 }
 
-async fn agrees(question: &str) -> Result<bool, Failure> {
+fn show_menu(menu: &[MenuItem], detected_count: usize) {
+    let labels: Vec<_> = (1..).zip(menu).map(|(number, item)| format!("{number:>4}. {}", item.app.name)).collect();
+    let (detected_labels, other_labels) = labels.split_at(detected_count);
+
+    if detected_count > 0 {
+        notice("Found here");
+    }
+    for (label, item) in detected_labels.iter().zip(menu) {
+        notice(&format!("{label:MENU_COLUMN_WIDTH$} {}", item.detection.as_deref().unwrap_or_default()));
+    }
+
+    notice(if detected_count > 0 { "Other apps" } else { "Apps" });
+    for row in other_labels.chunks(MENU_COLUMNS) {
+        let line: String = row.iter().map(|label| format!("{label:MENU_COLUMN_WIDTH$}")).collect();
+        notice(line.trim_end());
+    }
+}
+
+/// Finds the app that `answer` gives by its number in the menu, by its id or by its name.
+fn find_chosen_app(menu: &[MenuItem], answer: &str) -> Option<App> {
+    if let Ok(number) = answer.parse::<usize>()
+        && (1..=menu.len()).contains(&number)
+    {
+        return Some(menu[number - 1].app);
+    }
+    find_app_by_id(answer).or_else(|| APPS.iter().find(|app| app.name.eq_ignore_ascii_case(answer)).copied())
+}
+
+async fn confirm_default_yes(question: &str) -> Result<bool, Failure> {
     loop {
-        match answer(&format!("{question} [Y/n] ")).await?.as_str() {
+        match read_lowercase_answer(&format!("{question} [Y/n] ")).await?.as_str() {
             "" | "y" | "yes" => return Ok(true),
             "n" | "no" => return Ok(false),
             _ => {}
@@ -63,12 +98,13 @@ async fn agrees(question: &str) -> Result<bool, Failure> {
     }
 }
 
-async fn answer(lead: &str) -> Result<String, Failure> {
-    match line_unless_ended(lead).await {
+/// Reads an answer. The end of input counts as an interruption, so that it is never taken for the default of yes.
+async fn read_lowercase_answer(question: &str) -> Result<String, Failure> {
+    match prompt::read_line(question).await {
         Ok(Some(line)) => Ok(line.to_lowercase()),
         Ok(None) | Err(Failure::Interrupted { .. }) => {
             notice("");
-            Err(Failure::Interrupted { code: 130, advice: "nothing was written".into() })
+            Err(Failure::Interrupted { code: exit_code::SIGINT, advice: "nothing was written".into() })
         }
         Err(failure) => Err(failure),
     }

@@ -1,13 +1,17 @@
-//! The command line of `melra workflow`.
+//! The command line of `melra workflow`. Doc comments on clap's types are the `--help` text.
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use melra_core::task::approval::Answer;
 
+/// The length of the longest answer that a person may give to an input node.
+pub(super) const MAX_INPUT_CHARS: usize = 10_000;
+
 const EXIT_CODES: &str = "Exit codes: 0 complete or able to go on, 1 error, 2 failed, cancelled or outcome unknown, \
     3 needs approval, 4 needs input";
 
+// The subcommands of `melra workflow`.
 #[derive(Debug, Clone, Subcommand)]
 pub(crate) enum Workflow {
     /// Check a definition and store a new run of it; nothing runs
@@ -80,12 +84,14 @@ pub(crate) enum Workflow {
     },
 }
 
+// The argument that names a run, for a subcommand that changes the run.
 #[derive(Debug, Clone, Args)]
 pub(crate) struct RunToChange {
     /// The run's id, or at least its first 8 characters
     pub id: String,
 }
 
+// The arguments of `melra workflow approve`.
 #[derive(Debug, Clone, Args)]
 pub(crate) struct Approve {
     #[command(flatten)]
@@ -98,41 +104,49 @@ pub(crate) struct Approve {
     pub with_references: bool,
 }
 
+// The values for a new run's params.
 #[derive(Debug, Clone, Default, Args)]
 pub(crate) struct Params {
     /// A value for one of the definition's params; repeat it for more
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_param)]
     pub param: Vec<(String, String)>,
 }
 
+// The approvals and answers with which a waiting run can go on.
 #[derive(Debug, Clone, Default, Args)]
 pub(crate) struct Supplied {
     /// The approval of a waiting step; repeat it for more
-    #[arg(long, value_name = "APPROVAL-ID:PHRASE", value_parser = answer)]
+    #[arg(long, value_name = "APPROVAL-ID:PHRASE", value_parser = parse_approval)]
     pub approval: Vec<Answer>,
     /// The answer to a node that awaits input; repeat it for more
-    #[arg(long, value_name = "NODE-ID=VALUE", value_parser = input)]
+    #[arg(long, value_name = "NODE-ID=VALUE", value_parser = parse_input)]
     pub input: Vec<(String, String)>,
 }
 
-fn halves(text: &str, separator: char) -> Result<(String, String), String> {
-    let halves = text.split_once(separator).filter(|(first, second)| !first.is_empty() && !second.is_empty());
-    halves
-        .map(|(first, second)| (first.into(), second.into()))
-        .ok_or(format!("expected text on both sides of a {separator}"))
+/// Splits `text` at its first `separator`, and requires text on both sides.
+fn split_pair(text: &str, separator: char) -> Result<(String, String), String> {
+    match text.split_once(separator) {
+        Some((first, second)) if !first.is_empty() && !second.is_empty() => Ok((first.into(), second.into())),
+        _ => Err(format!("expected text on both sides of a {separator}")),
+    }
 }
 
-fn assignment(text: &str) -> Result<(String, String), String> {
-    halves(text, '=')
+/// Parses the `NAME=VALUE` of a `--param`.
+fn parse_param(text: &str) -> Result<(String, String), String> {
+    split_pair(text, '=')
 }
 
-fn input(text: &str) -> Result<(String, String), String> {
-    assignment(text).and_then(|input| {
-        if input.1.chars().count() <= 10_000 { Ok(input) } else { Err("an answer has at most 10000 characters".into()) }
-    })
+/// Parses the `NODE-ID=VALUE` of an `--input`.
+fn parse_input(text: &str) -> Result<(String, String), String> {
+    let (node_id, answer) = split_pair(text, '=')?;
+    if answer.chars().count() > MAX_INPUT_CHARS {
+        return Err(format!("an answer has at most {MAX_INPUT_CHARS} characters"));
+    }
+    Ok((node_id, answer))
 }
 
-fn answer(text: &str) -> Result<Answer, String> {
-    let (id, phrase) = halves(text, ':')?;
+/// Parses the `APPROVAL-ID:PHRASE` of an `--approval`.
+fn parse_approval(text: &str) -> Result<Answer, String> {
+    let (id, phrase) = split_pair(text, ':')?;
     Ok(Answer { approval_id: id.parse().map_err(|_| "the approval id must be a UUID")?, phrase })
 }

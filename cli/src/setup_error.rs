@@ -1,15 +1,16 @@
-//! Why setting up, or reaching a server to check it, fails.
+//! The errors of `melra setup`, `melra init` and `melra conformance`.
 
 use std::{io, path::PathBuf};
 
+/// A failure to connect an agent app to MELRA, or to reach a server in order to check it.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SetupError {
     #[error(
-        "client_config_refused: {} was left as it is: {flaw}\n\
+        "client_config_refused: {} was left as it is: {problem}\n\
          Mend that, or add by hand the entry that `melra init --client {client}` prints.",
         file.display()
     )]
-    Refused { client: &'static str, file: PathBuf, flaw: Flaw },
+    ConfigFileRefused { client: &'static str, file: PathBuf, problem: ConfigFileError },
     #[error("client_has_no_file: --write needs --client with an app's name; the generic entry is only printed")]
     NothingToWrite,
     #[error("user_home_unknown: set HOME, below which agent apps keep their settings")]
@@ -22,12 +23,13 @@ pub(crate) enum SetupError {
     #[error("path_not_unicode: an app's settings cannot name {}; rename it", .0.display())]
     NotUnicode(PathBuf),
     #[error("conformance_target_unreachable: {0}")]
-    Unreachable(String),
+    ServerUnreachable(String),
 }
 
-/// What keeps an app's file from being read or edited. None quotes a value, which may be a secret.
+/// The reason that an agent app's configuration file cannot be read or edited. No message quotes a value from the file,
+/// since that may be a secret.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Flaw {
+pub(crate) enum ConfigFileError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it is not a regular file")]
@@ -35,7 +37,7 @@ pub(crate) enum Flaw {
     #[error("it is a link that leads nowhere")]
     DanglingLink,
     #[error("it leads to .claude.json, which MELRA never edits")]
-    ClaudeState,
+    ClaudeStateFile,
     #[error("it is over 4 MiB")]
     TooLarge,
     #[error("it is not UTF-8 text")]
@@ -45,13 +47,13 @@ pub(crate) enum Flaw {
     #[error("{0} is not an object")]
     NotAnObject(String),
     #[error("the key {0} appears twice")]
-    Repeated(String),
+    RepeatedKey(String),
     #[error("{0} is in flow style, not a block mapping")]
     FlowStyle(String),
     #[error("it is laid out in a way that MELRA cannot edit without changing something else")]
-    Layout,
+    UnsupportedLayout,
     #[error("its melra entry connects to a URL, and must be removed before one can start the program")]
-    HasUrl,
+    EntryHasUrl,
     #[error("another program changed it meanwhile")]
-    Changed,
+    ChangedMeanwhile,
 }

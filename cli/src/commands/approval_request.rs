@@ -1,0 +1,100 @@
+//! Shows a person a task that awaits approval, asks for their decision, and records an approval.
+
+use melra_actors::{Kernel, Ledger, now};
+use melra_core::{
+    policy::{Policy, standing::AutoApproval},
+    refusal::Refusal,
+    request::Plan,
+    task::{Task, screen, view::Disclosure},
+};
+
+use crate::{
+    failure::Failure,
+    ids,
+    session::with_ledger,
+    settings::{Settings, operator},
+    terminal::{notice, pretty_json, prompt, report::short_id},
+};
+
+/// How long the standing approval lasts that the prompt offers.
+const OFFERED_STANDING_APPROVAL_MS: u64 = 3_600_000;
+
+/// A task that awaits approval, with all that a person is shown of it.
+pub(super) struct ApprovalRequest {
+    pub task: Task,
+    pub plan: Plan,
+    /// The digest of what is shown. An approval names it, so it counts only for exactly what the person saw.
+    pub render_digest: String,
+}
+
+/// What a person agreed to.
+pub(super) enum Consent {
+    ThisTaskOnly,
+    /// The person approved the task, and also gave this standing approval for changes like it.
+    WithStandingApproval(AutoApproval),
+}
+
+impl ApprovalRequest {
+    /// Loads the plan of `task`. Fails if the task does not await approval.
+    pub(super) async fn load(ledger: &Ledger, task: Task) -> Result<Self, Failure> {
+        let render_digest = ledger.render_digest(&task).ok_or(Refusal::NotAwaitingApproval(task.status()))?;
+        Ok(Self { plan: ledger.plan(task.id).await?, task, render_digest })
+    }
+
+    /// Opens the store for just long enough to load the waiting task whose id starts with `id_prefix`.
+    pub(super) async fn find(settings: &Settings, id_prefix: &str) -> Result<Self, Failure> {
+        let request = with_ledger(settings, async |ledger| {
+            let id = ids::find_task_awaiting_approval(ledger, id_prefix).await?;
+            Self::load(ledger, ledger.task(id).await?).await
+        });
+        request.await?.ok_or_else(|| ids::task_not_found(id_prefix))
+    }
+
+    /// Shows the task and asks whether to approve it. Returns `None` if the person declines.
+    pub(super) async fn ask(&self, policy: &Policy) -> Result<Option<Consent>, Failure> {
+        self.show();
+
+        let mut offer = None;
+        if self.task.belongs_to(policy) {
+            offer = AutoApproval::offered_for(&self.task, &self.plan.request.operation);
+        }
+        if let Some(rule) = &offer {
+            prompt::show_labelled("Or answer allow", &format!("to approve this and, for an hour, all {rule}"));
+        }
+
+        let answer = prompt::read_line("\nApprove? [y/N] ").await?.unwrap_or_default();
+        Ok(match answer.to_lowercase().as_str() {
+            "y" | "yes" => Some(Consent::ThisTaskOnly),
+            "allow" => offer.map(Consent::WithStandingApproval),
+            _ => None,
+        })
+    }
+
+    /// Shows the whole contract and the diff, and then a summary that fits a screen.
+    fn show(&self) {
+        let Self { task, plan, render_digest } = self;
+        let contract = pretty_json(&task.contract(&plan.request, Disclosure::WithoutPhrase));
+        let lines: Vec<_> = contract.lines().map(|line| format!("  {}", prompt::wrap_beside_labels(line))).collect();
+        notice(&format!("Contract\n{}\n", lines.join("\n")));
+
+        if let Some(preview) = &plan.preview
+            && !preview.diff.is_empty()
+        {
+            prompt::show_diff(&preview.diff);
+        }
+
+        prompt::show_labelled_rows(screen::summary(task, plan, now()));
+        // The digest is not wrapped, so that it can be copied.
+        notice(&format!("Digest {render_digest}"));
+    }
+
+    /// Records the approval, and any standing approval that came with it. Returns the approved task.
+    pub(super) async fn approve(&self, kernel: &Kernel, consent: Consent) -> Result<Task, Failure> {
+        let task = kernel.approve(self.task.id, self.render_digest.clone(), operator()?).await?;
+        if let Consent::WithStandingApproval(rule) = consent {
+            let allowance = kernel.allow(rule, OFFERED_STANDING_APPROVAL_MS, None, operator()?).await?;
+            notice(&format!("Allowed for an hour. `melra allow --revoke {}` ends that.", short_id(allowance.rule.id)));
+        }
+        Ok(task)
+    }
+}

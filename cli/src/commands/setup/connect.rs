@@ -1,0 +1,212 @@
+//! Connects an app: works out its entry, creates the home with a first policy, and writes the app's file if asked to.
+
+use std::{env, io::IsTerminal, path::Path};
+
+use melra_adapters::resolved;
+use melra_core::policy::Mode;
+
+use super::{
+    advice, home,
+    output::{ConnectionReport, WriteResult},
+    project, wizard,
+};
+use crate::{
+    agent_apps::{
+        app::App,
+        config_file,
+        edit::Format,
+        entry::{MergedConfig, OriginalConfig, standalone_document},
+        folders::BaseFolders,
+        launch::{LaunchSettings, POLICY_FILE, resolve_entry_path},
+        search_path,
+    },
+    args::Global,
+    failure::Failure,
+    settings::{Settings, variable},
+    setup_error::{ConfigFileError, SetupError},
+    terminal::{notice, prompt, visible},
+};
+
+/// Which app to connect, and whether to write its file.
+#[derive(Clone, Copy)]
+pub(super) enum AppChoice {
+    Given { app: App, write: bool },
+    AskWithWizard,
+}
+
+/// Connects an app. Returns the report, and the settings with which the entry starts the server.
+pub(super) async fn connect_app(choice: AppChoice, global: &Global) -> Result<(ConnectionReport, Settings), Failure> {
+    let shell_settings = Settings::read(global)?;
+    let shell_policy = shell_settings.policy()?;
+    let workspace = &shell_policy.workspace;
+    confirm_broad_workspace(workspace).await?;
+
+    let folders = BaseFolders::new(workspace)?;
+    let mut launch = LaunchSettings::from_shell(&shell_settings, &shell_policy)?;
+    let (app, write) = match choice {
+        AppChoice::Given { app, write } => (app, write),
+        AppChoice::AskWithWizard => wizard::choose_app(&folders, workspace).await?,
+    };
+    let config_path = app.config_path(&folders);
+    let file_error = |problem| {
+        let file = config_path.clone().unwrap_or_default();
+        SetupError::ConfigFileRefused { client: app.id, file, problem }
+    };
+
+    // The entry is worked out first, because it decides which home and policy the rest is about.
+    let mut pending_write = None;
+    if write {
+        let path = config_path.as_ref().ok_or(SetupError::NothingToWrite)?;
+        pending_write = Some(PendingWrite::prepare(&app, path, &mut launch).map_err(file_error)?);
+    }
+    let document = match &pending_write {
+        Some(pending_write) => pending_write.merged.patch.clone(),
+        None => standalone_document(&app, &launch),
+    };
+    let config = match app.format {
+        Format::Json | Format::Json5 => document,
+        format => format.render(&document).map_err(file_error)?.into(),
+    };
+
+    let mut settings = settings_of_entry(&launch, shell_settings, global)?;
+    let mut notes = advice::notes_on_entry(&app, config_path.as_deref(), write, &launch);
+    if launch.has_placeholder() {
+        notes.push("Only the app can resolve the entry's home or policy, so the checks are of this shell's.".into());
+    } else {
+        notes.extend(prepare_home(&mut settings, workspace, shell_policy.rules.mode, choice).await?);
+    }
+
+    let mut write_result = None;
+    if let Some(pending_write) = pending_write {
+        record_search_path(&launch)?;
+        write_result = Some(pending_write.save().map_err(file_error)?);
+        repeat_notes_for_scripts(&pending_write.notes);
+        notes.extend(pending_write.notes);
+    }
+
+    let report = ConnectionReport {
+        initialized: true,
+        client: app.id,
+        workspace: launch.workspace,
+        policy_path: launch.policy.unwrap_or_else(|| format!("{}/{POLICY_FILE}", launch.home)),
+        config_path: config_path.map(|path| path.display().to_string()),
+        config,
+        write_result,
+        notes,
+    };
+    Ok((report, settings))
+}
+
+/// A change to an app's file that is worked out but not yet written.
+struct PendingWrite<'a> {
+    path: &'a Path,
+    original: OriginalConfig,
+    merged: MergedConfig,
+    /// The notes that tell the person what became of the existing entry's values.
+    notes: Vec<String>,
+}
+
+impl<'a> PendingWrite<'a> {
+    /// Works out the new text of the file. `launch` takes over the settings that are kept from the existing entry.
+    fn prepare(app: &App, path: &'a Path, launch: &mut LaunchSettings) -> Result<Self, ConfigFileError> {
+        let original = OriginalConfig::parse(app, config_file::read(path)?)?;
+        let mut notes = launch.inherit_from(&original.entry);
+        let merged = original.merge_entry(app, launch)?;
+        if merged.has_short_timeout {
+            notes.push("The entry keeps its timeout, which ends before MELRA's longest call of 900 seconds.".into());
+        }
+        Ok(Self { path, original, merged, notes })
+    }
+
+    fn save(&self) -> Result<WriteResult, ConfigFileError> {
+        if self.original.text.as_ref() == Some(&self.merged.text) {
+            return Ok(WriteResult { written: false, backup: None, unchanged: true });
+        }
+        let backup = config_file::replace(self.path, self.original.text.as_deref(), &self.merged.text)?;
+        Ok(WriteResult { written: true, backup: backup.map(|path| path.display().to_string()), unchanged: false })
+    }
+}
+
+/// Also prints `notes` to stderr if stdout is no terminal, because a script may throw the JSON away.
+fn repeat_notes_for_scripts(notes: &[String]) {
+    if std::io::stdout().is_terminal() {
+        return;
+    }
+    for note in notes {
+        notice(&format!("melra: {note}"));
+    }
+}
+
+/// Returns the shell's `settings` with the home, the policy and the mode of the entry. A policy file that is yet to be
+/// made is left out.
+fn settings_of_entry(launch: &LaunchSettings, mut settings: Settings, global: &Global) -> Result<Settings, Failure> {
+    if launch.has_placeholder() {
+        return Ok(settings);
+    }
+    let (shell_mode, _) = settings.asked_mode();
+    if launch.is_enforced && shell_mode != Mode::Enforced {
+        let enforced_flags = Global { mode: vec![Mode::Enforced.to_string()], ..*global };
+        (settings, _) = Settings::read_anyway(&enforced_flags)?;
+    }
+    if let Some(home) = resolve_entry_path(&launch.home) {
+        settings.home = resolved(&home);
+    }
+    let policy_file = launch.policy.as_deref().and_then(resolve_entry_path);
+    settings.policy_file = policy_file.filter(|path| path.symlink_metadata().is_ok());
+    Ok(settings)
+}
+
+/// Creates the home and its first policy. Returns a note on how to allow the project's tools, if the policy still lacks
+/// any.
+async fn prepare_home(
+    settings: &mut Settings,
+    workspace: &Path,
+    mode: Mode,
+    choice: AppChoice,
+) -> Result<Option<String>, Failure> {
+    let unlisted_tools = match settings.rules() {
+        Ok((rules, _digest)) => project::find_unlisted_tools(workspace, &rules),
+        // The doctor reports a policy that does not load.
+        Err(_) => Vec::new(),
+    };
+    let can_offer_tools =
+        matches!(choice, AppChoice::AskWithWizard) && settings.policy_file.is_none() && !unlisted_tools.is_empty();
+    let allows_tools = can_offer_tools && wizard::offer_to_allow_tools(&unlisted_tools).await?;
+
+    home::create(&settings.home, mode, if allows_tools { &unlisted_tools } else { &[] })?;
+    let policy_file = settings.policy_file.get_or_insert(settings.home.join(POLICY_FILE));
+    if allows_tools || unlisted_tools.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(advice::note_on_unlisted_tools(&unlisted_tools, policy_file)))
+}
+
+/// Remembers in the entry's home that setup, and not a person, wrote the entry's `PATH`.
+fn record_search_path(launch: &LaunchSettings) -> Result<(), Failure> {
+    if !launch.has_custom_search_path
+        && let Some(search_path) = &launch.search_path
+        && let Some(home) = resolve_entry_path(&launch.home)
+        && home.is_dir()
+    {
+        search_path::record(&home, search_path)?;
+    }
+    Ok(())
+}
+
+/// Fails if the workspace holds the user's whole home folder, unless the person has named or confirms that workspace.
+///
+/// Running setup in the folder that a terminal opens in must not hand an agent all of a person's files.
+async fn confirm_broad_workspace(workspace: &Path) -> Result<(), Failure> {
+    let is_root = workspace.parent().is_none();
+    let is_broad = is_root || env::home_dir().is_some_and(|user_home| resolved(&user_home).starts_with(workspace));
+    if !is_broad || variable("MELRA_WORKSPACE").is_some() {
+        return Ok(());
+    }
+
+    let name = visible(&workspace.to_string_lossy());
+    let question = format!("An agent could reach everything in {name}. Use it as the workspace?");
+    if prompt::is_interactive() && prompt::confirm(&question).await? {
+        return Ok(());
+    }
+    Err(SetupError::WorkspaceTooBroad(workspace.into()).into())
+}
