@@ -54,7 +54,7 @@ pub(crate) async fn serve(settings: &Settings, arguments: Serve) -> CommandResul
     with_kernel(settings, async |kernel| {
         kernel.start_recovery();
         let handler = tool_handler(kernel)?;
-        // This task outlives the closure, because a signal must also cut short the wait for calls after stdin has ended.
+        // This task outlives the closure, because a signal must also cut short the wait for calls once stdin ends.
         let shutdown = tokio::spawn(shut_down_on(termination, kernel.clone()));
         let serving = async {
             match listener {

@@ -54,7 +54,7 @@ impl Check {
 }
 
 impl Diagnosis {
-    /// Runs every check, whatever is broken. `mode_error` is what is wrong with the mode that was asked for, if anything.
+    /// Runs every check, whatever is broken. `mode_error` is any fault in the mode that was asked for.
     pub(crate) async fn run_checks(settings: &Settings, mode_error: Option<Failure>) -> Self {
         let (rules, policy_error) = load_rules_or_defaults(settings);
         let (workspace, workspace_error) = find_workspace(settings, &rules);

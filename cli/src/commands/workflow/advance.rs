@@ -150,8 +150,8 @@ async fn advance(kernel: &Kernel, id: RunId, until: Until, supplied: Supplied) -
     Err(Failure::Interrupted { code, advice: format!("`melra workflow run {}{flag}` carries on", short_id(id)) })
 }
 
-/// Asks the person for the approvals or the answer that the run waits for. Returns what the next advance is to be given,
-/// or `None` if the person gave nothing that would move the run.
+/// Asks the person for the approvals or the answer that the run waits for. Returns what the next advance is to be
+/// given, or `None` if the person gave nothing that would move the run.
 async fn ask_to_unblock(settings: &Settings, run: &Run, global: &Global) -> Result<Option<Supplied>, Failure> {
     // A failed run may wait for the approval of a step of its rollback.
     let may_be_waiting =

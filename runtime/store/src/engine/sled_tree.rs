@@ -137,7 +137,8 @@ pub(super) fn log_path(folder: &Path) -> PathBuf {
 
 /// Blocks until sled's own lock on `log` is free.
 ///
-/// That lock outlives the last handle, because sled's I/O threads, or a child between fork and exec, keep the file open.
+/// That lock outlives the last handle, because sled's I/O threads, or a child between fork and exec, keep the file
+/// open.
 pub(super) fn wait_for_log_unlock(log: &File, timeout: Duration) -> io::Result<()> {
     const RETRY_DELAY: Duration = Duration::from_micros(250);
     let mut waited = Duration::ZERO;

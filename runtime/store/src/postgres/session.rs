@@ -52,7 +52,7 @@ pub(super) struct StoreMetadata {
 
 /// Connects to the database, and starts the task that drives the connection and passes notifications to `watchers`.
 ///
-/// When the connection ends, `ended` is cancelled and every watcher is woken, since a notification may have been missed.
+/// When the connection ends, `ended` is cancelled and every watcher is woken, since it may miss notifications.
 pub(super) async fn connect(
     address: &Address,
     watchers: Arc<Watchers>,
