@@ -26,6 +26,8 @@ pub mod store;
 pub mod submission;
 pub mod task;
 pub mod time;
+#[doc(hidden)]
+pub mod tool_request;
 
 /// The product's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
