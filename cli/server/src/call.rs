@@ -1,4 +1,4 @@
-//! One tool call: who makes it, and the forms that its reply takes.
+//! The context of one tool call, and the execution of a task on behalf of that call.
 
 use melra_actors::{Kernel, Report};
 use melra_core::{
@@ -7,154 +7,123 @@ use melra_core::{
     refusal::Refusal,
     task::{Task, approval::Answer, view::ASK_THE_OPERATOR},
 };
-use melra_workflows::WorkflowError;
-use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock, InputRequiredResult};
-use serde::Serialize;
+use rmcp::model::InputRequiredResult;
 
 use crate::{
-    elicitation::{Consulted, NotApproved, Person},
-    images,
-    limit::{ReplyLimit, Subject},
+    elicitation::{ApprovalForm, FormOutcome, NotApproved},
     progress::ProgressSender,
+    reply::fill_in_task_id,
 };
 
-pub(crate) const DECLINED: &str =
-    "The person was asked and did not approve, so nothing ran; do not go ahead unless they tell you to.";
-
-pub(crate) struct Call<'a> {
+/// Everything that a tool needs to know about the call besides its arguments.
+pub(crate) struct CallContext<'a> {
+    /// The kernel, acting for the client that made the call.
     pub kernel: &'a Kernel,
+    /// Where to send progress, if the client asked for it.
     pub progress: Option<&'a ProgressSender>,
-    pub person: Option<Person>,
-    pub harness_tools: bool,
+    /// The way to ask the person for an approval, if the client's app can show a form.
+    pub approval_form: Option<ApprovalForm>,
+    /// Whether this server offers the harness tools.
+    pub offers_harness_tools: bool,
+    /// Whether a call without the `brief` argument gets the short form of its reply.
     pub brief_by_default: bool,
 }
 
-pub(crate) enum Reply {
-    Json {
-        json: String,
-        subject: Subject,
-        images: Vec<ContentBlock>,
-    },
-    /// Starts with a stable code.
-    Refused(String),
-    Asking(InputRequiredResult),
-}
-
-impl Reply {
-    /// Adds the images of the task's result.
-    pub(crate) fn showing(self, report: &Report) -> Self {
-        let Self::Json { mut json, .. } = self else { return self };
-        let images = images::lift(report, &mut json);
-        Self::Json { json, subject: Subject::of_capability(&report.task.capability), images }
-    }
-
-    pub(crate) fn into_response(self, limit: Option<ReplyLimit>) -> CallToolResponse {
-        match self {
-            Self::Asking(question) => question.into(),
-            Self::Refused(refusal) => {
-                let text = limit.map(|limit| limit.fit_refusal(&refusal)).unwrap_or(refusal);
-                CallToolResult::error(vec![ContentBlock::text(text)]).into()
-            }
-            Self::Json { json, subject, images } => {
-                let texts = match limit {
-                    Some(limit) => limit.fit(json, subject),
-                    None => vec![json],
-                };
-                CallToolResult::success(texts.into_iter().map(ContentBlock::text).chain(images).collect()).into()
-            }
-        }
-    }
-}
-
-pub(crate) enum Executed {
+/// What came of [`CallContext::execute`].
+pub(crate) enum ExecuteOutcome {
+    /// The kernel ran the task, or ended it for another reason.
     Reported(Box<Report>),
-    /// The task still waits.
+    /// The person was asked and did not approve, so nothing ran.
     NotApproved(Box<Task>, NotApproved),
-    Asking(InputRequiredResult),
+    /// The call must end with this question, and the client will send it again with the answer.
+    InputRequired(InputRequiredResult),
 }
 
-pub(crate) fn json(reply: &impl Serialize) -> Result<Reply, WorkflowError> {
-    json_about(Subject::Other, reply)
-}
-
-pub(crate) fn json_about(subject: Subject, reply: &impl Serialize) -> Result<Reply, WorkflowError> {
-    let json = serde_json::to_string(reply).map_err(|error| Refusal::Internal(error.to_string()))?;
-    Ok(Reply::Json { json, subject, images: Vec::new() })
-}
-
-/// Advice whose commands can be pasted as they are.
-pub(crate) fn naming_task(advice: &str, task: &Task) -> String {
-    advice.replace("<taskId>", &task.id.to_string())
-}
-
-/// Checks `$value` against the schema of `$input`, which is derived once.
-macro_rules! read {
+/// Checks `$value` against the schema of `$input` and deserialises it. The schema is derived only once.
+macro_rules! read_input {
     ($input:ty, $value:expr) => {{
         static FORM: melra_core::input::Form<$input> = melra_core::input::Form::new(melra_core::input::Author::Agent);
-        FORM.read($value)?
+        FORM.read($value)
     }};
 }
-pub(crate) use read;
+pub(crate) use read_input;
 
-impl Call<'_> {
-    /// Whether MELRA itself will ask the person when this task is executed.
-    pub(crate) fn will_ask(&self, task: &Task) -> bool {
-        self.person.is_some() && task.mode == Mode::Developer && task.needs_approval(Mode::Developer)
+impl CallContext<'_> {
+    /// Returns whether MELRA itself will ask the person when this task is executed.
+    pub(crate) fn will_ask_person(&self, task: &Task) -> bool {
+        self.approval_form.is_some() && task.mode == Mode::Developer && task.needs_approval(Mode::Developer)
     }
 
-    pub(crate) fn next(&self, task: &Task) -> Option<String> {
+    /// Returns what the agent should do next about `task`, for the `next` field of a reply.
+    pub(crate) fn next_advice(&self, task: &Task) -> Option<String> {
         let mode = self.kernel.policy().rules.mode;
-        let advice = match task.needs_approval(mode) && task.obstacle().is_none() {
-            true if self.will_ask(task) => "Call melra_execute with only this taskId; MELRA then asks the person.",
-            true if mode == Mode::Enforced => ASK_THE_OPERATOR,
-            _ => task.next()?,
+        let lacks_only_approval = task.needs_approval(mode) && task.obstacle().is_none();
+        let advice = if lacks_only_approval && self.will_ask_person(task) {
+            "Call melra_execute with only this taskId; MELRA then asks the person."
+        } else if lacks_only_approval && mode == Mode::Enforced {
+            ASK_THE_OPERATOR
+        } else {
+            task.next()?
         };
-        Some(naming_task(advice, task))
+        Some(fill_in_task_id(advice, task))
     }
 
-    /// Executes a task, asking the person first if it lacks an approval and their app can show a form.
-    pub(crate) async fn execute(&self, id: TaskId, answer: Option<Answer>) -> Result<Executed, Refusal> {
-        let report = match (self.execute_now(id, answer).await, &self.person) {
-            (Err(Refusal::ApprovalRequired), Some(person)) => {
-                let task = self.kernel.status(id).await?;
-                if let Some(failed) = self.kernel.fail_if_obstructed(&task).await? {
-                    return Ok(Executed::Reported(Box::new(failed)));
-                }
-                match person.consult(self.kernel, &task).await? {
-                    Consulted::Approved => self.execute_now(id, None).await,
-                    Consulted::NotApproved(why) => {
-                        return Ok(Executed::NotApproved(Box::new(self.kernel.status(id).await?), why));
-                    }
-                    Consulted::Asking(question) => return Ok(Executed::Asking(question)),
-                }
+    /// Executes a task. If it lacks an approval and the client's app can show a form, the person is asked first.
+    pub(crate) async fn execute(&self, id: TaskId, answer: Option<Answer>) -> Result<ExecuteOutcome, Refusal> {
+        let executed = self.execute_without_asking(id, answer).await;
+        if let Err(Refusal::ApprovalRequired) = executed
+            && let Some(form) = &self.approval_form
+        {
+            return self.ask_then_execute(form, id).await;
+        }
+        Ok(ExecuteOutcome::Reported(Box::new(executed?)))
+    }
+
+    async fn ask_then_execute(&self, form: &ApprovalForm, id: TaskId) -> Result<ExecuteOutcome, Refusal> {
+        // Nobody should be asked to approve a task that cannot run.
+        let task = self.kernel.status(id).await?;
+        if let Some(failed) = self.kernel.fail_if_obstructed(&task).await? {
+            return Ok(ExecuteOutcome::Reported(Box::new(failed)));
+        }
+
+        match form.ask(self.kernel, &task).await? {
+            FormOutcome::Approved => {
+                let report = self.execute_without_asking(id, None).await?;
+                Ok(ExecuteOutcome::Reported(Box::new(report)))
             }
-            (report, _) => report,
-        };
-        Ok(Executed::Reported(Box::new(report?)))
+            FormOutcome::NotApproved(reason) => {
+                let task = self.kernel.status(id).await?;
+                Ok(ExecuteOutcome::NotApproved(Box::new(task), reason))
+            }
+            FormOutcome::InputRequired(question) => Ok(ExecuteOutcome::InputRequired(question)),
+        }
     }
 
-    async fn execute_now(&self, id: TaskId, answer: Option<Answer>) -> Result<Report, Refusal> {
-        let mut stop_if_abandoned = StopAbandonedRead { kernel: self.kernel, task: Some(id) };
+    async fn execute_without_asking(&self, id: TaskId, answer: Option<Answer>) -> Result<Report, Refusal> {
+        let mut cancel_guard = CancelReadOnDrop { kernel: self.kernel, task: Some(id) };
         let report = self.kernel.execute(id, answer).await;
-        stop_if_abandoned.task = None;
+        cancel_guard.task = None;
         report
     }
 }
 
-/// Cancels a read whose call is dropped, because a harness tool's caller has no task id to cancel it by. A change goes
-/// on to its receipt.
-struct StopAbandonedRead<'a> {
+/// Cancels a read whose call is dropped, because the caller of a harness tool has no task id to cancel it by. A change
+/// is not cancelled, and goes on to its receipt.
+struct CancelReadOnDrop<'a> {
     kernel: &'a Kernel,
+    /// The task that is being executed, or `None` once the execution has returned.
     task: Option<TaskId>,
 }
 
-impl Drop for StopAbandonedRead<'_> {
+impl Drop for CancelReadOnDrop<'_> {
     fn drop(&mut self) {
-        let (Some(id), Ok(runtime)) = (self.task, tokio::runtime::Handle::try_current()) else { return };
+        let Some(id) = self.task else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+
         let kernel = self.kernel.clone();
         runtime.spawn(async move {
             if kernel.task(id).await.is_ok_and(|task| !task.is_change()) {
-                // Its budget still stops it if this fails.
+                // If the cancel fails, the task's time budget still stops it.
                 let _ = kernel.cancel(id).await;
             }
         });

@@ -1,7 +1,8 @@
-//! Asking the person for an approval in their agent app, so that the agent need not be trusted to ask.
+//! Asks the person for an approval with a form in their agent app (MCP "elicitation"), so that the agent need not be
+//! trusted to ask.
 //!
-//! In a session the question is a request to the client. Under 2026-07-28 it is the call's result, and the answer
-//! comes with the same call sent again.
+//! In a session, the form is a request from the server to the client. Under the stateless protocol of 2026-07-28, the
+//! form is the result of the tool call, and the client sends the same call again with the answer.
 
 use melra_actors::{Kernel, now};
 use melra_core::{
@@ -21,133 +22,177 @@ use rmcp::{
 };
 use serde::Deserialize;
 
-const QUESTION: &str = "approval";
-const FIELD: &str = "approve";
-const MOST_CHARACTERS_A_FIELD: usize = 5000;
+/// The key under which a stateless client gets the form and returns its answer.
+const QUESTION_KEY: &str = "approval";
+/// The name of the form's one checkbox.
+const CHECKBOX_FIELD: &str = "approve";
+/// The most characters that the form shows of one row of the task's description.
+const MAX_ROW_CHARS: usize = 5000;
+/// The approver that is recorded for an approval given in a form.
 const APPROVER: &str = "elicitation";
 
-/// The person behind a client that can show a form.
-pub(crate) enum Person {
+/// The way to put an approval form before the person who is behind a client.
+pub(crate) enum ApprovalForm {
+    /// The form is sent as a request on the client's session.
     InSession(Peer<RoleServer>),
-    /// With their answer, if this call brings one.
-    Stateless(Option<Answered>),
+    /// The form is returned as the call's result. This holds the answer, if this call brings one.
+    Stateless(Option<StatelessAnswer>),
 }
 
-pub(crate) struct Answered {
+/// The answer to a form, as a stateless client sends it along with the repeated call.
+pub(crate) struct StatelessAnswer {
     task: TaskId,
+    /// The digest of what the form showed. The approval is bound to it.
     render_digest: String,
     choice: Choice,
 }
 
-/// What came of a question.
+/// What the person did with a form.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Choice {
     Approved,
     NotApproved(NotApproved),
 }
 
+/// Why a form brought no approval.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NotApproved {
     /// The person said no.
     Declined,
-    /// The form was dismissed or never shown, as in an app that runs with no person at it.
+    /// The form was dismissed or never shown, as in an app that runs unattended.
     Unanswered,
 }
 
-pub(crate) enum Consulted {
+/// What came of [`ApprovalForm::ask`].
+pub(crate) enum FormOutcome {
+    /// The person approved, and the approval is recorded.
     Approved,
     NotApproved(NotApproved),
-    /// The call must end with this, and will be sent again.
-    Asking(InputRequiredResult),
+    /// The call must end with this question, and the client will send it again with the answer.
+    InputRequired(InputRequiredResult),
 }
 
-impl Person {
-    /// In enforced mode the agent's app is no channel to the operator.
-    pub(crate) fn of(call: &CallToolRequestParams, context: &RequestContext<RoleServer>, mode: Mode) -> Option<Self> {
-        context.client_capabilities()?.elicitation.filter(|it| mode == Mode::Developer && it.supports_form())?;
+impl ApprovalForm {
+    /// Returns `None` if the client cannot show a form, and always in enforced mode, where the agent's app is not a
+    /// trusted channel to the operator.
+    pub(crate) fn for_call(
+        call: &CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+        mode: Mode,
+    ) -> Option<Self> {
+        let elicitation = context.client_capabilities()?.elicitation?;
+        if mode != Mode::Developer || !elicitation.supports_form() {
+            return None;
+        }
+
         let is_stateless = context.protocol_version()?.as_str() >= ProtocolVersion::V_2026_07_28.as_str();
-        Some(if is_stateless { Self::Stateless(Answered::of(call)) } else { Self::InSession(context.peer.clone()) })
+        if is_stateless {
+            Some(Self::Stateless(StatelessAnswer::from_call(call)))
+        } else {
+            Some(Self::InSession(context.peer.clone()))
+        }
     }
 
-    /// The task that an earlier round of this call asked about.
-    pub(crate) fn asked_about(&self) -> Option<TaskId> {
-        if let Self::Stateless(Some(answered)) = self { Some(answered.task) } else { None }
+    /// Returns the task that an earlier round of this call asked about, if this call brings an answer.
+    pub(crate) fn answered_task(&self) -> Option<TaskId> {
+        match self {
+            Self::Stateless(Some(answer)) => Some(answer.task),
+            Self::Stateless(None) | Self::InSession(_) => None,
+        }
     }
 
-    /// Puts a task that awaits approval to them, and records a yes.
-    pub(crate) async fn consult(&self, kernel: &Kernel, task: &Task) -> Result<Consulted, Refusal> {
-        let (Some(challenge), Some(digest)) = (task.challenge(), kernel.ledger().render_digest(task)) else {
-            return Err(Refusal::NotAwaitingApproval(task.status()));
-        };
-        let (choice, digest) = match self {
+    /// Asks the person about a task that awaits approval, and records the approval if they give it.
+    pub(crate) async fn ask(&self, kernel: &Kernel, task: &Task) -> Result<FormOutcome, Refusal> {
+        let not_awaiting = || Refusal::NotAwaitingApproval(task.status());
+        let challenge = task.challenge().ok_or_else(not_awaiting)?;
+        let mut render_digest = kernel.ledger().render_digest(task).ok_or_else(not_awaiting)?;
+
+        let choice = match self {
             Self::InSession(peer) => {
-                let patience = challenge.expires_at.since(now());
-                let answer = peer.create_elicitation_with_timeout(form(kernel, task).await?, Some(patience)).await;
-                (Choice::of(answer.ok().as_ref()), digest)
+                let timeout = challenge.expires_at.since(now());
+                let form = build_form(kernel, task).await?;
+                let answer = peer.create_elicitation_with_timeout(form, Some(timeout)).await;
+                Choice::from_answer(answer.ok().as_ref())
             }
-            Self::Stateless(Some(answered)) if answered.task == task.id => {
-                (answered.choice, answered.render_digest.clone())
+            Self::Stateless(Some(answer)) if answer.task == task.id => {
+                render_digest = answer.render_digest.clone();
+                answer.choice
             }
             Self::Stateless(_) => {
-                let question = InputRequest::Elicitation(ElicitRequest::new(form(kernel, task).await?));
-                let state = format!("{}:{digest}", task.id);
-                return Ok(Consulted::Asking(InputRequiredResult::new(
-                    Some([(QUESTION.into(), question)].into()),
-                    Some(state),
-                )));
+                let question = InputRequest::Elicitation(ElicitRequest::new(build_form(kernel, task).await?));
+                let questions = [(QUESTION_KEY.into(), question)].into();
+                let request_state = format!("{}:{render_digest}", task.id);
+                return Ok(FormOutcome::InputRequired(InputRequiredResult::new(Some(questions), Some(request_state))));
             }
         };
+
         match choice {
-            Choice::Approved => kernel.approve(task.id, digest, APPROVER.into()).await.map(|_| Consulted::Approved),
-            Choice::NotApproved(why) => Ok(Consulted::NotApproved(why)),
+            Choice::Approved => {
+                kernel.approve(task.id, render_digest, APPROVER.into()).await?;
+                Ok(FormOutcome::Approved)
+            }
+            Choice::NotApproved(reason) => Ok(FormOutcome::NotApproved(reason)),
         }
     }
 }
 
-impl Answered {
-    fn of(call: &CallToolRequestParams) -> Option<Self> {
+impl StatelessAnswer {
+    /// Reads the `<task id>:<render digest>` that was sent out with the form, and the answer that came back with it.
+    fn from_call(call: &CallToolRequestParams) -> Option<Self> {
         let (task, render_digest) = call.request_state.as_ref()?.split_once(':')?;
-        let answer = call.input_responses.as_ref().and_then(|all| ElicitResult::deserialize(all.get(QUESTION)?).ok());
+        let response = call.input_responses.as_ref().and_then(|responses| responses.get(QUESTION_KEY));
+        let answer = response.and_then(|response| ElicitResult::deserialize(response).ok());
         Some(Self {
             task: task.parse().ok()?,
             render_digest: render_digest.into(),
-            choice: Choice::of(answer.as_ref()),
+            choice: Choice::from_answer(answer.as_ref()),
         })
     }
 }
 
 impl Choice {
-    /// Some apps accept every form with its defaults, so accepting alone is no answer.
-    fn of(answer: Option<&ElicitResult>) -> Self {
-        let ticked = answer.and_then(|answer| answer.content.as_ref()?[FIELD].as_bool());
-        match (answer.map(|answer| &answer.action), ticked) {
-            (Some(ElicitationAction::Accept), Some(true)) => Self::Approved,
-            (Some(ElicitationAction::Accept), Some(false)) | (Some(ElicitationAction::Decline), _) => {
-                Self::NotApproved(NotApproved::Declined)
-            }
+    /// Some apps accept every form with its defaults, so an accepted form counts only if its checkbox has a value.
+    fn from_answer(answer: Option<&ElicitResult>) -> Self {
+        let Some(answer) = answer else { return Self::NotApproved(NotApproved::Unanswered) };
+        let checkbox = answer.content.as_ref().and_then(|content| content[CHECKBOX_FIELD].as_bool());
+        match answer.action {
+            ElicitationAction::Accept => match checkbox {
+                Some(true) => Self::Approved,
+                Some(false) => Self::NotApproved(NotApproved::Declined),
+                None => Self::NotApproved(NotApproved::Unanswered),
+            },
+            ElicitationAction::Decline => Self::NotApproved(NotApproved::Declined),
             _ => Self::NotApproved(NotApproved::Unanswered),
         }
     }
 }
 
-async fn form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refusal> {
+/// Builds the form: a description of the task, its diff if it has one, and a checkbox.
+async fn build_form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refusal> {
     let planned = kernel.planned_as(task.clone()).await?;
-    let mut lines = vec!["An agent asks MELRA to do this.".to_owned()];
     let rows = screen::rows(task, &planned.plan, now());
-    if rows.iter().any(|(_, text)| text.chars().nth(MOST_CHARACTERS_A_FIELD).is_some()) {
+
+    let mut lines = vec!["An agent asks MELRA to do this.".to_owned()];
+    let is_any_row_cut = rows.iter().any(|(_, text)| text.chars().nth(MAX_ROW_CHARS).is_some());
+    if is_any_row_cut {
         lines.push(format!(
             "WARNING: part of it is too long to show here. `melra approve {}` shows all of it.",
             task.id
         ));
     }
-    lines.extend(
-        rows.iter().map(|(label, text)| format!("{label}: {}", visible(&shorten(text, MOST_CHARACTERS_A_FIELD)))),
-    );
+    for (label, text) in &rows {
+        lines.push(format!("{label}: {}", visible(&shorten(text, MAX_ROW_CHARS))));
+    }
     if let Some(diff) = planned.outlook().preview.filter(|diff| !diff.is_empty()) {
         lines.push("Diff:".into());
-        lines.extend(screen::diff_lines(diff).map(|line| format!("    {}", visible(&line.replace('\t', "    ")))));
+        for line in screen::diff_lines(diff) {
+            lines.push(format!("    {}", visible(&line.replace('\t', "    "))));
+        }
     }
-    let schema = ElicitationSchema::builder().required_bool_with(FIELD, |field| field.title("Approve this")).build();
-    let requested_schema = schema.map_err(|why| Refusal::Internal(why.into()))?;
+
+    let requested_schema = ElicitationSchema::builder()
+        .required_bool_with(CHECKBOX_FIELD, |field| field.title("Approve this"))
+        .build()
+        .map_err(|reason| Refusal::Internal(reason.into()))?;
     Ok(ElicitRequestParams::FormElicitationParams { meta: None, message: lines.join("\n"), requested_schema })
 }

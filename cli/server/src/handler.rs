@@ -1,4 +1,4 @@
-//! The MCP envelope around the tools.
+//! Implements rmcp's server interface: lists the tools, and routes each call to its tool under the caller's rate limit.
 
 use std::{
     collections::HashMap,
@@ -7,62 +7,68 @@ use std::{
     time::Instant,
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
 use melra_actors::Kernel;
 use melra_core::{
     identity::Principal,
     policy::{Mode, rate::Bucket},
     refusal::Refusal,
 };
+use melra_workflows::WorkflowError;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+        CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult, PaginatedRequestParams,
         ProtocolVersion, ServerCapabilities, ServerConfig, SubscriptionFilter,
     },
     service::{RequestContext, SubscriptionContext},
 };
 
 use crate::{
-    call::{Call, Reply},
+    call::CallContext,
     capabilities::{overview, tool_names},
-    elicitation::Person,
+    elicitation::ApprovalForm,
     harness::{
-        HarnessTool,
-        upstream::{ToolLists, UpstreamTool},
+        self,
+        upstream::{UpstreamTool, UpstreamToolCache},
     },
     instructions::instructions,
     limit::ReplyLimit,
     progress::ProgressSender,
-    tools::Tool,
+    reply::ToolReply,
+    tool_names::{HarnessTool, Tool},
+    tools,
 };
 
-/// The tools, on any transport. Its clones share each caller's rate limit.
+/// Serves MELRA's tools on any transport. Clones of a handler share each caller's rate limit.
 ///
-/// An HTTP request is an authenticated client's if it has a [`Principal`] among its extensions.
+/// An HTTP request comes from an authenticated client if it has a [`Principal`] among its extensions.
 #[derive(Clone)]
 pub struct Handler {
     kernel: Kernel,
-    harness_tools: bool,
+    offers_harness_tools: bool,
     reply_limit: Option<ReplyLimit>,
+    /// The zero of the clock that the rate limits use.
     started: Instant,
-    buckets: Arc<Mutex<HashMap<Option<String>, Bucket>>>,
-    upstream: ToolLists,
+    /// The token bucket of each authenticated client. The key `None` stands for all other callers.
+    rate_limits: Arc<Mutex<HashMap<Option<String>, Bucket>>>,
+    upstream_tools: UpstreamToolCache,
 }
 
 impl Handler {
+    /// With `harness_tools`, the handler also offers `read_file` and the like, and the tools of upstream servers.
     pub fn new(kernel: Kernel, harness_tools: bool) -> Self {
         Self {
             kernel,
-            harness_tools,
+            offers_harness_tools: harness_tools,
             reply_limit: None,
             started: Instant::now(),
-            buckets: Arc::default(),
-            upstream: ToolLists::default(),
+            rate_limits: Arc::default(),
+            upstream_tools: UpstreamToolCache::default(),
         }
     }
 
-    /// Every reply then fits the limit, and is brief unless its call asks otherwise.
+    /// With a limit, every reply is cut to fit it, and is brief unless its call asks otherwise.
     pub fn with_reply_limit(self, reply_limit: Option<ReplyLimit>) -> Self {
         Self { reply_limit, ..self }
     }
@@ -71,101 +77,122 @@ impl Handler {
         &self.kernel
     }
 
-    /// The JSON of `melra_capabilities`, as the operator would get it.
-    pub(crate) async fn capabilities(&self) -> Result<Vec<u8>, Refusal> {
-        Ok(melra_core::to_json(&overview(&self.kernel, self.harness_tools).await?))
+    /// Returns the JSON of `melra_capabilities`, as the operator would get it.
+    pub(crate) async fn capabilities_json(&self) -> Result<Vec<u8>, Refusal> {
+        Ok(melra_core::to_json(&overview(&self.kernel, self.offers_harness_tools).await?))
     }
 
     fn mode(&self) -> Mode {
         self.kernel.policy().rules.mode
     }
 
-    fn lists_upstream_tools(&self) -> bool {
-        self.harness_tools && !self.kernel.policy().rules.mcp_servers.is_empty()
+    fn offers_upstream_tools(&self) -> bool {
+        self.offers_harness_tools && !self.kernel.policy().rules.mcp_servers.is_empty()
     }
 
-    fn take_token(&self, client: Option<&Principal>) -> Result<(), Refusal> {
-        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Counts one call against the caller's rate limit, or refuses it.
+    fn charge_rate_limit(&self, client: Option<&Principal>) -> Result<(), Refusal> {
+        let mut buckets = self.rate_limits.lock().unwrap_or_else(PoisonError::into_inner);
         let bucket = buckets.entry(client.map(Principal::to_string)).or_default();
         bucket.take(self.kernel.policy().rules.max_calls_per_minute, self.started.elapsed())
+    }
+
+    /// Returns the call of the tool with this name, not yet started, or `None` if no such tool is offered.
+    fn route<'a>(
+        &'a self,
+        name: &'a str,
+        context: CallContext<'a>,
+        arguments: JsonObject,
+    ) -> Option<BoxFuture<'a, Result<ToolReply, WorkflowError>>> {
+        if let Ok(tool) = name.parse::<Tool>() {
+            return Some(tools::call(tool, context, arguments).boxed());
+        }
+        if !self.offers_harness_tools {
+            return None;
+        }
+        if let Ok(tool) = name.parse::<HarnessTool>() {
+            return Some(harness::call(tool, context, arguments).boxed());
+        }
+        let tool = UpstreamTool::from_name(name, context.kernel, &self.upstream_tools)?;
+        Some(tool.call(context, arguments).boxed())
     }
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let offered = ServerCapabilities::builder().enable_tools();
-        let offered = if self.lists_upstream_tools() { offered.enable_tool_list_changed() } else { offered };
-        ServerConfig::new(offered.build())
+        let mut capabilities = ServerCapabilities::builder().enable_tools();
+        if self.offers_upstream_tools() {
+            capabilities = capabilities.enable_tool_list_changed();
+        }
+        ServerConfig::new(capabilities.build())
             .with_server_info(Implementation::new("melra", melra_core::VERSION))
-            .with_instructions(instructions(self.mode(), self.harness_tools))
+            .with_instructions(instructions(self.mode(), self.offers_harness_tools))
     }
 
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        context: RequestContext<RoleServer>,
+        request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let plain = HarnessTool::ALL.iter().filter(|_| self.harness_tools).map(|tool| tool.listing(self.mode()));
-        let mut tools: Vec<_> = Tool::ALL.iter().map(|tool| tool.listing()).chain(plain).collect();
-        if self.lists_upstream_tools() {
-            let in_session =
-                context.protocol_version().is_none_or(|it| it.as_str() < ProtocolVersion::V_2026_07_28.as_str());
-            tools.extend(self.upstream.tools(&self.kernel, in_session.then_some(context.peer)).await);
+        let mut listed = tools::listed_tools().to_vec();
+        if self.offers_harness_tools {
+            listed.extend_from_slice(harness::listed_tools(self.mode()));
         }
-        Ok(ListToolsResult::with_all_items(tools))
+        if self.offers_upstream_tools() {
+            let version = request.protocol_version();
+            let has_session = version.is_none_or(|version| version.as_str() < ProtocolVersion::V_2026_07_28.as_str());
+            let session = has_session.then_some(request.peer);
+            listed.extend(self.upstream_tools.list(&self.kernel, session).await);
+        }
+        Ok(ListToolsResult::with_all_items(listed))
     }
 
-    /// rmcp narrows this to what the client asked for and `get_info` declares.
+    /// rmcp narrows this filter to what the client asked for and what `get_info` declares.
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
         Some(SubscriptionFilter::builder().tools_list_changed().build())
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
-        self.upstream.listen(subscription).await;
+        self.upstream_tools.serve_subscription(subscription).await;
         Ok(())
     }
 
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
+        request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let client =
-            context.extensions.get::<http::request::Parts>().and_then(|parts| parts.extensions.get::<Principal>());
-        let allowed = self.take_token(client);
-        let kernel = client.map(|client| self.kernel.for_client(client.clone()));
-        let kernel = kernel.as_ref().unwrap_or(&self.kernel);
-        let name = call.name.clone();
-        let tool = name.parse::<Tool>();
-        let plain = name.parse::<HarnessTool>();
-        let progress = context.meta.get_progress_token().map(|token| ProgressSender::new(context.peer.clone(), token));
-        let progress = progress.as_ref();
-        let person = Person::of(&call, &context, self.mode());
-        let harness_tools = self.harness_tools;
-        let arguments = call.arguments.unwrap_or_default();
-        let call = Call { kernel, progress, person, harness_tools, brief_by_default: self.reply_limit.is_some() };
-        let called = match (tool, plain, UpstreamTool::named(&name, kernel, &self.upstream)) {
-            (Ok(tool), ..) => tool.call(call, arguments).boxed(),
-            (_, Ok(tool), _) if harness_tools => tool.call(call, arguments).boxed(),
-            (.., Some(tool)) if harness_tools => tool.call(call, arguments).boxed(),
-            _ => {
-                let why = format!("unknown tool; the tools are {}", tool_names(harness_tools).join(", "));
-                return Err(ErrorData::invalid_params(why, None));
-            }
+        let http_request = request.extensions.get::<http::request::Parts>();
+        let client = http_request.and_then(|parts| parts.extensions.get::<Principal>());
+        let within_rate_limit = self.charge_rate_limit(client);
+
+        let client_kernel = client.map(|client| self.kernel.for_client(client.clone()));
+        let progress = request.meta.get_progress_token().map(|token| ProgressSender::new(request.peer.clone(), token));
+        let context = CallContext {
+            kernel: client_kernel.as_ref().unwrap_or(&self.kernel),
+            progress: progress.as_ref(),
+            approval_form: ApprovalForm::for_call(&call, &request, self.mode()),
+            offers_harness_tools: self.offers_harness_tools,
+            brief_by_default: self.reply_limit.is_some(),
         };
-        let answer = async {
-            allowed?;
-            ProgressSender::during(progress, called).await
+        let Some(tool_call) = self.route(&call.name, context, call.arguments.unwrap_or_default()) else {
+            let reason = format!("unknown tool; the tools are {}", tool_names(self.offers_harness_tools).join(", "));
+            return Err(ErrorData::invalid_params(reason, None));
+        };
+
+        let running = async {
+            within_rate_limit?;
+            ProgressSender::with_heartbeat(progress.as_ref(), tool_call).await
         };
         // A cancelled call stops waiting. Whatever it had dispatched goes on to its receipt.
-        let answer = match context.ct.run_until_cancelled(AssertUnwindSafe(answer).catch_unwind()).await {
-            Some(Ok(answer)) => answer,
-            Some(Err(_)) => {
+        let outcome = match request.ct.run_until_cancelled(AssertUnwindSafe(running).catch_unwind()).await {
+            Some(Ok(outcome)) => outcome,
+            Some(Err(_panic)) => {
                 Err(Refusal::Internal("the call panicked; read the status before trying again".into()).into())
             }
             None => return Err(ErrorData::internal_error("the call was cancelled", None)),
         };
-        let reply = answer.unwrap_or_else(|refusal| Reply::Refused(refusal.to_string()));
+        let reply = outcome.unwrap_or_else(|refusal| ToolReply::Refused(refusal.to_string()));
         Ok(reply.into_response(self.reply_limit))
     }
 }

@@ -3,7 +3,6 @@
 //! MCP types stop here: a tool call becomes a call on the [`Kernel`](melra_actors::Kernel), and nothing is decided
 //! on the way. Whatever a client sends, it gets an answer and the server carries on.
 
-mod brief;
 mod call;
 mod capabilities;
 mod elicitation;
@@ -11,15 +10,16 @@ mod handler;
 mod harness;
 mod images;
 mod instructions;
+mod jsonrpc;
 mod limit;
-mod lines;
 mod progress;
+mod reply;
 mod stdio;
+mod tool_names;
 mod tools;
 pub mod web;
-mod workflow_tools;
 
 pub use handler::Handler;
+pub use jsonrpc::LONGEST_LINE;
 pub use limit::ReplyLimit;
-pub use lines::LONGEST_LINE;
 pub use stdio::serve_stdio;

@@ -1,4 +1,5 @@
-//! Progress notifications. Clients put off their timeout for each, so a slow call sends them even with no news.
+//! Sends progress notifications for a tool call. Clients extend their timeout for each one, so a slow call sends them
+//! even when it has no news.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -8,27 +9,28 @@ use rmcp::{
 };
 use tokio::sync::Mutex;
 
-const HEARTBEAT: Duration = Duration::from_secs(3);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Sends the progress of one call to a client that asked for it.
 pub(crate) struct ProgressSender {
     peer: Peer<RoleServer>,
     token: ProgressToken,
-    /// Locked while a notification is sent, so that their numbers arrive in order.
-    last: Mutex<LastSent>,
+    /// The lock is held while a notification is sent, so that their numbers arrive in order.
+    last: Mutex<LastNotification>,
 }
 
-struct LastSent {
+/// The progress number and message that the client was last sent.
+struct LastNotification {
     number: f64,
     message: String,
 }
 
 impl ProgressSender {
     pub(crate) fn new(peer: Peer<RoleServer>, token: ProgressToken) -> Self {
-        Self { peer, token, last: Mutex::new(LastSent { number: 0.0, message: "Still working".into() }) }
+        Self { peer, token, last: Mutex::new(LastNotification { number: 0.0, message: "Still working".into() }) }
     }
 
-    /// With no `message`, the last one is sent again.
+    /// Sends `message`, or the previous message again if it is `None`.
     pub(crate) async fn send(&self, message: Option<String>) {
         let mut last = self.last.lock().await;
         // The number must grow each time, and how much is still to come is not known.
@@ -36,24 +38,25 @@ impl ProgressSender {
         if let Some(message) = message {
             last.message = message;
         }
-        let notice = ProgressNotificationParam::new(self.token.clone(), last.number).with_message(last.message.clone());
+        let notification =
+            ProgressNotificationParam::new(self.token.clone(), last.number).with_message(last.message.clone());
         // A client that has gone needs no progress.
-        let _ = self.peer.notify_progress(notice).await;
+        let _ = self.peer.notify_progress(notification).await;
     }
 
-    /// Runs a call, and sends progress for as long as it takes.
-    pub(crate) async fn during<T>(sender: Option<&Self>, call: impl Future<Output = T>) -> T {
+    /// Runs `call`. If there is a sender, it sends progress at intervals for as long as the call takes.
+    pub(crate) async fn with_heartbeat<T>(sender: Option<&Self>, call: impl Future<Output = T>) -> T {
         let Some(sender) = sender else { return call.await };
         tokio::select! {
             biased;
             answer = call => answer,
-            never = sender.heartbeat() => match never {},
+            never = sender.repeat_forever() => match never {},
         }
     }
 
-    async fn heartbeat(&self) -> Infallible {
+    async fn repeat_forever(&self) -> Infallible {
         loop {
-            tokio::time::sleep(HEARTBEAT).await;
+            tokio::time::sleep(HEARTBEAT_INTERVAL).await;
             self.send(None).await;
         }
     }

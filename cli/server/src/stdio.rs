@@ -1,7 +1,7 @@
-//! MCP on stdin and stdout.
+//! Serves MCP on stdin and stdout.
 //!
-//! rmcp's own transport drops bad lines in silence, runs a repeated request id twice, and gives calls five seconds to
-//! finish once stdin ends. This one answers each of those.
+//! rmcp's own transport drops bad lines in silence, runs a repeated request id twice, and gives calls only five seconds
+//! to finish once stdin ends. This transport answers bad lines, refuses repeated ids, and waits for every call.
 
 use std::{
     collections::HashSet,
@@ -12,7 +12,7 @@ use std::{
 use rmcp::{
     RoleServer, ServiceExt,
     model::{
-        ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, JsonRpcMessage, RequestId,
+        ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, JsonRpcMessage, JsonRpcRequest, RequestId,
         ServerJsonRpcMessage,
     },
     service::ServerInitializeError,
@@ -23,154 +23,192 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{
     handler::Handler,
     harness::upstream::InputEnded,
-    lines::{BadLine, next_message},
+    jsonrpc::{BadMessage, read_message},
 };
 
-const MOST_OPEN_CALLS: usize = 4096;
-const QUEUED_LINES: usize = 16;
+/// The most requests that may await an answer at once.
+const MAX_OPEN_CALLS: usize = 4096;
+/// How many messages may queue between the server and each of the two I/O threads.
+const QUEUE_CAPACITY: usize = 16;
+const IO_BUFFER_BYTES: usize = 64 * 1024;
 
 /// Serves until stdin has ended and every call has been answered.
 pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
-    let (to_server, incoming) = mpsc::channel(QUEUED_LINES);
-    let (outgoing, to_client) = mpsc::channel(QUEUED_LINES);
-    let (writing, written) = oneshot::channel::<()>();
-    let complaints = outgoing.downgrade();
-    // Threads of their own, because a read of stdin cannot be cancelled and would hold up the runtime's shutdown.
-    thread::Builder::new().name("stdin".into()).spawn(move || read(&to_server, &complaints))?;
+    let (to_server, incoming) = mpsc::channel(QUEUE_CAPACITY);
+    let (outgoing, to_client) = mpsc::channel(QUEUE_CAPACITY);
+    let (writer_running, writer_ended) = oneshot::channel::<()>();
+    let error_replies = outgoing.downgrade();
+
+    // I/O has its own threads, because a read of stdin cannot be cancelled and would hold up the runtime's shutdown.
+    thread::Builder::new().name("stdin".into()).spawn(move || read_stdin(&to_server, &error_replies))?;
     thread::Builder::new().name("stdout".into()).spawn(move || {
-        write(to_client);
-        drop(writing);
+        write_stdout(to_client);
+        drop(writer_running);
     })?;
-    let transport = Stdio {
+
+    let transport = StdioTransport {
         incoming,
         outgoing,
-        open: HashSet::new(),
-        asked: HashSet::new(),
-        refusal: None,
+        open_client_requests: HashSet::new(),
+        open_server_requests: HashSet::new(),
+        unsent_refusal: None,
         input_ended: InputEnded::default(),
     };
     match handler.serve(transport).await {
-        Ok(service) => drop(service.waiting().await),
+        Ok(service) => {
+            let _ = service.waiting().await;
+        }
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(io::Error::other(format!("the MCP handshake failed: {error}"))),
     }
-    let _ = written.await;
+    let _ = writer_ended.await;
     Ok(())
 }
 
-fn read(to_server: &mpsc::Sender<ClientJsonRpcMessage>, complaints: &mpsc::WeakSender<ServerJsonRpcMessage>) {
-    let mut stdin = io::BufReader::with_capacity(64 * 1024, io::stdin());
-    while let Ok(Some(line)) = next_message(&mut stdin) {
-        let delivered = match line {
+/// Passes each message on stdin to the server, and answers each bad line itself, until stdin or the server ends.
+fn read_stdin(to_server: &mpsc::Sender<ClientJsonRpcMessage>, error_replies: &mpsc::WeakSender<ServerJsonRpcMessage>) {
+    let mut stdin = io::BufReader::with_capacity(IO_BUFFER_BYTES, io::stdin());
+    while let Ok(Some(line)) = read_message(&mut stdin) {
+        let is_delivered = match line {
             Ok(message) => to_server.blocking_send(message).is_ok(),
             Err(bad) => {
-                let BadLine { error, id } = *bad;
-                complaints
-                    .upgrade()
-                    .is_some_and(|to_client| to_client.blocking_send(JsonRpcMessage::error(error, id)).is_ok())
+                let BadMessage { error, id } = *bad;
+                let Some(to_client) = error_replies.upgrade() else { return };
+                to_client.blocking_send(JsonRpcMessage::error(error, id)).is_ok()
             }
         };
-        if !delivered {
+        if !is_delivered {
             return;
         }
     }
 }
 
-fn write(mut messages: mpsc::Receiver<ServerJsonRpcMessage>) {
-    let mut stdout = io::BufWriter::with_capacity(64 * 1024, io::stdout());
+/// Writes each message to stdout as one line, until the server has dropped its sender.
+fn write_stdout(mut messages: mpsc::Receiver<ServerJsonRpcMessage>) {
+    let mut stdout = io::BufWriter::with_capacity(IO_BUFFER_BYTES, io::stdout());
     while let Some(message) = messages.blocking_recv() {
-        let written = serde_json::to_writer(&mut stdout, &message).map_err(io::Error::from);
-        // A client that has stopped listening also ends stdin, and until then its calls are still seen through.
-        let _ = written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush());
+        // A client that has stopped listening will also end stdin. Until then its calls still run to their end.
+        let _ = write_line(&mut stdout, &message);
     }
 }
 
-struct Stdio {
+fn write_line(output: &mut impl Write, message: &ServerJsonRpcMessage) -> io::Result<()> {
+    serde_json::to_writer(&mut *output, message)?;
+    output.write_all(b"\n")?;
+    output.flush()
+}
+
+/// The server's end of the channels to the two I/O threads. It tracks which requests await an answer.
+struct StdioTransport {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
     outgoing: mpsc::Sender<ServerJsonRpcMessage>,
-    /// The requests that are yet to be answered.
-    open: HashSet<RequestId>,
-    /// This server's own questions that are yet to be answered.
-    asked: HashSet<RequestId>,
-    /// Kept here until it is sent, because `receive` may be dropped at any await.
-    refusal: Option<ServerJsonRpcMessage>,
-    /// A `subscriptions/listen` has no end of its own, and would hold up the exit.
+    /// The client's requests that the server has yet to answer.
+    open_client_requests: HashSet<RequestId>,
+    /// The server's own requests, such as approval forms, that the client has yet to answer.
+    open_server_requests: HashSet<RequestId>,
+    /// The answer to a refused request. It is kept here until it is sent, because `receive` may be dropped at any await.
+    unsent_refusal: Option<ServerJsonRpcMessage>,
+    /// Ends each `subscriptions/listen`, which has no end of its own and would hold up the exit.
     input_ended: InputEnded,
 }
 
-impl Stdio {
+impl StdioTransport {
+    /// Notes a message from the client, and returns whether rmcp should get it.
     fn admit(&mut self, message: &mut ClientJsonRpcMessage) -> bool {
         match message {
-            JsonRpcMessage::Request(request) => {
-                if let ClientRequest::SubscriptionsListenRequest(listen) = &mut request.request {
-                    listen.extensions.insert(self.input_ended.clone());
-                }
-                // Under its id, the refusal of a repeat would pass for the answer to the call that is open.
-                let (why, id) = if self.open.contains(&request.id) {
-                    (format!("request id {} is already in use", request.id), None)
-                } else if self.open.len() >= MOST_OPEN_CALLS {
-                    (format!("{MOST_OPEN_CALLS} calls are open; wait for some answers"), Some(request.id.clone()))
-                } else {
-                    return self.open.insert(request.id.clone());
-                };
-                self.refusal = Some(JsonRpcMessage::error(ErrorData::invalid_request(why, None), id));
-                false
-            }
+            JsonRpcMessage::Request(request) => self.admit_request(request),
             JsonRpcMessage::Notification(sent) => {
-                if let ClientNotification::CancelledNotification(cancelled) = &sent.notification {
-                    cancelled.params.request_id.as_ref().map(|id| self.open.remove(id));
+                if let ClientNotification::CancelledNotification(cancelled) = &sent.notification
+                    && let Some(id) = &cancelled.params.request_id
+                {
+                    self.open_client_requests.remove(id);
                 }
                 true
             }
-            // Before the handshake rmcp would end on a stray answer.
-            JsonRpcMessage::Response(response) => self.asked.remove(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref().is_some_and(|id| self.asked.remove(id)),
+            // An answer to no request is dropped, because before the handshake it would make rmcp stop.
+            JsonRpcMessage::Response(response) => self.open_server_requests.remove(&response.id),
+            JsonRpcMessage::Error(error) => match &error.id {
+                Some(id) => self.open_server_requests.remove(id),
+                None => false,
+            },
         }
+    }
+
+    /// Opens a request and returns true, or queues its refusal and returns false.
+    fn admit_request(&mut self, request: &mut JsonRpcRequest<ClientRequest>) -> bool {
+        if let ClientRequest::SubscriptionsListenRequest(listen) = &mut request.request {
+            listen.extensions.insert(self.input_ended.clone());
+        }
+
+        if self.open_client_requests.contains(&request.id) {
+            // The refusal carries no id. With the id, it would pass for the answer to the call that is still open.
+            self.queue_refusal(format!("request id {} is already in use", request.id), None);
+            return false;
+        }
+        if self.open_client_requests.len() >= MAX_OPEN_CALLS {
+            let reason = format!("{MAX_OPEN_CALLS} calls are open; wait for some answers");
+            self.queue_refusal(reason, Some(request.id.clone()));
+            return false;
+        }
+        self.open_client_requests.insert(request.id.clone());
+        true
+    }
+
+    fn queue_refusal(&mut self, reason: String, id: Option<RequestId>) {
+        self.unsent_refusal = Some(JsonRpcMessage::error(ErrorData::invalid_request(reason, None), id));
+    }
+
+    /// Stands in for the client after stdin has ended, until its open calls have all been answered.
+    async fn receive_after_end_of_input(&mut self) -> Option<ClientJsonRpcMessage> {
+        if self.open_client_requests.is_empty() {
+            return None;
+        }
+        self.input_ended.0.cancel();
+
+        // Nobody is left to answer the server's requests, and a call that waits for an answer would hold up the exit.
+        if let Some(id) = self.open_server_requests.extract_if(|_| true).next() {
+            return Some(JsonRpcMessage::error(ErrorData::internal_error("stdin has ended", None), Some(id)));
+        }
+        // rmcp drops this future whenever it has a message to send, and then calls `receive` again.
+        std::future::pending().await
     }
 }
 
-impl Transport<RoleServer> for Stdio {
+impl Transport<RoleServer> for StdioTransport {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            JsonRpcMessage::Request(question) => {
-                self.asked.insert(question.id.clone());
-                None
+        match &message {
+            JsonRpcMessage::Response(response) => {
+                self.open_client_requests.remove(&response.id);
             }
-            JsonRpcMessage::Notification(_) => None,
-        };
-        answered.map(|id| self.open.remove(id));
+            JsonRpcMessage::Error(error) => {
+                if let Some(id) = &error.id {
+                    self.open_client_requests.remove(id);
+                }
+            }
+            JsonRpcMessage::Request(request) => {
+                self.open_server_requests.insert(request.id.clone());
+            }
+            JsonRpcMessage::Notification(_) => {}
+        }
+
         let outgoing = self.outgoing.clone();
         async move { outgoing.send(message).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            if self.refusal.is_some() {
-                self.outgoing.reserve().await.ok()?.send(self.refusal.take()?);
+            if self.unsent_refusal.is_some() {
+                let slot = self.outgoing.reserve().await.ok()?;
+                slot.send(self.unsent_refusal.take()?);
             }
-            match self.incoming.recv().await {
-                Some(mut message) => {
-                    if self.admit(&mut message) {
-                        return Some(message);
-                    }
-                }
-                None if self.open.is_empty() => return None,
-                None => {
-                    self.input_ended.0.cancel();
-                    // Nobody is left to answer, and the call that asked would hold up the exit.
-                    if let Some(id) = self.asked.extract_if(|_| true).next() {
-                        return Some(JsonRpcMessage::error(
-                            ErrorData::internal_error("stdin has ended", None),
-                            Some(id),
-                        ));
-                    }
-                    // rmcp drops this future to send each message, and then asks again.
-                    std::future::pending().await
-                }
+
+            let Some(mut message) = self.incoming.recv().await else {
+                return self.receive_after_end_of_input().await;
+            };
+            if self.admit(&mut message) {
+                return Some(message);
             }
         }
     }

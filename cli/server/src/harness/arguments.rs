@@ -1,18 +1,29 @@
-//! From a harness tool's arguments to the fields of its operation.
+//! Reads the arguments of a harness tool into the request that it stands for.
 //!
-//! Models add what their usual tools take. Such an argument is honoured if the action takes it, and passed over if it
-//! asks for nothing. A change refuses any other by name, and a read says that it ignored it.
+//! Models add the arguments that their usual tools take. Such an argument is honoured if the action takes it, and
+//! skipped if it asks for nothing. Any other makes a change fail with its name, while a read reports that it ignored it.
 
 use melra_core::{
     charset::Charset,
-    input::Problems,
-    operation::{ActionFields, Kind},
+    evidence::Predicate,
+    input::{Problem, Problems},
+    operation::{ActionFields, Kind, Operation, TerminalOp},
+    policy::commands,
     refusal::Refusal,
+    request::Request,
+    submission::Submission,
+    tool_request,
 };
 use serde_json::{Map, Value};
 
-/// Arguments that explain a call to a person.
-const NOTES: &[&str] = &[
+use super::{
+    inputs::Approve,
+    listing::{IDEMPOTENCY_KEY, definition},
+};
+use crate::{call::read_input, tool_names::HarnessTool};
+
+/// The names of arguments that only explain a call to a person.
+const EXPLANATORY_ARGUMENTS: &[&str] = &[
     "comment",
     "description",
     "explanation",
@@ -32,8 +43,9 @@ const NOTES: &[&str] = &[
     "why",
 ];
 
-/// Other tools' switches that are off by default, in lower case and without underscores. MELRA acts as if each were off.
-const SWITCHES: &[&str] = &[
+/// The names of other tools' switches that are off by default, in lower case and without underscores. MELRA acts as if
+/// each were off.
+const SWITCHES_OFF_BY_DEFAULT: &[&str] = &[
     "all",
     "allowmultiple",
     "append",
@@ -55,49 +67,108 @@ const SWITCHES: &[&str] = &[
 ];
 
 /// The keys of a harness tool's reply. A caller may pass a whole reply on to `approve` or `undo_change`.
-pub(super) const REPLY_KEYS: &[&str] =
+const REPLY_KEYS: &[&str] =
     &["status", "result", "expiresAt", "next", "undoable", "executable", "warning", "textItems", "omitted"];
 
-/// Whether an argument that its tool does not take can be passed over in silence.
-pub(super) fn is_harmless(name: &str, value: &Value) -> bool {
-    let plain_name = name.to_ascii_lowercase().replace('_', "");
-    let is_off = value == false || value == "false";
-    value.is_null() || NOTES.contains(&plain_name.as_str()) || is_off && SWITCHES.contains(&plain_name.as_str())
-}
-
-pub(super) struct OperationArguments {
-    pub operation: Map<String, Value>,
-    /// Only a read has any.
-    pub ignored: Vec<String>,
-}
-
-pub(super) fn operation(
+/// Builds the submission for a tool that stands for `action`.
+pub(super) fn read_submission(
+    tool: HarnessTool,
     action: ActionFields,
     mut arguments: Map<String, Value>,
-) -> Result<OperationArguments, Refusal> {
-    arguments.retain(|name, value| action.takes(name) || !is_harmless(name, value));
-    if action.kind == Kind::File {
-        take_encoding_as_charset(action, &mut arguments);
+) -> Result<Submission, Refusal> {
+    if tool == HarnessTool::UndoChange {
+        remove_reply_keys(&mut arguments);
     }
-    let ignored = action.unused(&arguments);
-    if !action.only_reads && !ignored.is_empty() {
-        return Err(Problems(ignored.into_iter().map(|name| action.problem(name)).collect()).into());
+    let sent_key = arguments.shift_remove(IDEMPOTENCY_KEY);
+    // A read is always done afresh, so its key is dropped.
+    let idempotency_key = if action.only_reads { None } else { sent_key };
+
+    arguments.retain(|_, value| !value.is_null());
+    check_required(tool, &arguments)?;
+    if tool == HarnessTool::SearchFiles {
+        arguments.entry("path").or_insert(".".into());
     }
-    arguments.retain(|name, _| action.takes(name));
-    arguments.insert("kind".into(), action.kind.name().into());
-    arguments.insert("action".into(), action.action.into());
-    Ok(OperationArguments { operation: arguments, ignored })
+    let ignored = remove_unused(action, &mut arguments).map_err(with_argument_paths)?;
+
+    let mut submission = tool_request::action_submission(tool.name(), action, arguments, idempotency_key)
+        .map_err(with_argument_paths)?;
+    require_command_success(&mut submission.request);
+    Ok(submission.ignoring(ignored))
 }
 
-/// Other tools name a charset in `encoding`, most often as `utf-8`.
-fn take_encoding_as_charset(action: ActionFields, arguments: &mut Map<String, Value>) {
-    let named = arguments.get("encoding").and_then(Value::as_str).and_then(|label| label.parse::<Charset>().ok());
-    match named {
-        Some(charset) if charset.is_utf8() => drop(arguments.shift_remove("encoding")),
-        Some(charset) if action.takes("charset") && arguments.get("charset").is_none_or(Value::is_null) => {
-            arguments.shift_remove("encoding");
-            arguments.insert("charset".into(), charset.to_string().into());
+/// Reads the arguments of the `approve` tool.
+pub(super) fn read_approval(mut arguments: Map<String, Value>) -> Result<Approve, Problems> {
+    remove_reply_keys(&mut arguments);
+    arguments.shift_remove(IDEMPOTENCY_KEY);
+    arguments.retain(|name, value| !is_harmless(name, value));
+    read_input!(Approve, arguments.into())
+}
+
+/// Rewrites a refusal so that it names each bad field as the caller did, without `operation.` before it.
+pub(super) fn with_argument_paths(mut refusal: Refusal) -> Refusal {
+    if let Refusal::InvalidArguments(Problems(problems)) = &mut refusal {
+        for problem in problems {
+            problem.path = problem.path.trim_start_matches("operation.").into();
         }
-        _ => {}
     }
+    refusal
+}
+
+fn remove_reply_keys(arguments: &mut Map<String, Value>) {
+    arguments.retain(|name, _| !REPLY_KEYS.contains(&name.as_str()));
+}
+
+/// Returns whether an argument that its tool does not take can be skipped in silence.
+fn is_harmless(name: &str, value: &Value) -> bool {
+    let normalized_name = name.to_ascii_lowercase().replace('_', "");
+    let is_explanation = EXPLANATORY_ARGUMENTS.contains(&normalized_name.as_str());
+    let is_switch = SWITCHES_OFF_BY_DEFAULT.contains(&normalized_name.as_str());
+    let is_off = value == false || value == "false";
+    value.is_null() || is_explanation || (is_switch && is_off)
+}
+
+fn check_required(tool: HarnessTool, arguments: &Map<String, Value>) -> Result<(), Problems> {
+    let missing = definition(tool).required_arguments.iter().filter(|name| !arguments.contains_key(*name));
+    let problems: Vec<_> = missing.map(|name| Problem::new(name, "required")).collect();
+    if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
+}
+
+/// Leaves only the arguments that `action` takes. Returns the names of those that asked for something else, which only
+/// a read may ignore.
+fn remove_unused(action: ActionFields, arguments: &mut Map<String, Value>) -> Result<Vec<String>, Refusal> {
+    arguments.retain(|name, value| action.takes(name) || !is_harmless(name, value));
+    if action.kind == Kind::File {
+        convert_encoding_to_charset(action, arguments);
+    }
+
+    let unused = action.unused(arguments);
+    if !action.only_reads && !unused.is_empty() {
+        let problems = unused.into_iter().map(|name| action.problem(name)).collect();
+        return Err(Problems(problems).into());
+    }
+    arguments.retain(|name, _| action.takes(name));
+    Ok(unused)
+}
+
+/// Other tools name a charset in `encoding`, most often `utf-8`. MELRA's argument for that is `charset`.
+fn convert_encoding_to_charset(action: ActionFields, arguments: &mut Map<String, Value>) {
+    let Some(label) = arguments.get("encoding").and_then(Value::as_str) else { return };
+    let Ok(charset) = label.parse::<Charset>() else { return };
+
+    if charset.is_utf8() {
+        arguments.shift_remove("encoding");
+    } else if action.takes("charset") && arguments.get("charset").is_none_or(Value::is_null) {
+        arguments.shift_remove("encoding");
+        arguments.insert("charset".into(), charset.to_string().into());
+    }
+}
+
+/// If the request runs a command, requires the evidence that the command succeeded.
+fn require_command_success(request: &mut Request) {
+    let Operation::Terminal(TerminalOp::Run(invocation)) = &request.operation else { return };
+
+    // A search that finds nothing exits with 1, and has not failed.
+    let may_exit_with_one = commands::is_success(&invocation.command, &invocation.args, 1);
+    let evidence = if may_exit_with_one { Predicate::is_true("success") } else { Predicate::ExitCode { value: 0 } };
+    request.required_evidence = vec![evidence];
 }

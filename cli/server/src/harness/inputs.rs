@@ -1,4 +1,7 @@
-//! What each harness tool is listed as taking. These are the common fields of the operation that it stands for.
+//! The arguments that each harness tool is listed with. Each type is named after its tool, and has the commonly used
+//! fields of the operation that the tool stands for.
+//!
+//! Doc comments on these types are part of the listed schemas, so notes for readers of the code are plain comments.
 
 #![expect(dead_code, reason = "the types only give schemas; a call's arguments are read as its operation's fields")]
 
@@ -49,6 +52,7 @@ pub(super) struct EditFile {
     charset: Option<String>,
 }
 
+// One replacement of `edit_file`.
 #[derive(JsonSchema)]
 struct Edit {
     old: String,
@@ -91,6 +95,7 @@ pub(super) struct Browse {
     url: String,
 }
 
+// The element of a page that a browser tool acts on.
 #[derive(JsonSchema)]
 struct Target {
     role: Option<String>,
@@ -131,6 +136,7 @@ pub(super) struct Recall {
     limit: Option<u64>,
 }
 
+// `approve` stands for no operation, so this is the only type here that arguments are read into.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Approve {

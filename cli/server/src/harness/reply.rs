@@ -1,4 +1,4 @@
-//! The three replies of a harness tool.
+//! The JSON reply of a harness tool. It says that the task awaits approval, that it is blocked, or how it ended.
 
 use std::borrow::Cow;
 
@@ -13,76 +13,94 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    brief::output_of,
-    call::{DECLINED, naming_task},
     elicitation::NotApproved,
+    reply::{DECLINED_ADVICE, compact_result, fill_in_task_id},
 };
 
-const UNANSWERED: &str = "The app's form was closed with no answer, which is no refusal, and nothing ran. Show the person \
+/// The advice to an agent after an approval form was closed without an answer.
+const UNANSWERED_ADVICE: &str = "The app's form was closed with no answer, which is no refusal, and nothing ran. Show the person \
                           what will happen and ask; if they agree, call approve with this taskId and phrase.";
 
+/// The reply of every harness tool. Fields that do not apply are left out.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Brief<'a> {
+pub(super) struct HarnessReply<'a> {
+    /// `approval_required`, `blocked`, or else the task's status.
     status: &'static str,
     task_id: Option<TaskId>,
+    /// Why the call is blocked.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(flatten)]
-    held: Option<Held>,
+    approval: Option<PendingApproval>,
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<Cow<'a, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<&'a str>,
+    /// Why a person denied the task, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     denial: Option<&'a Denial>,
+    /// What the agent should do next.
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
 }
 
+/// The fields that a reply has while its task awaits approval.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Held {
+struct PendingApproval {
+    /// The phrase that approves the task. It is withheld in enforced mode, and after the person has declined.
     #[serde(skip_serializing_if = "Option::is_none")]
     phrase: Option<String>,
     expires_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     undoable: Option<bool>,
+    /// The program that a command would run.
     #[serde(skip_serializing_if = "Option::is_none")]
     executable: Option<String>,
+    /// How to get the approval.
     next: String,
 }
 
-impl<'a> Brief<'a> {
+impl<'a> HarnessReply<'a> {
     fn new(status: &'static str, task: &'a Task) -> Self {
-        // Once a task has failed for its obstacle, the error says the same.
-        let is_repeated = task.obstacle().is_some() && task.challenge().is_none();
-        let warning = if is_repeated { None } else { task.notes.warning.as_deref() };
+        // Once a task has failed for its obstacle, its error says the same as the warning.
+        let error_repeats_warning = task.obstacle().is_some() && task.challenge().is_none();
+        let warning = if error_repeats_warning { None } else { task.notes.warning.as_deref() };
         Self { status, task_id: Some(task.id), warning, denial: task.notes.denial.as_ref(), ..Self::default() }
     }
 
-    pub(super) fn with_result(self, result: Option<Value>) -> Self {
-        Self { result: result.map(Cow::Owned).or(self.result), ..self }
+    /// Replaces the reply's result with `result`, if there is one.
+    pub(super) fn with_result(mut self, result: Option<Value>) -> Self {
+        if let Some(result) = result {
+            self.result = Some(Cow::Owned(result));
+        }
+        self
     }
 
-    pub(super) fn of(report: &'a Report) -> Self {
+    /// Builds the reply for a task in any phase.
+    pub(super) fn from_report(report: &'a Report) -> Self {
         let task = &report.task;
-        let note = report.task.next();
+        let note = task.next();
         match task.phase {
-            Phase::Held { .. } => Self::held(task, None),
+            Phase::Held { .. } => Self::approval_required(task, None),
             Phase::Blocked => Self { reason: Some(&task.decision.reason), note, ..Self::new("blocked", task) },
-            _ => Self {
-                result: output_of(report).or(task.notes.result.as_deref().map(Cow::Borrowed)),
-                error: task.notes.error.as_deref(),
-                note,
-                ..Self::new(task.status().name(), task)
-            },
+            _ => {
+                let stored_result = task.notes.result.as_deref().map(Cow::Borrowed);
+                Self {
+                    result: compact_result(report).or(stored_result),
+                    error: task.notes.error.as_deref(),
+                    note,
+                    ..Self::new(task.status().name(), task)
+                }
+            }
         }
     }
 
-    pub(super) fn held(task: &'a Task, planned: Option<&Planned>) -> Self {
+    /// Builds the reply for a task that awaits approval. `planned` adds details if this call planned the task.
+    pub(super) fn approval_required(task: &'a Task, planned: Option<&Planned>) -> Self {
         let next = match task.mode {
             Mode::Developer => {
                 "Show the person what will happen and ask; if they agree, call approve with this taskId and phrase."
@@ -92,17 +110,21 @@ impl<'a> Brief<'a> {
                  `melra console --mode enforced`, then call approve with this taskId."
             }
         };
-        let held = task.challenge().map(|challenge| Held {
-            phrase: (task.mode == Mode::Developer).then(|| challenge.phrase()),
+        let approval = task.challenge().map(|challenge| PendingApproval {
+            phrase: match task.mode {
+                Mode::Developer => Some(challenge.phrase()),
+                Mode::Enforced => None,
+            },
             expires_at: challenge.expires_at,
             undoable: planned.and_then(|planned| planned.outlook().undoable),
             executable: planned.and_then(Planned::executable),
-            next: naming_task(next, task),
+            next: fill_in_task_id(next, task),
         });
-        Self { held, ..Self::new("approval_required", task) }
+        Self { approval, ..Self::new("approval_required", task) }
     }
 
-    pub(super) fn not_approved(task: &'a Task, why: NotApproved) -> Self {
+    /// Builds the reply for a task whose approval form brought no approval.
+    pub(super) fn not_approved(task: &'a Task, reason: NotApproved) -> Self {
         if task.status() != Status::AwaitingApproval {
             return Self {
                 error: task.notes.error.as_deref(),
@@ -110,15 +132,22 @@ impl<'a> Brief<'a> {
                 ..Self::new(task.status().name(), task)
             };
         }
-        let brief = Self::held(task, None);
-        let held = brief.held.map(|held| match why {
-            NotApproved::Declined => Held { phrase: None, next: DECLINED.into(), ..held },
-            NotApproved::Unanswered => Held { next: UNANSWERED.into(), ..held },
-        });
-        Self { held, ..brief }
+
+        let mut reply = Self::approval_required(task, None);
+        if let Some(approval) = &mut reply.approval {
+            match reason {
+                NotApproved::Declined => {
+                    approval.phrase = None;
+                    approval.next = DECLINED_ADVICE.into();
+                }
+                NotApproved::Unanswered => approval.next = UNANSWERED_ADVICE.into(),
+            }
+        }
+        reply
     }
 
-    pub(super) fn nothing_pending(task: &'a Task) -> Self {
+    /// Builds the reply of `approve` for a task that awaits no approval.
+    pub(super) fn no_approval_pending(task: &'a Task) -> Self {
         let note = match task.notes.denial {
             Some(_) => task.next(),
             None => {

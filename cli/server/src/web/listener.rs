@@ -1,4 +1,4 @@
-//! Accepting connections, within bounds, and ending them in good order.
+//! Accepts HTTP connections on a loopback port or a Unix socket, within limits, and ends them gracefully.
 
 use std::{
     convert::Infallible,
@@ -23,67 +23,75 @@ use tokio::{
 use tokio_util::{either::Either, sync::CancellationToken};
 
 use super::{
-    WebError,
-    call::Call,
-    reply::{Answer, Rejection, Reply},
-    socket::Socket,
+    error::WebError,
+    request::HttpRequest,
+    response::{HttpResponse, HttpResult, Rejection},
+    socket::PrivateSocket,
 };
 
-/// Half the usual limit on open files, so that the store and commands never run short. Others wait their turn.
-const MOST_CONNECTIONS: usize = 512;
-/// For a request's headers to arrive, so also how long an idle connection is kept.
-const HEADER_TIME: Duration = Duration::from_secs(30);
-const LONGEST_HEADERS: usize = 64 * 1024;
-/// For replies to be sent and streams to end, once the server stops.
-const PARTING_TIME: Duration = Duration::from_millis(500);
+/// Half the usual limit on open files, so that the store and commands never run short. Further connections wait.
+const MAX_CONNECTIONS: usize = 512;
+/// How long a request's headers may take to arrive, which is also how long an idle connection is kept.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEADER_BYTES: usize = 64 * 1024;
+/// How long responses have to be sent, and streams to end, once the server stops.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
 type Connection = Either<TcpStream, UnixStream>;
 
-pub(super) trait Routes: Send + Sync + 'static {
-    fn answer(self: Arc<Self>, call: Call) -> impl Future<Output = Answer> + Send;
+/// Answers the requests of one listener.
+pub(super) trait Router: Send + Sync + 'static {
+    fn route(self: Arc<Self>, request: HttpRequest) -> impl Future<Output = HttpResult> + Send;
 }
 
-pub struct Listener(Door);
+/// A bound port or socket, on which a server or the console can serve.
+pub struct Listener(BoundSocket);
 
-enum Door {
+enum BoundSocket {
     Loopback(TcpListener, SocketAddr),
-    Socket(Socket),
+    Unix(PrivateSocket),
 }
 
 impl Listener {
+    /// Binds `port` on 127.0.0.1. Port 0 picks a free one.
     pub async fn loopback(port: u16) -> Result<Self, WebError> {
-        let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
-        let door = bound.and_then(|listener| listener.local_addr().map(|address| Door::Loopback(listener, address)));
-        door.map(Self).map_err(|error| WebError::PortUnavailable { port, error })
+        let unavailable = |error| WebError::PortUnavailable { port, error };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(unavailable)?;
+        let address = listener.local_addr().map_err(unavailable)?;
+        Ok(Self(BoundSocket::Loopback(listener, address)))
     }
 
-    /// It changes the umask for an instant, so call it before other threads create files.
+    /// Binds a Unix socket that only this user can reach. This blocks on the file system and changes the umask for an
+    /// instant, so call it at start-up, before other threads create files.
     pub async fn socket(path: &Path) -> Result<Self, WebError> {
-        Ok(Self(Door::Socket(Socket::bind(path).await?)))
+        Ok(Self(BoundSocket::Unix(PrivateSocket::bind(path).await?)))
     }
 
+    /// Returns the start of the URLs that this listener serves, such as `http://127.0.0.1:7457`.
     pub fn origin(&self) -> String {
         match &self.0 {
-            Door::Loopback(_, address) => format!("http://{address}"),
-            Door::Socket(_) => "http://localhost".into(),
+            BoundSocket::Loopback(_, address) => format!("http://{address}"),
+            BoundSocket::Unix(_) => "http://localhost".into(),
         }
     }
 
     pub fn socket_path(&self) -> Option<&Path> {
-        if let Door::Socket(socket) = &self.0 { Some(&socket.path) } else { None }
+        if let BoundSocket::Unix(socket) = &self.0 { Some(&socket.path) } else { None }
     }
 
-    /// Serves until `stop`, and then cancels `closing`, by which streams know to end.
-    pub(super) async fn serve(self, routes: Arc<impl Routes>, closing: CancellationToken, stop: impl Future) {
+    /// Serves until `stop` completes, and then cancels `closing`, which tells connections and streams to end.
+    pub(super) async fn serve(self, router: Arc<impl Router>, closing: CancellationToken, stop: impl Future) {
         let mut connections = JoinSet::new();
         let mut stop = pin!(stop);
         loop {
             tokio::select! {
                 _ = &mut stop => break,
                 Some(_) = connections.join_next() => {}
-                accepted = self.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
-                    Ok(connection) => drop(connections.spawn(converse(connection, routes.clone(), closing.clone()))),
+                accepted = self.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok(connection) => {
+                        connections.spawn(serve_connection(connection, router.clone(), closing.clone()));
+                    }
                     Err(error) => {
                         tracing::warn!("a connection could not be accepted: {error}");
                         sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
@@ -91,28 +99,32 @@ impl Listener {
                 },
             }
         }
+
         drop(self);
         closing.cancel();
-        let _ = timeout(PARTING_TIME, async { while connections.join_next().await.is_some() {} }).await;
+        let all_ended = async { while connections.join_next().await.is_some() {} };
+        let _ = timeout(SHUTDOWN_GRACE, all_ended).await;
     }
 
     async fn accept(&self) -> io::Result<Connection> {
         match &self.0 {
-            Door::Loopback(listener, _) => {
+            BoundSocket::Loopback(listener, _) => {
                 let (stream, _) = listener.accept().await?;
                 // A stream's events are small writes, and none should wait for the last to be acknowledged.
                 let _ = stream.set_nodelay(true);
                 Ok(Either::Left(stream))
             }
-            Door::Socket(socket) => Ok(Either::Right(socket.listener.accept().await?.0)),
+            BoundSocket::Unix(socket) => Ok(Either::Right(socket.listener.accept().await?.0)),
         }
     }
 }
 
-async fn converse(connection: Connection, routes: Arc<impl Routes>, closing: CancellationToken) {
-    let service = service_fn(move |request| respond(routes.clone(), Call::from(request)).map(Ok::<_, Infallible>));
+/// Answers the requests on one connection. Once `closing` is cancelled, it finishes the current one and ends.
+async fn serve_connection(connection: Connection, router: Arc<impl Router>, closing: CancellationToken) {
+    let service =
+        service_fn(move |request| respond(router.clone(), HttpRequest::from(request)).map(Ok::<_, Infallible>));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(LONGEST_HEADERS);
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
     let mut served = pin!(http.serve_connection(TokioIo::new(connection), service));
     if closing.run_until_cancelled(&mut served).await.is_none() {
         served.as_mut().graceful_shutdown();
@@ -120,11 +132,14 @@ async fn converse(connection: Connection, routes: Arc<impl Routes>, closing: Can
     }
 }
 
-async fn respond(routes: Arc<impl Routes>, call: Call) -> Reply {
-    let answer = AssertUnwindSafe(routes.answer(call)).catch_unwind().await;
-    let answer = answer.unwrap_or_else(|_| Err(Rejection::Internal("the request panicked".into())));
-    let mut reply = answer.unwrap_or_else(Rejection::into_reply);
-    reply.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    reply.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    reply
+/// Routes one request, turns a rejection or a panic into a response, and adds the headers that every response has.
+async fn respond(router: Arc<impl Router>, request: HttpRequest) -> HttpResponse {
+    let mut response = match AssertUnwindSafe(router.route(request)).catch_unwind().await {
+        Ok(Ok(response)) => response,
+        Ok(Err(rejection)) => rejection.into_response(),
+        Err(_panic) => Rejection::Internal("the request panicked".into()).into_response(),
+    };
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
 }

@@ -1,4 +1,7 @@
-//! The pages. Each is one document: its sources are put in place of the lines that name them, and allowed by hash.
+//! The dashboard and the console's page.
+//!
+//! Each is served as one HTML document. Its styles and scripts are inlined in place of the lines that link to them, and
+//! its Content-Security-Policy allows them by their hashes.
 
 use std::sync::LazyLock;
 
@@ -7,70 +10,80 @@ use bytes::Bytes;
 use http::{StatusCode, header};
 use sha2::{Digest, Sha256};
 
-use super::reply::{Reply, whole, with};
+use super::response::{HttpResponse, full_response, with_header};
 
-macro_rules! embedded {
+/// Compiles the linked_name files of the `pages` folder into the program, as pairs of name and content.
+macro_rules! embed_files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pages/", $name)))),*] };
 }
 
-const STYLES: &[(&str, &str)] = embedded!("shared.css", "dashboard.css", "console.css");
+const STYLES: &[(&str, &str)] = embed_files!("shared.css", "dashboard.css", "console.css");
 const SCRIPTS: &[(&str, &str)] =
-    embedded!("shared.js", "overview.js", "tasks.js", "workflows.js", "graph.js", "dashboard.js", "console.js");
+    embed_files!("shared.js", "overview.js", "tasks.js", "workflows.js", "graph.js", "dashboard.js", "console.js");
 
-pub(super) static DASHBOARD: LazyLock<Page> = LazyLock::new(|| Page::of(include_str!("../../pages/dashboard.html")));
-pub(super) static CONSOLE: LazyLock<Page> = LazyLock::new(|| Page::of(include_str!("../../pages/console.html")));
+pub(super) static DASHBOARD: LazyLock<Page> =
+    LazyLock::new(|| Page::from_template(include_str!("../../pages/dashboard.html")));
+pub(super) static CONSOLE: LazyLock<Page> =
+    LazyLock::new(|| Page::from_template(include_str!("../../pages/console.html")));
 
+/// A complete page, ready to be served.
 pub(super) struct Page {
     html: Bytes,
-    policy: String,
+    content_security_policy: String,
 }
 
 impl Page {
-    fn of(frame: &str) -> Self {
+    fn from_template(template: &str) -> Self {
         let mut html = String::new();
         let mut styles = Vec::new();
         let mut scripts = Vec::new();
-        for line in frame.lines() {
-            if let Some(style) = source(STYLES, line, r#"<link rel="stylesheet" href=""#, r#"">"#) {
+        for line in template.lines() {
+            if let Some(style) = linked_file(STYLES, line, r#"<link rel="stylesheet" href=""#, r#"">"#) {
                 html.extend(["<style>", &style, "</style>\n"]);
-                styles.push(hash_source(&style));
-            } else if let Some(script) = source(SCRIPTS, line, r#"<script src=""#, r#""></script>"#) {
+                styles.push(csp_hash(&style));
+            } else if let Some(script) = linked_file(SCRIPTS, line, r#"<script src=""#, r#""></script>"#) {
                 html.extend(["<script>", &script, "</script>\n"]);
-                scripts.push(hash_source(&script));
+                scripts.push(csp_hash(&script));
             } else {
                 html.extend([line, "\n"]);
             }
         }
-        let policy = format!(
+
+        let content_security_policy = format!(
             "default-src 'none'; script-src {}; style-src {}; connect-src 'self'; img-src 'self' data:; \
-             base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+             base-uri 'none'; form-action 'none'; template-ancestors 'none'",
             scripts.join(" "),
             styles.join(" ")
         );
-        Self { html: html.into(), policy }
+        Self { html: html.into(), content_security_policy }
     }
 
-    pub(super) fn reply(&self) -> Reply {
-        with(document(StatusCode::OK, self.html.clone(), &self.policy), header::REFERRER_POLICY, "no-referrer")
+    pub(super) fn response(&self) -> HttpResponse {
+        let response = html_response(StatusCode::OK, self.html.clone(), &self.content_security_policy);
+        with_header(response, header::REFERRER_POLICY, "no-referrer")
     }
 }
 
-pub(super) fn is_page(path: &str) -> bool {
+/// Returns whether `path` is where a listener serves its one page.
+pub(super) fn is_page_path(path: &str) -> bool {
     matches!(path, "/" | "/index.html")
 }
 
-pub(super) fn document(status: StatusCode, html: impl Into<Bytes>, policy: &str) -> Reply {
-    let reply = with(whole(status, "text/html; charset=utf-8", html), header::X_FRAME_OPTIONS, "DENY");
-    with(reply, header::CONTENT_SECURITY_POLICY, policy)
+/// Builds the response for an HTML document, which no other page may put in a frame.
+pub(super) fn html_response(status: StatusCode, html: impl Into<Bytes>, content_security_policy: &str) -> HttpResponse {
+    let response =
+        with_header(full_response(status, "text/html; charset=utf-8", html), header::X_FRAME_OPTIONS, "DENY");
+    with_header(response, header::CONTENT_SECURITY_POLICY, content_security_policy)
 }
 
-/// What allows an inline style or script in a Content-Security-Policy.
-pub(super) fn hash_source(text: &str) -> String {
+/// Returns the entry of a Content-Security-Policy that allows `text` as an inline style or script.
+pub(super) fn csp_hash(text: &str) -> String {
     format!("'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(text)))
 }
 
-fn source(files: &[(&str, &str)], line: &str, before: &str, after: &str) -> Option<String> {
-    let named = line.trim().strip_prefix(before)?.strip_suffix(after)?;
+/// If `line` is `before`, the name of one of `files`, and then `after`, returns the content of that file.
+fn linked_file(files: &[(&str, &str)], line: &str, before: &str, after: &str) -> Option<String> {
+    let linked_name = line.trim().strip_prefix(before)?.strip_suffix(after)?;
     // A browser hashes the text after it has turned CRLF into LF.
-    files.iter().find(|(name, _)| *name == named).map(|(_, text)| text.replace("\r\n", "\n"))
+    files.iter().find(|(name, _)| *name == linked_name).map(|(_, text)| text.replace("\r\n", "\n"))
 }

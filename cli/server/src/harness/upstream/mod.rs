@@ -1,46 +1,57 @@
-//! Other servers' tools, each listed as `<server>__<tool>`. A slow or broken server costs only its own.
+//! Offers the tools of upstream MCP servers, each under the name `<server>__<tool>`.
+//!
+//! A server that is slow or broken affects only its own tools.
 
-mod lists;
+mod cache;
 mod names;
 mod schema;
 mod subscribers;
 
 use melra_actors::Kernel;
-use melra_core::{policy::upstream::SEPARATOR, request::Request};
+use melra_core::{policy::upstream::SEPARATOR, tool_request};
 use melra_workflows::WorkflowError;
 use rmcp::model::JsonObject;
-use serde_json::json;
 
-use crate::call::{Call, Reply};
-pub(crate) use {lists::ToolLists, subscribers::InputEnded};
+use super::execution::plan_and_execute;
+use crate::{call::CallContext, reply::ToolReply};
+pub(crate) use {cache::UpstreamToolCache, subscribers::InputEnded};
 
-/// A name that begins with one of the policy's servers. Whether that server has the tool is for the task to find.
+/// A tool name that begins with one of the policy's servers. The task finds out whether that server has the tool.
 pub(crate) struct UpstreamTool<'a> {
-    lists: &'a ToolLists,
+    cache: &'a UpstreamToolCache,
+    /// The server's name in the policy.
     server: &'a str,
-    /// The whole name that was called.
-    name: &'a str,
-    /// What follows the server in that name.
+    /// The whole name that the client called, which may be an alias.
+    called_name: &'a str,
+    /// The part of the called name that follows the server.
     tool: &'a str,
 }
 
 impl<'a> UpstreamTool<'a> {
-    pub(crate) fn named(name: &'a str, kernel: &'a Kernel, lists: &'a ToolLists) -> Option<Self> {
-        let (prefix, tool) = name.split_once(SEPARATOR)?;
+    /// Returns `None` unless `called_name` begins with a server's name, or with the prefix of its aliases.
+    pub(crate) fn from_name(called_name: &'a str, kernel: &'a Kernel, cache: &'a UpstreamToolCache) -> Option<Self> {
+        let (prefix, tool) = called_name.split_once(SEPARATOR)?;
         let servers = &kernel.policy().rules.mcp_servers;
-        let exact = servers.keys().find(|server| *server == prefix);
-        let server = exact.or_else(|| servers.keys().find(|server| names::alias_prefix(server) == prefix))?;
-        Some(Self { lists, server, name, tool })
+        let by_name = servers.keys().find(|server| *server == prefix);
+        let server = by_name.or_else(|| servers.keys().find(|server| names::alias_prefix(server) == prefix))?;
+        Some(Self { cache, server, called_name, tool })
     }
 
-    /// Every argument is the server's, `idempotencyKey` too. The task has the tool's real name.
-    pub(crate) async fn call(self, call: Call<'_>, arguments: JsonObject) -> Result<Reply, WorkflowError> {
-        let Self { lists, server, name, tool } = self;
-        let real_name = if names::may_be_alias(name) { lists.real_name(call.kernel, server, name).await } else { None };
+    /// Calls the tool as a task, under its real name. Every argument goes to the server, even `idempotencyKey`.
+    pub(crate) async fn call(
+        self,
+        context: CallContext<'_>,
+        arguments: JsonObject,
+    ) -> Result<ToolReply, WorkflowError> {
+        let Self { cache, server, called_name, tool } = self;
+        let mut real_name = None;
+        if names::may_be_alias(called_name) {
+            real_name = cache.find_real_name(context.kernel, server, called_name).await;
+        }
         let tool = real_name.as_deref().unwrap_or(tool);
-        let operation = json!({"kind": "mcp", "action": "call", "server": server, "tool": tool});
-        let mut request = json!({"goal": format!("{server}{SEPARATOR}{tool}"), "operation": operation});
-        request["operation"]["arguments"] = arguments.into();
-        super::perform(call, Request::read(request)?).await
+
+        let goal = format!("{server}{SEPARATOR}{tool}");
+        let request = tool_request::upstream_call_request(goal, server, tool, arguments)?;
+        plan_and_execute(context, request.into()).await
     }
 }

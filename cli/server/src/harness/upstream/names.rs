@@ -1,27 +1,29 @@
-//! The names under which other servers' tools are listed.
+//! Chooses the names under which the tools of upstream servers are listed.
 //!
-//! Model providers take 64 of `[a-zA-Z0-9_-]`, and an app first puts its own prefix on each name. A name that does not
-//! fit gets an alias, which depends on its server and its real name and so is the same in every process.
+//! Model providers accept names of up to 64 characters from `[a-zA-Z0-9_-]`, and an app first puts its own prefix on
+//! each. A name that does not fit gets an alias. An alias depends only on the server and the tool's real name, so it is
+//! the same in every process.
 
 use std::collections::HashSet;
 
 use melra_core::policy::upstream::SEPARATOR;
 use sha2::{Digest, Sha256};
 
-/// The prefix is Claude Code's and Codex's.
-const LONGEST_NAME: usize = 64 - "mcp__melra__".len();
-const LONGEST_ALIAS_PREFIX: usize = 24;
+/// The longest name that leaves room for the prefix which Claude Code and Codex add.
+const MAX_NAME_LEN: usize = 64 - "mcp__melra__".len();
+/// The most characters of an alias that may stand for the server.
+const MAX_ALIAS_PREFIX_LEN: usize = 24;
 const HASH_DIGITS: usize = 8;
 
-/// One for each of `tools`, which all differ, in their order.
+/// Returns the listed name of each of a server's `tools`, in their order. The real names must all differ.
 pub(super) fn listed_names(server: &str, tools: &[&str]) -> Vec<String> {
     let mut names: Vec<_> = tools.iter().map(|tool| format!("{server}{SEPARATOR}{tool}")).collect();
-    // An alias gives way to a real name.
+    // Real names are taken first, so that no alias can displace one.
     let mut taken: HashSet<_> = names.iter().cloned().collect();
-    let mut unfit: Vec<_> = tools.iter().zip(&mut names).filter(|(_, name)| !fits(name)).collect();
-    // Two aliases that collide are told apart in the same way whatever the server's order.
-    unfit.sort_unstable();
-    for (tool, name) in unfit {
+    let mut needing_alias: Vec<_> = tools.iter().zip(&mut names).filter(|(_, name)| !is_valid_name(name)).collect();
+    // Sorting resolves a collision between two aliases in the same way, whatever order the server lists them in.
+    needing_alias.sort_unstable();
+    for (tool, name) in needing_alias {
         let mut attempt = 0;
         while taken.contains(name) {
             *name = alias(server, tool, attempt);
@@ -32,34 +34,36 @@ pub(super) fn listed_names(server: &str, tools: &[&str]) -> Vec<String> {
     names
 }
 
-/// What stands for `server` in its tools' aliases.
+/// Returns what stands for `server` in its tools' aliases: its name, or for a long name its start and a hash.
 pub(super) fn alias_prefix(server: &str) -> String {
-    if server.len() <= LONGEST_ALIAS_PREFIX {
+    if server.len() <= MAX_ALIAS_PREFIX_LEN {
         return server.into();
     }
-    let kept = LONGEST_ALIAS_PREFIX - HASH_DIGITS - 1;
-    format!("{server:.kept$}-{}", short_hash(server))
+    let kept_len = MAX_ALIAS_PREFIX_LEN - HASH_DIGITS - 1;
+    format!("{server:.kept_len$}-{}", short_hash(server))
 }
 
-/// False for a name that is certainly a real one, which can then be called without asking for a list.
+/// Returns false for a name that is certainly a real one, which can then be called without asking for a list.
 pub(super) fn may_be_alias(name: &str) -> bool {
-    let ending = name.rsplit('_').next().unwrap_or_default();
-    fits(name) && ending.len() == HASH_DIGITS && ending.bytes().all(|byte| byte.is_ascii_hexdigit())
+    let last_part = name.rsplit('_').next().unwrap_or_default();
+    is_valid_name(name) && last_part.len() == HASH_DIGITS && last_part.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-fn fits(name: &str) -> bool {
-    name.len() <= LONGEST_NAME && name.chars().all(is_allowed)
+fn is_valid_name(name: &str) -> bool {
+    name.len() <= MAX_NAME_LEN && name.chars().all(is_allowed_character)
 }
 
-fn is_allowed(character: char) -> bool {
+fn is_allowed_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
+/// Builds an alias from as much of the real name as fits, and a hash. Each `attempt` gives a different hash.
 fn alias(server: &str, tool: &str, attempt: u32) -> String {
-    let plain: String = tool.chars().map(|character| if is_allowed(character) { character } else { '_' }).collect();
-    let readable = format!("{}{SEPARATOR}{plain}", alias_prefix(server));
-    let kept = LONGEST_NAME - HASH_DIGITS - 1;
-    format!("{readable:.kept$}_{}", short_hash(&format!("{attempt}/{server}/{tool}")))
+    let sanitized: String =
+        tool.chars().map(|character| if is_allowed_character(character) { character } else { '_' }).collect();
+    let readable = format!("{}{SEPARATOR}{sanitized}", alias_prefix(server));
+    let kept_len = MAX_NAME_LEN - HASH_DIGITS - 1;
+    format!("{readable:.kept_len$}_{}", short_hash(&format!("{attempt}/{server}/{tool}")))
 }
 
 fn short_hash(text: &str) -> String {
@@ -85,7 +89,7 @@ mod tests {
         let tools = ["a_b", &longest, &like_an_alias, "a.b", "a/b", "a b", "検索", "追加", &too_long[0], &too_long[1]];
         for server in ["s".to_owned(), "s".repeat(64)] {
             let names = listed_names(&server, &tools);
-            assert!(names.iter().all(|name| fits(name)), "{names:?}");
+            assert!(names.iter().all(|name| is_valid_name(name)), "{names:?}");
             assert_eq!(names.iter().collect::<HashSet<_>>().len(), tools.len());
             assert!(names[3..].iter().all(|name| may_be_alias(name) && name.starts_with(&alias_prefix(&server))));
         }

@@ -1,4 +1,5 @@
-//! Tells clients that the list of tools has changed: those in a session, and those that call `subscriptions/listen`.
+//! Notifies clients that the list of tools has changed. A client is notified on its session if it has one, or else on
+//! its `subscriptions/listen` request.
 
 use std::sync::Arc;
 
@@ -6,44 +7,51 @@ use rmcp::{Peer, RoleServer, service::SubscriptionContext};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-/// Among the extensions of a listen request on stdio. It is cancelled when stdin ends.
+/// A token that is cancelled when stdin ends. The stdio transport puts it among the extensions of each listen request.
 #[derive(Clone, Default)]
 pub(crate) struct InputEnded(pub CancellationToken);
 
-/// Each subscriber has a task of its own, so one that does not read holds up no other.
+/// The clients to notify. Each has a Tokio task of its own, so one that does not read holds up no other.
 #[derive(Default)]
 pub(super) struct Subscribers {
     changes: watch::Sender<()>,
-    sessions: Vec<(Peer<RoleServer>, AbortOnDropHandle<()>)>,
-    /// What the latest reply to `tools/list` has seen. Before the first, no client has a list that could be stale.
+    sessions: Vec<SessionSubscriber>,
+    /// A receiver that has seen every change up to the latest `tools/list`. Before the first list it is `None`, since no
+    /// client has a list that could be stale.
     last_listed: Option<watch::Receiver<()>>,
 }
 
+/// A session that has listed the tools, with the task that notifies it.
+struct SessionSubscriber {
+    peer: Peer<RoleServer>,
+    _notifier: AbortOnDropHandle<()>,
+}
+
 impl Subscribers {
-    pub(super) fn announce(&self) {
+    pub(super) fn announce_change(&self) {
         if self.last_listed.is_some() {
             self.changes.send_replace(());
         }
     }
 
-    /// Notes that the present tools are being listed. From now on the client's `session` hears of each change.
+    /// Notes that the present tools are being listed. From now on the client's `session` is told of each change.
     pub(super) fn note_listing(&mut self, session: Option<Peer<RoleServer>>) {
         self.last_listed = Some(self.changes.subscribe());
-        self.sessions.retain(|(peer, _)| !peer.is_transport_closed());
+        self.sessions.retain(|known| !known.peer.is_transport_closed());
         let Some(session) = session else { return };
-        if !self.sessions.iter().any(|(known, _)| is_same_session(known, &session)) {
-            let task = tokio::spawn(notify_session(session.clone(), self.changes.subscribe()));
-            self.sessions.push((session, AbortOnDropHandle::new(task)));
+        if !self.sessions.iter().any(|known| is_same_session(&known.peer, &session)) {
+            let notifier = tokio::spawn(notify_session(session.clone(), self.changes.subscribe()));
+            self.sessions.push(SessionSubscriber { peer: session, _notifier: AbortOnDropHandle::new(notifier) });
         }
     }
 
-    /// A client that lists first and then listens also hears of a change between the two.
+    /// Returns a receiver of changes. A client that lists first and then listens is also told of a change in between.
     pub(super) fn subscribe(&self) -> watch::Receiver<()> {
         self.last_listed.clone().unwrap_or_else(|| self.changes.subscribe())
     }
 }
 
-/// Each session keeps its own handshake, and nothing else on a `Peer` tells two apart.
+/// Compares the addresses of the two handshakes. Each session keeps its own, and nothing else on a `Peer` identifies it.
 fn is_same_session(one: &Peer<RoleServer>, other: &Peer<RoleServer>) -> bool {
     one.peer_info().zip(other.peer_info()).is_some_and(|(one, other)| Arc::ptr_eq(&one, &other))
 }
@@ -55,8 +63,8 @@ async fn notify_session(session: Peer<RoleServer>, mut changes: watch::Receiver<
     }
 }
 
-/// Returns when the client cancels the subscription or has gone.
-pub(super) async fn notify_listener(subscription: SubscriptionContext, mut changes: watch::Receiver<()>) {
+/// Notifies a `subscriptions/listen` request of each change, until the client cancels it or has gone.
+pub(super) async fn notify_subscription(subscription: SubscriptionContext, mut changes: watch::Receiver<()>) {
     let InputEnded(input_ended) = subscription.request_context().extensions.get().cloned().unwrap_or_default();
     loop {
         tokio::select! {

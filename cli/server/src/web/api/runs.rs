@@ -1,4 +1,4 @@
-//! Workflow runs, as the read API shows them.
+//! The API's routes under `/api/workflows`. Approval phrases are hidden in all that they return.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -11,19 +11,21 @@ use melra_workflows::{Event, Fact, NodeKind, NodeState, NodeStatus, Run, Workflo
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use crate::web::reply::{Answer, json};
+use super::query::MAX_PAGE_SIZE;
+use crate::web::response::{HttpResult, json_ok};
 
-/// A listed run with more nodes and tasks than this is given without them.
-const LARGEST_LISTED_WHOLE: usize = 200;
-const EVENTS_AT_ONCE: usize = 512;
+/// A run with more nodes and tasks than this is listed without its nodes.
+const MAX_LISTED_RUN_SIZE: usize = 200;
+const EVENT_BATCH_SIZE: usize = 512;
 
-/// The runs that were listed last. Reading one replays its events, which a page that polls should not pay for twice.
+/// The runs that were listed lately. Reading a run replays its events, which a page that polls should not pay for twice.
 #[derive(Default)]
-pub(super) struct Summaries(Mutex<HashMap<RunId, Arc<Summary>>>);
+pub(super) struct RunSummaryCache(Mutex<HashMap<RunId, Arc<RunSummary>>>);
 
+/// A run as `/api/workflows` lists it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Summary {
+struct RunSummary {
     #[serde(flatten)]
     run: Run,
     node_counts: BTreeMap<NodeStatus, usize>,
@@ -31,41 +33,47 @@ struct Summary {
     nodes_omitted: bool,
 }
 
-impl Summaries {
-    pub(super) async fn list(&self, ledger: &Ledger, limit: usize) -> Answer {
+impl RunSummaryCache {
+    /// Lists the latest runs.
+    pub(super) async fn list(&self, ledger: &Ledger, limit: usize) -> HttpResult {
         #[derive(Serialize)]
         struct Listing {
-            workflows: Vec<Arc<Summary>>,
+            workflows: Vec<Arc<RunSummary>>,
         }
-        let mut known = self.0.lock().await;
+        let mut cached = self.0.lock().await;
         let mut workflows = Vec::new();
         for listed in ledger.latest_runs(limit).await? {
-            match Summary::of(ledger, listed.id, known.get(&listed.id)).await {
-                // A run that is damaged, or was pruned just now, hides no other.
+            match RunSummary::load(ledger, listed.id, cached.get(&listed.id)).await {
+                // A run that is damaged, or was pruned just now, is left out, so that the others are still listed.
                 Err(WorkflowError::HistoryInvalid | WorkflowError::NotFound) => {}
                 summary => workflows.push(summary?),
             }
         }
-        if known.len() > super::GREATEST_LIMIT {
-            known.clear();
+
+        if cached.len() > MAX_PAGE_SIZE {
+            cached.clear();
         }
-        known.extend(workflows.iter().map(|summary| (summary.run.id, summary.clone())));
-        json(&Listing { workflows })
+        cached.extend(workflows.iter().map(|summary| (summary.run.id, summary.clone())));
+        json_ok(&Listing { workflows })
     }
 }
 
-impl Summary {
-    async fn of(ledger: &Ledger, id: RunId, known: Option<&Arc<Self>>) -> Result<Arc<Self>, WorkflowError> {
-        if let Some(known) = known
-            && known.run.state_version == ledger.last_sequence(id).await?
+impl RunSummary {
+    /// Returns `cached` if the run has had no event since, and otherwise reads the run.
+    async fn load(ledger: &Ledger, id: RunId, cached: Option<&Arc<Self>>) -> Result<Arc<Self>, WorkflowError> {
+        if let Some(cached) = cached
+            && cached.run.state_version == ledger.last_sequence(id).await?
         {
-            return Ok(known.clone());
+            return Ok(cached.clone());
         }
-        let mut run = shown_run(ledger, id).await?;
+
+        let mut run = read_run(ledger, id).await?;
         let mut node_counts = BTreeMap::new();
-        run.nodes.values().for_each(|node| *node_counts.entry(node.status).or_default() += 1);
+        for node in run.nodes.values() {
+            *node_counts.entry(node.status).or_default() += 1;
+        }
         let size: usize = run.nodes.values().map(|node| node.task_ids.len().max(1)).sum();
-        let nodes_omitted = size > LARGEST_LISTED_WHOLE;
+        let nodes_omitted = size > MAX_LISTED_RUN_SIZE;
         if nodes_omitted {
             run.nodes = Default::default();
         }
@@ -73,43 +81,46 @@ impl Summary {
     }
 }
 
-pub(super) async fn one(ledger: &Ledger, id: RunId) -> Answer {
-    json(&shown_run(ledger, id).await?)
+pub(super) async fn get(ledger: &Ledger, id: RunId) -> HttpResult {
+    json_ok(&read_run(ledger, id).await?)
 }
 
-pub(super) async fn events(ledger: &Ledger, id: RunId, after: u64) -> Answer {
+/// Returns all of a run's events after the sequence number `after`.
+pub(super) async fn events(ledger: &Ledger, id: RunId, after: u64) -> HttpResult {
     #[derive(Serialize)]
     struct Listing {
         events: Vec<Event>,
     }
     let mut events = Vec::<Event>::new();
     loop {
-        let more = shown_events(ledger, id, events.last().map_or(after, |event| event.sequence)).await?;
-        let is_all = more.len() < EVENTS_AT_ONCE;
-        events.extend(more);
-        if is_all {
-            return json(&Listing { events });
+        let last_read = events.last().map_or(after, |event| event.sequence);
+        let batch = read_event_batch(ledger, id, last_read).await?;
+        let is_last_batch = batch.len() < EVENT_BATCH_SIZE;
+        events.extend(batch);
+        if is_last_batch {
+            return json_ok(&Listing { events });
         }
     }
 }
 
-/// The shape of the sealed definition, and none of its content.
-pub(super) async fn graph(ledger: &Ledger, id: RunId) -> Answer {
+/// Returns the nodes and edges of a run's sealed definition, and none of its content.
+pub(super) async fn graph(ledger: &Ledger, id: RunId) -> HttpResult {
     #[derive(Serialize)]
     struct Graph<'a> {
-        nodes: Vec<Vertex<'a>>,
+        nodes: Vec<GraphNode<'a>>,
     }
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
-    struct Vertex<'a> {
+    struct GraphNode<'a> {
         id: &'a str,
         r#type: &'a str,
         depends_on: &'a [String],
+        /// The node that an approval or a compensation is for.
         #[serde(skip_serializing_if = "Option::is_none")]
         for_node_id: Option<&'a str>,
     }
     let workflow = ledger.workflow(id).await?;
-    let nodes = workflow.nodes.iter().map(|node| Vertex {
+    let nodes = workflow.nodes.iter().map(|node| GraphNode {
         id: &node.id,
         r#type: node.kind.name(),
         depends_on: &node.depends_on,
@@ -118,15 +129,19 @@ pub(super) async fn graph(ledger: &Ledger, id: RunId) -> Answer {
             _ => None,
         },
     });
-    json(&Graph { nodes: nodes.collect() })
+    json_ok(&Graph { nodes: nodes.collect() })
 }
 
-/// The next few events.
-pub(super) async fn shown_events(ledger: &Ledger, id: RunId, after: u64) -> Result<Vec<Event>, WorkflowError> {
-    let mut events = ledger.events_after(id, after, EVENTS_AT_ONCE).await?;
+/// Reads the next batch of events after the sequence number `after`, with approval phrases hidden.
+pub(super) async fn read_event_batch(ledger: &Ledger, id: RunId, after: u64) -> Result<Vec<Event>, WorkflowError> {
+    let mut events = ledger.events_after(id, after, EVENT_BATCH_SIZE).await?;
     for event in &mut events {
         match &mut event.fact {
-            Fact::Created(origin) => origin.run.nodes.values_mut().for_each(hide_phrase),
+            Fact::Created(origin) => {
+                for node in origin.run.nodes.values_mut() {
+                    hide_phrase(node);
+                }
+            }
             Fact::NodeChanged { state, .. } => hide_phrase(state),
             _ => {}
         }
@@ -134,12 +149,17 @@ pub(super) async fn shown_events(ledger: &Ledger, id: RunId, after: u64) -> Resu
     Ok(events)
 }
 
-async fn shown_run(ledger: &Ledger, id: RunId) -> Result<Run, WorkflowError> {
+/// Reads a run, with approval phrases hidden.
+async fn read_run(ledger: &Ledger, id: RunId) -> Result<Run, WorkflowError> {
     let mut run = ledger.run(id).await?;
-    run.nodes.values_mut().for_each(hide_phrase);
+    for node in run.nodes.values_mut() {
+        hide_phrase(node);
+    }
     Ok(run)
 }
 
 fn hide_phrase(node: &mut NodeState) {
-    node.approval.iter_mut().for_each(|challenge| challenge.hide_phrase());
+    if let Some(challenge) = &mut node.approval {
+        challenge.hide_phrase();
+    }
 }

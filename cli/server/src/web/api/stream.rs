@@ -1,4 +1,4 @@
-//! A run's events as they happen.
+//! Streams a run's events to a client as they happen, as server-sent events.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -12,42 +12,49 @@ use melra_workflows::Event;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::runs::shown_events;
+use super::runs::read_event_batch;
 use crate::web::{
-    loan::Source,
-    reply::{Reply, with},
+    kernel_source::KernelSource,
+    response::{HttpResponse, with_header},
 };
 
-/// It looks rather than watches, because the console may not hold the store in between.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-const LOOKS_BETWEEN_KEEP_ALIVES: usize = 8;
+/// The stream polls the store rather than watching it, because the console may not keep the store open in between.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const POLLS_BETWEEN_KEEP_ALIVES: usize = 8;
 const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 
-/// Nothing is read ahead of the client, so one that is slow costs no memory.
-pub(super) fn open(source: Source, run: RunId, after: u64, closing: CancellationToken) -> Reply {
-    let pieces = stream::unfold((source, after), move |(source, after)| async move {
-        let (piece, after) = next_piece(&source, run, after).await?;
-        Some((Ok::<_, Infallible>(Frame::data(piece)), (source, after)))
+/// Returns a response that streams the events after the sequence number `after`, until `closing` is cancelled.
+/// Nothing is read ahead of the client, so a slow client costs no memory.
+pub(super) fn open(source: KernelSource, run: RunId, after: u64, closing: CancellationToken) -> HttpResponse {
+    let chunks = stream::unfold((source, after), move |(source, after)| async move {
+        let (chunk, after) = next_chunk(&source, run, after).await?;
+        Some((Ok::<_, Infallible>(Frame::data(chunk)), (source, after)))
     });
-    let body = StreamBody::new(pieces.take_until(closing.cancelled_owned()));
-    with(Response::new(body.boxed_unsync()), header::CONTENT_TYPE, "text/event-stream")
+    let body = StreamBody::new(chunks.take_until(closing.cancelled_owned()));
+    with_header(Response::new(body.boxed_unsync()), header::CONTENT_TYPE, "text/event-stream")
 }
 
-/// `None` if the run cannot be read. A client that resumes the stream is then told why.
-async fn next_piece(source: &Source, run: RunId, after: u64) -> Option<(Bytes, u64)> {
-    for _ in 0..LOOKS_BETWEEN_KEEP_ALIVES {
-        // A task of its own gives the loan back even if the client stalls, and this future with it.
+/// Returns the next events, or a keep-alive if none come for a while, with the sequence number to go on from.
+/// Returns `None` if the run cannot be read, and a client that then resumes the stream is told why.
+async fn next_chunk(source: &KernelSource, run: RunId, after: u64) -> Option<(Bytes, u64)> {
+    for _ in 0..POLLS_BETWEEN_KEEP_ALIVES {
+        // In a task of its own, the lease ends even if the client stalls and this future is not polled.
         let source = source.clone();
-        let look = async move { shown_events(source.loan().await.ok()?.kernel().ledger(), run, after).await.ok() };
-        let events = tokio::spawn(look).await.ok()??;
+        let poll = async move {
+            let lease = source.lease().await.ok()?;
+            read_event_batch(lease.kernel().ledger(), run, after).await.ok()
+        };
+        let events = tokio::spawn(poll).await.ok()??;
+
         if let Some(last) = events.last() {
-            return Some((events.iter().map(frame).collect::<Vec<_>>().concat().into(), last.sequence));
+            let encoded: Vec<_> = events.iter().map(encode_event).collect();
+            return Some((encoded.concat().into(), last.sequence));
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
     }
     Some((KEEP_ALIVE.into(), after))
 }
 
-fn frame(event: &Event) -> Vec<u8> {
+fn encode_event(event: &Event) -> Vec<u8> {
     [format!("id: {}\ndata: ", event.sequence).as_bytes(), &to_json(event), b"\n\n"].concat()
 }

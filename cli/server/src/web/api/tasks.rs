@@ -1,6 +1,6 @@
-//! Tasks, as the read API shows them.
+//! The API's routes under `/api/tasks`. None of them returns an approval phrase.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use melra_actors::{
     Kernel, Ledger, Outlook,
@@ -19,52 +19,66 @@ use melra_core::{
 };
 use serde::Serialize;
 
+use super::query::page_size;
 use crate::web::{
-    call::Fields,
-    reply::{Answer, Rejection, json},
+    request::FormFields,
+    response::{HttpResult, Rejection, json_ok},
 };
 
+/// A task as the API returns it.
 #[derive(Serialize)]
-pub(in crate::web) struct Shown<'a> {
+pub(in crate::web) struct TaskJson<'a> {
     #[serde(flatten)]
     task: TaskView<'a>,
     capability: &'a str,
     target: &'a str,
+    /// What to do next about the task. Listings leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<&'a str>,
 }
 
-impl<'a> From<&'a Task> for Shown<'a> {
+impl<'a> From<&'a Task> for TaskJson<'a> {
     fn from(task: &'a Task) -> Self {
         let Task { capability, target, .. } = task;
         Self { task: task.view(Disclosure::WithoutPhrase), capability, target, next: None }
     }
 }
 
-pub(super) async fn list(kernel: &Kernel, query: Fields<'_>) -> Answer {
+/// Returns one page of tasks, filtered by the query's `status` and `before`, with counts over all tasks.
+pub(super) async fn list(kernel: &Kernel, query: FormFields<'_>) -> HttpResult {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
-    struct Listing<'a> {
-        tasks: Vec<Shown<'a>>,
+    struct TaskPage<'a> {
+        tasks: Vec<TaskJson<'a>>,
+        /// The tasks on this page that still need a decision from a person.
         approval_pending_ids: Vec<TaskId>,
         attention_count: u64,
         counts: BTreeMap<Status, u64>,
+        /// The value of `before` that gives the next page.
         #[serde(skip_serializing_if = "Option::is_none")]
         next: Option<String>,
     }
-    let statuses = query.get("status").map(|names| names.split(',').map(str::parse).collect::<Result<Vec<_>, _>>());
-    let statuses = statuses.transpose().map_err(|problem| Rejection::invalid("status", problem))?;
-    let before = query.get("before").map(|cursor| cursor.parse()).transpose();
-    let before = before.map_err(|problem| Rejection::invalid("before", problem))?;
+
+    let statuses = match query.get("status") {
+        Some(names) => {
+            let parsed: Result<Vec<Status>, _> = names.split(',').map(str::parse).collect();
+            Cow::Owned(parsed.map_err(|problem| Rejection::invalid_field("status", problem))?)
+        }
+        None => Cow::Borrowed(Status::ALL),
+    };
+    let before = match query.get("before") {
+        Some(cursor) => Some(cursor.parse().map_err(|problem| Rejection::invalid_field("before", problem))?),
+        None => None,
+    };
+
     let ledger = kernel.ledger();
     let mode = kernel.policy().rules.mode;
     let now = now();
-    let Page { tasks, next } =
-        ledger.page(statuses.as_deref().unwrap_or(Status::ALL), before, super::limit(query)).await?;
+    let Page { tasks, next } = ledger.page(&statuses, before, page_size(query)).await?;
     let Census { by_status, needing_attention } = ledger.census(mode, now).await?;
     let pending = tasks.iter().filter(|task| task.challenge().is_some() && usable_decision(task, mode, now).is_none());
-    json(&Listing {
-        tasks: tasks.iter().map(Shown::from).collect(),
+    json_ok(&TaskPage {
+        tasks: tasks.iter().map(TaskJson::from).collect(),
         approval_pending_ids: pending.map(|task| task.id).collect(),
         attention_count: needing_attention,
         counts: by_status,
@@ -72,39 +86,42 @@ pub(super) async fn list(kernel: &Kernel, query: Fields<'_>) -> Answer {
     })
 }
 
-pub(super) async fn one(kernel: &Kernel, id: TaskId) -> Answer {
+pub(super) async fn get(kernel: &Kernel, id: TaskId) -> HttpResult {
     let task = kernel.status(id).await?;
-    json(&Shown { next: task.next(), ..Shown::from(&task) })
+    json_ok(&TaskJson { next: task.next(), ..TaskJson::from(&task) })
 }
 
-pub(super) async fn receipts(ledger: &Ledger, id: TaskId) -> Answer {
+pub(super) async fn receipts(ledger: &Ledger, id: TaskId) -> HttpResult {
     #[derive(Serialize)]
-    struct Proof {
+    struct ReceiptsJson {
         receipts: Vec<Receipt>,
         #[serde(skip_serializing_if = "Option::is_none")]
         certificate: Option<Certificate>,
     }
     let task = ledger.task(id).await?;
-    json(&Proof { receipts: ledger.receipts(&task).await?, certificate: ledger.certificate(&task).await? })
+    json_ok(&ReceiptsJson { receipts: ledger.receipts(&task).await?, certificate: ledger.certificate(&task).await? })
 }
 
-pub(super) async fn approval_state(kernel: &Kernel, id: TaskId) -> Answer {
-    json(&kernel.ledger().approval_state(&kernel.task(id).await?, kernel.policy().rules.mode, now()).await?)
+/// Returns where the approval of a task stands.
+pub(super) async fn approval_state(kernel: &Kernel, id: TaskId) -> HttpResult {
+    let task = kernel.task(id).await?;
+    json_ok(&kernel.ledger().approval_state(&task, kernel.policy().rules.mode, now()).await?)
 }
 
-pub(super) async fn preview(ledger: &Ledger, id: TaskId) -> Answer {
-    // Only a change has one, and a plan is too large to unseal for nothing.
+/// Returns the diff that a planned change would make, with anything that looks like a secret masked.
+pub(super) async fn preview(ledger: &Ledger, id: TaskId) -> HttpResult {
+    // Only a change has a preview, and a plan is too large to unseal for nothing.
     if !ledger.task(id).await?.is_change() {
-        return json(&Outlook::default());
+        return json_ok(&Outlook::default());
     }
     let plan = ledger.plan(id).await?;
     let outlook = Outlook::of(&plan);
     let diff = outlook.preview.map(|diff| visible_diff(&mask_shapes(diff)));
-    json(&Outlook { preview: diff.as_deref(), ..outlook })
+    json_ok(&Outlook { preview: diff.as_deref(), ..outlook })
 }
 
-/// Line ends and tabs are the layout of a diff. Every other hidden character is escaped.
+/// Escapes every hidden character in a diff, except the line ends and tabs that make up its layout.
 pub(in crate::web) fn visible_diff(diff: &str) -> String {
-    let line = |line: &str| line.split('\t').map(visible).collect::<Vec<_>>().join("\t") + "\n";
-    melra_core::task::screen::diff_lines(diff).map(line).collect()
+    let escape_line = |line: &str| line.split('\t').map(visible).collect::<Vec<_>>().join("\t") + "\n";
+    melra_core::task::screen::diff_lines(diff).map(escape_line).collect()
 }

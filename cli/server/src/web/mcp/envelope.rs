@@ -1,13 +1,14 @@
-//! As much of a JSON-RPC message as routing needs, read without copying the rest.
+//! Reads as much of a JSON-RPC message as routing needs, without copying the rest.
 
 use bytes::Bytes;
 use rmcp::model::{ErrorCode, RequestId};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-use crate::lines::{BadLine, decode_arguments};
+use crate::jsonrpc::{BadMessage, decode_arguments};
 
-/// All is absent if the body is no message, which is left for rmcp to say.
+/// The parts of a message that decide how it is routed. If the body is not a message, every field is `None`, and rmcp
+/// reports the error.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Envelope<'a> {
@@ -32,7 +33,7 @@ struct Meta {
 }
 
 impl<'a> Envelope<'a> {
-    pub(super) fn of(body: &'a [u8]) -> Self {
+    pub(super) fn parse(body: &'a [u8]) -> Self {
         serde_json::from_slice(body).unwrap_or_default()
     }
 
@@ -40,31 +41,33 @@ impl<'a> Envelope<'a> {
         self.method.as_deref() == Some("initialize")
     }
 
-    /// A stateless request says its version each time.
-    pub(super) fn names_version(&self) -> bool {
+    /// Returns whether the message states its protocol version, as every stateless request does.
+    pub(super) fn has_protocol_version(&self) -> bool {
         self.params.as_ref().and_then(|params| params.meta.as_ref()).is_some_and(|meta| meta.version.is_some())
     }
 
-    /// An answer to the server's own request has an id too, but from another series.
+    /// Returns the id if the message is a request. An answer to one of the server's requests has an id from another series.
     pub(super) fn request_id(&self) -> Option<RequestId> {
-        self.method.as_ref().and(self.id.clone())
+        if self.method.is_some() { self.id.clone() } else { None }
     }
 
-    /// The message with its arguments decoded, if the client sent them as JSON text.
-    pub(super) fn respelled(&self, body: &[u8]) -> Result<Option<Bytes>, Box<BadLine>> {
+    /// If the client sent a tool's arguments as JSON text, returns `body` with that text decoded.
+    pub(super) fn with_decoded_arguments(&self, body: &[u8]) -> Result<Option<Bytes>, Box<BadMessage>> {
         let Some(text) = self.arguments_text() else { return Ok(None) };
         let arguments = match decode_arguments(&text) {
             Ok(arguments) => arguments,
-            // rmcp says what is wrong with arguments that are no object.
+            // rmcp reports arguments that are not an object.
             Err(error) if error.code == ErrorCode::INVALID_PARAMS => return Ok(None),
-            Err(error) => return Err(Box::new(BadLine { error, id: self.request_id() })),
+            Err(error) => return Err(Box::new(BadMessage { error, id: self.request_id() })),
         };
+
         let Ok(mut message) = serde_json::from_slice::<Value>(body) else { return Ok(None) };
-        let Some(place) = message.pointer_mut("/params/arguments") else { return Ok(None) };
-        *place = arguments.into();
+        let Some(sent_arguments) = message.pointer_mut("/params/arguments") else { return Ok(None) };
+        *sent_arguments = arguments.into();
         Ok(Some(melra_core::to_json(&message).into()))
     }
 
+    /// Returns the arguments of a `tools/call`, if they are a JSON string.
     fn arguments_text(&self) -> Option<String> {
         if self.method.as_deref() != Some("tools/call") {
             return None;

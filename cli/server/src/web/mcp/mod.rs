@@ -1,4 +1,6 @@
-//! MCP's Streamable HTTP. rmcp speaks the protocol; this ties each session to its caller and bounds their number.
+//! Serves MCP's Streamable HTTP transport at `/mcp`.
+//!
+//! rmcp speaks the protocol. This module ties each session to its caller, and limits the number of sessions.
 
 mod envelope;
 mod sessions;
@@ -18,134 +20,162 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Client,
-    call::Call,
-    reply::{Answer, Rejection, Reply, json_with},
+    oauth::registry::Client,
+    request::HttpRequest,
+    response::{HttpResponse, HttpResult, Rejection, json_response},
 };
 use crate::{
-    Handler, LONGEST_LINE,
-    lines::{BadLine, check_size},
+    handler::Handler,
+    jsonrpc::{BadMessage, LONGEST_LINE, check_size},
 };
 use envelope::Envelope;
-use sessions::{Owner, Sessions, Turnaway};
+use sessions::{SessionOwner, SessionRefusal, Sessions};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const VERSION_HEADER: &str = "mcp-protocol-version";
 const SESSION_NOT_FOUND: ErrorCode = ErrorCode(-32001);
 
-type Message = Request<Full<Bytes>>;
+/// A request with its body in memory, as it is passed on to rmcp.
+type RmcpRequest = Request<Full<Bytes>>;
 
+/// The route `/mcp`. Clones share its sessions.
 #[derive(Clone)]
-pub(super) struct Mcp {
+pub(super) struct McpEndpoint {
     service: StreamableHttpService<Handler, LocalSessionManager>,
-    workers: Arc<LocalSessionManager>,
+    /// rmcp's table of sessions, which runs each one.
+    session_manager: Arc<LocalSessionManager>,
+    /// MELRA's table of the same sessions, with their owners.
     sessions: Sessions,
 }
 
-impl Mcp {
+impl McpEndpoint {
     pub(super) fn new(handler: Handler, closing: CancellationToken) -> Self {
-        let mut workers = LocalSessionManager::default();
-        // An agent may be quiet for hours, so only a want of room ends its session.
-        workers.session_config.keep_alive = None;
+        let mut session_manager = LocalSessionManager::default();
+        // An agent may be quiet for hours, so a session ends only to make room for another.
+        session_manager.session_config.keep_alive = None;
         // Results are not kept for a client to fetch again: they are large and unredacted, and the task has the outcome.
-        workers.session_config.completed_cache_ttl = Duration::ZERO;
-        workers.session_config.sse_retry = None;
+        session_manager.session_config.completed_cache_ttl = Duration::ZERO;
+        session_manager.session_config.sse_retry = None;
+
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_sse_retry(None)
             .with_json_response(true)
             .with_max_request_body_bytes(LONGEST_LINE)
             .with_cancellation_token(closing);
-        let workers = Arc::new(workers);
-        let service = StreamableHttpService::new(move || Ok(handler.clone()), workers.clone(), config);
-        Self { service, workers, sessions: Sessions::default() }
+        let session_manager = Arc::new(session_manager);
+        let service = StreamableHttpService::new(move || Ok(handler.clone()), session_manager.clone(), config);
+        Self { service, session_manager, sessions: Sessions::default() }
     }
 
-    pub(super) async fn answer(&self, mut call: Call, client: Option<Client>) -> Answer {
-        call.allow("GET, POST, DELETE")?;
-        let body = call.body(LONGEST_LINE).await?;
+    /// Answers one request from an OAuth client, or from the operator if `client` is `None`.
+    pub(super) async fn handle(&self, mut request: HttpRequest, client: Option<Client>) -> HttpResult {
+        request.require_method("GET, POST, DELETE")?;
+        let body = request.read_body(LONGEST_LINE).await?;
         if let Err(bad) = check_size(&body) {
-            return Ok(refusal(*bad));
+            return Ok(bad_message_response(*bad));
         }
-        let envelope = Envelope::of(&body);
-        let is_stateless = !envelope.is_initialize()
-            && call.header(VERSION_HEADER).is_some_and(|version| version >= ProtocolVersion::V_2026_07_28.as_str());
-        let session = call.head.headers.get(SESSION_HEADER).filter(|_| !is_stateless);
-        let session = session.map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
-
-        let content = match envelope.respelled(&body) {
-            Ok(respelled) => respelled.unwrap_or_else(|| body.clone()),
-            Err(bad) => return Ok(refusal(*bad)),
+        let envelope = Envelope::parse(&body);
+        let content = match envelope.with_decoded_arguments(&body) {
+            Ok(Some(decoded)) => decoded,
+            Ok(None) => body.clone(),
+            Err(bad) => return Ok(bad_message_response(*bad)),
         };
-        let mut message = Request::from_parts(call.head.clone(), Full::new(content));
-        // The tools have no use for the token. The host was checked, or on a socket may be anything.
-        *message.uri_mut() = http::Uri::from_static("http://localhost/mcp");
-        for name in [header::AUTHORIZATION.as_str(), header::HOST.as_str()] {
-            message.headers_mut().remove(name);
-        }
+
+        let mut forwarded = to_rmcp_request(&request, content, client.as_ref());
+        let version = request.header(VERSION_HEADER);
+        let has_stateless_version = version.is_some_and(|version| version >= ProtocolVersion::V_2026_07_28.as_str());
+        let is_stateless = has_stateless_version && !envelope.is_initialize();
         if is_stateless {
-            message.headers_mut().remove(SESSION_HEADER);
+            forwarded.headers_mut().remove(SESSION_HEADER);
         }
-        client.as_ref().map(|client| message.extensions_mut().insert(client.principal()));
 
         let caller = client.map(|client| client.id);
-        let is_post = call.is_post();
-        match session {
-            Some(id) => self.on_session(&id, &caller, &envelope, message).await,
-            // A task of its own, so that a session is accounted for even if its client has gone.
-            None if is_post && envelope.is_initialize() => {
-                let mcp = self.clone();
-                Ok(tokio::spawn(async move { mcp.sessionless(caller, message).await }).await?)
-            }
-            None if is_stateless || envelope.names_version() => Ok(self.sessionless(caller, message).await),
-            None => Err(Rejection::SessionRequired),
+        if let Some(id) = forwarded.headers().get(SESSION_HEADER) {
+            let id = String::from_utf8_lossy(id.as_bytes()).into_owned();
+            self.forward_in_session(&id, &caller, &envelope, forwarded).await
+        } else if request.is_post() && envelope.is_initialize() {
+            // In a task of its own, the new session is recorded even if its client goes away.
+            let endpoint = self.clone();
+            Ok(tokio::spawn(async move { endpoint.forward_without_session(caller, forwarded).await }).await?)
+        } else if is_stateless || envelope.has_protocol_version() {
+            Ok(self.forward_without_session(caller, forwarded).await)
+        } else {
+            Err(Rejection::SessionRequired)
         }
     }
 
-    async fn sessionless(&self, caller: Owner, message: Message) -> Reply {
-        let reply = self.service.handle(message).await;
-        if let Some(begun) = reply.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok()) {
-            for ended in self.sessions.begin(begun, caller) {
-                let workers = self.workers.clone();
-                tokio::spawn(async move { workers.close_session(&ended.into()).await.ok() });
+    /// Passes a request to rmcp. If that begins a session, the session is recorded as `caller`'s.
+    async fn forward_without_session(&self, caller: SessionOwner, request: RmcpRequest) -> HttpResponse {
+        let response = self.service.handle(request).await;
+        if let Some(new_session) = response.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok()) {
+            for evicted in self.sessions.insert(new_session, caller) {
+                let session_manager = self.session_manager.clone();
+                tokio::spawn(async move { session_manager.close_session(&evicted.into()).await.ok() });
             }
         }
-        reply.map(BodyExt::boxed_unsync)
+        response.map(BodyExt::boxed_unsync)
     }
 
-    async fn on_session(&self, id: &str, caller: &Owner, envelope: &Envelope<'_>, message: Message) -> Answer {
-        let not_found = || Ok(rpc_error(StatusCode::NOT_FOUND, SESSION_NOT_FOUND, "mcp_session_not_found"));
-        let visit = match self.sessions.visit(id, caller, envelope.request_id()) {
-            Ok(visit) => visit,
-            Err(Turnaway::Unknown) => return not_found(),
-            Err(Turnaway::AnotherClients) => return Err(Rejection::AnotherClientsSession),
-            Err(Turnaway::RepeatedId) => {
-                let why = "this request id is already in use";
-                return Ok(rpc_error(StatusCode::BAD_REQUEST, ErrorCode::INVALID_REQUEST, why));
+    /// Passes a request to rmcp, provided that the session `id` is `caller`'s.
+    async fn forward_in_session(
+        &self,
+        id: &str,
+        caller: &SessionOwner,
+        envelope: &Envelope<'_>,
+        request: RmcpRequest,
+    ) -> HttpResult {
+        let not_found = || Ok(rpc_error_response(StatusCode::NOT_FOUND, SESSION_NOT_FOUND, "mcp_session_not_found"));
+        let session_use = match self.sessions.begin_use(id, caller, envelope.request_id()) {
+            Ok(session_use) => session_use,
+            Err(SessionRefusal::Unknown) => return not_found(),
+            Err(SessionRefusal::OwnedByAnotherClient) => return Err(Rejection::SessionOfAnotherClient),
+            Err(SessionRefusal::RequestIdInUse) => {
+                let reason = "this request id is already in use";
+                return Ok(rpc_error_response(StatusCode::BAD_REQUEST, ErrorCode::INVALID_REQUEST, reason));
             }
         };
-        let is_delete = message.method() == Method::DELETE;
-        let reply = self.service.handle(message).await;
-        let succeeded = reply.status().is_success();
-        // It may also have ended by a failed handshake, or while this request was on its way.
-        if (is_delete || !succeeded) && !self.workers.has_session(&id.into()).await.unwrap_or(false) {
-            self.sessions.forget(id);
+
+        let is_delete = request.method() == Method::DELETE;
+        let response = self.service.handle(request).await;
+        let succeeded = response.status().is_success();
+
+        // Besides a DELETE, a failed handshake ends a session, and it may have ended while this request was on its way.
+        let may_have_ended = is_delete || !succeeded;
+        if may_have_ended && !self.session_manager.has_session(&id.into()).await.unwrap_or(false) {
+            self.sessions.remove(id);
             if !succeeded {
                 return not_found();
             }
         }
-        let for_as_long_as_the_body = move |frame| {
-            let _ = &visit;
+
+        // The body owns this closure, so the session stays in use until the body has been sent.
+        let hold_session = move |frame| {
+            let _ = &session_use;
             frame
         };
-        Ok(reply.map(|body| body.map_frame(for_as_long_as_the_body).boxed_unsync()))
+        Ok(response.map(|body| body.map_frame(hold_session).boxed_unsync()))
     }
 }
 
-fn refusal(BadLine { error, id }: BadLine) -> Reply {
-    json_with(StatusCode::BAD_REQUEST, &json!({"jsonrpc": "2.0", "error": error, "id": id}))
+/// Builds the request for rmcp, with the client's principal in place of its token.
+fn to_rmcp_request(request: &HttpRequest, content: Bytes, client: Option<&Client>) -> RmcpRequest {
+    let mut forwarded = Request::from_parts(request.head.clone(), Full::new(content));
+    // The tools have no use for the token, which may be in the query too. The host has been checked, or on a socket may
+    // be anything.
+    *forwarded.uri_mut() = http::Uri::from_static("http://localhost/mcp");
+    forwarded.headers_mut().remove(header::AUTHORIZATION);
+    forwarded.headers_mut().remove(header::HOST);
+    if let Some(client) = client {
+        forwarded.extensions_mut().insert(client.principal());
+    }
+    forwarded
 }
 
-fn rpc_error(status: StatusCode, code: ErrorCode, message: &str) -> Reply {
-    json_with(status, &json!({"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": null}))
+fn bad_message_response(BadMessage { error, id }: BadMessage) -> HttpResponse {
+    json_response(StatusCode::BAD_REQUEST, &json!({"jsonrpc": "2.0", "error": error, "id": id}))
+}
+
+fn rpc_error_response(status: StatusCode, code: ErrorCode, message: &str) -> HttpResponse {
+    json_response(status, &json!({"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": null}))
 }

@@ -1,31 +1,42 @@
-//! The page on which the operator lets a client in. It runs no script.
+//! The consent page, on which the operator lets an OAuth client in. The page runs no script.
 
 use http::{StatusCode, header};
 use melra_core::display::visible;
 
-use super::rules::Petition;
+use super::authorization::AuthorizationRequest;
 use crate::web::{
-    pages::{document, hash_source},
-    reply::{Reply, with},
+    pages::{csp_hash, html_response},
+    response::{HttpResponse, with_header},
 };
 
 const STYLE: &str = include_str!("consent.css");
 
-pub(super) fn ask(petition: &Petition) -> Reply {
-    page(StatusCode::OK, petition, "")
+/// Returns the page that asks for the operator's token and decision.
+pub(super) fn first_page(authorization: &AuthorizationRequest) -> HttpResponse {
+    render(StatusCode::OK, authorization, "")
 }
 
-pub(super) fn ask_again(petition: &Petition) -> Reply {
-    page(StatusCode::FORBIDDEN, petition, r#"<p role="alert">That is not the operator token.</p>"#)
+/// Returns the same page, with a note that the token was wrong.
+pub(super) fn page_after_wrong_token(authorization: &AuthorizationRequest) -> HttpResponse {
+    render(StatusCode::FORBIDDEN, authorization, r#"<p role="alert">That is not the operator token.</p>"#)
 }
 
-fn page(status: StatusCode, petition: &Petition, alert: &str) -> Reply {
-    let Petition { client, redirect_uri, challenge, state } = petition;
-    let fields = [("client_id", &client.id), ("redirect_uri", redirect_uri), ("code_challenge", challenge)];
-    let carried: String = (fields.into_iter().chain(state.iter().map(|state| ("state", state))))
-        .map(|(name, value)| format!(r#"<input type="hidden" name="{name}" value="{}">"#, escaped(value)))
+fn render(status: StatusCode, authorization: &AuthorizationRequest, alert: &str) -> HttpResponse {
+    let AuthorizationRequest { client, redirect_uri, challenge, state } = authorization;
+
+    // The form carries the client's request along, so the server keeps nothing until the operator approves.
+    let mut fields = vec![("client_id", &client.id), ("redirect_uri", redirect_uri), ("code_challenge", challenge)];
+    if let Some(state) = state {
+        fields.push(("state", state));
+    }
+    let hidden_inputs: String = fields
+        .into_iter()
+        .map(|(name, value)| format!(r#"<input type="hidden" name="{name}" value="{}">"#, escape_html(value)))
         .collect();
-    let [name, id, redirect] = [&client.name, &client.id, redirect_uri].map(|text| escaped(&visible(text)));
+
+    let name = escape_html(&visible(&client.name));
+    let id = escape_html(&visible(&client.id));
+    let redirect = escape_html(&visible(redirect_uri));
     let registered = client.registered_at;
     let style = STYLE.replace("\r\n", "\n");
     let html = format!(
@@ -45,7 +56,7 @@ fn page(status: StatusCode, petition: &Petition, alert: &str) -> Reply {
 <dt>Registered</dt><dd>{registered}</dd>
 </dl>
 <form method="post" action="/oauth/authorize">
-{carried}
+{hidden_inputs}
 {alert}
 <label for="token">Operator token, which <code>melra serve --http</code> printed</label>
 <input id="token" name="operator_token" type="password" autocomplete="off" required autofocus>
@@ -57,14 +68,13 @@ fn page(status: StatusCode, petition: &Petition, alert: &str) -> Reply {
 </html>
 "#
     );
-    // There is no form-action, because browsers hold the redirect to the client, and any after it, to that as well.
-    let policy =
-        format!("default-src 'none'; style-src {}; base-uri 'none'; frame-ancestors 'none'", hash_source(&style));
+
+    // The policy has no form-action, because browsers would apply it to the redirect to the client, and to any later one.
+    let policy = format!("default-src 'none'; style-src {}; base-uri 'none'; frame-ancestors 'none'", csp_hash(&style));
     // Under no-referrer the form would be sent with `Origin: null`, and refused.
-    with(document(status, html, &policy), header::REFERRER_POLICY, "same-origin")
+    with_header(html_response(status, html, &policy), header::REFERRER_POLICY, "same-origin")
 }
 
-fn escaped(text: &str) -> String {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    entities.iter().fold(text.to_owned(), |text, (mark, entity)| text.replace(*mark, entity))
+fn escape_html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
 }

@@ -1,8 +1,11 @@
-//! OAuth for apps on this machine: the authorization code flow with PKCE. Only the operator's token lets one in.
+//! OAuth for apps on this machine: the authorization code flow with PKCE.
+//!
+//! Any app may register, but only the operator's token, entered on the consent page, lets it in.
 
+mod authorization;
 mod consent;
+mod error;
 pub(super) mod registry;
-mod rules;
 
 use std::{
     collections::VecDeque,
@@ -14,132 +17,160 @@ use http::StatusCode;
 use melra_actors::now;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::{
-    WebError,
-    call::{Call, Fields, LONGEST_FORM},
-    reply::{Answer, Rejection, Reply, json_with, redirect},
+    error::WebError,
+    request::{FormFields, HttpRequest, MAX_FORM_BYTES},
+    response::{HttpResponse, HttpResult, Rejection, json_response, redirect},
     secret::{Secret, random_hex},
 };
-use registry::{Book, Client, Registry};
-use rules::{Flaw, Petition, is_redirect_uri};
+use authorization::{AuthorizationRequest, is_local_redirect_uri};
+use error::OAuthError;
+use registry::{Client, Registry, RegistryContents};
 
 const SCOPE: &str = "melra";
-const CODE_LIFE: Duration = Duration::from_secs(300);
-const MOST_CODES: usize = 100;
-const MOST_REDIRECT_URIS: usize = 10;
-const LONGEST_NAME: usize = 200;
+const CODE_LIFETIME: Duration = Duration::from_secs(300);
+const MAX_CODES: usize = 100;
+const MAX_REDIRECT_URIS: usize = 10;
+const MAX_CLIENT_NAME_CHARS: usize = 200;
 
+/// The routes of OAuth, none of which needs a bearer token.
 #[derive(Clone, Copy)]
 pub(super) enum Route {
-    Resource,
-    Server,
+    ResourceMetadata,
+    ServerMetadata,
     Register,
     Authorize,
     Token,
 }
 
-pub(super) struct Authority {
+/// Registers clients, asks the operator for consent, and issues tokens.
+pub(super) struct AuthorizationServer {
     registry: Registry,
-    /// Oldest first.
-    codes: Mutex<VecDeque<Code>>,
+    /// The codes that have been issued and not yet used, oldest first.
+    codes: Mutex<VecDeque<AuthorizationCode>>,
 }
 
-struct Code {
+/// A single-use code that the operator has granted, and that its client exchanges for a token.
+struct AuthorizationCode {
     secret: Secret,
-    petition: Petition,
+    authorization: AuthorizationRequest,
     issued: Instant,
 }
 
+/// The body of `POST /oauth/register`.
 #[derive(Deserialize)]
-struct Registration {
+struct RegistrationBody {
+    /// Any JSON is accepted here, so that a value which is not a list gets OAuth's error for redirect URIs.
     #[serde(default)]
     redirect_uris: Value,
     client_name: Option<String>,
 }
 
-/// OAuth's own errors have another shape than the rest.
+/// Why an OAuth route failed. OAuth's own errors are answered in another shape than the rest.
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum RouteError {
     #[error(transparent)]
-    Flawed(#[from] Flaw),
+    OAuth(#[from] OAuthError),
     #[error(transparent)]
     Rejected(#[from] Rejection),
     #[error(transparent)]
-    Broken(#[from] WebError),
+    Internal(#[from] WebError),
 }
 
 impl Route {
-    pub(super) fn at(path: &str) -> Option<Self> {
-        let document = path.strip_prefix("/.well-known/").map(|name| name.strip_suffix("/mcp").unwrap_or(name));
-        match (document, path) {
-            (Some("oauth-protected-resource"), _) => Some(Self::Resource),
-            (Some("oauth-authorization-server" | "openid-configuration"), _) => Some(Self::Server),
-            (_, "/oauth/register") => Some(Self::Register),
-            (_, "/oauth/authorize") => Some(Self::Authorize),
-            (_, "/oauth/token") => Some(Self::Token),
+    pub(super) fn from_path(path: &str) -> Option<Self> {
+        if let Some(document) = path.strip_prefix("/.well-known/") {
+            return match document.strip_suffix("/mcp").unwrap_or(document) {
+                "oauth-protected-resource" => Some(Self::ResourceMetadata),
+                "oauth-authorization-server" | "openid-configuration" => Some(Self::ServerMetadata),
+                _ => None,
+            };
+        }
+        match path {
+            "/oauth/register" => Some(Self::Register),
+            "/oauth/authorize" => Some(Self::Authorize),
+            "/oauth/token" => Some(Self::Token),
             _ => None,
         }
     }
 
     fn methods(self) -> &'static str {
         match self {
-            Self::Resource | Self::Server => "GET",
+            Self::ResourceMetadata | Self::ServerMetadata => "GET",
             Self::Authorize => "GET, POST",
             Self::Register | Self::Token => "POST",
         }
     }
 }
 
+/// Returns the URL at which a client learns how to get a token.
 pub(super) fn metadata_url(origin: &str) -> String {
     format!("{origin}/.well-known/oauth-protected-resource")
 }
 
-impl Authority {
+impl AuthorizationServer {
     pub(super) fn new(registry: Registry) -> Self {
         Self { registry, codes: Mutex::default() }
     }
 
-    pub(super) fn holder_of(&self, token: &str) -> Option<Client> {
-        (!token.is_empty()).then(|| self.registry.read().ok()?.holder_of(token).cloned())?
+    /// Returns the client that was issued `token`. A registry that cannot be read grants nothing.
+    pub(super) async fn client_with_token(&self, token: &str) -> Option<Client> {
+        if token.is_empty() {
+            return None;
+        }
+        let contents = self.read_registry().await.ok()?;
+        contents.client_with_token(token).cloned()
     }
 
-    pub(super) async fn answer(&self, route: Route, call: Call, origin: &str, operator: &Secret) -> Answer {
-        call.allow(route.methods())?;
-        let answered = match route {
-            Route::Resource => Ok(json_with(StatusCode::OK, &resource_metadata(origin))),
-            Route::Server => Ok(json_with(StatusCode::OK, &server_metadata(origin))),
-            Route::Register => self.register(call).await,
-            Route::Authorize if call.is_post() => self.decide(call, operator).await,
-            Route::Authorize => self.ask(&call),
-            Route::Token => self.redeem(call).await,
+    pub(super) async fn handle(
+        &self,
+        route: Route,
+        request: HttpRequest,
+        origin: &str,
+        operator_token: &Secret,
+    ) -> HttpResult {
+        request.require_method(route.methods())?;
+        let outcome = match route {
+            Route::ResourceMetadata => Ok(json_response(StatusCode::OK, &resource_metadata(origin))),
+            Route::ServerMetadata => Ok(json_response(StatusCode::OK, &server_metadata(origin))),
+            Route::Register => self.register(request).await,
+            Route::Authorize if request.is_post() => self.record_decision(request, operator_token).await,
+            Route::Authorize => self.show_consent_page(&request).await,
+            Route::Token => self.issue_token(request).await,
         };
-        answered.or_else(|failure| match failure {
-            Failure::Flawed(flaw) => Ok(flaw.reply()),
-            Failure::Rejected(rejection) => Err(rejection),
-            Failure::Broken(error) => Err(error.into()),
-        })
+        match outcome {
+            Ok(response) => Ok(response),
+            Err(RouteError::OAuth(error)) => Ok(error.into_response()),
+            Err(RouteError::Rejected(rejection)) => Err(rejection),
+            Err(RouteError::Internal(error)) => Err(error.into()),
+        }
     }
 
-    async fn register(&self, mut call: Call) -> Result<Reply, Failure> {
-        call.require_json()?;
-        // Apps register, and pages do not.
-        if call.has_origin() {
+    /// Registers a new client, which is not yet approved.
+    async fn register(&self, mut request: HttpRequest) -> Result<HttpResponse, RouteError> {
+        request.require_json()?;
+        // Only apps may register. A request with an `Origin` comes from a web page.
+        if request.has_origin() {
             return Err(Rejection::OriginNotAllowed.into());
         }
-        let Registration { redirect_uris, client_name } =
-            serde_json::from_slice(&call.body(LONGEST_FORM).await?).map_err(|_| Flaw::Metadata)?;
-        // Desktop apps also list the address of their web version. The reply tells them which ones were kept.
+        let body = request.read_body(MAX_FORM_BYTES).await?;
+        let RegistrationBody { redirect_uris, client_name } =
+            serde_json::from_slice(&body).map_err(|_| OAuthError::InvalidClientMetadata)?;
+
+        // Desktop apps also list the address of their web version. The response tells them which ones were kept.
         let offered = redirect_uris.as_array().into_iter().flatten().filter_map(Value::as_str);
         let kept: Vec<_> =
-            offered.filter(|uri| is_redirect_uri(uri)).take(MOST_REDIRECT_URIS).map(Into::into).collect();
+            offered.filter(|uri| is_local_redirect_uri(uri)).take(MAX_REDIRECT_URIS).map(Into::into).collect();
         if kept.is_empty() {
-            return Err(Flaw::RedirectUri.into());
+            return Err(OAuthError::InvalidRedirectUri.into());
         }
+
         let name = client_name.as_deref().map(str::trim).filter(|name| !name.is_empty()).unwrap_or("unnamed client");
         let client = Client {
             id: random_hex::<16>()?,
-            name: name.chars().take(LONGEST_NAME).collect(),
+            name: name.chars().take(MAX_CLIENT_NAME_CHARS).collect(),
             redirect_uris: kept,
             registered_at: now(),
             approved_at: None,
@@ -153,72 +184,94 @@ impl Authority {
             "token_endpoint_auth_method": "none",
             "client_id_issued_at": client.registered_at.0 / 1000,
         });
-        self.change(Flaw::RegistrationFull, |book| book.register(client)).await?;
-        Ok(json_with(StatusCode::CREATED, &registered))
+        self.update_registry(|contents| contents.register(client)).await?;
+        Ok(json_response(StatusCode::CREATED, &registered))
     }
 
-    fn ask(&self, call: &Call) -> Result<Reply, Failure> {
-        Ok(consent::ask(&Petition::asked(call.query(), &self.registry.read()?)?))
+    async fn show_consent_page(&self, request: &HttpRequest) -> Result<HttpResponse, RouteError> {
+        let contents = self.read_registry().await?;
+        let authorization = AuthorizationRequest::from_query(request.query(), &contents)?;
+        Ok(consent::first_page(&authorization))
     }
 
-    async fn decide(&self, mut call: Call, operator: &Secret) -> Result<Reply, Failure> {
-        let body = call.body(LONGEST_FORM).await?;
-        let form = Fields(&body);
-        let petition = Petition::read(form, &self.registry.read()?)?;
+    /// Answers the consent page's form. The browser is sent back to the client with a code, or with an error.
+    async fn record_decision(
+        &self,
+        mut request: HttpRequest,
+        operator_token: &Secret,
+    ) -> Result<HttpResponse, RouteError> {
+        let body = request.read_body(MAX_FORM_BYTES).await?;
+        let form = FormFields(&body);
+        let authorization = AuthorizationRequest::from_form(form, &self.read_registry().await?)?;
         if form.get("decision").as_deref() != Some("approve") {
-            return Ok(redirect(StatusCode::FOUND, petition.way_back("error", "access_denied")?.as_str()));
+            return Ok(redirect(StatusCode::FOUND, authorization.redirect_url("error", "access_denied")?.as_str()));
         }
-        if !operator.matches(form.get("operator_token").unwrap_or_default().trim()) {
-            return Ok(consent::ask_again(&petition));
+        if !operator_token.matches(form.get("operator_token").unwrap_or_default().trim()) {
+            return Ok(consent::page_after_wrong_token(&authorization));
         }
+
         let secret = Secret::random::<32>()?;
-        let client = petition.client.id.clone();
-        let way_back = petition.way_back("code", secret.reveal())?;
-        self.change(Flaw::Client, move |book| book.approve(&client, now())).await?;
-        let mut codes = self.codes();
-        if codes.len() >= MOST_CODES {
+        let redirect_url = authorization.redirect_url("code", secret.reveal())?;
+        let client_id = authorization.client.id.clone();
+        self.update_registry(move |contents| contents.approve(&client_id, now())).await?;
+
+        let mut codes = self.lock_codes();
+        if codes.len() >= MAX_CODES {
             codes.pop_front();
         }
-        codes.push_back(Code { secret, petition, issued: Instant::now() });
-        Ok(redirect(StatusCode::FOUND, way_back.as_str()))
+        codes.push_back(AuthorizationCode { secret, authorization, issued: Instant::now() });
+        Ok(redirect(StatusCode::FOUND, redirect_url.as_str()))
     }
 
-    async fn redeem(&self, mut call: Call) -> Result<Reply, Failure> {
-        let body = call.body(LONGEST_FORM).await?;
-        let form = Fields(&body);
+    /// Exchanges a code for an access token. The code is used up even if the exchange fails.
+    async fn issue_token(&self, mut request: HttpRequest) -> Result<HttpResponse, RouteError> {
+        let body = request.read_body(MAX_FORM_BYTES).await?;
+        let form = FormFields(&body);
         if form.get("grant_type").as_deref() != Some("authorization_code") {
-            return Err(Flaw::GrantType.into());
+            return Err(OAuthError::UnsupportedGrantType.into());
         }
-        let code = self.spend(&form.get("code").unwrap_or_default());
-        let code = code.filter(|code| code.issued.elapsed() < CODE_LIFE && code.petition.is_redeemed_by(form));
-        let client = code.ok_or(Flaw::Grant)?.petition.client.id;
+        let code = self.take_code(&form.get("code").unwrap_or_default()).ok_or(OAuthError::InvalidGrant)?;
+        if code.issued.elapsed() >= CODE_LIFETIME || !code.authorization.is_redeemed_by(form) {
+            return Err(OAuthError::InvalidGrant.into());
+        }
+
+        let client_id = code.authorization.client.id;
         let token = random_hex::<32>()?;
         let issued = json!({"access_token": token, "token_type": "Bearer", "scope": SCOPE});
-        self.change(Flaw::Grant, move |book| book.issue(client, &token, now())).await?;
-        Ok(json_with(StatusCode::OK, &issued))
+        self.update_registry(move |contents| contents.add_token(client_id, &token, now())).await?;
+        Ok(json_response(StatusCode::OK, &issued))
     }
 
-    fn spend(&self, given: &str) -> Option<Code> {
-        let mut codes = self.codes();
-        let place = codes.iter().position(|code| code.secret.matches(given))?;
-        codes.remove(place)
+    fn take_code(&self, given: &str) -> Option<AuthorizationCode> {
+        let mut codes = self.lock_codes();
+        let index = codes.iter().position(|code| code.secret.matches(given))?;
+        codes.remove(index)
     }
 
-    fn codes(&self) -> MutexGuard<'_, VecDeque<Code>> {
+    fn lock_codes(&self) -> MutexGuard<'_, VecDeque<AuthorizationCode>> {
         self.codes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn change(
-        &self,
-        if_declined: Flaw,
-        edit: impl FnOnce(&mut Book) -> Option<()> + Send + 'static,
-    ) -> Result<(), Failure> {
+    /// Reads the registry on a blocking thread, so that a hung file system cannot stall the runtime.
+    async fn read_registry(&self) -> Result<RegistryContents, RouteError> {
         let registry = self.registry.clone();
-        let changed = tokio::task::spawn_blocking(move || registry.change(edit)).await.map_err(Rejection::from)??;
-        Ok(changed.ok_or(if_declined)?)
+        let read = spawn_blocking(move || registry.read()).await.map_err(Rejection::from)?;
+        Ok(read?)
+    }
+
+    /// Applies `edit` to the registry on a blocking thread, and returns once the change is on disk.
+    async fn update_registry(
+        &self,
+        edit: impl FnOnce(&mut RegistryContents) -> Result<(), OAuthError> + Send + 'static,
+    ) -> Result<(), RouteError> {
+        let registry = self.registry.clone();
+        let updated = spawn_blocking(move || registry.update(edit)).await.map_err(Rejection::from)?;
+        let edit_result = updated?;
+        Ok(edit_result?)
     }
 }
 
+/// Builds the document that tells a client which server issues tokens for `/mcp` (RFC 9728).
 fn resource_metadata(origin: &str) -> Value {
     json!({
         "resource": format!("{origin}/mcp"),
@@ -228,6 +281,7 @@ fn resource_metadata(origin: &str) -> Value {
     })
 }
 
+/// Builds the document that tells a client where the routes of OAuth are, and what they support (RFC 8414).
 fn server_metadata(origin: &str) -> Value {
     json!({
         "issuer": origin,

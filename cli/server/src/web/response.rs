@@ -1,25 +1,31 @@
-//! Replies, and the refusals that become them.
+//! Builds HTTP responses, and defines the rejections that become error responses.
 
 use std::convert::Infallible;
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
-use melra_core::{input::Problem, refusal::Refusal, store::StoreError, task::Status};
+use melra_core::{
+    input::Problem,
+    refusal::{Refusal, RefusalCategory},
+    store::StoreError,
+    task::Status,
+};
 use melra_workflows::WorkflowError;
 use serde::Serialize;
 
-use super::WebError;
+use super::error::WebError;
 
-pub(super) type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
-pub(super) type Answer = Result<Reply, Rejection>;
+pub(super) type HttpResponse = Response<UnsyncBoxBody<Bytes, Infallible>>;
+/// What a route returns. The listener turns a rejection into an error response.
+pub(super) type HttpResult = Result<HttpResponse, Rejection>;
 
-/// Each prints as `code` or `code: detail`.
+/// Why a request is refused. Each variant prints as `code` or `code: detail`.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Rejection {
     #[error("host_not_allowed: use 127.0.0.1 or localhost")]
     HostNotAllowed,
-    /// With the URL at which a client learns how to get a token, if it can.
+    /// Holds the URL at which a client can learn how to get a token, if OAuth is on.
     #[error("unauthorized")]
     Unauthorized(Option<String>),
     #[error("operator_token_required: a client's token opens only /mcp")]
@@ -34,6 +40,7 @@ pub(super) enum Rejection {
     BodyIncomplete,
     #[error("json_required: send Content-Type application/json")]
     JsonRequired,
+    /// Holds the path that was asked for.
     #[error("not_found")]
     NoRoute(String),
 
@@ -44,7 +51,7 @@ pub(super) enum Rejection {
     #[error("mcp_session_not_found: send initialize first, and then its Mcp-Session-Id with every request")]
     SessionRequired,
     #[error("mcp_session_belongs_to_another_client")]
-    AnotherClientsSession,
+    SessionOfAnotherClient,
 
     #[error("console_already_paired: run `melra console` again for a new page")]
     AlreadyPaired,
@@ -57,63 +64,74 @@ pub(super) enum Rejection {
     #[error("task_not_cancellable:{0}")]
     NotCancellable(Status),
 
+    /// The kernel's own refusal.
     #[error(transparent)]
     Refused(WorkflowError),
     #[error("internal_error: {0}")]
     Internal(String),
 }
 
+/// The JSON body of an error response.
 #[derive(Default, Serialize)]
-struct Complaint<'a> {
+struct ErrorBody<'a> {
+    /// The stable code.
     error: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<&'a str>,
+    /// The path for which there is no route.
     #[serde(skip_serializing_if = "Option::is_none")]
     path: Option<&'a str>,
+    /// The URL of the OAuth metadata.
     #[serde(skip_serializing_if = "Option::is_none")]
     oauth: Option<&'a str>,
 }
 
 impl Rejection {
-    pub(super) fn invalid(field: &str, problem: impl ToString) -> Self {
+    /// Returns the rejection of a bad value in one field of a query or a body.
+    pub(super) fn invalid_field(field: &str, problem: impl ToString) -> Self {
         Refusal::InvalidArguments(Problem::new(field, problem.to_string()).into()).into()
     }
 
-    pub(super) fn into_reply(self) -> Reply {
+    pub(super) fn into_response(self) -> HttpResponse {
         let text = self.to_string();
-        let (error, detail) = text.split_once(": ").map_or((&*text, None), |(code, detail)| (code, Some(detail)));
-        let status = self.status(error);
-        let complaint = Complaint { error, detail, ..Complaint::default() };
-        let plain = |complaint: Complaint| json_with(status, &complaint);
+        let mut body = match text.split_once(": ") {
+            Some((code, detail)) => ErrorBody { error: code, detail: Some(detail), ..ErrorBody::default() },
+            None => ErrorBody { error: &text, ..ErrorBody::default() },
+        };
+
+        let status = self.status();
         match &self {
-            Self::Unauthorized(metadata) => {
-                let hint =
-                    metadata.as_ref().map_or("Bearer".into(), |url| format!("Bearer resource_metadata=\"{url}\""));
-                with(plain(Complaint { oauth: metadata.as_deref(), ..complaint }), header::WWW_AUTHENTICATE, &hint)
+            Self::Unauthorized(metadata_url) => {
+                body.oauth = metadata_url.as_deref();
+                let challenge = match metadata_url {
+                    Some(url) => format!("Bearer resource_metadata=\"{url}\""),
+                    None => "Bearer".into(),
+                };
+                with_header(json_response(status, &body), header::WWW_AUTHENTICATE, &challenge)
             }
-            Self::MethodNotAllowed(methods) => with(plain(complaint), header::ALLOW, methods),
-            Self::NoRoute(path) => plain(Complaint { path: Some(path), ..complaint }),
+            Self::MethodNotAllowed(methods) => with_header(json_response(status, &body), header::ALLOW, methods),
+            Self::NoRoute(path) => json_response(status, &ErrorBody { path: Some(path), ..body }),
             Self::Refused(refusal) => {
                 let advice = refusal.advice();
-                plain(Complaint { detail: detail.or(advice.as_deref()), ..complaint })
+                json_response(status, &ErrorBody { detail: body.detail.or(advice.as_deref()), ..body })
             }
-            _ => plain(complaint),
+            _ => json_response(status, &body),
         }
     }
 
-    fn status(&self, code: &str) -> StatusCode {
+    fn status(&self) -> StatusCode {
         use Rejection::*;
         match self {
             HostNotAllowed => StatusCode::MISDIRECTED_REQUEST,
             Unauthorized(_) => StatusCode::UNAUTHORIZED,
-            OperatorTokenRequired | OriginNotAllowed | AnotherClientsSession => StatusCode::FORBIDDEN,
+            OperatorTokenRequired | OriginNotAllowed | SessionOfAnotherClient => StatusCode::FORBIDDEN,
             OpenCodeUsed | OpenCodeInvalid | PairingCodeInvalid => StatusCode::FORBIDDEN,
             MethodNotAllowed(_) => StatusCode::METHOD_NOT_ALLOWED,
             BodyTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             JsonRequired => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             AlreadyPaired => StatusCode::CONFLICT,
             NoRoute(_) => StatusCode::NOT_FOUND,
-            Refused(_) if code.ends_with("_not_found") => StatusCode::NOT_FOUND,
+            Refused(error) if is_not_found(error) => StatusCode::NOT_FOUND,
             Refused(_) | BodyIncomplete | SessionRequired => StatusCode::BAD_REQUEST,
             TaskMismatch | RenderDigestRequired | NotCancellable(_) => StatusCode::BAD_REQUEST,
             Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -121,10 +139,19 @@ impl Rejection {
     }
 }
 
+/// Returns whether the kernel refused because the task, run or record that was asked for does not exist.
+fn is_not_found(error: &WorkflowError) -> bool {
+    match error {
+        WorkflowError::NotFound | WorkflowError::PayloadNotFound => true,
+        WorkflowError::Refused(refusal) => refusal.category() == RefusalCategory::NotFound,
+        _ => false,
+    }
+}
+
 impl From<WorkflowError> for Rejection {
     fn from(error: WorkflowError) -> Self {
         match error {
-            WorkflowError::Refused(Refusal::Internal(why)) => Self::Internal(why),
+            WorkflowError::Refused(Refusal::Internal(reason)) => Self::Internal(reason),
             WorkflowError::Refused(Refusal::Store(_) | Refusal::Unrecorded(_)) => Self::Internal(error.to_string()),
             refusal => Self::Refused(refusal),
         }
@@ -155,28 +182,32 @@ impl From<tokio::task::JoinError> for Rejection {
     }
 }
 
-pub(super) fn json(value: &impl Serialize) -> Answer {
-    Ok(json_with(StatusCode::OK, value))
+/// Answers with status 200 and `value` as JSON.
+pub(super) fn json_ok(value: &impl Serialize) -> HttpResult {
+    Ok(json_response(StatusCode::OK, value))
 }
 
-pub(super) fn json_with(status: StatusCode, value: &impl Serialize) -> Reply {
-    whole(status, "application/json", melra_core::to_json(value))
+pub(super) fn json_response(status: StatusCode, value: &impl Serialize) -> HttpResponse {
+    full_response(status, "application/json", melra_core::to_json(value))
 }
 
-pub(super) fn whole(status: StatusCode, content_type: &str, body: impl Into<Bytes>) -> Reply {
-    let mut reply = Response::new(Full::new(body.into()).boxed_unsync());
-    *reply.status_mut() = status;
-    with(reply, header::CONTENT_TYPE, content_type)
+/// Builds a response whose body is all in memory, rather than a stream.
+pub(super) fn full_response(status: StatusCode, content_type: &str, body: impl Into<Bytes>) -> HttpResponse {
+    let mut response = Response::new(Full::new(body.into()).boxed_unsync());
+    *response.status_mut() = status;
+    with_header(response, header::CONTENT_TYPE, content_type)
 }
 
-pub(super) fn redirect(status: StatusCode, to: &str) -> Reply {
-    with(with(whole(status, "text/plain", ""), header::LOCATION, to), header::REFERRER_POLICY, "no-referrer")
+pub(super) fn redirect(status: StatusCode, location: &str) -> HttpResponse {
+    let response = full_response(status, "text/plain", "");
+    let response = with_header(response, header::LOCATION, location);
+    with_header(response, header::REFERRER_POLICY, "no-referrer")
 }
 
-/// A value that no header could hold is left out.
-pub(super) fn with(mut reply: Reply, name: HeaderName, value: &str) -> Reply {
+/// Sets a header, unless `value` has characters that no header can hold.
+pub(super) fn with_header(mut response: HttpResponse, name: HeaderName, value: &str) -> HttpResponse {
     if let Ok(value) = HeaderValue::from_str(value) {
-        reply.headers_mut().insert(name, value);
+        response.headers_mut().insert(name, value);
     }
-    reply
+    response
 }

@@ -1,0 +1,129 @@
+//! The short replies for `brief: true`. They hold what the next call needs, and nothing that the caller sent.
+
+use std::{borrow::Cow, collections::HashSet};
+
+use melra_actors::{Advanced, Planned, Report};
+use melra_core::{evidence::Item, id::RunId, policy::Mode, task::view::TaskBrief};
+use melra_workflows::{Fact, NodeState, RunStatus};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::reply::compact_result;
+
+/// The short reply of `melra_plan`.
+#[derive(Serialize)]
+pub(super) struct BriefPlanReply<'a> {
+    #[serde(flatten)]
+    task: TaskBrief,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undoable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    executable: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'a str>,
+}
+
+impl<'a> BriefPlanReply<'a> {
+    pub(super) fn new(planned: &Planned, next: Option<&'a str>) -> Self {
+        Self {
+            task: planned.task.brief(),
+            undoable: planned.outlook().undoable,
+            executable: planned.executable(),
+            next,
+        }
+    }
+}
+
+/// The short reply of `melra_execute`. Of the certificate it holds only the evidence that failed.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct BriefExecuteReply<'a> {
+    task: TaskBrief,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<Cow<'a, Value>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failed_evidence: Vec<&'a Item>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'a str>,
+}
+
+impl<'a> BriefExecuteReply<'a> {
+    pub(super) fn new(report: &'a Report, next: Option<&'a str>) -> Self {
+        let evidence = report.certificate.iter().flat_map(|certificate| certificate.statement.proof.items());
+        let failed_evidence = evidence.filter(|item| !item.passed).collect();
+        Self { task: report.task.brief(), output: compact_result(report), failed_evidence, next }
+    }
+}
+
+/// The short reply of `melra_workflow_advance`.
+#[derive(Serialize)]
+pub(super) struct BriefAdvanceReply<'a> {
+    run: BriefRun<'a>,
+    /// The tasks of this advance that are not verified.
+    tasks: Vec<&'a TaskBrief>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'static str>,
+}
+
+/// A run with only the nodes that changed in this advance, are waiting, or have an error.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BriefRun<'a> {
+    id: RunId,
+    status: RunStatus,
+    state_version: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
+    #[serde(serialize_with = "serialize_as_object")]
+    nodes: Vec<(&'a String, NodeState)>,
+}
+
+impl<'a> BriefAdvanceReply<'a> {
+    pub(super) fn new(Advanced { run, tasks, events }: &'a Advanced, mode: Mode) -> Self {
+        let mut changed_nodes = HashSet::new();
+        for event in events {
+            if let Fact::NodeChanged { node_id, .. } = &event.fact {
+                changed_nodes.insert(node_id);
+            }
+        }
+
+        let mut nodes = Vec::new();
+        for (id, state) in run.nodes.iter() {
+            if changed_nodes.contains(&id) || state.status.is_waiting() || state.error.is_some() {
+                nodes.push((id, NodeState { input: None, ..state.clone() }));
+            }
+        }
+
+        Self {
+            run: BriefRun {
+                id: run.id,
+                status: run.status,
+                state_version: run.state_version,
+                error: run.error.as_deref(),
+                nodes,
+            },
+            tasks: tasks.iter().filter_map(|task| task.unverified.as_deref()).collect(),
+            next: next_advice(run.status, mode),
+        }
+    }
+}
+
+fn serialize_as_object<S: Serializer>(nodes: &[(&String, NodeState)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(nodes.iter().map(|(id, state)| (id, state)))
+}
+
+/// Returns what the agent should do next about a run with this status, if anything.
+fn next_advice(status: RunStatus, mode: Mode) -> Option<&'static str> {
+    Some(match status {
+        RunStatus::VerifiedComplete | RunStatus::Cancelled => return None,
+        RunStatus::Draft | RunStatus::Planned | RunStatus::Running => "Advance it again.",
+        RunStatus::AwaitingApproval if mode == Mode::Enforced => {
+            "Ask the person to approve each waiting task with `melra approve <its id> --mode enforced`, then advance it again."
+        }
+        RunStatus::AwaitingApproval => "Ask the person about the waiting tasks, then advance it again.",
+        RunStatus::AwaitingInput => "Put the waiting nodes' prompts to the person, then advance it with their answers.",
+        RunStatus::Paused | RunStatus::Suspended => "It is halted; resume it only if the person wants that.",
+        RunStatus::Failed => "Read the error; if a compensation awaits approval, ask the person and advance it again.",
+        RunStatus::RecoveryRequired => "A change may have happened, so never repeat it; advance it again to check.",
+    })
+}

@@ -1,0 +1,61 @@
+//! The `melra_*` tools. This file checks a call's arguments and hands them to the function for its tool.
+
+mod brief;
+mod inputs;
+mod listing;
+mod task;
+mod workflow;
+
+use melra_core::{input::Problems, submission::Submission};
+use melra_workflows::WorkflowError;
+use serde_json::{Map, Value};
+
+pub(crate) use crate::tool_names::Tool;
+use crate::{
+    call::{CallContext, read_input},
+    capabilities,
+    reply::ToolReply,
+};
+use inputs::{
+    AdvanceInput, Briefly, CapabilitiesInput, ControlInput, ExecuteInput, JudgeInput, PlanInput, ReceiptInput,
+    RunInput, StatusInput, TaskInput,
+};
+pub(crate) use listing::listed_tools;
+
+/// Runs one call of a `melra_*` tool.
+pub(crate) async fn call(
+    tool: Tool,
+    context: CallContext<'_>,
+    mut arguments: Map<String, Value>,
+) -> Result<ToolReply, WorkflowError> {
+    let is_brief = take_brief_argument(tool, &mut arguments)?.unwrap_or(context.brief_by_default);
+    let kernel = context.kernel;
+    let arguments = Value::from(arguments);
+
+    match tool {
+        Tool::Capabilities => match read_input!(CapabilitiesInput, arguments)?.describe {
+            Some(topic) => ToolReply::json(&topic.describe()),
+            None => ToolReply::json(&capabilities::overview(kernel, context.offers_harness_tools).await?),
+        },
+        Tool::Plan => task::plan(&context, Submission::read(arguments)?, is_brief).await,
+        Tool::Execute => task::execute(&context, read_input!(ExecuteInput, arguments)?, is_brief).await,
+        Tool::TaskStatus => task::status(&context, read_input!(StatusInput, arguments)?).await,
+        Tool::TaskCancel => task::cancel(&context, read_input!(TaskInput, arguments)?).await,
+        Tool::Receipt => task::receipts(kernel, read_input!(ReceiptInput, arguments)?).await,
+        Tool::TaskJudge => task::judge(&context, read_input!(JudgeInput, arguments)?).await,
+        Tool::WorkflowPlan => workflow::plan(kernel, read_input!(PlanInput, arguments)?).await,
+        Tool::WorkflowAdvance => workflow::advance(&context, read_input!(AdvanceInput, arguments)?, is_brief).await,
+        Tool::WorkflowStatus => workflow::status(kernel, read_input!(RunInput, arguments)?).await,
+        Tool::WorkflowCancel => workflow::cancel(kernel, read_input!(RunInput, arguments)?).await,
+        Tool::WorkflowControl => workflow::control(kernel, read_input!(ControlInput, arguments)?).await,
+    }
+}
+
+/// Removes and reads the `brief` argument, if the tool takes it. It is no part of what the tool plans or runs.
+fn take_brief_argument(tool: Tool, arguments: &mut Map<String, Value>) -> Result<Option<bool>, Problems> {
+    if !listing::takes_brief(tool) {
+        return Ok(None);
+    }
+    let Some(entry) = arguments.shift_remove_entry("brief") else { return Ok(None) };
+    Ok(read_input!(Briefly, Value::from_iter([entry]))?.brief)
+}
