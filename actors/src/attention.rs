@@ -1,4 +1,6 @@
-//! What the read API asks of a home. Each answer comes from indexes and tallies, so none slows as history grows.
+//! The queries behind the dashboard and the read API: pages of tasks, counts, approval states and a run's events.
+//!
+//! Each answer comes from indexes and tallies, so none slows down as history grows.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -10,6 +12,7 @@ use melra_core::{
         Phase, Status, Task,
         approval::{Approval, Channel},
         records::key,
+        step::StepOf,
     },
     time::Timestamp,
 };
@@ -19,26 +22,31 @@ use melra_workflows::{
 };
 use serde::Serialize;
 
-use crate::{Ledger, ledger::decode};
+use crate::ledger::{Ledger, decode};
 
-/// Besides an open approval, these wait for a person.
-const TROUBLED: [Status; 3] = [Status::WaitingUser, Status::RecoveryRequired, Status::Partial];
+/// The statuses in which a task needs a person for something other than an approval.
+const STATUSES_NEEDING_ATTENTION: [Status; 3] = [Status::WaitingUser, Status::RecoveryRequired, Status::Partial];
 
-/// A place in the history of tasks.
+/// A position in the list of all tasks, which is ordered by the time of their last change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     updated_at: Timestamp,
     id: TaskId,
 }
 
+/// One page of the list of tasks.
+// RENAME: TaskPage
 pub struct Page {
     pub tasks: Vec<Task>,
     /// Where the next page starts, if there is one.
     pub next: Option<Cursor>,
 }
 
+/// How many tasks a home has.
+// RENAME: TaskCounts
 pub struct Census {
     pub by_status: BTreeMap<Status, u64>,
+    /// How many tasks wait for a person: for an approval, a verdict, a resolution, or a look at a partial result.
     pub needing_attention: u64,
 }
 
@@ -46,70 +54,93 @@ pub struct Census {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalState {
-    /// When the usable decision lapses, or else the challenge.
+    /// When the usable decision expires, or the challenge if there is no such decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     expires_at: Option<Timestamp>,
+    /// The approval on which the task could run now.
     decision: Option<Approval>,
+    /// Whether the task has an approval that does not count, because it has expired or came through a weaker channel.
     unusable: bool,
-    step: bool,
+    #[serde(rename = "step")]
+    is_step: bool,
     #[serde(flatten)]
-    in_run: Option<InRun>,
+    run: Option<StepRunState>,
 }
 
+/// The run that a workflow step belongs to, as an approver needs to know it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct InRun {
+struct StepRunState {
     workflow_id: RunId,
+    /// This is absent if the run is gone or its history cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     workflow_status: Option<RunStatus>,
-    named: bool,
-    compensation: bool,
+    /// Whether one of the run's nodes lists the task.
+    #[serde(rename = "named")]
+    is_listed_by_run: bool,
+    #[serde(rename = "compensation")]
+    is_compensation: bool,
 }
 
-/// The decision on which `task` could run now, in a process of this mode.
+/// The approval on which `task` could run now, in a process of this mode.
 pub fn usable_decision(task: &Task, mode: Mode, now: Timestamp) -> Option<&Approval> {
-    task.usable_approval(mode).filter(|_| !task.is_overdue(now))
+    if task.is_overdue(now) { None } else { task.usable_approval(mode) }
 }
 
 impl Ledger {
-    /// Up to `limit` tasks in any of `statuses` that last changed before the cursor, latest first.
+    /// Reads up to `limit` tasks in any of `statuses` that last changed before the cursor, latest first.
+    // RENAME: task_page
     pub async fn page(&self, statuses: &[Status], before: Option<Cursor>, limit: usize) -> Result<Page, StoreError> {
-        let mut places = Vec::new();
+        let mut positions = Vec::new();
         for &status in Status::ALL.iter().filter(|status| statuses.contains(status)) {
             let prefix = key::by_status(status);
             let after = before.map(|Cursor { updated_at, id }| format!("{prefix}{}/{id}", updated_at.sortable()));
+            // One entry more than the page holds shows whether there is a next page.
             let entries = self.store.scan(Scan { after, ..Scan::last(&prefix, limit + 1) }).await?;
-            places.extend(entries.iter().filter_map(|(key, _)| Cursor::parse(key.strip_prefix(&prefix)?, '/')));
+            positions.extend(entries.iter().filter_map(|(key, _)| Cursor::parse(key.strip_prefix(&prefix)?, '/')));
         }
-        places.sort_unstable_by(|first, second| second.cmp(first));
-        let has_more = places.len() > limit;
-        places.truncate(limit);
+        positions.sort_unstable_by(|first, second| second.cmp(first));
+        let has_more = positions.len() > limit;
+        positions.truncate(limit);
+
+        // Since the index was read, a task may have been pruned, or have moved to another status and be listed twice.
         let mut tasks = Vec::<Task>::new();
-        for place in &places {
-            // It may have moved on, or been pruned, since the index was read.
-            let task = self.read::<Task>(&key::task(place.id)).await?.map(|stored| stored.value);
-            let is_new = tasks.iter().all(|listed| listed.id != place.id);
-            tasks.extend(task.filter(|task| is_new && statuses.contains(&task.status())));
+        for position in &positions {
+            let Some(stored) = self.read::<Task>(&key::task(position.id)).await? else { continue };
+            let is_listed = tasks.iter().any(|listed| listed.id == position.id);
+            if !is_listed && statuses.contains(&stored.value.status()) {
+                tasks.push(stored.value);
+            }
         }
-        Ok(Page { tasks, next: places.last().copied().filter(|_| has_more) })
+
+        let next = if has_more { positions.last().copied() } else { None };
+        Ok(Page { tasks, next })
     }
 
-    /// Counts every task in the store, as a process of this mode sees them.
+    /// Counts all tasks in the store. `mode` decides which approvals count, and so which tasks still need one.
+    // RENAME: task_counts
     pub async fn census(&self, mode: Mode, now: Timestamp) -> Result<Census, StoreError> {
         let mut by_status = BTreeMap::new();
         for &status in Status::ALL {
             by_status.insert(status, self.count(status).await?);
         }
-        let mut decided = 0;
-        let lapsed = format!("{}{}", key::APPROVED, now.plus_ms(1).sortable());
-        for (key, entry) in self.scan_while(key::APPROVED, Some(lapsed), |_| true).await? {
-            decided += u64::from(decode::<Channel>(&key, &entry.value)? >= mode.into());
+
+        let mut usable_approvals = 0;
+        let end_of_expired = format!("{}{}", key::APPROVED, now.plus_ms(1).sortable());
+        for (key, entry) in self.scan_while(key::APPROVED, Some(end_of_expired), |_| true).await? {
+            let channel: Channel = decode(&key, &entry.value)?;
+            if channel >= mode.into() {
+                usable_approvals += 1;
+            }
         }
+
         let count = |status| by_status.get(&status).copied().unwrap_or(0);
-        let undecided = count(Status::AwaitingApproval).saturating_sub(decided);
-        Ok(Census { needing_attention: undecided + TROUBLED.map(count).iter().sum::<u64>(), by_status })
+        let needing_approval = count(Status::AwaitingApproval).saturating_sub(usable_approvals);
+        let needing_other_attention: u64 = STATUSES_NEEDING_ATTENTION.map(count).iter().sum();
+        Ok(Census { needing_attention: needing_approval + needing_other_attention, by_status })
     }
 
+    /// Describes a task's approval as a process of this mode sees it.
     pub async fn approval_state(
         &self,
         task: &Task,
@@ -121,41 +152,50 @@ impl Ledger {
             Phase::Held { until, .. } if decision.is_some() => Some(*until),
             _ => task.challenge().map(|challenge| challenge.expires_at),
         };
-        let mut in_run = None;
-        if let Some(step) = task.step {
-            let run = match self.run(step.run).await {
-                Err(WorkflowError::NotFound | WorkflowError::HistoryInvalid) => None,
-                run => Some(run?),
-            };
-            in_run = Some(InRun {
-                workflow_id: step.run,
-                workflow_status: run.as_ref().map(|run| run.status),
-                named: run.is_some_and(|run| run.nodes.values().any(|node| node.task_ids.contains(&task.id))),
-                compensation: step.compensates,
-            });
-        }
         let unusable = expires_at.is_some() && task.notes.approved_by.is_some() && decision.is_none();
-        Ok(ApprovalState { expires_at, decision, unusable, step: in_run.is_some(), in_run })
+
+        let run = match task.step {
+            Some(step) => Some(self.step_run_state(task.id, step).await?),
+            None => None,
+        };
+        Ok(ApprovalState { expires_at, decision, unusable, is_step: run.is_some(), run })
     }
 
-    /// The sequence number of a run's last event.
+    async fn step_run_state(&self, task: TaskId, step: StepOf) -> Result<StepRunState, WorkflowError> {
+        let run = match self.run(step.run).await {
+            Ok(run) => Some(run),
+            Err(WorkflowError::NotFound | WorkflowError::HistoryInvalid) => None,
+            Err(error) => return Err(error),
+        };
+        Ok(StepRunState {
+            workflow_id: step.run,
+            workflow_status: run.as_ref().map(|run| run.status),
+            is_listed_by_run: run.is_some_and(|run| run.nodes.values().any(|node| node.task_ids.contains(&task))),
+            is_compensation: step.compensates,
+        })
+    }
+
+    /// Reads the sequence number of a run's last event.
     pub async fn last_sequence(&self, run: RunId) -> Result<u64, WorkflowError> {
-        Ok(self.read::<Head>(&run_key::run(run)).await?.ok_or(WorkflowError::NotFound)?.value.state_version)
+        let head = self.read::<Head>(&run_key::run(run)).await?.ok_or(WorkflowError::NotFound)?;
+        Ok(head.value.state_version)
     }
 
-    /// Up to `limit` of a run's events whose sequence exceeds `after`.
+    /// Reads up to `limit` of a run's events whose sequence number exceeds `after`.
     pub async fn events_after(&self, run: RunId, after: u64, limit: usize) -> Result<Vec<Event>, WorkflowError> {
         if after >= self.last_sequence(run).await? {
             return Ok(Vec::new());
         }
         let scan = Scan { after: Some(run_key::event(run, after)), ..Scan::first(run_key::events(run), limit) };
-        self.store.scan(scan).await?.iter().map(|(key, entry)| Ok(decode(key, &entry.value)?)).collect()
+        let entries = self.store.scan(scan).await?;
+        entries.iter().map(|(key, entry)| Ok(decode(key, &entry.value)?)).collect()
     }
 }
 
 impl Cursor {
-    fn parse(text: &str, between: char) -> Option<Self> {
-        let (time, id) = text.split_once(between)?;
+    /// Parses `<time><separator><task>`. An index key uses a slash, and the text that clients get uses a dot.
+    fn parse(text: &str, separator: char) -> Option<Self> {
+        let (time, id) = text.split_once(separator)?;
         Some(Self { updated_at: Timestamp::from_sortable(time)?, id: id.parse().ok()? })
     }
 }

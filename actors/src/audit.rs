@@ -1,4 +1,4 @@
-//! Reading a home's chain: its signed head, its lines in order, and whether it is whole. Nothing here changes a record.
+//! Reads a home's audit chain: its signed head, its lines in order, and whether it is intact. Nothing here writes.
 
 use std::{ops::ControlFlow, pin::pin};
 
@@ -12,39 +12,51 @@ use melra_core::{
     task::records::key,
 };
 
-use crate::Ledger;
+use crate::ledger::Ledger;
 
-const ENTRIES_A_PAGE: usize = 512;
-/// Records can be large, so few are in memory at a time.
-const RECORDS_AT_ONCE: usize = 32;
+const ENTRIES_PER_PAGE: usize = 512;
+/// Records can be large, so only this many are in memory at a time.
+const MAX_RECORDS_IN_MEMORY: usize = 32;
 
 impl Ledger {
+    /// Signs the current end of the audit chain.
     pub async fn audit_head(&self) -> Result<Head, StoreError> {
-        Head::sign(self.tip().await?, &*self.vault)
+        Head::sign(self.read_chain_tip().await?, &*self.vault)
     }
 
-    async fn tip(&self) -> Result<Position, StoreError> {
-        Position::of_tip(self.store.get(chain::TIP).await?.as_ref().map(|tip| &tip.value[..]))
+    /// Reads the position of the chain's last entry.
+    async fn read_chain_tip(&self) -> Result<Position, StoreError> {
+        let tip = self.store.get(chain::TIP).await?;
+        Position::of_tip(tip.as_ref().map(|tip| tip.value.as_slice()))
     }
 
-    /// Checks the chain against the stored records, and them against it. Other processes may write meanwhile.
+    /// Checks the chain against the stored records, and the records against the chain. `kept` is what the operator
+    /// noted of the chain earlier. Other processes may write meanwhile.
     pub async fn verify_history(&self, kept: Kept) -> Result<Verification, StoreError> {
-        let began = self.tip().await?;
-        let stored = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
+        let tip_at_start = self.read_chain_tip().await?;
+        let stored_records = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
+
         let mut verifier = Verifier::new(kept);
-        let mut chained = 0;
-        let mut pruned_meanwhile = false;
-        let check = |line: Line| {
+        let mut chained_records = 0;
+        let mut was_pruned_meanwhile = false;
+        let check_line = |line: Line| {
             verifier.line(&line);
-            chained += usize::from(matches!(line.kind, Kind::Receipt | Kind::Certificate) && line.record.is_some());
-            pruned_meanwhile |= line.kind == Kind::Prune && line.sequence > began.sequence;
+            if matches!(line.kind, Kind::Receipt | Kind::Certificate) && line.record.is_some() {
+                chained_records += 1;
+            }
+            if line.kind == Kind::Prune && line.sequence > tip_at_start.sequence {
+                was_pruned_meanwhile = true;
+            }
             if verifier.wants_more() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        if let Some(head) = Reader::default().read(self, check).await? {
+        if let Some(head) = Reader::default().read(self, check_line).await? {
             verifier.head(head);
         }
+
+        // The chain must name every stored receipt and certificate. If a prune ran meanwhile, the two
+        // counts cannot be compared.
         let mut verification = verifier.finish();
-        if stored > chained && !pruned_meanwhile {
+        if stored_records > chained_records && !was_pruned_meanwhile {
             verification.refuse_unless_broken(Reason::Unchained);
         }
         Ok(verification)
@@ -54,22 +66,26 @@ impl Ledger {
         let mut count = 0;
         let mut after = None;
         loop {
-            let mut page = self.store.scan(Scan { after, ..Scan::first(prefix, RECORDS_AT_ONCE) }).await?;
+            let mut page = self.store.scan(Scan { after, ..Scan::first(prefix, MAX_RECORDS_IN_MEMORY) }).await?;
             count += page.len();
-            let Some((last, _)) = page.pop() else { return Ok(count) };
-            after = Some(last);
+            let Some((last_key, _)) = page.pop() else { return Ok(count) };
+            after = Some(last_key);
         }
     }
 }
 
-/// A walk along the chain. It holds nothing of the store, so it can go on in a later session.
+/// Reads the audit chain from its start, and can be paused. It holds nothing of the store, so it can go on after the
+/// store has been closed and opened again.
 #[derive(Debug, Default)]
+// RENAME: ChainReader
 pub struct Reader {
     /// The key of the last entry that was visited.
-    after: Option<String>,
+    last_visited: Option<String>,
+    /// The chain's tip when the reader last looked, which is where it stops.
     end: Option<Position>,
-    /// Whether a record was absent since `end` was read. The prune that removed it may lie past `end`.
-    must_look_further: bool,
+    /// Whether an entry's record was absent since `end` was read. The prune that removed it may lie past `end`, so
+    /// the reader must then go on to the new tip.
+    saw_absent_record: bool,
 }
 
 impl Reader {
@@ -82,25 +98,35 @@ impl Reader {
         loop {
             let end = match self.end {
                 Some(end) => end,
-                None => *self.end.insert(ledger.tip().await?),
+                None => ledger.read_chain_tip().await?,
             };
-            let scan = Scan { after: self.after.clone(), ..Scan::first(chain::ENTRIES, ENTRIES_A_PAGE) };
+            self.end = Some(end);
+
+            let scan = Scan { after: self.last_visited.clone(), ..Scan::first(chain::ENTRIES, ENTRIES_PER_PAGE) };
             let mut page = ledger.store.scan(scan).await?;
-            let last = chain::key(end.sequence);
-            page.retain(|(key, _)| *key <= last);
+            let end_key = chain::key(end.sequence);
+            page.retain(|(key, _)| *key <= end_key);
             if page.is_empty() {
-                if !std::mem::take(&mut self.must_look_further) {
-                    return Head::sign(end, &*ledger.vault).map(Some);
+                if !self.saw_absent_record {
+                    return Ok(Some(Head::sign(end, &*ledger.vault)?));
                 }
+                self.saw_absent_record = false;
                 self.end = None;
+                continue;
             }
-            let lines = stream::iter(page)
-                .map(|(key, stored)| async move { line_of(ledger, &key, &stored.value).await.map(|line| (key, line)) });
-            let mut lines = pin!(lines.buffered(RECORDS_AT_ONCE));
+
+            let lines = stream::iter(page).map(|(key, stored)| async move {
+                let line = read_line(ledger, &key, &stored.value).await?;
+                Ok::<_, StoreError>((key, line))
+            });
+            let mut lines = pin!(lines.buffered(MAX_RECORDS_IN_MEMORY));
             while let Some((key, line)) = lines.try_next().await? {
-                self.after = Some(key);
-                self.must_look_further |= line.as_ref().is_some_and(|line| line.record.is_none());
-                if line.is_some_and(|line| visit(line).is_break()) {
+                self.last_visited = Some(key);
+                let Some(line) = line else { continue };
+                if line.record.is_none() {
+                    self.saw_absent_record = true;
+                }
+                if visit(line).is_break() {
                     return Ok(None);
                 }
             }
@@ -108,10 +134,11 @@ impl Reader {
     }
 }
 
-/// `None` for an entry that cannot be read, which a verifier then finds missing.
-async fn line_of(ledger: &Ledger, key: &str, value: &[u8]) -> Result<Option<Line>, StoreError> {
-    let decoded = Appended::decode(key, value).and_then(|appended| Some((appended, Entry::decode(appended.entry)?)));
-    let Some((appended, entry)) = decoded else { return Ok(None) };
-    let stored = ledger.store.get(&entry.record_key()).await?;
-    Ok(Some(Line::new(appended, entry, stored.map(|stored| stored.value))))
+/// Joins an entry of the chain with the record that it names. Returns `None` for an entry that cannot be decoded,
+/// which a verifier then finds missing.
+async fn read_line(ledger: &Ledger, key: &str, value: &[u8]) -> Result<Option<Line>, StoreError> {
+    let Some(appended) = Appended::decode(key, value) else { return Ok(None) };
+    let Some(entry) = Entry::decode(appended.entry) else { return Ok(None) };
+    let record = ledger.store.get(&entry.record_key()).await?;
+    Ok(Some(Line::new(appended, entry, record.map(|record| record.value))))
 }

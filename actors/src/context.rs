@@ -1,4 +1,4 @@
-//! What every actor of one kernel shares.
+//! The state that all actors of one kernel share.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,28 +12,39 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{Ledger, adapters::Directory, now};
+use crate::{adapters::Directory, clock::now, ledger::Ledger};
 
-pub(crate) struct Context {
+/// The store, policy, adapters, limits and shutdown signals of one kernel.
+pub(crate) struct KernelContext {
     pub ledger: Ledger,
+    /// The process's policy. A task of a stricter mode is judged under a stricter copy.
     pub policy: Arc<Policy>,
     pub adapters: Directory,
+    /// The verifiers that `custom` evidence may use, by name.
     pub verifiers: HashMap<String, Arc<dyn Verifier>>,
-    /// One for each task that may be dispatched at once.
+    /// Limits how many tasks are dispatched at once.
+    // RENAME: dispatch_slots
     pub slots: Arc<Semaphore>,
-    /// One for each parked task that may be asked about at once.
-    pub inquiries: Semaphore,
-    /// The kernel is shutting down: finish what has started, and start nothing.
+    /// Limits how many tasks are reconciled at once.
+    pub reconciliation_slots: Semaphore,
+    /// Cancelled when the kernel starts to shut down. Work that has started goes on, and nothing new starts.
     pub closing: CancellationToken,
-    /// Stop what has started, too.
+    /// Cancelled when the work that has started must stop too.
     pub interrupted: CancellationToken,
 }
 
-impl Context {
+impl KernelContext {
+    /// Gathers what the task state machine needs for one transition, with the current time and random ids.
+    // RENAME: transition_context
     pub(crate) fn setting<'a>(&'a self, plan: &'a Arc<Plan>, meters: &'a Meters) -> Setting<'a> {
-        let policy = &*self.policy;
-        let vault = &*self.ledger.vault;
-        let me = self.ledger.store.process();
-        Setting { policy, vault, me, now: now(), mint: &Uuid::new_v4, plan, meters }
+        Setting {
+            policy: &self.policy,
+            vault: &*self.ledger.vault,
+            me: self.ledger.store.process(),
+            now: now(),
+            mint: &Uuid::new_v4,
+            plan,
+            meters,
+        }
     }
 }

@@ -1,99 +1,120 @@
-//! Reading the records of a home. Nothing in this file changes one, so commands that only look need no kernel.
+//! Reads the records of a home. Nothing in this file changes a record, so commands that only read need no kernel.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use futures::future::try_join_all;
 use melra_core::{
     adapter::Output,
     id::{ReceiptId, TaskId},
     place::Place,
-    policy::Policy,
+    policy::{Policy, grants::Usage, standing::Allowance},
     refusal::Refusal,
     request::Plan,
     store::{Entry, Records, Scan, Store, StoreError, Vault, Version},
     task::{
         Status, Task,
-        machine::Meters,
+        draft::SharedRecordReadings,
         receipt::{Certificate, Receipt},
         records::{Stored, key},
+        report::Report,
         step::StepOf,
     },
     time::Timestamp,
 };
 use serde::de::DeserializeOwned;
 
-use crate::Report;
+use crate::clock::now;
 
-const PAGE: usize = 512;
+/// Most scans find only a few entries, so the first page is small.
+const FIRST_SCAN_PAGE_SIZE: usize = 16;
+const SCAN_PAGE_SIZE: usize = 512;
 
+/// Typed access to the records of a home: its store, and the key that opens the sealed ones.
 #[derive(Clone)]
 pub struct Ledger {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) vault: Arc<dyn Vault>,
 }
 
-/// A task as the history index knows it.
+/// What the index of tasks by status says about one task. Entries sort by the time of their last change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+// RENAME: ListedTask
 pub struct Listed {
     pub updated_at: Timestamp,
     pub id: TaskId,
     pub status: Status,
 }
 
-/// Meters, with the versions at which they were read.
-#[derive(Debug, Default)]
-pub(crate) struct Readings {
-    pub meters: Meters,
-    pub versions: HashMap<String, Version>,
-}
-
-/// The parser's own message may quote the record, so only the place is given.
+/// Parses a record. The parser's own error may quote the record's content, so only the position is passed on.
 pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, StoreError> {
-    let damaged = |error: serde_json::Error| format!("the record {key} cannot be read past byte {}", error.column());
-    serde_json::from_slice(bytes).map_err(|error| StoreError::Damaged { detail: damaged(error) })
+    serde_json::from_slice(bytes).map_err(|error| StoreError::Damaged {
+        detail: format!("the record {key} cannot be read past byte {}", error.column()),
+    })
 }
 
+/// The error for a record that must exist and does not.
+// RENAME: missing_record
 pub(crate) fn missing(key: &str) -> StoreError {
     StoreError::Damaged { detail: format!("the record {key} is missing") }
 }
 
+// Records of any type.
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, vault: Arc<dyn Vault>) -> Self {
         Self { store, vault }
     }
 
+    /// The store and its key, for an adapter that keeps records of its own.
     pub fn records(&self) -> Records {
         Records { store: self.store.clone(), vault: self.vault.clone() }
     }
 
+    /// Reads a record that is stored as plain JSON.
     pub(crate) async fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Stored<T>>, StoreError> {
         let Some(Entry { version, value }) = self.store.get(key).await? else { return Ok(None) };
         Ok(Some(Stored { value: decode(key, &value)?, version }))
     }
 
+    /// Reads a record that is stored sealed.
+    // RENAME: read_sealed
     pub(crate) async fn unseal<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
-        self.store.get(key).await?.map(|sealed| decode(key, &self.vault.open(key, &sealed.value)?)).transpose()
+        let Some(sealed) = self.store.get(key).await? else { return Ok(None) };
+        let plain = self.vault.open(key, &sealed.value)?;
+        Ok(Some(decode(key, &plain)?))
     }
 
-    /// Every entry under `prefix` that sorts after `after`, for as long as `wanted` holds of its key.
+    /// Reads a counter. One that is absent or negative counts as zero.
+    // RENAME: read_tally
+    pub(crate) async fn tally(&self, key: &str) -> Result<u64, StoreError> {
+        let count = self.store.get(key).await?.and_then(|entry| entry.count());
+        Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
+    }
+
+    /// Reads the entries under `prefix` that sort after `after`, up to the first whose key is not wanted.
     pub(crate) async fn scan_while(
         &self,
         prefix: &str,
         after: Option<String>,
-        wanted: impl Fn(&str) -> bool,
+        is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<(String, Entry)>, StoreError> {
         let mut entries = Vec::new();
-        let mut scan = Scan { after, ..Scan::first(prefix, 16) };
+        let mut scan = Scan { after, ..Scan::first(prefix, FIRST_SCAN_PAGE_SIZE) };
         loop {
             let page = self.store.scan(scan.clone()).await?;
-            let before = entries.len();
-            entries.extend(page.into_iter().take_while(|(key, _)| wanted(key)));
-            if entries.len() - before < scan.limit {
+            let count_before = entries.len();
+            entries.extend(page.into_iter().take_while(|(key, _)| is_wanted(key)));
+            if entries.len() - count_before < scan.limit {
                 return Ok(entries);
             }
-            scan = Scan { after: entries.last().map(|(key, _)| key.clone()), limit: PAGE, ..scan };
+            scan.after = entries.last().map(|(key, _)| key.clone());
+            scan.limit = SCAN_PAGE_SIZE;
         }
     }
+}
 
+// The records of one task.
+impl Ledger {
+    /// Reads a task with the version of its record.
     pub(crate) async fn stored_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
         self.read(&key::task(id)).await?.ok_or(Refusal::TaskNotFound)
     }
@@ -102,12 +123,12 @@ impl Ledger {
         Ok(self.stored_task(id).await?.value)
     }
 
-    /// The exact request.
+    /// Reads a task's exact, unredacted request.
     pub async fn plan(&self, id: TaskId) -> Result<Plan, StoreError> {
         self.unseal(&key::plan(id)).await?.ok_or_else(|| missing(&key::plan(id)))
     }
 
-    /// The exact result, which is stored only while it is being verified, or for a run that will read it.
+    /// Reads a task's exact result, which is stored only while it is being verified, or for a run that will read it.
     pub(crate) async fn result(&self, id: TaskId) -> Result<Option<Output>, StoreError> {
         self.unseal(&key::result(id)).await
     }
@@ -116,123 +137,184 @@ impl Ledger {
         Ok(self.read(&key::receipt(id)).await?.ok_or(Refusal::ReceiptNotFound)?.value)
     }
 
+    /// Reads all receipts of a task, oldest first.
     pub async fn receipts(&self, task: &Task) -> Result<Vec<Receipt>, Refusal> {
-        futures::future::try_join_all(task.receipt_ids.iter().map(|id| self.receipt(*id))).await
+        try_join_all(task.receipt_ids.iter().map(|id| self.receipt(*id))).await
     }
 
+    /// Reads a task's latest certificate, if it has one.
     pub async fn certificate(&self, task: &Task) -> Result<Option<Certificate>, StoreError> {
         let Some(key) = key::current_certificate(task) else { return Ok(None) };
         Ok(self.read(&key).await?.map(|stored| stored.value))
     }
 
-    /// A task with its latest receipt and its certificate.
+    /// Adds a task's latest receipt and certificate to it.
     pub async fn report(&self, task: Task) -> Result<Report, Refusal> {
-        let receipt = futures::future::OptionFuture::from(task.receipt_ids.last().map(|id| self.receipt(*id))).await;
-        Ok(Report { receipt: receipt.transpose()?, certificate: self.certificate(&task).await?, ..task.into() })
+        let receipt = match task.receipt_ids.last() {
+            Some(id) => Some(self.receipt(*id).await?),
+            None => None,
+        };
+        let certificate = self.certificate(&task).await?;
+        Ok(Report { task, output: None, receipt, certificate })
     }
 
-    /// The digest that an operator's approval of this task must name, while it awaits one.
+    /// The digest that an operator's approval of this task must name, while the task awaits one.
     pub fn render_digest(&self, task: &Task) -> Option<String> {
         task.challenge().map(|challenge| challenge.render_digest(task, &*self.vault))
     }
+}
 
-    /// Up to `limit` tasks whose id starts with `prefix`.
+// The indexes of tasks.
+impl Ledger {
+    /// Finds up to `limit` tasks whose id starts with `prefix`.
     pub async fn ids_starting(&self, prefix: &str, limit: usize) -> Result<Vec<TaskId>, StoreError> {
-        let found = self.store.scan(Scan::first(format!("{}{prefix}", key::TASKS), limit)).await?;
-        Ok(found.iter().filter_map(|(key, _)| key::task_in(key)).collect())
+        let entries = self.store.scan(Scan::first(format!("{}{prefix}", key::TASKS), limit)).await?;
+        Ok(task_ids_in(&entries))
     }
 
-    /// The `limit` tasks in any of `statuses` that changed last, latest first.
+    /// Lists the `limit` tasks in any of `statuses` that changed last, latest first.
     pub async fn latest(&self, statuses: &[Status], limit: usize) -> Result<Vec<Listed>, StoreError> {
-        let mut found = Vec::new();
+        let mut tasks = Vec::new();
         for &status in statuses {
-            found.extend(listed(status, self.store.scan(Scan::last(key::by_status(status), limit)).await?));
+            let entries = self.store.scan(Scan::last(key::by_status(status), limit)).await?;
+            tasks.extend(parse_status_index(status, entries));
         }
-        found.sort_unstable_by(|first, second| second.cmp(first));
-        found.truncate(limit);
-        Ok(found)
+        tasks.sort_unstable_by(|first, second| second.cmp(first));
+        tasks.truncate(limit);
+        Ok(tasks)
     }
 
-    /// The tasks in `status` that changed at or after `since`, earliest first.
+    /// Lists the tasks in `status` that changed at or after `since`, earliest first.
     pub async fn changed_since(&self, status: Status, since: Timestamp) -> Result<Vec<Listed>, StoreError> {
         let prefix = key::by_status(status);
         let after = format!("{prefix}{}", since.sortable());
-        Ok(listed(status, self.scan_while(&prefix, Some(after), |_| true).await?).collect())
+        let entries = self.scan_while(&prefix, Some(after), |_| true).await?;
+        Ok(parse_status_index(status, entries).collect())
     }
 
-    /// The tasks, steps aside, that still await an approval whose time is up.
+    /// Finds the tasks, other than workflow steps, that still await an approval whose time is up.
     pub async fn overdue(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
-        self.due_in(key::DUE, now).await
+        self.find_overdue_in(key::DUE, now).await
     }
 
+    /// Finds the tasks that still await a judge although their time is up.
     pub async fn overdue_judgements(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
-        self.due_in(key::JUDGEMENTS_DUE, now).await
+        self.find_overdue_in(key::JUDGEMENTS_DUE, now).await
     }
 
+    /// Finds the workflow steps that still await an approval whose time is up.
     pub async fn overdue_steps(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
-        self.due_in(key::STEPS_DUE, now).await
+        self.find_overdue_in(key::STEPS_DUE, now).await
     }
 
-    async fn due_in(&self, index: &str, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
-        let end = format!("{index}{}", now.plus_ms(1).sortable());
-        let due = self.scan_while(index, None, |key| key < end.as_str()).await?;
-        Ok(due.iter().filter_map(|(key, _)| key::task_in(key)).collect())
+    async fn find_overdue_in(&self, deadline_index: &str, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+        let end = format!("{deadline_index}{}", now.plus_ms(1).sortable());
+        let entries = self.scan_while(deadline_index, None, |key| key < end.as_str()).await?;
+        Ok(task_ids_in(&entries))
     }
 
+    /// Finds a task that requires recovery and has this effect, so that a new task with it may be a repeat.
+    pub(crate) async fn unresolved_task_with_effect(&self, effect_digest: &str) -> Result<Option<TaskId>, StoreError> {
+        let entries = self.store.scan(Scan::first(key::parked(effect_digest), 1)).await?;
+        Ok(entries.first().and_then(|(key, _)| key::task_in(key)))
+    }
+
+    /// Counts the tasks in a status.
     pub async fn count(&self, status: Status) -> Result<u64, StoreError> {
         self.tally(&key::tally(status)).await
     }
+}
 
-    pub(crate) async fn tally(&self, key: &str) -> Result<u64, StoreError> {
-        let count = self.store.get(key).await?.and_then(|entry| entry.count());
-        Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
+// The records that tasks share with each other.
+impl Ledger {
+    /// Reads the allowances of a workspace on this machine that have neither expired nor been used up.
+    pub async fn allowances(&self, workspace: &str) -> Result<Vec<Allowance>, StoreError> {
+        let workspace = Place { host: self.store.host(), workspace: workspace.into() };
+        let (allowances, _) = self.read_live_allowances(&workspace).await?;
+        Ok(allowances)
     }
 
-    /// What a decision needs: the usage of each metered grant that could pay, for a change the allowances
-    /// where it was planned, and for a step its run's control.
+    /// Reads a workspace's live allowances, and the version of their record if there is one.
+    pub(crate) async fn read_live_allowances(
+        &self,
+        workspace: &Place<'_>,
+    ) -> Result<(Vec<Allowance>, Option<Version>), StoreError> {
+        let key = key::allowances(workspace);
+        let Some(entry) = self.store.get(&key).await? else { return Ok((Vec::new(), None)) };
+        let mut allowances: Vec<Allowance> = decode(&key, &self.vault.open(&key, &entry.value)?)?;
+        allowances.retain(|allowance| allowance.is_live(now()));
+        Ok((allowances, Some(entry.version)))
+    }
+
+    /// Reads the shared records that policy needs to decide on a request.
+    ///
+    /// Those are the usage of each metered grant that could pay for `capability`, the allowances of the workspace that
+    /// a change would alter, and the control record of the run that a workflow step belongs to.
+    // RENAME: read_records_for_policy
     pub(crate) async fn readings(
         &self,
         policy: &Policy,
         capability: &str,
-        change_at: Option<Place<'_>>,
+        changed_workspace: Option<Place<'_>>,
         step: Option<StepOf>,
-    ) -> Result<Readings, StoreError> {
-        let mut readings = Readings::default();
-        if let Some(key) = step.map(|step| key::control(step.run))
-            && let Some(Stored { value, version }) = self.read(&key).await?
-        {
-            readings.meters.control = value;
-            readings.versions.insert(key, version);
+    ) -> Result<SharedRecordReadings, StoreError> {
+        let mut readings = SharedRecordReadings::default();
+
+        if let Some(step) = step {
+            let key = key::control(step.run);
+            if let Some(control) = self.read(&key).await? {
+                readings.meters.control = control.value;
+                readings.versions.insert(key, control.version);
+            }
         }
-        if let Some(place) = change_at {
-            let (allowances, version) = self.stored_allowances(&place).await?;
+
+        if let Some(workspace) = changed_workspace {
+            let (allowances, version) = self.read_live_allowances(&workspace).await?;
             readings.meters.allowances = allowances;
-            readings.versions.extend(version.map(|version| (key::allowances(&place), version)));
+            if let Some(version) = version {
+                readings.versions.insert(key::allowances(&workspace), version);
+            }
         }
+
         for grant in policy.meters_for(capability) {
             let key = key::usage(&grant.id);
-            let entry = self.store.get(&key).await?;
+            let Some(entry) = self.store.get(&key).await? else {
+                readings.meters.usages.insert(grant.id.clone(), Usage::default());
+                continue;
+            };
             // Usage that cannot be read is left out, which makes its grant cover nothing.
-            let usage = entry.as_ref().map_or(Some(Default::default()), |entry| decode(&key, &entry.value).ok());
-            readings.meters.usages.extend(usage.map(|usage| (grant.id.clone(), usage)));
-            readings.versions.extend(entry.map(|entry| (key, entry.version)));
+            if let Ok(usage) = decode(&key, &entry.value) {
+                readings.meters.usages.insert(grant.id.clone(), usage);
+            }
+            readings.versions.insert(key, entry.version);
         }
         Ok(readings)
     }
 
-    pub(crate) async fn meters(&self, policy: &Policy, task: &Task) -> Result<Readings, StoreError> {
-        let mut readings =
-            self.readings(policy, &task.capability, task.is_change().then(|| task.place()), task.step).await?;
+    /// Reads the shared records that a task's transitions need: those for policy, and its target's circuit breaker.
+    pub(crate) async fn read_shared_records(
+        &self,
+        policy: &Policy,
+        task: &Task,
+    ) -> Result<SharedRecordReadings, StoreError> {
+        let changed_workspace = if task.is_change() { Some(task.place()) } else { None };
+        let mut readings = self.readings(policy, &task.capability, changed_workspace, task.step).await?;
+
         let key = key::circuit(task);
-        if let Some(Stored { value, version }) = self.read(&key).await? {
-            readings.meters.circuit = Some(value);
-            readings.versions.insert(key, version);
+        if let Some(circuit) = self.read(&key).await? {
+            readings.meters.circuit = Some(circuit.value);
+            readings.versions.insert(key, circuit.version);
         }
         Ok(readings)
     }
 }
 
-fn listed(status: Status, entries: Vec<(String, Entry)>) -> impl Iterator<Item = Listed> {
+fn task_ids_in(index_entries: &[(String, Entry)]) -> Vec<TaskId> {
+    index_entries.iter().filter_map(|(key, _)| key::task_in(key)).collect()
+}
+
+/// Parses keys of the form `status/<status>/<time of last change>/<task>`.
+fn parse_status_index(status: Status, entries: Vec<(String, Entry)>) -> impl Iterator<Item = Listed> {
     entries.into_iter().filter_map(move |(key, _)| {
         let updated_at = Timestamp::from_sortable(key.rsplit('/').nth(1)?)?;
         Some(Listed { updated_at, id: key::task_in(&key)?, status })

@@ -1,7 +1,7 @@
-//! Removing finished work from a home, while any number of processes use it.
+//! Removes finished work from a home, while any number of processes use it.
 //!
-//! A task or a run goes whole, in one commit that also puts its removal on the chain. So a prune that is cut short
-//! leaves a sound home, and the next one carries on.
+//! A task or a run is removed whole, in one commit that also puts the removal on the audit chain. So a prune that is
+//! cut short leaves a sound home, and the next one carries on.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
@@ -12,7 +12,6 @@ use melra_core::{
     task::{
         Status, Task,
         records::{self, Stored, key},
-        undo,
     },
     time::Timestamp,
 };
@@ -21,13 +20,17 @@ use melra_workflows::{
     records::{self as run_records, Head, key as run_key},
 };
 
-use crate::{Ledger, clock::commit_id};
+use crate::{clock::commit_id, ledger::Ledger, undo};
 
-/// Few enough that other commits never wait long behind one of these.
-const TASKS_A_COMMIT: usize = 128;
-const READS_AT_ONCE: usize = 32;
+/// This is few enough that other commits never wait long behind one of a prune's.
+const TASKS_PER_COMMIT: usize = 128;
+/// A run can have any number of events, so each gets a commit of its own.
+const RUNS_PER_COMMIT: usize = 1;
+const MAX_CONCURRENT_READS: usize = 32;
 
+/// How many tasks and runs a prune removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+// RENAME: PruneCounts
 pub struct Pruned {
     pub tasks: usize,
     pub runs: usize,
@@ -37,12 +40,15 @@ impl Ledger {
     /// Removes the tasks and runs that had finished before `before`. [`Self::reclaim`] then frees their space.
     pub async fn prune(&self, before: Timestamp, operator: &str) -> Result<Pruned, StoreError> {
         let pruner = Pruner { ledger: self, before, operator };
+
         // Runs go first, because a step stays for as long as its run does.
-        let runs = pruner.each_page(run_key::RECENT, 1, async |page| pruner.run(page).await).await?;
+        let remove_run = async |page: &[String]| pruner.removal_of_run(page).await;
+        let runs = pruner.prune_index(run_key::RECENT, RUNS_PER_COMMIT, remove_run).await?;
+
         let mut tasks = 0;
         for status in Status::ALL.iter().filter(|status| status.is_final()) {
-            let index = key::by_status(*status);
-            tasks += pruner.each_page(&index, TASKS_A_COMMIT, async |page| pruner.tasks(page).await).await?;
+            let remove_tasks = async |page: &[String]| pruner.removal_of_tasks(page).await;
+            tasks += pruner.prune_index(&key::by_status(*status), TASKS_PER_COMMIT, remove_tasks).await?;
         }
         Ok(Pruned { tasks, runs })
     }
@@ -53,13 +59,16 @@ impl Ledger {
     }
 }
 
+/// One call to [`Ledger::prune`].
 struct Pruner<'a> {
     ledger: &'a Ledger,
+    /// Only work that finished before this time is removed.
     before: Timestamp,
+    /// Who asked for the prune, as the audit chain records it.
     operator: &'a str,
 }
 
-/// What removes some tasks or a run, provided that what was read of them still holds.
+/// The writes that remove some tasks or a run, provided that their records are still as they were read.
 #[derive(Default)]
 struct Removal {
     tasks: Vec<TaskId>,
@@ -69,34 +78,43 @@ struct Removal {
 }
 
 impl Pruner<'_> {
-    /// Walks the old end of an index by time, and commits each page's removal. Returns how many went.
-    async fn each_page(
+    /// Walks the old end of an index that is ordered by time, and commits one removal for each page of its keys.
+    /// Returns how many tasks or runs were removed.
+    async fn prune_index(
         &self,
         index: &str,
-        limit: usize,
+        page_size: usize,
         removal_of: impl AsyncFn(&[String]) -> Result<Removal, StoreError>,
     ) -> Result<usize, StoreError> {
         let end = format!("{index}{}", self.before.sortable());
         let mut after = None;
         let mut removed = 0;
         loop {
-            let page = self.ledger.store.scan(Scan { after: after.clone(), ..Scan::first(index, limit) }).await?;
-            let mut page: Vec<_> = page.into_iter().map(|(key, _)| key).filter(|key| *key < end).collect();
+            let scan = Scan { after: after.clone(), ..Scan::first(index, page_size) };
+            let entries = self.ledger.store.scan(scan).await?;
+            let mut page: Vec<_> = entries.into_iter().map(|(key, _)| key).filter(|key| *key < end).collect();
             if page.is_empty() {
                 return Ok(removed);
             }
+
             match self.commit(removal_of(&page).await?).await {
-                Ok(count) => (removed, after) = (removed + count, page.pop()),
+                Ok(count) => {
+                    removed += count;
+                    after = page.pop();
+                }
+                // A record changed after it was read, so the same page is read again.
                 Err(StoreError::Conflict { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
     }
 
-    async fn commit(&self, Removal { tasks, runs, expects, mut writes }: Removal) -> Result<usize, StoreError> {
+    /// Commits a removal together with its audit entry, and returns how many tasks or runs it removed.
+    async fn commit(&self, removal: Removal) -> Result<usize, StoreError> {
+        let Removal { tasks, runs, expects, mut writes } = removal;
         let count = tasks.len() + runs.len();
-        let id = commit_id();
         if count > 0 {
+            let id = commit_id();
             let pruning = Pruning { operator: self.operator.into(), before: self.before, tasks, runs };
             writes.extend(audit::of_pruning(id.0, &pruning));
             self.ledger.store.commit(Commit { id, expects, writes }).await?;
@@ -104,18 +122,21 @@ impl Pruner<'_> {
         Ok(count)
     }
 
-    async fn tasks(&self, listed: &[String]) -> Result<Removal, StoreError> {
-        let each = stream::iter(listed.iter().filter_map(|key| key::task_in(key))).map(|id| self.task(id));
-        let join = async |mut all: Removal, one: Removal| {
-            all.tasks.extend(one.tasks);
-            all.expects.extend(one.expects);
-            all.writes.extend(one.writes);
-            Ok(all)
-        };
-        each.buffered(READS_AT_ONCE).try_fold(Removal::default(), join).await
+    async fn removal_of_tasks(&self, index_keys: &[String]) -> Result<Removal, StoreError> {
+        let ids = index_keys.iter().filter_map(|key| key::task_in(key));
+        let mut removals = stream::iter(ids).map(|id| self.removal_of_task(id)).buffered(MAX_CONCURRENT_READS);
+
+        let mut combined = Removal::default();
+        while let Some(removal) = removals.try_next().await? {
+            combined.tasks.extend(removal.tasks);
+            combined.expects.extend(removal.expects);
+            combined.writes.extend(removal.writes);
+        }
+        Ok(combined)
     }
 
-    async fn task(&self, id: TaskId) -> Result<Removal, StoreError> {
+    /// The removal is empty if the task is already gone, or is a step of a run that is still stored.
+    async fn removal_of_task(&self, id: TaskId) -> Result<Removal, StoreError> {
         let ledger = self.ledger;
         let mut removal = Removal::default();
         let Some(Stored { value: task, version }) = ledger.read::<Task>(&key::task(id)).await? else {
@@ -126,75 +147,100 @@ impl Pruner<'_> {
         {
             return Ok(removal);
         }
-        // First, since nothing would lead to what it keeps once the task is gone.
-        undo::discard(&*ledger.store, id).await?;
-        for key in self.free_keys(&task).await? {
-            if let Some(holder) = ledger.read::<TaskId>(&key).await?.filter(|holder| holder.value == id) {
+
+        // The undo snapshot goes first, because nothing would lead to it once the task is gone.
+        undo::discard_snapshot(&*ledger.store, id).await?;
+
+        for key in self.releasable_idempotency_keys(&task).await? {
+            if let Some(holder) = ledger.read::<TaskId>(&key).await?
+                && holder.value == id
+            {
                 removal.expects.push(Expect { key: key.clone(), version: Some(holder.version) });
                 removal.writes.push(Write::Delete { key });
             }
         }
+
         removal.tasks.push(id);
         removal.expects.push(Expect { key: key::task(id), version: Some(version) });
         removal.writes.extend(records::removal(&task));
-        removal.writes.extend(self.deletions(&key::certificates(id)).await?);
-        removal.writes.extend(self.deletions(&audit::facts_of(id.0)).await?);
+        removal.writes.extend(self.deletions_under(&key::certificates(id)).await?);
+        removal.writes.extend(self.deletions_under(&audit::facts_of(id.0)).await?);
         Ok(removal)
     }
 
-    /// The records of a task's idempotency keys that guard nothing: it sent nothing, or they name a place in its run.
-    async fn free_keys(&self, task: &Task) -> Result<Vec<String>, StoreError> {
+    /// The store keys of those idempotency records of a task that prevent no repeat, and so can go with it.
+    ///
+    /// That is all of them if the task sent nothing. A step's own key only names its place in a run that is gone.
+    async fn releasable_idempotency_keys(&self, task: &Task) -> Result<Vec<String>, StoreError> {
         let is_step = task.step.is_some();
-        let is_unspent = task.ended_undispatched();
-        let mut keys = Vec::from_iter(task.notes.idempotency_key.clone().filter(|_| is_step || is_unspent));
-        if is_step && is_unspent {
-            keys.extend(self.ledger.read(&key::declared_key(task.id)).await?.map(|declared| declared.value));
-        }
-        Ok(keys.iter().map(|key| key::idempotency(key)).collect())
-    }
+        let sent_nothing = task.ended_undispatched();
 
-    async fn run(&self, listed: &[String]) -> Result<Removal, StoreError> {
-        let ledger = self.ledger;
-        let mut removal = Removal::default();
-        let Some(id) = listed.first().and_then(|key| run_key::run_in(key)) else { return Ok(removal) };
-        let Some(head) = ledger.read::<Head>(&run_key::run(id)).await? else { return Ok(removal) };
-        let Some(run) = self.if_finished(id, &head.value).await? else { return Ok(removal) };
-        let sharing = ledger.store.get(&run_key::runs_of(&head.value.definition_digest)).await?;
-        (removal.expects, removal.writes) = run_records::removal(&run, &head, sharing.as_ref());
-        removal.runs.push(id);
-        removal.writes.extend(self.deletions(&run_key::answers(id)).await?);
-        removal.writes.extend(self.deletions(&audit::facts_of(id.0)).await?);
-        Ok(removal)
-    }
-
-    /// The run, if nothing more can come of it. One whose history cannot be read is not known to be finished.
-    async fn if_finished(&self, id: RunId, head: &Head) -> Result<Option<Run>, StoreError> {
-        let ledger = self.ledger;
-        let lease = format!("{}{id}", run_key::leases(&head.place().name()));
-        if !matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed)
-            || head.updated_at >= self.before
-            || ledger.store.get(&lease).await?.is_some()
-            || !ledger.store.scan(Scan::first(key::open_steps(id), 1)).await?.is_empty()
+        let mut store_keys = Vec::new();
+        if (is_step || sent_nothing)
+            && let Some(own_key) = &task.notes.idempotency_key
         {
+            store_keys.push(key::idempotency(own_key));
+        }
+        if is_step
+            && sent_nothing
+            && let Some(declared_key) = self.ledger.read::<String>(&key::declared_key(task.id)).await?
+        {
+            store_keys.push(key::idempotency(&declared_key.value));
+        }
+        Ok(store_keys)
+    }
+
+    /// The removal of the run that the first index key names. It is empty unless that run is finished.
+    async fn removal_of_run(&self, index_keys: &[String]) -> Result<Removal, StoreError> {
+        let ledger = self.ledger;
+        let Some(id) = index_keys.first().and_then(|key| run_key::run_in(key)) else { return Ok(Removal::default()) };
+        let Some(head) = ledger.read::<Head>(&run_key::run(id)).await? else { return Ok(Removal::default()) };
+        let Some(run) = self.read_run_if_finished(id, &head.value).await? else { return Ok(Removal::default()) };
+
+        // Runs of the same workflow share its stored definition, which goes with the last of them.
+        let definition_users = ledger.store.get(&run_key::runs_of(&head.value.definition_digest)).await?;
+        let (expects, mut writes) = run_records::removal(&run, &head, definition_users.as_ref());
+        writes.extend(self.deletions_under(&run_key::answers(id)).await?);
+        writes.extend(self.deletions_under(&audit::facts_of(id.0)).await?);
+        Ok(Removal { tasks: Vec::new(), runs: vec![id], expects, writes })
+    }
+
+    /// Returns the run if nothing more can come of it. A run whose history cannot be read is not known to be finished.
+    async fn read_run_if_finished(&self, id: RunId, head: &Head) -> Result<Option<Run>, StoreError> {
+        let has_ended = matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed);
+        if !has_ended || head.updated_at >= self.before || self.has_lease_or_open_steps(id, head).await? {
             return Ok(None);
         }
-        let run = match ledger.run(id).await {
+
+        let run = match self.ledger.run(id).await {
             Ok(run) => run,
             Err(WorkflowError::Refused(Refusal::Store(error))) => return Err(error),
             Err(_) => return Ok(None),
         };
-        if run.status != RunStatus::Failed {
-            return Ok(Some(run));
-        }
         // A run that is halfway through its rollback is `failed` too.
-        let first = ledger.read::<Event>(&run_key::event(id, 1)).await?;
-        let Some(Fact::Created(origin)) = first.map(|event| event.value.fact) else { return Ok(None) };
-        let is_done = |node: &usize| run.nodes.get_index(*node).is_some_and(|(_, state)| state.status.is_done());
-        Ok(origin.compensations.iter().all(is_done).then_some(run))
+        if run.status == RunStatus::Failed && !self.is_rollback_over(id, &run).await? {
+            return Ok(None);
+        }
+        Ok(Some(run))
     }
 
-    async fn deletions(&self, prefix: &str) -> Result<impl Iterator<Item = Write>, StoreError> {
-        let found = self.ledger.scan_while(prefix, None, |_| true).await?;
-        Ok(found.into_iter().map(|(key, _)| Write::Delete { key }))
+    async fn has_lease_or_open_steps(&self, id: RunId, head: &Head) -> Result<bool, StoreError> {
+        let store = &self.ledger.store;
+        let lease = format!("{}{id}", run_key::leases(&head.place().name()));
+        Ok(store.get(&lease).await?.is_some() || !store.scan(Scan::first(key::open_steps(id), 1)).await?.is_empty())
+    }
+
+    /// Whether all compensation nodes of a run are done. The run's first event says which nodes those are.
+    async fn is_rollback_over(&self, id: RunId, run: &Run) -> Result<bool, StoreError> {
+        let first_event = self.ledger.read::<Event>(&run_key::event(id, 1)).await?;
+        let Some(Fact::Created(origin)) = first_event.map(|event| event.value.fact) else { return Ok(false) };
+        let is_done = |node: &usize| run.nodes.get_index(*node).is_some_and(|(_, state)| state.status.is_done());
+        Ok(origin.compensations.iter().all(is_done))
+    }
+
+    /// The writes that delete every key under `prefix`.
+    async fn deletions_under(&self, prefix: &str) -> Result<impl Iterator<Item = Write>, StoreError> {
+        let entries = self.ledger.scan_while(prefix, None, |_| true).await?;
+        Ok(entries.into_iter().map(|(key, _)| Write::Delete { key }))
     }
 }

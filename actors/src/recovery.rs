@@ -1,116 +1,177 @@
-//! Looks for work that nobody is doing, and hands it to the task's actor, which knows what to do about it.
+//! Twice a second, looks for work that nobody is doing and hands it to the task's actor or the run's coordinator.
+//!
+//! Recovery decides nothing about a task. Any order makes the task's driver adopt or expire it as needed.
 
 use std::{
     collections::HashMap,
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, stream};
 use melra_core::{
-    id::TaskId,
+    id::{ProcessId, TaskId},
     refusal::Refusal,
+    store::StoreError,
     task::{
         machine::Event,
         records::{Open, key},
     },
 };
+use melra_workflows::records::key as run_key;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use crate::{Kernel, context::Context, ledger::decode, now, task::Tasks};
+use crate::{clock::now, context::KernelContext, ledger::decode, task::Tasks, task_service::TaskService, undo};
 
-const SWEEP_EVERY: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const AT_ONCE: usize = 32;
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_RECONCILE_PAUSE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Recovery(pub Kernel);
+/// The actor that sweeps the store for abandoned, overdue and unresolved work.
+#[derive(Clone)]
+pub(crate) struct Recovery {
+    pub service: TaskService,
+    pub kernel: crate::Kernel, // transitional
+}
 
+/// The recovery actor's only message, which it sends to itself.
 pub(crate) struct Sweep;
 
 #[derive(Default)]
-pub(crate) struct Memory {
-    /// When each parked task is next asked about, and the pause before that.
-    parked: HashMap<TaskId, (Instant, Duration)>,
-    /// What the last sweep could not do, so that a lasting trouble is logged once.
-    troubles: Vec<String>,
+pub(crate) struct RecoveryState {
+    /// When to reconcile each task that requires recovery.
+    backoffs: HashMap<TaskId, Backoff>,
+    /// The errors of the last sweep, so that one which lasts is logged only once.
+    last_errors: Vec<String>,
+}
+
+/// Spaces out the attempts to reconcile one task. The first is due at once, and each pause is twice the last.
+#[derive(Clone, Copy)]
+struct Backoff {
+    due_at: Instant,
+    pause: Duration,
+}
+
+impl Backoff {
+    fn new() -> Self {
+        Self { due_at: Instant::now(), pause: SWEEP_INTERVAL / 2 }
+    }
+
+    fn is_due(&self) -> bool {
+        self.due_at <= Instant::now()
+    }
+
+    fn schedule_next(&mut self) {
+        self.pause = MAX_RECONCILE_PAUSE.min(self.pause * 2);
+        self.due_at = Instant::now() + self.pause;
+    }
 }
 
 impl Actor for Recovery {
     type Msg = Sweep;
-    type State = Memory;
+    type State = RecoveryState;
     type Arguments = ();
 
-    async fn pre_start(&self, me: ActorRef<Sweep>, (): ()) -> Result<Memory, ActorProcessingErr> {
+    async fn pre_start(&self, me: ActorRef<Sweep>, (): ()) -> Result<RecoveryState, ActorProcessingErr> {
         me.send_message(Sweep)?;
-        Ok(Memory::default())
+        Ok(RecoveryState::default())
     }
 
-    async fn handle(&self, me: ActorRef<Sweep>, Sweep: Sweep, memory: &mut Memory) -> Result<(), ActorProcessingErr> {
-        let troubles = self.sweep(memory).await.unwrap_or_else(|refusal| vec![refusal.to_string()]);
-        troubles
-            .iter()
-            .filter(|it| !memory.troubles.contains(it))
-            .for_each(|trouble| tracing::warn!("recovery: {trouble}"));
-        memory.troubles = troubles;
-        me.send_after(SWEEP_EVERY, || Sweep);
+    async fn handle(&self, me: ActorRef<Sweep>, _: Sweep, state: &mut RecoveryState) -> Result<(), ActorProcessingErr> {
+        let errors = self.sweep(state).await.unwrap_or_else(|refusal| vec![refusal.to_string()]);
+        for error in &errors {
+            if !state.last_errors.contains(error) {
+                tracing::warn!("recovery: {error}");
+            }
+        }
+        state.last_errors = errors;
+
+        me.send_after(SWEEP_INTERVAL, || Sweep);
         Ok(())
     }
 }
 
 impl Recovery {
-    /// Tasks first and then runs, whose nodes are rebuilt from them. Returns what went wrong with single tasks.
-    async fn sweep(&self, memory: &mut Memory) -> Result<Vec<String>, Refusal> {
-        let kernel = &self.0;
-        let ledger = self.0.ledger();
-        let troubles = tell_all(&kernel.tasks, self.unattended(memory).await?).await;
-        let leases = melra_workflows::records::key::leases(&kernel.policy().place().name());
-        for (key, entry) in ledger.scan_while(&leases, None, |_| true).await? {
-            if let (Some(run), Ok(holder)) = (melra_workflows::records::key::run_in(&key), decode(&key, &entry.value))
-                && (holder == ledger.store.process() || !ledger.store.is_alive(holder).await?)
-            {
-                // If this process is advancing it, the supervisor declines.
-                drop(kernel.rebuild(run)?);
-            }
-        }
-        crate::undo::trim(&kernel.context).await?;
-        Ok(troubles)
+    /// Makes one sweep, and returns the errors of single tasks.
+    async fn sweep(&self, state: &mut RecoveryState) -> Result<Vec<String>, Refusal> {
+        let KernelContext { ledger, policy, .. } = &*self.service.context;
+
+        // Tasks come before runs, whose nodes are rebuilt from them.
+        let mut events = self.find_overdue_tasks().await?;
+        events.extend(self.find_unattended_tasks(state).await?);
+        let task_errors = self.service.tasks.tell_all(events).await;
+
+        self.rebuild_abandoned_runs().await?;
+        undo::trim_snapshots(&*ledger.store, policy.rules.undo).await?;
+        Ok(task_errors)
     }
 
-    async fn unattended(&self, memory: &mut Memory) -> Result<Vec<(TaskId, Event)>, Refusal> {
-        let Context { ledger, policy, .. } = &*self.0.context;
-        let overdue = [ledger.overdue(now()).await?, ledger.overdue_judgements(now()).await?].concat();
-        let mut found: Vec<_> = overdue.into_iter().map(|id| (id, Event::Ticked)).collect();
-        // Whether this process still has an actor on a task of its own, only the task's supervisor knows.
-        let mut attended = HashMap::from([(ledger.store.process(), false)]);
-        let mut parked = HashMap::new();
-        // A machine of a fleet may be gone for good, so any other parks what it left.
-        let open = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.place()) };
-        for (key, entry) in ledger.scan_while(&open, None, |_| true).await? {
+    /// Finds the tasks whose approval or semantic questions have run out of time, each with the event that expires it.
+    async fn find_overdue_tasks(&self) -> Result<Vec<(TaskId, Event)>, StoreError> {
+        let ledger = self.service.ledger();
+        let mut overdue = ledger.overdue(now()).await?;
+        overdue.extend(ledger.overdue_judgements(now()).await?);
+        Ok(overdue.into_iter().map(|id| (id, Event::Ticked)).collect())
+    }
+
+    /// Finds the tasks whose owner may be gone or that are due to be reconciled, each with the event to send it.
+    async fn find_unattended_tasks(&self, state: &mut RecoveryState) -> Result<Vec<(TaskId, Event)>, StoreError> {
+        let KernelContext { ledger, policy, .. } = &*self.service.context;
+        // A machine of a fleet may be gone for good, so every other machine looks after all workspaces.
+        let index = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.place()) };
+
+        let mut events = Vec::new();
+        let mut backoffs = HashMap::new();
+        let mut checked_owners = HashMap::new();
+        for (key, entry) in ledger.scan_while(&index, None, |_| true).await? {
             let Some(id) = key::task_in(&key) else { continue };
+
             if let Ok(Open::OwnedBy(owner)) = decode(&key, &entry.value) {
-                let alive = match attended.get(&owner) {
-                    Some(alive) => *alive,
-                    None => *attended.entry(owner).or_insert(ledger.store.is_alive(owner).await?),
+                let may_be_abandoned = match checked_owners.get(&owner) {
+                    Some(known) => *known,
+                    None => self.may_have_abandoned_work(owner).await?,
                 };
-                found.extend((!alive).then_some((id, Event::Ticked)));
+                checked_owners.insert(owner, may_be_abandoned);
+                if may_be_abandoned {
+                    events.push((id, Event::Ticked));
+                }
                 continue;
             }
-            let (mut due, mut pause) = memory.parked.get(&id).copied().unwrap_or((Instant::now(), SWEEP_EVERY / 2));
-            if due <= Instant::now() {
-                pause = LONGEST_PAUSE.min(pause * 2);
-                due = Instant::now() + pause;
-                found.push((id, Event::ReconcileAsked { by_caller: false }));
+
+            let mut backoff = state.backoffs.get(&id).copied().unwrap_or_else(Backoff::new);
+            if backoff.is_due() {
+                backoff.schedule_next();
+                events.push((id, Event::ReconcileAsked { by_caller: false }));
             }
-            parked.insert(id, (due, pause));
+            backoffs.insert(id, backoff);
         }
-        memory.parked = parked;
-        Ok(found)
+
+        // This forgets the tasks that have been settled since the last sweep.
+        state.backoffs = backoffs;
+        Ok(events)
+    }
+
+    /// Has each run of this workspace whose lease holder may be gone rebuilt from its tasks.
+    async fn rebuild_abandoned_runs(&self) -> Result<(), Refusal> {
+        let leases = run_key::leases(&self.service.policy().place().name());
+        for (key, entry) in self.service.ledger().scan_while(&leases, None, |_| true).await? {
+            if let Some(run) = run_key::run_in(&key)
+                && let Ok(holder) = decode(&key, &entry.value)
+                && self.may_have_abandoned_work(holder).await?
+            {
+                // The sweep does not wait for the rebuild. If this process is advancing the run, it is declined.
+                let _outcome = self.kernel.rebuild(run)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `process` is dead or is this one. Only this process's supervisors know if it still works on something.
+    async fn may_have_abandoned_work(&self, process: ProcessId) -> Result<bool, StoreError> {
+        let store = &self.service.ledger().store;
+        Ok(process == store.process() || !store.is_alive(process).await?)
     }
 }
 
-/// One damaged task holds up no other. Returns what went wrong.
+// transitional
+#[allow(dead_code, reason = "the callers are moving to Tasks::tell_all")]
 pub(crate) async fn tell_all(tasks: &Tasks, events: Vec<(TaskId, Event)>) -> Vec<String> {
-    let told = stream::iter(events).map(|(id, event)| async move {
-        tasks.tell(id, event).await.err().map(|refusal| format!("task {id}: {refusal}"))
-    });
-    told.buffer_unordered(AT_ONCE).filter_map(std::future::ready).collect().await
+    tasks.tell_all(events).await
 }

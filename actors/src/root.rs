@@ -1,80 +1,118 @@
-//! The top of the tree.
+//! The top of the supervision tree.
 //!
-//! Recovery holds nothing that matters, so it is simply restarted. If a supervisor falls, or recovery
-//! keeps falling, the whole tree stops: the process should then end, so that another can adopt its work.
+//! Recovery holds no state that matters, so it is simply restarted. If a supervisor crashes, or recovery keeps
+//! crashing, the whole tree stops. The process should then end, so that another can adopt its work.
 
 use std::{sync::Arc, time::Instant};
 
-use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Kernel,
     adapters::AdapterSupervisor,
-    context::Context,
+    context::KernelContext,
     recovery::{Recovery, Sweep},
     restarts::Restarts,
     task::{TaskSupervisor, Tasks},
     workflow::{RunSupervisor, Runs},
 };
 
-pub(crate) struct Root(pub Arc<Context>);
+/// The parent of the adapter, task and run supervisors, and of recovery.
+pub(crate) struct Root {
+    pub context: Arc<KernelContext>,
+}
 
-pub(crate) enum Message {
-    StartRecovery(Kernel),
-    /// Answered once the sweep in hand, or the first one, is over.
+pub(crate) struct RootArguments {
+    /// Where the root sends the handles on its branches once they have started.
+    pub started: oneshot::Sender<Branches>,
+    /// The root drops this when the tree stops, for whatever reason.
+    pub signal_stopped: DropGuard,
+}
+
+/// The handles on the branches that a kernel sends work to.
+pub(crate) struct Branches {
+    pub tasks: Tasks,
+    pub runs: Runs,
+}
+
+pub(crate) enum RootMessage {
+    /// Starts this recovery actor, unless one is running or being stopped.
+    StartRecovery(Recovery),
+    /// Stops recovery. The sender is dropped once the current sweep, or the first one, is over.
     StopRecovery(oneshot::Sender<()>),
 }
 
-pub(crate) struct Children {
-    recovery: Option<(ActorRef<Sweep>, Kernel)>,
-    restarts: Restarts,
-    retired: Option<(ractor::ActorId, oneshot::Sender<()>)>,
-    context: Arc<Context>,
-    _stopped: DropGuard,
+pub(crate) struct RootState {
+    recovery: Option<RunningRecovery>,
+    recovery_restarts: Restarts,
+    stopping_recovery: Option<StoppingRecovery>,
+    context: Arc<KernelContext>,
+    _signal_stopped: DropGuard,
 }
 
-impl Drop for Children {
+struct RunningRecovery {
+    actor: ActorRef<Sweep>,
+    /// A copy of the actor's configuration, from which it is restarted after a crash.
+    configuration: Recovery,
+}
+
+/// A recovery actor that has been told to stop, and is finishing its last sweep.
+struct StoppingRecovery {
+    actor_id: ActorId,
+    _notify_on_drop: oneshot::Sender<()>,
+}
+
+impl Drop for RootState {
     fn drop(&mut self) {
         self.context.adapters.shut();
     }
 }
 
 impl Actor for Root {
-    type Msg = Message;
-    type State = Children;
-    /// Where to send the ways to the tasks and the runs, and what to drop when the tree stops.
-    type Arguments = (oneshot::Sender<(Tasks, Runs)>, DropGuard);
+    type Msg = RootMessage;
+    type State = RootState;
+    type Arguments = RootArguments;
 
     async fn pre_start(
         &self,
-        me: ActorRef<Message>,
-        (started, _stopped): Self::Arguments,
-    ) -> Result<Children, ActorProcessingErr> {
-        Actor::spawn_linked(None, AdapterSupervisor(self.0.adapters.clone()), (), me.get_cell()).await?;
-        let tasks = Tasks(Actor::spawn_linked(None, TaskSupervisor(self.0.clone()), (), me.get_cell()).await?.0);
-        let runs = Runs(Actor::spawn_linked(None, RunSupervisor, (), me.get_cell()).await?.0);
-        let _ = started.send((tasks, runs));
-        Ok(Children { recovery: None, restarts: Restarts::default(), retired: None, context: self.0.clone(), _stopped })
+        me: ActorRef<RootMessage>,
+        arguments: RootArguments,
+    ) -> Result<RootState, ActorProcessingErr> {
+        let context = &self.context;
+        Actor::spawn_linked(None, AdapterSupervisor(context.adapters.clone()), (), me.get_cell()).await?;
+        let (tasks, _) =
+            Actor::spawn_linked(None, TaskSupervisor { context: context.clone() }, (), me.get_cell()).await?;
+        let (runs, _) = Actor::spawn_linked(None, RunSupervisor, (), me.get_cell()).await?;
+        let _ = arguments.started.send(Branches { tasks: Tasks::new(tasks), runs: Runs(runs) });
+
+        Ok(RootState {
+            recovery: None,
+            recovery_restarts: Restarts::default(),
+            stopping_recovery: None,
+            context: context.clone(),
+            _signal_stopped: arguments.signal_stopped,
+        })
     }
 
     async fn handle(
         &self,
-        me: ActorRef<Message>,
-        message: Message,
-        children: &mut Children,
+        me: ActorRef<RootMessage>,
+        message: RootMessage,
+        state: &mut RootState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::StartRecovery(_) if children.recovery.is_some() || children.retired.is_some() => {}
-            Message::StartRecovery(kernel) => {
-                let (recovery, _) = Actor::spawn_linked(None, Recovery(kernel.clone()), (), me.get_cell()).await?;
-                children.recovery = Some((recovery, kernel));
+            RootMessage::StartRecovery(configuration) => {
+                if state.recovery.is_none() && state.stopping_recovery.is_none() {
+                    let (actor, _) = Actor::spawn_linked(None, configuration.clone(), (), me.get_cell()).await?;
+                    state.recovery = Some(RunningRecovery { actor, configuration });
+                }
             }
-            Message::StopRecovery(reply) => {
-                if let Some((recovery, _)) = children.recovery.take() {
-                    children.retired = Some((recovery.get_id(), reply));
-                    recovery.drain()?;
+            RootMessage::StopRecovery(reply) => {
+                if let Some(RunningRecovery { actor, .. }) = state.recovery.take() {
+                    state.stopping_recovery =
+                        Some(StoppingRecovery { actor_id: actor.get_id(), _notify_on_drop: reply });
+                    actor.drain()?;
                 }
             }
         }
@@ -83,26 +121,30 @@ impl Actor for Root {
 
     async fn handle_supervisor_evt(
         &self,
-        me: ActorRef<Message>,
+        me: ActorRef<RootMessage>,
         event: SupervisionEvent,
-        children: &mut Children,
+        state: &mut RootState,
     ) -> Result<(), ActorProcessingErr> {
         let (SupervisionEvent::ActorFailed(child, _) | SupervisionEvent::ActorTerminated(child, ..)) = event else {
             return Ok(());
         };
-        if children.retired.take_if(|(retired, _)| *retired == child.get_id()).is_some() {
+        let child_id = child.get_id();
+
+        if state.stopping_recovery.as_ref().is_some_and(|stopping| stopping.actor_id == child_id) {
+            state.stopping_recovery = None;
             return Ok(());
         }
-        let recovery = children.recovery.take_if(|(recovery, _)| recovery.get_id() == child.get_id());
-        match recovery.map(|(_, kernel)| (kernel, children.restarts.after_crash(Instant::now()))) {
-            Some((kernel, pause)) if !pause.spent => {
-                drop(me.send_after(pause.length, || Message::StartRecovery(kernel)))
-            }
-            _ => {
-                tracing::error!("a supervisor crashed, or recovery keeps crashing; stopping");
-                me.stop(None);
+
+        if let Some(crashed) = state.recovery.take_if(|recovery| recovery.actor.get_id() == child_id) {
+            let pause = state.recovery_restarts.after_crash(Instant::now());
+            if !pause.spent {
+                me.send_after(pause.length, || RootMessage::StartRecovery(crashed.configuration));
+                return Ok(());
             }
         }
+
+        tracing::error!("a supervisor crashed, or recovery keeps crashing; stopping");
+        me.stop(None);
         Ok(())
     }
 }

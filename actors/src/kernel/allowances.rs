@@ -1,26 +1,34 @@
-//! Standing approvals that an operator gives and revokes while servers run.
+//! Allowances: the standing approvals that an operator gives and revokes while servers run.
 //!
-//! A workspace's allowances are one record, which the claim of a change that relies on one expects. So no change
-//! starts on an allowance after its revocation has returned.
+//! A workspace's allowances are one record. The claim of a change that relies on an allowance expects that record's
+//! version, so no change starts on an allowance after its revocation has returned.
 
 use melra_core::{
     audit,
-    place::Place,
     policy::standing::{Allowance, AutoApproval},
     refusal::Refusal,
-    store::{Commit, Expect, StoreError, Version, Write},
+    store::{Commit, Expect, StoreError, Write},
     task::{approval::Provenance, records::key},
     to_json,
 };
 use uuid::Uuid;
 
-use super::Kernel;
-use crate::{Ledger, clock::commit_id, ledger::decode, now};
+use super::handle::Kernel;
+use crate::clock::{commit_id, now};
 
-const MOST_ALLOWANCES: usize = 256;
+const MAX_ALLOWANCES: usize = 256;
+
+/// The result of adding or removing one allowance.
+struct AllowanceEdit {
+    /// The allowance that was added or removed.
+    allowance: Allowance,
+    /// The writes that put the edit on the audit chain.
+    audit_writes: Vec<Write>,
+}
 
 impl Kernel {
-    /// Lets changes that `rule` covers run unasked in this workspace. The rule is given an id of its own.
+    /// Lets the changes that `rule` covers run in this workspace without approval, for `for_ms` milliseconds and at
+    /// most `max` times. The rule is given an id of its own.
     pub async fn allow(
         &self,
         rule: AutoApproval,
@@ -35,61 +43,51 @@ impl Kernel {
         let render_digest = self.ledger().vault.digest("render", &to_json(&(&workspace, &rule, expires_at, max)));
         let provenance = Provenance { render_digest, channel: self.policy().rules.mode.into(), approver, decided_at };
         let allowance = Allowance { rule, expires_at, max, used: 0, provenance };
-        self.change_allowances(|live| {
-            if live.len() >= MOST_ALLOWANCES {
-                return Err(Refusal::TooManyAllowances(MOST_ALLOWANCES));
+
+        let add = |allowances: &mut Vec<Allowance>| {
+            if allowances.len() >= MAX_ALLOWANCES {
+                return Err(Refusal::TooManyAllowances(MAX_ALLOWANCES));
             }
-            live.push(allowance.clone());
-            Ok((allowance.clone(), audit::of_allowance(&workspace, &allowance)))
-        })
-        .await
+            allowances.push(allowance.clone());
+            let audit_writes = audit::of_allowance(&workspace, &allowance);
+            Ok(AllowanceEdit { allowance: allowance.clone(), audit_writes })
+        };
+        self.edit_allowances(add).await
     }
 
-    /// Ends the one allowance whose id starts with `prefix`.
+    /// Ends the allowance whose id starts with `prefix`. Exactly one must match.
     pub async fn revoke(&self, prefix: &str, operator: &str) -> Result<Allowance, Refusal> {
-        self.change_allowances(|live| {
-            let named: Vec<_> = live.extract_if(.., |allowance| allowance.rule.id.starts_with(prefix)).collect();
-            let [revoked] = <[_; 1]>::try_from(named).map_err(|_| Refusal::AllowanceNotFound(prefix.into()))?;
-            let chained = audit::of_revocation(&self.policy().place().to_string(), &revoked, operator);
-            Ok((revoked, chained))
-        })
-        .await
+        let remove = |allowances: &mut Vec<Allowance>| {
+            let matching: Vec<_> = allowances.extract_if(.., |given| given.rule.id.starts_with(prefix)).collect();
+            let Ok([allowance]) = <[Allowance; 1]>::try_from(matching) else {
+                return Err(Refusal::AllowanceNotFound(prefix.into()));
+            };
+            let audit_writes = audit::of_revocation(&self.policy().place().to_string(), &allowance, operator);
+            Ok(AllowanceEdit { allowance, audit_writes })
+        };
+        self.edit_allowances(remove).await
     }
 
-    async fn change_allowances(
+    /// Applies `edit` to the workspace's live allowances and stores them, starting over if they changed meanwhile.
+    async fn edit_allowances(
         &self,
-        change: impl Fn(&mut Vec<Allowance>) -> Result<(Allowance, Vec<Write>), Refusal>,
+        edit: impl Fn(&mut Vec<Allowance>) -> Result<AllowanceEdit, Refusal>,
     ) -> Result<Allowance, Refusal> {
         let ledger = self.ledger();
-        let place = self.policy().place();
+        let workspace = self.policy().place();
         loop {
-            let (mut live, version) = ledger.stored_allowances(&place).await?;
-            let key = key::allowances(&place);
-            let (changed, mut writes) = change(&mut live)?;
-            writes.push(Write::Put { value: ledger.vault.seal(&key, &to_json(&live))?, key: key.clone() });
-            match ledger.store.commit(Commit { id: commit_id(), expects: vec![Expect { key, version }], writes }).await
-            {
+            let (mut allowances, version) = ledger.read_live_allowances(&workspace).await?;
+            let AllowanceEdit { allowance, audit_writes: mut writes } = edit(&mut allowances)?;
+
+            let key = key::allowances(&workspace);
+            let sealed = ledger.vault.seal(&key, &to_json(&allowances))?;
+            writes.push(Write::Put { key: key.clone(), value: sealed });
+            let commit = Commit { id: commit_id(), expects: vec![Expect { key, version }], writes };
+            match ledger.store.commit(commit).await {
+                Ok(_) => return Ok(allowance),
                 Err(StoreError::Conflict { .. }) => {}
-                committed => return Ok(committed.map(|_| changed)?),
+                Err(error) => return Err(error.into()),
             }
         }
-    }
-}
-
-impl Ledger {
-    /// The allowances of a workspace on this machine that have neither expired nor been used up.
-    pub async fn allowances(&self, workspace: &str) -> Result<Vec<Allowance>, StoreError> {
-        Ok(self.stored_allowances(&Place { host: self.store.host(), workspace: workspace.into() }).await?.0)
-    }
-
-    pub(crate) async fn stored_allowances(
-        &self,
-        place: &Place<'_>,
-    ) -> Result<(Vec<Allowance>, Option<Version>), StoreError> {
-        let key = key::allowances(place);
-        let Some(entry) = self.store.get(&key).await? else { return Ok((Vec::new(), None)) };
-        let mut allowances: Vec<Allowance> = decode(&key, &self.vault.open(&key, &entry.value)?)?;
-        allowances.retain(|allowance| allowance.is_live(now()));
-        Ok((allowances, Some(entry.version)))
     }
 }

@@ -1,15 +1,26 @@
 //! A task: its record, and the one state machine that moves it, live and in recovery alike.
 
+#[doc(hidden)]
+pub mod access;
 mod advice;
 pub mod approval;
 mod claim;
+#[doc(hidden)]
+pub mod draft;
+#[doc(hidden)]
+pub mod driver;
+#[doc(hidden)]
+pub mod execution;
 mod fleet;
 pub mod judgement;
 pub mod machine;
+#[doc(hidden)]
+pub mod observation;
 pub mod planning;
 pub mod receipt;
 pub mod reconcile;
 pub mod records;
+pub mod report;
 pub mod screen;
 mod settle;
 pub mod step;

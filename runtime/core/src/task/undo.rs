@@ -1,42 +1,51 @@
-//! What is kept of the files that a change replaced, so that it can be undone.
+//! The rules for undo snapshots: the saved content of the files that a change replaced.
+//!
+//! These functions build writes and interpret entries. Their callers do the reading and committing.
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `undo/<task>` | The claim's time as a big-endian `i64`, then the sealed keepsake |
-//! | `undo-age/<claim time>/<task>` | The size of that value, as a big-endian `i64` |
-//! | `undo-age/-/<claim time>/<task>` | Empty. That keepsake is gone, and its size is still to be taken off the tally |
+//! | `undo/<task>` | The claim's time as a big-endian `i64`, then the sealed snapshot |
+//! | `undo-age/<claim time>/<task>` | The age index: the size of that value, as a big-endian `i64` |
+//! | `undo-age/-/<claim time>/<task>` | Empty. That snapshot was dropped, and its size is still to be taken off the tally |
 //! | `tally/undo-bytes` | The sum of the sizes |
 
 use super::{
-    Claim, Phase, Task,
+    Claim, Ending, Phase, Task,
     machine::{Record, Step},
     records::key,
 };
 use crate::{
     id::{CommitId, TaskId},
+    operation::Kind,
     policy::{Policy, UndoRetention},
     refusal::Refusal,
-    store::{Commit, Entry, Expect, Records, Scan, Store, StoreError, Vault, Write},
+    store::{Commit, Entry, Expect, Records, StoreError, Vault, Write},
     time::Timestamp,
 };
 
-const BY_AGE: &str = "undo-age/";
-/// Sorts before every time, so that one scan finds all that is due.
-const DROPPED: &str = "undo-age/-/";
-const TALLY: &str = "tally/undo-bytes";
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
-const MOST_A_TRIM: usize = 512;
+/// The prefix of the age index, in which the oldest snapshot comes first.
+#[doc(hidden)]
+pub const AGE_INDEX: &str = "undo-age/";
+/// The prefix of the markers of dropped snapshots. It sorts before every time, so one scan finds all that is due.
+#[doc(hidden)]
+pub const DROPPED_MARKERS: &str = "undo-age/-/";
+/// The key of the total size of all snapshots.
+#[doc(hidden)]
+pub const SIZE_TALLY: &str = "tally/undo-bytes";
 
-fn keepsake_key(task: TaskId) -> String {
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+/// The key of a task's undo snapshot.
+pub fn snapshot_key(task: TaskId) -> String {
     format!("undo/{task}")
 }
 
-fn dated(prefix: &str, at: Timestamp, task: TaskId) -> String {
-    format!("{prefix}{}/{task}", at.sortable())
+fn dated_key(prefix: &str, claimed_at: Timestamp, task: TaskId) -> String {
+    format!("{prefix}{}/{task}", claimed_at.sortable())
 }
 
-fn tally(by: i64) -> Write {
-    Write::Count { key: TALLY.into(), by, ceiling: None }
+fn add_to_tally(bytes: i64) -> Write {
+    Write::Count { key: SIZE_TALLY.into(), by: bytes, ceiling: None }
 }
 
 fn claim_of(task: &Task) -> Option<&Claim> {
@@ -46,159 +55,212 @@ fn claim_of(task: &Task) -> Option<&Claim> {
     }
 }
 
-/// What a step does to its task's undo records, in the commit that stores it.
-pub(super) fn writes(before: Option<&Task>, step: &Step, vault: &dyn Vault) -> Result<Vec<Write>, StoreError> {
-    let task = &step.task;
-    let keepsake = step.records.iter().find_map(|it| if let Record::Keepsake(kept) = it { Some(kept) } else { None });
-    if let (Some(keepsake), Some(claim)) = (keepsake, claim_of(task)) {
-        let key = keepsake_key(task.id);
-        let value = [&claim.started_at.0.to_be_bytes()[..], &vault.seal(&key, keepsake)?].concat();
+/// What a transition does to its task's undo records, in the commit that stores it.
+pub(super) fn writes(before: Option<&Task>, transition: &Step, vault: &dyn Vault) -> Result<Vec<Write>, StoreError> {
+    let task = &transition.task;
+    let snapshot = transition.records.iter().find_map(|record| match record {
+        Record::Keepsake(snapshot) => Some(snapshot),
+        _ => None,
+    });
+
+    // A claim stores the snapshot.
+    if let Some(snapshot) = snapshot
+        && let Some(claim) = claim_of(task)
+    {
+        let key = snapshot_key(task.id);
+        let value = [&claim.started_at.0.to_be_bytes()[..], &vault.seal(&key, snapshot)?].concat();
         let size = value.len() as i64;
-        let indexed = Write::Put { key: dated(BY_AGE, claim.started_at, task.id), value: size.to_be_bytes().into() };
-        return Ok(vec![Write::Put { key, value }, indexed, tally(size)]);
+        let index_key = dated_key(AGE_INDEX, claim.started_at, task.id);
+        let index_entry = Write::Put { key: index_key, value: size.to_be_bytes().into() };
+        return Ok(vec![Write::Put { key, value }, index_entry, add_to_tally(size)]);
     }
-    let claim = before.filter(|before| changed_nothing(&before.phase, &task.phase)).and_then(claim_of);
-    Ok(claim.filter(|claim| claim.files.is_some()).map_or(Vec::new(), |claim| {
-        let dropped = Write::Put { key: dated(DROPPED, claim.started_at, task.id), value: Vec::new() };
-        vec![Write::Delete { key: keepsake_key(task.id) }, dropped]
-    }))
+
+    // A file change that turns out to have changed nothing drops it.
+    if let Some(before) = before
+        && changed_nothing(&before.phase, &task.phase)
+        && let Some(claim) = claim_of(before)
+        && claim.files.is_some()
+    {
+        let marker = Write::Put { key: dated_key(DROPPED_MARKERS, claim.started_at, task.id), value: Vec::new() };
+        return Ok(vec![Write::Delete { key: snapshot_key(task.id) }, marker]);
+    }
+    Ok(Vec::new())
 }
 
+/// Whether a claimed task that moves between these phases is known to have left its files as they were.
 fn changed_nothing(before: &Phase, after: &Phase) -> bool {
-    match (before, after) {
-        // Its claim was withdrawn, or its dispatch refused.
-        (_, Phase::Planned | Phase::Held { .. } | Phase::Ended { dispatched: false, .. }) => true,
-        // Files that were in neither state may be half changed, whatever an operator calls that.
-        (Phase::Parked { ask_again: true, .. }, Phase::Ended { ending, .. }) => *ending == super::Ending::Failed,
+    match after {
+        // The claim was withdrawn, or the dispatch was refused.
+        Phase::Planned | Phase::Held { .. } | Phase::Ended { dispatched: false, .. } => true,
+        // Recovery stops asking if it finds the files neither as they were nor as intended. They may then be half
+        // changed, even if an operator resolves the task as not applied.
+        Phase::Ended { ending: Ending::Failed, .. } => matches!(before, Phase::Parked { ask_again: true, .. }),
         _ => false,
     }
 }
 
 /// What an undo starts from.
+// RENAME: LoadedSnapshot
 pub struct Kept {
-    /// The original task's.
+    /// The target of the task that is being undone.
     pub target: String,
+    /// The unsealed undo snapshot.
     pub keepsake: Vec<u8>,
 }
 
 /// Why a task cannot be undone.
 #[derive(Debug, thiserror::Error)]
+// RENAME: UndoUnavailable
 pub enum Unavailable {
     #[error("{}", Refusal::TaskNotFound)]
     NoTask,
+    /// The task belongs to another workspace or machine.
     #[error("{0}; undo it there")]
     Elsewhere(Refusal),
+    /// The text is the task's capability.
     #[error("undo_unavailable: only file changes can be undone, and this task is {0}")]
     NotAFileChange(String),
+    /// The task has no undo snapshot, or only one that has expired.
     #[error("undo_unavailable: nothing is kept of this task; it changed nothing, or was beyond the undo limits")]
     NothingKept,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-pub async fn load(records: &Records, id: TaskId, policy: &Policy, now: Timestamp) -> Result<Kept, Unavailable> {
-    let task = records.store.get(&key::task(id)).await?.ok_or(Unavailable::NoTask)?;
-    let task: Task = serde_json::from_slice(&task.value).map_err(|_| damaged(&key::task(id)))?;
+/// Decodes `entry`, which was read from [`key::task`], and checks that the task is a file change of this workspace.
+pub fn undoable_task(id: TaskId, entry: Option<Entry>, policy: &Policy) -> Result<Task, Unavailable> {
+    let entry = entry.ok_or(Unavailable::NoTask)?;
+    let task: Task = serde_json::from_slice(&entry.value).map_err(|_| damaged(&key::task(id)))?;
     if !task.belongs_to(policy) {
         return Err(Unavailable::Elsewhere(task.belongs_elsewhere()));
     }
-    if !task.is_change() || !task.capability.starts_with("file.") {
+    if !task.is_change() || task.kind() != Some(Kind::File) {
         return Err(Unavailable::NotAFileChange(task.capability));
     }
-    let key = keepsake_key(id);
-    let stored = records.store.get(&key).await?.ok_or(Unavailable::NothingKept)?;
-    let (at, sealed) = opened(&stored).ok_or_else(|| damaged(&key))?;
-    if has_expired(at, policy.rules.undo, now) {
-        return Err(Unavailable::NothingKept);
-    }
-    Ok(Kept { target: task.target, keepsake: records.vault.open(&key, sealed)? })
+    Ok(task)
 }
 
-fn opened(stored: &Entry) -> Option<(Timestamp, &[u8])> {
-    stored.value.split_first_chunk().map(|(at, sealed)| (Timestamp(i64::from_be_bytes(*at)), sealed))
+/// Unseals `entry`, which was read from the task's [`snapshot_key`], unless the snapshot has expired.
+pub fn open_snapshot(
+    task: Task,
+    entry: Option<Entry>,
+    vault: &dyn Vault,
+    limits: UndoRetention,
+    now: Timestamp,
+) -> Result<Kept, Unavailable> {
+    let key = snapshot_key(task.id);
+    let entry = entry.ok_or(Unavailable::NothingKept)?;
+    let (claimed_at, sealed) = split_snapshot(&entry).ok_or_else(|| damaged(&key))?;
+    if has_expired(claimed_at, limits, now) {
+        return Err(Unavailable::NothingKept);
+    }
+    Ok(Kept { target: task.target, keepsake: vault.open(&key, sealed)? })
+}
+
+/// Reads a task and its snapshot.
+pub async fn load(records: &Records, id: TaskId, policy: &Policy, now: Timestamp) -> Result<Kept, Unavailable> {
+    let task = undoable_task(id, records.store.get(&key::task(id)).await?, policy)?;
+    open_snapshot(task, records.store.get(&snapshot_key(id)).await?, &*records.vault, policy.rules.undo, now)
+}
+
+/// Splits a stored snapshot into the time of its claim and its sealed content.
+fn split_snapshot(entry: &Entry) -> Option<(Timestamp, &[u8])> {
+    let (time, sealed) = entry.value.split_first_chunk()?;
+    Some((Timestamp(i64::from_be_bytes(*time)), sealed))
 }
 
 fn damaged(key: &str) -> StoreError {
     StoreError::Damaged { detail: format!("the record {key} cannot be read") }
 }
 
-fn has_expired(at: Timestamp, limits: UndoRetention, now: Timestamp) -> bool {
-    at.plus_ms(limits.max_age_days.saturating_mul(DAY_MS)) <= now
+fn has_expired(claimed_at: Timestamp, limits: UndoRetention, now: Timestamp) -> bool {
+    claimed_at.plus_ms(limits.max_age_days.saturating_mul(DAY_MS)) <= now
 }
 
-/// Removals that land only if nobody else has made them, so that no size is taken off the tally twice.
+/// The key in the age index of a task's stored snapshot, unless the snapshot is too damaged to tell.
+#[doc(hidden)]
+pub fn index_key_of_snapshot(task: TaskId, snapshot: &Entry) -> Option<String> {
+    let (claimed_at, _) = split_snapshot(snapshot)?;
+    Some(dated_key(AGE_INDEX, claimed_at, task))
+}
+
+/// The key in the age index that the marker of a dropped snapshot refers to.
+#[doc(hidden)]
+pub fn index_key_of_marker(marker_key: &str) -> String {
+    marker_key.replacen(DROPPED_MARKERS, AGE_INDEX, 1)
+}
+
+/// Whether a key that a scan of [`AGE_INDEX`] found is the marker of a dropped snapshot.
+#[doc(hidden)]
+pub fn is_dropped_marker(key: &str) -> bool {
+    key.starts_with(DROPPED_MARKERS)
+}
+
+/// Picks the snapshots that are beyond the policy's limits of age and total size.
+#[doc(hidden)]
+pub struct Eviction {
+    limits: UndoRetention,
+    now: Timestamp,
+    /// By how many bytes the snapshots exceed the size limit. It is zero or less if they fit.
+    excess_bytes: i64,
+}
+
+impl Eviction {
+    /// `tally` is the entry at [`SIZE_TALLY`].
+    pub fn new(tally: Option<Entry>, limits: UndoRetention, now: Timestamp) -> Self {
+        let total_bytes = tally.and_then(|tally| tally.count()).unwrap_or(0);
+        Self { limits, now, excess_bytes: total_bytes.saturating_sub_unsigned(limits.max_bytes) }
+    }
+
+    /// Whether the oldest snapshot, which has this key in the age index, must go. One whose age cannot be read must.
+    pub fn is_due(&self, index_key: &str) -> bool {
+        let claimed_at = index_key.split('/').nth(1).and_then(Timestamp::from_sortable);
+        self.excess_bytes > 0 || claimed_at.is_none_or(|claimed_at| has_expired(claimed_at, self.limits, self.now))
+    }
+
+    /// Takes the first entries of the age index, and removes snapshots from the oldest on until the limits hold.
+    pub fn select(mut self, oldest_first: Vec<(String, Entry)>) -> SnapshotRemovals {
+        let mut removals = SnapshotRemovals::default();
+        for (index_key, entry) in oldest_first {
+            if is_dropped_marker(&index_key) || !self.is_due(&index_key) {
+                break;
+            }
+            self.excess_bytes = self.excess_bytes.saturating_sub(entry.count().unwrap_or(0));
+            if let Some(task) = key::task_in(&index_key) {
+                removals.delete(snapshot_key(task));
+            }
+            removals.remove_from_index(index_key, &entry);
+        }
+        removals
+    }
+}
+
+/// Removals that land only if no other process has made them, so that no size is taken off the tally twice.
 #[derive(Default)]
-struct Removals {
+#[doc(hidden)]
+pub struct SnapshotRemovals {
     expects: Vec<Expect>,
     writes: Vec<Write>,
 }
 
-impl Removals {
-    fn delete(&mut self, key: String) {
+impl SnapshotRemovals {
+    /// Deletes a snapshot, or the marker of a dropped one.
+    pub fn delete(&mut self, key: String) {
         self.writes.push(Write::Delete { key });
     }
 
-    fn unindex(&mut self, key: String, entry: &Entry) {
-        self.expects.push(Expect { key: key.clone(), version: Some(entry.version) });
-        self.writes.extend([Write::Delete { key }, tally(-entry.count().unwrap_or(0))]);
+    /// Deletes an entry of the age index, and takes its size off the tally.
+    pub fn remove_from_index(&mut self, index_key: String, entry: &Entry) {
+        self.expects.push(Expect { key: index_key.clone(), version: Some(entry.version) });
+        self.writes.push(Write::Delete { key: index_key });
+        self.writes.push(add_to_tally(-entry.count().unwrap_or(0)));
     }
 
-    /// False if there was nothing to remove, or another process was at it.
-    async fn commit(self, store: &dyn Store, id: CommitId) -> Result<bool, StoreError> {
+    /// The commit that makes these removals, or `None` if there are none.
+    pub fn into_commit(self, id: CommitId) -> Option<Commit> {
         if self.writes.is_empty() {
-            return Ok(false);
+            return None;
         }
-        match store.commit(Commit { id, expects: self.expects, writes: self.writes }).await {
-            Err(StoreError::Conflict { .. }) => Ok(false),
-            committed => committed.map(|_| true),
-        }
+        Some(Commit { id, expects: self.expects, writes: self.writes })
     }
-}
-
-/// Removes, in one commit, some of the oldest keepsakes that are beyond the limits. True if it removed any.
-pub async fn trim(store: &dyn Store, limits: UndoRetention, now: Timestamp, id: CommitId) -> Result<bool, StoreError> {
-    let is_dropped = |key: &str| key.starts_with(DROPPED);
-    let is_old = |key: &str| {
-        let at = key.split('/').nth(1).and_then(Timestamp::from_sortable);
-        at.is_none_or(|at| has_expired(at, limits, now))
-    };
-    let Some((oldest, _)) = store.scan(Scan::first(BY_AGE, 1)).await?.pop() else { return Ok(false) };
-    let mut removals = Removals::default();
-    if is_dropped(&oldest) {
-        for (note, _) in store.scan(Scan::first(DROPPED, MOST_A_TRIM)).await? {
-            let indexed = note.replacen(DROPPED, BY_AGE, 1);
-            if let Some(entry) = store.get(&indexed).await? {
-                removals.unindex(indexed, &entry);
-            }
-            removals.delete(note);
-        }
-        return removals.commit(store, id).await;
-    }
-    let kept = store.get(TALLY).await?.and_then(|tally| tally.count()).unwrap_or(0);
-    let mut excess = kept.saturating_sub_unsigned(limits.max_bytes);
-    if excess <= 0 && !is_old(&oldest) {
-        return Ok(false);
-    }
-    for (indexed, entry) in store.scan(Scan::first(BY_AGE, MOST_A_TRIM)).await? {
-        if is_dropped(&indexed) || excess <= 0 && !is_old(&indexed) {
-            break;
-        }
-        excess = excess.saturating_sub(entry.count().unwrap_or(0));
-        key::task_in(&indexed).into_iter().for_each(|task| removals.delete(keepsake_key(task)));
-        removals.unindex(indexed, &entry);
-    }
-    removals.commit(store, id).await
-}
-
-/// Removes all that is kept to undo a task.
-pub async fn discard(store: &dyn Store, task: TaskId) -> Result<(), StoreError> {
-    let Some(stored) = store.get(&keepsake_key(task)).await? else { return Ok(()) };
-    let mut removals = Removals::default();
-    removals.delete(keepsake_key(task));
-    if let Some(indexed) = opened(&stored).map(|(at, _)| dated(BY_AGE, at, task))
-        && let Some(entry) = store.get(&indexed).await?
-    {
-        removals.unindex(indexed, &entry);
-    }
-    removals.commit(store, CommitId(uuid::Uuid::now_v7())).await.map(drop)
 }

@@ -1,0 +1,78 @@
+//! The [`Kernel`] type, and what it tells about itself: its policy, store, adapters and verifiers.
+
+use std::sync::Arc;
+
+use melra_core::{
+    adapter::{Observation, Probe},
+    identity::Principal,
+    operation::Kind,
+    policy::Policy,
+};
+use ractor::ActorRef;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::{ledger::Ledger, root::RootMessage, task_service::TaskService, workflow::Runs};
+
+/// A handle on a running supervision tree, through which tasks and workflows are planned, approved and executed.
+///
+/// It is cheap to clone. Dropping a call's future never abandons a change that was dispatched: the change still gets
+/// its receipt.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) service: TaskService,
+    pub(crate) runs: Runs,
+    /// Limits how many calls to advance a run may be queued at the runs' supervisor.
+    // RENAME: advance_slots
+    pub(crate) advances: Arc<Semaphore>,
+    pub(super) root: ActorRef<RootMessage>,
+    /// Cancelled once the whole tree has stopped.
+    pub(super) stopped: CancellationToken,
+    pub(crate) context: Arc<crate::context::KernelContext>, // transitional
+    pub(crate) client: Option<Principal>,                   // transitional
+    pub(crate) tasks: crate::task::Tasks,                   // transitional
+}
+
+impl Kernel {
+    pub fn policy(&self) -> &Policy {
+        self.service.policy()
+    }
+
+    /// Read access to all records of the home, whichever client they belong to.
+    pub fn ledger(&self) -> &Ledger {
+        self.service.ledger()
+    }
+
+    /// A handle for an authenticated client. The client heads the identity of every request that the handle plans,
+    /// and the handle reaches only that client's tasks and runs.
+    pub fn for_client(&self, client: Principal) -> Self {
+        let mut kernel = self.clone();
+        kernel.client = Some(client.clone()); // transitional
+        kernel.service.client = Some(client);
+        kernel
+    }
+
+    /// The kinds of operation that have an adapter.
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.service.context.adapters.kinds().collect()
+    }
+
+    /// The names that `custom` evidence may use.
+    pub fn verifiers(&self) -> Vec<String> {
+        self.service.verifiers()
+    }
+
+    /// Lists an upstream server's tools as an mcp `list` would, for a front end's own list of tools.
+    /// This calls no tool, and creates no task.
+    pub async fn upstream_tools(&self, server: &str) -> Option<serde_json::Value> {
+        match self.service.context.adapters.observe(Probe::Tools { server: server.into() }).await {
+            Observation::Response(listing) => Some(listing),
+            _ => None,
+        }
+    }
+
+    /// See [`Adapter::tools_changed`](melra_core::adapter::Adapter::tools_changed).
+    pub async fn upstream_tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
+        self.service.context.adapters.tools_changed(server, seen).await
+    }
+}

@@ -1,0 +1,125 @@
+//! The kernel's calls on tasks: plan, execute, read, cancel, and record what an operator or a judge decides.
+
+use std::sync::Arc;
+
+use melra_core::{
+    adapter::SurveyPurpose,
+    id::TaskId,
+    refusal::Refusal,
+    request::Request,
+    submission::Submission,
+    task::{
+        Task, access,
+        approval::{Answer, DenialReason},
+        judgement::Opinion,
+        machine::Event,
+        reconcile::Resolution,
+        records::key,
+        report::Report,
+    },
+};
+
+use super::handle::Kernel;
+use crate::{
+    planned::{Planned, Trial},
+    task_service::Lineage,
+};
+
+impl Kernel {
+    /// Stores a request as a task, with what policy says to it. Nothing runs.
+    pub async fn plan(&self, request: Request) -> Result<Planned, Refusal> {
+        self.service.plan(request.into()).await
+    }
+
+    /// Plans as [`Self::plan`] does, and has the task warn of the submitted fields that it ignores.
+    pub async fn plan_submission(&self, submission: Submission) -> Result<Planned, Refusal> {
+        self.service.plan(submission).await
+    }
+
+    /// Returns what [`Self::plan`] would decide, and stores nothing.
+    pub async fn test_policy(&self, request: Request) -> Result<Trial, Refusal> {
+        let surveyed = self.service.propose(request).await?;
+        let draft = self.service.draft(&surveyed, Lineage::default()).await?;
+        Ok(self.service.planned(draft.step.task, &surveyed.plan, &surveyed.survey).into())
+    }
+
+    /// Returns a stored task as planning it would have shown it.
+    pub async fn planned_as(&self, task: Task) -> Result<Planned, Refusal> {
+        let plan = Arc::new(self.ledger().plan(task.id).await?);
+        // The survey is needed only to check grants, so it is made as for a read.
+        let is_change = false;
+        let survey = self.service.context.survey(&plan, is_change, SurveyPurpose::Recovery).await;
+        Ok(self.service.planned(task, &plan, &survey))
+    }
+
+    /// Runs a planned or approved task to its outcome, or reconciles one that requires recovery.
+    pub async fn execute(&self, id: TaskId, answer: Option<Answer>) -> Result<Report, Refusal> {
+        self.service.execute(id, answer).await
+    }
+
+    /// Fails a task that could not run when it was planned and still cannot, so that nobody is asked to approve it.
+    /// Returns `None` for any other task.
+    pub async fn fail_if_obstructed(&self, task: &Task) -> Result<Option<Report>, Refusal> {
+        self.service.fail_if_obstructed(task).await
+    }
+
+    /// Returns the task as it is stored, if this caller may reach it.
+    pub async fn task(&self, id: TaskId) -> Result<Task, Refusal> {
+        self.service.task(id).await
+    }
+
+    /// Returns the task as [`Self::task`] does, but first expires it if its deadline has passed.
+    pub async fn status(&self, id: TaskId) -> Result<Task, Refusal> {
+        self.service.status(id).await
+    }
+
+    /// Counts this caller's tasks that await an approval and have no decision yet.
+    pub async fn pending_approvals(&self) -> Result<u64, Refusal> {
+        let key = key::pending(self.service.client_name().as_deref());
+        Ok(self.ledger().tally(&key).await?)
+    }
+
+    /// Returns the exact result of a command that has ended, but only to the client that ran it and in its workspace.
+    pub async fn command_output(&self, task: &Task) -> Result<Option<serde_json::Value>, Refusal> {
+        access::check_command_output_access(task, self.service.client.as_ref(), self.policy())?;
+        Ok(self.ledger().unseal(&key::command_output(task.id)).await?)
+    }
+
+    /// Withdraws a task that has not started, or signals one that is running, in whichever process that is.
+    pub async fn cancel(&self, id: TaskId) -> Result<Task, Refusal> {
+        self.service.cancel(id).await
+    }
+
+    /// Records an operator's approval of the rendering of the task that `render_digest` identifies. Nothing runs.
+    pub async fn approve(&self, id: TaskId, render_digest: String, approver: String) -> Result<Task, Refusal> {
+        Ok(self.service.apply_event(id, Event::Approved { render_digest, approver }).await?.task)
+    }
+
+    /// Cancels a task that awaits approval. Any other task is returned as it is.
+    pub async fn deny(
+        &self,
+        id: TaskId,
+        reason: DenialReason,
+        note: Option<String>,
+        approver: String,
+    ) -> Result<Task, Refusal> {
+        Ok(self.service.apply_event(id, Event::Denied { reason, note, approver }).await?.task)
+    }
+
+    /// Settles a task that requires recovery, on an operator's word about whether it happened. Nothing is dispatched.
+    pub async fn resolve(&self, id: TaskId, resolution: Resolution) -> Result<Report, Refusal> {
+        self.service.apply_event(id, Event::Resolved(resolution)).await
+    }
+
+    /// Records a verdict on one of a task's semantic questions.
+    pub async fn judge(&self, id: TaskId, opinion: Opinion) -> Result<Report, Refusal> {
+        let opinion = access::attribute_to_client(opinion, self.service.client.as_ref())?;
+        self.service.apply_event(id, Event::Judged(opinion)).await
+    }
+
+    /// Makes the task's actor panic, and returns what its restart comes to.
+    #[cfg(feature = "fault-injection")]
+    pub async fn panic_task(&self, id: TaskId) -> Result<Report, Refusal> {
+        self.service.tasks.panic(id).await
+    }
+}

@@ -1,0 +1,153 @@
+//! Looks at the world for a task: it runs surveys, and puts evidence to the adapters and verifiers that can check it.
+
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::join_all};
+use melra_core::{
+    adapter::{Fault, Observation, Probe, Survey, SurveyPurpose},
+    evidence::{Finding, Item, KernelCheck, Predicate, Question, Scalar},
+    id::TaskId,
+    operation::{FileOp, Operation},
+    request::{Plan, Request},
+    task::{
+        machine::Look,
+        observation::{self, ProbeAdmission},
+        receipt::Proof,
+        reconcile::{Inquiry, checkable_evidence, known_facts},
+    },
+};
+use serde_json::Value;
+
+use crate::{clock::now, context::KernelContext};
+
+const VERIFIER_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl KernelContext {
+    /// Asks the adapter what the operation would touch. An operation that needs no survey gets an empty one.
+    pub(crate) async fn survey(
+        &self,
+        plan: &Arc<Plan>,
+        is_change: bool,
+        purpose: SurveyPurpose,
+    ) -> Result<Survey, Fault> {
+        if !observation::needs_survey(is_change, &self.policy) {
+            return Ok(Survey::default());
+        }
+
+        let survey = self.adapters.survey(plan, purpose);
+        match observation::survey_timeout(&plan.request) {
+            Some(timeout) => tokio::time::timeout(timeout, survey).await.unwrap_or(Err(Fault::Stopped)),
+            None => survey.await,
+        }
+    }
+
+    /// Observes what a claim records of the world.
+    // RENAME: observe_before_claim
+    pub(crate) async fn look(&self, plan: &Arc<Plan>, is_change: bool) -> Look {
+        let already_held = self.predicates_already_holding(plan).await;
+        let survey = self.survey(plan, is_change, SurveyPurpose::Claim).await;
+        Look { survey, already_held }
+    }
+
+    /// The positions of the reconciliation predicates on files that are not known to be false before the dispatch.
+    /// They could not prove later that the effect happened.
+    async fn predicates_already_holding(&self, plan: &Plan) -> Vec<usize> {
+        let mut positions = Vec::new();
+        for (position, predicate) in plan.request.reconciliation.iter().enumerate() {
+            if predicate.file().is_some() && !self.check(plan, predicate, &Value::Null).await.missed() {
+                positions.push(position);
+            }
+        }
+        positions
+    }
+
+    /// Checks the request's required evidence, and the kernel's own checks, against the result of a dispatch.
+    pub(crate) async fn verify(&self, plan: &Plan, result: &Value) -> Proof {
+        let request = &plan.request;
+        let mut kernel_checks = KernelCheck::all_for(&request.operation);
+        kernel_checks.extend(KernelCheck::of_result(&request.operation, result));
+
+        let (kernel_evidence, evidence) = tokio::join!(
+            self.run_kernel_checks(kernel_checks),
+            self.check_predicates(plan, &request.required_evidence, result),
+        );
+        Proof { evidence, kernel_evidence }
+    }
+
+    /// Gathers what the world shows about a task whose outcome is unknown, for reconciliation to decide on.
+    pub(crate) async fn look_for_effect(&self, task: TaskId, plan: &Arc<Plan>) -> Inquiry {
+        let _slot = self.reconciliation_slots.acquire().await;
+        let request = &plan.request;
+        let asked_at = now();
+        // There is no result to check, so the facts that are known without one stand in for it.
+        let facts = known_facts(task, &request.operation);
+
+        let mut files = None;
+        let mut required = Vec::new();
+        if request.operation.as_kind().touches_files() {
+            files = self.adapters.survey(plan, SurveyPurpose::Recovery).await.ok().and_then(|survey| survey.state);
+            let checkable: Vec<_> = checkable_evidence(request, &facts).cloned().collect();
+            required = self.check_predicates(plan, &checkable, &facts).await;
+        }
+
+        let declared = self.check_predicates(plan, &request.reconciliation, &facts).await;
+        let kernel = self.run_kernel_checks(KernelCheck::all_for(&request.operation)).await;
+        Inquiry { asked_at, files, required, declared, kernel }
+    }
+
+    async fn run_kernel_checks(&self, checks: Vec<KernelCheck>) -> Vec<Item> {
+        let mut items = Vec::new();
+        for check in checks {
+            let observation = self.adapters.observe(check.probe()).await;
+            items.push(check.conclude(observation));
+        }
+        items
+    }
+
+    async fn check_predicates(&self, plan: &Plan, predicates: &[Predicate], result: &Value) -> Vec<Item> {
+        join_all(predicates.iter().map(|predicate| self.check(plan, predicate, result))).await
+    }
+
+    /// Checks one predicate against `result` and the world. Policy judges any probe as if `plan` had made it.
+    // RENAME: check_predicate
+    pub(crate) async fn check(&self, plan: &Plan, predicate: &Predicate, result: &Value) -> Item {
+        let finding = match predicate.question(result) {
+            Question::Answered(finding) => finding,
+            Question::Observe(probe) => predicate.conclude(self.observe_if_admitted(plan, probe).await),
+            Question::Custom { verifier, params } => self.run_verifier(verifier, params, result).await,
+        };
+        predicate.item(finding)
+    }
+
+    async fn run_verifier(&self, name: &str, params: &BTreeMap<String, Scalar>, result: &Value) -> Finding {
+        let Some(verifier) = self.verifiers.get(name) else {
+            return Finding::Unanswerable(format!("evidence_verifier_unavailable:{name}"));
+        };
+        let verification = AssertUnwindSafe(verifier.verify(params, result)).catch_unwind();
+        match tokio::time::timeout(VERIFIER_TIMEOUT, verification).await {
+            Ok(Ok(finding)) => finding,
+            Ok(Err(_)) | Err(_) => Finding::Inconclusive("the verifier panicked or took too long".into()),
+        }
+    }
+
+    async fn observe_if_admitted(&self, plan: &Plan, probe: Probe) -> Observation {
+        let admitted = match observation::admit_probe(&probe, plan, &self.policy, now()) {
+            ProbeAdmission::Admitted => Ok(()),
+            ProbeAdmission::Refused(error) => Err(error),
+            ProbeAdmission::NeedsReadGrant { path } => self.check_read_grant(&plan.request, path).await,
+        };
+        match admitted {
+            Ok(()) => self.adapters.observe(probe).await,
+            Err(error) => Observation::Unanswerable(error),
+        }
+    }
+
+    /// Checks that the sender of `request` may read the file that `path` leads to.
+    async fn check_read_grant(&self, request: &Request, path: &str) -> Result<(), String> {
+        // Surveying a request for the file's hash resolves the path's links, and reads nothing.
+        let hash_request = Request::new("evidence", Operation::File(FileOp::Hash { path: path.into() }));
+        let survey = self.adapters.survey(&Arc::new(hash_request.into()), SurveyPurpose::Recovery).await;
+        let targets = survey.map_err(|fault| fault.to_string())?.targets;
+        observation::admit_file_read(request, &targets, &self.policy, now())
+    }
+}

@@ -1,0 +1,82 @@
+//! Sends orders to tasks' actors, and waits for the replies.
+
+use futures::{StreamExt, stream};
+use melra_core::{
+    id::TaskId,
+    refusal::Refusal,
+    task::{machine::Event, report::Report},
+};
+use ractor::ActorRef;
+use tokio::sync::oneshot;
+
+use super::messages::{Order, Request, SupervisorMessage};
+
+/// How many tasks [`Tasks::tell_all`] works on at once.
+const MAX_CONCURRENT_EVENTS: usize = 32;
+
+/// A handle on the task supervisor, through which any task can be given an order.
+#[derive(Clone)]
+// RENAME: TaskClient
+pub(crate) struct Tasks {
+    supervisor: ActorRef<SupervisorMessage>,
+}
+
+impl Tasks {
+    pub(crate) fn new(supervisor: ActorRef<SupervisorMessage>) -> Self {
+        Self { supervisor }
+    }
+
+    /// Gives a task an order. If its actor crashes, a caller who waits for an outcome gets what the restart finds.
+    // RENAME: send_order
+    pub(crate) async fn order(&self, id: TaskId, order: Order) -> Result<Report, Refusal> {
+        self.send(id, Request::Order(order)).await
+    }
+
+    /// Applies one event to a task, and returns once it is committed.
+    // RENAME: apply_event
+    pub(crate) async fn tell(&self, id: TaskId, event: Event) -> Result<Report, Refusal> {
+        self.order(id, Order::Tell(Box::new(event))).await
+    }
+
+    /// Applies an event to each of several tasks, and returns the errors. One damaged task holds up no other.
+    // RENAME: apply_events
+    pub(crate) async fn tell_all(&self, events: Vec<(TaskId, Event)>) -> Vec<String> {
+        let attempts = stream::iter(events).map(|(id, event)| async move {
+            let refusal = self.tell(id, event).await.err()?;
+            Some(format!("task {id}: {refusal}"))
+        });
+        attempts.buffer_unordered(MAX_CONCURRENT_EVENTS).filter_map(std::future::ready).collect().await
+    }
+
+    /// Makes a task's actor panic, and returns what its restart comes to.
+    #[cfg(feature = "fault-injection")]
+    pub(crate) async fn panic(&self, id: TaskId) -> Result<Report, Refusal> {
+        self.send(id, Request::Panic).await
+    }
+
+    /// Returns once no task is active.
+    pub(crate) async fn drain(&self) {
+        let (reply, drained) = oneshot::channel();
+        // A supervisor that has stopped drops the reply, and has no active task.
+        let _ = self.supervisor.send_message(SupervisorMessage::Drain(reply));
+        let _ = drained.await;
+    }
+
+    async fn send(&self, id: TaskId, mut request: Request) -> Result<Report, Refusal> {
+        let waits_for_outcome = !matches!(request, Request::Order(Order::Tell(_)));
+        loop {
+            let (reply, receiver) = oneshot::channel();
+            let message = SupervisorMessage::Deliver(id, request, reply);
+            self.supervisor.send_message(message).map_err(|_| Refusal::ShuttingDown)?;
+            if let Ok(result) = receiver.await {
+                return result;
+            }
+
+            // The actor crashed. The request may have taken effect, so it is never sent again.
+            if !waits_for_outcome {
+                return Err(Refusal::Internal("the task's actor crashed; look at the task and try again".into()));
+            }
+            request = Request::Order(Order::Await);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Connects a task's driver to the real store, clock, timers and adapters.
+
+use std::{sync::Arc, time::Duration};
+
+use melra_core::{
+    id::{CommitId, ProcessId, TaskId},
+    refusal::Refusal,
+    request::Plan,
+    store::{Commit, StoreError, Vault, Version},
+    task::{
+        Task,
+        draft::SharedRecordReadings,
+        driver::TaskHost,
+        machine::{self, Event, Meters, Step},
+        records::Stored,
+        report::Report,
+    },
+    time::Timestamp,
+};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{
+    messages::{ActorMessage, DriverMessage, Reply},
+    workers::{WorkerEnvironment, WorkerGroup},
+};
+use crate::{clock, ledger::Ledger};
+
+/// The host of the driver inside a task's actor.
+pub(super) struct ActorHost {
+    environment: WorkerEnvironment,
+}
+
+impl ActorHost {
+    pub(super) fn new(environment: WorkerEnvironment) -> Self {
+        Self { environment }
+    }
+
+    fn ledger(&self) -> &Ledger {
+        &self.environment.context.ledger
+    }
+}
+
+impl TaskHost for ActorHost {
+    type Reply = Reply;
+    type Slot = OwnedSemaphorePermit;
+    type Workers = WorkerGroup;
+
+    fn process(&self) -> ProcessId {
+        self.ledger().store.process()
+    }
+
+    fn now(&self) -> Timestamp {
+        clock::now()
+    }
+
+    fn is_closing(&self) -> bool {
+        self.environment.context.closing.is_cancelled()
+    }
+
+    fn vault(&self) -> &dyn Vault {
+        &*self.ledger().vault
+    }
+
+    fn new_commit_id(&self) -> CommitId {
+        clock::commit_id()
+    }
+
+    fn transition(&self, task: &Task, event: Event, plan: &Arc<Plan>, meters: &Meters) -> Result<Step, Refusal> {
+        machine::step(task, event, self.environment.context.setting(plan, meters))
+    }
+
+    async fn read_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
+        self.ledger().stored_task(id).await
+    }
+
+    async fn read_task_and_plan(&self, id: TaskId) -> Result<(Stored<Task>, Arc<Plan>), Refusal> {
+        let (task, plan) = tokio::join!(self.ledger().stored_task(id), self.ledger().plan(id));
+        Ok((task?, Arc::new(plan?)))
+    }
+
+    async fn read_shared_records(&self, task: &Task) -> Result<SharedRecordReadings, StoreError> {
+        self.ledger().read_shared_records(&self.environment.context.policy, task).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
+        self.ledger().store.commit(commit).await
+    }
+
+    async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
+        self.ledger().store.is_alive(process).await
+    }
+
+    fn new_workers(&self) -> WorkerGroup {
+        WorkerGroup::new(self.environment.clone())
+    }
+
+    fn schedule_resend(&self, delay: Duration) {
+        self.environment.actor.send_after(delay, || ActorMessage::Driver(DriverMessage::Resend));
+    }
+
+    fn reply(&self, reply: Reply, result: Result<Report, Refusal>) {
+        // A caller that has gone needs no reply.
+        let _ = reply.send(result);
+    }
+
+    fn warn_result_came_too_late(&self, task: &Task) {
+        tracing::warn!("task {} was settled as {} before its result came back", task.id, task.status());
+    }
+}

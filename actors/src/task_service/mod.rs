@@ -1,0 +1,10 @@
+//! Plans and executes tasks for one caller.
+//!
+//! This is the part of the [`Kernel`](crate::Kernel) that workflows and recovery need too. It knows nothing of either.
+
+mod execution;
+mod planning;
+mod service;
+
+pub(crate) use planning::{Lineage, Proposal};
+pub(crate) use service::TaskService;

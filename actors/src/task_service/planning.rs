@@ -1,0 +1,220 @@
+//! Planning, which turns a request into a stored task in one commit. Nothing runs, so no actor is involved.
+//!
+//! A request becomes a [`Proposal`] once it is checked and surveyed, a [`Draft`] once policy has decided on it, and a
+//! task once it is stored.
+
+use std::sync::Arc;
+
+use melra_core::{
+    adapter::{Fault, Probe, Survey, SurveyPurpose},
+    evidence::Predicate,
+    operation::Operation,
+    refusal::Refusal,
+    request::{Plan, Request},
+    store::{StoreError, Version},
+    submission::{Submission, differs_only_by_fitted_budget},
+    task::{
+        Task, access,
+        draft::{self, Draft, KeyReuse, SharedRecordReadings},
+        execution,
+        machine::{Event, Setting, Step},
+        planning::{self, Digests, Findings, Prepared},
+        records::{Stored, key},
+        step::StepOf,
+    },
+};
+
+use super::service::TaskService;
+use crate::{
+    clock::{commit_id, now},
+    planned::Planned,
+};
+
+/// A request that has been checked and surveyed, and on which policy has not decided yet.
+// RENAME: SurveyedRequest
+pub(crate) struct Proposal {
+    pub plan: Arc<Plan>,
+    pub digests: Digests,
+    pub survey: Result<Survey, Fault>,
+}
+
+/// How a new task relates to earlier tasks and to a workflow run. The fields are those of [`Findings`].
+#[derive(Default)]
+// RENAME: TaskOrigin
+pub(crate) struct Lineage {
+    /// The idempotency keys that the task takes, each with the version at which its record was read.
+    pub keys: Vec<(String, Option<Version>)>,
+    /// How many tasks have had the task's idempotency key before.
+    pub earlier_attempts: u32,
+    /// The run that the task belongs to, if it is a workflow step.
+    pub step: Option<StepOf>,
+}
+
+impl TaskService {
+    /// See [`Kernel::plan_submission`](crate::Kernel::plan_submission).
+    pub(crate) async fn plan(&self, submission: Submission) -> Result<Planned, Refusal> {
+        let proposal = self.propose(submission.request).await?;
+        let mut has_expired_overdue = false;
+        loop {
+            let mut origin = Lineage::default();
+            if let Some(key) = &proposal.digests.idempotency_key {
+                let (holder, key_version) = self.holder_of(key).await?.unzip();
+                origin.keys.push((key.clone(), key_version));
+                if let Some(holder) = holder {
+                    let is_same_request = self.is_same_request(&holder, &proposal).await?;
+                    match draft::decide_key_reuse(&holder, is_same_request)? {
+                        KeyReuse::ReturnHolder => return Ok(self.planned(holder, &proposal.plan, &proposal.survey)),
+                        KeyReuse::TakeKey { earlier_attempts } => origin.earlier_attempts = earlier_attempts,
+                    }
+                }
+            }
+
+            let Draft { step: mut creation, readings, .. } = self.draft(&proposal, origin).await?;
+            creation.task.note_ignored_fields(&submission.ignored_fields);
+            match self.record(&creation, &readings).await {
+                Ok(()) => return Ok(self.planned(creation.task, &proposal.plan, &proposal.survey)),
+                // Another task took the key, or a shared record changed, so the request is decided again.
+                Err(StoreError::Conflict { .. }) => {}
+                Err(StoreError::Ceiling { .. }) if has_expired_overdue => {
+                    return Err(Refusal::TooManyPendingApprovals(self.policy().rules.max_pending_approvals));
+                }
+                // Overdue approvals count toward the limit until they are expired.
+                Err(StoreError::Ceiling { .. }) => {
+                    self.expire_overdue_approvals().await?;
+                    has_expired_overdue = true;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Whether `task` was planned from the same request as `proposal`.
+    async fn is_same_request(&self, task: &Task, proposal: &Proposal) -> Result<bool, Refusal> {
+        if task.input_digest == proposal.digests.input_digest {
+            return Ok(true);
+        }
+        let stored = self.ledger().plan(task.id).await?;
+        Ok(differs_only_by_fitted_budget(stored.request, &proposal.plan.request))
+    }
+
+    async fn expire_overdue_approvals(&self) -> Result<(), StoreError> {
+        let overdue = self.ledger().overdue(now()).await?;
+        self.tasks.tell_all(overdue.into_iter().map(|id| (id, Event::Ticked)).collect()).await;
+        Ok(())
+    }
+
+    /// Wraps a task up as the result of planning, with as much of its preview as this caller may see.
+    // RENAME: to_planned_task
+    pub(crate) fn planned(&self, task: Task, plan: &Arc<Plan>, survey: &Result<Survey, Fault>) -> Planned {
+        let shows_diff = access::may_see_diff(&task, plan, survey, self.policy(), now());
+        Planned { task, plan: plan.clone(), shows_diff }
+    }
+
+    /// Refuses a request that could never run, fills in its defaults, and surveys what it would touch.
+    // RENAME: survey_request
+    pub(crate) async fn propose(&self, request: Request) -> Result<Proposal, Refusal> {
+        let context = &self.context;
+        let kind = request.operation.kind();
+        if !context.adapters.kinds().any(|served| served == kind) {
+            return Err(Refusal::KindUnavailable(kind.to_string()));
+        }
+        if self.client.is_some()
+            && let Operation::File(file) = &request.operation
+            && let Some(undone) = file.undoes()
+        {
+            // A client may undo only its own tasks, which reading the task checks.
+            self.task(undone).await?;
+        }
+        // Default evidence needs no check: it names only the operation's own paths, which the survey checks.
+        self.check_evidence_paths(request.required_evidence.iter().chain(&request.reconciliation)).await?;
+
+        let Prepared { request, digests } =
+            planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
+        let is_change = request.operation.classify(&context.policy).effect.is_change();
+        let mut plan = Arc::new(Plan { mode: self.policy().rules.mode, ..request.into() });
+
+        let mut survey = context.survey(&plan, is_change, SurveyPurpose::Planning).await;
+        if let Ok(survey) = &mut survey {
+            let plan = Arc::make_mut(&mut plan);
+            plan.surveyed = survey.state.clone();
+            plan.preview = survey.preview.take();
+        }
+        Ok(Proposal { plan, digests, survey })
+    }
+
+    /// Refuses evidence that names a path outside the workspace.
+    pub(crate) async fn check_evidence_paths(
+        &self,
+        predicates: impl Iterator<Item = &Predicate>,
+    ) -> Result<(), Refusal> {
+        let paths: Vec<_> = predicates.filter_map(Predicate::file).collect();
+        for path in paths {
+            let observation = self.context.adapters.observe(Probe::Entry { path: path.into() }).await;
+            if observation.is_outside_workspace() {
+                return Err(Refusal::EvidenceOutsideWorkspace);
+            }
+        }
+        Ok(())
+    }
+
+    /// Has policy decide on a surveyed request, and builds the task without storing it.
+    // RENAME: draft_task
+    pub(crate) async fn draft(&self, proposal: &Proposal, origin: Lineage) -> Result<Draft, Refusal> {
+        let context = &self.context;
+        let Proposal { plan, digests, survey } = proposal;
+        let Lineage { keys, earlier_attempts, step } = origin;
+        let classified = plan.request.operation.classify(&context.policy);
+
+        let mut unresolved = None;
+        let mut changed_workspace = None;
+        if classified.effect.is_change() {
+            unresolved = context.ledger.unresolved_task_with_effect(&digests.effect_digest).await?;
+            changed_workspace = Some(self.policy().place());
+        }
+        let readings = context.ledger.readings(self.policy(), &classified.capability, changed_workspace, step).await?;
+
+        let facts =
+            Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step, client: self.client_name() };
+        let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };
+        let mut creation = planning::create(digests.clone(), facts, &self.verifiers(), setting)?;
+        if creation.task.challenge().is_some() && self.is_circuit_open(&creation.task).await? {
+            creation.task.note_open_circuit();
+        }
+        Ok(Draft { step: creation, plan: plan.clone(), readings })
+    }
+
+    /// Whether the circuit breaker would fail the task now.
+    pub(super) async fn is_circuit_open(&self, task: &Task) -> Result<bool, StoreError> {
+        let circuit = self.ledger().read(&key::circuit(task)).await?.map(|stored| stored.value);
+        Ok(execution::is_circuit_open(task, circuit, self.policy(), now()))
+    }
+
+    /// Finds the newest task that was planned under an idempotency key, and the version of the key's record.
+    ///
+    /// A prune leaves the record of a key only if the key was spent, so a record that leads to no task is refused.
+    // RENAME: find_key_holder
+    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
+        let mut version_without_task = None;
+        while let Some(Stored { value: task_id, version }) = self.ledger().read(&key::idempotency(key)).await? {
+            match self.status(task_id).await {
+                Ok(holder) => return Ok(Some((holder, version))),
+                Err(Refusal::TaskNotFound) if version_without_task == Some(version) => {
+                    return Err(Refusal::IdempotencyKeySpent(task_id));
+                }
+                // A prune may have removed the key along with its task between the two reads, so read it once more.
+                Err(Refusal::TaskNotFound) => version_without_task = Some(version),
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stores a draft, given its creating transition and the shared records that it was decided on.
+    // RENAME: store_draft
+    pub(crate) async fn record(&self, creation: &Step, readings: &SharedRecordReadings) -> Result<(), StoreError> {
+        let ledger = self.ledger();
+        let commit = draft::creation_commit(commit_id(), creation, readings, self.policy(), &*ledger.vault)?;
+        ledger.store.commit(commit).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! The [`TaskService`] handle: whom it acts for, how it reads a task, and how it passes orders on.
+
+use std::sync::Arc;
+
+use melra_core::{
+    id::TaskId,
+    identity::Principal,
+    policy::{Mode, Policy},
+    refusal::Refusal,
+    task::{Task, access, machine::Event, records::Stored, report::Report},
+};
+use tokio::sync::Semaphore;
+
+use crate::{
+    clock::now,
+    context::KernelContext,
+    ledger::Ledger,
+    task::{Order, Tasks},
+};
+
+/// How many orders, executes aside, may be in the task actors' mailboxes at once.
+const MAX_CONCURRENT_ORDERS: usize = 1024;
+
+/// Plans, executes and reads tasks on behalf of one caller. It is cheap to clone.
+#[derive(Clone)]
+pub(crate) struct TaskService {
+    pub context: Arc<KernelContext>,
+    /// The authenticated client that this handle acts for. A local caller has none.
+    pub client: Option<Principal>,
+    pub tasks: Tasks,
+    /// The process's policy, or its enforced form if this handle plans the steps of an enforced run.
+    policy: Arc<Policy>,
+    /// Bounds the mailboxes, which have no bound of their own. Executes are bounded by the dispatch slots instead.
+    order_slots: Arc<Semaphore>,
+}
+
+impl TaskService {
+    /// Creates the handle of a local caller.
+    pub(crate) fn new(context: Arc<KernelContext>, tasks: Tasks) -> Self {
+        let policy = context.policy.clone();
+        Self { context, client: None, tasks, policy, order_slots: Arc::new(Semaphore::new(MAX_CONCURRENT_ORDERS)) }
+    }
+
+    /// A handle that plans a run's steps for the client and in the mode of the run, whoever advances it.
+    pub(crate) fn for_run(&self, client: Option<Principal>, mode: Mode) -> Self {
+        Self { client, policy: Arc::new(self.policy.under(mode).into_owned()), ..self.clone() }
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.context.ledger
+    }
+
+    pub(crate) fn client_name(&self) -> Option<String> {
+        self.client.as_ref().map(Principal::to_string)
+    }
+
+    /// The names that `custom` evidence may use, sorted.
+    // RENAME: verifier_names
+    pub(crate) fn verifiers(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.context.verifiers.keys().cloned().collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Reads a task, if this caller may reach it.
+    pub(crate) async fn task(&self, id: TaskId) -> Result<Task, Refusal> {
+        Ok(self.stored_task(id).await?.value)
+    }
+
+    /// Reads a task with its version, if this caller may reach it.
+    pub(super) async fn stored_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
+        let stored = self.ledger().stored_task(id).await?;
+        access::check_task_access(&stored.value, self.client.as_ref())?;
+        Ok(stored)
+    }
+
+    /// Reads a task, and first expires it if its deadline has passed.
+    pub(crate) async fn status(&self, id: TaskId) -> Result<Task, Refusal> {
+        let task = self.task(id).await?;
+        if task.is_overdue(now()) { Ok(self.apply_event(id, Event::Ticked).await?.task) } else { Ok(task) }
+    }
+
+    /// See [`Kernel::cancel`](crate::Kernel::cancel).
+    pub(crate) async fn cancel(&self, id: TaskId) -> Result<Task, Refusal> {
+        Ok(self.apply_event(id, Event::CancelAsked).await?.task)
+    }
+
+    /// Applies one event to a task that this caller may reach, and returns once it is committed.
+    pub(crate) async fn apply_event(&self, id: TaskId, event: Event) -> Result<Report, Refusal> {
+        if self.client.is_some() {
+            // Reading the task checks that it is this client's.
+            self.task(id).await?;
+        }
+        let _slot = self.order_slots.acquire().await;
+        self.tasks.tell(id, event).await
+    }
+
+    /// Sends an order whose reply comes once the task is no longer active, and returns the task's full report.
+    pub(super) async fn await_outcome(&self, id: TaskId, order: Order) -> Result<Report, Refusal> {
+        let _slot = self.order_slots.acquire().await;
+        let report = self.tasks.order(id, order).await?;
+        self.with_stored_records(report).await
+    }
+
+    /// Fills a report's receipt and certificate in from the store. An actor reports only those that it wrote itself.
+    pub(super) async fn with_stored_records(&self, report: Report) -> Result<Report, Refusal> {
+        let stored = self.ledger().report(report.task).await?;
+        Ok(Report { output: report.output, ..stored })
+    }
+}

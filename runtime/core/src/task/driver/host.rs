@@ -1,0 +1,96 @@
+//! Everything that the task driver needs from the outside world.
+
+use std::{sync::Arc, time::Duration};
+
+use uuid::Uuid;
+
+use super::flaw::DriverFlaw;
+use crate::{
+    id::{CommitId, ProcessId, TaskId},
+    refusal::Refusal,
+    request::Plan,
+    store::{Commit, StoreError, Vault, Version},
+    task::{
+        Task,
+        draft::SharedRecordReadings,
+        machine::{Command, Event, Meters, Step, Stop},
+        records::Stored,
+        report::Report,
+    },
+    time::Timestamp,
+};
+
+/// The store, clock, ids, timers and workers of one task's driver. A host makes no decisions about the task.
+pub trait TaskHost: Send + Sync {
+    /// Where the reply to an order goes.
+    type Reply: Send;
+    /// The right to be one of the tasks that run at once. The driver releases it by dropping it.
+    type Slot: Send;
+    type Workers: Workers;
+
+    /// The name under which this process owns tasks.
+    fn process(&self) -> ProcessId;
+
+    fn now(&self) -> Timestamp;
+
+    /// Whether the process is shutting down, and so must start nothing new.
+    fn is_closing(&self) -> bool;
+
+    fn vault(&self) -> &dyn Vault;
+
+    fn new_commit_id(&self) -> CommitId;
+
+    /// Calls the task state machine with this process's policy, clock and source of ids.
+    fn transition(&self, task: &Task, event: Event, plan: &Arc<Plan>, meters: &Meters) -> Result<Step, Refusal>;
+
+    fn read_task(&self, id: TaskId) -> impl Future<Output = Result<Stored<Task>, Refusal>> + Send;
+
+    /// Reads a task together with its exact request.
+    fn read_task_and_plan(&self, id: TaskId)
+    -> impl Future<Output = Result<(Stored<Task>, Arc<Plan>), Refusal>> + Send;
+
+    /// Reads the records that `task` shares with other tasks.
+    fn read_shared_records(&self, task: &Task)
+    -> impl Future<Output = Result<SharedRecordReadings, StoreError>> + Send;
+
+    /// Sends a commit once. See [`Store::commit`](crate::store::Store::commit).
+    fn commit(&self, commit: Commit) -> impl Future<Output = Result<Version, StoreError>> + Send;
+
+    /// See [`Store::is_alive`](crate::store::Store::is_alive).
+    fn is_alive(&self, process: ProcessId) -> impl Future<Output = Result<bool, StoreError>> + Send;
+
+    /// Creates an empty group of workers, with a generation of its own.
+    fn new_workers(&self) -> Self::Workers;
+
+    /// Delivers [`Message::Resend`](super::Message::Resend) to the driver after `delay`.
+    fn schedule_resend(&self, delay: Duration);
+
+    fn reply(&self, reply: Self::Reply, result: Result<Report, Refusal>);
+
+    /// Logs that another process settled a change whose result this process was about to record.
+    fn warn_result_came_too_late(&self, task: &Task);
+
+    /// The mistake that the driver is to make. Only the simulation overrides this.
+    fn planted_flaw(&self) -> Option<DriverFlaw> {
+        None
+    }
+}
+
+/// A group of workers that carry out one task's commands, and report back in [`Message`](super::Message)s.
+///
+/// Dropping the group tells all of its workers to stop.
+pub trait Workers: Send {
+    /// Tells this group's reports from those of a group that the driver has abandoned.
+    fn generation(&self) -> Uuid;
+
+    /// Starts to carry out a command, without waiting for it.
+    ///
+    /// `is_claimed` says whether the store already holds the task's claim. `time_left` is [`Task::time_left`].
+    fn start(&self, command: Command, plan: &Arc<Plan>, is_claimed: bool, time_left: Option<Duration>);
+
+    /// Tells the dispatch to stop. That changes no record, so it works while the store does not.
+    fn stop(&self, reason: Stop);
+
+    /// The first reason for which the dispatch was told to stop, if it was.
+    fn stop_reason(&self) -> Option<Stop>;
+}

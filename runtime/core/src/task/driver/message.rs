@@ -1,0 +1,52 @@
+//! The messages that a task's driver handles: callers' orders, workers' reports and its own resend timer.
+
+use uuid::Uuid;
+
+use crate::task::{
+    approval::Answer,
+    draft::Draft,
+    machine::{Event, Look},
+};
+
+/// One input of the driver. `Slot` and `Reply` are those of its [`TaskHost`](super::TaskHost).
+pub enum Message<Slot, Reply> {
+    Order(Order<Slot>, Reply),
+    /// A worker of this generation has an event for the state machine.
+    WorkerReported {
+        generation: Uuid,
+        event: Box<Event>,
+    },
+    /// A worker of this generation cannot finish, which leaves the task to recovery.
+    WorkerGaveUp {
+        generation: Uuid,
+    },
+    /// The time has come to send an unconfirmed commit again.
+    Resend,
+}
+
+/// What a caller asks of a task.
+///
+/// Before any order, the driver adopts the task if its owner is dead, and expires it if its deadline has passed.
+pub enum Order<Slot> {
+    /// Claims and runs the task. The reply comes once the task is no longer active.
+    Execute(Box<Execution<Slot>>),
+    /// Checks whether the effect of a task that requires recovery happened. The reply comes once that is over.
+    Reconcile,
+    /// Applies one event. The reply comes once the event is committed, whatever work it starts.
+    // RENAME: Apply
+    Tell(Box<Event>),
+    /// Changes nothing. The reply comes once the task is no longer active.
+    Await,
+}
+
+/// The arguments of [`Order::Execute`].
+pub struct Execution<Slot> {
+    /// The caller's answer to the task's approval challenge.
+    pub answer: Option<Answer>,
+    /// The state of the world just before the claim.
+    pub look: Look,
+    /// The task's place among those that run at once, which it holds from its claim to its outcome.
+    pub slot: Slot,
+    /// The task itself, if it is not stored yet. Its plan goes with its first commit, which for a read is its only one.
+    pub draft: Option<Draft>,
+}

@@ -1,0 +1,98 @@
+//! The rules for looking at the world on a task's behalf: when to survey, and which probes policy admits.
+
+use std::time::Duration;
+
+use crate::{
+    adapter::{Observation, Probe},
+    operation::{Operation, file::FileAction},
+    policy::Policy,
+    request::{Plan, Request},
+    time::Timestamp,
+};
+
+/// A survey may have to wait for another change of its file, which a small budget should not count against it.
+const MIN_SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The error of a probe whose path leads out of the workspace.
+const OUTSIDE_WORKSPACE: &str = "evidence_path_outside_workspace";
+
+impl Observation {
+    /// The answer to a probe whose path leads out of the workspace.
+    pub fn outside_workspace() -> Self {
+        Self::Unanswerable(OUTSIDE_WORKSPACE.into())
+    }
+
+    /// Whether this is [`Self::outside_workspace`].
+    pub fn is_outside_workspace(&self) -> bool {
+        matches!(self, Self::Unanswerable(error) if error == OUTSIDE_WORKSPACE)
+    }
+}
+
+/// A change is always surveyed. A read is surveyed only if a grant needs to know where its links lead.
+pub fn needs_survey(is_change: bool, policy: &Policy) -> bool {
+    is_change || has_grants(policy)
+}
+
+fn has_grants(policy: &Policy) -> bool {
+    !policy.rules.capabilities.is_empty()
+}
+
+/// How long the survey of a request may take, if there is a limit.
+///
+/// The survey of a file change works the whole change out, so the budget bounds it as it bounds the dispatch.
+pub fn survey_timeout(request: &Request) -> Option<Duration> {
+    if !request.operation.as_kind().touches_files() {
+        return None;
+    }
+    Some(Duration::from_millis(request.budget.max_duration_ms).max(MIN_SURVEY_TIMEOUT))
+}
+
+/// What policy says to a probe that a task's evidence asks for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ProbeAdmission<'a> {
+    Admitted,
+    /// The probe must not be made. The text is the error for the evidence item.
+    Refused(String),
+    /// The probe reveals what this file holds. Resolve the path's links, and then ask [`admit_file_read`].
+    NeedsReadGrant {
+        path: &'a str,
+    },
+}
+
+/// Decides whether a probe may be made on behalf of `plan`. `policy` is the process's own.
+pub fn admit_probe<'a>(probe: &'a Probe, plan: &Plan, policy: &Policy, now: Timestamp) -> ProbeAdmission<'a> {
+    match probe {
+        Probe::Http(http) => {
+            let policy = policy.under(plan.mode);
+            if let Err(error) = policy.admits_probe(&plan.request, http, now) {
+                return ProbeAdmission::Refused(error);
+            }
+            match policy.rules.check_url(&http.url) {
+                Ok(_) => ProbeAdmission::Admitted,
+                Err(forbidden) => ProbeAdmission::Refused(forbidden.to_string()),
+            }
+        }
+        Probe::Sha256 { path } | Probe::Contains { path, .. } => {
+            if needs_read_grant(&plan.request, path, policy) {
+                ProbeAdmission::NeedsReadGrant { path }
+            } else {
+                ProbeAdmission::Admitted
+            }
+        }
+        Probe::Entry { .. } | Probe::Memory { .. } | Probe::Tools { .. } => ProbeAdmission::Admitted,
+    }
+}
+
+/// Nobody approves a read, so its evidence must not be a way to guess at a file that grants keep from its sender.
+fn needs_read_grant(request: &Request, path: &str, policy: &Policy) -> bool {
+    let reads_that_file = match &request.operation {
+        Operation::File(file) => file.action() == FileAction::Read && file.path() == Some(path),
+        _ => false,
+    };
+    has_grants(policy) && !reads_that_file && !request.operation.classify(policy).effect.is_change()
+}
+
+/// Decides whether the sender of `request` may learn what the files at `targets` hold. The error is for the evidence.
+pub fn admit_file_read(request: &Request, targets: &[String], policy: &Policy, now: Timestamp) -> Result<(), String> {
+    if policy.lets_preview(request, targets, now) { Ok(()) } else { Err("capability_not_granted:file.read".into()) }
+}
