@@ -1,154 +1,197 @@
-//! What agents, operators and bystanders do, each at a process of their own choosing.
+//! The calls that agents, operators and other programs make, each to a process that is drawn at random.
 
-use melra_core::{
-    task::{
-        Phase, Task,
-        approval::{Answer, DenialReason},
-        machine::Event,
-        reconcile::{Applied, Resolution},
-        step::Halt,
-    },
-    time::Timestamp,
+use melra_core::task::{
+    Phase, Task,
+    approval::{Answer, DenialReason},
+    machine::Event,
+    reconcile::{Applied, Resolution},
+    step::Halt,
 };
 use melra_workflows::{Caller, Change, Supplied, Until};
 
 use crate::{
-    catalog::{ClearVault, Intent, Kind},
+    catalog::{Intent, Kind, PlaintextVault},
     process::Process,
     run::Subject,
     state::State,
 };
 
+const OPERATOR: &str = "cli:ana";
+
+/// What a caller does to one task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Order {
-    /// With the phrase, if one is wanted.
+pub(crate) enum TaskAction {
+    /// Executes the task, with the right approval phrase if one is wanted.
     Execute,
-    /// With no phrase or a wrong one.
-    Sneak,
+    /// Tries to execute the task with no phrase, or with a wrong one.
+    ExecuteUnapproved,
     Approve,
     Deny,
     Cancel,
+    /// The task's process is told to exit.
     Interrupt,
-    /// An operator finds out what became of a parked task, and says so.
+    /// An operator finds out what became of a task that requires recovery, and says so.
     Resolve,
 }
 
+/// One thing that happens to a process from outside.
 #[derive(Clone, Copy)]
 pub(crate) enum Call {
     Plan(&'static Intent),
-    /// For the newest task of an intent, or else for any that has not ended.
-    Task(Order, Option<&'static Intent>),
+    /// Acts on the newest task of an intent, or without one on any task that has not ended.
+    Task(TaskAction, Option<&'static Intent>),
     PlanRun(Subject),
     Advance(Subject),
     Halt(Subject, Halt),
     Resume(Subject),
+    /// Makes one sweep of recovery, over the tasks and then over the run if there is one.
     Recover(Option<Subject>),
-    Meddle,
+    /// Another program overwrites all files.
+    OverwriteFiles,
+    /// The process crashes, wherever it is in its work.
     Kill,
 }
 
-impl State {
-    /// The right answer to a task's challenge. Asking for it stands for a person's yes.
-    fn consent(&mut self, task: &Task) -> Option<Answer> {
-        let challenge = task.challenge()?;
-        self.witness.consents.push(task.id);
-        Some(Answer { approval_id: challenge.approval_id, phrase: challenge.phrase() })
-    }
-}
-
 impl Process {
-    /// Makes a call in `ms`, by way of a network that may lose, delay or repeat it.
-    pub(crate) fn send(&self, ms: u64, call: Call) {
-        // Planning twice without a key asks for two effects.
-        let is_repeatable = !matches!(call, Call::Plan(intent) if intent.kind != Kind::Keyed);
-        let copies = self.with(|state| match is_repeatable {
-            true if state.mishap("call lost") => 0,
-            true if state.mishap("call repeated") => 2,
-            _ => 1,
-        });
-        for _ in 0..copies {
-            let (process, at): (_, Timestamp) = (self.any(), self.with(|state| state.arrival().plus_ms(ms)));
-            process.clone().call_at(at, async move { process.serve(call).await });
+    /// Makes a call after `delay_ms`, over a network that may lose, delay or repeat it.
+    pub(crate) fn send_call(&self, delay_ms: u64, call: Call) {
+        for _ in 0..self.with(|state| state.draw_delivery_count(call)) {
+            let receiver = self.draw_process();
+            let arrival = self.with(State::draw_arrival_time).plus_ms(delay_ms);
+            receiver.schedule_call(arrival, receiver.clone().serve_call(call));
         }
     }
 
-    async fn serve(&self, call: Call) {
+    /// The callers ignore what they are told. The checks look at each reply as it is given.
+    async fn serve_call(self, call: Call) {
         match call {
-            Call::Plan(intent) => drop(self.plan(intent).await),
-            Call::Task(order, intent) => {
-                if let Some(task) = self.with(|state| choose(state, order, intent))
-                    && let Some(event) = self.event(order, &task)
+            Call::Plan(intent) => {
+                let _ = self.plan(intent).await;
+            }
+            Call::Task(action, intent) => {
+                if let Some(task) = self.with(|state| state.choose_task(action, intent))
+                    && let Some(event) = self.event_for(action, &task)
                 {
-                    drop(self.tell(task.id, event).await);
+                    let _ = self.tell(task.id, event).await;
                 }
             }
-            Call::PlanRun(subject) => drop(self.plan_run(subject).await),
-            Call::Advance(subject) => {
-                let (until, approvals) = self.with(|state| {
-                    let held: Vec<_> = state.store.all().filter(|task| task.challenge().is_some()).cloned().collect();
-                    let approvals = held.iter().filter_map(|task| {
-                        if state.rng.percent(state.weather.messages) { None } else { state.consent(task) }
-                    });
-                    let approvals = approvals.collect();
-                    (state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]), approvals)
-                });
+            Call::PlanRun(run) => {
+                let _ = self.plan_run(run).await;
+            }
+            Call::Advance(run) => {
+                let approvals = self.with(State::answer_open_challenges);
+                let until = self.with(|state| state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]));
                 let supplied =
                     Supplied { approvals, inputs: Default::default(), by: Caller::Agent, mode: Default::default() };
-                self.coordinate(subject, Some(until), supplied).await;
+                self.coordinate(run, Some(until), supplied).await;
             }
-            Call::Halt(subject, halt) => {
-                drop(self.command(subject, Change::Halt { halt, by: Caller::Agent, over_agent: false }).await);
+            Call::Halt(run, halt) => {
+                let _ = self.command(run, Change::Halt { halt, by: Caller::Agent, over_agent: false }).await;
             }
-            Call::Resume(subject) => drop(self.command(subject, Change::Resume(Caller::Agent)).await),
-            Call::Recover(subject) => {
+            Call::Resume(run) => {
+                let _ = self.command(run, Change::Resume(Caller::Agent)).await;
+            }
+            Call::Recover(run) => {
                 self.recover_tasks().await;
-                if let Some(subject) = subject {
-                    self.recover_run(subject).await;
+                if let Some(run) = run {
+                    self.recover_run(run).await;
                 }
             }
-            Call::Meddle => self.with(|state| {
-                state.world.meddlings.push(state.world.effects.len());
+            Call::OverwriteFiles => self.with(|state| {
+                state.world.overwrite_files();
                 state.note(|| "somebody else writes to the files".into());
             }),
             Call::Kill => self.crash("at any moment").await,
         }
     }
 
-    fn event(&self, order: Order, task: &Task) -> Option<Event> {
-        let approver = "cli:ana".to_owned();
-        Some(match order {
-            Order::Execute => self.execution(task, self.with(|state| state.consent(task))),
-            Order::Sneak => {
-                let guess = task.challenge().filter(|_| self.with(|state| state.rng.percent(50)));
-                self.execution(task, guess.map(|it| Answer { approval_id: it.approval_id, phrase: "APPROVE".into() }))
+    /// The event that carries an action out, or `None` if the action makes no sense for the task as it is.
+    fn event_for(&self, action: TaskAction, task: &Task) -> Option<Event> {
+        match action {
+            TaskAction::Execute => Some(self.execution(task, self.with(|state| state.agree_to(task)))),
+            TaskAction::ExecuteUnapproved => {
+                let mut wrong_answer = None;
+                if let Some(challenge) = task.challenge()
+                    && self.with(|state| state.rng.percent(50))
+                {
+                    wrong_answer = Some(Answer { approval_id: challenge.approval_id, phrase: "APPROVE".into() });
+                }
+                Some(self.execution(task, wrong_answer))
             }
-            Order::Approve => {
-                self.with(|state| state.consent(task));
-                Event::Approved { render_digest: task.challenge()?.render_digest(task, &ClearVault), approver }
+            TaskAction::Approve => {
+                self.with(|state| state.agree_to(task));
+                let render_digest = task.challenge()?.render_digest(task, &PlaintextVault);
+                Some(Event::Approved { render_digest, approver: OPERATOR.into() })
             }
-            Order::Deny => Event::Denied { reason: DenialReason::NotNow, note: None, approver },
-            Order::Cancel => Event::CancelAsked,
-            // Only its own process's exit interrupts a task.
-            Order::Interrupt => {
-                (task.owner()? == self.with(|state| state.seats[self.seat].id)).then_some(Event::Interrupted)?
+            TaskAction::Deny => {
+                Some(Event::Denied { reason: DenialReason::NotNow, note: None, approver: OPERATOR.into() })
             }
-            Order::Resolve => {
-                let applied = self.with(|state| state.world.was_reached_by(task.id));
-                let outcome = if applied { Applied::Yes } else { Applied::No };
-                Event::Resolved(Resolution { outcome, note: None, operator: approver })
+            TaskAction::Cancel => Some(Event::CancelAsked),
+            // Only the exit of its own process interrupts a task.
+            TaskAction::Interrupt if task.owner() == Some(self.id()) => Some(Event::Interrupted),
+            TaskAction::Interrupt => None,
+            TaskAction::Resolve => {
+                let was_applied = self.with(|state| state.world.has_effect_of(task.id));
+                let outcome = if was_applied { Applied::Yes } else { Applied::No };
+                Some(Event::Resolved(Resolution { outcome, note: None, operator: OPERATOR.into() }))
             }
-        })
+        }
     }
 }
 
-fn choose(state: &mut State, order: Order, intent: Option<&Intent>) -> Option<Task> {
-    let fits = |task: &&Task| match (order, intent) {
-        // Whatever reconciliation can settle is left to it.
-        (Order::Resolve, _) => matches!(task.phase, Phase::Parked { ask_again: false, .. }),
-        (_, Some(intent)) => task.goal() == intent.name,
-        (_, None) => !task.status().is_final(),
-    };
-    let fitting: Vec<_> = state.store.all().rev().filter(fits).collect();
-    let at = if intent.is_some() { 0 } else { state.rng.index(fitting.len().max(1)) };
-    fitting.get(at).copied().cloned()
+impl State {
+    /// Draws how many times a call arrives.
+    fn draw_delivery_count(&mut self, call: Call) -> usize {
+        // Planning twice without an idempotency key asks for two effects, so such a call arrives exactly once.
+        if matches!(call, Call::Plan(intent) if intent.kind != Kind::Keyed) {
+            1
+        } else if self.draw_fault("call lost") {
+            0
+        } else if self.draw_fault("call repeated") {
+            2
+        } else {
+            1
+        }
+    }
+
+    /// Records that a person agrees to a task, and returns the right answer to its challenge, if it has one.
+    fn agree_to(&mut self, task: &Task) -> Option<Answer> {
+        let challenge = task.challenge()?;
+        self.witness.approved_tasks.push(task.id);
+        Some(Answer { approval_id: challenge.approval_id, phrase: challenge.phrase() })
+    }
+
+    /// Agrees to the tasks that await approval, but overlooks some while messages are unreliable.
+    fn answer_open_challenges(&mut self) -> Vec<Answer> {
+        let awaiting: Vec<_> = self.store.all().filter(|task| task.challenge().is_some()).cloned().collect();
+        let mut answers = Vec::new();
+        for task in &awaiting {
+            let is_overlooked = self.rng.percent(self.fault_rates.messages);
+            if !is_overlooked {
+                answers.extend(self.agree_to(task));
+            }
+        }
+        answers
+    }
+
+    /// Picks the task that a [`Call::Task`] is about, if any fits.
+    fn choose_task(&mut self, action: TaskAction, intent: Option<&Intent>) -> Option<Task> {
+        let fits = |task: &&Task| {
+            if action == TaskAction::Resolve {
+                // Whatever reconciliation can still settle is left to it.
+                return matches!(task.phase, Phase::Parked { ask_again: false, .. });
+            }
+            match intent {
+                Some(intent) => task.goal() == intent.name,
+                None => !task.status().is_final(),
+            }
+        };
+
+        let newest_first: Vec<_> = self.store.all().rev().filter(fits).collect();
+        if newest_first.is_empty() {
+            return None;
+        }
+        let index = if intent.is_some() { 0 } else { self.rng.index(newest_first.len()) };
+        Some(newest_first[index].clone())
+    }
 }

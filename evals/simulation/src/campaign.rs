@@ -1,8 +1,9 @@
-//! Many schedules, on all cores. The counts depend only on how many were asked for.
+//! Plays many schedules on all cores, and adds up their outcomes. The totals do not depend on the number of cores.
 
 use std::{
     collections::BTreeMap,
     num::NonZero,
+    ops::Range,
     sync::atomic::{AtomicU64, Ordering},
     thread,
 };
@@ -10,64 +11,99 @@ use std::{
 use crate::{
     Failure,
     catalog::Catalog,
-    checks::Promise,
-    schedule::{self, Options, Seed},
-    state::Label,
+    options::{Options, Seed},
+    promise::Promise,
+    schedule,
+    state::{CounterLabel, Outcome},
 };
 
 /// The fewest scenarios that are played between two looks at the total.
-const BATCH: u64 = 100;
+const MIN_BATCH_SCENARIOS: u64 = 100;
+/// A scenario has fewer schedules than this on average, so a batch that is sized by it seldom overshoots.
+const SCHEDULES_PER_SCENARIO_ESTIMATE: u64 = 40;
 
+/// The sum of the outcomes of many schedules.
 #[derive(Default)]
 pub(crate) struct Totals {
     pub scenarios: u64,
     pub schedules: u64,
-    pub counts: BTreeMap<Label, u64>,
-    /// For each promise, the schedules that broke it, in order.
-    pub broken: BTreeMap<Promise, Vec<Seed>>,
+    pub counts: BTreeMap<CounterLabel, u64>,
+    /// For each promise that was broken, the schedules that broke it, in order.
+    pub failing_seeds: BTreeMap<Promise, Vec<Seed>>,
 }
 
 impl Totals {
-    fn play(catalog: &'static Catalog, scenarios: impl Iterator<Item = u64>, options: Options) -> Self {
-        let mut totals = Self::default();
-        for (seed, outcome) in scenarios.flat_map(|scenario| schedule::sweep(catalog, scenario, options)) {
-            totals.schedules += 1;
-            outcome.counts.into_iter().for_each(|label| *totals.counts.entry(label).or_default() += 1);
-            outcome.violations.iter().for_each(|(promise, _)| totals.broken.entry(*promise).or_default().push(seed));
-        }
-        totals
+    pub(crate) fn first_failing_seed(&self, promise: Promise) -> Option<Seed> {
+        self.failing_seeds.get(&promise)?.first().copied()
     }
 
-    fn add(&mut self, other: Self) {
+    /// How many schedules broke a promise.
+    pub(crate) fn failure_count(&self, promise: Promise) -> u64 {
+        self.failing_seeds.get(&promise).map_or(0, |seeds| seeds.len() as u64)
+    }
+
+    fn add_outcome(&mut self, seed: Seed, outcome: Outcome) {
+        self.schedules += 1;
+        for label in outcome.counts {
+            *self.counts.entry(label).or_default() += 1;
+        }
+        for (promise, _) in outcome.violations {
+            self.failing_seeds.entry(promise).or_default().push(seed);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.scenarios += other.scenarios;
         self.schedules += other.schedules;
-        other.counts.into_iter().for_each(|(label, count)| *self.counts.entry(label).or_default() += count);
-        other.broken.into_iter().for_each(|(promise, seeds)| self.broken.entry(promise).or_default().extend(seeds));
+        for (label, count) in other.counts {
+            *self.counts.entry(label).or_default() += count;
+        }
+        for (promise, seeds) in other.failing_seeds {
+            self.failing_seeds.entry(promise).or_default().extend(seeds);
+        }
     }
 }
 
-/// Sweeps whole scenarios until at least `schedules` have been played.
+/// Sweeps whole scenarios, from the first on, until at least `schedules` have been played.
 pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -> Result<Totals, Failure> {
     let mut totals = Totals::default();
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
     while totals.schedules < schedules {
-        // A scenario has some tens of schedules at most on average, so this seldom overshoots by more than a batch.
-        let size = ((schedules - totals.schedules) / 40).max(BATCH);
-        let end = totals.scenarios + size;
-        let next = AtomicU64::new(totals.scenarios);
-        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|scenario| *scenario < end);
-        let parts: Vec<_> = thread::scope(|scope| {
-            let play = || Totals::play(catalog, std::iter::from_fn(take), options);
-            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(play)).collect();
-            workers.into_iter().map(|worker| worker.join()).collect()
-        });
-        for part in parts {
-            totals.add(part.map_err(|_| "a worker panicked")?);
-        }
-        totals.scenarios = end;
+        let batch_size = ((schedules - totals.schedules) / SCHEDULES_PER_SCENARIO_ESTIMATE).max(MIN_BATCH_SCENARIOS);
+        let batch = totals.scenarios..totals.scenarios + batch_size;
+        totals.merge(play_batch(catalog, batch, options)?);
     }
-    for seeds in totals.broken.values_mut() {
+
+    for seeds in totals.failing_seeds.values_mut() {
         seeds.sort_unstable();
         seeds.dedup();
     }
     Ok(totals)
+}
+
+/// Sweeps a range of scenarios, with one thread for each core.
+fn play_batch(catalog: &'static Catalog, scenarios: Range<u64>, options: Options) -> Result<Totals, Failure> {
+    let next_scenario = AtomicU64::new(scenarios.start);
+    let play_until_none_left = || {
+        let mut totals = Totals::default();
+        loop {
+            let scenario = next_scenario.fetch_add(1, Ordering::Relaxed);
+            if scenario >= scenarios.end {
+                return totals;
+            }
+            totals.scenarios += 1;
+            for (seed, outcome) in schedule::sweep(catalog, scenario, options) {
+                totals.add_outcome(seed, outcome);
+            }
+        }
+    };
+
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(play_until_none_left)).collect();
+        let mut totals = Totals::default();
+        for thread in threads {
+            totals.merge(thread.join().map_err(|_| "a worker panicked")?);
+        }
+        Ok(totals)
+    })
 }

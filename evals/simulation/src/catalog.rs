@@ -1,4 +1,4 @@
-//! The requests and policies that schedules choose from, prepared once.
+//! The requests, policies and workflows that scenarios choose from. They are prepared once, for all schedules.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -14,151 +14,197 @@ use melra_core::{
 };
 use serde_json::{Value, json};
 
-use crate::{Failure, run::graph::Graph, world};
+use crate::{Failure, run::graph::Graph};
 
 pub(crate) const WORKSPACE: &str = "/ws";
-/// How many distinct requests there are of each kind.
-const SLOTS: usize = 16;
-const GRAPHS: u64 = 256;
-pub(crate) const GRANT: &str = "meter";
-/// How many tasks a metered grant pays for.
-pub(crate) const ALLOWANCE: u64 = 2;
+/// The id of the one grant that a policy with a limit has.
+pub(crate) const GRANT_ID: &str = "meter";
+/// How many tasks a limited grant pays for.
+pub(crate) const TASKS_PER_GRANT: u64 = 2;
+/// The provider applies a request within this long, or never. Each request tells reconciliation so.
+pub(crate) const SETTLE_MS: u64 = 100;
+/// The hash of what every file change writes.
+pub(crate) const FILE_CONTENT_SHA256: &str = "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";
+
+const FILE_CONTENT: &str = "hello";
+const INTENTS_PER_KIND: usize = 16;
+const WORKFLOW_COUNT: u64 = 256;
+/// What each POST spends.
 const PRICE: u64 = 50;
 
+/// The sorts of request, which differ in how their outcome can be found out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: IntentKind
 pub(crate) enum Kind {
+    /// An HTTP GET.
     Read,
-    /// A change that only an operator can settle once its reply is lost.
+    /// An HTTP POST, which only an operator can settle once its reply is lost.
     Post,
+    /// A POST with a reconciliation predicate.
     Reconciled,
-    /// Reconciled, and verified by a second request.
+    /// A POST with a reconciliation predicate, whose success is also verified by a second request.
+    // RENAME: VerifiedRemotely
     Witnessed,
+    /// A file write.
     File,
-    /// Reconciled, and planned under an idempotency key.
+    /// A POST with a reconciliation predicate and an idempotency key.
     Keyed,
 }
 
 impl Kind {
     pub(crate) const ALL: [Self; 6] =
         [Self::Read, Self::Post, Self::Reconciled, Self::Witnessed, Self::File, Self::Keyed];
+
+    /// Whether MELRA looks for the effect itself, rather than believing the adapter.
+    pub(crate) fn is_verified_independently(self) -> bool {
+        matches!(self, Self::Witnessed | Self::File)
+    }
 }
 
+/// What limits a policy's grant to [`TASKS_PER_GRANT`] tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Meter {
+pub(crate) enum GrantLimit {
+    /// The policy has no grant.
     None,
     Operations,
     Money,
 }
 
-/// One thing that an agent wants done. Its name is its goal, and the last part of its URL or path.
+/// One thing that an agent wants done, however many tasks it takes. A change must take effect at most once.
 pub(crate) struct Intent {
+    /// The request's goal, which is also the last part of its URL or path.
     pub name: String,
     pub kind: Kind,
+    /// The request as JSON, for use in a workflow.
     pub document: Value,
     pub plan: Arc<Plan>,
     pub digests: Digests,
 }
 
-pub(crate) struct Regime {
+/// A policy, with the facts about it that the checks need.
+pub(crate) struct PolicyVariant {
     pub policy: Policy,
-    /// Whether changes are approved in advance.
-    pub standing: bool,
-    pub meter: Meter,
+    /// Whether all changes are approved in advance.
+    pub has_standing_approval: bool,
+    pub grant_limit: GrantLimit,
 }
 
+/// Everything that scenarios choose from.
 pub(crate) struct Catalog {
+    /// The intents of each kind in turn, in the order of [`Kind::ALL`].
     intents: Vec<Intent>,
-    pub regimes: Vec<Regime>,
+    /// For each [`GrantLimit`] in turn, a policy without a standing approval and a policy with one.
+    pub policy_variants: Vec<PolicyVariant>,
     pub graphs: Vec<Graph>,
 }
 
 impl Catalog {
     pub(crate) fn new() -> Result<Self, Failure> {
-        let mut catalog = Self { intents: Vec::new(), regimes: Vec::new(), graphs: Vec::new() };
-        for meter in [Meter::None, Meter::Operations, Meter::Money] {
-            catalog.regimes.extend([regime(meter, false)?, regime(meter, true)?]);
+        let mut policy_variants = Vec::new();
+        for grant_limit in [GrantLimit::None, GrantLimit::Operations, GrantLimit::Money] {
+            for has_standing_approval in [false, true] {
+                policy_variants.push(PolicyVariant::new(grant_limit, has_standing_approval)?);
+            }
         }
-        for index in 0..Kind::ALL.len() * SLOTS {
-            catalog.intents.push(intent(Kind::ALL[index / SLOTS], index, &catalog.regimes[0].policy)?);
+
+        let mut intents = Vec::new();
+        for index in 0..Kind::ALL.len() * INTENTS_PER_KIND {
+            intents.push(Intent::new(Kind::ALL[index / INTENTS_PER_KIND], index, &policy_variants[0].policy)?);
         }
-        catalog.graphs = (0..GRAPHS).map(|seed| Graph::draw(seed, &catalog)).collect::<Result<_, _>>()?;
+
+        let mut catalog = Self { intents, policy_variants, graphs: Vec::new() };
+        catalog.graphs = (0..WORKFLOW_COUNT).map(|seed| Graph::draw(seed, &catalog)).collect::<Result<_, _>>()?;
         Ok(catalog)
     }
 
-    pub(crate) fn intent(&self, kind: Kind, slot: usize) -> &Intent {
-        &self.intents[kind as usize * SLOTS + slot]
+    /// One of the distinct intents of a kind, counted from 0.
+    pub(crate) fn intent(&self, kind: Kind, number: usize) -> &Intent {
+        &self.intents[kind as usize * INTENTS_PER_KIND + number]
     }
 
+    /// The intent with this name, which ends in its index. Any other name panics, and so fails the schedule.
+    // RENAME: intent_named
     pub(crate) fn named(&self, name: &str) -> &Intent {
         let index = name.rsplit('-').next().and_then(|index| index.parse().ok());
         &self.intents[index.unwrap_or(usize::MAX)]
     }
+
+    pub(crate) fn policy_variant(&self, grant_limit: GrantLimit, has_standing_approval: bool) -> &PolicyVariant {
+        &self.policy_variants[grant_limit as usize * 2 + usize::from(has_standing_approval)]
+    }
 }
 
-fn intent(kind: Kind, index: usize, policy: &Policy) -> Result<Intent, Failure> {
-    let name = format!("{kind:?}-{index}").to_lowercase();
-    let url = format!("https://shop.example/{name}");
-    let spend = json!({"provider": "pay", "amount": PRICE, "currency": "EUR"});
-    let operation = match kind {
-        Kind::Read => json!({"kind": "http", "action": "request", "url": url}),
-        Kind::File => json!({"kind": "file", "action": "write", "path": name, "content": world::CONTENT}),
-        _ => json!({"kind": "http", "action": "request", "method": "POST", "url": url, "spend": spend}),
-    };
-    let exists = json!([
-        {"type": "http_resource_matches", "url": url, "path": "status", "value": 200, "settleMs": world::SETTLE_MS}
-    ]);
-    let mut document = json!({"goal": name, "operation": operation, "budget": {"maxDurationMs": 200}});
-    if matches!(kind, Kind::Reconciled | Kind::Witnessed | Kind::Keyed) {
-        document["reconciliation"] = exists.clone();
+impl Intent {
+    fn new(kind: Kind, index: usize, policy: &Policy) -> Result<Self, Failure> {
+        let name = format!("{kind:?}-{index}").to_lowercase();
+        let url = format!("https://shop.example/{name}");
+        let spend = json!({"provider": "pay", "amount": PRICE, "currency": "EUR"});
+        let operation = match kind {
+            Kind::Read => json!({"kind": "http", "action": "request", "url": url}),
+            Kind::File => json!({"kind": "file", "action": "write", "path": name, "content": FILE_CONTENT}),
+            _ => json!({"kind": "http", "action": "request", "method": "POST", "url": url, "spend": spend}),
+        };
+
+        let mut document = json!({"goal": name, "operation": operation, "budget": {"maxDurationMs": 200}});
+        let resource_exists = json!([
+            {"type": "http_resource_matches", "url": url, "path": "status", "value": 200, "settleMs": SETTLE_MS}
+        ]);
+        if matches!(kind, Kind::Reconciled | Kind::Witnessed | Kind::Keyed) {
+            document["reconciliation"] = resource_exists.clone();
+        }
+        match kind {
+            Kind::Witnessed => document["requiredEvidence"] = resource_exists,
+            Kind::Keyed => document["idempotencyKey"] = json!(name),
+            _ => {}
+        }
+
+        let request = Request::read(document.clone())?;
+        let Prepared { request, digests } = planning::prepare(request, None, policy, &PlaintextVault)?;
+        let plan = Arc::new(Plan { request, preview: None, mode: Default::default(), surveyed: None });
+        Ok(Self { name, kind, document, plan, digests })
     }
-    match kind {
-        Kind::Witnessed => document["requiredEvidence"] = exists,
-        Kind::Keyed => document["idempotencyKey"] = json!(name),
-        _ => {}
-    }
-    let Prepared { request, digests } = planning::prepare(Request::read(document.clone())?, None, policy, &ClearVault)?;
-    Ok(Intent {
-        name,
-        kind,
-        document,
-        plan: Arc::new(Plan { request, preview: None, mode: Default::default(), surveyed: None }),
-        digests,
-    })
 }
 
-fn regime(meter: Meter, standing: bool) -> Result<Regime, Failure> {
-    let mut rules = json!({"approvalTtlMs": 1000});
-    let mut grant = json!({"id": GRANT, "capability": "*", "effects": ["read", "mutate"]});
-    match meter {
-        Meter::None => {}
-        Meter::Operations => grant["maxOperations"] = json!(ALLOWANCE),
-        Meter::Money => grant["provider"] = json!({"name": "pay", "dailyMax": ALLOWANCE * PRICE}),
+impl PolicyVariant {
+    fn new(grant_limit: GrantLimit, has_standing_approval: bool) -> Result<Self, Failure> {
+        let mut grant = json!({"id": GRANT_ID, "capability": "*", "effects": ["read", "mutate"]});
+        match grant_limit {
+            GrantLimit::None => {}
+            GrantLimit::Operations => grant["maxOperations"] = json!(TASKS_PER_GRANT),
+            GrantLimit::Money => grant["provider"] = json!({"name": "pay", "dailyMax": TASKS_PER_GRANT * PRICE}),
+        }
+
+        let mut rules = json!({"approvalTtlMs": 1000});
+        if grant_limit != GrantLimit::None {
+            rules["capabilities"] = json!([grant]);
+        }
+        if has_standing_approval {
+            rules["autoApprove"] = json!([{"id": "all", "capability": "*"}]);
+        }
+
+        let rules =
+            Rules::parse(rules.to_string().as_bytes(), Path::new(WORKSPACE)).map_err(|error| error.to_string())?;
+        let policy = Policy { rules, ..Policy::built_in(WORKSPACE.into()) };
+        Ok(Self { policy, has_standing_approval, grant_limit })
     }
-    if meter != Meter::None {
-        rules["capabilities"] = json!([grant]);
-    }
-    if standing {
-        rules["autoApprove"] = json!([{"id": "all", "capability": "*"}]);
-    }
-    let rules = Rules::parse(rules.to_string().as_bytes(), Path::new(WORKSPACE)).map_err(|why| why.to_string())?;
-    Ok(Regime { policy: Policy { rules, ..Policy::built_in(WORKSPACE.into()) }, standing, meter })
 }
 
-/// Keeps no secrets, and costs next to nothing.
-pub(crate) struct ClearVault;
+/// A vault that keeps no secrets, and so costs next to nothing.
+pub(crate) struct PlaintextVault;
 
-impl Vault for ClearVault {
-    fn seal(&self, _: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
+impl Vault for PlaintextVault {
+    fn seal(&self, _label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         Ok(plain.into())
     }
 
-    fn open(&self, _: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
+    fn open(&self, _label: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
         Ok(sealed.into())
     }
 
     fn digest(&self, purpose: &str, data: &[u8]) -> String {
         let mut hasher = DefaultHasher::new();
         (purpose, data).hash(&mut hasher);
+        // A digest must have 64 hex digits.
         format!("{:016x}", hasher.finish()).repeat(4)
     }
 }

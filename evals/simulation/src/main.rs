@@ -1,19 +1,29 @@
-//! A deterministic simulation of the task machine and the workflow rules.
+//! A deterministic simulation of tasks and workflows under crashes, lost commits and unreliable messages.
 //!
 //! - A schedule is a pure function of its seed: it has no clock, thread or I/O of its own.
-//! - The decisions and the commits are the product's. The shells around them (`task`, `run`), the store and the
-//!   world are stand-ins, so this says nothing about the actors, the disk or the adapters.
+//! - The state machines, the commits and the drivers that handle conflicts and resends are the product's own. Their
+//!   hosts (`task`, `run`), the store and the world are stand-ins, so this says nothing about ractor, the disk or the
+//!   adapters.
 //! - Each scenario is played once as drawn, then again with a crash before and after each of its commits.
-//! - Every run also plays a shell that dispatches before it commits, and fails unless that is caught.
+//! - Every run also plays each flaw in `flaws`, and fails unless the checks catch all of them.
 
+mod adapters;
 mod callers;
 mod campaign;
 mod catalog;
 mod checks;
+mod commits;
+mod flaws;
+mod job;
+mod mailbox;
+mod observed;
+mod options;
 mod process;
+mod promise;
 mod report;
 mod rng;
 mod run;
+mod scenario;
 mod schedule;
 mod state;
 mod store;
@@ -22,19 +32,20 @@ mod world;
 
 use std::{io::Write, process::ExitCode, time::Instant};
 
+use campaign::Totals;
 use catalog::Catalog;
-use checks::Promise;
-use schedule::{Options, Seed};
+use flaws::{FLAW_CHECKS, FlawCheck, PlantedFlaw};
+use options::{Options, Seed};
 
+// RENAME: BoxError
 type Failure = Box<dyn std::error::Error>;
 
-const USAGE: &str = "usage: melra-simulation [--quick | --schedules N | --seed N [--flawed]]";
-const FULL: u64 = 1_000_000;
-const QUICK: u64 = 3_000;
-const FLAWED: u64 = 500;
+const USAGE: &str = "usage: melra-simulation [--quick | --schedules N | --seed N [--flawed | --flaw NAME]]";
+const FULL_SCHEDULES: u64 = 1_000_000;
+const QUICK_SCHEDULES: u64 = 3_000;
 
 fn main() -> ExitCode {
-    match obey(&mut std::io::stdout().lock()) {
+    match run_command(&mut std::io::stdout().lock()) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -44,43 +55,76 @@ fn main() -> ExitCode {
     }
 }
 
-/// Whether every promise was kept.
-fn obey(out: &mut impl Write) -> Result<bool, Failure> {
+/// Does what the command line asks, and returns whether it passed.
+fn run_command(out: &mut impl Write) -> Result<bool, Failure> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let number = |text: &str| text.parse::<u64>().map_err(|_| USAGE);
+    let parse_number = |text: &str| text.parse::<u64>().map_err(|_| USAGE);
+    let parse_seed = |text: &str| parse_number(text).map(Seed::from_number);
     let catalog = Box::leak(Box::new(Catalog::new()?));
+
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => prove(out, catalog, FULL),
-        ["--quick"] => prove(out, catalog, QUICK),
-        ["--schedules", count] => prove(out, catalog, number(count)?.max(1)),
-        ["--seed", seed] => replay(out, catalog, Seed::of(number(seed)?), false),
-        ["--seed", seed, "--flawed"] => replay(out, catalog, Seed::of(number(seed)?), true),
+        [] => run_campaigns(out, catalog, FULL_SCHEDULES),
+        ["--quick"] => run_campaigns(out, catalog, QUICK_SCHEDULES),
+        ["--schedules", count] => run_campaigns(out, catalog, parse_number(count)?.max(1)),
+        ["--seed", seed] => replay(out, catalog, parse_seed(seed)?, None),
+        ["--seed", seed, "--flawed"] => {
+            replay(out, catalog, parse_seed(seed)?, Some(PlantedFlaw::DispatchBeforeCommit))
+        }
+        ["--seed", seed, "--flaw", name] => {
+            replay(out, catalog, parse_seed(seed)?, Some(PlantedFlaw::from_name(name)?))
+        }
         _ => Err(USAGE.into()),
     }
 }
 
-fn prove(out: &mut impl Write, catalog: &'static Catalog, schedules: u64) -> Result<bool, Failure> {
-    let flawed = campaign::run(catalog, FLAWED, Options { flawed: true, traced: false })?;
+/// Plays each planted flaw, and then the sound code. Passes if every flaw is caught and the sound code keeps every
+/// promise.
+fn run_campaigns(out: &mut impl Write, catalog: &'static Catalog, schedules: u64) -> Result<bool, Failure> {
+    let mut flawed = Vec::new();
+    for check in FLAW_CHECKS {
+        let options = Options { flaw: Some(check.flaw), traced: false };
+        flawed.push((check, campaign::run(catalog, check.schedules, options)?));
+    }
+
     let began = Instant::now();
     let sound = campaign::run(catalog, schedules, Options::default())?;
     report::publish(out, &sound, &flawed, began.elapsed())?;
-    // The harm itself must be seen, and not only the missing claim that leads to it.
-    let caught = flawed.broken.get(&Promise::Once).and_then(|seeds| seeds.first());
-    match caught {
-        Some(seed) => writeln!(out, "To see the planted flaw repeat an effect: --seed {} --flawed", seed.number())?,
-        None => writeln!(out, "FAILED: the planted flaw was not caught")?,
+
+    let mut all_caught = true;
+    for (check, totals) in &flawed {
+        all_caught &= report_flaw(out, check, totals)?;
     }
-    if let Some(seed) = sound.broken.values().flatten().min() {
-        replay(out, catalog, *seed, false)?;
+
+    if let Some(seed) = sound.failing_seeds.values().flatten().min() {
+        replay(out, catalog, *seed, None)?;
     }
-    for (promise, seed) in sound.broken.iter().filter_map(|(promise, seeds)| Some((promise, seeds.first()?))) {
-        writeln!(out, "FAILED: {promise}; replay with --seed {}", seed.number())?;
+    for promise in sound.failing_seeds.keys() {
+        if let Some(seed) = sound.first_failing_seed(*promise) {
+            writeln!(out, "FAILED: {promise}; replay with --seed {}", seed.number())?;
+        }
     }
-    Ok(caught.is_some() && sound.broken.is_empty())
+    Ok(all_caught && sound.failing_seeds.is_empty())
 }
 
-fn replay(out: &mut impl Write, catalog: &'static Catalog, seed: Seed, flawed: bool) -> Result<bool, Failure> {
-    let outcome = schedule::play(catalog, seed, Options { flawed, traced: true });
+/// Prints how to watch a planted flaw do its harm, and returns whether the flaw was caught.
+fn report_flaw(out: &mut impl Write, check: &FlawCheck, totals: &Totals) -> Result<bool, Failure> {
+    let FlawCheck { name, must_break, .. } = check;
+    let Some(seed) = totals.first_failing_seed(*must_break) else {
+        writeln!(out, "FAILED: the planted flaw {name} was not caught")?;
+        return Ok(false);
+    };
+    writeln!(out, "To see a planted flaw break \"{must_break}\": --seed {} --flaw {name}", seed.number())?;
+    Ok(true)
+}
+
+/// Plays one schedule and prints its trace. Passes if no promise is broken.
+fn replay(
+    out: &mut impl Write,
+    catalog: &'static Catalog,
+    seed: Seed,
+    flaw: Option<PlantedFlaw>,
+) -> Result<bool, Failure> {
+    let outcome = schedule::play(catalog, seed, Options { flaw, traced: true });
     writeln!(out, "\nSeed {}\n{}\nViolations: {}", seed.number(), outcome.trace.join("\n"), outcome.violations.len())?;
     Ok(outcome.violations.is_empty())
 }

@@ -1,166 +1,198 @@
-//! Simulated processes: their jobs are futures, polled in the order of a simulated clock and dropped by a crash.
+//! Simulated processes and their scheduler.
+//!
+//! A process's jobs are futures. They are polled in the order of a simulated clock, and a crash drops them.
 
 use std::{
     future::{pending, poll_fn},
-    pin::Pin,
     sync::{Arc, Mutex, PoisonError},
     task::{Context, Poll, Waker},
 };
 
-use melra_core::{
-    store::{Commit, StoreError, Version},
-    time::Timestamp,
-};
+use melra_core::{id::ProcessId, time::Timestamp};
 
 use crate::{
-    checks::Promise,
-    rng::Rng,
-    state::{Seat, State},
+    job::{Job, NEVER},
+    mailbox::Mailbox,
+    promise::Promise,
+    state::{ProcessSlot, State},
 };
 
-const NEVER: Timestamp = Timestamp(i64::MAX);
-/// Far more than any schedule needs, so that one which spins is reported.
-const MOST_POLLS: usize = 200_000;
+/// This is far more than any schedule needs, so that one which spins is reported.
+const MAX_POLLS: usize = 200_000;
 
-pub(crate) struct Job {
-    seat: usize,
-    wake_at: Timestamp,
-    /// A caller who has not yet arrived outlives a crash, and finds the seat's next process.
-    begun: bool,
-    future: Pin<Box<dyn Future<Output = ()> + Send>>,
-}
-
-/// The lock is never contended. It is there because a workflow's `Host` must be `Sync`.
+/// A handle on one simulated process, and through it on the whole schedule's state.
 #[derive(Clone)]
 pub(crate) struct Process {
+    /// The lock is never contended. It is there because the product's host traits require `Sync`.
     state: Arc<Mutex<State>>,
+    /// The process's position among the state's slots.
+    // RENAME: slot
     pub seat: usize,
 }
 
-pub(crate) struct Landed {
-    pub version: Version,
-    /// It had to be sent again.
-    pub doubted: bool,
-}
-
 impl Process {
+    /// The process in the first slot of a new schedule.
     pub(crate) fn first(state: State) -> Self {
         Self { state: Arc::new(Mutex::new(state)), seat: 0 }
     }
 
-    pub(crate) fn any(&self) -> Self {
-        Self { state: self.state.clone(), seat: self.with(|state| state.rng.index(state.seats.len())) }
+    /// Draws one of the schedule's processes, which may be this one.
+    pub(crate) fn draw_process(&self) -> Self {
+        let slot = self.with(|state| state.rng.index(state.seats.len()));
+        Self { state: self.state.clone(), seat: slot }
     }
 
+    /// Gives `visit` the schedule's state. It must not call back into a process, which would deadlock.
+    // RENAME: with_state
     pub(crate) fn with<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
         visit(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Starts work that dies with this process.
-    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let seat = self.seat;
-        let future = Box::pin(work);
-        self.with(|state| state.spawned.push(Job { seat, wake_at: state.now, begun: true, future }));
+    pub(crate) fn id(&self) -> ProcessId {
+        self.with(|state| state.seats[self.seat].id)
     }
 
-    pub(crate) fn call_at(&self, wake_at: Timestamp, call: impl Future<Output = ()> + Send + 'static) {
-        self.with(|state| state.spawned.push(Job { seat: self.seat, wake_at, begun: false, future: Box::pin(call) }));
+    pub(crate) fn now(&self) -> Timestamp {
+        self.with(|state| state.now)
+    }
+
+    /// Starts a job that dies with this process.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let future = Box::pin(work);
+        let job = Job { slot: self.seat, wake_at: self.now(), awaits_notification: false, has_begun: true, future };
+        self.with(|state| state.new_jobs.push(job));
+    }
+
+    /// Has a call from outside arrive at `arrival`, at whichever process is in this slot by then.
+    pub(crate) fn schedule_call(&self, arrival: Timestamp, call: impl Future<Output = ()> + Send + 'static) {
+        let future = Box::pin(call);
+        let job = Job { slot: self.seat, wake_at: arrival, awaits_notification: false, has_begun: false, future };
+        self.with(|state| state.new_jobs.push(job));
     }
 
     pub(crate) async fn wait_until(&self, deadline: Timestamp) {
         poll_fn(|context| {
             self.with(|state| {
-                if state.now >= deadline && !state.dying {
+                if state.now >= deadline && !state.poll_requests.crashed {
                     return Poll::Ready(());
                 }
-                state.wake_at = state.wake_at.min(deadline);
-                // The lanes of a parallel node are polled only once woken.
-                context.waker().wake_by_ref();
-                Poll::Pending
+                request_wake(state, context, deadline)
             })
         })
         .await;
     }
 
+    /// Waits until `condition` gives a value, or returns `None` at `deadline`.
+    ///
+    /// Whoever makes the condition true must be in the same process, and call [`State::notify`].
+    pub(crate) async fn wait_for<T>(
+        &self,
+        deadline: Timestamp,
+        mut condition: impl FnMut(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        poll_fn(|context| {
+            self.with(|state| {
+                if !state.poll_requests.crashed {
+                    let value = condition(state);
+                    if value.is_some() || state.now >= deadline {
+                        return Poll::Ready(value);
+                    }
+                }
+                state.poll_requests.awaits_notification = true;
+                request_wake(state, context, deadline)
+            })
+        })
+        .await
+    }
+
+    // RENAME: sleep_ms
     pub(crate) async fn wait(&self, ms: u64) {
-        self.wait_until(self.with(|state| state.now.plus_ms(ms))).await;
+        self.wait_until(self.now().plus_ms(ms)).await;
     }
 
-    /// The time that a message takes, in which others get ahead.
+    /// Waits for as long as a message takes, in which time other jobs can get ahead.
+    // RENAME: message_delay
     pub(crate) async fn lag(&self) {
-        self.wait_until(self.with(State::arrival)).await;
+        self.wait_until(self.with(State::draw_arrival_time)).await;
     }
 
-    pub(crate) async fn crash(&self, when: &'static str) {
+    /// Puts a message in a mailbox of this process, and wakes its receiver.
+    pub(crate) fn post<T>(&self, mailbox: &Mailbox<T>, message: T) {
+        mailbox.push(message);
+        self.with(State::notify);
+    }
+
+    /// Waits for the next message in a mailbox.
+    pub(crate) async fn receive<T>(&self, mailbox: &Mailbox<T>) -> T {
+        match self.wait_for(NEVER, |_| mailbox.pop()).await {
+            Some(message) => message,
+            None => pending().await,
+        }
+    }
+
+    /// Kills this process, and so never returns. `occasion` is the crash's label in the report.
+    pub(crate) async fn crash(&self, occasion: &'static str) {
         self.with(|state| {
-            state.dying = true;
-            state.count(("crashes", when));
+            state.poll_requests.crashed = true;
+            state.count(("crashes", occasion));
             if state.store.steps().any(|(task, step)| step.compensates && !task.status().is_final()) {
                 state.count(("crashes", "of these, during an unwind"));
             }
-            state.note(|| format!("p{} CRASHES {when}", self.seat));
+            state.note(|| format!("p{} CRASHES {occasion}", self.seat));
         });
         pending().await
     }
 
-    async fn crash_point(&self, swept: &'static str, drawn: &'static str) {
-        let when = self.with(|state| {
-            state.outcome.crash_points += 1;
-            if state.outcome.crash_points != state.seed.crash_point {
-                return state.rng.percent(state.weather.crashes).then_some(drawn);
-            }
-            // The schedules of a scenario share only what came before their crash.
-            state.rng = Rng(state.rng.0 ^ state.seed.crash_point);
-            Some(swept)
-        });
-        if let Some(when) = when {
-            self.crash(when).await;
-        }
-    }
-
-    /// Sends a commit until an answer comes.
-    pub(crate) async fn commit(&self, commit: Commit) -> Result<Landed, StoreError> {
-        let mut doubted = false;
-        loop {
-            self.lag().await;
-            self.crash_point("before a commit, swept", "before a commit, at random").await;
-            if !self.with(|state| state.mishap("commit lost")) {
-                let version = self.with(|state| state.land(self.seat, &commit))?;
-                self.crash_point("after a commit, swept", "after a commit, at random").await;
-                self.lag().await;
-                if !self.with(|state| state.mishap("commit landed, reply lost")) {
-                    return Ok(Landed { version, doubted });
-                }
-            }
-            doubted = true;
-        }
-    }
-
     /// Runs the jobs of all processes until none is left.
-    pub(crate) fn run_all(&self) {
+    pub(crate) fn run_until_idle(&self) {
         let mut jobs = Vec::new();
-        for _ in 0..MOST_POLLS {
-            let next = self.with(|state| {
-                jobs.append(&mut state.spawned);
-                let next = (0..jobs.len()).min_by_key(|at| jobs[*at].wake_at)?;
-                (state.now, state.wake_at) = (state.now.max(jobs[next].wake_at), NEVER);
-                Some(next)
-            });
-            let Some(next) = next else { return };
-            let seat = jobs[next].seat;
-            let polled = jobs[next].future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-            self.with(|state| {
-                (jobs[next].begun, jobs[next].wake_at) = (true, state.wake_at);
-                if polled.is_ready() {
-                    jobs.swap_remove(next);
-                }
-                if std::mem::take(&mut state.dying) {
-                    jobs.append(&mut state.spawned);
-                    jobs.retain(|job| job.seat != seat || !job.begun);
-                    state.seats[seat] = Seat::new(&mut state.rng);
-                }
-            });
+        for _ in 0..MAX_POLLS {
+            self.with(|state| jobs.append(&mut state.new_jobs));
+            let Some(next) = (0..jobs.len()).min_by_key(|index| jobs[*index].wake_at) else { return };
+            if jobs[next].wake_at == NEVER {
+                return self.with(|state| state.require(Promise::Rests, false, || "a job waits forever".into()));
+            }
+            self.poll_job(&mut jobs, next);
         }
         self.with(|state| state.require(Promise::Rests, false, || "the processes never fall idle".into()));
     }
+
+    /// Moves the clock to a job's wake time, polls the job, and does what it asked of the scheduler.
+    fn poll_job(&self, jobs: &mut Vec<Job>, index: usize) {
+        let job = &mut jobs[index];
+        let slot = job.slot;
+        self.with(|state| state.now = state.now.max(job.wake_at));
+        let polled = job.future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+
+        let requests = self.with(|state| std::mem::take(&mut state.poll_requests));
+        job.has_begun = true;
+        job.wake_at = requests.wake_at;
+        job.awaits_notification = requests.awaits_notification;
+        if polled.is_ready() {
+            jobs.swap_remove(index);
+        }
+
+        if requests.crashed {
+            self.with(|state| jobs.append(&mut state.new_jobs));
+            jobs.retain(|job| job.slot != slot || !job.has_begun);
+            self.with(|state| {
+                state.seats[slot] = ProcessSlot::new(&mut state.rng);
+                // Whatever the dead process's jobs asked for as they were dropped is void.
+                state.poll_requests = Default::default();
+            });
+        } else if requests.notifies {
+            let now = self.now();
+            for job in jobs.iter_mut().filter(|job| job.slot == slot && job.awaits_notification) {
+                job.wake_at = now;
+            }
+        }
+    }
+}
+
+/// Asks the scheduler to poll the current job again no later than `deadline`.
+fn request_wake<T>(state: &mut State, context: &Context<'_>, deadline: Timestamp) -> Poll<T> {
+    state.poll_requests.wake_at = state.poll_requests.wake_at.min(deadline);
+    // The scheduler ignores wakers, but a combinator within a job polls only those of its futures that were woken.
+    context.waker().wake_by_ref();
+    Poll::Pending
 }

@@ -1,35 +1,90 @@
-//! A table for the terminal, and the same as JSON in a file.
+//! Prints a campaign's totals as a table, and writes the same as JSON to a file.
 
 use std::{fs, io::Write, path::Path, time::Duration};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
-use crate::{Failure, campaign::Totals, checks::PROMISES};
+use crate::{Failure, campaign::Totals, flaws::FlawCheck, promise::PROMISES};
 
-const FILE: &str = "target/evidence/simulation.json";
+/// Where the JSON goes, relative to the repository's root.
+const JSON_PATH: &str = "target/evidence/simulation.json";
 
-pub(crate) fn publish(out: &mut impl Write, sound: &Totals, flawed: &Totals, took: Duration) -> Result<(), Failure> {
-    let broken = |totals: &Totals, promise| totals.broken.get(promise).map_or(0, Vec::len) as u64;
-    let mut rows = vec![("total", "schedules", sound.schedules), ("total", "scenarios", sound.scenarios)];
-    rows.extend(sound.counts.iter().map(|((section, name), count)| (*section, *name, *count)));
-    rows.extend(PROMISES.iter().map(|(promise, text)| ("violations", *text, broken(sound, promise))));
-    rows.push(("planted flaw", "schedules", flawed.schedules));
-    let caught = PROMISES.iter().map(|(promise, text)| ("planted flaw breaks", *text, broken(flawed, promise)));
-    rows.extend(caught.filter(|(.., count)| *count > 0));
+/// One line of the table.
+struct Row {
+    section: &'static str,
+    name: String,
+    count: u64,
+}
 
-    let mut above = "";
-    for &(section, name, count) in &rows {
-        let heading = if std::mem::replace(&mut above, section) == section { "" } else { section };
-        writeln!(out, "{heading:<25}{name:<52}{count:>10}")?;
+impl Row {
+    fn new(section: &'static str, name: &str, count: u64) -> Self {
+        Self { section, name: name.into(), count }
     }
-    let seconds = took.as_secs_f64();
-    writeln!(out, "\n{seconds:.1} s, {:.0} schedules a second. Written to {FILE}", sound.schedules as f64 / seconds)?;
+}
 
-    let rows: Vec<_> = rows.iter().map(|row| json!({"section": row.0, "name": row.1, "count": row.2})).collect();
-    let first_seeds =
-        sound.broken.iter().map(|(it, seeds)| (it.to_string(), json!(seeds.first().map(|it| it.number()))));
-    let details = json!({"seconds": seconds, "failingSeeds": first_seeds.collect::<Map<String, Value>>()});
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(FILE);
-    file.parent().map(fs::create_dir_all).transpose()?;
-    Ok(fs::write(file, format!("{:#}\n", json!({"name": "simulation", "rows": rows, "details": details})))?)
+/// Reports on the sound code, which took `duration` to play, and on each planted flaw.
+pub(crate) fn publish(
+    out: &mut impl Write,
+    sound: &Totals,
+    flawed: &[(&FlawCheck, Totals)],
+    duration: Duration,
+) -> Result<(), Failure> {
+    let rows = build_rows(sound, flawed);
+    print_table(out, &rows)?;
+
+    let seconds = duration.as_secs_f64();
+    let rate = sound.schedules as f64 / seconds;
+    writeln!(out, "\n{seconds:.1} s, {rate:.0} schedules a second. Written to {JSON_PATH}")?;
+    write_json(&rows, sound, seconds)
+}
+
+fn build_rows(sound: &Totals, flawed: &[(&FlawCheck, Totals)]) -> Vec<Row> {
+    let mut rows =
+        vec![Row::new("total", "schedules", sound.schedules), Row::new("total", "scenarios", sound.scenarios)];
+    for (&(section, name), &count) in &sound.counts {
+        rows.push(Row::new(section, name, count));
+    }
+    for (promise, name) in PROMISES {
+        rows.push(Row::new("violations", name, sound.failure_count(promise)));
+    }
+
+    for (check, totals) in flawed {
+        rows.push(Row::new("planted flaw", &format!("{}, schedules", check.name), totals.schedules));
+        for (promise, name) in PROMISES {
+            let count = totals.failure_count(promise);
+            if count > 0 {
+                rows.push(Row::new("planted flaw breaks", name, count));
+            }
+        }
+    }
+    rows
+}
+
+/// Prints the rows, with each section's heading only on its first row.
+fn print_table(out: &mut impl Write, rows: &[Row]) -> Result<(), Failure> {
+    let mut previous_section = "";
+    for Row { section, name, count } in rows {
+        let heading = if *section == previous_section { "" } else { section };
+        writeln!(out, "{heading:<25}{name:<52}{count:>10}")?;
+        previous_section = section;
+    }
+    Ok(())
+}
+
+fn write_json(rows: &[Row], sound: &Totals, seconds: f64) -> Result<(), Failure> {
+    let rows: Vec<_> =
+        rows.iter().map(|row| json!({"section": row.section, "name": row.name, "count": row.count})).collect();
+    let mut failing_seeds = Map::new();
+    for &promise in sound.failing_seeds.keys() {
+        let first_seed = sound.first_failing_seed(promise).map(|seed| seed.number());
+        failing_seeds.insert(promise.to_string(), json!(first_seed));
+    }
+    let details = json!({"seconds": seconds, "failingSeeds": failing_seeds});
+    let document = json!({"name": "simulation", "rows": rows, "details": details});
+
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(JSON_PATH);
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    Ok(fs::write(path, format!("{document:#}\n"))?)
 }

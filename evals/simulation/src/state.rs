@@ -1,146 +1,171 @@
-//! All that one schedule consists of, and what is noted about it.
+//! The whole state of one schedule: its clock, processes, store and world, and what has been recorded about it.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use melra_core::{
     id::{ProcessId, TaskId},
-    task::machine::{Event, Meters, Setting},
+    request::Plan,
+    task::machine::{Meters, Setting},
     time::Timestamp,
 };
 
 use crate::{
-    catalog::{Catalog, ClearVault, Intent, Regime},
-    checks::{Promise, Witness},
-    process::Job,
+    catalog::{Catalog, PlaintextVault, PolicyVariant},
+    job::{Job, PollRequests},
+    mailbox::TaskMailbox,
+    observed::Observed,
+    options::{Options, Seed},
+    promise::Promise,
     rng::Rng,
-    schedule::{Options, Seed},
     store::Store,
     world::World,
 };
 
-const START: Timestamp = Timestamp(1_800_000_000_000);
+const START_TIME: Timestamp = Timestamp(1_800_000_000_000);
+/// A message that is late is delayed by less than this.
+const MAX_LATENESS_MS: u64 = 250;
 
-/// A place for a process. When one dies, another takes its seat at once.
-pub(crate) struct Seat {
+/// A place for one process. When the process crashes, a new one with a new id takes its slot at once.
+pub(crate) struct ProcessSlot {
     pub id: ProcessId,
-    /// The tasks that it has an attendant for, each with the orders that wait.
-    pub inboxes: BTreeMap<TaskId, Vec<Event>>,
+    /// The mailbox of each task that has an actor in this process.
+    pub task_actors: BTreeMap<TaskId, TaskMailbox>,
+    /// Whether this process has a coordinator for the schedule's run.
     pub coordinating: bool,
 }
 
-impl Seat {
+impl ProcessSlot {
     pub(crate) fn new(rng: &mut Rng) -> Self {
-        Self { id: ProcessId(rng.uuid()), inboxes: BTreeMap::new(), coordinating: false }
+        Self { id: ProcessId(rng.uuid()), task_actors: BTreeMap::new(), coordinating: false }
     }
 }
 
-/// How often each sort of fault strikes, in percent.
+/// How often each sort of fault happens, in percent.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Weather {
+pub(crate) struct FaultRates {
+    /// The chance that a process crashes at each crash point.
     pub crashes: u64,
+    /// The chance of each thing that can go wrong with a call, commit, timer or report.
     pub messages: u64,
-    pub world: u64,
+    /// The chance that a dispatch may meet something other than plain success.
+    pub dispatches: u64,
 }
 
-/// A row of the report: its section and its name.
-pub(crate) type Label = (&'static str, &'static str);
+/// Identifies a counter of the report by its section and its name.
+pub(crate) type CounterLabel = (&'static str, &'static str);
 
 /// What came of a schedule.
 #[derive(Default)]
 pub(crate) struct Outcome {
-    pub counts: Vec<Label>,
+    /// A label for each time that something was counted.
+    pub counts: Vec<CounterLabel>,
+    /// The promises that were broken, each with the details.
     pub violations: Vec<(Promise, String)>,
     pub trace: Vec<String>,
     /// How many times a process was about to commit, or just had.
     pub crash_points: u64,
 }
 
+/// Everything in one schedule. All of its processes share this.
 pub(crate) struct State {
     pub seed: Seed,
     pub options: Options,
     pub catalog: &'static Catalog,
-    pub regime: &'static Regime,
+    /// The policy under which all processes run.
+    pub variant: &'static PolicyVariant,
     pub rng: Rng,
     pub now: Timestamp,
-    pub weather: Weather,
-    pub seats: Vec<Seat>,
+    pub fault_rates: FaultRates,
+    // RENAME: slots
+    pub seats: Vec<ProcessSlot>,
     pub store: Store,
     pub world: World,
-    pub witness: Witness,
+    // RENAME: observed
+    pub witness: Observed,
     pub outcome: Outcome,
-    pub spawned: Vec<Job>,
-    /// Set by the job that is being polled: when to poll it again, and whether its process has died.
-    pub wake_at: Timestamp,
-    pub dying: bool,
+    /// The jobs that have been started and that the scheduler has not picked up yet.
+    pub new_jobs: Vec<Job>,
+    pub poll_requests: PollRequests,
 }
 
 impl State {
+    /// Creates the state of a schedule with two or three processes, and no faults yet.
     pub(crate) fn new(catalog: &'static Catalog, seed: Seed, options: Options) -> Self {
-        let mut rng = Rng(seed.scenario);
+        let mut rng = Rng::new(seed.scenario);
+        let process_count = 2 + rng.below(2);
         Self {
-            seats: (0..2 + rng.below(2)).map(|_| Seat::new(&mut rng)).collect(),
-            regime: &catalog.regimes[0],
+            seats: (0..process_count).map(|_| ProcessSlot::new(&mut rng)).collect(),
+            variant: &catalog.policy_variants[0],
             seed,
             options,
             catalog,
             rng,
-            now: START,
-            weather: Weather::default(),
+            now: START_TIME,
+            fault_rates: FaultRates::default(),
             store: Store::default(),
             world: World::default(),
-            witness: Witness::default(),
+            witness: Observed::default(),
             outcome: Outcome::default(),
-            spawned: Vec::new(),
-            wake_at: START,
-            dying: false,
+            new_jobs: Vec::new(),
+            poll_requests: PollRequests::default(),
         }
     }
 
     pub(crate) fn is_alive(&self, process: ProcessId) -> bool {
-        self.seats.iter().any(|seat| seat.id == process)
+        self.seats.iter().any(|slot| slot.id == process)
     }
 
-    pub(crate) fn decide<T>(
+    /// Calls `decide` with what the task state machine needs, as the process in `slot` would supply it.
+    pub(crate) fn with_transition_context<T>(
         &mut self,
-        seat: usize,
-        intent: &Intent,
+        slot: usize,
+        plan: &Arc<Plan>,
         meters: &Meters,
         decide: impl FnOnce(Setting<'_>) -> T,
     ) -> T {
         let rng = RefCell::new(&mut self.rng);
-        let policy = &self.regime.policy;
-        let me = self.seats[seat].id;
         let mint = || rng.borrow_mut().uuid();
-        decide(Setting { policy, vault: &ClearVault, me, now: self.now, mint: &mint, plan: &intent.plan, meters })
+        let me = self.seats[slot].id;
+        let policy = &self.variant.policy;
+        decide(Setting { policy, vault: &PlaintextVault, me, now: self.now, mint: &mint, plan, meters })
     }
 
-    /// Whether this fault strikes a message now.
-    pub(crate) fn mishap(&mut self, fault: &'static str) -> bool {
-        let strikes = self.rng.percent(self.weather.messages);
-        if strikes {
+    /// Has the jobs of the current process that are in `Process::wait_for` check their conditions again.
+    pub(crate) fn notify(&mut self) {
+        self.poll_requests.notifies = true;
+    }
+
+    /// Draws whether the named fault happens to a message now, and counts it if so.
+    pub(crate) fn draw_fault(&mut self, fault: &'static str) -> bool {
+        let happens = self.rng.percent(self.fault_rates.messages);
+        if happens {
             self.count(("messages", fault));
         }
-        strikes
+        happens
     }
 
-    /// When a message that is sent now arrives.
-    pub(crate) fn arrival(&mut self) -> Timestamp {
-        let late = if self.mishap("late") { self.rng.below(250) } else { 0 };
-        self.now.plus_ms(1 + self.rng.below(4) + late)
+    /// Draws when a message that is sent now arrives.
+    pub(crate) fn draw_arrival_time(&mut self) -> Timestamp {
+        let lateness_ms = if self.draw_fault("late") { self.rng.below(MAX_LATENESS_MS) } else { 0 };
+        self.now.plus_ms(1 + self.rng.below(4) + lateness_ms)
     }
 
-    pub(crate) fn count(&mut self, label: Label) {
+    /// Adds one to a counter of the report.
+    pub(crate) fn count(&mut self, label: CounterLabel) {
         self.outcome.counts.push(label);
     }
 
+    /// Adds a line to the trace. `line` is called only if a trace is being kept.
+    // RENAME: trace
     pub(crate) fn note(&mut self, line: impl FnOnce() -> String) {
         if self.options.traced {
-            self.outcome.trace.push(format!("{:>6} ms  {}", self.now.0 - START.0, line()));
+            self.outcome.trace.push(format!("{:>6} ms  {}", self.now.0 - START_TIME.0, line()));
         }
     }
 
-    pub(crate) fn require(&mut self, promise: Promise, kept: bool, detail: impl FnOnce() -> String) {
-        if !kept {
+    /// Records a violation of `promise` unless it is kept. The schedule goes on either way.
+    pub(crate) fn require(&mut self, promise: Promise, is_kept: bool, detail: impl FnOnce() -> String) {
+        if !is_kept {
             let detail = detail();
             self.note(|| format!("VIOLATION of \"{promise}\": {detail}"));
             self.outcome.violations.push((promise, detail));

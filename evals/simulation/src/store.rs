@@ -1,4 +1,4 @@
-//! The store that the processes share: real commits, applied in memory.
+//! The store that the simulated processes share. It applies the product's real commits, in memory.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,10 +9,10 @@ use melra_core::{
     audit::chain,
     id::{CommitId, TaskId},
     policy::Policy,
-    store::{Commit, Entry, Expect, StoreError, Version, Write},
+    store::{Commit, Entry, Version, Write},
     task::{
         Task,
-        machine::Meters,
+        draft::SharedRecordReadings,
         records::{Stored, key},
         step::StepOf,
     },
@@ -21,23 +21,16 @@ use melra_core::{
 use melra_workflows::Origin;
 use serde::de::DeserializeOwned;
 
-use crate::state::State;
-
+/// Ordered, versioned keys, with decoded copies of the records that are read most.
 #[derive(Default)]
 pub(crate) struct Store {
     entries: BTreeMap<String, Entry>,
-    landed: BTreeMap<CommitId, Version>,
+    /// The version of each commit that has landed, so that one which is sent again is applied once.
+    landed_commits: BTreeMap<CommitId, Version>,
     /// The task records, decoded once as they are written, oldest task first.
     pub tasks: Vec<Stored<Task>>,
-    /// What the stored events replay to.
+    /// The run that the stored events replay to.
     pub replayed: Option<Origin>,
-}
-
-/// Meters, with the versions at which they were read.
-#[derive(Default)]
-pub(crate) struct Readings {
-    pub meters: Meters,
-    pub versions: HashMap<String, Version>,
 }
 
 impl Store {
@@ -45,21 +38,26 @@ impl Store {
         self.entries.get(key)
     }
 
+    /// Decodes a record. One that cannot be decoded as a `T` counts as absent.
     pub(crate) fn read<T: DeserializeOwned>(&self, key: &str) -> Option<Stored<T>> {
         let Entry { version, value } = self.entry(key)?;
         Some(Stored { value: serde_json::from_slice(value).ok()?, version: *version })
     }
 
+    /// The keys that start with `prefix`, in order.
     pub(crate) fn keys<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a String> {
-        let from = self.entries.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        from.map(|(key, _)| key).take_while(move |key| key.starts_with(prefix))
+        let from_prefix = self.entries.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from_prefix.map(|(key, _)| key).take_while(move |key| key.starts_with(prefix))
     }
 
-    /// The tasks in an index.
+    /// The tasks in the index whose keys start with `prefix`.
+    // RENAME: tasks_in_index
     pub(crate) fn indexed(&self, prefix: &str) -> Vec<TaskId> {
         self.keys(prefix).filter_map(|key| key::task_in(key)).collect()
     }
 
+    /// A task with the version of its record.
+    // RENAME: stored_task
     pub(crate) fn stored(&self, id: TaskId) -> Option<&Stored<Task>> {
         self.tasks.iter().find(|stored| stored.value.id == id)
     }
@@ -68,71 +66,93 @@ impl Store {
         self.stored(id).map(|stored| &stored.value)
     }
 
+    /// All tasks, oldest first.
+    // RENAME: all_tasks
     pub(crate) fn all(&self) -> impl DoubleEndedIterator<Item = &Task> {
         self.tasks.iter().map(|stored| &stored.value)
     }
 
+    /// The tasks that are workflow steps.
     pub(crate) fn steps(&self) -> impl Iterator<Item = (&Task, StepOf)> {
         self.all().filter_map(|task| Some((task, task.step?)))
     }
 
     /// The newest task under an idempotency key, and the version of the key's record.
+    // RENAME: find_key_holder
     pub(crate) fn holder_of(&self, key: &str) -> Option<(Task, Version)> {
-        let Stored { value, version } = self.read(&key::idempotency(key))?;
-        Some((self.task(value)?.clone(), version))
+        let Stored { value: task_id, version } = self.read(&key::idempotency(key))?;
+        Some((self.task(task_id)?.clone(), version))
     }
 
-    pub(crate) fn readings(&self, policy: &Policy, step: Option<StepOf>, task: Option<&Task>) -> Readings {
-        let mut readings = Readings::default();
-        let Readings { meters, versions } = &mut readings;
-        meters.control = step.and_then(|step| self.noting(key::control(step.run), versions)).unwrap_or_default();
-        meters.circuit = task.and_then(|task| self.noting(key::circuit(task), versions));
+    /// Reads the records that a task shares with others. `task` is `None` while the task is being planned.
+    pub(crate) fn read_shared_records(
+        &self,
+        policy: &Policy,
+        step: Option<StepOf>,
+        task: Option<&Task>,
+    ) -> SharedRecordReadings {
+        let mut readings = SharedRecordReadings::default();
+        let SharedRecordReadings { meters, versions } = &mut readings;
+        if let Some(step) = step {
+            meters.control = self.read_noting_version(key::control(step.run), versions).unwrap_or_default();
+        }
+        if let Some(task) = task {
+            meters.circuit = self.read_noting_version(key::circuit(task), versions);
+        }
         for grant in &policy.rules.capabilities {
-            meters.usages.insert(grant.id.clone(), self.noting(key::usage(&grant.id), versions).unwrap_or_default());
+            let usage = self.read_noting_version(key::usage(&grant.id), versions).unwrap_or_default();
+            meters.usages.insert(grant.id.clone(), usage);
         }
         readings
     }
 
-    fn noting<T: DeserializeOwned>(&self, key: String, versions: &mut HashMap<String, Version>) -> Option<T> {
+    fn read_noting_version<T: DeserializeOwned>(
+        &self,
+        key: String,
+        versions: &mut HashMap<String, Version>,
+    ) -> Option<T> {
         let Stored { value, version } = self.read(&key)?;
         versions.insert(key, version);
         Some(value)
     }
 
-    fn write(&mut self, write: &Write, version: Version, now: Timestamp) {
+    /// The version that a commit was given, if it has landed.
+    pub(crate) fn version_of_commit(&self, id: CommitId) -> Option<Version> {
+        self.landed_commits.get(&id).copied()
+    }
+
+    /// The first key that is not at the version which the commit expects.
+    pub(crate) fn first_conflict<'a>(&self, commit: &'a Commit) -> Option<&'a str> {
+        let current_version = |key| self.entry(key).map(|entry| entry.version);
+        let stale = commit.expects.iter().find(|expect| current_version(&expect.key) != expect.version)?;
+        Some(&stale.key)
+    }
+
+    /// Records that a commit lands, and returns the version for its writes.
+    pub(crate) fn assign_version(&mut self, id: CommitId) -> Version {
+        let version = Version(self.landed_commits.len() as u64 + 1);
+        self.landed_commits.insert(id, version);
+        version
+    }
+
+    pub(crate) fn apply_write(&mut self, write: &Write, version: Version, now: Timestamp) {
         match write {
-            Write::Put { key, value } => self.entries.insert(key.clone(), Entry { version, value: value.clone() }),
-            Write::Delete { key } => self.entries.remove(key),
+            Write::Put { key, value } => {
+                self.entries.insert(key.clone(), Entry { version, value: value.clone() });
+            }
+            Write::Delete { key } => {
+                self.entries.remove(key);
+            }
             Write::Count { key, by, .. } => {
                 let sum = self.entry(key).and_then(Entry::count).unwrap_or(0) + by;
-                self.entries.insert(key.clone(), Entry { version, value: sum.to_be_bytes().into() })
+                self.entries.insert(key.clone(), Entry { version, value: sum.to_be_bytes().into() });
             }
             Write::Append { entry } => {
-                let appended = chain::append(self.entry(chain::TIP).map(|tip| &tip.value[..]), now, entry);
-                self.entries.extend(appended.into_iter().flatten().map(|(key, value)| (key, Entry { version, value })));
-                None
+                let tip = self.entry(chain::TIP).map(|tip| tip.value.as_slice());
+                for (key, value) in chain::append(tip, now, entry).into_iter().flatten() {
+                    self.entries.insert(key, Entry { version, value });
+                }
             }
-        };
-    }
-}
-
-impl State {
-    pub(crate) fn land(&mut self, seat: usize, commit: &Commit) -> Result<Version, StoreError> {
-        if let Some(version) = self.store.landed.get(&commit.id) {
-            return Ok(*version);
         }
-        let is_stale = |expect: &&Expect| self.store.entry(&expect.key).map(|entry| entry.version) != expect.version;
-        if let Some(Expect { key, .. }) = commit.expects.iter().find(is_stale) {
-            self.count(("races", "commits refused as stale"));
-            self.note(|| format!("p{seat} loses the race for {key:.20}"));
-            return Err(StoreError::Conflict { key: key.clone() });
-        }
-        let version = Version(self.store.landed.len() as u64 + 1);
-        self.store.landed.insert(commit.id, version);
-        for write in &commit.writes {
-            self.inspect(seat, write, version);
-            self.store.write(write, version, self.now);
-        }
-        Ok(version)
     }
 }

@@ -1,4 +1,4 @@
-//! The promises about tasks.
+//! Checks the promises about tasks.
 
 use melra_core::{
     id::TaskId,
@@ -10,63 +10,87 @@ use melra_core::{
     },
 };
 
-use super::Promise;
 use crate::{
-    catalog::{ALLOWANCE, GRANT, Intent, Kind, Meter},
+    catalog::{GRANT_ID, GrantLimit, Intent, Kind, TASKS_PER_GRANT},
+    promise::Promise,
     state::State,
 };
 
 impl State {
-    pub(crate) fn check_dispatch(&mut self, seat: usize, id: TaskId, intent: &Intent) {
+    fn has_limited_grant(&self) -> bool {
+        self.variant.grant_limit != GrantLimit::None
+    }
+
+    /// How many tasks have had an effect on the world.
+    fn count_tasks_with_effect(&self) -> u64 {
+        self.store.all().filter(|task| self.world.has_effect_of(task.id)).count() as u64
+    }
+
+    /// Checks that the process in `slot` has the stored claim and the approval that a dispatch needs.
+    pub(crate) fn check_dispatch(&mut self, slot: usize, id: TaskId, intent: &Intent) {
         let name = &intent.name;
         let is_change = intent.kind != Kind::Read;
-        if is_change || self.regime.meter != Meter::None {
-            let stored = self.store.task(id).map(|task| &task.phase);
-            let me = self.seats[seat].id;
-            let claimed = matches!(stored, Some(Phase::Running(claim)) if claim.owner == me);
-            self.require(Promise::Claimed, claimed, || format!("p{seat} dispatches {name} with no stored claim"));
+
+        // A read needs a claim only if it is charged to a grant.
+        if is_change || self.has_limited_grant() {
+            let stored_phase = self.store.task(id).map(|task| &task.phase);
+            let is_claimed = matches!(stored_phase, Some(Phase::Running(claim)) if claim.owner == self.seats[slot].id);
+            let detail = || format!("p{slot} dispatches {name} with no stored claim");
+            self.require(Promise::ClaimBeforeDispatch, is_claimed, detail);
         }
-        let approved = !is_change || self.regime.standing || self.witness.consents.contains(&id);
-        self.require(Promise::Approved, approved, || format!("nobody approved {name}"));
+
+        let is_approved = !is_change || self.variant.has_standing_approval || self.witness.approved_tasks.contains(&id);
+        self.require(Promise::ApprovalBeforeDispatch, is_approved, || format!("nobody approved {name}"));
     }
 
+    /// Checks that the effect which has just happened is no repeat, and is within the grant.
     pub(crate) fn check_effect(&mut self, intent: &Intent) {
         let times = self.world.effects.iter().filter(|effect| effect.intent.name == intent.name).count();
-        let once = times == 1 || intent.kind == Kind::Read;
-        self.require(Promise::Once, once, || format!("{} is applied {times} times", intent.name));
-        if self.regime.meter != Meter::None {
-            let paid_for = self.store.all().filter(|task| self.world.was_reached_by(task.id)).count() as u64;
-            self.require(Promise::WithinGrant, paid_for <= ALLOWANCE, || format!("it paid for {paid_for} tasks"));
+        let is_kept = times == 1 || intent.kind == Kind::Read;
+        self.require(Promise::AtMostOnce, is_kept, || format!("{} is applied {times} times", intent.name));
+
+        if self.has_limited_grant() {
+            let paid_for = self.count_tasks_with_effect();
+            self.require(Promise::WithinGrant, paid_for <= TASKS_PER_GRANT, || format!("it paid for {paid_for} tasks"));
         }
     }
 
-    /// What a caller is told must be on disk by then. That it stays there is checked on every write.
-    pub(crate) fn check_reply(&mut self, told: &Task) {
-        let stored = self.store.task(told.id);
-        let kept = stored.is_some_and(|stored| !told.status().is_final() || stored.phase == told.phase)
-            && told.receipt_ids.iter().all(|id| self.store.entry(&key::receipt(*id)).is_some());
-        self.require(Promise::Durable, kept, || format!("{} is reported {} unstored", told.goal(), told.status()));
+    /// Checks that what a caller is told is in the store by then. That it stays there is checked on every write.
+    pub(crate) fn check_reply(&mut self, reported: &Task) {
+        let status = reported.status();
+        let stored = self.store.task(reported.id);
+        let is_stored = stored.is_some_and(|stored| !status.is_final() || stored.phase == reported.phase);
+        let has_receipts = reported.receipt_ids.iter().all(|id| self.store.entry(&key::receipt(*id)).is_some());
+        let detail = || format!("{} is reported {status} unstored", reported.goal());
+        self.require(Promise::Durable, is_stored && has_receipts, detail);
     }
 
-    pub(super) fn task_written(&mut self, seat: usize, task: Task, version: Version) {
+    /// Checks a task's new record against its last one, and keeps the decoded copy for the store.
+    pub(super) fn check_task_write(&mut self, slot: usize, task: Task, version: Version) {
         let name = task.goal();
         let status = task.status();
-        self.note(|| format!("p{seat} commits {name}: {status} {}", task.notes.error.as_deref().unwrap_or_default()));
+        self.note(|| format!("p{slot} commits {name}: {status} {}", task.notes.error.as_deref().unwrap_or_default()));
+
         let before = self.store.task(task.id);
-        let was = before.map(Task::status);
+        let old_status = before.map(Task::status);
         let keeps_receipts = before.is_none_or(|before| task.receipt_ids.starts_with(&before.receipt_ids));
-        self.require(Promise::Final, !was.is_some_and(Status::is_final), || format!("{name} changes after {was:?}"));
+        let was_final = old_status.is_some_and(Status::is_final);
+        self.require(Promise::Final, !was_final, || format!("{name} changes after {old_status:?}"));
         self.require(Promise::Durable, keeps_receipts, || format!("{name} loses a receipt"));
-        if status == Status::Running && was != Some(status) && task.is_change() && task.step.is_some() {
+
+        let is_claim = status == Status::Running && old_status != Some(Status::Running);
+        if is_claim && task.is_change() && task.step.is_some() {
             self.step_claimed(&task);
         }
+
+        self.witness.changes += 1;
         if status.is_final() {
             self.witness.ends.push((task.id, self.now));
+            if old_status == Some(Status::RecoveryRequired) {
+                self.count(("parked tasks settled as", status.name()));
+            }
         }
-        if was == Some(Status::RecoveryRequired) && status.is_final() {
-            self.count(("parked tasks settled as", status.name()));
-        }
-        self.witness.changes += 1;
+
         let stored = Stored { value: task, version };
         match self.store.tasks.iter_mut().find(|known| known.value.id == stored.value.id) {
             Some(known) => *known = stored,
@@ -74,44 +98,57 @@ impl State {
         }
     }
 
-    pub(crate) fn check_tasks_at_rest(&mut self) {
+    /// Checks every task, the indexes and the grant's usage at the end of a schedule.
+    pub(crate) fn check_final_tasks(&mut self) {
+        // The tasks are taken out for a moment, because recording a violation borrows the whole state.
         let tasks = std::mem::take(&mut self.store.tasks);
-        tasks.iter().for_each(|stored| self.check_task_at_rest(&stored.value));
-        for &status in Status::ALL {
-            let actual = tasks.iter().filter(|stored| stored.value.status() == status).count();
-            let tally = self.store.entry(&key::tally(status)).and_then(Entry::count).unwrap_or(0);
-            let agrees = tally == actual as i64 && self.store.keys(&key::by_status(status)).count() == actual;
-            self.require(Promise::Indexed, agrees, || format!("{actual} tasks are {status}, and the tally is {tally}"));
-        }
-        if self.regime.meter != Meter::None {
-            let drawn = self.store.read::<Usage>(&key::usage(GRANT)).map_or(0, |usage| usage.value.operations);
-            let used = tasks.iter().filter(|stored| self.world.was_reached_by(stored.value.id)).count() as u64;
-            let within = (used..=ALLOWANCE).contains(&drawn);
-            self.require(Promise::WithinGrant, within, || format!("{used} tasks used it, and {drawn} drew on it"));
+        for stored in &tasks {
+            self.check_final_task(&stored.value);
         }
         self.store.tasks = tasks;
+
+        for &status in Status::ALL {
+            let actual = self.store.all().filter(|task| task.status() == status).count();
+            let tally = self.store.entry(&key::tally(status)).and_then(Entry::count).unwrap_or(0);
+            let indexed = self.store.keys(&key::by_status(status)).count();
+            let agree = tally == actual as i64 && indexed == actual;
+            let detail = || format!("{actual} tasks are {status}, and the tally is {tally}");
+            self.require(Promise::IndexesAgree, agree, detail);
+        }
+
+        if self.has_limited_grant() {
+            let charged = self.store.read::<Usage>(&key::usage(GRANT_ID)).map_or(0, |usage| usage.value.operations);
+            let used = self.count_tasks_with_effect();
+            let is_within = (used..=TASKS_PER_GRANT).contains(&charged);
+            self.require(Promise::WithinGrant, is_within, || format!("{used} tasks used it, and {charged} drew on it"));
+        }
     }
 
-    fn check_task_at_rest(&mut self, task: &Task) {
+    /// Checks that a task's last status tells the truth about the world, and that the task has its records.
+    fn check_final_task(&mut self, task: &Task) {
         let intent = self.catalog.named(task.goal());
         let status = task.status();
-        let reached = self.world.was_reached_by(task.id);
-        let (promise, kept) = match status {
-            Status::VerifiedSuccess => (Promise::TrueSuccess, reached),
-            Status::Running | Status::Verifying | Status::WaitingUser => (Promise::Rests, false),
-            Status::RecoveryRequired => (
-                Promise::Settles,
-                intent.kind == Kind::Post || intent.kind == Kind::File && !self.world.meddlings.is_empty(),
-            ),
-            // It says that the change was sent, and no more.
-            Status::Partial => (Promise::TrueSuccess, matches!(intent.kind, Kind::Witnessed | Kind::File)),
-            _ => (Promise::TrueFailure, !reached || intent.kind == Kind::Read),
-        };
-        self.require(promise, kept, || format!("{} rests as {status}; effect: {reached}", intent.name));
-        let certified =
-            !status.is_final() || key::current_certificate(task).is_some_and(|key| self.store.entry(&key).is_some());
-        let receipted = !(reached && task.is_change() && task.receipt_ids.is_empty());
-        self.require(Promise::Durable, certified && receipted, || format!("{} lacks its papers", intent.name));
+        let has_effect = self.world.has_effect_of(task.id);
+
+        let detail = || format!("{} rests as {status}; effect: {has_effect}", intent.name);
+        match status {
+            Status::VerifiedSuccess => self.require(Promise::TrueSuccess, has_effect, detail),
+            Status::Running | Status::Verifying | Status::WaitingUser => self.require(Promise::Rests, false, detail),
+            Status::RecoveryRequired => {
+                let is_overwritten_file = intent.kind == Kind::File && self.world.were_files_overwritten();
+                let needs_operator = intent.kind == Kind::Post || is_overwritten_file;
+                self.require(Promise::ReconcilesUnaided, needs_operator, detail);
+            }
+            // This status says only that the change was sent, and that MELRA could not confirm it.
+            Status::Partial => self.require(Promise::TrueSuccess, intent.kind.is_verified_independently(), detail),
+            _ => self.require(Promise::NoFalseFailure, !has_effect || intent.kind == Kind::Read, detail),
+        }
+
+        let has_certificate = key::current_certificate(task).is_some_and(|key| self.store.entry(&key).is_some());
+        let lacks_certificate = status.is_final() && !has_certificate;
+        let lacks_receipt = has_effect && task.is_change() && task.receipt_ids.is_empty();
+        let detail = || format!("{} lacks its receipt or certificate", intent.name);
+        self.require(Promise::Durable, !lacks_certificate && !lacks_receipt, detail);
         self.count(("tasks at rest", status.name()));
     }
 }

@@ -1,0 +1,67 @@
+//! The mistakes that every run plants on purpose, to prove that the checks would catch them.
+
+use melra_core::task::driver::DriverFlaw;
+
+use crate::promise::Promise;
+
+/// A deliberate mistake, which is made throughout a schedule.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PlantedFlaw {
+    /// The task's host sends a change as soon as its claim is decided, before the claim is committed.
+    DispatchBeforeCommit,
+    /// A mistake inside the shipped task driver.
+    TaskDriver(DriverFlaw),
+}
+
+/// How a flaw is played, and what counts as catching it.
+pub(crate) struct FlawCheck {
+    pub flaw: PlantedFlaw,
+    /// The flaw's name in the report and after `--flaw`.
+    pub name: &'static str,
+    /// The promise that some schedule must break. It names the harm itself, and not only a step that leads to it.
+    pub must_break: Promise,
+    /// How many schedules are played with the flaw, at least.
+    pub schedules: u64,
+    /// Whether every scenario is a workflow's, because the flaw could show in no other.
+    pub workflows_only: bool,
+}
+
+pub(crate) const FLAW_CHECKS: &[FlawCheck] = &[
+    FlawCheck {
+        flaw: PlantedFlaw::DispatchBeforeCommit,
+        name: "dispatch-before-commit",
+        must_break: Promise::AtMostOnce,
+        schedules: 500,
+        workflows_only: false,
+    },
+    FlawCheck {
+        flaw: PlantedFlaw::TaskDriver(DriverFlaw::IgnoresVersionConflict),
+        name: "ignore-version-conflict",
+        must_break: Promise::AtMostOnce,
+        schedules: 500,
+        workflows_only: false,
+    },
+    FlawCheck {
+        flaw: PlantedFlaw::TaskDriver(DriverFlaw::TrustsUnconfirmedCommit),
+        name: "trust-unconfirmed-commit",
+        must_break: Promise::AtMostOnce,
+        schedules: 500,
+        workflows_only: false,
+    },
+];
+
+impl PlantedFlaw {
+    /// Finds a flaw by its name. The error lists the names.
+    pub(crate) fn from_name(name: &str) -> Result<Self, String> {
+        if let Some(check) = FLAW_CHECKS.iter().find(|check| check.name == name) {
+            return Ok(check.flaw);
+        }
+        let names: Vec<_> = FLAW_CHECKS.iter().map(|check| check.name).collect();
+        Err(format!("the planted flaws are {}", names.join(", ")))
+    }
+
+    /// See [`FlawCheck::workflows_only`].
+    pub(crate) fn needs_workflows(self) -> bool {
+        FLAW_CHECKS.iter().any(|check| check.flaw == self && check.workflows_only)
+    }
+}

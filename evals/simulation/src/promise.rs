@@ -1,0 +1,60 @@
+//! The promises that every schedule must keep.
+
+use std::fmt;
+
+/// One thing that must hold however processes crash and messages go astray. [`PROMISES`] words each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Promise {
+    AtMostOnce,
+    ClaimBeforeDispatch,
+    ApprovalBeforeDispatch,
+    // RENAME: NoFalseSuccess
+    TrueSuccess,
+    NoFalseFailure,
+    Durable,
+    // RENAME: FinalNeverChanges
+    Final,
+    WithinGrant,
+    ReconcilesUnaided,
+    IndexesAgree,
+    // RENAME: NoClaimAfterHalt
+    Halts,
+    KnownBeforeRollback,
+    // RENAME: RollbackNewestFirst
+    NewestFirst,
+    // RENAME: RollbackExact
+    Unwound,
+    // RENAME: LogReplays
+    Replays,
+    // RENAME: Terminates
+    Rests,
+    CrashPointReached,
+}
+
+/// Each promise with its name in the report.
+pub(crate) const PROMISES: [(Promise, &str); 17] = [
+    (Promise::AtMostOnce, "no effect twice"),
+    (Promise::ClaimBeforeDispatch, "no change without a durable claim"),
+    (Promise::ApprovalBeforeDispatch, "no change without an approval"),
+    (Promise::TrueSuccess, "no false success"),
+    (Promise::NoFalseFailure, "no false \"not applied\""),
+    (Promise::Durable, "nothing acknowledged is lost"),
+    (Promise::Final, "final statuses, receipts and events never change"),
+    (Promise::WithinGrant, "no grant is overspent"),
+    (Promise::ReconcilesUnaided, "what can be reconciled settles unaided"),
+    (Promise::IndexesAgree, "indexes and tallies agree with the tasks"),
+    (Promise::Halts, "no change is claimed after a halt"),
+    (Promise::KnownBeforeRollback, "no rollback while an outcome is unknown"),
+    (Promise::NewestFirst, "rollback goes newest first"),
+    (Promise::Unwound, "a failed run undoes what it applied, and only that"),
+    (Promise::Replays, "the log replays to the run"),
+    (Promise::Rests, "everything comes to rest"),
+    (Promise::CrashPointReached, "each swept crash point is reached"),
+];
+
+impl fmt::Display for Promise {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entry = PROMISES.iter().find(|(promise, _)| promise == self);
+        out.write_str(entry.map_or("", |(_, name)| name))
+    }
+}

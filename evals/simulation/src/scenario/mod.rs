@@ -1,0 +1,9 @@
+//! The two sorts of scenario. Each draws calls and fault rates, plays them, lets things settle without faults, and
+//! checks what is left.
+
+mod phases;
+mod tasks;
+mod workflow;
+
+pub(crate) use tasks::play_tasks;
+pub(crate) use workflow::play_workflow;

@@ -1,0 +1,44 @@
+//! Recovery's sweep over the tasks, in the place of the recovery actor.
+
+use melra_core::{
+    id::{ProcessId, TaskId},
+    task::{
+        driver::Order,
+        machine::Event,
+        records::{Open, key},
+    },
+};
+
+use crate::{process::Process, state::State};
+
+impl Process {
+    /// Makes one sweep. It finds its work through the indexes alone, so a task that they miss is never settled.
+    pub(crate) async fn recover_tasks(&self) {
+        let me = self.id();
+        for (id, event) in self.with(|state| find_unattended_tasks(state, me)) {
+            // The next sweep tries a task again that could not be written now.
+            let _ = self.order(id, Order::Tell(Box::new(event))).await;
+        }
+    }
+}
+
+/// Finds the tasks that are overdue, may be abandoned or require recovery, each with the event to send it.
+fn find_unattended_tasks(state: &State, me: ProcessId) -> Vec<(TaskId, Event)> {
+    let store = &state.store;
+    let mut events = Vec::new();
+
+    let end_of_overdue = format!("{}{}", key::DUE, state.now.plus_ms(1).sortable());
+    let overdue = store.keys(key::DUE).filter(|key| **key < end_of_overdue).filter_map(|key| key::task_in(key));
+    events.extend(overdue.map(|id| (id, Event::Ticked)));
+
+    for key in store.keys(&key::open(&state.variant.policy.place())) {
+        let Some(id) = key::task_in(key) else { continue };
+        match store.read(key).map(|stored| stored.value) {
+            // Only the task's driver knows whether this process is still working on a claim of its own.
+            Some(Open::OwnedBy(owner)) if owner == me || !state.is_alive(owner) => events.push((id, Event::Ticked)),
+            Some(Open::OwnedBy(_)) => {}
+            Some(Open::Parked) | None => events.push((id, Event::ReconcileAsked { by_caller: false })),
+        }
+    }
+    events
+}
