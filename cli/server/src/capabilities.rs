@@ -1,22 +1,23 @@
-//! What `melra_capabilities` says.
+//! The replies of `melra_capabilities`: an overview of the server and its policy, or the description of one topic.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use melra_actors::Kernel;
 use melra_core::{
     evidence::Predicate,
     input::full_schema,
-    operation::{ActionFields, Kind, OperationFields, Trait},
-    policy::{CircuitBreaker, Mode, Mutations, Popups, Sandbox, UNSAFE_LOCAL_WARNING},
+    operation::{ActionFields, Kind, Trait},
+    policy::{CircuitBreaker, Mode, Mutations, Policy, Popups, Sandbox, UNSAFE_LOCAL_WARNING},
     refusal::Refusal,
     task::approval::Channel,
 };
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{harness::HarnessTool, tools::Tool};
 
+/// The reply to a call that names no topic.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Overview<'a> {
@@ -24,22 +25,26 @@ pub(crate) struct Overview<'a> {
     version: &'static str,
     protocol_version: &'static str,
     tools: Vec<&'static str>,
+    /// The actions of each kind that has an adapter.
     operations: BTreeMap<Kind, Vec<&'static str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     mcp_servers: Vec<&'a String>,
+    /// The verifiers that `custom` evidence may name.
     custom_evidence: Vec<String>,
     workflow_nodes: &'static [&'static str],
     policy: PolicySummary<'a>,
 }
 
+/// The parts of the policy that an agent may see. Grants are only counted, and credentials only named.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct PolicySummary<'a> {
     version: &'a str,
     digest: &'a str,
-    workspace_root: std::borrow::Cow<'a, str>,
+    workspace_root: Cow<'a, str>,
     mode: Mode,
     default_posture: &'static str,
+    /// Whether unsafe-local mode is on.
     unhinged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     unhinged_warning: Option<&'static str>,
@@ -56,6 +61,7 @@ struct PolicySummary<'a> {
     credentials: Vec<&'a String>,
     popups: Popups,
     sandbox: Sandbox<'a>,
+    /// The channel through which approvals must come.
     approvals: Channel,
     max_pending_approvals: u32,
     pending_approvals: u64,
@@ -63,15 +69,35 @@ struct PolicySummary<'a> {
     telemetry: &'static str,
 }
 
-pub(crate) fn tool_names(harness_tools: bool) -> Vec<&'static str> {
-    let plain = HarnessTool::ALL.iter().filter(|_| harness_tools).map(|tool| tool.name());
-    Tool::ALL.iter().map(|tool| tool.name()).chain(plain).collect()
+/// The names of the tools that the server offers.
+pub(crate) fn tool_names(with_harness_tools: bool) -> Vec<&'static str> {
+    let mut names: Vec<_> = Tool::ALL.iter().map(|tool| tool.name()).collect();
+    if with_harness_tools {
+        names.extend(HarnessTool::ALL.iter().map(|tool| tool.name()));
+    }
+    names
 }
 
-pub(crate) async fn overview(kernel: &Kernel, harness_tools: bool) -> Result<Overview<'_>, Refusal> {
+/// Builds the reply to a call that names no topic.
+pub(crate) async fn overview(kernel: &Kernel, with_harness_tools: bool) -> Result<Overview<'_>, Refusal> {
+    let pending_approvals = kernel.pending_approvals().await?;
     let policy = kernel.policy();
-    let rules = &kernel.policy().rules;
-    let policy = PolicySummary {
+    Ok(Overview {
+        product: "MELRA",
+        version: melra_core::VERSION,
+        protocol_version: melra_core::CONTRACT_VERSION,
+        tools: tool_names(with_harness_tools),
+        operations: kernel.kinds().into_iter().map(|kind| (kind, kind.actions())).collect(),
+        mcp_servers: policy.rules.mcp_servers.keys().collect(),
+        custom_evidence: kernel.verifiers(),
+        workflow_nodes: melra_workflows::NodeKind::NAMES,
+        policy: summarise_policy(policy, pending_approvals),
+    })
+}
+
+fn summarise_policy(policy: &Policy, pending_approvals: u64) -> PolicySummary<'_> {
+    let rules = &policy.rules;
+    PolicySummary {
         version: &rules.version,
         digest: &policy.digest,
         workspace_root: policy.workspace.to_string_lossy(),
@@ -94,78 +120,88 @@ pub(crate) async fn overview(kernel: &Kernel, harness_tools: bool) -> Result<Ove
         sandbox: rules.sandbox(),
         approvals: rules.mode.into(),
         max_pending_approvals: rules.max_pending_approvals,
-        pending_approvals: kernel.pending_approvals().await?,
+        pending_approvals,
         max_calls_per_minute: rules.max_calls_per_minute,
         telemetry: "off",
-    };
-    Ok(Overview {
-        product: "MELRA",
-        version: melra_core::VERSION,
-        protocol_version: melra_core::CONTRACT_VERSION,
-        tools: tool_names(harness_tools),
-        operations: kernel.kinds().into_iter().map(|kind| (kind, kind.actions())).collect(),
-        mcp_servers: rules.mcp_servers.keys().collect(),
-        custom_evidence: kernel.verifiers(),
-        workflow_nodes: melra_workflows::NodeKind::NAMES,
-        policy,
-    })
+    }
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+/// What a caller can ask to have described. On the wire a topic is its name.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) enum Topic {
-    File,
-    Terminal,
-    Http,
-    Memory,
-    Browser,
-    Computer,
-    Mcp,
-    System,
+    Operation(Kind),
     Evidence,
     Workflow,
 }
 
+/// The reply to a call that names a topic.
 #[derive(Serialize)]
 pub(crate) struct Description {
-    describe: Topic,
+    /// The name of the topic.
+    describe: &'static str,
     schema: Value,
-    /// For a kind of operation, the fields that each action takes.
+    /// The fields that each action takes, if the topic is a kind of operation.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     actions: BTreeMap<&'static str, Vec<&'static str>>,
     example: Value,
 }
 
 impl Topic {
+    /// Every topic, in the order in which the tool's schema lists them.
+    fn all() -> impl Iterator<Item = Self> {
+        let kinds = Kind::IN_SCHEMA_ORDER.iter().copied().map(Self::Operation);
+        kinds.chain([Self::Evidence, Self::Workflow])
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Operation(kind) => kind.name(),
+            Self::Evidence => "evidence",
+            Self::Workflow => "workflow",
+        }
+    }
+
     pub(crate) fn describe(self) -> Description {
-        let operation = |example: Value| {
-            let all = full_schema::<OperationFields>();
-            let mut kinds = all["oneOf"].as_array().into_iter().flatten();
-            let schema = kinds.find(|schema| schema["properties"]["kind"]["const"] == example["kind"]);
-            (schema.cloned().unwrap_or_default(), example)
-        };
-        let (schema, example) = match self {
-            Self::File => {
-                operation(json!({"kind": "file", "action": "write", "path": "notes.md", "content": "Done.\n"}))
-            }
-            Self::Terminal => {
-                operation(json!({"kind": "terminal", "action": "run", "command": "git", "args": ["status"]}))
-            }
-            Self::Http => operation(json!({"kind": "http", "action": "request", "url": "https://example.com/"})),
-            Self::Memory => operation(json!({"kind": "memory", "action": "put", "key": "tests", "value": "npm test"})),
-            Self::Browser => operation(json!({"kind": "browser", "action": "navigate", "url": "https://example.com/"})),
-            Self::Computer => operation(json!({"kind": "computer", "action": "inspect"})),
-            Self::Mcp => operation(json!({
-                "kind": "mcp", "action": "call", "server": "files", "tool": "read_text_file", "arguments": {"path": "notes.md"},
-            })),
-            Self::System => operation(json!({"kind": "system", "action": "info"})),
-            Self::Workflow => (melra_workflows::full_definition_schema(), workflow_example()),
-            Self::Evidence => {
-                (full_schema::<Predicate>(), json!({"type": "file_contains", "path": "notes.md", "text": "Done"}))
-            }
-        };
-        let kind = example["kind"].as_str().and_then(|kind| kind.parse().ok());
-        Description { describe: self, schema, actions: kind.map(fields_by_action).unwrap_or_default(), example }
+        match self {
+            Self::Operation(kind) => Description {
+                describe: self.name(),
+                schema: kind.schema().clone(),
+                actions: fields_by_action(kind),
+                example: kind.example().clone(),
+            },
+            Self::Evidence => Description {
+                describe: self.name(),
+                schema: full_schema::<Predicate>(),
+                actions: BTreeMap::new(),
+                example: json!({"type": "file_contains", "path": "notes.md", "text": "Done"}),
+            },
+            Self::Workflow => Description {
+                describe: self.name(),
+                schema: melra_workflows::full_definition_schema(),
+                actions: BTreeMap::new(),
+                example: workflow_example(),
+            },
+        }
+    }
+}
+
+impl TryFrom<String> for Topic {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        Self::all().find(|topic| topic.name() == name).ok_or("unknown topic")
+    }
+}
+
+impl JsonSchema for Topic {
+    fn schema_name() -> Cow<'static, str> {
+        "Topic".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let names: Vec<_> = Self::all().map(Self::name).collect();
+        json_schema!({"type": "string", "enum": names})
     }
 }
 
@@ -174,6 +210,7 @@ fn fields_by_action(kind: Kind) -> BTreeMap<&'static str, Vec<&'static str>> {
     actions.map(|fields| (fields.action, fields.names().collect())).collect()
 }
 
+/// A small workflow that shows a parameter, a dependency, a reference to a result and a compensation.
 fn workflow_example() -> Value {
     let request = |goal: &str, operation: Value| json!({"goal": goal, "operation": operation});
     let info = request("Look at this machine", json!({"kind": "system", "action": "info"}));
