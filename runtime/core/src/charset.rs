@@ -5,6 +5,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Serialize};
 
+/// The character with which a file may begin in order to declare its charset.
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// One of the WHATWG Encoding Standard's encodings.
@@ -12,6 +13,7 @@ pub const BYTE_ORDER_MARK: char = '\u{feff}';
 #[serde(into = "String", try_from = "String")]
 pub struct Charset(&'static Encoding);
 
+/// The error for a label that names no supported charset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("not a known charset; give a name such as utf-8, latin1, windows-1251, shift_jis, gbk or utf-16le")]
 pub struct UnknownCharset;
@@ -22,6 +24,7 @@ impl Charset {
     }
 
     /// The charset that the byte order mark at the start of `bytes` declares.
+    // RENAME: from_byte_order_mark
     pub fn of_mark(bytes: &[u8]) -> Option<Self> {
         // The mark of UTF-32, which the standard does not have, begins with that of UTF-16.
         if bytes.starts_with(b"\xff\xfe\0\0") {
@@ -30,6 +33,7 @@ impl Charset {
         Encoding::for_bom(bytes).map(|(encoding, _)| Self(encoding))
     }
 
+    /// The `encoding_rs` codec, for callers that decode a stream.
     pub fn encoding(self) -> &'static Encoding {
         self.0
     }
@@ -38,12 +42,13 @@ impl Charset {
         self.0 == UTF_8
     }
 
-    /// The text with its byte order mark, if it has one. `None` if the bytes are not valid in this charset.
+    /// Decodes `bytes`, and keeps any byte order mark in the text. Returns `None` if they are not valid in this
+    /// charset.
     pub fn decode(self, bytes: &[u8]) -> Option<Cow<'_, str>> {
         self.0.decode_without_bom_handling_and_without_replacement(bytes)
     }
 
-    /// `None` if the charset lacks one of the characters.
+    /// Encodes `text`. Returns `None` if the charset lacks one of its characters.
     pub fn encode(self, text: &str) -> Option<Cow<'_, [u8]>> {
         // The standard defines no encoder for UTF-16, so the library would give UTF-8.
         if self.0 == UTF_16LE {
@@ -54,11 +59,11 @@ impl Charset {
         }
         // An encoder may put a similar character in place of one that it lacks, as Shift-JIS does for `¥`.
         let (bytes, ..) = self.0.encode(text);
-        let reads_the_same = self.decode(&bytes).is_some_and(|read| read == text);
-        reads_the_same.then_some(bytes)
+        let round_trips = self.decode(&bytes).is_some_and(|decoded| decoded == text);
+        round_trips.then_some(bytes)
     }
 
-    /// The bytes of a whole file. UTF-16 gets a byte order mark, without which other programs could not read it.
+    /// Encodes a whole file. UTF-16 gets a byte order mark, without which other programs could not read it.
     pub fn encode_file(self, text: &str) -> Option<Cow<'_, [u8]>> {
         let is_utf16 = self.0 == UTF_16LE || self.0 == UTF_16BE;
         if is_utf16 && !text.starts_with(BYTE_ORDER_MARK) {
@@ -102,7 +107,7 @@ impl From<Charset> for String {
 }
 
 impl fmt::Display for Charset {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.0.name())
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.0.name())
     }
 }

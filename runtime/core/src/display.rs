@@ -1,4 +1,5 @@
-//! Text for people. What an agent wrote stays text: nothing hidden, nothing that moves a cursor.
+//! Prepares text for a person to read, so that what an agent wrote can hide nothing and cannot move a terminal's
+//! cursor.
 
 use std::fmt::Write as _;
 
@@ -6,55 +7,63 @@ use unicode_general_category::{GeneralCategory, get_general_category};
 
 use crate::time::Timestamp;
 
-/// As [`visible`], keeping line feeds.
+/// Escapes every hidden character but the line feed as `\uXXXX`.
+// RENAME: escape_hidden_keeping_lines
 pub fn visible_lines(text: &str) -> String {
-    escaped(text, |character| character != '\n' && is_hidden(character))
+    escape_where(text, |character| character != '\n' && is_hidden(character))
 }
 
-/// `text` with each hidden character, line ends included, as `\uXXXX`. Inside a JSON string that keeps its value.
+/// Escapes every hidden character, line ends included, as `\uXXXX`. Inside a JSON string that keeps the value.
+// RENAME: escape_hidden
 pub fn visible(text: &str) -> String {
-    escaped(text, is_hidden)
+    escape_where(text, is_hidden)
 }
 
-fn escaped(text: &str, chosen: impl Fn(char) -> bool) -> String {
-    let mut shown = String::with_capacity(text.len());
+fn escape_where(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        if chosen(character) {
-            character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
+        if needs_escape(character) {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                // Writing to a string cannot fail.
+                let _ = write!(escaped, "\\u{unit:04x}");
+            }
         } else {
-            shown.push(character);
+            escaped.push(character);
         }
     }
-    shown
+    escaped
 }
 
+/// Whether a reader would not see `character`, or would take it for a plain space.
 fn is_hidden(character: char) -> bool {
     use GeneralCategory::*;
-    // Fillers, variation selectors and the blank braille cell: letters and marks by category, yet nothing to see.
-    let blank = matches!(character,
+    // Fillers, variation selectors and the blank braille cell are letters and marks by category, yet show nothing.
+    let is_blank = matches!(character,
         '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' | '\u{2800}' | '\u{3164}'
         | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0100}'..='\u{e01ef}');
-    let unseen = |category| {
+    let is_invisible_category = |category| {
         matches!(
             category,
             Control | Format | Unassigned | PrivateUse | SpaceSeparator | LineSeparator | ParagraphSeparator
         )
     };
-    !matches!(character, ' '..='~') && (blank || unseen(get_general_category(character)))
+    let is_printable_ascii = matches!(character, ' '..='~');
+    !is_printable_ascii && (is_blank || is_invisible_category(get_general_category(character)))
 }
 
-/// At most `most` characters: the start and the end, which for a path or a URL say the most.
-pub fn shorten(text: &str, most: usize) -> String {
+/// Cuts `text` to `max_chars` characters. It keeps the start and the end, which for a path or a URL say the most.
+pub fn shorten(text: &str, max_chars: usize) -> String {
     let count = text.chars().count();
-    if count <= most {
+    if count <= max_chars {
         return text.into();
     }
-    let head = most / 2;
-    let tail = most - most / 2 - 1;
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - tail)).collect()
+    let head_chars = max_chars / 2;
+    let tail_chars = max_chars - max_chars / 2 - 1;
+    text.chars().take(head_chars).chain(['…']).chain(text.chars().skip(count - tail_chars)).collect()
 }
 
-/// Like `3m ago`, or `in 45s`.
+/// Describes `time` as seen from `now`, like `3m ago` or `in 45s`.
+// RENAME: relative_time
 pub fn relative(time: Timestamp, now: Timestamp) -> String {
     let span = match time.max(now).since(time.min(now)).as_secs() {
         0 => return "just now".into(),

@@ -1,7 +1,9 @@
-//! The image formats that models can be shown.
+//! Recognises the image formats that a model can be shown.
 
-/// The media type that the first bytes declare. A model's provider refuses a whole conversation over one wrong type,
-/// so neither a file's name nor another server's word is trusted.
+/// The media type that the first bytes declare, or `None` if they begin no known image.
+///
+/// A model's provider refuses a whole conversation over one wrong type, so neither a file's name nor an upstream
+/// server's word is trusted.
 pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),

@@ -1,6 +1,8 @@
-//! Enums whose variants are names on the wire.
+//! The `named!` macro, which declares an enum whose variants are names on the wire.
 
-/// Declares an enum with `ALL`, `name`, `Display` and `FromStr`, all agreeing with its JSON.
+/// Declares an enum with `ALL`, `name`, `Display` and `FromStr`, which all agree with its JSON.
+///
+/// A doc comment on the enum stays out of its JSON Schema. One on a variant does not, and changes the schema's form.
 #[macro_export]
 macro_rules! named {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),* $(,)? }) => {
@@ -13,8 +15,10 @@ macro_rules! named {
         }
 
         impl $name {
+            /// Every variant, in the order of declaration.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
+            /// The variant's name on the wire.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text),*
@@ -23,8 +27,8 @@ macro_rules! named {
         }
 
         impl std::fmt::Display for $name {
-            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                out.pad(self.name())
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.pad(self.name())
             }
         }
 

@@ -1,4 +1,4 @@
-//! The one wildcard of grants, credentials and `url_matches`.
+//! The wildcard pattern that grants, standing approvals, credentials and `url_matches` all use.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,21 +10,32 @@ use serde::{Deserialize, Serialize};
 pub struct Pattern(pub String);
 
 impl Pattern {
+    /// The pattern `*`, which matches any single line.
     pub fn any() -> Self {
         Self("*".into())
     }
 
+    /// Whether the pattern matches all of `value`, line for line.
     pub fn matches(&self, value: &str) -> bool {
         let mut lines = value.split('\n');
-        let paired = self.0.split('\n').all(|pattern| lines.next().is_some_and(|line| matches_line(pattern, line)));
-        paired && lines.next().is_none()
+        for pattern_line in self.0.split('\n') {
+            if !lines.next().is_some_and(|line| matches_line(pattern_line, line)) {
+                return false;
+            }
+        }
+        lines.next().is_none()
     }
 }
 
 fn matches_line(pattern: &str, line: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == line };
-    let (middle, tail) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let between = line.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+    let Some((prefix, after_prefix)) = pattern.split_once('*') else { return pattern == line };
+    let (middle, suffix) = after_prefix.rsplit_once('*').unwrap_or(("", after_prefix));
+    let Some(mut rest) = line.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else { return false };
+
     // Taking the earliest place for each piece leaves the most room for the rest, so there is no backtracking.
-    between.and_then(|rest| middle.split('*').try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+    for piece in middle.split('*') {
+        let Some((_, after_piece)) = rest.split_once(piece) else { return false };
+        rest = after_piece;
+    }
+    true
 }

@@ -1,4 +1,4 @@
-//! Dotted paths into a result, and URLs that are filled from them.
+//! Looks up dotted paths in a result, and fills the values that it finds into URL templates.
 
 use std::borrow::Cow;
 
@@ -6,16 +6,24 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::{Position, Url};
 
-use crate::input::{EmbeddedJson, select};
+use crate::{
+    charset::BYTE_ORDER_MARK,
+    input::{EmbeddedJson, select},
+};
 
-const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// Every byte but the unreserved characters of a URL, which never have a meaning of their own.
+const BYTES_TO_ESCAPE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// Why a `{{path}}` token in a URL template cannot be filled. Each variant holds the path.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+// RENAME: UrlTemplateError
 pub enum BadToken {
+    /// The result has no string, number or boolean at the path.
     #[error("verification_token_unresolved:{0}")]
     Unresolved(String),
     #[error("verification_token_empty:{0}")]
     Empty(String),
+    /// The value could make a `.` or `..` segment, which would send the request elsewhere.
     #[error("verification_token_dot_segment:{0}")]
     DotSegment(String),
 }
@@ -23,25 +31,28 @@ pub enum BadToken {
 /// The value at `path`. A path that starts with `json.` continues in the JSON of `content` or `stdout`.
 ///
 /// Only the value that is found there is built, and only if it is within the limits of an input.
+// RENAME: value_at
 pub fn at<'a>(result: &'a Value, path: &str) -> Option<Cow<'a, Value>> {
-    match path.strip_prefix("json.").filter(|_| result.get("json").is_none()) {
-        Some(rest) => {
-            let text = result.get("content").or(result.get("stdout"))?.as_str()?;
-            let found = select(text.strip_prefix('\u{feff}').unwrap_or(text), rest)?;
-            EmbeddedJson::default().parse(found).ok()?.map(Cow::Owned)
-        }
-        None => descend(result, path).map(Cow::Borrowed),
+    if let Some(path_in_text) = path.strip_prefix("json.")
+        && result.get("json").is_none()
+    {
+        let text = result.get("content").or(result.get("stdout"))?.as_str()?;
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        let found = select(text, path_in_text)?;
+        return EmbeddedJson::default().parse(found).ok()?.map(Cow::Owned);
     }
+    value_in_tree(result, path).map(Cow::Borrowed)
 }
 
-fn descend<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {
-    path.split('.').try_fold(root, |value, step| match value {
-        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-        _ => value.get(step),
+fn value_in_tree<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(root, |value, segment| match value {
+        Value::Array(items) => items.get(segment.parse::<usize>().ok()?),
+        _ => value.get(segment),
     })
 }
 
-/// A string, number or boolean as text.
+/// Spells a string, number or boolean as text. Any other value gives `None`.
+// RENAME: scalar_text
 pub fn text_of(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -50,40 +61,54 @@ pub fn text_of(value: &Value) -> Option<String> {
     }
 }
 
-/// `text` as one piece of a URL, or `None` for `.` and `..`, which would move the request however they were encoded.
+/// Escapes `text` as one piece of a URL. `.` and `..` give `None`, because they would move the request however they
+/// were encoded.
+// RENAME: encode_url_component
 pub fn url_component(text: &str) -> Option<String> {
-    (text != "." && text != "..").then(|| utf8_percent_encode(text, NOT_UNRESERVED).to_string())
+    if text == "." || text == ".." {
+        return None;
+    }
+    Some(utf8_percent_encode(text, BYTES_TO_ESCAPE).to_string())
 }
 
-/// After `%2`, the value `e` would spell a dot, and so a dot segment. A URL's parser drops tabs and line breaks.
+/// Whether `url` ends in the middle of a percent escape. After `%2`, the value `e` would spell a dot.
 pub fn ends_inside_escape(url: &str) -> bool {
-    url.chars().rev().filter(|it| !matches!(it, '\t' | '\n' | '\r')).take(2).any(|it| it == '%')
+    // A URL's parser drops tabs and line breaks.
+    let from_end = url.chars().rev().filter(|character| !matches!(character, '\t' | '\n' | '\r'));
+    from_end.take(2).any(|character| character == '%')
 }
 
-/// Whether text added to `url` would leave its scheme, user, host and port alone. Only the parser knows every spelling.
+/// Whether text added to `url` would leave its scheme, user, host and port alone.
 pub fn is_past_host(url: &str) -> bool {
-    let start_with = |end| {
-        Url::parse(&format!("{url}{end}")).ok().filter(Url::has_host).map(|url| url[..Position::BeforePath].to_owned())
+    // Only the parser knows every spelling, so two different endings are tried on it.
+    let start_after_adding = |ending: char| {
+        let parsed = Url::parse(&format!("{url}{ending}")).ok().filter(Url::has_host)?;
+        Some(parsed[..Position::BeforePath].to_owned())
     };
-    start_with('a').is_some_and(|start| start_with('b') == Some(start))
+    let Some(start) = start_after_adding('a') else { return false };
+    start_after_adding('b') == Some(start)
 }
 
 /// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
+// RENAME: fill_url_template
 pub fn fill(template: &str, result: &Value) -> Result<String, BadToken> {
     let mut url = String::new();
     let mut rest = template;
-    while let Some((before, (path, after))) =
-        rest.split_once("{{").and_then(|(before, token)| Some((before, token.split_once("}}")?)))
+    while let Some((before, from_token)) = rest.split_once("{{")
+        && let Some((path, after)) = from_token.split_once("}}")
     {
         let path = path.trim();
-        let text =
-            at(result, path).and_then(|value| text_of(&value)).ok_or_else(|| BadToken::Unresolved(path.into()))?;
+        let text = at(result, path).and_then(|value| text_of(&value));
+        let text = text.ok_or_else(|| BadToken::Unresolved(path.into()))?;
         if text.is_empty() {
             return Err(BadToken::Empty(path.into()));
         }
+
         url.push_str(before);
-        let component = url_component(&text).filter(|_| !ends_inside_escape(&url));
-        url.push_str(&component.ok_or_else(|| BadToken::DotSegment(path.into()))?);
+        match url_component(&text) {
+            Some(component) if !ends_inside_escape(&url) => url.push_str(&component),
+            _ => return Err(BadToken::DotSegment(path.into())),
+        }
         rest = after;
     }
     Ok(url + rest)

@@ -1,4 +1,4 @@
-//! The claims that a request can ask MELRA to check.
+//! The statements about the world, or about a result, that a request can ask MELRA to check.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +20,7 @@ named!(
 );
 
 named!(
+    /// The HTTP methods that a check may use, neither of which changes anything.
     #[derive(Default)]
     ReadMethod {
         #[default]
@@ -28,6 +29,7 @@ named!(
     }
 );
 
+/// A JSON value that is neither a list nor an object.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Scalar {
@@ -48,21 +50,22 @@ impl JsonSchema for Scalar {
 }
 
 impl Scalar {
-    /// Equality without coercion, except that JSON does not tell 1 from 1.0.
+    /// Compares without coercion, except that JSON does not tell 1 from 1.0.
     pub fn equals(&self, value: &Value) -> bool {
         match (self, value) {
             (Self::Null, Value::Null) => true,
-            (Self::Bool(ours), Value::Bool(theirs)) => ours == theirs,
-            (Self::Text(ours), Value::String(theirs)) => ours == theirs,
-            (Self::Number(ours), Value::Number(theirs)) if ours.is_f64() || theirs.is_f64() => {
-                ours.as_f64() == theirs.as_f64()
+            (Self::Bool(expected), Value::Bool(found)) => expected == found,
+            (Self::Text(expected), Value::String(found)) => expected == found,
+            (Self::Number(expected), Value::Number(found)) => {
+                let has_float = expected.is_f64() || found.is_f64();
+                if has_float { expected.as_f64() == found.as_f64() } else { expected == found }
             }
-            (Self::Number(ours), Value::Number(theirs)) => ours == theirs,
             _ => false,
         }
     }
 }
 
+// One statement in a request's `requiredEvidence` or `reconciliation`. Doc comments here are part of the tool schema.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Predicate {
@@ -110,6 +113,7 @@ pub enum Predicate {
         #[schemars(length(min = 1, max = 10_000))]
         text: String,
     },
+    // MELRA fetches `url` itself, and expects `value` at the dotted `path` in the response.
     HttpResourceMatches {
         /// {{path}} inserts a value from the result
         #[schemars(length(min = 1, max = 4096))]
@@ -129,6 +133,7 @@ pub enum Predicate {
         #[schemars(extend("x-uncommon" = true))]
         settle_ms: Option<u64>,
     },
+    // A verifier that the embedding program has registered makes the check.
     Custom {
         #[schemars(length(min = 1, max = 128))]
         #[schemars(extend("x-uncommon" = true))]
@@ -138,6 +143,7 @@ pub enum Predicate {
         #[schemars(extend("x-uncommon" = true))]
         params: BTreeMap<String, Scalar>,
     },
+    // A judge, who may be a person or a model, answers `question`.
     Semantic {
         #[schemars(length(min = 1, max = 10_000))]
         question: String,
@@ -149,9 +155,9 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    /// The `type` of the item that reports it.
+    /// The `type` of the item of evidence that reports this predicate.
     pub fn item_type(&self) -> String {
-        match self {
+        let name = match self {
             Self::ResultEquals { .. } => "result_equals",
             Self::ResultContains { .. } => "result_contains",
             Self::ExitCode { .. } => "exit_code",
@@ -164,20 +170,24 @@ impl Predicate {
             Self::HttpResourceMatches { .. } => "http_resource_matches",
             Self::Semantic { .. } => "semantic",
             Self::Custom { verifier, .. } => return format!("custom:{verifier}"),
-        }
-        .into()
+        };
+        name.into()
     }
 
+    /// Whose word a check of this predicate rests on.
     pub fn strength(&self) -> Strength {
         match self {
             Self::HttpResourceMatches { .. } => Strength::Independent,
             Self::Semantic { .. } => Strength::Semantic,
-            _ if self.file().is_some() => Strength::State,
+            Self::FileExists { .. } | Self::FileAbsent { .. } | Self::FileHash { .. } | Self::FileContains { .. } => {
+                Strength::State
+            }
             _ => Strength::Execution,
         }
     }
 
-    /// The file that it looks at.
+    /// The path of the file that the predicate looks at.
+    // RENAME: file_path
     pub fn file(&self) -> Option<&str> {
         match self {
             Self::FileExists { path }
@@ -198,12 +208,13 @@ impl Predicate {
         }
     }
 
-    /// Whether checking it means asking another party, which may take long.
+    /// Whether checking the predicate means asking another party, which may take long.
     pub fn is_remote(&self) -> bool {
         matches!(self, Self::HttpResourceMatches { .. } | Self::Custom { .. })
     }
 
-    /// That the result's `path` is true.
+    /// Makes the predicate that the result's value at `path` is `true`.
+    // RENAME: result_is_true
     pub fn is_true(path: &str) -> Self {
         Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }
     }

@@ -1,166 +1,112 @@
-//! Checks a value against the part of JSON Schema that our input types derive, and lists all that is wrong.
+//! Checks a value against a schema, lists all that is wrong with it, and rewrites the spellings that are tolerated.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use super::{Author, EmbeddedJson, OverLimit, Problem, Problems};
+use super::{
+    problem::{Problem, Problems},
+    schema_node::{AdditionalProperties, SchemaNode},
+    size::{EmbeddedJson, OverLimit},
+};
 use crate::time::Timestamp;
 
-const MOST_PROBLEMS: usize = 20;
+/// The most problems that are reported for one input.
+const MAX_PROBLEMS: usize = 20;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Shape {
-    r#type: Types,
-    r#enum: Vec<Value>,
-    r#const: Option<Value>,
-    one_of: Vec<Shape>,
-    properties: Option<BTreeMap<String, Shape>>,
-    required: Vec<String>,
-    additional_properties: Others,
-    property_names: Option<Box<Shape>>,
-    items: Option<Box<Shape>>,
-    minimum: Option<f64>,
-    maximum: Option<f64>,
-    #[serde(alias = "minItems", alias = "minProperties")]
-    min_length: usize,
-    #[serde(alias = "maxItems", alias = "maxProperties")]
-    max_length: Option<usize>,
-    format: Option<String>,
-    pattern: Option<String>,
-    #[serde(skip)]
-    compiled: std::sync::OnceLock<Option<regex::Regex>>,
+/// Who wrote an input, which decides whether loose spellings are tolerated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    /// An agent app. It may send `null` for what it leaves out, and JSON text where an object, a list, a number or a
+    /// boolean belongs.
+    Agent,
+    /// A person who writes a policy. There a loose spelling would be a mistake that changes what is allowed.
+    Operator,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(untagged)]
-enum Types {
-    One(String),
-    Several(Vec<String>),
-    #[default]
-    Any,
+/// Checks `value` against `schema`, and rewrites the spellings that `author` is allowed into the plain ones.
+pub(super) fn check_value(schema: &SchemaNode, value: &mut Value, author: Author) -> Result<(), Problems> {
+    let mut checker = Checker { author, problems: Vec::new(), embedded_json: EmbeddedJson::default() };
+    checker.check(schema, value, ValuePath::Root);
+    if checker.problems.is_empty() { Ok(()) } else { Err(Problems(checker.problems)) }
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(untagged)]
-enum Others {
-    Allowed(bool),
-    Shaped(Box<Shape>),
-}
-
-impl Default for Others {
-    fn default() -> Self {
-        Self::Allowed(true)
-    }
-}
-
-/// Where a value is. It becomes text only if something is wrong there.
+/// Where a value is in the input. The path becomes text only if something is wrong there.
 #[derive(Clone, Copy)]
-enum Path<'a> {
+enum ValuePath<'a> {
     Root,
-    Key(&'a Path<'a>, &'a str),
-    Index(&'a Path<'a>, usize),
+    Key(&'a ValuePath<'a>, &'a str),
+    Index(&'a ValuePath<'a>, usize),
 }
 
-impl fmt::Display for Path<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl fmt::Display for ValuePath<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Root => Ok(()),
-            Self::Key(Self::Root, key) => write!(out, "{key:.64}"),
-            Self::Key(parent, key) => write!(out, "{parent}.{key:.64}"),
-            Self::Index(parent, index) => write!(out, "{parent}[{index}]"),
+            Self::Key(Self::Root, key) => write!(formatter, "{key:.64}"),
+            Self::Key(parent, key) => write!(formatter, "{parent}.{key:.64}"),
+            Self::Index(parent, index) => write!(formatter, "{parent}[{index}]"),
         }
     }
 }
 
-impl Shape {
-    /// Also rewrites the spellings that `author` is allowed into the plain ones.
-    pub(super) fn check(&self, value: &mut Value, author: Author) -> Result<(), Problems> {
-        let mut checker = Checker { author, problems: Vec::new(), embedded: EmbeddedJson::default() };
-        checker.value(self, value, Path::Root);
-        if checker.problems.is_empty() { Ok(()) } else { Err(Problems(checker.problems)) }
-    }
-
-    fn types(&self) -> &[String] {
-        match &self.r#type {
-            Types::One(name) => std::slice::from_ref(name),
-            Types::Several(names) => names,
-            Types::Any => self.one_of.first().map_or(&[], Self::types),
-        }
-    }
-
-    fn takes(&self, name: &str) -> bool {
-        self.types().iter().any(|taken| taken == name)
-    }
-
-    /// The key and constant that tell this variant from its siblings.
-    fn tag(&self) -> Option<(&str, &Value)> {
-        self.properties.iter().flatten().find_map(|(key, shape)| Some((key.as_str(), shape.r#const.as_ref()?)))
-    }
-}
-
+/// The state of one walk through an input.
 struct Checker {
     author: Author,
     problems: Vec<Problem>,
-    embedded: EmbeddedJson,
+    /// The parser of the objects and lists that were sent as JSON text, which all share one set of limits.
+    embedded_json: EmbeddedJson,
 }
 
 impl Checker {
-    fn report(&mut self, path: Path<'_>, why: impl fmt::Display) {
-        if self.problems.len() < MOST_PROBLEMS {
-            self.problems.push(Problem::new(path.to_string(), why.to_string()));
+    fn report(&mut self, path: ValuePath<'_>, reason: impl fmt::Display) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(Problem::new(path.to_string(), reason.to_string()));
         }
     }
 
-    fn value(&mut self, shape: &Shape, value: &mut Value, path: Path<'_>) {
-        if let Err(limit) = self.respell(shape, value) {
+    /// Checks a value of any type, and everything inside it.
+    fn check(&mut self, schema: &SchemaNode, value: &mut Value, path: ValuePath<'_>) {
+        if let Err(limit) = self.normalise_spelling(schema, value) {
             return self.report(path, format_args!("the JSON text {limit}"));
         }
-        let fits = shape.takes(type_of(value)) || value.is_number() && shape.takes("number");
-        if !fits && !shape.types().is_empty() {
-            return self
-                .report(path, format_args!("expected {}, found {}", shape.types().join(" or "), type_of(value)));
+
+        let has_listed_type = schema.lists_type(type_name(value)) || value.is_number() && schema.lists_type("number");
+        if !has_listed_type && !schema.type_names().is_empty() {
+            let expected = schema.type_names().join(" or ");
+            return self.report(path, format_args!("expected {expected}, found {}", type_name(value)));
         }
-        if !shape.r#enum.is_empty() && !shape.r#enum.contains(value) {
-            return self.report(path, format_args!("expected one of {}", listed(shape.r#enum.iter())));
+        if !schema.r#enum.is_empty() && !schema.r#enum.contains(value) {
+            return self.report(path, format_args!("expected one of {}", join_choices(schema.r#enum.iter())));
         }
+
         match value {
-            Value::Object(members) if shape.one_of.is_empty() => self.object(shape, members, path),
-            Value::Object(members) => self.variant(&shape.one_of, members, path),
-            Value::Array(items) => {
-                if let (true, Some(each)) = (self.sized(shape, items.len(), "items", path), &shape.items) {
-                    items.iter_mut().enumerate().for_each(|(at, item)| self.value(each, item, Path::Index(&path, at)));
-                }
-            }
-            Value::String(text) => self.text(shape, text, path),
-            Value::Number(number) => match (number.as_f64().unwrap_or_default(), shape.minimum, shape.maximum) {
-                (number, Some(least), _) if number < least => {
-                    self.report(path, format_args!("must be at least {least}"))
-                }
-                (number, _, Some(most)) if number > most => self.report(path, format_args!("must be at most {most}")),
-                _ => {}
-            },
+            Value::Object(members) if schema.one_of.is_empty() => self.check_object(schema, members, path),
+            Value::Object(members) => self.check_variant(&schema.one_of, members, path),
+            Value::Array(items) => self.check_array(schema, items, path),
+            Value::String(text) => self.check_text(schema, text, path),
+            Value::Number(number) => self.check_number(schema, number, path),
             Value::Bool(_) | Value::Null => {}
         }
     }
 
-    fn respell(&mut self, shape: &Shape, value: &mut Value) -> Result<(), OverLimit> {
+    /// Rewrites `value` into the type that the schema asks for, if it is a tolerated spelling of that type.
+    fn normalise_spelling(&mut self, schema: &SchemaNode, value: &mut Value) -> Result<(), OverLimit> {
         match value {
-            Value::String(text) if self.author == Author::Agent && (shape.takes("object") || shape.takes("array")) => {
-                if let Some(decoded @ (Value::Object(_) | Value::Array(_))) = self.embedded.parse(text)? {
-                    *value = decoded;
-                }
-            }
-            Value::String(text) if self.author == Author::Agent && !shape.takes("string") => {
-                if let Some(scalar) = scalar_in(text, shape) {
+            Value::String(text) if self.author == Author::Agent => {
+                if schema.lists_type("object") || schema.lists_type("array") {
+                    if let Some(decoded @ (Value::Object(_) | Value::Array(_))) = self.embedded_json.parse(text)? {
+                        *value = decoded;
+                    }
+                } else if !schema.lists_type("string")
+                    && let Some(scalar) = parse_scalar(text, schema)
+                {
                     *value = scalar;
-                    self.respell(shape, value)?;
+                    self.normalise_spelling(schema, value)?;
                 }
             }
             // JSON has one number type: 5.0 and 1e3 are integers.
-            Value::Number(number) if number.is_f64() && shape.takes("integer") => {
+            Value::Number(number) if number.is_f64() && schema.lists_type("integer") => {
                 if let Some(whole) = number.as_f64().filter(|number| number.fract() == 0.0) {
                     *value = (whole as i64).into();
                 }
@@ -170,97 +116,137 @@ impl Checker {
         Ok(())
     }
 
-    fn sized(&mut self, shape: &Shape, size: usize, unit: &str, path: Path<'_>) -> bool {
-        match shape.max_length {
-            Some(most) if size > most => self.report(path, format_args!("must have at most {most} {unit}")),
-            _ if size >= shape.min_length => return true,
-            _ if shape.min_length == 1 => self.report(path, "must not be empty"),
-            _ => self.report(path, format_args!("must have at least {} {unit}", shape.min_length)),
+    /// Checks the length of a text, list or object, and returns whether it is within the limits.
+    fn check_length(&mut self, schema: &SchemaNode, length: usize, unit: &str, path: ValuePath<'_>) -> bool {
+        if let Some(max_length) = schema.max_length
+            && length > max_length
+        {
+            self.report(path, format_args!("must have at most {max_length} {unit}"));
+            return false;
         }
-        false
+        if length < schema.min_length {
+            match schema.min_length {
+                1 => self.report(path, "must not be empty"),
+                min_length => self.report(path, format_args!("must have at least {min_length} {unit}")),
+            }
+            return false;
+        }
+        true
     }
 
-    fn text(&mut self, shape: &Shape, text: &str, path: Path<'_>) {
-        let enough = shape.max_length.unwrap_or(shape.min_length).saturating_add(1);
-        if !self.sized(shape, text.chars().take(enough).count(), "characters", path) {
+    fn check_number(&mut self, schema: &SchemaNode, number: &Number, path: ValuePath<'_>) {
+        let number = number.as_f64().unwrap_or_default();
+        if let Some(minimum) = schema.minimum
+            && number < minimum
+        {
+            self.report(path, format_args!("must be at least {minimum}"));
+        } else if let Some(maximum) = schema.maximum
+            && number > maximum
+        {
+            self.report(path, format_args!("must be at most {maximum}"));
+        }
+    }
+
+    fn check_text(&mut self, schema: &SchemaNode, text: &str, path: ValuePath<'_>) {
+        // A long text is counted only far enough to tell whether it is within the limits.
+        let count_limit = schema.max_length.unwrap_or(schema.min_length).saturating_add(1);
+        if !self.check_length(schema, text.chars().take(count_limit).count(), "characters", path) {
             return;
         }
-        match shape.format.as_deref() {
+
+        match schema.format.as_deref() {
             Some("uuid") if text.parse::<uuid::Uuid>().is_err() => self.report(path, "must be a UUID"),
             Some("date-time") if text.parse::<Timestamp>().is_err() => {
                 self.report(path, "must be a time like 2026-01-02T03:04:05Z");
             }
             _ => {}
         }
-        if let Some(pattern) = &shape.pattern {
-            let compiled = shape.compiled.get_or_init(|| regex::Regex::new(pattern).ok());
-            if !compiled.as_ref().is_some_and(|compiled| compiled.is_match(text)) {
-                self.report(path, format_args!("must match {pattern}"));
-            }
+        if let Some(pattern) = schema.unmatched_pattern(text) {
+            self.report(path, format_args!("must match {pattern}"));
         }
     }
 
-    fn object(&mut self, shape: &Shape, members: &mut Map<String, Value>, path: Path<'_>) {
-        let known = |key: &str| shape.properties.as_ref().and_then(|properties| properties.get(key));
-        if self.author == Author::Agent {
-            members.retain(|key, value| !value.is_null() || known(key).is_none() || shape.required.contains(key));
-        }
-        if !self.sized(shape, members.len(), "keys", path) {
+    fn check_array(&mut self, schema: &SchemaNode, items: &mut [Value], path: ValuePath<'_>) {
+        if !self.check_length(schema, items.len(), "items", path) {
             return;
         }
+        let Some(item_schema) = &schema.items else { return };
+        for (index, item) in items.iter_mut().enumerate() {
+            self.check(item_schema, item, ValuePath::Index(&path, index));
+        }
+    }
+
+    fn check_object(&mut self, schema: &SchemaNode, members: &mut Map<String, Value>, path: ValuePath<'_>) {
+        if self.author == Author::Agent {
+            // For an agent, null is a way to leave an optional key out.
+            let is_optional = |key: &String| schema.property(key).is_some() && !schema.required.contains(key);
+            members.retain(|key, value| !(value.is_null() && is_optional(key)));
+        }
+        if !self.check_length(schema, members.len(), "keys", path) {
+            return;
+        }
+
         for (key, value) in members.iter_mut() {
-            let path = Path::Key(&path, key);
-            if let Some(names) = &shape.property_names {
-                self.text(names, key, path);
+            let path = ValuePath::Key(&path, key);
+            if let Some(key_schema) = &schema.property_names {
+                self.check_text(key_schema, key, path);
             }
-            match (known(key), &shape.additional_properties) {
-                (Some(member), _) => self.value(member, value, path),
-                (None, Others::Shaped(member)) => self.value(member, value, path),
-                (None, Others::Allowed(true)) => {}
-                (None, Others::Allowed(false)) if self.problems.len() >= MOST_PROBLEMS => return,
-                (None, Others::Allowed(false)) => {
-                    let valid: Vec<_> = shape.properties.iter().flatten().map(|(name, _)| name.as_str()).collect();
+            if let Some(property) = schema.property(key) {
+                self.check(property, value, path);
+                continue;
+            }
+            match &schema.additional_properties {
+                AdditionalProperties::Matching(value_schema) => self.check(value_schema, value, path),
+                AdditionalProperties::Allowed(true) => {}
+                AdditionalProperties::Allowed(false) => {
+                    if self.problems.len() >= MAX_PROBLEMS {
+                        return;
+                    }
+                    let valid: Vec<_> = schema.properties.iter().flatten().map(|(name, _)| name.as_str()).collect();
                     self.report(path, format_args!("unknown key (valid keys: {})", valid.join(", ")));
                 }
             }
         }
-        for missing in shape.required.iter().filter(|key| !members.contains_key(*key)) {
-            self.report(Path::Key(&path, missing), "required");
+
+        for missing in schema.required.iter().filter(|key| !members.contains_key(*key)) {
+            self.report(ValuePath::Key(&path, missing), "required");
         }
     }
 
-    fn variant(&mut self, variants: &[Shape], members: &mut Map<String, Value>, path: Path<'_>) {
-        let chosen = variants.iter().find(|variant| match variant.tag() {
-            Some((key, tag)) => members.get(key) == Some(tag),
+    /// Checks an object against the variant of a `oneOf` that its tag names, or else whose required keys it has.
+    fn check_variant(&mut self, variants: &[SchemaNode], members: &mut Map<String, Value>, path: ValuePath<'_>) {
+        let chosen = variants.iter().find(|variant| match variant.variant_tag() {
+            Some(tag) => members.get(tag.key) == Some(tag.value),
             None => variant.required.iter().all(|key| members.contains_key(key)),
         });
-        match (chosen, variants.first().and_then(Shape::tag)) {
-            (Some(variant), _) => self.object(variant, members, path),
-            (None, Some((key, _))) => {
-                let tags = listed(variants.iter().filter_map(Shape::tag).map(|(_, tag)| tag));
-                self.report(Path::Key(&path, key), format_args!("expected one of {tags}"));
-            }
-            (None, _) => {
-                let keys: Vec<_> = variants.iter().map(|variant| variant.required.join(" and ")).collect();
-                self.report(path, format_args!("needs the key {}", keys.join(" or ")));
-            }
+        if let Some(variant) = chosen {
+            return self.check_object(variant, members, path);
+        }
+
+        if let Some(first_tag) = variants.first().and_then(SchemaNode::variant_tag) {
+            let choices = join_choices(variants.iter().filter_map(SchemaNode::variant_tag).map(|tag| tag.value));
+            self.report(ValuePath::Key(&path, first_tag.key), format_args!("expected one of {choices}"));
+        } else {
+            let keys: Vec<_> = variants.iter().map(|variant| variant.required.join(" and ")).collect();
+            self.report(path, format_args!("needs the key {}", keys.join(" or ")));
         }
     }
 }
 
-/// The number or boolean that `text` spells, if the shape takes one.
-fn scalar_in(text: &str, shape: &Shape) -> Option<Value> {
+/// The number or boolean that `text` spells, if the schema takes one.
+fn parse_scalar(text: &str, schema: &SchemaNode) -> Option<Value> {
     let text = text.trim();
-    if shape.takes("boolean") {
+    if schema.lists_type("boolean") {
         return text.to_ascii_lowercase().parse().ok().map(Value::Bool);
     }
-    if shape.takes("integer") || shape.takes("number") {
+    if schema.lists_type("integer") || schema.lists_type("number") {
         return text.parse().ok().map(Value::Number);
     }
     None
 }
 
-fn type_of(value: &Value) -> &'static str {
+/// The name that JSON Schema gives to the type of `value`.
+fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
@@ -272,6 +258,7 @@ fn type_of(value: &Value) -> &'static str {
     }
 }
 
-fn listed<'a>(choices: impl Iterator<Item = &'a Value>) -> String {
+/// Lists the allowed strings for an error message.
+fn join_choices<'a>(choices: impl Iterator<Item = &'a Value>) -> String {
     choices.filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
 }

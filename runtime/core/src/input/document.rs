@@ -1,4 +1,4 @@
-//! A JSON file as people save it.
+//! Parses a JSON file that a person has saved, such as a policy or a workflow definition.
 
 use std::{collections::HashSet, fmt};
 
@@ -8,12 +8,14 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{Problem, Size};
+use super::{problem::Problem, size::Size};
+use crate::charset::BYTE_ORDER_MARK;
 
-/// A file's text, less any byte order mark.
+/// Decodes a file's bytes as UTF-8, and drops any byte order mark.
+// RENAME: decode_file_text
 pub fn text_of_file(bytes: &[u8]) -> Result<&str, Problem> {
     let text = str::from_utf8(bytes).map_err(|_| Problem::new("", "not UTF-8 text; save the file as UTF-8"))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+    Ok(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text))
 }
 
 /// Parses a file's bytes. A repeated key is refused, because one of its two values would silently be lost.
@@ -21,33 +23,40 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
     let text = text_of_file(bytes)?;
     Size::of_json(text.as_bytes()).map_err(|limit| Problem::new("", format!("the JSON {limit}")))?;
     let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
-    serde_json::from_str::<DistinctKeys>(text).map_err(|error| Problem::new("", error.to_string()))?;
+    serde_json::from_str::<DuplicateKeyCheck>(text).map_err(|error| Problem::new("", error.to_string()))?;
     Ok(document)
 }
 
-/// Says where and why, and quotes nothing.
+/// Describes a syntax error by its position and cause. It quotes nothing, because the file may hold secrets.
 fn syntax_problem(text: &str, error: &serde_json::Error) -> Problem {
     let line = error.line();
     let column = error.column();
     let message = error.to_string();
-    let rest = text.lines().nth(line.saturating_sub(1)).and_then(|line| line.get(column.saturating_sub(1)..));
-    let why = match rest {
-        _ if text.trim().is_empty() => "the input is empty",
-        Some(rest) if rest.starts_with("//") || rest.starts_with("/*") => "JSON has no comments",
-        _ => message.split(" at line ").next().unwrap_or_default(),
+    let faulty_line = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let from_error = faulty_line.get(column.saturating_sub(1)..).unwrap_or_default();
+
+    let reason = if text.trim().is_empty() {
+        "the input is empty"
+    } else if from_error.starts_with("//") || from_error.starts_with("/*") {
+        "JSON has no comments"
+    } else {
+        // serde_json's message ends with the position.
+        message.split(" at line ").next().unwrap_or_default()
     };
-    Problem::new("", format!("not valid JSON at line {line} column {column} ({why})"))
+    Problem::new("", format!("not valid JSON at line {line} column {column} ({reason})"))
 }
 
-struct DistinctKeys;
+/// Deserialises from any JSON in which no object repeats a key, and keeps nothing of it.
+struct DuplicateKeyCheck;
 
-impl<'de> Deserialize<'de> for DistinctKeys {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(Self)
+impl<'de> Deserialize<'de> for DuplicateKeyCheck {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
     }
 }
 
-macro_rules! accept {
+/// Implements the listed `Visitor` methods as successes, since a scalar has no keys.
+macro_rules! accept_scalars {
     ($($visit:ident($($scalar:ty)?)),*) => {$(
         fn $visit<E>(self $(, _: $scalar)?) -> Result<Self, E> {
             Ok(self)
@@ -55,14 +64,14 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for DistinctKeys {
+impl<'de> Visitor<'de> for DuplicateKeyCheck {
     type Value = Self;
 
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("JSON")
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("JSON")
     }
 
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    accept_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
         while items.next_element::<Self>()?.is_some() {}

@@ -1,21 +1,28 @@
-//! Limits on the shape of an input. A tree takes up to 200 times the memory of its text, so bytes alone bound too little.
+//! Limits on the number of values in an input, and on their depth.
+//!
+//! A parsed tree takes up to 200 times the memory of its text, so a limit on bytes alone bounds too little.
 
 use std::{fmt, ops::AddAssign};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-/// Enough for a definition of 10,000 nodes that each have 100 dependencies.
+/// The most values and keys in one input. That is enough for a workflow of 10,000 nodes with 100 dependencies each.
 pub const MAX_VALUES: usize = 2_000_000;
+/// The most lists and objects in one input.
 pub const MAX_COLLECTIONS: usize = 500_000;
-/// Below the 127 levels that serde_json reads, so that an input can be put inside a record and read back.
+/// The deepest nesting of an input. It is below the 127 levels that serde_json reads, so that an input can be put
+/// inside a record and read back.
 pub const MAX_DEPTH: usize = 120;
 
-/// serde_json parses the string under this key as JSON, which would build a tree that was never counted.
+/// A key that no input may have. serde_json parses the string under it as JSON, which would build a tree that was never
+/// counted.
 pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
+/// The limit that an input breaks. Its text completes a sentence such as "the JSON ...".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+// RENAME: JsonLimitError
 pub enum OverLimit {
     #[error("has over {MAX_VALUES} values and keys; send it in smaller parts")]
     Values,
@@ -27,13 +34,15 @@ pub enum OverLimit {
     ReservedKey,
 }
 
-/// What a tree holds, or would hold once it is built.
+/// How much a JSON tree holds, or would hold once it is built.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+// RENAME: JsonSize
 pub struct Size {
-    /// Keys, lists and objects count as values too.
+    /// The number of values, in which keys, lists and objects count too.
     pub values: usize,
+    /// The number of lists and objects.
     pub collections: usize,
-    /// Of strings and keys.
+    /// The total length of the strings and keys.
     pub text_bytes: usize,
 }
 
@@ -48,22 +57,23 @@ impl AddAssign for Size {
 impl Size {
     /// Measures JSON without building it, and stops at the first limit that it passes.
     ///
-    /// Text that is not JSON is measured up to its fault, which is as far as a parser would build it.
+    /// Text that is not JSON is measured up to its syntax error, which is as far as a parser would build it.
     pub fn of_json(json: &[u8]) -> Result<Self, OverLimit> {
         let mut size = Self::default();
         size.add_json(json)?;
         Ok(size)
     }
 
-    /// As [`Self::of_json`], for one of several texts that share the limits.
+    /// Measures as [`Self::of_json`] does, and adds to this size, for several texts that share the limits.
     pub fn add_json(&mut self, json: &[u8]) -> Result<(), OverLimit> {
         let mut over_limit = None;
-        let counter = Counter { size: self, over_limit: &mut over_limit, depth: 0, is_key: false };
+        let counter = SizeCounter { size: self, over_limit: &mut over_limit, depth: 0, is_key: false };
         // A syntax error is for the parser that follows to report.
         let _ = counter.deserialize(&mut serde_json::Deserializer::from_slice(json));
         over_limit.map_or(Ok(()), Err)
     }
 
+    /// Measures a tree that is already built. No limit is checked.
     pub fn of_value(value: &Value) -> Self {
         let mut size = Self { values: 1, ..Self::default() };
         match value {
@@ -86,6 +96,7 @@ impl Size {
         size
     }
 
+    /// Checks the number of values and of collections against their limits.
     pub fn check(self) -> Result<(), OverLimit> {
         if self.values > MAX_VALUES {
             Err(OverLimit::Values)
@@ -105,30 +116,41 @@ impl Size {
 /// Decodes the JSON text inside the strings of one input. All those texts share one set of limits.
 #[derive(Debug, Default)]
 pub struct EmbeddedJson {
+    /// The total size of the texts that have been parsed so far.
     decoded: Size,
 }
 
 impl EmbeddedJson {
-    /// `None` if `text` is not JSON.
+    /// Parses `text` if it is within what is left of the limits. Returns `Ok(None)` if it is not JSON.
     pub fn parse(&mut self, text: &str) -> Result<Option<Value>, OverLimit> {
         self.decoded.add_json(text.as_bytes())?;
         Ok(serde_json::from_str(text).ok())
     }
 }
 
-struct Counter<'a> {
+/// Adds one value, and all that is inside it, to a size while it is parsed.
+struct SizeCounter<'a> {
     size: &'a mut Size,
+    /// The limit that stopped the count. It is kept here because serde can carry an error only as text.
     over_limit: &'a mut Option<OverLimit>,
     /// How many lists and objects are around the value.
     depth: usize,
+    /// Whether the value is an object's key.
     is_key: bool,
 }
 
-impl Counter<'_> {
-    fn inner(&mut self, is_key: bool) -> Counter<'_> {
-        Counter { size: self.size, over_limit: self.over_limit, depth: self.depth + 1, is_key }
+impl SizeCounter<'_> {
+    /// The counter for a value inside this list or object.
+    fn for_member(&mut self) -> SizeCounter<'_> {
+        SizeCounter { size: self.size, over_limit: self.over_limit, depth: self.depth + 1, is_key: false }
     }
 
+    /// The counter for a key of this object.
+    fn for_key(&mut self) -> SizeCounter<'_> {
+        SizeCounter { is_key: true, ..self.for_member() }
+    }
+
+    /// Records the broken limit, and returns the error that stops the parser.
     fn refuse<E: Error>(&mut self, limit: OverLimit) -> E {
         *self.over_limit = Some(limit);
         E::custom(limit)
@@ -148,14 +170,15 @@ impl Counter<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Counter<'_> {
+impl<'de> DeserializeSeed<'de> for SizeCounter<'_> {
     type Value = ();
 
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        input.deserialize_any(self)
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 
+/// Implements the listed `Visitor` methods as counting one value.
 macro_rules! count_scalars {
     ($($visit:ident($($scalar:ty)?)),*) => {$(
         fn $visit<E: Error>(mut self $(, _: $scalar)?) -> Result<(), E> {
@@ -164,11 +187,11 @@ macro_rules! count_scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Counter<'_> {
+impl<'de> Visitor<'de> for SizeCounter<'_> {
     type Value = ();
 
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("JSON")
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("JSON")
     }
 
     count_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
@@ -183,14 +206,14 @@ impl<'de> Visitor<'de> for Counter<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         self.count_collection()?;
-        while items.next_element_seed(self.inner(false))?.is_some() {}
+        while items.next_element_seed(self.for_member())?.is_some() {}
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
         self.count_collection()?;
-        while members.next_key_seed(self.inner(true))?.is_some() {
-            members.next_value_seed(self.inner(false))?;
+        while members.next_key_seed(self.for_key())?.is_some() {
+            members.next_value_seed(self.for_member())?;
         }
         Ok(())
     }

@@ -4,67 +4,76 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{compile, words::is_words};
+use super::{secret::compile_regex, words::reads_as_words};
 
+/// The regular expression for the line that opens a private key.
 pub(super) const HEADER_PATTERN: &str = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----";
 
 /// How far past its header a key may start. Fields such as `Proc-Type`, and a prefix on each line, fit in that.
-const LOOKAHEAD: usize = 1024;
-/// A full line of a key has 64 or more.
-const DIGITS_OF_A_LINE: usize = 40;
+const MAX_BYTES_BEFORE_KEY: usize = 1024;
+/// A run of base64 this long is taken for a line of a key. A real line has 64 characters or more.
+const MIN_FULL_LINE_CHARS: usize = 40;
 
-static HEADER: LazyLock<Regex> = LazyLock::new(|| compile(HEADER_PATTERN));
-static FOOTER: LazyLock<Regex> = LazyLock::new(|| compile(r"-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
-/// How DER, OpenSSH's format and an encrypted key begin. It finds a key that was cut off within its first line.
-static KEY_START: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?:(?-u:\b)|\\n)(?:MI[GHI][A-Za-z0-9+/]{5}|M[CEH][4AcEQY]CAQ|b3BlbnNz|Proc-Type: 4,)"));
-/// The first base64 after white space and escaped line ends, and after the joints of a string that is written in pieces.
-static FIRST_RUN: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r#"^(?:[[:space:]]|\\+[nr])*(?<joint>(?:[[:space:]"'`+,.]|\\+[nr]?)*)(?<run>[A-Za-z0-9+/=]+)"#)
+static HEADER: LazyLock<Regex> = LazyLock::new(|| compile_regex(HEADER_PATTERN));
+static FOOTER: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
+/// Matches how DER, OpenSSH's format and an encrypted key begin. It finds a key that was cut off in its first line.
+static KEY_START: LazyLock<Regex> = LazyLock::new(|| {
+    compile_regex(r"(?:(?-u:\b)|\\n)(?:MI[GHI][A-Za-z0-9+/]{5}|M[CEH][4AcEQY]CAQ|b3BlbnNz|Proc-Type: 4,)")
+});
+/// Captures as `run` the first base64 after white space and escaped line ends. `joint` holds any quotes and operators
+/// before it, which join a string that is written in pieces.
+static FIRST_BASE64_RUN: LazyLock<Regex> = LazyLock::new(|| {
+    compile_regex(r#"^(?:[[:space:]]|\\+[nr])*(?<joint>(?:[[:space:]"'`+,.]|\\+[nr]?)*)(?<run>[A-Za-z0-9+/=]+)"#)
 });
 
-/// A key with no footer was cut short, so it takes the rest of the text.
-pub(super) fn find(text: &str) -> Vec<Range<usize>> {
+/// Finds the byte range of each key. A key with no footer was cut short, so it takes the rest of the text.
+pub(super) fn find_keys(text: &str) -> Vec<Range<usize>> {
     let mut keys = Vec::new();
-    let mut from = 0;
-    while let Some(header) = HEADER.find_at(text, from) {
+    let mut search_from = 0;
+    while let Some(header) = HEADER.find_at(text, search_from) {
         // The dashes that end one header may begin the next.
-        from = header.end() - "-----".len();
-        let starts_line = text[..header.start()].trim_end_matches([' ', '\t']).chars().next_back();
-        let starts_line = starts_line.is_none_or(|before| before == '\n');
+        search_from = header.end() - "-----".len();
+        let char_before = text[..header.start()].trim_end_matches([' ', '\t']).chars().next_back();
+        let starts_line = char_before.is_none_or(|before| before == '\n');
         if is_key_material(body_start(&text[header.end()..]), starts_line) {
-            from = FOOTER.find_at(text, header.end()).map_or(text.len(), |footer| footer.end());
-            keys.push(header.start()..from);
+            search_from = FOOTER.find_at(text, header.end()).map_or(text.len(), |footer| footer.end());
+            keys.push(header.start()..search_from);
         }
     }
     keys
 }
 
-/// What follows a header, up to the next header or footer.
+/// The start of what follows a header, up to the next header or footer.
 fn body_start(after_header: &str) -> &str {
-    let window = &after_header[..after_header.floor_char_boundary(LOOKAHEAD)];
-    let fences = window.match_indices("-----").map(|(at, dashes)| (at, &window[at + dashes.len()..]));
-    let mut fences = fences.filter(|(_, label)| label.starts_with("BEGIN ") || label.starts_with("END "));
-    fences.next().map_or(window, |(at, _)| &window[..at])
+    let window = &after_header[..after_header.floor_char_boundary(MAX_BYTES_BEFORE_KEY)];
+    for (offset, dashes) in window.match_indices("-----") {
+        let label = &window[offset + dashes.len()..];
+        if label.starts_with("BEGIN ") || label.starts_with("END ") {
+            return &window[..offset];
+        }
+    }
+    window
 }
 
+/// Whether the `body` that follows a header is a key, and not code or prose that goes on after mentioning the header.
 fn is_key_material(body: &str, header_starts_line: bool) -> bool {
-    let is_base64 = |letter: char| letter.is_ascii_alphanumeric() || "+/=".contains(letter);
-    let has_full_line = body.split(|letter| !is_base64(letter)).any(|run| {
+    let is_base64 = |character: char| character.is_ascii_alphanumeric() || "+/=".contains(character);
+    let has_full_line = body.split(|character| !is_base64(character)).any(|run| {
         let is_hash = run.bytes().all(|byte| byte.is_ascii_hexdigit());
-        run.len() >= DIGITS_OF_A_LINE && run.contains(char::is_uppercase) && !is_hash && !is_words(run)
+        run.len() >= MIN_FULL_LINE_CHARS && run.contains(char::is_uppercase) && !is_hash && !reads_as_words(run)
     });
     if has_full_line || KEY_START.is_match(body) {
         return true;
     }
+
     // What is left is shorter than a real key, and counts only if it stands where a key would.
-    let Some(found) = FIRST_RUN.captures(body) else { return false };
+    let Some(found) = FIRST_BASE64_RUN.captures(body) else { return false };
     let run = &found["run"];
     if !found["joint"].is_empty() {
-        return run.len() >= 16 && !is_words(run);
+        return run.len() >= 16 && !reads_as_words(run);
     }
     let header_fills_line = header_starts_line && body.starts_with(['\n', '\r']);
     let rest = &body[found.get_match().end()..];
     let is_whole_body = !body.starts_with(' ') && rest.replace("\\n", "").trim().is_empty();
-    header_fills_line || is_whole_body || !is_words(run)
+    header_fills_line || is_whole_body || !reads_as_words(run)
 }

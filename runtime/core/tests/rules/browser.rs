@@ -1,4 +1,4 @@
-//! What each browser action keeps of a request, and how policy sees it.
+//! Tests what each browser action keeps of a request, and how policy sees it.
 
 use melra_core::{
     operation::{ActionFields, Effect, Kind, Operation, browser::BrowserAction},
@@ -8,32 +8,36 @@ use serde_json::{Value, json};
 
 use crate::bench::{asking, policy, with};
 
-fn operation(action: &str, fields: Value) -> Operation {
+/// Reads a browser request with `action` and `fields`, and returns its operation.
+fn browser_operation(action: &str, fields: Value) -> Operation {
     Request::read(asking(with(json!({"kind": "browser", "action": action}), fields))).unwrap().operation
 }
 
 #[test]
 fn every_action_is_stored_and_read_back_as_it_was_planned() {
     let field = json!({"target": {"role": "textbox", "name": "To"}, "value": "a"});
-    let all =
+    let shared_fields =
         with(field.clone(), json!({"url": "https://a.test/", "key": "Enter", "tabIndex": 1, "settleQuietMs": 99}));
-    let mut planned = vec![operation("wait", json!({"urlContains": "a"})), operation("wait", json!({"value": "a"}))];
+    let mut planned =
+        vec![browser_operation("wait", json!({"urlContains": "a"})), browser_operation("wait", json!({"value": "a"}))];
     let mut changes = Vec::new();
     for action in BrowserAction::ALL {
-        let own = match action {
+        let own_fields = match action {
             BrowserAction::Select => json!({"values": []}),
             BrowserAction::FillForm => json!({"fields": [field]}),
             BrowserAction::Upload => json!({"filePaths": ["a"]}),
             _ => json!({}),
         };
-        let mut fields = with(all.clone(), own);
+        let mut fields = with(shared_fields.clone(), own_fields);
         for unused in ActionFields::of(Kind::Browser, action.name()).unwrap().unused(fields.as_object().unwrap()) {
             fields[unused] = Value::Null;
         }
-        let operation = operation(action.name(), fields);
+        let operation = browser_operation(action.name(), fields);
         let classified = operation.classify(&policy(json!({})));
         assert_eq!(classified.capability, format!("browser.{action}"));
-        changes.extend((classified.effect == Effect::Mutate).then_some(action.name()));
+        if classified.effect == Effect::Mutate {
+            changes.push(action.name());
+        }
         planned.push(operation);
     }
     assert_eq!(changes.join(" "), "click type fill_form select press upload download close");
@@ -51,6 +55,6 @@ fn the_target_is_the_page_or_else_the_element() {
         (json!({"target": {"role": "button", "name": "Go"}}), "element:Go"),
         (json!({"target": {"text": "Go"}}), "active-page"),
     ] {
-        assert_eq!(operation("click", fields).classify(&policy(json!({}))).target, target);
+        assert_eq!(browser_operation("click", fields).classify(&policy(json!({}))).target, target);
     }
 }

@@ -1,4 +1,4 @@
-//! What each predicate asks, and what each answer proves.
+//! Tests what each predicate asks, and what each answer proves.
 
 use melra_core::{
     adapter::{
@@ -14,11 +14,12 @@ use serde_json::{Value, json};
 
 use crate::bench::{file, remote_check, with};
 
-fn predicate(value: &Value) -> Predicate {
+fn parse_predicate(value: &Value) -> Predicate {
     serde_json::from_value(value.clone()).unwrap()
 }
 
-fn word(item: &Item) -> &'static str {
+/// Names the outcome that an item's three flags stand for.
+fn outcome_name(item: &Item) -> &'static str {
     match (item.passed, item.inconclusive, item.unanswerable) {
         (true, false, false) => "holds",
         (false, false, false) => "misses",
@@ -51,10 +52,10 @@ fn a_result_answers_its_predicates_without_coercion() {
         (json!({"type": "page_contains", "text": "Hello"}), "misses"),
         (with(remote_check(), json!({"url": "https://a.example/{{missing}}"})), "unanswerable"),
     ];
-    for (asked, wanted) in cases {
-        let predicate = predicate(&asked);
-        let Question::Answered(finding) = predicate.question(&result) else { panic!("{asked} needs no look") };
-        assert_eq!(word(&predicate.item(finding)), wanted, "{asked}");
+    for (declared, expected) in cases {
+        let predicate = parse_predicate(&declared);
+        let Question::Answered(finding) = predicate.question(&result) else { panic!("{declared} needs no look") };
+        assert_eq!(outcome_name(&predicate.item(finding)), expected, "{declared}");
     }
 }
 
@@ -63,7 +64,7 @@ fn an_observation_proves_only_what_it_shows() {
     let on_file = |name: &str| json!({"type": name, "path": "a", "sha256": "abc", "text": "t"});
     let paid = with(remote_check(), json!({"path": "json.paid", "value": true}));
     let response = |status: u16, content: &str| Response(json!({"status": status, "content": content}));
-    let cut = with(remote_check(), json!({"path": "content", "value": "a"}));
+    let truncated_content = with(remote_check(), json!({"path": "content", "value": "a"}));
     let cases: [(Value, Observation, &str); _] = [
         (on_file("file_exists"), Entry(Directory), "holds"),
         (on_file("file_exists"), Entry(Other), "misses"),
@@ -82,18 +83,22 @@ fn an_observation_proves_only_what_it_shows() {
         (paid.clone(), response(302, ""), "inconclusive"),
         (paid.clone(), response(500, ""), "inconclusive"),
         (paid, Unanswerable("no".into()), "unanswerable"),
-        (cut, Response(json!({"status": 200, "content": "a", "truncated": true})), "inconclusive"),
+        (truncated_content, Response(json!({"status": 200, "content": "a", "truncated": true})), "inconclusive"),
     ];
-    for (asked, observation, wanted) in cases {
-        let predicate = predicate(&asked);
-        assert_eq!(word(&predicate.item(predicate.conclude(observation.clone()))), wanted, "{asked} {observation:?}");
+    for (declared, observation, expected) in cases {
+        let predicate = parse_predicate(&declared);
+        assert_eq!(
+            outcome_name(&predicate.item(predicate.conclude(observation.clone()))),
+            expected,
+            "{declared} {observation:?}"
+        );
     }
 }
 
 #[test]
 fn an_inserted_value_never_adds_to_a_urls_structure() {
     let result = json!({"id": "a/b?c#é", "n": 7, "empty": "", "up": "..", "list": []});
-    let fill = |template| lookup::fill(template, &result).unwrap_or_else(|why| why.to_string());
+    let fill = |template| lookup::fill(template, &result).unwrap_or_else(|error| error.to_string());
     assert_eq!(fill("/{{id}}/{{ n }}"), "/a%2Fb%3Fc%23%C3%A9/7");
     assert_eq!(fill("/{{empty}}"), "verification_token_empty:empty");
     assert_eq!(fill("/{{up}}"), "verification_token_dot_segment:up");
@@ -110,15 +115,16 @@ fn every_file_change_has_kernel_checks_that_reveal_no_hash() {
         ("delete", vec!["file_absent misses"]),
         ("read", vec![]),
     ];
-    for (action, wanted) in cases {
+    for (action, expected) in cases {
         let checks = KernelCheck::all_for(&Request::read(file(action, "a")).unwrap().operation);
         let found = checks.into_iter().map(|check| {
-            let seen = if matches!(check.probe(), Probe::Sha256 { .. }) { Sha256(hello.into()) } else { Entry(File) };
-            let item = check.conclude(seen);
+            let observation =
+                if matches!(check.probe(), Probe::Sha256 { .. }) { Sha256(hello.into()) } else { Entry(File) };
+            let item = check.conclude(observation);
             assert!(item.digest.as_ref().is_none_or(|digest| digest == SENSITIVE_FIELD));
-            format!("{} {}", item.r#type, word(&item))
+            format!("{} {}", item.r#type, outcome_name(&item))
         });
-        assert_eq!(found.collect::<Vec<_>>(), wanted);
+        assert_eq!(found.collect::<Vec<_>>(), expected);
     }
 }
 

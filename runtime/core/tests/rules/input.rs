@@ -1,4 +1,4 @@
-//! Strict reading of requests and policy files.
+//! Tests that requests and policy files are read strictly: limits, unknown keys and the tolerated spellings.
 
 use std::path::Path;
 
@@ -7,42 +7,50 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, asking, file, post, remote_check, with};
 
+/// The error with which `request` is refused, if it is.
 fn request_error(request: Value) -> Option<String> {
     Request::read(request).err().map(|refusal| refusal.to_string())
 }
 
+/// The error with which a policy file of these bytes is refused, if it is.
 fn policy_error(bytes: impl AsRef<[u8]>) -> Option<String> {
     Rules::parse(bytes.as_ref(), Path::new("/home")).err().map(|problems| problems.to_string())
 }
 
-fn set(base: &Value, path: &str, value: Value) -> Value {
-    let mut whole = base.clone();
-    let place = path.split(['.', '[']).fold(&mut whole, |node, step| match step.strip_suffix(']') {
+/// A copy of `base` with `value` at a path such as `a.b[0]`.
+fn with_value_at(base: &Value, path: &str, value: Value) -> Value {
+    let mut document = base.clone();
+    let slot = path.split(['.', '[']).fold(&mut document, |node, segment| match segment.strip_suffix(']') {
         Some(index) => &mut node[index.parse::<usize>().unwrap()],
-        None => &mut node[step],
+        None => &mut node[segment],
     });
-    *place = value;
-    whole
+    *slot = value;
+    document
 }
 
-enum Unit {
+/// What a limit measures.
+enum LimitUnit {
+    /// The length of a text.
     Chars,
+    /// The value of a number.
     Number,
+    /// The length of a list, which is filled with copies of this item.
     Items(Value),
 }
-use Unit::*;
+use LimitUnit::*;
 
-/// Each limit admits both of its ends, and names the path for what lies just beyond either.
-fn check_limits(error: impl Fn(Value) -> Option<String>, base: &Value, limits: &[(&str, Unit, i64, i64)]) {
-    for (path, unit, least, most) in limits {
-        for (size, fits) in [(least - 1, false), (*least, true), (*most, true), (most + 1, false)] {
-            let value = match (unit, usize::try_from(size)) {
-                (Number, _) => json!(size),
-                (Chars, Ok(size)) => json!("é".repeat(size)),
-                (Items(item), Ok(size)) => json!(vec![item; size]),
-                (_, Err(_)) => continue,
+/// Asserts that each `(path, unit, min, max)` admits both of its ends, and that `error` names the path for what lies
+/// just beyond either.
+fn check_limits(error: impl Fn(Value) -> Option<String>, base: &Value, limits: &[(&str, LimitUnit, i64, i64)]) {
+    for (path, unit, min, max) in limits {
+        for (size, fits) in [(min - 1, false), (*min, true), (*max, true), (max + 1, false)] {
+            let value = match unit {
+                Number => json!(size),
+                Chars | Items(_) if size < 0 => continue,
+                Chars => json!("é".repeat(size as usize)),
+                Items(item) => json!(vec![item; size as usize]),
             };
-            match error(set(base, path, value)) {
+            match error(with_value_at(base, path, value)) {
                 Some(error) => assert!(!fits && error.contains(&format!("{path}: ")), "{path} at {size}: {error}"),
                 None => assert!(fits, "{path} at {size} was admitted"),
             }
@@ -50,13 +58,15 @@ fn check_limits(error: impl Fn(Value) -> Option<String>, base: &Value, limits: &
     }
 }
 
+/// A valid request that has every optional part, so that any of them can be made wrong.
 fn full_request() -> Value {
-    let me = json!({"kind": "agent", "id": "a"});
+    let principal = json!({"kind": "agent", "id": "a"});
     let spend = json!({"provider": "p", "amount": 1, "currency": "EUR"});
-    let more = json!({"constraints": [""], "identity": {"principal": me, "onBehalfOf": [me]}, "requiredEvidence": [remote_check()]});
-    set(&with(post(), more), "operation.spend", spend)
+    let extra_fields = json!({"constraints": [""], "identity": {"principal": principal, "onBehalfOf": [principal]}, "requiredEvidence": [remote_check()]});
+    with_value_at(&with(post(), extra_fields), "operation.spend", spend)
 }
 
+/// A valid policy that has a grant and both sorts of credential.
 fn full_policy() -> Value {
     json!({
         "capabilities": [{"id": "g", "capability": "*", "effects": ["read"], "provider": {"name": "p"}}],
@@ -110,7 +120,7 @@ fn every_limit_of_a_request_is_enforced_in_characters() {
         ("operation.maxOutputChars", Number, 1000, 1_000_000),
     ];
     check_limits(request_error, &run, &limits);
-    let start = set(&run, "operation.action", json!("start"));
+    let start = with_value_at(&run, "operation.action", json!("start"));
     check_limits(request_error, &start, &[("operation.timeoutMs", Number, 100, 86_400_000)]);
     let send = asking(json!({"kind": "terminal", "action": "send", "jobId": "3f2a9c1e-0000-4000-8000-000000000000"}));
     check_limits(request_error, &send, &[("operation.input", Chars, 0, 8192)]);
@@ -130,9 +140,9 @@ fn every_limit_of_a_predicate_is_enforced() {
         (json!({"type": "file_contains", "text": "a"}), "path", 1, 4096),
         (json!({"type": "file_contains", "path": "a"}), "text", 1, 10_000),
     ];
-    for (predicate, field, least, most) in cases {
+    for (predicate, field, min, max) in cases {
         let base = with(post(), json!({"requiredEvidence": [predicate]}));
-        check_limits(request_error, &base, &[(&format!("requiredEvidence[0].{field}"), Chars, least, most)]);
+        check_limits(request_error, &base, &[(&format!("requiredEvidence[0].{field}"), Chars, min, max)]);
     }
 }
 
@@ -187,23 +197,23 @@ fn a_wrong_request_is_refused_with_its_path_and_reason() {
         ("goal", json!(null), "goal: expected string, found null"),
         ("budget", json!("\"{}\""), "budget: expected object, found string"),
     ];
-    for (path, value, wanted) in cases {
-        let error = request_error(set(&full_request(), path, value)).unwrap_or_default();
-        assert!(error.contains(wanted), "{path}: wanted {wanted}, got {error}");
+    for (path, value, expected) in cases {
+        let error = request_error(with_value_at(&full_request(), path, value)).unwrap_or_default();
+        assert!(error.contains(expected), "{path}: wanted {expected}, got {error}");
     }
 }
 
 #[test]
 fn all_problems_are_listed_together() {
     let error = request_error(json!({"goal": "", "budget": {"maxRetries": 11}})).unwrap();
-    let wanted = "goal: must not be empty; budget.maxRetries: must be at most 10; operation: required";
-    assert_eq!(error, format!("invalid_arguments: {wanted}"));
+    let expected = "goal: must not be empty; budget.maxRetries: must be at most 10; operation: required";
+    assert_eq!(error, format!("invalid_arguments: {expected}"));
 }
 
 #[test]
 fn nulls_and_json_strings_spell_the_same_request() {
     let plain = with(post(), json!({"budget": {"maxRetries": 1}, "requiredEvidence": [remote_check()]}));
-    let spelt = json!({
+    let loosely_spelt = json!({
         "goal": "test",
         "operation": with(post()["operation"].clone(), json!({"content": null, "headers": "{}"})).to_string(),
         "budget": r#"{"maxRetries": 1.0, "maxSteps": null}"#,
@@ -211,7 +221,7 @@ fn nulls_and_json_strings_spell_the_same_request() {
         "identity": null,
         "constraints": null,
     });
-    assert_eq!(Bench::new(spelt).task.input_digest, Bench::new(plain).task.input_digest);
+    assert_eq!(Bench::new(loosely_spelt).task.input_digest, Bench::new(plain).task.input_digest);
 }
 
 #[test]
@@ -227,7 +237,7 @@ fn a_wrong_policy_is_refused_with_its_path_and_reason() {
         ("credentials.a.inject.header", json!("X: y"), "credentials.a.inject.header: must match"),
         ("credentials.a.inject.scheme", json!("s".repeat(65)), "credentials.a.inject.scheme: must have at most 64"),
         ("credentials.a.hosts", json!([""]), "credentials.a.hosts[0]: must not be empty"),
-        ("credentials", (0..65).map(|n| (n.to_string(), 0)).collect(), "credentials: must have at most 64"),
+        ("credentials", (0..65).map(|number| (number.to_string(), 0)).collect(), "credentials: must have at most 64"),
         ("credentials", json!({"n".repeat(129): {}}), "must have at most 128 characters"),
         ("allowedCommands", json!([""]), "allowedCommands[0]: must not be empty"),
         ("allowedDomains", json!(["https://a.example"]), "allowedDomains[0]: must be * or a host"),
@@ -235,9 +245,9 @@ fn a_wrong_policy_is_refused_with_its_path_and_reason() {
         ("approvalTtlMs", json!(0), "policy_approval_ttl_invalid"),
         ("mutations", json!("allow"), "mutations: expected one of confirm, deny"),
     ];
-    for (path, value, wanted) in cases {
-        let error = policy_error(set(&full_policy(), path, value).to_string()).unwrap_or_default();
-        assert!(error.contains(wanted), "{path}: wanted {wanted}, got {error}");
+    for (path, value, expected) in cases {
+        let error = policy_error(with_value_at(&full_policy(), path, value).to_string()).unwrap_or_default();
+        assert!(error.contains(expected), "{path}: wanted {expected}, got {error}");
     }
 }
 
@@ -250,9 +260,9 @@ fn errors_in_a_policy_file_never_quote_its_values() {
         (b"\xff\xfehunter2", "not UTF-8 text"),
         (br#""hunter2""#, "expected object, found string"),
     ];
-    for (bytes, wanted) in cases {
+    for (bytes, expected) in cases {
         let error = policy_error(bytes).unwrap();
-        assert!(error.starts_with(wanted) && !error.contains("hunter2"), "{error}");
+        assert!(error.starts_with(expected) && !error.contains("hunter2"), "{error}");
     }
 }
 

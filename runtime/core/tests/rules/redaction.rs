@@ -1,4 +1,4 @@
-//! What leaves a readable record, and what must stay in it.
+//! Tests what redaction removes from a readable record, and what it must leave there.
 
 use melra_core::{
     redact::{Redactor, SENSITIVE_FIELD as HIDDEN, find_markers, mask_shapes, omission_marker, scrub},
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::bench::file;
 
-fn redacted(value: Value) -> Value {
+fn redact_json(value: Value) -> Value {
     (*Redactor::default().document(&value)).clone()
 }
 
@@ -18,34 +18,34 @@ fn sensitive_keys_lose_their_values_in_any_case_and_at_any_depth() {
     let keys = "arg Authorization constraints content COOKIE env header headers input pass stdout stderr text value \
         values accessToken client_secret password dbPasswd passphrase apiKey x-api-key private_key";
     for key in keys.split_whitespace() {
-        let wanted = json!({"in": [{key: {"a": [HIDDEN, HIDDEN, true, null]}}]});
-        assert_eq!(redacted(json!({"in": [{key: {"a": ["s", 7, true, null]}}]})), wanted);
+        let expected = json!({"in": [{key: {"a": [HIDDEN, HIDDEN, true, null]}}]});
+        assert_eq!(redact_json(json!({"in": [{key: {"a": ["s", 7, true, null]}}]})), expected);
     }
     let harmless = json!({"path": "a", "tokens": 3, "passed": "yes", "check": {"type": "exit_code", "value": 0}});
-    assert_eq!(redacted(harmless.clone()), harmless);
+    assert_eq!(redact_json(harmless.clone()), harmless);
 }
 
 #[test]
 fn secret_shapes_and_assignments_are_hidden_in_any_text() {
-    // Built here, so that no scanner takes this file for a leak.
-    let made = |prefix: &str, length| format!("{prefix}{}", "A".repeat(length));
+    // The tokens are built here, so that no scanner takes this file for a leak.
+    let fake_token = |prefix: &str, length| format!("{prefix}{}", "A".repeat(length));
     let fence = |word| format!("-----{word} RSA PRIVATE KEY-----");
     let cases = [
         (format!("{}\nabc\n{}", fence("BEGIN"), fence("END")), "[REDACTED_PRIVATE_KEY]"),
-        (made("AKIA", 16), "[REDACTED_AWS_KEY_ID]"),
-        (made("eyJhbGciOi.eyJzdWIi.", 9), "[REDACTED_JWT]"),
-        (made("xoxb-", 12), "[REDACTED_SLACK_TOKEN]"),
-        (made("ghp_", 36), "[REDACTED_GITHUB_TOKEN]"),
-        (made("sk-", 24), "[REDACTED_API_KEY]"),
-        (made("Bearer ", 16), "Bearer [REDACTED_TOKEN]"),
+        (fake_token("AKIA", 16), "[REDACTED_AWS_KEY_ID]"),
+        (fake_token("eyJhbGciOi.eyJzdWIi.", 9), "[REDACTED_JWT]"),
+        (fake_token("xoxb-", 12), "[REDACTED_SLACK_TOKEN]"),
+        (fake_token("ghp_", 36), "[REDACTED_GITHUB_TOKEN]"),
+        (fake_token("sk-", 24), "[REDACTED_API_KEY]"),
+        (fake_token("Bearer ", 16), "Bearer [REDACTED_TOKEN]"),
         ("postgres://ana:p@ss@db.example/x".into(), "postgres://[REDACTED_URL_CREDENTIALS]@db.example/x"),
         ("DB_PASSWORD=hunter2".into(), "DB_PASSWORD=[REDACTED]"),
         (r#""token": "two words""#.into(), r#""token": [REDACTED]"#),
-        (made("token=ghp_", 36), "token=[REDACTED_GITHUB_TOKEN]"),
+        (fake_token("token=ghp_", 36), "token=[REDACTED_GITHUB_TOKEN]"),
     ];
-    for (secret, wanted) in cases {
+    for (secret, expected) in cases {
         let once = scrub(&format!("é {secret} é"));
-        assert_eq!(once, format!("é {wanted} é"));
+        assert_eq!(once, format!("é {expected} é"));
         assert_eq!(scrub(&once), once);
     }
     assert_eq!(scrub(&format!("{}\ncut short", fence("BEGIN"))), "[REDACTED_PRIVATE_KEY]");
@@ -108,11 +108,11 @@ fn words_and_code_about_credentials_stay() {
     }
     let args =
         json!({"args": ["--token", "${TOKEN}", "-H", "Authorization: Bearer $TOKEN", "-u", "ana:%s", "password: str"]});
-    assert_eq!(redacted(args.clone()), args);
+    assert_eq!(redact_json(args.clone()), args);
 }
 
-/// `~` stands for the secret.
-const PLACES: &[&str] = &[
+/// Texts that hold a credential, in which `~` stands for the secret.
+const SECRET_TEMPLATES: &[&str] = &[
     "password=~",
     "password: ~",
     "password = ~",
@@ -132,10 +132,10 @@ fn a_weak_password_is_still_a_password() {
     let weak = "password secret postgres changeme dragon $ecret $uperSecret1 {hunter2} Summer(2024) my_secret_password \
         my.password correct.horse.battery correct-horse-battery-staple";
     for password in weak.split_whitespace() {
-        for place in PLACES {
-            let shown = scrub(&place.replace('~', password));
-            assert!(shown.matches(password).count() <= place.matches(password).count(), "{shown}");
-            assert!(shown.contains("[REDACTED"), "{shown}");
+        for template in SECRET_TEMPLATES {
+            let redacted = scrub(&template.replace('~', password));
+            assert!(redacted.matches(password).count() <= template.matches(password).count(), "{redacted}");
+            assert!(redacted.contains("[REDACTED"), "{redacted}");
         }
     }
     for text in [
@@ -152,7 +152,7 @@ fn a_weak_password_is_still_a_password() {
     }
     for password in ["$uperSecret", "$uper_man", "{hunter}", "your-secret-token", "self.destruct", "Blue_sky(rain)"] {
         let args = json!({"args": ["--password", password, format!("PASSWORD={password}")]});
-        assert!(!redacted(args).to_string().contains(password), "{password}");
+        assert!(!redact_json(args).to_string().contains(password), "{password}");
     }
 }
 
@@ -177,9 +177,9 @@ proptest! {
     fn a_random_secret_is_hidden_whatever_its_alphabet(
         secret in "[a-z]{20,40}|[A-Z]{20,40}|[A-Za-z]{20,40}|[0-9a-f]{20,40}|[A-Za-z0-9]{20,40}",
     ) {
-        for place in PLACES.iter().chain(&["Bearer ~", "sk-~", "ghp_~", "xoxb-~", "https://~:${EMPTY}@a.example"]) {
-            let shown = scrub(&place.replace('~', &secret));
-            prop_assert!(!shown.contains(&secret), "{shown}");
+        for template in SECRET_TEMPLATES.iter().chain(&["Bearer ~", "sk-~", "ghp_~", "xoxb-~", "https://~:${EMPTY}@a.example"]) {
+            let redacted = scrub(&template.replace('~', &secret));
+            prop_assert!(!redacted.contains(&secret), "{redacted}");
         }
     }
 }
@@ -197,8 +197,8 @@ fn every_marker_is_found_and_nothing_else() {
 #[test]
 fn a_url_loses_its_query_fragment_and_user() {
     let mut redactor = Redactor::default();
-    let shown = redactor.document(&json!({"url": "https://ana:pw@a.example/x?k=1#f"}));
-    assert_eq!(shown["url"], "https://a.example/x");
+    let redacted = redactor.document(&json!({"url": "https://ana:pw@a.example/x?k=1#f"}));
+    assert_eq!(redacted["url"], "https://a.example/x");
     assert_eq!(redactor.markers(), ["[REDACTED_URL_CREDENTIALS]", "[REDACTED_URL_QUERY]"]);
 }
 
@@ -216,16 +216,16 @@ fn credentials_in_arguments_are_hidden() {
         ),
     ];
     let args = |line: &str| json!({"args": line.split('|').collect::<Vec<_>>()});
-    for (given, wanted) in cases {
-        assert_eq!(redacted(args(given)), args(&wanted.replace('#', "[REDACTED_SENSITIVE_ARG]")));
+    for (given, expected) in cases {
+        assert_eq!(redact_json(args(given)), args(&expected.replace('#', "[REDACTED_SENSITIVE_ARG]")));
     }
 }
 
 #[test]
 fn a_files_hash_is_kept_only_where_it_was_the_point() {
-    for (action, wanted) in [("read", HIDDEN), ("write", HIDDEN), ("hash", "abc")] {
+    for (action, expected) in [("read", HIDDEN), ("write", HIDDEN), ("hash", "abc")] {
         let operation = Request::read(file(action, "a")).unwrap().operation;
-        assert_eq!(Redactor::default().result(&operation, &json!({"sha256": "abc"}))["sha256"], wanted);
+        assert_eq!(Redactor::default().result(&operation, &json!({"sha256": "abc"}))["sha256"], expected);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Limits on the shape of JSON, and paths into JSON text.
+//! Tests the limits on the size and depth of JSON, and the lookup of paths in JSON text.
 
 use melra_core::{
     evidence::lookup,
@@ -6,12 +6,12 @@ use melra_core::{
 };
 use serde_json::json;
 
-/// A list that holds `count` values, itself included.
-fn list(item: &str, count: usize) -> String {
+/// The text of a list of `item`s that holds `count` values, itself included.
+fn json_list(item: &str, count: usize) -> String {
     format!("[{}{item}]", format!("{item},").repeat(count - 2))
 }
 
-fn measure(json: &str) -> Result<(), OverLimit> {
+fn check_limits(json: &str) -> Result<(), OverLimit> {
     Size::of_json(json.as_bytes()).map(drop)
 }
 
@@ -25,21 +25,21 @@ fn text_and_its_tree_have_the_same_size() {
 
 #[test]
 fn each_limit_is_exact() {
-    assert_eq!(measure(&list("0", MAX_VALUES)), Ok(()));
-    assert_eq!(measure(&list("0", MAX_VALUES + 1)), Err(OverLimit::Values));
-    assert_eq!(measure(&list("{}", MAX_COLLECTIONS)), Ok(()));
-    assert_eq!(measure(&list("{}", MAX_COLLECTIONS + 1)), Err(OverLimit::Collections));
+    assert_eq!(check_limits(&json_list("0", MAX_VALUES)), Ok(()));
+    assert_eq!(check_limits(&json_list("0", MAX_VALUES + 1)), Err(OverLimit::Values));
+    assert_eq!(check_limits(&json_list("{}", MAX_COLLECTIONS)), Ok(()));
+    assert_eq!(check_limits(&json_list("{}", MAX_COLLECTIONS + 1)), Err(OverLimit::Collections));
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
-    assert_eq!(measure(&nested(MAX_DEPTH)), Ok(()));
-    assert_eq!(measure(&nested(MAX_DEPTH + 1)), Err(OverLimit::Depth));
+    assert_eq!(check_limits(&nested(MAX_DEPTH)), Ok(()));
+    assert_eq!(check_limits(&nested(MAX_DEPTH + 1)), Err(OverLimit::Depth));
 }
 
 #[test]
 fn the_key_that_makes_the_parser_read_a_string_as_json_is_refused_in_any_spelling() {
     let disguised = r#"{"\u0024serde_json::private::RawValue": "[1]"}"#;
     assert_eq!(serde_json::from_str::<serde_json::Value>(disguised).unwrap(), json!([1]));
-    assert_eq!(measure(disguised), Err(OverLimit::ReservedKey));
-    assert_eq!(measure(r#"["$serde_json::private::RawValue"]"#), Ok(()));
+    assert_eq!(check_limits(disguised), Err(OverLimit::ReservedKey));
+    assert_eq!(check_limits(r#"["$serde_json::private::RawValue"]"#), Ok(()));
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn the_texts_inside_one_input_share_its_limits() {
     let mut embedded = EmbeddedJson::default();
     assert_eq!(embedded.parse("[1]"), Ok(Some(json!([1]))));
     assert_eq!(embedded.parse("prose"), Ok(None));
-    assert_eq!(embedded.parse(&list("[]", MAX_COLLECTIONS)), Err(OverLimit::Collections));
+    assert_eq!(embedded.parse(&json_list("[]", MAX_COLLECTIONS)), Err(OverLimit::Collections));
 }
 
 #[test]
@@ -66,5 +66,5 @@ fn a_path_into_text_finds_what_it_would_in_the_tree() {
     for broken in [r#"{"a": 1"#, r#"{"a": 1} more"#, r#"{"a": 1, "b": [}"#] {
         assert_eq!(found(broken), None, "{broken}");
     }
-    assert_eq!(found(&format!(r#"{{"a": {}}}"#, list("[]", MAX_COLLECTIONS + 1))), None);
+    assert_eq!(found(&format!(r#"{{"a": {}}}"#, json_list("[]", MAX_COLLECTIONS + 1))), None);
 }

@@ -148,7 +148,7 @@ impl OperationKind for BrowserOp {
         file_paths.iter().map(|path| PathField { field: "operation.filePaths", path }).collect()
     }
 
-    /// Closing a tab and switching to one are exempt from the network rules, because neither sends anything.
+    /// Closing a tab and switching to one are exempt from the network rules, because neither loads a page.
     fn destination_url(&self) -> Option<&str> {
         match self.step {
             Step::Close { .. } | Step::TabSwitch { .. } => None,

@@ -1,0 +1,196 @@
+//! Walks JSON and text, and replaces each secret in them with a marker.
+
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    arguments::credential_start,
+    assignments,
+    key_names::is_sensitive_key,
+    known_formats,
+    markers::{SENSITIVE_ARG, SENSITIVE_FIELD, URL_CREDENTIALS, URL_QUERY},
+    secret::SecretSpan,
+};
+use crate::operation::{Operation, http};
+
+/// JSON that has been through a [`Redactor`], and so may be stored and shown.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Redacted(Arc<Value>);
+
+impl std::ops::Deref for Redacted {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+/// Hides keys and tokens of well-known formats, and leaves all other text as it is.
+// RENAME: mask_known_formats
+pub fn mask_shapes(text: &str) -> Cow<'_, str> {
+    Redactor::default().mask_formats(text)
+}
+
+/// Hides keys and tokens of well-known formats, and whatever is assigned to a name like `password`.
+pub fn scrub(text: &str) -> String {
+    Redactor::default().text(text)
+}
+
+/// Replaces secrets with markers, and remembers which markers it has used.
+#[derive(Debug, Default)]
+pub struct Redactor {
+    used_markers: BTreeSet<&'static str>,
+}
+
+impl Redactor {
+    /// Ends the redaction, and lists each marker that it used once, in alphabetical order.
+    // RENAME: into_used_markers
+    pub fn markers(self) -> Vec<String> {
+        self.used_markers.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Redacts any JSON, such as a request.
+    // RENAME: redact_document
+    pub fn document(&mut self, value: &Value) -> Redacted {
+        Redacted(Arc::new(self.redact_value(value)))
+    }
+
+    /// Redacts the result of `operation`, in the way that its kind asks for.
+    // RENAME: redact_result
+    pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
+        Redacted(Arc::new(operation.as_kind().redact_result(result, self)))
+    }
+
+    /// Redacts free text as [`scrub`] does.
+    // RENAME: redact_text
+    pub fn text(&mut self, text: &str) -> String {
+        let text = self.mask_formats(text);
+        let secrets = assignments::find_secrets(&text);
+        self.replace_secrets(&text, secrets).into_owned()
+    }
+
+    /// Drops a URL's query, fragment, user and password, and redacts what is left.
+    // RENAME: redact_url
+    pub fn url(&mut self, url: &str) -> String {
+        let location = url.split(['?', '#']).next().unwrap_or_default();
+        if location.len() < url.len() {
+            self.use_marker(URL_QUERY);
+        }
+        let without_user = http::target(location);
+        let had_user = location.matches('@').count() > without_user.matches('@').count();
+        if had_user {
+            self.use_marker(URL_CREDENTIALS);
+            return self.text(&without_user);
+        }
+        self.text(location)
+    }
+
+    /// Records that `marker` is used, and returns it.
+    fn use_marker(&mut self, marker: &'static str) -> &'static str {
+        self.used_markers.insert(marker);
+        marker
+    }
+
+    /// Hides only the keys and tokens of well-known formats.
+    fn mask_formats<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        self.replace_secrets(text, known_formats::find_secrets(text))
+    }
+
+    /// Replaces `secrets`, which are sorted by their starts. One that overlaps an earlier one shares its marker.
+    fn replace_secrets<'t>(&mut self, text: &'t str, secrets: Vec<SecretSpan>) -> Cow<'t, str> {
+        if secrets.is_empty() {
+            return text.into();
+        }
+        let mut masked = String::new();
+        let mut copied_up_to = 0;
+        for SecretSpan { range, marker } in secrets {
+            if let Some(shown) = text.get(copied_up_to..range.start) {
+                masked += shown;
+                masked += self.use_marker(marker);
+            }
+            copied_up_to = copied_up_to.max(range.end);
+        }
+        masked += &text[copied_up_to..];
+        masked.into()
+    }
+
+    /// Redacts a value by the rules that hold for every kind of operation.
+    pub(crate) fn redact_value(&mut self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.text(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.redact_value(item)).collect(),
+            Value::Object(members) => self.redact_object(members),
+            scalar => scalar.clone(),
+        }
+    }
+
+    /// Redacts each member of an object in the way that its key calls for. The keys themselves are searched too.
+    pub(crate) fn redact_object(&mut self, members: &Map<String, Value>) -> Value {
+        let is_exit_code_predicate = members.get("type").is_some_and(|kind| kind == "exit_code");
+        let mut redacted = Map::with_capacity(members.len());
+        for (key, value) in members {
+            let is_expected_exit_code = is_exit_code_predicate && key == "value" && value.is_number();
+            let value = if is_expected_exit_code { value.clone() } else { self.redact_member(key, value) };
+            redacted.insert(self.mask_formats(key).into_owned(), value);
+        }
+        redacted.into()
+    }
+
+    fn redact_member(&mut self, key: &str, value: &Value) -> Value {
+        if is_sensitive_key(key) {
+            return self.mask_leaves(value);
+        }
+        match (key, value) {
+            // The arguments of an upstream server's tool can have any shape, so even their keys may be data.
+            ("arguments", Value::Object(_)) => self.sensitive_field_marker(),
+            ("url", Value::String(url)) => self.url(url).into(),
+            ("args", Value::Array(args)) => self.redact_args(args),
+            _ => self.redact_value(value),
+        }
+    }
+
+    /// The value that stands in for a hidden field.
+    pub(crate) fn sensitive_field_marker(&mut self) -> Value {
+        self.use_marker(SENSITIVE_FIELD).into()
+    }
+
+    /// Hides every string and number in `value`, and keeps its structure, its booleans and its nulls.
+    pub(crate) fn mask_leaves(&mut self, value: &Value) -> Value {
+        match value {
+            Value::Null | Value::Bool(_) => value.clone(),
+            Value::Array(items) => items.iter().map(|item| self.mask_leaves(item)).collect(),
+            Value::Object(members) => members
+                .iter()
+                .map(|(key, value)| (self.mask_formats(key).into_owned(), self.mask_leaves(value)))
+                .collect(),
+            Value::String(_) | Value::Number(_) => self.use_marker(SENSITIVE_FIELD).into(),
+        }
+    }
+
+    /// Redacts a command's arguments, each in the light of the one before it.
+    fn redact_args(&mut self, args: &[Value]) -> Value {
+        let mut redacted = Vec::with_capacity(args.len());
+        let mut previous = "";
+        for arg in args {
+            let arg = arg.as_str().unwrap_or_default();
+            redacted.push(Value::String(self.redact_arg(previous, arg)));
+            previous = arg;
+        }
+        Value::Array(redacted)
+    }
+
+    fn redact_arg(&mut self, previous: &str, arg: &str) -> String {
+        if let Some(start) = credential_start(previous, arg)
+            && let Some((prefix, value)) = arg.split_at_checked(start)
+            && !assignments::is_harmless_argument(prefix, value)
+        {
+            return self.text(prefix) + self.use_marker(SENSITIVE_ARG);
+        }
+        let is_url = arg.starts_with("https://") || arg.starts_with("http://");
+        if is_url { self.url(arg) } else { self.text(arg) }
+    }
+}
