@@ -3,145 +3,186 @@
 //! A table must be right about which options take the next argument. If it is wrong either way, an option can hide
 //! as a value, or behind a `--` that was really one.
 
-use super::lists;
+use super::word_list::list_contains;
 
-/// The options of one program that leave a call a read. Long names are separated by spaces.
+/// The options of one program that leave a call a read. Short options are listed as one run of letters, and long ones
+/// with spaces between them.
 #[derive(Clone, Copy)]
-pub(super) struct Syntax {
+pub(super) struct OptionTable {
+    /// Short options that take no value.
     pub(super) short_flags: &'static str,
-    /// These take the rest of their group, or else the next argument.
-    pub(super) short_valued: &'static str,
-    /// These take the rest of their group, and never the next argument.
-    pub(super) short_optional: &'static str,
-    /// These take a value only after `=`.
+    /// Short options that take the rest of their group as a value, or else the next argument.
+    pub(super) short_with_value: &'static str,
+    /// Short options that take the rest of their group as a value, and never the next argument.
+    pub(super) short_with_optional_value: &'static str,
+    /// Long options that take a value only after `=`.
     pub(super) long_flags: &'static str,
-    /// These take a value after `=`, or else the next argument.
-    pub(super) long_valued: &'static str,
+    /// Long options that take a value after `=`, or else the next argument.
+    pub(super) long_with_value: &'static str,
     pub(super) abbreviations: Abbreviations,
     pub(super) dashed_values: DashedValues,
 }
 
+/// Whether a long option may be shortened to a prefix of its name.
 #[derive(Clone, Copy)]
 pub(super) enum Abbreviations {
     None,
-    /// A prefix stands for a long option if it fits no other, nor any of these, which the program knows too.
-    UniqueBeside(&'static str),
+    /// A prefix stands for a long option if it fits no other in the table, nor any in this list of further options that
+    /// the program knows.
+    IfUniqueAmong(&'static str),
 }
 
 /// Which options are certain to take the next argument even if it begins with a dash.
 #[derive(Clone, Copy)]
 pub(super) enum DashedValues {
     All,
+    /// Only the options in this space-separated list are.
     Only(&'static str),
 }
 
+/// One option or operand of a command line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Word<'a> {
+pub(super) enum ParsedArg<'a> {
     /// A short option's letter or a long option's full name, and its value.
     Option(&'a str, Option<&'a str>),
+    /// An argument that is neither an option nor an option's value.
     Operand(&'a str),
 }
 
-impl<'a> Word<'a> {
+impl<'a> ParsedArg<'a> {
     pub(super) fn operand(&self) -> Option<&'a str> {
         if let Self::Operand(text) = *self { Some(text) } else { None }
     }
 }
 
-pub(super) fn has_any(words: &[Word<'_>], options: &str) -> bool {
-    words.iter().any(|word| matches!(word, Word::Option(name, _) if lists(options, name)))
+/// Whether `parsed` has any of the space-separated `options`.
+pub(super) fn has_any_option(parsed: &[ParsedArg<'_>], options: &str) -> bool {
+    parsed.iter().any(|arg| matches!(arg, ParsedArg::Option(name, _) if list_contains(options, name)))
 }
 
-/// Every operand, and the value of every option that is not one of `text_options`.
-pub(super) fn values_except<'a>(words: &[Word<'a>], text_options: &str) -> Vec<&'a str> {
-    let value = |word: &Word<'a>| match *word {
-        Word::Option(name, _) if lists(text_options, name) => None,
-        Word::Option(_, value) => value,
-        Word::Operand(text) => Some(text),
+/// Lists every operand, and the value of every option that is not one of `text_options`.
+pub(super) fn values_except<'a>(parsed: &[ParsedArg<'a>], text_options: &str) -> Vec<&'a str> {
+    let value = |arg: &ParsedArg<'a>| match *arg {
+        ParsedArg::Option(name, _) if list_contains(text_options, name) => None,
+        ParsedArg::Option(_, value) => value,
+        ParsedArg::Operand(text) => Some(text),
     };
-    words.iter().filter_map(value).collect()
+    parsed.iter().filter_map(value).collect()
 }
 
-/// The words of a search, less its patterns. The first operand is the pattern, unless one of `pattern_options` gives
-/// it or one of `instead_of_pattern` is present.
-pub(super) fn searched_paths<'a>(words: &[Word<'a>], pattern_options: &str, instead_of_pattern: &str) -> Vec<&'a str> {
-    let mut words = words.to_vec();
-    if !has_any(&words, pattern_options)
-        && !has_any(&words, instead_of_pattern)
-        && let Some(pattern) = words.iter().position(|word| word.operand().is_some())
+/// Lists the operands and option values of a search, without its patterns.
+///
+/// The first operand is the pattern, unless one of `pattern_options` gives it or one of `instead_of_pattern` is
+/// present.
+pub(super) fn searched_paths<'a>(
+    parsed: &[ParsedArg<'a>],
+    pattern_options: &str,
+    instead_of_pattern: &str,
+) -> Vec<&'a str> {
+    let mut parsed = parsed.to_vec();
+    if !has_any_option(&parsed, pattern_options)
+        && !has_any_option(&parsed, instead_of_pattern)
+        && let Some(pattern) = parsed.iter().position(|arg| arg.operand().is_some())
     {
-        words.remove(pattern);
+        parsed.remove(pattern);
     }
-    values_except(&words, pattern_options)
+    values_except(&parsed, pattern_options)
 }
 
-impl Syntax {
-    /// `None` if any option is not in the table, or could be read in two ways.
-    pub(super) fn parse<'a>(&self, args: &'a [String]) -> Option<Vec<Word<'a>>> {
-        let mut words = Vec::new();
+/// What remains to be done after one argument has been read.
+enum NextArg<'a> {
+    /// The next argument stands on its own.
+    Independent,
+    /// The next argument is the value of the option with this name, which has not been added yet.
+    ValueOf(&'a str),
+}
+
+impl OptionTable {
+    /// Splits `args`. Returns `None` if any option is not in the table, or could be read in two ways.
+    pub(super) fn parse<'a>(&self, args: &'a [String]) -> Option<Vec<ParsedArg<'a>>> {
+        let mut parsed = Vec::new();
         let mut args = args.iter().map(String::as_str);
         while let Some(arg) = args.next() {
-            let awaiting_value = if arg == "--" {
-                words.extend(args.by_ref().map(Word::Operand));
-                None
-            } else if let Some(option) = arg.strip_prefix("--") {
-                let (spelt, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
-                let name = self.long_name(spelt)?;
-                if value.is_none() && lists(self.long_valued, name) {
-                    Some(name)
-                } else {
-                    words.push(Word::Option(name, value));
-                    None
-                }
+            if arg == "--" {
+                parsed.extend(args.map(ParsedArg::Operand));
+                break;
+            }
+
+            let next = if let Some(option) = arg.strip_prefix("--") {
+                self.read_long_option(option, &mut parsed)?
             } else if let Some(group) = arg.strip_prefix('-').filter(|group| !group.is_empty()) {
-                self.read_group(group, &mut words)?
+                self.read_short_group(group, &mut parsed)?
             } else {
-                words.push(Word::Operand(arg));
-                None
+                parsed.push(ParsedArg::Operand(arg));
+                NextArg::Independent
             };
-            if let Some(name) = awaiting_value {
+
+            if let NextArg::ValueOf(name) = next {
                 let value = args.next();
-                if value.is_some_and(|value| value.starts_with('-') && value != "-") && !self.takes_dashed(name) {
+                let looks_like_option = value.is_some_and(|value| value.starts_with('-') && value != "-");
+                if looks_like_option && !self.takes_dashed_value(name) {
                     return None;
                 }
-                words.push(Word::Option(name, value));
+                parsed.push(ParsedArg::Option(name, value));
             }
         }
-        Some(words)
+        Some(parsed)
     }
 
-    fn long_name(&self, spelt: &str) -> Option<&'static str> {
-        let known = || self.long_flags.split_ascii_whitespace().chain(self.long_valued.split_ascii_whitespace());
-        known().find(|name| *name == spelt).or_else(|| {
-            let Abbreviations::UniqueBeside(others) = self.abbreviations else { return None };
-            let fits = |name: &&str| name.starts_with(spelt);
-            let is_unique = known().chain(others.split_ascii_whitespace()).filter(fits).count() == 1;
-            known().find(fits).filter(|_| is_unique)
-        })
+    /// Reads what follows `--` in one argument. Returns `None` for an option that is not in the table.
+    fn read_long_option<'a>(&self, option: &'a str, parsed: &mut Vec<ParsedArg<'a>>) -> Option<NextArg<'a>> {
+        let (spelling, value) = match option.split_once('=') {
+            Some((spelling, value)) => (spelling, Some(value)),
+            None => (option, None),
+        };
+        let name = self.full_name(spelling)?;
+        if value.is_none() && list_contains(self.long_with_value, name) {
+            return Some(NextArg::ValueOf(name));
+        }
+        parsed.push(ParsedArg::Option(name, value));
+        Some(NextArg::Independent)
     }
 
-    /// Adds a group such as `-sb` to `words`, but returns its last option if that one wants the next argument.
-    fn read_group<'a>(&self, mut group: &'a str, words: &mut Vec<Word<'a>>) -> Option<Option<&'a str>> {
+    /// The long option in the table that `spelling` names or abbreviates.
+    fn full_name(&self, spelling: &str) -> Option<&'static str> {
+        let listed = self.long_flags.split_ascii_whitespace().chain(self.long_with_value.split_ascii_whitespace());
+        if let Some(name) = listed.clone().find(|name| *name == spelling) {
+            return Some(name);
+        }
+
+        let Abbreviations::IfUniqueAmong(unlisted) = self.abbreviations else { return None };
+        let mut completions = listed.filter(|name| name.starts_with(spelling));
+        let name = completions.next()?;
+        let is_ambiguous =
+            completions.next().is_some() || unlisted.split_ascii_whitespace().any(|name| name.starts_with(spelling));
+        if is_ambiguous { None } else { Some(name) }
+    }
+
+    /// Reads what follows `-` in a group such as `-sb`. Returns `None` if one of its options is not in the table.
+    fn read_short_group<'a>(&self, mut group: &'a str, parsed: &mut Vec<ParsedArg<'a>>) -> Option<NextArg<'a>> {
         while !group.is_empty() {
             let (letter, rest) = group.split_at_checked(1)?;
-            if self.short_valued.contains(letter) && rest.is_empty() {
-                return Some(Some(letter));
-            } else if self.short_valued.contains(letter) || self.short_optional.contains(letter) {
-                words.push(Word::Option(letter, Some(rest)));
+            let needs_value = self.short_with_value.contains(letter);
+            if needs_value && rest.is_empty() {
+                return Some(NextArg::ValueOf(letter));
+            }
+            if needs_value || self.short_with_optional_value.contains(letter) {
+                parsed.push(ParsedArg::Option(letter, Some(rest)));
                 break;
-            } else if !self.short_flags.contains(letter) {
+            }
+            if !self.short_flags.contains(letter) {
                 return None;
             }
-            words.push(Word::Option(letter, None));
+            parsed.push(ParsedArg::Option(letter, None));
             group = rest;
         }
-        Some(None)
+        Some(NextArg::Independent)
     }
 
-    fn takes_dashed(&self, name: &str) -> bool {
+    fn takes_dashed_value(&self, name: &str) -> bool {
         match self.dashed_values {
             DashedValues::All => true,
-            DashedValues::Only(names) => lists(names, name),
+            DashedValues::Only(names) => list_contains(names, name),
         }
     }
 }

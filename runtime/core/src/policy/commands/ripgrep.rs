@@ -1,12 +1,13 @@
-//! Which `rg` calls only read.
+//! Recognises the `rg` calls that only read.
 
-use super::options::{self, Abbreviations, DashedValues, Syntax, Word};
+use super::options::{self, Abbreviations, DashedValues, OptionTable, ParsedArg};
 
-/// Left out: `--pre`, `--pre-glob`, `--hostname-bin`, `-z` and `--search-zip`, which run programs; `-L` and `--follow`.
-const SYNTAX: Syntax = Syntax {
+/// The options that leave `rg` a read. `--pre`, `--pre-glob`, `--hostname-bin`, `-z` and `--search-zip` are left out
+/// because they run programs, and `-L` and `--follow` because they follow links.
+const READ_ONLY_OPTIONS: OptionTable = OptionTable {
     short_flags: ".0abcFHhIilNnoPpqSsUuVvwx",
-    short_valued: "ABCdEefgjMmrTt",
-    short_optional: "",
+    short_with_value: "ABCdEefgjMmrTt",
+    short_with_optional_value: "",
     long_flags: "auto-hybrid-regex binary block-buffered byte-offset case-sensitive column count count-matches crlf \
         debug files files-with-matches files-without-match fixed-strings glob-case-insensitive heading help hidden \
         ignore ignore-case ignore-dot ignore-exclude ignore-file-case-insensitive ignore-files ignore-global \
@@ -19,7 +20,7 @@ const SYNTAX: Syntax = Syntax {
         one-file-system only-matching passthrough passthru pcre2 pcre2-version pretty quiet require-git smart-case \
         sort-files stats stop-on-nonmatch text trim type-list unicode unrestricted version vimgrep with-filename \
         word-regexp",
-    long_valued: "after-context before-context color colors context context-separator dfa-size-limit encoding engine \
+    long_with_value: "after-context before-context color colors context context-separator dfa-size-limit encoding engine \
         field-context-separator field-match-separator file glob iglob ignore-file max-columns max-count max-depth \
         max-filesize maxdepth path-separator regex-size-limit regexp replace sort sortr threads type type-add \
         type-clear type-not",
@@ -28,9 +29,10 @@ const SYNTAX: Syntax = Syntax {
     dashed_values: DashedValues::Only("e regexp f file g glob iglob r replace ignore-file"),
 };
 
-/// The arguments that may name a file. `None` unless the call only reads.
-pub(super) fn paths_read(args: &[String]) -> Option<Vec<&str>> {
-    let mut words = SYNTAX.parse(args)?;
-    words.retain(|word| !matches!(word, Word::Option("r" | "replace", _)));
-    Some(options::searched_paths(&words, "e regexp", "f file files type-list"))
+/// Lists the arguments that may name a file. Returns `None` unless the call only reads.
+pub(super) fn paths_if_read_only(args: &[String]) -> Option<Vec<&str>> {
+    let mut parsed = READ_ONLY_OPTIONS.parse(args)?;
+    // A replacement is text, not a path.
+    parsed.retain(|arg| !matches!(arg, ParsedArg::Option("r" | "replace", _)));
+    Some(options::searched_paths(&parsed, "e regexp", "f file files type-list"))
 }

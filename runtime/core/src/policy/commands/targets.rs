@@ -5,28 +5,33 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{is_allowed, is_never_allowed, is_path, name};
+use super::program::{is_allowed, is_never_allowed, is_path, name};
 use crate::{operation::terminal::Invocation, pattern::Pattern};
 
+/// The start of every target that names a command.
 pub const PREFIX: &str = "command:";
 
+/// The target that names a command by its program, such as `command:git`.
+// RENAME: name_target
 pub fn of_name(command: &str) -> String {
     format!("{PREFIX}{}", name(command))
 }
 
 /// The targets of a file, by spelling alone: first its path from the workspace, then its absolute path.
+// RENAME: file_targets
 pub fn of_file(file: &Path, workspace: &Path) -> Vec<String> {
     if file.starts_with("~") {
-        return vec![of_path(file)];
+        return vec![path_target(file)];
     }
     let absolute = without_dots(&workspace.join(file));
-    let shared = absolute.iter().zip(workspace).take_while(|(left, right)| left == right).count();
-    let mut relative: PathBuf = workspace.iter().skip(shared).map(|_| "..").collect();
-    relative.extend(absolute.iter().skip(shared));
-    vec![of_path(&relative), of_path(&absolute)]
+    let shared_components = absolute.iter().zip(workspace).take_while(|(left, right)| left == right).count();
+    let mut relative: PathBuf = workspace.iter().skip(shared_components).map(|_| "..").collect();
+    relative.extend(absolute.iter().skip(shared_components));
+    vec![path_target(&relative), path_target(&absolute)]
 }
 
-/// The targets of a command that no adapter has looked for.
+/// The targets of a command that no adapter has looked for, from its spelling alone.
+// RENAME: unsurveyed_targets
 pub(in crate::policy) fn by_spelling(invocation: &Invocation, workspace: &Path) -> Vec<String> {
     let mut targets = vec![of_name(&invocation.command)];
     if is_path(&invocation.command) {
@@ -36,6 +41,7 @@ pub(in crate::policy) fn by_spelling(invocation: &Invocation, workspace: &Path) 
 }
 
 /// A command's path joined to its `cwd`, with `.` and `..` worked out by spelling alone.
+// RENAME: command_path
 pub fn spelt_file(Invocation { command, cwd, .. }: &Invocation) -> PathBuf {
     match cwd {
         Some(cwd) if !Path::new(command).starts_with("~") => without_dots(&Path::new(cwd).join(command)),
@@ -56,39 +62,45 @@ pub(in crate::policy) fn is_listed(command: &str, targets: &[String], allowed: &
 /// The name or path that a rule's `target` gives, if it gives a command.
 ///
 /// A rule for terminal capabilities alone may leave out the prefix.
+// RENAME: command_in_rule
 pub fn command_in<'a>(target: &'a Pattern, capability: &Pattern) -> Option<&'a str> {
     let needs_prefix = !capability.0.starts_with("terminal.") || target.0.starts_with("job:");
-    match target.0.strip_prefix(PREFIX) {
-        None if !needs_prefix => Some(&target.0),
-        command => command,
-    }
+    let command = target.0.strip_prefix(PREFIX);
+    if needs_prefix { command } else { command.or(Some(&target.0)) }
 }
 
 /// The pattern that a name or a path stands for, in the form that targets have.
+// RENAME: target_pattern
 pub fn pattern_of(command: &str) -> Pattern {
-    Pattern(if is_path(command) { of_path(Path::new(command)) } else { of_name(command) })
+    Pattern(if is_path(command) { path_target(Path::new(command)) } else { of_name(command) })
 }
 
 /// Whether a rule's `target` names the command that has these `targets`.
+// RENAME: is_named_by_rule
 pub(in crate::policy) fn is_named(target: &Pattern, capability: &Pattern, targets: &[String]) -> bool {
     if target.0 == "*" || target.0.strip_prefix(PREFIX) == Some("*") {
         return true;
     }
     let command = command_in(target, capability);
     let pattern = command.map(pattern_of);
+
     // A name is never matched against a path, or `*test*` would cover every program below a folder `tests`.
-    let by_path = command.is_some_and(is_path);
-    let mut comparable = targets.iter().filter(|own| is_path(own) == by_path);
-    comparable.any(|own| target.matches(own) || pattern.as_ref().is_some_and(|pattern| pattern.matches(own)))
+    let rule_gives_path = command.is_some_and(is_path);
+    let mut comparable = targets.iter().filter(|candidate| is_path(candidate) == rule_gives_path);
+    comparable.any(|candidate| {
+        target.matches(candidate) || pattern.as_ref().is_some_and(|pattern| pattern.matches(candidate))
+    })
 }
 
-fn of_path(path: &Path) -> String {
+/// The target that names a command by `path`. A relative path always begins with `./`, `..` or `~`.
+fn path_target(path: &Path) -> String {
     let path = without_dots(path);
     let is_anchored = path.is_absolute() || path.starts_with("..") || path.starts_with("~");
     format!("{PREFIX}{}{}", if is_anchored { "" } else { "./" }, path.display())
 }
 
 /// `path` with `.` and `..` worked out by spelling alone. It keeps only the `..` that climb above its start or `~`.
+// RENAME: resolve_dots
 pub fn without_dots(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
     for part in path.components() {

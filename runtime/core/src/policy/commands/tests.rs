@@ -1,15 +1,28 @@
-use super::*;
+//! How command lines are judged. None of them is run.
 
-fn split(line: &str) -> (&str, Vec<String>) {
+use super::*;
+use crate::operation::Trait;
+
+/// Splits a command line at its spaces into the program and its arguments.
+fn split_command_line(line: &str) -> (&str, Vec<String>) {
     let mut words = line.split(' ');
     (words.next().unwrap(), words.map(str::to_owned).collect())
 }
 
-/// `lines` holds command lines, separated by `|` or a line break.
-fn assert_all(reads: bool, lines: &str) {
+/// Asserts that every command line in `lines` only reads. They are separated by `|` or a line break.
+fn assert_reads(lines: &str) {
+    assert_only_reads(true, lines);
+}
+
+/// Asserts that every command line in `lines` counts as a change.
+fn assert_changes(lines: &str) {
+    assert_only_reads(false, lines);
+}
+
+fn assert_only_reads(expected: bool, lines: &str) {
     for line in lines.split(['|', '\n']).map(str::trim).filter(|line| !line.is_empty()) {
-        let (command, args) = split(line);
-        assert_eq!(only_reads(command, &args), reads, "{line}");
+        let (command, args) = split_command_line(line);
+        assert_eq!(only_reads(command, &args), expected, "{line}");
     }
 }
 
@@ -36,8 +49,7 @@ fn a_command_needs_its_own_entry_and_a_shell_is_never_allowed() {
 
 #[test]
 fn everyday_reads_are_reads() {
-    assert_all(
-        true,
+    assert_reads(
         r"cat a | head -n 5 a | ls -la /etc | pwd | tail -f log | where git | wc -l a | CAT.exe a
         findstr /S /I /C:d:f a | findstr /OFFLINE a | tasklist /SVC /FO csv
         rg -n -i -g *.rs foo | rg -uu --hidden -tjs -C3 foo src | rg --files | rg --max-count=2 --json a\.b -
@@ -53,8 +65,7 @@ fn everyday_reads_are_reads() {
 
 #[test]
 fn whatever_writes_or_runs_a_program_is_a_change() {
-    assert_all(
-        false,
+    assert_changes(
         r"echo a | npm ls | node -v | ./cat a | /bin/ls | cat //host/share | cat a\/b | ls \??\C: | wc --files0-from=a
         findstr /f:a b | findstr -D:a b | findstr /SF:a b | tasklist /s host | tasklist -U me | tasklist /P:x
         rg --pre x a | rg --pre-glob=* a | rg --hostname-bin x a | rg --search-zip a | rg --follow a | rg -nz a
@@ -79,11 +90,10 @@ fn the_other_read_only_forms_of_git_are_reads_without_traits() {
         git for-each-ref --sort -refname|git symbolic-ref --short HEAD|git check-ignore -v a|git count-objects -vH|\
         git diff-tree --no-commit-id -r HEAD|git config user.name|git config --get remote.origin.url|grep -rn a .";
     for line in lines.split('|') {
-        let (command, args) = split(line);
+        let (command, args) = split_command_line(line);
         assert!(only_reads(command, &args) && traits(command, &args).is_empty(), "{line}");
     }
-    assert_all(
-        false,
+    assert_changes(
         "git --version --help | git --no-pager | git --no-pager push | git --no-pager -c a=b log | git grep -O a
         git grep -nOvi a | git grep --open-files-in-pager a | git grep --open a | git grep --textconv a
         git grep --no-index a | git grep --recurse-submodules a | git remote add a b | git remote -v update
@@ -116,7 +126,7 @@ fn a_pattern_is_not_a_path() {
         assert_eq!(path_arguments(command, &args), paths);
         assert!(only_reads(command, &args) && traits(command, &args).is_empty(), "{args:?}");
     }
-    assert_all(false, "rg a //host/share | rg -e a //host/share | rg --files //host/share | git grep -f //host/share");
+    assert_changes("rg a //host/share | rg -e a //host/share | rg --files //host/share | git grep -f //host/share");
 }
 
 #[test]
@@ -130,21 +140,19 @@ fn only_a_search_succeeds_with_exit_code_1() {
         ("cat a", [true, false, false]),
     ];
     for (line, expected) in cases {
-        let (command, args) = split(line);
+        let (command, args) = split_command_line(line);
         assert_eq!([0, 1, 2].map(|code| is_success(command, &args, code)), expected, "{line}");
     }
 }
 
 #[test]
 fn arguments_are_read_the_way_the_program_reads_them() {
-    assert_all(
-        true,
+    assert_reads(
         "rg -e --pre | rg -ez | rg -tzig a | rg -- --pre | rg -ne -L | wc -- --files0-from=a | wc --lines a
         git log -- --output=a | git log -S--output | git log --grep=--output | git status --shor --porc
         git branch --lis a | git tag --li a | git tag --format --delete | git ls-files -x --output",
     );
-    assert_all(
-        false,
+    assert_changes(
         "wc --f=a | wc a --files0 b | rg -e -- --pre=a | rg -t --pre=a b | rg --new-option | rg -é | rg --fixed a
         git diff --outp=a | git blame --text a | git log --new-option | git log -pY | git branch --del a
         git branch -aD | git branch --m a | git tag --l a | git branch --format --list a | git tag --sort -l a
@@ -169,7 +177,7 @@ fn traits_follow_the_program_and_its_arguments() {
     let shares = (&[Trait::Network][..], r"ls //h/s|rg --file=//h/s|rg -f//h/s|findstr /G:\\h\s|npm test \??\UNC\h\s");
     for (expected, lines) in cases.into_iter().chain([shares]) {
         for line in lines.split('|') {
-            let (command, args) = split(line);
+            let (command, args) = split_command_line(line);
             assert_eq!(traits(command, &args), expected, "{line}");
         }
     }

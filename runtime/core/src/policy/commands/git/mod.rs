@@ -1,13 +1,14 @@
-//! Which `git` calls only read, and which stay on this computer.
+//! Recognises the `git` calls that only read, and those that stay on this computer.
 
 mod syntax;
 
 use super::{
-    lists,
-    options::{self, Syntax, Word},
+    options::{self, OptionTable, ParsedArg},
+    word_list::list_contains,
 };
 
-const LOCAL: &str = "status log diff show rev-parse ls-files blame branch tag \
+/// The subcommands that do not use the network.
+const LOCAL_SUBCOMMANDS: &str = "status log diff show rev-parse ls-files blame branch tag \
     add commit checkout switch merge stash apply cat-file cherry-pick clean describe for-each-ref init ls-tree \
     merge-base mv reflog reset restore rev-list revert rm shortlog show-ref worktree";
 /// The options that a read may have before its subcommand.
@@ -23,21 +24,23 @@ const TEXT_OPTIONS: &str = "G I S author committer format grep grep-reflog ignor
 pub struct GitRead<'a> {
     /// The options before the subcommand.
     pub leading: &'a [String],
-    /// Such as `log`, or `stash` and `list`.
+    /// The one or two words of the subcommand, such as `log`, or `stash` and `list`.
     pub subcommand: &'a [String],
+    /// The arguments after the subcommand.
     pub rest: &'a [String],
-    words: Vec<Word<'a>>,
+    /// `rest`, split into options and operands.
+    parsed: Vec<ParsedArg<'a>>,
 }
 
 impl<'a> GitRead<'a> {
-    /// `None` unless `git` with these arguments only reads.
+    /// Parses the arguments of `git`. Returns `None` unless the call only reads.
     pub fn parse(args: &'a [String]) -> Option<Self> {
-        let position = args.iter().position(|arg| !lists(LEADING_OPTIONS, arg))?;
+        let position = args.iter().position(|arg| !list_contains(LEADING_OPTIONS, arg))?;
         let (leading, args) = args.split_at(position);
-        let (syntax, length) = syntax_of(args)?;
-        let (subcommand, rest) = args.split_at(length);
-        let read = Self { leading, subcommand, rest, words: syntax.parse(rest)? };
-        let is_read = read.has_harmless_operands() && !read.words.iter().any(runs_a_program);
+        let (table, word_count) = read_only_subcommand(args)?;
+        let (subcommand, rest) = args.split_at(word_count);
+        let read = Self { leading, subcommand, rest, parsed: table.parse(rest)? };
+        let is_read = read.has_harmless_operands() && !read.parsed.iter().any(runs_a_program);
         is_read.then_some(read)
     }
 
@@ -49,19 +52,20 @@ impl<'a> GitRead<'a> {
     /// The operands and option values that may name a file.
     pub(super) fn path_arguments(&self) -> Vec<&'a str> {
         match self.name().as_str() {
-            "grep" => options::searched_paths(&self.words, "e", "f"),
+            "grep" => options::searched_paths(&self.parsed, "e", "f"),
             // Here `-S` names a file.
-            "blame" => options::values_except(&self.words, ""),
-            _ => options::values_except(&self.words, TEXT_OPTIONS),
+            "blame" => options::values_except(&self.parsed, ""),
+            _ => options::values_except(&self.parsed, TEXT_OPTIONS),
         }
     }
 
+    /// Whether the operands leave the call a read. For several subcommands, an operand turns a listing into a change.
     fn has_harmless_operands(&self) -> bool {
-        let operands: Vec<_> = self.words.iter().filter_map(Word::operand).collect();
+        let operands: Vec<_> = self.parsed.iter().filter_map(ParsedArg::operand).collect();
         match self.name().as_str() {
             // An operand is a name to create, unless one of these options makes it a pattern.
-            "branch" => operands.is_empty() || options::has_any(&self.words, "list"),
-            "tag" => operands.is_empty() || options::has_any(&self.words, "list l"),
+            "branch" => operands.is_empty() || options::has_any_option(&self.parsed, "list"),
+            "tag" => operands.is_empty() || options::has_any_option(&self.parsed, "list l"),
             // An operand could be a further subcommand.
             "remote" => operands.is_empty(),
             "reflog" => matches!(operands[..], [] | ["HEAD"]),
@@ -76,8 +80,8 @@ impl<'a> GitRead<'a> {
     }
 }
 
-/// The options of the subcommand that `args` begin with, and how many words name it.
-fn syntax_of(args: &[String]) -> Option<(Syntax, usize)> {
+/// If `args` begin with a subcommand that can be a read, returns its option table and the number of words in its name.
+fn read_only_subcommand(args: &[String]) -> Option<(OptionTable, usize)> {
     let second = args.get(1).map(String::as_str);
     Some(match (args.first()?.as_str(), second) {
         ("stash", Some("list" | "show")) | ("reflog", Some("show")) => (syntax::HISTORY, 2),
@@ -110,36 +114,41 @@ fn syntax_of(args: &[String]) -> Option<(Syntax, usize)> {
     })
 }
 
-/// The first word after the leading options and any `-C <folder>`.
+/// The subcommand of any git call: the first word after the leading options and any `-C <folder>`.
 pub(super) fn subcommand(args: &[String]) -> Option<&str> {
     let mut args = args.iter().map(String::as_str);
     while let Some(arg) = args.next() {
         if arg == "-C" {
             args.next();
-        } else if !lists(LEADING_OPTIONS, arg) {
+        } else if !list_contains(LEADING_OPTIONS, arg) {
             return Some(arg);
         }
     }
     None
 }
 
+/// Whether the call is known not to use the network.
 pub(super) fn is_local(args: &[String]) -> bool {
-    subcommand(args).is_some_and(|subcommand| lists(LOCAL, subcommand)) || GitRead::parse(args).is_some()
+    subcommand(args).is_some_and(|subcommand| list_contains(LOCAL_SUBCOMMANDS, subcommand))
+        || GitRead::parse(args).is_some()
 }
 
+/// Whether a read may look up the configuration `key`.
 fn is_readable_key(key: &str) -> bool {
-    key.split_once('.').is_some_and(|(section, _)| lists(READABLE_SECTIONS, section))
+    key.split_once('.').is_some_and(|(section, _)| list_contains(READABLE_SECTIONS, section))
 }
 
-fn runs_a_program(word: &Word<'_>) -> bool {
-    match *word {
-        Word::Option("format" | "pretty" | "sort", Some(value)) => {
+/// Whether an option that is otherwise harmless has a value which makes git start another program.
+fn runs_a_program(arg: &ParsedArg<'_>) -> bool {
+    match *arg {
+        // Showing or sorting by a signature runs gpg.
+        ParsedArg::Option("format" | "pretty" | "sort", Some(value)) => {
             ["%G", "%+G", "%-G", "% G", "(signature", "*signature"].iter().any(|field| value.contains(field))
                 || value.trim_start_matches('-').starts_with("signature")
         }
         // These run git inside each submodule, under a configuration that the adapter has not seen.
-        Word::Option("submodule", Some(value)) => value == "diff",
-        Word::Option("ignore-submodules", Some(value)) => !matches!(value, "all" | "dirty"),
+        ParsedArg::Option("submodule", Some(value)) => value == "diff",
+        ParsedArg::Option("ignore-submodules", Some(value)) => !matches!(value, "all" | "dirty"),
         _ => false,
     }
 }
