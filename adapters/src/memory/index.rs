@@ -1,7 +1,7 @@
-//! The words of a scope's newest records, held between searches.
+//! The search index, which holds the words of a scope's newest records between searches.
 //!
 //! Nothing happens until a search, which then catches up from the scope's log, whichever process wrote it. A search may
-//! be dropped at any `await`, so the index is whole at each.
+//! be dropped at any `await`, so the index is consistent at each.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,109 +14,158 @@ use melra_core::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{READ_AHEAD, shelf::Shelf};
+use super::scope_store::{CONCURRENT_READS, ScopeStore};
 
-const ROOM_BYTES: usize = 32 << 20;
-/// Terms above this size may fill only half of the room, so that a few long records do not slow every scope.
-const LONG_BYTES: usize = 16 << 10;
+const TERMS_BUDGET_BYTES: usize = 32 << 20;
+/// Terms above this size may fill only half of the budget, so that a few long records do not slow every scope.
+const LARGE_TERMS_BYTES: usize = 16 << 10;
+/// The `lowest_position` of an index that has not been filled yet.
+const NOT_FILLED: u64 = u64::MAX;
 
 /// The memory that all of a process's indexes may spend on terms. What does not fit is read again for each search.
-pub(super) struct Room(Arc<Semaphore>);
+pub(super) struct TermsBudget {
+    /// One permit stands for one byte.
+    free_bytes: Arc<Semaphore>,
+}
 
-impl Room {
+/// A record's terms, which give their bytes back to the budget when they are dropped.
+struct CachedTerms {
+    terms: Terms,
+    _reserved_bytes: OwnedSemaphorePermit,
+}
+
+impl TermsBudget {
     pub(super) fn new() -> Self {
-        Self(Arc::new(Semaphore::new(ROOM_BYTES)))
+        Self { free_bytes: Arc::new(Semaphore::new(TERMS_BUDGET_BYTES)) }
     }
 
-    fn keep(&self, terms: Terms) -> Option<(Terms, OwnedSemaphorePermit)> {
+    /// Reserves room for `terms`. Returns `None` if they do not fit.
+    fn try_cache(&self, terms: Terms) -> Option<CachedTerms> {
         let bytes = terms.bytes();
-        if bytes > LONG_BYTES && self.0.available_permits() < ROOM_BYTES / 2 + bytes {
+        if bytes > LARGE_TERMS_BYTES && self.free_bytes.available_permits() < TERMS_BUDGET_BYTES / 2 + bytes {
             return None;
         }
-        Some((terms, self.0.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?))
+        let reserved_bytes = self.free_bytes.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
+        Some(CachedTerms { terms, _reserved_bytes: reserved_bytes })
     }
 }
 
-struct Slot {
-    card: Card,
+/// What the index holds of one record. The profile and the terms are filled in by the first search that reads it.
+struct IndexedRecord {
+    entry: Card,
     profile: Option<Profile>,
-    terms: Option<(Terms, OwnedSemaphorePermit)>,
+    cached_terms: Option<CachedTerms>,
 }
 
-pub(super) struct Index {
+/// The newest visible records of one scope, up to the number that a search considers.
+pub(super) struct SearchIndex {
     include_superseded: bool,
-    /// The last change that it has seen.
+    /// The revision of the last change that the index has seen.
     revision: u64,
-    /// Every shown record at this place or above has a slot.
-    lowest: u64,
-    slots: BTreeMap<u64, Slot>,
+    /// Every visible record at this position or above is in `records`.
+    lowest_position: u64,
+    /// The records by their position.
+    records: BTreeMap<u64, IndexedRecord>,
 }
 
-pub(super) struct Ranked {
+/// The outcome of ranking an index's records.
+pub(super) struct RankedRecords {
+    /// The results, best first.
     pub best: Vec<(MemoryId, Score)>,
+    /// How many records were compared with the query.
     pub considered: usize,
 }
 
-impl Index {
+impl SearchIndex {
     pub(super) fn new(include_superseded: bool) -> Self {
-        Self { include_superseded, revision: 0, lowest: u64::MAX, slots: BTreeMap::new() }
+        Self { include_superseded, revision: 0, lowest_position: NOT_FILLED, records: BTreeMap::new() }
     }
 
-    pub(super) async fn catch_up(&mut self, shelf: &Shelf, now: Timestamp) -> Result<(), StoreError> {
-        let (head, _) = shelf.head().await?;
+    /// Brings the list of records up to date with the store. Their words are read later, by [`Self::rank`].
+    pub(super) async fn catch_up(&mut self, store: &ScopeStore, now: Timestamp) -> Result<(), StoreError> {
+        let (head, _) = store.read_head().await?;
         if head.revision != self.revision {
-            let is_built = self.lowest != u64::MAX;
-            match if is_built { shelf.changes_after(self.revision).await? } else { None } {
-                Some(changes) => {
-                    self.revision += changes.len() as u64;
-                    changes.into_iter().flatten().for_each(|(place, card)| self.set(place, card, now));
-                }
-                None => *self = Self { revision: head.revision, ..Self::new(self.include_superseded) },
-            }
+            self.replay_log_or_reset(store, head.revision, now).await?;
         }
-        self.slots.retain(|_, slot| slot.card.is_shown(now, self.include_superseded));
-        while self.slots.len() > SEARCHED
-            && let Some((oldest, _)) = self.slots.pop_first()
+
+        // Drop the records that have expired, and the oldest ones if there are too many.
+        self.records.retain(|_, record| record.entry.is_shown(now, self.include_superseded));
+        while self.records.len() > SEARCHED
+            && let Some((oldest_position, _)) = self.records.pop_first()
         {
-            self.lowest = oldest + 1;
+            self.lowest_position = oldest_position + 1;
         }
-        let mut older = shelf.below(self.lowest);
-        while self.slots.len() < SEARCHED && self.lowest > 0 {
-            let card = older.next().await?;
-            self.lowest = card.map_or(0, |card| card.place);
-            self.set(self.lowest, card, now);
+
+        // Fill any room that is left with older records.
+        let mut older = store.scan_older_than(self.lowest_position);
+        while self.records.len() < SEARCHED && self.lowest_position > 0 {
+            let entry = older.next().await?;
+            self.lowest_position = entry.map_or(0, |entry| entry.place);
+            self.update(self.lowest_position, entry, now);
         }
         Ok(())
     }
 
-    fn set(&mut self, place: u64, card: Option<Card>, now: Timestamp) {
-        match card.filter(|card| place >= self.lowest && card.is_shown(now, self.include_superseded)) {
-            Some(card) => self.slots.insert(place, Slot { card, profile: None, terms: None }),
-            None => self.slots.remove(&place),
-        };
+    /// Applies the changes that the index has not seen. If the log no longer has them, empties it to be filled again.
+    async fn replay_log_or_reset(
+        &mut self,
+        store: &ScopeStore,
+        head_revision: u64,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        if self.lowest_position != NOT_FILLED
+            && let Some(changes) = store.changes_after(self.revision).await?
+        {
+            self.revision += changes.len() as u64;
+            for update in changes.into_iter().flatten() {
+                self.update(update.position, update.entry(), now);
+            }
+        } else {
+            *self = Self { revision: head_revision, ..Self::new(self.include_superseded) };
+        }
+        Ok(())
     }
 
+    /// Puts `entry` at `position`, or empties the position if there is no entry that belongs in this index.
+    fn update(&mut self, position: u64, entry: Option<Card>, now: Timestamp) {
+        if let Some(entry) = entry
+            && position >= self.lowest_position
+            && entry.is_shown(now, self.include_superseded)
+        {
+            self.records.insert(position, IndexedRecord { entry, profile: None, cached_terms: None });
+        } else {
+            self.records.remove(&position);
+        }
+    }
+
+    /// Ranks the records against `query`, and reads from the store those whose terms are not cached.
     pub(super) async fn rank(
         &mut self,
-        (shelf, room): (&Shelf, &Room),
+        store: &ScopeStore,
+        budget: &TermsBudget,
         query: &Query,
         limit: usize,
         now: Timestamp,
-    ) -> Result<Ranked, StoreError> {
-        let unread: Vec<_> = self.slots.values().rev().filter(|it| it.terms.is_none()).map(|it| it.card.id).collect();
-        let mut notes = stream::iter(unread).map(|id| shelf.note(id)).buffered(READ_AHEAD);
+    ) -> Result<RankedRecords, StoreError> {
+        // These reads arrive in the order in which the loop below needs them.
+        let uncached = self.records.values().rev().filter(|record| record.cached_terms.is_none());
+        let uncached_ids: Vec<_> = uncached.map(|record| record.entry.id).collect();
+        let mut reads = stream::iter(uncached_ids).map(|id| store.read_record(id)).buffered(CONCURRENT_READS);
+
         let mut ranking = Ranking::new(query, now);
-        for Slot { profile, terms, .. } in self.slots.values_mut().rev() {
-            if let Some((terms, _)) = terms {
-                profile.iter().for_each(|profile| ranking.consider(profile, terms));
-            } else if let Some(note) = notes.next().await.transpose()?.flatten() {
-                let (read, words) = Profile::with_terms(&note.record);
-                ranking.consider(profile.insert(read), &words);
-                *terms = room.keep(words);
+        for IndexedRecord { profile, cached_terms, .. } in self.records.values_mut().rev() {
+            if let Some(cached) = cached_terms {
+                if let Some(profile) = profile {
+                    ranking.consider(profile, &cached.terms);
+                }
+            } else if let Some(stored) = reads.next().await.transpose()?.flatten() {
+                let (new_profile, terms) = Profile::with_terms(&stored.record);
+                ranking.consider(profile.insert(new_profile), &terms);
+                *cached_terms = budget.try_cache(terms);
                 // The holder's reads never wait, so nothing else would let a cancel in.
                 tokio::task::yield_now().await;
             }
         }
-        Ok(Ranked { considered: ranking.considered(), best: ranking.best(limit) })
+        Ok(RankedRecords { considered: ranking.considered(), best: ranking.best(limit) })
     }
 }

@@ -1,4 +1,6 @@
-//! `put`, `delete` and `clear`: read what a change depends on, let the rules draft it, and commit it once.
+//! The memory actions that change a scope: `put`, `delete` and `clear`.
+//!
+//! Each reads what its change depends on, lets the rules draft the change, and commits it once.
 
 use std::time::Duration;
 
@@ -6,23 +8,34 @@ use melra_core::{
     adapter::{DispatchHandle, Fault},
     id::MemoryId,
     memory::{Change, Compacted, MemoryError, Note, Record},
-    operation::memory::{Put, Scope},
+    operation::{
+        MemoryOp,
+        memory::{Put, Scope},
+    },
+    policy::MemoryRetention,
     store::{Commit, StoreError, Version},
     time::Timestamp,
 };
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{MemoryAdapter, Trouble, now, shelf::Shelf};
+use super::{
+    error::OperationError,
+    scope_store::ScopeStore,
+    scopes::{Scopes, now},
+    stop::unless_stopped,
+};
 
-/// Bounds a commit. Retention does the rest at the next put, and a clear takes further commits.
-const MOST_REMOVALS: usize = 10_000;
-/// The pauses before a commit in doubt is sent again. It keeps its id, so it lands at most once.
-const ASK_AGAIN: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(200)];
+/// The most records that one commit removes. Retention does the rest at the next put, and a clear takes further
+/// commits.
+const MAX_REMOVALS_PER_COMMIT: usize = 10_000;
+/// The pauses before an unconfirmed commit is sent again. The commit keeps its id, so it lands at most once.
+const RESEND_PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(200)];
 
+/// The result of `put`. It leaves out the value, which the caller already has.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Stored {
+pub(super) struct PutResult {
     stored: bool,
     id: MemoryId,
     scope: Scope,
@@ -33,184 +46,248 @@ pub(super) struct Stored {
     sequence: Option<u64>,
     expires_at: Option<Timestamp>,
     supersedes_id: Option<MemoryId>,
+    /// The markers that took the place of secrets in the record.
     redactions: Vec<String>,
+    /// What retention removed in the same commit.
     compacted: Compacted,
 }
 
+/// The result of `delete`.
 #[derive(Serialize)]
-pub(super) struct Deleted {
+pub(super) struct DeleteResult {
+    /// This is false if the record was not there.
     deleted: bool,
     id: MemoryId,
     scope: Scope,
 }
 
+/// The result of `clear`.
 #[derive(Serialize)]
-pub(super) struct Cleared {
+pub(super) struct ClearResult {
+    /// How many records were removed.
     cleared: usize,
     scope: Scope,
 }
 
 /// What one commit is to do.
 #[derive(Clone, Copy)]
-pub(super) enum Intent<'a> {
-    /// `named` if the caller chose the id, which may then be in use.
+enum Mutation<'a> {
     Put {
         record: &'a Record,
-        named: bool,
+        /// Whether the caller chose the record's id, which may then be in use.
+        has_given_id: bool,
     },
     Delete(MemoryId),
     Clear,
 }
 
-impl MemoryAdapter {
-    pub(super) async fn put(&self, put: &Put, leash: &DispatchHandle) -> Result<Stored, Fault> {
-        let (record, redactions) = record_of(put);
-        let change = self.change(put.scope, Intent::Put { record: &record, named: put.id.is_some() }, leash).await?;
-        let Record { id, scope, key, tags, speaker, episode_id, sequence, expires_at, .. } = record;
-        let supersedes_id = change.edits().get(&id).and_then(|edit| edit.after.as_ref()?.record.supersedes_id);
-        let stored = true;
-        let compacted = change.compacted();
-        Ok(Stored {
-            stored,
-            id,
-            scope,
-            key,
-            tags,
-            speaker,
-            episode_id,
-            sequence,
-            expires_at,
-            supersedes_id,
-            redactions,
-            compacted,
-        })
-    }
+/// A change that has been worked out but not committed.
+struct Draft {
+    change: Change,
+    /// The version of the head that the change follows.
+    head_version: Option<Version>,
+}
 
-    pub(super) async fn delete(&self, scope: Scope, id: MemoryId, leash: &DispatchHandle) -> Result<Deleted, Fault> {
-        let change = self.change(scope, Intent::Delete(id), leash).await?;
-        Ok(Deleted { deleted: change.edits().contains_key(&id), id, scope })
-    }
+/// How a commit ended, once that is known.
+enum CommitOutcome {
+    Landed,
+    /// Another commit came first. No copy of this one can ever land, since the head's version only grows.
+    VersionConflict,
+}
 
-    pub(super) async fn clear(&self, scope: Scope, leash: &DispatchHandle) -> Result<Cleared, Fault> {
-        let mut cleared = 0;
-        loop {
-            let removed = match self.change(scope, Intent::Clear, leash).await {
-                Ok(change) => change.edits().len(),
-                Err(fault) if cleared == 0 || matches!(fault, Fault::Unknown(_)) => return Err(fault),
-                Err(fault) => return Err(Fault::Unknown(format!("memory_partly_cleared:{fault}"))),
-            };
-            cleared += removed;
-            if removed < MOST_REMOVALS {
-                return Ok(Cleared { cleared, scope });
-            }
-        }
-    }
+/// Stores a record, and applies retention in the same commit.
+pub(super) async fn put(scopes: &Scopes, put: &Put, handle: &DispatchHandle) -> Result<PutResult, Fault> {
+    let (record, redactions) = new_record(put);
+    let mutation = Mutation::Put { record: &record, has_given_id: put.id.is_some() };
+    let change = apply(scopes, put.scope, mutation, handle).await?;
 
-    /// Drafts again whenever another process changed the scope first, for then nothing was written.
-    async fn change(&self, scope: Scope, intent: Intent<'_>, leash: &DispatchHandle) -> Result<Change, Fault> {
-        let scoped = self.scoped(scope);
-        let _turn = super::unless_stopped(leash, scoped.writing.lock()).await?;
-        loop {
-            let (change, seen) = super::unless_stopped(leash, self.draft(scope, intent)).await??;
-            if change.edits().is_empty() {
-                return Ok(change);
-            }
-            if lands(&scoped.shelf, scoped.shelf.commit_of(&change, seen).map_err(Trouble::Store)?).await? {
-                return Ok(change);
-            }
-        }
-    }
+    // An edited correction keeps its target even if this put names none.
+    let stored = change.edits().get(&record.id).and_then(|edit| edit.after.as_ref());
+    Ok(PutResult {
+        stored: true,
+        id: record.id,
+        scope: record.scope,
+        key: record.key,
+        tags: record.tags,
+        speaker: record.speaker,
+        episode_id: record.episode_id,
+        sequence: record.sequence,
+        expires_at: record.expires_at,
+        supersedes_id: stored.and_then(|stored| stored.record.supersedes_id),
+        redactions,
+        compacted: change.compacted(),
+    })
+}
 
-    /// The change, and the version of the head that it follows.
-    pub(super) async fn draft(&self, scope: Scope, intent: Intent<'_>) -> Result<(Change, Option<Version>), Trouble> {
-        let shelf = &self.scoped(scope).shelf;
-        let (head, seen) = shelf.head().await?;
-        let now = now();
-        let mut change = Change::after(head, now);
-        let mut lapsed = shelf.ending(Some(head.at.min(now)));
-        while let Some(card) = lapsed.next_until(head.at.max(now)).await? {
-            change.recount(card);
-        }
-        match intent {
-            Intent::Put { record, named } => {
-                let existing = if named { self.find(scope, record.id).await? } else { None };
-                let mut targets = Vec::new();
-                for id in [record.supersedes_id, existing.as_ref().and_then(|it| it.record.supersedes_id)] {
-                    targets.extend(note_if_named(shelf, id).await?);
-                }
-                change.put(record.clone(), existing.as_ref(), targets)?;
-                self.retain(shelf, &mut change).await?;
-            }
-            Intent::Delete(id) => {
-                if let Some(note) = self.find(scope, id).await? {
-                    change.delete(note.card(), note_if_named(shelf, note.record.supersedes_id).await?);
-                }
-            }
-            Intent::Clear => {
-                let mut cards = shelf.above(0);
-                while change.edits().len() < MOST_REMOVALS
-                    && let Some(card) = cards.next().await?
-                {
-                    change.remove(card);
-                }
-            }
-        }
-        Ok((change, seen))
-    }
+/// Removes a record, and revives the one that it superseded.
+pub(super) async fn delete(
+    scopes: &Scopes,
+    scope: Scope,
+    id: MemoryId,
+    handle: &DispatchHandle,
+) -> Result<DeleteResult, Fault> {
+    let change = apply(scopes, scope, Mutation::Delete(id), handle).await?;
+    Ok(DeleteResult { deleted: change.edits().contains_key(&id), id, scope })
+}
 
-    /// Refuses an id that this workspace can see only in another scope.
-    async fn find(&self, scope: Scope, id: MemoryId) -> Result<Option<Note>, Trouble> {
-        if let Some(note) = self.scoped(scope).shelf.note(id).await? {
-            return Ok(Some(note));
+/// Removes all of a scope's records, in as many commits as that takes.
+pub(super) async fn clear(scopes: &Scopes, scope: Scope, handle: &DispatchHandle) -> Result<ClearResult, Fault> {
+    let mut cleared = 0;
+    loop {
+        let removed = match apply(scopes, scope, Mutation::Clear, handle).await {
+            Ok(change) => change.edits().len(),
+            Err(fault) if cleared == 0 || matches!(fault, Fault::Unknown(_)) => return Err(fault),
+            // Any other fault would promise that nothing happened, and earlier commits have landed.
+            Err(fault) => return Err(Fault::Unknown(format!("memory_partly_cleared:{fault}"))),
+        };
+        cleared += removed;
+        if removed < MAX_REMOVALS_PER_COMMIT {
+            return Ok(ClearResult { cleared, scope });
         }
-        for other in Scope::ALL {
-            if *other != scope && self.scoped(*other).shelf.has(id).await? {
-                return Err(MemoryError::ScopeMismatch(*other).into());
-            }
-        }
-        Ok(None)
-    }
-
-    async fn retain(&self, shelf: &Shelf, change: &mut Change) -> Result<(), StoreError> {
-        let retention = self.policy.rules.memory_retention;
-        let mut cards = shelf.ending(None);
-        let mut ended = Vec::new();
-        while ended.len() < MOST_REMOVALS
-            && let Some(card) = cards.next_until(change.keeps_after(retention)).await?
-        {
-            ended.push(card);
-        }
-        change.age_out(&ended, retention);
-        let mut oldest = shelf.above(change.head().floor);
-        while change.is_over(retention)
-            && change.edits().len() < MOST_REMOVALS
-            && let Some(card) = oldest.next().await?
-        {
-            change.evict(card);
-        }
-        Ok(())
     }
 }
 
-pub(super) fn record_of(put: &Put) -> (Record, Vec<String>) {
-    Record::redacted(put, put.id.unwrap_or_else(|| MemoryId(Uuid::new_v4())), now())
+/// Drafts a change that names a stored record, to learn whether it would be refused. Nothing is committed.
+pub(super) async fn dry_run(scopes: &Scopes, operation: &MemoryOp) -> Result<(), OperationError> {
+    match operation {
+        MemoryOp::Put(put) if put.id.is_some() || put.supersedes_id.is_some() => {
+            let (record, _) = new_record(put);
+            draft(scopes, put.scope, Mutation::Put { record: &record, has_given_id: put.id.is_some() }).await?;
+        }
+        MemoryOp::Delete { scope, id } => {
+            draft(scopes, *scope, Mutation::Delete(*id)).await?;
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
-async fn note_if_named(shelf: &Shelf, id: Option<MemoryId>) -> Result<Option<Note>, StoreError> {
-    match id {
-        Some(id) => shelf.note(id).await,
+/// Makes the record that `put` asks for, with a new id unless it gives one. Also returns the redaction markers used.
+fn new_record(put: &Put) -> (Record, Vec<String>) {
+    let id = put.id.unwrap_or_else(|| MemoryId(Uuid::new_v4()));
+    Record::redacted(put, id, now())
+}
+
+/// Drafts and commits a change. If another process changed the scope first, nothing was written, so it drafts again.
+async fn apply(
+    scopes: &Scopes,
+    scope: Scope,
+    mutation: Mutation<'_>,
+    handle: &DispatchHandle,
+) -> Result<Change, Fault> {
+    let state = scopes.get(scope);
+    let _write_guard = unless_stopped(handle, state.write_lock.lock()).await?;
+    loop {
+        let Draft { change, head_version } = unless_stopped(handle, draft(scopes, scope, mutation)).await??;
+        if change.edits().is_empty() {
+            return Ok(change);
+        }
+        let commit = state.store.build_commit(&change, head_version).map_err(OperationError::Store)?;
+        match commit_with_resends(&state.store, commit).await? {
+            CommitOutcome::Landed => return Ok(change),
+            CommitOutcome::VersionConflict => {}
+        }
+    }
+}
+
+/// Reads what `mutation` depends on, and works out the change that it makes.
+async fn draft(scopes: &Scopes, scope: Scope, mutation: Mutation<'_>) -> Result<Draft, OperationError> {
+    let store = &scopes.get(scope).store;
+    let (head, head_version) = store.read_head().await?;
+    let now = now();
+    let mut change = Change::after(head, now);
+
+    // The head's live count is as of the last change, and records may have expired since.
+    let mut ended_meanwhile = store.scan_by_end(Some(head.at.min(now)));
+    while let Some(entry) = ended_meanwhile.next_ending_by(head.at.max(now)).await? {
+        change.recount(entry);
+    }
+
+    match mutation {
+        Mutation::Put { record, has_given_id } => {
+            let existing = if has_given_id { find_in_scope(scopes, scope, record.id).await? } else { None };
+            let previous_target = existing.as_ref().and_then(|existing| existing.record.supersedes_id);
+            let mut targets = Vec::new();
+            targets.extend(read_target(store, record.supersedes_id).await?);
+            targets.extend(read_target(store, previous_target).await?);
+            change.put(record.clone(), existing.as_ref(), targets)?;
+            apply_retention(store, scopes.retention(), &mut change).await?;
+        }
+        Mutation::Delete(id) => {
+            if let Some(stored) = find_in_scope(scopes, scope, id).await? {
+                let target = read_target(store, stored.record.supersedes_id).await?;
+                change.delete(stored.card(), target);
+            }
+        }
+        Mutation::Clear => {
+            let mut entries = store.scan_newer_than(0);
+            while change.edits().len() < MAX_REMOVALS_PER_COMMIT
+                && let Some(entry) = entries.next().await?
+            {
+                change.remove(entry);
+            }
+        }
+    }
+    Ok(Draft { change, head_version })
+}
+
+/// Reads the record `id` from `scope`. An id that this workspace can see only in another scope is refused.
+async fn find_in_scope(scopes: &Scopes, scope: Scope, id: MemoryId) -> Result<Option<Note>, OperationError> {
+    if let Some(stored) = scopes.get(scope).store.read_record(id).await? {
+        return Ok(Some(stored));
+    }
+    for &other_scope in Scope::ALL {
+        if other_scope != scope && scopes.get(other_scope).store.contains(id).await? {
+            return Err(MemoryError::ScopeMismatch(other_scope).into());
+        }
+    }
+    Ok(None)
+}
+
+/// Reads the record that a `supersedesId` names, if it names one that is still stored.
+async fn read_target(store: &ScopeStore, supersedes_id: Option<MemoryId>) -> Result<Option<Note>, StoreError> {
+    match supersedes_id {
+        Some(id) => store.read_record(id).await,
         None => Ok(None),
     }
 }
 
-/// False if the commit lost to another. Then no copy of it can ever land, since the head's version only grows.
-async fn lands(shelf: &Shelf, commit: Commit) -> Result<bool, Fault> {
-    let mut pauses = ASK_AGAIN.into_iter();
+/// Adds to `change` the removal of records that ended long ago, and of the oldest live ones if there are too many.
+async fn apply_retention(
+    store: &ScopeStore,
+    retention: MemoryRetention,
+    change: &mut Change,
+) -> Result<(), StoreError> {
+    let mut by_end = store.scan_by_end(None);
+    let mut ended = Vec::new();
+    while ended.len() < MAX_REMOVALS_PER_COMMIT
+        && let Some(entry) = by_end.next_ending_by(change.keeps_after(retention)).await?
+    {
+        ended.push(entry);
+    }
+    change.age_out(&ended, retention);
+
+    let mut oldest_first = store.scan_newer_than(change.head().floor);
+    while change.is_over(retention)
+        && change.edits().len() < MAX_REMOVALS_PER_COMMIT
+        && let Some(entry) = oldest_first.next().await?
+    {
+        change.evict(entry);
+    }
+    Ok(())
+}
+
+/// Sends `commit`, and sends it again while it is unconfirmed. After the last try its outcome is unknown.
+async fn commit_with_resends(store: &ScopeStore, commit: Commit) -> Result<CommitOutcome, Fault> {
+    let mut pauses = RESEND_PAUSES.into_iter();
     loop {
-        match shelf.send(commit.clone()).await {
-            Ok(_) => return Ok(true),
-            Err(StoreError::Conflict { .. }) => return Ok(false),
-            Err(error) => tokio::time::sleep(pauses.next().ok_or_else(|| Fault::Unknown(error.to_string()))?).await,
+        match store.commit(commit.clone()).await {
+            Ok(_) => return Ok(CommitOutcome::Landed),
+            Err(StoreError::Conflict { .. }) => return Ok(CommitOutcome::VersionConflict),
+            Err(error) => {
+                let Some(pause) = pauses.next() else { return Err(Fault::Unknown(error.to_string())) };
+                tokio::time::sleep(pause).await;
+            }
         }
     }
 }

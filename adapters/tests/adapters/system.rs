@@ -1,3 +1,5 @@
+//! Tests the system adapter on the machine that runs the tests.
+
 use melra_adapters::SystemAdapter;
 use melra_core::adapter::{Adapter, Permit, Survey};
 use serde_json::json;

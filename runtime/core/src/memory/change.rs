@@ -1,14 +1,17 @@
-//! What one commit does to a scope: puts, corrections, deletions and retention.
+//! Works out what one commit does to a scope: puts, corrections, deletions and retention.
+//!
+//! A **correction** is a record that supersedes another, which is its **target**.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Card, Note, Record};
+use super::record::{Card, Note, Record};
 use crate::{id::MemoryId, operation::memory::Scope, policy::MemoryRetention, time::Timestamp};
 
 const DAY_MS: u64 = 86_400_000;
 
+/// Why a change to memory is refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum MemoryError {
     #[error("memory_scope_mismatch: that record is in the {0} scope; set scope to {0}")]
@@ -27,23 +30,29 @@ pub enum MemoryError {
 
 /// A scope's running totals, which spare a change from reading all its records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: ScopeHead
 pub struct Head {
     /// How many changes there have been.
     pub revision: u64,
-    /// When the last one was made.
+    /// When the last change was made.
+    // RENAME: changed_at
     pub at: Timestamp,
-    /// How many records were live then.
+    /// How many records were live at the last change.
+    // RENAME: live_count
     pub live: u64,
-    /// No record at this place or below is live.
+    /// No record at this position or below is live, so eviction can start above it.
+    // RENAME: eviction_floor
     pub floor: u64,
 }
 
 impl Head {
+    /// The head of a scope that has never been changed.
     pub const EMPTY: Self = Self { revision: 0, at: Timestamp(0), live: 0, floor: 0 };
 }
 
-/// One record before and after a change.
+/// One record before and after a change. `None` means that it is not stored.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME: RecordEdit
 pub struct Edit {
     pub before: Option<Card>,
     pub after: Option<Note>,
@@ -51,25 +60,33 @@ pub struct Edit {
 
 /// How many records retention removed, by reason.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+// RENAME: RemovalCounts
 pub struct Compacted {
     pub expired: u64,
     pub superseded: u64,
+    /// The live records that were removed because the scope was over `maxPerScope`.
     pub evicted: u64,
 }
 
-/// A change being drafted. It is right only if the scope stays at the head that it began from until it is committed.
+/// A change to a scope while it is drafted. It is right only if the scope stays at the head that it began from until it
+/// is committed.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME: ScopeChange
 pub struct Change {
+    /// The head that the scope will have after this change.
     head: Head,
-    since: Timestamp,
+    /// When the previous change was made.
+    previous_change_at: Timestamp,
     edits: BTreeMap<MemoryId, Edit>,
     compacted: Compacted,
 }
 
 impl Change {
+    /// Starts an empty change that follows `head`.
+    // RENAME: new
     pub fn after(head: Head, now: Timestamp) -> Self {
         let next = Head { revision: head.revision.saturating_add(1), at: now, ..head };
-        Self { head: next, since: head.at, edits: BTreeMap::new(), compacted: Compacted::default() }
+        Self { head: next, previous_change_at: head.at, edits: BTreeMap::new(), compacted: Compacted::default() }
     }
 
     pub fn head(&self) -> Head {
@@ -80,90 +97,130 @@ impl Change {
         &self.edits
     }
 
+    /// How many records retention has removed in this change.
+    // RENAME: removal_counts
     pub fn compacted(&self) -> Compacted {
         self.compacted
     }
 
-    /// Accounts for a record that ends between the last change and this one, in either order: clocks get set back.
-    pub fn recount(&mut self, card: Card) {
-        self.count(card.is_live(self.since), Some(card));
+    /// Corrects the live count for a record that ends between the previous change and this one. This one may be the
+    /// earlier of the two, because clocks get set back.
+    pub fn recount(&mut self, entry: Card) {
+        self.update_live_count(entry.is_live(self.previous_change_at), Some(entry));
     }
 
-    /// Stores `record` in place of `existing`. `targets` are the stored notes that either names in `supersedesId`.
+    /// Stores `record` in place of `existing`. `targets` are the stored records that either names in `supersedesId`.
     pub fn put(&mut self, mut record: Record, existing: Option<&Note>, targets: Vec<Note>) -> Result<(), MemoryError> {
-        let now = self.head.at;
-        if let Some(correction) = existing.and_then(|it| it.record.superseded_by) {
+        if let Some(correction) = existing.and_then(|existing| existing.record.superseded_by) {
             return Err(MemoryError::Superseded(correction));
         }
-        let earlier = existing.and_then(|it| it.record.supersedes_id);
-        let held =
-            targets.iter().find(|it| it.record.superseded_by == Some(record.id) && Some(it.record.id) == earlier);
-        match (record.supersedes_id, held.map(|it| it.record.id)) {
-            (Some(wanted), Some(held)) if wanted != held => return Err(MemoryError::SecondTarget(held)),
-            (Some(wanted), None) => match targets.into_iter().find(|it| it.record.id == wanted) {
-                Some(target) => self.supersede(target, record.id)?,
-                // Retention has removed it, which must not stop its correction from being edited.
-                None if earlier == Some(wanted) => {}
-                None => return Err(MemoryError::NoTarget),
-            },
-            _ => {}
+
+        let previous_target = existing.and_then(|existing| existing.record.supersedes_id);
+        match record.supersedes_id {
+            Some(target) => self.link_correction(record.id, target, previous_target, targets)?,
+            None => record.supersedes_id = previous_target,
         }
-        record.supersedes_id = record.supersedes_id.or(earlier);
-        (record.created_at, record.updated_at) = (existing.map_or(now, |it| it.record.created_at), now);
+
+        let now = self.head.at;
+        record.created_at = existing.map_or(now, |existing| existing.record.created_at);
+        record.updated_at = now;
         let id = record.id;
-        self.set(id, existing.map(Note::card), Some(Note { place: self.head.revision, superseded_at: None, record }));
+        let stored = Note { place: self.head.revision, superseded_at: None, record };
+        self.record_edit(id, existing.map(Note::card), Some(stored));
         Ok(())
     }
 
-    fn supersede(&mut self, mut target: Note, by: MemoryId) -> Result<(), MemoryError> {
-        let card = target.card();
-        match target.record.superseded_by {
-            Some(correction) => return Err(MemoryError::TargetSuperseded(correction)),
-            None if card.id == by || !card.is_live(self.head.at) => return Err(MemoryError::NoTarget),
-            None => (target.record.superseded_by, target.superseded_at) = (Some(by), Some(self.head.at)),
+    /// Makes `correction` supersede `target`, unless it already does. A correction can have only one target.
+    fn link_correction(
+        &mut self,
+        correction: MemoryId,
+        target: MemoryId,
+        previous_target: Option<MemoryId>,
+        stored_targets: Vec<Note>,
+    ) -> Result<(), MemoryError> {
+        if let Some(previous) = previous_target
+            && stored_targets
+                .iter()
+                .any(|stored| stored.record.id == previous && stored.record.superseded_by == Some(correction))
+        {
+            return if previous == target { Ok(()) } else { Err(MemoryError::SecondTarget(previous)) };
         }
-        self.set(card.id, Some(card), Some(target));
+
+        match stored_targets.into_iter().find(|stored| stored.record.id == target) {
+            Some(stored) => self.supersede(stored, correction),
+            // Retention has removed the target, which must not stop its correction from being edited.
+            None if previous_target == Some(target) => Ok(()),
+            None => Err(MemoryError::NoTarget),
+        }
+    }
+
+    /// Marks `target` as superseded by `correction`.
+    fn supersede(&mut self, mut target: Note, correction: MemoryId) -> Result<(), MemoryError> {
+        if let Some(other_correction) = target.record.superseded_by {
+            return Err(MemoryError::TargetSuperseded(other_correction));
+        }
+        let before = target.card();
+        if before.id == correction || !before.is_live(self.head.at) {
+            return Err(MemoryError::NoTarget);
+        }
+
+        target.record.superseded_by = Some(correction);
+        target.superseded_at = Some(self.head.at);
+        self.record_edit(before.id, Some(before), Some(target));
         Ok(())
     }
 
-    /// Removes a record, and revives the one that it superseded.
-    pub fn delete(&mut self, card: Card, superseded: Option<Note>) {
-        self.remove(card);
-        if let Some(mut revived) = superseded.filter(|it| it.record.superseded_by == Some(card.id)) {
-            let before = revived.card();
-            (revived.record.superseded_by, revived.superseded_at) = (None, None);
-            self.set(before.id, Some(before), Some(revived));
+    /// Removes a record, and revives `target` if the record superseded it.
+    pub fn delete(&mut self, entry: Card, target: Option<Note>) {
+        self.remove(entry);
+        if let Some(mut target) = target
+            && target.record.superseded_by == Some(entry.id)
+        {
+            let before = target.card();
+            target.record.superseded_by = None;
+            target.superseded_at = None;
+            self.record_edit(before.id, Some(before), Some(target));
         }
     }
 
-    pub fn remove(&mut self, card: Card) {
-        self.set(card.id, Some(card), None);
+    /// Removes a record, and leaves any that it superseded as it is.
+    pub fn remove(&mut self, entry: Card) {
+        self.record_edit(entry.id, Some(entry), None);
     }
 
-    /// Records that ended at this time or earlier have been kept for long enough.
+    /// The time at or before which a record must have ended for retention to remove it.
+    // RENAME: retention_cutoff
     pub fn keeps_after(&self, retention: MemoryRetention) -> Timestamp {
         Timestamp(self.head.at.0.saturating_sub_unsigned(retention.max_age_days.saturating_mul(DAY_MS)))
     }
 
     /// Removes those of `ended`, and of the records that this change ends, that have been kept for long enough.
+    // RENAME: remove_aged
     pub fn age_out(&mut self, ended: &[Card], retention: MemoryRetention) {
-        let stored = ended.iter().copied().filter(|card| !self.edits.contains_key(&card.id));
+        let stored = ended.iter().copied().filter(|entry| !self.edits.contains_key(&entry.id));
         let edited = self.edits.values().filter_map(|edit| edit.after.as_ref().map(Note::card));
-        let is_due = |card: &Card| card.ends_at().is_some_and(|end| end <= self.keeps_after(retention));
+        let is_due = |entry: &Card| entry.ends_at().is_some_and(|end| end <= self.keeps_after(retention));
         // The record that is being put is reported as stored, so it stays until the next put.
-        let due: Vec<_> = stored.chain(edited).filter(|card| card.place < self.head.revision && is_due(card)).collect();
-        for card in due {
-            let expired = card.ends_at() == card.expires_at;
-            *if expired { &mut self.compacted.expired } else { &mut self.compacted.superseded } += 1;
-            self.remove(card);
+        let due: Vec<_> =
+            stored.chain(edited).filter(|entry| entry.place < self.head.revision && is_due(entry)).collect();
+
+        for entry in due {
+            if entry.ends_at() == entry.expires_at {
+                self.compacted.expired += 1;
+            } else {
+                self.compacted.superseded += 1;
+            }
+            self.remove(entry);
         }
     }
 
+    /// Whether the scope has more live records than `maxPerScope` allows. A limit of 0 allows any number.
+    // RENAME: exceeds_limit
     pub fn is_over(&self, retention: MemoryRetention) -> bool {
         retention.max_per_scope > 0 && self.head.live > retention.max_per_scope
     }
 
-    /// Takes the next stored record above the floor, and removes it if it is live.
+    /// Raises the eviction floor to `oldest`, the next stored record above it, and removes that record if it is live.
     pub fn evict(&mut self, oldest: Card) {
         self.head.floor = oldest.place;
         if oldest.is_live(self.head.at) && !self.edits.contains_key(&oldest.id) {
@@ -172,14 +229,24 @@ impl Change {
         }
     }
 
-    fn set(&mut self, id: MemoryId, before: Option<Card>, after: Option<Note>) {
-        self.count(before.is_some_and(|card| card.is_live(self.head.at)), after.as_ref().map(Note::card));
-        self.edits.entry(id).or_insert(Edit { before, after: None }).after = after;
+    /// Records that a record goes from `before` to `after`. A second edit of it keeps the first one's `before`.
+    fn record_edit(&mut self, id: MemoryId, before: Option<Card>, after: Option<Note>) {
+        let was_live = before.is_some_and(|entry| entry.is_live(self.head.at));
+        self.update_live_count(was_live, after.as_ref().map(Note::card));
+        let edit = self.edits.entry(id).or_insert(Edit { before, after: None });
+        edit.after = after;
     }
 
-    fn count(&mut self, was_live: bool, card: Option<Card>) {
-        let live = card.filter(|card| card.is_live(self.head.at));
-        self.head.live = (self.head.live + u64::from(live.is_some())).saturating_sub(was_live.into());
-        self.head.floor = live.map_or(self.head.floor, |card| self.head.floor.min(card.place.saturating_sub(1)));
+    /// Updates the live count and the eviction floor for a record that is now `current`.
+    fn update_live_count(&mut self, was_live: bool, current: Option<Card>) {
+        if let Some(entry) = current
+            && entry.is_live(self.head.at)
+        {
+            self.head.live += 1;
+            self.head.floor = self.head.floor.min(entry.place.saturating_sub(1));
+        }
+        if was_live {
+            self.head.live = self.head.live.saturating_sub(1);
+        }
     }
 }

@@ -1,14 +1,21 @@
 //! The rules of operational memory: what a change does to a scope's records, and how a search ranks them.
 //!
 //! A record is **live** until it expires or is superseded. Either **ends** it, and retention removes it later.
+//!
+//! The memory adapter, which does the reading and the storing, is the only user of this module.
+#![doc(hidden)]
 
 mod change;
+mod profile;
 mod rank;
 mod record;
+mod score;
 mod terms;
 mod words;
 
 pub use change::{Change, Compacted, Edit, Head, MemoryError};
-pub use rank::{Breakdown, Profile, RANKING, Ranking, SEARCHED, Score};
+pub use profile::Profile;
+pub use rank::{RANKING, Ranking, SEARCHED};
 pub use record::{Card, Note, Record};
+pub use score::{Breakdown, Score};
 pub use terms::{Query, Terms};

@@ -1,4 +1,4 @@
-//! A record as callers see it, as it is stored, and as indexes list it.
+//! A memory record in its three forms: as callers see it, as it is stored, and as an index lists it.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,10 +9,13 @@ use crate::{
     time::Timestamp,
 };
 
+/// The `source` of a record whose `put` gave none.
 const DEFAULT_SOURCE: &str = "mcp-client";
 
+/// A memory record as `list` and `search` return it. [`Put`] describes the fields that its writer gives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: MemoryRecord
 pub struct Record {
     pub id: MemoryId,
     pub scope: Scope,
@@ -31,6 +34,7 @@ pub struct Record {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub supersedes_id: Option<MemoryId>,
+    /// The newer record that has made this one obsolete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<MemoryId>,
     pub created_at: Timestamp,
@@ -38,20 +42,21 @@ pub struct Record {
 }
 
 impl Record {
-    /// What `put` asks to store, less its secrets, and the markers that took their place.
+    /// Makes the record that `put` asks to store, with its secrets masked. Also returns the markers that were used.
+    // RENAME: from_put
     pub fn redacted(put: &Put, id: MemoryId, now: Timestamp) -> (Self, Vec<String>) {
         let mut redactor = Redactor::default();
-        let mut clean = |text: &str| redactor.text(text);
+        let mut redact = |text: &str| redactor.text(text);
         let record = Self {
             id,
             scope: put.scope,
-            key: clean(&put.key),
-            value: clean(&put.value),
-            source: clean(put.source.as_deref().unwrap_or(DEFAULT_SOURCE)),
+            key: redact(&put.key),
+            value: redact(&put.value),
+            source: redact(put.source.as_deref().unwrap_or(DEFAULT_SOURCE)),
             confidence: put.confidence,
-            tags: put.tags.iter().map(|tag| clean(tag)).collect(),
-            speaker: put.speaker.as_deref().map(&mut clean),
-            episode_id: put.episode_id.as_deref().map(&mut clean),
+            tags: put.tags.iter().map(|tag| redact(tag)).collect(),
+            speaker: put.speaker.as_deref().map(&mut redact),
+            episode_id: put.episode_id.as_deref().map(&mut redact),
             sequence: put.sequence,
             expires_at: put.expires_at,
             supersedes_id: put.supersedes_id,
@@ -63,11 +68,14 @@ impl Record {
     }
 }
 
-/// A record as it is stored.
+/// A record as it is stored, with what the scope needs to order and retain it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: StoredRecord
 pub struct Note {
     /// The scope's revision when the record was last put. It orders records without trusting a clock.
+    #[serde(rename = "place")]
+    // RENAME: position
     pub place: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_at: Option<Timestamp>,
@@ -75,30 +83,39 @@ pub struct Note {
 }
 
 impl Note {
+    /// The entry under which the indexes list this record.
+    // RENAME: index_entry
     pub fn card(&self) -> Card {
         let Self { place, superseded_at, record: Record { id, expires_at, .. } } = *self;
         Card { id, place, expires_at, superseded_at }
     }
 }
 
-/// Enough of a note to order, hide or remove it without reading its text.
+/// Enough of a stored record to order, hide or remove it without reading its text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: IndexEntry
 pub struct Card {
     pub id: MemoryId,
+    /// The record's position in its scope, where a higher one is newer.
+    // RENAME: position
     pub place: u64,
     pub expires_at: Option<Timestamp>,
     pub superseded_at: Option<Timestamp>,
 }
 
 impl Card {
+    /// Whether `list` and `search` may return the record at `now`. An expired record is never returned.
+    // RENAME: is_visible
     pub fn is_shown(&self, now: Timestamp, include_superseded: bool) -> bool {
         self.expires_at.is_none_or(|expiry| now < expiry) && (include_superseded || self.superseded_at.is_none())
     }
 
+    /// Whether the record has neither expired nor been superseded at `now`.
     pub fn is_live(&self, now: Timestamp) -> bool {
         self.is_shown(now, false)
     }
 
+    /// When the record stops being live: at its expiry or when it was superseded, whichever is earlier.
     pub fn ends_at(&self) -> Option<Timestamp> {
         self.expires_at.into_iter().chain(self.superseded_at).min()
     }

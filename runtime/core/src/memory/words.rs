@@ -5,19 +5,22 @@ use std::hash::{DefaultHasher, Hasher};
 use unicode_general_category::{GeneralCategory, get_general_category};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-/// The low bits of [`Word::hash`] are zero, so that a position fits in them.
-pub(super) const POSITION: u64 = (1 << 24) - 1;
+/// The low bits of a word's hash, which are left zero so that its position fits in them.
+pub(super) const POSITION_MASK: u64 = (1 << 24) - 1;
 
+/// One occurrence of a word in a text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Word {
-    /// Only ever held in memory, so it may differ between builds.
+    /// The hash of the word's normalised spelling, without the bits of [`POSITION_MASK`].
     pub hash: u64,
+    /// How many words come before this one. A phrase is found by comparing positions.
     pub position: u64,
-    pub role: Role,
+    pub role: WordRole,
 }
 
+/// How a word was cut from its text, which decides when it counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum WordRole {
     /// A word, a part of an identifier, or two neighbouring characters of a script without spaces.
     Plain,
     /// All of an identifier's parts as one word, so that `JavaScript` and `javascript` find each other.
@@ -26,73 +29,86 @@ pub(super) enum Role {
     Character,
 }
 
+/// How a character takes part in words.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Script {
-    Gap,
+enum CharClass {
+    /// Spaces and punctuation, which belong to no word.
+    Separator,
+    /// A letter or digit of a script that puts spaces between words.
     Spaced,
+    /// A character of a script without spaces between words, such as Chinese or Thai.
     Unspaced,
 }
 
 /// The words of one text or several, in order.
 #[derive(Default)]
-pub(super) struct Words {
-    pub found: Vec<Word>,
-    pub positions: u64,
+pub(super) struct WordList {
+    pub words: Vec<Word>,
+    next_position: u64,
+    /// A buffer for the spelling of the word that is being added, which saves an allocation for each.
     spelling: String,
 }
 
-impl Words {
-    pub(super) fn of(text: &str) -> Self {
+impl WordList {
+    pub(super) fn from_text(text: &str) -> Self {
         let mut words = Self::default();
-        words.read(text);
+        words.append_text(text);
         words
     }
 
-    pub(super) fn read(&mut self, text: &str) {
-        let letters: Vec<char> = match text.is_ascii() {
-            true => text.chars().collect(),
-            false => text.nfkd().filter(|letter| !is_accent(*letter)).nfc().collect(),
+    /// Adds the words of one more text, without their accents.
+    pub(super) fn append_text(&mut self, text: &str) {
+        let letters: Vec<char> = if text.is_ascii() {
+            text.chars().collect()
+        } else {
+            text.nfkd().filter(|letter| !is_accent(*letter)).nfc().collect()
         };
-        for run in letters.chunk_by(|left, right| script(*left) == script(*right)) {
-            match script(run[0]) {
-                Script::Gap => {}
-                Script::Spaced => self.identifier(run),
-                Script::Unspaced => self.characters(run),
+        for run in letters.chunk_by(|left, right| classify_char(*left) == classify_char(*right)) {
+            match classify_char(run[0]) {
+                CharClass::Separator => {}
+                CharClass::Spaced => self.add_identifier(run),
+                CharClass::Unspaced => self.add_unspaced_run(run),
             }
         }
         // No phrase reaches from one text into the next.
-        self.positions += 1;
+        self.next_position += 1;
     }
 
-    pub(super) fn hashes(&self, role: Role) -> impl Iterator<Item = u64> {
-        self.found.iter().filter(move |word| word.role == role).map(|word| word.hash)
+    /// The hashes of the words that have `role`, in order.
+    pub(super) fn hashes(&self, role: WordRole) -> impl Iterator<Item = u64> {
+        self.words.iter().filter(move |word| word.role == role).map(|word| word.hash)
     }
 
-    fn identifier(&mut self, run: &[char]) {
-        let first = self.positions;
+    /// Adds each part of a word or identifier, and also the whole if it has several parts.
+    fn add_identifier(&mut self, run: &[char]) {
+        let first_position = self.next_position;
         for piece in run.split(|letter| *letter == '_') {
             let mut start = 0;
             for end in (1..=piece.len()).filter(|end| *end == piece.len() || starts_a_part(piece, *end)) {
-                self.add(&piece[start..end], self.positions, Role::Plain);
-                (start, self.positions) = (end, self.positions + 1);
+                self.add_word(&piece[start..end], self.next_position, WordRole::Plain);
+                start = end;
+                self.next_position += 1;
             }
         }
-        if self.positions > first + 1 {
-            self.add(run, first, Role::Joined);
+        if self.next_position > first_position + 1 {
+            self.add_word(run, first_position, WordRole::Joined);
         }
     }
 
-    fn characters(&mut self, run: &[char]) {
-        for at in 0..run.len() {
-            self.add(&run[at..=at], self.positions, if run.len() == 1 { Role::Plain } else { Role::Character });
-            if let Some(pair) = run.get(at..at + 2) {
-                self.add(pair, self.positions, Role::Plain);
+    /// Adds each character of a script without spaces, and each pair of neighbours.
+    fn add_unspaced_run(&mut self, run: &[char]) {
+        let single_role = if run.len() == 1 { WordRole::Plain } else { WordRole::Character };
+        for index in 0..run.len() {
+            self.add_word(&run[index..=index], self.next_position, single_role);
+            if let Some(pair) = run.get(index..index + 2) {
+                self.add_word(pair, self.next_position, WordRole::Plain);
             }
-            self.positions += 1;
+            self.next_position += 1;
         }
     }
 
-    fn add(&mut self, letters: &[char], position: u64, role: Role) {
+    /// Adds one word, in lower case and in the form that it shares with its plural.
+    fn add_word(&mut self, letters: &[char], position: u64, role: WordRole) {
         let spelling = &mut self.spelling;
         spelling.clear();
         for letter in letters.iter().flat_map(|letter| letter.to_lowercase()) {
@@ -110,36 +126,41 @@ impl Words {
                 letter => spelling.push(letter),
             }
         }
-        drop_plural(spelling);
-        self.found.push(Word { hash: hash(spelling) & !POSITION, position: position.min(POSITION), role });
+        normalise_plural(spelling);
+        let hash = hash_text(spelling) & !POSITION_MASK;
+        self.words.push(Word { hash, position: position.min(POSITION_MASK), role });
     }
 }
 
-pub(super) fn hash(text: &str) -> u64 {
+/// Hashes a text. The hash is only ever held in memory, so it may differ between builds.
+pub(super) fn hash_text(text: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(text.as_bytes());
     hasher.finish()
 }
 
 /// Gives an English noun and its regular plural one spelling, which need not be a word: `cache` becomes `cach`.
-fn drop_plural(word: &mut String) {
+fn normalise_plural(word: &mut String) {
     if word.len() > 3 && matches!(word.as_bytes(), [.., before, b's'] if !b"sui".contains(before)) {
         word.pop();
     }
     match word.as_bytes() {
         [.., _, _, b'i', b'e'] => word.replace_range(word.len() - 2.., "y"),
-        [.., b's', b's', b'e'] | [.., b'c' | b's', b'h', b'e'] | [.., _, _, b'x', b'e'] => drop(word.pop()),
+        [.., b's', b's', b'e'] | [.., b'c' | b's', b'h', b'e'] | [.., _, _, b'x', b'e'] => {
+            word.truncate(word.len() - 1)
+        }
         _ => {}
     }
 }
 
 /// Whether a capital begins a part of a camel-case name: `parse|HTTP|Response`, `utf8|Text`, but not `UR|Ls`.
-fn starts_a_part(word: &[char], at: usize) -> bool {
-    let is_capitalised = || matches!(&word[at + 1..], rest @ [next, ..] if next.is_lowercase() && rest != ['s']);
-    word[at].is_uppercase() && (word[at - 1].is_lowercase() || is_capitalised())
+fn starts_a_part(word: &[char], index: usize) -> bool {
+    let is_capitalised = || matches!(&word[index + 1..], rest @ [next, ..] if next.is_lowercase() && rest != ['s']);
+    word[index].is_uppercase() && (word[index - 1].is_lowercase() || is_capitalised())
 }
 
-/// Marks that writers often leave out. Others, such as the vowel signs of Indian scripts, are part of the spelling.
+/// Whether `letter` is a mark that writers often leave out. Other marks, such as the vowel signs of Indian scripts, are
+/// part of the spelling.
 fn is_accent(letter: char) -> bool {
     let latin_greek_cyrillic = '\u{300}'..='\u{36f}';
     let hebrew_arabic = '\u{591}'..='\u{6ed}';
@@ -149,21 +170,21 @@ fn is_accent(letter: char) -> bool {
         || variation_selectors.contains(&letter)
 }
 
-fn script(letter: char) -> Script {
+fn classify_char(letter: char) -> CharClass {
     match letter {
-        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => Script::Spaced,
-        _ if letter.is_ascii() => Script::Gap,
-        // Emoji.
-        _ if get_general_category(letter) == GeneralCategory::OtherSymbol => Script::Unspaced,
-        _ if !letter.is_alphanumeric() && !is_combining_mark(letter) => Script::Gap,
-        // Thai and Lao, Burmese, Khmer, kana and Han, Hangul (whose words carry their particles), more Han.
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => CharClass::Spaced,
+        _ if letter.is_ascii() => CharClass::Separator,
+        // Emoji are written without spaces between them.
+        _ if get_general_category(letter) == GeneralCategory::OtherSymbol => CharClass::Unspaced,
+        _ if !letter.is_alphanumeric() && !is_combining_mark(letter) => CharClass::Separator,
+        // These are Thai and Lao, Burmese, Khmer, kana and Han, Hangul (whose words carry their particles), more Han.
         '\u{e00}'..='\u{eff}'
         | '\u{1000}'..='\u{109f}'
         | '\u{1780}'..='\u{17ff}'
         | '\u{3005}'..='\u{9fff}'
         | '\u{ac00}'..='\u{d7af}'
         | '\u{f900}'..='\u{faff}'
-        | '\u{20000}'..='\u{3ffff}' => Script::Unspaced,
-        _ => Script::Spaced,
+        | '\u{20000}'..='\u{3ffff}' => CharClass::Unspaced,
+        _ => CharClass::Spaced,
     }
 }

@@ -1,4 +1,4 @@
-//! How memory operations are classified, which words find which, ranking, and retention's arithmetic.
+//! Tests memory's rules: how its operations are classified, which words find which, ranking, and retention.
 
 use melra_core::{
     id::MemoryId,
@@ -16,35 +16,41 @@ use crate::bench::{Bench, START, asking, with};
 const ID: &str = "00000000-0000-4000-8000-000000000001";
 const DAY_MS: i64 = 86_400_000;
 
-fn memory(fields: Value) -> Value {
+fn memory_request(fields: Value) -> Value {
     asking(with(json!({"kind": "memory"}), fields))
 }
 
-fn note(value: &str, more: Value) -> Value {
-    with(json!({"value": value}), more)
+/// The fields of a `put` that stores `value`.
+fn put_fields(value: &str, extra_fields: Value) -> Value {
+    with(json!({"value": value}), extra_fields)
 }
 
-fn record(number: usize, fields: Value) -> Record {
-    let request = Request::read(memory(with(json!({"action": "put", "key": "_"}), fields))).unwrap();
+/// The record that a `put` with `fields` makes. Its id is `number`.
+fn new_record(number: usize, fields: Value) -> Record {
+    let request = Request::read(memory_request(with(json!({"action": "put", "key": "_"}), fields))).unwrap();
     let Operation::Memory(MemoryOp::Put(put)) = request.operation else { panic!("not a put") };
     Record::redacted(&put, MemoryId(Uuid::from_u128(number as u128)), START).0
 }
 
-/// The results as positions in `records`.
+/// Ranks `records`, and gives each result as the number in its id.
 fn rank(records: &[Record], query: &str) -> Vec<(usize, Score)> {
     let query = Query::new(query);
-    let read = records.iter().map(Profile::with_terms).collect::<Vec<_>>();
+    let profiles = records.iter().map(Profile::with_terms).collect::<Vec<_>>();
     let mut ranking = Ranking::new(&query, START);
-    read.iter().for_each(|(profile, terms)| ranking.consider(profile, terms));
+    for (profile, terms) in &profiles {
+        ranking.consider(profile, terms);
+    }
     ranking.best(20).into_iter().map(|(id, score)| (id.0.as_u128() as usize, score)).collect()
 }
 
+/// Makes a record from each of `notes` and ranks them. Each result is given as its index in `notes`.
 fn search(notes: &[Value], query: &str) -> Vec<(usize, Score)> {
-    rank(&notes.iter().cloned().enumerate().map(|(at, fields)| record(at, fields)).collect::<Vec<_>>(), query)
+    let records: Vec<_> = notes.iter().enumerate().map(|(index, fields)| new_record(index, fields.clone())).collect();
+    rank(&records, query)
 }
 
-fn order(results: &[(usize, Score)]) -> Vec<usize> {
-    results.iter().map(|(at, _)| *at).collect()
+fn result_order(results: &[(usize, Score)]) -> Vec<usize> {
+    results.iter().map(|(index, _)| *index).collect()
 }
 
 #[test]
@@ -62,7 +68,7 @@ fn each_action_has_its_target_risk_and_default_evidence() {
         (json!({"action": "delete", "id": ID}), format!("workspace:delete:{ID}"), format!("high {approval}")),
         (json!({"action": "clear"}), "workspace:clear:*".into(), "high mutation_requires_evidence".into()),
     ] {
-        let task = Bench::new(memory(fields.clone())).task;
+        let task = Bench::new(memory_request(fields.clone())).task;
         assert_eq!(task.capability, format!("memory.{}", fields["action"].as_str().unwrap()));
         assert_eq!((task.target, format!("{} {}", task.decision.risk, task.decision.reason)), (target, decision));
     }
@@ -82,7 +88,7 @@ fn what_could_never_run_is_refused_at_planning() {
         (json!({"action": "put", "expiresAt": "soon"}), "invalid_arguments: operation.expiresAt"),
         (json!({"action": "put", "value": "é".repeat(200_001)}), "invalid_arguments: operation.value"),
     ] {
-        let error = Request::read(memory(fields)).unwrap_err().to_string();
+        let error = Request::read(memory_request(fields)).unwrap_err().to_string();
         assert!(error.starts_with(refusal), "{error}");
     }
 }
@@ -130,10 +136,13 @@ fn a_query_finds_its_words_however_they_are_written() {
 
 #[test]
 fn keys_and_tags_are_searched_but_no_phrase_spans_two_of_them() {
-    let notes =
-        [note("blue", json!({"key": "green"})), note("blue green", json!({})), note("", json!({"tags": ["Green"]}))];
+    let notes = [
+        put_fields("blue", json!({"key": "green"})),
+        put_fields("blue green", json!({})),
+        put_fields("", json!({"tags": ["Green"]})),
+    ];
     let found = search(&notes, "blue, green");
-    let phrases: Vec<_> = found.iter().map(|(at, it)| (*at, it.score_breakdown.phrase)).collect();
+    let phrases: Vec<_> = found.iter().map(|(index, score)| (*index, score.score_breakdown.phrase)).collect();
     assert_eq!(phrases, [(1, 1.0), (0, 0.0), (2, 0.0)]);
 }
 
@@ -141,14 +150,14 @@ fn keys_and_tags_are_searched_but_no_phrase_spans_two_of_them() {
 fn rare_words_and_short_records_weigh_more() {
     let values = ["deploy one", "deploy two", "canary three", "a canary among very many other words", "deploy six"];
     let found = search(&values.map(|value| json!({"value": value})), "deploy canary");
-    assert_eq!(order(&found), [2, 0, 1, 4, 3]);
+    assert_eq!(result_order(&found), [2, 0, 1, 4, 3]);
     // With five records of 3 words on average: ln(1 + 2.5/3.5) / ln(1 + 3.5/2.5).
     assert_eq!(found[1].1.score_breakdown.lexical, 0.615666);
 }
 
 #[test]
 fn the_score_weighs_words_phrase_confidence_freshness_and_speaker() {
-    let mut old = record(0, note("release notes", json!({"confidence": 0.5, "speaker": "Zoë"})));
+    let mut old = new_record(0, put_fields("release notes", json!({"confidence": 0.5, "speaker": "Zoë"})));
     old.updated_at = Timestamp(START.0 - 30 * DAY_MS);
     let score = |query| rank(std::slice::from_ref(&old), query)[0].1.score;
     assert_eq!([score("release notes"), score("notes release"), score("zoe's release")], [0.89, 0.73, 0.83]);
@@ -162,13 +171,14 @@ fn a_near_duplicate_gives_way_to_something_new() {
         "we sized that cache for two gigabytes",
     ];
     let found = search(&values.map(|value| json!({"value": value})), "cache");
-    let penalties: Vec<_> = found.iter().map(|(at, it)| (*at, it.score_breakdown.diversity_penalty)).collect();
+    let penalties: Vec<_> =
+        found.iter().map(|(index, score)| (*index, score.score_breakdown.diversity_penalty)).collect();
     assert_eq!(penalties, [(0, 0.0), (2, 0.0), (1, 0.178571)]);
 }
 
 #[test]
 fn a_match_brings_its_neighbours_within_two_turns() {
-    let turn = |value, episode, sequence| note(value, json!({"episodeId": episode, "sequence": sequence}));
+    let turn = |value, episode, sequence| put_fields(value, json!({"episodeId": episode, "sequence": sequence}));
     let notes = [
         turn("far", "a", 8),
         turn("before", "a", 3),
@@ -176,24 +186,26 @@ fn a_match_brings_its_neighbours_within_two_turns() {
         turn("8080", "a", 6),
         turn("other", "b", 6),
     ];
-    let context: Vec<_> = search(&notes, "port").iter().map(|(at, it)| (*at, it.score_breakdown.context)).collect();
+    let context: Vec<_> =
+        search(&notes, "port").iter().map(|(index, score)| (*index, score.score_breakdown.context)).collect();
     assert_eq!(context, [(2, 0.0), (3, 0.39), (1, 0.195)]);
 }
 
-fn card(place: u64, expired_ms_ago: Option<i64>, superseded_ms_ago: Option<i64>) -> Card {
+/// The entry of a record that expired, or was superseded, so long before `START`.
+fn index_entry(position: u64, expired_ms_ago: Option<i64>, superseded_ms_ago: Option<i64>) -> Card {
     let ago = |ms: i64| Timestamp(START.0 - ms);
-    let id = MemoryId(Uuid::from_u128(place.into()));
-    Card { id, place, expires_at: expired_ms_ago.map(ago), superseded_at: superseded_ms_ago.map(ago) }
+    let id = MemoryId(Uuid::from_u128(position.into()));
+    Card { id, place: position, expires_at: expired_ms_ago.map(ago), superseded_at: superseded_ms_ago.map(ago) }
 }
 
 #[test]
 fn retention_counts_from_the_end_of_a_record_and_by_its_first_cause() {
     let month = 30 * DAY_MS;
     let ended = [
-        card(1, Some(month), None),
-        card(2, Some(month - 1), None),
-        card(3, Some(5), Some(month)),
-        card(4, None, Some(1)),
+        index_entry(1, Some(month), None),
+        index_entry(2, Some(month - 1), None),
+        index_entry(3, Some(5), Some(month)),
+        index_entry(4, None, Some(1)),
     ];
     for (max_age_days, expired, superseded) in [(30, 1, 1), (0, 2, 2), (u64::MAX, 0, 0)] {
         let mut change = Change::after(Head { revision: 9, at: START, ..Head::EMPTY }, START);
@@ -204,13 +216,13 @@ fn retention_counts_from_the_end_of_a_record_and_by_its_first_cause() {
 
 #[test]
 fn the_live_count_follows_the_clock_both_ways() {
-    let lapsing = card(3, Some(5), None);
+    let expiring = index_entry(3, Some(5), None);
     let earlier = Timestamp(START.0 - 10);
     let mut forward = Change::after(Head { revision: 9, at: earlier, live: 4, floor: 0 }, START);
-    forward.recount(lapsing);
+    forward.recount(expiring);
     assert_eq!(forward.head().live, 3);
     let mut back = Change::after(Head { floor: 5, ..forward.head() }, earlier);
-    back.recount(lapsing);
+    back.recount(expiring);
     assert_eq!((back.head().live, back.head().floor), (4, 2));
 }
 
