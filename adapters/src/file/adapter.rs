@@ -10,7 +10,10 @@ use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     operation::{FileOp, Operation},
     store::Records,
-    task::undo::{self, Kept},
+    task::{
+        records::key,
+        undo::{self, Kept, Unavailable},
+    },
     time::Timestamp,
 };
 use tokio::runtime::Handle;
@@ -76,10 +79,15 @@ impl FileAdapter {
     }
 
     /// Loads the stored snapshot that an undo would restore. Any other operation has none.
-    async fn load_undo_snapshot(&self, operation: &FileOp) -> Result<Option<Kept>> {
-        let Some(task) = operation.undoes() else { return Ok(None) };
+    async fn load_undo_snapshot(&self, operation: &FileOp) -> Result<Option<Kept>, Unavailable> {
+        let Some(task_id) = operation.undoes() else { return Ok(None) };
+        let Records { store, vault } = &self.records;
+        let policy = &self.workspace.context.policy;
         let now = Timestamp(jiff::Timestamp::now().as_millisecond());
-        Ok(Some(undo::load(&self.records, task, &self.workspace.context.policy, now).await?))
+
+        let task = undo::undoable_task(task_id, store.get(&key::task(task_id)).await?, policy)?;
+        let stored = store.get(&undo::snapshot_key(task_id)).await?;
+        undo::open_snapshot(task, stored, &**vault, policy.rules.undo, now).map(Some)
     }
 
     /// The survey of a read only resolves its path.
@@ -117,7 +125,8 @@ impl FileAdapter {
 #[async_trait]
 impl Adapter for FileAdapter {
     async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
-        let undo_snapshot = self.load_undo_snapshot(as_file_operation(permit.operation())?).await?;
+        let operation = as_file_operation(permit.operation())?;
+        let undo_snapshot = self.load_undo_snapshot(operation).await.map_err(FileError::UndoUnavailable)?;
         let performed = self.run_blocking(move |workspace| {
             let operation = as_file_operation(permit.operation())?;
             actions::perform(workspace, operation, &permit, undo_snapshot, &handle)

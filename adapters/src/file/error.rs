@@ -193,7 +193,7 @@ impl From<FileError> for Fault {
 impl From<FileError> for Observation {
     fn from(error: FileError) -> Self {
         match error {
-            FileError::OutsideWorkspace => Self::Unanswerable("evidence_path_outside_workspace".into()),
+            FileError::OutsideWorkspace => Self::outside_workspace(),
             FileError::Reserved | FileError::TooLarge(_) => Self::Unanswerable(error.to_string()),
             _ => Self::Silent(error.to_string()),
         }
