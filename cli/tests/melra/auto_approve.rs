@@ -1,47 +1,54 @@
-//! The policy's `autoApprove` lifts the need to ask, and nothing else.
+//! Tests that the policy's `autoApprove` removes the need for approval, and changes nothing else.
 
 use serde_json::json;
 
-use crate::support::{provider::Manner, requests::*, *};
+use crate::support::{provider::ResponseMode, requests::*, *};
 
 #[test]
 fn a_rule_covers_only_its_capability_target_arguments_and_effects() {
-    let site = Site::with_policy(json!({"autoApprove": [
+    let fixture = Fixture::with_policy(json!({"autoApprove": [
         {"id": "notes", "capability": "file.*", "target": "notes/*"},
         {"id": "commit", "capability": "terminal.run", "target": "command:git", "argsPrefix": ["commit", "-m"]},
         {"id": "tidy", "capability": "file.delete", "target": "tmp/*", "effects": ["destructive"]},
     ]}));
-    let agent = site.serve();
-    let delete = |path| request(json!({"kind": "file", "action": "delete", "path": path}));
-    let moved = |to| request(json!({"kind": "file", "action": "move", "path": "notes/a", "destination": to}));
+    let agent = fixture.serve();
+    let delete = |path| task_request(json!({"kind": "file", "action": "delete", "path": path}));
+    let move_to = |to| task_request(json!({"kind": "file", "action": "move", "path": "notes/a", "destination": to}));
+
     for (request, rule) in [
-        (write("notes/a", "a"), Some("notes")),
-        (write("notes/../a", "a"), None),
-        (moved("notes/b"), Some("notes")),
-        (moved("b"), None),
+        (file_write("notes/a", "a"), Some("notes")),
+        (file_write("notes/../a", "a"), None),
+        (move_to("notes/b"), Some("notes")),
+        (move_to("b"), None),
         (delete("notes/a"), None),
         (delete("tmp/a"), Some("tidy")),
-        (command("git", &["commit", "-m", "a"]), Some("commit")),
-        (command("git", &["commit", "--amend"]), None),
-        (command("git", &["commit"]), None),
-        (command("node", &["commit", "-m"]), None),
+        (terminal_run("git", &["commit", "-m", "a"]), Some("commit")),
+        (terminal_run("git", &["commit", "--amend"]), None),
+        (terminal_run("git", &["commit"]), None),
+        (terminal_run("node", &["commit", "-m"]), None),
     ] {
         let reason = rule.map_or("explicit_approval_required".into(), |id| format!("standing_approval:{id}"));
         assert_eq!(agent.plan(&request)["policyDecision"]["reason"], reason, "{request}");
     }
-    assert_has(&agent.run(&write("notes/a", "a"))["receipt"].to_string(), "standing_approval:notes");
+    assert_contains(&agent.run(&file_write("notes/a", "a"))["receipt"].to_string(), "standing_approval:notes");
 }
 
 #[test]
 fn a_rule_lifts_no_denial_and_no_warning() {
     let all = json!({"autoApprove": [{"id": "all", "capability": "*"}]});
-    Site::with_policy(with(all.clone(), json!({"mutations": "deny"}))).run(&write("a", "a")).json(4);
-    let site = Site::with_policy(all);
-    let provider = Provider::start();
-    site.run(&command("sh", &[])).json(4);
-    site.run(&request(json!({"kind": "terminal", "action": "run", "command": "node"}))).json(4);
-    provider.on_change(Manner::HangUp);
-    site.run(&post(&provider.url("/"))).json(2);
-    assert_starts(text(&site.run(&post(&provider.url("/"))).json(3)["task"]["warning"]), "same_effect_unresolved");
-    assert_eq!(provider.count(), 1);
+    Fixture::with_policy(merge(all.clone(), json!({"mutations": "deny"})))
+        .run_request(&file_write("a", "a"))
+        .expect_json(4);
+
+    let fixture = Fixture::with_policy(all);
+    let provider = MockProvider::start();
+    fixture.run_request(&terminal_run("sh", &[])).expect_json(4);
+    fixture.run_request(&task_request(json!({"kind": "terminal", "action": "run", "command": "node"}))).expect_json(4);
+    provider.set_change_mode(ResponseMode::HangUp);
+    fixture.run_request(&http_post(&provider.url("/"))).expect_json(2);
+    assert_starts_with(
+        as_str(&fixture.run_request(&http_post(&provider.url("/"))).expect_json(3)["task"]["warning"]),
+        "same_effect_unresolved",
+    );
+    assert_eq!(provider.effect_count(), 1);
 }

@@ -1,4 +1,4 @@
-//! Machines with homes of their own, and one PostgreSQL between them.
+//! Tests of several machines that each have a home of their own and share one PostgreSQL database.
 #![cfg(feature = "postgres")]
 
 #[path = "../../../runtime/store/tests/store/cluster.rs"]
@@ -6,131 +6,151 @@
 mod cluster;
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::cluster::{Database, PASSWORD, free_port};
 use crate::support::{process::Process, requests::*, *};
 
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
+/// The payload key that all machines of a fleet share.
+const PAYLOAD_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
 
-fn join(site: &mut Site, database: &Database, name: &str) {
-    site.set("MELRA_STORE", format!("{}?application_name={name}", database.url()));
-    site.set("MELRA_HOSTNAME", name);
+/// Points a fixture at the shared database under this host name. Its connections carry the name too, so that a test can
+/// cut them.
+fn join_fleet(fixture: &mut Fixture, database: &Database, name: &str) {
+    fixture.set_env("MELRA_STORE", format!("{}?application_name={name}", database.url()));
+    fixture.set_env("MELRA_HOSTNAME", name);
 }
 
-fn machine(database: &Database, name: &str) -> Site {
-    let mut site = Site::new();
-    join(&mut site, database, name);
-    site.set("MELRA_PAYLOAD_KEY", KEY);
-    site
+/// Creates the fixture of one machine in the fleet.
+fn fleet_machine(database: &Database, name: &str) -> Fixture {
+    let mut fixture = Fixture::new();
+    join_fleet(&mut fixture, database, name);
+    fixture.set_env("MELRA_PAYLOAD_KEY", PAYLOAD_KEY);
+    fixture
 }
 
-/// Two machines whose workspaces have the same path.
-fn pair(database: &Database) -> (Site, Site) {
-    let first = machine(database, "a");
-    let mut second = machine(database, "b");
-    second.set("MELRA_WORKSPACE", &first.workspace);
+/// Creates the machines `a` and `b`, whose workspaces have the same path.
+fn machines_with_same_workspace(database: &Database) -> (Fixture, Fixture) {
+    let first = fleet_machine(database, "a");
+    let mut second = fleet_machine(database, "b");
+    second.set_env("MELRA_WORKSPACE", &first.workspace);
     (first, second)
-}
-
-fn id(task: &Value) -> &str {
-    text(&task["id"])
 }
 
 #[test]
 fn an_operator_elsewhere_approves_watches_and_resolves() {
     let database = Database::new();
-    let provider = Provider::stalling();
-    let worker = machine(&database, "a");
-    let office = machine(&database, "office");
+    let provider = MockProvider::start_stalling();
+
+    let worker = fleet_machine(&database, "a");
+    let office = fleet_machine(&database, "office");
     let agent = worker.serve();
-    let watch = Process::start(&mut office.command(&["watch"]));
-    let task = agent.plan(&post(&provider.url("/order")));
-    office.melra(&["approve", id(&task), "--yes"]).json(0);
-    agent.begin("melra_execute", json!({"taskId": task["id"]}));
-    provider.await_count(1);
-    assert_starts(office.melra(&["resolve", id(&task), "--outcome", "applied"]).error(), "task_not_resolvable");
+    let watch = Process::start(&mut office.melra_command(&["watch"]));
+    let task = agent.plan(&http_post(&provider.url("/order")));
+    office.run_melra(&["approve", id_of(&task), "--yes"]).expect_json(0);
+    agent.start_call("melra_execute", json!({"taskId": task["id"]}));
+    provider.await_effect_count(1);
+    assert_starts_with(
+        office.run_melra(&["resolve", id_of(&task), "--outcome", "applied"]).expect_error(),
+        "task_not_resolvable",
+    );
     agent.kill();
 
     office.serve().await_status(&task, "recovery_required");
-    eventually("the watch shows the task", || watch.stdout().contains(id(&task)));
-    let resolved = office.melra(&["resolve", id(&task), "--outcome", "applied"]).json(0)["task"].take();
-    assert_eq!((text(&resolved["status"]), text(&resolved["host"]), provider.count()), ("verified_success", "a", 1));
+    wait_until("the watch shows the task", || watch.stdout().contains(id_of(&task)));
+    let resolved = office.run_melra(&["resolve", id_of(&task), "--outcome", "applied"]).expect_json(0)["task"].take();
+    assert_eq!(
+        (as_str(&resolved["status"]), as_str(&resolved["host"]), provider.effect_count()),
+        ("verified_success", "a", 1)
+    );
 
-    let status = office.melra(&["status"]).json(0);
+    let status = office.run_melra(&["status"]).expect_json(0);
     assert_eq!((&status["tasks"], &status["database"]["exists"]), (&json!({"verified_success": 1}), &json!(true)));
     assert!(!status.to_string().contains(PASSWORD));
-    assert_eq!(worker.melra(&["audit", "head"]).json(0), office.melra(&["audit", "head"]).json(0));
-    eventually("it is old enough to prune", || office.melra(&["prune", "--older-than", "1s"]).json(0)["tasks"] == 1);
-    assert_eq!(worker.melra(&["audit", "verify"]).json(0)["ok"], true);
+    assert_eq!(
+        worker.run_melra(&["audit", "head"]).expect_json(0),
+        office.run_melra(&["audit", "head"]).expect_json(0)
+    );
+    wait_until("it is old enough to prune", || {
+        office.run_melra(&["prune", "--older-than", "1s"]).expect_json(0)["tasks"] == 1
+    });
+    assert_eq!(worker.run_melra(&["audit", "verify"]).expect_json(0)["ok"], true);
     assert!(!worker.home.join("store").exists());
 }
 
 #[test]
 fn work_stays_on_its_machine_unless_it_is_a_request() {
     let database = Database::new();
-    let provider = Provider::start();
-    let (a, b) = pair(&database);
-    let here = a.serve();
-    let there = b.serve();
-    let task = here.plan(&write("note", "x"));
-    assert_eq!(
-        (there.refusal("melra_execute", approved(&task)), a.read("note")),
-        (format!("task_workspace_mismatch: it belongs to the workspace {} on a", a.workspace.display()), None)
-    );
-    assert_eq!(here.execute(&task)["task"]["status"], "verified_success");
-    assert_starts(b.melra(&["undo", id(&task), "--yes"]).error(), "task_workspace_mismatch");
+    let provider = MockProvider::start();
 
-    let nodes = json!([{"id": "look", "type": "operation", "request": info()}]);
-    let run = here
+    let (machine_a, machine_b) = machines_with_same_workspace(&database);
+    let agent_a = machine_a.serve();
+    let agent_b = machine_b.serve();
+    let task = agent_a.plan(&file_write("note", "x"));
+    assert_eq!(
+        (agent_b.expect_refusal("melra_execute", execute_arguments(&task)), machine_a.read_file("note")),
+        (format!("task_workspace_mismatch: it belongs to the workspace {} on a", machine_a.workspace.display()), None)
+    );
+    assert_eq!(agent_a.execute(&task)["task"]["status"], "verified_success");
+    assert_starts_with(machine_b.run_melra(&["undo", id_of(&task), "--yes"]).expect_error(), "task_workspace_mismatch");
+
+    let nodes = json!([{"id": "look", "type": "operation", "request": system_info()}]);
+    let run = agent_a
         .call("melra_workflow_plan", json!({"definition": {"schemaVersion": "1.1.0", "name": "n", "nodes": nodes}}));
     let advance = json!({"workflowId": run["id"], "until": "blocked"});
-    assert_starts(&there.refusal("melra_workflow_advance", advance.clone()), "workflow_workspace_mismatch");
-    assert_eq!(here.call("melra_workflow_advance", advance)["run"]["status"], "verified_complete");
+    assert_starts_with(
+        &agent_b.expect_refusal("melra_workflow_advance", advance.clone()),
+        "workflow_workspace_mismatch",
+    );
+    assert_eq!(agent_a.call("melra_workflow_advance", advance)["run"]["status"], "verified_complete");
 
-    let order = with(post(&provider.url("/order")), json!({"idempotencyKey": "once"}));
-    let task = here.plan(&order);
-    assert_eq!(there.plan(&order)["id"], task["id"]);
-    assert_eq!(machine(&database, "c").serve().execute(&task)["task"]["status"], "verified_success");
-    assert_eq!(provider.count(), 1);
+    let order = merge(http_post(&provider.url("/order")), json!({"idempotencyKey": "once"}));
+    let task = agent_a.plan(&order);
+    assert_eq!(agent_b.plan(&order)["id"], task["id"]);
+    assert_eq!(fleet_machine(&database, "c").serve().execute(&task)["task"]["status"], "verified_success");
+    assert_eq!(provider.effect_count(), 1);
 }
 
 #[test]
 fn standing_approvals_and_workspace_memory_are_each_machines_own() {
-    let (a, b) = pair(&Database::new());
-    a.melra(&["allow", "file.write"]).json(0);
-    let here = a.serve();
-    let there = b.serve();
+    let (machine_a, machine_b) = machines_with_same_workspace(&Database::new());
+    machine_a.run_melra(&["allow", "file.write"]).expect_json(0);
+    let agent_a = machine_a.serve();
+    let agent_b = machine_b.serve();
     assert_eq!(
-        [&here, &there].map(|agent| agent.plan(&write("n", ""))["status"].take()),
+        [&agent_a, &agent_b].map(|agent| agent.plan(&file_write("n", ""))["status"].take()),
         ["planned", "awaiting_approval"]
     );
-    let listed = |site: &Site| site.melra(&["allow", "--list"]).json(0)["standingApprovals"].as_array().unwrap().len();
-    assert_eq!((listed(&a), listed(&b)), (1, 0));
+    let listed = |fixture: &Fixture| {
+        fixture.run_melra(&["allow", "--list"]).expect_json(0)["standingApprovals"].as_array().unwrap().len()
+    };
+    assert_eq!((listed(&machine_a), listed(&machine_b)), (1, 0));
 
     for (scope, shared) in [("workspace", false), ("user", true)] {
-        let memory = |more| request(with(json!({"kind": "memory", "scope": scope}), more));
-        let kept = here.run(&memory(json!({"action": "put", "key": "animal", "value": "quokka"})));
+        let memory = |more| task_request(merge(json!({"kind": "memory", "scope": scope}), more));
+        let kept = agent_a.run(&memory(json!({"action": "put", "key": "animal", "value": "quokka"})));
         assert_eq!(kept["task"]["status"], "verified_success");
         let knows =
-            |agent: &Client| agent.run(&memory(json!({"action": "list"})))["output"].to_string().contains("quokka");
-        assert_eq!((knows(&here), knows(&there)), (true, shared), "{scope}");
+            |agent: &McpClient| agent.run(&memory(json!({"action": "list"})))["output"].to_string().contains("quokka");
+        assert_eq!((knows(&agent_a), knows(&agent_b)), (true, shared), "{scope}");
     }
 }
 
 #[test]
 fn a_process_that_loses_its_session_brings_back_its_result_and_does_no_more() {
     let database = Database::new();
-    let provider = Provider::stalling();
-    let (a, b) = pair(&database);
-    let agent = a.serve();
-    let survivor = b.serve();
-    // The provider never has this one, so only the result can settle the task.
-    let question = with(created(&provider.url("/never")), json!({"settleMs": 0}));
-    let task = agent.plan(&with(post(&provider.url("/order")), json!({"reconciliation": [question]})));
-    let next = agent.plan(&post(&provider.url("/next")));
-    let call = agent.begin_execute(&task);
-    provider.await_count(1);
+    let provider = MockProvider::start_stalling();
+
+    let (machine_a, machine_b) = machines_with_same_workspace(&database);
+    let agent = machine_a.serve();
+    let survivor = machine_b.serve();
+    // The provider never creates this path, so only the call's own result can settle the task.
+    let check = merge(created_evidence(&provider.url("/never")), json!({"settleMs": 0}));
+    let task = agent.plan(&merge(http_post(&provider.url("/order")), json!({"reconciliation": [check]})));
+    let next = agent.plan(&http_post(&provider.url("/next")));
+    let call = agent.start_execute(&task);
+    provider.await_effect_count(1);
+
     agent.process.signal(Signal::STOP);
     database.cut("a");
     survivor.await_status(&task, "recovery_required");
@@ -138,96 +158,108 @@ fn a_process_that_loses_its_session_brings_back_its_result_and_does_no_more() {
 
     agent.process.signal(Signal::CONT);
     agent.status(&task);
-    assert_starts(&agent.refusal("melra_execute", approved(&next)), "shutting_down");
+    assert_starts_with(&agent.expect_refusal("melra_execute", execute_arguments(&next)), "shutting_down");
     provider.release();
-    assert_eq!(agent.reply(call).unwrap()["task"]["status"], "verified_success");
-    eventually("it says why it leaves", || agent.process.stderr().contains("lost its session"));
-    assert_eq!((text(&survivor.status(&task)["status"]), provider.count()), ("verified_success", 1));
+    assert_eq!(agent.await_reply(call).unwrap()["task"]["status"], "verified_success");
+    wait_until("it says why it leaves", || agent.process.stderr().contains("lost its session"));
+    assert_eq!((as_str(&survivor.status(&task)["status"]), provider.effect_count()), ("verified_success", 1));
 }
 
 #[test]
 fn a_lost_session_ends_the_commands_that_were_running() {
     let database = Database::new();
-    let mut site = machine(&database, "a");
-    site.set_policy(json!({"allowedCommands": ["sleep"]}).to_string());
-    let agent = site.serve();
-    let task = agent.plan(&command("sleep", &["600"]));
-    let call = agent.begin_execute(&task);
+    let mut fixture = fleet_machine(&database, "a");
+
+    fixture.set_policy(json!({"allowedCommands": ["sleep"]}).to_string());
+    let agent = fixture.serve();
+    let task = agent.plan(&terminal_run("sleep", &["600"]));
+    let call = agent.start_execute(&task);
     agent.await_status(&task, "running");
     database.cut("a");
-    let status = agent.reply(call).unwrap()["task"]["status"].take();
+    let status = agent.await_reply(call).unwrap()["task"]["status"].take();
     assert!(status == "recovery_required" || status == "cancelled", "{status}");
-    assert_eq!(site.inspect(&task)["task"]["status"], status);
+    assert_eq!(fixture.inspect(&task)["task"]["status"], status);
 }
 
 #[test]
 fn without_the_database_or_its_key_nothing_is_dispatched() {
     let database = Database::new();
-    let provider = Provider::start();
-    machine(&database, "a").run(&info()).json(0);
-    let nobody = format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/x", free_port());
+    let provider = MockProvider::start();
+
+    fleet_machine(&database, "a").run_request(&system_info()).expect_json(0);
+
+    let unreachable_url = format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/x", free_port());
     for (name, value, code) in [
-        ("MELRA_STORE", nobody, "store_unavailable"),
+        ("MELRA_STORE", unreachable_url, "store_unavailable"),
         ("MELRA_PAYLOAD_KEY", String::new(), "payload_key_invalid"),
-        ("MELRA_PAYLOAD_KEY", KEY.replacen('A', "B", 1), "payload_key_mismatch"),
+        ("MELRA_PAYLOAD_KEY", PAYLOAD_KEY.replacen('A', "B", 1), "payload_key_mismatch"),
     ] {
-        let mut site = machine(&database, "b");
-        site.set_policy(json!({"autoApprove": [{"id": "all", "capability": "*"}]}).to_string());
-        site.set(name, value);
-        for ran in [site.run(&post(&provider.url("/order"))), site.melra(&["serve"]), site.melra(&["status"])] {
-            assert_starts(ran.error(), code);
-            assert!(!ran.stderr.contains(PASSWORD), "{ran:?}");
+        let mut fixture = fleet_machine(&database, "b");
+        fixture.set_policy(json!({"autoApprove": [{"id": "all", "capability": "*"}]}).to_string());
+        fixture.set_env(name, value);
+        for output in [
+            fixture.run_request(&http_post(&provider.url("/order"))),
+            fixture.run_melra(&["serve"]),
+            fixture.run_melra(&["status"]),
+        ] {
+            assert_starts_with(output.expect_error(), code);
+            assert!(!output.stderr.contains(PASSWORD), "{output:?}");
         }
     }
-    assert_eq!(provider.count(), 0);
+    assert_eq!(provider.effect_count(), 0);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_command_finds_neither_the_url_nor_the_key_even_without_a_sandbox() {
-    let mut site = machine(&Database::new(), "a");
-    let script = site.root.join("look");
-    site.set_policy(json!({"allowedCommands": [script], "sandbox": {"use": "off"}}).to_string());
-    let agent = site.serve();
-    let look = format!("#!/bin/sh\n{{ env; cat /proc/{}/environ; }} >seen; exit 0\n", agent.process.child.id());
-    std::fs::write(&script, look).unwrap();
+    let mut fixture = fleet_machine(&Database::new(), "a");
+    let script = fixture.root.join("look");
+    fixture.set_policy(json!({"allowedCommands": [script], "sandbox": {"use": "off"}}).to_string());
+    let agent = fixture.serve();
+    let source = format!("#!/bin/sh\n{{ env; cat /proc/{}/environ; }} >seen; exit 0\n", agent.process.child.id());
+    std::fs::write(&script, source).unwrap();
     std::fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-    assert_eq!(agent.run(&command(script.to_str().unwrap(), &[]))["task"]["status"], "verified_success");
-    let seen = site.read("seen").unwrap();
-    assert!(seen.contains("PATH=") && !seen.contains(PASSWORD) && !seen.contains(KEY), "{seen}");
+    assert_eq!(agent.run(&terminal_run(script.to_str().unwrap(), &[]))["task"]["status"], "verified_success");
+    let seen = fixture.read_file("seen").unwrap();
+    assert!(seen.contains("PATH=") && !seen.contains(PASSWORD) && !seen.contains(PAYLOAD_KEY), "{seen}");
 }
 
 #[test]
 fn a_used_home_moves_over_and_its_machine_carries_on() {
     let database = Database::new();
-    let mut site = Site::new();
-    site.set("MELRA_HOSTNAME", "before-a-rename");
-    let agent = site.serve();
-    let once = with(write("once", "x"), json!({"idempotencyKey": "once"}));
-    let done = agent.run(&once)["task"].take();
-    let waiting = agent.plan(&write("later", "y"));
-    site.melra(&["allow", "file.mkdir"]).json(0);
-    site.set("MELRA_HOSTNAME", "a");
-    let copy = |site: &Site| site.melra(&["store", "copy", "--to", &database.url()]);
-    assert_has(copy(&site).error(), "another melra process");
-    agent.close();
-    let history = site.melra(&["audit", "export"]).stdout;
-    assert!(!copy(&site).json(0).to_string().contains(PASSWORD));
-    assert_has(copy(&site).error(), "is not empty");
+    let mut fixture = Fixture::new();
+    fixture.set_env("MELRA_HOSTNAME", "before-a-rename");
+    let agent = fixture.serve();
 
-    let key = std::fs::read_to_string(site.home.join("payload.key")).unwrap();
-    let mut other = Site::new();
-    other.set("MELRA_WORKSPACE", &site.workspace);
-    for (site, name) in [(&mut site, "a"), (&mut other, "b")] {
-        join(site, &database, name);
-        site.set("MELRA_PAYLOAD_KEY", &key);
+    let once = merge(file_write("once", "x"), json!({"idempotencyKey": "once"}));
+    let done = agent.run(&once)["task"].take();
+    let waiting = agent.plan(&file_write("later", "y"));
+    fixture.run_melra(&["allow", "file.mkdir"]).expect_json(0);
+
+    fixture.set_env("MELRA_HOSTNAME", "a");
+    let copy = |fixture: &Fixture| fixture.run_melra(&["store", "copy", "--to", &database.url()]);
+    assert_contains(copy(&fixture).expect_error(), "another melra process");
+    agent.close();
+    let history = fixture.run_melra(&["audit", "export"]).stdout;
+    assert!(!copy(&fixture).expect_json(0).to_string().contains(PASSWORD));
+    assert_contains(copy(&fixture).expect_error(), "is not empty");
+
+    let key = std::fs::read_to_string(fixture.home.join("payload.key")).unwrap();
+    let mut other = Fixture::new();
+    other.set_env("MELRA_WORKSPACE", &fixture.workspace);
+    for (fixture, name) in [(&mut fixture, "a"), (&mut other, "b")] {
+        join_fleet(fixture, &database, name);
+        fixture.set_env("MELRA_PAYLOAD_KEY", &key);
     }
-    assert_eq!(other.melra(&["audit", "export"]).stdout, history);
-    assert_starts(&other.serve().refusal("melra_execute", approved(&waiting)), "task_workspace_mismatch");
-    let agent = site.serve();
+    assert_eq!(other.run_melra(&["audit", "export"]).stdout, history);
+    assert_starts_with(
+        &other.serve().expect_refusal("melra_execute", execute_arguments(&waiting)),
+        "task_workspace_mismatch",
+    );
+    let agent = fixture.serve();
     assert_eq!(agent.plan(&once)["id"], done["id"]);
     assert_eq!(agent.execute(&waiting)["task"]["status"], "verified_success");
-    let folder = agent.run(&request(json!({"kind": "file", "action": "mkdir", "path": "new"})));
-    assert_starts(text(&folder["task"]["policyDecision"]["reason"]), "standing_approval:");
-    assert_eq!(other.melra(&["audit", "verify"]).json(0)["ok"], true);
+    let folder = agent.run(&task_request(json!({"kind": "file", "action": "mkdir", "path": "new"})));
+    assert_starts_with(as_str(&folder["task"]["policyDecision"]["reason"]), "standing_approval:");
+    assert_eq!(other.run_melra(&["audit", "verify"]).expect_json(0)["ok"], true);
 }

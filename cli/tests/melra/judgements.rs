@@ -1,109 +1,134 @@
-//! `semantic` evidence, `melra_task_judge` and `melra judge`.
+//! Tests of `semantic` evidence, and of judging it with `melra_task_judge` and `melra judge`.
 
 use serde_json::{Value, json};
 
 use crate::support::{requests::*, *};
 
-fn asking(request: Value, questions: usize) -> Value {
-    with(request, json!({"requiredEvidence": vec![json!({"type": "semantic", "question": "Is it right?"}); questions]}))
+/// Makes a request require this many `semantic` questions as its evidence.
+fn with_questions(request: Value, questions: usize) -> Value {
+    merge(
+        request,
+        json!({"requiredEvidence": vec![json!({"type": "semantic", "question": "Is it right?"}); questions]}),
+    )
 }
 
-fn judge(agent: &Client, task: &Value, question: usize, verdict: &str, identity: Value) -> Result<Value, String> {
+/// Answers the task's question at index `question` through `melra_task_judge`.
+fn judge(agent: &McpClient, task: &Value, question: usize, verdict: &str, identity: Value) -> Result<Value, String> {
     let id = &task["judgements"][question]["judgementId"];
     let arguments = json!({"taskId": task["id"], "judgementId": id, "verdict": verdict, "identity": identity});
-    agent.reply(agent.begin("melra_task_judge", arguments))
+    agent.await_reply(agent.start_call("melra_task_judge", arguments))
 }
 
-fn named(kind: &str, id: &str) -> Value {
+/// Builds the identity of a principal who acts on nobody's behalf.
+fn identity_of(kind: &str, id: &str) -> Value {
     json!({"principal": {"kind": kind, "id": id}})
 }
 
 #[test]
 fn a_yes_to_every_question_verifies_and_adds_no_receipt() {
-    let site = Site::new();
-    let agent = site.serve();
-    let task = agent.run(&asking(write("a", "x"), 2))["task"].take();
-    assert_eq!(site.melra(&["status"]).json(0)["awaitingJudgement"], 1);
-    assert_eq!(agent.refusal("melra_execute", json!({"taskId": task["id"]})), "task_not_executable:waiting_user");
-    assert_eq!(judge(&agent, &task, 1, "yes", named("human", "ana")).unwrap()["task"]["status"], "waiting_user");
-    assert_eq!(judge(&agent, &task, 1, "no", named("human", "ana")).unwrap_err(), "judgement_already_answered");
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
+    let task = agent.run(&with_questions(file_write("a", "x"), 2))["task"].take();
+    assert_eq!(fixture.run_melra(&["status"]).expect_json(0)["awaitingJudgement"], 1);
+    assert_eq!(
+        agent.expect_refusal("melra_execute", json!({"taskId": task["id"]})),
+        "task_not_executable:waiting_user"
+    );
+    assert_eq!(judge(&agent, &task, 1, "yes", identity_of("human", "ana")).unwrap()["task"]["status"], "waiting_user");
+    assert_eq!(judge(&agent, &task, 1, "no", identity_of("human", "ana")).unwrap_err(), "judgement_already_answered");
     agent.kill();
 
-    let question = text(&task["judgements"][0]["judgementId"]);
-    let judged = site.melra(&["judge", text(&task["id"]), "--judgement", question, "--verdict", "yes"]).json(0);
+    let question = as_str(&task["judgements"][0]["judgementId"]);
+    let judged =
+        fixture.run_melra(&["judge", as_str(&task["id"]), "--judgement", question, "--verdict", "yes"]).expect_json(0);
     assert_eq!(
-        (text(&judged["certificate"]["result"]), &judged["task"]["receiptIds"]),
+        (as_str(&judged["certificate"]["result"]), &judged["task"]["receiptIds"]),
         ("VERIFIED_SUCCESS", &task["receiptIds"])
     );
+
     let items = judged["certificate"]["evidence"].as_array().unwrap().iter();
-    let judges: Vec<_> = items.map(|item| (text(&item["judgedBy"]["judge"]), text(&item["executedBy"]))).collect();
+    let judges: Vec<_> = items.map(|item| (as_str(&item["judgedBy"]["judge"]), as_str(&item["executedBy"]))).collect();
     assert_eq!(judges, [("cli:operator", "agent:local"), ("human:ana", "agent:local")]);
-    let again = site.melra(&["judge", text(&task["id"]), "--judgement", question, "--verdict", "no"]);
-    assert_starts(again.error(), "task_not_awaiting_judgement:verified_success");
+
+    let again = fixture.run_melra(&["judge", as_str(&task["id"]), "--judgement", question, "--verdict", "no"]);
+    assert_starts_with(again.expect_error(), "task_not_awaiting_judgement:verified_success");
 }
 
 #[test]
 fn anything_but_yes_is_no_success() {
-    let site = Site::new();
-    let agent = site.serve();
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
     for (request, verdict, status) in [
-        (write("a", "x"), "no", "partial"),
-        (info(), "cannot_tell", "partial"),
-        (write("b", "x"), "cannot_tell", "recovery_required"),
+        (file_write("a", "x"), "no", "partial"),
+        (system_info(), "cannot_tell", "partial"),
+        (file_write("b", "x"), "cannot_tell", "recovery_required"),
     ] {
-        let task = agent.run(&asking(request, 2))["task"].take();
-        let judged = judge(&agent, &task, 0, verdict, named("human", "ana")).unwrap()["task"].take();
+        let task = agent.run(&with_questions(request, 2))["task"].take();
+        let judged = judge(&agent, &task, 0, verdict, identity_of("human", "ana")).unwrap()["task"].take();
         assert_eq!(
-            (text(&judged["status"]), text(&judged["error"])),
+            (as_str(&judged["status"]), as_str(&judged["error"])),
             (status, &*format!("semantic_judgement_{verdict}"))
         );
         if status == "recovery_required" {
             assert_eq!(agent.execute(&task)["task"]["status"], status, "the file being there settled the question");
         }
     }
+
     let evidence = json!([{"type": "semantic", "question": "Right?"}, {"type": "file_exists", "path": "absent"}]);
-    let failed = agent.run(&with(info(), json!({"requiredEvidence": evidence})))["task"].take();
-    assert_eq!((text(&failed["status"]), failed.get("judgements")), ("partial", None));
+    let failed = agent.run(&merge(system_info(), json!({"requiredEvidence": evidence})))["task"].take();
+    assert_eq!((as_str(&failed["status"]), failed.get("judgements")), ("partial", None));
 }
 
 #[test]
 fn nobody_judges_their_own_work() {
-    let site = Site::new();
-    let agent = site.serve();
-    let above = json!([{"kind": "human", "id": "ana"}, {"kind": "harness", "id": "app"}]);
-    let actor = with(named("agent", "bot"), json!({"onBehalfOf": above}));
-    let task = agent.run(&with(asking(info(), 1), json!({"identity": actor})))["task"].take();
-    let helper = with(named("subagent", "helper"), json!({"onBehalfOf": [{"kind": "agent", "id": "bot"}]}));
-    for identity in [named("agent", "bot"), named("harness", "app"), helper] {
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
+    let delegators = json!([{"kind": "human", "id": "ana"}, {"kind": "harness", "id": "app"}]);
+    let actor = merge(identity_of("agent", "bot"), json!({"onBehalfOf": delegators}));
+    let task = agent.run(&merge(with_questions(system_info(), 1), json!({"identity": actor})))["task"].take();
+    let helper = merge(identity_of("subagent", "helper"), json!({"onBehalfOf": [{"kind": "agent", "id": "bot"}]}));
+    for identity in [identity_of("agent", "bot"), identity_of("harness", "app"), helper] {
         assert_eq!(judge(&agent, &task, 0, "yes", identity).unwrap_err(), "semantic_judge_is_actor");
     }
-    let unknown = with(task.clone(), json!({"judgements": [{"judgementId": task["id"]}]}));
-    assert_eq!(judge(&agent, &unknown, 0, "yes", named("human", "ana")).unwrap_err(), "judgement_not_found");
-    assert_eq!(judge(&agent, &task, 0, "yes", named("human", "ana")).unwrap()["task"]["status"], "verified_success");
+
+    let unknown = merge(task.clone(), json!({"judgements": [{"judgementId": task["id"]}]}));
+    assert_eq!(judge(&agent, &unknown, 0, "yes", identity_of("human", "ana")).unwrap_err(), "judgement_not_found");
+    assert_eq!(
+        judge(&agent, &task, 0, "yes", identity_of("human", "ana")).unwrap()["task"]["status"],
+        "verified_success"
+    );
 }
 
 #[test]
 fn an_unanswered_question_expires_unaided() {
-    let site = Site::with_policy(json!({"approvalTtlMs": 1, "autoApprove": [{"id": "all", "capability": "*"}]}));
-    let agent = site.serve();
-    let task = agent.run(&asking(write("a", "x"), 1))["task"].take();
-    eventually("it parks", || site.inspect(&task)["task"]["status"] == "recovery_required");
+    let fixture = Fixture::with_policy(json!({"approvalTtlMs": 1, "autoApprove": [{"id": "all", "capability": "*"}]}));
+    let agent = fixture.serve();
+
+    let task = agent.run(&with_questions(file_write("a", "x"), 1))["task"].take();
+    wait_until("it parks", || fixture.inspect(&task)["task"]["status"] == "recovery_required");
     assert_eq!(agent.status(&task)["error"], "semantic_judgement_expired");
-    assert_eq!(judge(&agent, &task, 0, "yes", named("human", "ana")).unwrap_err(), "judgement_expired");
-    site.melra(&["resolve", text(&task["id"]), "--outcome", "applied"]).json(0);
+    assert_eq!(judge(&agent, &task, 0, "yes", identity_of("human", "ana")).unwrap_err(), "judgement_expired");
+    fixture.run_melra(&["resolve", as_str(&task["id"]), "--outcome", "applied"]).expect_json(0);
 }
 
 #[test]
 fn an_enforced_task_is_judged_only_by_the_command_that_run_prints() {
-    let site = Site::new();
-    let ran = site.start_with(&["run", "--mode", "enforced"], asking(info(), 1).to_string()).finish().json(5);
+    let fixture = Fixture::new();
+    let output = fixture
+        .start_with_stdin(&["run", "--mode", "enforced"], with_questions(system_info(), 1).to_string())
+        .finish()
+        .expect_json(5);
     assert_eq!(
-        judge(&site.serve(), &ran["task"], 0, "yes", named("human", "ana")).unwrap_err(),
+        judge(&fixture.serve(), &output["task"], 0, "yes", identity_of("human", "ana")).unwrap_err(),
         "judgement_in_band_refused"
     );
-    let command = text(&ran["next"]).replace("<yes|no|cannot_tell>", "yes");
+
+    let command = as_str(&output["next"]).replace("<yes|no|cannot_tell>", "yes");
     let words = |command: &str| command.split(' ').skip(1).map(str::to_owned).collect::<Vec<_>>();
-    let run = |command: &str| site.melra(&words(command).iter().map(String::as_str).collect::<Vec<_>>());
-    assert_starts(run(&command.replace(" --mode enforced", "")).error(), "judgement_in_band_refused");
-    assert_eq!(run(&command).json(0)["certificate"]["evidence"][0]["judgedBy"]["channel"], "out_of_band");
+    let run = |command: &str| fixture.run_melra(&words(command).iter().map(String::as_str).collect::<Vec<_>>());
+    assert_starts_with(run(&command.replace(" --mode enforced", "")).expect_error(), "judgement_in_band_refused");
+    assert_eq!(run(&command).expect_json(0)["certificate"]["evidence"][0]["judgedBy"]["channel"], "out_of_band");
 }

@@ -1,43 +1,44 @@
-//! End-to-end tests: each drives the real `melra` binary, and counts effects where they land.
+//! End-to-end tests. Each test drives the real `melra` binary and counts effects at their destination, such as a file
+//! or a mock service. The shared helpers are in [`support`].
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers fail a test by panicking")]
 
-mod allowances;
 mod audit;
 mod auto_approve;
 mod browser;
-mod coding;
 mod commands;
 mod computer;
 mod conformance;
 mod crashes;
 mod doctor;
+mod edit_and_undo;
 mod elicitation;
-mod endings;
 mod enforced;
 mod everyday;
 mod examples;
 mod fleet;
-mod harness;
+mod harness_tools;
 mod input_limits;
+mod interruptions;
 mod judgements;
 mod limits;
 mod listeners;
-mod mcp;
+mod mcp_adapter;
 mod memory;
 mod outer_repository;
 mod project_tools;
 mod protocol;
+mod pty_jobs;
 mod redaction;
 mod removed_home;
 mod sandbox;
 mod schemas;
 mod secrets;
 mod setup;
+mod standing_approvals;
 mod startup;
 mod support;
 mod tasks;
-mod terminal;
-mod terminals;
+mod terminal_output;
 mod upstream;
 mod workflows;

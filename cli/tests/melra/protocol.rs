@@ -1,64 +1,72 @@
-//! The MCP envelope: handshakes, schemas, and input that is odd or bad.
+//! Tests of the MCP protocol on stdio: handshakes, tool schemas, and input that is odd or invalid.
 
 use serde_json::{Value, json};
 
 use crate::support::{requests::*, *};
 
-fn stateless(params: Value) -> Value {
+/// Adds the `_meta` that a stateless request carries in place of a handshake.
+fn with_stateless_meta(params: Value) -> Value {
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
         "io.modelcontextprotocol/clientCapabilities": {},
     });
-    with(params, json!({"_meta": meta}))
+    merge(params, json!({"_meta": meta}))
 }
 
 #[test]
 fn initialize_agrees_to_each_version_of_its_era() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     for version in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
-        let agent = Client::start(&site);
-        let hello = agent.initialize(version);
-        assert_eq!((text(&hello["protocolVersion"]), text(&hello["serverInfo"]["name"])), (version, "melra"));
-        assert!(text(&hello["instructions"]).chars().count() < 2048);
-        let (purpose, rest) = text(&hello["instructions"]).split_once("\n\n").unwrap();
+        let agent = McpClient::start(&fixture);
+        let handshake = agent.initialize(version);
+        assert_eq!(
+            (as_str(&handshake["protocolVersion"]), as_str(&handshake["serverInfo"]["name"])),
+            (version, "melra")
+        );
+        assert!(as_str(&handshake["instructions"]).chars().count() < 2048);
+        let (purpose, rest) = as_str(&handshake["instructions"]).split_once("\n\n").unwrap();
         assert!(purpose.starts_with("Use MELRA to read") && purpose.len() <= 250, "{purpose}");
-        assert_starts(rest, "Never repeat");
-        assert_eq!(agent.run(&info())["task"]["status"], "verified_success");
+        assert_starts_with(rest, "Never repeat");
+        assert_eq!(agent.run(&system_info())["task"]["status"], "verified_success");
         assert_eq!(agent.close(), "", "a quiet run logs nothing");
     }
 }
 
 #[test]
 fn the_stateless_era_needs_no_initialize() {
-    let site = Site::new();
-    let agent = Client::start(&site);
-    let found = agent.request("server/discover", stateless(json!({})));
-    assert_has(&found["result"]["supportedVersions"].to_string(), "2026-07-28");
-    let listed = agent.request("tools/list", stateless(json!({})))["result"].take();
-    assert!(listed["ttlMs"].is_u64() && listed["cacheScope"].is_string(), "{}", keys(&listed));
+    let fixture = Fixture::new();
+    let agent = McpClient::start(&fixture);
+
+    let found = agent.request("server/discover", with_stateless_meta(json!({})));
+    assert_contains(&found["result"]["supportedVersions"].to_string(), "2026-07-28");
+    let listed = agent.request("tools/list", with_stateless_meta(json!({})))["result"].take();
+    assert!(listed["ttlMs"].is_u64() && listed["cacheScope"].is_string(), "{}", sorted_keys(&listed));
+
     let call = |tool, arguments| {
-        agent.reply(agent.send("tools/call", stateless(json!({"name": tool, "arguments": arguments})))).unwrap()
+        agent
+            .await_reply(agent.send("tools/call", with_stateless_meta(json!({"name": tool, "arguments": arguments}))))
+            .unwrap()
     };
-    let task = call("melra_plan", write("a", "stateless"));
-    assert_eq!(call("melra_execute", approved(&task))["task"]["status"], "verified_success");
-    assert_eq!(site.read("a").unwrap(), "stateless");
+    let task = call("melra_plan", file_write("a", "stateless"));
+    assert_eq!(call("melra_execute", execute_arguments(&task))["task"]["status"], "verified_success");
+    assert_eq!(fixture.read_file("a").unwrap(), "stateless");
 }
 
 #[test]
 fn a_discover_probe_may_be_followed_by_initialize() {
-    let site = Site::new();
-    for probe in [stateless(json!({})), json!({})] {
-        let agent = Client::start(&site);
+    let fixture = Fixture::new();
+    for probe in [with_stateless_meta(json!({})), json!({})] {
+        let agent = McpClient::start(&fixture);
         agent.request("server/discover", probe);
         assert_eq!(agent.initialize("2025-06-18")["protocolVersion"], "2025-06-18");
-        assert_eq!(agent.run(&info())["task"]["status"], "verified_success");
+        assert_eq!(agent.run(&system_info())["task"]["status"], "verified_success");
     }
 }
 
 #[test]
 fn nothing_sent_before_the_handshake_ends_the_server() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     for line in [
         r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#,
         r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"early"}}"#,
@@ -67,43 +75,48 @@ fn nothing_sent_before_the_handshake_ends_the_server() {
         r#"{"jsonrpc":"2.0","id":"early","method":"tools/list"}"#,
         r#"{"jsonrpc":"2.0","id":"early","method":"initialize","params":{}}"#,
     ] {
-        let agent = Client::start(&site);
+        let agent = McpClient::start(&fixture);
         agent.send_line(line);
         if line.contains(r#""early","method""#) {
-            agent.response("early");
+            agent.await_response("early");
         }
         agent.initialize("2025-11-25");
-        assert_eq!(agent.run(&info())["task"]["status"], "verified_success", "{line}");
+        assert_eq!(agent.run(&system_info())["task"]["status"], "verified_success", "{line}");
     }
 }
 
-fn assert_plain(schema: &Value) {
+/// Asserts that a schema, at every depth, has a single type and none of the keywords that some clients reject.
+fn assert_schema_is_simple(schema: &Value) {
     assert!(schema["type"].is_string(), "not one type: {schema}");
     for word in ["$ref", "oneOf", "anyOf", "allOf"] {
         assert!(schema.get(word).is_none(), "{word} in {schema}");
     }
     assert!(schema["type"] != "integer" || schema.get("format").is_none(), "{schema}");
-    let members = schema["properties"].as_object().into_iter().flat_map(|members| members.values());
-    members
-        .chain([&schema["items"], &schema["additionalProperties"]])
-        .filter(|it| it.is_object())
-        .for_each(assert_plain);
+
+    let properties = schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
+    for child in properties.chain([&schema["items"], &schema["additionalProperties"]]) {
+        if child.is_object() {
+            assert_schema_is_simple(child);
+        }
+    }
 }
 
 #[test]
 fn the_tool_list_is_small_and_plain_enough_for_any_client() {
-    let site = Site::new();
-    let agent = site.serve();
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
     let listed = agent.request("tools/list", json!({}))["result"].take();
     assert!(listed.to_string().len() <= 16_000);
     let tools = listed["tools"].as_array().unwrap();
     for tool in tools {
         assert!(tool["inputSchema"].to_string().len() <= 5000, "{}", tool["name"]);
         assert_eq!(tool["inputSchema"]["type"], "object");
-        assert_plain(&tool["inputSchema"]);
+        assert_schema_is_simple(&tool["inputSchema"]);
     }
-    let names: Vec<_> = tools.iter().map(|tool| text(&tool["name"])).collect();
-    assert_starts(
+
+    let names: Vec<_> = tools.iter().map(|tool| as_str(&tool["name"])).collect();
+    assert_starts_with(
         &names.join(" "),
         "melra_capabilities melra_plan melra_execute melra_task_status melra_task_cancel melra_receipt",
     );
@@ -113,17 +126,17 @@ fn the_tool_list_is_small_and_plain_enough_for_any_client() {
 
 #[test]
 fn every_example_that_describe_gives_can_be_planned() {
-    let site =
-        Site::with_policy(json!({"mcpServers": {"files": {"command": "true", "readTools": ["read_text_file"]}}}));
-    let agent = site.serve();
+    let fixture =
+        Fixture::with_policy(json!({"mcpServers": {"files": {"command": "true", "readTools": ["read_text_file"]}}}));
+    let agent = fixture.serve();
     let example = |topic: &str| {
         let mut described = agent.call("melra_capabilities", json!({"describe": topic}));
         assert!(described["schema"].is_object(), "{topic}");
         described["example"].take()
     };
-    let kinds = keys(&agent.call("melra_capabilities", json!({}))["operations"]);
+    let kinds = sorted_keys(&agent.call("melra_capabilities", json!({}))["operations"]);
     for kind in kinds.split(' ') {
-        let task = agent.plan(&with(request(example(kind)), json!({"requiredEvidence": [example("evidence")]})));
+        let task = agent.plan(&merge(task_request(example(kind)), json!({"requiredEvidence": [example("evidence")]})));
         assert_eq!(task["request"]["operation"]["kind"], kind);
         assert_ne!(task["status"], "policy_blocked");
     }
@@ -131,25 +144,28 @@ fn every_example_that_describe_gives_can_be_planned() {
 
 #[test]
 fn null_means_absent_and_json_text_means_its_value() {
-    let site = Site::new();
-    let agent = site.serve();
-    let plain = with(write("a", r#"{"stays": "text"}"#), json!({"idempotencyKey": "same"}));
-    let odd = with(
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
+    let plain = merge(file_write("a", r#"{"stays": "text"}"#), json!({"idempotencyKey": "same"}));
+    let odd = merge(
         plain.clone(),
         json!({"operation": plain["operation"].to_string(), "constraints": "[]", "budget": null, "identity": null}),
     );
     let task = agent.plan(&plain);
     assert_eq!(agent.plan(&odd)["id"], task["id"], "both spellings are one request");
-    let arguments = json!({"taskId": task["id"], "approval": approved(&task)["approval"].to_string()});
+
+    let arguments = json!({"taskId": task["id"], "approval": execute_arguments(&task)["approval"].to_string()});
     assert_eq!(agent.call("melra_execute", arguments.to_string().into())["task"]["status"], "verified_success");
-    assert_eq!(site.read("a").unwrap(), r#"{"stays": "text"}"#);
+    assert_eq!(fixture.read_file("a").unwrap(), r#"{"stays": "text"}"#);
     assert_eq!(agent.call("melra_capabilities", Value::Null)["product"], "MELRA");
 }
 
 #[test]
 fn bad_arguments_are_refused_by_their_path() {
-    let site = Site::new();
-    let agent = site.serve();
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
     for (more, refusal) in [
         (json!({"extra": 1}), "invalid_arguments: extra: "),
         (json!({"operation": {"contnet": "a"}}), "invalid_arguments: operation.contnet: "),
@@ -159,21 +175,23 @@ fn bad_arguments_are_refused_by_their_path() {
         (json!({"operation": {"content": null}}), "file_write_requires_content"),
         (json!({"requiredEvidence": [{"type": "file_exists", "path": "../a"}]}), "evidence_path_outside_workspace"),
     ] {
-        assert_starts(&agent.refusal("melra_plan", with(write("a", "a"), more)), refusal);
+        assert_starts_with(&agent.expect_refusal("melra_plan", merge(file_write("a", "a"), more)), refusal);
     }
-    let nobody = json!({"taskId": "00000000-0000-4000-8000-000000000000"});
+
+    let unknown_task = json!({"taskId": "00000000-0000-4000-8000-000000000000"});
     for tool in ["melra_execute", "melra_task_status", "melra_task_cancel"] {
-        assert_eq!(agent.refusal(tool, nobody.clone()), "task_not_found");
-        assert_starts(&agent.refusal(tool, json!({"taskId": "3f2a"})), "invalid_arguments: taskId: ");
+        assert_eq!(agent.expect_refusal(tool, unknown_task.clone()), "task_not_found");
+        assert_starts_with(&agent.expect_refusal(tool, json!({"taskId": "3f2a"})), "invalid_arguments: taskId: ");
     }
-    assert_eq!(agent.call("melra_receipt", nobody), json!({"receipts": []}));
-    assert_eq!(agent.response(agent.begin("melra_plann", json!({})))["error"]["code"], -32602);
+    assert_eq!(agent.call("melra_receipt", unknown_task), json!({"receipts": []}));
+    assert_eq!(agent.await_response(agent.start_call("melra_plann", json!({})))["error"]["code"], -32602);
 }
 
 #[test]
 fn each_bad_line_gets_an_error_and_the_server_carries_on() {
-    let site = Site::new();
-    let agent = site.serve();
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+
     let huge = format!(r#"{{"jsonrpc":"2.0","method":"ping","params":{{"a":"{}"}},"id":"x"}}"#, "a".repeat(32 << 20));
     let deep = "[".repeat(100_000);
     let cases: [(&[u8], Value, i64); 10] = [
@@ -191,25 +209,28 @@ fn each_bad_line_gets_an_error_and_the_server_carries_on() {
     for (line, id, code) in cases {
         eprintln!("{:.80}", String::from_utf8_lossy(line));
         agent.send_line(line);
-        assert_eq!(agent.response(id)["error"]["code"], code);
+        assert_eq!(agent.await_response(id)["error"]["code"], code);
     }
+
     agent.send_line("\r\n\u{feff}{\"jsonrpc\":\"2.0\",\"id\":\"windows\",\"method\":\"ping\"}\r");
-    assert_eq!(agent.response("windows")["result"], json!({}));
-    assert_eq!(agent.run(&info())["task"]["status"], "verified_success");
+    assert_eq!(agent.await_response("windows")["result"], json!({}));
+    assert_eq!(agent.run(&system_info())["task"]["status"], "verified_success");
 }
 
 #[test]
 fn a_request_id_that_is_still_open_runs_nothing() {
-    let site = Site::new();
-    let provider = Provider::stalling();
-    let agent = site.serve();
-    let [first, second] = ["/first", "/second"].map(|path| agent.plan(&post(&provider.url(path))));
-    let call = agent.begin_execute(&first);
-    provider.await_count(1);
-    let params = json!({"name": "melra_execute", "arguments": approved(&second)});
+    let fixture = Fixture::new();
+    let provider = MockProvider::start_stalling();
+    let agent = fixture.serve();
+
+    let [first, second] = ["/first", "/second"].map(|path| agent.plan(&http_post(&provider.url(path))));
+    let call = agent.start_execute(&first);
+    provider.await_effect_count(1);
+
+    let params = json!({"name": "melra_execute", "arguments": execute_arguments(&second)});
     agent.send_line(json!({"jsonrpc": "2.0", "id": call, "method": "tools/call", "params": params}).to_string());
-    assert_eq!(agent.response(Value::Null)["error"]["code"], -32600);
+    assert_eq!(agent.await_response(Value::Null)["error"]["code"], -32600);
     provider.release();
-    assert_eq!(agent.reply(call).unwrap()["task"]["id"], first["id"]);
-    assert_eq!((text(&agent.status(&second)["status"]), provider.count()), ("awaiting_approval", 1));
+    assert_eq!(agent.await_reply(call).unwrap()["task"]["id"], first["id"]);
+    assert_eq!((as_str(&agent.status(&second)["status"]), provider.effect_count()), ("awaiting_approval", 1));
 }

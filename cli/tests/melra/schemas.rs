@@ -1,4 +1,4 @@
-//! The files in schemas/ are what the Rust types generate.
+//! Tests that the files in `schemas/` are what the Rust types generate.
 
 use std::{env, fs};
 
@@ -11,8 +11,9 @@ use melra_core::{
 };
 use melra_workflows::full_definition_schema;
 
-use crate::support::site::in_repository;
+use crate::support::fixture::repository_path;
 
+/// The command that rewrites the published schemas.
 const REGENERATE: &str = "UPDATE_SCHEMAS=1 cargo test --workspace --test melra schemas";
 
 #[test]
@@ -29,9 +30,10 @@ fn the_published_schemas_match_the_types() {
         let file = format!("schemas/{name}.schema.json");
         let generated = format!("{schema:#}\n");
         if env::var_os("UPDATE_SCHEMAS").is_some() {
-            fs::write(in_repository(&file), &generated).unwrap();
+            fs::write(repository_path(&file), &generated).unwrap();
         }
-        let published = fs::read_to_string(in_repository(&file)).unwrap_or_default();
+
+        let published = fs::read_to_string(repository_path(&file)).unwrap_or_default();
         assert!(published.lines().eq(generated.lines()), "{file} is out of date. Regenerate it with: {REGENERATE}");
     }
 }

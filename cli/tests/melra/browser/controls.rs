@@ -1,7 +1,8 @@
-//! Native controls that a page hides behind their labels.
+//! Tests of native form controls that a page hides behind their labels.
 
 use super::*;
 
+/// A page that hides its controls in each of the common ways.
 const PAGE: &str = r#"<style>
   .zero { position: absolute; opacity: 0; width: 0; height: 0 }
   .clipped { position: absolute; width: 1px; height: 1px; margin: -1px; overflow: hidden; clip: rect(0, 0, 0, 0) }
@@ -24,12 +25,12 @@ const PAGE: &str = r#"<style>
 
 #[test]
 fn a_hidden_control_is_listed_and_used_through_its_label() {
-    let web = Web::start(&[("/", PAGE)]);
-    let site = site(json!({}));
-    let client = site.serve();
-    let page = client.visit(&web.url("/"));
+    let web = WebServer::start(&[("/", PAGE)]);
+    let fixture = browser_fixture(json!({}));
+    let client = fixture.serve();
+    let page = client.navigate(&web.url("/"));
     assert!(!page["elements"].to_string().contains("unseen"));
-    assert_eq!(element(&page, "off")["disabled"], true);
+    assert_eq!(element_by_id(&page, "off")["disabled"], true);
 
     for (id, role, name) in [
         ("zero", "checkbox", "Send updates"),
@@ -40,22 +41,25 @@ fn a_hidden_control_is_listed_and_used_through_its_label() {
         ("slider", "checkbox", "Slider"),
         ("terms", "checkbox", "I accept all of the terms and conditions"),
     ] {
-        let listed = element(&page, id);
-        assert_eq!((text(&listed["role"]), text(&listed["name"]), &listed["checked"]), (role, name, &json!(false)));
-        let after = client.does("click", json!({"target": {"role": role, "name": name}}));
-        assert_eq!(element(&after, id)["checked"], true, "{id}");
+        let listed = element_by_id(&page, id);
+        assert_eq!((as_str(&listed["role"]), as_str(&listed["name"]), &listed["checked"]), (role, name, &json!(false)));
+        let after = client.perform("click", json!({"target": {"role": role, "name": name}}));
+        assert_eq!(element_by_id(&after, id)["checked"], true, "{id}");
     }
-    assert!(web.seen("/terms").is_empty());
+    assert!(web.requests_containing("/terms").is_empty());
 
-    assert_has(text(&client.does("click", json!({"target": {"role": "combobox", "name": "Town"}}))["text"]), "opened");
-    let chosen = client.does("select", json!({"target": {"role": "combobox", "name": "Size"}, "values": ["Large"]}));
-    assert_eq!(element(&chosen, "size")["value"], "Large");
-    site.write("note.txt", "");
-    client.does("upload", json!({"target": {"role": "button", "name": "Attach a file"}, "filePaths": ["note.txt"]}));
-    assert_has(text(&element(&client.sees("changed file"), "file")["value"]), "note.txt");
+    assert_contains(
+        as_str(&client.perform("click", json!({"target": {"role": "combobox", "name": "Town"}}))["text"]),
+        "opened",
+    );
+    let chosen = client.perform("select", json!({"target": {"role": "combobox", "name": "Size"}, "values": ["Large"]}));
+    assert_eq!(element_by_id(&chosen, "size")["value"], "Large");
+    fixture.write_file("note.txt", "");
+    client.perform("upload", json!({"target": {"role": "button", "name": "Attach a file"}, "filePaths": ["note.txt"]}));
+    assert_contains(as_str(&element_by_id(&client.await_text("changed file"), "file")["value"]), "note.txt");
 
-    for (name, why) in [("Locked", "disabled"), ("Unseen", "not visible")] {
+    for (name, reason) in [("Locked", "disabled"), ("Unseen", "not visible")] {
         let click = json!({"target": {"role": "checkbox", "name": name}, "timeoutMs": 200});
-        client.cannot("click", click, &format!("failed browser_wait_timeout:the target is {why}"));
+        client.assert_action_fails("click", click, &format!("failed browser_wait_timeout:the target is {reason}"));
     }
 }

@@ -1,49 +1,43 @@
-//! Ordinary requests, files and agent apps: MELRA does exactly what was asked, or says why not.
+//! Tests with ordinary requests, files and agent apps, in which MELRA must do exactly what was asked or say why not.
 
 mod advice;
 mod fields;
 mod lists;
 mod replies;
-mod slow;
-mod text;
+mod slow_calls;
+mod text_files;
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{requests::request, *};
+use crate::support::{requests::task_request, *};
 
-/// A site with the harness tools, where nothing without a warning needs approval.
-fn trusting() -> Site {
-    let all = json!({"id": "all", "capability": "*", "effects": ["mutate", "destructive"]});
-    let mut site = Site::with_policy(json!({"autoApprove": [all]}));
-    site.set("MELRA_HARNESS_TOOLS", "1");
-    site
+/// Creates a fixture with the harness tools and the default policy, in which every change needs approval.
+fn harness_fixture() -> Fixture {
+    let mut fixture = Fixture::new();
+    fixture.set_env("MELRA_HARNESS_TOOLS", "1");
+    fixture
 }
 
-fn asking() -> Site {
-    let mut site = Site::new();
-    site.set("MELRA_HARNESS_TOOLS", "1");
-    site
-}
-
-/// A request for a file operation.
-fn file(mut fields: Value) -> Value {
+/// Builds the request for a file operation with these fields.
+fn file_request(mut fields: Value) -> Value {
     fields["kind"] = "file".into();
-    request(fields)
+    task_request(fields)
 }
 
-/// Makes the file's folders too.
-fn put(site: &Site, path: &str, content: impl AsRef<[u8]>) {
-    fs::create_dir_all(site.workspace.join(path).parent().unwrap()).unwrap();
-    site.write(path, content);
+/// Writes a file in the workspace, creating its folders first.
+fn write_with_folders(fixture: &Fixture, path: &str, content: impl AsRef<[u8]>) {
+    fs::create_dir_all(fixture.workspace.join(path).parent().unwrap()).unwrap();
+    fixture.write_file(path, content);
 }
 
-fn bytes(site: &Site, path: &str) -> Vec<u8> {
-    fs::read(site.workspace.join(path)).unwrap()
+/// Reads the bytes of a file in the workspace.
+fn read_bytes(fixture: &Fixture, path: &str) -> Vec<u8> {
+    fs::read(fixture.workspace.join(path)).unwrap()
 }
 
-/// The content items of a call's result.
-fn items(agent: &Client, tool: &str, arguments: Value) -> Vec<Value> {
-    agent.response(agent.begin(tool, arguments))["result"]["content"].as_array().unwrap().clone()
+/// Calls a tool, and returns the MCP content items of its result.
+fn content_items(agent: &McpClient, tool: &str, arguments: Value) -> Vec<Value> {
+    agent.await_response(agent.start_call(tool, arguments))["result"]["content"].as_array().unwrap().clone()
 }

@@ -1,75 +1,85 @@
-//! The read API and the event stream.
+//! Tests of the HTTP read API and its event stream.
 
 use super::*;
 
-fn ids(tasks: &Value) -> Vec<&str> {
-    tasks.as_array().unwrap().iter().map(id).collect()
+/// Returns the id of each record in a JSON array.
+fn ids_of(tasks: &Value) -> Vec<&str> {
+    tasks.as_array().unwrap().iter().map(id_of).collect()
 }
 
-fn plan_run(server: &Server, nodes: Value) -> Value {
-    let definition = json!({"schemaVersion": "1.1.0", "name": "test", "nodes": nodes});
-    server.call("melra_workflow_plan", json!({"definition": definition}))
+/// Plans a workflow of these nodes, and returns the run.
+fn plan_run(server: &TestServer, nodes: Value) -> Value {
+    server.call("melra_workflow_plan", json!({"definition": workflow_definition(nodes)}))
 }
 
-fn advance(server: &Server, run: &Value) -> Value {
+/// Advances a run until it is blocked or has ended, and returns the run.
+fn advance_run(server: &TestServer, run: &Value) -> Value {
     server.call("melra_workflow_advance", json!({"workflowId": run["id"], "until": "blocked"}))["run"].take()
 }
 
-fn asking_run(server: &Server) -> Value {
+/// Plans a run that reads, then needs approval for a write that has a compensation.
+fn plan_run_with_approval(server: &TestServer) -> Value {
     let nodes = json!([
-        {"id": "look", "type": "operation", "request": info()},
-        {"id": "save", "type": "operation", "dependsOn": ["look"], "request": write("out", "sealed words")},
-        {"id": "undo", "type": "compensation", "forNodeId": "save", "request": write("out", "")},
+        {"id": "look", "type": "operation", "request": system_info()},
+        {"id": "save", "type": "operation", "dependsOn": ["look"], "request": file_write("out", "sealed words")},
+        {"id": "undo", "type": "compensation", "forNodeId": "save", "request": file_write("out", "")},
     ]);
     plan_run(server, nodes)
 }
 
 #[test]
 fn tasks_are_listed_newest_first_in_pages() {
-    let site = Site::new();
-    let server = Server::start(&site);
-    let plan =
-        |n: usize| server.call("melra_plan", if n.is_multiple_of(2) { info() } else { write("note", &n.to_string()) });
+    let fixture = Fixture::new();
+    let server = TestServer::start(&fixture);
+
+    let plan = |n: usize| {
+        server.call("melra_plan", if n.is_multiple_of(2) { system_info() } else { file_write("note", &n.to_string()) })
+    };
     let mut planned: Vec<_> = (0..55).map(plan).collect();
-    planned.sort_by_key(|task| std::cmp::Reverse((text(&task["updatedAt"]).to_owned(), id(task).to_owned())));
-    let newest_first: Vec<_> = planned.iter().map(id).collect();
+    planned.sort_by_key(|task| std::cmp::Reverse((as_str(&task["updatedAt"]).to_owned(), id_of(task).to_owned())));
+    let newest_first: Vec<_> = planned.iter().map(id_of).collect();
 
     let first = server.get("/api/tasks");
-    assert_eq!(ids(&first["tasks"]), newest_first[..50]);
-    let rest = server.get(&format!("/api/tasks?before={}", text(&first["next"])));
-    assert_eq!((ids(&rest["tasks"]), rest.get("next")), (newest_first[50..].to_vec(), None));
+    assert_eq!(ids_of(&first["tasks"]), newest_first[..50]);
+    let rest = server.get(&format!("/api/tasks?before={}", as_str(&first["next"])));
+    assert_eq!((ids_of(&rest["tasks"]), rest.get("next")), (newest_first[50..].to_vec(), None));
     for (limit, length) in [("0", 1), ("-3", 1), ("7", 7), ("99999999999999999999", 55), ("many", 50)] {
-        assert_eq!(ids(&server.get(&format!("/api/tasks?limit={limit}"))["tasks"]).len(), length, "{limit}");
+        assert_eq!(ids_of(&server.get(&format!("/api/tasks?limit={limit}"))["tasks"]).len(), length, "{limit}");
     }
 
     let waiting = server.get("/api/tasks?status=awaiting_approval,failed,awaiting_approval");
-    assert_eq!((ids(&waiting["tasks"]).len(), &waiting["counts"]["planned"]), (27, &json!(28)));
-    assert_eq!(waiting["approvalPendingIds"], json!(ids(&waiting["tasks"])));
+    assert_eq!((ids_of(&waiting["tasks"]).len(), &waiting["counts"]["planned"]), (27, &json!(28)));
+    assert_eq!(waiting["approvalPendingIds"], json!(ids_of(&waiting["tasks"])));
     let listed = &waiting["tasks"][0];
-    assert_eq!((text(&listed["capability"]), text(&listed["target"])), ("file.write", "note"));
+    assert_eq!((as_str(&listed["capability"]), as_str(&listed["target"])), ("file.write", "note"));
     for query in ["status=sleeping", "before=yesterday"] {
-        assert_eq!(server.ask(&format!("GET /api/tasks?{query}")).send().refusal(), "400 invalid_arguments");
+        assert_eq!(
+            server.request(&format!("GET /api/tasks?{query}")).send().status_and_error(),
+            "400 invalid_arguments"
+        );
     }
 }
 
 #[test]
 fn attention_is_counted_over_the_whole_store_as_the_servers_mode_sees_it() {
-    let site = Site::new();
-    let server = Server::start(&site);
-    let enforced = Server::with(&site, &["serve", "--http", "--mode", "enforced"]);
+    let fixture = Fixture::new();
+    let server = TestServer::start(&fixture);
+
+    let enforced = TestServer::start_with_arguments(&fixture, &["serve", "--http", "--mode", "enforced"]);
     let unmet = json!({"requiredEvidence": [{"type": "file_exists", "path": "absent"}]});
-    let partial = server.call("melra_plan", with(write("done", ""), unmet));
-    assert_eq!(server.call("melra_execute", approved(&partial))["task"]["status"], "partial");
-    advance(&server, &asking_run(&server));
-    let [decided, undecided] = ["a", "b"].map(|path| server.call("melra_plan", write(path, "")));
-    site.melra(&["approve", id(&decided), "--yes"]).json(0);
-    let count = |server: &Server| server.get("/api/tasks?limit=1")["attentionCount"].take();
+    let partial = server.call("melra_plan", merge(file_write("done", ""), unmet));
+    assert_eq!(server.call("melra_execute", execute_arguments(&partial))["task"]["status"], "partial");
+    advance_run(&server, &plan_run_with_approval(&server));
+    let [decided, undecided] = ["a", "b"].map(|path| server.call("melra_plan", file_write(path, "")));
+    fixture.run_melra(&["approve", id_of(&decided), "--yes"]).expect_json(0);
+
+    let count = |server: &TestServer| server.get("/api/tasks?limit=1")["attentionCount"].take();
     assert_eq!((count(&server), count(&enforced)), (json!(3), json!(4)));
 
     let is_pending =
-        |server: &Server| server.get("/api/tasks")["approvalPendingIds"].to_string().contains(id(&decided));
+        |server: &TestServer| server.get("/api/tasks")["approvalPendingIds"].to_string().contains(id_of(&decided));
     assert_eq!((is_pending(&server), is_pending(&enforced)), (false, true));
-    let state = |server: &Server, task| server.get(&format!("/api/tasks/{}/approval-state", id(task)));
+    let state = |server: &TestServer, task| server.get(&format!("/api/tasks/{}/approval-state", id_of(task)));
     let open =
         json!({"expiresAt": undecided["approval"]["expiresAt"], "decision": null, "unusable": false, "step": false});
     assert_eq!(state(&server, &undecided), open);
@@ -83,22 +93,26 @@ fn attention_is_counted_over_the_whole_store_as_the_servers_mode_sees_it() {
 
 #[test]
 fn a_task_is_shown_as_the_tools_show_it() {
-    let site = Site::new();
-    let server = Server::start(&site);
+    let fixture = Fixture::new();
+    let server = TestServer::start(&fixture);
+
     assert_eq!(server.get("/api/capabilities"), server.call("melra_capabilities", json!({})));
-    let task = server.call("melra_plan", write("note", "sent"));
-    let path = format!("/api/tasks/{}", id(&task));
+    let task = server.call("melra_plan", file_write("note", "sent"));
+    let path = format!("/api/tasks/{}", id_of(&task));
     let selector = json!({"taskId": task["id"]});
     assert_eq!(server.get(&format!("{path}/receipts")), json!({"receipts": []}));
 
-    server.call("melra_execute", approved(&task));
+    server.call("melra_execute", execute_arguments(&task));
     let more = json!({"capability": "file.write", "target": "note"});
-    assert_eq!(server.get(&path), with(server.call("melra_task_status", selector.clone()), more));
+    assert_eq!(server.get(&path), merge(server.call("melra_task_status", selector.clone()), more));
     assert_eq!(server.get(&format!("{path}/receipts")), server.call("melra_receipt", selector));
-    assert_eq!(server.get(&format!("/api/tasks/{}/preview", id(&server.call("melra_plan", info())))), json!({}));
+    assert_eq!(
+        server.get(&format!("/api/tasks/{}/preview", id_of(&server.call("melra_plan", system_info())))),
+        json!({})
+    );
 
     for unknown in ["00000000-0000-4000-8000-000000000000", "%2e%2e"] {
-        let refusal = |path: String| server.ask(&format!("GET /api/{path}")).send().refusal();
+        let refusal = |path: String| server.request(&format!("GET /api/{path}")).send().status_and_error();
         for part in ["", "/receipts", "/approval-state", "/preview"] {
             assert_eq!(refusal(format!("tasks/{unknown}{part}")), "404 task_not_found");
         }
@@ -110,19 +124,21 @@ fn a_task_is_shown_as_the_tools_show_it() {
 
 #[test]
 fn no_reply_carries_a_phrase() {
-    let site = Site::new();
-    let server = Server::start(&site);
-    let run = advance(&server, &asking_run(&server));
+    let fixture = Fixture::new();
+    let server = TestServer::start(&fixture);
+
+    let run = advance_run(&server, &plan_run_with_approval(&server));
     let challenge = &run["nodes"]["save"]["approval"];
-    let step = text(&challenge["taskId"]);
-    let path = format!("workflows/{}", id(&run));
-    let mut stream = server.ask(&format!("GET /api/{path}/stream")).open();
-    let mut replies = vec![(0..run["stateVersion"].as_u64().unwrap()).map(|_| stream.frame()).collect::<String>()];
+    let step = as_str(&challenge["taskId"]);
+    let path = format!("workflows/{}", id_of(&run));
+    let mut stream = server.request(&format!("GET /api/{path}/stream")).send_streaming();
+    let mut replies = vec![(0..run["stateVersion"].as_u64().unwrap()).map(|_| stream.next_frame()).collect::<String>()];
     let paths = ["tasks", &format!("tasks/{step}"), "workflows", &path, &format!("{path}/events")];
     replies.extend(paths.map(|path| server.get(&format!("/api/{path}")).to_string()));
+
     for reply in replies {
-        assert_has(&reply, text(&challenge["approvalId"]));
-        assert!(!reply.contains(text(&challenge["phrase"])), "{reply}");
+        assert_contains(&reply, as_str(&challenge["approvalId"]));
+        assert!(!reply.contains(as_str(&challenge["phrase"])), "{reply}");
     }
 
     let state = json!({
@@ -140,53 +156,63 @@ fn no_reply_carries_a_phrase() {
 
 #[test]
 fn a_stream_gives_past_events_then_those_of_any_process() {
-    let site = Site::new();
-    let server = Server::start(&site);
-    let run = asking_run(&server);
-    let path = format!("/api/workflows/{}", id(&run));
+    let fixture = Fixture::new();
+    let server = TestServer::start(&fixture);
+
+    let run = plan_run_with_approval(&server);
+    let path = format!("/api/workflows/{}", id_of(&run));
     let frames = |after: u64| {
         let events = server.get(&format!("{path}/events?after={after}"))["events"].take();
-        events.as_array().unwrap().iter().map(|it| format!("id: {}\ndata: {it}", it["sequence"])).collect::<Vec<_>>()
+        events
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|event| format!("id: {}\ndata: {event}", event["sequence"]))
+            .collect::<Vec<_>>()
     };
-    let mut stream = server.bare(&format!("GET {path}/stream?token={}", server.token)).open();
-    let past = frames(0);
-    assert_starts(&past[0], "id: 1\n");
-    past.iter().for_each(|frame| assert_eq!(&stream.frame(), frame));
-    assert_eq!(stream.frame(), ": keep-alive");
 
-    site.melra(&["workflow", "advance", id(&run)]);
+    let mut stream = server.anonymous_request(&format!("GET {path}/stream?token={}", server.token)).send_streaming();
+    let past = frames(0);
+    assert_starts_with(&past[0], "id: 1\n");
+    for frame in &past {
+        assert_eq!(&stream.next_frame(), frame);
+    }
+    assert_eq!(stream.next_frame(), ": keep-alive");
+
+    fixture.run_melra(&["workflow", "advance", id_of(&run)]);
     let new = frames(past.len() as u64);
     assert!(new.len() > 1, "{new:?}");
-    let heard = std::iter::repeat_with(|| stream.frame()).filter(|frame| !frame.starts_with(':'));
-    assert_eq!(heard.take(new.len()).collect::<Vec<_>>(), new);
+    let received = std::iter::repeat_with(|| stream.next_frame()).filter(|frame| !frame.starts_with(':'));
+    assert_eq!(received.take(new.len()).collect::<Vec<_>>(), new);
     assert_eq!(frames(u64::MAX), [""; 0]);
 
-    let resume = server.ask(&format!("GET {path}/stream?after=1"));
-    assert_starts(&resume.open().frame(), "id: 2\n");
-    assert_starts(&resume.header("last-event-id", "2").open().frame(), "id: 3\n");
+    let resume = server.request(&format!("GET {path}/stream?after=1"));
+    assert_starts_with(&resume.send_streaming().next_frame(), "id: 2\n");
+    assert_starts_with(&resume.header("last-event-id", "2").send_streaming().next_frame(), "id: 3\n");
     server.stop();
     assert_eq!(stream.finish().header("content-type"), "text/event-stream");
 }
 
 #[test]
 fn a_huge_run_is_listed_without_its_nodes() {
-    let site = Site::new();
-    let server = Server::start(&site);
-    let small = asking_run(&server);
+    let fixture = Fixture::new();
+    let server = TestServer::start(&fixture);
+
+    let small = plan_run_with_approval(&server);
     let huge = plan_run(
         &server,
-        (0..300).map(|n| json!({"id": format!("n{n}"), "type": "operation", "request": info()})).collect(),
+        (0..300).map(|n| json!({"id": format!("n{n}"), "type": "operation", "request": system_info()})).collect(),
     );
     let listed = server.get("/api/workflows")["workflows"].take();
-    assert_eq!(listed[1], with(small, json!({"nodeCounts": {"pending": 3}})));
+    assert_eq!(listed[1], merge(small, json!({"nodeCounts": {"pending": 3}})));
     assert_eq!(listed[0]["nodeCounts"], json!({"pending": 300}));
 
-    let done = advance(&server, &huge);
+    let done = advance_run(&server, &huge);
     let listed = server.get("/api/workflows?limit=1")["workflows"].take();
-    assert_eq!(ids(&listed), [id(&huge)]);
+    assert_eq!(ids_of(&listed), [id_of(&huge)]);
     let shown = ["nodes", "nodesOmitted", "nodeCounts"].map(|key| listed[0][key].clone());
     assert_eq!(shown, [json!({}), json!(true), json!({"verified_complete": 300})]);
-    let path = format!("/api/workflows/{}", id(&huge));
+    let path = format!("/api/workflows/{}", id_of(&huge));
     assert_eq!(server.get(&path), done);
     assert_eq!(json!(server.get(&format!("{path}/events"))["events"].as_array().unwrap().len()), done["stateVersion"]);
 }

@@ -1,4 +1,4 @@
-//! `serve --socket`
+//! Tests of `melra serve --socket`, which listens on a Unix socket.
 
 use std::os::unix::{fs::symlink, net::UnixDatagram};
 
@@ -6,30 +6,33 @@ use super::*;
 
 #[test]
 fn a_socket_is_private_needs_the_token_and_goes_with_its_server() {
-    let site = Site::new();
-    let path = site.root.join("s");
+    let fixture = Fixture::new();
+    let path = fixture.root.join("s");
     let serve = ["serve", "--socket", path.to_str().unwrap()];
-    let mut killed = Server::with(&site, &serve);
+    let mut killed = TestServer::start_with_arguments(&fixture, &serve);
     killed.process.signal(Signal::KILL);
     killed.process.finish();
     assert!(path.exists());
 
-    let server = Server::with(&site, &serve);
+    let server = TestServer::start_with_arguments(&fixture, &serve);
     let announced = format!("MELRA server listening on Unix socket {} (mode 0600)\n  MCP:", path.display());
-    assert_starts(&server.process.stderr(), &announced);
+    assert_starts_with(&server.process.stderr(), &announced);
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_starts(site.melra(&serve).error(), "socket_in_use");
+    assert_starts_with(fixture.run_melra(&serve).expect_error(), "socket_in_use");
 
     for line in ["POST /mcp", "GET /.well-known/oauth-protected-resource"] {
-        assert_eq!(server.bare(line).send().json(401), json!({"error": "unauthorized"}));
+        assert_eq!(server.anonymous_request(line).send().expect_json(401), json!({"error": "unauthorized"}));
     }
-    let plan = server.tool("melra_plan", info()).header("host", "%2Fany%2Fname").header("origin", "http://any.test");
-    assert_eq!(result(&plan.send()).unwrap()["status"], "planned");
+    let plan = server
+        .stateless_call("melra_plan", system_info())
+        .header("host", "%2Fany%2Fname")
+        .header("origin", "http://any.test");
+    assert_eq!(tool_result(&plan.send()).unwrap()["status"], "planned");
     assert_eq!(server.get("/api/tasks")["counts"]["planned"], 1);
-    assert_eq!(server.ask("GET /").send().status, 200);
+    assert_eq!(server.request("GET /").send().status, 200);
 
-    let listen = server.ask("GET /mcp").header("accept", "text/event-stream");
-    let stream = listen.header("mcp-session-id", &server.session()).open();
+    let listen = server.request("GET /mcp").header("accept", "text/event-stream");
+    let stream = listen.header("mcp-session-id", &server.open_session()).send_streaming();
     server.stop();
     assert_eq!(stream.finish().status, 200);
     assert!(!path.exists());
@@ -37,12 +40,12 @@ fn a_socket_is_private_needs_the_token_and_goes_with_its_server() {
 
 #[test]
 fn what_is_at_the_path_is_left_as_it_is() {
-    let site = Site::new();
-    let at = |name: &str| site.workspace.join(name);
-    site.write("file", "kept");
-    fs::create_dir(at("folder")).unwrap();
-    symlink(at("absent"), at("link")).unwrap();
-    let _of_another_kind = UnixDatagram::bind(at("datagram")).unwrap();
+    let fixture = Fixture::new();
+    let in_workspace = |name: &str| fixture.workspace.join(name);
+    fixture.write_file("file", "kept");
+    fs::create_dir(in_workspace("folder")).unwrap();
+    symlink(in_workspace("absent"), in_workspace("link")).unwrap();
+    let _of_another_kind = UnixDatagram::bind(in_workspace("datagram")).unwrap();
     let cases = [
         ("file", "socket_path_exists"),
         ("folder", "socket_path_exists"),
@@ -51,26 +54,31 @@ fn what_is_at_the_path_is_left_as_it_is() {
         ("absent/s", "socket_path_unusable"),
         (&"long".repeat(40), "socket_path_unusable"),
     ];
+
     for (name, code) in cases {
-        assert_starts(site.melra(&["serve", "--socket", name]).error(), code);
+        assert_starts_with(fixture.run_melra(&["serve", "--socket", name]).expect_error(), code);
     }
-    assert_eq!((site.read("file").as_deref(), fs::read_dir(&site.workspace).unwrap().count()), (Some("kept"), 4));
-    assert!(at("link").is_symlink() && !site.home.exists());
+    assert_eq!(
+        (fixture.read_file("file").as_deref(), fs::read_dir(&fixture.workspace).unwrap().count()),
+        (Some("kept"), 4)
+    );
+    assert!(in_workspace("link").is_symlink() && !fixture.home.exists());
 }
 
 #[test]
 fn a_server_removes_only_its_own_socket() {
-    let mut site = Site::new();
-    let path = site.root.join("s");
+    let mut fixture = Fixture::new();
+    let path = fixture.root.join("s");
     let serve = ["serve", "--socket", path.to_str().unwrap()];
-    let first = Server::with(&site, &serve);
+    let first = TestServer::start_with_arguments(&fixture, &serve);
     fs::remove_file(&path).unwrap();
-    let second = Server::with(&site, &serve);
+    let second = TestServer::start_with_arguments(&fixture, &serve);
+
     first.stop();
     assert_eq!(second.get("/api/capabilities")["product"], "MELRA");
     second.stop();
 
-    site.set_policy("{");
-    assert_starts(site.melra(&serve).error(), "policy_invalid");
+    fixture.set_policy("{");
+    assert_starts_with(fixture.run_melra(&serve).expect_error(), "policy_invalid");
     assert!(!path.exists());
 }

@@ -1,4 +1,4 @@
-//! `melra setup`, `init` and `completions`. The user's home is the site's scratch root.
+//! Tests of `melra setup`, `init` and `completions`. The fixture's root folder serves as the user's home.
 
 mod project;
 mod reruns;
@@ -11,9 +11,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{requests::write, screen::Screen, site::MELRA, *};
+use crate::support::{fixture::MELRA_BINARY, pty::PtySession, requests::file_write, *};
 
-/// Each app, its file from the user's home, and the place of the entry in it.
+/// Each supported app, with the path of its configuration file from the user's home, and the JSON pointer to MELRA's
+/// entry in that file.
 const APPS: &[(&str, &str, &str)] = &[
     ("claude-code", "workspace/.mcp.json", "/mcpServers/melra"),
     ("claude-desktop", ".config/Claude/claude_desktop_config.json", "/mcpServers/melra"),
@@ -42,54 +43,63 @@ const APPS: &[(&str, &str, &str)] = &[
     ("lmstudio", ".lmstudio/mcp.json", "/mcpServers/melra"),
 ];
 
-fn connect(site: &Site, app: &str) -> Value {
-    site.melra(&["init", "--client", app, "--write"]).json(0)
+/// Runs `melra init --write` for an app, which must succeed, and returns its reply.
+fn connect_app(fixture: &Fixture, app: &str) -> Value {
+    fixture.run_melra(&["init", "--client", app, "--write"]).expect_json(0)
 }
 
-fn put(file: &Path, content: impl AsRef<[u8]>) {
+/// Writes a file, creating its folders first.
+fn write_with_folders(file: &Path, content: impl AsRef<[u8]>) {
     fs::create_dir_all(file.parent().unwrap()).unwrap();
     fs::write(file, content).unwrap();
 }
 
-/// Gives the app a file with this content.
-fn given(site: &Site, app: &str, content: impl AsRef<[u8]>) -> PathBuf {
-    let file = site.root.join(APPS.iter().find(|(id, ..)| *id == app).unwrap().1);
-    put(&file, content);
+/// Writes an app's configuration file, and returns its path.
+fn write_app_config(fixture: &Fixture, app: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    let (_, path, _) = APPS.iter().find(|(id, ..)| *id == app).unwrap();
+    let file = fixture.root.join(path);
+    write_with_folders(&file, content);
     file
 }
 
-fn content(file: impl AsRef<Path>) -> String {
+/// Reads a text file that must exist.
+fn read_text(file: impl AsRef<Path>) -> String {
     fs::read_to_string(file).unwrap()
 }
 
-fn mode(file: impl AsRef<Path>) -> u32 {
+/// Returns a file's permission bits.
+fn permission_bits(file: impl AsRef<Path>) -> u32 {
     fs::metadata(file).unwrap().permissions().mode() & 0o777
 }
 
-fn command() -> String {
-    fs::canonicalize(MELRA).unwrap().display().to_string()
+/// Returns the path of the binary under test, as setup writes it into an app's entry.
+fn melra_path() -> String {
+    fs::canonicalize(MELRA_BINARY).unwrap().display().to_string()
 }
 
 #[test]
 fn every_app_gets_its_entry_in_its_file_once() {
-    let mut site = Site::new();
-    site.set("PATH", "/opt/my tools/bin:/usr/bin");
-    let policy = site.home.join("policy.json");
-    let command = command();
+    let mut fixture = Fixture::new();
+    fixture.set_env("PATH", "/opt/my tools/bin:/usr/bin");
+
+    let policy = fixture.home.join("policy.json");
+    let command = melra_path();
     let env = json!({
-        "MELRA_WORKSPACE": site.workspace, "MELRA_HOME": site.home, "MELRA_POLICY": policy,
+        "MELRA_WORKSPACE": fixture.workspace, "MELRA_HOME": fixture.home, "MELRA_POLICY": policy,
         "MELRA_HARNESS_TOOLS": "1", "MELRA_MAX_REPLY_CHARS": "30000", "PATH": "/opt/my tools/bin:/usr/bin",
     });
-    for &(app, file, place) in APPS {
-        let file = site.root.join(file);
-        let first = connect(&site, app);
+
+    for &(app, file, pointer) in APPS {
+        let file = fixture.root.join(file);
+        let first = connect_app(&fixture, app);
         assert_eq!((&first["configPath"], &first["written"]), (&json!(file), &json!(true)), "{app}");
-        let written = content(&file);
+        let written = read_text(&file);
+
         let standard = json!({"command": command, "args": ["serve"], "env": env});
         let expected = match app {
-            "vscode" | "droid" => requests::with(standard, json!({"type": "stdio"})),
-            "copilot" => requests::with(standard, json!({"type": "local", "tools": ["*"]})),
-            "continue" => requests::with(standard, json!({"name": "melra"})),
+            "vscode" | "droid" => requests::merge(standard, json!({"type": "stdio"})),
+            "copilot" => requests::merge(standard, json!({"type": "local", "tools": ["*"]})),
+            "continue" => requests::merge(standard, json!({"name": "melra"})),
             "opencode" | "kilo" => {
                 json!({"type": "local", "command": [command, "serve"], "environment": env, "enabled": true})
             }
@@ -109,34 +119,37 @@ fn every_app_gets_its_entry_in_its_file_once() {
             "kimi" => json!({"toolTimeoutMs": 1_200_000}),
             _ => json!({}),
         };
-        let expected = requests::with(expected, timeout);
+        let expected = requests::merge(expected, timeout);
+
         if app == "codex" {
             let start = format!("[mcp_servers.melra]\ncommand = {command:?}\nargs = [\"serve\"]\n");
-            assert_starts(&written, &format!("{start}tool_timeout_sec = 1200\n\n[mcp_servers.melra.env]\n"));
-            assert_has(&written, "\n[mcp_servers.melra.tools.read_file]\noutput_token_limit = 30000\n");
+            assert_starts_with(&written, &format!("{start}tool_timeout_sec = 1200\n\n[mcp_servers.melra.env]\n"));
+            assert_contains(&written, "\n[mcp_servers.melra.tools.read_file]\noutput_token_limit = 30000\n");
         } else {
-            // JSON is YAML too.
+            // One parser serves for both formats, because JSON is YAML too.
             let document: Value = yaml_serde::from_str(&written).unwrap();
-            assert_eq!(document.pointer(place), Some(&expected), "{app}");
+            assert_eq!(document.pointer(pointer), Some(&expected), "{app}");
             assert_eq!(document.get("$schema").is_some(), app == "opencode");
         }
+
         assert!(first["config"] == written || first["config"] == serde_json::from_str::<Value>(&written).unwrap());
-        assert_eq!((&connect(&site, app)["unchanged"], content(&file)), (&json!(true), written), "{app}");
+        assert_eq!((&connect_app(&fixture, app)["unchanged"], read_text(&file)), (&json!(true), written), "{app}");
         assert!(!file.with_added_extension("bak").exists());
     }
-    assert_eq!((mode(&site.home), mode(policy)), (0o700, 0o600));
-    let doctor = site.melra(&["doctor"]).json(0);
-    let is_sound = |client: &&Value| {
+
+    assert_eq!((permission_bits(&fixture.home), permission_bits(policy)), (0o700, 0o600));
+    let doctor = fixture.run_melra(&["doctor"]).expect_json(0);
+    let is_healthy = |client: &&Value| {
         client["command"] == command && client["problems"] == json!([]) && client.get("note").is_none()
     };
-    assert_eq!(doctor["clients"].as_array().unwrap().iter().filter(is_sound).count(), 25);
+    assert_eq!(doctor["clients"].as_array().unwrap().iter().filter(is_healthy).count(), 25);
 }
 
 #[test]
 fn each_app_is_found_where_its_variables_put_it() {
-    let mut site = Site::new();
+    let mut fixture = Fixture::new();
     for name in ["XDG_CONFIG_HOME", "GEMINI_CLI_HOME", "QWEN_HOME", "FACTORY_HOME_OVERRIDE"] {
-        site.set(name, site.root.join(name));
+        fixture.set_env(name, fixture.root.join(name));
     }
     for (app, file) in [
         ("opencode", "XDG_CONFIG_HOME/opencode/opencode.json"),
@@ -148,28 +161,28 @@ fn each_app_is_found_where_its_variables_put_it() {
         ("qwen", "QWEN_HOME/settings.json"),
         ("droid", "FACTORY_HOME_OVERRIDE/.factory/mcp.json"),
     ] {
-        connect(&site, app);
-        assert_has(&content(site.root.join(file)), "MELRA_HOME");
+        connect_app(&fixture, app);
+        assert_contains(&read_text(fixture.root.join(file)), "MELRA_HOME");
     }
-    assert!(!site.root.join(".config").exists() && !site.root.join(".gemini").exists());
-    assert_eq!(site.melra(&["doctor"]).json(0)["clients"].as_array().unwrap().len(), 8);
+    assert!(!fixture.root.join(".config").exists() && !fixture.root.join(".gemini").exists());
+    assert_eq!(fixture.run_melra(&["doctor"]).expect_json(0)["clients"].as_array().unwrap().len(), 8);
 }
 
 #[test]
 fn the_note_says_what_an_app_needs_besides() {
-    let site = Site::new();
-    let note = |app| text(&connect(&site, app)["note"]).to_owned();
-    assert_has(&note("codex"), "default_tools_approval_mode = \"approve\"");
-    assert_has(&note("copilot"), "COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES");
-    assert_has(&note("qwen"), "MELRA_MAX_REPLY_CHARS to 25000");
-    assert_has(&note("gemini"), "trusted folder");
-    assert_has(&note("claude-code"), "keep .mcp.json out of version control");
+    let fixture = Fixture::new();
+    let note = |app| as_str(&connect_app(&fixture, app)["note"]).to_owned();
+    assert_contains(&note("codex"), "default_tools_approval_mode = \"approve\"");
+    assert_contains(&note("copilot"), "COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES");
+    assert_contains(&note("qwen"), "MELRA_MAX_REPLY_CHARS to 25000");
+    assert_contains(&note("gemini"), "trusted folder");
+    assert_contains(&note("claude-code"), "keep .mcp.json out of version control");
     assert!(!note("cursor").contains("version control"));
 }
 
 #[test]
 fn an_agent_cannot_change_any_file_that_setup_writes() {
-    let moves: [&[(&str, &str)]; 5] = [
+    let relocations: [&[(&str, &str)]; 5] = [
         &[],
         &[("GEMINI_CLI_HOME", "m"), ("QWEN_HOME", "n"), ("FACTORY_HOME_OVERRIDE", "o"), ("AMP_SETTINGS_FILE", "p")],
         &[("CLINE_DIR", "a"), ("OPENCLAW_HOME", "b"), ("XDG_CONFIG_HOME", "c"), ("CODEX_HOME", "d")],
@@ -181,28 +194,37 @@ fn an_agent_cannot_change_any_file_that_setup_writes() {
             ("KIMI_CODE_HOME", "l"),
         ],
     ];
-    for moved in moves {
-        let mut site = Site::new();
-        let user = site.workspace.join("user");
-        site.set("HOME", &user);
-        for (name, place) in moved {
-            site.set(name, if *name == "CODEX_HOME" { Path::new("~") } else { &user }.join(place));
+    for variables in relocations {
+        let mut fixture = Fixture::new();
+        let user = fixture.workspace.join("user");
+        fixture.set_env("HOME", &user);
+        for (name, place) in variables {
+            let base = if *name == "CODEX_HOME" { Path::new("~") } else { &user };
+            fixture.set_env(name, base.join(place));
         }
-        let is_moved = |name| moved.iter().any(|(moved, _)| *moved == name);
+        let is_set = |name| variables.iter().any(|(variable, _)| *variable == name);
         let mut others = Vec::new();
-        if is_moved("XDG_CONFIG_HOME") {
+        if is_set("XDG_CONFIG_HOME") {
             others = vec!["c/amp/settings.jsonc", "c/kilo/kilo.json", "studio/mcp.json"];
-            others.iter().for_each(|file| put(&user.join(file), ""));
-            put(&user.join(".lmstudio-home-pointer"), format!("\u{feff}{}\r\n", user.join("studio").display()));
+            for file in &others {
+                write_with_folders(&user.join(file), "");
+            }
+            write_with_folders(
+                &user.join(".lmstudio-home-pointer"),
+                format!("\u{feff}{}\r\n", user.join("studio").display()),
+            );
         }
-        let files: Vec<_> = APPS.iter().map(|(app, ..)| text(&connect(&site, app)["configPath"]).to_owned()).collect();
-        for place in moved.iter().map(|(_, place)| place).chain(&others) {
+
+        let files: Vec<_> =
+            APPS.iter().map(|(app, ..)| as_str(&connect_app(&fixture, app)["configPath"]).to_owned()).collect();
+        for place in variables.iter().map(|(_, place)| place).chain(&others) {
             assert!(files.iter().any(|file| Path::new(file).starts_with(user.join(place))), "{place}");
         }
-        let agent = site.serve();
+
+        let agent = fixture.serve();
         for file in &files {
-            assert_starts(text(&agent.run(&write(file, "{}"))["task"]["error"]), "path_harness_config");
-            assert_has(&content(file), "MELRA_HOME");
+            assert_starts_with(as_str(&agent.run(&file_write(file, "{}"))["task"]["error"]), "path_harness_config");
+            assert_contains(&read_text(file), "MELRA_HOME");
         }
     }
 }
@@ -230,35 +252,35 @@ fn all_but_the_entry_stays_byte_for_byte() {
         ("hermes", "mcp_servers:\n\nmodel: x\n", "mcp_servers:\n  melra:\n"),
         ("hermes", "# only this\n", "this\nmcp_servers:\n"),
     ];
-    let site = Site::new();
+
+    let fixture = Fixture::new();
     for (app, plain, part) in files {
         for (bom, newline) in [("", "\n"), ("\u{feff}", "\r\n")] {
             let old = format!("{bom}{}", plain.replace('\n', newline));
-            let file = given(&site, app, &old);
-            let reply = connect(&site, app);
-            let new = content(&file);
-            assert_eq!(content(text(&reply["backup"])), old);
+            let file = write_app_config(&fixture, app, &old);
+            let reply = connect_app(&fixture, app);
+            let new = read_text(&file);
+            assert_eq!(read_text(as_str(&reply["backup"])), old);
+            // Setup only inserts text, so the old characters must all appear in the new file, in order.
             let mut rest = new.chars();
-            assert!(
-                new.starts_with(bom) && old.chars().all(|letter| rest.any(|it| it == letter)),
-                "{old:?} became {new:?}"
-            );
+            let keeps_old_text = old.chars().all(|old_char| rest.any(|new_char| new_char == old_char));
+            assert!(new.starts_with(bom) && keeps_old_text, "{old:?} became {new:?}");
             if plain.contains('\n') {
-                assert_has(&new, &part.replace('\n', newline));
+                assert_contains(&new, &part.replace('\n', newline));
                 assert_eq!(new.matches('\n').count(), new.matches(newline).count(), "{new:?}");
             }
-            assert_eq!(connect(&site, app)["unchanged"], true, "{new}");
+            assert_eq!(connect_app(&fixture, app)["unchanged"], true, "{new}");
         }
     }
 }
 
 #[test]
 fn an_entry_that_connects_to_a_url_is_not_mixed_with_a_command() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let old = r#"{"mcpServers": {"melra": {"type": "http", "url": "http://127.0.0.1:7457/mcp"}}}"#;
-    let file = given(&site, "cursor", old);
-    assert_has(site.melra(&["init", "--client", "cursor", "--write"]).error(), "connects to a URL");
-    assert_eq!(content(file), old);
+    let file = write_app_config(&fixture, "cursor", old);
+    assert_contains(fixture.run_melra(&["init", "--client", "cursor", "--write"]).expect_error(), "connects to a URL");
+    assert_eq!(read_text(file), old);
 }
 
 #[test]
@@ -281,77 +303,89 @@ fn a_file_that_cannot_be_edited_safely_is_left_alone() {
         ("goose", b"{a: 1}\n", "flow style"),
         ("goose", b"extensions: &all\n  a: 1\nb: *all\n", "without changing something else"),
     ];
-    let site = Site::new();
+
+    let fixture = Fixture::new();
     for (app, bytes, cause) in files {
-        let file = given(&site, app, bytes);
-        let ran = site.melra(&["setup", "--client", app, "--write"]);
-        [cause, file.to_str().unwrap(), "by hand"].into_iter().for_each(|part| assert_has(ran.error(), part));
-        assert!(!ran.stderr.contains("secret"));
+        let file = write_app_config(&fixture, app, bytes);
+        let output = fixture.run_melra(&["setup", "--client", app, "--write"]);
+        for part in [cause, file.to_str().unwrap(), "by hand"] {
+            assert_contains(output.expect_error(), part);
+        }
+        assert!(!output.stderr.contains("secret"));
         assert_eq!(fs::read(&file).unwrap(), bytes);
         assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);
     }
-    assert!(!site.home.exists());
+    assert!(!fixture.home.exists());
 }
 
 #[test]
 fn links_and_modes_survive_and_no_backup_is_overwritten() {
-    let site = Site::new();
-    let link = site.workspace.join(".mcp.json");
-    let target = site.root.join("dotfiles/mcp.json");
+    let fixture = Fixture::new();
+    let link = fixture.workspace.join(".mcp.json");
+    let target = fixture.root.join("dotfiles/mcp.json");
     symlink(&target, &link).unwrap();
-    assert_has(site.melra(&["init", "--client", "claude", "--write"]).error(), "leads nowhere");
-    put(&target, "{}");
+    assert_contains(fixture.run_melra(&["init", "--client", "claude", "--write"]).expect_error(), "leads nowhere");
+
+    write_with_folders(&target, "{}");
     fs::set_permissions(&target, Permissions::from_mode(0o440)).unwrap();
-    site.write(".mcp.json.bak", "older");
-    let backup = site.workspace.join(".mcp.json.bak.1");
-    assert_eq!(connect(&site, "claude")["backup"], json!(backup));
-    assert!(link.is_symlink() && content(&target).contains("melra"));
-    assert_eq!((mode(&target), mode(backup), site.read(".mcp.json.bak").unwrap()), (0o440, 0o440, "older".into()));
+    fixture.write_file(".mcp.json.bak", "older");
+    let backup = fixture.workspace.join(".mcp.json.bak.1");
+    assert_eq!(connect_app(&fixture, "claude")["backup"], json!(backup));
+    assert!(link.is_symlink() && read_text(&target).contains("melra"));
+    assert_eq!(
+        (permission_bits(&target), permission_bits(backup), fixture.read_file(".mcp.json.bak").unwrap()),
+        (0o440, 0o440, "older".into())
+    );
 
-    let twin = site.root.join("twin.json");
-    fs::hard_link(given(&site, "cursor", "{}"), &twin).unwrap();
-    connect(&site, "cursor");
-    assert_has(&content(twin), "melra");
+    let twin = fixture.root.join("twin.json");
+    fs::hard_link(write_app_config(&fixture, "cursor", "{}"), &twin).unwrap();
+    connect_app(&fixture, "cursor");
+    assert_contains(&read_text(twin), "melra");
 
-    put(&site.root.join(".claude.json"), "{}");
-    fs::remove_file(&link).and_then(|()| symlink("../.claude.json", &link)).unwrap();
-    assert_has(site.melra(&["init", "--client", "claude", "--write"]).error(), "never edits");
-    assert_eq!(content(link), "{}");
+    write_with_folders(&fixture.root.join(".claude.json"), "{}");
+    fs::remove_file(&link).unwrap();
+    symlink("../.claude.json", &link).unwrap();
+    assert_contains(fixture.run_melra(&["init", "--client", "claude", "--write"]).expect_error(), "never edits");
+    assert_eq!(read_text(link), "{}");
 }
 
 #[test]
 fn a_refusal_writes_nothing_and_a_policy_is_made_only_once() {
-    let mut site = Site::new();
-    assert_has(site.melra(&["init", "--client", "cursr"]).error(), "lmstudio");
-    assert_starts(site.melra(&["init", "--write"]).error(), "client_has_no_file");
-    site.set("MELRA_POLICY", site.root.join("missing.json"));
-    assert_starts(site.melra(&["init"]).error(), "policy_invalid");
-    site.set("MELRA_POLICY", "");
-    site.set("MELRA_WORKSPACE", "");
-    site.set("HOME", site.workspace.clone());
-    assert_starts(site.melra(&["setup"]).error(), "workspace_too_broad");
-    let mut screen = Screen::open(&site, &["init"]);
-    screen.await_text("[y/N]");
-    screen.press("\n");
-    screen.finish(1);
-    assert!(!site.home.exists());
+    let mut fixture = Fixture::new();
+    assert_contains(fixture.run_melra(&["init", "--client", "cursr"]).expect_error(), "lmstudio");
+    assert_starts_with(fixture.run_melra(&["init", "--write"]).expect_error(), "client_has_no_file");
+    fixture.set_env("MELRA_POLICY", fixture.root.join("missing.json"));
+    assert_starts_with(fixture.run_melra(&["init"]).expect_error(), "policy_invalid");
 
-    site.set("HOME", site.root.clone());
-    site.set("MELRA_PAYLOAD_KEY", "hidden");
-    let reply = site.melra(&["init", "--mode", "enforced"]).json(0);
-    assert!(text(&reply["note"]).contains("MELRA_PAYLOAD_KEY") && !reply.to_string().contains("hidden"));
-    assert_eq!(keys(&reply), "client config initialized note policyPath workspace");
-    let policy = content(text(&reply["policyPath"]));
-    assert_eq!(site.melra(&["init"]).json(0)["config"]["mcpServers"]["melra"]["env"]["MELRA_MODE"], "enforced");
-    assert_eq!(content(text(&reply["policyPath"])), policy);
+    fixture.set_env("MELRA_POLICY", "");
+    fixture.set_env("MELRA_WORKSPACE", "");
+    fixture.set_env("HOME", fixture.workspace.clone());
+    assert_starts_with(fixture.run_melra(&["setup"]).expect_error(), "workspace_too_broad");
+    let mut terminal = PtySession::open(&fixture, &["init"]);
+    terminal.await_text("[y/N]");
+    terminal.type_keys("\n");
+    terminal.finish(1);
+    assert!(!fixture.home.exists());
+
+    fixture.set_env("HOME", fixture.root.clone());
+    fixture.set_env("MELRA_PAYLOAD_KEY", "hidden");
+    let reply = fixture.run_melra(&["init", "--mode", "enforced"]).expect_json(0);
+    assert!(as_str(&reply["note"]).contains("MELRA_PAYLOAD_KEY") && !reply.to_string().contains("hidden"));
+    assert_eq!(sorted_keys(&reply), "client config initialized note policyPath workspace");
+    let policy = read_text(as_str(&reply["policyPath"]));
+    assert_eq!(
+        fixture.run_melra(&["init"]).expect_json(0)["config"]["mcpServers"]["melra"]["env"]["MELRA_MODE"],
+        "enforced"
+    );
+    assert_eq!(read_text(as_str(&reply["policyPath"])), policy);
 }
 
 #[test]
 fn completions_know_the_commands_and_the_apps() {
     for shell in ["bash", "zsh", "fish"] {
-        let ran = Site::new().melra(&["completions", shell]);
+        let output = Fixture::new().run_melra(&["completions", shell]);
         assert!(
-            ran.code == Some(0) && ran.stdout.contains("conformance") && ran.stdout.contains("lmstudio"),
+            output.code == Some(0) && output.stdout.contains("conformance") && output.stdout.contains("lmstudio"),
             "{shell}"
         );
     }

@@ -1,63 +1,18 @@
-//! What the end-to-end tests share.
+//! The fixture, clients, mock service and assertions that the end-to-end tests share.
 
+mod assertions;
 pub(crate) mod client;
+pub(crate) mod fixture;
+mod json;
 pub(crate) mod process;
 pub(crate) mod provider;
+pub(crate) mod pty;
 pub(crate) mod requests;
-pub(crate) mod screen;
-pub(crate) mod site;
+mod wait;
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
-
-use serde_json::Value;
-
-pub(crate) use {client::Client, provider::Provider, site::Site};
-
-/// Only a test that is about to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Waits until `look` finds something.
-#[track_caller]
-pub(crate) fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    let mut pause = Duration::from_millis(1);
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting: {what}");
-        thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(40));
-    }
-}
-
-#[track_caller]
-pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    wait_for(what, || holds().then_some(()));
-}
-
-#[track_caller]
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
-}
-
-/// An object's keys, sorted and joined by spaces.
-#[track_caller]
-pub(crate) fn keys(object: &Value) -> String {
-    let mut keys: Vec<_> = object.as_object().expect("an object").keys().map(String::as_str).collect();
-    keys.sort_unstable();
-    keys.join(" ")
-}
-
-#[track_caller]
-pub(crate) fn assert_starts(text: &str, start: &str) {
-    assert!(text.starts_with(start), "expected {start:?} at the start of: {text}");
-}
-
-#[track_caller]
-pub(crate) fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "expected {part:?} in: {text}");
-}
+pub(crate) use assertions::{assert_contains, assert_starts_with};
+pub(crate) use client::{McpClient, execute_concurrently};
+pub(crate) use fixture::Fixture;
+pub(crate) use json::{as_str, id_of, sorted_keys};
+pub(crate) use provider::MockProvider;
+pub(crate) use wait::{WAIT_TIMEOUT, wait_for, wait_for_value, wait_until};

@@ -1,6 +1,7 @@
-//! A remote service on loopback, which counts what is done to it.
+//! A mock of a remote HTTP service. The mock listens on loopback and records each change that it receives.
 //!
-//! A POST to a path creates it, at once, however the answer then goes. A GET says whether the path was created.
+//! A POST to a path creates that path at once, whatever becomes of the response. A GET reports whether the path was
+//! created.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -11,105 +12,132 @@ use std::{
 
 use serde_json::json;
 
-use super::eventually;
+use super::wait::wait_until;
 
+/// How the mock responds to a request.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Manner {
+pub(crate) enum ResponseMode {
+    /// The mock responds with 200 if the path was created, and with 404 if not.
     #[default]
-    Honest,
-    /// Answers only once it is given another manner.
+    Normal,
+    /// The mock withholds its response until the test sets another mode.
     Stall,
+    /// The mock closes the connection without a response.
     HangUp,
+    /// The mock responds with this HTTP status.
     Status(u16),
 }
 
+/// One change that reached the mock.
 #[derive(Debug, Clone)]
-pub(crate) struct Effect {
+pub(crate) struct RecordedEffect {
     pub path: String,
-    /// The request's headers, as sent.
+    /// The request line and the headers, as they were sent.
     pub head: String,
 }
 
+/// What the mock has received, and how it is set to respond.
 #[derive(Default)]
 struct State {
-    effects: Vec<Effect>,
-    on_change: Manner,
-    on_lookup: Manner,
+    effects: Vec<RecordedEffect>,
+    change_mode: ResponseMode,
+    lookup_mode: ResponseMode,
+    /// Whether the test has dropped the mock, which ends its threads.
     closed: bool,
 }
 
-type Shared = Arc<(Mutex<State>, Condvar)>;
-
-pub(crate) struct Provider {
-    pub address: SocketAddr,
-    shared: Shared,
+/// The state that the test shares with the mock's threads.
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    /// Wakes the stalled requests when the state changes.
+    state_changed: Condvar,
 }
 
-impl Provider {
+/// A running mock service, which stops when it is dropped.
+pub(crate) struct MockProvider {
+    pub address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+impl MockProvider {
+    /// Starts a mock that responds normally, on a free port.
     pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let provider = Self { address: listener.local_addr().unwrap(), shared: Shared::default() };
+        let provider = Self { address: listener.local_addr().unwrap(), shared: Arc::default() };
         let shared = provider.shared.clone();
         thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !shared.0.lock().unwrap().closed) {
+            for stream in listener.incoming().flatten() {
+                if shared.state.lock().unwrap().closed {
+                    break;
+                }
                 let shared = shared.clone();
-                thread::spawn(move || answer(&stream, &shared));
+                thread::spawn(move || handle_connection(&stream, &shared));
             }
         });
         provider
     }
 
-    /// One that takes each change, and keeps the caller waiting until [`Self::release`].
-    pub(crate) fn stalling() -> Self {
+    /// Starts a mock that applies each change but keeps the caller waiting until [`Self::release`].
+    pub(crate) fn start_stalling() -> Self {
         let provider = Self::start();
-        provider.on_change(Manner::Stall);
+        provider.set_change_mode(ResponseMode::Stall);
         provider
     }
 
+    /// Returns the URL of a path on the mock.
     pub(crate) fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }
 
-    pub(crate) fn on_change(&self, manner: Manner) {
-        self.update(|state| state.on_change = manner);
+    /// Sets how the mock responds to any request but a GET.
+    pub(crate) fn set_change_mode(&self, mode: ResponseMode) {
+        self.update(|state| state.change_mode = mode);
     }
 
-    pub(crate) fn on_lookup(&self, manner: Manner) {
-        self.update(|state| state.on_lookup = manner);
+    /// Sets how the mock responds to a GET.
+    pub(crate) fn set_lookup_mode(&self, mode: ResponseMode) {
+        self.update(|state| state.lookup_mode = mode);
     }
 
+    /// Responds normally to the stalled changes and to all later ones.
     pub(crate) fn release(&self) {
-        self.on_change(Manner::Honest);
+        self.set_change_mode(ResponseMode::Normal);
     }
 
-    pub(crate) fn effects(&self) -> Vec<Effect> {
-        self.shared.0.lock().unwrap().effects.clone()
+    /// Returns the changes received so far, in order of arrival.
+    pub(crate) fn effects(&self) -> Vec<RecordedEffect> {
+        self.shared.state.lock().unwrap().effects.clone()
     }
 
-    pub(crate) fn count(&self) -> usize {
+    /// Returns how many changes have arrived.
+    pub(crate) fn effect_count(&self) -> usize {
         self.effects().len()
     }
 
+    /// Waits until at least `count` changes have arrived.
     #[track_caller]
-    pub(crate) fn await_count(&self, count: usize) {
-        eventually(&format!("{count} effects land"), || self.count() >= count);
+    pub(crate) fn await_effect_count(&self, count: usize) {
+        wait_until(&format!("{count} effects land"), || self.effect_count() >= count);
     }
 
+    /// Changes the state and wakes the stalled requests.
     fn update(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.shared.0.lock().unwrap());
-        self.shared.1.notify_all();
+        change(&mut self.shared.state.lock().unwrap());
+        self.shared.state_changed.notify_all();
     }
 }
 
-impl Drop for Provider {
+impl Drop for MockProvider {
     fn drop(&mut self) {
         self.update(|state| state.closed = true);
-        // Wakes the listener.
+        // This connection wakes the listening thread, which then sees that the mock is closed.
         let _ = TcpStream::connect(self.address);
     }
 }
 
-fn answer(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
+/// Reads one request, records it if it is a change, and responds in the current mode.
+fn handle_connection(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     let mut reader = BufReader::new(stream);
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
@@ -122,21 +150,24 @@ fn answer(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     let is_change = !head.starts_with("GET ");
     let path = head.split(' ').nth(1).unwrap().to_owned();
 
-    let mut state = shared.0.lock().unwrap();
+    let mut state = shared.state.lock().unwrap();
     if is_change {
-        state.effects.push(Effect { path: path.clone(), head: head.clone() });
+        state.effects.push(RecordedEffect { path: path.clone(), head: head.clone() });
     }
-    let manner = |state: &State| if is_change { state.on_change } else { state.on_lookup };
-    let state = shared.1.wait_while(state, |state| manner(state) == Manner::Stall && !state.closed).unwrap();
+    let mode = |state: &State| if is_change { state.change_mode } else { state.lookup_mode };
+    let state =
+        shared.state_changed.wait_while(state, |state| mode(state) == ResponseMode::Stall && !state.closed).unwrap();
+
     let created = state.effects.iter().any(|effect| effect.path == path);
-    let status = match manner(&state) {
-        Manner::Honest if created => 200,
-        Manner::Honest => 404,
-        Manner::Status(status) => status,
-        Manner::HangUp | Manner::Stall => return Ok(()),
+    let status = match mode(&state) {
+        ResponseMode::Normal if created => 200,
+        ResponseMode::Normal => 404,
+        ResponseMode::Status(status) => status,
+        ResponseMode::HangUp | ResponseMode::Stall => return Ok(()),
     };
     drop(state);
-    // Like a careless service, it echoes what it was sent.
+
+    // The body echoes the request's headers, as a careless service might.
     let body = json!({"created": created && status < 500, "echo": head}).to_string();
     write!(stream, "HTTP/1.1 {status} Test\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}", body.len())
 }

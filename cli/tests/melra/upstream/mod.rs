@@ -1,61 +1,68 @@
-//! Other MCP servers as they are found in practice, played by `upstream/scripted.js`.
+//! Tests against upstream MCP servers as they are found in practice, played by `cli/tests/upstream/scripted.js`. That
+//! server answers as the workspace's `script.json` tells it to.
 
 mod changes;
 mod names;
-mod sloppy;
+mod protocol_deviations;
 mod variables;
 
 use serde_json::{Value, json};
 
-use crate::support::{requests::request, site::in_repository, *};
+use crate::support::{fixture::repository_path, requests::task_request, *};
 
-const SCRIPTED: &str = "cli/tests/upstream/scripted.js";
+/// The scripted server's path from the root of the repository.
+const SCRIPTED_SERVER_PATH: &str = "cli/tests/upstream/scripted.js";
 
-/// The policy's entry for the scripted server.
-pub(crate) fn scripted(flags: &[&str], read_tools: &[&str]) -> Value {
-    let script = in_repository(SCRIPTED);
+/// Builds the policy's entry for the scripted server, with these flags and with these tools declared as reads.
+pub(crate) fn scripted_server(flags: &[&str], read_tools: &[&str]) -> Value {
+    let script = repository_path(SCRIPTED_SERVER_PATH);
     json!({"command": "node", "args": ([&[script.to_str().unwrap()], flags].concat()), "readTools": read_tools})
 }
 
-/// With harness tools on.
-pub(crate) fn site_with(servers: Value, script: &Value) -> Site {
-    let mut site = Site::with_policy(json!({"mcpServers": servers, "circuitBreaker": {"threshold": 0}}));
-    site.set("MELRA_HARNESS_TOOLS", "1");
-    site.write("script.json", script.to_string());
-    site
+/// Creates a fixture with the harness tools, these upstream servers, and the script that the servers follow.
+pub(crate) fn fixture_with_servers(servers: Value, script: &Value) -> Fixture {
+    let mut fixture = Fixture::with_policy(json!({"mcpServers": servers, "circuitBreaker": {"threshold": 0}}));
+    fixture.set_env("MELRA_HARNESS_TOOLS", "1");
+    fixture.write_file("script.json", script.to_string());
+    fixture
 }
 
-/// A result of `tools/list`.
-pub(crate) fn tools(names: &[&str]) -> Value {
-    json!({"tools": Value::from_iter(names.iter().map(|name| json!({"name": name, "inputSchema": {"type": "object"}})))})
+/// Builds a result of `tools/list` with tools of these names.
+pub(crate) fn tool_list(names: &[&str]) -> Value {
+    let tools: Value = names.iter().map(|name| json!({"name": name, "inputSchema": {"type": "object"}})).collect();
+    json!({"tools": tools})
 }
 
-/// What a 2026-07-28 request carries in place of a handshake.
+/// Builds the `_meta` that a request of protocol version 2026-07-28 carries in place of a handshake.
 pub(crate) fn stateless_meta() -> Value {
     json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}})
 }
 
-fn saying(words: &str) -> Value {
+/// Builds a tool result with one text item.
+fn text_result(words: &str) -> Value {
     json!({"content": [{"type": "text", "text": words}]})
 }
 
-fn call(tool: &str) -> Value {
-    request(json!({"kind": "mcp", "action": "call", "server": "u", "tool": tool}))
+/// Builds a request to call a tool of the server `u`.
+fn mcp_call(tool: &str) -> Value {
+    task_request(json!({"kind": "mcp", "action": "call", "server": "u", "tool": tool}))
 }
 
-fn list() -> Value {
-    request(json!({"kind": "mcp", "action": "list", "server": "u"}))
+/// Builds a request to list the tools of the server `u`.
+fn mcp_list() -> Value {
+    task_request(json!({"kind": "mcp", "action": "list", "server": "u"}))
 }
 
-/// The other servers' tools in MELRA's own list, once there are some.
-fn listed(client: &Client, params: &Value) -> Vec<Value> {
+/// Waits until MELRA's own tool list includes upstream tools, and returns those tools.
+fn await_upstream_tools(client: &McpClient, params: &Value) -> Vec<Value> {
     wait_for("another server's tools are listed", || {
         let mut tools = client.request("tools/list", params.clone())["result"]["tools"].as_array()?.clone();
-        tools.retain(|tool| text(&tool["name"]).contains("__"));
-        (!tools.is_empty()).then_some(tools)
+        tools.retain(|tool| as_str(&tool["name"]).contains("__"));
+        if tools.is_empty() { None } else { Some(tools) }
     })
 }
 
-fn names_of(tools: &[Value]) -> Vec<&str> {
-    tools.iter().map(|tool| text(&tool["name"])).collect()
+/// Returns the name of each tool.
+fn tool_names(tools: &[Value]) -> Vec<&str> {
+    tools.iter().map(|tool| as_str(&tool["name"])).collect()
 }

@@ -1,4 +1,4 @@
-//! The names under which tools are listed, and the real ones under which they are governed.
+//! Tests of the aliases under which upstream tools are listed, and of the real names under which they are governed.
 
 use super::*;
 
@@ -6,19 +6,21 @@ use super::*;
 fn a_tool_is_called_by_its_alias_in_a_process_that_never_listed_it_and_is_governed_by_its_real_name() {
     let long = "a_very_long_name_".repeat(5);
     let real = ["plain", "notes.search", "notes_search", "notes/search", &long];
-    let mut script = json!({"list": tools(&real)});
+    let mut script = json!({"list": tool_list(&real)});
     for name in real {
-        script[format!("call {name}")] = saying(name);
+        script[format!("call {name}")] = text_result(name);
     }
+
     for server in ["u".to_owned(), "long-".repeat(12)] {
-        let site = site_with(json!({&server: scripted(&[], &["notes.search"])}), &script);
-        let tools = listed(&site.serve(), &json!({}));
-        let names = names_of(&tools);
+        let fixture = fixture_with_servers(json!({&server: scripted_server(&[], &["notes.search"])}), &script);
+        let tools = await_upstream_tools(&fixture.serve(), &json!({}));
+        let names = tool_names(&tools);
         assert_eq!(names.len(), real.len());
         for (name, real) in names.iter().zip(real) {
             let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
             assert!(is_plain && format!("mcp__melra__{name}").len() <= 64, "{name}");
-            let client = site.serve();
+
+            let client = fixture.serve();
             let mut reply = client.call(name, json!({}));
             assert_eq!(reply["status"] == "approval_required", real != "notes.search", "{reply}");
             if real != "notes.search" {
@@ -28,9 +30,13 @@ fn a_tool_is_called_by_its_alias_in_a_process_that_never_listed_it_and_is_govern
             let receipts = client.call("melra_receipt", json!({"taskId": reply["taskId"]}));
             assert_eq!(receipts["receipts"][0]["target"], format!("{server}/{real}"));
         }
-        let by_real_name = site.serve().call(&format!("{server}__notes.search"), json!({}));
+
+        let by_real_name = fixture.serve().call(&format!("{server}__notes.search"), json!({}));
         assert_eq!(by_real_name["result"]["content"][0]["text"], "notes.search");
-        assert_starts(&site.serve().refusal(&format!("{server}__gone_0123abcd"), json!({})), "mcp_tool_unknown");
+        assert_starts_with(
+            &fixture.serve().expect_refusal(&format!("{server}__gone_0123abcd"), json!({})),
+            "mcp_tool_unknown",
+        );
         assert_eq!(server == "u", names[0] == format!("{server}__plain"));
     }
 }
