@@ -38,7 +38,8 @@ struct MessageWithId {
     id: RequestId,
 }
 
-/// Reads a request id. `RequestId`'s own deserialiser would build a list or an object, however large, before refusing it.
+/// Reads a request id. `RequestId`'s own deserialiser would build a list or an object, however large, before refusing
+/// it.
 fn deserialize_scalar_id<'de, D: Deserializer<'de>>(input: D) -> Result<RequestId, D::Error> {
     struct ScalarIdVisitor;
 

@@ -106,7 +106,8 @@ struct StdioTransport {
     open_client_requests: HashSet<RequestId>,
     /// The server's own requests, such as approval forms, that the client has yet to answer.
     open_server_requests: HashSet<RequestId>,
-    /// The answer to a refused request. It is kept here until it is sent, because `receive` may be dropped at any await.
+    /// The answer to a refused request. It is kept here until it is sent, because `receive` may be dropped at any
+    /// await.
     unsent_refusal: Option<ServerJsonRpcMessage>,
     /// Ends each `subscriptions/listen`, which has no end of its own and would hold up the exit.
     input_ended: InputEnded,

@@ -1,7 +1,8 @@
 //! Reads the arguments of a harness tool into the request that it stands for.
 //!
 //! Models add the arguments that their usual tools take. Such an argument is honoured if the action takes it, and
-//! skipped if it asks for nothing. Any other makes a change fail with its name, while a read reports that it ignored it.
+//! skipped if it asks for nothing. Any other makes a change fail with its name, while a read reports that it ignored
+//! it.
 
 use melra_core::{
     charset::Charset,

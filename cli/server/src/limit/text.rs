@@ -24,8 +24,8 @@ impl TextSize {
         text.len() <= self.bytes && Self::of(text).lines <= self.lines
     }
 
-    /// Divides this limit among texts of the given sizes, and returns the limit for each. A text that needs less than an
-    /// equal share leaves the rest to the others.
+    /// Divides this limit among texts of the given sizes, and returns the limit for each. A text that needs less than
+    /// an equal share leaves the rest to the others.
     pub(super) fn share_among(self, needs: &[Self]) -> Self {
         let bytes = fair_share(self.bytes, needs.iter().map(|need| need.bytes).collect());
         let lines = fair_share(self.lines, needs.iter().map(|need| need.lines).collect());

@@ -1,7 +1,7 @@
 //! Gives each HTTP request a kernel to work with.
 //!
-//! A server has a kernel of its own. The console mostly waits on a person, so it asks for a kernel for each request, and
-//! holds the store open no longer than that request takes.
+//! A server has a kernel of its own. The console mostly waits on a person, so it asks for a kernel for each request,
+//! and holds the store open no longer than that request takes.
 
 use melra_actors::Kernel;
 use melra_core::refusal::Refusal;

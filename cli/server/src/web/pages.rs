@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::response::{HttpResponse, full_response, with_header};
 
-/// Compiles the linked_name files of the `pages` folder into the program, as pairs of name and content.
+/// Compiles the named files of the `pages` folder into the program, as pairs of name and content.
 macro_rules! embed_files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pages/", $name)))),*] };
 }
@@ -51,7 +51,7 @@ impl Page {
 
         let content_security_policy = format!(
             "default-src 'none'; script-src {}; style-src {}; connect-src 'self'; img-src 'self' data:; \
-             base-uri 'none'; form-action 'none'; template-ancestors 'none'",
+             base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
             scripts.join(" "),
             styles.join(" ")
         );

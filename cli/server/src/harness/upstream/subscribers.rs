@@ -16,8 +16,8 @@ pub(crate) struct InputEnded(pub CancellationToken);
 pub(super) struct Subscribers {
     changes: watch::Sender<()>,
     sessions: Vec<SessionSubscriber>,
-    /// A receiver that has seen every change up to the latest `tools/list`. Before the first list it is `None`, since no
-    /// client has a list that could be stale.
+    /// A receiver that has seen every change up to the latest `tools/list`. Before the first list it is `None`, since
+    /// no client has a list that could be stale.
     last_listed: Option<watch::Receiver<()>>,
 }
 
@@ -51,7 +51,8 @@ impl Subscribers {
     }
 }
 
-/// Compares the addresses of the two handshakes. Each session keeps its own, and nothing else on a `Peer` identifies it.
+/// Compares the addresses of the two handshakes. Each session keeps its own, and nothing else on a `Peer` identifies
+/// it.
 fn is_same_session(one: &Peer<RoleServer>, other: &Peer<RoleServer>) -> bool {
     one.peer_info().zip(other.peer_info()).is_some_and(|(one, other)| Arc::ptr_eq(&one, &other))
 }

@@ -18,7 +18,8 @@ use crate::web::response::{HttpResult, json_ok};
 const MAX_LISTED_RUN_SIZE: usize = 200;
 const EVENT_BATCH_SIZE: usize = 512;
 
-/// The runs that were listed lately. Reading a run replays its events, which a page that polls should not pay for twice.
+/// The runs that were listed lately. Reading a run replays its events, which a page that polls should not pay for
+/// twice.
 #[derive(Default)]
 pub(super) struct RunSummaryCache(Mutex<HashMap<RunId, Arc<RunSummary>>>);
 

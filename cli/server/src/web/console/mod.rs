@@ -73,7 +73,8 @@ struct DenyBody {
 }
 
 impl Console {
-    /// Returns the console, and the provider through which its requests get a kernel. They wait until it gives them one.
+    /// Returns the console, and the provider through which its requests get a kernel. They wait until it gives them
+    /// one.
     pub fn new(
         approver: &str,
         on_event: impl Fn(Happened) + Send + Sync + 'static,

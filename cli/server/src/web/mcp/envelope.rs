@@ -46,7 +46,8 @@ impl<'a> Envelope<'a> {
         self.params.as_ref().and_then(|params| params.meta.as_ref()).is_some_and(|meta| meta.version.is_some())
     }
 
-    /// Returns the id if the message is a request. An answer to one of the server's requests has an id from another series.
+    /// Returns the id if the message is a request. An answer to one of the server's requests has an id from another
+    /// series.
     pub(super) fn request_id(&self) -> Option<RequestId> {
         if self.method.is_some() { self.id.clone() } else { None }
     }

@@ -53,7 +53,8 @@ impl McpEndpoint {
         let mut session_manager = LocalSessionManager::default();
         // An agent may be quiet for hours, so a session ends only to make room for another.
         session_manager.session_config.keep_alive = None;
-        // Results are not kept for a client to fetch again: they are large and unredacted, and the task has the outcome.
+        // Results are not kept for a client to fetch again: they are large and unredacted, and the task has the
+        // outcome.
         session_manager.session_config.completed_cache_ttl = Duration::ZERO;
         session_manager.session_config.sse_retry = None;
 

@@ -1,4 +1,5 @@
-//! Checks a client's authorization request: what it may ask for, where its code may be sent, and what redeems that code.
+//! Checks a client's authorization request: what it may ask for, where its code may be sent, and what redeems that
+//! code.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use sha2::{Digest, Sha256};

@@ -69,7 +69,8 @@ fn render(status: StatusCode, authorization: &AuthorizationRequest, alert: &str)
 "#
     );
 
-    // The policy has no form-action, because browsers would apply it to the redirect to the client, and to any later one.
+    // The policy has no form-action, because browsers would apply it to the redirect to the client, and to any later
+    // one.
     let policy = format!("default-src 'none'; style-src {}; base-uri 'none'; frame-ancestors 'none'", csp_hash(&style));
     // Under no-referrer the form would be sent with `Origin: null`, and refused.
     with_header(html_response(status, html, &policy), header::REFERRER_POLICY, "same-origin")

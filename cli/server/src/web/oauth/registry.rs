@@ -87,7 +87,8 @@ impl RegistryContents {
         self.client(&issued.client_id)
     }
 
-    /// Adds a client. In a full registry it replaces the oldest client that is not approved, and fails if there is none.
+    /// Adds a client. In a full registry it replaces the oldest client that is not approved, and fails if there is
+    /// none.
     pub(super) fn register(&mut self, client: Client) -> Result<(), OAuthError> {
         if self.clients.len() >= MAX_CLIENTS {
             let oldest_unapproved = self.clients.iter().position(|client| client.approved_at.is_none());
@@ -172,7 +173,8 @@ impl Registry {
         }
     }
 
-    /// Applies `edit` and returns its result. If that is `Ok`, the change is on disk by then; otherwise nothing is saved.
+    /// Applies `edit` and returns its result. If that is `Ok`, the change is on disk by then; otherwise nothing is
+    /// saved.
     pub(super) fn update<T, E>(
         &self,
         edit: impl FnOnce(&mut RegistryContents) -> Result<T, E>,
