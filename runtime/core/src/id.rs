@@ -1,4 +1,4 @@
-//! Identifiers. Each is its own type, so that one cannot be passed for another.
+//! The ids of MELRA's records. All are UUIDs, and each has its own type, so that one cannot be passed for another.
 
 use std::{fmt, str::FromStr};
 
@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+/// Declares a type for each name, which wraps a UUID and is printed, parsed and serialised as one.
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
@@ -29,15 +30,20 @@ macro_rules! ids {
     )*};
 }
 
+// Most of these have plain comments, because a doc comment would be repeated in the schema of every tool.
 ids! {
     TaskId,
+    // The id of a challenge and of the approval that answers it, or of an approval given in advance.
     ApprovalId,
     ReceiptId,
     CertificateId,
+    // The id of a command that runs in the background.
     JobId,
+    // The id of one question to a judge.
     JudgementId,
+    // The id of one record in the agent's memory.
     MemoryId,
-    // One run of a workflow. A doc comment would be repeated in every tool's schema.
+    // The id of one run of a workflow.
     RunId,
     /// Makes a commit that is sent twice apply once.
     CommitId,

@@ -1,4 +1,4 @@
-//! Who asks, and for whom.
+//! Who sends a request, and on whose behalf.
 
 use std::fmt;
 
@@ -7,18 +7,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{names::named, refusal::Refusal};
 
-const LONGEST_CHAIN: usize = 7;
+/// The most principals that an identity's `onBehalfOf` may list.
+const MAX_ON_BEHALF_OF: usize = 7;
 
-named!(PrincipalKind {
-    Organization = "organization",
-    Human = "human",
-    Harness = "harness",
-    Agent = "agent",
-    Session = "session",
-    Subagent = "subagent",
-    Service = "service",
-});
+named!(
+    /// The sort of party that a principal is.
+    PrincipalKind {
+        Organization = "organization",
+        Human = "human",
+        Harness = "harness",
+        Agent = "agent",
+        Session = "session",
+        Subagent = "subagent",
+        Service = "service",
+    }
+);
 
+// One party that can ask for something. It prints like `agent:bot`, which is what a grant's `principal` matches.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Principal {
     pub kind: PrincipalKind,
@@ -26,6 +31,7 @@ pub struct Principal {
     pub id: String,
 }
 
+// The principal that sends a request, and the chain of principals that it acts for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
@@ -37,6 +43,7 @@ pub struct Identity {
     pub on_behalf_of: Vec<Principal>,
 }
 
+/// A request that declares no identity comes from `agent:local`.
 impl Default for Identity {
     fn default() -> Self {
         Self { principal: Principal { kind: PrincipalKind::Agent, id: "local".into() }, on_behalf_of: Vec::new() }
@@ -44,19 +51,29 @@ impl Default for Identity {
 }
 
 impl Identity {
-    /// The identity that an authenticated `client` leads, whatever the caller declared.
+    /// The identity of a request that an authenticated `client` sent.
+    ///
+    /// The client becomes the outermost principal, whatever the request `declared`.
+    // RENAME: with_client
     pub fn through(declared: Option<Self>, client: &Principal) -> Result<Self, Refusal> {
         let Some(mut identity) = declared else {
             return Ok(Self { principal: client.clone(), on_behalf_of: Vec::new() });
         };
         identity.on_behalf_of.insert(0, client.clone());
-        if identity.on_behalf_of.len() > LONGEST_CHAIN { Err(Refusal::IdentityChainTooDeep) } else { Ok(identity) }
+        if identity.on_behalf_of.len() > MAX_ON_BEHALF_OF {
+            return Err(Refusal::IdentityChainTooDeep);
+        }
+        Ok(identity)
     }
 
-    /// Whether, as a judge of `actor`'s work, it would be judging its own.
+    /// Whether this identity, as a judge of `actor`'s work, would be judging its own.
+    ///
+    /// A human may judge what an agent did on that human's behalf.
     pub fn is_party_to(&self, actor: &Self) -> bool {
-        let directs = self.principal.kind != PrincipalKind::Human && actor.on_behalf_of.contains(&self.principal);
-        self.principal == actor.principal || directs || self.on_behalf_of.contains(&actor.principal)
+        let is_actor = self.principal == actor.principal;
+        let directs_actor = self.principal.kind != PrincipalKind::Human && actor.on_behalf_of.contains(&self.principal);
+        let works_for_actor = self.on_behalf_of.contains(&actor.principal);
+        is_actor || directs_actor || works_for_actor
     }
 }
 
@@ -66,10 +83,12 @@ impl fmt::Display for Principal {
     }
 }
 
-/// The chain, like `human:ana/agent:bot`.
+/// Prints every principal, outermost first, like `human:ana/agent:bot`.
 impl fmt::Display for Identity {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.on_behalf_of.iter().try_for_each(|link| write!(out, "{link}/"))?;
+        for principal in &self.on_behalf_of {
+            write!(out, "{principal}/")?;
+        }
         self.principal.fmt(out)
     }
 }

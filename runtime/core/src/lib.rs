@@ -17,6 +17,7 @@ pub mod memory;
 mod names;
 pub mod operation;
 pub mod pattern;
+// RENAME: location
 pub mod place;
 pub mod policy;
 pub mod redact;
@@ -35,7 +36,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The version of the names and shapes that clients rely on.
 pub const CONTRACT_VERSION: &str = "2025-11-25";
 
-/// The JSON of one of MELRA's own types, all of which have one.
+/// Serialises one of MELRA's own types as JSON, which cannot fail for any of them.
 pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
     #[expect(clippy::expect_used, reason = "only a map with non-text keys can fail, whatever the input")]
     serde_json::to_vec(value).expect("MELRA's types serialise")

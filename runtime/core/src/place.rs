@@ -4,43 +4,55 @@ use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
-/// One machine of a fleet. A home's own store has none, so it can be moved and its machine renamed.
+/// One machine of a fleet, which is several machines that share one store.
+///
+/// A store that serves a single machine names no host, so it can be moved, and its machine can be renamed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Host {
     pub name: String,
-    /// The fleet's store was copied from a home on this machine, so the records that name no host are its own.
+    /// Whether the fleet's store began as a copy of this machine's own. If so, the records that name no host are this
+    /// machine's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub founder: bool,
 }
 
+/// A workspace's path together with its machine, since in a fleet the same path on two machines is two workspaces.
 #[derive(Debug, Clone)]
+// RENAME: WorkspaceLocation
 pub struct Place<'a> {
     pub host: Option<&'a Host>,
     pub workspace: Cow<'a, str>,
 }
 
 impl Place<'_> {
-    /// What its records are filed under. The founder goes on using the names that its home used.
+    /// The text from which the store keys of the workspace's records are derived.
+    ///
+    /// The founder of a fleet leaves its host out, so that it still finds the records from before the fleet.
+    // RENAME: storage_name
     pub fn name(&self) -> String {
-        match self.host.filter(|host| !host.founder) {
-            Some(host) => format!("{}:{}", host.name, self.workspace),
-            None => self.workspace.to_string(),
+        match self.host {
+            Some(host) if !host.founder => format!("{}:{}", host.name, self.workspace),
+            _ => self.workspace.to_string(),
         }
     }
 
-    /// Whether work that was planned here belongs to a process at `process`.
+    /// Whether work that was planned at this location belongs to a process at the location `process`.
+    // RENAME: belongs_to
     pub fn is(&self, process: &Place<'_>) -> bool {
-        self.workspace == process.workspace
-            && match (self.host, process.host) {
-                (Some(planned), here) => here.is_some_and(|here| here.name == planned.name),
-                (None, here) => here.is_none_or(|here| here.founder),
-            }
+        let is_same_machine = match self.host {
+            Some(planned_on) => process.host.is_some_and(|host| host.name == planned_on.name),
+            None => process.host.is_none_or(|host| host.founder),
+        };
+        is_same_machine && self.workspace == process.workspace
     }
 }
 
 impl fmt::Display for Place<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.workspace)?;
-        self.host.map_or(Ok(()), |host| write!(out, " on {}", host.name))
+        if let Some(host) = self.host {
+            write!(out, " on {}", host.name)?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,6 @@
-//! The answers to calls that MELRA will not carry out. Each prints as `code` or `code:detail`; codes are stable.
+//! The answers to calls that MELRA will not carry out.
+//!
+//! A refusal is neither a policy denial nor a failed operation. Those are outcomes of a task, and are stored with it.
 
 use crate::{
     id::TaskId,
@@ -8,10 +10,13 @@ use crate::{
     task::{Status, step::Halt},
 };
 
+/// Why MELRA refuses a call. Each prints as `code` or `code:detail`, and the codes are stable.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    // Refusals of a request at planning.
     #[error("invalid_arguments: {0}")]
     InvalidArguments(Problems),
+    /// The operation lacks a field that its kind leaves optional but its action needs.
     #[error("{kind}_{action}_requires_{}", field.replace("Id", "_id"))]
     FieldRequired { kind: Kind, action: &'static str, field: &'static str },
     #[error("file_content_invalid_base64")]
@@ -28,31 +33,39 @@ pub enum Refusal {
     Mcp(#[from] mcp::Unfit),
     #[error("identity_chain_too_deep")]
     IdentityChainTooDeep,
+    /// No adapter serves the kind with this name.
     #[error("operation_capability_unavailable:{0}")]
     KindUnavailable(String),
+    /// No verifier has the name that a `custom` predicate gives.
     #[error("evidence_verifier_unavailable:{0}")]
     VerifierUnavailable(String),
     #[error("evidence_path_outside_workspace")]
     EvidenceOutsideWorkspace,
+    /// A `reconciliation` predicate could never be checked, for this reason.
     #[error("reconciliation_unanswerable:{0}")]
     ReconciliationUnanswerable(String),
     #[error("too_many_pending_approvals: {0} tasks already await approval; execute or cancel some first")]
     TooManyPendingApprovals(u32),
+    /// A different request already has the idempotency key.
     #[error("idempotency_key_conflict")]
     IdempotencyKeyConflict,
+    /// This task was dispatched under the idempotency key, and has since been pruned.
     #[error("idempotency_key_spent:{0}")]
     IdempotencyKeySpent(TaskId),
     #[error("rate_limited: more than {per_minute} calls a minute; retry in {retry_ms} ms")]
     RateLimited { per_minute: u64, retry_ms: u64 },
 
+    // Refusals of a call about a task.
     #[error("task_not_found")]
     TaskNotFound,
+    /// Another authenticated client planned the task.
     #[error("task_belongs_to_another_client")]
     AnotherClients,
     #[error("enforced_mode_refuses_unsafe_local: this was planned in enforced mode, so run it with the guardrails on")]
     EnforcedRefusesUnsafe,
     #[error("receipt_not_found")]
     ReceiptNotFound,
+    /// The task can run only in this other workspace.
     #[error("task_workspace_mismatch: it belongs to the workspace {0}")]
     WorkspaceMismatch(String),
     #[error("task_not_executable:{0}")]
@@ -61,9 +74,11 @@ pub enum Refusal {
     WorkflowHalted(Halt),
     #[error("task_not_awaiting_approval:{0}")]
     NotAwaitingApproval(Status),
+    /// Only a task that requires recovery can be resolved, and the task has this status.
     #[error("task_not_resolvable:{0}")]
     NotResolvable(Status),
 
+    // Refusals about approvals.
     #[error("approval_required")]
     ApprovalRequired,
     #[error("approval_id_mismatch")]
@@ -72,19 +87,25 @@ pub enum Refusal {
     ApprovalPhraseMismatch,
     #[error("approval_expired")]
     ApprovalExpired,
+    /// What the operator was shown no longer describes the task.
     #[error("approval_render_mismatch")]
     ApprovalRenderMismatch,
+    /// The agent sent a phrase, which approves nothing in enforced mode.
     #[error("approval_in_band_refused")]
     ApprovalInBandRefused,
+    /// The task is enforced, and no operator has approved it yet.
     #[error("approval_awaiting_operator")]
     ApprovalAwaitingOperator,
+    /// The task is enforced, and the operator's process is not.
     #[error("approval_needs_enforced_mode")]
     ApprovalNeedsEnforcedMode,
+    /// The workspace has no standing approval with this id.
     #[error("standing_approval_not_found:{0}")]
     AllowanceNotFound(String),
     #[error("too_many_standing_approvals: a workspace has at most {0}; revoke some first")]
     TooManyAllowances(usize),
 
+    // Refusals of a judge's answer.
     #[error("task_not_awaiting_judgement:{0}")]
     NotAwaitingJudgement(Status),
     #[error("judgement_not_found")]
@@ -93,15 +114,19 @@ pub enum Refusal {
     JudgementAlreadyAnswered,
     #[error("judgement_expired")]
     JudgementExpired,
+    /// In enforced mode, only an operator whose process is enforced may judge.
     #[error("judgement_in_band_refused")]
     JudgementInBandRefused,
+    /// The judge would be judging its own work.
     #[error("semantic_judge_is_actor")]
     JudgeIsActor,
 
+    // Trouble in MELRA itself.
     #[error("shutting_down: this process is stopping and starts nothing new")]
     ShuttingDown,
     #[error("internal_error: {0}")]
     Internal(String),
+    /// The store failed after the task was dispatched, so its outcome is not recorded yet.
     #[error("{0}. The task may have run, so do not repeat it; its outcome is recorded once the store works again")]
     Unrecorded(StoreError),
     #[error(transparent)]
@@ -151,7 +176,7 @@ impl Refusal {
         self.category() == RefusalCategory::InvalidRequest
     }
 
-    /// What to do about a refusal whose text is a bare code.
+    /// A sentence that tells the caller what to do, for a refusal whose own text does not.
     pub fn advice(&self) -> Option<String> {
         let advice = match self {
             Self::FieldRequired { field, .. } => return Some(format!("Add operation.{field} to the request.")),

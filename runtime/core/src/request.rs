@@ -1,8 +1,9 @@
-//! What an agent asks MELRA to plan.
+//! The request that an agent asks MELRA to plan, and the plan that is stored for it.
+//!
+//! Doc comments on [`Request`] and [`Budget`] become part of the tool schemas, so plain comments explain the rest.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
     adapter::{Fingerprint, Preview},
@@ -11,10 +12,12 @@ use crate::{
     operation::{Effect, Operation, OperationFields},
     policy::Mode,
     refusal::Refusal,
-    submission::{FORM, Submission, UnusedInRead},
 };
 
-// Digests of this JSON are stored. A field that is added later must be left out of it while it has its default.
+// One operation, with the terms on which it may run and the evidence that must show that it worked. `Op` is
+// `OperationFields` while a request is being read, and `Operation` from then on.
+//
+// Digests of this JSON are stored. So a field that is added later must be left out of it while it has its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Request<Op = Operation> {
@@ -26,6 +29,7 @@ pub struct Request<Op = Operation> {
     #[serde(default)]
     #[schemars(length(max = 50), inner(length(max = 2000)), extend("x-uncommon" = true))]
     pub constraints: Vec<String>,
+    // Policy denies the request if its operation has one of these effects.
     #[serde(default)]
     #[schemars(length(max = 3))]
     pub forbidden_effects: Vec<Effect>,
@@ -48,6 +52,7 @@ pub struct Request<Op = Operation> {
     pub identity: Option<Identity>,
 }
 
+// The limits on running one task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Budget {
@@ -68,6 +73,7 @@ impl Default for Budget {
 }
 
 impl Request {
+    /// A request with the default budget, and with no evidence or limits of its own.
     pub fn new(goal: impl Into<String>, operation: Operation) -> Self {
         Self {
             goal: goal.into(),
@@ -82,18 +88,8 @@ impl Request {
         }
     }
 
-    /// Checks a request as a client sent it. A field that its action cannot honour is refused, even for a read: see
-    /// [`Submission`] for a caller who can be told of it instead.
-    pub fn read(value: Value) -> Result<Self, Refusal> {
-        Ok(Submission::read_with(value, UnusedInRead::Refused)?.request)
-    }
-
-    /// See [`Form::respell`](crate::input::Form::respell).
-    pub fn respell(value: &mut Value) {
-        FORM.respell(value);
-    }
-
-    /// Where its evidence is asked for, as declared.
+    /// The URLs that the request's evidence and reconciliation read, with any `{{tokens}}` still in them.
+    // RENAME: evidence_urls
     pub fn checked_urls(&self) -> impl Iterator<Item = &str> {
         self.required_evidence.iter().chain(&self.reconciliation).filter_map(|predicate| match predicate {
             Predicate::HttpResourceMatches { url, .. } => Some(url.as_str()),
@@ -101,6 +97,7 @@ impl Request {
         })
     }
 
+    /// The identity that the request declares, or else the default one.
     pub fn identity(&self) -> Identity {
         self.identity.clone().unwrap_or_default()
     }
@@ -124,15 +121,17 @@ impl TryFrom<Request<OperationFields>> for Request {
     }
 }
 
-/// The exact request and what it was planned against. It is stored only sealed.
+/// The exact request, with what was seen of the world when it was planned. A plan is stored only sealed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub request: Request,
+    /// The state of all that the operation would touch, as the survey at planning saw it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub surveyed: Option<Fingerprint>,
+    /// What a file change would do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<Preview>,
-    /// The mode that it was planned in, under which its evidence is asked for in any process.
+    /// The mode that the request was planned in. Any process checks its evidence under that mode.
     #[serde(default, skip_serializing_if = "is_developer")]
     pub mode: Mode,
 }

@@ -1,4 +1,6 @@
-//! What the kernel needs from durable storage, apart from any engine.
+//! The traits through which the kernel keeps durable records, whatever engine is behind them.
+//!
+//! A home is one store together with its secret key. [`Store`] holds the records, and [`Vault`] uses the key.
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,7 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub u64);
 
+/// The value of a key, with its version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub version: Version,
@@ -21,7 +24,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The value of a key kept by [`Write::Count`].
+    /// Reads the value as a counter that [`Write::Count`] keeps. `None` if it is not one.
     pub fn count(&self) -> Option<i64> {
         self.value.as_slice().try_into().ok().map(i64::from_be_bytes)
     }
@@ -34,6 +37,7 @@ pub struct Expect {
     pub version: Option<Version>,
 }
 
+/// One change that a commit makes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Write {
     Put {
@@ -41,13 +45,13 @@ pub enum Write {
         #[serde(with = "serde_bytes")]
         value: Vec<u8>,
     },
-    /// Deleting an absent key is no error.
+    /// Deletes a key. It is no error if the key is absent.
     Delete { key: String },
     /// Adds to a big-endian `i64` that starts at 0, so that tallies make no two commits conflict.
     /// A sum above `ceiling` refuses the whole commit.
     Count { key: String, by: i64, ceiling: Option<i64> },
     /// Adds at most [`chain::MAX_ENTRY_BYTES`] to the audit chain. The store's writer numbers, dates and links it with
-    /// [`chain::append`], so it makes no two commits conflict. Watch [`chain::TIP`] to hear of it.
+    /// [`chain::append`], so it makes no two commits conflict. Watch [`chain::TIP`] to learn of new entries.
     Append {
         #[serde(with = "serde_bytes")]
         entry: Vec<u8>,
@@ -55,6 +59,7 @@ pub enum Write {
 }
 
 impl Write {
+    /// The key that this write changes. For an append, that is the tip of the audit chain.
     pub fn key(&self) -> &str {
         match self {
             Self::Put { key, .. } | Self::Delete { key } | Self::Count { key, .. } => key,
@@ -71,70 +76,81 @@ pub struct Commit {
     pub writes: Vec<Write>,
 }
 
+/// The direction of a [`Scan`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Ascending,
     Descending,
 }
 
-/// Up to `limit` keys that start with `prefix`, in byte order.
+/// A query for up to `limit` keys that start with `prefix`, in byte order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scan {
     pub prefix: String,
-    /// Resume past this whole key, in the direction of `order`.
+    /// A whole key after which to resume, in the direction of `order`.
     pub after: Option<String>,
     pub order: Order,
     pub limit: usize,
 }
 
 impl Scan {
+    /// Asks for the lowest keys under `prefix`, in ascending order.
     pub fn first(prefix: impl Into<String>, limit: usize) -> Self {
         Self { prefix: prefix.into(), after: None, order: Order::Ascending, limit }
     }
 
+    /// Asks for the highest keys under `prefix`, in descending order.
     pub fn last(prefix: impl Into<String>, limit: usize) -> Self {
         Self { order: Order::Descending, ..Self::first(prefix, limit) }
     }
 }
 
+/// Why a call to a [`Store`] or a [`Vault`] failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum StoreError {
+    /// A version conflict: `key` was not at the version that the commit expected.
     #[error("store_conflict:{key}")]
     Conflict { key: String },
+    /// The commit would have taken the counter at `key` above its ceiling.
     #[error("store_ceiling_reached:{key}")]
     Ceiling { key: String },
+    /// The disk is full.
     #[error("store_full: {detail}; free some disk space and try again")]
     Full { detail: String },
     #[error("store_unavailable: {detail}")]
     Unavailable { detail: String },
+    /// Stored data cannot be read back as it was written.
     #[error("store_damaged: {detail}")]
     Damaged { detail: String },
+    /// The store has a format that only a later version of MELRA can read.
     #[error("store_format_newer: this home has format {found} and this melra reads up to {supported}; upgrade melra")]
     Newer { found: u32, supported: u32 },
+    /// The home's secret key is malformed or cannot be read.
     #[error("payload_key_invalid: {detail}")]
     KeyInvalid { detail: String },
+    /// The secret key is not the one that this store's records were sealed with.
     #[error("payload_key_mismatch: {detail}")]
     KeyMismatch { detail: String },
     #[error("store_unresponsive: process {pid} holds the store and does not answer; resume or end that process")]
     Unresponsive { pid: u32 },
 }
 
-/// Ordered, versioned keys, shared by every process of a home. Only what is on disk is ever visible.
+/// An ordered map of versioned keys, which every process of a home shares. Only what is on disk is ever visible.
 ///
 /// Keys are printable ASCII.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Returns, once they are on disk, the version that the written keys now have.
+    /// Applies a commit. Once its writes are on disk, returns the version that the written keys now have.
     ///
-    /// `Conflict` and `Ceiling` mean that nothing was written. Any other error leaves the commit in doubt: send it
-    /// again to find out, since an id that has landed gives its version and writes nothing.
+    /// `Conflict` and `Ceiling` mean that nothing was written. Any other error leaves the commit unconfirmed: send
+    /// it again to find out, since an id that has landed gives its version and writes nothing.
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError>;
 
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError>;
 
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Entry)>, StoreError>;
 
-    /// Returns once `key` is no longer at `seen`, which may be at once.
+    /// Waits until `key` is no longer at the version `seen`, which may be at once. `None` stands for an absent key.
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError>;
 
     /// Gives back the disk space of all that was deleted, while other calls go on. No key or version changes.
@@ -144,11 +160,13 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// The name under which this opening of the store owns work.
+    /// The id under which this process owns work. Each opening of a store gets a new one.
     fn process(&self) -> ProcessId;
 
-    /// False only once that process, and every command that it started, is gone for good. In a fleet it may
-    /// also be a process that is only cut off, and that is then [`Store::lost`] to itself.
+    /// Whether `process` may still be working.
+    ///
+    /// This is false only once that process, and every command that it started, is gone for good. In a fleet it is also
+    /// false for a process that has merely lost its session, which learns of that from [`Store::lost`].
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError>;
 
     /// The machine that this process is on, if the store is a fleet's.
@@ -156,20 +174,21 @@ pub trait Store: Send + Sync {
         None
     }
 
-    /// Returns once others may have taken this process for dead, which is for good. Calls may still succeed.
+    /// Waits until other processes may have taken this one for dead. That is permanent, though calls may still succeed.
     async fn lost(&self) {
         std::future::pending().await
     }
 }
 
-/// The uses of a home's secret key.
+/// Encrypts and digests data with a home's secret key, without revealing the key.
 pub trait Vault: Send + Sync {
     /// Encrypts `plain` so that it opens only under the same `label`, which ties it to one record.
     fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError>;
 
+    /// Decrypts what [`Self::seal`] gave for the same `label`.
     fn open(&self, label: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError>;
 
-    /// 64 hex digits that identify `data` for one `purpose`, and let nobody without the key test a guess at it.
+    /// Returns 64 hex digits that identify `data` for one `purpose`. Nobody without the key can test a guess at `data`.
     fn digest(&self, purpose: &str, data: &[u8]) -> String;
 }
 

@@ -1,4 +1,4 @@
-//! Instants as values. The rules never read a clock; they are told the time.
+//! Points in time, as plain values. This crate never reads a clock: its callers tell it the time.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -12,20 +12,22 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// The time `ms` milliseconds later. The sum saturates rather than overflows.
     pub fn plus_ms(self, ms: u64) -> Self {
         Self(self.0.saturating_add_unsigned(ms))
     }
 
-    /// Zero if `earlier` is not earlier.
+    /// The time that has passed since `earlier`, or zero if that is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
-    /// Fixed-width text that sorts as the instants do, for store keys.
+    /// This time as text of a fixed width that sorts in time order, for store keys.
     pub fn sortable(self) -> String {
         format!("{:012x}", self.0.max(0))
     }
 
+    /// Reads what [`Self::sortable`] wrote.
     pub fn from_sortable(text: &str) -> Option<Self> {
         i64::from_str_radix(text, 16).ok().map(Self)
     }

@@ -1,6 +1,7 @@
-//! How a store's writer numbers, dates and links what [`Write::Append`](crate::store::Write::Append) gives it.
+//! How a store numbers, dates and links the entries that [`Write::Append`](crate::store::Write::Append) gives it.
 //!
-//! Every store does that through [`append`], so that all of them write the same chain. A change here is a new format.
+//! Every store does that through [`append`], so that all of them write the same chain. A change to the bytes here is a
+//! new store format.
 
 use std::{fmt, str::FromStr};
 
@@ -9,21 +10,24 @@ use sha2::{Digest, Sha256};
 
 use crate::{store::StoreError, time::Timestamp};
 
-/// Followed by the sequence number. Holds the link, the time and the entry.
+/// The prefix of every entry's [`key`]. Each value holds the entry's link, its time and the entry itself.
 pub const ENTRIES: &str = "chain/";
-/// Holds the last sequence number and its link.
+/// The key that holds the sequence number and link of the last entry.
 pub const TIP: &str = "chain-tip";
+/// The size of the largest entry that a store accepts.
 pub const MAX_ENTRY_BYTES: usize = 1024;
 
+/// The key of the entry with this sequence number. The keys sort as the numbers do.
 pub fn key(sequence: u64) -> String {
     format!("{ENTRIES}{sequence:012x}")
 }
 
-/// Bytes that are written in hexadecimal.
+/// A fixed number of bytes, which JSON and text show in hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Hex<const N: usize>(pub [u8; N]);
 
+/// A SHA-256 digest.
 pub type Hash = Hex<32>;
 
 impl Hash {
@@ -32,51 +36,62 @@ impl Hash {
     }
 }
 
-/// A place in the chain. Its link stands for all that came before.
+/// The point in the chain just after one entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Position {
+    /// The number of that entry, counting from 1.
     pub sequence: u64,
+    /// A digest that covers that entry and, through the link before it, every earlier one.
     pub link: Hash,
 }
 
 impl Position {
+    /// The position of a chain that has no entries.
     pub const START: Self = Self { sequence: 0, link: Hex([0; 32]) };
 
-    /// Where the chain ends, given the value of [`TIP`].
+    /// Where the chain ends, given the stored value of [`TIP`], or `None` if that key is absent.
     pub fn of_tip(stored: Option<&[u8]>) -> Result<Self, StoreError> {
         let Some(stored) = stored else { return Ok(Self::START) };
-        let decode = |(sequence, link): (&[u8; 8], &[u8])| {
-            Some(Self { sequence: u64::from_be_bytes(*sequence), link: Hex(link.try_into().ok()?) })
-        };
-        let damaged = || StoreError::Damaged { detail: format!("the record {TIP} cannot be read") };
-        stored.split_first_chunk().and_then(decode).ok_or_else(damaged)
+        Self::decode(stored).ok_or_else(|| StoreError::Damaged { detail: format!("the record {TIP} cannot be read") })
     }
 
+    fn decode(stored: &[u8]) -> Option<Self> {
+        let (sequence, link) = stored.split_first_chunk()?;
+        Some(Self { sequence: u64::from_be_bytes(*sequence), link: Hex(link.try_into().ok()?) })
+    }
+
+    /// The position that the chain reaches if `entry` is appended here at the time `at`.
     pub fn next(self, at: Timestamp, entry: &[u8]) -> Self {
         let sequence = self.sequence.saturating_add(1);
-        let link = Sha256::new().chain_update(self.link.0).chain_update(sequence.to_be_bytes());
-        Self { sequence, link: Hex(link.chain_update(at.to_string()).chain_update(entry).finalize().into()) }
+        let mut hasher = Sha256::new();
+        hasher.update(self.link.0);
+        hasher.update(sequence.to_be_bytes());
+        hasher.update(at.to_string());
+        hasher.update(entry);
+        Self { sequence, link: Hex(hasher.finalize().into()) }
     }
 }
 
-/// The keys and values that put `entry` after `tip`, which is the value of [`TIP`].
+/// The two keys and values that append `entry` to the chain. `tip` is the stored value of [`TIP`].
 pub fn append(tip: Option<&[u8]>, at: Timestamp, entry: &[u8]) -> Result<[(String, Vec<u8>); 2], StoreError> {
     let Position { sequence, link: Hex(link) } = Position::of_tip(tip)?.next(at, entry);
-    Ok([
-        (key(sequence), [&link[..], &at.0.to_be_bytes(), entry].concat()),
-        (TIP.into(), [&sequence.to_be_bytes()[..], &link].concat()),
-    ])
+    let stored_entry = [&link[..], &at.0.to_be_bytes(), entry].concat();
+    let new_tip = [&sequence.to_be_bytes()[..], &link].concat();
+    Ok([(key(sequence), stored_entry), (TIP.into(), new_tip)])
 }
 
 /// An entry as [`append`] stored it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: StoredEntry
 pub struct Appended<'a> {
     pub position: Position,
+    /// When the store appended the entry.
     pub at: Timestamp,
     pub entry: &'a [u8],
 }
 
 impl<'a> Appended<'a> {
+    /// Reads a key and its value. `None` if the key is not an entry's, or the value is too short.
     pub fn decode(key: &str, value: &'a [u8]) -> Option<Self> {
         let sequence = u64::from_str_radix(key.strip_prefix(ENTRIES)?, 16).ok()?;
         let (link, rest) = value.split_first_chunk()?;
@@ -89,9 +104,9 @@ impl FromStr for Position {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse =
-            |(sequence, link): (&str, &str)| Some(Self { sequence: sequence.parse().ok()?, link: link.parse().ok()? });
-        text.split_once(':').and_then(parse).ok_or("expected <sequence>:<link>, both as `melra audit head` gave them")
+        const EXPECTED: &str = "expected <sequence>:<link>, both as `melra audit head` gave them";
+        let (sequence, link) = text.split_once(':').ok_or(EXPECTED)?;
+        Ok(Self { sequence: sequence.parse().map_err(|_| EXPECTED)?, link: link.parse().map_err(|_| EXPECTED)? })
     }
 }
 

@@ -1,175 +1,251 @@
-//! Checks a history one line at a time, from an export or from a home alike.
+//! Checks that a history is complete and unchanged, one line at a time, from an export or from a store alike.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{
-    Pruning,
     chain::{Hash, Position},
     entry::{Kind, Line},
     head::{Head, PublicKey},
+    pruning::Pruning,
 };
 use crate::{names::named, to_json};
 
-named!(Reason {
-    Changed = "record_changed",
-    Missing = "record_missing",
-    Reordered = "record_reordered",
-    Unreadable = "record_unreadable",
-    Deleted = "record_deleted",
-    Unchained = "record_unchained",
-    CutOff = "cut_off",
-    SignatureInvalid = "signature_invalid",
-    HeadMismatch = "head_mismatch",
-    KeyMismatch = "key_mismatch",
-});
+/// The bytes that an editor may put at the start of a file.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// The first place at which a history is not what it should be.
+named!(
+    /// What is wrong with a history.
+    // RENAME: BreakReason
+    Reason {
+        // A record does not match its digest, or an entry does not match its link.
+        Changed = "record_changed",
+        // A sequence number is skipped.
+        Missing = "record_missing",
+        // An entry comes too early, too late or twice.
+        Reordered = "record_reordered",
+        // A line or a record cannot be parsed.
+        Unreadable = "record_unreadable",
+        // An entry's record is gone, and no prune accounts for that.
+        Deleted = "record_deleted",
+        // There is a record that the chain does not cover, such as a line after the head.
+        Unchained = "record_unchained",
+        // The history ends before its signed head, or before the trusted head.
+        CutOff = "cut_off",
+        // The head's signature is wrong, or is for another position.
+        SignatureInvalid = "signature_invalid",
+        // The history does not pass through the trusted head.
+        HeadMismatch = "head_mismatch",
+        // The history is not signed with the trusted key.
+        KeyMismatch = "key_mismatch",
+    }
+);
+
+/// The first point at which a history is not what it should be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+// RENAME: ChainBreak
 pub struct Break {
     pub reason: Reason,
     pub sequence: u64,
 }
 
-/// What was kept out of reach of whoever could change the history.
+/// Values that the operator noted earlier, and kept out of reach of whoever could change the history.
+///
+/// Without them, a history that was rewritten and signed afresh would pass.
 #[derive(Debug, Clone, Copy, Default)]
+// RENAME: TrustAnchors
 pub struct Kept {
+    /// A position that the history must pass through.
     pub head: Option<Position>,
+    /// The key that the history must be signed with.
     pub public_key: Option<PublicKey>,
 }
 
-/// The signed head, or else the last place that was found sound.
+/// How far a history was found to be sound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
+// RENAME: VerifiedEnd
 pub enum Reached {
+    /// The history is linked all the way to this valid head.
     Signed(Head),
+    /// No valid head was reached, and this is the last sound position.
     Unsigned(Position),
 }
 
+/// The result of checking a history.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verification {
     pub ok: bool,
     pub head: Reached,
+    /// The first break, unless the history is sound.
     #[serde(rename = "break", skip_serializing_if = "Option::is_none")]
     pub broken: Option<Break>,
     /// How many of the entries that were read have no record any more.
     pub pruned: u64,
+    /// Sentences for the operator on what the check could not prove, for lack of a trusted head or key.
     pub not_proven: Vec<String>,
 }
 
 impl Verification {
-    /// For a fault that only the home's other records show.
+    /// Fails the history for a fault that only the store's other records show. An earlier break takes precedence.
+    // RENAME: break_after_end
     pub fn refuse_unless_broken(&mut self, reason: Reason) {
-        let (Reached::Signed(Head { sequence, .. }) | Reached::Unsigned(Position { sequence, .. })) = self.head;
+        let end = match self.head {
+            Reached::Signed(head) => head.sequence,
+            Reached::Unsigned(position) => position.sequence,
+        };
         self.ok = false;
-        self.broken.get_or_insert(Break { reason, sequence: sequence.saturating_add(1) });
+        self.broken.get_or_insert(Break { reason, sequence: end.saturating_add(1) });
     }
 }
 
+/// Checks a history as it is fed its lines in order, and then its head. It remembers only the first break.
+// RENAME: HistoryVerifier
 pub struct Verifier {
-    kept: Kept,
-    reached: Position,
-    /// The tasks and runs that lack a record and that no prune has named so far, each with the first that it lacks.
+    trusted: Kept,
+    /// The position after the last sound entry.
+    position: Position,
+    /// The tasks and runs that lack a record and that no prune has named so far. Each maps to the sequence number of the
+    /// first record that it lacks.
     unaccounted: HashMap<Uuid, u64>,
-    absent: u64,
+    /// How many entries have had no record.
+    absent_records: u64,
+    /// The signed head, once a valid one has been seen.
     head: Option<Head>,
-    broken: Option<Break>,
+    first_break: Option<Break>,
 }
 
 impl Verifier {
-    pub fn new(kept: Kept) -> Self {
-        let mut verifier =
-            Self { kept, reached: Position::START, unaccounted: HashMap::new(), absent: 0, head: None, broken: None };
-        verifier.reach(Position::START);
+    pub fn new(trusted: Kept) -> Self {
+        let mut verifier = Self {
+            trusted,
+            position: Position::START,
+            unaccounted: HashMap::new(),
+            absent_records: 0,
+            head: None,
+            first_break: None,
+        };
+        // The trusted head may be that of the empty chain, and must be compared too.
+        verifier.advance_to(Position::START);
         verifier
     }
 
-    /// Whether more lines could change the result. A record that seems missing may yet turn up out of order.
+    /// Whether more lines could change the result. An entry that seems to be missing may yet turn up out of order.
     pub fn wants_more(&self) -> bool {
-        self.broken.is_none_or(|broken| broken.reason == Reason::Missing)
+        self.first_break.is_none_or(|first_break| first_break.reason == Reason::Missing)
     }
 
-    /// Takes a line of an export, with or without its line end. A blank one is passed over.
+    /// Checks one line of an export, with or without its line end. A blank line is skipped.
+    // RENAME: check_text
     pub fn text(&mut self, text: &[u8]) {
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
-        match serde_json::from_slice::<Line>(text) {
-            _ if text.is_empty() => {}
-            // So that a line can carry nothing that the chain does not cover.
-            Ok(line) if to_json(&line) != text => self.refuse_next(Reason::Changed),
-            Ok(line) => self.line(&line),
-            Err(_) => match serde_json::from_slice(text) {
-                Ok(head) => self.head(head),
-                Err(_) => self.refuse_next(Reason::Unreadable),
-            },
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii();
+        if text.is_empty() {
+            return;
         }
-    }
 
-    pub fn line(&mut self, line: &Line) {
-        let next = self.reached.next(line.at, &line.entry().encode());
-        let record = line.record.as_ref().map(|record| record.get());
-        match &mut self.broken {
-            Some(broken) if (broken.reason, broken.sequence) == (Reason::Missing, line.sequence) => {
-                broken.reason = Reason::Reordered;
-            }
-            Some(_) => {}
-            None if self.head.is_some() => self.refuse_next(Reason::Unchained),
-            None if line.sequence > next.sequence => self.refuse_next(Reason::Missing),
-            None if line.sequence < next.sequence => self.refuse_next(Reason::Reordered),
-            None if line.link != next.link || record.is_some_and(|it| Hash::of(it.as_bytes()) != line.digest) => {
+        if let Ok(line) = serde_json::from_slice::<Line>(text) {
+            // Only the exact spelling is accepted, so that a line can carry nothing that the chain does not cover.
+            if to_json(&line) == text {
+                self.line(&line);
+            } else {
                 self.refuse_next(Reason::Changed);
             }
-            None => {
-                self.account_for(line, record);
-                self.reach(next);
+        } else if let Ok(head) = serde_json::from_slice(text) {
+            self.head(head);
+        } else {
+            self.refuse_next(Reason::Unreadable);
+        }
+    }
+
+    /// Checks the next entry, and its record if it has one.
+    // RENAME: check_line
+    pub fn line(&mut self, line: &Line) {
+        if let Some(first_break) = &mut self.first_break {
+            let was_taken_for_missing = first_break.reason == Reason::Missing && first_break.sequence == line.sequence;
+            if was_taken_for_missing {
+                first_break.reason = Reason::Reordered;
             }
+            return;
+        }
+
+        let expected = self.position.next(line.at, &line.entry().encode());
+        let record = line.record.as_deref().map(RawValue::get);
+        if self.head.is_some() {
+            self.refuse_next(Reason::Unchained);
+        } else if line.sequence > expected.sequence {
+            self.refuse_next(Reason::Missing);
+        } else if line.sequence < expected.sequence {
+            self.refuse_next(Reason::Reordered);
+        } else if line.link != expected.link || record.is_some_and(|record| Hash::of(record.as_bytes()) != line.digest)
+        {
+            self.refuse_next(Reason::Changed);
+        } else {
+            self.track_absent_records(line, record);
+            self.advance_to(expected);
         }
     }
 
-    fn account_for(&mut self, line: &Line, record: Option<&str>) {
-        match record {
-            None => {
-                self.absent += 1;
-                self.unaccounted.entry(line.subject).or_insert(line.sequence);
-            }
-            Some(record) if line.kind == Kind::Prune => match serde_json::from_str::<Pruning>(record) {
-                Ok(pruning) => pruning.subjects().for_each(|subject| _ = self.unaccounted.remove(&subject)),
-                Err(_) => self.refuse(Reason::Unreadable, line.sequence),
-            },
-            Some(_) => {}
+    /// Notes an entry that has no record, or excuses the absent records of everything that a prune names.
+    fn track_absent_records(&mut self, line: &Line, record: Option<&str>) {
+        let Some(record) = record else {
+            self.absent_records += 1;
+            self.unaccounted.entry(line.subject).or_insert(line.sequence);
+            return;
+        };
+        if line.kind != Kind::Prune {
+            return;
+        }
+        let Ok(pruning) = serde_json::from_str::<Pruning>(record) else {
+            return self.break_at(Reason::Unreadable, line.sequence);
+        };
+        for subject in pruning.subjects() {
+            self.unaccounted.remove(&subject);
         }
     }
 
-    fn reach(&mut self, position: Position) {
-        self.reached = position;
-        if self.kept.head.is_some_and(|kept| kept.sequence == position.sequence && kept != position) {
-            self.refuse(Reason::HeadMismatch, position.sequence);
+    /// Accepts the history up to `position`, and compares it with the trusted head if that has the same number.
+    fn advance_to(&mut self, position: Position) {
+        self.position = position;
+        if self.trusted.head.is_some_and(|trusted| trusted.sequence == position.sequence && trusted != position) {
+            self.break_at(Reason::HeadMismatch, position.sequence);
         }
     }
 
+    /// Checks the signed head, which must follow the last entry.
+    // RENAME: check_head
     pub fn head(&mut self, head: Head) {
-        match self.broken {
-            Some(_) => {}
-            None if self.head.is_some() => self.refuse_next(Reason::Unchained),
-            None if !head.is_signed() => self.refuse(Reason::SignatureInvalid, self.reached.sequence),
-            None if head.sequence > self.reached.sequence => self.refuse_next(Reason::Missing),
-            None if head.position() != self.reached => self.refuse(Reason::SignatureInvalid, self.reached.sequence),
-            None => self.head = Some(head),
+        if self.first_break.is_some() {
+            return;
+        }
+        if self.head.is_some() {
+            self.refuse_next(Reason::Unchained);
+        } else if !head.has_valid_signature() {
+            self.break_at(Reason::SignatureInvalid, self.position.sequence);
+        } else if head.sequence > self.position.sequence {
+            self.refuse_next(Reason::Missing);
+        } else if head.position() != self.position {
+            self.break_at(Reason::SignatureInvalid, self.position.sequence);
+        } else {
+            self.head = Some(head);
         }
     }
 
-    /// Breaks the history just after the last sound record, unless it is broken already.
+    /// Records a break just after the last sound entry, unless there is a break already.
+    // RENAME: break_at_next
     pub fn refuse_next(&mut self, reason: Reason) {
-        self.refuse(reason, self.reached.sequence.saturating_add(1));
+        self.break_at(reason, self.position.sequence.saturating_add(1));
     }
 
-    fn refuse(&mut self, reason: Reason, sequence: u64) {
-        self.broken.get_or_insert(Break { reason, sequence });
+    /// Records a break at `sequence`, unless there is a break already.
+    fn break_at(&mut self, reason: Reason, sequence: u64) {
+        self.first_break.get_or_insert(Break { reason, sequence });
     }
 
-    /// The result for a history, which must have ended with its signed head.
+    /// The result for the history, which must have ended with its signed head.
     pub fn finish(mut self) -> Verification {
         if self.head.is_none() {
             self.refuse_next(Reason::CutOff);
@@ -177,46 +253,56 @@ impl Verifier {
         self.conclude()
     }
 
-    /// The result where there is no home: sound, unless something was kept from one.
-    pub fn of_nothing(kept: Kept) -> Verification {
-        Self::new(kept).conclude()
+    /// The result where there is no home at all. That is sound, unless `trusted` shows that there once was one.
+    // RENAME: verify_missing_home
+    pub fn of_nothing(trusted: Kept) -> Verification {
+        Self::new(trusted).conclude()
     }
 
+    /// Makes the checks that need the whole history.
     fn conclude(mut self) -> Verification {
-        if let Some(first) = self.unaccounted.values().min().copied() {
-            self.refuse(Reason::Deleted, first);
+        if let Some(first_absent) = self.unaccounted.values().min().copied() {
+            self.break_at(Reason::Deleted, first_absent);
         }
-        if self.kept.head.is_some_and(|kept| kept.sequence > self.reached.sequence) {
+        if self.trusted.head.is_some_and(|trusted| trusted.sequence > self.position.sequence) {
             self.refuse_next(Reason::CutOff);
         }
-        if self.kept.public_key.is_some_and(|kept| self.head.is_none_or(|head| head.public_key != kept)) {
-            self.refuse(Reason::KeyMismatch, self.reached.sequence);
+        if let Some(trusted_key) = self.trusted.public_key
+            && self.head.is_none_or(|head| head.public_key != trusted_key)
+        {
+            self.break_at(Reason::KeyMismatch, self.position.sequence);
         }
+
         Verification {
-            ok: self.broken.is_none(),
-            head: self.head.map_or(Reached::Unsigned(self.reached), Reached::Signed),
-            broken: self.broken,
-            pruned: self.absent,
-            not_proven: self.not_proven(),
+            ok: self.first_break.is_none(),
+            head: self.head.map_or(Reached::Unsigned(self.position), Reached::Signed),
+            broken: self.first_break,
+            pruned: self.absent_records,
+            not_proven: self.unproven_claims(),
         }
     }
 
-    fn not_proven(&self) -> Vec<String> {
-        let rewriting = match self.kept.head.map(|kept| kept.sequence) {
-            None => Some(
+    /// The sentences for [`Verification::not_proven`].
+    fn unproven_claims(&self) -> Vec<String> {
+        let mut claims = Vec::new();
+        match self.trusted.head {
+            None => claims.push(
                 "That the history was never rewritten, shortened or swapped for an older copy. \
                  Give --head with a head that you kept elsewhere."
                     .into(),
             ),
-            Some(kept) => (kept < self.reached.sequence).then(|| {
-                format!("That what follows record {kept}, the head that you kept, was never rewritten or shortened.")
-            }),
-        };
-        let signer = self.kept.public_key.is_none().then(|| {
-            "Whose history it is: anyone can sign one with a key of their own. \
-             Give --public-key with the key that you kept elsewhere."
-                .into()
-        });
-        rewriting.into_iter().chain(signer).collect()
+            Some(Position { sequence, .. }) if sequence < self.position.sequence => claims.push(format!(
+                "That what follows record {sequence}, the head that you kept, was never rewritten or shortened."
+            )),
+            Some(_) => {}
+        }
+        if self.trusted.public_key.is_none() {
+            claims.push(
+                "Whose history it is: anyone can sign one with a key of their own. \
+                 Give --public-key with the key that you kept elsewhere."
+                    .into(),
+            );
+        }
+        claims
     }
 }

@@ -1,52 +1,75 @@
-//! The circuit breaker: stop sending to a target that keeps not answering.
+//! The circuit breaker, which stops MELRA sending to a target that keeps not answering.
+//!
+//! After `threshold` failures in a row, a target's circuit is open and its tasks fail at once. Each time the cooldown
+//! has passed, one task is let through as a trial, and any answer closes the circuit again.
 
 use serde::{Deserialize, Serialize};
 
-use super::CircuitBreaker;
+use super::rules::CircuitBreaker;
 use crate::time::Timestamp;
 
-/// The record of one target. A healthy target has none.
+/// The stored record of a target that has been failing. A healthy target has none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Circuit {
+    /// How many tasks in a row got no answer.
     pub failures: u64,
-    /// The last failure or trial, from which the cooldown runs.
+    /// The time of the last failure or trial, from which the cooldown runs.
     pub since: Timestamp,
 }
 
+/// Whether the circuit breaker lets a task through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: CircuitState
 pub enum Gate {
+    /// The task may run.
     Closed,
-    /// One task may try. Storing this restarts the cooldown, which keeps the others out meanwhile.
+    /// The task may run as a trial. Storing this record restarts the cooldown, which keeps other tasks out meanwhile.
     Trial(Circuit),
+    /// The task must fail without being sent.
     Open,
 }
 
-/// What a task's end says about its target.
+/// What the end of a task shows about its target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: TargetHealth
 pub enum Health {
+    /// The target answered, even if it said no.
     Answered,
+    /// The target did not answer, or answered with a server error.
     Silent,
     /// The target was not asked, or was not given the time to answer.
     Untested,
 }
 
 impl CircuitBreaker {
+    /// Whether a task may be sent `now` to the target whose record is `circuit`.
+    // RENAME: state
     pub fn gate(&self, circuit: Option<Circuit>, now: Timestamp) -> Gate {
-        match circuit.filter(|circuit| self.threshold > 0 && circuit.failures >= self.threshold) {
-            None => Gate::Closed,
-            Some(circuit) if now < circuit.since.plus_ms(self.cooldown_ms) => Gate::Open,
-            Some(circuit) => Gate::Trial(Circuit { since: now, ..circuit }),
+        let Some(circuit) = circuit else { return Gate::Closed };
+        if !self.is_enabled() || circuit.failures < self.threshold {
+            Gate::Closed
+        } else if now < circuit.since.plus_ms(self.cooldown_ms) {
+            Gate::Open
+        } else {
+            Gate::Trial(Circuit { since: now, ..circuit })
         }
     }
 
+    /// The record that a target should have after a task found it in this `health`.
+    // RENAME: updated_circuit
     pub fn after(&self, circuit: Option<Circuit>, health: Health, now: Timestamp) -> Option<Circuit> {
         match health {
             Health::Answered => None,
-            Health::Silent if self.threshold > 0 => {
-                Some(Circuit { failures: circuit.map_or(1, |circuit| circuit.failures.saturating_add(1)), since: now })
+            Health::Silent if self.is_enabled() => {
+                let earlier_failures = circuit.map_or(0, |circuit| circuit.failures);
+                Some(Circuit { failures: earlier_failures.saturating_add(1), since: now })
             }
             Health::Silent | Health::Untested => circuit,
         }
+    }
+
+    fn is_enabled(&self) -> bool {
+        self.threshold > 0
     }
 }

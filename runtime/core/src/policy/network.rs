@@ -1,25 +1,38 @@
-//! Where a request may go, and which credentials go with it.
+//! The network rules: where a request may go, and which credentials go with it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
 
-use super::{Credential, Rules};
-use crate::operation::HttpOp;
+use super::{
+    hosts::{host_of, is_in_domain, parse_domain_entry, parse_web_url},
+    rules::{Credential, Rules},
+};
+use crate::{operation::HttpOp, pattern::Pattern};
 
+/// Why the network rules refuse a destination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+// RENAME: ForbiddenDestination
 pub enum Forbidden {
+    /// The URL is not an `http` or `https` URL.
     #[error("destination_protocol_not_allowed")]
     Protocol,
+    /// The URL holds a user name or a password.
     #[error("destination_credentials_not_allowed")]
     Userinfo,
+    /// The address is not public, and is not a loopback address that the policy allows.
     #[error("destination_private_blocked")]
     Private,
+    /// The policy's `allowedDomains` does not cover the host.
     #[error("destination_domain_not_allowed")]
     Domain,
 }
 
-const NOT_PUBLIC_V4: &[(Ipv4Addr, u32)] = &[
+/// A block of addresses, as its first address and the number of leading bits that all of them share.
+type Block<Address> = (Address, u32);
+
+/// The IPv4 blocks that are private, local, multicast or reserved.
+const NOT_PUBLIC_V4: &[Block<Ipv4Addr>] = &[
     (Ipv4Addr::new(0, 0, 0, 0), 8),
     (Ipv4Addr::new(10, 0, 0, 0), 8),
     (Ipv4Addr::new(100, 64, 0, 0), 10),
@@ -33,39 +46,51 @@ const NOT_PUBLIC_V4: &[(Ipv4Addr, u32)] = &[
     (Ipv4Addr::new(240, 0, 0, 0), 4),
 ];
 
-/// Inside `2000::/3`: IETF protocols (Teredo among them), documentation, 6to4, AS112 and more documentation.
-const SPECIAL_V6: &[(Ipv6Addr, u32)] = &[
+/// The blocks inside [`GLOBAL_V6`] that are not public. In order, they are for IETF protocols such as Teredo, for
+/// documentation, for 6to4, for AS112, and again for documentation.
+const SPECIAL_V6: &[Block<Ipv6Addr>] = &[
     (Ipv6Addr::new(0x2001, 0, 0, 0, 0, 0, 0, 0), 23),
     (Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0), 32),
     (Ipv6Addr::new(0x2002, 0, 0, 0, 0, 0, 0, 0), 16),
     (Ipv6Addr::new(0x2620, 0x4f, 0x8000, 0, 0, 0, 0, 0), 48),
     (Ipv6Addr::new(0x3fff, 0, 0, 0, 0, 0, 0, 0), 20),
 ];
-const GLOBAL_V6: (Ipv6Addr, u32) = (Ipv6Addr::new(0x2000, 0, 0, 0, 0, 0, 0, 0), 3);
-const NAT64: (Ipv6Addr, u32) = (Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 0, 0, 0), 96);
+/// The block of global unicast addresses. No IPv6 address outside it is public.
+const GLOBAL_V6: Block<Ipv6Addr> = (Ipv6Addr::new(0x2000, 0, 0, 0, 0, 0, 0, 0), 3);
+/// The block whose addresses end in the IPv4 address that a gateway translates them to.
+const NAT64: Block<Ipv6Addr> = (Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 0, 0, 0), 96);
 
-fn within(address: Ipv6Addr, (block, bits): (Ipv6Addr, u32)) -> bool {
-    (address.to_bits() ^ block.to_bits()).leading_zeros() >= bits
+fn is_in_v4_block(address: Ipv4Addr, (first, prefix_bits): Block<Ipv4Addr>) -> bool {
+    (address.to_bits() ^ first.to_bits()).leading_zeros() >= prefix_bits
 }
 
-/// An IPv4-mapped or NAT64 address is judged by the IPv4 address inside it.
-fn unwrapped(address: IpAddr) -> IpAddr {
+fn is_in_v6_block(address: Ipv6Addr, (first, prefix_bits): Block<Ipv6Addr>) -> bool {
+    (address.to_bits() ^ first.to_bits()).leading_zeros() >= prefix_bits
+}
+
+/// The address that traffic really goes to: the IPv4 address inside an IPv4-mapped or NAT64 one, or else `address`.
+fn effective_address(address: IpAddr) -> IpAddr {
     match address {
-        IpAddr::V6(address) if within(address, NAT64) => Ipv4Addr::from_bits(address.to_bits() as u32).into(),
+        IpAddr::V6(address) if is_in_v6_block(address, NAT64) => Ipv4Addr::from_bits(address.to_bits() as u32).into(),
         address => address.to_canonical(),
     }
 }
 
+/// Whether `address` is on the public internet, rather than on this machine, in a private network or reserved.
 pub fn is_public(address: IpAddr) -> bool {
-    match unwrapped(address) {
-        IpAddr::V4(address) => {
-            !NOT_PUBLIC_V4.iter().any(|(block, bits)| (address.to_bits() ^ block.to_bits()).leading_zeros() >= *bits)
+    match effective_address(address) {
+        IpAddr::V4(address) => !NOT_PUBLIC_V4.iter().any(|block| is_in_v4_block(address, *block)),
+        IpAddr::V6(address) => {
+            is_in_v6_block(address, GLOBAL_V6) && !SPECIAL_V6.iter().any(|block| is_in_v6_block(address, *block))
         }
-        IpAddr::V6(address) => within(address, GLOBAL_V6) && !SPECIAL_V6.iter().any(|block| within(address, *block)),
     }
 }
 
-/// The address in a URL that needs no lookup.
+fn is_loopback(address: IpAddr) -> bool {
+    effective_address(address).is_loopback()
+}
+
+/// The host of `url` if it is an IP address, and so needs no lookup.
 pub fn literal_address(url: &Url) -> Option<IpAddr> {
     match url.host()? {
         Host::Ipv4(address) => Some(address.into()),
@@ -74,34 +99,22 @@ pub fn literal_address(url: &Url) -> Option<IpAddr> {
     }
 }
 
-/// Whether the host is `localhost` or below it, which always means this machine.
+/// Whether the host is `localhost` or a subdomain of it, which always means this machine.
 pub fn is_localhost(url: &Url) -> bool {
-    url.domain().is_some_and(|_| covers("localhost", host_of(url)))
+    url.domain().is_some() && is_in_domain(host_of(url), "localhost")
 }
 
-/// An entry of `allowedDomains`, spelt as a URL would spell it.
-pub(super) fn listed_host(entry: &str) -> Option<String> {
-    let host = entry.parse().map(Host::Ipv6).or_else(|_| Host::parse(entry)).ok()?.to_string();
-    (!host.contains('*') && !host.starts_with('.')).then(|| host.trim_end_matches('.').to_owned())
-}
-
-fn host_of(url: &Url) -> &str {
-    url.host_str().unwrap_or_default().trim_end_matches('.')
-}
-
-fn covers(domain: &str, host: &str) -> bool {
-    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-}
-
-fn web_url(url: &str) -> Option<Url> {
-    Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+/// Whether `entry` of `allowedDomains` names the host of `url` or a domain above it. The entry `*` names no host.
+fn entry_names_host(entry: &str, url: &Url) -> bool {
+    parse_domain_entry(entry).is_some_and(|domain| is_in_domain(host_of(url), &domain))
 }
 
 impl Rules {
-    /// All that can be checked without a lookup. Each address that the host resolves to must then pass
-    /// [`Self::check_address`].
+    /// Makes every check of a destination that needs no DNS lookup, and returns the parsed URL.
+    ///
+    /// Each address that the host resolves to must then pass [`Self::check_address`].
     pub fn check_url(&self, url: &str) -> Result<Url, Forbidden> {
-        let url = web_url(url).ok_or(Forbidden::Protocol)?;
+        let url = parse_web_url(url).ok_or(Forbidden::Protocol)?;
         if self.unhinged {
             return Ok(url);
         }
@@ -111,56 +124,75 @@ impl Rules {
         if is_localhost(&url) && !self.allows_localhost() {
             return Err(Forbidden::Private);
         }
-        if !self.lists_domain(&url) {
+        if !self.allows_domain(&url) {
             return Err(Forbidden::Domain);
         }
-        literal_address(&url).map_or(Ok(()), |address| self.check_address(address))?;
+        if let Some(address) = literal_address(&url) {
+            self.check_address(address)?;
+        }
         Ok(url)
     }
 
+    /// Refuses an address that is not public, unless it is a loopback address and the policy allows those.
     pub fn check_address(&self, address: IpAddr) -> Result<(), Forbidden> {
-        let open = self.unhinged || is_public(address) || self.allows_localhost() && unwrapped(address).is_loopback();
-        open.then_some(()).ok_or(Forbidden::Private)
+        let is_allowed = self.unhinged || is_public(address) || (self.allows_localhost() && is_loopback(address));
+        if is_allowed { Ok(()) } else { Err(Forbidden::Private) }
     }
 
-    /// The part of the network rules that denies a plan.
+    /// Whether `allowedDomains` and `allowLocalhost` admit `url`. Of the network rules, only these deny a plan.
     pub(super) fn admits_url(&self, url: &str) -> bool {
-        web_url(url).is_some_and(|url| {
-            let loopback = is_localhost(&url) || literal_address(&url).is_some_and(|it| unwrapped(it).is_loopback());
-            (self.allows_localhost() || !loopback) && self.lists_domain(&url)
-        })
+        let Some(url) = parse_web_url(url) else { return false };
+        let is_this_machine = is_localhost(&url) || literal_address(&url).is_some_and(is_loopback);
+        (self.allows_localhost() || !is_this_machine) && self.allows_domain(&url)
     }
 
-    /// Whether `url`, which may hold `{{tokens}}`, can lead to a public host that no entry names.
-    pub(super) fn is_unlisted(&self, url: &str) -> bool {
+    /// Whether `url` can lead to a public host that no entry of `allowedDomains` names. The entry `*` does not count.
+    ///
+    /// `url` may hold `{{tokens}}`, which are replaced later by values that nobody knows yet.
+    pub(super) fn may_reach_unlisted_host(&self, url: &str) -> bool {
         let before_tokens = url.split("{{").next().unwrap_or_default();
-        let Some(known) = web_url(before_tokens) else { return before_tokens != url };
-        let authority_ends = before_tokens
+        let has_tokens = before_tokens != url;
+        let Some(known) = parse_web_url(before_tokens) else { return has_tokens };
+
+        let is_host_complete = before_tokens
             .split_once("://")
             .is_some_and(|(_, rest)| rest.trim_start_matches(['/', '\\']).contains(['/', '?', '#']));
-        let private = is_localhost(&known) || literal_address(&known).is_some_and(|address| !is_public(address));
-        let names = |entry: &String| listed_host(entry).is_some_and(|it| covers(&it, host_of(&known)));
-        before_tokens != url && !authority_ends || !private && !self.allowed_domains.iter().any(names)
+        if has_tokens && !is_host_complete {
+            return true;
+        }
+
+        let is_private = is_localhost(&known) || literal_address(&known).is_some_and(|address| !is_public(address));
+        !is_private && !self.allowed_domains.iter().any(|entry| entry_names_host(entry, &known))
     }
 
-    fn lists_domain(&self, url: &Url) -> bool {
-        let lists = |entry: &String| entry == "*" || listed_host(entry).is_some_and(|it| covers(&it, host_of(url)));
-        self.allowed_domains.iter().any(lists)
+    fn allows_domain(&self, url: &Url) -> bool {
+        self.allowed_domains.iter().any(|entry| entry == "*" || entry_names_host(entry, url))
     }
 
-    /// The credentials to send with a request, or the name of one that lists its host and does not cover it.
+    /// The credentials to send with `request` to `url`, each with its name.
     ///
-    /// Several may list one host, each for its own part of it; a request is refused only if none covers it.
+    /// Several credentials may list one host, each for its own part of that host. If some list the host and none of them
+    /// covers the request, the request must be refused, and the error is the name of the first.
     pub fn credentials_for(&self, request: &HttpOp, url: &Url) -> Result<Vec<(&str, &Credential)>, &str> {
-        let classified = request.classify();
-        let asked = format!("{}:{}", classified.capability, classified.target);
-        let lists_host = |credential: &Credential| {
-            credential.hosts.iter().any(|host| crate::pattern::Pattern(host.0.to_lowercase()).matches(host_of(url)))
-        };
-        let listed = self.credentials.iter().filter(|(_, it)| lists_host(it)).map(|(name, it)| (name.as_str(), it));
-        let (covering, missing): (Vec<_>, Vec<_>) = listed.partition(|(_, it)| it.capability.matches(&asked));
-        match missing.first() {
-            Some((name, _)) if covering.is_empty() => Err(name),
+        let classification = request.classify();
+        let capability_and_target = format!("{}:{}", classification.capability, classification.target);
+
+        let mut covering = Vec::new();
+        let mut first_not_covering = None;
+        for (name, credential) in &self.credentials {
+            let lists_host = credential.hosts.iter().any(|host| Pattern(host.0.to_lowercase()).matches(host_of(url)));
+            if !lists_host {
+                continue;
+            }
+            if credential.capability.matches(&capability_and_target) {
+                covering.push((name.as_str(), credential));
+            } else if first_not_covering.is_none() {
+                first_not_covering = Some(name.as_str());
+            }
+        }
+
+        match first_not_covering {
+            Some(name) if covering.is_empty() => Err(name),
             _ => Ok(covering),
         }
     }

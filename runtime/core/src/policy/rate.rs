@@ -1,4 +1,4 @@
-//! The token bucket behind `maxCallsPerMinute`.
+//! The rate limit behind the policy's `maxCallsPerMinute`.
 
 use std::time::Duration;
 
@@ -6,23 +6,26 @@ use crate::refusal::Refusal;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// One caller's allowance, kept as the moment at which the bucket will be full again.
+/// One caller's token bucket. It holds a minute's worth of calls, and refills at a steady rate.
 #[derive(Debug, Default)]
+// RENAME: TokenBucket
 pub struct Bucket {
+    /// The moment at which the bucket will be full again. Each call moves it later, so no count is needed.
     full_at: Duration,
 }
 
 impl Bucket {
-    /// Takes a token. `now` is any steady clock.
+    /// Takes a token for one call, or says how long to wait for one. `now` is a reading of any steady clock.
     pub fn take(&mut self, per_minute: u64, now: Duration) -> Result<(), Refusal> {
-        let refill = MINUTE / u32::try_from(per_minute.max(1)).unwrap_or(u32::MAX);
-        let full_at = self.full_at.max(now) + refill;
-        match full_at.checked_sub(now + MINUTE).filter(|wait| !wait.is_zero()) {
-            Some(wait) => Err(Refusal::RateLimited { per_minute, retry_ms: wait.as_micros().div_ceil(1000) as u64 }),
-            None => {
-                self.full_at = full_at;
-                Ok(())
-            }
+        let time_per_token = MINUTE / u32::try_from(per_minute.max(1)).unwrap_or(u32::MAX);
+        let full_at = self.full_at.max(now) + time_per_token;
+
+        // An empty bucket fills in a minute, so any time beyond that stands for a token that is not there yet.
+        let wait = full_at.saturating_sub(now + MINUTE);
+        if !wait.is_zero() {
+            return Err(Refusal::RateLimited { per_minute, retry_ms: wait.as_micros().div_ceil(1000) as u64 });
         }
+        self.full_at = full_at;
+        Ok(())
     }
 }

@@ -1,11 +1,17 @@
-//! The policy file: its keys, their defaults, and what makes one invalid.
+//! The policy file: its keys, their defaults, and what makes a file invalid.
+//!
+//! Doc comments on the types that derive `JsonSchema` become part of the published schema, so those types are explained
+//! in plain comments.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{grants::Grant, standing::AutoApproval, upstream::Upstream};
+use super::{grants::Grant, hosts::parse_domain_entry, mode::Mode, standing::AutoApproval, upstream::Upstream};
 use crate::{
     input::{Author, Form, Problem, Problems, parse_document},
     names::named,
@@ -14,31 +20,38 @@ use crate::{
 };
 
 named!(
-    /// The stricter is the greater.
-    #[derive(Default)]
-    Mode {
-        #[default]
-        Developer = "developer",
-        Enforced = "enforced",
-    }
+    /// Whether changes can run once they are approved, or are all denied.
+    Mutations { Confirm = "confirm", Deny = "deny" }
 );
-named!(Mutations { Confirm = "confirm", Deny = "deny" });
-named!(Popups { Block = "block", Allow = "allow" });
-named!(SandboxUse { Auto = "auto", Required = "required", Off = "off" });
-named!(SandboxNetwork { Open = "open", Declared = "declared" });
+named!(
+    /// Whether a page in the browser may open other windows.
+    Popups { Block = "block", Allow = "allow" }
+);
+named!(
+    /// Whether commands are sandboxed where the system supports it, are refused where it does not, or are not sandboxed.
+    SandboxUse { Auto = "auto", Required = "required", Off = "off" }
+);
+named!(
+    /// Whether every sandboxed command may use the network, or only one that is classified as using it.
+    SandboxNetwork { Open = "open", Declared = "declared" }
+);
 
+/// The default of `allowedCommands`, separated by spaces.
 const DEFAULT_COMMANDS: &str = "cat echo findstr git head ls node npm npx pnpm pwd rg tail tasklist wc where";
-const LONGEST_APPROVAL_MS: i64 = 86_400_000;
+const MAX_APPROVAL_TTL_MS: i64 = 86_400_000;
 
+// The content of a policy file. A private field depends on the mode, and is read through a method.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rules {
+    // The operator's own name for this revision of the policy. Decisions record it, and a grant can be tied to it.
     #[schemars(length(min = 1, max = 64))]
     pub version: String,
     #[schemars(length(min = 1))]
     pub workspace_root: Option<PathBuf>,
     #[schemars(inner(length(min = 1)))]
     pub allowed_commands: Vec<String>,
+    // The environment variables that commands inherit, beyond the usual ones.
     #[schemars(inner(length(min = 1)))]
     pub command_env: Vec<String>,
     #[schemars(inner(length(min = 1)))]
@@ -51,10 +64,12 @@ pub struct Rules {
     pub max_file_bytes: u64,
     pub memory_retention: MemoryRetention,
     pub denied_traits: Vec<Trait>,
+    // The grants. If there are any, every operation needs one.
     pub capabilities: Vec<Grant>,
     pub auto_approve: Vec<AutoApproval>,
     #[schemars(extend("maxProperties" = 64, "propertyNames" = {"minLength": 1, "maxLength": 128}))]
     pub credentials: BTreeMap<String, Credential>,
+    // The upstream servers, by name.
     #[schemars(extend("maxProperties" = 64, "propertyNames" = {"minLength": 1, "maxLength": 64}))]
     pub mcp_servers: BTreeMap<String, Upstream>,
     circuit_breaker: CircuitBreaker,
@@ -67,6 +82,7 @@ pub struct Rules {
     sandbox: SandboxFields,
     pub undo: UndoRetention,
     pub mode: Mode,
+    // Turns on unsafe-local mode, in which nothing is asked and nothing is confined.
     pub unhinged: bool,
 }
 
@@ -101,6 +117,7 @@ impl Default for Rules {
     }
 }
 
+// The limits by which stored memory records are trimmed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MemoryRetention {
@@ -114,6 +131,7 @@ impl Default for MemoryRetention {
     }
 }
 
+// After how many failures in a row a target's circuit opens, and for how long.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CircuitBreaker {
@@ -128,6 +146,7 @@ impl Default for CircuitBreaker {
     }
 }
 
+// How much space undo snapshots may take, and how long they are kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UndoRetention {
@@ -141,6 +160,7 @@ impl Default for UndoRetention {
     }
 }
 
+// The policy's `sandbox` as it is written, before defaults are filled in.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default)]
 struct SandboxFields {
@@ -150,11 +170,11 @@ struct SandboxFields {
     network: Option<SandboxNetwork>,
 }
 
-/// The policy's `sandbox`, with the defaults of its mode.
+/// The policy's `sandbox`, with the defaults of its mode filled in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Sandbox<'a> {
     pub r#use: SandboxUse,
-    /// Each is absolute, or starts with `~`.
+    /// Further paths that commands may write to. Each is absolute, or starts with `~`.
     pub writable: &'a [PathBuf],
     pub network: SandboxNetwork,
 }
@@ -164,6 +184,7 @@ pub struct Sandbox<'a> {
 pub struct Credential {
     pub source: Source,
     pub inject: Inject,
+    // The hosts that the secret may be sent to.
     #[schemars(length(min = 1, max = 64), inner(length(min = 1)))]
     pub hosts: Vec<Pattern>,
     /// Matched against `<capability>:<target>`.
@@ -171,6 +192,7 @@ pub struct Credential {
     pub capability: Pattern,
 }
 
+// Where a credential's secret is read from: an environment variable, or a file.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
@@ -178,85 +200,110 @@ pub enum Source {
     File(#[schemars(length(min = 1, max = 4096))] PathBuf),
 }
 
+// The header that carries a credential's secret.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 pub struct Inject {
     #[schemars(length(min = 1, max = 256), regex(pattern = "^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"))]
     pub header: String,
+    // A word to put before the secret, like `Bearer`.
     #[schemars(length(max = 64), regex(pattern = "^[ -~]*$"))]
     pub scheme: Option<String>,
 }
 
 impl Rules {
     /// Reads a policy file that lies in `folder`, against which its relative paths are resolved.
-    pub fn parse(bytes: &[u8], folder: &std::path::Path) -> Result<Self, Problems> {
+    pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, Problems> {
         static FORM: Form<Rules> = Form::new(Author::Operator);
         let mut rules = FORM.read(parse_document(bytes)?)?;
-        let files = rules.credentials.values_mut().filter_map(|credential| match &mut credential.source {
-            Source::File(path) => Some(path),
-            Source::Env(_) => None,
-        });
-        for path in files.chain(&mut rules.workspace_root) {
-            *path = folder.join(&path);
-        }
-        for path in rules.sandbox.writable.iter_mut().filter(|path| !path.starts_with("~")) {
-            *path = folder.join(&path);
-        }
-        rules.mcp_servers.values_mut().for_each(|upstream| upstream.resolve_against(folder));
+        rules.resolve_paths(folder);
+
         let problems = rules.problems();
         if problems.is_empty() { Ok(rules) } else { Err(Problems(problems)) }
     }
 
-    pub fn approval_ttl_ms(&self) -> u64 {
-        self.approval_ttl_ms.map_or(self.by_mode(300_000, 1_800_000), i64::unsigned_abs)
-    }
-
-    pub fn allows_localhost(&self) -> bool {
-        self.allow_localhost.unwrap_or(self.by_mode(true, false))
-    }
-
-    pub fn sandbox(&self) -> Sandbox<'_> {
-        let SandboxFields { r#use, writable, network } = &self.sandbox;
-        Sandbox {
-            r#use: if self.unhinged {
-                SandboxUse::Off
-            } else {
-                r#use.unwrap_or(self.by_mode(SandboxUse::Auto, SandboxUse::Required))
-            },
-            writable,
-            network: network.unwrap_or(self.by_mode(SandboxNetwork::Open, SandboxNetwork::Declared)),
+    fn resolve_paths(&mut self, folder: &Path) {
+        if let Some(path) = &mut self.workspace_root {
+            *path = folder.join(&path);
+        }
+        for credential in self.credentials.values_mut() {
+            if let Source::File(path) = &mut credential.source {
+                *path = folder.join(&path);
+            }
+        }
+        for path in &mut self.sandbox.writable {
+            if !path.starts_with("~") {
+                *path = folder.join(&path);
+            }
+        }
+        for upstream in self.mcp_servers.values_mut() {
+            upstream.resolve_against(folder);
         }
     }
 
-    pub fn circuit_breaker(&self) -> CircuitBreaker {
-        if self.unhinged { CircuitBreaker { threshold: 0, ..self.circuit_breaker } } else { self.circuit_breaker }
-    }
-
-    fn by_mode<T>(&self, developer: T, enforced: T) -> T {
-        if self.mode == Mode::Enforced { enforced } else { developer }
-    }
-
-    /// What a schema cannot say.
+    /// The mistakes in the rules that a JSON Schema cannot express.
     fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        if self.approval_ttl_ms.is_some_and(|ttl| !(1..=LONGEST_APPROVAL_MS).contains(&ttl)) {
-            let why = format!("policy_approval_ttl_invalid: must be from 1 to {LONGEST_APPROVAL_MS}");
-            problems.push(Problem::new("approvalTtlMs", why));
+        if self.approval_ttl_ms.is_some_and(|ttl| !(1..=MAX_APPROVAL_TTL_MS).contains(&ttl)) {
+            let reason = format!("policy_approval_ttl_invalid: must be from 1 to {MAX_APPROVAL_TTL_MS}");
+            problems.push(Problem::new("approvalTtlMs", reason));
         }
-        for (at, name) in self.command_env.iter().enumerate() {
-            let is_source =
-                |credential: &Credential| matches!(&credential.source, Source::Env(source) if source == name);
-            if name.to_ascii_uppercase().starts_with("MELRA_") || self.credentials.values().any(is_source) {
-                let why = "commands must not inherit a MELRA_* variable or a credential's source";
-                problems.push(Problem::new(format!("commandEnv[{at}]"), why));
+        for (index, name) in self.command_env.iter().enumerate() {
+            if self.is_reserved_variable(name) {
+                let reason = "commands must not inherit a MELRA_* variable or a credential's source";
+                problems.push(Problem::new(format!("commandEnv[{index}]"), reason));
             }
         }
-        for (at, domain) in self.allowed_domains.iter().enumerate() {
-            if domain != "*" && super::network::listed_host(domain).is_none() {
-                let why = "must be * or a host like example.com, which covers its subdomains; no scheme, port or path";
-                problems.push(Problem::new(format!("allowedDomains[{at}]"), why));
+        for (index, domain) in self.allowed_domains.iter().enumerate() {
+            if domain != "*" && parse_domain_entry(domain).is_none() {
+                let reason =
+                    "must be * or a host like example.com, which covers its subdomains; no scheme, port or path";
+                problems.push(Problem::new(format!("allowedDomains[{index}]"), reason));
             }
         }
-        problems.extend(self.mcp_servers.iter().flat_map(|(name, upstream)| upstream.problems(name)));
+        for (name, upstream) in &self.mcp_servers {
+            problems.extend(upstream.problems(name));
+        }
         problems
+    }
+
+    /// Whether an environment variable is MELRA's own or holds a credential, so that no child process may be given it.
+    pub(super) fn is_reserved_variable(&self, name: &str) -> bool {
+        let reads_it = |credential: &Credential| matches!(&credential.source, Source::Env(source) if source == name);
+        name.to_ascii_uppercase().starts_with("MELRA_") || self.credentials.values().any(reads_it)
+    }
+
+    /// The first of `traits` that `deniedTraits` lists.
+    pub(super) fn first_denied_trait(&self, traits: &[Trait]) -> Option<Trait> {
+        traits.iter().copied().find(|candidate| self.denied_traits.contains(candidate))
+    }
+
+    /// How long a challenge, an operator's approval or a question to a judge stays valid.
+    pub fn approval_ttl_ms(&self) -> u64 {
+        let default = match self.mode {
+            Mode::Developer => 300_000,
+            Mode::Enforced => 1_800_000,
+        };
+        self.approval_ttl_ms.map_or(default, i64::unsigned_abs)
+    }
+
+    /// Whether requests may go to this machine's loopback interface. By default only developer mode allows that.
+    pub fn allows_localhost(&self) -> bool {
+        self.allow_localhost.unwrap_or(self.mode == Mode::Developer)
+    }
+
+    /// The sandbox settings in effect. Unsafe-local mode turns the sandbox off.
+    pub fn sandbox(&self) -> Sandbox<'_> {
+        let writable = &self.sandbox.writable;
+        let defaults = match self.mode {
+            Mode::Developer => Sandbox { r#use: SandboxUse::Auto, writable, network: SandboxNetwork::Open },
+            Mode::Enforced => Sandbox { r#use: SandboxUse::Required, writable, network: SandboxNetwork::Declared },
+        };
+        let r#use = if self.unhinged { SandboxUse::Off } else { self.sandbox.r#use.unwrap_or(defaults.r#use) };
+        Sandbox { r#use, writable, network: self.sandbox.network.unwrap_or(defaults.network) }
+    }
+
+    /// The circuit breaker's settings in effect. Unsafe-local mode turns the breaker off.
+    pub fn circuit_breaker(&self) -> CircuitBreaker {
+        if self.unhinged { CircuitBreaker { threshold: 0, ..self.circuit_breaker } } else { self.circuit_breaker }
     }
 }

@@ -1,19 +1,19 @@
-//! Why a standing approval would never spare a question.
+//! Detects a standing approval that could never cover anything, so that the operator can be told of the mistake.
 
 use std::path::Path;
 
 use super::{
-    Mutations, Policy,
     commands::{self, targets},
+    effective::Policy,
+    rules::Mutations,
     standing::AutoApproval,
 };
 use crate::{
-    operation::{ActionFields, Effect, Kind, Trait, http, http::Method, memory::Scope},
+    operation::{ActionFields, Effect, Kind, Trait, http, memory::Scope, terminal::TerminalAction},
     pattern::Pattern,
 };
 
-const DESTRUCTIVE: [&str; 3] = ["file.delete", "memory.delete", "memory.clear"];
-
+/// Why a standing approval could never cover a change. Each text is written for the operator who gave the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unmatchable {
@@ -29,6 +29,7 @@ pub enum Unmatchable {
     NotGranted,
     #[error("the policy's deniedTraits has {0}")]
     TraitDenied(Trait),
+    /// The rule's target cannot match the form that is described here.
     #[error("the target of that operation is {0}")]
     TargetForm(&'static str),
     #[error("the policy's allowedDomains or allowLocalhost denies that host")]
@@ -43,25 +44,54 @@ pub enum Unmatchable {
     ProgramInArguments,
 }
 
-/// The name of every capability.
+/// The name of every capability, such as `file.write`.
+// RENAME: all_capabilities
 pub fn capabilities() -> Vec<String> {
-    let of_kind = |kind: &Kind| match kind {
-        Kind::Http => Method::ALL.iter().map(|method| format!("http.{}", method.name().to_lowercase())).collect(),
-        _ => kind.actions().iter().map(|action| format!("{kind}.{action}")).collect::<Vec<_>>(),
-    };
-    Kind::ALL.iter().flat_map(of_kind).collect()
+    Kind::ALL.iter().flat_map(|kind| kind.capabilities()).collect()
+}
+
+/// A capability that a rule's pattern matches.
+struct Capability {
+    kind: Kind,
+    /// The whole name, such as `file.write`.
+    name: String,
+}
+
+impl Capability {
+    /// The part of the name that follows the kind.
+    fn action(&self) -> &str {
+        self.name.split_once('.').map_or("", |(_, action)| action)
+    }
+
+    /// The strongest effect that an operation with this capability can have.
+    ///
+    /// An HTTP capability names a method rather than an action, and counts as a change, because even an `http.get` is
+    /// one if it has a body.
+    fn effect(&self) -> Effect {
+        ActionFields::of(self.kind, self.action()).map_or(Effect::Mutate, |action| action.effect)
+    }
+
+    fn runs_command(&self) -> bool {
+        self.kind == Kind::Terminal && matches!(self.action().parse(), Ok(TerminalAction::Run | TerminalAction::Start))
+    }
 }
 
 impl Policy {
     /// Checks that `rule` could cover some change that this policy would otherwise ask about.
+    ///
+    /// If the rule matches several capabilities and fails for all of them, the error is that of the first change.
     pub fn check_matchable(&self, rule: &AutoApproval) -> Result<(), Unmatchable> {
-        let mut named = capabilities();
-        named.retain(|capability| rule.capability.matches(capability));
-        if named.is_empty() {
+        let mut matched = Vec::new();
+        for &kind in Kind::ALL {
+            let names = kind.capabilities().into_iter().filter(|name| rule.capability.matches(name));
+            matched.extend(names.map(|name| Capability { kind, name }));
+        }
+        if matched.is_empty() {
             return Err(Unmatchable::UnknownCapability);
         }
+
         let mut first_reason = None;
-        for capability in named.iter().filter(|capability| !is_read(capability)) {
+        for capability in matched.iter().filter(|capability| capability.effect().is_change()) {
             match self.check_capability(rule, capability) {
                 Ok(()) => return Ok(()),
                 Err(reason) => first_reason = first_reason.or(Some(reason)),
@@ -70,8 +100,9 @@ impl Policy {
         Err(first_reason.unwrap_or(Unmatchable::Read))
     }
 
-    fn check_capability(&self, rule: &AutoApproval, capability: &str) -> Result<(), Unmatchable> {
-        let effect = if DESTRUCTIVE.contains(&capability) { Effect::Destructive } else { Effect::Mutate };
+    /// Checks that `rule` could cover some change that has `capability`.
+    fn check_capability(&self, rule: &AutoApproval, capability: &Capability) -> Result<(), Unmatchable> {
+        let effect = capability.effect();
         if !rule.effects.contains(&effect) {
             return Err(Unmatchable::Deletion);
         }
@@ -79,54 +110,70 @@ impl Policy {
             return Err(Unmatchable::MutationsDenied);
         }
         let grants = &self.rules.capabilities;
-        let is_granted = grants.iter().any(|it| it.capability.matches(capability) && it.effects.contains(&effect));
+        let is_granted =
+            grants.iter().any(|grant| grant.capability.matches(&capability.name) && grant.effects.contains(&effect));
         if !grants.is_empty() && !is_granted {
             return Err(Unmatchable::NotGranted);
         }
-        let target = &rule.target;
-        match capability.split_once('.').unwrap_or_default() {
-            ("terminal", "run" | "start") => self.check_command(rule),
-            _ if !rule.args_prefix.is_empty() => Err(Unmatchable::TargetForm("no command, so it has no arguments")),
-            ("terminal", _) => check_form(may_begin(target, &["job:"]), "job:<id>"),
-            ("file", _) => check_form(is_in_workspace(target), "a path inside the workspace"),
-            ("browser", _) if may_begin(target, &["element:", "active-page"]) => self.check_traits(&[Trait::Network]),
-            ("http" | "browser", _) => self.check_url(target),
-            ("computer", _) => {
-                let fits = may_begin(target, &["element:", "normalized:", "pixel:", "active-desktop"]);
-                check_form(fits, "element:<role>:<name>, <normalized or pixel>:<x>,<y> or active-desktop")
+
+        if capability.runs_command() {
+            return self.check_command(rule);
+        }
+        if !rule.args_prefix.is_empty() {
+            return Err(Unmatchable::TargetForm("no command, so it has no arguments"));
+        }
+        self.check_target(&rule.target, capability)
+    }
+
+    /// Checks that `target` could match the target of some operation that has `capability` and runs no command.
+    fn check_target(&self, target: &Pattern, capability: &Capability) -> Result<(), Unmatchable> {
+        match capability.kind {
+            Kind::Terminal => require_form(may_begin_with(target, &["job:"]), "job:<id>"),
+            Kind::File => require_form(may_be_workspace_path(target), "a path inside the workspace"),
+            Kind::Browser if may_begin_with(target, &["element:", "active-page"]) => {
+                self.check_traits(&[Trait::Network])
             }
-            ("memory", action) => {
-                let fits = Scope::ALL.iter().any(|scope| may_begin(target, &[&format!("{scope}:{action}:")]));
-                check_form(fits, "<scope>:<action>:<key or id>")
+            Kind::Http | Kind::Browser => self.check_url_target(target),
+            Kind::Computer => {
+                let fits = may_begin_with(target, &["element:", "normalized:", "pixel:", "active-desktop"]);
+                require_form(fits, "element:<role>:<name>, <normalized or pixel>:<x>,<y> or active-desktop")
             }
-            ("mcp", _) => {
-                let fits = self.rules.mcp_servers.keys().any(|server| may_begin(target, &[&format!("{server}/")]));
-                check_form(fits, "<server>/<tool>, for one of the policy's mcpServers")
+            Kind::Memory => {
+                let action = capability.action();
+                let fits = Scope::ALL.iter().any(|scope| may_begin_with(target, &[&format!("{scope}:{action}:")]));
+                require_form(fits, "<scope>:<action>:<key or id>")
             }
+            Kind::Mcp => {
+                let fits = self.rules.mcp_servers.keys().any(|server| may_begin_with(target, &[&format!("{server}/")]));
+                require_form(fits, "<server>/<tool>, for one of the policy's mcpServers")
+            }
+            // These checks only catch mistakes, so a kind that has none here accepts any target.
             _ => Ok(()),
         }
     }
 
+    /// Checks that `rule` names a command that may run, and that is a change with the rule's arguments.
     fn check_command(&self, rule: &AutoApproval) -> Result<(), Unmatchable> {
         let Some(command) = targets::command_in(&rule.target, &rule.capability) else {
-            return check_form(may_begin(&rule.target, &[targets::PREFIX]), "command:<name or path>");
+            return require_form(may_begin_with(&rule.target, &[targets::PREFIX]), "command:<name or path>");
         };
         if commands::is_never_allowed(command) {
             return Err(Unmatchable::NeverAllowed);
         }
-        if !self.lists_a_command_for(rule, command) {
+        if !self.allows_some_command_of(rule, command) {
             return Err(if command.contains(' ') { Unmatchable::ArgumentsInTarget } else { Unmatchable::NotListed });
         }
+
         let args = &rule.args_prefix;
         if args.first().is_some_and(|first| first == command) {
             return Err(Unmatchable::ProgramInArguments);
         }
-        // What these two do depends on their subcommand.
-        let is_open = args.is_empty() && matches!(commands::name(command).as_str(), "git" | "npm");
-        if command.contains('*') || is_open {
+        // What these two programs do depends on a subcommand, which the rule leaves open.
+        let has_open_subcommand = args.is_empty() && matches!(commands::name(command).as_str(), "git" | "npm");
+        if command.contains('*') || has_open_subcommand {
             return Ok(());
         }
-        // `git branch` is a read, and `git branch topic` is not.
+        // The rule also covers further arguments, which can make a change of a read, as in `git branch topic`.
         let with_operand = [args.as_slice(), &["operand".to_owned()]].concat();
         if commands::only_reads(command, args) && commands::only_reads(command, &with_operand) {
             return Err(Unmatchable::Read);
@@ -134,63 +181,68 @@ impl Policy {
         self.check_traits(&commands::traits(command, args))
     }
 
-    fn lists_a_command_for(&self, rule: &AutoApproval, command: &str) -> bool {
+    /// Whether `allowedCommands` lists a program that `rule` names. `command` is the name or path in the rule's target.
+    fn allows_some_command_of(&self, rule: &AutoApproval, command: &str) -> bool {
         self.rules.allowed_commands.iter().any(|entry| {
-            let mut own = vec![targets::of_name(entry)];
+            let mut entry_targets = vec![targets::of_name(entry)];
             if commands::is_path(entry) {
-                own.extend(targets::of_file(Path::new(entry), &self.workspace));
+                entry_targets.extend(targets::of_file(Path::new(entry), &self.workspace));
             } else if commands::is_path(command) {
                 // A listed name may lead to that file through `PATH`.
                 return Pattern(commands::name(command)).matches(&commands::name(entry));
             }
-            targets::is_named(&rule.target, &rule.capability, &own)
+            targets::is_named(&rule.target, &rule.capability, &entry_targets)
         })
     }
 
-    fn check_url(&self, target: &Pattern) -> Result<(), Unmatchable> {
+    /// Checks that `target` could match a URL as targets spell one, at a host that the policy admits.
+    fn check_url_target(&self, target: &Pattern) -> Result<(), Unmatchable> {
         const FORM: &str = "a URL with a path and no query, like https://example.com/ or https://example.com/*";
         self.check_traits(&[Trait::Network])?;
+
         let url = &target.0;
-        check_form(may_begin(target, &["http://", "https://"]) && !url.contains(['?', '#']), FORM)?;
+        require_form(may_begin_with(target, &["http://", "https://"]) && !url.contains(['?', '#']), FORM)?;
         if !url.contains('*') {
-            check_form(http::target(url) == *url, FORM)?;
+            require_form(http::target(url) == *url, FORM)?;
         }
-        let fixed = fixed_start(target);
-        let host_is_whole = fixed.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
-        if host_is_whole && !self.rules.admits_url(fixed) { Err(Unmatchable::HostDenied) } else { Ok(()) }
+
+        let prefix = literal_prefix(target);
+        let has_whole_host = prefix.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
+        if has_whole_host && !self.rules.admits_url(prefix) {
+            return Err(Unmatchable::HostDenied);
+        }
+        Ok(())
     }
 
     fn check_traits(&self, traits: &[Trait]) -> Result<(), Unmatchable> {
-        match traits.iter().find(|it| self.rules.denied_traits.contains(it)) {
-            Some(denied) => Err(Unmatchable::TraitDenied(*denied)),
+        match self.rules.first_denied_trait(traits) {
+            Some(denied) => Err(Unmatchable::TraitDenied(denied)),
             None => Ok(()),
         }
     }
 }
 
-/// No HTTP method is always a read, because an `http.get` with a body is a change.
-fn is_read(capability: &str) -> bool {
-    let (kind, action) = capability.split_once('.').unwrap_or_default();
-    kind.parse().ok().and_then(|kind| ActionFields::of(kind, action)).is_some_and(|action| action.only_reads)
-}
-
-fn check_form(fits: bool, form: &'static str) -> Result<(), Unmatchable> {
+/// Unless the target `fits`, fails with a description of the `form` that it should have.
+fn require_form(fits: bool, form: &'static str) -> Result<(), Unmatchable> {
     if fits { Ok(()) } else { Err(Unmatchable::TargetForm(form)) }
 }
 
-/// What comes before the first `*`.
-fn fixed_start(pattern: &Pattern) -> &str {
+/// The text of `pattern` up to its first `*`.
+fn literal_prefix(pattern: &Pattern) -> &str {
     pattern.0.split('*').next().unwrap_or_default()
 }
 
-/// Whether the pattern matches some text that begins with one of `starts`.
-fn may_begin(pattern: &Pattern, starts: &[&str]) -> bool {
-    let fixed = fixed_start(pattern);
-    starts.iter().any(|start| fixed.starts_with(start) || pattern.0.contains('*') && start.starts_with(fixed))
+/// Whether `pattern` matches some text that begins with one of `starts`.
+fn may_begin_with(pattern: &Pattern, starts: &[&str]) -> bool {
+    let prefix = literal_prefix(pattern);
+    let has_wildcard = pattern.0.contains('*');
+    starts.iter().any(|start| prefix.starts_with(start) || (has_wildcard && start.starts_with(prefix)))
 }
 
-/// A file's target is its path from the workspace. The targets of other kinds are taken for mistakes.
-fn is_in_workspace(pattern: &Pattern) -> bool {
-    let elsewhere = ["/", "../", "~/", targets::PREFIX, "http:/", "https:/"];
-    !elsewhere.iter().any(|start| pattern.0.starts_with(start))
+/// Whether `pattern` could match a file's target, which is its path from the workspace.
+///
+/// A pattern that looks like the target of a command or a URL is taken for a mistake.
+fn may_be_workspace_path(pattern: &Pattern) -> bool {
+    let other_starts = ["/", "../", "~/", targets::PREFIX, "http:/", "https:/"];
+    !other_starts.iter().any(|start| pattern.0.starts_with(start))
 }

@@ -1,37 +1,58 @@
-//! Asking a person, and what their answer is bound to.
+//! The records of asking a person about a task: the challenge, and the approval or denial that answers it.
+
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::{Phase, Task};
 use crate::{
     id::{ApprovalId, TaskId},
     names::named,
     policy::Mode,
     refusal::Refusal,
-    store::Vault,
     time::Timestamp,
 };
 
 named!(
-    /// The more trusted is the greater.
-    Channel { InBand = "in_band", OutOfBand = "out_of_band" }
+    /// How a person's decision reached MELRA. The more trusted channel compares as the greater.
+    Channel {
+        // By a route that the agent could have used itself, such as echoing a phrase.
+        InBand = "in_band",
+        // From an operator's process in enforced mode, which the agent cannot reach.
+        OutOfBand = "out_of_band",
+    }
 );
-named!(DenialReason { WrongTarget = "wrong_target", TooBroad = "too_broad", NotNow = "not_now", Never = "never", Other = "other" });
 
-/// The channel of what an operator decides in a process of this mode, and the least that counts in it.
+named!(
+    /// Why an operator said no. The agent is told, so that it can plan something better.
+    DenialReason {
+        WrongTarget = "wrong_target",
+        TooBroad = "too_broad",
+        NotNow = "not_now",
+        Never = "never",
+        Other = "other",
+    }
+);
+
+/// Gives the channel of an operator's decisions in a process of this mode. It is also the least trusted channel that
+/// such a process accepts.
 impl From<Mode> for Channel {
     fn from(mode: Mode) -> Self {
-        if mode == Mode::Enforced { Self::OutOfBand } else { Self::InBand }
+        match mode {
+            Mode::Developer => Self::InBand,
+            Mode::Enforced => Self::OutOfBand,
+        }
     }
 }
 
+/// A request that a person approve one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Challenge {
     pub approval_id: ApprovalId,
     pub task_id: TaskId,
+    /// A keyed digest of the task's id and effect, from which the phrase is taken.
     pub action_digest: String,
     pub expires_at: Timestamp,
 }
@@ -41,10 +62,12 @@ pub struct Challenge {
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
     pub approval_id: ApprovalId,
+    // This must equal `Challenge::phrase`.
     #[schemars(length(min = 1, max = 256))]
     pub phrase: String,
 }
 
+/// A person's yes to one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
@@ -58,25 +81,30 @@ pub struct Approval {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Provenance {
+    // A keyed digest of what the approver was shown. See `Challenge::render_digest`.
     pub render_digest: String,
     pub channel: Channel,
+    // An operator's recorded name, like `cli:ana`, or `phrase` if the agent echoed the challenge.
     pub approver: String,
     pub decided_at: Timestamp,
 }
 
+/// A person's no to one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Denial {
     pub reason: DenialReason,
+    /// What the person wrote for the agent, redacted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     pub channel: Channel,
+    /// The recorded name of the operator who was asked, like `cli:ana`.
     pub approver: String,
     pub decided_at: Timestamp,
 }
 
-impl std::fmt::Display for Denial {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Denial {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "the person denied it ({})", self.reason)?;
         match &self.note {
             Some(note) => write!(out, " and wrote: {note}"),
@@ -86,40 +114,20 @@ impl std::fmt::Display for Denial {
 }
 
 impl Challenge {
-    /// The phase of a task that starts to wait for a person.
-    pub(super) fn hold(task: &Task, approval_id: ApprovalId, expires_at: Timestamp, vault: &dyn Vault) -> Phase {
-        let action_digest = vault.digest("action", format!("{}:{}", task.id, task.effect_digest).as_bytes());
-        Phase::Held { challenge: Self { approval_id, task_id: task.id, action_digest, expires_at }, until: expires_at }
-    }
-
+    /// The words that an agent sends back in developer mode to say that the person agreed.
     pub fn phrase(&self) -> String {
         format!("APPROVE {:.12}", self.action_digest)
     }
 
-    pub(super) fn check(&self, answer: &Answer) -> Result<(), Refusal> {
+    /// Refuses an answer that is not to this challenge. The phrase is compared in constant time.
+    pub(super) fn check_answer(&self, answer: &Answer) -> Result<(), Refusal> {
         if answer.approval_id != self.approval_id {
             return Err(Refusal::ApprovalIdMismatch);
         }
-        let matches = bool::from(answer.phrase.as_bytes().ct_eq(self.phrase().as_bytes()));
-        matches.then_some(()).ok_or(Refusal::ApprovalPhraseMismatch)
-    }
-
-    /// Identifies all that an approval screen shows of `task`.
-    pub fn render_digest(&self, task: &Task, vault: &dyn Vault) -> String {
-        let shown = (self, &task.input_digest, task.place().to_string(), &task.decision, &task.notes.warning);
-        vault.digest("render", &crate::to_json(&shown))
-    }
-
-    pub(super) fn approval(
-        &self,
-        task: &Task,
-        approver: String,
-        channel: Channel,
-        now: Timestamp,
-        vault: &dyn Vault,
-    ) -> Approval {
-        let render_digest = self.render_digest(task, vault);
-        let provenance = Provenance { render_digest, channel, approver, decided_at: now };
-        Approval { approval_id: self.approval_id, task_id: task.id, provenance }
+        let is_same_phrase = bool::from(answer.phrase.as_bytes().ct_eq(self.phrase().as_bytes()));
+        if !is_same_phrase {
+            return Err(Refusal::ApprovalPhraseMismatch);
+        }
+        Ok(())
     }
 }

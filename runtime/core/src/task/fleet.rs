@@ -1,82 +1,96 @@
-//! What changes when machines share a store: where a task may run, and how long a silent owner is waited for.
+//! The rules for a fleet, which is several machines that share one store.
+//!
+//! They say where a task may run, and how long to wait for an owner that has gone silent but may still be working.
 
 use std::time::Duration;
 
 use url::{Host, Url};
 
-use super::{Claim, Phase, Task, reconcile::DEFAULT_SETTLE_MS};
-use crate::{evidence::Predicate, id::ProcessId, place::Place, policy::Policy, refusal::Refusal, time::Timestamp};
+use super::{
+    phase::{Claim, Phase},
+    reconcile::settle_ms_of,
+    state::Task,
+};
+use crate::{evidence::Predicate, id::ProcessId, operation::Kind, policy::Policy, refusal::Refusal, time::Timestamp};
 
-/// Stands in for `settleMs` where no predicate has one: time for a command to be killed, and for clocks to differ.
+/// How long an effect may take to land where no predicate has a `settleMs`. It allows for a command to be killed, and
+/// for the machines' clocks to differ.
 const SETTLE_WITHOUT_PROVIDER_MS: u64 = 5_000;
 
 impl Task {
-    pub fn place(&self) -> Place<'_> {
-        Place { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
-    }
-
+    /// Whether the task was planned in the workspace, and on the machine, of the process that has `policy`.
     pub fn belongs_to(&self, policy: &Policy) -> bool {
         self.place().is(&policy.place())
     }
 
+    /// The refusal for a process that may not run the task, which names the task's workspace.
+    // RENAME: workspace_mismatch
     pub fn belongs_elsewhere(&self) -> Refusal {
         Refusal::WorkspaceMismatch(self.place().to_string())
     }
 
+    /// Whether the process that has `policy` may execute the task when a caller asks it to.
     pub fn may_run_under(&self, policy: &Policy) -> bool {
-        self.belongs_to(policy) || self.roams(policy)
+        self.belongs_to(policy) || self.can_run_anywhere_in_fleet(policy)
     }
 
-    pub(super) fn is_http(&self) -> bool {
-        self.capability.starts_with("http.")
+    /// Whether the operation is a request to a remote party, which nothing on this machine can call back once sent.
+    pub(super) fn is_remote_request(&self) -> bool {
+        self.kind() == Some(Kind::Http)
     }
 
-    /// A request means the same on any machine of a fleet, unless its evidence is in the workspace's files.
-    fn roams(&self, policy: &Policy) -> bool {
-        let lists = ["requiredEvidence", "reconciliation"].map(|list| self.request[list].as_array());
-        let mut types = lists.into_iter().flatten().flatten().filter_map(|predicate| predicate["type"].as_str());
-        policy.host.is_some() && self.is_http() && !types.any(|name| name.starts_with("file_"))
+    /// A remote request means the same on any machine of a fleet, unless its evidence is in the workspace's files.
+    fn can_run_anywhere_in_fleet(&self, policy: &Policy) -> bool {
+        let is_in_fleet = policy.host.is_some();
+        is_in_fleet
+            && self.is_remote_request()
+            && self.stored_request().is_some_and(|request| !request.has_file_evidence())
     }
 
-    /// Whether a process may verify or reconcile it unasked. One with other credentials, or another loopback, could
-    /// be told that the effect is not there.
+    /// Whether the process that has `policy` may verify or reconcile the task unasked.
+    ///
+    /// A process with other credentials, or with another loopback interface, could be told that the effect is not there
+    /// when it is.
     pub(super) fn may_be_checked_under(&self, claim: &Claim, policy: &Policy) -> bool {
-        if !self.roams(policy) {
-            return self.belongs_to(policy);
+        let belongs_here = self.belongs_to(policy);
+        if !self.can_run_anywhere_in_fleet(policy) {
+            return belongs_here;
         }
-        let sent_from_here = match &claim.host {
+
+        let has_same_credentials = belongs_here || self.decision.policy_digest == policy.digest;
+        let was_sent_from_here = match &claim.host {
             Some(sender) => policy.host.as_ref().is_some_and(|here| here.name == *sender),
-            None => self.belongs_to(policy),
+            None => belongs_here,
         };
-        (self.belongs_to(policy) || self.decision.policy_digest == policy.digest)
-            && (sent_from_here || !is_loopback(&self.target))
+        has_same_credentials && (was_sent_from_here || !may_be_loopback(&self.target))
     }
 
-    /// Whether another process parked it for dead, so that `process` may still say what happened.
+    /// Whether `process` owned the task when another process took it for dead. If so, it may still report the outcome.
+    // RENAME: accepts_late_result_from
     pub fn awaits_word_from(&self, process: ProcessId) -> bool {
         matches!(&self.phase, Phase::Parked { claim, .. } if claim.owner == process && claim.deadline.is_some())
     }
 
-    /// In a fleet, what is left of a running task's budget. It counts from the claim, however long that took to land.
+    /// What is left of a running task's budget, in a fleet. It counts from the claim, however long that took to commit.
     pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
-        let Phase::Running(Claim { deadline: Some(deadline), .. }) = &self.phase else { return None };
-        Some(Duration::from_millis(deadline.0.saturating_sub(now.0).try_into().unwrap_or(0)))
+        let Phase::Running(claim) = &self.phase else { return None };
+        claim.deadline.map(|deadline| deadline.since(now))
     }
 }
 
 impl Claim {
     /// Whether an owner that only looks dead could still bring the effect about after `time`.
     pub(super) fn may_land_after(&self, time: Timestamp, reconciliation: &[Predicate]) -> bool {
-        let settling = reconciliation.iter().filter_map(|predicate| match predicate {
-            Predicate::HttpResourceMatches { settle_ms, .. } => Some(settle_ms.unwrap_or(DEFAULT_SETTLE_MS)),
-            _ => None,
-        });
-        self.deadline.is_some_and(|end| time < end.plus_ms(settling.max().unwrap_or(SETTLE_WITHOUT_PROVIDER_MS)))
+        let Some(deadline) = self.deadline else { return false };
+        let settle_ms = reconciliation.iter().filter_map(settle_ms_of).max().unwrap_or(SETTLE_WITHOUT_PROVIDER_MS);
+        time < deadline.plus_ms(settle_ms)
     }
 }
 
-fn is_loopback(url: &str) -> bool {
-    match Url::parse(url).as_ref().ok().and_then(Url::host) {
+/// Whether `url` leads to the machine that sends it. A URL that cannot be read might, so it counts.
+fn may_be_loopback(url: &str) -> bool {
+    let Ok(url) = Url::parse(url) else { return true };
+    match url.host() {
         Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),

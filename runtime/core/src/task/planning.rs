@@ -1,19 +1,24 @@
-//! From a request to a new task. Nothing runs.
+//! Turns a request into a new task. Nothing runs.
+//!
+//! Planning has two halves, between which the caller surveys the operation and reads the store. [`prepare`] completes
+//! and checks the request by itself, and [`create`] asks policy and makes the task.
 
 use super::{
-    CANNOT_RUN, Guarantee, Notes, Phase, SAME_EFFECT, Task,
-    machine::{Record, Setting, Step, Turn},
-    receipt::Proof,
+    machine::{Record, Setting, Step, TransitionBuilder, ending_of_obstacle},
+    phase::Phase,
+    proof::Proof,
     reconcile,
-    settle::ending_of_obstacle,
+    state::{Notes, Task},
+    status::Guarantee,
     step::StepOf,
+    warning::Warning,
 };
 use crate::{
-    adapter::{Fault, Survey},
+    adapter::{Fault, Probe, Survey},
     evidence::{KernelCheck, Predicate, Question},
     id::TaskId,
     identity::{Identity, Principal},
-    operation::{Kind, Operation, mcp, shell_paths},
+    operation::{mcp, shell_paths},
     policy::{Circumstances, Decision, Outcome, Policy, Prior},
     redact::{Redactor, scrub},
     refusal::Refusal,
@@ -22,36 +27,44 @@ use crate::{
     to_json,
 };
 
-/// A request with its default evidence filled in, and the digests that identify it.
+/// A request with its identity and default evidence filled in, and the digests that identify it.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME: PreparedRequest
 pub struct Prepared {
     pub request: Request,
     pub digests: Digests,
 }
 
+/// The keyed digests by which a request is recognised when it is sent again.
 #[derive(Debug, Clone, PartialEq, Eq)]
+// RENAME: RequestDigests
 pub struct Digests {
+    /// The value for [`Task::input_digest`].
     pub input_digest: String,
+    /// The value for [`Task::effect_digest`].
     pub effect_digest: String,
+    /// A digest of the request's idempotency key with its workspace and client, if it has a key.
     pub idempotency_key: Option<String>,
 }
 
-/// What the world and the store say about a request.
+/// What the caller of [`create`] has learned about a request from the world and from the store.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME: PlanningFacts
 pub struct Findings {
     pub survey: Result<Survey, Fault>,
-    /// A parked task with the same effect.
+    /// A task that has the same effect and requires recovery, if there is one.
     pub unresolved: Option<TaskId>,
-    /// How many tasks have had its idempotency key before.
+    /// How many earlier tasks have had the request's idempotency key.
     pub earlier_attempts: u32,
-    /// The idempotency keys that it takes, each with the version at which its record was read.
+    /// The idempotency keys that the new task takes, each with the version at which the key's record was read.
     pub keys: Vec<(String, Option<Version>)>,
+    /// The new task's part in a workflow run, if it is a step of one.
     pub step: Option<StepOf>,
     /// The authenticated client that asks.
     pub client: Option<String>,
 }
 
-/// Refuses what could never run, so that nobody is asked to approve it.
+/// Completes a request from `client`, and refuses one that could never run, so that nobody is asked to approve it.
 pub fn prepare(
     mut request: Request,
     client: Option<&Principal>,
@@ -59,141 +72,181 @@ pub fn prepare(
     vault: &dyn Vault,
 ) -> Result<Prepared, Refusal> {
     shell_paths::refuse(&request)?;
-    if let Operation::File(file) = &request.operation {
-        file.check_size(policy.rules.max_file_bytes)?;
-    }
-    if let Operation::Mcp(mcp) = &request.operation {
-        mcp.upstream(&policy.rules)?;
-    }
+    request.operation.as_kind().check_at_planning(&policy.rules)?;
+
     if let Some(client) = client {
         request.identity = Some(Identity::through(request.identity, client)?);
     }
     if request.required_evidence.is_empty() && request.operation.classify(policy).effect.is_change() {
         request.required_evidence = Predicate::defaults_for(&request.operation);
     }
-    let workspace = policy.workspace.to_string_lossy();
-    // The same request is the same effect from any machine, and the same file is not.
-    let scope = if let Operation::Http(_) = request.operation { workspace.to_string() } else { policy.place().name() };
-    let digests = Digests {
-        input_digest: vault.digest("input", &to_json(&request)),
-        effect_digest: vault.digest("effect", &to_json(&(scope, &request.operation))),
-        idempotency_key: request
-            .idempotency_key
-            .as_ref()
-            .map(|key| vault.digest("idempotency", &to_json(&(&workspace, client, key)))),
-    };
+
+    let digests = digest_request(&request, client, policy, vault);
     Ok(Prepared { request, digests })
 }
 
-/// The step that creates a task for `setting.plan`. `verifiers` are the names that `custom` evidence may use.
-pub fn create(
-    digests: Digests,
-    findings: Findings,
-    verifiers: &[String],
-    setting: Setting<'_>,
-) -> Result<Step, Refusal> {
-    let Setting { policy, plan, meters, now, .. } = setting;
-    let id = TaskId((setting.mint)());
-    let request = &plan.request;
-    let classified = request.operation.classify(policy);
-    let (target, caution) =
-        findings.survey.as_ref().map_or((None, None), |it| (it.target.as_ref(), it.caution.as_deref()));
-    let prior =
-        meters.control.prior(findings.step, findings.unresolved.is_some() || caution.is_some(), policy.rules.mode);
-    let decision = decide(id, &findings.survey, prior, verifiers, setting)?;
-    let blocked = decision.outcome == Outcome::Deny;
-    let guarantee = match (decision.effect.is_change(), request.reconciliation.is_empty()) {
-        (false, _) => Guarantee::ReadOnly,
-        (true, true) => Guarantee::AtMostOnce,
-        (true, false) => Guarantee::ReconciliationRequired,
+fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy, vault: &dyn Vault) -> Digests {
+    let workspace = policy.workspace.to_string_lossy();
+    // A remote request has the same effect from any machine of a fleet, whereas the same path is another file on each.
+    let is_same_everywhere = request.operation.as_kind().is_same_on_every_machine();
+    let effect_scope = if is_same_everywhere { workspace.to_string() } else { policy.place().name() };
+    let digest_key = |key| vault.digest("idempotency", &to_json(&(&workspace, client, key)));
+    Digests {
+        input_digest: vault.digest("input", &to_json(request)),
+        effect_digest: vault.digest("effect", &to_json(&(effect_scope, &request.operation))),
+        idempotency_key: request.idempotency_key.as_ref().map(digest_key),
+    }
+}
+
+/// The transition that creates a task for the context's plan. `verifiers` are the names that `custom` evidence may use.
+pub fn create(digests: Digests, facts: Findings, verifiers: &[String], context: Setting<'_>) -> Result<Step, Refusal> {
+    let id = TaskId((context.mint)());
+    let has_caution = facts.survey.as_ref().is_ok_and(|survey| survey.caution.is_some());
+    let has_warning = facts.unresolved.is_some() || has_caution;
+    let advance_approval = context.meters.control.advance_approval(facts.step, has_warning, context.policy.rules.mode);
+    let decision = decide(id, &facts.survey, advance_approval, verifiers, context)?;
+
+    let mut builder = TransitionBuilder::new(new_task(id, decision, digests, &facts, context), context);
+    builder.task.notes.client = facts.client;
+    builder.records.push(Record::Plan(context.plan.clone()));
+    for (key, seen) in facts.keys {
+        builder.records.push(Record::Key { key, seen });
+    }
+    // Without this condition, a step that is planned just after its run was cancelled would be left waiting.
+    if let Some(step) = facts.step {
+        builder.records.push(Record::UnderControl(step.run));
+    }
+
+    builder.enter_decided_phase();
+    if builder.task.decision.outcome == Outcome::Deny {
+        builder.issue_certificate(Proof::default());
+    }
+    Ok(builder.finish())
+}
+
+/// The first record of a task, before it enters the phase that `decision` calls for.
+fn new_task(id: TaskId, decision: Decision, digests: Digests, facts: &Findings, context: Setting<'_>) -> Task {
+    let policy = context.policy;
+    let request = &context.plan.request;
+    let classification = request.operation.classify(policy);
+    let surveyed_target = facts.survey.as_ref().ok().and_then(|survey| survey.target.as_ref());
+    let guarantee = if !decision.effect.is_change() {
+        Guarantee::ReadOnly
+    } else if request.reconciliation.is_empty() {
+        Guarantee::AtMostOnce
+    } else {
+        Guarantee::ReconciliationRequired
     };
-    let unresolved = findings.unresolved.map(|parked| format!("{SAME_EFFECT}{parked}"));
-    let obstacle = match &findings.survey {
-        // It names the server's tools, which a caller who is denied may have no right to list.
-        Err(_) if matches!(request.operation, Operation::Mcp(_)) => None,
-        Err(fault) => Some(fault),
-        // That an edit does not match tells what a file holds, so it is only for someone who may read the file.
-        Ok(survey) if request.operation.kind() == Kind::File && !policy.lets_preview(request, &survey.targets, now) => {
-            None
-        }
-        Ok(survey) => survey.obstacle.as_ref(),
-    };
-    let obstacle = obstacle.map(|fault| scrub(&format!("{CANNOT_RUN}{}", ending_of_obstacle(fault).1)));
     let notes = Notes {
-        warning: unresolved.or(caution.map(scrub)).or(obstacle),
-        client: findings.client,
+        warning: initial_warning(facts, context),
         kernel_checks: KernelCheck::all_for(&request.operation).into_iter().map(KernelCheck::redacted).collect(),
-        attempt: digests.idempotency_key.as_ref().map(|_| findings.earlier_attempts.saturating_add(1)),
+        attempt: if digests.idempotency_key.is_some() { Some(facts.earlier_attempts.saturating_add(1)) } else { None },
         idempotency_key: digests.idempotency_key,
         ..Notes::default()
     };
-    let task = Task {
+
+    Task {
         id,
         phase: Phase::Planned,
         workspace: policy.workspace.to_string_lossy().into(),
         host: policy.host.clone(),
         mode: policy.rules.mode,
-        step: findings.step,
+        step: facts.step,
         request: Redactor::default().document(&serde_json::to_value(request).unwrap_or_default()),
-        capability: classified.capability,
-        target: scrub(target.unwrap_or(&classified.target)),
+        capability: classification.capability,
+        target: scrub(surveyed_target.unwrap_or(&classification.target)),
         principal: scrub(&request.identity().to_string()),
         guarantee,
         input_digest: digests.input_digest,
         effect_digest: digests.effect_digest,
         decision,
-        created_at: now,
-        updated_at: now,
+        created_at: context.now,
+        updated_at: context.now,
         receipt_ids: Vec::new(),
         paid: None,
         notes,
-    };
-    let mut turn = Turn::new(task, setting);
-    turn.step.records.push(Record::Plan(plan.clone()));
-    turn.step.records.extend(findings.keys.into_iter().map(|(key, seen)| Record::Key { key, seen }));
-    // A step that is planned after its run was cancelled would be left waiting.
-    turn.step.records.extend(findings.step.map(|step| Record::UnderControl(step.run)));
-    turn.rest_by_decision();
-    if blocked {
-        turn.certify(Proof::default());
     }
-    Ok(turn.step)
 }
 
-/// What policy says to `setting.plan`. One that it does not deny is refused if its evidence could never be checked.
+/// The text of the most important warning about a new task: a possible repeat, the survey's caution, or an obstacle.
+fn initial_warning(facts: &Findings, context: Setting<'_>) -> Option<String> {
+    if let Some(unresolved) = facts.unresolved {
+        return Some(Warning::SameEffectUnresolved(&unresolved.to_string()).to_string());
+    }
+    if let Ok(Survey { caution: Some(caution), .. }) = &facts.survey {
+        return Some(scrub(caution));
+    }
+    let (_, error) = ending_of_obstacle(disclosable_obstacle(&facts.survey, context)?);
+    Some(scrub(&Warning::CannotRunNow(&error).to_string()))
+}
+
+/// Why the survey found that the operation cannot run now, unless that would tell the caller too much.
+fn disclosable_obstacle<'a>(survey: &'a Result<Survey, Fault>, context: Setting<'_>) -> Option<&'a Fault> {
+    let request = &context.plan.request;
+    let operation = request.operation.as_kind();
+    match survey {
+        // The error may name what a caller who is denied has no right to list, such as an upstream server's tools.
+        Err(_) if operation.requires_survey() => None,
+        Err(fault) => Some(fault),
+        Ok(survey) => {
+            let obstacle = survey.obstacle.as_ref()?;
+            // That an edit does not match tells what a file holds, so only someone who may read the file is told.
+            let is_secret =
+                operation.touches_files() && !context.policy.lets_preview(request, &survey.targets, context.now);
+            if is_secret { None } else { Some(obstacle) }
+        }
+    }
+}
+
+/// What policy says to the context's plan, for the task `id`.
+///
+/// A plan that policy does not deny is still refused if it needs a survey and that failed, or if its evidence could
+/// never be checked.
 pub fn decide(
     id: TaskId,
     survey: &Result<Survey, Fault>,
-    prior: Prior,
+    advance_approval: Prior,
     verifiers: &[String],
-    setting: Setting<'_>,
+    context: Setting<'_>,
 ) -> Result<Decision, Refusal> {
-    let Setting { policy, plan, meters, now, .. } = setting;
-    let targets = survey.as_ref().map_or(&[][..], |survey| &survey.targets);
-    let usages = &meters.usages;
-    let allowances = &meters.allowances;
-    let decision = policy.evaluate(&plan.request, Circumstances { targets, usages, now, prior, allowances }).decision;
-    if decision.outcome != Outcome::Deny {
-        if let (Operation::Mcp(_), Err(fault)) = (&plan.request.operation, survey) {
-            return Err(mcp::Unfit::ToolUnseen(scrub(&fault.to_string())).into());
-        }
-        check_evidence(id, verifiers, setting)?;
+    let request = &context.plan.request;
+    let evaluation_context = Circumstances {
+        targets: survey.as_ref().map_or(&[], |survey| &survey.targets),
+        usages: &context.meters.usages,
+        now: context.now,
+        prior: advance_approval,
+        allowances: &context.meters.allowances,
+    };
+    let decision = context.policy.evaluate(request, evaluation_context).decision;
+    if decision.outcome == Outcome::Deny {
+        return Ok(decision);
     }
+
+    if let Err(fault) = survey
+        && request.operation.as_kind().requires_survey()
+    {
+        return Err(mcp::Unfit::ToolUnseen(scrub(&fault.to_string())).into());
+    }
+    check_evidence(id, verifiers, context)?;
     Ok(decision)
 }
 
-fn check_evidence(id: TaskId, verifiers: &[String], setting: Setting<'_>) -> Result<(), Refusal> {
-    let Setting { policy, now, plan, .. } = setting;
-    let request = &plan.request;
-    request.required_evidence.iter().chain(&request.reconciliation).try_for_each(|it| it.check_verifier(verifiers))?;
-    let facts = reconcile::known_facts(id, &request.operation);
+/// Refuses a plan that needs a verifier which is not there, or whose reconciliation could never be asked.
+fn check_evidence(id: TaskId, verifiers: &[String], context: Setting<'_>) -> Result<(), Refusal> {
+    let policy = context.policy;
+    let request = &context.plan.request;
+    for predicate in request.required_evidence.iter().chain(&request.reconciliation) {
+        predicate.check_verifier(verifiers)?;
+    }
+
+    let known_facts = reconcile::known_facts(id, &request.operation);
     for predicate in &request.reconciliation {
-        reconcile::check_answerable(predicate, &facts)?;
-        if let Question::Observe(crate::adapter::Probe::Http(probe)) = predicate.question(&facts) {
-            let sendable = policy.rules.check_url(&probe.url).map_err(|forbidden| forbidden.to_string());
-            sendable
-                .and_then(|_| policy.admits_probe(request, &probe, now))
-                .map_err(Refusal::ReconciliationUnanswerable)?;
+        reconcile::check_answerable(predicate, &known_facts)?;
+        if let Question::Observe(Probe::Http(probe)) = predicate.question(&known_facts) {
+            if let Err(forbidden) = policy.rules.check_url(&probe.url) {
+                return Err(Refusal::ReconciliationUnanswerable(forbidden.to_string()));
+            }
+            policy.admits_probe(request, &probe, context.now).map_err(Refusal::ReconciliationUnanswerable)?;
         }
     }
     Ok(())

@@ -1,40 +1,32 @@
-//! What is kept of a task's outcome: receipts, which never change, and its current certificate.
+//! The lasting records of a task's outcome.
+//!
+//! A receipt reports one dispatch or one reconciliation, and never changes. A certificate sums up the task so far, and
+//! a newer one supersedes it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use super::proof::Proof;
 use super::{
-    Guarantee, Status, Task,
     approval::{Channel, Provenance},
+    reconcile::Applied,
+    state::Task,
+    status::{Guarantee, Status},
 };
 use crate::{
     adapter::Confinement,
-    evidence::Item,
     id::{ApprovalId, CertificateId, ReceiptId, TaskId},
     operation::Effect,
-    policy::{Mode, Outcome, UNGUARDED, standing::STANDING},
+    policy::{Mode, Outcome, Reason},
     redact::{Redacted, Redactor},
     time::Timestamp,
 };
 
+/// The version of the JSON shapes of receipts and certificates.
 const SCHEMA_VERSION: &str = "1.0.0";
 
-/// The items behind an outcome: one for each predicate, and one for each of MELRA's own checks.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Proof {
-    pub evidence: Vec<Item>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub kernel_evidence: Vec<Item>,
-}
-
-impl Proof {
-    pub fn items(&self) -> impl Iterator<Item = &Item> {
-        self.evidence.iter().chain(&self.kernel_evidence)
-    }
-}
-
+// The record of one dispatch or one reconciliation: who did what, by what right, and with what evidence.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
@@ -55,9 +47,11 @@ pub struct Receipt {
     pub ended_at: Timestamp,
     /// The adapter's word, or reconciliation's. The task's status is the verdict.
     pub success: bool,
+    // The adapter's result, redacted. It is an empty object if there was none.
     pub observed_effect: Redacted,
     #[serde(flatten)]
     pub proof: Proof,
+    // The markers that redaction put into `observed_effect`.
     pub redactions: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -79,18 +73,51 @@ pub struct Authority {
     pub approval: Option<Provenance>,
 }
 
-/// What one dispatch or one reconciliation found.
-pub(super) struct Account {
+/// What one dispatch or one reconciliation found: the parts of a [`Receipt`] that do not come from its task.
+pub(super) struct OutcomeReport {
     pub started_at: Timestamp,
+    /// Whether the adapter reported success, or reconciliation found the effect.
     pub success: bool,
+    /// The adapter's result, redacted, if there was one.
     pub observed: Option<Redacted>,
+    /// The markers that redaction put into `observed`.
     pub redactions: Vec<String>,
     pub proof: Proof,
 }
 
+impl OutcomeReport {
+    /// The report of an execution that ended in `error` and gave no result.
+    pub(super) fn without_result(started_at: Timestamp, error: &str) -> Self {
+        Self { started_at, success: false, observed: None, redactions: Vec::new(), proof: Proof::of_error(error) }
+    }
+
+    /// The report of a reconciliation, or an operator's resolution, that settled whether a change happened.
+    pub(super) fn of_recovery(started_at: Timestamp, outcome: Applied, proof: Proof) -> Self {
+        Self { started_at, success: outcome == Applied::Yes, observed: None, redactions: Vec::new(), proof }
+    }
+}
+
+impl Authority {
+    fn of(task: &Task) -> Self {
+        let decision = &task.decision;
+        let approval = task.notes.approved_by.as_ref();
+        let standing_approval = match decision.typed_reason() {
+            Reason::StandingApproval(_) => Some(decision.reason.clone()),
+            _ => None,
+        };
+        Self {
+            outcome: decision.outcome,
+            reason: standing_approval,
+            policy_version: decision.policy_version.clone(),
+            policy_digest: decision.policy_digest.clone(),
+            approval_id: approval.map(|approval| approval.approval_id),
+            approval: approval.map(|approval| approval.provenance.clone()),
+        }
+    }
+}
+
 impl Receipt {
-    pub(super) fn new(receipt_id: ReceiptId, task: &Task, account: Account) -> Self {
-        let approved_by = task.notes.approved_by.as_ref();
+    pub(super) fn new(receipt_id: ReceiptId, task: &Task, report: OutcomeReport) -> Self {
         Self {
             schema_version: SCHEMA_VERSION.into(),
             receipt_id,
@@ -101,27 +128,21 @@ impl Receipt {
             execution_guarantee: task.guarantee,
             mode: task.mode,
             confinement: task.notes.confinement.clone(),
-            policy_decision: Authority {
-                outcome: task.decision.outcome,
-                reason: Some(task.decision.reason.clone()).filter(|reason| reason.starts_with(STANDING)),
-                policy_version: task.decision.policy_version.clone(),
-                policy_digest: task.decision.policy_digest.clone(),
-                approval_id: approved_by.map(|approval| approval.approval_id),
-                approval: approved_by.map(|approval| approval.provenance.clone()),
-            },
+            policy_decision: Authority::of(task),
             target: task.target.clone(),
             input_digest: task.input_digest.clone(),
-            started_at: account.started_at,
+            started_at: report.started_at,
             ended_at: task.updated_at,
-            success: account.success,
-            observed_effect: account.observed.unwrap_or_else(|| Redactor::default().document(&serde_json::json!({}))),
-            proof: account.proof,
-            redactions: account.redactions,
+            success: report.success,
+            observed_effect: report.observed.unwrap_or_else(|| Redactor::default().document(&serde_json::json!({}))),
+            proof: report.proof,
+            redactions: report.redactions,
             error: task.notes.error.clone(),
         }
     }
 }
 
+// A summary of a task's state and evidence, with a digest by which anyone can tell that it is unchanged.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Certificate {
     #[serde(flatten)]
@@ -130,6 +151,7 @@ pub struct Certificate {
     pub digest: String,
 }
 
+// All the fields of a certificate but its digest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Statement {
@@ -137,6 +159,7 @@ pub struct Statement {
     pub certificate_id: CertificateId,
     pub task_id: TaskId,
     pub goal: String,
+    // The task's status in capitals, like `VERIFIED_SUCCESS`.
     pub result: String,
     pub policy_version: String,
     pub policy_digest: String,
@@ -149,6 +172,7 @@ pub struct Statement {
     pub approval_channel: Option<ApprovalChannel>,
 }
 
+// How a task came to be approved, as its certificate says it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalChannel {
@@ -159,17 +183,28 @@ pub enum ApprovalChannel {
     OutOfBand,
 }
 
+impl ApprovalChannel {
+    /// `None` if policy denied the task, or wanted an approval that the task does not have.
+    fn of(task: &Task) -> Option<Self> {
+        if let Some(approval) = &task.notes.approved_by {
+            return Some(match approval.provenance.channel {
+                Channel::InBand => Self::InBand,
+                Channel::OutOfBand => Self::OutOfBand,
+            });
+        }
+        match task.decision.typed_reason() {
+            Reason::UnsafeLocal => Some(Self::Bypassed),
+            _ if task.decision.outcome == Outcome::Allow => Some(Self::NotRequired),
+            _ => None,
+        }
+    }
+}
+
 impl Certificate {
     pub(super) fn new(certificate_id: CertificateId, task: &Task, proof: Proof) -> Self {
         let result = match task.status() {
             Status::AwaitingApproval => "WAITING_APPROVAL".into(),
             status => status.name().to_ascii_uppercase(),
-        };
-        let approval_channel = match task.notes.approved_by.as_ref().map(|approval| approval.provenance.channel) {
-            Some(Channel::InBand) => Some(ApprovalChannel::InBand),
-            Some(Channel::OutOfBand) => Some(ApprovalChannel::OutOfBand),
-            None if task.decision.reason == UNGUARDED => Some(ApprovalChannel::Bypassed),
-            None => (task.decision.outcome == Outcome::Allow).then_some(ApprovalChannel::NotRequired),
         };
         let statement = Statement {
             schema_version: SCHEMA_VERSION.into(),
@@ -183,8 +218,9 @@ impl Certificate {
             proof,
             created_at: task.updated_at,
             mode: task.mode,
-            approval_channel,
+            approval_channel: ApprovalChannel::of(task),
         };
+
         // A statement has only text keys and no floats, so it always has a canonical form.
         let canonical = serde_json_canonicalizer::to_vec(&statement).unwrap_or_default();
         Self { statement, digest: hex::encode(Sha256::digest(canonical)) }

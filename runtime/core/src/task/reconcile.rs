@@ -1,12 +1,11 @@
-//! Settling a change of unknown outcome by looking, never by sending it again.
+//! Finding out whether a change of unknown outcome happened, by looking and never by sending it again.
+//!
+//! This file says what is asked, and what the answers to a request's `reconciliation` predicates prove. The state
+//! machine turns that into a transition.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{
-    Claim, Ending, Phase,
-    machine::{Command, Turn},
-    receipt::{Account, Proof},
-};
+use super::{error::TaskError, phase::Claim};
 use crate::{
     adapter::Fingerprint,
     evidence::{Finding, Item, Predicate, Question, Strength},
@@ -18,177 +17,139 @@ use crate::{
     time::Timestamp,
 };
 
-pub(super) const DEFAULT_SETTLE_MS: u64 = 30_000;
-const NOT_APPLIED: &str = "reconciliation_confirms_effect_not_applied";
+/// How long a remote party may take to show an effect, where its predicate has no `settleMs`.
+const DEFAULT_SETTLE_MS: u64 = 30_000;
 
-named!(Applied { Yes = "applied", No = "not-applied" });
+/// The type of the evidence item that records an operator's [`Resolution`].
+const OPERATOR_RESOLUTION: &str = "operator_resolution";
 
-/// An operator's word on a parked task.
+named!(
+    /// Whether a change happened.
+    Applied { Yes = "applied", No = "not-applied" }
+);
+
+/// An operator's statement of what became of a task that requires recovery.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Resolution {
     pub outcome: Applied,
     pub note: Option<String>,
+    /// The operator's recorded name, like `cli:ana`.
     pub operator: String,
 }
 
-/// One round of looking.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Inquiry {
-    /// Taken before the first question, so that a slow answer does not pass for a late one.
-    pub asked_at: Timestamp,
-    /// For a file change, the state of its files now.
-    pub files: Option<Fingerprint>,
-    /// For a file change, the items of [`checkable_evidence`].
-    pub required: Vec<Item>,
-    /// An item for each reconciliation predicate.
-    pub declared: Vec<Item>,
-    pub kernel: Vec<Item>,
-}
+impl Resolution {
+    /// The evidence item that records this resolution on a receipt.
+    pub(super) fn into_item(self) -> Item {
+        let Self { outcome, note, operator } = self;
+        let summary = match note {
+            Some(note) => format!("{operator} says {outcome}: {note}"),
+            None => format!("{operator} says {outcome}"),
+        };
+        let finding = match outcome {
+            Applied::Yes => Finding::Holds(summary),
+            Applied::No => Finding::Misses(summary),
+        };
+        Item { source: Some(operator), ..Item::new(OPERATOR_RESOLUTION, Strength::Semantic, finding) }
+    }
 
-/// What reconciliation sees in place of the result that never came.
-pub fn known_facts(task: TaskId, operation: &Operation) -> Value {
-    match operation {
-        Operation::Http(http) => {
-            json!({"taskId": task, "url": http.url, "method": http.method, "idempotencyKey": http.idempotency_key})
-        }
-        _ => json!({"taskId": task}),
+    /// Whether `item` is the record of a resolution.
+    pub(crate) fn is_recorded_by(item: &Item) -> bool {
+        item.r#type == OPERATOR_RESOLUTION
     }
 }
 
-/// The request's evidence that can be checked without its result.
+/// All that one round of reconciliation saw.
+#[derive(Debug, Clone, PartialEq)]
+// RENAME: ReconciliationObservation
+pub struct Inquiry {
+    /// The time before the first question, so that a slow answer does not pass for one that was asked late.
+    pub asked_at: Timestamp,
+    /// The present state of a file change's files, if they could be seen.
+    pub files: Option<Fingerprint>,
+    /// The results of a file change's [`checkable_evidence`].
+    pub required: Vec<Item>,
+    /// The result of each of the request's `reconciliation` predicates, in order.
+    pub declared: Vec<Item>,
+    /// The results of MELRA's own checks.
+    pub kernel: Vec<Item>,
+}
+
+/// The values that reconciliation predicates can refer to, in place of the result that never came.
+pub fn known_facts(task: TaskId, operation: &Operation) -> Value {
+    operation.as_kind().reconciliation_facts(task)
+}
+
+/// The request's required evidence that can be checked without its result. `facts` are its [`known_facts`].
 pub fn checkable_evidence<'a>(request: &'a Request, facts: &'a Value) -> impl Iterator<Item = &'a Predicate> {
     request.required_evidence.iter().filter(|predicate| {
         predicate.strength() == Strength::Semantic || matches!(predicate.question(facts), Question::Observe(_))
     })
 }
 
-/// Why a reconciliation predicate could never be asked.
+/// Refuses a reconciliation predicate that could never be asked, given only the [`known_facts`].
 pub(super) fn check_answerable(predicate: &Predicate, facts: &Value) -> Result<(), Refusal> {
-    match predicate.question(facts) {
-        Question::Observe(_) | Question::Custom { .. } => Ok(()),
-        Question::Answered(Finding::Unanswerable(why)) => Err(why),
-        Question::Answered(_) => Err(format!("{}_needs_a_result", predicate.item_type())),
-    }
-    .map_err(Refusal::ReconciliationUnanswerable)
+    let reason = match predicate.question(facts) {
+        Question::Observe(_) | Question::Custom { .. } => return Ok(()),
+        Question::Answered(Finding::Unanswerable(reason)) => reason,
+        Question::Answered(_) => format!("{}_needs_a_result", predicate.item_type()),
+    };
+    Err(Refusal::ReconciliationUnanswerable(reason))
 }
 
-enum Conclusion {
+/// How long after a dispatch the effect may take to become visible to `predicate`. `None` if it is visible at once.
+pub(super) fn settle_ms_of(predicate: &Predicate) -> Option<u64> {
+    match predicate {
+        Predicate::HttpResourceMatches { settle_ms, .. } => Some(settle_ms.unwrap_or(DEFAULT_SETTLE_MS)),
+        _ => None,
+    }
+}
+
+/// What the answers to a request's `reconciliation` predicates prove.
+pub(super) enum Conclusion<'a> {
     Applied,
     NotApplied,
-    Open(String),
+    /// The outcome is still unknown, for this reason.
+    Undecided(TaskError<'a>),
 }
 
-fn conclude(predicates: &[Predicate], claim: &Claim, since: Timestamp, inquiry: &Inquiry) -> Conclusion {
-    let answers = || predicates.iter().zip(&inquiry.declared);
-    let telling = || answers().enumerate().filter(|(at, _)| !claim.already_held.contains(at)).map(|(_, answer)| answer);
-    let may_yet_land = |predicate: &Predicate| match predicate {
-        Predicate::HttpResourceMatches { settle_ms, .. } => {
-            inquiry.asked_at < since.plus_ms(settle_ms.unwrap_or(DEFAULT_SETTLE_MS))
+/// Weighs the answers to `predicates`, for a change whose outcome has been unknown since `unknown_since`.
+pub(super) fn conclude<'a>(
+    predicates: &[Predicate],
+    claim: &Claim,
+    unknown_since: Timestamp,
+    observation: &'a Inquiry,
+) -> Conclusion<'a> {
+    let mut has_telling_answer = false;
+    let mut has_miss = false;
+    let mut has_early_miss = false;
+    for (position, (predicate, answer)) in predicates.iter().zip(&observation.declared).enumerate() {
+        // A predicate that may have held before the dispatch tells nothing about the dispatch.
+        if claim.already_held.contains(&position) {
+            continue;
         }
-        _ => false,
-    };
-    let open = |why: &str| Conclusion::Open(format!("reconciliation_{why}"));
-    if telling().next().is_some() && answers().all(|(_, item)| item.passed) {
-        return if inquiry.kernel.iter().all(|item| item.passed) {
-            Conclusion::Applied
-        } else {
-            open("kernel_check_failed")
-        };
+        has_telling_answer = true;
+        if answer.missed() {
+            let settled_at = settle_ms_of(predicate).map(|settle_ms| unknown_since.plus_ms(settle_ms));
+            has_miss = true;
+            has_early_miss |= settled_at.is_some_and(|settled_at| observation.asked_at < settled_at);
+        }
     }
-    if telling().any(|(predicate, item)| item.missed() && may_yet_land(predicate)) {
-        return open("settling");
+
+    let answers = || observation.declared.iter().take(predicates.len());
+    if has_telling_answer && answers().all(|answer| answer.passed) {
+        if observation.kernel.iter().all(|check| check.passed) {
+            return Conclusion::Applied;
+        }
+        return Conclusion::Undecided(TaskError::ReconciliationKernelCheckFailed);
     }
-    if telling().any(|(_, item)| item.missed()) {
+    if has_early_miss {
+        return Conclusion::Undecided(TaskError::ReconciliationSettling);
+    }
+    if has_miss {
         return Conclusion::NotApplied;
     }
-    match answers().find(|(_, item)| item.unanswerable) {
-        Some((_, item)) => open(&format!("unanswerable:{}", item.summary)),
-        None => open("inconclusive"),
-    }
-}
-
-impl Turn<'_> {
-    pub(super) fn inquire(&mut self, by_caller: bool) {
-        let Phase::Parked { claim, .. } = &self.step.task.phase else { return };
-        let has_files = claim.files.is_some();
-        let declared = !self.setting.plan.request.reconciliation.is_empty();
-        let task = &self.step.task;
-        let policy = self.setting.policy;
-        let may_look = if by_caller { task.may_run_under(policy) } else { task.may_be_checked_under(claim, policy) };
-        if by_caller && !declared {
-            self.stay("reconciliation_not_declared");
-        }
-        if (has_files || declared) && may_look {
-            self.command(Command::Inquire);
-        }
-    }
-
-    pub(super) fn inquired(&mut self, claim: &Claim, since: Timestamp, inquiry: Inquiry) {
-        let predicates = &self.setting.plan.request.reconciliation;
-        let conclusion = (!predicates.is_empty()).then(|| conclude(predicates, claim, since, &inquiry));
-        let now = inquiry.files.as_ref().map(|state| self.digest(state));
-        let (intended, untouched) = claim
-            .files
-            .as_ref()
-            .zip(now)
-            .map_or((false, false), |(files, now)| (files.intended.as_ref() == Some(&now), files.before == now));
-        let Inquiry { asked_at, mut required, declared, kernel, .. } = inquiry;
-        let may_yet_land = claim.may_land_after(asked_at, predicates);
-        let compared = |finding| Item::new("file_state", Strength::State, finding);
-        let (applied, evidence) = match conclusion {
-            _ if intended => {
-                required.push(compared(Finding::Holds("the files are as the change meant to leave them".into())));
-                (true, required)
-            }
-            _ if may_yet_land && (untouched || matches!(conclusion, Some(Conclusion::NotApplied) | None)) => {
-                return self.stay("reconciliation_settling");
-            }
-            _ if untouched => (false, vec![compared(Finding::Misses("the files are as they were before".into()))]),
-            Some(Conclusion::Applied) => (true, declared),
-            Some(Conclusion::NotApplied) => (false, declared),
-            Some(Conclusion::Open(why)) => return self.stay(&why),
-            // Files that could not be seen this time may be seen the next.
-            None if claim.files.is_some() && inquiry.files.is_none() => return,
-            // The files match neither state and nothing else can be asked, so it is now up to a person.
-            None => {
-                let phase = Phase::Parked { claim: claim.clone(), since, ask_again: false };
-                return if self.step.task.phase != phase {
-                    self.enter(phase)
-                };
-            }
-        };
-        self.conclude_as(claim, applied, asked_at, Proof { evidence, kernel_evidence: kernel }, NOT_APPLIED);
-    }
-
-    pub(super) fn resolved(&mut self, claim: &Claim, Resolution { outcome, note, operator }: Resolution) {
-        let summary = format!("{operator} says {outcome}{}", note.map(|note| format!(": {note}")).unwrap_or_default());
-        let finding = if outcome == Applied::Yes { Finding::Holds(summary) } else { Finding::Misses(summary) };
-        let item = Item { source: Some(operator), ..Item::new("operator_resolution", Strength::Semantic, finding) };
-        let proof = Proof { evidence: vec![item], kernel_evidence: Vec::new() };
-        self.conclude_as(
-            claim,
-            outcome == Applied::Yes,
-            self.setting.now,
-            proof,
-            "operator_confirms_effect_not_applied",
-        );
-    }
-
-    fn conclude_as(&mut self, claim: &Claim, applied: bool, started_at: Timestamp, proof: Proof, error_if_not: &str) {
-        let account = Account { started_at, success: applied, observed: None, redactions: Vec::new(), proof };
-        if applied {
-            return self.end_or_ask(claim, account);
-        }
-        self.note_error(error_if_not);
-        self.end(Ending::Failed, true, account);
-    }
-
-    /// Asking again and hearing the same costs no commit.
-    fn stay(&mut self, why: &str) {
-        let before = self.step.task.notes.error.clone();
-        self.note_error(why);
-        if self.step.task.notes.error != before {
-            self.save();
-        }
+    match answers().find(|answer| answer.unanswerable) {
+        Some(answer) => Conclusion::Undecided(TaskError::ReconciliationUnanswerable(&answer.summary)),
+        None => Conclusion::Undecided(TaskError::ReconciliationInconclusive),
     }
 }

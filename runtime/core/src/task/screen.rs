@@ -1,65 +1,89 @@
-//! What every approval screen says about a task, whether it is a terminal, a page or an agent app's dialog.
+//! What every approval screen says about a task, whether it is a terminal, a web page or an agent app's dialog.
+//!
+//! A screen is a list of rows, each a label and a text. The texts come from the agent and may hold hidden characters,
+//! which whoever prints them must make visible. A file change's diff is not among the rows.
 
 use serde_json::Value;
 
-use super::Task;
+use super::state::Task;
 use crate::{
     display::{relative, shorten},
+    operation::Operation,
     policy::commands::Executable,
     request::Plan,
     time::Timestamp,
 };
 
-const MOST_CHARACTERS_A_FIELD: usize = 400;
+const MAX_SUMMARY_TEXT_CHARS: usize = 400;
 
-/// Rows of one of MELRA's labels and a bounded text, which may hold hidden characters. The diff is not among them.
+/// The task's [`rows`] with long texts shortened, for a screen that also shows the whole contract.
+// RENAME: summary_rows
 pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
-    rows(task, plan, now).into_iter().map(|(label, text)| (label, shorten(&text, MOST_CHARACTERS_A_FIELD))).collect()
+    rows(task, plan, now).into_iter().map(|(label, text)| (label, shorten(&text, MAX_SUMMARY_TEXT_CHARS))).collect()
 }
 
-/// The same with nothing cut, for a screen that does not also show the contract.
+/// The labels and texts that describe a task to its approver, with nothing cut.
 pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     let mut rows = Vec::new();
-    let mut row = |label: &str, text: String| rows.push((label.to_owned(), text));
-    row("Task", task.id.to_string());
+    let mut add_row = |label: &str, text: String| rows.push((label.to_owned(), text));
+
+    add_row("Task", task.id.to_string());
     if let Some(challenge) = task.challenge() {
-        row("Expires", relative(challenge.expires_at, now));
+        add_row("Expires", relative(challenge.expires_at, now));
     }
-    row("Workspace", task.place().to_string());
-    row("Operation", task.capability.clone());
+    add_row("Workspace", task.place().to_string());
+
+    add_row("Operation", task.capability.clone());
     let operation = serde_json::to_value(&plan.request.operation).unwrap_or_default();
-    particulars(&operation).for_each(|(name, text)| row(&name, text));
-    if operation["taskId"].is_string() {
-        row("  path", task.target.clone());
+    for (label, text) in particulars(&operation) {
+        add_row(&label, text);
+    }
+    // An undo names only the task that it reverses, so its fields do not show which file it touches.
+    if matches!(&plan.request.operation, Operation::File(file) if file.undoes().is_some()) {
+        add_row("  path", task.target.clone());
     }
     if let Some(executable) = Executable::of_plan(plan) {
-        row("Runs", executable.to_string());
+        add_row("Runs", executable.to_string());
     }
-    plan.request.checked_urls().for_each(|url| row("Then reads", Value::from(url).to_string()));
-    row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
+    for url in plan.request.checked_urls() {
+        add_row("Then reads", quote(url));
+    }
+
+    add_row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
     if !task.is_change() {
-        row("Asks because", task.decision.reason.clone());
+        add_row("Asks because", task.decision.reason.clone());
     }
     if let Some(preview) = &plan.preview {
-        row("Undoable", if preview.undoable { "yes, with melra undo" } else { "NO" }.into());
+        add_row("Undoable", if preview.undoable { "yes, with melra undo" } else { "NO" }.into());
     }
     if let Some(warning) = &task.notes.warning {
-        row("WARNING", warning.clone());
+        add_row("WARNING", warning.clone());
     }
-    row("Goal (unverified)", Value::from(plan.request.goal.as_str()).to_string());
+    add_row("Goal (unverified)", quote(&plan.request.goal));
     rows
 }
 
-/// A row for each field of an operation, beyond its kind and action.
-pub fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> {
-    let fields =
-        operation.as_object().into_iter().flatten().filter(|(name, _)| !["kind", "action"].contains(&name.as_str()));
-    fields.map(|(name, value)| (format!("  {name}"), value.to_string()))
+/// Writes `text` as a JSON string.
+fn quote(text: &str) -> String {
+    Value::from(text).to_string()
 }
 
-/// The lines of a diff. Their carriage returns are kept only where they differ, since the change may be just that.
+/// An indented row for each field in an operation's JSON, other than its kind and action.
+// RENAME: field_rows
+pub fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> {
+    let fields = operation.as_object().into_iter().flatten();
+    let details = fields.filter(|(name, _)| !["kind", "action"].contains(&name.as_str()));
+    details.map(|(name, value)| (format!("  {name}"), value.to_string()))
+}
+
+/// The lines of a unified diff, for display.
+///
+/// Carriage returns are dropped if every line of content ends in one. Otherwise they stay, because the line ends may be
+/// the very thing that changes.
 pub fn diff_lines(diff: &str) -> impl Iterator<Item = &str> {
-    let hunks = diff.split_terminator('\n').skip_while(|line| !line.starts_with("@@"));
-    let all_crlf = hunks.filter(|line| line.starts_with([' ', '+', '-'])).all(|line| line.ends_with('\r'));
-    diff.split_terminator('\n').map(move |line| line.strip_suffix('\r').filter(|_| all_crlf).unwrap_or(line))
+    let hunk_lines = diff.split_terminator('\n').skip_while(|line| !line.starts_with("@@"));
+    let mut content_lines = hunk_lines.filter(|line| line.starts_with([' ', '+', '-']));
+    let is_all_crlf = content_lines.all(|line| line.ends_with('\r'));
+    diff.split_terminator('\n')
+        .map(move |line| if is_all_crlf { line.strip_suffix('\r').unwrap_or(line) } else { line })
 }

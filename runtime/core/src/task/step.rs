@@ -1,4 +1,4 @@
-//! What a task that is a workflow's step knows of its run.
+//! What a task that is a workflow's step knows about its run.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,27 +9,36 @@ use crate::{
     policy::{Mode, Prior},
 };
 
-named!(Halt { Paused = "paused", Suspended = "suspended", Cancelled = "cancelled" });
+named!(
+    /// The ways in which a run can be stopped. No step of a halted run is claimed.
+    Halt { Paused = "paused", Suspended = "suspended", Cancelled = "cancelled" }
+);
 
+/// Marks a task as a step of a workflow run, and says how that changes its treatment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: WorkflowStep
 pub struct StepOf {
     pub run: RunId,
-    /// A rollback must get through to a target that has just been failing, so it passes the circuit breaker.
+    /// Whether the step rolls back an earlier one. A rollback must get through to a target that has just been failing,
+    /// so the circuit breaker lets it pass.
     pub compensates: bool,
-    /// Its exact result is stored, sealed, because the run will read it.
+    /// Whether the step's exact result is stored, sealed, because the run will read it.
     pub keeps_result: bool,
-    /// Its request holds another step's output or a person's answer, which nobody saw beforehand.
+    /// Whether the step's request holds another step's output or a person's answer, which nobody saw beforehand.
     pub uses_references: bool,
 }
 
-/// What people have said about a run. A step's claim lands only if this is still as it was read.
+/// What people have decided about a run: whether it is halted, and whether it is approved.
+///
+/// A step's claim is committed only if this record is still as the step read it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: RunControl
 pub struct Control {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Halt>,
-    /// Whether an operator stands behind the halt.
+    /// Whether an operator, rather than an agent, asked for the halt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_operator: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,23 +50,32 @@ pub struct Control {
 #[serde(rename_all = "camelCase")]
 pub struct RunApproval {
     pub approval_id: ApprovalId,
+    /// Whether the approval extends to steps whose requests use references, and so could not be shown in full.
     pub with_references: bool,
     #[serde(flatten)]
     pub provenance: Provenance,
 }
 
 impl RunApproval {
+    /// Whether the approval extends to a step, given whether that step uses references.
     pub fn covers(&self, uses_references: bool) -> bool {
         self.with_references || !uses_references
     }
 }
 
 impl Control {
-    pub(super) fn prior(&self, step: Option<StepOf>, warned: bool, mode: Mode) -> Prior {
-        match (step, self.approval.as_ref().filter(|it| it.provenance.channel >= Channel::from(mode))) {
-            _ if warned => Prior::None,
-            (Some(step), Some(approval)) if approval.covers(step.uses_references) => Prior::Run(step.run),
-            _ => Prior::ByPolicy,
+    /// Which approvals given in advance can spare a task the question. `step` is `None` for a task outside any run.
+    pub(super) fn advance_approval(&self, step: Option<StepOf>, has_warning: bool, mode: Mode) -> Prior {
+        if has_warning {
+            return Prior::None;
         }
+        if let Some(step) = step
+            && let Some(approval) = &self.approval
+            && approval.provenance.channel >= Channel::from(mode)
+            && approval.covers(step.uses_references)
+        {
+            return Prior::Run(step.run);
+        }
+        Prior::ByPolicy
     }
 }

@@ -1,8 +1,14 @@
-//! Tasks as clients see them.
+//! The JSON shapes in which clients see a task: in full, in brief, and as the contract that a person approves.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guarantee, Notes, Phase, Status, Task, approval::Challenge};
+pub use super::advice::{ASK_THE_OPERATOR, SPLIT_THE_LINE};
+use super::{
+    approval::Challenge,
+    phase::Phase,
+    state::{Notes, Task},
+    status::{Guarantee, Status},
+};
 use crate::{
     evidence::Predicate,
     id::{ReceiptId, RunId, TaskId},
@@ -14,16 +20,18 @@ use crate::{
     time::Timestamp,
 };
 
-pub use super::advice::{ASK_THE_OPERATOR, SPLIT_THE_LINE};
-
 /// How much of an open challenge a reader is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Disclosure {
+    /// The challenge and the phrase that answers it, so that the reader could approve the task.
     WithPhrase,
+    /// The challenge alone.
     WithoutPhrase,
+    /// Not even the challenge.
     Nothing,
 }
 
+/// A challenge as a client sees it, with its phrase if the client may know that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChallengeView {
     #[serde(flatten)]
@@ -32,6 +40,7 @@ pub struct ChallengeView {
     phrase: Option<String>,
 }
 
+/// The request in a [`TaskView`].
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 enum ShownRequest<'a> {
@@ -39,6 +48,7 @@ enum ShownRequest<'a> {
     Exact(&'a Request),
 }
 
+/// The whole of a task, as a client sees it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskView<'a> {
@@ -51,8 +61,9 @@ pub struct TaskView<'a> {
     receipt_ids: &'a [ReceiptId],
     #[serde(flatten)]
     notes: &'a Notes,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    parked_at: Option<Timestamp>,
+    /// When the outcome became unknown, if the task requires recovery.
+    #[serde(rename = "parkedAt", skip_serializing_if = "Option::is_none")]
+    recovery_required_since: Option<Timestamp>,
     mode: Mode,
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<&'a str>,
@@ -62,14 +73,14 @@ pub struct TaskView<'a> {
     updated_at: Timestamp,
 }
 
-/// What an agent needs of a task for its next call.
+/// The few fields of a task that an agent needs for its next call.
 #[derive(Debug, Clone, Serialize)]
 pub struct TaskBrief {
     id: TaskId,
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<ChallengeView>,
-    /// Why policy denied it.
+    /// Why policy denied the task, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     #[serde(flatten)]
@@ -100,11 +111,12 @@ pub struct Contract<'a> {
     policy: &'a Decision,
     #[serde(skip_serializing_if = "Option::is_none")]
     authorization: Option<ChallengeView>,
-    metadata: Metadata<'a>,
+    metadata: ContractMetadata<'a>,
 }
 
+/// The part of a contract that is only the caller's word, which MELRA neither checks nor enforces.
 #[derive(Debug, Serialize)]
-struct Metadata<'a> {
+struct ContractMetadata<'a> {
     goal: &'a str,
 }
 
@@ -122,14 +134,23 @@ impl<'a> TaskView<'a> {
 }
 
 impl Task {
-    /// An enforced task has no phrase, whoever looks.
+    /// As much of the task's open challenge as `disclosure` allows. An enforced task has no phrase, whoever looks.
     pub fn challenge_view(&self, disclosure: Disclosure) -> Option<ChallengeView> {
-        let challenge = self.challenge().filter(|_| disclosure != Disclosure::Nothing)?.clone();
-        let phrase = (disclosure == Disclosure::WithPhrase && self.mode == Mode::Developer).then(|| challenge.phrase());
-        Some(ChallengeView { challenge, phrase })
+        let challenge = self.challenge()?;
+        let phrase = match disclosure {
+            Disclosure::Nothing => return None,
+            Disclosure::WithPhrase if self.mode == Mode::Developer => Some(challenge.phrase()),
+            Disclosure::WithPhrase | Disclosure::WithoutPhrase => None,
+        };
+        Some(ChallengeView { challenge: challenge.clone(), phrase })
     }
 
+    /// The whole task, with its request redacted.
     pub fn view(&self, disclosure: Disclosure) -> TaskView<'_> {
+        let recovery_required_since = match self.phase {
+            Phase::Parked { since, .. } => Some(since),
+            _ => None,
+        };
         TaskView {
             id: self.id,
             status: self.status(),
@@ -138,7 +159,7 @@ impl Task {
             approval: self.challenge_view(disclosure),
             receipt_ids: &self.receipt_ids,
             notes: &self.notes,
-            parked_at: if let Phase::Parked { since, .. } = self.phase { Some(since) } else { None },
+            recovery_required_since,
             mode: self.mode,
             host: self.host.as_ref().map(|host| host.name.as_str()),
             workflow_id: self.step.map(|step| step.run),
@@ -147,17 +168,20 @@ impl Task {
         }
     }
 
+    /// The short form of the task, for the agent that planned it. It includes the challenge's phrase.
     pub fn brief(&self) -> TaskBrief {
         let Notes { error, warning, denial, judgements, .. } = self.notes.clone();
+        let reason = if self.phase == Phase::Blocked { Some(self.decision.reason.clone()) } else { None };
         TaskBrief {
             id: self.id,
             status: self.status(),
             approval: self.challenge_view(Disclosure::WithPhrase),
-            reason: (self.phase == Phase::Blocked).then(|| self.decision.reason.clone()),
+            reason,
             notes: Notes { error, warning, denial, judgements, ..Notes::default() },
         }
     }
 
+    /// The task's contract. `request` is its exact request, which the contract shows unredacted.
     pub fn contract<'a>(&'a self, request: &'a Request, disclosure: Disclosure) -> Contract<'a> {
         Contract {
             contract_version: crate::CONTRACT_VERSION,
@@ -177,7 +201,7 @@ impl Task {
             idempotency_key: self.notes.idempotency_key.as_deref(),
             policy: &self.decision,
             authorization: self.challenge_view(disclosure),
-            metadata: Metadata { goal: &request.goal },
+            metadata: ContractMetadata { goal: &request.goal },
         }
     }
 }

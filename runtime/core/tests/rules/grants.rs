@@ -14,33 +14,37 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, START, faulted, file, policy, post, returned, with};
 
+/// The grant `g` of every read and mutation, with `more` of its fields set.
 fn grant(more: Value) -> Value {
     with(json!({"id": "g", "capability": "*", "effects": ["read", "mutate"]}), more)
 }
 
+/// A POST that declares that it spends 50 with the provider `pay`.
 fn payment() -> Value {
     let mut request = with(post(), json!({"requiredEvidence": [{"type": "exit_code"}]}));
     request["operation"]["spend"] = json!({"provider": "pay", "account": "a", "amount": 50, "currency": "EUR"});
     request
 }
 
-/// The grant that pays, or else the reason, when `g` has paid 60 at the start.
-fn ruling(grants: Value, request: Value, after_ms: u64) -> String {
+/// Evaluates `request`, and says which grant is charged or else gives the decision's reason.
+///
+/// The grant `g` paid 60 at the start, and `fresh` is unused. The usage of any other grant could not be read.
+fn charge_or_reason(grants: Value, request: Value, after_ms: u64) -> String {
     let used = Usage::default().with(&Charge { grant: "g".into(), amount: 60, at: START });
     let usages = Usages::from([("g".into(), used), ("fresh".into(), Usage::default())]);
-    let circumstances = Circumstances {
+    let context = Circumstances {
         allowances: &[],
         targets: &[],
         usages: &usages,
         now: START.plus_ms(after_ms),
         prior: Default::default(),
     };
-    let ruling = policy(json!({"capabilities": grants})).evaluate(&Request::read(request).unwrap(), circumstances);
-    ruling.charge.map_or(ruling.decision.reason, |charge| format!("{} pays {}", charge.grant, charge.amount))
+    let evaluation = policy(json!({"capabilities": grants})).evaluate(&Request::read(request).unwrap(), context);
+    evaluation.charge.map_or(evaluation.decision.reason, |charge| format!("{} pays {}", charge.grant, charge.amount))
 }
 
 #[test]
-fn the_stage_that_leaves_no_grant_gives_the_reason() {
+fn the_grant_that_passes_the_most_checks_gives_the_reason() {
     let stages = [
         (json!({"capability": "file.*"}), "capability_not_granted:http.post"),
         (json!({"provider": {"name": "pay", "account": "b"}}), "capability_provider_mismatch:pay"),
@@ -52,10 +56,11 @@ fn the_stage_that_leaves_no_grant_gives_the_reason() {
         (json!({"provider": {"name": "pay", "dailyMax": 109}}), "capability_daily_limit_exceeded:g"),
         (json!({"provider": {"name": "pay", "amountMax": 50, "dailyMax": 110}}), "g pays 50"),
     ];
+    // Each grant passes more checks than those before it, and goes in the middle so that its position decides nothing.
     let mut grants = Vec::new();
     for (more, wanted) in stages {
         grants.insert(grants.len() / 2, grant(more));
-        assert_eq!(ruling(json!(grants), payment(), 0), wanted);
+        assert_eq!(charge_or_reason(json!(grants), payment(), 0), wanted);
     }
 }
 
@@ -71,25 +76,25 @@ fn a_grant_must_name_the_effect_the_principal_and_every_target() {
         (json!({"target": "src/*"}), file("move", "src/a"), "capability_not_granted:file.move"),
     ];
     for (more, request, wanted) in cases {
-        assert_eq!(ruling(json!([grant(more)]), request, 0), wanted);
+        assert_eq!(charge_or_reason(json!([grant(more)]), request, 0), wanted);
     }
 }
 
 #[test]
-fn the_first_survivor_pays_and_spending_counts_for_a_day() {
+fn the_first_covering_grant_pays_and_spending_counts_for_a_day() {
     let daily = grant(json!({"provider": {"name": "pay", "dailyMax": 100}}));
     let grants = json!([daily, grant(json!({"id": "fresh", "maxOperations": 1}))]);
-    assert_eq!(ruling(grants.clone(), payment(), 86_400_000), "fresh pays 50");
-    assert_eq!(ruling(grants, payment(), 86_460_000), "g pays 50");
+    assert_eq!(charge_or_reason(grants.clone(), payment(), 86_400_000), "fresh pays 50");
+    assert_eq!(charge_or_reason(grants, payment(), 86_460_000), "g pays 50");
 }
 
 #[test]
 fn a_link_that_leaves_the_grant_blocks_the_task_at_its_claim() {
     let rules = json!({"capabilities": [grant(json!({"target": "src/*"}))]});
-    let mut bench = Bench::under(rules, file("write", "src/a")).unwrap();
-    bench.look.survey = Ok(Survey { targets: vec!["secrets/a".into()], ..Survey::default() });
-    bench.execute();
-    assert_eq!((bench.outcome().as_str(), bench.dispatches), ("policy_blocked", 0));
+    let mut fixture = Bench::under(rules, file("write", "src/a")).unwrap();
+    fixture.observation.survey = Ok(Survey { targets: vec!["secrets/a".into()], ..Survey::default() });
+    fixture.execute();
+    assert_eq!((fixture.outcome().as_str(), fixture.dispatches), ("policy_blocked", 0));
 }
 
 #[test]
@@ -102,11 +107,11 @@ fn a_task_is_charged_only_if_its_effect_may_have_happened() {
         (faulted(Fault::Stopped, Some(Stop::Cancelled)), 0),
     ];
     for (event, charged) in cases {
-        let mut bench = Bench::under(json!({"capabilities": [grant(json!({"maxOperations": 1}))]}), post()).unwrap();
-        bench.execute();
-        assert_eq!(bench.world.meters.usages["g"].operations, 1, "a running task holds its share");
-        bench.send(event.clone()).unwrap();
-        assert_eq!(bench.world.meters.usages["g"].operations, charged, "{event:?}");
+        let mut fixture = Bench::under(json!({"capabilities": [grant(json!({"maxOperations": 1}))]}), post()).unwrap();
+        fixture.execute();
+        assert_eq!(fixture.world.shared.usages["g"].operations, 1, "a running task holds its share");
+        fixture.send(event.clone()).unwrap();
+        assert_eq!(fixture.world.shared.usages["g"].operations, charged, "{event:?}");
     }
 }
 
@@ -125,11 +130,11 @@ fn verification_needs_a_grant_except_at_the_requests_own_origin() {
 #[test]
 fn a_read_that_is_tried_again_after_a_crash_pays_once() {
     let grant = json!({"id": "g", "capability": "*", "effects": ["read"], "maxOperations": 1});
-    let mut bench = Bench::under(json!({"capabilities": [grant]}), file("read", "a")).unwrap();
+    let mut fixture = Bench::under(json!({"capabilities": [grant]}), file("read", "a")).unwrap();
     for _ in 0..2 {
-        bench.execute();
-        bench.crash();
+        fixture.execute();
+        fixture.crash();
     }
-    bench.execute();
-    assert_eq!((bench.outcome().as_str(), bench.world.meters.usages["g"].operations), ("running", 1));
+    fixture.execute();
+    assert_eq!((fixture.outcome().as_str(), fixture.world.shared.usages["g"].operations), ("running", 1));
 }

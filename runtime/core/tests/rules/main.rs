@@ -1,7 +1,8 @@
-//! The rules, tested as pure functions: no clock, socket or store.
+//! Tests of `melra-core`. Its rules are pure functions, so no test here uses a clock, a socket or a real store.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
 mod audit;
+// RENAME: fixture
 mod bench;
 mod browser;
 mod evidence;
@@ -18,4 +19,5 @@ mod reconciliation;
 mod redaction;
 mod sequences;
 mod size;
+mod typed_text;
 mod upstream;

@@ -1,4 +1,4 @@
-//! Addresses and URLs are only parsed here. Nothing is looked up or connected to.
+//! The network rules. Addresses and URLs are only parsed here. Nothing is looked up or connected to.
 
 use melra_core::{
     operation::{HttpOp, http::Method},

@@ -1,4 +1,4 @@
-//! The order of evaluation, default evidence, patterns, the breaker and the rate bucket.
+//! Policy: the order of its checks, default evidence, patterns, the circuit breaker and the rate limit.
 
 use std::time::Duration;
 
@@ -13,15 +13,16 @@ use melra_core::{
 };
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, START, asking, file, http, post, remote_check, with};
+use crate::bench::{Bench, START, asking, file, http_request, post, remote_check, with};
 
+/// Plans `request` under `rules`, and returns the decision's outcome, risk and reason.
 fn decision(rules: &Value, request: &Value) -> String {
     let decision = Bench::under(rules.clone(), request.clone()).unwrap().task.decision;
     format!("{} {} {}", decision.outcome, decision.risk, decision.reason)
 }
 
 #[test]
-fn the_first_matching_row_decides() {
+fn the_first_check_that_fails_gives_the_reason() {
     let mut rules = json!({
         "capabilities": [{"id": "g", "capability": "file.*", "effects": ["read"]}],
         "deniedTraits": ["package-install"], "allowedCommands": [], "mutations": "deny",
@@ -30,7 +31,7 @@ fn the_first_matching_row_decides() {
         asking(json!({"kind": "terminal", "action": "run", "command": "npm", "args": ["install"]})),
         json!({"constraints": ["gently"], "forbiddenEffects": ["mutate"], "reconciliation": [{"type": "semantic", "question": "?"}]}),
     );
-    // Each row's cause is removed in turn, which must uncover the next.
+    // Each denial's cause is removed in turn, which must uncover the next.
     for (wanted, cause) in [
         ("deny high freeform_constraints_not_enforceable", "constraints"),
         ("deny high effect_forbidden_by_request", "forbiddenEffects"),
@@ -51,23 +52,27 @@ fn the_first_matching_row_decides() {
 }
 
 #[test]
-fn each_kind_meets_the_rows_that_concern_it() {
+fn each_kind_meets_the_checks_that_concern_it() {
     let delete = |more| with(file("delete", "a"), more);
     let judged = json!({"type": "semantic", "question": "?"});
-    let frozen = json!({"mutations": "deny"});
+    let no_mutations = json!({"mutations": "deny"});
     let off_domain = "deny high destination_domain_not_allowed";
     let cases = [
         (json!({}), delete(json!({"forbiddenEffects": ["mutate"]})), "deny high effect_forbidden_by_request"),
         (json!({}), delete(json!({"forbiddenEffects": ["read"]})), "confirm high explicit_approval_required"),
-        (frozen.clone(), delete(json!({"requiredEvidence": [judged]})), "deny high semantic_only_destructive"),
-        (frozen.clone(), delete(json!({"requiredEvidence": [judged, remote_check()]})), "deny high mutations_disabled"),
-        (frozen, file("read", "a"), "allow low read_only_operation"),
-        (json!({}), http("GET", "ftp://a.example/"), off_domain),
-        (json!({"allowLocalhost": false}), http("GET", "http://127.1/"), off_domain),
+        (no_mutations.clone(), delete(json!({"requiredEvidence": [judged]})), "deny high semantic_only_destructive"),
+        (
+            no_mutations.clone(),
+            delete(json!({"requiredEvidence": [judged, remote_check()]})),
+            "deny high mutations_disabled",
+        ),
+        (no_mutations, file("read", "a"), "allow low read_only_operation"),
+        (json!({}), http_request("GET", "ftp://a.example/"), off_domain),
+        (json!({"allowLocalhost": false}), http_request("GET", "http://127.1/"), off_domain),
         (json!({"allowedDomains": ["b.example"], "mutations": "deny"}), post(), off_domain),
         (json!({"allowedDomains": [], "deniedTraits": ["network"]}), post(), "deny medium trait_denied:network"),
-        (json!({}), http("DELETE", "https://a.example/"), "confirm medium explicit_approval_required"),
-        (json!({}), http("HEAD", "https://a.example/"), "allow low read_only_operation"),
+        (json!({}), http_request("DELETE", "https://a.example/"), "confirm medium explicit_approval_required"),
+        (json!({}), http_request("HEAD", "https://a.example/"), "allow low read_only_operation"),
     ];
     for (rules, request, wanted) in cases {
         assert_eq!(decision(&rules, &request), wanted, "{request}");
@@ -94,13 +99,16 @@ fn a_change_that_names_no_evidence_gets_the_default() {
 #[test]
 fn what_could_never_be_run_or_checked_is_refused_at_planning() {
     let reconciled = |predicate: Value| with(post(), json!({"reconciliation": [predicate]}));
-    let at = |url: &str| reconciled(with(remote_check(), json!({"url": url})));
+    let reconciled_at = |url: &str| reconciled(with(remote_check(), json!({"url": url})));
     let cases = [
         (file("write", "a"), "file_size_limit_exceeded"),
         (reconciled(json!({"type": "custom", "verifier": "x"})), "evidence_verifier_unavailable:x"),
         (reconciled(json!({"type": "exit_code"})), "reconciliation_unanswerable:exit_code_needs_a_result"),
-        (at("https://a.example/{{json.id}}"), "reconciliation_unanswerable:verification_token_unresolved:json.id"),
-        (at("ftp://a.example/"), "reconciliation_unanswerable:destination_protocol_not_allowed"),
+        (
+            reconciled_at("https://a.example/{{json.id}}"),
+            "reconciliation_unanswerable:verification_token_unresolved:json.id",
+        ),
+        (reconciled_at("ftp://a.example/"), "reconciliation_unanswerable:destination_protocol_not_allowed"),
     ];
     for (request, wanted) in cases {
         let error = Bench::under(json!({"maxFileBytes": 4}), request).err().unwrap().to_string();
@@ -144,16 +152,16 @@ fn the_breaker_opens_at_its_threshold_and_lets_one_trial_through() {
 #[test]
 fn the_bucket_allows_a_minutes_burst_and_says_when_to_retry() {
     let mut bucket = Bucket::default();
-    let at = Duration::from_secs;
-    assert_eq!((0..9).filter(|_| bucket.take(3, at(0)).is_ok()).count(), 3);
-    assert_eq!(bucket.take(3, at(5)), Err(Refusal::RateLimited { per_minute: 3, retry_ms: 15_000 }));
-    assert_eq!(bucket.take(3, at(20)), Ok(()));
-    assert_eq!((0..9).filter(|_| bucket.take(3, at(3600)).is_ok()).count(), 3);
-    assert_eq!(Bucket::default().take(u64::MAX, at(0)), Ok(()));
+    let seconds = Duration::from_secs;
+    assert_eq!((0..9).filter(|_| bucket.take(3, seconds(0)).is_ok()).count(), 3);
+    assert_eq!(bucket.take(3, seconds(5)), Err(Refusal::RateLimited { per_minute: 3, retry_ms: 15_000 }));
+    assert_eq!(bucket.take(3, seconds(20)), Ok(()));
+    assert_eq!((0..9).filter(|_| bucket.take(3, seconds(3600)).is_ok()).count(), 3);
+    assert_eq!(Bucket::default().take(u64::MAX, seconds(0)), Ok(()));
 }
 
 #[test]
-fn enforced_mode_asks_about_a_read_that_reaches_far() {
+fn enforced_mode_asks_about_a_read_outside_the_workspace_or_of_an_unlisted_host() {
     let rules = json!({"mode": "enforced", "allowedDomains": ["*", "shop.example"], "autoApprove": [
         {"id": "all", "capability": "*", "effects": ["read", "mutate"]},
     ]});
@@ -164,33 +172,33 @@ fn enforced_mode_asks_about_a_read_that_reaches_far() {
         |url| with(file("read", "a"), json!({"requiredEvidence": [with(remote_check(), json!({"url": url}))]}));
     let outside = "confirm low read_outside_workspace";
     let unlisted = "confirm low network_read_unlisted_host";
-    let near = "allow low read_only_operation";
+    let allowed = "allow low read_only_operation";
     for (request, wanted) in [
         (read("cat", &["/etc/hosts"], "."), outside),
         (read("cat", &["a/../../b"], "."), outside),
         (read("cat", &["/ws-other/a"], "."), outside),
         (read("rg", &["--file=../a"], "."), outside),
         (read("rg", &["-nf/etc/hosts"], "."), outside),
-        (read("cat", &["../a", "/ws/a"], "src"), near),
-        (read("git", &["log", "main..topic"], "."), near),
-        (read("rg", &["// TODO", "src"], "."), near),
+        (read("cat", &["../a", "/ws/a"], "src"), allowed),
+        (read("git", &["log", "main..topic"], "."), allowed),
+        (read("rg", &["// TODO", "src"], "."), allowed),
         (read("rg", &["-e", "/api/users", "/etc"], "."), outside),
-        (http("GET", "https://other.example/?q=secret"), unlisted),
-        (http("GET", "https://shop.example.other.example/"), unlisted),
-        (http("GET", "https://93.184.216.34/"), unlisted),
-        (http("GET", "https://api.shop.example/"), near),
-        (http("GET", "http://localhost/"), "deny high destination_domain_not_allowed"),
+        (http_request("GET", "https://other.example/?q=secret"), unlisted),
+        (http_request("GET", "https://shop.example.other.example/"), unlisted),
+        (http_request("GET", "https://93.184.216.34/"), unlisted),
+        (http_request("GET", "https://api.shop.example/"), allowed),
+        (http_request("GET", "http://localhost/"), "deny high destination_domain_not_allowed"),
         (checked_at("https://other.example/"), unlisted),
         (checked_at("https://{{content}}.shop.example/"), unlisted),
         (checked_at("https://shop.example{{content}}/"), unlisted),
         (checked_at("{{content}}"), unlisted),
-        (checked_at("https://shop.example/{{path}}"), near),
+        (checked_at("https://shop.example/{{path}}"), allowed),
     ] {
         assert_eq!(decision(&rules, &request), wanted, "{request}");
-        assert_eq!(decision(&json!({}), &request), near, "{request}");
+        assert_eq!(decision(&json!({}), &request), allowed, "{request}");
     }
     // Braces in the URL of a request are sent as they are.
-    assert_eq!(decision(&rules, &http("GET", "https://shop.example/{{a}}")), near);
+    assert_eq!(decision(&rules, &http_request("GET", "https://shop.example/{{a}}")), allowed);
 }
 
 #[test]

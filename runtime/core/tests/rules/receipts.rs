@@ -1,25 +1,30 @@
-//! What is kept of an outcome.
+//! What receipts and certificates say about an outcome, and that no readable record holds a secret.
 
-use melra_core::{adapter::Verdict::Succeeded, evidence::Finding::Holds, task::records::key};
+use melra_core::{
+    adapter::Verdict::Succeeded,
+    evidence::Finding::Holds,
+    task::{records::key, screen},
+};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::bench::{Bench, file, http, item, post, returned, verified, with};
+use crate::bench::{Bench, evidence_item, file, http_request, post, returned, verified, with};
 
-fn finished(request: Value) -> Bench {
-    let mut bench = Bench::new(request);
-    bench.execute();
-    bench.wait(5);
-    bench.send(returned(Succeeded)).unwrap();
-    bench.send(verified(Succeeded, vec![item(Holds)], vec![])).unwrap();
-    bench
+/// Runs `request` to a verified success, which takes 5 ms.
+fn run_to_success(request: Value) -> Bench {
+    let mut fixture = Bench::new(request);
+    fixture.execute();
+    fixture.advance_clock(5);
+    fixture.send(returned(Succeeded)).unwrap();
+    fixture.send(verified(Succeeded, vec![evidence_item(Holds)], vec![])).unwrap();
+    fixture
 }
 
 #[test]
 fn a_receipt_says_who_did_what_and_by_what_right() {
     let identity = json!({"principal": {"kind": "agent", "id": "bot"}, "onBehalfOf": [{"kind": "human", "id": "ana"}]});
-    let bench = finished(with(post(), json!({"identity": identity})));
-    let receipt: Value = bench.read(&key::receipt(bench.task.receipt_ids[0])).unwrap();
+    let fixture = run_to_success(with(post(), json!({"identity": identity})));
+    let receipt: Value = fixture.read(&key::receipt(fixture.task.receipt_ids[0])).unwrap();
     let wanted = json!({
         "schemaVersion": "1.0.0", "capability": "http.post", "principal": "human:ana/agent:bot", "effect": "mutate",
         "executionGuarantee": "at-most-once", "target": "https://shop.example/orders", "success": true,
@@ -27,6 +32,7 @@ fn a_receipt_says_who_did_what_and_by_what_right() {
         "observedEffect": {"status": 200, "content": "[REDACTED_SENSITIVE_FIELD]"},
         "redactions": ["[REDACTED_SENSITIVE_FIELD]"],
     });
+    // Merging changes nothing exactly if the receipt already has all of these members.
     assert_eq!(with(receipt.clone(), wanted), receipt);
     assert_eq!(receipt["policyDecision"]["approval"]["approver"], "phrase");
 }
@@ -34,12 +40,12 @@ fn a_receipt_says_who_did_what_and_by_what_right() {
 #[test]
 fn a_certificates_digest_covers_all_its_other_fields() {
     let cases = [
-        (finished(with(post(), json!({"goal": "é \"€\"\n"}))), "VERIFIED_SUCCESS", json!("in_band"), 1),
-        (finished(file("read", "a")), "VERIFIED_SUCCESS", json!("not_required"), 1),
-        (Bench::new(http("GET", "ftp://a.example")), "POLICY_BLOCKED", json!(null), 0),
+        (run_to_success(with(post(), json!({"goal": "é \"€\"\n"}))), "VERIFIED_SUCCESS", json!("in_band"), 1),
+        (run_to_success(file("read", "a")), "VERIFIED_SUCCESS", json!("not_required"), 1),
+        (Bench::new(http_request("GET", "ftp://a.example")), "POLICY_BLOCKED", json!(null), 0),
     ];
-    for (bench, result, channel, receipts) in cases {
-        let mut certificate = bench.certificate();
+    for (fixture, result, channel, receipts) in cases {
+        let mut certificate = fixture.certificate();
         assert_eq!((&certificate["result"], &certificate["approvalChannel"]), (&json!(result), &channel));
         assert_eq!(certificate["receiptIds"].as_array().unwrap().len(), receipts);
         let digest = certificate.as_object_mut().unwrap().remove("digest").unwrap();
@@ -51,17 +57,18 @@ fn a_certificates_digest_covers_all_its_other_fields() {
 
 #[test]
 fn only_sealed_records_hold_what_is_private() {
-    let mut request = with(http("POST", "https://shop.example/?k=private"), json!({"goal": "use token=private"}));
+    let mut request =
+        with(http_request("POST", "https://shop.example/?k=private"), json!({"goal": "use token=private"}));
     request["operation"]["headers"] = json!({"X-Key": "private"});
     request["operation"]["content"] = json!("private");
-    let bench = finished(request);
-    let holding = bench.store.iter().filter(|(_, value)| String::from_utf8_lossy(value).contains("private"));
-    assert_eq!(holding.map(|(key, _)| key.clone()).collect::<Vec<_>>(), [key::plan(bench.task.id)]);
+    let fixture = run_to_success(request);
+    let holding = fixture.store.iter().filter(|(_, value)| String::from_utf8_lossy(value).contains("private"));
+    assert_eq!(holding.map(|(key, _)| key.clone()).collect::<Vec<_>>(), [key::plan(fixture.task.id)]);
 }
 
 #[test]
 fn a_change_of_line_ends_can_be_seen_in_its_diff() {
-    let shown = |diff| melra_core::task::screen::diff_lines(diff).collect::<Vec<_>>().join("|");
+    let shown = |diff| screen::diff_lines(diff).collect::<Vec<_>>().join("|");
     assert_eq!(shown("--- a\n@@\n-a\r\n+b\r\n"), "--- a|@@|-a|+b");
     assert_eq!(shown("--- a\n@@\n-a\r\n+a\n"), "--- a|@@|-a\r|+a");
 }

@@ -1,10 +1,11 @@
-//! References in the entries of `mcpServers`.
+//! The expansion of `${VAR}` and `~/` in the entries of the policy's `mcpServers`.
 
 use melra_core::policy::upstream::ExpandedUpstream;
 use serde_json::{Value, json};
 
 use crate::bench::policy;
 
+/// The environment that MELRA is taken to have.
 const ENVIRONMENT: [(&str, &str); 7] = [
     ("A", "one"),
     ("EMPTY", ""),
@@ -15,6 +16,7 @@ const ENVIRONMENT: [(&str, &str); 7] = [
     ("MELRA_PAYLOAD_KEY", "hush"),
 ];
 
+/// Expands a server's `entry`, under a policy that has a credential in the variable `PAY`.
 fn expand(entry: Value) -> Result<ExpandedUpstream, String> {
     let pay = json!({"source": {"env": "PAY"}, "inject": {"header": "x"}, "hosts": ["a.test"], "capability": "*"});
     let policy = policy(json!({"mcpServers": {"u": entry}, "credentials": {"pay": pay}}));

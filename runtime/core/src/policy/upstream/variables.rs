@@ -1,11 +1,11 @@
-//! Expands `${VAR}` and `~/` in a server's entry, as the agent apps that such entries come from do.
+//! Expands `${VAR}` and `~/` in an upstream server's entry, as the agent apps that such entries are copied from do.
 //!
-//! The policy keeps only the references. The values exist from a server's start, and no error here quotes one.
+//! The policy keeps only the references. Their values are looked up when a server starts, and no error quotes one.
 
 use std::{collections::BTreeMap, ffi::OsString};
 
-use super::{Upstream, is_web_url, resolve_command};
-use crate::policy::{Policy, Source};
+use super::entry::{Upstream, resolve_command};
+use crate::policy::{Policy, hosts::parse_web_url};
 
 /// An entry with its references expanded. It has no `Debug`, because any part may be secret.
 #[non_exhaustive]
@@ -14,18 +14,20 @@ pub struct ExpandedUpstream {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub url: Option<String>,
-    /// What was taken from the environment, so that it can be masked.
+    /// The values that were taken from MELRA's environment, so that they can be masked in what the server prints.
     pub values: Vec<String>,
 }
 
+/// Why an entry could not be expanded. The text is written to follow the server's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("its {key} {cause}")]
 pub struct ExpansionError {
-    /// Such as `env.TOKEN` or `args[2]`.
+    /// The part of the entry that is at fault, such as `env.TOKEN` or `args[2]`.
     key: String,
     cause: Cause,
 }
 
+/// What is wrong with one part of an entry.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 enum Cause {
     #[error("needs the variable {0}, which is not set; set it where MELRA starts, or write ${{{0}:-default}}")]
@@ -40,91 +42,107 @@ enum Cause {
     NotWebUrl,
 }
 
-/// What stands between `${` and `}`.
+/// A parsed `${NAME}` or `${NAME:-default}`.
 struct Reference<'a> {
     name: &'a str,
     default: Option<&'a str>,
 }
 
+/// The sort of text that is being expanded, which decides whether a `${...}` in it may be meant for someone else.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
-    /// An argument may be a script for a shell or for Node, where `${...}` also has a meaning.
+enum TextKind {
+    /// An argument, which may be a script for a shell or for Node, where `${...}` also has a meaning.
     Argument,
     /// An argument with several statements, the first of which may set a variable for the rest.
     Script,
-    Other,
+    /// The command, the URL or a variable's value, where every `${...}` is meant for MELRA.
+    Setting,
 }
 
+impl TextKind {
+    fn of_argument(argument: &str) -> Self {
+        let has_several_statements = argument.contains([';', '\n']) || argument.contains("&&");
+        if has_several_statements { Self::Script } else { Self::Argument }
+    }
+}
+
+/// The state of expanding one entry.
 struct Expander<'a> {
     policy: &'a Policy,
+    /// Looks up a variable in MELRA's own environment.
     environment: &'a dyn Fn(&str) -> Option<OsString>,
-    /// The entry's own `env`, once it is expanded. It comes before the environment.
-    own: BTreeMap<String, String>,
-    values: Vec<String>,
+    /// The entry's own `env`, once that is expanded. It takes precedence over MELRA's environment.
+    entry_env: BTreeMap<String, String>,
+    /// The values that have been taken from MELRA's environment so far.
+    inherited_values: Vec<String>,
 }
 
 impl Upstream {
-    /// `environment` gives the value of one of MELRA's variables.
+    /// Expands every reference in the entry. `environment` looks up a variable in MELRA's own environment.
     pub fn expand(
         &self,
         policy: &Policy,
         environment: &dyn Fn(&str) -> Option<OsString>,
     ) -> Result<ExpandedUpstream, ExpansionError> {
-        let mut expander = Expander { policy, environment, own: BTreeMap::new(), values: Vec::new() };
+        let mut expander = Expander { policy, environment, entry_env: BTreeMap::new(), inherited_values: Vec::new() };
+
+        // The entry's variables cannot refer to each other, but everything after them can refer to them.
         let mut env = BTreeMap::new();
         for (name, value) in &self.env {
-            env.insert(name.clone(), expander.field(format!("env.{name}"), value, Place::Other)?);
+            env.insert(name.clone(), expander.expand_field(format!("env.{name}"), value, TextKind::Setting)?);
         }
-        expander.own = env;
+        expander.entry_env = env;
+
         let mut args = Vec::new();
         for (index, arg) in self.args.iter().enumerate() {
-            let place = if arg.contains([';', '\n']) || arg.contains("&&") { Place::Script } else { Place::Argument };
-            args.push(expander.field(format!("args[{index}]"), arg, place)?);
+            args.push(expander.expand_field(format!("args[{index}]"), arg, TextKind::of_argument(arg))?);
         }
-        let command = match &self.command {
-            Some(command) => {
-                Some(resolve_command(&expander.field("command".into(), command, Place::Other)?, &self.folder))
-            }
-            None => None,
-        };
-        let url = match &self.url {
-            Some(url) => Some(expander.field("url".into(), url, Place::Other)?),
-            None => None,
-        };
-        if url.as_deref().is_some_and(|url| !is_web_url(url)) {
-            return Err(ExpansionError { key: "url".into(), cause: Cause::NotWebUrl });
-        }
-        Ok(ExpandedUpstream { command, args, env: expander.own, url, values: expander.values })
-    }
-}
 
-/// Whether expanding could change the text.
-pub(super) fn has_references(text: &str) -> bool {
-    text.contains("${") || text.starts_with("~/")
+        let mut command = None;
+        if let Some(written) = &self.command {
+            let expanded = expander.expand_field("command".into(), written, TextKind::Setting)?;
+            command = Some(resolve_command(&expanded, &self.folder));
+        }
+
+        let mut url = None;
+        if let Some(written) = &self.url {
+            let expanded = expander.expand_field("url".into(), written, TextKind::Setting)?;
+            if parse_web_url(&expanded).is_none() {
+                return Err(ExpansionError { key: "url".into(), cause: Cause::NotWebUrl });
+            }
+            url = Some(expanded);
+        }
+
+        Ok(ExpandedUpstream { command, args, env: expander.entry_env, url, values: expander.inherited_values })
+    }
 }
 
 impl Expander<'_> {
-    fn field(&mut self, key: String, text: &str, place: Place) -> Result<String, ExpansionError> {
-        self.expand(text, place).map_err(|cause| ExpansionError { key, cause })
+    /// Expands the part of the entry that an error would call `key`.
+    fn expand_field(&mut self, key: String, text: &str, kind: TextKind) -> Result<String, ExpansionError> {
+        self.expand_text(text, kind).map_err(|cause| ExpansionError { key, cause })
     }
 
-    /// A value is inserted once, and is never itself read for references.
-    fn expand(&mut self, text: &str, place: Place) -> Result<String, Cause> {
+    /// Expands `text` in one pass, so a value that is inserted is never itself searched for references.
+    fn expand_text(&mut self, text: &str, kind: TextKind) -> Result<String, Cause> {
         let mut expanded = String::new();
         let mut rest = text;
         if text == "~" || text.starts_with("~/") {
-            expanded = self.home()?;
+            expanded = self.home_folder()?;
             rest = &text[1..];
         }
+
         while let Some((before, after)) = rest.split_once("${") {
             expanded += before;
             rest = after;
             if before.ends_with('$') {
+                // `$${` stands for a literal `${`.
                 expanded.push('{');
             } else if let Some((inner, after)) = rest.split_once('}') {
-                expanded += &self.replacement(inner, place)?;
+                expanded += &self.replacement_for(inner, kind)?;
                 rest = after;
             } else {
+                // A `${` that is never closed is ordinary text.
                 expanded += "${";
                 break;
             }
@@ -132,64 +150,80 @@ impl Expander<'_> {
         Ok(expanded + rest)
     }
 
-    fn replacement(&mut self, inner: &str, place: Place) -> Result<String, Cause> {
+    /// The text that replaces `${inner}`. That is the reference itself where it seems to be a script's own.
+    fn replacement_for(&mut self, inner: &str, kind: TextKind) -> Result<String, Cause> {
         match inner {
             "workspaceFolder" => return Ok(self.policy.workspace.to_string_lossy().into()),
-            "userHome" => return self.home(),
+            "userHome" => return self.home_folder(),
             // VS Code asks the person for these, which MELRA cannot do.
             _ if inner.starts_with("input:") => return Err(Cause::Unsupported),
             _ => {}
         }
-        let prefixed = inner.strip_prefix("env:").filter(|name| !name.starts_with('-'));
-        let may_be_script = place != Place::Other && prefixed.is_none();
-        let as_written = || Ok(format!("${{{inner}}}"));
-        let Some(Reference { name, default }) = Reference::parse(prefixed.unwrap_or(inner)) else {
-            return if may_be_script { as_written() } else { Err(Cause::Unsupported) };
+
+        // `${env:NAME}` is VS Code's spelling, whereas `${env:-x}` is a variable called `env` with a default.
+        let after_env_prefix = inner.strip_prefix("env:").filter(|name| !name.starts_with('-'));
+        let may_be_scripts_own = kind != TextKind::Setting && after_env_prefix.is_none();
+        let as_written = || format!("${{{inner}}}");
+        let Some(Reference { name, default }) = Reference::parse(after_env_prefix.unwrap_or(inner)) else {
+            return if may_be_scripts_own { Ok(as_written()) } else { Err(Cause::Unsupported) };
         };
-        match (self.variable(name)?, default) {
-            (Some(value), Some(default)) if value.is_empty() => Ok(default.into()),
-            (Some(value), _) => Ok(value),
-            // By convention the environment's names are in capitals, and a script's own are not.
-            (None, _) if may_be_script && name.contains(char::is_lowercase) => as_written(),
-            (None, Some(default)) => Ok(default.into()),
-            (None, None) if may_be_script && place == Place::Script => as_written(),
-            (None, None) => Err(Cause::Unset(name.into())),
+
+        if let Some(value) = self.look_up(name)? {
+            return Ok(match default {
+                Some(default) if value.is_empty() => default.into(),
+                _ => value,
+            });
         }
+        // By convention the environment's names are in capitals, and a script's own are not.
+        if may_be_scripts_own && name.contains(char::is_lowercase) {
+            return Ok(as_written());
+        }
+        if let Some(default) = default {
+            return Ok(default.into());
+        }
+        if may_be_scripts_own && kind == TextKind::Script {
+            return Ok(as_written());
+        }
+        Err(Cause::Unset(name.into()))
     }
 
-    fn variable(&mut self, name: &str) -> Result<Option<String>, Cause> {
-        if let Some(value) = self.own.get(name) {
+    /// The value of a variable, from the entry's own `env` or else from MELRA's environment.
+    fn look_up(&mut self, name: &str) -> Result<Option<String>, Cause> {
+        if let Some(value) = self.entry_env.get(name) {
             return Ok(Some(value.clone()));
         }
-        let value = self.inherited(name)?;
-        self.values.extend(value.clone());
+        let value = self.read_environment(name)?;
+        self.inherited_values.extend(value.clone());
         Ok(value)
     }
 
-    fn home(&self) -> Result<String, Cause> {
-        self.inherited("HOME")?.ok_or_else(|| Cause::Unset("HOME".into()))
+    fn home_folder(&self) -> Result<String, Cause> {
+        self.read_environment("HOME")?.ok_or_else(|| Cause::Unset("HOME".into()))
     }
 
-    fn inherited(&self, name: &str) -> Result<Option<String>, Cause> {
-        let source = Source::Env(name.into());
-        let is_source = self.policy.rules.credentials.values().any(|credential| credential.source == source);
-        if is_source || name.to_ascii_uppercase().starts_with("MELRA_") {
+    /// Reads a variable of MELRA's environment, unless it is one that no server may be given.
+    fn read_environment(&self, name: &str) -> Result<Option<String>, Cause> {
+        if self.policy.rules.is_reserved_variable(name) {
             return Err(Cause::Reserved(name.into()));
         }
-        let value = (self.environment)(name).map(OsString::into_string);
-        value.transpose().map_err(|_| Cause::NotUtf8(name.into()))
+        let Some(value) = (self.environment)(name) else { return Ok(None) };
+        match value.into_string() {
+            Ok(value) => Ok(Some(value)),
+            Err(_) => Err(Cause::NotUtf8(name.into())),
+        }
     }
 }
 
 impl<'a> Reference<'a> {
+    /// Parses the text between `${` and `}`. `None` if the name is not a variable's, or the default holds a reference.
     fn parse(inner: &'a str) -> Option<Self> {
-        let (name, default) = match inner.split_once(":-") {
-            Some((name, default)) => (name, Some(default)),
-            None => (inner, None),
+        let reference = match inner.split_once(":-") {
+            Some((name, default)) => Self { name, default: Some(default) },
+            None => Self { name: inner, default: None },
         };
-        let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let is_nested = default.is_some_and(|default| default.contains("${"));
-        (is_name && !is_nested).then_some(Self { name, default })
+        let is_variable_name = reference.name.starts_with(|first: char| !first.is_ascii_digit())
+            && reference.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let is_nested = reference.default.is_some_and(|default| default.contains("${"));
+        if is_variable_name && !is_nested { Some(reference) } else { None }
     }
 }

@@ -1,0 +1,70 @@
+//! The policy that is in effect in one process: its rules, and the workspace and machine that they apply to.
+
+use std::{borrow::Cow, path::PathBuf, sync::Arc};
+
+use sha2::{Digest, Sha256};
+
+use super::{grants::Grant, mode::Mode, rules::Rules};
+use crate::place::{Host, Place};
+
+/// The rules in force in one process.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Policy {
+    pub rules: Rules,
+    /// Identifies the policy file that the rules came from. See [`Self::digest_of`].
+    pub digest: String,
+    /// The process's workspace, as an absolute path with links resolved.
+    pub workspace: PathBuf,
+    /// The process's machine, in a fleet.
+    pub host: Option<Host>,
+}
+
+impl Policy {
+    /// The digest of a policy file's bytes, or of the built-in policy if there is no file.
+    pub fn digest_of(file: Option<&[u8]>) -> String {
+        match file {
+            Some(bytes) => format!("sha256:{}", hex::encode(Sha256::digest(bytes))),
+            None => format!("default:{}", crate::VERSION),
+        }
+    }
+
+    /// The policy of a workspace that has no policy file.
+    pub fn built_in(workspace: PathBuf) -> Self {
+        Self { rules: Rules::default(), digest: Self::digest_of(None), workspace, host: None }
+    }
+
+    /// This policy on `host`, the machine that the store says this process is on.
+    // RENAME: with_host
+    pub fn on(self: Arc<Self>, host: Option<&Host>) -> Arc<Self> {
+        if self.host.as_ref() == host {
+            return self;
+        }
+        Arc::new(Self { host: host.cloned(), ..Self::clone(&self) })
+    }
+
+    /// The process's workspace, and on which machine it is.
+    // RENAME: location
+    pub fn place(&self) -> Place<'_> {
+        Place { host: self.host.as_ref(), workspace: self.workspace.to_string_lossy() }
+    }
+
+    /// This policy as it applies to work that was planned in `mode`. Enforced work stays enforced in any process.
+    // RENAME: for_mode
+    pub fn under(&self, mode: Mode) -> Cow<'_, Self> {
+        if mode <= self.rules.mode {
+            return Cow::Borrowed(self);
+        }
+        let mut stricter = self.clone();
+        stricter.rules.mode = mode;
+        stricter.rules.unhinged = false;
+        // These approvals were not given in enforced mode, so they do not count in it.
+        stricter.rules.auto_approve.clear();
+        Cow::Owned(stricter)
+    }
+
+    /// The metered grants whose usage must be read before an operation with this capability is evaluated.
+    // RENAME: metered_grants_for
+    pub fn meters_for<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Grant> {
+        self.rules.capabilities.iter().filter(move |grant| grant.is_metered() && grant.capability.matches(capability))
+    }
+}

@@ -1,0 +1,62 @@
+//! The reads that enforced mode does not allow unasked: those of paths outside the workspace, and of unlisted hosts.
+//!
+//! A URL can carry data out, so a read of a host that the policy does not name is not harmless. That holds for the
+//! URLs in a request's evidence too.
+
+use std::path::Path;
+
+use super::{
+    commands::{path_arguments, possible_paths},
+    effective::Policy,
+    hosts::origin_of,
+    mode::Mode,
+    reason::Reason,
+};
+use crate::{
+    evidence::Predicate,
+    operation::{file::normalise, terminal::Invocation},
+    request::Request,
+};
+
+impl Policy {
+    /// Why an operator must approve this read, or `None` if it can run unasked.
+    pub(super) fn reason_to_confirm_read(&self, request: &Request) -> Option<Reason<'static>> {
+        if self.rules.mode != Mode::Enforced {
+            return None;
+        }
+        let operation = request.operation.as_kind();
+        if operation.invocation().is_some_and(|invocation| self.names_path_outside_workspace(invocation)) {
+            return Some(Reason::ReadOutsideWorkspace);
+        }
+        let mut urls = operation.fetched_url().into_iter().chain(request.checked_urls());
+        if urls.any(|url| self.rules.may_reach_unlisted_host(url)) {
+            return Some(Reason::ReadOfUnlistedHost);
+        }
+        None
+    }
+
+    /// Whether a change's evidence goes to a host that neither the policy nor the change itself names.
+    pub(super) fn sends_evidence_to_unlisted_host(&self, request: &Request) -> bool {
+        let own_origin = request.operation.as_kind().own_origin_url().and_then(origin_of);
+        let is_own_origin = |url| own_origin.is_some() && own_origin == origin_of(url);
+        request.checked_urls().any(|url| self.rules.may_reach_unlisted_host(url) && !is_own_origin(url))
+    }
+
+    /// Whether checking `predicate` could send a request to a public host that the policy does not name.
+    pub fn reads_unlisted_host(&self, predicate: &Predicate) -> bool {
+        matches!(predicate, Predicate::HttpResourceMatches { url, .. } if self.rules.may_reach_unlisted_host(url))
+    }
+
+    /// Whether an argument of the command is spelt as a path outside the workspace.
+    ///
+    /// A path that looks inside and is a link to the outside is for the adapter to refuse.
+    fn names_path_outside_workspace(&self, invocation: &Invocation) -> bool {
+        let cwd = Path::new(invocation.cwd.as_deref().unwrap_or("."));
+        let mut paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
+        paths.any(|path| {
+            // A path that is inside the workspace comes back relative to it.
+            let normalised = normalise(&cwd.join(path).to_string_lossy(), &self.workspace);
+            Path::new(&normalised).is_absolute()
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! What the task state machine is given: an event, and the context in which it is decided.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::{
+    adapter::{Confinement, Fault, Output, Survey},
+    id::ProcessId,
+    policy::{Policy, circuit::Circuit, grants::Usages, standing::Allowance},
+    request::Plan,
+    store::Vault,
+    task::{
+        Task,
+        approval::{Answer, DenialReason},
+        judgement::Opinion,
+        receipt::Proof,
+        reconcile::{Inquiry, Resolution},
+        step::Control,
+    },
+    time::Timestamp,
+};
+
+/// All that a transition depends on, beyond the task and the event.
+#[derive(Clone, Copy)]
+// RENAME: TransitionContext
+pub struct Setting<'a> {
+    pub policy: &'a Policy,
+    pub vault: &'a dyn Vault,
+    /// The process that makes the transition.
+    // RENAME: this_process
+    pub me: ProcessId,
+    pub now: Timestamp,
+    /// Gives a fresh id on each call.
+    // RENAME: new_uuid
+    pub mint: &'a dyn Fn() -> Uuid,
+    /// The task's exact request.
+    pub plan: &'a Arc<Plan>,
+    // RENAME: shared
+    pub meters: &'a Meters,
+}
+
+/// The stored records that a task shares with other tasks, as they were just read.
+#[derive(Debug, Clone, Default, PartialEq)]
+// RENAME: SharedRecords
+pub struct Meters {
+    /// The usage of each metered grant that could cover the operation.
+    pub usages: Usages,
+    /// The circuit breaker's record of the task's target. A healthy target has none.
+    pub circuit: Option<Circuit>,
+    /// The control record of the task's run, if the task is a workflow step. Otherwise it is empty.
+    pub control: Control,
+    /// The standing approvals of the task's workspace, if the task is a change. Otherwise there are none.
+    pub allowances: Vec<Allowance>,
+}
+
+/// Something that happened to a task, or that someone asks of it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// A caller asks to run the task.
+    ExecuteAsked {
+        /// The caller's answer to the task's challenge, if it sent one.
+        answer: Option<Answer>,
+        // RENAME: observation
+        look: Look,
+    },
+    /// Someone asks to find out the outcome of a task that requires recovery.
+    ReconcileAsked {
+        /// True if a caller executed the task, and false if background recovery asks.
+        by_caller: bool,
+    },
+    CancelAsked,
+    /// A caller asks to fail a task that could not have run when it was planned, so that nobody is asked to approve it.
+    Obstructed,
+    /// An operator approves the task.
+    Approved {
+        /// The digest of what the operator was shown, which must still describe the task.
+        render_digest: String,
+        approver: String,
+    },
+    /// An operator refuses to approve the task.
+    Denied {
+        reason: DenialReason,
+        note: Option<String>,
+        approver: String,
+    },
+    /// An operator states the outcome of a task that requires recovery.
+    Resolved(Resolution),
+    /// A judge answers one of the task's questions.
+    Judged(Opinion),
+    /// Time has passed, so an approval or a question may have expired.
+    Ticked,
+    /// A read whose claim was not stored has run for so long that other processes should see it running.
+    // RENAME: ReadRanLong
+    Lingered,
+    /// The timer of [`Command::StartBudget`](super::Command::StartBudget) has fired.
+    BudgetExpired,
+    /// This process was told to exit.
+    Interrupted,
+    /// This process lost its session with a fleet's store, so other processes may take it for dead.
+    // RENAME: SessionLost
+    CutOff,
+    /// Says how a command was sandboxed. It comes just before `Returned`.
+    Confined(Confinement),
+    /// The dispatch is over, and its worker is gone.
+    Returned {
+        outcome: Result<Arc<Output>, Fault>,
+        /// Why the worker was told to stop, if it was.
+        stopped: Option<Stop>,
+    },
+    /// The evidence for `output` has been checked.
+    Verified {
+        output: Arc<Output>,
+        proof: Proof,
+    },
+    /// A round of reconciliation has its answers.
+    // RENAME: ReconciliationObserved
+    Inquired(Inquiry),
+    /// The claim's commit landed only after its caller had been given an error, and nothing was dispatched.
+    ClaimWithdrawn {
+        /// The task as it was before the claim, which is restored.
+        before: Box<Task>,
+    },
+    /// The task's actor or process died, and all the work that it had started is gone.
+    Restarted,
+}
+
+/// What was seen of the world just before a claim.
+#[derive(Debug, Clone, PartialEq)]
+// RENAME: PreClaimObservation
+pub struct Look {
+    pub survey: Result<Survey, Fault>,
+    /// The value for [`Claim::already_held`](crate::task::Claim::already_held).
+    pub already_held: Vec<usize>,
+}
+
+/// Why a dispatch is told to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: StopReason
+pub enum Stop {
+    Cancelled,
+    /// The task's time budget ran out.
+    OutOfTime,
+    /// The process is exiting, or has lost its session with the store.
+    Interrupted,
+}

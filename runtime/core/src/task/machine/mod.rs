@@ -1,0 +1,171 @@
+//! The task state machine: `step(task, event) → (task, records, commands)`.
+//!
+//! The caller commits the records, and carries out the commands only once that commit is on disk. A crash at any
+//! point is answered by [`Event::Restarted`], through this same function.
+//!
+//! The `match` in [`step`] is the whole table of phases and events. The other files hold the moves that it calls.
+
+mod approval;
+mod builder;
+mod claim;
+mod input;
+mod judging;
+mod outcome;
+mod output;
+mod recovery;
+
+pub(super) use builder::TransitionBuilder;
+pub(super) use claim::ending_of_obstacle;
+pub use input::{Event, Look, Meters, Setting, Stop};
+pub use output::{Command, Record, Step};
+
+use super::{Ending, Phase, Task, TaskError};
+use crate::{
+    adapter::Fault,
+    policy::{Mode, Policy},
+    refusal::Refusal,
+    time::Timestamp,
+};
+
+/// What `execute` goes on to do with a task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: ExecuteRoute
+pub enum Course {
+    /// Ask policy again and, if it agrees, claim and dispatch the task.
+    Claim,
+    /// Try to learn the outcome of a task that requires recovery.
+    Reconcile,
+    /// Only report that policy denied the task.
+    ReportBlocked,
+}
+
+/// Says what `execute` should do with a task, after making the checks that need no survey.
+// RENAME: route_execute
+pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Refusal> {
+    let route = match task.phase {
+        Phase::Planned | Phase::Held { .. } => Course::Claim,
+        Phase::Parked { .. } => Course::Reconcile,
+        Phase::Blocked => return Ok(Course::ReportBlocked),
+        Phase::Ended { ending: Ending::Lapsed, .. } => return Err(Refusal::ApprovalExpired),
+        Phase::Running(_) | Phase::Verifying(_) | Phase::Judging { .. } | Phase::Ended { .. } => {
+            return Err(Refusal::NotExecutable(task.status()));
+        }
+    };
+
+    if !task.may_run_under(policy) {
+        return Err(task.belongs_elsewhere());
+    }
+    if task.mode == Mode::Enforced && policy.rules.unhinged {
+        return Err(Refusal::EnforcedRefusesUnsafe);
+    }
+    if task.is_overdue(now) {
+        return Err(Refusal::ApprovalExpired);
+    }
+    Ok(route)
+}
+
+/// Decides the transition that `event` causes in `task`. A refusal leaves the task as it was.
+pub fn step(task: &Task, event: Event, context: Setting<'_>) -> Result<Step, Refusal> {
+    use Phase::*;
+
+    let now = context.now;
+    let this_process = context.me;
+    let process_policy = context.policy;
+    let process_mode = process_policy.rules.mode;
+    // A task that was planned in enforced mode stays enforced, whichever process moves it.
+    let task_policy = process_policy.under(task.mode);
+    let mut builder = TransitionBuilder::new(task.clone(), Setting { policy: &task_policy, ..context });
+
+    match (&task.phase, event) {
+        (_, Event::ExecuteAsked { answer, look: observation }) => match course(task, process_policy, now)? {
+            Course::Claim => builder.execute(answer.as_ref(), observation)?,
+            Course::Reconcile => builder.reconcile_for_caller(),
+            Course::ReportBlocked => {}
+        },
+
+        // The task has not started.
+        (Held { .. }, Event::Ticked) if task.is_overdue(now) => {
+            builder.withdraw(Ending::Lapsed, TaskError::ApprovalExpired);
+        }
+        (Held { challenge, .. }, Event::Approved { render_digest, approver }) => {
+            builder.approve(challenge, &render_digest, approver, process_mode)?;
+        }
+        (Ended { ending: Ending::Lapsed, .. }, Event::Approved { .. }) => return Err(Refusal::ApprovalExpired),
+        (_, Event::Approved { .. }) => return Err(Refusal::NotAwaitingApproval(task.status())),
+        (Held { .. }, Event::Denied { reason, note, approver }) => {
+            builder.deny(reason, note.as_deref(), approver, process_mode);
+        }
+        (Planned | Held { .. }, Event::CancelAsked) => builder.withdraw(Ending::Cancelled, Fault::Stopped),
+        (Held { .. }, Event::Obstructed) => {
+            if let Some(error) = task.obstacle() {
+                builder.withdraw(Ending::Failed, error);
+            }
+        }
+
+        // The operation is running.
+        (Running(claim), Event::CancelAsked) if claim.owner != this_process => builder.records.push(Record::CancelMark),
+        (Running(_), Event::CancelAsked) => builder.commands.push(Command::Stop(Stop::Cancelled)),
+        // Hanging up would not call back a request that was sent, but only lose its answer.
+        (Running(_), Event::CutOff) if task.is_change() && task.is_remote_request() => {}
+        (Running(_), Event::Interrupted | Event::CutOff) => builder.commands.push(Command::Stop(Stop::Interrupted)),
+        (Running(_), Event::BudgetExpired) => builder.commands.push(Command::Stop(Stop::OutOfTime)),
+        // This is for reads only. A change that was stored as verifying without its result could never be verified
+        // after a crash.
+        (Running(_) | Verifying(_), Event::Lingered) if !task.is_change() => builder.save_task(),
+        (Running(claim), Event::ClaimWithdrawn { before }) => builder.withdraw_claim(claim, *before),
+
+        // The operation is over.
+        (Running(_), Event::Confined(confinement)) => builder.note_confinement(confinement),
+        (Running(claim), Event::Returned { outcome, stopped }) => builder.handle_return(claim, outcome, stopped),
+        (Verifying(claim), Event::Verified { output, proof }) => builder.handle_proof(claim, output, proof),
+        (Judging { .. }, Event::Ticked) if task.is_overdue(now) => builder.expire_questions(),
+        (_, Event::Judged(opinion)) => builder.judge(opinion, process_mode)?,
+
+        // Another process took this one for dead, but this one has the result after all.
+        (Parked { claim, .. }, Event::Returned { outcome, stopped }) if task.awaits_word_from(this_process) => {
+            builder.handle_return(claim, outcome, stopped);
+        }
+        (Parked { claim, .. }, Event::Verified { output, proof }) if task.awaits_word_from(this_process) => {
+            builder.handle_proof(claim, output, proof);
+        }
+
+        // The task's actor or process crashed.
+        (Running(claim) | Verifying(claim), Event::Restarted) if !task.is_change() => {
+            builder.reset_interrupted_read(claim);
+        }
+        (Running(claim), Event::Restarted) => builder.recover_interrupted_change(claim),
+        (Verifying(claim), Event::Restarted) if task.may_be_checked_under(claim, process_policy) => {
+            builder.resume_verification(claim);
+        }
+
+        // The outcome is unknown.
+        (Parked { .. }, Event::ReconcileAsked { by_caller: true }) => builder.reconcile_for_caller(),
+        (Parked { ask_again: true, .. }, Event::ReconcileAsked { by_caller: false }) => builder.reconcile_unasked(),
+        (Parked { claim, since, .. }, Event::Inquired(observation)) => {
+            builder.handle_observation(claim, *since, observation);
+        }
+        (Parked { claim, .. }, Event::Resolved(resolution)) => builder.resolve(claim, resolution),
+        (_, Event::Resolved(_)) => return Err(Refusal::NotResolvable(task.status())),
+
+        // The event is late, repeated or does not apply in this phase, so it changes nothing.
+        (
+            _,
+            Event::ReconcileAsked { .. }
+            | Event::CancelAsked
+            | Event::Obstructed
+            | Event::Denied { .. }
+            | Event::Ticked
+            | Event::Lingered
+            | Event::BudgetExpired
+            | Event::Interrupted
+            | Event::CutOff
+            | Event::Confined(_)
+            | Event::Returned { .. }
+            | Event::Verified { .. }
+            | Event::Inquired(_)
+            | Event::ClaimWithdrawn { .. }
+            | Event::Restarted,
+        ) => {}
+    }
+    Ok(builder.finish())
+}

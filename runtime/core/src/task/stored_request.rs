@@ -1,0 +1,69 @@
+//! Typed access to the redacted copy of a request that a task's record holds.
+//!
+//! The exact request is sealed, and most callers have only the task. The redacted copy cannot be read back as a
+//! [`Request`](crate::request::Request), because markers replace some of its values. This file is the only one that
+//! knows its shape.
+
+use serde::Deserialize;
+
+use super::state::Task;
+
+/// The parts of a request that are needed where the sealed plan is not at hand.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StoredRequest<'a> {
+    #[serde(borrow)]
+    pub operation: StoredOperation<'a>,
+    #[serde(default)]
+    required_evidence: Vec<StoredPredicate>,
+    #[serde(default)]
+    reconciliation: Vec<StoredPredicate>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct StoredOperation<'a> {
+    /// The program, if the operation runs or starts one.
+    pub command: Option<&'a str>,
+}
+
+#[derive(Debug, Deserialize)]
+struct StoredPredicate {
+    r#type: PredicateType,
+}
+
+/// The `type` of a [`Predicate`](crate::evidence::Predicate). Those that read no file are listed by name.
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PredicateType {
+    ResultEquals,
+    ResultContains,
+    ExitCode,
+    UrlMatches,
+    PageContains,
+    HttpResourceMatches,
+    Custom,
+    Semantic,
+    /// Every `file_*` predicate. A type that is not known here counts as one too, which keeps its task in its workspace.
+    #[serde(other)]
+    ReadsFiles,
+}
+
+impl StoredRequest<'_> {
+    /// Whether verifying or reconciling the request reads files of its workspace.
+    pub(super) fn has_file_evidence(&self) -> bool {
+        let mut predicates = self.required_evidence.iter().chain(&self.reconciliation);
+        predicates.any(|predicate| predicate.r#type == PredicateType::ReadsFiles)
+    }
+}
+
+impl Task {
+    /// Reads the redacted request. `None` if it does not have the shape of a request.
+    pub(super) fn stored_request(&self) -> Option<StoredRequest<'_>> {
+        StoredRequest::deserialize(&*self.request).ok()
+    }
+
+    /// The caller's own words on why it wants the operation, redacted.
+    pub fn goal(&self) -> &str {
+        self.request["goal"].as_str().unwrap_or_default()
+    }
+}
