@@ -1,4 +1,4 @@
-//! Actors that panic, and a process that dies, in the middle of an effect.
+//! Tests what happens when an actor panics or a process dies in the middle of an effect.
 
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
@@ -7,139 +7,153 @@ use serde_json::json;
 
 use crate::{
     doubles::World,
-    rig::{Frozen, Rig, change, checked, outcome, read, request, soon, until},
+    rig::{PausedClock, Rig, change, checked, http_request, read_request, soon, status_and_error, until},
 };
 
+/// The status and error of a change whose actor or process died during its dispatch.
 const INTERRUPTED: &str = "recovery_required interrupted_mutation_requires_reconciliation";
 
 #[tokio::test]
-async fn a_panicked_task_is_reconciled_once_its_last_leash_is_gone() {
-    let mut rig = Rig::new(json!({})).await;
-    let clock = Frozen::new();
-    let (execution, call) = rig.start(checked("reconciliation")).await;
+async fn a_panicked_task_is_reconciled_once_its_last_dispatch_handle_is_gone() {
+    let mut kernel = Rig::new(json!({})).await;
+    let clock = PausedClock::new();
+    let (execution, dispatch) = kernel.run_until_dispatch(checked("reconciliation")).await;
     let id = execution.id;
-    let straggler = call.leash.clone();
+    let handle_clone = dispatch.handle.clone();
     let meanwhile = async {
-        call.leash.stopped().await;
-        call.fail(Fault::Unknown("cut".into()));
-        rig.let_others_run().await;
+        dispatch.handle.stopped().await;
+        dispatch.fail(Fault::Unknown("cut".into()));
+        kernel.let_others_run().await;
         clock.advance(1000).await;
-        rig.let_others_run().await;
-        assert_eq!((rig.stored(id).await.status(), rig.world.observations.get()), (Status::Running, 0));
-        drop((straggler, clock));
+        kernel.let_others_run().await;
+        assert_eq!((kernel.stored(id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
+        drop(handle_clone);
+        drop(clock);
     };
-    let (restarted, ()) = tokio::join!(soon(rig.panic_task(id)), meanwhile);
+    let (restarted, ()) = tokio::join!(soon(kernel.panic_task(id)), meanwhile);
     assert_eq!(restarted.unwrap().task.receipt_ids.len(), 2);
-    assert_eq!((execution.outcome().await.as_str(), rig.world.dispatches.get()), ("verified_success", 1));
+    assert_eq!((execution.outcome().await.as_str(), kernel.world.dispatches.get()), ("verified_success", 1));
 }
 
 #[tokio::test]
 async fn the_caller_of_a_panicked_task_still_gets_its_receipt() {
-    let mut rig = Rig::new(json!({})).await;
-    let (execution, call) = rig.start(change()).await;
-    let stop = async {
-        call.leash.stopped().await;
-        call.succeed();
+    let mut kernel = Rig::new(json!({})).await;
+    let (execution, dispatch) = kernel.run_until_dispatch(change()).await;
+    let finish_once_stopped = async {
+        dispatch.handle.stopped().await;
+        dispatch.succeed();
     };
-    tokio::join!(soon(rig.panic_task(execution.id)), stop).0.unwrap();
-    let report = execution.end().await.unwrap();
-    assert_eq!((outcome(&report.task).as_str(), rig.world.dispatches.get()), (INTERRUPTED, 1));
+    let (restarted, ()) = tokio::join!(soon(kernel.panic_task(execution.id)), finish_once_stopped);
+    restarted.unwrap();
+    let report = execution.join().await.unwrap();
+    assert_eq!((status_and_error(&report.task).as_str(), kernel.world.dispatches.get()), (INTERRUPTED, 1));
     assert!(report.receipt.is_some() && report.certificate.is_some());
 }
 
 #[tokio::test]
 async fn a_panicked_adapter_is_replaced_and_all_its_changes_become_unknown() {
-    let mut rig = Rig::new(json!({})).await;
-    let clock = Frozen::new();
-    let (culprit, call) = rig.start(checked("reconciliation")).await;
-    let (bystander, other_call) = rig.start(change()).await;
-    let straggler = call.leash.clone();
-    drop(call);
+    let mut kernel = Rig::new(json!({})).await;
+    let clock = PausedClock::new();
+    let (culprit, dispatch) = kernel.run_until_dispatch(checked("reconciliation")).await;
+    let (bystander, bystander_dispatch) = kernel.run_until_dispatch(change()).await;
+    let handle_clone = dispatch.handle.clone();
+    drop(dispatch);
     until(async || {
         clock.advance(5).await;
-        rig.world.instances.get() == 2
+        kernel.world.instances.get() == 2
     })
     .await;
-    // Too late: the instance that would have heard this is gone.
-    other_call.succeed();
+    // This comes too late: the adapter instance that would have received it is gone.
+    bystander_dispatch.succeed();
     assert_eq!(bystander.outcome().await, "recovery_required effect_outcome_unknown:adapter_crashed:http");
-    assert_eq!((rig.stored(culprit.id).await.status(), rig.world.observations.get()), (Status::Running, 0));
-    drop(straggler);
-    assert_eq!((culprit.outcome().await.as_str(), rig.world.dispatches.get()), ("verified_success", 2));
-    let warning = rig.planned(change()).await.notes.warning.unwrap();
+    assert_eq!((kernel.stored(culprit.id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
+    drop(handle_clone);
+    assert_eq!((culprit.outcome().await.as_str(), kernel.world.dispatches.get()), ("verified_success", 2));
+    let warning = kernel.plan_task(change()).await.notes.warning.unwrap();
     assert!(warning.starts_with("same_effect_unresolved:"), "{warning}");
 }
 
 #[tokio::test]
 async fn an_adapter_that_keeps_panicking_is_left_down() {
-    let mut rig = Rig::new(json!({"circuitBreaker": {"threshold": 0}})).await;
-    let once = || request("GET", json!({"budget": {"maxRetries": 0}}));
+    let mut kernel = Rig::new(json!({"circuitBreaker": {"threshold": 0}})).await;
+    let read_without_retries = || http_request("GET", json!({"budget": {"maxRetries": 0}}));
     for _ in 0..6 {
-        let (execution, call) = rig.start(once()).await;
-        drop(call);
+        let (execution, dispatch) = kernel.run_until_dispatch(read_without_retries()).await;
+        drop(dispatch);
         assert_eq!(execution.outcome().await, "failed effect_outcome_unknown:adapter_crashed:http");
     }
-    assert_eq!(rig.launch(&rig.planned(change()).await).outcome().await, "failed adapter_unavailable:http");
-    assert_eq!((rig.world.instances.get(), rig.world.dispatches.get()), (6, 6));
+    assert_eq!(
+        kernel.spawn_execute(&kernel.plan_task(change()).await).outcome().await,
+        "failed adapter_unavailable:http"
+    );
+    assert_eq!((kernel.world.instances.get(), kernel.world.dispatches.get()), (6, 6));
 }
 
 #[tokio::test]
 async fn a_task_that_keeps_panicking_is_set_aside_and_others_go_on() {
-    let mut rig = Rig::new(json!({})).await;
-    let task = rig.planned(change()).await;
-    rig.store.panics_on_plans.store(true, SeqCst);
-    let refusal = soon(rig.panic_task(task.id)).await.unwrap_err().to_string();
+    let mut kernel = Rig::new(json!({})).await;
+    let task = kernel.plan_task(change()).await;
+    kernel.store.panics_on_plan_reads.store(true, SeqCst);
+    let refusal = soon(kernel.panic_task(task.id)).await.unwrap_err().to_string();
     assert!(refusal.contains("keeps crashing"), "{refusal}");
-    rig.store.panics_on_plans.store(false, SeqCst);
-    let (execution, call) = rig.start(read()).await;
-    call.succeed();
+    kernel.store.panics_on_plan_reads.store(false, SeqCst);
+    let (execution, dispatch) = kernel.run_until_dispatch(read_request()).await;
+    dispatch.succeed();
     assert_eq!(execution.outcome().await, "verified_success");
-    soon(rig.shutdown()).await;
+    soon(kernel.shutdown()).await;
 }
 
 #[tokio::test]
 async fn a_stored_result_is_verified_again_after_a_panic() {
-    let mut rig = Rig::new(json!({})).await;
-    let (execution, call) = rig.start(checked("requiredEvidence")).await;
-    let gate = rig.world.gate.write().await;
-    call.succeed();
-    until(async || rig.world.observations.get() == 1).await;
-    let reopen = async {
-        until(async || rig.world.observations.get() == 2).await;
+    let mut kernel = Rig::new(json!({})).await;
+    let (execution, dispatch) = kernel.run_until_dispatch(checked("requiredEvidence")).await;
+    let gate = kernel.world.gate.write().await;
+    dispatch.succeed();
+    until(async || kernel.world.observations.get() == 1).await;
+    let reopen_gate = async {
+        until(async || kernel.world.observations.get() == 2).await;
         drop(gate);
     };
-    tokio::join!(soon(rig.panic_task(execution.id)), reopen).0.unwrap();
-    let report = execution.end().await.unwrap();
-    assert_eq!((report.task.status(), rig.world.dispatches.get()), (Status::VerifiedSuccess, 1));
+    let (restarted, ()) = tokio::join!(soon(kernel.panic_task(execution.id)), reopen_gate);
+    restarted.unwrap();
+    let report = execution.join().await.unwrap();
+    assert_eq!((report.task.status(), kernel.world.dispatches.get()), (Status::VerifiedSuccess, 1));
     assert_eq!(report.receipt.unwrap().observed_effect["id"], 7);
 }
 
 #[test]
 fn recovery_adopts_the_work_of_a_process_only_once_it_is_dead() {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let new_runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let home = Arc::new(tempfile::tempdir().unwrap());
     let world = Arc::<World>::default();
-    let open = || Rig::build(home.clone(), world.clone(), json!({}), |builder| builder);
-    let doomed = runtime();
-    let (change, read, calls) = doomed.block_on(async {
-        let mut rig = open().await;
-        let (change, first) = rig.start(checked("reconciliation")).await;
-        let (read, second) = rig.start(read()).await;
-        rig.reaches(read.id, Status::Running).await;
-        let neighbour = open().await;
-        neighbour.start_recovery();
-        // This waits for the first sweep.
-        soon(neighbour.shutdown()).await;
-        assert_eq!(rig.ledger().count(Status::Running).await, Ok(2));
-        (change.id, read.id, (first, second, rig))
+    let start_kernel = || Rig::build(home.clone(), world.clone(), json!({}), |builder| builder);
+
+    let first_runtime = new_runtime();
+    let (change_id, read_id, leftovers) = first_runtime.block_on(async {
+        let mut kernel = start_kernel().await;
+        let (change, change_dispatch) = kernel.run_until_dispatch(checked("reconciliation")).await;
+        let (read, read_dispatch) = kernel.run_until_dispatch(read_request()).await;
+        kernel.wait_for_status(read.id, Status::Running).await;
+        let other = start_kernel().await;
+        other.start_recovery();
+        // A shutdown waits for the first sweep, which must leave the tasks of a living process alone.
+        soon(other.shutdown()).await;
+        assert_eq!(kernel.ledger().count(Status::Running).await, Ok(2));
+        (change.id, read.id, (change_dispatch, read_dispatch, kernel))
     });
-    drop(doomed);
-    drop(calls);
-    runtime().block_on(async {
-        let rig = open().await;
-        rig.start_recovery();
-        rig.reaches(change, Status::VerifiedSuccess).await;
-        assert_eq!(outcome(&rig.reaches(read, Status::Planned).await), "planned interrupted_read_ready_for_retry");
+
+    // Dropping the runtime first ends the process without letting its actors record anything.
+    drop(first_runtime);
+    drop(leftovers);
+
+    new_runtime().block_on(async {
+        let kernel = start_kernel().await;
+        kernel.start_recovery();
+        kernel.wait_for_status(change_id, Status::VerifiedSuccess).await;
+        assert_eq!(
+            status_and_error(&kernel.wait_for_status(read_id, Status::Planned).await),
+            "planned interrupted_read_ready_for_retry"
+        );
     });
     assert_eq!(world.dispatches.get(), 2);
 }

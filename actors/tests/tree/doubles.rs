@@ -1,4 +1,4 @@
-//! An adapter that waits to be told what happened, and a store that can be made to fail.
+//! Test doubles: an adapter that waits to be told what happened, and a store that can be made to fail.
 
 use std::sync::{
     Arc, Mutex,
@@ -7,47 +7,49 @@ use std::sync::{
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict},
     id::ProcessId,
     operation::Operation,
     store::{Commit, Entry, Scan, Store, StoreError, Version},
+    task::records::key,
 };
 use melra_store::LocalStore;
 use serde_json::json;
 use tokio::sync::{RwLock, mpsc, oneshot};
 
 #[derive(Default)]
-pub(crate) struct Count(AtomicUsize);
+pub(crate) struct Counter(AtomicUsize);
 
-impl Count {
+impl Counter {
     pub(crate) fn get(&self) -> usize {
         self.0.load(SeqCst)
     }
 
-    pub(crate) fn add(&self) {
+    pub(crate) fn increment(&self) {
         self.0.fetch_add(1, SeqCst);
     }
 }
 
-/// What outlives any one adapter.
+/// Counts the calls to the scripted adapter, across its restarts and across all kernels of a test.
 #[derive(Default)]
 pub(crate) struct World {
-    pub instances: Count,
-    pub dispatches: Count,
-    pub surveys: Count,
-    pub observations: Count,
-    pub closes: Count,
+    /// How many times the adapter has been created.
+    pub instances: Counter,
+    pub dispatches: Counter,
+    pub surveys: Counter,
+    pub observations: Counter,
+    pub closes: Counter,
     /// Surveys and observations wait while a test holds this for writing.
     pub gate: RwLock<()>,
 }
 
-/// A dispatch in flight. Dropping it unanswered makes the adapter panic.
-pub(crate) struct Call {
-    pub leash: DispatchHandle,
+/// A dispatch that waits for the test to say how it ends. Dropping it unanswered makes the adapter panic.
+pub(crate) struct PendingDispatch {
+    pub handle: DispatchHandle,
     reply: oneshot::Sender<Result<Output, Fault>>,
 }
 
-impl Call {
+impl PendingDispatch {
     pub(crate) fn succeed(self) {
         let _ = self.reply.send(Output::new(&json!({"success": true, "id": 7}), Verdict::Succeeded));
     }
@@ -57,75 +59,95 @@ impl Call {
     }
 }
 
-pub(crate) struct Scripted(pub Arc<World>, pub mpsc::UnboundedSender<Call>);
+/// An HTTP adapter that hands each dispatch to the test. Its probes find the resource once anything was dispatched.
+pub(crate) struct ScriptedAdapter {
+    pub world: Arc<World>,
+    pub dispatches: mpsc::UnboundedSender<PendingDispatch>,
+}
 
 #[async_trait]
-impl Adapter for Scripted {
-    async fn dispatch(&self, _: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
-        self.0.dispatches.add();
-        let (reply, answer) = oneshot::channel();
-        let _ = self.1.send(Call { leash, reply });
-        answer.await.unwrap()
+impl Adapter for ScriptedAdapter {
+    async fn dispatch(&self, _: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
+        self.world.dispatches.increment();
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.dispatches.send(PendingDispatch { handle, reply });
+        outcome.await.unwrap()
     }
 
-    async fn survey(&self, _: &Operation, _: melra_core::adapter::SurveyPurpose) -> Result<Survey, Fault> {
-        self.0.surveys.add();
-        let _open = self.0.gate.read().await;
+    async fn survey(&self, _: &Operation, _: SurveyPurpose) -> Result<Survey, Fault> {
+        self.world.surveys.increment();
+        let _open_gate = self.world.gate.read().await;
         Ok(Survey::default())
     }
 
     async fn observe(&self, _: &Probe) -> Observation {
-        self.0.observations.add();
-        let _open = self.0.gate.read().await;
-        Observation::Response(json!({"status": if self.0.dispatches.get() > 0 { 200 } else { 404 }}))
+        self.world.observations.increment();
+        let _open_gate = self.world.gate.read().await;
+        let status = if self.world.dispatches.get() > 0 { 200 } else { 404 };
+        Observation::Response(json!({"status": status}))
     }
 
     async fn close(&self) {
-        self.0.closes.add();
+        self.world.closes.increment();
     }
 }
 
+/// The ways in which a [`FaultyStore`] can fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: StoreFailure
 pub(crate) enum Failing {
+    /// Commits fail, and write nothing.
     BeforeLanding,
+    /// Commits are written, and then reported as failed.
     AfterLanding,
+    /// Reads of single keys fail.
     Reads,
 }
 
-pub(crate) struct Faulty {
+/// A real store that counts its commits and fails on request.
+pub(crate) struct FaultyStore {
     inner: LocalStore,
-    failing: Mutex<Option<Failing>>,
-    pub panics_on_plans: AtomicBool,
-    pub commits: Count,
+    failure: Mutex<Option<Failing>>,
+    /// While this is set, reading a task's plan panics, and so crashes the task's actor.
+    pub panics_on_plan_reads: AtomicBool,
+    pub commits: Counter,
 }
 
-impl Faulty {
+impl FaultyStore {
     pub(crate) fn new(inner: LocalStore) -> Self {
-        Self { inner, failing: Mutex::default(), panics_on_plans: AtomicBool::default(), commits: Count::default() }
+        Self { inner, failure: Mutex::default(), panics_on_plan_reads: false.into(), commits: Counter::default() }
     }
 
-    pub(crate) fn fail(&self, failing: Option<Failing>) {
-        *self.failing.lock().unwrap() = failing;
+    /// Makes the store fail in this way from now on, or with `None` work again.
+    // RENAME: set_failure
+    pub(crate) fn fail(&self, failure: Option<Failing>) {
+        *self.failure.lock().unwrap() = failure;
     }
 
-    fn unless(&self, failing: Failing) -> Result<(), StoreError> {
-        let fails = *self.failing.lock().unwrap() == Some(failing);
-        if fails { Err(StoreError::Unavailable { detail: "as the test asked".into() }) } else { Ok(()) }
+    fn fail_if_set_to(&self, failure: Failing) -> Result<(), StoreError> {
+        if *self.failure.lock().unwrap() == Some(failure) {
+            return Err(StoreError::Unavailable { detail: "as the test asked".into() });
+        }
+        Ok(())
     }
 }
 
 #[async_trait]
-impl Store for Faulty {
+impl Store for FaultyStore {
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
-        self.commits.add();
-        self.unless(Failing::BeforeLanding)?;
+        self.commits.increment();
+        self.fail_if_set_to(Failing::BeforeLanding)?;
         let version = self.inner.commit(commit).await?;
-        self.unless(Failing::AfterLanding).map(|()| version)
+        self.fail_if_set_to(Failing::AfterLanding)?;
+        Ok(version)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        assert!(!(key.starts_with("plan/") && self.panics_on_plans.load(SeqCst)), "as the test asked");
-        self.unless(Failing::Reads)?;
+        let is_plan = key::task_in(key).is_some_and(|id| key == key::plan(id));
+        if is_plan && self.panics_on_plan_reads.load(SeqCst) {
+            panic!("as the test asked");
+        }
+        self.fail_if_set_to(Failing::Reads)?;
         self.inner.get(key).await
     }
 

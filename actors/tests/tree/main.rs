@@ -1,10 +1,11 @@
-//! The supervision tree on a real store, with adapters that the tests answer by hand.
+//! Tests the supervision tree on a real store, with an adapter whose every answer the test gives.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
 mod crashes;
 mod doubles;
-mod doubt;
 mod execution;
+// RENAME: fixture
 mod rig;
 mod stopping;
+mod unconfirmed_commits;
 mod workflows;

@@ -1,4 +1,4 @@
-//! A kernel in a home of its own, and ways to wait for it.
+//! A kernel in a temporary home, requests to send it, and ways to wait for it.
 
 use std::{
     ops::Deref,
@@ -20,36 +20,39 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{sync::mpsc, task::JoinHandle};
 
-use crate::doubles::{Call, Faulty, Scripted, World};
+use crate::doubles::{FaultyStore, PendingDispatch, ScriptedAdapter, World};
 
-/// Only ends a test that would otherwise hang.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// This only ends a test that would otherwise hang.
+const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Waits for `work`, and fails the test if that takes too long.
+// RENAME: with_timeout
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, work).await.unwrap()
+    tokio::time::timeout(TEST_TIMEOUT, work).await.unwrap()
 }
 
-/// Works under a [`Frozen`] clock too.
-pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
+/// Polls until `condition` holds. It sleeps in real time, so it works under a [`PausedClock`] too.
+// RENAME: wait_until
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     let start = Instant::now();
-    while !holds().await {
-        assert!(start.elapsed() < PATIENCE, "the condition never came");
+    while !condition().await {
+        assert!(start.elapsed() < TEST_TIMEOUT, "the condition never came");
         tokio::task::spawn_blocking(|| std::thread::sleep(Duration::from_millis(2))).await.unwrap();
     }
 }
 
 /// While this lives, timers fire only when the test moves the clock.
-pub(crate) struct Frozen {
-    _thaw: std::sync::mpsc::Sender<()>,
+pub(crate) struct PausedClock {
+    _unblock_on_drop: std::sync::mpsc::Sender<()>,
 }
 
-impl Frozen {
+impl PausedClock {
     pub(crate) fn new() -> Self {
-        let (_thaw, thawed) = std::sync::mpsc::channel();
+        let (sender, receiver) = std::sync::mpsc::channel();
         tokio::time::pause();
         // A paused clock jumps whenever the runtime is idle, as it is during a commit, unless a blocking task runs.
-        tokio::task::spawn_blocking(move || thawed.recv_timeout(PATIENCE));
-        Self { _thaw }
+        tokio::task::spawn_blocking(move || receiver.recv_timeout(TEST_TIMEOUT));
+        Self { _unblock_on_drop: sender }
     }
 
     pub(crate) async fn advance(&self, ms: u64) {
@@ -57,65 +60,76 @@ impl Frozen {
     }
 }
 
-impl Drop for Frozen {
+impl Drop for PausedClock {
     fn drop(&mut self) {
         tokio::time::resume();
     }
 }
 
-/// No socket is behind these: the scripted adapter answers.
-pub(crate) fn request(method: &str, more: Value) -> Request {
+/// An HTTP request with some more top-level fields. No socket is behind its URL: the scripted adapter answers.
+pub(crate) fn http_request(method: &str, more_fields: Value) -> Request {
     let operation = json!({"kind": "http", "action": "request", "method": method, "url": "https://shop.example/"});
     let mut request = json!({"goal": "test", "operation": operation});
-    request.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    request.as_object_mut().unwrap().extend(more_fields.as_object().unwrap().clone());
     Request::read(request).unwrap()
 }
 
-pub(crate) fn read() -> Request {
-    request("GET", json!({}))
+pub(crate) fn read_request() -> Request {
+    http_request("GET", json!({}))
 }
 
+// RENAME: change_request
 pub(crate) fn change() -> Request {
-    request("POST", json!({}))
+    http_request("POST", json!({}))
 }
 
-/// A change that has a remote check in `list`.
-pub(crate) fn checked(list: &str) -> Request {
+/// A change with a remote check in `field`, which is `requiredEvidence` or `reconciliation`.
+// RENAME: change_with_check
+pub(crate) fn checked(field: &str) -> Request {
     let check =
         json!({"type": "http_resource_matches", "url": "https://shop.example/7", "path": "status", "value": 200});
-    request("POST", json!({list: [check]}))
+    http_request("POST", json!({field: [check]}))
 }
 
-pub(crate) fn one_grant() -> Value {
+/// Policy rules whose only grant pays for a single change.
+pub(crate) fn rules_granting_one_change() -> Value {
     json!({"capabilities": [{"id": "g", "capability": "*", "effects": ["mutate"], "maxOperations": 1}]})
 }
 
-/// The status, then the error if there is one.
-pub(crate) fn outcome(task: &Task) -> String {
+/// A task's status, followed by its error if it has one.
+pub(crate) fn status_and_error(task: &Task) -> String {
     format!("{} {}", task.status(), task.notes.error.as_deref().unwrap_or_default()).trim().into()
 }
 
+/// A call to `Kernel::execute` that runs in the background.
 pub(crate) struct Execution {
     pub id: TaskId,
     pub call: JoinHandle<Result<Report, Refusal>>,
 }
 
 impl Execution {
-    pub(crate) async fn end(self) -> Result<Report, Refusal> {
+    /// Waits for the call to return.
+    pub(crate) async fn join(self) -> Result<Report, Refusal> {
         soon(self.call).await.unwrap()
     }
 
+    /// Waits for the call to return, and gives the task's status and error, or else the refusal.
     pub(crate) async fn outcome(self) -> String {
-        self.end().await.map_or_else(|refusal| refusal.to_string(), |report| outcome(&report.task))
+        match self.join().await {
+            Ok(report) => status_and_error(&report.task),
+            Err(refusal) => refusal.to_string(),
+        }
     }
 }
 
+/// A [`Kernel`] with a faulty store and a scripted adapter. It dereferences to the kernel.
+// RENAME: TestKernel
 pub(crate) struct Rig {
     kernel: Kernel,
-    pub store: Arc<Faulty>,
+    pub store: Arc<FaultyStore>,
     pub world: Arc<World>,
     pub home: Arc<TempDir>,
-    calls: mpsc::UnboundedReceiver<Call>,
+    dispatches: mpsc::UnboundedReceiver<PendingDispatch>,
 }
 
 impl Deref for Rig {
@@ -127,11 +141,13 @@ impl Deref for Rig {
 }
 
 impl Rig {
+    /// Starts a kernel in a new home, under a policy with these rules.
     pub(crate) async fn new(rules: Value) -> Self {
         Self::build(Arc::new(TempDir::new().unwrap()), Arc::default(), rules, |builder| builder).await
     }
 
-    /// Another process, as far as the store can tell.
+    /// Starts a second kernel in the same home. As far as the store can tell, it is another process.
+    // RENAME: another_process
     pub(crate) async fn neighbour(&self, rules: Value) -> Self {
         Self::build(self.home.clone(), self.world.clone(), rules, |builder| builder).await
     }
@@ -140,58 +156,66 @@ impl Rig {
         home: Arc<TempDir>,
         world: Arc<World>,
         rules: Value,
-        extend: impl FnOnce(Builder) -> Builder,
+        configure: impl FnOnce(Builder) -> Builder,
     ) -> Self {
         let local = LocalStore::open(&home.path().join("home"), None).unwrap();
-        // Joining the home takes timers, so it must be over before a test stops the clock.
+        // Joining the home takes timers, so it must be over before a test pauses the clock.
         local.is_holder().await.unwrap();
         let vault = local.vault();
-        let store = Arc::new(Faulty::new(local));
+        let store = Arc::new(FaultyStore::new(local));
+
         let rules = Rules::parse(rules.to_string().as_bytes(), home.path()).unwrap();
         let policy = Arc::new(Policy { rules, ..Policy::built_in("/ws".into()) });
-        let (called, calls) = mpsc::unbounded_channel();
-        let shared = world.clone();
+
+        let (dispatch_sender, dispatches) = mpsc::unbounded_channel();
+        let adapter_world = world.clone();
         let builder = Kernel::builder(store.clone(), vault, policy).adapter(Kind::Http, move || {
-            shared.instances.add();
-            Scripted(shared.clone(), called.clone())
+            adapter_world.instances.increment();
+            ScriptedAdapter { world: adapter_world.clone(), dispatches: dispatch_sender.clone() }
         });
-        Self { kernel: extend(builder).start().await.unwrap(), store, world, home, calls }
+        Self { kernel: configure(builder).start().await.unwrap(), store, world, home, dispatches }
     }
 
-    pub(crate) async fn planned(&self, request: Request) -> Task {
+    pub(crate) async fn plan_task(&self, request: Request) -> Task {
         self.plan(request).await.unwrap().task
     }
 
-    /// Executes in the background, with the phrase if one is wanted.
-    pub(crate) fn launch(&self, task: &Task) -> Execution {
-        let answer = task.challenge().map(|it| Answer { approval_id: it.approval_id, phrase: it.phrase() });
+    /// Executes a task in the background, with the approval phrase if one is wanted.
+    pub(crate) fn spawn_execute(&self, task: &Task) -> Execution {
+        let answer =
+            task.challenge().map(|challenge| Answer { approval_id: challenge.approval_id, phrase: challenge.phrase() });
         let kernel = self.kernel.clone();
         let id = task.id;
         Execution { id, call: tokio::spawn(async move { kernel.execute(id, answer).await }) }
     }
 
-    pub(crate) async fn call(&mut self) -> Call {
-        soon(self.calls.recv()).await.unwrap()
+    /// Waits for the next dispatch to reach the adapter.
+    // RENAME: next_dispatch
+    pub(crate) async fn call(&mut self) -> PendingDispatch {
+        soon(self.dispatches.recv()).await.unwrap()
     }
 
-    /// Takes a request as far as the middle of its effect.
-    pub(crate) async fn start(&mut self, request: Request) -> (Execution, Call) {
-        (self.launch(&self.planned(request).await), self.call().await)
+    /// Plans and executes a request, and returns once its dispatch has reached the adapter.
+    pub(crate) async fn run_until_dispatch(&mut self, request: Request) -> (Execution, PendingDispatch) {
+        let task = self.plan_task(request).await;
+        let execution = self.spawn_execute(&task);
+        (execution, self.call().await)
     }
 
+    // RENAME: stored_task
     pub(crate) async fn stored(&self, id: TaskId) -> Task {
         self.ledger().task(id).await.unwrap()
     }
 
-    pub(crate) async fn reaches(&self, id: TaskId, status: Status) -> Task {
+    pub(crate) async fn wait_for_status(&self, id: TaskId, status: Status) -> Task {
         until(async || self.stored(id).await.status() == status).await;
         self.stored(id).await
     }
 
-    /// A few trips to the disk, in which whatever else is ready gets to run.
+    /// Makes a few trips to the disk, during which whatever else is ready gets to run.
     pub(crate) async fn let_others_run(&self) {
         for _ in 0..3 {
-            self.planned(read()).await;
+            self.plan_task(read_request()).await;
         }
     }
 }

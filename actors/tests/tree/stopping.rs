@@ -1,93 +1,94 @@
-//! Cancelling a task, and stopping the kernel.
+//! Tests cancelling a task, and stopping the kernel.
 
 use melra_core::{adapter::Fault, refusal::Refusal, task::Status};
 use serde_json::json;
 
-use crate::rig::{Frozen, Rig, change, outcome, read, soon, until};
+use crate::rig::{PausedClock, Rig, change, read_request, soon, status_and_error, until};
 
 #[tokio::test]
 async fn a_task_cancelled_in_the_queue_is_never_dispatched() {
-    let mut rig = Rig::new(json!({"maxConcurrentTasks": 1})).await;
-    let _holder = rig.start(change()).await;
-    let queued = rig.launch(&rig.planned(change()).await);
-    rig.let_others_run().await;
-    assert_eq!(outcome(&rig.cancel(queued.id).await.unwrap()), "cancelled task_cancelled");
+    let mut kernel = Rig::new(json!({"maxConcurrentTasks": 1})).await;
+    let _running = kernel.run_until_dispatch(change()).await;
+    let queued = kernel.spawn_execute(&kernel.plan_task(change()).await);
+    kernel.let_others_run().await;
+    assert_eq!(status_and_error(&kernel.cancel(queued.id).await.unwrap()), "cancelled task_cancelled");
     assert_eq!(queued.outcome().await, "task_not_executable:cancelled");
-    assert_eq!(rig.world.dispatches.get(), 1);
+    assert_eq!(kernel.world.dispatches.get(), 1);
 }
 
 #[tokio::test]
 async fn a_cancel_from_any_process_reaches_the_adapter_whose_answer_decides() {
-    let mut rig = Rig::new(json!({})).await;
-    let other = rig.neighbour(json!({})).await;
+    let mut kernel = Rig::new(json!({})).await;
+    let other = kernel.neighbour(json!({})).await;
     let cases = [
         (Some(Fault::Stopped), "cancelled task_cancelled"),
         (Some(Fault::Unknown("cut".into())), "recovery_required effect_outcome_unknown:task_cancelled"),
         (None, "verified_success"),
     ];
-    for from_afar in [false, true] {
-        for (fault, wanted) in cases.clone() {
-            let (execution, call) = rig.start(change()).await;
-            let cancelled = if from_afar { &other } else { &rig }.cancel(execution.id).await.unwrap();
+    for from_other_process in [false, true] {
+        for (fault, expected) in cases.clone() {
+            let (execution, dispatch) = kernel.run_until_dispatch(change()).await;
+            let canceller = if from_other_process { &other } else { &kernel };
+            let cancelled = canceller.cancel(execution.id).await.unwrap();
             assert_eq!(cancelled.status(), Status::Running);
-            soon(call.leash.stopped()).await;
+            soon(dispatch.handle.stopped()).await;
             match fault {
-                Some(fault) => call.fail(fault),
-                None => call.succeed(),
+                Some(fault) => dispatch.fail(fault),
+                None => dispatch.succeed(),
             }
-            assert_eq!(execution.outcome().await, wanted);
+            assert_eq!(execution.outcome().await, expected);
         }
     }
 }
 
 #[tokio::test]
 async fn an_unclaimed_read_loses_to_a_cancel_from_another_process() {
-    let mut rig = Rig::new(json!({})).await;
-    let other = rig.neighbour(json!({})).await;
-    let _clock = Frozen::new();
-    let (execution, call) = rig.start(read()).await;
+    let mut kernel = Rig::new(json!({})).await;
+    let other = kernel.neighbour(json!({})).await;
+    let _clock = PausedClock::new();
+    let (execution, dispatch) = kernel.run_until_dispatch(read_request()).await;
     other.cancel(execution.id).await.unwrap();
-    call.succeed();
-    let report = execution.end().await.unwrap();
+    dispatch.succeed();
+    let report = execution.join().await.unwrap();
     assert_eq!((report.task.status(), report.output), (Status::Cancelled, None));
 }
 
 #[tokio::test]
 async fn shutdown_turns_the_queue_away_and_waits_for_what_runs() {
-    let mut rig = Rig::new(json!({"maxConcurrentTasks": 1})).await;
-    let (running, call) = rig.start(change()).await;
-    let queued = rig.launch(&rig.planned(change()).await);
+    let mut kernel = Rig::new(json!({"maxConcurrentTasks": 1})).await;
+    let (running, dispatch) = kernel.run_until_dispatch(change()).await;
+    let queued = kernel.spawn_execute(&kernel.plan_task(change()).await);
     let id = running.id;
     let meanwhile = async {
-        assert_eq!(queued.end().await, Err(Refusal::ShuttingDown));
-        rig.let_others_run().await;
-        assert_eq!((call.leash.is_stopped(), rig.world.closes.get()), (false, 0));
-        call.succeed();
+        assert_eq!(queued.join().await, Err(Refusal::ShuttingDown));
+        kernel.let_others_run().await;
+        assert_eq!((dispatch.handle.is_stopped(), kernel.world.closes.get()), (false, 0));
+        dispatch.succeed();
     };
-    tokio::join!(soon(rig.shutdown()), meanwhile);
-    assert_eq!((rig.stored(id).await.status(), rig.world.closes.get()), (Status::VerifiedSuccess, 1));
+    tokio::join!(soon(kernel.shutdown()), meanwhile);
+    assert_eq!((kernel.stored(id).await.status(), kernel.world.closes.get()), (Status::VerifiedSuccess, 1));
 }
 
 #[tokio::test]
 async fn an_interrupt_stops_what_runs_and_records_it() {
-    let mut rig = Rig::new(json!({})).await;
-    let (execution, call) = rig.start(change()).await;
-    rig.interrupt();
-    soon(call.leash.stopped()).await;
-    call.fail(Fault::Unknown("cut".into()));
+    let mut kernel = Rig::new(json!({})).await;
+    let (execution, dispatch) = kernel.run_until_dispatch(change()).await;
+    kernel.interrupt();
+    soon(dispatch.handle.stopped()).await;
+    dispatch.fail(Fault::Unknown("cut".into()));
     assert_eq!(execution.outcome().await, "recovery_required effect_outcome_unknown:task_cancelled");
-    soon(rig.shutdown()).await;
+    soon(kernel.shutdown()).await;
 }
 
 #[tokio::test]
 async fn an_execute_that_has_its_slot_claims_nothing_once_the_kernel_is_closing() {
-    let rig = Rig::new(json!({})).await;
-    let task = rig.planned(change()).await;
-    let gate = rig.world.gate.write().await;
-    let execution = rig.launch(&task);
-    until(async || rig.world.surveys.get() == 2).await;
-    rig.interrupt();
+    let kernel = Rig::new(json!({})).await;
+    let task = kernel.plan_task(change()).await;
+    let gate = kernel.world.gate.write().await;
+    let execution = kernel.spawn_execute(&task);
+    until(async || kernel.world.surveys.get() == 2).await;
+    kernel.interrupt();
     drop(gate);
-    assert_eq!(execution.end().await, Err(Refusal::ShuttingDown));
-    assert_eq!((rig.stored(task.id).await, rig.world.dispatches.get()), (task, 0));
+    assert_eq!(execution.join().await, Err(Refusal::ShuttingDown));
+    assert_eq!((kernel.stored(task.id).await, kernel.world.dispatches.get()), (task, 0));
 }
