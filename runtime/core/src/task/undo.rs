@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `undo/<task>` | The claim's time as a big-endian `i64`, then the sealed snapshot |
 //! | `undo-age/<claim time>/<task>` | The age index: the size of that value, as a big-endian `i64` |
-//! | `undo-age/-/<claim time>/<task>` | Empty. That snapshot was dropped, and its size is still to be taken off the tally |
+//! | `undo-age/-/<claim time>/<task>` | Empty. Marks a dropped snapshot whose size is still in the tally |
 //! | `tally/undo-bytes` | The sum of the sizes |
 
 use super::{
@@ -19,7 +19,7 @@ use crate::{
     operation::Kind,
     policy::{Policy, UndoRetention},
     refusal::Refusal,
-    store::{Commit, Entry, Expect, Records, StoreError, Vault, Write},
+    store::{Commit, Entry, Expect, StoreError, Vault, Write},
     time::Timestamp,
 };
 
@@ -155,12 +155,6 @@ pub fn open_snapshot(
         return Err(Unavailable::NothingKept);
     }
     Ok(Kept { target: task.target, keepsake: vault.open(&key, sealed)? })
-}
-
-/// Reads a task and its snapshot.
-pub async fn load(records: &Records, id: TaskId, policy: &Policy, now: Timestamp) -> Result<Kept, Unavailable> {
-    let task = undoable_task(id, records.store.get(&key::task(id)).await?, policy)?;
-    open_snapshot(task, records.store.get(&snapshot_key(id)).await?, &*records.vault, policy.rules.undo, now)
 }
 
 /// Splits a stored snapshot into the time of its claim and its sealed content.
