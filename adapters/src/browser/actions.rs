@@ -1,108 +1,136 @@
-//! Each action, as the steps that make it up.
+//! Maps each browser action to the calls that carry it out, and assembles its result.
 
-use melra_core::operation::browser::Step;
+use melra_core::operation::browser::{Step, Target};
 
 use super::{
     error::Result,
-    events::Tab,
-    results::{Facts, Outcome},
-    targets::Search,
-    turn::Turn,
+    navigation::{HistoryMove, HistoryOutcome},
+    results::{ActionDetails, ActionResult},
+    running_action::RunningAction,
+    state::Tab,
+    targets::PageInteraction,
 };
 
-impl Turn<'_> {
-    pub(super) async fn act(&self) -> Result<Outcome> {
-        let facts = match self.operation.step {
-            Step::Navigate => return self.act_on(&self.usable_tab().await?).await,
-            Step::Tabs => Facts::Looked {},
-            Step::TabNew => Facts::Opened { opened: true, index: self.new_tab(self.operation.visits()).await? },
+impl RunningAction<'_> {
+    /// Carries out the operation. An action on the tabs themselves has the list of tabs in its result.
+    pub(super) async fn perform(&self) -> Result<ActionResult> {
+        let details = match self.operation.step {
+            Step::Tabs => ActionDetails::Empty {},
+            Step::TabNew => {
+                let index = self.open_tab(self.operation.visits()).await?;
+                ActionDetails::Opened { opened: true, index }
+            }
             Step::TabSwitch { tab_index: index } => {
-                Facts::Switched { switched: true, index, url: self.switch(&self.tab_at(index)?).await? }
+                let url = self.switch_to_tab(&self.tab_at(index)?).await?;
+                ActionDetails::Switched { switched: true, index, url }
             }
             Step::Close { tab_index } => {
-                let tab = tab_index.map_or_else(|| self.active(), |index| self.tab_at(index))?;
-                let url = self.url_of(&tab).await?;
-                self.check_url(&url)?;
-                self.input.send(self.close(&tab)).await?;
-                Facts::Closed { closed: true, url }
+                let tab = match tab_index {
+                    Some(index) => self.tab_at(index)?,
+                    None => self.active_tab()?,
+                };
+                let url = self.tab_url(&tab).await?;
+                self.check_required_url(&url)?;
+                self.input.track(self.close_tab(&tab)).await?;
+                ActionDetails::Closed { closed: true, url }
             }
-            _ => return self.act_on(&self.active()?).await,
+            Step::Navigate => return self.perform_on_page(&self.responsive_tab().await?).await,
+            _ => return self.perform_on_page(&self.active_tab()?).await,
         };
-        let mut outcome = Outcome::from(facts);
-        outcome.tabs = Some(self.list_tabs().await?);
-        Ok(outcome)
+        Ok(ActionResult { tabs: Some(self.list_tabs().await?), ..details.into() })
     }
 
-    async fn act_on(&self, tab: &Tab) -> Result<Outcome> {
-        let mut search = Search::new(self, tab);
-        let moved = |status: Option<Option<u16>>| Facts::Moved { moved: status.is_some(), status: status.flatten() };
-        let facts = match &self.operation.step {
+    /// Carries out an action on one page. Unless it only looks at the page, it then waits for the page to settle.
+    async fn perform_on_page(&self, tab: &Tab) -> Result<ActionResult> {
+        let mut interaction = PageInteraction::new(self, tab);
+        let details = match &self.operation.step {
             Step::Navigate => {
-                Facts::Loaded { status: self.navigate(tab, self.operation.visits().unwrap_or_default()).await? }
+                let url = self.operation.visits().unwrap_or_default();
+                ActionDetails::Loaded { status: self.navigate(tab, url).await? }
             }
-            Step::Reload => Facts::Loaded { status: self.travel(tab, 0).await?.flatten() },
-            Step::Back => moved(self.travel(tab, -1).await?),
-            Step::Forward => moved(self.travel(tab, 1).await?),
-            Step::Wait(awaited) => self.wait(tab, awaited).await.map(|()| Facts::Waited { waited: true })?,
-            Step::Click { target } => search.click(target).await.map(|()| Facts::Clicked { clicked: true })?,
+            Step::Reload => {
+                ActionDetails::Loaded { status: self.move_in_history(tab, HistoryMove::Reload).await?.status }
+            }
+            Step::Back => history_details(self.move_in_history(tab, HistoryMove::Back).await?),
+            Step::Forward => history_details(self.move_in_history(tab, HistoryMove::Forward).await?),
+            Step::Wait(awaited) => {
+                self.wait_until(tab, awaited).await?;
+                ActionDetails::Waited { waited: true }
+            }
+            Step::Click { target } => {
+                interaction.click(target).await?;
+                ActionDetails::Clicked { clicked: true }
+            }
             Step::Type { target, value, typing } => {
-                search.r#type(target, value, *typing).await.map(|()| Facts::Typed { typed: true })?
+                interaction.type_text(target, value, *typing).await?;
+                ActionDetails::Typed { typed: true }
             }
-            Step::FillForm { fields, target, typing } => {
+            Step::FillForm { fields, target: submit_button, typing } => {
                 for field in fields {
-                    search.r#type(&field.target, &field.value, *typing).await?;
+                    interaction.type_text(&field.target, &field.value, *typing).await?;
                 }
-                if let Some(target) = target {
-                    search.click(target).await?;
+                if let Some(submit_button) = submit_button {
+                    interaction.click(submit_button).await?;
                 }
-                Facts::Filled { filled: fields.len(), submitted: target.is_some() }
+                ActionDetails::Filled { filled: fields.len(), submitted: submit_button.is_some() }
             }
-            Step::Select { target, values } => Facts::Selected { selected: search.select(target, values).await? },
+            Step::Select { target, values } => {
+                ActionDetails::Selected { selected: interaction.select(target, values).await? }
+            }
             Step::Press { key, target } => {
-                search.press(key, target.as_ref()).await.map(|()| Facts::Pressed { pressed: key.clone() })?
+                interaction.press(key, target.as_ref()).await?;
+                ActionDetails::Pressed { pressed: key.clone() }
             }
-            Step::Scroll { direction, pixels, target } => Facts::Scrolled {
-                scrolled: *direction,
-                scroll_y: search.scroll(*direction, *pixels, target.as_ref()).await?,
-            },
+            Step::Scroll { direction, pixels, target } => {
+                let scroll_y = interaction.scroll(*direction, *pixels, target.as_ref()).await?;
+                ActionDetails::Scrolled { scrolled: *direction, scroll_y }
+            }
             Step::Upload { target, file_paths } => {
-                search.upload(target, file_paths).await.map(|()| Facts::Uploaded { uploaded: file_paths.len() })?
+                interaction.upload(target, file_paths).await?;
+                ActionDetails::Uploaded { uploaded: file_paths.len() }
             }
-            Step::Download { target } => search.download(target).await?,
-            Step::Screenshot { full_page } => {
-                let (facts, png) = self.screenshot(tab, *full_page).await?;
-                let mut outcome = Outcome::from(facts);
-                outcome.png = Some(png);
-                return Ok(outcome);
-            }
-            Step::Inspect { target: Some(target) } => return self.inspect(tab, target).await.map(Outcome::from),
-            // Only `inspect` comes here: the actions on tabs are all in `act`.
-            Step::Inspect { target: None }
-            | Step::Tabs
-            | Step::TabNew
-            | Step::TabSwitch { .. }
-            | Step::Close { .. } => {
-                let mut outcome = Outcome::from(Facts::Looked {});
-                outcome.page = Some(self.read(&self.enter(tab).await?).await?);
-                return Ok(outcome);
+            Step::Download { target } => interaction.download(target).await?,
+            Step::Screenshot { full_page } => return self.screenshot(tab, *full_page).await,
+            Step::Inspect { target } => return self.inspect(tab, target.as_ref()).await,
+            // `perform` handles these itself and never passes them on.
+            Step::Tabs | Step::TabNew | Step::TabSwitch { .. } | Step::Close { .. } => {
+                return self.inspect(tab, None).await;
             }
         };
-        let (page, settling) = self.settle(tab).await?;
-        let page = (!matches!(facts, Facts::Downloaded { .. })).then_some(page);
-        let mut outcome = Outcome::from(facts);
-        (outcome.page, outcome.settle) = (page, Some(settling));
-        Ok(outcome)
+
+        let (page, settle_report) = self.settle_and_read(tab).await?;
+        // A download's own `url` takes the place of the page's.
+        let page = if matches!(details, ActionDetails::Downloaded { .. }) { None } else { Some(page) };
+        Ok(ActionResult { page, settle: Some(settle_report), ..details.into() })
     }
 
-    /// Input that a stuck page has not taken could still land, after its task was reconciled. So that page goes.
-    pub(super) async fn abandon(&self) {
-        self.session.scene.send_modify(|scene| scene.is_opening = false);
-        if let Some(tab) = self.active().ok().filter(|_| self.input.is_unanswered())
-            && !self.answers(&tab).await
-        {
-            // No other tab takes its place, lest the next action land there.
-            self.session.scene.send_modify(|scene| scene.active = None);
-            let _ = self.close(&tab).await;
+    /// Reads one element, or without a target the whole page.
+    async fn inspect(&self, tab: &Tab, target: Option<&Target>) -> Result<ActionResult> {
+        if let Some(target) = target {
+            return Ok(self.read_element(tab, target).await?.into());
         }
+        let frames = self.frames_at_required_url(tab).await?;
+        Ok(ActionResult { page: Some(self.read_page(&frames).await?), ..ActionDetails::Empty {}.into() })
     }
+
+    /// Runs after an action has failed or was stopped. If a stuck page has not taken its input, the page is closed,
+    /// because that input could otherwise land after the task has been reconciled.
+    pub(super) async fn clean_up_after_failure(&self) {
+        self.session.state.send_modify(|state| state.is_opening_tab = false);
+        if !self.input.is_unacknowledged() {
+            return;
+        }
+        let Ok(tab) = self.active_tab() else { return };
+        if self.is_responsive(&tab).await {
+            return;
+        }
+
+        // No other tab becomes active in its place, or the next action would land there.
+        self.session.state.send_modify(|state| state.active = None);
+        let _ = self.close_tab(&tab).await;
+    }
+}
+
+fn history_details(HistoryOutcome { moved, status }: HistoryOutcome) -> ActionDetails {
+    ActionDetails::Moved { moved, status }
 }

@@ -1,4 +1,6 @@
-//! Recording what pages load as an HTTP archive (HAR 1.2), and serving pages from one.
+//! Records what pages load as an HTTP archive (HAR 1.2), or serves pages from such an archive.
+//!
+//! Either way the browser pauses each request, and waits for this module to answer it or let it continue.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -22,39 +24,51 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    blocking,
-    error::{Error, Result, os_failure},
-    launch::private_folder,
-    link::{Incoming, Link},
-    settings::ArchiveUse,
-    turn::TIME_TO_ANSWER,
+    blocking::run_blocking,
+    devtools::DevToolsClient,
+    error::{Error, Result, describe_os_error},
+    folders::create_private_folder,
+    settings::ArchiveMode,
+    timeouts::PAGE_RESPONSE_TIMEOUT,
+    transport::IncomingMessage,
 };
 
-const LARGEST_ARCHIVE: u64 = 512 << 20;
-const LARGEST_BODY: usize = 16 << 20;
-const ENDING: &str = "\n]}}\n";
+const MAX_ARCHIVE_BYTES: u64 = 512 << 20;
+const MAX_BODY_BYTES: usize = 16 << 20;
+/// The text that closes the list of entries and the archive.
+const CLOSING_BRACKETS: &str = "\n]}}\n";
+/// The headers that are never recorded.
 const SECRET_HEADERS: [&str; 4] = ["authorization", "cookie", "proxy-authorization", "set-cookie"];
-/// An archive holds bodies decoded, so these would be wrong.
+/// The headers that are not replayed. An archive holds bodies decoded, so these would be wrong.
 const TRANSFER_HEADERS: [&str; 3] = ["content-encoding", "content-length", "transfer-encoding"];
 
+/// The responses of an archive by the method and URL of their request, each list in the order of recording.
+type RecordedResponses = HashMap<(String, String), VecDeque<RecordedResponse>>;
+
+/// An open archive.
 pub(super) enum Archive {
     Recording(Mutex<Recording>),
-    Replay { responses: Mutex<HashMap<(String, String), VecDeque<Response>>>, policy: Arc<Policy> },
+    /// A request is answered only if `policy` allows its URL.
+    Replay {
+        responses: Mutex<RecordedResponses>,
+        policy: Arc<Policy>,
+    },
 }
 
-/// The file is a whole archive after each entry, so a kill loses nothing.
+/// An archive that is being written. The file is a whole archive after each entry, so a kill loses nothing.
 pub(super) struct Recording {
     file: File,
-    /// Where its ending begins.
+    /// The offset of the closing brackets, at which the next entry is written.
     length: u64,
     is_empty: bool,
 }
 
+/// The parameters of the event `Fetch.requestPaused`. The response is there only while recording.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Paused {
+struct PausedRequest {
     request_id: RequestId,
-    request: Asked,
+    request: RequestInfo,
     response_status_code: Option<i64>,
     #[serde(default)]
     response_status_text: String,
@@ -63,43 +77,56 @@ struct Paused {
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct RequestInfo {
     method: String,
     url: String,
     headers: BTreeMap<String, String>,
 }
 
+/// The `response` of an entry, as far as replaying needs it.
 #[derive(Clone, Deserialize)]
-pub(super) struct Response {
+pub(super) struct RecordedResponse {
     status: i64,
     #[serde(default)]
     headers: Vec<HeaderEntry>,
     #[serde(default)]
-    content: Content,
+    content: RecordedBody,
 }
 
+/// The `content` of a response.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Content {
+struct RecordedBody {
     size: i64,
     mime_type: String,
     text: String,
+    /// `base64` if the body is not UTF-8 text.
     #[serde(skip_serializing_if = "Option::is_none")]
     encoding: Option<String>,
 }
 
-fn is_among(names: &[&str], name: &str) -> bool {
+fn is_header_among(names: &[&str], name: &str) -> bool {
     names.iter().any(|listed| listed.eq_ignore_ascii_case(name))
 }
 
 impl Archive {
-    pub(super) async fn open(r#use: ArchiveUse, policy: Arc<Policy>) -> Result<Arc<Self>> {
-        blocking(move || {
-            let (path, opened) = match &r#use {
-                ArchiveUse::Record(path) => (path, Recording::create(path).map(|it| Self::Recording(it.into()))),
-                ArchiveUse::Replay(path) => (path, load(path).map(|it| Self::Replay { responses: it.into(), policy })),
+    /// Creates the file to record into, replacing any that is there, or reads the file to replay.
+    pub(super) async fn open(mode: ArchiveMode, policy: Arc<Policy>) -> Result<Arc<Self>> {
+        run_blocking(move || {
+            let unusable = |path: &Path, error: io::Error| {
+                Error::ArchiveUnusable(format!("{}: {}", path.display(), describe_os_error(&error)))
             };
-            opened.map(Arc::new).map_err(|error| Error::Archive(format!("{}: {}", path.display(), os_failure(&error))))
+            let archive = match &mode {
+                ArchiveMode::Record(path) => {
+                    let recording = Recording::create(path).map_err(|error| unusable(path, error))?;
+                    Self::Recording(Mutex::new(recording))
+                }
+                ArchiveMode::Replay(path) => {
+                    let responses = load_responses(path).map_err(|error| unusable(path, error))?;
+                    Self::Replay { responses: Mutex::new(responses), policy }
+                }
+            };
+            Ok(Arc::new(archive))
         })
         .await
     }
@@ -108,80 +135,113 @@ impl Archive {
         matches!(self, Self::Replay { .. })
     }
 
-    pub(super) fn interception(&self) -> EnableParams {
+    /// Returns the command that makes the browser pause each request: before it is sent when replaying, and once its
+    /// response has arrived when recording.
+    pub(super) fn interception_command(&self) -> EnableParams {
         let stage = if self.is_replay() { RequestStage::Request } else { RequestStage::Response };
         let pattern = RequestPattern { request_stage: Some(stage), ..Default::default() };
         EnableParams { patterns: Some(vec![pattern]), ..Default::default() }
     }
 
-    pub(super) fn hear(self: &Arc<Self>, browser: &Link, event: &Incoming) {
-        let Some(paused) = event.params::<Paused>() else { return };
-        let Self::Replay { responses, policy } = &**self else {
-            return drop(tokio::spawn(self.clone().record(browser.clone(), paused)));
-        };
-        let Paused { request_id, request: Asked { method, url, .. }, .. } = paused;
-        let is_allowed = policy.rules.check_url(&url).is_ok();
-        let mut responses = responses.lock().unwrap_or_else(PoisonError::into_inner);
-        // In the order recorded, and then the last for ever.
-        let queue = responses.get_mut(&(method, url)).filter(|_| is_allowed);
-        match queue.and_then(|queue| if queue.len() > 1 { queue.pop_front() } else { queue.front().cloned() }) {
-            Some(response) => browser.tell(response.fulfilling(request_id)),
-            None => browser.tell(FailRequestParams::new(request_id, ErrorReason::InternetDisconnected)),
+    /// Handles the event `Fetch.requestPaused`.
+    pub(super) fn handle_paused_request(self: &Arc<Self>, browser: &DevToolsClient, event: &IncomingMessage) {
+        let Some(paused) = event.params::<PausedRequest>() else { return };
+        match &**self {
+            Self::Recording(_) => {
+                tokio::spawn(self.clone().record_and_continue(browser.clone(), paused));
+            }
+            Self::Replay { responses, policy } => {
+                let PausedRequest { request_id, request, .. } = paused;
+                let is_allowed = policy.rules.check_url(&request.url).is_ok();
+                let response = if is_allowed { take_next_response(responses, request) } else { None };
+                match response {
+                    Some(response) => browser.send_unawaited(response.into_fulfill_command(request_id)),
+                    None => {
+                        browser.send_unawaited(FailRequestParams::new(request_id, ErrorReason::InternetDisconnected))
+                    }
+                }
+            }
         }
     }
 
-    async fn record(self: Arc<Self>, browser: Link, paused: Paused) {
-        let id = paused.request_id.clone();
+    /// Appends the request and its response to the archive, and then lets the page have the response.
+    async fn record_and_continue(self: Arc<Self>, browser: DevToolsClient, paused: PausedRequest) {
+        // A request that failed has no status, and is not recorded.
         if let Some(status) = paused.response_status_code {
-            let entry = paused.entry(status, paused.content(&browser).await);
-            let appended = blocking(move || match &*self {
-                Self::Recording(it) => Ok(it.lock().unwrap_or_else(PoisonError::into_inner).append(&entry)?),
-                Self::Replay { .. } => Ok(()),
+            let entry = paused.to_archive_entry(status, paused.fetch_body(&browser).await);
+            let appended = run_blocking(move || {
+                if let Self::Recording(recording) = &*self {
+                    recording.lock().unwrap_or_else(PoisonError::into_inner).append(&entry)?;
+                }
+                Ok(())
             });
             if let Err(error) = appended.await {
                 tracing::warn!("a response is missing from the HTTP archive: {error}");
             }
         }
-        browser.tell(ContinueRequestParams::new(id));
+        browser.send_unawaited(ContinueRequestParams::new(paused.request_id));
     }
 }
 
-impl Paused {
-    fn header(&self, name: &str) -> &str {
+/// Returns the responses to a request in the order of their recording, and after that the last one for ever.
+fn take_next_response(responses: &Mutex<RecordedResponses>, request: RequestInfo) -> Option<RecordedResponse> {
+    let mut responses = responses.lock().unwrap_or_else(PoisonError::into_inner);
+    let queue = responses.get_mut(&(request.method, request.url))?;
+    if queue.len() > 1 { queue.pop_front() } else { queue.front().cloned() }
+}
+
+impl PausedRequest {
+    /// Returns the value of a header, or an empty text if the response lacks it.
+    fn response_header(&self, name: &str) -> &str {
         self.response_headers
             .iter()
             .find(|header| header.name.eq_ignore_ascii_case(name))
             .map_or("", |header| &header.value)
     }
 
-    async fn content(&self, browser: &Link) -> Content {
-        let mut content = Content { mime_type: self.header("content-type").into(), ..Content::default() };
+    /// Fetches the response's body from the browser. A body that is endless or too large is recorded as empty.
+    async fn fetch_body(&self, browser: &DevToolsClient) -> RecordedBody {
+        let mut content =
+            RecordedBody { mime_type: self.response_header("content-type").into(), ..RecordedBody::default() };
         let is_endless = content.mime_type.starts_with("text/event-stream");
-        if is_endless || self.header("content-length").parse().is_ok_and(|length: usize| length > LARGEST_BODY) {
+        if is_endless
+            || self.response_header("content-length").parse().is_ok_and(|length: usize| length > MAX_BODY_BYTES)
+        {
             return content;
         }
-        let body = browser.within(10 * TIME_TO_ANSWER).call(GetResponseBodyParams::new(self.request_id.clone())).await;
-        // A redirect has none.
+        let body = browser
+            .with_timeout(10 * PAGE_RESPONSE_TIMEOUT)
+            .call(GetResponseBodyParams::new(self.request_id.clone()))
+            .await;
+        // A redirect has no body.
         let Ok(body) = body else { return content };
         let bytes =
             if body.base64_encoded { BASE64_STANDARD.decode(&body.body).unwrap_or_default() } else { body.body.into() };
-        if bytes.len() <= LARGEST_BODY {
+        if bytes.len() <= MAX_BODY_BYTES {
             content.size = bytes.len() as i64;
-            (content.text, content.encoding) = match String::from_utf8(bytes) {
-                Ok(text) => (text, None),
-                Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), Some("base64".into())),
-            };
+            match String::from_utf8(bytes) {
+                Ok(text) => content.text = text,
+                Err(binary) => {
+                    content.text = BASE64_STANDARD.encode(binary.as_bytes());
+                    content.encoding = Some("base64".into());
+                }
+            }
         }
         content
     }
 
-    /// Cookies, credentials and what was posted stay out. The format asks for many fields that are not measured.
-    fn entry(&self, status: i64, content: Content) -> String {
-        let kept = |(name, value): (&String, &String)| {
-            (!is_among(&SECRET_HEADERS, name)).then(|| HeaderEntry::new(name, value))
-        };
-        let sent: Vec<_> = self.request.headers.iter().filter_map(kept).collect();
-        let received: Vec<_> = self.response_headers.iter().filter_map(|it| kept((&it.name, &it.value))).collect();
+    /// Returns the JSON of an entry. Cookies, credentials and the body of the request stay out. The format requires
+    /// many fields that are not measured here, which get empty values.
+    fn to_archive_entry(&self, status: i64, content: RecordedBody) -> String {
+        let mut sent = Vec::new();
+        for (name, value) in &self.request.headers {
+            if !is_header_among(&SECRET_HEADERS, name) {
+                sent.push(HeaderEntry::new(name, value));
+            }
+        }
+        let received: Vec<_> =
+            self.response_headers.iter().filter(|header| !is_header_among(&SECRET_HEADERS, &header.name)).collect();
+
         let entry = json!({
             "startedDateTime": jiff::Timestamp::now().to_string(), "time": 0,
             "request": {
@@ -190,7 +250,8 @@ impl Paused {
             },
             "response": {
                 "status": status, "statusText": self.response_status_text, "httpVersion": "", "headers": received,
-                "content": content, "redirectURL": self.header("location"), "cookies": [], "headersSize": -1, "bodySize": -1,
+                "content": content, "redirectURL": self.response_header("location"), "cookies": [],
+                "headersSize": -1, "bodySize": -1,
             },
             "cache": {}, "timings": {"send": 0, "wait": 0, "receive": 0},
         });
@@ -198,11 +259,16 @@ impl Paused {
     }
 }
 
+/// Every method blocks on the file system.
 impl Recording {
     fn create(path: &Path) -> io::Result<Self> {
-        path.parent().map(private_folder).transpose()?;
+        if let Some(folder) = path.parent() {
+            create_private_folder(folder)?;
+        }
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        // The mode above applies only to a file that did not exist.
         file.set_permissions(Permissions::from_mode(0o600))?;
+
         let creator = json!({"name": "melra", "version": melra_core::VERSION});
         let mut recording = Self { file, length: 0, is_empty: true };
         recording.write(&format!(r#"{{"log":{{"version":"1.2","creator":{creator},"entries":["#))?;
@@ -210,23 +276,25 @@ impl Recording {
     }
 
     fn append(&mut self, entry: &str) -> io::Result<()> {
-        if self.length + (entry.len() + 2 + ENDING.len()) as u64 > LARGEST_ARCHIVE {
+        if self.length + (entry.len() + ",\n".len() + CLOSING_BRACKETS.len()) as u64 > MAX_ARCHIVE_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.write(&format!("{}\n{entry}", if self.is_empty { "" } else { "," }))?;
+        let separator = if self.is_empty { "" } else { "," };
+        self.write(&format!("{separator}\n{entry}"))?;
         self.is_empty = false;
         Ok(())
     }
 
+    /// Writes `text` over the closing brackets, and puts them back after it in the same write.
     fn write(&mut self, text: &str) -> io::Result<()> {
-        self.file.write_all_at([text, ENDING].concat().as_bytes(), self.length)?;
+        self.file.write_all_at([text, CLOSING_BRACKETS].concat().as_bytes(), self.length)?;
         self.length += text.len() as u64;
         Ok(())
     }
 }
 
-/// By method and URL.
-fn load(path: &Path) -> io::Result<HashMap<(String, String), VecDeque<Response>>> {
+/// Reads the responses of an archive. This blocks on the file system.
+fn load_responses(path: &Path) -> io::Result<RecordedResponses> {
     #[derive(Deserialize)]
     struct Har {
         log: Log,
@@ -238,18 +306,20 @@ fn load(path: &Path) -> io::Result<HashMap<(String, String), VecDeque<Response>>
     #[derive(Deserialize)]
     struct Entry {
         request: Request,
-        response: Response,
+        response: RecordedResponse,
     }
     #[derive(Deserialize)]
     struct Request {
         method: String,
         url: String,
     }
-    if path.metadata()?.len() > LARGEST_ARCHIVE {
+
+    if path.metadata()?.len() > MAX_ARCHIVE_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let har: Har = serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
-    let mut responses = HashMap::<_, VecDeque<_>>::new();
+
+    let mut responses = RecordedResponses::new();
     // Other recorders give a request that failed the status 0 or -1.
     for Entry { request, response } in har.log.entries.into_iter().filter(|entry| entry.response.status >= 200) {
         responses.entry((request.method, request.url)).or_default().push_back(response);
@@ -257,15 +327,17 @@ fn load(path: &Path) -> io::Result<HashMap<(String, String), VecDeque<Response>>
     Ok(responses)
 }
 
-impl Response {
-    fn fulfilling(mut self, request: RequestId) -> FulfillRequestParams {
-        self.headers.retain(|header| !header.name.starts_with(':') && !is_among(&TRANSFER_HEADERS, &header.name));
-        let Content { text, encoding, .. } = self.content;
+impl RecordedResponse {
+    /// Returns the command that answers a paused request with this response.
+    fn into_fulfill_command(mut self, request: RequestId) -> FulfillRequestParams {
+        self.headers
+            .retain(|header| !header.name.starts_with(':') && !is_header_among(&TRANSFER_HEADERS, &header.name));
+        let RecordedBody { text, encoding, .. } = self.content;
         let body = if encoding.as_deref() == Some("base64") { text } else { BASE64_STANDARD.encode(text) };
         FulfillRequestParams {
             response_headers: Some(self.headers),
             body: Some(body.into()),
-            // Without one, the browser refuses a status that it does not know.
+            // Without a phrase, the browser refuses a status that it does not know.
             response_phrase: Some("Replayed".into()),
             ..FulfillRequestParams::new(request, self.status)
         }

@@ -1,121 +1,85 @@
-//! Downloads, which the browser refuses except during a `download`.
+//! The `download` action: allows downloads, clicks the target, and stores the file that arrives.
 
-use std::{fs, path::PathBuf};
+use std::fs::File;
 
 use chromiumoxide::cdp::browser_protocol::{
-    browser::{BrowserContextId, CancelDownloadParams, SetDownloadBehaviorBehavior, SetDownloadBehaviorParams},
-    target::{CloseTargetParams, TargetId},
+    browser::{CancelDownloadParams, SetDownloadBehaviorBehavior, SetDownloadBehaviorParams},
+    target::CloseTargetParams,
 };
 use melra_core::operation::browser::Target;
-use serde::Deserialize;
 
 use super::{
+    blocking::run_blocking,
+    download_state::{DownloadState, deny_downloads},
     error::{Error, Result},
-    events::{Scene, shortened},
-    link::Incoming,
-    results::Facts,
+    folders::TemporaryFolder,
+    results::ActionDetails,
     session::Session,
-    targets::Search,
+    state::{BrowserState, truncate_page_text},
+    targets::PageInteraction,
 };
 
-const LARGEST: f64 = (1u64 << 30) as f64;
-
-#[derive(Default)]
-pub(super) struct Download {
-    begun: Option<Begun>,
-    ended: Option<Result<(), &'static str>>,
-    /// A popup that policy blocks, spared until the download is over.
-    pub(super) window: Option<TargetId>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Begun {
-    guid: String,
-    url: String,
-    suggested_filename: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Progress {
-    guid: String,
-    received_bytes: f64,
-    state: String,
-}
-
-impl Download {
-    pub(super) fn hear(&mut self, event: &Incoming) {
-        match (event.method.as_str(), &self.begun) {
-            ("Browser.downloadWillBegin", None) => self.begun = event.params(),
-            ("Browser.downloadProgress", Some(begun)) => {
-                let Some(progress) = event.params::<Progress>().filter(|it| it.guid == begun.guid) else { return };
-                self.ended = match progress.state.as_str() {
-                    _ if progress.received_bytes > LARGEST => Some(Err("the file is over 1 GiB")),
-                    "completed" => Some(Ok(())),
-                    "canceled" => Some(Err("the transfer broke off, or its address is not allowed")),
-                    _ => None,
-                };
-            }
-            _ => {}
-        }
-    }
-}
-
-pub(super) fn refuse(browser_context_id: Option<BrowserContextId>) -> SetDownloadBehaviorParams {
-    SetDownloadBehaviorParams {
-        browser_context_id,
-        ..SetDownloadBehaviorParams::new(SetDownloadBehaviorBehavior::Deny)
-    }
-}
-
-/// Dropping it ends the download however far it got, and refuses further ones.
-struct Opening<'a> {
+/// A guard for the time in which the browser may download. Dropping it cancels the download however far it got, denies
+/// further ones, and removes the folder.
+struct DownloadGuard<'a> {
     session: &'a Session,
-    folder: PathBuf,
+    /// The folder that the browser downloads into.
+    folder: TemporaryFolder,
 }
 
-impl Drop for Opening<'_> {
+impl Drop for DownloadGuard<'_> {
     fn drop(&mut self) {
         let browser = &self.session.browser;
-        let context = self.session.context();
+        let context = self.session.own_context();
         let mut download = None;
-        self.session.scene.send_modify(|scene| download = scene.download.take());
-        let Download { begun, window, .. } = download.unwrap_or_default();
-        browser.tell(refuse(context.clone()));
-        if let Some(begun) = begun {
-            browser.tell(CancelDownloadParams { guid: begun.guid, browser_context_id: context });
+        self.session.state.send_modify(|state| download = state.download.take());
+        let DownloadState { started, spared_popup, .. } = download.unwrap_or_default();
+
+        browser.send_unawaited(deny_downloads(context.clone()));
+        if let Some(started) = started {
+            browser.send_unawaited(CancelDownloadParams { guid: started.guid, browser_context_id: context });
         }
-        if let Some(window) = window {
-            browser.tell(CloseTargetParams::new(window));
+        if let Some(popup) = spared_popup {
+            browser.send_unawaited(CloseTargetParams::new(popup));
         }
-        let _ = fs::remove_dir_all(&self.folder);
     }
 }
 
-impl Search<'_> {
-    pub(super) async fn download(&mut self, target: &Target) -> Result<Facts> {
-        let turn = self.turn;
-        let session = self.turn.session;
-        let opening = Opening { session, folder: session.scratch.path().join("downloads") };
-        session.scene.send_modify(|scene| scene.download = Some(Download::default()));
-        let allow = SetDownloadBehaviorParams {
+impl PageInteraction<'_> {
+    pub(super) async fn download(&mut self, target: &Target) -> Result<ActionDetails> {
+        let action = self.action;
+        let session = action.session;
+
+        // Each task has its own folder, because the previous download's may still be being removed.
+        let folder = TemporaryFolder::adopt(session.scratch.path().join(format!("download-{}", action.task)));
+        let guard = DownloadGuard { session, folder };
+        session.state.send_modify(|state| state.download = Some(DownloadState::default()));
+        let allow_downloads = SetDownloadBehaviorParams {
             behavior: SetDownloadBehaviorBehavior::AllowAndName,
-            download_path: Some(opening.folder.to_string_lossy().into()),
+            download_path: Some(guard.folder.path().to_string_lossy().into()),
             events_enabled: Some(true),
-            ..refuse(session.context())
+            ..deny_downloads(session.own_context())
         };
-        turn.browser.call(allow).await?;
+        action.browser.call(allow_downloads).await?;
+
         self.click(target).await?;
-        let outcome = |scene: &Scene| scene.download.as_ref().and_then(|it| it.begun.clone().zip(it.ended));
-        let (begun, ended) = turn.observe(turn.timeout(), "no download was completed", outcome).await?;
-        ended.map_err(Error::Download)?;
-        let artifact = turn.keep(&begun.suggested_filename, fs::File::open(opening.folder.join(&begun.guid))?).await?;
-        Ok(Facts::Downloaded {
+        let find_ended_download = |state: &BrowserState| {
+            let download = state.download.as_ref()?;
+            let outcome = download.outcome?;
+            Some((download.started.clone()?, outcome))
+        };
+        let (download, outcome) =
+            action.wait_for_state(action.timeout(), "no download was completed", find_ended_download).await?;
+        outcome.map_err(Error::DownloadFailed)?;
+
+        let path = guard.folder.path().join(&download.guid);
+        let file = run_blocking(move || Ok(File::open(path)?)).await?;
+        let artifact = action.save_artifact(&download.suggested_filename, file).await?;
+        Ok(ActionDetails::Downloaded {
             downloaded: true,
             artifact,
-            suggested_filename: begun.suggested_filename,
-            url: shortened(begun.url),
+            suggested_filename: download.suggested_filename,
+            url: truncate_page_text(download.url),
         })
     }
 }

@@ -3,8 +3,9 @@
 use std::{
     collections::BTreeMap,
     env,
-    fs::{DirBuilder, File, TryLockError},
-    os::unix::{fs::DirBuilderExt, net::UnixStream},
+    ffi::OsString,
+    fs::{self, File, TryLockError},
+    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -16,21 +17,24 @@ use tokio::{io::AsyncReadExt, net::unix::pipe, task::JoinHandle, time::sleep};
 use url::Url;
 
 use super::{
-    error::{Error, Result, os_failure},
-    link::Wire,
+    blocking::run_blocking,
+    error::{Error, Result, describe_os_error},
+    folders::create_private_folder,
     proxy::Proxy,
+    transport::Transport,
 };
 use crate::{
     Guard,
     terminal::{ChildProgram, Guarded},
 };
 
-/// By default a browser reaches loopback without its proxy.
-pub(super) const NO_BYPASS: &str = "<-loopback>";
+/// The bypass list that sends every request through the proxy. By default a browser reaches loopback without it.
+pub(super) const NO_PROXY_BYPASS: &str = "<-loopback>";
 
-/// The browser takes commands on descriptors 3 and 4, so it opens no port that a page or a command could reach.
-/// The browser and its flags are arguments, and never part of this text.
-const ON_PIPE: &str = r#"exec "$0" "$@" 3<&0 4<&0 </dev/null >/dev/null"#;
+/// The shell script that moves stdin to descriptors 3 and 4, on which the browser takes commands. The browser thus
+/// opens no port that a page or a command could reach. The executable and its flags are arguments, and never part of
+/// this text.
+const PIPE_WRAPPER_SCRIPT: &str = r#"exec "$0" "$@" 3<&0 4<&0 </dev/null >/dev/null"#;
 
 const FLAGS: &[&str] = &[
     "--headless",
@@ -48,7 +52,7 @@ const FLAGS: &[&str] = &[
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    // Nothing should call home.
+    // Nothing should contact the browser's maker.
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
@@ -69,8 +73,8 @@ const FLAGS: &[&str] = &[
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
 ];
-const FEATURES_OFF: &[&str] = &[
-    // They call home.
+const DISABLED_FEATURES: &[&str] = &[
+    // These contact the browser's maker.
     "AimEnabled",
     "AimServerEligibilityEnabled",
     "AimServerRequestOnStartupEnabled",
@@ -80,112 +84,161 @@ const FEATURES_OFF: &[&str] = &[
     "OptimizationHints",
     "PreconnectToSearch",
     "Translate",
-    // It would try another port than the one that was asked for.
+    // This would try another port than the one that was asked for.
     "HttpsUpgrades",
-    // It drops input to a page that has just loaded.
+    // This drops input to a page that has just loaded.
     "PaintHolding",
-    // They only cost time where nobody watches.
+    // These only cost time in a browser that nobody watches.
     "RenderDocument",
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxPopup",
 ];
-/// For a new profile: no connection or request on a guess, and no password kept.
+/// The preferences of a new profile: make no connection or request in advance, and keep no password.
 const PREFERENCES: &str = r#"{"net":{"network_prediction_options":2},"credentials_enable_service":false}"#;
-const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LANG", "LANGUAGE", "LC_ALL", "TZ", "XDG_RUNTIME_DIR"];
-const WORDS_KEPT: usize = 600;
+const INHERITED_VARIABLES: &[&str] = &["PATH", "HOME", "USER", "LANG", "LANGUAGE", "LC_ALL", "TZ", "XDG_RUNTIME_DIR"];
+/// How much of the end of the browser's stderr is kept, to say why it did not start.
+const STDERR_TAIL_BYTES: usize = 600;
+/// A profile that is in use is waited for a little, since its browser may be on its way out.
+const PROFILE_LOCK_ATTEMPTS: usize = 100;
+const PROFILE_LOCK_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) struct Process {
+/// A browser that MELRA has started.
+pub(super) struct BrowserProcess {
     pub(super) guarded: Guarded,
-    /// The end of its stderr, once it is gone.
-    pub(super) last_words: JoinHandle<String>,
+    /// Yields the end of the browser's stderr, once the browser is gone.
+    pub(super) stderr_tail: JoinHandle<String>,
 }
 
-pub(super) fn private_folder(path: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// The guard removes `scratch` when the browser is gone.
+/// Starts the browser behind `proxy`. Without `kept_profile`, its profile lies in `scratch`, which the guard removes
+/// when the browser is gone.
 pub(super) async fn start(
     guard: &Guard,
     executable: &Path,
-    profile: Option<&Path>,
+    kept_profile: Option<&Path>,
     scratch: &Path,
     proxy: &Proxy,
-) -> Result<(Wire, Process)> {
-    // As the guard's stdout, the lock is held for exactly as long as any part of the browser lives.
-    let stdout = match profile {
-        Some(profile) => lock(profile).await?.into(),
+) -> Result<(Transport, BrowserProcess)> {
+    // The lock file becomes the guard's stdout, so the lock is held for exactly as long as any part of the browser
+    // lives.
+    let stdout = match kept_profile {
+        Some(profile) => lock_profile(profile).await?.into(),
         None => Stdio::null(),
     };
-    let profile = profile.map_or_else(|| scratch.join("profile"), PathBuf::from);
-    let preferences = profile.join("Default/Preferences");
-    if !preferences.exists() {
-        private_folder(&profile.join("Default"))?;
-        std::fs::write(preferences, PREFERENCES)?;
-    }
-    let mut args = vec!["-c".into(), ON_PIPE.into(), executable.to_string_lossy().into_owned()];
-    args.extend(FLAGS.iter().map(|flag| flag.to_string()));
-    args.push(format!("--disable-features={}", FEATURES_OFF.join(",")));
-    args.push(format!("--user-data-dir={}", profile.display()));
-    args.extend([format!("--proxy-server={}", proxy.url()), format!("--proxy-bypass-list={NO_BYPASS}")]);
-    // Its sandbox cannot start as root.
-    args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
-    let mut env: BTreeMap<_, _> =
-        INHERITED.iter().filter_map(|name| Some((name.to_string(), env::var_os(name)?))).collect();
-    env.extend(["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| (name.to_owned(), scratch.into())));
+    let profile = kept_profile.map_or_else(|| scratch.join("profile"), PathBuf::from);
+    write_preferences_if_missing(&profile).await?;
 
-    let (ours, theirs) = UnixStream::pair()?;
-    let (stderr_end, stderr) = pipe::pipe()?;
+    let (our_end, browser_end) = UnixStream::pair()?;
+    let (stderr_writer, stderr_reader) = pipe::pipe()?;
     let program = ChildProgram {
         executable: "/bin/sh".into(),
-        args,
+        args: shell_arguments(executable, &profile, proxy),
         cwd: scratch.into(),
-        env,
+        env: environment(scratch),
         scratch: Some(scratch.into()),
-        stdin: theirs.into(),
+        stdin: browser_end.into(),
         stdout,
-        stderr: stderr_end.into_blocking_fd()?.into(),
+        stderr: stderr_writer.into_blocking_fd()?.into(),
     };
-    let guarded = guard.start(program).await.map_err(|error| Error::Launch(os_failure(&error)))?;
-    ours.set_nonblocking(true)?;
-    let wire = Wire::pipe(tokio::net::UnixStream::from_std(ours)?);
-    Ok((wire, Process { guarded, last_words: tokio::spawn(tail(stderr)) }))
+    let guarded = guard.start(program).await.map_err(|error| Error::LaunchFailed(describe_os_error(&error)))?;
+
+    our_end.set_nonblocking(true)?;
+    let transport = Transport::pipe(tokio::net::UnixStream::from_std(our_end)?);
+    Ok((transport, BrowserProcess { guarded, stderr_tail: tokio::spawn(read_stderr_tail(stderr_reader)) }))
 }
 
-/// Waits a little, for a browser that is being ended.
-async fn lock(profile: &Path) -> Result<File> {
-    private_folder(profile)?;
-    let file = File::create(profile.join("melra.lock"))?;
-    for _ in 0..100 {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => sleep(Duration::from_millis(50)).await,
-            Err(TryLockError::Error(error)) => return Err(error.into()),
+/// Returns the arguments for `/bin/sh`: the wrapper script, the browser's executable, and its flags.
+fn shell_arguments(executable: &Path, profile: &Path, proxy: &Proxy) -> Vec<String> {
+    let mut arguments = vec!["-c".into(), PIPE_WRAPPER_SCRIPT.into(), executable.to_string_lossy().into_owned()];
+    arguments.extend(FLAGS.iter().map(|flag| flag.to_string()));
+    arguments.push(format!("--disable-features={}", DISABLED_FEATURES.join(",")));
+    arguments.push(format!("--user-data-dir={}", profile.display()));
+    arguments.push(format!("--proxy-server={}", proxy.url()));
+    arguments.push(format!("--proxy-bypass-list={NO_PROXY_BYPASS}"));
+    // The browser's own sandbox cannot start as root.
+    if rustix::process::geteuid().is_root() {
+        arguments.push("--no-sandbox".into());
+    }
+    arguments
+}
+
+/// Returns the browser's environment, in which its temporary, configuration and cache folders are all `scratch`.
+fn environment(scratch: &Path) -> BTreeMap<String, OsString> {
+    let mut variables = BTreeMap::new();
+    for name in INHERITED_VARIABLES {
+        if let Some(value) = env::var_os(name) {
+            variables.insert(name.to_string(), value);
         }
+    }
+    for name in ["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"] {
+        variables.insert(name.to_owned(), scratch.into());
+    }
+    variables
+}
+
+async fn write_preferences_if_missing(profile: &Path) -> Result<()> {
+    let folder = profile.join("Default");
+    run_blocking(move || {
+        let file = folder.join("Preferences");
+        if !file.exists() {
+            create_private_folder(&folder)?;
+            fs::write(file, PREFERENCES)?;
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// Takes the lock that keeps two MELRA processes from sharing a profile. It is held until the returned file is closed.
+async fn lock_profile(profile: &Path) -> Result<File> {
+    for _ in 0..PROFILE_LOCK_ATTEMPTS {
+        let profile = profile.to_owned();
+        if let Some(lock) = run_blocking(move || try_lock_profile(&profile)).await? {
+            return Ok(lock);
+        }
+        sleep(PROFILE_LOCK_RETRY_PAUSE).await;
     }
     Err(Error::ProfileInUse)
 }
 
-async fn tail(mut stderr: pipe::Receiver) -> String {
-    let mut kept = Vec::with_capacity(4096);
-    while stderr.read_buf(&mut kept).await.is_ok_and(|read| read > 0) {
-        kept.drain(..kept.len().saturating_sub(WORDS_KEPT));
+/// Returns `None` if another process holds the lock. This blocks on the file system.
+fn try_lock_profile(profile: &Path) -> Result<Option<File>> {
+    create_private_folder(profile)?;
+    let file = File::create(profile.join("melra.lock"))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error.into()),
     }
-    String::from_utf8_lossy(&kept).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-pub(super) async fn attach(endpoint: &Url) -> Result<Wire> {
+/// Reads `stderr` to its end, and returns the last part of it as one line.
+async fn read_stderr_tail(mut stderr: pipe::Receiver) -> String {
+    let mut tail = Vec::with_capacity(4096);
+    while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {
+        tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
+    }
+    String::from_utf8_lossy(&tail).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Connects to the browser whose debugging port is at `endpoint`, by asking it for the URL of its WebSocket.
+pub(super) async fn attach(endpoint: &Url) -> Result<Transport> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Version {
+    struct VersionResponse {
         web_socket_debugger_url: String,
     }
-    let failed =
-        |what: &str| Error::Attach(format!("{endpoint} {what}; start the browser with --remote-debugging-port"));
-    let client = crate::http::operators_client(endpoint).await.map_err(Error::Attach)?;
-    let asked = client.get(format!("{}/json/version", endpoint.as_str().trim_end_matches('/'))).send().await;
-    let body = asked.map_err(|_| failed("does not answer"))?.bytes().await.unwrap_or_default();
-    let version: Version = serde_json::from_slice(&body).map_err(|_| failed("is not a browser"))?;
-    let socket = Connection::connect(version.web_socket_debugger_url).await;
-    Ok(Wire::Socket(Box::new(socket.map_err(|error| Error::Attach(error.to_string()))?)))
+    let failed = |problem: &str| {
+        Error::AttachFailed(format!("{endpoint} {problem}; start the browser with --remote-debugging-port"))
+    };
+
+    let client = crate::http::operators_client(endpoint).await.map_err(Error::AttachFailed)?;
+    let version_url = format!("{}/json/version", endpoint.as_str().trim_end_matches('/'));
+    let response = client.get(version_url).send().await.map_err(|_| failed("does not answer"))?;
+    let body = response.bytes().await.unwrap_or_default();
+    let version: VersionResponse = serde_json::from_slice(&body).map_err(|_| failed("is not a browser"))?;
+
+    match Connection::connect(version.web_socket_debugger_url).await {
+        Ok(socket) => Ok(Transport::WebSocket(Box::new(socket))),
+        Err(error) => Err(Error::AttachFailed(error.to_string())),
+    }
 }

@@ -1,170 +1,136 @@
-//! Pages in a browser, which starts on first use and reaches the network only through [`proxy`].
+//! The browser adapter: drives Chromium through its DevTools protocol.
 //!
-//! Actions take turns. Until one has sent input, its failure means that nothing happened; from then on, anything may
-//! have. Nothing here sends input twice.
+//! - The browser starts on first use, and reaches the network only through [`proxy`].
+//! - A supervised [`actor`] owns the browser, and runs one action at a time.
+//! - Until an action has sent input to a page, its failure means that nothing happened. From then on, anything may have
+//!   happened. Nothing here sends input twice.
 
 mod actions;
+mod actor;
 mod archive;
 mod artifacts;
+mod blocking;
 mod cookies;
+mod devtools;
+mod download_state;
 mod downloads;
 mod error;
-mod events;
+mod folders;
 mod frames;
 mod input;
 mod keys;
 mod launch;
-mod link;
 mod navigation;
 mod proxy;
 mod reading;
 mod results;
+mod running_action;
 mod session;
 mod settings;
+mod state;
+mod tabs;
 mod targets;
-mod turn;
+#[cfg(test)]
+mod tests;
+mod timeouts;
+mod transport;
 mod uploads;
 
-use std::{mem, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use melra_core::{
-    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose, Verdict},
+    adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     operation::{BrowserOp, Operation, browser::Step},
-    policy::Policy,
 };
-use tokio::sync::{Mutex, OnceCell};
+use melra_supervision::{Backoff, CallError, ChildSpec, Parent, StartMode, Supervised};
+use tokio_util::task::TaskTracker;
 
 use crate::{AdapterContext, Guard};
-use archive::Archive;
-use error::{Error, Result};
-use session::Session;
+use actor::{PerformAction, QueuedAction, SessionActor, SharedState};
+use error::Error;
+use session::BrowserSource;
 pub use settings::{BrowserSettings, BrowserSettingsError};
-use turn::{Input, TIME_TO_ANSWER, Turn};
 
+/// Performs the operations of the kind `browser`.
 pub struct BrowserAdapter {
-    surroundings: AdapterContext,
-    guard: Guard,
-    settings: BrowserSettings,
-    /// It outlives a browser that dies, so that a recording goes on.
-    archive: OnceCell<Arc<Archive>>,
-    session: Mutex<Option<Session>>,
+    shared: Arc<SharedState>,
+    actor: Supervised<PerformAction>,
+    /// Has a token for each action that is queued or running.
+    open_actions: TaskTracker,
 }
 
 impl BrowserAdapter {
-    pub fn new(surroundings: AdapterContext, guard: Guard, settings: BrowserSettings) -> Self {
-        Self { surroundings, guard, settings, archive: OnceCell::new(), session: Mutex::default() }
+    /// Starts nothing. The actor and its browser start with the first action that needs them.
+    pub fn new(context: AdapterContext, guard: Guard, settings: BrowserSettings) -> Self {
+        let shared = Arc::new(SharedState::new(context, guard, settings));
+        let spec =
+            ChildSpec { name: "the browser session".into(), start: StartMode::OnDemand, backoff: Backoff::INTERNAL };
+        let shared_with_actor = shared.clone();
+        let actor = Supervised::new(Parent::current(), spec, move || SessionActor::new(shared_with_actor.clone()));
+        Self { shared, actor, open_actions: TaskTracker::new() }
     }
 
-    async fn session<'s>(
-        &self,
-        held: &'s mut Option<Session>,
-        operation: &BrowserOp,
-        policy: &Policy,
-    ) -> Result<&'s mut Session> {
-        operation.visits().map(|url| policy.rules.check_url(url)).transpose()?;
-        bury(held).await;
-        if held.is_none() {
-            self.check_installed()?;
-            if matches!(operation.step, Step::Navigate | Step::TabNew | Step::Tabs) {
-                *held = Some(Session::start(&self.settings, &self.guard, self.archive().await?).await?);
-            }
+    /// Returns why a change could not run now, as far as that is known without waiting for any action.
+    async fn find_obstacle(&self, step: &Step) -> Option<Error> {
+        // An open action may be about to start the browser.
+        let has_no_browser = self.open_actions.is_empty() && !self.shared.has_session();
+        if has_no_browser {
+            return match BrowserSource::find(&self.shared.settings).await {
+                Ok(_) => Some(Error::SessionLost),
+                Err(not_installed) => Some(not_installed),
+            };
         }
-        held.as_mut().ok_or(Error::SessionLost)
-    }
-
-    fn check_installed(&self) -> Result<()> {
-        if self.settings.attach.is_none() {
-            self.settings.executable().map_err(Error::NotFound)?;
+        match step {
+            Step::Press { key, .. } => keys::chord_events(key).err(),
+            _ => None,
         }
-        Ok(())
-    }
-
-    async fn archive(&self) -> Result<Option<Arc<Archive>>> {
-        let Some(r#use) = &self.settings.archive else { return Ok(None) };
-        let open = || Archive::open(r#use.clone(), self.surroundings.policy.clone());
-        self.archive.get_or_try_init(open).await.cloned().map(Some)
-    }
-
-    async fn perform(&self, permit: &Permit, operation: &BrowserOp, leash: &DispatchHandle) -> Result<Output, Fault> {
-        let policy = match self.surroundings.policy.under(permit.mode()) {
-            std::borrow::Cow::Borrowed(_) => self.surroundings.policy.clone(),
-            std::borrow::Cow::Owned(stricter) => Arc::new(stricter),
-        };
-        let unsent = |error: Error| error.fault(false);
-        let mut held = leashed(leash, async { Ok(self.session.lock().await) }).await.map_err(unsent)?;
-        let session = leashed(leash, self.session(&mut held, operation, &policy)).await.map_err(unsent)?;
-        session.enforce(&policy);
-        let browser = session.browser.within(Duration::from_millis(operation.timeout_ms).max(TIME_TO_ANSWER));
-        let task = permit.task();
-        let surroundings = &self.surroundings;
-        let turn = Turn { session, browser, operation, task, policy: &policy, surroundings, input: Input::default() };
-        let ended = leashed(leash, turn.act()).await;
-        if ended.is_err() {
-            turn.abandon().await;
-        }
-        let input_sent = turn.input.was_sent();
-        session.save_cookies().await;
-        let mut outcome = match ended {
-            Ok(outcome) => outcome,
-            Err(error) => {
-                bury(&mut held).await;
-                return Err(error.fault(input_sent));
-            }
-        };
-        session.scene.send_modify(|scene| {
-            (outcome.dialogs, outcome.popups) = (mem::take(&mut scene.dialogs), mem::take(&mut scene.popups));
-        });
-        Ok(Output { png: outcome.png.take(), ..Output::new(&outcome, Verdict::Succeeded)? })
     }
 }
 
 #[async_trait]
 impl Adapter for BrowserAdapter {
-    async fn dispatch(&self, permit: Permit, leash: DispatchHandle) -> Result<Output, Fault> {
-        let Operation::Browser(operation) = permit.operation() else {
-            return Err(Fault::Refused("operation_kind_mismatch".into()));
+    async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
+        let _open = self.open_actions.token();
+        let action = QueuedAction::new(permit, handle.clone());
+
+        // Once the actor has started the action, it watches the handle itself, and only it knows what was sent.
+        let withdrawn = async {
+            handle.stopped().await;
+            if !action.withdraw() {
+                std::future::pending::<()>().await;
+            }
         };
-        self.perform(&permit, operation, &leash).await
+        let reply = tokio::select! {
+            biased;
+            () = withdrawn => return Err(Fault::Stopped),
+            reply = self.actor.call(|reply| action.message(reply)) => reply,
+        };
+
+        match reply {
+            Ok(outcome) => outcome,
+            Err(CallError::Paused { .. } | CallError::Closed) => {
+                Err(Fault::Unreachable("adapter_unavailable:browser".into()))
+            }
+            Err(CallError::Unanswered(_)) => {
+                let error = "adapter_crashed:browser".into();
+                let was_never_started = action.withdraw();
+                Err(if was_never_started { Fault::Unreachable(error) } else { Fault::Unknown(error) })
+            }
+        }
     }
 
-    /// Warns of a change that has no page to act on or no such key, so that nobody is asked to approve it.
+    /// Warns of a change that has no page to act on, or names an unknown key, so that nobody is asked to approve it.
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Browser(BrowserOp { step, .. }) = operation else { return Ok(Survey::default()) };
-        if purpose != SurveyPurpose::Planning || !operation.classify(&self.surroundings.policy).effect.is_change() {
+        if purpose != SurveyPurpose::Planning || !operation.classify(&self.shared.context.policy).effect.is_change() {
             return Ok(Survey::default());
         }
-        let has_no_session = self.session.try_lock().is_ok_and(|session| session.is_none());
-        let error = match step {
-            _ if has_no_session => self.check_installed().err().or(Some(Error::SessionLost)),
-            Step::Press { key, .. } => keys::chord(key).err(),
-            _ => None,
-        };
-        Ok(Survey { obstacle: error.map(|error| error.fault(false)), ..Survey::default() })
+        let obstacle = self.find_obstacle(step).await.map(Error::into_fault_before_input);
+        Ok(Survey { obstacle, ..Survey::default() })
     }
 
     async fn close(&self) {
-        if let Some(session) = self.session.lock().await.take() {
-            session.end().await;
-        }
+        self.actor.close().await;
     }
-}
-
-/// If the browser has died, waits until all its processes have.
-async fn bury(held: &mut Option<Session>) {
-    if let Some(dead) = held.take_if(|session| session.browser.is_closed()) {
-        dead.end().await;
-    }
-}
-
-async fn leashed<T>(leash: &DispatchHandle, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = leash.stopped() => Err(Error::Stopped),
-        ended = work => ended,
-    }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
 }

@@ -1,227 +1,178 @@
-//! Moving between pages and tabs.
+//! Loads pages in a tab: by URL, or through the tab's history.
 
-use chromiumoxide::cdp::browser_protocol::{
-    page::{
-        BringToFrontParams, GetNavigationHistoryParams, NavigateParams, NavigateToHistoryEntryParams, ReloadParams,
-        StopLoadingParams,
-    },
-    target::{CloseTargetParams, CreateTargetParams, GetTargetInfoParams},
+use chromiumoxide::cdp::browser_protocol::page::{
+    GetNavigationHistoryParams, NavigateParams, NavigateToHistoryEntryParams, ReloadParams, StopLoadingParams,
 };
-use futures::future::join_all;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    devtools::DevToolsClient,
     error::{Error, Result},
-    events::{MOST_TABS, Scene, Tab},
     frames::{Document, Frames},
-    link::Link,
-    results::Listed,
-    turn::{POLL, TIME_TO_ANSWER, Turn},
+    running_action::RunningAction,
+    state::{BrowserState, Tab},
+    timeouts::{PAGE_RESPONSE_TIMEOUT, POLL_INTERVAL},
 };
 
-const BLANK: &str = "about:blank";
-/// The server did answer, with an error status and no page of its own.
-const ANSWERED: [&str; 2] = ["net::ERR_HTTP_RESPONSE_CODE_FAILURE", "net::ERR_INVALID_AUTH_CREDENTIALS"];
+/// The URL at which every new tab starts.
+pub(super) const BLANK_URL: &str = "about:blank";
+/// The browser's errors which mean that the server did answer, with an error status and no page of its own.
+const ERRORS_WITH_RESPONSE: [&str; 2] = ["net::ERR_HTTP_RESPONSE_CODE_FAILURE", "net::ERR_INVALID_AUTH_CREDENTIALS"];
 
+/// A move through a tab's history. Each value is the number of entries to move by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum HistoryMove {
+    Back = -1,
+    Reload = 0,
+    Forward = 1,
+}
+
+/// What came of a [`HistoryMove`].
+pub(super) struct HistoryOutcome {
+    /// False if the history has no entry to move to.
+    pub(super) moved: bool,
+    /// The HTTP status of the page that was loaded, if it has one.
+    pub(super) status: Option<u16>,
+}
+
+/// The answer to `Page.getNavigationHistory`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct History {
     current_index: usize,
-    entries: Vec<Entry>,
+    entries: Vec<HistoryEntry>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct HistoryEntry {
     id: i64,
     url: String,
+    /// How the tab came to this entry, such as `link` or `form_submit`.
     transition_type: String,
 }
 
-/// Stops a load that is given up, since its tab would answer nothing until it ended.
-struct Loading(Option<Link>);
+/// Stops a load that fails or is given up, since its tab would answer nothing until the load had ended.
+struct StopLoadingOnDrop(Option<DevToolsClient>);
 
-impl Drop for Loading {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|page| page.tell(StopLoadingParams::default()));
+impl StopLoadingOnDrop {
+    fn new(page: DevToolsClient) -> Self {
+        Self(Some(page))
+    }
+
+    /// Lets the page go on loading.
+    fn disarm(mut self) {
+        self.0 = None;
     }
 }
 
-impl Turn<'_> {
-    /// The active tab, or a new one in place of one that is stuck or has crashed.
-    pub(super) async fn usable_tab(&self) -> Result<Tab> {
-        match self.active() {
-            Ok(tab) if self.answers(&tab).await => Ok(tab),
-            Ok(stuck) => {
-                self.close(&stuck).await?;
-                self.open().await
-            }
-            Err(_) => self.open().await,
+impl Drop for StopLoadingOnDrop {
+    fn drop(&mut self) {
+        if let Some(page) = &self.0 {
+            page.send_unawaited(StopLoadingParams::default());
         }
     }
+}
 
-    pub(super) async fn answers(&self, tab: &Tab) -> bool {
-        !tab.has_crashed && Document::main(&self.page(tab).within(TIME_TO_ANSWER)).await.is_ok()
-    }
-
-    async fn open(&self) -> Result<Tab> {
-        if self.session.scene.borrow().tabs.len() >= MOST_TABS {
-            return Err(Error::TooManyTabs);
-        }
-        let blank = CreateTargetParams { browser_context_id: self.session.context(), ..CreateTargetParams::new(BLANK) };
-        self.session.scene.send_modify(|scene| scene.is_opening = true);
-        // A browser that has only just started is slow, which is no fault of the page's.
-        let target = self.session.browser.call(blank).await?.target_id;
-        let tab = self.observe(TIME_TO_ANSWER, "the tab did not open", |scene| scene.tab(&target).cloned()).await?;
-        self.session.scene.send_modify(|scene| (scene.is_opening, scene.active) = (false, Some(target)));
-        Document::main(&self.session.browser.to(&tab.session)).await?;
-        Ok(tab)
-    }
-
-    /// Returns the status of the page, once its DOM is loaded.
+impl RunningAction<'_> {
+    /// Loads `url`, and returns the page's HTTP status once its DOM is loaded.
     pub(super) async fn navigate(&self, tab: &Tab, url: &str) -> Result<Option<u16>> {
         let url = self.policy.rules.check_url(url)?;
         let deadline = self.deadline();
-        let mut loading = Loading(Some(self.page(tab)));
-        let before = self.tab(&tab.target)?.navigations;
-        let answer = self.page(tab).within(self.timeout()).call(NavigateParams::new(url)).await?;
-        let failure = answer.error_text.filter(|text| !ANSWERED.contains(&text.as_str()));
-        // An aborted load, as of a download, leaves the page as it was.
-        if failure.as_deref() != Some("net::ERR_ABORTED") && answer.loader_id.is_some() {
-            self.committed(tab, before).await?;
+        let page = self.client_for(tab);
+        let stop_loading = StopLoadingOnDrop::new(page.clone());
+        let count_before = self.current_tab(&tab.target)?.navigation_count;
+
+        let answer = page.with_timeout(self.timeout()).call(NavigateParams::new(url)).await?;
+        let failure = answer.error_text.filter(|text| !ERRORS_WITH_RESPONSE.contains(&text.as_str()));
+        // A move to a fragment of the same document has no loader.
+        let loads_document = answer.loader_id.is_some();
+        // An aborted load, such as that of a download, leaves the page as it was.
+        let was_aborted = failure.as_deref() == Some("net::ERR_ABORTED");
+        if loads_document && !was_aborted {
+            self.wait_for_navigation(tab, count_before).await?;
         }
-        let status = match failure {
-            Some(failure) => Err(self.unreached(&Document::main(&self.page(tab)).await?, failure)),
-            None if answer.loader_id.is_none() => Ok(None),
-            None => self.loaded(tab, deadline).await,
+        if let Some(failure) = failure {
+            return Err(self.explain_failed_load(&Document::fetch_main(&page).await?, failure));
+        }
+
+        let status = if loads_document { self.wait_for_dom(tab, deadline).await? } else { None };
+        stop_loading.disarm();
+        Ok(status)
+    }
+
+    /// Returns the error for a load that the browser reports as `failure`. If the proxy made no connection, it knows
+    /// the reason better than the browser does, also after a redirect.
+    fn explain_failed_load(&self, document: &Document, failure: String) -> Error {
+        if failure.contains("SOCKS")
+            && let Some(url) = &document.unreachable_url
+            && let Some(reason) = self.session.proxy.last_failure(url)
+        {
+            return Error::ConnectionFailed(reason);
+        }
+        Error::NavigationFailed(failure)
+    }
+
+    /// Waits until the tab has navigated more than `count_before` times, or has closed.
+    async fn wait_for_navigation(&self, tab: &Tab, count_before: u64) -> Result<()> {
+        let has_navigated = |state: &BrowserState| match state.tab(&tab.target) {
+            Some(tab) if tab.navigation_count <= count_before => None,
+            _ => Some(()),
         };
-        loading.0.take_if(|_| status.is_ok());
-        status
+        self.wait_for_state(self.timeout().max(PAGE_RESPONSE_TIMEOUT), "the page did not load", has_navigated).await
     }
 
-    /// The proxy knows why better than the browser does, also after a redirect.
-    fn unreached(&self, document: &Document, failure: String) -> Error {
-        let known = document.unreachable_url.as_ref().filter(|_| failure.contains("SOCKS"));
-        known.and_then(|url| self.session.proxy.failure(url)).map_or(Error::Navigation(failure), Error::Connection)
-    }
-
-    async fn committed(&self, tab: &Tab, before: u64) -> Result<()> {
-        let has_moved = |scene: &Scene| scene.tab(&tab.target).is_none_or(|tab| tab.navigations > before).then_some(());
-        self.observe(self.timeout().max(TIME_TO_ANSWER), "the page did not load", has_moved).await
-    }
-
-    async fn loaded(&self, tab: &Tab, deadline: Instant) -> Result<Option<u16>> {
+    /// Waits until the DOM of the tab's page is loaded, and returns the page's HTTP status.
+    async fn wait_for_dom(&self, tab: &Tab, deadline: Instant) -> Result<Option<u16>> {
         loop {
-            let Frames { main, .. } = self.frames(tab).await?;
-            match tokio::try_join!(main.ask::<bool>("isLoading", ()), main.ask("status", ())) {
-                Ok((false, status)) => return Ok(status),
-                Err(error) if !error.is_stale() => return Err(error),
-                _ if Instant::now() >= deadline => return Err(Error::WaitTimeout("the page did not load".into())),
-                _ => sleep(POLL / 5).await,
+            let Frames { main, .. } = self.current_frames(tab).await?;
+            match tokio::try_join!(main.call_script::<bool>("isLoading", ()), main.call_script("status", ())) {
+                Ok((is_loading, status)) if !is_loading => return Ok(status),
+                Err(error) if !error.may_be_stale_document() => return Err(error),
+                _ => {}
             }
+
+            if Instant::now() >= deadline {
+                return Err(Error::WaitTimeout("the page did not load".into()));
+            }
+            sleep(POLL_INTERVAL / 5).await;
         }
     }
 
-    /// Goes `step` entries through the history, where 0 reloads. `None` if there is no such entry.
-    pub(super) async fn travel(&self, tab: &Tab, step: isize) -> Result<Option<Option<u16>>> {
-        self.enter(tab).await?;
-        let page = self.page(tab);
+    /// Goes back or forward by one entry, or reloads. The blank page that a tab starts with does not count as an entry.
+    pub(super) async fn move_in_history(&self, tab: &Tab, direction: HistoryMove) -> Result<HistoryOutcome> {
+        self.frames_at_required_url(tab).await?;
+        let page = self.client_for(tab);
         let deadline = self.deadline();
-        let History { current_index, entries } = page.call_for(GetNavigationHistoryParams::default()).await?;
-        let entry = current_index.checked_add_signed(step).and_then(|index| entries.get(index));
-        let Some(entry) = entry.filter(|entry| entry.url != BLANK) else { return Ok(None) };
-        if step == 0 && entry.transition_type == "form_submit" {
-            // The browser's own reload would submit the form again, and a reload needs no approval.
-            return self.navigate(tab, entry.url.split('#').next().unwrap_or_default()).await.map(Some);
+
+        let History { current_index, entries } = page.call_as(GetNavigationHistoryParams::default()).await?;
+        let entry = current_index.checked_add_signed(direction as isize).and_then(|index| entries.get(index));
+        let Some(entry) = entry.filter(|entry| entry.url != BLANK_URL) else {
+            return Ok(HistoryOutcome { moved: false, status: None });
+        };
+        if direction == HistoryMove::Reload && entry.transition_type == "form_submit" {
+            // The browser's own reload would submit the form again, although a reload needs no approval.
+            let without_fragment = entry.url.split('#').next().unwrap_or_default();
+            return Ok(HistoryOutcome { moved: true, status: self.navigate(tab, without_fragment).await? });
         }
-        let before = self.tab(&tab.target)?.navigations;
-        let mut loading = Loading(Some(page.clone()));
-        if step == 0 {
+
+        let count_before = self.current_tab(&tab.target)?.navigation_count;
+        let stop_loading = StopLoadingOnDrop::new(page.clone());
+        if direction == HistoryMove::Reload {
             page.call(ReloadParams::default()).await?;
         } else {
             page.call(NavigateToHistoryEntryParams::new(entry.id)).await?;
         }
-        self.committed(tab, before).await?;
-        let status = self.loaded(tab, deadline).await?;
-        loading.0 = None;
-        let unreached = Document::main(&page).await?.unreachable_url;
-        unreached
-            .and_then(|url| self.session.proxy.failure(&url))
-            .map_or(Ok(Some(status)), |why| Err(Error::Connection(why)))
-    }
+        self.wait_for_navigation(tab, count_before).await?;
+        let status = self.wait_for_dom(tab, deadline).await?;
+        stop_loading.disarm();
 
-    /// Returns its index. A failed load leaves the tabs as they were.
-    pub(super) async fn new_tab(&self, url: Option<&str>) -> Result<usize> {
-        let earlier = self.active().ok();
-        let tab = self.open().await?;
-        if let Some(url) = url
-            && let Err(error) = self.navigate(&tab, url).await
+        if let Some(url) = Document::fetch_main(&page).await?.unreachable_url
+            && let Some(reason) = self.session.proxy.last_failure(&url)
         {
-            self.close(&tab).await?;
-            self.session.scene.send_modify(|scene| scene.active = earlier.map(|tab| tab.target));
-            return Err(error);
+            return Err(Error::ConnectionFailed(reason));
         }
-        self.session.scene.borrow().tabs.iter().position(|it| it.target == tab.target).ok_or(Error::TabNotFound)
-    }
-
-    pub(super) fn tab_at(&self, index: usize) -> Result<Tab> {
-        self.session.scene.borrow().tabs.get(index).cloned().ok_or(Error::TabNotFound)
-    }
-
-    pub(super) async fn switch(&self, tab: &Tab) -> Result<String> {
-        let frames = self.enter_for_input(tab).await.map_err(|error| match error {
-            Error::CallTimeout(_) => Error::SurfaceUnchecked,
-            _ => error,
-        })?;
-        self.page(tab).call(BringToFrontParams::default()).await?;
-        self.session.scene.send_modify(|scene| scene.active = Some(tab.target.clone()));
-        Ok(frames.main.document.url())
-    }
-
-    /// Returns once the page is gone, even one that is stuck.
-    pub(super) async fn close(&self, tab: &Tab) -> Result<()> {
-        let closing =
-            self.session.browser.call_for::<serde::de::IgnoredAny>(CloseTargetParams::new(tab.target.clone()));
-        closing.await?;
-        let is_gone = |scene: &Scene| scene.tab(&tab.target).is_none().then_some(());
-        self.observe(5 * TIME_TO_ANSWER, "the tab did not close", is_gone).await
-    }
-
-    /// As the browser knows it, so that a page that is stuck need not answer.
-    pub(super) async fn url_of(&self, tab: &Tab) -> Result<String> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Answer {
-            target_info: Located,
-        }
-        #[derive(Deserialize)]
-        struct Located {
-            url: String,
-        }
-        let answer: Answer = self.browser.call_for(GetTargetInfoParams { target_id: Some(tab.target.clone()) }).await?;
-        Ok(super::events::shortened(answer.target_info.url))
-    }
-
-    pub(super) async fn list_tabs(&self) -> Result<Vec<Listed>> {
-        let tabs = self.session.scene.borrow().tabs.clone();
-        let active = self.active().ok().map(|tab| tab.target);
-        let mut describing = Vec::new();
-        for (index, tab) in tabs.iter().enumerate() {
-            describing.push(self.describe(index, tab, active.as_ref() == Some(&tab.target)));
-        }
-        let listed = join_all(describing).await;
-        // With no tab to ask about, this alone shows that the browser is there.
-        self.browser.call_for::<serde::de::IgnoredAny>(GetTargetInfoParams::default()).await?;
-        Ok(listed)
-    }
-
-    async fn describe(&self, index: usize, tab: &Tab, active: bool) -> Listed {
-        let title = async {
-            let alone = Tab { remote_frames: Vec::new(), ..tab.clone() };
-            Frames::of(&self.browser.within(TIME_TO_ANSWER), &alone).await?.main.ask("title", ()).await
-        };
-        let title = title.await.ok();
-        Listed { index, url: self.url_of(tab).await.unwrap_or_default(), title, active }
+        Ok(HistoryOutcome { moved: true, status })
     }
 }

@@ -1,165 +1,246 @@
-//! One browser, from its start to its end.
+//! One browser, from its start to its end, with the proxy and the scratch folder that belong to it.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use chromiumoxide::cdp::browser_protocol::{
     browser::{BrowserContextId, CloseParams},
     target::{CreateBrowserContextParams, DisposeBrowserContextParams, GetBrowserContextsParams},
 };
 use melra_core::policy::{Policy, Popups};
-use tempfile::TempDir;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    BrowserSettings,
     archive::Archive,
-    cookies::{Cookies, Jar},
-    downloads,
+    blocking::run_blocking,
+    cookies::{CookieJar, Cookies},
+    devtools::DevToolsClient,
+    download_state::deny_downloads,
     error::{Error, Result},
-    events::{self, Scene},
-    launch::{self, NO_BYPASS, Process},
-    link::Link,
+    folders::TemporaryFolder,
+    launch::{self, BrowserProcess, NO_PROXY_BYPASS},
     proxy::Proxy,
+    settings::{AttachSettings, BrowserSettings},
+    state::{BrowserState, auto_attach_to_all},
+    transport::Transport,
 };
 use crate::Guard;
 
-const TIME_TO_ATTACH: Duration = Duration::from_secs(10);
-const TIME_TO_CLOSE: Duration = Duration::from_secs(3);
+/// How long connecting to a browser that the operator runs may take.
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long each part of a browser's orderly exit may take.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Dropping it ends a browser that MELRA started, and MELRA's pages in one that it did not.
+/// Where a session's browser comes from.
+pub(super) enum BrowserSource {
+    /// MELRA starts this program. Without a profile to keep, the browser gets a temporary one.
+    Launch { executable: PathBuf, profile: Option<PathBuf> },
+    /// MELRA connects to a browser that the operator runs.
+    Attach(AttachSettings),
+}
+
+impl BrowserSource {
+    /// Fails if a browser would have to be started and none is installed.
+    pub(super) async fn find(settings: &BrowserSettings) -> Result<Self> {
+        if let Some(attach) = &settings.attach {
+            return Ok(Self::Attach(attach.clone()));
+        }
+        let settings = settings.clone();
+        run_blocking(move || {
+            let executable = settings.executable().map_err(Error::ExecutableNotFound)?;
+            Ok(Self::Launch { executable, profile: settings.profile })
+        })
+        .await
+    }
+
+    /// Starts the browser or connects to it. There is a process only for a browser that MELRA has started.
+    async fn connect(
+        &self,
+        guard: &Guard,
+        scratch: &Path,
+        proxy: &Proxy,
+    ) -> Result<(Transport, Option<BrowserProcess>)> {
+        match self {
+            Self::Launch { executable, profile } => {
+                let (transport, process) = launch::start(guard, executable, profile.as_deref(), scratch, proxy).await?;
+                Ok((transport, Some(process)))
+            }
+            Self::Attach(AttachSettings { endpoint, .. }) => {
+                match timeout(ATTACH_TIMEOUT, launch::attach(endpoint)).await {
+                    Ok(transport) => Ok((transport?, None)),
+                    Err(_) => Err(Error::AttachFailed(format!("{endpoint} does not answer"))),
+                }
+            }
+        }
+    }
+}
+
+/// A connected browser. Dropping this ends a browser that MELRA started, and closes MELRA's pages in any other.
 pub(super) struct Session {
-    pub(super) browser: Link,
-    pub(super) scene: watch::Sender<Scene>,
+    /// The client for calls to the browser as a whole.
+    pub(super) browser: DevToolsClient,
+    /// What the browser's events have told so far. An action subscribes to this to wait for an event.
+    pub(super) state: watch::Sender<BrowserState>,
     pub(super) proxy: Proxy,
-    pub(super) scratch: TempDir,
-    is_offline: bool,
-    jar: Option<Jar>,
-    process: Option<Process>,
-    _exchange: AbortOnDropHandle<()>,
+    pub(super) scratch: TemporaryFolder,
+    /// Whether pages are served from an archive. The proxy then gets no policy, and so lets nothing through.
+    is_replaying: bool,
+    /// Saves the cookies of a profile that is kept.
+    cookie_jar: Option<CookieJar>,
+    /// The browser's process, if MELRA started it.
+    process: Option<BrowserProcess>,
+    /// The task that exchanges messages with the browser.
+    _connection: AbortOnDropHandle<()>,
 }
 
 impl Session {
-    pub(super) async fn start(
-        settings: &BrowserSettings,
-        guard: &Guard,
-        archive: Option<Arc<Archive>>,
-    ) -> Result<Self> {
+    pub(super) async fn start(source: &BrowserSource, guard: &Guard, archive: Option<Arc<Archive>>) -> Result<Self> {
         let proxy = Proxy::start().await?;
-        let scratch = scratch()?;
-        let (wire, process) = match &settings.attach {
-            Some(attach) => {
-                let attached = timeout(TIME_TO_ATTACH, launch::attach(&attach.endpoint)).await;
-                (attached.map_err(|_| Error::Attach(format!("{} does not answer", attach.endpoint)))??, None)
-            }
-            None => {
-                let executable = settings.executable().map_err(Error::NotFound)?;
-                let profile = settings.profile.as_deref();
-                let (wire, process) = launch::start(guard, &executable, profile, scratch.path(), &proxy).await?;
-                (wire, Some(process))
+        let scratch = TemporaryFolder::create_scratch().await?;
+        let (transport, process) = match source.connect(guard, scratch.path(), &proxy).await {
+            Ok(connected) => connected,
+            Err(error) => {
+                scratch.remove().await;
+                return Err(error);
             }
         };
-        let scene = watch::Sender::new(Scene::default());
-        let seen = scene.clone();
-        let heard = archive.clone();
-        let (browser, _exchange) = Link::open(wire, move |browser, event| match &heard {
-            Some(archive) if event.method == "Fetch.requestPaused" && event.session_id.is_none() => {
-                archive.hear(browser, event)
-            }
-            _ => seen.send_modify(|scene| scene.hear(browser, event)),
-        });
-        let is_offline = archive.as_ref().is_some_and(|archive| archive.is_replay());
-        let mut session = Self { browser, scene, proxy, scratch, is_offline, jar: None, process, _exchange };
-        match (session.prepare(settings, archive.as_deref()).await, session.process.take()) {
-            (Ok(()), process) => Ok(Self { process, ..session }),
-            (Err(Error::Exited), Some(Process { guarded, last_words })) => {
-                guarded.end(TIME_TO_CLOSE).await;
-                Err(Error::Launch(format!("it exited at once. {}", last_words.await.unwrap_or_default())))
-            }
-            (Err(error), _) => Err(error),
+
+        let state = watch::Sender::new(BrowserState::default());
+        let (browser, _connection) = open_client(transport, state.clone(), archive.clone());
+        let is_replaying = archive.as_ref().is_some_and(|archive| archive.is_replay());
+        let mut session = Self { browser, state, proxy, scratch, is_replaying, cookie_jar: None, process, _connection };
+
+        match session.configure(source, archive.as_deref()).await {
+            Ok(()) => Ok(session),
+            Err(error) => Err(session.end_after_failed_start(error).await),
         }
     }
 
-    async fn prepare(&mut self, settings: &BrowserSettings, archive: Option<&Archive>) -> Result<()> {
-        if let Some(attach) = &settings.attach {
-            let context = self.own_context(attach.context).await?;
-            self.scene.send_modify(|scene| scene.context = Some(context));
+    /// Prepares a browser that has just connected, before any page is opened.
+    async fn configure(&mut self, source: &BrowserSource, archive: Option<&Archive>) -> Result<()> {
+        if let BrowserSource::Attach(attach) = source {
+            let context = self.create_proxied_context(attach.cookie_context_index).await?;
+            self.state.send_modify(|state| state.own_context = Some(context));
         }
-        self.browser.call(events::attach_to_all()).await?;
-        self.browser.call(downloads::refuse(self.context())).await?;
+        self.browser.call(auto_attach_to_all()).await?;
+        self.browser.call(deny_downloads(self.own_context())).await?;
         if let Some(archive) = archive {
-            self.browser.call(archive.interception()).await?;
+            self.browser.call(archive.interception_command()).await?;
         }
-        if let Some(profile) = &settings.profile {
-            self.jar = Some(Jar::open(profile.clone(), &self.browser).await);
+        if let BrowserSource::Launch { profile: Some(profile), .. } = source {
+            self.cookie_jar = Some(CookieJar::restore(profile.clone(), &self.browser).await);
         }
         Ok(())
     }
 
-    /// A running browser takes a proxy only for a new context, so that is where MELRA's pages live.
-    async fn own_context(&self, cookies_from: Option<isize>) -> Result<BrowserContextId> {
-        let mut cookies = Cookies::default();
-        if let Some(index) = cookies_from {
-            let others = self.browser.call(GetBrowserContextsParams::default()).await?.browser_context_ids;
-            let contexts: Vec<_> = [None].into_iter().chain(others.into_iter().map(Some)).collect();
-            let chosen = usize::try_from(index).map_or(contexts.last(), |index| contexts.get(index));
-            cookies = Cookies::of(&self.browser, chosen.ok_or(Error::ContextNotFound(contexts.len()))?.clone()).await?;
+    /// Returns the error to report. For a browser that exited at once, that has the end of what it printed.
+    async fn end_after_failed_start(self, mut error: Error) -> Error {
+        if let Some(BrowserProcess { guarded, stderr_tail }) = self.process
+            && matches!(error, Error::BrowserExited)
+        {
+            guarded.end(CLOSE_TIMEOUT).await;
+            error = Error::LaunchFailed(format!("it exited at once. {}", stderr_tail.await.unwrap_or_default()));
         }
+        self.scratch.remove().await;
+        error
+    }
+
+    /// Creates the browser context for MELRA's pages in an attached browser, which takes a proxy only for a new
+    /// context. The context starts with the cookies of the one at `cookie_context_index`, where -1 is the last.
+    async fn create_proxied_context(&self, cookie_context_index: Option<isize>) -> Result<BrowserContextId> {
+        let cookies = match cookie_context_index {
+            Some(index) => self.cookies_of_context(index).await?,
+            None => Cookies::default(),
+        };
         let behind_proxy = CreateBrowserContextParams {
             dispose_on_detach: Some(true),
             proxy_server: Some(self.proxy.url()),
-            proxy_bypass_list: Some(NO_BYPASS.into()),
+            proxy_bypass_list: Some(NO_PROXY_BYPASS.into()),
             ..Default::default()
         };
         let context = self.browser.call(behind_proxy).await?.browser_context_id;
-        cookies.give(&self.browser, Some(&context)).await;
+        cookies.set_in(&self.browser, Some(&context)).await;
         Ok(context)
     }
 
-    pub(super) fn context(&self) -> Option<BrowserContextId> {
-        self.scene.borrow().context.clone()
+    async fn cookies_of_context(&self, index: isize) -> Result<Cookies> {
+        // The default context has no id, and comes first.
+        let mut contexts = vec![None];
+        let others = self.browser.call(GetBrowserContextsParams::default()).await?.browser_context_ids;
+        contexts.extend(others.into_iter().map(Some));
+
+        let chosen = match usize::try_from(index) {
+            Ok(index) => contexts.get(index),
+            Err(_) => contexts.last(),
+        };
+        let chosen = chosen.ok_or(Error::ContextNotFound(contexts.len()))?;
+        Cookies::fetch(&self.browser, chosen.clone()).await
     }
 
-    /// Pages go on running between tasks, under the rules of the latest.
-    pub(super) fn enforce(&self, policy: &Arc<Policy>) {
-        if !self.is_offline {
-            self.proxy.enforce(policy);
+    /// Returns the context that MELRA's pages live in, or `None` for the browser's default context.
+    pub(super) fn own_context(&self) -> Option<BrowserContextId> {
+        self.state.borrow().own_context.clone()
+    }
+
+    /// Puts the browser under a task's policy. Pages go on running between tasks, under the policy of the latest.
+    pub(super) fn apply_policy(&self, policy: &Arc<Policy>) {
+        if !self.is_replaying {
+            self.proxy.apply_policy(policy);
         }
         let allows_popups = policy.rules.unhinged || policy.rules.popups == Popups::Allow;
-        self.scene.send_modify(|scene| scene.allows_popups = allows_popups);
+        self.state.send_modify(|state| state.policy_allows_popups = allows_popups);
     }
 
     pub(super) async fn save_cookies(&mut self) {
-        if let Some(jar) = &mut self.jar
-            && let Err(error) = jar.save(&self.browser.within(TIME_TO_CLOSE)).await
+        if let Some(cookie_jar) = &mut self.cookie_jar
+            && let Err(error) = cookie_jar.save(&self.browser.with_timeout(CLOSE_TIMEOUT)).await
         {
             tracing::debug!("the browser's cookies were not saved: {error}");
         }
     }
 
-    /// Returns once nothing of it can still have an effect.
+    /// Ends the session, and returns once nothing of it can still have an effect.
     pub(super) async fn end(mut self) {
         self.save_cookies().await;
-        let browser = self.browser.within(TIME_TO_CLOSE);
-        if let Some(context) = self.context() {
+        let browser = self.browser.with_timeout(CLOSE_TIMEOUT);
+        if let Some(context) = self.own_context() {
+            // This fails if the browser is gone, and MELRA's pages with it.
             let _ = browser.call(DisposeBrowserContextParams::new(context)).await;
         }
-        let Some(Process { guarded, .. }) = self.process else { return };
-        // Only a profile that is kept is worth an orderly exit.
-        let Some(mut jar) = self.jar.filter(|_| !browser.is_closed()) else { return guarded.end(Duration::ZERO).await };
-        browser.tell(CloseParams::default());
-        if timeout(TIME_TO_CLOSE, browser.closed()).await.is_ok() {
-            let _ = jar.keep_only_sessions().await;
+
+        if let Some(BrowserProcess { guarded, .. }) = self.process {
+            match self.cookie_jar {
+                // Only a profile that is kept is worth an orderly exit.
+                Some(mut cookie_jar) if !browser.is_closed() => {
+                    browser.send_unawaited(CloseParams::default());
+                    if timeout(CLOSE_TIMEOUT, browser.closed()).await.is_ok() {
+                        let _ = cookie_jar.keep_only_session_cookies().await;
+                    }
+                    guarded.end(CLOSE_TIMEOUT).await;
+                }
+                _ => guarded.end(Duration::ZERO).await,
+            }
         }
-        guarded.end(TIME_TO_CLOSE).await;
+        self.scratch.remove().await;
     }
 }
 
-fn scratch() -> std::io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
-    // The browser puts a socket below it, and a socket's whole address has 108 bytes.
-    let base = Some(std::env::temp_dir()).filter(|base| base.is_absolute() && base.as_os_str().len() <= 40);
-    let mut folder = tempfile::Builder::new();
-    folder.prefix("melra-").permissions(std::fs::Permissions::from_mode(0o700));
-    folder.tempdir_in(base.unwrap_or_else(|| PathBuf::from("/tmp")))
+/// Opens the client, and routes the browser's events: intercepted requests to the archive, and the rest to `state`.
+fn open_client(
+    transport: Transport,
+    state: watch::Sender<BrowserState>,
+    archive: Option<Arc<Archive>>,
+) -> (DevToolsClient, AbortOnDropHandle<()>) {
+    DevToolsClient::open(transport, move |browser, event| {
+        // A request that a page's own session reports as paused is a blocked popup's, and stays paused.
+        let is_intercepted_request = event.method == "Fetch.requestPaused" && event.session_id.is_none();
+        match &archive {
+            Some(archive) if is_intercepted_request => archive.handle_paused_request(browser, event),
+            _ => state.send_modify(|state| state.handle_event(browser, event)),
+        }
+    })
 }

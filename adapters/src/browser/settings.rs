@@ -1,4 +1,4 @@
-//! The `MELRA_BROWSER*` variables.
+//! Reads and checks the `MELRA_BROWSER*` environment variables, and finds the browser's executable.
 
 use std::{
     env,
@@ -13,29 +13,33 @@ use url::Url;
 
 use crate::{http::destination::DEBUGGER_VARIABLE, resolved};
 
-/// What the `MELRA_BROWSER*` variables say.
+/// Which browser to use and how, as the `MELRA_BROWSER*` variables say.
 #[derive(Debug, Clone, Default)]
 pub struct BrowserSettings {
+    /// The executable that `MELRA_BROWSER` names. Without it, the usual browsers are searched for.
     program: Option<PathBuf>,
+    /// The folder of a profile that is kept from one browser to the next.
     pub(super) profile: Option<PathBuf>,
-    pub(super) attach: Option<Attach>,
-    pub(super) archive: Option<ArchiveUse>,
+    pub(super) attach: Option<AttachSettings>,
+    pub(super) archive: Option<ArchiveMode>,
 }
 
+/// How to connect to a browser that the operator runs, instead of starting one.
 #[derive(Debug, Clone)]
-pub(super) struct Attach {
+pub(super) struct AttachSettings {
     pub(super) endpoint: Url,
-    /// The context whose cookies MELRA's pages start with. -1 is the last.
-    pub(super) context: Option<isize>,
+    /// The index of the browser context whose cookies MELRA's pages start with. The index -1 means the last context.
+    pub(super) cookie_context_index: Option<isize>,
 }
 
+/// What to do with the HTTP archive (HAR) at a path.
 #[derive(Debug, Clone)]
-pub(super) enum ArchiveUse {
+pub(super) enum ArchiveMode {
     Record(PathBuf),
     Replay(PathBuf),
 }
 
-/// Why they cannot be used.
+/// Why the `MELRA_BROWSER*` variables cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum BrowserSettingsError {
     #[error("browser_profile_must_be_absolute: give MELRA_BROWSER_PROFILE a full path")]
@@ -65,78 +69,128 @@ pub enum BrowserSettingsError {
 }
 
 impl BrowserSettings {
-    /// Reads the environment, and refuses a profile or an archive that lies where this policy cannot have it.
+    /// Reads the environment, and refuses a profile or an archive that lies where `policy` cannot allow it.
+    ///
+    /// This blocks on the file system, so call it at start-up.
     pub fn from_environment(policy: &Policy) -> Result<Self, BrowserSettingsError> {
-        let settings = Self::read()?;
-        if let Some(profile) = settings.profile.as_ref().filter(|it| policy.workspace.starts_with(resolved(it))) {
+        let settings = Self::read_variables()?;
+        if let Some(profile) = &settings.profile
+            && policy.workspace.starts_with(resolved(profile))
+        {
             return Err(BrowserSettingsError::WorkspaceInsideProfile(profile.clone()));
         }
-        let is_inside =
-            |path: &PathBuf| path.starts_with(&policy.workspace) || resolved(path).starts_with(&policy.workspace);
-        match settings.private_paths().into_iter().find(is_inside) {
-            Some(path) if policy.rules.mode == Mode::Enforced => Err(BrowserSettingsError::SecretInsideWorkspace(path)),
-            _ => Ok(settings),
+
+        if policy.rules.mode == Mode::Enforced {
+            for path in settings.private_paths() {
+                if path.starts_with(&policy.workspace) || resolved(&path).starts_with(&policy.workspace) {
+                    return Err(BrowserSettingsError::SecretInsideWorkspace(path));
+                }
+            }
         }
+        Ok(settings)
     }
 
-    fn read() -> Result<Self, BrowserSettingsError> {
-        use BrowserSettingsError::*;
-        let absolute = |name, relative| match env::var_os(name).map(PathBuf::from) {
-            Some(path) if path.is_relative() => Err(relative),
-            path => Ok(path),
-        };
-        let profile = absolute("MELRA_BROWSER_PROFILE", ProfileRelative)?;
-        let [record, replay] =
-            ["MELRA_BROWSER_HAR_PATH", "MELRA_BROWSER_HAR_REPLAY"].map(|name| absolute(name, ArchiveRelative(name)));
-        let archive = match (record?, replay?) {
-            (Some(_), Some(_)) => return Err(ReplayAndRecord),
-            (record, replay) => record.map(ArchiveUse::Record).or(replay.map(ArchiveUse::Replay)),
-        };
-        let endpoint = env::var_os(DEBUGGER_VARIABLE).map(|text| endpoint(text).ok_or(EndpointInvalid)).transpose()?;
-        let index = |text: OsString| text.to_str()?.trim().parse::<isize>().ok().filter(|index| *index >= -1);
-        let context = env::var_os("MELRA_BROWSER_CDP_CONTEXT_INDEX");
-        let context = context.map(|text| index(text).ok_or(ContextInvalid)).transpose()?;
-        let attach = match (endpoint, &archive) {
-            (None, _) if context.is_some() => return Err(ContextAlone),
-            (None, _) => None,
-            (Some(_), _) if profile.is_some() => return Err(AttachWithProfile),
-            (Some(_), Some(ArchiveUse::Record(_))) => return Err(AttachWithRecord),
-            (Some(_), Some(ArchiveUse::Replay(_))) => return Err(AttachWithReplay),
-            (Some(endpoint), None) => Some(Attach { endpoint, context }),
-        };
+    fn read_variables() -> Result<Self, BrowserSettingsError> {
+        let profile = read_absolute_path("MELRA_BROWSER_PROFILE", BrowserSettingsError::ProfileRelative)?;
+        let archive = read_archive_mode()?;
+        let attach = read_attach_settings()?;
+
+        if attach.is_some() {
+            if profile.is_some() {
+                return Err(BrowserSettingsError::AttachWithProfile);
+            }
+            match archive {
+                Some(ArchiveMode::Record(_)) => return Err(BrowserSettingsError::AttachWithRecord),
+                Some(ArchiveMode::Replay(_)) => return Err(BrowserSettingsError::AttachWithReplay),
+                None => {}
+            }
+        }
         Ok(Self { program: env::var_os("MELRA_BROWSER").map(PathBuf::from), profile, attach, archive })
     }
 
-    /// The profile and the archives, which no other operation may reach.
+    /// Returns the paths of the profile and the archive, which no other operation may reach.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let archive = self.archive.iter().map(|(ArchiveUse::Record(path) | ArchiveUse::Replay(path))| path);
+        let archive = self.archive.iter().map(|(ArchiveMode::Record(path) | ArchiveMode::Replay(path))| path);
         self.profile.iter().chain(archive).cloned().collect()
     }
 
-    /// For `melra doctor`: the browser that would be started, or why none would be.
+    /// Returns the browser that would be started, or the reason why none would be. This blocks on the file system.
     pub fn executable(&self) -> Result<PathBuf, String> {
         const ADVICE: &str = "install Chrome, Chromium or Edge (on Debian, `apt install chromium`), \
                               or set MELRA_BROWSER to its executable";
-        if let Some(Attach { endpoint, .. }) = &self.attach {
+        if let Some(AttachSettings { endpoint, .. }) = &self.attach {
             return Err(format!("attached over CDP to {endpoint}"));
         }
-        let Some(named) = &self.program else {
-            let found = default_executable(DetectionOptions::default()).ok();
-            // The search ends with the usual places, which on Linux are folders.
-            let found = found.into_iter().flat_map(|path| [path.join("chrome"), path]).find(|path| is_program(path));
-            return found.ok_or_else(|| format!("no browser was found; {ADVICE}"));
-        };
-        let search = env::var_os("PATH").filter(|_| named.components().count() == 1).unwrap_or_default();
-        let on_path = env::split_paths(&search).filter(|folder| folder.is_absolute()).map(|folder| folder.join(named));
-        let found = on_path.chain(std::path::absolute(named)).find(|path| is_program(path));
-        found.ok_or_else(|| format!("MELRA_BROWSER is {named:?}, which is no program; {ADVICE}"))
+        match &self.program {
+            Some(named) => find_named_program(named)
+                .ok_or_else(|| format!("MELRA_BROWSER is {named:?}, which is no program; {ADVICE}")),
+            None => find_default_browser().ok_or_else(|| format!("no browser was found; {ADVICE}")),
+        }
     }
 }
 
-fn endpoint(text: OsString) -> Option<Url> {
+/// Reads a variable that holds a path, and fails with `if_relative` unless the path is absolute.
+fn read_absolute_path(name: &str, if_relative: BrowserSettingsError) -> Result<Option<PathBuf>, BrowserSettingsError> {
+    match env::var_os(name).map(PathBuf::from) {
+        Some(path) if path.is_relative() => Err(if_relative),
+        path => Ok(path),
+    }
+}
+
+fn read_archive_mode() -> Result<Option<ArchiveMode>, BrowserSettingsError> {
+    let read_path = |name| read_absolute_path(name, BrowserSettingsError::ArchiveRelative(name));
+    let record = read_path("MELRA_BROWSER_HAR_PATH")?;
+    let replay = read_path("MELRA_BROWSER_HAR_REPLAY")?;
+    if record.is_some() && replay.is_some() {
+        return Err(BrowserSettingsError::ReplayAndRecord);
+    }
+    Ok(record.map(ArchiveMode::Record).or(replay.map(ArchiveMode::Replay)))
+}
+
+fn read_attach_settings() -> Result<Option<AttachSettings>, BrowserSettingsError> {
+    let endpoint = match env::var_os(DEBUGGER_VARIABLE) {
+        Some(text) => Some(parse_endpoint(text).ok_or(BrowserSettingsError::EndpointInvalid)?),
+        None => None,
+    };
+    let cookie_context_index = match env::var_os("MELRA_BROWSER_CDP_CONTEXT_INDEX") {
+        Some(text) => Some(parse_context_index(text).ok_or(BrowserSettingsError::ContextInvalid)?),
+        None => None,
+    };
+    match endpoint {
+        Some(endpoint) => Ok(Some(AttachSettings { endpoint, cookie_context_index })),
+        None if cookie_context_index.is_some() => Err(BrowserSettingsError::ContextAlone),
+        None => Ok(None),
+    }
+}
+
+/// Accepts only an http(s) URL without credentials, query or fragment.
+fn parse_endpoint(text: OsString) -> Option<Url> {
     let url = Url::parse(text.to_str()?).ok()?;
-    let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
-    (is_bare && matches!(url.scheme(), "http" | "https")).then_some(url)
+    let has_credentials = !url.username().is_empty() || url.password().is_some();
+    let is_bare = !has_credentials && url.query().is_none() && url.fragment().is_none();
+    if is_bare && matches!(url.scheme(), "http" | "https") { Some(url) } else { None }
+}
+
+fn parse_context_index(text: OsString) -> Option<isize> {
+    text.to_str()?.trim().parse().ok().filter(|index| *index >= -1)
+}
+
+/// Looks for a bare name in the absolute folders of `PATH` first. Failing that, `named` is taken as a path.
+fn find_named_program(named: &Path) -> Option<PathBuf> {
+    let is_bare_name = named.components().count() == 1;
+    if is_bare_name && let Some(search_path) = env::var_os("PATH") {
+        let folders = env::split_paths(&search_path).filter(|folder| folder.is_absolute());
+        if let Some(found) = folders.map(|folder| folder.join(named)).find(|path| is_program(path)) {
+            return Some(found);
+        }
+    }
+    std::path::absolute(named).ok().filter(|path| is_program(path))
+}
+
+fn find_default_browser() -> Option<PathBuf> {
+    let found = default_executable(DetectionOptions::default()).ok()?;
+    // chromiumoxide's search ends with the usual places of installation, which on Linux are folders.
+    [found.join("chrome"), found].into_iter().find(|path| is_program(path))
 }
 
 fn is_program(path: &Path) -> bool {

@@ -1,4 +1,4 @@
-//! Finding the element that a target means, and waiting until it can take input.
+//! Finds the element that an operation's `target` describes, and waits until that element can take input.
 
 use std::time::Duration;
 
@@ -9,14 +9,17 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     error::{Error, Result},
-    events::Tab,
     frames::{Frame, Frames},
-    turn::{POLL, Turn},
+    running_action::RunningAction,
+    state::Tab,
+    timeouts::POLL_INTERVAL,
 };
 
-/// A wrong target should not cost the whole `timeoutMs`. `wait` is for one that takes longer.
-const LONGEST_SEARCH: Duration = Duration::from_secs(5);
+/// How long a target is looked for. A wrong target should not cost the whole `timeoutMs`, and the `wait` action exists
+/// for one that takes longer to appear.
+const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
 
+/// Whether a frame has an element that matches a target.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Presence {
@@ -25,140 +28,168 @@ pub(super) enum Presence {
     Absent,
 }
 
+/// The answer of a function of page.js that depends on the state of the chosen element.
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "camelCase")]
 enum Readiness<T> {
     Ready(T),
-    Not(String),
+    /// Holds the reason, such as "the target is disabled".
+    NotReady(String),
 }
 
+/// A position in a viewport, in CSS pixels.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Point {
     pub(super) x: f64,
     pub(super) y: f64,
 }
 
-pub(super) fn patience(turn: &Turn<'_>) -> Instant {
-    Instant::now() + turn.timeout().min(LONGEST_SEARCH)
+/// Returns the time at which a search for a target that starts now is given up.
+pub(super) fn search_deadline(action: &RunningAction<'_>) -> Instant {
+    Instant::now() + action.timeout().min(MAX_SEARCH_TIME)
 }
 
-/// The first frame with a visible hit, or else with any.
-pub(super) async fn find<'f>(frames: &'f Frames, target: &Target) -> Result<Option<(&'f Frame, Presence)>> {
-    let answers = frames.ask::<Presence>("find", target).await?;
-    let first = |wanted| answers.iter().find(|(_, presence)| *presence == wanted).copied();
-    Ok(first(Presence::Visible).or_else(|| first(Presence::Hidden)))
+/// Returns the first frame with a visible match for `target`, or else the first with a hidden one. In that frame, the
+/// match becomes the chosen element, which later calls to page.js act on.
+pub(super) async fn find_target<'f>(frames: &'f Frames, target: &Target) -> Result<Option<(&'f Frame, Presence)>> {
+    let answers = frames.call_script::<Presence>("find", target).await?;
+    let first_with = |wanted| answers.iter().find(|(_, presence)| *presence == wanted).copied();
+    Ok(first_with(Presence::Visible).or_else(|| first_with(Presence::Hidden)))
 }
 
-/// Looks for the targets of one action, all of which must be in the document that it began on.
-pub(super) struct Search<'a> {
-    pub(super) turn: &'a Turn<'a>,
+/// One action's work on the elements of a page. All its targets must be in the document in which it began.
+pub(super) struct PageInteraction<'a> {
+    pub(super) action: &'a RunningAction<'a>,
     pub(super) tab: &'a Tab,
-    document: Option<String>,
+    /// The loader id of the document in which the first target was looked for.
+    first_loader_id: Option<String>,
 }
 
-/// The attempts at one target.
-struct Attempts<'t> {
+/// The repeated attempts to find one target and to see it ready.
+struct TargetSearch<'t> {
     target: &'t Target,
     deadline: Instant,
-    /// Why the last one failed, once there has been one.
-    failure: Option<Error>,
+    /// Why the latest attempt failed. It is reported if the deadline passes.
+    last_failure: Option<Error>,
 }
 
-impl<'a> Search<'a> {
-    pub(super) fn new(turn: &'a Turn<'a>, tab: &'a Tab) -> Self {
-        Self { turn, tab, document: None }
+impl<'a> PageInteraction<'a> {
+    pub(super) fn new(action: &'a RunningAction<'a>, tab: &'a Tab) -> Self {
+        Self { action, tab, first_loader_id: None }
     }
 
-    /// Waits until `function` of page.js says that the target is ready.
-    pub(super) async fn ready<T: DeserializeOwned>(
+    /// Waits until `function` of page.js says that the target is ready. Returns the target's frame and that answer.
+    pub(super) async fn wait_until_ready<T: DeserializeOwned>(
         &mut self,
         target: &Target,
         function: &str,
         argument: impl Serialize,
     ) -> Result<(Frame, T)> {
-        let mut attempts = Attempts { target, deadline: patience(self.turn), failure: None };
+        let mut search = TargetSearch::new(self.action, target);
         loop {
-            let (_, frame) = self.next(&mut attempts).await?;
-            if let Some(answer) = attempts.judge(frame.ask(function, &argument).await)? {
+            let (_, frame) = self.find_again(&mut search).await?;
+            let attempt = frame.call_script(function, &argument).await;
+            if let Some(answer) = search.record_attempt(attempt)? {
                 return Ok((frame, answer));
             }
         }
     }
 
-    /// Waits until the target is there, in whatever state.
-    pub(super) async fn locate(&mut self, target: &Target) -> Result<(Frames, Frame)> {
-        self.next(&mut Attempts { target, deadline: patience(self.turn), failure: None }).await
+    /// Waits until the target exists, in whatever state, and returns its frame.
+    pub(super) async fn wait_until_present(&mut self, target: &Target) -> Result<Frame> {
+        let (_, frame) = self.find_again(&mut TargetSearch::new(self.action, target)).await?;
+        Ok(frame)
     }
 
-    /// Rests the pointer on the target, and returns where.
-    pub(super) async fn hover(&mut self, target: &Target) -> Result<Point> {
-        let mut attempts = Attempts { target, deadline: patience(self.turn), failure: None };
+    /// Waits until the pointer rests on the target, and returns its position.
+    pub(super) async fn move_pointer_to(&mut self, target: &Target) -> Result<Point> {
+        let mut search = TargetSearch::new(self.action, target);
         loop {
-            let (frames, frame) = self.next(&mut attempts).await?;
-            let must_scroll = attempts.failure.is_some();
-            if let Some(point) = attempts.judge(self.approach(&frames, &frame, must_scroll).await)? {
+            let (frames, frame) = self.find_again(&mut search).await?;
+            // After a failure, scrolling the target to the centre may get it out from under whatever covers it.
+            let must_scroll = search.last_failure.is_some();
+            let attempt = try_move_pointer(&frames, &frame, must_scroll).await;
+            if let Some(point) = search.record_attempt(attempt)? {
                 return Ok(point);
             }
         }
     }
 
-    async fn approach(&self, frames: &Frames, frame: &Frame, must_scroll: bool) -> Result<Readiness<Point>> {
-        let point = match aim(frames, frame, must_scroll).await? {
-            Readiness::Ready(point) => point,
-            not => return Ok(not),
-        };
-        let moved = DispatchMouseEventParams::new(DispatchMouseEventType::MouseMoved, point.x, point.y);
-        frames.main.link.call(moved).await?;
-        // The browser routes the pointer to another process by the last picture that it drew, which may be out of date.
-        let has_arrived = frame.is_main() || frame.ask("isHovered", ()).await?;
-        Ok(match aim(frames, frame, false).await? {
-            Readiness::Ready(now) if now != point || !has_arrived => Readiness::Not("the target keeps moving".into()),
-            readiness => readiness,
-        })
-    }
-
-    async fn next(&mut self, attempts: &mut Attempts<'_>) -> Result<(Frames, Frame)> {
+    /// Polls until the target exists, and returns the tab's frames and the one that holds the target. Past the search's
+    /// deadline, it returns the latest failure instead.
+    async fn find_again(&mut self, search: &mut TargetSearch<'_>) -> Result<(Frames, Frame)> {
         loop {
-            if let Some(failure) = attempts.failure.take_if(|_| Instant::now() >= attempts.deadline) {
+            if Instant::now() >= search.deadline
+                && let Some(failure) = search.last_failure.take()
+            {
                 return Err(failure);
             }
-            if attempts.failure.is_some() {
-                sleep(POLL).await;
+            if search.last_failure.is_some() {
+                sleep(POLL_INTERVAL).await;
             }
-            let frames = self.turn.enter_for_input(self.tab).await?;
-            let present = &frames.main.document.loader_id;
-            if self.document.get_or_insert_with(|| present.clone()) != present {
+
+            let frames = self.action.frames_for_input(self.tab).await?;
+            let loader_id = &frames.main.document.loader_id;
+            let first_loader_id = self.first_loader_id.get_or_insert_with(|| loader_id.clone());
+            if first_loader_id != loader_id {
                 return Err(Error::PageChanged);
             }
-            match find(&frames, attempts.target).await.map(|found| found.map(|(frame, _)| frame.clone())) {
-                Ok(Some(frame)) => return Ok((frames, frame)),
-                Ok(None) => attempts.failure = Some(Error::TargetNotFound(attempts.target.clone().into())),
-                Err(error) => return Err(if error.is_stale() { Error::PageChanged } else { error }),
+
+            let found = find_target(&frames, search.target).await.map_err(Error::stale_as_page_changed)?;
+            match found.map(|(frame, _)| frame.clone()) {
+                Some(frame) => return Ok((frames, frame)),
+                None => search.last_failure = Some(Error::TargetNotFound(search.target.clone().into())),
             }
         }
     }
 }
 
-impl Attempts<'_> {
-    fn judge<T>(&mut self, attempt: Result<Readiness<T>>) -> Result<Option<T>> {
-        self.failure = Some(match attempt {
+impl<'t> TargetSearch<'t> {
+    fn new(action: &RunningAction<'_>, target: &'t Target) -> Self {
+        Self { target, deadline: search_deadline(action), last_failure: None }
+    }
+
+    /// Returns the answer if the target was ready, or `None` if another attempt may succeed.
+    fn record_attempt<T>(&mut self, attempt: Result<Readiness<T>>) -> Result<Option<T>> {
+        let failure = match attempt {
             Ok(Readiness::Ready(answer)) => return Ok(Some(answer)),
-            Ok(Readiness::Not(why)) => Error::WaitTimeout(why),
-            Err(error) if error.is_stale() => Error::PageChanged,
+            Ok(Readiness::NotReady(reason)) => Error::WaitTimeout(reason),
+            Err(error) if error.may_be_stale_document() => Error::PageChanged,
             Err(error) => return Err(error),
-        });
+        };
+        self.last_failure = Some(failure);
         Ok(None)
     }
 }
 
-/// Where the chosen element is in the tab's viewport.
-async fn aim<'f>(frames: &'f Frames, mut frame: &'f Frame, must_scroll: bool) -> Result<Readiness<Point>> {
-    let mut readiness = frame.ask("aim", must_scroll).await?;
+/// Moves the pointer to the chosen element of `frame`, and checks that the element is still there afterwards.
+async fn try_move_pointer(frames: &Frames, frame: &Frame, must_scroll: bool) -> Result<Readiness<Point>> {
+    let point = match find_click_point(frames, frame, must_scroll).await? {
+        Readiness::Ready(point) => point,
+        not_ready => return Ok(not_ready),
+    };
+    let mouse_move = DispatchMouseEventParams::new(DispatchMouseEventType::MouseMoved, point.x, point.y);
+    frames.main.client.call(mouse_move).await?;
+
+    // The browser routes the pointer to another process by the last picture that it drew, which may be out of date.
+    let has_reached_frame = frame.is_main() || frame.call_script("isHovered", ()).await?;
+    match find_click_point(frames, frame, false).await? {
+        Readiness::Ready(new_point) if new_point != point || !has_reached_frame => {
+            Ok(Readiness::NotReady("the target keeps moving".into()))
+        }
+        readiness => Ok(readiness),
+    }
+}
+
+/// Returns a point in the tab's viewport at which a click reaches the chosen element of `frame`. The point is found in
+/// that frame, and then translated through each frame around it.
+async fn find_click_point<'f>(frames: &'f Frames, mut frame: &'f Frame, must_scroll: bool) -> Result<Readiness<Point>> {
+    let mut readiness = frame.call_script("clickPoint", must_scroll).await?;
     while let Readiness::Ready(point) = readiness
         && !frame.is_main()
     {
         let parent = frames.parent_of(frame).ok_or(Error::PageChanged)?;
-        readiness = parent.ask_owner::<Readiness<Point>>(frame, "through", point).await?;
+        readiness = parent.call_script_with_owner::<Readiness<Point>>(frame, "translatePoint", point).await?;
         frame = parent;
     }
     Ok(readiness)

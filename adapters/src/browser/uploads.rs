@@ -1,4 +1,4 @@
-//! Hands workspace files to a page.
+//! The `upload` action: hands copies of workspace files to a page.
 
 use std::{
     fs::File,
@@ -11,45 +11,57 @@ use chromiumoxide::cdp::browser_protocol::dom::SetFileInputFilesParams;
 use melra_core::operation::browser::Target;
 
 use super::{
-    blocking,
+    blocking::run_blocking,
     error::{Error, Result},
-    launch::private_folder,
-    targets::Search,
-    turn::TIME_TO_ANSWER,
+    folders::create_private_folder,
+    running_action::RunningAction,
+    state::{BrowserState, FileChooser},
+    targets::PageInteraction,
+    timeouts::PAGE_RESPONSE_TIMEOUT,
 };
 use crate::resolved;
 
-struct Bounds {
+/// Which files may be uploaded.
+struct UploadRules {
     workspace: PathBuf,
+    /// Whether a file must lie in the workspace.
     is_confined: bool,
+    /// MELRA's own files and folders, which may not be uploaded.
     reserved: Vec<PathBuf>,
+    /// The folder of screenshots and downloads. Its files are not refused as reserved, though it lies in the home.
     artifacts: PathBuf,
     max_bytes: u64,
 }
 
-impl Bounds {
-    /// The browser reads a file only when its form is sent, by when the path could lead elsewhere. So it gets a copy.
-    fn copy(&self, path: &str, folder: &Path) -> Result<String> {
+impl UploadRules {
+    /// Checks the file at `path`, copies it into `folder`, and returns the copy's path. This blocks on the file system.
+    ///
+    /// The browser gets a copy because it reads a file only when its form is sent, when the path could lead elsewhere.
+    fn copy_if_allowed(&self, path: &str, folder: &Path) -> Result<String> {
         let named = self.workspace.join(path);
         let real = resolved(&named);
-        let climbs = real.components().any(|part| part == Component::ParentDir);
-        if self.is_confined && (climbs || !real.starts_with(&self.workspace)) {
-            return Err(Error::UploadOutside);
+        let has_parent_component = real.components().any(|part| part == Component::ParentDir);
+        if self.is_confined && (has_parent_component || !real.starts_with(&self.workspace)) {
+            return Err(Error::UploadOutsideWorkspace);
         }
         if !real.starts_with(&self.artifacts) && self.reserved.iter().any(|reserved| real.starts_with(reserved)) {
             return Err(Error::UploadReserved);
         }
+
         let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&real)?;
-        let (Some(name), true) = (named.file_name(), file.metadata()?.is_file()) else {
-            return Err(Error::UploadNotRegular);
-        };
-        // A folder on the way may have become a link since.
-        if real.canonicalize()? != real {
-            return Err(Error::UploadOutside);
+        if !file.metadata()?.is_file() {
+            return Err(Error::UploadNotRegularFile);
         }
-        private_folder(folder)?;
+        let name = named.file_name().ok_or(Error::UploadNotRegularFile)?;
+        // A folder on the way may have become a link since the path was resolved.
+        if real.canonicalize()? != real {
+            return Err(Error::UploadOutsideWorkspace);
+        }
+
+        create_private_folder(folder)?;
         let copy = folder.join(name);
-        if io::copy(&mut file.take(self.max_bytes.saturating_add(1)), &mut File::create(&copy)?)? > self.max_bytes {
+        let copied_bytes = io::copy(&mut file.take(self.max_bytes.saturating_add(1)), &mut File::create(&copy)?)?;
+        if copied_bytes > self.max_bytes {
             std::fs::remove_file(copy)?;
             return Err(Error::UploadTooLarge(self.max_bytes));
         }
@@ -57,36 +69,54 @@ impl Bounds {
     }
 }
 
-impl Search<'_> {
-    pub(super) async fn upload(&mut self, target: &Target, paths: &[String]) -> Result<()> {
-        let turn = self.turn;
-        let bounds = Bounds {
-            workspace: turn.policy.workspace.clone(),
-            is_confined: !turn.policy.rules.unhinged,
-            reserved: turn.surroundings.reserved_paths(),
-            artifacts: turn.surroundings.home.join("artifacts"),
-            max_bytes: turn.policy.rules.max_file_bytes,
-        };
-        let folder = turn.session.scratch.path().join(turn.task.to_string());
-        let paths = paths.to_vec();
-        let files: Vec<String> = blocking(move || {
-            paths.iter().enumerate().map(|(index, path)| bounds.copy(path, &folder.join(index.to_string()))).collect()
-        })
-        .await?;
+/// Copies the files into the browser's scratch folder, and returns the paths of the copies.
+async fn copy_for_upload(action: &RunningAction<'_>, paths: &[String]) -> Result<Vec<String>> {
+    let context = action.context.clone();
+    let workspace = action.policy.workspace.clone();
+    let is_confined = !action.policy.rules.unhinged;
+    let max_bytes = action.policy.rules.max_file_bytes;
+    let folder = action.session.scratch.path().join(action.task.to_string());
+    let paths = paths.to_vec();
 
-        let (frame, is_input) = self.ready::<bool>(target, "takesFiles", files.len()).await?;
-        let mut files = SetFileInputFilesParams::new(files);
-        let receiver = if is_input {
-            files.object_id = Some(frame.chosen().await?);
-            frame.link
+    run_blocking(move || {
+        let reserved = context.reserved_paths();
+        let artifacts = context.home.join("artifacts");
+        let rules = UploadRules { workspace, is_confined, reserved, artifacts, max_bytes };
+
+        let mut copies = Vec::new();
+        for (index, path) in paths.iter().enumerate() {
+            // Each copy has its own folder, since two files may have the same name.
+            copies.push(rules.copy_if_allowed(path, &folder.join(index.to_string()))?);
+        }
+        Ok(copies)
+    })
+    .await
+}
+
+impl PageInteraction<'_> {
+    /// Gives the files to `target` if it is a file input. Any other target is clicked, and must then ask for files.
+    pub(super) async fn upload(&mut self, target: &Target, paths: &[String]) -> Result<()> {
+        let action = self.action;
+        let copies = copy_for_upload(action, paths).await?;
+        let (frame, is_file_input) = self.wait_until_ready::<bool>(target, "takesFiles", copies.len()).await?;
+
+        let mut set_files = SetFileInputFilesParams::new(copies);
+        let receiver = if is_file_input {
+            set_files.object_id = Some(frame.chosen_element().await?);
+            frame.client
         } else {
-            turn.session.scene.send_modify(|scene| scene.chooser = None);
-            self.click(target).await?;
-            let (session, input) =
-                turn.observe(TIME_TO_ANSWER, "the target asked for no file", |scene| scene.chooser.clone()).await?;
-            files.backend_node_id = Some(input);
-            turn.browser.to(&session)
+            let chooser = self.click_to_open_file_chooser(target).await?;
+            set_files.backend_node_id = Some(chooser.input);
+            action.browser.for_session(&chooser.session)
         };
-        turn.input.send(receiver.call(files)).await.map(drop)
+        action.input.track(receiver.call(set_files)).await?;
+        Ok(())
+    }
+
+    async fn click_to_open_file_chooser(&mut self, target: &Target) -> Result<FileChooser> {
+        self.action.session.state.send_modify(|state| state.file_chooser = None);
+        self.click(target).await?;
+        let find_chooser = |state: &BrowserState| state.file_chooser.clone();
+        self.action.wait_for_state(PAGE_RESPONSE_TIMEOUT, "the target asked for no file", find_chooser).await
     }
 }
