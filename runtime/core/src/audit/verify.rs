@@ -109,8 +109,8 @@ pub struct Verifier {
     trusted: Kept,
     /// The position after the last sound entry.
     position: Position,
-    /// The tasks and runs that lack a record and that no prune has named so far. Each maps to the sequence number of the
-    /// first record that it lacks.
+    /// The tasks and runs that lack a record and that no prune has named so far. Each maps to the sequence number of
+    /// the first record that it lacks.
     unaccounted: HashMap<Uuid, u64>,
     /// How many entries have had no record.
     absent_records: u64,

@@ -171,8 +171,8 @@ impl Rules {
 
     /// The credentials to send with `request` to `url`, each with its name.
     ///
-    /// Several credentials may list one host, each for its own part of that host. If some list the host and none of them
-    /// covers the request, the request must be refused, and the error is the name of the first.
+    /// Several credentials may list one host, each for its own part of that host. If some list the host and none of
+    /// them covers the request, the request must be refused, and the error is the name of the first.
     pub fn credentials_for(&self, request: &HttpOp, url: &Url) -> Result<Vec<(&str, &Credential)>, &str> {
         let classification = request.classify();
         let capability_and_target = format!("{}:{}", classification.capability, classification.target);

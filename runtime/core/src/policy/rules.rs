@@ -28,7 +28,7 @@ named!(
     Popups { Block = "block", Allow = "allow" }
 );
 named!(
-    /// Whether commands are sandboxed where the system supports it, are refused where it does not, or are not sandboxed.
+    /// Whether commands are sandboxed where the system can do that, must be sandboxed to run, or are never sandboxed.
     SandboxUse { Auto = "auto", Required = "required", Off = "off" }
 );
 named!(

@@ -43,7 +43,7 @@ enum PredicateType {
     HttpResourceMatches,
     Custom,
     Semantic,
-    /// Every `file_*` predicate. A type that is not known here counts as one too, which keeps its task in its workspace.
+    /// Every `file_*` predicate. An unknown type counts as one too, which keeps its task in its workspace.
     #[serde(other)]
     ReadsFiles,
 }

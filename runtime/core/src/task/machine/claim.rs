@@ -169,7 +169,7 @@ impl<'a> TransitionBuilder<'a> {
         self.claim(charge, survey, observation.already_held);
     }
 
-    /// Makes the claim depend on the allowance not having been revoked, and counts the use if the allowance has a limit.
+    /// Makes the claim depend on the allowance not having been revoked, and counts the use if there is a limit.
     fn draw_on_allowance(&mut self, index: usize) {
         let mut allowances = self.context.meters.allowances.clone();
         let updated = match allowances.get_mut(index) {
