@@ -50,6 +50,5 @@ impl AdapterContext {
 /// This blocks on the file system.
 // RENAME: resolve_links
 pub fn resolved(path: &Path) -> PathBuf {
-    let below_parent = || Some(resolved(path.parent()?).join(path.file_name()?));
-    path.canonicalize().ok().or_else(below_parent).unwrap_or_else(|| path.into())
+    melra_core::links::resolve_links(path, Path::canonicalize)
 }

@@ -3,6 +3,7 @@
 use std::{io, path::PathBuf};
 
 use melra_core::{
+    enforced_mode::EnforcedModeError,
     input::Problems,
     refusal::Refusal,
     store::StoreError,
@@ -43,12 +44,8 @@ pub(crate) enum Failure {
 
     #[error("deployment_mode_unknown: {0} must be developer or enforced")]
     ModeUnknown(&'static str),
-    #[error("enforced_mode_refuses_unsafe_local: ask for one or the other")]
-    EnforcedAndUnsafe,
-    #[error("enforced_mode_refuses_data_inside_workspace: set MELRA_HOME to a folder outside the workspace, not {}", .0.display())]
-    HomeInsideWorkspace(PathBuf),
-    #[error("enforced_mode_refuses_secret_inside_workspace: move the file of the credential {0} out of the workspace")]
-    SecretInsideWorkspace(String),
+    #[error(transparent)]
+    EnforcedMode(#[from] EnforcedModeError),
     #[error(
         "sandbox_unavailable: a command sandbox is required and this system offers none; \
          enable Landlock, or set the policy's sandbox.use to auto or off"

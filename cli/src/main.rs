@@ -4,11 +4,12 @@ mod agent_apps;
 mod args;
 mod command_line;
 mod commands;
+#[cfg(feature = "dispatch-before-commit")]
+mod dispatch_before_commit;
+mod environment;
 mod exit_code;
 mod failure;
-#[cfg(feature = "dispatch-before-commit")]
-// RENAME: dispatch_before_commit
-mod hasty;
+mod fleet_settings;
 mod ids;
 mod secrets;
 mod session;

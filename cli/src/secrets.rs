@@ -12,7 +12,7 @@ pub(crate) fn hide_from_commands() {}
 pub(crate) fn hide_from_commands() {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-    use crate::storage::{KEY_VARIABLE, STORE_VARIABLE, fleet_url};
+    use crate::fleet_settings::{KEY_VARIABLE, STORE_VARIABLE, fleet_url};
 
     if fleet_url().is_none() {
         return;

@@ -1,19 +1,63 @@
-//! Opening the home, for as long as one piece of work takes.
+//! Opens the store, and if need be starts a kernel with every adapter, for as long as one piece of work takes.
 //!
-//! A command that waits on a person ends its session first, so that it never holds the store while it is suspended.
+//! A command that waits on a person closes the store first, so that it never holds the store while it is suspended.
 
 use std::path::PathBuf;
 
 use futures::FutureExt;
-use melra_actors::{Kernel, Ledger};
+use melra_actors::{Builder, Kernel, Ledger};
 use melra_adapters::{
     AdapterContext, FileAdapter, Guard, HttpAdapter, McpAdapter, MemoryAdapter, SystemAdapter, TerminalAdapter,
 };
-use melra_core::{operation::Kind, policy::SandboxUse, refusal::Refusal};
+use melra_core::{adapter::Adapter, operation::Kind, policy::SandboxUse, refusal::Refusal, store::Records};
 
 use crate::{failure::Failure, settings::Settings, storage::Storage};
 
-/// Runs `work` on a kernel, then waits for all that it started and hands the store over.
+/// Everything that the adapters' constructors take.
+#[derive(Clone)]
+struct AdapterParts {
+    context: AdapterContext,
+    guard: Guard,
+    records: Records,
+    #[cfg(feature = "browser")]
+    browser: melra_adapters::browser::BrowserSettings,
+}
+
+/// Registers the adapter for each kind of operation that this build supports.
+fn register_adapters(mut builder: Builder, parts: &AdapterParts) -> Builder {
+    builder = register(builder, Kind::File, parts, |parts| FileAdapter::new(parts.context, parts.records));
+    builder = register(builder, Kind::Terminal, parts, |parts| TerminalAdapter::new(parts.context, parts.guard));
+    builder = register(builder, Kind::Http, parts, |parts| HttpAdapter::new(parts.context));
+    builder = register(builder, Kind::Memory, parts, |parts| MemoryAdapter::new(parts.context, parts.records));
+    builder = register(builder, Kind::System, parts, |_| SystemAdapter);
+    builder = register(builder, Kind::Mcp, parts, |parts| McpAdapter::new(parts.context, parts.guard));
+    #[cfg(feature = "browser")]
+    {
+        builder = register(builder, Kind::Browser, parts, |parts| {
+            melra_adapters::browser::BrowserAdapter::new(parts.context, parts.guard, parts.browser)
+        });
+    }
+    #[cfg(feature = "computer")]
+    {
+        builder = register(builder, Kind::Computer, parts, |parts| {
+            melra_adapters::computer::ComputerAdapter::new(parts.context, parts.guard)
+        });
+    }
+    builder
+}
+
+/// Registers one adapter. The kernel calls `construct` at the start, and again after each crash of that adapter.
+fn register<A: Adapter + 'static>(
+    builder: Builder,
+    kind: Kind,
+    parts: &AdapterParts,
+    construct: fn(AdapterParts) -> A,
+) -> Builder {
+    let parts = parts.clone();
+    builder.adapter(kind, move || construct(parts.clone()))
+}
+
+/// Runs `work` on a new kernel. Then waits for all that it started, and closes the store.
 pub(crate) async fn with_kernel<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
@@ -29,59 +73,44 @@ pub(crate) async fn with_kernel<T>(
     #[cfg(not(feature = "browser"))]
     let private = Vec::new();
     let program = own_program()?;
+
     let storage = Storage::open(settings).await?;
-    let images = storage.records();
-    let store = images.store.clone();
-    let vault = images.vault.clone();
+    let records = storage.records();
+    let store = records.store.clone();
     let policy = policy.on(store.host());
     let guard = Guard { program, liveness: storage.liveness_lock() };
-    let files = AdapterContext {
+    let context = AdapterContext {
         policy: policy.clone(),
         home: settings.home.clone(),
         policy_file: settings.policy_file.clone(),
         private,
     };
-    let commands = files.clone();
-    let requests = files.clone();
-    let notes = files.clone();
-    let guarded = (files.clone(), guard.clone());
-    let memories = images.clone();
-    let records = store.clone();
+    let parts = AdapterParts {
+        context,
+        guard,
+        records: records.clone(),
+        #[cfg(feature = "browser")]
+        browser,
+    };
+
+    let kernel_store = records.store;
     #[cfg(feature = "dispatch-before-commit")]
-    let records = std::sync::Arc::new(crate::hasty::Hasty::new(records));
-    let kernel = Kernel::builder(records, vault, policy)
-        .adapter(Kind::File, move || FileAdapter::new(files.clone(), images.clone()))
-        .adapter(Kind::Terminal, move || TerminalAdapter::new(commands.clone(), guard.clone()))
-        .adapter(Kind::Http, move || HttpAdapter::new(requests.clone()))
-        .adapter(Kind::Memory, move || MemoryAdapter::new(notes.clone(), memories.clone()))
-        .adapter(Kind::System, || SystemAdapter);
-    #[cfg(feature = "browser")]
-    let kernel = {
-        let (around, guard) = guarded.clone();
-        kernel.adapter(Kind::Browser, move || {
-            melra_adapters::browser::BrowserAdapter::new(around.clone(), guard.clone(), browser.clone())
-        })
-    };
-    #[cfg(feature = "computer")]
-    let kernel = {
-        let (around, guard) = guarded.clone();
-        kernel.adapter(Kind::Computer, move || {
-            melra_adapters::computer::ComputerAdapter::new(around.clone(), guard.clone())
-        })
-    };
-    let kernel =
-        kernel.adapter(Kind::Mcp, move || McpAdapter::new(guarded.0.clone(), guarded.1.clone())).start().await?;
+    let kernel_store = std::sync::Arc::new(crate::dispatch_before_commit::DispatchBeforeCommitStore::new(kernel_store));
+    let kernel = register_adapters(Kernel::builder(kernel_store, records.vault, policy), &parts).start().await?;
+
     let result = work(&kernel).await;
     kernel.shutdown().await;
-    let was_lost = store.lost().now_or_never().is_some();
+    let lost_database_session = store.lost().now_or_never().is_some();
     storage.close().await;
     match result {
-        Err(Failure::Refused(Refusal::Internal(_) | Refusal::ShuttingDown)) if was_lost => Err(Failure::SessionLost),
+        Err(Failure::Refused(Refusal::Internal(_) | Refusal::ShuttingDown)) if lost_database_session => {
+            Err(Failure::SessionLost)
+        }
         result => result,
     }
 }
 
-/// Runs `query` on the home's records. `None` if there are none yet, and then nothing is created.
+/// Runs `query` on the home's records. Returns `None`, and creates nothing, if there is no store yet.
 pub(crate) async fn with_ledger<T>(
     settings: &Settings,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
@@ -90,8 +119,8 @@ pub(crate) async fn with_ledger<T>(
     query_and_close(storage, query).await.map(Some)
 }
 
-/// As [`with_ledger`], for a query that needs the home's key even before there are records.
-pub(crate) async fn with_new_or_old_ledger<T>(
+/// Like [`with_ledger`], but creates the store if there is none. It is for a query that needs the home's key even before there are records.
+pub(crate) async fn with_ledger_creating_store<T>(
     settings: &Settings,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
@@ -108,6 +137,7 @@ async fn query_and_close<T>(
     result
 }
 
+/// Returns the path of the running `melra` program, which is started again as the guard of each command.
 fn own_program() -> Result<PathBuf, Failure> {
     // This link still leads to the running program after an upgrade has replaced its file.
     if cfg!(target_os = "linux") {

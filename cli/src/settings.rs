@@ -1,4 +1,4 @@
-//! What the flags, the environment and the policy file say.
+//! Works out the home, the mode, the policy and the workspace from the flags, the environment and the policy file.
 
 use std::{
     env,
@@ -9,136 +9,71 @@ use std::{
     sync::Arc,
 };
 
-use melra_actors::Kernel;
 use melra_core::{
+    enforced_mode::{self, EnforcedModeError},
     input::Problem,
-    policy::{Mode, Policy, Rules, Source, UNSAFE_LOCAL_WARNING},
+    policy::{Mode, Policy, Rules, UNSAFE_LOCAL_WARNING},
 };
-use melra_server::{Handler, ReplyLimit};
 
-use crate::{args::Global, failure::Failure, terminal::notice};
+use crate::{
+    args::Global,
+    environment::{is_on, path_variable, variable},
+    failure::Failure,
+    fleet_settings,
+    terminal::notice,
+};
 
-pub(crate) const REPLY_LIMIT_VARIABLE: &str = "MELRA_MAX_REPLY_CHARS";
-
-/// Where things are. It needs no valid policy, so that commands which only look can report a broken one.
+/// Where the home and the policy file are, and which mode was asked for.
+///
+/// These can be read without a valid policy, so that commands which change nothing can report a broken one.
 pub(crate) struct Settings {
-    /// Absolute, with links resolved as far as it exists.
+    /// MELRA's home folder, as an absolute path with links resolved as far as it exists.
     pub home: PathBuf,
     pub policy_file: Option<PathBuf>,
-    asked: Asked,
+    pub requested: RequestedMode,
 }
 
-/// The mode that the flags and the environment ask for.
+/// The mode that the flags and the environment ask for. The policy file may make it stricter.
 #[derive(Clone, Copy)]
-struct Asked {
-    mode: Mode,
-    unsafe_local: bool,
-}
-
-/// A variable that is set and not blank.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    raw_variable(name).map(|value| value.to_string_lossy().trim().to_owned())
-}
-
-pub(crate) fn is_on(name: &str) -> bool {
-    variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
-}
-
-/// The MCP tools, as the environment asks for them.
-pub(crate) fn tool_handler(kernel: &Kernel) -> Result<Handler, Failure> {
-    let limit = reply_limit(&variable(REPLY_LIMIT_VARIABLE).unwrap_or_default())?;
-    Ok(Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS")).with_reply_limit(limit))
-}
-
-/// Reads a value of [`REPLY_LIMIT_VARIABLE`]. Blank and 0 mean no limit.
-pub(crate) fn reply_limit(text: &str) -> Result<Option<ReplyLimit>, Failure> {
-    let invalid = || Failure::VariableInvalid {
-        name: REPLY_LIMIT_VARIABLE,
-        expected: "a number from 1000 up, or 0 for no limit",
-    };
-    match text.trim().parse() {
-        Ok(0) => Ok(None),
-        Ok(characters) => ReplyLimit::new(characters).map(Some).ok_or_else(invalid),
-        Err(_) if text.trim().is_empty() => Ok(None),
-        Err(_) => Err(invalid()),
-    }
-}
-
-fn raw_variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
-}
-
-/// An agent app's settings pass through no shell, so a leading `~` arrives as it was typed.
-pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(raw_variable(name)?);
-    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
-    Some(expanded.unwrap_or(path))
-}
-
-/// The name under which this person's decisions are recorded.
-pub(crate) fn operator() -> Result<String, Failure> {
-    Ok(format!("cli:{}", approver()?))
-}
-
-pub(crate) fn approver() -> Result<String, Failure> {
-    let name = variable("MELRA_APPROVER").unwrap_or_else(|| "operator".into());
-    if name.chars().count() > 64 || !name.chars().all(|letter| letter.is_alphanumeric() || "._@-".contains(letter)) {
-        return Err(Failure::VariableInvalid { name: "MELRA_APPROVER", expected: "1 to 64 letters, digits or ._@-" });
-    }
-    Ok(name)
-}
-
-/// What a command that MELRA suggests needs in order to run in `mode`.
-pub(crate) fn mode_flag(mode: Mode) -> &'static str {
-    if mode == Mode::Enforced { " --mode enforced" } else { "" }
-}
-
-/// All of an input, up to the limit of a request.
-pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
-    let limit = melra_server::LONGEST_LINE;
-    input
-        .and_then(|input| input.take(limit as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Failure::io(name, error))?;
-    if bytes.len() > limit { Err(Failure::TooLarge(name.into())) } else { Ok(bytes) }
+pub(crate) struct RequestedMode {
+    pub mode: Mode,
+    pub unsafe_local: bool,
 }
 
 impl Settings {
     pub(crate) fn read(global: &Global) -> Result<Self, Failure> {
-        let (settings, objection) = Self::read_anyway(global)?;
-        objection.map_or(Ok(settings), Err)
+        match Self::read_despite_mode_error(global)? {
+            (settings, None) => Ok(settings),
+            (_, Some(mode_error)) => Err(mode_error),
+        }
     }
 
-    /// Also gives what is wrong with the mode, for `doctor` to report.
-    pub(crate) fn read_anyway(global: &Global) -> Result<(Self, Option<Failure>), Failure> {
-        let (asked, objection) = asked_mode(global)?;
-        let home = path_variable("MELRA_HOME")
-            .or_else(|| Some(env::home_dir()?.join(".melra")))
-            .ok_or(Failure::HomeUnknown)?;
-        let home = melra_adapters::resolved(&absolute(&home)?);
-        let named = path_variable("MELRA_POLICY").map(|path| absolute(&path)).transpose()?;
-        let mut settings = Self { home, policy_file: named, asked };
-        settings.policy_file = settings.policy_file.take().or_else(|| settings.own_policy());
-        let by_policy = || {
-            settings.policy_file.as_deref().is_some_and(|file| load_policy(file).is_ok_and(|(rules, _)| rules.unhinged))
+    /// Reads the settings, and returns what is wrong with the requested mode beside them, for `doctor` to report.
+    pub(crate) fn read_despite_mode_error(global: &Global) -> Result<(Self, Option<Failure>), Failure> {
+        let (requested, mode_error) = requested_mode(global)?;
+        let home = match path_variable("MELRA_HOME") {
+            Some(home) => home,
+            None => env::home_dir().ok_or(Failure::HomeUnknown)?.join(".melra"),
         };
-        if objection.is_none() && (asked.unsafe_local || by_policy()) {
+        let home = melra_adapters::resolved(&absolute(&home)?);
+        let policy_file = match path_variable("MELRA_POLICY") {
+            Some(file) => Some(absolute(&file)?),
+            None => policy_file_in(&home),
+        };
+
+        let settings = Self { home, policy_file, requested };
+        if mode_error.is_none() && (requested.unsafe_local || settings.policy_file_asks_for_unsafe_local()) {
             notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
         }
-        Ok((settings, objection))
+        Ok((settings, mode_error))
     }
 
-    /// The mode as far as it can be told without a valid policy.
-    pub(crate) fn asked_mode(&self) -> (Mode, bool) {
-        (self.asked.mode, self.asked.unsafe_local)
+    fn policy_file_asks_for_unsafe_local(&self) -> bool {
+        let Some(file) = &self.policy_file else { return false };
+        load_policy(file).is_ok_and(|(rules, _)| rules.unhinged)
     }
 
-    /// A link that leads nowhere counts, so that it fails to load rather than being passed over.
-    fn own_policy(&self) -> Option<PathBuf> {
-        Some(self.home.join("policy.json")).filter(|path| path.symlink_metadata().is_ok())
-    }
-
-    /// For commands that report an invalid policy and carry on.
+    /// Like [`Self::policy`], but returns an invalid policy's error as text, for commands that report it and go on.
     pub(crate) fn policy_or_error(&self) -> Result<Result<Arc<Policy>, String>, Failure> {
         match self.policy() {
             Err(invalid @ Failure::PolicyInvalid { .. }) => Ok(Err(invalid.to_string())),
@@ -146,75 +81,74 @@ impl Settings {
         }
     }
 
+    /// Loads the policy, finds the workspace, and checks that MELRA can work with the two.
     pub(crate) fn policy(&self) -> Result<Arc<Policy>, Failure> {
         let (rules, digest) = self.rules()?;
         let workspace = self.workspace(&rules)?;
         if workspace.starts_with(&self.home) {
             return Err(Failure::WorkspaceInsideHome(self.home.clone()));
         }
-        if rules.mode == Mode::Enforced {
-            self.check_enforceable(&rules, &workspace)?;
-        }
-        Ok(Arc::new(Policy { rules, digest, workspace, host: crate::storage::host()? }))
+        let mut policy = Policy { rules, digest, workspace, host: None };
+        // The kernel checks this too. Checking here refuses before a home is created in the workspace.
+        enforced_mode::check_startup(&policy, Some(&self.home), Path::canonicalize)?;
+        policy.host = fleet_settings::host()?;
+        Ok(Arc::new(policy))
     }
 
-    /// The rules in the mode that applies, and their digest. Nothing is yet checked against the workspace.
+    /// Returns the rules in the mode that applies, and their digest. Nothing is yet checked against the workspace.
     pub(crate) fn rules(&self) -> Result<(Rules, String), Failure> {
         let (mut rules, digest) = match &self.policy_file {
             Some(file) => load_policy(file)?,
             None => (Rules::default(), Policy::digest_of(None)),
         };
-        // No variable overrides the home's own word on the mode.
-        let own = self.own_policy().filter(|_| !self.uses_own_policy());
-        let own_mode = own.map(|own| load_policy(&own)).transpose()?.map(|(own, _)| own.mode);
-        rules.mode = rules.mode.max(self.asked.mode).max(own_mode.unwrap_or_default());
-        rules.unhinged |= self.asked.unsafe_local;
+        rules.mode = rules.mode.max(self.requested.mode);
+        rules.unhinged |= self.requested.unsafe_local;
+
+        // Naming another policy file must not weaken the mode that the home's own policy file sets.
+        if let Some(home_policy_file) = policy_file_in(&self.home)
+            && !self.uses_home_policy_file()
+        {
+            let (home_rules, _) = load_policy(&home_policy_file)?;
+            rules.mode = rules.mode.max(home_rules.mode);
+        }
         Ok((rules, digest))
     }
 
     pub(crate) fn workspace(&self, rules: &Rules) -> Result<PathBuf, Failure> {
-        workspace(rules.workspace_root.as_deref(), !self.uses_own_policy())
+        find_workspace(rules.workspace_root.as_deref(), !self.uses_home_policy_file())
     }
 
-    fn uses_own_policy(&self) -> bool {
-        let resolved = melra_adapters::resolved;
-        self.own_policy().as_deref().map(resolved) == self.policy_file.as_deref().map(resolved)
-    }
-
-    /// A command may write anywhere in the workspace, so nothing that must be kept from it can lie there.
-    fn check_enforceable(&self, rules: &Rules, workspace: &Path) -> Result<(), Failure> {
-        if rules.unhinged {
-            return Err(Failure::EnforcedAndUnsafe);
-        }
-        if self.home.starts_with(workspace) {
-            return Err(Failure::HomeInsideWorkspace(self.home.clone()));
-        }
-        let is_inside = |file| lies_in(file, workspace);
-        match rules.credentials.iter().find(|(_, it)| matches!(&it.source, Source::File(file) if is_inside(file))) {
-            Some((name, _)) => Err(Failure::SecretInsideWorkspace(name.clone())),
-            None => Ok(()),
-        }
+    /// Whether the policy file in use is the one in the home. This is also true if there is neither.
+    fn uses_home_policy_file(&self) -> bool {
+        let in_home = policy_file_in(&self.home).as_deref().map(melra_adapters::resolved);
+        let in_use = self.policy_file.as_deref().map(melra_adapters::resolved);
+        in_home == in_use
     }
 }
 
-/// Whether `path` is in `folder`, as it is named or where its links lead.
-pub(crate) fn lies_in(path: &Path, folder: &Path) -> bool {
-    path.starts_with(folder) || melra_adapters::resolved(path).starts_with(folder)
+/// Returns the home's own policy file, if it has one.
+///
+/// A link that leads nowhere counts, so that it fails to load instead of being ignored.
+fn policy_file_in(home: &Path) -> Option<PathBuf> {
+    let file = home.join("policy.json");
+    if file.symlink_metadata().is_ok() { Some(file) } else { None }
 }
 
-/// The workspace, given a policy's `workspaceRoot` and whether that policy may set it rather than only narrow it.
-pub(crate) fn workspace(root: Option<&Path>, root_may_set: bool) -> Result<PathBuf, Failure> {
-    let base = match (path_variable("MELRA_WORKSPACE"), root) {
-        (Some(named), _) => folder(&named)?,
-        (None, Some(root)) if root_may_set => return folder(root),
-        (None, _) => folder(Path::new("."))?,
+/// Finds the workspace: `MELRA_WORKSPACE` or else the current folder, narrowed to the policy's `workspaceRoot`.
+///
+/// If `root_may_set` and the variable is unset, `policy_root` is the workspace wherever the current folder is.
+pub(crate) fn find_workspace(policy_root: Option<&Path>, root_may_set: bool) -> Result<PathBuf, Failure> {
+    let base = match (path_variable("MELRA_WORKSPACE"), policy_root) {
+        (Some(named), _) => existing_folder(&named)?,
+        (None, Some(root)) if root_may_set => return existing_folder(root),
+        (None, _) => existing_folder(Path::new("."))?,
     };
-    let Some(root) = root else { return Ok(base) };
-    let resolved = melra_adapters::resolved(root);
-    if resolved.starts_with(&base) {
-        return folder(root);
+    let Some(root) = policy_root else { return Ok(base) };
+    let real_root = melra_adapters::resolved(root);
+    if real_root.starts_with(&base) {
+        return existing_folder(root);
     }
-    if !base.starts_with(resolved) {
+    if !base.starts_with(real_root) {
         notice(&format!(
             "melra: the policy's workspaceRoot can only narrow the workspace, which stays {}",
             base.display()
@@ -223,15 +157,21 @@ pub(crate) fn workspace(root: Option<&Path>, root_may_set: bool) -> Result<PathB
     Ok(base)
 }
 
-fn folder(path: &Path) -> Result<PathBuf, Failure> {
-    let is_folder = |path: PathBuf| if path.is_dir() { Ok(path) } else { Err(io::ErrorKind::NotADirectory.into()) };
-    path.canonicalize().and_then(is_folder).map_err(|error| Failure::WorkspaceInvalid { path: path.into(), error })
+/// Returns `path` with links resolved, or an error if it is not a folder that can be the workspace.
+fn existing_folder(path: &Path) -> Result<PathBuf, Failure> {
+    let invalid = |error| Failure::WorkspaceInvalid { path: path.into(), error };
+    let real_path = path.canonicalize().map_err(invalid)?;
+    if !real_path.is_dir() {
+        return Err(invalid(io::ErrorKind::NotADirectory.into()));
+    }
+    Ok(real_path)
 }
 
 fn absolute(path: &Path) -> Result<PathBuf, Failure> {
     std::path::absolute(path).map_err(|error| Failure::io(path.display(), error))
 }
 
+/// Reads and parses a policy file. Returns its rules and the digest of its bytes.
 pub(crate) fn load_policy(file: &Path) -> Result<(Rules, String), Failure> {
     let invalid = |problems| Failure::PolicyInvalid { file: file.into(), problems };
     let bytes = read_bounded("cannot be read", File::open(file));
@@ -240,22 +180,49 @@ pub(crate) fn load_policy(file: &Path) -> Result<(Rules, String), Failure> {
     Ok((rules, Policy::digest_of(Some(&bytes))))
 }
 
-/// A wrong flag is an error at once. A wrong variable or a contradiction comes back beside the mode.
-fn asked_mode(global: &Global) -> Result<(Asked, Option<Failure>), Failure> {
-    // Of a global flag given on both sides of the command, clap keeps only the later.
-    let is_mode = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
-    if env::args_os().take_while(|word| word != "--").filter(is_mode).count() > 1 {
+/// Reads all of `input`, and refuses one that is larger than a request may be. Errors call the input `name`.
+pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<Vec<u8>, Failure> {
+    let limit = melra_server::LONGEST_LINE;
+    let input = input.map_err(|error| Failure::io(name, error))?;
+    let mut bytes = Vec::new();
+    input.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| Failure::io(name, error))?;
+    if bytes.len() > limit { Err(Failure::TooLarge(name.into())) } else { Ok(bytes) }
+}
+
+/// Returns the flag that a command which MELRA suggests needs in order to run in `mode`, with a space before it.
+pub(crate) fn mode_flag(mode: Mode) -> &'static str {
+    if mode == Mode::Enforced { " --mode enforced" } else { "" }
+}
+
+/// Reads the mode from the flags and the environment, and takes the stricter of the two.
+///
+/// A wrong flag is an error at once. A wrong variable or a contradiction is returned beside the mode.
+fn requested_mode(global: &Global) -> Result<(RequestedMode, Option<Failure>), Failure> {
+    // If a global flag is given on both sides of the command, clap keeps only the later one.
+    let is_mode_flag = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
+    if env::args_os().take_while(|word| word != "--").filter(is_mode_flag).count() > 1 {
         return Err(Failure::Usage("--mode can be given only once".into()));
     }
-    let named = |source, name: Option<String>| {
-        name.map_or(Ok(Mode::Developer), |name| name.to_lowercase().parse().map_err(|_| Failure::ModeUnknown(source)))
-    };
-    let by_variable = named("MELRA_MODE", variable("MELRA_MODE"));
-    let mode = named("--mode", global.mode.first().cloned())?.max(by_variable.as_ref().copied().unwrap_or_default());
+
+    let mut mode = parse_mode("--mode", global.mode.first().cloned())?;
+    let mut mode_error = None;
+    match parse_mode("MELRA_MODE", variable("MELRA_MODE")) {
+        Ok(from_variable) => mode = mode.max(from_variable),
+        Err(error) => mode_error = Some(error),
+    }
+
     if global.unhinged {
         notice("melra: --unhinged is deprecated; use --unsafe-local");
     }
     let unsafe_local = global.unsafe_local || global.unhinged || is_on("MELRA_UNHINGED");
-    let contradiction = (unsafe_local && mode == Mode::Enforced).then_some(Failure::EnforcedAndUnsafe);
-    Ok((Asked { mode, unsafe_local }, by_variable.err().or(contradiction)))
+    if mode_error.is_none() && unsafe_local && mode == Mode::Enforced {
+        mode_error = Some(EnforcedModeError::UnsafeLocal.into());
+    }
+    Ok((RequestedMode { mode, unsafe_local }, mode_error))
+}
+
+/// Parses the name of a mode, which came from the flag or variable `source`. No name means developer mode.
+fn parse_mode(source: &'static str, name: Option<String>) -> Result<Mode, Failure> {
+    let Some(name) = name else { return Ok(Mode::Developer) };
+    name.to_lowercase().parse().map_err(|_| Failure::ModeUnknown(source))
 }

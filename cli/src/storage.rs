@@ -2,20 +2,16 @@
 
 use std::{fs::File, sync::Arc};
 
-use melra_core::{place::Host, store::Records};
+use melra_core::store::Records;
 #[cfg(feature = "postgres")]
 use melra_store::PostgresStore;
 use melra_store::{Footprint, LocalStore};
 
 use crate::{
     failure::Failure,
-    settings::{Settings, variable},
+    fleet_settings::{self, fleet_url, payload_key},
+    settings::Settings,
 };
-
-pub(crate) const STORE_VARIABLE: &str = "MELRA_STORE";
-pub(crate) const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
-const HOST_VARIABLE: &str = "MELRA_HOSTNAME";
-const MAX_HOST_NAME_BYTES: usize = 253;
 
 /// An open store of either kind.
 pub(crate) enum Storage {
@@ -24,39 +20,11 @@ pub(crate) enum Storage {
     Fleet(Arc<PostgresStore>),
 }
 
-/// Returns the URL of the fleet's database, or `None` if this process uses the store in its home.
-pub(crate) fn fleet_url() -> Option<String> {
-    variable(STORE_VARIABLE)
-}
-
-/// Returns the store's secret key, if the environment gives it.
-pub(crate) fn payload_key() -> Option<String> {
-    variable(KEY_VARIABLE)
-}
-
-/// Returns this machine's name in a fleet: `MELRA_HOSTNAME`, or else the system's host name.
-pub(crate) fn host_name() -> Result<String, Failure> {
-    let Some(name) = variable(HOST_VARIABLE) else {
-        return Ok(rustix::system::uname().nodename().to_string_lossy().into_owned());
-    };
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    if name.len() > MAX_HOST_NAME_BYTES || !name.chars().all(is_allowed) {
-        return Err(Failure::VariableInvalid { name: HOST_VARIABLE, expected: "1 to 253 letters, digits or ._-" });
-    }
-    Ok(name)
-}
-
-/// Describes this machine as far as is possible without asking the fleet's store. Returns `None` outside a fleet.
-pub(crate) fn host() -> Result<Option<Host>, Failure> {
-    if fleet_url().is_none() {
-        return Ok(None);
-    }
-    Ok(Some(Host { name: host_name()?, founder: false }))
-}
-
 #[cfg(not(feature = "postgres"))]
-const POSTGRES_NOT_BUILT: Failure =
-    Failure::VariableInvalid { name: STORE_VARIABLE, expected: "unset, since this melra was built without PostgreSQL" };
+const POSTGRES_NOT_BUILT: Failure = Failure::VariableInvalid {
+    name: fleet_settings::STORE_VARIABLE,
+    expected: "unset, since this melra was built without PostgreSQL",
+};
 
 // PostgreSQL's futures are boxed, so that they do not enlarge the futures of a process that uses its home's store.
 impl Storage {
@@ -66,7 +34,9 @@ impl Storage {
             None => Self::Home(LocalStore::open(&settings.home, payload_key().as_deref())?.into()),
             #[cfg(feature = "postgres")]
             Some(url) => {
-                let store = Box::pin(PostgresStore::open(&url, payload_key().as_deref(), &host_name()?)).await?;
+                let store =
+                    Box::pin(PostgresStore::open(&url, payload_key().as_deref(), &fleet_settings::host_name()?))
+                        .await?;
                 Self::Fleet(store.into())
             }
             #[cfg(not(feature = "postgres"))]
@@ -81,7 +51,9 @@ impl Storage {
             None => LocalStore::visit(&settings.home, payload_key().as_deref())?.map(|store| Self::Home(store.into())),
             #[cfg(feature = "postgres")]
             Some(url) => {
-                let store = Box::pin(PostgresStore::visit(&url, payload_key().as_deref(), &host_name()?)).await?;
+                let store =
+                    Box::pin(PostgresStore::visit(&url, payload_key().as_deref(), &fleet_settings::host_name()?))
+                        .await?;
                 store.map(|store| Self::Fleet(store.into()))
             }
             #[cfg(not(feature = "postgres"))]

@@ -12,7 +12,7 @@ use super::{
     },
     launch::LaunchSettings,
 };
-use crate::{settings::REPLY_LIMIT_VARIABLE, setup_error::ConfigFileError};
+use crate::{environment::REPLY_LIMIT_VARIABLE, setup_error::ConfigFileError};
 
 const DEFAULT_REPLY_LIMIT_CHARS: u64 = 30_000;
 

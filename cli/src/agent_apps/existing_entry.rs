@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::app::{App, EntryDialect};
-use crate::settings::REPLY_LIMIT_VARIABLE;
+use crate::environment::REPLY_LIMIT_VARIABLE;
 
 /// The length of the longest call that a request's budget allows.
 pub(super) const MAX_CALL_SECONDS: u64 = 900;

@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{Access, access};
 
-use crate::{settings::path_variable, setup_error::SetupError};
+use crate::{environment::path_variable, setup_error::SetupError};
 
 /// The folders from which the path of every app's configuration file is derived.
 pub(crate) struct BaseFolders {

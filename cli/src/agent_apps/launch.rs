@@ -8,11 +8,7 @@ use std::{
 use melra_core::policy::{Mode, Policy};
 
 use super::{existing_entry::ExistingEntry, search_path};
-use crate::{
-    failure::Failure,
-    settings::{Settings, variable},
-    setup_error::SetupError,
-};
+use crate::{environment::variable, failure::Failure, settings::Settings, setup_error::SetupError};
 
 /// The name of the policy file in a home.
 pub(crate) const POLICY_FILE: &str = "policy.json";

@@ -21,10 +21,11 @@ use serde_json::json;
 
 use crate::{
     args::parse_duration,
+    environment::operator,
     exit_code,
     failure::{CommandResult, Failure},
     session::{with_kernel, with_ledger},
-    settings::{Settings, operator},
+    settings::Settings,
     terminal::{notice, print_json},
 };
 

@@ -9,10 +9,11 @@ use melra_core::{
 };
 
 use crate::{
+    environment::operator,
     failure::Failure,
     ids,
     session::with_ledger,
-    settings::{Settings, operator},
+    settings::Settings,
     terminal::{notice, pretty_json, prompt, report::short_id},
 };
 

@@ -16,10 +16,11 @@ use serde::Serialize;
 use super::approval_request::{ApprovalRequest, Consent};
 use crate::{
     args::{Global, parse_note},
+    environment::operator,
     exit_code,
     failure::{CommandResult, Failure},
     session::with_kernel,
-    settings::{Settings, mode_flag, operator},
+    settings::{Settings, mode_flag},
     terminal::{notice, print_json, prompt, report::short_id},
 };
 

@@ -18,9 +18,9 @@ use crate::{
     args::Global,
     exit_code,
     failure::{CommandResult, Failure},
-    session::{with_ledger, with_new_or_old_ledger},
+    fleet_settings,
+    session::{with_ledger, with_ledger_creating_store},
     settings::Settings,
-    storage,
     terminal::{notice, print_json, print_unless_pipe_closed},
 };
 
@@ -66,7 +66,7 @@ pub(crate) async fn audit(arguments: Audit, global: &Global) -> CommandResult {
     let settings = || Settings::read(global);
     match arguments.action {
         Action::Head => {
-            let head = with_new_or_old_ledger(&settings()?, async |ledger| Ok(ledger.audit_head().await?)).await?;
+            let head = with_ledger_creating_store(&settings()?, async |ledger| Ok(ledger.audit_head().await?)).await?;
             print_json(&head)?;
             Ok(exit_code::SUCCESS)
         }
@@ -99,7 +99,8 @@ async fn export(settings: &Settings) -> Result<(), Failure> {
             if batch.len() < EXPORT_BATCH_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
         // The reader gives the head once it has reached the end of the history.
-        let head = with_new_or_old_ledger(settings, async |ledger| Ok(reader.read(ledger, add_record).await?)).await?;
+        let head =
+            with_ledger_creating_store(settings, async |ledger| Ok(reader.read(ledger, add_record).await?)).await?;
         if let Some(head) = &head {
             push_json_line(&mut batch, head);
         }
@@ -122,7 +123,7 @@ async fn verify_store(settings: &Settings, expected: Kept) -> Result<Verificatio
     if let Some(verification) = verification {
         return Ok(verification);
     }
-    let location = match storage::fleet_url() {
+    let location = match fleet_settings::fleet_url() {
         Some(_) => "the database".into(),
         None => settings.home.display().to_string(),
     };

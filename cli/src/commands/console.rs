@@ -9,10 +9,11 @@ use melra_server::{
 };
 
 use crate::{
+    environment::{approver, is_on},
     exit_code,
     failure::CommandResult,
     session::with_kernel,
-    settings::{Settings, approver, is_on, mode_flag},
+    settings::{Settings, mode_flag},
     signals,
     terminal::notice,
 };

@@ -7,13 +7,8 @@ use melra_core::{
 };
 
 use crate::{
-    args::parse_note,
-    exit_code,
-    failure::CommandResult,
-    ids,
-    session::with_kernel,
-    settings::{Settings, operator},
-    terminal::print_json,
+    args::parse_note, environment::operator, exit_code, failure::CommandResult, ids, session::with_kernel,
+    settings::Settings, terminal::print_json,
 };
 
 // The arguments of `melra judge`.

@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use crate::{
     args::parse_duration,
+    environment::operator,
     exit_code,
     failure::CommandResult,
     session::with_ledger,
-    settings::{Settings, operator},
+    settings::Settings,
     storage::footprint,
     terminal::{notice, print_json},
 };

@@ -4,13 +4,8 @@ use melra_actors::Report;
 use melra_core::task::reconcile::{Applied, Resolution};
 
 use crate::{
-    args::parse_note,
-    exit_code,
-    failure::CommandResult,
-    ids,
-    session::with_kernel,
-    settings::{Settings, operator},
-    terminal::print_json,
+    args::parse_note, environment::operator, exit_code, failure::CommandResult, ids, session::with_kernel,
+    settings::Settings, terminal::print_json,
 };
 
 // The arguments of `melra resolve`.

@@ -21,11 +21,12 @@ use super::{
     request_source::RequestSource,
 };
 use crate::{
+    environment::operator,
     exit_code,
     failure::{CommandResult, Failure},
     ids,
     session::with_kernel,
-    settings::{Settings, mode_flag, operator},
+    settings::{Settings, mode_flag},
     signals,
     terminal::{print_json, prompt, report::short_id},
 };

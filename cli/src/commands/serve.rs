@@ -15,10 +15,11 @@ use melra_server::{
 use tokio::task::JoinHandle;
 
 use crate::{
+    environment::{tool_handler, variable},
     exit_code,
     failure::{CommandResult, Failure},
     session::with_kernel,
-    settings::{Settings, tool_handler, variable},
+    settings::Settings,
     signals,
     terminal::notice,
 };

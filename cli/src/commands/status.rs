@@ -15,10 +15,12 @@ use serde::Serialize;
 use super::serve::configured_http_port;
 use crate::{
     args::Global,
+    environment::variable,
     exit_code,
     failure::{CommandResult, Failure},
+    fleet_settings,
     session::with_ledger,
-    settings::{self, Settings, variable},
+    settings::{self, Settings},
     storage,
     terminal::{
         print_report_or_json,
@@ -103,11 +105,11 @@ pub(crate) async fn status(settings: &Settings, global: &Global) -> CommandResul
     let policy = settings.policy_or_error()?;
     let workspace = match &policy {
         Ok(policy) => policy.workspace.clone(),
-        Err(_) => settings::workspace(None, false)?,
+        Err(_) => settings::find_workspace(None, false)?,
     };
     let (mode, unhinged) = match &policy {
         Ok(policy) => (policy.rules.mode, policy.rules.unhinged),
-        Err(_) => settings.asked_mode(),
+        Err(_) => (settings.requested.mode, settings.requested.unsafe_local),
     };
     let activity = with_ledger(settings, count_activity).await?.unwrap_or_default();
     let footprint = storage::footprint(settings).await?;
@@ -187,7 +189,7 @@ fn render_report(overview: &Overview) -> String {
     let Overview { version, mode, database, activity, .. } = overview;
     let size =
         if database.exists { format!("{:.1} MB", database.bytes as f64 / 1e6) } else { "nothing stored yet".into() };
-    let data_location = if storage::fleet_url().is_some() { &database.path } else { &overview.data_directory };
+    let data_location = if fleet_settings::fleet_url().is_some() { &database.path } else { &overview.data_directory };
     let policy = match &overview.policy_error {
         Some(error) => Cell::new(Style::Bad, error),
         None => Cell::plain(overview.policy.as_deref().unwrap_or("built in")),

@@ -29,14 +29,15 @@ pub(crate) async fn store(settings: &Settings, Store { action: Action::Copy { to
     use crate::{
         exit_code,
         failure::Failure,
-        storage,
+        fleet_settings,
         terminal::{notice, print_json},
     };
 
-    let url =
-        to.or_else(storage::fleet_url).ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
-    let host = storage::host_name()?;
-    let key = storage::payload_key();
+    let url = to
+        .or_else(fleet_settings::fleet_url)
+        .ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
+    let host = fleet_settings::host_name()?;
+    let key = fleet_settings::payload_key();
     let home = settings.home.display();
 
     let no_records = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };

@@ -8,11 +8,14 @@ pub mod adapter;
 pub mod audit;
 pub mod charset;
 pub mod display;
+pub mod enforced_mode;
 pub mod evidence;
 pub mod id;
 pub mod identity;
 pub mod image;
 pub mod input;
+#[doc(hidden)]
+pub mod links;
 pub mod memory;
 mod names;
 pub mod operation;

@@ -20,7 +20,11 @@ use tokio::{
 use tracing_subscriber::util::SubscriberInitExt;
 use url::Url;
 
-use crate::{failure::Failure, settings::Settings, setup_error::SetupError};
+use crate::{
+    failure::Failure,
+    settings::{RequestedMode, Settings},
+    setup_error::SetupError,
+};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -54,7 +58,7 @@ impl ServerClient {
     pub(super) async fn spawn_own_server(settings: &Settings) -> Result<Self, Failure> {
         // A bad policy would keep the server from starting, and is better reported here than as a closed pipe.
         settings.policy()?;
-        let (mode, is_unsafe_local) = settings.asked_mode();
+        let RequestedMode { mode, unsafe_local: is_unsafe_local } = settings.requested;
         let mut args = vec!["serve"];
         if mode == Mode::Enforced {
             args.extend(["--mode", "enforced"]);

@@ -7,7 +7,11 @@ use std::{
 };
 
 use melra_adapters::resolved;
-use melra_core::policy::{Mode, Policy, Source, UNSAFE_LOCAL_WARNING};
+use melra_core::{
+    enforced_mode::EnforcedModeError,
+    links,
+    policy::{Mode, Policy, Source, UNSAFE_LOCAL_WARNING},
+};
 use rustix::{
     fs::{Access, access},
     process::geteuid,
@@ -16,8 +20,9 @@ use rustix::{
 use super::finding::{Finding, edit_command};
 use crate::{
     agent_apps::launch::POLICY_FILE,
+    environment::{is_on, path_variable},
     failure::Failure,
-    settings::{Settings, is_on, lies_in, path_variable},
+    settings::Settings,
     terminal::report::shell_quote,
 };
 
@@ -34,7 +39,7 @@ pub(super) fn check_guardrails(settings: &Settings, policy: &Policy) -> Finding 
 
 /// Returns the command that undoes whatever turned the guardrails off: a variable, a flag or the policy.
 fn restore_guardrails_command(settings: &Settings) -> String {
-    let (_mode, is_unsafe_local) = settings.asked_mode();
+    let is_unsafe_local = settings.requested.unsafe_local;
     if is_on("MELRA_UNHINGED") {
         "unset MELRA_UNHINGED".into()
     } else if is_unsafe_local {
@@ -50,7 +55,7 @@ pub(super) fn check_mode(settings: &Settings, policy: &Policy, mode_error: Optio
         return Finding::fail(error, "unset MELRA_MODE");
     }
     if policy.rules.mode == Mode::Enforced && policy.rules.unhinged {
-        return Finding::fail(Failure::EnforcedAndUnsafe, restore_guardrails_command(settings));
+        return Finding::fail(EnforcedModeError::UnsafeLocal, restore_guardrails_command(settings));
     }
     Finding::pass(policy.rules.mode)
 }
@@ -171,7 +176,8 @@ pub(super) fn check_secret_locations(policy: &Policy, browser_paths: Result<Vec<
         return None;
     }
 
-    let Some(exposed) = secret_paths.iter().find(|path| lies_in(path, &policy.workspace)) else {
+    let Some(exposed) = secret_paths.iter().find(|path| links::is_inside(path, &policy.workspace, Path::canonicalize))
+    else {
         return Some(Finding::pass("outside the workspace"));
     };
     let detail = format!("{} is inside the workspace, where commands read", exposed.display());

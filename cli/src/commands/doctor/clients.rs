@@ -15,7 +15,8 @@ use crate::{
         folders::{BaseFolders, is_executable_file, is_on_path},
         launch::is_missing_path,
     },
-    settings::{load_policy, reply_limit},
+    environment::parse_reply_limit,
+    settings::load_policy,
 };
 
 /// The state of MELRA's entry in one app's file.
@@ -132,7 +133,7 @@ impl ClientStatus {
         // A value with a brace is a placeholder, which the app fills in.
         if let Some(limit) = &entry.reply_limit
             && !limit.contains('{')
-            && reply_limit(limit).is_err()
+            && parse_reply_limit(limit).is_err()
         {
             let least = ReplyLimit::LEAST;
             self.problems.push(format!("its MELRA_MAX_REPLY_CHARS is neither 0 nor a number from {least} up"));

@@ -155,7 +155,8 @@ fn load_rules_or_defaults(settings: &Settings) -> (Rules, Option<Failure>) {
         Ok((rules, _digest)) => (rules, None),
         Err(error) => {
             let mut rules = Rules::default();
-            (rules.mode, rules.unhinged) = settings.asked_mode();
+            rules.mode = settings.requested.mode;
+            rules.unhinged = settings.requested.unsafe_local;
             (rules, Some(error))
         }
     }

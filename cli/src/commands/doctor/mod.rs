@@ -14,7 +14,7 @@ use crate::{args::Global, failure::CommandResult, settings::Settings, terminal::
 pub(crate) struct Doctor {}
 
 pub(crate) async fn doctor(_arguments: Doctor, global: &Global) -> CommandResult {
-    let (settings, mode_error) = Settings::read_anyway(global)?;
+    let (settings, mode_error) = Settings::read_despite_mode_error(global)?;
     let diagnosis = Diagnosis::run_checks(&settings, mode_error).await;
     print_report_or_json(global, &diagnosis, Diagnosis::render_all_checks)?;
     Ok(diagnosis.exit_code())

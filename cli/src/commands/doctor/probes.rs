@@ -6,9 +6,11 @@ use melra_core::policy::{Policy, SandboxUse};
 
 use super::{checks::edit_policy_command, finding::Finding};
 use crate::{
+    environment::variable,
     failure::Failure,
-    settings::{Settings, variable},
-    storage::{KEY_VARIABLE, STORE_VARIABLE, Storage},
+    fleet_settings::{KEY_VARIABLE, STORE_VARIABLE},
+    settings::Settings,
+    storage::Storage,
 };
 
 #[cfg(not(all(feature = "browser", feature = "computer")))]
@@ -25,7 +27,7 @@ pub(super) struct BrowserProbe {
 pub(super) fn probe_browser(policy: &Policy) -> BrowserProbe {
     use melra_adapters::browser::BrowserSettings;
 
-    use crate::settings::path_variable;
+    use crate::environment::path_variable;
 
     // The settings are first read without a workspace, so that only the variables themselves can be at fault.
     let settings = match BrowserSettings::from_environment(&Policy::built_in(PathBuf::new())) {

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::project;
 use crate::{
     agent_apps::{app::App, launch::LaunchSettings},
-    settings::variable,
-    storage::{KEY_VARIABLE, STORE_VARIABLE},
+    environment::variable,
+    fleet_settings::{KEY_VARIABLE, STORE_VARIABLE},
 };
 
 /// Returns the notes on an app's new entry. `write` is whether setup itself puts the entry into the file at

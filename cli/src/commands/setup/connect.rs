@@ -21,8 +21,9 @@ use crate::{
         search_path,
     },
     args::Global,
+    environment::variable,
     failure::Failure,
-    settings::{Settings, variable},
+    settings::Settings,
     setup_error::{ConfigFileError, SetupError},
     terminal::{notice, prompt, visible},
 };
@@ -143,10 +144,10 @@ fn settings_of_entry(launch: &LaunchSettings, mut settings: Settings, global: &G
     if launch.has_placeholder() {
         return Ok(settings);
     }
-    let (shell_mode, _) = settings.asked_mode();
+    let shell_mode = settings.requested.mode;
     if launch.is_enforced && shell_mode != Mode::Enforced {
         let enforced_flags = Global { mode: vec![Mode::Enforced.to_string()], ..*global };
-        (settings, _) = Settings::read_anyway(&enforced_flags)?;
+        (settings, _) = Settings::read_despite_mode_error(&enforced_flags)?;
     }
     if let Some(home) = resolve_entry_path(&launch.home) {
         settings.home = resolved(&home);

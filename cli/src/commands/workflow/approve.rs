@@ -13,11 +13,12 @@ use serde_json::Value;
 use super::{args::Approve, summary::load_mode_flag};
 use crate::{
     args::Global,
+    environment::operator,
     exit_code,
     failure::{CommandResult, Failure},
     ids,
     session::{with_kernel, with_ledger},
-    settings::{Settings, mode_flag, operator},
+    settings::{Settings, mode_flag},
     terminal::{notice, print_json, prompt, report::short_id},
 };
 

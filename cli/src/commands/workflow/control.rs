@@ -6,11 +6,12 @@ use melra_workflows::{Caller, RunStatus};
 
 use super::summary::exit_code_for;
 use crate::{
+    environment::operator,
     exit_code,
     failure::{CommandResult, Failure},
     ids,
     session::with_kernel,
-    settings::{Settings, operator},
+    settings::Settings,
     terminal::print_json,
 };
 

@@ -11,7 +11,7 @@ use melra_workflows::NodeStatus;
 use tokio::sync::mpsc;
 
 use crate::{
-    settings::variable,
+    environment::variable,
     terminal::report::{Style, shorten, stderr_width},
 };
 

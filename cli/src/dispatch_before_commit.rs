@@ -20,15 +20,14 @@ use tokio::sync::Mutex;
 const PLACEHOLDER_VERSION: Version = Version(u64::MAX);
 
 /// A wrapper of a real store that withholds claims.
-// RENAME: DispatchBeforeCommitStore
-pub(crate) struct Hasty {
+pub(crate) struct DispatchBeforeCommitStore {
     store: Arc<dyn Store>,
     /// The claims that were withheld, by the key of their task. None is ever removed, since a commit that is sent twice
     /// is applied once.
     withheld_claims: Mutex<HashMap<String, Commit>>,
 }
 
-impl Hasty {
+impl DispatchBeforeCommitStore {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         Self { store, withheld_claims: Mutex::default() }
     }
@@ -40,7 +39,7 @@ fn sets_task_owner(write: &Write) -> bool {
 }
 
 #[async_trait]
-impl Store for Hasty {
+impl Store for DispatchBeforeCommitStore {
     async fn commit(&self, mut commit: Commit) -> Result<Version, StoreError> {
         // A claim that also expects the version of a grant or a run is committed as usual.
         if let [task] = commit.expects.as_slice()
