@@ -15,7 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{harness::HarnessTool, tools::Tool};
+use crate::tool_names::{HarnessTool, Tool};
 
 /// The reply to a call that names no topic.
 #[derive(Serialize)]
@@ -230,4 +230,26 @@ fn workflow_example() -> Value {
             {"id": "unnote", "type": "compensation", "forNodeId": "note", "request": delete},
         ],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_schema_lists_the_topics_that_can_be_read() {
+        #[derive(JsonSchema)]
+        #[expect(dead_code, reason = "only the schema of this type is used")]
+        struct Input {
+            describe: Option<Topic>,
+        }
+
+        let names: Vec<_> = Topic::all().map(Topic::name).collect();
+        assert_eq!(full_schema::<Input>()["properties"]["describe"], json!({"type": "string", "enum": names}));
+        for name in names {
+            let description = serde_json::from_value::<Topic>(json!(name)).unwrap().describe();
+            assert_eq!(description.describe, name);
+            assert!(description.schema.is_object(), "{name}");
+        }
+    }
 }

@@ -10,6 +10,7 @@ mod fleet;
 mod format;
 mod grants;
 mod input;
+mod kinds;
 mod machine;
 mod memory;
 mod network;
