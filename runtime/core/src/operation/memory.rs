@@ -210,13 +210,6 @@ impl MemoryOp {
             Self::Clear { .. } => MemoryAction::Clear,
         }
     }
-
-    /// The target of the record that a `put` supersedes.
-    // RENAME: superseded_target
-    pub(crate) fn second_target(&self) -> Option<String> {
-        let Self::Put(put) = self else { return None };
-        put.supersedes_id.map(|id| format!("{}:{}:{id}", put.scope, MemoryAction::Put))
-    }
 }
 
 impl OperationKind for MemoryOp {
@@ -245,7 +238,8 @@ impl OperationKind for MemoryOp {
 
     /// Superseding a record changes it, so a grant must cover that record too.
     fn extra_target(&self, _workspace: &Path) -> Option<String> {
-        self.second_target()
+        let Self::Put(put) = self else { return None };
+        put.supersedes_id.map(|id| format!("{}:{}:{id}", put.scope, MemoryAction::Put))
     }
 
     /// A `clear` gets no default evidence, so that whoever asks for one has to say what they expect of it.

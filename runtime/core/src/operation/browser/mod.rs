@@ -102,14 +102,6 @@ impl BrowserOp {
     fn effect(&self) -> Effect {
         self.action().describe().effect
     }
-
-    pub(crate) fn screened_url(&self) -> Option<&str> {
-        self.destination_url()
-    }
-
-    pub(crate) fn lacks_url(&self) -> bool {
-        self.lacks_page_url()
-    }
 }
 
 impl OperationKind for BrowserOp {

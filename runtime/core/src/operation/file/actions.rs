@@ -340,16 +340,6 @@ impl FileOp {
             Refusal::InvalidArguments(Problem::new("operation.content", reason).into())
         })
     }
-
-    /// Refuses content that could never be written.
-    pub(crate) fn check_size(&self, max_file_bytes: u64) -> Result<(), Refusal> {
-        let is_too_large = match self.without_options() {
-            Self::Write { .. } => self.written_bytes()?.len() as u64 > max_file_bytes,
-            Self::Edit { edits, .. } => edits.iter().any(|edit| edit.new.len() as u64 > max_file_bytes),
-            _ => false,
-        };
-        if is_too_large { Err(Refusal::FileTooLarge(max_file_bytes)) } else { Ok(()) }
-    }
 }
 
 impl OperationKind for FileOp {
@@ -373,8 +363,15 @@ impl OperationKind for FileOp {
         Classification { capability, target, effect, risk: effect.usual_risk(), traits: Vec::new() }
     }
 
+    /// Refuses content that could never be written.
     fn check_at_planning(&self, rules: &Rules) -> Result<(), Refusal> {
-        self.check_size(rules.max_file_bytes)
+        let max_file_bytes = rules.max_file_bytes;
+        let is_too_large = match self.without_options() {
+            Self::Write { .. } => self.written_bytes()?.len() as u64 > max_file_bytes,
+            Self::Edit { edits, .. } => edits.iter().any(|edit| edit.new.len() as u64 > max_file_bytes),
+            _ => false,
+        };
+        if is_too_large { Err(Refusal::FileTooLarge(max_file_bytes)) } else { Ok(()) }
     }
 
     fn path_fields(&self) -> Vec<PathField<'_>> {
