@@ -12,8 +12,7 @@ pub(crate) mod upstream;
 use melra_workflows::WorkflowError;
 use serde_json::{Map, Value};
 
-pub(crate) use crate::tool_names::HarnessTool;
-use crate::{call::CallContext, reply::ToolReply};
+use crate::{call::CallContext, reply::ToolReply, tool_names::HarnessTool};
 pub(crate) use listing::listed_tools;
 
 /// Runs one call of a harness tool.

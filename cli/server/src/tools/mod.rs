@@ -10,11 +10,11 @@ use melra_core::{input::Problems, submission::Submission};
 use melra_workflows::WorkflowError;
 use serde_json::{Map, Value};
 
-pub(crate) use crate::tool_names::Tool;
 use crate::{
     call::{CallContext, read_input},
     capabilities,
     reply::ToolReply,
+    tool_names::Tool,
 };
 use inputs::{
     AdvanceInput, Briefly, CapabilitiesInput, ControlInput, ExecuteInput, JudgeInput, PlanInput, ReceiptInput,
