@@ -19,7 +19,7 @@ use melra_core::{
 use melra_workflows::records::key as run_key;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use crate::{clock::now, context::KernelContext, ledger::decode, task::Tasks, task_service::TaskService, undo};
+use crate::{clock::now, context::KernelContext, ledger::decode, task_service::TaskService, undo, workflow::Runs};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_RECONCILE_PAUSE: Duration = Duration::from_secs(60);
@@ -28,7 +28,7 @@ const MAX_RECONCILE_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub(crate) struct Recovery {
     pub service: TaskService,
-    pub kernel: crate::Kernel, // transitional
+    pub runs: Runs,
 }
 
 /// The recovery actor's only message, which it sends to itself.
@@ -157,7 +157,7 @@ impl Recovery {
                 && self.may_have_abandoned_work(holder).await?
             {
                 // The sweep does not wait for the rebuild. If this process is advancing the run, it is declined.
-                let _outcome = self.kernel.rebuild(run)?;
+                let _outcome = self.runs.rebuild(&self.service, run)?;
             }
         }
         Ok(())
@@ -168,10 +168,4 @@ impl Recovery {
         let store = &self.service.ledger().store;
         Ok(process == store.process() || !store.is_alive(process).await?)
     }
-}
-
-// transitional
-#[allow(dead_code, reason = "the callers are moving to Tasks::tell_all")]
-pub(crate) async fn tell_all(tasks: &Tasks, events: Vec<(TaskId, Event)>) -> Vec<String> {
-    tasks.tell_all(events).await
 }

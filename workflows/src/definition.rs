@@ -1,4 +1,7 @@
 //! A definition as it is written, and how its fields become nodes.
+//!
+//! The types here are the definition's JSON Schema, so their doc comments are shown to clients. Notes for the reader of
+//! the code are plain comments.
 
 use std::collections::BTreeMap;
 
@@ -16,10 +19,16 @@ use uuid::Uuid;
 
 use crate::{Loop, Node, NodeKind, Requests, Template, WorkflowError};
 
-pub(crate) const MOST_NODES: usize = 10_000;
+/// A definition has at most this many nodes, and a for_each at most this many items.
+pub(crate) const MAX_NODES: usize = 10_000;
 
+const NEEDS_NEWER_SCHEMA: &str = "needs schemaVersion 1.1.0";
+
+// Version 1.1.0 adds params, references, and the nodes that need them or a clock.
 named!(SchemaVersion { First = "1.0.0", WithData = "1.1.0" });
+// Who may answer a human_input node.
 named!(AnsweredBy { Anyone = "anyone", Operator = "operator" });
+// What a loop does if its `until` still does not hold after the last iteration.
 named!(
     #[derive(Default)]
     OnExhausted {
@@ -32,7 +41,8 @@ named!(
 /// The values of a run's params, by name.
 pub type Params = BTreeMap<String, Value>;
 
-pub(crate) static PREDICATE: Form<Predicate> = Form::new(Author::Agent);
+/// Reads and checks a predicate.
+pub(crate) static PREDICATE_FORM: Form<Predicate> = Form::new(Author::Agent);
 
 /// A request whose strings may hold references, so that it can be checked only once they are filled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,11 +50,13 @@ pub(crate) static PREDICATE: Form<Predicate> = Form::new(Author::Agent);
 #[schemars(description = "", extend("$comment" = "request"))]
 struct RawRequest(Map<String, Value>);
 
+// A predicate whose strings may hold references. Its `$comment` marks it for `full_definition_schema`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(extend("$comment" = "predicate"))]
 struct RawPredicate(Map<String, Value>);
 
+// A whole definition, with each field checked by itself. Serialised, this is the canonical form that is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DefinitionFields {
@@ -65,6 +77,7 @@ pub struct DefinitionFields {
     nodes: Vec<NodeFields>,
 }
 
+// The declaration of one param.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Param {
     #[schemars(extend("type" = ["string", "number", "boolean", "array", "object"]))]
@@ -73,6 +86,7 @@ pub(crate) struct Param {
     description: Option<String>,
 }
 
+// The limits of a run. Only `max_duration_ms` has an effect; the other two are accepted and stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RunBudget {
@@ -89,11 +103,12 @@ pub(crate) struct RunBudget {
 #[serde(transparent)]
 struct NodeId(#[schemars(regex(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"))] String);
 
+// Requests that run in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Branch(#[schemars(length(min = 1, max = 50))] Vec<RawRequest>);
 
-/// Declares the node types, each with the keys that all of them have.
+/// Declares `NodeFields`, a node as it is written, and gives each variant the `id` and `depends_on` that all nodes have.
 macro_rules! node_fields {
     ($($type:ident { $($fields:tt)* }),* $(,)?) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -109,7 +124,7 @@ macro_rules! node_fields {
         )*}
 
         impl NodeFields {
-            fn links(&self) -> (&NodeId, &[NodeId]) {
+            fn id_and_dependencies(&self) -> (&NodeId, &[NodeId]) {
                 let ($(Self::$type { id, depends_on, .. })|*) = self;
                 (id, depends_on)
             }
@@ -184,131 +199,211 @@ node_fields! {
 }
 
 impl DefinitionFields {
-    pub(crate) fn read(mut document: Value) -> Result<Self, WorkflowError> {
+    /// Reads a definition, and checks each field and what its schema version requires.
+    pub(crate) fn read(document: Value) -> Result<Self, WorkflowError> {
         static FORM: Form<DefinitionFields> = Form::new(Author::Agent);
-        if document["nodes"].as_array().is_some_and(|nodes| nodes.len() > MOST_NODES) {
+        let nodes = document["nodes"].as_array().map_or(&[][..], Vec::as_slice);
+        if nodes.len() > MAX_NODES {
             return Err(WorkflowError::NodeLimit);
         }
-        let ids: Vec<_> = document["nodes"].as_array().into_iter().flatten().map(|node| node["id"].clone()).collect();
-        let fields = FORM.read_sorted(document.take()).map_err(|problems| name_nodes(problems, &ids))?;
-        let absent = [("id", fields.id.is_none()), ("version", fields.version.is_none())].into_iter().find(|key| key.1);
-        match (fields.schema_version, absent) {
-            (SchemaVersion::First, Some((key, _))) => Err(invalid(key, "required, unless schemaVersion is 1.1.0")),
-            (SchemaVersion::First, None) if !fields.params.is_empty() => Err(invalid("params", NEEDS_NEWER)),
-            _ => Ok(fields),
+
+        let node_ids: Vec<_> = nodes.iter().map(|node| node["id"].clone()).collect();
+        let fields = FORM.read_sorted(document).map_err(|problems| add_node_ids(problems, &node_ids))?;
+        if fields.schema_version == SchemaVersion::First {
+            fields.check_first_schema()?;
         }
+        Ok(fields)
     }
 
+    /// Checks that a definition of schema 1.0.0 has an id and a version, and no params.
+    fn check_first_schema(&self) -> Result<(), WorkflowError> {
+        const REQUIRED: &str = "required, unless schemaVersion is 1.1.0";
+        if self.id.is_none() {
+            return Err(invalid_field("id", REQUIRED));
+        }
+        if self.version.is_none() {
+            return Err(invalid_field("version", REQUIRED));
+        }
+        if !self.params.is_empty() {
+            return Err(invalid_field("params", NEEDS_NEWER_SCHEMA));
+        }
+        Ok(())
+    }
+
+    /// Tells whether the schema version lets nodes use params, and each other's results and answers.
+    pub(crate) fn passes_data(&self) -> bool {
+        self.schema_version == SchemaVersion::WithData
+    }
+
+    /// Takes the nodes out of the definition, and parses the references in them.
     pub(crate) fn take_nodes(&mut self) -> Result<Vec<Node>, WorkflowError> {
-        let with_data = self.schema_version == SchemaVersion::WithData;
-        std::mem::take(&mut self.nodes).into_iter().map(|fields| fields.into_node(with_data)).collect()
+        let passes_data = self.passes_data();
+        std::mem::take(&mut self.nodes).into_iter().map(|fields| fields.into_node(passes_data)).collect()
     }
 }
 
-const NEEDS_NEWER: &str = "needs schemaVersion 1.1.0";
-
-fn invalid(path: impl Into<String>, why: &str) -> WorkflowError {
-    Problems::from(Problem::new(path, why)).into()
+fn invalid_field(path: impl Into<String>, reason: &str) -> WorkflowError {
+    Problems::from(Problem::new(path, reason)).into()
 }
 
-/// A position says little in a long file.
-fn name_nodes(mut problems: Problems, ids: &[Value]) -> Problems {
+/// Adds the node's id to each problem inside a node, because an index says little in a long file.
+fn add_node_ids(mut problems: Problems, node_ids: &[Value]) -> Problems {
     for problem in &mut problems.0 {
-        let position =
-            problem.path.strip_prefix("nodes[").and_then(|rest| rest.split_once(']')?.0.parse::<usize>().ok());
-        if let Some(id) = position.and_then(|position| ids.get(position)?.as_str()) {
+        if let Some(index) = node_index_in(&problem.path)
+            && let Some(Value::String(id)) = node_ids.get(index)
+        {
             problem.why = format!("{} (in node {id:.128})", problem.why);
         }
     }
     problems
 }
 
+/// Parses the index at the start of a path like `nodes[3].request`.
+fn node_index_in(path: &str) -> Option<usize> {
+    let (index, _) = path.strip_prefix("nodes[")?.split_once(']')?;
+    index.parse().ok()
+}
+
 impl NodeFields {
-    fn into_node(self, with_data: bool) -> Result<Node, WorkflowError> {
-        let (id, depends_on) = self.links();
-        let (id, depends_on) = (id.0.clone(), depends_on.iter().map(|id| id.0.clone()).collect());
-        let template = |value| {
-            Template::new(value, with_data).map_err(|why| WorkflowError::ReferenceInvalid { node: id.clone(), why })
-        };
-        // JSON text is decoded first: a value that was inserted into it could otherwise add keys.
-        let respelt = |members: Map<String, Value>, respell: fn(&mut Value)| {
-            let mut value = members.into();
-            respell(&mut value);
-            template(value)
-        };
-        let request = |raw: RawRequest| respelt(raw.0, Request::respell);
-        let predicate = |raw: RawPredicate| respelt(raw.0, |value| PREDICATE.respell(value));
-        let requests = |raw: Vec<RawRequest>| raw.into_iter().map(request).collect::<Result<Requests, _>>();
-        let kind = match self {
-            Self::ForEach { .. } | Self::Wait { .. } | Self::BoundedLoop { delay_ms: Some(_), .. } if !with_data => {
-                return Err(invalid(format!("nodes.{id}"), NEEDS_NEWER));
+    fn into_node(self, passes_data: bool) -> Result<Node, WorkflowError> {
+        let (id, depends_on) = self.id_and_dependencies();
+        let id = id.0.clone();
+        let depends_on = depends_on.iter().map(|id| id.0.clone()).collect();
+
+        self.check_fields_agree(&id, passes_data)?;
+        let kind = self.into_kind(&TemplateParser { node_id: &id, passes_data })?;
+        Ok(Node { id, depends_on, kind })
+    }
+
+    /// Checks what the schema of one field cannot: that the node suits the schema version, and its own other fields.
+    fn check_fields_agree(&self, id: &str, passes_data: bool) -> Result<(), WorkflowError> {
+        match self {
+            Self::ForEach { .. } | Self::Wait { .. } | Self::BoundedLoop { delay_ms: Some(_), .. } if !passes_data => {
+                Err(invalid_field(format!("nodes.{id}"), NEEDS_NEWER_SCHEMA))
             }
             Self::HumanInput { continue_on: Some(accepted), choices, .. }
-                if !accepted.iter().all(|it| choices.contains(it)) =>
+                if !accepted.iter().all(|answer| choices.contains(answer)) =>
             {
-                return Err(invalid(format!("nodes.{id}.continueOn"), "must be some of choices"));
+                Err(invalid_field(format!("nodes.{id}.continueOn"), "must be some of choices"))
             }
-            Self::Operation { request: raw, .. } => NodeKind::Operation(request(raw)?),
+            _ => Ok(()),
+        }
+    }
+
+    fn into_kind(self, parser: &TemplateParser<'_>) -> Result<NodeKind, WorkflowError> {
+        Ok(match self {
+            Self::Operation { request, .. } => NodeKind::Operation(parser.request(request)?),
             Self::Approval { for_node_id, .. } => NodeKind::Approval { target: for_node_id.0 },
-            Self::Condition { source_node_id, predicate: raw, when_true, when_false, .. } => NodeKind::Condition {
+            Self::Condition { source_node_id, predicate, when_true, when_false, .. } => NodeKind::Condition {
                 source: source_node_id.0,
-                predicate: predicate(raw)?,
-                branches: [requests(when_true)?, requests(when_false)?],
+                predicate: parser.predicate(predicate)?,
+                branches: [parser.requests(when_true)?, parser.requests(when_false)?],
             },
             Self::Parallel { branches, .. } => {
-                NodeKind::Parallel(branches.into_iter().map(|branch| requests(branch.0)).collect::<Result<_, _>>()?)
+                let branches = branches.into_iter().map(|branch| parser.requests(branch.0));
+                NodeKind::Parallel(branches.collect::<Result<_, _>>()?)
             }
             Self::BoundedLoop { body, max_iterations, until, on_exhausted, delay_ms, .. } => NodeKind::Loop(Loop {
-                body: requests(body.0)?,
+                body: parser.requests(body.0)?,
                 max_iterations,
-                until: until.map(predicate).transpose()?,
+                until: until.map(|until| parser.predicate(until)).transpose()?,
                 fails_if_exhausted: on_exhausted == OnExhausted::Fail,
                 delay_ms: delay_ms.unwrap_or(0),
             }),
             Self::Checkpoint { .. } => NodeKind::Checkpoint,
-            Self::Compensation { for_node_id, request: raw, .. } => {
-                NodeKind::Compensation { target: for_node_id.0, request: request(raw)? }
+            Self::Compensation { for_node_id, request, .. } => {
+                NodeKind::Compensation { target: for_node_id.0, request: parser.request(request)? }
             }
             Self::HumanInput { prompt, choices, max_length, continue_on, answered_by, .. } => NodeKind::HumanInput {
                 operator_only: answered_by == Some(AnsweredBy::Operator),
-                prompt: template(prompt.into())?,
+                prompt: parser.value(prompt.into())?,
                 choices,
                 max_length: max_length as usize,
                 continue_on,
             },
             Self::Delegation { assignee, goal, required_evidence, .. } => NodeKind::Delegation {
-                prompt: template(format!("{assignee}: {goal}").into())?,
-                evidence: required_evidence.into_iter().map(predicate).collect::<Result<_, _>>()?,
+                prompt: parser.value(format!("{assignee}: {goal}").into())?,
+                evidence: required_evidence.into_iter().map(|raw| parser.predicate(raw)).collect::<Result<_, _>>()?,
             },
-            Self::ForEach { items, body, max_parallel, .. } => {
-                let fits = items.as_array().map(|items| items.len() <= MOST_NODES);
-                let items = template(items)?;
-                if !fits.unwrap_or(items.sole_reference().is_some()) {
-                    return Err(WorkflowError::ItemsInvalid(id));
-                }
-                NodeKind::ForEach { items, body: requests(body.0)?, max_parallel: max_parallel as usize }
-            }
+            Self::ForEach { items, body, max_parallel, .. } => NodeKind::ForEach {
+                items: parser.items(items)?,
+                body: parser.requests(body.0)?,
+                max_parallel: max_parallel as usize,
+            },
             Self::Wait { duration_ms, .. } => NodeKind::Wait { duration_ms },
-        };
-        Ok(Node { id, depends_on, kind })
+        })
     }
 }
 
-/// The JSON Schema of a definition, with requests and predicates spelt out once under `$defs`.
-pub fn full_definition_schema() -> Value {
-    fn link(schema: &mut Value) {
-        match (schema["$comment"].as_str().map(|name| json!({"$ref": format!("#/$defs/{name}")})), schema) {
-            (Some(reference), schema) => *schema = reference,
-            (None, Value::Object(members)) => members.values_mut().for_each(link),
-            (None, Value::Array(items)) => items.iter_mut().for_each(link),
-            (None, _) => {}
-        }
+/// Turns the JSON in one node's fields into templates.
+///
+/// JSON text in a request or a predicate is decoded first. Otherwise a value that was inserted into it could add keys.
+struct TemplateParser<'a> {
+    node_id: &'a str,
+    passes_data: bool,
+}
+
+impl TemplateParser<'_> {
+    fn value(&self, value: Value) -> Result<Template, WorkflowError> {
+        Template::new(value, self.passes_data).map_err(|reason| WorkflowError::invalid_reference(self.node_id, reason))
     }
+
+    fn request(&self, raw: RawRequest) -> Result<Template, WorkflowError> {
+        let mut value = Value::Object(raw.0);
+        Request::respell(&mut value);
+        self.value(value)
+    }
+
+    fn requests(&self, raw: Vec<RawRequest>) -> Result<Requests, WorkflowError> {
+        raw.into_iter().map(|request| self.request(request)).collect()
+    }
+
+    fn predicate(&self, raw: RawPredicate) -> Result<Template, WorkflowError> {
+        let mut value = Value::Object(raw.0);
+        PREDICATE_FORM.respell(&mut value);
+        self.value(value)
+    }
+
+    /// Parses the items of a for_each, which must be a list that is not too long, or a single reference.
+    fn items(&self, items: Value) -> Result<Template, WorkflowError> {
+        let list_length = items.as_array().map(Vec::len);
+        let template = self.value(items)?;
+        let is_valid = match list_length {
+            Some(length) => length <= MAX_NODES,
+            None => template.sole_reference().is_some(),
+        };
+        if is_valid { Ok(template) } else { Err(WorkflowError::ItemsInvalid(self.node_id.to_owned())) }
+    }
+}
+
+/// Returns the JSON Schema of a definition, with requests and predicates spelt out once under `$defs`.
+pub fn full_definition_schema() -> Value {
     let mut schema = full_schema::<DefinitionFields>();
-    link(&mut schema);
-    let mut parts = [full_schema::<Request<OperationFields>>(), full_schema::<Predicate>()];
-    parts.iter_mut().filter_map(Value::as_object_mut).for_each(|part| drop(part.shift_remove("$schema")));
-    let [request, predicate] = parts;
-    schema["$defs"] = json!({"request": request, "predicate": predicate});
+    link_to_defs(&mut schema);
+    schema["$defs"] = json!({
+        "request": without_dialect(full_schema::<Request<OperationFields>>()),
+        "predicate": without_dialect(full_schema::<Predicate>()),
+    });
+    schema
+}
+
+/// Replaces each part of `schema` that is marked with a `$comment` by a reference to the entry of that name in `$defs`.
+fn link_to_defs(schema: &mut Value) {
+    if let Some(name) = schema.get("$comment").and_then(Value::as_str) {
+        *schema = json!({"$ref": format!("#/$defs/{name}")});
+        return;
+    }
+    match schema {
+        Value::Object(members) => members.values_mut().for_each(link_to_defs),
+        Value::Array(items) => items.iter_mut().for_each(link_to_defs),
+        _ => {}
+    }
+}
+
+/// Removes `$schema`, which only the outermost schema has.
+fn without_dialect(mut schema: Value) -> Value {
+    if let Some(members) = schema.as_object_mut() {
+        members.shift_remove("$schema");
+    }
     schema
 }

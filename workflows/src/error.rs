@@ -2,8 +2,13 @@
 
 use melra_core::{input::Problems, refusal::Refusal, store::StoreError};
 
+/// Why a call about a workflow was refused, or why a node failed.
+///
+/// Unless a variant says otherwise, its first string is the id of the node at fault, and its second is the id of the
+/// dependency that the fault is about.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum WorkflowError {
+    // Planning refuses a definition or its params with these.
     #[error("workflow_node_limit_exceeded: a workflow has at most 10000 nodes; for_each and parallel hold many steps")]
     NodeLimit,
     #[error("workflow_node_id_duplicate:{0}")]
@@ -18,8 +23,10 @@ pub enum WorkflowError {
     DependsOnCompensation(String, String),
     #[error("workflow_approval_target_missing:{0}")]
     ApprovalTargetMissing(String),
+    /// An approval's target does not depend on the approval.
     #[error("workflow_approval_must_precede_target:{0}")]
     ApprovalMustPrecede(String),
+    /// A node that comes after an approval is a dependency of the approval's target.
     #[error("workflow_approval_target_dependency_after_approval:{0}:{1}")]
     DependencyAfterApproval(String, String),
     #[error("workflow_compensation_target_missing:{0}")]
@@ -30,36 +37,47 @@ pub enum WorkflowError {
     ConditionSourceMissing(String),
     #[error("workflow_condition_source_not_operation:{0}")]
     ConditionSourceNotOperation(String),
+    /// A condition does not depend on the node whose result it tests.
     #[error("workflow_condition_source_must_precede:{0}")]
     ConditionSourceMustPrecede(String),
     #[error("workflow_policy_blocked:{node}: {reason}")]
     PolicyBlocked { node: String, reason: String },
+    /// A node asks for a judge's verdict as evidence, which a run cannot wait for.
     #[error("workflow_semantic_evidence_unsupported:{0}")]
     SemanticEvidence(String),
     #[error("workflow_check_unlisted_host: a check of node {0} reads a host that allowedDomains does not name")]
     CheckUnlistedHost(String),
+    /// The definition's id and version, which this holds, already stand for other content.
     #[error("workflow_definition_conflict:{0}@{1}: other content has this id and version; raise the version")]
     DefinitionConflict(String, u64),
+    /// The param of this name has no value.
     #[error("workflow_param_missing:{0}")]
     ParamMissing(String),
+    /// The definition declares no param of this name.
     #[error("workflow_param_unknown:{0}")]
     ParamUnknown(String),
     #[error("workflow_reference_not_ancestor:{node}: it refers to {source_node}, which it must depend on")]
     ReferenceNotAncestor { node: String, source_node: String },
+    /// A reference in `node` cannot be used, and `why` gives the reason.
     #[error("workflow_reference_invalid:{node}: {why}")]
     ReferenceInvalid { node: String, why: String },
-    /// What planning a task would have said to one of a node's requests.
+    /// Planning a task would have refused one of `node`'s requests in this way.
     #[error("{refusal} (in node {node})")]
     InNode { node: String, refusal: Refusal },
 
+    // A call about a stored run fails with these.
     #[error("workflow_not_found")]
     NotFound,
+    /// The run was planned in another workspace, which this names.
     #[error("workflow_workspace_mismatch: the run belongs to the workspace {0}")]
     WorkspaceMismatch(String),
+    /// Another authenticated client planned the run.
     #[error("workflow_belongs_to_another_client")]
     AnotherClients,
+    /// An operator halted the run, and the caller's channel is too weak to lift that.
     #[error("workflow_resume_needs_operator")]
     ResumeNeedsOperator,
+    /// Only an operator may answer the node, and the caller's channel is too weak for that.
     #[error("workflow_input_in_band_refused:{0}")]
     InputInBand(String),
     #[error("workflow_not_haltable")]
@@ -72,34 +90,47 @@ pub enum WorkflowError {
     InputTooLong(String),
     #[error("workflow_input_not_a_choice:{0}")]
     InputNotAChoice(String),
+    /// A node's check got no answer this time. The next advance checks again.
     #[error("workflow_check_inconclusive:{0}")]
     CheckInconclusive(String),
+    /// A node's check can never get an answer.
     #[error("workflow_check_unresolvable:{0}")]
     CheckUnresolvable(String),
+    /// Another coordinator is advancing the run.
     #[error("workflow_lease_held")]
     LeaseHeld,
+    /// Another process took the run's lease during this advance.
     #[error("workflow_lease_lost")]
     LeaseLost,
+    /// The run's stored events are damaged or do not follow from each other.
     #[error("workflow_event_history_invalid")]
     HistoryInvalid,
+    /// The run's sealed definition or params are missing or damaged.
     #[error("workflow_payload_not_found")]
     PayloadNotFound,
 
+    // A node fails with these.
+    /// The reference that this spells has no usable value.
     #[error("workflow_reference_unresolved:{0}")]
     Unresolved(String),
     #[error("workflow_items_invalid:{0}: items must be a list of at most 10000")]
     ItemsInvalid(String),
+    /// A loop's `until` still did not hold after its last iteration.
     #[error("workflow_loop_exhausted:{0}")]
     LoopExhausted(String),
+    /// A person's answer is not one that the run continues on.
     #[error("workflow_input_declined:{0}")]
     InputDeclined(String),
     #[error("workflow_delegation_unverified:{0}")]
     DelegationUnverified(String),
+    /// Both branches of a condition have a task.
     #[error("workflow_condition_branch_conflict:{0}")]
     BranchConflict(String),
+    /// The run has used up its active time.
     #[error("workflow_budget_exhausted")]
     BudgetExhausted,
 
+    /// The task path or the store refused, for a reason that is not particular to workflows.
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -117,7 +148,11 @@ impl From<Problems> for WorkflowError {
 }
 
 impl WorkflowError {
-    /// What to do about an error whose text is a bare code.
+    pub(crate) fn invalid_reference(node: &str, reason: impl Into<String>) -> Self {
+        Self::ReferenceInvalid { node: node.to_owned(), why: reason.into() }
+    }
+
+    /// Says what to do about an error whose text is a bare code.
     pub fn advice(&self) -> Option<String> {
         let advice = match self {
             Self::Refused(refusal) | Self::InNode { refusal, .. } => return refusal.advice(),
@@ -142,5 +177,21 @@ impl WorkflowError {
             _ => return None,
         };
         Some(advice.into())
+    }
+}
+
+/// What the error in a node's state is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ErrorScope {
+    /// The error is one of the workflow's own codes.
+    Workflow,
+    /// The error comes from one of the node's tasks, or from the task path's refusal of a step.
+    Task,
+}
+
+impl ErrorScope {
+    /// Parses a node's error. That is stored as text, in which only the prefix of the code shows its scope.
+    pub(crate) fn of_stored(error: &str) -> Self {
+        if error.starts_with("workflow_") { Self::Workflow } else { Self::Task }
     }
 }

@@ -1,4 +1,4 @@
-//! The events of a run, and the fold that turns them into it.
+//! The events of a run, and the fold that turns them into the run's state.
 
 use melra_core::{id::RunId, task::approval::Channel, time::Timestamp};
 use serde::{Deserialize, Serialize};
@@ -6,114 +6,140 @@ use uuid::Uuid;
 
 use crate::{NodeState, NodeStatus, Run, RunStatus, WorkflowError};
 
+/// The version of the format of runs and events.
 pub(crate) const SCHEMA_VERSION: &str = "1.0.0";
 
+/// One entry in a run's log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Event {
     pub schema_version: String,
     pub id: Uuid,
+    /// The run that the event belongs to.
     pub aggregate_id: RunId,
-    /// From 1, with no gaps.
+    /// The event's number in its run's log. Numbers start at 1 and have no gaps.
     pub sequence: u64,
     pub trace_id: Uuid,
+    /// What happened.
     #[serde(flatten)]
     pub fact: Fact,
     pub occurred_at: Timestamp,
 }
 
+/// What an event says happened. On the wire this is the event's `type` and `data`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
+// RENAME: EventKind
 pub enum Fact {
+    /// The run was created. This is its first event, and holds the state that a replay starts from.
     #[serde(rename = "workflow.created")]
     Created(Box<Origin>),
+    /// A node whose status was `from` has the new `state`.
     #[serde(rename = "workflow.node_changed")]
     NodeChanged {
         node_id: String,
         from: NodeStatus,
         state: NodeState,
+        /// Who answered the node, if an answer is what changed it.
         #[serde(flatten)]
-        answer: Option<Answered>,
+        answer: Option<AnswerProvenance>,
     },
+    /// Planning or an advance changed the run's status.
     #[serde(rename = "workflow.status_changed")]
-    StatusChanged(Move),
+    StatusChanged(StatusChange),
+    /// Nodes were rebuilt from their tasks, and the run needs no recovery.
     #[serde(rename = "workflow.recovered")]
-    Recovered(Move),
+    Recovered(StatusChange),
+    /// Nodes were rebuilt from their tasks, and an outcome is unknown or a rollback is incomplete.
     #[serde(rename = "workflow.recovery_required")]
-    RecoveryRequired(Move),
+    RecoveryRequired(StatusChange),
+    /// A snapshot of the run was stored with this event, whose number is `sequence`.
     #[serde(rename = "workflow.checkpoint_saved")]
     CheckpointSaved { sequence: u64 },
     #[serde(rename = "workflow.paused")]
-    Paused(Commanded),
+    Paused(CommandedChange),
     #[serde(rename = "workflow.suspended")]
-    Suspended(Commanded),
+    Suspended(CommandedChange),
     #[serde(rename = "workflow.resumed")]
-    Resumed(Commanded),
+    Resumed(CommandedChange),
     #[serde(rename = "workflow.cancelled")]
-    Cancelled(Move),
+    Cancelled(StatusChange),
 }
 
-/// Where a replay starts: the draft of a run, or a snapshot of it.
+/// All the state that a replay can start from: that of a new run, or that at a checkpoint.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+// RENAME: RunSnapshot
 pub struct Origin {
     pub run: Run,
-    /// The authenticated client that planned it.
+    /// The authenticated client that planned the run.
     pub client: Option<String>,
     /// The positions of the compensation nodes, so that a status can be derived without the sealed definition.
     pub compensations: Vec<usize>,
 }
 
+/// A change of a run's status.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Move {
+pub struct StatusChange {
     pub from: RunStatus,
     pub to: RunStatus,
+    /// The run's error from this event on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
+/// A change of a run's status that somebody asked for, and who that was.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Commanded {
+pub struct CommandedChange {
+    /// The change of status.
     #[serde(flatten)]
-    pub moved: Move,
+    pub moved: StatusChange,
+    /// The name of whoever gave the command.
     pub actor: String,
     pub channel: Channel,
+    /// Whether an operator gave the command, rather than an agent or a client.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub operator: bool,
 }
 
+/// Who answered a node, through which channel, and when.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Answered {
+pub struct AnswerProvenance {
     pub answered_by: String,
     pub channel: Channel,
     pub answered_at: Timestamp,
 }
 
 impl Run {
-    /// Folds in the next event. One that does not follow from this state means that the log is damaged.
+    /// Applies the next event. An event that does not follow from this state means that the log is damaged.
     pub fn apply(&mut self, event: &Event) -> Result<(), WorkflowError> {
-        let follows = |holds: bool| holds.then_some(()).ok_or(WorkflowError::HistoryInvalid);
-        follows(event.aggregate_id == self.id && event.sequence == self.state_version + 1)?;
+        check_history(event.aggregate_id == self.id && event.sequence == self.state_version + 1)?;
         match &event.fact {
-            Fact::Created(_) => follows(event.sequence == 1)?,
-            Fact::CheckpointSaved { sequence } => follows(*sequence == event.sequence)?,
+            Fact::Created(_) => check_history(event.sequence == 1)?,
+            Fact::CheckpointSaved { sequence } => check_history(*sequence == event.sequence)?,
             Fact::NodeChanged { node_id, from, state, .. } => {
                 let node = self.nodes.get_mut(node_id).ok_or(WorkflowError::HistoryInvalid)?;
-                follows(node.status == *from)?;
+                check_history(node.status == *from)?;
                 *node = state.clone();
             }
-            Fact::StatusChanged(moved)
-            | Fact::Recovered(moved)
-            | Fact::RecoveryRequired(moved)
-            | Fact::Cancelled(moved)
-            | Fact::Paused(Commanded { moved, .. })
-            | Fact::Suspended(Commanded { moved, .. })
-            | Fact::Resumed(Commanded { moved, .. }) => {
-                follows(self.status == moved.from)?;
-                (self.status, self.error) = (moved.to, moved.error.clone());
+            Fact::StatusChanged(change)
+            | Fact::Recovered(change)
+            | Fact::RecoveryRequired(change)
+            | Fact::Cancelled(change)
+            | Fact::Paused(CommandedChange { moved: change, .. })
+            | Fact::Suspended(CommandedChange { moved: change, .. })
+            | Fact::Resumed(CommandedChange { moved: change, .. }) => {
+                check_history(self.status == change.from)?;
+                self.status = change.to;
+                self.error = change.error.clone();
             }
         }
-        (self.state_version, self.updated_at) = (event.sequence, event.occurred_at);
+        self.state_version = event.sequence;
+        self.updated_at = event.occurred_at;
         Ok(())
     }
+}
+
+fn check_history(is_consistent: bool) -> Result<(), WorkflowError> {
+    if is_consistent { Ok(()) } else { Err(WorkflowError::HistoryInvalid) }
 }

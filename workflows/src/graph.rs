@@ -1,204 +1,297 @@
-//! How nodes depend on each other, and what makes a graph invalid. Nodes are known here by their position.
+//! How nodes depend on each other, and what makes a graph invalid.
+//!
+//! A node is identified here by its position in the definition's list of nodes.
 
 use std::collections::HashMap;
 
-use crate::{Node, NodeKind, WorkflowError, template::Reference};
+use crate::{Node, NodeKind, Template, WorkflowError, template::Reference};
 
+/// The checked dependency graph of a workflow. Each vector has one element for each node.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Graph {
-    positions: HashMap<String, usize>,
-    /// What must be done before each node is ready. An approval also needs its target's other dependencies.
-    pub needs: Vec<Vec<usize>>,
+    positions_by_id: HashMap<String, usize>,
+    /// The nodes that must be done before each node is ready. An approval also waits for its target's other
+    /// dependencies.
+    pub dependencies: Vec<Vec<usize>>,
+    /// The nodes that wait for each node.
     pub dependents: Vec<Vec<usize>>,
-    /// Each node's place in an order that puts dependencies first.
+    /// Each node's index in an order that puts dependencies first.
     pub ranks: Vec<usize>,
-    /// Whether anything reads the node's exact result.
-    pub is_read: Vec<bool>,
-}
-
-/// For each node, which of a few chosen nodes come before it.
-struct Ancestry {
-    columns: HashMap<usize, usize>,
-    rows: Vec<Vec<u64>>,
-}
-
-impl Ancestry {
-    fn new(needs: &[Vec<usize>], order: &[usize], chosen: impl Iterator<Item = usize>) -> Self {
-        let mut columns = HashMap::new();
-        for node in chosen {
-            let next = columns.len();
-            columns.entry(node).or_insert(next);
-        }
-        let mut rows = vec![Vec::new(); needs.len()];
-        for &node in order {
-            let mut row = vec![0_u64; columns.len().div_ceil(64)];
-            for need in &needs[node] {
-                row.iter_mut().zip(&rows[*need]).for_each(|(bits, inherited)| *bits |= inherited);
-                columns.get(need).inspect(|&&column| row[column / 64] |= 1 << (column % 64));
-            }
-            rows[node] = row;
-        }
-        Self { columns, rows }
-    }
-
-    fn precedes(&self, earlier: usize, later: usize) -> bool {
-        self.columns.get(&earlier).is_some_and(|column| self.rows[later][column / 64] & (1 << (column % 64)) != 0)
-    }
+    /// Whether anything reads each node's exact result, which must then be stored.
+    pub is_result_read: Vec<bool>,
 }
 
 impl Graph {
-    pub(crate) fn new(nodes: &[Node], with_data: bool) -> Result<Self, WorkflowError> {
-        let mut positions = HashMap::with_capacity(nodes.len());
-        for (position, node) in nodes.iter().enumerate() {
-            if positions.insert(node.id.clone(), position).is_some() {
-                return Err(WorkflowError::DuplicateId(node.id.clone()));
-            }
-        }
-        let needs = nodes.iter().map(|node| dependencies(node, nodes, &positions)).collect::<Result<Vec<_>, _>>()?;
-        let mut graph =
-            Self { positions, needs, dependents: Vec::new(), ranks: Vec::new(), is_read: vec![false; nodes.len()] };
-        let order = graph.sort(nodes)?;
-        let asked_about = nodes.iter().flat_map(|node| {
-            let linked = match &node.kind {
-                NodeKind::Approval { .. } => Some(node.id.as_str()),
-                NodeKind::Condition { source, .. } => Some(source.as_str()),
-                _ => None,
-            };
-            node.kind.templates().flat_map(|it| it.references()).filter_map(Reference::node).chain(linked)
-        });
-        let ancestry = Ancestry::new(&graph.needs, &order, asked_about.filter_map(|id| graph.position(id)));
+    /// Builds the graph of `nodes` and checks it. `passes_data` tells whether the schema version lets nodes use each
+    /// other's results and answers.
+    pub(crate) fn new(nodes: &[Node], passes_data: bool) -> Result<Self, WorkflowError> {
+        let positions_by_id = index_by_id(nodes)?;
+        let dependencies = nodes.iter().map(|node| resolve_dependencies(node, nodes, &positions_by_id));
+        let mut graph = Self {
+            dependencies: dependencies.collect::<Result<_, _>>()?,
+            positions_by_id,
+            dependents: Vec::new(),
+            ranks: Vec::new(),
+            is_result_read: vec![false; nodes.len()],
+        };
+        let order = graph.sort_topologically(nodes)?;
+
+        let queried = nodes.iter().flat_map(ids_whose_order_is_checked).filter_map(|id| graph.position(id));
+        let ancestry = Ancestry::new(&graph.dependencies, &order, queried);
         for position in 0..nodes.len() {
-            graph.check_link(nodes, position, &ancestry, with_data)?;
+            graph.check_target_or_source(nodes, position, &ancestry, passes_data)?;
             graph.check_references(nodes, position, &ancestry)?;
         }
-        for (position, node) in nodes.iter().enumerate() {
-            if let NodeKind::Approval { target } = &node.kind {
-                let others = graph.position(target).map(|target| graph.needs[target].clone()).unwrap_or_default();
-                let needs = &mut graph.needs[position];
-                needs.extend(others.into_iter().filter(|other| *other != position));
-                needs.sort_unstable();
-                needs.dedup();
-            }
-        }
-        graph.sort(nodes)?;
+
+        graph.add_dependencies_of_approvals(nodes);
+        graph.sort_topologically(nodes)?;
         Ok(graph)
     }
 
     pub(crate) fn position(&self, id: &str) -> Option<usize> {
-        self.positions.get(id).copied()
+        self.positions_by_id.get(id).copied()
     }
 
-    /// Sets `dependents` and `ranks`, and returns the nodes in order of rank.
-    fn sort(&mut self, nodes: &[Node]) -> Result<Vec<usize>, WorkflowError> {
-        self.dependents = vec![Vec::new(); nodes.len()];
-        for (node, needs) in self.needs.iter().enumerate() {
-            needs.iter().for_each(|need| self.dependents[*need].push(node));
+    /// Returns every node, each after its dependencies.
+    pub(crate) fn topological_order(&self) -> Vec<usize> {
+        let mut order: Vec<_> = (0..self.ranks.len()).collect();
+        order.sort_unstable_by_key(|node| self.ranks[*node]);
+        order
+    }
+
+    /// Makes each approval wait for its target's other dependencies, since approving it executes the target's step.
+    fn add_dependencies_of_approvals(&mut self, nodes: &[Node]) {
+        for (approval, node) in nodes.iter().enumerate() {
+            if let NodeKind::Approval { target } = &node.kind
+                && let Some(target) = self.position(target)
+            {
+                let inherited = self.dependencies[target].clone();
+                let dependencies = &mut self.dependencies[approval];
+                dependencies.extend(inherited.into_iter().filter(|dependency| *dependency != approval));
+                dependencies.sort_unstable();
+                dependencies.dedup();
+            }
         }
-        let mut unmet: Vec<_> = self.needs.iter().map(Vec::len).collect();
-        let mut order: Vec<_> = (0..nodes.len()).filter(|node| unmet[*node] == 0).collect();
+    }
+
+    /// Sets `dependents` and `ranks`, and returns the nodes in order of rank. Fails if the graph has a cycle.
+    fn sort_topologically(&mut self, nodes: &[Node]) -> Result<Vec<usize>, WorkflowError> {
+        self.dependents = vec![Vec::new(); nodes.len()];
+        for (node, dependencies) in self.dependencies.iter().enumerate() {
+            for &dependency in dependencies {
+                self.dependents[dependency].push(node);
+            }
+        }
+
+        let mut unmet_counts: Vec<_> = self.dependencies.iter().map(Vec::len).collect();
+        let mut order: Vec<_> = (0..nodes.len()).filter(|node| unmet_counts[*node] == 0).collect();
         self.ranks = vec![0; nodes.len()];
         let mut rank = 0;
         while let Some(&node) = order.get(rank) {
             self.ranks[node] = rank;
             rank += 1;
             for &dependent in &self.dependents[node] {
-                unmet[dependent] -= 1;
-                order.extend((unmet[dependent] == 0).then_some(dependent));
+                unmet_counts[dependent] -= 1;
+                if unmet_counts[dependent] == 0 {
+                    order.push(dependent);
+                }
             }
         }
-        let Some(stuck) = unmet.iter().position(|unmet| *unmet > 0) else { return Ok(order) };
-        // A stuck node may only be waiting on a cycle. Walking back through stuck nodes ends up on it.
-        let back = |node: usize, _| self.needs[node].iter().copied().find(|need| unmet[*need] > 0).unwrap_or(node);
-        Err(WorkflowError::Cycle(nodes[(0..nodes.len()).fold(stuck, back)].id.clone()))
+
+        match self.find_node_on_cycle(&unmet_counts) {
+            Some(node) => Err(WorkflowError::Cycle(nodes[node].id.clone())),
+            None => Ok(order),
+        }
     }
 
-    fn check_link(
+    /// Returns a node that is on a cycle, given how many dependencies of each node sorting could not meet.
+    fn find_node_on_cycle(&self, unmet_counts: &[usize]) -> Option<usize> {
+        let is_stuck = |node: &usize| unmet_counts[*node] > 0;
+        let mut node = (0..unmet_counts.len()).find(is_stuck)?;
+        // A stuck node may only be waiting for a cycle. Walking back through stuck nodes ends up on that cycle.
+        for _ in 0..unmet_counts.len() {
+            node = self.dependencies[node].iter().copied().find(is_stuck).unwrap_or(node);
+        }
+        Some(node)
+    }
+
+    /// Checks the node that an approval, a compensation or a condition names, and notes the results that are tested.
+    fn check_target_or_source(
         &mut self,
         nodes: &[Node],
         position: usize,
         ancestry: &Ancestry,
-        with_data: bool,
+        passes_data: bool,
     ) -> Result<(), WorkflowError> {
-        use WorkflowError::*;
         let id = || nodes[position].id.clone();
-        let is_operation = |node: &usize| matches!(nodes[*node].kind, NodeKind::Operation(_));
+        let is_operation = |node: usize| matches!(nodes[node].kind, NodeKind::Operation(_));
         match &nodes[position].kind {
             NodeKind::Approval { target } => {
-                let target = self.position(target).filter(is_operation).ok_or_else(|| ApprovalTargetMissing(id()))?;
+                let target = self.position(target).filter(|target| is_operation(*target));
+                let target = target.ok_or_else(|| WorkflowError::ApprovalTargetMissing(id()))?;
                 if !ancestry.precedes(position, target) {
-                    return Err(ApprovalMustPrecede(id()));
+                    return Err(WorkflowError::ApprovalMustPrecede(id()));
                 }
-                if let Some(late) = self.needs[target].iter().find(|other| ancestry.precedes(position, **other)) {
-                    return Err(DependencyAfterApproval(id(), nodes[*late].id.clone()));
+                let follows_approval = |dependency: &&usize| ancestry.precedes(position, **dependency);
+                if let Some(&between) = self.dependencies[target].iter().find(follows_approval) {
+                    return Err(WorkflowError::DependencyAfterApproval(id(), nodes[between].id.clone()));
                 }
             }
             NodeKind::Compensation { target, .. } => {
-                let target = self.position(target).ok_or_else(|| CompensationTargetMissing(id()))?;
-                Some(target).filter(is_operation).ok_or_else(|| CompensationTargetNotOperation(id()))?;
+                let target = self.position(target).ok_or_else(|| WorkflowError::CompensationTargetMissing(id()))?;
+                if !is_operation(target) {
+                    return Err(WorkflowError::CompensationTargetNotOperation(id()));
+                }
             }
             NodeKind::Condition { source, .. } => {
-                let source = self.position(source).ok_or_else(|| ConditionSourceMissing(id()))?;
-                let is_answer = matches!(nodes[source].kind, NodeKind::HumanInput { .. });
-                if !(is_operation(&source) || is_answer && with_data) {
-                    return Err(ConditionSourceNotOperation(id()));
+                let source = self.position(source).ok_or_else(|| WorkflowError::ConditionSourceMissing(id()))?;
+                let is_usable_answer = passes_data && matches!(nodes[source].kind, NodeKind::HumanInput { .. });
+                if !is_operation(source) && !is_usable_answer {
+                    return Err(WorkflowError::ConditionSourceNotOperation(id()));
                 }
                 if !ancestry.precedes(source, position) {
-                    return Err(ConditionSourceMustPrecede(id()));
+                    return Err(WorkflowError::ConditionSourceMustPrecede(id()));
                 }
-                self.is_read[source] = true;
+                self.is_result_read[source] = true;
             }
-            NodeKind::Loop(repeat) => self.is_read[position] |= repeat.until.is_some(),
+            NodeKind::Loop(bounded_loop) => self.is_result_read[position] |= bounded_loop.until.is_some(),
             _ => {}
         }
         Ok(())
     }
 
+    /// Checks that each of a node's references is sure to have a value, and notes the results that they read.
     fn check_references(&mut self, nodes: &[Node], position: usize, ancestry: &Ancestry) -> Result<(), WorkflowError> {
         let node = &nodes[position];
-        let invalid = |why: String| Err(WorkflowError::ReferenceInvalid { node: node.id.clone(), why });
-        let target = if let NodeKind::Compensation { target, .. } = &node.kind { self.position(target) } else { None };
-        // A compensation runs whenever its target has, so only what came before the target is sure to be there.
-        let is_visible =
-            |source: usize| target == Some(source) || ancestry.precedes(source, target.unwrap_or(position));
+        // A compensation may run whenever its target has, so it sees only the target and what came before the target.
+        let compensated = match &node.kind {
+            NodeKind::Compensation { target, .. } => self.position(target),
+            _ => None,
+        };
+        let is_visible = |source: usize| match compensated {
+            Some(target) => source == target || ancestry.precedes(source, target),
+            None => ancestry.precedes(source, position),
+        };
+
         for template in node.kind.templates() {
-            let has_item = matches!(&node.kind, NodeKind::ForEach { items, .. } if !std::ptr::eq(items, template));
+            let is_for_each_body =
+                matches!(&node.kind, NodeKind::ForEach { items, .. } if !std::ptr::eq(items, template));
             for reference in template.references() {
-                if matches!(reference, Reference::Item(_)) && !has_item {
-                    return invalid("item is known only in the body of a for_each".into());
+                if matches!(reference, Reference::Item(_)) && !is_for_each_body {
+                    let reason = "item is known only in the body of a for_each";
+                    return Err(WorkflowError::invalid_reference(&node.id, reason));
                 }
                 let Some(id) = reference.node() else { continue };
                 let Some(source) = self.position(id).filter(|source| is_visible(*source)) else {
                     return Err(WorkflowError::ReferenceNotAncestor { node: node.id.clone(), source_node: id.into() });
                 };
-                match (reference, &nodes[source].kind) {
-                    (_, NodeKind::HumanInput { .. } | NodeKind::Delegation { .. })
-                    | (
-                        Reference::Result { .. },
-                        NodeKind::Operation(_) | NodeKind::Condition { .. } | NodeKind::Loop(_),
-                    ) => {}
-                    (_, kind) => {
-                        return invalid(format!("{id} is of type {}, so there is no {reference}", kind.name()));
-                    }
+                let source_kind = &nodes[source].kind;
+                if !provides_value(source_kind, reference) {
+                    let reason = format!("{id} is of type {}, so there is no {reference}", source_kind.name());
+                    return Err(WorkflowError::invalid_reference(&node.id, reason));
                 }
-                self.is_read[source] = true;
+                self.is_result_read[source] = true;
             }
         }
         Ok(())
     }
 }
 
-fn dependencies(node: &Node, nodes: &[Node], positions: &HashMap<String, usize>) -> Result<Vec<usize>, WorkflowError> {
-    let is_compensation = |node: &Node| matches!(node.kind, NodeKind::Compensation { .. });
-    let resolve = |id: &String| match positions.get(id) {
-        _ if *id == node.id => Err(WorkflowError::SelfDependency(id.clone())),
-        None => Err(WorkflowError::DependencyMissing(node.id.clone(), id.clone())),
-        Some(need) if is_compensation(&nodes[*need]) && !is_compensation(node) => {
-            Err(WorkflowError::DependsOnCompensation(node.id.clone(), id.clone()))
+/// Answers whether one node is an ancestor of another.
+///
+/// Only the nodes that will be asked about get a bit, as a full table for 10,000 nodes would be large.
+struct Ancestry {
+    /// The index of the bit of each node that may be asked about.
+    bit_indexes: HashMap<usize, usize>,
+    /// For each node, the set of its ancestors as bits.
+    ancestor_sets: Vec<Vec<u64>>,
+}
+
+impl Ancestry {
+    /// `order` must put dependencies first. Only the nodes in `queried` can later be found to precede another.
+    fn new(dependencies: &[Vec<usize>], order: &[usize], queried: impl Iterator<Item = usize>) -> Self {
+        let mut bit_indexes = HashMap::new();
+        for node in queried {
+            let next_bit = bit_indexes.len();
+            bit_indexes.entry(node).or_insert(next_bit);
         }
-        Some(need) => Ok(*need),
+
+        let mut ancestor_sets = vec![Vec::new(); dependencies.len()];
+        for &node in order {
+            let mut ancestors = vec![0_u64; bit_indexes.len().div_ceil(64)];
+            for dependency in &dependencies[node] {
+                for (word, inherited) in ancestors.iter_mut().zip(&ancestor_sets[*dependency]) {
+                    *word |= inherited;
+                }
+                if let Some(bit) = bit_indexes.get(dependency) {
+                    ancestors[bit / 64] |= 1 << (bit % 64);
+                }
+            }
+            ancestor_sets[node] = ancestors;
+        }
+        Self { bit_indexes, ancestor_sets }
+    }
+
+    /// Tells whether `later` depends on `earlier`, directly or through other nodes.
+    fn precedes(&self, earlier: usize, later: usize) -> bool {
+        let Some(bit) = self.bit_indexes.get(&earlier) else { return false };
+        self.ancestor_sets[later][bit / 64] & (1 << (bit % 64)) != 0
+    }
+}
+
+/// Maps each node's id to its position. Fails if two nodes have the same id.
+fn index_by_id(nodes: &[Node]) -> Result<HashMap<String, usize>, WorkflowError> {
+    let mut positions = HashMap::with_capacity(nodes.len());
+    for (position, node) in nodes.iter().enumerate() {
+        if positions.insert(node.id.clone(), position).is_some() {
+            return Err(WorkflowError::DuplicateId(node.id.clone()));
+        }
+    }
+    Ok(positions)
+}
+
+/// Returns the positions of the nodes that `node` depends on, sorted and each once.
+fn resolve_dependencies(
+    node: &Node,
+    nodes: &[Node],
+    positions_by_id: &HashMap<String, usize>,
+) -> Result<Vec<usize>, WorkflowError> {
+    let mut dependencies = Vec::with_capacity(node.depends_on.len());
+    for id in &node.depends_on {
+        if *id == node.id {
+            return Err(WorkflowError::SelfDependency(id.clone()));
+        }
+        let Some(&dependency) = positions_by_id.get(id) else {
+            return Err(WorkflowError::DependencyMissing(node.id.clone(), id.clone()));
+        };
+        if nodes[dependency].is_compensation() && !node.is_compensation() {
+            return Err(WorkflowError::DependsOnCompensation(node.id.clone(), id.clone()));
+        }
+        dependencies.push(dependency);
+    }
+    dependencies.sort_unstable();
+    dependencies.dedup();
+    Ok(dependencies)
+}
+
+/// Returns the ids that checking `node` will look for among the ancestors of some node.
+fn ids_whose_order_is_checked(node: &Node) -> impl Iterator<Item = &str> {
+    let referenced = node.kind.templates().flat_map(Template::references).filter_map(Reference::node);
+    let linked = match &node.kind {
+        NodeKind::Approval { .. } => Some(node.id.as_str()),
+        NodeKind::Condition { source, .. } => Some(source.as_str()),
+        _ => None,
     };
-    let mut needs = node.depends_on.iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
-    needs.sort_unstable();
-    needs.dedup();
-    Ok(needs)
+    referenced.chain(linked)
+}
+
+/// Tells whether a node of `kind` has the value that `reference` names.
+fn provides_value(kind: &NodeKind, reference: &Reference) -> bool {
+    match kind {
+        NodeKind::HumanInput { .. } | NodeKind::Delegation { .. } => true,
+        NodeKind::Operation(_) | NodeKind::Condition { .. } | NodeKind::Loop(_) => {
+            matches!(reference, Reference::Result { .. })
+        }
+        _ => false,
+    }
 }

@@ -1,4 +1,4 @@
-//! Turns changes into events. What changes nothing emits nothing.
+//! Turns changes to a run into events. A change that leaves the run as it is emits no event.
 
 use melra_core::{
     id::RunId,
@@ -11,21 +11,19 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    Event, Fact, NodeKind, NodeState, NodeStatus, Origin, Run, RunStatus, Workflow, WorkflowError,
-    event::{Answered, Commanded, Move, SCHEMA_VERSION},
+    Event, Fact, NodeState, NodeStatus, Origin, Run, RunStatus, Workflow, WorkflowError,
+    event::{AnswerProvenance, CommandedChange, SCHEMA_VERSION, StatusChange},
 };
 
 /// Who gave a command or an answer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Caller {
+    /// An agent that has not authenticated.
     Agent,
-    /// An authenticated one, by its principal.
+    /// An authenticated client, named by its principal.
     Client(String),
-    /// By recorded name, like `cli:ana`, and the mode of the process that they used.
-    Operator {
-        name: String,
-        mode: Mode,
-    },
+    /// An operator, with the name to record, like `cli:ana`, and the mode of the process that they used.
+    Operator { name: String, mode: Mode },
 }
 
 impl Caller {
@@ -36,51 +34,57 @@ impl Caller {
         }
     }
 
+    /// Returns the channel that the caller's word comes through, which says how far it is trusted.
     pub fn channel(&self) -> Channel {
-        if let Self::Operator { mode, .. } = self { (*mode).into() } else { Channel::InBand }
+        match self {
+            Self::Agent | Self::Client(_) => Channel::InBand,
+            Self::Operator { mode, .. } => (*mode).into(),
+        }
     }
 }
 
-/// What is to be recorded. Unlike an event, it still makes sense after another process has added to the log.
+/// Something to record about a run. Unlike an event, it still makes sense after another process has added to the log.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME: RunChange
 pub enum Change {
-    Node {
-        node: usize,
-        state: NodeState,
-        answered_by: Option<Caller>,
-    },
-    /// Shows that a long advance is under way.
+    /// Give the node at position `node` a new state.
+    Node { node: usize, state: NodeState, answered_by: Option<Caller> },
+    /// Mark the run as running, to show that a long advance is under way.
+    // RENAME: MarkRunning
     Underway,
-    /// Derives the status from the nodes.
+    /// Derive the run's status from its nodes.
+    // RENAME: DeriveStatus
     Settle,
-    /// The same, after nodes were rebuilt from their tasks.
+    /// Derive the run's status from its nodes, and record that they were rebuilt from their tasks.
     Recover,
+    /// Store a snapshot of the run with the next save.
     Checkpoint,
-    /// `over_agent` records an operator's halt even though an agent has already given the same one.
-    Halt {
-        halt: Halt,
-        by: Caller,
-        over_agent: bool,
-    },
+    /// Pause, suspend or cancel the run. With `over_agent`, an operator's halt is recorded even though an agent has
+    /// already given the same one.
+    Halt { halt: Halt, by: Caller, over_agent: bool },
+    /// Let a paused or suspended run go on.
     Resume(Caller),
 }
 
 /// A run, with the events that it has gained since it was loaded or last saved.
 #[derive(Debug, Clone, PartialEq)]
+// RENAME: RunLog
 pub struct Log {
-    origin: Origin,
-    unsaved: Vec<Event>,
-    changes: Vec<Change>,
+    /// The state with every event applied, saved or not.
+    snapshot: Origin,
+    unsaved_events: Vec<Event>,
+    /// The changes that `unsaved_events` came from, which are made again after a version conflict.
+    unsaved_changes: Vec<Change>,
 }
 
-/// A UUID that follows from `seed`.
-fn derived(seed: &str) -> Uuid {
-    let digest: [u8; 32] = Sha256::digest(seed).into();
-    uuid::Builder::from_random_bytes(digest.first_chunk().copied().unwrap_or_default()).into_uuid()
+impl From<Origin> for Log {
+    fn from(snapshot: Origin) -> Self {
+        Self { snapshot, unsaved_events: Vec::new(), unsaved_changes: Vec::new() }
+    }
 }
 
 impl Log {
-    /// A new run, planned. A definition that has no id gets one that follows from its `digest`.
+    /// Returns the log of a new run, which is planned. A definition that has no id gets one derived from its `digest`.
     pub fn create(
         id: RunId,
         workflow: &Workflow,
@@ -92,186 +96,225 @@ impl Log {
             schema_version: SCHEMA_VERSION.into(),
             id,
             name: scrub(&workflow.name),
-            definition_id: workflow.id.unwrap_or_else(|| derived(digest)),
+            definition_id: workflow.id.unwrap_or_else(|| derive_uuid(digest)),
             definition_version: workflow.version,
             status: RunStatus::Draft,
             state_version: 0,
             nodes: workflow.nodes.iter().map(|node| (node.id.clone(), NodeState::default())).collect(),
-            trace_id: derived(&format!("{id}/trace")),
+            trace_id: derive_uuid(&format!("{id}/trace")),
             error: None,
             created_at: now,
             updated_at: now,
         };
-        let compensates = |at: &usize| matches!(workflow.nodes[*at].kind, NodeKind::Compensation { .. });
-        let mut log =
-            Self::from(Origin { run, client, compensations: (0..workflow.nodes.len()).filter(compensates).collect() });
-        log.emit(Fact::Created(Box::new(log.origin.clone())), now)?;
-        log.emit(Fact::StatusChanged(log.moved(RunStatus::Planned, None)), now)?;
+        let compensations = (0..workflow.nodes.len()).filter(|node| workflow.nodes[*node].is_compensation()).collect();
+
+        let mut log = Self::from(Origin { run, client, compensations });
+        log.emit(Fact::Created(Box::new(log.snapshot.clone())), now)?;
+        log.emit(Fact::StatusChanged(log.status_change_to(RunStatus::Planned)), now)?;
         Ok(log)
     }
 
     pub fn run(&self) -> &Run {
-        &self.origin.run
+        &self.snapshot.run
     }
 
     pub fn into_run(self) -> Run {
-        self.origin.run
+        self.snapshot.run
     }
 
     pub fn snapshot(&self) -> &Origin {
-        &self.origin
+        &self.snapshot
     }
 
+    // RENAME: unsaved_events
     pub fn unsaved(&self) -> &[Event] {
-        &self.unsaved
+        &self.unsaved_events
     }
 
-    /// Call once the unsaved events are on disk.
+    /// Notes that the unsaved events are on disk, and returns them.
+    // RENAME: mark_saved
     pub fn saved(&mut self) -> Vec<Event> {
-        self.changes.clear();
-        std::mem::take(&mut self.unsaved)
+        self.unsaved_changes.clear();
+        std::mem::take(&mut self.unsaved_events)
     }
 
     /// Makes the unsaved changes again, on the run as another process has left it.
     pub fn rebase(&mut self, onto: Origin, now: Timestamp) -> Result<(), WorkflowError> {
-        let Self { changes, .. } = std::mem::replace(self, onto.into());
-        changes.into_iter().try_for_each(|change| self.record(change, now))
-    }
-
-    pub fn record(&mut self, change: Change, now: Timestamp) -> Result<(), WorkflowError> {
-        use RunStatus::*;
-        let status = self.run().status;
-        match (change.clone(), status) {
-            (Change::Node { node, state, answered_by }, _) => self.set_node(node, state, answered_by, now)?,
-            (Change::Checkpoint, _) => {
-                self.emit(Fact::CheckpointSaved { sequence: self.run().state_version + 1 }, now)?
-            }
-            (Change::Underway, Planned | AwaitingApproval | AwaitingInput | RecoveryRequired) => {
-                self.emit(Fact::StatusChanged(self.moved(Running, None)), now)?;
-            }
-            (Change::Underway, _) | (Change::Settle | Change::Recover, Paused | Suspended | Cancelled) => {}
-            (Change::Settle, _) => {
-                let moved = self.settled(now)?;
-                if (moved.to, &moved.error) != (status, &self.run().error) {
-                    self.emit(Fact::StatusChanged(moved), now)?;
-                }
-            }
-            (Change::Recover, _) => {
-                let moved = self.settled(now)?;
-                self.emit(
-                    if moved.to == RecoveryRequired { Fact::RecoveryRequired(moved) } else { Fact::Recovered(moved) },
-                    now,
-                )?;
-            }
-
-            (Change::Halt { halt: Halt::Cancelled, .. }, VerifiedComplete | Cancelled) => {}
-            (Change::Halt { halt: Halt::Cancelled, .. }, _) => {
-                self.emit_for_each(0..self.run().nodes.len(), is_open, NodeStatus::Cancelled, now)?;
-                self.emit(Fact::Cancelled(self.moved(Cancelled, None)), now)?;
-            }
-            (Change::Halt { .. }, VerifiedComplete | Cancelled | Failed) => return Err(WorkflowError::NotHaltable),
-            (Change::Halt { halt, over_agent: false, .. }, _) if status.halt() == Some(halt) => {}
-            (Change::Halt { halt: Halt::Paused, by, .. }, _) => {
-                self.emit(Fact::Paused(commanded(self.moved(Paused, None), &by)), now)?
-            }
-            (Change::Halt { by, .. }, _) => {
-                self.emit(Fact::Suspended(commanded(self.moved(Suspended, None), &by)), now)?
-            }
-            (Change::Resume(by), Paused | Suspended) => {
-                let moved = self.settled(now)?;
-                self.emit(Fact::Resumed(commanded(moved, &by)), now)?;
-            }
-            (Change::Resume(_), _) => return Err(WorkflowError::NotPaused),
+        let previous = std::mem::replace(self, onto.into());
+        for change in previous.unsaved_changes {
+            self.record(change, now)?;
         }
-        self.changes.push(change);
         Ok(())
     }
 
-    fn set_node(
+    /// Emits the events that `change` calls for in the run's present state. Fails if that state refuses the change.
+    pub fn record(&mut self, change: Change, now: Timestamp) -> Result<(), WorkflowError> {
+        match change.clone() {
+            Change::Node { node, state, answered_by } => self.set_node_state(node, state, answered_by, now)?,
+            Change::Underway => self.mark_running(now)?,
+            // A halted run keeps its status whatever its nodes say.
+            Change::Settle | Change::Recover if self.run().status.halt().is_some() => {}
+            Change::Settle => {
+                let derived = self.derive_status_change(now)?;
+                if derived.to != derived.from || derived.error != self.run().error {
+                    self.emit(Fact::StatusChanged(derived), now)?;
+                }
+            }
+            Change::Recover => {
+                let derived = self.derive_status_change(now)?;
+                let kind = match derived.to {
+                    RunStatus::RecoveryRequired => Fact::RecoveryRequired(derived),
+                    _ => Fact::Recovered(derived),
+                };
+                self.emit(kind, now)?;
+            }
+            Change::Checkpoint => self.emit(Fact::CheckpointSaved { sequence: self.run().state_version + 1 }, now)?,
+            Change::Halt { halt: Halt::Cancelled, .. } => self.cancel(now)?,
+            Change::Halt { halt, by, over_agent } => self.pause_or_suspend(halt, &by, over_agent, now)?,
+            Change::Resume(by) => self.resume(&by, now)?,
+        }
+        self.unsaved_changes.push(change);
+        Ok(())
+    }
+
+    fn mark_running(&mut self, now: Timestamp) -> Result<(), WorkflowError> {
+        use RunStatus::{AwaitingApproval, AwaitingInput, Planned, RecoveryRequired, Running};
+        if matches!(self.run().status, Planned | AwaitingApproval | AwaitingInput | RecoveryRequired) {
+            self.emit(Fact::StatusChanged(self.status_change_to(Running)), now)?;
+        }
+        Ok(())
+    }
+
+    /// Cancels the run and its open nodes, unless it is already complete or cancelled.
+    fn cancel(&mut self, now: Timestamp) -> Result<(), WorkflowError> {
+        if matches!(self.run().status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
+            return Ok(());
+        }
+        self.set_statuses(0..self.run().nodes.len(), is_open, NodeStatus::Cancelled, now)?;
+        self.emit(Fact::Cancelled(self.status_change_to(RunStatus::Cancelled)), now)
+    }
+
+    fn pause_or_suspend(
+        &mut self,
+        halt: Halt,
+        by: &Caller,
+        over_agent: bool,
+        now: Timestamp,
+    ) -> Result<(), WorkflowError> {
+        let status = self.run().status;
+        if matches!(status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed) {
+            return Err(WorkflowError::NotHaltable);
+        }
+        if status.halt() == Some(halt) && !over_agent {
+            return Ok(());
+        }
+
+        let kind = match halt {
+            Halt::Paused => Fact::Paused(attribute_to(by, self.status_change_to(RunStatus::Paused))),
+            _ => Fact::Suspended(attribute_to(by, self.status_change_to(RunStatus::Suspended))),
+        };
+        self.emit(kind, now)
+    }
+
+    fn resume(&mut self, by: &Caller, now: Timestamp) -> Result<(), WorkflowError> {
+        if !matches!(self.run().status, RunStatus::Paused | RunStatus::Suspended) {
+            return Err(WorkflowError::NotPaused);
+        }
+        let derived = self.derive_status_change(now)?;
+        self.emit(Fact::Resumed(attribute_to(by, derived)), now)
+    }
+
+    fn set_node_state(
         &mut self,
         node: usize,
         mut state: NodeState,
-        by: Option<Caller>,
+        answered_by: Option<Caller>,
         now: Timestamp,
     ) -> Result<(), WorkflowError> {
         let (node_id, before) = self.run().nodes.get_index(node).ok_or(WorkflowError::HistoryInvalid)?;
-        // A cancelled run still records what its steps did, and nothing in it waits any more.
+        // A cancelled run still records what its steps did, and nothing else. None of its nodes waits any more.
         if self.run().status == RunStatus::Cancelled {
             if is_open(state.status) {
                 state = NodeState { status: NodeStatus::Cancelled, approval: None, ..state };
             }
-            if state.task_ids.is_empty() || (before.status, &before.task_ids) == (state.status, &state.task_ids) {
+            let has_same_steps = before.status == state.status && before.task_ids == state.task_ids;
+            if state.task_ids.is_empty() || has_same_steps {
                 return Ok(());
             }
         }
         if *before == state {
             return Ok(());
         }
-        let answer = by.map(|by| Answered { answered_by: by.name(), channel: by.channel(), answered_at: now });
+
+        let answer =
+            answered_by.map(|by| AnswerProvenance { answered_by: by.name(), channel: by.channel(), answered_at: now });
         self.emit(Fact::NodeChanged { node_id: node_id.clone(), from: before.status, state, answer }, now)
     }
 
-    /// The move to the derived status. Completion first skips the compensations, which will now never be needed.
-    fn settled(&mut self, now: Timestamp) -> Result<Move, WorkflowError> {
-        let (to, error) = self.run().derive(&self.origin.compensations);
-        if to == RunStatus::VerifiedComplete {
-            self.emit_for_each(
-                self.origin.compensations.clone(),
-                |status| !status.is_done(),
-                NodeStatus::Skipped,
-                now,
-            )?;
-        }
-        Ok(self.moved(to, error))
-    }
-
-    fn emit_for_each(
+    /// Gives `status` to those of `nodes` whose present status `is_affected`.
+    fn set_statuses(
         &mut self,
         nodes: impl IntoIterator<Item = usize>,
-        chosen: fn(NodeStatus) -> bool,
+        is_affected: fn(NodeStatus) -> bool,
         status: NodeStatus,
         now: Timestamp,
     ) -> Result<(), WorkflowError> {
         for node in nodes {
-            if let Some((_, state)) = self.run().nodes.get_index(node).filter(|(_, state)| chosen(state.status)) {
-                self.set_node(node, NodeState { status, approval: None, ..state.clone() }, None, now)?;
+            if let Some((_, state)) = self.run().nodes.get_index(node)
+                && is_affected(state.status)
+            {
+                self.set_node_state(node, NodeState { status, approval: None, ..state.clone() }, None, now)?;
             }
         }
         Ok(())
     }
 
-    fn moved(&self, to: RunStatus, error: Option<String>) -> Move {
-        Move { from: self.run().status, to, error }
+    /// Returns the change to the status that follows from the nodes. If the run is complete, this first marks its
+    /// compensations as skipped, since they will never be needed.
+    fn derive_status_change(&mut self, now: Timestamp) -> Result<StatusChange, WorkflowError> {
+        let (status, error) = self.run().derive_status(&self.snapshot.compensations);
+        if status == RunStatus::VerifiedComplete {
+            let compensations = self.snapshot.compensations.clone();
+            self.set_statuses(compensations, |status| !status.is_done(), NodeStatus::Skipped, now)?;
+        }
+        Ok(StatusChange { error, ..self.status_change_to(status) })
     }
 
-    fn emit(&mut self, fact: Fact, now: Timestamp) -> Result<(), WorkflowError> {
-        let run = &mut self.origin.run;
+    fn status_change_to(&self, status: RunStatus) -> StatusChange {
+        StatusChange { from: self.run().status, to: status, error: None }
+    }
+
+    /// Applies a new event to the run, and keeps it to be saved. Its time is never before that of the last event.
+    fn emit(&mut self, kind: Fact, now: Timestamp) -> Result<(), WorkflowError> {
+        let run = &mut self.snapshot.run;
         let sequence = run.state_version + 1;
         let event = Event {
             schema_version: SCHEMA_VERSION.into(),
-            id: derived(&format!("{}/{sequence}", run.id)),
+            id: derive_uuid(&format!("{}/{sequence}", run.id)),
             aggregate_id: run.id,
             sequence,
             trace_id: run.trace_id,
-            fact,
+            fact: kind,
             occurred_at: now.max(run.updated_at),
         };
         run.apply(&event)?;
-        self.unsaved.push(event);
+        self.unsaved_events.push(event);
         Ok(())
     }
 }
 
-impl From<Origin> for Log {
-    fn from(origin: Origin) -> Self {
-        Self { origin, unsaved: Vec::new(), changes: Vec::new() }
-    }
+/// Returns a UUID that depends only on `seed`, so that no random numbers are needed.
+fn derive_uuid(seed: &str) -> Uuid {
+    let digest: [u8; 32] = Sha256::digest(seed).into();
+    uuid::Builder::from_random_bytes(digest.first_chunk().copied().unwrap_or_default()).into_uuid()
 }
 
+/// Tells whether a node has yet to start, is running, or waits for a person.
 fn is_open(status: NodeStatus) -> bool {
     status.is_waiting() || matches!(status, NodeStatus::Pending | NodeStatus::Running)
 }
 
-fn commanded(moved: Move, by: &Caller) -> Commanded {
-    Commanded { moved, actor: by.name(), channel: by.channel(), operator: matches!(by, Caller::Operator { .. }) }
+fn attribute_to(caller: &Caller, change: StatusChange) -> CommandedChange {
+    let operator = matches!(caller, Caller::Operator { .. });
+    CommandedChange { moved: change, actor: caller.name(), channel: caller.channel(), operator }
 }

@@ -4,64 +4,78 @@ use crate::Template;
 
 /// Requests that run in order.
 pub type Requests = Vec<Template>;
+/// Predicates that must all hold.
 pub type Predicates = Vec<Template>;
 
+/// One node of a workflow's graph.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Node {
     pub id: String,
+    /// The ids of the nodes that must be done before this one starts.
     pub depends_on: Vec<String>,
     pub kind: NodeKind,
 }
 
+/// What a node does. Each request in a node is a step, which runs as an ordinary task.
 #[derive(Debug, Clone, PartialEq)]
 pub enum NodeKind {
+    /// The node runs one request.
     Operation(Template),
-    Approval {
-        target: String,
-    },
-    Condition {
-        source: String,
-        predicate: Template,
-        branches: [Requests; 2],
-    },
+    /// The node plans the step of the operation node `target`, and waits for that step's approval.
+    Approval { target: String },
+    /// The node tests `predicate` on the result of the node `source`. It runs the first of `branches` if the predicate
+    /// holds, and the second if not.
+    Condition { source: String, predicate: Template, branches: [Requests; 2] },
+    /// The node runs these branches side by side.
     Parallel(Vec<Requests>),
+    /// The node repeats some requests, a bounded number of times.
     Loop(Loop),
+    /// The node has a snapshot of the run stored, from which later replays start.
     Checkpoint,
-    Compensation {
-        target: String,
-        request: Template,
-    },
+    /// The node runs only in a rollback, where `request` undoes the effect of the operation node `target`.
+    Compensation { target: String, request: Template },
+    /// The node waits for a person's answer.
     HumanInput {
         prompt: Template,
+        /// The answers that may be given. If there are none, any answer may.
         choices: Vec<String>,
+        /// The length of the longest answer, in characters.
         max_length: usize,
+        /// If this is set, an answer that is not in it fails the node.
         continue_on: Option<Vec<String>>,
+        /// Whether the answer must come through the channel that the run's mode requires of an approval.
         operator_only: bool,
     },
-    Delegation {
-        prompt: Template,
-        evidence: Predicates,
-    },
-    ForEach {
-        items: Template,
-        body: Requests,
-        max_parallel: usize,
-    },
-    Wait {
-        duration_ms: u64,
-    },
+    /// The node waits for somebody to report that they have done some work, and then checks `evidence`.
+    Delegation { prompt: Template, evidence: Predicates },
+    /// The node runs `body` once for each of `items`, for at most `max_parallel` items at a time.
+    ForEach { items: Template, body: Requests, max_parallel: usize },
+    /// The node lets time pass. Its deadline is stored, so a restart does not extend it.
+    Wait { duration_ms: u64 },
 }
 
+/// The settings of a `bounded_loop` node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Loop {
     pub body: Requests,
     pub max_iterations: u32,
+    /// The loop ends early once this predicate holds for the result of an iteration's last step.
     pub until: Option<Template>,
+    /// Whether the node fails if `until` still does not hold after the last iteration.
     pub fails_if_exhausted: bool,
+    /// The pause between two iterations.
     pub delay_ms: u64,
 }
 
+impl Node {
+    /// Tells whether the node runs only in a rollback. Every other node is called a forward node.
+    pub fn is_compensation(&self) -> bool {
+        matches!(self.kind, NodeKind::Compensation { .. })
+    }
+}
+
 impl NodeKind {
+    /// The `type` of each kind of node, as a definition spells it.
     pub const NAMES: &[&str] = &[
         "operation",
         "approval",
@@ -76,6 +90,7 @@ impl NodeKind {
         "wait",
     ];
 
+    /// Returns the node's `type`, as a definition spells it.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Operation(_) => "operation",
@@ -92,7 +107,7 @@ impl NodeKind {
         }
     }
 
-    /// Every request, on every branch.
+    /// Returns every request of the node, on every branch.
     pub fn requests(&self) -> Vec<&Template> {
         match self {
             Self::Operation(request) | Self::Compensation { request, .. } => vec![request],
@@ -103,7 +118,7 @@ impl NodeKind {
         }
     }
 
-    /// The predicates that the node itself tests.
+    /// Returns the predicates that the node itself tests, as opposed to the evidence of its requests.
     pub fn predicates(&self) -> &[Template] {
         match self {
             Self::Condition { predicate, .. } => std::slice::from_ref(predicate),
@@ -113,12 +128,13 @@ impl NodeKind {
         }
     }
 
+    /// Returns every part of the node that may hold references.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
-        let other = match self {
+        let prompt_or_items = match self {
             Self::HumanInput { prompt, .. } | Self::Delegation { prompt, .. } => Some(prompt),
             Self::ForEach { items, .. } => Some(items),
             _ => None,
         };
-        self.requests().into_iter().chain(self.predicates()).chain(other)
+        self.requests().into_iter().chain(self.predicates()).chain(prompt_or_items)
     }
 }

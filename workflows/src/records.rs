@@ -13,21 +13,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Fact, Log, Run, RunStatus};
 
-/// The keys of format 1. A run's control record is among the tasks' keys, because their claims depend on it.
+/// The store keys of a run's records. Its control record is among the tasks' keys, because their claims depend on it.
 pub mod key {
-    use melra_core::task::records::key::short_hash;
+    use melra_core::{id::RunId, task::records::key::short_hash};
 
-    use super::*;
+    use crate::RunStatus;
 
+    /// The prefix of the keys of all heads.
     pub const RUNS: &str = "run/";
-    /// Followed by `<time of last change>/<run>`; the value is its status.
+    /// The prefix of the history index. It is followed by `<time of last change>/<run>`, and the value is the status.
     pub const RECENT: &str = "recent-run/";
 
-    /// Holds its [`Head`].
+    /// This key holds the run's [`super::RunHead`].
     pub fn run(id: RunId) -> String {
         format!("{RUNS}{id}")
     }
 
+    /// This is the prefix of the keys of all the run's events, which sort by sequence number.
     pub fn events(id: RunId) -> String {
         format!("event/{id}/")
     }
@@ -36,80 +38,97 @@ pub mod key {
         format!("{}{sequence:010x}", events(id))
     }
 
+    /// This key holds the run as it was at its last checkpoint.
     pub fn snapshot(id: RunId) -> String {
         format!("snapshot/{id}")
     }
 
-    /// Sealed, and shared by all runs of the same content.
+    /// This key holds a sealed definition, which all runs of the same content share.
     pub fn definition(digest: &str) -> String {
         format!("definition/{digest}")
     }
 
-    /// How many runs share a definition.
+    /// This key counts the runs that share a definition.
+    // RENAME: definition_run_count
     pub fn runs_of(digest: &str) -> String {
         format!("tally/definition/{digest}")
     }
 
-    /// Holds the digest of the content that an id and version stand for.
+    /// This key holds the digest of the content that a definition's id and version stand for.
+    // RENAME: definition_version
     pub fn edition(id: uuid::Uuid, version: u64) -> String {
         format!("edition/{id}/{version}")
     }
 
-    /// Sealed.
+    /// This key holds the run's params, sealed.
     pub fn params(id: RunId) -> String {
         format!("params/{id}")
     }
 
+    /// This is the prefix of the keys of all the run's answers.
     pub fn answers(id: RunId) -> String {
         format!("answer/{id}/")
     }
 
-    /// Sealed.
+    /// This key holds a person's exact answer to the node at position `node`, sealed.
     pub fn answer(id: RunId, node: usize) -> String {
         format!("{}{node}", answers(id))
     }
 
-    /// Followed by `<run>`; the value is the process that is advancing it.
+    /// This is the prefix of the keys of all leases in a workspace.
     pub fn leases(workspace: &str) -> String {
         format!("lease/{}/", short_hash(workspace))
     }
 
+    /// This key holds the id of the process that is advancing the run.
+    pub fn lease(workspace: &str, id: RunId) -> String {
+        format!("{}{id}", leases(workspace))
+    }
+
+    /// This key counts the runs that have `status`.
+    // RENAME: status_count
     pub fn tally(status: RunStatus) -> String {
         format!("tally/run/{status}")
     }
 
-    /// The run that a key ends in.
+    /// Returns the run whose id a key ends in.
     pub fn run_in(key: &str) -> Option<RunId> {
         key.rsplit('/').next()?.parse().ok()
     }
 }
 
-/// The one record of a run that is rewritten. It is small, and every writer of events races on it.
+/// The summary of a run, and the one record that every save rewrites. Each writer of events expects the version that
+/// it read, so no two can append the same sequence number.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+// RENAME: RunHead
 pub struct Head {
+    /// The workspace that the run was planned in, and can be advanced in.
     pub workspace: String,
-    /// In a fleet, the machine that it was planned on.
+    /// In a fleet, the machine that the run was planned on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Host>,
     pub definition_digest: String,
-    /// The mode that it was planned in. An enforced run stays so in any process.
+    /// The mode that the run was planned in. An enforced run stays so in any process.
     pub mode: Mode,
-    /// The authenticated client that planned it.
+    /// The authenticated client that planned the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Principal>,
     pub status: RunStatus,
+    /// The sequence number of the run's last event.
     pub state_version: u64,
     pub updated_at: Timestamp,
-    /// The time that advances have spent on it, which its budget bounds.
+    /// The time that advances have spent on the run, which its budget bounds.
     pub active_ms: u64,
 }
 
 impl Head {
+    /// Returns the workspace and the machine that the run belongs to.
     pub fn place(&self) -> Place<'_> {
         Place { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
     }
 
+    /// Returns the head of a new run in developer mode, with no client and no host.
     pub fn new(workspace: String, definition_digest: String, run: &Run) -> Self {
         let Run { status, state_version, updated_at, .. } = *run;
         Self {
@@ -126,61 +145,72 @@ impl Head {
     }
 }
 
-/// The commit that appends `log`'s unsaved events, and the head that it leaves.
-pub fn commit(id: CommitId, before: Option<&Stored<Head>>, head: Head, log: &Log) -> (Commit, Head) {
+/// Builds the commit that appends `log`'s unsaved events, and returns it with the head that it stores.
+///
+/// `stored_head` is `None` for a new run. The new head takes its status, version and time from `log`, and the rest from
+/// `head`.
+pub fn commit(id: CommitId, stored_head: Option<&Stored<Head>>, head: Head, log: &Log) -> (Commit, Head) {
     let run = log.run();
     let head = Head { status: run.status, state_version: run.state_version, updated_at: run.updated_at, ..head };
+
     let mut writes: Vec<_> = log.unsaved().iter().map(|event| put(key::event(run.id, event.sequence), event)).collect();
     if log.unsaved().iter().any(|event| matches!(event.fact, Fact::CheckpointSaved { .. })) {
         writes.push(put(key::snapshot(run.id), log.snapshot()));
     }
-    match before {
-        Some(before) => writes.extend(unlist(run.id, &before.value)),
-        None => writes.push(count(key::runs_of(&head.definition_digest), 1)),
+    match stored_head {
+        Some(stored) => writes.extend(remove_from_indexes(run.id, &stored.value)),
+        None => writes.push(add_to_count(key::runs_of(&head.definition_digest), 1)),
     }
     writes.extend([
-        put(recent(run.id, &head), &head.status),
-        count(key::tally(head.status), 1),
+        put(history_key(run.id, &head), &head.status),
+        add_to_count(key::tally(head.status), 1),
         put(key::run(run.id), &head),
     ]);
-    let expects = vec![Expect { key: key::run(run.id), version: before.map(|stored| stored.version) }];
+
+    let expects = vec![Expect { key: key::run(run.id), version: stored_head.map(|stored| stored.version) }];
     (Commit { id, expects, writes }, head)
 }
 
-/// What removes a run, with each of its records that it can name. The last run of a definition takes that along.
+/// Returns the conditions and the writes that remove a run, with each of its records whose key follows from its head.
+/// Removing the last run of a definition removes the definition too.
 ///
-/// `sharing` is the entry of [`key::runs_of`].
-pub fn removal(run: &Run, head: &Stored<Head>, sharing: Option<&Entry>) -> (Vec<Expect>, Vec<Write>) {
+/// `run_count` is the entry at [`key::definition_run_count`].
+pub fn removal(run: &Run, head: &Stored<Head>, run_count: Option<&Entry>) -> (Vec<Expect>, Vec<Write>) {
     let id = run.id;
     let digest = &head.value.definition_digest;
-    let mut keys = vec![key::run(id), key::snapshot(id), key::params(id), control(id)];
-    keys.extend((1..=head.value.state_version).map(|sequence| key::event(id, sequence)));
-    let mut writes = Vec::from(unlist(id, &head.value));
-    if sharing.and_then(Entry::count) == Some(1) {
-        keys.extend([
+    let mut deleted_keys = vec![key::run(id), key::snapshot(id), key::params(id), control(id)];
+    deleted_keys.extend((1..=head.value.state_version).map(|sequence| key::event(id, sequence)));
+
+    let mut writes = Vec::from(remove_from_indexes(id, &head.value));
+    let is_last_run = run_count.and_then(Entry::count) == Some(1);
+    if is_last_run {
+        deleted_keys.extend([
             key::runs_of(digest),
             key::definition(digest),
             key::edition(run.definition_id, run.definition_version),
         ]);
     } else {
-        writes.push(count(key::runs_of(digest), -1));
+        writes.push(add_to_count(key::runs_of(digest), -1));
     }
-    writes.extend(keys.into_iter().map(|key| Write::Delete { key }));
+    writes.extend(deleted_keys.into_iter().map(|key| Write::Delete { key }));
+
     let expects = vec![
         Expect { key: key::run(id), version: Some(head.version) },
-        Expect { key: key::runs_of(digest), version: sharing.map(|entry| entry.version) },
+        Expect { key: key::runs_of(digest), version: run_count.map(|entry| entry.version) },
     ];
     (expects, writes)
 }
 
-fn recent(id: RunId, head: &Head) -> String {
+/// Returns the run's key in the history index.
+fn history_key(id: RunId, head: &Head) -> String {
     format!("{}{}/{id}", key::RECENT, head.updated_at.sortable())
 }
 
-fn unlist(id: RunId, head: &Head) -> [Write; 2] {
-    [Write::Delete { key: recent(id, head) }, count(key::tally(head.status), -1)]
+/// Returns the writes that take a run out of the history index and out of the count of its status.
+fn remove_from_indexes(id: RunId, head: &Head) -> [Write; 2] {
+    [Write::Delete { key: history_key(id, head) }, add_to_count(key::tally(head.status), -1)]
 }
 
-fn count(key: String, by: i64) -> Write {
+fn add_to_count(key: String, by: i64) -> Write {
     Write::Count { key, by, ceiling: None }
 }

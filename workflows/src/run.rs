@@ -4,12 +4,16 @@ use indexmap::IndexMap;
 use melra_core::{
     id::{RunId, TaskId},
     named,
+    redact::scrub,
     task::{step::Halt, view::ChallengeView},
     time::Timestamp,
 };
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::error::{ErrorScope, WorkflowError};
+
+// Where a run stands as a whole. Unless the run is halted, this follows from the statuses of its nodes.
 named!(RunStatus {
     Draft = "draft",
     Planned = "planned",
@@ -24,6 +28,7 @@ named!(RunStatus {
     RecoveryRequired = "recovery_required",
 });
 
+// Where one node stands. Only a wait node is ever stored as running, and only a compensation as compensated or skipped.
 named!(
     #[derive(Default)]
     NodeStatus {
@@ -41,6 +46,7 @@ named!(
     }
 );
 
+/// One execution of a workflow. It is the result of applying the run's events in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
@@ -50,38 +56,47 @@ pub struct Run {
     pub definition_id: Uuid,
     pub definition_version: u64,
     pub status: RunStatus,
-    /// The sequence number of its last event.
+    /// The sequence number of the run's last event.
     pub state_version: u64,
-    /// In the definition's order.
+    /// The state of each node, by id, in the definition's order.
     pub nodes: IndexMap<String, NodeState>,
     pub trace_id: Uuid,
+    /// Why the run has failed or requires recovery.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
 
+/// The state of one node in a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeState {
     pub status: NodeStatus,
+    /// The newest task of each step that the node has begun, in the order of the steps.
     pub task_ids: Vec<TaskId>,
+    /// The challenge of the step whose approval the node awaits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Box<ChallengeView>>,
+    /// How many iterations a loop has finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u32>,
+    /// What a person is asked, with secrets redacted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
+    /// What the person answered, with secrets redacted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
     /// The deadline of a wait that has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// Why the node has failed or cannot go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
 impl RunStatus {
+    /// Returns the halt that this status stands for, if the run is paused, suspended or cancelled.
     pub fn halt(self) -> Option<Halt> {
         match self {
             Self::Paused => Some(Halt::Paused),
@@ -93,56 +108,78 @@ impl RunStatus {
 }
 
 impl NodeStatus {
-    /// Whether its dependents may start.
+    /// Tells whether the node's dependents may start.
     pub fn is_done(self) -> bool {
         matches!(self, Self::VerifiedComplete | Self::Skipped | Self::Compensated)
     }
 
+    /// Tells whether the node waits for a person.
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::AwaitingApproval | Self::AwaitingInput)
     }
 
-    /// Whether it starts an unwind.
+    /// Tells whether a forward node in this status starts a rollback.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Cancelled)
     }
 
+    /// Tells whether the node has failed or has an unknown outcome, so that no further node starts.
+    // RENAME: blocks_run
     pub fn is_trouble(self) -> bool {
         self.is_failure() || self == Self::RecoveryRequired
     }
 }
 
 impl NodeState {
-    pub(crate) fn of(status: NodeStatus) -> Self {
+    /// Returns a state that has this status and nothing else.
+    pub(crate) fn with_status(status: NodeStatus) -> Self {
         Self { status, ..Self::default() }
+    }
+
+    /// Returns the state of a node that `error` has failed. Secrets in the error's text are redacted.
+    pub(crate) fn failed(error: &WorkflowError) -> Self {
+        Self { error: Some(scrub(&error.to_string())), ..Self::with_status(NodeStatus::Failed) }
+    }
+
+    /// Returns the node's error if the run is to repeat it as its own. A task's error stays on its node.
+    fn error_for_run(&self) -> Option<String> {
+        let error = self.error.as_ref()?;
+        match ErrorScope::of_stored(error) {
+            ErrorScope::Workflow => Some(error.clone()),
+            ErrorScope::Task => None,
+        }
     }
 }
 
 impl Run {
-    /// The status and error that the nodes add up to. `compensations` are positions, in order.
-    pub(crate) fn derive(&self, compensations: &[usize]) -> (RunStatus, Option<String>) {
-        let is_compensation = |position: usize| compensations.binary_search(&position).is_ok();
-        let first = |compensation: bool, wanted: fn(NodeStatus) -> bool| {
-            let mut nodes = self.nodes.iter().enumerate();
-            nodes
-                .find(|(at, (_, state))| is_compensation(*at) == compensation && wanted(state.status))
-                .map(|(_, node)| node)
+    /// Returns the status and the error that follow from the nodes. `compensations` holds the positions of the
+    /// compensation nodes, sorted.
+    pub(crate) fn derive_status(&self, compensations: &[usize]) -> (RunStatus, Option<String>) {
+        let stuck_compensation = compensations
+            .iter()
+            .filter_map(|position| self.nodes.get_index(*position))
+            .find(|(_, state)| state.status.is_trouble());
+        if let Some((id, _)) = stuck_compensation {
+            return (RunStatus::RecoveryRequired, Some(format!("workflow_compensation_incomplete:{id}")));
+        }
+
+        let forward_nodes = || {
+            let is_forward = |position: &usize| compensations.binary_search(position).is_err();
+            self.nodes.iter().enumerate().filter(move |(position, _)| is_forward(position)).map(|(_, node)| node)
         };
-        // The run repeats an error that is about the run. A task's own error stays on its node.
-        let own = |state: &NodeState| state.error.clone().filter(|error| error.starts_with("workflow_"));
-        if let Some((id, _)) = first(true, NodeStatus::is_trouble) {
-            (RunStatus::RecoveryRequired, Some(format!("workflow_compensation_incomplete:{id}")))
-        } else if let Some((_, state)) = first(false, |status| status == NodeStatus::RecoveryRequired) {
-            (RunStatus::RecoveryRequired, own(state).or_else(|| Some("workflow_contains_unreconciled_mutation".into())))
-        } else if let Some((id, state)) =
-            first(false, |it| it == NodeStatus::Failed).or(first(false, NodeStatus::is_failure))
-        {
-            (RunStatus::Failed, own(state).or_else(|| Some(format!("workflow_node_failed:{id}"))))
-        } else if first(false, |status| status == NodeStatus::AwaitingApproval).is_some() {
+        let first_with = |status| forward_nodes().find(|(_, state)| state.status == status);
+
+        if let Some((_, state)) = first_with(NodeStatus::RecoveryRequired) {
+            let error = state.error_for_run().unwrap_or_else(|| "workflow_contains_unreconciled_mutation".into());
+            (RunStatus::RecoveryRequired, Some(error))
+        } else if let Some((id, state)) = first_with(NodeStatus::Failed).or_else(|| first_with(NodeStatus::Cancelled)) {
+            let error = state.error_for_run().unwrap_or_else(|| format!("workflow_node_failed:{id}"));
+            (RunStatus::Failed, Some(error))
+        } else if first_with(NodeStatus::AwaitingApproval).is_some() {
             (RunStatus::AwaitingApproval, None)
-        } else if first(false, |status| status == NodeStatus::AwaitingInput).is_some() {
+        } else if first_with(NodeStatus::AwaitingInput).is_some() {
             (RunStatus::AwaitingInput, None)
-        } else if first(false, |status| !status.is_done()).is_none() {
+        } else if forward_nodes().all(|(_, state)| state.status.is_done()) {
             (RunStatus::VerifiedComplete, None)
         } else {
             (RunStatus::Running, None)

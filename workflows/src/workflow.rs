@@ -3,206 +3,280 @@
 use std::collections::HashMap;
 
 use melra_core::{
-    evidence::Predicate, id::RunId, input::Size, refusal::Refusal, request::Request, submission::Submission, to_json,
+    evidence::Predicate,
+    id::RunId,
+    input::Size,
+    policy::{Mode, Policy},
+    refusal::Refusal,
+    request::Request,
+    submission::Submission,
+    to_json,
 };
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    DefinitionFields, Node, NodeKind, Params, Specimen, Template, WorkflowError,
-    definition::{PREDICATE, SchemaVersion},
-    graph::Graph,
-    template::Reference,
+    DefinitionFields, Node, NodeKind, Params, Specimen, Template, WorkflowError, definition::PREDICATE_FORM,
+    graph::Graph, template::Reference,
 };
 
-/// Planning fills in every use of a param, and an approval of the whole run shows them all.
+/// The params of a run, counted once for each reference to them, may add up to this. Planning fills in every
+/// reference, and an approval of the whole run shows them all.
 const MAX_PARAM_USES_BYTES: usize = 512 << 20;
 
+/// A definition whose fields and graph have been checked, with the params of one run.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Workflow {
     pub name: String,
-    /// As the definition gives them. One of schema 1.1.0 may give neither.
+    /// The id that the definition gives itself. A definition of schema 1.1.0 need not have one.
     pub id: Option<Uuid>,
+    /// The version that the definition gives itself, or 1.
     pub version: u64,
+    /// The run's budget of active time.
     pub max_duration_ms: Option<u64>,
+    /// The nodes, in the definition's order. A node's index here is called its position.
     pub nodes: Vec<Node>,
-    /// Given values over defaults. It lacks those that have neither, until [`Self::bind`] has passed.
+    /// The value of each param. Until [`Self::bind`] is called, there are only the defaults.
     pub params: Params,
-    declared: Vec<String>,
+    declared_params: Vec<String>,
     pub(crate) graph: Graph,
 }
 
 /// Where a step stands in its run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct StepPosition {
+    /// The position of the step's node.
     pub node: usize,
-    /// The branch or the item.
+    /// The index of the branch, or of the item in a for_each.
     pub lane: usize,
+    /// The iteration of a loop, from 0.
     pub iteration: u32,
-    pub position: usize,
+    /// The step's index among the requests of its lane.
+    pub index: usize,
 }
 
-impl Place {
-    pub(crate) fn first(node: usize) -> Self {
-        Self { node, lane: 0, iteration: 0, position: 0 }
+impl StepPosition {
+    /// Returns the position of a node's first step.
+    pub(crate) fn first_of(node: usize) -> Self {
+        Self { node, lane: 0, iteration: 0, index: 0 }
     }
 }
 
 impl Workflow {
-    /// Checks a definition's fields and graph. Also returns its canonical JSON, in which the order of keys and the
-    /// spelling out of defaults make no difference, and which [`Self::reopen`] reads.
+    /// Checks a definition's fields and graph.
+    ///
+    /// Also returns the definition's canonical JSON, which [`Self::reopen`] reads. The order of keys and the spelling
+    /// out of defaults make no difference to that JSON.
     pub fn read(document: Value) -> Result<(Self, Vec<u8>), WorkflowError> {
         let fields = DefinitionFields::read(document)?;
-        let canonical = to_json(&fields);
-        Ok((Self::reopen(fields)?, canonical))
+        let canonical_json = to_json(&fields);
+        Ok((Self::reopen(fields)?, canonical_json))
     }
 
+    /// Builds the workflow from fields that have already been read, such as those of a stored definition.
     pub fn reopen(mut fields: DefinitionFields) -> Result<Self, WorkflowError> {
         let nodes = fields.take_nodes()?;
         Ok(Self {
-            graph: Graph::new(&nodes, fields.schema_version == SchemaVersion::WithData)?,
+            graph: Graph::new(&nodes, fields.passes_data())?,
             nodes,
             name: fields.name,
             id: fields.id,
             version: fields.version.unwrap_or(1),
             max_duration_ms: fields.budget.and_then(|budget| budget.max_duration_ms),
-            declared: fields.params.keys().cloned().collect(),
+            declared_params: fields.params.keys().cloned().collect(),
             params: fields.params.into_iter().filter_map(|(name, param)| Some((name, param.default?))).collect(),
         })
     }
 
     /// Sets the params of a run. Each must be declared, and each that is declared or used must have a value.
     pub fn bind(mut self, given: Params) -> Result<Self, WorkflowError> {
-        if let Some(unknown) = given.keys().find(|name| !self.declared.contains(name)) {
+        if let Some(unknown) = given.keys().find(|name| !self.declared_params.contains(name)) {
             return Err(WorkflowError::ParamUnknown(unknown.clone()));
         }
         self.params.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
-        let references = self.nodes.iter().flat_map(|node| node.kind.templates()).flat_map(Template::references);
-        let used =
-            references.filter_map(|reference| if let Reference::Param(name) = reference { Some(name) } else { None });
-        let missing = self.declared.iter().chain(used).find(|name| !self.params.contains_key(*name)).cloned();
-        missing.map_or(Ok(self), |name| Err(WorkflowError::ParamMissing(name)))
+
+        let declared = self.declared_params.iter().map(String::as_str);
+        let used = self.nodes.iter().flat_map(params_used_by);
+        if let Some(missing) = declared.chain(used).find(|name| !self.params.contains_key(*name)) {
+            return Err(WorkflowError::ParamMissing(missing.to_owned()));
+        }
+        Ok(self)
     }
 
     /// Refuses a new run whose params, counted once for each reference to them, are too large to plan.
     pub fn check_param_uses(&self) -> Result<(), WorkflowError> {
-        let sizes: HashMap<_, _> = self.params.iter().map(|(name, value)| (name, to_json(value).len())).collect();
+        let sizes: HashMap<_, _> =
+            self.params.iter().map(|(name, value)| (name.as_str(), to_json(value).len())).collect();
         let mut total_bytes = 0;
         for node in &self.nodes {
-            for reference in node.kind.templates().flat_map(Template::references) {
-                let Reference::Param(name) = reference else { continue };
+            for name in params_used_by(node) {
                 total_bytes += sizes.get(name).unwrap_or(&0);
                 if total_bytes > MAX_PARAM_USES_BYTES {
-                    let why = "the references to params add up to over 512 MiB; use fewer or smaller ones".into();
-                    return Err(WorkflowError::ReferenceInvalid { node: node.id.clone(), why });
+                    let reason = "the references to params add up to over 512 MiB; use fewer or smaller ones";
+                    return Err(WorkflowError::invalid_reference(&node.id, reason));
                 }
             }
         }
         Ok(())
     }
 
+    /// In enforced mode, refuses a node whose own check reads a host that policy does not list. Such a check is not a
+    /// task, so nobody could be asked to approve it.
+    #[doc(hidden)]
+    pub fn refuse_unlisted_checks(&self, policy: &Policy) -> Result<(), WorkflowError> {
+        if policy.rules.mode != Mode::Enforced {
+            return Ok(());
+        }
+        for node in &self.nodes {
+            for template in node.kind.predicates() {
+                if policy.reads_unlisted_host(&self.specimen_predicate(node, template)?) {
+                    return Err(WorkflowError::CheckUnlistedHost(node.id.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the index in [`Self::nodes`] of the node with this id.
     pub fn position(&self, id: &str) -> Option<usize> {
         self.graph.position(id)
     }
 
-    /// How many dependencies stand between each node and the start, by the longest way.
+    /// Returns the position of the node that the node at `position` undoes, if that one is a compensation.
+    pub(crate) fn compensation_target(&self, position: usize) -> Option<usize> {
+        match &self.nodes[position].kind {
+            NodeKind::Compensation { target, .. } => self.position(target),
+            _ => None,
+        }
+    }
+
+    /// Returns, for each node, the length of the longest chain of dependencies that leads to it.
     pub fn depths(&self) -> Vec<usize> {
-        let mut order: Vec<_> = (0..self.nodes.len()).collect();
-        order.sort_unstable_by_key(|node| self.graph.ranks[*node]);
-        let mut depths = vec![0; order.len()];
-        for node in order {
-            depths[node] = self.graph.needs[node].iter().map(|need| depths[*need] + 1).max().unwrap_or(0);
+        let mut depths = vec![0; self.nodes.len()];
+        for node in self.graph.topological_order() {
+            let dependencies = &self.graph.dependencies[node];
+            depths[node] = dependencies.iter().map(|dependency| depths[*dependency] + 1).max().unwrap_or(0);
         }
         depths
     }
 
-    /// One of `node`'s requests as planning can check it, and whether that is exactly what will run.
+    /// Returns one of `node`'s requests as it can be checked before the run, with placeholders for the values that are
+    /// yet to come. The flag is true if there were none, so that the request is exactly what will run.
+    // RENAME: sample_request
     pub fn specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
-        self.read_specimen(node, template, |value| Ok(Submission::read(value)?.request))
+        self.read_sample_request(node, template, |value| Ok(Submission::read(value)?.request))
     }
 
-    /// The same for a new run. No reply would show the fields that a step ignores, so a read is refused for them too.
+    /// Does what [`Self::sample_request`] does, for a new run. No reply would show the fields that a step ignores, so
+    /// this also refuses a read that has any.
+    // RENAME: strict_sample_request
     pub fn strict_specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
-        self.read_specimen(node, template, Request::read)
+        self.read_sample_request(node, template, Request::read)
     }
 
-    fn read_specimen(
+    fn read_sample_request(
         &self,
         node: &Node,
         template: &Template,
         read: fn(Value) -> Result<Request, Refusal>,
     ) -> Result<(Request, bool), WorkflowError> {
-        let Specimen { value, exact } = self.specimen(node, "request", template)?;
-        keeps_its_shape(node, template, &value, Request::respell)?;
-        let request = read(value).map_err(|refusal| in_node(node, "request", refusal))?;
-        request.required_evidence.iter().chain(&request.reconciliation).try_for_each(|it| supported(node, it))?;
+        let Specimen { value, exact } = self.sample_value(node, "request", template)?;
+        check_references_stay_text(node, template, &value, Request::respell)?;
+        let request = read(value).map_err(|refusal| locate_in_node(node, "request", refusal))?;
+        for predicate in request.required_evidence.iter().chain(&request.reconciliation) {
+            refuse_semantic_evidence(node, predicate)?;
+        }
         Ok((request, exact))
     }
 
+    /// Returns one of `node`'s own predicates as it can be checked before the run.
+    // RENAME: sample_predicate
     pub fn specimen_predicate(&self, node: &Node, template: &Template) -> Result<Predicate, WorkflowError> {
-        let Specimen { value, .. } = self.specimen(node, "predicate", template)?;
-        keeps_its_shape(node, template, &value, |value| PREDICATE.respell(value))?;
-        let predicate = PREDICATE.read(value).map_err(|problems| in_node(node, "predicate", problems.into()))?;
-        supported(node, &predicate).map(|()| predicate)
+        let Specimen { value, .. } = self.sample_value(node, "predicate", template)?;
+        check_references_stay_text(node, template, &value, |value| PREDICATE_FORM.respell(value))?;
+        let predicate =
+            PREDICATE_FORM.read(value).map_err(|problems| locate_in_node(node, "predicate", problems.into()))?;
+        refuse_semantic_evidence(node, &predicate)?;
+        Ok(predicate)
     }
 
-    fn specimen(&self, node: &Node, part: &str, template: &Template) -> Result<Specimen, WorkflowError> {
-        template.specimen(&|name| self.params.get(name).cloned()).map_err(|error| match error {
-            WorkflowError::Refused(refusal) => in_node(node, part, refusal),
+    /// Fills `template` with params and placeholders. `field` names the part of `node` that an error is about.
+    fn sample_value(&self, node: &Node, field: &str, template: &Template) -> Result<Specimen, WorkflowError> {
+        template.sample(&|name| self.params.get(name).cloned()).map_err(|error| match error {
+            WorkflowError::Refused(refusal) => locate_in_node(node, field, refusal),
             error => error,
         })
     }
 
-    /// A template for a person to read: params filled in, and other references as they were written.
+    /// Returns a template for a person to read: with params filled in, and other references as they were written.
+    // RENAME: fill_for_display
     pub fn shown(&self, template: &Template) -> Value {
-        template.shown(&|name| self.params.get(name).cloned())
+        template.fill_for_display(&|name| self.params.get(name).cloned())
     }
 
-    /// Whether one of `node`'s requests holds another step's output or a person's answer.
+    /// Tells whether one of `node`'s requests holds another step's output or a person's answer.
     pub fn uses_references(&self, node: &Node, request: &Template) -> bool {
-        let from_a_node = |template: &Template| template.references().iter().any(|it| it.node().is_some());
+        let refers_to_node =
+            |template: &Template| template.references().iter().any(|reference| reference.node().is_some());
+        if refers_to_node(request) {
+            return true;
+        }
         let uses_item = request.references().iter().any(|reference| matches!(reference, Reference::Item(_)));
-        from_a_node(request) || matches!(&node.kind, NodeKind::ForEach { items, .. } if uses_item && from_a_node(items))
+        uses_item && matches!(&node.kind, NodeKind::ForEach { items, .. } if refers_to_node(items))
     }
 
-    /// The idempotency key of a step. A run's definition and params never change, so its place stands for its request.
-    pub(crate) fn step_key(&self, run: RunId, Place { node, lane, iteration, position }: Place) -> String {
-        hex::encode(Sha256::digest(format!("{run}/{}/{lane}/{iteration}/{position}", self.nodes[node].id)))
+    /// Returns the idempotency key of a step. A run's definition and params never change, so the step's position stands
+    /// for its request.
+    pub(crate) fn step_key(&self, run: RunId, position: StepPosition) -> String {
+        let StepPosition { node, lane, iteration, index } = position;
+        hex::encode(Sha256::digest(format!("{run}/{}/{lane}/{iteration}/{index}", self.nodes[node].id)))
     }
 }
 
-/// Reading decodes JSON text where a list or an object belongs. The author's own was decoded with the definition, so
-/// any that is left came from a value, which could then add arguments or choose the command.
-fn keeps_its_shape(
+/// Returns the name in each of a node's references to a param.
+fn params_used_by(node: &Node) -> impl Iterator<Item = &str> {
+    node.kind.templates().flat_map(Template::references).filter_map(Reference::param)
+}
+
+/// Refuses a template in which a reference would be decoded into a list or an object.
+///
+/// Reading a request decodes JSON text where a list or an object belongs, as `decode_json_text` does. The author's own
+/// text was decoded with the definition, so any that is left in `filled` came from a value. That value could then add
+/// arguments or choose the command.
+fn check_references_stay_text(
     node: &Node,
     template: &Template,
     filled: &Value,
-    respell: fn(&mut Value),
+    decode_json_text: fn(&mut Value),
 ) -> Result<(), WorkflowError> {
     if template.references().is_empty() {
         return Ok(());
     }
     let mut decoded = filled.clone();
-    respell(&mut decoded);
-    let why = "a reference is text, so it cannot stand for a whole list or object";
-    (Size::of_value(&decoded).collections == Size::of_value(filled).collections)
-        .then_some(())
-        .ok_or_else(|| WorkflowError::ReferenceInvalid { node: node.id.clone(), why: why.into() })
+    decode_json_text(&mut decoded);
+    if Size::of_value(&decoded).collections != Size::of_value(filled).collections {
+        let reason = "a reference is text, so it cannot stand for a whole list or object";
+        return Err(WorkflowError::invalid_reference(&node.id, reason));
+    }
+    Ok(())
 }
 
-fn supported(node: &Node, predicate: &Predicate) -> Result<(), WorkflowError> {
-    if let Predicate::Semantic { .. } = predicate {
-        Err(WorkflowError::SemanticEvidence(node.id.clone()))
-    } else {
-        Ok(())
+/// Refuses a predicate that needs a judge's verdict, which a run cannot wait for.
+fn refuse_semantic_evidence(node: &Node, predicate: &Predicate) -> Result<(), WorkflowError> {
+    match predicate {
+        Predicate::Semantic { .. } => Err(WorkflowError::SemanticEvidence(node.id.clone())),
+        _ => Ok(()),
     }
 }
 
-fn in_node(node: &Node, part: &str, refusal: Refusal) -> WorkflowError {
+/// Turns a refusal of `node`'s `field` into an error that says where in the definition the fault is.
+fn locate_in_node(node: &Node, field: &str, refusal: Refusal) -> WorkflowError {
     let Refusal::InvalidArguments(mut problems) = refusal else {
         return WorkflowError::InNode { node: node.id.clone(), refusal };
     };
-    problems.0.iter_mut().for_each(|problem| problem.path = format!("nodes.{}.{part}.{}", node.id, problem.path));
+    for problem in &mut problems.0 {
+        problem.path = format!("nodes.{}.{field}.{}", node.id, problem.path);
+    }
     problems.into()
 }

@@ -82,9 +82,6 @@ impl Builder {
         }
 
         Ok(Kernel {
-            context: context.clone(), // transitional
-            client: None,             // transitional
-            tasks: tasks.clone(),     // transitional
             service: TaskService::new(context, tasks),
             runs,
             advances: Arc::new(Semaphore::new(MAX_CONCURRENT_ADVANCES)),

@@ -28,9 +28,6 @@ pub struct Kernel {
     pub(super) root: ActorRef<RootMessage>,
     /// Cancelled once the whole tree has stopped.
     pub(super) stopped: CancellationToken,
-    pub(crate) context: Arc<crate::context::KernelContext>, // transitional
-    pub(crate) client: Option<Principal>,                   // transitional
-    pub(crate) tasks: crate::task::Tasks,                   // transitional
 }
 
 impl Kernel {
@@ -47,7 +44,6 @@ impl Kernel {
     /// and the handle reaches only that client's tasks and runs.
     pub fn for_client(&self, client: Principal) -> Self {
         let mut kernel = self.clone();
-        kernel.client = Some(client.clone()); // transitional
         kernel.service.client = Some(client);
         kernel
     }

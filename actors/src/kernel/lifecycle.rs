@@ -15,7 +15,7 @@ const REPLY_GRACE: Duration = Duration::from_millis(250);
 impl Kernel {
     /// From now on, adopts the work that dead processes left in this workspace and settles what it can.
     pub fn start_recovery(&self) {
-        let recovery = Recovery { service: self.service.clone(), kernel: self.clone() };
+        let recovery = Recovery { service: self.service.clone(), runs: self.runs.clone() };
         // A tree that has stopped has nothing to recover with.
         let _ = self.root.send_message(RootMessage::StartRecovery(recovery));
     }

@@ -5,9 +5,7 @@ mod builder;
 mod handle;
 mod lifecycle;
 mod tasks;
-mod transitional;
+mod workflows;
 
 pub use builder::Builder;
 pub use handle::Kernel;
-
-pub(crate) use crate::task_service::{Lineage, Proposal};

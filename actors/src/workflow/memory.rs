@@ -7,11 +7,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The size of a value is known only once it has been read, so this much is reserved first.
 const FIRST_RESERVATION_BYTES: u32 = 32 << 20;
-const RESULTS_BYTES: usize = 256 << 20;
-/// Less, because planning and executing a request copy it several times.
-const REQUESTS_BYTES: usize = 96 << 20;
+const RESULT_POOL_BYTES: usize = 256 << 20;
+/// Requests get a smaller pool than results, because planning and executing a request copy it several times.
+const REQUEST_POOL_BYTES: usize = 96 << 20;
 
-/// A node keeps its results while its steps wait for room, so the two must not share a pool.
+/// The memory that one advance may still reserve, with one permit for each byte.
+///
+/// A node keeps its results while its steps wait for room for their requests, so one shared pool could deadlock.
 pub(super) struct MemoryPools {
     results: Arc<Semaphore>,
     requests: Arc<Semaphore>,
@@ -19,25 +21,34 @@ pub(super) struct MemoryPools {
 
 impl MemoryPools {
     pub(super) fn new() -> Self {
-        Self { results: Arc::new(Semaphore::new(RESULTS_BYTES)), requests: Arc::new(Semaphore::new(REQUESTS_BYTES)) }
+        Self {
+            results: Arc::new(Semaphore::new(RESULT_POOL_BYTES)),
+            requests: Arc::new(Semaphore::new(REQUEST_POOL_BYTES)),
+        }
     }
 
+    /// Waits until the pool for `purpose` has room for another value.
     pub(super) async fn reserve(&self, purpose: MemoryUse) -> Box<dyn Reservation> {
         let pool = match purpose {
             MemoryUse::Results => &self.results,
             MemoryUse::Request => &self.requests,
         };
-        // The pools are never closed.
-        Box::new(Reserved(pool.clone().acquire_many_owned(FIRST_RESERVATION_BYTES).await.ok()))
+        // Acquiring fails only on a closed semaphore, and the pools are never closed.
+        let permit = pool.clone().acquire_many_owned(FIRST_RESERVATION_BYTES).await.ok();
+        Box::new(PoolReservation { permit })
     }
 }
 
-struct Reserved(Option<OwnedSemaphorePermit>);
+/// Bytes that were taken from a pool, and go back to it when this is dropped.
+struct PoolReservation {
+    permit: Option<OwnedSemaphorePermit>,
+}
 
-impl Reservation for Reserved {
+impl Reservation for PoolReservation {
     fn shrink_to(&mut self, bytes: usize) {
-        if let Some(permit) = &mut self.0 {
-            drop(permit.split(permit.num_permits().saturating_sub(bytes)));
+        if let Some(permit) = &mut self.permit {
+            let surplus = permit.split(permit.num_permits().saturating_sub(bytes));
+            drop(surplus);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Gives each run one coordinator at a time, queues the other calls on it, and restarts one that crashes.
+//! Gives each run one coordinator at a time, queues the run's other jobs, and restarts a coordinator that crashes.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -7,139 +7,210 @@ use std::{
 };
 
 use melra_core::{id::RunId, refusal::Refusal};
-use melra_workflows::{Run, WorkflowError};
-use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
+use melra_workflows::{Supplied, WorkflowError};
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
 use tokio::sync::oneshot;
 
 use super::{
-    Job,
-    coordinator::{self, Coordinator},
+    coordinator::{CoordinatorActor, JobResult},
+    job::Job,
+    runtime::ActorMessage,
 };
-use crate::restarts::Restarts;
+use crate::{restarts::Restarts, task_service::TaskService};
 
-type Reply = oneshot::Sender<Result<Run, WorkflowError>>;
-pub(crate) type Answer = oneshot::Receiver<Result<Run, WorkflowError>>;
+/// Receives the result of a job that was submitted.
+pub(crate) type JobReceiver = oneshot::Receiver<JobResult>;
 
-#[expect(private_interfaces, reason = "only this module's siblings make a job")]
+/// The handle through which jobs reach the [`RunSupervisor`].
+#[derive(Clone)]
+// RENAME: RunSupervisorHandle
+pub(crate) struct Runs(pub ActorRef<Message>);
+
+impl Runs {
+    /// Queues a job behind the others on its run. The job goes ahead even if the receiver is dropped.
+    pub(crate) fn submit(&self, job: Arc<Job>) -> Result<JobReceiver, Refusal> {
+        let (reply, receiver) = oneshot::channel();
+        self.0.send_message(Message::Submit(QueuedJob { job, reply })).map_err(|_| Refusal::ShuttingDown)?;
+        Ok(receiver)
+    }
+
+    /// Has a run's nodes rebuilt from their tasks, unless the run is being worked on.
+    pub(crate) fn rebuild(&self, service: &TaskService, run: RunId) -> Result<JobReceiver, Refusal> {
+        let inputs = Supplied::empty(service.policy().rules.mode);
+        self.submit(Arc::new(Job::new(service.clone(), run, inputs)))
+    }
+
+    /// Returns once no run is being worked on.
+    pub(crate) async fn drain(&self) {
+        let (reply, drained) = oneshot::channel();
+        // A supervisor that has stopped drops the reply, and has no work left either.
+        let _ = self.0.send_message(Message::Drain(reply));
+        let _ = drained.await;
+    }
+
+    /// Makes the run's coordinator panic, if it has one.
+    #[cfg(feature = "fault-injection")]
+    pub(crate) fn panic_coordinator(&self, run: RunId) {
+        let _ = self.0.send_message(Message::PanicCoordinator(run));
+    }
+}
+
+/// A message in the supervisor's mailbox.
 pub(crate) enum Message {
-    Submit(Arc<Job>, Reply),
-    Finished(RunId, Box<Result<Run, WorkflowError>>),
+    Submit(QueuedJob),
+    /// A run's coordinator has finished the run's current job.
+    Finished(RunId, Box<JobResult>),
+    /// The pause after the crash of a run's coordinator is over.
     Restart(RunId),
+    /// Reply once no run is being worked on.
     Drain(oneshot::Sender<()>),
     #[cfg(feature = "fault-injection")]
-    Panic(RunId),
+    PanicCoordinator(RunId),
 }
 
+/// A job, with the channel that its result goes to.
+pub(crate) struct QueuedJob {
+    job: Arc<Job>,
+    reply: oneshot::Sender<JobResult>,
+}
+
+/// The parent of all coordinator actors.
 pub(crate) struct RunSupervisor;
 
+/// The supervisor's state: the runs that have jobs, and the callers who wait for there to be none.
 #[derive(Default)]
-pub(crate) struct Children {
-    runs: HashMap<RunId, Queue>,
-    drains: Vec<oneshot::Sender<()>>,
+pub(crate) struct ActiveRuns {
+    runs: HashMap<RunId, RunQueue>,
+    drain_waiters: Vec<oneshot::Sender<()>>,
 }
 
+/// The jobs of one run, and the coordinator that works on the first of them.
 #[derive(Default)]
-struct Queue {
-    /// The first is the one in hand.
-    jobs: VecDeque<(Arc<Job>, Reply)>,
-    coordinator: Option<ActorRef<coordinator::Message>>,
+struct RunQueue {
+    jobs: VecDeque<QueuedJob>,
+    /// This is `None` during the pause after a crash.
+    coordinator: Option<ActorRef<ActorMessage>>,
     restarts: Restarts,
 }
 
 impl Actor for RunSupervisor {
     type Msg = Message;
-    type State = Children;
+    type State = ActiveRuns;
     type Arguments = ();
 
-    async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<Children, ActorProcessingErr> {
-        Ok(Children::default())
+    async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<ActiveRuns, ActorProcessingErr> {
+        Ok(ActiveRuns::default())
     }
 
     async fn handle(
         &self,
-        me: ActorRef<Message>,
+        supervisor: ActorRef<Message>,
         message: Message,
-        children: &mut Children,
+        active: &mut ActiveRuns,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::Submit(job, reply) => {
-                let run = job.run;
-                let queue = children.runs.entry(job.run).or_default();
-                match (job.until, queue.jobs.len()) {
-                    (None, 1..) => drop(reply.send(Err(WorkflowError::LeaseHeld))),
-                    (Some(_), 1..) => queue.jobs.push_back((job, reply)),
-                    (_, 0) => {
-                        queue.jobs.push_back((job, reply));
-                        children.start(&me, run)?;
-                    }
+            Message::Submit(job) => active.enqueue(&supervisor, job)?,
+            Message::Finished(run, result) => active.finish_job(&supervisor, run, *result)?,
+            Message::Restart(run) => active.start_first_job(&supervisor, run)?,
+            Message::Drain(reply) => active.drain_waiters.push(reply),
+            #[cfg(feature = "fault-injection")]
+            Message::PanicCoordinator(run) => {
+                if let Some(RunQueue { coordinator: Some(coordinator), .. }) = active.runs.get(&run) {
+                    let _ = coordinator.send_message(ActorMessage::WorkPanicked);
                 }
             }
-            Message::Finished(run, result) => children.finish(&me, run, *result)?,
-            Message::Restart(run) => children.start(&me, run)?,
-            Message::Drain(reply) => children.drains.push(reply),
-            #[cfg(feature = "fault-injection")]
-            Message::Panic(run) => {
-                let coordinator = children.runs.get(&run).and_then(|queue| queue.coordinator.as_ref());
-                coordinator.map(|coordinator| coordinator.send_message(coordinator::Message::Panicked));
-            }
         }
-        children.answer_drains();
+        active.reply_if_drained();
         Ok(())
     }
 
     async fn handle_supervisor_evt(
         &self,
-        me: ActorRef<Message>,
+        supervisor: ActorRef<Message>,
         event: SupervisionEvent,
-        children: &mut Children,
+        active: &mut ActiveRuns,
     ) -> Result<(), ActorProcessingErr> {
         let SupervisionEvent::ActorFailed(actor, _) = event else { return Ok(()) };
-        let is_its = |queue: &Queue| queue.coordinator.as_ref().is_some_and(|it| it.get_id() == actor.get_id());
-        let Some((&run, queue)) = children.runs.iter_mut().find(|(_, queue)| is_its(queue)) else { return Ok(()) };
+        let crashed = active.runs.iter_mut().find(|(_, queue)| queue.coordinator_id() == Some(actor.get_id()));
+        let Some((&run, queue)) = crashed else { return Ok(()) };
         tracing::error!("the coordinator of run {run} crashed; restarting it from its last commit");
         queue.coordinator = None;
-        match queue.restarts.after_crash(Instant::now()) {
-            pause if !pause.spent => drop(me.send_after(pause.length, move || Message::Restart(run))),
-            _ => {
-                let gave_up = Refusal::Internal("this run's coordinator keeps crashing; see the log".into());
-                children.finish(&me, run, Err(gave_up.into()))?;
-                children.answer_drains();
-            }
+
+        let pause = queue.restarts.after_crash(Instant::now());
+        if pause.spent {
+            let refusal = Refusal::Internal("this run's coordinator keeps crashing; see the log".into());
+            active.finish_job(&supervisor, run, Err(refusal.into()))?;
+            active.reply_if_drained();
+        } else {
+            supervisor.send_after(pause.length, move || Message::Restart(run));
         }
         Ok(())
     }
 }
 
-impl Children {
-    fn start(&mut self, me: &ActorRef<Message>, run: RunId) -> Result<(), ActorProcessingErr> {
-        let Some(queue) = self.runs.get_mut(&run) else { return Ok(()) };
-        let Some((job, _)) = queue.jobs.front() else {
-            self.runs.remove(&run);
-            return Ok(());
-        };
-        let coordinator = Coordinator { job: job.clone(), supervisor: me.clone() };
-        queue.coordinator = Some(ActorRuntime::spawn_linked_instant(None, coordinator, (), me.get_cell())?.0);
+impl RunQueue {
+    fn coordinator_id(&self) -> Option<ActorId> {
+        self.coordinator.as_ref().map(|coordinator| coordinator.get_id())
+    }
+}
+
+impl ActiveRuns {
+    /// Starts a job if its run is idle. Otherwise an advance waits for its turn, and a rebuild is declined.
+    fn enqueue(&mut self, supervisor: &ActorRef<Message>, queued: QueuedJob) -> Result<(), ActorProcessingErr> {
+        let run = queued.job.run;
+        let jobs = &mut self.runs.entry(run).or_default().jobs;
+        if jobs.is_empty() {
+            jobs.push_back(queued);
+            self.start_first_job(supervisor, run)?;
+        } else if queued.job.until.is_some() {
+            jobs.push_back(queued);
+        } else {
+            // A caller that has gone needs no reply.
+            let _ = queued.reply.send(Err(WorkflowError::LeaseHeld));
+        }
         Ok(())
     }
 
-    fn finish(
-        &mut self,
-        me: &ActorRef<Message>,
-        run: RunId,
-        result: Result<Run, WorkflowError>,
-    ) -> Result<(), ActorProcessingErr> {
-        if let Some(queue) = self.runs.get_mut(&run) {
-            queue.coordinator.take().inspect(|coordinator| coordinator.stop(None));
-            if let Some((_, reply)) = queue.jobs.pop_front() {
-                let _ = reply.send(result);
-            }
-        }
-        self.start(me, run)
+    /// Spawns a coordinator for the run's first job, or forgets the run if it has no job left.
+    fn start_first_job(&mut self, supervisor: &ActorRef<Message>, run: RunId) -> Result<(), ActorProcessingErr> {
+        let Some(queue) = self.runs.get_mut(&run) else { return Ok(()) };
+        let Some(first) = queue.jobs.front() else {
+            self.runs.remove(&run);
+            return Ok(());
+        };
+
+        let mailbox = supervisor.clone();
+        let report_result = move |result| Ok(mailbox.send_message(Message::Finished(run, Box::new(result)))?);
+        let actor = CoordinatorActor { job: first.job.clone(), report_result: Box::new(report_result) };
+        let (coordinator, _) = ActorRuntime::spawn_linked_instant(None, actor, (), supervisor.get_cell())?;
+        queue.coordinator = Some(coordinator);
+        Ok(())
     }
 
-    fn answer_drains(&mut self) {
+    /// Stops the run's coordinator, gives `result` to the caller of its job, and starts the next job.
+    fn finish_job(
+        &mut self,
+        supervisor: &ActorRef<Message>,
+        run: RunId,
+        result: JobResult,
+    ) -> Result<(), ActorProcessingErr> {
+        if let Some(queue) = self.runs.get_mut(&run) {
+            if let Some(coordinator) = queue.coordinator.take() {
+                coordinator.stop(None);
+            }
+            if let Some(finished) = queue.jobs.pop_front() {
+                // A caller that has gone needs no reply.
+                let _ = finished.reply.send(result);
+            }
+        }
+        self.start_first_job(supervisor, run)
+    }
+
+    fn reply_if_drained(&mut self) {
         if self.runs.is_empty() {
-            self.drains.drain(..).for_each(|reply| _ = reply.send(()));
+            for waiter in self.drain_waiters.drain(..) {
+                let _ = waiter.send(());
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use melra_core::task::{
     reconcile::{Applied, Resolution},
     step::Halt,
 };
-use melra_workflows::{Caller, Change, Supplied, Until};
+use melra_workflows::{Caller, Supplied, Until};
 
 use crate::{
     catalog::{Intent, Kind, PlaintextVault},
@@ -86,10 +86,10 @@ impl Process {
                 self.coordinate(run, Some(until), supplied).await;
             }
             Call::Halt(run, halt) => {
-                let _ = self.command(run, Change::Halt { halt, by: Caller::Agent, over_agent: false }).await;
+                let _ = self.halt_run(run, halt).await;
             }
             Call::Resume(run) => {
-                let _ = self.command(run, Change::Resume(Caller::Agent)).await;
+                let _ = self.resume_run(run).await;
             }
             Call::Recover(run) => {
                 self.recover_tasks().await;

@@ -1,6 +1,7 @@
 //! The mistakes that every run plants on purpose, to prove that the checks would catch them.
 
 use melra_core::task::driver::DriverFlaw;
+use melra_workflows::coordinator::CoordinatorFlaw;
 
 use crate::promise::Promise;
 
@@ -11,6 +12,8 @@ pub(crate) enum PlantedFlaw {
     DispatchBeforeCommit,
     /// A mistake inside the shipped task driver.
     TaskDriver(DriverFlaw),
+    /// A mistake inside the shipped coordinator driver.
+    Coordinator(CoordinatorFlaw),
 }
 
 /// How a flaw is played, and what counts as catching it.
@@ -47,6 +50,13 @@ pub(crate) const FLAW_CHECKS: &[FlawCheck] = &[
         must_break: Promise::AtMostOnce,
         schedules: 500,
         workflows_only: false,
+    },
+    FlawCheck {
+        flaw: PlantedFlaw::Coordinator(CoordinatorFlaw::SkipsRebase),
+        name: "skip-rebase",
+        must_break: Promise::Final,
+        schedules: 500,
+        workflows_only: true,
     },
 ];
 

@@ -1,27 +1,30 @@
-//! A value goes in once, as text, where the author put it.
+//! Tests of references: a value goes into a request once, as text, and only where the author put it.
 
 use serde_json::{Value, json};
 
-use crate::build::*;
+use crate::definitions::{self, assert_refused, definition, info_request, node, plan};
 
-fn with_param(operation: Value) -> Value {
+/// Returns a definition that declares the param `x`, and whose one node runs `operation`.
+fn definition_with_param(operation: Value) -> Value {
     let request = json!({"goal": "test", "operation": operation});
     let mut definition = definition([node("n", "operation", &[], json!({"request": request}))]);
     definition["params"] = json!({"x": {}});
     definition
 }
 
-fn filled(operation: Value, x: Value) -> Value {
-    let workflow = plan(with_param(operation), json!({"x": x})).unwrap();
+/// Returns `operation` as it would run with this value of the param `x`.
+fn filled_operation(operation: Value, x: Value) -> Value {
+    let workflow = plan(definition_with_param(operation), json!({"x": x})).unwrap();
     let node = &workflow.nodes[0];
-    json!(workflow.specimen_request(node, node.kind.requests()[0]).unwrap().0)["operation"].take()
+    let (request, _) = workflow.specimen_request(node, node.kind.requests()[0]).unwrap();
+    json!(request)["operation"].take()
 }
 
 fn echo(args: Value) -> Value {
     json!({"kind": "terminal", "action": "run", "command": "echo", "args": args})
 }
 
-fn get(url: &str) -> Value {
+fn http_get(url: &str) -> Value {
     json!({"kind": "http", "action": "request", "method": "GET", "url": url})
 }
 
@@ -35,16 +38,16 @@ fn a_value_is_inserted_as_text_and_never_read_again() {
         ("${{ params.x }}", json!("a\", \"--force"), "a\", \"--force"),
         ("${{ params.x }}", json!(["a", false]), "[\"a\",false]"),
     ] {
-        assert_eq!(filled(echo(json!([written])), x)["args"], json!([expected]), "{written}");
+        assert_eq!(filled_operation(echo(json!([written])), x)["args"], json!([expected]), "{written}");
     }
 }
 
 #[test]
 fn a_value_adds_no_part_to_a_url() {
-    let operation = || get("https://shop.example/a/${{ params.x }}");
-    assert_eq!(filled(operation(), json!("b/c?d#é"))["url"], "https://shop.example/a/b%2Fc%3Fd%23%C3%A9");
+    let operation = || http_get("https://shop.example/a/${{ params.x }}");
+    assert_eq!(filled_operation(operation(), json!("b/c?d#é"))["url"], "https://shop.example/a/b%2Fc%3Fd%23%C3%A9");
     for x in ["..", ""] {
-        assert_refused(with_param(operation()), json!({"x": x}), "workflow_reference_unresolved:params.x");
+        assert_refused(definition_with_param(operation()), json!({"x": x}), "workflow_reference_unresolved:params.x");
     }
 }
 
@@ -56,27 +59,27 @@ fn a_reference_cannot_choose_the_kind_of_effect_or_the_host() {
         json!({"kind": "system", "action": x}),
         json!({"kind": "terminal", "action": "run", "command": x}),
         json!({"kind": "terminal", "action": "run", "command": x}).to_string().into(),
-        get(x),
-        get(&format!("https://{x}/")),
-        get(&format!("https:///{x}/")),
-        get(&format!("https://\n/{x}/")),
-        get(&format!("https://\\\t/{x}")),
-        get(&format!("https://{x}@shop.example/")),
-        get(&format!("https://shop.example:1{x}@other.example/")),
-        get(&format!("https://shop.example{x}")),
-        get(&format!("https://shop.example:{x}/")),
+        http_get(x),
+        http_get(&format!("https://{x}/")),
+        http_get(&format!("https:///{x}/")),
+        http_get(&format!("https://\n/{x}/")),
+        http_get(&format!("https://\\\t/{x}")),
+        http_get(&format!("https://{x}@shop.example/")),
+        http_get(&format!("https://shop.example:1{x}@other.example/")),
+        http_get(&format!("https://shop.example{x}")),
+        http_get(&format!("https://shop.example:{x}/")),
         echo(json!(["${{ params.x"])),
         echo(json!(["${{ secrets.x }}"])),
         echo(json!(["${{ item }}"])),
     ] {
-        assert_refused(with_param(operation), json!({"x": "a"}), "workflow_reference_invalid:n");
+        assert_refused(definition_with_param(operation), json!({"x": "a"}), "workflow_reference_invalid:n");
     }
 }
 
 #[test]
 fn json_text_is_decoded_before_a_value_goes_into_it() {
     let x = json!("a\", \"--force");
-    assert_eq!(filled(echo(json!("[\"${{ params.x }}\"]")), x.clone())["args"], json!([x]));
+    assert_eq!(filled_operation(echo(json!("[\"${{ params.x }}\"]")), x.clone())["args"], json!([x]));
 }
 
 #[test]
@@ -86,15 +89,21 @@ fn a_value_is_never_decoded_into_arguments_or_an_operation() {
         (echo(json!("${{ params.x }}")), json!(["a", "--force"])),
         (echo(json!("[${{ params.x }}]")), json!("\"a\", \"--force\"")),
     ] {
-        assert_refused(with_param(operation), json!({"x": x}), "workflow_reference_invalid:n");
+        assert_refused(definition_with_param(operation), json!({"x": x}), "workflow_reference_invalid:n");
     }
 }
 
 #[test]
 fn only_what_is_sure_to_have_run_can_be_referred_to() {
+    // The nodes a, b and c form a chain, and the node n holds the reference.
     let reader = |kind, depends_on: &[&str], mut fields: Value, reference: &str| {
-        fields["request"] = info(&format!("${{{{ nodes.{reference} }}}}"));
-        definition([op("a", &[]), op("b", &["a"]), op("c", &["b"]), node("n", kind, depends_on, fields)])
+        fields["request"] = info_request(&format!("${{{{ nodes.{reference} }}}}"));
+        definition([
+            definitions::operation("a", &[]),
+            definitions::operation("b", &["a"]),
+            definitions::operation("c", &["b"]),
+            node("n", kind, depends_on, fields),
+        ])
     };
     let undoes_b = || json!({"forNodeId": "b"});
     plan(reader("operation", &["c"], json!({}), "a.result.x"), json!({})).unwrap();
@@ -114,7 +123,9 @@ fn only_what_is_sure_to_have_run_can_be_referred_to() {
 #[test]
 fn one_value_of_any_size_fits_and_its_repeats_are_limited() {
     let write = |uses: usize| {
-        with_param(json!({"kind": "file", "action": "write", "path": "a", "content": "${{ params.x }}".repeat(uses)}))
+        definition_with_param(
+            json!({"kind": "file", "action": "write", "path": "a", "content": "${{ params.x }}".repeat(uses)}),
+        )
     };
     let mebibytes = |count: usize| json!({"x": "a".repeat(count << 20)});
     plan(write(1), mebibytes(40)).unwrap();

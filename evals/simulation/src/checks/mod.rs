@@ -3,5 +3,3 @@
 mod runs;
 mod tasks;
 mod writes;
-
-pub(crate) use crate::promise::Promise;

@@ -1,99 +1,134 @@
-//! The promises about runs.
+//! The checks on a run: as each of its events is written, as each of its changes is claimed, and at the end.
+//!
+//! A step is named here by its request's goal.
 
 use melra_core::task::{Status, Task};
 use melra_workflows::{Event, Fact, Origin, RunStatus};
 
-use super::Promise;
-use crate::{run::graph::Graph, state::State};
+use crate::{
+    promise::Promise,
+    run::graph::{Compensation, Graph},
+    state::State,
+};
 
 impl State {
+    /// Replays an event as it is stored, and checks that it follows from the earlier ones and reopens no ended run.
+    // RENAME: check_event_write
     pub(super) fn event_written(&mut self, seat: usize, event: &Event) {
         self.note(|| match &event.fact {
             Fact::NodeChanged { node_id, state, .. } => format!("p{seat} logs {node_id}: {}", state.status),
             Fact::Created(_) => format!("p{seat} logs the run's creation"),
-            fact => format!("p{seat} logs {fact:?}"),
+            kind => format!("p{seat} logs {kind:?}"),
         });
-        let was = self.run_status();
-        if let (None, Fact::Created(origin)) = (was, &event.fact) {
-            self.store.replayed = Some((**origin).clone());
+        let status_before = self.run_status();
+        if status_before.is_none()
+            && let Fact::Created(draft) = &event.fact
+        {
+            self.store.replayed = Some((**draft).clone());
         }
-        let follows = self.store.replayed.as_mut().is_some_and(|origin| origin.run.apply(event).is_ok());
+
+        let follows = match &mut self.store.replayed {
+            Some(snapshot) => snapshot.run.apply(event).is_ok(),
+            None => false,
+        };
         self.require(Promise::Replays, follows, || format!("event {} does not follow", event.sequence));
-        let reopened =
-            matches!(was, Some(RunStatus::VerifiedComplete | RunStatus::Cancelled)) && was != self.run_status();
-        self.require(Promise::Final, !reopened, || format!("the run changes after {was:?}"));
+
+        let had_ended = matches!(status_before, Some(RunStatus::VerifiedComplete | RunStatus::Cancelled));
+        let is_reopened = had_ended && status_before != self.run_status();
+        self.require(Promise::Final, !is_reopened, || format!("the run changes after {status_before:?}"));
         self.witness.changes += 1;
     }
 
+    /// Checks that a snapshot is what the stored events replay to.
+    // RENAME: check_snapshot_write
     pub(super) fn snapshot_written(&mut self, snapshot: Origin) {
         self.require(Promise::Replays, self.store.replayed == Some(snapshot), || "a snapshot differs".into());
     }
 
-    /// The newest task of an intent.
-    fn task_of(&self, name: &str) -> Option<&Task> {
-        self.store.all().rfind(|task| task.goal() == name)
-    }
-
-    fn status_of(&self, name: &str) -> Option<Status> {
-        self.task_of(name).map(Task::status)
-    }
-
-    fn is_applied(&self, name: &str) -> bool {
-        matches!(self.status_of(name), Some(Status::VerifiedSuccess | Status::Partial))
-    }
-
-    /// Whether the effect of `later` was sent only after `earlier` had ended. Steps that overlap have no order.
-    fn followed(&self, later: &str, earlier: &str) -> bool {
-        let ended = self.task_of(earlier).and_then(|task| self.witness.ends.iter().find(|(id, _)| *id == task.id));
-        let sent = self.world.effects.iter().find(|effect| effect.intent.name == later);
-        ended.zip(sent).is_some_and(|((_, ended_at), effect)| effect.sent_at > *ended_at)
-    }
-
+    /// Checks that a step may be claimed now: not in a halted run, and not out of order with a rollback.
+    // RENAME: check_step_claim
     pub(super) fn step_claimed(&mut self, task: &Task) {
-        let name = task.goal();
-        let undoes = self.witness.graph.map_or(&[][..], |graph| &graph.undoes);
-        self.require(Promise::Halts, !self.is_halted(), || format!("{name} is claimed in a halted run"));
-        let Some((_, target)) = undoes.iter().find(|(undo, _)| undo == name) else {
-            let is_behind = self.witness.rolling_back;
-            return self
-                .require(Promise::KnownBeforeRollback, !is_behind, || format!("{name} starts after a rollback"));
-        };
+        let step = task.goal();
+        self.require(Promise::Halts, !self.is_halted(), || format!("{step} is claimed in a halted run"));
+
+        let compensations = self.witness.graph.map_or(&[][..], |graph| &graph.compensations);
+        match compensations.iter().find(|compensation| compensation.step == step) {
+            Some(claimed) => self.check_compensation_claim(claimed, compensations),
+            None => {
+                let is_in_time = !self.witness.rolling_back;
+                self.require(Promise::KnownBeforeRollback, is_in_time, || format!("{step} starts after a rollback"));
+            }
+        }
+    }
+
+    /// Checks that every outcome is known, that the target was applied, and that every newer effect has been undone.
+    fn check_compensation_claim(&mut self, claimed: &Compensation, compensations: &[Compensation]) {
+        let Compensation { step, target } = claimed;
         self.witness.rolling_back = true;
         self.count(("races", "compensations claimed"));
-        let in_doubt =
-            |it: &&Task| matches!(it.status(), Status::Running | Status::Verifying | Status::RecoveryRequired);
-        let unknown = self.store.all().filter(|it| it.is_change()).find(in_doubt).map(|it| it.goal().to_owned());
-        self.require(Promise::KnownBeforeRollback, unknown.is_none(), || format!("{name} starts beside {unknown:?}"));
-        self.require(Promise::Unwound, self.is_applied(target), || format!("{name} undoes what was not applied"));
-        let skipped = undoes.iter().find(|(undo, other)| {
-            self.followed(other, target) && self.status_of(undo) != Some(Status::VerifiedSuccess)
-        });
-        self.require(Promise::NewestFirst, skipped.is_none(), || format!("{name} starts before {skipped:?}"));
+
+        let is_unknown_change = |task: &&Task| {
+            task.is_change() && matches!(task.status(), Status::Running | Status::Verifying | Status::RecoveryRequired)
+        };
+        let unknown = self.store.all().find(is_unknown_change).map(|task| task.goal().to_owned());
+        self.require(Promise::KnownBeforeRollback, unknown.is_none(), || format!("{step} starts beside {unknown:?}"));
+        self.require(Promise::Unwound, self.is_step_applied(target), || format!("{step} undoes what was not applied"));
+
+        let skipped = compensations
+            .iter()
+            .find(|other| self.was_sent_after_end_of(&other.target, target) && !self.is_step_verified(&other.step));
+        self.require(Promise::NewestFirst, skipped.is_none(), || format!("{step} starts before {skipped:?}"));
     }
 
+    /// Checks, once nothing moves any more, that no step is open and that the run's status is true to its steps.
+    // RENAME: check_final_run
     pub(crate) fn check_run_at_rest(&mut self, graph: &Graph) {
         let open = self.store.all().find(|task| !task.status().is_final()).map(|task| task.goal().to_owned());
         self.require(Promise::Rests, open.is_none(), || format!("the step {open:?} is left open"));
-        let is_verified = |name: &String| self.status_of(name) == Some(Status::VerifiedSuccess);
+
         let status = self.run_status();
-        let (promise, kept, ending) = match status {
+        let (promise, is_kept, ending) = match status {
             Some(RunStatus::VerifiedComplete) => {
-                let is_whole = graph.certain.iter().all(is_verified) && !self.witness.rolling_back;
-                (Promise::TrueSuccess, is_whole, "verified_complete")
+                let is_all_verified = graph.required_steps.iter().all(|step| self.is_step_verified(step));
+                (Promise::TrueSuccess, is_all_verified && !self.witness.rolling_back, "verified_complete")
             }
             Some(RunStatus::Failed) => {
-                let unwound = graph.undoes.iter().all(|(undo, target)| is_verified(undo) == self.is_applied(target));
+                let ran_if_needed =
+                    |undo: &Compensation| self.is_step_verified(&undo.step) == self.is_step_applied(&undo.target);
                 let ending = if self.witness.rolling_back { "failed, rolled back" } else { "failed, nothing to undo" };
-                (Promise::Unwound, unwound, ending)
+                (Promise::Unwound, graph.compensations.iter().all(ran_if_needed), ending)
             }
             Some(RunStatus::Cancelled) => (Promise::Rests, true, "cancelled"),
             Some(RunStatus::RecoveryRequired) => {
-                let stopped = graph.undoes.iter().any(|(undo, _)| self.task_of(undo).is_some() && !is_verified(undo));
-                (Promise::Rests, stopped, "stopped by a failed compensation")
+                let has_failed = |undo: &Compensation| {
+                    self.newest_task_of(&undo.step).is_some() && !self.is_step_verified(&undo.step)
+                };
+                (Promise::Rests, graph.compensations.iter().any(has_failed), "stopped by a failed compensation")
             }
             _ => (Promise::Rests, false, "unfinished"),
         };
-        self.require(promise, kept, || format!("the run rests as {status:?}"));
+        self.require(promise, is_kept, || format!("the run rests as {status:?}"));
         self.count(("runs at rest", ending));
+    }
+
+    fn newest_task_of(&self, step: &str) -> Option<&Task> {
+        self.store.all().rfind(|task| task.goal() == step)
+    }
+
+    fn is_step_verified(&self, step: &str) -> bool {
+        self.newest_task_of(step).map(Task::status) == Some(Status::VerifiedSuccess)
+    }
+
+    /// Tells whether a step had its effect, whether or not all its evidence held.
+    fn is_step_applied(&self, step: &str) -> bool {
+        matches!(self.newest_task_of(step).map(Task::status), Some(Status::VerifiedSuccess | Status::Partial))
+    }
+
+    /// Tells whether the effect of `later` was sent only after `earlier` had ended. Steps that overlap have no order.
+    fn was_sent_after_end_of(&self, later: &str, earlier: &str) -> bool {
+        let Some(earlier_task) = self.newest_task_of(earlier) else { return false };
+        let Some((_, ended_at)) = self.witness.ends.iter().find(|(id, _)| *id == earlier_task.id) else { return false };
+        let later_effect = self.world.effects.iter().find(|effect| effect.intent.name == later);
+        later_effect.is_some_and(|effect| effect.sent_at > *ended_at)
     }
 }

@@ -1,145 +1,188 @@
-//! The shell around the schedule, in the place of the coordinator actor: one advance or rebuild of a run.
+//! Runs the shipped coordinator driver in a simulated process, in the place of the coordinator actor.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed, mpsc};
-
-use melra_core::{
-    id::ProcessId,
-    store::{Expect, StoreError, Write},
-    task::records::{Stored, put},
+use std::{
+    future::{poll_fn, ready},
+    pin::pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::Poll,
+    time::Duration,
 };
-use melra_workflows::{Action, Drive, Heard, RunStatus, Schedule, Scope, Supplied, Until, WorkflowError, records::key};
 
-use super::{Journal, Subject, host::RunHost};
-use crate::{catalog::WORKSPACE, checks::Promise, process::Process};
+use melra_core::{store::StoreError, time::Timestamp};
+use melra_workflows::{
+    Event, Run, Supplied, Until, WorkflowError,
+    coordinator::{
+        Coordinator, CoordinatorFlaw, CoordinatorMessage, CoordinatorRuntime, Opening, Work, control, open_run,
+    },
+};
 
-const SAVE_WITHIN_MS: u64 = 25;
+use super::{host::SimulatedStepHost, simulated_run::Subject};
+use crate::{flaws::PlantedFlaw, mailbox::Mailbox, process::Process, promise::Promise};
 
-struct Coordinator {
-    host: Arc<RunHost>,
-    subject: Subject,
-    journal: Journal,
-    lease: Expect,
-}
+/// A coordinator that is yielding to a command looks this often at whether it may go on.
+const POLL_INTERVAL_MS: u64 = 8;
 
-impl Subject {
-    pub(crate) fn lease(self) -> String {
-        format!("{}{}", key::leases(WORKSPACE), self.id)
+impl Process {
+    /// Advances a run, or with no `until` only rebuilds it from its tasks. Does nothing if this process already has a
+    /// coordinator for the run.
+    // RENAME: coordinate_run
+    pub(crate) async fn coordinate(&self, run: Subject, until: Option<Until>, inputs: Supplied) {
+        let is_busy = self.with(|state| std::mem::replace(&mut state.seats[self.seat].coordinating, true));
+        if is_busy {
+            return;
+        }
+
+        let result = self.run_coordinator(run, until, inputs).await;
+        self.with(|state| {
+            state.seats[self.seat].coordinating = false;
+            state.note(|| format!("p{} ends its advance until {until:?}: {result:?}", self.seat));
+            let is_history_valid = result != Err(WorkflowError::HistoryInvalid);
+            state
+                .require(Promise::Replays, is_history_valid, || "an advance made an event that does not follow".into());
+        });
+    }
+
+    async fn run_coordinator(&self, run: Subject, until: Option<Until>, inputs: Supplied) -> Result<(), WorkflowError> {
+        let place = self.with(|state| state.variant).policy.place();
+        let load_workflow = || ready(Ok(run.graph.workflow.clone()));
+        let Opening::Ready(open) = open_run(self, run.id, until, &place, load_workflow).await? else { return Ok(()) };
+        self.with(|state| {
+            let is_after_crash = open.abandoned_by().is_some();
+            state.note(|| format!("p{} begins an advance until {until:?}, after a crash: {is_after_crash}", self.seat));
+        });
+
+        let follows_own_crash = open.abandoned_by() == Some(self.id());
+        let host = SimulatedStepHost::new(self.clone(), run.id, follows_own_crash);
+        let mailbox = Mailbox::default();
+        let mut coordinator = Coordinator::start(*open, Arc::new(inputs), SimulatedRuntime::new(host, mailbox.clone()));
+        loop {
+            let message = self.receive(&mailbox).await;
+            if coordinator.handle(message).await?.is_some() {
+                return Ok(());
+            }
+        }
     }
 }
 
-impl Process {
-    /// Advances a run, or with no `until` only rebuilds it from its tasks.
-    pub(crate) async fn coordinate(&self, subject: Subject, until: Option<Until>, supplied: Supplied) {
-        if self.with(|state| std::mem::replace(&mut state.seats[self.seat].coordinating, true)) {
-            return;
-        }
-        let host = RunHost { process: self.clone(), run: subject.id, closed: false.into(), woken: false.into() };
-        let host = Arc::new(host);
-        let ended = match Coordinator::open(host.clone(), subject, until).await {
-            Ok(Some((coordinator, scope))) => coordinator.advance(scope, Arc::new(supplied)).await,
-            opened => opened.map(drop),
-        };
-        host.closed.store(true, Relaxed);
-        self.with(|state| {
-            state.seats[self.seat].coordinating = false;
-            state.note(|| format!("p{} ends its advance until {until:?}: {ended:?}", self.seat));
-            let is_sound = !matches!(ended, Err(WorkflowError::HistoryInvalid));
-            state.require(Promise::Replays, is_sound, || "an advance made an event that does not follow".into());
+/// The driver's runtime on the simulated clock. Each piece of work is a job of the simulated process.
+struct SimulatedRuntime {
+    host: Arc<SimulatedStepHost>,
+    mailbox: Mailbox<CoordinatorMessage>,
+    began_at: Timestamp,
+}
+
+impl SimulatedRuntime {
+    /// Creates the runtime, and starts to follow the run's control record.
+    fn new(host: SimulatedStepHost, mailbox: Mailbox<CoordinatorMessage>) -> Self {
+        let runtime = Self { began_at: host.process.now(), host: Arc::new(host), mailbox };
+        let host = runtime.host.clone();
+        runtime.spawn_abortable(async move {
+            let report_yield_request = |is_requested| host.flags.is_yield_requested.store(is_requested, Relaxed);
+            if control::wait_for_halt(&host.process, host.run, report_yield_request).await.is_ok() {
+                host.flags.is_halted.store(true, Relaxed);
+            }
+        });
+        runtime
+    }
+
+    /// Starts a job that is dropped, wherever it has got to, once this runtime has been dropped.
+    fn spawn_abortable(&self, job: impl Future<Output = ()> + Send + 'static) {
+        let host = self.host.clone();
+        self.host.process.spawn(async move {
+            let mut job = pin!(job);
+            poll_fn(
+                |context| {
+                    if host.flags.is_aborted.load(Relaxed) { Poll::Ready(()) } else { job.as_mut().poll(context) }
+                },
+            )
+            .await;
+        });
+    }
+
+    /// Starts a job whose output goes to the coordinator's mailbox.
+    fn spawn_with_reply(&self, job: impl Future<Output = CoordinatorMessage> + Send + 'static) {
+        let mailbox = self.mailbox.clone();
+        let process = self.host.process.clone();
+        self.spawn_abortable(async move {
+            let message = job.await;
+            process.post(&mailbox, message);
         });
     }
 }
 
-impl Coordinator {
-    /// `None` if the run is not to be advanced.
-    async fn open(
-        host: Arc<RunHost>,
-        subject: Subject,
-        until: Option<Until>,
-    ) -> Result<Option<(Self, Scope)>, WorkflowError> {
-        let process = &host.process;
-        let key = subject.lease();
-        loop {
-            let mut journal = Journal::load(process, subject)?;
-            let status = journal.head.value.status;
-            if until.is_some() && (status == RunStatus::VerifiedComplete || status.halt().is_some()) {
-                return Ok(None);
-            }
-            let (me, held) = process.with(|state| (state.seats[process.seat].id, state.store.read::<ProcessId>(&key)));
-            let (holder, version) = held.map(|Stored { value, version }| (value, version)).unzip();
-            if holder.is_some_and(|holder| holder != me && process.with(|state| state.is_alive(holder))) {
-                return Err(WorkflowError::LeaseHeld);
-            }
-            let mut lease = Expect { key: key.clone(), version };
-            if until.is_some() {
-                match journal.save(process, lease.clone(), Some(put(key.clone(), &me))).await {
-                    Ok(version) => lease.version = Some(version),
-                    Err(_) => continue,
-                }
-            }
-            let scope = Scope { rebuilds: holder.is_some() || until.is_none(), until };
-            process.with(|state| state.note(|| format!("p{} begins an advance: {scope:?}", process.seat)));
-            return Ok(Some((Self { host, subject, journal, lease }, scope)));
-        }
+impl Drop for SimulatedRuntime {
+    fn drop(&mut self) {
+        self.host.flags.is_aborted.store(true, Relaxed);
+    }
+}
+
+impl CoordinatorRuntime for SimulatedRuntime {
+    type Store = Process;
+
+    fn store(&self) -> &Process {
+        &self.host.process
     }
 
-    async fn advance(mut self, scope: Scope, supplied: Arc<Supplied>) -> Result<(), WorkflowError> {
-        let process = self.host.process.clone();
-        let workflow = &self.subject.graph.workflow;
-        let (tell, mailbox) = mpsc::channel();
-        let now = || process.with(|state| state.now);
-        self.host.settle_steps().await?;
-        let (mut schedule, mut actions) = Schedule::begin(scope, workflow, &mut self.journal.log, now())?;
-        let mut save_at = None;
-        loop {
-            for action in std::mem::take(&mut actions) {
-                let host = self.host.clone();
-                let tell = tell.clone();
-                process.with(|state| state.note(|| format!("p{} run: {action:?}", process.seat)));
-                match action {
-                    Action::Save => self.save(None).await?,
-                    Action::Wake => host.woken.store(true, Relaxed),
-                    Action::Drive(node, gear) => {
-                        let drive = Drive::new(workflow.clone(), supplied.clone(), self.journal.log.run(), node, gear);
-                        process.spawn(async move {
-                            drop(tell.send(Ok(Heard::Rested(node, Box::new(drive.run(&*host).await)))));
-                        });
-                    }
-                    Action::Withdraw => process.spawn(async move {
-                        drop(tell.send(host.withdraw_steps().await.map(|()| Heard::Withdrawn).map_err(Into::into)));
-                    }),
-                    Action::Rank(targets) => process.spawn(async move {
-                        drop(tell.send(Drive::applied(workflow, host.run, &targets, &*host).await.map(Heard::Ranked)));
-                    }),
-                    Action::Finish => return self.save(Some(Write::Delete { key: self.lease.key.clone() })).await,
-                }
-            }
-            if self.journal.log.unsaved().is_empty() {
-                save_at = None;
-            } else if now() >= *save_at.get_or_insert(now().plus_ms(SAVE_WITHIN_MS)) {
-                self.save(None).await?;
-            }
-            if let Ok(heard) = mailbox.try_recv() {
-                actions = schedule.hear(heard?, workflow, &mut self.journal.log, now())?;
-            } else {
-                process.wait(8).await;
-                self.host.closed.fetch_or(process.with(|state| state.is_halted()), Relaxed);
-            }
-        }
+    fn seal(&self, _: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
+        Ok(plain.into())
     }
 
-    async fn save(&mut self, rider: Option<Write>) -> Result<(), WorkflowError> {
-        let process = &self.host.process;
-        loop {
-            match self.journal.save(process, self.lease.clone(), rider.clone()).await {
-                Ok(_) => return Ok(()),
-                Err(StoreError::Conflict { key }) if key == self.lease.key => return Err(WorkflowError::LeaseLost),
-                Err(_) => {
-                    let fresh = Journal::load(process, self.subject)?;
-                    self.journal.head = fresh.head;
-                    self.journal.log.rebase(fresh.log.snapshot().clone(), process.with(|state| state.now))?;
-                    process.with(|state| state.count(("races", "logs rebased")));
-                }
-            }
+    fn elapsed(&self) -> Duration {
+        self.store().now().since(self.began_at)
+    }
+
+    fn spawn(&mut self, work: Work) {
+        let process = self.store();
+        process.with(|state| state.note(|| format!("p{} run: {}", process.seat, describe(&work))));
+        let host = self.host.clone();
+        self.spawn_with_reply(async move { work.perform(&*host).await });
+    }
+
+    fn start_save_timer(&mut self, delay: Duration) {
+        let process = self.store().clone();
+        self.spawn_with_reply(async move {
+            process.wait(delay.as_millis() as u64).await;
+            CoordinatorMessage::SaveDue
+        });
+    }
+
+    fn wake_sleepers(&mut self) {
+        self.host.flags.is_woken.store(true, Relaxed);
+    }
+
+    async fn yield_to_command(&mut self, limit: Duration) {
+        let process = self.store();
+        let is_requested = &self.host.flags.is_yield_requested;
+        let deadline = process.now().plus_ms(limit.as_millis() as u64);
+        while is_requested.load(Relaxed) && process.now() < deadline {
+            process.wait(POLL_INTERVAL_MS).await;
         }
+        // A command that died holds up only one save.
+        is_requested.store(false, Relaxed);
+    }
+
+    fn on_saved(&mut self, run: &Run, _: Vec<Event>) {
+        self.store().with(|state| state.check_saved_run(run));
+    }
+
+    fn on_version_conflict(&mut self) {
+        self.store().with(|state| state.count(("races", "logs rebased")));
+    }
+
+    fn planted_flaw(&self) -> Option<CoordinatorFlaw> {
+        match self.store().with(|state| state.options.flaw) {
+            Some(PlantedFlaw::Coordinator(flaw)) => Some(flaw),
+            _ => None,
+        }
+    }
+}
+
+/// Describes work for the trace.
+fn describe(work: &Work) -> String {
+    match work {
+        Work::SettleSteps => "settle the open steps".into(),
+        Work::RunNode(runner) => format!("{:?} node {}", runner.mode(), runner.node().id),
+        Work::WithdrawSteps => "withdraw the unstarted steps".into(),
+        Work::OrderTargets { targets, .. } => format!("order the targets {targets:?}"),
     }
 }

@@ -3,85 +3,150 @@
 use std::sync::Arc;
 
 use melra_workflows::{Params, Workflow};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Failure,
-    catalog::{Catalog, Kind},
+    catalog::{Catalog, Intent, Kind},
     rng::Rng,
 };
 
-const STEPS: [Kind; 6] = [Kind::Read, Kind::Post, Kind::Reconciled, Kind::Reconciled, Kind::Witnessed, Kind::File];
+/// The kinds of request that a step is drawn from. A kind that is listed twice is twice as likely.
+const STEP_KINDS: [Kind; 6] = [Kind::Read, Kind::Post, Kind::Reconciled, Kind::Reconciled, Kind::Witnessed, Kind::File];
+/// A compensation is a change, so it is drawn from the same kinds except the read.
+const COMPENSATION_KINDS: &[Kind] = STEP_KINDS.split_at(1).1;
 
+/// A random workflow, with what the checks need to know about its steps. A step is named by its request's goal.
+// RENAME: RandomWorkflow
 pub(crate) struct Graph {
     pub workflow: Arc<Workflow>,
-    /// The intents that a complete run has carried out.
-    pub certain: Vec<String>,
-    /// Each compensation's intent, with its target's.
-    pub undoes: Vec<(String, String)>,
+    /// The steps that every complete run has carried out, which excludes those in the branches of a condition.
+    pub required_steps: Vec<String>,
+    pub compensations: Vec<Compensation>,
+}
+
+/// A compensation's step, and the step that it undoes.
+#[derive(Debug)]
+pub(crate) struct Compensation {
+    pub step: String,
+    pub target: String,
 }
 
 impl Graph {
+    /// Generates the workflow of `seed`, which has two to four main nodes.
+    // RENAME: generate
     pub(crate) fn draw(seed: u64, catalog: &Catalog) -> Result<Self, Failure> {
-        let mut rng = Rng(seed);
-        let mut slots = 0..;
-        let mut step = |rng: &mut Rng, kinds| catalog.intent(rng.pick(kinds), slots.next().unwrap_or_default());
-        let mut nodes = Vec::new();
-        let mut certain = Vec::new();
-        let mut undoes = Vec::new();
-        let mut source = None;
-        for at in 0..2 + rng.below(3) {
-            let id = format!("n{at}");
-            let mut needs: Vec<_> = (0..at).filter(|_| rng.percent(55)).map(|need| format!("n{need}")).collect();
-            let mut node = match (rng.below(12), &source) {
-                (0, _) => json!({"type": "checkpoint"}),
-                (1, _) => json!({"type": "wait", "durationMs": 100}),
-                (2 | 3, _) => {
-                    let steps = [(); 3].map(|()| step(&mut rng, &STEPS));
-                    certain.extend(steps.map(|intent| intent.name.clone()));
-                    let [first, second, beside] = steps.map(|intent| &intent.document);
-                    json!({"type": "parallel", "branches": [[first, second], [beside]]})
-                }
-                (4, Some(source)) => {
-                    if !needs.contains(source) {
-                        needs.push(source.clone());
-                    }
-                    let [yes, no] = [(); 2].map(|()| &step(&mut rng, &STEPS).document);
-                    let predicate = json!({"type": "result_equals", "path": "success", "value": rng.percent(50)});
-                    json!({
-                        "type": "condition", "sourceNodeId": source, "predicate": predicate,
-                        "whenTrue": [yes], "whenFalse": [no],
-                    })
-                }
-                _ => {
-                    let intent = step(&mut rng, &STEPS);
-                    if intent.kind != Kind::Read && rng.percent(80) {
-                        let undo = step(&mut rng, &STEPS[1..]);
-                        let name = format!("undo-{id}");
-                        let request = &undo.document;
-                        nodes.push(json!({"id": name, "type": "compensation", "forNodeId": id, "request": request}));
-                        undoes.push((undo.name.clone(), intent.name.clone()));
-                    }
-                    if rng.percent(15) {
-                        let name = format!("ask-{id}");
-                        nodes.push(json!({"id": name, "type": "approval", "forNodeId": id, "dependsOn": needs}));
-                        needs.push(name);
-                    }
-                    certain.push(intent.name.clone());
-                    source = Some(id.clone());
-                    json!({"type": "operation", "request": intent.document})
-                }
-            };
-            (node["id"], node["dependsOn"]) = (json!(id), json!(needs));
-            nodes.push(node);
+        let mut generator = Generator {
+            catalog,
+            rng: Rng(seed),
+            step_count: 0,
+            last_operation: None,
+            nodes: Vec::new(),
+            required_steps: Vec::new(),
+            compensations: Vec::new(),
+        };
+        for number in 0..2 + generator.rng.below(3) {
+            generator.add_main_node(number);
         }
+
+        let Generator { nodes, required_steps, compensations, .. } = generator;
         let (workflow, _) = Workflow::read(json!({"schemaVersion": "1.1.0", "name": "simulated", "nodes": nodes}))?;
-        Ok(Self { workflow: Arc::new(workflow.bind(Params::default())?), certain, undoes })
+        Ok(Self { workflow: Arc::new(workflow.bind(Params::default())?), required_steps, compensations })
     }
 
-    /// The nodes, for the head of a trace.
+    /// Describes the nodes in one line, for the head of a trace.
     pub(crate) fn outline(&self) -> String {
-        let nodes = self.workflow.nodes.iter().map(|it| format!("{} ({}) {:?}", it.id, it.kind.name(), it.depends_on));
-        format!("{}; undoes {:?}", nodes.collect::<Vec<_>>().join(", "), self.undoes)
+        let mut nodes = Vec::new();
+        for node in &self.workflow.nodes {
+            nodes.push(format!("{} ({}) {:?}", node.id, node.kind.name(), node.depends_on));
+        }
+        format!("{}; {:?}", nodes.join(", "), self.compensations)
+    }
+}
+
+/// A random workflow that is being put together.
+struct Generator<'a> {
+    catalog: &'a Catalog,
+    rng: Rng,
+    /// How many steps have been drawn. Each takes another request from the catalog, so their goals differ.
+    step_count: usize,
+    /// The id of the latest operation node, whose result a condition can test.
+    last_operation: Option<String>,
+    nodes: Vec<Value>,
+    required_steps: Vec<String>,
+    compensations: Vec<Compensation>,
+}
+
+impl<'a> Generator<'a> {
+    /// Adds the node `n<number>`, which depends on some of the main nodes before it.
+    fn add_main_node(&mut self, number: u64) {
+        let id = format!("n{number}");
+        let mut depends_on = Vec::new();
+        for earlier in 0..number {
+            if self.rng.percent(55) {
+                depends_on.push(format!("n{earlier}"));
+            }
+        }
+
+        let mut node = match (self.rng.below(12), self.last_operation.clone()) {
+            (0, _) => json!({"type": "checkpoint"}),
+            (1, _) => json!({"type": "wait", "durationMs": 100}),
+            (2 | 3, _) => self.parallel_fields(),
+            (4, Some(source)) => self.condition_fields(source, &mut depends_on),
+            _ => self.operation_fields(&id, &mut depends_on),
+        };
+        node["id"] = json!(id);
+        node["dependsOn"] = json!(depends_on);
+        self.nodes.push(node);
+    }
+
+    fn parallel_fields(&mut self) -> Value {
+        let first = self.draw_required_step();
+        let second = self.draw_required_step();
+        let beside = self.draw_required_step();
+        json!({"type": "parallel", "branches": [[first.document, second.document], [beside.document]]})
+    }
+
+    fn condition_fields(&mut self, source: String, depends_on: &mut Vec<String>) -> Value {
+        if !depends_on.contains(&source) {
+            depends_on.push(source.clone());
+        }
+        let when_true = self.draw_step(&STEP_KINDS);
+        let when_false = self.draw_step(&STEP_KINDS);
+        let predicate = json!({"type": "result_equals", "path": "success", "value": self.rng.percent(50)});
+        json!({
+            "type": "condition", "sourceNodeId": source, "predicate": predicate,
+            "whenTrue": [when_true.document], "whenFalse": [when_false.document],
+        })
+    }
+
+    /// Returns the fields of the operation node `id`. This often adds a compensation for it, and sometimes an approval.
+    fn operation_fields(&mut self, id: &str, depends_on: &mut Vec<String>) -> Value {
+        let step = self.draw_required_step();
+        if step.kind != Kind::Read && self.rng.percent(80) {
+            let undo = self.draw_step(COMPENSATION_KINDS);
+            let undo_id = format!("undo-{id}");
+            self.nodes.push(json!({"id": undo_id, "type": "compensation", "forNodeId": id, "request": undo.document}));
+            self.compensations.push(Compensation { step: undo.name.clone(), target: step.name.clone() });
+        }
+        if self.rng.percent(15) {
+            let approval_id = format!("ask-{id}");
+            self.nodes.push(json!({"id": approval_id, "type": "approval", "forNodeId": id, "dependsOn": depends_on}));
+            depends_on.push(approval_id);
+        }
+        self.last_operation = Some(id.to_owned());
+        json!({"type": "operation", "request": step.document})
+    }
+
+    fn draw_required_step(&mut self) -> &'a Intent {
+        let step = self.draw_step(&STEP_KINDS);
+        self.required_steps.push(step.name.clone());
+        step
+    }
+
+    fn draw_step(&mut self, kinds: &[Kind]) -> &'a Intent {
+        let step = self.catalog.intent(self.rng.pick(kinds), self.step_count);
+        self.step_count += 1;
+        step
     }
 }

@@ -1,4 +1,4 @@
-//! The host of a node's drive. Every step goes through the task machine.
+//! Connects a simulated coordinator's work to the simulated task path. The shipped driver decides which calls to make.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -6,113 +6,92 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::Output,
     evidence::{Item, Predicate},
-    id::{RunId, TaskId},
+    id::{ProcessId, RunId, TaskId},
     refusal::Refusal,
+    request::Request,
     store::Version,
-    task::{Phase, Task, approval::Answer, machine::Event, records::key},
+    task::{Task, approval::Answer, draft::Draft, driver::Order, machine::Event, records::key, step::Halt},
     time::Timestamp,
 };
-use melra_workflows::{Gate, Host, NewStep};
+use melra_workflows::{
+    Gate, Host, NewStep,
+    coordinator::{ProposedStep, StepLineage, TaskGateway, steps},
+};
 use serde_json::Value;
 
-use crate::process::Process;
+use crate::{catalog::Intent, process::Process};
 
-pub(super) struct RunHost {
+/// A sleeping node looks this often at whether it has been woken.
+const SLEEP_SLICE_MS: u64 = 20;
+
+/// The host of one simulated coordinator's work.
+pub(super) struct SimulatedStepHost {
     pub process: Process,
     pub run: RunId,
-    /// Set some time after a halt, so it is the claim that must keep a step out.
-    pub closed: AtomicBool,
-    pub woken: AtomicBool,
+    pub flags: AdvanceFlags,
+    follows_own_crash: bool,
 }
 
-impl RunHost {
-    /// Adopts the run's orphaned steps, and asks once about those that are parked.
-    pub(super) async fn settle_steps(&self) -> Result<(), Refusal> {
-        for task in self.process.open_steps(self.run) {
-            if let Task { id, phase: Phase::Parked { ask_again: true, .. }, .. } = self.refreshed(task).await? {
-                self.process.tell(id, Event::ReconcileAsked { by_caller: false }).await?;
-            }
-        }
-        Ok(())
-    }
+/// What the coordinator and its jobs tell each other, in the place of cancellation tokens and channels.
+#[derive(Default)]
+pub(super) struct AdvanceFlags {
+    /// This is set some time after a halt, so until then it is the claim that must keep a step out.
+    pub is_halted: AtomicBool,
+    /// The scheduler has asked for every wait and delay to end.
+    pub is_woken: AtomicBool,
+    /// A command is asking the coordinator to hold back its next save.
+    pub is_yield_requested: AtomicBool,
+    /// The advance is over, so its jobs are to be dropped.
+    pub is_aborted: AtomicBool,
+}
 
-    pub(super) async fn withdraw_steps(&self) -> Result<(), Refusal> {
-        self.process.lag().await;
-        for task in self.process.open_steps(self.run) {
-            if matches!(task.phase, Phase::Planned | Phase::Held { .. })
-                && task.step.is_some_and(|step| !step.compensates)
-            {
-                self.process.tell(task.id, Event::CancelAsked).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Adopts a task whose owner is dead, and lapses one that is overdue.
-    async fn refreshed(&self, task: Task) -> Result<Task, Refusal> {
-        let is_orphan = task.owner().is_some_and(|owner| self.process.with(|state| !state.is_alive(owner)));
-        if is_orphan || task.is_overdue(self.now()) {
-            self.process.tell(task.id, Event::Ticked).await
-        } else {
-            Ok(task)
-        }
+impl SimulatedStepHost {
+    pub(super) fn new(process: Process, run: RunId, follows_own_crash: bool) -> Self {
+        Self { process, run, flags: AdvanceFlags::default(), follows_own_crash }
     }
 }
 
 #[async_trait]
-impl Host for RunHost {
+impl Host for SimulatedStepHost {
     fn now(&self) -> Timestamp {
-        self.process.with(|state| state.now)
+        self.process.now()
     }
 
     fn gate(&self) -> Gate {
-        if self.closed.load(Relaxed) { Gate::Closed } else { Gate::Open }
+        if self.flags.is_halted.load(Relaxed) { Gate::Closed } else { Gate::Open }
+    }
+
+    async fn settle_steps(&self) -> Result<(), Refusal> {
+        steps::settle(self).await
+    }
+
+    async fn withdraw_steps(&self) -> Result<(), Refusal> {
+        self.process.lag().await;
+        steps::withdraw(self).await
     }
 
     async fn find(&self, key: &str) -> Result<Option<Task>, Refusal> {
-        self.process.lag().await;
-        let Some((task, _)) = self.process.with(|state| state.store.holder_of(key)) else { return Ok(None) };
-        self.refreshed(task).await.map(Some)
+        steps::find(self, key).await
+    }
+
+    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
+        steps::start(self, step).await
+    }
+
+    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
+        steps::execute(self, task.id, answer).await
     }
 
     async fn version_of(&self, task: TaskId) -> Result<Option<Version>, Refusal> {
         Ok(self.process.with(|state| state.store.stored(task).map(|stored| stored.version)))
     }
 
-    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
-        let process = &self.process;
-        process.lag().await;
-        let holder = step.replaces.and_then(|_| process.with(|state| state.store.holder_of(&step.key)));
-        if self.gate() == Gate::Closed || holder.as_ref().map(|(task, _)| task.id) != step.replaces {
-            return Ok(None);
-        }
-        let intent = process.with(|state| state.catalog.named(&step.request.goal));
-        let draft = process.draft(intent, Some((step.key, holder)), Some(step.of))?;
-        if let Some(halt) = draft.readings.meters.control.halt {
-            return Err(Refusal::WorkflowHalted(halt));
-        }
-        if !step.runs || draft.step.task.phase != Phase::Planned {
-            return process.record(draft).await;
-        }
-        match process.launch(draft).await {
-            Err(Refusal::IdempotencyKeyConflict | Refusal::NotExecutable(_)) => Ok(None),
-            launched => launched.map(Some),
-        }
-    }
-
-    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
-        match self.process.tell(task.id, self.process.execution(task, answer)).await {
-            Err(Refusal::ApprovalRequired | Refusal::ApprovalExpired | Refusal::NotExecutable(_)) => {
-                self.process.with(|state| state.store.task(task.id).cloned()).ok_or(Refusal::TaskNotFound)
-            }
-            executed => executed,
-        }
-    }
-
     async fn result(&self, task: TaskId) -> Result<Option<Value>, Refusal> {
-        Ok(self.process.with(|state| state.store.read::<Output>(&key::result(task))).map(|it| it.value.result))
+        let output = self.process.with(|state| state.store.read::<Output>(&key::result(task)));
+        Ok(output.map(|stored| stored.value.result))
     }
 
+    // The simulated workflows ask nobody a question.
     async fn answer(&self, _: usize) -> Result<Option<String>, Refusal> {
         Ok(None)
     }
@@ -122,9 +101,94 @@ impl Host for RunHost {
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
-        while self.now() < deadline && self.gate() == Gate::Open && !self.woken.load(Relaxed) {
-            self.process.wait(20).await;
+        while self.now() < deadline && self.gate() == Gate::Open && !self.flags.is_woken.load(Relaxed) {
+            self.process.wait(SLEEP_SLICE_MS).await;
         }
         self.now() >= deadline
+    }
+}
+
+impl TaskGateway for SimulatedStepHost {
+    // A simulated process has no limit on concurrent tasks.
+    type Slot = ();
+    type Proposal = &'static Intent;
+    type Draft = Draft;
+
+    fn process(&self) -> ProcessId {
+        self.process.id()
+    }
+
+    fn follows_own_crash(&self) -> bool {
+        self.follows_own_crash
+    }
+
+    async fn open_steps(&self) -> Result<Vec<TaskId>, Refusal> {
+        Ok(self.process.with(|state| state.store.indexed(&key::open_steps(self.run))))
+    }
+
+    async fn read_task(&self, id: TaskId) -> Result<Task, Refusal> {
+        self.process.with(|state| state.store.task(id).cloned()).ok_or(Refusal::TaskNotFound)
+    }
+
+    async fn current_task(&self, id: TaskId) -> Result<Task, Refusal> {
+        let task = self.read_task(id).await?;
+        if task.is_overdue(self.now()) { self.send_event(id, Event::Ticked).await } else { Ok(task) }
+    }
+
+    async fn task_with_key(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
+        self.process.lag().await;
+        let Some((task, version)) = self.process.with(|state| state.store.holder_of(key)) else { return Ok(None) };
+        Ok(Some((self.current_task(task.id).await?, version)))
+    }
+
+    async fn send_event(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
+        self.process.order(id, Order::Tell(Box::new(event))).await
+    }
+
+    async fn wait_for_task(&self, id: TaskId) -> Result<Task, Refusal> {
+        self.process.order(id, Order::Await).await
+    }
+
+    async fn cancel_task(&self, id: TaskId) -> Result<Task, Refusal> {
+        self.send_event(id, Event::CancelAsked).await
+    }
+
+    async fn execute_task(&self, id: TaskId, answer: Option<Answer>) -> Result<Task, Refusal> {
+        let task = self.read_task(id).await?;
+        self.process.tell(id, self.process.execution(&task, answer)).await
+    }
+
+    async fn acquire_slot(&self) -> Option<()> {
+        self.process.lag().await;
+        Some(())
+    }
+
+    async fn propose(&self, request: Request, _: &str) -> Result<ProposedStep<&'static Intent>, Refusal> {
+        let intent = self.process.with(|state| state.catalog.named(&request.goal));
+        Ok(ProposedStep { proposal: intent, declared_key: None })
+    }
+
+    async fn draft(&self, intent: &&'static Intent, lineage: StepLineage) -> Result<Draft, Refusal> {
+        let step_key = lineage.keys.into_iter().next().map(|(key, version)| {
+            let newest_task = self.process.with(|state| state.store.holder_of(&key)).map(|(task, _)| task);
+            (key, newest_task.zip(version))
+        });
+        self.process.draft(intent, step_key, Some(lineage.step))
+    }
+
+    fn drafted_task(draft: &Draft) -> &Task {
+        &draft.step.task
+    }
+
+    fn halt_seen_by(draft: &Draft) -> Option<Halt> {
+        draft.readings.meters.control.halt
+    }
+
+    async fn store_draft(&self, draft: Draft, _: &'static Intent, _: bool) -> Result<Option<Task>, Refusal> {
+        self.process.record(draft).await
+    }
+
+    async fn execute_draft(&self, draft: Draft, _: &'static Intent, (): ()) -> Result<Task, Refusal> {
+        self.process.launch(draft).await
     }
 }

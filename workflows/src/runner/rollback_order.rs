@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use melra_core::{id::RunId, store::Version, task::Status, time::Timestamp};
 
-use super::{Drive, Host};
-use crate::{Workflow, WorkflowError, workflow::Place};
+use super::{host::Host, node_runner::Drive};
+use crate::{Workflow, WorkflowError, workflow::StepPosition};
 
 impl Drive {
-    /// When each of these operation nodes was applied, if it was. `None` while the outcome of any is unknown.
+    /// Returns, for each of the operation nodes `targets`, when it was applied, if it was. Returns `None` while the
+    /// outcome of any of them is unknown.
     ///
     /// A node comes after its ancestors, and otherwise in the order in which the outcomes were committed. Where the
     /// clock tied or stepped back, the later node's time is moved forward, so the times can be sorted.
+    // RENAME: application_times
     pub async fn applied(
         workflow: &Workflow,
         run: RunId,
@@ -21,7 +23,8 @@ impl Drive {
         let mut versions = vec![None; workflow.nodes.len()];
         let mut times = BTreeMap::new();
         for &target in targets {
-            let Some(task) = host.find(&workflow.step_key(run, Place::first(target))).await? else { continue };
+            let key = workflow.step_key(run, StepPosition::first_of(target));
+            let Some(task) = host.find(&key).await? else { continue };
             match task.status() {
                 Status::VerifiedSuccess | Status::Partial => {
                     versions[target] = host.version_of(task.id).await?;
@@ -31,6 +34,7 @@ impl Drive {
                 _ => {}
             }
         }
+
         let mut earliest = Timestamp(i64::MIN);
         for node in commit_order(workflow, versions) {
             if let Some(time) = times.get_mut(&node) {
@@ -42,13 +46,12 @@ impl Drive {
     }
 }
 
-/// Every node, sorted by the latest version among itself and its ancestors, and then with dependencies first.
+/// Returns every node, sorted by the latest version among itself and its ancestors, and then with dependencies first.
 fn commit_order(workflow: &Workflow, mut versions: Vec<Option<Version>>) -> Vec<usize> {
     let graph = &workflow.graph;
-    let mut order: Vec<_> = (0..versions.len()).collect();
-    order.sort_unstable_by_key(|node| graph.ranks[*node]);
+    let mut order = graph.topological_order();
     for &node in &order {
-        let inherited = graph.needs[node].iter().filter_map(|need| versions[*need]).max();
+        let inherited = graph.dependencies[node].iter().filter_map(|dependency| versions[*dependency]).max();
         versions[node] = versions[node].max(inherited);
     }
     order.sort_by_key(|node| versions[*node]);

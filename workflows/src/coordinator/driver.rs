@@ -1,0 +1,188 @@
+//! The coordinator of one advance. It asks the scheduler what to do, hands out the work, and saves the run's events.
+
+use std::{sync::Arc, time::Duration};
+
+use melra_core::{
+    store::{StoreError, Write},
+    to_json,
+};
+
+use super::{
+    journal::{CommitExtras, Journal},
+    lease::Lease,
+    opening::OpenRun,
+    runtime::{CoordinatorFlaw, CoordinatorRuntime},
+    store::RunStore,
+    work::{CoordinatorMessage, Work},
+};
+use crate::{Action, Drive, Heard, Run, Schedule, Scope, Supplied, Workflow, WorkflowError, records::key};
+
+/// Events wait this long to be saved together. A node can be rebuilt from its tasks, so a crash loses nothing.
+const SAVE_DELAY: Duration = Duration::from_millis(25);
+/// A save waits at most this long for a command, such as a pause, that keeps losing the race to commit.
+const MAX_YIELD: Duration = Duration::from_secs(2);
+
+/// Drives one advance or rebuild of a run.
+pub struct Coordinator<R> {
+    runtime: R,
+    workflow: Arc<Workflow>,
+    inputs: Arc<Supplied>,
+    scope: Scope,
+    journal: Journal,
+    lease: Lease,
+    /// The scheduler exists from when the open steps are settled until the advance finishes.
+    scheduler: Option<Schedule>,
+    /// The run's active time before this advance began.
+    earlier_active_ms: u64,
+    /// Sealed answers from people, which go into the same commit as their nodes' events.
+    unsaved_answers: Vec<Write>,
+    is_save_timer_running: bool,
+}
+
+impl<R: CoordinatorRuntime> Coordinator<R> {
+    /// Begins an advance by settling the steps that earlier ones left open.
+    pub fn start(run: OpenRun, inputs: Arc<Supplied>, mut runtime: R) -> Self {
+        let OpenRun { workflow, journal, lease, scope } = run;
+        runtime.spawn(Work::SettleSteps);
+        Self {
+            earlier_active_ms: journal.head.value.active_ms,
+            runtime,
+            workflow,
+            inputs,
+            scope,
+            journal,
+            lease,
+            scheduler: None,
+            unsaved_answers: Vec::new(),
+            is_save_timer_running: false,
+        }
+    }
+
+    /// Handles one message. Returns the run once the advance is over, and `None` while work is outstanding.
+    ///
+    /// An error also ends the advance, and may leave the lease behind. Recovery or the next advance then rebuilds the
+    /// run. Either way, drop the coordinator once the advance is over.
+    pub async fn handle(&mut self, message: CoordinatorMessage) -> Result<Option<Run>, WorkflowError> {
+        let actions = match message {
+            CoordinatorMessage::StepsSettled(result) => {
+                result?;
+                self.begin_scheduling()?
+            }
+            CoordinatorMessage::WorkFinished(result) => self.schedule_after(result?)?,
+            CoordinatorMessage::SaveDue => {
+                self.is_save_timer_running = false;
+                if self.has_unsaved_events() {
+                    self.save(self.lease.extras_to_keep()).await?;
+                }
+                return Ok(None);
+            }
+        };
+        self.carry_out(actions).await
+    }
+
+    /// Returns the run with all its events applied, whether or not they are saved yet.
+    pub fn run(&self) -> &Run {
+        self.journal.log.run()
+    }
+
+    fn has_unsaved_events(&self) -> bool {
+        !self.journal.log.unsaved().is_empty()
+    }
+
+    fn begin_scheduling(&mut self) -> Result<Vec<Action>, WorkflowError> {
+        self.runtime.on_scheduling_began(&self.workflow, self.journal.log.run());
+        let now = self.runtime.store().now();
+        let (scheduler, actions) = Schedule::begin(self.scope, &self.workflow, &mut self.journal.log, now)?;
+        self.scheduler = Some(scheduler);
+        Ok(actions)
+    }
+
+    /// Gives the result of some work to the scheduler, and returns what is to be done next.
+    fn schedule_after(&mut self, result: Heard) -> Result<Vec<Action>, WorkflowError> {
+        if let Heard::Rested(node, outcome) = &result
+            && let Some((answer, _)) = &outcome.answer
+        {
+            let key = key::answer(self.run().id, *node);
+            let value = self.runtime.seal(&key, &to_json(answer))?;
+            self.unsaved_answers.push(Write::Put { key, value });
+        }
+
+        let Some(scheduler) = &mut self.scheduler else { return Ok(Vec::new()) };
+        scheduler.hear(result, &self.workflow, &mut self.journal.log, self.runtime.store().now())
+    }
+
+    /// Carries out the scheduler's actions in order. Returns the run if one of them finishes the advance.
+    async fn carry_out(&mut self, actions: Vec<Action>) -> Result<Option<Run>, WorkflowError> {
+        for action in actions {
+            match action {
+                Action::Save => self.save(self.lease.extras_to_keep()).await?,
+                Action::Wake => self.runtime.wake_sleepers(),
+                Action::Drive(node, mode) => {
+                    let runner = Drive::new(self.workflow.clone(), self.inputs.clone(), self.run(), node, mode);
+                    self.runtime.spawn(Work::RunNode(Box::new(runner)));
+                }
+                Action::Withdraw => self.runtime.spawn(Work::WithdrawSteps),
+                Action::Rank(targets) => {
+                    let work = Work::OrderTargets { workflow: self.workflow.clone(), run: self.run().id, targets };
+                    self.runtime.spawn(work);
+                }
+                Action::Finish => return self.finish().await.map(Some),
+            }
+        }
+
+        if self.has_unsaved_events() && !self.is_save_timer_running {
+            self.is_save_timer_running = true;
+            self.runtime.start_save_timer(SAVE_DELAY);
+        }
+        Ok(None)
+    }
+
+    /// Saves the last events and releases the lease. Then fails with the first error that a node raised, if any did.
+    async fn finish(&mut self) -> Result<Run, WorkflowError> {
+        self.save(self.lease.extras_to_release()).await?;
+        match self.scheduler.take().and_then(|scheduler| scheduler.error) {
+            Some(error) => Err(error),
+            None => Ok(self.run().clone()),
+        }
+    }
+
+    /// Commits the unsaved events and answers with `extras`, trying again after each version conflict.
+    async fn save(&mut self, mut extras: CommitExtras) -> Result<(), WorkflowError> {
+        self.runtime.yield_to_command(MAX_YIELD).await;
+        let active_ms = self.active_ms();
+        extras.writes.append(&mut self.unsaved_answers);
+
+        loop {
+            match self.journal.save(self.runtime.store(), active_ms, extras.clone()).await {
+                Ok(saved) => {
+                    self.runtime.on_saved(self.journal.log.run(), saved.events);
+                    return Ok(());
+                }
+                Err(StoreError::Conflict { key }) if key == self.lease.key => return Err(WorkflowError::LeaseLost),
+                Err(StoreError::Conflict { .. }) => self.rebase().await?,
+                // The commit is unconfirmed. Only a fresh load can tell whether it landed, so the advance ends here.
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Takes in the events that another process has added, and makes the unsaved changes again on top of them.
+    async fn rebase(&mut self) -> Result<(), WorkflowError> {
+        self.runtime.on_version_conflict();
+        let store = self.runtime.store();
+        let stored = Journal::load(store, self.journal.log.run().id).await?;
+        self.journal.head = stored.head;
+        if self.runtime.planted_flaw() == Some(CoordinatorFlaw::SkipsRebase) {
+            return Ok(());
+        }
+        self.journal.log.rebase(stored.log.snapshot().clone(), store.now())
+    }
+
+    /// Returns the time that counts against the run's budget. A rebuild adds nothing to it.
+    fn active_ms(&self) -> u64 {
+        match self.scope.until {
+            Some(_) => self.earlier_active_ms + self.runtime.elapsed().as_millis() as u64,
+            None => self.earlier_active_ms,
+        }
+    }
+}

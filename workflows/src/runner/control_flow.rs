@@ -1,0 +1,247 @@
+//! Walking the nodes that choose, repeat or wait: condition, for_each, bounded_loop and wait.
+
+use melra_core::{
+    evidence::{Finding, Item, Question, Strength},
+    id::TaskId,
+    input::{EmbeddedJson, Size},
+};
+use serde_json::{Value, json};
+
+use super::{
+    host::{Gate, MemoryUse},
+    node_runner::{Gear, NodeWalk},
+    outcome::{Rested, StepProgress},
+};
+use crate::{
+    Loop, NodeState, NodeStatus, Requests, Template, WorkflowError,
+    definition::{MAX_NODES, PREDICATE_FORM},
+    workflow::StepPosition,
+};
+
+/// The lanes of a condition's two branches.
+const TRUE_BRANCH: usize = 0;
+const FALSE_BRANCH: usize = 1;
+
+impl NodeWalk<'_> {
+    /// Tests one of the node's own predicates against `result`. With no result, only a predicate that looks at the
+    /// world can be answered. Any request that the test needs is sent on behalf of `task`.
+    pub(super) async fn test_predicate(
+        &self,
+        template: &Template,
+        result: Option<&Value>,
+        task: Option<TaskId>,
+    ) -> Result<Item, WorkflowError> {
+        let predicate = match self.fill(template, None).and_then(|value| Ok(PREDICATE_FORM.read(value)?)) {
+            Ok(predicate) => predicate,
+            Err(error) => {
+                return Ok(Item::new("reference", Strength::Execution, Finding::Unanswerable(error.to_string())));
+            }
+        };
+
+        let empty_result = json!({});
+        if result.is_none() && matches!(predicate.question(&empty_result), Question::Answered(_)) {
+            return Ok(predicate.item(Finding::Unanswerable("the step was reconciled, so it has no result".into())));
+        }
+        Ok(self.host.check(&predicate, result.unwrap_or(&empty_result), task).await?)
+    }
+
+    /// Returns the progress after a check that got no answer. If it never can, the node fails. Otherwise the node waits
+    /// in `waiting_status`, and each advance checks again.
+    pub(super) fn progress_after_unanswered_check(&self, check: &Item, waiting_status: NodeStatus) -> StepProgress {
+        let id = self.node().id.clone();
+        let (status, error) = if check.unanswerable {
+            (NodeStatus::Failed, WorkflowError::CheckUnresolvable(id))
+        } else {
+            (waiting_status, WorkflowError::CheckInconclusive(id))
+        };
+        let state = NodeState { error: Some(format!("{error}: {}", check.summary)), ..NodeState::with_status(status) };
+        StepProgress { error: Some(error), ..StepProgress::stopped_in(state) }
+    }
+
+    pub(super) async fn walk_condition(
+        &self,
+        source: &str,
+        predicate: &Template,
+        branches: &[Requests; 2],
+    ) -> Result<Rested, WorkflowError> {
+        let start_of = |lane| StepPosition { lane, ..StepPosition::first_of(self.runner.position) };
+        let true_task = self.find_task(start_of(TRUE_BRANCH)).await?;
+        let false_task = self.find_task(start_of(FALSE_BRANCH)).await?;
+
+        // A branch that has a task was chosen, whatever the predicate would say now.
+        let branch = match (true_task, false_task) {
+            (Some(true_task), Some(false_task)) => {
+                let mut state = NodeState::failed(&WorkflowError::BranchConflict(self.node().id.clone()));
+                state.status = NodeStatus::RecoveryRequired;
+                state.task_ids = vec![true_task.id, false_task.id];
+                return Ok(state.into());
+            }
+            (Some(_), None) => TRUE_BRANCH,
+            (None, Some(_)) => FALSE_BRANCH,
+            (None, None) => {
+                if !self.may_act() {
+                    return Ok(self.unchanged_outcome());
+                }
+                let check = self.test_result_of(source, predicate).await?;
+                if check.inconclusive {
+                    return Ok(self.progress_after_unanswered_check(&check, NodeStatus::Pending).into_outcome());
+                }
+                if check.passed { TRUE_BRANCH } else { FALSE_BRANCH }
+            }
+        };
+        Ok(self.walk_lane(start_of(branch), &branches[branch], None).await.into_outcome())
+    }
+
+    /// Tests `predicate` against the result of the node `source`.
+    async fn test_result_of(&self, source: &str, predicate: &Template) -> Result<Item, WorkflowError> {
+        let source_position = self.runner.workflow.position(source);
+        let source_task = source_position.and_then(|position| *self.runner.source_tasks.get(&position)?);
+
+        let mut reservation = self.host.reserve(MemoryUse::Request).await;
+        let result = self.result_of(source).await?;
+        reservation.shrink_to(result.as_ref().map_or(0, |result| Size::of_value(result).memory_bytes()));
+        self.test_predicate(predicate, result.as_ref(), source_task).await
+    }
+
+    pub(super) async fn walk_for_each(&self, items: &Template, body: &Requests, max_parallel: usize) -> Rested {
+        match self.resolve_items(items) {
+            Ok(items) if !items.is_empty() => {
+                self.walk_lanes(items.len(), max_parallel, |lane| (body, Some(&items[lane]))).await.into_outcome()
+            }
+            // There are no tasks to inspect, so the node changes only if the runner may act.
+            _ if !self.may_act() => self.unchanged_outcome(),
+            Ok(_) => StepProgress::default().into_outcome(),
+            Err(error) => NodeState::failed(&error).into(),
+        }
+    }
+
+    /// Returns the items of a for_each, which its definition either lists or takes from one reference.
+    fn resolve_items(&self, template: &Template) -> Result<Vec<Value>, WorkflowError> {
+        let id = &self.node().id;
+        let items = match template.sole_reference() {
+            None => self.fill(template, None)?,
+            Some(reference) => match self.value_of(reference, None) {
+                None | Some(Value::Null) => return Err(WorkflowError::Unresolved(reference.to_string())),
+                // A param from the command line is always text.
+                Some(Value::String(text)) => EmbeddedJson::default()
+                    .parse(&text)
+                    .map_err(|limit| WorkflowError::invalid_reference(id, format!("the text of its items {limit}")))?
+                    .unwrap_or_default(),
+                Some(value) => value,
+            },
+        };
+        match items {
+            Value::Array(items) if items.len() <= MAX_NODES => Ok(items),
+            _ => Err(WorkflowError::ItemsInvalid(id.clone())),
+        }
+    }
+
+    pub(super) async fn walk_loop(&self, bounded_loop: &Loop) -> Result<Rested, WorkflowError> {
+        let start_of = |iteration| StepPosition { iteration, ..StepPosition::first_of(self.runner.position) };
+        let mut progress = StepProgress::default();
+        let mut finished_iterations = 0;
+        loop {
+            progress.merge(self.walk_lane(start_of(finished_iterations), &bounded_loop.body, None).await);
+            if progress.stop_state.is_some() {
+                break;
+            }
+            finished_iterations += 1;
+
+            // If the next iteration has a task, `until` has already been tested for this one.
+            let is_last = finished_iterations == bounded_loop.max_iterations;
+            if !is_last && self.find_task(start_of(finished_iterations)).await?.is_some() {
+                continue;
+            }
+            if let Some(end) = self.test_loop_end(bounded_loop, &progress, is_last).await? {
+                progress.merge(end);
+                break;
+            }
+            if !self.wait_between_iterations(bounded_loop, &progress).await {
+                progress.merge(StepProgress::stopped_in(self.state_when_interrupted()));
+                break;
+            }
+        }
+
+        let mut outcome = progress.into_outcome();
+        let has_not_begun = outcome.state.task_ids.is_empty() && outcome.state.status == NodeStatus::Pending;
+        if has_not_begun {
+            outcome.state = self.runner.previous_state.clone();
+        } else {
+            outcome.state.iterations = Some(finished_iterations);
+        }
+        Ok(outcome)
+    }
+
+    /// Returns how the loop ends or stops after an iteration, or `None` if it goes round again.
+    async fn test_loop_end(
+        &self,
+        bounded_loop: &Loop,
+        progress: &StepProgress,
+        is_last: bool,
+    ) -> Result<Option<StepProgress>, WorkflowError> {
+        let completed = StepProgress::default();
+        if is_last && bounded_loop.until.is_none() {
+            return Ok(Some(completed));
+        }
+        if !self.may_act() {
+            return Ok(Some(StepProgress::stopped_in(self.state_when_interrupted())));
+        }
+        let Some(until) = &bounded_loop.until else { return Ok(None) };
+
+        let last_task = progress.task_ids.last().copied();
+        let result = match last_task {
+            Some(task) => self.host.result(task).await?,
+            None => None,
+        };
+        let check = self.test_predicate(until, result.as_ref(), last_task).await?;
+        Ok(if check.passed {
+            Some(completed)
+        } else if check.inconclusive && !check.unanswerable {
+            Some(self.progress_after_unanswered_check(&check, NodeStatus::Pending))
+        } else if !is_last {
+            None
+        } else if bounded_loop.fails_if_exhausted {
+            Some(StepProgress::stopped_in(NodeState::failed(&WorkflowError::LoopExhausted(self.node().id.clone()))))
+        } else {
+            Some(completed)
+        })
+    }
+
+    /// Sleeps for the loop's delay. Returns false if the sleep was interrupted.
+    async fn wait_between_iterations(&self, bounded_loop: &Loop, progress: &StepProgress) -> bool {
+        match progress.ended_at {
+            Some(ended_at) if bounded_loop.delay_ms > 0 => {
+                // The delay counts from the last step's stored end, so that a restart does not extend it. That end is
+                // capped at the present, so that a clock that stepped back does not extend it either.
+                let resume_at = ended_at.min(self.host.now()).plus_ms(bounded_loop.delay_ms);
+                self.host.sleep_until(resume_at).await
+            }
+            _ => true,
+        }
+    }
+
+    /// Returns the state of a node that may not go on: failed if the run's budget is spent, and otherwise pending.
+    fn state_when_interrupted(&self) -> NodeState {
+        if self.runner.mode == Gear::Go && self.host.gate() == Gate::OutOfTime {
+            NodeState::failed(&WorkflowError::BudgetExhausted)
+        } else {
+            NodeState::default()
+        }
+    }
+
+    /// Walks a wait node. The first walk only sets the deadline, which is on disk before the second walk sleeps.
+    pub(super) async fn walk_wait(&self, duration_ms: u64) -> NodeState {
+        let previous_state = &self.runner.previous_state;
+        let full_wait_ends_at = self.host.now().plus_ms(duration_ms);
+        let Some(deadline) = previous_state.until else {
+            return NodeState { until: Some(full_wait_ends_at), ..NodeState::with_status(NodeStatus::Running) };
+        };
+
+        // If the clock has stepped back, the stored deadline may be further off than the whole wait.
+        if self.host.sleep_until(deadline.min(full_wait_ends_at)).await {
+            return NodeState { status: NodeStatus::VerifiedComplete, ..previous_state.clone() };
+        }
+        let interrupted = self.state_when_interrupted();
+        if interrupted.status.is_failure() { interrupted } else { previous_state.clone() }
+    }
+}

@@ -1,0 +1,132 @@
+//! All that a node runner, and the coordinator's other background work, need from the outside world.
+
+use async_trait::async_trait;
+use melra_core::{
+    evidence::{Item, Predicate},
+    id::TaskId,
+    refusal::Refusal,
+    request::Request,
+    store::Version,
+    task::{Task, approval::Answer, step::StepOf},
+    time::Timestamp,
+};
+use serde_json::Value;
+
+/// Which steps may start at this moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: StepAdmission
+pub enum Gate {
+    /// Any step may start.
+    Open,
+    /// No step may start, because the run is halted or this advance is ending.
+    Closed,
+    /// Only compensations may start, because the run's budget is spent.
+    OutOfTime,
+}
+
+impl Gate {
+    /// Tells whether `step` may start.
+    pub(crate) fn admits(self, step: StepOf) -> bool {
+        match self {
+            Self::Open => true,
+            Self::Closed => false,
+            Self::OutOfTime => step.compensates,
+        }
+    }
+}
+
+/// A step that needs a new task.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NewStep {
+    /// The step's idempotency key, which follows from its position in its run.
+    pub key: String,
+    /// The step's request, with its references filled in.
+    pub request: Request,
+    /// What the task is to know about its run.
+    // RENAME: membership
+    pub of: StepOf,
+    /// The step's previous task, which has the key, and ended without anybody having said no.
+    pub replaces: Option<TaskId>,
+    /// Whether to execute the task at once if policy allows. Otherwise it is only planned.
+    // RENAME: should_execute
+    pub runs: bool,
+}
+
+/// What a runner is about to keep in memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MemoryUse {
+    /// The parts of earlier results that a node refers to, which are kept for the whole walk of the node.
+    Results,
+    /// One request with its references filled, or one result that is tested. Whoever has such a reservation waits for
+    /// no other.
+    Request,
+}
+
+/// Memory that is set aside until this is dropped.
+pub trait Reservation: Send + Sync {
+    /// Gives back all but `bytes`.
+    fn shrink_to(&mut self, bytes: usize);
+}
+
+/// The reservation of a host that does not limit memory.
+struct UnlimitedReservation;
+
+impl Reservation for UnlimitedReservation {
+    fn shrink_to(&mut self, _: usize) {}
+}
+
+/// The tasks, records and clock of one run, as the work of one advance reaches them.
+///
+/// [`crate::coordinator::steps`] implements the five methods about steps on top of the ordinary task path.
+#[async_trait]
+// RENAME: StepHost
+pub trait Host: Send + Sync {
+    /// Reads the wall clock.
+    fn now(&self) -> Timestamp;
+
+    // RENAME: admission
+    fn gate(&self) -> Gate;
+
+    /// Adopts and reconciles the steps that earlier advances left open.
+    async fn settle_steps(&self) -> Result<(), Refusal>;
+
+    /// Cancels the forward steps that have not started.
+    async fn withdraw_steps(&self) -> Result<(), Refusal>;
+
+    /// Returns the newest task under a step's key, as it now stands.
+    // RENAME: find_step
+    async fn find(&self, key: &str) -> Result<Option<Task>, Refusal>;
+
+    /// Creates a step's task, and returns it once it is no longer active. Returns `None` if nothing was stored, because
+    /// admission closed while the step queued or another task took its key.
+    // RENAME: start_step
+    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal>;
+
+    /// Executes a stored task that has not started, if it has the approval that it needs. Returns the task once it is
+    /// no longer active.
+    // RENAME: execute_step
+    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal>;
+
+    /// Returns the version of the commit that last wrote a task. Without it, a rollback follows the graph alone.
+    async fn version_of(&self, _task: TaskId) -> Result<Option<Version>, Refusal> {
+        Ok(None)
+    }
+
+    /// Waits until there is room for another large value, so that a wide run does not keep all its values at once.
+    async fn reserve(&self, _purpose: MemoryUse) -> Box<dyn Reservation> {
+        Box::new(UnlimitedReservation)
+    }
+
+    /// Returns the exact result of a step that keeps its result. A step that was settled by reconciliation has none.
+    async fn result(&self, task: TaskId) -> Result<Option<Value>, Refusal>;
+
+    /// Returns the exact answer that a person gave to the node at position `node`.
+    async fn answer(&self, node: usize) -> Result<Option<String>, Refusal>;
+
+    /// Tests `predicate` against `result`. Any request that this needs is sent on behalf of the task `about`.
+    async fn check(&self, predicate: &Predicate, result: &Value, about: Option<TaskId>) -> Result<Item, Refusal>;
+
+    /// Sleeps until `deadline`. Returns false if woken first, because admission is no longer open, or another node has
+    /// failed or has an unknown outcome.
+    async fn sleep_until(&self, deadline: Timestamp) -> bool;
+}

@@ -1,0 +1,18 @@
+//! Taking one node as far as it can go.
+//!
+//! A [`NodeRunner`] keeps nothing between advances. It walks its node from the start, adopts each task that it finds
+//! there, and starts only what comes after them. It reaches the outside world only through a [`StepHost`].
+
+mod control_flow;
+mod dispatch;
+mod host;
+mod human_nodes;
+mod node_runner;
+mod outcome;
+mod references;
+mod rollback_order;
+mod steps;
+
+pub use host::{Gate, Host, MemoryUse, NewStep, Reservation};
+pub use node_runner::{Drive, Gear, Supplied};
+pub use outcome::Rested;

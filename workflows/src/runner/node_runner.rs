@@ -1,0 +1,145 @@
+//! The data that one walk of a node works from. The sibling files add the behaviour.
+
+use std::{collections::HashMap, sync::Arc};
+
+use melra_core::{
+    id::{RunId, TaskId},
+    policy::Mode,
+    task::approval::Answer,
+};
+use serde_json::Value;
+
+use super::{
+    host::{Gate, Host, Reservation},
+    outcome::Rested,
+};
+use crate::{Caller, Node, NodeKind, NodeState, Run, Template, Workflow, template::Reference};
+
+/// Whether a runner may act, or only find out where its node stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: RunnerMode
+pub enum Gear {
+    /// The runner only reads the node's tasks. It does not plan, execute, ask or wait.
+    // RENAME: Inspect
+    Look,
+    /// The runner takes the node as far as it can go.
+    // RENAME: Execute
+    Go,
+}
+
+/// The approvals and answers that the caller of an advance brings. Entries that no node asks for are ignored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+// RENAME: AdvanceInputs
+pub struct Supplied {
+    /// Answers to the challenges of steps that await approval.
+    pub approvals: Vec<Answer>,
+    /// Answers to the nodes that await a person's input, by node id.
+    pub inputs: HashMap<String, String>,
+    /// The caller, who is recorded as having given `inputs`.
+    pub by: Caller,
+    /// The stricter of the run's mode and this process's mode.
+    pub mode: Mode,
+}
+
+impl Supplied {
+    /// Returns the inputs of an agent that brings no approval and no answer.
+    pub fn empty(mode: Mode) -> Self {
+        Self { approvals: Vec::new(), inputs: HashMap::new(), by: Caller::Agent, mode }
+    }
+}
+
+/// All that is needed to walk one node, copied out of the run so that the walk can happen in the background.
+// RENAME: NodeRunner
+pub struct Drive {
+    pub(super) workflow: Arc<Workflow>,
+    pub(super) inputs: Arc<Supplied>,
+    pub(super) run_id: RunId,
+    pub(super) position: usize,
+    pub(super) mode: Gear,
+    /// The node's state when the runner was created.
+    pub(super) previous_state: NodeState,
+    /// For each node whose result this one reads, by position, the last task that the run records for it.
+    pub(super) source_tasks: HashMap<usize, Option<TaskId>>,
+}
+
+impl Drive {
+    /// Prepares to walk the node at position `node` of `run`.
+    pub fn new(workflow: Arc<Workflow>, inputs: Arc<Supplied>, run: &Run, node: usize, mode: Gear) -> Self {
+        let mut runner = Self {
+            workflow,
+            inputs,
+            run_id: run.id,
+            position: node,
+            mode,
+            previous_state: run.nodes[node].clone(),
+            source_tasks: HashMap::new(),
+        };
+        runner.source_tasks = runner.find_source_tasks(run);
+        runner
+    }
+
+    /// Returns the node's position in the definition.
+    pub fn node_position(&self) -> usize {
+        self.position
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.workflow.nodes[self.position]
+    }
+
+    pub fn mode(&self) -> Gear {
+        self.mode
+    }
+
+    /// Returns the position of the node whose steps are walked. That is this node, except that an approval node walks
+    /// the step of its target.
+    pub(super) fn step_owner(&self) -> usize {
+        match &self.node().kind {
+            NodeKind::Approval { target } => self.workflow.position(target).unwrap_or(self.position),
+            _ => self.position,
+        }
+    }
+
+    fn find_source_tasks(&self, run: &Run) -> HashMap<usize, Option<TaskId>> {
+        let kind = &self.workflow.nodes[self.step_owner()].kind;
+        let referenced = kind.templates().flat_map(Template::references).filter_map(Reference::node);
+        let tested = match kind {
+            NodeKind::Condition { source, .. } => Some(source.as_str()),
+            _ => None,
+        };
+
+        let mut source_tasks = HashMap::new();
+        for id in referenced.chain(tested) {
+            if let Some(source) = self.workflow.position(id) {
+                source_tasks.insert(source, run.nodes[source].task_ids.last().copied());
+            }
+        }
+        source_tasks
+    }
+}
+
+/// A walk of one node that is under way: its runner, its host, and the values of its references.
+pub(super) struct NodeWalk<'a> {
+    pub runner: &'a Drive,
+    pub host: &'a dyn Host,
+    /// The exact results and answers that the node refers to.
+    pub reference_values: HashMap<Reference, Value>,
+    /// The memory that is reserved for `reference_values`.
+    pub reservation: Option<Box<dyn Reservation>>,
+}
+
+impl NodeWalk<'_> {
+    pub(super) fn node(&self) -> &Node {
+        self.runner.node()
+    }
+
+    /// Tells whether anything new may be started, asked or waited for.
+    pub(super) fn may_act(&self) -> bool {
+        self.runner.mode == Gear::Go && self.host.gate() != Gate::Closed
+    }
+
+    /// Returns the outcome that leaves the node as it was.
+    pub(super) fn unchanged_outcome(&self) -> Rested {
+        self.runner.previous_state.clone().into()
+    }
+}

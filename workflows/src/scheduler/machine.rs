@@ -1,0 +1,381 @@
+//! The scheduler's state, and how it moves from one phase of an advance to the next.
+
+use melra_core::time::Timestamp;
+
+use super::messages::{Action, Heard, Scope, Until};
+use crate::{Change, Gear, Log, NodeKind, NodeState, NodeStatus, Rested, RunStatus, Workflow, WorkflowError};
+
+/// The part of an advance that the scheduler is in.
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Phase {
+    /// The nodes whose tasks may have changed since the last advance are being inspected.
+    Inspect,
+    /// The nodes that are ready are being executed.
+    Forward,
+    /// A node has failed, so the forward steps that have not started are being cancelled.
+    Withdraw,
+    /// The unfinished nodes are being inspected, because no rollback may begin while an outcome is unknown.
+    InspectAgain,
+    /// The targets of these compensations, which are not done yet, are being put in order.
+    OrderTargets(Vec<usize>),
+    /// Compensations are running one at a time. These are the ones still to run, the next one last.
+    Unwind(Vec<usize>),
+}
+
+/// The two groups that a workflow's nodes fall into.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum NodeGroup {
+    Forward,
+    Compensations,
+}
+
+/// Decides what one advance does next. It records changes in the run's log, and leaves all I/O to its caller.
+#[derive(Debug)]
+// RENAME: Scheduler
+pub struct Schedule {
+    scope: Scope,
+    phase: Phase,
+    /// How many actions have yet to be answered by a [`WorkResult`].
+    outstanding_work: usize,
+    /// For each node, how many of its dependencies are not done.
+    unmet_dependencies: Vec<usize>,
+    /// Whether a step has failed, was denied or has an unknown outcome, so that no further node starts.
+    is_blocked: bool,
+    /// Whether the rebuild has changed a node, and the event that says so has yet to be recorded.
+    has_rebuilt_node: bool,
+    has_passed_checkpoint: bool,
+    /// The first error that a node raised. The other nodes finish, and then the advance fails with it.
+    pub error: Option<WorkflowError>,
+}
+
+impl Schedule {
+    /// Begins an advance of the run in `log`, and returns the first actions.
+    pub fn begin(
+        scope: Scope,
+        workflow: &Workflow,
+        log: &mut Log,
+        now: Timestamp,
+    ) -> Result<(Self, Vec<Action>), WorkflowError> {
+        let nodes = &log.run().nodes;
+        if !nodes.keys().eq(workflow.nodes.iter().map(|node| &node.id)) {
+            return Err(WorkflowError::HistoryInvalid);
+        }
+
+        let count_unmet = |dependencies: &Vec<usize>| {
+            dependencies.iter().filter(|dependency| !nodes[**dependency].status.is_done()).count()
+        };
+        let mut scheduler = Self {
+            scope,
+            phase: Phase::Inspect,
+            outstanding_work: 0,
+            unmet_dependencies: workflow.graph.dependencies.iter().map(count_unmet).collect(),
+            is_blocked: false,
+            has_rebuilt_node: false,
+            has_passed_checkpoint: false,
+            error: None,
+        };
+        let mut pass = SchedulerPass { scheduler: &mut scheduler, workflow, log, now, actions: Vec::new() };
+        pass.begin_inspection();
+        let actions = pass.finish()?;
+        Ok((scheduler, actions))
+    }
+
+    /// Takes in the result of some work, and returns the actions that follow from it.
+    // RENAME: handle_result
+    pub fn hear(
+        &mut self,
+        result: Heard,
+        workflow: &Workflow,
+        log: &mut Log,
+        now: Timestamp,
+    ) -> Result<Vec<Action>, WorkflowError> {
+        self.outstanding_work -= 1;
+        let mut pass = SchedulerPass { scheduler: self, workflow, log, now, actions: Vec::new() };
+        match result {
+            Heard::Rested(node, outcome) => pass.handle_node_outcome(node, *outcome)?,
+            Heard::Withdrawn => {}
+            Heard::Ranked(application_times) => pass.queue_compensations(application_times)?,
+        }
+        pass.finish()
+    }
+
+    fn is_rebuilding(&self) -> bool {
+        self.phase == Phase::Inspect && self.scope.rebuilds
+    }
+
+    /// Tells whether a node that becomes ready in this phase is walked at once, rather than by a later advance.
+    fn follows_dependents(&self) -> bool {
+        self.is_rebuilding() || (self.phase == Phase::Forward && self.scope.until == Some(Until::Blocked))
+    }
+
+    /// Tells whether an inspection that found a node moved from `before` to `after` is left out of the log.
+    fn ignores_inspection(&self, before: NodeStatus, after: NodeStatus) -> bool {
+        if after == NodeStatus::RecoveryRequired {
+            return false;
+        }
+        let was_awaiting_approval = before == NodeStatus::AwaitingApproval;
+        match self.phase {
+            // Such a node was inspected only to learn whether it was denied. The forward phase records its event.
+            Phase::Inspect => was_awaiting_approval && !self.scope.rebuilds,
+            // Before a rollback, any other node was inspected only to learn whether its outcome is unknown.
+            Phase::InspectAgain => !was_awaiting_approval,
+            _ => false,
+        }
+    }
+}
+
+/// A scheduler at work on one input, with the actions that it has decided on so far.
+struct SchedulerPass<'a> {
+    scheduler: &'a mut Schedule,
+    workflow: &'a Workflow,
+    log: &'a mut Log,
+    now: Timestamp,
+    actions: Vec<Action>,
+}
+
+// Moving between phases.
+impl SchedulerPass<'_> {
+    /// Inspects the nodes whose tasks may have changed from outside, and in a rebuild all that may have started.
+    fn begin_inspection(&mut self) {
+        let may_have_changed = |status| matches!(status, NodeStatus::RecoveryRequired | NodeStatus::AwaitingApproval);
+        let mut nodes = self.nodes_where(NodeGroup::Forward, may_have_changed);
+        nodes.extend(self.nodes_where(NodeGroup::Compensations, may_have_changed));
+        if self.scheduler.scope.rebuilds {
+            nodes.extend(self.ready_nodes());
+            nodes.extend(self.nodes_where(NodeGroup::Compensations, |status| self.is_unfinished(status)));
+        }
+        self.run_nodes(nodes, Gear::Look);
+    }
+
+    /// Moves through the phases until there is work to wait for or the advance is over, and returns the actions.
+    fn finish(mut self) -> Result<Vec<Action>, WorkflowError> {
+        while self.scheduler.outstanding_work == 0 {
+            if !self.enter_next_phase()? {
+                self.end_advance()?;
+                break;
+            }
+        }
+        Ok(self.actions)
+    }
+
+    fn end_advance(&mut self) -> Result<(), WorkflowError> {
+        if self.scheduler.scope.until.is_some() {
+            self.record(Change::Settle)?;
+        }
+        if self.scheduler.has_passed_checkpoint {
+            self.record(Change::Checkpoint)?;
+        }
+        self.actions.push(Action::Finish);
+        Ok(())
+    }
+
+    /// Begins the next phase, or the next compensation. Returns false if the advance is over.
+    fn enter_next_phase(&mut self) -> Result<bool, WorkflowError> {
+        if std::mem::take(&mut self.scheduler.has_rebuilt_node) {
+            self.record(Change::Recover)?;
+        }
+        let Some(until) = self.scheduler.scope.until else { return Ok(false) };
+        if self.is_halted() {
+            return Ok(false);
+        }
+        if let Phase::Unwind(queue) = &mut self.scheduler.phase {
+            let Some(compensation) = queue.pop() else { return Ok(false) };
+            self.request_work(Action::Drive(compensation, Gear::Go));
+            return Ok(true);
+        }
+        // While an outcome is unknown, nothing goes forward and nothing is rolled back.
+        if self.has_node_where(NodeGroup::Forward, |status| status == NodeStatus::RecoveryRequired) {
+            return Ok(false);
+        }
+
+        let has_failed = self.has_node_where(NodeGroup::Forward, NodeStatus::is_failure);
+        self.scheduler.phase = match self.scheduler.phase {
+            Phase::Inspect | Phase::Forward if has_failed => {
+                self.actions.push(Action::Save);
+                self.request_work(Action::Withdraw);
+                Phase::Withdraw
+            }
+            Phase::Inspect => {
+                let mut nodes = self.nodes_where(NodeGroup::Forward, NodeStatus::is_waiting);
+                if !self.scheduler.is_blocked {
+                    nodes.extend(self.ready_nodes());
+                }
+                if until == Until::Blocked && self.log.run().status == RunStatus::Planned {
+                    self.record(Change::Underway)?;
+                }
+                self.run_nodes(nodes, Gear::Go);
+                Phase::Forward
+            }
+            Phase::Withdraw => {
+                // Any of these may have a step that was executed from outside, even one that failed on another branch.
+                let mut nodes = self.nodes_where(NodeGroup::Forward, |status| !status.is_done());
+                nodes.retain(|node| self.scheduler.unmet_dependencies[*node] == 0);
+                self.run_nodes(nodes, Gear::Look);
+                Phase::InspectAgain
+            }
+            Phase::InspectAgain if !self.has_node_where(NodeGroup::Compensations, NodeStatus::is_trouble) => {
+                let compensations = self.nodes_where(NodeGroup::Compensations, |status| !status.is_done());
+                let targets = compensations.iter().filter_map(|node| self.workflow.compensation_target(*node));
+                self.request_work(Action::Rank(targets.collect()));
+                Phase::OrderTargets(compensations)
+            }
+            _ => return Ok(false),
+        };
+        Ok(true)
+    }
+}
+
+// Taking in the results of work.
+impl SchedulerPass<'_> {
+    /// Records where a node stopped, and starts what follows from that.
+    fn handle_node_outcome(&mut self, node: usize, outcome: Rested) -> Result<(), WorkflowError> {
+        let Rested { state, answer, error } = outcome;
+        let before = self.status_of(node);
+        let after = state.status;
+        if self.scheduler.error.is_none() {
+            self.scheduler.error = error;
+        }
+        if after.is_trouble() && !self.scheduler.is_blocked {
+            self.scheduler.is_blocked = true;
+            self.actions.push(Action::Wake);
+        }
+        if self.scheduler.ignores_inspection(before, after) {
+            return Ok(());
+        }
+
+        let version_before = self.log.run().state_version;
+        self.record(Change::Node { node, state, answered_by: answer.map(|(_, caller)| caller) })?;
+        let has_changed = self.log.run().state_version != version_before;
+        if has_changed && self.scheduler.is_rebuilding() {
+            self.scheduler.has_rebuilt_node = true;
+        }
+
+        // This asks the log and not the outcome: a cancelled run records no wait, so the node would begin one for ever.
+        let has_begun_wait = before != NodeStatus::Running && self.status_of(node) == NodeStatus::Running;
+        // An answer, a choice or a deadline cannot be rebuilt from tasks, so it is saved before anything follows it.
+        let kind = &self.workflow.nodes[node].kind;
+        let is_only_tasks = matches!(kind, NodeKind::Operation(_) | NodeKind::Parallel(_) | NodeKind::ForEach { .. });
+        if has_begun_wait || (has_changed && !is_only_tasks && self.scheduler.follows_dependents()) {
+            self.actions.push(Action::Save);
+        }
+        if has_begun_wait {
+            self.request_work(Action::Drive(node, Gear::Go));
+        }
+
+        // A compensation that is not done stops the rollback.
+        if let Phase::Unwind(queue) = &mut self.scheduler.phase
+            && !after.is_done()
+        {
+            queue.clear();
+        }
+        if after.is_done() && !before.is_done() {
+            self.scheduler.has_passed_checkpoint |= *kind == NodeKind::Checkpoint;
+            self.release_dependents(node)?;
+        }
+        Ok(())
+    }
+
+    /// Notes that `node` is done, and walks the nodes that this makes ready if the phase allows that.
+    fn release_dependents(&mut self, node: usize) -> Result<(), WorkflowError> {
+        let mut ready = Vec::new();
+        for &dependent in &self.workflow.graph.dependents[node] {
+            self.scheduler.unmet_dependencies[dependent] -= 1;
+            if self.scheduler.unmet_dependencies[dependent] == 0
+                && self.is_unfinished(self.status_of(dependent))
+                && self.group_of(dependent) == NodeGroup::Forward
+            {
+                ready.push(dependent);
+            }
+        }
+        if ready.is_empty() || !self.scheduler.follows_dependents() {
+            return Ok(());
+        }
+
+        if self.scheduler.is_rebuilding() {
+            self.run_nodes(ready, Gear::Look);
+        } else if !self.scheduler.is_blocked && !self.is_halted() {
+            self.record(Change::Underway)?;
+            self.run_nodes(ready, Gear::Go);
+        }
+        Ok(())
+    }
+
+    /// Queues the compensations so that the newest effect is undone first, and skips those whose target was never
+    /// applied. With no `application_times` an outcome is unknown, so nothing is queued and the advance ends.
+    fn queue_compensations(&mut self, application_times: Option<Vec<Option<Timestamp>>>) -> Result<(), WorkflowError> {
+        let Phase::OrderTargets(compensations) = self.scheduler.phase.clone() else { return Ok(()) };
+        let Some(application_times) = application_times else { return Ok(()) };
+
+        let mut queue = Vec::new();
+        for (node, applied_at) in compensations.into_iter().zip(application_times) {
+            if let Some(applied_at) = applied_at
+                && let Some(target) = self.workflow.compensation_target(node)
+            {
+                queue.push((applied_at, self.workflow.graph.ranks[target], node));
+            } else {
+                let state = NodeState::with_status(NodeStatus::Skipped);
+                self.record(Change::Node { node, state, answered_by: None })?;
+            }
+        }
+        queue.sort_unstable();
+        self.scheduler.phase = Phase::Unwind(queue.into_iter().map(|(.., node)| node).collect());
+        Ok(())
+    }
+}
+
+// Questions about the run, and the ways to act on it.
+impl SchedulerPass<'_> {
+    fn status_of(&self, node: usize) -> NodeStatus {
+        self.log.run().nodes[node].status
+    }
+
+    fn group_of(&self, node: usize) -> NodeGroup {
+        if self.workflow.nodes[node].is_compensation() { NodeGroup::Compensations } else { NodeGroup::Forward }
+    }
+
+    fn is_halted(&self) -> bool {
+        self.log.run().status.halt().is_some()
+    }
+
+    /// Tells whether a node in `status` may still have steps to report. In a cancelled run, that includes every node
+    /// that the cancel marked.
+    fn is_unfinished(&self, status: NodeStatus) -> bool {
+        let is_marked_by_cancel = status == NodeStatus::Cancelled && self.log.run().status == RunStatus::Cancelled;
+        is_marked_by_cancel || matches!(status, NodeStatus::Pending | NodeStatus::Running)
+    }
+
+    /// Returns the positions of the nodes in `group` whose status `is_wanted`, sorted by the nodes' ids.
+    fn nodes_where(&self, group: NodeGroup, is_wanted: impl Fn(NodeStatus) -> bool) -> Vec<usize> {
+        let is_match = |node: &usize| is_wanted(self.status_of(*node)) && self.group_of(*node) == group;
+        let mut nodes: Vec<_> = (0..self.workflow.nodes.len()).filter(is_match).collect();
+        nodes.sort_unstable_by_key(|node| &self.workflow.nodes[*node].id);
+        nodes
+    }
+
+    fn has_node_where(&self, group: NodeGroup, is_wanted: impl Fn(NodeStatus) -> bool) -> bool {
+        !self.nodes_where(group, is_wanted).is_empty()
+    }
+
+    /// Returns the unfinished forward nodes whose dependencies are all done.
+    fn ready_nodes(&self) -> Vec<usize> {
+        let mut nodes = self.nodes_where(NodeGroup::Forward, |status| self.is_unfinished(status));
+        nodes.retain(|node| self.scheduler.unmet_dependencies[*node] == 0);
+        nodes
+    }
+
+    /// Adds an action that a [`WorkResult`] will answer.
+    fn request_work(&mut self, action: Action) {
+        self.scheduler.outstanding_work += 1;
+        self.actions.push(action);
+    }
+
+    fn run_nodes(&mut self, nodes: Vec<usize>, mode: Gear) {
+        for node in nodes {
+            self.request_work(Action::Drive(node, mode));
+        }
+    }
+
+    fn record(&mut self, change: Change) -> Result<(), WorkflowError> {
+        self.log.record(change, self.now)
+    }
+}
