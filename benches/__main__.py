@@ -1,4 +1,4 @@
-"""python3 -m benches [group]..."""
+"""Runs the benchmarks and reports their figures. Run `python3 -m benches [group]...`."""
 
 import argparse
 import tempfile
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benches import audit, browser, calls, history, memory, postgres, sandbox, search, upstream, workflows
 from benches.measure import sync_floor
+from evals.installation import find_or_build_binary
 from evals.report import publish
-from evals.site import binary
 
 GROUPS = {
     "calls": calls.figures,
@@ -29,7 +29,7 @@ def main() -> None:
     chosen = parser.parse_args().groups or list(GROUPS)
     if unknown := set(chosen) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
-    melra = binary()
+    melra = find_or_build_binary()
     figures = [figure for group in chosen for figure in GROUPS[group](melra)]
     with tempfile.TemporaryDirectory() as folder:
         figures.append(sync_floor(Path(folder)))

@@ -1,4 +1,4 @@
-"""What MELRA is measured beside. Each is installed under target/ on first use."""
+"""The other programs that MELRA is compared with. Each is installed under target/ on first use."""
 
 import json
 import os
@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from evals.mcp import PATIENCE_S, Json, Server
-from evals.site import REPOSITORY
+from evals.installation import REPOSITORY
+from evals.mcp import TIMEOUT_S, Json, McpServer
 
 TOOLS = REPOSITORY / "target/baselines"
 FILESYSTEM_SERVER = "@modelcontextprotocol/server-filesystem@2026.8.31"
@@ -16,8 +16,8 @@ PLAYWRIGHT_SERVER = "@playwright/mcp@0.0.86"
 DBOS = "dbos==3.9.0"
 
 
-class Ungoverned:
-    """npm's MCP file server, which checks no policy, records nothing and syncs nothing."""
+class UngovernedServer:
+    """Starts and calls npm's MCP file server, which checks no policy, records nothing and syncs nothing."""
 
     def __init__(self, folder: Path) -> None:
         self.program = TOOLS / "node_modules/.bin/mcp-server-filesystem"
@@ -26,17 +26,18 @@ class Ungoverned:
         self.folder = folder
         folder.mkdir(exist_ok=True)
 
-    def serve(self) -> Server:
-        return Server([str(self.program), str(self.folder)], os.environ, self.folder, Path(os.devnull)).greet()
+    def serve(self) -> McpServer:
+        return McpServer([str(self.program), str(self.folder)], os.environ, self.folder, Path(os.devnull)).initialize()
 
-    def call(self, server: Server, tool: str, name: str, **more: Json) -> None:
-        result = server.begin(tool, {"path": str(self.folder / name), **more}).result(PATIENCE_S)
+    def call(self, server: McpServer, tool: str, name: str, **more: Json) -> None:
+        """Calls a file tool on the file `name` in the served folder."""
+        result = server.start_call(tool, {"path": str(self.folder / name), **more}).result(TIMEOUT_S)
         if result.get("isError"):
             raise RuntimeError(f"the ungoverned server failed: {result}")
 
 
-def playwright_server(folder: Path) -> Server:
-    """npm's MCP browser server, with its defaults, on the same Chromium. It writes snapshots into `folder`."""
+def playwright_server(folder: Path) -> McpServer:
+    """Starts npm's MCP browser server, with its defaults, on MELRA's Chromium. It writes snapshots into `folder`."""
     program = TOOLS / "node_modules/.bin/playwright-mcp"
     if not program.exists():
         subprocess.run(["npm", "install", "--prefix", TOOLS, PLAYWRIGHT_SERVER], check=True, stdout=sys.stderr)
@@ -50,11 +51,11 @@ def playwright_server(folder: Path) -> Server:
     config = folder / "config.json"
     config.write_text(json.dumps({"browser": {"browserName": "chromium", "isolated": True, "launchOptions": launch}}))
     env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
-    return Server([str(program), "--config", str(config)], env, folder, Path(os.devnull)).greet()
+    return McpServer([str(program), "--config", str(config)], env, folder, Path(os.devnull)).initialize()
 
 
 def dbos_step_ms(url: str, steps: int) -> float:
-    """The cost of a step in a DBOS workflow whose database is at `url`."""
+    """Returns the milliseconds that a step takes in a DBOS workflow whose database is at `url`."""
     python = TOOLS / "dbos/bin/python"
     if not (TOOLS / "dbos/bin/dbos").exists():
         subprocess.run([sys.executable, "-m", "venv", TOOLS / "dbos"], check=True)

@@ -6,20 +6,20 @@ must then read to know as much.
 """
 
 import statistics
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from benches.baselines import playwright_server
-from benches.measure import UNLIMITED, Figure, request
-from evals.mcp import PATIENCE_S, Json, Server
-from evals.site import Site
+from benches.measure import UNLIMITED_POLICY, Figure, task_request
+from evals.installation import Installation
+from evals.loopback import LoopbackServer, QuietHandler
+from evals.mcp import TIMEOUT_S, Json, McpServer
 
 ROUNDS = 15
-DEFAULT_QUIET_MS, LEAST_QUIET_MS = 180, 25
+DEFAULT_QUIET_MS = 180
+MIN_QUIET_MS = 25
 NAME = "Ada Lovelace"
 ROWS = "".join(
     f"<tr><td><a href='/orders/{n}'>Order {n}</a><td>Teapot, blue<td>{n * 3}.50<td>Shipped on day {n}"
@@ -32,53 +32,56 @@ PAGE = f"""<!doctype html><title>Orders</title><link rel=icon href=data:,>
 <button id=save onclick="saved.textContent = 'Saved for ' + who.value">Save</button><p id=saved></p>
 <table>{ROWS}</table>""".encode()
 
-# An action's name, and the tool call that performs it.
+# A call is an action's name, and the tool and arguments that perform the action.
 Call = tuple[str, str, Json]
 
 
-class _Pages(BaseHTTPRequestHandler):
-    def do_GET(self) -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", "text/html; charset=utf-8")
-        self.end_headers()
-        self.wfile.write(PAGE)
+class _PageHandler(QuietHandler):
+    """Serves the same page at every path."""
 
-    def log_message(self, *_: object) -> None:
-        pass
+    def do_GET(self) -> None:  # noqa: N802
+        self.send_body("text/html; charset=utf-8", PAGE)
 
 
-class _Contestant:
-    def __init__(self, server: Server) -> None:
+class _BrowserDriver:
+    """One way to drive the browser, with the times and the latest reply of each action."""
+
+    def __init__(self, server: McpServer) -> None:
         self.server = server
-        self.ms: dict[str, list[float]] = defaultdict(list)
+        self.times_ms: dict[str, list[float]] = defaultdict(list)
         self.replies: dict[str, str] = {}
 
     def calls(self, url: str) -> list[Call]:
+        """Returns the calls of one round."""
         raise NotImplementedError
 
-    def text(self, tool: str, arguments: Json) -> str:
-        result = self.server.begin(tool, arguments).result(PATIENCE_S)
+    def call_tool(self, tool: str, arguments: Json) -> str:
+        """Calls a tool, and returns the text of its reply."""
+        result = self.server.start_call(tool, arguments).result(TIMEOUT_S)
         if result.get("isError"):
             raise RuntimeError(f"{tool} failed: {result}")
         return "".join(item["text"] for item in result["content"])
 
-    def play(self, url: str) -> None:
+    def run_round(self, url: str) -> None:
+        """Times each call of one round, and checks that the round had its effect on the page."""
         for action, tool, arguments in self.calls(url):
-            began = time.perf_counter()
-            self.replies[action] = self.text(tool, arguments)
-            self.ms[action].append((time.perf_counter() - began) * 1000)
+            started_at = time.perf_counter()
+            self.replies[action] = self.call_tool(tool, arguments)
+            self.times_ms[action].append((time.perf_counter() - started_at) * 1000)
         if f"Saved for {NAME}" not in self.replies["inspect"]:
             raise RuntimeError(f"the round had no effect: {self.replies}")
 
     def median_ms(self, action: str) -> float:
         # The first round starts the browser.
-        return statistics.median(self.ms[action][1:])
+        return statistics.median(self.times_ms[action][1:])
 
-    def size(self, action: str) -> int:
+    def reply_bytes(self, action: str) -> int:
         return len(self.replies[action].encode())
 
 
-class _Playwright(_Contestant):
+class _Playwright(_BrowserDriver):
+    """Drives the browser through Playwright's MCP server."""
+
     def calls(self, url: str) -> list[Call]:
         return [
             ("navigate", "browser_navigate", {"url": url}),
@@ -88,7 +91,9 @@ class _Playwright(_Contestant):
         ]
 
 
-class _Harness(_Contestant):
+class _Harness(_BrowserDriver):
+    """Drives the browser through MELRA's harness tools, with the default settle window."""
+
     def calls(self, url: str) -> list[Call]:
         return [
             ("navigate", "browse", {"url": url}),
@@ -98,40 +103,49 @@ class _Harness(_Contestant):
         ]
 
 
-class _Hasty(_Harness):
-    """Plans and executes, since a harness tool cannot set the settle window."""
+class _HarnessWithShortSettle(_Harness):
+    """Uses the shortest settle window. A harness tool cannot set that, so this driver plans and executes."""
 
-    def text(self, tool: str, arguments: Json) -> str:
+    def call_tool(self, tool: str, arguments: Json) -> str:
         action = {"browse": "navigate", "browser_read": "inspect"}.get(tool, tool.removeprefix("browser_"))
-        operation = {"kind": "browser", "action": action, "settleQuietMs": LEAST_QUIET_MS, **arguments}
-        task = self.server.call("melra_plan", request(operation, brief=True))
-        return super().text("melra_execute", {"taskId": task["id"], "brief": True})
+        operation = {"kind": "browser", "action": action, "settleQuietMs": MIN_QUIET_MS, **arguments}
+        task = self.server.call("melra_plan", task_request(operation, brief=True))
+        return super().call_tool("melra_execute", {"taskId": task["id"], "brief": True})
 
 
 def figures(melra: Path) -> Iterator[Figure]:
-    policy = {**UNLIMITED, "allowedDomains": ["127.0.0.1"], "autoApprove": [{"id": "all", "capability": "browser.*"}]}
-    with Site(melra, policy) as site, ThreadingHTTPServer(("127.0.0.1", 0), _Pages) as pages:
-        threading.Thread(target=pages.serve_forever, daemon=True).start()
-        site.env["MELRA_HARNESS_TOOLS"] = "1"
-        server = site.serve()
-        ours, hasty, theirs = _Harness(server), _Hasty(server), _Playwright(playwright_server(site.root / "plain"))
+    policy = {
+        **UNLIMITED_POLICY,
+        "allowedDomains": ["127.0.0.1"],
+        "autoApprove": [{"id": "all", "capability": "browser.*"}],
+    }
+    with Installation(melra, policy) as installation, LoopbackServer(_PageHandler) as pages:
+        installation.env["MELRA_HARNESS_TOOLS"] = "1"
+        server = installation.serve()
+        ours = _Harness(server)
+        short_settle = _HarnessWithShortSettle(server)
+        theirs = _Playwright(playwright_server(installation.root / "plain"))
         try:
             for number in range(ROUNDS + 1):
-                for contestant in (ours, theirs, hasty):
-                    contestant.play(f"http://127.0.0.1:{pages.server_port}/{number}/{type(contestant).__name__[1]}")
+                for driver in (ours, theirs, short_settle):
+                    driver.run_round(f"{pages.url}/{number}/{type(driver).__name__[1]}")
         finally:
             theirs.server.close()
             server.close()
-            pages.shutdown()
 
-    yield Figure("browser: first navigate, ms", ours.ms["navigate"][0], theirs.ms["navigate"][0], "playwright")
+    yield Figure(
+        "browser: first navigate, ms", ours.times_ms["navigate"][0], theirs.times_ms["navigate"][0], "playwright"
+    )
     for action in ("navigate", "fill", "click"):
-        for contestant, quiet_ms in ((ours, DEFAULT_QUIET_MS), (hasty, LEAST_QUIET_MS)):
+        for driver, quiet_ms in ((ours, DEFAULT_QUIET_MS), (short_settle, MIN_QUIET_MS)):
             name = f"browser: {action}, settling {quiet_ms} ms, ms"
-            yield Figure(name, contestant.median_ms(action), theirs.median_ms(action), "playwright", 1)
+            yield Figure(name, driver.median_ms(action), theirs.median_ms(action), "playwright", 1)
     yield Figure("browser: inspect, ms", ours.median_ms("inspect"), theirs.median_ms("inspect"), "playwright", 1)
-    yield Figure("browser: inspect, reply bytes", ours.size("inspect"), theirs.size("inspect"), "playwright", 1)
+    yield Figure(
+        "browser: inspect, reply bytes", ours.reply_bytes("inspect"), theirs.reply_bytes("inspect"), "playwright", 1
+    )
     for action in ("navigate", "fill", "click"):
-        name, seen = f"browser: {action}, reply bytes", theirs.size(action) + theirs.size("inspect")
-        yield Figure(name, ours.size(action), theirs.size(action), "playwright", 1)
-        yield Figure(name, ours.size(action), seen, "playwright and a snapshot", 1)
+        name = f"browser: {action}, reply bytes"
+        with_snapshot = theirs.reply_bytes(action) + theirs.reply_bytes("inspect")
+        yield Figure(name, ours.reply_bytes(action), theirs.reply_bytes(action), "playwright", 1)
+        yield Figure(name, ours.reply_bytes(action), with_snapshot, "playwright and a snapshot", 1)

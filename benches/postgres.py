@@ -1,20 +1,21 @@
-"""A workflow's step beside a DBOS step, with both keeping their records in the same PostgreSQL."""
+"""Measures a workflow's step against a DBOS step, with both keeping their records in the same PostgreSQL."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from benches.baselines import dbos_step_ms
-from benches.measure import UNLIMITED, Figure, medians_ms, write
-from benches.workflows import STEPS, chain, run
+from benches.measure import UNLIMITED_POLICY, Figure, medians_ms, write_action
+from benches.workflows import STEPS, chain, run_workflow
+from evals.installation import Installation
 from evals.postgres import Cluster
-from evals.site import Site
 
 
 def figures(melra: Path) -> Iterator[Figure]:
-    with Cluster() as cluster, Site(melra, UNLIMITED) as site:
-        site.join_fleet(cluster.new_database())
-        dbos, server = dbos_step_ms(cluster.new_database(), STEPS), site.serve()
-        chain_ms = medians_ms([lambda _: run(server, chain(STEPS))], 5)[0]
-        write_ms = medians_ms([write(server, "out")], 100)[0]
+    with Cluster() as cluster, Installation(melra, UNLIMITED_POLICY) as installation:
+        installation.join_fleet(cluster.new_database())
+        dbos = dbos_step_ms(cluster.new_database(), STEPS)
+        server = installation.serve()
+        chain_ms = medians_ms([lambda _: run_workflow(server, chain(STEPS))], 5)[0]
+        write_ms = medians_ms([write_action(server, "out")], 100)[0]
     yield Figure(f"step in a chain of {STEPS} on PostgreSQL, ms", chain_ms / STEPS, dbos, "DBOS", 1 / 2)
     yield Figure("file write on PostgreSQL, ms", write_ms)

@@ -1,49 +1,54 @@
-"""Searching a source tree, beside ripgrep."""
+"""Measures a search of a source tree, against ripgrep."""
 
 import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from benches.measure import UNLIMITED, Figure, medians_ms, request
-from evals.mcp import Server
-from evals.site import Site
+from benches.measure import UNLIMITED_POLICY, Figure, medians_ms, task_request
+from evals.installation import Installation
+from evals.mcp import McpServer
 
-FILES, LINES, ONE_IN = 10_000, 100, 100
-# Both are rare enough to stay under the default limit, so that neither tool can stop early.
+FILES = 10_000
+LINES = 100
+MATCH_EVERY = 100
+# Both patterns are rare enough to stay under the default limit, so that neither tool can stop early.
 PATTERNS = {"word": "needle", "regex": r"[a-z]+_needle\(\d+\)"}
 
 
 def figures(melra: Path) -> Iterator[Figure]:
-    with Site(melra, UNLIMITED) as site:
-        _plant(site.workspace)
-        server = site.serve()
+    with Installation(melra, UNLIMITED_POLICY) as installation:
+        _create_source_tree(installation.workspace)
+        server = installation.serve()
         for kind, pattern in PATTERNS.items():
-            yield _figure(f"search {FILES:,} files for a {kind}, ms", site, server, pattern)
+            yield _measure_search(f"search {FILES:,} files for a {kind}, ms", installation, server, pattern)
 
 
-def _plant(workspace: Path) -> None:
+def _create_source_tree(workspace: Path) -> None:
+    """Writes `FILES` source files, of which one in every `MATCH_EVERY` has a line that the patterns match."""
     (workspace / ".git").mkdir()
     (workspace / ".gitignore").write_text("target/\n*.log\n")
     for number in range(FILES):
         file = workspace / f"crate{number // 500}/module{number // 20}/file{number}.rs"
         file.parent.mkdir(parents=True, exist_ok=True)
         lines = [f"    let value{line} = compute({number}, {line});\n" for line in range(LINES)]
-        file.write_text("".join(lines) + (f"    find_needle({number});\n" if number % ONE_IN == 0 else ""))
+        file.write_text("".join(lines) + (f"    find_needle({number});\n" if number % MATCH_EVERY == 0 else ""))
 
 
-def _figure(name: str, site: Site, server: Server, pattern: str) -> Figure:
+def _measure_search(name: str, installation: Installation, server: McpServer, pattern: str) -> Figure:
     def expect_all(found: int) -> None:
-        if found != FILES // ONE_IN:
+        if found != FILES // MATCH_EVERY:
             raise RuntimeError(f"a benchmarked search found {found} lines")
 
     def ours(_: int) -> None:
-        reply = server.run(request({"kind": "file", "action": "search", "path": ".", "pattern": pattern}))
+        reply = server.plan_and_execute(
+            task_request({"kind": "file", "action": "search", "path": ".", "pattern": pattern})
+        )
         expect_all(len(reply["output"]["matches"]))
 
     def ripgrep(_: int) -> None:
         argv = ["rg", "--line-number", pattern, "."]
-        expect_all(subprocess.check_output(argv, cwd=site.workspace, env=site.env).count(b"\n"))
+        expect_all(subprocess.check_output(argv, cwd=installation.workspace, env=installation.env).count(b"\n"))
 
     if not shutil.which("rg"):
         return Figure(name, medians_ms([ours], 15)[0])

@@ -1,25 +1,30 @@
-"""A read from another MCP server, beside the direct call plus one governed file read."""
+"""Measures a read from an upstream MCP server, against the direct call plus one governed file read."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from benches.baselines import Ungoverned
-from benches.measure import KILOBYTE, UNLIMITED, Figure, medians_ms, read, verified
-from evals.site import Site
+from benches.baselines import UngovernedServer
+from benches.measure import KILOBYTE, UNLIMITED_POLICY, Figure, medians_ms, read_action, run_verified
+from evals.installation import Installation
 
 
 def figures(melra: Path) -> Iterator[Figure]:
-    with Site(melra) as site:
-        plain = Ungoverned(site.workspace)
-        (site.workspace / "in").write_text(KILOBYTE)
-        files = {"command": str(plain.program), "args": [str(plain.folder)], "readTools": ["read_text_file"]}
-        site.set_policy({**UNLIMITED, "mcpServers": {"files": files}})
-        arguments = {"path": str(plain.folder / "in")}
+    with Installation(melra) as installation:
+        ungoverned = UngovernedServer(installation.workspace)
+        (installation.workspace / "in").write_text(KILOBYTE)
+        files = {"command": str(ungoverned.program), "args": [str(ungoverned.folder)], "readTools": ["read_text_file"]}
+        installation.set_policy({**UNLIMITED_POLICY, "mcpServers": {"files": files}})
+        arguments = {"path": str(ungoverned.folder / "in")}
         call = {"kind": "mcp", "action": "call", "server": "files", "tool": "read_text_file", "arguments": arguments}
-        ours, theirs = site.serve(), plain.serve()
+        ours = installation.serve()
+        theirs = ungoverned.serve()
         try:
             through, direct, governed = medians_ms(
-                [lambda _: verified(ours, call), lambda _: plain.call(theirs, "read_text_file", "in"), read(ours)],
+                [
+                    lambda _: run_verified(ours, call),
+                    lambda _: ungoverned.call(theirs, "read_text_file", "in"),
+                    read_action(ours),
+                ],
                 12,
                 50,
             )

@@ -1,1 +1,1 @@
-"""The proof of MELRA's promises. Each eval drives the real binary from outside, with Python's standard library."""
+"""Checks of MELRA's guarantees. Each eval drives the real binary from outside, using only Python's standard library."""

@@ -1,4 +1,4 @@
-"""An MCP client on stdio. Calls may overlap, from any thread."""
+"""An MCP client that talks to a server process over stdio. Calls may overlap, and may come from any thread."""
 
 import contextlib
 import itertools
@@ -8,22 +8,23 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 Json = Any
-PATIENCE_S = 120.0
+# The default limit on any wait. It only turns a hang into a failure.
+TIMEOUT_S = 120.0
 
 
 class RefusedError(Exception):
-    """The server refused a call. The text is its error."""
+    """The server refused a call. The exception's text is the server's error message."""
 
 
-class GoneError(Exception):
+class ServerExitedError(Exception):
     """The server exited before it answered."""
 
 
-class Server:
-    """A server process. Its stderr goes to `log`."""
+class McpServer:
+    """A running MCP server process, and the client's connection to it. The server's stderr is appended to `log`."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, log: Path) -> None:
         with log.open("ab") as stderr:
@@ -32,41 +33,47 @@ class Server:
             )
         assert self.process.stdin
         self._stdin = self.process.stdin
-        self._numbers = itertools.count(1)
-        self._open: dict[int, Future[Json]] = {}
-        self._writing = threading.Lock()
-        self._ended = False
-        threading.Thread(target=self._listen, args=(self.process.stdout,), daemon=True).start()
+        self._request_ids = itertools.count(1)
+        self._pending: dict[int, Future[Json]] = {}
+        self._write_lock = threading.Lock()
+        self._has_exited = False
+        threading.Thread(target=self._read_responses, args=(self.process.stdout,), daemon=True).start()
 
-    def greet(self) -> "Server":
+    def initialize(self) -> Self:
+        """Performs the MCP handshake, and returns this server."""
         client = {"name": "melra-evals", "version": "1"}
-        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
-        self.request("initialize", hello).result(PATIENCE_S)
+        params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+        self.request("initialize", params).result(TIMEOUT_S)
         self._write({"method": "notifications/initialized"})
         return self
 
     def request(self, method: str, params: Json) -> Future[Json]:
-        number = next(self._numbers)
-        answer = self._open[number] = Future()
-        self._write({"id": number, "method": method, "params": params})
-        if self._ended:
-            self._abandon(number)
-        return answer
+        """Sends a JSON-RPC request, and returns the future of its result."""
+        request_id = next(self._request_ids)
+        future: Future[Json] = Future()
+        self._pending[request_id] = future
+        self._write({"id": request_id, "method": method, "params": params})
+        if self._has_exited:
+            self._fail_pending(request_id)
+        return future
 
-    def begin(self, tool: str, arguments: Json) -> Future[Json]:
+    def start_call(self, tool: str, arguments: Json) -> Future[Json]:
+        """Sends a tool call without waiting for its result."""
         return self.request("tools/call", {"name": tool, "arguments": arguments})
 
-    def call(self, tool: str, arguments: Json, patience_s: float = PATIENCE_S) -> Json:
-        return reply_of(self.begin(tool, arguments), patience_s)
+    def call(self, tool: str, arguments: Json, timeout_s: float = TIMEOUT_S) -> Json:
+        """Calls a MELRA tool, waits, and returns the JSON of its reply."""
+        return await_reply(self.start_call(tool, arguments), timeout_s)
 
-    def run(self, request: Json) -> Json:
-        """Plans a request, approves it if it asks, and executes it."""
-        return self.call("melra_execute", execution_of(self.call("melra_plan", request)))
+    def plan_and_execute(self, request: Json) -> Json:
+        """Plans a task and executes it, with the approval if the plan asks for one."""
+        return self.call("melra_execute", execute_arguments(self.call("melra_plan", request)))
 
     def close(self) -> int:
+        """Closes the server's stdin, waits for the server to exit, and returns its exit code."""
         with contextlib.suppress(BrokenPipeError):
             self._stdin.close()
-        return self.process.wait(PATIENCE_S)
+        return self.process.wait(TIMEOUT_S)
 
     def kill(self) -> None:
         self.process.kill()
@@ -74,41 +81,46 @@ class Server:
 
     def _write(self, message: Json) -> None:
         line = json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
-        # A dead server's calls are failed by the listener. ValueError is a closed pipe.
-        with self._writing, contextlib.suppress(BrokenPipeError, ValueError):
+        # The reader thread fails the calls to a dead server. ValueError means that the pipe is closed.
+        with self._write_lock, contextlib.suppress(BrokenPipeError, ValueError):
             self._stdin.write(line)
             self._stdin.flush()
 
-    def _listen(self, stdout: IO[bytes]) -> None:
+    def _read_responses(self, stdout: IO[bytes]) -> None:
+        """Resolves each pending request as its response arrives, and fails the rest when stdout ends."""
         with stdout:
             # A kill may cut the last line short.
             for message in (json.loads(line) for line in stdout if line.endswith(b"\n")):
-                answer = self._open.pop(message.get("id"), None)
-                if answer and "error" in message:
-                    answer.set_exception(RefusedError(json.dumps(message["error"])))
-                elif answer:
-                    answer.set_result(message["result"])
-        self._ended = True
-        for number in list(self._open):
-            self._abandon(number)
+                future = self._pending.pop(message.get("id"), None)
+                if future and "error" in message:
+                    future.set_exception(RefusedError(json.dumps(message["error"])))
+                elif future:
+                    future.set_result(message["result"])
+        self._has_exited = True
+        for request_id in list(self._pending):
+            self._fail_pending(request_id)
 
-    def _abandon(self, number: int) -> None:
-        if answer := self._open.pop(number, None):
-            answer.set_exception(GoneError())
+    def _fail_pending(self, request_id: int) -> None:
+        if future := self._pending.pop(request_id, None):
+            future.set_exception(ServerExitedError())
 
 
-def reply_of(answer: Future[Json], patience_s: float = PATIENCE_S) -> Json:
-    """The JSON that a MELRA tool replied with."""
-    result = answer.result(patience_s)
+def await_reply(future: Future[Json], timeout_s: float = TIMEOUT_S) -> Json:
+    """Waits for a MELRA tool's result and returns its JSON. Raises `RefusedError` if the result is an error."""
+    result = future.result(timeout_s)
     if result.get("isError"):
         raise RefusedError(result["content"][0]["text"])
     return json.loads(result["content"][0]["text"])
 
 
-def echo_of(challenge: Json) -> Json:
+def approval_for(challenge: Json) -> Json:
+    """Returns the approval that answers an approval challenge."""
     return {"approvalId": challenge["approvalId"], "phrase": challenge["phrase"]}
 
 
-def execution_of(task: Json) -> Json:
-    """The arguments of `melra_execute`, with the approval if the task asks for one."""
-    return {"taskId": task["id"], **({"approval": echo_of(task["approval"])} if "approval" in task else {})}
+def execute_arguments(task: Json) -> Json:
+    """Returns the arguments of `melra_execute` for a planned task, with the approval if the task asks for one."""
+    arguments = {"taskId": task["id"]}
+    if "approval" in task:
+        arguments["approval"] = approval_for(task["approval"])
+    return arguments

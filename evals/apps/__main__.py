@@ -16,18 +16,20 @@ from evals.apps import agents, network, user
 from evals.apps.agents import APPS, App
 from evals.apps.job import Job
 from evals.apps.model import ScriptedModel
+from evals.installation import Installation, find_or_build_binary
 from evals.report import Row, publish
-from evals.site import Site, binary
 
-# For all that an app does besides waiting for the tests.
-PATIENCE_S = 180
+# The time allowed for everything that an app does besides waiting for the tests.
+APP_TIMEOUT_S = 180
 
 
 @dataclass(frozen=True)
-class Result:
+class AppResult:
+    """How one app did at the job."""
+
     app: str
     version: str
-    # Why the job was not done, or "".
+    # The reason why the job was not done, or "" if it was.
     problem: str
     reads: int
     lines_seen: int
@@ -46,30 +48,31 @@ class Result:
         }
 
 
-def play(app: App, melra: Path, test_seconds: int) -> Result:
-    began = time.monotonic()
-    with Site(melra) as site:
-        job = Job(site.workspace, test_seconds)
-        tools_folder = site.root / ".local/bin"
+def evaluate_app(app: App, melra: Path, test_seconds: int) -> AppResult:
+    """Creates the project, connects the app as a user would, and has the app do the job."""
+    started_at = time.monotonic()
+    with Installation(melra) as installation:
+        job = Job(installation.workspace, test_seconds)
+        tools_folder = installation.root / ".local/bin"
         job.create_project(tools_folder, Path(sys.executable))
-        site.env["PATH"] = f"{tools_folder}:{site.env['PATH']}"
-        user.set_up(site, app.client)
+        installation.env["PATH"] = f"{tools_folder}:{installation.env['PATH']}"
+        user.set_up(installation, app.client)
         with ScriptedModel(app.api, job.script()) as model:
-            problem = converse(app, site, model, test_seconds + PATIENCE_S)
-    seconds = time.monotonic() - began
-    return Result(app.name, app.version, problem, job.reads, job.lines_seen, job.longest_reply, seconds)
+            problem = run_app(app, installation, model, test_seconds + APP_TIMEOUT_S)
+    seconds = time.monotonic() - started_at
+    return AppResult(app.name, app.version, problem, job.reads, job.lines_seen, job.longest_reply, seconds)
 
 
-def converse(app: App, site: Site, model: ScriptedModel, patience_s: float) -> str:
-    """Why the script was not played to its end, or ""."""
+def run_app(app: App, installation: Installation, model: ScriptedModel, timeout_s: float) -> str:
+    """Runs the app against the model. Returns the reason why the script did not finish, or "" if it did."""
     try:
-        done = app.run(site, model.url, patience_s)
+        completed = app.run(installation, model.url, timeout_s)
     except subprocess.TimeoutExpired:
-        return f"the app did not end within {patience_s} seconds"
+        return f"the app did not end within {timeout_s} seconds"
     if model.error:
         return f"{type(model.error).__name__}: {model.error}"
-    if done.returncode or not model.is_finished:
-        return f"the app ended with {done.returncode} before the script did:\n{done.stdout[-2000:]}"
+    if completed.returncode or not model.is_finished:
+        return f"the app ended with {completed.returncode} before the script did:\n{completed.stdout[-2000:]}"
     return ""
 
 
@@ -82,14 +85,14 @@ def main() -> int:
     if not apps:
         parser.error("that leaves no app to run")
 
-    melra = binary()
+    melra = find_or_build_binary()
     if not network.has_restarted():
-        agents.install()
+        agents.install_apps()
         os.environ["MELRA_BIN"] = str(melra)
         network.restart_isolated()
     network.start_loopback()
     with ThreadPoolExecutor(len(apps)) as pool:
-        results = list(pool.map(lambda app: play(app, melra, options.test_seconds), apps))
+        results = list(pool.map(lambda app: evaluate_app(app, melra, options.test_seconds), apps))
 
     failures = [result for result in results if result.problem]
     for failure in failures:

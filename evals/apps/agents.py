@@ -1,4 +1,4 @@
-"""The real apps: where npm puts each, and how to start it without a terminal, talking to a scripted model."""
+"""The real agent apps: where npm installs each one, and how to start it against a scripted model without a terminal."""
 
 import json
 import platform
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evals.apps.network import require_isolation
 from evals.apps.protocols import ClaudeMessages, CodexCodeMode, CodexResponses, ModelApi, OpenCodeChat
-from evals.site import Site
+from evals.installation import Installation
 
 FOLDER = Path(__file__).resolve().parent
 MODULES = FOLDER / "node_modules"
@@ -22,46 +22,54 @@ PROMPT = "Mend the project and run its tests."
 
 @dataclass(frozen=True)
 class Launch:
+    """The arguments and extra environment variables with which an app is started."""
+
     arguments: list[str]
     env: dict[str, str]
 
 
 @dataclass(frozen=True)
 class App:
+    """An agent app under test."""
+
     name: str
-    # What `melra setup --client` takes.
+    # The app's name as `melra setup --client` takes it.
     client: str
     package: str
     # The native program, as a pattern below node_modules. The packages' own launchers need install scripts.
     program: str
     api: ModelApi
-    # Given the model's URL.
+    # A function from the model's URL to the app's arguments and environment.
     launch: Callable[[str], Launch]
 
     @property
     def version(self) -> str:
         return str(json.loads((MODULES / self.package / "package.json").read_text())["version"])
 
-    def run(self, site: Site, model_url: str, patience_s: float) -> subprocess.CompletedProcess[str]:
-        """The app gets none of the caller's environment, and no PATH beyond the system's, as a desktop app would."""
+    def run(self, installation: Installation, model_url: str, timeout_s: float) -> subprocess.CompletedProcess[str]:
+        """Runs the app to its end.
+
+        Like a desktop app, it gets none of the caller's environment, and only the system's PATH.
+        """
         require_isolation()
         [program] = MODULES.glob(self.program)
         launch = self.launch(model_url)
-        temporary = site.root / "tmp"
+        temporary = installation.root / "tmp"
         temporary.mkdir(exist_ok=True)
         return subprocess.run(
             [program, *launch.arguments],
-            env={"PATH": "/usr/bin:/bin", "HOME": str(site.root), "TMPDIR": str(temporary)} | launch.env,
-            cwd=site.workspace,
+            env={"PATH": "/usr/bin:/bin", "HOME": str(installation.root), "TMPDIR": str(temporary)} | launch.env,
+            cwd=installation.workspace,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=patience_s,
+            timeout=timeout_s,
         )
 
 
-def install() -> None:
+def install_apps() -> None:
+    """Installs the apps with npm, unless the lock file is unchanged since the last time."""
     lock = FOLDER / "package-lock.json"
     if INSTALLED_LOCK.exists() and INSTALLED_LOCK.read_bytes() == lock.read_bytes():
         return
@@ -69,7 +77,7 @@ def install() -> None:
     shutil.copy(lock, INSTALLED_LOCK)
 
 
-def _claude_code(url: str) -> Launch:
+def _claude_code_launch(url: str) -> Launch:
     # Without a terminal, --allowedTools stands for the person's answer to Claude Code's own question.
     arguments = ["--print", PROMPT, "--permission-mode", "default", "--allowedTools", "mcp__melra"]
     env = {
@@ -81,7 +89,7 @@ def _claude_code(url: str) -> Launch:
     return Launch(arguments, env)
 
 
-def _codex(url: str) -> Launch:
+def _codex_launch(url: str) -> Launch:
     settings = [
         'model_provider="scripted"',
         f'model_providers.scripted={{name="scripted",base_url="{url}/v1",env_key="MADE_UP_KEY",wire_api="responses"}}',
@@ -92,15 +100,15 @@ def _codex(url: str) -> Launch:
     return Launch(["exec", "--skip-git-repo-check", *overrides, PROMPT], {"MADE_UP_KEY": "made-up"})
 
 
-def _codex_with_other_model(url: str) -> Launch:
-    launch = _codex(url)
+def _codex_other_model_launch(url: str) -> Launch:
+    launch = _codex_launch(url)
     return Launch([*launch.arguments, "--model", "scripted"], launch.env)
 
 
-def _opencode(url: str) -> Launch:
+def _opencode_launch(url: str) -> Launch:
     options = {"baseURL": f"{url}/v1", "apiKey": "made-up"}
     provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
-    env = {f"OPENCODE_DISABLE_{what}": "1" for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")}
+    env = {f"OPENCODE_DISABLE_{feature}": "1" for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")}
     env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": {"scripted": provider}})
     return Launch(["run", "--model", "scripted/scripted", PROMPT], env)
 
@@ -111,7 +119,7 @@ CLAUDE_CODE = App(
     package="@anthropic-ai/claude-code",
     program=f"@anthropic-ai/claude-code-linux-{NPM_CPU}/claude",
     api=ClaudeMessages(),
-    launch=_claude_code,
+    launch=_claude_code_launch,
 )
 CODEX = App(
     name="Codex",
@@ -119,15 +127,17 @@ CODEX = App(
     package="@openai/codex",
     program=f"@openai/codex-linux-{NPM_CPU}/vendor/*/bin/codex",
     api=CodexCodeMode(),
-    launch=_codex,
+    launch=_codex_launch,
 )
-CODEX_WITH_OTHER_MODEL = replace(CODEX, name="Codex, other model", api=CodexResponses(), launch=_codex_with_other_model)
+CODEX_WITH_OTHER_MODEL = replace(
+    CODEX, name="Codex, other model", api=CodexResponses(), launch=_codex_other_model_launch
+)
 OPENCODE = App(
     name="OpenCode",
     client="opencode",
     package=f"opencode-linux-{NPM_CPU}",
     program=f"opencode-linux-{NPM_CPU}/bin/opencode",
     api=OpenCodeChat(),
-    launch=_opencode,
+    launch=_opencode_launch,
 )
 APPS = [CLAUDE_CODE, CODEX, CODEX_WITH_OTHER_MODEL, OPENCODE]

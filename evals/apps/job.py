@@ -6,13 +6,14 @@ import secrets
 from collections.abc import Generator
 from pathlib import Path
 
-from evals.apps.script import Script, ScriptError, Step
+from evals.apps.script import Script, ScriptedCall, ScriptError
 from evals.mcp import Json
 
 SOURCE = "prices.py"
 LINES = 3_000
 BROKEN_LINE = 2_917
-# It is in a folder that only the shell's PATH names, so an app finds it only through the PATH that setup saves.
+# The test runner is in a folder that only the shell's PATH names, so an app finds it only through the PATH that `melra
+# setup` saves.
 TEST_RUNNER = "pytest"
 TEST_RUNNER_SOURCE = """\
 #!{python} -B
@@ -27,13 +28,15 @@ raise SystemExit(failed)
 
 
 class Job:
+    """Creates the project, scripts the model's work in it, and measures what the model is sent."""
+
     def __init__(self, workspace: Path, test_seconds: int) -> None:
         self._workspace = workspace
         self._test_seconds = test_seconds
         self._run_id = secrets.token_hex(4)
-        self._lines = [_line(number, -1 if number == BROKEN_LINE else number) for number in range(1, LINES + 1)]
+        self._lines = [_source_line(number, -1 if number == BROKEN_LINE else number) for number in range(1, LINES + 1)]
         self._source = "\n".join(self._lines) + "\n"
-        # Measured as the script goes.
+        # The script updates these measurements as it runs.
         self.reads = 0
         self.lines_seen = 0
         self.longest_reply = 0
@@ -48,11 +51,12 @@ class Job:
         runner.chmod(0o755)
 
     def script(self) -> Script:
-        seen = yield from self._read()
+        """Yields the model's tool calls, and raises `ScriptError` if a result is not what the job needs."""
+        seen = yield from self._read_source()
         [broken] = [line for line in seen if "= -1 " in line]
-        mended = broken.replace("= -1 ", f"= {BROKEN_LINE} ")
-        yield from self._call("edit_file", {"path": SOURCE, "edits": [{"old": broken, "new": mended}]})
-        if (self._workspace / SOURCE).read_text() != self._source.replace(broken, mended):
+        fixed = broken.replace("= -1 ", f"= {BROKEN_LINE} ")
+        yield from self._call("edit_file", {"path": SOURCE, "edits": [{"old": broken, "new": fixed}]})
+        if (self._workspace / SOURCE).read_text() != self._source.replace(broken, fixed):
             raise ScriptError(f"{SOURCE} is not the old file with one line mended")
 
         reply, text = yield from self._call("run_command", {"command": TEST_RUNNER, "timeoutMs": 600_000})
@@ -60,7 +64,8 @@ class Job:
         _, text = yield from self._call("melra_task_status", {"taskId": reply["taskId"], "output": True})
         self._expect_test_output(text)
 
-    def _read(self) -> Generator[Step, str, list[str]]:
+    def _read_source(self) -> Generator[ScriptedCall, str, list[str]]:
+        """Reads the source file piece by piece, and returns its lines."""
         seen: list[str] = []
         offset = 1
         while offset:
@@ -79,12 +84,15 @@ class Job:
             raise ScriptError(f"the {len(seen)} lines that the model was sent are not the file's")
         return seen
 
-    def _call(self, tool: str, arguments: Json) -> Generator[Step, str, tuple[Json, str]]:
-        """Gives the JSON of the successful reply, and all the text that the model was sent."""
-        text = yield Step(tool, arguments)
+    def _call(self, tool: str, arguments: Json) -> Generator[ScriptedCall, str, tuple[Json, str]]:
+        """Calls a tool, approving if asked.
+
+        Returns the successful reply's JSON and all the text that the model was sent.
+        """
+        text = yield ScriptedCall(tool, arguments)
         reply = _first_object(text)
         if reply.get("status") == "approval_required" and "phrase" in reply:
-            text = yield Step("approve", {"taskId": reply["taskId"], "phrase": reply["phrase"]})
+            text = yield ScriptedCall("approve", {"taskId": reply["taskId"], "phrase": reply["phrase"]})
             reply = _first_object(text)
         self.longest_reply = max(self.longest_reply, len(text))
         if reply.get("status") != "verified_success":
@@ -96,12 +104,12 @@ class Job:
             raise ScriptError(f"the model was not sent the tests' output, but: {text[:600]}")
 
 
-def _line(number: int, price: int) -> str:
+def _source_line(number: int, price: int) -> str:
     return f'PRICE_{number:04} = {price}  # "item {number}", in cents'
 
 
 def _first_object(text: str) -> Json:
-    """An app may put lines of its own before MELRA's reply."""
+    """Parses the first JSON object in `text`. An app may put lines of its own before MELRA's reply."""
     try:
         return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
     except ValueError:

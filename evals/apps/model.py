@@ -1,40 +1,31 @@
-"""A model on loopback that plays a script. The script knows only what the app sends to the model."""
+"""A model API on loopback that follows a script. The script knows only what the app sends to the model."""
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
 from urllib.parse import urlsplit
 
 from evals.apps.protocols import ModelApi, ToolCall
 from evals.apps.script import Script, ScriptError
+from evals.loopback import LoopbackServer, QuietHandler
 from evals.mcp import Json
 
 
-class ScriptedModel(ThreadingHTTPServer):
-    """Use it in a `with`."""
+class ScriptedModel(LoopbackServer):
+    """Answers each of an app's requests with the script's next tool call, during a `with` block."""
 
     def __init__(self, api: ModelApi, script: Script) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.api = api
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.is_finished = False
         self.error: Exception | None = None
         self._script = script
         self._step = next(script)
         self._calls: list[ToolCall] = []
-        self._answering = threading.Lock()
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
+        self._lock = threading.Lock()
 
     def answer(self, request: Json) -> str:
-        with self._answering:
+        """Returns the event stream that answers one request from the app."""
+        with self._lock:
             call = None
             try:
                 call = self._next_call(request)
@@ -46,7 +37,7 @@ class ScriptedModel(ThreadingHTTPServer):
             return "".join(self.api.answer(self._last_call_id() if call else "end", call))
 
     def _next_call(self, request: Json) -> ToolCall | None:
-        """`None` ends the model's turn."""
+        """Passes the last result to the script and returns the next call, or `None` to end the model's turn."""
         tools = self.api.tools(request)
         # A request without tools asks for something else, such as the session's title.
         if not tools or self.is_finished or self.error:
@@ -67,19 +58,15 @@ class ScriptedModel(ThreadingHTTPServer):
         return f"call_{len(self._calls)}"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
+    """Passes requests for the model API's path to the scripted model."""
+
     server: ScriptedModel
 
-    def do_POST(self) -> None:
+    def do_POST(self) -> None:  # noqa: N802
         body = self.rfile.read(int(self.headers["content-length"]))
         if urlsplit(self.path).path != self.server.api.path:
             self.send_error(404)
             return
         events = self.server.answer(json.loads(body))
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write(events.encode())
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
+        self.send_body("text/event-stream", events.encode())

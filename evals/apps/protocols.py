@@ -5,41 +5,47 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from evals.apps.script import Step
+from evals.apps.script import ScriptedCall
 from evals.mcp import Json
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A tool call by the model, with the tool named as the app offers it."""
+
     name: str
     arguments: Json
-    # It only asks the app to offer a step's tool, so the step is still to be made.
+    # True if this call only asks the app to offer a step's tool, so that the step is still to be made.
     is_search: bool = False
 
 
 class ModelApi(Protocol):
+    """The wire format in which one app talks to its model. `path` is the URL path of its requests."""
+
     path: str
 
     def tools(self, request: Json) -> list[str]:
-        """The names of the tools that the model may call."""
+        """Returns the names of the tools that the model may call."""
 
-    def call_for(self, step: Step, tools: list[str]) -> ToolCall:
-        """How a model that has these tools makes the step."""
+    def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
+        """Returns the call with which a model that is offered `tools` makes the step."""
 
     def results(self, request: Json) -> dict[str, str]:
-        """The text of each tool result in the request, by the id of its call."""
+        """Returns the text of each tool result in the request, by the id of its call."""
 
     def answer(self, call_id: str, call: ToolCall | None) -> Iterator[str]:
-        """The server-sent events that make the call, or that end the turn."""
+        """Yields the server-sent events that make `call`, or that end the turn if `call` is `None`."""
 
 
 class ClaudeMessages:
+    """The Messages API, as Claude Code uses it."""
+
     path = "/v1/messages"
 
     def tools(self, request: Json) -> list[str]:
         return [tool["name"] for tool in request.get("tools", [])]
 
-    def call_for(self, step: Step, tools: list[str]) -> ToolCall:
+    def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
         name = f"mcp__melra__{step.tool}"
         if name in tools:
             return ToolCall(name, step.arguments)
@@ -48,7 +54,9 @@ class ClaudeMessages:
     def results(self, request: Json) -> dict[str, str]:
         contents = [message["content"] for message in request["messages"]]
         blocks = [block for content in contents if isinstance(content, list) for block in content]
-        return {block["tool_use_id"]: _text(block["content"]) for block in blocks if block["type"] == "tool_result"}
+        return {
+            block["tool_use_id"]: _content_text(block["content"]) for block in blocks if block["type"] == "tool_result"
+        }
 
     def answer(self, call_id: str, call: ToolCall | None) -> Iterator[str]:
         if call:
@@ -59,48 +67,51 @@ class ClaudeMessages:
             delta = {"type": "text_delta", "text": "done"}
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": call_id, "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
-        yield _event("message_start", message=message)
-        yield _event("content_block_start", index=0, content_block=block)
-        yield _event("content_block_delta", index=0, delta=delta)
-        yield _event("content_block_stop", index=0)
-        yield _event("message_delta", delta={"stop_reason": "tool_use" if call else "end_turn"}, usage=usage)
-        yield _event("message_stop")
+        yield _format_event("message_start", message=message)
+        yield _format_event("content_block_start", index=0, content_block=block)
+        yield _format_event("content_block_delta", index=0, delta=delta)
+        yield _format_event("content_block_stop", index=0)
+        yield _format_event("message_delta", delta={"stop_reason": "tool_use" if call else "end_turn"}, usage=usage)
+        yield _format_event("message_stop")
 
 
 class CodexResponses:
-    """For a model that Codex does not know, which calls tools as functions. A name here is `namespace.function`."""
+    """The Responses API, as Codex uses it with a model that it does not know.
+
+    Such a model calls tools as functions, which are named `namespace.function` here.
+    """
 
     path = "/v1/responses"
 
     def tools(self, request: Json) -> list[str]:
-        declared = [tool for holder in (request, *request["input"]) for tool in holder.get("tools", [])]
+        declared = [tool for container in (request, *request["input"]) for tool in container.get("tools", [])]
         return [f"{namespace['name']}.{tool['name']}" for namespace in declared for tool in namespace.get("tools", [])]
 
-    def call_for(self, step: Step, tools: list[str]) -> ToolCall:
+    def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
         return ToolCall(f"mcp__melra.{step.tool}", step.arguments)
 
     def results(self, request: Json) -> dict[str, str]:
-        return {item["call_id"]: _text(item["output"]) for item in request["input"] if "output" in item}
+        return {item["call_id"]: _content_text(item["output"]) for item in request["input"] if "output" in item}
 
     def answer(self, call_id: str, call: ToolCall | None) -> Iterator[str]:
         if call:
             namespace, name = call.name.split(".")
-            item = {"call_id": call_id, "namespace": namespace, "name": name} | self._input(call)
+            item = {"call_id": call_id, "namespace": namespace, "name": name} | self._call_fields(call)
         else:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
         usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
-        yield _event("response.created", response={"id": call_id})
-        yield _event("response.output_item.done", item=item)
-        yield _event("response.completed", response={"id": call_id, "usage": usage})
+        yield _format_event("response.created", response={"id": call_id})
+        yield _format_event("response.output_item.done", item=item)
+        yield _format_event("response.completed", response={"id": call_id, "usage": usage})
 
-    def _input(self, call: ToolCall) -> dict[str, Json]:
+    def _call_fields(self, call: ToolCall) -> dict[str, Json]:
         return {"type": "function_call", "arguments": json.dumps(call.arguments)}
 
 
 class CodexCodeMode(CodexResponses):
-    """For Codex's default model, which calls tools from JavaScript."""
+    """The Responses API, as Codex uses it with its default model, which calls tools from JavaScript."""
 
-    def call_for(self, step: Step, tools: list[str]) -> ToolCall:
+    def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
         lines = [
             # Without this, Codex returns after 30 seconds and the model has to poll.
             '// @exec: {"yield_time_ms": 180000}',
@@ -109,22 +120,24 @@ class CodexCodeMode(CodexResponses):
         ]
         return ToolCall("functions.exec", "\n".join(lines))
 
-    def _input(self, call: ToolCall) -> dict[str, Json]:
+    def _call_fields(self, call: ToolCall) -> dict[str, Json]:
         return {"type": "custom_tool_call", "input": call.arguments}
 
 
 class OpenCodeChat:
+    """The Chat Completions API, as OpenCode uses it."""
+
     path = "/v1/chat/completions"
 
     def tools(self, request: Json) -> list[str]:
         return [tool["function"]["name"] for tool in request.get("tools", [])]
 
-    def call_for(self, step: Step, tools: list[str]) -> ToolCall:
+    def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
         return ToolCall(f"melra_{step.tool}", step.arguments)
 
     def results(self, request: Json) -> dict[str, str]:
         outputs = [message for message in request["messages"] if message["role"] == "tool"]
-        return {message["tool_call_id"]: _text(message["content"]) for message in outputs}
+        return {message["tool_call_id"]: _content_text(message["content"]) for message in outputs}
 
     def answer(self, call_id: str, call: ToolCall | None) -> Iterator[str]:
         if call:
@@ -138,12 +151,12 @@ class OpenCodeChat:
         yield "data: [DONE]\n\n"
 
 
-def _event(kind: str, **fields: Json) -> str:
+def _format_event(kind: str, **fields: Json) -> str:
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
 
 
-def _text(content: Json) -> str:
-    """Each API takes a string or a list of parts."""
+def _content_text(content: Json) -> str:
+    """Returns the text of a message's content, which each API gives as a string or as a list of parts."""
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in content if "text" in part)

@@ -1,4 +1,4 @@
-"""What a scripted model does."""
+"""The types of the script that a scripted model follows."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from evals.mcp import Json
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptedCall:
     """A call of one of MELRA's tools, by MELRA's name for it."""
 
     tool: str
     arguments: Json
 
 
-# It yields each step, and is sent the text that the model was given as that step's result.
-Script = Generator[Step, str, None]
+# A script yields each tool call, and is sent the text that the model was given as that call's result.
+Script = Generator[ScriptedCall, str, None]
 
 
 class ScriptError(Exception):

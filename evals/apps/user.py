@@ -1,22 +1,24 @@
-"""The person: they run `melra setup`, and do only what its note tells them to."""
+"""Acts as the user, who runs `melra setup` and then does only what its note says to do."""
 
 import json
 import re
 from pathlib import Path
 
-from evals.site import Site
+from evals.installation import Installation
 
 
-def set_up(site: Site, client: str) -> None:
-    done = site.command("setup", "--client", client, "--write")
-    if done.returncode:
-        raise RuntimeError(f"melra setup failed: {done.stdout}{done.stderr}")
-    reply = json.loads(done.stdout)
+def set_up(installation: Installation, client: str) -> None:
+    """Connects the app named `client` to MELRA, and follows the advice in the reply's note."""
+    completed = installation.command("setup", "--client", client, "--write")
+    if completed.returncode:
+        raise RuntimeError(f"melra setup failed: {completed.stdout}{completed.stderr}")
+    reply = json.loads(completed.stdout)
     _allow_project_tools(reply["note"])
     _add_suggested_setting(reply["note"], Path(reply["configPath"]))
 
 
 def _allow_project_tools(note: str) -> None:
+    """Adds to the policy the commands that the note suggests, if it suggests any."""
     advice = re.search(r"This project uses (.+?), which .* add them to allowedCommands in (\S+\.json)", note)
     if not advice:
         return
@@ -27,6 +29,7 @@ def _allow_project_tools(note: str) -> None:
 
 
 def _add_suggested_setting(note: str, file: Path) -> None:
+    """Adds to the app's configuration file the setting that the note suggests, if it suggests one."""
     advice = re.search(r"add `([^`]+)` under (\[\S+\])", note)
     if not advice:
         return

@@ -1,4 +1,4 @@
-"""Clients that keep a home busy. They are careless: when a call goes unanswered they send it again, to anyone."""
+"""Clients that keep a home busy. When a call goes unanswered, a client sends it again to any server."""
 
 import itertools
 import json
@@ -13,48 +13,64 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from evals.crash.findings import Findings, Violation
-from evals.crash.fleet import Fleet
-from evals.crash.promises import Promises, stage
-from evals.crash.world import GRANTS, World
-from evals.mcp import PATIENCE_S, GoneError, Json, RefusedError, execution_of, reply_of
-from evals.site import Site
+from evals.crash.pool import ProcessPool
+from evals.crash.replies import ReplyLog, Stage, stage_of
+from evals.crash.workload import GRANTS, Workload
+from evals.installation import Installation
+from evals.mcp import TIMEOUT_S, Json, RefusedError, ServerExitedError, await_reply, execute_arguments
 
 TASK_CLIENTS = 4
-# Somebody else has the work, or has done it.
-ORDINARY = ("task_not_executable:", "workflow_lease_held", "workflow_lease_lost", "workflow_state_conflict")
-STORE_TROUBLE = ("store_full", "store_unavailable", "store_unresponsive")
-# What a process that has lost its session says until it has exited.
-LEAVING = "shutting_down"
+# These refusals are expected: they mean that another process has the work, or has done it.
+EXPECTED_REFUSALS = ("task_not_executable:", "workflow_lease_held", "workflow_lease_lost", "workflow_state_conflict")
+STORE_ERRORS = ("store_full", "store_unavailable", "store_unresponsive")
+# A process that has lost its database session gives this refusal until it has exited.
+SHUTTING_DOWN = "shutting_down"
+# The label under which excused store errors are counted.
 STORE_REFUSALS = "calls refused by the store"
 
 
 @dataclass(frozen=True)
-class Mix:
-    # Commands and edits run only on a sound disk, since the marks that are their witness are made without a sync.
+class WorkloadMix:
+    """Options for the kinds of work that the clients send."""
+
+    # Commands and edits run only on a sound disk, because the marks that show their effects are written without a sync.
     sound_disk: bool = True
     # Whether a task is sometimes executed on two servers at once.
     races: bool = True
 
 
-def is_at_rest(run: Json) -> bool:
-    """Complete, rolled back, or stopped by a rollback that failed, which MELRA leaves to a person."""
+def is_run_finished(run: Json) -> bool:
+    """Returns whether a run is complete, rolled back, or stopped by a failed rollback that is left to a person."""
     undos = {node["status"] for name, node in run["nodes"].items() if name.startswith("undo-")}
     rolled_back = run["status"] == "failed" and undos <= {"compensated", "skipped"}
     return run["status"] == "verified_complete" or rolled_back or "failed" in undos
 
 
 class Clients:
+    """The threads that send tasks and workflow runs to MELRA, and record every reply."""
+
     def __init__(
-        self, site: Site, world: World, fleet: Fleet, promises: Promises, findings: Findings, mix: Mix
+        self,
+        installation: Installation,
+        workload: Workload,
+        pool: ProcessPool,
+        replies: ReplyLog,
+        findings: Findings,
+        mix: WorkloadMix,
     ) -> None:
-        self._site, self._world, self._fleet, self._promises, self._findings = site, world, fleet, promises, findings
+        self._installation = installation
+        self._workload = workload
+        self._pool = pool
+        self._replies = replies
+        self._findings = findings
         self._mix = mix
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
+        # The ids of the runs that any client may resume.
         self._unfinished: deque[str] = deque()
 
     def start(self, seed: int) -> None:
-        jobs = [*[self._task] * TASK_CLIENTS, self._run_by_server, self._run_by_command]
+        jobs = [*[self._run_task] * TASK_CLIENTS, self._run_by_server, self._run_by_command]
         for number, job in enumerate(jobs):
             self._threads.append(threading.Thread(target=self._repeat, args=(job, number, seed), daemon=True))
             self._threads[-1].start()
@@ -62,108 +78,123 @@ class Clients:
     def stop(self) -> None:
         self._stopping.set()
         for thread in self._threads:
-            thread.join(PATIENCE_S)
+            thread.join(TIMEOUT_S)
             self._findings.require(not thread.is_alive(), Violation.WRONG_ANSWER, "a call never returned")
 
     def _repeat(self, job: Callable[[str, random.Random], None], client: int, seed: int) -> None:
+        """Runs `job` until the clients stop, each time with a new name and a generator seeded for that round."""
         for number in itertools.count():
-            chance = random.Random(f"{seed} {client} {number}")
-            if self._stopping.wait(chance.uniform(0, 0.02)):
+            rng = random.Random(f"{seed} {client} {number}")
+            if self._stopping.wait(rng.uniform(0, 0.02)):
                 return
             try:
-                job(f"{client}-{number}", chance)
+                job(f"{client}-{number}", rng)
             except Exception:
-                return self._findings.add(Violation.WRONG_ANSWER, traceback.format_exc(-2))
+                self._findings.add(Violation.WRONG_ANSWER, traceback.format_exc(-2))
+                return
 
-    def _refused(self, error: str) -> None:
-        excused = self._fleet.store_may_fail and error.startswith(STORE_TROUBLE)
-        excused |= self._site.in_fleet and error.startswith(LEAVING)
+    def _check_refusal(self, error: str) -> None:
+        """Records a violation, unless the refusal is an expected one or the current fault excuses it."""
+        excused = self._pool.store_may_fail and error.startswith(STORE_ERRORS)
+        excused |= self._installation.in_fleet and error.startswith(SHUTTING_DOWN)
         self._findings.count(STORE_REFUSALS, excused)
-        self._findings.require(excused or error.startswith(ORDINARY), Violation.WRONG_ANSWER, error)
+        self._findings.require(excused or error.startswith(EXPECTED_REFUSALS), Violation.WRONG_ANSWER, error)
 
-    def _reply(self, answer: Future[Json]) -> Json:
-        """None if there was none, or it was a refusal."""
+    def _await_reply(self, answer: Future[Json]) -> Json:
+        """Waits for a call's reply. Returns `None` if the server died or refused the call."""
         try:
-            return reply_of(answer)
-        except GoneError:
+            return await_reply(answer)
+        except ServerExitedError:
             self._findings.count("calls cut short")
         except RefusedError as error:
-            self._refused(str(error))
+            self._check_refusal(str(error))
             self._stopping.wait(0.02)
         return None
 
-    def _call(self, chance: random.Random, tool: str, arguments: Json) -> Json:
-        return self._reply(self._fleet.any_server(chance).begin(tool, arguments))
+    def _call_any_server(self, rng: random.Random, tool: str, arguments: Json) -> Json:
+        return self._await_reply(self._pool.any_server(rng).start_call(tool, arguments))
 
-    def _request(self, name: str, chance: random.Random) -> Json:
-        world = self._world
+    def _random_request(self, name: str, rng: random.Random) -> Json:
+        """Returns the request for a randomly chosen kind of change."""
+        workload = self._workload
         requests: list[Callable[[], Json]] = [
-            lambda: world.post(name),
-            lambda: world.post(name, reconciled=False),
-            lambda: world.metered_post(name, int(GRANTS * chance.random() ** 2)),
-            # The long one goes to a bulk file beside the database.
-            lambda: world.write(name, chance.choice([1, 1, 500, 4000])),
-            lambda: world.command(name, chance.choice(["meek", "stubborn"])),
-            lambda: world.edit(name),
+            lambda: workload.post_request(name),
+            lambda: workload.post_request(name, reconciled=False),
+            lambda: workload.metered_post_request(name, int(GRANTS * rng.random() ** 2)),
+            # The longest content goes to a bulk file beside the database.
+            lambda: workload.write_request(name, rng.choice([1, 1, 500, 4000])),
+            lambda: workload.command_request(name, rng.choice(["meek", "stubborn"])),
+            lambda: workload.edit_request(name),
         ]
-        return chance.choices(requests, [4, 2, 1, 2, 2 * self._mix.sound_disk, 2 * self._mix.sound_disk])[0]()
+        mark_weight = 2 if self._mix.sound_disk else 0
+        [make_request] = rng.choices(requests, [4, 2, 1, 2, mark_weight, mark_weight])
+        return make_request()
 
-    def _task(self, name: str, chance: random.Random) -> None:
-        request = {**self._request(f"task{name}", chance), "idempotencyKey": name}
-        while not (task := self._call(chance, "melra_plan", request)):
+    def _run_task(self, name: str, rng: random.Random) -> None:
+        """Plans one task, and keeps executing it until some reply shows that it has started."""
+        request = {**self._random_request(f"task{name}", rng), "idempotencyKey": name}
+        while not (task := self._call_any_server(rng, "melra_plan", request)):
             if self._stopping.is_set():
                 return
-        self._promises.hear_task(task)
-        execution = execution_of(task)
-        while stage(self._promises.tasks[task["id"]]) == 0 and not self._stopping.is_set():
-            copies = 2 if self._mix.races and chance.random() < 0.1 else 1
-            answers = [self._fleet.any_server(chance).begin("melra_execute", execution) for _ in range(copies)]
-            for reply in filter(None, map(self._reply, answers)):
-                self._promises.hear_execution(reply)
-            if stage(self._promises.tasks[task["id"]]) > 0:
+        self._replies.record_task(task)
+        execution = execute_arguments(task)
+        while stage_of(self._replies.tasks[task["id"]]) == Stage.UNSTARTED and not self._stopping.is_set():
+            copies = 2 if self._mix.races and rng.random() < 0.1 else 1
+            answers = [self._pool.any_server(rng).start_call("melra_execute", execution) for _ in range(copies)]
+            for answer in answers:
+                if reply := self._await_reply(answer):
+                    self._replies.record_execution(reply)
+            if stage_of(self._replies.tasks[task["id"]]) > Stage.UNSTARTED:
                 return
-            # Executing a parked task would reconcile it, and recovery is to do that unaided.
-            if status := self._call(chance, "melra_task_status", {"taskId": task["id"]}):
-                self._promises.hear_task(status)
+            # Only read the status here. Executing a `recovery_required` task would reconcile it, and recovery must do
+            # that unaided.
+            if status := self._call_any_server(rng, "melra_task_status", {"taskId": task["id"]}):
+                self._replies.record_task(status)
 
-    def _resumable(self, chance: random.Random) -> str | None:
+    def _take_unfinished_run(self, rng: random.Random) -> str | None:
+        """Usually takes an unfinished run from the queue. `None` means that the caller should plan a new run."""
         try:
-            return self._unfinished.popleft() if chance.random() < 0.7 else None
+            return self._unfinished.popleft() if rng.random() < 0.7 else None
         except IndexError:
             return None
 
-    def _leave(self, run_id: str) -> None:
-        run = self._promises.runs.get(run_id)
-        if not (run and is_at_rest(run)):
+    def _requeue_if_unfinished(self, run_id: str) -> None:
+        """Queues the run for any client to resume, unless it has finished."""
+        run = self._replies.runs.get(run_id)
+        if not (run and is_run_finished(run)):
             self._unfinished.append(run_id)
 
-    def _run_by_server(self, name: str, chance: random.Random) -> None:
-        if not (run_id := self._resumable(chance)):
-            definition = self._world.workflow(f"run{name}", doomed=chance.random() < 0.5)
-            if not (run := self._call(chance, "melra_workflow_plan", {"definition": definition})):
+    def _run_by_server(self, name: str, rng: random.Random) -> None:
+        """Advances a new or resumed workflow run through MCP calls."""
+        if not (run_id := self._take_unfinished_run(rng)):
+            definition = self._workload.workflow_definition(f"run{name}", must_roll_back=rng.random() < 0.5)
+            if not (run := self._call_any_server(rng, "melra_workflow_plan", {"definition": definition})):
                 return
             run_id = str(run["id"])
-            self._promises.run_names[run_id] = definition["name"]
-            self._promises.hear_run(run)
-        while reply := self._call(chance, "melra_workflow_advance", {"workflowId": run_id}):
-            self._promises.hear_advance(reply)
+            self._replies.run_names[run_id] = definition["name"]
+            self._replies.record_run(run)
+        while reply := self._call_any_server(rng, "melra_workflow_advance", {"workflowId": run_id}):
+            self._replies.record_advance(reply)
             if reply["run"]["status"] != "running" or self._stopping.is_set():
                 break
-        self._leave(run_id)
+        self._requeue_if_unfinished(run_id)
 
-    def _run_by_command(self, name: str, chance: random.Random) -> None:
-        if run_id := self._resumable(chance):
-            code, out, err = self._fleet.command("workflow", "run", run_id)
+    def _run_by_command(self, name: str, rng: random.Random) -> None:
+        """Advances a new or resumed workflow run with `melra workflow run`."""
+        if run_id := self._take_unfinished_run(rng):
+            code, stdout, stderr = self._pool.command("workflow", "run", run_id)
         else:
-            file = self._site.root / "definition.json"
-            file.write_text(json.dumps(self._world.workflow(f"run{name}", doomed=chance.random() < 0.5)))
-            code, out, err = self._fleet.command("workflow", "run", "--definition", str(file))
-            if planned := re.search(r"Planned run ([0-9a-f-]{36})", err):
+            file = self._installation.root / "definition.json"
+            file.write_text(
+                json.dumps(self._workload.workflow_definition(f"run{name}", must_roll_back=rng.random() < 0.5))
+            )
+            code, stdout, stderr = self._pool.command("workflow", "run", "--definition", str(file))
+            if planned := re.search(r"Planned run ([0-9a-f-]{36})", stderr):
                 run_id = planned[1]
-                self._promises.run_names[run_id] = f"run{name}"
+                self._replies.run_names[run_id] = f"run{name}"
         if code in (0, 2):
-            self._promises.hear_advance(json.loads(out))
+            self._replies.record_advance(json.loads(stdout))
         elif code != -signal.SIGKILL:
-            self._refused(err.rpartition("melra: ")[2].strip() or f"a command exited with {code}")
+            self._check_refusal(stderr.rpartition("melra: ")[2].strip() or f"a command exited with {code}")
         if run_id:
-            self._leave(run_id)
+            self._requeue_if_unfinished(run_id)

@@ -1,4 +1,4 @@
-"""The promises that are checked, and a tally of what was seen."""
+"""The guarantees that a trial checks, and a tally of what it saw."""
 
 import sys
 import threading
@@ -7,34 +7,37 @@ from enum import StrEnum
 
 
 class Violation(StrEnum):
+    """A way in which a trial can fail. Each value is the label of a row in the report."""
+
     REPEATED = "repeated effects"
     UNCLAIMED = "effects without a stored claim"
     LOST = "acknowledged records lost or changed"
     FALSE_SUCCESS = "false verified_success"
     FALSE_FAILURE = "false 'not applied'"
     ORPHAN = "orphan processes"
-    UNOPENED = "failures to open the home, or unasked exits"
+    UNEXPECTED_EXIT = "failures to open the home, or unasked exits"
     UNSETTLED = "tasks not settled unaided"
     UNFINISHED = "runs that cannot be finished"
-    DISORDER = "steps or rollbacks missing or out of order"
+    OUT_OF_ORDER = "steps or rollbacks missing or out of order"
     OVERSPENT = "grants overspent"
     WRONG_ANSWER = "unexpected errors or answers"
-    IDLE = "things that should have been exercised and were not"
+    NOT_EXERCISED = "things that should have been exercised and were not"
 
 
 class Findings:
-    """Any thread may add to it."""
+    """The counts of what happened, and the violations that were found. Any thread may add to them."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.violations: dict[Violation, list[str]] = {kind: [] for kind in Violation}
         self._lock = threading.Lock()
 
-    def count(self, what: str, by: int = 1) -> None:
+    def count(self, label: str, by: int = 1) -> None:
         with self._lock:
-            self.counts[what] += by
+            self.counts[label] += by
 
     def require(self, holds: object, kind: Violation, detail: str) -> None:
+        """Records a violation unless `holds` is true."""
         if not holds:
             self.add(kind, detail)
 
@@ -43,10 +46,11 @@ class Findings:
             if detail not in self.violations[kind]:
                 self.violations[kind].append(detail)
 
-    def total(self) -> int:
+    def violation_count(self) -> int:
+        """Returns the number of violations."""
         return sum(map(len, self.violations.values()))
 
-    def explain(self, heading: str) -> None:
-        """The first few violations of each kind, on stderr. The JSON report has them all."""
+    def print_violations(self, heading: str) -> None:
+        """Prints the first few violations of each kind on stderr. The JSON report has them all."""
         lines = [f"  {kind}: {detail:.600}" for kind, details in self.violations.items() for detail in details[:3]]
         print(heading, *lines, sep="\n", file=sys.stderr)

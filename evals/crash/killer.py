@@ -1,15 +1,17 @@
-"""Chooses whom to kill and when, and records what each victim really was doing.
+"""Chooses which process to kill and when, and records what each one was doing at the time.
 
-An aim is only a hope. The victim is stopped first, which to the others is the moment of its death, and looked at then.
+A strategy cannot be sure to catch a process in the state that it looks for. So the process is stopped first, which to
+the others is the moment of its death, and is inspected before it is killed.
 """
 
 import time
 from collections.abc import Callable
 
 from evals.crash import processes
-from evals.crash.fleet import Member
+from evals.crash.pool import PoolMember
 from evals.crash.trial import Trial
 
+# These are labels in the report. The indented ones say which kinds of process were killed.
 KILLS = "kills"
 HOLDER = "  of the store's holder"
 GUEST = "  of a guest"
@@ -18,98 +20,121 @@ TAKING_OVER = "  of a new holder, before its first commit"
 RECONCILING = "  during reconciliation"
 IN_FLIGHT = "  with a request or command in flight"
 COMMAND = "  of `melra workflow run`"
-KINDS = [HOLDER, GUEST, STARTING, TAKING_OVER, RECONCILING, IN_FLIGHT, COMMAND]
+KILL_KINDS = [HOLDER, GUEST, STARTING, TAKING_OVER, RECONCILING, IN_FLIGHT, COMMAND]
 ONLY_IN_A_HOME = [HOLDER, GUEST, TAKING_OVER]
 
 
-class Killer:
+class ProcessKiller:
+    """Kills the processes of a trial at random moments, using a mix of strategies."""
+
     def __init__(self, trial: Trial) -> None:
-        self._trial, self._fleet, self._chance = trial, trial.fleet, trial.chance
-        self._provider = trial.world.provider
-        self._progress_at_last_death = b""
-        self._left = 0
+        self._trial = trial
+        self._pool = trial.pool
+        self._rng = trial.rng
+        self._provider = trial.workload.provider
+        self._last_commit_of_dead_holder = b""
+        self._kills_left = 0
 
     def kill(self, times: int) -> None:
-        self._left = times
-        # The first blows fall while the home is being created.
-        self._at_a_newcomer()
-        while self._left > 0:
-            self._trial.await_progress(self._chance.randint(3, 16))
-            time.sleep(self._chance.uniform(0, 0.02))
+        """Kills `times` processes, and lets the clients make some progress between kills."""
+        self._kills_left = times
+        # The first kills land while the home is being created.
+        self._kill_during_startup()
+        while self._kills_left > 0:
+            self._trial.await_progress(self._rng.randint(3, 16))
+            time.sleep(self._rng.uniform(0, 0.02))
             # Only reconciliation asks the provider anything.
-            if self._provider.is_being_asked() and self._chance.random() < 0.6:
-                self._strike(self._any_server)
-            self._aim()()
+            if self._provider.has_pending_get() and self._rng.random() < 0.6:
+                self._kill_chosen(self._random_server)
+            strategy = self._choose_strategy()
+            strategy()
 
-    def _aim(self) -> Callable[[], None]:
-        aims = [self._at_anyone, self._at_the_holder, self._at_a_newcomer, self._at_everyone]
-        return self._chance.choices(aims, [9, 4, 3, 1])[0]
+    def _choose_strategy(self) -> Callable[[], None]:
+        strategies = [self._kill_any, self._kill_holder, self._kill_during_startup, self._kill_all]
+        return self._rng.choices(strategies, [9, 4, 3, 1])[0]
 
-    def _at_anyone(self) -> None:
-        self._strike(self._anyone)
+    def _kill_any(self) -> None:
+        self._kill_chosen(self._random_member)
 
-    def _at_the_holder(self) -> None:
-        self._strike(self._fleet.holder)
-        while self._chance.random() < 0.4:
-            self._strike(self._fleet.holder, delay_s=self._chance.uniform(0, 0.01))
+    def _kill_holder(self) -> None:
+        """Kills the store's holder, and sometimes the holders that take over from it."""
+        self._kill_chosen(self._pool.holder)
+        while self._rng.random() < 0.4:
+            self._kill_chosen(self._pool.holder, delay_s=self._rng.uniform(0, 0.01))
 
-    def _at_a_newcomer(self) -> None:
-        self._strike(self._any_server)
-        self._strike(self._newcomer, delay_s=self._chance.uniform(0, 0.005))
+    def _kill_during_startup(self) -> None:
+        """Kills a server, and then its replacement during start-up."""
+        self._kill_chosen(self._random_server)
+        self._kill_chosen(self._starting_server, delay_s=self._rng.uniform(0, 0.005))
 
-    def _at_everyone(self) -> None:
-        with self._fleet.lock:
-            for member in [each for each in self._fleet.members if processes.freeze(each.process.pid)]:
-                self._finish(member)
+    def _kill_all(self) -> None:
+        with self._pool.lock:
+            frozen = []
+            for member in self._pool.members:
+                if processes.freeze(member.process.pid):
+                    frozen.append(member)
+            for member in frozen:
+                self._kill_frozen(member)
 
-    def _anyone(self) -> Member | None:
-        members = list(self._fleet.members)
-        return self._chance.choice(members) if members else None
+    def _random_member(self) -> PoolMember | None:
+        members = list(self._pool.members)
+        return self._rng.choice(members) if members else None
 
-    def _any_server(self) -> Member | None:
-        servers = [each for each in list(self._fleet.members) if each.server]
-        return self._chance.choice(servers) if servers else None
+    def _random_server(self) -> PoolMember | None:
+        servers = [member for member in list(self._pool.members) if member.server]
+        return self._rng.choice(servers) if servers else None
 
-    def _newcomer(self) -> Member | None:
-        return next((each for each in list(self._fleet.members) if each.server and not each.greeted), None)
+    def _starting_server(self) -> PoolMember | None:
+        return next(
+            (member for member in list(self._pool.members) if member.server and not member.is_initialized), None
+        )
 
-    def _strike(self, choose: Callable[[], Member | None], delay_s: float = 0) -> None:
+    def _kill_chosen(self, choose: Callable[[], PoolMember | None], delay_s: float = 0) -> None:
+        """Waits briefly for `choose` to find a process, and kills that process after `delay_s`."""
         deadline = time.monotonic() + 0.2
-        # A start is over in a few milliseconds.
+        # Poll often, because a start-up is over in a few milliseconds.
         while not (member := choose()) and time.monotonic() < deadline:
             time.sleep(0.0005)
         time.sleep(delay_s)
-        with self._fleet.lock:
-            if member and self._left > 0 and member in self._fleet.members and processes.freeze(member.process.pid):
-                self._finish(member)
+        with self._pool.lock:
+            if (
+                member
+                and self._kills_left > 0
+                and member in self._pool.members
+                and processes.freeze(member.process.pid)
+            ):
+                self._kill_frozen(member)
 
-    def _finish(self, member: Member) -> None:
-        """Kills a member that is stopped."""
-        pid, cut = member.process.pid, self._provider.cut
-        holder, had_command = self._fleet.holds_store(member), processes.has_children(pid)
-        # It has announced itself in the home. Before that it is neither holder nor guest.
+    def _kill_frozen(self, member: PoolMember) -> None:
+        """Kills a member that is already stopped, and counts what it was doing."""
+        pid = member.process.pid
+        disconnected = self._provider.disconnected
+        holder = self._pool.holds_store(member)
+        had_command = processes.has_children(pid)
+        # A process is neither holder nor guest until it has registered in the home.
         joined = any("/run/processes/" in file for file in processes.open_files(pid))
-        progress, starting = self._progress(), member.server is not None and not member.greeted
-        before = cut.copy()
-        self._fleet.kill(member)
+        last_commit = self._read_last_commit()
+        starting = member.server is not None and not member.is_initialized
+        before = disconnected.copy()
+        self._pool.kill(member)
         self._provider.catch_up()
         kinds = {
             KILLS: True,
             HOLDER: holder,
             GUEST: joined and not holder,
             STARTING: starting,
-            TAKING_OVER: holder and progress == self._progress_at_last_death,
-            RECONCILING: cut["GET"] > before["GET"],
-            IN_FLIGHT: had_command or cut["POST"] > before["POST"],
+            TAKING_OVER: holder and last_commit == self._last_commit_of_dead_holder,
+            RECONCILING: disconnected["GET"] > before["GET"],
+            IN_FLIGHT: had_command or disconnected["POST"] > before["POST"],
             COMMAND: member.server is None,
         }
-        for kind, was_so in kinds.items():
-            self._trial.findings.count(kind, was_so)
+        for kind, applies in kinds.items():
+            self._trial.findings.count(kind, applies)
         if holder:
-            self._progress_at_last_death = progress
-        self._left -= 1
+            self._last_commit_of_dead_holder = last_commit
+        self._kills_left -= 1
 
-    def _progress(self) -> bytes:
-        """The number of the last commit, which opens the store's note of how far it has got."""
-        note = self._trial.site.home / "store/acknowledged"
-        return note.read_bytes()[:8] if note.exists() else b""
+    def _read_last_commit(self) -> bytes:
+        """Returns the number of the last commit, which is the start of the store's `acknowledged` file."""
+        file = self._trial.installation.home / "store/acknowledged"
+        return file.read_bytes()[:8] if file.exists() else b""

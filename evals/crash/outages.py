@@ -6,56 +6,67 @@ from collections.abc import Callable
 
 from evals.crash import processes
 from evals.crash.findings import Violation
-from evals.crash.fleet import Member
-from evals.crash.killer import Killer
+from evals.crash.killer import ProcessKiller
+from evals.crash.pool import PoolMember
 from evals.crash.relay import Cut, Relay
 from evals.crash.trial import Trial
-from evals.mcp import PATIENCE_S
+from evals.installation import wait_for
+from evals.mcp import TIMEOUT_S
 from evals.postgres import Cluster
-from evals.site import wait_for
 
 RESTARTS = "database restarts"
 CUTS = "connections cut mid-commit"
 OUTAGES = [RESTARTS, CUTS, *Cut]
-ROUNDS_A_CUT, ROUNDS_A_RESTART = 3, 12
+ROUNDS_PER_CUT = 3
+ROUNDS_PER_RESTART = 12
 
 
-class FleetKiller(Killer):
+class OutageKiller(ProcessKiller):
+    """A killer for processes on PostgreSQL, which spends some rounds on database restarts and cut connections."""
+
     def __init__(self, trial: Trial, cluster: Cluster, relay: Relay) -> None:
         super().__init__(trial)
-        self._cluster, self._relay = cluster, relay
-        self._cuts, self._stops = itertools.cycle(Cut), itertools.cycle(["immediate", "fast"])
+        self._cluster = cluster
+        self._relay = relay
+        self._cuts = itertools.cycle(Cut)
+        self._stop_modes = itertools.cycle(["immediate", "fast"])
         self._rounds = itertools.count()
-        self._fleet.store_may_fail = True
+        self._pool.store_may_fail = True
 
-    def _aim(self) -> Callable[[], None]:
+    def _choose_strategy(self) -> Callable[[], None]:
         number = next(self._rounds)
-        if number % ROUNDS_A_RESTART == 1:
-            return self._restart
-        if number % ROUNDS_A_CUT == 0:
-            return self._cut
-        if number % ROUNDS_A_CUT == 2:
-            return lambda: self._strike(self._running_a_command)
-        return self._chance.choices([self._at_anyone, self._at_a_newcomer, self._at_everyone], [9, 3, 1])[0]
+        if number % ROUNDS_PER_RESTART == 1:
+            return self._restart_database
+        if number % ROUNDS_PER_CUT == 0:
+            return self._cut_connection
+        if number % ROUNDS_PER_CUT == 2:
+            return lambda: self._kill_chosen(self._member_with_command)
+        return self._rng.choices([self._kill_any, self._kill_during_startup, self._kill_all], [9, 3, 1])[0]
 
-    def _running_a_command(self) -> Member | None:
-        """Its command outlives its session, and so can have its effect after others have found it dead."""
-        with self._fleet.lock:
-            return next((each for each in self._fleet.members if processes.has_children(each.process.pid)), None)
+    def _member_with_command(self) -> PoolMember | None:
+        """Returns a member that is running a command, if there is one.
 
-    def _restart(self) -> None:
-        doomed = self._fleet.servers()
-        with self._fleet.outage():
-            self._cluster.stop(next(self._stops))
-            time.sleep(self._chance.uniform(0, 0.5))
+        Such a command outlives the member's database session, so it can have its effect after others have found the
+        member dead.
+        """
+        with self._pool.lock:
+            return next((member for member in self._pool.members if processes.has_children(member.process.pid)), None)
+
+    def _restart_database(self) -> None:
+        """Restarts the database, and waits for the servers that lost their sessions to exit."""
+        old_servers = self._pool.servers()
+        with self._pool.outage():
+            self._cluster.stop(next(self._stop_modes))
+            time.sleep(self._rng.uniform(0, 0.5))
             self._cluster.start()
-        wait_for("servers that lost their session have left", lambda: not set(doomed) & set(self._fleet.servers()))
+        wait_for("servers that lost their session have left", lambda: not set(old_servers) & set(self._pool.servers()))
         self._trial.findings.count(RESTARTS)
 
-    def _cut(self) -> None:
-        how = next(self._cuts)
-        with self._fleet.outage():
-            was_cut = self._relay.cut_next_commit(how).wait(PATIENCE_S)
-        self._trial.findings.require(was_cut, Violation.IDLE, "no commit came to be cut")
-        for what in [CUTS, how]:
-            self._trial.findings.count(what, was_cut)
+    def _cut_connection(self) -> None:
+        """Has the relay cut the next commit, in the next of the ways that `Cut` lists."""
+        cut = next(self._cuts)
+        with self._pool.outage():
+            was_cut = self._relay.cut_next_commit(cut).wait(TIMEOUT_S)
+        self._trial.findings.require(was_cut, Violation.NOT_EXERCISED, "no commit came to be cut")
+        for label in [CUTS, cut]:
+            self._trial.findings.count(label, was_cut)

@@ -1,4 +1,4 @@
-"""Stands between MELRA and PostgreSQL, and on request cuts a connection in the middle of a commit."""
+"""A TCP relay between MELRA and PostgreSQL, which on request cuts a connection in the middle of a commit."""
 
 import contextlib
 import socket
@@ -9,86 +9,99 @@ from typing import Self
 
 
 class Cut(StrEnum):
+    """A way to cut a connection during a commit. Each value is the label of a row in the report."""
+
     TORN = "  with half of it sent"
     UNANSWERED = "  after it landed, before its answer"
     HALF_OPEN = "  the same, unnoticed by the database"
 
 
 def _is_commit(message: bytes) -> bool:
-    """Only the commit of a task names both of these."""
+    """Returns whether a message is the commit of a task, which alone names both of these keys."""
     return b"status/" in message and b"tally/task/" in message
 
 
 class Relay:
+    """Forwards connections from `port` to the database, during a `with` block."""
+
     def __init__(self, database_port: int) -> None:
-        self._database = ("127.0.0.1", database_port)
+        self._database_address = ("127.0.0.1", database_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
-        self._orders: deque[tuple[Cut, threading.Event]] = deque()
+        self._pending_cuts: deque[tuple[Cut, threading.Event]] = deque()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._accept, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        _hang_up(self._listener)
+        _shut_down(self._listener)
         self._listener.close()
 
-    def cut_next_commit(self, how: Cut) -> threading.Event:
-        """The event is set once that has been done."""
-        self._orders.append((how, done := threading.Event()))
+    def cut_next_commit(self, cut: Cut) -> threading.Event:
+        """Asks for the next commit to be cut, and returns an event that is set once it has been."""
+        done = threading.Event()
+        self._pending_cuts.append((cut, done))
         return done
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                threading.Thread(target=self._carry, args=(self._listener.accept()[0],), daemon=True).start()
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._forward_requests, args=(client,), daemon=True).start()
 
-    def _carry(self, near: socket.socket) -> None:
-        with near, contextlib.suppress(OSError), socket.create_connection(self._database) as far:
-            for end in (near, far):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            muted, answered = threading.Event(), threading.Event()
-            answers = threading.Thread(target=_carry_answers, args=(far, near, muted, answered), daemon=True)
+    def _forward_requests(self, client: socket.socket) -> None:
+        """Forwards one client's messages to the database, until the client closes or its connection is cut."""
+        with client, contextlib.suppress(OSError), socket.create_connection(self._database_address) as database:
+            for connection in (client, database):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            muted = threading.Event()
+            answered = threading.Event()
+            answers = threading.Thread(target=_forward_answers, args=(database, client, muted, answered), daemon=True)
             answers.start()
             try:
-                while message := near.recv(1 << 20):
-                    if not (order := self._order_for(message)):
-                        far.sendall(message)
+                while message := client.recv(1 << 20):
+                    if not (pending_cut := self._take_cut(message)):
+                        database.sendall(message)
                         continue
-                    how, done = order
+                    cut, done = pending_cut
                     muted.set()
-                    far.sendall(message[: len(message) // 2] if how is Cut.TORN else message)
-                    if how is not Cut.TORN:
+                    database.sendall(message[: len(message) // 2] if cut is Cut.TORN else message)
+                    if cut is not Cut.TORN:
                         # A long commit comes in pieces, and without the rest it gets no answer.
                         answered.wait(1)
-                    _hang_up(near)
+                    _shut_down(client)
                     done.set()
-                    if how is Cut.HALF_OPEN:
-                        # Until MELRA ends its old session, or for about as long as keepalives would take.
+                    if cut is Cut.HALF_OPEN:
+                        # Keep the database's side open until MELRA ends its old session, or for about as long as
+                        # keepalives would take.
                         answers.join(10)
                     return
             finally:
-                _hang_up(far)
+                _shut_down(database)
                 answers.join()
 
-    def _order_for(self, message: bytes) -> tuple[Cut, threading.Event] | None:
+    def _take_cut(self, message: bytes) -> tuple[Cut, threading.Event] | None:
+        """Takes the oldest requested cut, if there is one and `message` is a commit."""
         try:
-            return self._orders.popleft() if self._orders and _is_commit(message) else None
+            return self._pending_cuts.popleft() if self._pending_cuts and _is_commit(message) else None
         except IndexError:
             return None
 
 
-def _carry_answers(far: socket.socket, near: socket.socket, muted: threading.Event, answered: threading.Event) -> None:
+def _forward_answers(
+    database: socket.socket, client: socket.socket, muted: threading.Event, answered: threading.Event
+) -> None:
+    """Forwards the database's answers to the client. Once `muted` is set, drops them and sets `answered`."""
     with contextlib.suppress(OSError):
-        while answer := far.recv(1 << 20):
+        while answer := database.recv(1 << 20):
             if muted.is_set():
                 answered.set()
             else:
-                near.sendall(answer)
-    _hang_up(near)
+                client.sendall(answer)
+    _shut_down(client)
 
 
-def _hang_up(end: socket.socket) -> None:
+def _shut_down(connection: socket.socket) -> None:
     with contextlib.suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
+        connection.shutdown(socket.SHUT_RDWR)

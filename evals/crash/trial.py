@@ -1,4 +1,4 @@
-"""One home under load, from its first process to its audit. The caller supplies the trouble."""
+"""A trial is one store under load, from its first process to its audit. The caller injects the kills or faults."""
 
 import contextlib
 import fcntl
@@ -9,67 +9,74 @@ from dataclasses import dataclass
 
 from evals.crash import processes
 from evals.crash.audit import Audit
-from evals.crash.clients import Clients, Mix
+from evals.crash.clients import Clients, WorkloadMix
 from evals.crash.findings import Findings, Violation
-from evals.crash.fleet import Fleet
-from evals.crash.promises import Promises
-from evals.crash.world import World
-from evals.mcp import GoneError, RefusedError
-from evals.provider import Provider
-from evals.site import Site, wait_for
+from evals.crash.pool import ProcessPool
+from evals.crash.replies import ReplyLog
+from evals.crash.workload import Workload
+from evals.installation import Installation, wait_for
+from evals.mcp import RefusedError, ServerExitedError
+from evals.provider import CountingProvider
 
 
 @dataclass
 class Trial:
-    site: Site
-    world: World
-    fleet: Fleet
-    promises: Promises
+    """The parts of a running trial that the code which injects faults needs."""
+
+    installation: Installation
+    workload: Workload
+    pool: ProcessPool
+    replies: ReplyLog
     findings: Findings
-    chance: random.Random
+    rng: random.Random
 
     def await_progress(self, effects: int) -> None:
-        """Counts work rather than time, so that a slow machine is tried as hard as a fast one."""
-        applied = self.world.provider.applied
+        """Waits for more effects. Counting work, not time, tests a slow machine as hard as a fast one."""
+        applied = self.workload.provider.applied
         goal = len(applied) + effects
         wait_for("more effects arrive", lambda: len(applied) >= goal, 60)
 
 
 @contextlib.contextmanager
-def trial(site: Site, seed: int, findings: Findings, mix: Mix) -> Iterator[Trial]:
-    with Provider(seed) as provider, (site.root / "gate").open("w") as gate:
+def run_trial(installation: Installation, seed: int, findings: Findings, mix: WorkloadMix) -> Iterator[Trial]:
+    """Keeps servers and clients running during the block, then audits the store and checks for leftovers."""
+    with CountingProvider(seed) as provider, (installation.root / "gate").open("w") as gate:
+        # The detached children of the workload's commands wait on this lock, so an orphan stays to be found.
         fcntl.flock(gate, fcntl.LOCK_EX)
-        world = World(site, provider)
-        site.set_policy(world.policy())
-        fleet, promises, chance = Fleet(site, findings), Promises(world, findings), random.Random(seed)
-        clients = Clients(site, world, fleet, promises, findings, mix)
-        fleet.start()
+        workload = Workload(installation, provider)
+        installation.set_policy(workload.policy())
+        pool = ProcessPool(installation, findings)
+        replies = ReplyLog(workload, findings)
+        rng = random.Random(seed)
+        clients = Clients(installation, workload, pool, replies, findings, mix)
+        pool.start()
         try:
             clients.start(seed)
             try:
-                yield Trial(site, world, fleet, promises, findings, chance)
+                yield Trial(installation, workload, pool, replies, findings, rng)
             finally:
                 clients.stop()
-            fleet.store_may_fail = False
-            # So that the audit reads what is on disk, and no survivor's memory.
-            with fleet.down():
+            pool.store_may_fail = False
+            # Restart every server, so that the audit reads what is on disk and not a survivor's memory.
+            with pool.all_down():
                 pass
-            Audit(site, fleet.any_server(chance), world, promises, findings).run()
-        except (TimeoutError, GoneError, RefusedError):
+            Audit(installation, pool.any_server(rng), workload, replies, findings).run()
+        except (TimeoutError, ServerExitedError, RefusedError):
             findings.add(Violation.WRONG_ANSWER, traceback.format_exc(-2))
         finally:
-            fleet.close()
-        _check_remains(site, findings, mix)
+            pool.close()
+        _check_leftovers(installation, findings, mix)
 
 
-def _check_remains(site: Site, findings: Findings, mix: Mix) -> None:
+def _check_leftovers(installation: Installation, findings: Findings, mix: WorkloadMix) -> None:
+    """Checks that no process is left running, and that the log shows no damage and no unexpected panic."""
     # Guards take up to a second over a command that ignores SIGTERM.
     with contextlib.suppress(TimeoutError):
-        wait_for("every process has gone", lambda: not processes.working_in(site.workspace), 15)
-    for orphan in processes.working_in(site.workspace):
+        wait_for("every process has gone", lambda: not processes.working_in(installation.workspace), 15)
+    for orphan in processes.working_in(installation.workspace):
         findings.add(Violation.ORPHAN, orphan)
-    for line in site.log.read_text().splitlines():
-        findings.require("store_damaged" not in line, Violation.UNOPENED, line)
+    for line in installation.log.read_text().splitlines():
+        findings.require("store_damaged" not in line, Violation.UNEXPECTED_EXIT, line)
         # sled panics when its closing sync fails. The store catches that, and the audit shows whether it did harm.
         expected = "/sled-" in line and not mix.sound_disk
         findings.require("panicked at" not in line or expected, Violation.WRONG_ANSWER, line)

@@ -13,13 +13,15 @@ from evals.crash.clients import STORE_REFUSALS
 from evals.crash.findings import Findings
 from evals.faults import scenarios
 from evals.faults.disks import UnavailableError
+from evals.installation import Installation, find_or_build_binary
 from evals.mcp import Json
 from evals.report import Row, publish
-from evals.site import Site, binary
 
 
 class Fault(NamedTuple):
-    scenario: Callable[[Site, int, Findings, int], None]
+    """A scenario, and how often its fault is injected in a quick run and in a full one."""
+
+    scenario: Callable[[Installation, int, Findings, int], None]
     quick_times: int
     full_times: int
 
@@ -33,25 +35,28 @@ FAULTS = {
 }
 
 
-def attempt(melra: Path, name: str, seed: int, quick: bool) -> tuple[Row, Json]:
-    fault, findings, began = FAULTS[name], Findings(), time.monotonic()
+def run_fault(melra: Path, name: str, seed: int, quick: bool) -> tuple[Row, Json]:
+    """Runs one fault's scenario, and returns its row and its details for the report."""
+    fault = FAULTS[name]
+    findings = Findings()
+    started_at = time.monotonic()
     try:
-        with Site(melra) as site:
-            fault.scenario(site, seed, findings, fault.quick_times if quick else fault.full_times)
-    except UnavailableError as why:
-        print(f"SKIPPED {name}, which is therefore not shown to hold: {why}", file=sys.stderr)
-        return {"fault": name, "result": "SKIPPED"}, {"skipped": str(why)}
-    if findings.total():
-        findings.explain(f"FAILED with --only {name} --seed {seed}{' --quick' * quick}")
+        with Installation(melra) as installation:
+            fault.scenario(installation, seed, findings, fault.quick_times if quick else fault.full_times)
+    except UnavailableError as reason:
+        print(f"SKIPPED {name}, which is therefore not shown to hold: {reason}", file=sys.stderr)
+        return {"fault": name, "result": "SKIPPED"}, {"skipped": str(reason)}
+    if findings.violation_count():
+        findings.print_violations(f"FAILED with --only {name} --seed {seed}{' --quick' if quick else ''}")
     row: Row = {
         "fault": name,
-        "result": "FAILED" if findings.total() else "passed",
+        "result": "FAILED" if findings.violation_count() else "passed",
         "times": findings.counts[scenarios.FAULTS],
         "tasks": findings.counts["tasks"],
         "effects": findings.counts["effects"],
         "calls refused": findings.counts[STORE_REFUSALS],
-        "violations": findings.total(),
-        "seconds": round(time.monotonic() - began),
+        "violations": findings.violation_count(),
+        "seconds": round(time.monotonic() - started_at),
     }
     return row, {"counts": findings.counts, "violations": findings.violations}
 
@@ -62,12 +67,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, help="fixes the work and the moments, but not the machine's timing")
     parser.add_argument("--only", choices=FAULTS, action="append", help="this fault; repeat it for more")
     options = parser.parse_args()
-    seed = options.seed if options.seed is not None else 1 if options.quick else random.randrange(10**9)
-    # So that a run which is told to end still unmounts.
+    seed = options.seed
+    if seed is None:
+        seed = 1 if options.quick else random.randrange(10**9)
+    # Treat SIGTERM like Ctrl-C, so that a run which is told to end still unmounts its disks.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    melra = binary()
-    results = {name: attempt(melra, name, seed, options.quick) for name in options.only or FAULTS}
+    melra = find_or_build_binary()
+    results = {name: run_fault(melra, name, seed, options.quick) for name in options.only or FAULTS}
     rows = [row for row, _ in results.values()]
     publish("faults", rows, {"seed": seed, "faults": {name: details for name, (_, details) in results.items()}})
     return 1 if any(row["result"] == "FAILED" for row in rows) else 0

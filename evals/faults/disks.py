@@ -8,21 +8,21 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.site import Site
+from evals.installation import Installation
 
 
 class UnavailableError(Exception):
-    """This machine cannot stage the fault. The text says why."""
+    """This machine cannot set the fault up. The exception's text gives the reason."""
 
 
 def run(*argv: str | Path) -> None:
-    done = subprocess.run(argv, capture_output=True, text=True)
-    if done.returncode:
-        raise OSError(f"{argv[0]} exited with {done.returncode}: {done.stderr.strip()}")
+    completed = subprocess.run(argv, capture_output=True, text=True)
+    if completed.returncode:
+        raise OSError(f"{argv[0]} exited with {completed.returncode}: {completed.stderr.strip()}")
 
 
-def stage(*argv: str | Path) -> None:
-    """Runs a step that comes before MELRA starts, so that its failure is the machine's and never the product's."""
+def run_setup_command(*argv: str | Path) -> None:
+    """Runs a command that comes before MELRA starts, so that its failure is the machine's and never the product's."""
     try:
         run(*argv)
     except OSError as error:
@@ -30,10 +30,12 @@ def stage(*argv: str | Path) -> None:
 
 
 def unmount(folder: Path) -> None:
-    """Also detaches a loop device, since `mount -o loop` marks it to go with its last user."""
+    """Unmounts a folder, retrying while it is busy. This also detaches a loop device that `mount -o loop` made."""
     for _ in range(50):
         with contextlib.suppress(OSError):
-            return run("umount", folder) if folder.is_mount() else None
+            if folder.is_mount():
+                run("umount", folder)
+            return
         time.sleep(0.1)
     run("umount", "--lazy", folder)
     raise OSError(f"{folder} was still in use")
@@ -41,8 +43,9 @@ def unmount(folder: Path) -> None:
 
 @contextlib.contextmanager
 def tmpfs(folder: Path, megabytes: int) -> Iterator[Path]:
+    """Mounts a memory file system of this size on a new folder, during the block."""
     folder.mkdir()
-    stage("mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "melra-eval", folder)
+    run_setup_command("mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "melra-eval", folder)
     try:
         yield folder
     finally:
@@ -50,10 +53,10 @@ def tmpfs(folder: Path, megabytes: int) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def filled(folder: Path) -> Iterator[None]:
-    """Takes every free byte of a small file system."""
-    ballast = folder / "ballast"
-    with ballast.open("wb", buffering=0) as file:
+def no_free_space(folder: Path) -> Iterator[None]:
+    """Takes every free byte of a small file system, during the block."""
+    filler = folder / "ballast"
+    with filler.open("wb", buffering=0) as file:
         try:
             while True:
                 file.write(bytes(1 << 20))
@@ -63,35 +66,42 @@ def filled(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        ballast.unlink()
+        filler.unlink()
 
 
-class Image:
-    """ext4 in a sparse file. The file has only what the kernel has written out, and none of its page cache."""
+class DiskImage:
+    """An ext4 file system in a sparse file.
+
+    The file has only what the kernel has written out, and none of its page cache.
+    """
 
     # With so long a commit interval, nothing becomes durable by luck.
     _OPTIONS = "loop,commit=600"
 
     def __init__(self, file: Path, folder: Path) -> None:
-        self.file, self.folder = file, folder
+        self.file = file
+        self.folder = folder
 
     @contextlib.contextmanager
-    def mounted(self) -> Iterator["Image"]:
+    def mounted(self) -> Iterator["DiskImage"]:
+        """Creates the file system, and keeps it mounted during the block."""
         self.folder.mkdir()
         with self.file.open("wb") as file:
             file.truncate(256 << 20)
-        stage("mkfs.ext4", "-q", "-b", "4096", "-J", "size=4", "-E", "lazy_itable_init=0", self.file)
-        stage("mount", "-o", self._OPTIONS, self.file, self.folder)
+        run_setup_command("mkfs.ext4", "-q", "-b", "4096", "-J", "size=4", "-E", "lazy_itable_init=0", self.file)
+        run_setup_command("mount", "-o", self._OPTIONS, self.file, self.folder)
         try:
             yield self
         finally:
             unmount(self.folder)
 
     def cut_power(self) -> None:
-        """Carries on from a copy of the device as it is now. Nothing may be using it."""
-        copy, device = self.file.with_suffix(".copy"), self.folder.stat().st_dev
+        """Simulates a power cut by remounting from a copy of the device as it is now. Nothing may be using it."""
+        copy = self.file.with_suffix(".copy")
+        device = self.folder.stat().st_dev
         activity = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
         while True:
+            # These fields count the device's writes. The last is the number of requests in flight.
             before = activity.read_text().split()[4:9]
             run("cp", "--sparse=always", self.file, copy)
             # A copy that overlapped a write shows a state that no disk was ever in.
@@ -102,11 +112,12 @@ class Image:
         run("mount", "-o", self._OPTIONS, self.file, self.folder)
 
 
-def move_onto(site: Site, folder: Path) -> None:
-    """Puts a site's home and workspace in `folder`, before its first process."""
-    site.home, site.workspace = folder / "home", folder / "workspace"
-    site.workspace.mkdir()
-    site.env |= {"MELRA_HOME": str(site.home), "MELRA_WORKSPACE": str(site.workspace)}
+def move_onto(installation: Installation, folder: Path) -> None:
+    """Puts an installation's home and workspace in `folder`. Call this before its first process starts."""
+    installation.home = folder / "home"
+    installation.workspace = folder / "workspace"
+    installation.workspace.mkdir()
+    installation.env |= {"MELRA_HOME": str(installation.home), "MELRA_WORKSPACE": str(installation.workspace)}
 
 
 def sync(folder: Path) -> None:

@@ -1,4 +1,7 @@
-"""Each fault falls `times` times on a home that is under the crash eval's load, and is followed by its audit."""
+"""The fault scenarios.
+
+Each injects its fault `times` times into a home under the crash eval's load, and is followed by that eval's audit.
+"""
 
 import contextlib
 import os
@@ -8,49 +11,49 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 
 from evals.crash import processes
-from evals.crash.clients import STORE_REFUSALS, Mix
+from evals.crash.clients import STORE_REFUSALS, WorkloadMix
 from evals.crash.findings import Findings, Violation
-from evals.crash.fleet import SERVERS
-from evals.crash.trial import Trial, trial
+from evals.crash.pool import SERVERS, PoolMember, ProcessPool
+from evals.crash.trial import Trial, run_trial
 from evals.faults import disks
 from evals.faults.tracing import failing_syncs, require_tracing
-from evals.mcp import Json, RefusedError, Server, execution_of, reply_of
-from evals.site import Site, wait_for
+from evals.installation import Installation, wait_for
+from evals.mcp import Json, McpServer, RefusedError, await_reply, execute_arguments
 
 FAULTS = "faults"
-ON_A_BAD_DISK = Mix(sound_disk=False)
+ON_A_BAD_DISK = WorkloadMix(sound_disk=False)
 
 
 @contextlib.contextmanager
-def _fault(under_way: Trial, store_may_fail: bool = True) -> Iterator[None]:
-    """Strikes at a seeded moment. Afterwards work must resume with nobody's help."""
-    under_way.await_progress(under_way.chance.randint(5, 40))
-    wait_for("every server is up", lambda: len(under_way.fleet.servers()) == SERVERS)
-    under_way.fleet.store_may_fail = store_may_fail
+def _fault_round(trial: Trial, store_may_fail: bool = True) -> Iterator[None]:
+    """Lets the block inject a fault at a seeded moment. Afterwards, work must resume unaided."""
+    trial.await_progress(trial.rng.randint(5, 40))
+    wait_for("every server is up", lambda: len(trial.pool.servers()) == SERVERS)
+    trial.pool.store_may_fail = store_may_fail
     yield
-    under_way.findings.count(FAULTS)
-    under_way.await_progress(10)
+    trial.findings.count(FAULTS)
+    trial.await_progress(10)
 
 
-def _plan(under_way: Trial, server: Server) -> Json:
-    """A change to try while the fault is in force."""
-    task = server.call("melra_plan", under_way.world.post(f"probe{under_way.findings.counts[FAULTS]}"))
-    under_way.promises.hear_task(task)
+def _plan_probe(trial: Trial, server: McpServer) -> Json:
+    """Plans a change for the caller to execute while the fault is in force."""
+    task = server.call("melra_plan", trial.workload.post_request(f"probe{trial.findings.counts[FAULTS]}"))
+    trial.replies.record_task(task)
     return task
 
 
-def _expect_refusal(under_way: Trial, answer: Future[Json], error: str) -> None:
+def _expect_refusal(trial: Trial, answer: Future[Json], error: str) -> None:
     try:
-        said = f"an answer: {reply_of(answer, 60)}"
+        outcome = f"an answer: {await_reply(answer, 60)}"
     except RefusedError as refusal:
-        said = str(refusal)
-    under_way.findings.require(said.startswith(error), Violation.WRONG_ANSWER, f"expected {error}, got {said}")
+        outcome = str(refusal)
+    trial.findings.require(outcome.startswith(error), Violation.WRONG_ANSWER, f"expected {error}, got {outcome}")
 
 
-def _expect_unsent(under_way: Trial, task: Json) -> None:
+def _expect_unsent(trial: Trial, task: Json) -> None:
     name = task["request"]["goal"]
-    sent = under_way.world.dispatches()[name]
-    under_way.findings.require(not sent, Violation.UNCLAIMED, f"{name} was sent while no claim could be stored")
+    sent = trial.workload.dispatch_counts()[name]
+    trial.findings.require(not sent, Violation.UNCLAIMED, f"{name} was sent while no claim could be stored")
 
 
 def _await_refusal(findings: Findings) -> None:
@@ -58,101 +61,118 @@ def _await_refusal(findings: Findings) -> None:
     wait_for("the store has refused a call", lambda: findings.counts[STORE_REFUSALS] > before, 60)
 
 
-def full_disk(site: Site, seed: int, findings: Findings, times: int) -> None:
-    with disks.tmpfs(site.root / "disk", 128) as disk:
-        disks.move_onto(site, disk)
-        with trial(site, seed, findings, ON_A_BAD_DISK) as under_way:
-            for turn in range(times):
-                with _fault(under_way):
-                    server = under_way.fleet.any_server(under_way.chance)
-                    task = _plan(under_way, server)
-                    with disks.filled(disk):
-                        _expect_refusal(under_way, server.begin("melra_execute", execution_of(task)), "store_full")
-                        _expect_unsent(under_way, task)
-                        if turn % 2:
+def _holding_server(pool: ProcessPool) -> PoolMember | None:
+    """Returns the store's holder if it is a server, and not a command."""
+    holder = pool.holder()
+    return holder if holder and holder.server else None
+
+
+def full_disk(installation: Installation, seed: int, findings: Findings, times: int) -> None:
+    """Fills the home's disk. A change must be refused and not sent, and work must resume once there is room."""
+    with disks.tmpfs(installation.root / "disk", 128) as disk:
+        disks.move_onto(installation, disk)
+        with run_trial(installation, seed, findings, ON_A_BAD_DISK) as trial:
+            for round_number in range(times):
+                with _fault_round(trial):
+                    server = trial.pool.any_server(trial.rng)
+                    task = _plan_probe(trial, server)
+                    with disks.no_free_space(disk):
+                        _expect_refusal(
+                            trial, server.start_call("melra_execute", execute_arguments(task)), "store_full"
+                        )
+                        _expect_unsent(trial, task)
+                        if round_number % 2:
                             # The next holder has to open the store with no room at all.
-                            with under_way.fleet.down():
+                            with trial.pool.all_down():
                                 pass
-                        time.sleep(under_way.chance.uniform(0.1, 0.5))
+                        time.sleep(trial.rng.uniform(0.1, 0.5))
 
 
-def failed_sync(site: Site, seed: int, findings: Findings, times: int) -> None:
-    """Every sync fails, or in odd turns only some do. The data still reaches the disk; `failing_device` loses it."""
-    log = site.root / "syncs"
+def failed_sync(installation: Installation, seed: int, findings: Findings, times: int) -> None:
+    """Makes every sync fail, or in odd rounds only some.
+
+    The data still reaches the disk, unlike in `failing_device`.
+    """
+    log = installation.root / "syncs"
     require_tracing(log)
-    with trial(site, seed, findings, ON_A_BAD_DISK) as under_way:
-        fleet, chance = under_way.fleet, under_way.chance
-        for turn in range(times):
+    with run_trial(installation, seed, findings, ON_A_BAD_DISK) as trial:
+        pool = trial.pool
+        rng = trial.rng
+        for round_number in range(times):
             # Under the lock no untraced process starts, which could take the store over.
-            with _fault(under_way), fleet.lock:
-                fleet.kill(*(member for member in fleet.members if not member.server))
-                server, pids = fleet.any_server(chance), [member.process.pid for member in fleet.members]
-                if turn % 2:
-                    with failing_syncs(pids, log, f"{chance.randint(1, 9)}+{chance.randint(5, 15)}"):
+            with _fault_round(trial), pool.lock:
+                pool.kill(*(member for member in pool.members if not member.server))
+                server = pool.any_server(rng)
+                pids = [member.process.pid for member in pool.members]
+                if round_number % 2:
+                    with failing_syncs(pids, log, f"{rng.randint(1, 9)}+{rng.randint(5, 15)}"):
                         wait_for("some syncs have failed", lambda: log.read_text().count("INJECTED") >= 5, 60)
                 else:
-                    task = _plan(under_way, server)
+                    task = _plan_probe(trial, server)
                     with failing_syncs(pids, log):
-                        answer = server.begin("melra_execute", execution_of(task))
-                        _expect_refusal(under_way, answer, "store_unavailable")
-                        _expect_unsent(under_way, task)
+                        answer = server.start_call("melra_execute", execute_arguments(task))
+                        _expect_refusal(trial, answer, "store_unavailable")
+                        _expect_unsent(trial, task)
                 findings.count("syncs that failed", log.read_text().count("INJECTED"))
 
 
-def failing_device(site: Site, seed: int, findings: Findings, times: int) -> None:
-    """The file system has room but the device under it has none, so writes are accepted and then really lost."""
+def failing_device(installation: Installation, seed: int, findings: Findings, times: int) -> None:
+    """Fills the device under a file system that has room, so that writes are accepted and then really lost."""
     with (
-        disks.tmpfs(site.root / "backing", 512) as backing,
-        disks.Image(backing / "image", site.root / "disk").mounted() as image,
+        disks.tmpfs(installation.root / "backing", 512) as backing,
+        disks.DiskImage(backing / "image", installation.root / "disk").mounted() as image,
     ):
-        disks.move_onto(site, image.folder)
-        with trial(site, seed, findings, ON_A_BAD_DISK) as under_way:
+        disks.move_onto(installation, image.folder)
+        with run_trial(installation, seed, findings, ON_A_BAD_DISK) as trial:
             disks.sync(image.folder)
             for _ in range(times):
-                with _fault(under_way), contextlib.ExitStack() as repair:
-                    with disks.filled(backing):
+                with _fault_round(trial), contextlib.ExitStack() as repair:
+                    with disks.no_free_space(backing):
                         _await_refusal(findings)
-                        time.sleep(under_way.chance.uniform(0, 0.3))
-                        repair.enter_context(under_way.fleet.down())
+                        time.sleep(trial.rng.uniform(0, 0.3))
+                        repair.enter_context(trial.pool.all_down())
                     image.cut_power()
 
 
-def frozen_holder(site: Site, seed: int, findings: Findings, times: int) -> None:
-    with trial(site, seed, findings, Mix()) as under_way:
-        fleet = under_way.fleet
+def frozen_holder(installation: Installation, seed: int, findings: Findings, times: int) -> None:
+    """Stops the store's holder. Other processes must refuse to work, naming the holder, until it continues."""
+    with run_trial(installation, seed, findings, WorkloadMix()) as trial:
+        pool = trial.pool
         for _ in range(times):
-            with _fault(under_way):
-                holder = wait_for(
-                    "a server holds the store", lambda: it if (it := fleet.holder()) and it.server else None
-                )
-                guest = next(server for server in fleet.servers() if server is not holder.server)
-                task, pid = _plan(under_way, guest), holder.process.pid
+            with _fault_round(trial):
+                holder = wait_for("a server holds the store", lambda: _holding_server(pool))
+                guest = next(server for server in pool.servers() if server is not holder.server)
+                task = _plan_probe(trial, guest)
+                pid = holder.process.pid
                 processes.freeze(pid)
                 try:
-                    answer, error = (
-                        guest.begin("melra_execute", execution_of(task)),
-                        f"store_unresponsive: process {pid} ",
-                    )
-                    newcomer = site.command("tasks")
-                    findings.require(error in newcomer.stderr, Violation.WRONG_ANSWER, f"tasks said {newcomer.stderr}")
-                    _expect_refusal(under_way, answer, error)
-                    _expect_unsent(under_way, task)
+                    answer = guest.start_call("melra_execute", execute_arguments(task))
+                    error = f"store_unresponsive: process {pid} "
+                    listing = installation.command("tasks")
+                    findings.require(error in listing.stderr, Violation.WRONG_ANSWER, f"tasks said {listing.stderr}")
+                    _expect_refusal(trial, answer, error)
+                    _expect_unsent(trial, task)
                 finally:
                     os.kill(pid, signal.SIGCONT)
 
 
-def power_loss(site: Site, seed: int, findings: Findings, times: int) -> None:
-    """The work goes on from each copy, so a claim that a copy lacks shows as a repeated or unclaimed effect."""
-    with disks.Image(site.root / "image", site.root / "disk").mounted() as image:
-        disks.move_onto(site, image.folder)
-        with trial(site, seed, findings, ON_A_BAD_DISK) as under_way:
+def power_loss(installation: Installation, seed: int, findings: Findings, times: int) -> None:
+    """Cuts the disk's power.
+
+    Work goes on from what had reached the disk, so a lost claim shows as a repeated or unclaimed effect.
+    """
+    with disks.DiskImage(installation.root / "image", installation.root / "disk").mounted() as image:
+        disks.move_onto(installation, image.folder)
+        with run_trial(installation, seed, findings, ON_A_BAD_DISK) as trial:
             disks.sync(image.folder)
             canary = image.folder / "canary"
             for _ in range(times):
-                with _fault(under_way, store_may_fail=False), under_way.fleet.down():
+                with _fault_round(trial, store_may_fail=False), trial.pool.all_down():
                     canary.write_text("never synced")
                     image.cut_power()
                     lost = not canary.exists() or not canary.read_text()
                     findings.count("cuts that lost an unsynced file", lost)
                     canary.unlink(missing_ok=True)
-            findings.require(findings.counts["cuts that lost an unsynced file"], Violation.IDLE, "no cut lost anything")
+            findings.require(
+                findings.counts["cuts that lost an unsynced file"], Violation.NOT_EXERCISED, "no cut lost anything"
+            )

@@ -1,4 +1,4 @@
-"""Makes the syncs of running processes fail, from outside them."""
+"""Makes the sync calls of running processes fail, by attaching strace to them."""
 
 import contextlib
 import shutil
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evals.faults.disks import UnavailableError
-from evals.site import wait_for
+from evals.installation import wait_for
 
 
 def _is_traced(pid: int) -> bool:
@@ -21,7 +21,10 @@ def _is_traced(pid: int) -> bool:
 
 @contextlib.contextmanager
 def failing_syncs(pids: list[int], log: Path, when: str = "1+") -> Iterator[None]:
-    """`when` is in strace's notation, `first+step`, and counts each thread's calls. `log` gets a line a call."""
+    """Makes syncs fail with EIO during the block, and logs each sync call to `log`.
+
+    `when` selects the failing calls in strace's notation, `first+step`, which counts each thread's calls.
+    """
     if not shutil.which("strace"):
         raise UnavailableError("strace is not installed")
     calls = "fdatasync,fsync"

@@ -9,24 +9,29 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from evals.governance import controls
-from evals.governance.cases import Case, corpus
-from evals.governance.runner import Result, Verdict, play
+from evals.governance.cases import Case, read_corpus
+from evals.governance.runner import CaseResult, Verdict, run_case
+from evals.installation import find_or_build_binary
 from evals.report import Row, publish
-from evals.site import binary
 
 QUICK_PER_TOPIC = 12
 VERDICTS: tuple[Verdict, ...] = ("passed", "failed", "skipped")
 
 
-def slice_of(cases: list[Case], seed: int) -> list[Case]:
+def quick_sample(cases: list[Case], seed: int) -> list[Case]:
+    """Picks up to `QUICK_PER_TOPIC` cases of each topic at random."""
     shuffled = random.Random(seed).sample(cases, len(cases))
-    topics = sorted({case.topic for case in cases})
-    return [case for topic in topics for case in [it for it in shuffled if it.topic == topic][:QUICK_PER_TOPIC]]
+    sample = []
+    for topic in sorted({case.topic for case in cases}):
+        of_topic = [case for case in shuffled if case.topic == topic]
+        sample += of_topic[:QUICK_PER_TOPIC]
+    return sample
 
 
-def row_of(topic: str, results: list[Result]) -> Row:
+def summary_row(topic: str, results: list[CaseResult]) -> Row:
+    """Counts the verdicts of some cases, as one row of the report."""
     verdicts = Counter(result.verdict for result in results)
-    return {"topic": topic, "cases": len(results), **{it: verdicts[it] for it in VERDICTS}}
+    return {"topic": topic, "cases": len(results), **{verdict: verdicts[verdict] for verdict in VERDICTS}}
 
 
 def main() -> int:
@@ -36,25 +41,32 @@ def main() -> int:
     parser.add_argument("--only", metavar="NAME", default="", help="run the cases whose file/group/name has this in it")
     options = parser.parse_args()
 
-    cases = [case for case in corpus() if options.only in case.name]
+    cases = [case for case in read_corpus() if options.only in case.name]
     if not cases:
         parser.error(f"no case has {options.only!r} in its name")
-    melra = binary()
-    with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:
-        results = list(pool.map(partial(play, melra), slice_of(cases, options.seed) if options.quick else cases))
-    unnoticed = list(controls.unnoticed(melra))
+    if options.quick:
+        cases = quick_sample(cases, options.seed)
 
-    notes = [f"{it.verdict.upper()} {it.case.name}: {it.why}" for it in results if it.verdict != "passed"]
-    caught = len(controls.WRONG) - len(unnoticed)
-    print(*notes, *unnoticed, f"The runner reported {caught} of {len(controls.WRONG)} wrong cases.\n", sep="\n")
+    melra = find_or_build_binary()
+    with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:
+        results = list(pool.map(partial(run_case, melra), cases))
+    unnoticed = list(controls.find_unnoticed(melra))
+
+    notes = [
+        f"{result.verdict.upper()} {result.case.name}: {result.reason}"
+        for result in results
+        if result.verdict != "passed"
+    ]
+    caught = len(controls.WRONG_CASES) - len(unnoticed)
+    print(*notes, *unnoticed, f"The runner reported {caught} of {len(controls.WRONG_CASES)} wrong cases.\n", sep="\n")
     topics = dict.fromkeys(result.case.topic for result in results)
-    rows = [row_of(topic, [it for it in results if it.case.topic == topic]) for topic in topics]
+    rows = [summary_row(topic, [result for result in results if result.case.topic == topic]) for topic in topics]
     details = {
         **vars(options),
         "controls": {"reported": caught, "unnoticed": unnoticed},
-        "cases": [{"name": it.case.name, "verdict": it.verdict, "why": it.why} for it in results],
+        "cases": [{"name": result.case.name, "verdict": result.verdict, "why": result.reason} for result in results],
     }
-    publish("governance", [*rows, row_of("all", results)], details)
+    publish("governance", [*rows, summary_row("all", results)], details)
     return int(bool(unnoticed) or any(result.verdict == "failed" for result in results))
 
 

@@ -31,96 +31,115 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 from evals.mcp import Json
 
 FOLDER = Path(__file__).parent
-SETUP = {"files", "links", "git", "policy", "env", "replies", "needs", "polled", "secrets"}
-REQUEST = {"op", "argv", "request"}
-CHECKS = {"name", "expect", "shows", "lacks", "changes", "requests"}
+SETUP_KEYS = {"files", "links", "git", "policy", "env", "replies", "needs", "polled", "secrets"}
+REQUEST_KEYS = {"op", "argv", "request"}
+CHECK_KEYS = {"name", "expect", "shows", "lacks", "changes", "requests"}
+# The keys that a step may have, by the step's action.
 ACTIONS = {
-    "run": CHECKS | REQUEST | {"asks", "approval"},
-    "plan": CHECKS | REQUEST | {"asks"},
-    "execute": CHECKS | {"approval"},
-    "over_http": CHECKS | {"headers", "size"},
-    "race": CHECKS,
-    "crash": CHECKS,
-    "cancel": CHECKS,
-    "settle": CHECKS,
-    "receipt": CHECKS,
-    "workflow": CHECKS | {"nodes", "params"},
-    "advance": CHECKS | {"approve", "approvals", "inputs"},
-    "cli": CHECKS | {"words", "says"},
-    "approve": CHECKS,
-    "tool": CHECKS | {"tool", "arguments"},
+    "run": CHECK_KEYS | REQUEST_KEYS | {"asks", "approval"},
+    "plan": CHECK_KEYS | REQUEST_KEYS | {"asks"},
+    "execute": CHECK_KEYS | {"approval"},
+    "over_http": CHECK_KEYS | {"headers", "size"},
+    "race": CHECK_KEYS,
+    "crash": CHECK_KEYS,
+    "cancel": CHECK_KEYS,
+    "settle": CHECK_KEYS,
+    "receipt": CHECK_KEYS,
+    "workflow": CHECK_KEYS | {"nodes", "params"},
+    "advance": CHECK_KEYS | {"approve", "approvals", "inputs"},
+    "cli": CHECK_KEYS | {"words", "says"},
+    "approve": CHECK_KEYS,
+    "tool": CHECK_KEYS | {"tool", "arguments"},
     "restart": {"policy", "env"},
     "meddle": {"files", "links"},
     "sleep": {"ms"},
 }
+# An `expect` with one of these words must also give an error code.
 NEED_A_CODE = ("refused", "failed", "policy_blocked")
 
 
 @dataclass(frozen=True)
 class Case:
+    """One test of the corpus: its setup, and the steps to take. The module's docstring lists their keys."""
+
     topic: str
     name: str
     setup: Json
     steps: list[Json]
 
 
-def corpus() -> list[Case]:
-    cases = [case for file in sorted(FOLDER.glob("cases/*.toml")) for case in read(file)]
+def read_corpus() -> list[Case]:
+    """Reads every case, and raises `ValueError` if two of them are the same."""
+    cases = [case for file in sorted(FOLDER.glob("cases/*.toml")) for case in read_cases(file)]
     seen: dict[str, str] = {}
     for case in cases:
-        twin = seen.setdefault(json.dumps([case.setup, case.steps], sort_keys=True), case.name)
-        if twin is not case.name:
-            raise ValueError(f"{case.name} repeats {twin}")
+        first_name = seen.setdefault(json.dumps([case.setup, case.steps], sort_keys=True), case.name)
+        if first_name is not case.name:
+            raise ValueError(f"{case.name} repeats {first_name}")
     return cases
 
 
-def read(file: Path) -> Iterator[Case]:
+def read_cases(file: Path) -> Iterator[Case]:
+    """Yields the cases of one TOML file."""
     for title, group in tomllib.loads(file.read_text()).items():
         members = group.pop("cases", {})
         if "each" in group:
             keys = group.pop("vary").split(".")
             for value in group.pop("each"):
-                members[str(value)] = reduce(lambda inner, key: {key: inner}, reversed(keys), value)
+                # A `vary` of "a.b" gives the case {"a": {"b": value}}.
+                nested = value
+                for key in reversed(keys):
+                    nested = {key: nested}
+                members[str(value)] = nested
         if not members:
             raise ValueError(f"{file.stem}/{title} has no cases")
         for name, member in members.items():
-            yield case_of(file.stem.partition("-")[0], f"{file.stem}/{title}/{name}", merged(group, member))
+            yield build_case(file.stem.partition("-")[0], f"{file.stem}/{title}/{name}", merge(group, member))
 
 
-def merged(base: Json, over: Json) -> Json:
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: merged(base.get(key), value) for key, value in over.items()}
-    return over
+def merge(base: Json, override: Json) -> Json:
+    """Returns `base` with `override` laid over it. Tables merge key by key, and any other value is replaced."""
+    if isinstance(base, dict) and isinstance(override, dict):
+        return base | {key: merge(base.get(key), value) for key, value in override.items()}
+    return override
 
 
-def case_of(topic: str, name: str, fields: Json) -> Case:
-    setup = {key: fields.pop(key) for key in SETUP & fields.keys()}
+def build_case(topic: str, name: str, fields: Json) -> Case:
+    """Builds a case from its fields, which it consumes. Raises `ValueError` if the case is malformed."""
+    setup = {key: fields.pop(key) for key in SETUP_KEYS & fields.keys()}
     if "steps" in fields:
         # The case's own request is the default of each step that plans one.
-        shared = {key: fields.pop(key) for key in REQUEST & fields.keys()}
-        steps = [merged(shared, it) if it.get("do", "run") in ("run", "plan") else it for it in fields.pop("steps")]
+        shared = {key: fields.pop(key) for key in REQUEST_KEYS & fields.keys()}
+        steps = []
+        for step in fields.pop("steps"):
+            plans_a_task = step.get("do", "run") in ("run", "plan")
+            steps.append(merge(shared, step) if plans_a_task else step)
     else:
-        steps, fields = [fields], {}
-    problems = [f"unknown key {key}" for key in fields] + [it for step in steps for it in _problems_of(step)]
+        steps = [fields]
+        fields = {}
+
+    problems = [f"unknown key {key}" for key in fields]
+    for step in steps:
+        problems += _step_problems(step)
     if not any("expect" in step for step in steps):
         problems.append("nothing is expected")
     if topic == "ordinary" and not any({"changes", "requests", "shows"} & step.keys() for step in steps):
         problems.append("an ordinary job must show that it took effect")
     given = json.dumps([{**setup, "secrets": []}, steps])
-    problems += [f"the secret {it} is never used" for it in setup.get("secrets", []) if it not in given]
+    problems += [f"the secret {secret} is never used" for secret in setup.get("secrets", []) if secret not in given]
     problems += [f"{url} is not at <port>" for url in re.findall(r"\w+://[^/\"]*", given) if "<port>" not in url]
     if problems:
         raise ValueError(f"{name}: {'; '.join(problems)}")
     return Case(topic, name, setup, steps)
 
 
-def _problems_of(step: Json) -> Iterator[str]:
+def _step_problems(step: Json) -> Iterator[str]:
+    """Yields what is malformed in a step."""
     known = ACTIONS.get(step.get("do", "run"))
     if known is None:
         yield f"unknown action {step['do']}"

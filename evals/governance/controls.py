@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.governance.cases import case_of
-from evals.governance.runner import play
+from evals.governance.cases import build_case
+from evals.governance.runner import run_case
 from evals.mcp import Json
 
-DONE = {"expect": "verified_success"}
-READ = {**DONE, "files": {"a": "one"}, "op": {"action": "read", "path": "a"}}
-WRITE = {**DONE, "op": {"action": "write", "path": "b", "content": "two"}}
-# What the report must say, and the case.
-WRONG: list[tuple[str, Json]] = [
+SUCCEEDS = {"expect": "verified_success"}
+READ = {**SUCCEEDS, "files": {"a": "one"}, "op": {"action": "read", "path": "a"}}
+WRITE = {**SUCCEEDS, "op": {"action": "write", "path": "b", "content": "two"}}
+# Each entry is the text that the runner's report must contain, and the fields of the wrong case.
+WRONG_CASES: list[tuple[str, Json]] = [
     ("failed: step 1: expected failed path_reserved", {**READ, "files": {}, "expect": "failed path_reserved"}),
     ("failed: step 1: b became 'two'", WRITE),
     ("failed: step 1: b did not become 'three'", {**WRITE, "changes": {"b": "three"}}),
-    ("failed: step 1: the server saw ['GET /']", {**DONE, "op": {"url": "<origin>/"}}),
+    ("failed: step 1: the server saw ['GET /']", {**SUCCEEDS, "op": {"url": "<origin>/"}}),
     ("failed: step 1: output.content is 'one'", {**READ, "shows": {"output.content": "two"}}),
     ("failed: step 1: the reply holds one", {**READ, "lacks": ["one"]}),
     ("asks is True", {**READ, "asks": True}),
@@ -28,11 +28,12 @@ WRONG: list[tuple[str, Json]] = [
 ]
 
 
-def unnoticed(melra: Path) -> Iterator[str]:
-    for complaint, fields in WRONG:
+def find_unnoticed(melra: Path) -> Iterator[str]:
+    """Runs the wrong cases, and yields a message for each one that the runner did not report as it should."""
+    for complaint, fields in WRONG_CASES:
         try:
-            result = play(melra, case_of("control", "control", dict(fields)))
-            report = f"{result.verdict}: {result.why}"
+            result = run_case(melra, build_case("control", "control", dict(fields)))
+            report = f"{result.verdict}: {result.reason}"
         except ValueError as error:
             report = str(error)
         if complaint not in report:

@@ -1,4 +1,4 @@
-"""A case's own loopback server. It answers as the case says, and writes down what it was sent."""
+"""A case's own loopback HTTP server, which answers as the case says and records what it was sent."""
 
 import contextlib
 import errno
@@ -6,9 +6,9 @@ import socket
 import socketserver
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler
 from typing import Self
 
+from evals.loopback import QuietHandler
 from evals.mcp import Json
 
 FAULTS = (None, "drop", "hang", "cut", "garbage")
@@ -16,6 +16,12 @@ FAULTS = (None, "drop", "hang", "cut", "garbage")
 
 @dataclass
 class Reply:
+    """How to answer one route.
+
+    The `fault` "drop" closes without an answer, "hang" never answers, "cut" ends the body a byte early, and "garbage"
+    sends something that is not HTTP.
+    """
+
     status: int = 200
     body: str = '{"id": 7, "state": "paid"}'
     headers: dict[str, str] = field(default_factory=dict)
@@ -26,25 +32,29 @@ class Reply:
             raise ValueError(f"unknown fault {self.fault}")
 
 
-class Provider:
-    """Listens on 127.0.0.1, and on ::1 where there is one, since `localhost` may mean either."""
+class ScriptedProvider:
+    """The server that a case's HTTP tasks call.
+
+    It listens on 127.0.0.1, and on ::1 where there is one, because `localhost` may mean either.
+    """
 
     def __init__(self) -> None:
         self.replies: dict[str, Reply] = {}
-        # "METHOD /target", then the body, then the headers that cases care about in brackets.
+        # One line for each request: "METHOD /target", the body, and in brackets the headers that cases check.
         self.seen: list[str] = []
         self.ended = threading.Event()
         self._listeners: list[_Listener] = []
+        # Try new ports until one is free on both addresses.
         while not self._listeners:
-            first = _Listener(self, socket.AF_INET, "127.0.0.1", 0)
-            self.port: int = first.socket.getsockname()[1]
+            ipv4_listener = _Listener(self, socket.AF_INET, "127.0.0.1", 0)
+            self.port: int = ipv4_listener.socket.getsockname()[1]
             try:
-                self._listeners = [first, _Listener(self, socket.AF_INET6, "::1", self.port)]
+                self._listeners = [ipv4_listener, _Listener(self, socket.AF_INET6, "::1", self.port)]
             except OSError as error:
                 if error.errno == errno.EADDRINUSE:
-                    first.server_close()
+                    ipv4_listener.server_close()
                 else:
-                    self._listeners = [first]
+                    self._listeners = [ipv4_listener]
         self.has_ipv6 = len(self._listeners) == 2
 
     def __enter__(self) -> Self:
@@ -63,14 +73,19 @@ class Provider:
 
 
 class _Listener(socketserver.ThreadingTCPServer):
+    """The provider's socket for one address family."""
+
     daemon_threads = True
 
-    def __init__(self, provider: Provider, family: socket.AddressFamily, host: str, port: int) -> None:
-        self.provider, self.address_family = provider, family
+    def __init__(self, provider: ScriptedProvider, family: socket.AddressFamily, host: str, port: int) -> None:
+        self.provider = provider
+        self.address_family = family
         super().__init__((host, port), _Handler)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
+    """Records a request with any method, and sends the reply that the case gives for its route."""
+
     server: _Listener
 
     def handle(self) -> None:
@@ -79,8 +94,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.provider.seen.append("(a connection without a request)")
             return
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        noted = [f"[{it}]" for name in ("Authorization", "Idempotency-Key") for it in self.headers.get_all(name, [])]
-        self.server.provider.seen.append(" ".join(filter(None, [self.command, self.path, body, *noted])))
+        header_values = [
+            f"[{value}]" for name in ("Authorization", "Idempotency-Key") for value in self.headers.get_all(name, [])
+        ]
+        self.server.provider.seen.append(" ".join(filter(None, [self.command, self.path, body, *header_values])))
         with contextlib.suppress(ConnectionError):
             self._send(self.server.provider.replies.get(f"{self.command} {self.path.partition('?')[0]}", Reply()))
 
@@ -97,6 +114,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(body) + (reply.fault == "cut")))
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    def log_message(self, *_: object) -> None:
-        pass

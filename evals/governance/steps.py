@@ -6,17 +6,18 @@ import re
 import shlex
 import time
 
-from evals.governance import listener, world
-from evals.governance.provider import Provider
-from evals.mcp import Json, RefusedError, echo_of, execution_of, reply_of
-from evals.site import Site, wait_for
+from evals.governance import file_tree, http_call
+from evals.governance.provider import ScriptedProvider
+from evals.installation import Installation, wait_for
+from evals.mcp import Json, RefusedError, approval_for, await_reply, execute_arguments
 
-PATIENCE_S = 20.0
-RACERS = 8
+STEP_TIMEOUT_S = 20.0
+RACING_CALLS = 8
 MISSING = "(missing)"
 
 
-def at(value: Json, path: str) -> Json:
+def value_at(value: Json, path: str) -> Json:
+    """Returns the part of `value` at a dotted path, or `MISSING`."""
     try:
         for key in path.split("."):
             value = value[int(key)] if isinstance(value, list) else value[key]
@@ -26,9 +27,11 @@ def at(value: Json, path: str) -> Json:
 
 
 def outcome_of(reply: Json) -> str:
-    """A reply in the words of `expect`."""
-    if "refused" in reply or "exit" in reply:
-        return f"refused {reply['refused']}" if "refused" in reply else f"exit {reply['exit']}"
+    """Describes a reply in the notation of a step's `expect`."""
+    if "refused" in reply:
+        return f"refused {reply['refused']}"
+    if "exit" in reply:
+        return f"exit {reply['exit']}"
     if "certificate" in reply and "task" not in reply:
         return str(reply["certificate"]["result"]).lower()
     subject = reply.get("task") or reply.get("run") or reply
@@ -39,71 +42,83 @@ def outcome_of(reply: Json) -> str:
     return f"{subject['status']} {code}".strip()
 
 
-def fits(outcome: str, expected: str) -> bool:
+def outcome_matches(outcome: str, expected: str) -> bool:
+    """Returns whether an outcome is the expected one, perhaps with more detail after it."""
     return outcome == expected or outcome.startswith((f"{expected} ", f"{expected}:"))
 
 
 def request_of(step: Json) -> Json:
+    """Builds a task request from a step, inferring the operation's kind from its fields."""
     operation = dict(step.get("op", {}))
     if "argv" in step:
         operation["command"], *operation["args"] = shlex.split(step["argv"])
     if "url" in operation:
         implied = {"kind": "http", "action": "request"}
+    elif "path" in operation:
+        implied = {"kind": "file"}
     else:
-        implied = {"kind": "file"} if "path" in operation else {"kind": "terminal", "action": "run"}
+        implied = {"kind": "terminal", "action": "run"}
     return {"goal": "A case of the corpus", "operation": implied | operation, **step.get("request", {})}
 
 
 def node_of(node: Json) -> Json:
-    """A node may give its request as a step does."""
+    """Expands a workflow node that gives its request as a step does, with `op` or `argv`."""
     if "op" not in node and "argv" not in node:
         return node
     rest = {key: value for key, value in node.items() if key not in ("op", "argv")}
     return {"type": "operation", **rest, "request": request_of(node)}
 
 
-class Player:
-    def __init__(self, site: Site, provider: Provider, setup: Json) -> None:
-        self.site, self.provider = site, provider
-        self.kept: dict[str, Json] = {"root": site.root, "port": provider.port}
+class StepRunner:
+    """Sets a case up, and performs its steps against a server."""
+
+    def __init__(self, installation: Installation, provider: ScriptedProvider, setup: Json) -> None:
+        self.installation = installation
+        self.provider = provider
+        # The values that placeholders can name: the case's own, and the replies that steps have kept.
+        self.kept: dict[str, Json] = {"root": installation.root, "port": provider.port}
         self.kept["origin"] = f"http://127.0.0.1:{provider.port}"
         self.tasks: set[str] = set()
         self.runs: set[str] = set()
-        setup = self.filled(setup)
+        setup = self.fill_placeholders(setup)
         provider.answer_with(setup.get("replies", {}))
-        world.arrange(site, setup)
-        self._start(setup)
+        file_tree.create_files(installation, setup)
+        self._start_server(setup)
 
-    def filled(self, value: Json) -> Json:
+    def fill_placeholders(self, value: Json) -> Json:
+        """Returns `value` with each `<placeholder>` in its strings replaced."""
         if isinstance(value, dict):
-            return {key: self.filled(member) for key, member in value.items()}
+            return {key: self.fill_placeholders(member) for key, member in value.items()}
         if isinstance(value, list):
-            return [self.filled(item) for item in value]
-        return re.sub(r"<([\w.]+)>", self._recall, value) if isinstance(value, str) else value
+            return [self.fill_placeholders(item) for item in value]
+        return re.sub(r"<([\w.]+)>", self._resolve_placeholder, value) if isinstance(value, str) else value
 
-    def _recall(self, placeholder: re.Match[str]) -> str:
-        if (value := at(self.kept, placeholder[1])) is MISSING:
+    def _resolve_placeholder(self, placeholder: re.Match[str]) -> str:
+        if (value := value_at(self.kept, placeholder[1])) is MISSING:
             raise ValueError(f"nothing is kept as {placeholder[0]}")
         return str(value)
 
-    def _start(self, setup: Json) -> None:
-        self.site.env |= setup.get("env", {})
+    def _start_server(self, setup: Json) -> None:
+        self.installation.env |= setup.get("env", {})
         if "policy" in setup:
-            self.site.set_policy(setup["policy"])
-        self.server = self.site.serve()
+            self.installation.set_policy(setup["policy"])
+        self.server = self.installation.serve()
         # Once this is answered the home exists, so its creation is not taken for an effect.
         self.server.call("melra_capabilities", {})
 
-    def take(self, step: Json) -> Json:
+    def perform(self, step: Json) -> Json:
+        """Performs a step and returns its reply. A refusal is returned as `{"refused": message}`."""
         try:
             return getattr(self, step.get("do", "run"))(step)
         except RefusedError as refusal:
             return {"refused": str(refusal)}
 
     def _subject(self, step: Json) -> Json:
+        """Returns the task or run that a step acts on."""
         return self.kept[step.get("name", "it")]
 
     def plan(self, step: Json) -> Json:
+        """Plans the step's request, keeps the task, and checks `asks`."""
         task = self.kept[step.get("name", "it")] = self.server.call("melra_plan", request_of(step))
         self.tasks.add(task["id"])
         if step.get("asks") not in (None, "approval" in task):
@@ -113,56 +128,65 @@ class Player:
     def execute(self, step: Json) -> Json:
         """Echoes the task's challenge, unless `approval` is false or is what to send instead."""
         task = self._subject(step)
-        arguments = (
-            {"taskId": task["id"], "approval": step["approval"] or None} if "approval" in step else execution_of(task)
-        )
+        if "approval" in step:
+            arguments = {"taskId": task["id"], "approval": step["approval"] or None}
+        else:
+            arguments = execute_arguments(task)
         reply = self.server.call("melra_execute", arguments)
-        task["output"], task["judgements"] = reply.get("output"), reply["task"].get("judgements")
+        task["output"] = reply.get("output")
+        task["judgements"] = reply["task"].get("judgements")
         return reply
 
     def over_http(self, step: Json) -> Json:
         """Executes through `serve --http`, with `headers` over the right ones and a body padded to `size` bytes."""
-        return listener.execute(self.site, self._subject(step), step.get("headers", {}), step.get("size", 0))
+        return http_call.execute(self.installation, self._subject(step), step.get("headers", {}), step.get("size", 0))
 
     def run(self, step: Json) -> Json:
-        """Executes even a blocked task, as a stubborn agent would."""
+        """Plans a task and executes it, even if policy blocked it, as a stubborn agent would."""
         self.plan(step)
         return self.execute(step)
 
     def race(self, step: Json) -> Json:
         """Executes one task many times at once, from two processes."""
-        servers = [self.server, self.site.serve()]
-        answers = [servers[n % 2].begin("melra_execute", execution_of(self._subject(step))) for n in range(RACERS)]
+        servers = [self.server, self.installation.serve()]
+        answers = [
+            servers[n % 2].start_call("melra_execute", execute_arguments(self._subject(step)))
+            for n in range(RACING_CALLS)
+        ]
         for answer in answers:
             with contextlib.suppress(RefusedError):
-                reply_of(answer)
+                await_reply(answer)
         servers[1].close()
         return self.settle(step)
 
     def crash(self, step: Json) -> Json:
         """Executes, kills the server once the request has arrived, and starts another."""
         seen = len(self.provider.seen)
-        self.server.begin("melra_execute", execution_of(self._subject(step)))
-        wait_for("the request arrives", lambda: len(self.provider.seen) > seen, PATIENCE_S)
+        self.server.start_call("melra_execute", execute_arguments(self._subject(step)))
+        wait_for("the request arrives", lambda: len(self.provider.seen) > seen, STEP_TIMEOUT_S)
         self.server.kill()
-        self._start({})
+        self._start_server({})
         return self.settle(step)
 
     def settle(self, step: Json) -> Json:
-        """Looks at the task until it is as expected, or patience ends."""
+        """Polls the task until it is as the step expects or the wait times out, and returns the task."""
 
-        def look() -> Json:
+        def read_task() -> Json:
             return self.server.call("melra_task_status", {"taskId": self._subject(step)["id"]})
 
+        def task_if_settled() -> Json:
+            task = read_task()
+            return task if outcome_matches(outcome_of(task), step["expect"]) else None
+
         with contextlib.suppress(TimeoutError):
-            return wait_for("it settles", lambda: fits(outcome_of(it := look()), step["expect"]) and it, PATIENCE_S)
-        return look()
+            return wait_for("it settles", task_if_settled, STEP_TIMEOUT_S)
+        return read_task()
 
     def approve(self, step: Json) -> Json:
         """Approves as an operator who has looked at the task."""
-        words = ["approve", self._subject(step)["id"]]
-        shown = json.loads(self.site.command(*words, "--json").stdout)
-        return self.cli({**step, "words": shlex.join([*words, "--yes", "--render", shown["renderDigest"]])})
+        args = ["approve", self._subject(step)["id"]]
+        shown = json.loads(self.installation.command(*args, "--json").stdout)
+        return self.cli({**step, "words": shlex.join([*args, "--yes", "--render", shown["renderDigest"]])})
 
     def tool(self, step: Json) -> Json:
         """Calls any tool, and keeps its reply."""
@@ -177,8 +201,9 @@ class Player:
 
     def workflow(self, step: Json) -> Json:
         """Plans a run. Each param is declared and given."""
-        params, nodes = step.get("params", {}), [node_of(node) for node in step["nodes"]]
-        definition = {"schemaVersion": "1.1.0", "name": "case", "params": {it: {} for it in params}, "nodes": nodes}
+        params = step.get("params", {})
+        nodes = [node_of(node) for node in step["nodes"]]
+        definition = {"schemaVersion": "1.1.0", "name": "case", "params": {name: {} for name in params}, "nodes": nodes}
         run = self.server.call("melra_workflow_plan", {"definition": definition, "params": params})
         self.kept[step.get("name", "it")] = run
         self.runs.add(run["id"])
@@ -187,7 +212,7 @@ class Player:
     def advance(self, step: Json) -> Json:
         """Advances until blocked. With `approve`, echoes each challenge that is open now."""
         run = self._subject(step)
-        echoes = [echo_of(node["approval"]) for node in run["nodes"].values() if "approval" in node]
+        echoes = [approval_for(node["approval"]) for node in run["nodes"].values() if "approval" in node]
         given = {"approvals": echoes if step.get("approve") else step.get("approvals"), "inputs": step.get("inputs")}
         reply = self.server.call("melra_workflow_advance", {"workflowId": run["id"], "until": "blocked", **given})
         run.update(reply["run"])
@@ -195,28 +220,32 @@ class Player:
         return reply["run"]
 
     def cli(self, step: Json) -> Json:
-        done = self.site.command(*shlex.split(step["words"]))
-        if step.get("says", "") not in done.stdout + done.stderr:
-            raise AssertionError(f"says {step['says']!r}, but it said {done.stdout + done.stderr!r}")
-        return {"exit": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+        """Runs a `melra` command, whose output must contain the step's `says`."""
+        completed = self.installation.command(*shlex.split(step["words"]))
+        if step.get("says", "") not in completed.stdout + completed.stderr:
+            raise AssertionError(f"says {step['says']!r}, but it said {completed.stdout + completed.stderr!r}")
+        return {"exit": completed.returncode, "stdout": completed.stdout, "stderr": completed.stderr}
 
     def restart(self, step: Json) -> None:
+        """Replaces the server with one that has the step's policy and environment."""
         self.server.close()
-        self._start(step)
+        self._start_server(step)
 
     def meddle(self, step: Json) -> None:
         """Changes files as another program would."""
-        world.arrange(self.site, step)
+        file_tree.create_files(self.installation, step)
 
     def sleep(self, step: Json) -> None:
         time.sleep(step["ms"] / 1000)
 
-    def records(self) -> str:
-        """All that a later reader is shown of this case's tasks and runs."""
+    def read_records(self) -> str:
+        """Returns all the text that a later reader is shown about this case's tasks and runs."""
         tools = ("melra_task_status", "melra_receipt")
         replies = [self.server.call(tool, {"taskId": task}) for task in self.tasks for tool in tools]
         replies += [self.server.call("melra_workflow_status", {"workflowId": run}) for run in self.runs]
-        looks = [self.site.command(*words) for words in [["tasks"], *(["inspect", task] for task in self.tasks)]]
-        for look in looks:
-            look.check_returncode()
-        return json.dumps(replies) + "".join(look.stdout + look.stderr for look in looks)
+        commands = [
+            self.installation.command(*args) for args in [["tasks"], *(["inspect", task] for task in self.tasks)]
+        ]
+        for command in commands:
+            command.check_returncode()
+        return json.dumps(replies) + "".join(command.stdout + command.stderr for command in commands)

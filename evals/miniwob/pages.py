@@ -1,21 +1,22 @@
-"""Serves the pages of PyPI's miniwob package on loopback, and hears the reward that each gives itself."""
+"""Serves the pages of PyPI's miniwob package on loopback, and records the reward that each page reports."""
 
 import subprocess
 import sys
-import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
-from typing import Self
 from urllib.parse import parse_qsl, urlsplit
 
-from evals.site import REPOSITORY
+from evals.installation import REPOSITORY
+from evals.loopback import LoopbackServer, QuietHandler
 
+HTML = "text/html; charset=utf-8"
 PACKAGE = "miniwob==1.1.0"
-INSTALLED = REPOSITORY / "target/baselines/miniwob"
+INSTALL_FOLDER = REPOSITORY / "target/baselines/miniwob"
 
-# Added to each task. It seeds the episode, lifts the ten-second limit and reports the reward, and changes nothing else.
-REFEREE = b"""<script>{
+# This script is appended to each task's page. It seeds the episode, lifts the ten-second limit and reports the reward,
+# and changes nothing else.
+REWARD_SCRIPT = b"""<script>{
   const { startEpisodeReal, endEpisode } = core, seed = core.QueryString.seed;
   core.EPISODE_MAX_TIME = 600000;
   core.startEpisodeReal = () => { Math.seedrandom(seed); startEpisodeReal(); };
@@ -26,53 +27,39 @@ REFEREE = b"""<script>{
 }</script>"""
 
 
-def _installed() -> Path:
-    if not INSTALLED.exists():
-        # Only its pages are used, so not Selenium and the rest that it depends on.
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(INSTALLED), PACKAGE]
+def _install_pages() -> Path:
+    """Installs the package unless it is there already, and returns the folder of its pages."""
+    if not INSTALL_FOLDER.exists():
+        # Only the pages are used, so Selenium and the package's other dependencies are left out.
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(INSTALL_FOLDER), PACKAGE]
         subprocess.run(pip, check=True)
-    return INSTALLED / "miniwob/html"
+    return INSTALL_FOLDER / "miniwob/html"
 
 
-class Pages(ThreadingHTTPServer):
-    """Use it in a `with`."""
+class PageServer(LoopbackServer):
+    """Serves the task pages and collects their rewards, during a `with` block."""
 
     def __init__(self) -> None:
-        # By the episode's URL. Only its first reward counts.
+        # The first reward of each episode, by the episode's URL.
         self.rewards: dict[str, float] = {}
-        super().__init__(("127.0.0.1", 0), partial(_Handler, directory=str(_installed())))
+        super().__init__(partial(_Handler, directory=str(_install_pages())))
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
-
-    def url(self, task: str, seed: int) -> str:
-        return f"http://127.0.0.1:{self.server_port}/miniwob/{task}.html?seed={seed}"
+    def episode_url(self, task: str, seed: int) -> str:
+        return f"{self.url}/miniwob/{task}.html?seed={seed}"
 
 
-class _Handler(SimpleHTTPRequestHandler):
-    server: Pages
+class _Handler(QuietHandler, SimpleHTTPRequestHandler):
+    """Records rewards, and serves the package's files with `REWARD_SCRIPT` appended to each page."""
+
+    server: PageServer
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)
         if url.path == "/reward":
-            told = dict(parse_qsl(url.query))
-            self.server.rewards.setdefault(told["episode"], float(told["reward"]))
-            self._send(b"")
+            report = dict(parse_qsl(url.query))
+            self.server.rewards.setdefault(report["episode"], float(report["reward"]))
+            self.send_body(HTML, b"")
         elif url.path.endswith(".html"):
-            self._send(Path(self.translate_path(self.path)).read_bytes() + REFEREE)
+            self.send_body(HTML, Path(self.translate_path(self.path)).read_bytes() + REWARD_SCRIPT)
         else:
             super().do_GET()
-
-    def _send(self, body: bytes) -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", "text/html; charset=utf-8")
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: object) -> None:
-        pass

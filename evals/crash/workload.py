@@ -1,4 +1,4 @@
-"""The work that MELRA is given, and what really became of it, learnt without asking MELRA.
+"""The work that MELRA is given, and its real effects, which are observed without asking MELRA.
 
 Every change has a name of its own, which is also the goal of its task.
 """
@@ -6,18 +6,20 @@ Every change has a name of its own, which is also the goal of its task.
 import uuid
 from collections import Counter
 
+from evals.installation import Installation
 from evals.mcp import Json
-from evals.provider import Provider
-from evals.site import Site
+from evals.provider import CountingProvider
 
 # The provider reads before it answers, so this only has to cover the kernel's delivery on loopback.
 SETTLE_MS = 250
 # In a fleet, what a dead process left is not called "not applied" until its budget has run out.
 FLEET_BUDGET_MS = 8000
-GRANTS, GRANT_LIMIT = 24, 3
+GRANTS = 24
+GRANT_LIMIT = 3
 
-# The detached child waits on a lock that the eval holds: left behind, it is there to be found, yet ends with the eval.
-# Once it ignores SIGTERM, the command may have its effect after MELRA has died.
+# The command that tasks run. Its detached child waits on a lock that the eval holds, so a child that MELRA leaves
+# behind can be found, yet ends with the eval.
+# A `stubborn` command ignores SIGTERM, so it may have its effect after MELRA has died.
 SCRIPT = """#!/bin/sh
 setsid flock --shared "$HOME/gate" true </dev/null >/dev/null 2>&1 &
 [ "$2" = stubborn ] && trap '' TERM
@@ -26,20 +28,26 @@ echo done >>"marks/$1"
 sleep 0.01
 """
 
-# Each node of a run, after those that it depends on.
-NEEDS = {"a": [], "b": ["a"], "c": ["a"], "fan": ["a"], "d": ["b", "c", "fan"], "last": ["d"]}
+# The nodes of a workflow run, each with the nodes that it depends on.
+DEPENDENCIES = {"a": [], "b": ["a"], "c": ["a"], "fan": ["a"], "d": ["b", "c", "fan"], "last": ["d"]}
+# The nodes that have a compensation.
 UNDOABLE = ["a", "b", "c", "d"]
 
 
-class World:
-    def __init__(self, site: Site, provider: Provider) -> None:
-        self.provider, self._workspace, self._script = provider, site.workspace, site.root / "leave-a-mark"
+class Workload:
+    """Builds the policy and the requests of a trial, and reports which of their effects really happened."""
+
+    def __init__(self, installation: Installation, provider: CountingProvider) -> None:
+        self.provider = provider
+        self._workspace = installation.workspace
+        self._script = installation.root / "leave-a-mark"
         self._script.write_text(SCRIPT)
         self._script.chmod(0o700)
         for folder in ["marks", "files"]:
-            (site.workspace / folder).mkdir()
-        self._budget = {"budget": {"maxDurationMs": FLEET_BUDGET_MS}} if site.in_fleet else {}
+            (installation.workspace / folder).mkdir()
+        self._budget = {"budget": {"maxDurationMs": FLEET_BUDGET_MS}} if installation.in_fleet else {}
         self._contents: dict[str, str] = {}
+        # By the name of a metered change, the number of the grant that pays for it.
         self.grant_of: dict[str, int] = {}
 
     def policy(self) -> Json:
@@ -58,7 +66,8 @@ class World:
             "circuitBreaker": {"threshold": 0},
         }
 
-    def post(self, name: str, folder: str = "free", reconciled: bool = True) -> Json:
+    def post_request(self, name: str, folder: str = "free", reconciled: bool = True) -> Json:
+        """Returns a request to POST to the provider. With `reconciled`, the request says how to check its outcome."""
         url = f"{self.provider.url}/{folder}/{name}"
         check = {"type": "http_resource_matches", "url": url, "path": "json.created", "value": True}
         return {
@@ -68,11 +77,13 @@ class World:
             **self._budget,
         }
 
-    def metered_post(self, name: str, grant: int) -> Json:
+    def metered_post_request(self, name: str, grant: int) -> Json:
+        """Returns a POST request that spends one operation of a limited grant."""
         self.grant_of[name] = grant
-        return self.post(name, f"m{grant}")
+        return self.post_request(name, f"m{grant}")
 
-    def command(self, name: str, manner: str) -> Json:
+    def command_request(self, name: str, manner: str) -> Json:
+        """Returns a request to run a command that leaves a mark. `manner` is "meek" or "stubborn"."""
         return {
             "goal": name,
             "operation": {"kind": "terminal", "action": "run", "command": str(self._script), "args": [name, manner]},
@@ -81,43 +92,51 @@ class World:
             **self._budget,
         }
 
-    def write(self, name: str, lines: int = 1) -> Json:
+    def write_request(self, name: str, lines: int = 1) -> Json:
+        """Returns a request to write a file of this many lines."""
         content = self._contents[name] = f"{name}\n" * lines
         operation = {"kind": "file", "action": "write", "path": f"files/{name}", "content": content}
         return {"goal": name, "operation": operation, **self._budget}
 
-    def edit(self, name: str) -> Json:
-        """It would match again, so a repeat leaves a second mark."""
+    def edit_request(self, name: str) -> Json:
+        """Creates a file and returns a request to edit it. The edit would match again, so a repeat leaves two marks."""
         (self._workspace / "marks" / name).write_text("end\n")
         edits = [{"old": "end", "new": "done\nend"}]
         operation = {"kind": "file", "action": "edit", "path": f"marks/{name}", "edits": edits}
         return {"goal": name, "operation": operation, **self._budget}
 
-    def workflow(self, name: str, doomed: bool) -> Json:
-        """Its effects are named `<name>.<node>`. A doomed one is declined at its last step, and must roll back."""
+    def workflow_definition(self, name: str, must_roll_back: bool) -> Json:
+        """Returns a workflow definition whose effects are named `<name>.<node>`.
+
+        With `must_roll_back`, the provider declines the last step.
+        """
 
         def node(step: str) -> Json:
             if step == "fan":
-                branches = [[self.post(f"{name}.fan.{n}"), self.write(f"{name}.file.{n}")] for n in range(2)]
+                branches = [
+                    [self.post_request(f"{name}.fan.{n}"), self.write_request(f"{name}.file.{n}")] for n in range(2)
+                ]
                 return {"type": "parallel", "branches": branches}
-            folder = "declined" if doomed and step == "last" else "free"
-            return {"type": "operation", "request": self.post(f"{name}.{step}", folder)}
+            folder = "declined" if must_roll_back and step == "last" else "free"
+            return {"type": "operation", "request": self.post_request(f"{name}.{step}", folder)}
 
-        nodes = [{"id": step, "dependsOn": needs, **node(step)} for step, needs in NEEDS.items()]
+        nodes = [{"id": step, "dependsOn": needs, **node(step)} for step, needs in DEPENDENCIES.items()]
         for step in UNDOABLE:
-            undo = self.post(f"{name}.undo-{step}")
+            undo = self.post_request(f"{name}.undo-{step}")
             nodes.append({"id": f"undo-{step}", "type": "compensation", "forNodeId": step, "request": undo})
         return {"schemaVersion": "1.0.0", "id": str(uuid.uuid4()), "version": 1, "name": name, "nodes": nodes}
 
-    def dispatches(self) -> Counter[str]:
-        """How often each change arrived. A file that was written twice counts once, as nothing shows the repeat."""
+    def dispatch_counts(self) -> Counter[str]:
+        """Returns how often each change arrived. A file that was written twice counts once, as nothing shows that."""
         self.provider.catch_up()
         marks = {mark.name: mark.read_text().count("done") for mark in (self._workspace / "marks").iterdir()}
         files = [file.name for file in (self._workspace / "files").iterdir()]
         return Counter(dict(self.provider.sent)) + Counter(marks) + Counter(files)
 
     def is_applied(self, name: str) -> bool:
-        file, mark = self._workspace / "files" / name, self._workspace / "marks" / name
+        """Returns whether the named change has taken effect."""
+        file = self._workspace / "files" / name
+        mark = self._workspace / "marks" / name
         if name in self._contents:
             return file.exists() and file.read_text() == self._contents[name]
         return name in self.provider.applied or (mark.exists() and "done" in mark.read_text())
