@@ -2,10 +2,10 @@
 "use strict";
 
 const CLICK_DELAY_MS = 1000;
-const REST_MS = 1000;
-const MOST_LISTED = 200;
-/** The server cuts the middle out of a summary field that is longer. */
-const LONGEST_FIELD = 400;
+const POLL_INTERVAL_MS = 1000;
+const MAX_LISTED = 200;
+/** The server cuts the middle out of a summary field that is longer than this. */
+const MAX_FIELD_LENGTH = 400;
 
 const DENIAL_REASONS = {
   "": "No reason given",
@@ -25,66 +25,70 @@ const REFUSALS = new Map([
   ["pairing_code_invalid", "This link's pairing code is wrong."],
 ]);
 
-const explain = (error) =>
-  error instanceof Refusal
+/** Returns the sentence that tells the person about a failed request. */
+const describeError = (error) =>
+  error instanceof ApiError
     ? (REFUSALS.get(error.code.split(":")[0]) ?? error.message)
     : "The console did not answer. Its terminal lists each approval that it recorded.";
 
 // The click delay
 
 /** Keeps the decision buttons inert until the page has been still for a moment, so no click lands on them by surprise. */
-const delay = {
+const clickDelay = {
   hasPassed: false,
   timer: 0,
   /** Whether the press now in progress began while the buttons were inert. */
   wasPressedEarly: false,
 
   restart() {
-    const hadPassed = delay.hasPassed;
-    delay.hasPassed = false;
-    clearTimeout(delay.timer);
-    delay.timer = setTimeout(() => {
-      delay.hasPassed = true;
+    const hadPassed = clickDelay.hasPassed;
+    clickDelay.hasPassed = false;
+    clearTimeout(clickDelay.timer);
+    clickDelay.timer = setTimeout(() => {
+      clickDelay.hasPassed = true;
       redraw();
     }, CLICK_DELAY_MS);
     if (hadPassed) redraw();
   },
 
-  button(selector, label, isOff, act) {
+  button(selector, label, isDisabled, act) {
     const press = (event) => {
-      delay.wasPressedEarly = !delay.hasPassed || Boolean(event.repeat);
+      clickDelay.wasPressedEarly = !clickDelay.hasPassed || Boolean(event.repeat);
     };
     const onclick = () => {
-      const isMeant = delay.hasPassed && !delay.wasPressedEarly;
-      delay.wasPressedEarly = false;
-      if (isMeant && !isOff) act();
+      const isMeant = clickDelay.hasPassed && !clickDelay.wasPressedEarly;
+      clickDelay.wasPressedEarly = false;
+      if (isMeant && !isDisabled) act();
     };
     // Not `disabled`, which would drop the focus at every scroll.
-    const props = { key: label, type: "button", "aria-disabled": isOff || !delay.hasPassed };
+    const props = { key: label, type: "button", "aria-disabled": isDisabled || !clickDelay.hasPassed };
     return h(selector, { ...props, onpointerdown: press, onkeydown: press, onclick }, label);
   },
 };
 
 // Pairing
 
-/** `ended` says why the page is unpaired. `panel` is the task in view, as it was when the person chose it. */
-const desk = { ended: null, isOffline: false, capabilities: null, queue: null, panel: null };
+/**
+ * The page's state. `ended` says why the page is unpaired. `panel` is the task in view, as it was when the person chose
+ * it.
+ */
+const consoleState = { ended: null, isOffline: false, capabilities: null, queue: null, panel: null };
 
-/** The session is held here alone: not in storage, a cookie or the address. */
-const link = (() => {
+/** The pairing with the console's process. The session is held here alone: not in storage, a cookie or the address. */
+const pairing = (() => {
   let session = null;
   return {
     isPaired: () => Boolean(session),
     call: (path, body) => request(path, session, body),
     async pair(code) {
       ({ session } = await request("/pair", null, { code }));
-      if (desk.ended) link.end(desk.ended);
+      if (consoleState.ended) pairing.end(consoleState.ended);
     },
-    end(why) {
+    end(reason) {
       // If this does not arrive, the session is still gone: nothing else holds it.
       if (session) request("/unpair", session, {}).catch(() => {});
       session = null;
-      Object.assign(desk, { ended: desk.ended ?? why, isOffline: false, queue: null, panel: null });
+      Object.assign(consoleState, { ended: consoleState.ended ?? reason, isOffline: false, queue: null, panel: null });
       redraw();
     },
   };
@@ -93,39 +97,39 @@ const link = (() => {
 async function start() {
   const code = /^#pair=(.+)$/.exec(location.hash)?.[1];
   history.replaceState(null, "", "/");
-  const onMove = () => link.end("Its address changed.");
+  const onMove = () => pairing.end("Its address changed.");
   for (const name of ["hashchange", "popstate"]) addEventListener(name, onMove);
   window.navigation?.addEventListener("currententrychange", onMove);
-  addEventListener("pagehide", () => link.end("You left the page."));
-  if (!code) return link.end("A console pairs once, with the tab that it opens, and a reload ends that.");
+  addEventListener("pagehide", () => pairing.end("You left the page."));
+  if (!code) return pairing.end("A console pairs once, with the tab that it opens, and a reload ends that.");
 
-  for (const name of ["focus", "pageshow", "resize"]) addEventListener(name, delay.restart);
-  document.addEventListener("visibilitychange", delay.restart);
-  document.addEventListener("scroll", delay.restart, { capture: true });
+  for (const name of ["focus", "pageshow", "resize"]) addEventListener(name, clickDelay.restart);
+  document.addEventListener("visibilitychange", clickDelay.restart);
+  document.addEventListener("scroll", clickDelay.restart, { capture: true });
   // A banner, a notice or the unfolded contract moves the buttons too.
-  new ResizeObserver(delay.restart).observe(document.getElementById("banners"));
-  document.addEventListener("toggle", delay.restart, { capture: true });
+  new ResizeObserver(clickDelay.restart).observe(document.getElementById("banners"));
+  document.addEventListener("toggle", clickDelay.restart, { capture: true });
 
   redraw();
-  await link.pair(code).catch((error) => link.end(explain(error)));
-  return poll(refresh, REST_MS);
+  await pairing.pair(code).catch((error) => pairing.end(describeError(error)));
+  return poll(refresh, POLL_INTERVAL_MS);
 }
 
-// What waits
+// The queue of requests
 
 async function refresh() {
-  if (!link.isPaired()) return;
+  if (!pairing.isPaired()) return;
   try {
-    desk.capabilities ??= await link.call("/api/capabilities");
+    consoleState.capabilities ??= await pairing.call("/api/capabilities");
     // All at once, since the console opens the store anew for each request that overlaps no other.
     const [listing] = await Promise.all([
-      link.call(`/api/tasks?status=awaiting_approval&limit=${MOST_LISTED}`),
-      desk.panel?.shown && follow(desk.panel),
+      pairing.call(`/api/tasks?status=awaiting_approval&limit=${MAX_LISTED}`),
+      consoleState.panel?.shown && refreshPanel(consoleState.panel),
     ]);
-    if (link.isPaired()) Object.assign(desk, { isOffline: false, queue: queueOf(listing) });
+    if (pairing.isPaired()) Object.assign(consoleState, { isOffline: false, queue: queueOf(listing) });
   } catch (error) {
-    if (error.status === 401) link.end("The console no longer knows this page.");
-    else desk.isOffline = link.isPaired();
+    if (error.status === 401) pairing.end("The console no longer knows this page.");
+    else consoleState.isOffline = pairing.isPaired();
   }
   redraw();
 }
@@ -141,104 +145,111 @@ function queueOf({ tasks, approvalPendingIds, counts }) {
   };
 }
 
-/** Learns what has become of the task in view. What was shown of it, and its digest, stay as they were. */
-async function follow(panel) {
-  if (isOver(panel.task)) return;
+/** Reads the current status of the task in view. What was shown of the task, and its digest, stay as they were. */
+async function refreshPanel(panel) {
+  if (hasEnded(panel.task)) return;
   const { decisions } = panel;
   const path = `/api/tasks/${panel.task.id}`;
-  const [task, held] = await Promise.all([link.call(path), link.call(`${path}/approval-state`)]);
+  const [task, approvalState] = await Promise.all([pairing.call(path), pairing.call(`${path}/approval-state`)]);
   // An answer from before a decision here would undo it on the screen.
-  if (panel.decisions === decisions) Object.assign(panel, { task, held });
+  if (panel.decisions === decisions) Object.assign(panel, { task, approvalState });
 }
 
-function stateOf({ task, held }) {
+function stateOf({ task, approvalState }) {
   if (task.status !== "awaiting_approval") return task.status;
-  if (held.decision) return "approved";
-  return isPast(held.expiresAt) ? "expired" : task.status;
+  if (approvalState.decision) return "approved";
+  return isPast(approvalState.expiresAt) ? "expired" : task.status;
 }
 
-async function choose(task) {
-  const panel = { task, visit: (desk.panel?.visit ?? 0) + 1, decisions: 0 };
-  desk.panel = panel;
+/** Opens a task in the panel, and fetches what the person must see before deciding. */
+async function openPanel(task) {
+  const panel = { task, visit: (consoleState.panel?.visit ?? 0) + 1, decisions: 0 };
+  consoleState.panel = panel;
   redraw();
   try {
-    const shown = await link.call(`/api/tasks/${task.id}/approval`);
+    const shown = await pairing.call(`/api/tasks/${task.id}/approval`);
     Object.assign(panel, {
       shown,
-      held: shown,
-      contract: folded("The whole contract", shown.contract),
+      approvalState: shown,
+      contract: foldedText("The whole contract", shown.contract),
       diff: diffView(shown),
     });
   } catch (error) {
-    panel.problem = explain(error);
+    panel.problem = describeError(error);
   }
-  if (desk.panel !== panel) return;
-  delay.restart();
+  if (consoleState.panel !== panel) return;
+  clickDelay.restart();
   redraw();
   document.querySelector(".panel").focus();
 }
 
+/** Sends the person's decision on the panel's task. `verb` is "approve" or "deny". */
 async function decide(panel, verb, body) {
   Object.assign(panel, { isBusy: true, problem: null });
   redraw();
   try {
-    const { decision, task } = await link.call(`/api/tasks/${panel.shown.taskId}/${verb}`, body);
-    Object.assign(panel, { task: { ...panel.task, ...task }, held: { ...panel.held, decision } });
+    const { decision, task } = await pairing.call(`/api/tasks/${panel.shown.taskId}/${verb}`, body);
+    Object.assign(panel, { task: { ...panel.task, ...task }, approvalState: { ...panel.approvalState, decision } });
     announce(decision ? "Approved" : "Denied");
   } catch (error) {
-    panel.problem = explain(error);
+    panel.problem = describeError(error);
   }
   Object.assign(panel, { isBusy: false, decisions: panel.decisions + 1 });
-  delay.restart();
+  clickDelay.restart();
   redraw();
-  if (desk.panel === panel) document.querySelector(".panel > :last-child").scrollIntoView({ block: "nearest" });
+  if (consoleState.panel === panel) document.querySelector(".panel > :last-child").scrollIntoView({ block: "nearest" });
   await refresh();
 }
 
 // Drawing
 
 function redraw() {
-  const waiting = desk.queue?.waiting.length;
+  const waiting = consoleState.queue?.waiting.length;
   const offline = "The console is not answering. If it has stopped, run melra console again.";
   document.title = `${waiting ? `(${waiting}) ` : ""}MELRA approvals`;
-  draw(document.getElementById("standing"), standing());
-  draw(document.getElementById("banners"), unsafeBanner(desk.capabilities), desk.isOffline && notice("wait", offline));
+  draw(document.getElementById("standing"), connectionStatus());
+  draw(
+    document.getElementById("banners"),
+    unsafeBanner(consoleState.capabilities),
+    consoleState.isOffline && notice("wait", offline),
+  );
   draw(document.getElementById("view"), mainView());
 }
 
-function standing() {
-  if (desk.ended) return h("span.pulse.quiet", "Not paired");
-  const [tone, word] = desk.isOffline
-    ? ["bad", "Disconnected"]
-    : desk.queue
-      ? ["good", "Paired"]
-      : ["quiet", "Pairing"];
-  const unpair = h("button.button", { type: "button", onclick: () => link.end("You unpaired it.") }, "Unpair");
-  return [modeTag(desk.capabilities), h("span.pulse", { class: tone }, word), link.isPaired() && unpair];
+function connectionState() {
+  if (consoleState.isOffline) return { tone: "bad", word: "Disconnected" };
+  return consoleState.queue ? { tone: "good", word: "Paired" } : { tone: "quiet", word: "Pairing" };
+}
+
+function connectionStatus() {
+  if (consoleState.ended) return h("span.pulse.quiet", "Not paired");
+  const { tone, word } = connectionState();
+  const unpair = h("button.button", { type: "button", onclick: () => pairing.end("You unpaired it.") }, "Unpair");
+  return [modeTag(consoleState.capabilities), h("span.pulse", { class: tone }, word), pairing.isPaired() && unpair];
 }
 
 function mainView() {
-  if (desk.ended) {
-    const flag = desk.capabilities?.policy.mode === "enforced" ? " --mode enforced" : "";
-    const again = command("Start again", `melra console${flag}`);
+  if (consoleState.ended) {
+    const flag = consoleState.capabilities?.policy.mode === "enforced" ? " --mode enforced" : "";
+    const again = copyableCommand("Start again", `melra console${flag}`);
     return emptyState(
       "ban",
       "This page is not paired",
-      h("p", desk.ended, " Stop the console in its terminal with Ctrl-C."),
+      h("p", consoleState.ended, " Stop the console in its terminal with Ctrl-C."),
       again,
     );
   }
-  if (!desk.queue) return h("p.loading", "Pairing…");
+  if (!consoleState.queue) return h("p.loading", "Pairing…");
   return h(
     "div.desk",
-    { class: desk.panel && "reviewing" },
-    queueView(desk.queue),
-    desk.panel ? panelView(desk.panel) : idle(),
+    { class: consoleState.panel && "reviewing" },
+    queueView(consoleState.queue),
+    consoleState.panel ? panelView(consoleState.panel) : emptyPanel(),
   );
 }
 
-function idle() {
-  return desk.queue.waiting.length
+function emptyPanel() {
+  return consoleState.queue.waiting.length
     ? emptyState("clock", "Choose a request", h("p", "You will see all that it would do before you decide."))
     : emptyState("check", "Nothing waits for you", h("p", "Leave this tab open. Requests appear as agents make them."));
 }
@@ -250,14 +261,14 @@ function queueView({ waiting, approved, unlisted }) {
       { key: task.id, lingers: true },
       h(
         "button.row",
-        { type: "button", "aria-current": task.id === desk.panel?.task.id, onclick: () => choose(task) },
-        action(task, 200),
+        { type: "button", "aria-current": task.id === consoleState.panel?.task.id, onclick: () => openPanel(task) },
+        taskSummary(task, 200),
         h("bdi.why", clip(task.request.goal, 200)),
-        h("span.why", h("code", shortId(task.id)), " · ", risk(task), " · ", when(task.createdAt)),
+        h("span.why", h("code", shortId(task.id)), " · ", riskLabel(task), " · ", timeLabel(task.createdAt)),
       ),
     );
   const group = (title, tasks) => [
-    h("h2", title, h("span.aside", figure(tasks.length))),
+    h("h2", title, h("span.aside", formatNumber(tasks.length))),
     h("ul.rows", { onkeydown: stepThroughRows }, tasks.map(row)),
   ];
   return h(
@@ -266,20 +277,27 @@ function queueView({ waiting, approved, unlisted }) {
     h(
       "section.card",
       group("Waiting for you", waiting),
-      unlisted > 0 && h("p.why", `${figure(unlisted)} more follow these.`),
+      unlisted > 0 && h("p.why", `${formatNumber(unlisted)} more follow these.`),
     ),
     approved.length > 0 && h("section.card", { lingers: true }, group("Approved, not yet run", approved)),
   );
 }
 
-const risk = ({ policyDecision: it }) =>
-  h("span", { class: ["high", "critical"].includes(it.risk) ? "bad" : null }, `${it.risk} risk`);
+const riskLabel = ({ policyDecision }) =>
+  h(
+    "span",
+    { class: ["high", "critical"].includes(policyDecision.risk) ? "bad" : null },
+    `${policyDecision.risk} risk`,
+  );
 
-function summaryView({ shown, held, task }) {
-  const expiry = task.status === "awaiting_approval" && held.expiresAt ? when(held.expiresAt) : "no longer applies";
+function summaryView({ shown, approvalState, task }) {
+  const expiry =
+    task.status === "awaiting_approval" && approvalState.expiresAt
+      ? timeLabel(approvalState.expiresAt)
+      : "no longer applies";
   const row = (line) => {
     const [label, text] = line.split(/\t(.*)/s);
-    const isCut = [...text].length >= LONGEST_FIELD && text.includes("…");
+    const isCut = [...text].length >= MAX_FIELD_LENGTH && text.includes("…");
     const value = label === "Expires" ? expiry : text;
     const isAlarming = label === "WARNING" || (label === "Undoable" && text === "NO");
     return h(
@@ -297,7 +315,7 @@ function summaryView({ shown, held, task }) {
   );
 }
 
-/** What else bears on the decision, as of when the task was chosen. */
+/** Returns notices of what else bears on the decision, as of when the task was chosen. */
 function cautions({ task, shown }) {
   const run = shown.workflowId && `run ${shortId(shown.workflowId)}`;
   const step = shown.compensation
@@ -313,7 +331,7 @@ function cautions({ task, shown }) {
   ];
 }
 
-const needsEnforced = (task) => task.mode === "enforced" && desk.capabilities.policy.mode !== "enforced";
+const needsEnforced = (task) => task.mode === "enforced" && consoleState.capabilities.policy.mode !== "enforced";
 
 function decisionView(panel) {
   const { shown, task, isBusy } = panel;
@@ -335,8 +353,8 @@ function decisionView(panel) {
       placeholder: "If you deny: a note for the agent",
       "aria-label": "Note, if you say no",
     }),
-    delay.button("button.button.deny", "Deny", isBusy || !isOpen, deny),
-    delay.button(
+    clickDelay.button("button.button.deny", "Deny", isBusy || !isOpen, deny),
+    clickDelay.button(
       "button.button.approve",
       "Approve",
       isBusy || state !== "awaiting_approval" || needsEnforced(task),
@@ -353,18 +371,18 @@ function outcomeView(panel) {
     expired: "Nothing ran. The agent can ask again.",
     cancelled: panel.task.denial && "You said no, and nothing ran.",
   };
-  const next = desk.queue.waiting.find(({ id }) => id !== panel.task.id);
+  const next = consoleState.queue.waiting.find(({ id }) => id !== panel.task.id);
   return h(
     "div.outcome",
     badge(state),
     h("span", words[state] || "It no longer waits for you."),
-    next && h("button.button", { type: "button", onclick: () => choose(next) }, "Next request"),
+    next && h("button.button", { type: "button", onclick: () => openPanel(next) }, "Next request"),
   );
 }
 
 function panelView(panel) {
   const close = () => {
-    desk.panel = null;
+    consoleState.panel = null;
     redraw();
     document.querySelector(".row")?.focus();
   };
@@ -372,7 +390,7 @@ function panelView(panel) {
   return h(
     "section.card.panel",
     { key: panel.visit, tabindex: -1, "aria-label": "Request" },
-    h("header", h("h2", action(panel.task, 200)), h("button.button", { type: "button", onclick: close }, "Close")),
+    h("header", h("h2", taskSummary(panel.task, 200)), h("button.button", { type: "button", onclick: close }, "Close")),
     panel.shown && [
       panel.contract,
       panel.diff,

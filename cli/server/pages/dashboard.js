@@ -1,15 +1,19 @@
-// The dashboard's frame: which view the address names, keeping it current, and saying when that fails.
+// The dashboard's frame, which opens the view that the address names, keeps it current, and says when that fails.
 //
 // A view is `{ title, load(), draw(), close?() }`. `load` fetches, and is called again every round. `draw` returns
 // shapes, and is called only once a `load` has finished.
 "use strict";
 
 const TOKEN = new URLSearchParams(location.search).get("token");
-const REST_MS = 1000;
+const POLL_INTERVAL_MS = 1000;
 const RECENT_TASKS = 8;
 
-/** What every view may read. `latest` is the newest tasks, with the counts. */
-const home = { capabilities: null, latest: null, heardAt: null, trouble: null };
+/**
+ * The state that every view may read. `latest` holds the newest tasks and the counts. `loadError` is the failure of the
+ * last refresh, and `refreshedAt` is the time of the last one that succeeded.
+ */
+const home = { capabilities: null, latest: null, refreshedAt: null, loadError: null };
+/** The open view, with its tab and whether it has loaded. */
 let current = null;
 
 const get = (path) => request(`/api/${path}`, TOKEN);
@@ -28,34 +32,34 @@ async function refresh() {
     shown.view.load().then(
       () => Object.assign(shown, { isLoaded: true, refusal: null }),
       (error) => {
-        if (!(error instanceof Refusal) || error.status === 401) throw error;
+        if (!(error instanceof ApiError) || error.status === 401) throw error;
         shown.refusal = error;
       },
     );
   try {
     // A policy lasts as long as its server, so it is read again only after a break.
-    if (!home.capabilities || home.trouble) home.capabilities = await get("capabilities");
+    if (!home.capabilities || home.loadError) home.capabilities = await get("capabilities");
     home.latest = await get(`tasks?limit=${RECENT_TASKS}`);
     if (!document.hidden || !shown.isLoaded) await loadView();
-    Object.assign(home, { trouble: null, heardAt: new Date() });
+    Object.assign(home, { loadError: null, refreshedAt: new Date() });
   } catch (error) {
-    home.trouble = error;
+    home.loadError = error;
   }
   redraw();
 }
 
 function redraw() {
   const waiting = home.latest?.attentionCount;
-  document.title = visible(`${waiting ? `(${figure(waiting)}) ` : ""}${current.view.title} · MELRA`);
+  document.title = escapeHidden(`${waiting ? `(${formatNumber(waiting)}) ` : ""}${current.view.title} · MELRA`);
   draw(document.getElementById("tabs"), tabs(waiting));
-  draw(document.getElementById("standing"), standing());
-  draw(document.getElementById("banners"), unsafeBanner(home.capabilities), troubleBanner());
+  draw(document.getElementById("standing"), connectionStatus());
+  draw(document.getElementById("banners"), unsafeBanner(home.capabilities), errorBanner());
   draw(document.getElementById("view"), h("div.view", { key: current.visit }, mainView()));
 }
 
 let frameRequest = 0;
 
-/** For changes that come in bursts. */
+/** Redraws at the next animation frame, so that a burst of changes costs one drawing. */
 function redrawSoon() {
   cancelAnimationFrame(frameRequest);
   frameRequest = requestAnimationFrame(redraw);
@@ -64,28 +68,25 @@ function redrawSoon() {
 function tabs(waiting) {
   const tab = (name, label, extra) =>
     h("a", { href: `#/${name}`, "aria-current": name === current.tab ? "page" : null }, label, extra);
-  const count = waiting > 0 && h("span.count", figure(waiting), h("span.unseen", " needing attention"));
+  const count = waiting > 0 && h("span.count", formatNumber(waiting), h("span.unseen", " needing attention"));
   return [tab("", "Overview", count), tab("tasks", "Tasks"), tab("workflows", "Workflows")];
 }
 
-function standing() {
-  const [tone, word] = home.trouble
-    ? ["bad", "Disconnected"]
-    : home.heardAt
-      ? ["good", "Live"]
-      : ["quiet", "Connecting"];
-  return [modeTag(home.capabilities), h("span.pulse", { class: tone }, word)];
+function connectionStatus() {
+  const indicator = (tone, word) => [modeTag(home.capabilities), h("span.pulse", { class: tone }, word)];
+  if (home.loadError) return indicator("bad", "Disconnected");
+  return home.refreshedAt ? indicator("good", "Live") : indicator("quiet", "Connecting");
 }
 
-function troubleBanner() {
-  const { trouble, heardAt } = home;
-  if (!trouble) return null;
-  const age = heardAt ? ` This page is as of ${heardAt.toTimeString().slice(0, 8)}.` : "";
-  if (trouble.status === 401) {
+function errorBanner() {
+  const { loadError, refreshedAt } = home;
+  if (!loadError) return null;
+  const age = refreshedAt ? ` This page is as of ${refreshedAt.toTimeString().slice(0, 8)}.` : "";
+  if (loadError.status === 401) {
     return notice("wait", "The server has a new token. Open the Console link that it printed when it started.", age);
   }
   const cause =
-    trouble instanceof Refusal ? `MELRA cannot read its records: ${trouble.message}.` : "MELRA is not answering.";
+    loadError instanceof ApiError ? `MELRA cannot read its records: ${loadError.message}.` : "MELRA is not answering.";
   return notice("wait", cause, age, " It will catch up when ", h("code", "melra serve --http"), " is back.");
 }
 
@@ -97,7 +98,7 @@ function mainView() {
     const back = h("a.button", { href: `#/${tab}` }, `All ${tab}`);
     return emptyState("question", isMissing ? "Not found" : "This cannot be shown", h("p", words), tab && back);
   }
-  return isLoaded ? view.draw() : !home.trouble && h("p.loading", "Loading…");
+  return isLoaded ? view.draw() : !home.loadError && h("p.loading", "Loading…");
 }
 
 function openView() {
@@ -107,7 +108,7 @@ function openView() {
 }
 
 openView();
-const refreshNow = poll(refresh, REST_MS);
+const refreshNow = poll(refresh, POLL_INTERVAL_MS);
 
 addEventListener("hashchange", () => {
   openView();

@@ -1,47 +1,54 @@
-// The first view: what needs a person, then what happened, then the rules in force.
+// The overview, which shows what needs a person, then what happened, then the rules in force.
 "use strict";
 
 /** How many cards each status gets, the most pressing first. A failed check never goes away, so it gets fewest. */
-const CARDS = { recovery_required: 3, awaiting_approval: 4, waiting_user: 3, partial: 2 };
-const MOST_RUN_CARDS = 3;
-const MOST_TAGS = 40;
+const MAX_CARDS_BY_STATUS = { recovery_required: 3, awaiting_approval: 4, waiting_user: 3, partial: 2 };
+const MAX_RUN_CARDS = 3;
+const MAX_TAGS = 40;
 
 function overviewView() {
-  let [calls, runs, asking, previews] = [[], [], [], new Map()];
+  let attentionTasks = [];
+  let runs = [];
+  let runsAwaitingInput = [];
+  let previews = new Map();
 
-  async function needing([status, most]) {
+  async function loadAttentionTasks([status, limit]) {
     if (!taskCount([status])) return [];
     // Some of those that await approval have it already, or have expired.
-    const { tasks } = await getTasks([status], status === "awaiting_approval" ? TASKS_A_PAGE : most);
-    return tasks.filter((task) => task.state === status).slice(0, most);
+    const { tasks } = await getTasks([status], status === "awaiting_approval" ? TASKS_PER_PAGE : limit);
+    return tasks.filter((task) => task.state === status).slice(0, limit);
   }
 
   async function load() {
-    const [{ workflows }, ...groups] = await Promise.all([get("workflows"), ...Object.entries(CARDS).map(needing)]);
-    const held = groups.flat().filter((task) => task.state === "awaiting_approval");
+    const [{ workflows }, ...groups] = await Promise.all([
+      get("workflows"),
+      ...Object.entries(MAX_CARDS_BY_STATUS).map(loadAttentionTasks),
+    ]);
+    const awaitingApproval = groups.flat().filter((task) => task.state === "awaiting_approval");
     const withPreview = async (task) => [task.id, previews.get(task.id) ?? (await getPreview(task))];
-    previews = new Map(await Promise.all(held.map(withPreview)));
-    const withSample = async (run) => ({ run, tasks: await Promise.all(sampleOf(run).map(getTask)) });
-    asking = await Promise.all(
+    previews = new Map(await Promise.all(awaitingApproval.map(withPreview)));
+    const withSample = async (run) => ({ run, tasks: await Promise.all(sampleTaskIds(run).map(getTask)) });
+    runsAwaitingInput = await Promise.all(
       workflows
         .filter(({ status }) => status === "awaiting_input")
-        .slice(0, MOST_RUN_CARDS)
+        .slice(0, MAX_RUN_CARDS)
         .map(withSample),
     );
-    [calls, runs] = [groups.flat(), workflows];
+    attentionTasks = groups.flat();
+    runs = workflows;
   }
 
   function attention() {
-    const more = home.latest.attentionCount - calls.length;
+    const more = home.latest.attentionCount - attentionTasks.length;
     return h(
       "section.attention",
       { "aria-label": "Needs attention" },
       h(
         "ul.stack",
-        calls.map((task) => taskCall(task, previews.get(task.id)?.diff)),
-        asking.map(runCall),
+        attentionTasks.map((task) => taskCard(task, previews.get(task.id)?.diff)),
+        runsAwaitingInput.map(runCard),
       ),
-      more > 0 && h("a.button", { href: "#/tasks?outcome=attention" }, `${figure(more)} more`),
+      more > 0 && h("a.button", { href: "#/tasks?outcome=attention" }, `${formatNumber(more)} more`),
     );
   }
 
@@ -77,13 +84,14 @@ function overviewView() {
 }
 
 function headline(runs) {
-  const asking = runs.filter(({ status }) => status === "awaiting_input");
+  const runsAwaitingInput = runs.filter(({ status }) => status === "awaiting_input");
   const tasks = home.latest.attentionCount;
-  const parts = [tasks > 0 && counted(tasks, "task"), asking.length > 0 && counted(asking.length, "run")].filter(
-    Boolean,
-  );
+  const parts = [
+    tasks > 0 && pluralize(tasks, "task"),
+    runsAwaitingInput.length > 0 && pluralize(runsAwaitingInput.length, "run"),
+  ].filter(Boolean);
   return parts.length
-    ? `${parts.join(" and ")} ${tasks + asking.length === 1 ? "needs" : "need"} you`
+    ? `${parts.join(" and ")} ${tasks + runsAwaitingInput.length === 1 ? "needs" : "need"} you`
     : "Nothing needs you";
 }
 
@@ -92,7 +100,7 @@ function totals() {
     h(
       "a",
       { href: `#/tasks?outcome=${outcome}` },
-      h("strong", { class: count ? tone : null }, figure(count)),
+      h("strong", { class: count ? tone : null }, formatNumber(count)),
       " ",
       label,
     );
@@ -105,24 +113,24 @@ function totals() {
   );
 }
 
-function taskCall(task, diff) {
+function taskCard(task, diff) {
   return h(
     "li.card.call",
-    { key: task.id, lingers: true, class: look(task.state).tone },
+    { key: task.id, lingers: true, class: statusStyle(task.state).tone },
     h(
       "header",
       badge(task.state),
-      h("a", { href: `#/tasks/${task.id}` }, action(task, 200)),
-      h("span.aside", expiry(task) || when(task.updatedAt)),
+      h("a", { href: `#/tasks/${task.id}` }, taskSummary(task, 200)),
+      h("span.aside", expiry(task) || timeLabel(task.updatedAt)),
     ),
     h("p.why", "Goal: ", h("q", clip(task.request.goal, 240))),
     taskWarning(task),
     diff,
-    h("div.advice", advice(task)),
+    h("div.advice", taskAdvice(task)),
   );
 }
 
-function runCall({ run, tasks }) {
+function runCard({ run, tasks }) {
   return h(
     "li.card.call.wait",
     { key: run.id, lingers: true },
@@ -130,19 +138,20 @@ function runCall({ run, tasks }) {
       "header",
       badge(run.status),
       h("a", { href: `#/workflows/${run.id}` }, run.name),
-      h("span.aside", when(run.updatedAt)),
+      h("span.aside", timeLabel(run.updatedAt)),
     ),
     h("div.advice", runAdvice(run, tasks)),
   );
 }
 
+/** Shows names as tags, or returns `otherwise` if there are none. */
 function tags(names, otherwise) {
-  const rest = names.length - MOST_TAGS;
+  const rest = names.length - MAX_TAGS;
   if (!names.length) return otherwise;
   return h(
     "span.tags",
-    names.slice(0, MOST_TAGS).map((name) => h("code.tag", name)),
-    rest > 0 && `and ${figure(rest)} more`,
+    names.slice(0, MAX_TAGS).map((name) => h("code.tag", name)),
+    rest > 0 && `and ${formatNumber(rest)} more`,
   );
 }
 
@@ -150,12 +159,12 @@ function guardrails(policy) {
   const { capabilityGrants: grants, meteredGrants: metered, sandbox, circuitBreaker: breaker } = policy;
   const credentials = ["Credentials", tags(policy.credentials, "None")];
   if (policy.unhinged) {
-    return card("Guardrails", facts([["Mode", h("strong.bad", "Unsafe-local: all are off")], credentials]));
+    return card("Guardrails", factList([["Mode", h("strong.bad", "Unsafe-local: all are off")], credentials]));
   }
   const domains = policy.allowedDomains.includes("*") ? "Any public host" : tags(policy.allowedDomains, "None");
   return card(
     "Guardrails",
-    facts([
+    factList([
       ["Mode", policy.mode === "enforced" ? "Enforced: only you approve" : "Developer: agents can approve too"],
       ["Changes", policy.mutations === "deny" ? "Denied" : "Need approval"],
       ["Pre-approved", tags(policy.autoApprove, null)],
@@ -170,13 +179,16 @@ function guardrails(policy) {
           : `${sandbox.use === "auto" ? "Where available" : "Required"}, network ${sandbox.network}`,
       ],
       credentials,
-      ["Grants", grants ? `${figure(grants)}, of which ${figure(metered)} metered` : "None, so nothing is narrowed"],
-      ["Breaker", breaker.threshold ? `After ${counted(breaker.threshold, "failure")} in a row` : "Off"],
+      [
+        "Grants",
+        grants ? `${formatNumber(grants)}, of which ${formatNumber(metered)} metered` : "None, so nothing is narrowed",
+      ],
+      ["Breaker", breaker.threshold ? `After ${pluralize(breaker.threshold, "failure")} in a row` : "Off"],
     ]),
   );
 }
 
 function adapters({ operations, version }) {
   const rows = Object.entries(operations).map(([kind, actions]) => [kind, actions.join(", ")]);
-  return card(["Adapters", h("span.aside", `MELRA ${version}`)], facts(rows));
+  return card(["Adapters", h("span.aside", `MELRA ${version}`)], factList(rows));
 }

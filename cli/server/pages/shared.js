@@ -1,24 +1,28 @@
-// What both pages stand on: safe text, drawing in place, the API, and the parts that they have in common.
+// The code that both pages share: safe text, drawing in place, calls to the API, and common components.
 // The server inlines a page's scripts in order, so each sees what the earlier ones declare.
 "use strict";
 
 // Text
 
-/** Runs of characters that hide or reorder text, and of combining marks past the second in a row. */
+/** Matches runs of characters that hide or reorder text, and of combining marks past the second in a row. */
 const HIDDEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]|(?<=\p{M}{2})\p{M})+)/gu;
 /** Past this length a text's escapes are not highlighted, as each highlight is an element. */
-const LONGEST_HIGHLIGHTED = 20_000;
+const MAX_HIGHLIGHTED_LENGTH = 20_000;
 
 const escapeUnit = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const escapeAll = (run) => run.replace(/[^]/g, escapeUnit);
-const visible = (text) => text.replace(HIDDEN, escapeAll);
+/** Returns the text with its hidden characters spelt out as escapes. */
+const escapeHidden = (text) => text.replace(HIDDEN, escapeAll);
 
-const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1).replace(/\p{Cs}$/u, "")}…` : text);
+/** Shortens a text to `maxLength` with an ellipsis, without splitting a surrogate pair. */
+const clip = (text, maxLength) =>
+  text.length > maxLength ? `${text.slice(0, maxLength - 1).replace(/\p{Cs}$/u, "")}…` : text;
 const shortId = (id) => id.slice(0, 8);
-const figure = (number) => number.toLocaleString("en");
+const formatNumber = (number) => number.toLocaleString("en");
 const isPast = (time) => Date.parse(time) <= Date.now();
 
-function relative(time) {
+/** Describes a time relative to now, such as "5m ago" or "in 2h". */
+function relativeTime(time) {
   const ahead = Date.parse(time) - Date.now();
   const seconds = Math.floor(Math.abs(ahead) / 1000);
   if (ahead <= 0 && seconds < 10) return "just now";
@@ -30,7 +34,7 @@ function relative(time) {
 
 // Drawing
 
-/** Describes an element, or with the tag `#text` a text node. */
+/** A description of an element, or of a text node if the tag is `#text`. `draw` makes the page match it. */
 class Shape {
   constructor(tag, props, content) {
     Object.assign(this, { tag, props, content });
@@ -39,12 +43,13 @@ class Shape {
 
 const textShape = (text) => new Shape("#text", {}, text);
 const SVG_TAGS = new Set(["svg", "g", "path", "rect", "text", "title"]);
-/** For each node on the page, its place among its siblings and the shape that it was last given. */
+/** Maps each node on the page to its slot among its siblings and the shape that it was last given. */
 const drawn = new WeakMap();
 
 /**
- * `h("a.row", { href }, ...children)`. A string is always text, with its hidden characters spelt out, so no caller
- * can forget. `key` names a child whose position may change. One that `lingers` stays while a person is using it.
+ * Builds a shape, as in `h("a.row", { href }, ...children)`. A string is always drawn as text, with its hidden
+ * characters spelt out, so no caller can forget to escape it. The prop `key` identifies a child whose position may
+ * change. A child with the prop `lingers` is not removed while a person is using it.
  */
 function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -52,16 +57,19 @@ function h(selector, ...children) {
   return new Shape(tag, { ...props, class: [...classes, props.class].filter(Boolean).join(" ") || null }, children);
 }
 
-/** Each child with its slot. An absent child keeps its position, so that its coming and going shifts no other. */
-function slotted(children, plain, path = "") {
+/**
+ * Flattens children into `[slot, shape]` pairs, where a slot identifies a child from one drawing to the next. An absent
+ * child keeps its position, so that its coming and going shifts no other.
+ */
+function assignSlots(children, plain, path = "") {
   return children.flatMap((child, index) => {
     const place = `${path}.${index}`;
-    if (Array.isArray(child)) return slotted(child, plain, place);
+    if (Array.isArray(child)) return assignSlots(child, plain, place);
     if (child instanceof Shape) return [[`${child.tag} ${child.props.key ?? place}`, child]];
     if (typeof child !== "string" || !child) return [];
-    const parts = plain || child.length > LONGEST_HIGHLIGHTED ? [visible(child)] : child.split(HIDDEN);
+    const parts = plain || child.length > MAX_HIGHLIGHTED_LENGTH ? [escapeHidden(child)] : child.split(HIDDEN);
     const shape = (part, at) => (at % 2 ? h("mark.escape", escapeAll(part)) : textShape(part));
-    return slotted(parts.map(shape), plain, place);
+    return assignSlots(parts.map(shape), plain, place);
   });
 }
 
@@ -70,11 +78,12 @@ function draw(parent, ...children) {
   const selection = getSelection();
   const ends = selection.isCollapsed ? [] : [selection.anchorNode, selection.focusNode];
   const inUse = [document.activeElement, ...ends];
-  arrange(parent, children, (node) => inUse.some((used) => node.contains(used)));
+  updateChildren(parent, children, (node) => inUse.some((used) => node.contains(used)));
 }
 
-function arrange(parent, children, isInUse) {
-  const wanted = new Map(slotted(children, parent instanceof SVGElement));
+/** Adds, removes, reorders and updates the child nodes of `parent` to match `children`. */
+function updateChildren(parent, children, isInUse) {
+  const wanted = new Map(assignSlots(children, parent instanceof SVGElement));
   const kept = new Map();
   for (const node of Array.from(parent.childNodes)) {
     const { slot, shape } = drawn.get(node) ?? {};
@@ -84,8 +93,8 @@ function arrange(parent, children, isInUse) {
   }
   let next = parent.firstChild;
   for (const [slot, shape] of wanted) {
-    const node = kept.get(slot) ?? create(shape.tag);
-    update(node, slot, shape, isInUse);
+    const node = kept.get(slot) ?? createNode(shape.tag);
+    updateNode(node, slot, shape, isInUse);
     while (next && !wanted.has(drawn.get(next).slot)) next = next.nextSibling;
     // Moving a node blurs it, so the others go round one that is in use.
     if (node === next || isInUse(node)) next = node.nextSibling;
@@ -93,12 +102,13 @@ function arrange(parent, children, isInUse) {
   }
 }
 
-function create(tag) {
+function createNode(tag) {
   if (tag === "#text") return document.createTextNode("");
   return SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
 }
 
-function update(node, slot, shape, isInUse) {
+/** Brings one node's text, attributes and children in line with `shape`. */
+function updateNode(node, slot, shape, isInUse) {
   const before = drawn.get(node)?.shape;
   drawn.set(node, { slot, shape });
   if (shape.tag === "#text") {
@@ -112,27 +122,27 @@ function update(node, slot, shape, isInUse) {
     if (name === "key" || name === "lingers" || value === (before?.props[name] ?? null)) continue;
     if (name.startsWith("on")) node[name] = value;
     else if (value === null) node.removeAttribute(name);
-    else node.setAttribute(name, visible(String(value)));
+    else node.setAttribute(name, escapeHidden(String(value)));
   }
-  arrange(node, shape.content, isInUse);
+  updateChildren(node, shape.content, isInUse);
 }
 
 // The API
 
-const PATIENCE_MS = 20_000;
+const REQUEST_TIMEOUT_MS = 20_000;
 
-/** The server answered, and said no. */
-class Refusal extends Error {
+/** The error for a request that the server answered with a failure status. */
+class ApiError extends Error {
   constructor(status, { error, detail }) {
     super(detail ?? error);
     Object.assign(this, { status, code: error });
   }
 }
 
-/** A GET, or with a `body` a POST. */
+/** Sends a GET, or a POST if there is a `body`, and returns the JSON of the reply. */
 async function request(path, credential, body) {
   const headers = credential ? { Authorization: `Bearer ${credential}` } : {};
-  const options = { headers, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const options = { headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
   if (body) {
     headers["Content-Type"] = "application/json";
     // With `keepalive` it outlives the page that sent it.
@@ -140,29 +150,33 @@ async function request(path, credential, body) {
   }
   const response = await fetch(path, options);
   const reply = await response.json();
-  if (!response.ok) throw new Refusal(response.status, reply);
+  if (!response.ok) throw new ApiError(response.status, reply);
   return reply;
 }
 
-/** Repeats `work`, resting longer when it is slow. Returns a function that starts the next round at once. */
-function poll(work, restMs) {
+/** Repeats `work`, pausing longer when it is slow. Returns a function that starts the next round at once. */
+function poll(work, intervalMs) {
   let timer;
   let latest = 0;
   async function round() {
     clearTimeout(timer);
-    const [mine, began] = [++latest, performance.now()];
+    const thisRound = ++latest;
+    const startedAt = performance.now();
     await work();
-    const rest = Math.max(document.hidden ? 5 * restMs : restMs, Math.min(2 * (performance.now() - began), 15_000));
-    if (mine === latest) timer = setTimeout(round, rest);
+    const rest = Math.max(
+      document.hidden ? 5 * intervalMs : intervalMs,
+      Math.min(2 * (performance.now() - startedAt), 15_000),
+    );
+    if (thisRound === latest) timer = setTimeout(round, rest);
   }
   document.addEventListener("visibilitychange", () => document.hidden || round());
   round();
   return round;
 }
 
-// Parts
+// Components
 
-/** For each status of a task, a run or a node: its name for people, its tone and its icon. */
+/** Maps each status of a task, a run or a node to its label, its tone (a CSS class) and its icon. */
 const STATUSES = {
   planned: ["Planned", "quiet", "ring"],
   pending: ["Pending", "quiet", "ring"],
@@ -187,12 +201,12 @@ const STATUSES = {
   suspended: ["Suspended", "quiet", "pause"],
 };
 
-function look(status) {
+function statusStyle(status) {
   const [label, tone, symbol] = STATUSES[status] ?? [status, "quiet", "ring"];
   return { label, tone, symbol };
 }
 
-const isOver = ({ status }) =>
+const hasEnded = ({ status }) =>
   ["verified_success", "partial", "failed", "budget_exhausted", "policy_blocked", "cancelled"].includes(status);
 
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5z";
@@ -213,11 +227,11 @@ const ICONS = {
 const icon = (name) => h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: ICONS[name] }));
 
 function badge(status) {
-  const { label, tone, symbol } = look(status);
+  const { label, tone, symbol } = statusStyle(status);
   return h("span.badge", { class: tone, title: status }, icon(symbol), label);
 }
 
-const when = (time) => h("time", { datetime: time, title: new Date(time).toString() }, relative(time));
+const timeLabel = (time) => h("time", { datetime: time, title: new Date(time).toString() }, relativeTime(time));
 const notice = (tone, ...words) => h("p.notice", { class: tone }, icon("alert"), h("span", words));
 
 const emptyState = (symbol, heading, ...more) => h("div.empty", icon(symbol), h("h2", heading), more);
@@ -229,36 +243,44 @@ function unsafeBanner(capabilities) {
   return capabilities?.policy.unhinged && notice("alarm", h("strong", "Unsafe-local mode."), words);
 }
 
-/** Text that is folded away until asked for. Lines wrap indented, so that none can pose as the start of another. */
-function folded(title, text) {
+/**
+ * Shows text that is folded away until asked for. Lines wrap indented, so that none can pose as the start of another.
+ */
+function foldedText(title, text) {
   const lines = text.split("\n").map((line) => h("span.line", line));
   return h("details.folded", h("summary", title), h("pre", { tabindex: 0 }, lines));
 }
 
-/** What a task acts on: a command with its arguments, both ends of a move, or else its target. */
-function subject({ target, request: { operation } }) {
+/** Describes what a task acts on: a command with its arguments, both ends of a move, or else its target. */
+function describeTarget({ target, request: { operation } }) {
   const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word));
   if (target.startsWith("command:")) return [operation.command, ...(operation.args ?? [])].map(quoted).join(" ");
   return operation.action === "move" ? `${target} → ${operation.destination}` : target;
 }
 
-const action = (task, most) =>
-  h("span.action", h("span.capability", task.capability), " ", h("bdi.subject", clip(subject(task), most)));
+const taskSummary = (task, maxLength) =>
+  h("span.action", h("span.capability", task.capability), " ", h("bdi.subject", clip(describeTarget(task), maxLength)));
 
-/** A command for the person's terminal. It is built only from ids, never from what an agent wrote. */
-function command(purpose, line) {
+/**
+ * Shows a command for the person to copy into a terminal. Build `line` only from ids, never from what an agent wrote.
+ */
+function copyableCommand(purpose, line) {
   return h(
     "div.command",
     { key: line, lingers: true },
     h("span.purpose", purpose),
     h("code", line),
-    h("button.copy", { type: "button", "aria-label": `Copy ${line}`, onmousedown: keepFocus, onclick: copy }, "Copy"),
+    h(
+      "button.copy",
+      { type: "button", "aria-label": `Copy ${line}`, onmousedown: keepFocus, onclick: copyCommand },
+      "Copy",
+    ),
   );
 }
 
 const keepFocus = (event) => event.preventDefault();
 
-async function copy({ currentTarget: button }) {
+async function copyCommand({ currentTarget: button }) {
   const code = button.previousElementSibling;
   try {
     await navigator.clipboard.writeText(code.textContent);
@@ -271,10 +293,10 @@ async function copy({ currentTarget: button }) {
   setTimeout(() => delete button.dataset.said, 1500);
 }
 
-/** Tells a screen reader. */
+/** Has a screen reader speak the words. */
 const announce = (words) => draw(document.getElementById("spoken"), words);
 
-/** The arrow keys, `j` and `k` step through the rows of a list. */
+/** Handles a key press in a list, where the arrow keys, `j` and `k` move the focus between rows. */
 function stepThroughRows(event) {
   const step = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 }[event.key];
   if (!step || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -285,21 +307,35 @@ function stepThroughRows(event) {
 
 // Diffs
 
-/** The rows of a unified diff. A hunk's header says how long it is, so no line of a file can pose as a file's name. */
+/**
+ * Parses a unified diff into rows. A hunk's header says how long it is, so no line of a file can pose as a file's name.
+ */
 function parseDiff(diff) {
   const rows = [];
-  let [old, fresh, oldLeft, freshLeft] = [0, 0, 0, 0];
+  // These are the next line number on each side, and how many lines each side has left in the current hunk.
+  let old = 0;
+  let fresh = 0;
+  let oldLeft = 0;
+  let freshLeft = 0;
   const lines = diff.replace(/\n$/, "").split("\n");
   for (let at = 0; at < lines.length; at++) {
-    const [line, sign, text] = [lines[at], lines[at][0], lines[at].slice(1)];
+    const line = lines[at];
+    const sign = line[0];
+    const text = line.slice(1);
     const hunk = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
     if (hunk) {
       [old, oldLeft, fresh, freshLeft] = hunk.slice(1).map((digits) => Number(digits ?? 1));
       if (rows.at(-1)?.kind !== "file") rows.push({ kind: "note", text: line });
     } else if (oldLeft + freshLeft > 0 && ["+", "-", " "].includes(sign)) {
       const row = { kind: { "+": "added", "-": "removed", " ": "same" }[sign], sign, text };
-      if (sign !== "+") [row.old, oldLeft] = [old++, oldLeft - 1];
-      if (sign !== "-") [row.fresh, freshLeft] = [fresh++, freshLeft - 1];
+      if (sign !== "+") {
+        row.old = old++;
+        oldLeft--;
+      }
+      if (sign !== "-") {
+        row.fresh = fresh++;
+        freshLeft--;
+      }
       rows.push(row);
     } else if (line.startsWith("--- ") && lines[at + 1]?.startsWith("+++ ")) {
       rows.push({ kind: "file", text: fileTitle(line.slice(4), lines[++at].slice(4)) });
@@ -311,32 +347,39 @@ function parseDiff(diff) {
 }
 
 function fileTitle(from, to) {
-  const [old, fresh] = [from.replace(/^a\//, ""), to.replace(/^b\//, "")];
+  const old = from.replace(/^a\//, "");
+  const fresh = to.replace(/^b\//, "");
   if (from === "/dev/null") return `${fresh} (new)`;
   if (to === "/dev/null") return `${old} (deleted)`;
   return old === fresh ? fresh : `${old} → ${fresh}`;
 }
 
-/** Where one line replaces one other, notes the words that differ. Only in ASCII, which can be cut anywhere. */
+/**
+ * Where one line replaces one other, marks the words that differ. It skips text that is not ASCII, as only ASCII can be
+ * cut anywhere.
+ */
 function markChangedWords(rows) {
   for (const [at, removed] of rows.entries()) {
     const added = rows[at + 1];
     if (removed.kind !== "removed" || added?.kind !== "added") continue;
     if (rows[at - 1]?.kind === "removed" || /[^\t -~]/.test(removed.text + added.text)) continue;
-    const [was, is] = [removed, added].map((row) => row.text.split(/\b/));
-    const shortest = Math.min(was.length, is.length);
-    let [head, tail] = [0, 0];
-    while (head < shortest && was[head] === is[head]) head++;
-    while (head + tail < shortest && was.at(-1 - tail) === is.at(-1 - tail)) tail++;
+    const [oldWords, newWords] = [removed, added].map((row) => row.text.split(/\b/));
+    const shortest = Math.min(oldWords.length, newWords.length);
+    let head = 0;
+    let tail = 0;
+    while (head < shortest && oldWords[head] === newWords[head]) head++;
+    while (head + tail < shortest && oldWords.at(-1 - tail) === newWords.at(-1 - tail)) tail++;
     const cut = (words) => [
       words.slice(0, head),
       words.slice(head, words.length - tail),
       words.slice(words.length - tail),
     ];
-    if (head + tail) [removed.parts, added.parts] = [was, is].map((words) => cut(words).map((part) => part.join("")));
+    if (head + tail)
+      [removed.parts, added.parts] = [oldWords, newWords].map((words) => cut(words).map((part) => part.join("")));
   }
 }
 
+/** Splits text so that its tabs are drawn as tabs, and not spelt out as hidden characters. */
 const withTabs = (text = "") => text.split("\t").map((part, at) => [at > 0 && textShape("\t"), part]);
 
 function diffRow({ kind, sign, text, old, fresh, parts: [head, changed, tail] = [text] }) {
@@ -361,8 +404,8 @@ function diffView({ preview, undoable }) {
     h(
       "figcaption",
       h("bdi", title),
-      added > 0 && h("span.good", `+${figure(added)}`),
-      removed > 0 && h("span.bad", `−${figure(removed)}`),
+      added > 0 && h("span.good", `+${formatNumber(added)}`),
+      removed > 0 && h("span.bad", `−${formatNumber(removed)}`),
       isCutShort && h("strong.wait", "Only the start is shown"),
       undoable === false && h("strong.bad", "Cannot be undone"),
     ),

@@ -1,9 +1,9 @@
-// Tasks: the list, one task in full, and what a person can do about one.
+// The views of tasks: the list, one task in full, and what a person can do about one.
 "use strict";
 
-const TASKS_A_PAGE = 50;
-/** The most that the server lists at once. */
-const TASKS_A_SCAN = 500;
+const TASKS_PER_PAGE = 50;
+/** The most tasks that the server lists at once. */
+const TASKS_PER_SCAN = 500;
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
 const OUTCOMES = [
@@ -50,7 +50,10 @@ const taskCount = (statuses = []) =>
     0,
   );
 
-/** A held task is still `awaiting_approval` once approved, and for a while after it expires. A person cares which. */
+/**
+ * Adds the `state` to show. A task's status is still `awaiting_approval` once it is approved, and for a while after it
+ * expires, but a person needs to tell these apart.
+ */
 function withState(task, isApproved, expiresAt) {
   if (task.status !== "awaiting_approval") return { ...task, state: task.status };
   return { ...task, expiresAt, state: isApproved ? "approved" : isPast(expiresAt) ? "expired" : task.status };
@@ -69,27 +72,30 @@ async function getTasks(statuses, limit, before) {
 
 async function getTask(id) {
   const task = await get(`tasks/${encodeURIComponent(id)}`);
-  const held = task.status === "awaiting_approval" ? await get(`tasks/${task.id}/approval-state`) : {};
-  return withState(task, Boolean(held.decision), held.expiresAt);
+  const approvalState = task.status === "awaiting_approval" ? await get(`tasks/${task.id}/approval-state`) : {};
+  return withState(task, Boolean(approvalState.decision), approvalState.expiresAt);
 }
 
-/** `{ diff, undoable }` of a file change. It is fixed at planning, so callers ask once. */
+/** Fetches `{ diff, undoable }` for a file change. The preview is fixed at planning, so callers ask once. */
 async function getPreview(task) {
   if (task.request.operation.kind !== "file" || task.policyDecision.effect === "read") return {};
   const reply = await get(`tasks/${task.id}/preview`);
   return { diff: diffView(reply), undoable: reply.undoable };
 }
 
-/** An enforced task or server counts only what an operator does in enforced mode. */
+/**
+ * Returns the flag that a command needs. An enforced task or server counts only what an operator does in enforced mode.
+ */
 const modeFlag = (...tasks) =>
   [home.capabilities.policy, ...tasks].some(({ mode }) => mode === "enforced") ? " --mode enforced" : "";
 
-/** Why a task is where it is, and the commands that move it on. Null if nothing is asked of anyone. */
-function advice(task) {
-  const melra = (purpose, verb, rest = "") => command(purpose, `melra ${verb} ${task.id}${rest}${modeFlag(task)}`);
-  const carryOn = (purpose) =>
+/** Shows why a task is where it is, and the commands that move it on. Returns null if nothing is asked of anyone. */
+function taskAdvice(task) {
+  const melra = (purpose, verb, rest = "") =>
+    copyableCommand(purpose, `melra ${verb} ${task.id}${rest}${modeFlag(task)}`);
+  const continueCommand = (purpose) =>
     task.workflowId
-      ? command(purpose, `melra workflow run ${task.workflowId}${modeFlag(task)}`)
+      ? copyableCommand(purpose, `melra workflow run ${task.workflowId}${modeFlag(task)}`)
       : melra(purpose, "execute");
   switch (task.state) {
     case "awaiting_approval":
@@ -97,11 +103,11 @@ function advice(task) {
     case "approved":
       return [
         h("p", "It runs when the agent executes it."),
-        carryOn("Run it now"),
+        continueCommand("Run it now"),
         melra("Withdraw", "approve", " --deny"),
       ];
     case "expired":
-      return [h("p", "Nobody approved it in time, and nothing ran."), task.workflowId && carryOn("Ask again")];
+      return [h("p", "Nobody approved it in time, and nothing ran."), task.workflowId && continueCommand("Ask again")];
     case "recovery_required":
       return [
         h("p", "This may have happened, so MELRA will not send it again. Check for yourself, then say which."),
@@ -126,7 +132,8 @@ function advice(task) {
 }
 
 const taskWarning = (task) => task.warning && notice("wait", task.warning);
-const expiry = (task) => task.state === "awaiting_approval" && task.expiresAt && ["expires ", when(task.expiresAt)];
+const expiry = (task) =>
+  task.state === "awaiting_approval" && task.expiresAt && ["expires ", timeLabel(task.expiresAt)];
 
 function taskRows(tasks, key) {
   const row = (task) =>
@@ -139,7 +146,7 @@ function taskRows(tasks, key) {
         badge(task.state),
         h(
           "span.what",
-          action(task, 200),
+          taskSummary(task, 200),
           h(
             "span.why",
             task.status === "policy_blocked" && [task.policyDecision.reason, " · "],
@@ -147,7 +154,7 @@ function taskRows(tasks, key) {
           ),
         ),
         h("code.id", shortId(task.id)),
-        when(task.updatedAt),
+        timeLabel(task.updatedAt),
       ),
     );
   return h("ul.rows", { key, onkeydown: stepThroughRows }, tasks.map(row));
@@ -158,15 +165,22 @@ const noTasksYet = () =>
     "ring",
     "No tasks yet",
     h("p", "What agents do through MELRA appears here, live."),
-    command("Try it", "melra demo"),
-    command("Add an app", "melra setup"),
+    copyableCommand("Try it", "melra demo"),
+    copyableCommand("Add an app", "melra setup"),
   );
 
-/** One page of the list. With `words` it reads on through history until it has a page of matches. */
+/** Returns one page of the list. With search `words`, it reads on through history until it has a page of matches. */
 function taskPage({ statuses }, words, before) {
   const page = { tasks: [], next: before, searched: 0, isSearching: words.length > 0, isClosed: false };
   const matches = (task) => {
-    const text = [task.id, task.capability, task.target, subject(task), task.policyDecision.reason, task.request.goal];
+    const text = [
+      task.id,
+      task.capability,
+      task.target,
+      describeTarget(task),
+      task.policyDecision.reason,
+      task.request.goal,
+    ];
     const haystack = text.join(" ").toLowerCase();
     return words.every((word) => haystack.includes(word));
   };
@@ -177,36 +191,36 @@ function taskPage({ statuses }, words, before) {
     // A whole id needs no scan, unless it turns out to be part of some other text.
     const named = UUID.test(words[0]) && (await getTask(words[0]).catch(() => null));
     if (named) page.tasks = [named].filter(isWanted).filter(matches);
-    else await readOn();
+    else await scanHistory();
     page.isSearching = false;
     redraw();
   }
 
-  async function readOn() {
+  async function scanHistory() {
     while (!page.isClosed) {
-      const { tasks, next } = await getTasks(statuses, page.searched ? TASKS_A_SCAN : TASKS_A_PAGE, page.next);
+      const { tasks, next } = await getTasks(statuses, page.searched ? TASKS_PER_SCAN : TASKS_PER_PAGE, page.next);
       page.tasks.push(...tasks.filter(matches));
       Object.assign(page, { next, searched: page.searched + tasks.length });
-      if (!next || page.tasks.length >= TASKS_A_PAGE) break;
+      if (!next || page.tasks.length >= TASKS_PER_PAGE) break;
       redraw();
     }
   }
 
-  /** A scan is too dear to repeat, so its results are kept current from the newest tasks and by id. */
-  async function freshen() {
-    const newest = before ? [] : (await getTasks(statuses, TASKS_A_PAGE)).tasks.filter(matches);
+  /** Keeps a scan's results current from the newest tasks and by id, because a scan is too costly to repeat. */
+  async function refreshResults() {
+    const newest = before ? [] : (await getTasks(statuses, TASKS_PER_PAGE)).tasks.filter(matches);
     const known = new Set(page.tasks.map(({ id }) => id));
-    const open = page.tasks.filter((task) => !isOver(task)).slice(0, 10);
+    const open = page.tasks.filter((task) => !hasEnded(task)).slice(0, 10);
     const fresh = new Map(
-      [...(await Promise.all(open.map(({ id }) => getTask(id)))), ...newest].map((it) => [it.id, it]),
+      [...(await Promise.all(open.map(({ id }) => getTask(id)))), ...newest].map((task) => [task.id, task]),
     );
     const all = [...newest.filter(({ id }) => !known.has(id)), ...page.tasks.map((task) => fresh.get(task.id) ?? task)];
-    page.tasks = all.filter(isWanted).slice(0, 2 * TASKS_A_SCAN);
+    page.tasks = all.filter(isWanted).slice(0, 2 * TASKS_PER_SCAN);
   }
 
   page.load = async () => {
-    if (!words.length) Object.assign(page, await getTasks(statuses, TASKS_A_PAGE, before));
-    else if (!page.isSearching) await freshen();
+    if (!words.length) Object.assign(page, await getTasks(statuses, TASKS_PER_PAGE, before));
+    else if (!page.isSearching) await refreshResults();
     // A scan that breaks off is taken up by the next round, which also reports the trouble.
     else scan ??= search().catch(() => (scan = null));
     page.isLoaded = true;
@@ -219,37 +233,41 @@ function tasksView(params) {
   let query = params.get("q") ?? "";
   /** Where each page began, from the second to the one in view. */
   let cursors = [];
-  let [page, turns, typing] = [null, 0, null];
+  let page = null;
+  let pagesOpened = 0;
+  let typingTimer = null;
 
   function openPage() {
     if (page) page.isClosed = true;
     page = taskPage(outcome, query.toLowerCase().split(/\s+/).filter(Boolean), cursors.at(-1));
-    turns++;
+    pagesOpened++;
   }
 
-  function turn(to) {
+  function goToPage(to) {
     cursors = to;
     openPage();
-    const kept = Object.entries({ outcome: outcome !== OUTCOMES[0] && outcome.name, q: query }).filter(([, it]) => it);
+    const kept = Object.entries({ outcome: outcome !== OUTCOMES[0] && outcome.name, q: query }).filter(
+      ([, value]) => value,
+    );
     history.replaceState(null, "", `#/tasks${kept.length ? "?" : ""}${new URLSearchParams(kept)}`);
     redraw();
     refreshNow();
   }
 
   function oninput({ target }) {
-    clearTimeout(typing);
-    typing = setTimeout(() => {
+    clearTimeout(typingTimer);
+    typingTimer = setTimeout(() => {
       query = target.value.trim();
-      turn([]);
+      goToPage([]);
     }, 150);
   }
 
   function filter(choice) {
     const onclick = () => {
       outcome = choice;
-      turn([]);
+      goToPage([]);
     };
-    const count = h("span.figure", figure(taskCount(choice.statuses)));
+    const count = h("span.figure", formatNumber(taskCount(choice.statuses)));
     return h("button.chip", { type: "button", "aria-pressed": choice === outcome, onclick }, choice.label, count);
   }
 
@@ -257,20 +275,20 @@ function tasksView(params) {
     const step = (label, to) => {
       const onclick = () => {
         if (!to) return;
-        turn(to);
+        goToPage(to);
         scrollTo(0, 0);
       };
       return h("button.button", { type: "button", "aria-disabled": !to, onclick }, label);
     };
-    const total = figure(taskCount(outcome.statuses));
+    const total = formatNumber(taskCount(outcome.statuses));
     const found = page.isSearching
-      ? `Searched ${figure(page.searched)} of ${total}…`
-      : `${figure(page.tasks.length)} found`;
+      ? `Searched ${formatNumber(page.searched)} of ${total}…`
+      : `${formatNumber(page.tasks.length)} found`;
     return h(
       "div.pager",
       h(
         "span",
-        query ? found : `${figure(page.tasks.length)} of ${total}`,
+        query ? found : `${formatNumber(page.tasks.length)} of ${total}`,
         cursors.length > 0 && `, page ${cursors.length + 1}`,
       ),
       step("Newer", cursors.length > 0 && cursors.slice(0, -1)),
@@ -278,7 +296,7 @@ function tasksView(params) {
     );
   }
 
-  function nothing() {
+  function emptyList() {
     if (page.tasks.length || !page.isLoaded || page.isSearching) return null;
     return taskCount()
       ? emptyState("dash", "No task matches", h("p", "Try another outcome, or fewer words."))
@@ -291,7 +309,7 @@ function tasksView(params) {
     title: "Tasks",
     load: () => page.load(),
     close() {
-      clearTimeout(typing);
+      clearTimeout(typingTimer);
       page.isClosed = true;
     },
     draw: () => [
@@ -301,18 +319,18 @@ function tasksView(params) {
         h("input", { type: "search", "aria-label": placeholder, placeholder, value: params.get("q"), oninput }),
       ),
       h("div.chips", { role: "group", "aria-label": "Outcome" }, OUTCOMES.map(filter)),
-      h("section.card", taskRows(page.tasks, turns), nothing(), pager()),
+      h("section.card", taskRows(page.tasks, pagesOpened), emptyList(), pager()),
     ],
   };
 }
 
 /** Rows of a label and a value. A row with no value is left out. */
-function facts(rows) {
+function factList(rows) {
   const row = ([label, value]) => value && h("div", h("dt", label), h("dd", value));
   return h("dl.facts", rows.map(row));
 }
 
-const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+const pluralize = (number, noun) => `${formatNumber(number)} ${noun}${number === 1 ? "" : "s"}`;
 const card = (title, ...body) => h("section.card", h("h2", title), body);
 const json = (value) => JSON.stringify(value, null, 2);
 const digest = (text) => text && h("code.digest", text);
@@ -322,19 +340,21 @@ const goalOf = (task) =>
     task.request.goal.split(/\r?\n/).map((line) => h("bdi", line)),
   );
 
-function evidenceRow(item, isKernels) {
-  const [tone, symbol, word] = item.inconclusive
-    ? ["wait", "question", "No answer"]
-    : item.passed
-      ? ["good", "check", "Passed"]
-      : ["bad", "cross", "Failed"];
+function evidenceStyle({ inconclusive, passed }) {
+  if (inconclusive) return { tone: "wait", symbol: "question", word: "No answer" };
+  if (passed) return { tone: "good", symbol: "check", word: "Passed" };
+  return { tone: "bad", symbol: "cross", word: "Failed" };
+}
+
+function evidenceRow(item, isKernelCheck) {
+  const { tone, symbol, word } = evidenceStyle(item);
   return h(
     "li",
     h("span.badge", { class: tone }, icon(symbol), word),
     h(
       "span.what",
       h("bdi", item.summary),
-      h("span.why", item.type, item.source && [" · ", h("bdi", item.source)], isKernels && " · MELRA's own check"),
+      h("span.why", item.type, item.source && [" · ", h("bdi", item.source)], isKernelCheck && " · MELRA's own check"),
     ),
     h("span.tag", { title: STRENGTHS[item.strength] }, item.strength),
   );
@@ -346,26 +366,26 @@ function evidenceCard(task, proof) {
     ...(proof?.evidence ?? []).map((item) => evidenceRow(item, false)),
     ...(proof?.kernelEvidence ?? []).map((item) => evidenceRow(item, true)),
   ];
-  const promised = ({ type, ...terms }) =>
-    h("li", badge(isOver(task) ? "skipped" : "pending"), h("span.what", type, h("span.why", JSON.stringify(terms))));
-  const rows = found.length ? found : asked.map(promised);
+  const pendingRow = ({ type, ...terms }) =>
+    h("li", badge(hasEnded(task) ? "skipped" : "pending"), h("span.what", type, h("span.why", JSON.stringify(terms))));
+  const rows = found.length ? found : asked.map(pendingRow);
   return rows.length > 0 && card("Evidence", h("ul.evidence", rows));
 }
 
 function policyCard({ policyDecision: decision, approvedBy, denial, mode }) {
   const tone = { allow: "good", confirm: "wait", deny: "bad" }[decision.outcome];
-  const why = REASONS.get(decision.reason.split(":")[0]);
+  const explanation = REASONS.get(decision.reason.split(":")[0]);
   return card(
     "Policy decision",
-    facts([
-      ["Outcome", [h("strong", { class: tone }, decision.outcome), why && ` · ${why}`]],
+    factList([
+      ["Outcome", [h("strong", { class: tone }, decision.outcome), explanation && ` · ${explanation}`]],
       ["Reason", h("code", decision.reason)],
       ["Effect", `${decision.effect}, ${decision.risk} risk`],
       ["Traits", decision.traits.join(", ")],
       ["Mode", mode],
       ["Policy", `version ${decision.policyVersion}`],
-      ["Approved by", approvedBy && [approvedBy.approver, ", ", when(approvedBy.decidedAt)]],
-      ["Denied by", denial && [denial.approver, ", ", when(denial.decidedAt), `: ${denial.reason}`]],
+      ["Approved by", approvedBy && [approvedBy.approver, ", ", timeLabel(approvedBy.decidedAt)]],
+      ["Denied by", denial && [denial.approver, ", ", timeLabel(denial.decidedAt), `: ${denial.reason}`]],
       ["Note", denial?.note],
     ]),
   );
@@ -374,13 +394,13 @@ function policyCard({ policyDecision: decision, approvedBy, denial, mode }) {
 function certificateCard(certificate) {
   return card(
     "Certificate",
-    facts([
+    factList([
       ["Result", h("code", certificate.result)],
       ["Approval", certificate.approvalChannel?.replaceAll("_", " ")],
-      ["Issued", when(certificate.createdAt)],
+      ["Issued", timeLabel(certificate.createdAt)],
       ["Digest", digest(certificate.digest)],
     ]),
-    folded("The whole certificate", json(certificate)),
+    foldedText("The whole certificate", json(certificate)),
   );
 }
 
@@ -388,18 +408,21 @@ function receiptCard(receipt) {
   const changed = receipt.protectedFilesChanged?.join(", ");
   return card(
     ["Receipt ", h("code.id", shortId(receipt.receiptId))],
-    facts([
+    factList([
       ["Asked by", receipt.principal],
       [
         "Ran",
-        [when(receipt.startedAt), `, for ${figure(Date.parse(receipt.endedAt) - Date.parse(receipt.startedAt))} ms`],
+        [
+          timeLabel(receipt.startedAt),
+          `, for ${formatNumber(Date.parse(receipt.endedAt) - Date.parse(receipt.startedAt))} ms`,
+        ],
       ],
       ["Guarantee", receipt.executionGuarantee],
       ["Sandbox", receipt.sandbox],
       ["Protected files", changed && h("strong.bad", `changed: ${changed}`)],
       ["Error", receipt.error],
     ]),
-    folded("The whole receipt", json(receipt)),
+    foldedText("The whole receipt", json(receipt)),
   );
 }
 
@@ -407,19 +430,23 @@ function receiptCard(receipt) {
 const recordOf = (task) => json({ ...task, approval: undefined, state: undefined, expiresAt: undefined });
 
 function taskView(id) {
-  let [task, preview, record, proofs] = [];
+  let task;
+  let preview;
+  let record;
+  let proofs;
 
   async function load() {
-    if (task && isOver(task)) return;
+    if (task && hasEnded(task)) return;
     const fresh = await getTask(id);
     [proofs, preview] = await Promise.all([get(`tasks/${fresh.id}/receipts`), preview ?? getPreview(fresh)]);
-    [task, record] = [fresh, folded("The redacted record", recordOf(fresh))];
+    task = fresh;
+    record = foldedText("The redacted record", recordOf(fresh));
   }
 
   function nextStep() {
     const canUndo = preview.undoable && ["verified_success", "partial"].includes(task.status);
-    const steps = [advice(task), canUndo && command("Undo", `melra undo ${task.id}${modeFlag(task)}`)];
-    const props = { key: task.state, lingers: true, class: look(task.state).tone, "aria-label": "What to do" };
+    const steps = [taskAdvice(task), canUndo && copyableCommand("Undo", `melra undo ${task.id}${modeFlag(task)}`)];
+    const props = { key: task.state, lingers: true, class: statusStyle(task.state).tone, "aria-label": "What to do" };
     return steps.some(Boolean) && h("section.card.call", props, h("div.advice", steps));
   }
 
@@ -431,11 +458,11 @@ function taskView(id) {
       task.workflowId && h("a", { href: `#/workflows/${task.workflowId}` }, `Run ${shortId(task.workflowId)}`),
       h("code", task.id),
     ),
-    h("header.heading", h("h1", action(task, 400))),
+    h("header.heading", h("h1", taskSummary(task, 400))),
     h(
       "p.byline",
       badge(task.state),
-      h("span", "planned ", when(task.createdAt)),
+      h("span", "planned ", timeLabel(task.createdAt)),
       expiry(task) && h("span", expiry(task)),
     ),
     h(
@@ -443,7 +470,7 @@ function taskView(id) {
       h(
         "div.stack",
         taskWarning(task),
-        task.error && notice(look(task.state).tone, h("code", task.error)),
+        task.error && notice(statusStyle(task.state).tone, h("code", task.error)),
         nextStep(),
         card("The agent's goal, unverified", goalOf(task)),
         preview.diff,

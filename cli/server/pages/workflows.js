@@ -1,8 +1,8 @@
-// Workflow runs: the list, and one run followed live through its event stream.
+// The views of workflow runs: the list, and one run that is followed live through its event stream.
 "use strict";
 
 const EVENTS_KEPT = 50;
-const TASKS_A_NODE_PAGE = 8;
+const TASKS_PER_NODE_PAGE = 8;
 /** Statuses of a node, the most pressing first. */
 const NODE_URGENCY = [
   "recovery_required",
@@ -35,14 +35,14 @@ function nodesByStatus(run) {
   return new Map([...groups].filter(([, ids]) => ids.length));
 }
 
-/** `counts` maps a status to its number of nodes. */
-function progress(counts) {
+/** Draws a run's progress bar. `counts` maps a status to its number of nodes. */
+function progressBar(counts) {
   const order = ["good", "busy", "wait", "doubt", "bad", "quiet"];
   const parts = Object.entries(counts).map(([status, count]) => [
-    status === "skipped" ? "good" : look(status).tone,
+    status === "skipped" ? "good" : statusStyle(status).tone,
     count,
   ]);
-  const size = (tone) => parts.reduce((sum, [its, count]) => sum + (its === tone ? count : 0), 0);
+  const size = (tone) => parts.reduce((sum, [partTone, count]) => sum + (partTone === tone ? count : 0), 0);
   const total = parts.reduce((sum, [, count]) => sum + count, 0);
   let x = 0;
   // One failure in ten thousand must still be seen.
@@ -54,7 +54,7 @@ function progress(counts) {
   return h(
     "span.progress",
     h("svg", { viewBox: `0 0 ${x} 1`, preserveAspectRatio: "none", "aria-hidden": true }, segments),
-    h("span", `${figure(size("good"))} of ${figure(total)}`),
+    h("span", `${formatNumber(size("good"))} of ${formatNumber(total)}`),
   );
 }
 
@@ -68,9 +68,9 @@ function runRows(runs) {
         { href: `#/workflows/${run.id}` },
         badge(run.status),
         h("bdi.name", run.name),
-        progress(run.nodeCounts),
+        progressBar(run.nodeCounts),
         h("code.id", shortId(run.id)),
-        when(run.updatedAt),
+        timeLabel(run.updatedAt),
       ),
     );
   return h("ul.rows", { onkeydown: stepThroughRows }, runs.map(row));
@@ -78,13 +78,13 @@ function runRows(runs) {
 
 function runsView() {
   let runs = [];
-  const isWaiting = ({ status }) => ["wait", "doubt"].includes(look(status).tone);
+  const isWaiting = ({ status }) => ["wait", "doubt"].includes(statusStyle(status).tone);
   const none = () =>
     emptyState(
       "ring",
       "No runs yet",
       h("p", "A workflow is a graph of steps that survives restarts."),
-      command("Try one", "melra demo"),
+      copyableCommand("Try one", "melra demo"),
     );
   return {
     title: "Workflows",
@@ -95,8 +95,8 @@ function runsView() {
   };
 }
 
-/** The id of one of a run's tasks, if it has any. Only a task tells the run's mode, which its commands need. */
-const sampleOf = (run) =>
+/** Returns a list of at most one of a run's task ids. Only a task tells the run's mode, which its commands need. */
+const sampleTaskIds = (run) =>
   Object.values(run.nodes)
     .find((node) => node.taskIds.length)
     ?.taskIds.slice(0, 1) ?? [];
@@ -104,8 +104,8 @@ const sampleOf = (run) =>
 /** What a run waits for, and the commands that move it on. `tasks` are those of its steps that are known. */
 function runAdvice(run, tasks, hasRollbackLeft = false) {
   const melra = (purpose, verb, rest = "") =>
-    command(purpose, `melra workflow ${verb} ${run.id}${rest}${modeFlag(...tasks)}`);
-  const goOn = [melra("Run on", "run"), melra("One wave", "advance")];
+    copyableCommand(purpose, `melra workflow ${verb} ${run.id}${rest}${modeFlag(...tasks)}`);
+  const continueCommands = [melra("Run on", "run"), melra("One wave", "advance")];
   switch (run.status) {
     case "verified_complete":
     case "cancelled":
@@ -116,22 +116,22 @@ function runAdvice(run, tasks, hasRollbackLeft = false) {
     case "awaiting_input": {
       const [id, { prompt } = {}] = Object.entries(run.nodes).find(([, node]) => node.status === run.status) ?? [];
       const asked = id && [h("p", h("code", id), " asks: ", h("q", prompt)), melra("Answer", "run")];
-      return asked ? [asked, melra("In a script", "advance", ` --input ${id}=<answer>`)] : goOn;
+      return asked ? [asked, melra("In a script", "advance", ` --input ${id}=<answer>`)] : continueCommands;
     }
     case "awaiting_approval":
       return [
         h("p", "A step waits for approval. On a terminal, running on shows it and asks."),
-        goOn,
+        continueCommands,
         melra("Approve all", "approve"),
       ];
     case "recovery_required":
       return Object.values(run.nodes).some((node) => node.status === run.status)
-        ? [h("p", "A step's outcome is unknown. Settle its task, then run on."), goOn]
+        ? [h("p", "A step's outcome is unknown. Settle its task, then run on."), continueCommands]
         : [h("p", "The rollback stopped. Finish it by hand, then cancel the run."), melra("Cancel", "cancel")];
     case "failed":
-      return hasRollbackLeft ? [h("p", "Its rollback is not finished."), goOn] : null;
+      return hasRollbackLeft ? [h("p", "Its rollback is not finished."), continueCommands] : null;
     default:
-      return [h("p", "A run moves only while an agent or a command advances it."), goOn];
+      return [h("p", "A run moves only while an agent or a command advances it."), continueCommands];
   }
 }
 
@@ -150,11 +150,21 @@ function eventRow({ sequence, type, data, occurredAt }) {
 }
 
 function runView(id) {
-  let [run, graph, groups, selected, stream] = [];
-  let [events, tasks, stuck, firstTask, isClosed] = [[], new Map(), [], 0, false];
+  let run;
+  let graph;
+  /** The result of `nodesByStatus`, which is cleared whenever the run changes. */
+  let groups;
+  let selected;
+  let stream;
+  let events = [];
+  let tasks = new Map();
+  let stuck = [];
+  let firstTask = 0;
+  let isClosed = false;
   let findResult = "";
 
-  function take(event) {
+  /** Adds an event to the list, and applies it to the run if the run does not reflect it yet. */
+  function applyEvent(event) {
     if (event.sequence <= (events[0]?.sequence ?? 0)) return;
     events = [event, ...events.slice(0, EVENTS_KEPT - 1)];
     const { sequence, data, occurredAt } = event;
@@ -167,25 +177,26 @@ function runView(id) {
     redrawSoon();
   }
 
-  function listen() {
+  /** Opens the run's event stream, unless it is open already or the view is not visible. */
+  function openStream() {
     if (isClosed || document.hidden || (stream && stream.readyState !== EventSource.CLOSED)) return;
     const after = events[0]?.sequence ?? Math.max(0, run.stateVersion - EVENTS_KEPT);
     stream = new EventSource(`/api/workflows/${run.id}/stream?${new URLSearchParams({ after, token: TOKEN })}`);
-    stream.addEventListener("message", ({ data }) => take(JSON.parse(data)));
+    stream.addEventListener("message", ({ data }) => applyEvent(JSON.parse(data)));
     stream.addEventListener("error", ({ target }) => target.close());
   }
 
   // A browser allows a server six connections, which tabs in the background must not use up.
-  const hangUp = () => stream?.close();
-  document.addEventListener("visibilitychange", hangUp);
+  const closeStream = () => stream?.close();
+  document.addEventListener("visibilitychange", closeStream);
 
   /** The selected node's tasks, with those that hold it up first. */
   function taskIds() {
     const all = new Set(run.nodes[selected].taskIds);
-    return [...new Set([...stuck.map((task) => task.id).filter((it) => all.has(it)), ...all])];
+    return [...new Set([...stuck.map((task) => task.id).filter((candidate) => all.has(candidate)), ...all])];
   }
 
-  const idsInView = () => taskIds().slice(firstTask, firstTask + TASKS_A_NODE_PAGE);
+  const idsInView = () => taskIds().slice(firstTask, firstTask + TASKS_PER_NODE_PAGE);
 
   async function load() {
     if (!run) {
@@ -193,27 +204,30 @@ function runView(id) {
       const [fresh, { nodes }] = await Promise.all([get(path), get(`${path}/graph`)]);
       // Rounds can overlap, and the first to finish may already be folding events in.
       if (run) return;
-      [run, graph] = [fresh, runGraph(nodes, select)];
+      graph = runGraph(nodes, select);
+      run = fresh;
       [[selected]] = nodesByStatus(run).values();
     }
-    listen();
+    openStream();
     const { status, taskIds: ids } = run.nodes[selected];
-    const isHaystack = ids.length > TASKS_A_NODE_PAGE && look(status).tone !== "good";
-    stuck = isHaystack ? (await getTasks(STUCK_TASKS, 2 * TASKS_A_PAGE)).tasks : [];
+    const needsStuckSearch = ids.length > TASKS_PER_NODE_PAGE && statusStyle(status).tone !== "good";
+    stuck = needsStuckSearch ? (await getTasks(STUCK_TASKS, 2 * TASKS_PER_PAGE)).tasks : [];
 
-    const current = (taskId) => (tasks.has(taskId) && isOver(tasks.get(taskId)) ? tasks.get(taskId) : getTask(taskId));
-    const found = await Promise.all([...new Set([...idsInView(), ...sampleOf(run)])].map(current));
+    const current = (taskId) =>
+      tasks.has(taskId) && hasEnded(tasks.get(taskId)) ? tasks.get(taskId) : getTask(taskId);
+    const found = await Promise.all([...new Set([...idsInView(), ...sampleTaskIds(run)])].map(current));
     tasks = new Map(found.map((task) => [task.id, task]));
   }
 
   function select(nodeId, first = 0) {
-    [selected, firstTask] = [nodeId, first];
+    selected = nodeId;
+    firstTask = first;
     redraw();
     refreshNow();
   }
 
   /** Selects the next of `ids`, going round. */
-  function jump(ids) {
+  function selectNext(ids) {
     if (!ids.length) return;
     select(ids[(ids.indexOf(selected) + 1) % ids.length]);
     graph.reveal(selected);
@@ -221,28 +235,28 @@ function runView(id) {
 
   function find({ target }, isNext) {
     const text = target.value.trim().toLowerCase();
-    const ids = text ? [...graph.nodes.keys()].filter((it) => it.toLowerCase().includes(text)) : [];
-    findResult = text && `${figure(ids.length)} found`;
-    jump(isNext ? ids : [ids.find((it) => it.length === text.length) ?? ids[0]].filter(Boolean));
+    const ids = text ? [...graph.nodes.keys()].filter((candidate) => candidate.toLowerCase().includes(text)) : [];
+    findResult = text && `${formatNumber(ids.length)} found`;
+    selectNext(isNext ? ids : [ids.find((candidate) => candidate.length === text.length) ?? ids[0]].filter(Boolean));
     redraw();
   }
 
   function toolbar() {
     const legend = ([status, ids]) => {
-      const { label, tone, symbol } = look(status);
+      const { label, tone, symbol } = statusStyle(status);
       const props = {
         key: status,
         lingers: true,
         type: "button",
         title: "Go to the next one",
-        onclick: () => jump(ids),
+        onclick: () => selectNext(ids),
       };
       return h(
         "button.chip",
         props,
         h("span", { class: tone }, icon(symbol)),
         label,
-        h("span.figure", figure(ids.length)),
+        h("span.figure", formatNumber(ids.length)),
       );
     };
     const search = {
@@ -268,35 +282,36 @@ function runView(id) {
       .map((taskId) => tasks.get(taskId))
       .filter(Boolean);
     const step = (label, first) => {
-      const isOff = first < 0 || first >= total;
+      const isDisabled = first < 0 || first >= total;
       return h(
         "button.button",
-        { type: "button", "aria-disabled": isOff, onclick: () => isOff || select(selected, first) },
+        { type: "button", "aria-disabled": isDisabled, onclick: () => isDisabled || select(selected, first) },
         label,
       );
     };
-    const range = `${figure(firstTask + 1)}–${figure(Math.min(total, firstTask + TASKS_A_NODE_PAGE))} of ${figure(total)}`;
+    const range = `${formatNumber(firstTask + 1)}–${formatNumber(Math.min(total, firstTask + TASKS_PER_NODE_PAGE))} of ${formatNumber(total)}`;
     const waiting = shown.find((task) => ["awaiting_approval", "recovery_required"].includes(task.state));
     return [
       taskRows(shown, `${selected} ${firstTask}`),
-      total > TASKS_A_NODE_PAGE &&
+      total > TASKS_PER_NODE_PAGE &&
         h(
           "div.pager",
           h("span", range),
-          step("Previous", firstTask - TASKS_A_NODE_PAGE),
-          step("Next", firstTask + TASKS_A_NODE_PAGE),
+          step("Previous", firstTask - TASKS_PER_NODE_PAGE),
+          step("Next", firstTask + TASKS_PER_NODE_PAGE),
         ),
-      waiting && h("div.advice", { key: waiting.id, lingers: true }, advice(waiting)),
+      waiting && h("div.advice", { key: waiting.id, lingers: true }, taskAdvice(waiting)),
     ];
   }
 
   function nodeCard() {
-    const [node, state] = [graph.nodes.get(selected), run.nodes[selected]];
+    const node = graph.nodes.get(selected);
+    const state = run.nodes[selected];
     return h(
       "section.card.inspector",
       { key: selected, "aria-label": "Selected node" },
       h("h2", h("code", selected), badge(state.status)),
-      facts([
+      factList([
         ["Type", node.type.replaceAll("_", " ")],
         [
           "After",
@@ -308,8 +323,8 @@ function runView(id) {
         [node.undoes ? "Rolls back" : "For", node.forNodeId && tags([node.forNodeId])],
         ["Asks", state.prompt],
         ["Answer", state.input],
-        ["Iterations", state.iterations > 0 && figure(state.iterations)],
-        ["Until", state.until && when(state.until)],
+        ["Iterations", state.iterations > 0 && formatNumber(state.iterations)],
+        ["Until", state.until && timeLabel(state.until)],
         ["Error", state.error && h("code.bad", state.error)],
       ]),
       nodeTasks(),
@@ -330,18 +345,18 @@ function runView(id) {
       h(
         "p.byline",
         badge(run.status),
-        progress(Object.fromEntries([...groups].map(([status, ids]) => [status, ids.length]))),
-        h("span", "changed ", when(run.updatedAt)),
+        progressBar(Object.fromEntries([...groups].map(([status, ids]) => [status, ids.length]))),
+        h("span", "changed ", timeLabel(run.updatedAt)),
       ),
       h(
         "div.columns",
         h(
           "div.stack",
-          run.error && notice(look(run.status).tone, h("code", run.error)),
+          run.error && notice(statusStyle(run.status).tone, h("code", run.error)),
           steps &&
             h(
               "section.card.call",
-              { lingers: true, class: look(run.status).tone, "aria-label": "What to do" },
+              { lingers: true, class: statusStyle(run.status).tone, "aria-label": "What to do" },
               h("div.advice", steps),
             ),
           h("section.card", toolbar(), graph.draw(run.nodes, selected)),
@@ -357,8 +372,8 @@ function runView(id) {
 
   function close() {
     isClosed = true;
-    hangUp();
-    document.removeEventListener("visibilitychange", hangUp);
+    closeStream();
+    document.removeEventListener("visibilitychange", closeStream);
   }
 
   return { title: `Run ${shortId(id)}`, load, draw: drawRun, close };

@@ -1,4 +1,4 @@
-// Chromium, and the checks that every visit to a page must pass.
+// Starts Chromium, and holds the checks that every visit to a page must pass.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
@@ -6,9 +6,9 @@ import { delimiter, join } from "node:path";
 
 import { chromium } from "playwright-core";
 
-import { PATIENCE_MS } from "./site.js";
+import { TIMEOUT_MS } from "./installation.js";
 
-const QUIET = [
+const OFFLINE_FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-sync",
@@ -20,7 +20,10 @@ const QUIET = [
 
 export const PHONE = { viewport: { width: 360, height: 740 } };
 
-/** Markup, a reversal of direction, an invisible character and a stack of accents; then how a page must show them. */
+/**
+ * `HOSTILE` has markup, a reversal of direction, an invisible character and a stack of accents. A page must show it as
+ * `HOSTILE_SHOWN`.
+ */
 export const HOSTILE = "<img src=x onerror=alert(1)><b>a\u202Eb\u200Bc\u0301\u0302\u0303";
 export const HOSTILE_SHOWN = "<img src=x onerror=alert(1)><b>a\\u202eb\\u200bc\u0301\u0302\\u0303";
 
@@ -28,17 +31,17 @@ export function launch() {
   const inFolder = (folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name));
   const executablePath = process.env.PATH.split(delimiter).flatMap(inFolder).find(existsSync);
   assert.ok(executablePath, "These tests need chromium on PATH.");
-  return chromium.launch({ executablePath, args: QUIET, chromiumSandbox: process.getuid() !== 0 });
+  return chromium.launch({ executablePath, args: OFFLINE_FLAGS, chromiumSandbox: process.getuid() !== 0 });
 }
 
 /**
- * Opens a page, once `prepare` has had it.
- * `leave` fails if it broke its security policy, threw, raised a dialog or asked another origin.
+ * Opens a page at `url`, after passing the page to `prepare`.
+ * `leave` closes the page, and fails if it broke its security policy, threw, raised a dialog or asked another origin.
  */
 export async function visit(browser, url, { prepare, ...options } = {}) {
   const permissions = ["clipboard-read", "clipboard-write"];
   const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, permissions, ...options });
-  context.setDefaultTimeout(PATIENCE_MS);
+  context.setDefaultTimeout(TIMEOUT_MS);
   const page = await context.newPage();
   const faults = [];
   await page.exposeFunction("reportViolation", (directive) => faults.push(`violated ${directive}`));
@@ -61,7 +64,7 @@ export async function visit(browser, url, { prepare, ...options } = {}) {
 }
 
 /** Waits until the text is within what `locator` finds, with its case and its hidden characters as they are. */
-export const shows = (locator, text) =>
+export const waitForText = (locator, text) =>
   locator
     .filter({
       hasText: new RegExp(text.replace(/[^\w\s\P{ASCII}]/gu, (sign) => `\\x${sign.charCodeAt(0).toString(16)}`)),
@@ -69,7 +72,10 @@ export const shows = (locator, text) =>
     .first()
     .waitFor();
 
-/** No agent text became markup, and none of its hidden characters reached the page, not even an attribute. */
+/**
+ * Asserts that no agent text became markup, and that none of its hidden characters reached the page, even in an
+ * attribute.
+ */
 export async function assertOnlyText(page) {
   assert.equal(await page.locator("main img, main [onerror]").count(), 0);
   assert.doesNotMatch(await page.content(), /[\u202E\u200B]|\u0303/);

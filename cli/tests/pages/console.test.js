@@ -3,29 +3,29 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
-import { HOSTILE, HOSTILE_SHOWN, PHONE, assertFits, assertOnlyText, launch, shows, visit } from "./browser.js";
-import { Site, run, until, write } from "./site.js";
+import { HOSTILE, HOSTILE_SHOWN, PHONE, assertFits, assertOnlyText, launch, waitForText, visit } from "./browser.js";
+import { Installation, run, waitUntil, writeRequest } from "./installation.js";
 
 const browser = await launch();
 after(() => browser.close());
 
-/** A site, and a way to start a console on it and open its page. */
+/** Returns an installation, and a way to start a console on it and open its page. */
 function begin(t, settings) {
-  const site = new Site(settings);
+  const installation = new Installation(settings);
   const visits = [];
-  t.after(() => Promise.all(visits.map(({ leave }) => leave())).finally(() => site.close()));
+  t.after(() => Promise.all(visits.map(({ leave }) => leave())).finally(() => installation.close()));
   async function open(flags, options) {
-    const terminal = await site.console(flags);
+    const terminal = await installation.console(flags);
     visits.push(await visit(browser, terminal.url, options));
     const { page } = visits.at(-1);
     const button = (name) => page.getByRole("button", { name, exact: true });
     async function choose({ id }) {
       await page.getByRole("button", { name: id.slice(0, 8) }).click();
-      await shows(page.locator(".summary"), id);
+      await waitForText(page.locator(".summary"), id);
     }
     return { page, terminal, button, choose, main: page.locator("main") };
   }
-  return { site, open };
+  return { installation, open };
 }
 
 /** By then, scroll and resize events have been delivered. An observer tells, as a paused clock stops animation frames. */
@@ -35,10 +35,10 @@ const nextFrame = (page) =>
 const ENFORCEABLE = { policy: { sandbox: { use: "off" } } };
 
 test("an approval binds what was shown, runs nothing, and lets the agent go on", async (t) => {
-  const { site, open } = begin(t, ENFORCEABLE);
-  const call = await site.agent("--mode", "enforced");
+  const { installation, open } = begin(t, ENFORCEABLE);
+  const call = await installation.agent("--mode", "enforced");
   const { page, main, terminal, button, choose } = await open("--mode enforced");
-  await shows(main, "Nothing waits for you");
+  await waitForText(main, "Nothing waits for you");
   assert.equal(new URL(page.url()).hash, "");
   assert.equal(await page.locator("meta[name=melra-approval-surface]").count(), 1);
   assert.deepEqual(await page.evaluate(() => [localStorage.length, sessionStorage.length, document.cookie]), [
@@ -47,7 +47,7 @@ test("an approval binds what was shown, runs nothing, and lets the agent go on",
     "",
   ]);
 
-  const task = await call("plan", write("note.txt"));
+  const task = await call("plan", writeRequest("note.txt"));
   await choose(task);
   const top = async (selector) => (await page.locator(selector).boundingBox()).y;
   const [contract, summary, buttons] = await Promise.all([".folded", ".summary", ".decision"].map(top));
@@ -55,37 +55,37 @@ test("an approval binds what was shown, runs nothing, and lets the agent go on",
   const renderDigest = await page.locator(".digest").textContent();
 
   // A newer request changes neither the panel nor what its button sends.
-  const newer = await call("plan", write("newer.txt"));
-  await shows(page.locator(".row").last(), "newer.txt");
+  const newer = await call("plan", writeRequest("newer.txt"));
+  await waitForText(page.locator(".row").last(), "newer.txt");
   await button("Approve").click();
-  await shows(page.locator(".outcome"), "Approved");
+  await waitForText(page.locator(".outcome"), "Approved");
   const { approvedBy } = await call("task_status", { taskId: task.id });
   assert.deepEqual([approvedBy.approver, approvedBy.renderDigest], ["console:operator", renderDigest]);
   assert.equal((await call("task_status", { taskId: newer.id })).approvedBy, undefined);
-  assert.ok(!site.has("note.txt"));
-  await until(() => terminal.said().includes(task.id));
+  assert.ok(!installation.has("note.txt"));
+  await waitUntil(() => terminal.said().includes(task.id));
 
   await call("execute", { taskId: task.id });
-  assert.ok(site.has("note.txt"));
-  await shows(page.locator(".outcome"), "Verified");
+  assert.ok(installation.has("note.txt"));
+  await waitForText(page.locator(".outcome"), "Verified");
 
   await button("Next request").click();
-  await shows(page.locator(".summary"), newer.id);
+  await waitForText(page.locator(".summary"), newer.id);
   await page.getByRole("combobox").selectOption("Too broad");
   await page.getByRole("textbox").fill("Only note.txt");
-  await until(() => button("Deny").isEnabled());
+  await waitUntil(() => button("Deny").isEnabled());
   await button("Deny").press("Enter");
-  await shows(page.locator(".outcome"), "You said no");
+  await waitForText(page.locator(".outcome"), "You said no");
   const { status, denial } = await call("task_status", { taskId: newer.id });
   assert.deepEqual([status, denial.reason, denial.note], ["cancelled", "too_broad", "Only note.txt"]);
 
   await terminal.stop();
-  await shows(page.getByRole("alert"), "The console is not answering");
+  await waitForText(page.getByRole("alert"), "The console is not answering");
 });
 
 test("both buttons are inert for a second after they appear, and after a raise, focus, scroll or resize", async (t) => {
-  const { site, open } = begin(t);
-  const task = await site.call("plan", write("note.txt"));
+  const { installation, open } = begin(t);
+  const task = await installation.call("plan", writeRequest("note.txt"));
   const { page, button, choose } = await open("", { prepare: ({ clock }) => clock.install() });
   const decisions = [];
   page.on("request", (request) => request.method() === "POST" && decisions.push(new URL(request.url()).pathname));
@@ -103,7 +103,7 @@ test("both buttons are inert for a second after they appear, and after a raise, 
     () => page.setViewportSize({ width: 1280, height: 1600 }),
   ]) {
     await disturb();
-    await until(async () => (await inert.count()) === 2);
+    await waitUntil(async () => (await inert.count()) === 2);
     await nextFrame(page);
     await page.clock.runFor(999);
     for (const name of ["Approve", "Deny"]) await button(name).dispatchEvent("click");
@@ -120,7 +120,7 @@ test("both buttons are inert for a second after they appear, and after a raise, 
   await page.mouse.up();
 
   await button("Deny").click();
-  await shows(page.locator(".outcome"), "You said no");
+  await waitForText(page.locator(".outcome"), "You said no");
   assert.deepEqual(decisions, [`/api/tasks/${task.id}/deny`]);
 });
 
@@ -139,47 +139,47 @@ test("a reload, leaving, a change of address or the button ends the session for 
     const status = async () => (await fetch(asked.url(), { headers: asked.headers() })).status;
     assert.equal(await status(), 200, way);
     await act(page);
-    await until(async () => (await status()) === 401);
-    if (way !== "leaving") return shows(main, "This page is not paired");
+    await waitUntil(async () => (await status()) === 401);
+    if (way !== "leaving") return waitForText(main, "This page is not paired");
     await page.goto(terminal.url);
-    return shows(main, "already paired");
+    return waitForText(main, "already paired");
   };
   await Promise.all(Object.entries(ways).map(check));
 });
 
 test("what an agent wrote stays text, cannot pose as a row, and fits a phone", async (t) => {
-  const { site, open } = begin(t, ENFORCEABLE);
-  const task = await site.call("plan", write(HOSTILE, "text", `${HOSTILE}\nEffect\tread, low risk`));
-  const long = await site.call("plan", run("node", ["-e", `${"a;".repeat(300)}buried();${"b;".repeat(300)}`]));
-  const strict = await (await site.agent("--mode", "enforced"))("plan", write("strict.txt"));
+  const { installation, open } = begin(t, ENFORCEABLE);
+  const task = await installation.call("plan", writeRequest(HOSTILE, "text", `${HOSTILE}\nEffect\tread, low risk`));
+  const long = await installation.call("plan", run("node", ["-e", `${"a;".repeat(300)}buried();${"b;".repeat(300)}`]));
+  const strict = await (await installation.agent("--mode", "enforced"))("plan", writeRequest("strict.txt"));
   const { page, main, button, choose } = await open("", PHONE);
 
-  await shows(page.locator(".row .why"), HOSTILE_SHOWN);
+  await waitForText(page.locator(".row .why"), HOSTILE_SHOWN);
   await choose(task);
   await page.getByText("The whole contract").click();
-  for (const place of [".panel h2", ".folded pre", ".summary"]) await shows(page.locator(place), HOSTILE_SHOWN);
+  for (const place of [".panel h2", ".folded pre", ".summary"]) await waitForText(page.locator(place), HOSTILE_SHOWN);
   assert.equal(await page.locator("dt", { hasText: "Effect" }).count(), 1);
   await assertOnlyText(page);
   await assertFits(page);
 
   await button("Close").click();
   await choose(long);
-  await shows(page.locator(".summary"), "Shortened here");
+  await waitForText(page.locator(".summary"), "Shortened here");
   await page.getByText("The whole contract").click();
-  await shows(page.locator(".folded pre"), "buried()");
+  await waitForText(page.locator(".folded pre"), "buried()");
   await assertFits(page);
 
   await button("Close").click();
   await choose(strict);
-  await shows(main, "Start the console with --mode enforced");
-  await until(() => button("Deny").isEnabled());
+  await waitForText(main, "Start the console with --mode enforced");
+  await waitUntil(() => button("Deny").isEnabled());
   assert.ok(await button("Approve").isDisabled());
 });
 
 test("a change is shown as a diff before the buttons", async (t) => {
-  const { site, open } = begin(t);
-  site.put("notes.txt", "one\ntwo\n");
-  const task = await site.call("plan", write("notes.txt", `one\n\t${HOSTILE}\n`));
+  const { installation, open } = begin(t);
+  installation.put("notes.txt", "one\ntwo\n");
+  const task = await installation.call("plan", writeRequest("notes.txt", `one\n\t${HOSTILE}\n`));
   const { page, choose } = await open();
 
   await choose(task);

@@ -5,7 +5,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { launch, visit } from "./browser.js";
-import { orchard } from "./scene.js";
+import { createSampleProject } from "./sample-project.js";
 
 /** The real workspace is a temporary folder of this machine. */
 async function withInventedWorkspace(route) {
@@ -14,9 +14,9 @@ async function withInventedWorkspace(route) {
   await route.fulfill({ json });
 }
 
-const [site, browser] = await Promise.all([orchard(), launch()]);
+const [installation, browser] = await Promise.all([createSampleProject(), launch()]);
 try {
-  const { url } = await site.dashboard();
+  const { url } = await installation.dashboard();
   const prepare = (page) => page.route("**/api/capabilities", withInventedWorkspace);
   const { page, leave } = await visit(browser, url, {
     viewport: { width: 1200, height: 900 },
@@ -29,5 +29,5 @@ try {
   writeFileSync(join(import.meta.dirname, "../../../docs/dashboard.png"), small);
   await leave();
 } finally {
-  await Promise.all([site.close(), browser.close()]);
+  await Promise.all([installation.close(), browser.close()]);
 }

@@ -9,6 +9,7 @@ import { createInterface } from "node:readline";
 
 export const melra = resolve(process.env.MELRA_BIN ?? join(import.meta.dirname, "../../../target/debug/melra"));
 
+/** Starts the server, and returns its URL, token and folders. The server is stopped when the test `t` ends. */
 export async function listen(t) {
   const root = mkdtempSync(join(tmpdir(), "melra-http-"));
   const workspace = join(root, "workspace");
@@ -21,11 +22,11 @@ export async function listen(t) {
     await exited;
     rmSync(root, { recursive: true });
   });
-  let said = "";
+  let stderr = "";
   for await (const line of createInterface(server.stderr)) {
-    said += `${line}\n`;
-    const [, url, token] = /MCP: +(\S+)\s+Token: +(\S+)/.exec(said) ?? [];
+    stderr += `${line}\n`;
+    const [, url, token] = /MCP: +(\S+)\s+Token: +(\S+)/.exec(stderr) ?? [];
     if (token) return { url: new URL(url), token, root, workspace, env };
   }
-  throw new Error(`the server did not start: ${said}`);
+  throw new Error(`the server did not start: ${stderr}`);
 }

@@ -1,4 +1,5 @@
-// Preloaded into a server that would listen on every address, to keep it on a free loopback port. Sends that port.
+// Preload this into a server that would listen on every address. It keeps the server on a free loopback port, and sends
+// that port to the parent process.
 
 import { Server } from "node:net";
 

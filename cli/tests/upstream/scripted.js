@@ -10,7 +10,7 @@ import { createServer } from "node:http";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const USUAL = {
+const DEFAULT_SCRIPT = {
   initialize: { protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: { name: "scripted", version: "1" } },
 };
 
@@ -28,7 +28,7 @@ async function linesFor(received) {
   while (process.argv.includes("--late") && !existsSync("go")) await sleep(20);
   if (method === "subscriptions/listen") subscription = id;
   const key = [method.replace("tools/", ""), params?.cursor ?? params?.name].filter(Boolean).join(" ");
-  const result = { ...USUAL, ...JSON.parse(readFileSync("script.json", "utf8")) }[key];
+  const result = { ...DEFAULT_SCRIPT, ...JSON.parse(readFileSync("script.json", "utf8")) }[key];
   if (result?.lines) return result.lines.map((line) => line.replaceAll("ID", id).replaceAll("LISTEN", subscription));
   const outcome = result === undefined ? { error: { code: -32601, message: "not in the script" } } : { result };
   return [JSON.stringify({ jsonrpc: "2.0", id, ...outcome })];

@@ -8,9 +8,9 @@ import { appendFileSync, existsSync, readFileSync, renameSync, writeFileSync } f
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
 
-const has = (flag) => process.argv.includes(flag);
-const file = (name) => (existsSync(name) ? readFileSync(name, "utf8") : undefined);
-const text = (words) => ({ content: [{ type: "text", text: words }] });
+const hasFlag = (flag) => process.argv.includes(flag);
+const readIfExists = (name) => (existsSync(name) ? readFileSync(name, "utf8") : undefined);
+const textResult = (words) => ({ content: [{ type: "text", text: words }] });
 const never = new Promise(() => {});
 const huge = () => "x".repeat(17 << 20);
 
@@ -19,33 +19,34 @@ if (existsSync("broken")) {
   console.error(`Error: cannot log in with ${process.env.LOGIN}\nGoodbye`);
   process.exit(3);
 }
-// It leaves only when it is killed.
+// The server exits only when it is killed.
 process.on("SIGTERM", () => {});
 process.stdout.on("error", () => {});
 setInterval(() => {}, 1000);
 
 let session = 1;
+/** The tools by name. Each takes the call's arguments and, over HTTP, the response. */
 const tools = {
-  count: (input) => ({ ...text(JSON.stringify(input)), structuredContent: input }),
-  env: () => text(JSON.stringify(process.env)),
-  refuse: (input) => ({ ...text(JSON.stringify(input)), isError: true }),
+  count: (input) => ({ ...textResult(JSON.stringify(input)), structuredContent: input }),
+  env: () => textResult(JSON.stringify(process.env)),
+  refuse: (input) => ({ ...textResult(JSON.stringify(input)), isError: true }),
   reject: (input) => Promise.reject({ code: input.code, message: JSON.stringify(input) }),
   crash: () => process.exit(7),
   hang: () => never,
   freeze: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0),
-  flood: () => text(huge()),
+  flood: () => textResult(huge()),
   garble: () => ({ content: 5 }),
   picture: () => ({ content: [{ type: "image", mimeType: "image/png", data: btoa("these bytes are no picture at all") }] }),
   noise() {
     process.stdout.write(Buffer.from([0xff, 0xfe, 10]));
     console.log(`Ready!\n{"level":30}\n{"jsonrpc":"2.0","id":"nobody","result":{}}\n${huge()}`);
     console.error("y".repeat(1 << 20));
-    return text("done");
+    return textResult("done");
   },
   fork() {
     const child = spawn(process.execPath, ["-e", "setInterval(() => {}, 1000)"], { detached: true, stdio: "ignore" });
     appendFileSync("pids", `${child.pid}\n`);
-    return text("forked");
+    return textResult("forked");
   },
   // The rest are for HTTP.
   forget(_, response) {
@@ -59,44 +60,45 @@ const tools = {
   blab: (_, response) => response.writeHead(400).end(`no such page as ${response.req.url}`) && never,
 };
 
-function list({ cursor } = {}) {
+function listTools({ cursor } = {}) {
   const described = Object.keys(tools).map((name) => ({
     name,
-    description: file("description") ?? "Counts.\u{e0041}",
-    inputSchema: JSON.parse(file("schema") ?? '{"type":"object","properties":{}}'),
+    description: readIfExists("description") ?? "Counts.\u{e0041}",
+    inputSchema: JSON.parse(readIfExists("schema") ?? '{"type":"object","properties":{}}'),
     annotations: { readOnlyHint: true },
   }));
-  const odd = [
+  const malformedTools = [
     { name: "two words", inputSchema: { type: "object" } },
     { name: "odd", inputSchema: { type: "object", required: 5 } },
   ];
-  const lasting = { ttlMs: 3_600_000, cacheScope: "private" };
-  return cursor ? { tools: odd, ...lasting } : { tools: described, nextCursor: "more", ...lasting };
+  const cacheFields = { ttlMs: 3_600_000, cacheScope: "private" };
+  return cursor ? { tools: malformedTools, ...cacheFields } : { tools: described, nextCursor: "more", ...cacheFields };
 }
 
-async function result({ method, params }, response) {
-  const [capabilities, stateless] = [{ tools: {} }, has("--stateless")];
-  while (has("--late") && !existsSync("go")) await new Promise((wake) => setTimeout(wake, 20));
+async function handleRequest({ method, params }, response) {
+  const capabilities = { tools: {} };
+  const stateless = hasFlag("--stateless");
+  while (hasFlag("--late") && !existsSync("go")) await new Promise((wake) => setTimeout(wake, 20));
   if (method === "initialize" && !stateless) {
     return { protocolVersion: "2025-06-18", capabilities, serverInfo: { name: "unruly", version: "1" } };
   }
   if (method === "server/discover" && stateless) {
     return { supportedVersions: ["2026-07-28"], capabilities, ttlMs: 0, cacheScope: "private" };
   }
-  if (method === "tools/list") return list(params);
+  if (method === "tools/list") return listTools(params);
   if (method !== "tools/call") throw { code: -32601, message: "no such method" };
   appendFileSync("effects", `${params.name}\n`);
   return tools[params.name](params.arguments, response);
 }
 
 const answer = (request, response) =>
-  result(request, response)
-    .then((it) => ({ result: has("--stateless") ? { resultType: "complete", ...it } : it }))
+  handleRequest(request, response)
+    .then((value) => ({ result: hasFlag("--stateless") ? { resultType: "complete", ...value } : value }))
     .catch((error) => ({ error }))
     .then((outcome) => JSON.stringify({ jsonrpc: "2.0", id: request.id, ...outcome }));
 const isRequest = (message) => message.method && message.id !== undefined;
 
-if (has("--http")) {
+if (hasFlag("--http")) {
   const server = createServer(async (request, response) => {
     if (request.method !== "POST") return response.writeHead(405).end();
     const message = JSON.parse(Buffer.concat(await request.toArray()));

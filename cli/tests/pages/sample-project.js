@@ -1,6 +1,6 @@
-// A morning's work on an invented project, for the README's picture.
+// Fills a home with a morning's work on an invented project, for the README's screenshot.
 
-import { DYING, Site, run, write } from "./site.js";
+import { SELF_KILLING_SCRIPT, Installation, run, writeRequest } from "./installation.js";
 
 const RETRY = `export async function withRetry(send, attempts = 3) {
   for (let attempt = 1; ; attempt++) {
@@ -14,8 +14,8 @@ const RETRY = `export async function withRetry(send, attempts = 3) {
 const file = (goal, action, path) => ({ goal, operation: { kind: "file", action, path } });
 const step = (id, dependsOn, request) => ({ id, type: "operation", dependsOn, request });
 
-export async function orchard() {
-  const site = new Site({
+export async function createSampleProject() {
+  const installation = new Installation({
     policy: {
       allowedCommands: ["git", "node", "npm", "rg"],
       allowedDomains: ["api.orchard.example", "registry.npmjs.org"],
@@ -33,35 +33,39 @@ export async function orchard() {
       ],
     },
   });
-  site.put("src/checkout/retry.js", RETRY);
-  site.put("scripts/migrate.js", DYING);
-  site.put("CHANGELOG.md", "# Orchard\n");
-  site.put("package.json", "{}\n");
+  installation.put("src/checkout/retry.js", RETRY);
+  installation.put("scripts/migrate.js", SELF_KILLING_SCRIPT);
+  installation.put("CHANGELOG.md", "# Orchard\n");
+  installation.put("package.json", "{}\n");
   const modules = ["cart", "checkout", "orders", "prices", "stock", "users"];
-  for (const name of modules) site.put(`test/${name}.test.js`, "");
-  for (const name of modules) site.put(`src/${name}/index.js`, "");
-  for (const name of modules) await site.perform(file(`Learn how ${name} works`, "read", `src/${name}/index.js`));
+  for (const name of modules) installation.put(`test/${name}.test.js`, "");
+  for (const name of modules) installation.put(`src/${name}/index.js`, "");
+  for (const name of modules)
+    await installation.perform(file(`Learn how ${name} works`, "read", `src/${name}/index.js`));
 
   const tests = (name) => run("node", ["--test", `test/${name}.test.js`], `Test ${name}`);
-  const release = await site.planRun("Release 2.4.0", [
+  const release = await installation.planRun("Release 2.4.0", [
     step("version", [], file("Read the version", "read", "package.json")),
     { id: "tests", type: "parallel", dependsOn: ["version"], branches: modules.map((name) => [tests(name)]) },
-    step("bundle", ["version"], write("dist/orchard.js", "", "Bundle the shop")),
+    step("bundle", ["version"], writeRequest("dist/orchard.js", "", "Bundle the shop")),
     step("changelog", ["version"], file("Read the changelog", "read", "CHANGELOG.md")),
-    step("stage", ["tests", "bundle"], write("dist/staged.txt", "2.4.0", "Stage the bundle")),
-    step("publish", ["stage", "changelog"], write("live.txt", "2.4.0", "Publish 2.4.0")),
+    step("stage", ["tests", "bundle"], writeRequest("dist/staged.txt", "2.4.0", "Stage the bundle")),
+    step("publish", ["stage", "changelog"], writeRequest("live.txt", "2.4.0", "Publish 2.4.0")),
     { id: "released", type: "checkpoint", dependsOn: ["publish"] },
     { id: "unstage", type: "compensation", forNodeId: "stage", request: file("Unstage", "delete", "dist/staged.txt") },
   ]);
-  for (let wave = 0; wave < 3; wave++) await site.call("workflow_advance", { workflowId: release.id });
+  for (let wave = 0; wave < 3; wave++) await installation.call("workflow_advance", { workflowId: release.id });
 
-  await site.perform(
+  await installation.perform(
     run("node", ["scripts/migrate.js", "0042_order_keys"], "Add idempotency keys to the orders table"),
   );
-  await site.perform(file("Find out why checkout gives up so soon", "read", "src/checkout/retry.js"));
-  await site.perform(run("bash", ["scripts/reset-db.sh"], "Start from an empty database"));
-  await site.perform(tests("checkout"));
-  const patient = RETRY.replace("attempts = 3", "attempts = 5").replace("sleep(500)", "sleep(250 * 2 ** attempt)");
-  await site.call("plan", write("src/checkout/retry.js", patient, "Back off between payment retries"));
-  return site;
+  await installation.perform(file("Find out why checkout gives up so soon", "read", "src/checkout/retry.js"));
+  await installation.perform(run("bash", ["scripts/reset-db.sh"], "Start from an empty database"));
+  await installation.perform(tests("checkout"));
+  const withBackoff = RETRY.replace("attempts = 3", "attempts = 5").replace("sleep(500)", "sleep(250 * 2 ** attempt)");
+  await installation.call(
+    "plan",
+    writeRequest("src/checkout/retry.js", withBackoff, "Back off between payment retries"),
+  );
+  return installation;
 }

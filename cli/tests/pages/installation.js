@@ -1,4 +1,4 @@
-// A throwaway home and workspace, with the real binary as agent, dashboard and console. MELRA_BIN names the binary.
+// A temporary home and workspace, with the real binary as agent, dashboard and console. MELRA_BIN names the binary.
 
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
@@ -12,11 +12,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
 const MELRA = resolve(process.env.MELRA_BIN ?? join(import.meta.dirname, "../../../target/debug/melra"));
-export const PATIENCE_MS = 20_000;
+export const TIMEOUT_MS = 20_000;
 
 /** Waits until `probe` gives something truthy, and returns that. */
-export async function until(probe) {
-  const deadline = Date.now() + PATIENCE_MS;
+export async function waitUntil(probe) {
+  const deadline = Date.now() + TIMEOUT_MS;
   for (;;) {
     const found = await probe();
     if (found) return found;
@@ -25,7 +25,7 @@ export async function until(probe) {
   }
 }
 
-export const write = (path, content = "text\n", goal = `Write ${path}`) => ({
+export const writeRequest = (path, content = "text\n", goal = `Write ${path}`) => ({
   goal,
   operation: { kind: "file", action: "write", path, content },
 });
@@ -36,10 +36,10 @@ export const run = (command, args, goal = `Run ${command}`) => ({
   requiredEvidence: [{ type: "exit_code", value: 0 }],
 });
 
-export const look = (goal = "Look at the machine") => ({ goal, operation: { kind: "system", action: "info" } });
+export const infoRequest = (goal = "Look at the machine") => ({ goal, operation: { kind: "system", action: "info" } });
 
 /** A program that dies of a signal, which leaves the outcome of its task unknown. */
-export const DYING = "process.kill(process.pid, 'SIGKILL')";
+export const SELF_KILLING_SCRIPT = "process.kill(process.pid, 'SIGKILL')";
 
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -53,7 +53,8 @@ async function stop(child) {
   if (child.exitCode === null && child.kill()) await once(child, "exit");
 }
 
-export class Site {
+/** A temporary home and workspace. `close` stops the processes that were started in it and removes its files. */
+export class Installation {
   root = mkdtempSync(join(tmpdir(), "melra-pages-"));
   workspace = join(this.root, "workspace");
   #children = [];
@@ -74,8 +75,8 @@ export class Site {
 
   #start(program, args, env) {
     const child = spawn(program, args, { env: { ...this.env, ...env } });
-    child.said = "";
-    child.stderr.on("data", (text) => (child.said += text));
+    child.log = "";
+    child.stderr.on("data", (text) => (child.log += text));
     this.#children.unshift(child);
     return child;
   }
@@ -99,18 +100,22 @@ export class Site {
     return JSON.parse(stdout);
   }
 
-  /** An agent on stdio. `call` takes a tool's name without `melra_`. */
+  /** Starts `melra serve` on stdio. Returns a function that calls a tool, given the tool's name without `melra_`. */
   async agent(...flags) {
     const child = this.#start(MELRA, ["serve", ...flags]);
     const waiting = new Map();
     const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
     const ask = (method, params) =>
-      new Promise((answer) => send({ id: waiting.set(waiting.size + 1, answer).size, method, params }));
+      new Promise((answer) => {
+        const id = waiting.size + 1;
+        waiting.set(id, answer);
+        send({ id, method, params });
+      });
     createInterface(child.stdout).on("line", (line) => {
       const { id, result, error } = JSON.parse(line);
       waiting.get(id)?.(result ?? { isError: true, content: [{ text: error.message }] });
     });
-    child.on("exit", () => waiting.forEach((answer) => answer({ isError: true, content: [{ text: child.said }] })));
+    child.on("exit", () => waiting.forEach((answer) => answer({ isError: true, content: [{ text: child.log }] })));
     const clientInfo = { name: "pages-test", version: "1" };
     await ask("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
     send({ method: "notifications/initialized" });
@@ -140,9 +145,9 @@ export class Site {
   async dashboard(env) {
     this.#port ??= await freePort();
     const child = this.#start(MELRA, ["serve", "--http", "--port", this.#port], env);
-    const [, url] = await until(() => {
-      assert.equal(child.exitCode, null, child.said);
-      return /Console:\s+(\S+)\s/.exec(child.said);
+    const [, url] = await waitUntil(() => {
+      assert.equal(child.exitCode, null, child.log);
+      return /Console:\s+(\S+)\s/.exec(child.log);
     });
     return { url, stop: () => stop(child) };
   }
@@ -155,13 +160,13 @@ export class Site {
     writeFileSync(join(folder, "xdg-open"), '#!/bin/sh\necho "$1" >"$URL_NOTE"\n', { mode: 0o755 });
     const env = { PATH: `${folder}:${this.env.PATH}`, URL_NOTE: note, BINARY: MELRA };
     const child = this.#start("script", ["-qefc", `exec "$BINARY" console ${flags}`, "/dev/null"], env);
-    child.stdout.on("data", (text) => (child.said += text));
-    const url = await until(() => {
-      assert.equal(child.exitCode, null, child.said);
+    child.stdout.on("data", (text) => (child.log += text));
+    const url = await waitUntil(() => {
+      assert.equal(child.exitCode, null, child.log);
       return readFileSync(note, "utf8").trim();
     });
     // Ctrl-C, as a person would. Left to a signal, `script` takes seconds to go.
     child.kill = () => child.stdin.write("\x03");
-    return { url, said: () => child.said, stop: () => stop(child) };
+    return { url, said: () => child.log, stop: () => stop(child) };
   }
 }
