@@ -14,9 +14,10 @@ use std::{
 };
 
 pub(crate) const PASSWORD: &str = "hush-4f9a";
-const NOBODY: u32 = 65534;
+const NOBODY_ID: u32 = 65534;
 
-/// It stops the server and removes its files once stdin ends, which is when the tests do, however they end.
+/// Runs the server, given a port and a password. The script stops the server and removes its files once stdin closes,
+/// which happens when the tests end, however they end.
 const SCRIPT: &str = r#"
 trap '' INT TERM HUP
 trap 'pg_ctl -D data -m immediate stop >&2; rm -rf "$PWD"' EXIT
@@ -31,10 +32,12 @@ echo ready
 read -r _
 "#;
 
+/// The running server that all the tests of this program share.
 struct Cluster {
     folder: PathBuf,
     port: u16,
-    _keeper: Child,
+    /// The shell that runs [`SCRIPT`]. Holding it keeps the script's stdin open.
+    _script: Child,
 }
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
@@ -42,21 +45,21 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     let port = free_port();
     let mut command = Command::new("/bin/sh");
     command.args(["-c", SCRIPT, "cluster", &port.to_string(), PASSWORD]).current_dir(&folder);
-    command.env_clear().env("PATH", path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.env_clear().env("PATH", search_path()).stdin(Stdio::piped()).stdout(Stdio::piped());
     let log = tempfile::NamedTempFile::new().unwrap();
     if rustix::process::geteuid().is_root() {
-        chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
-        command.uid(NOBODY).gid(NOBODY);
+        chown(&folder, Some(NOBODY_ID), Some(NOBODY_ID)).unwrap();
+        command.uid(NOBODY_ID).gid(NOBODY_ID);
     }
-    let mut keeper = command.stderr(log.reopen().unwrap()).spawn().unwrap();
-    let mut said = String::new();
-    BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut said).unwrap();
-    assert_eq!(said, "ready\n", "these tests need PostgreSQL and openssl: {}", fs::read_to_string(&log).unwrap());
-    Cluster { folder, port, _keeper: keeper }
+    let mut script = command.stderr(log.reopen().unwrap()).spawn().unwrap();
+    let mut first_line = String::new();
+    BufReader::new(script.stdout.take().unwrap()).read_line(&mut first_line).unwrap();
+    assert_eq!(first_line, "ready\n", "these tests need PostgreSQL and openssl: {}", fs::read_to_string(&log).unwrap());
+    Cluster { folder, port, _script: script }
 });
 
-/// Debian keeps the server's programs off the path.
-fn path() -> String {
+/// Returns a `PATH` that includes the server's programs, which Debian keeps off the usual one.
+fn search_path() -> String {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let newest = versions.map(|version| version.path().join("bin")).max().unwrap_or("/usr/bin".into());
     format!("{}:{}", newest.display(), std::env::var("PATH").unwrap())
@@ -66,12 +69,13 @@ pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+/// A new, empty database in the shared cluster. The field is the database's name.
 pub(crate) struct Database(String);
 
 impl Database {
     pub(crate) fn new() -> Self {
-        static MADE: AtomicU32 = AtomicU32::new(0);
-        let name = format!("test{}", MADE.fetch_add(1, Ordering::Relaxed));
+        static CREATED: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test{}", CREATED.fetch_add(1, Ordering::Relaxed));
         Self("postgres".into()).sql(&format!("create database {name} template template0"));
         Self(name)
     }
@@ -80,15 +84,18 @@ impl Database {
         format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/{}", CLUSTER.port, self.0)
     }
 
+    /// Returns a URL that requires TLS and trusts only the cluster's certificate.
     pub(crate) fn url_with_tls(&self) -> String {
         format!("{}?sslmode=verify-full&sslrootcert={}/data/server.crt", self.url(), CLUSTER.folder.display())
     }
 
+    /// Runs a statement with `psql`, and returns what it printed.
     pub(crate) fn sql(&self, statement: &str) -> String {
         let mut psql = Command::new("psql");
-        let ran = psql.env_clear().env("PATH", path()).args(["-XAtc", statement, &self.url()]).output().unwrap();
-        assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
-        String::from_utf8(ran.stdout).unwrap().trim().into()
+        let output =
+            psql.env_clear().env("PATH", search_path()).args(["-XAtc", statement, &self.url()]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().into()
     }
 
     /// Ends the sessions whose URL gave this `application_name`.

@@ -1,4 +1,4 @@
-//! The promises of the `Store` trait, each checked against every way of reaching a store.
+//! The guarantees of the `Store` trait, each checked against every way of reaching a store.
 
 use std::{collections::BTreeMap, pin::pin};
 
@@ -13,31 +13,32 @@ use uuid::Uuid;
 
 use crate::fixture::*;
 
+/// Makes three tests of each function: on a home's holder, on a guest, and on PostgreSQL.
 macro_rules! contract {
-    ($($promise:ident),* $(,)?) => {
+    ($($check:ident),* $(,)?) => {
         mod holder {$(
             #[tokio::test]
-            async fn $promise() {
-                let home = super::Home::new();
-                super::eventually(super::$promise(&home.holder().await)).await;
+            async fn $check() {
+                let home = super::TestHome::new();
+                super::with_timeout(super::$check(&home.holder().await)).await;
             }
         )*}
 
         mod guest {$(
             #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn $promise() {
-                let home = super::Home::new();
+            async fn $check() {
+                let home = super::TestHome::new();
                 let _holder = home.holder().await;
-                super::eventually(super::$promise(&home.guest().await)).await;
+                super::with_timeout(super::$check(&home.guest().await)).await;
             }
         )*}
 
         #[cfg(feature = "postgres")]
         mod postgres {$(
             #[tokio::test]
-            async fn $promise() {
+            async fn $check() {
                 let database = crate::cluster::Database::new();
-                super::eventually(super::$promise(&crate::postgres::open(&database.url()).await)).await;
+                super::with_timeout(super::$check(&crate::postgres::open(&database.url()).await)).await;
             }
         )*}
     };
@@ -66,14 +67,14 @@ async fn appends_form_one_chain_and_never_conflict(store: &dyn Store) {
     let refused = commit([append("refused"), count("sum", 1, Some(0))]);
     let sent = pairs.iter().chain([&refused]).chain(&pairs).map(|commit| store.commit(commit.clone()));
     assert_eq!(join_all(sent).await.iter().filter(|outcome| outcome.is_err()).count(), 1);
-    store.commit(commit([append(pattern(MAX_ENTRY_BYTES + 1, 0))])).await.unwrap_err();
-    let entries = chained(store).await;
+    store.commit(commit([append(patterned_bytes(MAX_ENTRY_BYTES + 1, 0))])).await.unwrap_err();
+    let entries = read_chain(store).await;
     assert_eq!(entries.len(), 100);
     assert!(entries.chunks(2).all(|pair| pair == [[pair[0][0], 0], [pair[0][0], 1]]), "a commit's entries are apart");
 }
 
 async fn reclaiming_changes_nothing_that_can_be_read(store: &dyn Store) {
-    store.commit(commit([put("kept", pattern(9000, 0)), put("gone", "x"), append("first")])).await.unwrap();
+    store.commit(commit([put("kept", patterned_bytes(9000, 0)), put("gone", "x"), append("first")])).await.unwrap();
     store.commit(commit([delete("gone")])).await.unwrap();
     let rows = store.scan(Scan::first("", 9)).await.unwrap();
     let reclaim_then_write = async {
@@ -82,12 +83,12 @@ async fn reclaiming_changes_nothing_that_can_be_read(store: &dyn Store) {
         store.commit(commit([put("watched", ""), append("second")])).await.unwrap();
     };
     assert_eq!(tokio::join!(store.watch("watched", None), reclaim_then_write).0, Ok(()));
-    assert_eq!(chained(store).await.len(), 2);
+    assert_eq!(read_chain(store).await.len(), 2);
 }
 
 async fn values_of_every_size_come_back(store: &dyn Store) {
     for length in [0, 1, 4064, 4065, 32 << 10, 9000, (32 << 10) + 1, 64 << 20, 5] {
-        let bytes = pattern(length, 0);
+        let bytes = patterned_bytes(length, 0);
         let version = store.commit(commit([put("key", bytes.clone())])).await.unwrap();
         let entry = store.get("key").await.unwrap().unwrap();
         assert!(entry.version == version && entry.value == bytes, "get of {length} bytes");
@@ -104,14 +105,14 @@ async fn expectations_guard_the_whole_commit(store: &dyn Store) {
         let refused = store.commit(commit_if(key, stale, [put("b", "2")])).await;
         assert_eq!(refused, Err(StoreError::Conflict { key: key.into() }));
     }
-    assert_eq!(value(store, "b").await, None);
+    assert_eq!(read_value(store, "b").await, None);
 }
 
 async fn writes_apply_in_order(store: &dyn Store) {
     let writes = [
-        put("shrunk", pattern(20_000, 0)),
+        put("shrunk", patterned_bytes(20_000, 0)),
         put("shrunk", "small"),
-        put("gone", pattern(50_000, 0)),
+        put("gone", patterned_bytes(50_000, 0)),
         delete("gone"),
         delete("never"),
         count("sum", 5, None),
@@ -120,9 +121,9 @@ async fn writes_apply_in_order(store: &dyn Store) {
         count("sum", -3, None),
     ];
     store.commit(commit(writes)).await.unwrap();
-    assert_eq!(value(store, "shrunk").await.unwrap(), b"small");
-    assert_eq!(value(store, "gone").await, None);
-    assert_eq!(counted(store, "sum").await, -1);
+    assert_eq!(read_value(store, "shrunk").await.unwrap(), b"small");
+    assert_eq!(read_value(store, "gone").await, None);
+    assert_eq!(read_counter(store, "sum").await, -1);
 }
 
 async fn a_commit_sent_twice_applies_once(store: &dyn Store) {
@@ -131,29 +132,32 @@ async fn a_commit_sent_twice_applies_once(store: &dyn Store) {
     store.commit(commit([put("other", "")])).await.unwrap();
     let late = store.commit(once).await.unwrap();
     assert_eq!(versions, vec![Ok(late); 8]);
-    assert_eq!(counted(store, "sum").await, 1);
+    assert_eq!(read_counter(store, "sum").await, 1);
 }
 
 async fn one_of_many_racing_claims_wins(store: &dyn Store) {
-    let claim = |who: u8| store.commit(commit_if("claim", None, [put("claim", [who]), count("wins", 1, None)]));
+    let claim =
+        |claimant: u8| store.commit(commit_if("claim", None, [put("claim", [claimant]), count("wins", 1, None)]));
     let outcomes = join_all((0..64).map(claim)).await;
-    let winner = value(store, "claim").await.unwrap()[0];
-    for (who, outcome) in (0..).zip(outcomes) {
-        assert_eq!(outcome.err(), (who != winner).then(|| StoreError::Conflict { key: "claim".into() }));
+    let winner = read_value(store, "claim").await.unwrap()[0];
+    for (claimant, outcome) in (0..).zip(outcomes) {
+        let expected = if claimant == winner { None } else { Some(StoreError::Conflict { key: "claim".into() }) };
+        assert_eq!(outcome.err(), expected);
     }
-    assert_eq!(counted(store, "wins").await, 1);
+    assert_eq!(read_counter(store, "wins").await, 1);
 }
 
 async fn a_ceiling_refuses_only_the_commits_that_pass_it(store: &dyn Store) {
     let draw = |n| store.commit(commit([put(format!("draw/{n}"), ""), count("drawn", 1, Some(10))]));
-    let bystander = |n| store.commit(commit([put(format!("other/{n}"), "")]));
-    let outcomes = join_all((0..50).map(|n| futures::future::join(draw(n), bystander(n)))).await;
-    for (n, (drew, stood_by)) in outcomes.into_iter().enumerate() {
-        let landed = value(store, &format!("draw/{n}")).await.is_some();
-        assert_eq!(drew.err(), (!landed).then(|| StoreError::Ceiling { key: "drawn".into() }));
-        stood_by.unwrap();
+    let unrelated = |n| store.commit(commit([put(format!("other/{n}"), "")]));
+    let outcomes = join_all((0..50).map(|n| futures::future::join(draw(n), unrelated(n)))).await;
+    for (n, (draw_outcome, unrelated_outcome)) in outcomes.into_iter().enumerate() {
+        let landed = read_value(store, &format!("draw/{n}")).await.is_some();
+        let expected = if landed { None } else { Some(StoreError::Ceiling { key: "drawn".into() }) };
+        assert_eq!(draw_outcome.err(), expected);
+        unrelated_outcome.unwrap();
     }
-    assert_eq!(counted(store, "drawn").await, 10);
+    assert_eq!(read_counter(store, "drawn").await, 10);
     assert_eq!(store.scan(Scan::first("draw/", 99)).await.unwrap().len(), 10);
     assert_eq!(store.scan(Scan::first("other/", 99)).await.unwrap().len(), 50);
 }
@@ -162,21 +166,21 @@ async fn a_counter_never_wraps_or_misreads(store: &dyn Store) {
     store.commit(commit([count("sum", i64::MAX, None), put("text", "abc")])).await.unwrap();
     assert_eq!(store.commit(commit([count("sum", 1, None)])).await, Err(StoreError::Ceiling { key: "sum".into() }));
     assert!(matches!(store.commit(commit([count("text", 1, None)])).await, Err(StoreError::Damaged { .. })));
-    assert_eq!(value(store, "text").await.unwrap(), b"abc");
+    assert_eq!(read_value(store, "text").await.unwrap(), b"abc");
 }
 
 /// Grows and then shrinks the store, so that scans cross pages that were split and pages that were merged.
 async fn scans_agree_with_a_sorted_map(store: &dyn Store) {
-    let mut dice = Seeded(1);
-    let text = |dice: &mut Seeded, shortest: usize, longest: usize| -> String {
-        (0..shortest + dice.below(longest - shortest + 1)).map(|_| [' ', '/', 'a', 'b', '~'][dice.below(5)]).collect()
+    let mut rng = SeededRng(1);
+    let random_key = |rng: &mut SeededRng, shortest: usize, longest: usize| -> String {
+        (0..shortest + rng.below(longest - shortest + 1)).map(|_| [' ', '/', 'a', 'b', '~'][rng.below(5)]).collect()
     };
     let mut model = BTreeMap::new();
     for round in 0..40 {
         let mut writes = Vec::new();
         for _ in 0..100 {
-            let key = text(&mut dice, 1, 4);
-            if round < 15 || dice.below(20) == 0 {
+            let key = random_key(&mut rng, 1, 4);
+            if round < 15 || rng.below(20) == 0 {
                 model.insert(key.clone(), vec![round]);
                 writes.push(put(key, [round]));
             } else {
@@ -186,11 +190,11 @@ async fn scans_agree_with_a_sorted_map(store: &dyn Store) {
         }
         store.commit(commit(writes)).await.unwrap();
         for _ in 0..25 {
-            let prefix = text(&mut dice, 0, 2);
-            let after = [None, Some(text(&mut dice, 0, 3)), Some(prefix.clone() + &text(&mut dice, 0, 2))];
-            let after = after[dice.below(3)].clone();
-            let order = [Order::Ascending, Order::Descending][dice.below(2)];
-            let scan = Scan { prefix, after, order, limit: [0, 1, 30, usize::MAX][dice.below(4)] };
+            let prefix = random_key(&mut rng, 0, 2);
+            let after = [None, Some(random_key(&mut rng, 0, 3)), Some(prefix.clone() + &random_key(&mut rng, 0, 2))];
+            let after = after[rng.below(3)].clone();
+            let order = [Order::Ascending, Order::Descending][rng.below(2)];
+            let scan = Scan { prefix, after, order, limit: [0, 1, 30, usize::MAX][rng.below(4)] };
 
             let mut expected: Vec<_> = model.clone().into_iter().collect();
             if order == Order::Descending {
@@ -202,11 +206,8 @@ async fn scans_agree_with_a_sorted_map(store: &dyn Store) {
             expected.retain(|(key, _)| wanted(key.clone()));
             expected.truncate(scan.limit);
             let rows = store.scan(scan.clone()).await.unwrap();
-            assert_eq!(
-                rows.into_iter().map(|(key, entry)| (key, entry.value)).collect::<Vec<_>>(),
-                expected,
-                "{scan:?}"
-            );
+            let found: Vec<_> = rows.into_iter().map(|(key, entry)| (key, entry.value)).collect();
+            assert_eq!(found, expected, "{scan:?}");
         }
     }
 }
@@ -215,13 +216,14 @@ async fn readers_never_see_part_of_a_commit(store: &dyn Store) {
     const LAST: u8 = 60;
     let rows_of = |round: u8| {
         let length = [100, 12_000, 30_000, 40_000][usize::from(round % 4)];
-        ["row/a".into(), format!("row/m{round}"), "row/z".into()].map(|key: String| (key, pattern(length, round)))
+        ["row/a".into(), format!("row/m{round}"), "row/z".into()]
+            .map(|key: String| (key, patterned_bytes(length, round)))
     };
     let write = async |round: u8| {
         let puts = rows_of(round).map(|(key, bytes)| put(key, bytes));
         store.commit(commit(puts.into_iter().chain([delete(format!("row/m{}", round.wrapping_sub(1)))]))).await
     };
-    // A row that no commit touches, among those that each one does.
+    // No later commit touches this row, which sorts among the rows that each of them rewrites.
     store.commit(commit([put("row/still", "")])).await.unwrap();
     write(0).await.unwrap();
     let read = async |scan: Scan| loop {
@@ -261,7 +263,7 @@ async fn a_watch_ends_when_its_key_changes(store: &dyn Store) {
 }
 
 async fn a_dropped_commit_lands_whole_or_not_at_all(store: &dyn Store) {
-    let commits = (0..20).map(|n| commit([put(format!("n/{n}"), pattern(n * 4000, 0)), count("sum", 1, None)]));
+    let commits = (0..20).map(|n| commit([put(format!("n/{n}"), patterned_bytes(n * 4000, 0)), count("sum", 1, None)]));
     let commits: Vec<_> = commits.collect();
     for commit in &commits {
         let _ = poll!(store.commit(commit.clone()));
@@ -269,9 +271,9 @@ async fn a_dropped_commit_lands_whole_or_not_at_all(store: &dyn Store) {
     }
     for (n, commit) in commits.into_iter().enumerate() {
         store.commit(commit).await.unwrap();
-        assert!(value(store, &format!("n/{n}")).await == Some(pattern(n * 4000, 0)));
+        assert!(read_value(store, &format!("n/{n}")).await == Some(patterned_bytes(n * 4000, 0)));
     }
-    assert_eq!(counted(store, "sum").await, 20);
+    assert_eq!(read_counter(store, "sum").await, 20);
 }
 
 async fn oversized_calls_are_refused(store: &dyn Store) {

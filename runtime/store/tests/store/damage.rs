@@ -1,4 +1,4 @@
-//! Files that were deleted, cut short or overwritten while the store was closed.
+//! Tests of a store whose files were deleted, cut short or overwritten while it was closed.
 
 use std::{fs, path::Path};
 
@@ -6,8 +6,9 @@ use melra_core::store::{Scan, Store, StoreError};
 
 use crate::fixture::*;
 
-async fn used_home() -> Home {
-    let home = Home::new();
+/// Returns a home whose closed store holds 40 rows, each from a commit of its own.
+async fn home_with_rows() -> TestHome {
+    let home = TestHome::new();
     let store = home.open();
     for n in 0..40 {
         store.commit(commit([put(format!("row/{n}"), format!("value {n};").repeat(100))])).await.unwrap();
@@ -16,52 +17,50 @@ async fn used_home() -> Home {
     home
 }
 
-fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+fn edit_file(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = fs::read(path).unwrap();
     change(&mut bytes);
     fs::write(path, bytes).unwrap();
 }
 
-async fn assert_damaged(store: &dyn Store, home: &Home, story: &str) {
+/// Asserts that a read and a commit both fail as damaged, naming the database's folder. `case` labels a failure.
+async fn assert_damaged(store: &dyn Store, home: &TestHome, case: &str) {
     for outcome in [store.get("row/1").await.map(drop), store.commit(commit([put("new", "")])).await.map(drop)] {
         let names_folder = |detail: &str| detail.contains(home.join("store/sled").to_str().unwrap());
-        assert!(
-            matches!(&outcome, Err(StoreError::Damaged { detail }) if names_folder(detail)),
-            "{story}: {outcome:?}"
-        );
+        assert!(matches!(&outcome, Err(StoreError::Damaged { detail }) if names_folder(detail)), "{case}: {outcome:?}");
     }
 }
 
 #[tokio::test]
 async fn a_visibly_damaged_log_is_left_untouched_and_works_once_restored() {
-    type Harm = fn(&Path);
-    let cases: [(&str, Harm); 6] = [
+    type Damage = fn(&Path);
+    let cases: [(&str, Damage); 6] = [
         ("deleted", |log| fs::remove_file(log).unwrap()),
-        ("emptied", |log| edit(log, Vec::clear)),
-        ("cut short", |log| edit(log, |bytes| bytes.truncate(20_000))),
-        ("zeroed", |log| edit(log, |bytes| bytes.fill(0))),
-        ("start zeroed", |log| edit(log, |bytes| bytes[..512].fill(0))),
-        ("start overwritten", |log| edit(log, |bytes| bytes[..512].fill(b'x'))),
+        ("emptied", |log| edit_file(log, Vec::clear)),
+        ("cut short", |log| edit_file(log, |bytes| bytes.truncate(20_000))),
+        ("zeroed", |log| edit_file(log, |bytes| bytes.fill(0))),
+        ("start zeroed", |log| edit_file(log, |bytes| bytes[..512].fill(0))),
+        ("start overwritten", |log| edit_file(log, |bytes| bytes[..512].fill(b'x'))),
     ];
-    let home = used_home().await;
+    let home = home_with_rows().await;
     let log = home.join("store/sled/db");
-    for (story, harm) in cases {
+    for (case, damage) in cases {
         let backup = fs::read(&log).unwrap();
-        harm(&log);
-        let harmed = fs::read(&log).ok();
+        damage(&log);
+        let damaged_log = fs::read(&log).ok();
         let store = home.open();
-        assert_damaged(&store, &home, story).await;
-        assert!(fs::read(&log).ok() == harmed, "{story}: the log was changed");
+        assert_damaged(&store, &home, case).await;
+        assert!(fs::read(&log).ok() == damaged_log, "{case}: the log was changed");
 
         fs::write(&log, backup).unwrap();
-        assert_eq!(store.scan(Scan::first("row/", 99)).await.unwrap().len(), 40, "{story}");
+        assert_eq!(store.scan(Scan::first("row/", 99)).await.unwrap().len(), 40, "{case}");
         store.close().await;
     }
 }
 
 #[tokio::test]
 async fn a_missing_database_is_not_replaced_by_an_empty_one() {
-    let home = used_home().await;
+    let home = home_with_rows().await;
     fs::remove_dir_all(home.join("store/sled")).unwrap();
     assert_damaged(&home.open(), &home, "folder deleted").await;
     assert!(!home.join("store/sled").exists());
@@ -69,7 +68,7 @@ async fn a_missing_database_is_not_replaced_by_an_empty_one() {
 
 #[tokio::test]
 async fn a_database_of_another_program_is_refused() {
-    let home = used_home().await;
+    let home = home_with_rows().await;
     fs::remove_dir_all(home.join("store/sled")).unwrap();
     fs::remove_file(home.join("store/acknowledged")).unwrap();
     sled::open(home.join("store/sled")).unwrap().flush().unwrap();
@@ -77,7 +76,7 @@ async fn a_database_of_another_program_is_refused() {
 }
 
 fn flip_a_bit_in_row_20(path: &Path) {
-    edit(path, |bytes| {
+    edit_file(path, |bytes| {
         let middle = bytes.windows(9).position(|window| window == b"value 20;").unwrap();
         bytes[middle] ^= 1;
     });
@@ -85,14 +84,14 @@ fn flip_a_bit_in_row_20(path: &Path) {
 
 #[tokio::test]
 async fn commits_that_sled_drops_come_back_from_the_journal() {
-    let home = used_home().await;
+    let home = home_with_rows().await;
     flip_a_bit_in_row_20(&home.join("store/sled/db"));
     assert_eq!(home.open().scan(Scan::first("row/", 99)).await.unwrap().len(), 40);
 }
 
 #[tokio::test]
 async fn commits_that_both_have_dropped_are_reported_until_the_loss_is_accepted() {
-    let home = used_home().await;
+    let home = home_with_rows().await;
     flip_a_bit_in_row_20(&home.join("store/sled/db"));
     flip_a_bit_in_row_20(&home.join("store/journal.0"));
     let store = home.open();
@@ -103,35 +102,35 @@ async fn commits_that_both_have_dropped_are_reported_until_the_loss_is_accepted(
 
 #[tokio::test]
 async fn a_panic_in_sled_is_reported_as_damage() {
-    let home = Home::new();
+    let home = TestHome::new();
     let store = home.open();
-    store.commit(commit((0..60).map(|n| put(format!("row/{n}"), pattern(30_000, 0))))).await.unwrap();
+    store.commit(commit((0..60).map(|n| put(format!("row/{n}"), patterned_bytes(30_000, 0))))).await.unwrap();
     store.close().await;
     home.holder().await.close().await;
-    // With no note of the length, sled meets a snapshot that points past the end of the log.
+    // Without the file that records the log's length, sled meets a snapshot that points past the end of the log.
     fs::remove_file(home.join("store/acknowledged")).unwrap();
-    edit(&home.join("store/sled/db"), |bytes| bytes.truncate(600_000));
+    edit_file(&home.join("store/sled/db"), |bytes| bytes.truncate(600_000));
     assert_damaged(&home.open(), &home, "cut short after a crash").await;
 }
 
 #[tokio::test]
 async fn an_unfinished_snapshot_is_cleared_away() {
-    let home = used_home().await;
+    let home = home_with_rows().await;
     fs::write(home.join("store/sled/snap.00000000FFFFFFFF.generating"), "half").unwrap();
-    assert!(value(&home.open(), "row/39").await.is_some());
+    assert!(read_value(&home.open(), "row/39").await.is_some());
 }
 
 #[tokio::test]
 async fn a_damaged_bulk_file_spoils_only_its_own_key() {
-    let home = Home::new();
+    let home = TestHome::new();
     let store = home.open();
-    store.commit(commit([put("large", pattern(50_000, 0)), put("small", "fine")])).await.unwrap();
+    store.commit(commit([put("large", patterned_bytes(50_000, 0)), put("small", "fine")])).await.unwrap();
     let file = files_in(&home.join("store/bulk")).remove(0);
-    edit(&file, |bytes| bytes[7] ^= 1);
+    edit_file(&file, |bytes| bytes[7] ^= 1);
     assert!(matches!(store.get("large").await, Err(StoreError::Damaged { .. })));
     fs::remove_file(&file).unwrap();
     assert!(matches!(store.get("large").await, Err(StoreError::Damaged { .. })));
-    assert_eq!(value(&store, "small").await.unwrap(), b"fine");
+    assert_eq!(read_value(&store, "small").await.unwrap(), b"fine");
     store.commit(commit([delete("large")])).await.unwrap();
     assert_eq!(store.get("large").await, Ok(None));
 }

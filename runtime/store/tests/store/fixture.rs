@@ -1,4 +1,4 @@
-//! Homes, commits and waits for the other modules.
+//! Temporary homes, builders of commits, and waits, which the other modules share.
 
 use std::{
     fs,
@@ -15,16 +15,18 @@ use melra_store::{LocalStore, Tuning};
 use tempfile::TempDir;
 use uuid::Uuid;
 
-pub(crate) struct Home {
+/// The path of a MELRA home in a temporary folder. The home is not created until a store is opened in it.
+pub(crate) struct TestHome {
     pub(crate) path: PathBuf,
     _parent: TempDir,
 }
 
-impl Home {
+impl TestHome {
     pub(crate) fn new() -> Self {
         Self::named("home")
     }
 
+    /// Returns a home at the relative path `name` in a new temporary folder.
     pub(crate) fn named(name: &str) -> Self {
         let parent = tempfile::tempdir().unwrap();
         Self { path: parent.path().join(name), _parent: parent }
@@ -38,12 +40,14 @@ impl Home {
         LocalStore::open_with(&self.path, None, tuning).unwrap()
     }
 
+    /// Opens the store, and asserts that this opening became its holder.
     pub(crate) async fn holder(&self) -> LocalStore {
         let store = self.open();
         assert_eq!(store.is_holder().await, Ok(true));
         store
     }
 
+    /// Opens the store, and asserts that another opening is its holder.
     pub(crate) async fn guest(&self) -> LocalStore {
         let store = self.open();
         assert_eq!(store.is_holder().await, Ok(false));
@@ -67,16 +71,19 @@ pub(crate) fn delete(key: impl Into<String>) -> Write {
     Write::Delete { key: key.into() }
 }
 
+/// Builds a write that adds `by` to a counter, which may not pass `ceiling`.
 pub(crate) fn count(key: &str, by: i64, ceiling: Option<i64>) -> Write {
     Write::Count { key: key.into(), by, ceiling }
 }
 
+/// Builds a write that appends an entry to the audit chain.
 pub(crate) fn append(entry: impl Into<Vec<u8>>) -> Write {
     Write::Append { entry: entry.into() }
 }
 
-/// The chain's entries, given that each is linked to the one before and that the tip is at the last.
-pub(crate) async fn chained(store: &dyn Store) -> Vec<Vec<u8>> {
+/// Returns the audit chain's entries, after asserting that each is linked to the one before and that the tip is at the
+/// last.
+pub(crate) async fn read_chain(store: &dyn Store) -> Vec<Vec<u8>> {
     let mut position = Position::START;
     let mut entries = Vec::new();
     for (key, stored) in store.scan(Scan::first(chain::ENTRIES, usize::MAX)).await.unwrap() {
@@ -85,33 +92,37 @@ pub(crate) async fn chained(store: &dyn Store) -> Vec<Vec<u8>> {
         assert_eq!(appended.position, position);
         entries.push(appended.entry.to_vec());
     }
-    assert_eq!(Position::of_tip(value(store, chain::TIP).await.as_deref()), Ok(position));
+    assert_eq!(Position::of_tip(read_value(store, chain::TIP).await.as_deref()), Ok(position));
     entries
 }
 
+/// Builds a commit with a new id and no expectations.
 pub(crate) fn commit(writes: impl IntoIterator<Item = Write>) -> Commit {
     Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: writes.into_iter().collect() }
 }
 
+/// Builds a commit that expects `key` to be at `version`, or to be absent if that is `None`.
 pub(crate) fn commit_if(key: &str, version: Option<Version>, writes: impl IntoIterator<Item = Write>) -> Commit {
     Commit { expects: vec![Expect { key: key.into(), version }], ..commit(writes) }
 }
 
-pub(crate) async fn value(store: &dyn Store, key: &str) -> Option<Vec<u8>> {
+pub(crate) async fn read_value(store: &dyn Store, key: &str) -> Option<Vec<u8>> {
     store.get(key).await.unwrap().map(|entry| entry.value)
 }
 
-pub(crate) async fn counted(store: &dyn Store, key: &str) -> i64 {
+/// Reads a counter. An absent counter reads as zero.
+pub(crate) async fn read_counter(store: &dyn Store, key: &str) -> i64 {
     store.get(key).await.unwrap().map_or(0, |entry| entry.count().unwrap())
 }
 
-/// The limit only turns a hang into a failure.
-pub(crate) async fn eventually<T>(work: impl Future<Output = T>) -> T {
+/// Awaits `work` under a generous timeout, which only turns a hang into a failure.
+pub(crate) async fn with_timeout<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(120), work).await.expect("this should have happened by now")
 }
 
-pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
-    eventually(async {
+/// Polls `condition` until it holds.
+pub(crate) async fn wait_until(mut condition: impl AsyncFnMut() -> bool) {
+    with_timeout(async {
         while !condition().await {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
@@ -119,18 +130,19 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     .await;
 }
 
-/// The same numbers on every run.
-pub(crate) struct Seeded(pub(crate) u64);
+/// A random number generator that gives the same numbers for a seed on every run.
+pub(crate) struct SeededRng(pub(crate) u64);
 
-impl Seeded {
+impl SeededRng {
+    /// Returns the next number, which is less than `bound`.
     pub(crate) fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % bound
     }
 }
 
-/// Bytes in which a misplaced chunk would show.
-pub(crate) fn pattern(length: usize, salt: u8) -> Vec<u8> {
+/// Returns `length` bytes in which a misplaced chunk would show. Different salts give different bytes.
+pub(crate) fn patterned_bytes(length: usize, salt: u8) -> Vec<u8> {
     let period: Vec<u8> = (0..251).map(|byte: u8| byte.wrapping_add(salt)).collect();
     let mut bytes = period.repeat(length / period.len() + 1);
     bytes.truncate(length);

@@ -1,4 +1,4 @@
-//! Creating a home, and being admitted to one.
+//! Tests of creating a home, and of the key and format checks that opening one must pass.
 
 use std::{
     fs::{self, Permissions},
@@ -10,26 +10,27 @@ use melra_store::{LocalStore, footprint};
 
 use crate::fixture::*;
 
+/// A valid payload key.
 pub(crate) const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
 
 #[tokio::test]
 async fn looking_at_a_missing_home_creates_nothing() {
-    let home = Home::new();
+    let home = TestHome::new();
     assert!(LocalStore::visit(&home.path, None).unwrap().is_none());
     let missing = footprint(&home.path);
     assert_eq!((missing.exists, missing.bytes, missing.path), (false, 0, home.join("store")));
     assert!(!home.path.exists());
 
     let store = home.open();
-    store.commit(commit([put("key", pattern(100_000, 0))])).await.unwrap();
+    store.commit(commit([put("key", patterned_bytes(100_000, 0))])).await.unwrap();
     store.close().await;
-    assert!(value(&LocalStore::visit(&home.path, None).unwrap().unwrap(), "key").await.is_some());
+    assert!(read_value(&LocalStore::visit(&home.path, None).unwrap().unwrap(), "key").await.is_some());
     assert!(footprint(&home.path).exists && footprint(&home.path).bytes > 100_000);
 }
 
 #[tokio::test]
 async fn a_new_home_is_private() {
-    let home = Home::new();
+    let home = TestHome::new();
     let _store = home.holder().await;
     for (name, mode) in [("", 0o700), ("store", 0o700), ("run", 0o700), ("payload.key", 0o600)] {
         assert_eq!(fs::metadata(home.join(name)).unwrap().permissions().mode() & 0o777, mode, "{name}");
@@ -38,7 +39,7 @@ async fn a_new_home_is_private() {
 
 #[tokio::test]
 async fn a_given_key_is_not_written_down_and_may_move_to_the_file() {
-    let home = Home::new();
+    let home = TestHome::new();
     let digest = LocalStore::open(&home.path, Some(KEY)).unwrap().vault().digest("test", b"");
     let file = home.join("payload.key");
     assert!(matches!(LocalStore::open(&home.path, None), Err(StoreError::KeyMismatch { .. })));
@@ -56,7 +57,7 @@ async fn a_given_key_is_not_written_down_and_may_move_to_the_file() {
 
 #[tokio::test]
 async fn a_wrong_key_is_refused() {
-    let home = Home::new();
+    let home = TestHome::new();
     home.open().close().await;
     assert!(matches!(LocalStore::open(&home.path, Some(KEY)), Err(StoreError::KeyMismatch { .. })));
     assert!(matches!(LocalStore::visit(&home.path, Some(KEY)), Err(StoreError::KeyMismatch { .. })));
@@ -64,7 +65,7 @@ async fn a_wrong_key_is_refused() {
 
 #[tokio::test]
 async fn a_malformed_key_is_refused_without_being_quoted() {
-    let home = Home::new();
+    let home = TestHome::new();
     let spare_bits_set = KEY.replace("Hh8", "Hh9");
     for key in ["", &KEY[..40], &format!("{KEY}="), &format!("{KEY}AAAA"), &KEY.replace('w', "+"), &spare_bits_set] {
         let refusal = LocalStore::open(&home.path, Some(key)).unwrap_err();
@@ -75,7 +76,7 @@ async fn a_malformed_key_is_refused_without_being_quoted() {
 
 #[tokio::test]
 async fn a_format_that_is_newer_or_unreadable_is_refused() {
-    let home = Home::new();
+    let home = TestHome::new();
     home.holder().await.close().await;
     let file = home.join("store/format");
     fs::write(&file, "melra store format 2\nsomething new\n").unwrap();
@@ -91,5 +92,5 @@ async fn a_format_that_is_newer_or_unreadable_is_refused() {
 
 #[test]
 fn opening_outside_a_runtime_is_an_error() {
-    assert!(matches!(LocalStore::open(&Home::new().path, None), Err(StoreError::Unavailable { .. })));
+    assert!(matches!(LocalStore::open(&TestHome::new().path, None), Err(StoreError::Unavailable { .. })));
 }

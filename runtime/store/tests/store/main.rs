@@ -1,4 +1,4 @@
-//! The store through its public API. `contract` is what every implementation of `Store` must pass.
+//! Tests of the stores through their public API. Every implementation of `Store` must pass those in `contract`.
 #![cfg(test)]
 
 mod child;

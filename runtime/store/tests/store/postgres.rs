@@ -1,4 +1,4 @@
-//! What is particular to a fleet's store.
+//! Tests of what is particular to the PostgreSQL store, which a fleet shares.
 
 use std::{
     pin::pin,
@@ -35,7 +35,7 @@ async fn processes_that_start_at_once_share_one_chain_and_one_ceiling() {
     let stores = join_all((0..4).map(|_| open(&url))).await;
     let draws = (0..80).map(|n| stores[n % 4].commit(commit([count("drawn", 1, Some(50)), append([n as u8])])));
     assert_eq!(join_all(draws).await.iter().flatten().count(), 50);
-    assert_eq!((counted(&stores[0], "drawn").await, chained(&stores[1]).await.len()), (50, 50));
+    assert_eq!((read_counter(&stores[0], "drawn").await, read_chain(&stores[1]).await.len()), (50, 50));
 }
 
 #[tokio::test]
@@ -52,7 +52,7 @@ async fn a_watch_hears_of_another_process_however_much_it_writes() {
             let others = (0..others).map(|n| put(format!("a{n}"), ""));
             writer.commit(commit(others.chain([put(key, "")]))).await.unwrap();
         };
-        eventually(async { tokio::join!(watcher.watch(key, None), write) }).await.0.unwrap();
+        with_timeout(async { tokio::join!(watcher.watch(key, None), write) }).await.0.unwrap();
     }
 }
 
@@ -63,39 +63,42 @@ async fn a_process_is_alive_while_it_has_its_session_and_knows_when_it_has_lost_
     let store = open(&(database.url() + "?application_name=cut")).await;
     assert_eq!((other.is_alive(store.process()).await, store.lost().now_or_never()), (Ok(true), None));
     database.cut("cut");
-    eventually(store.lost()).await;
-    until(async || other.is_alive(store.process()).await == Ok(false)).await;
+    with_timeout(store.lost()).await;
+    wait_until(async || other.is_alive(store.process()).await == Ok(false)).await;
 
     let mut watch = pin!(store.watch("late", None));
     assert!(poll!(&mut watch).is_pending());
-    let (watched, late) = eventually(async { tokio::join!(watch, store.commit(commit([put("late", "")]))) }).await;
+    let (watched, late) = with_timeout(async { tokio::join!(watch, store.commit(commit([put("late", "")]))) }).await;
     assert!(watched.is_ok() && late.is_ok() && store.lost().now_or_never().is_some());
     store.close().await;
     assert_eq!(other.is_alive(store.process()).await, Ok(false));
     assert!(matches!(store.get("late").await, Err(StoreError::Unavailable { .. })));
 }
 
-/// Once `armed`, drops the next answer and the client's half of its connection. The server's half stays open.
+/// Forwards connections to `server`. Once `armed` is set, drops the next answer and closes the client's half of that
+/// connection, while the server's half stays open.
 async fn relay(listener: TcpListener, server: String, armed: Arc<AtomicBool>) {
     loop {
-        let mut near = listener.accept().await.unwrap().0;
+        let mut client = listener.accept().await.unwrap().0;
         let armed = armed.clone();
-        let mut far = TcpStream::connect(&server).await.unwrap();
+        let mut upstream = TcpStream::connect(&server).await.unwrap();
         tokio::spawn(async move {
-            let mut up = [0; 4096];
-            let mut down = [0; 4096];
+            let mut requests = [0; 4096];
+            let mut answers = [0; 4096];
             loop {
                 tokio::select! {
-                    Ok(read @ 1..) = near.read(&mut up) => far.write_all(&up[..read]).await.unwrap(),
-                    Ok(read @ 1..) = far.read(&mut down) => match armed.swap(false, Ordering::SeqCst) {
-                        true => break,
-                        false => near.write_all(&down[..read]).await.unwrap(),
-                    },
+                    Ok(read @ 1..) = client.read(&mut requests) => upstream.write_all(&requests[..read]).await.unwrap(),
+                    Ok(read @ 1..) = upstream.read(&mut answers) => {
+                        if armed.swap(false, Ordering::SeqCst) {
+                            break;
+                        }
+                        client.write_all(&answers[..read]).await.unwrap();
+                    }
                     else => return,
                 }
             }
-            drop(near);
-            let _ = far.read_to_end(&mut Vec::new()).await;
+            drop(client);
+            let _ = upstream.read_to_end(&mut Vec::new()).await;
         });
     }
 }
@@ -111,7 +114,7 @@ async fn a_commit_whose_answer_is_cut_off_lands_once() {
     let store = open(&relayed).await;
     armed.store(true, Ordering::SeqCst);
     store.commit(commit_if("sum", None, [count("sum", 1, None), append("once")])).await.unwrap();
-    assert_eq!((counted(&store, "sum").await, chained(&store).await.len()), (1, 1));
+    assert_eq!((read_counter(&store, "sum").await, read_chain(&store).await.len()), (1, 1));
     assert!(store.lost().now_or_never().is_some());
 }
 
@@ -121,13 +124,13 @@ async fn what_keeps_a_store_shut_is_named_and_the_password_never_is() {
     let url = database.url();
     open(&url).await;
     let refusal = async |url: &str, key| {
-        let said = PostgresStore::open(url, key, "here").await.unwrap_err().to_string();
-        assert!(!said.contains(PASSWORD), "{said}");
-        said
+        let message = PostgresStore::open(url, key, "here").await.unwrap_err().to_string();
+        assert!(!message.contains(PASSWORD), "{message}");
+        message
     };
-    let nobody = format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/x", free_port());
+    let unreachable_url = format!("postgres://melra:{PASSWORD}@127.0.0.1:{}/x", free_port());
     for (url, key, wanted) in [
-        (nobody, Some(KEY), "database is running"),
+        (unreachable_url, Some(KEY), "database is running"),
         (url.replace(PASSWORD, &format!("{PASSWORD}x")), Some(KEY), "password authentication failed"),
         (url.replace(PASSWORD, &format!("a@{PASSWORD}")), Some(KEY), "%40"),
         (format!("{url}?{PASSWORD}=1"), Some(KEY), "must look like"),
@@ -136,8 +139,8 @@ async fn what_keeps_a_store_shut_is_named_and_the_password_never_is() {
         (url.clone(), None, "payload_key_invalid: MELRA_STORE needs MELRA_PAYLOAD_KEY"),
         (url.clone(), Some(OTHER_KEY), "payload_key_mismatch"),
     ] {
-        let said = refusal(&url, key).await;
-        assert!(said.contains(wanted), "{wanted}: {said}");
+        let message = refusal(&url, key).await;
+        assert!(message.contains(wanted), "{wanted}: {message}");
     }
     database.sql("update melra.store set format = 2");
     assert!(refusal(&url, Some(KEY)).await.starts_with("store_format_newer"));
@@ -151,17 +154,17 @@ async fn a_process_does_not_go_on_in_a_store_that_was_dropped_and_created_again(
     let assert_refuses = async || {
         let committed = old.commit(commit([put("key", "late")])).await.map(drop);
         for answer in [committed, old.get("key").await.map(drop), old.scan(Scan::first("", 1)).await.map(drop)] {
-            let said = answer.unwrap_err().to_string();
-            assert!(said.contains("was dropped or replaced") && said.ends_with("restart melra"), "{said}");
+            let message = answer.unwrap_err().to_string();
+            assert!(message.contains("was dropped or replaced") && message.ends_with("restart melra"), "{message}");
         }
     };
     database.sql("vacuum full");
-    assert_eq!(value(&old, "key").await, Some("old".into()));
+    assert_eq!(read_value(&old, "key").await, Some("old".into()));
     database.sql("drop schema melra cascade");
     assert_refuses().await;
     let new = open(&database.url()).await;
     assert_refuses().await;
-    assert_eq!(value(&new, "key").await, None);
+    assert_eq!(read_value(&new, "key").await, None);
 }
 
 #[tokio::test]
@@ -175,18 +178,20 @@ async fn tls_works_with_a_named_root() {
 
 #[tokio::test]
 async fn a_home_at_rest_is_copied_whole_into_an_empty_database() {
-    let home = Home::new();
+    let home = TestHome::new();
     let url = Database::new().url();
     let local = LocalStore::open(&home.path, Some(KEY)).unwrap();
-    local.commit(commit((0..600).map(|n| put(format!("n/{n}"), pattern(n, 1))))).await.unwrap();
-    let last =
-        local.commit(commit([put("bulk", pattern(99_000, 0)), count("sum", 4, None), append("a")])).await.unwrap();
+    local.commit(commit((0..600).map(|n| put(format!("n/{n}"), patterned_bytes(n, 1))))).await.unwrap();
+    let last = local
+        .commit(commit([put("bulk", patterned_bytes(99_000, 0)), count("sum", 4, None), append("a")]))
+        .await
+        .unwrap();
 
     let other = LocalStore::open(&home.path, Some(KEY)).unwrap();
     assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("another melra process"));
     other.close().await;
     drop(other);
-    until(async || local.is_alone()).await;
+    wait_until(async || local.is_alone()).await;
     assert_eq!(copy(&local, &url, "here").await.unwrap().records, 604);
     assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("is not empty"));
 
@@ -194,7 +199,7 @@ async fn a_home_at_rest_is_copied_whole_into_an_empty_database() {
     let all = Scan::first("", usize::MAX);
     assert!(store.scan(all.clone()).await.unwrap() == local.scan(all).await.unwrap());
     assert!(store.commit(commit_if("sum", Some(last), [count("sum", 1, None), append("b")])).await.unwrap() > last);
-    assert_eq!((counted(&store, "sum").await, chained(&store).await.len()), (5, 2));
+    assert_eq!((read_counter(&store, "sum").await, read_chain(&store).await.len()), (5, 2));
     let elsewhere = PostgresStore::open(&url, Some(KEY), "elsewhere").await.unwrap();
     assert_eq!([&store, &elsewhere].map(|store| store.host().unwrap().founder), [true, false]);
 }

@@ -1,4 +1,4 @@
-//! Real processes that are killed, frozen, or come and go.
+//! Tests with real processes that are killed, frozen, or come and go.
 
 use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
@@ -7,11 +7,11 @@ use melra_core::store::{Scan, Store, StoreError};
 use melra_store::Tuning;
 
 use crate::{
-    child::{Child, play_role_if_child, tallied},
+    child::{Child, play_role_if_child, tallied_commit},
     fixture::*,
 };
 
-/// Every acknowledged row is there and whole, and every row was counted and chained exactly once.
+/// Asserts that every acknowledged row is there and whole, and that every row was counted and chained exactly once.
 pub(crate) async fn assert_tally(store: &dyn Store, acknowledged: &[String]) {
     let mut keys = BTreeSet::new();
     loop {
@@ -19,24 +19,24 @@ pub(crate) async fn assert_tally(store: &dyn Store, acknowledged: &[String]) {
         if page.is_empty() {
             break;
         }
-        assert!(page.iter().all(|(_, entry)| entry.value == pattern(entry.value.len(), 0)));
+        assert!(page.iter().all(|(_, entry)| entry.value == patterned_bytes(entry.value.len(), 0)));
         keys.extend(page.into_iter().map(|(key, _)| key));
     }
     let lost: Vec<_> = acknowledged.iter().filter(|key| !keys.contains(*key)).collect();
     assert!(!acknowledged.is_empty() && lost.is_empty(), "lost {lost:?} of {}", acknowledged.len());
-    assert_eq!(counted(store, "tally").await, keys.len() as i64);
-    let mut chained = chained(store).await;
-    chained.sort();
-    assert!(chained.iter().eq(keys.iter().map(String::as_bytes)));
+    assert_eq!(read_counter(store, "tally").await, keys.len() as i64);
+    let mut entries = read_chain(store).await;
+    entries.sort();
+    assert!(entries.iter().eq(keys.iter().map(String::as_bytes)));
 }
 
-/// Commits until `done`, and returns the keys. Any error fails the test.
+/// Commits until `done` is set, and returns the keys. Any error fails the test.
 pub(crate) async fn commit_until(store: &dyn Store, done: &Cell<bool>) -> Vec<String> {
     let write = async |length| {
         let mut keys = Vec::new();
         while !done.get() {
             let key = format!("row/{}", uuid::Uuid::new_v4());
-            store.commit(tallied(&key, length)).await.unwrap();
+            store.commit(tallied_commit(&key, length)).await.unwrap();
             keys.push(key);
         }
         keys
@@ -47,31 +47,31 @@ pub(crate) async fn commit_until(store: &dyn Store, done: &Cell<bool>) -> Vec<St
 #[tokio::test]
 async fn a_process_is_alive_until_it_is_killed() {
     play_role_if_child().await;
-    let home = Home::new();
+    let home = TestHome::new();
     let store = home.holder().await;
     let mut child = Child::spawn(&home, "idle");
-    let process = child.hear().await.unwrap().parse().unwrap();
+    let process = child.next_message().await.unwrap().parse().unwrap();
     assert_eq!(store.is_alive(process).await, Ok(true));
     child.freeze();
     assert_eq!(store.is_alive(process).await, Ok(true));
     child.kill().await;
-    until(async || !store.is_alive(process).await.unwrap()).await;
+    wait_until(async || !store.is_alive(process).await.unwrap()).await;
 }
 
 #[tokio::test]
 async fn killing_the_holder_loses_nothing_repeats_nothing_and_fails_no_guest() {
-    let home = Home::new();
-    let mut dice = Seeded(7);
+    let home = TestHome::new();
+    let mut rng = SeededRng(7);
     let mut acknowledged = Vec::new();
     for _ in 0..12 {
         let mut holder = Child::spawn(&home, "load");
-        holder.hear().await;
-        acknowledged.push(holder.hear().await.unwrap());
+        holder.next_message().await;
+        acknowledged.push(holder.next_message().await.unwrap());
         let guests = [home.guest().await, home.guest().await];
         let done = Cell::new(false);
         let kill = async {
-            for _ in 0..dice.below(60) {
-                acknowledged.push(holder.hear().await.unwrap());
+            for _ in 0..rng.below(60) {
+                acknowledged.push(holder.next_message().await.unwrap());
             }
             acknowledged.extend(holder.kill().await);
             done.set(true);
@@ -89,64 +89,65 @@ async fn killing_the_holder_loses_nothing_repeats_nothing_and_fails_no_guest() {
 
 #[tokio::test]
 async fn a_kill_during_open_harms_neither_a_new_home_nor_an_old_one() {
-    let mut dice = Seeded(11);
+    let mut rng = SeededRng(11);
     for _ in 0..5 {
-        let home = Home::new();
+        let home = TestHome::new();
         let mut acknowledged = Vec::new();
         for _ in 0..8 {
             let mut child = Child::spawn(&home, "load");
-            child.hear().await;
+            child.next_message().await;
             // Picks the moment of the kill; nothing waits on it.
-            tokio::time::sleep(Duration::from_millis(dice.below(50) as u64)).await;
+            tokio::time::sleep(Duration::from_millis(rng.below(50) as u64)).await;
             acknowledged.extend(child.kill().await);
         }
-        acknowledged.extend(Child::spawn(&home, "errand").finish().await);
+        acknowledged.extend(Child::spawn(&home, "commit-once").finish().await);
         assert_tally(&home.open(), &acknowledged).await;
     }
 }
 
 #[tokio::test]
 async fn processes_that_come_and_go_see_no_errors_from_the_first_moment_of_a_home() {
-    let home = Home::new();
-    let run_errands = async |_| {
+    let home = TestHome::new();
+    let run_children = async |_| {
         let mut keys = Vec::new();
         for _ in 0..8 {
-            keys.extend(Child::spawn(&home, "errand").finish().await);
+            keys.extend(Child::spawn(&home, "commit-once").finish().await);
         }
         keys
     };
-    let acknowledged = join_all((0..8).map(run_errands)).await.concat();
+    let acknowledged = join_all((0..8).map(run_children)).await.concat();
     let store = home.open();
     assert_tally(&store, &acknowledged).await;
-    assert_eq!(counted(&store, "tally").await, 64);
-    until(async || files_in(&home.join("run/processes")).len() == 1).await;
+    assert_eq!(read_counter(&store, "tally").await, 64);
+    wait_until(async || files_in(&home.join("run/processes")).len() == 1).await;
 }
 
 #[tokio::test]
 async fn a_frozen_holder_is_named_and_forgiven() {
-    let home = Home::new();
+    let home = TestHome::new();
     let mut holder = Child::spawn(&home, "idle");
-    holder.hear().await;
+    holder.next_message().await;
     let tuning = Tuning { patience: Duration::from_secs(1), ..Tuning::default() };
     let connected = home.open_with(tuning);
-    until(async || connected.is_holder().await == Ok(false)).await;
+    wait_until(async || connected.is_holder().await == Ok(false)).await;
 
     holder.freeze();
     let latecomer = home.open_with(tuning);
-    let in_doubt = commit([count("sum", 1, None)]);
-    let outcomes = tokio::join!(connected.commit(in_doubt.clone()), connected.watch("key", None), latecomer.get("key"));
+    let unconfirmed = commit([count("sum", 1, None)]);
+    let outcomes =
+        tokio::join!(connected.commit(unconfirmed.clone()), connected.watch("key", None), latecomer.get("key"));
     let frozen = StoreError::Unresponsive { pid: holder.pid() };
     assert_eq!(outcomes, (Err(frozen.clone()), Err(frozen.clone()), Err(frozen)));
 
     holder.thaw();
-    until(async || connected.commit(in_doubt.clone()).await.is_ok()).await;
-    until(async || latecomer.is_holder().await.is_ok()).await;
-    assert_eq!(counted(&latecomer, "sum").await, 1);
+    wait_until(async || connected.commit(unconfirmed.clone()).await.is_ok()).await;
+    wait_until(async || latecomer.is_holder().await.is_ok()).await;
+    assert_eq!(read_counter(&latecomer, "sum").await, 1);
 }
 
 #[tokio::test]
 async fn a_failed_write_is_full_and_the_store_recovers_by_itself() {
-    let home = Home::new();
-    let acknowledged = Child::spawn(&home, "outgrow").finish().await;
+    let home = TestHome::new();
+    let acknowledged = Child::spawn(&home, "exceed-file-size-limit").finish().await;
     assert_tally(&home.open(), &acknowledged).await;
 }

@@ -1,4 +1,4 @@
-//! A home, or a part of it, that is removed while processes use it.
+//! Tests of a home, or a part of one, that is removed while processes use it.
 
 use std::{fs, process::Command};
 
@@ -9,12 +9,13 @@ use crate::fixture::*;
 
 #[track_caller]
 fn assert_told_to_restart<T: std::fmt::Debug>(answer: Result<T, StoreError>) {
-    let said = answer.unwrap_err().to_string();
-    assert!(said.contains("was removed or replaced") && said.ends_with("restart melra"), "{said}");
+    let message = answer.unwrap_err().to_string();
+    assert!(message.contains("was removed or replaced") && message.ends_with("restart melra"), "{message}");
 }
 
-async fn in_use() -> (Home, [LocalStore; 2]) {
-    let home = Home::new();
+/// Returns a home with its holder and a guest, each of which has committed.
+async fn home_in_use() -> (TestHome, [LocalStore; 2]) {
+    let home = TestHome::new();
     let stores = [home.holder().await, home.guest().await];
     for store in &stores {
         store.commit(commit([put("key", "old")])).await.unwrap();
@@ -22,19 +23,24 @@ async fn in_use() -> (Home, [LocalStore; 2]) {
     (home, stores)
 }
 
-fn remove(home: &Home, part: &str) {
+/// Removes a file or folder of the home. An empty `part` removes the whole home.
+fn remove(home: &TestHome, part: &str) {
     let path = home.join(part);
-    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+    if path.is_dir() {
+        fs::remove_dir_all(path).unwrap();
+    } else {
+        fs::remove_file(path).unwrap();
+    }
 }
 
 #[tokio::test]
 async fn holder_and_guest_refuse_and_recreate_nothing() {
     for part in ["", "store", "run", "store/format", "store/journal.0", "store/journal.1", "store/acknowledged"] {
         for first in [0, 1] {
-            let (home, stores) = in_use().await;
+            let (home, stores) = home_in_use().await;
             remove(&home, part);
             for store in [&stores[first], &stores[1 - first]] {
-                assert_told_to_restart(store.commit(commit([put("large", pattern(99_000, 0))])).await);
+                assert_told_to_restart(store.commit(commit([put("large", patterned_bytes(99_000, 0))])).await);
                 assert_told_to_restart(store.get("key").await);
                 assert_told_to_restart(store.reclaim().await);
             }
@@ -48,7 +54,7 @@ async fn holder_and_guest_refuse_and_recreate_nothing() {
 
 #[tokio::test]
 async fn a_read_is_refused_once_the_store_is_gone() {
-    let (home, stores) = in_use().await;
+    let (home, stores) = home_in_use().await;
     remove(&home, "store");
     for store in stores {
         assert_told_to_restart(store.get("key").await);
@@ -58,22 +64,22 @@ async fn a_read_is_refused_once_the_store_is_gone() {
 #[tokio::test]
 async fn a_new_home_in_the_same_place_is_left_to_new_processes() {
     for part in ["", "store"] {
-        let (home, old) = in_use().await;
+        let (home, old) = home_in_use().await;
         remove(&home, part);
         let new = home.open();
-        assert_eq!(value(&new, "key").await, None, "{part}");
+        assert_eq!(read_value(&new, "key").await, None, "{part}");
         for store in old {
             assert_told_to_restart(store.commit(commit([put("key", "late")])).await);
             store.close().await;
         }
         // The old holder must not have taken the new one's socket along.
-        assert_eq!(value(&home.guest().await, "key").await, None);
+        assert_eq!(read_value(&home.guest().await, "key").await, None);
     }
 }
 
 #[tokio::test]
 async fn a_copy_in_the_homes_place_is_not_the_home() {
-    let (home, stores) = in_use().await;
+    let (home, stores) = home_in_use().await;
     let moved = home.path.with_file_name("moved");
     fs::rename(&home.path, &moved).unwrap();
     assert!(Command::new("cp").arg("-Rp").args([&moved, &home.path]).status().unwrap().success());
@@ -84,15 +90,15 @@ async fn a_copy_in_the_homes_place_is_not_the_home() {
 
 #[tokio::test]
 async fn what_a_removed_journal_held_is_saved_for_the_next_process() {
-    let (home, _old) = in_use().await;
+    let (home, _old) = home_in_use().await;
     remove(&home, "store/journal.0");
     remove(&home, "store/journal.1");
-    assert_eq!(value(&home.open(), "key").await, Some("old".into()));
+    assert_eq!(read_value(&home.open(), "key").await, Some("old".into()));
 }
 
 #[tokio::test]
 async fn nothing_is_acknowledged_once_the_database_is_gone() {
-    let (home, [holder, guest]) = in_use().await;
+    let (home, [holder, guest]) = home_in_use().await;
     remove(&home, "store/sled");
     assert_told_to_restart(guest.commit(commit([put("key", "late")])).await);
     assert!(holder.commit(commit([put("key", "late")])).await.is_err());

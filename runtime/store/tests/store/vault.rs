@@ -1,14 +1,14 @@
-//! Sealing and digests.
+//! Tests of the vault, which seals values and makes digests with the home's key.
 
 use melra_core::store::Vault;
 use melra_store::LocalStore;
 
-use crate::{fixture::Home, home::KEY};
+use crate::{fixture::TestHome, home::KEY};
 
 #[tokio::test]
 async fn a_sealed_value_opens_only_unaltered_with_its_label_and_key() {
-    let vault = Home::new().open().vault();
-    let other = Home::new().open().vault();
+    let vault = TestHome::new().open().vault();
+    let other = TestHome::new().open().vault();
     let sealed = vault.seal("task/1", b"secret").unwrap();
     assert_eq!(vault.open("task/1", &sealed).unwrap(), b"secret");
     assert_ne!(vault.seal("task/1", b"secret").unwrap(), sealed);
@@ -24,7 +24,7 @@ async fn a_sealed_value_opens_only_unaltered_with_its_label_and_key() {
 /// Digests are stored, so they may never change. This one was worked out with Python's `hmac`.
 #[tokio::test]
 async fn digests_are_stable_and_keep_purpose_apart_from_data() {
-    let vault = LocalStore::open(&Home::new().path, Some(KEY)).unwrap().vault();
+    let vault = LocalStore::open(&TestHome::new().path, Some(KEY)).unwrap().vault();
     assert_eq!(vault.digest("ab", b"c"), "3497bba59ab889039aba523a66d78fbee2360d783698de0af38478a210fc9dab");
     assert_ne!(vault.digest("a", b"bc"), vault.digest("ab", b"c"));
 }
