@@ -19,7 +19,7 @@ use crate::{
     harness::{Faults, Harness, RUN_ID},
 };
 
-/// These include 956, where a step that was executed from outside has an unknown outcome at a rollback.
+/// In 895, 944 and 950, a step that was executed from outside has an unknown outcome when a rollback is due.
 const SEEDS: std::ops::Range<u64> = 750..1000;
 const MAX_ROUNDS: usize = 60;
 /// Faults strike in this many rounds. After them, people approve and settle everything, so the run can end.
