@@ -108,7 +108,7 @@ struct NodeId(#[schemars(regex(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"))]
 #[serde(transparent)]
 struct Branch(#[schemars(length(min = 1, max = 50))] Vec<RawRequest>);
 
-/// Declares `NodeFields`, a node as it is written, and gives each variant the `id` and `depends_on` that all nodes have.
+/// Declares `NodeFields`, a node as it is written, and gives every variant an `id` and a `depends_on`.
 macro_rules! node_fields {
     ($($type:ident { $($fields:tt)* }),* $(,)?) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

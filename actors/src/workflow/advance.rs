@@ -99,7 +99,7 @@ struct StepView<'a> {
 }
 
 impl Touched {
-    /// Reports on `task`. If it was just `planned` and awaits approval, the report has the contract to show to a person.
+    /// Reports on `task`. If it was just `planned` and awaits approval, the report includes its contract.
     pub(super) fn new(task: &Task, planned: Option<&Planned>) -> serde_json::Result<Self> {
         let mut view =
             StepView { task: task.view(Disclosure::WithPhrase), contract: None, outlook: Outlook::default() };

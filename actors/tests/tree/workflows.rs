@@ -102,7 +102,7 @@ async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
                         rig.store.fail(None);
                         step += 1;
                     }
-                    // The call fails, and the next ones find the run parked until the step's commit has been sent again.
+                    // The call fails, and the run requires recovery until the step's commit has been sent again.
                     ended = &mut advancing => match ended.unwrap() {
                         Ok(advanced) if advanced.run.status == RunStatus::Failed => break advanced,
                         _ => advancing = spawn_advance(&rig, run),

@@ -2,6 +2,8 @@
 //!
 //! A step is named here by its request's goal.
 
+use std::time::Duration;
+
 use melra_core::task::{Status, Task};
 use melra_workflows::{Event, Fact, Origin, RunStatus};
 
@@ -10,6 +12,9 @@ use crate::{
     run::graph::{Compensation, Graph},
     state::State,
 };
+
+/// A commit's first send always lands sooner than this after its decision, and a resend never does.
+const MIN_RESEND_AGE: Duration = Duration::from_millis(500);
 
 impl State {
     /// Replays an event as it is stored, and checks that it follows from the earlier ones and reopens no ended run.
@@ -55,7 +60,7 @@ impl State {
         match compensations.iter().find(|compensation| compensation.step == step) {
             Some(claimed) => self.check_compensation_claim(claimed, compensations),
             None => {
-                let is_in_time = !self.witness.rolling_back;
+                let is_in_time = !self.witness.rolling_back || self.is_resent_claim(task);
                 self.require(Promise::KnownBeforeRollback, is_in_time, || format!("{step} starts after a rollback"));
             }
         }
@@ -68,7 +73,8 @@ impl State {
         self.count(("races", "compensations claimed"));
 
         let is_unknown_change = |task: &&Task| {
-            task.is_change() && matches!(task.status(), Status::Running | Status::Verifying | Status::RecoveryRequired)
+            let is_open = matches!(task.status(), Status::Running | Status::Verifying | Status::RecoveryRequired);
+            task.is_change() && is_open && !self.is_resent_claim(task)
         };
         let unknown = self.store.all().find(is_unknown_change).map(|task| task.goal().to_owned());
         self.require(Promise::KnownBeforeRollback, unknown.is_none(), || format!("{step} starts beside {unknown:?}"));
@@ -85,6 +91,8 @@ impl State {
     pub(crate) fn check_run_at_rest(&mut self, graph: &Graph) {
         let open = self.store.all().find(|task| !task.status().is_final()).map(|task| task.goal().to_owned());
         self.require(Promise::Rests, open.is_none(), || format!("the step {open:?} is left open"));
+
+        self.check_no_effect_behind_rollback(graph);
 
         let status = self.run_status();
         let (promise, is_kept, ending) = match status {
@@ -109,6 +117,28 @@ impl State {
         };
         self.require(promise, is_kept, || format!("the run rests as {status:?}"));
         self.count(("runs at rest", ending));
+    }
+
+    /// Tells whether a running task is only a claim that was unconfirmed and has landed on a resend.
+    ///
+    /// Such a claim may land during a rollback, because its owner withdraws it without dispatching.
+    /// [`Self::check_no_effect_behind_rollback`] holds the owner to that.
+    fn is_resent_claim(&self, task: &Task) -> bool {
+        task.status() == Status::Running
+            && self.now.since(task.updated_at) >= MIN_RESEND_AGE
+            && task.owner().is_some_and(|owner| self.is_alive(owner))
+            && !self.world.effects.iter().any(|effect| effect.task == task.id)
+    }
+
+    /// Checks that no forward step's effect was sent after the first compensation was planned.
+    fn check_no_effect_behind_rollback(&mut self, graph: &Graph) {
+        let is_compensation = |step: &str| graph.compensations.iter().any(|compensation| compensation.step == step);
+        let compensation_tasks = self.store.all().filter(|task| is_compensation(task.goal()));
+        let Some(rollback_began_at) = compensation_tasks.map(|task| task.created_at).min() else { return };
+
+        let mut forward_effects = self.world.effects.iter().filter(|effect| !is_compensation(&effect.intent.name));
+        let late = forward_effects.find(|effect| effect.sent_at > rollback_began_at).map(|effect| &effect.intent.name);
+        self.require(Promise::KnownBeforeRollback, late.is_none(), || format!("{late:?} is sent after a rollback"));
     }
 
     fn newest_task_of(&self, step: &str) -> Option<&Task> {
