@@ -80,7 +80,7 @@ impl NodeWalk<'_> {
             (None, Some(_)) => FALSE_BRANCH,
             (None, None) => {
                 if !self.may_act() {
-                    return Ok(self.unchanged_outcome());
+                    return Ok(self.state_without_tasks().into());
                 }
                 let check = self.test_result_of(source, predicate).await?;
                 if check.inconclusive {
@@ -165,7 +165,7 @@ impl NodeWalk<'_> {
         let mut outcome = progress.into_outcome();
         let has_not_begun = outcome.state.task_ids.is_empty() && outcome.state.status == NodeStatus::Pending;
         if has_not_begun {
-            outcome.state = self.runner.previous_state.clone();
+            outcome.state = self.state_without_tasks();
         } else {
             outcome.state.iterations = Some(finished_iterations);
         }
@@ -218,6 +218,16 @@ impl NodeWalk<'_> {
             }
             _ => true,
         }
+    }
+
+    /// Returns the state of a condition or a loop that has no task. That is its previous state, unless it required
+    /// recovery: only a read can run without leaving a task, and a read may simply run again.
+    fn state_without_tasks(&self) -> NodeState {
+        let previous_state = &self.runner.previous_state;
+        if previous_state.status == NodeStatus::RecoveryRequired && previous_state.task_ids.is_empty() {
+            return NodeState::default();
+        }
+        previous_state.clone()
     }
 
     /// Returns the state of a node that may not go on: failed if the run's budget is spent, and otherwise pending.

@@ -44,6 +44,8 @@ pub struct Schedule {
     /// Whether the rebuild has changed a node, and the event that says so has yet to be recorded.
     has_rebuilt_node: bool,
     has_passed_checkpoint: bool,
+    /// Whether a step could not be read just before a rollback, so that its outcome may be unknown.
+    has_unread_step: bool,
     /// The first error that a node raised. The other nodes finish, and then the advance fails with it.
     pub error: Option<WorkflowError>,
 }
@@ -72,6 +74,7 @@ impl Schedule {
             is_blocked: false,
             has_rebuilt_node: false,
             has_passed_checkpoint: false,
+            has_unread_step: false,
             error: None,
         };
         let mut pass = SchedulerPass { scheduler: &mut scheduler, workflow, log, now, actions: Vec::new() };
@@ -213,6 +216,7 @@ impl SchedulerPass<'_> {
                 self.run_nodes(nodes, Gear::Look);
                 Phase::InspectAgain
             }
+            Phase::InspectAgain if self.scheduler.has_unread_step => return Ok(false),
             Phase::InspectAgain if !self.has_node_where(NodeGroup::Compensations, NodeStatus::is_trouble) => {
                 let compensations = self.nodes_where(NodeGroup::Compensations, |status| !status.is_done());
                 let targets = compensations.iter().filter_map(|node| self.workflow.compensation_target(*node));
@@ -232,6 +236,9 @@ impl SchedulerPass<'_> {
         let Rested { state, answer, error } = outcome;
         let before = self.status_of(node);
         let after = state.status;
+        if self.scheduler.phase == Phase::InspectAgain && error.is_some() {
+            self.scheduler.has_unread_step = true;
+        }
         if self.scheduler.error.is_none() {
             self.scheduler.error = error;
         }
