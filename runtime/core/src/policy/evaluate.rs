@@ -31,7 +31,6 @@ pub struct Circumstances<'a> {
     pub targets: &'a [String],
     pub usages: &'a Usages,
     pub now: Timestamp,
-    // RENAME: advance_approval
     pub prior: Prior,
     /// The standing approvals that operators have given in the workspace.
     pub allowances: &'a [Allowance],
