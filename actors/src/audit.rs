@@ -5,8 +5,8 @@ use std::{ops::ControlFlow, pin::pin};
 use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
     audit::{
-        Entry, Head, Kept, Kind, Line, Reason, Verification, Verifier,
-        chain::{self, Appended, Position},
+        BreakReason, Entry, ExportLine, Head, HistoryVerifier, RecordKind, TrustAnchors, Verification,
+        chain::{self, Position, StoredEntry},
     },
     store::{Scan, StoreError},
     task::records::key,
@@ -32,32 +32,32 @@ impl Ledger {
 
     /// Checks the chain against the stored records, and the records against the chain. `kept` is what the operator
     /// noted of the chain earlier. Other processes may write meanwhile.
-    pub async fn verify_history(&self, kept: Kept) -> Result<Verification, StoreError> {
+    pub async fn verify_history(&self, kept: TrustAnchors) -> Result<Verification, StoreError> {
         let tip_at_start = self.read_chain_tip().await?;
         let stored_records = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
 
-        let mut verifier = Verifier::new(kept);
+        let mut verifier = HistoryVerifier::new(kept);
         let mut chained_records = 0;
         let mut was_pruned_meanwhile = false;
-        let check_line = |line: Line| {
-            verifier.line(&line);
-            if matches!(line.kind, Kind::Receipt | Kind::Certificate) && line.record.is_some() {
+        let check_line = |line: ExportLine| {
+            verifier.check_line(&line);
+            if matches!(line.kind, RecordKind::Receipt | RecordKind::Certificate) && line.record.is_some() {
                 chained_records += 1;
             }
-            if line.kind == Kind::Prune && line.sequence > tip_at_start.sequence {
+            if line.kind == RecordKind::Prune && line.sequence > tip_at_start.sequence {
                 was_pruned_meanwhile = true;
             }
             if verifier.wants_more() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        if let Some(head) = Reader::default().read(self, check_line).await? {
-            verifier.head(head);
+        if let Some(head) = ChainReader::default().read(self, check_line).await? {
+            verifier.check_head(head);
         }
 
         // The chain must name every stored receipt and certificate. If a prune ran meanwhile, the two
         // counts cannot be compared.
         let mut verification = verifier.finish();
         if stored_records > chained_records && !was_pruned_meanwhile {
-            verification.refuse_unless_broken(Reason::Unchained);
+            verification.break_after_end(BreakReason::Unchained);
         }
         Ok(verification)
     }
@@ -77,8 +77,7 @@ impl Ledger {
 /// Reads the audit chain from its start, and can be paused. It holds nothing of the store, so it can go on after the
 /// store has been closed and opened again.
 #[derive(Debug, Default)]
-// RENAME: ChainReader
-pub struct Reader {
+pub struct ChainReader {
     /// The key of the last entry that was visited.
     last_visited: Option<String>,
     /// The chain's tip when the reader last looked, which is where it stops.
@@ -88,12 +87,12 @@ pub struct Reader {
     saw_absent_record: bool,
 }
 
-impl Reader {
+impl ChainReader {
     /// Visits the lines in order. Returns the head that follows the last one, or `None` if `visit` asked for a pause.
     pub async fn read(
         &mut self,
         ledger: &Ledger,
-        mut visit: impl FnMut(Line) -> ControlFlow<()>,
+        mut visit: impl FnMut(ExportLine) -> ControlFlow<()>,
     ) -> Result<Option<Head>, StoreError> {
         loop {
             let end = match self.end {
@@ -136,9 +135,9 @@ impl Reader {
 
 /// Joins an entry of the chain with the record that it names. Returns `None` for an entry that cannot be decoded,
 /// which a verifier then finds missing.
-async fn read_line(ledger: &Ledger, key: &str, value: &[u8]) -> Result<Option<Line>, StoreError> {
-    let Some(appended) = Appended::decode(key, value) else { return Ok(None) };
+async fn read_line(ledger: &Ledger, key: &str, value: &[u8]) -> Result<Option<ExportLine>, StoreError> {
+    let Some(appended) = StoredEntry::decode(key, value) else { return Ok(None) };
     let Some(entry) = Entry::decode(appended.entry) else { return Ok(None) };
     let record = ledger.store.get(&entry.record_key()).await?;
-    Ok(Some(Line::new(appended, entry, record.map(|record| record.value))))
+    Ok(Some(ExportLine::new(appended, entry, record.map(|record| record.value))))
 }

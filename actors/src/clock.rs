@@ -11,7 +11,6 @@ pub fn now() -> Timestamp {
 }
 
 /// Makes a commit id. Ids are ordered by time, so that the store finds the recent ones on one page.
-// RENAME: new_commit_id
-pub(crate) fn commit_id() -> CommitId {
+pub(crate) fn new_commit_id() -> CommitId {
     CommitId(uuid::Uuid::now_v7())
 }

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use melra_core::{
     adapter::Output,
     id::{ReceiptId, TaskId},
-    place::Place,
+    location::WorkspaceLocation,
     policy::{Policy, grants::Usage, standing::Allowance},
     refusal::Refusal,
     request::Plan,
@@ -17,7 +17,7 @@ use melra_core::{
         receipt::{Certificate, Receipt},
         records::{Stored, key},
         report::Report,
-        step::StepOf,
+        workflow_step::WorkflowStep,
     },
     time::Timestamp,
 };
@@ -38,8 +38,7 @@ pub struct Ledger {
 
 /// What the index of tasks by status says about one task. Entries sort by the time of their last change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-// RENAME: ListedTask
-pub struct Listed {
+pub struct ListedTask {
     pub updated_at: Timestamp,
     pub id: TaskId,
     pub status: Status,
@@ -53,8 +52,7 @@ pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, 
 }
 
 /// The error for a record that must exist and does not.
-// RENAME: missing_record
-pub(crate) fn missing(key: &str) -> StoreError {
+pub(crate) fn missing_record(key: &str) -> StoreError {
     StoreError::Damaged { detail: format!("the record {key} is missing") }
 }
 
@@ -76,16 +74,14 @@ impl Ledger {
     }
 
     /// Reads a record that is stored sealed.
-    // RENAME: read_sealed
-    pub(crate) async fn unseal<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+    pub(crate) async fn read_sealed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
         let Some(sealed) = self.store.get(key).await? else { return Ok(None) };
         let plain = self.vault.open(key, &sealed.value)?;
         Ok(Some(decode(key, &plain)?))
     }
 
     /// Reads a counter. One that is absent or negative counts as zero.
-    // RENAME: read_tally
-    pub(crate) async fn tally(&self, key: &str) -> Result<u64, StoreError> {
+    pub(crate) async fn read_tally(&self, key: &str) -> Result<u64, StoreError> {
         let count = self.store.get(key).await?.and_then(|entry| entry.count());
         Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
     }
@@ -125,12 +121,12 @@ impl Ledger {
 
     /// Reads a task's exact, unredacted request.
     pub async fn plan(&self, id: TaskId) -> Result<Plan, StoreError> {
-        self.unseal(&key::plan(id)).await?.ok_or_else(|| missing(&key::plan(id)))
+        self.read_sealed(&key::plan(id)).await?.ok_or_else(|| missing_record(&key::plan(id)))
     }
 
     /// Reads a task's exact result, which is stored only while it is being verified, or for a run that will read it.
     pub(crate) async fn result(&self, id: TaskId) -> Result<Option<Output>, StoreError> {
-        self.unseal(&key::result(id)).await
+        self.read_sealed(&key::result(id)).await
     }
 
     pub async fn receipt(&self, id: ReceiptId) -> Result<Receipt, Refusal> {
@@ -173,7 +169,7 @@ impl Ledger {
     }
 
     /// Lists the `limit` tasks in any of `statuses` that changed last, latest first.
-    pub async fn latest(&self, statuses: &[Status], limit: usize) -> Result<Vec<Listed>, StoreError> {
+    pub async fn latest(&self, statuses: &[Status], limit: usize) -> Result<Vec<ListedTask>, StoreError> {
         let mut tasks = Vec::new();
         for &status in statuses {
             let entries = self.store.scan(Scan::last(key::by_status(status), limit)).await?;
@@ -185,7 +181,7 @@ impl Ledger {
     }
 
     /// Lists the tasks in `status` that changed at or after `since`, earliest first.
-    pub async fn changed_since(&self, status: Status, since: Timestamp) -> Result<Vec<Listed>, StoreError> {
+    pub async fn changed_since(&self, status: Status, since: Timestamp) -> Result<Vec<ListedTask>, StoreError> {
         let prefix = key::by_status(status);
         let after = format!("{prefix}{}", since.sortable());
         let entries = self.scan_while(&prefix, Some(after), |_| true).await?;
@@ -194,7 +190,7 @@ impl Ledger {
 
     /// Finds the tasks, other than workflow steps, that still await an approval whose time is up.
     pub async fn overdue(&self, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
-        self.find_overdue_in(key::DUE, now).await
+        self.find_overdue_in(key::APPROVALS_DUE, now).await
     }
 
     /// Finds the tasks that still await a judge although their time is up.
@@ -215,13 +211,13 @@ impl Ledger {
 
     /// Finds a task that requires recovery and has this effect, so that a new task with it may be a repeat.
     pub(crate) async fn unresolved_task_with_effect(&self, effect_digest: &str) -> Result<Option<TaskId>, StoreError> {
-        let entries = self.store.scan(Scan::first(key::parked(effect_digest), 1)).await?;
+        let entries = self.store.scan(Scan::first(key::recovery_required(effect_digest), 1)).await?;
         Ok(entries.first().and_then(|(key, _)| key::task_in(key)))
     }
 
     /// Counts the tasks in a status.
     pub async fn count(&self, status: Status) -> Result<u64, StoreError> {
-        self.tally(&key::tally(status)).await
+        self.read_tally(&key::tally(status)).await
     }
 }
 
@@ -229,7 +225,7 @@ impl Ledger {
 impl Ledger {
     /// Reads the allowances of a workspace on this machine that have neither expired nor been used up.
     pub async fn allowances(&self, workspace: &str) -> Result<Vec<Allowance>, StoreError> {
-        let workspace = Place { host: self.store.host(), workspace: workspace.into() };
+        let workspace = WorkspaceLocation { host: self.store.host(), workspace: workspace.into() };
         let (allowances, _) = self.read_live_allowances(&workspace).await?;
         Ok(allowances)
     }
@@ -237,7 +233,7 @@ impl Ledger {
     /// Reads a workspace's live allowances, and the version of their record if there is one.
     pub(crate) async fn read_live_allowances(
         &self,
-        workspace: &Place<'_>,
+        workspace: &WorkspaceLocation<'_>,
     ) -> Result<(Vec<Allowance>, Option<Version>), StoreError> {
         let key = key::allowances(workspace);
         let Some(entry) = self.store.get(&key).await? else { return Ok((Vec::new(), None)) };
@@ -250,41 +246,40 @@ impl Ledger {
     ///
     /// Those are the usage of each metered grant that could pay for `capability`, the allowances of the workspace that
     /// a change would alter, and the control record of the run that a workflow step belongs to.
-    // RENAME: read_records_for_policy
-    pub(crate) async fn readings(
+    pub(crate) async fn read_records_for_policy(
         &self,
         policy: &Policy,
         capability: &str,
-        changed_workspace: Option<Place<'_>>,
-        step: Option<StepOf>,
+        changed_workspace: Option<WorkspaceLocation<'_>>,
+        step: Option<WorkflowStep>,
     ) -> Result<SharedRecordReadings, StoreError> {
         let mut readings = SharedRecordReadings::default();
 
         if let Some(step) = step {
             let key = key::control(step.run);
             if let Some(control) = self.read(&key).await? {
-                readings.meters.control = control.value;
+                readings.shared.control = control.value;
                 readings.versions.insert(key, control.version);
             }
         }
 
         if let Some(workspace) = changed_workspace {
             let (allowances, version) = self.read_live_allowances(&workspace).await?;
-            readings.meters.allowances = allowances;
+            readings.shared.allowances = allowances;
             if let Some(version) = version {
                 readings.versions.insert(key::allowances(&workspace), version);
             }
         }
 
-        for grant in policy.meters_for(capability) {
+        for grant in policy.metered_grants_for(capability) {
             let key = key::usage(&grant.id);
             let Some(entry) = self.store.get(&key).await? else {
-                readings.meters.usages.insert(grant.id.clone(), Usage::default());
+                readings.shared.usages.insert(grant.id.clone(), Usage::default());
                 continue;
             };
             // Usage that cannot be read is left out, which makes its grant cover nothing.
             if let Ok(usage) = decode(&key, &entry.value) {
-                readings.meters.usages.insert(grant.id.clone(), usage);
+                readings.shared.usages.insert(grant.id.clone(), usage);
             }
             readings.versions.insert(key, entry.version);
         }
@@ -297,12 +292,12 @@ impl Ledger {
         policy: &Policy,
         task: &Task,
     ) -> Result<SharedRecordReadings, StoreError> {
-        let changed_workspace = if task.is_change() { Some(task.place()) } else { None };
-        let mut readings = self.readings(policy, &task.capability, changed_workspace, task.step).await?;
+        let changed_workspace = if task.is_change() { Some(task.location()) } else { None };
+        let mut readings = self.read_records_for_policy(policy, &task.capability, changed_workspace, task.step).await?;
 
         let key = key::circuit(task);
         if let Some(circuit) = self.read(&key).await? {
-            readings.meters.circuit = Some(circuit.value);
+            readings.shared.circuit = Some(circuit.value);
             readings.versions.insert(key, circuit.version);
         }
         Ok(readings)
@@ -314,9 +309,9 @@ fn task_ids_in(index_entries: &[(String, Entry)]) -> Vec<TaskId> {
 }
 
 /// Parses keys of the form `status/<status>/<time of last change>/<task>`.
-fn parse_status_index(status: Status, entries: Vec<(String, Entry)>) -> impl Iterator<Item = Listed> {
+fn parse_status_index(status: Status, entries: Vec<(String, Entry)>) -> impl Iterator<Item = ListedTask> {
     entries.into_iter().filter_map(move |(key, _)| {
         let updated_at = Timestamp::from_sortable(key.rsplit('/').nth(1)?)?;
-        Some(Listed { updated_at, id: key::task_in(&key)?, status })
+        Some(ListedTask { updated_at, id: key::task_in(&key)?, status })
     })
 }

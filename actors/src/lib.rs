@@ -18,18 +18,16 @@
 //! ```
 
 mod adapters;
-// RENAME: overview
-pub mod attention;
 pub mod audit;
 mod clock;
 mod context;
 mod kernel;
 mod ledger;
 mod observation;
+pub mod overview;
 mod planned;
 pub mod prune;
 mod recovery;
-mod restarts;
 mod root;
 mod task;
 mod task_service;
@@ -38,7 +36,7 @@ mod workflow;
 
 pub use clock::now;
 pub use kernel::{Builder, Kernel};
-pub use ledger::{Ledger, Listed};
+pub use ledger::{Ledger, ListedTask};
 pub use melra_core::task::report::Report;
-pub use planned::{Outlook, Planned, Trial};
-pub use workflow::{Advance, Advanced, ListedRun, Progress, Tally, Touched};
+pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};
+pub use workflow::{AdvanceReport, AdvanceRequest, ListedRun, Progress, ProgressSummary, StepReport};

@@ -5,15 +5,15 @@ use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Durat
 use futures::{FutureExt, future::join_all};
 use melra_core::{
     adapter::{Fault, Observation, Probe, Survey, SurveyPurpose},
-    evidence::{Finding, Item, KernelCheck, Predicate, Question, Scalar},
+    evidence::{Finding, Item, KernelCheck, Predicate, PredicateCheck, Scalar},
     id::TaskId,
     operation::{FileOp, Operation},
     request::{Plan, Request},
     task::{
-        machine::Look,
+        machine::PreClaimObservation,
         observation::{self, ProbeAdmission},
         receipt::Proof,
-        reconcile::{Inquiry, checkable_evidence, known_facts},
+        reconcile::{ReconciliationObservation, checkable_evidence, known_facts},
     },
 };
 use serde_json::Value;
@@ -42,11 +42,10 @@ impl KernelContext {
     }
 
     /// Observes what a claim records of the world.
-    // RENAME: observe_before_claim
-    pub(crate) async fn look(&self, plan: &Arc<Plan>, is_change: bool) -> Look {
+    pub(crate) async fn observe_before_claim(&self, plan: &Arc<Plan>, is_change: bool) -> PreClaimObservation {
         let already_held = self.predicates_already_holding(plan).await;
         let survey = self.survey(plan, is_change, SurveyPurpose::Claim).await;
-        Look { survey, already_held }
+        PreClaimObservation { survey, already_held }
     }
 
     /// The positions of the reconciliation predicates on files that are not known to be false before the dispatch.
@@ -54,7 +53,7 @@ impl KernelContext {
     async fn predicates_already_holding(&self, plan: &Plan) -> Vec<usize> {
         let mut positions = Vec::new();
         for (position, predicate) in plan.request.reconciliation.iter().enumerate() {
-            if predicate.file().is_some() && !self.check(plan, predicate, &Value::Null).await.missed() {
+            if predicate.file_path().is_some() && !self.check_predicate(plan, predicate, &Value::Null).await.missed() {
                 positions.push(position);
             }
         }
@@ -64,8 +63,8 @@ impl KernelContext {
     /// Checks the request's required evidence, and the kernel's own checks, against the result of a dispatch.
     pub(crate) async fn verify(&self, plan: &Plan, result: &Value) -> Proof {
         let request = &plan.request;
-        let mut kernel_checks = KernelCheck::all_for(&request.operation);
-        kernel_checks.extend(KernelCheck::of_result(&request.operation, result));
+        let mut kernel_checks = KernelCheck::for_operation(&request.operation);
+        kernel_checks.extend(KernelCheck::for_result(&request.operation, result));
 
         let (kernel_evidence, evidence) = tokio::join!(
             self.run_kernel_checks(kernel_checks),
@@ -75,7 +74,7 @@ impl KernelContext {
     }
 
     /// Gathers what the world shows about a task whose outcome is unknown, for reconciliation to decide on.
-    pub(crate) async fn look_for_effect(&self, task: TaskId, plan: &Arc<Plan>) -> Inquiry {
+    pub(crate) async fn look_for_effect(&self, task: TaskId, plan: &Arc<Plan>) -> ReconciliationObservation {
         let _slot = self.reconciliation_slots.acquire().await;
         let request = &plan.request;
         let asked_at = now();
@@ -91,8 +90,8 @@ impl KernelContext {
         }
 
         let declared = self.check_predicates(plan, &request.reconciliation, &facts).await;
-        let kernel = self.run_kernel_checks(KernelCheck::all_for(&request.operation)).await;
-        Inquiry { asked_at, files, required, declared, kernel }
+        let kernel = self.run_kernel_checks(KernelCheck::for_operation(&request.operation)).await;
+        ReconciliationObservation { asked_at, files, required, declared, kernel }
     }
 
     async fn run_kernel_checks(&self, checks: Vec<KernelCheck>) -> Vec<Item> {
@@ -105,18 +104,17 @@ impl KernelContext {
     }
 
     async fn check_predicates(&self, plan: &Plan, predicates: &[Predicate], result: &Value) -> Vec<Item> {
-        join_all(predicates.iter().map(|predicate| self.check(plan, predicate, result))).await
+        join_all(predicates.iter().map(|predicate| self.check_predicate(plan, predicate, result))).await
     }
 
     /// Checks one predicate against `result` and the world. Policy judges any probe as if `plan` had made it.
-    // RENAME: check_predicate
-    pub(crate) async fn check(&self, plan: &Plan, predicate: &Predicate, result: &Value) -> Item {
-        let finding = match predicate.question(result) {
-            Question::Answered(finding) => finding,
-            Question::Observe(probe) => predicate.conclude(self.observe_if_admitted(plan, probe).await),
-            Question::Custom { verifier, params } => self.run_verifier(verifier, params, result).await,
+    pub(crate) async fn check_predicate(&self, plan: &Plan, predicate: &Predicate, result: &Value) -> Item {
+        let finding = match predicate.plan_check(result) {
+            PredicateCheck::Answered(finding) => finding,
+            PredicateCheck::Observe(probe) => predicate.conclude(self.observe_if_admitted(plan, probe).await),
+            PredicateCheck::Custom { verifier, params } => self.run_verifier(verifier, params, result).await,
         };
-        predicate.item(finding)
+        predicate.to_item(finding)
     }
 
     async fn run_verifier(&self, name: &str, params: &BTreeMap<String, Scalar>, result: &Value) -> Finding {

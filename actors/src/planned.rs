@@ -15,8 +15,7 @@ use serde::Serialize;
 
 /// A task as planning returns it, with its exact request.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: PlannedTask
-pub struct Planned {
+pub struct PlannedTask {
     pub task: Task,
     pub plan: Arc<Plan>,
     /// Whether the caller may see the diff of a file change, which quotes what the files now hold.
@@ -25,8 +24,7 @@ pub struct Planned {
 
 /// What a file change would do, and whether it could be taken back. Both are absent for other operations.
 #[derive(Debug, Default, Serialize)]
-// RENAME: ChangePreview
-pub struct Outlook<'a> {
+pub struct ChangePreview<'a> {
     /// The change as a unified diff.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<&'a str>,
@@ -34,7 +32,7 @@ pub struct Outlook<'a> {
     pub undoable: Option<bool>,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> ChangePreview<'a> {
     /// The whole preview of a plan, diff included, as an operator may see it.
     pub fn of(plan: &'a Plan) -> Self {
         match &plan.preview {
@@ -44,11 +42,10 @@ impl<'a> Outlook<'a> {
     }
 }
 
-impl Planned {
+impl PlannedTask {
     /// As much of the change's preview as the caller who planned it may see.
-    // RENAME: change_preview
-    pub fn outlook(&self) -> Outlook<'_> {
-        let mut change = Outlook::of(&self.plan);
+    pub fn change_preview(&self) -> ChangePreview<'_> {
+        let mut change = ChangePreview::of(&self.plan);
         if !self.shows_diff {
             change.preview = None;
         }
@@ -71,7 +68,7 @@ impl Planned {
             task: TaskView<'a>,
             contract: Contract<'a>,
             #[serde(flatten)]
-            change_preview: Outlook<'a>,
+            change_preview: ChangePreview<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
             executable: Option<String>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,7 +79,7 @@ impl Planned {
         View {
             task: task.view(Disclosure::WithPhrase).with_request(&plan.request),
             contract: task.contract(&plan.request, Disclosure::WithPhrase),
-            change_preview: self.outlook(),
+            change_preview: self.change_preview(),
             executable: self.executable(),
             next,
         }
@@ -92,8 +89,7 @@ impl Planned {
 /// What policy would say to a request, if the request were planned.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: PolicyTestResult
-pub struct Trial {
+pub struct PolicyTestResult {
     pub decision: Decision,
     /// An example of the approval challenge. It belongs to no task, and answering it approves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,9 +106,9 @@ pub struct Classified {
     pub target: String,
 }
 
-impl From<Planned> for Trial {
-    fn from(planned: Planned) -> Self {
-        let Planned { task, plan, .. } = planned;
+impl From<PlannedTask> for PolicyTestResult {
+    fn from(planned: PlannedTask) -> Self {
+        let PlannedTask { task, plan, .. } = planned;
         Self {
             challenge: task.challenge_view(Disclosure::WithPhrase),
             decision: task.decision,

@@ -16,11 +16,11 @@ use melra_core::{
     time::Timestamp,
 };
 use melra_workflows::{
-    Event, Fact, Run, RunStatus, WorkflowError,
-    records::{self as run_records, Head, key as run_key},
+    Event, EventKind, Run, RunStatus, WorkflowError,
+    records::{self as run_records, RunHead, key as run_key},
 };
 
-use crate::{clock::commit_id, ledger::Ledger, undo};
+use crate::{clock::new_commit_id, ledger::Ledger, undo};
 
 /// This is few enough that other commits never wait long behind one of a prune's.
 const TASKS_PER_COMMIT: usize = 128;
@@ -30,15 +30,14 @@ const MAX_CONCURRENT_READS: usize = 32;
 
 /// How many tasks and runs a prune removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-// RENAME: PruneCounts
-pub struct Pruned {
+pub struct PruneCounts {
     pub tasks: usize,
     pub runs: usize,
 }
 
 impl Ledger {
     /// Removes the tasks and runs that had finished before `before`. [`Self::reclaim`] then frees their space.
-    pub async fn prune(&self, before: Timestamp, operator: &str) -> Result<Pruned, StoreError> {
+    pub async fn prune(&self, before: Timestamp, operator: &str) -> Result<PruneCounts, StoreError> {
         let pruner = Pruner { ledger: self, before, operator };
 
         // Runs go first, because a step stays for as long as its run does.
@@ -50,7 +49,7 @@ impl Ledger {
             let remove_tasks = async |page: &[String]| pruner.removal_of_tasks(page).await;
             tasks += pruner.prune_index(&key::by_status(*status), TASKS_PER_COMMIT, remove_tasks).await?;
         }
-        Ok(Pruned { tasks, runs })
+        Ok(PruneCounts { tasks, runs })
     }
 
     /// Gives back the disk space of all that was deleted.
@@ -114,9 +113,9 @@ impl Pruner<'_> {
         let Removal { tasks, runs, expects, mut writes } = removal;
         let count = tasks.len() + runs.len();
         if count > 0 {
-            let id = commit_id();
+            let id = new_commit_id();
             let pruning = Pruning { operator: self.operator.into(), before: self.before, tasks, runs };
-            writes.extend(audit::of_pruning(id.0, &pruning));
+            writes.extend(audit::writes_for_pruning(id.0, &pruning));
             self.ledger.store.commit(Commit { id, expects, writes }).await?;
         }
         Ok(count)
@@ -164,7 +163,7 @@ impl Pruner<'_> {
         removal.expects.push(Expect { key: key::task(id), version: Some(version) });
         removal.writes.extend(records::removal(&task));
         removal.writes.extend(self.deletions_under(&key::certificates(id)).await?);
-        removal.writes.extend(self.deletions_under(&audit::facts_of(id.0)).await?);
+        removal.writes.extend(self.deletions_under(&audit::audit_records_prefix(id.0)).await?);
         Ok(removal)
     }
 
@@ -194,19 +193,19 @@ impl Pruner<'_> {
     async fn removal_of_run(&self, index_keys: &[String]) -> Result<Removal, StoreError> {
         let ledger = self.ledger;
         let Some(id) = index_keys.first().and_then(|key| run_key::run_in(key)) else { return Ok(Removal::default()) };
-        let Some(head) = ledger.read::<Head>(&run_key::run(id)).await? else { return Ok(Removal::default()) };
+        let Some(head) = ledger.read::<RunHead>(&run_key::run(id)).await? else { return Ok(Removal::default()) };
         let Some(run) = self.read_run_if_finished(id, &head.value).await? else { return Ok(Removal::default()) };
 
         // Runs of the same workflow share its stored definition, which goes with the last of them.
-        let definition_users = ledger.store.get(&run_key::runs_of(&head.value.definition_digest)).await?;
+        let definition_users = ledger.store.get(&run_key::definition_run_count(&head.value.definition_digest)).await?;
         let (expects, mut writes) = run_records::removal(&run, &head, definition_users.as_ref());
         writes.extend(self.deletions_under(&run_key::answers(id)).await?);
-        writes.extend(self.deletions_under(&audit::facts_of(id.0)).await?);
+        writes.extend(self.deletions_under(&audit::audit_records_prefix(id.0)).await?);
         Ok(Removal { tasks: Vec::new(), runs: vec![id], expects, writes })
     }
 
     /// Returns the run if nothing more can come of it. A run whose history cannot be read is not known to be finished.
-    async fn read_run_if_finished(&self, id: RunId, head: &Head) -> Result<Option<Run>, StoreError> {
+    async fn read_run_if_finished(&self, id: RunId, head: &RunHead) -> Result<Option<Run>, StoreError> {
         let has_ended = matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed);
         if !has_ended || head.updated_at >= self.before || self.has_lease_or_open_steps(id, head).await? {
             return Ok(None);
@@ -224,16 +223,16 @@ impl Pruner<'_> {
         Ok(Some(run))
     }
 
-    async fn has_lease_or_open_steps(&self, id: RunId, head: &Head) -> Result<bool, StoreError> {
+    async fn has_lease_or_open_steps(&self, id: RunId, head: &RunHead) -> Result<bool, StoreError> {
         let store = &self.ledger.store;
-        let lease = format!("{}{id}", run_key::leases(&head.place().name()));
+        let lease = format!("{}{id}", run_key::leases(&head.place().storage_name()));
         Ok(store.get(&lease).await?.is_some() || !store.scan(Scan::first(key::open_steps(id), 1)).await?.is_empty())
     }
 
     /// Whether all compensation nodes of a run are done. The run's first event says which nodes those are.
     async fn is_rollback_over(&self, id: RunId, run: &Run) -> Result<bool, StoreError> {
         let first_event = self.ledger.read::<Event>(&run_key::event(id, 1)).await?;
-        let Some(Fact::Created(origin)) = first_event.map(|event| event.value.fact) else { return Ok(false) };
+        let Some(EventKind::Created(origin)) = first_event.map(|event| event.value.fact) else { return Ok(false) };
         let is_done = |node: &usize| run.nodes.get_index(*node).is_some_and(|(_, state)| state.status.is_done());
         Ok(origin.compensations.iter().all(is_done))
     }

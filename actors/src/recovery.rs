@@ -13,13 +13,15 @@ use melra_core::{
     store::StoreError,
     task::{
         machine::Event,
-        records::{Open, key},
+        records::{OpenReason, key},
     },
 };
 use melra_workflows::records::key as run_key;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use crate::{clock::now, context::KernelContext, ledger::decode, task_service::TaskService, undo, workflow::Runs};
+use crate::{
+    clock::now, context::KernelContext, ledger::decode, task_service::TaskService, undo, workflow::RunSupervisorHandle,
+};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_RECONCILE_PAUSE: Duration = Duration::from_secs(60);
@@ -28,7 +30,7 @@ const MAX_RECONCILE_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub(crate) struct Recovery {
     pub service: TaskService,
-    pub runs: Runs,
+    pub runs: RunSupervisorHandle,
 }
 
 /// The recovery actor's only message, which it sends to itself.
@@ -96,7 +98,7 @@ impl Recovery {
         // Tasks come before runs, whose nodes are rebuilt from them.
         let mut events = self.find_overdue_tasks().await?;
         events.extend(self.find_unattended_tasks(state).await?);
-        let task_errors = self.service.tasks.tell_all(events).await;
+        let task_errors = self.service.tasks.apply_events(events).await;
 
         self.rebuild_abandoned_runs().await?;
         undo::trim_snapshots(&*ledger.store, policy.rules.undo).await?;
@@ -115,7 +117,7 @@ impl Recovery {
     async fn find_unattended_tasks(&self, state: &mut RecoveryState) -> Result<Vec<(TaskId, Event)>, StoreError> {
         let KernelContext { ledger, policy, .. } = &*self.service.context;
         // A machine of a fleet may be gone for good, so every other machine looks after all workspaces.
-        let index = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.place()) };
+        let index = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.location()) };
 
         let mut events = Vec::new();
         let mut backoffs = HashMap::new();
@@ -123,7 +125,7 @@ impl Recovery {
         for (key, entry) in ledger.scan_while(&index, None, |_| true).await? {
             let Some(id) = key::task_in(&key) else { continue };
 
-            if let Ok(Open::OwnedBy(owner)) = decode(&key, &entry.value) {
+            if let Ok(OpenReason::OwnedBy(owner)) = decode(&key, &entry.value) {
                 let may_be_abandoned = match checked_owners.get(&owner) {
                     Some(known) => *known,
                     None => self.may_have_abandoned_work(owner).await?,
@@ -150,7 +152,7 @@ impl Recovery {
 
     /// Has each run of this workspace whose lease holder may be gone rebuilt from its tasks.
     async fn rebuild_abandoned_runs(&self) -> Result<(), Refusal> {
-        let leases = run_key::leases(&self.service.policy().place().name());
+        let leases = run_key::leases(&self.service.policy().location().storage_name());
         for (key, entry) in self.service.ledger().scan_while(&leases, None, |_| true).await? {
             if let Some(run) = run_key::run_in(&key)
                 && let Ok(holder) = decode(&key, &entry.value)

@@ -5,6 +5,7 @@
 
 use std::{sync::Arc, time::Instant};
 
+use melra_supervision::Restarts;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
@@ -13,9 +14,8 @@ use crate::{
     adapters::AdapterSupervisor,
     context::KernelContext,
     recovery::{Recovery, Sweep},
-    restarts::Restarts,
-    task::{TaskSupervisor, Tasks},
-    workflow::{RunSupervisor, Runs},
+    task::{TaskClient, TaskSupervisor},
+    workflow::{RunSupervisor, RunSupervisorHandle},
 };
 
 /// The parent of the adapter, task and run supervisors, and of recovery.
@@ -32,8 +32,8 @@ pub(crate) struct RootArguments {
 
 /// The handles on the branches that a kernel sends work to.
 pub(crate) struct Branches {
-    pub tasks: Tasks,
-    pub runs: Runs,
+    pub tasks: TaskClient,
+    pub runs: RunSupervisorHandle,
 }
 
 pub(crate) enum RootMessage {
@@ -65,7 +65,7 @@ struct StoppingRecovery {
 
 impl Drop for RootState {
     fn drop(&mut self) {
-        self.context.adapters.shut();
+        self.context.adapters.refuse_calls();
     }
 }
 
@@ -84,7 +84,7 @@ impl Actor for Root {
         let (tasks, _) =
             Actor::spawn_linked(None, TaskSupervisor { context: context.clone() }, (), me.get_cell()).await?;
         let (runs, _) = Actor::spawn_linked(None, RunSupervisor, (), me.get_cell()).await?;
-        let _ = arguments.started.send(Branches { tasks: Tasks::new(tasks), runs: Runs(runs) });
+        let _ = arguments.started.send(Branches { tasks: TaskClient::new(tasks), runs: RunSupervisorHandle(runs) });
 
         Ok(RootState {
             recovery: None,

@@ -7,7 +7,7 @@ use melra_core::{
     task::undo::{self, Eviction, SnapshotRemovals},
 };
 
-use crate::clock::{commit_id, now};
+use crate::clock::{new_commit_id, now};
 
 /// A backlog is worked off over several sweeps, so that it holds up neither recovery nor a short command's exit.
 const MAX_COMMITS_PER_SWEEP: usize = 4;
@@ -75,7 +75,7 @@ async fn find_dropped_snapshots(store: &dyn Store) -> Result<SnapshotRemovals, S
 
 /// Returns whether anything was removed. Nothing is if there were no removals, or another process made them first.
 async fn commit_removals(store: &dyn Store, removals: SnapshotRemovals) -> Result<bool, StoreError> {
-    let Some(commit) = removals.into_commit(commit_id()) else { return Ok(false) };
+    let Some(commit) = removals.into_commit(new_commit_id()) else { return Ok(false) };
     match store.commit(commit).await {
         Ok(_) => Ok(true),
         Err(StoreError::Conflict { .. }) => Ok(false),

@@ -22,9 +22,8 @@ pub struct AdapterContext {
 
 impl AdapterContext {
     /// Returns this context for a task that runs in `mode`, which may be stricter than the process's.
-    // RENAME: for_mode
-    pub(crate) fn under(&self, mode: Mode) -> Self {
-        match self.policy.under(mode) {
+    pub(crate) fn for_mode(&self, mode: Mode) -> Self {
+        match self.policy.for_mode(mode) {
             Cow::Borrowed(_) => self.clone(),
             Cow::Owned(policy) => Self { policy: Arc::new(policy), ..self.clone() },
         }
@@ -39,7 +38,7 @@ impl AdapterContext {
             Source::Env(_) => None,
         });
         let named = [&self.home].into_iter().chain(&self.policy_file).chain(&self.private).chain(secrets);
-        let mut paths: Vec<_> = named.flat_map(|path| [path.clone(), resolved(path)]).collect();
+        let mut paths: Vec<_> = named.flat_map(|path| [path.clone(), resolve_links(path)]).collect();
         paths.dedup();
         paths
     }
@@ -48,7 +47,6 @@ impl AdapterContext {
 /// Resolves the links in as much of the absolute `path` as exists. The result is where the file is, or will be created.
 ///
 /// This blocks on the file system.
-// RENAME: resolve_links
-pub fn resolved(path: &Path) -> PathBuf {
+pub fn resolve_links(path: &Path) -> PathBuf {
     melra_core::links::resolve_links(path, Path::canonicalize)
 }

@@ -16,10 +16,10 @@ mod memory;
 mod system;
 mod terminal;
 
-pub use context::{AdapterContext, resolved};
+pub use context::{AdapterContext, resolve_links};
 pub use file::FileAdapter;
 pub use http::HttpAdapter;
 pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;
 pub use system::SystemAdapter;
-pub use terminal::{GUARD_SUBCOMMAND, Guard, TerminalAdapter, guard_main, sandbox_support};
+pub use terminal::{GUARD_SUBCOMMAND, GuardConfig, TerminalAdapter, guard_main, sandbox_support};

@@ -26,7 +26,7 @@ struct Notebook(Arc<Mutex<Vec<(String, String)>>>);
 
 #[async_trait]
 impl Adapter for Notebook {
-    async fn dispatch(&self, permit: Permit, _leash: DispatchHandle) -> Result<Output, Fault> {
+    async fn dispatch(&self, permit: Permit, _handle: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Memory(MemoryOp::Put(note)) = permit.operation() else {
             return Err(Fault::Refused("notebook_only_takes_put".into()));
         };

@@ -1,6 +1,6 @@
 //! Reads the environment variables that choose the store: the URL of a fleet's database, the key and the host's name.
 
-use melra_core::place::Host;
+use melra_core::location::Host;
 
 use crate::{environment::variable, failure::Failure};
 

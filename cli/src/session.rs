@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use futures::FutureExt;
 use melra_actors::{Builder, Kernel, Ledger};
 use melra_adapters::{
-    AdapterContext, FileAdapter, Guard, HttpAdapter, McpAdapter, MemoryAdapter, SystemAdapter, TerminalAdapter,
+    AdapterContext, FileAdapter, GuardConfig, HttpAdapter, McpAdapter, MemoryAdapter, SystemAdapter, TerminalAdapter,
 };
 use melra_core::{adapter::Adapter, operation::Kind, policy::SandboxUse, refusal::Refusal, store::Records};
 
@@ -17,7 +17,7 @@ use crate::{failure::Failure, settings::Settings, storage::Storage};
 #[derive(Clone)]
 struct AdapterParts {
     context: AdapterContext,
-    guard: Guard,
+    guard: GuardConfig,
     records: Records,
     #[cfg(feature = "browser")]
     browser: melra_adapters::browser::BrowserSettings,
@@ -77,8 +77,8 @@ pub(crate) async fn with_kernel<T>(
     let storage = Storage::open(settings).await?;
     let records = storage.records();
     let store = records.store.clone();
-    let policy = policy.on(store.host());
-    let guard = Guard { program, liveness: storage.liveness_lock() };
+    let policy = policy.with_host(store.host());
+    let guard = GuardConfig { program, liveness: storage.liveness_lock() };
     let context = AdapterContext {
         policy: policy.clone(),
         home: settings.home.clone(),
@@ -115,7 +115,7 @@ pub(crate) async fn with_ledger<T>(
     settings: &Settings,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
 ) -> Result<Option<T>, Failure> {
-    let Some(storage) = Storage::visit(settings).await? else { return Ok(None) };
+    let Some(storage) = Storage::open_existing(settings).await? else { return Ok(None) };
     query_and_close(storage, query).await.map(Some)
 }
 

@@ -55,7 +55,7 @@ impl Settings {
             Some(home) => home,
             None => env::home_dir().ok_or(Failure::HomeUnknown)?.join(".melra"),
         };
-        let home = melra_adapters::resolved(&absolute(&home)?);
+        let home = melra_adapters::resolve_links(&absolute(&home)?);
         let policy_file = match path_variable("MELRA_POLICY") {
             Some(file) => Some(absolute(&file)?),
             None => policy_file_in(&home),
@@ -120,8 +120,8 @@ impl Settings {
 
     /// Whether the policy file in use is the one in the home. This is also true if there is neither.
     fn uses_home_policy_file(&self) -> bool {
-        let in_home = policy_file_in(&self.home).as_deref().map(melra_adapters::resolved);
-        let in_use = self.policy_file.as_deref().map(melra_adapters::resolved);
+        let in_home = policy_file_in(&self.home).as_deref().map(melra_adapters::resolve_links);
+        let in_use = self.policy_file.as_deref().map(melra_adapters::resolve_links);
         in_home == in_use
     }
 }
@@ -144,7 +144,7 @@ pub(crate) fn find_workspace(policy_root: Option<&Path>, root_may_set: bool) -> 
         (None, _) => existing_folder(Path::new("."))?,
     };
     let Some(root) = policy_root else { return Ok(base) };
-    let real_root = melra_adapters::resolved(root);
+    let real_root = melra_adapters::resolve_links(root);
     if real_root.starts_with(&base) {
         return existing_folder(root);
     }
@@ -182,7 +182,7 @@ pub(crate) fn load_policy(file: &Path) -> Result<(Rules, String), Failure> {
 
 /// Reads all of `input`, and refuses one that is larger than a request may be. Errors call the input `name`.
 pub(crate) fn read_bounded(name: &str, input: io::Result<impl Read>) -> Result<Vec<u8>, Failure> {
-    let limit = melra_server::LONGEST_LINE;
+    let limit = melra_server::MAX_MESSAGE_BYTES;
     let input = input.map_err(|error| Failure::io(name, error))?;
     let mut bytes = Vec::new();
     input.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| Failure::io(name, error))?;

@@ -45,15 +45,18 @@ impl Storage {
     }
 
     /// Opens the store. Returns `None`, and creates nothing, if there is none yet.
-    // RENAME: open_existing
-    pub(crate) async fn visit(settings: &Settings) -> Result<Option<Self>, Failure> {
+    pub(crate) async fn open_existing(settings: &Settings) -> Result<Option<Self>, Failure> {
         Ok(match fleet_url() {
-            None => LocalStore::visit(&settings.home, payload_key().as_deref())?.map(|store| Self::Home(store.into())),
+            None => LocalStore::open_existing(&settings.home, payload_key().as_deref())?
+                .map(|store| Self::Home(store.into())),
             #[cfg(feature = "postgres")]
             Some(url) => {
-                let store =
-                    Box::pin(PostgresStore::visit(&url, payload_key().as_deref(), &fleet_settings::host_name()?))
-                        .await?;
+                let store = Box::pin(PostgresStore::open_existing(
+                    &url,
+                    payload_key().as_deref(),
+                    &fleet_settings::host_name()?,
+                ))
+                .await?;
                 store.map(|store| Self::Fleet(store.into()))
             }
             #[cfg(not(feature = "postgres"))]

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use melra_core::{
     evidence::Predicate,
-    input::{Author, Form, Problem, Problems, full_schema, number},
+    input::{Author, InputReader, Problem, Problems, full_schema, number},
     named,
     operation::OperationFields,
     request::Request,
@@ -42,7 +42,7 @@ named!(
 pub type Params = BTreeMap<String, Value>;
 
 /// Reads and checks a predicate.
-pub(crate) static PREDICATE_FORM: Form<Predicate> = Form::new(Author::Agent);
+pub(crate) static PREDICATE_FORM: InputReader<Predicate> = InputReader::new(Author::Agent);
 
 /// A request whose strings may hold references, so that it can be checked only once they are filled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -201,7 +201,7 @@ node_fields! {
 impl DefinitionFields {
     /// Reads a definition, and checks each field and what its schema version requires.
     pub(crate) fn read(document: Value) -> Result<Self, WorkflowError> {
-        static FORM: Form<DefinitionFields> = Form::new(Author::Agent);
+        static FORM: InputReader<DefinitionFields> = InputReader::new(Author::Agent);
         let nodes = document["nodes"].as_array().map_or(&[][..], Vec::as_slice);
         if nodes.len() > MAX_NODES {
             return Err(WorkflowError::NodeLimit);
@@ -360,7 +360,7 @@ impl TemplateParser<'_> {
 
     fn predicate(&self, raw: RawPredicate) -> Result<Template, WorkflowError> {
         let mut value = Value::Object(raw.0);
-        PREDICATE_FORM.respell(&mut value);
+        PREDICATE_FORM.normalise_spelling(&mut value);
         self.value(value)
     }
 

@@ -22,18 +22,17 @@ pub struct Event {
     pub trace_id: Uuid,
     /// What happened.
     #[serde(flatten)]
-    pub fact: Fact,
+    pub fact: EventKind,
     pub occurred_at: Timestamp,
 }
 
 /// What an event says happened. On the wire this is the event's `type` and `data`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
-// RENAME: EventKind
-pub enum Fact {
+pub enum EventKind {
     /// The run was created. This is its first event, and holds the state that a replay starts from.
     #[serde(rename = "workflow.created")]
-    Created(Box<Origin>),
+    Created(Box<RunSnapshot>),
     /// A node whose status was `from` has the new `state`.
     #[serde(rename = "workflow.node_changed")]
     NodeChanged {
@@ -68,8 +67,7 @@ pub enum Fact {
 
 /// All the state that a replay can start from: that of a new run, or that at a checkpoint.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-// RENAME: RunSnapshot
-pub struct Origin {
+pub struct RunSnapshot {
     pub run: Run,
     /// The authenticated client that planned the run.
     pub client: Option<String>,
@@ -115,20 +113,20 @@ impl Run {
     pub fn apply(&mut self, event: &Event) -> Result<(), WorkflowError> {
         check_history(event.aggregate_id == self.id && event.sequence == self.state_version + 1)?;
         match &event.fact {
-            Fact::Created(_) => check_history(event.sequence == 1)?,
-            Fact::CheckpointSaved { sequence } => check_history(*sequence == event.sequence)?,
-            Fact::NodeChanged { node_id, from, state, .. } => {
+            EventKind::Created(_) => check_history(event.sequence == 1)?,
+            EventKind::CheckpointSaved { sequence } => check_history(*sequence == event.sequence)?,
+            EventKind::NodeChanged { node_id, from, state, .. } => {
                 let node = self.nodes.get_mut(node_id).ok_or(WorkflowError::HistoryInvalid)?;
                 check_history(node.status == *from)?;
                 *node = state.clone();
             }
-            Fact::StatusChanged(change)
-            | Fact::Recovered(change)
-            | Fact::RecoveryRequired(change)
-            | Fact::Cancelled(change)
-            | Fact::Paused(CommandedChange { moved: change, .. })
-            | Fact::Suspended(CommandedChange { moved: change, .. })
-            | Fact::Resumed(CommandedChange { moved: change, .. }) => {
+            EventKind::StatusChanged(change)
+            | EventKind::Recovered(change)
+            | EventKind::RecoveryRequired(change)
+            | EventKind::Cancelled(change)
+            | EventKind::Paused(CommandedChange { moved: change, .. })
+            | EventKind::Suspended(CommandedChange { moved: change, .. })
+            | EventKind::Resumed(CommandedChange { moved: change, .. }) => {
                 check_history(self.status == change.from)?;
                 self.status = change.to;
                 self.error = change.error.clone();

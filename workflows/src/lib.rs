@@ -36,11 +36,13 @@ mod workflow;
 
 pub use definition::{DefinitionFields, Params, full_definition_schema};
 pub use error::WorkflowError;
-pub use event::{Event, Fact, Origin};
-pub use log::{Caller, Change, Log};
+pub use event::{Event, EventKind, RunSnapshot};
+pub use log::{Caller, RunChange, RunLog};
 pub use node::{Loop, Node, NodeKind, Predicates, Requests};
 pub use run::{NodeState, NodeStatus, Run, RunStatus};
-pub use runner::{Drive, Gate, Gear, Host, MemoryUse, NewStep, Reservation, Rested, Supplied};
-pub use scheduler::{Action, Heard, Schedule, Scope, Until};
-pub use template::{Specimen, Template};
+pub use runner::{
+    AdvanceInputs, MemoryUse, NewStep, NodeOutcome, NodeRunner, Reservation, RunnerMode, StepAdmission, StepHost,
+};
+pub use scheduler::{AdvanceScope, Scheduler, SchedulerAction, Until, WorkResult};
+pub use template::{SampleValue, Template};
 pub use workflow::Workflow;

@@ -4,14 +4,14 @@ use melra_core::{
     id::RunId,
     policy::Mode,
     redact::scrub,
-    task::{approval::Channel, step::Halt},
+    task::{approval::Channel, workflow_step::Halt},
     time::Timestamp,
 };
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    Event, Fact, NodeState, NodeStatus, Origin, Run, RunStatus, Workflow, WorkflowError,
+    Event, EventKind, NodeState, NodeStatus, Run, RunSnapshot, RunStatus, Workflow, WorkflowError,
     event::{AnswerProvenance, CommandedChange, SCHEMA_VERSION, StatusChange},
 };
 
@@ -45,16 +45,13 @@ impl Caller {
 
 /// Something to record about a run. Unlike an event, it still makes sense after another process has added to the log.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: RunChange
-pub enum Change {
+pub enum RunChange {
     /// Give the node at position `node` a new state.
     Node { node: usize, state: NodeState, answered_by: Option<Caller> },
     /// Mark the run as running, to show that a long advance is under way.
-    // RENAME: MarkRunning
-    Underway,
+    MarkRunning,
     /// Derive the run's status from its nodes.
-    // RENAME: DeriveStatus
-    Settle,
+    DeriveStatus,
     /// Derive the run's status from its nodes, and record that they were rebuilt from their tasks.
     Recover,
     /// Store a snapshot of the run with the next save.
@@ -68,22 +65,21 @@ pub enum Change {
 
 /// A run, with the events that it has gained since it was loaded or last saved.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: RunLog
-pub struct Log {
+pub struct RunLog {
     /// The state with every event applied, saved or not.
-    snapshot: Origin,
+    snapshot: RunSnapshot,
     unsaved_events: Vec<Event>,
     /// The changes that `unsaved_events` came from, which are made again after a version conflict.
-    unsaved_changes: Vec<Change>,
+    unsaved_changes: Vec<RunChange>,
 }
 
-impl From<Origin> for Log {
-    fn from(snapshot: Origin) -> Self {
+impl From<RunSnapshot> for RunLog {
+    fn from(snapshot: RunSnapshot) -> Self {
         Self { snapshot, unsaved_events: Vec::new(), unsaved_changes: Vec::new() }
     }
 }
 
-impl Log {
+impl RunLog {
     /// Returns the log of a new run, which is planned. A definition that has no id gets one derived from its `digest`.
     pub fn create(
         id: RunId,
@@ -108,9 +104,9 @@ impl Log {
         };
         let compensations = (0..workflow.nodes.len()).filter(|node| workflow.nodes[*node].is_compensation()).collect();
 
-        let mut log = Self::from(Origin { run, client, compensations });
-        log.emit(Fact::Created(Box::new(log.snapshot.clone())), now)?;
-        log.emit(Fact::StatusChanged(log.status_change_to(RunStatus::Planned)), now)?;
+        let mut log = Self::from(RunSnapshot { run, client, compensations });
+        log.emit(EventKind::Created(Box::new(log.snapshot.clone())), now)?;
+        log.emit(EventKind::StatusChanged(log.status_change_to(RunStatus::Planned)), now)?;
         Ok(log)
     }
 
@@ -122,24 +118,22 @@ impl Log {
         self.snapshot.run
     }
 
-    pub fn snapshot(&self) -> &Origin {
+    pub fn snapshot(&self) -> &RunSnapshot {
         &self.snapshot
     }
 
-    // RENAME: unsaved_events
-    pub fn unsaved(&self) -> &[Event] {
+    pub fn unsaved_events(&self) -> &[Event] {
         &self.unsaved_events
     }
 
     /// Notes that the unsaved events are on disk, and returns them.
-    // RENAME: mark_saved
-    pub fn saved(&mut self) -> Vec<Event> {
+    pub fn mark_saved(&mut self) -> Vec<Event> {
         self.unsaved_changes.clear();
         std::mem::take(&mut self.unsaved_events)
     }
 
     /// Makes the unsaved changes again, on the run as another process has left it.
-    pub fn rebase(&mut self, onto: Origin, now: Timestamp) -> Result<(), WorkflowError> {
+    pub fn rebase(&mut self, onto: RunSnapshot, now: Timestamp) -> Result<(), WorkflowError> {
         let previous = std::mem::replace(self, onto.into());
         for change in previous.unsaved_changes {
             self.record(change, now)?;
@@ -148,30 +142,32 @@ impl Log {
     }
 
     /// Emits the events that `change` calls for in the run's present state. Fails if that state refuses the change.
-    pub fn record(&mut self, change: Change, now: Timestamp) -> Result<(), WorkflowError> {
+    pub fn record(&mut self, change: RunChange, now: Timestamp) -> Result<(), WorkflowError> {
         match change.clone() {
-            Change::Node { node, state, answered_by } => self.set_node_state(node, state, answered_by, now)?,
-            Change::Underway => self.mark_running(now)?,
+            RunChange::Node { node, state, answered_by } => self.set_node_state(node, state, answered_by, now)?,
+            RunChange::MarkRunning => self.mark_running(now)?,
             // A halted run keeps its status whatever its nodes say.
-            Change::Settle | Change::Recover if self.run().status.halt().is_some() => {}
-            Change::Settle => {
+            RunChange::DeriveStatus | RunChange::Recover if self.run().status.halt().is_some() => {}
+            RunChange::DeriveStatus => {
                 let derived = self.derive_status_change(now)?;
                 if derived.to != derived.from || derived.error != self.run().error {
-                    self.emit(Fact::StatusChanged(derived), now)?;
+                    self.emit(EventKind::StatusChanged(derived), now)?;
                 }
             }
-            Change::Recover => {
+            RunChange::Recover => {
                 let derived = self.derive_status_change(now)?;
                 let kind = match derived.to {
-                    RunStatus::RecoveryRequired => Fact::RecoveryRequired(derived),
-                    _ => Fact::Recovered(derived),
+                    RunStatus::RecoveryRequired => EventKind::RecoveryRequired(derived),
+                    _ => EventKind::Recovered(derived),
                 };
                 self.emit(kind, now)?;
             }
-            Change::Checkpoint => self.emit(Fact::CheckpointSaved { sequence: self.run().state_version + 1 }, now)?,
-            Change::Halt { halt: Halt::Cancelled, .. } => self.cancel(now)?,
-            Change::Halt { halt, by, over_agent } => self.pause_or_suspend(halt, &by, over_agent, now)?,
-            Change::Resume(by) => self.resume(&by, now)?,
+            RunChange::Checkpoint => {
+                self.emit(EventKind::CheckpointSaved { sequence: self.run().state_version + 1 }, now)?
+            }
+            RunChange::Halt { halt: Halt::Cancelled, .. } => self.cancel(now)?,
+            RunChange::Halt { halt, by, over_agent } => self.pause_or_suspend(halt, &by, over_agent, now)?,
+            RunChange::Resume(by) => self.resume(&by, now)?,
         }
         self.unsaved_changes.push(change);
         Ok(())
@@ -180,7 +176,7 @@ impl Log {
     fn mark_running(&mut self, now: Timestamp) -> Result<(), WorkflowError> {
         use RunStatus::{AwaitingApproval, AwaitingInput, Planned, RecoveryRequired, Running};
         if matches!(self.run().status, Planned | AwaitingApproval | AwaitingInput | RecoveryRequired) {
-            self.emit(Fact::StatusChanged(self.status_change_to(Running)), now)?;
+            self.emit(EventKind::StatusChanged(self.status_change_to(Running)), now)?;
         }
         Ok(())
     }
@@ -191,7 +187,7 @@ impl Log {
             return Ok(());
         }
         self.set_statuses(0..self.run().nodes.len(), is_open, NodeStatus::Cancelled, now)?;
-        self.emit(Fact::Cancelled(self.status_change_to(RunStatus::Cancelled)), now)
+        self.emit(EventKind::Cancelled(self.status_change_to(RunStatus::Cancelled)), now)
     }
 
     fn pause_or_suspend(
@@ -210,8 +206,8 @@ impl Log {
         }
 
         let kind = match halt {
-            Halt::Paused => Fact::Paused(attribute_to(by, self.status_change_to(RunStatus::Paused))),
-            _ => Fact::Suspended(attribute_to(by, self.status_change_to(RunStatus::Suspended))),
+            Halt::Paused => EventKind::Paused(attribute_to(by, self.status_change_to(RunStatus::Paused))),
+            _ => EventKind::Suspended(attribute_to(by, self.status_change_to(RunStatus::Suspended))),
         };
         self.emit(kind, now)
     }
@@ -221,7 +217,7 @@ impl Log {
             return Err(WorkflowError::NotPaused);
         }
         let derived = self.derive_status_change(now)?;
-        self.emit(Fact::Resumed(attribute_to(by, derived)), now)
+        self.emit(EventKind::Resumed(attribute_to(by, derived)), now)
     }
 
     fn set_node_state(
@@ -248,7 +244,7 @@ impl Log {
 
         let answer =
             answered_by.map(|by| AnswerProvenance { answered_by: by.name(), channel: by.channel(), answered_at: now });
-        self.emit(Fact::NodeChanged { node_id: node_id.clone(), from: before.status, state, answer }, now)
+        self.emit(EventKind::NodeChanged { node_id: node_id.clone(), from: before.status, state, answer }, now)
     }
 
     /// Gives `status` to those of `nodes` whose present status `is_affected`.
@@ -285,7 +281,7 @@ impl Log {
     }
 
     /// Applies a new event to the run, and keeps it to be saved. Its time is never before that of the last event.
-    fn emit(&mut self, kind: Fact, now: Timestamp) -> Result<(), WorkflowError> {
+    fn emit(&mut self, kind: EventKind, now: Timestamp) -> Result<(), WorkflowError> {
         let run = &mut self.snapshot.run;
         let sequence = run.state_version + 1;
         let event = Event {

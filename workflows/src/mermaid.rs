@@ -77,7 +77,7 @@ fn class_suffix(status: NodeStatus) -> &'static str {
     match status {
         NodeStatus::VerifiedComplete | NodeStatus::Compensated => ":::done",
         _ if status.is_waiting() => ":::waiting",
-        _ if status.is_trouble() => ":::trouble",
+        _ if status.blocks_run() => ":::trouble",
         _ => "",
     }
 }

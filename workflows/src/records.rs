@@ -3,7 +3,7 @@
 use melra_core::{
     id::{CommitId, RunId},
     identity::Principal,
-    place::{Host, Place},
+    location::{Host, WorkspaceLocation},
     policy::Mode,
     store::{Commit, Entry, Expect, Write},
     task::records::{Stored, key::control, put},
@@ -11,7 +11,7 @@ use melra_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Fact, Log, Run, RunStatus};
+use crate::{EventKind, Run, RunLog, RunStatus};
 
 /// The store keys of a run's records. Its control record is among the tasks' keys, because their claims depend on it.
 pub mod key {
@@ -49,14 +49,12 @@ pub mod key {
     }
 
     /// This key counts the runs that share a definition.
-    // RENAME: definition_run_count
-    pub fn runs_of(digest: &str) -> String {
+    pub fn definition_run_count(digest: &str) -> String {
         format!("tally/definition/{digest}")
     }
 
     /// This key holds the digest of the content that a definition's id and version stand for.
-    // RENAME: definition_version
-    pub fn edition(id: uuid::Uuid, version: u64) -> String {
+    pub fn definition_version(id: uuid::Uuid, version: u64) -> String {
         format!("edition/{id}/{version}")
     }
 
@@ -86,8 +84,7 @@ pub mod key {
     }
 
     /// This key counts the runs that have `status`.
-    // RENAME: status_count
-    pub fn tally(status: RunStatus) -> String {
+    pub fn status_count(status: RunStatus) -> String {
         format!("tally/run/{status}")
     }
 
@@ -101,8 +98,7 @@ pub mod key {
 /// it read, so no two can append the same sequence number.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: RunHead
-pub struct Head {
+pub struct RunHead {
     /// The workspace that the run was planned in, and can be advanced in.
     pub workspace: String,
     /// In a fleet, the machine that the run was planned on.
@@ -122,10 +118,10 @@ pub struct Head {
     pub active_ms: u64,
 }
 
-impl Head {
+impl RunHead {
     /// Returns the workspace and the machine that the run belongs to.
-    pub fn place(&self) -> Place<'_> {
-        Place { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
+    pub fn place(&self) -> WorkspaceLocation<'_> {
+        WorkspaceLocation { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
     }
 
     /// Returns the head of a new run in developer mode, with no client and no host.
@@ -149,21 +145,22 @@ impl Head {
 ///
 /// `stored_head` is `None` for a new run. The new head takes its status, version and time from `log`, and the rest from
 /// `head`.
-pub fn commit(id: CommitId, stored_head: Option<&Stored<Head>>, head: Head, log: &Log) -> (Commit, Head) {
+pub fn commit(id: CommitId, stored_head: Option<&Stored<RunHead>>, head: RunHead, log: &RunLog) -> (Commit, RunHead) {
     let run = log.run();
-    let head = Head { status: run.status, state_version: run.state_version, updated_at: run.updated_at, ..head };
+    let head = RunHead { status: run.status, state_version: run.state_version, updated_at: run.updated_at, ..head };
 
-    let mut writes: Vec<_> = log.unsaved().iter().map(|event| put(key::event(run.id, event.sequence), event)).collect();
-    if log.unsaved().iter().any(|event| matches!(event.fact, Fact::CheckpointSaved { .. })) {
+    let mut writes: Vec<_> =
+        log.unsaved_events().iter().map(|event| put(key::event(run.id, event.sequence), event)).collect();
+    if log.unsaved_events().iter().any(|event| matches!(event.fact, EventKind::CheckpointSaved { .. })) {
         writes.push(put(key::snapshot(run.id), log.snapshot()));
     }
     match stored_head {
         Some(stored) => writes.extend(remove_from_indexes(run.id, &stored.value)),
-        None => writes.push(add_to_count(key::runs_of(&head.definition_digest), 1)),
+        None => writes.push(add_to_count(key::definition_run_count(&head.definition_digest), 1)),
     }
     writes.extend([
         put(history_key(run.id, &head), &head.status),
-        add_to_count(key::tally(head.status), 1),
+        add_to_count(key::status_count(head.status), 1),
         put(key::run(run.id), &head),
     ]);
 
@@ -175,7 +172,7 @@ pub fn commit(id: CommitId, stored_head: Option<&Stored<Head>>, head: Head, log:
 /// Removing the last run of a definition removes the definition too.
 ///
 /// `run_count` is the entry at [`key::definition_run_count`].
-pub fn removal(run: &Run, head: &Stored<Head>, run_count: Option<&Entry>) -> (Vec<Expect>, Vec<Write>) {
+pub fn removal(run: &Run, head: &Stored<RunHead>, run_count: Option<&Entry>) -> (Vec<Expect>, Vec<Write>) {
     let id = run.id;
     let digest = &head.value.definition_digest;
     let mut deleted_keys = vec![key::run(id), key::snapshot(id), key::params(id), control(id)];
@@ -185,30 +182,30 @@ pub fn removal(run: &Run, head: &Stored<Head>, run_count: Option<&Entry>) -> (Ve
     let is_last_run = run_count.and_then(Entry::count) == Some(1);
     if is_last_run {
         deleted_keys.extend([
-            key::runs_of(digest),
+            key::definition_run_count(digest),
             key::definition(digest),
-            key::edition(run.definition_id, run.definition_version),
+            key::definition_version(run.definition_id, run.definition_version),
         ]);
     } else {
-        writes.push(add_to_count(key::runs_of(digest), -1));
+        writes.push(add_to_count(key::definition_run_count(digest), -1));
     }
     writes.extend(deleted_keys.into_iter().map(|key| Write::Delete { key }));
 
     let expects = vec![
         Expect { key: key::run(id), version: Some(head.version) },
-        Expect { key: key::runs_of(digest), version: run_count.map(|entry| entry.version) },
+        Expect { key: key::definition_run_count(digest), version: run_count.map(|entry| entry.version) },
     ];
     (expects, writes)
 }
 
 /// Returns the run's key in the history index.
-fn history_key(id: RunId, head: &Head) -> String {
+fn history_key(id: RunId, head: &RunHead) -> String {
     format!("{}{}/{id}", key::RECENT, head.updated_at.sortable())
 }
 
 /// Returns the writes that take a run out of the history index and out of the count of its status.
-fn remove_from_indexes(id: RunId, head: &Head) -> [Write; 2] {
-    [Write::Delete { key: history_key(id, head) }, add_to_count(key::tally(head.status), -1)]
+fn remove_from_indexes(id: RunId, head: &RunHead) -> [Write; 2] {
+    [Write::Delete { key: history_key(id, head) }, add_to_count(key::status_count(head.status), -1)]
 }
 
 fn add_to_count(key: String, by: i64) -> Write {

@@ -5,7 +5,7 @@ use melra_core::{
     id::{RunId, TaskId},
     named,
     redact::scrub,
-    task::{step::Halt, view::ChallengeView},
+    task::{view::ChallengeView, workflow_step::Halt},
     time::Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -124,8 +124,7 @@ impl NodeStatus {
     }
 
     /// Tells whether the node has failed or has an unknown outcome, so that no further node starts.
-    // RENAME: blocks_run
-    pub fn is_trouble(self) -> bool {
+    pub fn blocks_run(self) -> bool {
         self.is_failure() || self == Self::RecoveryRequired
     }
 }
@@ -158,7 +157,7 @@ impl Run {
         let stuck_compensation = compensations
             .iter()
             .filter_map(|position| self.nodes.get_index(*position))
-            .find(|(_, state)| state.status.is_trouble());
+            .find(|(_, state)| state.status.blocks_run());
         if let Some((id, _)) = stuck_compensation {
             return (RunStatus::RecoveryRequired, Some(format!("workflow_compensation_incomplete:{id}")));
         }

@@ -6,7 +6,7 @@
 use std::{convert::Infallible, fmt};
 
 use melra_core::{
-    evidence::lookup::{ends_inside_escape, is_past_host, text_of, url_component},
+    evidence::lookup::{encode_url_component, ends_inside_escape, is_past_host, scalar_text},
     input::{Problem, Problems},
 };
 use serde_json::Value;
@@ -98,8 +98,7 @@ pub struct Template {
 
 /// A template filled as far as is possible before the run, so that planning can check it.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: SampleValue
-pub struct Specimen {
+pub struct SampleValue {
     pub value: Value,
     /// This is false if placeholders stand for values that are yet to come.
     pub exact: bool,
@@ -139,12 +138,12 @@ impl Template {
     }
 
     /// Fills in the params, and gives every other reference a placeholder that its field accepts.
-    pub(crate) fn sample(&self, param_value: &impl Fn(&str) -> Option<Value>) -> Result<Specimen, WorkflowError> {
+    pub(crate) fn sample(&self, param_value: &impl Fn(&str) -> Option<Value>) -> Result<SampleValue, WorkflowError> {
         let value = self.expand(|key, reference| match reference.param() {
             Some(name) => param_value(name),
             None => Some(placeholder_for(key)),
         })?;
-        Ok(Specimen { value, exact: self.references.iter().all(|reference| reference.param().is_some()) })
+        Ok(SampleValue { value, exact: self.references.iter().all(|reference| reference.param().is_some()) })
     }
 
     /// Fills in the params, and leaves every other reference for a person to read.
@@ -301,7 +300,7 @@ fn placeholder_for(key: &str) -> Value {
 /// Returns the text that stands for `value` in a string under `key`. There is none for null or the empty string, which
 /// would silently change a path.
 fn text_to_insert(key: &str, value: &Value) -> Option<String> {
-    let text = match text_of(value) {
+    let text = match scalar_text(value) {
         Some(text) => text,
         None if value.is_null() => return None,
         None => value.to_string(),
@@ -309,5 +308,5 @@ fn text_to_insert(key: &str, value: &Value) -> Option<String> {
     if text.is_empty() {
         return None;
     }
-    if key == "url" { url_component(&text) } else { Some(text) }
+    if key == "url" { encode_url_component(&text) } else { Some(text) }
 }

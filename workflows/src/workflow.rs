@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use melra_core::{
     evidence::Predicate,
     id::RunId,
-    input::Size,
+    input::JsonSize,
     policy::{Mode, Policy},
     refusal::Refusal,
     request::Request,
@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    DefinitionFields, Node, NodeKind, Params, Specimen, Template, WorkflowError, definition::PREDICATE_FORM,
+    DefinitionFields, Node, NodeKind, Params, SampleValue, Template, WorkflowError, definition::PREDICATE_FORM,
     graph::Graph, template::Reference,
 };
 
@@ -130,7 +130,7 @@ impl Workflow {
         }
         for node in &self.nodes {
             for template in node.kind.predicates() {
-                if policy.reads_unlisted_host(&self.specimen_predicate(node, template)?) {
+                if policy.reads_unlisted_host(&self.sample_predicate(node, template)?) {
                     return Err(WorkflowError::CheckUnlistedHost(node.id.clone()));
                 }
             }
@@ -163,15 +163,13 @@ impl Workflow {
 
     /// Returns one of `node`'s requests as it can be checked before the run, with placeholders for the values that are
     /// yet to come. The flag is true if there were none, so that the request is exactly what will run.
-    // RENAME: sample_request
-    pub fn specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
+    pub fn sample_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
         self.read_sample_request(node, template, |value| Ok(Submission::read(value)?.request))
     }
 
     /// Does what [`Self::sample_request`] does, for a new run. No reply would show the fields that a step ignores, so
     /// this also refuses a read that has any.
-    // RENAME: strict_sample_request
-    pub fn strict_specimen_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
+    pub fn strict_sample_request(&self, node: &Node, template: &Template) -> Result<(Request, bool), WorkflowError> {
         self.read_sample_request(node, template, Request::read)
     }
 
@@ -181,7 +179,7 @@ impl Workflow {
         template: &Template,
         read: fn(Value) -> Result<Request, Refusal>,
     ) -> Result<(Request, bool), WorkflowError> {
-        let Specimen { value, exact } = self.sample_value(node, "request", template)?;
+        let SampleValue { value, exact } = self.sample_value(node, "request", template)?;
         check_references_stay_text(node, template, &value, Request::respell)?;
         let request = read(value).map_err(|refusal| locate_in_node(node, "request", refusal))?;
         for predicate in request.required_evidence.iter().chain(&request.reconciliation) {
@@ -191,10 +189,9 @@ impl Workflow {
     }
 
     /// Returns one of `node`'s own predicates as it can be checked before the run.
-    // RENAME: sample_predicate
-    pub fn specimen_predicate(&self, node: &Node, template: &Template) -> Result<Predicate, WorkflowError> {
-        let Specimen { value, .. } = self.sample_value(node, "predicate", template)?;
-        check_references_stay_text(node, template, &value, |value| PREDICATE_FORM.respell(value))?;
+    pub fn sample_predicate(&self, node: &Node, template: &Template) -> Result<Predicate, WorkflowError> {
+        let SampleValue { value, .. } = self.sample_value(node, "predicate", template)?;
+        check_references_stay_text(node, template, &value, |value| PREDICATE_FORM.normalise_spelling(value))?;
         let predicate =
             PREDICATE_FORM.read(value).map_err(|problems| locate_in_node(node, "predicate", problems.into()))?;
         refuse_semantic_evidence(node, &predicate)?;
@@ -202,7 +199,7 @@ impl Workflow {
     }
 
     /// Fills `template` with params and placeholders. `field` names the part of `node` that an error is about.
-    fn sample_value(&self, node: &Node, field: &str, template: &Template) -> Result<Specimen, WorkflowError> {
+    fn sample_value(&self, node: &Node, field: &str, template: &Template) -> Result<SampleValue, WorkflowError> {
         template.sample(&|name| self.params.get(name).cloned()).map_err(|error| match error {
             WorkflowError::Refused(refusal) => locate_in_node(node, field, refusal),
             error => error,
@@ -210,8 +207,7 @@ impl Workflow {
     }
 
     /// Returns a template for a person to read: with params filled in, and other references as they were written.
-    // RENAME: fill_for_display
-    pub fn shown(&self, template: &Template) -> Value {
+    pub fn fill_for_display(&self, template: &Template) -> Value {
         template.fill_for_display(&|name| self.params.get(name).cloned())
     }
 
@@ -255,7 +251,7 @@ fn check_references_stay_text(
     }
     let mut decoded = filled.clone();
     decode_json_text(&mut decoded);
-    if Size::of_value(&decoded).collections != Size::of_value(filled).collections {
+    if JsonSize::of_value(&decoded).collections != JsonSize::of_value(filled).collections {
         let reason = "a reference is text, so it cannot stand for a whole list or object";
         return Err(WorkflowError::invalid_reference(&node.id, reason));
     }

@@ -16,8 +16,7 @@ use super::actor::{AdapterActor, AdapterFactory, AdapterMessage, Call};
 
 /// The adapters of one kernel, by the kind of operation that each serves.
 #[derive(Clone, Default)]
-// RENAME: AdapterDirectory
-pub(crate) struct Directory {
+pub(crate) struct AdapterDirectory {
     adapters: BTreeMap<Kind, Arc<Supervised<AdapterMessage>>>,
 }
 
@@ -50,7 +49,7 @@ impl AdapterCallError {
     }
 }
 
-impl Directory {
+impl AdapterDirectory {
     /// Registers the adapter for `kind`, in place of any earlier one.
     pub(crate) fn add(&mut self, kind: Kind, factory: AdapterFactory) {
         let spec =
@@ -102,8 +101,7 @@ impl Directory {
     }
 
     /// Refuses every call from now on. The root calls this when the tree stops.
-    // RENAME: refuse_calls
-    pub(crate) fn shut(&self) {
+    pub(crate) fn refuse_calls(&self) {
         for adapter in self.adapters.values() {
             adapter.refuse_calls();
         }

@@ -4,5 +4,5 @@ mod actor;
 mod directory;
 mod supervisor;
 
-pub(crate) use directory::Directory;
+pub(crate) use directory::AdapterDirectory;
 pub(crate) use supervisor::AdapterSupervisor;

@@ -3,11 +3,11 @@
 use melra_supervision::Parent;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::directory::Directory;
+use super::directory::AdapterDirectory;
 
 /// The parent of each adapter's supervisor. If one of those exits, ractor's default handler stops this actor too, and
 /// the root then stops the tree.
-pub(crate) struct AdapterSupervisor(pub Directory);
+pub(crate) struct AdapterSupervisor(pub AdapterDirectory);
 
 impl Actor for AdapterSupervisor {
     type Msg = ();

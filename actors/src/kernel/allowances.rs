@@ -14,7 +14,7 @@ use melra_core::{
 use uuid::Uuid;
 
 use super::handle::Kernel;
-use crate::clock::{commit_id, now};
+use crate::clock::{new_commit_id, now};
 
 const MAX_ALLOWANCES: usize = 256;
 
@@ -39,7 +39,7 @@ impl Kernel {
         let rule = AutoApproval { id: Uuid::new_v4().to_string(), ..rule };
         let decided_at = now();
         let expires_at = decided_at.plus_ms(for_ms);
-        let workspace = self.policy().place().to_string();
+        let workspace = self.policy().location().to_string();
         let render_digest = self.ledger().vault.digest("render", &to_json(&(&workspace, &rule, expires_at, max)));
         let provenance = Provenance { render_digest, channel: self.policy().rules.mode.into(), approver, decided_at };
         let allowance = Allowance { rule, expires_at, max, used: 0, provenance };
@@ -49,7 +49,7 @@ impl Kernel {
                 return Err(Refusal::TooManyAllowances(MAX_ALLOWANCES));
             }
             allowances.push(allowance.clone());
-            let audit_writes = audit::of_allowance(&workspace, &allowance);
+            let audit_writes = audit::writes_for_allowance(&workspace, &allowance);
             Ok(AllowanceEdit { allowance: allowance.clone(), audit_writes })
         };
         self.edit_allowances(add).await
@@ -62,7 +62,8 @@ impl Kernel {
             let Ok([allowance]) = <[Allowance; 1]>::try_from(matching) else {
                 return Err(Refusal::AllowanceNotFound(prefix.into()));
             };
-            let audit_writes = audit::of_revocation(&self.policy().place().to_string(), &allowance, operator);
+            let audit_writes =
+                audit::writes_for_revocation(&self.policy().location().to_string(), &allowance, operator);
             Ok(AllowanceEdit { allowance, audit_writes })
         };
         self.edit_allowances(remove).await
@@ -74,7 +75,7 @@ impl Kernel {
         edit: impl Fn(&mut Vec<Allowance>) -> Result<AllowanceEdit, Refusal>,
     ) -> Result<Allowance, Refusal> {
         let ledger = self.ledger();
-        let workspace = self.policy().place();
+        let workspace = self.policy().location();
         loop {
             let (mut allowances, version) = ledger.read_live_allowances(&workspace).await?;
             let AllowanceEdit { allowance, audit_writes: mut writes } = edit(&mut allowances)?;
@@ -82,7 +83,7 @@ impl Kernel {
             let key = key::allowances(&workspace);
             let sealed = ledger.vault.seal(&key, &to_json(&allowances))?;
             writes.push(Write::Put { key: key.clone(), value: sealed });
-            let commit = Commit { id: commit_id(), expects: vec![Expect { key, version }], writes };
+            let commit = Commit { id: new_commit_id(), expects: vec![Expect { key, version }], writes };
             match ledger.store.commit(commit).await {
                 Ok(_) => return Ok(allowance),
                 Err(StoreError::Conflict { .. }) => {}

@@ -1,12 +1,14 @@
 //! Configures a kernel's adapters and verifiers, and starts its supervision tree.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use melra_core::{
     adapter::Adapter,
+    enforced_mode,
     evidence::Verifier,
+    input::Problem,
     operation::Kind,
-    policy::Policy,
+    policy::{Mode, Policy},
     refusal::Refusal,
     store::{Store, Vault},
 };
@@ -16,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handle::Kernel;
 use crate::{
-    adapters::Directory,
+    adapters::AdapterDirectory,
     context::KernelContext,
     ledger::Ledger,
     root::{Branches, Root, RootArguments},
@@ -30,15 +32,20 @@ const MAX_CONCURRENT_RECONCILIATIONS: usize = 32;
 pub struct Builder {
     ledger: Ledger,
     policy: Arc<Policy>,
-    adapters: Directory,
+    adapters: AdapterDirectory,
     verifiers: HashMap<String, Arc<dyn Verifier>>,
 }
 
 impl Kernel {
     /// Give each kernel its own opening of the store, because the opening is the name under which it owns tasks.
     pub fn builder(store: Arc<dyn Store>, vault: Arc<dyn Vault>, policy: Arc<Policy>) -> Builder {
-        let policy = policy.on(store.host());
-        Builder { ledger: Ledger::new(store, vault), policy, adapters: Directory::default(), verifiers: HashMap::new() }
+        let policy = policy.with_host(store.host());
+        Builder {
+            ledger: Ledger::new(store, vault),
+            policy,
+            adapters: AdapterDirectory::default(),
+            verifiers: HashMap::new(),
+        }
     }
 }
 
@@ -56,10 +63,14 @@ impl Builder {
     }
 
     /// Starts the supervision tree. Recovery does not run until [`Kernel::start_recovery`] is called.
+    ///
+    /// A policy in enforced mode that fails [`enforced_mode::check_startup`] is refused as an invalid argument.
     pub async fn start(self) -> Result<Kernel, Refusal> {
         let Self { ledger, policy, adapters, verifiers } = self;
+        check_enforced_mode(&policy, &*ledger.store).await?;
+
         let context = Arc::new(KernelContext {
-            slots: Arc::new(Semaphore::new(policy.rules.max_concurrent_tasks)),
+            dispatch_slots: Arc::new(Semaphore::new(policy.rules.max_concurrent_tasks)),
             reconciliation_slots: Semaphore::new(MAX_CONCURRENT_RECONCILIATIONS),
             closing: CancellationToken::new(),
             interrupted: CancellationToken::new(),
@@ -84,11 +95,23 @@ impl Builder {
         Ok(Kernel {
             service: TaskService::new(context, tasks),
             runs,
-            advances: Arc::new(Semaphore::new(MAX_CONCURRENT_ADVANCES)),
+            advance_slots: Arc::new(Semaphore::new(MAX_CONCURRENT_ADVANCES)),
             root,
             stopped,
         })
     }
+}
+
+/// Applies enforced mode's start-up checks. They resolve links, so they run on a thread that may block.
+async fn check_enforced_mode(policy: &Arc<Policy>, store: &dyn Store) -> Result<(), Refusal> {
+    if policy.rules.mode != Mode::Enforced {
+        return Ok(());
+    }
+    let policy = policy.clone();
+    let home = store.home().map(Path::to_path_buf);
+    let check = move || enforced_mode::check_startup(&policy, home.as_deref(), Path::canonicalize);
+    let checked = tokio::task::spawn_blocking(check).await.map_err(|error| Refusal::Internal(error.to_string()))?;
+    checked.map_err(|error| Refusal::InvalidArguments(Problem::new("policy", error.to_string()).into()))
 }
 
 /// A process that has lost its session with a fleet's store may be taken for dead, so it must start nothing more.

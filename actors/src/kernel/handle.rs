@@ -12,7 +12,7 @@ use ractor::ActorRef;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ledger::Ledger, root::RootMessage, task_service::TaskService, workflow::Runs};
+use crate::{ledger::Ledger, root::RootMessage, task_service::TaskService, workflow::RunSupervisorHandle};
 
 /// A handle on a running supervision tree, through which tasks and workflows are planned, approved and executed.
 ///
@@ -21,10 +21,9 @@ use crate::{ledger::Ledger, root::RootMessage, task_service::TaskService, workfl
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) service: TaskService,
-    pub(crate) runs: Runs,
+    pub(crate) runs: RunSupervisorHandle,
     /// Limits how many calls to advance a run may be queued at the runs' supervisor.
-    // RENAME: advance_slots
-    pub(crate) advances: Arc<Semaphore>,
+    pub(crate) advance_slots: Arc<Semaphore>,
     pub(super) root: ActorRef<RootMessage>,
     /// Cancelled once the whole tree has stopped.
     pub(super) stopped: CancellationToken,
@@ -55,7 +54,7 @@ impl Kernel {
 
     /// The names that `custom` evidence may use.
     pub fn verifiers(&self) -> Vec<String> {
-        self.service.verifiers()
+        self.service.verifier_names()
     }
 
     /// Lists an upstream server's tools as an mcp `list` would, for a front end's own list of tools.

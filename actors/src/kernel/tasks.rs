@@ -21,35 +21,35 @@ use melra_core::{
 
 use super::handle::Kernel;
 use crate::{
-    planned::{Planned, Trial},
-    task_service::Lineage,
+    planned::{PlannedTask, PolicyTestResult},
+    task_service::TaskOrigin,
 };
 
 impl Kernel {
     /// Stores a request as a task, with what policy says to it. Nothing runs.
-    pub async fn plan(&self, request: Request) -> Result<Planned, Refusal> {
+    pub async fn plan(&self, request: Request) -> Result<PlannedTask, Refusal> {
         self.service.plan(request.into()).await
     }
 
     /// Plans as [`Self::plan`] does, and has the task warn of the submitted fields that it ignores.
-    pub async fn plan_submission(&self, submission: Submission) -> Result<Planned, Refusal> {
+    pub async fn plan_submission(&self, submission: Submission) -> Result<PlannedTask, Refusal> {
         self.service.plan(submission).await
     }
 
     /// Returns what [`Self::plan`] would decide, and stores nothing.
-    pub async fn test_policy(&self, request: Request) -> Result<Trial, Refusal> {
-        let surveyed = self.service.propose(request).await?;
-        let draft = self.service.draft(&surveyed, Lineage::default()).await?;
-        Ok(self.service.planned(draft.step.task, &surveyed.plan, &surveyed.survey).into())
+    pub async fn test_policy(&self, request: Request) -> Result<PolicyTestResult, Refusal> {
+        let surveyed = self.service.survey_request(request).await?;
+        let draft = self.service.draft_task(&surveyed, TaskOrigin::default()).await?;
+        Ok(self.service.to_planned_task(draft.creation.task, &surveyed.plan, &surveyed.survey).into())
     }
 
     /// Returns a stored task as planning it would have shown it.
-    pub async fn planned_as(&self, task: Task) -> Result<Planned, Refusal> {
+    pub async fn planned_as(&self, task: Task) -> Result<PlannedTask, Refusal> {
         let plan = Arc::new(self.ledger().plan(task.id).await?);
         // The survey is needed only to check grants, so it is made as for a read.
         let is_change = false;
         let survey = self.service.context.survey(&plan, is_change, SurveyPurpose::Recovery).await;
-        Ok(self.service.planned(task, &plan, &survey))
+        Ok(self.service.to_planned_task(task, &plan, &survey))
     }
 
     /// Runs a planned or approved task to its outcome, or reconciles one that requires recovery.
@@ -76,13 +76,13 @@ impl Kernel {
     /// Counts this caller's tasks that await an approval and have no decision yet.
     pub async fn pending_approvals(&self) -> Result<u64, Refusal> {
         let key = key::pending(self.service.client_name().as_deref());
-        Ok(self.ledger().tally(&key).await?)
+        Ok(self.ledger().read_tally(&key).await?)
     }
 
     /// Returns the exact result of a command that has ended, but only to the client that ran it and in its workspace.
     pub async fn command_output(&self, task: &Task) -> Result<Option<serde_json::Value>, Refusal> {
         access::check_command_output_access(task, self.service.client.as_ref(), self.policy())?;
-        Ok(self.ledger().unseal(&key::command_output(task.id)).await?)
+        Ok(self.ledger().read_sealed(&key::command_output(task.id)).await?)
     }
 
     /// Withdraws a task that has not started, or signals one that is running, in whichever process that is.

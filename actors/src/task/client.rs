@@ -16,33 +16,29 @@ const MAX_CONCURRENT_EVENTS: usize = 32;
 
 /// A handle on the task supervisor, through which any task can be given an order.
 #[derive(Clone)]
-// RENAME: TaskClient
-pub(crate) struct Tasks {
+pub(crate) struct TaskClient {
     supervisor: ActorRef<SupervisorMessage>,
 }
 
-impl Tasks {
+impl TaskClient {
     pub(crate) fn new(supervisor: ActorRef<SupervisorMessage>) -> Self {
         Self { supervisor }
     }
 
     /// Gives a task an order. If its actor crashes, a caller who waits for an outcome gets what the restart finds.
-    // RENAME: send_order
-    pub(crate) async fn order(&self, id: TaskId, order: Order) -> Result<Report, Refusal> {
+    pub(crate) async fn send_order(&self, id: TaskId, order: Order) -> Result<Report, Refusal> {
         self.send(id, Request::Order(order)).await
     }
 
     /// Applies one event to a task, and returns once it is committed.
-    // RENAME: apply_event
-    pub(crate) async fn tell(&self, id: TaskId, event: Event) -> Result<Report, Refusal> {
-        self.order(id, Order::Tell(Box::new(event))).await
+    pub(crate) async fn apply_event(&self, id: TaskId, event: Event) -> Result<Report, Refusal> {
+        self.send_order(id, Order::Apply(Box::new(event))).await
     }
 
     /// Applies an event to each of several tasks, and returns the errors. One damaged task holds up no other.
-    // RENAME: apply_events
-    pub(crate) async fn tell_all(&self, events: Vec<(TaskId, Event)>) -> Vec<String> {
+    pub(crate) async fn apply_events(&self, events: Vec<(TaskId, Event)>) -> Vec<String> {
         let attempts = stream::iter(events).map(|(id, event)| async move {
-            let refusal = self.tell(id, event).await.err()?;
+            let refusal = self.apply_event(id, event).await.err()?;
             Some(format!("task {id}: {refusal}"))
         });
         attempts.buffer_unordered(MAX_CONCURRENT_EVENTS).filter_map(std::future::ready).collect().await
@@ -63,7 +59,7 @@ impl Tasks {
     }
 
     async fn send(&self, id: TaskId, mut request: Request) -> Result<Report, Refusal> {
-        let waits_for_outcome = !matches!(request, Request::Order(Order::Tell(_)));
+        let waits_for_outcome = !matches!(request, Request::Order(Order::Apply(_)));
         loop {
             let (reply, receiver) = oneshot::channel();
             let message = SupervisorMessage::Deliver(id, request, reply);

@@ -11,7 +11,7 @@ use melra_core::{
         Task,
         draft::SharedRecordReadings,
         driver::TaskHost,
-        machine::{self, Event, Meters, Step},
+        machine::{self, Event, SharedRecords, Transition},
         records::Stored,
         report::Report,
     },
@@ -62,11 +62,17 @@ impl TaskHost for ActorHost {
     }
 
     fn new_commit_id(&self) -> CommitId {
-        clock::commit_id()
+        clock::new_commit_id()
     }
 
-    fn transition(&self, task: &Task, event: Event, plan: &Arc<Plan>, meters: &Meters) -> Result<Step, Refusal> {
-        machine::step(task, event, self.environment.context.setting(plan, meters))
+    fn transition(
+        &self,
+        task: &Task,
+        event: Event,
+        plan: &Arc<Plan>,
+        meters: &SharedRecords,
+    ) -> Result<Transition, Refusal> {
+        machine::step(task, event, self.environment.context.transition_context(plan, meters))
     }
 
     async fn read_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {

@@ -9,7 +9,7 @@ mod messages;
 mod supervisor;
 mod workers;
 
-pub(crate) use client::Tasks;
+pub(crate) use client::TaskClient;
 pub(crate) use melra_core::task::driver::Execution;
 pub(crate) use messages::Order;
 pub(crate) use supervisor::TaskSupervisor;

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use melra_core::{id::TaskId, refusal::Refusal};
+use melra_supervision::Restarts;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
@@ -11,7 +12,7 @@ use super::{
     actor::TaskActor,
     messages::{ActorMessage, Order, Reply, Request, SupervisorMessage},
 };
-use crate::{context::KernelContext, restarts::Restarts};
+use crate::context::KernelContext;
 
 /// The parent of all task actors. Every order passes through it, so a task never has two actors in one process.
 pub(crate) struct TaskSupervisor {

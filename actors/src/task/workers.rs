@@ -14,7 +14,7 @@ use melra_core::{
     store::StoreError,
     task::{
         driver::Workers,
-        machine::{Command, Event, Stop},
+        machine::{Command, Event, StopReason},
         records::key,
     },
     time::Timestamp,
@@ -29,7 +29,7 @@ use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::messages::{ActorMessage, DriverMessage};
-use crate::{clock::now, context::KernelContext, ledger::missing};
+use crate::{clock::now, context::KernelContext, ledger::missing_record};
 
 /// A task that ends sooner than this never watches for a cancel from another process, and a read that does is never
 /// claimed.
@@ -67,7 +67,7 @@ struct Worker {
     abandoned: CancellationToken,
     /// Tells the adapter to stop. It is a child of `abandoned`.
     stop_dispatch: CancellationToken,
-    stop_reason: Arc<OnceLock<Stop>>,
+    stop_reason: Arc<OnceLock<StopReason>>,
 }
 
 impl WorkerGroup {
@@ -120,15 +120,15 @@ impl Workers for WorkerGroup {
             }
             Command::Stop(reason) => worker.stop(reason),
             Command::Verify(output) => self.spawn_abortable(worker.verify(plan.clone(), output)),
-            Command::Inquire => self.spawn_abortable(worker.reconcile(plan.clone())),
+            Command::Reconcile => self.spawn_abortable(worker.reconcile(plan.clone())),
         }
     }
 
-    fn stop(&self, reason: Stop) {
+    fn stop(&self, reason: StopReason) {
         self.worker.stop(reason);
     }
 
-    fn stop_reason(&self) -> Option<Stop> {
+    fn stop_reason(&self) -> Option<StopReason> {
         self.worker.stop_reason.get().copied()
     }
 }
@@ -152,7 +152,7 @@ impl Worker {
         let _ = self.environment.actor.send_message(ActorMessage::Driver(message));
     }
 
-    fn stop(&self, reason: Stop) {
+    fn stop(&self, reason: StopReason) {
         self.stop_reason.get_or_init(|| reason);
         self.stop_dispatch.cancel();
     }
@@ -163,22 +163,22 @@ impl Worker {
     async fn watch_running_task(self, budget: Duration, is_claimed: bool) {
         let watch_budget = async {
             sleep(budget).await;
-            self.stop(Stop::OutOfTime);
+            self.stop(StopReason::OutOfTime);
             self.report(Event::BudgetExpired);
         };
         let watch_cancel = async {
             let interrupted = &self.context().interrupted;
             if interrupted.run_until_cancelled(self.wait_for_cancel_mark(is_claimed)).await.is_some() {
-                self.stop(Stop::Cancelled);
+                self.stop(StopReason::Cancelled);
                 self.report(Event::CancelAsked);
             } else {
-                self.stop(Stop::Interrupted);
+                self.stop(StopReason::Interrupted);
                 self.report(Event::Interrupted);
             }
         };
         let watch_session = async {
             self.context().ledger.store.lost().await;
-            self.report(Event::CutOff);
+            self.report(Event::SessionLost);
         };
         tokio::join!(watch_budget, watch_cancel, watch_session);
     }
@@ -189,7 +189,7 @@ impl Worker {
     async fn wait_for_cancel_mark(&self, is_claimed: bool) {
         sleep(QUICK_TASK_LIMIT).await;
         if !is_claimed {
-            self.report(Event::Lingered);
+            self.report(Event::ReadRanLong);
         }
 
         let key = key::cancel(self.environment.task_id);
@@ -261,7 +261,7 @@ impl Worker {
 
     async fn read_stored_result(&self) -> Result<Output, StoreError> {
         let id = self.environment.task_id;
-        self.context().ledger.result(id).await?.ok_or_else(|| missing(&key::result(id)))
+        self.context().ledger.result(id).await?.ok_or_else(|| missing_record(&key::result(id)))
     }
 
     /// Looks for the effect of a task whose outcome is unknown.
@@ -272,7 +272,7 @@ impl Worker {
         };
         tokio::select! {
             observed = self.context().look_for_effect(self.environment.task_id, &plan) => {
-                self.report(Event::Inquired(observed));
+                self.report(Event::ReconciliationObserved(observed));
             }
             () = shutdown_grace_over => self.give_up(),
         }

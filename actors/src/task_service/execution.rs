@@ -10,7 +10,7 @@ use melra_core::{
         Task, Warning,
         approval::Answer,
         execution::{self, ExecuteAction},
-        machine::{Event, Look},
+        machine::{Event, PreClaimObservation},
         records::{Stored, key},
         report::Report,
     },
@@ -49,7 +49,7 @@ impl TaskService {
             self.warn_of_unresolved_repeat(&stored.value, &mut look).await?;
 
             let execution = Box::new(Execution { answer, look, slot, draft: None });
-            let report = self.tasks.order(id, Order::Execute(execution)).await?;
+            let report = self.tasks.send_order(id, Order::Execute(execution)).await?;
             if report.certificate.is_some() {
                 return Ok(report);
             }
@@ -80,7 +80,7 @@ impl TaskService {
         tokio::select! {
             biased;
             () = self.context.closing.cancelled() => Err(Refusal::ShuttingDown),
-            slot = self.context.slots.clone().acquire_owned() => slot.map(Some).map_err(|_| Refusal::ShuttingDown),
+            slot = self.context.dispatch_slots.clone().acquire_owned() => slot.map(Some).map_err(|_| Refusal::ShuttingDown),
             changed = self.ledger().store.watch(&key, Some(stored.version)) => {
                 changed?;
                 Ok(None)
@@ -90,7 +90,7 @@ impl TaskService {
 
     /// Observes the world for the claim, which can take long for a large edit. Returns `None` if the task changed
     /// meanwhile, as when it was cancelled.
-    async fn observe_unless_changed(&self, stored: &Stored<Task>) -> Result<Option<Look>, Refusal> {
+    async fn observe_unless_changed(&self, stored: &Stored<Task>) -> Result<Option<PreClaimObservation>, Refusal> {
         let task = &stored.value;
         let plan = Arc::new(self.ledger().plan(task.id).await?);
         let task_changed = async {
@@ -99,7 +99,7 @@ impl TaskService {
         };
         tokio::select! {
             biased;
-            look = self.context.look(&plan, task.is_change()) => Ok(Some(look)),
+            look = self.context.observe_before_claim(&plan, task.is_change()) => Ok(Some(look)),
             () = self.context.interrupted.cancelled() => Err(Refusal::ShuttingDown),
             Ok(()) = task_changed => Ok(None),
         }
@@ -107,7 +107,7 @@ impl TaskService {
 
     /// Adds a warning to the survey if an identical change has come to require recovery since this one was allowed.
     /// The warning makes the claim ask for approval.
-    async fn warn_of_unresolved_repeat(&self, task: &Task, look: &mut Look) -> Result<(), Refusal> {
+    async fn warn_of_unresolved_repeat(&self, task: &Task, look: &mut PreClaimObservation) -> Result<(), Refusal> {
         if let Ok(survey) = &mut look.survey
             && execution::is_change_allowed_unasked(task)
             && let Some(unresolved) = self.ledger().unresolved_task_with_effect(&task.effect_digest).await?

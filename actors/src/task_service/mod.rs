@@ -6,5 +6,5 @@ mod execution;
 mod planning;
 mod service;
 
-pub(crate) use planning::{Lineage, Proposal};
+pub(crate) use planning::{SurveyedRequest, TaskOrigin};
 pub(crate) use service::TaskService;

@@ -17,62 +17,62 @@ use melra_core::{
         Task, access,
         draft::{self, Draft, KeyReuse, SharedRecordReadings},
         execution,
-        machine::{Event, Setting, Step},
-        planning::{self, Digests, Findings, Prepared},
+        machine::{Event, Transition, TransitionContext},
+        planning::{self, PlanningFacts, PreparedRequest, RequestDigests},
         records::{Stored, key},
-        step::StepOf,
+        workflow_step::WorkflowStep,
     },
 };
 
 use super::service::TaskService;
 use crate::{
-    clock::{commit_id, now},
-    planned::Planned,
+    clock::{new_commit_id, now},
+    planned::PlannedTask,
 };
 
 /// A request that has been checked and surveyed, and on which policy has not decided yet.
-// RENAME: SurveyedRequest
-pub(crate) struct Proposal {
+pub(crate) struct SurveyedRequest {
     pub plan: Arc<Plan>,
-    pub digests: Digests,
+    pub digests: RequestDigests,
     pub survey: Result<Survey, Fault>,
 }
 
 /// How a new task relates to earlier tasks and to a workflow run. The fields are those of [`Findings`].
 #[derive(Default)]
-// RENAME: TaskOrigin
-pub(crate) struct Lineage {
+pub(crate) struct TaskOrigin {
     /// The idempotency keys that the task takes, each with the version at which its record was read.
     pub keys: Vec<(String, Option<Version>)>,
     /// How many tasks have had the task's idempotency key before.
     pub earlier_attempts: u32,
     /// The run that the task belongs to, if it is a workflow step.
-    pub step: Option<StepOf>,
+    pub step: Option<WorkflowStep>,
 }
 
 impl TaskService {
     /// See [`Kernel::plan_submission`](crate::Kernel::plan_submission).
-    pub(crate) async fn plan(&self, submission: Submission) -> Result<Planned, Refusal> {
-        let proposal = self.propose(submission.request).await?;
+    pub(crate) async fn plan(&self, submission: Submission) -> Result<PlannedTask, Refusal> {
+        let proposal = self.survey_request(submission.request).await?;
         let mut has_expired_overdue = false;
         loop {
-            let mut origin = Lineage::default();
+            let mut origin = TaskOrigin::default();
             if let Some(key) = &proposal.digests.idempotency_key {
-                let (holder, key_version) = self.holder_of(key).await?.unzip();
+                let (holder, key_version) = self.find_key_holder(key).await?.unzip();
                 origin.keys.push((key.clone(), key_version));
                 if let Some(holder) = holder {
                     let is_same_request = self.is_same_request(&holder, &proposal).await?;
                     match draft::decide_key_reuse(&holder, is_same_request)? {
-                        KeyReuse::ReturnHolder => return Ok(self.planned(holder, &proposal.plan, &proposal.survey)),
+                        KeyReuse::ReturnHolder => {
+                            return Ok(self.to_planned_task(holder, &proposal.plan, &proposal.survey));
+                        }
                         KeyReuse::TakeKey { earlier_attempts } => origin.earlier_attempts = earlier_attempts,
                     }
                 }
             }
 
-            let Draft { step: mut creation, readings, .. } = self.draft(&proposal, origin).await?;
+            let Draft { creation: mut creation, readings, .. } = self.draft_task(&proposal, origin).await?;
             creation.task.note_ignored_fields(&submission.ignored_fields);
-            match self.record(&creation, &readings).await {
-                Ok(()) => return Ok(self.planned(creation.task, &proposal.plan, &proposal.survey)),
+            match self.store_draft(&creation, &readings).await {
+                Ok(()) => return Ok(self.to_planned_task(creation.task, &proposal.plan, &proposal.survey)),
                 // Another task took the key, or a shared record changed, so the request is decided again.
                 Err(StoreError::Conflict { .. }) => {}
                 Err(StoreError::Ceiling { .. }) if has_expired_overdue => {
@@ -89,7 +89,7 @@ impl TaskService {
     }
 
     /// Whether `task` was planned from the same request as `proposal`.
-    async fn is_same_request(&self, task: &Task, proposal: &Proposal) -> Result<bool, Refusal> {
+    async fn is_same_request(&self, task: &Task, proposal: &SurveyedRequest) -> Result<bool, Refusal> {
         if task.input_digest == proposal.digests.input_digest {
             return Ok(true);
         }
@@ -99,20 +99,18 @@ impl TaskService {
 
     async fn expire_overdue_approvals(&self) -> Result<(), StoreError> {
         let overdue = self.ledger().overdue(now()).await?;
-        self.tasks.tell_all(overdue.into_iter().map(|id| (id, Event::Ticked)).collect()).await;
+        self.tasks.apply_events(overdue.into_iter().map(|id| (id, Event::Ticked)).collect()).await;
         Ok(())
     }
 
     /// Wraps a task up as the result of planning, with as much of its preview as this caller may see.
-    // RENAME: to_planned_task
-    pub(crate) fn planned(&self, task: Task, plan: &Arc<Plan>, survey: &Result<Survey, Fault>) -> Planned {
+    pub(crate) fn to_planned_task(&self, task: Task, plan: &Arc<Plan>, survey: &Result<Survey, Fault>) -> PlannedTask {
         let shows_diff = access::may_see_diff(&task, plan, survey, self.policy(), now());
-        Planned { task, plan: plan.clone(), shows_diff }
+        PlannedTask { task, plan: plan.clone(), shows_diff }
     }
 
     /// Refuses a request that could never run, fills in its defaults, and surveys what it would touch.
-    // RENAME: survey_request
-    pub(crate) async fn propose(&self, request: Request) -> Result<Proposal, Refusal> {
+    pub(crate) async fn survey_request(&self, request: Request) -> Result<SurveyedRequest, Refusal> {
         let context = &self.context;
         let kind = request.operation.kind();
         if !context.adapters.kinds().any(|served| served == kind) {
@@ -120,7 +118,7 @@ impl TaskService {
         }
         if self.client.is_some()
             && let Operation::File(file) = &request.operation
-            && let Some(undone) = file.undoes()
+            && let Some(undone) = file.task_to_undo()
         {
             // A client may undo only its own tasks, which reading the task checks.
             self.task(undone).await?;
@@ -128,7 +126,7 @@ impl TaskService {
         // Default evidence needs no check: it names only the operation's own paths, which the survey checks.
         self.check_evidence_paths(request.required_evidence.iter().chain(&request.reconciliation)).await?;
 
-        let Prepared { request, digests } =
+        let PreparedRequest { request, digests } =
             planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
         let is_change = request.operation.classify(&context.policy).effect.is_change();
         let mut plan = Arc::new(Plan { mode: self.policy().rules.mode, ..request.into() });
@@ -139,7 +137,7 @@ impl TaskService {
             plan.surveyed = survey.state.clone();
             plan.preview = survey.preview.take();
         }
-        Ok(Proposal { plan, digests, survey })
+        Ok(SurveyedRequest { plan, digests, survey })
     }
 
     /// Refuses evidence that names a path outside the workspace.
@@ -147,7 +145,7 @@ impl TaskService {
         &self,
         predicates: impl Iterator<Item = &Predicate>,
     ) -> Result<(), Refusal> {
-        let paths: Vec<_> = predicates.filter_map(Predicate::file).collect();
+        let paths: Vec<_> = predicates.filter_map(Predicate::file_path).collect();
         for path in paths {
             let observation = self.context.adapters.observe(Probe::Entry { path: path.into() }).await;
             if observation.is_outside_workspace() {
@@ -158,29 +156,37 @@ impl TaskService {
     }
 
     /// Has policy decide on a surveyed request, and builds the task without storing it.
-    // RENAME: draft_task
-    pub(crate) async fn draft(&self, proposal: &Proposal, origin: Lineage) -> Result<Draft, Refusal> {
+    pub(crate) async fn draft_task(&self, proposal: &SurveyedRequest, origin: TaskOrigin) -> Result<Draft, Refusal> {
         let context = &self.context;
-        let Proposal { plan, digests, survey } = proposal;
-        let Lineage { keys, earlier_attempts, step } = origin;
+        let SurveyedRequest { plan, digests, survey } = proposal;
+        let TaskOrigin { keys, earlier_attempts, step } = origin;
         let classified = plan.request.operation.classify(&context.policy);
 
         let mut unresolved = None;
         let mut changed_workspace = None;
         if classified.effect.is_change() {
             unresolved = context.ledger.unresolved_task_with_effect(&digests.effect_digest).await?;
-            changed_workspace = Some(self.policy().place());
+            changed_workspace = Some(self.policy().location());
         }
-        let readings = context.ledger.readings(self.policy(), &classified.capability, changed_workspace, step).await?;
+        let readings = context
+            .ledger
+            .read_records_for_policy(self.policy(), &classified.capability, changed_workspace, step)
+            .await?;
 
-        let facts =
-            Findings { survey: survey.clone(), unresolved, earlier_attempts, keys, step, client: self.client_name() };
-        let setting = Setting { policy: self.policy(), ..context.setting(plan, &readings.meters) };
-        let mut creation = planning::create(digests.clone(), facts, &self.verifiers(), setting)?;
+        let facts = PlanningFacts {
+            survey: survey.clone(),
+            unresolved,
+            earlier_attempts,
+            keys,
+            step,
+            client: self.client_name(),
+        };
+        let setting = TransitionContext { policy: self.policy(), ..context.transition_context(plan, &readings.shared) };
+        let mut creation = planning::create(digests.clone(), facts, &self.verifier_names(), setting)?;
         if creation.task.challenge().is_some() && self.is_circuit_open(&creation.task).await? {
             creation.task.note_open_circuit();
         }
-        Ok(Draft { step: creation, plan: plan.clone(), readings })
+        Ok(Draft { creation, plan: plan.clone(), readings })
     }
 
     /// Whether the circuit breaker would fail the task now.
@@ -192,8 +198,7 @@ impl TaskService {
     /// Finds the newest task that was planned under an idempotency key, and the version of the key's record.
     ///
     /// A prune leaves the record of a key only if the key was spent, so a record that leads to no task is refused.
-    // RENAME: find_key_holder
-    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
+    pub(crate) async fn find_key_holder(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
         let mut version_without_task = None;
         while let Some(Stored { value: task_id, version }) = self.ledger().read(&key::idempotency(key)).await? {
             match self.status(task_id).await {
@@ -210,10 +215,13 @@ impl TaskService {
     }
 
     /// Stores a draft, given its creating transition and the shared records that it was decided on.
-    // RENAME: store_draft
-    pub(crate) async fn record(&self, creation: &Step, readings: &SharedRecordReadings) -> Result<(), StoreError> {
+    pub(crate) async fn store_draft(
+        &self,
+        creation: &Transition,
+        readings: &SharedRecordReadings,
+    ) -> Result<(), StoreError> {
         let ledger = self.ledger();
-        let commit = draft::creation_commit(commit_id(), creation, readings, self.policy(), &*ledger.vault)?;
+        let commit = draft::creation_commit(new_commit_id(), creation, readings, self.policy(), &*ledger.vault)?;
         ledger.store.commit(commit).await?;
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::{
     clock::now,
     context::KernelContext,
     ledger::Ledger,
-    task::{Order, Tasks},
+    task::{Order, TaskClient},
 };
 
 /// How many orders, executes aside, may be in the task actors' mailboxes at once.
@@ -27,7 +27,7 @@ pub(crate) struct TaskService {
     pub context: Arc<KernelContext>,
     /// The authenticated client that this handle acts for. A local caller has none.
     pub client: Option<Principal>,
-    pub tasks: Tasks,
+    pub tasks: TaskClient,
     /// The process's policy, or its enforced form if this handle plans the steps of an enforced run.
     policy: Arc<Policy>,
     /// Bounds the mailboxes, which have no bound of their own. Executes are bounded by the dispatch slots instead.
@@ -36,14 +36,14 @@ pub(crate) struct TaskService {
 
 impl TaskService {
     /// Creates the handle of a local caller.
-    pub(crate) fn new(context: Arc<KernelContext>, tasks: Tasks) -> Self {
+    pub(crate) fn new(context: Arc<KernelContext>, tasks: TaskClient) -> Self {
         let policy = context.policy.clone();
         Self { context, client: None, tasks, policy, order_slots: Arc::new(Semaphore::new(MAX_CONCURRENT_ORDERS)) }
     }
 
     /// A handle that plans a run's steps for the client and in the mode of the run, whoever advances it.
     pub(crate) fn for_run(&self, client: Option<Principal>, mode: Mode) -> Self {
-        Self { client, policy: Arc::new(self.policy.under(mode).into_owned()), ..self.clone() }
+        Self { client, policy: Arc::new(self.policy.for_mode(mode).into_owned()), ..self.clone() }
     }
 
     pub(crate) fn policy(&self) -> &Policy {
@@ -59,8 +59,7 @@ impl TaskService {
     }
 
     /// The names that `custom` evidence may use, sorted.
-    // RENAME: verifier_names
-    pub(crate) fn verifiers(&self) -> Vec<String> {
+    pub(crate) fn verifier_names(&self) -> Vec<String> {
         let mut names: Vec<_> = self.context.verifiers.keys().cloned().collect();
         names.sort_unstable();
         names
@@ -96,13 +95,13 @@ impl TaskService {
             self.task(id).await?;
         }
         let _slot = self.order_slots.acquire().await;
-        self.tasks.tell(id, event).await
+        self.tasks.apply_event(id, event).await
     }
 
     /// Sends an order whose reply comes once the task is no longer active, and returns the task's full report.
     pub(super) async fn await_outcome(&self, id: TaskId, order: Order) -> Result<Report, Refusal> {
         let _slot = self.order_slots.acquire().await;
-        let report = self.tasks.order(id, order).await?;
+        let report = self.tasks.send_order(id, order).await?;
         self.with_stored_records(report).await
     }
 

@@ -17,12 +17,11 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::progress::Progress;
-use crate::planned::{Outlook, Planned};
+use crate::planned::{ChangePreview, PlannedTask};
 
 /// The arguments of one call to move a run forward.
 #[derive(Debug, Clone)]
-// RENAME: AdvanceRequest
-pub struct Advance {
+pub struct AdvanceRequest {
     /// How far the run is to go before the call returns.
     pub until: Until,
     /// Answers to the challenges of steps that await approval.
@@ -37,7 +36,7 @@ pub struct Advance {
     pub stop: CancellationToken,
 }
 
-impl Advance {
+impl AdvanceRequest {
     /// Returns a request that brings no answers and asks for no progress.
     pub fn new(until: Until, by: Caller) -> Self {
         Self {
@@ -53,17 +52,16 @@ impl Advance {
 
 /// What one advance did.
 #[derive(Debug, Clone, Serialize)]
-// RENAME: AdvanceReport
-pub struct Advanced {
+pub struct AdvanceReport {
     /// The run as the advance left it.
     pub run: Run,
     /// The tasks of the steps that the advance planned, executed, reconciled or withdrew.
-    pub tasks: Vec<Touched>,
+    pub tasks: Vec<StepReport>,
     /// The events that the advance added to the run's log.
     pub events: Vec<Event>,
 }
 
-impl Advanced {
+impl AdvanceReport {
     /// Adds what a later advance of the same run did.
     pub fn extend(&mut self, later: Self) {
         let reported_again: HashSet<_> = later.tasks.iter().map(|task| task.id).collect();
@@ -77,8 +75,7 @@ impl Advanced {
 /// One step's task in the report of an advance. It is kept as the JSON of the reply, a fifth of the size of the task.
 #[derive(Debug, Clone, Serialize)]
 #[serde(transparent)]
-// RENAME: StepReport
-pub struct Touched {
+pub struct StepReport {
     #[serde(skip)]
     pub id: TaskId,
     /// A summary of the task, unless it is a verified success.
@@ -95,19 +92,19 @@ struct StepView<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     contract: Option<Contract<'a>>,
     #[serde(flatten)]
-    outlook: Outlook<'a>,
+    outlook: ChangePreview<'a>,
 }
 
-impl Touched {
+impl StepReport {
     /// Reports on `task`. If it was just `planned` and awaits approval, the report includes its contract.
-    pub(super) fn new(task: &Task, planned: Option<&Planned>) -> serde_json::Result<Self> {
+    pub(super) fn new(task: &Task, planned: Option<&PlannedTask>) -> serde_json::Result<Self> {
         let mut view =
-            StepView { task: task.view(Disclosure::WithPhrase), contract: None, outlook: Outlook::default() };
+            StepView { task: task.view(Disclosure::WithPhrase), contract: None, outlook: ChangePreview::default() };
         if let Some(planned) = planned
             && task.challenge().is_some()
         {
             view.contract = Some(task.contract(&planned.plan.request, Disclosure::WithPhrase));
-            view.outlook = planned.outlook();
+            view.outlook = planned.change_preview();
         }
 
         let unverified = match task.status() {

@@ -77,7 +77,7 @@ impl CoordinatorActor {
     /// Opens the run and starts its driver. Returns the run instead if it has already ended.
     async fn open(&self, actor: ActorRef<ActorMessage>, driver: &mut Driver) -> Result<Option<Run>, WorkflowError> {
         let job = &self.job;
-        let place = job.service.policy().place();
+        let place = job.service.policy().location();
         match open_run(job.service.ledger(), job.run, job.until, &place, || self.load_workflow()).await? {
             Opening::Ended(run) => Ok(Some(*run)),
             Opening::Ready(run) => {

@@ -18,13 +18,13 @@ use melra_core::{
         Task,
         approval::Answer,
         draft::Draft,
-        machine::{Event, Look},
-        step::Halt,
+        machine::{Event, PreClaimObservation},
+        workflow_step::Halt,
     },
     time::Timestamp,
 };
 use melra_workflows::{
-    Gate, Host, MemoryUse, NewStep, Reservation,
+    MemoryUse, NewStep, Reservation, StepAdmission, StepHost,
     coordinator::{ProposedStep, StepLineage, TaskGateway, steps},
     records::key,
 };
@@ -36,7 +36,7 @@ use super::{job::Job, memory::MemoryPools, progress::Progress};
 use crate::{
     clock::now,
     task::{Execution, Order},
-    task_service::{Lineage, Proposal, TaskService},
+    task_service::{SurveyedRequest, TaskOrigin, TaskService},
 };
 
 /// A timer does not count the time that the machine is suspended, so a long sleep reads the wall clock this often.
@@ -62,18 +62,18 @@ pub(super) struct KernelStepHost {
 }
 
 #[async_trait]
-impl Host for KernelStepHost {
+impl StepHost for KernelStepHost {
     fn now(&self) -> Timestamp {
         now()
     }
 
-    fn gate(&self) -> Gate {
+    fn admission(&self) -> StepAdmission {
         if self.signals.stopped.is_cancelled() || self.service().context.closing.is_cancelled() {
-            Gate::Closed
+            StepAdmission::Closed
         } else if self.signals.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            Gate::OutOfTime
+            StepAdmission::OutOfTime
         } else {
-            Gate::Open
+            StepAdmission::Open
         }
     }
 
@@ -85,15 +85,15 @@ impl Host for KernelStepHost {
         steps::withdraw(self).await
     }
 
-    async fn find(&self, key: &str) -> Result<Option<Task>, Refusal> {
+    async fn find_step(&self, key: &str) -> Result<Option<Task>, Refusal> {
         steps::find(self, key).await
     }
 
-    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
+    async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
         steps::start(self, step).await
     }
 
-    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
+    async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
         steps::execute(self, task.id, answer).await
     }
 
@@ -110,7 +110,7 @@ impl Host for KernelStepHost {
     }
 
     async fn answer(&self, node: usize) -> Result<Option<String>, Refusal> {
-        Ok(self.service().ledger().unseal(&key::answer(self.job.run, node)).await?)
+        Ok(self.service().ledger().read_sealed(&key::answer(self.job.run, node)).await?)
     }
 
     async fn check(&self, predicate: &Predicate, result: &Value, about: Option<TaskId>) -> Result<Item, Refusal> {
@@ -119,7 +119,7 @@ impl Host for KernelStepHost {
             _ => self.plan_of_run_itself(),
         };
         plan.mode = self.service().policy().rules.mode;
-        Ok(self.service().context.check(&plan, predicate, result).await)
+        Ok(self.service().context.check_predicate(&plan, predicate, result).await)
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
@@ -131,7 +131,7 @@ impl Host for KernelStepHost {
             if remaining.is_zero() {
                 return true;
             }
-            if self.gate() != Gate::Open || self.signals.woken.is_cancelled() {
+            if self.admission() != StepAdmission::Open || self.signals.woken.is_cancelled() {
                 return false;
             }
 
@@ -165,7 +165,7 @@ impl KernelStepHost {
 
 impl TaskGateway for KernelStepHost {
     type Slot = OwnedSemaphorePermit;
-    type Proposal = Proposal;
+    type Proposal = SurveyedRequest;
     type Draft = Draft;
 
     fn process(&self) -> ProcessId {
@@ -189,15 +189,15 @@ impl TaskGateway for KernelStepHost {
     }
 
     async fn task_with_key(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
-        self.service().holder_of(key).await
+        self.service().find_key_holder(key).await
     }
 
     async fn send_event(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
-        Ok(self.service().tasks.tell(id, event).await?.task)
+        Ok(self.service().tasks.apply_event(id, event).await?.task)
     }
 
     async fn wait_for_task(&self, id: TaskId) -> Result<Task, Refusal> {
-        Ok(self.service().tasks.order(id, Order::Await).await?.task)
+        Ok(self.service().tasks.send_order(id, Order::Await).await?.task)
     }
 
     async fn cancel_task(&self, id: TaskId) -> Result<Task, Refusal> {
@@ -209,60 +209,60 @@ impl TaskGateway for KernelStepHost {
     }
 
     async fn acquire_slot(&self) -> Option<OwnedSemaphorePermit> {
-        let slot = self.service().context.slots.clone().acquire_owned();
+        let slot = self.service().context.dispatch_slots.clone().acquire_owned();
         self.signals.stopped.run_until_cancelled(slot).await?.ok()
     }
 
-    async fn propose(&self, request: Request, step_key: &str) -> Result<ProposedStep<Proposal>, Refusal> {
-        let mut proposal = self.service().propose(request).await?;
+    async fn propose(&self, request: Request, step_key: &str) -> Result<ProposedStep<SurveyedRequest>, Refusal> {
+        let mut proposal = self.service().survey_request(request).await?;
         let declared_key = proposal.digests.idempotency_key.replace(step_key.to_owned());
         Ok(ProposedStep { proposal, declared_key })
     }
 
-    async fn draft(&self, proposal: &Proposal, lineage: StepLineage) -> Result<Draft, Refusal> {
+    async fn draft(&self, proposal: &SurveyedRequest, lineage: StepLineage) -> Result<Draft, Refusal> {
         let StepLineage { step, keys, earlier_attempts } = lineage;
-        self.service().draft(proposal, Lineage { step: Some(step), keys, earlier_attempts }).await
+        self.service().draft_task(proposal, TaskOrigin { step: Some(step), keys, earlier_attempts }).await
     }
 
     fn drafted_task(draft: &Draft) -> &Task {
-        &draft.step.task
+        &draft.creation.task
     }
 
     fn halt_seen_by(draft: &Draft) -> Option<Halt> {
-        draft.readings.meters.control.halt
+        draft.readings.shared.control.halt
     }
 
     async fn store_draft(
         &self,
         draft: Draft,
-        proposal: Proposal,
+        proposal: SurveyedRequest,
         fail_if_obstructed: bool,
     ) -> Result<Option<Task>, Refusal> {
-        match self.service().record(&draft.step, &draft.readings).await {
+        match self.service().store_draft(&draft.creation, &draft.readings).await {
             Ok(()) => {}
             Err(StoreError::Conflict { .. }) => return Ok(None),
             Err(error) => return Err(error.into()),
         }
-        if fail_if_obstructed && let Some(failed) = self.service().fail_if_obstructed(&draft.step.task).await? {
+        if fail_if_obstructed && let Some(failed) = self.service().fail_if_obstructed(&draft.creation.task).await? {
             self.on_step_executed(&failed.task);
             return Ok(Some(failed.task));
         }
 
-        let planned = self.service().planned(draft.step.task, &draft.plan, &proposal.survey);
+        let planned = self.service().to_planned_task(draft.creation.task, &draft.plan, &proposal.survey);
         self.job.report_step(&planned.task, Some(&planned));
         Ok(Some(planned.task))
     }
 
-    async fn execute_draft(&self, draft: Draft, proposal: Proposal, slot: Self::Slot) -> Result<Task, Refusal> {
+    async fn execute_draft(&self, draft: Draft, proposal: SurveyedRequest, slot: Self::Slot) -> Result<Task, Refusal> {
         // A change is surveyed again just before its claim. For a read, the survey from planning will do.
-        let look = if draft.step.task.is_change() {
-            self.service().context.look(&draft.plan, true).await
+        let look = if draft.creation.task.is_change() {
+            self.service().context.observe_before_claim(&draft.plan, true).await
         } else {
-            Look { survey: proposal.survey, already_held: Vec::new() }
+            PreClaimObservation { survey: proposal.survey, already_held: Vec::new() }
         };
-        let id = draft.step.task.id;
+        let id = draft.creation.task.id;
         let execution = Execution { answer: None, look, slot, draft: Some(draft) };
-        Ok(self.service().tasks.order(id, Order::Execute(Box::new(execution))).await?.task)
+        Ok(self.service().tasks.send_order(id, Order::Execute(Box::new(execution))).await?.task)
     }
 
     fn on_step_changed(&self, task: &Task) {

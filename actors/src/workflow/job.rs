@@ -7,16 +7,16 @@ use melra_core::{
     id::{RunId, TaskId},
     task::{Status, Task},
 };
-use melra_workflows::{Event, Run, Supplied, Until};
+use melra_workflows::{AdvanceInputs, Event, Run, Until};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::{
-    advance::{Advanced, Touched},
+    advance::{AdvanceReport, StepReport},
     progress::Progress,
 };
-use crate::{planned::Planned, task_service::TaskService};
+use crate::{planned::PlannedTask, task_service::TaskService};
 
 /// A report lists at most this many verified tasks, and every task that is not verified. The run's nodes name them all.
 const MAX_VERIFIED_TASKS: usize = 10_000;
@@ -28,7 +28,7 @@ pub(crate) struct Job {
     pub run: RunId,
     /// How far to advance. With `None`, the job only rebuilds the nodes from their tasks.
     pub until: Option<Until>,
-    pub inputs: Arc<Supplied>,
+    pub inputs: Arc<AdvanceInputs>,
     pub progress: Option<mpsc::UnboundedSender<Progress>>,
     /// The caller cancels this to keep any further step from starting.
     pub stop: CancellationToken,
@@ -40,13 +40,13 @@ pub(crate) struct Job {
 /// What a job's coordinators have done so far.
 #[derive(Default)]
 struct PartialReport {
-    tasks: IndexMap<TaskId, Touched>,
+    tasks: IndexMap<TaskId, StepReport>,
     events: Vec<Event>,
 }
 
 impl Job {
     /// Returns a job that only rebuilds the run, until `until` is set.
-    pub(crate) fn new(service: TaskService, run: RunId, inputs: Supplied) -> Self {
+    pub(crate) fn new(service: TaskService, run: RunId, inputs: AdvanceInputs) -> Self {
         Self {
             service,
             run,
@@ -60,12 +60,12 @@ impl Job {
     }
 
     /// Adds a step's task to the report, or updates it there. Pass `planned` for a task that was just planned.
-    pub(super) fn report_step(&self, task: &Task, planned: Option<&Planned>) {
+    pub(super) fn report_step(&self, task: &Task, planned: Option<&PlannedTask>) {
         let tasks = &mut self.lock_report().tasks;
         let is_listed = tasks.len() < MAX_VERIFIED_TASKS
             || task.status() != Status::VerifiedSuccess
             || tasks.contains_key(&task.id);
-        if is_listed && let Ok(report) = Touched::new(task, planned) {
+        if is_listed && let Ok(report) = StepReport::new(task, planned) {
             tasks.insert(task.id, report);
         }
     }
@@ -75,9 +75,9 @@ impl Job {
     }
 
     /// Takes all that was reported, and completes it with the run as the job left it.
-    pub(crate) fn take_report(&self, run: Run) -> Advanced {
+    pub(crate) fn take_report(&self, run: Run) -> AdvanceReport {
         let PartialReport { tasks, events } = std::mem::take(&mut *self.lock_report());
-        Advanced { run, tasks: tasks.into_values().collect(), events }
+        AdvanceReport { run, tasks: tasks.into_values().collect(), events }
     }
 
     /// Sends progress to the caller. `make_progress` is called only if the caller asked for progress.

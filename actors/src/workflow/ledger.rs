@@ -11,7 +11,7 @@ use melra_core::{
 use melra_workflows::{
     Event, Run, RunStatus, Workflow, WorkflowError,
     coordinator::{RunStore, load_run},
-    records::{Head, key},
+    records::{RunHead, key},
 };
 use serde::de::DeserializeOwned;
 
@@ -29,7 +29,7 @@ pub struct ListedRun {
 }
 
 impl Ledger {
-    pub(crate) async fn run_head(&self, id: RunId) -> Result<Head, WorkflowError> {
+    pub(crate) async fn run_head(&self, id: RunId) -> Result<RunHead, WorkflowError> {
         let stored = self.read(&key::run(id)).await?.ok_or(WorkflowError::NotFound)?;
         Ok(stored.value)
     }
@@ -60,7 +60,7 @@ impl Ledger {
 
     /// Opens a sealed record that a run cannot do without. A damaged one is reported like a missing one.
     async fn unseal_run_payload<T: DeserializeOwned>(&self, key: &str) -> Result<T, WorkflowError> {
-        match self.unseal(key).await {
+        match self.read_sealed(key).await {
             Ok(Some(payload)) => Ok(payload),
             Ok(None) | Err(StoreError::Damaged { .. }) => Err(WorkflowError::PayloadNotFound),
             Err(error) => Err(error.into()),
@@ -70,7 +70,7 @@ impl Ledger {
     /// Returns the workspace that a run belongs to, and the digest that an approval of the whole run must name. The
     /// digest covers the run's id, workspace, definition and params.
     pub async fn run_terms(&self, id: RunId, workflow: &Workflow) -> Result<(String, String), WorkflowError> {
-        let Head { workspace, definition_digest, .. } = self.run_head(id).await?;
+        let RunHead { workspace, definition_digest, .. } = self.run_head(id).await?;
         let terms = to_json(&(id, &workspace, definition_digest, &workflow.params));
         Ok((workspace, self.vault.digest("render", &terms)))
     }
@@ -95,7 +95,7 @@ impl Ledger {
     }
 
     pub async fn count_runs(&self, status: RunStatus) -> Result<u64, StoreError> {
-        self.tally(&key::tally(status)).await
+        self.read_tally(&key::status_count(status)).await
     }
 
     /// Lists the steps of a run that have not ended.
@@ -117,7 +117,7 @@ impl RunStore for Ledger {
     }
 
     fn new_commit_id(&self) -> CommitId {
-        clock::commit_id()
+        clock::new_commit_id()
     }
 
     fn process(&self) -> ProcessId {

@@ -13,8 +13,8 @@ mod progress;
 mod runtime;
 mod supervisor;
 
-pub use advance::{Advance, Advanced, Touched};
+pub use advance::{AdvanceReport, AdvanceRequest, StepReport};
 pub(crate) use job::Job;
 pub use ledger::ListedRun;
-pub use progress::{Progress, Tally};
-pub(crate) use supervisor::{RunSupervisor, Runs};
+pub use progress::{Progress, ProgressSummary};
+pub(crate) use supervisor::{RunSupervisor, RunSupervisorHandle};

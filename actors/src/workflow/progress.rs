@@ -37,18 +37,16 @@ impl Progress {
 
 /// The sum of the progress so far. It prints as one line.
 #[derive(Debug, Default)]
-// RENAME: ProgressSummary
-pub struct Tally {
+pub struct ProgressSummary {
     done_nodes: usize,
     total_nodes: usize,
     ended_steps: usize,
     running_nodes: BTreeSet<String>,
 }
 
-impl Tally {
+impl ProgressSummary {
     /// Adds one piece of news. The count of steps carries over from one advance to the next.
-    // RENAME: update
-    pub fn hear(&mut self, progress: &Progress) {
+    pub fn update(&mut self, progress: &Progress) {
         match progress {
             Progress::Began { done, of } => {
                 self.done_nodes = *done;
@@ -69,7 +67,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for ProgressSummary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} of {} nodes done, {} steps ended", self.done_nodes, self.total_nodes, self.ended_steps)?;
         for (index, node) in self.running_nodes.iter().take(MAX_NAMED_NODES).enumerate() {

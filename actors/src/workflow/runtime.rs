@@ -9,7 +9,7 @@ use std::{
 use futures::FutureExt;
 use melra_core::store::StoreError;
 use melra_workflows::{
-    Event, Gear, Heard, Host, Run, Workflow,
+    Event, Run, RunnerMode, StepHost, WorkResult, Workflow,
     coordinator::{CoordinatorMessage, CoordinatorRuntime, OpenRun, Work, control},
 };
 use ractor::ActorRef;
@@ -128,10 +128,10 @@ impl CoordinatorRuntime for TokioRuntime {
 }
 
 /// Performs `work`. If the work executes a node, the job's caller is told when the node starts and stops.
-async fn perform_with_progress(work: Work, host: &dyn Host, job: &Job) -> CoordinatorMessage {
+async fn perform_with_progress(work: Work, host: &dyn StepHost, job: &Job) -> CoordinatorMessage {
     let mut reported_node = None;
     if let Work::RunNode(runner) = &work
-        && runner.mode() == Gear::Go
+        && runner.mode() == RunnerMode::Execute
         && job.progress.is_some()
     {
         let id = runner.node().id.clone();
@@ -141,7 +141,7 @@ async fn perform_with_progress(work: Work, host: &dyn Host, job: &Job) -> Coordi
 
     let message = work.perform(host).await;
     if let Some(id) = reported_node
-        && let CoordinatorMessage::WorkFinished(Ok(Heard::Rested(_, outcome))) = &message
+        && let CoordinatorMessage::WorkFinished(Ok(WorkResult::NodeStopped(_, outcome))) = &message
     {
         job.send_progress(|| Progress::NodeRested(id, outcome.state.status));
     }

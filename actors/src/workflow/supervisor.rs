@@ -7,7 +7,8 @@ use std::{
 };
 
 use melra_core::{id::RunId, refusal::Refusal};
-use melra_workflows::{Supplied, WorkflowError};
+use melra_supervision::Restarts;
+use melra_workflows::{AdvanceInputs, WorkflowError};
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
 use tokio::sync::oneshot;
 
@@ -16,17 +17,16 @@ use super::{
     job::Job,
     runtime::ActorMessage,
 };
-use crate::{restarts::Restarts, task_service::TaskService};
+use crate::task_service::TaskService;
 
 /// Receives the result of a job that was submitted.
 pub(crate) type JobReceiver = oneshot::Receiver<JobResult>;
 
 /// The handle through which jobs reach the [`RunSupervisor`].
 #[derive(Clone)]
-// RENAME: RunSupervisorHandle
-pub(crate) struct Runs(pub ActorRef<Message>);
+pub(crate) struct RunSupervisorHandle(pub ActorRef<Message>);
 
-impl Runs {
+impl RunSupervisorHandle {
     /// Queues a job behind the others on its run. The job goes ahead even if the receiver is dropped.
     pub(crate) fn submit(&self, job: Arc<Job>) -> Result<JobReceiver, Refusal> {
         let (reply, receiver) = oneshot::channel();
@@ -36,7 +36,7 @@ impl Runs {
 
     /// Has a run's nodes rebuilt from their tasks, unless the run is being worked on.
     pub(crate) fn rebuild(&self, service: &TaskService, run: RunId) -> Result<JobReceiver, Refusal> {
-        let inputs = Supplied::empty(service.policy().rules.mode);
+        let inputs = AdvanceInputs::empty(service.policy().rules.mode);
         self.submit(Arc::new(Job::new(service.clone(), run, inputs)))
     }
 

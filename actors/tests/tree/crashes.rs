@@ -7,7 +7,10 @@ use serde_json::json;
 
 use crate::{
     doubles::World,
-    rig::{PausedClock, Rig, change, checked, http_request, read_request, soon, status_and_error, until},
+    fixture::{
+        PausedClock, TestKernel, change_request, change_with_check, http_request, read_request, status_and_error,
+        wait_until, with_timeout,
+    },
 };
 
 /// The status and error of a change whose actor or process died during its dispatch.
@@ -15,9 +18,9 @@ const INTERRUPTED: &str = "recovery_required interrupted_mutation_requires_recon
 
 #[tokio::test]
 async fn a_panicked_task_is_reconciled_once_its_last_dispatch_handle_is_gone() {
-    let mut kernel = Rig::new(json!({})).await;
+    let mut kernel = TestKernel::new(json!({})).await;
     let clock = PausedClock::new();
-    let (execution, dispatch) = kernel.run_until_dispatch(checked("reconciliation")).await;
+    let (execution, dispatch) = kernel.run_until_dispatch(change_with_check("reconciliation")).await;
     let id = execution.id;
     let handle_clone = dispatch.handle.clone();
     let meanwhile = async {
@@ -26,24 +29,24 @@ async fn a_panicked_task_is_reconciled_once_its_last_dispatch_handle_is_gone() {
         kernel.let_others_run().await;
         clock.advance(1000).await;
         kernel.let_others_run().await;
-        assert_eq!((kernel.stored(id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
+        assert_eq!((kernel.stored_task(id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
         drop(handle_clone);
         drop(clock);
     };
-    let (restarted, ()) = tokio::join!(soon(kernel.panic_task(id)), meanwhile);
+    let (restarted, ()) = tokio::join!(with_timeout(kernel.panic_task(id)), meanwhile);
     assert_eq!(restarted.unwrap().task.receipt_ids.len(), 2);
     assert_eq!((execution.outcome().await.as_str(), kernel.world.dispatches.get()), ("verified_success", 1));
 }
 
 #[tokio::test]
 async fn the_caller_of_a_panicked_task_still_gets_its_receipt() {
-    let mut kernel = Rig::new(json!({})).await;
-    let (execution, dispatch) = kernel.run_until_dispatch(change()).await;
+    let mut kernel = TestKernel::new(json!({})).await;
+    let (execution, dispatch) = kernel.run_until_dispatch(change_request()).await;
     let finish_once_stopped = async {
         dispatch.handle.stopped().await;
         dispatch.succeed();
     };
-    let (restarted, ()) = tokio::join!(soon(kernel.panic_task(execution.id)), finish_once_stopped);
+    let (restarted, ()) = tokio::join!(with_timeout(kernel.panic_task(execution.id)), finish_once_stopped);
     restarted.unwrap();
     let report = execution.join().await.unwrap();
     assert_eq!((status_and_error(&report.task).as_str(), kernel.world.dispatches.get()), (INTERRUPTED, 1));
@@ -52,13 +55,13 @@ async fn the_caller_of_a_panicked_task_still_gets_its_receipt() {
 
 #[tokio::test]
 async fn a_panicked_adapter_is_replaced_and_all_its_changes_become_unknown() {
-    let mut kernel = Rig::new(json!({})).await;
+    let mut kernel = TestKernel::new(json!({})).await;
     let clock = PausedClock::new();
-    let (culprit, dispatch) = kernel.run_until_dispatch(checked("reconciliation")).await;
-    let (bystander, bystander_dispatch) = kernel.run_until_dispatch(change()).await;
+    let (culprit, dispatch) = kernel.run_until_dispatch(change_with_check("reconciliation")).await;
+    let (bystander, bystander_dispatch) = kernel.run_until_dispatch(change_request()).await;
     let handle_clone = dispatch.handle.clone();
     drop(dispatch);
-    until(async || {
+    wait_until(async || {
         clock.advance(5).await;
         kernel.world.instances.get() == 2
     })
@@ -66,16 +69,16 @@ async fn a_panicked_adapter_is_replaced_and_all_its_changes_become_unknown() {
     // This comes too late: the adapter instance that would have received it is gone.
     bystander_dispatch.succeed();
     assert_eq!(bystander.outcome().await, "recovery_required effect_outcome_unknown:adapter_crashed:http");
-    assert_eq!((kernel.stored(culprit.id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
+    assert_eq!((kernel.stored_task(culprit.id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
     drop(handle_clone);
     assert_eq!((culprit.outcome().await.as_str(), kernel.world.dispatches.get()), ("verified_success", 2));
-    let warning = kernel.plan_task(change()).await.notes.warning.unwrap();
+    let warning = kernel.plan_task(change_request()).await.notes.warning.unwrap();
     assert!(warning.starts_with("same_effect_unresolved:"), "{warning}");
 }
 
 #[tokio::test]
 async fn an_adapter_that_keeps_panicking_is_left_down() {
-    let mut kernel = Rig::new(json!({"circuitBreaker": {"threshold": 0}})).await;
+    let mut kernel = TestKernel::new(json!({"circuitBreaker": {"threshold": 0}})).await;
     let read_without_retries = || http_request("GET", json!({"budget": {"maxRetries": 0}}));
     for _ in 0..6 {
         let (execution, dispatch) = kernel.run_until_dispatch(read_without_retries()).await;
@@ -83,7 +86,7 @@ async fn an_adapter_that_keeps_panicking_is_left_down() {
         assert_eq!(execution.outcome().await, "failed effect_outcome_unknown:adapter_crashed:http");
     }
     assert_eq!(
-        kernel.spawn_execute(&kernel.plan_task(change()).await).outcome().await,
+        kernel.spawn_execute(&kernel.plan_task(change_request()).await).outcome().await,
         "failed adapter_unavailable:http"
     );
     assert_eq!((kernel.world.instances.get(), kernel.world.dispatches.get()), (6, 6));
@@ -91,30 +94,30 @@ async fn an_adapter_that_keeps_panicking_is_left_down() {
 
 #[tokio::test]
 async fn a_task_that_keeps_panicking_is_set_aside_and_others_go_on() {
-    let mut kernel = Rig::new(json!({})).await;
-    let task = kernel.plan_task(change()).await;
+    let mut kernel = TestKernel::new(json!({})).await;
+    let task = kernel.plan_task(change_request()).await;
     kernel.store.panics_on_plan_reads.store(true, SeqCst);
-    let refusal = soon(kernel.panic_task(task.id)).await.unwrap_err().to_string();
+    let refusal = with_timeout(kernel.panic_task(task.id)).await.unwrap_err().to_string();
     assert!(refusal.contains("keeps crashing"), "{refusal}");
     kernel.store.panics_on_plan_reads.store(false, SeqCst);
     let (execution, dispatch) = kernel.run_until_dispatch(read_request()).await;
     dispatch.succeed();
     assert_eq!(execution.outcome().await, "verified_success");
-    soon(kernel.shutdown()).await;
+    with_timeout(kernel.shutdown()).await;
 }
 
 #[tokio::test]
 async fn a_stored_result_is_verified_again_after_a_panic() {
-    let mut kernel = Rig::new(json!({})).await;
-    let (execution, dispatch) = kernel.run_until_dispatch(checked("requiredEvidence")).await;
+    let mut kernel = TestKernel::new(json!({})).await;
+    let (execution, dispatch) = kernel.run_until_dispatch(change_with_check("requiredEvidence")).await;
     let gate = kernel.world.gate.write().await;
     dispatch.succeed();
-    until(async || kernel.world.observations.get() == 1).await;
+    wait_until(async || kernel.world.observations.get() == 1).await;
     let reopen_gate = async {
-        until(async || kernel.world.observations.get() == 2).await;
+        wait_until(async || kernel.world.observations.get() == 2).await;
         drop(gate);
     };
-    let (restarted, ()) = tokio::join!(soon(kernel.panic_task(execution.id)), reopen_gate);
+    let (restarted, ()) = tokio::join!(with_timeout(kernel.panic_task(execution.id)), reopen_gate);
     restarted.unwrap();
     let report = execution.join().await.unwrap();
     assert_eq!((report.task.status(), kernel.world.dispatches.get()), (Status::VerifiedSuccess, 1));
@@ -126,18 +129,18 @@ fn recovery_adopts_the_work_of_a_process_only_once_it_is_dead() {
     let new_runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let home = Arc::new(tempfile::tempdir().unwrap());
     let world = Arc::<World>::default();
-    let start_kernel = || Rig::build(home.clone(), world.clone(), json!({}), |builder| builder);
+    let start_kernel = || TestKernel::build(home.clone(), world.clone(), json!({}), |builder| builder);
 
     let first_runtime = new_runtime();
     let (change_id, read_id, leftovers) = first_runtime.block_on(async {
         let mut kernel = start_kernel().await;
-        let (change, change_dispatch) = kernel.run_until_dispatch(checked("reconciliation")).await;
+        let (change, change_dispatch) = kernel.run_until_dispatch(change_with_check("reconciliation")).await;
         let (read, read_dispatch) = kernel.run_until_dispatch(read_request()).await;
         kernel.wait_for_status(read.id, Status::Running).await;
         let other = start_kernel().await;
         other.start_recovery();
         // A shutdown waits for the first sweep, which must leave the tasks of a living process alone.
-        soon(other.shutdown()).await;
+        with_timeout(other.shutdown()).await;
         assert_eq!(kernel.ledger().count(Status::Running).await, Ok(2));
         (change.id, read.id, (change_dispatch, read_dispatch, kernel))
     });

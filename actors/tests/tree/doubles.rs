@@ -94,8 +94,7 @@ impl Adapter for ScriptedAdapter {
 
 /// The ways in which a [`FaultyStore`] can fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: StoreFailure
-pub(crate) enum Failing {
+pub(crate) enum StoreFailure {
     /// Commits fail, and write nothing.
     BeforeLanding,
     /// Commits are written, and then reported as failed.
@@ -107,7 +106,7 @@ pub(crate) enum Failing {
 /// A real store that counts its commits and fails on request.
 pub(crate) struct FaultyStore {
     inner: LocalStore,
-    failure: Mutex<Option<Failing>>,
+    failure: Mutex<Option<StoreFailure>>,
     /// While this is set, reading a task's plan panics, and so crashes the task's actor.
     pub panics_on_plan_reads: AtomicBool,
     pub commits: Counter,
@@ -119,12 +118,11 @@ impl FaultyStore {
     }
 
     /// Makes the store fail in this way from now on, or with `None` work again.
-    // RENAME: set_failure
-    pub(crate) fn fail(&self, failure: Option<Failing>) {
+    pub(crate) fn set_failure(&self, failure: Option<StoreFailure>) {
         *self.failure.lock().unwrap() = failure;
     }
 
-    fn fail_if_set_to(&self, failure: Failing) -> Result<(), StoreError> {
+    fn fail_if_set_to(&self, failure: StoreFailure) -> Result<(), StoreError> {
         if *self.failure.lock().unwrap() == Some(failure) {
             return Err(StoreError::Unavailable { detail: "as the test asked".into() });
         }
@@ -136,9 +134,9 @@ impl FaultyStore {
 impl Store for FaultyStore {
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
         self.commits.increment();
-        self.fail_if_set_to(Failing::BeforeLanding)?;
+        self.fail_if_set_to(StoreFailure::BeforeLanding)?;
         let version = self.inner.commit(commit).await?;
-        self.fail_if_set_to(Failing::AfterLanding)?;
+        self.fail_if_set_to(StoreFailure::AfterLanding)?;
         Ok(version)
     }
 
@@ -147,7 +145,7 @@ impl Store for FaultyStore {
         if is_plan && self.panics_on_plan_reads.load(SeqCst) {
             panic!("as the test asked");
         }
-        self.fail_if_set_to(Failing::Reads)?;
+        self.fail_if_set_to(StoreFailure::Reads)?;
         self.inner.get(key).await
     }
 

@@ -4,8 +4,8 @@
 mod crashes;
 mod doubles;
 mod execution;
-// RENAME: fixture
-mod rig;
+mod fixture;
+mod startup;
 mod stopping;
 mod unconfirmed_commits;
 mod workflows;

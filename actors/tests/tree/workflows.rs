@@ -1,60 +1,60 @@
 //! Tests of runs under faults: a coordinator that panics, a store that fails under it, and records that are damaged.
 
-use melra_actors::{Advance, Advanced};
+use melra_actors::{AdvanceReport, AdvanceRequest};
 use melra_core::{
     id::{CommitId, RunId},
     store::{Commit, Store, Write},
     task::records::{key as task_key, put},
     time::Timestamp,
 };
-use melra_workflows::{Caller, Fact, Params, Run, RunStatus, Until, WorkflowError, records::key};
+use melra_workflows::{Caller, EventKind, Params, Run, RunStatus, Until, WorkflowError, records::key};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use crate::{
-    doubles::Failing,
-    rig::{Rig, change, checked, soon, until},
+    doubles::StoreFailure,
+    fixture::{TestKernel, change_request, change_with_check, wait_until, with_timeout},
 };
 
 /// Starts a kernel whose policy approves every change.
-async fn permissive_fixture() -> Rig {
-    Rig::new(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await
+async fn permissive_fixture() -> TestKernel {
+    TestKernel::new(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await
 }
 
-async fn plan(rig: &Rig, nodes: Value) -> RunId {
+async fn plan(kernel: &TestKernel, nodes: Value) -> RunId {
     let definition = json!({"schemaVersion": "1.1.0", "name": "test", "nodes": nodes});
-    rig.plan_workflow(definition, Params::new()).await.unwrap().id
+    kernel.plan_workflow(definition, Params::new()).await.unwrap().id
 }
 
 /// Returns the nodes of a run that makes two changes and then asks a question. Answering no rolls both changes back.
 fn nodes_that_roll_back() -> Value {
-    let send = checked("reconciliation");
+    let send = change_with_check("reconciliation");
     json!([
         {"id": "a", "type": "operation", "request": send},
         {"id": "b", "type": "operation", "dependsOn": ["a"], "request": send},
         {"id": "ask", "type": "human_input", "dependsOn": ["b"], "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]},
-        {"id": "undo-a", "type": "compensation", "forNodeId": "a", "request": change()},
-        {"id": "undo-b", "type": "compensation", "forNodeId": "b", "request": change()},
+        {"id": "undo-a", "type": "compensation", "forNodeId": "a", "request": change_request()},
+        {"id": "undo-b", "type": "compensation", "forNodeId": "b", "request": change_request()},
     ])
 }
 
 /// Advances the run in the background, answering no to its question.
-fn spawn_advance(rig: &Rig, run: RunId) -> JoinHandle<Result<Advanced, WorkflowError>> {
-    let kernel = (**rig).clone();
+fn spawn_advance(kernel: &TestKernel, run: RunId) -> JoinHandle<Result<AdvanceReport, WorkflowError>> {
+    let kernel = (**kernel).clone();
     let inputs = [("ask".into(), "n".into())].into();
-    tokio::spawn(
-        async move { kernel.advance(run, Advance { inputs, ..Advance::new(Until::Blocked, Caller::Agent) }).await },
-    )
+    tokio::spawn(async move {
+        kernel.advance(run, AdvanceRequest { inputs, ..AdvanceRequest::new(Until::Blocked, Caller::Agent) }).await
+    })
 }
 
 /// Checks that both changes were made and undone once each, and that the events replay to the run.
-async fn assert_rolled_back(rig: &Rig, Advanced { run, .. }: Advanced) {
+async fn assert_rolled_back(kernel: &TestKernel, AdvanceReport { run, .. }: AdvanceReport) {
     let statuses: Vec<_> = run.nodes.values().map(|state| state.status.to_string()).collect();
     assert_eq!(statuses.join(" "), "verified_complete verified_complete failed compensated compensated");
-    assert_eq!((run.status, rig.world.dispatches.get()), (RunStatus::Failed, 4));
-    let events = rig.ledger().events(run.id).await.unwrap();
-    let Fact::Created(draft) = &events[0].fact else { panic!("no origin") };
+    assert_eq!((run.status, kernel.world.dispatches.get()), (RunStatus::Failed, 4));
+    let events = kernel.ledger().events(run.id).await.unwrap();
+    let EventKind::Created(draft) = &events[0].fact else { panic!("no origin") };
     let mut replayed = draft.run.clone();
     for event in &events {
         replayed.apply(event).unwrap();
@@ -65,77 +65,81 @@ async fn assert_rolled_back(rig: &Rig, Advanced { run, .. }: Advanced) {
 #[tokio::test]
 async fn a_coordinator_that_panics_during_any_step_or_compensation_carries_on() {
     for panics_during in 0..4 {
-        let mut rig = permissive_fixture().await;
-        let run = plan(&rig, nodes_that_roll_back()).await;
-        let advancing = spawn_advance(&rig, run);
+        let mut kernel = permissive_fixture().await;
+        let run = plan(&kernel, nodes_that_roll_back()).await;
+        let advancing = spawn_advance(&kernel, run);
         for step in 0..4 {
-            let call = rig.call().await;
+            let call = kernel.next_dispatch().await;
             if step == panics_during {
                 let lease = key::lease("/ws", run);
-                let lease_version = async || rig.store.get(&lease).await.unwrap().unwrap().version;
+                let lease_version = async || kernel.store.get(&lease).await.unwrap().unwrap().version;
                 let before = lease_version().await;
-                rig.panic_coordinator(run);
+                kernel.panic_coordinator(run);
                 // The new coordinator takes the lease again.
-                until(async || lease_version().await != before).await;
+                wait_until(async || lease_version().await != before).await;
             }
             call.succeed();
         }
-        assert_rolled_back(&rig, soon(advancing).await.unwrap().unwrap()).await;
+        assert_rolled_back(&kernel, with_timeout(advancing).await.unwrap().unwrap()).await;
     }
 }
 
 #[tokio::test]
 async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
     for fails_during in 0..4 {
-        let mut rig = permissive_fixture().await;
-        let run = plan(&rig, nodes_that_roll_back()).await;
-        let mut advancing = spawn_advance(&rig, run);
+        let mut kernel = permissive_fixture().await;
+        let run = plan(&kernel, nodes_that_roll_back()).await;
+        let mut advancing = spawn_advance(&kernel, run);
         let mut step = 0;
         let unwinding = async {
             loop {
                 tokio::select! {
-                    call = rig.call() => {
-                        let commits = rig.store.commits.get();
-                        rig.store.fail((step == fails_during).then_some(Failing::BeforeLanding));
+                    call = kernel.next_dispatch() => {
+                        let commits = kernel.store.commits.get();
+                        kernel.store.set_failure((step == fails_during).then_some(StoreFailure::BeforeLanding));
                         call.succeed();
-                        until(async || rig.store.commits.get() > commits).await;
-                        rig.store.fail(None);
+                        wait_until(async || kernel.store.commits.get() > commits).await;
+                        kernel.store.set_failure(None);
                         step += 1;
                     }
                     // The call fails, and the run requires recovery until the step's commit has been sent again.
                     ended = &mut advancing => match ended.unwrap() {
                         Ok(advanced) if advanced.run.status == RunStatus::Failed => break advanced,
-                        _ => advancing = spawn_advance(&rig, run),
+                        _ => advancing = spawn_advance(&kernel, run),
                     },
                 }
             }
         };
-        let advanced = soon(unwinding).await;
-        assert_rolled_back(&rig, advanced).await;
+        let advanced = with_timeout(unwinding).await;
+        assert_rolled_back(&kernel, advanced).await;
     }
 }
 
 /// Commits `write` behind the kernel's back.
-async fn write_directly(rig: &Rig, write: Write) {
-    rig.store.commit(Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: vec![write] }).await.unwrap();
+async fn write_directly(kernel: &TestKernel, write: Write) {
+    kernel
+        .store
+        .commit(Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: vec![write] })
+        .await
+        .unwrap();
 }
 
 /// Stores the nodes' tasks again in this order, each with a time `step_ms` after the one before.
-async fn recommit_tasks(rig: &Rig, run: &Run, nodes: [&str; 3], step_ms: i64) {
+async fn recommit_tasks(kernel: &TestKernel, run: &Run, nodes: [&str; 3], step_ms: i64) {
     for (position, node) in (0..).zip(nodes) {
-        let mut stored = rig.stored(run.nodes[node].task_ids[0]).await;
+        let mut stored = kernel.stored_task(run.nodes[node].task_ids[0]).await;
         stored.updated_at = Timestamp(run.created_at.0 + position * step_ms);
-        write_directly(rig, put(task_key::task(stored.id), &stored)).await;
+        write_directly(kernel, put(task_key::task(stored.id), &stored)).await;
     }
 }
 
 #[tokio::test]
 async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_said() {
-    let undo = |node: &str| json!({"id": format!("undo-{node}"), "type": "compensation", "forNodeId": node, "request": change()});
+    let undo = |node: &str| json!({"id": format!("undo-{node}"), "type": "compensation", "forNodeId": node, "request": change_request()});
     let nodes = json!([
-        {"id": "a", "type": "operation", "request": change()},
-        {"id": "after-a", "type": "operation", "dependsOn": ["a"], "request": change()},
-        {"id": "apart", "type": "operation", "request": change()},
+        {"id": "a", "type": "operation", "request": change_request()},
+        {"id": "after-a", "type": "operation", "dependsOn": ["a"], "request": change_request()},
+        {"id": "apart", "type": "operation", "request": change_request()},
         {"id": "ask", "type": "human_input", "dependsOn": ["after-a", "apart"], "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]},
         undo("a"), undo("after-a"), undo("apart"),
     ]);
@@ -147,20 +151,20 @@ async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_sa
     ];
     for (committed, expected) in cases {
         for step_ms in [-60_000, 0] {
-            let mut rig = permissive_fixture().await;
-            let id = plan(&rig, nodes.clone()).await;
-            let kernel = (*rig).clone();
-            let forward = kernel.advance(id, Advance::new(Until::Blocked, Caller::Agent));
-            let (waiting, ()) = tokio::join!(forward, answer_calls(&mut rig, 3));
-            recommit_tasks(&rig, &waiting.unwrap().run, committed, step_ms).await;
+            let mut kernel = permissive_fixture().await;
+            let id = plan(&kernel, nodes.clone()).await;
+            let handle = (*kernel).clone();
+            let forward = handle.advance(id, AdvanceRequest::new(Until::Blocked, Caller::Agent));
+            let (waiting, ()) = tokio::join!(forward, answer_calls(&mut kernel, 3));
+            recommit_tasks(&kernel, &waiting.unwrap().run, committed, step_ms).await;
 
             // Another process has only the records to go by.
-            let mut later = rig.neighbour(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await;
+            let mut later = kernel.another_process(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await;
             let unwinding = spawn_advance(&later, id);
             answer_calls(&mut later, 3).await;
-            let events = soon(unwinding).await.unwrap().unwrap().events;
+            let events = with_timeout(unwinding).await.unwrap().unwrap().events;
             let undone = events.iter().filter_map(|event| match &event.fact {
-                Fact::NodeChanged { node_id, .. } if node_id.starts_with("undo-") => Some(node_id.as_str()),
+                EventKind::NodeChanged { node_id, .. } if node_id.starts_with("undo-") => Some(node_id.as_str()),
                 _ => None,
             });
             assert_eq!(undone.collect::<Vec<_>>(), expected, "{committed:?}, {step_ms} ms apart");
@@ -169,9 +173,9 @@ async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_sa
 }
 
 /// Lets the next `count` dispatches succeed.
-async fn answer_calls(rig: &mut Rig, count: usize) {
+async fn answer_calls(kernel: &mut TestKernel, count: usize) {
     for _ in 0..count {
-        rig.call().await.succeed();
+        kernel.next_dispatch().await.succeed();
     }
 }
 
@@ -182,18 +186,18 @@ fn corrupt_record(key: String) -> Write {
 
 #[tokio::test]
 async fn a_corrupt_snapshot_is_ignored_only_while_the_whole_log_replays() {
-    let rig = permissive_fixture().await;
-    let id = plan(&rig, json!([{"id": "mark", "type": "checkpoint"}])).await;
-    let run = soon(spawn_advance(&rig, id)).await.unwrap().unwrap().run;
-    write_directly(&rig, corrupt_record(key::snapshot(id))).await;
-    assert_eq!(rig.ledger().run(id).await, Ok(run));
-    write_directly(&rig, Write::Delete { key: key::event(id, 3) }).await;
-    assert_eq!(rig.ledger().run(id).await, Err(WorkflowError::HistoryInvalid));
+    let kernel = permissive_fixture().await;
+    let id = plan(&kernel, json!([{"id": "mark", "type": "checkpoint"}])).await;
+    let run = with_timeout(spawn_advance(&kernel, id)).await.unwrap().unwrap().run;
+    write_directly(&kernel, corrupt_record(key::snapshot(id))).await;
+    assert_eq!(kernel.ledger().run(id).await, Ok(run));
+    write_directly(&kernel, Write::Delete { key: key::event(id, 3) }).await;
+    assert_eq!(kernel.ledger().run(id).await, Err(WorkflowError::HistoryInvalid));
 }
 
 #[tokio::test]
 async fn a_damaged_run_starts_nothing_and_blocks_no_other() {
-    let rig = permissive_fixture().await;
+    let kernel = permissive_fixture().await;
     type Damage = fn(RunId) -> Write;
     let damages: [(Damage, _); 4] = [
         (|id| corrupt_record(key::event(id, 1)), WorkflowError::HistoryInvalid),
@@ -202,11 +206,14 @@ async fn a_damaged_run_starts_nothing_and_blocks_no_other() {
         (|id| Write::Delete { key: key::params(id) }, WorkflowError::PayloadNotFound),
     ];
     for (damage, error) in damages {
-        let id = plan(&rig, nodes_that_roll_back()).await;
-        write_directly(&rig, damage(id)).await;
-        assert_eq!(soon(spawn_advance(&rig, id)).await.unwrap().err(), Some(error));
+        let id = plan(&kernel, nodes_that_roll_back()).await;
+        write_directly(&kernel, damage(id)).await;
+        assert_eq!(with_timeout(spawn_advance(&kernel, id)).await.unwrap().err(), Some(error));
     }
-    let healthy = plan(&rig, json!([{"id": "mark", "type": "checkpoint"}])).await;
-    assert_eq!(soon(spawn_advance(&rig, healthy)).await.unwrap().unwrap().run.status, RunStatus::VerifiedComplete);
-    assert_eq!(rig.world.dispatches.get(), 0);
+    let healthy = plan(&kernel, json!([{"id": "mark", "type": "checkpoint"}])).await;
+    assert_eq!(
+        with_timeout(spawn_advance(&kernel, healthy)).await.unwrap().unwrap().run.status,
+        RunStatus::VerifiedComplete
+    );
+    assert_eq!(kernel.world.dispatches.get(), 0);
 }

@@ -1,6 +1,6 @@
 //! Maps each browser action to the calls that carry it out, and assembles its result.
 
-use melra_core::operation::browser::{Step, Target};
+use melra_core::operation::browser::{BrowserCommand, Target};
 
 use super::{
     error::Result,
@@ -15,16 +15,16 @@ impl RunningAction<'_> {
     /// Carries out the operation. An action on the tabs themselves has the list of tabs in its result.
     pub(super) async fn perform(&self) -> Result<ActionResult> {
         let details = match self.operation.step {
-            Step::Tabs => ActionDetails::Empty {},
-            Step::TabNew => {
-                let index = self.open_tab(self.operation.visits()).await?;
+            BrowserCommand::Tabs => ActionDetails::Empty {},
+            BrowserCommand::TabNew => {
+                let index = self.open_tab(self.operation.navigation_url()).await?;
                 ActionDetails::Opened { opened: true, index }
             }
-            Step::TabSwitch { tab_index: index } => {
+            BrowserCommand::TabSwitch { tab_index: index } => {
                 let url = self.switch_to_tab(&self.tab_at(index)?).await?;
                 ActionDetails::Switched { switched: true, index, url }
             }
-            Step::Close { tab_index } => {
+            BrowserCommand::Close { tab_index } => {
                 let tab = match tab_index {
                     Some(index) => self.tab_at(index)?,
                     None => self.active_tab()?,
@@ -34,7 +34,7 @@ impl RunningAction<'_> {
                 self.input.track(self.close_tab(&tab)).await?;
                 ActionDetails::Closed { closed: true, url }
             }
-            Step::Navigate => return self.perform_on_page(&self.responsive_tab().await?).await,
+            BrowserCommand::Navigate => return self.perform_on_page(&self.responsive_tab().await?).await,
             _ => return self.perform_on_page(&self.active_tab()?).await,
         };
         Ok(ActionResult { tabs: Some(self.list_tabs().await?), ..details.into() })
@@ -44,28 +44,28 @@ impl RunningAction<'_> {
     async fn perform_on_page(&self, tab: &Tab) -> Result<ActionResult> {
         let mut interaction = PageInteraction::new(self, tab);
         let details = match &self.operation.step {
-            Step::Navigate => {
-                let url = self.operation.visits().unwrap_or_default();
+            BrowserCommand::Navigate => {
+                let url = self.operation.navigation_url().unwrap_or_default();
                 ActionDetails::Loaded { status: self.navigate(tab, url).await? }
             }
-            Step::Reload => {
+            BrowserCommand::Reload => {
                 ActionDetails::Loaded { status: self.move_in_history(tab, HistoryMove::Reload).await?.status }
             }
-            Step::Back => history_details(self.move_in_history(tab, HistoryMove::Back).await?),
-            Step::Forward => history_details(self.move_in_history(tab, HistoryMove::Forward).await?),
-            Step::Wait(awaited) => {
+            BrowserCommand::Back => history_details(self.move_in_history(tab, HistoryMove::Back).await?),
+            BrowserCommand::Forward => history_details(self.move_in_history(tab, HistoryMove::Forward).await?),
+            BrowserCommand::Wait(awaited) => {
                 self.wait_until(tab, awaited).await?;
                 ActionDetails::Waited { waited: true }
             }
-            Step::Click { target } => {
+            BrowserCommand::Click { target } => {
                 interaction.click(target).await?;
                 ActionDetails::Clicked { clicked: true }
             }
-            Step::Type { target, value, typing } => {
+            BrowserCommand::Type { target, value, typing } => {
                 interaction.type_text(target, value, *typing).await?;
                 ActionDetails::Typed { typed: true }
             }
-            Step::FillForm { fields, target: submit_button, typing } => {
+            BrowserCommand::FillForm { fields, target: submit_button, typing } => {
                 for field in fields {
                     interaction.type_text(&field.target, &field.value, *typing).await?;
                 }
@@ -74,26 +74,29 @@ impl RunningAction<'_> {
                 }
                 ActionDetails::Filled { filled: fields.len(), submitted: submit_button.is_some() }
             }
-            Step::Select { target, values } => {
+            BrowserCommand::Select { target, values } => {
                 ActionDetails::Selected { selected: interaction.select(target, values).await? }
             }
-            Step::Press { key, target } => {
+            BrowserCommand::Press { key, target } => {
                 interaction.press(key, target.as_ref()).await?;
                 ActionDetails::Pressed { pressed: key.clone() }
             }
-            Step::Scroll { direction, pixels, target } => {
+            BrowserCommand::Scroll { direction, pixels, target } => {
                 let scroll_y = interaction.scroll(*direction, *pixels, target.as_ref()).await?;
                 ActionDetails::Scrolled { scrolled: *direction, scroll_y }
             }
-            Step::Upload { target, file_paths } => {
+            BrowserCommand::Upload { target, file_paths } => {
                 interaction.upload(target, file_paths).await?;
                 ActionDetails::Uploaded { uploaded: file_paths.len() }
             }
-            Step::Download { target } => interaction.download(target).await?,
-            Step::Screenshot { full_page } => return self.screenshot(tab, *full_page).await,
-            Step::Inspect { target } => return self.inspect(tab, target.as_ref()).await,
+            BrowserCommand::Download { target } => interaction.download(target).await?,
+            BrowserCommand::Screenshot { full_page } => return self.screenshot(tab, *full_page).await,
+            BrowserCommand::Inspect { target } => return self.inspect(tab, target.as_ref()).await,
             // `perform` handles these itself and never passes them on.
-            Step::Tabs | Step::TabNew | Step::TabSwitch { .. } | Step::Close { .. } => {
+            BrowserCommand::Tabs
+            | BrowserCommand::TabNew
+            | BrowserCommand::TabSwitch { .. }
+            | BrowserCommand::Close { .. } => {
                 return self.inspect(tab, None).await;
             }
         };

@@ -14,7 +14,7 @@ use std::{
 
 use melra_core::{
     adapter::{DispatchHandle, Fault, Output, Permit, Verdict},
-    operation::{BrowserOp, Operation, browser::Step},
+    operation::{BrowserOp, Operation, browser::BrowserCommand},
     policy::{Mode, Policy},
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -32,13 +32,13 @@ use super::{
     session::{BrowserSource, Session},
     settings::BrowserSettings,
 };
-use crate::{AdapterContext, Guard};
+use crate::{AdapterContext, GuardConfig};
 
 /// What the adapter shares with its actor. It outlives every browser, and every restart of the actor.
 pub(super) struct SharedState {
     pub(super) context: AdapterContext,
     pub(super) settings: BrowserSettings,
-    guard: Guard,
+    guard: GuardConfig,
     /// The HTTP archive, once it is open. It is kept here so that a recording goes on in the next browser.
     archive: OnceCell<Arc<Archive>>,
     /// Whether the actor had a session when its last action ended. A survey reads this instead of queueing.
@@ -46,7 +46,7 @@ pub(super) struct SharedState {
 }
 
 impl SharedState {
-    pub(super) fn new(context: AdapterContext, guard: Guard, settings: BrowserSettings) -> Self {
+    pub(super) fn new(context: AdapterContext, guard: GuardConfig, settings: BrowserSettings) -> Self {
         Self { context, settings, guard, archive: OnceCell::new(), has_session: AtomicBool::new(false) }
     }
 
@@ -63,7 +63,7 @@ impl SharedState {
 
     /// Returns the policy for a task in `mode`, which may be stricter than the process's.
     fn policy_for(&self, mode: Mode) -> Arc<Policy> {
-        match self.context.policy.under(mode) {
+        match self.context.policy.for_mode(mode) {
             Cow::Borrowed(_) => self.context.policy.clone(),
             Cow::Owned(stricter) => Arc::new(stricter),
         }
@@ -202,7 +202,7 @@ impl SessionOwner {
     /// Returns the session that `operation` runs in. Only an action that needs no open page starts a browser.
     async fn session_for(&mut self, operation: &BrowserOp, policy: &Policy) -> Result<&mut Session> {
         // No browser is started for a URL that policy forbids.
-        if let Some(url) = operation.visits() {
+        if let Some(url) = operation.navigation_url() {
             policy.rules.check_url(url)?;
         }
 
@@ -210,7 +210,7 @@ impl SessionOwner {
         if self.session.is_none() {
             let shared = &self.shared;
             let source = BrowserSource::find(&shared.settings).await?;
-            if matches!(operation.step, Step::Navigate | Step::TabNew | Step::Tabs) {
+            if matches!(operation.step, BrowserCommand::Navigate | BrowserCommand::TabNew | BrowserCommand::Tabs) {
                 let archive = shared.archive().await?;
                 self.session = Some(Session::start(&source, &shared.guard, archive).await?);
             }

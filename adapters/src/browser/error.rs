@@ -2,7 +2,7 @@
 
 use std::io;
 
-use melra_core::{adapter::Fault, operation::browser::Target, policy::network::Forbidden};
+use melra_core::{adapter::Fault, operation::browser::Target, policy::network::ForbiddenDestination};
 use rustix::io::Errno;
 
 use super::proxy::ConnectFailure;
@@ -45,7 +45,7 @@ pub(super) enum Error {
     Stopped,
 
     #[error(transparent)]
-    DestinationForbidden(#[from] Forbidden),
+    DestinationForbidden(#[from] ForbiddenDestination),
     /// The proxy did not connect to the page's server.
     #[error(transparent)]
     ConnectionFailed(ConnectFailure),

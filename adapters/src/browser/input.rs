@@ -7,7 +7,7 @@ use chromiumoxide::{
     cdp::browser_protocol::input::{DispatchMouseEventParams, DispatchMouseEventType, InsertTextParams, MouseButton},
 };
 use futures::future::try_join_all;
-use melra_core::operation::browser::{Direction, Target, Typing};
+use melra_core::operation::browser::{Direction, Target, TypingOptions};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use tokio::time::sleep;
 
@@ -65,7 +65,7 @@ impl PageInteraction<'_> {
         self.send_events(vec![press, release]).await
     }
 
-    pub(super) async fn type_text(&mut self, target: &Target, text: &str, typing: Typing) -> Result<()> {
+    pub(super) async fn type_text(&mut self, target: &Target, text: &str, typing: TypingOptions) -> Result<()> {
         let options = FocusOptions { to_type: true, clear: typing.clear_first };
         let (frame, field) = self.wait_until_ready::<FocusedField>(target, "focus", options).await?;
         if field.is_picker {
@@ -92,7 +92,7 @@ impl PageInteraction<'_> {
     }
 
     /// Types `text` key by key into the element of `frame` that has the focus.
-    async fn type_keys(&self, frame: &Frame, text: &str, typing: Typing) -> Result<()> {
+    async fn type_keys(&self, frame: &Frame, text: &str, typing: TypingOptions) -> Result<()> {
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             match keys::character_events(character) {

@@ -24,8 +24,8 @@ use super::{
     transport::Transport,
 };
 use crate::{
-    Guard,
-    terminal::{ChildProgram, Guarded},
+    GuardConfig,
+    terminal::{GuardedProcess, GuardedProgram},
 };
 
 /// The bypass list that sends every request through the proxy. By default a browser reaches loopback without it.
@@ -104,7 +104,7 @@ const PROFILE_LOCK_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// A browser that MELRA has started.
 pub(super) struct BrowserProcess {
-    pub(super) guarded: Guarded,
+    pub(super) guarded: GuardedProcess,
     /// Yields the end of the browser's stderr, once the browser is gone.
     pub(super) stderr_tail: JoinHandle<String>,
 }
@@ -112,7 +112,7 @@ pub(super) struct BrowserProcess {
 /// Starts the browser behind `proxy`. Without `kept_profile`, its profile lies in `scratch`, which the guard removes
 /// when the browser is gone.
 pub(super) async fn start(
-    guard: &Guard,
+    guard: &GuardConfig,
     executable: &Path,
     kept_profile: Option<&Path>,
     scratch: &Path,
@@ -129,7 +129,7 @@ pub(super) async fn start(
 
     let (our_end, browser_end) = UnixStream::pair()?;
     let (stderr_writer, stderr_reader) = pipe::pipe()?;
-    let program = ChildProgram {
+    let program = GuardedProgram {
         executable: "/bin/sh".into(),
         args: shell_arguments(executable, &profile, proxy),
         cwd: scratch.into(),
@@ -139,7 +139,7 @@ pub(super) async fn start(
         stdout,
         stderr: stderr_writer.into_blocking_fd()?.into(),
     };
-    let guarded = guard.start(program).await.map_err(|error| Error::LaunchFailed(describe_os_error(&error)))?;
+    let guarded = guard.start_program(program).await.map_err(|error| Error::LaunchFailed(describe_os_error(&error)))?;
 
     our_end.set_nonblocking(true)?;
     let transport = Transport::pipe(tokio::net::UnixStream::from_std(our_end)?);
@@ -231,7 +231,7 @@ pub(super) async fn attach(endpoint: &Url) -> Result<Transport> {
         Error::AttachFailed(format!("{endpoint} {problem}; start the browser with --remote-debugging-port"))
     };
 
-    let client = crate::http::operators_client(endpoint).await.map_err(Error::AttachFailed)?;
+    let client = crate::http::build_operator_client(endpoint).await.map_err(Error::AttachFailed)?;
     let version_url = format!("{}/json/version", endpoint.as_str().trim_end_matches('/'));
     let response = client.get(version_url).send().await.map_err(|_| failed("does not answer"))?;
     let body = response.bytes().await.unwrap_or_default();

@@ -41,12 +41,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
-    operation::{BrowserOp, Operation, browser::Step},
+    operation::{BrowserOp, Operation, browser::BrowserCommand},
 };
 use melra_supervision::{Backoff, CallError, ChildSpec, Parent, StartMode, Supervised};
 use tokio_util::task::TaskTracker;
 
-use crate::{AdapterContext, Guard};
+use crate::{AdapterContext, GuardConfig};
 use actor::{PerformAction, QueuedAction, SessionActor, SharedState};
 use error::Error;
 use session::BrowserSource;
@@ -62,7 +62,7 @@ pub struct BrowserAdapter {
 
 impl BrowserAdapter {
     /// Starts nothing. The actor and its browser start with the first action that needs them.
-    pub fn new(context: AdapterContext, guard: Guard, settings: BrowserSettings) -> Self {
+    pub fn new(context: AdapterContext, guard: GuardConfig, settings: BrowserSettings) -> Self {
         let shared = Arc::new(SharedState::new(context, guard, settings));
         let spec =
             ChildSpec { name: "the browser session".into(), start: StartMode::OnDemand, backoff: Backoff::INTERNAL };
@@ -72,7 +72,7 @@ impl BrowserAdapter {
     }
 
     /// Returns why a change could not run now, as far as that is known without waiting for any action.
-    async fn find_obstacle(&self, step: &Step) -> Option<Error> {
+    async fn find_obstacle(&self, step: &BrowserCommand) -> Option<Error> {
         // An open action may be about to start the browser.
         let has_no_browser = self.open_actions.is_empty() && !self.shared.has_session();
         if has_no_browser {
@@ -82,7 +82,7 @@ impl BrowserAdapter {
             };
         }
         match step {
-            Step::Press { key, .. } => keys::chord_events(key).err(),
+            BrowserCommand::Press { key, .. } => keys::chord_events(key).err(),
             _ => None,
         }
     }

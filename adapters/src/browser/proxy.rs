@@ -25,7 +25,7 @@ use url::Url;
 
 use crate::{
     errno::describe,
-    http::destination::{Unfit, checked_addresses},
+    http::destination::{DestinationError, checked_addresses},
 };
 
 /// The most connections at once. Chromium opens at most 32 for pages and 256 for WebSockets.
@@ -46,14 +46,14 @@ const REPLY_NOT_ALLOWED: u8 = 2;
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 pub(super) enum ConnectFailure {
     #[error(transparent)]
-    Destination(#[from] Unfit),
+    Destination(#[from] DestinationError),
     #[error("{}", describe(*.0))]
     Connect(Errno),
 }
 
 impl ConnectFailure {
     pub(super) fn is_forbidden_by_policy(self) -> bool {
-        matches!(self, Self::Destination(Unfit::Forbidden(_)))
+        matches!(self, Self::Destination(DestinationError::Forbidden(_)))
     }
 }
 
@@ -192,8 +192,8 @@ async fn read_connect_request(browser: &mut TcpStream) -> io::Result<Url> {
 
 /// Connects to the first address of `url` that answers, if policy allows them. Otherwise it returns the first failure.
 async fn connect(policy: &Policy, url: &Url) -> Result<TcpStream, ConnectFailure> {
-    let url = policy.rules.check_url(url.as_str()).map_err(Unfit::from)?;
-    let mut failure = ConnectFailure::Destination(Unfit::Unresolved);
+    let url = policy.rules.check_url(url.as_str()).map_err(DestinationError::from)?;
+    let mut failure = ConnectFailure::Destination(DestinationError::Unresolved);
     for address in checked_addresses(&policy.rules, &url).await? {
         let connecting = TcpStream::connect((address, url.port_or_known_default().unwrap_or_default()));
         let errno = match timeout(CONNECT_TIMEOUT, connecting).await {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use melra_core::operation::browser::{Awaited, ElementState, Target};
+use melra_core::operation::browser::{ElementState, Target, WaitCondition};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
@@ -163,7 +163,7 @@ impl RunningAction<'_> {
         progress.mutations += activity.iter().map(|(_, frame)| frame.mutations).sum::<u64>();
         let still_ms = if is_loading { 0 } else { activity.iter().map(|(_, frame)| frame.still_ms).min().unwrap_or(0) };
 
-        let options = self.operation.settle();
+        let options = self.operation.settle_options();
         let ms_until_quiet = options.quiet_ms.saturating_sub(still_ms);
         let ms_until_timeout = options.timeout_ms.saturating_sub(progress.waited_ms());
         if ms_until_quiet > 0 && ms_until_timeout > 0 {
@@ -206,7 +206,7 @@ impl RunningAction<'_> {
     }
 
     /// Carries out the `wait` action: polls the page until `awaited` is true of it, or the action's time is up.
-    pub(super) async fn wait_until(&self, tab: &Tab, awaited: &Awaited) -> Result<()> {
+    pub(super) async fn wait_until(&self, tab: &Tab, awaited: &WaitCondition) -> Result<()> {
         let deadline = self.deadline();
         self.frames_at_required_url(tab).await?;
         loop {
@@ -222,21 +222,21 @@ impl RunningAction<'_> {
         }
 
         Err(Error::WaitTimeout(match awaited {
-            Awaited::Url { .. } => "the URL does not contain urlContains".into(),
-            Awaited::Text { .. } => "the page's text does not contain value".into(),
-            Awaited::Element { state, .. } => format!("the target is not {state}"),
+            WaitCondition::Url { .. } => "the URL does not contain urlContains".into(),
+            WaitCondition::Text { .. } => "the page's text does not contain value".into(),
+            WaitCondition::Element { state, .. } => format!("the target is not {state}"),
         }))
     }
 
-    async fn is_condition_met(&self, tab: &Tab, awaited: &Awaited) -> Result<bool> {
+    async fn is_condition_met(&self, tab: &Tab, awaited: &WaitCondition) -> Result<bool> {
         let frames = self.current_frames(tab).await?;
         match awaited {
-            Awaited::Url { url_contains } => Ok(frames.main.document.url().contains(url_contains)),
-            Awaited::Text { value } => {
+            WaitCondition::Url { url_contains } => Ok(frames.main.document.url().contains(url_contains)),
+            WaitCondition::Text { value } => {
                 let answers = frames.call_script::<bool>("containsText", value).await?;
                 Ok(answers.iter().any(|(_, contains_text)| *contains_text))
             }
-            Awaited::Element { target, state } => {
+            WaitCondition::Element { target, state } => {
                 check_no_secret_filled(&frames).await?;
                 let presence = find_target(&frames, target).await?.map_or(Presence::Absent, |(_, presence)| presence);
                 Ok(match state {

@@ -122,7 +122,7 @@ impl<'a> RunningAction<'a> {
 
     pub(super) fn check_required_url(&self, url: &str) -> Result<()> {
         match self.operation.required_page() {
-            Some(required) if http::target(required) != http::target(url) => Err(Error::NotAtUrl),
+            Some(required) if http::url_target(required) != http::url_target(url) => Err(Error::NotAtUrl),
             _ => Ok(()),
         }
     }

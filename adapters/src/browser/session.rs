@@ -28,7 +28,7 @@ use super::{
     state::{BrowserState, auto_attach_to_all},
     transport::Transport,
 };
-use crate::Guard;
+use crate::GuardConfig;
 
 /// How long connecting to a browser that the operator runs may take.
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -60,7 +60,7 @@ impl BrowserSource {
     /// Starts the browser or connects to it. There is a process only for a browser that MELRA has started.
     async fn connect(
         &self,
-        guard: &Guard,
+        guard: &GuardConfig,
         scratch: &Path,
         proxy: &Proxy,
     ) -> Result<(Transport, Option<BrowserProcess>)> {
@@ -98,7 +98,11 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) async fn start(source: &BrowserSource, guard: &Guard, archive: Option<Arc<Archive>>) -> Result<Self> {
+    pub(super) async fn start(
+        source: &BrowserSource,
+        guard: &GuardConfig,
+        archive: Option<Arc<Archive>>,
+    ) -> Result<Self> {
         let proxy = Proxy::start().await?;
         let scratch = TemporaryFolder::create_scratch().await?;
         let (transport, process) = match source.connect(guard, scratch.path(), &proxy).await {
@@ -142,7 +146,7 @@ impl Session {
         if let Some(BrowserProcess { guarded, stderr_tail }) = self.process
             && matches!(error, Error::BrowserExited)
         {
-            guarded.end(CLOSE_TIMEOUT).await;
+            guarded.shut_down(CLOSE_TIMEOUT).await;
             error = Error::LaunchFailed(format!("it exited at once. {}", stderr_tail.await.unwrap_or_default()));
         }
         self.scratch.remove().await;
@@ -220,9 +224,9 @@ impl Session {
                     if timeout(CLOSE_TIMEOUT, browser.closed()).await.is_ok() {
                         let _ = cookie_jar.keep_only_session_cookies().await;
                     }
-                    guarded.end(CLOSE_TIMEOUT).await;
+                    guarded.shut_down(CLOSE_TIMEOUT).await;
                 }
-                _ => guarded.end(Duration::ZERO).await,
+                _ => guarded.shut_down(Duration::ZERO).await,
             }
         }
         self.scratch.remove().await;

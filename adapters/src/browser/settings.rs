@@ -11,7 +11,7 @@ use chromiumoxide::detection::{DetectionOptions, default_executable};
 use melra_core::policy::{Mode, Policy};
 use url::Url;
 
-use crate::{http::destination::DEBUGGER_VARIABLE, resolved};
+use crate::{http::destination::DEBUGGER_VARIABLE, resolve_links};
 
 /// Which browser to use and how, as the `MELRA_BROWSER*` variables say.
 #[derive(Debug, Clone, Default)]
@@ -75,14 +75,14 @@ impl BrowserSettings {
     pub fn from_environment(policy: &Policy) -> Result<Self, BrowserSettingsError> {
         let settings = Self::read_variables()?;
         if let Some(profile) = &settings.profile
-            && policy.workspace.starts_with(resolved(profile))
+            && policy.workspace.starts_with(resolve_links(profile))
         {
             return Err(BrowserSettingsError::WorkspaceInsideProfile(profile.clone()));
         }
 
         if policy.rules.mode == Mode::Enforced {
             for path in settings.private_paths() {
-                if path.starts_with(&policy.workspace) || resolved(&path).starts_with(&policy.workspace) {
+                if path.starts_with(&policy.workspace) || resolve_links(&path).starts_with(&policy.workspace) {
                     return Err(BrowserSettingsError::SecretInsideWorkspace(path));
                 }
             }

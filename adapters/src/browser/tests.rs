@@ -20,7 +20,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{BrowserAdapter, BrowserSettings, settings::AttachSettings};
-use crate::{AdapterContext, Guard};
+use crate::{AdapterContext, GuardConfig};
 
 /// Far less than the ten seconds after which the hanging action would give up by itself.
 const PROMPTLY: Duration = Duration::from_secs(3);
@@ -65,7 +65,7 @@ impl Fixture {
 
         let policy = Arc::new(Policy::built_in("/workspace".into()));
         let context = AdapterContext { policy, home: "/home".into(), policy_file: None, private: Vec::new() };
-        let guard = Guard { program: "/unused".into(), liveness: None };
+        let guard = GuardConfig { program: "/unused".into(), liveness: None };
         let (parent, _) = Actor::spawn(None, ParentActor, ()).await.unwrap();
         let adapter = Parent::scope(parent.get_cell(), || BrowserAdapter::new(context, guard, settings));
         Self { adapter: Arc::new(adapter), parent, silent_port }

@@ -19,7 +19,7 @@ use super::{
     targets::PageInteraction,
     timeouts::PAGE_RESPONSE_TIMEOUT,
 };
-use crate::resolved;
+use crate::resolve_links;
 
 /// Which files may be uploaded.
 struct UploadRules {
@@ -39,7 +39,7 @@ impl UploadRules {
     /// The browser gets a copy because it reads a file only when its form is sent, when the path could lead elsewhere.
     fn copy_if_allowed(&self, path: &str, folder: &Path) -> Result<String> {
         let named = self.workspace.join(path);
-        let real = resolved(&named);
+        let real = resolve_links(&named);
         let has_parent_component = real.components().any(|part| part == Component::ParentDir);
         if self.is_confined && (has_parent_component || !real.starts_with(&self.workspace)) {
             return Err(Error::UploadOutsideWorkspace);

@@ -3,7 +3,9 @@
 use melra_core::{
     adapter::{Output, Verdict},
     id::TaskId,
-    operation::computer::{Act, Aim, ComputerAction, CoordinateSpace, NamedKey, Place, Target},
+    operation::computer::{
+        ComputerAction, ComputerCommand, CoordinateSpace, NamedKey, PointerLocation, PointerTarget, Target,
+    },
 };
 use serde::Serialize;
 use serde_json::Number;
@@ -99,22 +101,22 @@ struct ActionRunner<'a> {
 
 /// Performs `action` and returns its result. A screenshot is saved under the id of `task`.
 pub(super) fn perform(
-    action: &Act,
+    action: &ComputerCommand,
     task: TaskId,
     context: &AdapterContext,
     control: &ActionControl,
 ) -> Result<Output, ComputerError> {
     let connect = || ActionRunner::connect(action, context, control);
     let details = match action {
-        Act::Capabilities => return successful_output(&capabilities::probe(context, control)),
-        Act::Screenshot => return connect()?.take_screenshot(task),
-        Act::Inspect => connect()?.inspect()?,
-        Act::Click(aim) => connect()?.use_pointer(aim, Gesture::Click)?,
-        Act::Move(aim) => connect()?.use_pointer(aim, Gesture::Move)?,
-        Act::Drag { from, to_x, to_y } => connect()?.use_pointer(from, Gesture::Drag { to_x, to_y })?,
-        Act::Type { text } => connect()?.type_text(text)?,
-        Act::Key { key } => connect()?.press_key(*key)?,
-        Act::Scroll { delta_y } => connect()?.scroll(*delta_y)?,
+        ComputerCommand::Capabilities => return successful_output(&capabilities::probe(context, control)),
+        ComputerCommand::Screenshot => return connect()?.take_screenshot(task),
+        ComputerCommand::Inspect => connect()?.inspect()?,
+        ComputerCommand::Click(aim) => connect()?.use_pointer(aim, Gesture::Click)?,
+        ComputerCommand::Move(aim) => connect()?.use_pointer(aim, Gesture::Move)?,
+        ComputerCommand::Drag { from, to_x, to_y } => connect()?.use_pointer(from, Gesture::Drag { to_x, to_y })?,
+        ComputerCommand::Type { text } => connect()?.type_text(text)?,
+        ComputerCommand::Key { key } => connect()?.press_key(*key)?,
+        ComputerCommand::Scroll { delta_y } => connect()?.scroll(*delta_y)?,
     };
     successful_output(&ActionResult { success: true, action: action.action(), details })
 }
@@ -125,7 +127,11 @@ fn successful_output(result: &impl Serialize) -> Result<Output, ComputerError> {
 
 impl<'a> ActionRunner<'a> {
     /// Opens the desktop, and takes the input lock if `action` sends input.
-    fn connect(action: &Act, context: &'a AdapterContext, control: &'a ActionControl) -> Result<Self, ComputerError> {
+    fn connect(
+        action: &ComputerCommand,
+        context: &'a AdapterContext,
+        control: &'a ActionControl,
+    ) -> Result<Self, ComputerError> {
         let mut desktop = Desktop::open()?;
         // The lock is taken before the screen is read, so that no other task moves a target between finding it and
         // clicking it.
@@ -178,7 +184,7 @@ impl<'a> ActionRunner<'a> {
     }
 
     /// Performs `gesture` at the point or element that `aim` names.
-    fn use_pointer(&self, aim: &Aim, gesture: Gesture<'_>) -> Result<ActionDetails, ComputerError> {
+    fn use_pointer(&self, aim: &PointerTarget, gesture: Gesture<'_>) -> Result<ActionDetails, ComputerError> {
         let screen = self.desktop.screen_rect()?;
         let coordinate_space = aim.coordinate_space;
         let mut drag_end = None;
@@ -191,12 +197,12 @@ impl<'a> ActionRunner<'a> {
         // A result repeats coordinates as the request wrote them, and gives an element's place in pixels.
         let start;
         let details = match &aim.place {
-            Place::Point { x, y } => {
+            PointerLocation::Point { x, y } => {
                 start = to_pixel(screen, coordinate_space, x, y)?;
                 let destination = requested_destination;
                 ActionDetails::Pointer { x: x.clone(), y: y.clone(), coordinate_space, destination, element: None }
             }
-            Place::Element { target } => {
+            PointerLocation::Element { target } => {
                 let element = self.find_element(target)?;
                 start = element.rect.centre();
                 ActionDetails::Pointer {

@@ -28,14 +28,14 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Output, Permit},
     id::TaskId,
-    operation::{Operation, computer::Act},
+    operation::{Operation, computer::ComputerCommand},
 };
 use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
 };
 
-use crate::{AdapterContext, Guard};
+use crate::{AdapterContext, GuardConfig};
 use control::ActionControl;
 use desktop::Desktop;
 use error::ComputerError;
@@ -60,14 +60,19 @@ pub struct ComputerAdapter {
 impl ComputerAdapter {
     /// Creates the adapter. The guard is not used: the only program that this adapter starts is tesseract, which
     /// changes nothing and ends by itself.
-    pub fn new(context: AdapterContext, _guard: Guard) -> Self {
+    pub fn new(context: AdapterContext, _guard: GuardConfig) -> Self {
         let input_slots = Arc::new(Semaphore::new(1));
         let read_slots = Arc::new(Semaphore::new(MAX_CONCURRENT_READS));
         Self { context, input_slots, read_slots }
     }
 
     /// Waits for a free slot, then performs the action on a blocking thread.
-    async fn perform(&self, action: Act, task: TaskId, control: Arc<ActionControl>) -> Result<Output, ComputerError> {
+    async fn perform(
+        &self,
+        action: ComputerCommand,
+        task: TaskId,
+        control: Arc<ActionControl>,
+    ) -> Result<Output, ComputerError> {
         let slots = if action.is_input() { &self.input_slots } else { &self.read_slots };
         let slot = slots.clone().acquire_owned().await.map_err(|_| ComputerError::Cancelled)?;
 

@@ -14,7 +14,7 @@ use super::{
     error::ComputerError,
     screenshot::Screenshot,
 };
-use crate::resolved;
+use crate::resolve_links;
 
 /// What the user is told when tesseract cannot be found.
 pub(super) const INSTALL_ADVICE: &str = "tesseract is not on PATH; install tesseract-ocr to find text in any window";
@@ -41,12 +41,13 @@ struct Phrase {
 impl Tesseract {
     /// Looks for tesseract on `PATH`. The agent can write to the workspace, so a program there does not count.
     pub(super) fn find(workspace: &Path) -> Option<Self> {
-        let is_outside_workspace = |path: &Path| !path.starts_with(workspace) && !resolved(path).starts_with(workspace);
+        let is_outside_workspace =
+            |path: &Path| !path.starts_with(workspace) && !resolve_links(path).starts_with(workspace);
         for folder in env::split_paths(&env::var_os("PATH")?) {
             if !folder.is_absolute() || !is_outside_workspace(&folder) {
                 continue;
             }
-            let executable = resolved(&folder.join("tesseract"));
+            let executable = resolve_links(&folder.join("tesseract"));
             if is_outside_workspace(&executable) && executable.is_file() && access(&executable, Access::EXEC_OK).is_ok()
             {
                 return Some(Self { executable });

@@ -12,7 +12,7 @@ use melra_core::{
     store::Records,
     task::{
         records::key,
-        undo::{self, Kept, Unavailable},
+        undo::{self, LoadedSnapshot, UndoUnavailable},
     },
     time::Timestamp,
 };
@@ -79,8 +79,8 @@ impl FileAdapter {
     }
 
     /// Loads the stored snapshot that an undo would restore. Any other operation has none.
-    async fn load_undo_snapshot(&self, operation: &FileOp) -> Result<Option<Kept>, Unavailable> {
-        let Some(task_id) = operation.undoes() else { return Ok(None) };
+    async fn load_undo_snapshot(&self, operation: &FileOp) -> Result<Option<LoadedSnapshot>, UndoUnavailable> {
+        let Some(task_id) = operation.task_to_undo() else { return Ok(None) };
         let Records { store, vault } = &self.records;
         let policy = &self.workspace.context.policy;
         let now = Timestamp(jiff::Timestamp::now().as_millisecond());

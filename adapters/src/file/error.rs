@@ -5,7 +5,7 @@ use melra_core::{
     charset::Charset,
     operation::file::FileAction,
     refusal::Refusal,
-    task::undo::Unavailable,
+    task::undo::UndoUnavailable,
 };
 use rustix::io::Errno;
 
@@ -94,7 +94,7 @@ pub(crate) enum FileError {
     #[error("undo_unavailable: what was kept cannot be read by this version of melra")]
     UndoSnapshotUnreadable,
     #[error("{0}")]
-    UndoUnavailable(#[from] Unavailable),
+    UndoUnavailable(#[from] UndoUnavailable),
     #[error("file_destination_exists: set overwrite to replace it")]
     DestinationExists,
     #[error("file_destination_exists: it is a folder; end the destination with the file's own name")]
@@ -179,7 +179,7 @@ impl From<FileError> for Fault {
         match error {
             FileError::AfterChangeBegan(_) => Self::Unknown(text),
             FileError::Stopped => Self::Stopped,
-            FileError::WorkerLost | FileError::Busy | FileError::UndoUnavailable(Unavailable::Store(_)) => {
+            FileError::WorkerLost | FileError::Busy | FileError::UndoUnavailable(UndoUnavailable::Store(_)) => {
                 Self::Unreachable(text)
             }
             FileError::Os(errno) if STORAGE_FAILURES.contains(&errno) || RESOURCE_SHORTAGES.contains(&errno) => {

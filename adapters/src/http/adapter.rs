@@ -10,7 +10,7 @@ use melra_core::{
 };
 
 use super::{
-    connection::{ConnectedFlag, Tls, build_client},
+    connection::{ConnectedFlag, LazyTlsConfig, build_client},
     credential::LoadedCredentials,
     destination::checked_addresses,
     error::{HttpError, RequestFailure},
@@ -23,7 +23,7 @@ use crate::AdapterContext;
 #[derive(Debug)]
 pub struct HttpAdapter {
     policy: Arc<Policy>,
-    tls: Tls,
+    tls: LazyTlsConfig,
 }
 
 /// A request that has passed the checks which need no name lookup and no secret.
@@ -46,7 +46,7 @@ impl<'a> CheckedRequest<'a> {
 
 impl HttpAdapter {
     pub fn new(context: AdapterContext) -> Self {
-        Self { policy: context.policy, tls: Tls::default() }
+        Self { policy: context.policy, tls: LazyTlsConfig::default() }
     }
 
     /// Sends the request and reads its response, unless its timeout passes or `stopped` resolves first.
@@ -76,14 +76,14 @@ impl HttpAdapter {
         mode: Mode,
         connected: &ConnectedFlag,
     ) -> Result<HttpResult, HttpError> {
-        let policy = self.policy.under(mode);
+        let policy = self.policy.for_mode(mode);
         let CheckedRequest { url, mut request, credentials } = CheckedRequest::new(&policy.rules, operation)?;
         let addresses = checked_addresses(&policy.rules, &url).await?;
         let LoadedCredentials { names, headers, masker } = LoadedCredentials::load(&credentials).await?;
         request.headers_mut().extend(headers);
 
         let client = build_client(addresses, self.tls.for_url(&url).await?, connected.clone())?;
-        let response = client.execute(request).await.map_err(HttpError::before_response)?;
+        let response = client.execute(request).await.map_err(HttpError::from_send_error)?;
         HttpResult::read(response, operation, url, names, masker).await
     }
 }

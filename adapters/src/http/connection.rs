@@ -75,11 +75,10 @@ pub(super) fn build_client(
 
 /// Builds a client for an address that the operator configured. That is no agent's choice, so it passes no policy.
 #[cfg(feature = "browser")]
-// RENAME: build_operator_client
-pub(crate) async fn operators_client(url: &Url) -> Result<reqwest::Client, String> {
+pub(crate) async fn build_operator_client(url: &Url) -> Result<reqwest::Client, String> {
     let build = async {
         let addresses = super::destination::resolve_addresses(url).await?;
-        let tls = Tls::default().for_url(url).await?;
+        let tls = LazyTlsConfig::default().for_url(url).await?;
         build_client(addresses, tls, ConnectedFlag::default())
     };
     build.await.map_err(|error: HttpError| error.to_string())
@@ -87,10 +86,9 @@ pub(crate) async fn operators_client(url: &Url) -> Result<reqwest::Client, Strin
 
 /// The TLS configuration that trusts the platform's root certificates. The first request that needs them loads them.
 #[derive(Debug, Default)]
-// RENAME: LazyTlsConfig
-pub(crate) struct Tls(OnceCell<ClientConfig>);
+pub(crate) struct LazyTlsConfig(OnceCell<ClientConfig>);
 
-impl Tls {
+impl LazyTlsConfig {
     /// The configuration for a client of `url`. Loading the roots reads files, so it runs on the blocking pool.
     pub(crate) async fn for_url(&self, url: &Url) -> Result<ClientConfig, HttpError> {
         if url.scheme() == "http" {

@@ -7,7 +7,7 @@ use std::{
 
 use melra_core::policy::{
     Rules,
-    network::{Forbidden, is_localhost, literal_address},
+    network::{ForbiddenDestination, is_localhost, literal_address},
 };
 use url::Url;
 
@@ -20,10 +20,9 @@ static DEBUGGER_URL: LazyLock<Option<Url>> = LazyLock::new(|| std::env::var(DEBU
 
 /// Why a URL has no address that a request may go to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-// RENAME: DestinationError
-pub(crate) enum Unfit {
+pub(crate) enum DestinationError {
     #[error(transparent)]
-    Forbidden(#[from] Forbidden),
+    Forbidden(#[from] ForbiddenDestination),
     #[error("ENOTFOUND: the host name could not be resolved")]
     Unresolved,
 }
@@ -31,19 +30,19 @@ pub(crate) enum Unfit {
 /// Resolves `url`, and fails unless policy allows every one of its addresses.
 ///
 /// Connect only to these addresses, so that a name cannot come to mean something else after its check.
-pub(crate) async fn checked_addresses(rules: &Rules, url: &Url) -> Result<Vec<IpAddr>, Unfit> {
+pub(crate) async fn checked_addresses(rules: &Rules, url: &Url) -> Result<Vec<IpAddr>, DestinationError> {
     let addresses = resolve_addresses(url).await?;
     for address in &addresses {
         rules.check_address(*address)?;
     }
     if DEBUGGER_URL.as_ref().is_some_and(|debugger| reaches_debugger(debugger, url, &addresses)) {
-        return Err(Forbidden::Private.into());
+        return Err(ForbiddenDestination::Private.into());
     }
     Ok(addresses)
 }
 
 /// Resolves `url` without asking policy. A literal address or a name of localhost needs no lookup.
-pub(super) async fn resolve_addresses(url: &Url) -> Result<Vec<IpAddr>, Unfit> {
+pub(super) async fn resolve_addresses(url: &Url) -> Result<Vec<IpAddr>, DestinationError> {
     if let Some(address) = literal_address(url) {
         return Ok(vec![address]);
     }
@@ -51,7 +50,7 @@ pub(super) async fn resolve_addresses(url: &Url) -> Result<Vec<IpAddr>, Unfit> {
         return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
     }
     let answers = tokio::net::lookup_host((url.host_str().unwrap_or_default(), 0)).await;
-    Ok(answers.map_err(|_| Unfit::Unresolved)?.map(|answer| answer.ip()).collect())
+    Ok(answers.map_err(|_| DestinationError::Unresolved)?.map(|answer| answer.ip()).collect())
 }
 
 /// Whether `url`, which resolves to `addresses`, could be another name for the `debugger`'s port.

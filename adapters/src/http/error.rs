@@ -4,18 +4,18 @@ use std::error::Error;
 
 use melra_core::{
     adapter::{Fault, Observation},
-    policy::network::Forbidden,
+    policy::network::ForbiddenDestination,
 };
 use rustix::io::Errno;
 
-use super::destination::Unfit;
+use super::destination::DestinationError;
 use crate::errno::describe;
 
 /// A failure of a request. The string in a variant is the name of a credential or header, or what TLS reported.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HttpError {
     #[error(transparent)]
-    Destination(#[from] Forbidden),
+    Destination(#[from] ForbiddenDestination),
     /// The host has this credential, but the credential's scope does not cover the request.
     #[error("credential_capability_not_covered:{0}")]
     CredentialOutOfScope(String),
@@ -63,19 +63,18 @@ pub(crate) enum HttpError {
     UpgradeRefused,
 }
 
-impl From<Unfit> for HttpError {
-    fn from(error: Unfit) -> Self {
+impl From<DestinationError> for HttpError {
+    fn from(error: DestinationError) -> Self {
         match error {
-            Unfit::Forbidden(reason) => Self::Destination(reason),
-            Unfit::Unresolved => Self::NameUnresolved,
+            DestinationError::Forbidden(reason) => Self::Destination(reason),
+            DestinationError::Unresolved => Self::NameUnresolved,
         }
     }
 }
 
 impl HttpError {
     /// Classifies an error that the client gave before it had the head of a response.
-    // RENAME: from_send_error
-    pub(crate) fn before_response(error: reqwest::Error) -> Self {
+    pub(crate) fn from_send_error(error: reqwest::Error) -> Self {
         if error.is_builder() {
             return Self::UrlInvalid;
         }

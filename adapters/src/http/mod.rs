@@ -16,5 +16,5 @@ mod response;
 
 pub use adapter::HttpAdapter;
 #[cfg(feature = "browser")]
-pub(crate) use connection::operators_client;
-pub(crate) use {connection::Tls, error::HttpError};
+pub(crate) use connection::build_operator_client;
+pub(crate) use {connection::LazyTlsConfig, error::HttpError};

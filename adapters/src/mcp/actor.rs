@@ -132,7 +132,7 @@ impl UpstreamActor {
         let mut connection_closed = pin!(client.waiting().fuse());
         let mut process_exited = pin!(async {
             match &process {
-                Some(process) => process.ended().await,
+                Some(process) => process.wait_for_end().await,
                 None => pending().await,
             }
         });

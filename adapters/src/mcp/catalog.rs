@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use melra_core::{
     adapter::Fingerprint,
-    display::{shorten, visible, visible_lines},
+    display::{escape_hidden, escape_hidden_keeping_lines, shorten},
     policy::upstream::Upstream,
     to_json,
 };
@@ -115,7 +115,7 @@ impl Catalog {
     /// Lists the tools' names in a form that is short and safe enough for an error message.
     pub(super) fn names_for_error(&self) -> String {
         let names: Vec<_> = self.tools.iter().map(|tool| &*tool.name).collect();
-        if names.is_empty() { "no tools".into() } else { visible(&shorten(&names.join(", "), MAX_NAMES_CHARS)) }
+        if names.is_empty() { "no tools".into() } else { escape_hidden(&shorten(&names.join(", "), MAX_NAMES_CHARS)) }
     }
 
     /// Builds the result of the `list` action.
@@ -123,7 +123,7 @@ impl Catalog {
         let tools = self.tools.iter().map(|tool| ListedTool {
             name: &tool.name,
             // Invisible characters are made visible, since a model would read what no person is shown.
-            description: visible_lines(&shorten(
+            description: escape_hidden_keeping_lines(&shorten(
                 tool.description.as_deref().unwrap_or_default(),
                 MAX_DESCRIPTION_CHARS,
             )),

@@ -5,7 +5,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, env, sync::Arc, time::Duration};
 
 use melra_core::{
-    display::{shorten, visible},
+    display::{escape_hidden, shorten},
     policy::{
         Policy, Source,
         upstream::{ExpandedUpstream, Upstream},
@@ -31,9 +31,9 @@ use super::{
     stdout_filter,
 };
 use crate::{
-    Guard,
-    http::Tls,
-    terminal::{Attendant, Program},
+    GuardConfig,
+    http::LazyTlsConfig,
+    terminal::{StdioProcess, StdioProgram},
 };
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -52,15 +52,15 @@ type RunningClient = RunningService<RoleClient, Client>;
 pub(super) struct Connection {
     pub(super) client: RunningClient,
     /// The server's process, unless the server is reached over HTTP.
-    pub(super) process: Option<Attendant>,
+    pub(super) process: Option<StdioProcess>,
 }
 
 /// Makes connections to one upstream server.
 pub(super) struct Connector {
     pub(super) upstream: Upstream,
     pub(super) policy: Arc<Policy>,
-    pub(super) guard: Guard,
-    pub(super) tls: Arc<Tls>,
+    pub(super) guard: GuardConfig,
+    pub(super) tls: Arc<LazyTlsConfig>,
     /// This token is cancelled when the adapter closes.
     pub(super) closing: CancellationToken,
     pub(super) client: Client,
@@ -94,7 +94,7 @@ impl Connector {
         let policy = self.policy.clone();
         let expand = move || {
             upstream.expand(&policy, &|name| match name {
-                "PATH" => Some(Attendant::trusted_path(&policy.workspace)),
+                "PATH" => Some(StdioProcess::trusted_path(&policy.workspace)),
                 _ => env::var_os(name),
             })
         };
@@ -114,7 +114,7 @@ impl Connector {
             let guard = self.guard.clone();
             let entry = entry.clone();
             let policy = self.policy.clone();
-            move || Attendant::start(guard, program_to_start(&entry, &policy), &policy.workspace)
+            move || StdioProcess::start(guard, program_to_start(&entry, &policy), &policy.workspace)
         });
         let started = started.await.map_err(|error| error.to_string()).flatten();
         let (process, (stdout, stdin)) =
@@ -124,7 +124,7 @@ impl Connector {
         let failure = match self.handshake(entry, transport, lifecycle).await {
             Ok(client) => return Ok(Connection { client, process: Some(process) }),
             Err(ConnectError::Other(reason)) => {
-                let reason = match timeout(EXIT_TIMEOUT, process.ended()).await {
+                let reason = match timeout(EXIT_TIMEOUT, process.wait_for_end()).await {
                     Ok(exit) => format!("{reason}, and {}", self.with_command_as_written(entry, exit)),
                     Err(_) => reason,
                 };
@@ -206,7 +206,8 @@ fn stderr_excerpt(entry: &ExpandedUpstream, stderr: &str) -> String {
     let stderr = scrub(&mask_secrets(stderr, written.map(String::as_str).chain(variable_value_lines(entry))));
     let mut lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty());
     let line = lines.clone().find(|line| line.to_ascii_lowercase().contains("error:")).or_else(|| lines.next_back());
-    line.map(|line| format!("; it said: {}", visible(&shorten(line, MAX_STDERR_EXCERPT_CHARS)))).unwrap_or_default()
+    line.map(|line| format!("; it said: {}", escape_hidden(&shorten(line, MAX_STDERR_EXCERPT_CHARS))))
+        .unwrap_or_default()
 }
 
 /// Returns each line of each variable's value, since a program may quote only one.
@@ -230,11 +231,11 @@ fn mask_secrets<'a>(text: &str, secrets: impl Iterator<Item = &'a str>) -> Strin
 /// Returns the server's command, arguments and environment. A variable that holds a credential is not inherited.
 ///
 /// This blocks on the file system.
-fn program_to_start(entry: &ExpandedUpstream, policy: &Policy) -> Program {
+fn program_to_start(entry: &ExpandedUpstream, policy: &Policy) -> StdioProgram {
     let sources: Vec<_> = policy.rules.credentials.values().map(|credential| &credential.source).collect();
     let inherited = INHERITED_VARIABLES.into_iter().filter(|name| !sources.contains(&&Source::Env((*name).into())));
     let mut env: BTreeMap<_, _> = inherited.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))).collect();
-    env.insert("PATH".into(), Attendant::trusted_path(&policy.workspace));
+    env.insert("PATH".into(), StdioProcess::trusted_path(&policy.workspace));
     env.extend(entry.env.iter().map(|(name, value)| (name.clone(), value.into())));
-    Program { command: entry.command.clone().unwrap_or_default(), args: entry.args.clone(), env }
+    StdioProgram { command: entry.command.clone().unwrap_or_default(), args: entry.args.clone(), env }
 }

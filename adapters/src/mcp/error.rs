@@ -74,7 +74,7 @@ impl From<DynamicTransportError> for NoAnswer {
         let not_read = |reason: String| Self { reason, may_have_been_read: false };
         match error.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
             Ok(StreamableHttpError::Client(error)) if error.is_connect() => {
-                not_read(HttpError::before_response(error).to_string())
+                not_read(HttpError::from_send_error(error).to_string())
             }
             Ok(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
                 not_read("it asks for authorization".into())

@@ -24,7 +24,7 @@ use melra_core::{
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{AdapterContext, Guard};
+use crate::{AdapterContext, GuardConfig};
 use catalog::Catalog;
 use client::Client;
 use connector::Connector;
@@ -44,7 +44,7 @@ pub struct McpAdapter {
 
 impl McpAdapter {
     /// Starts no server. Each is started when it is first needed.
-    pub fn new(context: AdapterContext, guard: Guard) -> Self {
+    pub fn new(context: AdapterContext, guard: GuardConfig) -> Self {
         let policy = context.policy;
         let closing = CancellationToken::new();
         let connection_tasks = TaskTracker::new();

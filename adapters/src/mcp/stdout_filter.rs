@@ -6,7 +6,7 @@
 
 use std::{io, sync::LazyLock};
 
-use melra_core::input::{EmbeddedJson, OverLimit};
+use melra_core::input::{EmbeddedJson, JsonLimitError};
 use regex::{Captures, Regex};
 use rmcp::model::{ErrorCode, JsonObject};
 use serde_json::{Value, json};
@@ -73,7 +73,7 @@ async fn copy_messages(
 /// Returns the messages on one line, which may hold a batch.
 ///
 /// JSON after other words is never taken for a message: it may be a proxy's log of what another server answered.
-fn parse_messages(line: &[u8]) -> Result<Vec<Value>, OverLimit> {
+fn parse_messages(line: &[u8]) -> Result<Vec<Value>, JsonLimitError> {
     let line = String::from_utf8_lossy(line);
     let line = line.trim_start_matches('\u{feff}').trim();
     if !line.starts_with(['{', '[']) {

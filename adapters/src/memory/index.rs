@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, stream};
 use melra_core::{
     id::MemoryId,
-    memory::{Card, Profile, Query, Ranking, SEARCHED, Score, Terms},
+    memory::{IndexEntry, MAX_SEARCHED_RECORDS, Query, Ranking, RecordProfile, Score, Terms},
     store::StoreError,
     time::Timestamp,
 };
@@ -41,7 +41,7 @@ impl TermsBudget {
 
     /// Reserves room for `terms`. Returns `None` if they do not fit.
     fn try_cache(&self, terms: Terms) -> Option<CachedTerms> {
-        let bytes = terms.bytes();
+        let bytes = terms.size_in_bytes();
         if bytes > LARGE_TERMS_BYTES && self.free_bytes.available_permits() < TERMS_BUDGET_BYTES / 2 + bytes {
             return None;
         }
@@ -52,8 +52,8 @@ impl TermsBudget {
 
 /// What the index holds of one record. The profile and the terms are filled in by the first search that reads it.
 struct IndexedRecord {
-    entry: Card,
-    profile: Option<Profile>,
+    entry: IndexEntry,
+    profile: Option<RecordProfile>,
     cached_terms: Option<CachedTerms>,
 }
 
@@ -89,8 +89,8 @@ impl SearchIndex {
         }
 
         // Drop the records that have expired, and the oldest ones if there are too many.
-        self.records.retain(|_, record| record.entry.is_shown(now, self.include_superseded));
-        while self.records.len() > SEARCHED
+        self.records.retain(|_, record| record.entry.is_visible(now, self.include_superseded));
+        while self.records.len() > MAX_SEARCHED_RECORDS
             && let Some((oldest_position, _)) = self.records.pop_first()
         {
             self.lowest_position = oldest_position + 1;
@@ -98,9 +98,9 @@ impl SearchIndex {
 
         // Fill any room that is left with older records.
         let mut older = store.scan_older_than(self.lowest_position);
-        while self.records.len() < SEARCHED && self.lowest_position > 0 {
+        while self.records.len() < MAX_SEARCHED_RECORDS && self.lowest_position > 0 {
             let entry = older.next().await?;
-            self.lowest_position = entry.map_or(0, |entry| entry.place);
+            self.lowest_position = entry.map_or(0, |entry| entry.position);
             self.update(self.lowest_position, entry, now);
         }
         Ok(())
@@ -127,10 +127,10 @@ impl SearchIndex {
     }
 
     /// Puts `entry` at `position`, or empties the position if there is no entry that belongs in this index.
-    fn update(&mut self, position: u64, entry: Option<Card>, now: Timestamp) {
+    fn update(&mut self, position: u64, entry: Option<IndexEntry>, now: Timestamp) {
         if let Some(entry) = entry
             && position >= self.lowest_position
-            && entry.is_shown(now, self.include_superseded)
+            && entry.is_visible(now, self.include_superseded)
         {
             self.records.insert(position, IndexedRecord { entry, profile: None, cached_terms: None });
         } else {
@@ -159,13 +159,13 @@ impl SearchIndex {
                     ranking.consider(profile, &cached.terms);
                 }
             } else if let Some(stored) = reads.next().await.transpose()?.flatten() {
-                let (new_profile, terms) = Profile::with_terms(&stored.record);
+                let (new_profile, terms) = RecordProfile::with_terms(&stored.record);
                 ranking.consider(profile.insert(new_profile), &terms);
                 *cached_terms = budget.try_cache(terms);
                 // The holder's reads never wait, so nothing else would let a cancel in.
                 tokio::task::yield_now().await;
             }
         }
-        Ok(RankedRecords { considered: ranking.considered(), best: ranking.best(limit) })
+        Ok(RankedRecords { considered: ranking.considered_count(), best: ranking.into_best(limit) })
     }
 }

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
     id::MemoryId,
-    memory::{Note, Query, RANKING, Record, Score},
+    memory::{MemoryRecord, Query, RANKING_NAME, Score, StoredRecord},
     store::StoreError,
 };
 use serde::Serialize;
@@ -17,7 +17,7 @@ use super::{
 /// The result of `list`.
 #[derive(Serialize)]
 pub(super) struct ListResult {
-    memories: Vec<Record>,
+    memories: Vec<MemoryRecord>,
 }
 
 /// The result of `search`.
@@ -35,7 +35,7 @@ pub(super) struct SearchResult {
 #[derive(Serialize)]
 struct ScoredRecord {
     #[serde(flatten)]
-    record: Record,
+    record: MemoryRecord,
     #[serde(flatten)]
     score: Score,
 }
@@ -48,7 +48,7 @@ pub(super) async fn list(scope: &ScopeState, include_superseded: bool, limit: us
     while ids.len() < limit
         && let Some(entry) = entries.next().await?
     {
-        if entry.is_shown(now, include_superseded) {
+        if entry.is_visible(now, include_superseded) {
             ids.push(entry.id);
         }
     }
@@ -81,7 +81,7 @@ pub(super) async fn search(
             memories.push(ScoredRecord { record, score });
         }
     }
-    Ok(SearchResult { memories, candidate_count: considered, ranking: RANKING })
+    Ok(SearchResult { memories, candidate_count: considered, ranking: RANKING_NAME })
 }
 
 /// Reads the record for each of `ids`. One that has been removed or has ended since it was indexed gives `None`.
@@ -89,13 +89,13 @@ async fn read_visible(
     store: &ScopeStore,
     ids: Vec<MemoryId>,
     include_superseded: bool,
-) -> Result<Vec<Option<Record>>, StoreError> {
+) -> Result<Vec<Option<MemoryRecord>>, StoreError> {
     let reads = stream::iter(ids).map(|id| store.read_record(id)).buffered(CONCURRENT_READS);
     let stored: Vec<_> = reads.try_collect().await?;
 
     let now = now();
-    let if_visible = |stored: Option<Note>| match stored {
-        Some(stored) if stored.card().is_shown(now, include_superseded) => Some(stored.record),
+    let if_visible = |stored: Option<StoredRecord>| match stored {
+        Some(stored) if stored.index_entry().is_visible(now, include_superseded) => Some(stored.record),
         _ => None,
     };
     Ok(stored.into_iter().map(if_visible).collect())

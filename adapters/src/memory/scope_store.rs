@@ -14,7 +14,7 @@ use std::{path::Path, vec};
 
 use melra_core::{
     id::{CommitId, MemoryId},
-    memory::{Card, Change, Head, Note},
+    memory::{IndexEntry, ScopeChange, ScopeHead, StoredRecord},
     operation::memory::Scope,
     store::{Commit, Expect, Order, Records, Scan, StoreError, Version, Write},
     time::Timestamp,
@@ -92,15 +92,15 @@ impl ScopeStore {
     }
 
     /// The one or two keys under which `entry` is stored.
-    fn entry_keys(&self, entry: Card) -> impl Iterator<Item = String> {
-        let end_key = entry.ends_at().map(|end| self.end_key(end, entry.place));
-        [self.order_key(entry.place)].into_iter().chain(end_key)
+    fn entry_keys(&self, entry: IndexEntry) -> impl Iterator<Item = String> {
+        let end_key = entry.ends_at().map(|end| self.end_key(end, entry.position));
+        [self.order_key(entry.position)].into_iter().chain(end_key)
     }
 
     /// Reads the head and its version, which is `None` if the scope has never been changed.
-    pub(super) async fn read_head(&self) -> Result<(Head, Option<Version>), StoreError> {
+    pub(super) async fn read_head(&self) -> Result<(ScopeHead, Option<Version>), StoreError> {
         let key = self.key("head");
-        let Some(stored) = self.records.store.get(&key).await? else { return Ok((Head::EMPTY, None)) };
+        let Some(stored) = self.records.store.get(&key).await? else { return Ok((ScopeHead::EMPTY, None)) };
         let head: EncodedHead = decode(&key, &stored.value)?;
         Ok((head.into(), Some(stored.version)))
     }
@@ -110,7 +110,7 @@ impl ScopeStore {
         Ok(self.records.store.get(&self.record_key(id)).await?.is_some())
     }
 
-    pub(super) async fn read_record(&self, id: MemoryId) -> Result<Option<Note>, StoreError> {
+    pub(super) async fn read_record(&self, id: MemoryId) -> Result<Option<StoredRecord>, StoreError> {
         let key = self.record_key(id);
         let Some(stored) = self.records.store.get(&key).await? else { return Ok(None) };
         let json = self.records.vault.open(&key, &stored.value)?;
@@ -150,7 +150,11 @@ impl ScopeStore {
     }
 
     /// Builds the commit that makes `change`, provided that the head is still at `head_version`.
-    pub(super) fn build_commit(&self, change: &Change, head_version: Option<Version>) -> Result<Commit, StoreError> {
+    pub(super) fn build_commit(
+        &self,
+        change: &ScopeChange,
+        head_version: Option<Version>,
+    ) -> Result<Commit, StoreError> {
         let head = change.head();
         let mut writes = vec![encode_put(self.key("head"), &EncodedHead::from(head))?];
         let mut updates = Vec::new();
@@ -158,7 +162,7 @@ impl ScopeStore {
         for (id, edit) in change.edits() {
             if let Some(before) = edit.before {
                 writes.extend(self.entry_keys(before).map(|key| Write::Delete { key }));
-                updates.push(PositionUpdate { position: before.place, entry: None });
+                updates.push(PositionUpdate { position: before.position, entry: None });
             }
             let key = self.record_key(*id);
             let Some(after) = &edit.after else {
@@ -166,11 +170,11 @@ impl ScopeStore {
                 continue;
             };
             writes.push(Write::Put { value: self.records.vault.seal(&key, &to_json(after))?, key });
-            let entry = EncodedEntry::from(after.card());
-            for key in self.entry_keys(after.card()) {
+            let entry = EncodedEntry::from(after.index_entry());
+            for key in self.entry_keys(after.index_entry()) {
                 writes.push(encode_put(key, &entry)?);
             }
-            updates.push(PositionUpdate { position: after.place, entry: Some(entry) });
+            updates.push(PositionUpdate { position: after.position, entry: Some(entry) });
         }
 
         writes.push(encode_put(self.log_key(head.revision), &updates)?);
@@ -191,11 +195,11 @@ pub(super) struct EntryCursor<'a> {
     records: &'a Records,
     /// The scan that fetches the next page, or `None` after the last page.
     next_scan: Option<Scan>,
-    page: vec::IntoIter<Card>,
+    page: vec::IntoIter<IndexEntry>,
 }
 
 impl EntryCursor<'_> {
-    pub(super) async fn next(&mut self) -> Result<Option<Card>, StoreError> {
+    pub(super) async fn next(&mut self) -> Result<Option<IndexEntry>, StoreError> {
         if self.page.len() == 0
             && let Some(scan) = self.next_scan.take()
         {
@@ -205,13 +209,13 @@ impl EntryCursor<'_> {
     }
 
     /// In a scan by end, takes the next entry and returns it if it ends no later than `time`.
-    pub(super) async fn next_ending_by(&mut self, time: Timestamp) -> Result<Option<Card>, StoreError> {
+    pub(super) async fn next_ending_by(&mut self, time: Timestamp) -> Result<Option<IndexEntry>, StoreError> {
         Ok(self.next().await?.filter(|entry| entry.ends_at().is_some_and(|end| end <= time)))
     }
 
     async fn fetch_page(&mut self, scan: Scan) -> Result<(), StoreError> {
         let rows = self.records.store.scan(scan.clone()).await?;
-        let entries = rows.iter().map(|(key, stored)| decode::<EncodedEntry>(key, &stored.value).map(Card::from));
+        let entries = rows.iter().map(|(key, stored)| decode::<EncodedEntry>(key, &stored.value).map(IndexEntry::from));
         self.page = entries.collect::<Result<Vec<_>, _>>()?.into_iter();
 
         let is_full_page = rows.len() == scan.limit;
@@ -225,44 +229,49 @@ impl EntryCursor<'_> {
 
 impl PositionUpdate {
     /// The entry that is now at the position, or `None` if the change emptied it.
-    pub(super) fn entry(&self) -> Option<Card> {
-        self.entry.map(Card::from)
+    pub(super) fn entry(&self) -> Option<IndexEntry> {
+        self.entry.map(IndexEntry::from)
     }
 }
 
-impl From<Head> for EncodedHead {
-    fn from(head: Head) -> Self {
-        Self { revision: head.revision, changed_at_ms: head.at.0, live_count: head.live, eviction_floor: head.floor }
-    }
-}
-
-impl From<EncodedHead> for Head {
-    fn from(encoded: EncodedHead) -> Self {
+impl From<ScopeHead> for EncodedHead {
+    fn from(head: ScopeHead) -> Self {
         Self {
-            revision: encoded.revision,
-            at: Timestamp(encoded.changed_at_ms),
-            live: encoded.live_count,
-            floor: encoded.eviction_floor,
+            revision: head.revision,
+            changed_at_ms: head.changed_at.0,
+            live_count: head.live_count,
+            eviction_floor: head.eviction_floor,
         }
     }
 }
 
-impl From<Card> for EncodedEntry {
-    fn from(entry: Card) -> Self {
+impl From<EncodedHead> for ScopeHead {
+    fn from(encoded: EncodedHead) -> Self {
+        Self {
+            revision: encoded.revision,
+            changed_at: Timestamp(encoded.changed_at_ms),
+            live_count: encoded.live_count,
+            eviction_floor: encoded.eviction_floor,
+        }
+    }
+}
+
+impl From<IndexEntry> for EncodedEntry {
+    fn from(entry: IndexEntry) -> Self {
         Self {
             id: entry.id,
-            position: entry.place,
+            position: entry.position,
             expires_at_ms: entry.expires_at.map(|time| time.0),
             superseded_at_ms: entry.superseded_at.map(|time| time.0),
         }
     }
 }
 
-impl From<EncodedEntry> for Card {
+impl From<EncodedEntry> for IndexEntry {
     fn from(encoded: EncodedEntry) -> Self {
         Self {
             id: encoded.id,
-            place: encoded.position,
+            position: encoded.position,
             expires_at: encoded.expires_at_ms.map(Timestamp),
             superseded_at: encoded.superseded_at_ms.map(Timestamp),
         }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use melra_core::{
+    location::{Host, WorkspaceLocation},
     operation::memory::Scope,
-    place::{Host, Place},
 };
 
 /// The most that is read of a file in which git keeps a path.
@@ -34,13 +34,13 @@ pub(super) fn qualify_by_host(owner: PathBuf, host: Option<&Host>) -> PathBuf {
     if owner.as_os_str().is_empty() || host.is_none_or(|host| host.founder) {
         return owner;
     }
-    Place { host, workspace: owner.to_string_lossy() }.name().into()
+    WorkspaceLocation { host, workspace: owner.to_string_lossy() }.storage_name().into()
 }
 
 /// The main folder of the git repository around `workspace`.
 fn repository_root(workspace: &Path) -> Option<PathBuf> {
     // A repository of dotfiles does not make one project of everything in a user's folder.
-    let user_folder = std::env::home_dir().map(|folder| crate::resolved(&folder));
+    let user_folder = std::env::home_dir().map(|folder| crate::resolve_links(&folder));
     let mut folders = workspace.ancestors().take_while(|folder| Some(*folder) != user_folder.as_deref());
     let worktree = folders.find(|folder| folder.join(".git").exists())?;
     Some(main_checkout(worktree).unwrap_or_else(|| worktree.into()))

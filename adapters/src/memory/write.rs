@@ -7,10 +7,10 @@ use std::time::Duration;
 use melra_core::{
     adapter::{DispatchHandle, Fault},
     id::MemoryId,
-    memory::{Change, Compacted, MemoryError, Note, Record},
+    memory::{MemoryError, MemoryRecord, RemovalCounts, ScopeChange, StoredRecord},
     operation::{
         MemoryOp,
-        memory::{Put, Scope},
+        memory::{MemoryPut, Scope},
     },
     policy::MemoryRetention,
     store::{Commit, StoreError, Version},
@@ -49,7 +49,7 @@ pub(super) struct PutResult {
     /// The markers that took the place of secrets in the record.
     redactions: Vec<String>,
     /// What retention removed in the same commit.
-    compacted: Compacted,
+    compacted: RemovalCounts,
 }
 
 /// The result of `delete`.
@@ -73,7 +73,7 @@ pub(super) struct ClearResult {
 #[derive(Clone, Copy)]
 enum Mutation<'a> {
     Put {
-        record: &'a Record,
+        record: &'a MemoryRecord,
         /// Whether the caller chose the record's id, which may then be in use.
         has_given_id: bool,
     },
@@ -83,7 +83,7 @@ enum Mutation<'a> {
 
 /// A change that has been worked out but not committed.
 struct Draft {
-    change: Change,
+    change: ScopeChange,
     /// The version of the head that the change follows.
     head_version: Option<Version>,
 }
@@ -96,7 +96,7 @@ enum CommitOutcome {
 }
 
 /// Stores a record, and applies retention in the same commit.
-pub(super) async fn put(scopes: &Scopes, put: &Put, handle: &DispatchHandle) -> Result<PutResult, Fault> {
+pub(super) async fn put(scopes: &Scopes, put: &MemoryPut, handle: &DispatchHandle) -> Result<PutResult, Fault> {
     let (record, redactions) = new_record(put);
     let mutation = Mutation::Put { record: &record, has_given_id: put.id.is_some() };
     let change = apply(scopes, put.scope, mutation, handle).await?;
@@ -115,7 +115,7 @@ pub(super) async fn put(scopes: &Scopes, put: &Put, handle: &DispatchHandle) -> 
         expires_at: record.expires_at,
         supersedes_id: stored.and_then(|stored| stored.record.supersedes_id),
         redactions,
-        compacted: change.compacted(),
+        compacted: change.removal_counts(),
     })
 }
 
@@ -163,9 +163,9 @@ pub(super) async fn dry_run(scopes: &Scopes, operation: &MemoryOp) -> Result<(),
 }
 
 /// Makes the record that `put` asks for, with a new id unless it gives one. Also returns the redaction markers used.
-fn new_record(put: &Put) -> (Record, Vec<String>) {
+fn new_record(put: &MemoryPut) -> (MemoryRecord, Vec<String>) {
     let id = put.id.unwrap_or_else(|| MemoryId(Uuid::new_v4()));
-    Record::redacted(put, id, now())
+    MemoryRecord::from_put(put, id, now())
 }
 
 /// Drafts and commits a change. If another process changed the scope first, nothing was written, so it drafts again.
@@ -174,7 +174,7 @@ async fn apply(
     scope: Scope,
     mutation: Mutation<'_>,
     handle: &DispatchHandle,
-) -> Result<Change, Fault> {
+) -> Result<ScopeChange, Fault> {
     let state = scopes.get(scope);
     let _write_guard = unless_stopped(handle, state.write_lock.lock()).await?;
     loop {
@@ -195,11 +195,11 @@ async fn draft(scopes: &Scopes, scope: Scope, mutation: Mutation<'_>) -> Result<
     let store = &scopes.get(scope).store;
     let (head, head_version) = store.read_head().await?;
     let now = now();
-    let mut change = Change::after(head, now);
+    let mut change = ScopeChange::new(head, now);
 
     // The head's live count is as of the last change, and records may have expired since.
-    let mut ended_meanwhile = store.scan_by_end(Some(head.at.min(now)));
-    while let Some(entry) = ended_meanwhile.next_ending_by(head.at.max(now)).await? {
+    let mut ended_meanwhile = store.scan_by_end(Some(head.changed_at.min(now)));
+    while let Some(entry) = ended_meanwhile.next_ending_by(head.changed_at.max(now)).await? {
         change.recount(entry);
     }
 
@@ -216,7 +216,7 @@ async fn draft(scopes: &Scopes, scope: Scope, mutation: Mutation<'_>) -> Result<
         Mutation::Delete(id) => {
             if let Some(stored) = find_in_scope(scopes, scope, id).await? {
                 let target = read_target(store, stored.record.supersedes_id).await?;
-                change.delete(stored.card(), target);
+                change.delete(stored.index_entry(), target);
             }
         }
         Mutation::Clear => {
@@ -232,7 +232,7 @@ async fn draft(scopes: &Scopes, scope: Scope, mutation: Mutation<'_>) -> Result<
 }
 
 /// Reads the record `id` from `scope`. An id that this workspace can see only in another scope is refused.
-async fn find_in_scope(scopes: &Scopes, scope: Scope, id: MemoryId) -> Result<Option<Note>, OperationError> {
+async fn find_in_scope(scopes: &Scopes, scope: Scope, id: MemoryId) -> Result<Option<StoredRecord>, OperationError> {
     if let Some(stored) = scopes.get(scope).store.read_record(id).await? {
         return Ok(Some(stored));
     }
@@ -245,7 +245,7 @@ async fn find_in_scope(scopes: &Scopes, scope: Scope, id: MemoryId) -> Result<Op
 }
 
 /// Reads the record that a `supersedesId` names, if it names one that is still stored.
-async fn read_target(store: &ScopeStore, supersedes_id: Option<MemoryId>) -> Result<Option<Note>, StoreError> {
+async fn read_target(store: &ScopeStore, supersedes_id: Option<MemoryId>) -> Result<Option<StoredRecord>, StoreError> {
     match supersedes_id {
         Some(id) => store.read_record(id).await,
         None => Ok(None),
@@ -256,19 +256,19 @@ async fn read_target(store: &ScopeStore, supersedes_id: Option<MemoryId>) -> Res
 async fn apply_retention(
     store: &ScopeStore,
     retention: MemoryRetention,
-    change: &mut Change,
+    change: &mut ScopeChange,
 ) -> Result<(), StoreError> {
     let mut by_end = store.scan_by_end(None);
     let mut ended = Vec::new();
     while ended.len() < MAX_REMOVALS_PER_COMMIT
-        && let Some(entry) = by_end.next_ending_by(change.keeps_after(retention)).await?
+        && let Some(entry) = by_end.next_ending_by(change.retention_cutoff(retention)).await?
     {
         ended.push(entry);
     }
-    change.age_out(&ended, retention);
+    change.remove_aged(&ended, retention);
 
-    let mut oldest_first = store.scan_newer_than(change.head().floor);
-    while change.is_over(retention)
+    let mut oldest_first = store.scan_newer_than(change.head().eviction_floor);
+    while change.exceeds_limit(retention)
         && change.edits().len() < MAX_REMOVALS_PER_COMMIT
         && let Some(entry) = oldest_first.next().await?
     {

@@ -12,9 +12,9 @@ use melra_core::{
 use melra_supervision::Parent;
 
 use super::{
-    approved_executable::ApprovedExecutable, command_line::CommandLine, error::TerminalError, git_read, guard::Guard,
-    jobs::JobTable, prepared_command::PreparedCommand, process::Launcher, repository::SearchLimitProbe, results,
-    survey,
+    approved_executable::ApprovedExecutable, command_line::CommandLine, error::TerminalError, git_read,
+    guard::GuardConfig, jobs::JobTable, prepared_command::PreparedCommand, process::Launcher,
+    repository::SearchLimitProbe, results, survey,
 };
 use crate::AdapterContext;
 
@@ -30,7 +30,7 @@ pub struct TerminalAdapter {
 
 impl TerminalAdapter {
     /// Creates an adapter that starts each command under a guard, as `guard` describes.
-    pub fn new(context: AdapterContext, guard: Guard) -> Self {
+    pub fn new(context: AdapterContext, guard: GuardConfig) -> Self {
         let repository_search_limit = SearchLimitProbe::start(&context.policy.workspace);
         let jobs = JobTable::new(Parent::current());
         Self { context, launcher: Launcher::new(guard), jobs, repository_search_limit }
@@ -88,7 +88,7 @@ impl TerminalAdapter {
         permit: &Permit,
         handle: &DispatchHandle,
     ) -> Result<PreparedCommand, TerminalError> {
-        let context = self.context.under(permit.mode());
+        let context = self.context.for_mode(permit.mode());
         let approved = ApprovedExecutable::from_permit(permit);
         let search_limit = self.repository_search_limit.clone();
         let preparing = on_blocking_thread(&context, invocation, move |context, invocation| {
@@ -100,7 +100,7 @@ impl TerminalAdapter {
         };
 
         let Invocation { command, args, .. } = invocation;
-        if commands::name(command) == "git"
+        if commands::program_name(command) == "git"
             && commands::only_reads(command, args)
             && let Some(read) = GitRead::parse(args)
         {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use melra_core::redact::{mask_shapes, omission_marker};
+use melra_core::redact::{mask_known_formats, omission_marker};
 
 /// How many bytes past each cut are kept and never shown, so that a secret lying across the cut is still recognised.
 const MASKING_MARGIN_BYTES: usize = 16 * 1024;
@@ -91,7 +91,7 @@ fn is_utf8_continuation(byte: u8) -> bool {
 }
 
 fn decode_and_mask(bytes: &[u8]) -> String {
-    mask_shapes(&String::from_utf8_lossy(bytes)).into_owned()
+    mask_known_formats(&String::from_utf8_lossy(bytes)).into_owned()
 }
 
 /// Returns the masked text of `head` that reads the same with and without the margin at its end.

@@ -35,7 +35,7 @@ mod survey;
 
 pub use adapter::TerminalAdapter;
 #[cfg(feature = "browser")]
-pub(crate) use guard::guarded_program::{ChildProgram, Guarded};
-pub use guard::{GUARD_SUBCOMMAND, Guard, guard_main};
+pub(crate) use guard::guarded_program::{GuardedProcess, GuardedProgram};
+pub use guard::{GUARD_SUBCOMMAND, GuardConfig, guard_main};
 pub use sandbox::sandbox_support;
-pub(crate) use stdio_process::{Attendant, Program};
+pub(crate) use stdio_process::{StdioProcess, StdioProgram};

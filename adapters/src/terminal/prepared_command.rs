@@ -64,7 +64,7 @@ impl PreparedCommand {
         }
 
         let mut outer_repository = None;
-        if is_change && commands::name(&invocation.command) == "git" {
+        if is_change && commands::program_name(&invocation.command) == "git" {
             outer_repository = OuterRepository::find(&context.policy, Path::new(&spec.cwd), search_limit);
         }
         let mut pty = None;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use melra_core::{
-    operation::{file::normalise, terminal::Invocation},
+    operation::{file::normalise_path, terminal::Invocation},
     policy::{
         Mode,
         commands::{self, path_arguments, possible_paths},
@@ -42,7 +42,7 @@ pub(super) fn resolve_command(context: &AdapterContext, invocation: &Invocation)
     if is_enforced && !only_reads && is_policy_file_in_workspace(context) {
         return Err(TerminalError::PolicyInsideWorkspace);
     }
-    if let Some(arg) = commands::unexpanded_home(command, args) {
+    if let Some(arg) = commands::unexpanded_path_argument(command, args) {
         return Err(TerminalError::HomeNotExpanded(arg.into()));
     }
     let cwd = check_paths(context, invocation, only_reads)?;
@@ -78,7 +78,7 @@ pub(super) fn resolve_command(context: &AdapterContext, invocation: &Invocation)
         sandbox: SandboxLayers::default(),
         scratch: None,
     };
-    if is_enforced && commands::name(&spec.command) == "git" {
+    if is_enforced && commands::program_name(&spec.command) == "git" {
         repository::confine_git_to_workspace(&mut spec, invocation, &policy.workspace)?;
     }
     Ok(spec)
@@ -118,7 +118,7 @@ fn check_paths(context: &AdapterContext, invocation: &Invocation, only_reads: bo
 
     // Policy has already sent a path for approval if its spelling shows that it is outside the workspace.
     let is_spelt_as_inside =
-        |path| Path::new(&normalise(&requested_cwd.join(path).to_string_lossy(), workspace)).is_relative();
+        |path| Path::new(&normalise_path(&requested_cwd.join(path).to_string_lossy(), workspace)).is_relative();
     let artifacts = context.home.join("artifacts");
     let named_paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
     for path in named_paths.filter(|path| !OWN_STREAMS.contains(path)) {

@@ -2,7 +2,7 @@
 
 use std::{mem, num::NonZeroU16};
 
-use melra_core::redact::mask_shapes;
+use melra_core::redact::mask_known_formats;
 use vt100::{Callbacks, Parser};
 
 use super::pty::{COLUMNS, ROWS};
@@ -32,7 +32,7 @@ impl Screen {
     pub(super) fn text(&self) -> String {
         let contents = self.parser.screen().contents();
         let lines: Vec<_> = contents.split('\n').map(trim_padding).collect();
-        mask_shapes(&lines.join("\n")).into_owned()
+        mask_known_formats(&lines.join("\n")).into_owned()
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::net::unix::pipe;
 use super::{
     error::TerminalError,
     guard::{
-        Guard,
+        GuardConfig,
         protocol::{CommandExit, CommandSpec},
     },
     lookup,
@@ -23,16 +23,14 @@ use super::{
 const MAX_STDERR_CHARS: usize = 4096;
 
 /// A running program that MELRA talks to on its stdin and stdout. Dropping this ends it and all that it started.
-// RENAME: StdioProcess
-pub(crate) struct Attendant {
+pub(crate) struct StdioProcess {
     process: Arc<Process>,
     /// The launcher ends the process when it is dropped.
     _launcher: Launcher,
 }
 
 /// A program to start as a `StdioProcess`.
-// RENAME: StdioProgram
-pub(crate) struct Program {
+pub(crate) struct StdioProgram {
     /// An absolute path, or a name to look for in the `PATH` of `env`.
     pub(crate) command: String,
     pub(crate) args: Vec<String>,
@@ -43,10 +41,10 @@ pub(crate) struct Program {
 /// MELRA's ends of a program's stdout and stdin, in that order.
 type StdioPipes = (pipe::Receiver, pipe::Sender);
 
-impl Attendant {
+impl StdioProcess {
     /// Starts `program` in `cwd`, with no time limit. Blocks on the file system, and must be called inside the runtime.
-    pub(crate) fn start(guard: Guard, program: Program, cwd: &Path) -> Result<(Self, StdioPipes), String> {
-        let Program { command, args, env } = program;
+    pub(crate) fn start(guard: GuardConfig, program: StdioProgram, cwd: &Path) -> Result<(Self, StdioPipes), String> {
+        let StdioProgram { command, args, env } = program;
         let search_path = env.get("PATH").map(OsString::as_os_str).unwrap_or_default();
         let candidates = env::split_paths(search_path).map(|folder| cwd.join(folder).join(&command));
         let executable = lookup::first_executable(&command, candidates).map_err(explain)?;
@@ -80,8 +78,7 @@ impl Attendant {
     }
 
     /// Waits until the program's whole process tree is gone, and says how the program ended.
-    // RENAME: wait_for_end
-    pub(crate) async fn ended(&self) -> String {
+    pub(crate) async fn wait_for_end(&self) -> String {
         match self.process.wait_for_end().await {
             ProcessOutcome::Exited(CommandExit::Code(code)) => format!("it exited with {code}"),
             ProcessOutcome::Exited(CommandExit::Signal(signal)) => format!("signal {signal} ended it"),

@@ -47,14 +47,14 @@ pub(super) fn survey_command(context: &AdapterContext, invocation: &Invocation) 
         return Ok(survey);
     }
 
-    let requested_spelling = if is_bare_name { file.to_owned() } else { targets::spelt_file(invocation) };
+    let requested_spelling = if is_bare_name { file.to_owned() } else { targets::command_path(invocation) };
     survey.targets = file_targets(file, &requested_spelling, policy);
     if is_bare_name {
         survey.target = survey.targets.first().cloned();
     }
     // A rule that allows a system program by name must not cover a project's file that only shares that name.
     if !is_bare_name || !shadows_system_program(&spec, &policy.workspace) {
-        survey.targets.push(targets::of_name(command));
+        survey.targets.push(targets::name_target(command));
     }
     if lacks_interpreter(file, Path::new(&spec.cwd)) {
         survey.obstacle = Some(TerminalError::CommandNotExecutable(command.clone()).into());
@@ -69,13 +69,13 @@ fn file_targets(file: &Path, requested_spelling: &Path, policy: &Policy) -> Vec<
 
     let mut spellings = vec![location.clone()];
     for spelling in [requested_spelling].into_iter().chain(policy_spellings) {
-        let spelling = targets::without_dots(spelling);
+        let spelling = targets::resolve_dots(spelling);
         let Ok(expanded) = paths::expand_home(&spelling) else { continue };
         if lookup::resolve_parent(&policy.workspace.join(expanded)).as_ref() == Some(&location) {
             spellings.push(spelling);
         }
     }
-    spellings.iter().flat_map(|spelling| targets::of_file(spelling, &policy.workspace)).collect()
+    spellings.iter().flat_map(|spelling| targets::file_targets(spelling, &policy.workspace)).collect()
 }
 
 /// Whether the project's tool in `spec` takes the place of a program of the same name outside the workspace.

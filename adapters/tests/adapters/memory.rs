@@ -16,7 +16,7 @@ use melra_adapters::MemoryAdapter;
 use melra_core::{
     adapter::{Adapter, Fault, Observation, Permit, Probe, Survey, SurveyPurpose},
     id::ProcessId,
-    memory::SEARCHED,
+    memory::MAX_SEARCHED_RECORDS,
     operation::{Operation, memory::Scope},
     store::{Commit, Entry, Records, Scan, Store, StoreError, Vault, Version},
 };
@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{leash, leash_on, operation, refusal, surroundings};
+use crate::support::{adapter_context, dispatch_handle, dispatch_handle_stopped_by, operation, refusal};
 
 const PAST: &str = "2001-01-01T00:00:00Z";
 
@@ -90,7 +90,7 @@ impl TestHome {
     fn agent_in(&self, workspace: &str, retention: Value) -> TestAgent {
         let records = Records { store: self.store.clone(), vault: self.store.store.vault() };
         TestAgent(MemoryAdapter::new(
-            surroundings(&self.root.join(workspace), &json!({"memoryRetention": retention})),
+            adapter_context(&self.root.join(workspace), &json!({"memoryRetention": retention})),
             records,
         ))
     }
@@ -118,7 +118,7 @@ impl TestAgent {
     async fn dispatch(&self, action: &str, fields: Value) -> Result<Value, Fault> {
         Ok(self
             .0
-            .dispatch(Permit::unclaimed(memory_operation(action, fields), Survey::default()), leash())
+            .dispatch(Permit::unclaimed(memory_operation(action, fields), Survey::default()), dispatch_handle())
             .await?
             .result)
     }
@@ -304,7 +304,10 @@ async fn an_unconfirmed_commit_lands_once_and_a_stopped_put_not_at_all() {
     let stop = CancellationToken::new();
     let put = memory_operation("put", json!({"key": "note", "value": "stopped"}));
     stop.cancel();
-    assert_eq!(agent.0.dispatch(Permit::unclaimed(put, Survey::default()), leash_on(&stop)).await, Err(Fault::Stopped));
+    assert_eq!(
+        agent.0.dispatch(Permit::unclaimed(put, Survey::default()), dispatch_handle_stopped_by(&stop)).await,
+        Err(Fault::Stopped)
+    );
     assert_eq!(agent.live_values().await, ["never answered", "answered late"]);
 }
 
@@ -316,21 +319,27 @@ async fn a_search_covers_the_newest_records_and_reads_only_what_changed() {
     writer.put("oldest", json!({})).await;
     assert_eq!(record_values(&reader.search("oldest").await), ["oldest"]);
     // These are far more changes than the log holds.
-    for _ in 1..SEARCHED {
+    for _ in 1..MAX_SEARCHED_RECORDS {
         writer.put("filler", json!({})).await;
     }
     assert_eq!(record_values(&reader.search("oldest").await), ["oldest"]);
     home.store.record_reads.store(0, SeqCst);
     let newest = writer.put("newest", json!({})).await;
     let found = reader.search("oldest newest").await;
-    assert_eq!((record_values(&found), &found["candidateCount"]), (vec!["newest".into()], &json!(SEARCHED)));
+    assert_eq!(
+        (record_values(&found), &found["candidateCount"]),
+        (vec!["newest".into()], &json!(MAX_SEARCHED_RECORDS))
+    );
     assert_eq!(home.store.record_reads.load(SeqCst), 2, "once to index it, and once to return it");
     writer.dispatch("delete", json!({"id": newest})).await.unwrap();
     assert_eq!(record_values(&reader.search("oldest newest").await), ["oldest"]);
 
-    assert_eq!(writer.dispatch("clear", json!({})).await.unwrap(), json!({"cleared": SEARCHED, "scope": "workspace"}));
+    assert_eq!(
+        writer.dispatch("clear", json!({})).await.unwrap(),
+        json!({"cleared": MAX_SEARCHED_RECORDS, "scope": "workspace"})
+    );
     assert_eq!(reader.search("filler").await["candidateCount"], 0);
-    let left = home.store.scan(Scan::first("memory/", SEARCHED)).await.unwrap();
+    let left = home.store.scan(Scan::first("memory/", MAX_SEARCHED_RECORDS)).await.unwrap();
     assert!(left.iter().all(|(key, _)| key.ends_with("/head") || key.contains("/log/")) && left.len() < 600);
 }
 

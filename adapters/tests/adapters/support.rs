@@ -1,4 +1,4 @@
-//! What the tests of every adapter need.
+//! Helpers that the tests of every adapter share.
 
 use std::{ffi::OsStr, path::Path, process::Command, sync::Arc};
 
@@ -11,12 +11,14 @@ use melra_core::{
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+/// Parses an operation from the flat object that a client would send.
 pub(crate) fn operation(fields: Value) -> Operation {
     serde_json::from_value::<OperationFields>(fields).unwrap().try_into().unwrap()
 }
 
-/// With the home at `.melra` and the policy at `conf/policy.json`, both inside the workspace.
-pub(crate) fn surroundings(workspace: &Path, policy: &Value) -> AdapterContext {
+/// Builds a context with the given policy. The home is at `.melra` and the policy file at
+/// `conf/policy.json`, both inside the workspace.
+pub(crate) fn adapter_context(workspace: &Path, policy: &Value) -> AdapterContext {
     let rules = Rules::parse(policy.to_string().as_bytes(), workspace).unwrap();
     AdapterContext {
         private: Vec::new(),
@@ -26,15 +28,16 @@ pub(crate) fn surroundings(workspace: &Path, policy: &Value) -> AdapterContext {
     }
 }
 
-pub(crate) fn leash() -> DispatchHandle {
-    leash_on(&CancellationToken::new())
+/// Returns a handle that never tells the dispatch to stop.
+pub(crate) fn dispatch_handle() -> DispatchHandle {
+    dispatch_handle_stopped_by(&CancellationToken::new())
 }
 
-pub(crate) fn leash_on(stop: &CancellationToken) -> DispatchHandle {
+pub(crate) fn dispatch_handle_stopped_by(stop: &CancellationToken) -> DispatchHandle {
     DispatchHandle::new(stop.clone(), TaskTracker::new().token())
 }
 
-/// The code of an error that promises that nothing happened, without its prose.
+/// Returns the code of a refusal, without the explanation after it. Panics on any other outcome.
 #[track_caller]
 pub(crate) fn refusal<T: std::fmt::Debug>(outcome: Result<T, Fault>) -> String {
     match outcome {
@@ -45,6 +48,7 @@ pub(crate) fn refusal<T: std::fmt::Debug>(outcome: Result<T, Fault>) -> String {
 
 const RERUN: &str = "MELRA_TEST_RERUN";
 
+/// Whether this process is the one that [`rerun_with`] started.
 pub(crate) fn is_rerun() -> bool {
     std::env::var_os(RERUN).is_some()
 }

@@ -4,12 +4,12 @@ use melra_adapters::SystemAdapter;
 use melra_core::adapter::{Adapter, Permit, Survey};
 use serde_json::json;
 
-use crate::support::{leash, operation};
+use crate::support::{dispatch_handle, operation};
 
 #[tokio::test]
 async fn info_describes_this_machine() {
     let permit = Permit::unclaimed(operation(json!({"kind": "system", "action": "info"})), Survey::default());
-    let info = SystemAdapter.dispatch(permit, leash()).await.unwrap().result;
+    let info = SystemAdapter.dispatch(permit, dispatch_handle()).await.unwrap().result;
 
     let keys: Vec<_> = info.as_object().unwrap().keys().map(String::as_str).collect();
     let expected = "platform release architecture hostname cpuCount totalMemoryBytes freeMemoryBytes runtimeVersion";

@@ -42,7 +42,8 @@ pub(crate) enum ExecuteOutcome {
 /// Checks `$value` against the schema of `$input` and deserialises it. The schema is derived only once.
 macro_rules! read_input {
     ($input:ty, $value:expr) => {{
-        static FORM: melra_core::input::Form<$input> = melra_core::input::Form::new(melra_core::input::Author::Agent);
+        static FORM: melra_core::input::InputReader<$input> =
+            melra_core::input::InputReader::new(melra_core::input::Author::Agent);
         FORM.read($value)
     }};
 }
@@ -63,7 +64,7 @@ impl CallContext<'_> {
         } else if lacks_only_approval && mode == Mode::Enforced {
             ASK_THE_OPERATOR
         } else {
-            task.next()?
+            task.advice()?
         };
         Some(fill_in_task_id(advice, task))
     }

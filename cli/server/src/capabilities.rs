@@ -206,7 +206,7 @@ impl JsonSchema for Topic {
 }
 
 fn fields_by_action(kind: Kind) -> BTreeMap<&'static str, Vec<&'static str>> {
-    let actions = kind.actions().into_iter().filter_map(|action| ActionFields::of(kind, action));
+    let actions = kind.actions().into_iter().filter_map(|action| ActionFields::find(kind, action));
     actions.map(|fields| (fields.action, fields.names().collect())).collect()
 }
 

@@ -6,11 +6,11 @@
 
 use melra_actors::{Kernel, now};
 use melra_core::{
-    display::{shorten, visible},
+    display::{escape_hidden, shorten},
     id::TaskId,
     policy::Mode,
     refusal::Refusal,
-    task::{Task, screen},
+    task::{Task, approval_screen},
 };
 use rmcp::{
     Peer, RoleServer,
@@ -170,7 +170,7 @@ impl Choice {
 /// Builds the form: a description of the task, its diff if it has one, and a checkbox.
 async fn build_form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams, Refusal> {
     let planned = kernel.planned_as(task.clone()).await?;
-    let rows = screen::rows(task, &planned.plan, now());
+    let rows = approval_screen::rows(task, &planned.plan, now());
 
     let mut lines = vec!["An agent asks MELRA to do this.".to_owned()];
     let is_any_row_cut = rows.iter().any(|(_, text)| text.chars().nth(MAX_ROW_CHARS).is_some());
@@ -181,12 +181,12 @@ async fn build_form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams,
         ));
     }
     for (label, text) in &rows {
-        lines.push(format!("{label}: {}", visible(&shorten(text, MAX_ROW_CHARS))));
+        lines.push(format!("{label}: {}", escape_hidden(&shorten(text, MAX_ROW_CHARS))));
     }
-    if let Some(diff) = planned.outlook().preview.filter(|diff| !diff.is_empty()) {
+    if let Some(diff) = planned.change_preview().preview.filter(|diff| !diff.is_empty()) {
         lines.push("Diff:".into());
-        for line in screen::diff_lines(diff) {
-            lines.push(format!("    {}", visible(&line.replace('\t', "    "))));
+        for line in approval_screen::diff_lines(diff) {
+            lines.push(format!("    {}", escape_hidden(&line.replace('\t', "    "))));
         }
     }
 

@@ -11,7 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 use melra_actors::Kernel;
 use melra_core::{
     identity::Principal,
-    policy::{Mode, rate::Bucket},
+    policy::{Mode, rate::TokenBucket},
     refusal::Refusal,
 };
 use melra_workflows::WorkflowError;
@@ -51,7 +51,7 @@ pub struct Handler {
     /// The zero of the clock that the rate limits use.
     started: Instant,
     /// The token bucket of each authenticated client. The key `None` stands for all other callers.
-    rate_limits: Arc<Mutex<HashMap<Option<String>, Bucket>>>,
+    rate_limits: Arc<Mutex<HashMap<Option<String>, TokenBucket>>>,
     upstream_tools: UpstreamToolCache,
 }
 

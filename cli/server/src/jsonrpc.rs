@@ -6,7 +6,7 @@ use std::{
     io::{self, BufRead, Read},
 };
 
-use melra_core::input::{OverLimit, Size};
+use melra_core::input::{JsonLimitError, JsonSize};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientRequest, ErrorData, JsonObject, JsonRpcMessage, JsonRpcRequest, RequestId,
 };
@@ -17,8 +17,7 @@ use serde::{
 use serde_json::{Value, value::RawValue};
 
 /// The most bytes in one request, from any source.
-// RENAME: MAX_MESSAGE_BYTES
-pub const LONGEST_LINE: usize = 32 * 1024 * 1024;
+pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
 
 /// The most JSON values and keys in a message, not counting a tool's arguments. rmcp copies that part of a message once
 /// for each kind of message that it tries to read it as.
@@ -87,16 +86,16 @@ struct ParamsWithArguments<'a> {
 /// Refuses a message, from any transport, that would exceed a limit once parsed. It measures without building anything.
 pub(crate) fn check_size(message: &[u8]) -> Result<(), Box<BadMessage>> {
     let refuse = |error| Box::new(BadMessage { error, id: find_request_id(message) });
-    let size = Size::of_json(message).map_err(|limit| refuse(over_limit_error("the message", limit)))?;
+    let size = JsonSize::of_json(message).map_err(|limit| refuse(over_limit_error("the message", limit)))?;
     if size.values <= MAX_VALUES_OUTSIDE_ARGUMENTS {
         return Ok(());
     }
 
     let arguments_size = match serde_json::from_slice::<MessageWithArguments<'_>>(message) {
         Ok(call) if call.method == "tools/call" => {
-            Size::of_json(call.params.arguments.get().as_bytes()).unwrap_or_default()
+            JsonSize::of_json(call.params.arguments.get().as_bytes()).unwrap_or_default()
         }
-        _ => Size::default(),
+        _ => JsonSize::default(),
     };
     if size.values.saturating_sub(arguments_size.values) > MAX_VALUES_OUTSIDE_ARGUMENTS {
         let reason =
@@ -108,14 +107,14 @@ pub(crate) fn check_size(message: &[u8]) -> Result<(), Box<BadMessage>> {
 
 /// Decodes a tool's arguments that were sent as JSON text.
 pub(crate) fn decode_arguments(text: &str) -> Result<JsonObject, ErrorData> {
-    Size::of_json(text.as_bytes()).map_err(|limit| over_limit_error("the text of the arguments", limit))?;
+    JsonSize::of_json(text.as_bytes()).map_err(|limit| over_limit_error("the text of the arguments", limit))?;
     serde_json::from_str(text).map_err(|_| invalid_call_error())
 }
 
-fn over_limit_error(what: &str, limit: OverLimit) -> ErrorData {
+fn over_limit_error(what: &str, limit: JsonLimitError) -> ErrorData {
     let reason = format!("{what} {limit}");
     // Nesting that is too deep is what a JSON parser refuses, so it has the parser's code.
-    if limit == OverLimit::Depth {
+    if limit == JsonLimitError::Depth {
         ErrorData::parse_error(reason, None)
     } else {
         ErrorData::invalid_request(reason, None)
@@ -137,11 +136,11 @@ pub(crate) fn read_message(
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
-        if input.take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if input.take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             return Ok(None);
         }
     }
-    if line.len() <= LONGEST_LINE || line.ends_with(b"\n") {
+    if line.len() <= MAX_MESSAGE_BYTES || line.ends_with(b"\n") {
         return Ok(Some(parse_message(&line)));
     }
 

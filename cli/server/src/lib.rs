@@ -20,6 +20,6 @@ mod tools;
 pub mod web;
 
 pub use handler::Handler;
-pub use jsonrpc::LONGEST_LINE;
+pub use jsonrpc::MAX_MESSAGE_BYTES;
 pub use limit::ReplyLimit;
 pub use stdio::serve_stdio;

@@ -14,7 +14,7 @@ const MAX_BACKUPS: usize = 10_000;
 
 /// Returns the text of the file, or `None` if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigFileError> {
-    if melra_adapters::resolved(path).ends_with(".claude.json") {
+    if melra_adapters::resolve_links(path).ends_with(".claude.json") {
         return Err(ConfigFileError::ClaudeStateFile);
     }
     match fs::metadata(path) {
@@ -38,7 +38,7 @@ pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigFileError> {
 ///
 /// Returns the path of the backup, or `None` if the file is new. Fails if the file has changed since it was read.
 pub(crate) fn replace(path: &Path, old_text: Option<&str>, new_text: &str) -> Result<Option<PathBuf>, ConfigFileError> {
-    let target = melra_adapters::resolved(path);
+    let target = melra_adapters::resolve_links(path);
     let folder = target.parent().ok_or(ConfigFileError::NotAFile)?;
     let Some(old_text) = old_text else {
         fs::create_dir_all(folder)?;

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use melra_actors::{Kernel, Trial};
+use melra_actors::{Kernel, PolicyTestResult};
 use melra_core::{
-    input::{Author, Form, Problem},
-    operation::{Effect, Kind, file::normalise},
+    input::{Author, InputReader, Problem},
+    operation::{Effect, Kind, file::normalise_path},
     pattern::Pattern,
     policy::{
         Mode, Outcome,
         commands::targets,
         standing::{Allowance, AutoApproval},
-        unmatchable::capabilities,
+        unmatchable::all_capabilities,
     },
     refusal::Refusal,
     request::Request,
@@ -139,7 +139,7 @@ async fn explain_shadowed_command(kernel: &Kernel, rule: &AutoApproval) -> Optio
     // The policy is asked about a sample call that the rule is meant to cover.
     let operation = json!({"kind": "terminal", "action": action, "command": name, "args": rule.args_prefix});
     let request = json!({"goal": "melra allow", "operation": operation, "requiredEvidence": [{"type": "exit_code"}]});
-    let Trial { decision, classified, .. } = kernel.test_policy(Request::read(request).ok()?).await.ok()?;
+    let PolicyTestResult { decision, classified, .. } = kernel.test_policy(Request::read(request).ok()?).await.ok()?;
 
     let is_shadowed = decision.outcome == Outcome::Confirm && classified.target != rule.target.0;
     if !is_shadowed {
@@ -155,13 +155,13 @@ fn build_rule(
     args_prefix: Vec<String>,
     workspace: &Path,
 ) -> Result<AutoApproval, Refusal> {
-    static RULE_FORM: Form<AutoApproval> = Form::new(Author::Operator);
+    static RULE_FORM: InputReader<AutoApproval> = InputReader::new(Author::Operator);
     let invalid = |path, reason: &str| Err(Refusal::InvalidArguments(Problem::new(path, reason).into()));
 
     let capability_pattern = Pattern(capability.clone());
     let matched_kinds = kinds_matched_by(&capability_pattern);
     if matched_kinds.is_empty() {
-        return invalid("capability", &format!("matches none of {}", capabilities().join(", ")));
+        return invalid("capability", &format!("matches none of {}", all_capabilities().join(", ")));
     }
     let covers_commands = capability_pattern.matches("terminal.run") || capability_pattern.matches("terminal.start");
     if !args_prefix.is_empty() && !covers_commands {
@@ -171,7 +171,7 @@ fn build_rule(
     let target = if target.is_empty() {
         target
     } else if matched_kinds == [Kind::File] {
-        normalise(&target, workspace)
+        normalise_path(&target, workspace)
     } else {
         normalise_if_command(Pattern(target), &capability_pattern, workspace)
     };
@@ -195,11 +195,11 @@ fn normalise_if_command(target: Pattern, capability: &Pattern, workspace: &Path)
     if target.0.starts_with('*') {
         return target.0;
     }
-    let Some(command) = targets::command_in(&target, capability) else { return target.0 };
+    let Some(command) = targets::command_in_rule(&target, capability) else { return target.0 };
 
     let is_path = command.contains('/') && !command.starts_with('*');
     if is_path {
-        return targets::of_file(Path::new(command), workspace).into_iter().next().unwrap_or_default();
+        return targets::file_targets(Path::new(command), workspace).into_iter().next().unwrap_or_default();
     }
-    targets::pattern_of(command).0
+    targets::target_pattern(command).0
 }

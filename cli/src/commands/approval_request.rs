@@ -5,7 +5,7 @@ use melra_core::{
     policy::{Policy, standing::AutoApproval},
     refusal::Refusal,
     request::Plan,
-    task::{Task, screen, view::Disclosure},
+    task::{Task, approval_screen, view::Disclosure},
 };
 
 use crate::{
@@ -84,7 +84,7 @@ impl ApprovalRequest {
             prompt::show_diff(&preview.diff);
         }
 
-        prompt::show_labelled_rows(screen::summary(task, plan, now()));
+        prompt::show_labelled_rows(approval_screen::summary_rows(task, plan, now()));
         // The digest is not wrapped, so that it can be copied.
         notice(&format!("Digest {render_digest}"));
     }

@@ -1,6 +1,6 @@
 //! `melra approve` shows what a waiting task would do, and records an operator's approval or denial. It runs nothing.
 
-use melra_actors::{Outlook, now};
+use melra_actors::{ChangePreview, now};
 use melra_core::{
     id::TaskId,
     policy::{Mode, commands::Executable},
@@ -56,7 +56,7 @@ enum Output<'a> {
         render_digest: &'a str,
         contract: &'a Contract<'a>,
         #[serde(flatten)]
-        outlook: Outlook<'a>,
+        outlook: ChangePreview<'a>,
         /// The path of the program that a command would run.
         #[serde(skip_serializing_if = "Option::is_none")]
         executable: Option<String>,
@@ -94,7 +94,7 @@ pub(crate) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     };
     let task = with_kernel(settings, async |kernel| request.approve(kernel, consent).await).await?;
 
-    let location = if task.may_run_under(&policy) { String::new() } else { format!(" in {}", task.place()) };
+    let location = if task.may_run_under(&policy) { String::new() } else { format!(" in {}", task.location()) };
     notice(&format!(
         "Approved, and not yet run: the agent executes it, or `melra execute {task_arguments}` does{location}."
     ));
@@ -132,7 +132,7 @@ fn print_undecided(request: &ApprovalRequest, task_arguments: &str) -> CommandRe
         task_id: task.id,
         render_digest,
         contract: &task.contract(&plan.request, Disclosure::WithoutPhrase),
-        outlook: Outlook::of(plan),
+        outlook: ChangePreview::of(plan),
         executable: Executable::of_plan(plan).map(|executable| executable.path),
         next: format!("To approve exactly this, run `melra approve {task_arguments} --yes --render {render_digest}`."),
     })?;

@@ -7,9 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use melra_actors::audit::Reader;
+use melra_actors::audit::ChainReader;
 use melra_core::{
-    audit::{Break, Kept, PublicKey, Reason, Verification, Verifier, chain::Position},
+    audit::{BreakReason, ChainBreak, HistoryVerifier, PublicKey, TrustAnchors, Verification, chain::Position},
     to_json,
 };
 use serde::Serialize;
@@ -75,7 +75,7 @@ pub(crate) async fn audit(arguments: Audit, global: &Global) -> CommandResult {
             Ok(exit_code::SUCCESS)
         }
         Action::Verify { file, head, public_key } => {
-            let expected = Kept { head, public_key };
+            let expected = TrustAnchors { head, public_key };
             let verification = match file {
                 Some(file) => verify_export(&file, expected).map_err(|error| Failure::io(file.display(), error))?,
                 None => verify_store(&settings()?, expected).await?,
@@ -91,7 +91,7 @@ pub(crate) async fn audit(arguments: Audit, global: &Global) -> CommandResult {
 
 /// Prints the history in batches, one record a line, and then its signed head.
 async fn export(settings: &Settings) -> Result<(), Failure> {
-    let mut reader = Reader::default();
+    let mut reader = ChainReader::default();
     loop {
         let mut batch = Vec::new();
         let add_record = |record| {
@@ -118,7 +118,7 @@ fn push_json_line(output: &mut Vec<u8>, value: &impl Serialize) {
 }
 
 /// Verifies the history in the store against the head and key that the person `expected`.
-async fn verify_store(settings: &Settings, expected: Kept) -> Result<Verification, Failure> {
+async fn verify_store(settings: &Settings, expected: TrustAnchors) -> Result<Verification, Failure> {
     let verification = with_ledger(settings, async |ledger| Ok(ledger.verify_history(expected).await?)).await?;
     if let Some(verification) = verification {
         return Ok(verification);
@@ -128,41 +128,41 @@ async fn verify_store(settings: &Settings, expected: Kept) -> Result<Verificatio
         None => settings.home.display().to_string(),
     };
     notice(&format!("melra: {location} holds no history."));
-    Ok(Verifier::of_nothing(expected))
+    Ok(HistoryVerifier::verify_missing_home(expected))
 }
 
 /// Verifies the export in `file`, or on stdin if that is `-`.
-fn verify_export(file: &Path, expected: Kept) -> io::Result<Verification> {
+fn verify_export(file: &Path, expected: TrustAnchors) -> io::Result<Verification> {
     let input: Box<dyn Read> = if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
     let mut input = BufReader::new(input);
-    let mut verifier = Verifier::new(expected);
+    let mut verifier = HistoryVerifier::new(expected);
     let mut line = Vec::new();
     while verifier.wants_more() && input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
         if line.len() as u64 == MAX_LINE_BYTES {
-            verifier.refuse_next(Reason::Unreadable);
+            verifier.break_at_next(BreakReason::Unreadable);
             break;
         }
-        verifier.text(&line);
+        verifier.check_text(&line);
         line.clear();
     }
     Ok(verifier.finish())
 }
 
 /// Says in words what is wrong at the place where the chain is broken.
-fn explain_break(Break { reason, sequence }: Break) -> String {
+fn explain_break(ChainBreak { reason, sequence }: ChainBreak) -> String {
     let explanation = match reason {
-        Reason::Changed => format!("record {sequence} is not as it was written"),
-        Reason::Missing => format!("record {sequence} is missing"),
-        Reason::Reordered => format!("another record stands in the place of record {sequence}"),
-        Reason::Unreadable => {
+        BreakReason::Changed => format!("record {sequence} is not as it was written"),
+        BreakReason::Missing => format!("record {sequence} is missing"),
+        BreakReason::Reordered => format!("another record stands in the place of record {sequence}"),
+        BreakReason::Unreadable => {
             format!("the line for record {sequence} is no record; an export is UTF-8, with one JSON object a line")
         }
-        Reason::Deleted => format!("the content of record {sequence} is gone, and no prune accounts for it"),
-        Reason::Unchained => "there is a record that the signed chain does not cover".into(),
-        Reason::CutOff => format!("the history ends too soon, before record {sequence} or its signed head"),
-        Reason::SignatureInvalid => "the signed head is not a signature of this chain".into(),
-        Reason::HeadMismatch => format!("the history up to record {sequence} is not the one whose head you kept"),
-        Reason::KeyMismatch => "the history is not signed with the key that you kept".into(),
+        BreakReason::Deleted => format!("the content of record {sequence} is gone, and no prune accounts for it"),
+        BreakReason::Unchained => "there is a record that the signed chain does not cover".into(),
+        BreakReason::CutOff => format!("the history ends too soon, before record {sequence} or its signed head"),
+        BreakReason::SignatureInvalid => "the signed head is not a signature of this chain".into(),
+        BreakReason::HeadMismatch => format!("the history up to record {sequence} is not the one whose head you kept"),
+        BreakReason::KeyMismatch => "the history is not signed with the key that you kept".into(),
     };
     format!("melra: {reason}: {explanation}")
 }

@@ -1,6 +1,6 @@
 //! `melra clients` lists the OAuth clients of the HTTP server, or revokes their tokens.
 
-use melra_server::web::{Client, Registry};
+use melra_server::web::{OAuthClient, OAuthRegistry};
 use serde::Serialize;
 
 use crate::{
@@ -38,18 +38,18 @@ struct ListedClient {
     /// The name under which the client's calls are recorded.
     principal: String,
     #[serde(flatten)]
-    client: Client,
+    client: OAuthClient,
 }
 
-impl From<Client> for ListedClient {
-    fn from(client: Client) -> Self {
+impl From<OAuthClient> for ListedClient {
+    fn from(client: OAuthClient) -> Self {
         let state = if client.approved_at.is_some() { "approved" } else { "pending" };
         Self { state, principal: client.principal().to_string(), client }
     }
 }
 
 pub(crate) fn clients(settings: &Settings, arguments: Clients, global: &Global) -> CommandResult {
-    let registry = Registry::at(settings.home.clone());
+    let registry = OAuthRegistry::in_home(settings.home.clone());
     let output = match arguments.revoke.as_deref() {
         Some("all") => Output::Revoked(registry.revoke(None)?),
         Some(client_id) => Output::Revoked(registry.revoke(Some(client_id))?),

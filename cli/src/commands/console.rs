@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use melra_core::policy::Mode;
 use melra_server::{
     Handler,
-    web::{self, Happened, Lender, Listener, WebError, open_browser},
+    web::{self, ConsoleEvent, KernelProvider, Listener, WebError, open_browser},
 };
 
 use crate::{
@@ -64,12 +64,12 @@ pub(crate) async fn console(settings: &Settings, _arguments: Console) -> Command
 /// Starts a kernel for each request of the page, or for each run of overlapping ones, until the console has stopped.
 ///
 /// Between requests the store is closed, so a console that is left open or suspended holds up no other process.
-async fn provide_kernels(settings: &Settings, mut kernel_requests: Lender) {
-    while let Some(request) = kernel_requests.next().await {
+async fn provide_kernels(settings: &Settings, mut kernel_requests: KernelProvider) {
+    while let Some(request) = kernel_requests.next_request().await {
         let mut unserved_request = Some(request);
         let result = with_kernel(settings, async |kernel| {
             if let Some(request) = unserved_request.take() {
-                kernel_requests.lend(request, Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"))).await;
+                kernel_requests.provide(request, Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"))).await;
             }
             Ok(())
         })
@@ -84,14 +84,14 @@ async fn provide_kernels(settings: &Settings, mut kernel_requests: Lender) {
     }
 }
 
-fn log_event(event: Happened) {
+fn log_event(event: ConsoleEvent) {
     let message = match event {
-        Happened::Paired(time) => format!("Paired at {time}. If that was not your browser, press Ctrl-C."),
-        Happened::Approved(id, mode) => {
+        ConsoleEvent::Paired(time) => format!("Paired at {time}. If that was not your browser, press Ctrl-C."),
+        ConsoleEvent::Approved(id, mode) => {
             format!("Approved {id}\n  Until it runs, this withdraws it: melra approve {id} --deny{}", mode_flag(mode))
         }
-        Happened::Denied(id) => format!("Denied {id}"),
-        Happened::Unpaired => {
+        ConsoleEvent::Denied(id) => format!("Denied {id}"),
+        ConsoleEvent::Unpaired => {
             "The page has unpaired for good. Press Ctrl-C, and run `melra console` for a new one.".into()
         }
     };

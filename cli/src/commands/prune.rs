@@ -1,6 +1,6 @@
 //! `melra prune` removes old finished tasks and runs, and gives their disk space back.
 
-use melra_actors::{now, prune::Pruned};
+use melra_actors::{now, prune::PruneCounts};
 use melra_core::time::Timestamp;
 use serde::Serialize;
 
@@ -48,7 +48,7 @@ pub(crate) async fn prune(settings: &Settings, arguments: Prune) -> CommandResul
         let reclaim_error = ledger.reclaim().await.err();
         Ok((pruned, reclaim_error))
     });
-    let (Pruned { tasks, runs }, reclaim_error) = result.await?.unwrap_or_default();
+    let (PruneCounts { tasks, runs }, reclaim_error) = result.await?.unwrap_or_default();
 
     let reclaimed = reclaim_error.is_none();
     let bytes_after = footprint(settings).await?.bytes;

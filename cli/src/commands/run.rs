@@ -82,7 +82,7 @@ pub(crate) async fn undo(settings: &Settings, arguments: Undo) -> CommandResult 
         let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
         let task_to_undo = kernel.status(id).await?;
         if !task_to_undo.belongs_to(kernel.policy()) {
-            return Err(task_to_undo.belongs_elsewhere().into());
+            return Err(task_to_undo.workspace_mismatch().into());
         }
 
         let operation = json!({"kind": "file", "action": "undo", "taskId": id});
@@ -207,7 +207,7 @@ fn advice_for(task: &Task, mode: Mode) -> Option<String> {
         Phase::Parked { .. } => {
             format!("The change may have happened, so do not repeat it; see for yourself, then {resolve}.")
         }
-        Phase::Blocked | Phase::Ended { .. } => task.next()?.into(),
+        Phase::Blocked | Phase::Ended { .. } => task.advice()?.into(),
     })
 }
 

@@ -10,7 +10,7 @@ use melra_actors::Kernel;
 use melra_core::refusal::Refusal;
 use melra_server::{
     Handler,
-    web::{Access, Listener, Site, open_browser},
+    web::{AuthSettings, Listener, WebServer, open_browser},
 };
 use tokio::task::JoinHandle;
 
@@ -128,7 +128,7 @@ async fn serve_http(
     shutdown: JoinHandle<()>,
 ) -> CommandResult {
     let oauth_home = if is_oauth_turned_off() { None } else { Some(settings.home.clone()) };
-    let site = Site::new(&listener, handler, Access { token: variable("MELRA_HTTP_TOKEN"), oauth_home })?;
+    let site = WebServer::new(&listener, handler, AuthSettings { token: variable("MELRA_HTTP_TOKEN"), oauth_home })?;
 
     let origin = listener.origin();
     let heading = match listener.socket_path() {

@@ -24,7 +24,7 @@ use crate::{
     storage,
     terminal::{
         print_report_or_json,
-        report::{Cell, Style, relative, render_table},
+        report::{Cell, Style, relative_time, render_table},
     },
 };
 
@@ -194,7 +194,7 @@ fn render_report(overview: &Overview) -> String {
         Some(error) => Cell::new(Style::Bad, error),
         None => Cell::plain(overview.policy.as_deref().unwrap_or("built in")),
     };
-    let last_activity = activity.last_activity.map_or("never".into(), |time| relative(time, now()));
+    let last_activity = activity.last_activity.map_or("never".into(), |time| relative_time(time, now()));
 
     let row = |label: &str, value: Cell| vec![Cell::plain(label), value];
     let mut rows = vec![

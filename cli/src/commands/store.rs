@@ -41,8 +41,8 @@ pub(crate) async fn store(settings: &Settings, Store { action: Action::Copy { to
     let home = settings.home.display();
 
     let no_records = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };
-    let store = LocalStore::visit(&settings.home, key.as_deref())?.ok_or_else(no_records)?;
-    let summary = Box::pin(melra_store::copy(&store, &url, &host)).await;
+    let store = LocalStore::open_existing(&settings.home, key.as_deref())?.ok_or_else(no_records)?;
+    let summary = Box::pin(melra_store::copy_to_postgres(&store, &url, &host)).await;
     store.close().await;
     print_json(&summary?)?;
 

@@ -18,7 +18,7 @@ use crate::{
     settings::{Settings, mode_flag},
     terminal::{
         notice, print, print_json,
-        report::{Cell, Row, heading_row, relative, render_table, short_id, shorten, table_fits_terminal},
+        report::{Cell, Row, heading_row, relative_time, render_table, short_id, shorten, table_fits_terminal},
         wants_report,
     },
 };
@@ -105,7 +105,7 @@ fn table_rows(tasks: &[Task], target_chars: usize, now: Timestamp) -> Vec<Row> {
             Cell::plain(&task.capability),
             Cell::plain(shorten(&task.target, target_chars)),
             Cell::plain(format!("{}/{}", task.decision.effect, task.decision.risk)),
-            Cell::plain(relative(task.updated_at, now)),
+            Cell::plain(relative_time(task.updated_at, now)),
         ]);
     }
     rows

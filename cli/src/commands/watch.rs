@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use melra_actors::{Ledger, Listed, ListedRun, now};
+use melra_actors::{Ledger, ListedRun, ListedTask, now};
 use melra_core::{
     id::{RunId, TaskId},
     operation::{Effect, Risk},
@@ -22,9 +22,9 @@ use crate::{
     settings::Settings,
     signals,
     terminal::{
-        notice, print_unless_pipe_closed,
+        escape_hidden, notice, print_unless_pipe_closed,
         report::{Style, short_id, shorten},
-        visible, wants_report,
+        wants_report,
     },
 };
 
@@ -61,14 +61,14 @@ enum StatusChange {
 #[derive(Default)]
 struct ChangeDetector {
     /// Every task that can still change, and those that ended recently.
-    tasks: HashMap<TaskId, Listed>,
+    tasks: HashMap<TaskId, ListedTask>,
     runs: HashMap<RunId, RunStatus>,
     last_poll: Option<Timestamp>,
 }
 
 /// A task whose status differs from the one that the last poll saw.
 struct ChangedTask {
-    listed: Listed,
+    listed: ListedTask,
     previous: Option<Status>,
 }
 
@@ -90,7 +90,7 @@ pub(crate) async fn watch(settings: &Settings, global: &Global) -> CommandResult
             let line = if wants_report(global) {
                 render_change(&change)
             } else {
-                visible(&serde_json::to_string(&change).unwrap_or_default())
+                escape_hidden(&serde_json::to_string(&change).unwrap_or_default())
             };
             if !print_unless_pipe_closed(&line)? {
                 return Ok(exit_code::SUCCESS);
@@ -148,7 +148,7 @@ impl ChangeDetector {
 }
 
 async fn describe_task_change(ledger: &Ledger, changed_task: ChangedTask) -> Result<StatusChange, Failure> {
-    let Listed { updated_at, id, status } = changed_task.listed;
+    let ListedTask { updated_at, id, status } = changed_task.listed;
     let Task { capability, target, decision, .. } = ledger.task(id).await?;
     Ok(StatusChange::Task {
         at: updated_at,
@@ -166,7 +166,7 @@ fn render_change(change: &StatusChange) -> String {
     let line = match change {
         StatusChange::Task { at, id, status, operation, target, .. } => {
             let status = Style::from(*status).paint(&format!("{:17}", status.name()));
-            let subject = visible(&format!("{operation} {}", shorten(target, MAX_TARGET_CHARS)));
+            let subject = escape_hidden(&format!("{operation} {}", shorten(target, MAX_TARGET_CHARS)));
             format!("{}  task      {}  {status}  {subject}", local_time(*at), short_id(id))
         }
         StatusChange::Workflow { at, id, status, .. } => {

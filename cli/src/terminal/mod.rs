@@ -6,7 +6,7 @@ mod output;
 pub(crate) mod prompt;
 pub(crate) mod report;
 
-pub(crate) use melra_core::display::visible;
+pub(crate) use melra_core::display::escape_hidden;
 
 pub(crate) use self::output::{
     notice, pretty_json, print, print_json, print_report_or_json, print_unless_pipe_closed, wants_report,

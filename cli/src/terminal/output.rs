@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use melra_core::display::visible_lines;
+use melra_core::display::escape_hidden_keeping_lines;
 use serde::Serialize;
 
 use crate::{args::Global, failure::Failure};
@@ -44,7 +44,7 @@ pub(crate) fn print_report_or_json<T: Serialize>(
 /// Writes a message for the person to stderr, with its control characters made visible.
 pub(crate) fn notice(text: &str) {
     // There is nowhere to report a failure to write to stderr.
-    let _ = writeln!(io::stderr(), "{}", visible_lines(text));
+    let _ = writeln!(io::stderr(), "{}", escape_hidden_keeping_lines(text));
 }
 
 /// Returns `value` as indented JSON that is safe to show on a terminal.
@@ -54,5 +54,5 @@ pub(crate) fn pretty_json(value: &impl Serialize) -> String {
     let mut indented = Vec::new();
     let mut reader = serde_json::Deserializer::from_slice(&compact);
     let _ = serde_transcode::transcode(&mut reader, &mut serde_json::Serializer::pretty(&mut indented));
-    visible_lines(&String::from_utf8_lossy(&indented))
+    escape_hidden_keeping_lines(&String::from_utf8_lossy(&indented))
 }

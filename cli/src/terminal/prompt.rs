@@ -4,7 +4,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use melra_core::task::screen;
+use melra_core::task::approval_screen;
 
 use super::{
     output::notice,
@@ -29,7 +29,7 @@ pub(crate) fn is_interactive() -> bool {
 pub(crate) fn show_diff(diff: &str) {
     notice("Diff");
     let width = stderr_width().saturating_sub(DIFF_CONTINUATION_INDENT.len()).max(MIN_TEXT_WIDTH);
-    for line in screen::diff_lines(diff) {
+    for line in approval_screen::diff_lines(diff) {
         let line = line.replace('\t', "    ");
         let style = match line.chars().next() {
             Some('+') => Style::Good,

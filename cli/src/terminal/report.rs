@@ -2,8 +2,8 @@
 
 use std::{env, io, os::fd::AsFd, path::Path};
 
-use melra_core::display::visible;
-pub(crate) use melra_core::display::{relative, shorten};
+use melra_core::display::escape_hidden;
+pub(crate) use melra_core::display::{relative_time, shorten};
 use melra_core::task::Status;
 use melra_workflows::{NodeStatus, RunStatus};
 use unicode_width::UnicodeWidthChar;
@@ -62,7 +62,7 @@ impl From<RunStatus> for Style {
 impl Style {
     /// Returns `text` with its control characters made visible, and in this style unless colour is turned off.
     pub(crate) fn paint(self, text: &str) -> String {
-        let text = visible(text);
+        let text = escape_hidden(text);
         let ansi_code = match self {
             Self::Plain => return text,
             Self::Heading => 1,
@@ -110,7 +110,7 @@ impl Cell {
 
     /// Returns how many columns of a terminal the text takes once it is made visible.
     fn width(&self) -> usize {
-        visible(&self.text).chars().filter_map(UnicodeWidthChar::width).sum()
+        escape_hidden(&self.text).chars().filter_map(UnicodeWidthChar::width).sum()
     }
 }
 
@@ -161,7 +161,7 @@ pub(crate) fn wrap(text: &str, max_width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let mut line = String::new();
     let mut line_width = 0;
-    for character in visible(text).chars() {
+    for character in escape_hidden(text).chars() {
         let character_width = character.width().unwrap_or(1);
         if line_width + character_width > max_width {
             lines.push(std::mem::take(&mut line));

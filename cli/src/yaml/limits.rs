@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use melra_core::input::{MAX_DEPTH, OverLimit, RESERVED_KEY, Size};
+use melra_core::input::{JsonLimitError, JsonSize, MAX_DEPTH, RESERVED_KEY};
 
 use super::events::{Event, Events};
 
 /// The expanded text may be as long as a JSON request may be.
-const MAX_TEXT_BYTES: usize = melra_server::LONGEST_LINE;
+const MAX_TEXT_BYTES: usize = melra_server::MAX_MESSAGE_BYTES;
 /// Directives are limited because the parser compares each tag and each directive with every directive.
 const MAX_TAG_DIRECTIVES: usize = 100;
 /// A few lines of aliases can ask for this many values, so the limit is far below what a file may spell out.
@@ -17,7 +17,7 @@ const MAX_VALUES_FROM_ALIASES: usize = 1_000_000;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum YamlLimitError {
     #[error("by line {line}, with its aliases expanded, the YAML {limit}")]
-    Size { line: u64, limit: OverLimit },
+    Size { line: u64, limit: JsonLimitError },
     #[error("by line {line}, with its aliases expanded, the YAML has over 32 MiB of text")]
     Text { line: u64 },
     #[error("by line {line}, the YAML's aliases stand for over {MAX_VALUES_FROM_ALIASES} values and keys")]
@@ -33,7 +33,7 @@ pub(crate) enum YamlLimitError {
 /// The measurements of a YAML node with its aliases expanded.
 #[derive(Clone, Copy)]
 struct ExpandedNode {
-    size: Size,
+    size: JsonSize,
     /// The number of levels of lists and mappings in the node, the node itself included.
     depth: usize,
 }
@@ -47,7 +47,7 @@ struct OpenCollection {
 /// Adds up the expanded size of a document, one event at a time.
 #[derive(Default)]
 struct ExpansionCounter {
-    total: Size,
+    total: JsonSize,
     values_from_aliases: usize,
     /// The collections around the current position, outermost first.
     open_collections: Vec<OpenCollection>,
@@ -77,16 +77,17 @@ impl ExpansionCounter {
         match event {
             Event::Scalar { anchor, text, tag_bytes } => {
                 if text == RESERVED_KEY.as_bytes() {
-                    return Err(YamlLimitError::Size { line, limit: OverLimit::ReservedKey });
+                    return Err(YamlLimitError::Size { line, limit: JsonLimitError::ReservedKey });
                 }
                 let text_bytes = text.len() + tag_bytes;
-                let node = ExpandedNode { size: Size { values: 1, collections: 0, text_bytes }, depth: 0 };
+                let node = ExpandedNode { size: JsonSize { values: 1, collections: 0, text_bytes }, depth: 0 };
                 self.declare_anchor(anchor.as_deref(), line)?;
                 self.add_to_total(node, line)?;
                 self.finish_node(node, anchor);
             }
             Event::CollectionStart { anchor, tag_bytes } => {
-                let node = ExpandedNode { size: Size { values: 1, collections: 1, text_bytes: tag_bytes }, depth: 1 };
+                let node =
+                    ExpandedNode { size: JsonSize { values: 1, collections: 1, text_bytes: tag_bytes }, depth: 1 };
                 self.declare_anchor(anchor.as_deref(), line)?;
                 self.add_to_total(node, line)?;
                 self.open_collections.push(OpenCollection { node, anchor });
@@ -134,7 +135,7 @@ impl ExpansionCounter {
     /// Adds a node to the document's size, and checks the limits.
     fn add_to_total(&mut self, node: ExpandedNode, line: u64) -> Result<(), YamlLimitError> {
         if self.open_collections.len() + node.depth > MAX_DEPTH {
-            return Err(YamlLimitError::Size { line, limit: OverLimit::Depth });
+            return Err(YamlLimitError::Size { line, limit: JsonLimitError::Depth });
         }
         self.total += node.size;
         if self.total.text_bytes > MAX_TEXT_BYTES {

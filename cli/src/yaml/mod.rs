@@ -3,14 +3,14 @@
 mod events;
 mod limits;
 
-use melra_core::input::{Problem, text_of_file};
+use melra_core::input::{Problem, decode_file_text};
 use serde_json::Value;
 
 pub(crate) use limits::check_limits;
 
 /// Parses a YAML file into the JSON value that it stands for.
 pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Value, Problem> {
-    let text = text_of_file(bytes)?;
+    let text = decode_file_text(bytes)?;
     check_limits(text).map_err(|limit| Problem::new("", limit.to_string()))?;
     let invalid = |error: &dyn std::fmt::Display| Problem::new("", format!("not valid YAML: {error}"));
     // The text is parsed into YAML's own tree first, because that refuses a repeated key and supports `<<` merges.
@@ -38,7 +38,7 @@ fn into_json(document: yaml_serde::Value) -> serde_json::Result<Value> {
 
 #[cfg(test)]
 mod tests {
-    use melra_core::input::{MAX_DEPTH, OverLimit};
+    use melra_core::input::{JsonLimitError, MAX_DEPTH};
     use serde_json::json;
 
     use super::{limits::YamlLimitError, *};
@@ -72,7 +72,11 @@ mod tests {
             assert!(parse_yaml(nest(MAX_DEPTH).as_bytes()).is_ok(), "{}", nest(3));
             for depth in [MAX_DEPTH + 1, 2000] {
                 let refusal = check_limits(&nest(depth));
-                assert!(matches!(refusal, Err(YamlLimitError::Size { limit: OverLimit::Depth, .. })), "{}", nest(3));
+                assert!(
+                    matches!(refusal, Err(YamlLimitError::Size { limit: JsonLimitError::Depth, .. })),
+                    "{}",
+                    nest(3)
+                );
             }
         }
     }
@@ -90,7 +94,7 @@ mod tests {
         let doubling = (1..64).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
         let doubling = "a0: &a0 x\n".to_owned() + &doubling.collect::<String>();
         assert!(check_limits(&doubling).is_err());
-        let reserved = YamlLimitError::Size { line: 1, limit: OverLimit::ReservedKey };
+        let reserved = YamlLimitError::Size { line: 1, limit: JsonLimitError::ReservedKey };
         assert_eq!(check_limits("$serde_json::private::RawValue: '[]'"), Err(reserved));
         let directives: String = (0..101).map(|number| format!("%TAG !t{number}! !x\n")).collect();
         assert_eq!(check_limits(&directives), Err(YamlLimitError::TagDirectives));

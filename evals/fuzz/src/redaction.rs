@@ -36,7 +36,7 @@ pub(crate) fn check(trial: &mut Trial) -> TrialResult {
         document = if rng.one_in(2) { json!([rng.awkward_text(), document]) } else { json!({"result": document}) };
     }
     trial.input = document.to_string();
-    let redacted = Redactor::default().document(&document);
+    let redacted = Redactor::default().redact_document(&document);
     ensure(!redacted.to_string().contains(&SECRET[..9]), "a secret survived")?;
     Ok(*redacted != document)
 }

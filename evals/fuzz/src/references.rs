@@ -62,9 +62,9 @@ pub(crate) fn check(trial: &mut Trial) -> TrialResult {
     let mut accepted = false;
     for node in &workflow.nodes {
         for template in node.kind.requests() {
-            let shown = hostile.shown(template);
-            let Ok((request, exact)) = hostile.specimen_request(node, template) else { continue };
-            check_filled_template("", &template.written(), &neutral.shown(template), &shown, &value)?;
+            let shown = hostile.fill_for_display(template);
+            let Ok((request, exact)) = hostile.sample_request(node, template) else { continue };
+            check_filled_template("", &template.written(), &neutral.fill_for_display(template), &shown, &value)?;
             if exact {
                 ensure(melra_core::request::Request::read(shown)? == request, "what is shown is not what would run")?;
             }

@@ -2,18 +2,18 @@
 
 use melra_core::{
     adapter::{EntryKind, Fault, Fingerprint, Observation, Output, Probe, Survey, Verdict},
-    evidence::{Item, KernelCheck, Predicate, Question},
+    evidence::{Item, KernelCheck, Predicate, PredicateCheck},
     id::TaskId,
     task::{
         receipt::Proof,
-        reconcile::{Inquiry, checkable_evidence, known_facts},
+        reconcile::{ReconciliationObservation, checkable_evidence, known_facts},
     },
     time::Timestamp,
 };
 use serde_json::{Value, json};
 
 use crate::{
-    catalog::{FILE_CONTENT_SHA256, Intent, Kind, SETTLE_MS},
+    catalog::{FILE_CONTENT_SHA256, Intent, IntentKind, SETTLE_MS},
     state::State,
     world::Effect,
 };
@@ -82,10 +82,10 @@ impl State {
         let result = self.draw_dispatch_result(intent);
         self.count(("dispatches", result.label()));
         let effect_mark = if result.has_effect() { " (effect)" } else { "" };
-        self.note(|| format!("the world gets {}: {}{effect_mark}", intent.name, result.label()));
+        self.trace(|| format!("the world gets {}: {}{effect_mark}", intent.name, result.label()));
 
         if result.has_effect() {
-            let shows_late = result != DispatchResult::Succeeded && intent.kind != Kind::File;
+            let shows_late = result != DispatchResult::Succeeded && intent.kind != IntentKind::File;
             let delay_ms = if shows_late { self.rng.below(SETTLE_MS) } else { 0 };
             self.world.effects.push(Effect { intent, task, sent_at: self.now, visible_at: self.now.plus_ms(delay_ms) });
             self.check_effect(intent);
@@ -116,7 +116,7 @@ impl State {
 
     /// What an operation would touch. Only a file change has anything to show.
     pub(crate) fn survey(&self, intent: &Intent) -> Survey {
-        if intent.kind != Kind::File {
+        if intent.kind != IntentKind::File {
             return Survey::default();
         }
         Survey {
@@ -150,27 +150,26 @@ impl State {
     }
 
     /// Checks one predicate against `result` and the world.
-    // RENAME: check_predicate
-    pub(crate) fn test(&mut self, predicate: &Predicate, result: &Value) -> Item {
-        let finding = match predicate.question(result) {
-            Question::Answered(finding) => finding,
-            Question::Observe(probe) => predicate.conclude(self.observe(&probe)),
-            Question::Custom { verifier, .. } => predicate.conclude(Observation::Unanswerable(verifier.into())),
+    pub(crate) fn check_predicate(&mut self, predicate: &Predicate, result: &Value) -> Item {
+        let finding = match predicate.plan_check(result) {
+            PredicateCheck::Answered(finding) => finding,
+            PredicateCheck::Observe(probe) => predicate.conclude(self.observe(&probe)),
+            PredicateCheck::Custom { verifier, .. } => predicate.conclude(Observation::Unanswerable(verifier.into())),
         };
-        predicate.item(finding)
+        predicate.to_item(finding)
     }
 
     fn check_predicates<'a>(&mut self, predicates: impl Iterator<Item = &'a Predicate>, result: &Value) -> Vec<Item> {
         let mut items = Vec::new();
         for predicate in predicates {
-            items.push(self.test(predicate, result));
+            items.push(self.check_predicate(predicate, result));
         }
         items
     }
 
     fn run_kernel_checks(&mut self, intent: &Intent) -> Vec<Item> {
         let mut items = Vec::new();
-        for check in KernelCheck::all_for(&intent.plan.request.operation) {
+        for check in KernelCheck::for_operation(&intent.plan.request.operation) {
             let observation = self.observe(&check.probe());
             items.push(check.conclude(observation));
         }
@@ -184,7 +183,7 @@ impl State {
     }
 
     /// Gathers what the world shows about a task whose outcome is unknown.
-    pub(crate) fn look_for_effect(&mut self, task: TaskId, intent: &Intent) -> Inquiry {
+    pub(crate) fn look_for_effect(&mut self, task: TaskId, intent: &Intent) -> ReconciliationObservation {
         let request = &intent.plan.request;
         let facts = known_facts(task, &request.operation);
         let files = self.survey(intent).state;
@@ -194,6 +193,12 @@ impl State {
             required = self.check_predicates(checkable_evidence(request, &facts), &facts);
         }
         let declared = self.check_predicates(request.reconciliation.iter(), &facts);
-        Inquiry { asked_at: self.now, files, required, declared, kernel: self.run_kernel_checks(intent) }
+        ReconciliationObservation {
+            asked_at: self.now,
+            files,
+            required,
+            declared,
+            kernel: self.run_kernel_checks(intent),
+        }
     }
 }

@@ -5,14 +5,14 @@ use melra_core::task::{
     approval::{Answer, DenialReason},
     machine::Event,
     reconcile::{Applied, Resolution},
-    step::Halt,
+    workflow_step::Halt,
 };
-use melra_workflows::{Caller, Supplied, Until};
+use melra_workflows::{AdvanceInputs, Caller, Until};
 
 use crate::{
-    catalog::{Intent, Kind, PlaintextVault},
+    catalog::{Intent, IntentKind, PlaintextVault},
     process::Process,
-    run::Subject,
+    run::SimulatedRun,
     state::State,
 };
 
@@ -40,12 +40,12 @@ pub(crate) enum Call {
     Plan(&'static Intent),
     /// Acts on the newest task of an intent, or without one on any task that has not ended.
     Task(TaskAction, Option<&'static Intent>),
-    PlanRun(Subject),
-    Advance(Subject),
-    Halt(Subject, Halt),
-    Resume(Subject),
+    PlanRun(SimulatedRun),
+    Advance(SimulatedRun),
+    Halt(SimulatedRun, Halt),
+    Resume(SimulatedRun),
     /// Makes one sweep of recovery, over the tasks and then over the run if there is one.
-    Recover(Option<Subject>),
+    Recover(Option<SimulatedRun>),
     /// Another program overwrites all files.
     OverwriteFiles,
     /// The process crashes, wherever it is in its work.
@@ -55,9 +55,9 @@ pub(crate) enum Call {
 impl Process {
     /// Makes a call after `delay_ms`, over a network that may lose, delay or repeat it.
     pub(crate) fn send_call(&self, delay_ms: u64, call: Call) {
-        for _ in 0..self.with(|state| state.draw_delivery_count(call)) {
+        for _ in 0..self.with_state(|state| state.draw_delivery_count(call)) {
             let receiver = self.draw_process();
-            let arrival = self.with(State::draw_arrival_time).plus_ms(delay_ms);
+            let arrival = self.with_state(State::draw_arrival_time).plus_ms(delay_ms);
             receiver.schedule_call(arrival, receiver.clone().serve_call(call));
         }
     }
@@ -69,21 +69,25 @@ impl Process {
                 let _ = self.plan(intent).await;
             }
             Call::Task(action, intent) => {
-                if let Some(task) = self.with(|state| state.choose_task(action, intent))
+                if let Some(task) = self.with_state(|state| state.choose_task(action, intent))
                     && let Some(event) = self.event_for(action, &task)
                 {
-                    let _ = self.tell(task.id, event).await;
+                    let _ = self.apply_and_await(task.id, event).await;
                 }
             }
             Call::PlanRun(run) => {
                 let _ = self.plan_run(run).await;
             }
             Call::Advance(run) => {
-                let approvals = self.with(State::answer_open_challenges);
-                let until = self.with(|state| state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]));
-                let supplied =
-                    Supplied { approvals, inputs: Default::default(), by: Caller::Agent, mode: Default::default() };
-                self.coordinate(run, Some(until), supplied).await;
+                let approvals = self.with_state(State::answer_open_challenges);
+                let until = self.with_state(|state| state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]));
+                let supplied = AdvanceInputs {
+                    approvals,
+                    inputs: Default::default(),
+                    by: Caller::Agent,
+                    mode: Default::default(),
+                };
+                self.coordinate_run(run, Some(until), supplied).await;
             }
             Call::Halt(run, halt) => {
                 let _ = self.halt_run(run, halt).await;
@@ -97,9 +101,9 @@ impl Process {
                     self.recover_run(run).await;
                 }
             }
-            Call::OverwriteFiles => self.with(|state| {
+            Call::OverwriteFiles => self.with_state(|state| {
                 state.world.overwrite_files();
-                state.note(|| "somebody else writes to the files".into());
+                state.trace(|| "somebody else writes to the files".into());
             }),
             Call::Kill => self.crash("at any moment").await,
         }
@@ -108,18 +112,18 @@ impl Process {
     /// The event that carries an action out, or `None` if the action makes no sense for the task as it is.
     fn event_for(&self, action: TaskAction, task: &Task) -> Option<Event> {
         match action {
-            TaskAction::Execute => Some(self.execution(task, self.with(|state| state.agree_to(task)))),
+            TaskAction::Execute => Some(self.execute_event(task, self.with_state(|state| state.agree_to(task)))),
             TaskAction::ExecuteUnapproved => {
                 let mut wrong_answer = None;
                 if let Some(challenge) = task.challenge()
-                    && self.with(|state| state.rng.percent(50))
+                    && self.with_state(|state| state.rng.percent(50))
                 {
                     wrong_answer = Some(Answer { approval_id: challenge.approval_id, phrase: "APPROVE".into() });
                 }
-                Some(self.execution(task, wrong_answer))
+                Some(self.execute_event(task, wrong_answer))
             }
             TaskAction::Approve => {
-                self.with(|state| state.agree_to(task));
+                self.with_state(|state| state.agree_to(task));
                 let render_digest = task.challenge()?.render_digest(task, &PlaintextVault);
                 Some(Event::Approved { render_digest, approver: OPERATOR.into() })
             }
@@ -131,7 +135,7 @@ impl Process {
             TaskAction::Interrupt if task.owner() == Some(self.id()) => Some(Event::Interrupted),
             TaskAction::Interrupt => None,
             TaskAction::Resolve => {
-                let was_applied = self.with(|state| state.world.has_effect_of(task.id));
+                let was_applied = self.with_state(|state| state.world.has_effect_of(task.id));
                 let outcome = if was_applied { Applied::Yes } else { Applied::No };
                 Some(Event::Resolved(Resolution { outcome, note: None, operator: OPERATOR.into() }))
             }
@@ -143,7 +147,7 @@ impl State {
     /// Draws how many times a call arrives.
     fn draw_delivery_count(&mut self, call: Call) -> usize {
         // Planning twice without an idempotency key asks for two effects, so such a call arrives exactly once.
-        if matches!(call, Call::Plan(intent) if intent.kind != Kind::Keyed) {
+        if matches!(call, Call::Plan(intent) if intent.kind != IntentKind::Keyed) {
             1
         } else if self.draw_fault("call lost") {
             0
@@ -157,13 +161,13 @@ impl State {
     /// Records that a person agrees to a task, and returns the right answer to its challenge, if it has one.
     fn agree_to(&mut self, task: &Task) -> Option<Answer> {
         let challenge = task.challenge()?;
-        self.witness.approved_tasks.push(task.id);
+        self.observed.approved_tasks.push(task.id);
         Some(Answer { approval_id: challenge.approval_id, phrase: challenge.phrase() })
     }
 
     /// Agrees to the tasks that await approval, but overlooks some while messages are unreliable.
     fn answer_open_challenges(&mut self) -> Vec<Answer> {
-        let awaiting: Vec<_> = self.store.all().filter(|task| task.challenge().is_some()).cloned().collect();
+        let awaiting: Vec<_> = self.store.all_tasks().filter(|task| task.challenge().is_some()).cloned().collect();
         let mut answers = Vec::new();
         for task in &awaiting {
             let is_overlooked = self.rng.percent(self.fault_rates.messages);
@@ -187,7 +191,7 @@ impl State {
             }
         };
 
-        let newest_first: Vec<_> = self.store.all().rev().filter(fits).collect();
+        let newest_first: Vec<_> = self.store.all_tasks().rev().filter(fits).collect();
         if newest_first.is_empty() {
             return None;
         }

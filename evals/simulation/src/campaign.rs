@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    Failure,
+    BoxError,
     catalog::Catalog,
     options::{Options, Seed},
     promise::Promise,
@@ -65,7 +65,7 @@ impl Totals {
 }
 
 /// Sweeps whole scenarios, from the first on, until at least `schedules` have been played.
-pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -> Result<Totals, Failure> {
+pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -> Result<Totals, BoxError> {
     let mut totals = Totals::default();
     while totals.schedules < schedules {
         let batch_size = ((schedules - totals.schedules) / SCHEDULES_PER_SCENARIO_ESTIMATE).max(MIN_BATCH_SCENARIOS);
@@ -81,7 +81,7 @@ pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -
 }
 
 /// Sweeps a range of scenarios, with one thread for each core.
-fn play_batch(catalog: &'static Catalog, scenarios: Range<u64>, options: Options) -> Result<Totals, Failure> {
+fn play_batch(catalog: &'static Catalog, scenarios: Range<u64>, options: Options) -> Result<Totals, BoxError> {
     let next_scenario = AtomicU64::new(scenarios.start);
     let play_until_none_left = || {
         let mut totals = Totals::default();

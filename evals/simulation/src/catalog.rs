@@ -10,11 +10,11 @@ use melra_core::{
     policy::{Policy, Rules},
     request::{Plan, Request},
     store::{StoreError, Vault},
-    task::planning::{self, Digests, Prepared},
+    task::planning::{self, PreparedRequest, RequestDigests},
 };
 use serde_json::{Value, json};
 
-use crate::{Failure, run::graph::Graph};
+use crate::{BoxError, run::graph::RandomWorkflow};
 
 pub(crate) const WORKSPACE: &str = "/ws";
 /// The id of the one grant that a policy with a limit has.
@@ -34,8 +34,7 @@ const PRICE: u64 = 50;
 
 /// The sorts of request, which differ in how their outcome can be found out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: IntentKind
-pub(crate) enum Kind {
+pub(crate) enum IntentKind {
     /// An HTTP GET.
     Read,
     /// An HTTP POST, which only an operator can settle once its reply is lost.
@@ -43,21 +42,20 @@ pub(crate) enum Kind {
     /// A POST with a reconciliation predicate.
     Reconciled,
     /// A POST with a reconciliation predicate, whose success is also verified by a second request.
-    // RENAME: VerifiedRemotely
-    Witnessed,
+    VerifiedRemotely,
     /// A file write.
     File,
     /// A POST with a reconciliation predicate and an idempotency key.
     Keyed,
 }
 
-impl Kind {
+impl IntentKind {
     pub(crate) const ALL: [Self; 6] =
-        [Self::Read, Self::Post, Self::Reconciled, Self::Witnessed, Self::File, Self::Keyed];
+        [Self::Read, Self::Post, Self::Reconciled, Self::VerifiedRemotely, Self::File, Self::Keyed];
 
     /// Whether MELRA looks for the effect itself, rather than believing the adapter.
     pub(crate) fn is_verified_independently(self) -> bool {
-        matches!(self, Self::Witnessed | Self::File)
+        matches!(self, Self::VerifiedRemotely | Self::File)
     }
 }
 
@@ -74,11 +72,11 @@ pub(crate) enum GrantLimit {
 pub(crate) struct Intent {
     /// The request's goal, which is also the last part of its URL or path.
     pub name: String,
-    pub kind: Kind,
+    pub kind: IntentKind,
     /// The request as JSON, for use in a workflow.
     pub document: Value,
     pub plan: Arc<Plan>,
-    pub digests: Digests,
+    pub digests: RequestDigests,
 }
 
 /// A policy, with the facts about it that the checks need.
@@ -95,11 +93,11 @@ pub(crate) struct Catalog {
     intents: Vec<Intent>,
     /// For each [`GrantLimit`] in turn, a policy without a standing approval and a policy with one.
     pub policy_variants: Vec<PolicyVariant>,
-    pub graphs: Vec<Graph>,
+    pub graphs: Vec<RandomWorkflow>,
 }
 
 impl Catalog {
-    pub(crate) fn new() -> Result<Self, Failure> {
+    pub(crate) fn new() -> Result<Self, BoxError> {
         let mut policy_variants = Vec::new();
         for grant_limit in [GrantLimit::None, GrantLimit::Operations, GrantLimit::Money] {
             for has_standing_approval in [false, true] {
@@ -108,23 +106,23 @@ impl Catalog {
         }
 
         let mut intents = Vec::new();
-        for index in 0..Kind::ALL.len() * INTENTS_PER_KIND {
-            intents.push(Intent::new(Kind::ALL[index / INTENTS_PER_KIND], index, &policy_variants[0].policy)?);
+        for index in 0..IntentKind::ALL.len() * INTENTS_PER_KIND {
+            intents.push(Intent::new(IntentKind::ALL[index / INTENTS_PER_KIND], index, &policy_variants[0].policy)?);
         }
 
         let mut catalog = Self { intents, policy_variants, graphs: Vec::new() };
-        catalog.graphs = (0..WORKFLOW_COUNT).map(|seed| Graph::draw(seed, &catalog)).collect::<Result<_, _>>()?;
+        catalog.graphs =
+            (0..WORKFLOW_COUNT).map(|seed| RandomWorkflow::generate(seed, &catalog)).collect::<Result<_, _>>()?;
         Ok(catalog)
     }
 
     /// One of the distinct intents of a kind, counted from 0.
-    pub(crate) fn intent(&self, kind: Kind, number: usize) -> &Intent {
+    pub(crate) fn intent(&self, kind: IntentKind, number: usize) -> &Intent {
         &self.intents[kind as usize * INTENTS_PER_KIND + number]
     }
 
     /// The intent with this name, which ends in its index. Any other name panics, and so fails the schedule.
-    // RENAME: intent_named
-    pub(crate) fn named(&self, name: &str) -> &Intent {
+    pub(crate) fn intent_named(&self, name: &str) -> &Intent {
         let index = name.rsplit('-').next().and_then(|index| index.parse().ok());
         &self.intents[index.unwrap_or(usize::MAX)]
     }
@@ -135,13 +133,13 @@ impl Catalog {
 }
 
 impl Intent {
-    fn new(kind: Kind, index: usize, policy: &Policy) -> Result<Self, Failure> {
+    fn new(kind: IntentKind, index: usize, policy: &Policy) -> Result<Self, BoxError> {
         let name = format!("{kind:?}-{index}").to_lowercase();
         let url = format!("https://shop.example/{name}");
         let spend = json!({"provider": "pay", "amount": PRICE, "currency": "EUR"});
         let operation = match kind {
-            Kind::Read => json!({"kind": "http", "action": "request", "url": url}),
-            Kind::File => json!({"kind": "file", "action": "write", "path": name, "content": FILE_CONTENT}),
+            IntentKind::Read => json!({"kind": "http", "action": "request", "url": url}),
+            IntentKind::File => json!({"kind": "file", "action": "write", "path": name, "content": FILE_CONTENT}),
             _ => json!({"kind": "http", "action": "request", "method": "POST", "url": url, "spend": spend}),
         };
 
@@ -149,24 +147,24 @@ impl Intent {
         let resource_exists = json!([
             {"type": "http_resource_matches", "url": url, "path": "status", "value": 200, "settleMs": SETTLE_MS}
         ]);
-        if matches!(kind, Kind::Reconciled | Kind::Witnessed | Kind::Keyed) {
+        if matches!(kind, IntentKind::Reconciled | IntentKind::VerifiedRemotely | IntentKind::Keyed) {
             document["reconciliation"] = resource_exists.clone();
         }
         match kind {
-            Kind::Witnessed => document["requiredEvidence"] = resource_exists,
-            Kind::Keyed => document["idempotencyKey"] = json!(name),
+            IntentKind::VerifiedRemotely => document["requiredEvidence"] = resource_exists,
+            IntentKind::Keyed => document["idempotencyKey"] = json!(name),
             _ => {}
         }
 
         let request = Request::read(document.clone())?;
-        let Prepared { request, digests } = planning::prepare(request, None, policy, &PlaintextVault)?;
+        let PreparedRequest { request, digests } = planning::prepare(request, None, policy, &PlaintextVault)?;
         let plan = Arc::new(Plan { request, preview: None, mode: Default::default(), surveyed: None });
         Ok(Self { name, kind, document, plan, digests })
     }
 }
 
 impl PolicyVariant {
-    fn new(grant_limit: GrantLimit, has_standing_approval: bool) -> Result<Self, Failure> {
+    fn new(grant_limit: GrantLimit, has_standing_approval: bool) -> Result<Self, BoxError> {
         let mut grant = json!({"id": GRANT_ID, "capability": "*", "effects": ["read", "mutate"]});
         match grant_limit {
             GrantLimit::None => {}

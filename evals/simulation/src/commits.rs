@@ -33,25 +33,24 @@ impl Process {
     pub(crate) async fn try_commit(&self, commit: Commit) -> Result<Version, StoreError> {
         let no_reply = || StoreError::Unavailable { detail: "no reply".into() };
 
-        self.lag().await;
+        self.message_delay().await;
         self.pass_crash_point(CrashPoint::BeforeCommit).await;
-        if self.with(|state| state.draw_fault("commit lost")) {
+        if self.with_state(|state| state.draw_fault("commit lost")) {
             return Err(no_reply());
         }
 
-        let version = self.with(|state| state.apply_commit(self.seat, &commit))?;
+        let version = self.with_state(|state| state.apply_commit(self.slot, &commit))?;
 
         self.pass_crash_point(CrashPoint::AfterCommit).await;
-        self.lag().await;
-        if self.with(|state| state.draw_fault("commit landed, reply lost")) {
+        self.message_delay().await;
+        if self.with_state(|state| state.draw_fault("commit landed, reply lost")) {
             return Err(no_reply());
         }
         Ok(version)
     }
 
     /// Sends a commit again and again until the store answers, for callers that have no logic of their own for that.
-    // RENAME: commit_until_answered
-    pub(crate) async fn commit(&self, commit: Commit) -> Result<Landed, StoreError> {
+    pub(crate) async fn commit_until_answered(&self, commit: Commit) -> Result<Landed, StoreError> {
         loop {
             match self.try_commit(commit.clone()).await {
                 Err(StoreError::Unavailable { .. }) => {}
@@ -62,16 +61,16 @@ impl Process {
 
     /// Crashes if this is the crash point that the seed names, and otherwise at the schedule's rate of crashes.
     async fn pass_crash_point(&self, point: CrashPoint) {
-        let is_swept = self.with(|state| {
+        let is_swept = self.with_state(|state| {
             state.outcome.crash_points += 1;
             state.outcome.crash_points == state.seed.crash_point
         });
 
         if is_swept {
             // The schedules of one scenario share only what came before their crash.
-            self.with(|state| state.rng.diverge(state.seed.crash_point));
+            self.with_state(|state| state.rng.diverge(state.seed.crash_point));
         }
-        if is_swept || self.with(|state| state.rng.percent(state.fault_rates.crashes)) {
+        if is_swept || self.with_state(|state| state.rng.percent(state.fault_rates.crashes)) {
             self.crash(point.label(is_swept)).await;
         }
     }
@@ -85,7 +84,7 @@ impl State {
         }
         if let Some(key) = self.store.first_conflict(commit) {
             self.count(("races", "commits refused as stale"));
-            self.note(|| format!("p{slot} loses the race for {key:.20}"));
+            self.trace(|| format!("p{slot} loses the race for {key:.20}"));
             return Err(StoreError::Conflict { key: key.into() });
         }
 

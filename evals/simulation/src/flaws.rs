@@ -54,7 +54,7 @@ pub(crate) const FLAW_CHECKS: &[FlawCheck] = &[
     FlawCheck {
         flaw: PlantedFlaw::Coordinator(CoordinatorFlaw::SkipsRebase),
         name: "skip-rebase",
-        must_break: Promise::Final,
+        must_break: Promise::FinalNeverChanges,
         schedules: 500,
         workflows_only: true,
     },

@@ -37,8 +37,7 @@ use catalog::Catalog;
 use flaws::{FLAW_CHECKS, FlawCheck, PlantedFlaw};
 use options::{Options, Seed};
 
-// RENAME: BoxError
-type Failure = Box<dyn std::error::Error>;
+type BoxError = Box<dyn std::error::Error>;
 
 const USAGE: &str = "usage: melra-simulation [--quick | --schedules N | --seed N [--flawed | --flaw NAME]]";
 const FULL_SCHEDULES: u64 = 1_000_000;
@@ -56,7 +55,7 @@ fn main() -> ExitCode {
 }
 
 /// Does what the command line asks, and returns whether it passed.
-fn run_command(out: &mut impl Write) -> Result<bool, Failure> {
+fn run_command(out: &mut impl Write) -> Result<bool, BoxError> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let parse_number = |text: &str| text.parse::<u64>().map_err(|_| USAGE);
     let parse_seed = |text: &str| parse_number(text).map(Seed::from_number);
@@ -79,7 +78,7 @@ fn run_command(out: &mut impl Write) -> Result<bool, Failure> {
 
 /// Plays each planted flaw, and then the sound code. Passes if every flaw is caught and the sound code keeps every
 /// promise.
-fn run_campaigns(out: &mut impl Write, catalog: &'static Catalog, schedules: u64) -> Result<bool, Failure> {
+fn run_campaigns(out: &mut impl Write, catalog: &'static Catalog, schedules: u64) -> Result<bool, BoxError> {
     let mut flawed = Vec::new();
     for check in FLAW_CHECKS {
         let options = Options { flaw: Some(check.flaw), traced: false };
@@ -107,7 +106,7 @@ fn run_campaigns(out: &mut impl Write, catalog: &'static Catalog, schedules: u64
 }
 
 /// Prints how to watch a planted flaw do its harm, and returns whether the flaw was caught.
-fn report_flaw(out: &mut impl Write, check: &FlawCheck, totals: &Totals) -> Result<bool, Failure> {
+fn report_flaw(out: &mut impl Write, check: &FlawCheck, totals: &Totals) -> Result<bool, BoxError> {
     let FlawCheck { name, must_break, .. } = check;
     let Some(seed) = totals.first_failing_seed(*must_break) else {
         writeln!(out, "FAILED: the planted flaw {name} was not caught")?;
@@ -123,7 +122,7 @@ fn replay(
     catalog: &'static Catalog,
     seed: Seed,
     flaw: Option<PlantedFlaw>,
-) -> Result<bool, Failure> {
+) -> Result<bool, BoxError> {
     let outcome = schedule::play(catalog, seed, Options { flaw, traced: true });
     writeln!(out, "\nSeed {}\n{}\nViolations: {}", seed.number(), outcome.trace.join("\n"), outcome.violations.len())?;
     Ok(outcome.violations.is_empty())

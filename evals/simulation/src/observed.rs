@@ -2,7 +2,7 @@
 
 use melra_core::{id::TaskId, time::Timestamp};
 
-use crate::run::graph::Graph;
+use crate::run::graph::RandomWorkflow;
 
 /// The facts that the checks have gathered during one schedule.
 #[derive(Default)]
@@ -10,13 +10,11 @@ pub(crate) struct Observed {
     /// The tasks that a person has agreed to.
     pub approved_tasks: Vec<TaskId>,
     /// The workflow that is being run, if the scenario has one.
-    pub graph: Option<&'static Graph>,
+    pub graph: Option<&'static RandomWorkflow>,
     /// How many task records and run events have been written.
-    // RENAME: writes
-    pub changes: u64,
+    pub writes: u64,
     /// When each task's final status was committed.
-    // RENAME: task_end_times
-    pub ends: Vec<(TaskId, Timestamp)>,
+    pub task_end_times: Vec<(TaskId, Timestamp)>,
     /// Whether a compensation has been claimed.
     pub rolling_back: bool,
 }

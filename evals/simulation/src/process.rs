@@ -26,53 +26,51 @@ pub(crate) struct Process {
     /// The lock is never contended. It is there because the product's host traits require `Sync`.
     state: Arc<Mutex<State>>,
     /// The process's position among the state's slots.
-    // RENAME: slot
-    pub seat: usize,
+    pub slot: usize,
 }
 
 impl Process {
     /// The process in the first slot of a new schedule.
     pub(crate) fn first(state: State) -> Self {
-        Self { state: Arc::new(Mutex::new(state)), seat: 0 }
+        Self { state: Arc::new(Mutex::new(state)), slot: 0 }
     }
 
     /// Draws one of the schedule's processes, which may be this one.
     pub(crate) fn draw_process(&self) -> Self {
-        let slot = self.with(|state| state.rng.index(state.seats.len()));
-        Self { state: self.state.clone(), seat: slot }
+        let slot = self.with_state(|state| state.rng.index(state.slots.len()));
+        Self { state: self.state.clone(), slot }
     }
 
     /// Gives `visit` the schedule's state. It must not call back into a process, which would deadlock.
-    // RENAME: with_state
-    pub(crate) fn with<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
+    pub(crate) fn with_state<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
         visit(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(crate) fn id(&self) -> ProcessId {
-        self.with(|state| state.seats[self.seat].id)
+        self.with_state(|state| state.slots[self.slot].id)
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.with(|state| state.now)
+        self.with_state(|state| state.now)
     }
 
     /// Starts a job that dies with this process.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let future = Box::pin(work);
-        let job = Job { slot: self.seat, wake_at: self.now(), awaits_notification: false, has_begun: true, future };
-        self.with(|state| state.new_jobs.push(job));
+        let job = Job { slot: self.slot, wake_at: self.now(), awaits_notification: false, has_begun: true, future };
+        self.with_state(|state| state.new_jobs.push(job));
     }
 
     /// Has a call from outside arrive at `arrival`, at whichever process is in this slot by then.
     pub(crate) fn schedule_call(&self, arrival: Timestamp, call: impl Future<Output = ()> + Send + 'static) {
         let future = Box::pin(call);
-        let job = Job { slot: self.seat, wake_at: arrival, awaits_notification: false, has_begun: false, future };
-        self.with(|state| state.new_jobs.push(job));
+        let job = Job { slot: self.slot, wake_at: arrival, awaits_notification: false, has_begun: false, future };
+        self.with_state(|state| state.new_jobs.push(job));
     }
 
     pub(crate) async fn wait_until(&self, deadline: Timestamp) {
         poll_fn(|context| {
-            self.with(|state| {
+            self.with_state(|state| {
                 if state.now >= deadline && !state.poll_requests.crashed {
                     return Poll::Ready(());
                 }
@@ -91,7 +89,7 @@ impl Process {
         mut condition: impl FnMut(&mut State) -> Option<T>,
     ) -> Option<T> {
         poll_fn(|context| {
-            self.with(|state| {
+            self.with_state(|state| {
                 if !state.poll_requests.crashed {
                     let value = condition(state);
                     if value.is_some() || state.now >= deadline {
@@ -105,21 +103,19 @@ impl Process {
         .await
     }
 
-    // RENAME: sleep_ms
-    pub(crate) async fn wait(&self, ms: u64) {
+    pub(crate) async fn sleep_ms(&self, ms: u64) {
         self.wait_until(self.now().plus_ms(ms)).await;
     }
 
     /// Waits for as long as a message takes, in which time other jobs can get ahead.
-    // RENAME: message_delay
-    pub(crate) async fn lag(&self) {
-        self.wait_until(self.with(State::draw_arrival_time)).await;
+    pub(crate) async fn message_delay(&self) {
+        self.wait_until(self.with_state(State::draw_arrival_time)).await;
     }
 
     /// Puts a message in a mailbox of this process, and wakes its receiver.
     pub(crate) fn post<T>(&self, mailbox: &Mailbox<T>, message: T) {
         mailbox.push(message);
-        self.with(State::notify);
+        self.with_state(State::notify);
     }
 
     /// Waits for the next message in a mailbox.
@@ -132,13 +128,13 @@ impl Process {
 
     /// Kills this process, and so never returns. `occasion` is the crash's label in the report.
     pub(crate) async fn crash(&self, occasion: &'static str) {
-        self.with(|state| {
+        self.with_state(|state| {
             state.poll_requests.crashed = true;
             state.count(("crashes", occasion));
             if state.store.steps().any(|(task, step)| step.compensates && !task.status().is_final()) {
                 state.count(("crashes", "of these, during an unwind"));
             }
-            state.note(|| format!("p{} CRASHES {occasion}", self.seat));
+            state.trace(|| format!("p{} CRASHES {occasion}", self.slot));
         });
         pending().await
     }
@@ -147,24 +143,25 @@ impl Process {
     pub(crate) fn run_until_idle(&self) {
         let mut jobs = Vec::new();
         for _ in 0..MAX_POLLS {
-            self.with(|state| jobs.append(&mut state.new_jobs));
+            self.with_state(|state| jobs.append(&mut state.new_jobs));
             let Some(next) = (0..jobs.len()).min_by_key(|index| jobs[*index].wake_at) else { return };
             if jobs[next].wake_at == NEVER {
-                return self.with(|state| state.require(Promise::Rests, false, || "a job waits forever".into()));
+                return self
+                    .with_state(|state| state.require(Promise::Terminates, false, || "a job waits forever".into()));
             }
             self.poll_job(&mut jobs, next);
         }
-        self.with(|state| state.require(Promise::Rests, false, || "the processes never fall idle".into()));
+        self.with_state(|state| state.require(Promise::Terminates, false, || "the processes never fall idle".into()));
     }
 
     /// Moves the clock to a job's wake time, polls the job, and does what it asked of the scheduler.
     fn poll_job(&self, jobs: &mut Vec<Job>, index: usize) {
         let job = &mut jobs[index];
         let slot = job.slot;
-        self.with(|state| state.now = state.now.max(job.wake_at));
+        self.with_state(|state| state.now = state.now.max(job.wake_at));
         let polled = job.future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
 
-        let requests = self.with(|state| std::mem::take(&mut state.poll_requests));
+        let requests = self.with_state(|state| std::mem::take(&mut state.poll_requests));
         job.has_begun = true;
         job.wake_at = requests.wake_at;
         job.awaits_notification = requests.awaits_notification;
@@ -173,10 +170,10 @@ impl Process {
         }
 
         if requests.crashed {
-            self.with(|state| jobs.append(&mut state.new_jobs));
+            self.with_state(|state| jobs.append(&mut state.new_jobs));
             jobs.retain(|job| job.slot != slot || !job.has_begun);
-            self.with(|state| {
-                state.seats[slot] = ProcessSlot::new(&mut state.rng);
+            self.with_state(|state| {
+                state.slots[slot] = ProcessSlot::new(&mut state.rng);
                 // Whatever the dead process's jobs asked for as they were dropped is void.
                 state.poll_requests = Default::default();
             });

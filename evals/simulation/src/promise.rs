@@ -8,26 +8,19 @@ pub(crate) enum Promise {
     AtMostOnce,
     ClaimBeforeDispatch,
     ApprovalBeforeDispatch,
-    // RENAME: NoFalseSuccess
-    TrueSuccess,
+    NoFalseSuccess,
     NoFalseFailure,
     Durable,
-    // RENAME: FinalNeverChanges
-    Final,
+    FinalNeverChanges,
     WithinGrant,
     ReconcilesUnaided,
     IndexesAgree,
-    // RENAME: NoClaimAfterHalt
-    Halts,
+    NoClaimAfterHalt,
     KnownBeforeRollback,
-    // RENAME: RollbackNewestFirst
-    NewestFirst,
-    // RENAME: RollbackExact
-    Unwound,
-    // RENAME: LogReplays
-    Replays,
-    // RENAME: Terminates
-    Rests,
+    RollbackNewestFirst,
+    RollbackExact,
+    LogReplays,
+    Terminates,
     CrashPointReached,
 }
 
@@ -36,19 +29,19 @@ pub(crate) const PROMISES: [(Promise, &str); 17] = [
     (Promise::AtMostOnce, "no effect twice"),
     (Promise::ClaimBeforeDispatch, "no change without a durable claim"),
     (Promise::ApprovalBeforeDispatch, "no change without an approval"),
-    (Promise::TrueSuccess, "no false success"),
+    (Promise::NoFalseSuccess, "no false success"),
     (Promise::NoFalseFailure, "no false \"not applied\""),
     (Promise::Durable, "nothing acknowledged is lost"),
-    (Promise::Final, "final statuses, receipts and events never change"),
+    (Promise::FinalNeverChanges, "final statuses, receipts and events never change"),
     (Promise::WithinGrant, "no grant is overspent"),
     (Promise::ReconcilesUnaided, "what can be reconciled settles unaided"),
     (Promise::IndexesAgree, "indexes and tallies agree with the tasks"),
-    (Promise::Halts, "no change is claimed after a halt"),
+    (Promise::NoClaimAfterHalt, "no change is claimed after a halt"),
     (Promise::KnownBeforeRollback, "no rollback while an outcome is unknown"),
-    (Promise::NewestFirst, "rollback goes newest first"),
-    (Promise::Unwound, "a failed run undoes what it applied, and only that"),
-    (Promise::Replays, "the log replays to the run"),
-    (Promise::Rests, "everything comes to rest"),
+    (Promise::RollbackNewestFirst, "rollback goes newest first"),
+    (Promise::RollbackExact, "a failed run undoes what it applied, and only that"),
+    (Promise::LogReplays, "the log replays to the run"),
+    (Promise::Terminates, "everything comes to rest"),
     (Promise::CrashPointReached, "each swept crash point is reached"),
 ];
 

@@ -4,7 +4,7 @@ use std::{fs, io::Write, path::Path, time::Duration};
 
 use serde_json::{Map, json};
 
-use crate::{Failure, campaign::Totals, flaws::FlawCheck, promise::PROMISES};
+use crate::{BoxError, campaign::Totals, flaws::FlawCheck, promise::PROMISES};
 
 /// Where the JSON goes, relative to the repository's root.
 const JSON_PATH: &str = "target/evidence/simulation.json";
@@ -28,7 +28,7 @@ pub(crate) fn publish(
     sound: &Totals,
     flawed: &[(&FlawCheck, Totals)],
     duration: Duration,
-) -> Result<(), Failure> {
+) -> Result<(), BoxError> {
     let rows = build_rows(sound, flawed);
     print_table(out, &rows)?;
 
@@ -61,7 +61,7 @@ fn build_rows(sound: &Totals, flawed: &[(&FlawCheck, Totals)]) -> Vec<Row> {
 }
 
 /// Prints the rows, with each section's heading only on its first row.
-fn print_table(out: &mut impl Write, rows: &[Row]) -> Result<(), Failure> {
+fn print_table(out: &mut impl Write, rows: &[Row]) -> Result<(), BoxError> {
     let mut previous_section = "";
     for Row { section, name, count } in rows {
         let heading = if *section == previous_section { "" } else { section };
@@ -71,7 +71,7 @@ fn print_table(out: &mut impl Write, rows: &[Row]) -> Result<(), Failure> {
     Ok(())
 }
 
-fn write_json(rows: &[Row], sound: &Totals, seconds: f64) -> Result<(), Failure> {
+fn write_json(rows: &[Row], sound: &Totals, seconds: f64) -> Result<(), BoxError> {
     let rows: Vec<_> =
         rows.iter().map(|row| json!({"section": row.section, "name": row.name, "count": row.count})).collect();
     let mut failing_seeds = Map::new();

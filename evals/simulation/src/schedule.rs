@@ -42,10 +42,10 @@ pub(crate) fn play(catalog: &'static Catalog, seed: Seed, options: Options) -> O
     let process = Process::first(State::new(catalog, seed, options));
     let played = catch_unwind(AssertUnwindSafe(|| play_scenario(&process)));
 
-    process.with(|state| {
+    process.with_state(|state| {
         let points = state.outcome.crash_points;
-        state.require(Promise::Rests, played.is_ok(), || "a panic".into());
-        state.require(Promise::Rests, points < CRASH_POINT_LIMIT, || "too many commits to sweep".into());
+        state.require(Promise::Terminates, played.is_ok(), || "a panic".into());
+        state.require(Promise::Terminates, points < CRASH_POINT_LIMIT, || "too many commits to sweep".into());
         let reached_crash_point = points >= seed.crash_point;
         state.require(Promise::CrashPointReached, reached_crash_point, || format!("it has only {points} crash points"));
         std::mem::take(&mut state.outcome)

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 use melra_core::{
     id::{ProcessId, TaskId},
     request::Plan,
-    task::machine::{Meters, Setting},
+    task::machine::{SharedRecords, TransitionContext},
     time::Timestamp,
 };
 
@@ -76,12 +76,10 @@ pub(crate) struct State {
     pub rng: Rng,
     pub now: Timestamp,
     pub fault_rates: FaultRates,
-    // RENAME: slots
-    pub seats: Vec<ProcessSlot>,
+    pub slots: Vec<ProcessSlot>,
     pub store: Store,
     pub world: World,
-    // RENAME: observed
-    pub witness: Observed,
+    pub observed: Observed,
     pub outcome: Outcome,
     /// The jobs that have been started and that the scheduler has not picked up yet.
     pub new_jobs: Vec<Job>,
@@ -94,7 +92,7 @@ impl State {
         let mut rng = Rng::new(seed.scenario);
         let process_count = 2 + rng.below(2);
         Self {
-            seats: (0..process_count).map(|_| ProcessSlot::new(&mut rng)).collect(),
+            slots: (0..process_count).map(|_| ProcessSlot::new(&mut rng)).collect(),
             variant: &catalog.policy_variants[0],
             seed,
             options,
@@ -104,7 +102,7 @@ impl State {
             fault_rates: FaultRates::default(),
             store: Store::default(),
             world: World::default(),
-            witness: Observed::default(),
+            observed: Observed::default(),
             outcome: Outcome::default(),
             new_jobs: Vec::new(),
             poll_requests: PollRequests::default(),
@@ -112,7 +110,7 @@ impl State {
     }
 
     pub(crate) fn is_alive(&self, process: ProcessId) -> bool {
-        self.seats.iter().any(|slot| slot.id == process)
+        self.slots.iter().any(|slot| slot.id == process)
     }
 
     /// Calls `decide` with what the task state machine needs, as the process in `slot` would supply it.
@@ -120,14 +118,22 @@ impl State {
         &mut self,
         slot: usize,
         plan: &Arc<Plan>,
-        meters: &Meters,
-        decide: impl FnOnce(Setting<'_>) -> T,
+        meters: &SharedRecords,
+        decide: impl FnOnce(TransitionContext<'_>) -> T,
     ) -> T {
         let rng = RefCell::new(&mut self.rng);
         let mint = || rng.borrow_mut().uuid();
-        let me = self.seats[slot].id;
+        let me = self.slots[slot].id;
         let policy = &self.variant.policy;
-        decide(Setting { policy, vault: &PlaintextVault, me, now: self.now, mint: &mint, plan, meters })
+        decide(TransitionContext {
+            policy,
+            vault: &PlaintextVault,
+            this_process: me,
+            now: self.now,
+            new_uuid: &mint,
+            plan,
+            shared: meters,
+        })
     }
 
     /// Has the jobs of the current process that are in `Process::wait_for` check their conditions again.
@@ -156,8 +162,7 @@ impl State {
     }
 
     /// Adds a line to the trace. `line` is called only if a trace is being kept.
-    // RENAME: trace
-    pub(crate) fn note(&mut self, line: impl FnOnce() -> String) {
+    pub(crate) fn trace(&mut self, line: impl FnOnce() -> String) {
         if self.options.traced {
             self.outcome.trace.push(format!("{:>6} ms  {}", self.now.0 - START_TIME.0, line()));
         }
@@ -167,7 +172,7 @@ impl State {
     pub(crate) fn require(&mut self, promise: Promise, is_kept: bool, detail: impl FnOnce() -> String) {
         if !is_kept {
             let detail = detail();
-            self.note(|| format!("VIOLATION of \"{promise}\": {detail}"));
+            self.trace(|| format!("VIOLATION of \"{promise}\": {detail}"));
             self.outcome.violations.push((promise, detail));
         }
     }

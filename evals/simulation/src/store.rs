@@ -14,11 +14,11 @@ use melra_core::{
         Task,
         draft::SharedRecordReadings,
         records::{Stored, key},
-        step::StepOf,
+        workflow_step::WorkflowStep,
     },
     time::Timestamp,
 };
-use melra_workflows::Origin;
+use melra_workflows::RunSnapshot;
 use serde::de::DeserializeOwned;
 
 /// Ordered, versioned keys, with decoded copies of the records that are read most.
@@ -30,7 +30,7 @@ pub(crate) struct Store {
     /// The task records, decoded once as they are written, oldest task first.
     pub tasks: Vec<Stored<Task>>,
     /// The run that the stored events replay to.
-    pub replayed: Option<Origin>,
+    pub replayed: Option<RunSnapshot>,
 }
 
 impl Store {
@@ -51,35 +51,31 @@ impl Store {
     }
 
     /// The tasks in the index whose keys start with `prefix`.
-    // RENAME: tasks_in_index
-    pub(crate) fn indexed(&self, prefix: &str) -> Vec<TaskId> {
+    pub(crate) fn tasks_in_index(&self, prefix: &str) -> Vec<TaskId> {
         self.keys(prefix).filter_map(|key| key::task_in(key)).collect()
     }
 
     /// A task with the version of its record.
-    // RENAME: stored_task
-    pub(crate) fn stored(&self, id: TaskId) -> Option<&Stored<Task>> {
+    pub(crate) fn stored_task(&self, id: TaskId) -> Option<&Stored<Task>> {
         self.tasks.iter().find(|stored| stored.value.id == id)
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Option<&Task> {
-        self.stored(id).map(|stored| &stored.value)
+        self.stored_task(id).map(|stored| &stored.value)
     }
 
     /// All tasks, oldest first.
-    // RENAME: all_tasks
-    pub(crate) fn all(&self) -> impl DoubleEndedIterator<Item = &Task> {
+    pub(crate) fn all_tasks(&self) -> impl DoubleEndedIterator<Item = &Task> {
         self.tasks.iter().map(|stored| &stored.value)
     }
 
     /// The tasks that are workflow steps.
-    pub(crate) fn steps(&self) -> impl Iterator<Item = (&Task, StepOf)> {
-        self.all().filter_map(|task| Some((task, task.step?)))
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (&Task, WorkflowStep)> {
+        self.all_tasks().filter_map(|task| Some((task, task.step?)))
     }
 
     /// The newest task under an idempotency key, and the version of the key's record.
-    // RENAME: find_key_holder
-    pub(crate) fn holder_of(&self, key: &str) -> Option<(Task, Version)> {
+    pub(crate) fn find_key_holder(&self, key: &str) -> Option<(Task, Version)> {
         let Stored { value: task_id, version } = self.read(&key::idempotency(key))?;
         Some((self.task(task_id)?.clone(), version))
     }
@@ -88,11 +84,11 @@ impl Store {
     pub(crate) fn read_shared_records(
         &self,
         policy: &Policy,
-        step: Option<StepOf>,
+        step: Option<WorkflowStep>,
         task: Option<&Task>,
     ) -> SharedRecordReadings {
         let mut readings = SharedRecordReadings::default();
-        let SharedRecordReadings { meters, versions } = &mut readings;
+        let SharedRecordReadings { shared: meters, versions } = &mut readings;
         if let Some(step) = step {
             meters.control = self.read_noting_version(key::control(step.run), versions).unwrap_or_default();
         }

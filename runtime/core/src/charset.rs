@@ -24,8 +24,7 @@ impl Charset {
     }
 
     /// The charset that the byte order mark at the start of `bytes` declares.
-    // RENAME: from_byte_order_mark
-    pub fn of_mark(bytes: &[u8]) -> Option<Self> {
+    pub fn from_byte_order_mark(bytes: &[u8]) -> Option<Self> {
         // The mark of UTF-32, which the standard does not have, begins with that of UTF-16.
         if bytes.starts_with(b"\xff\xfe\0\0") {
             return None;

@@ -8,14 +8,12 @@ use unicode_general_category::{GeneralCategory, get_general_category};
 use crate::time::Timestamp;
 
 /// Escapes every hidden character but the line feed as `\uXXXX`.
-// RENAME: escape_hidden_keeping_lines
-pub fn visible_lines(text: &str) -> String {
+pub fn escape_hidden_keeping_lines(text: &str) -> String {
     escape_where(text, |character| character != '\n' && is_hidden(character))
 }
 
 /// Escapes every hidden character, line ends included, as `\uXXXX`. Inside a JSON string that keeps the value.
-// RENAME: escape_hidden
-pub fn visible(text: &str) -> String {
+pub fn escape_hidden(text: &str) -> String {
     escape_where(text, is_hidden)
 }
 
@@ -63,8 +61,7 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
 }
 
 /// Describes `time` as seen from `now`, like `3m ago` or `in 45s`.
-// RENAME: relative_time
-pub fn relative(time: Timestamp, now: Timestamp) -> String {
+pub fn relative_time(time: Timestamp, now: Timestamp) -> String {
     let span = match time.max(now).since(time.min(now)).as_secs() {
         0 => return "just now".into(),
         seconds @ ..60 => format!("{seconds}s"),

@@ -54,8 +54,7 @@ impl Identity {
     /// The identity of a request that an authenticated `client` sent.
     ///
     /// The client becomes the outermost principal, whatever the request `declared`.
-    // RENAME: with_client
-    pub fn through(declared: Option<Self>, client: &Principal) -> Result<Self, Refusal> {
+    pub fn with_client(declared: Option<Self>, client: &Principal) -> Result<Self, Refusal> {
         let Some(mut identity) = declared else {
             return Ok(Self { principal: client.clone(), on_behalf_of: Vec::new() });
         };

@@ -16,12 +16,11 @@ pub mod image;
 pub mod input;
 #[doc(hidden)]
 pub mod links;
+pub mod location;
 pub mod memory;
 mod names;
 pub mod operation;
 pub mod pattern;
-// RENAME: location
-pub mod place;
 pub mod policy;
 pub mod redact;
 pub mod refusal;

@@ -7,7 +7,7 @@ use crate::{
     input::Problems,
     operation::{Kind, browser, computer, mcp},
     store::StoreError,
-    task::{Status, step::Halt},
+    task::{Status, workflow_step::Halt},
 };
 
 /// Why MELRA refuses a call. Each prints as `code` or `code:detail`, and the codes are stable.
@@ -26,11 +26,11 @@ pub enum Refusal {
     #[error("memory_put_requires_key_and_value")]
     MemoryIncomplete,
     #[error(transparent)]
-    Browser(#[from] browser::Unfit),
+    Browser(#[from] browser::BrowserRefusal),
     #[error(transparent)]
-    Computer(#[from] computer::Unfit),
+    Computer(#[from] computer::ComputerRefusal),
     #[error(transparent)]
-    Mcp(#[from] mcp::Unfit),
+    Mcp(#[from] mcp::McpRefusal),
     #[error("identity_chain_too_deep")]
     IdentityChainTooDeep,
     /// No adapter serves the kind with this name.

@@ -89,8 +89,7 @@ impl Request {
     }
 
     /// The URLs that the request's evidence and reconciliation read, with any `{{tokens}}` still in them.
-    // RENAME: evidence_urls
-    pub fn checked_urls(&self) -> impl Iterator<Item = &str> {
+    pub fn evidence_urls(&self) -> impl Iterator<Item = &str> {
         self.required_evidence.iter().chain(&self.reconciliation).filter_map(|predicate| match predicate {
             Predicate::HttpResourceMatches { url, .. } => Some(url.as_str()),
             _ => None,

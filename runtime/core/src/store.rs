@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     audit::chain,
     id::{CommitId, ProcessId},
-    place::Host,
+    location::Host,
 };
 
 /// The number of the commit that last wrote a key. It only grows, so a key that is deleted and written again differs.
@@ -168,6 +168,13 @@ pub trait Store: Send + Sync {
     /// This is false only once that process, and every command that it started, is gone for good. In a fleet it is also
     /// false for a process that has merely lost its session, which learns of that from [`Store::lost`].
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError>;
+
+    /// The folder that holds this store's records and key, if they are files on this machine.
+    ///
+    /// In enforced mode a kernel refuses to start if that folder is in the workspace.
+    fn home(&self) -> Option<&std::path::Path> {
+        None
+    }
 
     /// The machine that this process is on, if the store is a fleet's.
     fn host(&self) -> Option<&Host> {

@@ -3,14 +3,14 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    input::{Author, Form, Problems},
+    input::{Author, InputReader, Problems},
     operation::{ActionFields, FileOptions, Operation, OperationFields},
     refusal::Refusal,
     request::{Budget, Request},
 };
 
 /// The schema that an agent's request is checked against.
-pub(crate) static FORM: Form<Request<OperationFields>> = Form::new(Author::Agent);
+pub(crate) static FORM: InputReader<Request<OperationFields>> = InputReader::new(Author::Agent);
 
 /// A command's own timeout comes this long before the end of its task's budget, so that the error names the timeout.
 const BUDGET_MARGIN_MS: u64 = 5000;
@@ -50,14 +50,13 @@ impl Request {
 
     /// Rewrites the other spellings that a request may use. See [`Form::respell`].
     pub fn respell(value: &mut Value) {
-        FORM.respell(value);
+        FORM.normalise_spelling(value);
     }
 }
 
 impl Submission {
     /// Adds to the ignored fields, for a front end that has set some aside itself.
-    // RENAME: with_ignored_fields
-    pub fn ignoring(mut self, mut names: Vec<String>) -> Self {
+    pub fn with_ignored_fields(mut self, mut names: Vec<String>) -> Self {
         self.ignored_fields.append(&mut names);
         self
     }
@@ -74,8 +73,8 @@ impl Submission {
         let no_fields = Map::new();
         let fields = value["operation"].as_object().unwrap_or(&no_fields);
         let action = action_of(fields).ok_or_else(|| Refusal::Internal("an action has no list of fields".into()))?;
-        let unused_fields = action.unused(fields);
-        let file_options = FileOptions::among(fields)?;
+        let unused_fields = action.unused_fields(fields);
+        let file_options = FileOptions::from_fields(fields)?;
         let sets_max_duration = value["budget"].get("maxDurationMs").is_some();
 
         let mut request = Request::try_from(FORM.build(value)?)?;
@@ -90,7 +89,7 @@ impl Submission {
 
         let may_ignore = action.only_reads && unused_in_read == UnusedInRead::Ignored;
         if !unused_fields.is_empty() && !may_ignore {
-            let problems = unused_fields.iter().map(|name| action.problem(format!("operation.{name}")));
+            let problems = unused_fields.iter().map(|name| action.unused_field_problem(format!("operation.{name}")));
             return Err(Problems(problems.collect()).into());
         }
         Ok(Self { request, ignored_fields: unused_fields })
@@ -100,7 +99,7 @@ impl Submission {
 /// The action that an operation's `kind` and `action` fields name.
 fn action_of(fields: &Map<String, Value>) -> Option<ActionFields> {
     let kind = fields.get("kind")?.as_str()?.parse().ok()?;
-    ActionFields::of(kind, fields.get("action")?.as_str()?)
+    ActionFields::find(kind, fields.get("action")?.as_str()?)
 }
 
 /// Whether `repeated` is the same request as `stored`, except that its budget was fitted to its timeout.

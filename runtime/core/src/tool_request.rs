@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    input::{Author, Form, Problem, Problems},
+    input::{Author, InputReader, Problem, Problems},
     operation::{ActionFields, FileOptions, McpOp, Operation, OperationFields},
     refusal::Refusal,
     request::Request,
@@ -26,8 +26,8 @@ const MAX_PROBLEMS: usize = 20;
 #[derive(Deserialize, JsonSchema)]
 struct IdempotencyKey(#[schemars(length(min = 1, max = 256))] String);
 
-static KEY_FORM: Form<IdempotencyKey> = Form::new(Author::Agent);
-static OPERATION_FORM: Form<OperationFields> = Form::new(Author::Agent);
+static KEY_FORM: InputReader<IdempotencyKey> = InputReader::new(Author::Agent);
+static OPERATION_FORM: InputReader<OperationFields> = InputReader::new(Author::Agent);
 
 /// Builds the submission for one action. `fields` must hold only fields that the action takes.
 ///
@@ -101,7 +101,7 @@ fn read_idempotency_key(sent: Option<Value>) -> Result<Option<String>, Problems>
 /// Narrows fields that have passed the schema into an operation.
 fn build_operation(checked_fields: Value) -> Result<Operation, Refusal> {
     let file_options = match checked_fields.as_object() {
-        Some(fields) => FileOptions::among(fields)?,
+        Some(fields) => FileOptions::from_fields(fields)?,
         None => FileOptions::default(),
     };
     match Operation::try_from(OPERATION_FORM.build(checked_fields)?)? {
@@ -164,7 +164,7 @@ mod tests {
                 whole["operation"]["kind"] = kind.name().into();
                 whole["operation"]["action"] = (*action).into();
 
-                let action = ActionFields::of(*kind, action).unwrap();
+                let action = ActionFields::find(*kind, action).unwrap();
                 let direct = action_submission("goal", action, fields.as_object().unwrap().clone(), Some(key.clone()));
                 assert_eq!(outcome(direct), outcome(Submission::read(whole)), "{fields} with the key {key}");
             }

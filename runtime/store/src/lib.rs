@@ -33,7 +33,7 @@ pub use footprint::{Footprint, footprint};
 pub use key::HomeKey;
 pub use local::LocalStore;
 #[cfg(feature = "postgres")]
-pub use postgres::{Copied, PostgresStore, copy};
+pub use postgres::{CopySummary, PostgresStore, copy_to_postgres};
 pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

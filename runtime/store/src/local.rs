@@ -53,8 +53,7 @@ impl LocalStore {
     }
 
     /// Opens the store as [`LocalStore::open`] does, but creates nothing and returns `None` if there is no store yet.
-    // RENAME: open_existing
-    pub fn visit(home: &Path, key: Option<&str>) -> Result<Option<Self>, StoreError> {
+    pub fn open_existing(home: &Path, key: Option<&str>) -> Result<Option<Self>, StoreError> {
         let layout = absolute_layout(home)?;
         let Some(key) = home::load_key(&layout, key)? else { return Ok(None) };
         Self::start(layout, key, Tuning::default()).map(Some)
@@ -143,6 +142,10 @@ impl Store for LocalStore {
     async fn reclaim(&self) -> Result<(), StoreError> {
         self.router.call(&Request::Reclaim(CommitId(Uuid::new_v4()))).await?;
         Ok(())
+    }
+
+    fn home(&self) -> Option<&Path> {
+        Some(&self.context.layout.home)
     }
 
     fn process(&self) -> ProcessId {

@@ -12,7 +12,7 @@ use melra_core::{
     store::{Commit, Expect, StoreError, Write},
     task::{
         records::{key, put},
-        step::{Control, Halt},
+        workflow_step::{Halt, RunControl},
     },
 };
 
@@ -20,15 +20,15 @@ use super::{
     journal::{CommitExtras, Journal},
     store::RunStore,
 };
-use crate::{Caller, Change, Run, WorkflowError};
+use crate::{Caller, Run, RunChange, WorkflowError};
 
 /// Records that a run is paused, suspended or cancelled. This does not cancel the run's tasks.
 pub async fn halt(store: &impl RunStore, id: RunId, halt: Halt, by: Caller) -> Result<Run, WorkflowError> {
     let is_operator = matches!(by, Caller::Operator { .. });
-    let decide = |control: &mut Control| {
+    let decide = |control: &mut RunControl| {
         let over_agent = is_operator && !control.by_operator;
         control.by_operator |= is_operator;
-        Ok(Change::Halt { halt, by: by.clone(), over_agent })
+        Ok(RunChange::Halt { halt, by: by.clone(), over_agent })
     };
     record_command(store, id, decide).await
 }
@@ -36,13 +36,13 @@ pub async fn halt(store: &impl RunStore, id: RunId, halt: Halt, by: Caller) -> R
 /// Records that a paused or suspended run may go on. Only a caller whose channel suits `mode` can lift an operator's
 /// halt.
 pub async fn resume(store: &impl RunStore, id: RunId, by: Caller, mode: Mode) -> Result<Run, WorkflowError> {
-    let decide = |control: &mut Control| {
+    let decide = |control: &mut RunControl| {
         let is_paused = matches!(control.halt, Some(Halt::Paused | Halt::Suspended));
         if is_paused && control.by_operator && by.channel() < mode.into() {
             return Err(WorkflowError::ResumeNeedsOperator);
         }
         control.by_operator = false;
-        Ok(Change::Resume(by.clone()))
+        Ok(RunChange::Resume(by.clone()))
     };
     record_command(store, id, decide).await
 }
@@ -52,14 +52,14 @@ pub async fn resume(store: &impl RunStore, id: RunId, by: Caller, mode: Mode) ->
 async fn record_command(
     store: &impl RunStore,
     id: RunId,
-    decide: impl Fn(&mut Control) -> Result<Change, WorkflowError>,
+    decide: impl Fn(&mut RunControl) -> Result<RunChange, WorkflowError>,
 ) -> Result<Run, WorkflowError> {
     loop {
         let (stored_control, unchanged) = read(store, id).await?;
         let mut journal = Journal::load(store, id).await?;
         let mut control = stored_control.clone();
         journal.log.record(decide(&mut control)?, store.now())?;
-        if journal.log.unsaved().is_empty() {
+        if journal.log.unsaved_events().is_empty() {
             return Ok(journal.log.into_run());
         }
 
@@ -75,7 +75,11 @@ async fn record_command(
     }
 }
 
-async fn ask_coordinator_to_yield(store: &impl RunStore, control: &Control, expect: Expect) -> Result<(), StoreError> {
+async fn ask_coordinator_to_yield(
+    store: &impl RunStore,
+    control: &RunControl,
+    expect: Expect,
+) -> Result<(), StoreError> {
     match write(store, control, expect, Vec::new()).await {
         Ok(()) | Err(StoreError::Conflict { .. }) => Ok(()),
         Err(error) => Err(error),
@@ -106,18 +110,18 @@ pub async fn wait_for_halt(
 }
 
 /// Returns a run's control record, and the condition that it has not changed since.
-pub async fn read(store: &impl RunStore, id: RunId) -> Result<(Control, Expect), StoreError> {
+pub async fn read(store: &impl RunStore, id: RunId) -> Result<(RunControl, Expect), StoreError> {
     let key = key::control(id);
     Ok(match store.read_record(&key).await? {
         Some(stored) => (stored.value, Expect { key, version: Some(stored.version) }),
-        None => (Control::default(), Expect { key, version: None }),
+        None => (RunControl::default(), Expect { key, version: None }),
     })
 }
 
 /// Commits a control record together with `writes`, under the condition that [`read`] returned.
 pub async fn write(
     store: &impl RunStore,
-    control: &Control,
+    control: &RunControl,
     expect: Expect,
     mut writes: Vec<Write>,
 ) -> Result<(), StoreError> {

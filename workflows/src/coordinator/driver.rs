@@ -15,7 +15,10 @@ use super::{
     store::RunStore,
     work::{CoordinatorMessage, Work},
 };
-use crate::{Action, Drive, Heard, Run, Schedule, Scope, Supplied, Workflow, WorkflowError, records::key};
+use crate::{
+    AdvanceInputs, AdvanceScope, NodeRunner, Run, Scheduler, SchedulerAction, WorkResult, Workflow, WorkflowError,
+    records::key,
+};
 
 /// Events wait this long to be saved together. A node can be rebuilt from its tasks, so a crash loses nothing.
 const SAVE_DELAY: Duration = Duration::from_millis(25);
@@ -26,12 +29,12 @@ const MAX_YIELD: Duration = Duration::from_secs(2);
 pub struct Coordinator<R> {
     runtime: R,
     workflow: Arc<Workflow>,
-    inputs: Arc<Supplied>,
-    scope: Scope,
+    inputs: Arc<AdvanceInputs>,
+    scope: AdvanceScope,
     journal: Journal,
     lease: Lease,
     /// The scheduler exists from when the open steps are settled until the advance finishes.
-    scheduler: Option<Schedule>,
+    scheduler: Option<Scheduler>,
     /// The run's active time before this advance began.
     earlier_active_ms: u64,
     /// Sealed answers from people, which go into the same commit as their nodes' events.
@@ -41,7 +44,7 @@ pub struct Coordinator<R> {
 
 impl<R: CoordinatorRuntime> Coordinator<R> {
     /// Begins an advance by settling the steps that earlier ones left open.
-    pub fn start(run: OpenRun, inputs: Arc<Supplied>, mut runtime: R) -> Self {
+    pub fn start(run: OpenRun, inputs: Arc<AdvanceInputs>, mut runtime: R) -> Self {
         let OpenRun { workflow, journal, lease, scope } = run;
         runtime.spawn(Work::SettleSteps);
         Self {
@@ -86,20 +89,20 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
     }
 
     fn has_unsaved_events(&self) -> bool {
-        !self.journal.log.unsaved().is_empty()
+        !self.journal.log.unsaved_events().is_empty()
     }
 
-    fn begin_scheduling(&mut self) -> Result<Vec<Action>, WorkflowError> {
+    fn begin_scheduling(&mut self) -> Result<Vec<SchedulerAction>, WorkflowError> {
         self.runtime.on_scheduling_began(&self.workflow, self.journal.log.run());
         let now = self.runtime.store().now();
-        let (scheduler, actions) = Schedule::begin(self.scope, &self.workflow, &mut self.journal.log, now)?;
+        let (scheduler, actions) = Scheduler::begin(self.scope, &self.workflow, &mut self.journal.log, now)?;
         self.scheduler = Some(scheduler);
         Ok(actions)
     }
 
     /// Gives the result of some work to the scheduler, and returns what is to be done next.
-    fn schedule_after(&mut self, result: Heard) -> Result<Vec<Action>, WorkflowError> {
-        if let Heard::Rested(node, outcome) = &result
+    fn schedule_after(&mut self, result: WorkResult) -> Result<Vec<SchedulerAction>, WorkflowError> {
+        if let WorkResult::NodeStopped(node, outcome) = &result
             && let Some((answer, _)) = &outcome.answer
         {
             let key = key::answer(self.run().id, *node);
@@ -108,25 +111,25 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         }
 
         let Some(scheduler) = &mut self.scheduler else { return Ok(Vec::new()) };
-        scheduler.hear(result, &self.workflow, &mut self.journal.log, self.runtime.store().now())
+        scheduler.handle_result(result, &self.workflow, &mut self.journal.log, self.runtime.store().now())
     }
 
     /// Carries out the scheduler's actions in order. Returns the run if one of them finishes the advance.
-    async fn carry_out(&mut self, actions: Vec<Action>) -> Result<Option<Run>, WorkflowError> {
+    async fn carry_out(&mut self, actions: Vec<SchedulerAction>) -> Result<Option<Run>, WorkflowError> {
         for action in actions {
             match action {
-                Action::Save => self.save(self.lease.extras_to_keep()).await?,
-                Action::Wake => self.runtime.wake_sleepers(),
-                Action::Drive(node, mode) => {
-                    let runner = Drive::new(self.workflow.clone(), self.inputs.clone(), self.run(), node, mode);
+                SchedulerAction::Save => self.save(self.lease.extras_to_keep()).await?,
+                SchedulerAction::WakeSleepers => self.runtime.wake_sleepers(),
+                SchedulerAction::RunNode(node, mode) => {
+                    let runner = NodeRunner::new(self.workflow.clone(), self.inputs.clone(), self.run(), node, mode);
                     self.runtime.spawn(Work::RunNode(Box::new(runner)));
                 }
-                Action::Withdraw => self.runtime.spawn(Work::WithdrawSteps),
-                Action::Rank(targets) => {
+                SchedulerAction::WithdrawSteps => self.runtime.spawn(Work::WithdrawSteps),
+                SchedulerAction::OrderTargets(targets) => {
                     let work = Work::OrderTargets { workflow: self.workflow.clone(), run: self.run().id, targets };
                     self.runtime.spawn(work);
                 }
-                Action::Finish => return self.finish().await.map(Some),
+                SchedulerAction::Finish => return self.finish().await.map(Some),
             }
         }
 

@@ -8,14 +8,14 @@ use melra_core::{
 
 use super::store::RunStore;
 use crate::{
-    Event, Fact, Log, Origin, Run, WorkflowError,
-    records::{self, Head, key},
+    Event, EventKind, Run, RunLog, RunSnapshot, WorkflowError,
+    records::{self, RunHead, key},
 };
 
 /// A run's log in memory, with the stored head that the log's unsaved events follow.
 pub(super) struct Journal {
-    pub log: Log,
-    pub head: Stored<Head>,
+    pub log: RunLog,
+    pub head: Stored<RunHead>,
 }
 
 /// Conditions and writes that go into the same commit as a run's events.
@@ -40,8 +40,8 @@ impl Journal {
     /// Replays from the run's snapshot if that works, and otherwise from its first event.
     pub(super) async fn load(store: &impl RunStore, id: RunId) -> Result<Self, WorkflowError> {
         // The snapshot is read first, so that it is never ahead of the head.
-        let snapshot = store.read_record::<Origin>(&key::snapshot(id)).await.ok().flatten();
-        let head = store.read_record::<Head>(&key::run(id)).await?.ok_or(WorkflowError::NotFound)?;
+        let snapshot = store.read_record::<RunSnapshot>(&key::snapshot(id)).await.ok().flatten();
+        let head = store.read_record::<RunHead>(&key::run(id)).await?.ok_or(WorkflowError::NotFound)?;
 
         if let Some(snapshot) = snapshot
             && let Ok(replayed) = replay(store, id, Some(snapshot.value), &head.value).await
@@ -59,7 +59,7 @@ impl Journal {
         active_ms: u64,
         extras: CommitExtras,
     ) -> Result<Saved, StoreError> {
-        let head = Head { active_ms, ..self.head.value.clone() };
+        let head = RunHead { active_ms, ..self.head.value.clone() };
         let (mut commit, head) = records::commit(store.new_commit_id(), Some(&self.head), head, &self.log);
         // The store names the first condition that fails. The head goes last, so that a conflict names it only when
         // everything else holds, which is when trying again is worthwhile.
@@ -68,7 +68,7 @@ impl Journal {
 
         let version = store.commit(commit).await?;
         self.head = Stored { value: head, version };
-        Ok(Saved { version, events: self.log.saved() })
+        Ok(Saved { version, events: self.log.mark_saved() })
     }
 }
 
@@ -76,15 +76,15 @@ impl Journal {
 async fn replay(
     store: &impl RunStore,
     id: RunId,
-    mut snapshot: Option<Origin>,
-    head: &Head,
-) -> Result<Origin, WorkflowError> {
+    mut snapshot: Option<RunSnapshot>,
+    head: &RunHead,
+) -> Result<RunSnapshot, WorkflowError> {
     let after = snapshot.as_ref().map(|snapshot| key::event(id, snapshot.run.state_version));
     let last = key::event(id, head.state_version);
     for (_, entry) in store.read_range(&key::events(id), after, &last).await? {
         let event: Event = serde_json::from_slice(&entry.value).map_err(|_| WorkflowError::HistoryInvalid)?;
         if snapshot.is_none()
-            && let Fact::Created(draft) = &event.fact
+            && let EventKind::Created(draft) = &event.fact
         {
             snapshot = Some((**draft).clone());
         }

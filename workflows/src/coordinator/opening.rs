@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use melra_core::{
     id::{ProcessId, RunId},
-    place::Place,
+    location::WorkspaceLocation,
     refusal::Refusal,
     store::StoreError,
 };
 
 use super::{journal::Journal, lease::Lease, store::RunStore};
-use crate::{Run, RunStatus, Scope, Until, Workflow, WorkflowError, records::Head};
+use crate::{AdvanceScope, Run, RunStatus, Until, Workflow, WorkflowError, records::RunHead};
 
 /// The result of opening a run.
 pub enum Opening {
@@ -24,7 +24,7 @@ pub struct OpenRun {
     pub(super) workflow: Arc<Workflow>,
     pub(super) journal: Journal,
     pub(super) lease: Lease,
-    pub(super) scope: Scope,
+    pub(super) scope: AdvanceScope,
 }
 
 impl OpenRun {
@@ -48,7 +48,7 @@ pub async fn open_run<Loading>(
     store: &impl RunStore,
     id: RunId,
     until: Option<Until>,
-    place: &Place<'_>,
+    place: &WorkspaceLocation<'_>,
     load_workflow: impl Fn() -> Loading,
 ) -> Result<Opening, WorkflowError>
 where
@@ -65,7 +65,7 @@ where
             check_may_advance(head, place)?;
         }
 
-        let mut lease = Lease::read_if_free(store, &head.place().name(), id).await?;
+        let mut lease = Lease::read_if_free(store, &head.place().storage_name(), id).await?;
         let workflow = load_workflow().await?;
         if advances {
             match journal.save(store, head.active_ms, lease.extras_to_take(store.process())).await {
@@ -75,17 +75,17 @@ where
             }
         }
 
-        let scope = Scope { rebuilds: lease.abandoned_by.is_some() || !advances, until };
+        let scope = AdvanceScope { rebuilds: lease.abandoned_by.is_some() || !advances, until };
         return Ok(Opening::Ready(Box::new(OpenRun { workflow, journal, lease, scope })));
     }
 }
 
 /// Refuses a run that is halted, or that belongs to another workspace than `place`.
-fn check_may_advance(head: &Head, place: &Place<'_>) -> Result<(), WorkflowError> {
+fn check_may_advance(head: &RunHead, place: &WorkspaceLocation<'_>) -> Result<(), WorkflowError> {
     if let Some(halt) = head.status.halt() {
         return Err(Refusal::WorkflowHalted(halt).into());
     }
-    if !head.place().is(place) {
+    if !head.place().belongs_to(place) {
         return Err(WorkflowError::WorkspaceMismatch(head.place().to_string()));
     }
     Ok(())

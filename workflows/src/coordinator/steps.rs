@@ -6,11 +6,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
     id::TaskId,
     refusal::Refusal,
-    task::{Phase, Task, approval::Answer, machine::Event, step::StepOf},
+    task::{Phase, Task, approval::Answer, machine::Event, workflow_step::WorkflowStep},
 };
 
 use super::task_gateway::{ProposedStep, StepLineage, TaskGateway};
-use crate::{Host, NewStep};
+use crate::{NewStep, StepHost};
 
 /// This many open steps are settled or withdrawn at a time.
 const MAX_CONCURRENT_STEPS: usize = 32;
@@ -52,11 +52,11 @@ pub async fn find(tasks: &impl TaskGateway, key: &str) -> Result<Option<Task>, R
 /// Creates a step's task, and executes it if the step and policy both allow that.
 ///
 /// Returns `None` if nothing was stored, or if the step must be looked up again to learn what was.
-pub async fn start<T: TaskGateway + Host>(tasks: &T, step: NewStep) -> Result<Option<Task>, Refusal> {
-    let NewStep { key, request, of, replaces, runs } = step;
+pub async fn start<T: TaskGateway + StepHost>(tasks: &T, step: NewStep) -> Result<Option<Task>, Refusal> {
+    let NewStep { key, request, membership: of, replaces, should_execute: runs } = step;
     // The slot is taken first, so that however wide the run is, only so many drafts are in memory.
     let Some(slot) = tasks.acquire_slot().await else { return Ok(None) };
-    if !tasks.gate().admits(of) {
+    if !tasks.admission().admits(of) {
         return Ok(None);
     }
 
@@ -127,7 +127,7 @@ async fn adopt_if_orphaned(tasks: &impl TaskGateway, task: Task) -> Result<Task,
 /// `replaces`.
 async fn read_lineage(
     tasks: &impl TaskGateway,
-    step: StepOf,
+    step: WorkflowStep,
     step_key: String,
     replaces: Option<TaskId>,
     declared_key: Option<String>,

@@ -9,7 +9,7 @@ use melra_core::{
         Task,
         approval::Answer,
         machine::Event,
-        step::{Halt, StepOf},
+        workflow_step::{Halt, WorkflowStep},
     },
 };
 
@@ -22,7 +22,7 @@ pub struct ProposedStep<P> {
 
 /// How a step's new task relates to its run and to earlier tasks.
 pub struct StepLineage {
-    pub step: StepOf,
+    pub step: WorkflowStep,
     /// The idempotency keys that the task takes, the step's own first, each with the version at which it was read.
     pub keys: Vec<(String, Option<Version>)>,
     /// How many tasks the step has had before this one.

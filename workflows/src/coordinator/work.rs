@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use melra_core::{id::RunId, refusal::Refusal};
 
-use crate::{Drive, Heard, Host, Workflow, WorkflowError};
+use crate::{NodeRunner, StepHost, WorkResult, Workflow, WorkflowError};
 
 /// An input to [`super::Coordinator::handle`].
 pub enum CoordinatorMessage {
     /// The steps that earlier advances left open have been brought up to date, so scheduling can begin.
     StepsSettled(Result<(), Refusal>),
     /// Work that the scheduler asked for is over.
-    WorkFinished(Result<Heard, WorkflowError>),
+    WorkFinished(Result<WorkResult, WorkflowError>),
     /// The unsaved events have waited long enough.
     SaveDue,
 }
@@ -21,7 +21,7 @@ pub enum Work {
     /// Adopt and reconcile the steps that earlier advances left open.
     SettleSteps,
     /// Take one node as far as it can go.
-    RunNode(Box<Drive>),
+    RunNode(Box<NodeRunner>),
     /// Cancel the forward steps that have not started.
     WithdrawSteps,
     /// Find out which of the operation nodes `targets` were applied, and in what order.
@@ -30,19 +30,19 @@ pub enum Work {
 
 impl Work {
     /// Does the work through `host`, and returns the message for the coordinator.
-    pub async fn perform(self, host: &dyn Host) -> CoordinatorMessage {
+    pub async fn perform(self, host: &dyn StepHost) -> CoordinatorMessage {
         let result = match self {
             Self::SettleSteps => return CoordinatorMessage::StepsSettled(host.settle_steps().await),
             Self::RunNode(runner) => {
                 let outcome = runner.run(host).await;
-                Ok(Heard::Rested(runner.node_position(), Box::new(outcome)))
+                Ok(WorkResult::NodeStopped(runner.node_position(), Box::new(outcome)))
             }
             Self::WithdrawSteps => match host.withdraw_steps().await {
-                Ok(()) => Ok(Heard::Withdrawn),
+                Ok(()) => Ok(WorkResult::StepsWithdrawn),
                 Err(refusal) => Err(refusal.into()),
             },
             Self::OrderTargets { workflow, run, targets } => {
-                Drive::applied(&workflow, run, &targets, host).await.map(Heard::Ranked)
+                NodeRunner::application_times(&workflow, run, &targets, host).await.map(WorkResult::TargetsOrdered)
             }
         };
         CoordinatorMessage::WorkFinished(result)

@@ -1,16 +1,16 @@
 //! Walking the nodes that choose, repeat or wait: condition, for_each, bounded_loop and wait.
 
 use melra_core::{
-    evidence::{Finding, Item, Question, Strength},
+    evidence::{Finding, Item, PredicateCheck, Strength},
     id::TaskId,
-    input::{EmbeddedJson, Size},
+    input::{EmbeddedJson, JsonSize},
 };
 use serde_json::{Value, json};
 
 use super::{
-    host::{Gate, MemoryUse},
-    node_runner::{Gear, NodeWalk},
-    outcome::{Rested, StepProgress},
+    host::{MemoryUse, StepAdmission},
+    node_runner::{NodeWalk, RunnerMode},
+    outcome::{NodeOutcome, StepProgress},
 };
 use crate::{
     Loop, NodeState, NodeStatus, Requests, Template, WorkflowError,
@@ -39,8 +39,8 @@ impl NodeWalk<'_> {
         };
 
         let empty_result = json!({});
-        if result.is_none() && matches!(predicate.question(&empty_result), Question::Answered(_)) {
-            return Ok(predicate.item(Finding::Unanswerable("the step was reconciled, so it has no result".into())));
+        if result.is_none() && matches!(predicate.plan_check(&empty_result), PredicateCheck::Answered(_)) {
+            return Ok(predicate.to_item(Finding::Unanswerable("the step was reconciled, so it has no result".into())));
         }
         Ok(self.host.check(&predicate, result.unwrap_or(&empty_result), task).await?)
     }
@@ -63,7 +63,7 @@ impl NodeWalk<'_> {
         source: &str,
         predicate: &Template,
         branches: &[Requests; 2],
-    ) -> Result<Rested, WorkflowError> {
+    ) -> Result<NodeOutcome, WorkflowError> {
         let start_of = |lane| StepPosition { lane, ..StepPosition::first_of(self.runner.position) };
         let true_task = self.find_task(start_of(TRUE_BRANCH)).await?;
         let false_task = self.find_task(start_of(FALSE_BRANCH)).await?;
@@ -99,11 +99,11 @@ impl NodeWalk<'_> {
 
         let mut reservation = self.host.reserve(MemoryUse::Request).await;
         let result = self.result_of(source).await?;
-        reservation.shrink_to(result.as_ref().map_or(0, |result| Size::of_value(result).memory_bytes()));
+        reservation.shrink_to(result.as_ref().map_or(0, |result| JsonSize::of_value(result).memory_bytes()));
         self.test_predicate(predicate, result.as_ref(), source_task).await
     }
 
-    pub(super) async fn walk_for_each(&self, items: &Template, body: &Requests, max_parallel: usize) -> Rested {
+    pub(super) async fn walk_for_each(&self, items: &Template, body: &Requests, max_parallel: usize) -> NodeOutcome {
         match self.resolve_items(items) {
             Ok(items) if !items.is_empty() => {
                 self.walk_lanes(items.len(), max_parallel, |lane| (body, Some(&items[lane]))).await.into_outcome()
@@ -136,7 +136,7 @@ impl NodeWalk<'_> {
         }
     }
 
-    pub(super) async fn walk_loop(&self, bounded_loop: &Loop) -> Result<Rested, WorkflowError> {
+    pub(super) async fn walk_loop(&self, bounded_loop: &Loop) -> Result<NodeOutcome, WorkflowError> {
         let start_of = |iteration| StepPosition { iteration, ..StepPosition::first_of(self.runner.position) };
         let mut progress = StepProgress::default();
         let mut finished_iterations = 0;
@@ -232,7 +232,7 @@ impl NodeWalk<'_> {
 
     /// Returns the state of a node that may not go on: failed if the run's budget is spent, and otherwise pending.
     fn state_when_interrupted(&self) -> NodeState {
-        if self.runner.mode == Gear::Go && self.host.gate() == Gate::OutOfTime {
+        if self.runner.mode == RunnerMode::Execute && self.host.admission() == StepAdmission::OutOfTime {
             NodeState::failed(&WorkflowError::BudgetExhausted)
         } else {
             NodeState::default()

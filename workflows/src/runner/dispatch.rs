@@ -3,28 +3,29 @@
 use std::{collections::HashMap, slice};
 
 use super::{
-    host::Host,
-    node_runner::{Drive, Gear, NodeWalk},
-    outcome::Rested,
+    host::StepHost,
+    node_runner::{NodeRunner, NodeWalk, RunnerMode},
+    outcome::NodeOutcome,
 };
 use crate::{NodeKind, NodeState, NodeStatus, WorkflowError, workflow::StepPosition};
 
-impl Drive {
+impl NodeRunner {
     /// Takes the node as far as it can go. If the walk itself fails, the node keeps its state and the outcome has the
     /// error.
-    pub async fn run(&self, host: &dyn Host) -> Rested {
+    pub async fn run(&self, host: &dyn StepHost) -> NodeOutcome {
         let mut walk = NodeWalk { runner: self, host, reference_values: HashMap::new(), reservation: None };
         match walk.read_references_and_walk().await {
             Ok(outcome) => outcome,
-            Err(error) => Rested { error: Some(error), ..walk.unchanged_outcome() },
+            Err(error) => NodeOutcome { error: Some(error), ..walk.unchanged_outcome() },
         }
     }
 }
 
 impl NodeWalk<'_> {
-    async fn read_references_and_walk(&mut self) -> Result<Rested, WorkflowError> {
+    async fn read_references_and_walk(&mut self) -> Result<NodeOutcome, WorkflowError> {
         // Even an inspection needs the items of a for_each, to know what steps it has.
-        let needs_references = self.runner.mode == Gear::Go || matches!(self.node().kind, NodeKind::ForEach { .. });
+        let needs_references =
+            self.runner.mode == RunnerMode::Execute || matches!(self.node().kind, NodeKind::ForEach { .. });
         if needs_references {
             match self.read_references().await {
                 Ok(()) => {}
@@ -39,7 +40,7 @@ impl NodeWalk<'_> {
         self.walk_by_kind().await
     }
 
-    async fn walk_by_kind(&self) -> Result<Rested, WorkflowError> {
+    async fn walk_by_kind(&self) -> Result<NodeOutcome, WorkflowError> {
         let first_step = StepPosition::first_of(self.runner.step_owner());
         match &self.runner.workflow.nodes[first_step.node].kind {
             NodeKind::Operation(request) => {

@@ -7,15 +7,14 @@ use melra_core::{
     refusal::Refusal,
     request::Request,
     store::Version,
-    task::{Task, approval::Answer, step::StepOf},
+    task::{Task, approval::Answer, workflow_step::WorkflowStep},
     time::Timestamp,
 };
 use serde_json::Value;
 
 /// Which steps may start at this moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: StepAdmission
-pub enum Gate {
+pub enum StepAdmission {
     /// Any step may start.
     Open,
     /// No step may start, because the run is halted or this advance is ending.
@@ -24,9 +23,9 @@ pub enum Gate {
     OutOfTime,
 }
 
-impl Gate {
+impl StepAdmission {
     /// Tells whether `step` may start.
-    pub(crate) fn admits(self, step: StepOf) -> bool {
+    pub(crate) fn admits(self, step: WorkflowStep) -> bool {
         match self {
             Self::Open => true,
             Self::Closed => false,
@@ -43,13 +42,11 @@ pub struct NewStep {
     /// The step's request, with its references filled in.
     pub request: Request,
     /// What the task is to know about its run.
-    // RENAME: membership
-    pub of: StepOf,
+    pub membership: WorkflowStep,
     /// The step's previous task, which has the key, and ended without anybody having said no.
     pub replaces: Option<TaskId>,
     /// Whether to execute the task at once if policy allows. Otherwise it is only planned.
-    // RENAME: should_execute
-    pub runs: bool,
+    pub should_execute: bool,
 }
 
 /// What a runner is about to keep in memory.
@@ -79,13 +76,11 @@ impl Reservation for UnlimitedReservation {
 ///
 /// [`crate::coordinator::steps`] implements the five methods about steps on top of the ordinary task path.
 #[async_trait]
-// RENAME: StepHost
-pub trait Host: Send + Sync {
+pub trait StepHost: Send + Sync {
     /// Reads the wall clock.
     fn now(&self) -> Timestamp;
 
-    // RENAME: admission
-    fn gate(&self) -> Gate;
+    fn admission(&self) -> StepAdmission;
 
     /// Adopts and reconciles the steps that earlier advances left open.
     async fn settle_steps(&self) -> Result<(), Refusal>;
@@ -94,18 +89,15 @@ pub trait Host: Send + Sync {
     async fn withdraw_steps(&self) -> Result<(), Refusal>;
 
     /// Returns the newest task under a step's key, as it now stands.
-    // RENAME: find_step
-    async fn find(&self, key: &str) -> Result<Option<Task>, Refusal>;
+    async fn find_step(&self, key: &str) -> Result<Option<Task>, Refusal>;
 
     /// Creates a step's task, and returns it once it is no longer active. Returns `None` if nothing was stored, because
     /// admission closed while the step queued or another task took its key.
-    // RENAME: start_step
-    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal>;
+    async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal>;
 
     /// Executes a stored task that has not started, if it has the approval that it needs. Returns the task once it is
     /// no longer active.
-    // RENAME: execute_step
-    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal>;
+    async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal>;
 
     /// Returns the version of the commit that last wrote a task. Without it, a rollback follows the graph alone.
     async fn version_of(&self, _task: TaskId) -> Result<Option<Version>, Refusal> {

@@ -3,7 +3,7 @@
 use melra_core::{evidence::Item, redact::scrub};
 use serde_json::json;
 
-use super::{node_runner::NodeWalk, outcome::Rested};
+use super::{node_runner::NodeWalk, outcome::NodeOutcome};
 use crate::{NodeState, NodeStatus, Template, WorkflowError};
 
 const MAX_PROMPT_CHARS: usize = 2000;
@@ -17,7 +17,7 @@ impl NodeWalk<'_> {
         max_length: usize,
         continue_on: Option<&[String]>,
         operator_only: bool,
-    ) -> Result<Rested, WorkflowError> {
+    ) -> Result<NodeOutcome, WorkflowError> {
         let awaiting = match self.awaiting_input_state(prompt) {
             Ok(state) => state,
             Err(error) => return Ok(NodeState::failed(&error).into()),
@@ -48,7 +48,7 @@ impl NodeWalk<'_> {
         &self,
         prompt: &Template,
         evidence: &[Template],
-    ) -> Result<Rested, WorkflowError> {
+    ) -> Result<NodeOutcome, WorkflowError> {
         let awaiting = match self.awaiting_input_state(prompt) {
             Ok(state) => state,
             Err(error) => return Ok(NodeState::failed(&error).into()),
@@ -74,7 +74,7 @@ impl NodeWalk<'_> {
     }
 
     /// Returns what a delegation's `checks` come to. One that failed outranks any that got no answer.
-    fn judge_delegation(&self, checks: &[Item]) -> Rested {
+    fn judge_delegation(&self, checks: &[Item]) -> NodeOutcome {
         if checks.iter().any(|check| check.missed()) {
             return NodeState::failed(&WorkflowError::DelegationUnverified(self.node().id.clone())).into();
         }
@@ -99,8 +99,8 @@ impl NodeWalk<'_> {
     }
 
     /// Returns the outcome that records `answer`: scrubbed in the node's state, and exact for sealing.
-    fn outcome_with_answer(&self, state: NodeState, answer: &str) -> Rested {
-        Rested {
+    fn outcome_with_answer(&self, state: NodeState, answer: &str) -> NodeOutcome {
+        NodeOutcome {
             state: NodeState { input: Some(scrub(answer)), ..state },
             answer: Some((answer.to_owned(), self.runner.inputs.by.clone())),
             error: None,

@@ -13,6 +13,6 @@ mod references;
 mod rollback_order;
 mod steps;
 
-pub use host::{Gate, Host, MemoryUse, NewStep, Reservation};
-pub use node_runner::{Drive, Gear, Supplied};
-pub use outcome::Rested;
+pub use host::{MemoryUse, NewStep, Reservation, StepAdmission, StepHost};
+pub use node_runner::{AdvanceInputs, NodeRunner, RunnerMode};
+pub use outcome::NodeOutcome;

@@ -10,27 +10,23 @@ use melra_core::{
 use serde_json::Value;
 
 use super::{
-    host::{Gate, Host, Reservation},
-    outcome::Rested,
+    host::{Reservation, StepAdmission, StepHost},
+    outcome::NodeOutcome,
 };
 use crate::{Caller, Node, NodeKind, NodeState, Run, Template, Workflow, template::Reference};
 
 /// Whether a runner may act, or only find out where its node stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: RunnerMode
-pub enum Gear {
+pub enum RunnerMode {
     /// The runner only reads the node's tasks. It does not plan, execute, ask or wait.
-    // RENAME: Inspect
-    Look,
+    Inspect,
     /// The runner takes the node as far as it can go.
-    // RENAME: Execute
-    Go,
+    Execute,
 }
 
 /// The approvals and answers that the caller of an advance brings. Entries that no node asks for are ignored.
 #[derive(Debug, Clone, PartialEq, Eq)]
-// RENAME: AdvanceInputs
-pub struct Supplied {
+pub struct AdvanceInputs {
     /// Answers to the challenges of steps that await approval.
     pub approvals: Vec<Answer>,
     /// Answers to the nodes that await a person's input, by node id.
@@ -41,7 +37,7 @@ pub struct Supplied {
     pub mode: Mode,
 }
 
-impl Supplied {
+impl AdvanceInputs {
     /// Returns the inputs of an agent that brings no approval and no answer.
     pub fn empty(mode: Mode) -> Self {
         Self { approvals: Vec::new(), inputs: HashMap::new(), by: Caller::Agent, mode }
@@ -49,22 +45,21 @@ impl Supplied {
 }
 
 /// All that is needed to walk one node, copied out of the run so that the walk can happen in the background.
-// RENAME: NodeRunner
-pub struct Drive {
+pub struct NodeRunner {
     pub(super) workflow: Arc<Workflow>,
-    pub(super) inputs: Arc<Supplied>,
+    pub(super) inputs: Arc<AdvanceInputs>,
     pub(super) run_id: RunId,
     pub(super) position: usize,
-    pub(super) mode: Gear,
+    pub(super) mode: RunnerMode,
     /// The node's state when the runner was created.
     pub(super) previous_state: NodeState,
     /// For each node whose result this one reads, by position, the last task that the run records for it.
     pub(super) source_tasks: HashMap<usize, Option<TaskId>>,
 }
 
-impl Drive {
+impl NodeRunner {
     /// Prepares to walk the node at position `node` of `run`.
-    pub fn new(workflow: Arc<Workflow>, inputs: Arc<Supplied>, run: &Run, node: usize, mode: Gear) -> Self {
+    pub fn new(workflow: Arc<Workflow>, inputs: Arc<AdvanceInputs>, run: &Run, node: usize, mode: RunnerMode) -> Self {
         let mut runner = Self {
             workflow,
             inputs,
@@ -87,7 +82,7 @@ impl Drive {
         &self.workflow.nodes[self.position]
     }
 
-    pub fn mode(&self) -> Gear {
+    pub fn mode(&self) -> RunnerMode {
         self.mode
     }
 
@@ -120,8 +115,8 @@ impl Drive {
 
 /// A walk of one node that is under way: its runner, its host, and the values of its references.
 pub(super) struct NodeWalk<'a> {
-    pub runner: &'a Drive,
-    pub host: &'a dyn Host,
+    pub runner: &'a NodeRunner,
+    pub host: &'a dyn StepHost,
     /// The exact results and answers that the node refers to.
     pub reference_values: HashMap<Reference, Value>,
     /// The memory that is reserved for `reference_values`.
@@ -135,11 +130,11 @@ impl NodeWalk<'_> {
 
     /// Tells whether anything new may be started, asked or waited for.
     pub(super) fn may_act(&self) -> bool {
-        self.runner.mode == Gear::Go && self.host.gate() != Gate::Closed
+        self.runner.mode == RunnerMode::Execute && self.host.admission() != StepAdmission::Closed
     }
 
     /// Returns the outcome that leaves the node as it was.
-    pub(super) fn unchanged_outcome(&self) -> Rested {
+    pub(super) fn unchanged_outcome(&self) -> NodeOutcome {
         self.runner.previous_state.clone().into()
     }
 }

@@ -10,8 +10,7 @@ use crate::{Caller, NodeState, NodeStatus, WorkflowError};
 
 /// Where a runner left its node.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: NodeOutcome
-pub struct Rested {
+pub struct NodeOutcome {
     pub state: NodeState,
     /// A person's exact answer and who gave it. The answer is sealed in the commit of the node's event.
     pub answer: Option<(String, Caller)>,
@@ -19,7 +18,7 @@ pub struct Rested {
     pub error: Option<WorkflowError>,
 }
 
-impl From<NodeState> for Rested {
+impl From<NodeState> for NodeOutcome {
     fn from(state: NodeState) -> Self {
         Self { state, answer: None, error: None }
     }
@@ -58,9 +57,9 @@ impl StepProgress {
         self.ended_at = other.ended_at.or(self.ended_at);
     }
 
-    pub(super) fn into_outcome(self) -> Rested {
+    pub(super) fn into_outcome(self) -> NodeOutcome {
         let state = self.stop_state.unwrap_or(NodeState::with_status(NodeStatus::VerifiedComplete));
-        Rested { state: NodeState { task_ids: self.task_ids, ..state }, answer: None, error: self.error }
+        NodeOutcome { state: NodeState { task_ids: self.task_ids, ..state }, answer: None, error: self.error }
     }
 
     fn severity(&self) -> u8 {

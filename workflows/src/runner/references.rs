@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use melra_core::{evidence::lookup, input::Size};
+use melra_core::{evidence::lookup, input::JsonSize};
 use serde_json::{Value, json};
 
 use super::{host::MemoryUse, node_runner::NodeWalk};
@@ -49,8 +49,8 @@ impl NodeWalk<'_> {
         for (source, paths) in paths_by_source {
             let Some(result) = self.result_of(source).await? else { continue };
             for (reference, path) in paths {
-                let Some(value) = lookup::at(&result, path) else { continue };
-                let bytes = Size::of_value(&value).memory_bytes();
+                let Some(value) = lookup::value_at(&result, path) else { continue };
+                let bytes = JsonSize::of_value(&value).memory_bytes();
                 total_bytes += bytes;
                 largest_bytes = bytes.max(largest_bytes);
                 if total_bytes - largest_bytes > MAX_RESULTS_BYTES {
@@ -70,7 +70,7 @@ impl NodeWalk<'_> {
         match reference {
             Reference::Param(name) => self.runner.workflow.params.get(name).cloned(),
             Reference::Item(path) if path.is_empty() => item.cloned(),
-            Reference::Item(path) => lookup::at(item?, path).map(|value| value.into_owned()),
+            Reference::Item(path) => lookup::value_at(item?, path).map(|value| value.into_owned()),
             Reference::Result { .. } | Reference::Input { .. } => self.reference_values.get(reference).cloned(),
         }
     }

@@ -4,27 +4,26 @@ use std::collections::BTreeMap;
 
 use melra_core::{id::RunId, store::Version, task::Status, time::Timestamp};
 
-use super::{host::Host, node_runner::Drive};
+use super::{host::StepHost, node_runner::NodeRunner};
 use crate::{Workflow, WorkflowError, workflow::StepPosition};
 
-impl Drive {
+impl NodeRunner {
     /// Returns, for each of the operation nodes `targets`, when it was applied, if it was. Returns `None` while the
     /// outcome of any of them is unknown.
     ///
     /// A node comes after its ancestors, and otherwise in the order in which the outcomes were committed. Where the
     /// clock tied or stepped back, the later node's time is moved forward, so the times can be sorted.
-    // RENAME: application_times
-    pub async fn applied(
+    pub async fn application_times(
         workflow: &Workflow,
         run: RunId,
         targets: &[usize],
-        host: &dyn Host,
+        host: &dyn StepHost,
     ) -> Result<Option<Vec<Option<Timestamp>>>, WorkflowError> {
         let mut versions = vec![None; workflow.nodes.len()];
         let mut times = BTreeMap::new();
         for &target in targets {
             let key = workflow.step_key(run, StepPosition::first_of(target));
-            let Some(task) = host.find(&key).await? else { continue };
+            let Some(task) = host.find_step(&key).await? else { continue };
             match task.status() {
                 Status::VerifiedSuccess | Status::Partial => {
                     versions[target] = host.version_of(task.id).await?;

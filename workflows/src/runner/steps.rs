@@ -5,15 +5,15 @@
 
 use futures::{StreamExt, stream};
 use melra_core::{
-    input::Size,
+    input::JsonSize,
     refusal::Refusal,
     submission::Submission,
-    task::{Phase, Status, Task, step::StepOf},
+    task::{Phase, Status, Task, workflow_step::WorkflowStep},
 };
 use serde_json::Value;
 
 use super::{
-    host::{Gate, MemoryUse, NewStep},
+    host::{MemoryUse, NewStep, StepAdmission},
     node_runner::NodeWalk,
     outcome::{StepProgress, needs_new_attempt},
 };
@@ -61,7 +61,7 @@ impl NodeWalk<'_> {
 
     /// Returns the newest task of the step at `position`.
     pub(super) async fn find_task(&self, position: StepPosition) -> Result<Option<Task>, Refusal> {
-        self.host.find(&self.runner.workflow.step_key(self.runner.run_id, position)).await
+        self.host.find_step(&self.runner.workflow.step_key(self.runner.run_id, position)).await
     }
 
     /// Takes one step as far as it can go. Whenever an attempt leaves nothing to report, the step is looked up again.
@@ -76,7 +76,7 @@ impl NodeWalk<'_> {
             if !self.may_act() || !has_work {
                 return self.progress_of(existing.as_ref());
             }
-            if self.host.gate() == Gate::OutOfTime && !self.node().is_compensation() {
+            if self.host.admission() == StepAdmission::OutOfTime && !self.node().is_compensation() {
                 let stop_state = Some(NodeState::failed(&WorkflowError::BudgetExhausted));
                 return StepProgress { stop_state, ..self.progress_of(existing.as_ref()) };
             }
@@ -107,7 +107,7 @@ impl NodeWalk<'_> {
     async fn execute_existing_task(&self, task: &Task) -> Option<StepProgress> {
         let approval_id = task.challenge().map(|challenge| challenge.approval_id);
         let answer = self.runner.inputs.approvals.iter().find(|answer| Some(answer.approval_id) == approval_id);
-        match self.host.execute(task, answer.cloned()).await {
+        match self.host.execute_step(task, answer.cloned()).await {
             Ok(task) if needs_new_attempt(&task) => None,
             Ok(task) => Some(self.progress_of(Some(&task))),
             Err(refusal) => Some(self.progress_after_refusal(refusal, Some(task))),
@@ -129,7 +129,7 @@ impl NodeWalk<'_> {
         }
         let filled = self.fill(template, item);
         if let (Some(reservation), Ok(filled)) = (&mut reservation, &filled) {
-            reservation.shrink_to(Size::of_value(filled).memory_bytes());
+            reservation.shrink_to(JsonSize::of_value(filled).memory_bytes());
         }
         // Planning refuses a field that a read ignores, but a run that is already stored may have one.
         let request = match filled.and_then(|value| Ok(Submission::read(value)?.request)) {
@@ -141,16 +141,16 @@ impl NodeWalk<'_> {
         let step = NewStep {
             key: workflow.step_key(self.runner.run_id, position),
             request,
-            of: StepOf {
+            membership: WorkflowStep {
                 run: self.runner.run_id,
                 compensates: self.node().is_compensation(),
                 keeps_result: workflow.graph.is_result_read[position.node],
                 uses_references: workflow.uses_references(&workflow.nodes[position.node], template),
             },
             replaces: replaced.map(|task| task.id),
-            runs: !self.is_approval_node(),
+            should_execute: !self.is_approval_node(),
         };
-        match self.host.start(step).await {
+        match self.host.start_step(step).await {
             Ok(Some(task)) => Some(self.progress_of(Some(&task))),
             Ok(None) => None,
             Err(refusal) if refusal.is_about_the_request() => {

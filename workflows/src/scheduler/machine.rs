@@ -2,8 +2,10 @@
 
 use melra_core::time::Timestamp;
 
-use super::messages::{Action, Heard, Scope, Until};
-use crate::{Change, Gear, Log, NodeKind, NodeState, NodeStatus, Rested, RunStatus, Workflow, WorkflowError};
+use super::messages::{AdvanceScope, SchedulerAction, Until, WorkResult};
+use crate::{
+    NodeKind, NodeOutcome, NodeState, NodeStatus, RunChange, RunLog, RunStatus, RunnerMode, Workflow, WorkflowError,
+};
 
 /// The part of an advance that the scheduler is in.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,9 +33,8 @@ enum NodeGroup {
 
 /// Decides what one advance does next. It records changes in the run's log, and leaves all I/O to its caller.
 #[derive(Debug)]
-// RENAME: Scheduler
-pub struct Schedule {
-    scope: Scope,
+pub struct Scheduler {
+    scope: AdvanceScope,
     phase: Phase,
     /// How many actions have yet to be answered by a [`WorkResult`].
     outstanding_work: usize,
@@ -50,14 +51,14 @@ pub struct Schedule {
     pub error: Option<WorkflowError>,
 }
 
-impl Schedule {
+impl Scheduler {
     /// Begins an advance of the run in `log`, and returns the first actions.
     pub fn begin(
-        scope: Scope,
+        scope: AdvanceScope,
         workflow: &Workflow,
-        log: &mut Log,
+        log: &mut RunLog,
         now: Timestamp,
-    ) -> Result<(Self, Vec<Action>), WorkflowError> {
+    ) -> Result<(Self, Vec<SchedulerAction>), WorkflowError> {
         let nodes = &log.run().nodes;
         if !nodes.keys().eq(workflow.nodes.iter().map(|node| &node.id)) {
             return Err(WorkflowError::HistoryInvalid);
@@ -84,20 +85,19 @@ impl Schedule {
     }
 
     /// Takes in the result of some work, and returns the actions that follow from it.
-    // RENAME: handle_result
-    pub fn hear(
+    pub fn handle_result(
         &mut self,
-        result: Heard,
+        result: WorkResult,
         workflow: &Workflow,
-        log: &mut Log,
+        log: &mut RunLog,
         now: Timestamp,
-    ) -> Result<Vec<Action>, WorkflowError> {
+    ) -> Result<Vec<SchedulerAction>, WorkflowError> {
         self.outstanding_work -= 1;
         let mut pass = SchedulerPass { scheduler: self, workflow, log, now, actions: Vec::new() };
         match result {
-            Heard::Rested(node, outcome) => pass.handle_node_outcome(node, *outcome)?,
-            Heard::Withdrawn => {}
-            Heard::Ranked(application_times) => pass.queue_compensations(application_times)?,
+            WorkResult::NodeStopped(node, outcome) => pass.handle_node_outcome(node, *outcome)?,
+            WorkResult::StepsWithdrawn => {}
+            WorkResult::TargetsOrdered(application_times) => pass.queue_compensations(application_times)?,
         }
         pass.finish()
     }
@@ -129,11 +129,11 @@ impl Schedule {
 
 /// A scheduler at work on one input, with the actions that it has decided on so far.
 struct SchedulerPass<'a> {
-    scheduler: &'a mut Schedule,
+    scheduler: &'a mut Scheduler,
     workflow: &'a Workflow,
-    log: &'a mut Log,
+    log: &'a mut RunLog,
     now: Timestamp,
-    actions: Vec<Action>,
+    actions: Vec<SchedulerAction>,
 }
 
 // Moving between phases.
@@ -147,11 +147,11 @@ impl SchedulerPass<'_> {
             nodes.extend(self.ready_nodes());
             nodes.extend(self.nodes_where(NodeGroup::Compensations, |status| self.is_unfinished(status)));
         }
-        self.run_nodes(nodes, Gear::Look);
+        self.run_nodes(nodes, RunnerMode::Inspect);
     }
 
     /// Moves through the phases until there is work to wait for or the advance is over, and returns the actions.
-    fn finish(mut self) -> Result<Vec<Action>, WorkflowError> {
+    fn finish(mut self) -> Result<Vec<SchedulerAction>, WorkflowError> {
         while self.scheduler.outstanding_work == 0 {
             if !self.enter_next_phase()? {
                 self.end_advance()?;
@@ -163,19 +163,19 @@ impl SchedulerPass<'_> {
 
     fn end_advance(&mut self) -> Result<(), WorkflowError> {
         if self.scheduler.scope.until.is_some() {
-            self.record(Change::Settle)?;
+            self.record(RunChange::DeriveStatus)?;
         }
         if self.scheduler.has_passed_checkpoint {
-            self.record(Change::Checkpoint)?;
+            self.record(RunChange::Checkpoint)?;
         }
-        self.actions.push(Action::Finish);
+        self.actions.push(SchedulerAction::Finish);
         Ok(())
     }
 
     /// Begins the next phase, or the next compensation. Returns false if the advance is over.
     fn enter_next_phase(&mut self) -> Result<bool, WorkflowError> {
         if std::mem::take(&mut self.scheduler.has_rebuilt_node) {
-            self.record(Change::Recover)?;
+            self.record(RunChange::Recover)?;
         }
         let Some(until) = self.scheduler.scope.until else { return Ok(false) };
         if self.is_halted() {
@@ -183,7 +183,7 @@ impl SchedulerPass<'_> {
         }
         if let Phase::Unwind(queue) = &mut self.scheduler.phase {
             let Some(compensation) = queue.pop() else { return Ok(false) };
-            self.request_work(Action::Drive(compensation, Gear::Go));
+            self.request_work(SchedulerAction::RunNode(compensation, RunnerMode::Execute));
             return Ok(true);
         }
         // While an outcome is unknown, nothing goes forward and nothing is rolled back.
@@ -194,8 +194,8 @@ impl SchedulerPass<'_> {
         let has_failed = self.has_node_where(NodeGroup::Forward, NodeStatus::is_failure);
         self.scheduler.phase = match self.scheduler.phase {
             Phase::Inspect | Phase::Forward if has_failed => {
-                self.actions.push(Action::Save);
-                self.request_work(Action::Withdraw);
+                self.actions.push(SchedulerAction::Save);
+                self.request_work(SchedulerAction::WithdrawSteps);
                 Phase::Withdraw
             }
             Phase::Inspect => {
@@ -204,23 +204,23 @@ impl SchedulerPass<'_> {
                     nodes.extend(self.ready_nodes());
                 }
                 if until == Until::Blocked && self.log.run().status == RunStatus::Planned {
-                    self.record(Change::Underway)?;
+                    self.record(RunChange::MarkRunning)?;
                 }
-                self.run_nodes(nodes, Gear::Go);
+                self.run_nodes(nodes, RunnerMode::Execute);
                 Phase::Forward
             }
             Phase::Withdraw => {
                 // Any of these may have a step that was executed from outside, even one that failed on another branch.
                 let mut nodes = self.nodes_where(NodeGroup::Forward, |status| !status.is_done());
                 nodes.retain(|node| self.scheduler.unmet_dependencies[*node] == 0);
-                self.run_nodes(nodes, Gear::Look);
+                self.run_nodes(nodes, RunnerMode::Inspect);
                 Phase::InspectAgain
             }
             Phase::InspectAgain if self.scheduler.has_unread_step => return Ok(false),
-            Phase::InspectAgain if !self.has_node_where(NodeGroup::Compensations, NodeStatus::is_trouble) => {
+            Phase::InspectAgain if !self.has_node_where(NodeGroup::Compensations, NodeStatus::blocks_run) => {
                 let compensations = self.nodes_where(NodeGroup::Compensations, |status| !status.is_done());
                 let targets = compensations.iter().filter_map(|node| self.workflow.compensation_target(*node));
-                self.request_work(Action::Rank(targets.collect()));
+                self.request_work(SchedulerAction::OrderTargets(targets.collect()));
                 Phase::OrderTargets(compensations)
             }
             _ => return Ok(false),
@@ -232,8 +232,8 @@ impl SchedulerPass<'_> {
 // Taking in the results of work.
 impl SchedulerPass<'_> {
     /// Records where a node stopped, and starts what follows from that.
-    fn handle_node_outcome(&mut self, node: usize, outcome: Rested) -> Result<(), WorkflowError> {
-        let Rested { state, answer, error } = outcome;
+    fn handle_node_outcome(&mut self, node: usize, outcome: NodeOutcome) -> Result<(), WorkflowError> {
+        let NodeOutcome { state, answer, error } = outcome;
         let before = self.status_of(node);
         let after = state.status;
         if self.scheduler.phase == Phase::InspectAgain && error.is_some() {
@@ -242,16 +242,16 @@ impl SchedulerPass<'_> {
         if self.scheduler.error.is_none() {
             self.scheduler.error = error;
         }
-        if after.is_trouble() && !self.scheduler.is_blocked {
+        if after.blocks_run() && !self.scheduler.is_blocked {
             self.scheduler.is_blocked = true;
-            self.actions.push(Action::Wake);
+            self.actions.push(SchedulerAction::WakeSleepers);
         }
         if self.scheduler.ignores_inspection(before, after) {
             return Ok(());
         }
 
         let version_before = self.log.run().state_version;
-        self.record(Change::Node { node, state, answered_by: answer.map(|(_, caller)| caller) })?;
+        self.record(RunChange::Node { node, state, answered_by: answer.map(|(_, caller)| caller) })?;
         let has_changed = self.log.run().state_version != version_before;
         if has_changed && self.scheduler.is_rebuilding() {
             self.scheduler.has_rebuilt_node = true;
@@ -263,10 +263,10 @@ impl SchedulerPass<'_> {
         let kind = &self.workflow.nodes[node].kind;
         let is_only_tasks = matches!(kind, NodeKind::Operation(_) | NodeKind::Parallel(_) | NodeKind::ForEach { .. });
         if has_begun_wait || (has_changed && !is_only_tasks && self.scheduler.follows_dependents()) {
-            self.actions.push(Action::Save);
+            self.actions.push(SchedulerAction::Save);
         }
         if has_begun_wait {
-            self.request_work(Action::Drive(node, Gear::Go));
+            self.request_work(SchedulerAction::RunNode(node, RunnerMode::Execute));
         }
 
         // A compensation that is not done stops the rollback.
@@ -299,10 +299,10 @@ impl SchedulerPass<'_> {
         }
 
         if self.scheduler.is_rebuilding() {
-            self.run_nodes(ready, Gear::Look);
+            self.run_nodes(ready, RunnerMode::Inspect);
         } else if !self.scheduler.is_blocked && !self.is_halted() {
-            self.record(Change::Underway)?;
-            self.run_nodes(ready, Gear::Go);
+            self.record(RunChange::MarkRunning)?;
+            self.run_nodes(ready, RunnerMode::Execute);
         }
         Ok(())
     }
@@ -321,7 +321,7 @@ impl SchedulerPass<'_> {
                 queue.push((applied_at, self.workflow.graph.ranks[target], node));
             } else {
                 let state = NodeState::with_status(NodeStatus::Skipped);
-                self.record(Change::Node { node, state, answered_by: None })?;
+                self.record(RunChange::Node { node, state, answered_by: None })?;
             }
         }
         queue.sort_unstable();
@@ -371,18 +371,18 @@ impl SchedulerPass<'_> {
     }
 
     /// Adds an action that a [`WorkResult`] will answer.
-    fn request_work(&mut self, action: Action) {
+    fn request_work(&mut self, action: SchedulerAction) {
         self.scheduler.outstanding_work += 1;
         self.actions.push(action);
     }
 
-    fn run_nodes(&mut self, nodes: Vec<usize>, mode: Gear) {
+    fn run_nodes(&mut self, nodes: Vec<usize>, mode: RunnerMode) {
         for node in nodes {
-            self.request_work(Action::Drive(node, mode));
+            self.request_work(SchedulerAction::RunNode(node, mode));
         }
     }
 
-    fn record(&mut self, change: Change) -> Result<(), WorkflowError> {
+    fn record(&mut self, change: RunChange) -> Result<(), WorkflowError> {
         self.log.record(change, self.now)
     }
 }

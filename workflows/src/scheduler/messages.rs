@@ -3,7 +3,7 @@
 use melra_core::time::Timestamp;
 use serde::Deserialize;
 
-use crate::{Gear, Rested};
+use crate::{NodeOutcome, RunnerMode};
 
 // How far an advance goes before it returns. This type is part of a tool's schema, where doc comments would show.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
@@ -18,8 +18,7 @@ pub enum Until {
 
 /// What one advance is to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: AdvanceScope
-pub struct Scope {
+pub struct AdvanceScope {
     /// Whether the nodes are first rebuilt from their tasks, because an earlier advance may have been cut short.
     pub rebuilds: bool,
     /// How far to go. With `None`, nothing is started.
@@ -28,37 +27,28 @@ pub struct Scope {
 
 /// Something that the scheduler asks the coordinator to do. Actions are carried out in order.
 #[derive(Debug, Clone, PartialEq, Eq)]
-// RENAME: SchedulerAction
-pub enum Action {
+pub enum SchedulerAction {
     /// Put the log on disk before going on. Otherwise saving may wait, as nodes can be rebuilt from their tasks.
     Save,
     /// Walk the node at this position. The answer is [`WorkResult::NodeStopped`].
-    // RENAME: RunNode
-    Drive(usize, Gear),
+    RunNode(usize, RunnerMode),
     /// End every wait and delay, so that none holds up a rollback.
-    // RENAME: WakeSleepers
-    Wake,
+    WakeSleepers,
     /// Cancel the forward steps that have not started. The answer is [`WorkResult::StepsWithdrawn`].
-    // RENAME: WithdrawSteps
-    Withdraw,
+    WithdrawSteps,
     /// Find out whether, and in what order, the operation nodes at these positions were applied. The answer is
     /// [`WorkResult::TargetsOrdered`].
-    // RENAME: OrderTargets
-    Rank(Vec<usize>),
+    OrderTargets(Vec<usize>),
     /// Save the log and end the advance.
     Finish,
 }
 
 /// The result of work that a [`SchedulerAction`] asked for.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: WorkResult
-pub enum Heard {
+pub enum WorkResult {
     /// The node at this position has gone as far as it can.
-    // RENAME: NodeStopped
-    Rested(usize, Box<Rested>),
-    // RENAME: StepsWithdrawn
-    Withdrawn,
+    NodeStopped(usize, Box<NodeOutcome>),
+    StepsWithdrawn,
     /// This holds what [`crate::NodeRunner::application_times`] returned for the targets, in the order asked.
-    // RENAME: TargetsOrdered
-    Ranked(Option<Vec<Option<Timestamp>>>),
+    TargetsOrdered(Option<Vec<Option<Timestamp>>>),
 }

@@ -10,5 +10,5 @@
 mod machine;
 mod messages;
 
-pub use machine::Schedule;
-pub use messages::{Action, Heard, Scope, Until};
+pub use machine::Scheduler;
+pub use messages::{AdvanceScope, SchedulerAction, Until, WorkResult};

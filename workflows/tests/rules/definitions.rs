@@ -31,10 +31,10 @@ pub(crate) fn plan(definition: Value, params: Value) -> Result<Workflow, Workflo
     let workflow = workflow.bind(serde_json::from_value(params).unwrap())?;
     for node in &workflow.nodes {
         for request in node.kind.requests() {
-            workflow.specimen_request(node, request)?;
+            workflow.sample_request(node, request)?;
         }
         for predicate in node.kind.predicates() {
-            workflow.specimen_predicate(node, predicate)?;
+            workflow.sample_predicate(node, predicate)?;
         }
     }
     Ok(workflow)

@@ -16,11 +16,11 @@ use melra_core::{
     task::{
         Ending, Phase, Status, Task,
         approval::{Answer, Challenge},
-        step::Halt,
+        workflow_step::Halt,
     },
     time::Timestamp,
 };
-use melra_workflows::{Gate, Host, NewStep, NodeKind, Workflow};
+use melra_workflows::{NewStep, NodeKind, StepAdmission, StepHost, Workflow};
 use serde_json::{Value, from_value, json};
 use uuid::Uuid;
 
@@ -157,7 +157,7 @@ impl World {
     }
 
     /// Stores a task for a step, and returns its index. One task in four awaits approval.
-    fn plan_step(&mut self, NewStep { key, request, of, .. }: NewStep) -> usize {
+    fn plan_step(&mut self, NewStep { key, request, membership: of, .. }: NewStep) -> usize {
         let step = self.steps.len();
         let id = TaskId(Uuid::from_u128(step as u128));
         let now = self.now;
@@ -245,13 +245,13 @@ impl FakeHost {
 }
 
 #[async_trait]
-impl Host for FakeHost {
+impl StepHost for FakeHost {
     fn now(&self) -> Timestamp {
         self.world().now
     }
 
-    fn gate(&self) -> Gate {
-        if self.world().is_paused { Gate::Closed } else { Gate::Open }
+    fn admission(&self) -> StepAdmission {
+        if self.world().is_paused { StepAdmission::Closed } else { StepAdmission::Open }
     }
 
     async fn settle_steps(&self) -> Result<(), Refusal> {
@@ -270,7 +270,7 @@ impl Host for FakeHost {
         Ok(())
     }
 
-    async fn find(&self, key: &str) -> Result<Option<Task>, Refusal> {
+    async fn find_step(&self, key: &str) -> Result<Option<Task>, Refusal> {
         yield_now().await;
         Ok(self.world().steps.iter().rfind(|step| step.key == key).map(|step| step.task.clone()))
     }
@@ -279,8 +279,8 @@ impl Host for FakeHost {
         Ok(Some(self.world().steps[step_index(task)].version))
     }
 
-    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
-        let should_execute = step.runs;
+    async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
+        let should_execute = step.should_execute;
         let index = self.world().plan_step(step);
         let task = self.world().steps[index].task.clone();
         if should_execute && task.phase == Phase::Planned {
@@ -289,7 +289,7 @@ impl Host for FakeHost {
         Ok(Some(task))
     }
 
-    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
+    async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
         if task.challenge().is_some() && answer.is_none() {
             return Ok(task.clone());
         }
@@ -306,7 +306,7 @@ impl Host for FakeHost {
 
     async fn check(&self, predicate: &Predicate, result: &Value, _: Option<TaskId>) -> Result<Item, Refusal> {
         let holds = result["exitCode"] != 1;
-        Ok(predicate.item(if holds { Finding::Holds("yes".into()) } else { Finding::Misses("no".into()) }))
+        Ok(predicate.to_item(if holds { Finding::Holds("yes".into()) } else { Finding::Misses("no".into()) }))
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {

@@ -9,11 +9,11 @@ use std::{
 };
 
 use futures::{FutureExt, future::LocalBoxFuture};
-use melra_core::{id::RunId, place::Place, policy::Mode, store::StoreError, task::step::Halt};
+use melra_core::{id::RunId, location::WorkspaceLocation, policy::Mode, store::StoreError, task::workflow_step::Halt};
 use melra_workflows::{
-    Caller, Event, Gear, Host, Log, Run, RunStatus, Supplied, Until, Workflow,
+    AdvanceInputs, Caller, Event, Run, RunLog, RunStatus, RunnerMode, StepHost, Until, Workflow,
     coordinator::{Coordinator, CoordinatorMessage, CoordinatorRuntime, Opening, RunStore, Work, control, open_run},
-    records::{self, Head, key},
+    records::{self, RunHead, key},
 };
 use uuid::Uuid;
 
@@ -96,8 +96,8 @@ impl Harness {
         let host = Arc::new(FakeHost::new(workflow.clone(), rng));
         let store = Rc::new(MemoryStore::new(host.clone()));
 
-        let log = Log::create(RUN_ID, &workflow, "digest", None, host.now()).unwrap();
-        let head = Head::new(WORKSPACE.into(), "digest".into(), log.run());
+        let log = RunLog::create(RUN_ID, &workflow, "digest", None, host.now()).unwrap();
+        let head = RunHead::new(WORKSPACE.into(), "digest".into(), log.run());
         let (commit, _) = records::commit(store.new_commit_id(), None, head, &log);
         run_now(store.commit(commit)).unwrap();
         Self { workflow, host, has_crashed: false, store, saved_run: Rc::new(RefCell::new(log.into_run())) }
@@ -142,7 +142,7 @@ impl Harness {
     }
 
     /// Advances the run, or with no `until` rebuilds it. Returns when that is over or has crashed.
-    pub(crate) fn advance(&mut self, until: Option<Until>, inputs: Supplied, faults: Faults) {
+    pub(crate) fn advance(&mut self, until: Option<Until>, inputs: AdvanceInputs, faults: Faults) {
         self.has_crashed = false;
         let new_work = Rc::default();
         let Some(mut coordinator) = self.start_coordinator(until, inputs, &new_work) else { return };
@@ -186,10 +186,10 @@ impl Harness {
     fn start_coordinator(
         &self,
         until: Option<Until>,
-        inputs: Supplied,
+        inputs: AdvanceInputs,
         new_work: &Rc<RefCell<Vec<Work>>>,
     ) -> Option<Coordinator<QueueRuntime>> {
-        let place = Place { host: None, workspace: WORKSPACE.into() };
+        let place = WorkspaceLocation { host: None, workspace: WORKSPACE.into() };
         let load_workflow = || std::future::ready(Ok(self.workflow.clone()));
         let Opening::Ready(run) = run_now(open_run(&*self.store, RUN_ID, until, &place, load_workflow)).unwrap() else {
             return None;
@@ -204,7 +204,11 @@ impl Harness {
         if let Work::RunNode(runner) = &work {
             let node = runner.node();
             let is_ready = node.depends_on.iter().all(|id| run.nodes[id].status.is_done());
-            assert!(is_ready || runner.mode() == Gear::Look, "{} was started before its dependencies", node.id);
+            assert!(
+                is_ready || runner.mode() == RunnerMode::Inspect,
+                "{} was started before its dependencies",
+                node.id
+            );
         }
         let host = self.host.clone();
         async move { work.perform(&*host).await }.boxed_local()

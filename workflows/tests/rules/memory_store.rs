@@ -11,7 +11,7 @@ use melra_core::{
     task::records::Stored,
     time::Timestamp,
 };
-use melra_workflows::{Host, coordinator::RunStore};
+use melra_workflows::{StepHost, coordinator::RunStore};
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 

@@ -96,7 +96,7 @@ fn the_first_schema_needs_an_identity_and_passes_no_data() {
     let plain = node("a", "operation", &[], json!({"request": info_request("${{ params.x }}")}));
     let workflow = plan(first_schema(json!([plain])), json!({})).unwrap();
     let node = &workflow.nodes[0];
-    let (request, _) = workflow.specimen_request(node, node.kind.requests()[0]).unwrap();
+    let (request, _) = workflow.sample_request(node, node.kind.requests()[0]).unwrap();
     assert_eq!(request.goal, "${{ params.x }}");
 }
 

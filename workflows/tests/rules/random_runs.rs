@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, panic::catch_unwind};
 
 use melra_core::{
     policy::Mode,
-    task::{Ending, Phase, approval::Answer, step::Halt},
+    task::{Ending, Phase, approval::Answer, workflow_step::Halt},
     time::Timestamp,
 };
 use melra_workflows::{
-    Action, Caller, Change, Fact, Heard, Log, NodeKind, NodeState, NodeStatus, Rested, RunStatus, Schedule, Scope,
-    Supplied, Until,
+    AdvanceInputs, AdvanceScope, Caller, EventKind, NodeKind, NodeOutcome, NodeState, NodeStatus, RunChange, RunLog,
+    RunStatus, Scheduler, SchedulerAction, Until, WorkResult,
 };
 use serde_json::{Value, json};
 
@@ -75,13 +75,13 @@ fn random_nodes(rng: &mut Rng) -> Vec<Value> {
     nodes
 }
 
-fn no_inputs() -> Supplied {
-    Supplied::empty(Mode::default())
+fn no_inputs() -> AdvanceInputs {
+    AdvanceInputs::empty(Mode::default())
 }
 
 /// Does what people do between advances, and returns what they bring to the next one. Without faults, they approve,
 /// settle and answer everything.
-fn act_as_people(harness: &Harness, faults: Faults) -> Supplied {
+fn act_as_people(harness: &Harness, faults: Faults) -> AdvanceInputs {
     let mut world = harness.host.world();
     let mut inputs = no_inputs();
     for step in 0..world.steps.len() {
@@ -157,7 +157,7 @@ fn assert_replays(harness: &Harness) {
     let events = harness.stored_events();
     assert!(events.iter().map(|event| event.sequence).eq(1..=saved_run.state_version));
 
-    let Fact::Created(draft) = &events[0].fact else { panic!("no origin") };
+    let EventKind::Created(draft) = &events[0].fact else { panic!("no origin") };
     let mut replayed = draft.run.clone();
     for event in &events {
         replayed.apply(event).unwrap();
@@ -199,12 +199,12 @@ fn any_run_replays_exactly_repeats_nothing_and_unwinds_in_order() {
 fn a_wait_that_begins_as_its_run_is_cancelled_is_not_begun_again() {
     let now = Timestamp(0);
     let workflow = plan(definition([node("nap", "wait", &[], json!({"durationMs": 1000}))]), json!({})).unwrap();
-    let mut log = Log::create(RUN_ID, &workflow, "digest", None, now).unwrap();
-    let scope = Scope { rebuilds: false, until: Some(Until::Blocked) };
-    let (mut scheduler, _) = Schedule::begin(scope, &workflow, &mut log, now).unwrap();
-    log.record(Change::Halt { halt: Halt::Cancelled, by: Caller::Agent, over_agent: false }, now).unwrap();
+    let mut log = RunLog::create(RUN_ID, &workflow, "digest", None, now).unwrap();
+    let scope = AdvanceScope { rebuilds: false, until: Some(Until::Blocked) };
+    let (mut scheduler, _) = Scheduler::begin(scope, &workflow, &mut log, now).unwrap();
+    log.record(RunChange::Halt { halt: Halt::Cancelled, by: Caller::Agent, over_agent: false }, now).unwrap();
 
     let state = NodeState { status: NodeStatus::Running, ..NodeState::default() };
-    let result = Heard::Rested(0, Box::new(Rested { state, answer: None, error: None }));
-    assert_eq!(scheduler.hear(result, &workflow, &mut log, now).unwrap(), [Action::Finish]);
+    let result = WorkResult::NodeStopped(0, Box::new(NodeOutcome { state, answer: None, error: None }));
+    assert_eq!(scheduler.handle_result(result, &workflow, &mut log, now).unwrap(), [SchedulerAction::Finish]);
 }

@@ -16,7 +16,7 @@ fn definition_with_param(operation: Value) -> Value {
 fn filled_operation(operation: Value, x: Value) -> Value {
     let workflow = plan(definition_with_param(operation), json!({"x": x})).unwrap();
     let node = &workflow.nodes[0];
-    let (request, _) = workflow.specimen_request(node, node.kind.requests()[0]).unwrap();
+    let (request, _) = workflow.sample_request(node, node.kind.requests()[0]).unwrap();
     json!(request)["operation"].take()
 }
 

@@ -3,25 +3,25 @@
 use std::sync::Arc;
 
 use melra_core::{id::RunId, policy::Mode, refusal::Refusal};
-use melra_workflows::{Caller, Run, Supplied, WorkflowError, records::Head};
+use melra_workflows::{AdvanceInputs, Caller, Run, WorkflowError, records::RunHead};
 
 use crate::{
     kernel::handle::Kernel,
     task_service::TaskService,
-    workflow::{Advance, Advanced, Job},
+    workflow::{AdvanceReport, AdvanceRequest, Job},
 };
 
 impl Kernel {
     /// Moves a run forward. Dropping the future is the same as cancelling [`AdvanceRequest::stop`].
-    pub async fn advance(&self, run: RunId, advance: Advance) -> Result<Advanced, WorkflowError> {
-        let Advance { until, approvals, inputs, by, progress, stop } = advance;
+    pub async fn advance(&self, run: RunId, advance: AdvanceRequest) -> Result<AdvanceReport, WorkflowError> {
+        let AdvanceRequest { until, approvals, inputs, by, progress, stop } = advance;
         let service = self.service_for_steps_of(run).await?;
         let mode = service.policy().rules.mode;
         if mode == Mode::Enforced && !approvals.is_empty() {
             return Err(Refusal::ApprovalInBandRefused.into());
         }
 
-        let inputs = Supplied { approvals, inputs, by: self.identify_caller(by), mode };
+        let inputs = AdvanceInputs { approvals, inputs, by: self.identify_caller(by), mode };
         let mut job = Job::new(service, run, inputs);
         job.until = Some(until);
         job.progress = progress;
@@ -29,7 +29,7 @@ impl Kernel {
         let job = Arc::new(job);
         let _stop_when_dropped = job.stop.clone().drop_guard();
 
-        let _admission = self.advances.acquire().await;
+        let _admission = self.advance_slots.acquire().await;
         let result = self.runs.submit(job.clone())?.await.map_err(|_| Refusal::ShuttingDown)?;
         Ok(job.take_report(result?))
     }
@@ -47,7 +47,7 @@ impl Kernel {
     }
 
     /// Returns a run's head, and fails if the run belongs to another client than this handle's.
-    pub(super) async fn accessible_run_head(&self, run: RunId) -> Result<Head, WorkflowError> {
+    pub(super) async fn accessible_run_head(&self, run: RunId) -> Result<RunHead, WorkflowError> {
         let head = self.ledger().run_head(run).await?;
         if self.service.client.is_some() && head.client != self.service.client {
             return Err(WorkflowError::AnotherClients);
@@ -62,7 +62,7 @@ impl Kernel {
 
     /// Returns the service that plans a run's steps for the client, and in the mode, that the run was planned with.
     async fn service_for_steps_of(&self, run: RunId) -> Result<TaskService, WorkflowError> {
-        let Head { client, mode, .. } = self.accessible_run_head(run).await?;
+        let RunHead { client, mode, .. } = self.accessible_run_head(run).await?;
         if mode == Mode::Enforced && self.policy().rules.unhinged {
             return Err(Refusal::EnforcedRefusesUnsafe.into());
         }

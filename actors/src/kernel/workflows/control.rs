@@ -8,7 +8,7 @@ use melra_core::{
     task::{
         approval::Provenance,
         machine::Event,
-        step::{Halt, RunApproval},
+        workflow_step::{Halt, RunApproval},
     },
 };
 use melra_workflows::{Caller, Run, RunStatus, WorkflowError, coordinator::control};
@@ -28,7 +28,7 @@ impl Kernel {
 
         let open_steps = self.ledger().open_steps(id).await?;
         let cancels = open_steps.into_iter().map(|step| (step, Event::CancelAsked)).collect();
-        for error in self.service.tasks.tell_all(cancels).await {
+        for error in self.service.tasks.apply_events(cancels).await {
             tracing::warn!("cancelling run {id}: {error}");
         }
 
@@ -77,7 +77,7 @@ impl Kernel {
         loop {
             let (mut record, unchanged) = control::read(ledger, id).await?;
             record.approval = Some(approval.clone());
-            match control::write(ledger, &record, unchanged, audit::of_run_approval(id, &approval)).await {
+            match control::write(ledger, &record, unchanged, audit::writes_for_run_approval(id, &approval)).await {
                 Ok(()) => return Ok(approval),
                 Err(StoreError::Conflict { .. }) => {}
                 Err(error) => return Err(error.into()),

@@ -4,7 +4,7 @@ use melra_core::{
     evidence::Predicate,
     id::{RunId, TaskId},
     operation::Operation,
-    policy::{Decision, GrantFailure, Outcome, Prior, Reason},
+    policy::{AdvanceApproval, Decision, GrantFailure, Outcome, Reason},
     refusal::Refusal,
     request::Request,
     store::{Commit, Expect, StoreError, Write},
@@ -12,16 +12,16 @@ use melra_core::{
     to_json,
 };
 use melra_workflows::{
-    Log, Node, Params, Run, Workflow, WorkflowError,
-    records::{self, Head, key},
+    Node, Params, Run, RunLog, Workflow, WorkflowError,
+    records::{self, RunHead, key},
 };
 use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{
-    clock::{commit_id, now},
+    clock::{new_commit_id, now},
     kernel::handle::Kernel,
-    task_service::Proposal,
+    task_service::SurveyedRequest,
 };
 
 impl Kernel {
@@ -37,9 +37,9 @@ impl Kernel {
 
         let id = RunId(Uuid::new_v4());
         let digest = self.ledger().vault.digest("definition", &canonical_json);
-        let log = Log::create(id, &workflow, &digest, self.service.client_name(), now())?;
+        let log = RunLog::create(id, &workflow, &digest, self.service.client_name(), now())?;
         loop {
-            let (mut commit, _) = records::commit(commit_id(), None, self.new_run_head(log.run(), &digest), &log);
+            let (mut commit, _) = records::commit(new_commit_id(), None, self.new_run_head(log.run(), &digest), &log);
             commit.writes.push(self.seal_record(key::params(id), &to_json(&workflow.params))?);
             self.add_definition(&mut commit, log.run(), &digest, &canonical_json).await?;
             match self.ledger().store.commit(commit).await {
@@ -50,13 +50,13 @@ impl Kernel {
         }
     }
 
-    fn new_run_head(&self, run: &Run, definition_digest: &str) -> Head {
+    fn new_run_head(&self, run: &Run, definition_digest: &str) -> RunHead {
         let policy = self.policy();
-        Head {
+        RunHead {
             mode: policy.rules.mode,
             client: self.service.client.clone(),
             host: policy.host.clone(),
-            ..Head::new(policy.workspace.to_string_lossy().into(), definition_digest.to_owned(), run)
+            ..RunHead::new(policy.workspace.to_string_lossy().into(), definition_digest.to_owned(), run)
         }
     }
 
@@ -69,7 +69,7 @@ impl Kernel {
         digest: &String,
         canonical_json: &[u8],
     ) -> Result<(), WorkflowError> {
-        let version_key = key::edition(run.definition_id, run.definition_version);
+        let version_key = key::definition_version(run.definition_id, run.definition_version);
         match self.ledger().read::<String>(&version_key).await? {
             // A prune removes a definition with its last run, so the commit must find that it is still there.
             Some(stored) if stored.value == *digest => {
@@ -99,7 +99,7 @@ impl Kernel {
             refusal => WorkflowError::InNode { node: node.id.clone(), refusal },
         };
         for template in node.kind.requests() {
-            let (request, is_exact) = workflow.strict_specimen_request(node, template)?;
+            let (request, is_exact) = workflow.strict_sample_request(node, template)?;
             let needs_splitting = has_whole_line_as_command(&request);
             let decision = self.preview_decision(request).await.map_err(name_node)?;
             if is_certain_denial(&decision, is_exact) {
@@ -113,7 +113,7 @@ impl Kernel {
             tokio::task::consume_budget().await;
         }
         for template in node.kind.predicates() {
-            let predicate = workflow.specimen_predicate(node, template)?;
+            let predicate = workflow.sample_predicate(node, template)?;
             self.check_node_predicate(&predicate).await.map_err(name_node)?;
         }
         Ok(())
@@ -121,12 +121,12 @@ impl Kernel {
 
     /// Returns what policy would say to a request now. This stores nothing.
     async fn preview_decision(&self, request: Request) -> Result<Decision, Refusal> {
-        let Proposal { plan, survey, .. } = self.service.propose(request).await?;
+        let SurveyedRequest { plan, survey, .. } = self.service.survey_request(request).await?;
         let policy = self.policy();
         let capability = plan.request.operation.classify(policy).capability;
-        let readings = self.ledger().readings(policy, &capability, None, None).await?;
-        let setting = self.service.context.setting(&plan, &readings.meters);
-        decide(TaskId(Uuid::nil()), &survey, Prior::ByPolicy, &self.verifiers(), setting)
+        let readings = self.ledger().read_records_for_policy(policy, &capability, None, None).await?;
+        let setting = self.service.context.transition_context(&plan, &readings.shared);
+        decide(TaskId(Uuid::nil()), &survey, AdvanceApproval::ByPolicy, &self.verifiers(), setting)
     }
 
     /// Refuses a predicate that reads outside the workspace, or names a verifier that this kernel does not have.

@@ -20,7 +20,7 @@ mod write;
 use melra_core::{
     adapter::{DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose, Verdict},
     operation::{FileOp, file::FileAction},
-    task::undo::Kept,
+    task::undo::LoadedSnapshot,
 };
 use serde::Serialize;
 
@@ -114,7 +114,7 @@ pub(super) fn perform(
     workspace: &Workspace,
     operation: &FileOp,
     permit: &Permit,
-    undo_snapshot: Option<Kept>,
+    undo_snapshot: Option<LoadedSnapshot>,
     handle: &DispatchHandle,
 ) -> Result<Output, Fault> {
     if let Some(stored) = undo_snapshot {
@@ -146,7 +146,7 @@ pub(super) enum ResolvedChange {
 
 impl ResolvedChange {
     /// An undo, and nothing else, comes with its stored `undo_snapshot`.
-    pub(super) fn new(workspace: &Workspace, operation: FileOp, undo_snapshot: Option<Kept>) -> Result<Self> {
+    pub(super) fn new(workspace: &Workspace, operation: FileOp, undo_snapshot: Option<LoadedSnapshot>) -> Result<Self> {
         if let Some(stored) = undo_snapshot {
             return Undo::new(workspace, stored, operation.expected_sha256()).map(Self::Undo);
         }

@@ -1,6 +1,6 @@
 //! The `search` action, which finds the lines that match a pattern in one file or in a tree.
 
-use melra_core::operation::file::{FileAction, Search};
+use melra_core::operation::file::{FileAction, FileSearch};
 use serde::Serialize;
 
 use super::context::ActionContext;
@@ -24,7 +24,7 @@ pub(super) struct SearchResult {
     skipped: Skipped,
 }
 
-pub(super) fn perform(context: &ActionContext<'_>, search: &Search) -> Result<SearchResult> {
+pub(super) fn perform(context: &ActionContext<'_>, search: &FileSearch) -> Result<SearchResult> {
     let query = Query::new(search, context.charset(), context.handle)?;
     let Matches { mut found, skipped } = find_matches(context, &query, search.glob.as_deref())?;
     check_not_stopped(context.handle)?;

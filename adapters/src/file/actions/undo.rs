@@ -2,8 +2,8 @@
 
 use melra_core::{
     adapter::{DispatchHandle, Fingerprint, Survey, SurveyPurpose},
-    operation::file::{Left, Undone},
-    task::undo::Kept,
+    operation::file::{RestoredEntry, UndoResult},
+    task::undo::LoadedSnapshot,
 };
 use rustix::fs::FileType;
 
@@ -48,7 +48,7 @@ struct CurrentStates {
 }
 
 impl Undo {
-    pub(super) fn new(workspace: &Workspace, stored: Kept, expected_sha256: Option<&str>) -> Result<Self> {
+    pub(super) fn new(workspace: &Workspace, stored: LoadedSnapshot, expected_sha256: Option<&str>) -> Result<Self> {
         let snapshot = UndoSnapshot::decode(&stored.keepsake)?;
         let check_stored_path = |ChangedPath { path, .. }: &ChangedPath| {
             match workspace.check_path(path, snapshot.path_use(), LastLink::Keep) {
@@ -106,7 +106,7 @@ impl Undo {
         Ok(Survey { intended, ..change.into_survey(workspace, purpose)? })
     }
 
-    pub(super) fn perform(&self, workspace: &Workspace, handle: &DispatchHandle) -> Result<Undone> {
+    pub(super) fn perform(&self, workspace: &Workspace, handle: &DispatchHandle) -> Result<UndoResult> {
         if self.snapshot.previous.is_absent() {
             self.clear_changed_path(workspace, handle)?;
         } else {
@@ -211,27 +211,27 @@ impl Undo {
     }
 
     /// Says what the undo meant to leave at each path, for the kernel to check.
-    fn describe_result(&self, workspace: &Workspace) -> Result<Undone> {
+    fn describe_result(&self, workspace: &Workspace) -> Result<UndoResult> {
         let mut types = Vec::new();
         if let Some(move_source) = &self.move_source {
             types.push(match move_source.entry()?.kind() {
-                FileType::RegularFile => Left::File,
-                FileType::Directory => Left::Directory,
-                _ => Left::Other,
+                FileType::RegularFile => RestoredEntry::File,
+                FileType::Directory => RestoredEntry::Directory,
+                _ => RestoredEntry::Other,
             });
         }
         let restored = self.snapshot.previous.view();
         types.push(match restored {
-            ContentView::Absent => Left::Absent,
-            ContentView::File(_) => Left::File,
-            ContentView::Folder(_) => Left::Directory,
-            ContentView::Link(_) | ContentView::Uncaptured => Left::Other,
+            ContentView::Absent => RestoredEntry::Absent,
+            ContentView::File(_) => RestoredEntry::File,
+            ContentView::Folder(_) => RestoredEntry::Directory,
+            ContentView::Link(_) | ContentView::Uncaptured => RestoredEntry::Other,
         });
 
         // The kernel could not check the hash of a file that is over the size limit.
         let sha256 =
             restored.file_bytes().filter(|bytes| bytes.len() as u64 <= workspace.max_file_bytes).map(sha256_hex);
-        Ok(Undone { undone: true, paths: self.targets(), types, sha256 })
+        Ok(UndoResult { undone: true, paths: self.targets(), types, sha256 })
     }
 }
 

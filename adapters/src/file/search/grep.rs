@@ -6,7 +6,7 @@ use grep_matcher::Matcher;
 use grep_searcher::{
     BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
 };
-use melra_core::{adapter::DispatchHandle, charset::Charset, operation::file::Search};
+use melra_core::{adapter::DispatchHandle, charset::Charset, operation::file::FileSearch};
 use serde::Serialize;
 
 use super::{
@@ -33,7 +33,7 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    pub(crate) fn new(search: &Search, charset: Option<Charset>, handle: &DispatchHandle) -> Result<Self> {
+    pub(crate) fn new(search: &FileSearch, charset: Option<Charset>, handle: &DispatchHandle) -> Result<Self> {
         let matcher = StoppableMatcher::new(search, handle)?;
         let charset = charset.and_then(|charset| Encoding::new(charset.encoding().name()).ok());
         Ok(Self { matcher, charset, context_lines: search.context.into(), max_matches: search.limit })

@@ -8,7 +8,7 @@ use std::{io, sync::Arc};
 
 use grep_matcher::{ByteSet, LineMatchKind, LineTerminator, Match, Matcher, NoCaptures};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use melra_core::{adapter::DispatchHandle, operation::file::Search};
+use melra_core::{adapter::DispatchHandle, operation::file::FileSearch};
 use memchr::{memchr, memrchr};
 use regex_syntax::hir::{Hir, HirKind};
 
@@ -30,7 +30,7 @@ pub(super) struct StoppableMatcher {
 }
 
 impl StoppableMatcher {
-    pub(super) fn new(search: &Search, handle: &DispatchHandle) -> Result<Self> {
+    pub(super) fn new(search: &FileSearch, handle: &DispatchHandle) -> Result<Self> {
         let regex = RegexMatcherBuilder::new()
             .fixed_strings(search.literal)
             .case_insensitive(search.ignore_case)
@@ -70,7 +70,7 @@ impl StoppableMatcher {
 }
 
 /// Parses the pattern with the same options that the library's matcher has.
-fn parse_pattern(search: &Search) -> Result<Hir> {
+fn parse_pattern(search: &FileSearch) -> Result<Hir> {
     let pattern = if search.literal { regex_syntax::escape(&search.pattern) } else { search.pattern.clone() };
     let mut parser = regex_syntax::ParserBuilder::new();
     parser.case_insensitive(search.ignore_case).multi_line(true).crlf(true).utf8(false);
@@ -188,7 +188,7 @@ mod tests {
         for (pattern, ignore_case) in patterns.into_iter().flat_map(|pattern| [(pattern, false), (pattern, true)]) {
             let path = String::new();
             let pattern = pattern.to_owned();
-            let search = Search { path, pattern, literal: false, ignore_case, glob: None, context: 0, limit: 1 };
+            let search = FileSearch { path, pattern, literal: false, ignore_case, glob: None, context: 0, limit: 1 };
             let matcher = StoppableMatcher::new(&search, &handle).unwrap();
             let expected = matching_lines(&matcher.regex, &text);
             for piece_bytes in 1..=text.len() {

@@ -70,7 +70,7 @@ pub(super) fn replacement_warnings(
 
 /// Whether writing `utf8_text` over `before` would change the charset of a text file.
 fn changes_charset(before: &[u8], utf8_text: &[u8]) -> bool {
-    match Charset::of_mark(before) {
+    match Charset::from_byte_order_mark(before) {
         Some(charset) => !charset.is_utf8(),
         None => !utf8_text.is_ascii() && str::from_utf8(before).is_err() && !before.contains(&0),
     }

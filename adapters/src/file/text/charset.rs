@@ -9,7 +9,7 @@ use crate::file::error::{FileError, Result, check_size};
 
 /// The charset that the file's byte order mark names, or else the one that the request declares, if any.
 pub(crate) fn detect_charset(start_of_file: &[u8], declared: Option<Charset>) -> Option<Charset> {
-    Charset::of_mark(start_of_file).or(declared)
+    Charset::from_byte_order_mark(start_of_file).or(declared)
 }
 
 /// Decodes a file to UTF-8, to be shown or searched. Bytes of no known charset stay as they are.

@@ -17,15 +17,14 @@ pub const GUARD_SUBCOMMAND: &str = "__guard";
 
 /// What an adapter needs to start guards, the helper processes that confine a command and kill its process tree.
 #[derive(Debug, Clone)]
-// RENAME: GuardConfig
-pub struct Guard {
+pub struct GuardConfig {
     /// A program that calls [`guard_main`](crate::guard_main) when its first argument is [`GUARD_SUBCOMMAND`].
     pub program: PathBuf,
     /// The locked file by which other processes judge this one alive. Each guard keeps it open until it exits.
     pub liveness: Option<Arc<File>>,
 }
 
-impl Guard {
+impl GuardConfig {
     /// Returns the command that starts a guard, with an empty environment and `control_socket` as its stdin.
     pub(crate) fn command(&self, control_socket: UnixStream) -> Command {
         let mut command = Command::new(&self.program);

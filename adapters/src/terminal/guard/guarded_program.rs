@@ -16,14 +16,13 @@ use std::{
 use tokio::{process::Child, task::spawn_blocking};
 
 use super::{
-    config::Guard,
+    config::GuardConfig,
     protocol::{CommandSpec, ControlChannel, Descriptors, GuardReport},
 };
 use crate::terminal::sandbox::SandboxLayers;
 
 /// A program to run under a guard, with the streams that it gets.
-// RENAME: GuardedProgram
-pub(crate) struct ChildProgram {
+pub(crate) struct GuardedProgram {
     pub(crate) executable: PathBuf,
     pub(crate) args: Vec<String>,
     pub(crate) cwd: PathBuf,
@@ -40,17 +39,15 @@ pub(crate) struct ChildProgram {
 /// A program that is running under a guard.
 ///
 /// Dropping this ends the program and all that it started. So does the death of MELRA.
-// RENAME: GuardedProcess
-pub(crate) struct Guarded {
+pub(crate) struct GuardedProcess {
     guard: Child,
     channel: ControlChannel,
 }
 
-impl Guard {
+impl GuardConfig {
     /// Starts a guard, and returns once that guard has started `program`.
-    // RENAME: start_program
-    pub(crate) async fn start(&self, program: ChildProgram) -> io::Result<Guarded> {
-        let ChildProgram { executable, args, cwd, env, scratch, stdin, stdout, stderr } = program;
+    pub(crate) async fn start_program(&self, program: GuardedProgram) -> io::Result<GuardedProcess> {
+        let GuardedProgram { executable, args, cwd, env, scratch, stdin, stdout, stderr } = program;
         let (our_socket, guard_socket) = UnixStream::pair()?;
         Descriptors { stdin: stdin.as_fd(), liveness: self.liveness_descriptor(), ruleset: None }.send(&our_socket)?;
 
@@ -76,17 +73,16 @@ impl Guard {
         };
         channel.send(&spec).await?;
         match channel.receive().await {
-            Some(GuardReport::Started { .. }) => Ok(Guarded { guard, channel }),
+            Some(GuardReport::Started { .. }) => Ok(GuardedProcess { guard, channel }),
             Some(GuardReport::NotStarted { errno }) => Err(io::Error::from_raw_os_error(errno)),
             _ => Err(guard_lost()),
         }
     }
 }
 
-impl Guarded {
+impl GuardedProcess {
     /// Gives the program `grace` to exit by itself, then ends it. Returns once its whole process tree is gone.
-    // RENAME: shut_down
-    pub(crate) async fn end(mut self, grace: Duration) {
+    pub(crate) async fn shut_down(mut self, grace: Duration) {
         let _ = tokio::time::timeout(grace, self.guard.wait()).await;
         self.channel.close_outgoing().await;
         let _ = self.guard.wait().await;

@@ -15,5 +15,5 @@ mod process_tree;
 pub(super) mod protocol;
 mod spawn;
 
-pub use config::{GUARD_SUBCOMMAND, Guard};
+pub use config::{GUARD_SUBCOMMAND, GuardConfig};
 pub use entry_point::guard_main;

@@ -109,7 +109,7 @@ mod tests {
 
     use super::*;
     use crate::terminal::{
-        guard::{GUARD_SUBCOMMAND, Guard, protocol::CommandSpec},
+        guard::{GUARD_SUBCOMMAND, GuardConfig, protocol::CommandSpec},
         prepared_command::{CommandLimits, StreamSetup},
         sandbox::SandboxLayers,
     };
@@ -127,11 +127,11 @@ mod tests {
         echo '{"Ended":{"exit":{"Signal":9},"interrupted":true}}' >&0"#;
 
     /// Writes the script from another process, because a file that this one has had open may be busy for `exec`.
-    fn install_fake_guard(folder: &Path) -> Guard {
+    fn install_fake_guard(folder: &Path) -> GuardConfig {
         fs::write(folder.join("script"), FAKE_GUARD).unwrap();
         let mut install = std::process::Command::new("install");
         assert!(install.args(["script", GUARD_SUBCOMMAND]).current_dir(folder).status().unwrap().success());
-        Guard { program: folder.join(GUARD_SUBCOMMAND), liveness: None }
+        GuardConfig { program: folder.join(GUARD_SUBCOMMAND), liveness: None }
     }
 
     async fn start_job(table: &JobTable, launcher: &Launcher, handle: &DispatchHandle) -> Arc<Job> {

@@ -18,7 +18,7 @@ use tokio::{
 use super::streams::OutputStreams;
 use crate::terminal::{
     guard::{
-        Guard,
+        GuardConfig,
         protocol::{ControlChannel, Descriptors},
     },
     prepared_command::StreamSetup,
@@ -36,7 +36,7 @@ impl GuardConnection {
     /// Spawns a guard and hands it its descriptors. The guard then waits to be told its command.
     ///
     /// Blocks until the system has loaded the guard's executable, and must be called inside the runtime.
-    pub(super) fn spawn(config: &Guard, streams: StreamSetup, sandbox: Option<&Sandbox>) -> io::Result<Self> {
+    pub(super) fn spawn(config: &GuardConfig, streams: StreamSetup, sandbox: Option<&Sandbox>) -> io::Result<Self> {
         let (our_socket, guard_socket) = UnixStream::pair()?;
         let mut command = config.command(guard_socket);
         let liveness = config.liveness_descriptor();

@@ -11,13 +11,13 @@ use tokio_util::{
 use super::{guard_connection::GuardConnection, monitor::Monitor, state::Process};
 use crate::terminal::{
     error::TerminalError,
-    guard::Guard,
+    guard::GuardConfig,
     prepared_command::{PreparedCommand, StreamSetup},
 };
 
 /// Starts commands, and ends them all when it is closed or dropped.
 pub(crate) struct Launcher {
-    guard: Guard,
+    guard: GuardConfig,
     /// This is cancelled when the launcher closes. The stop token of each command is a child of it.
     closing: CancellationToken,
     /// The monitor tasks of the commands that are not gone yet.
@@ -25,7 +25,7 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    pub(crate) fn new(guard: Guard) -> Self {
+    pub(crate) fn new(guard: GuardConfig) -> Self {
         Self { guard, closing: CancellationToken::new(), monitors: TaskTracker::new() }
     }
 

@@ -11,7 +11,7 @@ use melra_core::{
 };
 
 use super::caches;
-use crate::{AdapterContext, resolved, terminal::paths};
+use crate::{AdapterContext, resolve_links, terminal::paths};
 
 /// The devices that every command may read and write.
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -65,10 +65,10 @@ impl PathAccess {
 
         writable.push(workspace.clone());
         if rules.mode == Mode::Developer {
-            writable.extend(ALL_TERMINALS.map(|path| resolved(Path::new(path))));
+            writable.extend(ALL_TERMINALS.map(|path| resolve_links(Path::new(path))));
         }
 
-        let mut outside_workspace = caches::prepare(&commands::name(command), &rules.command_env);
+        let mut outside_workspace = caches::prepare(&commands::program_name(command), &rules.command_env);
         outside_workspace.extend(rules.sandbox().writable.iter().filter_map(|path| expand_listed_path(path)));
         outside_workspace.extend(outer_git_dir);
         outside_workspace.push(SHARED_MEMORY.into());

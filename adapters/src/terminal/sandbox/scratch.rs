@@ -11,7 +11,7 @@ use std::{
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
-use crate::resolved;
+use crate::resolve_links;
 
 /// Returns a random path for a new scratch folder. Blocks on the file system.
 ///
@@ -21,7 +21,7 @@ pub(super) fn new_path() -> PathBuf {
     if !parent.is_absolute() {
         parent = "/tmp".into();
     }
-    resolved(&parent).join(format!("melra-{}", hex::encode(&Uuid::new_v4().as_bytes()[10..])))
+    resolve_links(&parent).join(format!("melra-{}", hex::encode(&Uuid::new_v4().as_bytes()[10..])))
 }
 
 /// Creates the folder, which only its owner may enter. Blocks on the file system.

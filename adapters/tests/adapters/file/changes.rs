@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::fixture::{MAX_FILE_BYTES, SHA256_OF_ABC, TestWorkspace, assert_refused, parse_op};
-use crate::support::{leash_on, refusal};
+use crate::support::{dispatch_handle_stopped_by, refusal};
 
 #[tokio::test]
 async fn each_change_does_what_it_reports() {
@@ -149,7 +149,7 @@ async fn a_stopped_change_does_not_start() {
     stop.cancel();
     for line in ["write a", "move a b", "delete a", "mkdir d"] {
         assert_eq!(
-            workspace.adapter.dispatch(workspace.plan(parse_op(line)).await, leash_on(&stop)).await,
+            workspace.adapter.dispatch(workspace.plan(parse_op(line)).await, dispatch_handle_stopped_by(&stop)).await,
             Err(Fault::Stopped)
         );
     }

@@ -14,7 +14,7 @@ use melra_core::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{leash, operation, surroundings};
+use crate::support::{adapter_context, dispatch_handle, operation};
 
 /// The size limit of a workspace from [`TestWorkspace::with_entries`].
 pub(super) const MAX_FILE_BYTES: usize = 100;
@@ -50,7 +50,7 @@ impl TestWorkspace {
         let policy = json!({"maxFileBytes": max_file_bytes, "credentials": {"token": credential}});
         let store = std::sync::Arc::new(melra_store::LocalStore::open(&folder.path().join("records"), None).unwrap());
         let records = melra_core::store::Records { vault: store.vault(), store };
-        Self { adapter: FileAdapter::new(surroundings(&root, &policy), records), root, _folder: folder }
+        Self { adapter: FileAdapter::new(adapter_context(&root, &policy), records), root, _folder: folder }
     }
 
     /// Creates or overwrites one entry, in the notation of [`Self::with_entries`].
@@ -84,7 +84,7 @@ impl TestWorkspace {
     }
 
     pub(super) async fn execute(&self, permit: Permit) -> Result<Value, Fault> {
-        Ok(self.adapter.dispatch(permit, leash()).await?.result)
+        Ok(self.adapter.dispatch(permit, dispatch_handle()).await?.result)
     }
 
     /// Surveys and dispatches. It dispatches even if the survey fails, so that it is the dispatch which has to refuse.

@@ -10,13 +10,13 @@ use melra_core::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{leash, operation, surroundings};
+use crate::support::{adapter_context, dispatch_handle, operation};
 
 /// A timeout that is longer than any test takes.
 pub(super) const LONG_TIMEOUT_MS: u64 = 120_000;
 
 pub(super) fn adapter_with_policy(policy: Value) -> HttpAdapter {
-    HttpAdapter::new(surroundings(Path::new("/workspace"), &policy))
+    HttpAdapter::new(adapter_context(Path::new("/workspace"), &policy))
 }
 
 /// Builds the permit for a request from its JSON fields, without `kind` and `action`.
@@ -27,7 +27,7 @@ pub(super) fn permit(mut fields: Value) -> Permit {
 }
 
 pub(super) async fn send_with(adapter: &HttpAdapter, fields: Value) -> Result<Output, Fault> {
-    adapter.dispatch(permit(fields), leash()).await
+    adapter.dispatch(permit(fields), dispatch_handle()).await
 }
 
 /// Sends a request through a new adapter with the default policy.
@@ -37,7 +37,7 @@ pub(super) async fn send(fields: Value) -> Result<Output, Fault> {
 
 /// Asks for `url` as the kernel does when it checks evidence.
 pub(super) async fn observe(adapter: &HttpAdapter, url: String) -> Observation {
-    adapter.observe(&Probe::Http(HttpOp::bare(Method::Get, url, LONG_TIMEOUT_MS))).await
+    adapter.observe(&Probe::Http(HttpOp::without_headers_or_body(Method::Get, url, LONG_TIMEOUT_MS))).await
 }
 
 pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {

@@ -12,7 +12,7 @@ use super::{
     fixture::{LONG_TIMEOUT_MS, adapter_with_policy, observe, permit, send},
     server::{AfterReply, TestServer},
 };
-use crate::support::leash_on;
+use crate::support::dispatch_handle_stopped_by;
 
 #[tokio::test]
 async fn the_status_decides_the_verdict() {
@@ -61,7 +61,7 @@ async fn a_timeout_or_stop_after_the_request_arrived_is_unknown() {
             let stop = CancellationToken::new();
             let adapter = adapter_with_policy(json!({}));
             let request = permit(json!({"method": "POST", "url": server.url("/"), "timeoutMs": LONG_TIMEOUT_MS}));
-            let (outcome, ()) = tokio::join!(adapter.dispatch(request, leash_on(&stop)), async {
+            let (outcome, ()) = tokio::join!(adapter.dispatch(request, dispatch_handle_stopped_by(&stop)), async {
                 server.request_arrived().await;
                 interrupt_request(code, &stop).await;
             });
@@ -88,7 +88,7 @@ async fn a_timeout_or_stop_during_the_handshake_sent_nothing() {
             std::future::pending().await
         };
         let outcome = tokio::select! {
-            outcome = adapter.dispatch(request, leash_on(&stop)) => outcome,
+            outcome = adapter.dispatch(request, dispatch_handle_stopped_by(&stop)) => outcome,
             never = server => never,
         };
         assert_eq!(outcome, Err(fault));
@@ -124,8 +124,8 @@ async fn nothing_is_sent_once_stopped_or_without_a_permit() {
     let adapter = adapter_with_policy(json!({}));
     stop.cancel();
     let request = permit(json!({"method": "POST", "url": server.url("/")}));
-    assert_eq!(adapter.dispatch(request, leash_on(&stop)).await, Err(Fault::Stopped));
-    let change = Probe::Http(HttpOp::bare(Method::Delete, server.url("/"), LONG_TIMEOUT_MS));
+    assert_eq!(adapter.dispatch(request, dispatch_handle_stopped_by(&stop)).await, Err(Fault::Stopped));
+    let change = Probe::Http(HttpOp::without_headers_or_body(Method::Delete, server.url("/"), LONG_TIMEOUT_MS));
     assert!(matches!(adapter.observe(&change).await, Observation::Unanswerable(_)));
     assert!(server.requests().is_empty());
 }

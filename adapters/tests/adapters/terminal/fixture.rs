@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use melra_adapters::{AdapterContext, Guard, TerminalAdapter};
+use melra_adapters::{AdapterContext, GuardConfig, TerminalAdapter};
 use melra_core::{
     adapter::{Adapter, Confinement, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     operation::{Operation, OperationFields},
@@ -50,11 +50,11 @@ impl Fixture {
     }
 
     /// Turns the sandbox off, for a test whose commands look at their guard or leave marks outside the workspace.
-    pub(super) fn unconfined(guard: Guard) -> Self {
+    pub(super) fn unconfined(guard: GuardConfig) -> Self {
         Self::with_guard_and_policy(guard, json!({"sandbox": {"use": "off"}}))
     }
 
-    fn with_guard_and_policy(guard: Guard, policy: Value) -> Self {
+    fn with_guard_and_policy(guard: GuardConfig, policy: Value) -> Self {
         let root = TempDir::new().unwrap();
         let resolved_root = root.path().canonicalize().unwrap();
         let workspace = resolved_root.join("workspace");
@@ -120,16 +120,16 @@ fn error_code(fault: &Fault) -> String {
 }
 
 /// Returns a configuration that starts the real guard, with no liveness lock.
-pub(super) fn guard_config() -> Guard {
-    Guard { program: env!("CARGO_BIN_EXE_melra-guard").into(), liveness: None }
+pub(super) fn guard_config() -> GuardConfig {
+    GuardConfig { program: env!("CARGO_BIN_EXE_melra-guard").into(), liveness: None }
 }
 
 /// Creates an adapter for a workspace that exists already.
-pub(super) fn new_adapter(workspace: &Path, guard: Guard) -> TerminalAdapter {
+pub(super) fn new_adapter(workspace: &Path, guard: GuardConfig) -> TerminalAdapter {
     adapter_with_policy(json!({}), workspace, guard)
 }
 
-fn adapter_with_policy(policy: Value, workspace: &Path, guard: Guard) -> TerminalAdapter {
+fn adapter_with_policy(policy: Value, workspace: &Path, guard: GuardConfig) -> TerminalAdapter {
     let policy = with_fields(json!({"commandEnv": ["PATH", "LISTED"]}), policy).to_string();
     let rules = Rules::parse(policy.as_bytes(), workspace).unwrap();
     let policy = Policy { rules, ..Policy::built_in(workspace.into()) };

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use melra_adapters::Guard;
+use melra_adapters::GuardConfig;
 use melra_core::adapter::{Adapter, Fault, Verdict};
 use rustix::process::{Pid, Signal, getsid, kill_process, kill_process_group};
 use serde_json::{Value, json};
@@ -147,7 +147,8 @@ async fn a_killed_guard_is_an_unknown_outcome_and_no_hang() {
 #[tokio::test]
 async fn the_command_inherits_no_descriptor_of_the_guard() {
     let liveness = tempfile::NamedTempFile::new().unwrap();
-    let fixture = Fixture::unconfined(Guard { liveness: Some(Arc::new(liveness.reopen().unwrap())), ..guard_config() });
+    let fixture =
+        Fixture::unconfined(GuardConfig { liveness: Some(Arc::new(liveness.reopen().unwrap())), ..guard_config() });
     let result = fixture.result(sh("ls -l /proc/$PPID/fd >&2; ls -l /proc/$$/fd")).await;
     let lists_the_lock = |stream: &str| result[stream].as_str().unwrap().contains(liveness.path().to_str().unwrap());
     assert_eq!((lists_the_lock("stderr"), lists_the_lock("stdout")), (true, false), "{result}");
@@ -161,7 +162,7 @@ async fn a_killed_melra_counts_as_alive_until_its_commands_are_gone() {
     if let Some(workspace) = std::env::var_os(HOSTED_WORKSPACE) {
         let lock = open_lock_file(workspace.as_ref());
         lock.lock().unwrap();
-        let adapter = new_adapter(workspace.as_ref(), Guard { liveness: Some(Arc::new(lock)), ..guard_config() });
+        let adapter = new_adapter(workspace.as_ref(), GuardConfig { liveness: Some(Arc::new(lock)), ..guard_config() });
         panic!("{:?}", TestTask::default().dispatch(&adapter, tree_that_ignores_sigterm()).await);
     }
     for signal in [Signal::KILL, Signal::TERM] {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use melra_adapters::Guard;
+use melra_adapters::GuardConfig;
 use melra_core::adapter::{Adapter, Fault, Verdict};
 use serde_json::json;
 
@@ -83,7 +83,7 @@ async fn nothing_runs_in_a_survey_after_a_cancel_after_closing_or_without_a_guar
     assert!(matches!(fixture.dispatch(touch.clone()).await, Err(Fault::Unreachable(_))));
 
     for program in ["/nowhere", "/usr/bin/true"] {
-        let unguarded = new_adapter(&fixture.workspace, Guard { program: program.into(), liveness: None });
+        let unguarded = new_adapter(&fixture.workspace, GuardConfig { program: program.into(), liveness: None });
         assert!(matches!(TestTask::default().dispatch(&unguarded, touch.clone()).await, Err(Fault::Unreachable(_))));
     }
     assert!(!fixture.workspace.join("ran").exists());

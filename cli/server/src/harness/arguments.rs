@@ -94,7 +94,7 @@ pub(super) fn read_submission(
     let mut submission = tool_request::action_submission(tool.name(), action, arguments, idempotency_key)
         .map_err(with_argument_paths)?;
     require_command_success(&mut submission.request);
-    Ok(submission.ignoring(ignored))
+    Ok(submission.with_ignored_fields(ignored))
 }
 
 /// Reads the arguments of the `approve` tool.
@@ -142,9 +142,9 @@ fn remove_unused(action: ActionFields, arguments: &mut Map<String, Value>) -> Re
         convert_encoding_to_charset(action, arguments);
     }
 
-    let unused = action.unused(arguments);
+    let unused = action.unused_fields(arguments);
     if !action.only_reads && !unused.is_empty() {
-        let problems = unused.into_iter().map(|name| action.problem(name)).collect();
+        let problems = unused.into_iter().map(|name| action.unused_field_problem(name)).collect();
         return Err(Problems(problems).into());
     }
     arguments.retain(|name, _| action.takes(name));
@@ -170,6 +170,7 @@ fn require_command_success(request: &mut Request) {
 
     // A search that finds nothing exits with 1, and has not failed.
     let may_exit_with_one = commands::is_success(&invocation.command, &invocation.args, 1);
-    let evidence = if may_exit_with_one { Predicate::is_true("success") } else { Predicate::ExitCode { value: 0 } };
+    let evidence =
+        if may_exit_with_one { Predicate::result_is_true("success") } else { Predicate::ExitCode { value: 0 } };
     request.required_evidence = vec![evidence];
 }

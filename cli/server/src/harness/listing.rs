@@ -61,10 +61,10 @@ pub(crate) fn listed_tools(mode: Mode) -> &'static [ListedTool] {
 }
 
 fn define(tool: HarnessTool) -> ToolDefinition {
-    let file = |action| ActionFields::of(Kind::File, action);
-    let terminal = |action| ActionFields::of(Kind::Terminal, action);
-    let browser = |action| ActionFields::of(Kind::Browser, action);
-    let memory = |action| ActionFields::of(Kind::Memory, action);
+    let file = |action| ActionFields::find(Kind::File, action);
+    let terminal = |action| ActionFields::find(Kind::Terminal, action);
+    let browser = |action| ActionFields::find(Kind::Browser, action);
+    let memory = |action| ActionFields::find(Kind::Memory, action);
     match tool {
         HarnessTool::ReadFile => ToolDefinition::new::<ReadFile>(
             file("read"),

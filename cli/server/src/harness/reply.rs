@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use melra_actors::{Planned, Report};
+use melra_actors::{PlannedTask, Report};
 use melra_core::{
     id::TaskId,
     policy::Mode,
@@ -83,7 +83,7 @@ impl<'a> HarnessReply<'a> {
     /// Builds the reply for a task in any phase.
     pub(super) fn from_report(report: &'a Report) -> Self {
         let task = &report.task;
-        let note = task.next();
+        let note = task.advice();
         match task.phase {
             Phase::Held { .. } => Self::approval_required(task, None),
             Phase::Blocked => Self { reason: Some(&task.decision.reason), note, ..Self::new("blocked", task) },
@@ -100,7 +100,7 @@ impl<'a> HarnessReply<'a> {
     }
 
     /// Builds the reply for a task that awaits approval. `planned` adds details if this call planned the task.
-    pub(super) fn approval_required(task: &'a Task, planned: Option<&Planned>) -> Self {
+    pub(super) fn approval_required(task: &'a Task, planned: Option<&PlannedTask>) -> Self {
         let next = match task.mode {
             Mode::Developer => {
                 "Show the person what will happen and ask; if they agree, call approve with this taskId and phrase."
@@ -116,8 +116,8 @@ impl<'a> HarnessReply<'a> {
                 Mode::Enforced => None,
             },
             expires_at: challenge.expires_at,
-            undoable: planned.and_then(|planned| planned.outlook().undoable),
-            executable: planned.and_then(Planned::executable),
+            undoable: planned.and_then(|planned| planned.change_preview().undoable),
+            executable: planned.and_then(PlannedTask::executable),
             next: fill_in_task_id(next, task),
         });
         Self { approval, ..Self::new("approval_required", task) }
@@ -128,7 +128,7 @@ impl<'a> HarnessReply<'a> {
         if task.status() != Status::AwaitingApproval {
             return Self {
                 error: task.notes.error.as_deref(),
-                note: task.next(),
+                note: task.advice(),
                 ..Self::new(task.status().name(), task)
             };
         }
@@ -149,7 +149,7 @@ impl<'a> HarnessReply<'a> {
     /// Builds the reply of `approve` for a task that awaits no approval.
     pub(super) fn no_approval_pending(task: &'a Task) -> Self {
         let note = match task.notes.denial {
-            Some(_) => task.next(),
+            Some(_) => task.advice(),
             None => {
                 Some("It awaits no approval; melra_task_status, with output: true for a command, says how it went.")
             }

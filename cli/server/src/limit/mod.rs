@@ -53,12 +53,11 @@ struct TextItemEntry<'a> {
 
 impl ReplyLimit {
     /// The smallest limit. Anything less could not hold a status and its advice.
-    // RENAME: MIN_CHARS
-    pub const LEAST: usize = 1000;
+    pub const MIN_CHARS: usize = 1000;
 
     /// Returns `None` if `characters` is below the smallest limit.
     pub fn new(characters: usize) -> Option<Self> {
-        if characters >= Self::LEAST { Some(Self(characters)) } else { None }
+        if characters >= Self::MIN_CHARS { Some(Self(characters)) } else { None }
     }
 
     /// Cuts the middle out of an error text that is too long.
@@ -75,14 +74,14 @@ impl ReplyLimit {
 
         let mut omitted = Omitted::default();
         let mut reply = parse_reply(&json, &mut omitted);
-        let max_texts = (self.0 / Self::LEAST).min(MAX_TEXT_ITEMS);
+        let max_texts = (self.0 / Self::MIN_CHARS).min(MAX_TEXT_ITEMS);
         let mut texts = take_long_texts(&mut reply, max_inline_bytes, max_texts);
         let overhead = RESERVED_BYTES + json_len(&describe_texts(&texts)) + RESERVED_BYTES_PER_TEXT * texts.len();
         let available = self.0.saturating_sub(overhead);
 
         // The JSON gets the room that the texts do not need, but at least half, and at least enough for a status.
         let text_bytes: usize = texts.iter().map(|item| item.text.len()).sum();
-        let min_json_bytes = (available / 2).max(available.min(Self::LEAST / 2));
+        let min_json_bytes = (available / 2).max(available.min(Self::MIN_CHARS / 2));
         let max_json_bytes = available.saturating_sub(text_bytes).max(min_json_bytes);
         if json_len(&reply) > max_json_bytes {
             kind.put_least_useful_last(&mut reply, &mut omitted);

@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, collections::HashSet};
 
-use melra_actors::{Advanced, Planned, Report};
+use melra_actors::{AdvanceReport, PlannedTask, Report};
 use melra_core::{evidence::Item, id::RunId, policy::Mode, task::view::TaskBrief};
-use melra_workflows::{Fact, NodeState, RunStatus};
+use melra_workflows::{EventKind, NodeState, RunStatus};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -24,10 +24,10 @@ pub(super) struct BriefPlanReply<'a> {
 }
 
 impl<'a> BriefPlanReply<'a> {
-    pub(super) fn new(planned: &Planned, next: Option<&'a str>) -> Self {
+    pub(super) fn new(planned: &PlannedTask, next: Option<&'a str>) -> Self {
         Self {
             task: planned.task.brief(),
-            undoable: planned.outlook().undoable,
+            undoable: planned.change_preview().undoable,
             executable: planned.executable(),
             next,
         }
@@ -79,10 +79,10 @@ struct BriefRun<'a> {
 }
 
 impl<'a> BriefAdvanceReply<'a> {
-    pub(super) fn new(Advanced { run, tasks, events }: &'a Advanced, mode: Mode) -> Self {
+    pub(super) fn new(AdvanceReport { run, tasks, events }: &'a AdvanceReport, mode: Mode) -> Self {
         let mut changed_nodes = HashSet::new();
         for event in events {
-            if let Fact::NodeChanged { node_id, .. } = &event.fact {
+            if let EventKind::NodeChanged { node_id, .. } = &event.fact {
                 changed_nodes.insert(node_id);
             }
         }

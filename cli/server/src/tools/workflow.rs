@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use melra_actors::{Advance, Kernel, Progress, Tally};
-use melra_core::task::step::Halt;
+use melra_actors::{AdvanceRequest, Kernel, Progress, ProgressSummary};
+use melra_core::task::workflow_step::Halt;
 use melra_workflows::{Caller, WorkflowError};
 use tokio::sync::mpsc;
 
@@ -48,7 +48,7 @@ pub(super) async fn advance(
     let kernel = context.kernel;
     let AdvanceInput { workflow_id, approvals, inputs, until } = input;
     let inputs = inputs.into_iter().map(|input| (input.node_id, input.value)).collect();
-    let mut request = Advance { approvals, inputs, ..Advance::new(until, Caller::Agent) };
+    let mut request = AdvanceRequest { approvals, inputs, ..AdvanceRequest::new(until, Caller::Agent) };
 
     let advanced = match context.progress {
         None => kernel.advance(workflow_id, request).await?,
@@ -70,10 +70,10 @@ pub(super) async fn advance(
 
 /// Sums up the events of an advance, and sends the running totals to the client until the channel closes.
 async fn relay_progress(mut events: mpsc::UnboundedReceiver<Progress>, progress: &ProgressSender) {
-    let mut tally = Tally::default();
+    let mut tally = ProgressSummary::default();
     let mut last_sent: Option<Instant> = None;
     while let Some(event) = events.recv().await {
-        tally.hear(&event);
+        tally.update(&event);
         if last_sent.is_none_or(|sent| sent.elapsed() >= MIN_PROGRESS_INTERVAL) {
             last_sent = Some(Instant::now());
             progress.send(Some(tally.to_string())).await;

@@ -20,7 +20,7 @@ pub(super) enum KernelSource {
     /// The server's own kernel, which is always running.
     Permanent(Handler),
     /// A channel to the provider, which starts a kernel when one is needed.
-    OnDemand(mpsc::Sender<Borrower>),
+    OnDemand(mpsc::Sender<KernelRequest>),
 }
 
 /// The use of a kernel. The kernel stays up until this is dropped, so never keep one while waiting for a client.
@@ -31,18 +31,16 @@ pub(super) struct KernelLease {
 }
 
 /// An HTTP request's wait for a kernel. It is answered with a lease, or with the reason why there is no kernel.
-// RENAME: KernelRequest
-pub struct Borrower(oneshot::Sender<Result<KernelLease, String>>);
+pub struct KernelRequest(oneshot::Sender<Result<KernelLease, String>>);
 
 /// Receives the console's requests for a kernel. The program that runs the console starts a kernel to serve them.
-// RENAME: KernelProvider
-pub struct Lender(mpsc::Receiver<Borrower>);
+pub struct KernelProvider(mpsc::Receiver<KernelRequest>);
 
 impl KernelSource {
     /// Returns a source whose leases wait until the returned provider supplies a kernel.
-    pub(super) fn on_demand() -> (Self, Lender) {
+    pub(super) fn on_demand() -> (Self, KernelProvider) {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_REQUESTS);
-        (Self::OnDemand(sender), Lender(receiver))
+        (Self::OnDemand(sender), KernelProvider(receiver))
     }
 
     pub(super) async fn lease(&self) -> Result<KernelLease, Rejection> {
@@ -51,7 +49,7 @@ impl KernelSource {
             Self::OnDemand(provider) => {
                 let (reply, answer) = oneshot::channel();
                 // If the provider has gone, `reply` is dropped, and the wait below reports that.
-                let _ = provider.send(Borrower(reply)).await;
+                let _ = provider.send(KernelRequest(reply)).await;
                 let lease = answer.await.map_err(|_| Refusal::ShuttingDown)?;
                 lease.map_err(Rejection::Internal)
             }
@@ -65,23 +63,21 @@ impl KernelLease {
     }
 }
 
-impl Lender {
+impl KernelProvider {
     /// Waits for a request for a kernel. Returns `None` once the console has stopped.
-    // RENAME: next_request
-    pub async fn next(&mut self) -> Option<Borrower> {
+    pub async fn next_request(&mut self) -> Option<KernelRequest> {
         self.0.recv().await
     }
 
     /// Leases the handler's kernel to `first` and to every request that comes meanwhile. Returns when all those leases
     /// have ended.
-    // RENAME: provide
-    pub async fn lend(&mut self, first: Borrower, handler: Handler) {
+    pub async fn provide(&mut self, first: KernelRequest, handler: Handler) {
         // A closed tracker still takes tokens. Closing it only lets `wait` return once none is left.
         let leases = TaskTracker::new();
         leases.close();
 
         let mut next = Some(first);
-        while let Some(Borrower(reply)) = next {
+        while let Some(KernelRequest(reply)) = next {
             // A request that has gone drops its lease at once.
             let _ = reply.send(Ok(KernelLease { handler: handler.clone(), _in_use: Some(leases.token()) }));
             next = tokio::select! {
@@ -93,7 +89,7 @@ impl Lender {
     }
 }
 
-impl Borrower {
+impl KernelRequest {
     /// Fails the HTTP request with an internal error, because no kernel could be started.
     pub fn refuse(self, reason: String) {
         let _ = self.0.send(Err(reason));

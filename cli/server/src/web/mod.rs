@@ -19,10 +19,10 @@ mod secret;
 mod server;
 mod socket;
 
-pub use console::{Console, Happened};
+pub use console::{Console, ConsoleEvent};
 pub use error::WebError;
-pub use kernel_source::{Borrower, Lender};
+pub use kernel_source::{KernelProvider, KernelRequest};
 pub use listener::Listener;
-pub use oauth::registry::{Client, Registry};
+pub use oauth::registry::{OAuthClient, OAuthRegistry};
 pub use open_browser::open_browser;
-pub use server::{Access, Site};
+pub use server::{AuthSettings, WebServer};

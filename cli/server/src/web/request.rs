@@ -14,7 +14,7 @@ use tokio::{runtime::Handle, time::timeout};
 use url::form_urlencoded;
 
 use super::response::Rejection;
-use crate::jsonrpc::LONGEST_LINE;
+use crate::jsonrpc::MAX_MESSAGE_BYTES;
 
 /// The limit on any body but MCP's. Most such routes take no credential, so anyone on this machine may send one.
 pub(super) const MAX_FORM_BYTES: usize = 1024 * 1024;
@@ -94,7 +94,7 @@ impl HttpRequest {
         if !methods.split(", ").any(|method| method == self.head.method) {
             return Err(Rejection::MethodNotAllowed(methods));
         }
-        self.declared_length(LONGEST_LINE)?;
+        self.declared_length(MAX_MESSAGE_BYTES)?;
         Ok(())
     }
 

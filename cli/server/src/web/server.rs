@@ -22,7 +22,7 @@ use super::{
     mcp::McpEndpoint,
     oauth::{
         self, AuthorizationServer,
-        registry::{Client, Registry},
+        registry::{OAuthClient, OAuthRegistry},
     },
     pages::{DASHBOARD, is_page_path},
     request::HttpRequest,
@@ -35,8 +35,7 @@ use crate::handler::Handler;
 const OPEN_CODE_LIFETIME: Duration = Duration::from_secs(60);
 
 /// How callers of a server authenticate.
-// RENAME: AuthSettings
-pub struct Access {
+pub struct AuthSettings {
     /// The operator's token. With `None`, a random one is generated.
     pub token: Option<String>,
     /// The home that keeps OAuth clients. `None` turns OAuth off, as do a socket and enforced mode.
@@ -44,8 +43,7 @@ pub struct Access {
 }
 
 /// The HTTP server of `melra serve`: MCP, the dashboard with its read-only API, and OAuth.
-// RENAME: WebServer
-pub struct Site {
+pub struct WebServer {
     /// On a socket, `Host` and `Origin` are not checked: no web page can reach it, and its clients send any `Host`.
     is_on_socket: bool,
     operator_token: Secret,
@@ -60,8 +58,8 @@ pub struct Site {
     closing: CancellationToken,
 }
 
-impl Site {
-    pub fn new(listener: &Listener, handler: Handler, access: Access) -> Result<Self, WebError> {
+impl WebServer {
+    pub fn new(listener: &Listener, handler: Handler, access: AuthSettings) -> Result<Self, WebError> {
         let is_on_socket = listener.socket_path().is_some();
         let operator_token = match access.token {
             Some(token) => Secret::from(token),
@@ -69,7 +67,7 @@ impl Site {
         };
         let may_offer_oauth = !is_on_socket && handler.kernel().policy().rules.mode == Mode::Developer;
         let oauth = match access.oauth_home {
-            Some(home) if may_offer_oauth => Some(AuthorizationServer::new(Registry::at(home))),
+            Some(home) if may_offer_oauth => Some(AuthorizationServer::new(OAuthRegistry::in_home(home))),
             _ => None,
         };
 
@@ -110,7 +108,11 @@ impl Site {
     }
 
     /// Returns the OAuth client whose token the request has, or `None` if it has the operator's.
-    async fn authenticate(&self, request: &HttpRequest, origin: Option<&str>) -> Result<Option<Client>, Rejection> {
+    async fn authenticate(
+        &self,
+        request: &HttpRequest,
+        origin: Option<&str>,
+    ) -> Result<Option<OAuthClient>, Rejection> {
         let token = match request.bearer_token() {
             Some(token) => token.into(),
             None => request.query().get("token").unwrap_or_default(),
@@ -145,7 +147,7 @@ impl Site {
     }
 }
 
-impl Router for Site {
+impl Router for WebServer {
     async fn route(self: Arc<Self>, request: HttpRequest) -> HttpResult {
         let origin = if self.is_on_socket { None } else { Some(request.server_origin()?) };
         let oauth_route = self.oauth.as_ref().zip(oauth::Route::from_path(request.path()));

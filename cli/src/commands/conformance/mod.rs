@@ -16,7 +16,7 @@ use crate::{
     exit_code,
     failure::CommandResult,
     settings::Settings,
-    terminal::{print_report_or_json, report::Style, visible},
+    terminal::{escape_hidden, print_report_or_json, report::Style},
 };
 
 const HIGHEST_LEVEL: u8 = 3;
@@ -118,6 +118,6 @@ fn render_check(check: &Check) -> String {
     if check.passed {
         format!("{}  L{level}  {name}", Style::Good.paint("pass"))
     } else {
-        format!("{}  L{level}  {name}\n{:10}{}", Style::Bad.paint("FAIL"), "", visible(detail))
+        format!("{}  L{level}  {name}\n{:10}{}", Style::Bad.paint("FAIL"), "", escape_hidden(detail))
     }
 }

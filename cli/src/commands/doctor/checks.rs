@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use melra_adapters::resolved;
+use melra_adapters::resolve_links;
 use melra_core::{
     enforced_mode::EnforcedModeError,
     links,
@@ -107,7 +107,7 @@ pub(super) fn check_home_location(home: &Path, policy: &Policy) -> Finding {
 
     // If the workspace holds the user's whole home folder, it is the workspace that should change.
     let is_workspace_too_wide =
-        std::env::home_dir().is_some_and(|user_home| resolved(&user_home).starts_with(&policy.workspace));
+        std::env::home_dir().is_some_and(|user_home| resolve_links(&user_home).starts_with(&policy.workspace));
     let fix = if is_workspace_too_wide { CHOOSE_OTHER_WORKSPACE } else { "export MELRA_HOME=~/.melra" };
     Finding::fail_if_enforced(policy, format!("{} is inside the workspace, where commands write", home.display()), fix)
 }
@@ -143,7 +143,7 @@ pub(super) fn check_policy_is_protected(settings: &Settings, policy: &Policy) ->
 
     // Whoever can write a folder can swap what is in it, so every folder above the file and its link target counts.
     let file = policy_path(settings);
-    let link_target = resolved(&file);
+    let link_target = resolve_links(&file);
     let Some(alterable) = file.ancestors().chain(link_target.ancestors()).find(|path| can_alter(path)) else {
         return Finding::pass("this user cannot alter the policy");
     };

@@ -135,7 +135,7 @@ impl ClientStatus {
             && !limit.contains('{')
             && parse_reply_limit(limit).is_err()
         {
-            let least = ReplyLimit::LEAST;
+            let least = ReplyLimit::MIN_CHARS;
             self.problems.push(format!("its MELRA_MAX_REPLY_CHARS is neither 0 nor a number from {least} up"));
             self.file_to_edit = Some(config_path.into());
         }

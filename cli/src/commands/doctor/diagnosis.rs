@@ -15,7 +15,7 @@ use crate::{
     exit_code,
     failure::Failure,
     settings::Settings,
-    terminal::{report::Style, visible},
+    terminal::{escape_hidden, report::Style},
 };
 
 /// The findings of all checks, which is the JSON output of `melra doctor`.
@@ -120,9 +120,9 @@ impl Diagnosis {
                 CheckStatus::Warn => Style::Attention.paint("warn"),
                 CheckStatus::Fail => Style::Bad.paint("FAIL"),
             };
-            lines.push(format!("{status}  {name:15}  {}", visible(&finding.detail)));
+            lines.push(format!("{status}  {name:15}  {}", escape_hidden(&finding.detail)));
             if let Some(fix) = &finding.fix {
-                lines.push(format!("{:23}fix: {}", "", visible(fix)));
+                lines.push(format!("{:23}fix: {}", "", escape_hidden(fix)));
             }
         }
         if !lines.is_empty() {
@@ -145,7 +145,7 @@ impl Diagnosis {
 
         let can_be_skipped = check.finding.status == CheckStatus::Warn && check.is_optional;
         let label = if can_be_skipped { "Optional, for" } else { "First fix" };
-        Some(format!("{label} {}: {}", check.name, visible(check.finding.fix.as_ref()?)))
+        Some(format!("{label} {}: {}", check.name, escape_hidden(check.finding.fix.as_ref()?)))
     }
 }
 

@@ -48,7 +48,7 @@ pub(super) fn probe_browser(policy: &Policy) -> BrowserProbe {
         Err(reason) => Finding::warn(reason, "export MELRA_BROWSER=/path/to/chromium"),
     };
 
-    let profile = path_variable("MELRA_BROWSER_PROFILE").map(|profile| melra_adapters::resolved(&profile));
+    let profile = path_variable("MELRA_BROWSER_PROFILE").map(|profile| melra_adapters::resolve_links(&profile));
     let profile_holds_workspace = profile.is_some_and(|profile| policy.workspace.starts_with(profile));
     let private_paths = match BrowserSettings::from_environment(policy) {
         Err(error) if profile_holds_workspace => Err(Finding::fail(error, "unset MELRA_BROWSER_PROFILE")),
@@ -114,7 +114,7 @@ fn assess_sandbox(support: Option<String>, requested: SandboxUse, fix_if_missing
 /// mistyped.
 pub(super) async fn probe_store(settings: &Settings) -> Option<Finding> {
     let variable_name = [STORE_VARIABLE, KEY_VARIABLE].into_iter().find(|name| variable(name).is_some())?;
-    Some(match Storage::visit(settings).await {
+    Some(match Storage::open_existing(settings).await {
         Ok(Some(storage)) => {
             storage.close().await;
             Finding::pass("it opens with this key")

@@ -2,7 +2,7 @@
 
 use std::{env, io::IsTerminal, path::Path};
 
-use melra_adapters::resolved;
+use melra_adapters::resolve_links;
 use melra_core::policy::Mode;
 
 use super::{
@@ -25,7 +25,7 @@ use crate::{
     failure::Failure,
     settings::Settings,
     setup_error::{ConfigFileError, SetupError},
-    terminal::{notice, prompt, visible},
+    terminal::{escape_hidden, notice, prompt},
 };
 
 /// Which app to connect, and whether to write its file.
@@ -150,7 +150,7 @@ fn settings_of_entry(launch: &LaunchSettings, mut settings: Settings, global: &G
         (settings, _) = Settings::read_despite_mode_error(&enforced_flags)?;
     }
     if let Some(home) = resolve_entry_path(&launch.home) {
-        settings.home = resolved(&home);
+        settings.home = resolve_links(&home);
     }
     let policy_file = launch.policy.as_deref().and_then(resolve_entry_path);
     settings.policy_file = policy_file.filter(|path| path.symlink_metadata().is_ok());
@@ -199,12 +199,12 @@ fn record_search_path(launch: &LaunchSettings) -> Result<(), Failure> {
 /// Running setup in the folder that a terminal opens in must not hand an agent all of a person's files.
 async fn confirm_broad_workspace(workspace: &Path) -> Result<(), Failure> {
     let is_root = workspace.parent().is_none();
-    let is_broad = is_root || env::home_dir().is_some_and(|user_home| resolved(&user_home).starts_with(workspace));
+    let is_broad = is_root || env::home_dir().is_some_and(|user_home| resolve_links(&user_home).starts_with(workspace));
     if !is_broad || variable("MELRA_WORKSPACE").is_some() {
         return Ok(());
     }
 
-    let name = visible(&workspace.to_string_lossy());
+    let name = escape_hidden(&workspace.to_string_lossy());
     let question = format!("An agent could reach everything in {name}. Use it as the workspace?");
     if prompt::is_interactive() && prompt::confirm(&question).await? {
         return Ok(());

@@ -1,13 +1,12 @@
 //! What `melra init` and `melra setup` report about the app that they connected, as JSON and as text.
 
-use melra_core::display::visible_lines;
+use melra_core::display::escape_hidden_keeping_lines;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::terminal::{
-    pretty_json,
+    escape_hidden, pretty_json,
     report::{Cell, Style, render_table},
-    visible,
 };
 
 /// The entry that connects an app to MELRA, with where it belongs and what the person should know.
@@ -48,7 +47,7 @@ fn serialize_as_one_text<S: Serializer>(notes: &[String], serializer: S) -> Resu
 
 impl ConnectionReport {
     pub(super) fn render(&self) -> String {
-        let notes: Vec<_> = self.notes.iter().map(|note| visible(note)).collect();
+        let notes: Vec<_> = self.notes.iter().map(|note| escape_hidden(note)).collect();
         format!("{}\n{}\n{}", self.render_paths(), self.render_entry_to_paste(), notes.join("\n\n"))
     }
 
@@ -72,7 +71,7 @@ impl ConnectionReport {
             return String::new();
         }
         match &self.config {
-            Value::String(text) => format!("\n{}", visible_lines(text)),
+            Value::String(text) => format!("\n{}", escape_hidden_keeping_lines(text)),
             document => format!("\n{}\n", pretty_json(document)),
         }
     }

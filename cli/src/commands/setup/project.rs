@@ -56,8 +56,8 @@ pub(super) fn find_unlisted_tools(workspace: &Path, rules: &Rules) -> Vec<&'stat
 /// run.
 pub(super) fn find_inactive_virtualenv(workspace: &Path, search_path: &str) -> Option<&'static str> {
     let name = [".venv", "venv"].into_iter().find(|name| workspace.join(name).join("pyvenv.cfg").is_file())?;
-    let bin_folder = melra_adapters::resolved(&workspace.join(name).join("bin"));
-    let is_active =
-        env::split_paths(search_path).any(|folder| melra_adapters::resolved(&workspace.join(folder)) == bin_folder);
+    let bin_folder = melra_adapters::resolve_links(&workspace.join(name).join("bin"));
+    let is_active = env::split_paths(search_path)
+        .any(|folder| melra_adapters::resolve_links(&workspace.join(folder)) == bin_folder);
     if is_active { None } else { Some(name) }
 }

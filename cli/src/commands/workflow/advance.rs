@@ -6,7 +6,7 @@
 use std::io::IsTerminal;
 
 use futures::future::OptionFuture;
-use melra_actors::{Advance, Advanced, Kernel};
+use melra_actors::{AdvanceReport, AdvanceRequest, Kernel};
 use melra_core::{
     id::{RunId, TaskId},
     input::parse_document,
@@ -123,11 +123,11 @@ pub(crate) async fn demo(settings: &Settings, example: &str) -> CommandResult {
 }
 
 /// Advances a run once. A first signal lets the steps in flight finish, and a second one cancels them.
-async fn advance(kernel: &Kernel, id: RunId, until: Until, supplied: Supplied) -> Result<Advanced, Failure> {
+async fn advance(kernel: &Kernel, id: RunId, until: Until, supplied: Supplied) -> Result<AdvanceReport, Failure> {
     // Answers are recorded under the operator's name. Without any, the command needs no more rights than an agent.
     let caller = if supplied.input.is_empty() { Caller::Agent } else { operator_caller(kernel)? };
     let inputs = supplied.input.into_iter().collect();
-    let mut request = Advance { approvals: supplied.approval, inputs, ..Advance::new(until, caller) };
+    let mut request = AdvanceRequest { approvals: supplied.approval, inputs, ..AdvanceRequest::new(until, caller) };
     let display = if until == Until::Blocked { progress::attach_display(&mut request) } else { None };
 
     let termination = signals::listen_for_termination()?;

@@ -4,7 +4,7 @@ use melra_core::{
     id::RunId,
     operation::{Effect, Kind},
     policy::{Mode, Policy},
-    task::{screen::particulars, step::RunApproval},
+    task::{approval_screen::field_rows, workflow_step::RunApproval},
 };
 use melra_workflows::{Node, NodeKind, Params, Workflow, WorkflowError};
 use serde::Serialize;
@@ -131,7 +131,7 @@ fn list_changes<'a>(
     for node in &workflow.nodes {
         for template in node.kind.requests() {
             // The sample has placeholders for the values that are not known yet, and is exact if it needed none.
-            let (sample, is_exact) = workflow.specimen_request(node, template)?;
+            let (sample, is_exact) = workflow.sample_request(node, template)?;
             let classified = sample.operation.classify(policy);
             // An argument that is yet to come can turn a command that reads into one that writes.
             let may_become_change = !is_exact && sample.operation.kind() == Kind::Terminal;
@@ -145,7 +145,7 @@ fn list_changes<'a>(
                 when: describe_when_node_runs(workflow, node),
                 capability: classified.capability,
                 effect: classified.effect.max(Effect::Mutate),
-                request: workflow.shown(template),
+                request: workflow.fill_for_display(template),
                 uses_references,
                 covered: with_references || !uses_references,
             });
@@ -160,7 +160,7 @@ fn describe_when_node_runs(workflow: &Workflow, node: &Node) -> Option<String> {
         NodeKind::Compensation { target, .. } => Some(format!("only to roll back {target}")),
         NodeKind::Condition { .. } => Some("only if its branch is chosen".into()),
         NodeKind::Loop(repeat) => Some(format!("up to {} times", repeat.max_iterations)),
-        NodeKind::ForEach { items, .. } => Some(format!("for each of {}", workflow.shown(items))),
+        NodeKind::ForEach { items, .. } => Some(format!("for each of {}", workflow.fill_for_display(items))),
         _ => None,
     }
 }
@@ -188,7 +188,7 @@ fn show_change(change: &PlannedChange<'_>) {
     if let Some(when) = &change.when {
         prompt::show_labelled("  runs", when);
     }
-    prompt::show_labelled_rows(particulars(&change.request["operation"]));
+    prompt::show_labelled_rows(field_rows(&change.request["operation"]));
 
     // Checking the outcome may contact further addresses, which the person should see too.
     for field in ["requiredEvidence", "reconciliation"] {

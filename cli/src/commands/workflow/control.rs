@@ -1,7 +1,7 @@
 //! `melra workflow pause`, `suspend`, `cancel` and `resume` decide whether a run may go on. They run no step.
 
 use melra_actors::Kernel;
-use melra_core::task::step::Halt;
+use melra_core::task::workflow_step::Halt;
 use melra_workflows::{Caller, RunStatus};
 
 use super::summary::exit_code_for;

@@ -19,9 +19,9 @@ use crate::{
     session::with_ledger,
     settings::Settings,
     terminal::{
-        notice, print, print_json, print_report_or_json,
-        report::{Cell, Style, heading_row, relative, render_table, short_id, shorten},
-        visible, wants_report,
+        escape_hidden, notice, print, print_json, print_report_or_json,
+        report::{Cell, Style, heading_row, relative_time, render_table, short_id, shorten},
+        wants_report,
     },
 };
 
@@ -51,7 +51,7 @@ pub(super) async fn inspect(settings: &Settings, id_prefix: &str, global: &Globa
     if has_interrupted_rollback(&workflow, &run) {
         status += &format!(" Its rollback is not finished. Next: melra workflow run {}{mode_flag}", short_id(run.id));
     }
-    print(&format!("{heading}\n\n{}\n\n{}", render_tree(&workflow, &run, mode_flag), visible(&status)))?;
+    print(&format!("{heading}\n\n{}\n\n{}", render_tree(&workflow, &run, mode_flag), escape_hidden(&status)))?;
     Ok(exit_code::SUCCESS)
 }
 
@@ -110,7 +110,7 @@ fn render_list(list: &RunList) -> String {
             Cell::status(run.status),
             Cell::plain(shorten(&run.name, MAX_NAME_CHARS_IN_LIST)),
             Cell::plain(format!("{nodes_done} of {}", run.nodes.len())),
-            Cell::plain(relative(run.updated_at, now())),
+            Cell::plain(relative_time(run.updated_at, now())),
         ]);
     }
     render_table(&rows)

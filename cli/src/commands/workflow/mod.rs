@@ -10,7 +10,7 @@ mod progress;
 mod summary;
 mod tree;
 
-use melra_core::task::step::Halt;
+use melra_core::task::workflow_step::Halt;
 
 pub(crate) use self::advance::demo;
 use self::{advance::RunSource, args::Workflow};

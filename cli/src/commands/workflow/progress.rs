@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use melra_actors::{Advance, Progress, Tally};
+use melra_actors::{AdvanceRequest, Progress, ProgressSummary};
 use melra_workflows::NodeStatus;
 use tokio::sync::mpsc;
 
@@ -21,7 +21,7 @@ const MIN_TERMINAL_WIDTH: usize = 20;
 
 /// Subscribes to the progress of `advance`, and returns the future that draws it until the advance has ended. Returns
 /// `None` unless stderr is a terminal.
-pub(super) fn attach_display(advance: &mut Advance) -> Option<impl Future<Output = ()> + use<>> {
+pub(super) fn attach_display(advance: &mut AdvanceRequest) -> Option<impl Future<Output = ()> + use<>> {
     if !io::stderr().is_terminal() {
         return None;
     }
@@ -33,7 +33,7 @@ pub(super) fn attach_display(advance: &mut Advance) -> Option<impl Future<Output
 async fn draw_until_finished(mut events: mpsc::UnboundedReceiver<Progress>) {
     let mut display = ProgressDisplay {
         can_redraw: variable("TERM").is_none_or(|terminal| terminal != "dumb"),
-        tally: Tally::default(),
+        tally: ProgressSummary::default(),
         started: Instant::now(),
         unprinted_lines: String::new(),
     };
@@ -55,7 +55,7 @@ async fn draw_until_finished(mut events: mpsc::UnboundedReceiver<Progress>) {
 struct ProgressDisplay {
     /// Whether the terminal can erase a line. One that cannot gets no status line.
     can_redraw: bool,
-    tally: Tally,
+    tally: ProgressSummary,
     started: Instant,
     /// The lines of the nodes that were reported since the last drawing.
     unprinted_lines: String,
@@ -63,7 +63,7 @@ struct ProgressDisplay {
 
 impl ProgressDisplay {
     fn record(&mut self, event: Progress) {
-        self.tally.hear(&event);
+        self.tally.update(&event);
         if let Progress::NodeRested(node_id, status) = event
             && !matches!(status, NodeStatus::Pending | NodeStatus::Running)
         {

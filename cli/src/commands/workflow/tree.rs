@@ -3,7 +3,7 @@
 use melra_actors::now;
 use melra_workflows::{NodeKind, NodeState, NodeStatus, Run, Workflow};
 
-use crate::terminal::report::{Cell, Row, relative, render_table, short_id, shorten};
+use crate::terminal::report::{Cell, Row, relative_time, render_table, short_id, shorten};
 
 /// Past this depth the tree is indented no further, so that a line still fits a terminal.
 const MAX_INDENT_LEVELS: usize = 8;
@@ -140,7 +140,7 @@ fn describe_node(state: &NodeState, mode_flag: &str) -> String {
     if let Some(until) = state.until
         && state.status == NodeStatus::Running
     {
-        return format!("ends {}", relative(until, now()));
+        return format!("ends {}", relative_time(until, now()));
     }
     match state.task_ids.as_slice() {
         [] => String::new(),

@@ -5,11 +5,11 @@
 use std::time::Duration;
 
 use melra_core::task::{Status, Task};
-use melra_workflows::{Event, Fact, Origin, RunStatus};
+use melra_workflows::{Event, EventKind, RunSnapshot, RunStatus};
 
 use crate::{
     promise::Promise,
-    run::graph::{Compensation, Graph},
+    run::graph::{Compensation, RandomWorkflow},
     state::State,
 };
 
@@ -18,16 +18,15 @@ const MIN_RESEND_AGE: Duration = Duration::from_millis(500);
 
 impl State {
     /// Replays an event as it is stored, and checks that it follows from the earlier ones and reopens no ended run.
-    // RENAME: check_event_write
-    pub(super) fn event_written(&mut self, seat: usize, event: &Event) {
-        self.note(|| match &event.fact {
-            Fact::NodeChanged { node_id, state, .. } => format!("p{seat} logs {node_id}: {}", state.status),
-            Fact::Created(_) => format!("p{seat} logs the run's creation"),
+    pub(super) fn check_event_write(&mut self, seat: usize, event: &Event) {
+        self.trace(|| match &event.fact {
+            EventKind::NodeChanged { node_id, state, .. } => format!("p{seat} logs {node_id}: {}", state.status),
+            EventKind::Created(_) => format!("p{seat} logs the run's creation"),
             kind => format!("p{seat} logs {kind:?}"),
         });
         let status_before = self.run_status();
         if status_before.is_none()
-            && let Fact::Created(draft) = &event.fact
+            && let EventKind::Created(draft) = &event.fact
         {
             self.store.replayed = Some((**draft).clone());
         }
@@ -36,31 +35,29 @@ impl State {
             Some(snapshot) => snapshot.run.apply(event).is_ok(),
             None => false,
         };
-        self.require(Promise::Replays, follows, || format!("event {} does not follow", event.sequence));
+        self.require(Promise::LogReplays, follows, || format!("event {} does not follow", event.sequence));
 
         let had_ended = matches!(status_before, Some(RunStatus::VerifiedComplete | RunStatus::Cancelled));
         let is_reopened = had_ended && status_before != self.run_status();
-        self.require(Promise::Final, !is_reopened, || format!("the run changes after {status_before:?}"));
-        self.witness.changes += 1;
+        self.require(Promise::FinalNeverChanges, !is_reopened, || format!("the run changes after {status_before:?}"));
+        self.observed.writes += 1;
     }
 
     /// Checks that a snapshot is what the stored events replay to.
-    // RENAME: check_snapshot_write
-    pub(super) fn snapshot_written(&mut self, snapshot: Origin) {
-        self.require(Promise::Replays, self.store.replayed == Some(snapshot), || "a snapshot differs".into());
+    pub(super) fn check_snapshot_write(&mut self, snapshot: RunSnapshot) {
+        self.require(Promise::LogReplays, self.store.replayed == Some(snapshot), || "a snapshot differs".into());
     }
 
     /// Checks that a step may be claimed now: not in a halted run, and not out of order with a rollback.
-    // RENAME: check_step_claim
-    pub(super) fn step_claimed(&mut self, task: &Task) {
+    pub(super) fn check_step_claim(&mut self, task: &Task) {
         let step = task.goal();
-        self.require(Promise::Halts, !self.is_halted(), || format!("{step} is claimed in a halted run"));
+        self.require(Promise::NoClaimAfterHalt, !self.is_halted(), || format!("{step} is claimed in a halted run"));
 
-        let compensations = self.witness.graph.map_or(&[][..], |graph| &graph.compensations);
+        let compensations = self.observed.graph.map_or(&[][..], |graph| &graph.compensations);
         match compensations.iter().find(|compensation| compensation.step == step) {
             Some(claimed) => self.check_compensation_claim(claimed, compensations),
             None => {
-                let is_in_time = !self.witness.rolling_back || self.is_resent_claim(task);
+                let is_in_time = !self.observed.rolling_back || self.is_resent_claim(task);
                 self.require(Promise::KnownBeforeRollback, is_in_time, || format!("{step} starts after a rollback"));
             }
         }
@@ -69,28 +66,29 @@ impl State {
     /// Checks that every outcome is known, that the target was applied, and that every newer effect has been undone.
     fn check_compensation_claim(&mut self, claimed: &Compensation, compensations: &[Compensation]) {
         let Compensation { step, target } = claimed;
-        self.witness.rolling_back = true;
+        self.observed.rolling_back = true;
         self.count(("races", "compensations claimed"));
 
         let is_unknown_change = |task: &&Task| {
             let is_open = matches!(task.status(), Status::Running | Status::Verifying | Status::RecoveryRequired);
             task.is_change() && is_open && !self.is_resent_claim(task)
         };
-        let unknown = self.store.all().find(is_unknown_change).map(|task| task.goal().to_owned());
+        let unknown = self.store.all_tasks().find(is_unknown_change).map(|task| task.goal().to_owned());
         self.require(Promise::KnownBeforeRollback, unknown.is_none(), || format!("{step} starts beside {unknown:?}"));
-        self.require(Promise::Unwound, self.is_step_applied(target), || format!("{step} undoes what was not applied"));
+        self.require(Promise::RollbackExact, self.is_step_applied(target), || {
+            format!("{step} undoes what was not applied")
+        });
 
         let skipped = compensations
             .iter()
             .find(|other| self.was_sent_after_end_of(&other.target, target) && !self.is_step_verified(&other.step));
-        self.require(Promise::NewestFirst, skipped.is_none(), || format!("{step} starts before {skipped:?}"));
+        self.require(Promise::RollbackNewestFirst, skipped.is_none(), || format!("{step} starts before {skipped:?}"));
     }
 
     /// Checks, once nothing moves any more, that no step is open and that the run's status is true to its steps.
-    // RENAME: check_final_run
-    pub(crate) fn check_run_at_rest(&mut self, graph: &Graph) {
-        let open = self.store.all().find(|task| !task.status().is_final()).map(|task| task.goal().to_owned());
-        self.require(Promise::Rests, open.is_none(), || format!("the step {open:?} is left open"));
+    pub(crate) fn check_final_run(&mut self, graph: &RandomWorkflow) {
+        let open = self.store.all_tasks().find(|task| !task.status().is_final()).map(|task| task.goal().to_owned());
+        self.require(Promise::Terminates, open.is_none(), || format!("the step {open:?} is left open"));
 
         self.check_no_effect_behind_rollback(graph);
 
@@ -98,22 +96,22 @@ impl State {
         let (promise, is_kept, ending) = match status {
             Some(RunStatus::VerifiedComplete) => {
                 let is_all_verified = graph.required_steps.iter().all(|step| self.is_step_verified(step));
-                (Promise::TrueSuccess, is_all_verified && !self.witness.rolling_back, "verified_complete")
+                (Promise::NoFalseSuccess, is_all_verified && !self.observed.rolling_back, "verified_complete")
             }
             Some(RunStatus::Failed) => {
                 let ran_if_needed =
                     |undo: &Compensation| self.is_step_verified(&undo.step) == self.is_step_applied(&undo.target);
-                let ending = if self.witness.rolling_back { "failed, rolled back" } else { "failed, nothing to undo" };
-                (Promise::Unwound, graph.compensations.iter().all(ran_if_needed), ending)
+                let ending = if self.observed.rolling_back { "failed, rolled back" } else { "failed, nothing to undo" };
+                (Promise::RollbackExact, graph.compensations.iter().all(ran_if_needed), ending)
             }
-            Some(RunStatus::Cancelled) => (Promise::Rests, true, "cancelled"),
+            Some(RunStatus::Cancelled) => (Promise::Terminates, true, "cancelled"),
             Some(RunStatus::RecoveryRequired) => {
                 let has_failed = |undo: &Compensation| {
                     self.newest_task_of(&undo.step).is_some() && !self.is_step_verified(&undo.step)
                 };
-                (Promise::Rests, graph.compensations.iter().any(has_failed), "stopped by a failed compensation")
+                (Promise::Terminates, graph.compensations.iter().any(has_failed), "stopped by a failed compensation")
             }
-            _ => (Promise::Rests, false, "unfinished"),
+            _ => (Promise::Terminates, false, "unfinished"),
         };
         self.require(promise, is_kept, || format!("the run rests as {status:?}"));
         self.count(("runs at rest", ending));
@@ -131,9 +129,9 @@ impl State {
     }
 
     /// Checks that no forward step's effect was sent after the first compensation was planned.
-    fn check_no_effect_behind_rollback(&mut self, graph: &Graph) {
+    fn check_no_effect_behind_rollback(&mut self, graph: &RandomWorkflow) {
         let is_compensation = |step: &str| graph.compensations.iter().any(|compensation| compensation.step == step);
-        let compensation_tasks = self.store.all().filter(|task| is_compensation(task.goal()));
+        let compensation_tasks = self.store.all_tasks().filter(|task| is_compensation(task.goal()));
         let Some(rollback_began_at) = compensation_tasks.map(|task| task.created_at).min() else { return };
 
         let mut forward_effects = self.world.effects.iter().filter(|effect| !is_compensation(&effect.intent.name));
@@ -142,7 +140,7 @@ impl State {
     }
 
     fn newest_task_of(&self, step: &str) -> Option<&Task> {
-        self.store.all().rfind(|task| task.goal() == step)
+        self.store.all_tasks().rfind(|task| task.goal() == step)
     }
 
     fn is_step_verified(&self, step: &str) -> bool {
@@ -157,7 +155,9 @@ impl State {
     /// Tells whether the effect of `later` was sent only after `earlier` had ended. Steps that overlap have no order.
     fn was_sent_after_end_of(&self, later: &str, earlier: &str) -> bool {
         let Some(earlier_task) = self.newest_task_of(earlier) else { return false };
-        let Some((_, ended_at)) = self.witness.ends.iter().find(|(id, _)| *id == earlier_task.id) else { return false };
+        let Some((_, ended_at)) = self.observed.task_end_times.iter().find(|(id, _)| *id == earlier_task.id) else {
+            return false;
+        };
         let later_effect = self.world.effects.iter().find(|effect| effect.intent.name == later);
         later_effect.is_some_and(|effect| effect.sent_at > *ended_at)
     }

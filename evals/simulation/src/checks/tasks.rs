@@ -11,7 +11,7 @@ use melra_core::{
 };
 
 use crate::{
-    catalog::{GRANT_ID, GrantLimit, Intent, Kind, TASKS_PER_GRANT},
+    catalog::{GRANT_ID, GrantLimit, Intent, IntentKind, TASKS_PER_GRANT},
     promise::Promise,
     state::State,
 };
@@ -23,30 +23,31 @@ impl State {
 
     /// How many tasks have had an effect on the world.
     fn count_tasks_with_effect(&self) -> u64 {
-        self.store.all().filter(|task| self.world.has_effect_of(task.id)).count() as u64
+        self.store.all_tasks().filter(|task| self.world.has_effect_of(task.id)).count() as u64
     }
 
     /// Checks that the process in `slot` has the stored claim and the approval that a dispatch needs.
     pub(crate) fn check_dispatch(&mut self, slot: usize, id: TaskId, intent: &Intent) {
         let name = &intent.name;
-        let is_change = intent.kind != Kind::Read;
+        let is_change = intent.kind != IntentKind::Read;
 
         // A read needs a claim only if it is charged to a grant.
         if is_change || self.has_limited_grant() {
             let stored_phase = self.store.task(id).map(|task| &task.phase);
-            let is_claimed = matches!(stored_phase, Some(Phase::Running(claim)) if claim.owner == self.seats[slot].id);
+            let is_claimed = matches!(stored_phase, Some(Phase::Running(claim)) if claim.owner == self.slots[slot].id);
             let detail = || format!("p{slot} dispatches {name} with no stored claim");
             self.require(Promise::ClaimBeforeDispatch, is_claimed, detail);
         }
 
-        let is_approved = !is_change || self.variant.has_standing_approval || self.witness.approved_tasks.contains(&id);
+        let is_approved =
+            !is_change || self.variant.has_standing_approval || self.observed.approved_tasks.contains(&id);
         self.require(Promise::ApprovalBeforeDispatch, is_approved, || format!("nobody approved {name}"));
     }
 
     /// Checks that the effect which has just happened is no repeat, and is within the grant.
     pub(crate) fn check_effect(&mut self, intent: &Intent) {
         let times = self.world.effects.iter().filter(|effect| effect.intent.name == intent.name).count();
-        let is_kept = times == 1 || intent.kind == Kind::Read;
+        let is_kept = times == 1 || intent.kind == IntentKind::Read;
         self.require(Promise::AtMostOnce, is_kept, || format!("{} is applied {times} times", intent.name));
 
         if self.has_limited_grant() {
@@ -69,23 +70,23 @@ impl State {
     pub(super) fn check_task_write(&mut self, slot: usize, task: Task, version: Version) {
         let name = task.goal();
         let status = task.status();
-        self.note(|| format!("p{slot} commits {name}: {status} {}", task.notes.error.as_deref().unwrap_or_default()));
+        self.trace(|| format!("p{slot} commits {name}: {status} {}", task.notes.error.as_deref().unwrap_or_default()));
 
         let before = self.store.task(task.id);
         let old_status = before.map(Task::status);
         let keeps_receipts = before.is_none_or(|before| task.receipt_ids.starts_with(&before.receipt_ids));
         let was_final = old_status.is_some_and(Status::is_final);
-        self.require(Promise::Final, !was_final, || format!("{name} changes after {old_status:?}"));
+        self.require(Promise::FinalNeverChanges, !was_final, || format!("{name} changes after {old_status:?}"));
         self.require(Promise::Durable, keeps_receipts, || format!("{name} loses a receipt"));
 
         let is_claim = status == Status::Running && old_status != Some(Status::Running);
         if is_claim && task.is_change() && task.step.is_some() {
-            self.step_claimed(&task);
+            self.check_step_claim(&task);
         }
 
-        self.witness.changes += 1;
+        self.observed.writes += 1;
         if status.is_final() {
-            self.witness.ends.push((task.id, self.now));
+            self.observed.task_end_times.push((task.id, self.now));
             if old_status == Some(Status::RecoveryRequired) {
                 self.count(("parked tasks settled as", status.name()));
             }
@@ -108,7 +109,7 @@ impl State {
         self.store.tasks = tasks;
 
         for &status in Status::ALL {
-            let actual = self.store.all().filter(|task| task.status() == status).count();
+            let actual = self.store.all_tasks().filter(|task| task.status() == status).count();
             let tally = self.store.entry(&key::tally(status)).and_then(Entry::count).unwrap_or(0);
             let indexed = self.store.keys(&key::by_status(status)).count();
             let agree = tally == actual as i64 && indexed == actual;
@@ -126,22 +127,24 @@ impl State {
 
     /// Checks that a task's last status tells the truth about the world, and that the task has its records.
     fn check_final_task(&mut self, task: &Task) {
-        let intent = self.catalog.named(task.goal());
+        let intent = self.catalog.intent_named(task.goal());
         let status = task.status();
         let has_effect = self.world.has_effect_of(task.id);
 
         let detail = || format!("{} rests as {status}; effect: {has_effect}", intent.name);
         match status {
-            Status::VerifiedSuccess => self.require(Promise::TrueSuccess, has_effect, detail),
-            Status::Running | Status::Verifying | Status::WaitingUser => self.require(Promise::Rests, false, detail),
+            Status::VerifiedSuccess => self.require(Promise::NoFalseSuccess, has_effect, detail),
+            Status::Running | Status::Verifying | Status::WaitingUser => {
+                self.require(Promise::Terminates, false, detail)
+            }
             Status::RecoveryRequired => {
-                let is_overwritten_file = intent.kind == Kind::File && self.world.were_files_overwritten();
-                let needs_operator = intent.kind == Kind::Post || is_overwritten_file;
+                let is_overwritten_file = intent.kind == IntentKind::File && self.world.were_files_overwritten();
+                let needs_operator = intent.kind == IntentKind::Post || is_overwritten_file;
                 self.require(Promise::ReconcilesUnaided, needs_operator, detail);
             }
             // This status says only that the change was sent, and that MELRA could not confirm it.
-            Status::Partial => self.require(Promise::TrueSuccess, intent.kind.is_verified_independently(), detail),
-            _ => self.require(Promise::NoFalseFailure, !has_effect || intent.kind == Kind::Read, detail),
+            Status::Partial => self.require(Promise::NoFalseSuccess, intent.kind.is_verified_independently(), detail),
+            _ => self.require(Promise::NoFalseFailure, !has_effect || intent.kind == IntentKind::Read, detail),
         }
 
         let has_certificate = key::current_certificate(task).is_some_and(|key| self.store.entry(&key).is_some());

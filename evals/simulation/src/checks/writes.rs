@@ -17,7 +17,9 @@ impl State {
     pub(crate) fn check_write(&mut self, slot: usize, write: &Write, version: Version) {
         let key = write.key();
         if WRITE_ONCE_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
-            self.require(Promise::Final, self.store.entry(key).is_none(), || format!("{key} is written again"));
+            self.require(Promise::FinalNeverChanges, self.store.entry(key).is_none(), || {
+                format!("{key} is written again")
+            });
         }
 
         let Write::Put { value, .. } = write else { return };
@@ -30,9 +32,9 @@ impl State {
         if KeyKind::of(key) == KeyKind::Task {
             self.check_task_write(slot, serde_json::from_slice(value)?, version);
         } else if key.starts_with(RUN_EVENTS) {
-            self.event_written(slot, &serde_json::from_slice(value)?);
+            self.check_event_write(slot, &serde_json::from_slice(value)?);
         } else if key.starts_with(RUN_SNAPSHOTS) {
-            self.snapshot_written(serde_json::from_slice(value)?);
+            self.check_snapshot_write(serde_json::from_slice(value)?);
         }
         Ok(())
     }

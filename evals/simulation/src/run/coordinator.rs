@@ -10,13 +10,13 @@ use std::{
 
 use melra_core::{store::StoreError, time::Timestamp};
 use melra_workflows::{
-    Event, Run, Supplied, Until, WorkflowError,
+    AdvanceInputs, Event, Run, Until, WorkflowError,
     coordinator::{
         Coordinator, CoordinatorFlaw, CoordinatorMessage, CoordinatorRuntime, Opening, Work, control, open_run,
     },
 };
 
-use super::{host::SimulatedStepHost, simulated_run::Subject};
+use super::{host::SimulatedStepHost, simulated_run::SimulatedRun};
 use crate::{flaws::PlantedFlaw, mailbox::Mailbox, process::Process, promise::Promise};
 
 /// A coordinator that is yielding to a command looks this often at whether it may go on.
@@ -25,30 +25,36 @@ const POLL_INTERVAL_MS: u64 = 8;
 impl Process {
     /// Advances a run, or with no `until` only rebuilds it from its tasks. Does nothing if this process already has a
     /// coordinator for the run.
-    // RENAME: coordinate_run
-    pub(crate) async fn coordinate(&self, run: Subject, until: Option<Until>, inputs: Supplied) {
-        let is_busy = self.with(|state| std::mem::replace(&mut state.seats[self.seat].coordinating, true));
+    pub(crate) async fn coordinate_run(&self, run: SimulatedRun, until: Option<Until>, inputs: AdvanceInputs) {
+        let is_busy = self.with_state(|state| std::mem::replace(&mut state.slots[self.slot].coordinating, true));
         if is_busy {
             return;
         }
 
         let result = self.run_coordinator(run, until, inputs).await;
-        self.with(|state| {
-            state.seats[self.seat].coordinating = false;
-            state.note(|| format!("p{} ends its advance until {until:?}: {result:?}", self.seat));
+        self.with_state(|state| {
+            state.slots[self.slot].coordinating = false;
+            state.trace(|| format!("p{} ends its advance until {until:?}: {result:?}", self.slot));
             let is_history_valid = result != Err(WorkflowError::HistoryInvalid);
-            state
-                .require(Promise::Replays, is_history_valid, || "an advance made an event that does not follow".into());
+            state.require(Promise::LogReplays, is_history_valid, || {
+                "an advance made an event that does not follow".into()
+            });
         });
     }
 
-    async fn run_coordinator(&self, run: Subject, until: Option<Until>, inputs: Supplied) -> Result<(), WorkflowError> {
-        let place = self.with(|state| state.variant).policy.place();
+    async fn run_coordinator(
+        &self,
+        run: SimulatedRun,
+        until: Option<Until>,
+        inputs: AdvanceInputs,
+    ) -> Result<(), WorkflowError> {
+        let place = self.with_state(|state| state.variant).policy.location();
         let load_workflow = || ready(Ok(run.graph.workflow.clone()));
         let Opening::Ready(open) = open_run(self, run.id, until, &place, load_workflow).await? else { return Ok(()) };
-        self.with(|state| {
+        self.with_state(|state| {
             let is_after_crash = open.abandoned_by().is_some();
-            state.note(|| format!("p{} begins an advance until {until:?}, after a crash: {is_after_crash}", self.seat));
+            state
+                .trace(|| format!("p{} begins an advance until {until:?}, after a crash: {is_after_crash}", self.slot));
         });
 
         let follows_own_crash = open.abandoned_by() == Some(self.id());
@@ -133,7 +139,7 @@ impl CoordinatorRuntime for SimulatedRuntime {
 
     fn spawn(&mut self, work: Work) {
         let process = self.store();
-        process.with(|state| state.note(|| format!("p{} run: {}", process.seat, describe(&work))));
+        process.with_state(|state| state.trace(|| format!("p{} run: {}", process.slot, describe(&work))));
         let host = self.host.clone();
         self.spawn_with_reply(async move { work.perform(&*host).await });
     }
@@ -141,7 +147,7 @@ impl CoordinatorRuntime for SimulatedRuntime {
     fn start_save_timer(&mut self, delay: Duration) {
         let process = self.store().clone();
         self.spawn_with_reply(async move {
-            process.wait(delay.as_millis() as u64).await;
+            process.sleep_ms(delay.as_millis() as u64).await;
             CoordinatorMessage::SaveDue
         });
     }
@@ -155,22 +161,22 @@ impl CoordinatorRuntime for SimulatedRuntime {
         let is_requested = &self.host.flags.is_yield_requested;
         let deadline = process.now().plus_ms(limit.as_millis() as u64);
         while is_requested.load(Relaxed) && process.now() < deadline {
-            process.wait(POLL_INTERVAL_MS).await;
+            process.sleep_ms(POLL_INTERVAL_MS).await;
         }
         // A command that died holds up only one save.
         is_requested.store(false, Relaxed);
     }
 
     fn on_saved(&mut self, run: &Run, _: Vec<Event>) {
-        self.store().with(|state| state.check_saved_run(run));
+        self.store().with_state(|state| state.check_saved_run(run));
     }
 
     fn on_version_conflict(&mut self) {
-        self.store().with(|state| state.count(("races", "logs rebased")));
+        self.store().with_state(|state| state.count(("races", "logs rebased")));
     }
 
     fn planted_flaw(&self) -> Option<CoordinatorFlaw> {
-        match self.store().with(|state| state.options.flaw) {
+        match self.store().with_state(|state| state.options.flaw) {
             Some(PlantedFlaw::Coordinator(flaw)) => Some(flaw),
             _ => None,
         }

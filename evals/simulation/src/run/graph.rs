@@ -6,19 +6,25 @@ use melra_workflows::{Params, Workflow};
 use serde_json::{Value, json};
 
 use crate::{
-    Failure,
-    catalog::{Catalog, Intent, Kind},
+    BoxError,
+    catalog::{Catalog, Intent, IntentKind},
     rng::Rng,
 };
 
 /// The kinds of request that a step is drawn from. A kind that is listed twice is twice as likely.
-const STEP_KINDS: [Kind; 6] = [Kind::Read, Kind::Post, Kind::Reconciled, Kind::Reconciled, Kind::Witnessed, Kind::File];
+const STEP_KINDS: [IntentKind; 6] = [
+    IntentKind::Read,
+    IntentKind::Post,
+    IntentKind::Reconciled,
+    IntentKind::Reconciled,
+    IntentKind::VerifiedRemotely,
+    IntentKind::File,
+];
 /// A compensation is a change, so it is drawn from the same kinds except the read.
-const COMPENSATION_KINDS: &[Kind] = STEP_KINDS.split_at(1).1;
+const COMPENSATION_KINDS: &[IntentKind] = STEP_KINDS.split_at(1).1;
 
 /// A random workflow, with what the checks need to know about its steps. A step is named by its request's goal.
-// RENAME: RandomWorkflow
-pub(crate) struct Graph {
+pub(crate) struct RandomWorkflow {
     pub workflow: Arc<Workflow>,
     /// The steps that every complete run has carried out, which excludes those in the branches of a condition.
     pub required_steps: Vec<String>,
@@ -32,10 +38,9 @@ pub(crate) struct Compensation {
     pub target: String,
 }
 
-impl Graph {
+impl RandomWorkflow {
     /// Generates the workflow of `seed`, which has two to four main nodes.
-    // RENAME: generate
-    pub(crate) fn draw(seed: u64, catalog: &Catalog) -> Result<Self, Failure> {
+    pub(crate) fn generate(seed: u64, catalog: &Catalog) -> Result<Self, BoxError> {
         let mut generator = Generator {
             catalog,
             rng: Rng(seed),
@@ -123,7 +128,7 @@ impl<'a> Generator<'a> {
     /// Returns the fields of the operation node `id`. This often adds a compensation for it, and sometimes an approval.
     fn operation_fields(&mut self, id: &str, depends_on: &mut Vec<String>) -> Value {
         let step = self.draw_required_step();
-        if step.kind != Kind::Read && self.rng.percent(80) {
+        if step.kind != IntentKind::Read && self.rng.percent(80) {
             let undo = self.draw_step(COMPENSATION_KINDS);
             let undo_id = format!("undo-{id}");
             self.nodes.push(json!({"id": undo_id, "type": "compensation", "forNodeId": id, "request": undo.document}));
@@ -144,7 +149,7 @@ impl<'a> Generator<'a> {
         step
     }
 
-    fn draw_step(&mut self, kinds: &[Kind]) -> &'a Intent {
+    fn draw_step(&mut self, kinds: &[IntentKind]) -> &'a Intent {
         let step = self.catalog.intent(self.rng.pick(kinds), self.step_count);
         self.step_count += 1;
         step

@@ -10,11 +10,11 @@ use melra_core::{
     refusal::Refusal,
     request::Request,
     store::Version,
-    task::{Task, approval::Answer, draft::Draft, driver::Order, machine::Event, records::key, step::Halt},
+    task::{Task, approval::Answer, draft::Draft, driver::Order, machine::Event, records::key, workflow_step::Halt},
     time::Timestamp,
 };
 use melra_workflows::{
-    Gate, Host, NewStep,
+    NewStep, StepAdmission, StepHost,
     coordinator::{ProposedStep, StepLineage, TaskGateway, steps},
 };
 use serde_json::Value;
@@ -52,13 +52,13 @@ impl SimulatedStepHost {
 }
 
 #[async_trait]
-impl Host for SimulatedStepHost {
+impl StepHost for SimulatedStepHost {
     fn now(&self) -> Timestamp {
         self.process.now()
     }
 
-    fn gate(&self) -> Gate {
-        if self.flags.is_halted.load(Relaxed) { Gate::Closed } else { Gate::Open }
+    fn admission(&self) -> StepAdmission {
+        if self.flags.is_halted.load(Relaxed) { StepAdmission::Closed } else { StepAdmission::Open }
     }
 
     async fn settle_steps(&self) -> Result<(), Refusal> {
@@ -66,28 +66,28 @@ impl Host for SimulatedStepHost {
     }
 
     async fn withdraw_steps(&self) -> Result<(), Refusal> {
-        self.process.lag().await;
+        self.process.message_delay().await;
         steps::withdraw(self).await
     }
 
-    async fn find(&self, key: &str) -> Result<Option<Task>, Refusal> {
+    async fn find_step(&self, key: &str) -> Result<Option<Task>, Refusal> {
         steps::find(self, key).await
     }
 
-    async fn start(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
+    async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
         steps::start(self, step).await
     }
 
-    async fn execute(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
+    async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
         steps::execute(self, task.id, answer).await
     }
 
     async fn version_of(&self, task: TaskId) -> Result<Option<Version>, Refusal> {
-        Ok(self.process.with(|state| state.store.stored(task).map(|stored| stored.version)))
+        Ok(self.process.with_state(|state| state.store.stored_task(task).map(|stored| stored.version)))
     }
 
     async fn result(&self, task: TaskId) -> Result<Option<Value>, Refusal> {
-        let output = self.process.with(|state| state.store.read::<Output>(&key::result(task)));
+        let output = self.process.with_state(|state| state.store.read::<Output>(&key::result(task)));
         Ok(output.map(|stored| stored.value.result))
     }
 
@@ -97,12 +97,12 @@ impl Host for SimulatedStepHost {
     }
 
     async fn check(&self, predicate: &Predicate, result: &Value, _: Option<TaskId>) -> Result<Item, Refusal> {
-        Ok(self.process.with(|state| state.test(predicate, result)))
+        Ok(self.process.with_state(|state| state.check_predicate(predicate, result)))
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
-        while self.now() < deadline && self.gate() == Gate::Open && !self.flags.is_woken.load(Relaxed) {
-            self.process.wait(SLEEP_SLICE_MS).await;
+        while self.now() < deadline && self.admission() == StepAdmission::Open && !self.flags.is_woken.load(Relaxed) {
+            self.process.sleep_ms(SLEEP_SLICE_MS).await;
         }
         self.now() >= deadline
     }
@@ -123,11 +123,11 @@ impl TaskGateway for SimulatedStepHost {
     }
 
     async fn open_steps(&self) -> Result<Vec<TaskId>, Refusal> {
-        Ok(self.process.with(|state| state.store.indexed(&key::open_steps(self.run))))
+        Ok(self.process.with_state(|state| state.store.tasks_in_index(&key::open_steps(self.run))))
     }
 
     async fn read_task(&self, id: TaskId) -> Result<Task, Refusal> {
-        self.process.with(|state| state.store.task(id).cloned()).ok_or(Refusal::TaskNotFound)
+        self.process.with_state(|state| state.store.task(id).cloned()).ok_or(Refusal::TaskNotFound)
     }
 
     async fn current_task(&self, id: TaskId) -> Result<Task, Refusal> {
@@ -136,17 +136,19 @@ impl TaskGateway for SimulatedStepHost {
     }
 
     async fn task_with_key(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
-        self.process.lag().await;
-        let Some((task, version)) = self.process.with(|state| state.store.holder_of(key)) else { return Ok(None) };
+        self.process.message_delay().await;
+        let Some((task, version)) = self.process.with_state(|state| state.store.find_key_holder(key)) else {
+            return Ok(None);
+        };
         Ok(Some((self.current_task(task.id).await?, version)))
     }
 
     async fn send_event(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
-        self.process.order(id, Order::Tell(Box::new(event))).await
+        self.process.send_order(id, Order::Apply(Box::new(event))).await
     }
 
     async fn wait_for_task(&self, id: TaskId) -> Result<Task, Refusal> {
-        self.process.order(id, Order::Await).await
+        self.process.send_order(id, Order::Await).await
     }
 
     async fn cancel_task(&self, id: TaskId) -> Result<Task, Refusal> {
@@ -155,40 +157,40 @@ impl TaskGateway for SimulatedStepHost {
 
     async fn execute_task(&self, id: TaskId, answer: Option<Answer>) -> Result<Task, Refusal> {
         let task = self.read_task(id).await?;
-        self.process.tell(id, self.process.execution(&task, answer)).await
+        self.process.apply_and_await(id, self.process.execute_event(&task, answer)).await
     }
 
     async fn acquire_slot(&self) -> Option<()> {
-        self.process.lag().await;
+        self.process.message_delay().await;
         Some(())
     }
 
     async fn propose(&self, request: Request, _: &str) -> Result<ProposedStep<&'static Intent>, Refusal> {
-        let intent = self.process.with(|state| state.catalog.named(&request.goal));
+        let intent = self.process.with_state(|state| state.catalog.intent_named(&request.goal));
         Ok(ProposedStep { proposal: intent, declared_key: None })
     }
 
     async fn draft(&self, intent: &&'static Intent, lineage: StepLineage) -> Result<Draft, Refusal> {
         let step_key = lineage.keys.into_iter().next().map(|(key, version)| {
-            let newest_task = self.process.with(|state| state.store.holder_of(&key)).map(|(task, _)| task);
+            let newest_task = self.process.with_state(|state| state.store.find_key_holder(&key)).map(|(task, _)| task);
             (key, newest_task.zip(version))
         });
-        self.process.draft(intent, step_key, Some(lineage.step))
+        self.process.draft_task(intent, step_key, Some(lineage.step))
     }
 
     fn drafted_task(draft: &Draft) -> &Task {
-        &draft.step.task
+        &draft.creation.task
     }
 
     fn halt_seen_by(draft: &Draft) -> Option<Halt> {
-        draft.readings.meters.control.halt
+        draft.readings.shared.control.halt
     }
 
     async fn store_draft(&self, draft: Draft, _: &'static Intent, _: bool) -> Result<Option<Task>, Refusal> {
-        self.process.record(draft).await
+        self.process.store_draft(draft).await
     }
 
     async fn execute_draft(&self, draft: Draft, _: &'static Intent, (): ()) -> Result<Task, Refusal> {
-        self.process.launch(draft).await
+        self.process.execute_draft(draft).await
     }
 }

@@ -10,4 +10,4 @@ mod host;
 mod simulated_run;
 mod store;
 
-pub(crate) use simulated_run::Subject;
+pub(crate) use simulated_run::SimulatedRun;

@@ -3,21 +3,19 @@
 use melra_core::id::RunId;
 use melra_workflows::{Run, RunStatus, records::key};
 
-use super::graph::Graph;
+use super::graph::RandomWorkflow;
 use crate::{catalog::WORKSPACE, promise::Promise, state::State};
 
 /// The run of a workflow scenario: its id and its workflow.
 #[derive(Clone, Copy)]
-// RENAME: SimulatedRun
-pub(crate) struct Subject {
+pub(crate) struct SimulatedRun {
     pub id: RunId,
-    pub graph: &'static Graph,
+    pub graph: &'static RandomWorkflow,
 }
 
-impl Subject {
+impl SimulatedRun {
     /// Returns the store key of the run's lease.
-    // RENAME: lease_key
-    pub(crate) fn lease(self) -> String {
+    pub(crate) fn lease_key(self) -> String {
         key::lease(WORKSPACE, self.id)
     }
 }
@@ -38,6 +36,6 @@ impl State {
         // Another process may have added to the log while the reply to the commit was on its way.
         let replayed = self.store.replayed.as_ref().map(|snapshot| &snapshot.run);
         let agrees = replayed.is_some_and(|replayed| replayed.state_version > saved.state_version || replayed == saved);
-        self.require(Promise::Replays, agrees, || "the log replays to another run than its writer has".into());
+        self.require(Promise::LogReplays, agrees, || "the log replays to another run than its writer has".into());
     }
 }

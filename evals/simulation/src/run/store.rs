@@ -20,7 +20,7 @@ impl RunStore for Process {
     }
 
     fn new_commit_id(&self) -> CommitId {
-        CommitId(self.with(|state| state.rng.uuid()))
+        CommitId(self.with_state(|state| state.rng.uuid()))
     }
 
     fn process(&self) -> ProcessId {
@@ -28,11 +28,11 @@ impl RunStore for Process {
     }
 
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
-        Ok(self.with(|state| state.is_alive(process)))
+        Ok(self.with_state(|state| state.is_alive(process)))
     }
 
     async fn read_record<T: DeserializeOwned + Send>(&self, key: &str) -> Result<Option<Stored<T>>, StoreError> {
-        Ok(self.with(|state| state.store.read(key)))
+        Ok(self.with_state(|state| state.store.read(key)))
     }
 
     async fn read_range(
@@ -42,15 +42,15 @@ impl RunStore for Process {
         last: &str,
     ) -> Result<Vec<(String, Entry)>, StoreError> {
         let is_in_range = |key: &&String| Some(*key) > after.as_ref() && key.as_str() <= last;
-        Ok(self.with(|State { store, .. }| {
+        Ok(self.with_state(|State { store, .. }| {
             let keys = store.keys(prefix).filter(is_in_range);
             keys.filter_map(|key| Some((key.clone(), store.entry(key)?.clone()))).collect()
         }))
     }
 
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError> {
-        while self.with(|state| state.store.entry(key).map(|entry| entry.version)) == seen {
-            self.wait(WATCH_INTERVAL_MS).await;
+        while self.with_state(|state| state.store.entry(key).map(|entry| entry.version)) == seen {
+            self.sleep_ms(WATCH_INTERVAL_MS).await;
         }
         Ok(())
     }

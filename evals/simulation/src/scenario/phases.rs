@@ -24,16 +24,16 @@ pub(super) fn play_with_faults(process: &Process, calls: Vec<TimedCall>) {
     }
     process.run_until_idle();
 
-    process.with(|state| {
+    process.with_state(|state| {
         state.fault_rates = FaultRates::default();
-        state.note(|| "the faults stop".into());
+        state.trace(|| "the faults stop".into());
     });
 }
 
 /// Makes the calls that `next_calls` asks for, round after round, until it asks for none.
 pub(super) fn settle(process: &Process, mut next_calls: impl FnMut(&State) -> Vec<Call>) {
     for _ in 0..MAX_SETTLE_ROUNDS {
-        let calls = process.with(|state| next_calls(state));
+        let calls = process.with_state(|state| next_calls(state));
         if calls.is_empty() {
             return;
         }
@@ -42,10 +42,10 @@ pub(super) fn settle(process: &Process, mut next_calls: impl FnMut(&State) -> Ve
         }
         process.run_until_idle();
     }
-    process.with(|state| state.require(Promise::Rests, false, || "recovery never runs out of work".into()));
+    process.with_state(|state| state.require(Promise::Terminates, false, || "recovery never runs out of work".into()));
 }
 
 /// Whether any task has an owner, or can still be reconciled unaided.
 pub(super) fn has_open_tasks(state: &State) -> bool {
-    state.store.keys(&key::open(&state.variant.policy.place())).next().is_some()
+    state.store.keys(&key::open(&state.variant.policy.location())).next().is_some()
 }

@@ -3,16 +3,16 @@
 use super::phases::{TimedCall, has_open_tasks, play_with_faults, settle};
 use crate::{
     callers::{Call, TaskAction},
-    catalog::{GrantLimit, Intent, Kind, TASKS_PER_GRANT},
+    catalog::{GrantLimit, Intent, IntentKind, TASKS_PER_GRANT},
     process::Process,
     rng::Rng,
     state::{FaultRates, State},
 };
 
 pub(crate) fn play_tasks(process: &Process) {
-    process.with(draw_conditions);
-    let intents = process.with(draw_intents);
-    let calls = process.with(|state| draw_calls(&mut state.rng, &intents));
+    process.with_state(draw_conditions);
+    let intents = process.with_state(draw_intents);
+    let calls = process.with_state(|state| draw_calls(&mut state.rng, &intents));
     play_with_faults(process, calls);
 
     // An agent that tries again is what would turn a forgotten dispatch into a second effect.
@@ -22,7 +22,7 @@ pub(crate) fn play_tasks(process: &Process) {
     process.run_until_idle();
 
     settle(process, |state| if has_open_tasks(state) { vec![Call::Recover(None)] } else { Vec::new() });
-    process.with(State::check_final_tasks);
+    process.with_state(State::check_final_tasks);
 }
 
 /// Draws the policy and the fault rates.
@@ -37,7 +37,7 @@ fn draw_conditions(state: &mut State) {
     state.variant = state.catalog.policy_variant(grant_limit, has_standing_approval);
     state.fault_rates = rates;
     state.count(("schedules", "of tasks"));
-    state.note(|| format!("standing approval: {has_standing_approval}, grant limit: {grant_limit:?}, {rates:?}"));
+    state.trace(|| format!("standing approval: {has_standing_approval}, grant limit: {grant_limit:?}, {rates:?}"));
 }
 
 /// Draws one intent, or one more than the grant pays for if the policy has a limit.
@@ -45,7 +45,8 @@ fn draw_intents(state: &mut State) -> Vec<&'static Intent> {
     let grant_limit = state.variant.grant_limit;
     let count = if grant_limit == GrantLimit::None { 1 } else { TASKS_PER_GRANT as usize + 1 };
     // A limit on money applies only to requests that spend some.
-    let kinds: &[Kind] = if grant_limit == GrantLimit::Money { &[Kind::Post, Kind::Reconciled] } else { &Kind::ALL };
+    let kinds: &[IntentKind] =
+        if grant_limit == GrantLimit::Money { &[IntentKind::Post, IntentKind::Reconciled] } else { &IntentKind::ALL };
 
     let catalog = state.catalog;
     (0..count).map(|number| catalog.intent(state.rng.pick(kinds), number)).collect()
@@ -79,11 +80,11 @@ fn draw_calls_for_intent(rng: &mut Rng, intent: &'static Intent) -> Vec<TimedCal
     }
 
     // A request with an idempotency key is planned twice at once, and then planned and executed again later.
-    if intent.kind == Kind::Keyed {
+    if intent.kind == IntentKind::Keyed {
         let later_ms = rng.below(400);
         calls.extend([(0, Call::Plan(intent)), (later_ms, Call::Plan(intent)), (later_ms + 15, execute)]);
     }
-    if intent.kind == Kind::File && rng.percent(20) {
+    if intent.kind == IntentKind::File && rng.percent(20) {
         calls.push((rng.below(100), Call::OverwriteFiles));
     }
     calls

@@ -2,7 +2,7 @@
 
 use melra_core::{
     id::{ProcessId, RunId},
-    task::{Phase, step::Halt},
+    task::{Phase, workflow_step::Halt},
 };
 use melra_workflows::RunStatus;
 
@@ -12,7 +12,7 @@ use crate::{
     catalog::GrantLimit,
     process::Process,
     rng::Rng,
-    run::Subject,
+    run::SimulatedRun,
     state::{FaultRates, State},
 };
 
@@ -24,8 +24,8 @@ struct ProgressMark {
 }
 
 pub(crate) fn play_workflow(process: &Process) {
-    let run = process.with(draw_run_and_conditions);
-    let calls = process.with(|state| draw_calls(&mut state.rng, run));
+    let run = process.with_state(draw_run_and_conditions);
+    let calls = process.with_state(|state| draw_calls(&mut state.rng, run));
     play_with_faults(process, calls);
 
     let mut mark_at_last_call = None;
@@ -36,8 +36,8 @@ pub(crate) fn play_workflow(process: &Process) {
         }
 
         // The run's caller stops once a call has come back and nothing has moved.
-        let processes = state.seats.iter().map(|slot| slot.id).collect();
-        let mark = Some(ProgressMark { writes: state.witness.changes, processes });
+        let processes = state.slots.iter().map(|slot| slot.id).collect();
+        let mark = Some(ProgressMark { writes: state.observed.writes, processes });
         if mark == mark_at_last_call {
             return Vec::new();
         }
@@ -45,17 +45,17 @@ pub(crate) fn play_workflow(process: &Process) {
         Vec::from_iter(next_call_on_run(state, run))
     });
 
-    process.with(|state| {
+    process.with_state(|state| {
         state.check_final_tasks();
-        state.check_run_at_rest(run.graph);
+        state.check_final_run(run.graph);
     });
 }
 
 /// Draws the workflow, the policy and the fault rates.
-fn draw_run_and_conditions(state: &mut State) -> Subject {
+fn draw_run_and_conditions(state: &mut State) -> SimulatedRun {
     let catalog = state.catalog;
     let rng = &mut state.rng;
-    let run = Subject { id: RunId(rng.uuid()), graph: &catalog.graphs[rng.index(catalog.graphs.len())] };
+    let run = SimulatedRun { id: RunId(rng.uuid()), graph: &catalog.graphs[rng.index(catalog.graphs.len())] };
     let has_standing_approval = rng.percent(60);
     let rates = FaultRates {
         crashes: rng.pick(&[0, 0, 3]),
@@ -65,13 +65,13 @@ fn draw_run_and_conditions(state: &mut State) -> Subject {
 
     state.variant = catalog.policy_variant(GrantLimit::None, has_standing_approval);
     state.fault_rates = rates;
-    state.witness.graph = Some(run.graph);
+    state.observed.graph = Some(run.graph);
     state.count(("schedules", "of workflows"));
-    state.note(|| format!("standing approval: {has_standing_approval}, {rates:?}, {}", run.graph.outline()));
+    state.trace(|| format!("standing approval: {has_standing_approval}, {rates:?}, {}", run.graph.outline()));
     run
 }
 
-fn draw_calls(rng: &mut Rng, run: Subject) -> Vec<TimedCall> {
+fn draw_calls(rng: &mut Rng, run: SimulatedRun) -> Vec<TimedCall> {
     use TaskAction::*;
     let mut calls = vec![(0, Call::PlanRun(run)), (10, Call::Advance(run))];
 
@@ -100,13 +100,14 @@ fn draw_calls(rng: &mut Rng, run: Subject) -> Vec<TimedCall> {
 }
 
 /// The calls by which recovery and an operator clear up what crashes and lost replies have left.
-fn recovery_calls(state: &State, run: Subject) -> Vec<Call> {
+fn recovery_calls(state: &State, run: SimulatedRun) -> Vec<Call> {
     let mut calls = Vec::new();
-    let has_lease = state.store.entry(&run.lease()).is_some();
+    let has_lease = state.store.entry(&run.lease_key()).is_some();
     if has_lease || has_open_tasks(state) {
         calls.push(Call::Recover(Some(run)));
     }
-    let needs_operator = state.store.all().any(|task| matches!(task.phase, Phase::Parked { ask_again: false, .. }));
+    let needs_operator =
+        state.store.all_tasks().any(|task| matches!(task.phase, Phase::Parked { ask_again: false, .. }));
     if needs_operator {
         calls.push(Call::Task(TaskAction::Resolve, None));
     }
@@ -114,7 +115,7 @@ fn recovery_calls(state: &State, run: Subject) -> Vec<Call> {
 }
 
 /// What a caller who wants the run finished does next.
-fn next_call_on_run(state: &State, run: Subject) -> Option<Call> {
+fn next_call_on_run(state: &State, run: SimulatedRun) -> Option<Call> {
     match state.run_status() {
         None => Some(Call::PlanRun(run)),
         Some(RunStatus::VerifiedComplete) => None,

@@ -8,7 +8,7 @@ use melra_core::{
         approval::Answer,
         draft::Draft,
         driver::{Execution, Message, Order, TaskDriver},
-        machine::{Event, Look},
+        machine::{Event, PreClaimObservation},
     },
 };
 
@@ -20,57 +20,53 @@ use crate::{
 
 impl Process {
     /// Gives an order to the task's actor in this process, which is started if there is none.
-    // RENAME: send_order
-    pub(crate) async fn order(&self, id: TaskId, order: Order<()>) -> Result<Task, Refusal> {
-        self.lag().await;
+    pub(crate) async fn send_order(&self, id: TaskId, order: Order<()>) -> Result<Task, Refusal> {
+        self.message_delay().await;
         let reply = TaskReply::default();
         self.post(&self.actor_mailbox(id), Message::Order(order, reply.clone()));
 
         let task = self.receive(&reply).await?.task;
-        self.with(|state| state.check_reply(&task));
+        self.with_state(|state| state.check_reply(&task));
         Ok(task)
     }
 
     /// Applies an event to a task, and returns the task once it is no longer active in this process.
-    // RENAME: apply_and_await
-    pub(crate) async fn tell(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
-        if let Event::ExecuteAsked { answer, look } = event {
+    pub(crate) async fn apply_and_await(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
+        if let Event::ExecuteAsked { answer, observation: look } = event {
             let execution = Execution { answer, look, slot: (), draft: None };
-            return self.order(id, Order::Execute(Box::new(execution))).await;
+            return self.send_order(id, Order::Execute(Box::new(execution))).await;
         }
 
-        let task = self.order(id, Order::Tell(Box::new(event))).await?;
-        let is_active = self.with(|state| state.seats[self.seat].task_actors.contains_key(&id));
-        if is_active { self.order(id, Order::Await).await } else { Ok(task) }
+        let task = self.send_order(id, Order::Apply(Box::new(event))).await?;
+        let is_active = self.with_state(|state| state.slots[self.slot].task_actors.contains_key(&id));
+        if is_active { self.send_order(id, Order::Await).await } else { Ok(task) }
     }
 
     /// Executes a task that is not stored yet. Its plan goes with its first commit.
-    // RENAME: execute_draft
-    pub(crate) async fn launch(&self, draft: Draft) -> Result<Task, Refusal> {
-        let id = draft.step.task.id;
-        let look = self.observe_before_claim(&draft.step.task);
+    pub(crate) async fn execute_draft(&self, draft: Draft) -> Result<Task, Refusal> {
+        let id = draft.creation.task.id;
+        let look = self.observe_before_claim(&draft.creation.task);
         let execution = Execution { answer: None, look, slot: (), draft: Some(draft) };
-        self.order(id, Order::Execute(Box::new(execution))).await
+        self.send_order(id, Order::Execute(Box::new(execution))).await
     }
 
     /// The event that asks for a task to be executed, with the world as it is now.
-    // RENAME: execute_event
-    pub(crate) fn execution(&self, task: &Task, answer: Option<Answer>) -> Event {
-        Event::ExecuteAsked { answer, look: self.observe_before_claim(task) }
+    pub(crate) fn execute_event(&self, task: &Task, answer: Option<Answer>) -> Event {
+        Event::ExecuteAsked { answer, observation: self.observe_before_claim(task) }
     }
 
-    fn observe_before_claim(&self, task: &Task) -> Look {
-        let survey = self.with(|state| state.survey(state.catalog.named(task.goal())));
-        Look { survey: Ok(survey), already_held: Vec::new() }
+    fn observe_before_claim(&self, task: &Task) -> PreClaimObservation {
+        let survey = self.with_state(|state| state.survey(state.catalog.intent_named(task.goal())));
+        PreClaimObservation { survey: Ok(survey), already_held: Vec::new() }
     }
 
     /// Returns the mailbox of the task's actor, and starts the actor if this process has none.
     fn actor_mailbox(&self, id: TaskId) -> TaskMailbox {
-        if let Some(mailbox) = self.with(|state| state.seats[self.seat].task_actors.get(&id).cloned()) {
+        if let Some(mailbox) = self.with_state(|state| state.slots[self.slot].task_actors.get(&id).cloned()) {
             return mailbox;
         }
         let mailbox = TaskMailbox::default();
-        self.with(|state| state.seats[self.seat].task_actors.insert(id, mailbox.clone()));
+        self.with_state(|state| state.slots[self.slot].task_actors.insert(id, mailbox.clone()));
         self.spawn(self.clone().run_actor(id, mailbox.clone()));
         mailbox
     }
@@ -82,6 +78,6 @@ impl Process {
             let message = self.receive(&mailbox).await;
             driver.handle(message).await;
         }
-        self.with(|state| state.seats[self.seat].task_actors.remove(&id));
+        self.with_state(|state| state.slots[self.slot].task_actors.remove(&id));
     }
 }

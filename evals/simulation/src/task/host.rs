@@ -17,7 +17,7 @@ use melra_core::{
         Task,
         draft::SharedRecordReadings,
         driver::{DriverFlaw, Message, TaskHost},
-        machine::{self, Command, Event, Meters, Step},
+        machine::{self, Command, Event, SharedRecords, Transition},
         records::{Stored, key},
         report::Report,
     },
@@ -48,19 +48,19 @@ impl SimulatedHost {
     }
 
     fn with_state<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
-        self.environment.process.with(visit)
+        self.environment.process.with_state(visit)
     }
 
     fn stored_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
-        self.with_state(|state| state.store.stored(id).cloned()).ok_or(Refusal::TaskNotFound)
+        self.with_state(|state| state.store.stored_task(id).cloned()).ok_or(Refusal::TaskNotFound)
     }
 
     /// Plays [`PlantedFlaw::DispatchBeforeCommit`]: sends the operation now if `transition` claims its task.
-    fn dispatch_prematurely(&self, state: &mut State, transition: &Step) {
+    fn dispatch_prematurely(&self, state: &mut State, transition: &Transition) {
         let WorkerEnvironment { process, task_id, premature_responses, .. } = &self.environment;
         if transition.commands.iter().any(|command| matches!(command, Command::Dispatch { attempt: 1, .. })) {
-            let intent = state.catalog.named(transition.task.goal());
-            premature_responses.push(state.dispatch(process.seat, *task_id, intent));
+            let intent = state.catalog.intent_named(transition.task.goal());
+            premature_responses.push(state.dispatch(process.slot, *task_id, intent));
         }
     }
 }
@@ -91,8 +91,14 @@ impl TaskHost for SimulatedHost {
         CommitId(self.with_state(|state| state.rng.uuid()))
     }
 
-    fn transition(&self, task: &Task, event: Event, plan: &Arc<Plan>, meters: &Meters) -> Result<Step, Refusal> {
-        let slot = self.environment.process.seat;
+    fn transition(
+        &self,
+        task: &Task,
+        event: Event,
+        plan: &Arc<Plan>,
+        meters: &SharedRecords,
+    ) -> Result<Transition, Refusal> {
+        let slot = self.environment.process.slot;
         self.owns_change.store(task.is_change() && task.owner() == Some(self.process()), Relaxed);
 
         self.with_state(|state| {
@@ -102,7 +108,7 @@ impl TaskHost for SimulatedHost {
             let event_name = if state.options.traced { variant_name(&event) } else { String::new() };
             let result =
                 state.with_transition_context(slot, plan, meters, |context| machine::step(task, event, context));
-            state.note(|| {
+            state.trace(|| {
                 let after = match &result {
                     Ok(transition) => transition.task.status().to_string(),
                     Err(refusal) => refusal.to_string(),
@@ -128,7 +134,7 @@ impl TaskHost for SimulatedHost {
 
     async fn read_task_and_plan(&self, id: TaskId) -> Result<(Stored<Task>, Arc<Plan>), Refusal> {
         let stored = self.stored_task(id)?;
-        let plan = self.with_state(|state| state.catalog.named(stored.value.goal()).plan.clone());
+        let plan = self.with_state(|state| state.catalog.intent_named(stored.value.goal()).plan.clone());
         Ok((stored, plan))
     }
 
@@ -160,7 +166,7 @@ impl TaskHost for SimulatedHost {
         let WorkerEnvironment { process, mailbox, .. } = self.environment.clone();
         self.with_state(|state| state.count(("races", "unconfirmed commits resent")));
         self.environment.process.spawn(async move {
-            process.wait(delay.as_millis() as u64).await;
+            process.sleep_ms(delay.as_millis() as u64).await;
             process.post(&mailbox, Message::Resend);
         });
     }
@@ -170,7 +176,7 @@ impl TaskHost for SimulatedHost {
     }
 
     fn warn_result_came_too_late(&self, task: &Task) {
-        self.with_state(|state| state.note(|| format!("{} was settled before its result came back", task.goal())));
+        self.with_state(|state| state.trace(|| format!("{} was settled before its result came back", task.goal())));
     }
 
     fn planted_flaw(&self) -> Option<DriverFlaw> {

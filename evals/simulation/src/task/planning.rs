@@ -7,9 +7,9 @@ use melra_core::{
     task::{
         Task,
         draft::{self, Draft, KeyReuse},
-        planning::{self, Digests, Findings},
+        planning::{self, PlanningFacts, RequestDigests},
         records::key,
-        step::StepOf,
+        workflow_step::WorkflowStep,
     },
 };
 
@@ -27,64 +27,62 @@ impl Process {
         loop {
             let mut key_to_take = None;
             if let Some(key) = &intent.digests.idempotency_key {
-                let holder = self.with(|state| state.store.holder_of(key));
+                let holder = self.with_state(|state| state.store.find_key_holder(key));
                 // Each key belongs to one intent, so its holder always has the same request.
                 let is_same_request = true;
                 if let Some((holder, _)) = &holder
                     && draft::decide_key_reuse(holder, is_same_request)? == KeyReuse::ReturnHolder
                 {
-                    self.with(|state| state.count(("races", "plans answered by an earlier task")));
+                    self.with_state(|state| state.count(("races", "plans answered by an earlier task")));
                     return Ok(holder.clone());
                 }
                 key_to_take = Some((key.clone(), holder));
             }
 
-            if let Some(task) = self.record(self.draft(intent, key_to_take, None)?).await? {
+            if let Some(task) = self.store_draft(self.draft_task(intent, key_to_take, None)?).await? {
                 return Ok(task);
             }
         }
     }
 
     /// Has policy decide on an intent, and builds the task without storing it.
-    // RENAME: draft_task
-    pub(crate) fn draft(
+    pub(crate) fn draft_task(
         &self,
         intent: &Intent,
         key_to_take: Option<KeyToTake>,
-        step: Option<StepOf>,
+        step: Option<WorkflowStep>,
     ) -> Result<Draft, Refusal> {
         let (idempotency_key, holder) = key_to_take.unzip();
         let (holder, key_version) = holder.flatten().unzip();
-        self.with(|state| {
-            let facts = Findings {
+        self.with_state(|state| {
+            let facts = PlanningFacts {
                 client: None,
                 survey: Ok(state.survey(intent)),
-                unresolved: state.store.indexed(&key::parked(&intent.digests.effect_digest)).pop(),
+                unresolved: state.store.tasks_in_index(&key::recovery_required(&intent.digests.effect_digest)).pop(),
                 earlier_attempts: holder.and_then(|task| task.notes.attempt).unwrap_or(0),
                 keys: idempotency_key.iter().map(|key| (key.clone(), key_version)).collect(),
                 step,
             };
-            let digests = Digests { idempotency_key, ..intent.digests.clone() };
+            let digests = RequestDigests { idempotency_key, ..intent.digests.clone() };
             let readings = state.store.read_shared_records(&state.variant.policy, step, None);
-            let creation = state.with_transition_context(self.seat, &intent.plan, &readings.meters, |context| {
+            let creation = state.with_transition_context(self.slot, &intent.plan, &readings.shared, |context| {
                 planning::create(digests, facts, &[], context)
             })?;
-            Ok(Draft { step: creation, plan: intent.plan.clone(), readings })
+            Ok(Draft { creation, plan: intent.plan.clone(), readings })
         })
     }
 
     /// Stores a draft. Returns `None` if a record that the draft relied on has changed.
-    // RENAME: store_draft
-    pub(crate) async fn record(&self, draft: Draft) -> Result<Option<Task>, Refusal> {
-        let commit = self.with(|state| {
+    pub(crate) async fn store_draft(&self, draft: Draft) -> Result<Option<Task>, Refusal> {
+        let commit = self.with_state(|state| {
             let id = CommitId(state.rng.uuid());
-            draft::creation_commit(id, &draft.step, &draft.readings, &state.variant.policy, &PlaintextVault)
+            draft::creation_commit(id, &draft.creation, &draft.readings, &state.variant.policy, &PlaintextVault)
         })?;
 
-        match self.commit(commit).await {
+        match self.commit_until_answered(commit).await {
             Ok(_) => {
-                self.with(|state| state.check_reply(&draft.step.task));
-                Ok(Some(draft.step.task))
+                self.with_state(|state| state.check_reply(&draft.creation.task));
+                Ok(Some(draft.creation.task))
             }
             Err(StoreError::Conflict { .. }) => Ok(None),
             Err(error) => Err(error.into()),

@@ -5,7 +5,7 @@ use melra_core::{
     task::{
         driver::Order,
         machine::Event,
-        records::{Open, key},
+        records::{OpenReason, key},
     },
 };
 
@@ -15,9 +15,9 @@ impl Process {
     /// Makes one sweep. It finds its work through the indexes alone, so a task that they miss is never settled.
     pub(crate) async fn recover_tasks(&self) {
         let me = self.id();
-        for (id, event) in self.with(|state| find_unattended_tasks(state, me)) {
+        for (id, event) in self.with_state(|state| find_unattended_tasks(state, me)) {
             // The next sweep tries a task again that could not be written now.
-            let _ = self.order(id, Order::Tell(Box::new(event))).await;
+            let _ = self.send_order(id, Order::Apply(Box::new(event))).await;
         }
     }
 }
@@ -27,17 +27,20 @@ fn find_unattended_tasks(state: &State, me: ProcessId) -> Vec<(TaskId, Event)> {
     let store = &state.store;
     let mut events = Vec::new();
 
-    let end_of_overdue = format!("{}{}", key::DUE, state.now.plus_ms(1).sortable());
-    let overdue = store.keys(key::DUE).filter(|key| **key < end_of_overdue).filter_map(|key| key::task_in(key));
+    let end_of_overdue = format!("{}{}", key::APPROVALS_DUE, state.now.plus_ms(1).sortable());
+    let overdue =
+        store.keys(key::APPROVALS_DUE).filter(|key| **key < end_of_overdue).filter_map(|key| key::task_in(key));
     events.extend(overdue.map(|id| (id, Event::Ticked)));
 
-    for key in store.keys(&key::open(&state.variant.policy.place())) {
+    for key in store.keys(&key::open(&state.variant.policy.location())) {
         let Some(id) = key::task_in(key) else { continue };
         match store.read(key).map(|stored| stored.value) {
             // Only the task's driver knows whether this process is still working on a claim of its own.
-            Some(Open::OwnedBy(owner)) if owner == me || !state.is_alive(owner) => events.push((id, Event::Ticked)),
-            Some(Open::OwnedBy(_)) => {}
-            Some(Open::Parked) | None => events.push((id, Event::ReconcileAsked { by_caller: false })),
+            Some(OpenReason::OwnedBy(owner)) if owner == me || !state.is_alive(owner) => {
+                events.push((id, Event::Ticked))
+            }
+            Some(OpenReason::OwnedBy(_)) => {}
+            Some(OpenReason::RecoveryRequired) | None => events.push((id, Event::ReconcileAsked { by_caller: false })),
         }
     }
     events

@@ -14,7 +14,7 @@ use melra_core::{
     request::Plan,
     task::{
         driver::{Message, Workers},
-        machine::{Command, Event, Stop},
+        machine::{Command, Event, StopReason},
         records::key,
     },
     time::Timestamp,
@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 use crate::{
     adapters::Response,
-    catalog::{Intent, Kind},
+    catalog::{Intent, IntentKind},
     mailbox::{Mailbox, TaskMailbox},
     process::Process,
     promise::Promise,
@@ -59,12 +59,12 @@ struct Worker {
     generation: Uuid,
     /// Set when the group is dropped.
     is_abandoned: AtomicBool,
-    stop_reason: OnceLock<Stop>,
+    stop_reason: OnceLock<StopReason>,
 }
 
 impl SimulatedWorkers {
     pub(super) fn new(environment: WorkerEnvironment) -> Self {
-        let generation = environment.process.with(|state| state.rng.uuid());
+        let generation = environment.process.with_state(|state| state.rng.uuid());
         let worker = Worker { environment, generation, is_abandoned: false.into(), stop_reason: OnceLock::new() };
         Self { worker: Arc::new(worker) }
     }
@@ -83,12 +83,12 @@ impl Workers for SimulatedWorkers {
 
     fn start(&self, command: Command, plan: &Arc<Plan>, is_claimed: bool, _time_left: Option<Duration>) {
         let process = self.worker.process();
-        let intent = process.with(|state| state.catalog.named(&plan.request.goal));
+        let intent = process.with_state(|state| state.catalog.intent_named(&plan.request.goal));
         let worker = || self.worker.clone();
         match command {
             Command::StartBudget(budget) => {
                 if !is_claimed {
-                    process.spawn(worker().run_timer(QUICK_TASK_LIMIT_MS, Event::Lingered));
+                    process.spawn(worker().run_timer(QUICK_TASK_LIMIT_MS, Event::ReadRanLong));
                 }
                 process.spawn(worker().run_timer(budget.as_millis() as u64, Event::BudgetExpired));
                 process.spawn(worker().watch_for_cancel());
@@ -96,16 +96,16 @@ impl Workers for SimulatedWorkers {
             Command::Dispatch { after, .. } => process.spawn(worker().dispatch(intent, after)),
             Command::Stop(reason) => self.stop(reason),
             Command::Verify(output) => process.spawn(worker().verify(intent, output)),
-            Command::Inquire => process.spawn(worker().reconcile(intent)),
+            Command::Reconcile => process.spawn(worker().reconcile(intent)),
         }
     }
 
-    fn stop(&self, reason: Stop) {
+    fn stop(&self, reason: StopReason) {
         self.worker.stop_reason.get_or_init(|| reason);
-        self.worker.process().with(State::notify);
+        self.worker.process().with_state(State::notify);
     }
 
-    fn stop_reason(&self) -> Option<Stop> {
+    fn stop_reason(&self) -> Option<StopReason> {
         self.worker.stop_reason.get().copied()
     }
 }
@@ -123,9 +123,9 @@ impl Worker {
     /// Reports an event, and at times reports it once more a little later.
     async fn report_and_maybe_repeat(&self, event: Event) {
         let process = self.process();
-        if process.with(|state| state.draw_fault("report repeated")) {
+        if process.with_state(|state| state.draw_fault("report repeated")) {
             self.report(event.clone());
-            process.wait(process.with(|state| state.rng.below(MAX_REPEAT_DELAY_MS))).await;
+            process.sleep_ms(process.with_state(|state| state.rng.below(MAX_REPEAT_DELAY_MS))).await;
         }
         self.report(event);
     }
@@ -146,18 +146,18 @@ impl Worker {
     /// Reports `event` after a delay, even if the group has been abandoned: the driver must ignore it then.
     async fn run_timer(self: Arc<Self>, delay_ms: u64, event: Event) {
         let process = self.process();
-        if process.with(|state| state.draw_fault("timer lost")) {
+        if process.with_state(|state| state.draw_fault("timer lost")) {
             return;
         }
-        process.wait_until(process.with(State::draw_arrival_time).plus_ms(delay_ms)).await;
+        process.wait_until(process.with_state(State::draw_arrival_time).plus_ms(delay_ms)).await;
         self.report_and_maybe_repeat(event).await;
     }
 
     async fn watch_for_cancel(self: Arc<Self>) {
         let key = key::cancel(self.environment.task_id);
         while !self.is_abandoned.load(Relaxed) {
-            self.process().wait(CANCEL_POLL_MS).await;
-            if self.process().with(|state| state.store.entry(&key).is_some()) {
+            self.process().sleep_ms(CANCEL_POLL_MS).await;
+            if self.process().with_state(|state| state.store.entry(&key).is_some()) {
                 return self.report(Event::CancelAsked);
             }
         }
@@ -171,11 +171,11 @@ impl Worker {
         };
         // An adapter that is told to stop does not wait for its timeout.
         if self.wait_unless_stopped(arrives_at).await {
-            process.wait_until(process.with(State::draw_arrival_time).min(arrives_at)).await;
+            process.wait_until(process.with_state(State::draw_arrival_time).min(arrives_at)).await;
         }
 
         // The state machine cannot tell the attempts of a read apart, and relies on each reporting only once.
-        let may_be_retried = intent.kind == Kind::Read && outcome.is_err();
+        let may_be_retried = intent.kind == IntentKind::Read && outcome.is_err();
         let returned = Event::Returned { outcome: outcome.map(Arc::new), stopped: None };
         if may_be_retried {
             self.report(returned);
@@ -186,42 +186,44 @@ impl Worker {
 
     async fn send_unless_stopped(&self, intent: &'static Intent, delay: Duration) -> Response {
         let process = self.process();
-        let send_at = process.with(State::draw_arrival_time).plus_ms(delay.as_millis() as u64);
+        let send_at = process.with_state(State::draw_arrival_time).plus_ms(delay.as_millis() as u64);
         if self.wait_unless_stopped(send_at).await {
             return Response { arrives_at: send_at, outcome: Err(Fault::Stopped) };
         }
-        process.with(|state| state.dispatch(process.seat, self.environment.task_id, intent))
+        process.with_state(|state| state.dispatch(process.slot, self.environment.task_id, intent))
     }
 
     /// Checks the task's evidence against `output`, or against the stored result if there is none.
     async fn verify(self: Arc<Self>, intent: &'static Intent, output: Option<Arc<Output>>) {
         let process = self.process();
-        process.lag().await;
+        process.message_delay().await;
         let Some(output) = output.or_else(|| self.read_stored_result()) else {
-            process.with(|state| state.require(Promise::Durable, false, || format!("{} lost its result", intent.name)));
+            process.with_state(|state| {
+                state.require(Promise::Durable, false, || format!("{} lost its result", intent.name))
+            });
             return self.give_up();
         };
 
-        let proof = process.with(|state| state.verify(intent, &output.result));
-        process.lag().await;
+        let proof = process.with_state(|state| state.verify(intent, &output.result));
+        process.message_delay().await;
         self.report_and_maybe_repeat(Event::Verified { output, proof }).await;
     }
 
     fn read_stored_result(&self) -> Option<Arc<Output>> {
-        let stored = self.process().with(|state| state.store.read(&key::result(self.environment.task_id)))?;
+        let stored = self.process().with_state(|state| state.store.read(&key::result(self.environment.task_id)))?;
         Some(Arc::new(stored.value))
     }
 
     /// Looks for the effect of a task whose outcome is unknown.
     async fn reconcile(self: Arc<Self>, intent: &'static Intent) {
         let process = self.process();
-        process.lag().await;
-        if process.with(|state| state.draw_fault("inquiry lost")) {
+        process.message_delay().await;
+        if process.with_state(|state| state.draw_fault("inquiry lost")) {
             return self.give_up();
         }
 
-        let observed = process.with(|state| state.look_for_effect(self.environment.task_id, intent));
-        process.lag().await;
-        self.report_and_maybe_repeat(Event::Inquired(observed)).await;
+        let observed = process.with_state(|state| state.look_for_effect(self.environment.task_id, intent));
+        process.message_delay().await;
+        self.report_and_maybe_repeat(Event::ReconciliationObserved(observed)).await;
     }
 }

@@ -82,15 +82,14 @@ pub fn append(tip: Option<&[u8]>, at: Timestamp, entry: &[u8]) -> Result<[(Strin
 
 /// An entry as [`append`] stored it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: StoredEntry
-pub struct Appended<'a> {
+pub struct StoredEntry<'a> {
     pub position: Position,
     /// When the store appended the entry.
     pub at: Timestamp,
     pub entry: &'a [u8],
 }
 
-impl<'a> Appended<'a> {
+impl<'a> StoredEntry<'a> {
     /// Reads a key and its value. `None` if the key is not an entry's, or the value is too short.
     pub fn decode(key: &str, value: &'a [u8]) -> Option<Self> {
         let sequence = u64::from_str_radix(key.strip_prefix(ENTRIES)?, 16).ok()?;

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::chain::{Appended, Hash, Hex, Position};
+use super::chain::{Hash, Hex, Position, StoredEntry};
 use crate::{
-    display::visible,
+    display::escape_hidden,
     id::{CertificateId, ReceiptId, TaskId},
     names::named,
     store::Write,
@@ -17,8 +17,7 @@ use crate::{
 
 named!(
     /// The sort of record that an entry vouches for.
-    // RENAME: RecordKind
-    Kind {
+    RecordKind {
         Receipt = "receipt",
         Certificate = "certificate",
         // A person approved one task.
@@ -43,8 +42,7 @@ named!(
 /// The key prefix of the records of `subject` that exist only for the chain: all but receipts and certificates.
 ///
 /// Each key ends in the start of its record's digest.
-// RENAME: audit_records_prefix
-pub fn facts_of(subject: Uuid) -> String {
+pub fn audit_records_prefix(subject: Uuid) -> String {
     format!("fact/{subject}/")
 }
 
@@ -53,7 +51,7 @@ pub fn facts_of(subject: Uuid) -> String {
 /// An entry holds only the record's digest. So a record is stored once, and pruning it leaves the chain unchanged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Entry {
-    pub kind: Kind,
+    pub kind: RecordKind,
     /// The task or run that the record belongs to, or else the record's own id.
     pub subject: Uuid,
     /// The id of the record, such as a receipt's or an approval's.
@@ -63,7 +61,7 @@ pub struct Entry {
 }
 
 /// The two writes that store `record` and append its entry to the chain.
-pub(super) fn store_and_chain(kind: Kind, subject: Uuid, id: Uuid, record: &impl Serialize) -> [Write; 2] {
+pub(super) fn store_and_chain(kind: RecordKind, subject: Uuid, id: Uuid, record: &impl Serialize) -> [Write; 2] {
     let value = escape_hidden_characters(to_json(record));
     let entry = Entry { kind, subject, id, digest: Hash::of(&value) };
     [Write::Put { key: entry.record_key(), value }, Write::Append { entry: entry.encode() }]
@@ -73,9 +71,9 @@ impl Entry {
     /// The store key of the record that this entry vouches for.
     pub fn record_key(&self) -> String {
         match self.kind {
-            Kind::Receipt => key::receipt(ReceiptId(self.id)),
-            Kind::Certificate => key::certificate(TaskId(self.subject), CertificateId(self.id)),
-            _ => format!("{}{}", facts_of(self.subject), hex::encode(&self.digest.0[..16])),
+            RecordKind::Receipt => key::receipt(ReceiptId(self.id)),
+            RecordKind::Certificate => key::certificate(TaskId(self.subject), CertificateId(self.id)),
+            _ => format!("{}{}", audit_records_prefix(self.subject), hex::encode(&self.digest.0[..16])),
         }
     }
 
@@ -98,17 +96,16 @@ impl Entry {
 fn escape_hidden_characters(json: Vec<u8>) -> Vec<u8> {
     // A fold has no early exit, so the compiler can vectorise it.
     let is_plain_ascii = json.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
-    if is_plain_ascii { json } else { visible(&String::from_utf8_lossy(&json)).into_bytes() }
+    if is_plain_ascii { json } else { escape_hidden(&String::from_utf8_lossy(&json)).into_bytes() }
 }
 
 /// One line of an exported history: an [`Entry`] with its position and time, and the record that it vouches for.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: ExportLine
-pub struct Line {
+pub struct ExportLine {
     pub sequence: u64,
     pub at: Timestamp,
     #[serde(rename = "type")]
-    pub kind: Kind,
+    pub kind: RecordKind,
     pub subject: Uuid,
     pub id: Uuid,
     pub digest: Hash,
@@ -118,9 +115,9 @@ pub struct Line {
     pub record: Option<Box<RawValue>>,
 }
 
-impl Line {
+impl ExportLine {
     /// Makes the line for `entry`. `stored_record` is the value at its [`Entry::record_key`], if there still is one.
-    pub fn new(stored_entry: Appended<'_>, entry: Entry, stored_record: Option<Vec<u8>>) -> Self {
+    pub fn new(stored_entry: StoredEntry<'_>, entry: Entry, stored_record: Option<Vec<u8>>) -> Self {
         let Position { sequence, link } = stored_entry.position;
         let Entry { kind, subject, id, digest } = entry;
         let record = stored_record.and_then(record_as_json);

@@ -16,9 +16,11 @@ mod verify;
 mod writes;
 
 pub use self::{
-    entry::{Entry, Kind, Line, facts_of},
+    entry::{Entry, ExportLine, RecordKind, audit_records_prefix},
     head::{Head, PublicKey},
     pruning::Pruning,
-    verify::{Break, Kept, Reached, Reason, Verification, Verifier},
-    writes::{of_allowance, of_pruning, of_revocation, of_run_approval, of_step},
+    verify::{BreakReason, ChainBreak, HistoryVerifier, TrustAnchors, Verification, VerifiedEnd},
+    writes::{
+        writes_for_allowance, writes_for_pruning, writes_for_revocation, writes_for_run_approval, writes_for_transition,
+    },
 };

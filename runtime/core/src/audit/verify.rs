@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{
     chain::{Hash, Position},
-    entry::{Kind, Line},
+    entry::{ExportLine, RecordKind},
     head::{Head, PublicKey},
     pruning::Pruning,
 };
@@ -19,8 +19,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 named!(
     /// What is wrong with a history.
-    // RENAME: BreakReason
-    Reason {
+    BreakReason {
         // A record does not match its digest, or an entry does not match its link.
         Changed = "record_changed",
         // A sequence number is skipped.
@@ -46,9 +45,8 @@ named!(
 
 /// The first point at which a history is not what it should be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-// RENAME: ChainBreak
-pub struct Break {
-    pub reason: Reason,
+pub struct ChainBreak {
+    pub reason: BreakReason,
     pub sequence: u64,
 }
 
@@ -56,8 +54,7 @@ pub struct Break {
 ///
 /// Without them, a history that was rewritten and signed afresh would pass.
 #[derive(Debug, Clone, Copy, Default)]
-// RENAME: TrustAnchors
-pub struct Kept {
+pub struct TrustAnchors {
     /// A position that the history must pass through.
     pub head: Option<Position>,
     /// The key that the history must be signed with.
@@ -67,8 +64,7 @@ pub struct Kept {
 /// How far a history was found to be sound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
-// RENAME: VerifiedEnd
-pub enum Reached {
+pub enum VerifiedEnd {
     /// The history is linked all the way to this valid head.
     Signed(Head),
     /// No valid head was reached, and this is the last sound position.
@@ -80,10 +76,10 @@ pub enum Reached {
 #[serde(rename_all = "camelCase")]
 pub struct Verification {
     pub ok: bool,
-    pub head: Reached,
+    pub head: VerifiedEnd,
     /// The first break, unless the history is sound.
     #[serde(rename = "break", skip_serializing_if = "Option::is_none")]
-    pub broken: Option<Break>,
+    pub broken: Option<ChainBreak>,
     /// How many of the entries that were read have no record any more.
     pub pruned: u64,
     /// Sentences for the operator on what the check could not prove, for lack of a trusted head or key.
@@ -92,21 +88,19 @@ pub struct Verification {
 
 impl Verification {
     /// Fails the history for a fault that only the store's other records show. An earlier break takes precedence.
-    // RENAME: break_after_end
-    pub fn refuse_unless_broken(&mut self, reason: Reason) {
+    pub fn break_after_end(&mut self, reason: BreakReason) {
         let end = match self.head {
-            Reached::Signed(head) => head.sequence,
-            Reached::Unsigned(position) => position.sequence,
+            VerifiedEnd::Signed(head) => head.sequence,
+            VerifiedEnd::Unsigned(position) => position.sequence,
         };
         self.ok = false;
-        self.broken.get_or_insert(Break { reason, sequence: end.saturating_add(1) });
+        self.broken.get_or_insert(ChainBreak { reason, sequence: end.saturating_add(1) });
     }
 }
 
 /// Checks a history as it is fed its lines in order, and then its head. It remembers only the first break.
-// RENAME: HistoryVerifier
-pub struct Verifier {
-    trusted: Kept,
+pub struct HistoryVerifier {
+    trusted: TrustAnchors,
     /// The position after the last sound entry.
     position: Position,
     /// The tasks and runs that lack a record and that no prune has named so far. Each maps to the sequence number of
@@ -116,11 +110,11 @@ pub struct Verifier {
     absent_records: u64,
     /// The signed head, once a valid one has been seen.
     head: Option<Head>,
-    first_break: Option<Break>,
+    first_break: Option<ChainBreak>,
 }
 
-impl Verifier {
-    pub fn new(trusted: Kept) -> Self {
+impl HistoryVerifier {
+    pub fn new(trusted: TrustAnchors) -> Self {
         let mut verifier = Self {
             trusted,
             position: Position::START,
@@ -136,38 +130,37 @@ impl Verifier {
 
     /// Whether more lines could change the result. An entry that seems to be missing may yet turn up out of order.
     pub fn wants_more(&self) -> bool {
-        self.first_break.is_none_or(|first_break| first_break.reason == Reason::Missing)
+        self.first_break.is_none_or(|first_break| first_break.reason == BreakReason::Missing)
     }
 
     /// Checks one line of an export, with or without its line end. A blank line is skipped.
-    // RENAME: check_text
-    pub fn text(&mut self, text: &[u8]) {
+    pub fn check_text(&mut self, text: &[u8]) {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii();
         if text.is_empty() {
             return;
         }
 
-        if let Ok(line) = serde_json::from_slice::<Line>(text) {
+        if let Ok(line) = serde_json::from_slice::<ExportLine>(text) {
             // Only the exact spelling is accepted, so that a line can carry nothing that the chain does not cover.
             if to_json(&line) == text {
-                self.line(&line);
+                self.check_line(&line);
             } else {
-                self.refuse_next(Reason::Changed);
+                self.break_at_next(BreakReason::Changed);
             }
         } else if let Ok(head) = serde_json::from_slice(text) {
-            self.head(head);
+            self.check_head(head);
         } else {
-            self.refuse_next(Reason::Unreadable);
+            self.break_at_next(BreakReason::Unreadable);
         }
     }
 
     /// Checks the next entry, and its record if it has one.
-    // RENAME: check_line
-    pub fn line(&mut self, line: &Line) {
+    pub fn check_line(&mut self, line: &ExportLine) {
         if let Some(first_break) = &mut self.first_break {
-            let was_taken_for_missing = first_break.reason == Reason::Missing && first_break.sequence == line.sequence;
+            let was_taken_for_missing =
+                first_break.reason == BreakReason::Missing && first_break.sequence == line.sequence;
             if was_taken_for_missing {
-                first_break.reason = Reason::Reordered;
+                first_break.reason = BreakReason::Reordered;
             }
             return;
         }
@@ -175,14 +168,14 @@ impl Verifier {
         let expected = self.position.next(line.at, &line.entry().encode());
         let record = line.record.as_deref().map(RawValue::get);
         if self.head.is_some() {
-            self.refuse_next(Reason::Unchained);
+            self.break_at_next(BreakReason::Unchained);
         } else if line.sequence > expected.sequence {
-            self.refuse_next(Reason::Missing);
+            self.break_at_next(BreakReason::Missing);
         } else if line.sequence < expected.sequence {
-            self.refuse_next(Reason::Reordered);
+            self.break_at_next(BreakReason::Reordered);
         } else if line.link != expected.link || record.is_some_and(|record| Hash::of(record.as_bytes()) != line.digest)
         {
-            self.refuse_next(Reason::Changed);
+            self.break_at_next(BreakReason::Changed);
         } else {
             self.track_absent_records(line, record);
             self.advance_to(expected);
@@ -190,17 +183,17 @@ impl Verifier {
     }
 
     /// Notes an entry that has no record, or excuses the absent records of everything that a prune names.
-    fn track_absent_records(&mut self, line: &Line, record: Option<&str>) {
+    fn track_absent_records(&mut self, line: &ExportLine, record: Option<&str>) {
         let Some(record) = record else {
             self.absent_records += 1;
             self.unaccounted.entry(line.subject).or_insert(line.sequence);
             return;
         };
-        if line.kind != Kind::Prune {
+        if line.kind != RecordKind::Prune {
             return;
         }
         let Ok(pruning) = serde_json::from_str::<Pruning>(record) else {
-            return self.break_at(Reason::Unreadable, line.sequence);
+            return self.break_at(BreakReason::Unreadable, line.sequence);
         };
         for subject in pruning.subjects() {
             self.unaccounted.remove(&subject);
@@ -211,71 +204,68 @@ impl Verifier {
     fn advance_to(&mut self, position: Position) {
         self.position = position;
         if self.trusted.head.is_some_and(|trusted| trusted.sequence == position.sequence && trusted != position) {
-            self.break_at(Reason::HeadMismatch, position.sequence);
+            self.break_at(BreakReason::HeadMismatch, position.sequence);
         }
     }
 
     /// Checks the signed head, which must follow the last entry.
-    // RENAME: check_head
-    pub fn head(&mut self, head: Head) {
+    pub fn check_head(&mut self, head: Head) {
         if self.first_break.is_some() {
             return;
         }
         if self.head.is_some() {
-            self.refuse_next(Reason::Unchained);
+            self.break_at_next(BreakReason::Unchained);
         } else if !head.has_valid_signature() {
-            self.break_at(Reason::SignatureInvalid, self.position.sequence);
+            self.break_at(BreakReason::SignatureInvalid, self.position.sequence);
         } else if head.sequence > self.position.sequence {
-            self.refuse_next(Reason::Missing);
+            self.break_at_next(BreakReason::Missing);
         } else if head.position() != self.position {
-            self.break_at(Reason::SignatureInvalid, self.position.sequence);
+            self.break_at(BreakReason::SignatureInvalid, self.position.sequence);
         } else {
             self.head = Some(head);
         }
     }
 
     /// Records a break just after the last sound entry, unless there is a break already.
-    // RENAME: break_at_next
-    pub fn refuse_next(&mut self, reason: Reason) {
+    pub fn break_at_next(&mut self, reason: BreakReason) {
         self.break_at(reason, self.position.sequence.saturating_add(1));
     }
 
     /// Records a break at `sequence`, unless there is a break already.
-    fn break_at(&mut self, reason: Reason, sequence: u64) {
-        self.first_break.get_or_insert(Break { reason, sequence });
+    fn break_at(&mut self, reason: BreakReason, sequence: u64) {
+        self.first_break.get_or_insert(ChainBreak { reason, sequence });
     }
 
     /// The result for the history, which must have ended with its signed head.
     pub fn finish(mut self) -> Verification {
         if self.head.is_none() {
-            self.refuse_next(Reason::CutOff);
+            self.break_at_next(BreakReason::CutOff);
         }
         self.conclude()
     }
 
     /// The result where there is no home at all. That is sound, unless `trusted` shows that there once was one.
-    // RENAME: verify_missing_home
-    pub fn of_nothing(trusted: Kept) -> Verification {
+    pub fn verify_missing_home(trusted: TrustAnchors) -> Verification {
         Self::new(trusted).conclude()
     }
 
     /// Makes the checks that need the whole history.
     fn conclude(mut self) -> Verification {
         if let Some(first_absent) = self.unaccounted.values().min().copied() {
-            self.break_at(Reason::Deleted, first_absent);
+            self.break_at(BreakReason::Deleted, first_absent);
         }
         if self.trusted.head.is_some_and(|trusted| trusted.sequence > self.position.sequence) {
-            self.refuse_next(Reason::CutOff);
+            self.break_at_next(BreakReason::CutOff);
         }
         if let Some(trusted_key) = self.trusted.public_key
             && self.head.is_none_or(|head| head.public_key != trusted_key)
         {
-            self.break_at(Reason::KeyMismatch, self.position.sequence);
+            self.break_at(BreakReason::KeyMismatch, self.position.sequence);
         }
 
         Verification {
             ok: self.first_break.is_none(),
-            head: self.head.map_or(Reached::Unsigned(self.position), Reached::Signed),
+            head: self.head.map_or(VerifiedEnd::Unsigned(self.position), VerifiedEnd::Signed),
             broken: self.first_break,
             pruned: self.absent_records,
             not_proven: self.unproven_claims(),

@@ -8,7 +8,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{
-    entry::{Kind, store_and_chain},
+    entry::{RecordKind, store_and_chain},
     pruning::Pruning,
 };
 use crate::{
@@ -18,10 +18,10 @@ use crate::{
     store::Write,
     task::{
         Task,
-        machine::{Record, Step},
+        machine::{Record, Transition},
         receipt::Receipt,
         reconcile::{Applied, Resolution},
-        step::RunApproval,
+        workflow_step::RunApproval,
     },
 };
 
@@ -39,8 +39,7 @@ struct DecisionRecord<'a, Decision> {
 /// Chains what a task's transition adds: first what people decided, then the receipt and certificate that follow.
 ///
 /// `before` is the task as it is stored, or `None` if it is new.
-// RENAME: writes_for_transition
-pub fn of_step(before: Option<&Task>, transition: &Step) -> Vec<Write> {
+pub fn writes_for_transition(before: Option<&Task>, transition: &Transition) -> Vec<Write> {
     let task = &transition.task;
     let mut writes = writes_for_new_decisions(before, task);
     for record in &transition.records {
@@ -49,11 +48,11 @@ pub fn of_step(before: Option<&Task>, transition: &Step) -> Vec<Write> {
                 if let Some(resolution) = writes_for_resolution(task, receipt) {
                     writes.extend(resolution);
                 }
-                writes.extend(store_and_chain(Kind::Receipt, task.id.0, receipt.receipt_id.0, receipt));
+                writes.extend(store_and_chain(RecordKind::Receipt, task.id.0, receipt.receipt_id.0, receipt));
             }
             Record::Certificate(certificate) => {
                 let id = certificate.statement.certificate_id.0;
-                writes.extend(store_and_chain(Kind::Certificate, task.id.0, id, certificate));
+                writes.extend(store_and_chain(RecordKind::Certificate, task.id.0, id, certificate));
             }
             _ => {}
         }
@@ -70,21 +69,21 @@ fn writes_for_new_decisions(before: Option<&Task>, task: &Task) -> Vec<Write> {
         && before.is_none_or(|before| before.notes.approved_by != task.notes.approved_by)
         && !matches!(task.decision.typed_reason(), Reason::StandingApproval(_))
     {
-        writes.extend(writes_for_decision(Kind::Approval, task, approval.approval_id.0, &approval.provenance));
+        writes.extend(writes_for_decision(RecordKind::Approval, task, approval.approval_id.0, &approval.provenance));
     }
 
     // A denial ends the challenge, so it is new exactly if there was a challenge before.
     if let Some(denial) = &task.notes.denial
         && let Some(challenge) = before.and_then(Task::challenge)
     {
-        writes.extend(writes_for_decision(Kind::Denial, task, challenge.approval_id.0, denial));
+        writes.extend(writes_for_decision(RecordKind::Denial, task, challenge.approval_id.0, denial));
     }
 
     for judgement in &task.notes.judgements {
         if let Some(verdict) = &judgement.judged_by
             && before.is_none_or(|before| !before.notes.judgements.contains(judgement))
         {
-            writes.extend(writes_for_decision(Kind::Verdict, task, judgement.judgement_id.0, verdict));
+            writes.extend(writes_for_decision(RecordKind::Verdict, task, judgement.judgement_id.0, verdict));
         }
     }
     writes
@@ -95,29 +94,27 @@ fn writes_for_resolution(task: &Task, receipt: &Receipt) -> Option<[Write; 2]> {
     let item = receipt.proof.evidence.iter().find(|item| Resolution::is_recorded_by(item))?;
     let outcome = if item.passed { Applied::Yes } else { Applied::No };
     let decision = json!({"outcome": outcome, "operator": item.source});
-    Some(writes_for_decision(Kind::Resolution, task, receipt.receipt_id.0, &decision))
+    Some(writes_for_decision(RecordKind::Resolution, task, receipt.receipt_id.0, &decision))
 }
 
-fn writes_for_decision(kind: Kind, task: &Task, id: Uuid, decision: &impl Serialize) -> [Write; 2] {
+fn writes_for_decision(kind: RecordKind, task: &Task, id: Uuid, decision: &impl Serialize) -> [Write; 2] {
     let Task { capability, target, input_digest, .. } = task;
     store_and_chain(kind, task.id.0, id, &DecisionRecord { capability, target, input_digest, decision })
 }
 
 /// Chains an operator's approval of a whole workflow run.
-// RENAME: writes_for_run_approval
-pub fn of_run_approval(run: RunId, approval: &RunApproval) -> Vec<Write> {
-    store_and_chain(Kind::RunApproval, run.0, approval.approval_id.0, approval).into()
+pub fn writes_for_run_approval(run: RunId, approval: &RunApproval) -> Vec<Write> {
+    store_and_chain(RecordKind::RunApproval, run.0, approval.approval_id.0, approval).into()
 }
 
 /// Chains a standing approval that an operator gave in `workspace`, with any secrets in its rule redacted.
-// RENAME: writes_for_allowance
-pub fn of_allowance(workspace: &str, allowance: &Allowance) -> Vec<Write> {
+pub fn writes_for_allowance(workspace: &str, allowance: &Allowance) -> Vec<Write> {
     let Allowance { rule, expires_at, max, provenance, .. } = allowance;
     let mut redactor = Redactor::default();
     let pattern = &rule.target.0;
-    let target = if pattern.contains("://") { redactor.url(pattern) } else { redactor.text(pattern) };
+    let target = if pattern.contains("://") { redactor.redact_url(pattern) } else { redactor.redact_text(pattern) };
     // Under the key `args`, the redactor treats the words as a command's arguments.
-    let command = redactor.document(&json!({"args": rule.args_prefix}));
+    let command = redactor.redact_document(&json!({"args": rule.args_prefix}));
 
     let record = json!({
         "workspace": scrub(workspace),
@@ -132,19 +129,17 @@ pub fn of_allowance(workspace: &str, allowance: &Allowance) -> Vec<Write> {
         "decidedAt": provenance.decided_at,
     });
     let id = allowance.approval_id().0;
-    store_and_chain(Kind::Allowance, id, id, &record).into()
+    store_and_chain(RecordKind::Allowance, id, id, &record).into()
 }
 
 /// Chains that `operator` revoked a standing approval in `workspace`.
-// RENAME: writes_for_revocation
-pub fn of_revocation(workspace: &str, allowance: &Allowance, operator: &str) -> Vec<Write> {
+pub fn writes_for_revocation(workspace: &str, allowance: &Allowance, operator: &str) -> Vec<Write> {
     let id = allowance.approval_id().0;
     let record = json!({"workspace": scrub(workspace), "operator": operator});
-    store_and_chain(Kind::Revocation, id, id, &record).into()
+    store_and_chain(RecordKind::Revocation, id, id, &record).into()
 }
 
 /// Chains one commit of a prune, under a fresh `id`.
-// RENAME: writes_for_pruning
-pub fn of_pruning(id: Uuid, pruning: &Pruning) -> Vec<Write> {
-    store_and_chain(Kind::Prune, id, id, pruning).into()
+pub fn writes_for_pruning(id: Uuid, pruning: &Pruning) -> Vec<Write> {
+    store_and_chain(RecordKind::Prune, id, id, pruning).into()
 }

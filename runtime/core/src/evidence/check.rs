@@ -17,8 +17,7 @@ use crate::{
 
 /// What must happen to check a predicate.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: PredicateCheck
-pub enum Question<'a> {
+pub enum PredicateCheck<'a> {
     /// Nothing more is needed, because the operation's result settles the predicate.
     Answered(Finding),
     /// An adapter must answer this probe, and [`Predicate::conclude`] then reads the answer.
@@ -29,41 +28,47 @@ pub enum Question<'a> {
 
 impl Predicate {
     /// Says how to check the predicate, given the operation's `result`.
-    // RENAME: plan_check
-    pub fn question(&self, result: &Value) -> Question<'_> {
+    pub fn plan_check(&self, result: &Value) -> PredicateCheck<'_> {
         match self {
-            Self::ResultEquals { path, value } => Question::Answered(check_equals(result, path, value)),
+            Self::ResultEquals { path, value } => PredicateCheck::Answered(check_equals(result, path, value)),
             Self::ExitCode { value } => {
-                Question::Answered(check_equals(result, "exitCode", &Scalar::Number((*value).into())))
+                PredicateCheck::Answered(check_equals(result, "exitCode", &Scalar::Number((*value).into())))
             }
-            Self::ResultContains { path, value } => Question::Answered(check_contains(result, path, value)),
-            Self::PageContains { text } => Question::Answered(check_contains(result, "text", text)),
+            Self::ResultContains { path, value } => PredicateCheck::Answered(check_contains(result, path, value)),
+            Self::PageContains { text } => PredicateCheck::Answered(check_contains(result, "text", text)),
             Self::UrlMatches { pattern } => {
                 let holds = result["url"].as_str().is_some_and(|url| pattern.matches(url));
-                Question::Answered(Finding::definite(holds, "url fits the pattern", "url does not fit the pattern"))
+                PredicateCheck::Answered(Finding::definite(
+                    holds,
+                    "url fits the pattern",
+                    "url does not fit the pattern",
+                ))
             }
             Self::FileExists { path } | Self::FileAbsent { path } => {
-                Question::Observe(Probe::Entry { path: path.clone() })
+                PredicateCheck::Observe(Probe::Entry { path: path.clone() })
             }
-            Self::FileHash { path, .. } => Question::Observe(Probe::Sha256 { path: path.clone() }),
+            Self::FileHash { path, .. } => PredicateCheck::Observe(Probe::Sha256 { path: path.clone() }),
             Self::FileContains { path, text } => {
-                Question::Observe(Probe::Contains { path: path.clone(), text: text.clone() })
+                PredicateCheck::Observe(Probe::Contains { path: path.clone(), text: text.clone() })
             }
-            Self::HttpResourceMatches { url, method, timeout_ms, .. } => match lookup::fill(url, result) {
-                Ok(url) => Question::Observe(Probe::Http(HttpOp::bare((*method).into(), url, *timeout_ms))),
-                Err(error) => Question::Answered(Finding::Unanswerable(error.to_string())),
+            Self::HttpResourceMatches { url, method, timeout_ms, .. } => match lookup::fill_url_template(url, result) {
+                Ok(url) => PredicateCheck::Observe(Probe::Http(HttpOp::without_headers_or_body(
+                    (*method).into(),
+                    url,
+                    *timeout_ms,
+                ))),
+                Err(error) => PredicateCheck::Answered(Finding::Unanswerable(error.to_string())),
             },
-            Self::Custom { verifier, params } => Question::Custom { verifier, params },
-            Self::Semantic { .. } => Question::Answered(Finding::Inconclusive("no judge has answered".into())),
+            Self::Custom { verifier, params } => PredicateCheck::Custom { verifier, params },
+            Self::Semantic { .. } => PredicateCheck::Answered(Finding::Inconclusive("no judge has answered".into())),
         }
     }
 
     /// Makes the item that reports a finding. A URL is given as declared, because inserted values may be secret.
-    // RENAME: to_item
-    pub fn item(&self, finding: Finding) -> Item {
+    pub fn to_item(&self, finding: Finding) -> Item {
         let source = match self {
-            Self::HttpResourceMatches { url, .. } => Some(scrub(&http::target(url))),
-            _ => self.file().map(scrub),
+            Self::HttpResourceMatches { url, .. } => Some(scrub(&http::url_target(url))),
+            _ => self.file_path().map(scrub),
         };
         let mut item = Item { source, ..Item::new(self.item_type(), self.strength(), finding) };
         if let Self::FileHash { sha256, .. } = self
@@ -111,7 +116,7 @@ fn is_truncated(result: &Value, path: &str) -> bool {
 
 /// Checks that `result` has a string at `path` that contains `expected`.
 fn check_contains(result: &Value, path: &str, expected: &str) -> Finding {
-    let found = lookup::at(result, path);
+    let found = lookup::value_at(result, path);
     let holds = found.as_deref().and_then(Value::as_str).is_some_and(|text| text.contains(expected));
     Finding::definite(holds, format!("{path} contains the text"), format!("{path} does not contain the text"))
 }
@@ -121,7 +126,9 @@ fn check_equals(result: &Value, path: &str, expected: &Scalar) -> Finding {
     if is_truncated(result, path) {
         return Finding::Inconclusive(format!("{path} is unknown, because the body was truncated"));
     }
-    let Some(found) = lookup::at(result, path) else { return Finding::Misses(format!("the result has no {path}")) };
+    let Some(found) = lookup::value_at(result, path) else {
+        return Finding::Misses(format!("the result has no {path}"));
+    };
     if expected.equals(&found) {
         return Finding::Holds(format!("{path} has the expected value"));
     }

@@ -39,20 +39,17 @@ pub enum KernelCheck {
 
 impl KernelCheck {
     /// The checks of `operation` that can be stated before it runs.
-    // RENAME: for_operation
-    pub fn all_for(operation: &Operation) -> Vec<Self> {
+    pub fn for_operation(operation: &Operation) -> Vec<Self> {
         operation.as_kind().kernel_checks()
     }
 
     /// The checks of `operation` that can be stated only once the adapter has said what it did.
-    // RENAME: for_result
-    pub fn of_result(operation: &Operation, result: &serde_json::Value) -> Vec<Self> {
+    pub fn for_result(operation: &Operation, result: &serde_json::Value) -> Vec<Self> {
         operation.as_kind().kernel_checks_of_result(result)
     }
 
     /// Returns the form that a readable record may hold, without the hash or any secret in the path.
-    // RENAME: into_redacted
-    pub fn redacted(mut self) -> Self {
+    pub fn into_redacted(mut self) -> Self {
         if let Self::FileHash { sha256, .. } = &mut self {
             *sha256 = SENSITIVE_FIELD.into();
         }
@@ -114,7 +111,7 @@ fn entry_item(item_type: &str, path: String, observation: Observation, is_expect
 
 /// Reports a check that is the same as `predicate`. The hash is hidden, because the request did not declare it.
 fn predicate_item(predicate: &Predicate, observation: Observation) -> Item {
-    let mut item = predicate.item(predicate.conclude(observation));
+    let mut item = predicate.to_item(predicate.conclude(observation));
     if item.digest.is_some() {
         item.digest = Some(SENSITIVE_FIELD.into());
     }

@@ -16,8 +16,7 @@ const BYTES_TO_ESCAPE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').r
 
 /// Why a `{{path}}` token in a URL template cannot be filled. Each variant holds the path.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-// RENAME: UrlTemplateError
-pub enum BadToken {
+pub enum UrlTemplateError {
     /// The result has no string, number or boolean at the path.
     #[error("verification_token_unresolved:{0}")]
     Unresolved(String),
@@ -31,8 +30,7 @@ pub enum BadToken {
 /// The value at `path`. A path that starts with `json.` continues in the JSON of `content` or `stdout`.
 ///
 /// Only the value that is found there is built, and only if it is within the limits of an input.
-// RENAME: value_at
-pub fn at<'a>(result: &'a Value, path: &str) -> Option<Cow<'a, Value>> {
+pub fn value_at<'a>(result: &'a Value, path: &str) -> Option<Cow<'a, Value>> {
     if let Some(path_in_text) = path.strip_prefix("json.")
         && result.get("json").is_none()
     {
@@ -52,8 +50,7 @@ fn value_in_tree<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {
 }
 
 /// Spells a string, number or boolean as text. Any other value gives `None`.
-// RENAME: scalar_text
-pub fn text_of(value: &Value) -> Option<String> {
+pub fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
@@ -63,8 +60,7 @@ pub fn text_of(value: &Value) -> Option<String> {
 
 /// Escapes `text` as one piece of a URL. `.` and `..` give `None`, because they would move the request however they
 /// were encoded.
-// RENAME: encode_url_component
-pub fn url_component(text: &str) -> Option<String> {
+pub fn encode_url_component(text: &str) -> Option<String> {
     if text == "." || text == ".." {
         return None;
     }
@@ -90,24 +86,23 @@ pub fn is_past_host(url: &str) -> bool {
 }
 
 /// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
-// RENAME: fill_url_template
-pub fn fill(template: &str, result: &Value) -> Result<String, BadToken> {
+pub fn fill_url_template(template: &str, result: &Value) -> Result<String, UrlTemplateError> {
     let mut url = String::new();
     let mut rest = template;
     while let Some((before, from_token)) = rest.split_once("{{")
         && let Some((path, after)) = from_token.split_once("}}")
     {
         let path = path.trim();
-        let text = at(result, path).and_then(|value| text_of(&value));
-        let text = text.ok_or_else(|| BadToken::Unresolved(path.into()))?;
+        let text = value_at(result, path).and_then(|value| scalar_text(&value));
+        let text = text.ok_or_else(|| UrlTemplateError::Unresolved(path.into()))?;
         if text.is_empty() {
-            return Err(BadToken::Empty(path.into()));
+            return Err(UrlTemplateError::Empty(path.into()));
         }
 
         url.push_str(before);
-        match url_component(&text) {
+        match encode_url_component(&text) {
             Some(component) if !ends_inside_escape(&url) => url.push_str(&component),
-            _ => return Err(BadToken::DotSegment(path.into())),
+            _ => return Err(UrlTemplateError::DotSegment(path.into())),
         }
         rest = after;
     }

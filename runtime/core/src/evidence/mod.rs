@@ -9,7 +9,7 @@ pub mod lookup;
 mod predicate;
 mod verifier;
 
-pub use check::Question;
+pub use check::PredicateCheck;
 pub use item::{Finding, Item};
 pub use kernel_check::KernelCheck;
 pub use predicate::{Predicate, ReadMethod, Scalar, Strength};

@@ -187,8 +187,7 @@ impl Predicate {
     }
 
     /// The path of the file that the predicate looks at.
-    // RENAME: file_path
-    pub fn file(&self) -> Option<&str> {
+    pub fn file_path(&self) -> Option<&str> {
         match self {
             Self::FileExists { path }
             | Self::FileAbsent { path }
@@ -214,8 +213,7 @@ impl Predicate {
     }
 
     /// Makes the predicate that the result's value at `path` is `true`.
-    // RENAME: result_is_true
-    pub fn is_true(path: &str) -> Self {
+    pub fn result_is_true(path: &str) -> Self {
         Self::ResultEquals { path: path.into(), value: Scalar::Bool(true) }
     }
 

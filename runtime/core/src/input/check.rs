@@ -7,7 +7,7 @@ use serde_json::{Map, Number, Value};
 use super::{
     problem::{Problem, Problems},
     schema_node::{AdditionalProperties, SchemaNode},
-    size::{EmbeddedJson, OverLimit},
+    size::{EmbeddedJson, JsonLimitError},
 };
 use crate::time::Timestamp;
 
@@ -91,7 +91,7 @@ impl Checker {
     }
 
     /// Rewrites `value` into the type that the schema asks for, if it is a tolerated spelling of that type.
-    fn normalise_spelling(&mut self, schema: &SchemaNode, value: &mut Value) -> Result<(), OverLimit> {
+    fn normalise_spelling(&mut self, schema: &SchemaNode, value: &mut Value) -> Result<(), JsonLimitError> {
         match value {
             Value::String(text) if self.author == Author::Agent => {
                 if schema.lists_type("object") || schema.lists_type("array") {

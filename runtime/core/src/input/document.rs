@@ -8,20 +8,19 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{problem::Problem, size::Size};
+use super::{problem::Problem, size::JsonSize};
 use crate::charset::BYTE_ORDER_MARK;
 
 /// Decodes a file's bytes as UTF-8, and drops any byte order mark.
-// RENAME: decode_file_text
-pub fn text_of_file(bytes: &[u8]) -> Result<&str, Problem> {
+pub fn decode_file_text(bytes: &[u8]) -> Result<&str, Problem> {
     let text = str::from_utf8(bytes).map_err(|_| Problem::new("", "not UTF-8 text; save the file as UTF-8"))?;
     Ok(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text))
 }
 
 /// Parses a file's bytes. A repeated key is refused, because one of its two values would silently be lost.
 pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
-    let text = text_of_file(bytes)?;
-    Size::of_json(text.as_bytes()).map_err(|limit| Problem::new("", format!("the JSON {limit}")))?;
+    let text = decode_file_text(bytes)?;
+    JsonSize::of_json(text.as_bytes()).map_err(|limit| Problem::new("", format!("the JSON {limit}")))?;
     let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
     serde_json::from_str::<DuplicateKeyCheck>(text).map_err(|error| Problem::new("", error.to_string()))?;
     Ok(document)

@@ -13,12 +13,12 @@ mod select;
 mod size;
 
 pub use check::Author;
-pub use document::{parse_document, text_of_file};
+pub use document::{decode_file_text, parse_document};
 pub use problem::{Problem, Problems};
-pub use reader::Form;
+pub use reader::InputReader;
 pub use schema::{compact_schema, full_schema};
 pub(crate) use select::select;
-pub use size::{EmbeddedJson, MAX_COLLECTIONS, MAX_DEPTH, MAX_VALUES, OverLimit, RESERVED_KEY, Size};
+pub use size::{EmbeddedJson, JsonLimitError, JsonSize, MAX_COLLECTIONS, MAX_DEPTH, MAX_VALUES, RESERVED_KEY};
 
 /// Returns `N`, so that a field can state its default as `#[serde(default = "number::<N>")]`.
 pub fn number<const N: u64>() -> u64 {

@@ -16,14 +16,13 @@ use super::{
 /// Checks JSON against the schema of `T` and reads it as a `T`.
 ///
 /// Keep the reader in a `static`, so that the schema is derived only once.
-// RENAME: InputReader
-pub struct Form<T> {
+pub struct InputReader<T> {
     author: Author,
     schema: OnceLock<Result<SchemaNode, Problem>>,
     output_type: PhantomData<fn() -> T>,
 }
 
-impl<T: JsonSchema + DeserializeOwned> Form<T> {
+impl<T: JsonSchema + DeserializeOwned> InputReader<T> {
     pub const fn new(author: Author) -> Self {
         Self { author, schema: OnceLock::new(), output_type: PhantomData }
     }
@@ -53,8 +52,7 @@ impl<T: JsonSchema + DeserializeOwned> Form<T> {
     }
 
     /// Rewrites the tolerated spellings into plain ones, for a value that is not yet fit to be read.
-    // RENAME: normalise_spelling
-    pub fn respell(&self, value: &mut Value) {
+    pub fn normalise_spelling(&self, value: &mut Value) {
         if let Ok(schema) = self.schema() {
             // Any problems are reported when the finished value is read.
             let _ = check_value(schema, value, self.author);

@@ -22,8 +22,7 @@ pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 /// The limit that an input breaks. Its text completes a sentence such as "the JSON ...".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-// RENAME: JsonLimitError
-pub enum OverLimit {
+pub enum JsonLimitError {
     #[error("has over {MAX_VALUES} values and keys; send it in smaller parts")]
     Values,
     #[error("has over {MAX_COLLECTIONS} lists and objects; send it in smaller parts")]
@@ -36,8 +35,7 @@ pub enum OverLimit {
 
 /// How much a JSON tree holds, or would hold once it is built.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-// RENAME: JsonSize
-pub struct Size {
+pub struct JsonSize {
     /// The number of values, in which keys, lists and objects count too.
     pub values: usize,
     /// The number of lists and objects.
@@ -46,7 +44,7 @@ pub struct Size {
     pub text_bytes: usize,
 }
 
-impl AddAssign for Size {
+impl AddAssign for JsonSize {
     fn add_assign(&mut self, other: Self) {
         self.values += other.values;
         self.collections += other.collections;
@@ -54,18 +52,18 @@ impl AddAssign for Size {
     }
 }
 
-impl Size {
+impl JsonSize {
     /// Measures JSON without building it, and stops at the first limit that it passes.
     ///
     /// Text that is not JSON is measured up to its syntax error, which is as far as a parser would build it.
-    pub fn of_json(json: &[u8]) -> Result<Self, OverLimit> {
+    pub fn of_json(json: &[u8]) -> Result<Self, JsonLimitError> {
         let mut size = Self::default();
         size.add_json(json)?;
         Ok(size)
     }
 
     /// Measures as [`Self::of_json`] does, and adds to this size, for several texts that share the limits.
-    pub fn add_json(&mut self, json: &[u8]) -> Result<(), OverLimit> {
+    pub fn add_json(&mut self, json: &[u8]) -> Result<(), JsonLimitError> {
         let mut over_limit = None;
         let counter = SizeCounter { size: self, over_limit: &mut over_limit, depth: 0, is_key: false };
         // A syntax error is for the parser that follows to report.
@@ -97,11 +95,11 @@ impl Size {
     }
 
     /// Checks the number of values and of collections against their limits.
-    pub fn check(self) -> Result<(), OverLimit> {
+    pub fn check(self) -> Result<(), JsonLimitError> {
         if self.values > MAX_VALUES {
-            Err(OverLimit::Values)
+            Err(JsonLimitError::Values)
         } else if self.collections > MAX_COLLECTIONS {
-            Err(OverLimit::Collections)
+            Err(JsonLimitError::Collections)
         } else {
             Ok(())
         }
@@ -117,12 +115,12 @@ impl Size {
 #[derive(Debug, Default)]
 pub struct EmbeddedJson {
     /// The total size of the texts that have been parsed so far.
-    decoded: Size,
+    decoded: JsonSize,
 }
 
 impl EmbeddedJson {
     /// Parses `text` if it is within what is left of the limits. Returns `Ok(None)` if it is not JSON.
-    pub fn parse(&mut self, text: &str) -> Result<Option<Value>, OverLimit> {
+    pub fn parse(&mut self, text: &str) -> Result<Option<Value>, JsonLimitError> {
         self.decoded.add_json(text.as_bytes())?;
         Ok(serde_json::from_str(text).ok())
     }
@@ -130,9 +128,9 @@ impl EmbeddedJson {
 
 /// Adds one value, and all that is inside it, to a size while it is parsed.
 struct SizeCounter<'a> {
-    size: &'a mut Size,
+    size: &'a mut JsonSize,
     /// The limit that stopped the count. It is kept here because serde can carry an error only as text.
-    over_limit: &'a mut Option<OverLimit>,
+    over_limit: &'a mut Option<JsonLimitError>,
     /// How many lists and objects are around the value.
     depth: usize,
     /// Whether the value is an object's key.
@@ -151,7 +149,7 @@ impl SizeCounter<'_> {
     }
 
     /// Records the broken limit, and returns the error that stops the parser.
-    fn refuse<E: Error>(&mut self, limit: OverLimit) -> E {
+    fn refuse<E: Error>(&mut self, limit: JsonLimitError) -> E {
         *self.over_limit = Some(limit);
         E::custom(limit)
     }
@@ -163,7 +161,7 @@ impl SizeCounter<'_> {
 
     fn count_collection<E: Error>(&mut self) -> Result<(), E> {
         if self.depth >= MAX_DEPTH {
-            return Err(self.refuse(OverLimit::Depth));
+            return Err(self.refuse(JsonLimitError::Depth));
         }
         self.size.collections += 1;
         self.count_value()
@@ -198,7 +196,7 @@ impl<'de> Visitor<'de> for SizeCounter<'_> {
 
     fn visit_str<E: Error>(mut self, text: &str) -> Result<(), E> {
         if self.is_key && text == RESERVED_KEY {
-            return Err(self.refuse(OverLimit::ReservedKey));
+            return Err(self.refuse(JsonLimitError::ReservedKey));
         }
         self.size.text_bytes += text.len();
         self.count_value()

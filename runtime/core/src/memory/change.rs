@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::record::{Card, Note, Record};
+use super::record::{IndexEntry, MemoryRecord, StoredRecord};
 use crate::{id::MemoryId, operation::memory::Scope, policy::MemoryRetention, time::Timestamp};
 
 const DAY_MS: u64 = 86_400_000;
@@ -30,38 +30,32 @@ pub enum MemoryError {
 
 /// A scope's running totals, which spare a change from reading all its records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: ScopeHead
-pub struct Head {
+pub struct ScopeHead {
     /// How many changes there have been.
     pub revision: u64,
     /// When the last change was made.
-    // RENAME: changed_at
-    pub at: Timestamp,
+    pub changed_at: Timestamp,
     /// How many records were live at the last change.
-    // RENAME: live_count
-    pub live: u64,
+    pub live_count: u64,
     /// No record at this position or below is live, so eviction can start above it.
-    // RENAME: eviction_floor
-    pub floor: u64,
+    pub eviction_floor: u64,
 }
 
-impl Head {
+impl ScopeHead {
     /// The head of a scope that has never been changed.
-    pub const EMPTY: Self = Self { revision: 0, at: Timestamp(0), live: 0, floor: 0 };
+    pub const EMPTY: Self = Self { revision: 0, changed_at: Timestamp(0), live_count: 0, eviction_floor: 0 };
 }
 
 /// One record before and after a change. `None` means that it is not stored.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: RecordEdit
-pub struct Edit {
-    pub before: Option<Card>,
-    pub after: Option<Note>,
+pub struct RecordEdit {
+    pub before: Option<IndexEntry>,
+    pub after: Option<StoredRecord>,
 }
 
 /// How many records retention removed, by reason.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-// RENAME: RemovalCounts
-pub struct Compacted {
+pub struct RemovalCounts {
     pub expired: u64,
     pub superseded: u64,
     /// The live records that were removed because the scope was over `maxPerScope`.
@@ -71,46 +65,53 @@ pub struct Compacted {
 /// A change to a scope while it is drafted. It is right only if the scope stays at the head that it began from until it
 /// is committed.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: ScopeChange
-pub struct Change {
+pub struct ScopeChange {
     /// The head that the scope will have after this change.
-    head: Head,
+    head: ScopeHead,
     /// When the previous change was made.
     previous_change_at: Timestamp,
-    edits: BTreeMap<MemoryId, Edit>,
-    compacted: Compacted,
+    edits: BTreeMap<MemoryId, RecordEdit>,
+    compacted: RemovalCounts,
 }
 
-impl Change {
+impl ScopeChange {
     /// Starts an empty change that follows `head`.
-    // RENAME: new
-    pub fn after(head: Head, now: Timestamp) -> Self {
-        let next = Head { revision: head.revision.saturating_add(1), at: now, ..head };
-        Self { head: next, previous_change_at: head.at, edits: BTreeMap::new(), compacted: Compacted::default() }
+    pub fn new(head: ScopeHead, now: Timestamp) -> Self {
+        let next = ScopeHead { revision: head.revision.saturating_add(1), changed_at: now, ..head };
+        Self {
+            head: next,
+            previous_change_at: head.changed_at,
+            edits: BTreeMap::new(),
+            compacted: RemovalCounts::default(),
+        }
     }
 
-    pub fn head(&self) -> Head {
+    pub fn head(&self) -> ScopeHead {
         self.head
     }
 
-    pub fn edits(&self) -> &BTreeMap<MemoryId, Edit> {
+    pub fn edits(&self) -> &BTreeMap<MemoryId, RecordEdit> {
         &self.edits
     }
 
     /// How many records retention has removed in this change.
-    // RENAME: removal_counts
-    pub fn compacted(&self) -> Compacted {
+    pub fn removal_counts(&self) -> RemovalCounts {
         self.compacted
     }
 
     /// Corrects the live count for a record that ends between the previous change and this one. This one may be the
     /// earlier of the two, because clocks get set back.
-    pub fn recount(&mut self, entry: Card) {
+    pub fn recount(&mut self, entry: IndexEntry) {
         self.update_live_count(entry.is_live(self.previous_change_at), Some(entry));
     }
 
     /// Stores `record` in place of `existing`. `targets` are the stored records that either names in `supersedesId`.
-    pub fn put(&mut self, mut record: Record, existing: Option<&Note>, targets: Vec<Note>) -> Result<(), MemoryError> {
+    pub fn put(
+        &mut self,
+        mut record: MemoryRecord,
+        existing: Option<&StoredRecord>,
+        targets: Vec<StoredRecord>,
+    ) -> Result<(), MemoryError> {
         if let Some(correction) = existing.and_then(|existing| existing.record.superseded_by) {
             return Err(MemoryError::Superseded(correction));
         }
@@ -121,12 +122,12 @@ impl Change {
             None => record.supersedes_id = previous_target,
         }
 
-        let now = self.head.at;
+        let now = self.head.changed_at;
         record.created_at = existing.map_or(now, |existing| existing.record.created_at);
         record.updated_at = now;
         let id = record.id;
-        let stored = Note { place: self.head.revision, superseded_at: None, record };
-        self.record_edit(id, existing.map(Note::card), Some(stored));
+        let stored = StoredRecord { position: self.head.revision, superseded_at: None, record };
+        self.record_edit(id, existing.map(StoredRecord::index_entry), Some(stored));
         Ok(())
     }
 
@@ -136,7 +137,7 @@ impl Change {
         correction: MemoryId,
         target: MemoryId,
         previous_target: Option<MemoryId>,
-        stored_targets: Vec<Note>,
+        stored_targets: Vec<StoredRecord>,
     ) -> Result<(), MemoryError> {
         if let Some(previous) = previous_target
             && stored_targets
@@ -155,28 +156,28 @@ impl Change {
     }
 
     /// Marks `target` as superseded by `correction`.
-    fn supersede(&mut self, mut target: Note, correction: MemoryId) -> Result<(), MemoryError> {
+    fn supersede(&mut self, mut target: StoredRecord, correction: MemoryId) -> Result<(), MemoryError> {
         if let Some(other_correction) = target.record.superseded_by {
             return Err(MemoryError::TargetSuperseded(other_correction));
         }
-        let before = target.card();
-        if before.id == correction || !before.is_live(self.head.at) {
+        let before = target.index_entry();
+        if before.id == correction || !before.is_live(self.head.changed_at) {
             return Err(MemoryError::NoTarget);
         }
 
         target.record.superseded_by = Some(correction);
-        target.superseded_at = Some(self.head.at);
+        target.superseded_at = Some(self.head.changed_at);
         self.record_edit(before.id, Some(before), Some(target));
         Ok(())
     }
 
     /// Removes a record, and revives `target` if the record superseded it.
-    pub fn delete(&mut self, entry: Card, target: Option<Note>) {
+    pub fn delete(&mut self, entry: IndexEntry, target: Option<StoredRecord>) {
         self.remove(entry);
         if let Some(mut target) = target
             && target.record.superseded_by == Some(entry.id)
         {
-            let before = target.card();
+            let before = target.index_entry();
             target.record.superseded_by = None;
             target.superseded_at = None;
             self.record_edit(before.id, Some(before), Some(target));
@@ -184,25 +185,23 @@ impl Change {
     }
 
     /// Removes a record, and leaves any that it superseded as it is.
-    pub fn remove(&mut self, entry: Card) {
+    pub fn remove(&mut self, entry: IndexEntry) {
         self.record_edit(entry.id, Some(entry), None);
     }
 
     /// The time at or before which a record must have ended for retention to remove it.
-    // RENAME: retention_cutoff
-    pub fn keeps_after(&self, retention: MemoryRetention) -> Timestamp {
-        Timestamp(self.head.at.0.saturating_sub_unsigned(retention.max_age_days.saturating_mul(DAY_MS)))
+    pub fn retention_cutoff(&self, retention: MemoryRetention) -> Timestamp {
+        Timestamp(self.head.changed_at.0.saturating_sub_unsigned(retention.max_age_days.saturating_mul(DAY_MS)))
     }
 
     /// Removes those of `ended`, and of the records that this change ends, that have been kept for long enough.
-    // RENAME: remove_aged
-    pub fn age_out(&mut self, ended: &[Card], retention: MemoryRetention) {
+    pub fn remove_aged(&mut self, ended: &[IndexEntry], retention: MemoryRetention) {
         let stored = ended.iter().copied().filter(|entry| !self.edits.contains_key(&entry.id));
-        let edited = self.edits.values().filter_map(|edit| edit.after.as_ref().map(Note::card));
-        let is_due = |entry: &Card| entry.ends_at().is_some_and(|end| end <= self.keeps_after(retention));
+        let edited = self.edits.values().filter_map(|edit| edit.after.as_ref().map(StoredRecord::index_entry));
+        let is_due = |entry: &IndexEntry| entry.ends_at().is_some_and(|end| end <= self.retention_cutoff(retention));
         // The record that is being put is reported as stored, so it stays until the next put.
         let due: Vec<_> =
-            stored.chain(edited).filter(|entry| entry.place < self.head.revision && is_due(entry)).collect();
+            stored.chain(edited).filter(|entry| entry.position < self.head.revision && is_due(entry)).collect();
 
         for entry in due {
             if entry.ends_at() == entry.expires_at {
@@ -215,38 +214,37 @@ impl Change {
     }
 
     /// Whether the scope has more live records than `maxPerScope` allows. A limit of 0 allows any number.
-    // RENAME: exceeds_limit
-    pub fn is_over(&self, retention: MemoryRetention) -> bool {
-        retention.max_per_scope > 0 && self.head.live > retention.max_per_scope
+    pub fn exceeds_limit(&self, retention: MemoryRetention) -> bool {
+        retention.max_per_scope > 0 && self.head.live_count > retention.max_per_scope
     }
 
     /// Raises the eviction floor to `oldest`, the next stored record above it, and removes that record if it is live.
-    pub fn evict(&mut self, oldest: Card) {
-        self.head.floor = oldest.place;
-        if oldest.is_live(self.head.at) && !self.edits.contains_key(&oldest.id) {
+    pub fn evict(&mut self, oldest: IndexEntry) {
+        self.head.eviction_floor = oldest.position;
+        if oldest.is_live(self.head.changed_at) && !self.edits.contains_key(&oldest.id) {
             self.compacted.evicted += 1;
             self.remove(oldest);
         }
     }
 
     /// Records that a record goes from `before` to `after`. A second edit of it keeps the first one's `before`.
-    fn record_edit(&mut self, id: MemoryId, before: Option<Card>, after: Option<Note>) {
-        let was_live = before.is_some_and(|entry| entry.is_live(self.head.at));
-        self.update_live_count(was_live, after.as_ref().map(Note::card));
-        let edit = self.edits.entry(id).or_insert(Edit { before, after: None });
+    fn record_edit(&mut self, id: MemoryId, before: Option<IndexEntry>, after: Option<StoredRecord>) {
+        let was_live = before.is_some_and(|entry| entry.is_live(self.head.changed_at));
+        self.update_live_count(was_live, after.as_ref().map(StoredRecord::index_entry));
+        let edit = self.edits.entry(id).or_insert(RecordEdit { before, after: None });
         edit.after = after;
     }
 
     /// Updates the live count and the eviction floor for a record that is now `current`.
-    fn update_live_count(&mut self, was_live: bool, current: Option<Card>) {
+    fn update_live_count(&mut self, was_live: bool, current: Option<IndexEntry>) {
         if let Some(entry) = current
-            && entry.is_live(self.head.at)
+            && entry.is_live(self.head.changed_at)
         {
-            self.head.live += 1;
-            self.head.floor = self.head.floor.min(entry.place.saturating_sub(1));
+            self.head.live_count += 1;
+            self.head.eviction_floor = self.head.eviction_floor.min(entry.position.saturating_sub(1));
         }
         if was_live {
-            self.head.live = self.head.live.saturating_sub(1);
+            self.head.live_count = self.head.live_count.saturating_sub(1);
         }
     }
 }

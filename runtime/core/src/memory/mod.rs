@@ -13,9 +13,9 @@ mod score;
 mod terms;
 mod words;
 
-pub use change::{Change, Compacted, Edit, Head, MemoryError};
-pub use profile::Profile;
-pub use rank::{RANKING, Ranking, SEARCHED};
-pub use record::{Card, Note, Record};
-pub use score::{Breakdown, Score};
+pub use change::{MemoryError, RecordEdit, RemovalCounts, ScopeChange, ScopeHead};
+pub use profile::RecordProfile;
+pub use rank::{MAX_SEARCHED_RECORDS, RANKING_NAME, Ranking};
+pub use record::{IndexEntry, MemoryRecord, StoredRecord};
+pub use score::{Score, ScoreBreakdown};
 pub use terms::{Query, Terms};

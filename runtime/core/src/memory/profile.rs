@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{
-    record::Record,
+    record::MemoryRecord,
     terms::Terms,
     words::{WordList, WordRole, hash_text},
 };
@@ -16,8 +16,7 @@ const MAX_SAMPLE_WORDS: usize = 32;
 
 /// What ranking needs of a record besides its [`Terms`]. It is small however long the record is.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: RecordProfile
-pub struct Profile {
+pub struct RecordProfile {
     pub(super) id: MemoryId,
     /// How many words the value, the key and the tags have together.
     pub(super) word_count: u32,
@@ -37,9 +36,9 @@ struct EpisodePosition {
     sequence: u64,
 }
 
-impl Profile {
+impl RecordProfile {
     /// Splits `record` into words once, and returns both its profile and its terms.
-    pub fn with_terms(record: &Record) -> (Self, Terms) {
+    pub fn with_terms(record: &MemoryRecord) -> (Self, Terms) {
         let mut words = WordList::from_text(&record.value);
         let mut word_sample: Vec<_> = words.hashes(WordRole::Plain).map(|hash| (hash >> 32) as u32).collect();
         word_sample.sort_unstable();

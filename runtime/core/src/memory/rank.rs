@@ -6,18 +6,16 @@
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{
-    profile::Profile,
-    score::{Breakdown, Score},
+    profile::RecordProfile,
+    score::{Score, ScoreBreakdown},
     terms::{Query, Terms},
 };
 use crate::{id::MemoryId, time::Timestamp};
 
 /// The name under which search results cite this formula.
-// RENAME: RANKING_NAME
-pub const RANKING: &str = "melra-hybrid-v2";
+pub const RANKING_NAME: &str = "melra-hybrid-v2";
 /// How many of a scope's newest records a search considers.
-// RENAME: MAX_SEARCHED_RECORDS
-pub const SEARCHED: usize = 5000;
+pub const MAX_SEARCHED_RECORDS: usize = 5000;
 
 const SPEAKER_BONUS: f64 = 0.1;
 const FRESHNESS_HALF_LIFE_MS: f64 = 30.0 * 86_400_000.0;
@@ -43,10 +41,10 @@ const SHORTLIST_LENGTH: usize = 128;
 
 /// A record that may become a result.
 struct Candidate<'a> {
-    profile: &'a Profile,
+    profile: &'a RecordProfile,
     /// How many records were considered before this one.
     order: usize,
-    breakdown: Breakdown,
+    breakdown: ScoreBreakdown,
 }
 
 /// Orders candidates so that the better one is the greater.
@@ -84,7 +82,7 @@ pub struct Ranking<'a> {
     /// A table with a row for each candidate, which says how often that record has each word of the query.
     query_word_counts: Vec<u32>,
     /// The records that do not match but are part of an episode, each with its [`Candidate::order`].
-    unmatched_in_episodes: Vec<(usize, &'a Profile)>,
+    unmatched_in_episodes: Vec<(usize, &'a RecordProfile)>,
 }
 
 impl<'a> Ranking<'a> {
@@ -101,7 +99,7 @@ impl<'a> Ranking<'a> {
     }
 
     /// Adds a record to the search. Of two records that score the same, the one considered first comes first.
-    pub fn consider(&mut self, profile: &'a Profile, terms: &Terms) {
+    pub fn consider(&mut self, profile: &'a RecordProfile, terms: &Terms) {
         let order = self.considered;
         self.considered += 1;
         self.total_word_count += u64::from(profile.word_count);
@@ -125,14 +123,12 @@ impl<'a> Ranking<'a> {
     }
 
     /// How many records the search has been shown.
-    // RENAME: considered_count
-    pub fn considered(&self) -> usize {
+    pub fn considered_count(&self) -> usize {
         self.considered
     }
 
     /// Ends the search, and returns up to `limit` results with the best first.
-    // RENAME: into_best
-    pub fn best(mut self, limit: usize) -> Vec<(MemoryId, Score)> {
+    pub fn into_best(mut self, limit: usize) -> Vec<(MemoryId, Score)> {
         self.score_words();
         self.score_context();
         let chosen = self.choose_diverse(limit);
@@ -140,15 +136,15 @@ impl<'a> Ranking<'a> {
     }
 
     /// Makes a candidate with the parts of its score that do not depend on the other records.
-    fn new_candidate(&self, order: usize, profile: &'a Profile) -> Candidate<'a> {
+    fn new_candidate(&self, order: usize, profile: &'a RecordProfile) -> Candidate<'a> {
         let speaker = &profile.speaker_words;
         let query_names_speaker = !speaker.is_empty() && speaker.iter().all(|word| self.query.hashes.contains(word));
         let age_ms = self.now.0.saturating_sub(profile.updated_at.0).max(0);
-        let breakdown = Breakdown {
+        let breakdown = ScoreBreakdown {
             confidence: profile.confidence,
             freshness: (-(age_ms as f64) / FRESHNESS_HALF_LIFE_MS).exp2(),
             speaker: if query_names_speaker { SPEAKER_BONUS } else { 0.0 },
-            ..Breakdown::default()
+            ..ScoreBreakdown::default()
         };
         Candidate { profile, order, breakdown }
     }
@@ -201,14 +197,14 @@ impl<'a> Ranking<'a> {
     }
 
     /// Picks up to `limit` results one at a time, and penalises each for resembling those that were picked before it.
-    fn choose_diverse(&mut self, limit: usize) -> Vec<(&'a Profile, Score)> {
+    fn choose_diverse(&mut self, limit: usize) -> Vec<(&'a RecordProfile, Score)> {
         let shortlisted = self.move_best_to_front(SHORTLIST_LENGTH);
         let mut queue: BinaryHeap<_> = (0..shortlisted)
             .map(|index| QueuedCandidate { key: self.candidates[index].sort_key(), index, compared_with: 0 })
             .collect();
 
         // A penalty only lowers a score, so a candidate is compared with those chosen only once it is at the front.
-        let mut chosen: Vec<(&Profile, Score)> = Vec::new();
+        let mut chosen: Vec<(&RecordProfile, Score)> = Vec::new();
         while chosen.len() < limit
             && let Some(QueuedCandidate { index, compared_with, .. }) = queue.pop()
         {
@@ -239,7 +235,7 @@ impl<'a> Ranking<'a> {
 }
 
 /// The relevance that a record is lifted to, if it is a neighbour of any of `sources`, which come with their own.
-fn relevance_from_neighbours(profile: &Profile, sources: &[(&Profile, f64)]) -> Option<f64> {
+fn relevance_from_neighbours(profile: &RecordProfile, sources: &[(&RecordProfile, f64)]) -> Option<f64> {
     let shares = sources.iter().filter_map(|(source, relevance)| {
         let distance = source.distance_in_episode(profile).filter(|distance| *distance <= MAX_CONTEXT_DISTANCE)?;
         Some(CONTEXT_SHARE * relevance / distance.max(1) as f64)

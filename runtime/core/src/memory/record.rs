@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     id::MemoryId,
-    operation::memory::{Put, Scope},
+    operation::memory::{MemoryPut, Scope},
     redact::Redactor,
     time::Timestamp,
 };
@@ -15,8 +15,7 @@ const DEFAULT_SOURCE: &str = "mcp-client";
 /// A memory record as `list` and `search` return it. [`Put`] describes the fields that its writer gives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: MemoryRecord
-pub struct Record {
+pub struct MemoryRecord {
     pub id: MemoryId,
     pub scope: Scope,
     pub key: String,
@@ -41,12 +40,11 @@ pub struct Record {
     pub updated_at: Timestamp,
 }
 
-impl Record {
+impl MemoryRecord {
     /// Makes the record that `put` asks to store, with its secrets masked. Also returns the markers that were used.
-    // RENAME: from_put
-    pub fn redacted(put: &Put, id: MemoryId, now: Timestamp) -> (Self, Vec<String>) {
+    pub fn from_put(put: &MemoryPut, id: MemoryId, now: Timestamp) -> (Self, Vec<String>) {
         let mut redactor = Redactor::default();
-        let mut redact = |text: &str| redactor.text(text);
+        let mut redact = |text: &str| redactor.redact_text(text);
         let record = Self {
             id,
             scope: put.scope,
@@ -64,55 +62,49 @@ impl Record {
             created_at: now,
             updated_at: now,
         };
-        (record, redactor.markers())
+        (record, redactor.into_used_markers())
     }
 }
 
 /// A record as it is stored, with what the scope needs to order and retain it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: StoredRecord
-pub struct Note {
+pub struct StoredRecord {
     /// The scope's revision when the record was last put. It orders records without trusting a clock.
     #[serde(rename = "place")]
-    // RENAME: position
-    pub place: u64,
+    pub position: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_at: Option<Timestamp>,
-    pub record: Record,
+    pub record: MemoryRecord,
 }
 
-impl Note {
+impl StoredRecord {
     /// The entry under which the indexes list this record.
-    // RENAME: index_entry
-    pub fn card(&self) -> Card {
-        let Self { place, superseded_at, record: Record { id, expires_at, .. } } = *self;
-        Card { id, place, expires_at, superseded_at }
+    pub fn index_entry(&self) -> IndexEntry {
+        let Self { position: place, superseded_at, record: MemoryRecord { id, expires_at, .. } } = *self;
+        IndexEntry { id, position: place, expires_at, superseded_at }
     }
 }
 
 /// Enough of a stored record to order, hide or remove it without reading its text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: IndexEntry
-pub struct Card {
+pub struct IndexEntry {
     pub id: MemoryId,
     /// The record's position in its scope, where a higher one is newer.
-    // RENAME: position
-    pub place: u64,
+    pub position: u64,
     pub expires_at: Option<Timestamp>,
     pub superseded_at: Option<Timestamp>,
 }
 
-impl Card {
+impl IndexEntry {
     /// Whether `list` and `search` may return the record at `now`. An expired record is never returned.
-    // RENAME: is_visible
-    pub fn is_shown(&self, now: Timestamp, include_superseded: bool) -> bool {
+    pub fn is_visible(&self, now: Timestamp, include_superseded: bool) -> bool {
         self.expires_at.is_none_or(|expiry| now < expiry) && (include_superseded || self.superseded_at.is_none())
     }
 
     /// Whether the record has neither expired nor been superseded at `now`.
     pub fn is_live(&self, now: Timestamp) -> bool {
-        self.is_shown(now, false)
+        self.is_visible(now, false)
     }
 
     /// When the record stops being live: at its expiry or when it was superseded, whichever is earlier.

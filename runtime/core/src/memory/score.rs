@@ -10,8 +10,7 @@ const FRESHNESS_WEIGHT: f64 = 0.08;
 /// The parts of a score. The first four run from 0 to 1 and are weighted, and the rest count as they are.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: ScoreBreakdown
-pub struct Breakdown {
+pub struct ScoreBreakdown {
     /// How well the record's words match the query by BM25, as a share of the best match.
     pub lexical: f64,
     /// This is 1 if the record has the query's words in their order, and otherwise 0.
@@ -33,10 +32,10 @@ pub struct Breakdown {
 #[serde(rename_all = "camelCase")]
 pub struct Score {
     pub score: f64,
-    pub score_breakdown: Breakdown,
+    pub score_breakdown: ScoreBreakdown,
 }
 
-impl Breakdown {
+impl ScoreBreakdown {
     /// The part of the score that comes from matching the query.
     pub(super) fn relevance(&self) -> f64 {
         LEXICAL_WEIGHT * self.lexical + PHRASE_WEIGHT * self.phrase

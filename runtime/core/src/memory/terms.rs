@@ -19,8 +19,7 @@ impl Terms {
     }
 
     /// The memory that the terms take.
-    // RENAME: size_in_bytes
-    pub fn bytes(&self) -> usize {
+    pub fn size_in_bytes(&self) -> usize {
         size_of_val(&*self.0)
     }
 

@@ -26,8 +26,7 @@ pub struct ActionFields {
 
 impl ActionFields {
     /// Looks an action up by name. Returns `None` if the kind has no such action.
-    // RENAME: find
-    pub fn of(kind: Kind, action: &str) -> Option<Self> {
+    pub fn find(kind: Kind, action: &str) -> Option<Self> {
         let found = kind.description().actions.iter().find(|described| described.name == action)?;
         Some(Self {
             kind,
@@ -49,8 +48,7 @@ impl ActionFields {
     }
 
     /// The names of the `sent` fields that ask for something which the action would not do, up to a limit.
-    // RENAME: unused_fields
-    pub fn unused(self, sent: &Map<String, Value>) -> Vec<String> {
+    pub fn unused_fields(self, sent: &Map<String, Value>) -> Vec<String> {
         let unused = sent.iter().filter(|(name, value)| self.is_unused(name, value, sent));
         unused.take(MAX_UNUSED_FIELDS).map(|(name, _)| format!("{name:.64}")).collect()
     }
@@ -68,8 +66,7 @@ impl ActionFields {
     }
 
     /// Says why a request with an unused field is refused. `path` is where the caller put the field.
-    // RENAME: unused_field_problem
-    pub fn problem(self, path: String) -> Problem {
+    pub fn unused_field_problem(self, path: String) -> Problem {
         let Self { kind, action, .. } = self;
         let names = self.names().collect::<Vec<_>>().join(", ");
         let taken = if names.is_empty() { "no fields" } else { &names };

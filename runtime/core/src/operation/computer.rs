@@ -68,8 +68,7 @@ impl ComputerAction {
 
 /// Why a computer request is refused at planning.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-// RENAME: ComputerRefusal
-pub enum Unfit {
+pub enum ComputerRefusal {
     #[error("computer_{0}_requires_coordinates: give both x and y, or a target")]
     NoCoordinates(ComputerAction),
     #[error("computer_drag_requires_destination: give both toX and toY")]
@@ -139,8 +138,7 @@ pub struct Target {
 /// Where the pointer goes. Coordinates stay as they were written, so that `100` does not come back as `100.0`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-// RENAME: PointerLocation
-pub enum Place {
+pub enum PointerLocation {
     Element { target: Target },
     Point { x: Number, y: Number },
 }
@@ -148,26 +146,24 @@ pub enum Place {
 /// A location for the pointer, with the unit of the operation's coordinates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: PointerTarget
-pub struct Aim {
+pub struct PointerTarget {
     pub coordinate_space: CoordinateSpace,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: PointerLocation,
 }
 
 /// A computer action together with its arguments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
-// RENAME: ComputerCommand
-pub enum Act {
+pub enum ComputerCommand {
     Capabilities,
     Inspect,
     Screenshot,
-    Click(Aim),
-    Move(Aim),
+    Click(PointerTarget),
+    Move(PointerTarget),
     Drag {
         #[serde(flatten)]
-        from: Aim,
+        from: PointerTarget,
         to_x: Number,
         to_y: Number,
     },
@@ -188,7 +184,7 @@ pub enum Act {
 pub struct ComputerOp {
     /// The command to carry out.
     #[serde(flatten)]
-    pub act: Act,
+    pub act: ComputerCommand,
     pub timeout_ms: u64,
 }
 
@@ -197,27 +193,30 @@ impl TryFrom<ComputerFields> for ComputerOp {
 
     fn try_from(fields: ComputerFields) -> Result<Self, Refusal> {
         let act = match fields.action {
-            ComputerAction::Click => Act::Click(fields.pointer_target()?),
-            ComputerAction::Move => Act::Move(fields.pointer_target()?),
+            ComputerAction::Click => ComputerCommand::Click(fields.pointer_target()?),
+            ComputerAction::Move => ComputerCommand::Move(fields.pointer_target()?),
             ComputerAction::Drag => {
                 let from = fields.pointer_target()?;
-                let (to_x, to_y) = fields.checked_point(&fields.to_x, &fields.to_y)?.ok_or(Unfit::NoDestination)?;
-                Act::Drag { from, to_x, to_y }
+                let (to_x, to_y) =
+                    fields.checked_point(&fields.to_x, &fields.to_y)?.ok_or(ComputerRefusal::NoDestination)?;
+                ComputerCommand::Drag { from, to_x, to_y }
             }
             // Ignoring the target would send input somewhere other than where the agent said.
-            _ if fields.target.is_some() => return Err(Unfit::TargetNotPositional.into()),
-            ComputerAction::Capabilities => Act::Capabilities,
-            ComputerAction::Inspect => Act::Inspect,
-            ComputerAction::Screenshot => Act::Screenshot,
+            _ if fields.target.is_some() => return Err(ComputerRefusal::TargetNotPositional.into()),
+            ComputerAction::Capabilities => ComputerCommand::Capabilities,
+            ComputerAction::Inspect => ComputerCommand::Inspect,
+            ComputerAction::Screenshot => ComputerCommand::Screenshot,
             ComputerAction::Type => {
                 let text = Kind::Computer.require("type", "text", fields.text)?;
                 if text.contains(|character: char| character.is_control() && !matches!(character, '\t' | '\n' | '\r')) {
-                    return Err(Unfit::ControlCharacter.into());
+                    return Err(ComputerRefusal::ControlCharacter.into());
                 }
-                Act::Type { text }
+                ComputerCommand::Type { text }
             }
-            ComputerAction::Key => Act::Key { key: fields.key.ok_or(Unfit::NoKey)? },
-            ComputerAction::Scroll => Act::Scroll { delta_y: fields.delta_y.ok_or(Unfit::NoDistance)? },
+            ComputerAction::Key => ComputerCommand::Key { key: fields.key.ok_or(ComputerRefusal::NoKey)? },
+            ComputerAction::Scroll => {
+                ComputerCommand::Scroll { delta_y: fields.delta_y.ok_or(ComputerRefusal::NoDistance)? }
+            }
         };
         Ok(Self { act, timeout_ms: fields.timeout_ms })
     }
@@ -229,30 +228,35 @@ impl ComputerFields {
     }
 
     /// Where the pointer goes: to `target`, or else to `x` and `y`.
-    fn pointer_target(&self) -> Result<Aim, Unfit> {
+    fn pointer_target(&self) -> Result<PointerTarget, ComputerRefusal> {
         let place = match &self.target {
-            Some(_) if self.x.is_some() || self.y.is_some() => return Err(Unfit::TargetAndCoordinates),
-            Some(Target { role: None, name: None }) => return Err(Unfit::EmptyTarget),
-            Some(target) => Place::Element { target: target.clone() },
+            Some(_) if self.x.is_some() || self.y.is_some() => return Err(ComputerRefusal::TargetAndCoordinates),
+            Some(Target { role: None, name: None }) => return Err(ComputerRefusal::EmptyTarget),
+            Some(target) => PointerLocation::Element { target: target.clone() },
             None => {
-                let (x, y) = self.checked_point(&self.x, &self.y)?.ok_or(Unfit::NoCoordinates(self.action))?;
-                Place::Point { x, y }
+                let (x, y) =
+                    self.checked_point(&self.x, &self.y)?.ok_or(ComputerRefusal::NoCoordinates(self.action))?;
+                PointerLocation::Point { x, y }
             }
         };
-        Ok(Aim { coordinate_space: self.coordinate_space_or_default(), place })
+        Ok(PointerTarget { coordinate_space: self.coordinate_space_or_default(), place })
     }
 
     /// Checks that two coordinates are in range. Returns `None` unless both were given.
-    fn checked_point(&self, x: &Option<Number>, y: &Option<Number>) -> Result<Option<(Number, Number)>, Unfit> {
+    fn checked_point(
+        &self,
+        x: &Option<Number>,
+        y: &Option<Number>,
+    ) -> Result<Option<(Number, Number)>, ComputerRefusal> {
         let exceeds_one = [x, y].into_iter().flatten().any(|coordinate| coordinate.as_f64() > Some(1.0));
         if exceeds_one && self.coordinate_space_or_default() == CoordinateSpace::Normalized {
-            return Err(Unfit::OutOfRange);
+            return Err(ComputerRefusal::OutOfRange);
         }
         Ok(x.clone().zip(y.clone()))
     }
 }
 
-impl Act {
+impl ComputerCommand {
     pub fn action(&self) -> ComputerAction {
         match self {
             Self::Capabilities => ComputerAction::Capabilities,
@@ -273,14 +277,14 @@ impl Act {
     }
 }
 
-impl Aim {
+impl PointerTarget {
     /// The target that policy matches, such as `element:button:OK` or `pixel:10,20`.
     fn policy_target(&self) -> String {
         match &self.place {
-            Place::Element { target: Target { role, name } } => {
+            PointerLocation::Element { target: Target { role, name } } => {
                 format!("element:{}:{}", role.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"))
             }
-            Place::Point { x, y } => {
+            PointerLocation::Point { x, y } => {
                 let x = x.as_f64().unwrap_or_default();
                 let y = y.as_f64().unwrap_or_default();
                 format!("{}:{x},{y}", self.coordinate_space)
@@ -299,7 +303,9 @@ impl OperationKind for ComputerOp {
     fn classify(&self, _policy: &Policy) -> Classification {
         let action = self.act.action();
         let target = match &self.act {
-            Act::Click(pointer) | Act::Move(pointer) | Act::Drag { from: pointer, .. } => pointer.policy_target(),
+            ComputerCommand::Click(pointer)
+            | ComputerCommand::Move(pointer)
+            | ComputerCommand::Drag { from: pointer, .. } => pointer.policy_target(),
             _ => "active-desktop".into(),
         };
         let effect = action.describe().effect;

@@ -87,8 +87,7 @@ impl HttpOp {
     const DEFAULT_RESPONSE_BYTES: u64 = 1_048_576;
 
     /// Builds a request with no headers and no body, as verification sends.
-    // RENAME: without_headers_or_body
-    pub fn bare(method: Method, url: String, timeout_ms: u64) -> Self {
+    pub fn without_headers_or_body(method: Method, url: String, timeout_ms: u64) -> Self {
         Self {
             action: HttpAction::Request,
             method,
@@ -108,7 +107,7 @@ impl HttpOp {
         let effect = if only_reads { Effect::Read } else { Effect::Mutate };
         Classification {
             capability: format!("http.{}", self.method.capability_suffix()),
-            target: target(&self.url),
+            target: url_target(&self.url),
             effect,
             risk: effect.usual_risk(),
             traits: vec![Trait::Network],
@@ -175,8 +174,7 @@ impl OperationKind for HttpOp {
 /// The target that policy matches for `url`. It has no user, password, query or fragment, which may be secret.
 ///
 /// The URL is spelt as it will be sent, so that `..` and odd spellings cannot slip past a pattern.
-// RENAME: url_target
-pub fn target(url: &str) -> String {
+pub fn url_target(url: &str) -> String {
     let Ok(mut parsed) = Url::parse(url) else {
         let without_query = url.split(['?', '#']).next().unwrap_or_default();
         return without_query.rsplit('@').next().unwrap_or_default().to_owned();

@@ -34,8 +34,7 @@ impl McpAction {
 
 /// Why an mcp request is refused at planning.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-// RENAME: McpRefusal
-pub enum Unfit {
+pub enum McpRefusal {
     #[error("mcp_server_unknown:{server}: the policy's mcpServers has {known}")]
     UnknownServer { server: String, known: String },
     /// The survey could not see the tool, and this is the adapter's error. An approval is bound to the tool as it was
@@ -87,11 +86,11 @@ impl McpOp {
     }
 
     /// Finds the server's entry in the policy.
-    pub fn upstream<'r>(&self, rules: &'r Rules) -> Result<&'r Upstream, Unfit> {
+    pub fn upstream<'r>(&self, rules: &'r Rules) -> Result<&'r Upstream, McpRefusal> {
         rules.mcp_servers.get(self.server()).ok_or_else(|| {
             let names: Vec<_> = rules.mcp_servers.keys().map(String::as_str).collect();
             let known = if names.is_empty() { "none".into() } else { names.join(", ") };
-            Unfit::UnknownServer { server: self.server().into(), known }
+            McpRefusal::UnknownServer { server: self.server().into(), known }
         })
     }
 }

@@ -119,7 +119,7 @@ fn full_confidence() -> f64 {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum MemoryOp {
-    Put(Box<Put>),
+    Put(Box<MemoryPut>),
     Search { scope: Scope, query: String, include_superseded: bool, limit: u64 },
     List { scope: Scope, include_superseded: bool, limit: u64 },
     Delete { scope: Scope, id: MemoryId },
@@ -129,8 +129,7 @@ pub enum MemoryOp {
 /// A note to store, as a new record or in place of an existing one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: MemoryPut
-pub struct Put {
+pub struct MemoryPut {
     pub scope: Scope,
     /// The record to replace.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,7 +164,7 @@ impl TryFrom<MemoryFields> for MemoryOp {
     fn try_from(fields: MemoryFields) -> Result<Self, Refusal> {
         let MemoryFields { action, scope, id, include_superseded, limit, .. } = fields;
         Ok(match action {
-            MemoryAction::Put => Self::Put(Box::new(Put {
+            MemoryAction::Put => Self::Put(Box::new(MemoryPut {
                 scope,
                 id,
                 key: fields.key.ok_or(Refusal::MemoryIncomplete)?,
@@ -245,8 +244,8 @@ impl OperationKind for MemoryOp {
     /// A `clear` gets no default evidence, so that whoever asks for one has to say what they expect of it.
     fn default_evidence(&self) -> Vec<Predicate> {
         match self {
-            Self::Put(_) => vec![Predicate::is_true("stored")],
-            Self::Delete { .. } => vec![Predicate::is_true("deleted")],
+            Self::Put(_) => vec![Predicate::result_is_true("stored")],
+            Self::Delete { .. } => vec![Predicate::result_is_true("deleted")],
             Self::Search { .. } | Self::List { .. } | Self::Clear { .. } => Vec::new(),
         }
     }

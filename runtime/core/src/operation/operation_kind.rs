@@ -120,7 +120,7 @@ pub trait OperationKind {
 
     /// The evidence of a change whose request names none. If this is empty, policy denies such a request.
     fn default_evidence(&self) -> Vec<Predicate> {
-        vec![Predicate::is_true("success")]
+        vec![Predicate::result_is_true("success")]
     }
 
     /// The checks that MELRA makes of the change, whatever evidence the request asks for.

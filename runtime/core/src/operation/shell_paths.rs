@@ -28,8 +28,7 @@ fn is_variable_name(name: &str) -> bool {
 
 /// Refuses a request with a path that starts with what only a shell would expand. A command's own arguments are
 /// judged by its adapter.
-// RENAME: check_request
-pub(crate) fn refuse(request: &Request) -> Result<(), Refusal> {
+pub(crate) fn check_request(request: &Request) -> Result<(), Refusal> {
     let mut paths = request.operation.as_kind().path_fields();
     paths.extend(evidence_paths("requiredEvidence", &request.required_evidence));
     paths.extend(evidence_paths("reconciliation", &request.reconciliation));
@@ -48,5 +47,5 @@ pub(crate) fn refuse(request: &Request) -> Result<(), Refusal> {
 
 /// The paths that the `predicates` of the request's `field` look at.
 fn evidence_paths<'a>(field: &'static str, predicates: &'a [Predicate]) -> impl Iterator<Item = PathField<'a>> {
-    predicates.iter().filter_map(Predicate::file).map(move |path| PathField { field, path })
+    predicates.iter().filter_map(Predicate::file_path).map(move |path| PathField { field, path })
 }

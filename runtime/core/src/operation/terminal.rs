@@ -240,9 +240,9 @@ impl OperationKind for TerminalOp {
     /// A `run` gets no default evidence, because only its sender knows what it is for.
     fn default_evidence(&self) -> Vec<Predicate> {
         match self {
-            Self::Start { .. } => vec![Predicate::is_true("started")],
-            Self::Send { .. } => vec![Predicate::is_true("sent")],
-            Self::Stop { .. } => vec![Predicate::is_true("stopped")],
+            Self::Start { .. } => vec![Predicate::result_is_true("started")],
+            Self::Send { .. } => vec![Predicate::result_is_true("sent")],
+            Self::Stop { .. } => vec![Predicate::result_is_true("stopped")],
             Self::Run(_) | Self::Status { .. } | Self::Output { .. } => Vec::new(),
         }
     }
@@ -254,5 +254,5 @@ fn classify_command(capability: String, Invocation { command, args, .. }: &Invoc
     let traits = commands::traits(command, args);
     let installs_packages = effect.is_change() && traits.contains(&Trait::PackageInstall);
     let risk = if installs_packages { Risk::High } else { effect.usual_risk() };
-    Classification { capability, target: commands::targets::of_name(command), effect, risk, traits }
+    Classification { capability, target: commands::targets::name_target(command), effect, risk, traits }
 }

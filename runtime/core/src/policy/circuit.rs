@@ -20,8 +20,7 @@ pub struct Circuit {
 
 /// Whether the circuit breaker lets a task through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: CircuitState
-pub enum Gate {
+pub enum CircuitState {
     /// The task may run.
     Closed,
     /// The task may run as a trial. Storing this record restarts the cooldown, which keeps other tasks out meanwhile.
@@ -32,8 +31,7 @@ pub enum Gate {
 
 /// What the end of a task shows about its target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: TargetHealth
-pub enum Health {
+pub enum TargetHealth {
     /// The target answered, even if it said no.
     Answered,
     /// The target did not answer, or answered with a server error.
@@ -44,28 +42,26 @@ pub enum Health {
 
 impl CircuitBreaker {
     /// Whether a task may be sent `now` to the target whose record is `circuit`.
-    // RENAME: state
-    pub fn gate(&self, circuit: Option<Circuit>, now: Timestamp) -> Gate {
-        let Some(circuit) = circuit else { return Gate::Closed };
+    pub fn state(&self, circuit: Option<Circuit>, now: Timestamp) -> CircuitState {
+        let Some(circuit) = circuit else { return CircuitState::Closed };
         if !self.is_enabled() || circuit.failures < self.threshold {
-            Gate::Closed
+            CircuitState::Closed
         } else if now < circuit.since.plus_ms(self.cooldown_ms) {
-            Gate::Open
+            CircuitState::Open
         } else {
-            Gate::Trial(Circuit { since: now, ..circuit })
+            CircuitState::Trial(Circuit { since: now, ..circuit })
         }
     }
 
     /// The record that a target should have after a task found it in this `health`.
-    // RENAME: updated_circuit
-    pub fn after(&self, circuit: Option<Circuit>, health: Health, now: Timestamp) -> Option<Circuit> {
+    pub fn updated_circuit(&self, circuit: Option<Circuit>, health: TargetHealth, now: Timestamp) -> Option<Circuit> {
         match health {
-            Health::Answered => None,
-            Health::Silent if self.is_enabled() => {
+            TargetHealth::Answered => None,
+            TargetHealth::Silent if self.is_enabled() => {
                 let earlier_failures = circuit.map_or(0, |circuit| circuit.failures);
                 Some(Circuit { failures: earlier_failures.saturating_add(1), since: now })
             }
-            Health::Silent | Health::Untested => circuit,
+            TargetHealth::Silent | TargetHealth::Untested => circuit,
         }
     }
 

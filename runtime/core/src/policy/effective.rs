@@ -5,7 +5,7 @@ use std::{borrow::Cow, path::PathBuf, sync::Arc};
 use sha2::{Digest, Sha256};
 
 use super::{grants::Grant, mode::Mode, rules::Rules};
-use crate::place::{Host, Place};
+use crate::location::{Host, WorkspaceLocation};
 
 /// The rules in force in one process.
 #[derive(Debug, Clone, PartialEq)]
@@ -34,8 +34,7 @@ impl Policy {
     }
 
     /// This policy on `host`, the machine that the store says this process is on.
-    // RENAME: with_host
-    pub fn on(self: Arc<Self>, host: Option<&Host>) -> Arc<Self> {
+    pub fn with_host(self: Arc<Self>, host: Option<&Host>) -> Arc<Self> {
         if self.host.as_ref() == host {
             return self;
         }
@@ -43,14 +42,12 @@ impl Policy {
     }
 
     /// The process's workspace, and on which machine it is.
-    // RENAME: location
-    pub fn place(&self) -> Place<'_> {
-        Place { host: self.host.as_ref(), workspace: self.workspace.to_string_lossy() }
+    pub fn location(&self) -> WorkspaceLocation<'_> {
+        WorkspaceLocation { host: self.host.as_ref(), workspace: self.workspace.to_string_lossy() }
     }
 
     /// This policy as it applies to work that was planned in `mode`. Enforced work stays enforced in any process.
-    // RENAME: for_mode
-    pub fn under(&self, mode: Mode) -> Cow<'_, Self> {
+    pub fn for_mode(&self, mode: Mode) -> Cow<'_, Self> {
         if mode <= self.rules.mode {
             return Cow::Borrowed(self);
         }
@@ -63,8 +60,7 @@ impl Policy {
     }
 
     /// The metered grants whose usage must be read before an operation with this capability is evaluated.
-    // RENAME: metered_grants_for
-    pub fn meters_for<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Grant> {
+    pub fn metered_grants_for<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Grant> {
         self.rules.capabilities.iter().filter(move |grant| grant.is_metered() && grant.capability.matches(capability))
     }
 }

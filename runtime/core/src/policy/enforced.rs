@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     evidence::Predicate,
-    operation::{file::normalise, terminal::Invocation},
+    operation::{file::normalise_path, terminal::Invocation},
     request::Request,
 };
 
@@ -28,7 +28,7 @@ impl Policy {
         if operation.invocation().is_some_and(|invocation| self.names_path_outside_workspace(invocation)) {
             return Some(Reason::ReadOutsideWorkspace);
         }
-        let mut urls = operation.fetched_url().into_iter().chain(request.checked_urls());
+        let mut urls = operation.fetched_url().into_iter().chain(request.evidence_urls());
         if urls.any(|url| self.rules.may_reach_unlisted_host(url)) {
             return Some(Reason::ReadOfUnlistedHost);
         }
@@ -39,7 +39,7 @@ impl Policy {
     pub(super) fn sends_evidence_to_unlisted_host(&self, request: &Request) -> bool {
         let own_origin = request.operation.as_kind().own_origin_url().and_then(origin_of);
         let is_own_origin = |url| own_origin.is_some() && own_origin == origin_of(url);
-        request.checked_urls().any(|url| self.rules.may_reach_unlisted_host(url) && !is_own_origin(url))
+        request.evidence_urls().any(|url| self.rules.may_reach_unlisted_host(url) && !is_own_origin(url))
     }
 
     /// Whether checking `predicate` could send a request to a public host that the policy does not name.
@@ -55,7 +55,7 @@ impl Policy {
         let mut paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
         paths.any(|path| {
             // A path that is inside the workspace comes back relative to it.
-            let normalised = normalise(&cwd.join(path).to_string_lossy(), &self.workspace);
+            let normalised = normalise_path(&cwd.join(path).to_string_lossy(), &self.workspace);
             Path::new(&normalised).is_absolute()
         })
     }

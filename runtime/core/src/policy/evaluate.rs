@@ -25,21 +25,19 @@ use crate::{
 
 /// All that a decision depends on, beyond the policy and the request.
 #[derive(Debug, Clone, Copy)]
-// RENAME: EvaluationContext
-pub struct Circumstances<'a> {
+pub struct EvaluationContext<'a> {
     /// The operation's paths as a survey resolved them. If this is empty, the paths are judged as they are spelt.
     pub targets: &'a [String],
     pub usages: &'a Usages,
     pub now: Timestamp,
-    pub prior: Prior,
+    pub prior: AdvanceApproval,
     /// The standing approvals that operators have given in the workspace.
     pub allowances: &'a [Allowance],
 }
 
 /// Which approvals given in advance may spare a change the question.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-// RENAME: AdvanceApproval
-pub enum Prior {
+pub enum AdvanceApproval {
     /// A rule of the policy's `autoApprove` or an allowance may, if one covers the change.
     #[default]
     ByPolicy,
@@ -51,8 +49,7 @@ pub enum Prior {
 
 /// A decision, with what running the operation on that decision would use up.
 #[derive(Debug, Clone, PartialEq, Eq)]
-// RENAME: Evaluation
-pub struct Ruling {
+pub struct Evaluation {
     pub decision: Decision,
     /// What running the operation would draw from a metered grant.
     pub charge: Option<Charge>,
@@ -83,7 +80,7 @@ struct StandingApproval<'a> {
 
 impl Policy {
     /// Decides whether `request` is allowed, needs approval or is denied.
-    pub fn evaluate(&self, request: &Request, context: Circumstances<'_>) -> Ruling {
+    pub fn evaluate(&self, request: &Request, context: EvaluationContext<'_>) -> Evaluation {
         let classification = request.operation.classify(self);
         let principal = request.identity().principal.to_string();
         let targets = self.targets_to_match(request, &classification, context.targets);
@@ -101,25 +98,25 @@ impl Policy {
         let mut ruling = match self.check_denials(request, &classification, &access, context) {
             Err(Denial { reason, risk }) => {
                 let decision = Decision { risk: risk.unwrap_or(classification.risk), ..decide(Outcome::Deny, reason) };
-                Ruling { decision, charge: None, allowance: None }
+                Evaluation { decision, charge: None, allowance: None }
             }
             Ok(charge) if self.rules.unhinged => {
-                Ruling { decision: decide(Outcome::Allow, Reason::UnsafeLocal), charge, allowance: None }
+                Evaluation { decision: decide(Outcome::Allow, Reason::UnsafeLocal), charge, allowance: None }
             }
             Ok(charge) if !classification.effect.is_change() => {
                 let decision = match self.reason_to_confirm_read(request) {
                     Some(reason) => decide(Outcome::Confirm, reason),
                     None => decide(Outcome::Allow, Reason::ReadOnly),
                 };
-                Ruling { decision, charge, allowance: None }
+                Evaluation { decision, charge, allowance: None }
             }
             Ok(charge) => match self.find_standing_approval(request, &classification, access, context) {
                 Some(StandingApproval { id, allowance_index }) => {
                     let decision = decide(Outcome::Allow, Reason::StandingApproval(&id));
-                    Ruling { decision, charge, allowance: allowance_index }
+                    Evaluation { decision, charge, allowance: allowance_index }
                 }
                 None => {
-                    Ruling { decision: decide(Outcome::Confirm, Reason::ApprovalRequired), charge, allowance: None }
+                    Evaluation { decision: decide(Outcome::Confirm, Reason::ApprovalRequired), charge, allowance: None }
                 }
             },
         };
@@ -134,7 +131,7 @@ impl Policy {
         let operation = request.operation.as_kind();
         if let Some(invocation) = operation.invocation() {
             if surveyed.is_empty() {
-                return commands::targets::by_spelling(invocation, &self.workspace);
+                return commands::targets::unsurveyed_targets(invocation, &self.workspace);
             }
             return [surveyed, std::slice::from_ref(&classification.target)].concat();
         }
@@ -152,7 +149,7 @@ impl Policy {
         request: &Request,
         classification: &Classification,
         access: &AccessRequest<'a>,
-        context: Circumstances<'_>,
+        context: EvaluationContext<'_>,
     ) -> Result<Option<Charge>, Denial<'a>> {
         check_own_limits(request, classification.effect)?;
         // Unsafe-local mode keeps only the limits that the request sets itself.
@@ -216,7 +213,7 @@ impl Policy {
         request: &Request,
         classification: &Classification,
         mut access: AccessRequest<'a>,
-        context: Circumstances<'a>,
+        context: EvaluationContext<'a>,
     ) -> Option<StandingApproval<'a>> {
         // A survey leaves out the name of a project's tool that shadows a system program. Whoever approved that name in
         // advance meant the system's program, and an agent may have put the other one there.
@@ -227,11 +224,11 @@ impl Policy {
         }
 
         match context.prior {
-            Prior::None => return None,
-            Prior::Run(run) if !shadows_program => {
+            AdvanceApproval::None => return None,
+            AdvanceApproval::Run(run) if !shadows_program => {
                 return Some(StandingApproval { id: format!("workflow:{run}").into(), allowance_index: None });
             }
-            Prior::Run(_) | Prior::ByPolicy => {}
+            AdvanceApproval::Run(_) | AdvanceApproval::ByPolicy => {}
         }
         // A rule names the change, not the hosts that its evidence would be sent to.
         if self.rules.mode == Mode::Enforced && self.sends_evidence_to_unlisted_host(request) {
@@ -255,8 +252,7 @@ impl Policy {
     ///
     /// Only such a caller is shown the diff of a file change, or what the evidence of a read finds in a file. Neither
     /// draws on a meter, so a metered grant does not count.
-    // RENAME: may_read_files
-    pub fn lets_preview(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
+    pub fn may_read_files(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
         if self.rules.unhinged {
             return true;
         }
@@ -277,8 +273,7 @@ impl Policy {
     /// Evidence must be no way around a denied trait or a missing grant. But a request that was itself granted may be
     /// checked at its own origin, and verification draws on no meter. The network rules are applied besides, when the
     /// probe is sent.
-    // RENAME: check_probe
-    pub fn admits_probe(&self, request: &Request, probe: &HttpOp, now: Timestamp) -> Result<(), String> {
+    pub fn check_probe(&self, request: &Request, probe: &HttpOp, now: Timestamp) -> Result<(), String> {
         if self.rules.unhinged {
             return Ok(());
         }

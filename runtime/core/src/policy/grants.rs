@@ -92,8 +92,7 @@ pub struct Charge {
 
 impl Usage {
     /// This usage with `charge` added, and with amounts that are over a day older than the charge forgotten.
-    // RENAME: with_charge
-    pub fn with(mut self, charge: &Charge) -> Self {
+    pub fn with_charge(mut self, charge: &Charge) -> Self {
         let minute = minute_of(charge.at);
         self.operations = self.operations.saturating_add(1);
         self.spent = self.spent.split_off(&(minute - MINUTES_PER_DAY));
@@ -105,8 +104,7 @@ impl Usage {
     }
 
     /// This usage with `charge` given back, for a task that sent nothing.
-    // RENAME: without_charge
-    pub fn without(mut self, charge: &Charge) -> Self {
+    pub fn without_charge(mut self, charge: &Charge) -> Self {
         self.operations = self.operations.saturating_sub(1);
         if let Some(spent) = self.spent.get_mut(&minute_of(charge.at)) {
             *spent = spent.saturating_sub(charge.amount);
@@ -163,7 +161,7 @@ impl<'a> AccessRequest<'a> {
             return false;
         }
         if self.runs_command {
-            commands::targets::is_named(target, capability, self.targets)
+            commands::targets::is_named_by_rule(target, capability, self.targets)
         } else {
             self.targets.iter().all(|own_target| target.matches(own_target))
         }

@@ -24,7 +24,7 @@ pub mod upstream;
 
 pub use decision::{Decision, Outcome};
 pub use effective::Policy;
-pub use evaluate::{Circumstances, Prior, Ruling};
+pub use evaluate::{AdvanceApproval, Evaluation, EvaluationContext};
 pub use mode::{Mode, UNSAFE_LOCAL_WARNING};
-pub use reason::{GrantFailure, Reason, UNGUARDED};
+pub use reason::{GrantFailure, Reason, UNSAFE_LOCAL_CODE};
 pub use rules::*;

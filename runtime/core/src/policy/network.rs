@@ -12,8 +12,7 @@ use crate::{operation::HttpOp, pattern::Pattern};
 
 /// Why the network rules refuse a destination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-// RENAME: ForbiddenDestination
-pub enum Forbidden {
+pub enum ForbiddenDestination {
     /// The URL is not an `http` or `https` URL.
     #[error("destination_protocol_not_allowed")]
     Protocol,
@@ -113,19 +112,19 @@ impl Rules {
     /// Makes every check of a destination that needs no DNS lookup, and returns the parsed URL.
     ///
     /// Each address that the host resolves to must then pass [`Self::check_address`].
-    pub fn check_url(&self, url: &str) -> Result<Url, Forbidden> {
-        let url = parse_web_url(url).ok_or(Forbidden::Protocol)?;
+    pub fn check_url(&self, url: &str) -> Result<Url, ForbiddenDestination> {
+        let url = parse_web_url(url).ok_or(ForbiddenDestination::Protocol)?;
         if self.unhinged {
             return Ok(url);
         }
         if !url.username().is_empty() || url.password().is_some() {
-            return Err(Forbidden::Userinfo);
+            return Err(ForbiddenDestination::Userinfo);
         }
         if is_localhost(&url) && !self.allows_localhost() {
-            return Err(Forbidden::Private);
+            return Err(ForbiddenDestination::Private);
         }
         if !self.allows_domain(&url) {
-            return Err(Forbidden::Domain);
+            return Err(ForbiddenDestination::Domain);
         }
         if let Some(address) = literal_address(&url) {
             self.check_address(address)?;
@@ -134,9 +133,9 @@ impl Rules {
     }
 
     /// Refuses an address that is not public, unless it is a loopback address and the policy allows those.
-    pub fn check_address(&self, address: IpAddr) -> Result<(), Forbidden> {
+    pub fn check_address(&self, address: IpAddr) -> Result<(), ForbiddenDestination> {
         let is_allowed = self.unhinged || is_public(address) || (self.allows_localhost() && is_loopback(address));
-        if is_allowed { Ok(()) } else { Err(Forbidden::Private) }
+        if is_allowed { Ok(()) } else { Err(ForbiddenDestination::Private) }
     }
 
     /// Whether `allowedDomains` and `allowLocalhost` admit `url`. Of the network rules, only these deny a plan.

@@ -8,13 +8,12 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// One caller's token bucket. It holds a minute's worth of calls, and refills at a steady rate.
 #[derive(Debug, Default)]
-// RENAME: TokenBucket
-pub struct Bucket {
+pub struct TokenBucket {
     /// The moment at which the bucket will be full again. Each call moves it later, so no count is needed.
     full_at: Duration,
 }
 
-impl Bucket {
+impl TokenBucket {
     /// Takes a token for one call, or says how long to wait for one. `now` is a reading of any steady clock.
     pub fn take(&mut self, per_minute: u64, now: Duration) -> Result<(), Refusal> {
         let time_per_token = MINUTE / u32::try_from(per_minute.max(1)).unwrap_or(u32::MAX);

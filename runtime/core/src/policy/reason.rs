@@ -8,8 +8,7 @@ use std::fmt;
 use crate::{names::named, operation::Trait};
 
 /// The text of [`Reason::UnsafeLocal`].
-// RENAME: UNSAFE_LOCAL_CODE
-pub const UNGUARDED: &str = "unhinged_mode_no_guardrails";
+pub const UNSAFE_LOCAL_CODE: &str = "unhinged_mode_no_guardrails";
 const STANDING_APPROVAL_CODE: &str = "standing_approval";
 const TRAIT_DENIED_CODE: &str = "trait_denied";
 
@@ -111,7 +110,7 @@ impl<'a> Reason<'a> {
     fn code(self) -> &'a str {
         match self {
             Self::ReadOnly => "read_only_operation",
-            Self::UnsafeLocal => UNGUARDED,
+            Self::UnsafeLocal => UNSAFE_LOCAL_CODE,
             Self::StandingApproval(_) => STANDING_APPROVAL_CODE,
             Self::ApprovalRequired => "explicit_approval_required",
             Self::ReadOutsideWorkspace => "read_outside_workspace",

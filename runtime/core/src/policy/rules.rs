@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{grants::Grant, hosts::parse_domain_entry, mode::Mode, standing::AutoApproval, upstream::Upstream};
 use crate::{
-    input::{Author, Form, Problem, Problems, parse_document},
+    input::{Author, InputReader, Problem, Problems, parse_document},
     names::named,
     operation::Trait,
     pattern::Pattern,
@@ -213,7 +213,7 @@ pub struct Inject {
 impl Rules {
     /// Reads a policy file that lies in `folder`, against which its relative paths are resolved.
     pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, Problems> {
-        static FORM: Form<Rules> = Form::new(Author::Operator);
+        static FORM: InputReader<Rules> = InputReader::new(Author::Operator);
         let mut rules = FORM.read(parse_document(bytes)?)?;
         rules.resolve_paths(folder);
 

@@ -45,8 +45,7 @@ pub enum Unmatchable {
 }
 
 /// The name of every capability, such as `file.write`.
-// RENAME: all_capabilities
-pub fn capabilities() -> Vec<String> {
+pub fn all_capabilities() -> Vec<String> {
     Kind::ALL.iter().flat_map(|kind| kind.capabilities()).collect()
 }
 
@@ -68,7 +67,7 @@ impl Capability {
     /// An HTTP capability names a method rather than an action, and counts as a change, because even an `http.get` is
     /// one if it has a body.
     fn effect(&self) -> Effect {
-        ActionFields::of(self.kind, self.action()).map_or(Effect::Mutate, |action| action.effect)
+        ActionFields::find(self.kind, self.action()).map_or(Effect::Mutate, |action| action.effect)
     }
 
     fn runs_command(&self) -> bool {
@@ -154,7 +153,7 @@ impl Policy {
 
     /// Checks that `rule` names a command that may run, and that is a change with the rule's arguments.
     fn check_command(&self, rule: &AutoApproval) -> Result<(), Unmatchable> {
-        let Some(command) = targets::command_in(&rule.target, &rule.capability) else {
+        let Some(command) = targets::command_in_rule(&rule.target, &rule.capability) else {
             return require_form(may_begin_with(&rule.target, &[targets::PREFIX]), "command:<name or path>");
         };
         if commands::is_never_allowed(command) {
@@ -169,7 +168,7 @@ impl Policy {
             return Err(Unmatchable::ProgramInArguments);
         }
         // What these two programs do depends on a subcommand, which the rule leaves open.
-        let has_open_subcommand = args.is_empty() && matches!(commands::name(command).as_str(), "git" | "npm");
+        let has_open_subcommand = args.is_empty() && matches!(commands::program_name(command).as_str(), "git" | "npm");
         if command.contains('*') || has_open_subcommand {
             return Ok(());
         }
@@ -184,14 +183,14 @@ impl Policy {
     /// Whether `allowedCommands` lists a program that `rule` names. `command` is the name or path in the rule's target.
     fn allows_some_command_of(&self, rule: &AutoApproval, command: &str) -> bool {
         self.rules.allowed_commands.iter().any(|entry| {
-            let mut entry_targets = vec![targets::of_name(entry)];
+            let mut entry_targets = vec![targets::name_target(entry)];
             if commands::is_path(entry) {
-                entry_targets.extend(targets::of_file(Path::new(entry), &self.workspace));
+                entry_targets.extend(targets::file_targets(Path::new(entry), &self.workspace));
             } else if commands::is_path(command) {
                 // A listed name may lead to that file through `PATH`.
-                return Pattern(commands::name(command)).matches(&commands::name(entry));
+                return Pattern(commands::program_name(command)).matches(&commands::program_name(entry));
             }
-            targets::is_named(&rule.target, &rule.capability, &entry_targets)
+            targets::is_named_by_rule(&rule.target, &rule.capability, &entry_targets)
         })
     }
 
@@ -203,7 +202,7 @@ impl Policy {
         let url = &target.0;
         require_form(may_begin_with(target, &["http://", "https://"]) && !url.contains(['?', '#']), FORM)?;
         if !url.contains('*') {
-            require_form(http::target(url) == *url, FORM)?;
+            require_form(http::url_target(url) == *url, FORM)?;
         }
 
         let prefix = literal_prefix(target);

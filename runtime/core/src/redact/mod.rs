@@ -17,4 +17,4 @@ mod secret;
 mod words;
 
 pub use markers::{SENSITIVE_FIELD, find_markers, omission_marker};
-pub use redactor::{Redacted, Redactor, mask_shapes, scrub};
+pub use redactor::{Redacted, Redactor, mask_known_formats, scrub};

@@ -30,14 +30,13 @@ impl std::ops::Deref for Redacted {
 }
 
 /// Hides keys and tokens of well-known formats, and leaves all other text as it is.
-// RENAME: mask_known_formats
-pub fn mask_shapes(text: &str) -> Cow<'_, str> {
+pub fn mask_known_formats(text: &str) -> Cow<'_, str> {
     Redactor::default().mask_formats(text)
 }
 
 /// Hides keys and tokens of well-known formats, and whatever is assigned to a name like `password`.
 pub fn scrub(text: &str) -> String {
-    Redactor::default().text(text)
+    Redactor::default().redact_text(text)
 }
 
 /// Replaces secrets with markers, and remembers which markers it has used.
@@ -48,45 +47,40 @@ pub struct Redactor {
 
 impl Redactor {
     /// Ends the redaction, and lists each marker that it used once, in alphabetical order.
-    // RENAME: into_used_markers
-    pub fn markers(self) -> Vec<String> {
+    pub fn into_used_markers(self) -> Vec<String> {
         self.used_markers.into_iter().map(str::to_owned).collect()
     }
 
     /// Redacts any JSON, such as a request.
-    // RENAME: redact_document
-    pub fn document(&mut self, value: &Value) -> Redacted {
+    pub fn redact_document(&mut self, value: &Value) -> Redacted {
         Redacted(Arc::new(self.redact_value(value)))
     }
 
     /// Redacts the result of `operation`, in the way that its kind asks for.
-    // RENAME: redact_result
-    pub fn result(&mut self, operation: &Operation, result: &Value) -> Redacted {
+    pub fn redact_result(&mut self, operation: &Operation, result: &Value) -> Redacted {
         Redacted(Arc::new(operation.as_kind().redact_result(result, self)))
     }
 
     /// Redacts free text as [`scrub`] does.
-    // RENAME: redact_text
-    pub fn text(&mut self, text: &str) -> String {
+    pub fn redact_text(&mut self, text: &str) -> String {
         let text = self.mask_formats(text);
         let secrets = assignments::find_secrets(&text);
         self.replace_secrets(&text, secrets).into_owned()
     }
 
     /// Drops a URL's query, fragment, user and password, and redacts what is left.
-    // RENAME: redact_url
-    pub fn url(&mut self, url: &str) -> String {
+    pub fn redact_url(&mut self, url: &str) -> String {
         let location = url.split(['?', '#']).next().unwrap_or_default();
         if location.len() < url.len() {
             self.use_marker(URL_QUERY);
         }
-        let without_user = http::target(location);
+        let without_user = http::url_target(location);
         let had_user = location.matches('@').count() > without_user.matches('@').count();
         if had_user {
             self.use_marker(URL_CREDENTIALS);
-            return self.text(&without_user);
+            return self.redact_text(&without_user);
         }
-        self.text(location)
+        self.redact_text(location)
     }
 
     /// Records that `marker` is used, and returns it.
@@ -121,7 +115,7 @@ impl Redactor {
     /// Redacts a value by the rules that hold for every kind of operation.
     pub(crate) fn redact_value(&mut self, value: &Value) -> Value {
         match value {
-            Value::String(text) => self.text(text).into(),
+            Value::String(text) => self.redact_text(text).into(),
             Value::Array(items) => items.iter().map(|item| self.redact_value(item)).collect(),
             Value::Object(members) => self.redact_object(members),
             scalar => scalar.clone(),
@@ -147,7 +141,7 @@ impl Redactor {
         match (key, value) {
             // The arguments of an upstream server's tool can have any shape, so even their keys may be data.
             ("arguments", Value::Object(_)) => self.sensitive_field_marker(),
-            ("url", Value::String(url)) => self.url(url).into(),
+            ("url", Value::String(url)) => self.redact_url(url).into(),
             ("args", Value::Array(args)) => self.redact_args(args),
             _ => self.redact_value(value),
         }
@@ -188,9 +182,9 @@ impl Redactor {
             && let Some((prefix, value)) = arg.split_at_checked(start)
             && !assignments::is_harmless_argument(prefix, value)
         {
-            return self.text(prefix) + self.use_marker(SENSITIVE_ARG);
+            return self.redact_text(prefix) + self.use_marker(SENSITIVE_ARG);
         }
         let is_url = arg.starts_with("https://") || arg.starts_with("http://");
-        if is_url { self.url(arg) } else { self.text(arg) }
+        if is_url { self.redact_url(arg) } else { self.redact_text(arg) }
     }
 }

@@ -24,7 +24,7 @@ pub fn check_command_output_access(task: &Task, client: Option<&Principal>, poli
         return Err(Refusal::AnotherClients);
     }
     if !task.belongs_to(policy) {
-        return Err(task.belongs_elsewhere());
+        return Err(task.workspace_mismatch());
     }
     Ok(())
 }
@@ -40,7 +40,7 @@ pub fn may_see_diff(task: &Task, plan: &Plan, survey: &Result<Survey, Fault>, po
     if plan.preview.is_none() || task.decision.outcome == Outcome::Deny {
         return false;
     }
-    survey.as_ref().is_ok_and(|survey| policy.lets_preview(&plan.request, &survey.targets, now))
+    survey.as_ref().is_ok_and(|survey| policy.may_read_files(&plan.request, &survey.targets, now))
 }
 
 /// Puts the authenticated client at the head of the identity that a judge declared, so that nobody can pose as another.
@@ -48,7 +48,7 @@ pub fn attribute_to_client(mut opinion: Opinion, client: Option<&Principal>) -> 
     if let Some(client) = client
         && let Judge::Declared(identity) = &mut opinion.judge
     {
-        *identity = Identity::through(Some(identity.clone()), client)?;
+        *identity = Identity::with_client(Some(identity.clone()), client)?;
     }
     Ok(opinion)
 }

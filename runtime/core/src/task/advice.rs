@@ -18,12 +18,11 @@ pub const SPLIT_THE_LINE: &str = r#"There is no shell, so split the line: comman
 
 impl Task {
     /// One sentence that tells an agent what to do with the task. `None` once the task is verified.
-    // RENAME: advice
-    pub fn next(&self) -> Option<&'static str> {
+    pub fn advice(&self) -> Option<&'static str> {
         let advice = match &self.phase {
             Phase::Planned => "Call melra_execute with this taskId.",
             Phase::Held { .. } => self.approval_advice(),
-            Phase::Blocked => self.way_past_denial(),
+            Phase::Blocked => self.policy_denial_advice(),
             Phase::Running(_) | Phase::Verifying(_) => "It is in progress; poll melra_task_status.",
             Phase::Judging { .. } if self.mode == Mode::Enforced => {
                 "It ran; ask the person to answer its judgements with `melra judge <taskId> --mode enforced`."
@@ -77,8 +76,7 @@ impl Task {
     }
 
     /// One sentence that tells an agent how to meet the rule of policy that denied the task.
-    // RENAME: policy_denial_advice
-    pub fn way_past_denial(&self) -> &'static str {
+    pub fn policy_denial_advice(&self) -> &'static str {
         match self.decision.typed_reason() {
             Reason::FreeformConstraints => "Plan again without constraints; use forbiddenEffects and requiredEvidence.",
             Reason::EffectForbiddenByRequest => {

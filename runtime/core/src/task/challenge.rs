@@ -15,7 +15,7 @@ impl Challenge {
 
     /// A keyed digest of all that an approval screen shows of `task`. An operator's approval must quote it.
     pub fn render_digest(&self, task: &Task, vault: &dyn Vault) -> String {
-        let shown = (self, &task.input_digest, task.place().to_string(), &task.decision, &task.notes.warning);
+        let shown = (self, &task.input_digest, task.location().to_string(), &task.decision, &task.notes.warning);
         vault.digest("render", &to_json(&shown))
     }
 

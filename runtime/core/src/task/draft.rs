@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Task,
-    machine::{Meters, Step},
+    machine::{SharedRecords, Transition},
     records::{self, key::KeyKind},
 };
 use crate::{
@@ -18,8 +18,7 @@ use crate::{
 /// A task that has been decided and is not stored yet.
 pub struct Draft {
     /// The transition that creates the task.
-    // RENAME: creation
-    pub step: Step,
+    pub creation: Transition,
     pub plan: Arc<Plan>,
     /// The shared records on which the task was decided.
     pub readings: SharedRecordReadings,
@@ -29,8 +28,7 @@ pub struct Draft {
 /// read. A commit that relies on one of them expects that version.
 #[derive(Debug, Default)]
 pub struct SharedRecordReadings {
-    // RENAME: shared
-    pub meters: Meters,
+    pub shared: SharedRecords,
     /// The version of each record, by store key. A record that did not exist has no entry.
     pub versions: HashMap<String, Version>,
 }
@@ -38,7 +36,7 @@ pub struct SharedRecordReadings {
 /// Builds the commit that stores a new task. The store refuses it if the caller has too many pending approvals.
 pub fn creation_commit(
     id: CommitId,
-    creation: &Step,
+    creation: &Transition,
     readings: &SharedRecordReadings,
     policy: &Policy,
     vault: &dyn Vault,

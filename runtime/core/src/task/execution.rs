@@ -2,13 +2,13 @@
 
 use super::{
     Task,
-    machine::{Course, course},
+    machine::{ExecuteRoute, route_execute},
 };
 use crate::{
     adapter::{Fault, Survey},
     policy::{
         Policy,
-        circuit::{Circuit, Gate},
+        circuit::{Circuit, CircuitState},
     },
     refusal::Refusal,
     time::Timestamp,
@@ -46,11 +46,11 @@ pub fn next_execute_action(
         return Ok(ExecuteAction::AwaitOutcome);
     }
 
-    Ok(match course(task, policy, now)? {
-        Course::ReportBlocked => ExecuteAction::ReportBlocked,
-        Course::Reconcile => ExecuteAction::Reconcile,
-        Course::Claim if refreshed.is_some() => ExecuteAction::StartOver,
-        Course::Claim => ExecuteAction::Claim,
+    Ok(match route_execute(task, policy, now)? {
+        ExecuteRoute::ReportBlocked => ExecuteAction::ReportBlocked,
+        ExecuteRoute::Reconcile => ExecuteAction::Reconcile,
+        ExecuteRoute::Claim if refreshed.is_some() => ExecuteAction::StartOver,
+        ExecuteRoute::Claim => ExecuteAction::Claim,
     })
 }
 
@@ -77,5 +77,5 @@ pub fn found_obstacle(survey: &Result<Survey, Fault>) -> bool {
 /// Whether the circuit breaker would fail the task now. A compensation always gets through.
 pub fn is_circuit_open(task: &Task, circuit: Option<Circuit>, policy: &Policy, now: Timestamp) -> bool {
     let is_compensation = task.step.is_some_and(|step| step.compensates);
-    !is_compensation && policy.rules.circuit_breaker().gate(circuit, now) == Gate::Open
+    !is_compensation && policy.rules.circuit_breaker().state(circuit, now) == CircuitState::Open
 }

@@ -20,13 +20,12 @@ const SETTLE_WITHOUT_PROVIDER_MS: u64 = 5_000;
 impl Task {
     /// Whether the task was planned in the workspace, and on the machine, of the process that has `policy`.
     pub fn belongs_to(&self, policy: &Policy) -> bool {
-        self.place().is(&policy.place())
+        self.location().belongs_to(&policy.location())
     }
 
     /// The refusal for a process that may not run the task, which names the task's workspace.
-    // RENAME: workspace_mismatch
-    pub fn belongs_elsewhere(&self) -> Refusal {
-        Refusal::WorkspaceMismatch(self.place().to_string())
+    pub fn workspace_mismatch(&self) -> Refusal {
+        Refusal::WorkspaceMismatch(self.location().to_string())
     }
 
     /// Whether the process that has `policy` may execute the task when a caller asks it to.
@@ -66,8 +65,7 @@ impl Task {
     }
 
     /// Whether `process` owned the task when another process took it for dead. If so, it may still report the outcome.
-    // RENAME: accepts_late_result_from
-    pub fn awaits_word_from(&self, process: ProcessId) -> bool {
+    pub fn accepts_late_result_from(&self, process: ProcessId) -> bool {
         matches!(&self.phase, Phase::Parked { claim, .. } if claim.owner == process && claim.deadline.is_some())
     }
 

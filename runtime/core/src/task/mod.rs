@@ -11,6 +11,8 @@
 pub mod access;
 mod advice;
 pub mod approval;
+#[doc(hidden)]
+pub mod approval_screen;
 mod challenge;
 #[doc(hidden)]
 pub mod draft;
@@ -34,17 +36,13 @@ pub mod reconcile;
 #[doc(hidden)]
 pub mod records;
 pub mod report;
-#[doc(hidden)]
-// RENAME: approval_screen
-pub mod screen;
 mod state;
 mod status;
-// RENAME: workflow_step
-pub mod step;
 mod stored_request;
 pub mod undo;
 pub mod view;
 mod warning;
+pub mod workflow_step;
 
 pub use error::TaskError;
 pub use phase::{Claim, Ending, FileStates, Phase};

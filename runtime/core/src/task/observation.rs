@@ -63,8 +63,8 @@ pub enum ProbeAdmission<'a> {
 pub fn admit_probe<'a>(probe: &'a Probe, plan: &Plan, policy: &Policy, now: Timestamp) -> ProbeAdmission<'a> {
     match probe {
         Probe::Http(http) => {
-            let policy = policy.under(plan.mode);
-            if let Err(error) = policy.admits_probe(&plan.request, http, now) {
+            let policy = policy.for_mode(plan.mode);
+            if let Err(error) = policy.check_probe(&plan.request, http, now) {
                 return ProbeAdmission::Refused(error);
             }
             match policy.rules.check_url(&http.url) {
@@ -94,5 +94,5 @@ fn needs_read_grant(request: &Request, path: &str, policy: &Policy) -> bool {
 
 /// Decides whether the sender of `request` may learn what the files at `targets` hold. The error is for the evidence.
 pub fn admit_file_read(request: &Request, targets: &[String], policy: &Policy, now: Timestamp) -> Result<(), String> {
-    if policy.lets_preview(request, targets, now) { Ok(()) } else { Err("capability_not_granted:file.read".into()) }
+    if policy.may_read_files(request, targets, now) { Ok(()) } else { Err("capability_not_granted:file.read".into()) }
 }

@@ -4,22 +4,22 @@
 //! and checks the request by itself, and [`create`] asks policy and makes the task.
 
 use super::{
-    machine::{Record, Setting, Step, TransitionBuilder, ending_of_obstacle},
+    machine::{Record, Transition, TransitionBuilder, TransitionContext, ending_of_obstacle},
     phase::Phase,
     proof::Proof,
     reconcile,
     state::{Notes, Task},
     status::Guarantee,
-    step::StepOf,
     warning::Warning,
+    workflow_step::WorkflowStep,
 };
 use crate::{
     adapter::{Fault, Probe, Survey},
-    evidence::{KernelCheck, Predicate, Question},
+    evidence::{KernelCheck, Predicate, PredicateCheck},
     id::TaskId,
     identity::{Identity, Principal},
     operation::{mcp, shell_paths},
-    policy::{Circumstances, Decision, Outcome, Policy, Prior},
+    policy::{AdvanceApproval, Decision, EvaluationContext, Outcome, Policy},
     redact::{Redactor, scrub},
     refusal::Refusal,
     request::Request,
@@ -29,16 +29,14 @@ use crate::{
 
 /// A request with its identity and default evidence filled in, and the digests that identify it.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: PreparedRequest
-pub struct Prepared {
+pub struct PreparedRequest {
     pub request: Request,
-    pub digests: Digests,
+    pub digests: RequestDigests,
 }
 
 /// The keyed digests by which a request is recognised when it is sent again.
 #[derive(Debug, Clone, PartialEq, Eq)]
-// RENAME: RequestDigests
-pub struct Digests {
+pub struct RequestDigests {
     /// The value for [`Task::input_digest`].
     pub input_digest: String,
     /// The value for [`Task::effect_digest`].
@@ -49,8 +47,7 @@ pub struct Digests {
 
 /// What the caller of [`create`] has learned about a request from the world and from the store.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: PlanningFacts
-pub struct Findings {
+pub struct PlanningFacts {
     pub survey: Result<Survey, Fault>,
     /// A task that has the same effect and requires recovery, if there is one.
     pub unresolved: Option<TaskId>,
@@ -59,7 +56,7 @@ pub struct Findings {
     /// The idempotency keys that the new task takes, each with the version at which the key's record was read.
     pub keys: Vec<(String, Option<Version>)>,
     /// The new task's part in a workflow run, if it is a step of one.
-    pub step: Option<StepOf>,
+    pub step: Option<WorkflowStep>,
     /// The authenticated client that asks.
     pub client: Option<String>,
 }
@@ -70,28 +67,28 @@ pub fn prepare(
     client: Option<&Principal>,
     policy: &Policy,
     vault: &dyn Vault,
-) -> Result<Prepared, Refusal> {
-    shell_paths::refuse(&request)?;
+) -> Result<PreparedRequest, Refusal> {
+    shell_paths::check_request(&request)?;
     request.operation.as_kind().check_at_planning(&policy.rules)?;
 
     if let Some(client) = client {
-        request.identity = Some(Identity::through(request.identity, client)?);
+        request.identity = Some(Identity::with_client(request.identity, client)?);
     }
     if request.required_evidence.is_empty() && request.operation.classify(policy).effect.is_change() {
         request.required_evidence = Predicate::defaults_for(&request.operation);
     }
 
     let digests = digest_request(&request, client, policy, vault);
-    Ok(Prepared { request, digests })
+    Ok(PreparedRequest { request, digests })
 }
 
-fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy, vault: &dyn Vault) -> Digests {
+fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy, vault: &dyn Vault) -> RequestDigests {
     let workspace = policy.workspace.to_string_lossy();
     // A remote request has the same effect from any machine of a fleet, whereas the same path is another file on each.
     let is_same_everywhere = request.operation.as_kind().is_same_on_every_machine();
-    let effect_scope = if is_same_everywhere { workspace.to_string() } else { policy.place().name() };
+    let effect_scope = if is_same_everywhere { workspace.to_string() } else { policy.location().storage_name() };
     let digest_key = |key| vault.digest("idempotency", &to_json(&(&workspace, client, key)));
-    Digests {
+    RequestDigests {
         input_digest: vault.digest("input", &to_json(request)),
         effect_digest: vault.digest("effect", &to_json(&(effect_scope, &request.operation))),
         idempotency_key: request.idempotency_key.as_ref().map(digest_key),
@@ -99,22 +96,27 @@ fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy
 }
 
 /// The transition that creates a task for the context's plan. `verifiers` are the names that `custom` evidence may use.
-pub fn create(digests: Digests, facts: Findings, verifiers: &[String], context: Setting<'_>) -> Result<Step, Refusal> {
-    let id = TaskId((context.mint)());
+pub fn create(
+    digests: RequestDigests,
+    facts: PlanningFacts,
+    verifiers: &[String],
+    context: TransitionContext<'_>,
+) -> Result<Transition, Refusal> {
+    let id = TaskId((context.new_uuid)());
     let has_caution = facts.survey.as_ref().is_ok_and(|survey| survey.caution.is_some());
     let has_warning = facts.unresolved.is_some() || has_caution;
-    let advance_approval = context.meters.control.advance_approval(facts.step, has_warning, context.policy.rules.mode);
+    let advance_approval = context.shared.control.advance_approval(facts.step, has_warning, context.policy.rules.mode);
     let decision = decide(id, &facts.survey, advance_approval, verifiers, context)?;
 
     let mut builder = TransitionBuilder::new(new_task(id, decision, digests, &facts, context), context);
     builder.task.notes.client = facts.client;
     builder.records.push(Record::Plan(context.plan.clone()));
     for (key, seen) in facts.keys {
-        builder.records.push(Record::Key { key, seen });
+        builder.records.push(Record::IdempotencyKey { key, seen });
     }
     // Without this condition, a step that is planned just after its run was cancelled would be left waiting.
     if let Some(step) = facts.step {
-        builder.records.push(Record::UnderControl(step.run));
+        builder.records.push(Record::RunControlUnchanged(step.run));
     }
 
     builder.enter_decided_phase();
@@ -125,7 +127,13 @@ pub fn create(digests: Digests, facts: Findings, verifiers: &[String], context: 
 }
 
 /// The first record of a task, before it enters the phase that `decision` calls for.
-fn new_task(id: TaskId, decision: Decision, digests: Digests, facts: &Findings, context: Setting<'_>) -> Task {
+fn new_task(
+    id: TaskId,
+    decision: Decision,
+    digests: RequestDigests,
+    facts: &PlanningFacts,
+    context: TransitionContext<'_>,
+) -> Task {
     let policy = context.policy;
     let request = &context.plan.request;
     let classification = request.operation.classify(policy);
@@ -139,7 +147,10 @@ fn new_task(id: TaskId, decision: Decision, digests: Digests, facts: &Findings, 
     };
     let notes = Notes {
         warning: initial_warning(facts, context),
-        kernel_checks: KernelCheck::all_for(&request.operation).into_iter().map(KernelCheck::redacted).collect(),
+        kernel_checks: KernelCheck::for_operation(&request.operation)
+            .into_iter()
+            .map(KernelCheck::into_redacted)
+            .collect(),
         attempt: if digests.idempotency_key.is_some() { Some(facts.earlier_attempts.saturating_add(1)) } else { None },
         idempotency_key: digests.idempotency_key,
         ..Notes::default()
@@ -152,7 +163,7 @@ fn new_task(id: TaskId, decision: Decision, digests: Digests, facts: &Findings, 
         host: policy.host.clone(),
         mode: policy.rules.mode,
         step: facts.step,
-        request: Redactor::default().document(&serde_json::to_value(request).unwrap_or_default()),
+        request: Redactor::default().redact_document(&serde_json::to_value(request).unwrap_or_default()),
         capability: classification.capability,
         target: scrub(surveyed_target.unwrap_or(&classification.target)),
         principal: scrub(&request.identity().to_string()),
@@ -169,7 +180,7 @@ fn new_task(id: TaskId, decision: Decision, digests: Digests, facts: &Findings, 
 }
 
 /// The text of the most important warning about a new task: a possible repeat, the survey's caution, or an obstacle.
-fn initial_warning(facts: &Findings, context: Setting<'_>) -> Option<String> {
+fn initial_warning(facts: &PlanningFacts, context: TransitionContext<'_>) -> Option<String> {
     if let Some(unresolved) = facts.unresolved {
         return Some(Warning::SameEffectUnresolved(&unresolved.to_string()).to_string());
     }
@@ -181,7 +192,7 @@ fn initial_warning(facts: &Findings, context: Setting<'_>) -> Option<String> {
 }
 
 /// Why the survey found that the operation cannot run now, unless that would tell the caller too much.
-fn disclosable_obstacle<'a>(survey: &'a Result<Survey, Fault>, context: Setting<'_>) -> Option<&'a Fault> {
+fn disclosable_obstacle<'a>(survey: &'a Result<Survey, Fault>, context: TransitionContext<'_>) -> Option<&'a Fault> {
     let request = &context.plan.request;
     let operation = request.operation.as_kind();
     match survey {
@@ -192,7 +203,7 @@ fn disclosable_obstacle<'a>(survey: &'a Result<Survey, Fault>, context: Setting<
             let obstacle = survey.obstacle.as_ref()?;
             // That an edit does not match tells what a file holds, so only someone who may read the file is told.
             let is_secret =
-                operation.touches_files() && !context.policy.lets_preview(request, &survey.targets, context.now);
+                operation.touches_files() && !context.policy.may_read_files(request, &survey.targets, context.now);
             if is_secret { None } else { Some(obstacle) }
         }
     }
@@ -205,17 +216,17 @@ fn disclosable_obstacle<'a>(survey: &'a Result<Survey, Fault>, context: Setting<
 pub fn decide(
     id: TaskId,
     survey: &Result<Survey, Fault>,
-    advance_approval: Prior,
+    advance_approval: AdvanceApproval,
     verifiers: &[String],
-    context: Setting<'_>,
+    context: TransitionContext<'_>,
 ) -> Result<Decision, Refusal> {
     let request = &context.plan.request;
-    let evaluation_context = Circumstances {
+    let evaluation_context = EvaluationContext {
         targets: survey.as_ref().map_or(&[], |survey| &survey.targets),
-        usages: &context.meters.usages,
+        usages: &context.shared.usages,
         now: context.now,
         prior: advance_approval,
-        allowances: &context.meters.allowances,
+        allowances: &context.shared.allowances,
     };
     let decision = context.policy.evaluate(request, evaluation_context).decision;
     if decision.outcome == Outcome::Deny {
@@ -225,14 +236,14 @@ pub fn decide(
     if let Err(fault) = survey
         && request.operation.as_kind().requires_survey()
     {
-        return Err(mcp::Unfit::ToolUnseen(scrub(&fault.to_string())).into());
+        return Err(mcp::McpRefusal::ToolUnseen(scrub(&fault.to_string())).into());
     }
     check_evidence(id, verifiers, context)?;
     Ok(decision)
 }
 
 /// Refuses a plan that needs a verifier which is not there, or whose reconciliation could never be asked.
-fn check_evidence(id: TaskId, verifiers: &[String], context: Setting<'_>) -> Result<(), Refusal> {
+fn check_evidence(id: TaskId, verifiers: &[String], context: TransitionContext<'_>) -> Result<(), Refusal> {
     let policy = context.policy;
     let request = &context.plan.request;
     for predicate in request.required_evidence.iter().chain(&request.reconciliation) {
@@ -242,11 +253,11 @@ fn check_evidence(id: TaskId, verifiers: &[String], context: Setting<'_>) -> Res
     let known_facts = reconcile::known_facts(id, &request.operation);
     for predicate in &request.reconciliation {
         reconcile::check_answerable(predicate, &known_facts)?;
-        if let Question::Observe(Probe::Http(probe)) = predicate.question(&known_facts) {
+        if let PredicateCheck::Observe(Probe::Http(probe)) = predicate.plan_check(&known_facts) {
             if let Err(forbidden) = policy.rules.check_url(&probe.url) {
                 return Err(Refusal::ReconciliationUnanswerable(forbidden.to_string()));
             }
-            policy.admits_probe(request, &probe, context.now).map_err(Refusal::ReconciliationUnanswerable)?;
+            policy.check_probe(request, &probe, context.now).map_err(Refusal::ReconciliationUnanswerable)?;
         }
     }
     Ok(())

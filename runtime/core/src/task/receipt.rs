@@ -134,7 +134,9 @@ impl Receipt {
             started_at: report.started_at,
             ended_at: task.updated_at,
             success: report.success,
-            observed_effect: report.observed.unwrap_or_else(|| Redactor::default().document(&serde_json::json!({}))),
+            observed_effect: report
+                .observed
+                .unwrap_or_else(|| Redactor::default().redact_document(&serde_json::json!({}))),
             proof: report.proof,
             redactions: report.redactions,
             error: task.notes.error.clone(),

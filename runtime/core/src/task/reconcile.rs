@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{error::TaskError, phase::Claim};
 use crate::{
     adapter::Fingerprint,
-    evidence::{Finding, Item, Predicate, Question, Strength},
+    evidence::{Finding, Item, Predicate, PredicateCheck, Strength},
     id::TaskId,
     names::named,
     operation::Operation,
@@ -60,8 +60,7 @@ impl Resolution {
 
 /// All that one round of reconciliation saw.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: ReconciliationObservation
-pub struct Inquiry {
+pub struct ReconciliationObservation {
     /// The time before the first question, so that a slow answer does not pass for one that was asked late.
     pub asked_at: Timestamp,
     /// The present state of a file change's files, if they could be seen.
@@ -82,16 +81,16 @@ pub fn known_facts(task: TaskId, operation: &Operation) -> Value {
 /// The request's required evidence that can be checked without its result. `facts` are its [`known_facts`].
 pub fn checkable_evidence<'a>(request: &'a Request, facts: &'a Value) -> impl Iterator<Item = &'a Predicate> {
     request.required_evidence.iter().filter(|predicate| {
-        predicate.strength() == Strength::Semantic || matches!(predicate.question(facts), Question::Observe(_))
+        predicate.strength() == Strength::Semantic || matches!(predicate.plan_check(facts), PredicateCheck::Observe(_))
     })
 }
 
 /// Refuses a reconciliation predicate that could never be asked, given only the [`known_facts`].
 pub(super) fn check_answerable(predicate: &Predicate, facts: &Value) -> Result<(), Refusal> {
-    let reason = match predicate.question(facts) {
-        Question::Observe(_) | Question::Custom { .. } => return Ok(()),
-        Question::Answered(Finding::Unanswerable(reason)) => reason,
-        Question::Answered(_) => format!("{}_needs_a_result", predicate.item_type()),
+    let reason = match predicate.plan_check(facts) {
+        PredicateCheck::Observe(_) | PredicateCheck::Custom { .. } => return Ok(()),
+        PredicateCheck::Answered(Finding::Unanswerable(reason)) => reason,
+        PredicateCheck::Answered(_) => format!("{}_needs_a_result", predicate.item_type()),
     };
     Err(Refusal::ReconciliationUnanswerable(reason))
 }
@@ -117,7 +116,7 @@ pub(super) fn conclude<'a>(
     predicates: &[Predicate],
     claim: &Claim,
     unknown_since: Timestamp,
-    observation: &'a Inquiry,
+    observation: &'a ReconciliationObservation,
 ) -> Conclusion<'a> {
     let mut has_telling_answer = false;
     let mut has_miss = false;

@@ -10,15 +10,15 @@ use super::{
     judgement::Judgement,
     phase::Phase,
     status::{Guarantee, Status},
-    step::StepOf,
     warning::Warning,
+    workflow_step::WorkflowStep,
 };
 use crate::{
     adapter::Confinement,
     evidence::KernelCheck,
     id::{CertificateId, ProcessId, ReceiptId, TaskId},
+    location::{Host, WorkspaceLocation},
     operation::Kind,
-    place::{Host, Place},
     policy::{Decision, Mode, grants::Charge},
     redact::{Redacted, scrub},
     time::Timestamp,
@@ -44,7 +44,7 @@ pub struct Task {
     pub mode: Mode,
     /// The task's part in a workflow run, if it is a step of one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub step: Option<StepOf>,
+    pub step: Option<WorkflowStep>,
     pub request: Redacted,
     /// What grants call the operation, like `file.write`. Code should ask [`Self::kind`] or [`Self::is_action`].
     pub capability: String,
@@ -121,9 +121,8 @@ impl Task {
     }
 
     /// The workspace that the task was planned in, and on which machine.
-    // RENAME: location
-    pub fn place(&self) -> Place<'_> {
-        Place { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
+    pub fn location(&self) -> WorkspaceLocation<'_> {
+        WorkspaceLocation { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
     }
 
     /// The process that is running or verifying the task, if one is.

@@ -11,7 +11,7 @@
 
 use super::{
     Claim, Ending, Phase, Task,
-    machine::{Record, Step},
+    machine::{Record, Transition},
     records::key,
 };
 use crate::{
@@ -56,10 +56,14 @@ fn claim_of(task: &Task) -> Option<&Claim> {
 }
 
 /// What a transition does to its task's undo records, in the commit that stores it.
-pub(super) fn writes(before: Option<&Task>, transition: &Step, vault: &dyn Vault) -> Result<Vec<Write>, StoreError> {
+pub(super) fn writes(
+    before: Option<&Task>,
+    transition: &Transition,
+    vault: &dyn Vault,
+) -> Result<Vec<Write>, StoreError> {
     let task = &transition.task;
     let snapshot = transition.records.iter().find_map(|record| match record {
-        Record::Keepsake(snapshot) => Some(snapshot),
+        Record::UndoSnapshot(snapshot) => Some(snapshot),
         _ => None,
     });
 
@@ -100,8 +104,7 @@ fn changed_nothing(before: &Phase, after: &Phase) -> bool {
 }
 
 /// What an undo starts from.
-// RENAME: LoadedSnapshot
-pub struct Kept {
+pub struct LoadedSnapshot {
     /// The target of the task that is being undone.
     pub target: String,
     /// The unsealed undo snapshot.
@@ -110,8 +113,7 @@ pub struct Kept {
 
 /// Why a task cannot be undone.
 #[derive(Debug, thiserror::Error)]
-// RENAME: UndoUnavailable
-pub enum Unavailable {
+pub enum UndoUnavailable {
     #[error("{}", Refusal::TaskNotFound)]
     NoTask,
     /// The task belongs to another workspace or machine.
@@ -128,14 +130,14 @@ pub enum Unavailable {
 }
 
 /// Decodes `entry`, which was read from [`key::task`], and checks that the task is a file change of this workspace.
-pub fn undoable_task(id: TaskId, entry: Option<Entry>, policy: &Policy) -> Result<Task, Unavailable> {
-    let entry = entry.ok_or(Unavailable::NoTask)?;
+pub fn undoable_task(id: TaskId, entry: Option<Entry>, policy: &Policy) -> Result<Task, UndoUnavailable> {
+    let entry = entry.ok_or(UndoUnavailable::NoTask)?;
     let task: Task = serde_json::from_slice(&entry.value).map_err(|_| damaged(&key::task(id)))?;
     if !task.belongs_to(policy) {
-        return Err(Unavailable::Elsewhere(task.belongs_elsewhere()));
+        return Err(UndoUnavailable::Elsewhere(task.workspace_mismatch()));
     }
     if !task.is_change() || task.kind() != Some(Kind::File) {
-        return Err(Unavailable::NotAFileChange(task.capability));
+        return Err(UndoUnavailable::NotAFileChange(task.capability));
     }
     Ok(task)
 }
@@ -147,14 +149,14 @@ pub fn open_snapshot(
     vault: &dyn Vault,
     limits: UndoRetention,
     now: Timestamp,
-) -> Result<Kept, Unavailable> {
+) -> Result<LoadedSnapshot, UndoUnavailable> {
     let key = snapshot_key(task.id);
-    let entry = entry.ok_or(Unavailable::NothingKept)?;
+    let entry = entry.ok_or(UndoUnavailable::NothingKept)?;
     let (claimed_at, sealed) = split_snapshot(&entry).ok_or_else(|| damaged(&key))?;
     if has_expired(claimed_at, limits, now) {
-        return Err(Unavailable::NothingKept);
+        return Err(UndoUnavailable::NothingKept);
     }
-    Ok(Kept { target: task.target, keepsake: vault.open(&key, sealed)? })
+    Ok(LoadedSnapshot { target: task.target, keepsake: vault.open(&key, sealed)? })
 }
 
 /// Splits a stored snapshot into the time of its claim and its sealed content.

@@ -3,8 +3,8 @@
 use melra_core::{
     adapter::{Fault, Verdict},
     audit::{
-        self, Entry, Head, Kept, Line, Pruning, Reason, Verifier,
-        chain::{self, Appended, Hash, Hex, Position},
+        self, BreakReason, Entry, ExportLine, Head, HistoryVerifier, Pruning, TrustAnchors,
+        chain::{self, Hash, Hex, Position, StoredEntry},
     },
     evidence::{Finding, Item, Strength},
     store::Write,
@@ -19,11 +19,11 @@ use melra_core::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::bench::*;
+use crate::fixture::*;
 
 /// Checks that each stored receipt, certificate and decision is in the chain exactly once, with the right digest.
-pub(crate) fn assert_all_is_chained(fixture: &Bench) {
-    let entries = fixture.store.iter().filter_map(|(key, value)| Entry::decode(Appended::decode(key, value)?.entry));
+pub(crate) fn assert_all_is_chained(fixture: &TaskFixture) {
+    let entries = fixture.store.iter().filter_map(|(key, value)| Entry::decode(StoredEntry::decode(key, value)?.entry));
     let mut chained: Vec<_> = entries.map(|entry| (entry.record_key(), entry.digest)).collect();
     chained.sort_by_key(|(key, _)| key.clone());
     // Two approvals within one millisecond are the same bytes.
@@ -40,57 +40,57 @@ pub(crate) fn assert_all_is_chained(fixture: &Bench) {
 }
 
 /// Where the fixture's chain ends.
-fn chain_tip(fixture: &Bench) -> Position {
+fn chain_tip(fixture: &TaskFixture) -> Position {
     Position::of_tip(fixture.store.get(chain::TIP).map(Vec::as_slice)).unwrap()
 }
 
 /// The lines of the export, without its head.
-fn export_lines(fixture: &Bench) -> Vec<String> {
+fn export_lines(fixture: &TaskFixture) -> Vec<String> {
     let line = |(key, value): (&String, &Vec<u8>)| {
-        let appended = Appended::decode(key, value)?;
+        let appended = StoredEntry::decode(key, value)?;
         let entry = Entry::decode(appended.entry).unwrap();
-        serde_json::to_string(&Line::new(appended, entry, fixture.store.get(&entry.record_key()).cloned())).ok()
+        serde_json::to_string(&ExportLine::new(appended, entry, fixture.store.get(&entry.record_key()).cloned())).ok()
     };
     fixture.store.iter().filter_map(line).collect()
 }
 
 /// The whole export: every line, and then the signed head.
-fn export(fixture: &Bench) -> Vec<String> {
+fn export(fixture: &TaskFixture) -> Vec<String> {
     let head = Head::sign(chain_tip(fixture), &PlaintextVault).unwrap();
     [export_lines(fixture), vec![serde_json::to_string(&head).unwrap()]].concat()
 }
 
 /// A verifier that has been fed `lines`.
-fn verifier_of(trusted: Kept, lines: &[String]) -> Verifier {
-    let mut verifier = Verifier::new(trusted);
+fn verifier_of(trusted: TrustAnchors, lines: &[String]) -> HistoryVerifier {
+    let mut verifier = HistoryVerifier::new(trusted);
     for line in lines {
-        verifier.text(line.as_bytes());
+        verifier.check_text(line.as_bytes());
     }
     verifier
 }
 
 /// The reason and sequence number of the first break in `lines`, if there is one.
-fn first_break_given(trusted: Kept, lines: &[String]) -> Option<(Reason, u64)> {
+fn first_break_given(trusted: TrustAnchors, lines: &[String]) -> Option<(BreakReason, u64)> {
     verifier_of(trusted, lines).finish().broken.map(|broken| (broken.reason, broken.sequence))
 }
 
-fn first_break(lines: &[String]) -> Option<(Reason, u64)> {
-    first_break_given(Kept::default(), lines)
+fn first_break(lines: &[String]) -> Option<(BreakReason, u64)> {
+    first_break_given(TrustAnchors::default(), lines)
 }
 
-fn parsed_lines(fixture: &Bench) -> Vec<Value> {
+fn parsed_lines(fixture: &TaskFixture) -> Vec<Value> {
     export_lines(fixture).iter().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// Checks that the history is sound, and returns the kinds of its entries, separated by spaces.
-fn verified_entry_kinds(fixture: &Bench) -> String {
+fn verified_entry_kinds(fixture: &TaskFixture) -> String {
     assert_eq!(first_break(&export(fixture)), None);
     parsed_lines(fixture).iter().map(|line| line["type"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 /// The fixture of a change that an operator approved, whose answer was lost, and that an operator then resolved.
-fn resolved_change() -> Bench {
-    let mut fixture = Bench::new(with(post(), json!({"goal": "café \u{202e}\u{7f}"})));
+fn resolved_change() -> TaskFixture {
+    let mut fixture = TaskFixture::new(merge(post_request(), json!({"goal": "café \u{202e}\u{7f}"})));
     fixture.send(fixture.approve_event()).unwrap();
     fixture.execute();
     fixture.send(faulted(Fault::Unknown("cut".into()), None)).unwrap();
@@ -109,13 +109,13 @@ fn each_decision_and_proof_is_chained_once_and_a_superseded_certificate_stays() 
     assert_eq!(records[5], fixture.certificate());
     assert!(export_lines(&fixture)[5].contains(r"café \u202e\u007f"));
 
-    let mut denied = Bench::new(post());
+    let mut denied = TaskFixture::new(post_request());
     denied.send(Event::Denied { reason: DenialReason::Never, note: None, approver: "cli:ana".into() }).unwrap();
     assert_eq!(verified_entry_kinds(&denied), "denial certificate");
     assert_eq!(parsed_lines(&denied)[0]["record"]["target"], "https://shop.example/orders");
 
     let question = json!({"type": "semantic", "question": "good?"});
-    let mut judged = Bench::new(with(post(), json!({"requiredEvidence": [question, question]})));
+    let mut judged = TaskFixture::new(merge(post_request(), json!({"requiredEvidence": [question, question]})));
     judged.execute();
     judged.send(returned(Verdict::Succeeded)).unwrap();
     let open = Item::new("semantic", Strength::Semantic, Finding::Inconclusive("open".into()));
@@ -137,8 +137,11 @@ fn an_allowance_is_chained_without_its_secrets() {
         "renderDigest": "d", "channel": "in_band", "approver": "cli:ana", "decidedAt": START,
     });
     let allowance = serde_json::from_value(allowance).unwrap();
-    let mut fixture = Bench::new(post());
-    fixture.apply([audit::of_allowance("/ws", &allowance), audit::of_revocation("/ws", &allowance, "cli:bo")].concat());
+    let mut fixture = TaskFixture::new(post_request());
+    fixture.apply(
+        [audit::writes_for_allowance("/ws", &allowance), audit::writes_for_revocation("/ws", &allowance, "cli:bo")]
+            .concat(),
+    );
     assert_eq!(verified_entry_kinds(&fixture), "allowance revocation");
     assert!(!export_lines(&fixture).concat().contains("private"));
     assert_eq!(parsed_lines(&fixture)[0]["record"]["argsPrefix"][0], "push");
@@ -146,7 +149,7 @@ fn an_allowance_is_chained_without_its_secrets() {
 
 #[test]
 fn each_kind_of_tampering_is_named_with_its_place() {
-    use Reason::*;
+    use BreakReason::*;
     let whole = export(&resolved_change());
     let pick_lines = |indexes: &[usize]| indexes.iter().map(|index| whole[*index].clone()).collect::<Vec<_>>();
     let edit_line = |index: usize, old: &str, new: &str| {
@@ -180,28 +183,34 @@ fn no_byte_of_a_line_can_change_unnoticed() {
     let line = export_lines(&resolved_change()).remove(0).into_bytes();
     for at in 0..line.len() {
         let mut changed = line.clone();
-        let mut verifier = Verifier::new(Kept::default());
+        let mut verifier = HistoryVerifier::new(TrustAnchors::default());
         changed[at] ^= 1;
-        verifier.text(&changed);
+        verifier.check_text(&changed);
         assert_eq!(verifier.finish().broken.unwrap().sequence, 1, "byte {at}");
     }
 }
 
 #[test]
 fn a_kept_head_and_key_expose_a_history_that_is_sound_in_itself() {
-    let mut fixture = Bench::new(post());
+    let mut fixture = TaskFixture::new(post_request());
     fixture.send(fixture.approve_event()).unwrap();
     let early = Head::sign(chain_tip(&fixture), &PlaintextVault).unwrap();
     let short = export(&fixture);
     let long = resolved_change();
-    let trusting = |head, public_key| Kept { head: Some(head), public_key: Some(public_key) };
+    let trusting = |head, public_key| TrustAnchors { head: Some(head), public_key: Some(public_key) };
     let key = early.public_key;
-    assert_eq!(first_break_given(trusting(chain_tip(&long), key), &short), Some((Reason::CutOff, 2)));
-    assert_eq!(first_break_given(trusting(early.position(), key), &export(&long)), Some((Reason::HeadMismatch, 1)));
-    assert_eq!(first_break_given(trusting(early.position(), Hex([7; 32])), &short), Some((Reason::KeyMismatch, 1)));
+    assert_eq!(first_break_given(trusting(chain_tip(&long), key), &short), Some((BreakReason::CutOff, 2)));
+    assert_eq!(
+        first_break_given(trusting(early.position(), key), &export(&long)),
+        Some((BreakReason::HeadMismatch, 1))
+    );
+    assert_eq!(
+        first_break_given(trusting(early.position(), Hex([7; 32])), &short),
+        Some((BreakReason::KeyMismatch, 1))
+    );
     let proven = verifier_of(trusting(early.position(), key), &short).finish();
     assert!(proven.ok && proven.not_proven.is_empty());
-    assert_eq!(verifier_of(Kept::default(), &short).finish().not_proven.len(), 2);
+    assert_eq!(verifier_of(TrustAnchors::default(), &short).finish().not_proven.len(), 2);
 }
 
 #[test]
@@ -209,15 +218,15 @@ fn only_a_later_prune_that_names_its_task_excuses_an_absent_record() {
     let mut fixture = resolved_change();
     let pruning = |tasks| Pruning { operator: "cli:ana".into(), before: START, tasks, runs: Vec::new() };
     fixture.store.retain(|key, _| key.starts_with("chain"));
-    fixture.apply(audit::of_pruning(Uuid::max(), &pruning(Vec::new())));
-    assert_eq!(first_break(&export(&fixture)), Some((Reason::Deleted, 1)));
-    fixture.apply(audit::of_pruning(Uuid::max(), &pruning(vec![fixture.task.id])));
+    fixture.apply(audit::writes_for_pruning(Uuid::max(), &pruning(Vec::new())));
+    assert_eq!(first_break(&export(&fixture)), Some((BreakReason::Deleted, 1)));
+    fixture.apply(audit::writes_for_pruning(Uuid::max(), &pruning(vec![fixture.task.id])));
     assert_eq!(first_break(&export(&fixture)), None);
 
     // An entry that follows the prune is not excused by it.
-    let entry = Appended::decode("chain/1", &fixture.store[&chain::key(2)]).unwrap().entry.to_vec();
+    let entry = StoredEntry::decode("chain/1", &fixture.store[&chain::key(2)]).unwrap().entry.to_vec();
     fixture.apply(vec![Write::Append { entry }]);
-    assert_eq!(first_break(&export(&fixture)), Some((Reason::Deleted, 9)));
+    assert_eq!(first_break(&export(&fixture)), Some((BreakReason::Deleted, 9)));
 }
 
 #[test]
@@ -225,9 +234,9 @@ fn an_export_of_format_1_verifies_and_is_written_the_same_again() {
     let all: Value = serde_json::from_str(include_str!("format-1.json")).unwrap();
     let sample: Vec<String> = serde_json::from_value(all["export"].clone()).unwrap();
     assert_eq!(first_break(&sample), None);
-    let mut fixture = Bench::new(post());
+    let mut fixture = TaskFixture::new(post_request());
     let pruning = Pruning { operator: "cli:ana".into(), before: START, tasks: vec![fixture.task.id], runs: Vec::new() };
-    fixture.apply(audit::of_pruning(Uuid::max(), &pruning));
+    fixture.apply(audit::writes_for_pruning(Uuid::max(), &pruning));
     assert_eq!(export(&fixture), sample);
     let digest = Hash::of(&to_json(&pruning));
     let link = chain_tip(&fixture).link;

@@ -6,18 +6,18 @@ use melra_core::{
 };
 use serde_json::{Value, json};
 
-use crate::bench::{asking, policy, with};
+use crate::fixture::{merge, policy_from, request_for};
 
 /// Reads a browser request with `action` and `fields`, and returns its operation.
 fn browser_operation(action: &str, fields: Value) -> Operation {
-    Request::read(asking(with(json!({"kind": "browser", "action": action}), fields))).unwrap().operation
+    Request::read(request_for(merge(json!({"kind": "browser", "action": action}), fields))).unwrap().operation
 }
 
 #[test]
 fn every_action_is_stored_and_read_back_as_it_was_planned() {
     let field = json!({"target": {"role": "textbox", "name": "To"}, "value": "a"});
     let shared_fields =
-        with(field.clone(), json!({"url": "https://a.test/", "key": "Enter", "tabIndex": 1, "settleQuietMs": 99}));
+        merge(field.clone(), json!({"url": "https://a.test/", "key": "Enter", "tabIndex": 1, "settleQuietMs": 99}));
     let mut planned =
         vec![browser_operation("wait", json!({"urlContains": "a"})), browser_operation("wait", json!({"value": "a"}))];
     let mut changes = Vec::new();
@@ -28,12 +28,14 @@ fn every_action_is_stored_and_read_back_as_it_was_planned() {
             BrowserAction::Upload => json!({"filePaths": ["a"]}),
             _ => json!({}),
         };
-        let mut fields = with(shared_fields.clone(), own_fields);
-        for unused in ActionFields::of(Kind::Browser, action.name()).unwrap().unused(fields.as_object().unwrap()) {
+        let mut fields = merge(shared_fields.clone(), own_fields);
+        for unused in
+            ActionFields::find(Kind::Browser, action.name()).unwrap().unused_fields(fields.as_object().unwrap())
+        {
             fields[unused] = Value::Null;
         }
         let operation = browser_operation(action.name(), fields);
-        let classified = operation.classify(&policy(json!({})));
+        let classified = operation.classify(&policy_from(json!({})));
         assert_eq!(classified.capability, format!("browser.{action}"));
         if classified.effect == Effect::Mutate {
             changes.push(action.name());
@@ -55,6 +57,6 @@ fn the_target_is_the_page_or_else_the_element() {
         (json!({"target": {"role": "button", "name": "Go"}}), "element:Go"),
         (json!({"target": {"text": "Go"}}), "active-page"),
     ] {
-        assert_eq!(browser_operation("click", fields).classify(&policy(json!({}))).target, target);
+        assert_eq!(browser_operation("click", fields).classify(&policy_from(json!({}))).target, target);
     }
 }

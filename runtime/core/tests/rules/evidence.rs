@@ -6,13 +6,13 @@ use melra_core::{
         Observation::{self, *},
         Probe,
     },
-    evidence::{Item, KernelCheck, Predicate, Question, lookup},
+    evidence::{Item, KernelCheck, Predicate, PredicateCheck, lookup},
     redact::SENSITIVE_FIELD,
     request::Request,
 };
 use serde_json::{Value, json};
 
-use crate::bench::{file, remote_check, with};
+use crate::fixture::{file_request, merge, remote_check};
 
 fn parse_predicate(value: &Value) -> Predicate {
     serde_json::from_value(value.clone()).unwrap()
@@ -50,21 +50,23 @@ fn a_result_answers_its_predicates_without_coercion() {
         (json!({"type": "url_matches", "pattern": "a.example"}), "misses"),
         (json!({"type": "page_contains", "text": "hello"}), "holds"),
         (json!({"type": "page_contains", "text": "Hello"}), "misses"),
-        (with(remote_check(), json!({"url": "https://a.example/{{missing}}"})), "unanswerable"),
+        (merge(remote_check(), json!({"url": "https://a.example/{{missing}}"})), "unanswerable"),
     ];
     for (declared, expected) in cases {
         let predicate = parse_predicate(&declared);
-        let Question::Answered(finding) = predicate.question(&result) else { panic!("{declared} needs no look") };
-        assert_eq!(outcome_name(&predicate.item(finding)), expected, "{declared}");
+        let PredicateCheck::Answered(finding) = predicate.plan_check(&result) else {
+            panic!("{declared} needs no look")
+        };
+        assert_eq!(outcome_name(&predicate.to_item(finding)), expected, "{declared}");
     }
 }
 
 #[test]
 fn an_observation_proves_only_what_it_shows() {
     let on_file = |name: &str| json!({"type": name, "path": "a", "sha256": "abc", "text": "t"});
-    let paid = with(remote_check(), json!({"path": "json.paid", "value": true}));
+    let paid = merge(remote_check(), json!({"path": "json.paid", "value": true}));
     let response = |status: u16, content: &str| Response(json!({"status": status, "content": content}));
-    let truncated_content = with(remote_check(), json!({"path": "content", "value": "a"}));
+    let truncated_content = merge(remote_check(), json!({"path": "content", "value": "a"}));
     let cases: [(Value, Observation, &str); _] = [
         (on_file("file_exists"), Entry(Directory), "holds"),
         (on_file("file_exists"), Entry(Other), "misses"),
@@ -88,7 +90,7 @@ fn an_observation_proves_only_what_it_shows() {
     for (declared, observation, expected) in cases {
         let predicate = parse_predicate(&declared);
         assert_eq!(
-            outcome_name(&predicate.item(predicate.conclude(observation.clone()))),
+            outcome_name(&predicate.to_item(predicate.conclude(observation.clone()))),
             expected,
             "{declared} {observation:?}"
         );
@@ -98,7 +100,7 @@ fn an_observation_proves_only_what_it_shows() {
 #[test]
 fn an_inserted_value_never_adds_to_a_urls_structure() {
     let result = json!({"id": "a/b?c#é", "n": 7, "empty": "", "up": "..", "list": []});
-    let fill = |template| lookup::fill(template, &result).unwrap_or_else(|error| error.to_string());
+    let fill = |template| lookup::fill_url_template(template, &result).unwrap_or_else(|error| error.to_string());
     assert_eq!(fill("/{{id}}/{{ n }}"), "/a%2Fb%3Fc%23%C3%A9/7");
     assert_eq!(fill("/{{empty}}"), "verification_token_empty:empty");
     assert_eq!(fill("/{{up}}"), "verification_token_dot_segment:up");
@@ -116,7 +118,7 @@ fn every_file_change_has_kernel_checks_that_reveal_no_hash() {
         ("read", vec![]),
     ];
     for (action, expected) in cases {
-        let checks = KernelCheck::all_for(&Request::read(file(action, "a")).unwrap().operation);
+        let checks = KernelCheck::for_operation(&Request::read(file_request(action, "a")).unwrap().operation);
         let found = checks.into_iter().map(|check| {
             let observation =
                 if matches!(check.probe(), Probe::Sha256 { .. }) { Sha256(hello.into()) } else { Entry(File) };
@@ -130,8 +132,14 @@ fn every_file_change_has_kernel_checks_that_reveal_no_hash() {
 
 #[test]
 fn a_token_cannot_finish_an_escape_into_a_dot_segment() {
-    use melra_core::evidence::lookup::{BadToken, fill};
+    use melra_core::evidence::lookup::{UrlTemplateError, fill_url_template};
     let result = serde_json::json!({"id": "e"});
-    assert_eq!(fill("https://api.example/v1/.%2{{id}}/admin", &result), Err(BadToken::DotSegment("id".into())));
-    assert_eq!(fill("https://api.example/v1/%25{{id}}", &result).as_deref(), Ok("https://api.example/v1/%25e"));
+    assert_eq!(
+        fill_url_template("https://api.example/v1/.%2{{id}}/admin", &result),
+        Err(UrlTemplateError::DotSegment("id".into()))
+    );
+    assert_eq!(
+        fill_url_template("https://api.example/v1/%25{{id}}", &result).as_deref(),
+        Ok("https://api.example/v1/%25e")
+    );
 }

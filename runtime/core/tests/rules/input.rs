@@ -5,7 +5,7 @@ use std::path::Path;
 use melra_core::{policy::Rules, request::Request};
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, asking, file, post, remote_check, with};
+use crate::fixture::{TaskFixture, file_request, merge, post_request, remote_check, request_for};
 
 /// The error with which `request` is refused, if it is.
 fn request_error(request: Value) -> Option<String> {
@@ -63,7 +63,7 @@ fn full_request() -> Value {
     let principal = json!({"kind": "agent", "id": "a"});
     let spend = json!({"provider": "p", "amount": 1, "currency": "EUR"});
     let extra_fields = json!({"constraints": [""], "identity": {"principal": principal, "onBehalfOf": [principal]}, "requiredEvidence": [remote_check()]});
-    with_value_at(&with(post(), extra_fields), "operation.spend", spend)
+    with_value_at(&merge(post_request(), extra_fields), "operation.spend", spend)
 }
 
 /// A valid policy that has a grant and both sorts of credential.
@@ -108,8 +108,8 @@ fn every_limit_of_a_request_is_enforced_in_characters() {
     ];
     check_limits(request_error, &full_request(), &limits);
     let limits = [("operation.path", Chars, 1, 4096), ("operation.destination", Chars, 1, 4096)];
-    check_limits(request_error, &file("move", "a"), &limits);
-    let run = asking(json!({"kind": "terminal", "action": "run", "command": "ls", "args": [""]}));
+    check_limits(request_error, &file_request("move", "a"), &limits);
+    let run = request_for(json!({"kind": "terminal", "action": "run", "command": "ls", "args": [""]}));
     let limits = [
         ("operation.command", Chars, 1, 512),
         ("operation.args", Items(json!("")), 0, 100),
@@ -122,7 +122,8 @@ fn every_limit_of_a_request_is_enforced_in_characters() {
     check_limits(request_error, &run, &limits);
     let start = with_value_at(&run, "operation.action", json!("start"));
     check_limits(request_error, &start, &[("operation.timeoutMs", Number, 100, 86_400_000)]);
-    let send = asking(json!({"kind": "terminal", "action": "send", "jobId": "3f2a9c1e-0000-4000-8000-000000000000"}));
+    let send =
+        request_for(json!({"kind": "terminal", "action": "send", "jobId": "3f2a9c1e-0000-4000-8000-000000000000"}));
     check_limits(request_error, &send, &[("operation.input", Chars, 0, 8192)]);
 }
 
@@ -141,7 +142,7 @@ fn every_limit_of_a_predicate_is_enforced() {
         (json!({"type": "file_contains", "path": "a"}), "text", 1, 10_000),
     ];
     for (predicate, field, min, max) in cases {
-        let base = with(post(), json!({"requiredEvidence": [predicate]}));
+        let base = merge(post_request(), json!({"requiredEvidence": [predicate]}));
         check_limits(request_error, &base, &[(&format!("requiredEvidence[0].{field}"), Chars, min, max)]);
     }
 }
@@ -212,16 +213,16 @@ fn all_problems_are_listed_together() {
 
 #[test]
 fn nulls_and_json_strings_spell_the_same_request() {
-    let plain = with(post(), json!({"budget": {"maxRetries": 1}, "requiredEvidence": [remote_check()]}));
+    let plain = merge(post_request(), json!({"budget": {"maxRetries": 1}, "requiredEvidence": [remote_check()]}));
     let loosely_spelt = json!({
         "goal": "test",
-        "operation": with(post()["operation"].clone(), json!({"content": null, "headers": "{}"})).to_string(),
+        "operation": merge(post_request()["operation"].clone(), json!({"content": null, "headers": "{}"})).to_string(),
         "budget": r#"{"maxRetries": 1.0, "maxSteps": null}"#,
         "requiredEvidence": [remote_check().to_string()],
         "identity": null,
         "constraints": null,
     });
-    assert_eq!(Bench::new(loosely_spelt).task.input_digest, Bench::new(plain).task.input_digest);
+    assert_eq!(TaskFixture::new(loosely_spelt).task.input_digest, TaskFixture::new(plain).task.input_digest);
 }
 
 #[test]

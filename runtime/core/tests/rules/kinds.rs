@@ -8,14 +8,14 @@ use melra_core::{
 };
 use serde_json::json;
 
-use crate::bench::{asking, policy};
+use crate::fixture::{policy_from, request_for};
 
 #[test]
 fn each_kinds_example_is_a_valid_request_with_one_of_its_capabilities() {
     for &kind in Kind::ALL {
-        let operation = Request::read(asking(kind.example().clone())).unwrap().operation;
+        let operation = Request::read(request_for(kind.example().clone())).unwrap().operation;
         assert_eq!(operation.kind(), kind);
-        let capability = operation.classify(&policy(json!({}))).capability;
+        let capability = operation.classify(&policy_from(json!({}))).capability;
         assert!(kind.capabilities().contains(&capability), "{capability}");
     }
 }
@@ -28,7 +28,7 @@ fn the_actions_and_their_fields_are_exactly_those_of_the_schema() {
 
         let mut taken_fields = BTreeSet::from(["kind", "action"]);
         for action in kind.actions() {
-            taken_fields.extend(ActionFields::of(kind, action).unwrap().names());
+            taken_fields.extend(ActionFields::find(kind, action).unwrap().names());
         }
         let schema_fields: BTreeSet<_> = properties.keys().map(String::as_str).collect();
         assert_eq!(taken_fields, schema_fields, "{kind}");

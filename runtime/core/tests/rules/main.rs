@@ -2,10 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
 mod audit;
-// RENAME: fixture
-mod bench;
 mod browser;
 mod evidence;
+mod fixture;
 mod fleet;
 mod format;
 mod grants;

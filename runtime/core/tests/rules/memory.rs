@@ -2,7 +2,10 @@
 
 use melra_core::{
     id::MemoryId,
-    memory::{Card, Change, Compacted, Head, Note, Profile, Query, Ranking, Record, Score},
+    memory::{
+        IndexEntry, MemoryRecord, Query, Ranking, RecordProfile, RemovalCounts, ScopeChange, ScopeHead, Score,
+        StoredRecord,
+    },
     operation::{MemoryOp, Operation},
     policy::MemoryRetention,
     request::Request,
@@ -11,36 +14,36 @@ use melra_core::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::bench::{Bench, START, asking, with};
+use crate::fixture::{START, TaskFixture, merge, request_for};
 
 const ID: &str = "00000000-0000-4000-8000-000000000001";
 const DAY_MS: i64 = 86_400_000;
 
 fn memory_request(fields: Value) -> Value {
-    asking(with(json!({"kind": "memory"}), fields))
+    request_for(merge(json!({"kind": "memory"}), fields))
 }
 
 /// The fields of a `put` that stores `value`.
 fn put_fields(value: &str, extra_fields: Value) -> Value {
-    with(json!({"value": value}), extra_fields)
+    merge(json!({"value": value}), extra_fields)
 }
 
 /// The record that a `put` with `fields` makes. Its id is `number`.
-fn new_record(number: usize, fields: Value) -> Record {
-    let request = Request::read(memory_request(with(json!({"action": "put", "key": "_"}), fields))).unwrap();
+fn new_record(number: usize, fields: Value) -> MemoryRecord {
+    let request = Request::read(memory_request(merge(json!({"action": "put", "key": "_"}), fields))).unwrap();
     let Operation::Memory(MemoryOp::Put(put)) = request.operation else { panic!("not a put") };
-    Record::redacted(&put, MemoryId(Uuid::from_u128(number as u128)), START).0
+    MemoryRecord::from_put(&put, MemoryId(Uuid::from_u128(number as u128)), START).0
 }
 
 /// Ranks `records`, and gives each result as the number in its id.
-fn rank(records: &[Record], query: &str) -> Vec<(usize, Score)> {
+fn rank(records: &[MemoryRecord], query: &str) -> Vec<(usize, Score)> {
     let query = Query::new(query);
-    let profiles = records.iter().map(Profile::with_terms).collect::<Vec<_>>();
+    let profiles = records.iter().map(RecordProfile::with_terms).collect::<Vec<_>>();
     let mut ranking = Ranking::new(&query, START);
     for (profile, terms) in &profiles {
         ranking.consider(profile, terms);
     }
-    ranking.best(20).into_iter().map(|(id, score)| (id.0.as_u128() as usize, score)).collect()
+    ranking.into_best(20).into_iter().map(|(id, score)| (id.0.as_u128() as usize, score)).collect()
 }
 
 /// Makes a record from each of `notes` and ranks them. Each result is given as its index in `notes`.
@@ -68,7 +71,7 @@ fn each_action_has_its_target_risk_and_default_evidence() {
         (json!({"action": "delete", "id": ID}), format!("workspace:delete:{ID}"), format!("high {approval}")),
         (json!({"action": "clear"}), "workspace:clear:*".into(), "high mutation_requires_evidence".into()),
     ] {
-        let task = Bench::new(memory_request(fields.clone())).task;
+        let task = TaskFixture::new(memory_request(fields.clone())).task;
         assert_eq!(task.capability, format!("memory.{}", fields["action"].as_str().unwrap()));
         assert_eq!((task.target, format!("{} {}", task.decision.risk, task.decision.reason)), (target, decision));
     }
@@ -192,10 +195,10 @@ fn a_match_brings_its_neighbours_within_two_turns() {
 }
 
 /// The entry of a record that expired, or was superseded, so long before `START`.
-fn index_entry(position: u64, expired_ms_ago: Option<i64>, superseded_ms_ago: Option<i64>) -> Card {
+fn index_entry(position: u64, expired_ms_ago: Option<i64>, superseded_ms_ago: Option<i64>) -> IndexEntry {
     let ago = |ms: i64| Timestamp(START.0 - ms);
     let id = MemoryId(Uuid::from_u128(position.into()));
-    Card { id, place: position, expires_at: expired_ms_ago.map(ago), superseded_at: superseded_ms_ago.map(ago) }
+    IndexEntry { id, position, expires_at: expired_ms_ago.map(ago), superseded_at: superseded_ms_ago.map(ago) }
 }
 
 #[test]
@@ -208,9 +211,9 @@ fn retention_counts_from_the_end_of_a_record_and_by_its_first_cause() {
         index_entry(4, None, Some(1)),
     ];
     for (max_age_days, expired, superseded) in [(30, 1, 1), (0, 2, 2), (u64::MAX, 0, 0)] {
-        let mut change = Change::after(Head { revision: 9, at: START, ..Head::EMPTY }, START);
-        change.age_out(&ended, MemoryRetention { max_age_days, max_per_scope: 0 });
-        assert_eq!(change.compacted(), Compacted { expired, superseded, evicted: 0 }, "{max_age_days} days");
+        let mut change = ScopeChange::new(ScopeHead { revision: 9, changed_at: START, ..ScopeHead::EMPTY }, START);
+        change.remove_aged(&ended, MemoryRetention { max_age_days, max_per_scope: 0 });
+        assert_eq!(change.removal_counts(), RemovalCounts { expired, superseded, evicted: 0 }, "{max_age_days} days");
     }
 }
 
@@ -218,12 +221,13 @@ fn retention_counts_from_the_end_of_a_record_and_by_its_first_cause() {
 fn the_live_count_follows_the_clock_both_ways() {
     let expiring = index_entry(3, Some(5), None);
     let earlier = Timestamp(START.0 - 10);
-    let mut forward = Change::after(Head { revision: 9, at: earlier, live: 4, floor: 0 }, START);
+    let mut forward =
+        ScopeChange::new(ScopeHead { revision: 9, changed_at: earlier, live_count: 4, eviction_floor: 0 }, START);
     forward.recount(expiring);
-    assert_eq!(forward.head().live, 3);
-    let mut back = Change::after(Head { floor: 5, ..forward.head() }, earlier);
+    assert_eq!(forward.head().live_count, 3);
+    let mut back = ScopeChange::new(ScopeHead { eviction_floor: 5, ..forward.head() }, earlier);
     back.recount(expiring);
-    assert_eq!((back.head().live, back.head().floor), (4, 2));
+    assert_eq!((back.head().live_count, back.head().eviction_floor), (4, 2));
 }
 
 #[test]
@@ -233,5 +237,5 @@ fn a_stored_note_keeps_its_format() {
         "speaker": "Ana", "episodeId": "e", "sequence": 1, "expiresAt": "2027-01-01T00:00:00.000Z", "supersedesId": ID,
         "supersededBy": ID, "createdAt": "2026-01-01T00:00:00.000Z", "updatedAt": "2026-01-02T00:00:00.000Z",
     }});
-    assert_eq!(json!(serde_json::from_value::<Note>(stored.clone()).unwrap()), stored);
+    assert_eq!(json!(serde_json::from_value::<StoredRecord>(stored.clone()).unwrap()), stored);
 }

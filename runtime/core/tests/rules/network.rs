@@ -2,11 +2,11 @@
 
 use melra_core::{
     operation::{HttpOp, http::Method},
-    policy::network::{Forbidden::*, is_public},
+    policy::network::{ForbiddenDestination::*, is_public},
 };
 use serde_json::json;
 
-use crate::bench::policy;
+use crate::fixture::policy_from;
 
 #[test]
 fn reserved_ranges_are_not_public_and_their_neighbours_are() {
@@ -25,8 +25,8 @@ fn reserved_ranges_are_not_public_and_their_neighbours_are() {
 
 #[test]
 fn no_spelling_of_loopback_passes_unless_it_is_allowed() {
-    let open = policy(json!({})).rules;
-    let closed = policy(json!({"allowLocalhost": false})).rules;
+    let open = policy_from(json!({})).rules;
+    let closed = policy_from(json!({"allowLocalhost": false})).rules;
     for host in "localhost LOCALHOST. a.localhost 127.1 2130706433 0x7f.1 0177.0.0.1 [::1] [::ffff:7f00:1]".split(' ') {
         let url = format!("http://{host}/");
         assert_eq!((open.check_url(&url).err(), closed.check_url(&url).err()), (None, Some(Private)), "{host}");
@@ -36,7 +36,7 @@ fn no_spelling_of_loopback_passes_unless_it_is_allowed() {
 #[test]
 fn refusals_come_in_order_and_a_domain_covers_its_subdomains() {
     let domains = ["Shop.Example", "bücher.example", "10.0.0.1"];
-    let rules = policy(json!({"allowLocalhost": false, "allowedDomains": domains})).rules;
+    let rules = policy_from(json!({"allowLocalhost": false, "allowedDomains": domains})).rules;
     let cases = [
         ("ftp://ana@localhost/", Some(Protocol)),
         ("shop.example", Some(Protocol)),
@@ -60,7 +60,7 @@ fn a_credential_goes_only_to_its_hosts_and_only_for_its_capability() {
     let credential = |capability| json!({"source": {"env": "A"}, "inject": {"header": "X"}, "hosts": ["PAY.example"], "capability": capability});
     let orders = credential("http.post:https://pay.example/orders*");
     let reads = credential("http.get:*");
-    let rules = policy(json!({"credentials": {"orders": orders, "reads": reads}})).rules;
+    let rules = policy_from(json!({"credentials": {"orders": orders, "reads": reads}})).rules;
     let cases = [
         (Method::Post, "https://pay.example/orders/7?x=1", Ok(vec!["orders"])),
         (Method::Get, "https://pay.example/orders", Ok(vec!["reads"])),
@@ -69,7 +69,8 @@ fn a_credential_goes_only_to_its_hosts_and_only_for_its_capability() {
         (Method::Get, "https://sub.pay.example/", Ok(vec![])),
     ];
     for (method, url, wanted) in cases {
-        let chosen = rules.credentials_for(&HttpOp::bare(method, url.into(), 100), &url.parse().unwrap());
+        let chosen =
+            rules.credentials_for(&HttpOp::without_headers_or_body(method, url.into(), 100), &url.parse().unwrap());
         assert_eq!(chosen.map(|all| all.into_iter().map(|(name, _)| name).collect()), wanted, "{url}");
     }
 }

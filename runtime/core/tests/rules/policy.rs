@@ -6,18 +6,18 @@ use melra_core::{
     pattern::Pattern,
     policy::{
         CircuitBreaker,
-        circuit::{Gate, Health},
-        rate::Bucket,
+        circuit::{CircuitState, TargetHealth},
+        rate::TokenBucket,
     },
     refusal::Refusal,
 };
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, START, asking, file, http_request, post, remote_check, with};
+use crate::fixture::{START, TaskFixture, file_request, http_request, merge, post_request, remote_check, request_for};
 
 /// Plans `request` under `rules`, and returns the decision's outcome, risk and reason.
 fn decision(rules: &Value, request: &Value) -> String {
-    let decision = Bench::under(rules.clone(), request.clone()).unwrap().task.decision;
+    let decision = TaskFixture::with_rules(rules.clone(), request.clone()).unwrap().task.decision;
     format!("{} {} {}", decision.outcome, decision.risk, decision.reason)
 }
 
@@ -27,8 +27,8 @@ fn the_first_check_that_fails_gives_the_reason() {
         "capabilities": [{"id": "g", "capability": "file.*", "effects": ["read"]}],
         "deniedTraits": ["package-install"], "allowedCommands": [], "mutations": "deny",
     });
-    let mut request = with(
-        asking(json!({"kind": "terminal", "action": "run", "command": "npm", "args": ["install"]})),
+    let mut request = merge(
+        request_for(json!({"kind": "terminal", "action": "run", "command": "npm", "args": ["install"]})),
         json!({"constraints": ["gently"], "forbiddenEffects": ["mutate"], "reconciliation": [{"type": "semantic", "question": "?"}]}),
     );
     // Each denial's cause is removed in turn, which must uncover the next.
@@ -53,7 +53,7 @@ fn the_first_check_that_fails_gives_the_reason() {
 
 #[test]
 fn each_kind_meets_the_checks_that_concern_it() {
-    let delete = |more| with(file("delete", "a"), more);
+    let delete = |more| merge(file_request("delete", "a"), more);
     let judged = json!({"type": "semantic", "question": "?"});
     let no_mutations = json!({"mutations": "deny"});
     let off_domain = "deny high destination_domain_not_allowed";
@@ -66,11 +66,15 @@ fn each_kind_meets_the_checks_that_concern_it() {
             delete(json!({"requiredEvidence": [judged, remote_check()]})),
             "deny high mutations_disabled",
         ),
-        (no_mutations, file("read", "a"), "allow low read_only_operation"),
+        (no_mutations, file_request("read", "a"), "allow low read_only_operation"),
         (json!({}), http_request("GET", "ftp://a.example/"), off_domain),
         (json!({"allowLocalhost": false}), http_request("GET", "http://127.1/"), off_domain),
-        (json!({"allowedDomains": ["b.example"], "mutations": "deny"}), post(), off_domain),
-        (json!({"allowedDomains": [], "deniedTraits": ["network"]}), post(), "deny medium trait_denied:network"),
+        (json!({"allowedDomains": ["b.example"], "mutations": "deny"}), post_request(), off_domain),
+        (
+            json!({"allowedDomains": [], "deniedTraits": ["network"]}),
+            post_request(),
+            "deny medium trait_denied:network",
+        ),
         (json!({}), http_request("DELETE", "https://a.example/"), "confirm medium explicit_approval_required"),
         (json!({}), http_request("HEAD", "https://a.example/"), "allow low read_only_operation"),
     ];
@@ -84,24 +88,24 @@ fn a_change_that_names_no_evidence_gets_the_default() {
     let exists = |path| json!({"type": "file_exists", "path": path});
     let absent = json!({"type": "file_absent", "path": "a"});
     let cases = [
-        (file("write", "a"), json!([exists("a")])),
-        (file("mkdir", "a"), json!([exists("a")])),
-        (file("delete", "a"), json!([absent])),
-        (file("move", "a"), json!([absent, exists("moved")])),
-        (post(), json!([{"type": "result_equals", "path": "success", "value": true}])),
-        (file("read", "a"), json!([])),
+        (file_request("write", "a"), json!([exists("a")])),
+        (file_request("mkdir", "a"), json!([exists("a")])),
+        (file_request("delete", "a"), json!([absent])),
+        (file_request("move", "a"), json!([absent, exists("moved")])),
+        (post_request(), json!([{"type": "result_equals", "path": "success", "value": true}])),
+        (file_request("read", "a"), json!([])),
     ];
     for (request, wanted) in cases {
-        assert_eq!(json!(Bench::new(request).world.plan.request.required_evidence), wanted);
+        assert_eq!(json!(TaskFixture::new(request).world.plan.request.required_evidence), wanted);
     }
 }
 
 #[test]
 fn what_could_never_be_run_or_checked_is_refused_at_planning() {
-    let reconciled = |predicate: Value| with(post(), json!({"reconciliation": [predicate]}));
-    let reconciled_at = |url: &str| reconciled(with(remote_check(), json!({"url": url})));
+    let reconciled = |predicate: Value| merge(post_request(), json!({"reconciliation": [predicate]}));
+    let reconciled_at = |url: &str| reconciled(merge(remote_check(), json!({"url": url})));
     let cases = [
-        (file("write", "a"), "file_size_limit_exceeded"),
+        (file_request("write", "a"), "file_size_limit_exceeded"),
         (reconciled(json!({"type": "custom", "verifier": "x"})), "evidence_verifier_unavailable:x"),
         (reconciled(json!({"type": "exit_code"})), "reconciliation_unanswerable:exit_code_needs_a_result"),
         (
@@ -111,7 +115,7 @@ fn what_could_never_be_run_or_checked_is_refused_at_planning() {
         (reconciled_at("ftp://a.example/"), "reconciliation_unanswerable:destination_protocol_not_allowed"),
     ];
     for (request, wanted) in cases {
-        let error = Bench::under(json!({"maxFileBytes": 4}), request).err().unwrap().to_string();
+        let error = TaskFixture::with_rules(json!({"maxFileBytes": 4}), request).err().unwrap().to_string();
         assert!(error.starts_with(wanted), "{error}");
     }
 }
@@ -138,26 +142,32 @@ fn a_star_matches_any_run_on_one_line_of_the_whole_value() {
 fn the_breaker_opens_at_its_threshold_and_lets_one_trial_through() {
     let breaker = CircuitBreaker { threshold: 2, cooldown_ms: 10 };
     let later = START.plus_ms(10);
-    let once = breaker.after(None, Health::Silent, START);
-    assert_eq!((breaker.gate(once, START), breaker.after(once, Health::Untested, later)), (Gate::Closed, once));
-    let twice = breaker.after(once, Health::Silent, START);
-    assert_eq!(breaker.gate(twice, START.plus_ms(9)), Gate::Open);
-    let Gate::Trial(trial) = breaker.gate(twice, later) else { panic!("the cooldown is over") };
-    assert_eq!(breaker.gate(Some(trial), later), Gate::Open);
-    assert_eq!(breaker.after(Some(trial), Health::Answered, later), None);
-    assert_eq!(breaker.gate(breaker.after(Some(trial), Health::Silent, later), later), Gate::Open);
-    assert_eq!(CircuitBreaker { threshold: 0, ..breaker }.gate(twice, START), Gate::Closed);
+    let once = breaker.updated_circuit(None, TargetHealth::Silent, START);
+    assert_eq!(
+        (breaker.state(once, START), breaker.updated_circuit(once, TargetHealth::Untested, later)),
+        (CircuitState::Closed, once)
+    );
+    let twice = breaker.updated_circuit(once, TargetHealth::Silent, START);
+    assert_eq!(breaker.state(twice, START.plus_ms(9)), CircuitState::Open);
+    let CircuitState::Trial(trial) = breaker.state(twice, later) else { panic!("the cooldown is over") };
+    assert_eq!(breaker.state(Some(trial), later), CircuitState::Open);
+    assert_eq!(breaker.updated_circuit(Some(trial), TargetHealth::Answered, later), None);
+    assert_eq!(
+        breaker.state(breaker.updated_circuit(Some(trial), TargetHealth::Silent, later), later),
+        CircuitState::Open
+    );
+    assert_eq!(CircuitBreaker { threshold: 0, ..breaker }.state(twice, START), CircuitState::Closed);
 }
 
 #[test]
 fn the_bucket_allows_a_minutes_burst_and_says_when_to_retry() {
-    let mut bucket = Bucket::default();
+    let mut bucket = TokenBucket::default();
     let seconds = Duration::from_secs;
     assert_eq!((0..9).filter(|_| bucket.take(3, seconds(0)).is_ok()).count(), 3);
     assert_eq!(bucket.take(3, seconds(5)), Err(Refusal::RateLimited { per_minute: 3, retry_ms: 15_000 }));
     assert_eq!(bucket.take(3, seconds(20)), Ok(()));
     assert_eq!((0..9).filter(|_| bucket.take(3, seconds(3600)).is_ok()).count(), 3);
-    assert_eq!(Bucket::default().take(u64::MAX, seconds(0)), Ok(()));
+    assert_eq!(TokenBucket::default().take(u64::MAX, seconds(0)), Ok(()));
 }
 
 #[test]
@@ -166,10 +176,11 @@ fn enforced_mode_asks_about_a_read_outside_the_workspace_or_of_an_unlisted_host(
         {"id": "all", "capability": "*", "effects": ["read", "mutate"]},
     ]});
     let read = |command, args: &[&str], cwd| {
-        asking(json!({"kind": "terminal", "action": "run", "command": command, "args": args, "cwd": cwd}))
+        request_for(json!({"kind": "terminal", "action": "run", "command": command, "args": args, "cwd": cwd}))
     };
-    let checked_at =
-        |url| with(file("read", "a"), json!({"requiredEvidence": [with(remote_check(), json!({"url": url}))]}));
+    let checked_at = |url| {
+        merge(file_request("read", "a"), json!({"requiredEvidence": [merge(remote_check(), json!({"url": url}))]}))
+    };
     let outside = "confirm low read_outside_workspace";
     let unlisted = "confirm low network_read_unlisted_host";
     let allowed = "allow low read_only_operation";
@@ -204,7 +215,7 @@ fn enforced_mode_asks_about_a_read_outside_the_workspace_or_of_an_unlisted_host(
 #[test]
 fn unsafe_local_keeps_only_the_requests_own_limits() {
     let rules = json!({"unhinged": true, "mutations": "deny", "allowedDomains": [], "deniedTraits": ["network"]});
-    assert_eq!(decision(&rules, &post()), "allow medium unhinged_mode_no_guardrails");
-    let limited = with(post(), json!({"forbiddenEffects": ["mutate"]}));
+    assert_eq!(decision(&rules, &post_request()), "allow medium unhinged_mode_no_guardrails");
+    let limited = merge(post_request(), json!({"forbiddenEffects": ["mutate"]}));
     assert_eq!(decision(&rules, &limited), "deny medium effect_forbidden_by_request");
 }

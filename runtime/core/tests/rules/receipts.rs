@@ -3,16 +3,16 @@
 use melra_core::{
     adapter::Verdict::Succeeded,
     evidence::Finding::Holds,
-    task::{records::key, screen},
+    task::{approval_screen, records::key},
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::bench::{Bench, evidence_item, file, http_request, post, returned, verified, with};
+use crate::fixture::{TaskFixture, evidence_item, file_request, http_request, merge, post_request, returned, verified};
 
 /// Runs `request` to a verified success, which takes 5 ms.
-fn run_to_success(request: Value) -> Bench {
-    let mut fixture = Bench::new(request);
+fn run_to_success(request: Value) -> TaskFixture {
+    let mut fixture = TaskFixture::new(request);
     fixture.execute();
     fixture.advance_clock(5);
     fixture.send(returned(Succeeded)).unwrap();
@@ -23,7 +23,7 @@ fn run_to_success(request: Value) -> Bench {
 #[test]
 fn a_receipt_says_who_did_what_and_by_what_right() {
     let identity = json!({"principal": {"kind": "agent", "id": "bot"}, "onBehalfOf": [{"kind": "human", "id": "ana"}]});
-    let fixture = run_to_success(with(post(), json!({"identity": identity})));
+    let fixture = run_to_success(merge(post_request(), json!({"identity": identity})));
     let receipt: Value = fixture.read(&key::receipt(fixture.task.receipt_ids[0])).unwrap();
     let wanted = json!({
         "schemaVersion": "1.0.0", "capability": "http.post", "principal": "human:ana/agent:bot", "effect": "mutate",
@@ -33,16 +33,16 @@ fn a_receipt_says_who_did_what_and_by_what_right() {
         "redactions": ["[REDACTED_SENSITIVE_FIELD]"],
     });
     // Merging changes nothing exactly if the receipt already has all of these members.
-    assert_eq!(with(receipt.clone(), wanted), receipt);
+    assert_eq!(merge(receipt.clone(), wanted), receipt);
     assert_eq!(receipt["policyDecision"]["approval"]["approver"], "phrase");
 }
 
 #[test]
 fn a_certificates_digest_covers_all_its_other_fields() {
     let cases = [
-        (run_to_success(with(post(), json!({"goal": "é \"€\"\n"}))), "VERIFIED_SUCCESS", json!("in_band"), 1),
-        (run_to_success(file("read", "a")), "VERIFIED_SUCCESS", json!("not_required"), 1),
-        (Bench::new(http_request("GET", "ftp://a.example")), "POLICY_BLOCKED", json!(null), 0),
+        (run_to_success(merge(post_request(), json!({"goal": "é \"€\"\n"}))), "VERIFIED_SUCCESS", json!("in_band"), 1),
+        (run_to_success(file_request("read", "a")), "VERIFIED_SUCCESS", json!("not_required"), 1),
+        (TaskFixture::new(http_request("GET", "ftp://a.example")), "POLICY_BLOCKED", json!(null), 0),
     ];
     for (fixture, result, channel, receipts) in cases {
         let mut certificate = fixture.certificate();
@@ -58,7 +58,7 @@ fn a_certificates_digest_covers_all_its_other_fields() {
 #[test]
 fn only_sealed_records_hold_what_is_private() {
     let mut request =
-        with(http_request("POST", "https://shop.example/?k=private"), json!({"goal": "use token=private"}));
+        merge(http_request("POST", "https://shop.example/?k=private"), json!({"goal": "use token=private"}));
     request["operation"]["headers"] = json!({"X-Key": "private"});
     request["operation"]["content"] = json!("private");
     let fixture = run_to_success(request);
@@ -68,7 +68,7 @@ fn only_sealed_records_hold_what_is_private() {
 
 #[test]
 fn a_change_of_line_ends_can_be_seen_in_its_diff() {
-    let shown = |diff| screen::diff_lines(diff).collect::<Vec<_>>().join("|");
+    let shown = |diff| approval_screen::diff_lines(diff).collect::<Vec<_>>().join("|");
     assert_eq!(shown("--- a\n@@\n-a\r\n+b\r\n"), "--- a|@@|-a|+b");
     assert_eq!(shown("--- a\n@@\n-a\r\n+a\n"), "--- a|@@|-a\r|+a");
 }

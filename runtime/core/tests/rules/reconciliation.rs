@@ -5,19 +5,19 @@ use melra_core::{
     task::{
         Phase,
         machine::{Command, Event},
-        reconcile::{Applied, Inquiry, Resolution, checkable_evidence},
+        reconcile::{Applied, ReconciliationObservation, Resolution, checkable_evidence},
     },
 };
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, START, evidence_item, file, observed, post, remote_check, with};
+use crate::fixture::{START, TaskFixture, evidence_item, file_request, merge, observed, post_request, remote_check};
 
 const NOT_APPLIED: &str = "failed reconciliation_confirms_effect_not_applied";
 const INTERRUPTED: &str = "recovery_required interrupted_mutation_requires_reconciliation";
 
 /// Executes `request` and crashes. `already_held` are the positions of the predicates that held before the claim.
-fn crash_while_running(request: Value, already_held: &[usize]) -> Bench {
-    let mut fixture = Bench::new(request);
+fn crash_while_running(request: Value, already_held: &[usize]) -> TaskFixture {
+    let mut fixture = TaskFixture::new(request);
     fixture.observation.already_held = already_held.into();
     fixture.execute();
     fixture.crash();
@@ -26,7 +26,7 @@ fn crash_while_running(request: Value, already_held: &[usize]) -> Bench {
 
 /// A POST that declares two reconciliation predicates: a remote one, and one on a file.
 fn post_with_reconciliation() -> Value {
-    with(post(), json!({"reconciliation": [remote_check(), {"type": "file_exists", "path": "done"}]}))
+    merge(post_request(), json!({"reconciliation": [remote_check(), {"type": "file_exists", "path": "done"}]}))
 }
 
 #[test]
@@ -64,8 +64,11 @@ fn declared_predicates_settle_a_task_only_by_a_definite_answer() {
         let mut fixture = crash_while_running(post_with_reconciliation(), &[]);
         // The time of asking counts, however late the answer comes.
         fixture.advance_clock(60_000);
-        let found = Inquiry { kernel: vec![kernel], ..observed(START.plus_ms(asked_after), None, answers.into()) };
-        fixture.send(Event::Inquired(found)).unwrap();
+        let found = ReconciliationObservation {
+            kernel: vec![kernel],
+            ..observed(START.plus_ms(asked_after), None, answers.into())
+        };
+        fixture.send(Event::ReconciliationObserved(found)).unwrap();
         assert_eq!((fixture.outcome().as_str(), fixture.dispatches), (wanted, 1));
     }
 }
@@ -73,9 +76,11 @@ fn declared_predicates_settle_a_task_only_by_a_definite_answer() {
 #[test]
 fn a_predicate_that_held_at_the_claim_proves_nothing() {
     for answer in [evidence_item(Holds), evidence_item(Misses)] {
-        let mut fixture =
-            crash_while_running(with(post(), json!({"reconciliation": [{"type": "file_exists", "path": "a"}]})), &[0]);
-        fixture.send(Event::Inquired(observed(START, None, vec![answer]))).unwrap();
+        let mut fixture = crash_while_running(
+            merge(post_request(), json!({"reconciliation": [{"type": "file_exists", "path": "a"}]})),
+            &[0],
+        );
+        fixture.send(Event::ReconciliationObserved(observed(START, None, vec![answer]))).unwrap();
         assert_eq!(fixture.outcome(), "recovery_required reconciliation_inconclusive");
     }
 }
@@ -83,8 +88,8 @@ fn a_predicate_that_held_at_the_claim_proves_nothing() {
 #[test]
 fn a_file_change_is_settled_by_the_state_of_its_files() {
     for (state, wanted) in [("after", "verified_success"), ("before", NOT_APPLIED), ("neither", INTERRUPTED)] {
-        let mut fixture = crash_while_running(file("write", "a"), &[]);
-        fixture.send(Event::Inquired(observed(START, Some(state), vec![]))).unwrap();
+        let mut fixture = crash_while_running(file_request("write", "a"), &[]);
+        fixture.send(Event::ReconciliationObserved(observed(START, Some(state), vec![]))).unwrap();
         assert_eq!(fixture.outcome(), wanted);
         assert!(!matches!(fixture.task.phase, Phase::Parked { ask_again: true, .. }));
     }
@@ -92,16 +97,16 @@ fn a_file_change_is_settled_by_the_state_of_its_files() {
 
 #[test]
 fn files_that_could_not_be_seen_are_looked_at_again() {
-    let mut fixture = crash_while_running(file("write", "a"), &[]);
-    fixture.send(Event::Inquired(observed(START, None, vec![]))).unwrap();
+    let mut fixture = crash_while_running(file_request("write", "a"), &[]);
+    fixture.send(Event::ReconciliationObserved(observed(START, None, vec![]))).unwrap();
     let transition = fixture.send(Event::ReconcileAsked { by_caller: false }).unwrap();
-    assert!(matches!(transition.commands[..], [Command::Inquire]));
+    assert!(matches!(transition.commands[..], [Command::Reconcile]));
 }
 
 #[test]
 fn getting_the_same_answers_again_costs_no_commit() {
     let mut fixture = crash_while_running(post_with_reconciliation(), &[]);
-    let silence = Event::Inquired(observed(START, None, vec![evidence_item(Inconclusive); 2]));
+    let silence = Event::ReconciliationObserved(observed(START, None, vec![evidence_item(Inconclusive); 2]));
     assert!(!fixture.send(silence.clone()).unwrap().records.is_empty());
     assert!(fixture.send(silence).unwrap().records.is_empty());
 }
@@ -110,7 +115,7 @@ fn getting_the_same_answers_again_costs_no_commit() {
 fn with_nothing_to_ask_only_an_operator_settles_it() {
     let cases = [(Applied::Yes, "verified_success"), (Applied::No, "failed operator_confirms_effect_not_applied")];
     for (outcome, wanted) in cases {
-        let mut fixture = crash_while_running(post(), &[]);
+        let mut fixture = crash_while_running(post_request(), &[]);
         assert!(fixture.execute().commands.is_empty());
         assert_eq!(fixture.outcome(), "recovery_required reconciliation_not_declared");
         let resolution = Event::Resolved(Resolution { outcome, note: None, operator: "cli:ana".into() });
@@ -122,13 +127,19 @@ fn with_nothing_to_ask_only_an_operator_settles_it() {
 
 #[test]
 fn a_file_change_that_is_found_done_still_waits_for_its_judge() {
-    let request = with(file("write", "a"), json!({"requiredEvidence": [{"type": "semantic", "question": "Right?"}]}));
-    let mut fixture = Bench::new(request);
+    let request =
+        merge(file_request("write", "a"), json!({"requiredEvidence": [{"type": "semantic", "question": "Right?"}]}));
+    let mut fixture = TaskFixture::new(request);
     fixture.execute();
     fixture.crash();
     let request = fixture.world.plan.request.clone();
     let required =
-        checkable_evidence(&request, &json!({})).map(|predicate| predicate.item(Inconclusive("?".into()))).collect();
-    fixture.send(Event::Inquired(Inquiry { required, ..observed(START, Some("after"), Vec::new()) })).unwrap();
+        checkable_evidence(&request, &json!({})).map(|predicate| predicate.to_item(Inconclusive("?".into()))).collect();
+    fixture
+        .send(Event::ReconciliationObserved(ReconciliationObservation {
+            required,
+            ..observed(START, Some("after"), Vec::new())
+        }))
+        .unwrap();
     assert_eq!((fixture.outcome().as_str(), fixture.task.notes.judgements.len()), ("waiting_user", 1));
 }

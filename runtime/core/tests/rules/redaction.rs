@@ -1,16 +1,16 @@
 //! Tests what redaction removes from a readable record, and what it must leave there.
 
 use melra_core::{
-    redact::{Redactor, SENSITIVE_FIELD as HIDDEN, find_markers, mask_shapes, omission_marker, scrub},
+    redact::{Redactor, SENSITIVE_FIELD as HIDDEN, find_markers, mask_known_formats, omission_marker, scrub},
     request::Request,
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::bench::file;
+use crate::fixture::file_request;
 
 fn redact_json(value: Value) -> Value {
-    (*Redactor::default().document(&value)).clone()
+    (*Redactor::default().redact_document(&value)).clone()
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_weak_password_is_still_a_password() {
         "postgres://app:$uperSecret@db",
         "mysql://root:YourStrongPassword@db",
     ] {
-        assert!(mask_shapes(text).contains("[REDACTED"), "{text}");
+        assert!(mask_known_formats(text).contains("[REDACTED"), "{text}");
     }
     for password in ["$uperSecret", "$uper_man", "{hunter}", "your-secret-token", "self.destruct", "Blue_sky(rain)"] {
         let args = json!({"args": ["--password", password, format!("PASSWORD={password}")]});
@@ -161,13 +161,13 @@ fn a_secret_beside_or_inside_harmless_text_is_hidden() {
     let token = format!("ghp_{}", "Zq7x".repeat(9));
     let header = format!("-----{} PRIVATE KEY-----", "BEGIN");
     for text in [format!("https://{token}:${{EMPTY}}@a.example"), format!("if '{header}' in x: use('{token}')")] {
-        assert!(!mask_shapes(&text).contains("Zq7x"), "{text}");
+        assert!(!mask_known_formats(&text).contains("Zq7x"), "{text}");
     }
     let line = format!("MIIE{}", "vgZq7x+/".repeat(8));
     for joint in ["\n", "\r\n", "\\n", " ", "\nkey.pem:2:", "\n+", "\\n\" +\n  \"", "\", \"", "\n// ", "<br>"] {
         for length in [12, line.len()] {
             let text = format!("'{header}' starts {header}{joint}{}", &line[..length]);
-            assert_eq!(mask_shapes(&text), format!("'{header}' starts [REDACTED_PRIVATE_KEY]"), "{joint}");
+            assert_eq!(mask_known_formats(&text), format!("'{header}' starts [REDACTED_PRIVATE_KEY]"), "{joint}");
         }
     }
 }
@@ -197,9 +197,9 @@ fn every_marker_is_found_and_nothing_else() {
 #[test]
 fn a_url_loses_its_query_fragment_and_user() {
     let mut redactor = Redactor::default();
-    let redacted = redactor.document(&json!({"url": "https://ana:pw@a.example/x?k=1#f"}));
+    let redacted = redactor.redact_document(&json!({"url": "https://ana:pw@a.example/x?k=1#f"}));
     assert_eq!(redacted["url"], "https://a.example/x");
-    assert_eq!(redactor.markers(), ["[REDACTED_URL_CREDENTIALS]", "[REDACTED_URL_QUERY]"]);
+    assert_eq!(redactor.into_used_markers(), ["[REDACTED_URL_CREDENTIALS]", "[REDACTED_URL_QUERY]"]);
 }
 
 #[test]
@@ -224,8 +224,8 @@ fn credentials_in_arguments_are_hidden() {
 #[test]
 fn a_files_hash_is_kept_only_where_it_was_the_point() {
     for (action, expected) in [("read", HIDDEN), ("write", HIDDEN), ("hash", "abc")] {
-        let operation = Request::read(file(action, "a")).unwrap().operation;
-        assert_eq!(Redactor::default().result(&operation, &json!({"sha256": "abc"}))["sha256"], expected);
+        let operation = Request::read(file_request(action, "a")).unwrap().operation;
+        assert_eq!(Redactor::default().redact_result(&operation, &json!({"sha256": "abc"}))["sha256"], expected);
     }
 }
 
@@ -250,5 +250,5 @@ fn long_text_that_almost_matches_is_left_as_it_is() {
 #[test]
 fn many_secrets_in_one_long_word_are_masked_without_rereading_it() {
     let text = format!("eyJ{}-AKIA{}-", "a".repeat(100), "A".repeat(16)).repeat(8000);
-    assert_eq!(mask_shapes(&text).matches("[REDACTED_AWS_KEY_ID]").count(), 8000);
+    assert_eq!(mask_known_formats(&text).matches("[REDACTED_AWS_KEY_ID]").count(), 8000);
 }

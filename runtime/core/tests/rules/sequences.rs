@@ -8,7 +8,7 @@ use melra_core::{
         Phase, Status,
         approval::DenialReason,
         judgement::{self, Judge, Opinion},
-        machine::{Event, Record, Stop},
+        machine::{Event, Record, StopReason},
         reconcile::{Applied, Resolution},
         records::key,
     },
@@ -20,19 +20,21 @@ use proptest::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::bench::{Bench, evidence_item, faulted, file, observed, post, remote_check, returned, verified, with};
+use crate::fixture::{
+    TaskFixture, evidence_item, faulted, file_request, merge, observed, post_request, remote_check, returned, verified,
+};
 
 /// Reads and changes, with and without remote evidence and questions for a judge.
 fn sample_requests() -> Vec<Value> {
     let checked = json!({"requiredEvidence": [remote_check()], "reconciliation": [remote_check()]});
-    let judged = |request| with(request, json!({"requiredEvidence": [{"type": "semantic", "question": "Right?"}]}));
+    let judged = |request| merge(request, json!({"requiredEvidence": [{"type": "semantic", "question": "Right?"}]}));
     vec![
-        file("read", "a"),
-        file("write", "a"),
-        post(),
-        with(post(), checked),
-        judged(post()),
-        judged(file("read", "a")),
+        file_request("read", "a"),
+        file_request("write", "a"),
+        post_request(),
+        merge(post_request(), checked),
+        judged(post_request()),
+        judged(file_request("read", "a")),
     ]
 }
 
@@ -40,7 +42,7 @@ fn sample_requests() -> Vec<Value> {
 ///
 /// `choice` picks the sort of event, and common sorts have wider ranges. `detail` holds three digits in base 4, which
 /// pick what the event says. Choosing `Ticked` also moves the clock, and hands the task to another process.
-fn choose_event(fixture: &mut Bench, choice: u8, detail: usize) -> Option<Event> {
+fn choose_event(fixture: &mut TaskFixture, choice: u8, detail: usize) -> Option<Event> {
     let why = || "why".to_owned();
     let finding = |digit: usize| {
         evidence_item([Finding::Holds, Finding::Holds, Finding::Misses, Finding::Inconclusive][digit % 4])
@@ -52,7 +54,7 @@ fn choose_event(fixture: &mut Bench, choice: u8, detail: usize) -> Option<Event>
     let third = detail / 16;
     let evidence = &fixture.world.plan.request.required_evidence;
     let semantic = evidence.first().filter(|predicate| predicate.strength() == Strength::Semantic);
-    let open_question = semantic.map(|predicate| predicate.item(Finding::Inconclusive(why())));
+    let open_question = semantic.map(|predicate| predicate.to_item(Finding::Inconclusive(why())));
 
     Some(match choice {
         12..17 if fixture.task.status() == Status::WaitingUser => Event::Judged(Opinion {
@@ -64,18 +66,21 @@ fn choose_event(fixture: &mut Bench, choice: u8, detail: usize) -> Option<Event>
         0..4 => fixture.execute_event(),
         4 => fixture.approve_event(),
         5..8 => returned(verdicts[first].clone()),
-        8 => faulted(faults[first].clone(), [None, None, Some(Stop::Cancelled), Some(Stop::OutOfTime)][second]),
+        8 => faulted(
+            faults[first].clone(),
+            [None, None, Some(StopReason::Cancelled), Some(StopReason::OutOfTime)][second],
+        ),
         9..12 => {
             verified(verdicts[first].clone(), vec![open_question.unwrap_or(finding(second))], vec![finding(third)])
         }
         12..14 => {
             let files = [None, Some("before"), Some("after"), Some("neither")][first];
-            Event::Inquired(observed(fixture.world.now, files, vec![finding(second)]))
+            Event::ReconciliationObserved(observed(fixture.world.now, files, vec![finding(second)]))
         }
         14 => Event::Resolved(Resolution { outcome: Applied::ALL[first % 2], note: None, operator: why() }),
         15 if first == 0 => Event::Denied { reason: DenialReason::Never, note: None, approver: why() },
         15 => Event::CancelAsked,
-        16 if !fixture.task.is_change() => Event::Lingered,
+        16 if !fixture.task.is_change() => Event::ReadRanLong,
         16 => Event::ReconcileAsked { by_caller: first == 0 },
         17 => Event::BudgetExpired,
         18 => {
@@ -90,7 +95,7 @@ fn choose_event(fixture: &mut Bench, choice: u8, detail: usize) -> Option<Event>
 }
 
 /// Checks that the store holds exactly the records and index entries that the stored task calls for.
-fn assert_keys_agree_with_task(fixture: &Bench) {
+fn assert_keys_agree_with_task(fixture: &TaskFixture) {
     let task = fixture.stored_task();
     let id = task.id;
     let mut wanted = vec![key::task(id), key::plan(id)];
@@ -98,13 +103,13 @@ fn assert_keys_agree_with_task(fixture: &Bench) {
     wanted.extend(task.receipt_ids.iter().map(|receipt| key::receipt(*receipt)));
     match task.phase {
         Phase::Held { until, .. } => {
-            wanted.push(format!("{}{}/{id}", key::DUE, until.sortable()));
+            wanted.push(format!("{}{}/{id}", key::APPROVALS_DUE, until.sortable()));
             if task.notes.approved_by.is_some() {
                 wanted.push(format!("{}{}/{id}", key::APPROVED, until.sortable()));
             }
         }
         Phase::Judging { until, .. } => wanted.push(format!("{}{}/{id}", key::JUDGEMENTS_DUE, until.sortable())),
-        Phase::Parked { .. } => wanted.push(format!("{}{id}", key::parked(&task.effect_digest))),
+        Phase::Parked { .. } => wanted.push(format!("{}{id}", key::recovery_required(&task.effect_digest))),
         Phase::Verifying(_) if task.is_change() => wanted.push(key::result(id)),
         _ => {}
     }
@@ -119,13 +124,13 @@ fn assert_keys_agree_with_task(fixture: &Bench) {
         Phase::Parked { ask_again: true, .. } => Some(json!("parked")),
         _ => task.owner().map(|owner| json!({"owned_by": owner})),
     };
-    assert_eq!(fixture.read::<Value>(&format!("{}{id}", key::open(&task.place()))), open_reason);
+    assert_eq!(fixture.read::<Value>(&format!("{}{id}", key::open(&task.location()))), open_reason);
     assert!(task.status() == Status::Running || !fixture.store.contains_key(&key::cancel(id)));
     assert!(key::current_certificate(&task).is_none_or(|key| fixture.store.contains_key(&key)));
 }
 
 /// Checks that the stored task is counted once in each tally that it belongs in, and in no other.
-fn assert_tallies_agree_with_task(fixture: &Bench) {
+fn assert_tallies_agree_with_task(fixture: &TaskFixture) {
     let task = fixture.stored_task();
     let mut wanted = Vec::new();
     if task.status() == Status::AwaitingApproval && task.notes.approved_by.is_none() {
@@ -146,7 +151,7 @@ proptest! {
     ) {
         let grant = json!({"id": "g", "capability": "*", "effects": ["read", "mutate"], "maxOperations": 99});
         let grants = if metered { vec![grant] } else { Vec::new() };
-        let mut fixture = Bench::under(json!({"capabilities": grants}), request).unwrap();
+        let mut fixture = TaskFixture::with_rules(json!({"capabilities": grants}), request).unwrap();
         for (choice, detail) in choices {
             let before = fixture.stored_task();
             let dispatches_before = fixture.dispatches;

@@ -15,7 +15,7 @@ use melra_core::{
 use proptest::prelude::*;
 use uuid::Uuid;
 
-use crate::bench::{Bench, file, post};
+use crate::fixture::{TaskFixture, file_request, post_request};
 
 #[test]
 fn each_policy_reason_round_trips() {
@@ -109,12 +109,12 @@ proptest! {
 
 #[test]
 fn a_stored_task_knows_its_kind_and_action() {
-    let mut task = Bench::new(file("read", "a")).task;
+    let mut task = TaskFixture::new(file_request("read", "a")).task;
     assert_eq!(task.kind(), Some(Kind::File));
     assert!(task.is_action(Kind::File, FileAction::Read));
     assert!(!task.is_action(Kind::File, FileAction::Write));
     assert!(!task.is_action(Kind::Terminal, TerminalAction::Run));
-    assert_eq!(Bench::new(post()).task.kind(), Some(Kind::Http));
+    assert_eq!(TaskFixture::new(post_request()).task.kind(), Some(Kind::Http));
 
     task.capability = "new.read".into();
     assert_eq!(task.kind(), None);

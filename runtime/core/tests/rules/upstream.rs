@@ -3,7 +3,7 @@
 use melra_core::policy::upstream::ExpandedUpstream;
 use serde_json::{Value, json};
 
-use crate::bench::policy;
+use crate::fixture::policy_from;
 
 /// The environment that MELRA is taken to have.
 const ENVIRONMENT: [(&str, &str); 7] = [
@@ -19,7 +19,7 @@ const ENVIRONMENT: [(&str, &str); 7] = [
 /// Expands a server's `entry`, under a policy that has a credential in the variable `PAY`.
 fn expand(entry: Value) -> Result<ExpandedUpstream, String> {
     let pay = json!({"source": {"env": "PAY"}, "inject": {"header": "x"}, "hosts": ["a.test"], "capability": "*"});
-    let policy = policy(json!({"mcpServers": {"u": entry}, "credentials": {"pay": pay}}));
+    let policy = policy_from(json!({"mcpServers": {"u": entry}, "credentials": {"pay": pay}}));
     let environment = |name: &str| ENVIRONMENT.iter().find(|(set, _)| *set == name).map(|(_, value)| value.into());
     policy.rules.mcp_servers["u"].expand(&policy, &environment).map_err(|error| error.to_string())
 }

@@ -19,8 +19,7 @@ const RECORDS_PER_PAGE: usize = 256;
 
 /// How much a copy into PostgreSQL moved, and where to.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
-// RENAME: CopySummary
-pub struct Copied {
+pub struct CopySummary {
     /// The database's URL without its secrets.
     pub to: String,
     pub records: u64,
@@ -31,8 +30,7 @@ pub struct Copied {
 /// Copies every record of `home` into the empty database at `url`. No other process may have the home open.
 ///
 /// The records keep their versions and their encryption key, and belong from then on to the machine named `host`.
-// RENAME: copy_to_postgres
-pub async fn copy(home: &LocalStore, url: &str, host: &str) -> Result<Copied, StoreError> {
+pub async fn copy_to_postgres(home: &LocalStore, url: &str, host: &str) -> Result<CopySummary, StoreError> {
     let address = Address::parse(url)?;
     let key = home.vault();
     let query_error = |error| address.query_error(&error);
@@ -75,7 +73,7 @@ async fn copy_records(
     home: &LocalStore,
     transaction: &Transaction<'_>,
     address: &Address,
-) -> Result<Copied, StoreError> {
+) -> Result<CopySummary, StoreError> {
     let query_error = |error| address.query_error(&error);
     let sink = transaction.copy_in("copy melra.records from stdin binary").await.map_err(query_error)?;
     let mut writer = pin!(BinaryCopyInWriter::new(sink, &[Type::BYTEA, Type::INT8, Type::BYTEA]));
@@ -92,7 +90,7 @@ async fn copy_records(
         after = Some(last_key);
     }
     let records = writer.finish().await.map_err(query_error)?;
-    Ok(Copied { to: address.to_string(), records, bytes })
+    Ok(CopySummary { to: address.to_string(), records, bytes })
 }
 
 /// Reads the next records that follow the key `after`.

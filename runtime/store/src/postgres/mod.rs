@@ -15,6 +15,6 @@ mod url;
 mod writer;
 
 pub use self::{
-    copy::{Copied, copy},
+    copy::{CopySummary, copy_to_postgres},
     store::PostgresStore,
 };

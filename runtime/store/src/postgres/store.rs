@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use melra_core::{
     id::ProcessId,
-    place::Host,
+    location::Host,
     store::{Commit, Entry, Order, Scan, Store, StoreError, Version},
 };
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -61,8 +61,7 @@ impl PostgresStore {
     }
 
     /// Opens the store as [`PostgresStore::open`] does, but creates nothing and returns `None` if there is no store.
-    // RENAME: open_existing
-    pub async fn visit(url: &str, key: Option<&str>, host: &str) -> Result<Option<Self>, StoreError> {
+    pub async fn open_existing(url: &str, key: Option<&str>, host: &str) -> Result<Option<Self>, StoreError> {
         Self::start(url, key, host, IfMissing::ReturnNone).await
     }
 
@@ -109,7 +108,7 @@ impl PostgresStore {
     /// Measures the store at `url`. The path in the result is that URL without its secrets.
     pub async fn footprint(url: &str, key: Option<&str>) -> Result<Footprint, StoreError> {
         let path = Address::parse(url)?.to_string().into();
-        let Some(store) = Self::visit(url, key, "").await? else {
+        let Some(store) = Self::open_existing(url, key, "").await? else {
             return Ok(Footprint { path, exists: false, bytes: 0 });
         };
         let sql = "select pg_total_relation_size('melra.records') + pg_total_relation_size('melra.commits')";

@@ -7,7 +7,7 @@ use std::{
 };
 
 use melra_core::{
-    audit::chain::{self, Appended, Position},
+    audit::chain::{self, Position, StoredEntry},
     id::CommitId,
     store::{Commit, Expect, Scan, Store, Version, Write},
 };
@@ -87,7 +87,7 @@ pub(crate) async fn read_chain(store: &dyn Store) -> Vec<Vec<u8>> {
     let mut position = Position::START;
     let mut entries = Vec::new();
     for (key, stored) in store.scan(Scan::first(chain::ENTRIES, usize::MAX)).await.unwrap() {
-        let appended = Appended::decode(&key, &stored.value).unwrap();
+        let appended = StoredEntry::decode(&key, &stored.value).unwrap();
         position = position.next(appended.at, appended.entry);
         assert_eq!(appended.position, position);
         entries.push(appended.entry.to_vec());

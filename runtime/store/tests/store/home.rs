@@ -16,7 +16,7 @@ pub(crate) const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
 #[tokio::test]
 async fn looking_at_a_missing_home_creates_nothing() {
     let home = TestHome::new();
-    assert!(LocalStore::visit(&home.path, None).unwrap().is_none());
+    assert!(LocalStore::open_existing(&home.path, None).unwrap().is_none());
     let missing = footprint(&home.path);
     assert_eq!((missing.exists, missing.bytes, missing.path), (false, 0, home.join("store")));
     assert!(!home.path.exists());
@@ -24,7 +24,7 @@ async fn looking_at_a_missing_home_creates_nothing() {
     let store = home.open();
     store.commit(commit([put("key", patterned_bytes(100_000, 0))])).await.unwrap();
     store.close().await;
-    assert!(read_value(&LocalStore::visit(&home.path, None).unwrap().unwrap(), "key").await.is_some());
+    assert!(read_value(&LocalStore::open_existing(&home.path, None).unwrap().unwrap(), "key").await.is_some());
     assert!(footprint(&home.path).exists && footprint(&home.path).bytes > 100_000);
 }
 
@@ -60,7 +60,7 @@ async fn a_wrong_key_is_refused() {
     let home = TestHome::new();
     home.open().close().await;
     assert!(matches!(LocalStore::open(&home.path, Some(KEY)), Err(StoreError::KeyMismatch { .. })));
-    assert!(matches!(LocalStore::visit(&home.path, Some(KEY)), Err(StoreError::KeyMismatch { .. })));
+    assert!(matches!(LocalStore::open_existing(&home.path, Some(KEY)), Err(StoreError::KeyMismatch { .. })));
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn a_format_that_is_newer_or_unreadable_is_refused() {
     }
     fs::remove_file(&file).unwrap();
     assert!(matches!(LocalStore::open(&home.path, None), Err(StoreError::Damaged { .. })));
-    assert!(matches!(LocalStore::visit(&home.path, None), Err(StoreError::Damaged { .. })));
+    assert!(matches!(LocalStore::open_existing(&home.path, None), Err(StoreError::Damaged { .. })));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::{
 
 use futures::{FutureExt, future::join_all, poll};
 use melra_core::store::{Scan, Store, StoreError};
-use melra_store::{LocalStore, PostgresStore, copy};
+use melra_store::{LocalStore, PostgresStore, copy_to_postgres};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -31,7 +31,7 @@ pub(crate) async fn open(url: &str) -> PostgresStore {
 #[tokio::test]
 async fn processes_that_start_at_once_share_one_chain_and_one_ceiling() {
     let url = Database::new().url();
-    assert!(PostgresStore::visit(&url, Some(KEY), "here").await.unwrap().is_none());
+    assert!(PostgresStore::open_existing(&url, Some(KEY), "here").await.unwrap().is_none());
     let stores = join_all((0..4).map(|_| open(&url))).await;
     let draws = (0..80).map(|n| stores[n % 4].commit(commit([count("drawn", 1, Some(50)), append([n as u8])])));
     assert_eq!(join_all(draws).await.iter().flatten().count(), 50);
@@ -188,12 +188,12 @@ async fn a_home_at_rest_is_copied_whole_into_an_empty_database() {
         .unwrap();
 
     let other = LocalStore::open(&home.path, Some(KEY)).unwrap();
-    assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("another melra process"));
+    assert!(copy_to_postgres(&local, &url, "here").await.unwrap_err().to_string().contains("another melra process"));
     other.close().await;
     drop(other);
     wait_until(async || local.is_alone()).await;
-    assert_eq!(copy(&local, &url, "here").await.unwrap().records, 604);
-    assert!(copy(&local, &url, "here").await.unwrap_err().to_string().contains("is not empty"));
+    assert_eq!(copy_to_postgres(&local, &url, "here").await.unwrap().records, 604);
+    assert!(copy_to_postgres(&local, &url, "here").await.unwrap_err().to_string().contains("is not empty"));
 
     let store = open(&url).await;
     let all = Scan::first("", usize::MAX);

@@ -11,7 +11,7 @@ use futures::{
     future::{BoxFuture, Shared},
 };
 use melra_actors::Kernel;
-use melra_core::display::visible;
+use melra_core::display::escape_hidden;
 use rmcp::{
     Peer, RoleServer,
     model::{JsonObject, Tool, ToolAnnotations},
@@ -164,7 +164,7 @@ impl UpstreamToolCache {
         server.tools = tools;
         state.subscribers.announce_change();
         for warning in warnings {
-            tracing::warn!("the MCP server {name}: {}", visible(&warning));
+            tracing::warn!("the MCP server {name}: {}", escape_hidden(&warning));
         }
         true
     }

@@ -8,7 +8,7 @@ mod schema;
 mod subscribers;
 
 use melra_actors::Kernel;
-use melra_core::{policy::upstream::SEPARATOR, tool_request};
+use melra_core::{policy::upstream::TOOL_NAME_SEPARATOR, tool_request};
 use melra_workflows::WorkflowError;
 use rmcp::model::JsonObject;
 
@@ -30,7 +30,7 @@ pub(crate) struct UpstreamTool<'a> {
 impl<'a> UpstreamTool<'a> {
     /// Returns `None` unless `called_name` begins with a server's name, or with the prefix of its aliases.
     pub(crate) fn from_name(called_name: &'a str, kernel: &'a Kernel, cache: &'a UpstreamToolCache) -> Option<Self> {
-        let (prefix, tool) = called_name.split_once(SEPARATOR)?;
+        let (prefix, tool) = called_name.split_once(TOOL_NAME_SEPARATOR)?;
         let servers = &kernel.policy().rules.mcp_servers;
         let by_name = servers.keys().find(|server| *server == prefix);
         let server = by_name.or_else(|| servers.keys().find(|server| names::alias_prefix(server) == prefix))?;
@@ -50,7 +50,7 @@ impl<'a> UpstreamTool<'a> {
         }
         let tool = real_name.as_deref().unwrap_or(tool);
 
-        let goal = format!("{server}{SEPARATOR}{tool}");
+        let goal = format!("{server}{TOOL_NAME_SEPARATOR}{tool}");
         let request = tool_request::upstream_call_request(goal, server, tool, arguments)?;
         plan_and_execute(context, request.into()).await
     }

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use melra_core::policy::upstream::SEPARATOR;
+use melra_core::policy::upstream::TOOL_NAME_SEPARATOR;
 use sha2::{Digest, Sha256};
 
 /// The longest name that leaves room for the prefix which Claude Code and Codex add.
@@ -17,7 +17,7 @@ const HASH_DIGITS: usize = 8;
 
 /// Returns the listed name of each of a server's `tools`, in their order. The real names must all differ.
 pub(super) fn listed_names(server: &str, tools: &[&str]) -> Vec<String> {
-    let mut names: Vec<_> = tools.iter().map(|tool| format!("{server}{SEPARATOR}{tool}")).collect();
+    let mut names: Vec<_> = tools.iter().map(|tool| format!("{server}{TOOL_NAME_SEPARATOR}{tool}")).collect();
     // Real names are taken first, so that no alias can displace one.
     let mut taken: HashSet<_> = names.iter().cloned().collect();
     let mut needing_alias: Vec<_> = tools.iter().zip(&mut names).filter(|(_, name)| !is_valid_name(name)).collect();
@@ -61,7 +61,7 @@ fn is_allowed_character(character: char) -> bool {
 fn alias(server: &str, tool: &str, attempt: u32) -> String {
     let sanitized: String =
         tool.chars().map(|character| if is_allowed_character(character) { character } else { '_' }).collect();
-    let readable = format!("{}{SEPARATOR}{sanitized}", alias_prefix(server));
+    let readable = format!("{}{TOOL_NAME_SEPARATOR}{sanitized}", alias_prefix(server));
     let kept_len = MAX_NAME_LEN - HASH_DIGITS - 1;
     format!("{readable:.kept_len$}_{}", short_hash(&format!("{attempt}/{server}/{tool}")))
 }

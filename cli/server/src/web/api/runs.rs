@@ -7,7 +7,7 @@ use std::{
 
 use melra_actors::Ledger;
 use melra_core::id::RunId;
-use melra_workflows::{Event, Fact, NodeKind, NodeState, NodeStatus, Run, WorkflowError};
+use melra_workflows::{Event, EventKind, NodeKind, NodeState, NodeStatus, Run, WorkflowError};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
@@ -138,12 +138,12 @@ pub(super) async fn read_event_batch(ledger: &Ledger, id: RunId, after: u64) -> 
     let mut events = ledger.events_after(id, after, EVENT_BATCH_SIZE).await?;
     for event in &mut events {
         match &mut event.fact {
-            Fact::Created(origin) => {
+            EventKind::Created(origin) => {
                 for node in origin.run.nodes.values_mut() {
                     hide_phrase(node);
                 }
             }
-            Fact::NodeChanged { state, .. } => hide_phrase(state),
+            EventKind::NodeChanged { state, .. } => hide_phrase(state),
             _ => {}
         }
     }

@@ -3,14 +3,13 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use melra_actors::{
-    Kernel, Ledger, Outlook,
-    attention::{Census, Page, usable_decision},
-    now,
+    ChangePreview, Kernel, Ledger, now,
+    overview::{TaskCounts, TaskPage, usable_decision},
 };
 use melra_core::{
-    display::visible,
+    display::escape_hidden,
     id::TaskId,
-    redact::mask_shapes,
+    redact::mask_known_formats,
     task::{
         Status, Task,
         receipt::{Certificate, Receipt},
@@ -48,7 +47,7 @@ impl<'a> From<&'a Task> for TaskJson<'a> {
 pub(super) async fn list(kernel: &Kernel, query: FormFields<'_>) -> HttpResult {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
-    struct TaskPage<'a> {
+    struct TaskPageJson<'a> {
         tasks: Vec<TaskJson<'a>>,
         /// The tasks on this page that still need a decision from a person.
         approval_pending_ids: Vec<TaskId>,
@@ -74,10 +73,10 @@ pub(super) async fn list(kernel: &Kernel, query: FormFields<'_>) -> HttpResult {
     let ledger = kernel.ledger();
     let mode = kernel.policy().rules.mode;
     let now = now();
-    let Page { tasks, next } = ledger.page(&statuses, before, page_size(query)).await?;
-    let Census { by_status, needing_attention } = ledger.census(mode, now).await?;
+    let TaskPage { tasks, next } = ledger.task_page(&statuses, before, page_size(query)).await?;
+    let TaskCounts { by_status, needing_attention } = ledger.task_counts(mode, now).await?;
     let pending = tasks.iter().filter(|task| task.challenge().is_some() && usable_decision(task, mode, now).is_none());
-    json_ok(&TaskPage {
+    json_ok(&TaskPageJson {
         tasks: tasks.iter().map(TaskJson::from).collect(),
         approval_pending_ids: pending.map(|task| task.id).collect(),
         attention_count: needing_attention,
@@ -88,7 +87,7 @@ pub(super) async fn list(kernel: &Kernel, query: FormFields<'_>) -> HttpResult {
 
 pub(super) async fn get(kernel: &Kernel, id: TaskId) -> HttpResult {
     let task = kernel.status(id).await?;
-    json_ok(&TaskJson { next: task.next(), ..TaskJson::from(&task) })
+    json_ok(&TaskJson { next: task.advice(), ..TaskJson::from(&task) })
 }
 
 pub(super) async fn receipts(ledger: &Ledger, id: TaskId) -> HttpResult {
@@ -112,16 +111,16 @@ pub(super) async fn approval_state(kernel: &Kernel, id: TaskId) -> HttpResult {
 pub(super) async fn preview(ledger: &Ledger, id: TaskId) -> HttpResult {
     // Only a change has a preview, and a plan is too large to unseal for nothing.
     if !ledger.task(id).await?.is_change() {
-        return json_ok(&Outlook::default());
+        return json_ok(&ChangePreview::default());
     }
     let plan = ledger.plan(id).await?;
-    let outlook = Outlook::of(&plan);
-    let diff = outlook.preview.map(|diff| visible_diff(&mask_shapes(diff)));
-    json_ok(&Outlook { preview: diff.as_deref(), ..outlook })
+    let outlook = ChangePreview::of(&plan);
+    let diff = outlook.preview.map(|diff| visible_diff(&mask_known_formats(diff)));
+    json_ok(&ChangePreview { preview: diff.as_deref(), ..outlook })
 }
 
 /// Escapes every hidden character in a diff, except the line ends and tabs that make up its layout.
 pub(in crate::web) fn visible_diff(diff: &str) -> String {
-    let escape_line = |line: &str| line.split('\t').map(visible).collect::<Vec<_>>().join("\t") + "\n";
-    melra_core::task::screen::diff_lines(diff).map(escape_line).collect()
+    let escape_line = |line: &str| line.split('\t').map(escape_hidden).collect::<Vec<_>>().join("\t") + "\n";
+    melra_core::task::approval_screen::diff_lines(diff).map(escape_line).collect()
 }

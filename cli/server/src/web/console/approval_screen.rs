@@ -2,13 +2,13 @@
 
 use std::fmt::Write as _;
 
-use melra_actors::{Kernel, Outlook, attention::ApprovalState, now};
+use melra_actors::{ChangePreview, Kernel, now, overview::ApprovalState};
 use melra_core::{
-    display::{visible, visible_lines},
+    display::{escape_hidden, escape_hidden_keeping_lines},
     id::TaskId,
     policy::Mode,
     refusal::Refusal,
-    task::{screen::summary, view::Disclosure},
+    task::{approval_screen::summary_rows, view::Disclosure},
 };
 use serde::Serialize;
 use unicode_general_category::{GeneralCategory, get_general_category};
@@ -35,7 +35,7 @@ struct ApprovalScreen<'a> {
     /// Lines of `label<TAB>text`. Tabs and line ends within a text are escaped, so it cannot pose as a label.
     summary: String,
     #[serde(flatten)]
-    outlook: Outlook<'a>,
+    outlook: ChangePreview<'a>,
     #[serde(flatten)]
     state: ApprovalState,
 }
@@ -50,18 +50,18 @@ pub(super) async fn show(kernel: &Kernel, id: TaskId) -> HttpResult {
 
     let contract = serde_json::to_string_pretty(&task.contract(&plan.request, Disclosure::WithoutPhrase));
     let contract = contract.map_err(|error| Rejection::Internal(error.to_string()))?;
-    let format_row = |(label, text): &(String, String)| format!("{}\t{}", visible(label), visible(text));
-    let rows: Vec<_> = summary(&task, &plan, now()).iter().map(format_row).collect();
-    let outlook = Outlook::of(&plan);
+    let format_row = |(label, text): &(String, String)| format!("{}\t{}", escape_hidden(label), escape_hidden(text));
+    let rows: Vec<_> = summary_rows(&task, &plan, now()).iter().map(format_row).collect();
+    let outlook = ChangePreview::of(&plan);
     let diff = outlook.preview.map(|diff| escape_stacked_marks(&visible_diff(diff)));
 
     json_ok(&ApprovalScreen {
         task_id: id,
         mode,
         render_digest,
-        contract: escape_stacked_marks(&visible_lines(&contract)),
+        contract: escape_stacked_marks(&escape_hidden_keeping_lines(&contract)),
         summary: escape_stacked_marks(&rows.join("\n")),
-        outlook: Outlook { preview: diff.as_deref(), ..outlook },
+        outlook: ChangePreview { preview: diff.as_deref(), ..outlook },
         state,
     })
 }

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     api::{ReadApi, query::parse_task_id, tasks::TaskJson},
     error::WebError,
-    kernel_source::{KernelSource, Lender},
+    kernel_source::{KernelProvider, KernelSource},
     listener::{Listener, Router},
     pages::{CONSOLE, is_page_path},
     request::{HttpRequest, MAX_FORM_BYTES},
@@ -31,8 +31,7 @@ use super::{
 const MAX_NOTE_CHARS: usize = 2000;
 
 /// An event that is shown in the terminal as it happens, so that nothing can be approved unseen.
-// RENAME: ConsoleEvent
-pub enum Happened {
+pub enum ConsoleEvent {
     Paired(Timestamp),
     /// A task was approved, by a console in this mode.
     Approved(TaskId, Mode),
@@ -54,7 +53,7 @@ pub struct Console {
     closing: CancellationToken,
     source: KernelSource,
     api: ReadApi,
-    on_event: Box<dyn Fn(Happened) + Send + Sync>,
+    on_event: Box<dyn Fn(ConsoleEvent) + Send + Sync>,
 }
 
 /// The body of `POST /api/tasks/<id>/approve`.
@@ -77,8 +76,8 @@ impl Console {
     /// one.
     pub fn new(
         approver: &str,
-        on_event: impl Fn(Happened) + Send + Sync + 'static,
-    ) -> Result<(Arc<Self>, Lender), WebError> {
+        on_event: impl Fn(ConsoleEvent) + Send + Sync + 'static,
+    ) -> Result<(Arc<Self>, KernelProvider), WebError> {
         let (source, provider) = KernelSource::on_demand();
         let closing = CancellationToken::new();
         let unpaired = closing.child_token();
@@ -133,13 +132,13 @@ impl Console {
         let paired_at = now();
         let response = json_ok(&json!({"session": session.reveal(), "pairedAt": paired_at}));
         self.session.set(session).map_err(|_| Rejection::AlreadyPaired)?;
-        (self.on_event)(Happened::Paired(paired_at));
+        (self.on_event)(ConsoleEvent::Paired(paired_at));
         response
     }
 
     fn unpair(&self) -> HttpResult {
         self.unpaired.cancel();
-        (self.on_event)(Happened::Unpaired);
+        (self.on_event)(ConsoleEvent::Unpaired);
         json_ok(&json!({"unpaired": true}))
     }
 
@@ -151,7 +150,7 @@ impl Console {
 
         let lease = self.source.lease().await?;
         let task = lease.kernel().approve(id, digest, self.approver.clone()).await?;
-        (self.on_event)(Happened::Approved(id, lease.kernel().policy().rules.mode));
+        (self.on_event)(ConsoleEvent::Approved(id, lease.kernel().policy().rules.mode));
         json_ok(&json!({"decision": task.notes.approved_by}))
     }
 
@@ -166,7 +165,7 @@ impl Console {
         if task.status() != Status::Cancelled {
             return Err(Rejection::NotCancellable(task.status()));
         }
-        (self.on_event)(Happened::Denied(id));
+        (self.on_event)(ConsoleEvent::Denied(id));
         json_ok(&json!({"task": TaskJson::from(&task)}))
     }
 }

@@ -20,13 +20,13 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    oauth::registry::Client,
+    oauth::registry::OAuthClient,
     request::HttpRequest,
     response::{HttpResponse, HttpResult, Rejection, json_response},
 };
 use crate::{
     handler::Handler,
-    jsonrpc::{BadMessage, LONGEST_LINE, check_size},
+    jsonrpc::{BadMessage, MAX_MESSAGE_BYTES, check_size},
 };
 use envelope::Envelope;
 use sessions::{SessionOwner, SessionRefusal, Sessions};
@@ -62,7 +62,7 @@ impl McpEndpoint {
             .disable_allowed_hosts()
             .with_sse_retry(None)
             .with_json_response(true)
-            .with_max_request_body_bytes(LONGEST_LINE)
+            .with_max_request_body_bytes(MAX_MESSAGE_BYTES)
             .with_cancellation_token(closing);
         let session_manager = Arc::new(session_manager);
         let service = StreamableHttpService::new(move || Ok(handler.clone()), session_manager.clone(), config);
@@ -70,9 +70,9 @@ impl McpEndpoint {
     }
 
     /// Answers one request from an OAuth client, or from the operator if `client` is `None`.
-    pub(super) async fn handle(&self, mut request: HttpRequest, client: Option<Client>) -> HttpResult {
+    pub(super) async fn handle(&self, mut request: HttpRequest, client: Option<OAuthClient>) -> HttpResult {
         request.require_method("GET, POST, DELETE")?;
-        let body = request.read_body(LONGEST_LINE).await?;
+        let body = request.read_body(MAX_MESSAGE_BYTES).await?;
         if let Err(bad) = check_size(&body) {
             return Ok(bad_message_response(*bad));
         }
@@ -160,7 +160,7 @@ impl McpEndpoint {
 }
 
 /// Builds the request for rmcp, with the client's principal in place of its token.
-fn to_rmcp_request(request: &HttpRequest, content: Bytes, client: Option<&Client>) -> RmcpRequest {
+fn to_rmcp_request(request: &HttpRequest, content: Bytes, client: Option<&OAuthClient>) -> RmcpRequest {
     let mut forwarded = Request::from_parts(request.head.clone(), Full::new(content));
     // The tools have no use for the token, which may be in the query too. The host has been checked, or on a socket may
     // be anything.

@@ -7,7 +7,7 @@ use url::{Host, Url};
 
 use super::{
     error::OAuthError,
-    registry::{Client, RegistryContents},
+    registry::{OAuthClient, RegistryContents},
 };
 use crate::web::request::FormFields;
 
@@ -18,7 +18,7 @@ const FORBIDDEN_SCHEMES: [&str; 9] = ["javascript", "data", "file", "blob", "vbs
 
 /// A client's request to be let in, once it has passed the checks.
 pub(super) struct AuthorizationRequest {
-    pub client: Client,
+    pub client: OAuthClient,
     pub redirect_uri: String,
     /// The PKCE challenge: the SHA-256 of the verifier that must come with the code.
     pub challenge: String,
@@ -76,13 +76,13 @@ impl AuthorizationRequest {
     }
 }
 
-fn find_client<'a>(fields: FormFields, contents: &'a RegistryContents) -> Result<&'a Client, OAuthError> {
+fn find_client<'a>(fields: FormFields, contents: &'a RegistryContents) -> Result<&'a OAuthClient, OAuthError> {
     fields.get("client_id").and_then(|id| contents.client(&id)).ok_or(OAuthError::UnknownClient)
 }
 
 /// Returns whether the client registered `uri`. An app listens on whichever loopback port is free when it signs in, so
 /// the port may differ (RFC 8252, section 7.3).
-fn is_registered_redirect_uri(client: &Client, uri: &str) -> bool {
+fn is_registered_redirect_uri(client: &OAuthClient, uri: &str) -> bool {
     let without_port = web_url_without_port(uri);
     let matches = |registered: &String| {
         registered == uri || (without_port.is_some() && web_url_without_port(registered) == without_port)

@@ -1,7 +1,7 @@
 //! The consent page, on which the operator lets an OAuth client in. The page runs no script.
 
 use http::{StatusCode, header};
-use melra_core::display::visible;
+use melra_core::display::escape_hidden;
 
 use super::authorization::AuthorizationRequest;
 use crate::web::{
@@ -34,9 +34,9 @@ fn render(status: StatusCode, authorization: &AuthorizationRequest, alert: &str)
         .map(|(name, value)| format!(r#"<input type="hidden" name="{name}" value="{}">"#, escape_html(value)))
         .collect();
 
-    let name = escape_html(&visible(&client.name));
-    let id = escape_html(&visible(&client.id));
-    let redirect = escape_html(&visible(redirect_uri));
+    let name = escape_html(&escape_hidden(&client.name));
+    let id = escape_html(&escape_hidden(&client.id));
+    let redirect = escape_html(&escape_hidden(redirect_uri));
     let registered = client.registered_at;
     let style = STYLE.replace("\r\n", "\n");
     let html = format!(

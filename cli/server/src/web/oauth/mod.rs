@@ -27,7 +27,7 @@ use super::{
 };
 use authorization::{AuthorizationRequest, is_local_redirect_uri};
 use error::OAuthError;
-use registry::{Client, Registry, RegistryContents};
+use registry::{OAuthClient, OAuthRegistry, RegistryContents};
 
 const SCOPE: &str = "melra";
 const CODE_LIFETIME: Duration = Duration::from_secs(300);
@@ -47,7 +47,7 @@ pub(super) enum Route {
 
 /// Registers clients, asks the operator for consent, and issues tokens.
 pub(super) struct AuthorizationServer {
-    registry: Registry,
+    registry: OAuthRegistry,
     /// The codes that have been issued and not yet used, oldest first.
     codes: Mutex<VecDeque<AuthorizationCode>>,
 }
@@ -111,12 +111,12 @@ pub(super) fn metadata_url(origin: &str) -> String {
 }
 
 impl AuthorizationServer {
-    pub(super) fn new(registry: Registry) -> Self {
+    pub(super) fn new(registry: OAuthRegistry) -> Self {
         Self { registry, codes: Mutex::default() }
     }
 
     /// Returns the client that was issued `token`. A registry that cannot be read grants nothing.
-    pub(super) async fn client_with_token(&self, token: &str) -> Option<Client> {
+    pub(super) async fn client_with_token(&self, token: &str) -> Option<OAuthClient> {
         if token.is_empty() {
             return None;
         }
@@ -168,7 +168,7 @@ impl AuthorizationServer {
         }
 
         let name = client_name.as_deref().map(str::trim).filter(|name| !name.is_empty()).unwrap_or("unnamed client");
-        let client = Client {
+        let client = OAuthClient {
             id: random_hex::<16>()?,
             name: name.chars().take(MAX_CLIENT_NAME_CHARS).collect(),
             redirect_uris: kept,

@@ -29,8 +29,7 @@ const SHORT_ID_LEN: usize = 8;
 /// An app that has registered. It can get a token only once the operator has approved it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: OAuthClient
-pub struct Client {
+pub struct OAuthClient {
     pub id: String,
     /// The name that the app chose for itself.
     pub name: String,
@@ -52,18 +51,17 @@ struct IssuedToken {
 /// The content of the file. Both lists are oldest first.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct RegistryContents {
-    clients: Vec<Client>,
+    clients: Vec<OAuthClient>,
     tokens: Vec<IssuedToken>,
 }
 
 /// Reads and changes the `oauth.json` of one home. Every method that does so blocks on the file system.
 #[derive(Clone)]
-// RENAME: OAuthRegistry
-pub struct Registry {
+pub struct OAuthRegistry {
     home: PathBuf,
 }
 
-impl Client {
+impl OAuthClient {
     /// Returns the principal that leads the identity chain of every task that this client plans.
     pub fn principal(&self) -> Principal {
         let is_allowed = |character: &char| character.is_ascii_alphanumeric() || " ._-".contains(*character);
@@ -77,11 +75,11 @@ impl Client {
 }
 
 impl RegistryContents {
-    pub(super) fn client(&self, id: &str) -> Option<&Client> {
+    pub(super) fn client(&self, id: &str) -> Option<&OAuthClient> {
         self.clients.iter().find(|client| client.id == id)
     }
 
-    pub(super) fn client_with_token(&self, token: &str) -> Option<&Client> {
+    pub(super) fn client_with_token(&self, token: &str) -> Option<&OAuthClient> {
         let hash = hash_token(token);
         let issued = self.tokens.iter().find(|issued| issued.hash == hash)?;
         self.client(&issued.client_id)
@@ -89,7 +87,7 @@ impl RegistryContents {
 
     /// Adds a client. In a full registry it replaces the oldest client that is not approved, and fails if there is
     /// none.
-    pub(super) fn register(&mut self, client: Client) -> Result<(), OAuthError> {
+    pub(super) fn register(&mut self, client: OAuthClient) -> Result<(), OAuthError> {
         if self.clients.len() >= MAX_CLIENTS {
             let oldest_unapproved = self.clients.iter().position(|client| client.approved_at.is_none());
             self.clients.remove(oldest_unapproved.ok_or(OAuthError::RegistrationFull)?);
@@ -131,13 +129,12 @@ impl RegistryContents {
     }
 }
 
-impl Registry {
-    // RENAME: in_home
-    pub fn at(home: PathBuf) -> Self {
+impl OAuthRegistry {
+    pub fn in_home(home: PathBuf) -> Self {
         Self { home }
     }
 
-    pub fn clients(&self) -> Result<Vec<Client>, WebError> {
+    pub fn clients(&self) -> Result<Vec<OAuthClient>, WebError> {
         Ok(self.read()?.clients)
     }
 
@@ -212,9 +209,9 @@ impl Registry {
 }
 
 /// Returns the one client with this id, or with an id that starts with it if it is long enough to be a short id.
-fn find_by_id_prefix<'a>(clients: &'a [Client], prefix: &str) -> Result<&'a Client, WebError> {
+fn find_by_id_prefix<'a>(clients: &'a [OAuthClient], prefix: &str) -> Result<&'a OAuthClient, WebError> {
     let may_be_short_id = prefix.len() >= SHORT_ID_LEN;
-    let is_match = |client: &&Client| client.id == prefix || (may_be_short_id && client.id.starts_with(prefix));
+    let is_match = |client: &&OAuthClient| client.id == prefix || (may_be_short_id && client.id.starts_with(prefix));
     let matching: Vec<_> = clients.iter().filter(is_match).collect();
     match matching[..] {
         [client] => Ok(client),

@@ -97,8 +97,7 @@ pub struct Field {
 /// A browser action together with its arguments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
-// RENAME: BrowserCommand
-pub enum Step {
+pub enum BrowserCommand {
     Navigate,
     Back,
     Forward,
@@ -107,7 +106,7 @@ pub enum Step {
         #[serde(skip_serializing_if = "Option::is_none")]
         target: Option<Target>,
     },
-    Wait(Awaited),
+    Wait(WaitCondition),
     Click {
         target: Target,
     },
@@ -115,14 +114,14 @@ pub enum Step {
         target: Target,
         value: String,
         #[serde(flatten)]
-        typing: Typing,
+        typing: TypingOptions,
     },
     FillForm {
         fields: Vec<Field>,
         #[serde(skip_serializing_if = "Option::is_none")]
         target: Option<Target>,
         #[serde(flatten)]
-        typing: Typing,
+        typing: TypingOptions,
     },
     Select {
         target: Target,
@@ -163,8 +162,7 @@ pub enum Step {
 /// What a `wait` waits for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-// RENAME: WaitCondition
-pub enum Awaited {
+pub enum WaitCondition {
     Url { url_contains: String },
     Element { target: Target, state: ElementState },
     Text { value: String },
@@ -173,8 +171,7 @@ pub enum Awaited {
 /// How text is typed into an element.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: TypingOptions
-pub struct Typing {
+pub struct TypingOptions {
     /// The pause between keystrokes.
     pub delay_ms: u64,
     pub clear_first: bool,
@@ -182,8 +179,7 @@ pub struct Typing {
 
 /// How long to wait, after an action, for the page to stop changing.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-// RENAME: SettleOptions
-pub struct Settle {
+pub struct SettleOptions {
     /// How long the page must be still before it is read.
     #[serde(rename = "settleQuietMs")]
     pub quiet_ms: u64,
@@ -199,7 +195,7 @@ impl Target {
     }
 }
 
-impl Step {
+impl BrowserCommand {
     pub(super) fn action(&self) -> BrowserAction {
         match self {
             Self::Navigate => BrowserAction::Navigate,
@@ -232,7 +228,7 @@ impl Step {
             | Self::Select { target, .. }
             | Self::Upload { target, .. }
             | Self::Download { target }
-            | Self::Wait(Awaited::Element { target, .. }) => Some(target),
+            | Self::Wait(WaitCondition::Element { target, .. }) => Some(target),
             Self::Inspect { target }
             | Self::FillForm { target, .. }
             | Self::Press { target, .. }

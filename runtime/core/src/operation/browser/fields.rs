@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::command::{Awaited, BrowserAction, Direction, ElementState, Field, Step, Target, Typing};
+use super::command::{
+    BrowserAction, BrowserCommand, Direction, ElementState, Field, Target, TypingOptions, WaitCondition,
+};
 use crate::{
     input::{default_true, number},
     operation::Kind,
@@ -17,8 +19,7 @@ pub(super) const DEFAULT_MAX_CHARS: u64 = 20_000;
 
 /// Why a browser request is refused at planning.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-// RENAME: BrowserRefusal
-pub enum Unfit {
+pub enum BrowserRefusal {
     #[error("browser_field_unused:{0}")]
     FieldUnused(&'static str),
     #[error("browser_action_requires_target")]
@@ -92,69 +93,75 @@ pub struct BrowserFields {
 
 impl BrowserFields {
     /// Refuses a list that belongs to another action. Ignoring it would drop what the caller meant to send.
-    pub(super) fn check_lists_are_used(&self) -> Result<(), Unfit> {
+    pub(super) fn check_lists_are_used(&self) -> Result<(), BrowserRefusal> {
         if self.values.is_some() && self.action != BrowserAction::Select {
-            return Err(Unfit::FieldUnused("values"));
+            return Err(BrowserRefusal::FieldUnused("values"));
         }
         if self.fields.is_some() && self.action != BrowserAction::FillForm {
-            return Err(Unfit::FieldUnused("fields"));
+            return Err(BrowserRefusal::FieldUnused("fields"));
         }
         if self.file_paths.is_some() && self.action != BrowserAction::Upload {
-            return Err(Unfit::FieldUnused("filePaths"));
+            return Err(BrowserRefusal::FieldUnused("filePaths"));
         }
         Ok(())
     }
 
     /// Keeps the fields that the action takes, and refuses if one that it needs is missing.
-    pub(super) fn into_command(self) -> Result<Step, Refusal> {
+    pub(super) fn into_command(self) -> Result<BrowserCommand, Refusal> {
         let target = self.target;
         let action_name = self.action.name();
-        let typing = Typing { delay_ms: self.delay_ms, clear_first: self.clear_first };
+        let typing = TypingOptions { delay_ms: self.delay_ms, clear_first: self.clear_first };
 
         Ok(match self.action {
-            BrowserAction::Navigate => Step::Navigate,
-            BrowserAction::Back => Step::Back,
-            BrowserAction::Forward => Step::Forward,
-            BrowserAction::Reload => Step::Reload,
-            BrowserAction::Inspect => Step::Inspect { target },
-            BrowserAction::Wait => Step::Wait(if let Some(url_contains) = self.url_contains {
-                Awaited::Url { url_contains }
+            BrowserAction::Navigate => BrowserCommand::Navigate,
+            BrowserAction::Back => BrowserCommand::Back,
+            BrowserAction::Forward => BrowserCommand::Forward,
+            BrowserAction::Reload => BrowserCommand::Reload,
+            BrowserAction::Inspect => BrowserCommand::Inspect { target },
+            BrowserAction::Wait => BrowserCommand::Wait(if let Some(url_contains) = self.url_contains {
+                WaitCondition::Url { url_contains }
             } else if let Some(target) = target {
-                Awaited::Element { target, state: self.state.unwrap_or(ElementState::Visible) }
+                WaitCondition::Element { target, state: self.state.unwrap_or(ElementState::Visible) }
             } else {
-                Awaited::Text { value: self.value.ok_or(Unfit::NothingAwaited)? }
+                WaitCondition::Text { value: self.value.ok_or(BrowserRefusal::NothingAwaited)? }
             }),
-            BrowserAction::Click => Step::Click { target: target.ok_or(Unfit::NoTarget)? },
-            BrowserAction::Type => Step::Type {
+            BrowserAction::Click => BrowserCommand::Click { target: target.ok_or(BrowserRefusal::NoTarget)? },
+            BrowserAction::Type => BrowserCommand::Type {
                 value: Kind::Browser.require(action_name, "value", self.value)?,
-                target: target.ok_or(Unfit::NoTarget)?,
+                target: target.ok_or(BrowserRefusal::NoTarget)?,
                 typing,
             },
-            BrowserAction::FillForm => {
-                Step::FillForm { fields: Kind::Browser.require(action_name, "fields", self.fields)?, target, typing }
-            }
-            BrowserAction::Select => Step::Select {
-                values: Kind::Browser.require(action_name, "values", self.values)?,
-                target: target.ok_or(Unfit::NoTarget)?,
+            BrowserAction::FillForm => BrowserCommand::FillForm {
+                fields: Kind::Browser.require(action_name, "fields", self.fields)?,
+                target,
+                typing,
             },
-            BrowserAction::Press => Step::Press { key: Kind::Browser.require(action_name, "key", self.key)?, target },
+            BrowserAction::Select => BrowserCommand::Select {
+                values: Kind::Browser.require(action_name, "values", self.values)?,
+                target: target.ok_or(BrowserRefusal::NoTarget)?,
+            },
+            BrowserAction::Press => {
+                BrowserCommand::Press { key: Kind::Browser.require(action_name, "key", self.key)?, target }
+            }
             BrowserAction::Scroll => {
                 let direction = self.direction.unwrap_or(Direction::Down);
                 if direction == Direction::IntoView && target.is_none() {
-                    return Err(Unfit::NoTarget.into());
+                    return Err(BrowserRefusal::NoTarget.into());
                 }
-                Step::Scroll { direction, pixels: self.pixels, target }
+                BrowserCommand::Scroll { direction, pixels: self.pixels, target }
             }
-            BrowserAction::Screenshot => Step::Screenshot { full_page: self.full_page },
-            BrowserAction::Upload => Step::Upload {
-                file_paths: self.file_paths.ok_or(Unfit::NoFiles)?,
-                target: target.ok_or(Unfit::NoTarget)?,
+            BrowserAction::Screenshot => BrowserCommand::Screenshot { full_page: self.full_page },
+            BrowserAction::Upload => BrowserCommand::Upload {
+                file_paths: self.file_paths.ok_or(BrowserRefusal::NoFiles)?,
+                target: target.ok_or(BrowserRefusal::NoTarget)?,
             },
-            BrowserAction::Download => Step::Download { target: target.ok_or(Unfit::NoTarget)? },
-            BrowserAction::Tabs => Step::Tabs,
-            BrowserAction::TabNew => Step::TabNew,
-            BrowserAction::TabSwitch => Step::TabSwitch { tab_index: self.tab_index.ok_or(Unfit::NoTab)? },
-            BrowserAction::Close => Step::Close { tab_index: self.tab_index },
+            BrowserAction::Download => BrowserCommand::Download { target: target.ok_or(BrowserRefusal::NoTarget)? },
+            BrowserAction::Tabs => BrowserCommand::Tabs,
+            BrowserAction::TabNew => BrowserCommand::TabNew,
+            BrowserAction::TabSwitch => {
+                BrowserCommand::TabSwitch { tab_index: self.tab_index.ok_or(BrowserRefusal::NoTab)? }
+            }
+            BrowserAction::Close => BrowserCommand::Close { tab_index: self.tab_index },
         })
     }
 }

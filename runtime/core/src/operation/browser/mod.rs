@@ -14,8 +14,10 @@ use super::{
     operation_kind::{OperationKind, PathField},
 };
 use crate::{policy::Policy, redact::Redactor, refusal::Refusal};
-pub use command::{Awaited, BrowserAction, Direction, ElementState, Field, Settle, Step, Target, Typing};
-pub use fields::{BrowserFields, Unfit};
+pub use command::{
+    BrowserAction, BrowserCommand, Direction, ElementState, Field, SettleOptions, Target, TypingOptions, WaitCondition,
+};
+pub use fields::{BrowserFields, BrowserRefusal};
 use fields::{DEFAULT_MAX_CHARS, DEFAULT_SETTLE_QUIET_MS, DEFAULT_SETTLE_TIMEOUT_MS};
 
 /// One command for the browser, with the settings that all commands share.
@@ -24,14 +26,14 @@ use fields::{DEFAULT_MAX_CHARS, DEFAULT_SETTLE_QUIET_MS, DEFAULT_SETTLE_TIMEOUT_
 pub struct BrowserOp {
     /// The command to carry out. It has nothing to do with a workflow's step.
     #[serde(flatten)]
-    pub step: Step,
+    pub step: BrowserCommand,
     /// Where `navigate` and `tab_new` go. For the other actions, this is the page that they must act on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     pub timeout_ms: u64,
     /// This is `None` for an action that does not wait for the page to settle.
     #[serde(flatten)]
-    settle: Option<Settle>,
+    settle: Option<SettleOptions>,
     /// This is `None` for an action that returns no text of the page.
     #[serde(skip_serializing_if = "Option::is_none")]
     max_chars: Option<u64>,
@@ -52,7 +54,7 @@ impl TryFrom<BrowserFields> for BrowserOp {
 
         let settle = match action {
             Screenshot | Tabs | TabNew | TabSwitch | Close | Inspect => None,
-            _ => Some(Settle { quiet_ms: fields.settle_quiet_ms, timeout_ms: fields.settle_timeout_ms }),
+            _ => Some(SettleOptions { quiet_ms: fields.settle_quiet_ms, timeout_ms: fields.settle_timeout_ms }),
         };
         let max_chars = match action {
             Screenshot | Tabs | TabNew | TabSwitch | Close | Download => None,
@@ -62,7 +64,7 @@ impl TryFrom<BrowserFields> for BrowserOp {
 
         let command = fields.into_command()?;
         if command.has_empty_target() {
-            return Err(Unfit::EmptyTarget.into());
+            return Err(BrowserRefusal::EmptyTarget.into());
         }
         Ok(Self { step: command, url, timeout_ms, settle, max_chars })
     }
@@ -74,9 +76,9 @@ impl BrowserOp {
     }
 
     /// How long to wait, after the action, for the page to stop changing.
-    // RENAME: settle_options
-    pub fn settle(&self) -> Settle {
-        self.settle.unwrap_or(Settle { quiet_ms: DEFAULT_SETTLE_QUIET_MS, timeout_ms: DEFAULT_SETTLE_TIMEOUT_MS })
+    pub fn settle_options(&self) -> SettleOptions {
+        self.settle
+            .unwrap_or(SettleOptions { quiet_ms: DEFAULT_SETTLE_QUIET_MS, timeout_ms: DEFAULT_SETTLE_TIMEOUT_MS })
     }
 
     /// The most characters of the page's text that the result may hold.
@@ -90,13 +92,12 @@ impl BrowserOp {
     }
 
     /// The URL that `navigate` or `tab_new` goes to.
-    // RENAME: navigation_url
-    pub fn visits(&self) -> Option<&str> {
+    pub fn navigation_url(&self) -> Option<&str> {
         if self.opens_url() { self.url.as_deref() } else { None }
     }
 
     fn opens_url(&self) -> bool {
-        matches!(self.step, Step::Navigate | Step::TabNew)
+        matches!(self.step, BrowserCommand::Navigate | BrowserCommand::TabNew)
     }
 
     fn effect(&self) -> Effect {
@@ -119,7 +120,7 @@ impl OperationKind for BrowserOp {
     fn classify(&self, _policy: &Policy) -> Classification {
         let element = self.step.target().and_then(|target| target.selector.as_ref().or(target.name.as_ref()));
         let target = if let Some(url) = &self.url {
-            http::target(url)
+            http::url_target(url)
         } else if let Some(element) = element {
             format!("element:{element}")
         } else {
@@ -136,24 +137,24 @@ impl OperationKind for BrowserOp {
     }
 
     fn path_fields(&self) -> Vec<PathField<'_>> {
-        let Step::Upload { file_paths, .. } = &self.step else { return Vec::new() };
+        let BrowserCommand::Upload { file_paths, .. } = &self.step else { return Vec::new() };
         file_paths.iter().map(|path| PathField { field: "operation.filePaths", path }).collect()
     }
 
     /// Closing a tab and switching to one are exempt from the network rules, because neither loads a page.
     fn destination_url(&self) -> Option<&str> {
         match self.step {
-            Step::Close { .. } | Step::TabSwitch { .. } => None,
+            BrowserCommand::Close { .. } | BrowserCommand::TabSwitch { .. } => None,
             _ => self.url.as_deref(),
         }
     }
 
     fn fetched_url(&self) -> Option<&str> {
-        self.visits()
+        self.navigation_url()
     }
 
     fn lacks_page_url(&self) -> bool {
-        let needs_url = self.effect().is_change() || matches!(self.step, Step::TabSwitch { .. });
+        let needs_url = self.effect().is_change() || matches!(self.step, BrowserCommand::TabSwitch { .. });
         needs_url && self.url.is_none()
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{encoding::Encoding, options::FileOptions, path::normalise, undo_result::Undone};
+use super::{encoding::Encoding, options::FileOptions, path::normalise_path, undo_result::UndoResult};
 use crate::{
     evidence::{KernelCheck, Predicate},
     id::TaskId,
@@ -128,8 +128,7 @@ pub struct Edit {
 /// A search for `pattern` in the file at `path`, or in the files below it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: FileSearch
-pub struct Search {
+pub struct FileSearch {
     pub path: String,
     pub pattern: String,
     /// Whether `pattern` is plain text and not a regular expression.
@@ -167,7 +166,7 @@ pub enum FileOp {
     Hash {
         path: String,
     },
-    Search(Search),
+    Search(FileSearch),
     Write {
         path: String,
         content: String,
@@ -227,7 +226,7 @@ impl TryFrom<FileFields> for FileOp {
             FileAction::Read => Self::Read { path, encoding, offset, limit },
             FileAction::Stat => Self::Stat { path },
             FileAction::Hash => Self::Hash { path },
-            FileAction::Search => Self::Search(Search {
+            FileAction::Search => Self::Search(FileSearch {
                 path,
                 pattern: Kind::File.require(action.name(), "pattern", fields.pattern)?,
                 literal: fields.literal,
@@ -295,7 +294,7 @@ impl FileOp {
             | Self::Read { path, .. }
             | Self::Stat { path }
             | Self::Hash { path }
-            | Self::Search(Search { path, .. })
+            | Self::Search(FileSearch { path, .. })
             | Self::Write { path, .. }
             | Self::Edit { path, .. }
             | Self::Move { path, .. }
@@ -326,8 +325,7 @@ impl FileOp {
     }
 
     /// The task that an undo takes back.
-    // RENAME: task_to_undo
-    pub fn undoes(&self) -> Option<TaskId> {
+    pub fn task_to_undo(&self) -> Option<TaskId> {
         if let Self::Undo { task_id, .. } = self { Some(*task_id) } else { None }
     }
 
@@ -358,7 +356,7 @@ impl OperationKind for FileOp {
         let target = match self {
             // An undo's survey replaces this with the target of the original task, if there is one.
             Self::Undo { task_id, .. } => format!("task:{task_id}"),
-            _ => normalise(self.path().unwrap_or_default(), &policy.workspace),
+            _ => normalise_path(self.path().unwrap_or_default(), &policy.workspace),
         };
         Classification { capability, target, effect, risk: effect.usual_risk(), traits: Vec::new() }
     }
@@ -381,12 +379,12 @@ impl OperationKind for FileOp {
     }
 
     fn extra_target(&self, workspace: &Path) -> Option<String> {
-        self.destination().map(|destination| normalise(destination, workspace))
+        self.destination().map(|destination| normalise_path(destination, workspace))
     }
 
     /// The offer covers the file's folder, unless that is the whole workspace. An undo gets no offer.
     fn offered_approval_scope(&self, target: &str) -> Option<ApprovalScope> {
-        if self.undoes().is_some() {
+        if self.task_to_undo().is_some() {
             return None;
         }
         Some(match target.rsplit_once('/') {
@@ -404,8 +402,8 @@ impl OperationKind for FileOp {
         let absent = |path: &String| Predicate::FileAbsent { path: path.clone() };
         match self.without_options() {
             Self::Write { path, .. } | Self::Mkdir { path, .. } => vec![exists(path)],
-            Self::Edit { .. } => vec![Predicate::is_true("edited")],
-            Self::Undo { .. } => vec![Predicate::is_true("undone")],
+            Self::Edit { .. } => vec![Predicate::result_is_true("edited")],
+            Self::Undo { .. } => vec![Predicate::result_is_true("undone")],
             Self::Delete { path, .. } => vec![absent(path)],
             Self::Move { path, destination, .. } => vec![absent(path), exists(destination)],
             _ => Vec::new(),
@@ -437,7 +435,7 @@ impl OperationKind for FileOp {
                 let sha256 = result["sha256"].as_str().unwrap_or_default().into();
                 vec![KernelCheck::FileHash { path: path.clone(), sha256 }]
             }
-            Self::Undo { .. } => Undone::deserialize(result).map_or(Vec::new(), Undone::into_kernel_checks),
+            Self::Undo { .. } => UndoResult::deserialize(result).map_or(Vec::new(), UndoResult::into_kernel_checks),
             _ => Vec::new(),
         }
     }

@@ -10,8 +10,8 @@ mod path;
 mod undo_result;
 mod with_options;
 
-pub use actions::{Edit, FileAction, FileFields, FileOp, Search};
+pub use actions::{Edit, FileAction, FileFields, FileOp, FileSearch};
 pub use encoding::Encoding;
 pub use options::FileOptions;
-pub use path::normalise;
-pub use undo_result::{Left, Undone};
+pub use path::normalise_path;
+pub use undo_result::{RestoredEntry, UndoResult};

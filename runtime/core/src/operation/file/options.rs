@@ -25,8 +25,7 @@ pub struct FileOptions {
 
 impl FileOptions {
     /// Reads the options from an operation's fields, which have passed the schema.
-    // RENAME: from_fields
-    pub(crate) fn among(fields: &Map<String, Value>) -> Result<Self, Refusal> {
+    pub(crate) fn from_fields(fields: &Map<String, Value>) -> Result<Self, Refusal> {
         let charset = match fields.get("charset").and_then(Value::as_str) {
             Some(label) => Some(label.parse::<Charset>().map_err(|unknown| charset_refusal(unknown.to_string()))?),
             None => None,

@@ -5,8 +5,7 @@ use std::path::{Component, Path, PathBuf};
 /// Resolves `.` and `..` in `path` by spelling alone, without looking at the file system.
 ///
 /// The result is relative if it is inside `workspace`, whose root is `.`, and absolute otherwise.
-// RENAME: normalise_path
-pub fn normalise(path: &str, workspace: &Path) -> String {
+pub fn normalise_path(path: &str, workspace: &Path) -> String {
     let mut absolute = PathBuf::new();
     for component in workspace.join(path).components() {
         match component {

@@ -6,13 +6,12 @@ use crate::{evidence::KernelCheck, names::named};
 
 /// The result of an undo. The request names only a task, so the kernel takes its checks from here.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: UndoResult
-pub struct Undone {
+pub struct UndoResult {
     pub undone: bool,
     /// The paths that the undo restored.
     pub paths: Vec<String>,
     /// What is now at each of `paths`.
-    pub types: Vec<Left>,
+    pub types: Vec<RestoredEntry>,
     /// The hash of the file at the last path, if a file's bytes were put back there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
@@ -20,11 +19,10 @@ pub struct Undone {
 
 named!(
     /// What an undo left at a path.
-    // RENAME: RestoredEntry
-    Left { Absent = "absent", File = "file", Directory = "directory", Other = "other" }
+    RestoredEntry { Absent = "absent", File = "file", Directory = "directory", Other = "other" }
 );
 
-impl Undone {
+impl UndoResult {
     /// Makes a check for each path, starting with the last.
     pub(super) fn into_kernel_checks(self) -> Vec<KernelCheck> {
         let mut hash_of_last_path = self.sha256;
@@ -33,9 +31,9 @@ impl Undone {
             let check = match hash_of_last_path.take() {
                 Some(sha256) => KernelCheck::FileHash { path, sha256 },
                 None => match entry {
-                    Left::Absent => KernelCheck::FileAbsent { path },
-                    Left::Directory => KernelCheck::DirectoryExists { path },
-                    Left::File | Left::Other => KernelCheck::FilePresent { path },
+                    RestoredEntry::Absent => KernelCheck::FileAbsent { path },
+                    RestoredEntry::Directory => KernelCheck::DirectoryExists { path },
+                    RestoredEntry::File | RestoredEntry::Other => KernelCheck::FilePresent { path },
                 },
             };
             checks.push(check);

@@ -4,7 +4,7 @@ use super::{
     git::{self, GitRead},
     grep,
     paths::{may_name_a_share_or_device, names_a_share, path_arguments},
-    program::{is_path, name},
+    program::{is_path, program_name},
     ripgrep,
     word_list::list_contains,
 };
@@ -27,7 +27,7 @@ pub fn only_reads(command: &str, args: &[String]) -> bool {
 
     // Windows programs begin a switch with `/` or `-`, and ignore its case.
     let mut switches = args.iter().filter_map(|arg| arg.strip_prefix(['/', '-'])).map(str::to_ascii_lowercase);
-    match name(command).as_str() {
+    match program_name(command).as_str() {
         "cat" | "head" | "ls" | "pwd" | "tail" | "where" => true,
         "git" => GitRead::parse(args).is_some(),
         "grep" => grep::paths_if_read_only(args).is_some(),
@@ -46,7 +46,7 @@ pub fn only_reads(command: &str, args: &[String]) -> bool {
 
 /// Whether a call that exited with `code` did what was asked. A search that finds nothing exits with 1.
 pub fn is_success(command: &str, args: &[String], code: i32) -> bool {
-    let program = name(command);
+    let program = program_name(command);
     let searches =
         list_contains(SEARCH_PROGRAMS, &program) || program == "git" && git::subcommand(args) == Some("grep");
     code == 0 || code == 1 && searches
@@ -54,7 +54,7 @@ pub fn is_success(command: &str, args: &[String], code: i32) -> bool {
 
 /// The traits of a call, which the policy's `deniedTraits` can forbid.
 pub fn traits(command: &str, args: &[String]) -> Vec<Trait> {
-    let program = name(command);
+    let program = program_name(command);
     let subcommand = args.first().map_or("", String::as_str);
     let manages_packages =
         list_contains(PACKAGE_MANAGERS, &program) || is_versioned(&program, "pip") || is_versioned(&program, "go");

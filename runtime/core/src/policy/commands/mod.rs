@@ -16,6 +16,6 @@ mod word_list;
 pub use effects::{is_success, only_reads, traits};
 pub use executable::Executable;
 pub use git::GitRead;
-pub use paths::{path_arguments, possible_paths, unexpanded_home};
-pub use program::{is_allowed, name};
+pub use paths::{path_arguments, possible_paths, unexpanded_path_argument};
+pub use program::{is_allowed, program_name};
 pub(super) use program::{is_never_allowed, is_path};

@@ -3,7 +3,7 @@
 use super::{
     git::{self, GitRead},
     grep,
-    program::{is_path, name},
+    program::{is_path, program_name},
     ripgrep,
     word_list::list_contains,
 };
@@ -20,7 +20,7 @@ pub fn path_arguments<'a>(command: &str, args: &'a [String]) -> Vec<&'a str> {
         // A file may be any program, whatever its name.
         None
     } else {
-        match name(command).as_str() {
+        match program_name(command).as_str() {
             "git" => GitRead::parse(args).map(|read| read.path_arguments()),
             "grep" => grep::paths_if_read_only(args),
             "rg" => ripgrep::paths_if_read_only(args),
@@ -31,9 +31,8 @@ pub fn path_arguments<'a>(command: &str, args: &'a [String]) -> Vec<&'a str> {
 }
 
 /// Finds an argument such as `~/notes` from which the call would make a folder named `~`, as no shell expands it.
-// RENAME: unexpanded_path_argument
-pub fn unexpanded_home<'a>(command: &str, args: &'a [String]) -> Option<&'a str> {
-    let program = name(command);
+pub fn unexpanded_path_argument<'a>(command: &str, args: &'a [String]) -> Option<&'a str> {
+    let program = program_name(command);
     let makes_paths = match program.as_str() {
         "git" => {
             git::subcommand(args).is_some_and(|subcommand| list_contains(PATH_CREATING_GIT_SUBCOMMANDS, subcommand))

@@ -14,23 +14,23 @@ const NEVER_ALLOWED: &str = "sh ash bash bash-static rbash dash ksh ksh93 rksh93
     osascript wscript cscript mshta";
 
 /// The name that policy knows a command by: its basename in lower case, without a Windows program extension.
-// RENAME: program_name
-pub fn name(command: &str) -> String {
+pub fn program_name(command: &str) -> String {
     let base = command.rsplit(PATH_SEPARATORS).next().unwrap_or_default().to_lowercase();
     PROGRAM_EXTENSIONS.iter().find_map(|extension| base.strip_suffix(extension)).unwrap_or(&base).to_owned()
 }
 
 /// Whether `allowed`, the policy's `allowedCommands`, lets this command run.
 pub fn is_allowed(command: &str, allowed: &[String]) -> bool {
-    let program = name(command);
+    let program = program_name(command);
     // A name covers every spelling of that name. A path covers, and is covered by, only the very same text.
-    let covers = |entry: &String| entry == command || !is_path(command) && !is_path(entry) && name(entry) == program;
+    let covers =
+        |entry: &String| entry == command || !is_path(command) && !is_path(entry) && program_name(entry) == program;
     !is_never_allowed(command) && allowed.iter().any(covers)
 }
 
 /// Whether the command is a shell or its like, which no policy can allow.
 pub(in crate::policy) fn is_never_allowed(command: &str) -> bool {
-    list_contains(NEVER_ALLOWED, &name(command))
+    list_contains(NEVER_ALLOWED, &program_name(command))
 }
 
 /// Whether the command is given as a path, and not as a name to look up in `PATH`.

@@ -5,25 +5,23 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::program::{is_allowed, is_never_allowed, is_path, name};
+use super::program::{is_allowed, is_never_allowed, is_path, program_name};
 use crate::{operation::terminal::Invocation, pattern::Pattern};
 
 /// The start of every target that names a command.
 pub const PREFIX: &str = "command:";
 
 /// The target that names a command by its program, such as `command:git`.
-// RENAME: name_target
-pub fn of_name(command: &str) -> String {
-    format!("{PREFIX}{}", name(command))
+pub fn name_target(command: &str) -> String {
+    format!("{PREFIX}{}", program_name(command))
 }
 
 /// The targets of a file, by spelling alone: first its path from the workspace, then its absolute path.
-// RENAME: file_targets
-pub fn of_file(file: &Path, workspace: &Path) -> Vec<String> {
+pub fn file_targets(file: &Path, workspace: &Path) -> Vec<String> {
     if file.starts_with("~") {
         return vec![path_target(file)];
     }
-    let absolute = without_dots(&workspace.join(file));
+    let absolute = resolve_dots(&workspace.join(file));
     let shared_components = absolute.iter().zip(workspace).take_while(|(left, right)| left == right).count();
     let mut relative: PathBuf = workspace.iter().skip(shared_components).map(|_| "..").collect();
     relative.extend(absolute.iter().skip(shared_components));
@@ -31,21 +29,19 @@ pub fn of_file(file: &Path, workspace: &Path) -> Vec<String> {
 }
 
 /// The targets of a command that no adapter has looked for, from its spelling alone.
-// RENAME: unsurveyed_targets
-pub(in crate::policy) fn by_spelling(invocation: &Invocation, workspace: &Path) -> Vec<String> {
-    let mut targets = vec![of_name(&invocation.command)];
+pub(in crate::policy) fn unsurveyed_targets(invocation: &Invocation, workspace: &Path) -> Vec<String> {
+    let mut targets = vec![name_target(&invocation.command)];
     if is_path(&invocation.command) {
-        targets.extend(of_file(&spelt_file(invocation), workspace));
+        targets.extend(file_targets(&command_path(invocation), workspace));
     }
     targets
 }
 
 /// A command's path joined to its `cwd`, with `.` and `..` worked out by spelling alone.
-// RENAME: command_path
-pub fn spelt_file(Invocation { command, cwd, .. }: &Invocation) -> PathBuf {
+pub fn command_path(Invocation { command, cwd, .. }: &Invocation) -> PathBuf {
     match cwd {
-        Some(cwd) if !Path::new(command).starts_with("~") => without_dots(&Path::new(cwd).join(command)),
-        _ => without_dots(Path::new(command)),
+        Some(cwd) if !Path::new(command).starts_with("~") => resolve_dots(&Path::new(cwd).join(command)),
+        _ => resolve_dots(Path::new(command)),
     }
 }
 
@@ -55,34 +51,31 @@ pub(in crate::policy) fn is_listed(command: &str, targets: &[String], allowed: &
         return true;
     }
     let files = allowed.iter().filter(|entry| is_path(entry));
-    let mut listed = files.flat_map(|entry| of_file(Path::new(entry), workspace));
+    let mut listed = files.flat_map(|entry| file_targets(Path::new(entry), workspace));
     !is_never_allowed(command) && listed.any(|target| targets.contains(&target))
 }
 
 /// The name or path that a rule's `target` gives, if it gives a command.
 ///
 /// A rule for terminal capabilities alone may leave out the prefix.
-// RENAME: command_in_rule
-pub fn command_in<'a>(target: &'a Pattern, capability: &Pattern) -> Option<&'a str> {
+pub fn command_in_rule<'a>(target: &'a Pattern, capability: &Pattern) -> Option<&'a str> {
     let needs_prefix = !capability.0.starts_with("terminal.") || target.0.starts_with("job:");
     let command = target.0.strip_prefix(PREFIX);
     if needs_prefix { command } else { command.or(Some(&target.0)) }
 }
 
 /// The pattern that a name or a path stands for, in the form that targets have.
-// RENAME: target_pattern
-pub fn pattern_of(command: &str) -> Pattern {
-    Pattern(if is_path(command) { path_target(Path::new(command)) } else { of_name(command) })
+pub fn target_pattern(command: &str) -> Pattern {
+    Pattern(if is_path(command) { path_target(Path::new(command)) } else { name_target(command) })
 }
 
 /// Whether a rule's `target` names the command that has these `targets`.
-// RENAME: is_named_by_rule
-pub(in crate::policy) fn is_named(target: &Pattern, capability: &Pattern, targets: &[String]) -> bool {
+pub(in crate::policy) fn is_named_by_rule(target: &Pattern, capability: &Pattern, targets: &[String]) -> bool {
     if target.0 == "*" || target.0.strip_prefix(PREFIX) == Some("*") {
         return true;
     }
-    let command = command_in(target, capability);
-    let pattern = command.map(pattern_of);
+    let command = command_in_rule(target, capability);
+    let pattern = command.map(target_pattern);
 
     // A name is never matched against a path, or `*test*` would cover every program below a folder `tests`.
     let rule_gives_path = command.is_some_and(is_path);
@@ -94,14 +87,13 @@ pub(in crate::policy) fn is_named(target: &Pattern, capability: &Pattern, target
 
 /// The target that names a command by `path`. A relative path always begins with `./`, `..` or `~`.
 fn path_target(path: &Path) -> String {
-    let path = without_dots(path);
+    let path = resolve_dots(path);
     let is_anchored = path.is_absolute() || path.starts_with("..") || path.starts_with("~");
     format!("{PREFIX}{}{}", if is_anchored { "" } else { "./" }, path.display())
 }
 
 /// `path` with `.` and `..` worked out by spelling alone. It keeps only the `..` that climb above its start or `~`.
-// RENAME: resolve_dots
-pub fn without_dots(path: &Path) -> PathBuf {
+pub fn resolve_dots(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
     for part in path.components() {
         match part {

@@ -30,7 +30,7 @@ fn assert_only_reads(expected: bool, lines: &str) {
 fn a_name_is_the_lowercase_basename_without_a_program_extension() {
     let cases = [("git", "git"), ("/usr/bin/Git", "git"), (r"C:\bin\NPM.CMD", "npm"), ("a.sh", "a.sh"), ("bin/", "")];
     for (command, expected) in cases {
-        assert_eq!(name(command), expected);
+        assert_eq!(program_name(command), expected);
     }
 }
 

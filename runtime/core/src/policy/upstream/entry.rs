@@ -12,8 +12,7 @@ use serde::Deserialize;
 use crate::{input::Problem, policy::hosts::parse_web_url};
 
 /// The text between a server's name and a tool's name, in the name of the harness tool that stands for that tool.
-// RENAME: TOOL_NAME_SEPARATOR
-pub const SEPARATOR: &str = "__";
+pub const TOOL_NAME_SEPARATOR: &str = "__";
 
 // The settings of one upstream server, which MELRA either starts as a command or reaches at a URL.
 /// In a policy that has been read, it has either a `command` or a `url`.
@@ -58,7 +57,7 @@ impl Upstream {
             |key: &str, reason: &str| problems.push(Problem::new(format!("mcpServers.{name}{key}"), reason));
 
         let has_plain_characters = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        if !has_plain_characters || name.contains(SEPARATOR) || name.ends_with('_') {
+        if !has_plain_characters || name.contains(TOOL_NAME_SEPARATOR) || name.ends_with('_') {
             report("", "a name is letters, digits, - and _, with no __ and no _ at its end");
         }
         if self.command.is_some() == self.url.is_some() {

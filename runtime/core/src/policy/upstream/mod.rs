@@ -3,5 +3,5 @@
 mod entry;
 mod variables;
 
-pub use entry::{SEPARATOR, Upstream};
+pub use entry::{TOOL_NAME_SEPARATOR, Upstream};
 pub use variables::{ExpandedUpstream, ExpansionError};

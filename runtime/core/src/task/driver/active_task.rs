@@ -14,7 +14,7 @@ use crate::{
     refusal::Refusal,
     task::{
         Status,
-        machine::{Command, Event, Record, Step, Stop},
+        machine::{Command, Event, Record, StopReason, Transition},
         report::Report,
     },
 };
@@ -112,7 +112,7 @@ impl<H: TaskHost> ActiveTask<H> {
         if self.unconfirmed.is_some()
             && let Some(work) = &self.work
         {
-            work.workers.stop(Stop::Cancelled);
+            work.workers.stop(StopReason::Cancelled);
         }
     }
 
@@ -121,7 +121,7 @@ impl<H: TaskHost> ActiveTask<H> {
             Order::Execute(execution) => self.execute(host, execution).await,
             Order::Reconcile => self.apply(host, Event::ReconcileAsked { by_caller: true }).await,
             Order::Await => Ok(()),
-            Order::Tell(event) => {
+            Order::Apply(event) => {
                 let applied = self.apply(host, *event).await;
                 host.reply(reply, applied.map(|()| self.report_without_output()));
                 return;
@@ -142,7 +142,7 @@ impl<H: TaskHost> ActiveTask<H> {
 
         let Execution { answer, mut look, slot, .. } = *execution;
         let hold = look.survey.as_mut().ok().and_then(|survey| survey.hold.take());
-        self.apply(host, Event::ExecuteAsked { answer, look }).await?;
+        self.apply(host, Event::ExecuteAsked { answer, observation: look }).await?;
 
         if let Some(work) = &mut self.work {
             work.slot = Some(slot);
@@ -162,7 +162,7 @@ impl<H: TaskHost> ActiveTask<H> {
             Some(Event::Returned { outcome, .. }) => {
                 self.pending_events.push_back(Event::Returned { outcome, stopped: work.workers.stop_reason() });
             }
-            Some(event @ Event::Inquired(_)) => {
+            Some(event @ Event::ReconciliationObserved(_)) => {
                 work.is_reconciling = false;
                 self.pending_events.push_back(event);
             }
@@ -179,7 +179,7 @@ impl<H: TaskHost> ActiveTask<H> {
         {
             // A timer that fires just as the run ends must not act on the state that the task has moved to.
             let is_from_timer =
-                matches!(event, Event::CancelAsked | Event::Interrupted | Event::BudgetExpired | Event::Lingered);
+                matches!(event, Event::CancelAsked | Event::Interrupted | Event::BudgetExpired | Event::ReadRanLong);
             if is_from_timer && !self.is_owner(host) {
                 continue;
             }
@@ -227,7 +227,7 @@ impl<H: TaskHost> ActiveTask<H> {
     fn handle_lost_ownership(&mut self, host: &H) -> Result<Attempt, Refusal> {
         let task = &self.checkpoint.task;
         // The other process took this one for dead, so this one's result still counts.
-        if task.awaits_word_from(host.process()) {
+        if task.accepts_late_result_from(host.process()) {
             return Ok(Attempt::Retry);
         }
 
@@ -301,7 +301,7 @@ impl<H: TaskHost> ActiveTask<H> {
     }
 
     /// Collects the results of a transition whose records are on disk, and starts its commands.
-    fn act_on(&mut self, host: &H, transition: Step) {
+    fn act_on(&mut self, host: &H, transition: Transition) {
         if transition.output.is_some() {
             self.report.output = transition.output;
         }
@@ -323,7 +323,7 @@ impl<H: TaskHost> ActiveTask<H> {
         let time_left = transition.task.time_left(host.now());
         for command in transition.commands {
             let work = self.ensure_work(host);
-            if matches!(command, Command::Inquire) {
+            if matches!(command, Command::Reconcile) {
                 // One reconciliation at a time answers everyone who asks for it.
                 if work.is_reconciling {
                     continue;

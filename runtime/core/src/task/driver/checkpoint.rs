@@ -11,7 +11,7 @@ use crate::{
     task::{
         Task,
         draft::{Draft, SharedRecordReadings},
-        machine::{Event, Record, Step},
+        machine::{Event, Record, Transition},
         records::{
             self, Stored,
             key::{self, KeyKind},
@@ -38,7 +38,7 @@ pub(super) struct UnconfirmedCommit {
     pub error: StoreError,
     /// A resend uses the same id, so that the store applies the commit at most once.
     id: CommitId,
-    transition: Step,
+    transition: Transition,
 }
 
 /// Why an event did not lead to a committed transition.
@@ -62,7 +62,7 @@ impl<E: Into<Refusal>> From<E> for CommitError {
 #[expect(clippy::large_enum_variant, reason = "nearly every commit lands, and a box would cost each an allocation")]
 pub(super) enum CommitOutcome {
     /// The transition's records, if it has any, are on disk.
-    Landed(Step),
+    Landed(Transition),
     /// Nothing landed, because a shared record had changed. Those have been read again, so reapply the event.
     SharedRecordChanged,
 }
@@ -75,10 +75,10 @@ impl Checkpoint {
     }
 
     pub(super) fn from_draft(draft: Draft) -> Self {
-        let Draft { step: creation, plan, readings } = draft;
+        let Draft { creation, plan, readings } = draft;
         // The transition that is committed first brings its own records of these two kinds.
         let mut draft_records = creation.records;
-        draft_records.retain(|record| !matches!(record, Record::Task | Record::UnderControl(_)));
+        draft_records.retain(|record| !matches!(record, Record::Task | Record::RunControlUnchanged(_)));
         Self { task: creation.task, plan, stored: None, draft_records, readings }
     }
 
@@ -99,9 +99,9 @@ impl Checkpoint {
     }
 
     /// Applies an event, and returns the transition once its records are on disk.
-    pub(super) async fn advance(&mut self, host: &impl TaskHost, event: Event) -> Result<Step, CommitError> {
+    pub(super) async fn advance(&mut self, host: &impl TaskHost, event: Event) -> Result<Transition, CommitError> {
         loop {
-            let mut transition = host.transition(&self.task, event.clone(), &self.plan, &self.readings.meters)?;
+            let mut transition = host.transition(&self.task, event.clone(), &self.plan, &self.readings.shared)?;
             if self.stored.is_none() && !transition.records.is_empty() {
                 transition.records.extend_from_slice(&self.draft_records);
             }
@@ -126,7 +126,7 @@ impl Checkpoint {
         &mut self,
         host: &impl TaskHost,
         id: CommitId,
-        transition: Step,
+        transition: Transition,
         event: &Event,
     ) -> Result<CommitOutcome, CommitError> {
         if !transition.records.is_empty() {
@@ -165,7 +165,7 @@ impl Checkpoint {
             match self.reload(host).await {
                 Ok(()) => {
                     // Only the task's owner saw how its command was confined, so the reload must not lose that.
-                    if self.task.awaits_word_from(host.process()) {
+                    if self.task.accepts_late_result_from(host.process()) {
                         self.task.notes.confinement = failed.transition.task.notes.confinement;
                     }
                     return Err(CommitError::VersionConflict);
@@ -186,8 +186,8 @@ impl Checkpoint {
     }
 
     /// Updates the remembered records and versions after a commit, so that the next one needs no read.
-    fn note_landed(&mut self, transition: &Step, version: Version) {
-        let SharedRecordReadings { meters, versions } = &mut self.readings;
+    fn note_landed(&mut self, transition: &Transition, version: Version) {
+        let SharedRecordReadings { shared: meters, versions } = &mut self.readings;
         for record in &transition.records {
             match record {
                 Record::Task => self.stored = Some(Stored { value: transition.task.clone(), version }),

@@ -13,7 +13,7 @@ use crate::{
     task::{
         Task,
         draft::SharedRecordReadings,
-        machine::{Command, Event, Meters, Step, Stop},
+        machine::{Command, Event, SharedRecords, StopReason, Transition},
         records::Stored,
         report::Report,
     },
@@ -41,7 +41,13 @@ pub trait TaskHost: Send + Sync {
     fn new_commit_id(&self) -> CommitId;
 
     /// Calls the task state machine with this process's policy, clock and source of ids.
-    fn transition(&self, task: &Task, event: Event, plan: &Arc<Plan>, meters: &Meters) -> Result<Step, Refusal>;
+    fn transition(
+        &self,
+        task: &Task,
+        event: Event,
+        plan: &Arc<Plan>,
+        meters: &SharedRecords,
+    ) -> Result<Transition, Refusal>;
 
     fn read_task(&self, id: TaskId) -> impl Future<Output = Result<Stored<Task>, Refusal>> + Send;
 
@@ -89,8 +95,8 @@ pub trait Workers: Send {
     fn start(&self, command: Command, plan: &Arc<Plan>, is_claimed: bool, time_left: Option<Duration>);
 
     /// Tells the dispatch to stop. That changes no record, so it works while the store does not.
-    fn stop(&self, reason: Stop);
+    fn stop(&self, reason: StopReason);
 
     /// The first reason for which the dispatch was told to stop, if it was.
-    fn stop_reason(&self) -> Option<Stop>;
+    fn stop_reason(&self) -> Option<StopReason>;
 }

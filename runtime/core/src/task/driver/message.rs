@@ -5,7 +5,7 @@ use uuid::Uuid;
 use crate::task::{
     approval::Answer,
     draft::Draft,
-    machine::{Event, Look},
+    machine::{Event, PreClaimObservation},
 };
 
 /// One input of the driver. `Slot` and `Reply` are those of its [`TaskHost`](super::TaskHost).
@@ -33,8 +33,7 @@ pub enum Order<Slot> {
     /// Checks whether the effect of a task that requires recovery happened. The reply comes once that is over.
     Reconcile,
     /// Applies one event. The reply comes once the event is committed, whatever work it starts.
-    // RENAME: Apply
-    Tell(Box<Event>),
+    Apply(Box<Event>),
     /// Changes nothing. The reply comes once the task is no longer active.
     Await,
 }
@@ -44,7 +43,7 @@ pub struct Execution<Slot> {
     /// The caller's answer to the task's approval challenge.
     pub answer: Option<Answer>,
     /// The state of the world just before the claim.
-    pub look: Look,
+    pub look: PreClaimObservation,
     /// The task's place among those that run at once, which it holds from its claim to its outcome.
     pub slot: Slot,
     /// The task itself, if it is not stored yet. Its plan goes with its first commit, which for a read is its only one.

@@ -56,7 +56,7 @@ impl<H: TaskHost> TaskDriver<H> {
     }
 
     async fn handle_order(&mut self, mut order: Order<H::Slot>, reply: H::Reply) {
-        let is_cancel = matches!(&order, Order::Tell(event) if **event == Event::CancelAsked);
+        let is_cancel = matches!(&order, Order::Apply(event) if **event == Event::CancelAsked);
         if is_cancel && let Some(active) = &self.active {
             active.cancel_work_if_commit_unconfirmed();
         }

@@ -27,7 +27,7 @@ impl TransitionBuilder<'_> {
             Outcome::Deny => Phase::Blocked,
             Outcome::Confirm => {
                 let until = self.approval_deadline();
-                let approval_id = ApprovalId((self.context.mint)());
+                let approval_id = ApprovalId((self.context.new_uuid)());
                 Phase::Held { challenge: Challenge::new(&self.task, approval_id, until, self.context.vault), until }
             }
         };

@@ -5,8 +5,8 @@
 use std::{fmt::Display, sync::Arc};
 
 use super::{
-    input::Setting,
-    output::{Command, Record, Step},
+    input::TransitionContext,
+    output::{Command, Record, Transition},
 };
 use crate::{
     adapter::{Fingerprint, Output},
@@ -27,17 +27,17 @@ pub(in crate::task) struct TransitionBuilder<'a> {
     pub records: Vec<Record>,
     pub commands: Vec<Command>,
     pub output: Option<Arc<Output>>,
-    pub context: Setting<'a>,
+    pub context: TransitionContext<'a>,
 }
 
 impl<'a> TransitionBuilder<'a> {
     /// Starts a transition that so far leaves `task` as it is.
-    pub(in crate::task) fn new(task: Task, context: Setting<'a>) -> Self {
+    pub(in crate::task) fn new(task: Task, context: TransitionContext<'a>) -> Self {
         Self { task, records: Vec::new(), commands: Vec::new(), output: None, context }
     }
 
-    pub(in crate::task) fn finish(self) -> Step {
-        Step { task: self.task, records: self.records, commands: self.commands, output: self.output }
+    pub(in crate::task) fn finish(self) -> Transition {
+        Transition { task: self.task, records: self.records, commands: self.commands, output: self.output }
     }
 
     /// Has the commit store the task. Without this, a change to the task stays in memory.
@@ -75,7 +75,7 @@ impl<'a> TransitionBuilder<'a> {
 
     /// Issues a receipt for the task as it is now, and a certificate that names the receipt.
     pub(super) fn issue_receipt(&mut self, report: OutcomeReport) {
-        let id = ReceiptId((self.context.mint)());
+        let id = ReceiptId((self.context.new_uuid)());
         let proof = report.proof.clone();
         self.task.receipt_ids.push(id);
         self.records.push(Record::Receipt(Box::new(Receipt::new(id, &self.task, report))));
@@ -84,7 +84,7 @@ impl<'a> TransitionBuilder<'a> {
 
     /// Issues a certificate for the task as it is now, which supersedes any earlier one.
     pub(in crate::task) fn issue_certificate(&mut self, proof: Proof) {
-        let id = CertificateId((self.context.mint)());
+        let id = CertificateId((self.context.new_uuid)());
         self.task.notes.certificate_id = Some(id);
         self.records.push(Record::Certificate(Box::new(Certificate::new(id, &self.task, proof))));
     }

@@ -4,14 +4,14 @@ use std::{borrow::Cow, time::Duration};
 
 use super::{
     builder::TransitionBuilder,
-    input::Look,
+    input::PreClaimObservation,
     output::{Command, Record},
 };
 use crate::{
     adapter::{ClaimSurvey, Fault, Permit, Survey},
     policy::{
-        Circumstances, Mode, Outcome, Prior, Reason, Ruling,
-        circuit::Gate,
+        AdvanceApproval, Evaluation, EvaluationContext, Mode, Outcome, Reason,
+        circuit::CircuitState,
         grants::{Charge, Usage, Usages},
     },
     redact::scrub,
@@ -37,8 +37,8 @@ impl<'a> TransitionBuilder<'a> {
     ///
     /// Policy or the world may have changed since planning, so the task can also end up blocked, awaiting approval or
     /// failed.
-    pub(super) fn execute(&mut self, answer: Option<&Answer>, observation: Look) -> Result<(), Refusal> {
-        let control = &self.context.meters.control;
+    pub(super) fn execute(&mut self, answer: Option<&Answer>, observation: PreClaimObservation) -> Result<(), Refusal> {
+        let control = &self.context.shared.control;
         if let Some(halt) = control.halt {
             return Err(Refusal::WorkflowHalted(halt));
         }
@@ -52,7 +52,7 @@ impl<'a> TransitionBuilder<'a> {
         let caution = survey.and_then(|survey| survey.caution.as_deref());
         let has_warning = caution.is_some() || self.task.may_repeat_a_change();
         let advance_approval = control.advance_approval(self.task.step, has_warning, mode);
-        let Ruling { decision, charge, allowance } = self.evaluate_policy(survey, advance_approval);
+        let Evaluation { decision, charge, allowance } = self.evaluate_policy(survey, advance_approval);
 
         let may_run = match decision.outcome {
             Outcome::Allow => true,
@@ -80,25 +80,25 @@ impl<'a> TransitionBuilder<'a> {
         Ok(())
     }
 
-    fn evaluate_policy(&self, survey: Option<&Survey>, advance_approval: Prior) -> Ruling {
+    fn evaluate_policy(&self, survey: Option<&Survey>, advance_approval: AdvanceApproval) -> Evaluation {
         let usages = self.usages_without_own_charge();
-        let evaluation_context = Circumstances {
+        let evaluation_context = EvaluationContext {
             targets: survey.map_or(&[], |survey| &survey.targets),
             usages: &usages,
             now: self.context.now,
             prior: advance_approval,
-            allowances: &self.context.meters.allowances,
+            allowances: &self.context.shared.allowances,
         };
         self.context.policy.evaluate(&self.context.plan.request, evaluation_context)
     }
 
     /// A read that is tried again after a crash has paid already, and must not be refused because of its own charge.
     fn usages_without_own_charge(&self) -> Cow<'a, Usages> {
-        let mut usages = Cow::Borrowed(&self.context.meters.usages);
+        let mut usages = Cow::Borrowed(&self.context.shared.usages);
         if let Some(paid) = &self.task.paid
             && let Some(usage) = usages.to_mut().get_mut(&paid.grant)
         {
-            *usage = usage.clone().without(paid);
+            *usage = usage.clone().without_charge(paid);
         }
         usages
     }
@@ -118,10 +118,10 @@ impl<'a> TransitionBuilder<'a> {
     /// Records, for the receipt, the operator whose approval of a run or whose allowance the task runs on.
     ///
     /// An approval of this very task takes precedence. A rule of the policy's `autoApprove` has no operator to name.
-    fn credit_standing_approval(&mut self, advance_approval: Prior, allowance_index: Option<usize>) {
-        let shared = self.context.meters;
+    fn credit_standing_approval(&mut self, advance_approval: AdvanceApproval, allowance_index: Option<usize>) {
+        let shared = self.context.shared;
         let task_id = self.task.id;
-        let standing_approval = if let Prior::Run(_) = advance_approval {
+        let standing_approval = if let AdvanceApproval::Run(_) = advance_approval {
             let run_approval = shared.control.approval.as_ref();
             run_approval.map(|run| Approval {
                 approval_id: run.approval_id,
@@ -141,12 +141,17 @@ impl<'a> TransitionBuilder<'a> {
     }
 
     /// Claims a task that policy allows, unless the circuit breaker or the survey shows that it cannot run.
-    fn claim_unless_obstructed(&mut self, observation: Look, charge: Option<Charge>, allowance_index: Option<usize>) {
+    fn claim_unless_obstructed(
+        &mut self,
+        observation: PreClaimObservation,
+        charge: Option<Charge>,
+        allowance_index: Option<usize>,
+    ) {
         let now = self.context.now;
         let is_compensation = self.task.step.is_some_and(|step| step.compensates);
-        let circuit = if is_compensation { None } else { self.context.meters.circuit };
-        let gate = self.context.policy.rules.circuit_breaker().gate(circuit, now);
-        if gate == Gate::Open {
+        let circuit = if is_compensation { None } else { self.context.shared.circuit };
+        let gate = self.context.policy.rules.circuit_breaker().state(circuit, now);
+        if gate == CircuitState::Open {
             let error = TaskError::CircuitOpen(&self.task.target).to_string();
             return self.end_undispatched(Ending::Failed, &error, now);
         }
@@ -159,7 +164,7 @@ impl<'a> TransitionBuilder<'a> {
             Ok(survey) => survey,
         };
 
-        if let Gate::Trial(circuit) = gate {
+        if let CircuitState::Trial(circuit) = gate {
             self.records.push(Record::Circuit(Some(circuit)));
         }
         if let Some(index) = allowance_index {
@@ -171,7 +176,7 @@ impl<'a> TransitionBuilder<'a> {
 
     /// Makes the claim depend on the allowance not having been revoked, and counts the use if there is a limit.
     fn draw_on_allowance(&mut self, index: usize) {
-        let mut allowances = self.context.meters.allowances.clone();
+        let mut allowances = self.context.shared.allowances.clone();
         let updated = match allowances.get_mut(index) {
             Some(allowance) if allowance.max.is_some() => {
                 allowance.used += 1;
@@ -185,11 +190,11 @@ impl<'a> TransitionBuilder<'a> {
     /// Makes this process the task's owner, and dispatches the operation.
     fn claim(&mut self, charge: Option<Charge>, survey: Survey, already_held: Vec<usize>) {
         if let Some(charge) = &charge {
-            self.update_usage(charge, Usage::with);
+            self.update_usage(charge, Usage::with_charge);
         }
         let files = self.file_states(&survey);
         if let Some(undo_snapshot) = survey.keepsake {
-            self.records.push(Record::Keepsake(undo_snapshot));
+            self.records.push(Record::UndoSnapshot(undo_snapshot));
         }
 
         let budget_ms = self.context.plan.request.budget.max_duration_ms;
@@ -197,7 +202,7 @@ impl<'a> TransitionBuilder<'a> {
         let fleet_host = self.context.policy.host.as_ref();
         let surveyed = ClaimSurvey { targets: survey.targets, state: survey.state };
         self.task.phase = Phase::Running(Claim {
-            owner: self.context.me,
+            owner: self.context.this_process,
             started_at,
             host: fleet_host.map(|host| host.name.clone()),
             deadline: if fleet_host.is_some() { Some(started_at.plus_ms(budget_ms)) } else { None },
@@ -212,7 +217,7 @@ impl<'a> TransitionBuilder<'a> {
         if self.must_store_claim() {
             self.save_task();
             if let Some(step) = self.task.step {
-                self.records.push(Record::UnderControl(step.run));
+                self.records.push(Record::RunControlUnchanged(step.run));
             }
         }
         self.commands.push(Command::StartBudget(Duration::from_millis(budget_ms)));
@@ -256,13 +261,13 @@ impl<'a> TransitionBuilder<'a> {
     /// Gives back what `claim` drew from a metered grant.
     pub(super) fn refund(&mut self, claim: &Claim) {
         if let Some(charge) = &claim.charge {
-            self.update_usage(charge, Usage::without);
+            self.update_usage(charge, Usage::without_charge);
         }
     }
 
     /// Stores the usage of the charged grant with `apply` done to it.
     fn update_usage(&mut self, charge: &Charge, apply: fn(Usage, &Charge) -> Usage) {
-        if let Some(usage) = self.context.meters.usages.get(&charge.grant) {
+        if let Some(usage) = self.context.shared.usages.get(&charge.grant) {
             self.records.push(Record::Usage { grant: charge.grant.clone(), usage: apply(usage.clone(), charge) });
         }
     }

@@ -15,41 +15,36 @@ use crate::{
         approval::{Answer, DenialReason},
         judgement::Opinion,
         receipt::Proof,
-        reconcile::{Inquiry, Resolution},
-        step::Control,
+        reconcile::{ReconciliationObservation, Resolution},
+        workflow_step::RunControl,
     },
     time::Timestamp,
 };
 
 /// All that a transition depends on, beyond the task and the event.
 #[derive(Clone, Copy)]
-// RENAME: TransitionContext
-pub struct Setting<'a> {
+pub struct TransitionContext<'a> {
     pub policy: &'a Policy,
     pub vault: &'a dyn Vault,
     /// The process that makes the transition.
-    // RENAME: this_process
-    pub me: ProcessId,
+    pub this_process: ProcessId,
     pub now: Timestamp,
     /// Gives a fresh id on each call.
-    // RENAME: new_uuid
-    pub mint: &'a dyn Fn() -> Uuid,
+    pub new_uuid: &'a dyn Fn() -> Uuid,
     /// The task's exact request.
     pub plan: &'a Arc<Plan>,
-    // RENAME: shared
-    pub meters: &'a Meters,
+    pub shared: &'a SharedRecords,
 }
 
 /// The stored records that a task shares with other tasks, as they were just read.
 #[derive(Debug, Clone, Default, PartialEq)]
-// RENAME: SharedRecords
-pub struct Meters {
+pub struct SharedRecords {
     /// The usage of each metered grant that could cover the operation.
     pub usages: Usages,
     /// The circuit breaker's record of the task's target. A healthy target has none.
     pub circuit: Option<Circuit>,
     /// The control record of the task's run, if the task is a workflow step. Otherwise it is empty.
-    pub control: Control,
+    pub control: RunControl,
     /// The standing approvals of the task's workspace, if the task is a change. Otherwise there are none.
     pub allowances: Vec<Allowance>,
 }
@@ -61,8 +56,7 @@ pub enum Event {
     ExecuteAsked {
         /// The caller's answer to the task's challenge, if it sent one.
         answer: Option<Answer>,
-        // RENAME: observation
-        look: Look,
+        observation: PreClaimObservation,
     },
     /// Someone asks to find out the outcome of a task that requires recovery.
     ReconcileAsked {
@@ -91,22 +85,20 @@ pub enum Event {
     /// Time has passed, so an approval or a question may have expired.
     Ticked,
     /// A read whose claim was not stored has run for so long that other processes should see it running.
-    // RENAME: ReadRanLong
-    Lingered,
+    ReadRanLong,
     /// The timer of [`Command::StartBudget`](super::Command::StartBudget) has fired.
     BudgetExpired,
     /// This process was told to exit.
     Interrupted,
     /// This process lost its session with a fleet's store, so other processes may take it for dead.
-    // RENAME: SessionLost
-    CutOff,
+    SessionLost,
     /// Says how a command was sandboxed. It comes just before `Returned`.
     Confined(Confinement),
     /// The dispatch is over, and its worker is gone.
     Returned {
         outcome: Result<Arc<Output>, Fault>,
         /// Why the worker was told to stop, if it was.
-        stopped: Option<Stop>,
+        stopped: Option<StopReason>,
     },
     /// The evidence for `output` has been checked.
     Verified {
@@ -114,8 +106,7 @@ pub enum Event {
         proof: Proof,
     },
     /// A round of reconciliation has its answers.
-    // RENAME: ReconciliationObserved
-    Inquired(Inquiry),
+    ReconciliationObserved(ReconciliationObservation),
     /// The claim's commit landed only after its caller had been given an error, and nothing was dispatched.
     ClaimWithdrawn {
         /// The task as it was before the claim, which is restored.
@@ -127,8 +118,7 @@ pub enum Event {
 
 /// What was seen of the world just before a claim.
 #[derive(Debug, Clone, PartialEq)]
-// RENAME: PreClaimObservation
-pub struct Look {
+pub struct PreClaimObservation {
     pub survey: Result<Survey, Fault>,
     /// The value for [`Claim::already_held`](crate::task::Claim::already_held).
     pub already_held: Vec<usize>,
@@ -136,8 +126,7 @@ pub struct Look {
 
 /// Why a dispatch is told to stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: StopReason
-pub enum Stop {
+pub enum StopReason {
     Cancelled,
     /// The task's time budget ran out.
     OutOfTime,

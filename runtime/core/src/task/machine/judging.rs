@@ -41,7 +41,7 @@ impl TransitionBuilder<'_> {
         let mut questions = Vec::new();
         for (predicate_index, predicate) in self.context.plan.request.required_evidence.iter().enumerate() {
             if predicate.strength() == Strength::Semantic {
-                let judgement_id = JudgementId((self.context.mint)());
+                let judgement_id = JudgementId((self.context.new_uuid)());
                 questions.push(Judgement { judgement_id, predicate_index, expires_at, judged_by: None });
             }
         }

@@ -16,8 +16,8 @@ mod recovery;
 
 pub(super) use builder::TransitionBuilder;
 pub(super) use claim::ending_of_obstacle;
-pub use input::{Event, Look, Meters, Setting, Stop};
-pub use output::{Command, Record, Step};
+pub use input::{Event, PreClaimObservation, SharedRecords, StopReason, TransitionContext};
+pub use output::{Command, Record, Transition};
 
 use super::{Ending, Phase, Task, TaskError};
 use crate::{
@@ -29,8 +29,7 @@ use crate::{
 
 /// What `execute` goes on to do with a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: ExecuteRoute
-pub enum Course {
+pub enum ExecuteRoute {
     /// Ask policy again and, if it agrees, claim and dispatch the task.
     Claim,
     /// Try to learn the outcome of a task that requires recovery.
@@ -40,12 +39,11 @@ pub enum Course {
 }
 
 /// Says what `execute` should do with a task, after making the checks that need no survey.
-// RENAME: route_execute
-pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Refusal> {
+pub fn route_execute(task: &Task, policy: &Policy, now: Timestamp) -> Result<ExecuteRoute, Refusal> {
     let route = match task.phase {
-        Phase::Planned | Phase::Held { .. } => Course::Claim,
-        Phase::Parked { .. } => Course::Reconcile,
-        Phase::Blocked => return Ok(Course::ReportBlocked),
+        Phase::Planned | Phase::Held { .. } => ExecuteRoute::Claim,
+        Phase::Parked { .. } => ExecuteRoute::Reconcile,
+        Phase::Blocked => return Ok(ExecuteRoute::ReportBlocked),
         Phase::Ended { ending: Ending::Lapsed, .. } => return Err(Refusal::ApprovalExpired),
         Phase::Running(_) | Phase::Verifying(_) | Phase::Judging { .. } | Phase::Ended { .. } => {
             return Err(Refusal::NotExecutable(task.status()));
@@ -53,7 +51,7 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
     };
 
     if !task.may_run_under(policy) {
-        return Err(task.belongs_elsewhere());
+        return Err(task.workspace_mismatch());
     }
     if task.mode == Mode::Enforced && policy.rules.unhinged {
         return Err(Refusal::EnforcedRefusesUnsafe);
@@ -65,22 +63,22 @@ pub fn course(task: &Task, policy: &Policy, now: Timestamp) -> Result<Course, Re
 }
 
 /// Decides the transition that `event` causes in `task`. A refusal leaves the task as it was.
-pub fn step(task: &Task, event: Event, context: Setting<'_>) -> Result<Step, Refusal> {
+pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result<Transition, Refusal> {
     use Phase::*;
 
     let now = context.now;
-    let this_process = context.me;
+    let this_process = context.this_process;
     let process_policy = context.policy;
     let process_mode = process_policy.rules.mode;
     // A task that was planned in enforced mode stays enforced, whichever process moves it.
-    let task_policy = process_policy.under(task.mode);
-    let mut builder = TransitionBuilder::new(task.clone(), Setting { policy: &task_policy, ..context });
+    let task_policy = process_policy.for_mode(task.mode);
+    let mut builder = TransitionBuilder::new(task.clone(), TransitionContext { policy: &task_policy, ..context });
 
     match (&task.phase, event) {
-        (_, Event::ExecuteAsked { answer, look: observation }) => match course(task, process_policy, now)? {
-            Course::Claim => builder.execute(answer.as_ref(), observation)?,
-            Course::Reconcile => builder.reconcile_for_caller(),
-            Course::ReportBlocked => {}
+        (_, Event::ExecuteAsked { answer, observation }) => match route_execute(task, process_policy, now)? {
+            ExecuteRoute::Claim => builder.execute(answer.as_ref(), observation)?,
+            ExecuteRoute::Reconcile => builder.reconcile_for_caller(),
+            ExecuteRoute::ReportBlocked => {}
         },
 
         // The task has not started.
@@ -103,15 +101,19 @@ pub fn step(task: &Task, event: Event, context: Setting<'_>) -> Result<Step, Ref
         }
 
         // The operation is running.
-        (Running(claim), Event::CancelAsked) if claim.owner != this_process => builder.records.push(Record::CancelMark),
-        (Running(_), Event::CancelAsked) => builder.commands.push(Command::Stop(Stop::Cancelled)),
+        (Running(claim), Event::CancelAsked) if claim.owner != this_process => {
+            builder.records.push(Record::CancelRequest)
+        }
+        (Running(_), Event::CancelAsked) => builder.commands.push(Command::Stop(StopReason::Cancelled)),
         // Hanging up would not call back a request that was sent, but only lose its answer.
-        (Running(_), Event::CutOff) if task.is_change() && task.is_remote_request() => {}
-        (Running(_), Event::Interrupted | Event::CutOff) => builder.commands.push(Command::Stop(Stop::Interrupted)),
-        (Running(_), Event::BudgetExpired) => builder.commands.push(Command::Stop(Stop::OutOfTime)),
+        (Running(_), Event::SessionLost) if task.is_change() && task.is_remote_request() => {}
+        (Running(_), Event::Interrupted | Event::SessionLost) => {
+            builder.commands.push(Command::Stop(StopReason::Interrupted))
+        }
+        (Running(_), Event::BudgetExpired) => builder.commands.push(Command::Stop(StopReason::OutOfTime)),
         // This is for reads only. A change that was stored as verifying without its result could never be verified
         // after a crash.
-        (Running(_) | Verifying(_), Event::Lingered) if !task.is_change() => builder.save_task(),
+        (Running(_) | Verifying(_), Event::ReadRanLong) if !task.is_change() => builder.save_task(),
         (Running(claim), Event::ClaimWithdrawn { before }) => builder.withdraw_claim(claim, *before),
 
         // The operation is over.
@@ -122,10 +124,10 @@ pub fn step(task: &Task, event: Event, context: Setting<'_>) -> Result<Step, Ref
         (_, Event::Judged(opinion)) => builder.judge(opinion, process_mode)?,
 
         // Another process took this one for dead, but this one has the result after all.
-        (Parked { claim, .. }, Event::Returned { outcome, stopped }) if task.awaits_word_from(this_process) => {
+        (Parked { claim, .. }, Event::Returned { outcome, stopped }) if task.accepts_late_result_from(this_process) => {
             builder.handle_return(claim, outcome, stopped);
         }
-        (Parked { claim, .. }, Event::Verified { output, proof }) if task.awaits_word_from(this_process) => {
+        (Parked { claim, .. }, Event::Verified { output, proof }) if task.accepts_late_result_from(this_process) => {
             builder.handle_proof(claim, output, proof);
         }
 
@@ -141,7 +143,7 @@ pub fn step(task: &Task, event: Event, context: Setting<'_>) -> Result<Step, Ref
         // The outcome is unknown.
         (Parked { .. }, Event::ReconcileAsked { by_caller: true }) => builder.reconcile_for_caller(),
         (Parked { ask_again: true, .. }, Event::ReconcileAsked { by_caller: false }) => builder.reconcile_unasked(),
-        (Parked { claim, since, .. }, Event::Inquired(observation)) => {
+        (Parked { claim, since, .. }, Event::ReconciliationObserved(observation)) => {
             builder.handle_observation(claim, *since, observation);
         }
         (Parked { claim, .. }, Event::Resolved(resolution)) => builder.resolve(claim, resolution),
@@ -155,14 +157,14 @@ pub fn step(task: &Task, event: Event, context: Setting<'_>) -> Result<Step, Ref
             | Event::Obstructed
             | Event::Denied { .. }
             | Event::Ticked
-            | Event::Lingered
+            | Event::ReadRanLong
             | Event::BudgetExpired
             | Event::Interrupted
-            | Event::CutOff
+            | Event::SessionLost
             | Event::Confined(_)
             | Event::Returned { .. }
             | Event::Verified { .. }
-            | Event::Inquired(_)
+            | Event::ReconciliationObserved(_)
             | Event::ClaimWithdrawn { .. }
             | Event::Restarted,
         ) => {}

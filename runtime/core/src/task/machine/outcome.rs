@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     builder::TransitionBuilder,
-    input::Stop,
+    input::StopReason,
     output::{Command, Record},
 };
 use crate::{
     adapter::{Confinement, Fault, Output, Verdict},
     evidence::{Finding, Item, KernelCheck, Predicate, Strength},
-    policy::circuit::Health,
+    policy::circuit::TargetHealth,
     redact::{Redactor, scrub},
     task::{
         Claim, Ending, Phase, TaskError,
@@ -25,27 +25,27 @@ const RETRY_PAUSE: Duration = Duration::from_millis(25);
 /// What a dispatch that gave no usable result means for its task and for the circuit breaker.
 struct Failure {
     ending: Ending,
-    health: Health,
+    health: TargetHealth,
     error: String,
 }
 
 impl Failure {
     /// `stopped` is why the dispatch was told to stop, if it was.
-    fn of(fault: &Fault, stopped: Option<Stop>) -> Self {
-        let stopped_as = |ending| Self { ending, health: Health::Untested, error: Fault::Stopped.to_string() };
+    fn of(fault: &Fault, stopped: Option<StopReason>) -> Self {
+        let stopped_as = |ending| Self { ending, health: TargetHealth::Untested, error: Fault::Stopped.to_string() };
         if let Fault::Refused(_) = fault {
-            return Self { ending: Ending::Failed, health: Health::Untested, error: fault.to_string() };
+            return Self { ending: Ending::Failed, health: TargetHealth::Untested, error: fault.to_string() };
         }
         match stopped {
-            Some(Stop::OutOfTime) => Self {
+            Some(StopReason::OutOfTime) => Self {
                 ending: Ending::OutOfTime,
-                health: Health::Silent,
+                health: TargetHealth::Silent,
                 error: TaskError::BudgetExhausted.to_string(),
             },
-            Some(Stop::Interrupted) => stopped_as(Ending::Interrupted),
-            Some(Stop::Cancelled) => stopped_as(Ending::Cancelled),
+            Some(StopReason::Interrupted) => stopped_as(Ending::Interrupted),
+            Some(StopReason::Cancelled) => stopped_as(Ending::Cancelled),
             None if *fault == Fault::Stopped => stopped_as(Ending::Cancelled),
-            None => Self { ending: Ending::Failed, health: Health::Silent, error: fault.to_string() },
+            None => Self { ending: Ending::Failed, health: TargetHealth::Silent, error: fault.to_string() },
         }
     }
 }
@@ -60,7 +60,12 @@ impl TransitionBuilder<'_> {
     }
 
     /// Takes what a dispatch returned. `stopped` is why it was told to stop, if it was.
-    pub(super) fn handle_return(&mut self, claim: &Claim, outcome: Result<Arc<Output>, Fault>, stopped: Option<Stop>) {
+    pub(super) fn handle_return(
+        &mut self,
+        claim: &Claim,
+        outcome: Result<Arc<Output>, Fault>,
+        stopped: Option<StopReason>,
+    ) {
         let output = match outcome {
             Ok(output) => output,
             Err(fault) => return self.retry_or_fail(claim, &fault, stopped, None),
@@ -83,7 +88,7 @@ impl TransitionBuilder<'_> {
         {
             let error = Fault::Unknown(reason.clone()).to_string();
             let report = self.record_output(claim, output, Proof::of_error(&error));
-            self.update_circuit(Health::Silent);
+            self.update_circuit(TargetHealth::Silent);
             return self.require_recovery(claim, &error, report);
         }
 
@@ -98,7 +103,13 @@ impl TransitionBuilder<'_> {
     }
 
     /// Dispatches a read again if its target did not answer and its budget allows. A change is never retried.
-    fn retry_or_fail(&mut self, claim: &Claim, fault: &Fault, stopped: Option<Stop>, partial: Option<Arc<Output>>) {
+    fn retry_or_fail(
+        &mut self,
+        claim: &Claim,
+        fault: &Fault,
+        stopped: Option<StopReason>,
+        partial: Option<Arc<Output>>,
+    ) {
         let attempts = self.task.notes.attempts.unwrap_or(1);
         let has_retries_left = !self.task.is_change() && attempts <= self.context.plan.request.budget.max_retries;
         let is_transient = stopped.is_none() && matches!(fault, Fault::Unreachable(_) | Fault::Unknown(_));
@@ -114,7 +125,7 @@ impl TransitionBuilder<'_> {
     /// Ends a task whose dispatch gave no usable result. A change that may have happened requires recovery instead.
     ///
     /// `partial` is what a command printed before it was cut short.
-    fn fail(&mut self, claim: &Claim, fault: &Fault, stopped: Option<Stop>, partial: Option<Arc<Output>>) {
+    fn fail(&mut self, claim: &Claim, fault: &Fault, stopped: Option<StopReason>, partial: Option<Arc<Output>>) {
         let Failure { ending, health, error } = Failure::of(fault, stopped);
         self.update_circuit(health);
 
@@ -139,11 +150,11 @@ impl TransitionBuilder<'_> {
         if proof.evidence.is_empty() {
             proof.evidence.push(completion_item(&output.verdict));
         }
-        let result_checks = KernelCheck::of_result(&self.context.plan.request.operation, &output.result);
-        self.task.notes.kernel_checks.extend(result_checks.into_iter().map(KernelCheck::redacted));
+        let result_checks = KernelCheck::for_result(&self.context.plan.request.operation, &output.result);
+        self.task.notes.kernel_checks.extend(result_checks.into_iter().map(KernelCheck::into_redacted));
         self.update_circuit(match output.verdict {
-            Verdict::Succeeded | Verdict::Declined(_) => Health::Answered,
-            Verdict::Faltered(_) | Verdict::Unknown(_) => Health::Silent,
+            Verdict::Succeeded | Verdict::Declined(_) => TargetHealth::Answered,
+            Verdict::Faltered(_) | Verdict::Unknown(_) => TargetHealth::Silent,
         });
 
         let report = self.record_output(claim, output.clone(), proof);
@@ -180,18 +191,24 @@ impl TransitionBuilder<'_> {
 
     /// Takes over the verification that a crash interrupted, from the stored result.
     pub(super) fn resume_verification(&mut self, claim: &Claim) {
-        self.enter(Phase::Verifying(Claim { owner: self.context.me, ..claim.clone() }));
+        self.enter(Phase::Verifying(Claim { owner: self.context.this_process, ..claim.clone() }));
         self.commands.push(Command::Verify(None));
     }
 
     /// Keeps `output` for the caller, and its redacted form on the task. Returns the report for the receipt.
     fn record_output(&mut self, claim: &Claim, output: Arc<Output>, proof: Proof) -> OutcomeReport {
         let mut redactor = Redactor::default();
-        let observed = Some(redactor.result(&self.context.plan.request.operation, &output.result));
+        let observed = Some(redactor.redact_result(&self.context.plan.request.operation, &output.result));
         let success = output.verdict == Verdict::Succeeded;
         self.task.notes.result = observed.clone();
         self.output = Some(output);
-        OutcomeReport { started_at: claim.started_at, success, observed, redactions: redactor.markers(), proof }
+        OutcomeReport {
+            started_at: claim.started_at,
+            success,
+            observed,
+            redactions: redactor.into_used_markers(),
+            proof,
+        }
     }
 
     /// Keeps the `partial` output of a failed dispatch, if there is any. Returns the report for the receipt.
@@ -203,9 +220,9 @@ impl TransitionBuilder<'_> {
     }
 
     /// Tells the circuit breaker how the task's target behaved.
-    fn update_circuit(&mut self, health: Health) {
-        let before = self.context.meters.circuit;
-        let after = self.context.policy.rules.circuit_breaker().after(before, health, self.context.now);
+    fn update_circuit(&mut self, health: TargetHealth) {
+        let before = self.context.shared.circuit;
+        let after = self.context.policy.rules.circuit_breaker().updated_circuit(before, health, self.context.now);
         if after != before {
             self.records.push(Record::Circuit(after));
         }
@@ -213,8 +230,8 @@ impl TransitionBuilder<'_> {
 }
 
 /// Marks a command's result as timed out if the task's budget stopped it. An adapter cannot tell that from a cancel.
-fn with_budget_as_timeout(mut output: Arc<Output>, stopped: Option<Stop>) -> Arc<Output> {
-    if stopped == Some(Stop::OutOfTime)
+fn with_budget_as_timeout(mut output: Arc<Output>, stopped: Option<StopReason>) -> Arc<Output> {
+    if stopped == Some(StopReason::OutOfTime)
         && let Some(timed_out) = Arc::make_mut(&mut output).result.get_mut(TIMED_OUT_FIELD)
     {
         *timed_out = true.into();

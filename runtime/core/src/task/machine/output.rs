@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::input::Stop;
+use super::input::StopReason;
 use crate::{
     adapter::{Output, Permit},
     id::RunId,
@@ -17,8 +17,7 @@ use crate::{
 
 /// One move of the task state machine.
 #[derive(Debug)]
-// RENAME: Transition
-pub struct Step {
+pub struct Transition {
     /// The task after the move.
     pub task: Task,
     /// What to store, in one atomic commit. If this is empty, the task has moved in memory only, or not at all.
@@ -44,14 +43,13 @@ pub enum Command {
         after: Duration,
     },
     /// Tell the running dispatch to stop.
-    Stop(Stop),
+    Stop(StopReason),
     /// Check the evidence for this result, or for the stored result if there is none here. Answer with
     /// [`Event::Verified`](super::Event::Verified).
     Verify(Option<Arc<Output>>),
     /// Look for the effect of a change whose outcome is unknown. Answer with
     /// [`Event::ReconciliationObserved`](super::Event::ReconciliationObserved).
-    // RENAME: Reconcile
-    Inquire,
+    Reconcile,
 }
 
 /// One thing for a transition's commit to store or to check.
@@ -75,19 +73,15 @@ pub enum Record {
     /// Requires that the workspace's standing approvals are still as they were read. `Some` also replaces them.
     Allowances(Option<Vec<Allowance>>),
     /// Stores what undoing the change needs, sealed. See [`Survey::keepsake`](crate::adapter::Survey::keepsake).
-    // RENAME: UndoSnapshot
-    Keepsake(Arc<[u8]>),
+    UndoSnapshot(Arc<[u8]>),
     /// Asks the task's owner, which is another process, to stop.
-    // RENAME: CancelRequest
-    CancelMark,
+    CancelRequest,
     /// Gives an idempotency key to the task.
-    // RENAME: IdempotencyKey
-    Key {
+    IdempotencyKey {
         key: String,
         /// The version at which the key's record was read, which it must still have.
         seen: Option<Version>,
     },
     /// Requires that the run's control record is still as it was read, and writes nothing.
-    // RENAME: RunControlUnchanged
-    UnderControl(RunId),
+    RunControlUnchanged(RunId),
 }

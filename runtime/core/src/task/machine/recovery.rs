@@ -7,7 +7,7 @@ use crate::{
     task::{
         Claim, Ending, Phase, TaskError,
         receipt::{OutcomeReport, Proof},
-        reconcile::{Applied, Conclusion, Inquiry, Resolution, conclude},
+        reconcile::{Applied, Conclusion, ReconciliationObservation, Resolution, conclude},
     },
     time::Timestamp,
 };
@@ -31,7 +31,7 @@ impl TransitionBuilder<'_> {
         let ask_again = claim.files.is_some() || self.declares_reconciliation();
         let mut claim = claim.clone();
         // An owner gets here only once its own worker is gone, so nobody needs to wait for that worker's deadline.
-        if claim.owner == self.context.me {
+        if claim.owner == self.context.this_process {
             claim.deadline = None;
         }
 
@@ -47,7 +47,7 @@ impl TransitionBuilder<'_> {
             self.keep_unresolved(TaskError::ReconciliationNotDeclared);
         }
         if self.has_something_to_observe() && self.task.may_run_under(self.context.policy) {
-            self.commands.push(Command::Inquire);
+            self.commands.push(Command::Reconcile);
         }
     }
 
@@ -55,7 +55,7 @@ impl TransitionBuilder<'_> {
     pub(super) fn reconcile_unasked(&mut self) {
         let Phase::Parked { claim, .. } = &self.task.phase else { return };
         if self.has_something_to_observe() && self.task.may_be_checked_under(claim, self.context.policy) {
-            self.commands.push(Command::Inquire);
+            self.commands.push(Command::Reconcile);
         }
     }
 
@@ -72,7 +72,12 @@ impl TransitionBuilder<'_> {
     /// Takes what a round of reconciliation saw, for a change whose outcome has been unknown `since`.
     ///
     /// The state of the change's own files outranks the request's predicates.
-    pub(super) fn handle_observation(&mut self, claim: &Claim, since: Timestamp, observation: Inquiry) {
+    pub(super) fn handle_observation(
+        &mut self,
+        claim: &Claim,
+        since: Timestamp,
+        observation: ReconciliationObservation,
+    ) {
         let predicates = &self.context.plan.request.reconciliation;
         let asked_at = observation.asked_at;
         let files = self.compare_files(claim, &observation);
@@ -114,7 +119,7 @@ impl TransitionBuilder<'_> {
         }
     }
 
-    fn compare_files(&self, claim: &Claim, observation: &Inquiry) -> FileComparison {
+    fn compare_files(&self, claim: &Claim, observation: &ReconciliationObservation) -> FileComparison {
         let Some(recorded) = &claim.files else { return FileComparison::NotApplicable };
         let Some(present) = &observation.files else { return FileComparison::Unseen };
         let present = self.digest_files(present);

@@ -16,14 +16,12 @@ use crate::{
 /// Why a task is in its workspace's [`key::open`] index, which background recovery watches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME: OpenReason
-pub enum Open {
+pub enum OpenReason {
     /// This process is working on the task. If the process dies, another must adopt the task.
     OwnedBy(ProcessId),
     /// The task's outcome is unknown, and reconciliation may still find it out.
     #[serde(rename = "parked")]
-    // RENAME: RecoveryRequired
-    Parked,
+    RecoveryRequired,
 }
 
 /// One entry of an index.
@@ -80,23 +78,23 @@ fn count(key: String, by: i64) -> Write {
 fn index_entries(task: &Task) -> Vec<IndexEntry> {
     let entry = |prefix: &str, value| IndexEntry { key: format!("{prefix}{}", task.id), value };
     let timed_entry = |prefix: &str, time: Timestamp, value| entry(&format!("{prefix}{}/", time.sortable()), value);
-    let open_entry = |reason: Open| entry(&key::open(&task.place()), to_json(&reason));
+    let open_entry = |reason: OpenReason| entry(&key::open(&task.location()), to_json(&reason));
 
     let mut entries = vec![timed_entry(&key::by_status(task.status()), task.updated_at, Vec::new())];
     match &task.phase {
         Phase::Held { until, .. } => {
-            let due_index = if task.step.is_some() { key::STEPS_DUE } else { key::DUE };
+            let due_index = if task.step.is_some() { key::STEPS_DUE } else { key::APPROVALS_DUE };
             entries.push(timed_entry(due_index, *until, Vec::new()));
             if let Some(approval) = &task.notes.approved_by {
                 entries.push(timed_entry(key::APPROVED, *until, to_json(&approval.provenance.channel)));
             }
         }
-        Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open_entry(Open::OwnedBy(claim.owner))),
+        Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open_entry(OpenReason::OwnedBy(claim.owner))),
         Phase::Judging { until, .. } => entries.push(timed_entry(key::JUDGEMENTS_DUE, *until, Vec::new())),
         Phase::Parked { ask_again, .. } => {
-            entries.push(entry(&key::parked(&task.effect_digest), Vec::new()));
+            entries.push(entry(&key::recovery_required(&task.effect_digest), Vec::new()));
             if *ask_again {
-                entries.push(open_entry(Open::Parked));
+                entries.push(open_entry(OpenReason::RecoveryRequired));
             }
         }
         Phase::Planned | Phase::Blocked | Phase::Ended { .. } => {}

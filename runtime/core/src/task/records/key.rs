@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     id::{CertificateId, ReceiptId, RunId, TaskId},
-    place::Place,
+    location::WorkspaceLocation,
     task::{Status, Task},
 };
 
@@ -18,8 +18,7 @@ pub const RECEIPTS: &str = "receipt/";
 /// The prefix of every [`certificate`] key.
 pub const CERTIFICATES: &str = "certificate/";
 /// The index of the tasks that await approval, other than workflow steps. Its keys end in `<deadline>/<task>`.
-// RENAME: APPROVALS_DUE
-pub const DUE: &str = "due/";
+pub const APPROVALS_DUE: &str = "due/";
 /// The index of the workflow steps that await approval. Its keys end in `<deadline>/<task>`.
 ///
 /// Steps have an index of their own because their run asks for approval anew, rather than letting them expire.
@@ -128,12 +127,12 @@ pub fn usage(grant: &str) -> String {
 
 /// The key of the circuit breaker's record for a task's target in its workspace.
 pub fn circuit(task: &Task) -> String {
-    format!("circuit/{}", short_hash(&format!("{}\0{}", task.place().name(), task.target)))
+    format!("circuit/{}", short_hash(&format!("{}\0{}", task.location().storage_name(), task.target)))
 }
 
 /// The key of a workspace's standing approvals. They are sealed, because a rule may quote a command's arguments.
-pub fn allowances(location: &Place<'_>) -> String {
-    format!("allow/{}", short_hash(&location.name()))
+pub fn allowances(location: &WorkspaceLocation<'_>) -> String {
+    format!("allow/{}", short_hash(&location.storage_name()))
 }
 
 /// The key of a workflow run's control record.
@@ -158,13 +157,12 @@ pub fn by_status(status: Status) -> String {
 
 /// The prefix of the index of a workspace's tasks that recovery watches. Its keys end in `<task>`, and each value is an
 /// [`OpenReason`](super::OpenReason).
-pub fn open(location: &Place<'_>) -> String {
-    format!("{OPEN}{}/", short_hash(&location.name()))
+pub fn open(location: &WorkspaceLocation<'_>) -> String {
+    format!("{OPEN}{}/", short_hash(&location.storage_name()))
 }
 
 /// The prefix of the index of the tasks that have this effect and require recovery. Its keys end in `<task>`.
-// RENAME: recovery_required
-pub fn parked(effect_digest: &str) -> String {
+pub fn recovery_required(effect_digest: &str) -> String {
     format!("parked/{effect_digest:.32}/")
 }
 

@@ -7,12 +7,12 @@ pub mod key;
 
 use std::collections::HashMap;
 
-pub use index::Open;
+pub use index::OpenReason;
 use serde::Serialize;
 
 use super::{
     Phase, Task,
-    machine::{Record, Step},
+    machine::{Record, Transition},
     undo,
 };
 use crate::{
@@ -37,7 +37,7 @@ pub struct Stored<T> {
 pub fn commit(
     id: CommitId,
     before: Option<&Stored<Task>>,
-    transition: &Step,
+    transition: &Transition,
     shared_versions: &HashMap<String, Version>,
     vault: &dyn Vault,
 ) -> Result<Commit, StoreError> {
@@ -60,7 +60,7 @@ pub fn commit(
         builder.put_sealed(key::command_output(task.id), &output.result)?;
     }
     builder.writes.extend(undo::writes(builder.before, transition, vault)?);
-    builder.writes.extend(audit::of_step(builder.before, transition));
+    builder.writes.extend(audit::writes_for_transition(builder.before, transition));
 
     Ok(Commit { id, expects: builder.expects, writes: builder.writes })
 }
@@ -107,19 +107,19 @@ impl CommitBuilder<'_> {
                 });
             }
             Record::Allowances(updated) => {
-                let key = key::allowances(&task.place());
+                let key = key::allowances(&task.location());
                 self.expect_unchanged(&key);
                 if let Some(allowances) = updated {
                     self.put_sealed(key, allowances)?;
                 }
             }
-            Record::Key { key, seen } => self.take_idempotency_key(key, *seen),
-            Record::UnderControl(run) => self.expect_unchanged(&key::control(*run)),
-            Record::CancelMark => self.writes.push(Write::Put { key: key::cancel(task.id), value: Vec::new() }),
+            Record::IdempotencyKey { key, seen } => self.take_idempotency_key(key, *seen),
+            Record::RunControlUnchanged(run) => self.expect_unchanged(&key::control(*run)),
+            Record::CancelRequest => self.writes.push(Write::Put { key: key::cancel(task.id), value: Vec::new() }),
             // The `audit` module writes these together with their entries in its chain.
             Record::Receipt(_) | Record::Certificate(_) => {}
             // The `undo` module writes this together with its index.
-            Record::Keepsake(_) => {}
+            Record::UndoSnapshot(_) => {}
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::approval::{Channel, Provenance};
 use crate::{
     id::{ApprovalId, RunId},
     names::named,
-    policy::{Mode, Prior},
+    policy::{AdvanceApproval, Mode},
 };
 
 named!(
@@ -17,8 +17,7 @@ named!(
 /// Marks a task as a step of a workflow run, and says how that changes its treatment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: WorkflowStep
-pub struct StepOf {
+pub struct WorkflowStep {
     pub run: RunId,
     /// Whether the step rolls back an earlier one. A rollback must get through to a target that has just been failing,
     /// so the circuit breaker lets it pass.
@@ -34,8 +33,7 @@ pub struct StepOf {
 /// A step's claim is committed only if this record is still as the step read it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-// RENAME: RunControl
-pub struct Control {
+pub struct RunControl {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Halt>,
     /// Whether an operator, rather than an agent, asked for the halt.
@@ -63,19 +61,24 @@ impl RunApproval {
     }
 }
 
-impl Control {
+impl RunControl {
     /// Which approvals given in advance can spare a task the question. `step` is `None` for a task outside any run.
-    pub(super) fn advance_approval(&self, step: Option<StepOf>, has_warning: bool, mode: Mode) -> Prior {
+    pub(super) fn advance_approval(
+        &self,
+        step: Option<WorkflowStep>,
+        has_warning: bool,
+        mode: Mode,
+    ) -> AdvanceApproval {
         if has_warning {
-            return Prior::None;
+            return AdvanceApproval::None;
         }
         if let Some(step) = step
             && let Some(approval) = &self.approval
             && approval.provenance.channel >= Channel::from(mode)
             && approval.covers(step.uses_references)
         {
-            return Prior::Run(step.run);
+            return AdvanceApproval::Run(step.run);
         }
-        Prior::ByPolicy
+        AdvanceApproval::ByPolicy
     }
 }

@@ -26,14 +26,12 @@ use crate::doubles::{FaultyStore, PendingDispatch, ScriptedAdapter, World};
 const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Waits for `work`, and fails the test if that takes too long.
-// RENAME: with_timeout
-pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
+pub(crate) async fn with_timeout<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(TEST_TIMEOUT, work).await.unwrap()
 }
 
 /// Polls until `condition` holds. It sleeps in real time, so it works under a [`PausedClock`] too.
-// RENAME: wait_until
-pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+pub(crate) async fn wait_until(mut condition: impl AsyncFnMut() -> bool) {
     let start = Instant::now();
     while !condition().await {
         assert!(start.elapsed() < TEST_TIMEOUT, "the condition never came");
@@ -78,14 +76,12 @@ pub(crate) fn read_request() -> Request {
     http_request("GET", json!({}))
 }
 
-// RENAME: change_request
-pub(crate) fn change() -> Request {
+pub(crate) fn change_request() -> Request {
     http_request("POST", json!({}))
 }
 
 /// A change with a remote check in `field`, which is `requiredEvidence` or `reconciliation`.
-// RENAME: change_with_check
-pub(crate) fn checked(field: &str) -> Request {
+pub(crate) fn change_with_check(field: &str) -> Request {
     let check =
         json!({"type": "http_resource_matches", "url": "https://shop.example/7", "path": "status", "value": 200});
     http_request("POST", json!({field: [check]}))
@@ -110,7 +106,7 @@ pub(crate) struct Execution {
 impl Execution {
     /// Waits for the call to return.
     pub(crate) async fn join(self) -> Result<Report, Refusal> {
-        soon(self.call).await.unwrap()
+        with_timeout(self.call).await.unwrap()
     }
 
     /// Waits for the call to return, and gives the task's status and error, or else the refusal.
@@ -123,8 +119,7 @@ impl Execution {
 }
 
 /// A [`Kernel`] with a faulty store and a scripted adapter. It dereferences to the kernel.
-// RENAME: TestKernel
-pub(crate) struct Rig {
+pub(crate) struct TestKernel {
     kernel: Kernel,
     pub store: Arc<FaultyStore>,
     pub world: Arc<World>,
@@ -132,7 +127,7 @@ pub(crate) struct Rig {
     dispatches: mpsc::UnboundedReceiver<PendingDispatch>,
 }
 
-impl Deref for Rig {
+impl Deref for TestKernel {
     type Target = Kernel;
 
     fn deref(&self) -> &Kernel {
@@ -140,15 +135,14 @@ impl Deref for Rig {
     }
 }
 
-impl Rig {
+impl TestKernel {
     /// Starts a kernel in a new home, under a policy with these rules.
     pub(crate) async fn new(rules: Value) -> Self {
         Self::build(Arc::new(TempDir::new().unwrap()), Arc::default(), rules, |builder| builder).await
     }
 
     /// Starts a second kernel in the same home. As far as the store can tell, it is another process.
-    // RENAME: another_process
-    pub(crate) async fn neighbour(&self, rules: Value) -> Self {
+    pub(crate) async fn another_process(&self, rules: Value) -> Self {
         Self::build(self.home.clone(), self.world.clone(), rules, |builder| builder).await
     }
 
@@ -190,26 +184,24 @@ impl Rig {
     }
 
     /// Waits for the next dispatch to reach the adapter.
-    // RENAME: next_dispatch
-    pub(crate) async fn call(&mut self) -> PendingDispatch {
-        soon(self.dispatches.recv()).await.unwrap()
+    pub(crate) async fn next_dispatch(&mut self) -> PendingDispatch {
+        with_timeout(self.dispatches.recv()).await.unwrap()
     }
 
     /// Plans and executes a request, and returns once its dispatch has reached the adapter.
     pub(crate) async fn run_until_dispatch(&mut self, request: Request) -> (Execution, PendingDispatch) {
         let task = self.plan_task(request).await;
         let execution = self.spawn_execute(&task);
-        (execution, self.call().await)
+        (execution, self.next_dispatch().await)
     }
 
-    // RENAME: stored_task
-    pub(crate) async fn stored(&self, id: TaskId) -> Task {
+    pub(crate) async fn stored_task(&self, id: TaskId) -> Task {
         self.ledger().task(id).await.unwrap()
     }
 
     pub(crate) async fn wait_for_status(&self, id: TaskId, status: Status) -> Task {
-        until(async || self.stored(id).await.status() == status).await;
-        self.stored(id).await
+        wait_until(async || self.stored_task(id).await.status() == status).await;
+        self.stored_task(id).await
     }
 
     /// Makes a few trips to the disk, during which whatever else is ready gets to run.

@@ -18,18 +18,16 @@ pub struct Host {
 
 /// A workspace's path together with its machine, since in a fleet the same path on two machines is two workspaces.
 #[derive(Debug, Clone)]
-// RENAME: WorkspaceLocation
-pub struct Place<'a> {
+pub struct WorkspaceLocation<'a> {
     pub host: Option<&'a Host>,
     pub workspace: Cow<'a, str>,
 }
 
-impl Place<'_> {
+impl WorkspaceLocation<'_> {
     /// The text from which the store keys of the workspace's records are derived.
     ///
     /// The founder of a fleet leaves its host out, so that it still finds the records from before the fleet.
-    // RENAME: storage_name
-    pub fn name(&self) -> String {
+    pub fn storage_name(&self) -> String {
         match self.host {
             Some(host) if !host.founder => format!("{}:{}", host.name, self.workspace),
             _ => self.workspace.to_string(),
@@ -37,8 +35,7 @@ impl Place<'_> {
     }
 
     /// Whether work that was planned at this location belongs to a process at the location `process`.
-    // RENAME: belongs_to
-    pub fn is(&self, process: &Place<'_>) -> bool {
+    pub fn belongs_to(&self, process: &WorkspaceLocation<'_>) -> bool {
         let is_same_machine = match self.host {
             Some(planned_on) => process.host.is_some_and(|host| host.name == planned_on.name),
             None => process.host.is_none_or(|host| host.founder),
@@ -47,7 +44,7 @@ impl Place<'_> {
     }
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for WorkspaceLocation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.workspace)?;
         if let Some(host) = self.host {

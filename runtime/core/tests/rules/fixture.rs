@@ -14,10 +14,12 @@ use melra_core::{
     task::{
         Task,
         approval::Answer,
-        machine::{self, Command, Event, Look, Meters, Record, Setting, Step, Stop},
-        planning::{self, Findings},
+        machine::{
+            self, Command, Event, PreClaimObservation, Record, SharedRecords, StopReason, Transition, TransitionContext,
+        },
+        planning::{self, PlanningFacts},
         receipt::Proof,
-        reconcile::Inquiry,
+        reconcile::ReconciliationObservation,
         records::{self, Stored, key},
     },
     time::Timestamp,
@@ -48,40 +50,35 @@ impl Vault for PlaintextVault {
 }
 
 /// The policy of the workspace `/ws`, from a policy file in `/home` that holds `rules`.
-// RENAME: policy_from
-pub(crate) fn policy(rules: Value) -> Policy {
+pub(crate) fn policy_from(rules: Value) -> Policy {
     let rules = Rules::parse(rules.to_string().as_bytes(), Path::new("/home")).unwrap();
     Policy { rules, ..Policy::built_in("/ws".into()) }
 }
 
 /// The JSON object `base`, with the members of `more` added or replaced.
-// RENAME: merge
-pub(crate) fn with(mut base: Value, more: Value) -> Value {
+pub(crate) fn merge(mut base: Value, more: Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     base
 }
 
 /// A request for `operation`, with a goal and nothing else.
-// RENAME: request_for
-pub(crate) fn asking(operation: Value) -> Value {
+pub(crate) fn request_for(operation: Value) -> Value {
     json!({"goal": "test", "operation": operation})
 }
 
 /// A request for a file action. A write has the content `hello`, and a move has the destination `moved`.
-// RENAME: file_request
-pub(crate) fn file(action: &str, path: &str) -> Value {
+pub(crate) fn file_request(action: &str, path: &str) -> Value {
     let content = if action == "write" { Some("hello") } else { None };
     let destination = if action == "move" { Some("moved") } else { None };
-    asking(json!({"kind": "file", "action": action, "path": path, "content": content, "destination": destination}))
+    request_for(json!({"kind": "file", "action": action, "path": path, "content": content, "destination": destination}))
 }
 
 pub(crate) fn http_request(method: &str, url: &str) -> Value {
-    asking(json!({"kind": "http", "action": "request", "method": method, "url": url}))
+    request_for(json!({"kind": "http", "action": "request", "method": method, "url": url}))
 }
 
 /// The usual change in these tests: a POST that places an order.
-// RENAME: post_request
-pub(crate) fn post() -> Value {
+pub(crate) fn post_request() -> Value {
     http_request("POST", "https://shop.example/orders")
 }
 
@@ -106,7 +103,7 @@ pub(crate) fn returned(verdict: Verdict) -> Event {
 }
 
 /// The event of an adapter returning no result.
-pub(crate) fn faulted(fault: Fault, stopped: Option<Stop>) -> Event {
+pub(crate) fn faulted(fault: Fault, stopped: Option<StopReason>) -> Event {
     Event::Returned { outcome: Err(fault), stopped }
 }
 
@@ -116,9 +113,9 @@ pub(crate) fn verified(verdict: Verdict, evidence: Vec<Item>, kernel_evidence: V
 }
 
 /// What a round of reconciliation saw: the state of the files, and the answers to the request's predicates.
-pub(crate) fn observed(asked_at: Timestamp, files: Option<&str>, declared: Vec<Item>) -> Inquiry {
+pub(crate) fn observed(asked_at: Timestamp, files: Option<&str>, declared: Vec<Item>) -> ReconciliationObservation {
     let files = files.map(|state| Fingerprint(state.into()));
-    Inquiry { asked_at, files, required: Vec::new(), declared, kernel: Vec::new() }
+    ReconciliationObservation { asked_at, files, required: Vec::new(), declared, kernel: Vec::new() }
 }
 
 /// Everything around the task that a transition depends on. Tests change these fields freely.
@@ -127,7 +124,7 @@ pub(crate) struct World {
     pub now: Timestamp,
     /// The process that makes the next transition.
     pub process: ProcessId,
-    pub shared: Meters,
+    pub shared: SharedRecords,
     pub plan: Arc<Plan>,
     /// The number of the next id. Ids count up from 1, so every run of a test gets the same ones.
     next_id: Cell<u128>,
@@ -135,28 +132,27 @@ pub(crate) struct World {
 
 impl World {
     /// Calls `decide` with this world as the context of a transition.
-    fn with_context<T>(&self, decide: impl FnOnce(Setting<'_>) -> T) -> T {
+    fn with_context<T>(&self, decide: impl FnOnce(TransitionContext<'_>) -> T) -> T {
         let new_uuid = || Uuid::from_u128(self.next_id.replace(self.next_id.get() + 1));
-        decide(Setting {
+        decide(TransitionContext {
             policy: &self.policy,
             vault: &PlaintextVault,
-            me: self.process,
+            this_process: self.process,
             now: self.now,
-            mint: &new_uuid,
+            new_uuid: &new_uuid,
             plan: &self.plan,
-            meters: &self.shared,
+            shared: &self.shared,
         })
     }
 }
 
 /// One planned task, with a map that stands for the store. It commits each transition, and carries out no command.
-// RENAME: TaskFixture
-pub(crate) struct Bench {
+pub(crate) struct TaskFixture {
     pub world: World,
     /// The task as its actor would have it, which may be ahead of the store.
     pub task: Task,
     /// What the next execute will see before its claim.
-    pub observation: Look,
+    pub observation: PreClaimObservation,
     pub store: BTreeMap<String, Vec<u8>>,
     /// The store's counters, which are kept apart from its other keys.
     pub tallies: BTreeMap<String, i64>,
@@ -164,16 +160,15 @@ pub(crate) struct Bench {
     pub dispatches: usize,
 }
 
-impl Bench {
+impl TaskFixture {
     /// Plans `request` under the default policy.
     pub(crate) fn new(request: Value) -> Self {
-        Self::under(json!({}), request).unwrap()
+        Self::with_rules(json!({}), request).unwrap()
     }
 
     /// Plans `request` under the policy file `rules`.
-    // RENAME: with_rules
-    pub(crate) fn under(rules: Value, request: Value) -> Result<Self, Refusal> {
-        Self::with_policy(policy(rules), request)
+    pub(crate) fn with_rules(rules: Value, request: Value) -> Result<Self, Refusal> {
+        Self::with_policy(policy_from(rules), request)
     }
 
     /// Plans `request` under `policy`. The survey of a file change sees the state `before`, and predicts `after`.
@@ -189,7 +184,7 @@ impl Bench {
             policy,
             now: START,
             process: ProcessId(Uuid::from_u128(0xa)),
-            shared: Meters { usages, ..Meters::default() },
+            shared: SharedRecords { usages, ..SharedRecords::default() },
             plan: Arc::new(Plan {
                 request: prepared.request,
                 surveyed: survey.state.clone(),
@@ -199,7 +194,7 @@ impl Bench {
             next_id: Cell::new(1),
         };
 
-        let facts = Findings {
+        let facts = PlanningFacts {
             survey: Ok(survey.clone()),
             unresolved: None,
             earlier_attempts: 0,
@@ -212,7 +207,7 @@ impl Bench {
         let mut fixture = Self {
             world,
             task: transition.task.clone(),
-            observation: Look { survey: Ok(survey), already_held: Vec::new() },
+            observation: PreClaimObservation { survey: Ok(survey), already_held: Vec::new() },
             store: BTreeMap::new(),
             tallies: BTreeMap::new(),
             dispatches: 0,
@@ -222,7 +217,7 @@ impl Bench {
     }
 
     /// Gives `event` to the state machine, and commits the transition.
-    pub(crate) fn send(&mut self, event: Event) -> Result<Step, Refusal> {
+    pub(crate) fn send(&mut self, event: Event) -> Result<Transition, Refusal> {
         let transition = self.world.with_context(|context| machine::step(&self.task, event, context))?;
         self.commit(&transition);
         self.task = transition.task.clone();
@@ -243,10 +238,10 @@ impl Bench {
         let challenge = self.task.challenge();
         let answer =
             challenge.map(|challenge| Answer { approval_id: challenge.approval_id, phrase: challenge.phrase() });
-        Event::ExecuteAsked { answer, look: self.observation.clone() }
+        Event::ExecuteAsked { answer, observation: self.observation.clone() }
     }
 
-    pub(crate) fn execute(&mut self) -> Step {
+    pub(crate) fn execute(&mut self) -> Transition {
         self.send(self.execute_event()).unwrap()
     }
 
@@ -257,7 +252,7 @@ impl Bench {
     }
 
     /// Forgets all that was not committed, and restarts the task.
-    pub(crate) fn crash(&mut self) -> Step {
+    pub(crate) fn crash(&mut self) -> Transition {
         self.task = self.stored_task();
         self.send(Event::Restarted).unwrap()
     }
@@ -306,7 +301,7 @@ impl Bench {
     }
 
     /// Stores a transition, and keeps the world's shared records in step with the store.
-    fn commit(&mut self, transition: &Step) {
+    fn commit(&mut self, transition: &Transition) {
         if transition.records.is_empty() {
             return;
         }

@@ -12,13 +12,13 @@ use melra_core::{
         Phase, Status, Task,
         approval::{Approval, Channel},
         records::key,
-        step::StepOf,
+        workflow_step::WorkflowStep,
     },
     time::Timestamp,
 };
 use melra_workflows::{
     Event, RunStatus, WorkflowError,
-    records::{Head, key as run_key},
+    records::{RunHead, key as run_key},
 };
 use serde::Serialize;
 
@@ -35,16 +35,14 @@ pub struct Cursor {
 }
 
 /// One page of the list of tasks.
-// RENAME: TaskPage
-pub struct Page {
+pub struct TaskPage {
     pub tasks: Vec<Task>,
     /// Where the next page starts, if there is one.
     pub next: Option<Cursor>,
 }
 
 /// How many tasks a home has.
-// RENAME: TaskCounts
-pub struct Census {
+pub struct TaskCounts {
     pub by_status: BTreeMap<Status, u64>,
     /// How many tasks wait for a person: for an approval, a verdict, a resolution, or a look at a partial result.
     pub needing_attention: u64,
@@ -89,8 +87,12 @@ pub fn usable_decision(task: &Task, mode: Mode, now: Timestamp) -> Option<&Appro
 
 impl Ledger {
     /// Reads up to `limit` tasks in any of `statuses` that last changed before the cursor, latest first.
-    // RENAME: task_page
-    pub async fn page(&self, statuses: &[Status], before: Option<Cursor>, limit: usize) -> Result<Page, StoreError> {
+    pub async fn task_page(
+        &self,
+        statuses: &[Status],
+        before: Option<Cursor>,
+        limit: usize,
+    ) -> Result<TaskPage, StoreError> {
         let mut positions = Vec::new();
         for &status in Status::ALL.iter().filter(|status| statuses.contains(status)) {
             let prefix = key::by_status(status);
@@ -114,12 +116,11 @@ impl Ledger {
         }
 
         let next = if has_more { positions.last().copied() } else { None };
-        Ok(Page { tasks, next })
+        Ok(TaskPage { tasks, next })
     }
 
     /// Counts all tasks in the store. `mode` decides which approvals count, and so which tasks still need one.
-    // RENAME: task_counts
-    pub async fn census(&self, mode: Mode, now: Timestamp) -> Result<Census, StoreError> {
+    pub async fn task_counts(&self, mode: Mode, now: Timestamp) -> Result<TaskCounts, StoreError> {
         let mut by_status = BTreeMap::new();
         for &status in Status::ALL {
             by_status.insert(status, self.count(status).await?);
@@ -137,7 +138,7 @@ impl Ledger {
         let count = |status| by_status.get(&status).copied().unwrap_or(0);
         let needing_approval = count(Status::AwaitingApproval).saturating_sub(usable_approvals);
         let needing_other_attention: u64 = STATUSES_NEEDING_ATTENTION.map(count).iter().sum();
-        Ok(Census { needing_attention: needing_approval + needing_other_attention, by_status })
+        Ok(TaskCounts { needing_attention: needing_approval + needing_other_attention, by_status })
     }
 
     /// Describes a task's approval as a process of this mode sees it.
@@ -161,7 +162,7 @@ impl Ledger {
         Ok(ApprovalState { expires_at, decision, unusable, is_step: run.is_some(), run })
     }
 
-    async fn step_run_state(&self, task: TaskId, step: StepOf) -> Result<StepRunState, WorkflowError> {
+    async fn step_run_state(&self, task: TaskId, step: WorkflowStep) -> Result<StepRunState, WorkflowError> {
         let run = match self.run(step.run).await {
             Ok(run) => Some(run),
             Err(WorkflowError::NotFound | WorkflowError::HistoryInvalid) => None,
@@ -177,7 +178,7 @@ impl Ledger {
 
     /// Reads the sequence number of a run's last event.
     pub async fn last_sequence(&self, run: RunId) -> Result<u64, WorkflowError> {
-        let head = self.read::<Head>(&run_key::run(run)).await?.ok_or(WorkflowError::NotFound)?;
+        let head = self.read::<RunHead>(&run_key::run(run)).await?.ok_or(WorkflowError::NotFound)?;
         Ok(head.value.state_version)
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::state::Task;
 use crate::{
-    display::{relative, shorten},
+    display::{relative_time, shorten},
     operation::Operation,
     policy::commands::Executable,
     request::Plan,
@@ -17,8 +17,7 @@ use crate::{
 const MAX_SUMMARY_TEXT_CHARS: usize = 400;
 
 /// The task's [`rows`] with long texts shortened, for a screen that also shows the whole contract.
-// RENAME: summary_rows
-pub fn summary(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
+pub fn summary_rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     rows(task, plan, now).into_iter().map(|(label, text)| (label, shorten(&text, MAX_SUMMARY_TEXT_CHARS))).collect()
 }
 
@@ -29,23 +28,23 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
 
     add_row("Task", task.id.to_string());
     if let Some(challenge) = task.challenge() {
-        add_row("Expires", relative(challenge.expires_at, now));
+        add_row("Expires", relative_time(challenge.expires_at, now));
     }
-    add_row("Workspace", task.place().to_string());
+    add_row("Workspace", task.location().to_string());
 
     add_row("Operation", task.capability.clone());
     let operation = serde_json::to_value(&plan.request.operation).unwrap_or_default();
-    for (label, text) in particulars(&operation) {
+    for (label, text) in field_rows(&operation) {
         add_row(&label, text);
     }
     // An undo names only the task that it reverses, so its fields do not show which file it touches.
-    if matches!(&plan.request.operation, Operation::File(file) if file.undoes().is_some()) {
+    if matches!(&plan.request.operation, Operation::File(file) if file.task_to_undo().is_some()) {
         add_row("  path", task.target.clone());
     }
     if let Some(executable) = Executable::of_plan(plan) {
         add_row("Runs", executable.to_string());
     }
-    for url in plan.request.checked_urls() {
+    for url in plan.request.evidence_urls() {
         add_row("Then reads", quote(url));
     }
 
@@ -69,8 +68,7 @@ fn quote(text: &str) -> String {
 }
 
 /// An indented row for each field in an operation's JSON, other than its kind and action.
-// RENAME: field_rows
-pub fn particulars(operation: &Value) -> impl Iterator<Item = (String, String)> {
+pub fn field_rows(operation: &Value) -> impl Iterator<Item = (String, String)> {
     let fields = operation.as_object().into_iter().flatten();
     let details = fields.filter(|(name, _)| !["kind", "action"].contains(&name.as_str()));
     details.map(|(name, value)| (format!("  {name}"), value.to_string()))
