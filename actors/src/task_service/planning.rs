@@ -69,7 +69,7 @@ impl TaskService {
                 }
             }
 
-            let Draft { creation: mut creation, readings, .. } = self.draft_task(&proposal, origin).await?;
+            let Draft { mut creation, readings, .. } = self.draft_task(&proposal, origin).await?;
             creation.task.note_ignored_fields(&submission.ignored_fields);
             match self.store_draft(&creation, &readings).await {
                 Ok(()) => return Ok(self.to_planned_task(creation.task, &proposal.plan, &proposal.survey)),

@@ -19,6 +19,8 @@ use crate::{
 
 /// The fewest scenarios that are played between two looks at the total.
 const MIN_BATCH_SCENARIOS: u64 = 100;
+/// The same limit when every scenario is a workflow's, each of which has many more schedules.
+const MIN_BATCH_WORKFLOW_SCENARIOS: u64 = 10;
 /// A scenario has fewer schedules than this on average, so a batch that is sized by it seldom overshoots.
 const SCHEDULES_PER_SCENARIO_ESTIMATE: u64 = 40;
 
@@ -66,9 +68,12 @@ impl Totals {
 
 /// Sweeps whole scenarios, from the first on, until at least `schedules` have been played.
 pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -> Result<Totals, BoxError> {
+    let only_workflows = options.flaw.is_some_and(|flaw| flaw.needs_workflows());
+    let min_batch_size = if only_workflows { MIN_BATCH_WORKFLOW_SCENARIOS } else { MIN_BATCH_SCENARIOS };
+
     let mut totals = Totals::default();
     while totals.schedules < schedules {
-        let batch_size = ((schedules - totals.schedules) / SCHEDULES_PER_SCENARIO_ESTIMATE).max(MIN_BATCH_SCENARIOS);
+        let batch_size = ((schedules - totals.schedules) / SCHEDULES_PER_SCENARIO_ESTIMATE).max(min_batch_size);
         let batch = totals.scenarios..totals.scenarios + batch_size;
         totals.merge(play_batch(catalog, batch, options)?);
     }
