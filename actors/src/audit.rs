@@ -14,6 +14,8 @@ use melra_core::{
 
 use crate::ledger::Ledger;
 
+pub use crate::compat::audit::*;
+
 const ENTRIES_PER_PAGE: usize = 512;
 /// Records can be large, so only this many are in memory at a time.
 const MAX_RECORDS_IN_MEMORY: usize = 32;

@@ -20,6 +20,7 @@
 mod adapters;
 pub mod audit;
 mod clock;
+mod compat;
 mod context;
 mod kernel;
 mod ledger;
@@ -40,3 +41,5 @@ pub use ledger::{Ledger, ListedTask};
 pub use melra_core::task::report::Report;
 pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};
 pub use workflow::{AdvanceReport, AdvanceRequest, ListedRun, Progress, ProgressSummary, StepReport};
+
+pub use crate::compat::root::*;

@@ -22,6 +22,8 @@ use melra_workflows::{
 
 use crate::{clock::new_commit_id, ledger::Ledger, undo};
 
+pub use crate::compat::prune::*;
+
 /// This is few enough that other commits never wait long behind one of a prune's.
 const TASKS_PER_COMMIT: usize = 128;
 /// A run can have any number of events, so each gets a commit of its own.

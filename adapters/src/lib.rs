@@ -5,6 +5,7 @@
 
 #[cfg(feature = "browser")]
 pub mod browser;
+mod compat;
 #[cfg(feature = "computer")]
 pub mod computer;
 mod context;
@@ -23,3 +24,5 @@ pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;
 pub use system::SystemAdapter;
 pub use terminal::{GUARD_SUBCOMMAND, GuardConfig, TerminalAdapter, guard_main, sandbox_support};
+
+pub use crate::compat::root::*;

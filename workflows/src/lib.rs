@@ -17,6 +17,7 @@
 //!   crash between an effect and its event repeats nothing.
 //! - A run changes only by [`Run::apply`], live and in replay alike.
 
+mod compat;
 #[doc(hidden)]
 pub mod coordinator;
 mod definition;
@@ -46,3 +47,5 @@ pub use runner::{
 pub use scheduler::{AdvanceScope, Scheduler, SchedulerAction, Until, WorkResult};
 pub use template::{SampleValue, Template};
 pub use workflow::Workflow;
+
+pub use crate::compat::root::*;

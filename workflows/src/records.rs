@@ -13,8 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EventKind, Run, RunLog, RunStatus};
 
+pub use crate::compat::records::*;
+
 /// The store keys of a run's records. Its control record is among the tasks' keys, because their claims depend on it.
 pub mod key {
+    pub use crate::compat::records_key::*;
+
     use melra_core::{id::RunId, task::records::key::short_hash};
 
     use crate::RunStatus;

@@ -1,7 +1,7 @@
 //! The browser adapter: drives Chromium through its DevTools protocol.
 //!
-//! - The browser starts on first use, and reaches the network only through [`proxy`].
-//! - A supervised [`actor`] owns the browser, and runs one action at a time.
+//! - The browser starts on first use, and reaches the network only through `proxy`.
+//! - A supervised `actor` owns the browser, and runs one action at a time.
 //! - Until an action has sent input to a page, its failure means that nothing happened. From then on, anything may have
 //!   happened. Nothing here sends input twice.
 

@@ -5,6 +5,7 @@
 
 mod call;
 mod capabilities;
+mod compat;
 mod elicitation;
 mod handler;
 mod harness;
@@ -23,3 +24,5 @@ pub use handler::Handler;
 pub use jsonrpc::MAX_MESSAGE_BYTES;
 pub use limit::ReplyLimit;
 pub use stdio::serve_stdio;
+
+pub use crate::compat::root::*;

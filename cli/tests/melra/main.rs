@@ -30,6 +30,7 @@ mod project_tools;
 mod protocol;
 mod pty_jobs;
 mod redaction;
+mod released_api;
 mod removed_home;
 mod sandbox;
 mod schemas;

@@ -19,6 +19,8 @@ use crate::{
     request::Plan,
 };
 
+pub use crate::compat::adapter::*;
+
 /// Performs one kind of operation and observes that kind's evidence. Its methods may be called concurrently.
 #[async_trait]
 pub trait Adapter: Send + Sync {
@@ -84,7 +86,7 @@ impl Permit {
         self.task
     }
 
-    /// The task's mode, which may be stricter than the process's. See [`Policy::under`](crate::policy::Policy::under).
+    /// The task's mode, which may be stricter than the process's. See [`Policy::for_mode`](crate::policy::Policy::for_mode).
     pub fn mode(&self) -> Mode {
         self.mode
     }

@@ -7,6 +7,8 @@ use unicode_general_category::{GeneralCategory, get_general_category};
 
 use crate::time::Timestamp;
 
+pub use crate::compat::display::*;
+
 /// Escapes every hidden character but the line feed as `\uXXXX`.
 pub fn escape_hidden_keeping_lines(text: &str) -> String {
     escape_where(text, |character| character != '\n' && is_hidden(character))

@@ -7,6 +7,7 @@
 pub mod adapter;
 pub mod audit;
 pub mod charset;
+mod compat;
 pub mod display;
 pub mod enforced_mode;
 pub mod evidence;
@@ -31,6 +32,8 @@ pub mod task;
 pub mod time;
 #[doc(hidden)]
 pub mod tool_request;
+
+pub use crate::compat::root::*;
 
 /// The product's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

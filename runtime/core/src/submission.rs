@@ -48,7 +48,7 @@ impl Request {
         Ok(Submission::read_with(value, UnusedInRead::Refused)?.request)
     }
 
-    /// Rewrites the other spellings that a request may use. See [`Form::respell`].
+    /// Rewrites the other spellings that a request may use. See [`InputReader::normalise_spelling`].
     pub fn respell(value: &mut Value) {
         FORM.normalise_spelling(value);
     }

@@ -11,6 +11,7 @@
 //! - A process is alive while the lock on its own file is held. No clock decides that.
 //! - The store does not interpret keys or values. Callers seal secrets with [`HomeKey`] before they commit them.
 
+mod compat;
 mod engine;
 mod error;
 mod footprint;
@@ -39,3 +40,6 @@ pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};
 #[doc(hidden)]
 pub use sharing::fuzzing;
 pub use tuning::Tuning;
+
+#[cfg(feature = "postgres")]
+pub use crate::compat::root::*;

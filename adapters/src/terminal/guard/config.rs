@@ -12,7 +12,7 @@ use std::{
 
 use tokio::process::Command;
 
-/// The first argument with which [`Guard::program`] is started.
+/// The first argument with which [`GuardConfig::program`] is started.
 pub const GUARD_SUBCOMMAND: &str = "__guard";
 
 /// What an adapter needs to start guards, the helper processes that confine a command and kill its process tree.

@@ -26,3 +26,5 @@ pub use listener::Listener;
 pub use oauth::registry::{OAuthClient, OAuthRegistry};
 pub use open_browser::open_browser;
 pub use server::{AuthSettings, WebServer};
+
+pub use crate::compat::web::*;

@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{store::StoreError, time::Timestamp};
 
+pub use crate::compat::audit_chain::*;
+
 /// The prefix of every entry's [`key`]. Each value holds the entry's link, its time and the entry itself.
 pub const ENTRIES: &str = "chain/";
 /// The key that holds the sequence number and link of the last entry.

@@ -24,3 +24,5 @@ pub use self::{
         writes_for_allowance, writes_for_pruning, writes_for_revocation, writes_for_run_approval, writes_for_transition,
     },
 };
+
+pub use crate::compat::audit::*;

@@ -11,6 +11,8 @@ use crate::{
     input::{EmbeddedJson, select},
 };
 
+pub use crate::compat::evidence_lookup::*;
+
 /// Every byte but the unreserved characters of a URL, which never have a meaning of their own.
 const BYTES_TO_ESCAPE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 

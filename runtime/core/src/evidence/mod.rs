@@ -14,3 +14,5 @@ pub use item::{Finding, Item};
 pub use kernel_check::KernelCheck;
 pub use predicate::{Predicate, ReadMethod, Scalar, Strength};
 pub use verifier::Verifier;
+
+pub use crate::compat::evidence::*;

@@ -20,6 +20,8 @@ pub use schema::{compact_schema, full_schema};
 pub(crate) use select::select;
 pub use size::{EmbeddedJson, JsonLimitError, JsonSize, MAX_COLLECTIONS, MAX_DEPTH, MAX_VALUES, RESERVED_KEY};
 
+pub use crate::compat::input::*;
+
 /// Returns `N`, so that a field can state its default as `#[serde(default = "number::<N>")]`.
 pub fn number<const N: u64>() -> u64 {
     N

@@ -19,3 +19,5 @@ pub use rank::{MAX_SEARCHED_RECORDS, RANKING_NAME, Ranking};
 pub use record::{IndexEntry, MemoryRecord, StoredRecord};
 pub use score::{Score, ScoreBreakdown};
 pub use terms::{Query, Terms};
+
+pub use crate::compat::memory::*;

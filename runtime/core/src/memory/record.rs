@@ -12,7 +12,7 @@ use crate::{
 /// The `source` of a record whose `put` gave none.
 const DEFAULT_SOURCE: &str = "mcp-client";
 
-/// A memory record as `list` and `search` return it. [`Put`] describes the fields that its writer gives.
+/// A memory record as `list` and `search` return it. [`MemoryPut`] describes the fields that its writer gives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MemoryRecord {

@@ -12,6 +12,8 @@ use super::{
 };
 use crate::{input::number, names::named, policy::Policy, refusal::Refusal};
 
+pub use crate::compat::operation_computer::*;
+
 named!(
     /// The actions of the `computer` kind.
     ComputerAction {

@@ -14,6 +14,8 @@ use super::{
 };
 use crate::{id::TaskId, input::number, names::named, policy::Policy};
 
+pub use crate::compat::operation_http::*;
+
 named!(
     /// The only action of the `http` kind.
     HttpAction { Request = "request" }

@@ -17,6 +17,8 @@ use crate::{
     refusal::Refusal,
 };
 
+pub use crate::compat::operation_mcp::*;
+
 named!(
     /// The actions of the `mcp` kind.
     McpAction { List = "list", Call = "call" }

@@ -22,6 +22,8 @@ use crate::{
     time::Timestamp,
 };
 
+pub use crate::compat::operation_memory::*;
+
 named!(
     /// The actions of the `memory` kind.
     MemoryAction { Put = "put", Search = "search", List = "list", Delete = "delete", Clear = "clear" }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::rules::CircuitBreaker;
 use crate::time::Timestamp;
 
+pub use crate::compat::policy_circuit::*;
+
 /// The stored record of a target that has been failing. A healthy target has none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

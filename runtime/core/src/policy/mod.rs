@@ -28,3 +28,5 @@ pub use evaluate::{AdvanceApproval, Evaluation, EvaluationContext};
 pub use mode::{Mode, UNSAFE_LOCAL_WARNING};
 pub use reason::{GrantFailure, Reason, UNSAFE_LOCAL_CODE};
 pub use rules::*;
+
+pub use crate::compat::policy::*;

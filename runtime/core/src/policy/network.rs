@@ -10,6 +10,8 @@ use super::{
 };
 use crate::{operation::HttpOp, pattern::Pattern};
 
+pub use crate::compat::policy_network::*;
+
 /// Why the network rules refuse a destination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum ForbiddenDestination {

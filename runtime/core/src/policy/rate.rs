@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::refusal::Refusal;
 
+pub use crate::compat::policy_rate::*;
+
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// One caller's token bucket. It holds a minute's worth of calls, and refills at a steady rate.

@@ -18,3 +18,5 @@ mod words;
 
 pub use markers::{SENSITIVE_FIELD, find_markers, omission_marker};
 pub use redactor::{Redacted, Redactor, mask_known_formats, scrub};
+
+pub use crate::compat::redact::*;

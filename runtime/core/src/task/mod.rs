@@ -5,7 +5,7 @@
 //! - [`machine`] is the one state machine that moves a task, in a live process and in recovery alike.
 //! - [`records`] turns a transition of that machine into a commit for the store.
 //! - [`driver`] commits those transitions and carries out their commands, through a host that does the I/O.
-//! - [`view`] and [`screen`] show a task to agents and to people.
+//! - [`view`] and [`approval_screen`] show a task to agents and to people.
 
 #[doc(hidden)]
 pub mod access;
@@ -49,3 +49,5 @@ pub use phase::{Claim, Ending, FileStates, Phase};
 pub use state::{Notes, Task};
 pub use status::{Guarantee, Status};
 pub use warning::{SAME_EFFECT, Warning};
+
+pub use crate::compat::task::*;

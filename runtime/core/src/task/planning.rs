@@ -27,6 +27,8 @@ use crate::{
     to_json,
 };
 
+pub use crate::compat::task_planning::*;
+
 /// A request with its identity and default evidence filled in, and the digests that identify it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PreparedRequest {

@@ -17,6 +17,8 @@ use crate::{
     time::Timestamp,
 };
 
+pub use crate::compat::task_reconcile::*;
+
 /// How long a remote party may take to show an effect, where its predicate has no `settleMs`.
 const DEFAULT_SETTLE_MS: u64 = 30_000;
 

@@ -23,6 +23,8 @@ use crate::{
     time::Timestamp,
 };
 
+pub use crate::compat::task_undo::*;
+
 /// The prefix of the age index, in which the oldest snapshot comes first.
 #[doc(hidden)]
 pub const AGE_INDEX: &str = "undo-age/";

@@ -20,6 +20,8 @@ pub use command::{
 pub use fields::{BrowserFields, BrowserRefusal};
 use fields::{DEFAULT_MAX_CHARS, DEFAULT_SETTLE_QUIET_MS, DEFAULT_SETTLE_TIMEOUT_MS};
 
+pub use crate::compat::operation_browser::*;
+
 /// One command for the browser, with the settings that all commands share.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -15,3 +15,5 @@ pub use encoding::Encoding;
 pub use options::FileOptions;
 pub use path::normalise_path;
 pub use undo_result::{RestoredEntry, UndoResult};
+
+pub use crate::compat::operation_file::*;

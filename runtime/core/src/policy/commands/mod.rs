@@ -18,4 +18,6 @@ pub use executable::Executable;
 pub use git::GitRead;
 pub use paths::{path_arguments, possible_paths, unexpanded_path_argument};
 pub use program::{is_allowed, program_name};
+
+pub use crate::compat::policy_commands::*;
 pub(super) use program::{is_never_allowed, is_path};

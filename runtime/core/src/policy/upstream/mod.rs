@@ -5,3 +5,5 @@ mod variables;
 
 pub use entry::{TOOL_NAME_SEPARATOR, Upstream};
 pub use variables::{ExpandedUpstream, ExpansionError};
+
+pub use crate::compat::policy_upstream::*;

@@ -27,6 +27,8 @@ use crate::{
     time::Timestamp,
 };
 
+pub use crate::compat::task_machine::*;
+
 /// What `execute` goes on to do with a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ExecuteRoute {

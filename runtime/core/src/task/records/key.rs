@@ -11,6 +11,8 @@ use crate::{
     task::{Status, Task},
 };
 
+pub use crate::compat::task_records_key::*;
+
 /// The prefix of every [`task`] key.
 pub const TASKS: &str = "task/";
 /// The prefix of every [`receipt`] key.

@@ -23,6 +23,8 @@ use crate::{
     to_json,
 };
 
+pub use crate::compat::task_records::*;
+
 /// A record, with the version at which it was read.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Stored<T> {
