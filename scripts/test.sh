@@ -1,8 +1,28 @@
 #!/usr/bin/env bash
 # Installs what the tests need, then runs every lint, every test and a quick slice of each eval.
+# With --quick it installs nothing, and runs only the Rust lints and the Rust tests that need no other software.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/need.sh
+
+lint_rust() {
+  cargo fmt --all --check
+  cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+}
+
+case "$*" in
+  "") ;;
+  --quick)
+    lint_rust
+    mapfile -t skipped < <(sed -E '/^(#|$)/d; s/^/--skip=/' scripts/slow-tests.txt)
+    # Most tests wait on other processes, so more of them run at once than there are cores.
+    exec cargo test --workspace --locked --tests -- --quiet --test-threads=8 "${skipped[@]}"
+    ;;
+  *)
+    echo "usage: scripts/test.sh [--quick]" >&2
+    exit 2
+    ;;
+esac
 
 need_rust
 # Installing waits on the network, so the compiler works meanwhile.
@@ -40,8 +60,7 @@ fi
 
 wait "$compiling"
 trap - EXIT
-cargo fmt --all --check
-cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+lint_rust
 cargo test --workspace --locked
 
 # With --examples, the features are those of the tests, so nothing is compiled twice.
@@ -67,5 +86,5 @@ python3 -m benches --help >/dev/null
 
 # The crash eval must catch a build that dispatches before its claim is on disk.
 CARGO_BUILD_BUILD_DIR=$target cargo build --workspace --bins --examples --locked \
-  --features melra/dispatch-before-commit --target-dir "$target/hasty"
-MELRA_BIN=$target/hasty/debug/melra python3 -m evals.crash --expect-caught
+  --features melra/dispatch-before-commit --target-dir "$target/dispatch-before-commit"
+MELRA_BIN=$target/dispatch-before-commit/debug/melra python3 -m evals.crash --expect-caught
