@@ -40,7 +40,8 @@ impl RunningAction<'_> {
         Ok(ActionResult { tabs: Some(self.list_tabs().await?), ..details.into() })
     }
 
-    /// Carries out an action on one page. Unless it only looks at the page, it then waits for the page to settle.
+    /// Carries out an action on one page. Except for `screenshot` and `inspect`, it then waits until the page has
+    /// stopped changing, and reads the page.
     async fn perform_on_page(&self, tab: &Tab) -> Result<ActionResult> {
         let mut interaction = PageInteraction::new(self, tab);
         let details = match &self.operation.step {
@@ -102,7 +103,7 @@ impl RunningAction<'_> {
         };
 
         let (page, settle_report) = self.settle_and_read(tab).await?;
-        // A download's own `url` takes the place of the page's.
+        // The page is left out of a download's result, because both have a `url` and their fields are merged.
         let page = if matches!(details, ActionDetails::Downloaded { .. }) { None } else { Some(page) };
         Ok(ActionResult { page, settle: Some(settle_report), ..details.into() })
     }
@@ -117,7 +118,7 @@ impl RunningAction<'_> {
     }
 
     /// Runs after an action has failed or was stopped. If a stuck page has not taken its input, the page is closed,
-    /// because that input could otherwise land after the task has been reconciled.
+    /// because that input could otherwise land after the kernel has checked whether it had an effect.
     pub(super) async fn clean_up_after_failure(&self) {
         self.session.state.send_modify(|state| state.is_opening_tab = false);
         if !self.input.is_unacknowledged() {

@@ -41,7 +41,8 @@ pub(super) struct SharedState {
     guard: GuardConfig,
     /// The HTTP archive, once it is open. It is kept here so that a recording goes on in the next browser.
     archive: OnceCell<Arc<Archive>>,
-    /// Whether the actor had a session when its last action ended. A survey reads this instead of queueing.
+    /// Whether the actor had a session when its last action ended. Planning reads this, so that it need not wait behind
+    /// the actions in the mailbox.
     has_session: AtomicBool,
 }
 
@@ -63,6 +64,7 @@ impl SharedState {
 
     /// Returns the policy for a task in `mode`, which may be stricter than the process's.
     fn policy_for(&self, mode: Mode) -> Arc<Policy> {
+        // A borrowed policy is the process's own, unchanged, so its `Arc` is shared.
         match self.context.policy.for_mode(mode) {
             Cow::Borrowed(_) => self.context.policy.clone(),
             Cow::Owned(stricter) => Arc::new(stricter),
@@ -199,7 +201,8 @@ impl SessionOwner {
         }
     }
 
-    /// Returns the session that `operation` runs in. Only an action that needs no open page starts a browser.
+    /// Returns the session that `operation` runs in, after checking its URL and clearing away a browser that has died.
+    /// Only an action that needs no open page starts a browser.
     async fn session_for(&mut self, operation: &BrowserOp, policy: &Policy) -> Result<&mut Session> {
         // No browser is started for a URL that policy forbids.
         if let Some(url) = operation.navigation_url() {
@@ -209,6 +212,7 @@ impl SessionOwner {
         self.end_session_if_dead().await;
         if self.session.is_none() {
             let shared = &self.shared;
+            // This comes first for every action, so that a browser that is not installed is reported as that.
             let source = BrowserSource::find(&shared.settings).await?;
             if matches!(operation.step, BrowserCommand::Navigate | BrowserCommand::TabNew | BrowserCommand::Tabs) {
                 let archive = shared.archive().await?;
@@ -232,7 +236,7 @@ impl Drop for SessionOwner {
     fn drop(&mut self) {
         self.shared.has_session.store(false, Ordering::SeqCst);
         let Some(session) = self.session.take() else { return };
-        // Without a runtime the session is only dropped, which also makes the guard end the browser.
+        // Without a runtime the session is only dropped, which makes the browser's guard process kill it.
         let Ok(runtime) = Handle::try_current() else { return };
 
         let handle_in_flight = self.handle_in_flight.take();

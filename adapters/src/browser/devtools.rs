@@ -35,7 +35,7 @@ pub(super) struct DevToolsClient {
     call_timeout: Duration,
 }
 
-/// A call on its way to the connection's task.
+/// A call on its way to the Tokio task that runs the connection.
 struct OutgoingCall {
     method: MethodId,
     session: Option<SessionId>,
@@ -59,7 +59,7 @@ pub(super) struct DetachedEvent {
 }
 
 impl DevToolsClient {
-    /// Starts the task that runs the connection. Dropping the returned handle closes the connection.
+    /// Starts the Tokio task that runs the connection. Dropping the returned handle closes the connection.
     ///
     /// `on_event` gets each event before any later answer is delivered.
     pub(super) fn open(

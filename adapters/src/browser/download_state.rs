@@ -17,7 +17,7 @@ pub(super) struct DownloadState {
     pub(super) started: Option<StartedDownload>,
     /// How the download ended, once it has. An error is the reason to report.
     pub(super) outcome: Option<Result<(), &'static str>>,
-    /// A popup that policy would block, and that is left open until the download is over.
+    /// A popup that policy would block. It stays open until the download is over, since the file may come through it.
     pub(super) spared_popup: Option<TargetId>,
 }
 

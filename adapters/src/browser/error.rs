@@ -41,6 +41,7 @@ pub(super) enum Error {
     /// A function of page.js threw an exception, or returned something unreadable.
     #[error("browser_script_failed: {0}")]
     ScriptFailed(String),
+    /// The MELRA task was cancelled or ran out of time. Both have this one code.
     #[error("task_cancelled")]
     Stopped,
 
@@ -66,11 +67,13 @@ pub(super) enum Error {
     /// A password field holds a value, which a selector could give away.
     #[error("browser_secret_field_filled")]
     SecretFilled,
+    /// A frame did not say whether it has a filled password field, so the action is refused as if it had.
     #[error("browser_secret_check_unavailable")]
     SecretCheckUnavailable,
     /// The page is one on which MELRA's tasks can be approved.
     #[error("browser_refuses_approval_surface")]
     ApprovalSurface,
+    /// A frame did not say whether it is such a page, so the action is refused as if it were.
     #[error("browser_approval_surface_check_unavailable")]
     SurfaceCheckUnavailable,
     #[error("browser_tab_not_found")]

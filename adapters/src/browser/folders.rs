@@ -66,7 +66,7 @@ impl TemporaryFolder {
 
         let path = self.path.clone();
         let remove = move || {
-            // The folder may never have been created, or the browser's guard may have removed it.
+            // The folder may never have been created, or the browser's guard process may have removed it.
             let _ = fs::remove_dir_all(path);
         };
         match Handle::try_current() {

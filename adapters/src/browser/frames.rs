@@ -93,6 +93,7 @@ impl Evaluation {
     fn into_result(self) -> Result<RemoteObject> {
         let thrown = self.result.description.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
         match self.exception_details {
+            // The protocol has no code for a bad selector, so the browser's message is all there is to go by.
             Some(_) if thrown.contains("is not a valid selector") => Err(Error::SelectorInvalid),
             Some(_) => Err(Error::ScriptFailed(thrown.into())),
             None => Ok(self.result),

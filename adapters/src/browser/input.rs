@@ -60,6 +60,7 @@ impl PageInteraction<'_> {
             click_count: Some(1),
             ..DispatchMouseEventParams::new(kind, x, y)
         };
+        // The number is the mask of the buttons that are down after the event, in which 1 is the left button.
         let press = event(DispatchMouseEventType::MousePressed, 1);
         let release = event(DispatchMouseEventType::MouseReleased, 0);
         self.send_events(vec![press, release]).await
@@ -117,7 +118,7 @@ impl PageInteraction<'_> {
         if let Some(target) = target {
             self.wait_until_ready::<IgnoredAny>(target, "focus", FocusOptions { to_type: false, clear: false }).await?;
         } else if self.action.frames_for_input(self.tab).await?.has_unresponsive_frame {
-            // The focus may be in the frame that did not answer.
+            // The focus may be in the frame that did not answer, which could be a page that approves MELRA's tasks.
             return Err(Error::SurfaceCheckUnavailable);
         }
         self.send_events(events).await
@@ -132,6 +133,7 @@ impl PageInteraction<'_> {
     /// Scrolls the page, or the pane that holds `target`, and returns the new vertical position.
     pub(super) async fn scroll(&mut self, direction: Direction, pixels: u64, target: Option<&Target>) -> Result<i64> {
         let frames = self.action.frames_for_input(self.tab).await?;
+        // Scrolling needs no approval, and whether a selector matches could give away what a password field holds.
         if target.is_some_and(|target| target.selector.is_some()) {
             check_no_secret_filled(&frames).await?;
         }

@@ -1,4 +1,6 @@
-//! Starts a browser under a guard, or connects to one that the operator runs.
+//! Starts a browser, or connects to one that the operator runs.
+//!
+//! A browser that MELRA starts runs under a guard: a process that kills the browser's process tree if MELRA dies.
 
 use std::{
     collections::BTreeMap,

@@ -72,8 +72,8 @@ impl BrowserAdapter {
     }
 
     /// Returns why a change could not run now, as far as that is known without waiting for any action.
-    async fn find_obstacle(&self, step: &BrowserCommand) -> Option<Error> {
-        // An open action may be about to start the browser.
+    async fn find_obstacle(&self, command: &BrowserCommand) -> Option<Error> {
+        // An action that is queued or running may be about to start the browser.
         let has_no_browser = self.open_actions.is_empty() && !self.shared.has_session();
         if has_no_browser {
             return match BrowserSource::find(&self.shared.settings).await {
@@ -81,7 +81,7 @@ impl BrowserAdapter {
                 Err(not_installed) => Some(not_installed),
             };
         }
-        match step {
+        match command {
             BrowserCommand::Press { key, .. } => keys::chord_events(key).err(),
             _ => None,
         }
@@ -90,11 +90,13 @@ impl BrowserAdapter {
 
 #[async_trait]
 impl Adapter for BrowserAdapter {
+    /// Queues the action at the actor. A stop withdraws an action that is still waiting, so that it never runs.
     async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
         let _open = self.open_actions.token();
         let action = QueuedAction::new(permit, handle.clone());
 
-        // Once the actor has started the action, it watches the handle itself, and only it knows what was sent.
+        // This resolves only if the action is stopped before its turn. After that the actor watches the handle itself,
+        // and its reply is awaited, because only the actor knows what was sent.
         let withdrawn = async {
             handle.stopped().await;
             if !action.withdraw() {
@@ -122,11 +124,11 @@ impl Adapter for BrowserAdapter {
 
     /// Warns of a change that has no page to act on, or names an unknown key, so that nobody is asked to approve it.
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
-        let Operation::Browser(BrowserOp { step, .. }) = operation else { return Ok(Survey::default()) };
+        let Operation::Browser(BrowserOp { step: command, .. }) = operation else { return Ok(Survey::default()) };
         if purpose != SurveyPurpose::Planning || !operation.classify(&self.shared.context.policy).effect.is_change() {
             return Ok(Survey::default());
         }
-        let obstacle = self.find_obstacle(step).await.map(Error::into_fault_before_input);
+        let obstacle = self.find_obstacle(command).await.map(Error::into_fault_before_input);
         Ok(Survey { obstacle, ..Survey::default() })
     }
 

@@ -105,6 +105,7 @@ impl RunningAction<'_> {
     /// Returns the error for a load that the browser reports as `failure`. If the proxy made no connection, it knows
     /// the reason better than the browser does, also after a redirect.
     fn explain_failed_load(&self, document: &Document, failure: String) -> Error {
+        // The browser gives only a name, such as `net::ERR_SOCKS_CONNECTION_FAILED`, and the proxy speaks SOCKS.
         if failure.contains("SOCKS")
             && let Some(url) = &document.unreachable_url
             && let Some(reason) = self.session.proxy.last_failure(url)
@@ -142,6 +143,7 @@ impl RunningAction<'_> {
 
     /// Goes back or forward by one entry, or reloads. The blank page that a tab starts with does not count as an entry.
     pub(super) async fn move_in_history(&self, tab: &Tab, direction: HistoryMove) -> Result<HistoryOutcome> {
+        // The frames are not needed. This call checks that the tab is at the URL that the operation requires.
         self.frames_at_required_url(tab).await?;
         let page = self.client_for(tab);
         let deadline = self.deadline();
@@ -152,7 +154,8 @@ impl RunningAction<'_> {
             return Ok(HistoryOutcome { moved: false, status: None });
         };
         if direction == HistoryMove::Reload && entry.transition_type == "form_submit" {
-            // The browser's own reload would submit the form again, although a reload needs no approval.
+            // The browser's own reload would submit the form again, although a reload needs no approval. So the URL is
+            // loaded afresh, without its fragment. Given the fragment, the browser would only scroll.
             let without_fragment = entry.url.split('#').next().unwrap_or_default();
             return Ok(HistoryOutcome { moved: true, status: self.navigate(tab, without_fragment).await? });
         }

@@ -33,7 +33,8 @@ globalThis.melra ??= (() => {
   // Pages hide these and draw their own version in the label, which passes a click on to them.
   const RESTYLED_CONTROLS = 'input:is([type=checkbox],[type=radio],[type=file]),select';
   // A click on one of these inside a label does not reach the label's control.
-  const TAKES_OWN_CLICK = 'a[href],button,details,embed,iframe,input,label,select,textarea,audio[controls],video[controls]';
+  const TAKES_OWN_CLICK =
+    'a[href],button,details,embed,iframe,input,label,select,textarea,audio[controls],video[controls]';
   const NON_TEXT_ELEMENTS = 'head,script,style,noscript,template,textarea';
   // What keystrokes put into these depends on the locale.
   const PICKERS = ['color', 'date', 'datetime-local', 'month', 'range', 'time', 'week'];
@@ -368,6 +369,7 @@ globalThis.melra ??= (() => {
     find({ role, name, selector, text }) {
       const within = allRoots();
       const named = hits => name && !role ? rankByWording(hits, name, element => [nameOf(element)]) : hits;
+      // Each key of the target gives one way to find it. They are tried in this order.
       const ways = [
         role && { find: () => byRole(role, name, within), isNamed: !!name },
         selector && { find: () => named(bySelector(selector, within)) },
@@ -426,6 +428,7 @@ globalThis.melra ??= (() => {
       if (obstacleTo(field)) return obstacleTo(field);
       if (toType && field.readOnly) return notReady('the target is read-only');
       if (toType && matches(field, TAKES_NO_TEXT)) return notReady('the target takes no text');
+      // The result is not needed. The call remembers a masked field, in case the page reveals it later.
       isSecret(field);
       let host = field;
       while (host.isContentEditable && host.parentElement?.isContentEditable) host = host.parentElement;

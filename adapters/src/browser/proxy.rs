@@ -64,7 +64,7 @@ pub(super) struct Proxy {
     _acceptor: AbortOnDropHandle<()>,
 }
 
-/// What the proxy shares with the task of each connection.
+/// What the proxy shares with the Tokio task of each connection.
 struct ProxyState {
     /// The policy that connections are checked against. Until there is one, nothing passes.
     policy: watch::Sender<Option<Arc<Policy>>>,
@@ -85,7 +85,8 @@ impl Proxy {
         format!("socks5://{}", self.address)
     }
 
-    /// Checks new connections against `policy`. If that changes the mode, all open connections are cut.
+    /// Checks new connections against `policy`. If its mode, such as `enforced`, differs from the previous policy's,
+    /// all open connections are cut.
     pub(super) fn apply_policy(&self, policy: &Arc<Policy>) {
         self.state.policy.send_if_modified(|current| {
             let previous = current.replace(policy.clone());
@@ -201,6 +202,7 @@ async fn connect(policy: &Policy, url: &Url) -> Result<TcpStream, ConnectFailure
             Ok(Err(error)) => Errno::from_io_error(&error).unwrap_or(Errno::IO),
             Err(_) => Errno::TIMEDOUT,
         };
+        // Only the first address's error is kept.
         if !matches!(failure, ConnectFailure::Connect(_)) {
             failure = ConnectFailure::Connect(errno);
         }

@@ -1,4 +1,4 @@
-//! Reads a page or one element of it, and waits for a page to settle or to reach a wanted state.
+//! Reads a page or one element of it, and waits for a page to settle (stop changing) or to reach a wanted state.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -89,6 +89,7 @@ pub(super) async fn check_no_secret_filled(frames: &Frames) -> Result<()> {
         Err(error) => return Err(error),
     };
 
+    // The answers include the main frame's, so a full set is one more than there are inner frames.
     let has_every_frame_answered = answers.len() > frames.inner.len();
     if answers.iter().any(|(_, holds_secret)| *holds_secret) {
         Err(Error::SecretFilled)
@@ -161,7 +162,9 @@ impl RunningAction<'_> {
             frames.main.call_script::<bool>("isLoading", ())
         )?;
         progress.mutations += activity.iter().map(|(_, frame)| frame.mutations).sum::<u64>();
-        let still_ms = if is_loading { 0 } else { activity.iter().map(|(_, frame)| frame.still_ms).min().unwrap_or(0) };
+        // A page has been still only for as long as its busiest frame, and not at all while it loads.
+        let shortest_still_ms = activity.iter().map(|(_, frame)| frame.still_ms).min().unwrap_or(0);
+        let still_ms = if is_loading { 0 } else { shortest_still_ms };
 
         let options = self.operation.settle_options();
         let ms_until_quiet = options.quiet_ms.saturating_sub(still_ms);

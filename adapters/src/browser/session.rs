@@ -93,7 +93,7 @@ pub(super) struct Session {
     cookie_jar: Option<CookieJar>,
     /// The browser's process, if MELRA started it.
     process: Option<BrowserProcess>,
-    /// The task that exchanges messages with the browser.
+    /// The Tokio task that exchanges messages with the browser.
     _connection: AbortOnDropHandle<()>,
 }
 
@@ -141,7 +141,8 @@ impl Session {
         Ok(())
     }
 
-    /// Returns the error to report. For a browser that exited at once, that has the end of what it printed.
+    /// Cleans up after a failed start, and returns the error to report. If the browser exited at once, that error
+    /// quotes the end of its stderr.
     async fn end_after_failed_start(self, mut error: Error) -> Error {
         if let Some(BrowserProcess { guarded, stderr_tail }) = self.process
             && matches!(error, Error::BrowserExited)
@@ -190,11 +191,13 @@ impl Session {
         self.state.borrow().own_context.clone()
     }
 
-    /// Puts the browser under a task's policy. Pages go on running between tasks, under the policy of the latest.
+    /// Puts the browser under the policy of the next action. Pages go on running between actions, under the latest
+    /// policy.
     pub(super) fn apply_policy(&self, policy: &Arc<Policy>) {
         if !self.is_replaying {
             self.proxy.apply_policy(policy);
         }
+        // `unhinged` is the unsafe-local mode, in which nothing is confined.
         let allows_popups = policy.rules.unhinged || policy.rules.popups == Popups::Allow;
         self.state.send_modify(|state| state.policy_allows_popups = allows_popups);
     }

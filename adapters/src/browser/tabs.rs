@@ -79,7 +79,7 @@ impl RunningAction<'_> {
         self.session.state.borrow().tabs.iter().position(|open| open.target == tab.target).ok_or(Error::TabNotFound)
     }
 
-    /// Makes a tab the active one, unless it is an approval surface, and returns its URL.
+    /// Makes a tab the active one, and returns its URL. Refuses a page on which MELRA's tasks can be approved.
     pub(super) async fn switch_to_tab(&self, tab: &Tab) -> Result<String> {
         let frames = match self.frames_for_input(tab).await {
             Ok(frames) => frames,

@@ -22,7 +22,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{BrowserAdapter, BrowserSettings, settings::AttachSettings};
 use crate::{AdapterContext, GuardConfig};
 
-/// Far less than the ten seconds after which the hanging action would give up by itself.
+/// A limit far below the ten seconds after which the hanging action would give up by itself.
 const PROMPTLY: Duration = Duration::from_secs(3);
 
 /// Stands in for the adapter's actor in the kernel.
@@ -114,6 +114,7 @@ async fn an_action_that_is_cancelled_while_it_waits_returns_at_once_and_never_ru
     running.stop.cancel();
     assert_eq!(running.fault().await, Fault::Stopped);
     timeout(PROMPTLY, fixture.adapter.close()).await.unwrap();
+    // Had the waiting action run, it would have made a second connection to the port.
     assert!(timeout(Duration::from_millis(50), fixture.silent_port.accept()).await.is_err());
 }
 

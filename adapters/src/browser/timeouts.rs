@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The pause between two looks at a page that is not yet in the wanted state.
+/// The pause between two checks of a page that is not yet in the wanted state.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// How long a page that is not stuck may take to answer one call, however short the action's `timeoutMs` is.

@@ -28,7 +28,7 @@ struct UploadRules {
     is_confined: bool,
     /// MELRA's own files and folders, which may not be uploaded.
     reserved: Vec<PathBuf>,
-    /// The folder of screenshots and downloads. Its files are not refused as reserved, though it lies in the home.
+    /// The folder of screenshots and downloads. Its files are not refused as reserved, though it lies in MELRA's home.
     artifacts: PathBuf,
     max_bytes: u64,
 }
@@ -36,7 +36,8 @@ struct UploadRules {
 impl UploadRules {
     /// Checks the file at `path`, copies it into `folder`, and returns the copy's path. This blocks on the file system.
     ///
-    /// The browser gets a copy because it reads a file only when its form is sent, when the path could lead elsewhere.
+    /// The browser gets a copy because it reads a file only when its form is sent, and by then the path could lead to
+    /// another file.
     fn copy_if_allowed(&self, path: &str, folder: &Path) -> Result<String> {
         let named = self.workspace.join(path);
         let real = resolve_links(&named);
@@ -73,6 +74,7 @@ impl UploadRules {
 async fn copy_for_upload(action: &RunningAction<'_>, paths: &[String]) -> Result<Vec<String>> {
     let context = action.context.clone();
     let workspace = action.policy.workspace.clone();
+    // `unhinged` is the unsafe-local mode, in which a file from outside the workspace may be uploaded too.
     let is_confined = !action.policy.rules.unhinged;
     let max_bytes = action.policy.rules.max_file_bytes;
     let folder = action.session.scratch.path().join(action.task.to_string());

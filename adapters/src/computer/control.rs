@@ -28,7 +28,8 @@ pub(super) struct ActionControl {
 /// How far an action has got with its input.
 struct InputProgress {
     input_was_sent: bool,
-    /// The task's handle, which is kept for as long as input could still arrive at the display.
+    /// The dispatch's handle. The kernel does not look for the action's effect while this is held, so it is kept for as
+    /// long as input could still arrive at the display.
     handle: Option<DispatchHandle>,
 }
 
@@ -46,7 +47,8 @@ impl ActionControl {
 
     /// Tells the action to stop, and returns whether it has sent input.
     ///
-    /// If it has sent none, it never will, even if its thread is stuck on a frozen display.
+    /// If it has sent none, it never will, even if its thread is stuck on a frozen display. So the dispatch's handle is
+    /// released here, and the kernel need not wait for that thread.
     pub(super) fn stop(&self) -> bool {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         self.stop.cancel();
@@ -69,7 +71,7 @@ impl ActionControl {
         if self.stop.is_cancelled() { Err(ComputerError::Cancelled) } else { Ok(()) }
     }
 
-    /// Blocks until `condition` returns true. Fails if it does, or if the action is told to stop.
+    /// Blocks until `condition` returns true. Fails if `condition` fails, or if the action is told to stop.
     pub(super) fn wait_until(
         &self,
         mut condition: impl FnMut() -> Result<bool, ComputerError>,

@@ -58,8 +58,8 @@ pub struct ComputerAdapter {
 }
 
 impl ComputerAdapter {
-    /// Creates the adapter. The guard is not used: the only program that this adapter starts is tesseract, which
-    /// changes nothing and ends by itself.
+    /// Creates the adapter. It needs no guard process to end what it starts: the only program that this adapter starts
+    /// is tesseract, which changes nothing and ends by itself.
     pub fn new(context: AdapterContext, _guard: GuardConfig) -> Self {
         let input_slots = Arc::new(Semaphore::new(1));
         let read_slots = Arc::new(Semaphore::new(MAX_CONCURRENT_READS));
@@ -103,6 +103,7 @@ impl Adapter for ComputerAdapter {
             () = sleep(Duration::from_millis(operation.timeout_ms)) => ComputerError::TimedOut(operation.timeout_ms),
         };
 
+        // The action was cancelled or timed out, and its thread may still be running.
         let input_was_sent = control.stop();
         // An action that had begun to send input may still get to its end, and then its result stands.
         if input_was_sent && let Ok(Ok(output)) = timeout(RELEASE_TIMEOUT, work).await {

@@ -78,6 +78,7 @@ impl Tesseract {
             .args(["stdin", "stdout", "--psm", "11", "-c", "tessedit_create_tsv=1"])
             .env_clear()
             .envs(env::var_os("TESSDATA_PREFIX").map(|folder| ("TESSDATA_PREFIX", folder)))
+            // Without this, tesseract starts threads of its own for each image.
             .env("OMP_THREAD_LIMIT", "1")
             .current_dir("/")
             .stdin(Stdio::piped())
@@ -109,6 +110,7 @@ fn encode_pgm(screenshot: &Screenshot, scale: u8) -> Vec<u8> {
     for row in screenshot.rgb.chunks_exact(width * 3) {
         let row_start = image.len();
         for &[red, green, blue] in row.as_chunks().0 {
+            // These are the usual weights for brightness (ITU-R BT.601), in 256ths.
             let grey = (77 * u32::from(red) + 150 * u32::from(green) + 29 * u32::from(blue)) >> 8;
             image.resize(image.len() + scale, grey as u8);
         }

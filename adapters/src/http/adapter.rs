@@ -19,7 +19,7 @@ use super::{
 };
 use crate::AdapterContext;
 
-/// Performs the HTTP operations, and answers probes about remote resources.
+/// Performs the HTTP operations, and answers probes, which are requests made to check a task's evidence.
 #[derive(Debug)]
 pub struct HttpAdapter {
     policy: Arc<Policy>,
@@ -109,6 +109,7 @@ impl Adapter for HttpAdapter {
         Ok(Survey::default())
     }
 
+    /// Sends a probe's request under the same policy as an operation. A response of any status is an answer.
     async fn observe(&self, probe: &Probe) -> Observation {
         let operation = match probe {
             // A probe comes with no permit, so it must change nothing.

@@ -77,7 +77,7 @@ impl Body {
     /// Stands in for a body that cannot be decompressed.
     ///
     /// The bytes are withheld, because an echoed credential could not be found in them. The body counts as truncated,
-    /// so that evidence takes it for no answer, and not for a miss.
+    /// so that a check of its content is left undecided instead of failing.
     fn undecodable() -> Self {
         Self { truncated: true, warning: Some(BodyWarning::Undecodable), ..Self::default() }
     }
@@ -102,6 +102,7 @@ impl Body {
             let content = BASE64_STANDARD.encode(masker.mask_bytes(&bytes, truncated));
             return Self { content, warning: Some(BodyWarning::NotText), ..body };
         }
+        // The declared charset garbled an echoed secret past recognition, so the body is read as UTF-8 instead.
         if masker.decoding_hides_echo(&bytes, &text) {
             text = String::from_utf8_lossy(&bytes).into();
             return Self {

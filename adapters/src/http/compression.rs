@@ -74,7 +74,7 @@ pub(super) fn decompress(chunks: mpsc::Receiver<Vec<u8>>, codings: &[Coding], li
 
 /// Reads the `deflate` coding, with or without its zlib wrapper, which some servers leave out (RFC 9110).
 fn deflate_reader(mut input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
-    // The wrapper's first byte names the compression method, which is 8.
+    // The low four bits of the wrapper's first byte name the compression method, which is 8 for deflate.
     let has_wrapper = input.fill_buf()?.first().is_some_and(|byte| byte & 0x0f == 8);
     Ok(if has_wrapper { Box::new(ZlibDecoder::new(input)) } else { Box::new(DeflateDecoder::new(input)) })
 }
@@ -112,7 +112,7 @@ fn brotli_reader(input: impl Read) -> impl Read {
     decoder
 }
 
-/// A blocking reader of the chunks that the connection's task sends.
+/// A blocking reader of the body's chunks, which the async side sends as they arrive.
 struct ChunkReader {
     chunks: mpsc::Receiver<Vec<u8>>,
     current: Cursor<Vec<u8>>,
@@ -137,7 +137,7 @@ impl Read for ChunkReader {
 
 /// A reader that fails past a number of bytes.
 ///
-/// `Take` would end there, which between two frames would pass for the end of the body.
+/// [`io::Take`] would report an ordinary end instead, and between two frames that would pass for a whole body.
 struct BoundedReader<R> {
     input: R,
     bytes_left: u64,

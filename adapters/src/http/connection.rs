@@ -50,7 +50,7 @@ pub(super) fn build_client(
     tls: ClientConfig,
     connected: ConnectedFlag,
 ) -> Result<reqwest::Client, HttpError> {
-    let note_connection = MapResponseLayer::new(move |connection| {
+    let set_flag_on_connect = MapResponseLayer::new(move |connection| {
         connected.set();
         connection
     });
@@ -58,19 +58,20 @@ pub(super) fn build_client(
         .user_agent(format!("melra/{}", melra_core::VERSION))
         .tls_backend_preconfigured(tls)
         .dns_resolver(PinnedResolver(addresses))
-        .connector_layer(note_connection)
+        .connector_layer(set_flag_on_connect)
         .http1_only()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         // With no pool, the connection is made by the request's own future, and never in the background.
         .pool_max_idle_per_host(0)
+        // The `body` module decompresses a body itself, so that it can stop at the size limit.
         .no_gzip()
         .no_brotli()
         .no_zstd()
         .no_deflate()
         .build()
-        .map_err(|_| HttpError::ConnectFailed)
+        .map_err(|_| HttpError::ConnectUnexplained)
 }
 
 /// Builds a client for an address that the operator configured. That is no agent's choice, so it passes no policy.

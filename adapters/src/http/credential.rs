@@ -93,6 +93,7 @@ fn read_variable(variable: &str, name: &str) -> Result<Zeroizing<String>, HttpEr
 
 /// Reads a regular file that only its owner may use, up to one byte past the size limit.
 fn read_private_file(path: &Path, name: &str) -> Result<Zeroizing<String>, HttpError> {
+    // `NOFOLLOW` refuses a link, and `NONBLOCK` keeps the open from waiting for ever on a named pipe.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {
         Ok(descriptor) => File::from(descriptor),

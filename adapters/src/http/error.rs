@@ -1,6 +1,6 @@
 //! Why a request has no response. No text here quotes a URL or a header's value, which may be secret.
 
-use std::error::Error;
+use std::{error::Error, io};
 
 use melra_core::{
     adapter::{Fault, Observation},
@@ -16,7 +16,7 @@ use crate::errno::describe;
 pub(crate) enum HttpError {
     #[error(transparent)]
     Destination(#[from] ForbiddenDestination),
-    /// The host has this credential, but the credential's scope does not cover the request.
+    /// Policy lists this credential for the URL's host, but the credential's scope does not cover the request.
     #[error("credential_capability_not_covered:{0}")]
     CredentialOutOfScope(String),
     #[error("credential_source_missing:{0}")]
@@ -41,14 +41,17 @@ pub(crate) enum HttpError {
     HeaderNotAllowed(String),
     #[error("ENOTFOUND: the host name could not be resolved")]
     NameUnresolved,
+    /// No connection was made, and the operating system said why, such as `ECONNREFUSED`.
     #[error("{}", describe(*.0))]
-    Connect(Errno),
+    ConnectErrno(Errno),
     #[error("http_tls_failed: {0}")]
     Tls(String),
+    /// No connection was made, and neither the operating system nor TLS gave a reason.
     #[error("http_connect_failed")]
-    ConnectFailed,
+    ConnectUnexplained,
     #[error("http_timeout")]
     Timeout,
+    /// The MELRA task was cancelled or ran out of time. Both have the code of [`Fault::Stopped`], which this mirrors.
     #[error("task_cancelled")]
     Stopped,
     #[error("http_closed_without_response")]
@@ -85,9 +88,10 @@ impl HttpError {
         if let Some(tls_error) = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
             return Self::Tls(tls_error.to_string());
         }
-        match causes(&error).find_map(|cause| Errno::from_io_error(cause.downcast_ref()?)) {
-            Some(errno) => Self::Connect(errno),
-            None => Self::ConnectFailed,
+        let mut io_errors = causes(&error).filter_map(|cause| cause.downcast_ref::<io::Error>());
+        match io_errors.find_map(Errno::from_io_error) {
+            Some(errno) => Self::ConnectErrno(errno),
+            None => Self::ConnectUnexplained,
         }
     }
 
@@ -107,9 +111,9 @@ impl HttpError {
             | Self::HeaderValueInvalid(_)
             | Self::HeaderNotAllowed(_) => true,
             Self::NameUnresolved
-            | Self::Connect(_)
+            | Self::ConnectErrno(_)
             | Self::Tls(_)
-            | Self::ConnectFailed
+            | Self::ConnectUnexplained
             | Self::Timeout
             | Self::Stopped
             | Self::ClosedWithoutResponse
@@ -122,8 +126,9 @@ impl HttpError {
 
 /// The chain of errors that led to `error`, outermost first.
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    // An `io::Error` gives the source of the error that it wraps, and skips that error itself.
-    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<std::io::Error>() {
+    // `io::Error::source` skips the error that the `io::Error` wraps, which may be the TLS error that is looked for.
+    // `get_ref` returns that wrapped error, so it is used instead.
+    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
         Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as _),
         None => cause.source(),
     })
@@ -136,6 +141,8 @@ pub(super) struct RequestFailure {
 }
 
 impl From<RequestFailure> for Fault {
+    /// Reports the failure of a dispatch. If the server may have the request, the outcome is unknown whatever the error
+    /// is. Otherwise nothing happened, and the fault says why.
     fn from(RequestFailure { error, maybe_sent }: RequestFailure) -> Self {
         match error {
             error if maybe_sent => Self::Unknown(error.to_string()),
@@ -147,6 +154,9 @@ impl From<RequestFailure> for Fault {
 }
 
 impl From<RequestFailure> for Observation {
+    /// Reports the failure of a probe, which is a request made to check evidence. It is `Unanswerable` if MELRA's own
+    /// rules forbid asking, and `Silent` if MELRA tried and got no answer. A probe changes nothing, so it does not
+    /// matter whether the server received it.
     fn from(RequestFailure { error, .. }: RequestFailure) -> Self {
         if error.is_refusal() { Self::Unanswerable(error.to_string()) } else { Self::Silent(error.to_string()) }
     }

@@ -76,7 +76,8 @@ impl SecretMasker {
         masked
     }
 
-    /// Whether a wrong charset turned an echo in `bytes` into other characters, from which it could be worked out.
+    /// Whether a wrong charset turned an echo in `bytes` into other characters. Masking would miss those characters,
+    /// and a reader could still work the secret out from them.
     pub(super) fn decoding_hides_echo(&self, bytes: &[u8], decoded: &str) -> bool {
         self.find_echoes(bytes).len() > self.find_echoes(decoded.as_bytes()).len()
     }

@@ -92,7 +92,8 @@ impl HttpResult {
         })
     }
 
-    /// Pairs the result with the verdict that its status implies.
+    /// Pairs the result with its verdict: whether the status means success, the server's refusal, the server's own
+    /// error, or an unknown outcome.
     pub(super) fn to_output(&self) -> Result<Output, Fault> {
         let error = format!("http_status:{}", self.status);
         let verdict = match self.status {

@@ -28,7 +28,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct UpstreamActor {
     pub server_name: String,
     pub connector: Arc<Connector>,
-    /// Tracks the tasks that hold a connection, so that the adapter can wait until every server's processes are gone.
+    /// Tracks the Tokio tasks that hold a connection, so that the adapter can wait until every server is gone.
     pub connection_tasks: TaskTracker,
 }
 
@@ -45,7 +45,7 @@ pub(super) enum UpstreamMessage {
 
 #[derive(Default)]
 pub(super) struct UpstreamState {
-    /// The guard ends the connection when this actor ends, even if it is killed.
+    /// The session, with a drop guard that ends its connection when this actor ends, even if the actor is killed.
     session: Option<(Arc<Session>, DropGuard)>,
     /// The callers that came while there was no usable session. They get the session, or learn that this actor exited.
     waiting_callers: Vec<oneshot::Sender<Arc<Session>>>,
@@ -57,8 +57,8 @@ impl Actor for UpstreamActor {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<UpstreamMessage>, (): ()) -> Result<UpstreamState, ActorProcessingErr> {
-        // The task is not aborted with the actor, because it must see the server's processes end before it lets go of
-        // the changes that they did not answer.
+        // This Tokio task is not aborted with the actor. An unanswered change could still take effect until the
+        // server's processes have ended, and this task is what waits for that.
         self.connection_tasks.spawn(self.clone().run_connection(myself));
         Ok(UpstreamState::default())
     }
@@ -118,7 +118,7 @@ impl UpstreamActor {
     async fn serve(&self, connection: Connection, actor: &ActorRef<UpstreamMessage>) -> String {
         let Connection { client, process } = connection;
         let session = Arc::new(Session::new(self.server_name.clone(), client.peer().clone()));
-        // Guards, so that the session is also marked after a panic.
+        // These drop guards mark the session as retired and as gone on every way out, including a panic.
         let _mark_retired = session.retired.clone().drop_guard();
         let _mark_gone = session.gone.clone().drop_guard();
         let listen = self.connector.client.clone().listen_for_tool_changes(client.peer().clone());

@@ -1,4 +1,5 @@
-//! Turns an upstream server's response to a tool call into a result and a verdict.
+//! Turns an upstream server's response to a tool call into a result and a verdict, which says whether the call
+//! succeeded, failed or has an unknown outcome.
 //!
 //! A result that is not quite MCP is accepted if its meaning is plain. No other result counts as a success.
 
@@ -40,7 +41,7 @@ pub(super) fn from_response(response: Result<ServerResult, ServiceError>) -> Res
         Ok(ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_)) => {
             return Err(NoAnswer::after_sending(DEFERRED_REASON));
         }
-        // rmcp took it for another method's result, and has dropped the fields that could say that it failed.
+        // rmcp took the response for another method's result, and dropped the fields that could report a failure.
         Ok(_) | Err(ServiceError::UnexpectedResponse | ServiceError::ResponseDecode { .. }) => invalid_result(None),
         Err(ServiceError::McpError(error)) => {
             let reason = format!("mcp_error:{}: the result's content says why", error.code.0);

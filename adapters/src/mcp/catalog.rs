@@ -101,9 +101,9 @@ impl Catalog {
     pub(super) fn fingerprint(&self, name: &str) -> Option<Fingerprint> {
         let mut hash = Sha256::new();
         for tool in self.definitions(name) {
-            let mut meaning = json!([tool.description, tool.input_schema, tool.output_schema]);
-            meaning.sort_all_objects();
-            hash.update(to_json(&meaning));
+            let mut definition = json!([tool.description, tool.input_schema, tool.output_schema]);
+            definition.sort_all_objects();
+            hash.update(to_json(&definition));
         }
         self.has_tool(name).then(|| Fingerprint(hex::encode(hash.finalize())))
     }

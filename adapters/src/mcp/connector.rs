@@ -59,6 +59,7 @@ pub(super) struct Connection {
 pub(super) struct Connector {
     pub(super) upstream: Upstream,
     pub(super) policy: Arc<Policy>,
+    /// How to start the guard, the process that ends the server's whole process tree if MELRA dies.
     pub(super) guard: GuardConfig,
     pub(super) tls: Arc<LazyTlsConfig>,
     /// This token is cancelled when the adapter closes.
@@ -82,6 +83,7 @@ impl Connector {
         match self.connect_with(&entry, ClientLifecycleMode::Initialize).await {
             Ok(connection) => Ok(connection),
             Err(ConnectError::HandshakeRefused(reason)) => {
+                // If both handshakes fail, the refusal of the usual one is reported.
                 self.connect_with(&entry, stateless).await.map_err(|_| reason)
             }
             Err(ConnectError::Other(reason)) => Err(reason),
@@ -130,7 +132,7 @@ impl Connector {
                 };
                 ConnectError::Other(reason + &stderr_excerpt(entry, &process.stderr()))
             }
-            Err(declined) => declined,
+            Err(refused @ ConnectError::HandshakeRefused(_)) => refused,
         };
         process.stop().await;
         Err(failure)
@@ -152,7 +154,7 @@ impl Connector {
                     error.code.0
                 )));
             }
-            // A TLS error quotes the host, which may have come from a variable.
+            // A TLS error quotes the server's host name, which may have come from an environment variable.
             Some(Ok(Err(ClientInitializeError::TransportError { error, .. }))) => {
                 mask_secrets(&NoAnswer::from(error).reason, variable_value_lines(entry))
             }
@@ -201,11 +203,15 @@ impl Connector {
 ///
 /// The server has been sent no call yet, so the only secrets that it could quote are those in its policy entry.
 fn stderr_excerpt(entry: &ExpandedUpstream, stderr: &str) -> String {
+    // An argument that looks like a path stays readable, since the error is often about that file.
     let may_be_secret = entry.args.iter().filter(|arg| !arg.starts_with(['/', '.']));
-    let written = entry.env.values().chain(may_be_secret).filter(|value| value.len() >= MIN_SECRET_BYTES);
-    let stderr = scrub(&mask_secrets(stderr, written.map(String::as_str).chain(variable_value_lines(entry))));
+    let entry_values = entry.env.values().chain(may_be_secret).filter(|value| value.len() >= MIN_SECRET_BYTES);
+    let secrets = entry_values.map(String::as_str).chain(variable_value_lines(entry));
+    let stderr = scrub(&mask_secrets(stderr, secrets));
+
     let mut lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty());
-    let line = lines.clone().find(|line| line.to_ascii_lowercase().contains("error:")).or_else(|| lines.next_back());
+    let first_error_line = lines.clone().find(|line| line.to_ascii_lowercase().contains("error:"));
+    let line = first_error_line.or_else(|| lines.next_back());
     line.map(|line| format!("; it said: {}", escape_hidden(&shorten(line, MAX_STDERR_EXCERPT_CHARS))))
         .unwrap_or_default()
 }

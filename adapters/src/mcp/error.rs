@@ -28,12 +28,13 @@ pub(super) enum UpstreamError {
     /// The server may have read the call, and gave no answer.
     #[error("mcp_server_lost:{server}: {reason}")]
     Lost { server: String, reason: String },
-    /// The task was stopped while this server had the call.
+    /// The MELRA task was cancelled or ran out of time while the named server had the call.
     #[error("mcp_call_stopped:{0}")]
     Stopped(String),
 }
 
 impl From<UpstreamError> for Fault {
+    /// The outcome is unknown only if the server may have read the call. In every other case nothing happened.
     fn from(error: UpstreamError) -> Self {
         match error {
             UpstreamError::UnknownTool { .. } | UpstreamError::ToolChanged(_) => Self::Refused(error.to_string()),
@@ -70,6 +71,8 @@ impl From<ServiceError> for NoAnswer {
 }
 
 impl From<DynamicTransportError> for NoAnswer {
+    /// A request counts as unread only if no connection was made, or the server turned it away for lack of
+    /// authorization or with HTTP 429. After any other failure, the server may have acted on it.
     fn from(error: DynamicTransportError) -> Self {
         let not_read = |reason: String| Self { reason, may_have_been_read: false };
         match error.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
@@ -85,7 +88,8 @@ impl From<DynamicTransportError> for NoAnswer {
             // A server may also say this of a session that it lost while it worked on the call.
             Ok(StreamableHttpError::SessionExpired) => Self::after_sending("it has forgotten the session"),
             Ok(StreamableHttpError::ResponseBodyTooLarge { .. }) => Self::after_sending("its answer is too large"),
-            // The rest of that text is the body, which may echo the URL.
+            // rmcp gives this status only as text. Its first 8 characters are kept, as in `HTTP 500`, because the rest
+            // is the body, which may echo the URL.
             Ok(StreamableHttpError::UnexpectedServerResponse(text)) if text.starts_with("HTTP ") => {
                 Self::after_sending(format!("it answered {text:.8}"))
             }

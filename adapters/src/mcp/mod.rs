@@ -64,8 +64,8 @@ impl McpAdapter {
         Self { policy, servers, closing, connection_tasks }
     }
 
-    /// Finds the operation's server and its entry in the policy. It may have none, if the task was planned under
-    /// another policy.
+    /// Finds the operation's server and its entry in the policy. The entry may be missing, if the operation was planned
+    /// under another policy.
     fn find_server(&self, operation: &McpOp) -> Result<(&UpstreamServer, &Upstream), Fault> {
         let upstream = operation.upstream(&self.policy.rules).map_err(|error| Fault::Refused(error.to_string()))?;
         let server = self.servers.get(operation.server()).ok_or_else(unsupported_operation)?;
@@ -97,11 +97,13 @@ impl Adapter for McpAdapter {
         }
 
         let (result, verdict) = session.call_tool(tool, arguments.clone(), is_change, &handle).await?;
+        // The server has answered a call, so its earlier crashes no longer lengthen the pause before a restart.
         server.actor.mark_healthy();
         Output::new(&result, verdict)
     }
 
-    /// For a change, the surveyed state is the fingerprint of the tool's definition.
+    /// Before a change, takes the fingerprint of the tool's definition, so that `dispatch` can refuse a tool that was
+    /// redefined after planning. Recovery gets none, since a definition cannot show whether a call happened.
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Mcp(operation @ McpOp::Call { tool, .. }) = operation else {
             return Ok(Survey::default());
@@ -115,6 +117,7 @@ impl Adapter for McpAdapter {
         Ok(Survey { state: Some(state), ..Survey::default() })
     }
 
+    /// Answers only the question of which tools a server has. No tool is ever called to gather evidence.
     async fn observe(&self, probe: &Probe) -> Observation {
         let Probe::Tools { server } = probe else {
             return Observation::Unanswerable(unsupported_operation().to_string());
@@ -146,7 +149,8 @@ impl Drop for McpAdapter {
     }
 }
 
-/// Whether the tool had the same definition at planning, at the claim, and in `catalog`.
+/// Whether the tool had the same definition at planning, at the claim (the commit just before dispatch), and in
+/// `catalog`.
 ///
 /// The server may have been replaced since the claim, so the catalog of the session that takes the call counts too.
 fn is_tool_as_planned(permit: &Permit, catalog: &Catalog, tool: &str) -> bool {

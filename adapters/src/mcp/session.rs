@@ -62,7 +62,8 @@ impl Drop for CancelOnDrop {
 
 /// A call that the server may be working on.
 ///
-/// If this is dropped before an answer came, the server is replaced after a change, and checked for a hang after a read.
+/// If this is dropped before an answer came, what follows depends on the call. After a change, the server is replaced.
+/// After a read, the server is only checked for a hang.
 struct UnansweredCall {
     /// The session is taken out once the call is answered.
     session: Option<Arc<Session>>,
@@ -74,7 +75,8 @@ impl Drop for UnansweredCall {
     fn drop(&mut self) {
         let Some(session) = self.session.take() else { return };
         match self.handle.take() {
-            // A server may ignore a cancellation, so only its end makes sure that the effect cannot land later.
+            // A server may ignore a cancellation, so the effect can land until the server is gone. Holding the handle
+            // until then keeps the kernel from looking for the effect too early.
             Some(handle) => {
                 session.retired.cancel();
                 tokio::spawn(async move {
@@ -84,7 +86,7 @@ impl Drop for UnansweredCall {
             }
             None => {
                 tokio::spawn(async move {
-                    // Only the side effect matters: a server that fails to answer is retired.
+                    // The list is not needed. The request is made because a server that fails to answer is retired.
                     let _ = session.list_tools_within(HANG_CHECK_TIMEOUT, &session.changes).await;
                 });
             }
@@ -176,8 +178,8 @@ impl Session {
         is_change: bool,
         handle: &DispatchHandle,
     ) -> Result<(CallResult, Verdict), UpstreamError> {
-        // The tokens are taken before the check, so that the connection's task either waits for this call or has
-        // prevented it.
+        // The tokens are taken before the check, so that the code that closes the connection either waits for this call
+        // or has prevented it.
         let _call_in_flight = self.calls.token();
         let _change_in_flight = is_change.then(|| self.changes.token());
         if self.retired.is_cancelled() {

@@ -1,7 +1,7 @@
 //! Filters an upstream server's stdout before rmcp reads it: drops lines that are not messages, and repairs small
 //! mistakes in those that are.
 //!
-//! Unfiltered, rmcp ignores an answer that is not quite JSON-RPC, so that the call waits out its budget. rmcp also
+//! Unfiltered, rmcp ignores an answer that is not quite JSON-RPC, so that the call waits until it times out. rmcp also
 //! answers each line of a JSON log with an error, which the server may log in turn.
 
 use std::{io, sync::LazyLock};
@@ -18,7 +18,8 @@ const BUFFER_BYTES: usize = 64 * 1024;
 /// Only a client sends these, so on a server's stdout they are its log of what it received.
 const CLIENT_METHODS: [&str; 5] = ["initialize", "server/discover", "subscriptions/listen", "tools/call", "tools/list"];
 
-/// Matches `NaN` and `Infinity`, which Python writes and JSON lacks. It also captures strings, so that they are skipped.
+/// Matches `NaN` and `Infinity`, which Python writes and JSON lacks. It also captures whole strings, so that those
+/// words are left alone inside one.
 static NON_FINITE: LazyLock<Regex> = LazyLock::new(|| compile(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#));
 /// Matches any escape, and captures one that is half of a surrogate pair. JavaScript leaves such a half where it cuts
 /// a text inside an emoji.
@@ -111,6 +112,7 @@ fn repair_message(message: Value) -> Option<Value> {
     if !message.contains_key("jsonrpc") && !is_bare_answer {
         return None;
     }
+    // A message with a method and no answer is the server's own request or notification.
     if let Some(method) = message.get("method").and_then(Value::as_str)
         && !["result", "error"].iter().any(|key| message.get(*key).is_some_and(|value| !value.is_null()))
     {

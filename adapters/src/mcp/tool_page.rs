@@ -57,6 +57,7 @@ impl Tool {
             return None;
         }
         let description = entry.get("description").and_then(Value::as_str).map(Into::into);
+        // Only the first key is MCP's, but servers use all three. A tool with no schema takes any object.
         let input_schema = ["inputSchema", "input_schema", "parameters"]
             .into_iter()
             .find_map(|key| read_schema(entry.remove(key)?, embedded))

@@ -1,4 +1,4 @@
-//! Routes each memory operation, survey and probe to the code that reads or changes a scope.
+//! Routes each memory operation, and the checks before and after it, to the code that reads or changes a scope.
 
 use async_trait::async_trait;
 use melra_core::{
@@ -55,6 +55,7 @@ impl Adapter for MemoryAdapter {
         Ok(Survey::default())
     }
 
+    /// Says whether a record is stored, as evidence for a put or a delete. An expired or superseded record counts too.
     async fn observe(&self, probe: &Probe) -> Observation {
         let Probe::Memory { id, scope } = probe else {
             return Observation::Unanswerable("evidence_verifier_unavailable".into());

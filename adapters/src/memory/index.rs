@@ -162,7 +162,7 @@ impl SearchIndex {
                 let (new_profile, terms) = RecordProfile::with_terms(&stored.record);
                 ranking.consider(profile.insert(new_profile), &terms);
                 *cached_terms = budget.try_cache(terms);
-                // The holder's reads never wait, so nothing else would let a cancel in.
+                // In the process that has the database open, a read never waits, so only this yield lets a cancel in.
                 tokio::task::yield_now().await;
             }
         }

@@ -1,14 +1,15 @@
-//! One scope's records in the store. These keys and encodings are part of format 1.
+//! One scope's records in the store. These keys and encodings are part of version 1 of the store's format.
 //!
 //! | After `memory/<digest of scope and owner>/` | Value |
 //! |---|---|
-//! | `head` | The [`Head`]. Every change expects its version, so changes happen one after another |
-//! | `note/<id>` | The [`Note`], as sealed JSON |
-//! | `order/<position>` | The record's [`Card`] |
+//! | `head` | The [`ScopeHead`]. Every change expects its version, so changes happen one after another |
+//! | `note/<id>` | The [`StoredRecord`], as encrypted JSON |
+//! | `order/<position>` | The record's [`IndexEntry`] |
 //! | `ends/<time>/<position>` | The same, if the record expires or is superseded |
 //! | `log/<revision>` | The positions that one change touched, each with its new entry if it has one |
 //!
-//! Everything but the records themselves is postcard, and holds only ids, counts and times.
+//! A revision counts the scope's changes, and a record's position is the revision at which it was last put.
+//! Everything but the records themselves is encoded with postcard, and holds only ids, counts and times.
 
 use std::{path::Path, vec};
 
@@ -23,7 +24,8 @@ use melra_core::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-/// How many records a caller should ask for at once, which hides a guest's round trips to the holder.
+/// How many records a caller should ask for at once. If another process has the database open, each read is a round
+/// trip to that process, and these then overlap.
 pub(super) const CONCURRENT_READS: usize = 10;
 /// How many changes the log keeps. A search index that is further behind than this is built again.
 const MAX_LOGGED_CHANGES: u64 = 512;
@@ -31,7 +33,7 @@ const MAX_LOGGED_CHANGES: u64 = 512;
 const FIRST_PAGE_SIZE: usize = 4;
 const MAX_PAGE_SIZE: usize = 1024;
 
-/// A [`Head`] as postcard stores it. The order of the fields is part of the format.
+/// A [`ScopeHead`] as postcard stores it. The order of the fields is part of the format.
 #[derive(Serialize, Deserialize)]
 struct EncodedHead {
     revision: u64,
@@ -40,7 +42,7 @@ struct EncodedHead {
     eviction_floor: u64,
 }
 
-/// A [`Card`] as postcard stores it. The order of the fields is part of the format.
+/// An [`IndexEntry`] as postcard stores it. The order of the fields is part of the format.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct EncodedEntry {
     id: MemoryId,
@@ -178,8 +180,8 @@ impl ScopeStore {
         }
 
         writes.push(encode_put(self.log_key(head.revision), &updates)?);
-        if let Some(oldest_revision) = head.revision.checked_sub(MAX_LOGGED_CHANGES) {
-            writes.push(Write::Delete { key: self.log_key(oldest_revision) });
+        if let Some(dropped_revision) = head.revision.checked_sub(MAX_LOGGED_CHANGES) {
+            writes.push(Write::Delete { key: self.log_key(dropped_revision) });
         }
         let expects = vec![Expect { key: self.key("head"), version: head_version }];
         Ok(Commit { id: CommitId(Uuid::now_v7()), expects, writes })

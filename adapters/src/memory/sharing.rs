@@ -27,9 +27,11 @@ pub(super) fn scope_owner(scope: Scope, workspace: &Path) -> PathBuf {
     }
 }
 
-/// Adds the machine's name to `owner` in a fleet, because the same path on another machine may be another project.
+/// Adds the machine's name to `owner` in a fleet, which is several machines that share one store. The same path on
+/// another machine may be another project.
 ///
-/// The machine that founded the fleet keeps its plain paths, and what a whole home shares, the whole fleet shares.
+/// The founder, from whose store the fleet's was copied, keeps its plain paths and so its earlier records. An empty
+/// `owner` stays empty, so the `user` scope is shared by every machine.
 pub(super) fn qualify_by_host(owner: PathBuf, host: Option<&Host>) -> PathBuf {
     if owner.as_os_str().is_empty() || host.is_none_or(|host| host.founder) {
         return owner;

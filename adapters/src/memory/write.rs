@@ -1,6 +1,6 @@
 //! The memory actions that change a scope: `put`, `delete` and `clear`.
 //!
-//! Each reads what its change depends on, lets the rules draft the change, and commits it once.
+//! Each reads what its change depends on, lets [`ScopeChange`] work the change out, and commits it once.
 
 use std::time::Duration;
 
@@ -84,7 +84,7 @@ enum Mutation<'a> {
 /// A change that has been worked out but not committed.
 struct Draft {
     change: ScopeChange,
-    /// The version of the head that the change follows.
+    /// The version of the scope's head that was read. Every commit rewrites the head, so this detects a rival change.
     head_version: Option<Version>,
 }
 
@@ -101,7 +101,8 @@ pub(super) async fn put(scopes: &Scopes, put: &MemoryPut, handle: &DispatchHandl
     let mutation = Mutation::Put { record: &record, has_given_id: put.id.is_some() };
     let change = apply(scopes, put.scope, mutation, handle).await?;
 
-    // An edited correction keeps its target even if this put names none.
+    // A record that already supersedes another goes on doing so even if this put has no `supersedesId`. So the result
+    // takes that field from what was stored.
     let stored = change.edits().get(&record.id).and_then(|edit| edit.after.as_ref());
     Ok(PutResult {
         stored: true,
@@ -197,7 +198,8 @@ async fn draft(scopes: &Scopes, scope: Scope, mutation: Mutation<'_>) -> Result<
     let now = now();
     let mut change = ScopeChange::new(head, now);
 
-    // The head's live count is as of the last change, and records may have expired since.
+    // The head's live count is as of the last change, and records may have expired since. The clock may also have gone
+    // back, so the scan runs from the earlier of the two times to the later.
     let mut ended_meanwhile = store.scan_by_end(Some(head.changed_at.min(now)));
     while let Some(entry) = ended_meanwhile.next_ending_by(head.changed_at.max(now)).await? {
         change.recount(entry);
@@ -206,17 +208,17 @@ async fn draft(scopes: &Scopes, scope: Scope, mutation: Mutation<'_>) -> Result<
     match mutation {
         Mutation::Put { record, has_given_id } => {
             let existing = if has_given_id { find_in_scope(scopes, scope, record.id).await? } else { None };
-            let previous_target = existing.as_ref().and_then(|existing| existing.record.supersedes_id);
-            let mut targets = Vec::new();
-            targets.extend(read_target(store, record.supersedes_id).await?);
-            targets.extend(read_target(store, previous_target).await?);
-            change.put(record.clone(), existing.as_ref(), targets)?;
+            let previously_superseded_id = existing.as_ref().and_then(|existing| existing.record.supersedes_id);
+            let mut superseded = Vec::new();
+            superseded.extend(read_superseded(store, record.supersedes_id).await?);
+            superseded.extend(read_superseded(store, previously_superseded_id).await?);
+            change.put(record.clone(), existing.as_ref(), superseded)?;
             apply_retention(store, scopes.retention(), &mut change).await?;
         }
         Mutation::Delete(id) => {
             if let Some(stored) = find_in_scope(scopes, scope, id).await? {
-                let target = read_target(store, stored.record.supersedes_id).await?;
-                change.delete(stored.index_entry(), target);
+                let superseded = read_superseded(store, stored.record.supersedes_id).await?;
+                change.delete(stored.index_entry(), superseded);
             }
         }
         Mutation::Clear => {
@@ -245,7 +247,10 @@ async fn find_in_scope(scopes: &Scopes, scope: Scope, id: MemoryId) -> Result<Op
 }
 
 /// Reads the record that a `supersedesId` names, if it names one that is still stored.
-async fn read_target(store: &ScopeStore, supersedes_id: Option<MemoryId>) -> Result<Option<StoredRecord>, StoreError> {
+async fn read_superseded(
+    store: &ScopeStore,
+    supersedes_id: Option<MemoryId>,
+) -> Result<Option<StoredRecord>, StoreError> {
     match supersedes_id {
         Some(id) => store.read_record(id).await,
         None => Ok(None),

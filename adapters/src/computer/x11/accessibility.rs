@@ -116,6 +116,7 @@ impl AccessibilityBus {
             }
         }
 
+        // Elements are listed in reading order, which also brings together those that the tree has twice.
         elements.sort_by_key(|element: &Element| (element.rect.y, element.rect.x));
         elements.dedup();
         // A toolkit whose accessibility is off may still offer an empty frame.

@@ -77,6 +77,7 @@ impl Desktop {
 impl PixelFormat {
     /// Converts the bytes of one pixel to red, green and blue.
     fn to_rgb(&self, pixel: &[u8]) -> [u8; 3] {
+        // The usual format needs no arithmetic, which matters over millions of pixels.
         if let &[blue, green, red, _] = pixel
             && self.masks == COMMON_MASKS
             && self.is_little_endian
@@ -87,6 +88,7 @@ impl PixelFormat {
         let shift_in = |value: u32, byte: &u8| value << 8 | u32::from(*byte);
         let value =
             if self.is_little_endian { pixel.iter().rfold(0, shift_in) } else { pixel.iter().fold(0, shift_in) };
+        // Dividing a colour's bits by its mask scales the colour to 0..=255, wherever in the pixel the bits lie.
         self.masks.map(|mask| (u64::from(value & mask) * 255 / u64::from(mask.max(1))) as u8)
     }
 }

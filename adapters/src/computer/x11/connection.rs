@@ -114,7 +114,8 @@ impl Desktop {
         Ok(())
     }
 
-    /// Connects a simulated pointer and keyboard. If that fails, the error names `capability` as unavailable.
+    /// Connects a simulated pointer and keyboard, and releases the left button if it is down. If connecting fails, the
+    /// error names `capability` as unavailable.
     pub(in crate::computer) fn open_input<'a>(
         &self,
         capability: &'static str,

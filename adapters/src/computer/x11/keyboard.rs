@@ -88,7 +88,7 @@ impl Desktop {
         Ok(())
     }
 
-    /// Connects a simulated keyboard and reads its layout. Refuses if a modifier key is down.
+    /// Connects a simulated keyboard, releases its Shift key, and reads its layout. Refuses if a modifier key is down.
     fn prepare_keyboard<'a>(
         &self,
         control: &'a ActionControl,
@@ -98,7 +98,8 @@ impl Desktop {
         let mut enigo = self.connect_enigo("keyboard")?;
         control.check_not_stopped()?;
         // Simulated keys come from a device with a layout of its own, which the server reports only once that device
-        // has been used. Releasing Shift does it, and reaches no program unless Shift is down, as a kill can leave it.
+        // has been used. Releasing Shift counts as a use, and is harmless: a program sees the release only if Shift was
+        // down, as it may be after MELRA was killed while typing.
         enigo.raw(self.shift_key()?.unwrap_or(first_key).into(), Direction::Release)?;
         drop(enigo);
 

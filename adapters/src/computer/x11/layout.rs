@@ -60,7 +60,8 @@ impl KeyboardLayout {
             }
         }
 
-        // One spare key is never used: enigo does not connect without one, and a kill would leave the others bound.
+        // One spare key is never used. If MELRA is killed while it types, the keys in use stay bound, and the input
+        // library, enigo, cannot connect again unless one key is still free.
         spare_keys.pop();
         Self { keystrokes, spare_keys }
     }
