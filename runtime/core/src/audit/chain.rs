@@ -74,9 +74,12 @@ impl Position {
     }
 }
 
-/// The two keys and values that append `entry` to the chain. `tip` is the stored value of [`TIP`].
+/// The two keys and values that append `entry` to the chain: the entry's own, and the new [`TIP`].
+///
+/// `tip` is the stored value of [`TIP`] before the append.
 pub fn append(tip: Option<&[u8]>, at: Timestamp, entry: &[u8]) -> Result<[(String, Vec<u8>); 2], StoreError> {
-    let Position { sequence, link: Hex(link) } = Position::of_tip(tip)?.next(at, entry);
+    let end = Position::of_tip(tip)?;
+    let Position { sequence, link: Hex(link) } = end.next(at, entry);
     let stored_entry = [&link[..], &at.0.to_be_bytes(), entry].concat();
     let new_tip = [&sequence.to_be_bytes()[..], &link].concat();
     Ok([(key(sequence), stored_entry), (TIP.into(), new_tip)])
@@ -97,7 +100,8 @@ impl<'a> StoredEntry<'a> {
         let sequence = u64::from_str_radix(key.strip_prefix(ENTRIES)?, 16).ok()?;
         let (link, rest) = value.split_first_chunk()?;
         let (at, entry) = rest.split_first_chunk()?;
-        Some(Self { position: Position { sequence, link: Hex(*link) }, at: Timestamp(i64::from_be_bytes(*at)), entry })
+        let position = Position { sequence, link: Hex(*link) };
+        Some(Self { position, at: Timestamp(i64::from_be_bytes(*at)), entry })
     }
 }
 

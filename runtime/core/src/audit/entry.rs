@@ -41,7 +41,7 @@ named!(
 
 /// The key prefix of the records of `subject` that exist only for the chain: all but receipts and certificates.
 ///
-/// Each key ends in the start of its record's digest.
+/// After the prefix, each key has the first half of its record's digest.
 pub fn audit_records_prefix(subject: Uuid) -> String {
     format!("fact/{subject}/")
 }
@@ -92,7 +92,9 @@ impl Entry {
     }
 }
 
-/// Escapes hidden characters in `json`. This is done before hashing, so an export can print exactly what was hashed.
+/// Escapes the characters in `json` that a reader would not see.
+///
+/// This is done before hashing, so that an export can print exactly what was hashed.
 fn escape_hidden_characters(json: Vec<u8>) -> Vec<u8> {
     // A fold has no early exit, so the compiler can vectorise it.
     let is_plain_ascii = json.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));

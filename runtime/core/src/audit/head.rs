@@ -1,4 +1,6 @@
 //! The signed end of the audit chain. A head is signed only when someone asks for it, so no commit pays for that.
+//!
+//! A home is one MELRA store with its secret key.
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,7 @@ pub struct Head {
 impl Head {
     /// Signs `position`. The signing key is derived from the home's key, so there is no second secret to keep.
     pub fn sign(position: Position, vault: &dyn Vault) -> Result<Self, StoreError> {
+        // A vault's digest is keyed, so even that of no data is a secret, and the same one every time.
         let seed = vault.digest("audit signing key", b"").parse();
         let Hex(seed) = seed.map_err(|detail| StoreError::KeyInvalid { detail })?;
         let key = SigningKey::from_bytes(&seed);

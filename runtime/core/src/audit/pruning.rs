@@ -8,7 +8,9 @@ use crate::{
     time::Timestamp,
 };
 
-/// What one commit of a prune removed. Only such a record excuses the absence of another that the chain names.
+/// What one commit of a prune removed. A prune is an operator's deletion of old tasks and runs.
+///
+/// A record that the chain names may be absent only if a `Pruning` lists the record's task or run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pruning {
     /// The recorded name of the operator who pruned, like `cli:ana`.

@@ -1,4 +1,6 @@
 //! Checks that a history is complete and unchanged, one line at a time, from an export or from a store alike.
+//!
+//! A history is the entries of the audit chain, each with the record that it vouches for, and then the signed head.
 
 use std::collections::HashMap;
 
@@ -141,7 +143,7 @@ impl HistoryVerifier {
         }
 
         if let Ok(line) = serde_json::from_slice::<ExportLine>(text) {
-            // Only the exact spelling is accepted, so that a line can carry nothing that the chain does not cover.
+            // A line must be byte for byte what an export writes, or it could carry text that no digest covers.
             if to_json(&line) == text {
                 self.check_line(&line);
             } else {
@@ -156,6 +158,7 @@ impl HistoryVerifier {
 
     /// Checks the next entry, and its record if it has one.
     pub fn check_line(&mut self, line: &ExportLine) {
+        // After a break, a line matters only if it is the entry that seemed to be missing.
         if let Some(first_break) = &mut self.first_break {
             let was_taken_for_missing =
                 first_break.reason == BreakReason::Missing && first_break.sequence == line.sequence;
@@ -244,7 +247,7 @@ impl HistoryVerifier {
         self.conclude()
     }
 
-    /// The result where there is no home at all. That is sound, unless `trusted` shows that there once was one.
+    /// The result where there is no store at all. That is sound, unless `trusted` shows that there once was one.
     pub fn verify_missing_home(trusted: TrustAnchors) -> Verification {
         Self::new(trusted).conclude()
     }
@@ -268,31 +271,31 @@ impl HistoryVerifier {
             head: self.head.map_or(VerifiedEnd::Unsigned(self.position), VerifiedEnd::Signed),
             broken: self.first_break,
             pruned: self.absent_records,
-            not_proven: self.unproven_claims(),
+            not_proven: self.unproven_statements(),
         }
     }
 
     /// The sentences for [`Verification::not_proven`].
-    fn unproven_claims(&self) -> Vec<String> {
-        let mut claims = Vec::new();
+    fn unproven_statements(&self) -> Vec<String> {
+        let mut statements = Vec::new();
         match self.trusted.head {
-            None => claims.push(
+            None => statements.push(
                 "That the history was never rewritten, shortened or swapped for an older copy. \
                  Give --head with a head that you kept elsewhere."
                     .into(),
             ),
-            Some(Position { sequence, .. }) if sequence < self.position.sequence => claims.push(format!(
+            Some(Position { sequence, .. }) if sequence < self.position.sequence => statements.push(format!(
                 "That what follows record {sequence}, the head that you kept, was never rewritten or shortened."
             )),
             Some(_) => {}
         }
         if self.trusted.public_key.is_none() {
-            claims.push(
+            statements.push(
                 "Whose history it is: anyone can sign one with a key of their own. \
                  Give --public-key with the key that you kept elsewhere."
                     .into(),
             );
         }
-        claims
+        statements
     }
 }

@@ -1,7 +1,7 @@
 //! What enters the audit chain.
 //!
-//! Each public function gives the writes that store some records and chain them. The caller adds those writes to the
-//! commit that makes the records true.
+//! To chain a record is to store it and append an entry with its digest. Each public function gives the writes that do
+//! so, and the caller adds them to the commit that makes the records true.
 
 use serde::Serialize;
 use serde_json::json;
@@ -60,7 +60,7 @@ pub fn writes_for_transition(before: Option<&Task>, transition: &Transition) -> 
     writes
 }
 
-/// Chains the approval, denial and verdicts that `task` has and did not have `before`.
+/// Chains the approval, the denial and the judges' answers that `task` has and did not have `before`.
 fn writes_for_new_decisions(before: Option<&Task>, task: &Task) -> Vec<Write> {
     let mut writes = Vec::new();
 
@@ -72,7 +72,7 @@ fn writes_for_new_decisions(before: Option<&Task>, task: &Task) -> Vec<Write> {
         writes.extend(writes_for_decision(RecordKind::Approval, task, approval.approval_id.0, &approval.provenance));
     }
 
-    // A denial ends the challenge, so it is new exactly if there was a challenge before.
+    // A denial ends the challenge, which is the request for approval. So it is new exactly if there was one before.
     if let Some(denial) = &task.notes.denial
         && let Some(challenge) = before.and_then(Task::challenge)
     {
@@ -114,13 +114,13 @@ pub fn writes_for_allowance(workspace: &str, allowance: &Allowance) -> Vec<Write
     let pattern = &rule.target.0;
     let target = if pattern.contains("://") { redactor.redact_url(pattern) } else { redactor.redact_text(pattern) };
     // Under the key `args`, the redactor treats the words as a command's arguments.
-    let command = redactor.redact_document(&json!({"args": rule.args_prefix}));
+    let redacted_command = redactor.redact_document(&json!({"args": rule.args_prefix}));
 
     let record = json!({
         "workspace": scrub(workspace),
         "capability": rule.capability,
         "target": target,
-        "argsPrefix": command["args"],
+        "argsPrefix": redacted_command["args"],
         "effects": rule.effects,
         "expiresAt": expires_at,
         "max": max,

@@ -40,10 +40,11 @@ pub fn may_see_diff(task: &Task, plan: &Plan, survey: &Result<Survey, Fault>, po
     if plan.preview.is_none() || task.decision.outcome == Outcome::Deny {
         return false;
     }
+    // The adapter's survey resolved the paths. If it failed, there is no telling which files the diff quotes.
     survey.as_ref().is_ok_and(|survey| policy.may_read_files(&plan.request, &survey.targets, now))
 }
 
-/// Puts the authenticated client at the head of the identity that a judge declared, so that nobody can pose as another.
+/// Adds the authenticated client to the identity that a judge declared, so that no client can pose as another.
 pub fn attribute_to_client(mut opinion: Opinion, client: Option<&Principal>) -> Result<Opinion, Refusal> {
     if let Some(client) = client
         && let Judge::Declared(identity) = &mut opinion.judge

@@ -43,6 +43,7 @@ impl Task {
         Some(advice)
     }
 
+    /// The advice for a task that awaits approval, or that has been approved and awaits execution.
     fn approval_advice(&self) -> &'static str {
         if self.notes.approved_by.is_some() {
             "An operator has approved this; call melra_execute with this taskId."
@@ -97,6 +98,7 @@ impl Task {
         }
     }
 
+    /// Guesses from the command's spelling why the policy's `allowedCommands` do not have it.
     fn unlisted_command_advice(&self) -> &'static str {
         let command = self.stored_request().and_then(|request| request.operation.command).unwrap_or_default();
         if command.contains(char::is_whitespace) {

@@ -16,7 +16,7 @@ use crate::{
 
 const MAX_SUMMARY_TEXT_CHARS: usize = 400;
 
-/// The task's [`rows`] with long texts shortened, for a screen that also shows the whole contract.
+/// The task's [`rows`] with long texts shortened, for a screen that also shows the whole request.
 pub fn summary_rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     rows(task, plan, now).into_iter().map(|(label, text)| (label, shorten(&text, MAX_SUMMARY_TEXT_CHARS))).collect()
 }
@@ -62,7 +62,7 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     rows
 }
 
-/// Writes `text` as a JSON string.
+/// Writes `text` as a JSON string, so that a reader sees where it begins and ends.
 fn quote(text: &str) -> String {
     Value::from(text).to_string()
 }

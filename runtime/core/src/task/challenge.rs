@@ -1,4 +1,6 @@
 //! The digests that bind a challenge to its task, and an approval to exactly what the approver was shown.
+//!
+//! A challenge is the request that a person approve one task.
 
 use super::{
     approval::{Approval, Challenge, Channel, Provenance},

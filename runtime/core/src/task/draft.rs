@@ -1,4 +1,4 @@
-//! A task that has been decided and is not stored yet, and the rules for storing it.
+//! The rules for storing a new task: the commit that creates it, and what happens if its idempotency key is taken.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -15,7 +15,7 @@ use crate::{
     store::{Commit, StoreError, Vault, Version, Write},
 };
 
-/// A task that has been decided and is not stored yet.
+/// A task on which policy has decided, and which is not stored yet.
 pub struct Draft {
     /// The transition that creates the task.
     pub creation: Transition,
@@ -42,6 +42,7 @@ pub fn creation_commit(
     vault: &dyn Vault,
 ) -> Result<Commit, StoreError> {
     let mut commit = records::commit(id, None, creation, &readings.versions, vault)?;
+    // The store checks the limit as it counts, so that callers who race cannot exceed it.
     for write in &mut commit.writes {
         if let Write::Count { key, ceiling, .. } = write
             && KeyKind::of(key) == KeyKind::PendingTally
@@ -57,7 +58,7 @@ pub fn creation_commit(
 pub enum KeyReuse {
     /// The holder is the answer, and no new task is created.
     ReturnHolder,
-    /// The holder ended without sending anything, so a new task takes the key after this many earlier ones.
+    /// The holder ended without sending anything, so a new task takes the key. `earlier_attempts` tasks have had it.
     TakeKey { earlier_attempts: u32 },
 }
 

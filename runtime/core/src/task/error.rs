@@ -41,7 +41,7 @@ pub enum TaskError<'a> {
 
     /// The request has no `reconciliation` predicates by which to find out what happened.
     ReconciliationNotDeclared,
-    /// The effect is not there, but it could still land.
+    /// The effect cannot be seen yet, but it is too early to conclude that it did not happen.
     ReconciliationSettling,
     /// The request's predicates hold, and one of MELRA's own checks does not.
     ReconciliationKernelCheckFailed,

@@ -1,4 +1,7 @@
 //! The decisions that come before a task's claim: what a call to `execute` does next, and whether a task is obstructed.
+//!
+//! A claim is the record that one process, the task's owner, has won the right to dispatch the task. A survey is an
+//! adapter's inspection of an operation's targets, which changes nothing.
 
 use super::{
     Task,
@@ -29,7 +32,7 @@ pub enum ExecuteAction {
     ReportBlocked,
 }
 
-/// Whether the stored task may have a dead owner or be overdue, so that its driver must look at it first.
+/// Whether the stored task may have a dead owner or be overdue, so that its driver must refresh it first.
 pub fn needs_refresh(task: &Task, now: Timestamp) -> bool {
     task.owner().is_some() || task.is_overdue(now)
 }
@@ -42,6 +45,7 @@ pub fn next_execute_action(
     now: Timestamp,
 ) -> Result<ExecuteAction, Refusal> {
     let task = refreshed.unwrap_or(stored);
+    // A new owner means that the refresh adopted the task from a dead one.
     if task.owner().is_some() && task.owner() != stored.owner() {
         return Ok(ExecuteAction::AwaitOutcome);
     }
@@ -74,7 +78,7 @@ pub fn found_obstacle(survey: &Result<Survey, Fault>) -> bool {
     }
 }
 
-/// Whether the circuit breaker would fail the task now. A compensation always gets through.
+/// Whether the circuit breaker would fail the task now. A workflow step that rolls another back always gets through.
 pub fn is_circuit_open(task: &Task, circuit: Option<Circuit>, policy: &Policy, now: Timestamp) -> bool {
     let is_compensation = task.step.is_some_and(|step| step.compensates);
     !is_compensation && policy.rules.circuit_breaker().state(circuit, now) == CircuitState::Open

@@ -15,7 +15,7 @@ use crate::{evidence::Predicate, id::ProcessId, operation::Kind, policy::Policy,
 
 /// How long an effect may take to land where no predicate has a `settleMs`. It allows for a command to be killed, and
 /// for the machines' clocks to differ.
-const SETTLE_WITHOUT_PROVIDER_MS: u64 = 5_000;
+const FALLBACK_SETTLE_MS: u64 = 5_000;
 
 impl Task {
     /// Whether the task was planned in the workspace, and on the machine, of the process that has `policy`.
@@ -38,12 +38,13 @@ impl Task {
         self.kind() == Some(Kind::Http)
     }
 
-    /// A remote request means the same on any machine of a fleet, unless its evidence is in the workspace's files.
+    /// A remote request means the same on any machine of a fleet, unless checking it reads the workspace's files.
     fn can_run_anywhere_in_fleet(&self, policy: &Policy) -> bool {
+        // Only a machine of a fleet has a `host`.
         let is_in_fleet = policy.host.is_some();
         is_in_fleet
             && self.is_remote_request()
-            && self.stored_request().is_some_and(|request| !request.has_file_evidence())
+            && self.stored_request().is_some_and(|request| !request.any_predicate_reads_files())
     }
 
     /// Whether the process that has `policy` may verify or reconcile the task unasked.
@@ -56,6 +57,7 @@ impl Task {
             return belongs_here;
         }
 
+        // Equal policies are taken to mean equal credentials.
         let has_same_credentials = belongs_here || self.decision.policy_digest == policy.digest;
         let was_sent_from_here = match &claim.host {
             Some(sender) => policy.host.as_ref().is_some_and(|here| here.name == *sender),
@@ -69,7 +71,7 @@ impl Task {
         matches!(&self.phase, Phase::Parked { claim, .. } if claim.owner == process && claim.deadline.is_some())
     }
 
-    /// What is left of a running task's budget, in a fleet. It counts from the claim, however long that took to commit.
+    /// What is left of a running task's budget, in a fleet. It counts from the [`Claim`], however slow its commit was.
     pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
         let Phase::Running(claim) = &self.phase else { return None };
         claim.deadline.map(|deadline| deadline.since(now))
@@ -79,8 +81,9 @@ impl Task {
 impl Claim {
     /// Whether an owner that only looks dead could still bring the effect about after `time`.
     pub(super) fn may_land_after(&self, time: Timestamp, reconciliation: &[Predicate]) -> bool {
+        // A claim has no deadline outside a fleet, or once its owner has reported.
         let Some(deadline) = self.deadline else { return false };
-        let settle_ms = reconciliation.iter().filter_map(settle_ms_of).max().unwrap_or(SETTLE_WITHOUT_PROVIDER_MS);
+        let settle_ms = reconciliation.iter().filter_map(settle_ms_of).max().unwrap_or(FALLBACK_SETTLE_MS);
         time < deadline.plus_ms(settle_ms)
     }
 }

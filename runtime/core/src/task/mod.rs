@@ -4,7 +4,7 @@
 //! - [`planning`] turns a request into a new task.
 //! - [`machine`] is the one state machine that moves a task, in a live process and in recovery alike.
 //! - [`records`] turns a transition of that machine into a commit for the store.
-//! - [`driver`] commits those transitions and carries out their commands, through a host that does the I/O.
+//! - [`driver`] commits those transitions and carries out their commands, through a trait that does the I/O.
 //! - [`view`] and [`approval_screen`] show a task to agents and to people.
 
 #[doc(hidden)]

@@ -1,4 +1,7 @@
-//! The rules for looking at the world on a task's behalf: when to survey, and which probes policy admits.
+//! The rules for observing the world on a task's behalf: when to survey, and which probes policy admits.
+//!
+//! A survey is an adapter's inspection of an operation's targets, which changes nothing. A probe is one question that
+//! the task's evidence asks, such as what a file's hash is.
 
 use std::time::Duration;
 
@@ -10,7 +13,7 @@ use crate::{
     time::Timestamp,
 };
 
-/// A survey may have to wait for another change of its file, which a small budget should not count against it.
+/// The least time that a survey gets, however small the budget. It may have to wait for another change of its file.
 const MIN_SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The error of a probe whose path leads out of the workspace.
@@ -28,7 +31,7 @@ impl Observation {
     }
 }
 
-/// A change is always surveyed. A read is surveyed only if a grant needs to know where its links lead.
+/// A change is always surveyed. A read is surveyed only if there are grants, which must know where its symlinks lead.
 pub fn needs_survey(is_change: bool, policy: &Policy) -> bool {
     is_change || has_grants(policy)
 }
@@ -83,6 +86,8 @@ pub fn admit_probe<'a>(probe: &'a Probe, plan: &Plan, policy: &Policy, now: Time
     }
 }
 
+/// Whether a probe of the content of `path` needs a grant to read that file.
+///
 /// Nobody approves a read, so its evidence must not be a way to guess at a file that grants keep from its sender.
 fn needs_read_grant(request: &Request, path: &str, policy: &Policy) -> bool {
     let reads_that_file = match &request.operation {

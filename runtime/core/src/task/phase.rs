@@ -1,4 +1,6 @@
 //! The states of the task state machine, with the data that belongs to each.
+//!
+//! A fleet is several machines that share one store.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ pub enum Phase {
     },
     /// Policy denied the task.
     Blocked,
-    /// The task is claimed, and its operation is with an adapter.
+    /// A process has a [`Claim`] on the task, and the operation is with an adapter.
     Running(Claim),
     /// The adapter has returned a result, and the evidence is being checked.
     Verifying(Claim),
@@ -79,8 +81,8 @@ pub struct Claim {
     /// reported, since that owner may still be working.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
-    /// What the survey before the claim saw, for the retries of a read. It is not stored, because a restarted read
-    /// begins with a new claim.
+    /// What the adapter saw of the targets before the claim, for the retries of a read. It is not stored, because a
+    /// restarted read begins with a new claim.
     #[serde(skip)]
     pub surveyed: ClaimSurvey,
     /// Whether an earlier attempt of this read may have reached its target.
@@ -92,8 +94,8 @@ pub struct Claim {
     /// The states by which reconciliation recognises whether a file change happened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<FileStates>,
-    /// The positions of the reconciliation predicates that were not known to be false before the dispatch. That one of
-    /// these holds later proves nothing.
+    /// The positions of the reconciliation predicates that were not known to be false before the dispatch. If one of
+    /// these holds later, that proves nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub already_held: Vec<usize>,
 }

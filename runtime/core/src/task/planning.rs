@@ -2,6 +2,8 @@
 //!
 //! Planning has two halves, between which the caller surveys the operation and reads the store. [`prepare`] completes
 //! and checks the request by itself, and [`create`] asks policy and makes the task.
+//!
+//! A survey is an adapter's inspection of an operation's targets, which changes nothing.
 
 use super::{
     machine::{Record, Transition, TransitionBuilder, TransitionContext, ending_of_obstacle},
@@ -86,7 +88,7 @@ pub fn prepare(
 
 fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy, vault: &dyn Vault) -> RequestDigests {
     let workspace = policy.workspace.to_string_lossy();
-    // A remote request has the same effect from any machine of a fleet, whereas the same path is another file on each.
+    // A remote request has the same effect from any machine, whereas the same path is another file on each.
     let is_same_everywhere = request.operation.as_kind().is_same_on_every_machine();
     let effect_scope = if is_same_everywhere { workspace.to_string() } else { policy.location().storage_name() };
     let digest_key = |key| vault.digest("idempotency", &to_json(&(&workspace, client, key)));
@@ -147,12 +149,10 @@ fn new_task(
     } else {
         Guarantee::ReconciliationRequired
     };
+    let kernel_checks = KernelCheck::for_operation(&request.operation);
     let notes = Notes {
         warning: initial_warning(facts, context),
-        kernel_checks: KernelCheck::for_operation(&request.operation)
-            .into_iter()
-            .map(KernelCheck::into_redacted)
-            .collect(),
+        kernel_checks: kernel_checks.into_iter().map(KernelCheck::into_redacted).collect(),
         attempt: if digests.idempotency_key.is_some() { Some(facts.earlier_attempts.saturating_add(1)) } else { None },
         idempotency_key: digests.idempotency_key,
         ..Notes::default()
@@ -181,7 +181,7 @@ fn new_task(
     }
 }
 
-/// The text of the most important warning about a new task: a possible repeat, the survey's caution, or an obstacle.
+/// The text of the most important warning about a new task: a possible repeat, the adapter's, or why it cannot run.
 fn initial_warning(facts: &PlanningFacts, context: TransitionContext<'_>) -> Option<String> {
     if let Some(unresolved) = facts.unresolved {
         return Some(Warning::SameEffectUnresolved(&unresolved.to_string()).to_string());
@@ -238,6 +238,7 @@ pub fn decide(
     if let Err(fault) = survey
         && request.operation.as_kind().requires_survey()
     {
+        // Only an operation on another MCP server requires a survey, which finds the tool.
         return Err(mcp::McpRefusal::ToolUnseen(scrub(&fault.to_string())).into());
     }
     check_evidence(id, verifiers, context)?;

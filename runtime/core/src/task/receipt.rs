@@ -91,7 +91,7 @@ impl OutcomeReport {
         Self { started_at, success: false, observed: None, redactions: Vec::new(), proof: Proof::of_error(error) }
     }
 
-    /// The report of a reconciliation, or an operator's resolution, that settled whether a change happened.
+    /// The report of a reconciliation, or an operator's resolution, that established whether a change happened.
     pub(super) fn of_recovery(started_at: Timestamp, outcome: Applied, proof: Proof) -> Self {
         Self { started_at, success: outcome == Applied::Yes, observed: None, redactions: Vec::new(), proof }
     }
@@ -118,6 +118,7 @@ impl Authority {
 
 impl Receipt {
     pub(super) fn new(receipt_id: ReceiptId, task: &Task, report: OutcomeReport) -> Self {
+        let empty_result = || Redactor::default().redact_document(&serde_json::json!({}));
         Self {
             schema_version: SCHEMA_VERSION.into(),
             receipt_id,
@@ -134,9 +135,7 @@ impl Receipt {
             started_at: report.started_at,
             ended_at: task.updated_at,
             success: report.success,
-            observed_effect: report
-                .observed
-                .unwrap_or_else(|| Redactor::default().redact_document(&serde_json::json!({}))),
+            observed_effect: report.observed.unwrap_or_else(empty_result),
             proof: report.proof,
             redactions: report.redactions,
             error: task.notes.error.clone(),
@@ -205,6 +204,7 @@ impl ApprovalChannel {
 impl Certificate {
     pub(super) fn new(certificate_id: CertificateId, task: &Task, proof: Proof) -> Self {
         let result = match task.status() {
+            // The certificate's schema spells this one status differently.
             Status::AwaitingApproval => "WAITING_APPROVAL".into(),
             status => status.name().to_ascii_uppercase(),
         };

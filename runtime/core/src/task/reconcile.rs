@@ -1,4 +1,4 @@
-//! Finding out whether a change of unknown outcome happened, by looking and never by sending it again.
+//! Finding out whether a change of unknown outcome happened, by observing and never by sending it again.
 //!
 //! This file says what is asked, and what the answers to a request's `reconciliation` predicates prove. The state
 //! machine turns that into a transition.
@@ -120,7 +120,7 @@ pub(super) fn conclude<'a>(
     unknown_since: Timestamp,
     observation: &'a ReconciliationObservation,
 ) -> Conclusion<'a> {
-    let mut has_telling_answer = false;
+    let mut has_informative_answer = false;
     let mut has_miss = false;
     let mut has_early_miss = false;
     for (position, (predicate, answer)) in predicates.iter().zip(&observation.declared).enumerate() {
@@ -128,16 +128,17 @@ pub(super) fn conclude<'a>(
         if claim.already_held.contains(&position) {
             continue;
         }
-        has_telling_answer = true;
+        has_informative_answer = true;
         if answer.missed() {
-            let settled_at = settle_ms_of(predicate).map(|settle_ms| unknown_since.plus_ms(settle_ms));
+            // A miss is early if the effect might not have become visible yet.
+            let visible_by = settle_ms_of(predicate).map(|settle_ms| unknown_since.plus_ms(settle_ms));
             has_miss = true;
-            has_early_miss |= settled_at.is_some_and(|settled_at| observation.asked_at < settled_at);
+            has_early_miss |= visible_by.is_some_and(|visible_by| observation.asked_at < visible_by);
         }
     }
 
     let answers = || observation.declared.iter().take(predicates.len());
-    if has_telling_answer && answers().all(|answer| answer.passed) {
+    if has_informative_answer && answers().all(|answer| answer.passed) {
         if observation.kernel.iter().all(|check| check.passed) {
             return Conclusion::Applied;
         }

@@ -29,7 +29,7 @@ impl From<Task> for Report {
 }
 
 impl Report {
-    /// Leaves out a receipt or certificate that is no longer the task's latest, as when another process settled it.
+    /// Leaves out a receipt or certificate that is no longer the task's latest, as when another process ended it.
     pub(super) fn without_superseded(mut self) -> Self {
         let latest_receipt = self.task.receipt_ids.last();
         let latest_certificate = self.task.notes.certificate_id;

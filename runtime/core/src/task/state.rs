@@ -1,4 +1,7 @@
 //! The stored record of a task, and the questions that can be answered from that record alone.
+//!
+//! A fleet is several machines that share one store. A claim is the record that one process, the task's owner, has won
+//! the right to dispatch the task.
 
 use std::str::FromStr;
 
@@ -29,7 +32,7 @@ const CIRCUIT_ADVICE: &str = "it kept not answering, and is tried again after th
 /// The field of a command's result that says whether the command was killed for taking too long.
 pub(super) const TIMED_OUT_FIELD: &str = "timedOut";
 
-/// The readable record of a task. All of it is redacted; the exact request is stored beside it, sealed.
+/// The readable record of a task. All of it is redacted; the exact request is stored beside it, encrypted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Task {
@@ -145,6 +148,7 @@ impl Task {
     pub fn usable_approval(&self, process_mode: Mode) -> Option<&Approval> {
         let (Phase::Held { .. }, Some(approval)) = (&self.phase, &self.notes.approved_by) else { return None };
         let least_trusted = Channel::from(self.mode.max(process_mode));
+        // Channels are ordered by trust.
         if approval.provenance.channel >= least_trusted { Some(approval) } else { None }
     }
 
@@ -215,7 +219,7 @@ impl Task {
         self.notes.result.as_ref().is_some_and(|result| result[TIMED_OUT_FIELD] == true)
     }
 
-    /// Warns, on a task that is being planned and has no other warning, that its target's circuit is open.
+    /// Warns, on a task that is being planned and has no other warning, that its target's circuit breaker is open.
     pub fn note_open_circuit(&mut self) {
         let obstacle = format!("{}; {CIRCUIT_ADVICE}", TaskError::CircuitOpen(&self.target));
         self.notes.warning.get_or_insert(Warning::CannotRunNow(&obstacle).to_string());

@@ -1,14 +1,14 @@
 //! Typed access to the redacted copy of a request that a task's record holds.
 //!
-//! The exact request is sealed, and most callers have only the task. The redacted copy cannot be read back as a
-//! [`Request`](crate::request::Request), because markers replace some of its values. This file is the only one that
-//! knows its shape.
+//! The exact request is stored apart and encrypted, and most callers have only the task. The redacted copy cannot be
+//! read back as a [`Request`](crate::request::Request), because markers replace some of its values. This file is the
+//! only one that knows the copy's shape.
 
 use serde::Deserialize;
 
 use super::state::Task;
 
-/// The parts of a request that are needed where the sealed plan is not at hand.
+/// The parts of a request that are needed where the exact request is not at hand.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct StoredRequest<'a> {
@@ -43,14 +43,16 @@ enum PredicateType {
     HttpResourceMatches,
     Custom,
     Semantic,
-    /// Every `file_*` predicate. An unknown type counts as one too, which keeps its task in its workspace.
+    /// Every `file_*` predicate, and any type that this version does not know.
+    ///
+    /// That is the safe guess, because a task whose predicates read files may run only where it was planned.
     #[serde(other)]
     ReadsFiles,
 }
 
 impl StoredRequest<'_> {
     /// Whether verifying or reconciling the request reads files of its workspace.
-    pub(super) fn has_file_evidence(&self) -> bool {
+    pub(super) fn any_predicate_reads_files(&self) -> bool {
         let mut predicates = self.required_evidence.iter().chain(&self.reconciliation);
         predicates.any(|predicate| predicate.r#type == PredicateType::ReadsFiles)
     }

@@ -4,10 +4,12 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `undo/<task>` | The claim's time as a big-endian `i64`, then the sealed snapshot |
+//! | `undo/<task>` | The claim's time as a big-endian `i64`, then the encrypted snapshot |
 //! | `undo-age/<claim time>/<task>` | The age index: the size of that value, as a big-endian `i64` |
 //! | `undo-age/-/<claim time>/<task>` | Empty. Marks a dropped snapshot whose size is still in the tally |
 //! | `tally/undo-bytes` | The sum of the sizes |
+//!
+//! A snapshot is stored with its task's claim, which is the commit that lets one process dispatch the change.
 
 use super::{
     Claim, Ending, Phase, Task,
@@ -57,7 +59,7 @@ fn claim_of(task: &Task) -> Option<&Claim> {
     }
 }
 
-/// What a transition does to its task's undo records, in the commit that stores it.
+/// The writes that store or drop a task's undo snapshot, for the commit that stores `transition`.
 pub(super) fn writes(
     before: Option<&Task>,
     transition: &Transition,
@@ -74,14 +76,16 @@ pub(super) fn writes(
         && let Some(claim) = claim_of(task)
     {
         let key = snapshot_key(task.id);
-        let value = [&claim.started_at.0.to_be_bytes()[..], &vault.seal(&key, snapshot)?].concat();
+        let encrypted = vault.seal(&key, snapshot)?;
+        let value = [&claim.started_at.0.to_be_bytes()[..], &encrypted].concat();
         let size = value.len() as i64;
         let index_key = dated_key(AGE_INDEX, claim.started_at, task.id);
         let index_entry = Write::Put { key: index_key, value: size.to_be_bytes().into() };
         return Ok(vec![Write::Put { key, value }, index_entry, add_to_tally(size)]);
     }
 
-    // A file change that turns out to have changed nothing drops it.
+    // A file change that turns out to have changed nothing drops its snapshot. The snapshot's size is not known here,
+    // so a marker is left for the next eviction to correct the age index and the tally.
     if let Some(before) = before
         && changed_nothing(&before.phase, &task.phase)
         && let Some(claim) = claim_of(before)
@@ -109,7 +113,7 @@ fn changed_nothing(before: &Phase, after: &Phase) -> bool {
 pub struct LoadedSnapshot {
     /// The target of the task that is being undone.
     pub target: String,
-    /// The unsealed undo snapshot.
+    /// The decrypted undo snapshot.
     pub keepsake: Vec<u8>,
 }
 
@@ -144,7 +148,7 @@ pub fn undoable_task(id: TaskId, entry: Option<Entry>, policy: &Policy) -> Resul
     Ok(task)
 }
 
-/// Unseals `entry`, which was read from the task's [`snapshot_key`], unless the snapshot has expired.
+/// Decrypts `entry`, which was read from the task's [`snapshot_key`], unless the snapshot has expired.
 pub fn open_snapshot(
     task: Task,
     entry: Option<Entry>,
@@ -154,17 +158,17 @@ pub fn open_snapshot(
 ) -> Result<LoadedSnapshot, UndoUnavailable> {
     let key = snapshot_key(task.id);
     let entry = entry.ok_or(UndoUnavailable::NothingKept)?;
-    let (claimed_at, sealed) = split_snapshot(&entry).ok_or_else(|| damaged(&key))?;
+    let (claimed_at, encrypted) = split_snapshot(&entry).ok_or_else(|| damaged(&key))?;
     if has_expired(claimed_at, limits, now) {
         return Err(UndoUnavailable::NothingKept);
     }
-    Ok(LoadedSnapshot { target: task.target, keepsake: vault.open(&key, sealed)? })
+    Ok(LoadedSnapshot { target: task.target, keepsake: vault.open(&key, encrypted)? })
 }
 
-/// Splits a stored snapshot into the time of its claim and its sealed content.
+/// Splits a stored snapshot into the time of its claim and its encrypted content.
 fn split_snapshot(entry: &Entry) -> Option<(Timestamp, &[u8])> {
-    let (time, sealed) = entry.value.split_first_chunk()?;
-    Some((Timestamp(i64::from_be_bytes(*time)), sealed))
+    let (time, encrypted) = entry.value.split_first_chunk()?;
+    Some((Timestamp(i64::from_be_bytes(*time)), encrypted))
 }
 
 fn damaged(key: &str) -> StoreError {

@@ -1,4 +1,6 @@
 //! The JSON shapes in which clients see a task: in full, in brief, and as the contract that a person approves.
+//!
+//! A challenge is an open request that a person approve the task. In developer mode, echoing its phrase approves it.
 
 use serde::{Deserialize, Serialize};
 
@@ -134,7 +136,7 @@ impl<'a> TaskView<'a> {
 }
 
 impl Task {
-    /// As much of the task's open challenge as `disclosure` allows. An enforced task has no phrase, whoever looks.
+    /// As much of the task's open challenge as `disclosure` allows. An enforced task shows no phrase to anyone.
     pub fn challenge_view(&self, disclosure: Disclosure) -> Option<ChallengeView> {
         let challenge = self.challenge()?;
         let phrase = match disclosure {

@@ -22,7 +22,7 @@ pub struct WorkflowStep {
     /// Whether the step rolls back an earlier one. A rollback must get through to a target that has just been failing,
     /// so the circuit breaker lets it pass.
     pub compensates: bool,
-    /// Whether the step's exact result is stored, sealed, because the run will read it.
+    /// Whether the step's exact result is stored, encrypted, because the run will read it.
     pub keeps_result: bool,
     /// Whether the step's request holds another step's output or a person's answer, which nobody saw beforehand.
     pub uses_references: bool,
@@ -30,7 +30,7 @@ pub struct WorkflowStep {
 
 /// What people have decided about a run: whether it is halted, and whether it is approved.
 ///
-/// A step's claim is committed only if this record is still as the step read it.
+/// The commit that starts a step lands only if this record is still as the step read it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunControl {
@@ -62,13 +62,14 @@ impl RunApproval {
 }
 
 impl RunControl {
-    /// Which approvals given in advance can spare a task the question. `step` is `None` for a task outside any run.
+    /// Which approvals given in advance can stand in for asking a person. `step` is `None` outside a run.
     pub(super) fn advance_approval(
         &self,
         step: Option<WorkflowStep>,
         has_warning: bool,
         mode: Mode,
     ) -> AdvanceApproval {
+        // A person must see a warning, so nothing approved beforehand covers it.
         if has_warning {
             return AdvanceApproval::None;
         }

@@ -1,4 +1,7 @@
 //! A task that is in memory: how it handles orders and workers' reports, and what it does when a commit fails.
+//!
+//! A claim is the record that one process, the task's owner, has won the right to dispatch the task. Workers run beside
+//! the driver, and dispatch, verify and time the task.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -39,7 +42,7 @@ pub(super) struct ActiveTask<H: TaskHost> {
 struct Work<H: TaskHost> {
     /// See [`Execution::slot`].
     slot: Option<H::Slot>,
-    /// What the adapter's survey asked to be kept until the outcome is recorded, such as a lock on a path.
+    /// What the adapter took before the claim and needs kept until the outcome is recorded, such as a lock on a path.
     hold: Option<Hold>,
     /// Whether a worker is checking if the task's effect happened.
     is_reconciling: bool,
@@ -107,7 +110,7 @@ impl<H: TaskHost> ActiveTask<H> {
         Ok(())
     }
 
-    /// No order can be applied while a commit is unconfirmed, but a cancel must still stop the work.
+    /// Stops the workers directly. No order can be applied while a commit is unconfirmed, but a cancel must still work.
     pub(super) fn cancel_work_if_commit_unconfirmed(&self) {
         if self.unconfirmed.is_some()
             && let Some(work) = &self.work
@@ -116,6 +119,7 @@ impl<H: TaskHost> ActiveTask<H> {
         }
     }
 
+    /// Applies an order. A refusal or an [`Order::Apply`] is answered at once, and any other caller becomes a waiter.
     pub(super) async fn handle_order(&mut self, host: &H, order: Order<H::Slot>, reply: H::Reply) {
         let started = match order {
             Order::Execute(execution) => self.execute(host, execution).await,
@@ -140,9 +144,9 @@ impl<H: TaskHost> ActiveTask<H> {
             return Err(Refusal::ShuttingDown);
         }
 
-        let Execution { answer, mut look, slot, .. } = *execution;
-        let hold = look.survey.as_mut().ok().and_then(|survey| survey.hold.take());
-        self.apply(host, Event::ExecuteAsked { answer, observation: look }).await?;
+        let Execution { answer, look: mut observation, slot, .. } = *execution;
+        let hold = observation.survey.as_mut().ok().and_then(|survey| survey.hold.take());
+        self.apply(host, Event::ExecuteAsked { answer, observation }).await?;
 
         if let Some(work) = &mut self.work {
             work.slot = Some(slot);
@@ -154,11 +158,13 @@ impl<H: TaskHost> ActiveTask<H> {
     /// Handles what a worker reported. `event` is `None` if the worker gave up.
     pub(super) async fn handle_worker_report(&mut self, host: &H, generation: Uuid, event: Option<Event>) {
         let Some(work) = &mut self.work else { return };
+        // A report from workers that this driver has abandoned changes nothing.
         if work.workers.generation() != generation {
             return;
         }
 
         match event {
+            // The group of workers keeps the reason for which the dispatch was told to stop, so it is filled in here.
             Some(Event::Returned { outcome, .. }) => {
                 self.pending_events.push_back(Event::Returned { outcome, stopped: work.workers.stop_reason() });
             }
@@ -177,10 +183,10 @@ impl<H: TaskHost> ActiveTask<H> {
         while self.unconfirmed.is_none()
             && let Some(event) = self.pending_events.pop_front()
         {
-            // A timer that fires just as the run ends must not act on the state that the task has moved to.
-            let is_from_timer =
+            // A timer or a request to stop that arrives just as the dispatch ends must not act on the next phase.
+            let is_timer_or_stop =
                 matches!(event, Event::CancelAsked | Event::Interrupted | Event::BudgetExpired | Event::ReadRanLong);
-            if is_from_timer && !self.is_owner(host) {
+            if is_timer_or_stop && !self.is_owner(host) {
                 continue;
             }
 
@@ -209,6 +215,8 @@ impl<H: TaskHost> ActiveTask<H> {
         }
     }
 
+    /// Decides whether a failed commit is retried, dropped or refused.
+    ///
     /// `was_owner` is what [`Self::is_owner`] said before the commit was sent.
     fn handle_commit_error(&mut self, host: &H, error: CommitError, was_owner: bool) -> Result<Attempt, Refusal> {
         match error {
@@ -223,7 +231,7 @@ impl<H: TaskHost> ActiveTask<H> {
         }
     }
 
-    /// Another process wrote the task while this driver was working on it.
+    /// Handles the case that another process wrote the task while this driver was working on it.
     fn handle_lost_ownership(&mut self, host: &H) -> Result<Attempt, Refusal> {
         let task = &self.checkpoint.task;
         // The other process took this one for dead, so this one's result still counts.
@@ -231,8 +239,7 @@ impl<H: TaskHost> ActiveTask<H> {
             return Ok(Attempt::Retry);
         }
 
-        // The task has been settled since. Or it is an unclaimed read, and a cancel or the same read came first.
-        // Either way this driver's result is dropped.
+        // Another process ended or cancelled the task first, or ran the same read, so this driver's result is dropped.
         let status = task.status();
         if task.is_change() && status.is_final() && !task.ended_undispatched() {
             host.warn_result_came_too_late(task);
@@ -279,6 +286,7 @@ impl<H: TaskHost> ActiveTask<H> {
                 self.pending_events.push_front(Event::ClaimWithdrawn { before: Box::new(before) });
             }
             Ok(CommitOutcome::Landed(transition)) => self.act_on(host, transition),
+            // The claim did not land, and its caller already has an error, so it is not tried again.
             Ok(CommitOutcome::SharedRecordChanged) if is_claim => {}
             Ok(CommitOutcome::SharedRecordChanged) => self.pending_events.push_front(event),
             Err(error) => {
@@ -300,7 +308,7 @@ impl<H: TaskHost> ActiveTask<H> {
         })
     }
 
-    /// Collects the results of a transition whose records are on disk, and starts its commands.
+    /// Acts on a transition whose records are on disk: keeps its results, drops finished work, and starts its commands.
     fn act_on(&mut self, host: &H, transition: Transition) {
         if transition.output.is_some() {
             self.report.output = transition.output;
@@ -334,7 +342,7 @@ impl<H: TaskHost> ActiveTask<H> {
         }
     }
 
-    /// The reply to [`Order::Tell`]. The exact output is only for those who wait for the outcome.
+    /// The reply to [`Order::Apply`]. The exact output is only for those who wait for the outcome.
     fn report_without_output(&self) -> Report {
         let report = Report {
             task: self.checkpoint.task.clone(),

@@ -1,4 +1,6 @@
 //! One task in memory beside its last commit. A transition is handed out only after it is committed.
+//!
+//! Shared records are those that other tasks write too, such as a grant's usage or a target's circuit breaker.
 
 use std::sync::Arc;
 
@@ -21,10 +23,10 @@ use crate::{
 
 /// A task, with the stored versions that its next commit must expect.
 pub(super) struct Checkpoint {
-    /// The current state. It is ahead of `stored` while a read runs unclaimed, or a result is verified locally.
+    /// The current state. It is ahead of `stored` after a transition that needs no commit, like starting a plain read.
     pub task: Task,
     pub plan: Arc<Plan>,
-    /// The task as it was last read or committed. A draft has none.
+    /// The task as it was last read or committed. `None` for a draft, which is a task that has never been stored.
     stored: Option<Stored<Task>>,
     /// The records of a draft, which go with its first commit.
     draft_records: Vec<Record>,
@@ -63,7 +65,7 @@ impl<E: Into<Refusal>> From<E> for CommitError {
 pub(super) enum CommitOutcome {
     /// The transition's records, if it has any, are on disk.
     Landed(Transition),
-    /// Nothing landed, because a shared record had changed. Those have been read again, so reapply the event.
+    /// Nothing landed, because a shared record had changed. All have been read again, so reapply the event.
     SharedRecordChanged,
 }
 
@@ -122,6 +124,7 @@ impl Checkpoint {
         self.commit(host, unconfirmed.id, unconfirmed.transition, &unconfirmed.event).await
     }
 
+    /// Commits the transition's records, if it has any, and then makes its task the current state.
     async fn commit(
         &mut self,
         host: &impl TaskHost,
@@ -132,7 +135,8 @@ impl Checkpoint {
         if !transition.records.is_empty() {
             let commit = records::commit(id, self.stored.as_ref(), &transition, &self.readings.versions, host.vault())?;
             match host.commit(commit).await {
-                Ok(version) => self.note_landed(&transition, version),
+                Ok(version) => self.remember_commit(&transition, version),
+                // Only the simulation plants a flaw, to prove that its checks would catch this mistake.
                 Err(error) if host.planted_flaw().is_some_and(|flaw| flaw.ignores(&error)) => {}
                 Err(error) => {
                     let failed = UnconfirmedCommit { event: event.clone(), error, id, transition };
@@ -161,6 +165,7 @@ impl Checkpoint {
             return Err(CommitError::KeyTaken);
         }
 
+        // The conflict is over the task's own record, or else over a shared one.
         if *key == key::task(self.task.id) {
             match self.reload(host).await {
                 Ok(()) => {
@@ -186,17 +191,17 @@ impl Checkpoint {
     }
 
     /// Updates the remembered records and versions after a commit, so that the next one needs no read.
-    fn note_landed(&mut self, transition: &Transition, version: Version) {
-        let SharedRecordReadings { shared: meters, versions } = &mut self.readings;
+    fn remember_commit(&mut self, transition: &Transition, version: Version) {
+        let SharedRecordReadings { shared, versions } = &mut self.readings;
         for record in &transition.records {
             match record {
                 Record::Task => self.stored = Some(Stored { value: transition.task.clone(), version }),
                 Record::Usage { grant, usage } => {
-                    meters.usages.insert(grant.clone(), usage.clone());
+                    shared.usages.insert(grant.clone(), usage.clone());
                     versions.insert(key::usage(grant), version);
                 }
                 Record::Circuit(circuit) => {
-                    meters.circuit = *circuit;
+                    shared.circuit = *circuit;
                     let key = key::circuit(&transition.task);
                     if circuit.is_some() {
                         versions.insert(key, version);

@@ -4,8 +4,8 @@ use crate::store::StoreError;
 
 /// A deliberate mistake in how the driver treats a failed commit.
 ///
-/// Only a host that overrides [`TaskHost::planted_flaw`](super::TaskHost::planted_flaw) can turn one on. The task
-/// actor's host does not, so no feature, setting or input activates a flaw in the `melra` binary.
+/// Only an override of [`TaskHost::planted_flaw`](super::TaskHost::planted_flaw) can turn one on. The task actor has
+/// none, so no feature, setting or input activates a flaw in the `melra` binary.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DriverFlaw {
     /// The driver goes on after a version conflict as if its commit had won.

@@ -20,7 +20,9 @@ use crate::{
     time::Timestamp,
 };
 
-/// The store, clock, ids, timers and workers of one task's driver. A host makes no decisions about the task.
+/// The store, clock, ids, timers and workers of one task's driver.
+///
+/// The task actor and the simulation each implement this. Neither makes any decision about the task.
 pub trait TaskHost: Send + Sync {
     /// Where the reply to an order goes.
     type Reply: Send;
@@ -46,7 +48,7 @@ pub trait TaskHost: Send + Sync {
         task: &Task,
         event: Event,
         plan: &Arc<Plan>,
-        meters: &SharedRecords,
+        shared: &SharedRecords,
     ) -> Result<Transition, Refusal>;
 
     fn read_task(&self, id: TaskId) -> impl Future<Output = Result<Stored<Task>, Refusal>> + Send;
@@ -65,7 +67,7 @@ pub trait TaskHost: Send + Sync {
     /// See [`Store::is_alive`](crate::store::Store::is_alive).
     fn is_alive(&self, process: ProcessId) -> impl Future<Output = Result<bool, StoreError>> + Send;
 
-    /// Creates an empty group of workers, with a generation of its own.
+    /// Creates an empty group of workers, with a [`Workers::generation`] of its own.
     fn new_workers(&self) -> Self::Workers;
 
     /// Delivers [`Message::Resend`](super::Message::Resend) to the driver after `delay`.
@@ -73,7 +75,7 @@ pub trait TaskHost: Send + Sync {
 
     fn reply(&self, reply: Self::Reply, result: Result<Report, Refusal>);
 
-    /// Logs that another process settled a change whose result this process was about to record.
+    /// Logs that another process ended a change whose result this process was about to record.
     fn warn_result_came_too_late(&self, task: &Task);
 
     /// The mistake that the driver is to make. Only the simulation overrides this.
@@ -86,12 +88,12 @@ pub trait TaskHost: Send + Sync {
 ///
 /// Dropping the group tells all of its workers to stop.
 pub trait Workers: Send {
-    /// Tells this group's reports from those of a group that the driver has abandoned.
+    /// The id that tells this group's reports from those of a group that the driver has abandoned.
     fn generation(&self) -> Uuid;
 
     /// Starts to carry out a command, without waiting for it.
     ///
-    /// `is_claimed` says whether the store already holds the task's claim. `time_left` is [`Task::time_left`].
+    /// `is_claimed` says whether the store already names the task's owner. `time_left` is [`Task::time_left`].
     fn start(&self, command: Command, plan: &Arc<Plan>, is_claimed: bool, time_left: Option<Duration>);
 
     /// Tells the dispatch to stop. That changes no record, so it works while the store does not.

@@ -1,4 +1,7 @@
 //! The messages that a task's driver handles: callers' orders, workers' reports and its own resend timer.
+//!
+//! A generation is the id of one group of [`Workers`](super::Workers). A claim is the record that one process, the
+//! task's owner, has won the right to dispatch the task.
 
 use uuid::Uuid;
 
@@ -46,6 +49,6 @@ pub struct Execution<Slot> {
     pub look: PreClaimObservation,
     /// The task's place among those that run at once, which it holds from its claim to its outcome.
     pub slot: Slot,
-    /// The task itself, if it is not stored yet. Its plan goes with its first commit, which for a read is its only one.
+    /// The task itself, if it is not stored yet. It is stored by its first commit, which for a read is the only one.
     pub draft: Option<Draft>,
 }

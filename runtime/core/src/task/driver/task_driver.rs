@@ -30,6 +30,7 @@ impl<H: TaskHost> TaskDriver<H> {
         self.active.is_none()
     }
 
+    /// Handles one message. If the task then has nothing in flight, its waiting callers get their reply.
     pub async fn handle(&mut self, message: Message<H::Slot, H::Reply>) {
         match message {
             Message::Order(order, reply) => self.handle_order(order, reply).await,
@@ -56,6 +57,7 @@ impl<H: TaskHost> TaskDriver<H> {
     }
 
     async fn handle_order(&mut self, mut order: Order<H::Slot>, reply: H::Reply) {
+        // This comes first because `bring_up_to_date` refuses every order while a commit is unconfirmed.
         let is_cancel = matches!(&order, Order::Apply(event) if **event == Event::CancelAsked);
         if is_cancel && let Some(active) = &self.active {
             active.cancel_work_if_commit_unconfirmed();

@@ -1,4 +1,7 @@
 //! The transitions of a task that has not started: waiting for approval, being approved or denied, and being withdrawn.
+//!
+//! A challenge is the request that a person approve the task. An operator answers it directly, or, in developer mode,
+//! the agent echoes its phrase.
 
 use std::fmt::Display;
 
@@ -46,10 +49,12 @@ impl TransitionBuilder<'_> {
         if now >= challenge.expires_at {
             return Err(Refusal::ApprovalExpired);
         }
+        // Modes are ordered by strictness.
         if process_mode < self.task.mode {
             return Err(Refusal::ApprovalNeedsEnforcedMode);
         }
         let approval = challenge.to_approval(&self.task, approver, process_mode.into(), now, self.context.vault);
+        // The digests differ if the task is no longer what the operator was shown.
         if approval.provenance.render_digest != render_digest {
             return Err(Refusal::ApprovalRenderMismatch);
         }

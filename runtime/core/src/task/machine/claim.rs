@@ -1,4 +1,8 @@
 //! The transitions from `execute` to the dispatch: policy again, the approval, the circuit breaker, and the claim.
+//!
+//! A claim is the record that one process, the task's owner, has won the right to dispatch the task. A survey is an
+//! adapter's inspection of an operation's targets, which changes nothing. An allowance is a standing approval that an
+//! operator gave.
 
 use std::{borrow::Cow, time::Duration};
 
@@ -46,23 +50,26 @@ impl<'a> TransitionBuilder<'a> {
         if mode == Mode::Enforced && answer.is_some() {
             return Err(Refusal::ApprovalInBandRefused);
         }
+        // This never weakens the task's mode, because the context's policy is at least as strict as the task.
         self.task.mode = mode;
 
         let survey = observation.survey.as_ref().ok();
         let caution = survey.and_then(|survey| survey.caution.as_deref());
         let has_warning = caution.is_some() || self.task.may_repeat_a_change();
         let advance_approval = control.advance_approval(self.task.step, has_warning, mode);
-        let Evaluation { decision, charge, allowance } = self.evaluate_policy(survey, advance_approval);
+        let Evaluation { decision, charge, allowance: allowance_index } =
+            self.evaluate_policy(survey, advance_approval);
 
         let may_run = match decision.outcome {
             Outcome::Allow => true,
             Outcome::Deny => false,
             Outcome::Confirm => match self.task.challenge().cloned() {
                 Some(challenge) => {
-                    // The approval is bound to the decision that the person saw, so this precedes the new decision.
+                    // The approval is bound to the decision that the person saw, which is replaced only below.
                     self.require_approval(&challenge, answer)?;
                     true
                 }
+                // Policy did not ask for an approval before, so nobody has been asked yet.
                 None => false,
             },
         };
@@ -74,9 +81,9 @@ impl<'a> TransitionBuilder<'a> {
         }
 
         if let Reason::StandingApproval(_) = self.task.decision.typed_reason() {
-            self.credit_standing_approval(advance_approval, allowance);
+            self.credit_standing_approval(advance_approval, allowance_index);
         }
-        self.claim_unless_obstructed(observation, charge, allowance);
+        self.claim_unless_obstructed(observation, charge, allowance_index);
         Ok(())
     }
 
@@ -92,6 +99,8 @@ impl<'a> TransitionBuilder<'a> {
         self.context.policy.evaluate(&self.context.plan.request, evaluation_context)
     }
 
+    /// The grants' usages, less what this task has drawn.
+    ///
     /// A read that is tried again after a crash has paid already, and must not be refused because of its own charge.
     fn usages_without_own_charge(&self) -> Cow<'a, Usages> {
         let mut usages = Cow::Borrowed(&self.context.shared.usages);
@@ -148,10 +157,11 @@ impl<'a> TransitionBuilder<'a> {
         allowance_index: Option<usize>,
     ) {
         let now = self.context.now;
+        // A rollback must get through to a target that has just been failing, so it ignores the circuit breaker.
         let is_compensation = self.task.step.is_some_and(|step| step.compensates);
         let circuit = if is_compensation { None } else { self.context.shared.circuit };
-        let gate = self.context.policy.rules.circuit_breaker().state(circuit, now);
-        if gate == CircuitState::Open {
+        let circuit_state = self.context.policy.rules.circuit_breaker().state(circuit, now);
+        if circuit_state == CircuitState::Open {
             let error = TaskError::CircuitOpen(&self.task.target).to_string();
             return self.end_undispatched(Ending::Failed, &error, now);
         }
@@ -164,12 +174,14 @@ impl<'a> TransitionBuilder<'a> {
             Ok(survey) => survey,
         };
 
-        if let CircuitState::Trial(circuit) = gate {
+        // Storing a trial's record restarts the cooldown, which keeps other tasks out meanwhile.
+        if let CircuitState::Trial(circuit) = circuit_state {
             self.records.push(Record::Circuit(Some(circuit)));
         }
         if let Some(index) = allowance_index {
             self.draw_on_allowance(index);
         }
+        // A read that is tried again after a crash is not charged twice.
         let charge = if self.task.paid.is_some() { None } else { charge };
         self.claim(charge, survey, observation.already_held);
     }
@@ -187,7 +199,7 @@ impl<'a> TransitionBuilder<'a> {
         self.records.push(Record::Allowances(updated));
     }
 
-    /// Makes this process the task's owner, and dispatches the operation.
+    /// Makes this process the task's owner, charges the grant, dispatches the operation and starts the budget's timer.
     fn claim(&mut self, charge: Option<Charge>, survey: Survey, already_held: Vec<usize>) {
         if let Some(charge) = &charge {
             self.update_usage(charge, Usage::with_charge);
@@ -199,6 +211,7 @@ impl<'a> TransitionBuilder<'a> {
 
         let budget_ms = self.context.plan.request.budget.max_duration_ms;
         let started_at = self.context.now;
+        // Only a machine of a fleet, which is several machines that share one store, has a `host`.
         let fleet_host = self.context.policy.host.as_ref();
         let surveyed = ClaimSurvey { targets: survey.targets, state: survey.state };
         self.task.phase = Phase::Running(Claim {

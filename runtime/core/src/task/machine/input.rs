@@ -1,4 +1,6 @@
 //! What the task state machine is given: an event, and the context in which it is decided.
+//!
+//! A claim is the record that one process, the task's owner, has won the right to dispatch the task.
 
 use std::sync::Arc;
 
@@ -54,7 +56,7 @@ pub struct SharedRecords {
 pub enum Event {
     /// A caller asks to run the task.
     ExecuteAsked {
-        /// The caller's answer to the task's challenge, if it sent one.
+        /// The caller's answer to the task's request for approval, if it sent one.
         answer: Option<Answer>,
         observation: PreClaimObservation,
     },
@@ -90,9 +92,9 @@ pub enum Event {
     BudgetExpired,
     /// This process was told to exit.
     Interrupted,
-    /// This process lost its session with a fleet's store, so other processes may take it for dead.
+    /// This process lost its session with a store that several machines share, so others may take it for dead.
     SessionLost,
-    /// Says how a command was sandboxed. It comes just before `Returned`.
+    /// The adapter reports how a command was sandboxed. This comes just before `Returned`.
     Confined(Confinement),
     /// The dispatch is over, and its worker is gone.
     Returned {
@@ -119,6 +121,7 @@ pub enum Event {
 /// What was seen of the world just before a claim.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PreClaimObservation {
+    /// What the adapter found when it inspected the operation's targets.
     pub survey: Result<Survey, Fault>,
     /// The value for [`Claim::already_held`](crate::task::Claim::already_held).
     pub already_held: Vec<usize>,

@@ -1,4 +1,6 @@
 //! The transitions of a task whose operation has happened: weighing its evidence, and asking judges about the rest.
+//!
+//! A judge is a person or another agent who answers a `semantic` predicate, which is a question in prose.
 
 use super::builder::TransitionBuilder;
 use crate::{
@@ -28,9 +30,10 @@ impl TransitionBuilder<'_> {
             return self.end_dispatched(Ending::Verified, report);
         }
 
+        // A judge has as long to answer as an approver does.
         let until = self.approval_deadline();
         self.task.notes.judgements = self.new_questions(until);
-        // That the effect happened is known, so no later look at its files may decide the task.
+        // That the effect happened is known, so no later comparison of its files may decide the task.
         let claim = Claim { files: None, ..claim.clone() };
         self.enter(Phase::Judging { claim, until, proof: report.proof.clone() });
         self.issue_receipt(report);
@@ -98,6 +101,7 @@ impl TransitionBuilder<'_> {
     fn admit_judge(&self, judge: Judge, process_mode: Mode) -> Result<String, Refusal> {
         match judge {
             Judge::Operator(name) if process_mode >= self.task.mode => Ok(name),
+            // An agent could declare any identity, so enforced mode accepts none.
             Judge::Declared(identity) if process_mode.max(self.task.mode) == Mode::Developer => {
                 if identity.is_party_to(&self.context.plan.request.identity()) {
                     return Err(Refusal::JudgeIsActor);
@@ -119,11 +123,12 @@ impl TransitionBuilder<'_> {
     fn close_questions(&mut self, ending: Option<Ending>, error: Option<TaskError<'_>>) {
         let Phase::Judging { claim, proof, .. } = self.task.phase.clone() else { return };
         let proof = with_verdicts(proof, &self.task.notes.judgements, &self.task.principal);
-        self.enter(match ending {
+        let phase = match ending {
             Some(ending) => Phase::Ended { ending, dispatched: true },
             None if self.task.is_change() => Phase::Parked { claim, since: self.context.now, ask_again: false },
             None => Phase::Ended { ending: Ending::Partial, dispatched: true },
-        });
+        };
+        self.enter(phase);
         self.task.notes.error = error.map(|error| error.to_string());
         self.issue_certificate(proof);
     }
@@ -136,6 +141,7 @@ fn needs_judge(item: &Item) -> bool {
 
 /// Fills in each open item of `proof` from the matching answer. `principal` is who asked for the judged operation.
 fn with_verdicts(mut proof: Proof, judgements: &[Judgement], principal: &str) -> Proof {
+    // The open items and the questions both follow the order of the request's predicates.
     let open_items = proof.evidence.iter_mut().filter(|item| needs_judge(item));
     for (item, judgement) in open_items.zip(judgements) {
         let Some(answer) = &judgement.judged_by else { continue };

@@ -4,6 +4,8 @@
 //! point is answered by [`Event::Restarted`], through this same function.
 //!
 //! The `match` in [`step`] is the whole table of phases and events. The other files hold the moves that it calls.
+//!
+//! A claim is the record that one process, the task's owner, has won the right to dispatch the task.
 
 mod approval;
 mod builder;
@@ -40,7 +42,7 @@ pub enum ExecuteRoute {
     ReportBlocked,
 }
 
-/// Says what `execute` should do with a task, after making the checks that need no survey.
+/// Says what `execute` should do with a task, after making the checks that need no adapter.
 pub fn route_execute(task: &Task, policy: &Policy, now: Timestamp) -> Result<ExecuteRoute, Refusal> {
     let route = match task.phase {
         Phase::Planned | Phase::Held { .. } => ExecuteRoute::Claim,
@@ -55,6 +57,7 @@ pub fn route_execute(task: &Task, policy: &Policy, now: Timestamp) -> Result<Exe
     if !task.may_run_under(policy) {
         return Err(task.workspace_mismatch());
     }
+    // `unhinged` turns on unsafe-local mode, in which nothing is asked and nothing is confined.
     if task.mode == Mode::Enforced && policy.rules.unhinged {
         return Err(Refusal::EnforcedRefusesUnsafe);
     }
@@ -83,7 +86,7 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
             ExecuteRoute::ReportBlocked => {}
         },
 
-        // The task has not started.
+        // The task has not started. `Held` is the phase in which it awaits approval.
         (Held { .. }, Event::Ticked) if task.is_overdue(now) => {
             builder.withdraw(Ending::Lapsed, TaskError::ApprovalExpired);
         }
@@ -142,7 +145,7 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
             builder.resume_verification(claim);
         }
 
-        // The outcome is unknown.
+        // The outcome is unknown. `Parked` is the phase in which the task requires recovery.
         (Parked { .. }, Event::ReconcileAsked { by_caller: true }) => builder.reconcile_for_caller(),
         (Parked { ask_again: true, .. }, Event::ReconcileAsked { by_caller: false }) => builder.reconcile_unasked(),
         (Parked { claim, since, .. }, Event::ReconciliationObserved(observation)) => {

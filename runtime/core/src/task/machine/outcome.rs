@@ -30,9 +30,10 @@ struct Failure {
 }
 
 impl Failure {
-    /// `stopped` is why the dispatch was told to stop, if it was.
+    /// Classifies `fault`. `stopped` is why the dispatch was told to stop, if it was.
     fn of(fault: &Fault, stopped: Option<StopReason>) -> Self {
         let stopped_as = |ending| Self { ending, health: TargetHealth::Untested, error: Fault::Stopped.to_string() };
+        // A refusal outranks a stop, because the task would have failed anyway.
         if let Fault::Refused(_) = fault {
             return Self { ending: Ending::Failed, health: TargetHealth::Untested, error: fault.to_string() };
         }
@@ -108,15 +109,16 @@ impl TransitionBuilder<'_> {
         claim: &Claim,
         fault: &Fault,
         stopped: Option<StopReason>,
-        partial: Option<Arc<Output>>,
+        partial_output: Option<Arc<Output>>,
     ) {
         let attempts = self.task.notes.attempts.unwrap_or(1);
         let has_retries_left = !self.task.is_change() && attempts <= self.context.plan.request.budget.max_retries;
         let is_transient = stopped.is_none() && matches!(fault, Fault::Unreachable(_) | Fault::Unknown(_));
         if !(has_retries_left && is_transient) {
-            return self.fail(claim, fault, stopped, partial);
+            return self.fail(claim, fault, stopped, partial_output);
         }
 
+        // If this attempt may have reached the target, the task counts as dispatched however the retries end.
         let reached = claim.reached || matches!(fault, Fault::Unknown(_));
         self.task.phase = Phase::Running(Claim { reached, ..claim.clone() });
         self.dispatch(claim.surveyed.clone(), RETRY_PAUSE * attempts);
@@ -124,8 +126,8 @@ impl TransitionBuilder<'_> {
 
     /// Ends a task whose dispatch gave no usable result. A change that may have happened requires recovery instead.
     ///
-    /// `partial` is what a command printed before it was cut short.
-    fn fail(&mut self, claim: &Claim, fault: &Fault, stopped: Option<StopReason>, partial: Option<Arc<Output>>) {
+    /// `partial_output` is what a command printed before it was cut short.
+    fn fail(&mut self, claim: &Claim, fault: &Fault, stopped: Option<StopReason>, partial_output: Option<Arc<Output>>) {
         let Failure { ending, health, error } = Failure::of(fault, stopped);
         self.update_circuit(health);
 
@@ -133,11 +135,11 @@ impl TransitionBuilder<'_> {
         if may_have_happened && self.task.is_change() {
             // The error of a stop does not yet say that the outcome is unknown.
             let error = if stopped.is_some() { Fault::Unknown(error).to_string() } else { error };
-            let report = self.record_failure(claim, &error, partial);
+            let report = self.record_failure(claim, &error, partial_output);
             self.require_recovery(claim, &error, report);
         } else if may_have_happened || claim.reached {
             self.set_error(&error);
-            let report = self.record_failure(claim, &error, partial);
+            let report = self.record_failure(claim, &error, partial_output);
             self.end_dispatched(ending, report);
         } else {
             self.refund(claim);
@@ -172,7 +174,7 @@ impl TransitionBuilder<'_> {
         }
     }
 
-    /// Sends a read that a crash interrupted back to `planned`. It keeps what it paid, but needs a new approval.
+    /// Sends a read that a crash interrupted back to `planned`. It is not charged again, but needs a new approval.
     pub(super) fn reset_interrupted_read(&mut self, claim: &Claim) {
         if self.task.paid.is_none() {
             self.task.paid = claim.charge.clone();
@@ -211,9 +213,9 @@ impl TransitionBuilder<'_> {
         }
     }
 
-    /// Keeps the `partial` output of a failed dispatch, if there is any. Returns the report for the receipt.
-    fn record_failure(&mut self, claim: &Claim, error: &str, partial: Option<Arc<Output>>) -> OutcomeReport {
-        match partial {
+    /// Keeps the `partial_output` of a failed dispatch, if there is any. Returns the report for the receipt.
+    fn record_failure(&mut self, claim: &Claim, error: &str, partial_output: Option<Arc<Output>>) -> OutcomeReport {
+        match partial_output {
             Some(output) => self.record_output(claim, output, Proof::of_error(error)),
             None => OutcomeReport::without_result(claim.started_at, error),
         }
@@ -239,7 +241,7 @@ fn with_budget_as_timeout(mut output: Arc<Output>, stopped: Option<StopReason>) 
     output
 }
 
-/// The only evidence item of a request that asked for none: the adapter's own verdict.
+/// The only evidence item of a request that asked for none: whether the adapter itself reported success.
 fn completion_item(verdict: &Verdict) -> Item {
     let finding = match verdict {
         Verdict::Succeeded => Finding::Holds("the operation completed".into()),

@@ -57,9 +57,9 @@ pub enum Command {
 pub enum Record {
     /// Stores the transition's task, with its indexes and tallies.
     Task,
-    /// Stores the exact request, sealed.
+    /// Stores the exact request, encrypted.
     Plan(Arc<Plan>),
-    /// Stores the exact result, sealed.
+    /// Stores the exact result, encrypted.
     Result(Arc<Output>),
     Receipt(Box<Receipt>),
     Certificate(Box<Certificate>),
@@ -68,11 +68,11 @@ pub enum Record {
         grant: String,
         usage: Usage,
     },
-    /// Replaces the circuit of the task's target, provided that it is still as it was read. `None` deletes it.
+    /// Replaces the circuit breaker's record of the target, provided that it is as it was read. `None` deletes it.
     Circuit(Option<Circuit>),
     /// Requires that the workspace's standing approvals are still as they were read. `Some` also replaces them.
     Allowances(Option<Vec<Allowance>>),
-    /// Stores what undoing the change needs, sealed. See [`Survey::keepsake`](crate::adapter::Survey::keepsake).
+    /// Stores what undoing the change needs, encrypted. See [`Survey::keepsake`](crate::adapter::Survey::keepsake).
     UndoSnapshot(Arc<[u8]>),
     /// Asks the task's owner, which is another process, to stop.
     CancelRequest,

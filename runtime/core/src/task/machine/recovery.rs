@@ -1,5 +1,8 @@
 //! The transitions of a change whose outcome is unknown: into `recovery_required`, and out of it by reconciliation or
 //! by an operator's resolution. None of them dispatches the change again.
+//!
+//! To reconcile is to check whether the change's effect is there. The task's [`Claim`] records what was true when the
+//! change was dispatched.
 
 use super::{builder::TransitionBuilder, output::Command};
 use crate::{
@@ -43,6 +46,7 @@ impl TransitionBuilder<'_> {
 
     /// Starts a round of reconciliation because a caller executed the task.
     pub(super) fn reconcile_for_caller(&mut self) {
+        // A file change can still be reconciled without predicates, so this does not return.
         if !self.declares_reconciliation() {
             self.keep_unresolved(TaskError::ReconciliationNotDeclared);
         }
@@ -69,7 +73,7 @@ impl TransitionBuilder<'_> {
         claim.files.is_some() || self.declares_reconciliation()
     }
 
-    /// Takes what a round of reconciliation saw, for a change whose outcome has been unknown `since`.
+    /// Takes what a round of reconciliation saw, for a change whose outcome has been unknown since the time `since`.
     ///
     /// The state of the change's own files outranks the request's predicates.
     pub(super) fn handle_observation(
@@ -91,6 +95,7 @@ impl TransitionBuilder<'_> {
         }
 
         // The absence of the effect proves nothing while an owner that only looks dead could still bring it about.
+        // With no predicates there is no conclusion, which counts as no sign of the effect.
         let shows_no_effect =
             files == FileComparison::AsBefore || matches!(conclusion, Some(Conclusion::NotApplied) | None);
         if shows_no_effect && claim.may_land_after(asked_at, predicates) {

@@ -1,6 +1,7 @@
 //! The indexes and tallies through which tasks are found and counted without a scan of all of them.
 //!
-//! They are derived from the task in the same commit that stores it, so they cannot disagree with it.
+//! A tally is a stored count. Indexes and tallies are derived from the task in the same commit that stores it, so they
+//! cannot disagree with it.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,6 @@
 //! The store keys of tasks and of the records around them, as format 1 of the store spells them.
 //!
-//! A function whose doc says "prefix" returns the common start of many keys, for a scan. A record that is called sealed
-//! is encrypted under the home's key.
+//! A function whose doc says "prefix" returns the common start of many keys, for a scan. A tally is a stored count.
 
 use sha2::{Digest, Sha256};
 
@@ -70,17 +69,18 @@ pub fn task(id: TaskId) -> String {
     format!("{TASKS}{id}")
 }
 
-/// The key of a task's exact request, sealed.
+/// The key of a task's exact request, encrypted.
 pub fn plan(id: TaskId) -> String {
     format!("plan/{id}")
 }
 
-/// The key of a task's exact result, sealed. It exists while remote evidence is checked, or if a workflow will read it.
+/// The key of a task's exact result, encrypted. It exists while remote evidence is checked,
+/// or if a workflow will read it.
 pub fn result(id: TaskId) -> String {
     format!("result/{id}")
 }
 
-/// The key of a command's exact result, sealed. It stays until its task is pruned.
+/// The key of a command's exact result, encrypted. It stays until its task is pruned.
 pub fn command_output(id: TaskId) -> String {
     format!("output/{id}")
 }
@@ -117,7 +117,7 @@ pub fn declared_key(step: TaskId) -> String {
 
 /// The key that holds the id of the newest task planned under an idempotency key.
 ///
-/// If that task has been pruned, the idempotency key is spent.
+/// If that task has been pruned, the idempotency key cannot be used again.
 pub fn idempotency(key: &str) -> String {
     format!("{IDEMPOTENCY}{key}")
 }
@@ -132,7 +132,7 @@ pub fn circuit(task: &Task) -> String {
     format!("circuit/{}", short_hash(&format!("{}\0{}", task.location().storage_name(), task.target)))
 }
 
-/// The key of a workspace's standing approvals. They are sealed, because a rule may quote a command's arguments.
+/// The key of a workspace's standing approvals. They are encrypted, as a rule may quote a command's arguments.
 pub fn allowances(location: &WorkspaceLocation<'_>) -> String {
     format!("allow/{}", short_hash(&location.storage_name()))
 }

@@ -34,8 +34,8 @@ pub struct Stored<T> {
 
 /// Builds the commit that stores `transition`.
 ///
-/// The commit lands only if nothing that the transition was decided on has changed since. That is the task, read as
-/// `before`, and the records that it shares with other tasks, whose keys were read at `shared_versions`.
+/// The commit lands only if what the transition was decided on is unchanged. The task must still be as in `before`, and
+/// each shared record that the transition relies on, such as a grant's usage, must be at its `shared_versions` entry.
 pub fn commit(
     id: CommitId,
     before: Option<&Stored<Task>>,
@@ -59,7 +59,7 @@ pub fn commit(
     if let Some(output) = &transition.output
         && keeps_command_output(task)
     {
-        builder.put_sealed(key::command_output(task.id), &output.result)?;
+        builder.put_encrypted(key::command_output(task.id), &output.result)?;
     }
     builder.writes.extend(undo::writes(builder.before, transition, vault)?);
     builder.writes.extend(audit::writes_for_transition(builder.before, transition));
@@ -93,8 +93,8 @@ impl CommitBuilder<'_> {
                 self.delete_records_of_ended_phase();
                 self.writes.push(put(key::task(task.id), task));
             }
-            Record::Plan(plan) => self.put_sealed(key::plan(task.id), plan)?,
-            Record::Result(output) => self.put_sealed(key::result(task.id), output)?,
+            Record::Plan(plan) => self.put_encrypted(key::plan(task.id), plan)?,
+            Record::Result(output) => self.put_encrypted(key::result(task.id), output)?,
             Record::Usage { grant, usage } => {
                 let key = key::usage(grant);
                 self.expect_unchanged(&key);
@@ -112,7 +112,7 @@ impl CommitBuilder<'_> {
                 let key = key::allowances(&task.location());
                 self.expect_unchanged(&key);
                 if let Some(allowances) = updated {
-                    self.put_sealed(key, allowances)?;
+                    self.put_encrypted(key, allowances)?;
                 }
             }
             Record::IdempotencyKey { key, seen } => self.take_idempotency_key(key, *seen),
@@ -139,6 +139,7 @@ impl CommitBuilder<'_> {
 
     /// Points an idempotency key at the task, provided that the key's record is still at the version `seen`.
     fn take_idempotency_key(&mut self, idempotency_key: &str, seen: Option<Version>) {
+        // A workflow step can take two keys. Its record holds only one, so the other is stored beside it.
         let is_on_task_record = self.task.notes.idempotency_key.as_deref() == Some(idempotency_key);
         if !is_on_task_record {
             self.writes.push(put(key::declared_key(self.task.id), &idempotency_key));
@@ -153,14 +154,14 @@ impl CommitBuilder<'_> {
         self.expects.push(Expect { key: key.to_owned(), version: self.shared_versions.get(key).copied() });
     }
 
-    fn put_sealed(&mut self, key: String, value: &impl Serialize) -> Result<(), StoreError> {
+    fn put_encrypted(&mut self, key: String, value: &impl Serialize) -> Result<(), StoreError> {
         let value = self.vault.seal(&key, &to_json(value))?;
         self.writes.push(Write::Put { key, value });
         Ok(())
     }
 }
 
-/// The writes that delete a task with its receipts and sealed records, and take it out of the indexes and tallies.
+/// The writes that delete a task with its receipts and encrypted records, and take it out of indexes and tallies.
 ///
 /// Records that can be found only by a scan, such as superseded certificates, are the caller's to delete.
 pub fn removal(task: &Task) -> Vec<Write> {
@@ -175,7 +176,7 @@ pub fn removal(task: &Task) -> Vec<Write> {
     writes
 }
 
-/// The write that stores `value` under `key` as JSON, unsealed.
+/// The write that stores `value` under `key` as JSON, unencrypted.
 pub fn put(key: String, value: &impl Serialize) -> Write {
     Write::Put { key, value: to_json(value) }
 }
