@@ -1,4 +1,8 @@
 //! The [`Adapter`] trait, through which the kernel performs operations, and the types that it takes and returns.
+//!
+//! An adapter first **surveys** an operation: it inspects what the operation would touch. The kernel then **claims**
+//! the task, with a commit that marks it as running. Only after that does the adapter **dispatch**, or perform, the
+//! operation.
 
 use std::{
     any::Any,
@@ -86,7 +90,9 @@ impl Permit {
         self.task
     }
 
-    /// The task's mode, which may be stricter than the process's. See [`Policy::for_mode`](crate::policy::Policy::for_mode).
+    /// The task's mode, which may be stricter than the process's.
+    ///
+    /// See [`Policy::for_mode`](crate::policy::Policy::for_mode).
     pub fn mode(&self) -> Mode {
         self.mode
     }
@@ -113,8 +119,8 @@ impl Permit {
 
 /// Tells a dispatch when to stop, and tells the kernel that the dispatch is still at work.
 ///
-/// The kernel looks for an effect only after every clone is dropped. So move one into each thread or child reaper
-/// that could still make the effect land after `dispatch` has been dropped.
+/// The kernel looks for an effect only after every clone is dropped. So move one into each thread or waiter for a child
+/// process that could still make the effect land after `dispatch` has been dropped.
 #[derive(Debug, Clone)]
 pub struct DispatchHandle {
     stop: CancellationToken,
@@ -165,7 +171,8 @@ pub struct Output {
     /// The result has no fixed type, because evidence addresses it by dotted path.
     pub result: Value,
     pub verdict: Verdict,
-    /// A screenshot or an image file, for the caller who waits. It may be in any format that [`crate::image`] knows.
+    /// A screenshot or an image file, for the caller who waits. Despite the name, it may be in any format that
+    /// [`crate::image`] knows.
     #[serde(skip)]
     pub png: Option<Arc<[u8]>>,
 }
@@ -190,7 +197,7 @@ impl Output {
         Ok(Self { result, verdict, png: None })
     }
 
-    /// Adds to the result the number of the dispatch that produced it. Only a read has more than one.
+    /// Adds to the result the number of the dispatch that produced it. Only a read is ever dispatched more than once.
     pub fn of_attempt(mut self, attempt: u32) -> Self {
         if let Some(result) = self.result.as_object_mut() {
             result.insert("execution".into(), serde_json::json!({"attempts": attempt, "retried": attempt > 1}));
@@ -221,7 +228,8 @@ pub enum Fault {
 pub enum SurveyPurpose {
     /// The task is being planned. Only then is [`Survey::preview`] used.
     Planning,
-    /// The task is about to be claimed. Only then are [`Survey::keepsake`] and [`Survey::hold`] used.
+    /// The task is about to be claimed. Only then are the undo snapshot ([`Survey::keepsake`]) and [`Survey::hold`]
+    /// used.
     Claim,
     /// The task's outcome is unknown. Only [`Survey::state`] is used, so give it even if the change could not run now.
     Recovery,
@@ -248,7 +256,7 @@ pub struct Survey {
     pub hold: Option<Hold>,
 }
 
-/// What a file change would do. It quotes the files, so it is stored only sealed.
+/// What a file change would do. It quotes the files, so it is stored only encrypted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
     /// A bounded unified diff.
@@ -266,6 +274,7 @@ impl fmt::Debug for Hold {
     }
 }
 
+/// What is held has an unknown type and cannot be compared, so two holds are equal only if they share one value.
 impl PartialEq for Hold {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -276,7 +285,7 @@ impl Eq for Hold {}
 
 /// Identifies the state of an operation's targets: equal states have equal fingerprints.
 ///
-/// It may reveal content, so it is stored only sealed or as a keyed digest.
+/// It may reveal content, so it is stored only encrypted or as a keyed digest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(pub String);
 

@@ -25,7 +25,8 @@ impl Charset {
 
     /// The charset that the byte order mark at the start of `bytes` declares.
     pub fn from_byte_order_mark(bytes: &[u8]) -> Option<Self> {
-        // The mark of UTF-32, which the standard does not have, begins with that of UTF-16.
+        // This is the mark of UTF-32, which is not supported. It begins with the mark of UTF-16, and would pass for
+        // that.
         if bytes.starts_with(b"\xff\xfe\0\0") {
             return None;
         }
@@ -66,7 +67,8 @@ impl Charset {
     pub fn encode_file(self, text: &str) -> Option<Cow<'_, [u8]>> {
         let is_utf16 = self.0 == UTF_16LE || self.0 == UTF_16BE;
         if is_utf16 && !text.starts_with(BYTE_ORDER_MARK) {
-            return self.encode(&format!("{BYTE_ORDER_MARK}{text}")).map(|bytes| bytes.into_owned().into());
+            let marked_text = format!("{BYTE_ORDER_MARK}{text}");
+            return self.encode(&marked_text).map(|bytes| bytes.into_owned().into());
         }
         self.encode(text)
     }

@@ -14,7 +14,8 @@ pub fn escape_hidden_keeping_lines(text: &str) -> String {
     escape_where(text, |character| character != '\n' && is_hidden(character))
 }
 
-/// Escapes every hidden character, line ends included, as `\uXXXX`. Inside a JSON string that keeps the value.
+/// Escapes every hidden character, line ends included, as `\uXXXX`. JSON reads these escapes too, so a JSON string
+/// still has the same value afterwards.
 pub fn escape_hidden(text: &str) -> String {
     escape_where(text, is_hidden)
 }

@@ -1,6 +1,6 @@
-//! What must be true before a process may start in enforced mode.
+//! What must be true before a process may start in enforced mode, the mode in which the agent is not trusted.
 //!
-//! A sandboxed command may read and write anywhere in the workspace, so nothing that must be kept from it can lie there.
+//! A sandboxed command may read and write anywhere in the workspace, so neither the store nor a secret may lie there.
 
 use std::path::{Path, PathBuf};
 
@@ -32,6 +32,7 @@ pub fn check_startup(
     if policy.rules.mode != Mode::Enforced {
         return Ok(());
     }
+    // `unhinged` is the policy's key for unsafe-local mode, which turns approvals and confinement off.
     if policy.rules.unhinged {
         return Err(EnforcedModeError::UnsafeLocal);
     }

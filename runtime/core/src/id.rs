@@ -33,7 +33,7 @@ macro_rules! ids {
 // Most of these have plain comments, because a doc comment would be repeated in the schema of every tool.
 ids! {
     TaskId,
-    // The id of a challenge and of the approval that answers it, or of an approval given in advance.
+    // The id of a request for approval and of the approval that answers it, or of an approval given in advance.
     ApprovalId,
     ReceiptId,
     CertificateId,

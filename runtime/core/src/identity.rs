@@ -36,6 +36,7 @@ pub struct Principal {
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
     pub principal: Principal,
+    // The chain begins with the party that started it all, such as a human, and ends with the one nearest `principal`.
     /// Outermost first
     #[serde(default)]
     #[schemars(length(max = 7))]
@@ -65,7 +66,7 @@ impl Identity {
         Ok(identity)
     }
 
-    /// Whether this identity, as a judge of `actor`'s work, would be judging its own.
+    /// Whether this identity, as a judge of `actor`'s work, would be judging its own work.
     ///
     /// A human may judge what an agent did on that human's behalf.
     pub fn is_party_to(&self, actor: &Self) -> bool {

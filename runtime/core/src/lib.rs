@@ -1,8 +1,8 @@
 //! MELRA's rules: the contract's types, policy, the task state machine, evidence, redaction and receipts.
 //!
-//! Nothing here reads a clock, opens a file or socket, draws a random number or spawns a task. Time, ids and facts
-//! about the world are arguments, so every decision can be replayed. The traits in [`store`] and [`adapter`] say what
-//! the rules need from outside.
+//! Nothing here reads a clock, opens a file or socket, draws a random number or spawns a Tokio task. Time, ids and
+//! facts about the world are arguments, so every decision can be replayed. The traits in [`store`] and [`adapter`] say
+//! what the rules need from outside.
 
 pub mod adapter;
 pub mod audit;

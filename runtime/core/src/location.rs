@@ -1,4 +1,4 @@
-//! Where work belongs: a workspace and, in a fleet, the machine that it is on.
+//! Where work belongs: a workspace and, if several machines share the store, the machine that the workspace is on.
 
 use std::{borrow::Cow, fmt};
 
@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Host {
     pub name: String,
-    /// Whether the fleet's store began as a copy of this machine's own. If so, the records that name no host are this
-    /// machine's.
+    /// Whether the fleet's store began as a copy of this machine's own store. If so, the records that name no host are
+    /// this machine's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub founder: bool,
 }

@@ -90,13 +90,13 @@ pub enum Refusal {
     /// What the operator was shown no longer describes the task.
     #[error("approval_render_mismatch")]
     ApprovalRenderMismatch,
-    /// The agent sent a phrase, which approves nothing in enforced mode.
+    /// The agent sent the task's approval phrase, which approves nothing in enforced mode.
     #[error("approval_in_band_refused")]
     ApprovalInBandRefused,
-    /// The task is enforced, and no operator has approved it yet.
+    /// The task was planned in enforced mode, and no operator has approved it yet.
     #[error("approval_awaiting_operator")]
     ApprovalAwaitingOperator,
-    /// The task is enforced, and the operator's process is not.
+    /// The task was planned in enforced mode, and the operator's process is not in that mode.
     #[error("approval_needs_enforced_mode")]
     ApprovalNeedsEnforcedMode,
     /// The workspace has no standing approval with this id.
@@ -114,7 +114,7 @@ pub enum Refusal {
     JudgementAlreadyAnswered,
     #[error("judgement_expired")]
     JudgementExpired,
-    /// In enforced mode, only an operator whose process is enforced may judge.
+    /// In enforced mode, only an operator whose process is in that mode may judge.
     #[error("judgement_in_band_refused")]
     JudgementInBandRefused,
     /// The judge would be judging its own work.

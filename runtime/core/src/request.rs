@@ -17,7 +17,8 @@ use crate::{
 // One operation, with the terms on which it may run and the evidence that must show that it worked. `Op` is
 // `OperationFields` while a request is being read, and `Operation` from then on.
 //
-// Digests of this JSON are stored. So a field that is added later must be left out of it while it has its default.
+// Digests of a request's JSON are stored. So a field that is added later must be left out of the JSON while the field
+// has its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Request<Op = Operation> {
@@ -56,11 +57,13 @@ pub struct Request<Op = Operation> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Budget {
+    // Clients may send this limit, but it has no effect on a task.
     #[schemars(range(min = 1, max = 100))]
     #[schemars(extend("x-uncommon" = true))]
     pub max_steps: u32,
     #[schemars(range(min = 100, max = 900_000))]
     pub max_duration_ms: u64,
+    // How often a failed read is tried again. A change is never retried.
     /// Reads only
     #[schemars(range(max = 10))]
     pub max_retries: u32,
@@ -120,11 +123,11 @@ impl TryFrom<Request<OperationFields>> for Request {
     }
 }
 
-/// The exact request, with what was seen of the world when it was planned. A plan is stored only sealed.
+/// The exact request, with what was seen of the world when it was planned. A plan is stored only encrypted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub request: Request,
-    /// The state of all that the operation would touch, as the survey at planning saw it.
+    /// The state of all that the operation would touch, as the adapter saw it at planning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub surveyed: Option<Fingerprint>,
     /// What a file change would do.

@@ -128,7 +128,7 @@ pub enum StoreError {
     /// The home's secret key is malformed or cannot be read.
     #[error("payload_key_invalid: {detail}")]
     KeyInvalid { detail: String },
-    /// The secret key is not the one that this store's records were sealed with.
+    /// The secret key is not the one that this store's records were encrypted with.
     #[error("payload_key_mismatch: {detail}")]
     KeyMismatch { detail: String },
     #[error("store_unresponsive: process {pid} holds the store and does not answer; resume or end that process")]
@@ -142,8 +142,9 @@ pub enum StoreError {
 pub trait Store: Send + Sync {
     /// Applies a commit. Once its writes are on disk, returns the version that the written keys now have.
     ///
-    /// `Conflict` and `Ceiling` mean that nothing was written. Any other error leaves the commit unconfirmed: send
-    /// it again to find out, since an id that has landed gives its version and writes nothing.
+    /// `Conflict` and `Ceiling` mean that nothing was written. Any other error leaves the commit unconfirmed: send it
+    /// again to find out. If a commit with that id has already landed, the store returns its version and writes
+    /// nothing.
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError>;
 
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError>;
@@ -165,8 +166,9 @@ pub trait Store: Send + Sync {
 
     /// Whether `process` may still be working.
     ///
-    /// This is false only once that process, and every command that it started, is gone for good. In a fleet it is also
-    /// false for a process that has merely lost its session, which learns of that from [`Store::lost`].
+    /// This is false only once that process, and every command that it started, is gone for good. In a fleet, where
+    /// several machines share the store, it is also false for a process that has merely lost its database session. That
+    /// process learns of the loss from [`Store::lost`].
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError>;
 
     /// The folder that holds this store's records and key, if they are files on this machine.

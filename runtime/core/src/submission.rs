@@ -9,8 +9,8 @@ use crate::{
     request::{Budget, Request},
 };
 
-/// The schema that an agent's request is checked against.
-pub(crate) static FORM: InputReader<Request<OperationFields>> = InputReader::new(Author::Agent);
+/// Checks an agent's request against its schema.
+pub(crate) static REQUEST_READER: InputReader<Request<OperationFields>> = InputReader::new(Author::Agent);
 
 /// A command's own timeout comes this long before the end of its task's budget, so that the error names the timeout.
 const BUDGET_MARGIN_MS: u64 = 5000;
@@ -50,12 +50,12 @@ impl Request {
 
     /// Rewrites the other spellings that a request may use. See [`InputReader::normalise_spelling`].
     pub fn respell(value: &mut Value) {
-        FORM.normalise_spelling(value);
+        REQUEST_READER.normalise_spelling(value);
     }
 }
 
 impl Submission {
-    /// Adds to the ignored fields, for a front end that has set some aside itself.
+    /// Adds to the ignored fields, for a caller that removed some fields before the request was read.
     pub fn with_ignored_fields(mut self, mut names: Vec<String>) -> Self {
         self.ignored_fields.append(&mut names);
         self
@@ -67,7 +67,7 @@ impl Submission {
     }
 
     fn read_with(mut value: Value, unused_in_read: UnusedInRead) -> Result<Self, Refusal> {
-        FORM.check(&mut value)?;
+        REQUEST_READER.check(&mut value)?;
 
         // The typed request no longer shows which fields were sent, so these facts are taken first.
         let no_fields = Map::new();
@@ -77,7 +77,7 @@ impl Submission {
         let file_options = FileOptions::from_fields(fields)?;
         let sets_max_duration = value["budget"].get("maxDurationMs").is_some();
 
-        let mut request = Request::try_from(FORM.build(value)?)?;
+        let mut request = Request::try_from(REQUEST_READER.build(value)?)?;
         if let Operation::File(file) = request.operation {
             let file = file.with_options(file_options);
             file.check_options()?;

@@ -2,7 +2,7 @@
 //!
 //! Such a caller sends only the operation's fields, so only those are parsed, and the rest of the request is built as a
 //! typed value. The result and every refusal are the same as if the whole request had been sent as JSON and read by
-//! [`Submission::read`]. The tests below hold the two ways together.
+//! [`Submission::read`]. The tests below check that the two ways agree.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,8 +26,8 @@ const MAX_PROBLEMS: usize = 20;
 #[derive(Deserialize, JsonSchema)]
 struct IdempotencyKey(#[schemars(length(min = 1, max = 256))] String);
 
-static KEY_FORM: InputReader<IdempotencyKey> = InputReader::new(Author::Agent);
-static OPERATION_FORM: InputReader<OperationFields> = InputReader::new(Author::Agent);
+static KEY_READER: InputReader<IdempotencyKey> = InputReader::new(Author::Agent);
+static OPERATION_READER: InputReader<OperationFields> = InputReader::new(Author::Agent);
 
 /// Builds the submission for one action. `fields` must hold only fields that the action takes.
 ///
@@ -43,7 +43,8 @@ pub fn action_submission(
     fields.insert("action".into(), action.action.into());
     let mut fields = Value::Object(fields);
 
-    let checked_fields = OPERATION_FORM.check(&mut fields);
+    // Problems with the key and with the fields are reported together, the key's first, as for a whole request.
+    let checked_fields = OPERATION_READER.check(&mut fields);
     let idempotency_key = match read_idempotency_key(idempotency_key) {
         Ok(key) => key,
         Err(Problems(mut problems)) => {
@@ -87,7 +88,7 @@ pub fn upstream_call_request(
 /// Reads the key as a client sent it. A null key counts as no key.
 fn read_idempotency_key(sent: Option<Value>) -> Result<Option<String>, Problems> {
     let Some(sent) = sent.filter(|key| !key.is_null()) else { return Ok(None) };
-    match KEY_FORM.read(sent) {
+    match KEY_READER.read(sent) {
         Ok(IdempotencyKey(key)) => Ok(Some(key)),
         Err(mut problems) => {
             for problem in &mut problems.0 {
@@ -98,13 +99,13 @@ fn read_idempotency_key(sent: Option<Value>) -> Result<Option<String>, Problems>
     }
 }
 
-/// Narrows fields that have passed the schema into an operation.
+/// Converts fields that have passed the schema into an operation.
 fn build_operation(checked_fields: Value) -> Result<Operation, Refusal> {
     let file_options = match checked_fields.as_object() {
         Some(fields) => FileOptions::from_fields(fields)?,
         None => FileOptions::default(),
     };
-    match Operation::try_from(OPERATION_FORM.build(checked_fields)?)? {
+    match Operation::try_from(OPERATION_READER.build(checked_fields)?)? {
         Operation::File(file) => {
             let file = file.with_options(file_options);
             file.check_options()?;
@@ -174,6 +175,8 @@ mod tests {
     #[test]
     fn an_upstream_call_is_built_or_refused_as_its_whole_request_would_be() {
         let arguments = json!({"b": null, "a": "[1]", "number": 5.0});
+        // These lengths lie on each side of the limits: 64 for a server and 256 for a tool. The goal is both names
+        // together, so after a server of 64, a tool of 9,936 brings it exactly to its limit of 10,000.
         for server_chars in [0, 64, 65] {
             for tool_chars in [0, 1, 256, 257, 9_936, 9_937] {
                 let server = "s".repeat(server_chars);

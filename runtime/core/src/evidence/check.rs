@@ -18,7 +18,7 @@ use crate::{
 /// What must happen to check a predicate.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PredicateCheck<'a> {
-    /// Nothing more is needed, because the operation's result settles the predicate.
+    /// Nothing more is needed, because the operation's result decides the predicate.
     Answered(Finding),
     /// An adapter must answer this probe, and [`Predicate::conclude`] then reads the answer.
     Observe(Probe),
@@ -64,7 +64,8 @@ impl Predicate {
         }
     }
 
-    /// Makes the item that reports a finding. A URL is given as declared, because inserted values may be secret.
+    /// Makes the item of evidence that reports a finding. A URL keeps its `{{path}}` tokens, because the values that
+    /// were inserted for them may be secret.
     pub fn to_item(&self, finding: Finding) -> Item {
         let source = match self {
             Self::HttpResourceMatches { url, .. } => Some(scrub(&http::url_target(url))),
@@ -133,9 +134,11 @@ fn check_equals(result: &Value, path: &str, expected: &Scalar) -> Finding {
         return Finding::Holds(format!("{path} has the expected value"));
     }
 
+    // The request gave `"1"` or `"true"` where the result has `1` or `true`. That is a miss, with a hint of its own.
     if !found.is_string() && *expected == Scalar::Text(found.to_string()) {
         return Finding::Misses(format!("{path} is not text; give the expected value without quotes"));
     }
+    // A summary is stored readable, so it quotes only these few values, which cannot be secret.
     let is_safe_to_quote = matches!(path, "exitCode" | "status" | "success") && !found.is_string();
     if is_safe_to_quote {
         return Finding::Misses(format!("{path} is {found}, not the expected value"));
@@ -150,6 +153,7 @@ fn check_resource(response: &Value, path: &str, expected: &Scalar) -> Finding {
     let finding = check_equals(response, path, expected);
     let Finding::Misses(summary) = finding else { return finding };
 
+    // The HTTP adapter adds a `warning` to a response whose body it could not decode.
     let is_undecoded = response.get("warning").is_some() && (path == "content" || path.starts_with("json."));
     if is_undecoded {
         return Finding::Inconclusive(format!("{path} is unknown, because the body could not be read as text"));

@@ -29,6 +29,7 @@ pub struct Item {
     pub unanswerable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judged_by: Option<Box<JudgedBy>>,
+    // The principal whose work the judge assessed. It is set only together with `judged_by`.
     /// Beside `judged_by`, whose work was judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub executed_by: Option<String>,

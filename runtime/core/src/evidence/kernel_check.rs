@@ -104,6 +104,7 @@ fn entry_item(item_type: &str, path: String, observation: Observation, is_expect
     let source = Some(scrub(&path));
     let finding = match observation {
         Observation::Entry(kind) => Finding::definite(is_expected(kind), "it is there", "it is not there"),
+        // A missing or unexpected answer is reported in the same words as for `file_exists`.
         other => Predicate::FileExists { path }.conclude(other),
     };
     Item { source, ..Item::new(item_type, Strength::State, finding) }

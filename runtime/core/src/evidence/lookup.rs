@@ -71,14 +71,15 @@ pub fn encode_url_component(text: &str) -> Option<String> {
 
 /// Whether `url` ends in the middle of a percent escape. After `%2`, the value `e` would spell a dot.
 pub fn ends_inside_escape(url: &str) -> bool {
-    // A URL's parser drops tabs and line breaks.
+    // A URL's parser drops tabs and line breaks, so they do not count as the digits of an escape.
     let from_end = url.chars().rev().filter(|character| !matches!(character, '\t' | '\n' | '\r'));
     from_end.take(2).any(|character| character == '%')
 }
 
 /// Whether text added to `url` would leave its scheme, user, host and port alone.
 pub fn is_past_host(url: &str) -> bool {
-    // Only the parser knows every spelling, so two different endings are tried on it.
+    // Only the parser knows every way to spell a URL. So two different letters are appended in turn: if all that
+    // precedes the path comes out the same, the added text fell after the host.
     let start_after_adding = |ending: char| {
         let parsed = Url::parse(&format!("{url}{ending}")).ok().filter(Url::has_host)?;
         Some(parsed[..Position::BeforePath].to_owned())
@@ -87,7 +88,8 @@ pub fn is_past_host(url: &str) -> bool {
     start_after_adding('b') == Some(start)
 }
 
-/// Replaces each `{{path}}` with that value of the result, which can never add to the URL's structure.
+/// Replaces each `{{path}}` with that value of the result. Each value is escaped, so it cannot add a path segment or a
+/// query to the URL.
 pub fn fill_url_template(template: &str, result: &Value) -> Result<String, UrlTemplateError> {
     let mut url = String::new();
     let mut rest = template;

@@ -16,7 +16,16 @@ use crate::{
 
 named!(
     /// Whose word an item rests on: the adapter's, MELRA's own look, a second party's, or a judge's.
-    Strength { Execution = "execution", State = "state", Independent = "independent", Semantic = "semantic" }
+    Strength {
+        // The adapter's own result says so.
+        Execution = "execution",
+        // MELRA read the file or the record itself.
+        State = "state",
+        // A server said so in answer to a separate request.
+        Independent = "independent",
+        // A person or a model judged it so.
+        Semantic = "semantic",
+    }
 );
 
 named!(
@@ -128,6 +137,7 @@ pub enum Predicate {
         #[schemars(range(min = 100, max = 60_000))]
         #[schemars(extend("x-uncommon" = true))]
         timeout_ms: u64,
+        // In reconciliation, how long the server may take to show the change. Until then, a miss proves nothing.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(max = 3_600_000))]
         #[schemars(extend("x-uncommon" = true))]

@@ -102,6 +102,7 @@ impl Checker {
                     && let Some(scalar) = parse_scalar(text, schema)
                 {
                     *value = scalar;
+                    // The text may have been `"5.0"`, which must still become an integer.
                     self.normalise_spelling(schema, value)?;
                 }
             }

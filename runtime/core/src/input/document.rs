@@ -22,6 +22,7 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
     let text = decode_file_text(bytes)?;
     JsonSize::of_json(text.as_bytes()).map_err(|limit| Problem::new("", format!("the JSON {limit}")))?;
     let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
+    // A `Value` keeps only the last of two equal keys, so finding them takes a second pass over the text.
     serde_json::from_str::<DuplicateKeyCheck>(text).map_err(|error| Problem::new("", error.to_string()))?;
     Ok(document)
 }

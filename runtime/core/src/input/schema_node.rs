@@ -71,6 +71,7 @@ impl SchemaNode {
         match &self.r#type {
             TypeNames::One(name) => std::slice::from_ref(name),
             TypeNames::Several(names) => names,
+            // A `oneOf` states no type itself. Its variants all have the same one, so the first speaks for them.
             TypeNames::Any => self.one_of.first().map_or(&[], Self::type_names),
         }
     }
@@ -84,6 +85,7 @@ impl SchemaNode {
         self.properties.as_ref()?.get(key)
     }
 
+    /// The first property that has a constant value, if there is one.
     pub(super) fn variant_tag(&self) -> Option<VariantTag<'_>> {
         let mut properties = self.properties.iter().flatten();
         properties.find_map(|(key, property)| Some(VariantTag { key, value: property.r#const.as_ref()? }))

@@ -1,6 +1,6 @@
 //! Limits on the number of values in an input, and on their depth.
 //!
-//! A parsed tree takes up to 200 times the memory of its text, so a limit on bytes alone bounds too little.
+//! A parsed tree takes up to 200 times the memory of its text, so a limit on bytes alone would not protect memory.
 
 use std::{fmt, ops::AddAssign};
 
@@ -53,7 +53,7 @@ impl AddAssign for JsonSize {
 }
 
 impl JsonSize {
-    /// Measures JSON without building it, and stops at the first limit that it passes.
+    /// Measures JSON without building it, and stops at the first limit that the JSON exceeds.
     ///
     /// Text that is not JSON is measured up to its syntax error, which is as far as a parser would build it.
     pub fn of_json(json: &[u8]) -> Result<Self, JsonLimitError> {

@@ -1,6 +1,8 @@
-//! Works out what one commit does to a scope: puts, corrections, deletions and retention.
+//! Works out what one commit does to a scope, which is one collection of memory records: puts, corrections, deletions
+//! and retention.
 //!
-//! A **correction** is a record that supersedes another, which is its **target**.
+//! A **correction** is a record that supersedes another, which is its **target**. A record is **live** until it
+//! **ends**, by expiring or by being superseded.
 
 use std::collections::BTreeMap;
 
@@ -62,8 +64,7 @@ pub struct RemovalCounts {
     pub evicted: u64,
 }
 
-/// A change to a scope while it is drafted. It is right only if the scope stays at the head that it began from until it
-/// is committed.
+/// A change to a scope while it is drafted. The draft is valid only if no other change to the scope is committed first.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ScopeChange {
     /// The head that the scope will have after this change.
@@ -71,7 +72,7 @@ pub struct ScopeChange {
     /// When the previous change was made.
     previous_change_at: Timestamp,
     edits: BTreeMap<MemoryId, RecordEdit>,
-    compacted: RemovalCounts,
+    removal_counts: RemovalCounts,
 }
 
 impl ScopeChange {
@@ -82,7 +83,7 @@ impl ScopeChange {
             head: next,
             previous_change_at: head.changed_at,
             edits: BTreeMap::new(),
-            compacted: RemovalCounts::default(),
+            removal_counts: RemovalCounts::default(),
         }
     }
 
@@ -96,16 +97,17 @@ impl ScopeChange {
 
     /// How many records retention has removed in this change.
     pub fn removal_counts(&self) -> RemovalCounts {
-        self.compacted
+        self.removal_counts
     }
 
-    /// Corrects the live count for a record that ends between the previous change and this one. This one may be the
-    /// earlier of the two, because clocks get set back.
+    /// Corrects the live count for a record that ends between the previous change and this one. If the clock was set
+    /// back, this change has the earlier time, and the record may be live again.
     pub fn recount(&mut self, entry: IndexEntry) {
         self.update_live_count(entry.is_live(self.previous_change_at), Some(entry));
     }
 
-    /// Stores `record` in place of `existing`. `targets` are the stored records that either names in `supersedesId`.
+    /// Stores `record` in place of `existing`. `targets` are the stored records that `record` or `existing` names in
+    /// `supersedesId`.
     pub fn put(
         &mut self,
         mut record: MemoryRecord,
@@ -200,14 +202,14 @@ impl ScopeChange {
         let edited = self.edits.values().filter_map(|edit| edit.after.as_ref().map(StoredRecord::index_entry));
         let is_due = |entry: &IndexEntry| entry.ends_at().is_some_and(|end| end <= self.retention_cutoff(retention));
         // The record that is being put is reported as stored, so it stays until the next put.
-        let due: Vec<_> =
-            stored.chain(edited).filter(|entry| entry.position < self.head.revision && is_due(entry)).collect();
+        let was_put_earlier = |entry: &IndexEntry| entry.position < self.head.revision;
+        let due: Vec<_> = stored.chain(edited).filter(|entry| was_put_earlier(entry) && is_due(entry)).collect();
 
         for entry in due {
             if entry.ends_at() == entry.expires_at {
-                self.compacted.expired += 1;
+                self.removal_counts.expired += 1;
             } else {
-                self.compacted.superseded += 1;
+                self.removal_counts.superseded += 1;
             }
             self.remove(entry);
         }
@@ -222,7 +224,7 @@ impl ScopeChange {
     pub fn evict(&mut self, oldest: IndexEntry) {
         self.head.eviction_floor = oldest.position;
         if oldest.is_live(self.head.changed_at) && !self.edits.contains_key(&oldest.id) {
-            self.compacted.evicted += 1;
+            self.removal_counts.evicted += 1;
             self.remove(oldest);
         }
     }

@@ -29,7 +29,7 @@ pub struct RecordProfile {
     episode_position: Option<EpisodePosition>,
 }
 
-/// Where a record stands in a conversation.
+/// Where a record stands in its episode, which is the conversation that it belongs to.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct EpisodePosition {
     episode_hash: u64,
@@ -40,6 +40,7 @@ impl RecordProfile {
     /// Splits `record` into words once, and returns both its profile and its terms.
     pub fn with_terms(record: &MemoryRecord) -> (Self, Terms) {
         let mut words = WordList::from_text(&record.value);
+        // The high half of each hash is enough for a sample, and takes half the memory.
         let mut word_sample: Vec<_> = words.hashes(WordRole::Plain).map(|hash| (hash >> 32) as u32).collect();
         word_sample.sort_unstable();
         word_sample.dedup();

@@ -1,7 +1,7 @@
 //! Orders a scope's records by how well they answer a query.
 //!
-//! Matches are scored by BM25. The best of them then lift their neighbours in a conversation, and last of all a result
-//! that nearly repeats a better one is moved down.
+//! Matches are scored by BM25. The best of them then lift their neighbours in an episode (a conversation), and last of
+//! all a result that nearly repeats a better one is moved down.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
@@ -234,7 +234,8 @@ impl<'a> Ranking<'a> {
     }
 }
 
-/// The relevance that a record is lifted to, if it is a neighbour of any of `sources`, which come with their own.
+/// The relevance that a record is lifted to, if it is a neighbour of any of `sources`. Each source is a good match,
+/// paired with its own relevance.
 fn relevance_from_neighbours(profile: &RecordProfile, sources: &[(&RecordProfile, f64)]) -> Option<f64> {
     let shares = sources.iter().filter_map(|(source, relevance)| {
         let distance = source.distance_in_episode(profile).filter(|distance| *distance <= MAX_CONTEXT_DISTANCE)?;

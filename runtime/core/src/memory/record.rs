@@ -81,8 +81,8 @@ pub struct StoredRecord {
 impl StoredRecord {
     /// The entry under which the indexes list this record.
     pub fn index_entry(&self) -> IndexEntry {
-        let Self { position: place, superseded_at, record: MemoryRecord { id, expires_at, .. } } = *self;
-        IndexEntry { id, position: place, expires_at, superseded_at }
+        let Self { position, superseded_at, record: MemoryRecord { id, expires_at, .. } } = *self;
+        IndexEntry { id, position, expires_at, superseded_at }
     }
 }
 

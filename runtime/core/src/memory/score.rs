@@ -19,7 +19,7 @@ pub struct ScoreBreakdown {
     pub confidence: f64,
     /// This starts at 1 when the record is put, and halves every 30 days.
     pub freshness: f64,
-    /// What the record gains from a better match that is next to it in its episode.
+    /// What the record gains from a better match that is next to it in the same conversation.
     pub context: f64,
     /// A bonus for a query that names the record's speaker.
     pub speaker: f64,

@@ -141,9 +141,11 @@ pub(super) fn hash_text(text: &str) -> u64 {
 
 /// Gives an English noun and its regular plural one spelling, which need not be a word: `cache` becomes `cach`.
 fn normalise_plural(word: &mut String) {
+    // A final `s` is dropped, except after `s`, `u` or `i`, as in `class`, `status` and `analysis`.
     if word.len() > 3 && matches!(word.as_bytes(), [.., before, b's'] if !b"sui".contains(before)) {
         word.pop();
     }
+    // Then `querie` becomes `query`, and `classe`, `branche` and `indexe` lose their `e`.
     match word.as_bytes() {
         [.., _, _, b'i', b'e'] => word.replace_range(word.len() - 2.., "y"),
         [.., b's', b's', b'e'] | [.., b'c' | b's', b'h', b'e'] | [.., _, _, b'x', b'e'] => {

@@ -1,7 +1,8 @@
 //! Finds the fields of a request that its action does not take.
 //!
-//! On the wire a kind is one flat object, so a request can hold a field that its action has no use for. Dropping that
-//! field would do something other than what was asked. Every front end finds such fields here.
+//! On the wire an operation is one flat object that has room for the fields of all the actions of its kind, so a
+//! request can hold a field that its action has no use for. Dropping that field would do something other than what was
+//! asked. Every way of submitting a request finds such fields here.
 
 use serde_json::{Map, Value};
 
@@ -50,9 +51,11 @@ impl ActionFields {
     /// The names of the `sent` fields that ask for something which the action would not do, up to a limit.
     pub fn unused_fields(self, sent: &Map<String, Value>) -> Vec<String> {
         let unused = sent.iter().filter(|(name, value)| self.is_unused(name, value, sent));
+        // The names are quoted in the reply, so each is cut to 64 characters.
         unused.take(MAX_UNUSED_FIELDS).map(|(name, _)| format!("{name:.64}")).collect()
     }
 
+    /// Whether one of the `sent` fields asks for something that the action would not do.
     fn is_unused(self, name: &str, value: &Value, sent: &Map<String, Value>) -> bool {
         match name {
             "kind" => value != self.kind.name(),

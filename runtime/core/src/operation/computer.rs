@@ -91,15 +91,19 @@ pub enum ComputerRefusal {
     ControlCharacter,
 }
 
+/// The names of the keys that may be pressed, as a list for an error message.
 fn key_names() -> String {
     NamedKey::ALL.iter().map(|key| key.name()).collect::<Vec<_>>().join(", ")
 }
 
-// A computer operation as a client sends it. Doc comments on its fields are part of the tool schema.
+// A computer operation as a client sends it. The doc comments on its fields are the terse descriptions that agents see
+// in the tool schema; one that starts with a name and a colon is about that kind or action only. A field marked
+// `x-uncommon` is accepted, but is left out of the short form of that schema.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ComputerFields {
     pub action: ComputerAction,
+    // The unit of `x`, `y`, `toX` and `toY`.
     /// normalized, the default, runs from 0 to 1 across the screen
     #[schemars(extend("x-uncommon" = true))]
     pub coordinate_space: Option<CoordinateSpace>,
@@ -118,6 +122,7 @@ pub struct ComputerFields {
     pub text: Option<String>,
     #[schemars(extend("x-uncommon" = true))]
     pub key: Option<NamedKey>,
+    // How far a `scroll` goes.
     /// Positive is down; 100 is one notch of the wheel
     #[schemars(range(min = -2000, max = 2000), extend("x-uncommon" = true))]
     pub delta_y: Option<i32>,
@@ -194,7 +199,7 @@ impl TryFrom<ComputerFields> for ComputerOp {
     type Error = Refusal;
 
     fn try_from(fields: ComputerFields) -> Result<Self, Refusal> {
-        let act = match fields.action {
+        let command = match fields.action {
             ComputerAction::Click => ComputerCommand::Click(fields.pointer_target()?),
             ComputerAction::Move => ComputerCommand::Move(fields.pointer_target()?),
             ComputerAction::Drag => {
@@ -220,7 +225,7 @@ impl TryFrom<ComputerFields> for ComputerOp {
                 ComputerCommand::Scroll { delta_y: fields.delta_y.ok_or(ComputerRefusal::NoDistance)? }
             }
         };
-        Ok(Self { act, timeout_ms: fields.timeout_ms })
+        Ok(Self { act: command, timeout_ms: fields.timeout_ms })
     }
 }
 

@@ -13,8 +13,8 @@ pub(super) struct ActionDescription {
     pub name: &'static str,
     /// The strongest effect that the action can have, whatever its fields say.
     pub effect: Effect,
-    /// The fields that the action takes, besides the kind's common ones. A request with any other field is refused,
-    /// or for a read is told that the field was ignored.
+    /// The fields that the action takes, besides the kind's common ones. A change with any other field is refused. A
+    /// read may ignore the field and tell its caller so.
     pub fields: FieldNames,
 }
 

@@ -35,7 +35,11 @@ named!(
     }
 );
 
-// An HTTP request. With only one action there is nothing to narrow, so this is also the form that a client sends.
+// An HTTP request. Other kinds have one type for the fields that a client sends and another for the checked operation.
+// This kind has a single action, which takes every field, so one type serves as both.
+//
+// The doc comments on its fields are the terse descriptions that agents see in the tool schema. A field marked
+// `x-uncommon` is accepted, but is left out of the short form of that schema.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpOp {
@@ -54,6 +58,7 @@ pub struct HttpOp {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 200_000))]
     pub content: Option<String>,
+    // The value of the `Idempotency-Key` header, by which the receiving server can recognise a repeated request.
     /// http: sent as Idempotency-Key
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
@@ -78,6 +83,7 @@ pub struct Spend {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 200))]
     pub account: Option<String>,
+    // The amount is in the currency's smallest unit, such as cents.
     /// In minor units
     #[schemars(range(max = 1_000_000_000_000_u64))]
     pub amount: u64,
@@ -103,7 +109,7 @@ impl HttpOp {
         }
     }
 
-    /// Classifies the request, which takes no policy. Only a GET or a HEAD without a body is a read.
+    /// Classifies the request without consulting a policy. Only a GET or a HEAD without a body is a read.
     pub fn classify(&self) -> Classification {
         let only_reads = matches!(self.method, Method::Get | Method::Head) && self.content.is_none();
         let effect = if only_reads { Effect::Read } else { Effect::Mutate };
@@ -128,6 +134,7 @@ impl OperationKind for HttpOp {
     fn describe() -> KindDescription {
         let request = ActionDescription {
             name: HttpAction::Request.name(),
+            // This is the strongest effect that a request can have. `classify` decides the effect of each one.
             effect: Effect::Mutate,
             fields: &[
                 "method",
@@ -152,14 +159,20 @@ impl OperationKind for HttpOp {
         HttpOp::classify(self)
     }
 
+    /// A URL is taken to name the same resource whichever machine sends to it. So if the outcome of a request is
+    /// unknown on one machine, the same request from another machine that shares the store counts as a repeat.
     fn is_same_on_every_machine(&self) -> bool {
         true
     }
 
+    /// The request goes to this URL, so the policy's network rules must admit it.
     fn destination_url(&self) -> Option<&str> {
         Some(&self.url)
     }
 
+    /// Whoever may send this request may also check its evidence at the same scheme, host and port. This is the URL of
+    /// `destination_url` again, but the two methods differ for a browser action, which has a destination and earns no
+    /// such right.
     fn own_origin_url(&self) -> Option<&str> {
         Some(&self.url)
     }
@@ -168,6 +181,8 @@ impl OperationKind for HttpOp {
         self.spend.as_ref()
     }
 
+    /// If the response is lost, a predicate can still insert these values into a URL, as in `{{idempotencyKey}}`, to
+    /// ask the server whether the request took effect.
     fn reconciliation_facts(&self, task: TaskId) -> Value {
         json!({"taskId": task, "url": self.url, "method": self.method, "idempotencyKey": self.idempotency_key})
     }
@@ -178,8 +193,11 @@ impl OperationKind for HttpOp {
 /// The URL is spelt as it will be sent, so that `..` and odd spellings cannot slip past a pattern.
 pub fn url_target(url: &str) -> String {
     let Ok(mut parsed) = Url::parse(url) else {
+        // A text that is no URL is never sent, but its target is still stored and shown. So the parts that may be
+        // secret are cut off by their punctuation: all from the first `?` or `#`, and all up to the last `@`.
         let without_query = url.split(['?', '#']).next().unwrap_or_default();
-        return without_query.rsplit('@').next().unwrap_or_default().to_owned();
+        let without_user = without_query.rsplit('@').next().unwrap_or_default();
+        return without_user.to_owned();
     };
     parsed.set_query(None);
     parsed.set_fragment(None);

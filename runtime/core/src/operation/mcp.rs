@@ -1,4 +1,5 @@
-//! The `mcp` kind, which lists and calls the tools of upstream MCP servers.
+//! The `mcp` kind, which lists and calls the tools of upstream MCP servers: the other servers that the policy's
+//! `mcpServers` names.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,8 +40,8 @@ impl McpAction {
 pub enum McpRefusal {
     #[error("mcp_server_unknown:{server}: the policy's mcpServers has {known}")]
     UnknownServer { server: String, known: String },
-    /// The survey could not see the tool, and this is the adapter's error. An approval is bound to the tool as it was
-    /// seen, so there is nothing to approve.
+    /// The adapter could not get the tool's definition from its server, and the text is the adapter's error. An
+    /// approval is bound to that definition, so without it there is nothing to approve.
     #[error("{0}")]
     ToolUnseen(String),
 }
@@ -122,11 +123,13 @@ impl OperationKind for McpOp {
         Classification { capability: format!("mcp.{action}"), target, effect, risk: effect.usual_risk(), traits }
     }
 
+    /// Refuses a server that the policy does not name.
     fn check_at_planning(&self, rules: &Rules) -> Result<(), Refusal> {
         self.upstream(rules)?;
         Ok(())
     }
 
+    /// An approval is bound to the tool's definition, which the adapter must first fetch from the server.
     fn requires_survey(&self) -> bool {
         true
     }

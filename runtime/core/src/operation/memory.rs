@@ -223,6 +223,7 @@ impl OperationKind for MemoryOp {
     fn classify(&self, _policy: &Policy) -> Classification {
         let action = self.action();
         let effect = action.describe().effect;
+        // A put that replaces a record is named by that id, and any other put by its key.
         let subject = match self {
             Self::Put(put) => put.id.map_or_else(|| put.key.clone(), |id| id.to_string()),
             Self::Delete { id, .. } => id.to_string(),
@@ -252,6 +253,7 @@ impl OperationKind for MemoryOp {
         }
     }
 
+    /// After a delete, MELRA asks the adapter whether the record is still stored.
     fn kernel_checks(&self) -> Vec<KernelCheck> {
         match *self {
             Self::Delete { id, scope } => vec![KernelCheck::MemoryAbsent { id, scope }],

@@ -1,7 +1,8 @@
 //! The operations that an agent can ask for, and the list of their kinds.
 //!
-//! On the wire each kind is one flat object, [`OperationFields`]. It is narrowed at once into an [`Operation`], which
-//! holds only what its action uses and cannot lack a field that it needs. [`ActionFields`] finds what that would drop.
+//! On the wire each kind is one flat object, [`OperationFields`]. That is converted at once into an [`Operation`],
+//! which holds only what its action uses and cannot lack a field that it needs. [`ActionFields`] finds the fields that
+//! the conversion would drop.
 //!
 //! Each kind has a module that implements [`OperationKind`]. To add a kind, write such a module, and name it in
 //! [`Kind`] and in the `declare_operations!` table below.
@@ -128,7 +129,7 @@ macro_rules! declare_operations {
     };
 }
 
-// Each row is `Kind(the fields as they are sent => the operation that they are narrowed to)`.
+// Each row is `Kind(the fields as they are sent => the operation that they are converted to)`.
 declare_operations! {
     File(file::FileFields => FileOp),
     Terminal(terminal::TerminalFields => TerminalOp),
@@ -139,7 +140,7 @@ declare_operations! {
     Mcp(mcp::McpFields => McpOp),
 }
 
-/// Lets a kind whose fields need no narrowing, such as http, give the same type on both sides of its row.
+/// Lets a kind whose fields need no conversion, such as http, give the same type on both sides of its row.
 impl From<Infallible> for Refusal {
     fn from(never: Infallible) -> Self {
         match never {}

@@ -1,4 +1,7 @@
 //! The trait that holds everything that is particular to one kind of operation.
+//!
+//! Two steps of a task are named below. The **survey** is an adapter's inspection of what the operation would touch.
+//! The **claim** is the commit that marks the task as running, just before the operation is performed.
 
 use std::path::Path;
 
@@ -16,7 +19,8 @@ use crate::{
 /// What planning, policy, evidence and redaction need to know about an operation. Each kind implements it once.
 ///
 /// Only [`Self::describe`] and [`Self::classify`] are required. The defaults suit a kind that names no path, URL,
-/// command or payment. Policy does not see one that the kind fails to report here, so read the whole list.
+/// command or payment. Policy cannot check a path, URL, command or payment that the kind fails to report, so a new kind
+/// must consider every method.
 #[doc(hidden)]
 pub trait OperationKind {
     /// Lists the kind's actions and their fields, and gives an example.
@@ -41,12 +45,14 @@ pub trait OperationKind {
 
     /// Whether an approval is bound to what the survey saw, so that a failed survey leaves nothing to approve.
     ///
-    /// The survey's error is then the refusal. It is never a warning, which a denied caller would see too.
+    /// The survey's error is then the refusal. The error is never reported as a warning, because even a caller whom
+    /// policy denies sees warnings.
     fn requires_survey(&self) -> bool {
         false
     }
 
-    /// Whether the operation has the same effect from any machine of a fleet, as an HTTP request does.
+    /// Whether the operation has the same effect from any of the machines that share a store, as an HTTP request does.
+    /// If so, the digest by which a repeat of the operation is recognised leaves the machine out.
     fn is_same_on_every_machine(&self) -> bool {
         false
     }
@@ -73,7 +79,8 @@ pub trait OperationKind {
         self.destination_url()
     }
 
-    /// A URL at whose origin the operation's evidence may be checked without a grant or an approval of its own.
+    /// A URL whose origin (scheme, host and port) MELRA may contact to check the operation's evidence. Such a check
+    /// needs no grant or approval beyond those of the operation.
     fn own_origin_url(&self) -> Option<&str> {
         None
     }
@@ -93,7 +100,8 @@ pub trait OperationKind {
         None
     }
 
-    /// What the standing approval that a prompt offers would cover, given the task's `target`. `None` offers none.
+    /// An approval prompt can offer a standing approval, which covers similar operations from then on. This says which
+    /// operations are similar, given the task's `target`. With `None`, the prompt offers no standing approval.
     fn offered_approval_scope(&self, target: &str) -> Option<ApprovalScope> {
         Some(ApprovalScope::for_target(target))
     }
@@ -133,14 +141,15 @@ pub trait OperationKind {
         Vec::new()
     }
 
-    /// What reconciliation predicates can refer to in place of the result that never came.
+    /// The values that stand in for a result that never came. The request's `reconciliation` predicates, which tell
+    /// whether the change happened, can refer to them.
     fn reconciliation_facts(&self, task: TaskId) -> Value {
         json!({"taskId": task})
     }
 
     // Redaction
 
-    /// The copy of `result` that readable records may hold. The default masks by key name and by the look of a text.
+    /// The copy of `result` that readable records may hold. The default masks by key name and by the form of a text.
     fn redact_result(&self, result: &Value, redactor: &mut Redactor) -> Value {
         redactor.redact_value(result)
     }

@@ -26,8 +26,8 @@ fn is_variable_name(name: &str) -> bool {
     name.len() > 1 && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
 }
 
-/// Refuses a request with a path that starts with what only a shell would expand. A command's own arguments are
-/// judged by its adapter.
+/// Refuses a request with a path that starts with what only a shell would expand. A command's own arguments are checked
+/// by the terminal adapter.
 pub(crate) fn check_request(request: &Request) -> Result<(), Refusal> {
     let mut paths = request.operation.as_kind().path_fields();
     paths.extend(evidence_paths("requiredEvidence", &request.required_evidence));

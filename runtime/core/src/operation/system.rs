@@ -30,6 +30,7 @@ impl OperationKind for SystemAction {
         }
     }
 
+    /// The only action is a read, which needs no evidence.
     fn default_evidence(&self) -> Vec<Predicate> {
         Vec::new()
     }

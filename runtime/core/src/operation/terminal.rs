@@ -53,11 +53,13 @@ impl TerminalAction {
     }
 }
 
-// A terminal operation as a client sends it. Doc comments on its fields are part of the tool schema.
+// A terminal operation as a client sends it. The doc comments on its fields are the terse descriptions that agents see
+// in the tool schema. A field marked `x-uncommon` is accepted, but is left out of the short form of that schema.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TerminalFields {
     pub action: TerminalAction,
+    // The name or path of the program. It is started directly, so pipes, globs and variables mean nothing here.
     /// terminal: one program; there is no shell
     #[schemars(length(min = 1, max = 512))]
     pub command: Option<String>,
@@ -77,6 +79,8 @@ pub struct TerminalFields {
     #[serde(default = "default_true")]
     #[schemars(extend("x-uncommon" = true))]
     pub append_newline: bool,
+    // Runs the program in a pseudo-terminal and not on pipes. A result that holds the program's output then also has
+    // the field `screen`, with the text that a terminal would be showing.
     /// terminal: give the program a real terminal; output then adds `screen`
     #[serde(default)]
     pub pty: bool,
@@ -214,16 +218,18 @@ impl OperationKind for TerminalOp {
         }
     }
 
+    /// Only a `run` keeps its task waiting. A `start` returns at once, so its job's time limit needs no budget.
     fn run_timeout_ms(&self) -> Option<u64> {
         if let Self::Run(invocation) = self { Some(invocation.timeout_ms) } else { None }
     }
 
     fn invocation(&self) -> Option<&Invocation> {
-        // This is the inherent method above.
+        // This calls the inherent method above, and so does not recurse.
         TerminalOp::invocation(self)
     }
 
-    /// The offer covers the same program only with the same leading arguments.
+    /// An approval prompt can offer to approve similar operations from now on. For a command, those are the calls of
+    /// the same program whose arguments begin with all of these, so approving `npm test` does not cover `npm publish`.
     fn offered_approval_scope(&self, target: &str) -> Option<ApprovalScope> {
         let args_prefix = self.invocation().map(|invocation| invocation.args.clone()).unwrap_or_default();
         Some(ApprovalScope { target: target.to_owned(), args_prefix })
@@ -237,7 +243,7 @@ impl OperationKind for TerminalOp {
         result["timedOut"] == true
     }
 
-    /// A `run` gets no default evidence, because only its sender knows what it is for.
+    /// A `run` gets no default evidence, because only its sender knows what the command should achieve.
     fn default_evidence(&self) -> Vec<Predicate> {
         match self {
             Self::Start { .. } => vec![Predicate::result_is_true("started")],
@@ -248,7 +254,8 @@ impl OperationKind for TerminalOp {
     }
 }
 
-/// Classifies a command from its words. It is a change unless it is certain to only read.
+/// Classifies a command by its program's name and its arguments, without running it or looking at any file. The command
+/// counts as a change unless it is certain to only read.
 fn classify_command(capability: String, Invocation { command, args, .. }: &Invocation) -> Classification {
     let effect = if commands::only_reads(command, args) { Effect::Read } else { Effect::Mutate };
     let traits = commands::traits(command, args);

@@ -15,7 +15,7 @@ pub struct Policy {
     pub digest: String,
     /// The process's workspace, as an absolute path with links resolved.
     pub workspace: PathBuf,
-    /// The process's machine, in a fleet.
+    /// The machine that the process runs on, if several machines share the store.
     pub host: Option<Host>,
 }
 
@@ -48,18 +48,21 @@ impl Policy {
 
     /// This policy as it applies to work that was planned in `mode`. Enforced work stays enforced in any process.
     pub fn for_mode(&self, mode: Mode) -> Cow<'_, Self> {
+        // The stricter mode compares as the greater.
         if mode <= self.rules.mode {
             return Cow::Borrowed(self);
         }
         let mut stricter = self.clone();
         stricter.rules.mode = mode;
+        // Unsafe-local mode, which this key turns on, cannot be combined with enforced mode.
         stricter.rules.unhinged = false;
         // These approvals were not given in enforced mode, so they do not count in it.
         stricter.rules.auto_approve.clear();
         Cow::Owned(stricter)
     }
 
-    /// The metered grants whose usage must be read before an operation with this capability is evaluated.
+    /// The metered grants, which limit uses or spending, whose usage must be read before an operation with this
+    /// capability is evaluated.
     pub fn metered_grants_for<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Grant> {
         self.rules.capabilities.iter().filter(move |grant| grant.is_metered() && grant.capability.matches(capability))
     }

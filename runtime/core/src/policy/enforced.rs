@@ -1,4 +1,5 @@
-//! The reads that enforced mode does not allow unasked: those of paths outside the workspace, and of unlisted hosts.
+//! The reads that need approval in enforced mode, where the agent is not trusted: those of paths outside the workspace,
+//! and of unlisted hosts.
 //!
 //! A URL can carry data out, so a read of a host that the policy does not name is not harmless. That holds for the
 //! URLs in a request's evidence too.
@@ -19,7 +20,7 @@ use crate::{
 };
 
 impl Policy {
-    /// Why an operator must approve this read, or `None` if it can run unasked.
+    /// Why an operator must approve this read, or `None` if it needs no approval.
     pub(super) fn reason_to_confirm_read(&self, request: &Request) -> Option<Reason<'static>> {
         if self.rules.mode != Mode::Enforced {
             return None;

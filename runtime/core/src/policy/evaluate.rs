@@ -1,6 +1,10 @@
 //! Judges one request: first every reason to deny it, then whether a person must approve it.
 //!
-//! The checks for the reads that MELRA makes on a request's behalf, which are previews and probes, are here too.
+//! The checks for the reads that MELRA makes on a request's behalf are here too. Those are the preview of a file
+//! change, and the probes that check evidence.
+//!
+//! `rules.unhinged` is the policy's key for unsafe-local mode, in which nobody is asked and policy denies almost
+//! nothing.
 
 use std::borrow::Cow;
 
@@ -26,7 +30,8 @@ use crate::{
 /// All that a decision depends on, beyond the policy and the request.
 #[derive(Debug, Clone, Copy)]
 pub struct EvaluationContext<'a> {
-    /// The operation's paths as a survey resolved them. If this is empty, the paths are judged as they are spelt.
+    /// The operation's paths as the adapter resolved them in its survey, or inspection, of the operation. If this is
+    /// empty, the paths are judged as they are spelt.
     pub targets: &'a [String],
     pub usages: &'a Usages,
     pub now: Timestamp,
@@ -35,15 +40,15 @@ pub struct EvaluationContext<'a> {
     pub allowances: &'a [Allowance],
 }
 
-/// Which approvals given in advance may spare a change the question.
+/// Which approvals given in advance may let a change run without a person being asked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum AdvanceApproval {
-    /// A rule of the policy's `autoApprove` or an allowance may, if one covers the change.
+    /// A rule of the policy's `autoApprove` counts, and so does an allowance that an operator gave with `melra allow`.
     #[default]
     ByPolicy,
     /// The change is a step of this run, which an operator has approved as a whole.
     Run(RunId),
-    /// None may, because the change carries a warning that a person must see.
+    /// No such approval counts, because the change carries a warning that a person must see.
     None,
 }
 
@@ -95,7 +100,7 @@ impl Policy {
             traits: Vec::new(),
         };
 
-        let mut ruling = match self.check_denials(request, &classification, &access, context) {
+        let mut evaluation = match self.check_denials(request, &classification, &access, context) {
             Err(Denial { reason, risk }) => {
                 let decision = Decision { risk: risk.unwrap_or(classification.risk), ..decide(Outcome::Deny, reason) };
                 Evaluation { decision, charge: None, allowance: None }
@@ -120,8 +125,8 @@ impl Policy {
                 }
             },
         };
-        ruling.decision.traits = classification.traits;
-        ruling
+        evaluation.decision.traits = classification.traits;
+        evaluation
     }
 
     /// The texts that the `target` patterns of grants and standing approvals are matched against.
@@ -133,6 +138,7 @@ impl Policy {
             if surveyed.is_empty() {
                 return commands::targets::unsurveyed_targets(invocation, &self.workspace);
             }
+            // A command is also known by its plain name, whichever file that name led to.
             return [surveyed, std::slice::from_ref(&classification.target)].concat();
         }
         if !surveyed.is_empty() {
@@ -251,7 +257,7 @@ impl Policy {
     /// Whether whoever sent `request` could also read the files `targets`.
     ///
     /// Only such a caller is shown the diff of a file change, or what the evidence of a read finds in a file. Neither
-    /// draws on a meter, so a metered grant does not count.
+    /// is charged to a grant, so a grant that limits its uses or spending does not count.
     pub fn may_read_files(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
         if self.rules.unhinged {
             return true;
@@ -265,14 +271,15 @@ impl Policy {
             spend: request.operation.as_kind().spend(),
             runs_command: false,
         };
+        // A metered grant whose usage is not given covers nothing.
         self.check_grants(&read, &Usages::default(), now).is_ok()
     }
 
     /// Checks that MELRA may send `probe` to verify `request`. The error is the text of a [`Reason`].
     ///
     /// Evidence must be no way around a denied trait or a missing grant. But a request that was itself granted may be
-    /// checked at its own origin, and verification draws on no meter. The network rules are applied besides, when the
-    /// probe is sent.
+    /// checked at its own origin, and verification is charged to no grant. The network rules are applied besides, when
+    /// the probe is sent.
     pub fn check_probe(&self, request: &Request, probe: &HttpOp, now: Timestamp) -> Result<(), String> {
         if self.rules.unhinged {
             return Ok(());
@@ -296,6 +303,7 @@ impl Policy {
             spend: None,
             runs_command: false,
         };
+        // A probe is not charged, so even a grant that has been used up still covers it.
         let nothing_used = self.rules.capabilities.iter().map(|grant| (grant.id.clone(), Usage::default())).collect();
         match self.check_grants(&access, &nothing_used, now) {
             Ok(_) => Ok(()),

@@ -71,8 +71,8 @@ pub struct Provider {
 pub struct Usage {
     /// How many operations have been charged, ever.
     pub operations: u64,
-    /// The last day's amounts, summed by the minute of their claim, which bounds the size of the record. A minute
-    /// counts until all of it is a day old, so the rounding never allows more than the limit.
+    /// The last day's amounts, summed by the minute in which they were charged, which bounds the size of the record. A
+    /// minute counts until all of it is a day old, so the rounding never allows more than the limit.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     spent: BTreeMap<i64, u64>,
 }

@@ -2,7 +2,7 @@
 //!
 //! - [`Rules`] is the content of a policy file, and [`Policy`] is those rules as they apply in one process.
 //! - [`Policy::evaluate`] judges one request, and gives a [`Decision`] with a [`Reason`].
-//! - [`grants`] narrow and meter what may be done, and [`standing`] approvals spare a change the question.
+//! - [`grants`] limit what may be done and how often, and [`standing`] approvals are given in advance.
 //! - [`network`] says where requests may go, and [`circuit`] and [`rate`] hold traffic back.
 
 pub mod circuit;

@@ -1,4 +1,6 @@
 //! The network rules: where a request may go, and which credentials go with it.
+//!
+//! In unsafe-local mode, which the policy's key `unhinged` turns on, a request may go to any web URL and any address.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -153,8 +155,10 @@ impl Rules {
     pub(super) fn may_reach_unlisted_host(&self, url: &str) -> bool {
         let before_tokens = url.split("{{").next().unwrap_or_default();
         let has_tokens = before_tokens != url;
+        // A text that is no URL reaches nothing, unless a token could still make a URL of it.
         let Some(known) = parse_web_url(before_tokens) else { return has_tokens };
 
+        // Unless the host ends before the first token, that token could change the host.
         let is_host_complete = before_tokens
             .split_once("://")
             .is_some_and(|(_, rest)| rest.trim_start_matches(['/', '\\']).contains(['/', '?', '#']));

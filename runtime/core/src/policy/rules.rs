@@ -213,8 +213,8 @@ pub struct Inject {
 impl Rules {
     /// Reads a policy file that lies in `folder`, against which its relative paths are resolved.
     pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, Problems> {
-        static FORM: InputReader<Rules> = InputReader::new(Author::Operator);
-        let mut rules = FORM.read(parse_document(bytes)?)?;
+        static READER: InputReader<Rules> = InputReader::new(Author::Operator);
+        let mut rules = READER.read(parse_document(bytes)?)?;
         rules.resolve_paths(folder);
 
         let problems = rules.problems();
@@ -277,12 +277,13 @@ impl Rules {
         traits.iter().copied().find(|candidate| self.denied_traits.contains(candidate))
     }
 
-    /// How long a challenge, an operator's approval or a question to a judge stays valid.
+    /// How long a request for approval, an operator's approval or a question to a judge stays valid.
     pub fn approval_ttl_ms(&self) -> u64 {
         let default = match self.mode {
             Mode::Developer => 300_000,
             Mode::Enforced => 1_800_000,
         };
+        // The field is signed only so that `problems` can report a negative value. A valid policy has a positive one.
         self.approval_ttl_ms.map_or(default, i64::unsigned_abs)
     }
 

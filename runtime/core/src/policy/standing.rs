@@ -1,7 +1,7 @@
 //! Standing approvals, which are given in advance for every change that matches a rule.
 //!
-//! They come from the policy's `autoApprove`, or from an operator's `melra allow`. A standing approval only spares the
-//! question: it never lifts a denial.
+//! They come from the policy's `autoApprove`, or from an operator's `melra allow`. A standing approval only saves
+//! asking a person: it never lifts a denial.
 
 use std::fmt;
 
@@ -69,6 +69,7 @@ impl Allowance {
 
     /// Whether the allowance is live, and was given by a channel that `mode` trusts.
     pub(super) fn is_usable(&self, mode: Mode, now: Timestamp) -> bool {
+        // A channel is the way by which an approval reached MELRA. The more trusted one compares as the greater.
         self.is_live(now) && self.provenance.channel >= Channel::from(mode)
     }
 

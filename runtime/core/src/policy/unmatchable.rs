@@ -78,7 +78,8 @@ impl Capability {
 impl Policy {
     /// Checks that `rule` could cover some change that this policy would otherwise ask about.
     ///
-    /// If the rule matches several capabilities and fails for all of them, the error is that of the first change.
+    /// If the rule matches several capabilities and fails for all of them, the error is that of the first capability
+    /// that is a change.
     pub fn check_matchable(&self, rule: &AutoApproval) -> Result<(), Unmatchable> {
         let mut matched = Vec::new();
         for &kind in Kind::ALL {
@@ -103,6 +104,7 @@ impl Policy {
     fn check_capability(&self, rule: &AutoApproval, capability: &Capability) -> Result<(), Unmatchable> {
         let effect = capability.effect();
         if !rule.effects.contains(&effect) {
+            // A rule covers ordinary changes by default, so the effect that it lacks is taken to be `destructive`.
             return Err(Unmatchable::Deletion);
         }
         if self.rules.mutations == Mutations::Deny {
@@ -196,13 +198,13 @@ impl Policy {
 
     /// Checks that `target` could match a URL as targets spell one, at a host that the policy admits.
     fn check_url_target(&self, target: &Pattern) -> Result<(), Unmatchable> {
-        const FORM: &str = "a URL with a path and no query, like https://example.com/ or https://example.com/*";
+        const URL_FORM: &str = "a URL with a path and no query, like https://example.com/ or https://example.com/*";
         self.check_traits(&[Trait::Network])?;
 
         let url = &target.0;
-        require_form(may_begin_with(target, &["http://", "https://"]) && !url.contains(['?', '#']), FORM)?;
+        require_form(may_begin_with(target, &["http://", "https://"]) && !url.contains(['?', '#']), URL_FORM)?;
         if !url.contains('*') {
-            require_form(http::url_target(url) == *url, FORM)?;
+            require_form(http::url_target(url) == *url, URL_FORM)?;
         }
 
         let prefix = literal_prefix(target);

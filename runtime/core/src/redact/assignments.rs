@@ -139,13 +139,13 @@ pub(super) fn find_secrets(text: &str) -> Vec<SecretSpan> {
 pub(super) fn is_harmless_argument(prefix: &str, value: &str) -> bool {
     let without_scheme = ["Bearer ", "Basic ", "token "].iter().find_map(|scheme| value.strip_prefix(scheme));
     let value_alone = without_scheme.unwrap_or(value);
-    // No shell expands an argument, so a placeholder is harmless only if it is plainly meant for a later one, or for a
-    // format string.
+    // MELRA runs commands without a shell, so a placeholder is harmless only if it is plainly meant for a shell that
+    // the command starts, or for a format string.
     if value_alone.starts_with(['$', '%', '<']) && is_placeholder(value_alone) {
         return true;
     }
 
-    // What is left to allow is a pattern to search for, such as `password: str`.
+    // The only other harmless argument is a pattern to search for, such as `password: str`.
     let head = prefix.trim_end_matches([' ', ':', '=']);
     let is_option = head.is_empty() || head.starts_with('-');
     !is_option
@@ -294,6 +294,7 @@ impl Assignment<'_> {
 
     /// Splits `head` into the text just before the name that is assigned to, and the whole of that name.
     fn split_head(&self) -> (&str, &str) {
+        // Only the end of `head` is read, which bounds the time spent on each assignment.
         let head = &self.head[self.head.ceil_char_boundary(self.head.len().saturating_sub(MAX_HARMLESS_BYTES))..];
         let before = head.trim_end_matches(|character: char| character.is_ascii_alphanumeric() || character == '_');
         head.split_at(before.len())

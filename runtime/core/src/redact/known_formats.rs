@@ -14,6 +14,13 @@ use super::{
     },
 };
 
+/// A longer user in a URL may be a token, unless it is made of words.
+const MAX_SHORT_USER_BYTES: usize = 12;
+/// A longer run of letters after a key's prefix is taken for random characters, and not for a word.
+const MAX_PLAIN_WORD_BYTES: usize = 14;
+/// How far before a match to look for a word such as `key`.
+const CONTEXT_BYTES: usize = 24;
+
 /// A match of a format's pattern, with the text on each side of it.
 struct Candidate<'a> {
     before: &'a str,
@@ -188,7 +195,9 @@ fn has_no_password(candidate: &Candidate<'_>) -> bool {
 fn is_credentials_template(text: &str) -> bool {
     // A token may stand in the place of the user, so the user must be short or be made of words.
     let is_phrase = |user: &str| user.contains(['-', '_', '.']) && reads_as_words(user);
-    let is_user = |user: &str| is_placeholder(user) || !user.contains(':') && (user.len() <= 12 || is_phrase(user));
+    let is_user = |user: &str| {
+        is_placeholder(user) || !user.contains(':') && (user.len() <= MAX_SHORT_USER_BYTES || is_phrase(user))
+    };
 
     // A placeholder may hold a colon itself, so each of the first few is tried as the divider.
     text.match_indices(':').take(3).any(|(colon, _)| {
@@ -237,14 +246,15 @@ fn is_made_of_words(candidate: &Candidate<'_>) -> bool {
 
     let words: Vec<_> = after_prefix.split(['-', '_']).collect();
     let is_small_number = |word: &str| word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit());
-    let is_plain = |word: &str| word.len() <= 14 && is_pronounceable(word) && !word.contains(char::is_uppercase);
+    let is_plain =
+        |word: &str| word.len() <= MAX_PLAIN_WORD_BYTES && is_pronounceable(word) && !word.contains(char::is_uppercase);
     let are_words = words.iter().all(|word| is_plain(word) || is_small_number(word))
         && words.iter().filter(|word| word.len() > 2).count() >= 2;
     // Generated keys come in groups of one length.
     let is_grouped = words.iter().all(|word| word.len() == words[0].len());
 
-    // People make up keys from words for their own servers, and then call them keys.
-    let context = &before[before.ceil_char_boundary(before.len().saturating_sub(24))..];
+    // People make up keys from words for their own servers. Such a key is told by a word like `key` in or before it.
+    let context = &before[before.ceil_char_boundary(before.len().saturating_sub(CONTEXT_BYTES))..];
     let context = context.rsplit('\n').next().unwrap_or_default();
     are_words
         && !is_grouped

@@ -13,6 +13,8 @@ pub(super) const HEADER_PATTERN: &str = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]
 const MAX_BYTES_BEFORE_KEY: usize = 1024;
 /// A run of base64 this long is taken for a line of a key. A real line has 64 characters or more.
 const MIN_FULL_LINE_CHARS: usize = 40;
+/// In a string that is written in pieces, a shorter run of base64 after the header is not taken for a key.
+const MIN_JOINED_PIECE_CHARS: usize = 16;
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| compile_regex(HEADER_PATTERN));
 static FOOTER: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
@@ -70,7 +72,7 @@ fn is_key_material(body: &str, header_starts_line: bool) -> bool {
     let Some(found) = FIRST_BASE64_RUN.captures(body) else { return false };
     let run = &found["run"];
     if !found["joint"].is_empty() {
-        return run.len() >= 16 && !reads_as_words(run);
+        return run.len() >= MIN_JOINED_PIECE_CHARS && !reads_as_words(run);
     }
     let header_fills_line = header_starts_line && body.starts_with(['\n', '\r']);
     let rest = &body[found.get_match().end()..];

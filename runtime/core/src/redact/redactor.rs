@@ -94,7 +94,7 @@ impl Redactor {
         self.replace_secrets(text, known_formats::find_secrets(text))
     }
 
-    /// Replaces `secrets`, which are sorted by their starts. One that overlaps an earlier one shares its marker.
+    /// Replaces `secrets`, which are sorted by their starts. Secrets that overlap get a single marker.
     fn replace_secrets<'t>(&mut self, text: &'t str, secrets: Vec<SecretSpan>) -> Cow<'t, str> {
         if secrets.is_empty() {
             return text.into();
@@ -102,6 +102,7 @@ impl Redactor {
         let mut masked = String::new();
         let mut copied_up_to = 0;
         for SecretSpan { range, marker } in secrets {
+            // The range is backwards, and `get` gives `None`, if this secret starts inside the previous one.
             if let Some(shown) = text.get(copied_up_to..range.start) {
                 masked += shown;
                 masked += self.use_marker(marker);
@@ -124,6 +125,7 @@ impl Redactor {
 
     /// Redacts each member of an object in the way that its key calls for. The keys themselves are searched too.
     pub(crate) fn redact_object(&mut self, members: &Map<String, Value>) -> Value {
+        // A key named `value` is usually hidden. The number that an `exit_code` predicate expects is no secret.
         let is_exit_code_predicate = members.get("type").is_some_and(|kind| kind == "exit_code");
         let mut redacted = Map::with_capacity(members.len());
         for (key, value) in members {

@@ -1,4 +1,4 @@
-//! A browser operation as a client sends it, and how its fields are narrowed into a command.
+//! A browser operation as a client sends it, and how its fields are converted into a command.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -34,7 +34,9 @@ pub enum BrowserRefusal {
     NoTab,
 }
 
-// A browser operation as a client sends it. Doc comments on its fields are part of the tool schema.
+// A browser operation as a client sends it. The doc comments on its fields are the terse descriptions that agents see
+// in the tool schema; one that starts with a name and a colon is about that kind or action only. A field marked
+// `x-uncommon` is accepted, but is left out of the short form of that schema.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BrowserFields {
@@ -47,6 +49,7 @@ pub struct BrowserFields {
     /// select: each an option's value or label
     #[schemars(length(max = 50), inner(length(max = 2000)), extend("x-uncommon" = true))]
     pub values: Option<Vec<String>>,
+    // `fill_form` types into these inputs in order, and then clicks `target` if there is one.
     /// fill_form: typed in order, before target is clicked
     #[schemars(length(min = 1, max = 50), extend("x-uncommon" = true))]
     pub fields: Option<Vec<Field>>,
@@ -63,6 +66,7 @@ pub struct BrowserFields {
     pub url_contains: Option<String>,
     #[schemars(range(max = 100), extend("x-uncommon" = true))]
     pub tab_index: Option<usize>,
+    // The pause between keystrokes.
     /// Between keystrokes
     #[serde(default)]
     #[schemars(range(max = 500), extend("x-uncommon" = true))]
@@ -168,7 +172,8 @@ impl BrowserFields {
 
 /// Whether the other `sent` fields leave `field` without effect.
 ///
-/// A `wait` is for a URL, else for an element, else for a text. A `scroll` goes by pixels only up or down.
+/// A `wait` waits for one thing: a URL if one is given, otherwise an element, and otherwise a text. A `scroll` uses
+/// `pixels` only when it goes up or down.
 pub(super) fn is_overridden(action: &str, field: &str, sent: &Map<String, Value>) -> bool {
     let has_url = sent.contains_key("urlContains");
     let has_target = sent.contains_key("target");

@@ -26,14 +26,14 @@ pub use crate::compat::operation_browser::*;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BrowserOp {
-    /// The command to carry out. It has nothing to do with a workflow's step.
+    /// The command to carry out. Despite its name, this field has nothing to do with a workflow's step.
     #[serde(flatten)]
     pub step: BrowserCommand,
     /// Where `navigate` and `tab_new` go. For the other actions, this is the page that they must act on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     pub timeout_ms: u64,
-    /// This is `None` for an action that does not wait for the page to settle.
+    /// This is `None` for an action that does not wait for the page to settle, that is, to stop changing.
     #[serde(flatten)]
     settle: Option<SettleOptions>,
     /// This is `None` for an action that returns no text of the page.
@@ -120,6 +120,7 @@ impl OperationKind for BrowserOp {
     }
 
     fn classify(&self, _policy: &Policy) -> Classification {
+        // The target is the most exact thing that the operation names: its URL, else its element, else the open page.
         let element = self.step.target().and_then(|target| target.selector.as_ref().or(target.name.as_ref()));
         let target = if let Some(url) = &self.url {
             http::url_target(url)
@@ -151,10 +152,12 @@ impl OperationKind for BrowserOp {
         }
     }
 
+    /// Only `navigate` and `tab_new` load their `url`. For the other actions it names a page that is already open.
     fn fetched_url(&self) -> Option<&str> {
         self.navigation_url()
     }
 
+    /// A change must name its page, so that the approver knows where it lands. So must a switch to another tab.
     fn lacks_page_url(&self) -> bool {
         let needs_url = self.effect().is_change() || matches!(self.step, BrowserCommand::TabSwitch { .. });
         needs_url && self.url.is_none()
@@ -168,9 +171,10 @@ impl OperationKind for BrowserOp {
     }
 }
 
-/// Hides a page's elements, selected options and dialogs, which say the same things as its masked `text`.
+/// Hides a page's elements, selected options and dialogs. The redactor masks the page's `text`, and these would give
+/// the same content away.
 ///
-/// Only the number of elements is kept, because they would be most of a task's record.
+/// Only the number of elements is kept, because the elements themselves would be most of a task's record.
 fn redact_page(page: &Map<String, Value>, redactor: &mut Redactor) -> Value {
     let mut kept = Map::new();
     for (key, value) in page {

@@ -49,7 +49,8 @@ impl FileAction {
         self.describe().effect
     }
 
-    /// An action also takes a field that describes what it does anyway, such as `recursive` for a search.
+    /// Gives the action's effect and fields. The fields include those that only ask for what the action does anyway,
+    /// such as `recursive` for a search, so that a request which spells them out is not refused.
     pub(super) fn describe(self) -> ActionDescription {
         use Effect::{Destructive, Mutate, Read};
         let (effect, fields): (Effect, FieldNames) = match self {
@@ -73,7 +74,8 @@ impl FileAction {
     }
 }
 
-// A file operation as a client sends it. Doc comments on its fields are part of the tool schema.
+// A file operation as a client sends it. The doc comments on its fields are the terse descriptions that agents see in
+// the tool schema; one that starts with a name and a colon is about that kind or action only.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = FileOptions::extend_schema)]
@@ -109,7 +111,8 @@ pub struct FileFields {
     pub context: u8,
     #[schemars(length(min = 1, max = 100))]
     pub edits: Option<Vec<Edit>>,
-    // This has no pattern, so that a workflow can give a reference to an earlier read. A non-hash matches no file.
+    // The hash that the file must have for a change to go ahead. The schema does not demand hex digits, so that a
+    // workflow can put a reference to an earlier read here. A text that is no hash matches no file.
     #[schemars(length(min = 1, max = 256))]
     pub expected_sha256: Option<String>,
     pub task_id: Option<TaskId>,
@@ -144,6 +147,7 @@ pub struct FileSearch {
 
 /// A file action together with its arguments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+// `remote = "Self"` makes serde derive plain functions, which the trait impls in `with_options.rs` wrap.
 #[serde(remote = "Self", tag = "action", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum FileOp {
     List {
@@ -354,14 +358,14 @@ impl OperationKind for FileOp {
         let capability = format!("file.{}", self.action());
         let effect = self.action().effect();
         let target = match self {
-            // An undo's survey replaces this with the target of the original task, if there is one.
+            // Once the file adapter has looked up the task to undo, that task's own target replaces this one.
             Self::Undo { task_id, .. } => format!("task:{task_id}"),
             _ => normalise_path(self.path().unwrap_or_default(), &policy.workspace),
         };
         Classification { capability, target, effect, risk: effect.usual_risk(), traits: Vec::new() }
     }
 
-    /// Refuses content that could never be written.
+    /// Refuses content that cannot be encoded, or that is over the policy's `maxFileBytes`.
     fn check_at_planning(&self, rules: &Rules) -> Result<(), Refusal> {
         let max_file_bytes = rules.max_file_bytes;
         let is_too_large = match self.without_options() {
@@ -378,11 +382,13 @@ impl OperationKind for FileOp {
         path.into_iter().chain(destination).collect()
     }
 
+    /// A move changes its destination too, so a grant must cover both paths.
     fn extra_target(&self, workspace: &Path) -> Option<String> {
         self.destination().map(|destination| normalise_path(destination, workspace))
     }
 
-    /// The offer covers the file's folder, unless that is the whole workspace. An undo gets no offer.
+    /// An approval prompt can offer to approve similar changes from now on. Those are the changes in the file's folder,
+    /// or only to the file itself if its folder is the workspace's root. Nothing is offered for an undo.
     fn offered_approval_scope(&self, target: &str) -> Option<ApprovalScope> {
         if self.task_to_undo().is_some() {
             return None;
@@ -422,13 +428,15 @@ impl OperationKind for FileOp {
                 vec![KernelCheck::FileAbsent { path }, KernelCheck::FilePresent { path: destination.clone() }]
             }
             Self::Delete { .. } => vec![KernelCheck::FileAbsent { path }],
-            // The checks of these two come from their results.
+            // The checks of these two are made by `kernel_checks_of_result`.
             Self::Edit { .. } | Self::Undo { .. } => Vec::new(),
             Self::List { .. } | Self::Read { .. } | Self::Stat { .. } | Self::Hash { .. } => Vec::new(),
             Self::Search(_) | Self::WithOptions { .. } => Vec::new(),
         }
     }
 
+    /// Only the adapter knows the hash of an edited file and the paths that an undo restored. MELRA reads the files
+    /// again to confirm what the adapter reported.
     fn kernel_checks_of_result(&self, result: &Value) -> Vec<KernelCheck> {
         match self.without_options() {
             Self::Edit { path, .. } => {

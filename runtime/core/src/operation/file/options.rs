@@ -14,11 +14,13 @@ use crate::{
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FileOptions {
+    // The character set of the file's text.
     /// file: if not UTF-8, such as latin1
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(min = 1, max = 64))]
     pub charset: Option<Charset>,
-    // A write replaces a file unless this is false. A move has the field itself, where it defaults to false.
+    // A write replaces a file unless this is false. A move does not use this option: `FileOp::Move` has an `overwrite`
+    // of its own, which defaults to false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overwrite: Option<bool>,
 }

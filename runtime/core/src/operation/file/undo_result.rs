@@ -23,7 +23,7 @@ named!(
 );
 
 impl UndoResult {
-    /// Makes a check for each path, starting with the last.
+    /// Makes a check for each path, starting with the last, which is the only one that can have a hash.
     pub(super) fn into_kernel_checks(self) -> Vec<KernelCheck> {
         let mut hash_of_last_path = self.sha256;
         let mut checks = Vec::new();

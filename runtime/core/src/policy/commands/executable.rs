@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{adapter::Fingerprint, operation::Operation, request::Plan};
 
-/// The file that a command runs. The terminal adapter reports it as the state of its survey of a change.
+/// The file that a command runs. The terminal adapter finds the file when it surveys (inspects) a command that is a
+/// change, and reports it as the survey's state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Executable {
     /// The absolute path at which the program was found. It may be a link, as a virtual environment's `python` is.
     pub path: String,
-    /// The file that `path` leads to. It is set only if the way there touches the workspace, where an agent could
-    /// change it.
+    /// The file that `path` leads to. It is set only if `path`, a link on the way or the file itself is in the
+    /// workspace, where an agent could change it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
 }

@@ -1,4 +1,5 @@
-//! Judges what a command line can do from its words alone. Nothing here looks at the file system or runs a program.
+//! Judges what a command line can do from its program's name and its arguments alone. Nothing here looks at the file
+//! system or runs a program.
 
 mod effects;
 mod executable;

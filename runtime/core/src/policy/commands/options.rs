@@ -1,7 +1,7 @@
 //! Splits an argument list into options and operands the way a program does.
 //!
-//! A table must be right about which options take the next argument. If it is wrong either way, an option can hide
-//! as a value, or behind a `--` that was really one.
+//! A table must be right about which options take the next argument. If it is wrong either way, a dangerous option can
+//! be taken for a value, or can hide behind a `--` that the program takes for a value.
 
 use super::word_list::list_contains;
 
@@ -36,7 +36,7 @@ pub(super) enum Abbreviations {
 #[derive(Clone, Copy)]
 pub(super) enum DashedValues {
     All,
-    /// Only the options in this space-separated list are.
+    /// Only the options in this space-separated list are certain to.
     Only(&'static str),
 }
 

@@ -33,11 +33,12 @@ pub fn path_arguments<'a>(command: &str, args: &'a [String]) -> Vec<&'a str> {
 /// Finds an argument such as `~/notes` from which the call would make a folder named `~`, as no shell expands it.
 pub fn unexpanded_path_argument<'a>(command: &str, args: &'a [String]) -> Option<&'a str> {
     let program = program_name(command);
+    let creates_python_venv = || args.starts_with(&["-m".to_owned(), "venv".to_owned()]);
     let makes_paths = match program.as_str() {
         "git" => {
             git::subcommand(args).is_some_and(|subcommand| list_contains(PATH_CREATING_GIT_SUBCOMMANDS, subcommand))
         }
-        _ => list_contains(PATH_CREATING_PROGRAMS, &program) || args.starts_with(&["-m".to_owned(), "venv".to_owned()]),
+        _ => list_contains(PATH_CREATING_PROGRAMS, &program) || creates_python_venv(),
     };
     if !makes_paths {
         return None;
@@ -57,6 +58,7 @@ pub(super) fn may_name_a_share_or_device(arg: &str) -> bool {
 
 /// Whether `arg` has the form `//host/share`, alone or as an option's value, but not as part of a URL.
 pub(super) fn names_a_share(arg: &str) -> bool {
+    // Windows also spells a share as `\\host\share` or `\??\UNC\host\share`.
     let arg = arg.replace('\\', "/").replace("/??/UNC/", "//");
     arg.match_indices("//").any(|(offset, _)| {
         let (before, path) = arg.split_at(offset);

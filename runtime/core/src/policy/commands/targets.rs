@@ -18,6 +18,7 @@ pub fn name_target(command: &str) -> String {
 
 /// The targets of a file, by spelling alone: first its path from the workspace, then its absolute path.
 pub fn file_targets(file: &Path, workspace: &Path) -> Vec<String> {
+    // The home folder is not known here, so a path that starts with `~` has only its own spelling.
     if file.starts_with("~") {
         return vec![path_target(file)];
     }
@@ -89,7 +90,8 @@ pub(in crate::policy) fn is_named_by_rule(target: &Pattern, capability: &Pattern
 fn path_target(path: &Path) -> String {
     let path = resolve_dots(path);
     let is_anchored = path.is_absolute() || path.starts_with("..") || path.starts_with("~");
-    format!("{PREFIX}{}{}", if is_anchored { "" } else { "./" }, path.display())
+    let anchor = if is_anchored { "" } else { "./" };
+    format!("{PREFIX}{anchor}{}", path.display())
 }
 
 /// `path` with `.` and `..` worked out by spelling alone. It keeps only the `..` that climb above its start or `~`.

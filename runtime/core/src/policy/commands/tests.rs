@@ -48,7 +48,7 @@ fn a_command_needs_its_own_entry_and_a_shell_is_never_allowed() {
 }
 
 #[test]
-fn everyday_reads_are_reads() {
+fn common_commands_that_change_nothing_count_as_reads() {
     assert_reads(
         r"cat a | head -n 5 a | ls -la /etc | pwd | tail -f log | where git | wc -l a | CAT.exe a
         findstr /S /I /C:d:f a | findstr /OFFLINE a | tasklist /SVC /FO csv

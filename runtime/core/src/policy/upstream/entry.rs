@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{input::Problem, policy::hosts::parse_web_url};
 
-/// The text between a server's name and a tool's name, in the name of the harness tool that stands for that tool.
+/// The text between a server's name and a tool's name, in the name under which MELRA shows that tool to an agent.
 pub const TOOL_NAME_SEPARATOR: &str = "__";
 
 // The settings of one upstream server, which MELRA either starts as a command or reaches at a URL.
@@ -41,7 +41,8 @@ impl Upstream {
         self.read_tools.iter().any(|listed| listed == tool)
     }
 
-    /// Resolves a relative `command` against the policy's `folder`, now or else once its references are expanded.
+    /// Resolves a relative `command` against the policy's `folder`. If the command has references such as `${VAR}`, the
+    /// folder is kept until those are expanded.
     pub(in crate::policy) fn resolve_against(&mut self, folder: &Path) {
         match &mut self.command {
             Some(command) if has_references(command) => self.folder = folder.into(),

@@ -150,7 +150,7 @@ impl Expander<'_> {
         Ok(expanded + rest)
     }
 
-    /// The text that replaces `${inner}`. That is the reference itself where it seems to be a script's own.
+    /// The text that replaces `${inner}`. A reference that seems to be meant for a script is left as it is written.
     fn replacement_for(&mut self, inner: &str, kind: TextKind) -> Result<String, Cause> {
         match inner {
             "workspaceFolder" => return Ok(self.policy.workspace.to_string_lossy().into()),
@@ -162,10 +162,10 @@ impl Expander<'_> {
 
         // `${env:NAME}` is VS Code's spelling, whereas `${env:-x}` is a variable called `env` with a default.
         let after_env_prefix = inner.strip_prefix("env:").filter(|name| !name.starts_with('-'));
-        let may_be_scripts_own = kind != TextKind::Setting && after_env_prefix.is_none();
+        let may_belong_to_script = kind != TextKind::Setting && after_env_prefix.is_none();
         let as_written = || format!("${{{inner}}}");
         let Some(Reference { name, default }) = Reference::parse(after_env_prefix.unwrap_or(inner)) else {
-            return if may_be_scripts_own { Ok(as_written()) } else { Err(Cause::Unsupported) };
+            return if may_belong_to_script { Ok(as_written()) } else { Err(Cause::Unsupported) };
         };
 
         if let Some(value) = self.look_up(name)? {
@@ -175,13 +175,13 @@ impl Expander<'_> {
             });
         }
         // By convention the environment's names are in capitals, and a script's own are not.
-        if may_be_scripts_own && name.contains(char::is_lowercase) {
+        if may_belong_to_script && name.contains(char::is_lowercase) {
             return Ok(as_written());
         }
         if let Some(default) = default {
             return Ok(default.into());
         }
-        if may_be_scripts_own && kind == TextKind::Script {
+        if may_belong_to_script && kind == TextKind::Script {
             return Ok(as_written());
         }
         Err(Cause::Unset(name.into()))

@@ -52,8 +52,9 @@ impl<'a> GitRead<'a> {
     /// The operands and option values that may name a file.
     pub(super) fn path_arguments(&self) -> Vec<&'a str> {
         match self.name().as_str() {
+            // `-e` gives the pattern, and `-f` a file of patterns.
             "grep" => options::searched_paths(&self.parsed, "e", "f"),
-            // Here `-S` names a file.
+            // For `blame`, `-S` names a file, so no option is left out as text.
             "blame" => options::values_except(&self.parsed, ""),
             _ => options::values_except(&self.parsed, TEXT_OPTIONS),
         }
