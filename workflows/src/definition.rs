@@ -42,7 +42,7 @@ named!(
 pub type Params = BTreeMap<String, Value>;
 
 /// Reads and checks a predicate.
-pub(crate) static PREDICATE_FORM: InputReader<Predicate> = InputReader::new(Author::Agent);
+pub(crate) static PREDICATE_READER: InputReader<Predicate> = InputReader::new(Author::Agent);
 
 /// A request whose strings may hold references, so that it can be checked only once they are filled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -201,14 +201,14 @@ node_fields! {
 impl DefinitionFields {
     /// Reads a definition, and checks each field and what its schema version requires.
     pub(crate) fn read(document: Value) -> Result<Self, WorkflowError> {
-        static FORM: InputReader<DefinitionFields> = InputReader::new(Author::Agent);
+        static READER: InputReader<DefinitionFields> = InputReader::new(Author::Agent);
         let nodes = document["nodes"].as_array().map_or(&[][..], Vec::as_slice);
         if nodes.len() > MAX_NODES {
             return Err(WorkflowError::NodeLimit);
         }
 
         let node_ids: Vec<_> = nodes.iter().map(|node| node["id"].clone()).collect();
-        let fields = FORM.read_sorted(document).map_err(|problems| add_node_ids(problems, &node_ids))?;
+        let fields = READER.read_sorted(document).map_err(|problems| add_node_ids(problems, &node_ids))?;
         if fields.schema_version == SchemaVersion::First {
             fields.check_first_schema()?;
         }
@@ -231,14 +231,14 @@ impl DefinitionFields {
     }
 
     /// Tells whether the schema version lets nodes use params, and each other's results and answers.
-    pub(crate) fn passes_data(&self) -> bool {
+    pub(crate) fn allows_references(&self) -> bool {
         self.schema_version == SchemaVersion::WithData
     }
 
     /// Takes the nodes out of the definition, and parses the references in them.
     pub(crate) fn take_nodes(&mut self) -> Result<Vec<Node>, WorkflowError> {
-        let passes_data = self.passes_data();
-        std::mem::take(&mut self.nodes).into_iter().map(|fields| fields.into_node(passes_data)).collect()
+        let allows_references = self.allows_references();
+        std::mem::take(&mut self.nodes).into_iter().map(|fields| fields.into_node(allows_references)).collect()
     }
 }
 
@@ -252,6 +252,7 @@ fn add_node_ids(mut problems: Problems, node_ids: &[Value]) -> Problems {
         if let Some(index) = node_index_in(&problem.path)
             && let Some(Value::String(id)) = node_ids.get(index)
         {
+            // The id has not been checked yet, so it is cut to the length of the longest valid one.
             problem.why = format!("{} (in node {id:.128})", problem.why);
         }
     }
@@ -265,20 +266,24 @@ fn node_index_in(path: &str) -> Option<usize> {
 }
 
 impl NodeFields {
-    fn into_node(self, passes_data: bool) -> Result<Node, WorkflowError> {
+    fn into_node(self, allows_references: bool) -> Result<Node, WorkflowError> {
         let (id, depends_on) = self.id_and_dependencies();
         let id = id.0.clone();
         let depends_on = depends_on.iter().map(|id| id.0.clone()).collect();
 
-        self.check_fields_agree(&id, passes_data)?;
-        let kind = self.into_kind(&TemplateParser { node_id: &id, passes_data })?;
+        self.check_fields_agree(&id, allows_references)?;
+        let kind = self.into_kind(&TemplateParser { node_id: &id, allows_references })?;
         Ok(Node { id, depends_on, kind })
     }
 
-    /// Checks what the schema of one field cannot: that the node suits the schema version, and its own other fields.
-    fn check_fields_agree(&self, id: &str, passes_data: bool) -> Result<(), WorkflowError> {
+    /// Checks what the schema of one field cannot: that the node suits the schema version, and that its fields
+    /// agree with each other.
+    fn check_fields_agree(&self, id: &str, allows_references: bool) -> Result<(), WorkflowError> {
         match self {
-            Self::ForEach { .. } | Self::Wait { .. } | Self::BoundedLoop { delay_ms: Some(_), .. } if !passes_data => {
+            // These need the same schema version as references do.
+            Self::ForEach { .. } | Self::Wait { .. } | Self::BoundedLoop { delay_ms: Some(_), .. }
+                if !allows_references =>
+            {
                 Err(invalid_field(format!("nodes.{id}"), NEEDS_NEWER_SCHEMA))
             }
             Self::HumanInput { continue_on: Some(accepted), choices, .. }
@@ -340,12 +345,13 @@ impl NodeFields {
 /// JSON text in a request or a predicate is decoded first. Otherwise a value that was inserted into it could add keys.
 struct TemplateParser<'a> {
     node_id: &'a str,
-    passes_data: bool,
+    allows_references: bool,
 }
 
 impl TemplateParser<'_> {
     fn value(&self, value: Value) -> Result<Template, WorkflowError> {
-        Template::new(value, self.passes_data).map_err(|reason| WorkflowError::invalid_reference(self.node_id, reason))
+        Template::new(value, self.allows_references)
+            .map_err(|reason| WorkflowError::invalid_reference(self.node_id, reason))
     }
 
     fn request(&self, raw: RawRequest) -> Result<Template, WorkflowError> {
@@ -360,7 +366,7 @@ impl TemplateParser<'_> {
 
     fn predicate(&self, raw: RawPredicate) -> Result<Template, WorkflowError> {
         let mut value = Value::Object(raw.0);
-        PREDICATE_FORM.normalise_spelling(&mut value);
+        PREDICATE_READER.normalise_spelling(&mut value);
         self.value(value)
     }
 

@@ -42,7 +42,7 @@ pub enum WorkflowError {
     ConditionSourceMustPrecede(String),
     #[error("workflow_policy_blocked:{node}: {reason}")]
     PolicyBlocked { node: String, reason: String },
-    /// A node asks for a judge's verdict as evidence, which a run cannot wait for.
+    /// A node asks for evidence that only an outside judge can give, and a run cannot wait for a judge.
     #[error("workflow_semantic_evidence_unsupported:{0}")]
     SemanticEvidence(String),
     #[error("workflow_check_unlisted_host: a check of node {0} reads a host that allowedDomains does not name")]
@@ -74,10 +74,10 @@ pub enum WorkflowError {
     /// Another authenticated client planned the run.
     #[error("workflow_belongs_to_another_client")]
     AnotherClients,
-    /// An operator halted the run, and the caller's channel is too weak to lift that.
+    /// An operator halted the run, and the caller is not trusted as an operator in the run's mode.
     #[error("workflow_resume_needs_operator")]
     ResumeNeedsOperator,
-    /// Only an operator may answer the node, and the caller's channel is too weak for that.
+    /// Only an operator may answer the node, and the caller is not trusted as one in the run's mode.
     #[error("workflow_input_in_band_refused:{0}")]
     InputInBand(String),
     #[error("workflow_not_haltable")]
@@ -105,12 +105,12 @@ pub enum WorkflowError {
     /// The run's stored events are damaged or do not follow from each other.
     #[error("workflow_event_history_invalid")]
     HistoryInvalid,
-    /// The run's sealed definition or params are missing or damaged.
+    /// The run's encrypted definition or params are missing or damaged.
     #[error("workflow_payload_not_found")]
     PayloadNotFound,
 
     // A node fails with these.
-    /// The reference that this spells has no usable value.
+    /// A reference has no usable value. The string is that reference as it is written.
     #[error("workflow_reference_unresolved:{0}")]
     Unresolved(String),
     #[error("workflow_items_invalid:{0}: items must be a list of at most 10000")]
@@ -130,7 +130,7 @@ pub enum WorkflowError {
     #[error("workflow_budget_exhausted")]
     BudgetExhausted,
 
-    /// The task path or the store refused, for a reason that is not particular to workflows.
+    /// Planning or executing a task, or the store, refused for a reason that is not particular to workflows.
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -185,7 +185,7 @@ impl WorkflowError {
 pub(crate) enum ErrorScope {
     /// The error is one of the workflow's own codes.
     Workflow,
-    /// The error comes from one of the node's tasks, or from the task path's refusal of a step.
+    /// The error comes from one of the node's tasks, or from a refusal to plan or execute one.
     Task,
 }
 

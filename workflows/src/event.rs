@@ -71,7 +71,7 @@ pub struct RunSnapshot {
     pub run: Run,
     /// The authenticated client that planned the run.
     pub client: Option<String>,
-    /// The positions of the compensation nodes, so that a status can be derived without the sealed definition.
+    /// The positions of the compensation nodes, so that a status can be derived without the encrypted definition.
     pub compensations: Vec<usize>,
 }
 
@@ -93,6 +93,7 @@ pub struct CommandedChange {
     pub moved: StatusChange,
     /// The name of whoever gave the command.
     pub actor: String,
+    /// The way by which the command arrived, which says how far it is trusted.
     pub channel: Channel,
     /// Whether an operator gave the command, rather than an agent or a client.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

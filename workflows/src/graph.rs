@@ -1,12 +1,13 @@
 //! How nodes depend on each other, and what makes a graph invalid.
 //!
-//! A node is identified here by its position in the definition's list of nodes.
+//! A node is identified here by its position, which is its place in the definition's list of nodes. Its rank is a
+//! different number: its place once the nodes are sorted so that dependencies come first.
 
 use std::collections::HashMap;
 
 use crate::{Node, NodeKind, Template, WorkflowError, template::Reference};
 
-/// The checked dependency graph of a workflow. Each vector has one element for each node.
+/// The checked dependency graph of a workflow. Each vector has one element for each node, at that node's position.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Graph {
     positions_by_id: HashMap<String, usize>,
@@ -15,17 +16,17 @@ pub(crate) struct Graph {
     pub dependencies: Vec<Vec<usize>>,
     /// The nodes that wait for each node.
     pub dependents: Vec<Vec<usize>>,
-    /// Each node's index in an order that puts dependencies first.
+    /// Each node's rank, which is higher than the ranks of all its dependencies.
     pub ranks: Vec<usize>,
     /// Whether anything reads each node's exact result, which must then be stored.
     pub is_result_read: Vec<bool>,
 }
 
 impl Graph {
-    /// Builds the graph of `nodes` and checks it. `passes_data` tells whether the schema version lets nodes use each
-    /// other's results and answers.
-    pub(crate) fn new(nodes: &[Node], passes_data: bool) -> Result<Self, WorkflowError> {
-        let positions_by_id = index_by_id(nodes)?;
+    /// Builds the graph of `nodes` and checks it. `allows_references` tells whether the schema version lets nodes use
+    /// each other's results and answers.
+    pub(crate) fn new(nodes: &[Node], allows_references: bool) -> Result<Self, WorkflowError> {
+        let positions_by_id = map_ids_to_positions(nodes)?;
         let dependencies = nodes.iter().map(|node| resolve_dependencies(node, nodes, &positions_by_id));
         let mut graph = Self {
             dependencies: dependencies.collect::<Result<_, _>>()?,
@@ -35,15 +36,21 @@ impl Graph {
             is_result_read: vec![false; nodes.len()],
         };
         let order = graph.sort_topologically(nodes)?;
+        graph.mark_results_read_by_other_nodes(nodes);
 
-        let queried = nodes.iter().flat_map(ids_whose_order_is_checked).filter_map(|id| graph.position(id));
+        // The checks ask only what comes after an approval, or after a node whose result another node reads.
+        let is_approval = |position: usize| matches!(nodes[position].kind, NodeKind::Approval { .. });
+        let queried = (0..nodes.len()).filter(|&position| is_approval(position) || graph.is_result_read[position]);
         let ancestry = Ancestry::new(&graph.dependencies, &order, queried);
         for position in 0..nodes.len() {
-            graph.check_target_or_source(nodes, position, &ancestry, passes_data)?;
+            graph.check_target_or_source(nodes, position, &ancestry, allows_references)?;
             graph.check_references(nodes, position, &ancestry)?;
         }
 
+        graph.mark_results_tested_by_loops(nodes);
         graph.add_dependencies_of_approvals(nodes);
+        // The checks saw only the dependencies that the author wrote. Those just added change `dependents` and `ranks`,
+        // and can close a cycle, so the graph is sorted again.
         graph.sort_topologically(nodes)?;
         Ok(graph)
     }
@@ -59,7 +66,26 @@ impl Graph {
         order
     }
 
-    /// Makes each approval wait for its target's other dependencies, since approving it executes the target's step.
+    /// Marks each node whose result another node reads. An id that names no node is left for the checks to refuse.
+    fn mark_results_read_by_other_nodes(&mut self, nodes: &[Node]) {
+        for id in nodes.iter().flat_map(ids_of_nodes_read_by) {
+            if let Some(source) = self.position(id) {
+                self.is_result_read[source] = true;
+            }
+        }
+    }
+
+    /// Marks each loop that has an `until`, since that predicate is tested on the loop's own result.
+    fn mark_results_tested_by_loops(&mut self, nodes: &[Node]) {
+        for (position, node) in nodes.iter().enumerate() {
+            if matches!(&node.kind, NodeKind::Loop(bounded_loop) if bounded_loop.until.is_some()) {
+                self.is_result_read[position] = true;
+            }
+        }
+    }
+
+    /// Makes each approval node wait for its target's other dependencies, because the target's request is executed as
+    /// soon as it is approved.
     fn add_dependencies_of_approvals(&mut self, nodes: &[Node]) {
         for (approval, node) in nodes.iter().enumerate() {
             if let NodeKind::Approval { target } = &node.kind
@@ -108,20 +134,21 @@ impl Graph {
     fn find_node_on_cycle(&self, unmet_counts: &[usize]) -> Option<usize> {
         let is_stuck = |node: &usize| unmet_counts[*node] > 0;
         let mut node = (0..unmet_counts.len()).find(is_stuck)?;
-        // A stuck node may only be waiting for a cycle. Walking back through stuck nodes ends up on that cycle.
+        // A stuck node is either on a cycle or depends on one. In both cases, following stuck dependencies for as many
+        // moves as there are nodes ends on a cycle.
         for _ in 0..unmet_counts.len() {
             node = self.dependencies[node].iter().copied().find(is_stuck).unwrap_or(node);
         }
         Some(node)
     }
 
-    /// Checks the node that an approval, a compensation or a condition names, and notes the results that are tested.
+    /// Checks the target of an approval or a compensation, or the source of a condition. Other nodes have neither.
     fn check_target_or_source(
-        &mut self,
+        &self,
         nodes: &[Node],
         position: usize,
         ancestry: &Ancestry,
-        passes_data: bool,
+        allows_references: bool,
     ) -> Result<(), WorkflowError> {
         let id = || nodes[position].id.clone();
         let is_operation = |node: usize| matches!(nodes[node].kind, NodeKind::Operation(_));
@@ -145,23 +172,21 @@ impl Graph {
             }
             NodeKind::Condition { source, .. } => {
                 let source = self.position(source).ok_or_else(|| WorkflowError::ConditionSourceMissing(id()))?;
-                let is_usable_answer = passes_data && matches!(nodes[source].kind, NodeKind::HumanInput { .. });
+                let is_usable_answer = allows_references && matches!(nodes[source].kind, NodeKind::HumanInput { .. });
                 if !is_operation(source) && !is_usable_answer {
                     return Err(WorkflowError::ConditionSourceNotOperation(id()));
                 }
                 if !ancestry.precedes(source, position) {
                     return Err(WorkflowError::ConditionSourceMustPrecede(id()));
                 }
-                self.is_result_read[source] = true;
             }
-            NodeKind::Loop(bounded_loop) => self.is_result_read[position] |= bounded_loop.until.is_some(),
             _ => {}
         }
         Ok(())
     }
 
-    /// Checks that each of a node's references is sure to have a value, and notes the results that they read.
-    fn check_references(&mut self, nodes: &[Node], position: usize, ancestry: &Ancestry) -> Result<(), WorkflowError> {
+    /// Checks that each of a node's references is sure to have a value.
+    fn check_references(&self, nodes: &[Node], position: usize, ancestry: &Ancestry) -> Result<(), WorkflowError> {
         let node = &nodes[position];
         // A compensation may run whenever its target has, so it sees only the target and what came before the target.
         let compensated = match &node.kind {
@@ -174,6 +199,8 @@ impl Graph {
         };
 
         for template in node.kind.templates() {
+            // The templates of a for_each are its `items` and its body. They come unlabelled, so `items` is recognised
+            // by its address.
             let is_for_each_body =
                 matches!(&node.kind, NodeKind::ForEach { items, .. } if !std::ptr::eq(items, template));
             for reference in template.references() {
@@ -190,7 +217,6 @@ impl Graph {
                     let reason = format!("{id} is of type {}, so there is no {reference}", source_kind.name());
                     return Err(WorkflowError::invalid_reference(&node.id, reason));
                 }
-                self.is_result_read[source] = true;
             }
         }
         Ok(())
@@ -201,8 +227,8 @@ impl Graph {
 ///
 /// Only the nodes that will be asked about get a bit, as a full table for 10,000 nodes would be large.
 struct Ancestry {
-    /// The index of the bit of each node that may be asked about.
-    bit_indexes: HashMap<usize, usize>,
+    /// The bit that stands for each node that may be asked about, by that node's position.
+    bits_by_position: HashMap<usize, usize>,
     /// For each node, the set of its ancestors as bits.
     ancestor_sets: Vec<Vec<u64>>,
 }
@@ -210,37 +236,37 @@ struct Ancestry {
 impl Ancestry {
     /// `order` must put dependencies first. Only the nodes in `queried` can later be found to precede another.
     fn new(dependencies: &[Vec<usize>], order: &[usize], queried: impl Iterator<Item = usize>) -> Self {
-        let mut bit_indexes = HashMap::new();
+        let mut bits_by_position = HashMap::new();
         for node in queried {
-            let next_bit = bit_indexes.len();
-            bit_indexes.entry(node).or_insert(next_bit);
+            let next_bit = bits_by_position.len();
+            bits_by_position.entry(node).or_insert(next_bit);
         }
 
         let mut ancestor_sets = vec![Vec::new(); dependencies.len()];
         for &node in order {
-            let mut ancestors = vec![0_u64; bit_indexes.len().div_ceil(64)];
+            let mut ancestors = vec![0_u64; bits_by_position.len().div_ceil(64)];
             for dependency in &dependencies[node] {
                 for (word, inherited) in ancestors.iter_mut().zip(&ancestor_sets[*dependency]) {
                     *word |= inherited;
                 }
-                if let Some(bit) = bit_indexes.get(dependency) {
+                if let Some(bit) = bits_by_position.get(dependency) {
                     ancestors[bit / 64] |= 1 << (bit % 64);
                 }
             }
             ancestor_sets[node] = ancestors;
         }
-        Self { bit_indexes, ancestor_sets }
+        Self { bits_by_position, ancestor_sets }
     }
 
     /// Tells whether `later` depends on `earlier`, directly or through other nodes.
     fn precedes(&self, earlier: usize, later: usize) -> bool {
-        let Some(bit) = self.bit_indexes.get(&earlier) else { return false };
+        let Some(bit) = self.bits_by_position.get(&earlier) else { return false };
         self.ancestor_sets[later][bit / 64] & (1 << (bit % 64)) != 0
     }
 }
 
 /// Maps each node's id to its position. Fails if two nodes have the same id.
-fn index_by_id(nodes: &[Node]) -> Result<HashMap<String, usize>, WorkflowError> {
+fn map_ids_to_positions(nodes: &[Node]) -> Result<HashMap<String, usize>, WorkflowError> {
     let mut positions = HashMap::with_capacity(nodes.len());
     for (position, node) in nodes.iter().enumerate() {
         if positions.insert(node.id.clone(), position).is_some() {
@@ -274,15 +300,14 @@ fn resolve_dependencies(
     Ok(dependencies)
 }
 
-/// Returns the ids that checking `node` will look for among the ancestors of some node.
-fn ids_whose_order_is_checked(node: &Node) -> impl Iterator<Item = &str> {
+/// Returns the ids of the nodes whose result or answer `node` reads, through a reference or as a condition's source.
+fn ids_of_nodes_read_by(node: &Node) -> impl Iterator<Item = &str> {
     let referenced = node.kind.templates().flat_map(Template::references).filter_map(Reference::node);
-    let linked = match &node.kind {
-        NodeKind::Approval { .. } => Some(node.id.as_str()),
+    let tested = match &node.kind {
         NodeKind::Condition { source, .. } => Some(source.as_str()),
         _ => None,
     };
-    referenced.chain(linked)
+    referenced.chain(tested)
 }
 
 /// Tells whether a node of `kind` has the value that `reference` names.

@@ -1,12 +1,13 @@
 //! Workflows as pure rules: check a definition, fold events into a run, and decide what starts or unwinds next.
 //!
-//! From the outside in:
+//! A run is one execution of a workflow. Each request in a node is a step, which runs as an ordinary MELRA task. An
+//! advance is one call that moves a run forward. The parts, from the outside in, are these:
 //!
 //! | Part | Job |
 //! |---|---|
 //! | [`Workflow`] | A definition that has been checked, with its graph of [`Node`]s and the params of one run |
 //! | [`Run`], [`Event`], [`RunLog`] | The state of one run, the events that it is folded from, and what makes them |
-//! | `coordinator` | Drives one advance: takes the run's lease, hands out work, and saves the events |
+//! | `coordinator` | Drives one advance: keeps other advances of the run out, hands out work, and saves the events |
 //! | [`Scheduler`] | Decides which nodes start, and when the run rolls back |
 //! | [`NodeRunner`] | Takes one node as far as it can go, by adopting or starting the tasks of its steps |
 //!

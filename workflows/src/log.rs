@@ -34,7 +34,7 @@ impl Caller {
         }
     }
 
-    /// Returns the channel that the caller's word comes through, which says how far it is trusted.
+    /// Returns the channel by which the caller's commands and answers arrive, which says how far they are trusted.
     pub fn channel(&self) -> Channel {
         match self {
             Self::Agent | Self::Client(_) => Channel::InBand,
@@ -43,7 +43,8 @@ impl Caller {
     }
 }
 
-/// Something to record about a run. Unlike an event, it still makes sense after another process has added to the log.
+/// Something to record about a run. Unlike an event, a change still makes sense after another process has added to the
+/// log.
 #[derive(Debug, Clone, PartialEq)]
 pub enum RunChange {
     /// Give the node at position `node` a new state.
@@ -163,6 +164,7 @@ impl RunLog {
                 self.emit(kind, now)?;
             }
             RunChange::Checkpoint => {
+                // The event names its own sequence number.
                 self.emit(EventKind::CheckpointSaved { sequence: self.run().state_version + 1 }, now)?
             }
             RunChange::Halt { halt: Halt::Cancelled, .. } => self.cancel(now)?,
@@ -201,6 +203,7 @@ impl RunLog {
         if matches!(status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed) {
             return Err(WorkflowError::NotHaltable);
         }
+        // Repeating a halt changes nothing, unless an operator is taking it over from an agent.
         if status.halt() == Some(halt) && !over_agent {
             return Ok(());
         }
@@ -280,7 +283,8 @@ impl RunLog {
         StatusChange { from: self.run().status, to: status, error: None }
     }
 
-    /// Applies a new event to the run, and keeps it to be saved. Its time is never before that of the last event.
+    /// Applies a new event to the run, and keeps it to be saved. The event's time is never before that of the last
+    /// event.
     fn emit(&mut self, kind: EventKind, now: Timestamp) -> Result<(), WorkflowError> {
         let run = &mut self.snapshot.run;
         let sequence = run.state_version + 1;
@@ -310,6 +314,7 @@ fn is_open(status: NodeStatus) -> bool {
     status.is_waiting() || matches!(status, NodeStatus::Pending | NodeStatus::Running)
 }
 
+/// Records in `change` that `caller` asked for it.
 fn attribute_to(caller: &Caller, change: StatusChange) -> CommandedChange {
     let operator = matches!(caller, Caller::Operator { .. });
     CommandedChange { moved: change, actor: caller.name(), channel: caller.channel(), operator }

@@ -34,7 +34,8 @@ impl Workflow {
         Ok(())
     }
 
-    /// Writes a box for each node. The only text of the author's in a label is the id, which needs no escaping.
+    /// Writes a box for each node. The id is the only part of a label that the author wrote, and a valid id needs no
+    /// escaping.
     fn write_nodes(&self, chart: &mut String, run: Option<&Run>) -> fmt::Result {
         for (position, node) in self.nodes.iter().enumerate() {
             let (open, close) = shape_brackets(&node.kind);

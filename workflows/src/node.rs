@@ -21,7 +21,7 @@ pub struct Node {
 pub enum NodeKind {
     /// The node runs one request.
     Operation(Template),
-    /// The node plans the step of the operation node `target`, and waits for that step's approval.
+    /// The node plans the request of the operation node `target`, and waits for that request to be approved.
     Approval { target: String },
     /// The node tests `predicate` on the result of the node `source`. It runs the first of `branches` if the predicate
     /// holds, and the second if not.
@@ -37,13 +37,13 @@ pub enum NodeKind {
     /// The node waits for a person's answer.
     HumanInput {
         prompt: Template,
-        /// The answers that may be given. If there are none, any answer may.
+        /// The answers that may be given. If the list is empty, any answer is allowed.
         choices: Vec<String>,
         /// The length of the longest answer, in characters.
         max_length: usize,
         /// If this is set, an answer that is not in it fails the node.
         continue_on: Option<Vec<String>>,
-        /// Whether the answer must come through the channel that the run's mode requires of an approval.
+        /// Whether the answer must come from an operator, in the same way as an approval must in the run's mode.
         operator_only: bool,
     },
     /// The node waits for somebody to report that they have done some work, and then checks `evidence`.

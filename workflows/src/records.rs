@@ -15,7 +15,8 @@ use crate::{EventKind, Run, RunLog, RunStatus};
 
 pub use crate::compat::records::*;
 
-/// The store keys of a run's records. Its control record is among the tasks' keys, because their claims depend on it.
+/// The store keys of a run's records. The record that says whether the run is halted is among the tasks' keys instead,
+/// because the commit that lets a task start depends on that record.
 pub mod key {
     pub use crate::compat::records_key::*;
 
@@ -23,7 +24,7 @@ pub mod key {
 
     use crate::RunStatus;
 
-    /// The prefix of the keys of all heads.
+    /// The prefix of the keys of every [`super::RunHead`].
     pub const RUNS: &str = "run/";
     /// The prefix of the history index. It is followed by `<time of last change>/<run>`, and the value is the status.
     pub const RECENT: &str = "recent-run/";
@@ -47,7 +48,7 @@ pub mod key {
         format!("snapshot/{id}")
     }
 
-    /// This key holds a sealed definition, which all runs of the same content share.
+    /// This key holds an encrypted definition, which all runs of the same content share.
     pub fn definition(digest: &str) -> String {
         format!("definition/{digest}")
     }
@@ -62,7 +63,7 @@ pub mod key {
         format!("edition/{id}/{version}")
     }
 
-    /// This key holds the run's params, sealed.
+    /// This key holds the run's params, encrypted.
     pub fn params(id: RunId) -> String {
         format!("params/{id}")
     }
@@ -72,7 +73,7 @@ pub mod key {
         format!("answer/{id}/")
     }
 
-    /// This key holds a person's exact answer to the node at position `node`, sealed.
+    /// This key holds a person's exact answer to the node at position `node`, encrypted.
     pub fn answer(id: RunId, node: usize) -> String {
         format!("{}{node}", answers(id))
     }
@@ -105,7 +106,7 @@ pub mod key {
 pub struct RunHead {
     /// The workspace that the run was planned in, and can be advanced in.
     pub workspace: String,
-    /// In a fleet, the machine that the run was planned on.
+    /// The machine that the run was planned on, if several machines share the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Host>,
     pub definition_digest: String,
@@ -128,7 +129,7 @@ impl RunHead {
         WorkspaceLocation { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
     }
 
-    /// Returns the head of a new run in developer mode, with no client and no host.
+    /// Returns the head of a new run in developer mode, with no client and no machine named.
     pub fn new(workspace: String, definition_digest: String, run: &Run) -> Self {
         let Run { status, state_version, updated_at, .. } = *run;
         Self {

@@ -75,7 +75,7 @@ pub struct NodeState {
     pub status: NodeStatus,
     /// The newest task of each step that the node has begun, in the order of the steps.
     pub task_ids: Vec<TaskId>,
-    /// The challenge of the step whose approval the node awaits.
+    /// What a person must confirm, if one of the node's steps awaits approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Box<ChallengeView>>,
     /// How many iterations a loop has finished.
@@ -118,7 +118,7 @@ impl NodeStatus {
         matches!(self, Self::AwaitingApproval | Self::AwaitingInput)
     }
 
-    /// Tells whether a forward node in this status starts a rollback.
+    /// Tells whether a node in this status starts a rollback, unless that node is itself a compensation.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Cancelled)
     }
@@ -140,7 +140,7 @@ impl NodeState {
         Self { error: Some(scrub(&error.to_string())), ..Self::with_status(NodeStatus::Failed) }
     }
 
-    /// Returns the node's error if the run is to repeat it as its own. A task's error stays on its node.
+    /// Returns the node's error if the run is to report that error as its own. A task's error stays on its node.
     fn error_for_run(&self) -> Option<String> {
         let error = self.error.as_ref()?;
         match ErrorScope::of_stored(error) {
@@ -162,6 +162,7 @@ impl Run {
             return (RunStatus::RecoveryRequired, Some(format!("workflow_compensation_incomplete:{id}")));
         }
 
+        // A forward node is any node that is not a compensation.
         let forward_nodes = || {
             let is_forward = |position: &usize| compensations.binary_search(position).is_err();
             self.nodes.iter().enumerate().filter(move |(position, _)| is_forward(position)).map(|(_, node)| node)

@@ -17,7 +17,8 @@ const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 /// These keys take no references. They decide what kind of effect a step is, which must be plain from the definition.
 const LITERAL_KEYS: &[&str] = &["kind", "action", "command"];
-/// The objects under these keys have member names that the author chose, so those names mean nothing here.
+/// The objects under these keys have member names that the author chose, so a member named `url` or `kind` there is not
+/// treated specially.
 const FREE_FORM_KEYS: &[&str] = &["env", "headers", "params"];
 /// One template takes at most this much text. Its largest value is not counted, so a file of any allowed size fits.
 const MAX_INSERTED_BYTES: usize = 32 << 20;
@@ -89,7 +90,7 @@ impl Reference {
 /// A JSON value from a definition, such as a request or a prompt, whose strings may hold references.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {
-    /// The value is kept as text, which takes a fraction of a tree's memory. That counts with 10,000 nodes.
+    /// The value is kept as text, which takes a fraction of a tree's memory. That matters with 10,000 nodes.
     json: Box<str>,
     references: Vec<Reference>,
     /// This is false in a definition of the first schema version, where `${{` is ordinary text.
@@ -120,6 +121,7 @@ impl Template {
 
     /// Returns the value as its author wrote it, with no reference filled in.
     pub fn written(&self) -> Value {
+        // The text was serialised from a value in `Template::new`, so it parses.
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
@@ -183,6 +185,7 @@ impl Template {
                 return Ok(());
             }
             let mut filled = String::new();
+            // `Template::new` has already split this string, so splitting it again cannot fail.
             for segment in split_into_segments(text).unwrap_or_default() {
                 match segment {
                     Segment::Text(text) => filled += text,
@@ -239,7 +242,8 @@ fn collect_references(key: &str, text: &str, references: &mut Vec<Reference>) ->
     }
     let is_url = key == "url";
     let mut url_so_far = String::new();
-    // The host cannot end twice, and parsing the URL again for each reference would take quadratic time.
+    // Once one reference is past the URL's host, so is every later one. Parsing the URL again for each would take
+    // quadratic time.
     let mut has_passed_host = false;
     for segment in split_into_segments(text)? {
         match segment {

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    DefinitionFields, Node, NodeKind, Params, SampleValue, Template, WorkflowError, definition::PREDICATE_FORM,
+    DefinitionFields, Node, NodeKind, Params, SampleValue, Template, WorkflowError, definition::PREDICATE_READER,
     graph::Graph, template::Reference,
 };
 
@@ -43,12 +43,12 @@ pub struct Workflow {
     pub(crate) graph: Graph,
 }
 
-/// Where a step stands in its run.
+/// Where a step stands in its run. A step is one request of a node, and runs as one task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct StepPosition {
     /// The position of the step's node.
     pub node: usize,
-    /// The index of the branch, or of the item in a for_each.
+    /// Which of the node's sequences of requests the step is in: the index of its branch, or of its item in a for_each.
     pub lane: usize,
     /// The iteration of a loop, from 0.
     pub iteration: u32,
@@ -78,7 +78,7 @@ impl Workflow {
     pub fn reopen(mut fields: DefinitionFields) -> Result<Self, WorkflowError> {
         let nodes = fields.take_nodes()?;
         Ok(Self {
-            graph: Graph::new(&nodes, fields.passes_data())?,
+            graph: Graph::new(&nodes, fields.allows_references())?,
             nodes,
             name: fields.name,
             id: fields.id,
@@ -121,8 +121,8 @@ impl Workflow {
         Ok(())
     }
 
-    /// In enforced mode, refuses a node whose own check reads a host that policy does not list. Such a check is not a
-    /// task, so nobody could be asked to approve it.
+    /// In enforced mode, refuses a node whose own check reads a network host that policy does not list. Such a check is
+    /// not a task, so nobody could be asked to approve it.
     #[doc(hidden)]
     pub fn refuse_unlisted_checks(&self, policy: &Policy) -> Result<(), WorkflowError> {
         if policy.rules.mode != Mode::Enforced {
@@ -143,7 +143,8 @@ impl Workflow {
         self.graph.position(id)
     }
 
-    /// Returns the position of the node that the node at `position` undoes, if that one is a compensation.
+    /// Returns the position of the node that the node at `position` undoes, or `None` if the latter is not a
+    /// compensation.
     pub(crate) fn compensation_target(&self, position: usize) -> Option<usize> {
         match &self.nodes[position].kind {
             NodeKind::Compensation { target, .. } => self.position(target),
@@ -191,9 +192,9 @@ impl Workflow {
     /// Returns one of `node`'s own predicates as it can be checked before the run.
     pub fn sample_predicate(&self, node: &Node, template: &Template) -> Result<Predicate, WorkflowError> {
         let SampleValue { value, .. } = self.sample_value(node, "predicate", template)?;
-        check_references_stay_text(node, template, &value, |value| PREDICATE_FORM.normalise_spelling(value))?;
+        check_references_stay_text(node, template, &value, |value| PREDICATE_READER.normalise_spelling(value))?;
         let predicate =
-            PREDICATE_FORM.read(value).map_err(|problems| locate_in_node(node, "predicate", problems.into()))?;
+            PREDICATE_READER.read(value).map_err(|problems| locate_in_node(node, "predicate", problems.into()))?;
         refuse_semantic_evidence(node, &predicate)?;
         Ok(predicate)
     }
@@ -258,7 +259,7 @@ fn check_references_stay_text(
     Ok(())
 }
 
-/// Refuses a predicate that needs a judge's verdict, which a run cannot wait for.
+/// Refuses a predicate that only an outside judge can answer, because a run cannot wait for a judge.
 fn refuse_semantic_evidence(node: &Node, predicate: &Predicate) -> Result<(), WorkflowError> {
     match predicate {
         Predicate::Semantic { .. } => Err(WorkflowError::SemanticEvidence(node.id.clone())),

@@ -73,6 +73,7 @@ pub(crate) fn load_key_or_create_store(layout: &Layout, key_text: Option<&str>) 
     let format_file = layout.format_file();
     let content = format!("{VERSION_PREFIX}{FORMAT_VERSION}\n{FINGERPRINT_PREFIX}{}\n", key.fingerprint());
     create_file_if_absent(&format_file, &[&content]).at_path(&format_file)?;
+    // Another process may have created the format file first, so the key is checked against what is there now.
     load_key(layout, key_text)?.ok_or_else(|| not_found(&format_file))
 }
 
@@ -86,7 +87,8 @@ pub(crate) fn require_supported_format(found: u32) -> Result<(), StoreError> {
 
 /// Checks the format file and returns the key fingerprint in it, or `None` if the home has no store.
 fn read_key_fingerprint(layout: &Layout) -> Result<Option<String>, StoreError> {
-    // The format file is created before any data, so looking in this order cannot mistake a new home for a broken one.
+    // The format file is created before any data, so checking for data first cannot mistake a new home for a broken
+    // one.
     let has_data = layout.sled_folder().exists() || layout.high_water_mark_file().exists();
     let path = layout.format_file();
     let Some(bytes) = if_present(read_small_file(&path)).at_path(&path)? else {

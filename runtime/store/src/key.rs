@@ -14,21 +14,23 @@ use sha2::Sha256;
 
 use crate::error::unavailable;
 
-/// The first byte of a sealed value. It says that the rest is AES-256-GCM: nonce, ciphertext and tag.
-const SEALED_FORMAT: u8 = 1;
+/// The first byte of an encrypted value. It says that the rest is AES-256-GCM: nonce, ciphertext and tag.
+const ENCRYPTED_FORMAT: u8 = 1;
 const NONCE_BYTES: usize = 12;
 
-/// The keys derived from a home's secret. They seal records, make keyed digests and authenticate the store's socket.
+/// The keys derived from a home's secret. They encrypt records, make keyed digests and authenticate the store's socket.
 pub struct HomeKey {
-    sealing_key: Aes256Gcm,
+    encryption_key: Aes256Gcm,
     digest_key: Hmac<Sha256>,
     handshake_key: Hmac<Sha256>,
     fingerprint: String,
 }
 
 impl HomeKey {
-    /// Reads 256 bits of canonical, unpadded base64url. An error names `source` and never quotes `text`.
+    /// Reads 256 bits of canonical, unpadded base64url. An error names `source`, the file or variable that the text
+    /// came from, and never quotes `text`.
     pub(crate) fn parse(text: &[u8], source: impl fmt::Display) -> Result<Self, StoreError> {
+        // Text that is not base64url decodes to nothing, which the check of the length then refuses.
         let decoded = Zeroizing::new(URL_SAFE_NO_PAD.decode(text).unwrap_or_default());
         let secret = decoded.as_slice().try_into().map_err(|_| StoreError::KeyInvalid {
             detail: format!("{source} must hold 256 bits as 43 characters of unpadded base64url"),
@@ -37,7 +39,7 @@ impl HomeKey {
         let root_key = new_hmac(secret);
         let derive = |purpose| Zeroizing::new(compute_mac(&root_key, purpose, b"melra home key"));
         Ok(Self {
-            sealing_key: Aes256Gcm::new((&*derive("sealing")).into()),
+            encryption_key: Aes256Gcm::new((&*derive("sealing")).into()),
             digest_key: new_hmac(&derive("digests")),
             handshake_key: new_hmac(&derive("handshake")),
             fingerprint: hex::encode(*derive("check")),
@@ -61,22 +63,24 @@ impl HomeKey {
         compute_mac(&self.handshake_key, role, challenge)
     }
 
-    /// Returns `None` if `sealed` is malformed, was altered, or was sealed under another label or key.
+    /// Returns `None` if `sealed` is malformed, was altered, or was encrypted under another label or key.
     fn decrypt(&self, label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-        let body = sealed.strip_prefix(&[SEALED_FORMAT])?;
+        let body = sealed.strip_prefix(&[ENCRYPTED_FORMAT])?;
         let (nonce, ciphertext) = body.split_first_chunk::<NONCE_BYTES>()?;
-        self.sealing_key.decrypt(nonce.into(), Payload { msg: ciphertext, aad: label.as_bytes() }).ok()
+        self.encryption_key.decrypt(nonce.into(), Payload { msg: ciphertext, aad: label.as_bytes() }).ok()
     }
 }
 
 impl Vault for HomeKey {
+    /// Encrypts `plain` under a random nonce. The label is authenticated too, so the result cannot be passed off as
+    /// another record.
     fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         let nonce = random_bytes::<NONCE_BYTES>()?;
         let ciphertext = self
-            .sealing_key
+            .encryption_key
             .encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() })
             .map_err(|_| unavailable(format!("{label} is too large to seal")))?;
-        Ok([&[SEALED_FORMAT][..], &nonce, &ciphertext].concat())
+        Ok([&[ENCRYPTED_FORMAT][..], &nonce, &ciphertext].concat())
     }
 
     fn open(&self, label: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
@@ -91,6 +95,7 @@ impl Vault for HomeKey {
 }
 
 impl fmt::Debug for HomeKey {
+    /// Shows nothing of the keys, so that they cannot reach a log.
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("HomeKey(..)")
     }

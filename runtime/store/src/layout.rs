@@ -58,17 +58,17 @@ impl Layout {
         self.home.join("run")
     }
 
-    /// The file whose lock makes a process the holder.
+    /// The file whose lock makes a process the holder, which is the one process that has the database open.
     pub(crate) fn holder_lock_file(&self) -> PathBuf {
         self.run_folder().join("holder.lock")
     }
 
-    /// The socket on which the holder serves its guests.
+    /// The socket on which the holder serves the other processes.
     pub(crate) fn socket(&self) -> PathBuf {
         self.run_folder().join("store.sock")
     }
 
-    /// The folder in which each running process keeps its liveness file.
+    /// The folder in which each running process keeps a locked file, to show that it is alive.
     pub(crate) fn processes_folder(&self) -> PathBuf {
         self.run_folder().join("processes")
     }

@@ -1,5 +1,5 @@
 //! MELRA's durable records: one sled database in a home folder, shared by every process that opens that home.
-//! A fleet keeps its records in PostgreSQL instead; the `postgres` module lists its own invariants.
+//! Machines that share one store keep it in PostgreSQL instead; the `postgres` module lists its own invariants.
 //!
 //! - A commit is acknowledged only after `fdatasync` of the journal, and no get, scan or watch sees it earlier.
 //! - One process, the holder, has sled open. The others are its guests, and one takes over when the holder exits.
@@ -9,7 +9,7 @@
 //! - A store that looks damaged is reported and left in place. It is never reset, and never given a new key.
 //! - A process whose home was removed or replaced refuses every call from then on, and creates nothing there.
 //! - A process is alive while the lock on its own file is held. No clock decides that.
-//! - The store does not interpret keys or values. Callers seal secrets with [`HomeKey`] before they commit them.
+//! - The store does not interpret keys or values. Callers encrypt secrets with [`HomeKey`] before they commit them.
 
 mod compat;
 mod engine;

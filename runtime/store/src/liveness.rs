@@ -41,7 +41,8 @@ pub(crate) fn is_alive(folder: &Path, process: ProcessId) -> Result<bool, StoreE
     let Some(file) = if_present(File::open(&path)).at_path(&path)? else { return Ok(false) };
     let is_dead = was_lock_granted(file.try_lock_shared()).at_path(&path)?;
     if is_dead {
-        // The lock is still held here, so `register_process` fails either to lock the file or to find it.
+        // The file may be one that `register_process` has created and not yet locked. This probe's lock is still held
+        // here, so that function fails either to lock the file or to find it, and tries again.
         let _ = fs::remove_file(&path);
     }
     Ok(!is_dead)

@@ -24,7 +24,8 @@ use crate::{
     tuning::Tuning,
 };
 
-/// The store in a home folder. It behaves alike whether this process is the holder of the database or a guest.
+/// The store in a home folder. It behaves alike whether this process is the holder, which has the database open, or a
+/// guest, which reaches the holder over a socket.
 ///
 /// Dropping the store releases the home in the background; [`LocalStore::close`] waits for the release.
 pub struct LocalStore {
@@ -73,7 +74,7 @@ impl LocalStore {
         Ok(Self { context, router, commits_in_flight: TaskTracker::new(), process, liveness_lock })
     }
 
-    /// Returns the home's key, with which callers seal and open their records.
+    /// Returns the home's key, with which callers encrypt and decrypt their records.
     pub fn vault(&self) -> Arc<HomeKey> {
         self.context.key.clone()
     }
@@ -90,7 +91,8 @@ impl LocalStore {
         Ok(matches!(self.router.access().await?, DatabaseAccess::Holder(_)))
     }
 
-    /// Returns whether no other process has the home open. This blocks while it probes their locks.
+    /// Returns whether no other process has the home open. This blocks while it probes their locks, and it removes the
+    /// lock files of dead processes on the way.
     pub fn is_alone(&self) -> bool {
         let alive = liveness::sweep_dead_processes(&self.context.layout.processes_folder());
         alive.iter().all(|process| *process == self.process)
@@ -115,6 +117,7 @@ impl LocalStore {
 #[async_trait]
 impl Store for LocalStore {
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
+        // The token is taken before the check, so that `close` either waits for this commit or makes it fail.
         let _in_flight = self.commits_in_flight.token();
         if self.commits_in_flight.is_closed() {
             return Err(store_closed());
@@ -139,6 +142,7 @@ impl Store for LocalStore {
         Ok(())
     }
 
+    /// Copies the live records into a new database. The id lets the request be sent again without compacting twice.
     async fn reclaim(&self) -> Result<(), StoreError> {
         self.router.call(&Request::Reclaim(CommitId(Uuid::new_v4()))).await?;
         Ok(())
@@ -152,6 +156,7 @@ impl Store for LocalStore {
         self.process
     }
 
+    /// Probes the lock on the liveness file of `process`. The holder is not asked, so this works while it is frozen.
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
         if process == self.process {
             return Ok(true);

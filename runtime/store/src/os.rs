@@ -117,6 +117,7 @@ pub(crate) fn is_private(metadata: &Metadata) -> bool {
 }
 
 pub(crate) fn bytes_on_disk(metadata: &Metadata) -> u64 {
+    // This count is in units of 512 bytes, whatever the block size of the file system.
     metadata.blocks().saturating_mul(512)
 }
 

@@ -1,4 +1,4 @@
-//! Notices that the home which a process opened has been removed, or that another has taken its place.
+//! Notices that the home folder which a process opened has been removed, or that another has taken its place.
 //!
 //! Open files outlive their names. Without this check a process would go on committing to files that no other process
 //! can see, and two processes could dispatch the same change.
@@ -42,7 +42,8 @@ pub(crate) struct RemovalDetector {
     error: OnceLock<StoreError>,
     format_file: TrackedFile,
     liveness_file: TrackedFile,
-    /// The journals and the high-water mark, which a new home has only once its first holder has opened the database.
+    /// The journals, and the file that records the last acknowledged commit. A new home has these only once some
+    /// process has opened its database.
     database_files: OnceLock<Vec<TrackedFile>>,
 }
 

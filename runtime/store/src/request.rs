@@ -1,7 +1,8 @@
 //! The calls of the `Store` trait as values, with their size limits.
 //!
-//! A call that is a value can be sent over the socket, and repeated in the same way by holder and guest. These types
-//! are encoded with postcard, so the order of their variants and fields is part of the socket protocol.
+//! A call that is a value can be sent over the socket, and repeated in the same way by the holder (the process that has
+//! the database open) and by its guests (the other processes). These types are encoded with postcard, so the order of
+//! their variants and fields is part of the socket protocol.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use crate::error::unavailable;
 
 /// The length of the longest key that a commit may write.
 ///
-/// An index page of sled holds about 256 keys, and must stay under the 128 KB at which it would become a blob.
+/// An index page of sled holds about 256 keys, and must stay under the 128 KB at which sled would move it to a separate
+/// file that is never synced.
 pub const MAX_KEY_BYTES: usize = 400;
 
 /// The most bytes that one commit may carry, or one scan return.

@@ -5,7 +5,8 @@ use std::time::Duration;
 /// The limits that [`LocalStore::open_with`](crate::LocalStore::open_with) takes.
 #[derive(Debug, Clone, Copy)]
 pub struct Tuning {
-    /// The timeout after which a holder that does not answer is reported as unresponsive.
+    /// The timeout after which the process that has the database open is reported as unresponsive, if it does not
+    /// answer.
     pub patience: Duration,
     /// A commit that is sent again is recognised until this many others have followed it.
     pub remembered_commits: u64,

@@ -56,6 +56,7 @@ impl Subscription<'_> {
     /// Waits until the key is woken. A wake-up since the subscription began, or since the last wait, counts.
     pub(crate) async fn changed(&mut self) {
         if let Some(receiver) = &mut self.receiver {
+            // This cannot fail, because a key's sender is kept for as long as it has a receiver.
             let _ = receiver.changed().await;
         }
     }

@@ -1,10 +1,10 @@
 //! Halting and resuming a run, from any process and at any moment.
 //!
-//! A command's event and the run's control record land in one commit, and every claim of a step expects that record.
-//! So no step starts after a halt has returned.
+//! A run's control record says whether the run is halted. It is written in the same commit as a command's event, and
+//! the commit that lets a step start requires that record to be unchanged. So no step starts after a halt has returned.
 //!
-//! A busy coordinator could win the race for the run's head for ever. A command that loses it therefore writes the
-//! control record again, unchanged, which asks the coordinator to yield.
+//! A busy coordinator could win the race to append to the run's log for ever. A command that loses that race therefore
+//! writes the control record again, unchanged, which asks the coordinator to yield.
 
 use melra_core::{
     id::RunId,
@@ -33,12 +33,12 @@ pub async fn halt(store: &impl RunStore, id: RunId, halt: Halt, by: Caller) -> R
     record_command(store, id, decide).await
 }
 
-/// Records that a paused or suspended run may go on. Only a caller whose channel suits `mode` can lift an operator's
-/// halt.
+/// Records that a paused or suspended run may go on. Only a caller who is trusted as an operator in `mode` can lift an
+/// operator's halt.
 pub async fn resume(store: &impl RunStore, id: RunId, by: Caller, mode: Mode) -> Result<Run, WorkflowError> {
     let decide = |control: &mut RunControl| {
-        let is_paused = matches!(control.halt, Some(Halt::Paused | Halt::Suspended));
-        if is_paused && control.by_operator && by.channel() < mode.into() {
+        let is_resumable = matches!(control.halt, Some(Halt::Paused | Halt::Suspended));
+        if is_resumable && control.by_operator && by.channel() < mode.into() {
             return Err(WorkflowError::ResumeNeedsOperator);
         }
         control.by_operator = false;
@@ -68,6 +68,7 @@ async fn record_command(
         let extras = CommitExtras { expects: vec![unchanged.clone()], writes };
         match journal.save(store, journal.head.value.active_ms, extras).await {
             Ok(_) => return Ok(journal.log.into_run()),
+            // The control record itself has changed, so the command is decided again. No coordinator is in the way.
             Err(StoreError::Conflict { key }) if key == unchanged.key => {}
             Err(StoreError::Conflict { .. }) => ask_coordinator_to_yield(store, &stored_control, unchanged).await?,
             Err(error) => return Err(error.into()),
@@ -75,6 +76,7 @@ async fn record_command(
     }
 }
 
+/// Rewrites the control record unchanged. A conflict is no error, since the caller reads the record again anyway.
 async fn ask_coordinator_to_yield(
     store: &impl RunStore,
     control: &RunControl,

@@ -33,17 +33,18 @@ pub struct Coordinator<R> {
     scope: AdvanceScope,
     journal: Journal,
     lease: Lease,
-    /// The scheduler exists from when the open steps are settled until the advance finishes.
+    /// The scheduler exists from when the steps of earlier advances have been brought up to date until the advance
+    /// finishes.
     scheduler: Option<Scheduler>,
     /// The run's active time before this advance began.
     earlier_active_ms: u64,
-    /// Sealed answers from people, which go into the same commit as their nodes' events.
+    /// Encrypted answers from people, which go into the same commit as their nodes' events.
     unsaved_answers: Vec<Write>,
     is_save_timer_running: bool,
 }
 
 impl<R: CoordinatorRuntime> Coordinator<R> {
-    /// Begins an advance by settling the steps that earlier ones left open.
+    /// Begins an advance by bringing up to date the steps that earlier advances left open.
     pub fn start(run: OpenRun, inputs: Arc<AdvanceInputs>, mut runtime: R) -> Self {
         let OpenRun { workflow, journal, lease, scope } = run;
         runtime.spawn(Work::SettleSteps);
@@ -71,7 +72,11 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
                 result?;
                 self.begin_scheduling()?
             }
-            CoordinatorMessage::WorkFinished(result) => self.schedule_after(result?)?,
+            CoordinatorMessage::WorkFinished(result) => {
+                let result = result?;
+                self.queue_answer(&result)?;
+                self.schedule_after(result)?
+            }
             CoordinatorMessage::SaveDue => {
                 self.is_save_timer_running = false;
                 if self.has_unsaved_events() {
@@ -102,16 +107,20 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
 
     /// Gives the result of some work to the scheduler, and returns what is to be done next.
     fn schedule_after(&mut self, result: WorkResult) -> Result<Vec<SchedulerAction>, WorkflowError> {
-        if let WorkResult::NodeStopped(node, outcome) = &result
+        let Some(scheduler) = &mut self.scheduler else { return Ok(Vec::new()) };
+        scheduler.handle_result(result, &self.workflow, &mut self.journal.log, self.runtime.store().now())
+    }
+
+    /// If `result` holds a person's answer, encrypts that answer and keeps it for the next save.
+    fn queue_answer(&mut self, result: &WorkResult) -> Result<(), WorkflowError> {
+        if let WorkResult::NodeStopped(node, outcome) = result
             && let Some((answer, _)) = &outcome.answer
         {
             let key = key::answer(self.run().id, *node);
             let value = self.runtime.seal(&key, &to_json(answer))?;
             self.unsaved_answers.push(Write::Put { key, value });
         }
-
-        let Some(scheduler) = &mut self.scheduler else { return Ok(Vec::new()) };
-        scheduler.handle_result(result, &self.workflow, &mut self.journal.log, self.runtime.store().now())
+        Ok(())
     }
 
     /// Carries out the scheduler's actions in order. Returns the run if one of them finishes the advance.
@@ -161,6 +170,8 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
                     self.runtime.on_saved(self.journal.log.run(), saved.events);
                     return Ok(());
                 }
+                // A conflict on the lease means that another process now advances the run. Any other conflict means
+                // that a command has added to the log.
                 Err(StoreError::Conflict { key }) if key == self.lease.key => return Err(WorkflowError::LeaseLost),
                 Err(StoreError::Conflict { .. }) => self.rebase().await?,
                 // The commit is unconfirmed. Only a fresh load can tell whether it landed, so the advance ends here.
@@ -175,13 +186,15 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         let store = self.runtime.store();
         let stored = Journal::load(store, self.journal.log.run().id).await?;
         self.journal.head = stored.head;
+        // Only the simulation plants a flaw, to show that its checks catch one.
         if self.runtime.planted_flaw() == Some(CoordinatorFlaw::SkipsRebase) {
             return Ok(());
         }
         self.journal.log.rebase(stored.log.snapshot().clone(), store.now())
     }
 
-    /// Returns the time that counts against the run's budget. A rebuild adds nothing to it.
+    /// Returns the time that counts against the run's budget. A rebuild, which has no `until`, adds nothing to that
+    /// time.
     fn active_ms(&self) -> u64 {
         match self.scope.until {
             Some(_) => self.earlier_active_ms + self.runtime.elapsed().as_millis() as u64,

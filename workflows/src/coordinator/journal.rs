@@ -12,7 +12,7 @@ use crate::{
     records::{self, RunHead, key},
 };
 
-/// A run's log in memory, with the stored head that the log's unsaved events follow.
+/// A run's log in memory, with the run's head: the stored summary that names the last saved event.
 pub(super) struct Journal {
     pub log: RunLog,
     pub head: Stored<RunHead>,
@@ -39,7 +39,8 @@ pub async fn load_run(store: &impl RunStore, id: RunId) -> Result<Run, WorkflowE
 impl Journal {
     /// Replays from the run's snapshot if that works, and otherwise from its first event.
     pub(super) async fn load(store: &impl RunStore, id: RunId) -> Result<Self, WorkflowError> {
-        // The snapshot is read first, so that it is never ahead of the head.
+        // The snapshot is read first, so that it is never ahead of the head. It is only a shortcut, so a snapshot that
+        // cannot be read is ignored.
         let snapshot = store.read_record::<RunSnapshot>(&key::snapshot(id)).await.ok().flatten();
         let head = store.read_record::<RunHead>(&key::run(id)).await?.ok_or(WorkflowError::NotFound)?;
 
@@ -84,11 +85,12 @@ async fn replay(
     for (_, entry) in store.read_range(&key::events(id), after, &last).await? {
         let event: Event = serde_json::from_slice(&entry.value).map_err(|_| WorkflowError::HistoryInvalid)?;
         if snapshot.is_none()
-            && let EventKind::Created(draft) = &event.fact
+            && let EventKind::Created(initial) = &event.fact
         {
-            snapshot = Some((**draft).clone());
+            snapshot = Some((**initial).clone());
         }
-        snapshot.as_mut().ok_or(WorkflowError::HistoryInvalid)?.run.apply(&event)?;
+        let replayed = snapshot.as_mut().ok_or(WorkflowError::HistoryInvalid)?;
+        replayed.run.apply(&event)?;
     }
 
     let snapshot = snapshot.ok_or(WorkflowError::HistoryInvalid)?;

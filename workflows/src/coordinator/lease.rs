@@ -12,7 +12,8 @@ use crate::{WorkflowError, records::key};
 /// A run's lease record, as this process last read or wrote it.
 pub(super) struct Lease {
     pub key: String,
-    /// Every commit of the coordinator expects this version, so it fails once another process has taken the lease.
+    /// Every commit of the coordinator expects this version, so those commits fail once another process has taken the
+    /// lease.
     pub version: Option<Version>,
     /// The process that held the lease and never released it.
     pub abandoned_by: Option<ProcessId>,

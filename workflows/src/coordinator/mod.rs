@@ -7,13 +7,14 @@
 //! |---|---|---|
 //! | [`RunStore`] | Records, commits, the clock and commit ids | Opening, saving, halting and resuming a run |
 //! | [`CoordinatorRuntime`] | Background work and timers | [`Coordinator`] |
-//! | [`TaskGateway`] | The ordinary task path | [`steps`], which adopts and starts the steps of a run |
+//! | [`TaskGateway`] | Planning and executing tasks | [`steps`], which adopts and starts the steps of a run |
 //!
-//! One advance is [`open_run`], then [`Coordinator::start`], then [`Coordinator::handle`] for each message until it
-//! returns the run or an error.
+//! An advance is one call that moves a run forward. It consists of [`open_run`], then [`Coordinator::start`], then
+//! [`Coordinator::handle`] for each message until it returns the run or an error.
 //!
-//! A commit that fails may still have landed. The coordinator does not send it again: it ends the advance and leaves
-//! its lease in the store. Whoever finds that lease loads what did land, and rebuilds the nodes from their tasks.
+//! A commit that fails may still have landed. The coordinator does not send that commit again. It ends the advance and
+//! leaves its lease, the sole right to advance the run, in the store. Whoever finds that lease loads what did land, and
+//! rebuilds the nodes from their tasks.
 
 pub mod control;
 mod driver;

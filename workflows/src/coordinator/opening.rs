@@ -1,4 +1,5 @@
-//! The start of an advance: load the run, check that it may move, and take its lease.
+//! The start of an advance: load the run, check that it may move, and take its lease, which is the sole right to
+//! advance the run.
 
 use std::{sync::Arc, time::Duration};
 
@@ -54,11 +55,11 @@ pub async fn open_run<Loading>(
 where
     Loading: Future<Output = Result<Arc<Workflow>, WorkflowError>>,
 {
-    let advances = until.is_some();
+    let is_advance = until.is_some();
     loop {
         let mut journal = Journal::load(store, id).await?;
         let head = &journal.head.value;
-        if advances {
+        if is_advance {
             if matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
                 return Ok(Opening::Ended(Box::new(journal.log.into_run())));
             }
@@ -67,15 +68,17 @@ where
 
         let mut lease = Lease::read_if_free(store, &head.place().storage_name(), id).await?;
         let workflow = load_workflow().await?;
-        if advances {
+        if is_advance {
             match journal.save(store, head.active_ms, lease.extras_to_take(store.process())).await {
                 Ok(saved) => lease.version = Some(saved.version),
+                // Another process changed the run or took the lease meanwhile, so both are read again.
                 Err(StoreError::Conflict { .. }) => continue,
                 Err(error) => return Err(error.into()),
             }
         }
 
-        let scope = AdvanceScope { rebuilds: lease.abandoned_by.is_some() || !advances, until };
+        // An advance that was cut short may have finished steps whose events it never saved.
+        let scope = AdvanceScope { rebuilds: lease.abandoned_by.is_some() || !is_advance, until };
         return Ok(Opening::Ready(Box::new(OpenRun { workflow, journal, lease, scope })));
     }
 }

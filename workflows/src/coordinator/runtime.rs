@@ -9,7 +9,7 @@ use crate::{Event, Run, Workflow};
 
 /// The background work, timers and listeners of one advance.
 ///
-/// Dropping the runtime must stop all its work. The tasks that the work started go on to their receipts.
+/// Dropping the runtime must stop all its work. The MELRA tasks that the work started still run to their end.
 pub trait CoordinatorRuntime {
     type Store: RunStore;
 
@@ -30,8 +30,8 @@ pub trait CoordinatorRuntime {
     /// Ends every [`crate::StepHost::sleep_until`] of this advance, now and from now on.
     fn wake_sleepers(&mut self);
 
-    /// Waits, for `limit` at most, if [`super::control::wait_for_halt`] has reported a new request to yield and not
-    /// yet withdrawn it.
+    /// Holds back a save, for `limit` at most, so that a command such as a pause can commit first. This waits only if
+    /// [`super::control::wait_for_halt`] has reported a new request to yield and has not yet withdrawn that request.
     fn yield_to_command(&mut self, limit: Duration) -> impl Future<Output = ()> + Send;
 
     /// Reports the state of the run just before its first node is scheduled.
@@ -43,7 +43,8 @@ pub trait CoordinatorRuntime {
     /// Reports that a save met a version conflict, because another process had added to the log.
     fn on_version_conflict(&mut self) {}
 
-    /// Returns the mistake that the coordinator is to make on purpose, so that a test can show that it is caught.
+    /// Returns the mistake that the coordinator is to make on purpose, so that a test can show that the mistake is
+    /// caught.
     ///
     /// Only the simulation overrides this. The runtime is a type parameter of the coordinator, so for the shipped
     /// actor this is `None` at compile time, and no feature, setting or input can change that.

@@ -1,6 +1,7 @@
 //! How the steps of a run are adopted, started, executed and withdrawn.
 //!
-//! A [`crate::StepHost`] that has a real task path forwards its methods about steps to these functions.
+//! A step is open until its task has ended, and orphaned if the process that owns its task is dead. A
+//! [`crate::StepHost`] that runs real tasks forwards its methods about steps to these functions.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
@@ -12,7 +13,7 @@ use melra_core::{
 use super::task_gateway::{ProposedStep, StepLineage, TaskGateway};
 use crate::{NewStep, StepHost};
 
-/// This many open steps are settled or withdrawn at a time.
+/// This many open steps are brought up to date, or cancelled, at a time.
 const MAX_CONCURRENT_STEPS: usize = 32;
 
 /// Adopts the run's orphaned steps, and waits for one round of reconciliation on those that require recovery.
@@ -29,12 +30,12 @@ pub async fn settle(tasks: &impl TaskGateway) -> Result<(), Refusal> {
     for_each_open_step(tasks, settle_one).await
 }
 
-/// Cancels the forward steps that have not started, so that none can take effect behind a rollback.
+/// Cancels the steps that have not started, except compensations, so that none can take effect behind a rollback.
 pub async fn withdraw(tasks: &impl TaskGateway) -> Result<(), Refusal> {
     let withdraw_one = |task: Task| async move {
         let is_unstarted = matches!(task.phase, Phase::Planned | Phase::Held { .. });
-        let is_forward = task.step.is_some_and(|step| !step.compensates);
-        if is_unstarted && is_forward {
+        let is_not_compensation = task.step.is_some_and(|step| !step.compensates);
+        if is_unstarted && is_not_compensation {
             let cancelled = tasks.cancel_task(task.id).await?;
             tasks.on_step_changed(&cancelled);
         }
@@ -53,23 +54,23 @@ pub async fn find(tasks: &impl TaskGateway, key: &str) -> Result<Option<Task>, R
 ///
 /// Returns `None` if nothing was stored, or if the step must be looked up again to learn what was.
 pub async fn start<T: TaskGateway + StepHost>(tasks: &T, step: NewStep) -> Result<Option<Task>, Refusal> {
-    let NewStep { key, request, membership: of, replaces, should_execute: runs } = step;
+    let NewStep { key, request, membership, replaces, should_execute } = step;
     // The slot is taken first, so that however wide the run is, only so many drafts are in memory.
     let Some(slot) = tasks.acquire_slot().await else { return Ok(None) };
-    if !tasks.admission().admits(of) {
+    if !tasks.admission().admits(membership) {
         return Ok(None);
     }
 
     let ProposedStep { proposal, declared_key } = tasks.propose(request, &key).await?;
-    let Some(lineage) = read_lineage(tasks, of, key, replaces, declared_key).await? else { return Ok(None) };
+    let Some(lineage) = read_lineage(tasks, membership, key, replaces, declared_key).await? else { return Ok(None) };
     let draft = tasks.draft(&proposal, lineage).await?;
     if let Some(halt) = T::halt_seen_by(&draft) {
         return Err(Refusal::WorkflowHalted(halt));
     }
 
-    if !runs || T::drafted_task(&draft).phase != Phase::Planned {
+    if !should_execute || T::drafted_task(&draft).phase != Phase::Planned {
         // A step that is only planned may be ahead of the steps that clear its way, so an obstacle does not fail it.
-        let fail_if_obstructed = runs;
+        let fail_if_obstructed = should_execute;
         return tasks.store_draft(draft, proposal, fail_if_obstructed).await;
     }
     match tasks.execute_draft(draft, proposal, slot).await {
@@ -77,8 +78,8 @@ pub async fn start<T: TaskGateway + StepHost>(tasks: &T, step: NewStep) -> Resul
             tasks.on_step_executed(&task);
             Ok(Some(task))
         }
-        // In order: another task took the key; the task's actor crashed before its first commit; or somebody else has
-        // changed the task since that commit.
+        // These refusals mean, in order, that another task took the key, that the task's actor crashed before its first
+        // commit, or that somebody else has changed the task since that commit.
         Err(Refusal::IdempotencyKeyConflict | Refusal::TaskNotFound | Refusal::NotExecutable(_)) => Ok(None),
         Err(refusal) => Err(refusal),
     }
@@ -109,10 +110,11 @@ async fn for_each_open_step<Visit: Future<Output = Result<(), Refusal>>>(
     open_steps.try_for_each_concurrent(MAX_CONCURRENT_STEPS, visit).await
 }
 
-/// Adopts a task whose owner is dead. Also waits for the task if this process works on it for the run's sake: because
-/// it has just adopted it, or because an advance that was cut short here started it.
+/// Adopts a task whose owner is dead. Also waits for the task if this process works on it for the run's sake, which is
+/// so if this process has just adopted the task, or started it in an advance that was cut short.
 async fn adopt_if_orphaned(tasks: &impl TaskGateway, task: Task) -> Result<Task, Refusal> {
     let Some(previous_owner) = task.owner() else { return Ok(task) };
+    // A tick asks for nothing. Delivering it is what makes this process take over a task whose owner is dead.
     let task = tasks.send_event(task.id, Event::Ticked).await?;
 
     let this_process = tasks.process();
@@ -138,6 +140,7 @@ async fn read_lineage(
         match tasks.task_with_key(&step_key).await? {
             Some((task, version)) if task.id == replaced => {
                 step_key_version = Some(version);
+                // A task that records no attempt number is the step's first.
                 earlier_attempts = task.notes.attempt.unwrap_or(1);
             }
             _ => return Ok(None),
@@ -151,6 +154,7 @@ async fn read_lineage(
         if let Some((task, _)) = &newest
             && Some(task.id) != replaces
         {
+            // If the key's task is this very step's, it was created meanwhile and the caller must look it up.
             let is_same_step = task.notes.idempotency_key.as_ref() == Some(&step_key);
             if is_same_step {
                 return Ok(None);

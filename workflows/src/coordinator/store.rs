@@ -37,6 +37,6 @@ pub trait RunStore: Sync {
     /// Returns once `key` is no longer at the version `seen`.
     fn watch(&self, key: &str, seen: Option<Version>) -> impl Future<Output = Result<(), StoreError>> + Send;
 
-    /// Sends a commit once. After any error but a conflict, the commit is unconfirmed: it may have landed.
+    /// Sends a commit once. After any error but a conflict, the commit is unconfirmed: it may have been stored.
     fn commit(&self, commit: Commit) -> impl Future<Output = Result<Version, StoreError>> + Send;
 }

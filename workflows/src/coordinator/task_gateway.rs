@@ -1,4 +1,4 @@
-//! What the coordinator driver needs from the ordinary task path, which every step takes.
+//! What the coordinator driver needs in order to plan and execute tasks. Every step of a run is an ordinary MELRA task.
 
 use melra_core::{
     id::{ProcessId, TaskId},
@@ -13,7 +13,7 @@ use melra_core::{
     },
 };
 
-/// A step's request once it has been surveyed.
+/// A step's request once its adapter has inspected what the request would touch.
 pub struct ProposedStep<P> {
     pub proposal: P,
     /// The idempotency key that the request itself declared. The step's own key has replaced it in `proposal`.
@@ -33,9 +33,9 @@ pub struct StepLineage {
 pub trait TaskGateway: Sync {
     /// The right to dispatch one task, which is given up when it is dropped.
     type Slot: Send;
-    /// A request that has been surveyed, and is not yet a task.
+    /// A request whose targets have been inspected, and which is not yet a task.
     type Proposal: Send + Sync;
-    /// A task that is decided and not yet stored.
+    /// A task on which policy has decided, and which is not yet stored.
     type Draft: Send;
 
     /// Returns the id under which this process owns tasks.
@@ -70,7 +70,7 @@ pub trait TaskGateway: Sync {
     /// Waits for a free slot. Returns `None` if the advance is stopped first.
     fn acquire_slot(&self) -> impl Future<Output = Option<Self::Slot>> + Send;
 
-    /// Surveys a step's request, and gives it `step_key` as its idempotency key.
+    /// Inspects what a step's request would touch, and gives the request `step_key` as its idempotency key.
     fn propose(
         &self,
         request: Request,
@@ -87,7 +87,7 @@ pub trait TaskGateway: Sync {
     /// Returns the task that a draft would store.
     fn drafted_task(draft: &Self::Draft) -> &Task;
 
-    /// Returns the halt in the run's control record, as that was read for a draft.
+    /// Returns the pause, suspension or cancel that was in force on the run when `draft` was made, if any.
     fn halt_seen_by(draft: &Self::Draft) -> Option<Halt>;
 
     /// Stores a draft without executing it, and reports the task to the caller of the advance. Returns `None` after a
@@ -109,7 +109,7 @@ pub trait TaskGateway: Sync {
         slot: Self::Slot,
     ) -> impl Future<Output = Result<Task, Refusal>> + Send;
 
-    /// Reports to the caller of the advance that a step was reconciled or withdrawn.
+    /// Reports to the caller of the advance that a step was reconciled, or was cancelled before it started.
     fn on_step_changed(&self, _task: &Task) {}
 
     /// Reports to the caller of the advance what came of executing a step.

@@ -18,11 +18,12 @@ pub enum CoordinatorMessage {
 
 /// Work that is done outside the coordinator, so that the coordinator stays free to handle other messages.
 pub enum Work {
-    /// Adopt and reconcile the steps that earlier advances left open.
+    /// Bring up to date the steps that earlier advances left open: take over those of dead processes, and find out what
+    /// became of those whose outcome is unknown.
     SettleSteps,
     /// Take one node as far as it can go.
     RunNode(Box<NodeRunner>),
-    /// Cancel the forward steps that have not started.
+    /// Cancel the steps that have not started, except compensations.
     WithdrawSteps,
     /// Find out which of the operation nodes `targets` were applied, and in what order.
     OrderTargets { workflow: Arc<Workflow>, run: RunId, targets: Vec<usize> },

@@ -14,24 +14,24 @@ use super::{
 };
 use crate::{
     Loop, NodeState, NodeStatus, Requests, Template, WorkflowError,
-    definition::{MAX_NODES, PREDICATE_FORM},
+    definition::{MAX_NODES, PREDICATE_READER},
     workflow::StepPosition,
 };
 
-/// The lanes of a condition's two branches.
+/// The indexes of a condition's two branches. Each is also the `lane` in the positions of that branch's steps.
 const TRUE_BRANCH: usize = 0;
 const FALSE_BRANCH: usize = 1;
 
 impl NodeWalk<'_> {
-    /// Tests one of the node's own predicates against `result`. With no result, only a predicate that looks at the
-    /// world can be answered. Any request that the test needs is sent on behalf of `task`.
+    /// Tests one of the node's own predicates against `result`. With no result, only a predicate that inspects
+    /// something else, such as a file, can be answered. Any request that the test needs is sent on behalf of `task`.
     pub(super) async fn test_predicate(
         &self,
         template: &Template,
         result: Option<&Value>,
         task: Option<TaskId>,
     ) -> Result<Item, WorkflowError> {
-        let predicate = match self.fill(template, None).and_then(|value| Ok(PREDICATE_FORM.read(value)?)) {
+        let predicate = match self.fill(template, None).and_then(|value| Ok(PREDICATE_READER.read(value)?)) {
             Ok(predicate) => predicate,
             Err(error) => {
                 return Ok(Item::new("reference", Strength::Execution, Finding::Unanswerable(error.to_string())));
@@ -45,8 +45,8 @@ impl NodeWalk<'_> {
         Ok(self.host.check(&predicate, result.unwrap_or(&empty_result), task).await?)
     }
 
-    /// Returns the progress after a check that got no answer. If it never can, the node fails. Otherwise the node waits
-    /// in `waiting_status`, and each advance checks again.
+    /// Returns the progress after a check that got no answer. If the check can never get one, the node fails. Otherwise
+    /// the node waits in `waiting_status`, and each advance checks again.
     pub(super) fn progress_after_unanswered_check(&self, check: &Item, waiting_status: NodeStatus) -> StepProgress {
         let id = self.node().id.clone();
         let (status, error) = if check.unanswerable {
@@ -95,7 +95,8 @@ impl NodeWalk<'_> {
     /// Tests `predicate` against the result of the node `source`.
     async fn test_result_of(&self, source: &str, predicate: &Template) -> Result<Item, WorkflowError> {
         let source_position = self.runner.workflow.position(source);
-        let source_task = source_position.and_then(|position| *self.runner.source_tasks.get(&position)?);
+        let recorded_task = source_position.and_then(|position| self.runner.source_tasks.get(&position));
+        let source_task = recorded_task.copied().flatten();
 
         let mut reservation = self.host.reserve(MemoryUse::Request).await;
         let result = self.result_of(source).await?;
@@ -122,7 +123,8 @@ impl NodeWalk<'_> {
             None => self.fill(template, None)?,
             Some(reference) => match self.value_of(reference, None) {
                 None | Some(Value::Null) => return Err(WorkflowError::Unresolved(reference.to_string())),
-                // A param from the command line is always text.
+                // A param from the command line is always text, so text is parsed as JSON. Text that is not JSON
+                // becomes null, and is refused below.
                 Some(Value::String(text)) => EmbeddedJson::default()
                     .parse(&text)
                     .map_err(|limit| WorkflowError::invalid_reference(id, format!("the text of its items {limit}")))?
@@ -179,6 +181,7 @@ impl NodeWalk<'_> {
         progress: &StepProgress,
         is_last: bool,
     ) -> Result<Option<StepProgress>, WorkflowError> {
+        // Progress with no stop state completes the node.
         let completed = StepProgress::default();
         if is_last && bounded_loop.until.is_none() {
             return Ok(Some(completed));
@@ -220,8 +223,8 @@ impl NodeWalk<'_> {
         }
     }
 
-    /// Returns the state of a condition or a loop that has no task. That is its previous state, unless it required
-    /// recovery: only a read can run without leaving a task, and a read may simply run again.
+    /// Returns the state of a condition or a loop that has no task. That is the node's previous state, unless the node
+    /// required recovery: only a read can run without leaving a task, and a read may simply run again.
     fn state_without_tasks(&self) -> NodeState {
         let previous_state = &self.runner.previous_state;
         if previous_state.status == NodeStatus::RecoveryRequired && previous_state.task_ids.is_empty() {

@@ -29,6 +29,7 @@ impl NodeWalk<'_> {
         if needs_references {
             match self.read_references().await {
                 Ok(()) => {}
+                // References that cannot be used fail the node, but only a runner that may act records that.
                 Err(error @ WorkflowError::ReferenceInvalid { .. }) if self.may_act() => {
                     let task_ids = self.runner.previous_state.task_ids.clone();
                     return Ok(NodeState { task_ids, ..NodeState::failed(&error) }.into());
@@ -41,6 +42,7 @@ impl NodeWalk<'_> {
     }
 
     async fn walk_by_kind(&self) -> Result<NodeOutcome, WorkflowError> {
+        // An approval node is walked as its target, so it takes the `Operation` arm.
         let first_step = StepPosition::first_of(self.runner.step_owner());
         match &self.runner.workflow.nodes[first_step.node].kind {
             NodeKind::Operation(request) => {

@@ -43,7 +43,7 @@ pub struct NewStep {
     pub request: Request,
     /// What the task is to know about its run.
     pub membership: WorkflowStep,
-    /// The step's previous task, which has the key, and ended without anybody having said no.
+    /// The step's previous task, which still has the key. That task expired or was interrupted, and changed nothing.
     pub replaces: Option<TaskId>,
     /// Whether to execute the task at once if policy allows. Otherwise it is only planned.
     pub should_execute: bool,
@@ -55,7 +55,7 @@ pub enum MemoryUse {
     /// The parts of earlier results that a node refers to, which are kept for the whole walk of the node.
     Results,
     /// One request with its references filled, or one result that is tested. Whoever has such a reservation waits for
-    /// no other.
+    /// no other reservation, so these cannot deadlock.
     Request,
 }
 
@@ -65,7 +65,7 @@ pub trait Reservation: Send + Sync {
     fn shrink_to(&mut self, bytes: usize);
 }
 
-/// The reservation of a host that does not limit memory.
+/// The reservation of a [`StepHost`] that does not limit memory.
 struct UnlimitedReservation;
 
 impl Reservation for UnlimitedReservation {
@@ -74,7 +74,7 @@ impl Reservation for UnlimitedReservation {
 
 /// The tasks, records and clock of one run, as the work of one advance reaches them.
 ///
-/// [`crate::coordinator::steps`] implements the five methods about steps on top of the ordinary task path.
+/// [`crate::coordinator::steps`] implements the five methods about steps by planning and executing ordinary tasks.
 #[async_trait]
 pub trait StepHost: Send + Sync {
     /// Reads the wall clock.
@@ -82,10 +82,11 @@ pub trait StepHost: Send + Sync {
 
     fn admission(&self) -> StepAdmission;
 
-    /// Adopts and reconciles the steps that earlier advances left open.
+    /// Brings up to date the steps that earlier advances left open: takes over those of dead processes, and finds out
+    /// what became of those whose outcome is unknown.
     async fn settle_steps(&self) -> Result<(), Refusal>;
 
-    /// Cancels the forward steps that have not started.
+    /// Cancels the steps that have not started, except compensations.
     async fn withdraw_steps(&self) -> Result<(), Refusal>;
 
     /// Returns the newest task under a step's key, as it now stands.
@@ -99,7 +100,7 @@ pub trait StepHost: Send + Sync {
     /// no longer active.
     async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal>;
 
-    /// Returns the version of the commit that last wrote a task. Without it, a rollback follows the graph alone.
+    /// Returns the version of the commit that last wrote a task. With `None`, a rollback is ordered by the graph alone.
     async fn version_of(&self, _task: TaskId) -> Result<Option<Version>, Refusal> {
         Ok(None)
     }
@@ -109,7 +110,8 @@ pub trait StepHost: Send + Sync {
         Box::new(UnlimitedReservation)
     }
 
-    /// Returns the exact result of a step that keeps its result. A step that was settled by reconciliation has none.
+    /// Returns the exact result of a step that keeps its result. A step whose outcome was found out afterwards, by
+    /// reconciliation, has none.
     async fn result(&self, task: TaskId) -> Result<Option<Value>, Refusal>;
 
     /// Returns the exact answer that a person gave to the node at position `node`.

@@ -26,6 +26,7 @@ impl NodeWalk<'_> {
 
         let id = self.node().id.clone();
         let inputs = &self.runner.inputs;
+        // Channels are ordered by trust, and the mode gives the least that counts as an operator's.
         if operator_only && inputs.by.channel() < inputs.mode.into() {
             return Err(WorkflowError::InputInBand(id));
         }
@@ -64,16 +65,17 @@ impl NodeWalk<'_> {
 
         let mut checks = Vec::new();
         for predicate in evidence {
+            // A delegation has no result of its own, so its evidence is tested against an empty one.
             checks.push(self.test_predicate(predicate, Some(&json!({})), None).await?);
         }
-        let verdict = self.judge_delegation(&checks);
-        outcome.state.status = verdict.state.status;
-        outcome.state.error = verdict.state.error;
-        outcome.error = verdict.error;
+        let checked = self.judge_delegation(&checks);
+        outcome.state.status = checked.state.status;
+        outcome.state.error = checked.state.error;
+        outcome.error = checked.error;
         Ok(outcome)
     }
 
-    /// Returns what a delegation's `checks` come to. One that failed outranks any that got no answer.
+    /// Returns what a delegation's `checks` come to. A check that failed outranks any that got no answer.
     fn judge_delegation(&self, checks: &[Item]) -> NodeOutcome {
         if checks.iter().any(|check| check.missed()) {
             return NodeState::failed(&WorkflowError::DelegationUnverified(self.node().id.clone())).into();
@@ -89,7 +91,8 @@ impl NodeWalk<'_> {
     /// Returns the state in which the node shows its prompt and waits. Fails if the prompt cannot be filled.
     fn awaiting_input_state(&self, prompt: &Template) -> Result<NodeState, WorkflowError> {
         let text = self.fill(prompt, None)?;
-        let prompt = scrub(text.as_str().unwrap_or_default()).chars().take(MAX_PROMPT_CHARS).collect();
+        let redacted = scrub(text.as_str().unwrap_or_default());
+        let prompt = redacted.chars().take(MAX_PROMPT_CHARS).collect();
         Ok(NodeState { prompt: Some(prompt), ..NodeState::with_status(NodeStatus::AwaitingInput) })
     }
 
@@ -98,7 +101,7 @@ impl NodeWalk<'_> {
         self.runner.inputs.inputs.get(&self.node().id)
     }
 
-    /// Returns the outcome that records `answer`: scrubbed in the node's state, and exact for sealing.
+    /// Returns the outcome that records `answer`: redacted in the node's state, and exact for storing encrypted.
     fn outcome_with_answer(&self, state: NodeState, answer: &str) -> NodeOutcome {
         NodeOutcome {
             state: NodeState { input: Some(scrub(answer)), ..state },

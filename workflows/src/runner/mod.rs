@@ -1,7 +1,8 @@
 //! Taking one node as far as it can go.
 //!
-//! A [`NodeRunner`] keeps nothing between advances. It walks its node from the start, adopts each task that it finds
-//! there, and starts only what comes after them. It reaches the outside world only through a [`StepHost`].
+//! A [`NodeRunner`] keeps nothing between advances, which are the calls that move a run. It walks its node from the
+//! start, adopts each task that it finds there, and starts only what comes after them. It reaches the outside world
+//! only through a [`StepHost`].
 
 mod control_flow;
 mod dispatch;

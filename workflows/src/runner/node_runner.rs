@@ -1,4 +1,5 @@
-//! The data that one walk of a node works from. The sibling files add the behaviour.
+//! The data that one walk of a node works from. To walk a node is to go through its steps from the first, as far as
+//! they can go now. The sibling files add the behaviour.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -27,7 +28,7 @@ pub enum RunnerMode {
 /// The approvals and answers that the caller of an advance brings. Entries that no node asks for are ignored.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AdvanceInputs {
-    /// Answers to the challenges of steps that await approval.
+    /// The approvals that the caller gives to steps that await one.
     pub approvals: Vec<Answer>,
     /// Answers to the nodes that await a person's input, by node id.
     pub inputs: HashMap<String, String>,
@@ -87,7 +88,7 @@ impl NodeRunner {
     }
 
     /// Returns the position of the node whose steps are walked. That is this node, except that an approval node walks
-    /// the step of its target.
+    /// its target's request.
     pub(super) fn step_owner(&self) -> usize {
         match &self.node().kind {
             NodeKind::Approval { target } => self.workflow.position(target).unwrap_or(self.position),
@@ -113,7 +114,7 @@ impl NodeRunner {
     }
 }
 
-/// A walk of one node that is under way: its runner, its host, and the values of its references.
+/// A walk of one node that is under way: its runner, its access to the outside world, and the values of its references.
 pub(super) struct NodeWalk<'a> {
     pub runner: &'a NodeRunner,
     pub host: &'a dyn StepHost,

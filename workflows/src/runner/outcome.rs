@@ -12,7 +12,7 @@ use crate::{Caller, NodeState, NodeStatus, WorkflowError};
 #[derive(Debug, Clone, PartialEq)]
 pub struct NodeOutcome {
     pub state: NodeState,
-    /// A person's exact answer and who gave it. The answer is sealed in the commit of the node's event.
+    /// A person's exact answer and who gave it. The answer is stored, encrypted, in the commit of the node's event.
     pub answer: Option<(String, Caller)>,
     /// An error for the caller of the advance. It does not by itself mean that the node failed.
     pub error: Option<WorkflowError>,
@@ -62,6 +62,7 @@ impl StepProgress {
         NodeOutcome { state: NodeState { task_ids: self.task_ids, ..state }, answer: None, error: self.error }
     }
 
+    /// Ranks the stop states. An unknown outcome is highest, so that a failure beside it starts no rollback.
     fn severity(&self) -> u8 {
         match self.stop_state.as_ref().map(|state| state.status) {
             Some(NodeStatus::Pending) => 1,
@@ -74,7 +75,8 @@ impl StepProgress {
     }
 }
 
-/// Tells whether a task ended though nobody said no and nothing changed, so that its step gets a new task.
+/// Tells whether a task expired or was interrupted. Nobody refused such a task and it changed nothing, so its step gets
+/// a new task.
 pub(super) fn needs_new_attempt(task: &Task) -> bool {
     matches!(task.phase, Phase::Ended { ending: Ending::Lapsed | Ending::Interrupted, .. })
 }

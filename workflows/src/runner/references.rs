@@ -22,7 +22,8 @@ impl NodeWalk<'_> {
             NodeKind::HumanInput { .. } | NodeKind::Delegation { .. } => {
                 return Ok(self.host.answer(source).await?.map(|input| json!({"input": input})));
             }
-            // An approval node may have executed the operation's step, so that the operation names no task yet.
+            // An approval node may have executed the operation's request. The run then records no task for the
+            // operation yet, so the task is looked up by its key.
             NodeKind::Operation(_) if recorded_task == Some(&None) => {
                 self.find_task(StepPosition::first_of(source)).await?.map(|task| task.id)
             }
@@ -34,8 +35,8 @@ impl NodeWalk<'_> {
         }
     }
 
-    /// Looks up each reference to another node once, however many steps use it. Only one whole result is in memory at
-    /// a time.
+    /// Fills `reference_values`, and reserves memory for them. Each reference to another node is looked up once,
+    /// however many steps use it. Only one whole result is in memory at a time.
     pub(super) async fn read_references(&mut self) -> Result<(), WorkflowError> {
         let node = &self.runner.workflow.nodes[self.runner.step_owner()];
         let paths_by_source = group_references_by_source(&node.kind);

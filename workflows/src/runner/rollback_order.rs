@@ -46,6 +46,7 @@ impl NodeRunner {
 }
 
 /// Returns every node, sorted by the latest version among itself and its ancestors, and then with dependencies first.
+/// `versions` holds, by position, the version of the commit that recorded each applied node's outcome.
 fn commit_order(workflow: &Workflow, mut versions: Vec<Option<Version>>) -> Vec<usize> {
     let graph = &workflow.graph;
     let mut order = graph.topological_order();
@@ -53,6 +54,7 @@ fn commit_order(workflow: &Workflow, mut versions: Vec<Option<Version>>) -> Vec<
         let inherited = graph.dependencies[node].iter().filter_map(|dependency| versions[*dependency]).max();
         versions[node] = versions[node].max(inherited);
     }
+    // The sort is stable, so nodes of the same version keep their topological order.
     order.sort_by_key(|node| versions[*node]);
     order
 }

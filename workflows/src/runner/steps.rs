@@ -1,4 +1,4 @@
-//! Walking a node's steps: adopting or starting each one's task.
+//! Walking a node's steps. Each step is one request, whose task is adopted if it exists and is otherwise started.
 //!
 //! A lane is one branch of a node, or the body of a for_each for one item. The steps of a lane run in order, and the
 //! lanes of a node run side by side.
@@ -33,6 +33,7 @@ impl NodeWalk<'_> {
             async move { (lane, self.walk_lane(start, requests, item).await) }
         });
         let mut walked_lanes: Vec<_> = walks.buffer_unordered(max_parallel).collect().await;
+        // Lanes finish in any order, but a node lists its tasks in the order of its lanes.
         walked_lanes.sort_unstable_by_key(|(lane, _)| *lane);
 
         let mut total = StepProgress::default();
@@ -51,7 +52,9 @@ impl NodeWalk<'_> {
     ) -> StepProgress {
         let mut progress = StepProgress::default();
         for (index, request) in requests.iter().enumerate() {
-            progress.merge(Box::pin(self.walk_step(StepPosition { index, ..start }, request, item)).await);
+            let position = StepPosition { index, ..start };
+            let step_progress = Box::pin(self.walk_step(position, request, item)).await;
+            progress.merge(step_progress);
             if progress.stop_state.is_some() {
                 break;
             }
@@ -91,13 +94,14 @@ impl NodeWalk<'_> {
         }
     }
 
-    /// Tells whether this node is an approval node. Such a node plans its target's step, and executes it only with a
-    /// person's approval. If the step needs none, executing it is left to the target.
+    /// Tells whether this node is an approval node. Such a node plans its target's request, and executes that request
+    /// only with a person's approval. If the request needs none, executing it is left to the target.
     fn is_approval_node(&self) -> bool {
         matches!(self.node().kind, NodeKind::Approval { .. })
     }
 
-    /// Tells whether a stored task has yet to start, and is this node's to execute.
+    /// Tells whether a stored task has yet to start, and is this node's to execute. A task has a challenge while it
+    /// awaits approval.
     fn is_executable(&self, task: &Task) -> bool {
         task.challenge().is_some() || (task.phase == Phase::Planned && !self.is_approval_node())
     }
@@ -131,7 +135,8 @@ impl NodeWalk<'_> {
         if let (Some(reservation), Ok(filled)) = (&mut reservation, &filled) {
             reservation.shrink_to(JsonSize::of_value(filled).memory_bytes());
         }
-        // Planning refuses a field that a read ignores, but a run that is already stored may have one.
+        // Planning refuses a read that has a field which it would ignore. A run that is already stored may have such a
+        // field, so `Submission::read`, which allows it, is used here.
         let request = match filled.and_then(|value| Ok(Submission::read(value)?.request)) {
             Ok(request) => request,
             Err(error) => return Some(StepProgress::stopped_in(NodeState::failed(&error))),
@@ -164,14 +169,14 @@ impl NodeWalk<'_> {
     fn progress_of(&self, task: Option<&Task>) -> StepProgress {
         let Some(task) = task else { return StepProgress::stopped_in(NodeState::default()) };
         let mut progress = StepProgress::of_task(task);
-        // An approval node is done once its target's step is planned and needs no approval.
+        // An approval node is done once its target's request is planned and needs no approval.
         if self.is_approval_node() && task.status() == Status::Planned {
             progress.stop_state = None;
         }
         progress
     }
 
-    /// Returns the progress of a step that was refused for a reason that may pass. That does not fail the step.
+    /// Returns the progress of a step that was refused for a reason that may be temporary. That does not fail the step.
     fn progress_after_refusal(&self, refusal: Refusal, task: Option<&Task>) -> StepProgress {
         let is_outcome_unknown = self.runner.previous_state.status == NodeStatus::RecoveryRequired
             || matches!(refusal, Refusal::Unrecorded(_));

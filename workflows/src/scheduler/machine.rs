@@ -1,4 +1,7 @@
 //! The scheduler's state, and how it moves from one phase of an advance to the next.
+//!
+//! A forward node is any node that is not a compensation. To inspect a node is to read its tasks without starting any.
+//! A rebuild inspects every node that an interrupted advance may have started.
 
 use melra_core::time::Timestamp;
 
@@ -44,6 +47,7 @@ pub struct Scheduler {
     is_blocked: bool,
     /// Whether the rebuild has changed a node, and the event that says so has yet to be recorded.
     has_rebuilt_node: bool,
+    /// Whether a checkpoint node has completed, so that a snapshot is stored when the advance ends.
     has_passed_checkpoint: bool,
     /// Whether a step could not be read just before a rollback, so that its outcome may be unknown.
     has_unread_step: bool,
@@ -80,7 +84,7 @@ impl Scheduler {
         };
         let mut pass = SchedulerPass { scheduler: &mut scheduler, workflow, log, now, actions: Vec::new() };
         pass.begin_inspection();
-        let actions = pass.finish()?;
+        let actions = pass.run_until_waiting()?;
         Ok((scheduler, actions))
     }
 
@@ -99,14 +103,15 @@ impl Scheduler {
             WorkResult::StepsWithdrawn => {}
             WorkResult::TargetsOrdered(application_times) => pass.queue_compensations(application_times)?,
         }
-        pass.finish()
+        pass.run_until_waiting()
     }
 
     fn is_rebuilding(&self) -> bool {
         self.phase == Phase::Inspect && self.scope.rebuilds
     }
 
-    /// Tells whether a node that becomes ready in this phase is walked at once, rather than by a later advance.
+    /// Tells whether a node that becomes ready in this phase is inspected or executed at once, rather than by a later
+    /// advance.
     fn follows_dependents(&self) -> bool {
         self.is_rebuilding() || (self.phase == Phase::Forward && self.scope.until == Some(Until::Blocked))
     }
@@ -151,7 +156,7 @@ impl SchedulerPass<'_> {
     }
 
     /// Moves through the phases until there is work to wait for or the advance is over, and returns the actions.
-    fn finish(mut self) -> Result<Vec<SchedulerAction>, WorkflowError> {
+    fn run_until_waiting(mut self) -> Result<Vec<SchedulerAction>, WorkflowError> {
         while self.scheduler.outstanding_work == 0 {
             if !self.enter_next_phase()? {
                 self.end_advance()?;
@@ -174,6 +179,7 @@ impl SchedulerPass<'_> {
 
     /// Begins the next phase, or the next compensation. Returns false if the advance is over.
     fn enter_next_phase(&mut self) -> Result<bool, WorkflowError> {
+        // The event that reports a rebuild is recorded once, when the inspection is over.
         if std::mem::take(&mut self.scheduler.has_rebuilt_node) {
             self.record(RunChange::Recover)?;
         }
@@ -217,6 +223,7 @@ impl SchedulerPass<'_> {
                 Phase::InspectAgain
             }
             Phase::InspectAgain if self.scheduler.has_unread_step => return Ok(false),
+            // A rollback does not go on past a compensation that has failed or has an unknown outcome.
             Phase::InspectAgain if !self.has_node_where(NodeGroup::Compensations, NodeStatus::blocks_run) => {
                 let compensations = self.nodes_where(NodeGroup::Compensations, |status| !status.is_done());
                 let targets = compensations.iter().filter_map(|node| self.workflow.compensation_target(*node));
@@ -257,7 +264,8 @@ impl SchedulerPass<'_> {
             self.scheduler.has_rebuilt_node = true;
         }
 
-        // This asks the log and not the outcome: a cancelled run records no wait, so the node would begin one for ever.
+        // Only a wait node is ever recorded as running. The status comes from the log and not from the outcome, because
+        // a cancelled run records no wait, and the node would then begin one again and again.
         let has_begun_wait = before != NodeStatus::Running && self.status_of(node) == NodeStatus::Running;
         // An answer, a choice or a deadline cannot be rebuilt from tasks, so it is saved before anything follows it.
         let kind = &self.workflow.nodes[node].kind;
@@ -265,6 +273,7 @@ impl SchedulerPass<'_> {
         if has_begun_wait || (has_changed && !is_only_tasks && self.scheduler.follows_dependents()) {
             self.actions.push(SchedulerAction::Save);
         }
+        // The first run of a wait node only set its deadline. This second run sleeps.
         if has_begun_wait {
             self.request_work(SchedulerAction::RunNode(node, RunnerMode::Execute));
         }
@@ -282,7 +291,7 @@ impl SchedulerPass<'_> {
         Ok(())
     }
 
-    /// Notes that `node` is done, and walks the nodes that this makes ready if the phase allows that.
+    /// Notes that `node` is done, and inspects or executes the nodes that this makes ready if the phase allows that.
     fn release_dependents(&mut self, node: usize) -> Result<(), WorkflowError> {
         let mut ready = Vec::new();
         for &dependent in &self.workflow.graph.dependents[node] {
@@ -324,6 +333,8 @@ impl SchedulerPass<'_> {
                 self.record(RunChange::Node { node, state, answered_by: None })?;
             }
         }
+        // The queue is popped from its end, so the latest time comes first, and among equal times the target that is
+        // furthest along the graph.
         queue.sort_unstable();
         self.scheduler.phase = Phase::Unwind(queue.into_iter().map(|(.., node)| node).collect());
         Ok(())

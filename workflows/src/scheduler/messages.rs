@@ -30,11 +30,11 @@ pub struct AdvanceScope {
 pub enum SchedulerAction {
     /// Put the log on disk before going on. Otherwise saving may wait, as nodes can be rebuilt from their tasks.
     Save,
-    /// Walk the node at this position. The answer is [`WorkResult::NodeStopped`].
+    /// Take the node at this position as far as it can go. The answer is [`WorkResult::NodeStopped`].
     RunNode(usize, RunnerMode),
     /// End every wait and delay, so that none holds up a rollback.
     WakeSleepers,
-    /// Cancel the forward steps that have not started. The answer is [`WorkResult::StepsWithdrawn`].
+    /// Cancel the steps that have not started, except compensations. The answer is [`WorkResult::StepsWithdrawn`].
     WithdrawSteps,
     /// Find out whether, and in what order, the operation nodes at these positions were applied. The answer is
     /// [`WorkResult::TargetsOrdered`].

@@ -5,7 +5,8 @@
 //!    └──────────┴───────────────────────────┴──────────────────┴─────────────┴──► finish
 //! ```
 //!
-//! Each phase asks for some work, and the next phase begins only when all that work has finished.
+//! An advance is one call that moves a run forward. Each phase asks for some work, and the next phase begins only when
+//! all that work has finished.
 
 mod machine;
 mod messages;

@@ -53,7 +53,7 @@ impl BulkStore {
         Self { markers_folder: folder.join("unsettled"), folder }
     }
 
-    /// Settles the files that the last holder left unsettled.
+    /// Settles the files that the last process to have the database open left unsettled.
     pub(super) fn recover(&self, view: &View) -> Result<(), StoreError> {
         os::create_private_folder(&self.markers_folder).at_path(&self.markers_folder)?;
         for marker in fs::read_dir(&self.markers_folder).at_path(&self.markers_folder)?.flatten() {

@@ -1,7 +1,8 @@
 //! Gives disk space back. sled never shortens its log by much, so the live records are copied into a new database.
 //!
 //! A thread copies while commits go on, and the keys that those commits touch are copied again. The writer waits only
-//! for the last few. It then swaps the folders and stops, and the next holder opens the copy.
+//! for the last few. It then swaps the folders and stops. The next holder, which is whichever process then takes the
+//! home's lock, opens the copy.
 
 use std::{
     collections::BTreeSet,
@@ -28,7 +29,7 @@ use crate::{
     request::RequestError,
 };
 
-/// The number of keys that are read under one lock of the view.
+/// The number of keys that are read under one lock of the view. Such a page has nothing to do with sled's pages.
 const KEYS_PER_PAGE: usize = 256;
 /// If commits outrun the copying for this many passes, the writer waits for the rest anyway.
 const MAX_CATCH_UP_PASSES: usize = 8;

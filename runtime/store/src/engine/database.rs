@@ -33,7 +33,7 @@ const MAX_BATCH_BYTES: usize = 32 << 10;
 /// How long closing waits for sled to release its lock, before it gives up recording the length of the log.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// The open sled database of a home, with its high-water mark.
+/// The open sled database of a home, with its high-water mark: the file that records the last acknowledged commit.
 pub(super) struct Database {
     pub(super) tree: SledTree,
     /// The last acknowledged commit according to the high-water mark, as it was when the database was opened.
@@ -70,7 +70,7 @@ impl Database {
         }
 
         remove_unfinished_snapshots(&folder).at_path(&folder)?;
-        // A killed holder may have written more than it synced, and sled is about to build on all of it.
+        // A process that was killed may have written more than it synced, and sled is about to build on all of it.
         log.sync_data().at_path(&log_path)?;
         let tree = SledTree::open(&folder, CACHE_BYTES)?;
         let log_id = FileId::of_file(&log).at_path(&log_path)?;
@@ -80,7 +80,7 @@ impl Database {
         Ok(database)
     }
 
-    /// Fails if the database is no longer where the next holder would look for it.
+    /// Fails if the database is no longer where the next process to open it would look for it.
     pub(super) fn require_in_place(&self) -> Result<(), StoreError> {
         let path = log_path(&self.tree.folder);
         if !os::path_leads_to(&path, self.log_id).at_path(&path)? {
@@ -138,7 +138,7 @@ impl Database {
         })
     }
 
-    /// Records that `version` is on disk. The mark is not synced and may fail to be written, since one that lags is
+    /// Records that `version` is on disk. The mark is not synced and may fail to be written, since a mark that lags is
     /// still true.
     pub(super) fn advance_high_water_mark(&self, version: Version) {
         let _ = HighWaterMark::while_open(version).write(&self.mark_file);

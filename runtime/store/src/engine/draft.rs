@@ -63,7 +63,8 @@ impl DraftDatabase {
         Ok(Self { tree: SledTree::open(folder, CACHE_BYTES)?, lock_timeout, unflushed_bytes: 0 })
     }
 
-    /// Writes `edits` if that leaves twice the usual reserve free, so that copying never makes a commit fail.
+    /// Writes `edits` if that leaves twice [`RESERVE_BYTES`] free, so that copying never makes a commit fail.
+    /// `require_free_space` adds the second reserve.
     pub(super) fn write(&mut self, edits: &Edits) -> Result<(), StoreError> {
         require_free_space(&self.tree.folder, RESERVE_BYTES as usize + total_bytes(edits))?;
         self.apply(edits)
@@ -81,6 +82,7 @@ impl DraftDatabase {
         Ok(())
     }
 
+    /// Closes, syncs and opens the draft again.
     pub(super) fn reopen(self) -> Result<Self, StoreError> {
         let folder = self.tree.folder.clone();
         let lock_timeout = self.lock_timeout;

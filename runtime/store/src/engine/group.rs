@@ -48,7 +48,7 @@ pub(super) struct Batch {
     pub(super) edits: Edits,
     /// The database's state once the edits are written.
     pub(super) state: DatabaseState,
-    /// The bulk files whose records the edits overwrite or delete.
+    /// The bulk files (each holds one large value) whose records the edits overwrite or delete.
     pub(super) released_files: Vec<Uuid>,
 }
 
@@ -59,7 +59,8 @@ impl<'a> CommitGroup<'a> {
 
     /// Adds `commit` to the group and returns its version. An error leaves the group as it was.
     ///
-    /// A commit whose id is already stored adds nothing, and gets the version that it was given the first time.
+    /// A commit whose id is already stored adds nothing, and gets the version that it was given the first time. A
+    /// commit that changes nothing gets the current version.
     pub(super) fn add(&mut self, commit: &Commit, bulk_files: &BulkFilesByWrite) -> Result<Version, StoreError> {
         let id_key = commit_key(commit.id);
         if let Some(earlier_version) = self.get(&id_key)? {
@@ -86,7 +87,7 @@ impl<'a> CommitGroup<'a> {
         }
 
         let StagedCommit { edits, released_files, .. } = staged;
-        // A commit that changes nothing needs no id on disk: had it been lost, nobody could tell.
+        // A commit that changes nothing needs no id on disk: had that commit been lost, nobody could tell.
         if !edits.is_empty() {
             self.edits.insert(id_key, Some(encode(&version)?));
             self.edits.extend(edits);
@@ -219,7 +220,8 @@ impl StagedCommit<'_> {
     }
 
     fn append_to_audit_chain(&mut self, entry: &[u8]) -> Result<(), StoreError> {
-        let now = Timestamp(0).plus_ms(UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64));
+        let epoch_ms = UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64);
+        let now = Timestamp(0).plus_ms(epoch_ms);
         let tip = self.read_first_chunk(chain::TIP)?;
         for (key, value) in &chain::append(tip.as_deref(), now, entry)? {
             self.put_chunks(key, value)?;
@@ -227,7 +229,8 @@ impl StagedCommit<'_> {
         Ok(())
     }
 
-    /// Returns the first chunk of a value, which is all of a small one. A value in a bulk file gives no bytes.
+    /// Returns the first chunk of a value, which is all of a small one. A value in a bulk file gives no bytes, so that
+    /// it is refused as a counter.
     fn read_first_chunk(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let Some(head) = self.read_head(key)? else { return Ok(None) };
         match self.group.view.tree.decode::<RecordHead>(&head)?.body {

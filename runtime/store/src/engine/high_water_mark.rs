@@ -1,7 +1,8 @@
 //! A small file beside the database that records the last acknowledged commit.
 //!
 //! sled takes damage at the end of its log for a torn write, and silently opens at an earlier state. The mark is
-//! written only after a sync, so it can lag the database but never lead it: a database behind it has lost commits.
+//! written only after a sync, so it can lag the database but never lead it: a database that is behind the mark has lost
+//! commits.
 
 use std::{fs::File, io, path::Path};
 

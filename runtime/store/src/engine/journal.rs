@@ -1,8 +1,8 @@
 //! The write-ahead journal, where a commit first reaches the disk: one write and one sync, over blocks that exist.
 //!
-//! There are two files, and filling one of them is a "round". One fills while sled absorbs what is in the other, which
-//! can then be written over. A record counts only if it starts from the version that the one before it reached, so what
-//! is left of an earlier round, or of a torn write, is never replayed.
+//! There are two files, and filling one of them is a "round". One fills while sled absorbs (takes in and syncs) what is
+//! in the other, which can then be written over. A record counts only if it starts from the version that the one before
+//! it reached, so what is left of an earlier round, or of a torn write, is never replayed.
 
 use std::{
     fs::File,
@@ -154,7 +154,7 @@ impl JournalFile {
             *version = record.to;
         }
 
-        // A killed holder may have written more than it synced, and that is about to be served.
+        // A process that was killed may have written more than it synced, and that is about to be served.
         if *version != start_version {
             os::sync_or_drop_cache(&self.file)?;
         }

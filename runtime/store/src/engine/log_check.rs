@@ -41,7 +41,7 @@ pub(super) fn check_log(log: &File, path: &Path, mark: HighWaterMark) -> Result<
     Ok(())
 }
 
-/// sled starts a header with the inverted CRC of the rest.
+/// Checks the first four bytes of a header, in which sled puts the inverted CRC of the rest.
 fn has_valid_checksum(header: [u8; SEGMENT_HEADER_BYTES]) -> bool {
     let [a, b, c, d, rest @ ..] = header;
     let stored_crc = !u32::from_le_bytes([a, b, c, d]);

@@ -30,7 +30,8 @@ pub(super) struct CommitJob {
 
 /// A request to compact the database.
 ///
-/// Only a failure is sent back. A success ends this holder's work, and the next holder finds `id` in the new database.
+/// Only a failure is sent back. A success closes this database. Whichever process opens the new one finds `id` in it,
+/// and answers the repeated request.
 pub(super) struct ReclaimJob {
     pub(super) id: CommitId,
     pub(super) failure: oneshot::Sender<StoreError>,

@@ -1,4 +1,5 @@
-//! The database as its holder uses it. Reads run on the caller's thread, and commits go through one writer thread.
+//! The database as it is used by the holder, the one process that has it open. Reads run on the caller's thread, and
+//! commits go through one writer thread.
 //!
 //! A commit enters through `requests`. The `writer` checks it as part of a `group`, syncs it to the `journal`, shows it
 //! in the `view` and acknowledges it. Later the sled `database` absorbs it from the journal. Large values are kept in

@@ -19,7 +19,7 @@ pub(super) const RESERVED_BYTE: u8 = 0xFF;
 /// The size of the pieces into which a value is split.
 ///
 /// sled moves a page above 128 KB into `blobs/`, which it never syncs. A page has some 17 values, and at this size each
-/// stays within 4 KB together with its head.
+/// value stays within 4 KB together with its head.
 pub(super) const CHUNK_BYTES: usize = 4064;
 
 /// The key of the [`DatabaseState`].

@@ -1,4 +1,5 @@
-//! Answers the requests of the holder's own process and of its guests.
+//! Answers requests in the holder, the process that has the database open. They come from that process itself and from
+//! the others, its guests.
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
@@ -99,7 +100,7 @@ impl Engine {
         let queue_slot = self.writer_queue.clone().reserve_owned().await.map_err(|_| RequestError::HolderGone)?;
         let (reply, reply_receiver) = oneshot::channel();
         if bulk::has_large_values(&commit) {
-            // The task is detached so that the files reach the writer, which keeps or removes them, even if this
+            // The Tokio task is detached so that the files reach the writer, which keeps or removes them, even if this
             // future is dropped.
             let engine = self.clone();
             tokio::task::spawn_blocking(move || match engine.bulk.write_large_values(&commit) {
@@ -122,7 +123,8 @@ impl Engine {
         }
     }
 
-    /// Answers a get or a scan. Only one that needs bulk files moves to a blocking thread.
+    /// Answers a get or a scan. Only one that needs bulk files, which hold the large values, moves to a blocking
+    /// thread.
     async fn read(self: &Arc<Self>, query: Query) -> Result<Vec<(String, Entry)>, RequestError> {
         let rows = self.with_view(|view| view.find(&query))?;
         if rows.iter().all(|row| matches!(row.value, StoredValue::Inline(_))) {
@@ -170,6 +172,7 @@ impl Engine {
         // Subscribing comes first, so that no change falls between reading the version and waiting.
         let mut subscription = self.watchers.subscribe(key);
         while self.with_view(|view| view.version_of(key))? == seen {
+            // If the engine stops, the next read of the view fails, which ends the loop.
             self.stopped.run_until_cancelled(subscription.changed()).await;
         }
         Ok(())

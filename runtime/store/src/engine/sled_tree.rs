@@ -55,7 +55,8 @@ impl SledTree {
 
     /// Runs a read, and remembers a failure for [`Self::check_health`].
     ///
-    /// sled also writes while it reads, to finish a split or evict a page. Once that has failed, so does every call.
+    /// sled also writes while it reads, to finish a split or evict a page. Once such a write has failed, so does every
+    /// later call.
     fn run_read<T>(&self, read: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
         let result = call_sled(&self.folder, read);
         if let Err(error) = &result
@@ -137,8 +138,8 @@ pub(super) fn log_path(folder: &Path) -> PathBuf {
 
 /// Blocks until sled's own lock on `log` is free.
 ///
-/// That lock outlives the last handle, because sled's I/O threads, or a child between fork and exec, keep the file
-/// open.
+/// That lock outlives the last handle, because sled's I/O threads, or a child process between fork and exec, keep the
+/// file open.
 pub(super) fn wait_for_log_unlock(log: &File, timeout: Duration) -> io::Result<()> {
     const RETRY_DELAY: Duration = Duration::from_micros(250);
     let mut waited = Duration::ZERO;

@@ -1,4 +1,7 @@
 //! Reads the synced state, which is sled's content overlaid with the commits that so far are only in the journal.
+//!
+//! The journal is written in rounds of about a megabyte, and sled takes in, or absorbs, one whole round at a time. A
+//! caller's key is one that a commit names. A raw key is any key in sled, including the store's own.
 
 use std::{
     ops::Bound::{Excluded, Included},
@@ -76,13 +79,14 @@ impl View {
             Query::Range(scan) => self.scan(scan)?,
         };
 
-        // A get may load a whole page for one row, whereas a scan passes over every row of a page.
+        // sled evicts cached pages only after enough accesses, so each row that came from sled is read again. A get may
+        // load a whole page for one row, whereas a scan passes over every row of a page.
         let accesses_per_row = match query {
             Query::Key(_) => MAX_ROWS_PER_PAGE,
             Query::Range(_) => 1,
         };
         for row in &rows {
-            // Active tasks read what they have just written, which is in the journal, so they do not pay for this.
+            // Active MELRA tasks read what they have just written. That is in the journal, so it needs no extra reads.
             let key = row.key.as_bytes();
             if self.journaled_value(key).is_none() {
                 self.tree.speed_up_eviction(key, accesses_per_row);
@@ -94,6 +98,7 @@ impl View {
     /// Reads the state record, and refuses a format that is too new.
     pub(super) fn read_state(&self) -> Result<DatabaseState, StoreError> {
         let bytes = self.get(STATE_KEY)?.ok_or_else(|| self.tree.damaged("the database has lost its format record"))?;
+        // The format is decoded alone first, because the rest of a newer format's record might not decode.
         let format: u32 = self.tree.decode(&bytes)?;
         require_supported_format(format)?;
         self.tree.decode(&bytes)
@@ -135,6 +140,7 @@ impl View {
 
     fn scan(&self, scan: &Scan) -> Result<Vec<StoredRow>, StoreError> {
         let prefix = scan.prefix.as_bytes();
+        // No text holds this byte, so the range ends just after the last key that has the prefix.
         let prefix_end = [prefix, &[RESERVED_BYTE]].concat();
         let Some(keys) = remaining_range(scan, prefix, &prefix_end) else { return Ok(Vec::new()) };
 

@@ -1,6 +1,7 @@
 //! The one thread that commits. All commits that were queued during a sync share the next sync.
 //!
-//! A commit is acknowledged once it is in the journal. sled absorbs the journal a round at a time, on another thread.
+//! A commit is acknowledged once it is in the journal. The journal fills its two files in turn, and filling one is a
+//! round. On another thread, sled absorbs (takes in and syncs) each round that has ended.
 
 use std::{
     sync::Arc,
@@ -60,7 +61,8 @@ struct Storage {
     /// The thread that is writing `unabsorbed_round` into sled.
     absorb_thread: Option<JoinHandle<Result<DiskSpace, StoreError>>>,
     compaction: Option<Compaction>,
-    /// The requests for the next compaction. One that is already running may have copied what their callers deleted.
+    /// The requests for the next compaction. A compaction that is already running may have copied what their callers
+    /// deleted.
     waiting_reclaims: Vec<ReclaimJob>,
     /// Whether a compacted copy has taken the place of this database, which must then take no more commits.
     is_replaced: bool,
@@ -88,8 +90,8 @@ impl Storage {
         Ok(space)
     }
 
-    /// Absorbs both rounds, and returns whether sled has every commit. What it lacks stays in the journal, for the next
-    /// holder.
+    /// Absorbs both rounds, and returns whether sled has every commit. What sled lacks stays in the journal, for the
+    /// next holder: the next process to open the database.
     fn absorb_both_rounds(&mut self, current_round: &Edits) -> bool {
         matches!(self.absorb_previous_round(), Ok(DiskSpace::Enough))
             && matches!(self.database.absorb(current_round), Ok(DiskSpace::Enough))
@@ -139,7 +141,9 @@ impl Writer {
         let result = self.process_queue(&mut storage);
 
         let engine = self.engine.clone();
-        let current_round = engine.lock_view_for_writing().take().map(|view| view.current_round).unwrap_or_default();
+        // Taking the view stops all reads. It may already be gone, if a write has failed.
+        let view = engine.lock_view_for_writing().take();
+        let current_round = view.map(|view| view.current_round).unwrap_or_default();
         // Callers whose commits are still queued see them dropped, and send them to the next holder.
         drop(self);
 
@@ -257,6 +261,8 @@ impl Writer {
             }
             group.finish(self.engine.tuning.remembered_commits)
         });
+        // Whatever becomes of the group, the files that were written for its large values must afterwards be kept or
+        // removed.
         let new_files = jobs.iter().flat_map(|job| job.bulk_files.values());
         let mut unsettled_files: Vec<Uuid> = new_files.map(|file| file.name).collect();
 
@@ -293,8 +299,9 @@ impl Writer {
         }
     }
 
+    /// Keeps each of these files of large values if a record refers to it, and otherwise removes it.
     fn settle_bulk_files(&self, names: Vec<Uuid>) {
-        // Without a view the markers stay, and the next open settles the files.
+        // Without a view the files stay marked as undecided, and the next open keeps or removes them.
         let _ = self.engine.with_view(|view| {
             for name in names {
                 self.engine.bulk.settle(name, view);
@@ -356,7 +363,8 @@ impl Writer {
     /// Syncs `batch` to the journal, and only then shows it to readers.
     fn write_batch(&self, storage: &mut Storage, batch: Batch) -> Result<(), StoreError> {
         for &name in &batch.released_files {
-            // Without its marker the file is still removed, unless this process dies first.
+            // The marker has the next open remove the file if this process dies first. If marking fails, the file is
+            // still removed after the commit.
             let _ = self.engine.bulk.mark_unsettled(name);
         }
         storage.journal.append(storage.state.version, batch.state.version, &batch.edits)?;
@@ -366,6 +374,7 @@ impl Writer {
         match &storage.compaction {
             None => self.add_to_view(batch.edits),
             Some(compaction) => {
+                // The keys are marked only once the view has their new values, or the old ones could be copied again.
                 let written_keys = batch.edits.keys().cloned().collect();
                 self.add_to_view(batch.edits);
                 compaction.mark_stale(written_keys);

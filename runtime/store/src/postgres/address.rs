@@ -18,6 +18,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::url::{ParsedUrl, UrlError};
 use crate::error::unavailable;
 
+const DEFAULT_PORT: u16 = 5432;
+
 /// Where a database is and how to connect to it. Displaying an address never shows the password.
 #[derive(Clone)]
 pub(super) struct Address {
@@ -41,7 +43,8 @@ impl Address {
         let default_mode = if is_local && root_certificates.is_none() { SslMode::Disable } else { SslMode::Require };
         let mode = ssl_mode.unwrap_or(default_mode);
 
-        // A broken connection is noticed here in 15 s, before the server frees this process's lock after 25 s.
+        // This process notices a broken connection in 15 s. That is before the server, after 25 s, frees the lock that
+        // shows the process to be alive.
         config
             .ssl_mode(mode)
             .keepalives(true)
@@ -53,7 +56,8 @@ impl Address {
             config.application_name("melra");
         }
 
-        let port = config.get_ports().first().unwrap_or(&5432);
+        let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT);
+        // PostgreSQL takes the user's name for the database if the URL names none.
         let database = config.get_dbname().or(config.get_user());
         let display_url = format!("postgres://{host}:{port}/{}", database.unwrap_or_default());
         let tls = tls_config(mode, root_certificates)
@@ -114,7 +118,7 @@ fn is_local_host(host: &Host) -> bool {
 }
 
 /// Builds TLS settings that always verify the certificate and its name. They trust the certificates in the file
-/// `root_certificates` if it is given, and otherwise the system's, which are read only in that case.
+/// `root_certificates` if it is given, and otherwise the system's. The system's are loaded only if they are needed.
 fn tls_config(mode: SslMode, root_certificates: Option<&str>) -> Result<ClientConfig, Box<dyn Error>> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is otherwise the same provider")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());

@@ -31,7 +31,8 @@ pub(super) struct Connection {
     /// The id of the table `melra.store`, which identifies the store that this process opened.
     pub(super) table_id: Oid,
     pub(super) watchers: Arc<Watchers>,
-    /// This token is cancelled once the first session has ended, when others may have taken this process for dead.
+    /// This token is cancelled once the first session has ended, when other processes may have taken this process for
+    /// dead.
     pub(super) lost: CancellationToken,
     /// The session is `None` once the store is closed.
     pub(super) session: Mutex<Option<Arc<Session>>>,
@@ -45,7 +46,7 @@ enum AttemptError {
 }
 
 impl Connection {
-    /// Runs `query`, and runs it again in a new session if the connection is cut. It must be safe to repeat.
+    /// Runs `query`, and runs it again in a new session if the connection is cut. The query must be safe to repeat.
     pub(super) async fn call<T, F>(&self, query: impl Fn(Arc<Session>) -> F) -> Result<T, StoreError>
     where
         T: Send + 'static,
@@ -80,7 +81,8 @@ impl Connection {
             Err(error) => return Err(AttemptError::Final(error)),
         };
 
-        // The query runs in a task of its own, because an answer that nobody reads holds up all those behind it.
+        // The query runs in a Tokio task of its own, so that its answer is read even if the caller gives up. An answer
+        // that nobody reads holds up all those behind it.
         let result = tokio::spawn(query(session)).await.map_err(|error| AttemptError::Final(unavailable(error)))?;
         match result {
             Ok(answer) => Ok(answer),

@@ -16,6 +16,8 @@ use super::{
 use crate::{error::unavailable, local::LocalStore, timeouts::with_timeout};
 
 const RECORDS_PER_PAGE: usize = 256;
+/// A page that is too large is tried again with 16 records, and then with one.
+const PAGE_SHRINK_FACTOR: usize = 16;
 
 /// How much a copy into PostgreSQL moved, and where to.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -37,10 +39,12 @@ pub async fn copy_to_postgres(home: &LocalStore, url: &str, host: &str) -> Resul
     let not_empty = || unavailable(format!("{address} is not empty; copy into a new database"));
     let version = last_version_if_alone(home).await?;
 
+    // The copy watches no key and never reconnects, so the watchers and the token are not used.
     let connect = session::connect(&address, Default::default(), Default::default());
     let mut client = with_timeout(OPEN_TIMEOUT, connect).await.ok_or_else(|| address.timeout_error())??;
     let has_store = match session::read_metadata(&client, &address, &key).await {
         Ok(metadata) => metadata.is_some(),
+        // A store with another key is somebody else's, even if it has no records.
         Err(StoreError::KeyMismatch { .. }) => return Err(not_empty()),
         Err(error) => return Err(error),
     };
@@ -56,6 +60,7 @@ pub async fn copy_to_postgres(home: &LocalStore, url: &str, host: &str) -> Resul
     }
 
     let summary = copy_records(home, &transaction, &address).await?;
+    // Later commits must get higher versions than any that was copied.
     let advance_versions = "select setval('melra.versions', greatest($1, nextval('melra.versions')))";
     transaction.execute(advance_versions, &[&version.0.cast_signed()]).await.map_err(query_error)?;
     transaction.execute("update melra.store set founder = $1", &[&host]).await.map_err(query_error)?;
@@ -100,7 +105,7 @@ async fn read_page(home: &LocalStore, after: Option<String>) -> Result<Vec<(Stri
     let mut scan = Scan { after, ..Scan::first("", RECORDS_PER_PAGE) };
     loop {
         match home.scan(scan.clone()).await {
-            Err(StoreError::Unavailable { .. }) if scan.limit > 1 => scan.limit /= 16,
+            Err(StoreError::Unavailable { .. }) if scan.limit > 1 => scan.limit /= PAGE_SHRINK_FACTOR,
             result => return result,
         }
     }

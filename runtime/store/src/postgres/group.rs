@@ -110,6 +110,7 @@ impl KeyEffect {
 
         let update = self.counter_update.get_or_insert(CounterUpdate { amount: 0, low: i64::MIN, high: i64::MAX });
         update.amount = update.amount.checked_add(amount).ok_or_else(ceiling_reached)?;
+        // The bounds are on the stored value, and must hold after every count so far, not only after the last.
         update.low = update.low.max(i64::MIN.saturating_sub(update.amount));
         update.high = update.high.min(ceiling.saturating_sub(update.amount));
         Ok(())
@@ -178,8 +179,9 @@ impl CommitGroup {
     /// Applies the group in one round trip and one transaction, and returns the result of each commit in order.
     pub(super) async fn send(&self, session: &Session) -> Result<Vec<Result<Version, StoreError>>, Error> {
         let Self { kinds, keys, bodies, numbers, lows, highs, written_keys } = self;
+        let epoch_ms = UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64);
+        let now = Timestamp(0).plus_ms(epoch_ms);
         // The audit chain hashes an entry's time as text, and stores it as a number.
-        let now = Timestamp(0).plus_ms(UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64));
         let time_text = now.to_string().into_bytes();
         let time_bytes = now.0.to_be_bytes().to_vec();
         let notification = notifications::encode_payload(written_keys.iter().map(String::as_str));

@@ -1,8 +1,8 @@
-//! The store of a fleet of machines, in PostgreSQL.
+//! The store in PostgreSQL, which several machines share. Those machines are called a fleet.
 //!
 //! - A process has one connection. It carries every call, and holds the advisory lock that says the process is alive.
 //! - A group of commits is one statement, so no lock is held across a round trip.
-//! - A call whose connection is cut is sent again in a new one, once the server's half of the old one has ended.
+//! - A call whose connection is cut is sent again on a new one, once the server's half of the old one has ended.
 
 mod address;
 mod connection;

@@ -18,12 +18,14 @@ use crate::{
 /// How long the first connection to a database may take.
 pub(super) const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The SQL that takes the fleet's write lock, which `melra.commit` takes too. Its key has two numbers, so it never
-/// collides with a process's liveness lock, whose key has one.
+/// The SQL that takes the write lock that all machines share, which `melra.commit` takes too. Its key has two numbers,
+/// so it never collides with the lock that shows a process to be alive, whose key has one. The first number is "melr"
+/// in ASCII.
 pub(super) const TAKE_WRITE_LOCK: &str = "select pg_advisory_xact_lock(1835363442, 0)";
 
-/// These settings override the server's defaults, so that a dead host is noticed after 25 s, an idle one is never cut
-/// off, a commit is on disk before it is acknowledged, and a plan made while the tables were small uses their indexes.
+/// These settings override the server's defaults, so that a dead machine is noticed after 25 s, an idle machine is
+/// never cut off, a commit is on disk before it is acknowledged, and a query plan made while the tables were small uses
+/// their indexes.
 const SESSION_SETTINGS: &str = "
     set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
     set tcp_user_timeout = 25000; set default_transaction_isolation = 'read committed';
@@ -44,15 +46,17 @@ pub(super) struct Session {
 
 /// What the table `melra.store` says about the store.
 pub(super) struct StoreMetadata {
-    /// The host whose home was copied into this store, if any. Records that name no host belong to that host.
+    /// The machine whose home was copied into this store, if any. Records that name no machine belong to that one.
     pub(super) founder: Option<String>,
     /// The id of the table itself, which changes if the store is dropped and created again.
     pub(super) table_id: Oid,
 }
 
-/// Connects to the database, and starts the task that drives the connection and passes notifications to `watchers`.
+/// Connects to the database, and starts the Tokio task that drives the connection and passes notifications to
+/// `watchers`.
 ///
-/// When the connection ends, `ended` is cancelled and every watcher is woken, since it may miss notifications.
+/// When the connection ends, `ended` is cancelled and every watcher is woken, since a watcher may miss notifications
+/// from then on.
 pub(super) async fn connect(
     address: &Address,
     watchers: Arc<Watchers>,
@@ -175,7 +179,7 @@ impl Session {
     }
 
     /// Subscribes the session to notifications, once. This is put off until the first watch, because a listener is
-    /// woken by every commit of the fleet.
+    /// woken by every commit of every machine.
     pub(super) async fn listen_for_commits(&self) -> Result<(), Error> {
         self.listening.get_or_try_init(|| self.client.batch_execute("listen melra")).await?;
         Ok(())

@@ -1,4 +1,4 @@
-//! [`PostgresStore`], the `Store` that many machines share.
+//! [`PostgresStore`], the `Store` that many machines share. Those machines are called a fleet.
 
 use std::{fmt, pin::pin, sync::Arc, time::Duration};
 
@@ -95,12 +95,13 @@ impl PostgresStore {
         let session = Mutex::new(Some(Arc::new(session)));
         let table_id = metadata.table_id;
         let connection = Arc::new(Connection { address, key, process, table_id, watchers, lost, session });
+        // The founder is the machine whose home was copied into this store. It owns the records that name no machine.
         let host = Host { name: host.into(), founder: metadata.founder.as_deref() == Some(host) };
         let writer_queue = writer::start(connection.clone());
         Ok(Some(Self { connection, host, writer_queue, commits_in_flight: TaskTracker::new() }))
     }
 
-    /// Returns the fleet's key, with which callers seal and open their records.
+    /// Returns the fleet's key, with which callers encrypt and decrypt their records.
     pub fn vault(&self) -> Arc<HomeKey> {
         self.connection.key.clone()
     }
@@ -108,6 +109,7 @@ impl PostgresStore {
     /// Measures the store at `url`. The path in the result is that URL without its secrets.
     pub async fn footprint(url: &str, key: Option<&str>) -> Result<Footprint, StoreError> {
         let path = Address::parse(url)?.to_string().into();
+        // Nothing is committed, so the machine's name does not matter.
         let Some(store) = Self::open_existing(url, key, "").await? else {
             return Ok(Footprint { path, exists: false, bytes: 0 });
         };
@@ -128,6 +130,7 @@ impl PostgresStore {
             let _ = session.client.batch_execute("select pg_advisory_unlock_all()").await;
         };
         with_timeout(UNLOCK_TIMEOUT, unlock).await;
+        // Each open watch reads again, and so finds the store closed.
         self.connection.watchers.wake_all();
     }
 }
@@ -135,6 +138,7 @@ impl PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
+        // The token is taken before the check, so that `close` either waits for this commit or makes it fail.
         let _in_flight = self.commits_in_flight.token();
         if self.commits_in_flight.is_closed() {
             return Err(store_closed());
@@ -162,6 +166,7 @@ impl Store for PostgresStore {
         Ok(rows)
     }
 
+    /// Waits for a notification with the key's tag. Keys can share a tag, so the version is read again each time.
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), StoreError> {
         let tag = notifications::tag_of(key);
         let mut subscription = self.connection.watchers.subscribe(&tag);
@@ -184,6 +189,7 @@ impl Store for PostgresStore {
         self.connection.process
     }
 
+    /// A process is alive while its session holds its advisory lock on the server.
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
         if process == self.connection.process {
             return Ok(true);
@@ -201,6 +207,8 @@ impl Store for PostgresStore {
         Some(&self.host)
     }
 
+    /// Returns once this process's first session has ended. Its lock was then free, so other processes may have taken
+    /// this process for dead.
     async fn lost(&self) {
         self.connection.lost.cancelled().await;
     }
@@ -248,6 +256,7 @@ async fn read_range(session: Arc<Session>, scan: Scan) -> Result<ScannedRows, Er
     let mut end = [scan.prefix.as_bytes(), &[0xff]].concat();
     if let Some(after) = scan.after {
         match scan.order {
+            // The first key that sorts after `after` is `after` with a zero byte added.
             Order::Ascending => start = start.max([after.as_bytes(), &[0]].concat()),
             Order::Descending => end = end.min(after.into_bytes()),
         }

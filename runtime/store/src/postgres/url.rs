@@ -57,7 +57,7 @@ pub(super) enum UrlError {
 /// A valid URL, with its TLS options taken apart from those that tokio-postgres handles.
 pub(super) struct ParsedUrl<'a> {
     pub(super) config: Config,
-    /// The TLS mode that the URL demands. With `None`, the mode depends on whether the host is this machine.
+    /// The TLS mode that the URL demands. With `None`, the mode depends on whether the database is on this machine.
     pub(super) ssl_mode: Option<SslMode>,
     /// The file of certificates to trust in place of the system's.
     pub(super) root_certificates: Option<&'a str>,
@@ -92,7 +92,9 @@ impl<'a> ParsedUrl<'a> {
         for (index, option) in query.split('&').filter(|option| !option.is_empty()).enumerate() {
             match option.split_once('=') {
                 Some(("sslmode", "disable")) => ssl_mode = Some(SslMode::Disable),
+                // The certificate and its name are always verified, so these three modes are the same.
                 Some(("sslmode", "require" | "verify-ca" | "verify-full")) => ssl_mode = Some(SslMode::Require),
+                // These values leave the defaults in force.
                 Some(("sslmode", "allow" | "prefer") | ("sslrootcert", "system")) => {}
                 Some(("sslrootcert", file)) => root_certificates = Some(file),
                 _ => {

@@ -1,4 +1,5 @@
-//! The task that sends this process's commits, one group at a time. Commits that queue meanwhile form the next group.
+//! The Tokio task that sends this process's commits, one group at a time. Commits that queue meanwhile form the next
+//! group.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::{connection::Connection, group::CommitGroup};
 use crate::request::writes_size;
 
 const MAX_QUEUED_COMMITS: usize = 1024;
-// The whole fleet waits while a group is applied, so a group stops growing at either of these limits.
+// The commits of every machine wait while a group is applied, so a group stops growing at either of these limits.
 const MAX_GROUP_COMMITS: usize = 128;
 const MAX_GROUP_BYTES: usize = 4 << 20;
 

@@ -1,4 +1,5 @@
-//! The two ways in which a process reaches the database: directly as its holder, or over the socket as a guest.
+//! The two ways in which a process reaches the database: directly as its holder, which has it open, or over the
+//! holder's socket as a guest.
 
 use std::sync::Arc;
 

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{key::HomeKey, layout::Layout, removal::RemovalDetector, tuning::Tuning};
 
-/// What a process knows of the home that it has opened. It stays the same when the holder changes.
+/// What a process knows of the home that it has opened. It stays the same when the holder, the process that has the
+/// database open, changes.
 pub(crate) struct HomeContext {
     pub(crate) layout: Layout,
     pub(crate) key: Arc<HomeKey>,

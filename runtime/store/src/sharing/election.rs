@@ -1,4 +1,5 @@
-//! Decides who holds the database: the process that gets the home's lock does, and every other connects to it.
+//! Decides which process opens the database. The process that gets the home's lock becomes the holder, and every other
+//! process connects to the holder as a guest.
 
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
@@ -51,7 +52,8 @@ impl Election {
                 Some(Outcome::Won(lock)) => return self.become_holder(lock).await,
                 Some(Outcome::ConnectedToWinner(guest)) => return Ok(DatabaseAccess::Guest(Arc::new(guest))),
                 None => {
-                    // If the lock changed hands meanwhile, its new owner gets a full timeout of its own.
+                    // The attempt timed out. If the lock changed hands meanwhile, its new owner gets a full timeout of
+                    // its own.
                     if self.read_holder_pid().await? == pid {
                         return Err(StoreError::Unresponsive { pid });
                     }

@@ -1,4 +1,6 @@
 //! Entry points that let a fuzzer reach the private socket protocol. No build of `melra` uses them.
+//!
+//! The holder is the one process that has the database open. Every other process is its guest.
 
 use super::{
     handshake::{self, Role},

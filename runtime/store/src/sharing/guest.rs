@@ -1,4 +1,6 @@
 //! A guest's connection to the holder, on which any number of requests are in flight at once.
+//!
+//! The holder is the one process that has the database open. Every other process is its guest.
 
 use std::{
     collections::HashMap,
@@ -23,6 +25,7 @@ use crate::{
 };
 
 const MAX_UNSENT_REQUESTS: usize = 256;
+const PING_INTERVALS_PER_TIMEOUT: u32 = 5;
 
 /// A frame that waits to be written to the socket.
 struct OutgoingFrame {
@@ -86,7 +89,8 @@ impl Guest {
 
     /// Returns once the holder has been silent for a whole timeout, which means that it is frozen.
     async fn ping_until_unanswered(&self) {
-        let ping_interval = self.timeout / 5;
+        // The pause and the wait for the ping's answer add up to one timeout.
+        let ping_interval = self.timeout / PING_INTERVALS_PER_TIMEOUT;
         loop {
             tokio::time::sleep(ping_interval).await;
             let ping = self.send_and_receive(&Request::Ping);
@@ -97,6 +101,7 @@ impl Guest {
     }
 
     async fn send_and_receive(&self, request: &Request) -> Result<Reply, RequestError> {
+        // The semaphore is never closed, so this always gives a slot.
         let queue_slot = self.queue_slots.clone().acquire_owned().await.ok();
         let request_id = self.next_request_id.fetch_add(1, Ordering::Relaxed);
         let bytes = wire::encode(&GuestMessage::Request { request_id, request })?;

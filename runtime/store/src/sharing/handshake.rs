@@ -18,7 +18,7 @@ use crate::{
 const PROTOCOL_VERSION: u32 = 1;
 const GREETING_BYTES: usize = 40;
 
-/// The end of the socket that a process plays.
+/// The end of the socket that a process plays: the holder has the database open, and a guest connects to it.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     Holder,
@@ -71,7 +71,8 @@ pub(super) async fn perform(stream: &mut Stream, key: &HomeKey, role: Role) -> R
     Ok(pid)
 }
 
-/// Sends `ours`, and reads as many bytes from the other end.
+/// Sends `ours`, and reads as many bytes from the other end. A broken connection is reported as `HolderGone`, so that a
+/// guest tries again; the holder drops the connection on any error.
 async fn exchange<const N: usize>(stream: &mut Stream, ours: &[u8; N]) -> Result<[u8; N], RequestError> {
     let mut theirs = [0; N];
     stream.write_all(ours).await.map_err(|_| RequestError::HolderGone)?;

@@ -1,6 +1,8 @@
 //! Runs the database and the guests' server, from taking the home's lock to releasing it.
 //!
 //! They run on a thread of their own, so guests are served even while this process's runtime is busy or blocked.
+//!
+//! The holder is the one process that has the database open. Every other process is its guest.
 
 use std::{fs, sync::Arc, thread};
 

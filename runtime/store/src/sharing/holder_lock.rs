@@ -22,7 +22,8 @@ impl HolderLock {
         if !was_lock_granted(file.try_lock()).at_path(path)? {
             return Ok(None);
         }
-        // The pid only serves an error message, so failing to write it stops nothing.
+        // The pid only serves an error message, so failing to write it stops nothing. The pid is padded so that it
+        // covers a longer pid that an earlier owner wrote.
         let _ = os::write_at(&file, format!("{:<10}\n", std::process::id()).as_bytes(), 0);
         Ok(Some(Self(file)))
     }
@@ -41,7 +42,7 @@ impl HolderLock {
 
 impl Drop for HolderLock {
     fn drop(&mut self) {
-        // Closing is not enough while a child between fork and exec has the descriptor.
+        // Closing is not enough while a child process between fork and exec has the descriptor.
         let _ = self.0.unlock();
     }
 }

@@ -1,4 +1,6 @@
 //! Sends each request to the current holder, and finds or becomes the next holder when that one goes.
+//!
+//! The holder is the one process that has the database open. An election decides which process that is.
 
 use std::sync::Arc;
 
@@ -30,7 +32,7 @@ pub(crate) struct Router {
 }
 
 impl Router {
-    /// Starts the background task that holds the elections.
+    /// Starts the background Tokio task that holds the elections.
     pub(crate) fn start(runtime: &Handle, context: Arc<HomeContext>) -> Self {
         let (access_sender, current_access) = watch::channel(None);
         let (waiters, waiter_queue) = mpsc::channel(MAX_QUEUED_WAITERS);
@@ -49,7 +51,8 @@ impl Router {
             // These few `stat` calls run on the caller's thread, to spare every request a hop to another thread.
             match request {
                 Request::Commit(_) | Request::Reclaim(_) => removal.check_all_files()?,
-                // A task that only reads is dispatched before its first commit, so looking it up must fail too.
+                // A MELRA task that only reads is dispatched before its first commit. To stop it in a removed home, the
+                // store's reads must fail too.
                 _ => removal.check_store_folder()?,
             }
 
@@ -78,6 +81,7 @@ impl Router {
     /// Gives up this process's access, and returns once the background task has ended.
     pub(crate) async fn shut_down(&self) {
         self.shutdown.cancel();
+        // The background task drops the receiving end of this queue when it ends.
         self.waiters.closed().await;
     }
 }
@@ -99,6 +103,7 @@ async fn maintain_access(
     shutdown: CancellationToken,
 ) {
     let election = Election::new(context.clone());
+    // After a failed election, this is the caller whose arrival starts the next one.
     let mut first_waiter: Option<Waiter> = None;
     while !shutdown.is_cancelled() {
         let result = election.run(&shutdown).await;

@@ -1,4 +1,6 @@
 //! The holder's side of the socket, which accepts guests and answers their requests.
+//!
+//! The holder is the one process that has the database open. Every other process is its guest.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -19,7 +21,7 @@ use crate::{
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// Serves each guest that connects in a task of its own. This never returns.
+/// Serves each guest that connects in a Tokio task of its own. This never returns.
 pub(super) async fn accept_guests(listener: Listener, engine: Arc<Engine>, context: Arc<HomeContext>) {
     loop {
         match listener.accept().await {
@@ -35,12 +37,13 @@ pub(super) async fn accept_guests(listener: Listener, engine: Arc<Engine>, conte
     }
 }
 
-/// Answers one guest's requests concurrently. Any failure ends the connection, and the result is always `None`.
+/// Answers one guest's requests concurrently. Any failure ends the connection, and the result is always `None`: the
+/// `Option` is there only so that `?` can end the function.
 ///
 /// A guest that stops reading is no longer read from, and delays nobody else.
 async fn serve_guest(mut stream: Stream, engine: Arc<Engine>, context: Arc<HomeContext>) -> Option<()> {
-    // If only the `store` folder was replaced, this guest belongs to the new store. The check makes this holder step
-    // down.
+    // If only the `store` folder was replaced, this guest belongs to the new store. A failed check also makes this
+    // holder close the database.
     context.removal.check_all_files().ok()?;
     let handshake = handshake::perform(&mut stream, &context.key, Role::Holder);
     with_timeout(context.timeout(), handshake).await?.ok()?;

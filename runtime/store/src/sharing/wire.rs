@@ -1,4 +1,6 @@
 //! The messages between guest and holder. Each is encoded with postcard, in a frame that starts with its length.
+//!
+//! The holder is the one process that has the database open. Every other process is its guest.
 
 use melra_core::store::StoreError;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
