@@ -32,13 +32,13 @@ impl Ledger {
         Position::of_tip(tip.as_ref().map(|tip| tip.value.as_slice()))
     }
 
-    /// Checks the chain against the stored records, and the records against the chain. `kept` is what the operator
-    /// noted of the chain earlier. Other processes may write meanwhile.
-    pub async fn verify_history(&self, kept: TrustAnchors) -> Result<Verification, StoreError> {
+    /// Checks the chain against the stored records, and the records against the chain. `anchors` is what the
+    /// operator noted of the chain earlier. Other processes may write meanwhile.
+    pub async fn verify_history(&self, anchors: TrustAnchors) -> Result<Verification, StoreError> {
         let tip_at_start = self.read_chain_tip().await?;
         let stored_records = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
 
-        let mut verifier = HistoryVerifier::new(kept);
+        let mut verifier = HistoryVerifier::new(anchors);
         let mut chained_records = 0;
         let mut was_pruned_meanwhile = false;
         let check_line = |line: ExportLine| {
@@ -82,7 +82,7 @@ impl Ledger {
 pub struct ChainReader {
     /// The key of the last entry that was visited.
     last_visited: Option<String>,
-    /// The chain's tip when the reader last looked, which is where it stops.
+    /// The chain's last entry as it was last read, which is where the reader stops.
     end: Option<Position>,
     /// Whether an entry's record was absent since `end` was read. The prune that removed it may lie past `end`, so
     /// the reader must then go on to the new tip.

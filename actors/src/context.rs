@@ -17,14 +17,14 @@ use crate::{adapters::AdapterDirectory, clock::now, ledger::Ledger};
 /// The store, policy, adapters, limits and shutdown signals of one kernel.
 pub(crate) struct KernelContext {
     pub ledger: Ledger,
-    /// The process's policy. A task of a stricter mode is judged under a stricter copy.
+    /// The process's policy. A task that was planned in a stricter mode is checked against a stricter copy.
     pub policy: Arc<Policy>,
     pub adapters: AdapterDirectory,
     /// The verifiers that `custom` evidence may use, by name.
     pub verifiers: HashMap<String, Arc<dyn Verifier>>,
     /// Limits how many tasks are dispatched at once.
     pub dispatch_slots: Arc<Semaphore>,
-    /// Limits how many tasks are reconciled at once.
+    /// Limits how many tasks are reconciled at once, that is, checked for whether their effect happened.
     pub reconciliation_slots: Semaphore,
     /// Cancelled when the kernel starts to shut down. Work that has started goes on, and nothing new starts.
     pub closing: CancellationToken,
@@ -37,7 +37,7 @@ impl KernelContext {
     pub(crate) fn transition_context<'a>(
         &'a self,
         plan: &'a Arc<Plan>,
-        meters: &'a SharedRecords,
+        shared: &'a SharedRecords,
     ) -> TransitionContext<'a> {
         TransitionContext {
             policy: &self.policy,
@@ -46,7 +46,7 @@ impl KernelContext {
             now: now(),
             new_uuid: &Uuid::new_v4,
             plan,
-            shared: meters,
+            shared,
         }
     }
 }

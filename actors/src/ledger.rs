@@ -29,7 +29,7 @@ use crate::clock::now;
 const FIRST_SCAN_PAGE_SIZE: usize = 16;
 const SCAN_PAGE_SIZE: usize = 512;
 
-/// Typed access to the records of a home: its store, and the key that opens the sealed ones.
+/// Typed access to the records of a home: its store, and the key that decrypts the encrypted ones.
 #[derive(Clone)]
 pub struct Ledger {
     pub(crate) store: Arc<dyn Store>,
@@ -73,10 +73,10 @@ impl Ledger {
         Ok(Some(Stored { value: decode(key, &value)?, version }))
     }
 
-    /// Reads a record that is stored sealed.
+    /// Reads a record that is stored encrypted.
     pub(crate) async fn read_sealed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
-        let Some(sealed) = self.store.get(key).await? else { return Ok(None) };
-        let plain = self.vault.open(key, &sealed.value)?;
+        let Some(encrypted) = self.store.get(key).await? else { return Ok(None) };
+        let plain = self.vault.open(key, &encrypted.value)?;
         Ok(Some(decode(key, &plain)?))
     }
 
@@ -124,7 +124,7 @@ impl Ledger {
         self.read_sealed(&key::plan(id)).await?.ok_or_else(|| missing_record(&key::plan(id)))
     }
 
-    /// Reads a task's exact result, which is stored only while it is being verified, or for a run that will read it.
+    /// Reads a task's exact result, which is kept only during verification, or for a run that will read it.
     pub(crate) async fn result(&self, id: TaskId) -> Result<Option<Output>, StoreError> {
         self.read_sealed(&key::result(id)).await
     }
@@ -204,6 +204,7 @@ impl Ledger {
     }
 
     async fn find_overdue_in(&self, deadline_index: &str, now: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+        // Keys sort by deadline. The extra millisecond takes in those whose deadline is exactly `now`.
         let end = format!("{deadline_index}{}", now.plus_ms(1).sortable());
         let entries = self.scan_while(deadline_index, None, |key| key < end.as_str()).await?;
         Ok(task_ids_in(&entries))
@@ -223,7 +224,8 @@ impl Ledger {
 
 // The records that tasks share with each other.
 impl Ledger {
-    /// Reads the allowances of a workspace on this machine that have neither expired nor been used up.
+    /// Reads the allowances (an operator's standing approvals) of a workspace on this machine that have neither expired
+    /// nor been used up.
     pub async fn allowances(&self, workspace: &str) -> Result<Vec<Allowance>, StoreError> {
         let workspace = WorkspaceLocation { host: self.store.host(), workspace: workspace.into() };
         let (allowances, _) = self.read_live_allowances(&workspace).await?;
@@ -244,7 +246,7 @@ impl Ledger {
 
     /// Reads the shared records that policy needs to decide on a request.
     ///
-    /// Those are the usage of each metered grant that could pay for `capability`, the allowances of the workspace that
+    /// Those are the usage of each limited grant that could pay for `capability`, the allowances of the workspace that
     /// a change would alter, and the control record of the run that a workflow step belongs to.
     pub(crate) async fn read_records_for_policy(
         &self,

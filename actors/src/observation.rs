@@ -1,4 +1,7 @@
-//! Looks at the world for a task: it runs surveys, and puts evidence to the adapters and verifiers that can check it.
+//! Observes the world for a task: runs surveys, and has the adapters and verifiers check evidence.
+//!
+//! A survey is an adapter's inspection of what an operation would touch. It changes nothing.
+//! A probe is a read that checks one piece of evidence.
 
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -41,7 +44,7 @@ impl KernelContext {
         }
     }
 
-    /// Observes what a claim records of the world.
+    /// Observes the state of the world that goes into the claim, which is the commit that marks a task as running.
     pub(crate) async fn observe_before_claim(&self, plan: &Arc<Plan>, is_change: bool) -> PreClaimObservation {
         let already_held = self.predicates_already_holding(plan).await;
         let survey = self.survey(plan, is_change, SurveyPurpose::Claim).await;
@@ -53,7 +56,12 @@ impl KernelContext {
     async fn predicates_already_holding(&self, plan: &Plan) -> Vec<usize> {
         let mut positions = Vec::new();
         for (position, predicate) in plan.request.reconciliation.iter().enumerate() {
-            if predicate.file_path().is_some() && !self.check_predicate(plan, predicate, &Value::Null).await.missed() {
+            if predicate.file_path().is_none() {
+                continue;
+            }
+            // Nothing has been dispatched, so there is no result to check against.
+            let item = self.check_predicate(plan, predicate, &Value::Null).await;
+            if !item.missed() {
                 positions.push(position);
             }
         }
@@ -84,7 +92,8 @@ impl KernelContext {
         let mut files = None;
         let mut required = Vec::new();
         if request.operation.as_kind().touches_files() {
-            files = self.adapters.survey(plan, SurveyPurpose::Recovery).await.ok().and_then(|survey| survey.state);
+            let survey = self.adapters.survey(plan, SurveyPurpose::Recovery).await;
+            files = survey.ok().and_then(|survey| survey.state);
             let checkable: Vec<_> = checkable_evidence(request, &facts).cloned().collect();
             required = self.check_predicates(plan, &checkable, &facts).await;
         }
@@ -128,6 +137,7 @@ impl KernelContext {
         }
     }
 
+    /// Makes a probe if policy allows it for `plan`. A refused probe is reported as unanswerable.
     async fn observe_if_admitted(&self, plan: &Plan, probe: Probe) -> Observation {
         let admitted = match observation::admit_probe(&probe, plan, &self.policy, now()) {
             ProbeAdmission::Admitted => Ok(()),

@@ -44,7 +44,7 @@ pub struct TaskPage {
 /// How many tasks a home has.
 pub struct TaskCounts {
     pub by_status: BTreeMap<Status, u64>,
-    /// How many tasks wait for a person: for an approval, a verdict, a resolution, or a look at a partial result.
+    /// How many tasks wait for a person: to approve, judge or resolve them, or to review a partial result.
     pub needing_attention: u64,
 }
 
@@ -70,7 +70,7 @@ pub struct ApprovalState {
 #[serde(rename_all = "camelCase")]
 struct StepRunState {
     workflow_id: RunId,
-    /// This is absent if the run is gone or its history cannot be read.
+    /// The run's status, which is absent if the run is gone or its history cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     workflow_status: Option<RunStatus>,
     /// Whether one of the run's nodes lists the task.
@@ -127,9 +127,11 @@ impl Ledger {
         }
 
         let mut usable_approvals = 0;
+        // The index sorts by expiry, so the scan starts just past the approvals that have expired.
         let end_of_expired = format!("{}{}", key::APPROVED, now.plus_ms(1).sortable());
         for (key, entry) in self.scan_while(key::APPROVED, Some(end_of_expired), |_| true).await? {
             let channel: Channel = decode(&key, &entry.value)?;
+            // Channels are ordered by strength, and each mode has a weakest channel that it accepts.
             if channel >= mode.into() {
                 usable_approvals += 1;
             }

@@ -24,9 +24,9 @@ use crate::{clock::new_commit_id, ledger::Ledger, undo};
 
 pub use crate::compat::prune::*;
 
-/// This is few enough that other commits never wait long behind one of a prune's.
+/// A prune's commits are kept small, so that other commits never wait long behind one.
 const TASKS_PER_COMMIT: usize = 128;
-/// A run can have any number of events, so each gets a commit of its own.
+/// A run can have any number of events, so each run gets a commit of its own.
 const RUNS_PER_COMMIT: usize = 1;
 const MAX_CONCURRENT_READS: usize = 32;
 
@@ -136,7 +136,7 @@ impl Pruner<'_> {
         Ok(combined)
     }
 
-    /// The removal is empty if the task is already gone, or is a step of a run that is still stored.
+    /// Builds a task's removal, which is empty if the task is already gone, or is a step of a run that is still stored.
     async fn removal_of_task(&self, id: TaskId) -> Result<Removal, StoreError> {
         let ledger = self.ledger;
         let mut removal = Removal::default();
@@ -153,6 +153,7 @@ impl Pruner<'_> {
         undo::discard_snapshot(&*ledger.store, id).await?;
 
         for key in self.releasable_idempotency_keys(&task).await? {
+            // A later task may have taken the key over, and then the key stays.
             if let Some(holder) = ledger.read::<TaskId>(&key).await?
                 && holder.value == id
             {
@@ -191,7 +192,7 @@ impl Pruner<'_> {
         Ok(store_keys)
     }
 
-    /// The removal of the run that the first index key names. It is empty unless that run is finished.
+    /// Builds the removal of the run that the page's only key names. The removal is empty unless that run is finished.
     async fn removal_of_run(&self, index_keys: &[String]) -> Result<Removal, StoreError> {
         let ledger = self.ledger;
         let Some(id) = index_keys.first().and_then(|key| run_key::run_in(key)) else { return Ok(Removal::default()) };
@@ -225,6 +226,7 @@ impl Pruner<'_> {
         Ok(Some(run))
     }
 
+    /// Whether a process holds the lease that lets it advance the run, or one of the run's steps has not ended.
     async fn has_lease_or_open_steps(&self, id: RunId, head: &RunHead) -> Result<bool, StoreError> {
         let store = &self.ledger.store;
         let lease = format!("{}{id}", run_key::leases(&head.place().storage_name()));

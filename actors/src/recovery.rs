@@ -1,6 +1,7 @@
 //! Twice a second, looks for work that nobody is doing and hands it to the task's actor or the run's coordinator.
 //!
-//! Recovery decides nothing about a task. Any order makes the task's driver adopt or expire it as needed.
+//! Recovery decides nothing about a task. Any message, even a plain `Event::Ticked`, makes the task's driver take the
+//! task over from a dead process, or expire it, as needed.
 
 use std::{
     collections::HashMap,
@@ -53,6 +54,7 @@ struct Backoff {
 
 impl Backoff {
     fn new() -> Self {
+        // The pause is doubled before its first use, which makes that one sweep interval.
         Self { due_at: Instant::now(), pause: SWEEP_INTERVAL / 2 }
     }
 
@@ -116,7 +118,7 @@ impl Recovery {
     /// Finds the tasks whose owner may be gone or that are due to be reconciled, each with the event to send it.
     async fn find_unattended_tasks(&self, state: &mut RecoveryState) -> Result<Vec<(TaskId, Event)>, StoreError> {
         let KernelContext { ledger, policy, .. } = &*self.service.context;
-        // A machine of a fleet may be gone for good, so every other machine looks after all workspaces.
+        // Where several machines share the store, one may be gone for good, so each looks after all workspaces.
         let index = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.location()) };
 
         let mut events = Vec::new();
@@ -137,6 +139,7 @@ impl Recovery {
                 continue;
             }
 
+            // An open task that has no owner requires recovery.
             let mut backoff = state.backoffs.get(&id).copied().unwrap_or_else(Backoff::new);
             if backoff.is_due() {
                 backoff.schedule_next();
@@ -145,7 +148,7 @@ impl Recovery {
             backoffs.insert(id, backoff);
         }
 
-        // This forgets the tasks that have been settled since the last sweep.
+        // This forgets the tasks that no longer require recovery.
         state.backoffs = backoffs;
         Ok(events)
     }
@@ -158,7 +161,7 @@ impl Recovery {
                 && let Ok(holder) = decode(&key, &entry.value)
                 && self.may_have_abandoned_work(holder).await?
             {
-                // The sweep does not wait for the rebuild. If this process is advancing the run, it is declined.
+                // The sweep does not wait for the rebuild, which is declined if this process is advancing the run.
                 let _outcome = self.runs.rebuild(&self.service, run)?;
             }
         }

@@ -64,6 +64,7 @@ struct StoppingRecovery {
 }
 
 impl Drop for RootState {
+    /// Makes later calls to adapters fail at once, since the tree has stopped and nothing will restart them.
     fn drop(&mut self) {
         self.context.adapters.refuse_calls();
     }
@@ -84,7 +85,9 @@ impl Actor for Root {
         let (tasks, _) =
             Actor::spawn_linked(None, TaskSupervisor { context: context.clone() }, (), me.get_cell()).await?;
         let (runs, _) = Actor::spawn_linked(None, RunSupervisor, (), me.get_cell()).await?;
-        let _ = arguments.started.send(Branches { tasks: TaskClient::new(tasks), runs: RunSupervisorHandle(runs) });
+        let branches = Branches { tasks: TaskClient::new(tasks), runs: RunSupervisorHandle(runs) };
+        // A caller that has stopped waiting for the start needs no handles.
+        let _ = arguments.started.send(branches);
 
         Ok(RootState {
             recovery: None,
@@ -112,6 +115,7 @@ impl Actor for Root {
                 if let Some(RunningRecovery { actor, .. }) = state.recovery.take() {
                     state.stopping_recovery =
                         Some(StoppingRecovery { actor_id: actor.get_id(), _notify_on_drop: reply });
+                    // Unlike a stop, this lets the actor handle a `Sweep` that is already in its mailbox.
                     actor.drain()?;
                 }
             }
@@ -119,6 +123,7 @@ impl Actor for Root {
         Ok(())
     }
 
+    /// Restarts recovery after a crash, while it has restarts left. Any other unasked exit of a child stops the tree.
     async fn handle_supervisor_evt(
         &self,
         me: ActorRef<RootMessage>,

@@ -47,7 +47,8 @@ async fn find_due_removals(store: &dyn Store, limits: UndoRetention) -> Result<S
     let Some((oldest_key, _)) = store.scan(Scan::first(undo::AGE_INDEX, 1)).await?.pop() else {
         return Ok(SnapshotRemovals::default());
     };
-    // The tally still counts dropped snapshots, so it must be corrected before it is compared with the limit.
+    // A task that drops its own snapshot leaves a marker, which sorts first. The total size still counts that snapshot,
+    // so the total must be corrected before it is compared with the limit.
     if undo::is_dropped_marker(&oldest_key) {
         return find_dropped_snapshots(store).await;
     }

@@ -26,6 +26,7 @@ pub(super) enum Call {
         handle: DispatchHandle,
         reply: oneshot::Sender<Result<Output, Fault>>,
     },
+    /// Inspects what the operation would touch, without changing anything.
     Survey {
         plan: Arc<Plan>,
         purpose: SurveyPurpose,
@@ -50,6 +51,7 @@ pub(super) enum Call {
 pub(super) enum AdapterMessage {
     /// The call runs in its caller's span, so that what an adapter logs carries the task's id.
     Call(Box<Call>, Span),
+    /// A call panicked. The actor then fails, so that its supervisor replaces the adapter.
     CallPanicked,
 }
 
@@ -80,7 +82,10 @@ impl Actor for AdapterActor {
         message: AdapterMessage,
         state: &mut AdapterState,
     ) -> Result<(), ActorProcessingErr> {
-        let AdapterMessage::Call(call, span) = message else { return Err("a call panicked".into()) };
+        let (call, span) = match message {
+            AdapterMessage::Call(call, span) => (call, span),
+            AdapterMessage::CallPanicked => return Err("a call panicked".into()),
+        };
         // A finished call stays in the set until it is joined.
         while state.calls.try_join_next().is_some() {}
 
@@ -94,7 +99,7 @@ impl Actor for AdapterActor {
         Ok(())
     }
 
-    /// ractor's default would stop this actor whenever one of its children exits.
+    /// Only logs a child's crash. ractor's default would stop this actor whenever one of its children exits.
     async fn handle_supervisor_evt(
         &self,
         _: ActorRef<AdapterMessage>,

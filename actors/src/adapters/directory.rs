@@ -75,7 +75,7 @@ impl AdapterDirectory {
         outcome.map_err(AdapterCallError::into_dispatch_fault)?
     }
 
-    /// Surveys the plan's operation. Dropping the returned future stops the survey.
+    /// Asks the adapter what the plan's operation would touch. Dropping the returned future stops that work.
     pub(crate) async fn survey(&self, plan: &Arc<Plan>, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let kind = plan.request.operation.kind();
         let abandoned = CancellationToken::new();
@@ -84,6 +84,7 @@ impl AdapterDirectory {
         survey.map_err(AdapterCallError::into_read_fault)?
     }
 
+    /// Has an adapter answer a probe, which is a read that checks evidence. A failed call counts as no answer.
     pub(crate) async fn observe(&self, probe: Probe) -> Observation {
         let observation = self.call(probe.kind(), |reply| Call::Observe { probe, reply }).await;
         observation.unwrap_or_else(|error| Observation::Silent(error.into_read_fault().to_string()))

@@ -1,6 +1,6 @@
 //! Allowances: the standing approvals that an operator gives and revokes while servers run.
 //!
-//! A workspace's allowances are one record. The claim of a change that relies on an allowance expects that record's
+//! A workspace's allowances are one record. The commit that starts a change on an allowance expects that record's
 //! version, so no change starts on an allowance after its revocation has returned.
 
 use melra_core::{
@@ -40,6 +40,7 @@ impl Kernel {
         let decided_at = now();
         let expires_at = decided_at.plus_ms(for_ms);
         let workspace = self.policy().location().to_string();
+        // As with any approval, the record has a digest of the exact terms that the operator agreed to.
         let render_digest = self.ledger().vault.digest("render", &to_json(&(&workspace, &rule, expires_at, max)));
         let provenance = Provenance { render_digest, channel: self.policy().rules.mode.into(), approver, decided_at };
         let allowance = Allowance { rule, expires_at, max, used: 0, provenance };
@@ -81,8 +82,8 @@ impl Kernel {
             let AllowanceEdit { allowance, audit_writes: mut writes } = edit(&mut allowances)?;
 
             let key = key::allowances(&workspace);
-            let sealed = ledger.vault.seal(&key, &to_json(&allowances))?;
-            writes.push(Write::Put { key: key.clone(), value: sealed });
+            let encrypted = ledger.vault.seal(&key, &to_json(&allowances))?;
+            writes.push(Write::Put { key: key.clone(), value: encrypted });
             let commit = Commit { id: new_commit_id(), expects: vec![Expect { key, version }], writes };
             match ledger.store.commit(commit).await {
                 Ok(_) => return Ok(allowance),

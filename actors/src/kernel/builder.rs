@@ -37,7 +37,9 @@ pub struct Builder {
 }
 
 impl Kernel {
-    /// Give each kernel its own opening of the store, because the opening is the name under which it owns tasks.
+    /// Begins to configure a kernel.
+    ///
+    /// Open the store anew for each kernel. Each opening has its own process id, under which the kernel owns tasks.
     pub fn builder(store: Arc<dyn Store>, vault: Arc<dyn Vault>, policy: Arc<Policy>) -> Builder {
         let policy = policy.with_host(store.host());
         Builder {
@@ -87,9 +89,11 @@ impl Builder {
         let (root, _) = spawned.map_err(|error| Refusal::Internal(error.to_string()))?;
         let Branches { tasks, runs } = branches.await.map_err(|error| Refusal::Internal(error.to_string()))?;
 
+        // A fleet is several machines that share one store. Only there does a policy name its machine.
         let is_in_fleet = context.policy.host.is_some();
         if is_in_fleet {
-            tokio::spawn(stopped.clone().run_until_cancelled_owned(close_when_session_is_lost(context.clone())));
+            let watch_session = close_when_session_is_lost(context.clone());
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(watch_session));
         }
 
         Ok(Kernel {

@@ -39,8 +39,8 @@ impl Kernel {
         self.service.ledger()
     }
 
-    /// A handle for an authenticated client. The client heads the identity of every request that the handle plans,
-    /// and the handle reaches only that client's tasks and runs.
+    /// A handle for an authenticated client. Every request that the handle plans names the client first in its
+    /// identity, and the handle reaches only that client's tasks and runs.
     pub fn for_client(&self, client: Principal) -> Self {
         let mut kernel = self.clone();
         kernel.service.client = Some(client);

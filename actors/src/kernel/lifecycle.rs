@@ -13,7 +13,7 @@ const INTERRUPT_GRACE: Duration = Duration::from_secs(4);
 const REPLY_GRACE: Duration = Duration::from_millis(250);
 
 impl Kernel {
-    /// From now on, adopts the work that dead processes left in this workspace and settles what it can.
+    /// From now on, takes over the work that dead processes left in this workspace, and tries to learn its outcome.
     pub fn start_recovery(&self) {
         let recovery = Recovery { service: self.service.clone(), runs: self.runs.clone() };
         // A tree that has stopped has nothing to recover with.
@@ -33,6 +33,7 @@ impl Kernel {
         let context = &self.service.context;
         let stopped_unasked = async {
             self.stopped.cancelled().await;
+            // A stop that follows a shutdown is no crash, so this branch then never finishes.
             if context.closing.is_cancelled() {
                 std::future::pending::<()>().await;
             }
@@ -72,6 +73,7 @@ impl Kernel {
         self.stopped.cancelled().await;
     }
 
+    /// Returns once recovery has ended its last sweep. The root signals that by dropping `reply`.
     async fn stop_recovery(&self) {
         let (reply, recovery_stopped) = oneshot::channel();
         let _ = self.root.send_message(RootMessage::StopRecovery(reply));

@@ -46,7 +46,8 @@ impl Kernel {
     /// Returns a stored task as planning it would have shown it.
     pub async fn planned_as(&self, task: Task) -> Result<PlannedTask, Refusal> {
         let plan = Arc::new(self.ledger().plan(task.id).await?);
-        // The survey is needed only to check grants, so it is made as for a read.
+        // The survey, which finds the paths that the task would touch, is needed here only to check grants. A read is
+        // surveyed only if the policy has grants, so the task is passed off as one.
         let is_change = false;
         let survey = self.service.context.survey(&plan, is_change, SurveyPurpose::Recovery).await;
         Ok(self.service.to_planned_task(task, &plan, &survey))
@@ -90,7 +91,7 @@ impl Kernel {
         self.service.cancel(id).await
     }
 
-    /// Records an operator's approval of the rendering of the task that `render_digest` identifies. Nothing runs.
+    /// Records an operator's approval. `render_digest` identifies what the operator was shown. Nothing runs.
     pub async fn approve(&self, id: TaskId, render_digest: String, approver: String) -> Result<Task, Refusal> {
         Ok(self.service.apply_event(id, Event::Approved { render_digest, approver }).await?.task)
     }
@@ -106,18 +107,18 @@ impl Kernel {
         Ok(self.service.apply_event(id, Event::Denied { reason, note, approver }).await?.task)
     }
 
-    /// Settles a task that requires recovery, on an operator's word about whether it happened. Nothing is dispatched.
+    /// Ends a task that requires recovery, on an operator's word about whether it happened. Nothing is dispatched.
     pub async fn resolve(&self, id: TaskId, resolution: Resolution) -> Result<Report, Refusal> {
         self.service.apply_event(id, Event::Resolved(resolution)).await
     }
 
-    /// Records a verdict on one of a task's semantic questions.
+    /// Records a judge's answer to one of a task's semantic questions, which are evidence that MELRA cannot check.
     pub async fn judge(&self, id: TaskId, opinion: Opinion) -> Result<Report, Refusal> {
         let opinion = access::attribute_to_client(opinion, self.service.client.as_ref())?;
         self.service.apply_event(id, Event::Judged(opinion)).await
     }
 
-    /// Makes the task's actor panic, and returns what its restart comes to.
+    /// Makes the task's actor panic, and returns the report that the restarted actor gives.
     #[cfg(feature = "fault-injection")]
     pub async fn panic_task(&self, id: TaskId) -> Result<Report, Refusal> {
         self.service.tasks.panic(id).await

@@ -1,4 +1,6 @@
 //! The actor of one active task. It passes its messages to the task's driver, and tells its supervisor when it is idle.
+//!
+//! The driver is the I/O-free logic in `melra-core` that decides what to commit and which work to start.
 
 use std::sync::Arc;
 

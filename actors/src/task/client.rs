@@ -1,4 +1,6 @@
 //! Sends orders to tasks' actors, and waits for the replies.
+//!
+//! An order is what a caller asks of a task: to execute, reconcile or await it, or to apply one event to it.
 
 use futures::{StreamExt, stream};
 use melra_core::{
@@ -11,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::messages::{Order, Request, SupervisorMessage};
 
-/// How many tasks [`Tasks::tell_all`] works on at once.
+/// How many tasks [`TaskClient::apply_events`] works on at once.
 const MAX_CONCURRENT_EVENTS: usize = 32;
 
 /// A handle on the task supervisor, through which any task can be given an order.
@@ -44,7 +46,7 @@ impl TaskClient {
         attempts.buffer_unordered(MAX_CONCURRENT_EVENTS).filter_map(std::future::ready).collect().await
     }
 
-    /// Makes a task's actor panic, and returns what its restart comes to.
+    /// Makes a task's actor panic, and returns the report that the restarted actor gives.
     #[cfg(feature = "fault-injection")]
     pub(crate) async fn panic(&self, id: TaskId) -> Result<Report, Refusal> {
         self.send(id, Request::Panic).await
@@ -58,6 +60,7 @@ impl TaskClient {
         let _ = drained.await;
     }
 
+    /// Sends a request and waits for its reply. If the actor crashes, asks the next actor for the outcome instead.
     async fn send(&self, id: TaskId, mut request: Request) -> Result<Report, Refusal> {
         let waits_for_outcome = !matches!(request, Request::Order(Order::Apply(_)));
         loop {

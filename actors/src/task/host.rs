@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{clock, ledger::Ledger};
 
-/// The host of the driver inside a task's actor.
+/// Does the I/O that the driver inside a task's actor asks for.
 pub(super) struct ActorHost {
     environment: WorkerEnvironment,
 }
@@ -53,6 +53,7 @@ impl TaskHost for ActorHost {
         clock::now()
     }
 
+    /// Whether the kernel has begun to shut down, after which the driver starts nothing new.
     fn is_closing(&self) -> bool {
         self.environment.context.closing.is_cancelled()
     }
@@ -70,9 +71,9 @@ impl TaskHost for ActorHost {
         task: &Task,
         event: Event,
         plan: &Arc<Plan>,
-        meters: &SharedRecords,
+        shared: &SharedRecords,
     ) -> Result<Transition, Refusal> {
-        machine::step(task, event, self.environment.context.transition_context(plan, meters))
+        machine::step(task, event, self.environment.context.transition_context(plan, shared))
     }
 
     async fn read_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
@@ -100,6 +101,7 @@ impl TaskHost for ActorHost {
         WorkerGroup::new(self.environment.clone())
     }
 
+    /// Sets the timer after which the driver sends a commit again, because the store never confirmed it.
     fn schedule_resend(&self, delay: Duration) {
         self.environment.actor.send_after(delay, || ActorMessage::Driver(DriverMessage::Resend));
     }

@@ -8,7 +8,7 @@ use melra_core::{
 use ractor::ActorId;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-/// What a caller asks of a task. An execute brings one of the kernel's dispatch slots with it.
+/// What a caller asks of a task. An order to execute brings one of the kernel's dispatch slots with it.
 pub(crate) type Order = driver::Order<OwnedSemaphorePermit>;
 
 /// Where the reply to an order goes. An actor that crashes drops it, which tells the caller so.
@@ -37,7 +37,7 @@ pub(crate) enum SupervisorMessage {
 
 pub(super) enum ActorMessage {
     Request(Request, Reply),
-    /// A worker's report or the resend timer, which goes to the driver as it is.
+    /// A worker's report, or the timer for resending an unconfirmed commit. Either goes to the driver as it is.
     Driver(DriverMessage),
     /// A worker panicked. The actor then fails too, so that the task restarts from its last commit.
     WorkerPanicked,

@@ -83,6 +83,7 @@ impl Actor for TaskSupervisor {
         Ok(())
     }
 
+    /// Schedules the restart of a task's actor that has crashed.
     async fn handle_supervisor_evt(
         &self,
         me: ActorRef<SupervisorMessage>,
@@ -140,7 +141,7 @@ impl TaskSupervisor {
         let running = self.spawn_actor(me, id, &child.workers, &mut state.task_of_actor)?;
         let previous = std::mem::replace(&mut child.status, running);
 
-        // Any order makes the new actor load the last commit, and adopt the claim that the old one left.
+        // Any order makes the new actor load the last commit, and take over what the old actor had started.
         let (unread_reply, _) = oneshot::channel();
         child.status.deliver(Request::Order(Order::Await), unread_reply);
 

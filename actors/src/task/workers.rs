@@ -1,4 +1,7 @@
 //! Carries out a task's commands outside its actor's handler. Each worker reports back in a message.
+//!
+//! A worker is a Tokio task. Everywhere else in this file, "task" means a MELRA task.
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use std::{
     panic::AssertUnwindSafe,
@@ -31,8 +34,7 @@ use uuid::Uuid;
 use super::messages::{ActorMessage, DriverMessage};
 use crate::{clock::now, context::KernelContext, ledger::missing_record};
 
-/// A task that ends sooner than this never watches for a cancel from another process, and a read that does is never
-/// claimed.
+/// After running this long, a task watches for a cancel from another process, and an unclaimed read is claimed.
 const QUICK_TASK_LIMIT: Duration = Duration::from_millis(50);
 /// How long a shutdown waits for a reconciliation. The task is safely stored, and the next process checks it again.
 const RECONCILE_SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
@@ -61,7 +63,7 @@ pub(super) struct WorkerGroup {
 #[derive(Clone)]
 struct Worker {
     environment: WorkerEnvironment,
-    /// See [`Workers::generation`].
+    /// Identifies the group, so that the driver can ignore the reports of an earlier one.
     generation: Uuid,
     /// Cancelled when the group is dropped.
     abandoned: CancellationToken,
@@ -153,6 +155,7 @@ impl Worker {
     }
 
     fn stop(&self, reason: StopReason) {
+        // Only the first reason is kept.
         self.stop_reason.get_or_init(|| reason);
         self.stop_dispatch.cancel();
     }
@@ -185,7 +188,8 @@ impl Worker {
 
     /// Returns once another process has stored a request to cancel the task.
     ///
-    /// Others can ask that only of a task that they see running, so an unclaimed read is first reported as slow.
+    /// Others can ask that only of a task that they see running. So this first reports an unclaimed read as slow, which
+    /// makes the driver claim it.
     async fn wait_for_cancel_mark(&self, is_claimed: bool) {
         sleep(QUICK_TASK_LIMIT).await;
         if !is_claimed {
@@ -198,9 +202,15 @@ impl Worker {
         }
     }
 
-    /// Sends the operation to its adapter after `delay`. In a fleet, nothing is sent after `deadline`.
+    /// Sends the operation to its adapter after `delay`, and reports the outcome.
+    ///
+    /// There is a `deadline` only in a fleet, where several machines share the store. Nothing is sent after it.
     async fn dispatch(self, permit: Permit, attempt: u32, delay: Duration, deadline: Option<Timestamp>) {
-        let mut may_send = delay.is_zero() || self.stop_dispatch.run_until_cancelled(sleep(delay)).await.is_some();
+        let mut may_send = true;
+        if !delay.is_zero() {
+            let slept = self.stop_dispatch.run_until_cancelled(sleep(delay)).await;
+            may_send = slept.is_some();
+        }
         if let Some(deadline) = deadline
             && let Some(event) = self.reason_not_to_send(deadline)
         {
@@ -210,6 +220,7 @@ impl Worker {
 
         let live_handles = TaskTracker::new();
         let handle = DispatchHandle::new(self.stop_dispatch.clone(), live_handles.token());
+        // An adapter that uses a sandbox records here how it confined the operation.
         let confinement = handle.recorded();
         let outcome = if may_send {
             self.context().adapters.dispatch(permit, handle).await

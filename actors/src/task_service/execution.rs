@@ -1,4 +1,7 @@
 //! The slow steps before a claim, which run in the caller's future: waiting for a slot, and surveying the world.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
+//! A survey is an adapter's inspection of what an operation would touch. It changes nothing.
 
 use std::{sync::Arc, time::Duration};
 
@@ -44,16 +47,17 @@ impl TaskService {
                 ExecuteAction::Claim => {}
             }
 
+            // If the task changes during either wait, the loop reads it again and starts over.
             let Some(slot) = self.wait_for_slot(&stored).await? else { continue };
-            let Some(mut look) = self.observe_unless_changed(&stored).await? else { continue };
-            self.warn_of_unresolved_repeat(&stored.value, &mut look).await?;
+            let Some(mut observation) = self.observe_unless_changed(&stored).await? else { continue };
+            self.warn_of_unresolved_repeat(&stored.value, &mut observation).await?;
 
-            let execution = Box::new(Execution { answer, look, slot, draft: None });
+            let execution = Box::new(Execution { answer, look: observation, slot, draft: None });
             let report = self.tasks.send_order(id, Order::Execute(execution)).await?;
             if report.certificate.is_some() {
                 return Ok(report);
             }
-            // A restarted actor or another process settled the task, so its records are only in the store.
+            // A restarted actor or another process ended the task, so its records are only in the store.
             return self.with_stored_records(report).await;
         }
     }
@@ -77,10 +81,11 @@ impl TaskService {
     /// Queues for a dispatch slot. Returns `None` if the task changed meanwhile, as when it was cancelled.
     async fn wait_for_slot(&self, stored: &Stored<Task>) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
         let key = key::task(stored.value.id);
+        let free_slot = self.context.dispatch_slots.clone().acquire_owned();
         tokio::select! {
             biased;
             () = self.context.closing.cancelled() => Err(Refusal::ShuttingDown),
-            slot = self.context.dispatch_slots.clone().acquire_owned() => slot.map(Some).map_err(|_| Refusal::ShuttingDown),
+            slot = free_slot => slot.map(Some).map_err(|_| Refusal::ShuttingDown),
             changed = self.ledger().store.watch(&key, Some(stored.version)) => {
                 changed?;
                 Ok(None)
@@ -99,7 +104,7 @@ impl TaskService {
         };
         tokio::select! {
             biased;
-            look = self.context.observe_before_claim(&plan, task.is_change()) => Ok(Some(look)),
+            observation = self.context.observe_before_claim(&plan, task.is_change()) => Ok(Some(observation)),
             () = self.context.interrupted.cancelled() => Err(Refusal::ShuttingDown),
             Ok(()) = task_changed => Ok(None),
         }
@@ -107,8 +112,12 @@ impl TaskService {
 
     /// Adds a warning to the survey if an identical change has come to require recovery since this one was allowed.
     /// The warning makes the claim ask for approval.
-    async fn warn_of_unresolved_repeat(&self, task: &Task, look: &mut PreClaimObservation) -> Result<(), Refusal> {
-        if let Ok(survey) = &mut look.survey
+    async fn warn_of_unresolved_repeat(
+        &self,
+        task: &Task,
+        observation: &mut PreClaimObservation,
+    ) -> Result<(), Refusal> {
+        if let Ok(survey) = &mut observation.survey
             && execution::is_change_allowed_unasked(task)
             && let Some(unresolved) = self.ledger().unresolved_task_with_effect(&task.effect_digest).await?
         {

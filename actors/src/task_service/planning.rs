@@ -1,7 +1,7 @@
 //! Planning, which turns a request into a stored task in one commit. Nothing runs, so no actor is involved.
 //!
-//! A request becomes a [`Proposal`] once it is checked and surveyed, a [`Draft`] once policy has decided on it, and a
-//! task once it is stored.
+//! A request becomes a [`SurveyedRequest`] once it is checked and its adapter has found what it would touch, a
+//! [`Draft`] once policy has decided on it, and a task once it is stored.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ pub(crate) struct SurveyedRequest {
     pub survey: Result<Survey, Fault>,
 }
 
-/// How a new task relates to earlier tasks and to a workflow run. The fields are those of [`Findings`].
+/// How a new task relates to earlier tasks and to a workflow run. The fields are those of [`PlanningFacts`].
 #[derive(Default)]
 pub(crate) struct TaskOrigin {
     /// The idempotency keys that the task takes, each with the version at which its record was read.
@@ -51,34 +51,34 @@ pub(crate) struct TaskOrigin {
 impl TaskService {
     /// See [`Kernel::plan_submission`](crate::Kernel::plan_submission).
     pub(crate) async fn plan(&self, submission: Submission) -> Result<PlannedTask, Refusal> {
-        let proposal = self.survey_request(submission.request).await?;
+        let surveyed = self.survey_request(submission.request).await?;
         let mut has_expired_overdue = false;
         loop {
             let mut origin = TaskOrigin::default();
-            if let Some(key) = &proposal.digests.idempotency_key {
+            if let Some(key) = &surveyed.digests.idempotency_key {
                 let (holder, key_version) = self.find_key_holder(key).await?.unzip();
                 origin.keys.push((key.clone(), key_version));
                 if let Some(holder) = holder {
-                    let is_same_request = self.is_same_request(&holder, &proposal).await?;
+                    let is_same_request = self.is_same_request(&holder, &surveyed).await?;
                     match draft::decide_key_reuse(&holder, is_same_request)? {
                         KeyReuse::ReturnHolder => {
-                            return Ok(self.to_planned_task(holder, &proposal.plan, &proposal.survey));
+                            return Ok(self.to_planned_task(holder, &surveyed.plan, &surveyed.survey));
                         }
                         KeyReuse::TakeKey { earlier_attempts } => origin.earlier_attempts = earlier_attempts,
                     }
                 }
             }
 
-            let Draft { mut creation, readings, .. } = self.draft_task(&proposal, origin).await?;
+            let Draft { mut creation, readings, .. } = self.draft_task(&surveyed, origin).await?;
             creation.task.note_ignored_fields(&submission.ignored_fields);
             match self.store_draft(&creation, &readings).await {
-                Ok(()) => return Ok(self.to_planned_task(creation.task, &proposal.plan, &proposal.survey)),
+                Ok(()) => return Ok(self.to_planned_task(creation.task, &surveyed.plan, &surveyed.survey)),
                 // Another task took the key, or a shared record changed, so the request is decided again.
                 Err(StoreError::Conflict { .. }) => {}
                 Err(StoreError::Ceiling { .. }) if has_expired_overdue => {
                     return Err(Refusal::TooManyPendingApprovals(self.policy().rules.max_pending_approvals));
                 }
-                // Overdue approvals count toward the limit until they are expired.
+                // The limit on pending approvals is reached. Overdue ones count toward it until they are expired.
                 Err(StoreError::Ceiling { .. }) => {
                     self.expire_overdue_approvals().await?;
                     has_expired_overdue = true;
@@ -88,17 +88,19 @@ impl TaskService {
         }
     }
 
-    /// Whether `task` was planned from the same request as `proposal`.
-    async fn is_same_request(&self, task: &Task, proposal: &SurveyedRequest) -> Result<bool, Refusal> {
-        if task.input_digest == proposal.digests.input_digest {
+    /// Whether `task` was planned from the same request as `surveyed`.
+    async fn is_same_request(&self, task: &Task, surveyed: &SurveyedRequest) -> Result<bool, Refusal> {
+        if task.input_digest == surveyed.digests.input_digest {
             return Ok(true);
         }
+        // The digests also differ if only one of the two had its default budget raised to outlast its timeout.
         let stored = self.ledger().plan(task.id).await?;
-        Ok(differs_only_by_fitted_budget(stored.request, &proposal.plan.request))
+        Ok(differs_only_by_fitted_budget(stored.request, &surveyed.plan.request))
     }
 
     async fn expire_overdue_approvals(&self) -> Result<(), StoreError> {
         let overdue = self.ledger().overdue(now()).await?;
+        // Errors are ignored: a task that cannot be expired just goes on counting toward the limit.
         self.tasks.apply_events(overdue.into_iter().map(|id| (id, Event::Ticked)).collect()).await;
         Ok(())
     }
@@ -156,9 +158,9 @@ impl TaskService {
     }
 
     /// Has policy decide on a surveyed request, and builds the task without storing it.
-    pub(crate) async fn draft_task(&self, proposal: &SurveyedRequest, origin: TaskOrigin) -> Result<Draft, Refusal> {
+    pub(crate) async fn draft_task(&self, surveyed: &SurveyedRequest, origin: TaskOrigin) -> Result<Draft, Refusal> {
         let context = &self.context;
-        let SurveyedRequest { plan, digests, survey } = proposal;
+        let SurveyedRequest { plan, digests, survey } = surveyed;
         let TaskOrigin { keys, earlier_attempts, step } = origin;
         let classified = plan.request.operation.classify(&context.policy);
 
@@ -181,8 +183,10 @@ impl TaskService {
             step,
             client: self.client_name(),
         };
-        let setting = TransitionContext { policy: self.policy(), ..context.transition_context(plan, &readings.shared) };
-        let mut creation = planning::create(digests.clone(), facts, &self.verifier_names(), setting)?;
+        // This handle's policy is stricter than the process's if it plans the steps of an enforced run.
+        let transition_context =
+            TransitionContext { policy: self.policy(), ..context.transition_context(plan, &readings.shared) };
+        let mut creation = planning::create(digests.clone(), facts, &self.verifier_names(), transition_context)?;
         if creation.task.challenge().is_some() && self.is_circuit_open(&creation.task).await? {
             creation.task.note_open_circuit();
         }
@@ -197,7 +201,8 @@ impl TaskService {
 
     /// Finds the newest task that was planned under an idempotency key, and the version of the key's record.
     ///
-    /// A prune leaves the record of a key only if the key was spent, so a record that leads to no task is refused.
+    /// A prune leaves the record of a key only if its task may have had an effect, so a record that leads to no task
+    /// is refused.
     pub(crate) async fn find_key_holder(&self, key: &str) -> Result<Option<(Task, Version)>, Refusal> {
         let mut version_without_task = None;
         while let Some(Stored { value: task_id, version }) = self.ledger().read(&key::idempotency(key)).await? {

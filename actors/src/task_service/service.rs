@@ -18,7 +18,7 @@ use crate::{
     task::{Order, TaskClient},
 };
 
-/// How many orders, executes aside, may be in the task actors' mailboxes at once.
+/// How many orders (callers' messages to tasks) may be in the actors' mailboxes at once, not counting those to execute.
 const MAX_CONCURRENT_ORDERS: usize = 1024;
 
 /// Plans, executes and reads tasks on behalf of one caller. It is cheap to clone.
@@ -30,7 +30,7 @@ pub(crate) struct TaskService {
     pub tasks: TaskClient,
     /// The process's policy, or its enforced form if this handle plans the steps of an enforced run.
     policy: Arc<Policy>,
-    /// Bounds the mailboxes, which have no bound of their own. Executes are bounded by the dispatch slots instead.
+    /// Bounds the mailboxes, which have no bound of their own. Orders to execute are bounded by the dispatch slots.
     order_slots: Arc<Semaphore>,
 }
 

@@ -72,7 +72,7 @@ impl AdvanceReport {
     }
 }
 
-/// One step's task in the report of an advance. It is kept as the JSON of the reply, a fifth of the size of the task.
+/// One step's task in the report of an advance. It is kept as JSON, which takes a fifth of a `Task`'s memory.
 #[derive(Debug, Clone, Serialize)]
 #[serde(transparent)]
 pub struct StepReport {
@@ -92,19 +92,22 @@ struct StepView<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     contract: Option<Contract<'a>>,
     #[serde(flatten)]
-    outlook: ChangePreview<'a>,
+    change_preview: ChangePreview<'a>,
 }
 
 impl StepReport {
     /// Reports on `task`. If it was just `planned` and awaits approval, the report includes its contract.
     pub(super) fn new(task: &Task, planned: Option<&PlannedTask>) -> serde_json::Result<Self> {
-        let mut view =
-            StepView { task: task.view(Disclosure::WithPhrase), contract: None, outlook: ChangePreview::default() };
+        let mut view = StepView {
+            task: task.view(Disclosure::WithPhrase),
+            contract: None,
+            change_preview: ChangePreview::default(),
+        };
         if let Some(planned) = planned
             && task.challenge().is_some()
         {
             view.contract = Some(task.contract(&planned.plan.request, Disclosure::WithPhrase));
-            view.outlook = planned.change_preview();
+            view.change_preview = planned.change_preview();
         }
 
         let unverified = match task.status() {

@@ -1,4 +1,6 @@
 //! The actor of one job. It opens the run, passes its messages to the coordinator driver, and reports the result.
+//!
+//! A job is one advance or rebuild of a run. The driver is the logic in `melra-workflows` that decides what to do next.
 
 use std::sync::Arc;
 
@@ -44,6 +46,7 @@ impl Actor for CoordinatorActor {
         driver: &mut Driver,
     ) -> Result<(), ActorProcessingErr> {
         let handled = self.handle_message(actor, message, driver).instrument(self.job.span.clone()).await;
+        // The job is over once there is either a run or an error.
         if let Some(result) = handled.transpose() {
             // Dropping the driver aborts whatever work is left.
             *driver = None;
@@ -68,6 +71,7 @@ impl CoordinatorActor {
                 None => Ok(None),
             },
             ActorMessage::WorkPanicked => match driver {
+                // The actor crashes too, so that the supervisor restarts the job from the run's last commit.
                 Some(_) => std::panic::resume_unwind(Box::new("a drive panicked")),
                 None => Ok(None),
             },
@@ -77,8 +81,8 @@ impl CoordinatorActor {
     /// Opens the run and starts its driver. Returns the run instead if it has already ended.
     async fn open(&self, actor: ActorRef<ActorMessage>, driver: &mut Driver) -> Result<Option<Run>, WorkflowError> {
         let job = &self.job;
-        let place = job.service.policy().location();
-        match open_run(job.service.ledger(), job.run, job.until, &place, || self.load_workflow()).await? {
+        let location = job.service.policy().location();
+        match open_run(job.service.ledger(), job.run, job.until, &location, || self.load_workflow()).await? {
             Opening::Ended(run) => Ok(Some(*run)),
             Opening::Ready(run) => {
                 let runtime = TokioRuntime::new(actor, job.clone(), &run);

@@ -42,7 +42,7 @@ use crate::{
 /// A timer does not count the time that the machine is suspended, so a long sleep reads the wall clock this often.
 const MAX_SLEEP_SLICE: Duration = Duration::from_secs(10);
 
-/// What a coordinator tells the host of its work about when to stop and when to wait.
+/// How a coordinator tells its [`KernelStepHost`] to start no more steps, or to cut a sleep short.
 pub(super) struct AdvanceSignals {
     /// This is cancelled when the run is halted or the caller has gone.
     pub stopped: CancellationToken,
@@ -54,7 +54,7 @@ pub(super) struct AdvanceSignals {
     pub follows_own_crash: bool,
 }
 
-/// The host of one coordinator's work.
+/// Gives the nodes of one advance their access to tasks, the store, the clock and memory.
 pub(super) struct KernelStepHost {
     job: Arc<Job>,
     signals: AdvanceSignals,
@@ -67,6 +67,7 @@ impl StepHost for KernelStepHost {
         now()
     }
 
+    /// Says whether another step may start. None may after a stop or a shutdown, or once the run's budget is spent.
     fn admission(&self) -> StepAdmission {
         if self.signals.stopped.is_cancelled() || self.service().context.closing.is_cancelled() {
             StepAdmission::Closed
@@ -77,10 +78,12 @@ impl StepHost for KernelStepHost {
         }
     }
 
+    /// Takes over the steps that earlier advances left open, and tries to learn their outcomes.
     async fn settle_steps(&self) -> Result<(), Refusal> {
         steps::settle(self).await
     }
 
+    /// Cancels the steps that have not started, other than compensations.
     async fn withdraw_steps(&self) -> Result<(), Refusal> {
         steps::withdraw(self).await
     }
@@ -109,10 +112,12 @@ impl StepHost for KernelStepHost {
         Ok(self.service().ledger().result(task).await?.map(|output| output.result))
     }
 
+    /// Reads and decrypts the answer that a person gave to a node's question.
     async fn answer(&self, node: usize) -> Result<Option<String>, Refusal> {
         Ok(self.service().ledger().read_sealed(&key::answer(self.job.run, node)).await?)
     }
 
+    /// Checks a predicate. Policy judges a remote check as a request of the task `about`, and any other as the run's.
     async fn check(&self, predicate: &Predicate, result: &Value, about: Option<TaskId>) -> Result<Item, Refusal> {
         let mut plan = match about {
             Some(task) if predicate.is_remote() => self.service().ledger().plan(task).await?,
@@ -122,6 +127,7 @@ impl StepHost for KernelStepHost {
         Ok(self.service().context.check_predicate(&plan, predicate, result).await)
     }
 
+    /// Returns `true` at `deadline`, or `false` as soon as the node is woken or no more steps may start.
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
         let began_at = Instant::now();
         let duration = deadline.since(now());
@@ -156,6 +162,7 @@ impl KernelStepHost {
 
     /// Returns the plan that stands for the run when a check is made on no step's behalf.
     fn plan_of_run_itself(&self) -> Plan {
+        // The operation is a placeholder, and is never dispatched.
         let mut request = Request::new("a workflow's check", Operation::System { action: SystemAction::Info });
         request.identity =
             self.service().client.clone().map(|principal| Identity { principal, on_behalf_of: Vec::new() });
@@ -213,6 +220,7 @@ impl TaskGateway for KernelStepHost {
         self.signals.stopped.run_until_cancelled(slot).await?.ok()
     }
 
+    /// Surveys what a step's request would touch. The step's key replaces the request's own idempotency key.
     async fn propose(&self, request: Request, step_key: &str) -> Result<ProposedStep<SurveyedRequest>, Refusal> {
         let mut proposal = self.service().survey_request(request).await?;
         let declared_key = proposal.digests.idempotency_key.replace(step_key.to_owned());
@@ -232,6 +240,7 @@ impl TaskGateway for KernelStepHost {
         draft.readings.shared.control.halt
     }
 
+    /// Stores a step's task and adds it to the job's report. Returns `None` if a record that it relied on has changed.
     async fn store_draft(
         &self,
         draft: Draft,
@@ -254,14 +263,15 @@ impl TaskGateway for KernelStepHost {
     }
 
     async fn execute_draft(&self, draft: Draft, proposal: SurveyedRequest, slot: Self::Slot) -> Result<Task, Refusal> {
-        // A change is surveyed again just before its claim. For a read, the survey from planning will do.
-        let look = if draft.creation.task.is_change() {
-            self.service().context.observe_before_claim(&draft.plan, true).await
+        // A change is surveyed again just before it is marked as running. For a read, the survey from planning will do.
+        let is_change = draft.creation.task.is_change();
+        let observation = if is_change {
+            self.service().context.observe_before_claim(&draft.plan, is_change).await
         } else {
             PreClaimObservation { survey: proposal.survey, already_held: Vec::new() }
         };
         let id = draft.creation.task.id;
-        let execution = Execution { answer: None, look, slot, draft: Some(draft) };
+        let execution = Execution { answer: None, look: observation, slot, draft: Some(draft) };
         Ok(self.service().tasks.send_order(id, Order::Execute(Box::new(execution))).await?.task)
     }
 

@@ -45,7 +45,7 @@ struct PartialReport {
 }
 
 impl Job {
-    /// Returns a job that only rebuilds the run, until `until` is set.
+    /// Returns a job that only rebuilds the run. Set [`Self::until`] to make it an advance.
     pub(crate) fn new(service: TaskService, run: RunId, inputs: AdvanceInputs) -> Self {
         Self {
             service,
@@ -62,10 +62,10 @@ impl Job {
     /// Adds a step's task to the report, or updates it there. Pass `planned` for a task that was just planned.
     pub(super) fn report_step(&self, task: &Task, planned: Option<&PlannedTask>) {
         let tasks = &mut self.lock_report().tasks;
-        let is_listed = tasks.len() < MAX_VERIFIED_TASKS
+        let belongs_in_report = tasks.len() < MAX_VERIFIED_TASKS
             || task.status() != Status::VerifiedSuccess
             || tasks.contains_key(&task.id);
-        if is_listed && let Ok(report) = StepReport::new(task, planned) {
+        if belongs_in_report && let Ok(report) = StepReport::new(task, planned) {
             tasks.insert(task.id, report);
         }
     }

@@ -29,6 +29,7 @@ pub struct ListedRun {
 }
 
 impl Ledger {
+    /// Reads the record that sums a run up, such as its status, mode and client, without replaying its events.
     pub(crate) async fn run_head(&self, id: RunId) -> Result<RunHead, WorkflowError> {
         let stored = self.read(&key::run(id)).await?.ok_or(WorkflowError::NotFound)?;
         Ok(stored.value)
@@ -53,13 +54,13 @@ impl Ledger {
     /// Returns the exact definition and params of a run.
     pub async fn workflow(&self, id: RunId) -> Result<Workflow, WorkflowError> {
         let head = self.run_head(id).await?;
-        let fields = self.unseal_run_payload(&key::definition(&head.definition_digest)).await?;
-        let params = self.unseal_run_payload(&key::params(id)).await?;
+        let fields = self.decrypt_run_payload(&key::definition(&head.definition_digest)).await?;
+        let params = self.decrypt_run_payload(&key::params(id)).await?;
         Workflow::reopen(fields)?.bind(params)
     }
 
-    /// Opens a sealed record that a run cannot do without. A damaged one is reported like a missing one.
-    async fn unseal_run_payload<T: DeserializeOwned>(&self, key: &str) -> Result<T, WorkflowError> {
+    /// Reads an encrypted record that a run cannot do without. A damaged one is reported like a missing one.
+    async fn decrypt_run_payload<T: DeserializeOwned>(&self, key: &str) -> Result<T, WorkflowError> {
         match self.read_sealed(key).await {
             Ok(Some(payload)) => Ok(payload),
             Ok(None) | Err(StoreError::Damaged { .. }) => Err(WorkflowError::PayloadNotFound),

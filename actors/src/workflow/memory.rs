@@ -1,4 +1,6 @@
 //! Bounds the memory that the references of one advance take, however many nodes and steps are ready at once.
+//!
+//! A reference is a place in a node that stands for another step's result. Filling it in loads that result.
 
 use std::sync::Arc;
 
@@ -45,6 +47,7 @@ struct PoolReservation {
 }
 
 impl Reservation for PoolReservation {
+    /// Gives all but `bytes` back to the pool, now that the size of the value is known.
     fn shrink_to(&mut self, bytes: usize) {
         if let Some(permit) = &mut self.permit {
             let surplus = permit.split(permit.num_permits().saturating_sub(bytes));

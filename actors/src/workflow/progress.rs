@@ -10,7 +10,7 @@ const MAX_NAMED_NODES: usize = 3;
 /// One piece of news about an advance that is under way.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Progress {
-    /// The advance has begun, with `done` of the run's `of` forward nodes already done. This is sent first.
+    /// The advance has begun, with `done` out of `of` nodes already done, not counting compensations. This comes first.
     Began { done: usize, of: usize },
     /// The node with this id has started to execute.
     NodeStarted(String),

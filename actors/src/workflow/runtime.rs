@@ -43,7 +43,7 @@ pub(super) struct TokioRuntime {
     woken: CancellationToken,
     /// Whether a command, such as a pause, is asking the coordinator to hold back its next save.
     yield_requested: watch::Receiver<bool>,
-    /// Dropping this aborts all the work. The tasks that the work started go on to their receipts.
+    /// Dropping this aborts all the work. The MELRA tasks that the work started go on to their receipts.
     workers: JoinSet<()>,
 }
 
@@ -75,6 +75,7 @@ impl CoordinatorRuntime for TokioRuntime {
         self.job.service.ledger()
     }
 
+    /// Encrypts a record's value with the home's key.
     fn seal(&self, key: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         self.store().vault.seal(key, plain)
     }
@@ -91,7 +92,8 @@ impl CoordinatorRuntime for TokioRuntime {
         let job = self.job.clone();
         let host = self.host.clone();
         let worker = async move {
-            let message = match AssertUnwindSafe(perform_with_progress(work, &*host, &job)).catch_unwind().await {
+            let performed = AssertUnwindSafe(perform_with_progress(work, &*host, &job)).catch_unwind().await;
+            let message = match performed {
                 Ok(message) => ActorMessage::ForDriver(message),
                 Err(_) => ActorMessage::WorkPanicked,
             };
@@ -109,6 +111,7 @@ impl CoordinatorRuntime for TokioRuntime {
         self.woken.cancel();
     }
 
+    /// Holds the next save back for up to `limit`, so that a command such as a pause can commit without a conflict.
     async fn yield_to_command(&mut self, limit: Duration) {
         // Waiting marks the request as seen, so a command that died holds up only one save.
         let is_new_request = *self.yield_requested.borrow() && self.yield_requested.has_changed().unwrap_or(false);
@@ -153,7 +156,8 @@ async fn stop_on_halt(job: Arc<Job>, stopped: CancellationToken, yield_requested
     let report_yield_request = |is_requested| {
         yield_requested.send_replace(is_requested);
     };
-    // An error needs no handling: if the store fails, so will the next step, and no claim gets past a halt anyway.
+    // An error needs no handling: if the store fails, so will the next step. And the commit that starts a step checks
+    // for a halt itself.
     if control::wait_for_halt(job.service.ledger(), job.run, report_yield_request).await.is_ok() {
         stopped.cancel();
     }

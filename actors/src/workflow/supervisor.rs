@@ -1,4 +1,7 @@
 //! Gives each run one coordinator at a time, queues the run's other jobs, and restarts a coordinator that crashes.
+//!
+//! A job is either an advance, which executes steps, or a rebuild, which only brings the nodes up to date with their
+//! tasks.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -124,6 +127,7 @@ impl Actor for RunSupervisor {
         Ok(())
     }
 
+    /// Restarts a crashed coordinator after a pause, or fails its job once it has used up its restarts.
     async fn handle_supervisor_evt(
         &self,
         supervisor: ActorRef<Message>,
@@ -158,11 +162,12 @@ impl ActiveRuns {
     /// Starts a job if its run is idle. Otherwise an advance waits for its turn, and a rebuild is declined.
     fn enqueue(&mut self, supervisor: &ActorRef<Message>, queued: QueuedJob) -> Result<(), ActorProcessingErr> {
         let run = queued.job.run;
+        let is_advance = queued.job.until.is_some();
         let jobs = &mut self.runs.entry(run).or_default().jobs;
         if jobs.is_empty() {
             jobs.push_back(queued);
             self.start_first_job(supervisor, run)?;
-        } else if queued.job.until.is_some() {
+        } else if is_advance {
             jobs.push_back(queued);
         } else {
             // A caller that has gone needs no reply.

@@ -27,6 +27,7 @@ async fn a_panicked_task_is_reconciled_once_its_last_dispatch_handle_is_gone() {
         dispatch.handle.stopped().await;
         dispatch.fail(Fault::Unknown("cut".into()));
         kernel.let_others_run().await;
+        // The pause before a restart is long over, so only the live handle holds the restart back.
         clock.advance(1000).await;
         kernel.let_others_run().await;
         assert_eq!((kernel.stored_task(id).await.status(), kernel.world.observations.get()), (Status::Running, 0));
@@ -34,6 +35,7 @@ async fn a_panicked_task_is_reconciled_once_its_last_dispatch_handle_is_gone() {
         drop(clock);
     };
     let (restarted, ()) = tokio::join!(with_timeout(kernel.panic_task(id)), meanwhile);
+    // One receipt records the unknown outcome, and the other what reconciliation found.
     assert_eq!(restarted.unwrap().task.receipt_ids.len(), 2);
     assert_eq!((execution.outcome().await.as_str(), kernel.world.dispatches.get()), ("verified_success", 1));
 }
@@ -60,6 +62,7 @@ async fn a_panicked_adapter_is_replaced_and_all_its_changes_become_unknown() {
     let (culprit, dispatch) = kernel.run_until_dispatch(change_with_check("reconciliation")).await;
     let (bystander, bystander_dispatch) = kernel.run_until_dispatch(change_request()).await;
     let handle_clone = dispatch.handle.clone();
+    // Dropping a dispatch unanswered makes the adapter panic. Its first restart comes after 5 ms.
     drop(dispatch);
     wait_until(async || {
         clock.advance(5).await;
@@ -80,15 +83,14 @@ async fn a_panicked_adapter_is_replaced_and_all_its_changes_become_unknown() {
 async fn an_adapter_that_keeps_panicking_is_left_down() {
     let mut kernel = TestKernel::new(json!({"circuitBreaker": {"threshold": 0}})).await;
     let read_without_retries = || http_request("GET", json!({"budget": {"maxRetries": 0}}));
+    // An adapter is restarted five times in a row, so the sixth crash leaves it down.
     for _ in 0..6 {
         let (execution, dispatch) = kernel.run_until_dispatch(read_without_retries()).await;
         drop(dispatch);
         assert_eq!(execution.outcome().await, "failed effect_outcome_unknown:adapter_crashed:http");
     }
-    assert_eq!(
-        kernel.spawn_execute(&kernel.plan_task(change_request()).await).outcome().await,
-        "failed adapter_unavailable:http"
-    );
+    let task = kernel.plan_task(change_request()).await;
+    assert_eq!(kernel.spawn_execute(&task).outcome().await, "failed adapter_unavailable:http");
     assert_eq!((kernel.world.instances.get(), kernel.world.dispatches.get()), (6, 6));
 }
 
@@ -110,17 +112,18 @@ async fn a_task_that_keeps_panicking_is_set_aside_and_others_go_on() {
 async fn a_stored_result_is_verified_again_after_a_panic() {
     let mut kernel = TestKernel::new(json!({})).await;
     let (execution, dispatch) = kernel.run_until_dispatch(change_with_check("requiredEvidence")).await;
-    let gate = kernel.world.gate.write().await;
+    let held_inspections = kernel.world.inspection_lock.write().await;
     dispatch.succeed();
     wait_until(async || kernel.world.observations.get() == 1).await;
-    let reopen_gate = async {
+    let release_inspections = async {
         wait_until(async || kernel.world.observations.get() == 2).await;
-        drop(gate);
+        drop(held_inspections);
     };
-    let (restarted, ()) = tokio::join!(with_timeout(kernel.panic_task(execution.id)), reopen_gate);
+    let (restarted, ()) = tokio::join!(with_timeout(kernel.panic_task(execution.id)), release_inspections);
     restarted.unwrap();
     let report = execution.join().await.unwrap();
     assert_eq!((report.task.status(), kernel.world.dispatches.get()), (Status::VerifiedSuccess, 1));
+    // This is the `RESULT_ID` that the adapter returned before the panic.
     assert_eq!(report.receipt.unwrap().observed_effect["id"], 7);
 }
 

@@ -17,6 +17,9 @@ use melra_store::LocalStore;
 use serde_json::json;
 use tokio::sync::{RwLock, mpsc, oneshot};
 
+/// The `id` in the result of every dispatch that succeeds. Its value is arbitrary.
+pub(crate) const RESULT_ID: u64 = 7;
+
 #[derive(Default)]
 pub(crate) struct Counter(AtomicUsize);
 
@@ -39,8 +42,8 @@ pub(crate) struct World {
     pub surveys: Counter,
     pub observations: Counter,
     pub closes: Counter,
-    /// Surveys and observations wait while a test holds this for writing.
-    pub gate: RwLock<()>,
+    /// The adapter's inspections, which are its surveys and observations, wait while a test holds this for writing.
+    pub inspection_lock: RwLock<()>,
 }
 
 /// A dispatch that waits for the test to say how it ends. Dropping it unanswered makes the adapter panic.
@@ -51,7 +54,7 @@ pub(crate) struct PendingDispatch {
 
 impl PendingDispatch {
     pub(crate) fn succeed(self) {
-        let _ = self.reply.send(Output::new(&json!({"success": true, "id": 7}), Verdict::Succeeded));
+        let _ = self.reply.send(Output::new(&json!({"success": true, "id": RESULT_ID}), Verdict::Succeeded));
     }
 
     pub(crate) fn fail(self, fault: Fault) {
@@ -76,13 +79,13 @@ impl Adapter for ScriptedAdapter {
 
     async fn survey(&self, _: &Operation, _: SurveyPurpose) -> Result<Survey, Fault> {
         self.world.surveys.increment();
-        let _open_gate = self.world.gate.read().await;
+        let _not_held = self.world.inspection_lock.read().await;
         Ok(Survey::default())
     }
 
     async fn observe(&self, _: &Probe) -> Observation {
         self.world.observations.increment();
-        let _open_gate = self.world.gate.read().await;
+        let _not_held = self.world.inspection_lock.read().await;
         let status = if self.world.dispatches.get() > 0 { 200 } else { 404 };
         Observation::Response(json!({"status": status}))
     }

@@ -1,4 +1,6 @@
 //! Tests planning and executing tasks when nothing crashes.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,19 +16,31 @@ use melra_core::{
 };
 use serde_json::{Value, json};
 
-use crate::fixture::{
-    PausedClock, TestKernel, change_request, change_with_check, http_request, read_request, rules_granting_one_change,
-    wait_until,
+use crate::{
+    doubles::RESULT_ID,
+    fixture::{
+        PausedClock, TestKernel, change_request, change_with_check, http_request, read_request,
+        rules_granting_one_change, wait_until,
+    },
 };
 
 #[tokio::test]
-async fn each_kind_of_task_costs_its_number_of_commits() {
+async fn a_read_executes_in_one_commit_a_change_in_two_and_a_remotely_verified_change_in_three() {
     let mut kernel = TestKernel::new(json!({})).await;
+    // With the clock paused, the read never runs long enough to be claimed.
     let _clock = PausedClock::new();
-    for (request, expected) in [(read_request(), 1), (change_request(), 2), (change_with_check("requiredEvidence"), 3)]
-    {
+    let cases = [
+        // A read commits only its outcome.
+        (read_request(), 1),
+        // A change commits its claim first.
+        (change_request(), 2),
+        // Its result is committed too, before another party is asked for evidence.
+        (change_with_check("requiredEvidence"), 3),
+    ];
+    for (request, expected) in cases {
         let before = kernel.store.commits.get();
         let task = kernel.plan_task(request).await;
+        // Planning takes one commit, which the count for executing leaves out.
         assert_eq!(kernel.store.commits.get() - before, 1);
         let execution = kernel.spawn_execute(&task);
         kernel.next_dispatch().await.succeed();
@@ -40,8 +54,12 @@ async fn of_many_executes_in_two_processes_one_dispatches() {
     let kernel = TestKernel::new(json!({})).await;
     let other = kernel.another_process(json!({})).await;
     let task = kernel.plan_task(change_request()).await;
-    let executions: Vec<_> = [&kernel, &other].repeat(4).iter().map(|kernel| kernel.spawn_execute(&task)).collect();
-    wait_until(async || executions.iter().filter(|execution| execution.call.is_finished()).count() == 7).await;
+    let callers = [&kernel, &other].repeat(4);
+    let executions: Vec<_> = callers.iter().map(|kernel| kernel.spawn_execute(&task)).collect();
+    // The winner's dispatch is never answered, so only the losers return.
+    let loser_count = executions.len() - 1;
+    let count_finished = || executions.iter().filter(|execution| execution.call.is_finished()).count();
+    wait_until(async || count_finished() == loser_count).await;
     for loser in executions.into_iter().filter(|execution| execution.call.is_finished()) {
         assert_eq!(loser.outcome().await, "task_not_executable:running");
     }
@@ -49,18 +67,18 @@ async fn of_many_executes_in_two_processes_one_dispatches() {
 }
 
 #[tokio::test]
-async fn a_task_that_another_process_settles_is_reported_with_that_processes_records() {
+async fn when_another_process_resolves_a_task_its_caller_gets_the_same_report() {
     let mut kernel = TestKernel::new(json!({})).await;
     let other = kernel.another_process(json!({})).await;
     let (execution, dispatch) = kernel.run_until_dispatch(change_with_check("reconciliation")).await;
-    let gate = kernel.world.gate.write().await;
+    let held_inspections = kernel.world.inspection_lock.write().await;
     let observations_before = kernel.world.observations.get();
-    // The adapter panics, so the task requires recovery, and its reconciliation then waits at the gate.
+    // The adapter panics, so the task requires recovery, and its reconciliation then waits for the held lock.
     drop(dispatch);
     wait_until(async || kernel.world.observations.get() > observations_before).await;
     let resolution = Resolution { outcome: Applied::No, note: None, operator: "cli:operator".into() };
     let settled = other.resolve(execution.id, resolution).await.unwrap();
-    drop(gate);
+    drop(held_inspections);
     assert_eq!(execution.join().await.unwrap(), settled);
 }
 
@@ -77,7 +95,7 @@ async fn two_processes_cannot_overspend_a_grant() {
 }
 
 #[tokio::test]
-async fn an_idempotency_key_names_one_task_until_that_ends_unsent() {
+async fn an_idempotency_key_gets_a_new_task_only_after_its_task_ends_without_a_dispatch() {
     let kernel = TestKernel::new(json!({})).await;
     let keyed_request = |method| http_request(method, json!({"idempotencyKey": "k"}));
     let (first, second) =
@@ -109,12 +127,13 @@ async fn a_read_is_retried_and_its_result_says_so() {
 }
 
 #[tokio::test]
-async fn a_read_is_claimed_only_once_it_lingers() {
+async fn a_read_is_stored_as_running_only_once_it_has_run_for_50_ms() {
     let mut kernel = TestKernel::new(json!({})).await;
     let clock = PausedClock::new();
     let (execution, dispatch) = kernel.run_until_dispatch(read_request()).await;
     assert_eq!(kernel.stored_task(execution.id).await.status(), Status::Planned);
     assert_eq!(kernel.execute(execution.id, None).await, Err(Refusal::NotExecutable(Status::Running)));
+    // This is well past the 50 ms after which a read is claimed.
     clock.advance(100).await;
     kernel.wait_for_status(execution.id, Status::Running).await;
     dispatch.succeed();
@@ -126,13 +145,16 @@ async fn a_budget_starts_at_the_dispatch_and_not_in_the_queue() {
     let mut kernel = TestKernel::new(json!({"maxConcurrentTasks": 1})).await;
     let clock = PausedClock::new();
     let (_first, first_dispatch) = kernel.run_until_dispatch(change_request()).await;
-    let queued =
-        kernel.spawn_execute(&kernel.plan_task(http_request("POST", json!({"budget": {"maxDurationMs": 100}}))).await);
+    let request = http_request("POST", json!({"budget": {"maxDurationMs": 100}}));
+    let task = kernel.plan_task(request).await;
+    let queued = kernel.spawn_execute(&task);
     kernel.let_others_run().await;
+    // The task waits in the queue for ten times its budget.
     clock.advance(1000).await;
     assert_eq!(kernel.world.dispatches.get(), 1);
     first_dispatch.succeed();
     let dispatch = kernel.next_dispatch().await;
+    // It still runs 90 ms after its dispatch, and has been stopped 110 ms after.
     clock.advance(90).await;
     kernel.let_others_run().await;
     assert!(!dispatch.handle.is_stopped());
@@ -169,8 +191,8 @@ async fn a_custom_verifier_decides_and_its_panic_proves_nothing() {
     let mut kernel =
         TestKernel::build(home, Arc::default(), json!({}), |builder| builder.verifier("has", ResultIdVerifier)).await;
     let cases = [
-        (json!({"id": 7}), "verified_success"),
-        (json!({"id": 8}), "partial evidence_not_met:custom:has: other"),
+        (json!({"id": RESULT_ID}), "verified_success"),
+        (json!({"id": RESULT_ID + 1}), "partial evidence_not_met:custom:has: other"),
         (json!({}), "partial evidence_not_met:custom:has: the verifier panicked or took too long"),
     ];
     for (params, expected) in cases {

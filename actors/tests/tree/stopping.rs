@@ -1,4 +1,6 @@
 //! Tests cancelling a task, and stopping the kernel.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use melra_core::{adapter::Fault, refusal::Refusal, task::Status};
 use serde_json::json;
@@ -11,7 +13,8 @@ use crate::fixture::{
 async fn a_task_cancelled_in_the_queue_is_never_dispatched() {
     let mut kernel = TestKernel::new(json!({"maxConcurrentTasks": 1})).await;
     let _running = kernel.run_until_dispatch(change_request()).await;
-    let queued = kernel.spawn_execute(&kernel.plan_task(change_request()).await);
+    let task = kernel.plan_task(change_request()).await;
+    let queued = kernel.spawn_execute(&task);
     kernel.let_others_run().await;
     assert_eq!(status_and_error(&kernel.cancel(queued.id).await.unwrap()), "cancelled task_cancelled");
     assert_eq!(queued.outcome().await, "task_not_executable:cancelled");
@@ -47,6 +50,7 @@ async fn a_cancel_from_any_process_reaches_the_adapter_whose_answer_decides() {
 async fn an_unclaimed_read_loses_to_a_cancel_from_another_process() {
     let mut kernel = TestKernel::new(json!({})).await;
     let other = kernel.another_process(json!({})).await;
+    // With the clock paused, the read never runs long enough to be claimed.
     let _clock = PausedClock::new();
     let (execution, dispatch) = kernel.run_until_dispatch(read_request()).await;
     other.cancel(execution.id).await.unwrap();
@@ -59,7 +63,8 @@ async fn an_unclaimed_read_loses_to_a_cancel_from_another_process() {
 async fn shutdown_turns_the_queue_away_and_waits_for_what_runs() {
     let mut kernel = TestKernel::new(json!({"maxConcurrentTasks": 1})).await;
     let (running, dispatch) = kernel.run_until_dispatch(change_request()).await;
-    let queued = kernel.spawn_execute(&kernel.plan_task(change_request()).await);
+    let task = kernel.plan_task(change_request()).await;
+    let queued = kernel.spawn_execute(&task);
     let id = running.id;
     let meanwhile = async {
         assert_eq!(queued.join().await, Err(Refusal::ShuttingDown));
@@ -86,11 +91,12 @@ async fn an_interrupt_stops_what_runs_and_records_it() {
 async fn an_execute_that_has_its_slot_claims_nothing_once_the_kernel_is_closing() {
     let kernel = TestKernel::new(json!({})).await;
     let task = kernel.plan_task(change_request()).await;
-    let gate = kernel.world.gate.write().await;
+    let held_inspections = kernel.world.inspection_lock.write().await;
     let execution = kernel.spawn_execute(&task);
+    // The adapter inspected the task once during planning. The second time comes after the execute has its slot.
     wait_until(async || kernel.world.surveys.get() == 2).await;
     kernel.interrupt();
-    drop(gate);
+    drop(held_inspections);
     assert_eq!(execution.join().await, Err(Refusal::ShuttingDown));
     assert_eq!((kernel.stored_task(task.id).await, kernel.world.dispatches.get()), (task, 0));
 }

@@ -1,4 +1,6 @@
 //! Tests commits that fail, before or after they land, so that their sender cannot tell which.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use melra_core::{adapter::Fault, refusal::Refusal, task::Status};
 use serde_json::json;
@@ -12,6 +14,8 @@ use crate::{
 };
 
 const COMMIT_FAILURES: [StoreFailure; 2] = [StoreFailure::BeforeLanding, StoreFailure::AfterLanding];
+/// A read is claimed once it has run for 50 ms.
+const LONG_ENOUGH_TO_CLAIM_A_READ_MS: u64 = 100;
 
 #[tokio::test]
 async fn an_unconfirmed_claim_dispatches_nothing_and_is_withdrawn_with_its_charge() {
@@ -21,7 +25,7 @@ async fn an_unconfirmed_claim_dispatches_nothing_and_is_withdrawn_with_its_charg
         kernel.store.set_failure(Some(failure));
         assert!(matches!(kernel.spawn_execute(&task).join().await, Err(Refusal::Store(_))), "{failure:?}");
         kernel.store.set_failure(None);
-        // Orders are refused for as long as the claim is unconfirmed.
+        // The task refuses every call for as long as the claim is unconfirmed.
         wait_until(async || kernel.execute(task.id, None).await == Err(Refusal::ApprovalRequired)).await;
         assert_eq!((kernel.world.dispatches.get(), kernel.pending_approvals().await), (0, Ok(1)));
         let execution = kernel.spawn_execute(&task);
@@ -70,7 +74,7 @@ async fn a_read_that_loses_a_version_conflict_frees_its_slot_even_if_the_winner_
     other.cancel(id).await.unwrap();
     kernel.store.set_failure(Some(StoreFailure::Reads));
     // Both its claim and its outcome meet the conflict, so no later event is left to set things right.
-    clock.advance(100).await;
+    clock.advance(LONG_ENOUGH_TO_CLAIM_A_READ_MS).await;
     execution.join().await.unwrap_err();
     dispatch.succeed();
     other.let_others_run().await;
@@ -87,16 +91,17 @@ async fn a_read_that_loses_a_version_conflict_frees_its_slot_even_if_the_winner_
 
 #[tokio::test]
 async fn a_read_whose_claim_is_unconfirmed_is_still_stopped() {
+    // The first read is stopped by its budget. The second has ample budget, and is stopped by a cancel.
     for (budget_ms, is_cancelled, expected) in
         [(200, false, Status::BudgetExhausted), (900_000, true, Status::Cancelled)]
     {
         let mut kernel = TestKernel::new(json!({})).await;
         let clock = PausedClock::new();
-        let (execution, dispatch) =
-            kernel.run_until_dispatch(http_request("GET", json!({"budget": {"maxDurationMs": budget_ms}}))).await;
+        let request = http_request("GET", json!({"budget": {"maxDurationMs": budget_ms}}));
+        let (execution, dispatch) = kernel.run_until_dispatch(request).await;
         let id = execution.id;
         kernel.store.set_failure(Some(StoreFailure::BeforeLanding));
-        clock.advance(100).await;
+        clock.advance(LONG_ENOUGH_TO_CLAIM_A_READ_MS).await;
         execution.join().await.unwrap_err();
         drop(clock);
         if is_cancelled {

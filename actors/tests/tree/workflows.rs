@@ -17,8 +17,11 @@ use crate::{
     fixture::{TestKernel, change_request, change_with_check, wait_until, with_timeout},
 };
 
+/// A run of [`nodes_that_roll_back`] dispatches two changes and then their two compensations.
+const DISPATCHES_WITH_ROLLBACK: usize = 4;
+
 /// Starts a kernel whose policy approves every change.
-async fn permissive_fixture() -> TestKernel {
+async fn permissive_kernel() -> TestKernel {
     TestKernel::new(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await
 }
 
@@ -33,7 +36,10 @@ fn nodes_that_roll_back() -> Value {
     json!([
         {"id": "a", "type": "operation", "request": send},
         {"id": "b", "type": "operation", "dependsOn": ["a"], "request": send},
-        {"id": "ask", "type": "human_input", "dependsOn": ["b"], "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]},
+        {
+            "id": "ask", "type": "human_input", "dependsOn": ["b"],
+            "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]
+        },
         {"id": "undo-a", "type": "compensation", "forNodeId": "a", "request": change_request()},
         {"id": "undo-b", "type": "compensation", "forNodeId": "b", "request": change_request()},
     ])
@@ -64,12 +70,12 @@ async fn assert_rolled_back(kernel: &TestKernel, AdvanceReport { run, .. }: Adva
 
 #[tokio::test]
 async fn a_coordinator_that_panics_during_any_step_or_compensation_carries_on() {
-    for panics_during in 0..4 {
-        let mut kernel = permissive_fixture().await;
+    for panics_during in 0..DISPATCHES_WITH_ROLLBACK {
+        let mut kernel = permissive_kernel().await;
         let run = plan(&kernel, nodes_that_roll_back()).await;
         let advancing = spawn_advance(&kernel, run);
-        for step in 0..4 {
-            let call = kernel.next_dispatch().await;
+        for step in 0..DISPATCHES_WITH_ROLLBACK {
+            let dispatch = kernel.next_dispatch().await;
             if step == panics_during {
                 let lease = key::lease("/ws", run);
                 let lease_version = async || kernel.store.get(&lease).await.unwrap().unwrap().version;
@@ -78,7 +84,7 @@ async fn a_coordinator_that_panics_during_any_step_or_compensation_carries_on() 
                 // The new coordinator takes the lease again.
                 wait_until(async || lease_version().await != before).await;
             }
-            call.succeed();
+            dispatch.succeed();
         }
         assert_rolled_back(&kernel, with_timeout(advancing).await.unwrap().unwrap()).await;
     }
@@ -86,23 +92,24 @@ async fn a_coordinator_that_panics_during_any_step_or_compensation_carries_on() 
 
 #[tokio::test]
 async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
-    for fails_during in 0..4 {
-        let mut kernel = permissive_fixture().await;
+    for fails_during in 0..DISPATCHES_WITH_ROLLBACK {
+        let mut kernel = permissive_kernel().await;
         let run = plan(&kernel, nodes_that_roll_back()).await;
         let mut advancing = spawn_advance(&kernel, run);
         let mut step = 0;
-        let unwinding = async {
+        let rolling_back = async {
             loop {
                 tokio::select! {
-                    call = kernel.next_dispatch() => {
+                    dispatch = kernel.next_dispatch() => {
                         let commits = kernel.store.commits.get();
-                        kernel.store.set_failure((step == fails_during).then_some(StoreFailure::BeforeLanding));
-                        call.succeed();
+                        let failure = (step == fails_during).then_some(StoreFailure::BeforeLanding);
+                        kernel.store.set_failure(failure);
+                        dispatch.succeed();
                         wait_until(async || kernel.store.commits.get() > commits).await;
                         kernel.store.set_failure(None);
                         step += 1;
                     }
-                    // The call fails, and the run requires recovery until the step's commit has been sent again.
+                    // The advance fails, and the run requires recovery until the step's commit has been sent again.
                     ended = &mut advancing => match ended.unwrap() {
                         Ok(advanced) if advanced.run.status == RunStatus::Failed => break advanced,
                         _ => advancing = spawn_advance(&kernel, run),
@@ -110,18 +117,15 @@ async fn a_store_that_fails_during_any_step_or_compensation_repeats_nothing() {
                 }
             }
         };
-        let advanced = with_timeout(unwinding).await;
+        let advanced = with_timeout(rolling_back).await;
         assert_rolled_back(&kernel, advanced).await;
     }
 }
 
 /// Commits `write` behind the kernel's back.
 async fn write_directly(kernel: &TestKernel, write: Write) {
-    kernel
-        .store
-        .commit(Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: vec![write] })
-        .await
-        .unwrap();
+    let commit = Commit { id: CommitId(Uuid::new_v4()), expects: Vec::new(), writes: vec![write] };
+    kernel.store.commit(commit).await.unwrap();
 }
 
 /// Stores the nodes' tasks again in this order, each with a time `step_ms` after the one before.
@@ -135,12 +139,18 @@ async fn recommit_tasks(kernel: &TestKernel, run: &Run, nodes: [&str; 3], step_m
 
 #[tokio::test]
 async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_said() {
-    let undo = |node: &str| json!({"id": format!("undo-{node}"), "type": "compensation", "forNodeId": node, "request": change_request()});
+    let undo = |node: &str| {
+        let id = format!("undo-{node}");
+        json!({"id": id, "type": "compensation", "forNodeId": node, "request": change_request()})
+    };
     let nodes = json!([
         {"id": "a", "type": "operation", "request": change_request()},
         {"id": "after-a", "type": "operation", "dependsOn": ["a"], "request": change_request()},
         {"id": "apart", "type": "operation", "request": change_request()},
-        {"id": "ask", "type": "human_input", "dependsOn": ["after-a", "apart"], "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]},
+        {
+            "id": "ask", "type": "human_input", "dependsOn": ["after-a", "apart"],
+            "prompt": "?", "choices": ["y", "n"], "continueOn": ["y"]
+        },
         undo("a"), undo("after-a"), undo("apart"),
     ]);
     // Each case gives the order of the commits, and the order in which the compensations must run.
@@ -150,19 +160,20 @@ async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_sa
         (["apart", "after-a", "a"], ["undo-after-a", "undo-a", "undo-apart"]),
     ];
     for (committed, expected) in cases {
+        // The stored times run backwards or are all equal, so they cannot be what orders the rollback.
         for step_ms in [-60_000, 0] {
-            let mut kernel = permissive_fixture().await;
+            let mut kernel = permissive_kernel().await;
             let id = plan(&kernel, nodes.clone()).await;
             let handle = (*kernel).clone();
             let forward = handle.advance(id, AdvanceRequest::new(Until::Blocked, Caller::Agent));
-            let (waiting, ()) = tokio::join!(forward, answer_calls(&mut kernel, 3));
+            let (waiting, ()) = tokio::join!(forward, succeed_dispatches(&mut kernel, 3));
             recommit_tasks(&kernel, &waiting.unwrap().run, committed, step_ms).await;
 
             // Another process has only the records to go by.
             let mut later = kernel.another_process(json!({"autoApprove": [{"id": "all", "capability": "*"}]})).await;
-            let unwinding = spawn_advance(&later, id);
-            answer_calls(&mut later, 3).await;
-            let events = with_timeout(unwinding).await.unwrap().unwrap().events;
+            let rolling_back = spawn_advance(&later, id);
+            succeed_dispatches(&mut later, 3).await;
+            let events = with_timeout(rolling_back).await.unwrap().unwrap().events;
             let undone = events.iter().filter_map(|event| match &event.fact {
                 EventKind::NodeChanged { node_id, .. } if node_id.starts_with("undo-") => Some(node_id.as_str()),
                 _ => None,
@@ -173,7 +184,7 @@ async fn a_rollback_follows_the_graph_and_then_the_commits_whatever_the_clock_sa
 }
 
 /// Lets the next `count` dispatches succeed.
-async fn answer_calls(kernel: &mut TestKernel, count: usize) {
+async fn succeed_dispatches(kernel: &mut TestKernel, count: usize) {
     for _ in 0..count {
         kernel.next_dispatch().await.succeed();
     }
@@ -186,7 +197,7 @@ fn corrupt_record(key: String) -> Write {
 
 #[tokio::test]
 async fn a_corrupt_snapshot_is_ignored_only_while_the_whole_log_replays() {
-    let kernel = permissive_fixture().await;
+    let kernel = permissive_kernel().await;
     let id = plan(&kernel, json!([{"id": "mark", "type": "checkpoint"}])).await;
     let run = with_timeout(spawn_advance(&kernel, id)).await.unwrap().unwrap().run;
     write_directly(&kernel, corrupt_record(key::snapshot(id))).await;
@@ -197,7 +208,7 @@ async fn a_corrupt_snapshot_is_ignored_only_while_the_whole_log_replays() {
 
 #[tokio::test]
 async fn a_damaged_run_starts_nothing_and_blocks_no_other() {
-    let kernel = permissive_fixture().await;
+    let kernel = permissive_kernel().await;
     type Damage = fn(RunId) -> Write;
     let damages: [(Damage, _); 4] = [
         (|id| corrupt_record(key::event(id, 1)), WorkflowError::HistoryInvalid),

@@ -1,4 +1,6 @@
 //! Stands in for the adapters: it dispatches to the simulated world, fails in all the known ways, and answers probes.
+//!
+//! A probe is a read that checks one piece of evidence. An intent is one thing that an agent wants done.
 
 use melra_core::{
     adapter::{EntryKind, Fault, Fingerprint, Observation, Output, Probe, Survey, Verdict},
@@ -61,7 +63,7 @@ impl DispatchResult {
         matches!(self, Self::Succeeded | Self::ReplyLost | Self::BadGateway { applied: true })
     }
 
-    /// What the adapter makes of it.
+    /// What the adapter reports to MELRA when this is what really happened.
     fn reported_outcome(self) -> Result<Output, Fault> {
         let verdict = match self {
             Self::Succeeded | Self::FalseSuccess => Verdict::Succeeded,
@@ -85,6 +87,7 @@ impl State {
         self.trace(|| format!("the world gets {}: {}{effect_mark}", intent.name, result.label()));
 
         if result.has_effect() {
+            // A request that got no clean reply may still be on its way through the provider when a probe comes.
             let shows_late = result != DispatchResult::Succeeded && intent.kind != IntentKind::File;
             let delay_ms = if shows_late { self.rng.below(SETTLE_MS) } else { 0 };
             self.world.effects.push(Effect { intent, task, sent_at: self.now, visible_at: self.now.plus_ms(delay_ms) });
@@ -102,6 +105,7 @@ impl State {
         if !self.rng.percent(self.fault_rates.dispatches) {
             return DispatchResult::Succeeded;
         }
+        // A refusal and a lost reply are each twice as likely as any other fault.
         match self.rng.below(8) {
             0 | 1 => DispatchResult::Declined,
             2 => DispatchResult::Unreachable,

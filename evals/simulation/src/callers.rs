@@ -62,7 +62,7 @@ impl Process {
         }
     }
 
-    /// The callers ignore what they are told. The checks look at each reply as it is given.
+    /// Carries a call out. Its result is ignored here, because the checks see each reply as it is given.
     async fn serve_call(self, call: Call) {
         match call {
             Call::Plan(intent) => {
@@ -81,13 +81,13 @@ impl Process {
             Call::Advance(run) => {
                 let approvals = self.with_state(State::answer_open_challenges);
                 let until = self.with_state(|state| state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]));
-                let supplied = AdvanceInputs {
+                let inputs = AdvanceInputs {
                     approvals,
                     inputs: Default::default(),
                     by: Caller::Agent,
                     mode: Default::default(),
                 };
-                self.coordinate_run(run, Some(until), supplied).await;
+                self.coordinate_run(run, Some(until), inputs).await;
             }
             Call::Halt(run, halt) => {
                 let _ = self.halt_run(run, halt).await;
@@ -182,7 +182,7 @@ impl State {
     fn choose_task(&mut self, action: TaskAction, intent: Option<&Intent>) -> Option<Task> {
         let fits = |task: &&Task| {
             if action == TaskAction::Resolve {
-                // Whatever reconciliation can still settle is left to it.
+                // An operator resolves only a task that requires recovery and that reconciliation has given up on.
                 return matches!(task.phase, Phase::Parked { ask_again: false, .. });
             }
             match intent {

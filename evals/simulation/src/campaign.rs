@@ -1,4 +1,7 @@
 //! Plays many schedules on all cores, and adds up their outcomes. The totals do not depend on the number of cores.
+//!
+//! A schedule is one simulated history. A scenario is one draw of calls and faults, and to sweep it is to play it as
+//! drawn and then once more for each point at which a process could crash.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +20,7 @@ use crate::{
     state::{CounterLabel, Outcome},
 };
 
-/// The fewest scenarios that are played between two looks at the total.
+/// The fewest scenarios that are played between two checks of whether enough schedules have been played.
 const MIN_BATCH_SCENARIOS: u64 = 100;
 /// The same limit when every scenario is a workflow's, each of which has many more schedules.
 const MIN_BATCH_WORKFLOW_SCENARIOS: u64 = 10;
@@ -78,6 +81,7 @@ pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -
         totals.merge(play_batch(catalog, batch, options)?);
     }
 
+    // Threads finish in any order, and one schedule can break a promise several times.
     for seeds in totals.failing_seeds.values_mut() {
         seeds.sort_unstable();
         seeds.dedup();

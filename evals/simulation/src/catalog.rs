@@ -37,7 +37,7 @@ const PRICE: u64 = 50;
 pub(crate) enum IntentKind {
     /// An HTTP GET.
     Read,
-    /// An HTTP POST, which only an operator can settle once its reply is lost.
+    /// An HTTP POST, whose outcome only an operator can establish once its reply is lost.
     Post,
     /// A POST with a reconciliation predicate.
     Reconciled,
@@ -89,7 +89,7 @@ pub(crate) struct PolicyVariant {
 
 /// Everything that scenarios choose from.
 pub(crate) struct Catalog {
-    /// The intents of each kind in turn, in the order of [`Kind::ALL`].
+    /// The intents of each kind in turn, in the order of [`IntentKind::ALL`].
     intents: Vec<Intent>,
     /// For each [`GrantLimit`] in turn, a policy without a standing approval and a policy with one.
     pub policy_variants: Vec<PolicyVariant>,
@@ -124,10 +124,12 @@ impl Catalog {
     /// The intent with this name, which ends in its index. Any other name panics, and so fails the schedule.
     pub(crate) fn intent_named(&self, name: &str) -> &Intent {
         let index = name.rsplit('-').next().and_then(|index| index.parse().ok());
+        // A name with no index gets one that is out of range.
         &self.intents[index.unwrap_or(usize::MAX)]
     }
 
     pub(crate) fn policy_variant(&self, grant_limit: GrantLimit, has_standing_approval: bool) -> &PolicyVariant {
+        // Each limit has two variants: without a standing approval, and then with one.
         &self.policy_variants[grant_limit as usize * 2 + usize::from(has_standing_approval)]
     }
 }
@@ -195,8 +197,8 @@ impl Vault for PlaintextVault {
         Ok(plain.into())
     }
 
-    fn open(&self, _label: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
-        Ok(sealed.into())
+    fn open(&self, _label: &str, encrypted: &[u8]) -> Result<Vec<u8>, StoreError> {
+        Ok(encrypted.into())
     }
 
     fn digest(&self, purpose: &str, data: &[u8]) -> String {

@@ -1,4 +1,4 @@
-//! A commit's way to the store and back, on which it or its reply can be lost and its process can crash.
+//! Carries a commit to the store and back. On the way the commit or its reply can be lost, and its process can crash.
 
 use melra_core::store::{Commit, StoreError, Version};
 
@@ -17,7 +17,7 @@ enum CrashPoint {
 }
 
 impl CrashPoint {
-    /// The report's label for a crash here. A swept crash is the one that the seed asks for.
+    /// The report's label for a crash here. A swept crash is the one that the seed names; others come at random.
     fn label(self, is_swept: bool) -> &'static str {
         match self {
             Self::BeforeCommit if is_swept => "before a commit, swept",

@@ -1,4 +1,4 @@
-//! The mistakes that every run plants on purpose, to prove that the checks would catch them.
+//! The mistakes that the simulation plants on purpose, to prove that the checks would catch them.
 
 use melra_core::task::driver::DriverFlaw;
 use melra_workflows::coordinator::CoordinatorFlaw;
@@ -8,7 +8,7 @@ use crate::promise::Promise;
 /// A deliberate mistake, which is made throughout a schedule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PlantedFlaw {
-    /// The task's host sends a change as soon as its claim is decided, before the claim is committed.
+    /// A change is sent as soon as the task is decided to be running, before that decision is committed.
     DispatchBeforeCommit,
     /// A mistake inside the shipped task driver.
     TaskDriver(DriverFlaw),
@@ -25,7 +25,7 @@ pub(crate) struct FlawCheck {
     pub must_break: Promise,
     /// How many schedules are played with the flaw, at least.
     pub schedules: u64,
-    /// Whether every scenario is a workflow's, because the flaw could show in no other.
+    /// Whether only workflow scenarios are played, because the flaw could show in no other.
     pub workflows_only: bool,
 }
 

@@ -1,11 +1,11 @@
 //! A deterministic simulation of tasks and workflows under crashes, lost commits and unreliable messages.
 //!
-//! - A schedule is a pure function of its seed: it has no clock, thread or I/O of its own.
+//! - A schedule is one simulated history. It is a pure function of its seed, with no clock, thread or I/O of its own.
 //! - The state machines, the commits and the drivers that handle conflicts and resends are the product's own. Their
 //!   hosts (`task`, `run`), the store and the world are stand-ins, so this says nothing about ractor, the disk or the
 //!   adapters.
 //! - Each scenario is played once as drawn, then again with a crash before and after each of its commits.
-//! - Every run also plays each flaw in `flaws`, and fails unless the checks catch all of them.
+//! - The program also plays each deliberate mistake in `flaws`, and fails unless the checks catch all of them.
 
 mod adapters;
 mod callers;
@@ -59,6 +59,7 @@ fn run_command(out: &mut impl Write) -> Result<bool, BoxError> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let parse_number = |text: &str| text.parse::<u64>().map_err(|_| USAGE);
     let parse_seed = |text: &str| parse_number(text).map(Seed::from_number);
+    // The catalog is leaked so that the simulated jobs, which must be `'static`, can borrow from it.
     let catalog = Box::leak(Box::new(Catalog::new()?));
 
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {

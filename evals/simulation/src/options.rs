@@ -2,7 +2,7 @@
 
 use crate::flaws::PlantedFlaw;
 
-/// A schedule may have fewer crash points than this, because they are the last three digits of its seed's number.
+/// A schedule must have fewer crash points than this, because a seed's number ends in its crash point's three digits.
 pub(crate) const CRASH_POINT_LIMIT: u64 = 1000;
 
 /// Identifies one schedule.

@@ -17,7 +17,7 @@ use crate::{
     state::{ProcessSlot, State},
 };
 
-/// This is far more than any schedule needs, so that one which spins is reported.
+/// No sound schedule needs nearly this many polls, so one that reaches the limit is reported as spinning.
 const MAX_POLLS: usize = 200_000;
 
 /// A handle on one simulated process, and through it on the whole schedule's state.
@@ -41,7 +41,7 @@ impl Process {
         Self { state: self.state.clone(), slot }
     }
 
-    /// Gives `visit` the schedule's state. It must not call back into a process, which would deadlock.
+    /// Gives `visit` the schedule's state. `visit` must not call back into a process, which would deadlock.
     pub(crate) fn with_state<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
         visit(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -122,6 +122,7 @@ impl Process {
     pub(crate) async fn receive<T>(&self, mailbox: &Mailbox<T>) -> T {
         match self.wait_for(NEVER, |_| mailbox.pop()).await {
             Some(message) => message,
+            // The deadline never comes, so this cannot happen.
             None => pending().await,
         }
     }
@@ -171,6 +172,7 @@ impl Process {
 
         if requests.crashed {
             self.with_state(|state| jobs.append(&mut state.new_jobs));
+            // A crash drops the process's jobs, but a call that has not arrived yet reaches its successor.
             jobs.retain(|job| job.slot != slot || !job.has_begun);
             self.with_state(|state| {
                 state.slots[slot] = ProcessSlot::new(&mut state.rng);

@@ -1,4 +1,6 @@
 //! The promises that every schedule must keep.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use std::fmt;
 

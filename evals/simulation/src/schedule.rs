@@ -1,4 +1,6 @@
 //! Plays one schedule from its seed, and sweeps a scenario over all of its crash points.
+//!
+//! A schedule is one simulated history. A crash point is the moment just before or just after a commit.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -12,8 +14,8 @@ use crate::{
     state::{Outcome, State},
 };
 
-/// One scenario in this many is a workflow's. A run has many more crash points than a task, so that makes about one
-/// schedule in ten a workflow's.
+/// One scenario in this many plays a workflow. A run has many more crash points than a task, so about one schedule in
+/// ten then plays a workflow.
 const WORKFLOW_SCENARIO_INTERVAL: u64 = 36;
 
 /// Plays a scenario as drawn, and then once more for each crash point that it passed.

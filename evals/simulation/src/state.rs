@@ -118,21 +118,21 @@ impl State {
         &mut self,
         slot: usize,
         plan: &Arc<Plan>,
-        meters: &SharedRecords,
+        shared: &SharedRecords,
         decide: impl FnOnce(TransitionContext<'_>) -> T,
     ) -> T {
         let rng = RefCell::new(&mut self.rng);
-        let mint = || rng.borrow_mut().uuid();
-        let me = self.slots[slot].id;
+        let new_uuid = || rng.borrow_mut().uuid();
+        let this_process = self.slots[slot].id;
         let policy = &self.variant.policy;
         decide(TransitionContext {
             policy,
             vault: &PlaintextVault,
-            this_process: me,
+            this_process,
             now: self.now,
-            new_uuid: &mint,
+            new_uuid: &new_uuid,
             plan,
-            shared: meters,
+            shared,
         })
     }
 
@@ -153,7 +153,8 @@ impl State {
     /// Draws when a message that is sent now arrives.
     pub(crate) fn draw_arrival_time(&mut self) -> Timestamp {
         let lateness_ms = if self.draw_fault("late") { self.rng.below(MAX_LATENESS_MS) } else { 0 };
-        self.now.plus_ms(1 + self.rng.below(4) + lateness_ms)
+        let transit_ms = 1 + self.rng.below(4);
+        self.now.plus_ms(transit_ms + lateness_ms)
     }
 
     /// Adds one to a counter of the report.

@@ -88,16 +88,16 @@ impl Store {
         task: Option<&Task>,
     ) -> SharedRecordReadings {
         let mut readings = SharedRecordReadings::default();
-        let SharedRecordReadings { shared: meters, versions } = &mut readings;
+        let SharedRecordReadings { shared, versions } = &mut readings;
         if let Some(step) = step {
-            meters.control = self.read_noting_version(key::control(step.run), versions).unwrap_or_default();
+            shared.control = self.read_noting_version(key::control(step.run), versions).unwrap_or_default();
         }
         if let Some(task) = task {
-            meters.circuit = self.read_noting_version(key::circuit(task), versions);
+            shared.circuit = self.read_noting_version(key::circuit(task), versions);
         }
         for grant in &policy.rules.capabilities {
             let usage = self.read_noting_version(key::usage(&grant.id), versions).unwrap_or_default();
-            meters.usages.insert(grant.id.clone(), usage);
+            shared.usages.insert(grant.id.clone(), usage);
         }
         readings
     }

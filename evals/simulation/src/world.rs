@@ -35,7 +35,7 @@ impl World {
 
     /// Has another program overwrite all files with new content.
     ///
-    /// It never puts back what was there before, because no look at a file could detect that.
+    /// It never puts back what was there before, because no check of a file could detect that.
     pub(crate) fn overwrite_files(&mut self) {
         self.overwrites.push(self.effects.len());
     }

@@ -17,6 +17,7 @@ impl Kernel {
         let AdvanceRequest { until, approvals, inputs, by, progress, stop } = advance;
         let service = self.service_for_steps_of(run).await?;
         let mode = service.policy().rules.mode;
+        // In enforced mode only an operator approves, so an approval cannot come with the advance.
         if mode == Mode::Enforced && !approvals.is_empty() {
             return Err(Refusal::ApprovalInBandRefused.into());
         }
@@ -25,12 +26,14 @@ impl Kernel {
         let mut job = Job::new(service, run, inputs);
         job.until = Some(until);
         job.progress = progress;
+        // The job gets a child token, so that the end of this call does not cancel the caller's own token.
         job.stop = stop.child_token();
         let job = Arc::new(job);
         let _stop_when_dropped = job.stop.clone().drop_guard();
 
         let _admission = self.advance_slots.acquire().await;
-        let result = self.runs.submit(job.clone())?.await.map_err(|_| Refusal::ShuttingDown)?;
+        let receiver = self.runs.submit(job.clone())?;
+        let result = receiver.await.map_err(|_| Refusal::ShuttingDown)?;
         Ok(job.take_report(result?))
     }
 
@@ -46,7 +49,7 @@ impl Kernel {
         self.runs.panic_coordinator(run);
     }
 
-    /// Returns a run's head, and fails if the run belongs to another client than this handle's.
+    /// Returns a run's summary record, and fails if the run belongs to another client than this handle's.
     pub(super) async fn accessible_run_head(&self, run: RunId) -> Result<RunHead, WorkflowError> {
         let head = self.ledger().run_head(run).await?;
         if self.service.client.is_some() && head.client != self.service.client {
@@ -55,14 +58,15 @@ impl Kernel {
         Ok(head)
     }
 
-    /// Returns this handle's authenticated client if it has one, and otherwise the caller that was `claimed`.
-    pub(super) fn identify_caller(&self, claimed: Caller) -> Caller {
-        self.service.client_name().map_or(claimed, Caller::Client)
+    /// Returns this handle's authenticated client if it has one, and otherwise the caller as it `declared` itself.
+    pub(super) fn identify_caller(&self, declared: Caller) -> Caller {
+        self.service.client_name().map_or(declared, Caller::Client)
     }
 
     /// Returns the service that plans a run's steps for the client, and in the mode, that the run was planned with.
     async fn service_for_steps_of(&self, run: RunId) -> Result<TaskService, WorkflowError> {
         let RunHead { client, mode, .. } = self.accessible_run_head(run).await?;
+        // `unhinged` turns the policy's safeguards off, which enforced mode never permits.
         if mode == Mode::Enforced && self.policy().rules.unhinged {
             return Err(Refusal::EnforcedRefusesUnsafe.into());
         }

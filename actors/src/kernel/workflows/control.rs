@@ -60,6 +60,7 @@ impl Kernel {
         let ledger = self.ledger();
         let head = self.accessible_run_head(id).await?;
         let mode = self.policy().rules.mode;
+        // Modes are ordered by strictness. A process in a laxer mode than the run's may not approve it.
         if mode < head.mode {
             return Err(Refusal::ApprovalNeedsEnforcedMode.into());
         }
@@ -75,10 +76,12 @@ impl Kernel {
         let provenance = Provenance { render_digest, channel: mode.into(), approver, decided_at: now() };
         let approval = RunApproval { approval_id: ApprovalId(Uuid::new_v4()), with_references, provenance };
         loop {
-            let (mut record, unchanged) = control::read(ledger, id).await?;
+            let (mut record, expect_unchanged) = control::read(ledger, id).await?;
             record.approval = Some(approval.clone());
-            match control::write(ledger, &record, unchanged, audit::writes_for_run_approval(id, &approval)).await {
+            let audit_writes = audit::writes_for_run_approval(id, &approval);
+            match control::write(ledger, &record, expect_unchanged, audit_writes).await {
                 Ok(()) => return Ok(approval),
+                // Another command changed the run's control record first, so the record is read again.
                 Err(StoreError::Conflict { .. }) => {}
                 Err(error) => return Err(error.into()),
             }

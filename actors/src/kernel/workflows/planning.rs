@@ -39,11 +39,13 @@ impl Kernel {
         let digest = self.ledger().vault.digest("definition", &canonical_json);
         let log = RunLog::create(id, &workflow, &digest, self.service.client_name(), now())?;
         loop {
-            let (mut commit, _) = records::commit(new_commit_id(), None, self.new_run_head(log.run(), &digest), &log);
-            commit.writes.push(self.seal_record(key::params(id), &to_json(&workflow.params))?);
+            let head = self.new_run_head(log.run(), &digest);
+            let (mut commit, _) = records::commit(new_commit_id(), None, head, &log);
+            commit.writes.push(self.encrypt_record(key::params(id), &to_json(&workflow.params))?);
             self.add_definition(&mut commit, log.run(), &digest, &canonical_json).await?;
             match self.ledger().store.commit(commit).await {
                 Ok(_) => return Ok(log.into_run()),
+                // Another process stored or pruned the definition meanwhile, so the commit is built again.
                 Err(StoreError::Conflict { .. }) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -81,19 +83,20 @@ impl Kernel {
             None => {
                 commit.expects.push(Expect { key: version_key.clone(), version: None });
                 commit.writes.push(put(version_key, digest));
-                commit.writes.push(self.seal_record(key::definition(digest), canonical_json)?);
+                commit.writes.push(self.encrypt_record(key::definition(digest), canonical_json)?);
             }
         }
         Ok(())
     }
 
-    fn seal_record(&self, key: String, plain: &[u8]) -> Result<Write, StoreError> {
+    fn encrypt_record(&self, key: String, plain: &[u8]) -> Result<Write, StoreError> {
         let value = self.ledger().vault.seal(&key, plain)?;
         Ok(Write::Put { key, value })
     }
 
     /// Refuses a node that has a request or a predicate which could never be planned.
     async fn check_node(&self, workflow: &Workflow, node: &Node) -> Result<(), WorkflowError> {
+        // A failure of the store is not the node's fault, so only other refusals name the node.
         let name_node = |refusal| match refusal {
             Refusal::Store(_) => refusal.into(),
             refusal => WorkflowError::InNode { node: node.id.clone(), refusal },
@@ -125,8 +128,9 @@ impl Kernel {
         let policy = self.policy();
         let capability = plan.request.operation.classify(policy).capability;
         let readings = self.ledger().read_records_for_policy(policy, &capability, None, None).await?;
-        let setting = self.service.context.transition_context(&plan, &readings.shared);
-        decide(TaskId(Uuid::nil()), &survey, AdvanceApproval::ByPolicy, &self.verifiers(), setting)
+        let context = self.service.context.transition_context(&plan, &readings.shared);
+        // There is no task yet, so the nil id stands in for one.
+        decide(TaskId(Uuid::nil()), &survey, AdvanceApproval::ByPolicy, &self.verifiers(), context)
     }
 
     /// Refuses a predicate that reads outside the workspace, or names a verifier that this kernel does not have.

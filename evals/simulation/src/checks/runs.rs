@@ -1,6 +1,8 @@
 //! The checks on a run: as each of its events is written, as each of its changes is claimed, and at the end.
 //!
 //! A step is named here by its request's goal.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ const MIN_RESEND_AGE: Duration = Duration::from_millis(500);
 
 impl State {
     /// Replays an event as it is stored, and checks that it follows from the earlier ones and reopens no ended run.
+    /// `seat` is the slot of the process that writes it.
     pub(super) fn check_event_write(&mut self, seat: usize, event: &Event) {
         self.trace(|| match &event.fact {
             EventKind::NodeChanged { node_id, state, .. } => format!("p{seat} logs {node_id}: {}", state.status),

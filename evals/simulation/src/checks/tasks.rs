@@ -1,4 +1,6 @@
 //! Checks the promises about tasks.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use melra_core::{
     id::TaskId,

@@ -19,7 +19,7 @@ use melra_workflows::{
 use super::{host::SimulatedStepHost, simulated_run::SimulatedRun};
 use crate::{flaws::PlantedFlaw, mailbox::Mailbox, process::Process, promise::Promise};
 
-/// A coordinator that is yielding to a command looks this often at whether it may go on.
+/// A coordinator that is yielding to a command checks this often whether it may go on.
 const POLL_INTERVAL_MS: u64 = 8;
 
 impl Process {
@@ -48,9 +48,11 @@ impl Process {
         until: Option<Until>,
         inputs: AdvanceInputs,
     ) -> Result<(), WorkflowError> {
-        let place = self.with_state(|state| state.variant).policy.location();
+        let location = self.with_state(|state| state.variant).policy.location();
         let load_workflow = || ready(Ok(run.graph.workflow.clone()));
-        let Opening::Ready(open) = open_run(self, run.id, until, &place, load_workflow).await? else { return Ok(()) };
+        let Opening::Ready(open) = open_run(self, run.id, until, &location, load_workflow).await? else {
+            return Ok(());
+        };
         self.with_state(|state| {
             let is_after_crash = open.abandoned_by().is_some();
             state
@@ -96,12 +98,13 @@ impl SimulatedRuntime {
         let host = self.host.clone();
         self.host.process.spawn(async move {
             let mut job = pin!(job);
-            poll_fn(
-                |context| {
-                    if host.flags.is_aborted.load(Relaxed) { Poll::Ready(()) } else { job.as_mut().poll(context) }
-                },
-            )
-            .await;
+            let job_until_aborted = poll_fn(|context| {
+                if host.flags.is_aborted.load(Relaxed) {
+                    return Poll::Ready(());
+                }
+                job.as_mut().poll(context)
+            });
+            job_until_aborted.await;
         });
     }
 
@@ -129,6 +132,7 @@ impl CoordinatorRuntime for SimulatedRuntime {
         &self.host.process
     }
 
+    /// Encrypts nothing, because the simulation has no secrets to keep.
     fn seal(&self, _: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         Ok(plain.into())
     }
@@ -156,6 +160,7 @@ impl CoordinatorRuntime for SimulatedRuntime {
         self.host.flags.is_woken.store(true, Relaxed);
     }
 
+    /// Holds the next save back for up to `limit`, so that a command such as a pause can commit without a conflict.
     async fn yield_to_command(&mut self, limit: Duration) {
         let process = self.store();
         let is_requested = &self.host.flags.is_yield_requested;

@@ -93,6 +93,7 @@ impl<'a> Generator<'a> {
             }
         }
 
+        // Of twelve nodes, one is a checkpoint, one a wait, two are parallel, one a condition, and the rest operations.
         let mut node = match (self.rng.below(12), self.last_operation.clone()) {
             (0, _) => json!({"type": "checkpoint"}),
             (1, _) => json!({"type": "wait", "durationMs": 100}),

@@ -21,10 +21,10 @@ use serde_json::Value;
 
 use crate::{catalog::Intent, process::Process};
 
-/// A sleeping node looks this often at whether it has been woken.
+/// A sleeping node checks this often whether it has been woken.
 const SLEEP_SLICE_MS: u64 = 20;
 
-/// The host of one simulated coordinator's work.
+/// Gives the nodes of one simulated advance their access to tasks, the store and the clock.
 pub(super) struct SimulatedStepHost {
     pub process: Process,
     pub run: RunId,
@@ -35,7 +35,7 @@ pub(super) struct SimulatedStepHost {
 /// What the coordinator and its jobs tell each other, in the place of cancellation tokens and channels.
 #[derive(Default)]
 pub(super) struct AdvanceFlags {
-    /// This is set some time after a halt, so until then it is the claim that must keep a step out.
+    /// This is set some time after a halt, so until then the commit that starts a step must see the halt itself.
     pub is_halted: AtomicBool,
     /// The scheduler has asked for every wait and delay to end.
     pub is_woken: AtomicBool,
@@ -57,6 +57,7 @@ impl StepHost for SimulatedStepHost {
         self.process.now()
     }
 
+    /// Only a halt keeps further steps from starting: a simulated run has no budget, and its process never shuts down.
     fn admission(&self) -> StepAdmission {
         if self.flags.is_halted.load(Relaxed) { StepAdmission::Closed } else { StepAdmission::Open }
     }
@@ -160,17 +161,20 @@ impl TaskGateway for SimulatedStepHost {
         self.process.apply_and_await(id, self.process.execute_event(&task, answer)).await
     }
 
+    /// A slot is always free, but getting it takes time, in which other jobs can get ahead.
     async fn acquire_slot(&self) -> Option<()> {
         self.process.message_delay().await;
         Some(())
     }
 
+    /// Finds the request in the catalog, where it is already prepared. No simulated step declares a key of its own.
     async fn propose(&self, request: Request, _: &str) -> Result<ProposedStep<&'static Intent>, Refusal> {
         let intent = self.process.with_state(|state| state.catalog.intent_named(&request.goal));
         Ok(ProposedStep { proposal: intent, declared_key: None })
     }
 
     async fn draft(&self, intent: &&'static Intent, lineage: StepLineage) -> Result<Draft, Refusal> {
+        // No simulated step declares a key, so its only key is the one that names its place in the run.
         let step_key = lineage.keys.into_iter().next().map(|(key, version)| {
             let newest_task = self.process.with_state(|state| state.store.find_key_holder(&key)).map(|(task, _)| task);
             (key, newest_task.zip(version))

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{process::Process, state::State};
 
-/// A watcher notices a change within this time. Until it does, only the claim keeps a step out of a halted run.
+/// A watcher notices a change within this time. Until then, a halt holds only because the commit that starts
+/// a step checks for it.
 const WATCH_INTERVAL_MS: u64 = 8;
 
 impl RunStore for Process {

@@ -11,7 +11,8 @@ use crate::{
 };
 
 const MAX_SETTLE_ROUNDS: usize = 40;
-/// The pause before each round. It is shorter than the provider's settle time, so some rounds come too early.
+/// The pause before each round. It is shorter than the provider may take to apply a request, so some rounds come
+/// too early.
 const SETTLE_ROUND_DELAY_MS: u64 = SETTLE_MS * 2 / 3;
 
 /// A call, with the milliseconds after which it is made.

@@ -32,8 +32,9 @@ impl Process {
 
     /// Applies an event to a task, and returns the task once it is no longer active in this process.
     pub(crate) async fn apply_and_await(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
-        if let Event::ExecuteAsked { answer, observation: look } = event {
-            let execution = Execution { answer, look, slot: (), draft: None };
+        // The driver takes an execute as an order of its own, whose reply already waits for the outcome.
+        if let Event::ExecuteAsked { answer, observation } = event {
+            let execution = Execution { answer, look: observation, slot: (), draft: None };
             return self.send_order(id, Order::Execute(Box::new(execution))).await;
         }
 
@@ -45,8 +46,8 @@ impl Process {
     /// Executes a task that is not stored yet. Its plan goes with its first commit.
     pub(crate) async fn execute_draft(&self, draft: Draft) -> Result<Task, Refusal> {
         let id = draft.creation.task.id;
-        let look = self.observe_before_claim(&draft.creation.task);
-        let execution = Execution { answer: None, look, slot: (), draft: Some(draft) };
+        let observation = self.observe_before_claim(&draft.creation.task);
+        let execution = Execution { answer: None, look: observation, slot: (), draft: Some(draft) };
         self.send_order(id, Order::Execute(Box::new(execution))).await
     }
 

@@ -1,4 +1,6 @@
 //! Connects the shipped task driver to the simulated store, clock and world.
+//!
+//! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
 use std::{
     sync::{
@@ -34,7 +36,7 @@ use crate::{
     state::State,
 };
 
-/// The host of one task's driver in one simulated process.
+/// Does the simulated I/O that one task's driver asks for, in one simulated process.
 pub(super) struct SimulatedHost {
     environment: WorkerEnvironment,
     /// Whether the latest transition started from a change that this process owns.
@@ -96,7 +98,7 @@ impl TaskHost for SimulatedHost {
         task: &Task,
         event: Event,
         plan: &Arc<Plan>,
-        meters: &SharedRecords,
+        shared: &SharedRecords,
     ) -> Result<Transition, Refusal> {
         let slot = self.environment.process.slot;
         self.owns_change.store(task.is_change() && task.owner() == Some(self.process()), Relaxed);
@@ -105,9 +107,10 @@ impl TaskHost for SimulatedHost {
             if matches!(event, Event::ClaimWithdrawn { .. }) {
                 state.count(("races", "claims withdrawn"));
             }
+            // The name is needed only for a trace, and must be taken before the state machine consumes the event.
             let event_name = if state.options.traced { variant_name(&event) } else { String::new() };
             let result =
-                state.with_transition_context(slot, plan, meters, |context| machine::step(task, event, context));
+                state.with_transition_context(slot, plan, shared, |context| machine::step(task, event, context));
             state.trace(|| {
                 let after = match &result {
                     Ok(transition) => transition.task.status().to_string(),
@@ -142,6 +145,7 @@ impl TaskHost for SimulatedHost {
         Ok(self.with_state(|state| state.store.read_shared_records(&state.variant.policy, task.step, Some(task))))
     }
 
+    /// Sends the commit once, and checks that no other process wrote a change's record while this one owned it.
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
         let result = self.environment.process.try_commit(commit).await;
         if let Err(StoreError::Conflict { key }) = &result

@@ -12,10 +12,10 @@ use melra_core::{
 use crate::{process::Process, state::State};
 
 impl Process {
-    /// Makes one sweep. It finds its work through the indexes alone, so a task that they miss is never settled.
+    /// Makes one sweep. It finds its work through the indexes alone, so a task that they miss is never recovered.
     pub(crate) async fn recover_tasks(&self) {
-        let me = self.id();
-        for (id, event) in self.with_state(|state| find_unattended_tasks(state, me)) {
+        let this_process = self.id();
+        for (id, event) in self.with_state(|state| find_unattended_tasks(state, this_process)) {
             // The next sweep tries a task again that could not be written now.
             let _ = self.send_order(id, Order::Apply(Box::new(event))).await;
         }
@@ -23,7 +23,7 @@ impl Process {
 }
 
 /// Finds the tasks that are overdue, may be abandoned or require recovery, each with the event to send it.
-fn find_unattended_tasks(state: &State, me: ProcessId) -> Vec<(TaskId, Event)> {
+fn find_unattended_tasks(state: &State, this_process: ProcessId) -> Vec<(TaskId, Event)> {
     let store = &state.store;
     let mut events = Vec::new();
 
@@ -35,8 +35,8 @@ fn find_unattended_tasks(state: &State, me: ProcessId) -> Vec<(TaskId, Event)> {
     for key in store.keys(&key::open(&state.variant.policy.location())) {
         let Some(id) = key::task_in(key) else { continue };
         match store.read(key).map(|stored| stored.value) {
-            // Only the task's driver knows whether this process is still working on a claim of its own.
-            Some(OpenReason::OwnedBy(owner)) if owner == me || !state.is_alive(owner) => {
+            // Only the task's driver knows whether this process is still working on a task that it owns.
+            Some(OpenReason::OwnedBy(owner)) if owner == this_process || !state.is_alive(owner) => {
                 events.push((id, Event::Ticked))
             }
             Some(OpenReason::OwnedBy(_)) => {}

@@ -30,7 +30,7 @@ use crate::{
     state::State,
 };
 
-/// How long a read runs before it is claimed, as in the real kernel.
+/// How long a read runs before it is claimed, which stores it as running, as in the real kernel.
 const QUICK_TASK_LIMIT_MS: u64 = 50;
 /// How often a running task looks for a cancel from another process.
 const CANCEL_POLL_MS: u64 = 50;
