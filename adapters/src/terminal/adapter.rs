@@ -29,7 +29,8 @@ pub struct TerminalAdapter {
 }
 
 impl TerminalAdapter {
-    /// Creates an adapter that starts each command under a guard, as `guard` describes.
+    /// Creates an adapter that starts each command under a guard, as `guard` describes. A guard is the helper process
+    /// that starts a command, confines it, and kills its whole process tree.
     pub fn new(context: AdapterContext, guard: GuardConfig) -> Self {
         let repository_search_limit = SearchLimitProbe::start(&context.policy.workspace);
         let jobs = JobTable::new(Parent::current());
@@ -100,6 +101,7 @@ impl TerminalAdapter {
         };
 
         let Invocation { command, args, .. } = invocation;
+        // A git command that only reads needs no approval, so it must not run programs that git's configuration names.
         if commands::program_name(command) == "git"
             && commands::only_reads(command, args)
             && let Some(read) = GitRead::parse(args)
@@ -118,7 +120,7 @@ impl TerminalAdapter {
         CommandLine::new(invocation, Path::new(&command.spec.cwd), &self.context.policy.workspace)
     }
 
-    /// Surveys `operation`. An error is why it cannot run now.
+    /// Finds out, without changing anything, what `operation` would run. An error says why it cannot run now.
     async fn survey_operation(&self, operation: &TerminalOp) -> Result<Survey, TerminalError> {
         match operation {
             TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {
@@ -170,6 +172,8 @@ impl Adapter for TerminalAdapter {
         }
     }
 
+    /// Inspects an operation without running it. The answer is the same at planning, before dispatch and in recovery. A
+    /// refusal is returned as the obstacle of the survey, and only the other faults as errors.
     async fn survey(&self, operation: &Operation, _: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Terminal(operation) = operation else { return Ok(Survey::default()) };
         match self.survey_operation(operation).await.map_err(Fault::from) {
@@ -178,6 +182,7 @@ impl Adapter for TerminalAdapter {
         }
     }
 
+    /// Ends every command and background job, and waits until their processes are gone.
     async fn close(&self) {
         self.launcher.close().await;
     }

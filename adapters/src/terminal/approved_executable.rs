@@ -6,12 +6,12 @@ use melra_core::{adapter::Permit, policy::commands::Executable};
 
 use super::{error::TerminalError, guard::protocol::CommandSpec, lookup};
 
-/// The executable that surveys found for a command before it was dispatched. A field is `None` if its survey found
-/// none.
+/// The executable that a command named at each of the two times when it was inspected before its dispatch. A field is
+/// `None` if no executable was found then.
 pub(super) struct ApprovedExecutable {
     /// The executable that the plan showed.
     at_planning: Option<Executable>,
-    /// The executable that policy judged at the claim.
+    /// The executable that policy judged at the claim, which is the commit that lets the task run.
     at_claim: Option<Executable>,
 }
 

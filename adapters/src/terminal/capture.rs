@@ -81,6 +81,7 @@ fn is_utf8_apart_from_gap(head: &[u8], tail: &[u8]) -> bool {
         // An error has no length if the bytes merely end in the middle of a character.
         Err(error) => error.error_len().is_none(),
     };
+    // At most three bytes continue one character.
     let cut_bytes = tail.iter().take(3).take_while(|byte| is_utf8_continuation(**byte)).count();
     head_is_valid && str::from_utf8(&tail[cut_bytes..]).is_ok()
 }
@@ -139,6 +140,7 @@ mod tests {
     /// Captures `bytes` with a limit of 1000 characters, and checks that the limits on memory and text hold.
     fn excerpt(bytes: impl AsRef<[u8]>) -> Excerpt {
         let mut capture = OutputCapture::new(1000);
+        // An odd size makes the chunks end in the middle of characters.
         for chunk in bytes.as_ref().chunks(777) {
             capture.push(chunk);
         }

@@ -1,4 +1,6 @@
 //! The errors of terminal operations, and what each says about whether anything happened.
+//!
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree.
 
 use std::io;
 

@@ -37,7 +37,8 @@ const SAFE_VARIABLES: [(&str, &str); 3] = [
 ];
 /// Matches the keys that git is asked to list: [`WORK_TREE_KEY`], and the settings of drivers.
 ///
-/// A driver is a filter, a text converter or a hook. The configuration chooses its name, so that has to be asked for.
+/// A driver is a filter, a text converter or a hook. The configuration chooses each driver's name, so git has to be
+/// asked for the names before the drivers can be disabled.
 const LISTED_KEYS_PATTERN: &str =
     r"^(filter\..*\.(clean|smudge|process|required)|diff\..*\.textconv|hook\..*\.command|core\.worktree)$";
 /// The setting that moves a repository's files to another folder.
@@ -132,7 +133,8 @@ async fn query_git(
 
 /// Returns the `-c` settings that disable each driver in `keys`, which is a list of keys that are each ended by a NUL.
 fn settings_that_disable_drivers(keys: &str) -> Result<BTreeSet<String>, TerminalError> {
-    // `-c` would split a name at the `=`. The other two show that capturing changed a name, by decoding or masking it.
+    // `-c` would split a name at a `=`. U+FFFD shows that a name was not valid UTF-8, and `[` that part of it was
+    // masked as a secret. In both cases the real name is lost.
     if keys.contains(['=', char::REPLACEMENT_CHARACTER, '[']) {
         return Err(TerminalError::GitConfigUnusable("a driver has a name that cannot be disabled"));
     }

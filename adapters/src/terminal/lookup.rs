@@ -1,7 +1,8 @@
 //! Finds the executable that a command names. The functions here block on the file system.
 //!
 //! An agent can write to the workspace, so a read, which nobody approves, never runs a file from there. A change may,
-//! and `approved_executable` makes sure that it is the file that its plan showed.
+//! and `approved_executable` makes sure that the file is the one that the plan showed. In unsafe-local mode, which the
+//! policy calls `unhinged`, a read may too.
 
 use std::{
     env,
@@ -14,7 +15,8 @@ use rustix::fs::{Access, access};
 
 use super::{error::TerminalError, paths};
 
-/// Returns the entries of `search_path`, a value of `PATH`, in which a command is looked for and which it inherits.
+/// Returns the entries of `search_path`, a value of `PATH`, in which a command is looked for. They also become the
+/// `PATH` of the command.
 pub(super) fn search_folders(search_path: &OsStr, policy: &Policy, only_reads: bool) -> Vec<PathBuf> {
     let is_kept = |folder: &PathBuf| {
         if policy.rules.unhinged {

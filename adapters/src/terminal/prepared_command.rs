@@ -1,4 +1,6 @@
 //! Gathers all that one command needs before its guard is started.
+//!
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree.
 
 use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 
@@ -43,7 +45,8 @@ pub(crate) struct PreparedCommand {
     pub(super) streams: StreamSetup,
     pub(super) limits: CommandLimits,
     pub(super) sandbox: Option<Arc<Sandbox>>,
-    /// The protected files as they are before the command runs. A command that only reads needs no snapshot.
+    /// The protected files, such as git hooks, as they are before the command runs. A command that only reads needs no
+    /// snapshot.
     pub(super) protected_files: Option<ProtectedFilesSnapshot>,
     /// Whether MELRA runs the command for its own purposes, in which case it is on no receipt.
     pub(super) is_internal: bool,

@@ -54,6 +54,7 @@ pub(super) fn resolve_command(context: &AdapterContext, invocation: &Invocation)
     }
     let search_folders = lookup::search_folders(&env.remove("PATH").unwrap_or_default(), policy, only_reads);
     let search_path = env::join_paths(&search_folders).map_err(|_| TerminalError::SearchPathEmpty)?;
+    // An empty `PATH` stands for the current folder, which only unsafe-local mode (`unhinged`) may search.
     if search_path.is_empty() && !policy.rules.unhinged {
         return Err(TerminalError::SearchPathEmpty);
     }
@@ -99,6 +100,7 @@ fn is_policy_file_in_workspace(context: &AdapterContext) -> bool {
 fn check_paths(context: &AdapterContext, invocation: &Invocation, only_reads: bool) -> Result<PathBuf, TerminalError> {
     let workspace = &context.policy.workspace;
     let rules = &context.policy.rules;
+    // The reserved paths are MELRA's home, its policy file and the files that hold credentials.
     let reserved_paths = context.reserved_paths();
     let is_reserved =
         |path: &Path| reserved_paths.iter().any(|reserved| path.starts_with(reserved)) || is_in_a_process_folder(path);
@@ -113,12 +115,14 @@ fn check_paths(context: &AdapterContext, invocation: &Invocation, only_reads: bo
         return Err(TerminalError::PathReserved);
     }
     let cwd = cwd_route.destination;
-    // The dot makes a file, or a folder that cannot be entered, fail too.
+    // With `.` appended, this also fails if `cwd` is a file, or a folder that cannot be entered.
     fs::metadata(cwd.join(".")).map_err(|error| TerminalError::os("cwd must be an existing folder", &error))?;
 
     // Policy has already sent a path for approval if its spelling shows that it is outside the workspace.
     let is_spelt_as_inside =
         |path| Path::new(&normalise_path(&requested_cwd.join(path).to_string_lossy(), workspace)).is_relative();
+    // This folder holds the browser's screenshots and downloads. It is the one part of MELRA's home that a read may
+    // name.
     let artifacts = context.home.join("artifacts");
     let named_paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
     for path in named_paths.filter(|path| !OWN_STREAMS.contains(path)) {

@@ -140,6 +140,7 @@ pub(super) fn run_result(
     };
     let hint = if success { None } else { sandbox_hint(process, exit) };
 
+    // The verdict tells the kernel how the command went. After a signal, nobody knows how much of its work was done.
     let verdict = match exit {
         CommandExit::Code(_) if success => Verdict::Succeeded,
         CommandExit::Code(code) => {

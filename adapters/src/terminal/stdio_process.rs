@@ -1,7 +1,7 @@
 //! Runs a program that the policy names, such as an upstream server, so that MELRA can talk to it on stdin and stdout.
 //!
-//! The program has a guard and no sandbox. Errors here are sentences for a person, in which "it" is the program's
-//! server.
+//! The program runs in no sandbox, but under a guard: a helper process that kills its whole process tree. Errors here
+//! are phrases for a person, in which "it" is the server that the program runs.
 
 use std::{collections::BTreeMap, env, ffi::OsString, io, path::Path, sync::Arc};
 

@@ -1,4 +1,5 @@
-//! Surveys a command before it starts: which executable it would run, and whether it can start at all.
+//! Surveys a command, which is to inspect it before it starts: which executable it would run, and whether it can start
+//! at all.
 //!
 //! Everything here blocks on the file system, and changes nothing.
 
@@ -43,6 +44,7 @@ pub(super) fn survey_command(context: &AdapterContext, invocation: &Invocation) 
     let executable = lookup::describe_executable(file, &policy.workspace)?;
     let mut survey = Survey { state: Some(executable.to_state()), ..Survey::default() };
     let is_bare_name = !command.contains('/');
+    // A project's tool is an executable that an agent could replace. Policy judges any other program by its name alone.
     if is_bare_name && !executable.is_project_tool() {
         return Ok(survey);
     }

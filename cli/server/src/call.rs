@@ -23,7 +23,7 @@ pub(crate) struct CallContext<'a> {
     pub progress: Option<&'a ProgressSender>,
     /// The way to ask the person for an approval, if the client's app can show a form.
     pub approval_form: Option<ApprovalForm>,
-    /// Whether this server offers the harness tools.
+    /// Whether this server offers the harness tools, which are the plain-named ones such as `read_file`.
     pub offers_harness_tools: bool,
     /// Whether a call without the `brief` argument gets the short form of its reply.
     pub brief_by_default: bool,
@@ -42,9 +42,9 @@ pub(crate) enum ExecuteOutcome {
 /// Checks `$value` against the schema of `$input` and deserialises it. The schema is derived only once.
 macro_rules! read_input {
     ($input:ty, $value:expr) => {{
-        static FORM: melra_core::input::InputReader<$input> =
+        static READER: melra_core::input::InputReader<$input> =
             melra_core::input::InputReader::new(melra_core::input::Author::Agent);
-        FORM.read($value)
+        READER.read($value)
     }};
 }
 pub(crate) use read_input;
@@ -58,6 +58,7 @@ impl CallContext<'_> {
     /// Returns what the agent should do next about `task`, for the `next` field of a reply.
     pub(crate) fn next_advice(&self, task: &Task) -> Option<String> {
         let mode = self.kernel.policy().rules.mode;
+        // An obstacle is a reason, found at planning, why the task could not run even with an approval.
         let lacks_only_approval = task.needs_approval(mode) && task.obstacle().is_none();
         let advice = if lacks_only_approval && self.will_ask_person(task) {
             "Call melra_execute with only this taskId; MELRA then asks the person."

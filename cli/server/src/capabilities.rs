@@ -53,6 +53,7 @@ struct PolicySummary<'a> {
     denied_traits: &'a [Trait],
     capability_grants: usize,
     capability_mode: &'static str,
+    /// How many of the grants have a limit on their use.
     metered_grants: usize,
     auto_approve: Vec<&'a str>,
     circuit_breaker: CircuitBreaker,

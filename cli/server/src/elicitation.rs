@@ -85,6 +85,7 @@ impl ApprovalForm {
             return None;
         }
 
+        // Protocol versions are dates in the form YYYY-MM-DD, so comparing them as text puts them in order.
         let is_stateless = context.protocol_version()?.as_str() >= ProtocolVersion::V_2026_07_28.as_str();
         if is_stateless {
             Some(Self::Stateless(StatelessAnswer::from_call(call)))
@@ -105,6 +106,7 @@ impl ApprovalForm {
     pub(crate) async fn ask(&self, kernel: &Kernel, task: &Task) -> Result<FormOutcome, Refusal> {
         let not_awaiting = || Refusal::NotAwaitingApproval(task.status());
         let challenge = task.challenge().ok_or_else(not_awaiting)?;
+        // The render digest covers all that the form shows, and binds the approval to that.
         let mut render_digest = kernel.ledger().render_digest(task).ok_or_else(not_awaiting)?;
 
         let choice = match self {
@@ -115,9 +117,12 @@ impl ApprovalForm {
                 Choice::from_answer(answer.ok().as_ref())
             }
             Self::Stateless(Some(answer)) if answer.task == task.id => {
+                // The approval must quote the digest of the form that the person saw, so that it is refused if the task
+                // has changed since.
                 render_digest = answer.render_digest.clone();
                 answer.choice
             }
+            // This call brings no answer about this task, so the form is returned as its result.
             Self::Stateless(_) => {
                 let question = InputRequest::Elicitation(ElicitRequest::new(build_form(kernel, task).await?));
                 let questions = [(QUESTION_KEY.into(), question)].into();

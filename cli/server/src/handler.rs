@@ -56,7 +56,8 @@ pub struct Handler {
 }
 
 impl Handler {
-    /// With `harness_tools`, the handler also offers `read_file` and the like, and the tools of upstream servers.
+    /// With `harness_tools`, the handler also offers `read_file` and the like, and the tools of upstream servers, which
+    /// are the other MCP servers that the policy names.
     pub fn new(kernel: Kernel, harness_tools: bool) -> Self {
         Self {
             kernel,
@@ -119,6 +120,8 @@ impl Handler {
 }
 
 impl ServerHandler for Handler {
+    /// Describes the server to a client. Only the tools of upstream servers can change, so changes to the list are
+    /// announced only if there are such servers.
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools();
         if self.offers_upstream_tools() {
@@ -129,6 +132,7 @@ impl ServerHandler for Handler {
             .with_instructions(instructions(self.mode(), self.offers_harness_tools))
     }
 
+    /// Lists all tools on one page. A client with a session is from then on told when the upstream tools change.
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
@@ -140,6 +144,7 @@ impl ServerHandler for Handler {
         }
         if self.offers_upstream_tools() {
             let version = request.protocol_version();
+            // The protocol has no sessions from 2026-07-28 on. Versions are dates, so they can be compared as text.
             let has_session = version.is_none_or(|version| version.as_str() < ProtocolVersion::V_2026_07_28.as_str());
             let session = has_session.then_some(request.peer);
             listed.extend(self.upstream_tools.list(&self.kernel, session).await);
@@ -147,16 +152,20 @@ impl ServerHandler for Handler {
         Ok(ListToolsResult::with_all_items(listed))
     }
 
-    /// rmcp narrows this filter to what the client asked for and what `get_info` declares.
+    /// Offers only notifications that the list of tools has changed. rmcp sends even those only if the client asked for
+    /// them and `get_info` declares them.
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
         Some(SubscriptionFilter::builder().tools_list_changed().build())
     }
 
+    /// Serves `subscriptions/listen`, by which a client without a session learns that the tools have changed.
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
         self.upstream_tools.serve_subscription(subscription).await;
         Ok(())
     }
 
+    /// Runs one tool call. A refusal is returned as the tool's result, so that the model reads it. Only an unknown tool
+    /// or a cancelled call is an error of the protocol.
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
@@ -164,6 +173,7 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let http_request = request.extensions.get::<http::request::Parts>();
         let client = http_request.and_then(|parts| parts.extensions.get::<Principal>());
+        // Every call is counted, even one to an unknown tool. A call over the limit is refused below, before it runs.
         let within_rate_limit = self.charge_rate_limit(client);
 
         let client_kernel = client.map(|client| self.kernel.for_client(client.clone()));
@@ -184,7 +194,7 @@ impl ServerHandler for Handler {
             within_rate_limit?;
             ProgressSender::with_heartbeat(progress.as_ref(), tool_call).await
         };
-        // A cancelled call stops waiting. Whatever it had dispatched goes on to its receipt.
+        // A cancelled call only stops waiting. A change that it had started runs on, and gets its receipt.
         let outcome = match request.ct.run_until_cancelled(AssertUnwindSafe(running).catch_unwind()).await {
             Some(Ok(outcome)) => outcome,
             Some(Err(_panic)) => {

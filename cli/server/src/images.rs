@@ -21,6 +21,7 @@ pub(crate) fn extract_images(report: &Report, json: &mut String) -> Vec<ContentB
     let mut images = Vec::new();
     let Some(output) = &report.output else { return images };
 
+    // Despite its name, `png` may hold an image in any format.
     if let Some(bytes) = output.png.as_deref()
         && let Some(media_type) = image::media_type(bytes)
     {

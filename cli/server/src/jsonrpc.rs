@@ -87,6 +87,7 @@ struct ParamsWithArguments<'a> {
 pub(crate) fn check_size(message: &[u8]) -> Result<(), Box<BadMessage>> {
     let refuse = |error| Box::new(BadMessage { error, id: find_request_id(message) });
     let size = JsonSize::of_json(message).map_err(|limit| refuse(over_limit_error("the message", limit)))?;
+    // Most messages are within this limit even with their arguments, which then need not be measured.
     if size.values <= MAX_VALUES_OUTSIDE_ARGUMENTS {
         return Ok(());
     }
@@ -155,6 +156,7 @@ pub(crate) fn read_message(
 }
 
 fn parse_message(line: &[u8]) -> Result<ClientJsonRpcMessage, Box<BadMessage>> {
+    // A byte order mark is skipped, because the JSON parser would refuse it.
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     check_size(line)?;
     let mut value: Value = serde_json::from_slice(line).map_err(|error| {

@@ -178,6 +178,7 @@ impl StdioTransport {
 impl Transport<RoleServer> for StdioTransport {
     type Error = io::Error;
 
+    /// Queues a message for stdout, and notes which request it answers or opens.
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
         match &message {
             JsonRpcMessage::Response(response) => {
@@ -198,6 +199,8 @@ impl Transport<RoleServer> for StdioTransport {
         async move { outgoing.send(message).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
     }
 
+    /// Returns the next message that rmcp should handle. `None` stops the server, so it comes only once stdin has ended
+    /// and every call has been answered.
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
             if self.unsent_refusal.is_some() {
@@ -214,6 +217,7 @@ impl Transport<RoleServer> for StdioTransport {
         }
     }
 
+    /// Does nothing, because the stdout thread ends by itself once this transport has been dropped.
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
     }

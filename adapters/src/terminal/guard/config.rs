@@ -20,7 +20,8 @@ pub const GUARD_SUBCOMMAND: &str = "__guard";
 pub struct GuardConfig {
     /// A program that calls [`guard_main`](crate::guard_main) when its first argument is [`GUARD_SUBCOMMAND`].
     pub program: PathBuf,
-    /// The locked file by which other processes judge this one alive. Each guard keeps it open until it exits.
+    /// The locked file by which other MELRA processes tell that this one is alive. Each guard keeps it open until it
+    /// exits.
     pub liveness: Option<Arc<File>>,
 }
 

@@ -1,4 +1,6 @@
 //! Runs a program of MELRA's own choosing, such as a browser, under a guard and in no sandbox.
+//!
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree.
 
 use std::{
     collections::BTreeMap,

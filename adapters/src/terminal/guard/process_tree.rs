@@ -93,6 +93,7 @@ impl ProcessTree {
                 Ok(Some(_)) | Err(Errno::INTR) => {}
                 // The children that remain are all running.
                 Ok(None) => break,
+                // The only other error is ECHILD, which means that no child is left.
                 Err(_) => {
                     self.has_children = false;
                     break;

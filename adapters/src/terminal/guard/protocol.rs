@@ -121,7 +121,7 @@ impl ControlChannel {
 pub(crate) struct Descriptors<Fd> {
     /// The command's stdin.
     pub(crate) stdin: Fd,
-    /// MELRA's liveness lock, which the guard keeps open until it exits.
+    /// The locked file that tells other processes that MELRA is alive. The guard keeps it open until it exits.
     pub(crate) liveness: Option<Fd>,
     /// The Landlock ruleset that confines the command.
     pub(crate) ruleset: Option<Fd>,

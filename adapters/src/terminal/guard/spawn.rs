@@ -31,8 +31,8 @@ struct ExecArguments {
 pub(super) fn spawn_command(spec: &CommandSpec, stdin: OwnedFd, ruleset: Option<OwnedFd>) -> Result<Pid, GuardReport> {
     let mut enforcer = None;
     if spec.sandbox != SandboxLayers::default() {
-        let made = SandboxEnforcer::new(spec.sandbox, ruleset);
-        enforcer = Some(made.map_err(|error| GuardReport::NotConfined { errno: errno_of(&error) })?);
+        let created = SandboxEnforcer::new(spec.sandbox, ruleset);
+        enforcer = Some(created.map_err(|error| GuardReport::NotConfined { errno: errno_of(&error) })?);
     }
 
     match build_command(spec, stdin, enforcer).and_then(|mut command| command.spawn()) {
@@ -51,6 +51,7 @@ fn build_command(spec: &CommandSpec, stdin: OwnedFd, enforcer: Option<SandboxEnf
     let mut command = Command::new(&spec.executable);
     let has_terminal = spec.pty;
     if has_terminal {
+        // `set_up_child` starts a new session, which is a new process group too.
         command.stdout(stdin.try_clone()?).stderr(stdin.try_clone()?);
     } else {
         command.process_group(0);

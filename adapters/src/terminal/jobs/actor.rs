@@ -1,7 +1,7 @@
 //! The actor of one background job, which owns the job's process and stdin.
 //!
-//! No handler waits for anything. A `send` borrows stdin and writes outside the actor, and a `stop` waits in a task of
-//! its own, so the actor answers at once even while the job is not reading its input or is slow to exit.
+//! No handler waits for anything. A `send` borrows stdin and writes outside the actor, and a `stop` waits in a Tokio
+//! task of its own, so the actor answers at once even while the job is not reading its input or is slow to exit.
 //!
 //! The actor stays after its process has ended, so that the job's output can still be read.
 
@@ -17,7 +17,7 @@ use crate::terminal::error::TerminalError;
 
 /// What a job's actor can be asked or told.
 pub(super) enum JobMessage {
-    /// Asks for the job's present state, and records its confinement on the handle's receipt.
+    /// Asks for the job's present state, and records how the job is sandboxed on the receipt of the task that asks.
     Snapshot(DispatchHandle, oneshot::Sender<JobSnapshot>),
     /// Ends the job, and then answers like `Snapshot`. The handle is kept until the job's process tree is gone.
     Stop(DispatchHandle, oneshot::Sender<JobSnapshot>),

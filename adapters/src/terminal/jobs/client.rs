@@ -1,4 +1,4 @@
-//! The calls that a dispatch or a survey can make to the actor of one job.
+//! The calls that the terminal adapter can make to the actor of one background job.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ impl JobClient {
         Some(Self { actor })
     }
 
-    /// Returns the job's present state, and records its confinement on the task's receipt.
+    /// Returns the job's present state, and records how the job is sandboxed on the task's receipt.
     pub(crate) async fn snapshot(&self, handle: &DispatchHandle) -> Result<JobSnapshot, TerminalError> {
         self.actor.call(|reply| JobMessage::Snapshot(handle.clone(), reply)).await.map_err(|_| TerminalError::JobLost)
     }
@@ -54,9 +54,10 @@ impl JobClient {
         handle: &DispatchHandle,
     ) -> Result<usize, TerminalError> {
         let is_terminal = self.stdin_kind().await? == StdinKind::Terminal;
-        let ends_its_line = text.ends_with('\n') || is_terminal && text.ends_with('\r');
+        let ends_its_line = text.ends_with('\n') || (is_terminal && text.ends_with('\r'));
         let mut input = if append_newline && !ends_its_line { format!("{text}\n") } else { text.to_owned() };
         if is_terminal {
+            // Stdin is borrowed here only to ask the terminal whether it would cut a long line.
             let mut lease = self.borrow_stdin().await?;
             input = pty::to_keystrokes(lease.stdin()?, &input)?;
         }

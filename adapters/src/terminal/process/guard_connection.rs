@@ -1,4 +1,6 @@
 //! Spawns the guard of one command, connected to MELRA by a control socket and by the command's streams.
+//!
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree.
 
 use std::{
     fs::File,

@@ -1,4 +1,6 @@
 //! Starts each command under a guard of its own, and ends all of them when the adapter closes.
+//!
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree.
 
 use std::{future::ready, io, sync::Arc};
 
@@ -20,7 +22,7 @@ pub(crate) struct Launcher {
     guard: GuardConfig,
     /// This is cancelled when the launcher closes. The stop token of each command is a child of it.
     closing: CancellationToken,
-    /// The monitor tasks of the commands that are not gone yet.
+    /// The Tokio tasks that follow the commands which are not gone yet, one for each.
     monitors: TaskTracker,
 }
 

@@ -1,7 +1,7 @@
 //! Commands under a guard, seen from MELRA's side: starting one, capturing its output, waiting for it and ending it.
 //!
-//! A [`Launcher`] starts a guard and a monitor task for each command. The monitor talks to the guard, and publishes
-//! what it learns in a [`Process`], which everyone else reads.
+//! A [`Launcher`] starts a guard and a monitor, which is a Tokio task, for each command. The monitor talks to the
+//! guard, and publishes what it learns in a [`Process`], which everyone else reads.
 
 mod guard_connection;
 mod launcher;

@@ -1,6 +1,7 @@
-//! The task that plays MELRA's side of the guard protocol for one command, and cleans up after it.
+//! The monitor: a Tokio task that talks to the guard of one command, and cleans up after the command.
 //!
-//! The task runs on even if the dispatch that started it is dropped.
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree. The monitor runs
+//! on even if the dispatch that started it is dropped.
 
 use std::{
     ffi::OsString,
@@ -40,11 +41,11 @@ const KILL_ROUND_PAUSE: Duration = Duration::from_millis(20);
 pub(super) struct Monitor {
     pub(super) process: Arc<Process>,
     pub(super) spec: CommandSpec,
-    /// This tells a stop that comes from the adapter's shutdown from one that a task asked for.
+    /// This tells a stop that comes from the adapter's shutdown from one that a MELRA task asked for.
     pub(super) launcher_closing: CancellationToken,
     pub(super) timeout_ms: u64,
     pub(super) sandbox: Option<Arc<Sandbox>>,
-    /// The protected files as they were before the command, if it may change any.
+    /// The protected files, such as git hooks, as they were before the command, if it may change any.
     pub(super) protected_files: Option<ProtectedFilesSnapshot>,
 }
 

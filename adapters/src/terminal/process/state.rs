@@ -1,4 +1,7 @@
 //! The shared state of one guarded command, and the ways to wait for the command and to stop it.
+//!
+//! A guard is the helper process that starts a command, confines it, and kills its whole process tree. "Task" means a
+//! MELRA task here, unless it is called a Tokio task.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -26,7 +29,7 @@ use crate::terminal::{
 pub(crate) enum ProcessOutcome {
     /// The command never ran, for this reason.
     NotStarted(TerminalError),
-    /// The command ended without its guard's doing.
+    /// The command ended without a signal from its guard.
     Exited(CommandExit),
     /// The guard signalled the command, for this reason. Its exit says nothing about how far it got.
     Interrupted(CommandExit, TerminalError),
@@ -42,7 +45,7 @@ pub(crate) struct ProcessEnd {
     protected_files_changed: Vec<String>,
 }
 
-/// One command that has been handed to a guard. Its monitor task fills this in as the guard reports.
+/// One command that has been handed to a guard. Its monitor, a Tokio task, fills this in as the guard reports.
 pub(crate) struct Process {
     started_at: Timestamp,
     sandbox: SandboxLayers,
@@ -73,9 +76,10 @@ pub(crate) struct ProcessSnapshot {
     pub(crate) screen: Option<String>,
 }
 
-/// Makes a command part of a task. Dropping this ends the command, and the task's handle is kept until it is gone.
+/// Makes a command part of a task. Dropping this ends the command. The task's handle is kept until the command is gone,
+/// because the kernel takes a dispatch to be at work for as long as its handle exists.
 struct TaskAttachment {
-    /// The tokio task that keeps the handle.
+    /// The Tokio task that keeps the handle.
     handle_keeper: JoinHandle<()>,
     stop_on_drop: DropGuard,
 }
@@ -138,7 +142,7 @@ impl Process {
         self.wait_for_end().await
     }
 
-    /// Returns a guard that ends the command when it is dropped.
+    /// Returns a value whose drop ends the command.
     pub(crate) fn stop_on_drop(&self) -> DropGuard {
         self.stop.clone().drop_guard()
     }

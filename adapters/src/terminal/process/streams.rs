@@ -9,7 +9,8 @@ use crate::terminal::pty::Pty;
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 /// The most that an unprivileged process can make a pipe hold.
 const MAX_PIPE_BYTES: usize = 1024 * 1024;
-/// How many bytes are drawn on a screen before other tasks get to run. A few bytes can draw thousands of characters.
+/// How many bytes are drawn on a screen before other Tokio tasks get to run. A few bytes can draw thousands of
+/// characters.
 const DRAW_CHUNK_BYTES: usize = 256;
 
 /// MELRA's ends of the streams that a command writes to.

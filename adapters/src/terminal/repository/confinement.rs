@@ -51,7 +51,8 @@ pub(crate) fn confine_git_to_workspace(
         && let Some(above_workspace) = workspace.parent()
     {
         if above_workspace.as_os_str().as_bytes().contains(&b':') {
-            // The list of ceilings cannot hold that name, so git is told where the repository is and does not search.
+            // `GIT_CEILING_DIRECTORIES` is split at colons and cannot hold this path, so git is told where the
+            // repository is and does not search.
             let checkout = searched_folders().find(|folder| has_entry(folder, ".git")).unwrap_or(workspace);
             spec.env.insert("GIT_DIR".into(), checkout.join(".git").into());
             spec.env.insert("GIT_WORK_TREE".into(), checkout.into());
@@ -65,7 +66,7 @@ pub(crate) fn confine_git_to_workspace(
 /// Whether the variable `name` can change more about git than who is named in a commit.
 fn changes_git_behaviour(name: &str) -> bool {
     let is_identity = name.starts_with("GIT_AUTHOR_") || name.starts_with("GIT_COMMITTER_");
-    name.starts_with("GIT_") && !is_identity || ["HOME", "XDG_CONFIG_HOME"].contains(&name)
+    (name.starts_with("GIT_") && !is_identity) || ["HOME", "XDG_CONFIG_HOME"].contains(&name)
 }
 
 fn has_entry(folder: &Path, name: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Finds the git directory of a checkout that keeps it outside the workspace, so that git may write there.
+//! Finds a checkout's git directory if that lies outside the workspace, so that the sandbox can let git write there.
 //!
 //! An agent can write any `.git` file in the workspace. So a directory counts only on evidence from outside: it names
 //! the checkout in turn, or it belongs to a folder above the workspace.

@@ -37,8 +37,9 @@ pub fn sandbox_support() -> Option<String> {
 
 /// The sandbox of one command.
 ///
-/// Its rules take about as long to write as a guard takes to start, so the two happen side by side: the guard is
-/// handed the ruleset while it is empty, and is told the command only once the ruleset is complete.
+/// Its rules take about as long to write as its guard, the helper process that applies them, takes to start, so the two
+/// happen side by side: the guard is handed the ruleset while it is empty, and is told the command only once the
+/// ruleset is complete.
 pub(crate) struct Sandbox {
     pub(crate) layers: SandboxLayers,
     /// The command's private `TMPDIR`.

@@ -24,9 +24,9 @@ pub(crate) fn for_failure(layers: SandboxLayers, output: &str) -> Option<String>
 
     // Landlock answers EACCES and the seccomp filter EPERM. Seatbelt answers EPERM to everything.
     let mut hints = Vec::new();
-    if layers.confines_files()
-        && (mentions(&ACCESS_DENIED_PHRASES) || layers.seatbelt && mentions(&NOT_PERMITTED_PHRASES))
-    {
+    let mentions_denied_file =
+        || mentions(&ACCESS_DENIED_PHRASES) || (layers.seatbelt && mentions(&NOT_PERMITTED_PHRASES));
+    if layers.confines_files() && mentions_denied_file() {
         hints.push(FILES_HINT);
     }
     if layers.offline && (mentions(&NOT_PERMITTED_PHRASES) || mentions(&UNREACHABLE_PHRASES)) {

@@ -49,12 +49,13 @@ impl SandboxLayers {
     pub(super) fn choose(support: SystemSupport, options: SandboxOptions) -> Option<Self> {
         let SystemSupport { landlock, seccomp, seatbelt } = support;
         let SandboxOptions { required, enforced, offline } = options;
-        let is_sufficient = seatbelt || landlock > 0 && seccomp;
+        let is_sufficient = seatbelt || (landlock > 0 && seccomp);
         if required && !is_sufficient {
             return None;
         }
 
-        // The first version of Landlock forbids every rename between folders, which nobody should meet unasked.
+        // The first version of Landlock forbids every rename between folders, which breaks ordinary work. So that
+        // version is used only if the policy requires a sandbox or the mode is enforced.
         let landlock = if landlock >= LANDLOCK_WITH_RENAMES || required || enforced { landlock } else { 0 };
         let no_unix_sockets = enforced && seccomp && landlock < LANDLOCK_WITH_UNIX_SOCKETS;
         Some(Self { landlock, seccomp, seatbelt, offline: offline && (seccomp || seatbelt), no_unix_sockets })

@@ -53,6 +53,7 @@ impl PathAccess {
 
         // Hiding part of the workspace would stop work in the rest, and `/proc` gains entries as the command runs.
         let can_hide = |path: &PathBuf| !path.starts_with(workspace) && !path.starts_with("/proc");
+        // The reserved paths are MELRA's home, its policy file and the files that hold credentials.
         let hidden = context.reserved_paths().into_iter().flat_map(links_and_destination).filter(can_hide).collect();
 
         let mut writable = Vec::from(DEVICES.map(PathBuf::from));

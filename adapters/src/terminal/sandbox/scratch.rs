@@ -21,6 +21,7 @@ pub(super) fn new_path() -> PathBuf {
     if !parent.is_absolute() {
         parent = "/tmp".into();
     }
+    // The last six bytes of a version 4 UUID are all random.
     resolve_links(&parent).join(format!("melra-{}", hex::encode(&Uuid::new_v4().as_bytes()[10..])))
 }
 

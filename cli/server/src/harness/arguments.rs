@@ -1,8 +1,8 @@
-//! Reads the arguments of a harness tool into the request that it stands for.
+//! Reads the arguments of a harness tool, such as `read_file`, into the request that it stands for.
 //!
 //! Models add the arguments that their usual tools take. Such an argument is honoured if the action takes it, and
-//! skipped if it asks for nothing. Any other makes a change fail with its name, while a read reports that it ignored
-//! it.
+//! skipped if it asks for nothing. Any other argument makes a change fail with an error that names the argument. A read
+//! goes ahead, and reports which arguments it ignored.
 
 use melra_core::{
     charset::Charset,
@@ -71,7 +71,7 @@ const SWITCHES_OFF_BY_DEFAULT: &[&str] = &[
 const REPLY_KEYS: &[&str] =
     &["status", "result", "expiresAt", "next", "undoable", "executable", "warning", "textItems", "omitted"];
 
-/// Builds the submission for a tool that stands for `action`.
+/// Builds the submission, which is the request to be planned, for a tool that stands for `action`.
 pub(super) fn read_submission(
     tool: HarnessTool,
     action: ActionFields,
@@ -134,8 +134,8 @@ fn check_required(tool: HarnessTool, arguments: &Map<String, Value>) -> Result<(
     if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
 }
 
-/// Leaves only the arguments that `action` takes. Returns the names of those that asked for something else, which only
-/// a read may ignore.
+/// Leaves only the arguments that `action` takes, after turning the `encoding` of a file tool into `charset`. Returns
+/// the names of the removed arguments that asked for something. Only a read may ignore those, so a change is refused.
 fn remove_unused(action: ActionFields, arguments: &mut Map<String, Value>) -> Result<Vec<String>, Refusal> {
     arguments.retain(|name, value| action.takes(name) || !is_harmless(name, value));
     if action.kind == Kind::File {

@@ -1,4 +1,5 @@
-//! Takes the task of a harness tool through planning, approval and execution, and chooses the reply.
+//! Takes the task of a harness tool, such as `write_file`, through planning, approval and execution, and chooses the
+//! reply.
 
 use melra_core::{
     id::TaskId,
@@ -27,6 +28,7 @@ pub(super) async fn plan_and_execute(
 
     let planned = context.kernel.plan_submission(submission).await.map_err(with_argument_paths)?;
     let task = &planned.task;
+    // A task that cannot run fails now, so that nobody is asked to approve it.
     if let Some(report) = context.kernel.fail_if_obstructed(task).await? {
         return ToolReply::json(&HarnessReply::from_report(&report));
     }
@@ -36,6 +38,8 @@ pub(super) async fn plan_and_execute(
         Phase::Held { .. } if task.needs_approval(mode) && !context.will_ask_person(task) => {
             ToolReply::json(&HarnessReply::approval_required(task, Some(&planned)))
         }
+        // `Held` is the phase of a task that awaits approval or has just got it. `Parked` is that of a task that
+        // requires recovery, for which executing only checks what happened.
         Phase::Planned | Phase::Held { .. } | Phase::Parked { .. } => execute(context, task.id, None).await,
         // Policy denied the task, or its idempotency key led to one that has already started.
         _ => reply_without_executing(context, task.clone()).await,

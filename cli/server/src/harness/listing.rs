@@ -1,6 +1,8 @@
 //! Defines each harness tool: the action that it stands for, and how it appears in `tools/list`.
 //!
 //! The definitions, with their JSON Schemas, are built on first use and then shared by all calls.
+//!
+//! The harness tools are the plain-named ones for coding agents, such as `read_file`.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -46,6 +48,7 @@ impl ToolDefinition {
 pub(super) fn definition(tool: HarnessTool) -> &'static ToolDefinition {
     static DEFINITIONS: LazyLock<Vec<ToolDefinition>> =
         LazyLock::new(|| HarnessTool::ALL.iter().copied().map(define).collect());
+    // `ALL` lists the variants in the order of their declaration, so a variant is its own index.
     &DEFINITIONS[tool as usize]
 }
 

@@ -1,4 +1,5 @@
-//! The JSON reply of a harness tool. It says that the task awaits approval, that it is blocked, or how it ended.
+//! The JSON reply of a harness tool, such as `write_file`. It says that the task awaits approval, that it is blocked,
+//! or how it ended.
 
 use std::borrow::Cow;
 
@@ -66,7 +67,8 @@ struct PendingApproval {
 
 impl<'a> HarnessReply<'a> {
     fn new(status: &'static str, task: &'a Task) -> Self {
-        // Once a task has failed for its obstacle, its error says the same as the warning.
+        // A task that could not run at planning has a warning that says why. Once the task has failed for that reason,
+        // its error says the same.
         let error_repeats_warning = task.obstacle().is_some() && task.challenge().is_none();
         let warning = if error_repeats_warning { None } else { task.notes.warning.as_deref() };
         Self { status, task_id: Some(task.id), warning, denial: task.notes.denial.as_ref(), ..Self::default() }

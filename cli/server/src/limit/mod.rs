@@ -67,6 +67,7 @@ impl ReplyLimit {
 
     /// Turns the JSON of a reply into text items that together fit the limit.
     pub(crate) fn fit(self, json: String, kind: ReplyKind) -> Vec<String> {
+        // Under a small limit, no text inside the JSON may take more than a quarter of the reply.
         let max_inline_bytes = MAX_INLINE_TEXT_BYTES.min(self.0 / 4);
         if json.len() <= max_inline_bytes {
             return vec![json];
@@ -74,6 +75,7 @@ impl ReplyLimit {
 
         let mut omitted = Omitted::default();
         let mut reply = parse_reply(&json, &mut omitted);
+        // A small limit allows fewer text items, so that each has room to say something.
         let max_texts = (self.0 / Self::MIN_CHARS).min(MAX_TEXT_ITEMS);
         let mut texts = take_long_texts(&mut reply, max_inline_bytes, max_texts);
         let overhead = RESERVED_BYTES + json_len(&describe_texts(&texts)) + RESERVED_BYTES_PER_TEXT * texts.len();

@@ -28,9 +28,9 @@ const MAX_TASK_IDS_PER_NODE: usize = 3;
 pub(crate) enum ReplyKind {
     /// A file's content, which is cut at a line so that the caller can read on from there.
     FileRead,
-    /// A folder's entries, of which those inside ignored folders go first.
+    /// A folder's entries, of which those inside ignored folders are left out first.
     FileList,
-    /// A workflow run, of which the finished nodes go first.
+    /// A workflow run, of which the finished nodes are left out first.
     Run,
     Other,
 }
@@ -47,7 +47,8 @@ impl ReplyKind {
         }
     }
 
-    /// Prepares a reply that is too large and whose lists are about to lose their ends.
+    /// Prepares a reply that is too large and whose lists are about to lose their ends. What matters least is moved to
+    /// the end of its list, or removed at once and counted in `omitted`.
     pub(super) fn put_least_useful_last(self, reply: &mut Map<String, Value>, omitted: &mut Omitted) {
         match self {
             Self::FileList => remove_ignored_entries(reply, omitted),
@@ -92,6 +93,7 @@ fn cut_text_content(content: &str, limit: TextSize, result: &mut Map<String, Val
 fn cut_base64_content(content: &str, limit: TextSize, result: &mut Map<String, Value>) -> String {
     let bytes = BASE64_STANDARD.decode(content).unwrap_or_default();
     let count_lines = |bytes: &[u8]| bytes.split_inclusive(|byte| *byte == b'\n').count() as u64;
+    // Base64 takes four characters for every three bytes.
     let fitting = &bytes[..bytes.len().min(limit.bytes / 4 * 3)];
     let Some(last_line_end) = fitting.iter().rposition(|byte| *byte == b'\n') else {
         return cut_middle(content, limit).into_owned();

@@ -24,6 +24,7 @@ pub(super) struct Omitted(BTreeMap<String, usize>);
 
 impl Omitted {
     pub(super) fn add(&mut self, path: &str, count: usize) {
+        // A path is made of the reply's own keys, which may be of any length, so it is cut short.
         let path = format!("{path:.60}");
         let can_be_named = self.0.len() < MAX_OMITTED_PATHS || self.0.contains_key(&path);
         let key = if can_be_named { path } else { "elsewhere".into() };
@@ -80,6 +81,7 @@ pub(super) fn shrink_to_fit(reply: Map<String, Value>, omitted: Omitted, max_byt
         return best;
     }
 
+    // Not even two levels fit, so only what the next call needs is kept.
     let essentials = keep_essentials(&reply);
     let mut omitted = Omitted::default();
     omitted.add("elsewhere", reply.len() - essentials.len());

@@ -58,6 +58,7 @@ pub(super) fn cut_middle(text: &str, limit: TextSize) -> Cow<'_, str> {
         return text.into();
     }
     let Some(bytes) = limit.bytes.checked_sub(MAX_NOTICE_BYTES) else { return "".into() };
+    // Two lines are kept free for the notice and the line end before it.
     let half = TextSize { bytes: bytes / 2, lines: limit.lines.saturating_sub(2) / 2 };
     let head = fitting_head(text, half);
     let tail = fitting_tail(&text[head.len()..], half);

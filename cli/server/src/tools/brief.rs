@@ -34,7 +34,8 @@ impl<'a> BriefPlanReply<'a> {
     }
 }
 
-/// The short reply of `melra_execute`. Of the certificate it holds only the evidence that failed.
+/// The short reply of `melra_execute`. Of the certificate, which records how the task was verified, it holds only the
+/// evidence that failed.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct BriefExecuteReply<'a> {
@@ -90,6 +91,7 @@ impl<'a> BriefAdvanceReply<'a> {
         let mut nodes = Vec::new();
         for (id, state) in run.nodes.iter() {
             if changed_nodes.contains(&id) || state.status.is_waiting() || state.error.is_some() {
+                // The input of a node is an answer that the caller sent, so it is not repeated.
                 nodes.push((id, NodeState { input: None, ..state.clone() }));
             }
         }

@@ -69,9 +69,11 @@ pub(super) struct JudgeInput {
     pub rationale: Option<String>,
 }
 
+// The `brief` argument of `melra_plan`, `melra_execute` and `melra_workflow_advance`, which asks for a short reply.
 /// An option of several tools, which is no part of what they plan or run.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Briefly {
+#[schemars(rename = "Briefly")]
+pub(super) struct BriefArgument {
     /// Only what the next call needs
     pub brief: Option<bool>,
 }
@@ -81,7 +83,8 @@ named!(ControlAction { Pause = "pause", Resume = "resume", Suspend = "suspend" }
 
 // The arguments of `melra_workflow_plan`.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct PlanInput {
+#[schemars(rename = "PlanInput")]
+pub(super) struct WorkflowPlanInput {
     /// {schemaVersion: "1.1.0", name, nodes: [{id, type, dependsOn, ...}]}. An operation node has request, the input of melra_plan. melra_capabilities with describe "workflow" gives the other types
     pub definition: Map<String, Value>,
     /// Values for the definition's params, by name
@@ -120,7 +123,8 @@ pub(super) struct NodeInput {
 // The arguments of `melra_workflow_status` and `melra_workflow_cancel`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct RunInput {
+#[schemars(rename = "RunInput")]
+pub(super) struct WorkflowIdInput {
     pub workflow_id: RunId,
 }
 

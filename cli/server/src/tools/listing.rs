@@ -7,8 +7,8 @@ use rmcp::model::{Tool as ListedTool, ToolAnnotations};
 use serde_json::{Map, Value};
 
 use super::inputs::{
-    AdvanceInput, Briefly, CapabilitiesInput, ControlInput, ExecuteInput, JudgeInput, PlanInput, ReceiptInput,
-    RunInput, StatusInput, TaskInput,
+    AdvanceInput, BriefArgument, CapabilitiesInput, ControlInput, ExecuteInput, JudgeInput, ReceiptInput, StatusInput,
+    TaskInput, WorkflowIdInput, WorkflowPlanInput,
 };
 use crate::tool_names::Tool;
 
@@ -67,7 +67,7 @@ fn build_entry(tool: Tool) -> ListedTool {
         ),
         Tool::WorkflowPlan => (
             no_hints.read_only(true),
-            compact_schema::<PlanInput>(),
+            compact_schema::<WorkflowPlanInput>(),
             "Check a graph of steps against policy and store a run. Nothing runs until melra_workflow_advance.",
         ),
         Tool::WorkflowAdvance => (
@@ -76,10 +76,10 @@ fn build_entry(tool: Tool) -> ListedTool {
             "Move a run on, each step as an ordinary task. No step ever repeats. \
                  Call it until run.status is verified_complete, or failed with no compensation awaiting approval.",
         ),
-        Tool::WorkflowStatus => (read_only, compact_schema::<RunInput>(), "A run as it now stands."),
+        Tool::WorkflowStatus => (read_only, compact_schema::<WorkflowIdInput>(), "A run as it now stands."),
         Tool::WorkflowCancel => (
             no_hints.idempotent(true),
-            compact_schema::<RunInput>(),
+            compact_schema::<WorkflowIdInput>(),
             "Cancel a run and its steps. Nothing is rolled back.",
         ),
         Tool::WorkflowControl => (
@@ -90,7 +90,7 @@ fn build_entry(tool: Tool) -> ListedTool {
     };
 
     if takes_brief(tool) {
-        schema["properties"]["brief"] = compact_schema::<Briefly>()["properties"]["brief"].take();
+        schema["properties"]["brief"] = compact_schema::<BriefArgument>()["properties"]["brief"].take();
     }
     let schema = if let Value::Object(schema) = schema { schema } else { Map::new() };
     ListedTool::new(tool.name(), description, schema).with_annotations(hints)

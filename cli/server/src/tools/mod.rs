@@ -17,18 +17,22 @@ use crate::{
     tool_names::Tool,
 };
 use inputs::{
-    AdvanceInput, Briefly, CapabilitiesInput, ControlInput, ExecuteInput, JudgeInput, PlanInput, ReceiptInput,
-    RunInput, StatusInput, TaskInput,
+    AdvanceInput, BriefArgument, CapabilitiesInput, ControlInput, ExecuteInput, JudgeInput, ReceiptInput, StatusInput,
+    TaskInput, WorkflowIdInput, WorkflowPlanInput,
 };
 pub(crate) use listing::listed_tools;
 
 /// Runs one call of a `melra_*` tool.
+///
+/// Every tool fails with a `WorkflowError`, even one that is about a single task. That type also wraps the `Refusal` of
+/// a task, so it is the one type that holds the errors of all the tools.
 pub(crate) async fn call(
     tool: Tool,
     context: CallContext<'_>,
     mut arguments: Map<String, Value>,
 ) -> Result<ToolReply, WorkflowError> {
-    let is_brief = take_brief_argument(tool, &mut arguments)?.unwrap_or(context.brief_by_default);
+    let brief_argument = take_brief_argument(tool, &mut arguments)?;
+    let is_brief = brief_argument.unwrap_or(context.brief_by_default);
     let kernel = context.kernel;
     let arguments = Value::from(arguments);
 
@@ -43,19 +47,22 @@ pub(crate) async fn call(
         Tool::TaskCancel => task::cancel(&context, read_input!(TaskInput, arguments)?).await,
         Tool::Receipt => task::receipts(kernel, read_input!(ReceiptInput, arguments)?).await,
         Tool::TaskJudge => task::judge(&context, read_input!(JudgeInput, arguments)?).await,
-        Tool::WorkflowPlan => workflow::plan(kernel, read_input!(PlanInput, arguments)?).await,
+        Tool::WorkflowPlan => workflow::plan(kernel, read_input!(WorkflowPlanInput, arguments)?).await,
         Tool::WorkflowAdvance => workflow::advance(&context, read_input!(AdvanceInput, arguments)?, is_brief).await,
-        Tool::WorkflowStatus => workflow::status(kernel, read_input!(RunInput, arguments)?).await,
-        Tool::WorkflowCancel => workflow::cancel(kernel, read_input!(RunInput, arguments)?).await,
+        Tool::WorkflowStatus => workflow::status(kernel, read_input!(WorkflowIdInput, arguments)?).await,
+        Tool::WorkflowCancel => workflow::cancel(kernel, read_input!(WorkflowIdInput, arguments)?).await,
         Tool::WorkflowControl => workflow::control(kernel, read_input!(ControlInput, arguments)?).await,
     }
 }
 
-/// Removes and reads the `brief` argument, if the tool takes it. It is no part of what the tool plans or runs.
+/// Removes and reads the `brief` argument, which asks for a short reply with only what the next call needs. Returns
+/// `None` if the call does not set the argument, or the tool does not take it.
+///
+/// The argument is removed because it shapes only the reply, and must not become part of what is planned or run.
 fn take_brief_argument(tool: Tool, arguments: &mut Map<String, Value>) -> Result<Option<bool>, Problems> {
     if !listing::takes_brief(tool) {
         return Ok(None);
     }
     let Some(entry) = arguments.shift_remove_entry("brief") else { return Ok(None) };
-    Ok(read_input!(Briefly, Value::from_iter([entry]))?.brief)
+    Ok(read_input!(BriefArgument, Value::from_iter([entry]))?.brief)
 }

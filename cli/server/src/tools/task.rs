@@ -141,7 +141,7 @@ fn task_reply(
     ToolReply::json(&TaskReply { task: task.view(Disclosure::WithPhrase), output, next: context.next_advice(task) })
 }
 
-/// Records a judge's answer to one of a task's semantic questions.
+/// Records a judge's answer to one of a task's semantic questions, which are the checks that MELRA cannot make itself.
 pub(super) async fn judge(context: &CallContext<'_>, input: JudgeInput) -> Result<ToolReply, WorkflowError> {
     let JudgeInput { task_id, judgement_id, verdict, identity, rationale } = input;
     let opinion = Opinion { judgement_id, verdict, rationale, judge: Judge::Declared(identity) };

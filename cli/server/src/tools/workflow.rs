@@ -1,4 +1,5 @@
-//! The `melra_workflow_*` tools, and the progress that a long advance sends.
+//! The `melra_workflow_*` tools, and the progress that is sent during an advance, which is one call that moves a run
+//! on.
 
 use std::time::{Duration, Instant};
 
@@ -9,22 +10,22 @@ use tokio::sync::mpsc;
 
 use super::{
     brief::BriefAdvanceReply,
-    inputs::{AdvanceInput, ControlAction, ControlInput, PlanInput, RunInput},
+    inputs::{AdvanceInput, ControlAction, ControlInput, WorkflowIdInput, WorkflowPlanInput},
 };
 use crate::{call::CallContext, progress::ProgressSender, reply::ToolReply};
 
 /// The shortest time between two progress notifications of one advance.
 const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) async fn plan(kernel: &Kernel, input: PlanInput) -> Result<ToolReply, WorkflowError> {
+pub(super) async fn plan(kernel: &Kernel, input: WorkflowPlanInput) -> Result<ToolReply, WorkflowError> {
     ToolReply::run_json(&kernel.plan_workflow(input.definition.into(), input.params).await?)
 }
 
-pub(super) async fn status(kernel: &Kernel, input: RunInput) -> Result<ToolReply, WorkflowError> {
+pub(super) async fn status(kernel: &Kernel, input: WorkflowIdInput) -> Result<ToolReply, WorkflowError> {
     ToolReply::run_json(&kernel.workflow_status(input.workflow_id).await?)
 }
 
-pub(super) async fn cancel(kernel: &Kernel, input: RunInput) -> Result<ToolReply, WorkflowError> {
+pub(super) async fn cancel(kernel: &Kernel, input: WorkflowIdInput) -> Result<ToolReply, WorkflowError> {
     ToolReply::run_json(&kernel.halt_workflow(input.workflow_id, Halt::Cancelled, Caller::Agent).await?)
 }
 
@@ -70,13 +71,13 @@ pub(super) async fn advance(
 
 /// Sums up the events of an advance, and sends the running totals to the client until the channel closes.
 async fn relay_progress(mut events: mpsc::UnboundedReceiver<Progress>, progress: &ProgressSender) {
-    let mut tally = ProgressSummary::default();
+    let mut summary = ProgressSummary::default();
     let mut last_sent: Option<Instant> = None;
     while let Some(event) = events.recv().await {
-        tally.update(&event);
+        summary.update(&event);
         if last_sent.is_none_or(|sent| sent.elapsed() >= MIN_PROGRESS_INTERVAL) {
             last_sent = Some(Instant::now());
-            progress.send(Some(tally.to_string())).await;
+            progress.send(Some(summary.to_string())).await;
         }
     }
 }

@@ -88,8 +88,8 @@ impl HttpRequest {
         if is_same_origin { Ok(()) } else { Err(Rejection::OriginNotAllowed) }
     }
 
-    /// Checks the method against a list like `GET, POST`, and then that the declared body is not too long for any
-    /// route.
+    /// Checks the method against a list like `GET, POST`. Every route calls this, so it also refuses a declared body
+    /// that is longer than any route would take.
     pub(super) fn require_method(&self, methods: &'static str) -> Result<(), Rejection> {
         if !methods.split(", ").any(|method| method == self.head.method) {
             return Err(Rejection::MethodNotAllowed(methods));

@@ -59,14 +59,14 @@ pub struct WebServer {
 }
 
 impl WebServer {
-    pub fn new(listener: &Listener, handler: Handler, access: AuthSettings) -> Result<Self, WebError> {
+    pub fn new(listener: &Listener, handler: Handler, auth: AuthSettings) -> Result<Self, WebError> {
         let is_on_socket = listener.socket_path().is_some();
-        let operator_token = match access.token {
+        let operator_token = match auth.token {
             Some(token) => Secret::from(token),
             None => Secret::random::<16>()?,
         };
         let may_offer_oauth = !is_on_socket && handler.kernel().policy().rules.mode == Mode::Developer;
-        let oauth = match access.oauth_home {
+        let oauth = match auth.oauth_home {
             Some(home) if may_offer_oauth => Some(AuthorizationServer::new(OAuthRegistry::in_home(home))),
             _ => None,
         };
@@ -148,6 +148,8 @@ impl WebServer {
 }
 
 impl Router for WebServer {
+    /// Checks the `Host`, the token and the `Origin`, in that order, and then routes. `/open` and the routes of OAuth
+    /// need no token, because they are how a caller gets one.
     async fn route(self: Arc<Self>, request: HttpRequest) -> HttpResult {
         let origin = if self.is_on_socket { None } else { Some(request.server_origin()?) };
         let oauth_route = self.oauth.as_ref().zip(oauth::Route::from_path(request.path()));

@@ -27,6 +27,8 @@ impl PrivateSocket {
     pub(super) async fn bind(path: &Path) -> Result<Self, WebError> {
         remove_if_stale(path).await?;
 
+        // `bind` takes no mode. The umask gives the file mode 0600 from the start, so nobody else can connect even
+        // briefly.
         let previous_umask = umask(Mode::from_raw_mode(0o177));
         let bound = UnixListener::bind(path);
         umask(previous_umask);

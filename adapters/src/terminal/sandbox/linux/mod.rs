@@ -38,8 +38,8 @@ pub(crate) fn probe_support() -> SystemSupport {
     {
         return support;
     }
-    // A probe that could not be made says nothing about the system. Claiming full support means that no command runs
-    // with less.
+    // A probe that could not be made says nothing about the system. Full support is assumed, so that a command fails to
+    // start rather than run with a weaker sandbox.
     SystemSupport { landlock: landlock_rules::NEWEST_ABI, seccomp: true, seatbelt: false }
 }
 
@@ -134,17 +134,21 @@ mod tests {
             let enforcer = SandboxEnforcer::new(layers, ruleset).unwrap();
 
             let root = &root;
-            let claims = |part| layers.receipt_name().split('+').any(|named| named == part);
+            let receipt_names = |part| layers.receipt_name().split('+').any(|named| named == part);
             let check_confinement = || {
                 enforcer.confine_this_thread().unwrap();
                 assert!(fs::read(root.join("home/key")).is_err() && fs::write(root.join("notes"), "x").is_err());
                 assert!(fs::read(root.join("notes")).is_ok() && fs::write(root.join("work/file"), "x").is_ok());
                 assert_eq!(
                     fs::rename(root.join("work/file"), root.join("work/a/file")).is_err(),
-                    claims("landlock-v1")
+                    receipt_names("landlock-v1")
                 );
-                assert_eq!(UnixStream::connect(root.join("home/socket")).is_err(), claims("sockets"), "{layers:?}");
-                assert_eq!(UdpSocket::bind("127.0.0.1:0").is_err(), claims("network"), "{layers:?}");
+                assert_eq!(
+                    UnixStream::connect(root.join("home/socket")).is_err(),
+                    receipt_names("sockets"),
+                    "{layers:?}"
+                );
+                assert_eq!(UdpSocket::bind("127.0.0.1:0").is_err(), receipt_names("network"), "{layers:?}");
                 assert_eq!(UnixDatagram::pair().is_err(), layers.no_unix_sockets);
                 assert!(UnixStream::pair().is_ok());
             };

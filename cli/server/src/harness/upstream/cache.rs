@@ -1,4 +1,5 @@
-//! Caches the tools that each upstream server last listed, and refreshes them when the server announces a change.
+//! Caches the tools that each upstream server (another MCP server that the policy names) last listed, and refreshes
+//! them when the server announces a change.
 
 use std::{
     collections::BTreeMap,
@@ -26,7 +27,8 @@ use super::{
     subscribers::{Subscribers, notify_subscription},
 };
 
-/// How long `tools/list` waits for a server's first list. Many apps list tools only once, so this allows for its start.
+/// How long `tools/list` waits for a server's first list. Many apps list tools only once, so this allows for the
+/// server's start.
 const FIRST_FETCH_WAIT: Duration = Duration::from_secs(4);
 /// How long `tools/list` waits for a server that has been asked before.
 const LATER_FETCH_WAIT: Duration = Duration::from_millis(500);
@@ -126,7 +128,8 @@ impl UpstreamToolCache {
         Some(tool.real_name.clone())
     }
 
-    /// Returns the server's running fetch, or starts one. It also makes sure that the server is watched.
+    /// Returns the server's running fetch, or starts one. The first call also starts to watch for the server's
+    /// announcements.
     fn start_or_join_fetch(&self, kernel: &Kernel, name: &str) -> Fetch {
         let mut state = self.lock();
         let wait = if state.servers.contains_key(name) { LATER_FETCH_WAIT } else { FIRST_FETCH_WAIT };
@@ -146,8 +149,8 @@ impl UpstreamToolCache {
         fetch
     }
 
-    /// Asks a server for its tools, and returns whether they have changed. A server that is down keeps its cached
-    /// tools, so that a call to one of them says what is wrong.
+    /// Asks a server for its tools, and returns whether they have changed, in which case clients are notified. A server
+    /// that is down keeps its cached tools, so that a call to one of them says what is wrong.
     async fn refresh(self, kernel: Kernel, name: String) -> bool {
         let result = kernel.upstream_tools(&name).await;
         let list = result.and_then(|result| serde_json::from_value::<ListResult>(result).ok());

@@ -1,4 +1,5 @@
-//! Offers the tools of upstream MCP servers, each under the name `<server>__<tool>`.
+//! Offers the tools of upstream servers, which are the other MCP servers that the policy names, each under the name
+//! `<server>__<tool>`.
 //!
 //! A server that is slow or broken affects only its own tools.
 
@@ -16,12 +17,13 @@ use super::execution::plan_and_execute;
 use crate::{call::CallContext, reply::ToolReply};
 pub(crate) use {cache::UpstreamToolCache, subscribers::InputEnded};
 
-/// A tool name that begins with one of the policy's servers. The task finds out whether that server has the tool.
+/// A tool name that begins with one of the policy's servers. Whether that server has the tool is found out only when
+/// the call is run.
 pub(crate) struct UpstreamTool<'a> {
     cache: &'a UpstreamToolCache,
     /// The server's name in the policy.
     server: &'a str,
-    /// The whole name that the client called, which may be an alias.
+    /// The whole name that the client called, which may be an alias: a stand-in for a name that apps would not accept.
     called_name: &'a str,
     /// The part of the called name that follows the server.
     tool: &'a str,

@@ -83,6 +83,7 @@ mod tests {
 
     #[test]
     fn all_names_fit_and_differ_and_one_that_fits_is_kept() {
+        // With the prefix `s__`, this name is exactly `MAX_NAME_LEN` long.
         let longest = "x".repeat(49);
         let too_long = ["a", "b"].map(|last| format!("{longest}{last}"));
         let like_an_alias = alias("s", "a.b", 0).replace("s__", "");

@@ -1,4 +1,4 @@
-//! Makes the input schema of an upstream tool sanitize to agent apps, which reject the whole list of tools over one
+//! Makes the input schema of an upstream tool acceptable to agent apps, which reject the whole list of tools over one
 //! bad schema.
 
 use rmcp::model::JsonObject;
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 const MAX_SCHEMA_BYTES: usize = 64 * 1024;
 
-/// Leaves a sound schema as it is. Any other loses only constraints, which the server still checks for itself.
+/// Leaves a sound schema as it is. Any other schema loses only constraints, which the upstream server still checks for
+/// itself.
 pub(super) fn sanitize(mut schema: JsonObject) -> JsonObject {
     if melra_core::to_json(&schema).len() > MAX_SCHEMA_BYTES {
         let advice = "This schema is too large to list. melra_plan gives it, with kind mcp and action list.";

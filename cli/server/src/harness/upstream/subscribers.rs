@@ -21,13 +21,14 @@ pub(super) struct Subscribers {
     last_listed: Option<watch::Receiver<()>>,
 }
 
-/// A session that has listed the tools, with the task that notifies it.
+/// A session that has listed the tools, with the Tokio task that notifies it.
 struct SessionSubscriber {
     peer: Peer<RoleServer>,
     _notifier: AbortOnDropHandle<()>,
 }
 
 impl Subscribers {
+    /// Wakes every subscriber, unless no client has listed the tools yet.
     pub(super) fn announce_change(&self) {
         if self.last_listed.is_some() {
             self.changes.send_replace(());
@@ -51,8 +52,8 @@ impl Subscribers {
     }
 }
 
-/// Compares the addresses of the two handshakes. Each session keeps its own, and nothing else on a `Peer` identifies
-/// it.
+/// A `Peer` has no id. But each session allocates its own record of the client's handshake, so two peers are the same
+/// session if their records have the same address.
 fn is_same_session(one: &Peer<RoleServer>, other: &Peer<RoleServer>) -> bool {
     one.peer_info().zip(other.peer_info()).is_some_and(|(one, other)| Arc::ptr_eq(&one, &other))
 }

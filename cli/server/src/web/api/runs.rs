@@ -51,6 +51,7 @@ impl RunSummaryCache {
             }
         }
 
+        // This bounds the cache. Clearing all of it costs only one more reading of each listed run.
         if cached.len() > MAX_PAGE_SIZE {
             cached.clear();
         }
@@ -104,7 +105,8 @@ pub(super) async fn events(ledger: &Ledger, id: RunId, after: u64) -> HttpResult
     }
 }
 
-/// Returns the nodes and edges of a run's sealed definition, and none of its content.
+/// Returns the nodes and edges of a run's definition. The definition is stored encrypted, and nothing else of it is
+/// shown.
 pub(super) async fn graph(ledger: &Ledger, id: RunId) -> HttpResult {
     #[derive(Serialize)]
     struct Graph<'a> {

@@ -38,7 +38,8 @@ pub(super) fn open(source: KernelSource, run: RunId, after: u64, closing: Cancel
 /// Returns `None` if the run cannot be read, and a client that then resumes the stream is told why.
 async fn next_chunk(source: &KernelSource, run: RunId, after: u64) -> Option<(Bytes, u64)> {
     for _ in 0..POLLS_BETWEEN_KEEP_ALIVES {
-        // In a task of its own, the lease ends even if the client stalls and this future is not polled.
+        // A lease on the kernel keeps the store open. The read runs in a Tokio task of its own, so that the lease ends
+        // even if the client stalls and this future is not polled.
         let source = source.clone();
         let poll = async move {
             let lease = source.lease().await.ok()?;

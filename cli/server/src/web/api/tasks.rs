@@ -109,14 +109,14 @@ pub(super) async fn approval_state(kernel: &Kernel, id: TaskId) -> HttpResult {
 
 /// Returns the diff that a planned change would make, with anything that looks like a secret masked.
 pub(super) async fn preview(ledger: &Ledger, id: TaskId) -> HttpResult {
-    // Only a change has a preview, and a plan is too large to unseal for nothing.
+    // Only a change has a preview, and a plan may be large, so that of a read is not decrypted.
     if !ledger.task(id).await?.is_change() {
         return json_ok(&ChangePreview::default());
     }
     let plan = ledger.plan(id).await?;
-    let outlook = ChangePreview::of(&plan);
-    let diff = outlook.preview.map(|diff| visible_diff(&mask_known_formats(diff)));
-    json_ok(&ChangePreview { preview: diff.as_deref(), ..outlook })
+    let change = ChangePreview::of(&plan);
+    let diff = change.preview.map(|diff| visible_diff(&mask_known_formats(diff)));
+    json_ok(&ChangePreview { preview: diff.as_deref(), ..change })
 }
 
 /// Escapes every hidden character in a diff, except the line ends and tabs that make up its layout.

@@ -35,7 +35,7 @@ struct ApprovalScreen<'a> {
     /// Lines of `label<TAB>text`. Tabs and line ends within a text are escaped, so it cannot pose as a label.
     summary: String,
     #[serde(flatten)]
-    outlook: ChangePreview<'a>,
+    change: ChangePreview<'a>,
     #[serde(flatten)]
     state: ApprovalState,
 }
@@ -52,8 +52,8 @@ pub(super) async fn show(kernel: &Kernel, id: TaskId) -> HttpResult {
     let contract = contract.map_err(|error| Rejection::Internal(error.to_string()))?;
     let format_row = |(label, text): &(String, String)| format!("{}\t{}", escape_hidden(label), escape_hidden(text));
     let rows: Vec<_> = summary_rows(&task, &plan, now()).iter().map(format_row).collect();
-    let outlook = ChangePreview::of(&plan);
-    let diff = outlook.preview.map(|diff| escape_stacked_marks(&visible_diff(diff)));
+    let change = ChangePreview::of(&plan);
+    let diff = change.preview.map(|diff| escape_stacked_marks(&visible_diff(diff)));
 
     json_ok(&ApprovalScreen {
         task_id: id,
@@ -61,7 +61,7 @@ pub(super) async fn show(kernel: &Kernel, id: TaskId) -> HttpResult {
         render_digest,
         contract: escape_stacked_marks(&escape_hidden_keeping_lines(&contract)),
         summary: escape_stacked_marks(&rows.join("\n")),
-        outlook: ChangePreview { preview: diff.as_deref(), ..outlook },
+        change: ChangePreview { preview: diff.as_deref(), ..change },
         state,
     })
 }

@@ -72,8 +72,8 @@ struct DenyBody {
 }
 
 impl Console {
-    /// Returns the console, and the provider through which its requests get a kernel. They wait until it gives them
-    /// one.
+    /// Returns the console, and the provider through which its requests get a kernel. A request waits until the
+    /// provider has supplied one.
     pub fn new(
         approver: &str,
         on_event: impl Fn(ConsoleEvent) + Send + Sync + 'static,
@@ -171,6 +171,7 @@ impl Console {
 }
 
 impl Router for Console {
+    /// Anyone on this machine may load the page and try to pair. Every other route needs the token of the paired page.
     async fn route(self: Arc<Self>, mut request: HttpRequest) -> HttpResult {
         let origin = request.server_origin()?;
         let path = request.path().to_owned();
@@ -184,7 +185,7 @@ impl Router for Console {
             request.require_method("GET")?;
             return Ok(CONSOLE.response());
         }
-        // A decision runs in a task of its own, so that the terminal shows it even if the page has gone.
+        // A decision runs in a Tokio task of its own, so that the terminal shows it even if the page has gone.
         let segments: Vec<_> = path.split('/').skip(1).collect();
         match segments[..] {
             ["pair"] => self.pair(&read_post(&mut request).await?),

@@ -41,19 +41,21 @@ impl<'a> Envelope<'a> {
         self.method.as_deref() == Some("initialize")
     }
 
-    /// Returns whether the message states its protocol version, as every stateless request does.
-    pub(super) fn has_protocol_version(&self) -> bool {
+    /// Returns whether the message's `_meta` states any protocol version, as that of every stateless request does.
+    pub(super) fn states_version_in_body(&self) -> bool {
         self.params.as_ref().and_then(|params| params.meta.as_ref()).is_some_and(|meta| meta.version.is_some())
     }
 
-    /// Returns the id if the message is a request. An answer to one of the server's requests has an id from another
-    /// series.
+    /// Returns the id if the message is a request. An answer to one of the server's requests has an id too, but the
+    /// server chose that id, so it may equal one of the client's.
     pub(super) fn request_id(&self) -> Option<RequestId> {
         if self.method.is_some() { self.id.clone() } else { None }
     }
 
-    /// If the client sent a tool's arguments as JSON text, returns `body` with that text decoded.
-    pub(super) fn with_decoded_arguments(&self, body: &[u8]) -> Result<Option<Bytes>, Box<BadMessage>> {
+    /// Some clients send a tool's arguments as a string that holds a JSON object. This returns a copy of `body` with
+    /// the object in place of the string, or `None` if there is nothing to rewrite and `body` is to be passed on as it
+    /// is.
+    pub(super) fn rewrite_string_arguments_as_object(&self, body: &[u8]) -> Result<Option<Bytes>, Box<BadMessage>> {
         let Some(text) = self.arguments_text() else { return Ok(None) };
         let arguments = match decode_arguments(&text) {
             Ok(arguments) => arguments,

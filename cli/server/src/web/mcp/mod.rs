@@ -53,12 +53,14 @@ impl McpEndpoint {
         let mut session_manager = LocalSessionManager::default();
         // An agent may be quiet for hours, so a session ends only to make room for another.
         session_manager.session_config.keep_alive = None;
-        // Results are not kept for a client to fetch again: they are large and unredacted, and the task has the
-        // outcome.
+        // Results are not kept for a client to fetch again: they are large and unredacted, and the outcome can be read
+        // from the record of the MELRA task.
         session_manager.session_config.completed_cache_ttl = Duration::ZERO;
         session_manager.session_config.sse_retry = None;
 
         let config = StreamableHttpServerConfig::default()
+            // `WebServer::route` has already refused a `Host` that is not loopback. On a Unix socket, which no web page
+            // can reach, any `Host` is allowed.
             .disable_allowed_hosts()
             .with_sse_retry(None)
             .with_json_response(true)
@@ -77,16 +79,15 @@ impl McpEndpoint {
             return Ok(bad_message_response(*bad));
         }
         let envelope = Envelope::parse(&body);
-        let content = match envelope.with_decoded_arguments(&body) {
-            Ok(Some(decoded)) => decoded,
+        let body_to_forward = match envelope.rewrite_string_arguments_as_object(&body) {
+            Ok(Some(rewritten)) => rewritten,
             Ok(None) => body.clone(),
             Err(bad) => return Ok(bad_message_response(*bad)),
         };
 
-        let mut forwarded = to_rmcp_request(&request, content, client.as_ref());
-        let version = request.header(VERSION_HEADER);
-        let has_stateless_version = version.is_some_and(|version| version >= ProtocolVersion::V_2026_07_28.as_str());
-        let is_stateless = has_stateless_version && !envelope.is_initialize();
+        let mut forwarded = to_rmcp_request(&request, body_to_forward, client.as_ref());
+        // An `initialize` asks for a session, whatever version its header names.
+        let is_stateless = header_names_stateless_protocol(&request) && !envelope.is_initialize();
         if is_stateless {
             forwarded.headers_mut().remove(SESSION_HEADER);
         }
@@ -96,17 +97,19 @@ impl McpEndpoint {
             let id = String::from_utf8_lossy(id.as_bytes()).into_owned();
             self.forward_in_session(&id, &caller, &envelope, forwarded).await
         } else if request.is_post() && envelope.is_initialize() {
-            // In a task of its own, the new session is recorded even if its client goes away.
+            // The handshake runs in a Tokio task of its own, so that the new session is recorded even if its client
+            // disconnects.
             let endpoint = self.clone();
             Ok(tokio::spawn(async move { endpoint.forward_without_session(caller, forwarded).await }).await?)
-        } else if is_stateless || envelope.has_protocol_version() {
+        } else if is_stateless || envelope.states_version_in_body() {
             Ok(self.forward_without_session(caller, forwarded).await)
         } else {
             Err(Rejection::SessionRequired)
         }
     }
 
-    /// Passes a request to rmcp. If that begins a session, the session is recorded as `caller`'s.
+    /// Passes a request to rmcp. If that begins a session, the session is recorded as `caller`'s, and any idle sessions
+    /// that had to make room for it are closed.
     async fn forward_without_session(&self, caller: SessionOwner, request: RmcpRequest) -> HttpResponse {
         let response = self.service.handle(request).await;
         if let Some(new_session) = response.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok()) {
@@ -141,7 +144,8 @@ impl McpEndpoint {
         let response = self.service.handle(request).await;
         let succeeded = response.status().is_success();
 
-        // Besides a DELETE, a failed handshake ends a session, and it may have ended while this request was on its way.
+        // rmcp ends a session on a DELETE, and also when the session's handshake fails. We learn of the second case
+        // only because a request fails. So after a DELETE or a failure, our table is checked against rmcp's.
         let may_have_ended = is_delete || !succeeded;
         if may_have_ended && !self.session_manager.has_session(&id.into()).await.unwrap_or(false) {
             self.sessions.remove(id);
@@ -159,13 +163,20 @@ impl McpEndpoint {
     }
 }
 
-/// Builds the request for rmcp, with the client's principal in place of its token.
-fn to_rmcp_request(request: &HttpRequest, content: Bytes, client: Option<&OAuthClient>) -> RmcpRequest {
-    let mut forwarded = Request::from_parts(request.head.clone(), Full::new(content));
-    // The tools have no use for the token, which may be in the query too. The host has been checked, or on a socket may
-    // be anything.
+/// Returns whether the version header names a protocol that has no sessions, which is that of 2026-07-28 or later.
+fn header_names_stateless_protocol(request: &HttpRequest) -> bool {
+    // Protocol versions are dates in the form YYYY-MM-DD, so comparing them as text puts them in order.
+    request.header(VERSION_HEADER).is_some_and(|version| version >= ProtocolVersion::V_2026_07_28.as_str())
+}
+
+/// Builds the request for rmcp. It carries the client's principal, which says who is calling, in place of the token.
+fn to_rmcp_request(request: &HttpRequest, body: Bytes, client: Option<&OAuthClient>) -> RmcpRequest {
+    let mut forwarded = Request::from_parts(request.head.clone(), Full::new(body));
+    // The tools must not see the token. It may be in the header or in the query, so the whole URI is replaced too.
     *forwarded.uri_mut() = http::Uri::from_static("http://localhost/mcp");
     forwarded.headers_mut().remove(header::AUTHORIZATION);
+    // rmcp refuses a `Host` that it cannot parse, and a client on a Unix socket may send anything there. Without the
+    // header, rmcp takes the host from the URI above.
     forwarded.headers_mut().remove(header::HOST);
     if let Some(client) = client {
         forwarded.extensions_mut().insert(client.principal());

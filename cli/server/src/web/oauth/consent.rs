@@ -38,6 +38,7 @@ fn render(status: StatusCode, authorization: &AuthorizationRequest, alert: &str)
     let id = escape_html(&escape_hidden(&client.id));
     let redirect = escape_html(&escape_hidden(redirect_uri));
     let registered = client.registered_at;
+    // A browser turns CRLF into LF before it hashes the style, so the hash in the policy must be of that text.
     let style = STYLE.replace("\r\n", "\n");
     let html = format!(
         r#"<!doctype html>

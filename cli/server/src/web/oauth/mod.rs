@@ -82,6 +82,7 @@ enum RouteError {
 impl Route {
     pub(super) fn from_path(path: &str) -> Option<Self> {
         if let Some(document) = path.strip_prefix("/.well-known/") {
+            // A client may add the resource's path, `/mcp`, to the name of a document (RFC 9728).
             return match document.strip_suffix("/mcp").unwrap_or(document) {
                 "oauth-protected-resource" => Some(Self::ResourceMetadata),
                 "oauth-authorization-server" | "openid-configuration" => Some(Self::ServerMetadata),
@@ -182,6 +183,7 @@ impl AuthorizationServer {
             "grant_types": ["authorization_code"],
             "response_types": ["code"],
             "token_endpoint_auth_method": "none",
+            // OAuth counts seconds, and a `Timestamp` counts milliseconds.
             "client_id_issued_at": client.registered_at.0 / 1000,
         });
         self.update_registry(|contents| contents.register(client)).await?;

@@ -62,7 +62,7 @@ pub struct OAuthRegistry {
 }
 
 impl OAuthClient {
-    /// Returns the principal that leads the identity chain of every task that this client plans.
+    /// Returns the principal, which is the identity that every task planned by this client records first.
     pub fn principal(&self) -> Principal {
         let is_allowed = |character: &char| character.is_ascii_alphanumeric() || " ._-".contains(*character);
         let sanitized: String = self.name.chars().filter(is_allowed).take(MAX_PRINCIPAL_NAME_CHARS).collect();
