@@ -9,7 +9,7 @@
 //! ```
 //!
 //! Actors decide nothing: they ask `melra-core` or `melra-workflows`, commit what it says, and only then act. Slow
-//! work runs outside their handlers and returns as a message. No other crate knows of ractor.
+//! work runs outside their handlers and returns as a message.
 //!
 //! The modules form layers, and each uses only those to its right:
 //!

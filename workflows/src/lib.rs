@@ -39,13 +39,18 @@ mod workflow;
 pub use definition::{DefinitionFields, Params, full_definition_schema};
 pub use error::WorkflowError;
 pub use event::{Event, EventKind, RunSnapshot};
-pub use log::{Caller, RunChange, RunLog};
+pub use log::Caller;
+#[doc(hidden)]
+pub use log::{RunChange, RunLog};
 pub use node::{Loop, Node, NodeKind, Predicates, Requests};
 pub use run::{NodeState, NodeStatus, Run, RunStatus};
+#[doc(hidden)]
 pub use runner::{
     AdvanceInputs, MemoryUse, NewStep, NodeOutcome, NodeRunner, Reservation, RunnerMode, StepAdmission, StepHost,
 };
-pub use scheduler::{AdvanceScope, Scheduler, SchedulerAction, Until, WorkResult};
+pub use scheduler::Until;
+#[doc(hidden)]
+pub use scheduler::{AdvanceScope, Scheduler, SchedulerAction, WorkResult};
 pub use template::{SampleValue, Template};
 pub use workflow::Workflow;
 

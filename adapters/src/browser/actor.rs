@@ -153,6 +153,12 @@ impl Actor for SessionActor {
             () = reply.closed() => None,
             outcome = owner.perform(&permit, &handle).instrument(span) => Some(outcome),
         };
+        // An action that was cut short may have sent input, whose effect must not land after the handle is released.
+        if outcome.is_none()
+            && let Some(session) = owner.session.take()
+        {
+            session.end().await;
+        }
         owner.handle_in_flight = None;
         self.shared.has_session.store(owner.session.is_some(), Ordering::SeqCst);
 

@@ -45,6 +45,7 @@ pub(super) enum UpstreamMessage {
 
 #[derive(Default)]
 pub(super) struct UpstreamState {
+    has_begun_connecting: bool,
     /// The session, with a drop guard that ends its connection when this actor ends, even if the actor is killed.
     session: Option<(Arc<Session>, DropGuard)>,
     /// The callers that came while there was no usable session. They get the session, or learn that this actor exited.
@@ -56,10 +57,7 @@ impl Actor for UpstreamActor {
     type State = UpstreamState;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<UpstreamMessage>, (): ()) -> Result<UpstreamState, ActorProcessingErr> {
-        // This Tokio task is not aborted with the actor. An unanswered change could still take effect until the
-        // server's processes have ended, and this task is what waits for that.
-        self.connection_tasks.spawn(self.clone().run_connection(myself));
+    async fn pre_start(&self, _: ActorRef<UpstreamMessage>, (): ()) -> Result<UpstreamState, ActorProcessingErr> {
         Ok(UpstreamState::default())
     }
 
@@ -78,6 +76,11 @@ impl Actor for UpstreamActor {
                 _ => {
                     state.waiting_callers.retain(|waiting| !waiting.is_closed());
                     state.waiting_callers.push(caller);
+                    // Connecting begins only now, so that the first caller is sure to learn how it went.
+                    if !state.has_begun_connecting {
+                        state.has_begun_connecting = true;
+                        self.begin_connecting(myself);
+                    }
                 }
             },
             UpstreamMessage::Connected { session, retire_on_drop } => {
@@ -100,6 +103,12 @@ impl Actor for UpstreamActor {
 }
 
 impl UpstreamActor {
+    fn begin_connecting(&self, myself: ActorRef<UpstreamMessage>) {
+        // This Tokio task is not aborted with the actor. An unanswered change could still take effect until the
+        // server's processes have ended, and this task is what waits for that.
+        self.connection_tasks.spawn(self.clone().run_connection(myself));
+    }
+
     /// Connects, keeps the connection until it ends, and tells `actor` how it ended.
     async fn run_connection(self, actor: ActorRef<UpstreamMessage>) {
         let connect_and_serve = async {

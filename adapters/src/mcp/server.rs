@@ -1,6 +1,6 @@
 //! The handle through which the adapter reaches one upstream server, whether or not that server is running yet.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use melra_supervision::{Backoff, CallError, ChildSpec, Exit, Parent, StartMode, Supervised};
 use tokio_util::task::TaskTracker;
@@ -13,6 +13,9 @@ use super::{
     error::UpstreamError,
     session::Session,
 };
+
+/// A server that has stayed connected for this long has its earlier failures forgotten.
+const HEALTHY_UPTIME: Duration = Duration::from_secs(30);
 
 /// One upstream server of the policy, with the supervised actor that connects to it on demand.
 pub(super) struct UpstreamServer {
@@ -69,6 +72,9 @@ impl UpstreamServer {
         if let Err(CallError::Unanswered(Exit::Stopped(_))) = result {
             // The request reached a connection that was just ending, so the next connection gets it.
             result = self.actor.call(UpstreamMessage::GetSession).await;
+        }
+        if result.as_ref().is_ok_and(|session| session.connected_at.elapsed() > HEALTHY_UPTIME) {
+            self.actor.mark_healthy();
         }
         result.map_err(|error| {
             let server = self.name.clone();

@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use melra_core::adapter::{DispatchHandle, Verdict};
@@ -34,6 +34,7 @@ const MAX_PAGES: usize = 100;
 pub(super) struct Session {
     server: String,
     peer: Peer<RoleClient>,
+    pub(super) connected_at: Instant,
     catalog: Mutex<Arc<Catalog>>,
     /// Tracks the tool calls in flight.
     pub(super) calls: TaskTracker,
@@ -99,6 +100,7 @@ impl Session {
         Self {
             server,
             peer,
+            connected_at: Instant::now(),
             catalog: Mutex::default(),
             calls: TaskTracker::new(),
             changes: TaskTracker::new(),

@@ -6,13 +6,16 @@
 
 pub mod adapter;
 pub mod audit;
+#[doc(hidden)]
 pub mod charset;
 mod compat;
+#[doc(hidden)]
 pub mod display;
 pub mod enforced_mode;
 pub mod evidence;
 pub mod id;
 pub mod identity;
+#[doc(hidden)]
 pub mod image;
 pub mod input;
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// The pause after a child has used up its restarts. A child that does not crash for this long gets them back.
+/// The pause after a child has used up its restarts.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// How fast the pause before a restart grows.
@@ -12,13 +12,18 @@ pub struct Backoff {
     factor: u32,
     /// How many crashes in a row are followed by less than the longest pause.
     budget: u32,
+    /// Whether crashes are forgotten once the longest pause has passed without another. If not, they count until the
+    /// child has shown that it works.
+    forgets_with_time: bool,
 }
 
 impl Backoff {
     /// For MELRA's own code. Repeated crashes there are a bug, which waiting is unlikely to cure.
-    pub const INTERNAL: Self = Self { first_pause: Duration::from_millis(5), factor: 3, budget: 5 };
+    pub const INTERNAL: Self =
+        Self { first_pause: Duration::from_millis(5), factor: 3, budget: 5, forgets_with_time: true };
     /// For another program, which may be restarting or briefly unreachable.
-    pub const EXTERNAL: Self = Self { first_pause: Duration::from_millis(50), factor: 2, budget: 10 };
+    pub const EXTERNAL: Self =
+        Self { first_pause: Duration::from_millis(50), factor: 2, budget: 10, forgets_with_time: false };
 }
 
 /// The recent crashes of one child.
@@ -44,14 +49,14 @@ impl Restarts {
 
     /// Counts a crash that happened at `now`, and returns the pause before the next start.
     pub fn after_crash(&mut self, now: Instant) -> Pause {
-        if self.last_crash.is_some_and(|last| now.duration_since(last) >= LONGEST_PAUSE) {
+        let Backoff { first_pause, factor, budget, forgets_with_time } = self.backoff;
+        if forgets_with_time && self.last_crash.is_some_and(|last| now.duration_since(last) >= LONGEST_PAUSE) {
             self.reset();
         }
         self.last_crash = Some(now);
         let earlier_crashes = self.crashes_in_a_row;
         self.crashes_in_a_row = earlier_crashes.saturating_add(1);
 
-        let Backoff { first_pause, factor, budget } = self.backoff;
         if earlier_crashes < budget {
             Pause { length: first_pause * factor.pow(earlier_crashes), spent: false }
         } else {
@@ -93,5 +98,13 @@ mod tests {
             restarts.after_crash(Instant::now()).length.as_millis()
         });
         assert_eq!(pauses, [50, 100, 200, 25_600, 30_000, 30_000]);
+    }
+
+    #[test]
+    fn another_program_that_fails_slowly_still_gets_longer_pauses() {
+        let mut restarts = Restarts::new(Backoff::EXTERNAL);
+        let start = Instant::now();
+        let pauses = [0, 1, 2].map(|attempt| restarts.after_crash(start + LONGEST_PAUSE * attempt).length.as_millis());
+        assert_eq!(pauses, [50, 100, 200]);
     }
 }

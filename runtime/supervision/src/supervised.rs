@@ -1,6 +1,7 @@
 //! The handle through which callers reach an actor that is replaced when it exits.
 
 use std::{
+    panic::{RefUnwindSafe, UnwindSafe},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -163,6 +164,10 @@ impl<M: Message> Supervised<M> {
         exit.unwrap_or_else(|| Exit::Stopped("its supervisor has stopped".into()))
     }
 }
+
+// No caller can see this handle half updated. The adapters that hold one were released with these traits.
+impl<M> UnwindSafe for Supervised<M> {}
+impl<M> RefUnwindSafe for Supervised<M> {}
 
 impl<M> Drop for Supervised<M> {
     fn drop(&mut self) {

@@ -6,6 +6,7 @@
 //! - [`network`] says where requests may go, and [`circuit`] and [`rate`] hold traffic back.
 
 pub mod circuit;
+#[doc(hidden)]
 pub mod commands;
 mod decision;
 mod effective;
@@ -15,10 +16,12 @@ pub mod grants;
 mod hosts;
 mod mode;
 pub mod network;
+#[doc(hidden)]
 pub mod rate;
 mod reason;
 mod rules;
 pub mod standing;
+#[doc(hidden)]
 pub mod unmatchable;
 pub mod upstream;
 

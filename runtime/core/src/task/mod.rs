@@ -39,6 +39,7 @@ pub mod report;
 mod state;
 mod status;
 mod stored_request;
+#[doc(hidden)]
 pub mod undo;
 pub mod view;
 mod warning;
