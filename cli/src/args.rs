@@ -12,11 +12,13 @@ pub(crate) struct Global {
     #[arg(long, global = true)]
     pub json: bool,
     /// developer, or enforced: only an operator approves, and commands are sandboxed
+    // This is a list so that `settings`, and not clap, reports a flag that is given twice.
     #[arg(long, global = true, action = ArgAction::Append)]
     pub mode: Vec<String>,
     /// Turn off every guardrail: no approval, no confinement
     #[arg(long, global = true)]
     pub unsafe_local: bool,
+    // This is the deprecated name of `--unsafe-local`.
     #[arg(long, global = true, hide = true)]
     pub unhinged: bool,
 }

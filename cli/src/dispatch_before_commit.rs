@@ -1,7 +1,7 @@
 //! A store that is wrong on purpose, so that the crash eval can show that it notices.
 //!
-//! It acknowledges a claim at once but commits it only with the task's next transition, so the change is dispatched
-//! before its claim is on disk.
+//! A claim is the commit that moves a task to `running`. This store acknowledges a claim at once, but commits it only
+//! with the task's next transition, so the change is dispatched before its claim is on disk.
 
 #[cfg(not(debug_assertions))]
 compile_error!("the feature dispatch-before-commit repeats effects; it exists only in debug builds");
@@ -42,11 +42,11 @@ fn sets_task_owner(write: &Write) -> bool {
 impl Store for DispatchBeforeCommitStore {
     async fn commit(&self, mut commit: Commit) -> Result<Version, StoreError> {
         // A claim that also expects the version of a grant or a run is committed as usual.
-        if let [task] = commit.expects.as_slice()
-            && task.version != Some(PLACEHOLDER_VERSION)
+        if let [expected_task] = commit.expects.as_slice()
+            && expected_task.version != Some(PLACEHOLDER_VERSION)
             && commit.writes.iter().any(sets_task_owner)
         {
-            self.withheld_claims.lock().await.insert(task.key.clone(), commit);
+            self.withheld_claims.lock().await.insert(expected_task.key.clone(), commit);
             return Ok(PLACEHOLDER_VERSION);
         }
 

@@ -75,7 +75,7 @@ pub(crate) enum Failure {
     #[error(
         "store_unavailable: this process lost its session with the database, so it stopped its work; start it again"
     )]
-    /// The connection to a fleet's database was cut, so other processes may have taken this one for dead.
+    /// The connection to the shared PostgreSQL store was cut, so other processes may have taken this one for dead.
     SessionLost,
 
     /// No suitable task has an id that starts with `prefix`. `other_status` is set if one does, but awaits no approval.

@@ -1,4 +1,7 @@
-//! Reads the environment variables that choose the store: the URL of a fleet's database, the key and the host's name.
+//! Reads the environment variables that choose the store: the URL of a fleet's database, the key and this machine's
+//! name.
+//!
+//! A fleet is a group of processes, on several machines, that share a store in PostgreSQL.
 
 use melra_core::location::Host;
 
@@ -36,5 +39,6 @@ pub(crate) fn host() -> Result<Option<Host>, Failure> {
     if fleet_url().is_none() {
         return Ok(None);
     }
+    // Only the store knows whether it began as a copy of this machine's own, which is what `founder` says.
     Ok(Some(Host { name: host_name()?, founder: false }))
 }

@@ -58,6 +58,7 @@ pub(crate) async fn find_task_awaiting_approval(ledger: &Ledger, prefix: &str) -
     let Ok(other_id) = find_task(ledger, prefix).await else { return Err(task_not_found(prefix)) };
     let other_task = ledger.task(other_id).await?;
     Err(match other_task.phase {
+        // The task ended because nobody approved it in time.
         Phase::Ended { ending: Ending::Lapsed, .. } => Refusal::ApprovalExpired.into(),
         _ => Failure::NoSuchTask { prefix: prefix.into(), other_status: Some(other_task.status()) },
     })

@@ -1,5 +1,5 @@
-//! Hides a fleet's URL and key from the commands that this process starts. A command that had both could approve its
-//! own work.
+//! Hides the URL and the key of a shared PostgreSQL store from the commands that this process starts. A command that
+//! had both could approve its own work.
 //!
 //! Commands inherit neither variable. This module also keeps them from reading the values through `/proc`, even where
 //! there is no sandbox.
@@ -7,7 +7,7 @@
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn hide_from_commands() {}
 
-/// Hides the two values if this process is part of a fleet. This must be called before any thread has started.
+/// Hides the two values if this process uses such a store. This must be called before any thread has started.
 #[cfg(target_os = "linux")]
 pub(crate) fn hide_from_commands() {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -29,6 +29,7 @@ pub(crate) fn hide_from_commands() {
         unsafe {
             let original = libc::getenv(c_name.as_ptr());
             std::env::set_var(name, &value);
+            // The same pointer would mean that the value was not copied, and that the original is still in use.
             if !original.is_null() && original != libc::getenv(c_name.as_ptr()) {
                 original.write_bytes(0, value.len());
             }

@@ -57,7 +57,7 @@ fn register<A: Adapter + 'static>(
     builder.adapter(kind, move || construct(parts.clone()))
 }
 
-/// Runs `work` on a new kernel. Then waits for all that it started, and closes the store.
+/// Runs `work` on a new kernel. Then waits for all that the kernel started, and closes the store.
 pub(crate) async fn with_kernel<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
@@ -69,9 +69,9 @@ pub(crate) async fn with_kernel<T>(
     #[cfg(feature = "browser")]
     let browser = melra_adapters::browser::BrowserSettings::from_environment(&policy)?;
     #[cfg(feature = "browser")]
-    let private = browser.private_paths();
+    let private_paths = browser.private_paths();
     #[cfg(not(feature = "browser"))]
-    let private = Vec::new();
+    let private_paths = Vec::new();
     let program = own_program()?;
 
     let storage = Storage::open(settings).await?;
@@ -83,7 +83,7 @@ pub(crate) async fn with_kernel<T>(
         policy: policy.clone(),
         home: settings.home.clone(),
         policy_file: settings.policy_file.clone(),
-        private,
+        private: private_paths,
     };
     let parts = AdapterParts {
         context,
@@ -100,6 +100,7 @@ pub(crate) async fn with_kernel<T>(
 
     let result = work(&kernel).await;
     kernel.shutdown().await;
+    // Without its database the kernel stops with a vague error, which is replaced below by one that names the cause.
     let lost_database_session = store.lost().now_or_never().is_some();
     storage.close().await;
     match result {
@@ -119,7 +120,8 @@ pub(crate) async fn with_ledger<T>(
     query_and_close(storage, query).await.map(Some)
 }
 
-/// Like [`with_ledger`], but creates the store if there is none. It is for a query that needs the home's key even before there are records.
+/// Like [`with_ledger`], but creates the store if there is none. It is for a query that needs the home's key even
+/// before there are records.
 pub(crate) async fn with_ledger_creating_store<T>(
     settings: &Settings,
     query: impl AsyncFnOnce(&Ledger) -> Result<T, Failure>,
@@ -137,7 +139,8 @@ async fn query_and_close<T>(
     result
 }
 
-/// Returns the path of the running `melra` program, which is started again as the guard of each command.
+/// Returns the path of the running `melra` program, which is started again as the guard of each command: the helper
+/// process that confines the command and ends its process tree.
 fn own_program() -> Result<PathBuf, Failure> {
     // This link still leads to the running program after an upgrade has replaced its file.
     if cfg!(target_os = "linux") {

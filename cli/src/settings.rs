@@ -49,6 +49,8 @@ impl Settings {
     }
 
     /// Reads the settings, and returns what is wrong with the requested mode beside them, for `doctor` to report.
+    ///
+    /// It also prints a warning if the guardrails are turned off.
     pub(crate) fn read_despite_mode_error(global: &Global) -> Result<(Self, Option<Failure>), Failure> {
         let (requested, mode_error) = requested_mode(global)?;
         let home = match path_variable("MELRA_HOME") {
@@ -115,6 +117,7 @@ impl Settings {
     }
 
     pub(crate) fn workspace(&self, rules: &Rules) -> Result<PathBuf, Failure> {
+        // The home's own policy serves every project, so only a policy file that was named may choose the workspace.
         find_workspace(rules.workspace_root.as_deref(), !self.uses_home_policy_file())
     }
 
@@ -134,13 +137,18 @@ fn policy_file_in(home: &Path) -> Option<PathBuf> {
     if file.symlink_metadata().is_ok() { Some(file) } else { None }
 }
 
-/// Finds the workspace: `MELRA_WORKSPACE` or else the current folder, narrowed to the policy's `workspaceRoot`.
+/// Finds the workspace: `MELRA_WORKSPACE` or else the current folder. If the policy's `workspaceRoot` lies inside that
+/// folder, it is the workspace instead.
 ///
-/// If `root_may_set` and the variable is unset, `policy_root` is the workspace wherever the current folder is.
-pub(crate) fn find_workspace(policy_root: Option<&Path>, root_may_set: bool) -> Result<PathBuf, Failure> {
+/// If `root_overrides_current_folder` is true and the variable is unset, `policy_root` is the workspace wherever it
+/// lies.
+pub(crate) fn find_workspace(
+    policy_root: Option<&Path>,
+    root_overrides_current_folder: bool,
+) -> Result<PathBuf, Failure> {
     let base = match (path_variable("MELRA_WORKSPACE"), policy_root) {
         (Some(named), _) => existing_folder(&named)?,
-        (None, Some(root)) if root_may_set => return existing_folder(root),
+        (None, Some(root)) if root_overrides_current_folder => return existing_folder(root),
         (None, _) => existing_folder(Path::new("."))?,
     };
     let Some(root) = policy_root else { return Ok(base) };
@@ -198,7 +206,8 @@ pub(crate) fn mode_flag(mode: Mode) -> &'static str {
 ///
 /// A wrong flag is an error at once. A wrong variable or a contradiction is returned beside the mode.
 fn requested_mode(global: &Global) -> Result<(RequestedMode, Option<Failure>), Failure> {
-    // If a global flag is given on both sides of the command, clap keeps only the later one.
+    // The raw arguments are counted, because clap keeps only the later use of a flag that is on both sides of the
+    // command.
     let is_mode_flag = |word: &OsString| word == "--mode" || word.as_encoded_bytes().starts_with(b"--mode=");
     if env::args_os().take_while(|word| word != "--").filter(is_mode_flag).count() > 1 {
         return Err(Failure::Usage("--mode can be given only once".into()));

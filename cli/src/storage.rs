@@ -1,4 +1,6 @@
 //! Opens the store that the environment asks for: the one in the home folder, or a fleet's in PostgreSQL.
+//!
+//! A fleet is a group of processes, on several machines, that share a store in PostgreSQL.
 
 use std::{fs::File, sync::Arc};
 
@@ -72,8 +74,8 @@ impl Storage {
         }
     }
 
-    /// Returns the lock that a command's guard holds, so that this process counts as alive until the command is gone. A
-    /// fleet has no such file.
+    /// Returns the lock that keeps this process counted as alive. The guard, a helper process that runs each command,
+    /// holds it too, until its command is gone. A fleet has no such file.
     pub(crate) fn liveness_lock(&self) -> Option<Arc<File>> {
         match self {
             Self::Home(store) => Some(store.liveness_lock()),

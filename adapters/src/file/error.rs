@@ -173,6 +173,7 @@ impl From<std::io::Error> for FileError {
     }
 }
 
+/// Tells the kernel whether the outcome is unknown, the failure may pass (`Unreachable`), or it is final (`Refused`).
 impl From<FileError> for Fault {
     fn from(error: FileError) -> Self {
         let text = error.to_string();
@@ -190,6 +191,8 @@ impl From<FileError> for Fault {
     }
 }
 
+/// Answers a check of evidence that ended in an error. Either MELRA may not read the file (`Unanswerable`), or it
+/// failed to (`Silent`).
 impl From<FileError> for Observation {
     fn from(error: FileError) -> Self {
         match error {

@@ -1,4 +1,6 @@
 //! Answers the kernel's probes about files, with which it checks a task's evidence for itself.
+//!
+//! A probe is one question, such as what a file's hash is, and an observation is its answer.
 
 use melra_core::adapter::{EntryKind, Observation, Probe};
 use rustix::{fs::FileType, io::Errno};

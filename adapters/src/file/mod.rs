@@ -10,7 +10,7 @@
 //! |---|---|
 //! | [`adapter`] | Implements `Adapter`. Moves each call to the blocking pool, because everything below it blocks |
 //! | [`actions`] | One file for each action, and the tables that choose among them. A new action starts here |
-//! | [`evidence`] | Answers the kernel's probes about files |
+//! | [`evidence`] | Answers the kernel's questions about files, with which it verifies a task |
 //! | [`survey`] | Predicts what a change would do: fingerprints, the diff and warnings |
 //! | [`snapshot`] | Saves what a change replaces, and restores it |
 //! | [`search`] | Walks a tree as git sees it, and matches lines |

@@ -1,5 +1,7 @@
 //! The description of one agent app: where its configuration file is, how an entry in it looks, and how to tell that
 //! the app is installed.
+//!
+//! An entry is the part of that file that tells the app how to start MELRA.
 
 use std::path::{Path, PathBuf};
 
@@ -42,11 +44,15 @@ pub(super) enum EntryDialect {
     Standard,
     /// The entry has the standard fields and `"type": "stdio"`.
     Typed,
+    /// The entry has the standard fields, and an output limit for each tool whose replies can be long.
     Codex,
+    /// The entry has the standard fields, `"type": "local"`, and a list of the tools that the app may use.
     Copilot,
     /// The entry has `"type": "local"`, and the program and its arguments in one list.
     Local,
+    /// The entry is like [`Self::Local`], but OpenCode 2 keeps it under other keys.
     OpenCode,
+    /// The entry has its own name in it, and `cmd` and `envs` in place of `command` and `env`.
     Goose,
     /// The entry is in a file of MELRA's own, which is replaced whole.
     Continue,
@@ -121,6 +127,7 @@ impl App {
         if path.exists() {
             return Some("config file found".into());
         }
+        // The workspace exists whether or not the app is installed, so it is no sign.
         if path.parent().is_some_and(|folder| folder.is_dir() && folder != folders.workspace) {
             return Some("config folder found".into());
         }

@@ -14,6 +14,7 @@ const MAX_BACKUPS: usize = 10_000;
 
 /// Returns the text of the file, or `None` if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigFileError> {
+    // Claude Code keeps its own state in this file, so MELRA never edits it, even through a link.
     if melra_adapters::resolve_links(path).ends_with(".claude.json") {
         return Err(ConfigFileError::ClaudeStateFile);
     }
@@ -63,7 +64,7 @@ pub(crate) fn replace(path: &Path, old_text: Option<&str>, new_text: &str) -> Re
     Ok(Some(backup))
 }
 
-/// Makes a file appear whole, and fails if one is there already. The umask narrows `mode`.
+/// Makes a file appear whole, and fails if one is there already. The file gets `mode`, less the bits of the umask.
 pub(crate) fn create_new(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
@@ -93,7 +94,7 @@ fn write_backup(path: &Path, text: &str, original: &Metadata) -> io::Result<Path
 /// Writes and syncs `text`, and gives the file the owner and the mode of `original`.
 fn write_with_metadata(file: &mut File, text: &str, original: &Metadata) -> io::Result<()> {
     file.write_all(text.as_bytes())?;
-    // Only root may give a file away, and only under root would the user otherwise lose it.
+    // This matters only under root, where the file would otherwise become root's. Other users may not change its owner.
     let _ = fchown(&*file, Some(original.uid()), Some(original.gid()));
     file.set_permissions(original.permissions())?;
     file.sync_all()

@@ -1,6 +1,9 @@
 //! Builds MELRA's entry in each app's dialect, and merges it into the text of the app's file.
 //!
 //! Documents are JSON values, because the rest of an app's file can hold anything.
+//!
+//! An entry is the part of an agent app's configuration file that tells the app how to start MELRA. A dialect is the
+//! set of fields that an app expects there.
 
 use serde_json::{Map, Value, json};
 
@@ -81,7 +84,7 @@ impl OriginalConfig {
     }
 }
 
-/// Returns the entry under its parent keys, as it would stand in a file of its own.
+/// Returns the entry under its parent keys, as it would stand in a file that holds nothing else.
 pub(crate) fn standalone_document(app: &App, launch: &LaunchSettings) -> Value {
     build_patch(app, launch, &Value::Null)
 }
@@ -142,6 +145,7 @@ fn build_entry(app: &App, launch: &LaunchSettings, old_document: &Value) -> Valu
     entry
 }
 
+/// Returns the timeout of `old_entry` if a person chose it, and otherwise the default.
 fn choose_timeout(app: &App, setting: TimeoutSetting, old_entry: &Value) -> Value {
     let default = DEFAULT_TIMEOUT_SECONDS * setting.units_per_second;
     let old_timeout = &old_entry[setting.key];

@@ -1,6 +1,8 @@
 //! Finds the entry for MELRA that an app's file already has, and reads its settings.
 //!
 //! The file is read as a JSON value, because people and apps may have put anything in it.
+//!
+//! An entry tells the app how to start MELRA as an MCP server.
 
 use serde_json::Value;
 

@@ -44,6 +44,7 @@ impl BaseFolders {
             .unwrap_or_else(|| self.xdg_config_file("amp/settings.json", "amp/settings.jsonc"))
     }
 
+    /// Returns the file in Cline's data folder, unless only that of its VS Code extension exists.
     pub(super) fn cline_config(&self) -> PathBuf {
         const SETTINGS_FILE: &str = "settings/cline_mcp_settings.json";
         let data =

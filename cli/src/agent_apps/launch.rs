@@ -1,4 +1,7 @@
 //! Decides with which settings an app is to start MELRA: this shell's, or those of the entry that the app already has.
+//!
+//! An entry is the part of an agent app's configuration file that tells the app how to start MELRA. The home is the
+//! folder that holds MELRA's records, and not the user's home folder.
 
 use std::{
     env,

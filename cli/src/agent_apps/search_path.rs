@@ -1,7 +1,8 @@
-//! The `PATH` that an entry saves, because an app that was started from a desktop does not have the shell's.
+//! The `PATH` that setup writes into an agent app's entry for MELRA. An app that was started from a desktop does not
+//! have the shell's `PATH`.
 //!
-//! The home keeps a marker file for each value that setup wrote, so that a later setup can tell such a value from one
-//! that a person wrote.
+//! MELRA's home keeps a marker file for each value that setup wrote, so that a later setup can tell such a value from
+//! one that a person wrote.
 
 use std::{
     env, fs,

@@ -1,4 +1,6 @@
 //! `melra allow` grants, lists and revokes standing approvals, which approve a kind of change in advance.
+//!
+//! A standing approval that an operator gives here is stored as an [`Allowance`].
 
 use std::path::Path;
 
@@ -155,7 +157,7 @@ fn build_rule(
     args_prefix: Vec<String>,
     workspace: &Path,
 ) -> Result<AutoApproval, Refusal> {
-    static RULE_FORM: InputReader<AutoApproval> = InputReader::new(Author::Operator);
+    static RULE_READER: InputReader<AutoApproval> = InputReader::new(Author::Operator);
     let invalid = |path, reason: &str| Err(Refusal::InvalidArguments(Problem::new(path, reason).into()));
 
     let capability_pattern = Pattern(capability.clone());
@@ -168,6 +170,7 @@ fn build_rule(
         return invalid("argsPrefix", "only terminal.run and terminal.start have arguments");
     }
 
+    // The target is spelt as a task's would be. An empty one stays empty, for the rule's reader to judge.
     let target = if target.is_empty() {
         target
     } else if matched_kinds == [Kind::File] {
@@ -179,7 +182,7 @@ fn build_rule(
     let effects = if capability.contains('*') { &[Effect::Mutate][..] } else { &[Effect::Mutate, Effect::Destructive] };
     let rule =
         json!({"id": "new", "capability": capability, "target": target, "argsPrefix": args_prefix, "effects": effects});
-    Ok(RULE_FORM.read(rule)?)
+    Ok(RULE_READER.read(rule)?)
 }
 
 /// Returns the kinds of operation that have a capability which `pattern` matches.

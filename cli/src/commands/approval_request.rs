@@ -17,7 +17,7 @@ use crate::{
     terminal::{notice, pretty_json, prompt, report::short_id},
 };
 
-/// How long the standing approval lasts that the prompt offers.
+/// The prompt offers a standing approval, which approves similar changes in advance. It lasts this long.
 const OFFERED_STANDING_APPROVAL_MS: u64 = 3_600_000;
 
 /// A task that awaits approval, with all that a person is shown of it.
@@ -55,23 +55,25 @@ impl ApprovalRequest {
     pub(super) async fn ask(&self, policy: &Policy) -> Result<Option<Consent>, Failure> {
         self.show();
 
-        let mut offer = None;
+        // A standing approval holds in this process's workspace, so none is offered for a task from another.
+        let mut offered_rule = None;
         if self.task.belongs_to(policy) {
-            offer = AutoApproval::offered_for(&self.task, &self.plan.request.operation);
+            offered_rule = AutoApproval::offered_for(&self.task, &self.plan.request.operation);
         }
-        if let Some(rule) = &offer {
+        if let Some(rule) = &offered_rule {
             prompt::show_labelled("Or answer allow", &format!("to approve this and, for an hour, all {rule}"));
         }
 
         let answer = prompt::read_line("\nApprove? [y/N] ").await?.unwrap_or_default();
         Ok(match answer.to_lowercase().as_str() {
             "y" | "yes" => Some(Consent::ThisTaskOnly),
-            "allow" => offer.map(Consent::WithStandingApproval),
+            "allow" => offered_rule.map(Consent::WithStandingApproval),
             _ => None,
         })
     }
 
-    /// Shows the whole contract and the diff, and then a summary that fits a screen.
+    /// Shows the task's contract, which states in full what it would do, then the diff, and then a summary that fits a
+    /// screen.
     fn show(&self) {
         let Self { task, plan, render_digest } = self;
         let contract = pretty_json(&task.contract(&plan.request, Disclosure::WithoutPhrase));

@@ -56,7 +56,7 @@ enum Output<'a> {
         render_digest: &'a str,
         contract: &'a Contract<'a>,
         #[serde(flatten)]
-        outlook: ChangePreview<'a>,
+        preview: ChangePreview<'a>,
         /// The path of the program that a command would run.
         #[serde(skip_serializing_if = "Option::is_none")]
         executable: Option<String>,
@@ -112,6 +112,7 @@ fn check_approvable(
     mode: Mode,
     task_arguments: &str,
 ) -> Result<(), Failure> {
+    // Modes are ordered by strictness, so this is a task of enforced mode and a command in developer mode.
     if mode < request.task.mode {
         return Err(Refusal::ApprovalNeedsEnforcedMode.into());
     }
@@ -132,7 +133,7 @@ fn print_undecided(request: &ApprovalRequest, task_arguments: &str) -> CommandRe
         task_id: task.id,
         render_digest,
         contract: &task.contract(&plan.request, Disclosure::WithoutPhrase),
-        outlook: ChangePreview::of(plan),
+        preview: ChangePreview::of(plan),
         executable: Executable::of_plan(plan).map(|executable| executable.path),
         next: format!("To approve exactly this, run `melra approve {task_arguments} --yes --render {render_digest}`."),
     })?;

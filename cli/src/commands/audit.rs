@@ -1,4 +1,6 @@
 //! `melra audit` exports the signed history of tasks and decisions, and verifies that it is whole.
+//!
+//! The history is a chain: each record is linked to the one before by a hash. The head is the signed end of that chain.
 
 use std::{
     fs::File,

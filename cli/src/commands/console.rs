@@ -1,4 +1,6 @@
 //! `melra console` serves a page on which a person approves and denies tasks in a browser.
+//!
+//! The console pairs with the one page that this command opens, and takes decisions from no other.
 
 use std::io::{self, IsTerminal};
 
@@ -29,6 +31,7 @@ pub(crate) async fn console(settings: &Settings, _arguments: Console) -> Command
     }
     let termination = signals::listen_for_termination()?;
     let approver = approver()?;
+    // Starting a kernel once also reports bad settings now, before a browser opens.
     let mode = with_kernel(settings, async |kernel| Ok(kernel.policy().rules.mode)).await?;
 
     let listener = Listener::loopback(0).await?;
@@ -61,7 +64,7 @@ pub(crate) async fn console(settings: &Settings, _arguments: Console) -> Command
     result
 }
 
-/// Starts a kernel for each request of the page, or for each run of overlapping ones, until the console has stopped.
+/// Starts a kernel for each request of the page, or for each group of overlapping ones, until the console has stopped.
 ///
 /// Between requests the store is closed, so a console that is left open or suspended holds up no other process.
 async fn provide_kernels(settings: &Settings, mut kernel_requests: KernelProvider) {

@@ -40,6 +40,7 @@ pub(crate) async fn judge(settings: &Settings, arguments: Judge) -> CommandResul
     })
     .await?;
 
-    print_json(&Report { receipt: None, ..report }.view(None))?;
+    let report_without_receipt = Report { receipt: None, ..report };
+    print_json(&report_without_receipt.view(None))?;
     Ok(exit_code::SUCCESS)
 }

@@ -38,7 +38,8 @@ struct Output {
 }
 
 pub(crate) async fn prune(settings: &Settings, arguments: Prune) -> CommandResult {
-    let before = Timestamp(now().0.saturating_sub_unsigned(arguments.older_than).max(0));
+    let cutoff_ms = now().0.saturating_sub_unsigned(arguments.older_than);
+    let before = Timestamp(cutoff_ms.max(0));
     let operator = operator()?;
     let bytes_before = footprint(settings).await?.bytes;
 

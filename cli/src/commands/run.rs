@@ -67,6 +67,7 @@ pub(crate) async fn run(settings: &Settings, source: &RequestSource) -> CommandR
         // An idempotency key may bring back a task that is under way or over. Such a task is only reported.
         if task.owner().is_none() && !task.status().is_final() {
             match execute_unless_approval_needed(kernel, task.clone(), None).await {
+                // Another caller has started or ended the task meanwhile, so it is only reported too.
                 Err(Failure::Refused(Refusal::NotExecutable(_))) => {}
                 result => return result,
             }
@@ -88,6 +89,7 @@ pub(crate) async fn undo(settings: &Settings, arguments: Undo) -> CommandResult 
         let operation = json!({"kind": "file", "action": "undo", "taskId": id});
         let request = Request::read(json!({"goal": format!("Undo task {id}"), "operation": operation}))?;
         let mut task = kernel.plan(request).await?.task;
+        // `--yes` approves an undo that awaits approval, unless planning found that it is bound to fail.
         if arguments.yes && task.challenge().is_some() && task.obstacle().is_none() {
             let approval_request = ApprovalRequest::load(kernel.ledger(), task).await?;
             task = approval_request.approve(kernel, Consent::ThisTaskOnly).await?;
@@ -102,7 +104,7 @@ pub(crate) async fn execute(settings: &Settings, arguments: Execute) -> CommandR
         let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
         let task = kernel.status(id).await?;
         let progress = execute_unless_approval_needed(kernel, task, arguments.phrase).await;
-        // Recovery starts last, or it might settle this very task first and leave nothing to execute.
+        // Recovery starts last, or it might reconcile this very task first and leave nothing to execute.
         kernel.start_recovery();
         progress
     });
@@ -119,8 +121,11 @@ async fn execute_unless_approval_needed(
         return Err(Failure::Denied(denial.clone()));
     }
     let mode = kernel.policy().rules.mode;
-    let answer =
-        task.challenge().zip(phrase).map(|(challenge, phrase)| Answer { approval_id: challenge.approval_id, phrase });
+    // The challenge is the id and the phrase with which a waiting task is approved.
+    let answer = match (task.challenge(), phrase) {
+        (Some(challenge), Some(phrase)) => Some(Answer { approval_id: challenge.approval_id, phrase }),
+        _ => None,
+    };
     let lacks_approval = answer.is_none() && task.needs_approval(mode);
 
     // Nobody is asked to approve a task that is already known to fail.
@@ -128,7 +133,7 @@ async fn execute_unless_approval_needed(
         return Ok(Progress::Done(Box::new(report)));
     }
 
-    // A task that may not run here goes to the kernel even without an approval, which then gives the proper refusal.
+    // A task that may not run here is executed even without an approval, so that the kernel gives the proper refusal.
     if !lacks_approval || !task.may_run_under(kernel.policy()) {
         let report = execute_until_signal(kernel, task.id, answer).await?;
         if !report.task.needs_approval(mode) {
@@ -137,6 +142,7 @@ async fn execute_unless_approval_needed(
         task = report.task;
     }
 
+    // A task of enforced mode cannot be approved in developer mode, which is less strict.
     if prompt::is_interactive() && mode >= task.mode {
         let request = ApprovalRequest::load(kernel.ledger(), task).await?;
         return Ok(Progress::NeedsApproval(Box::new(request)));
@@ -193,12 +199,14 @@ fn advice_for(task: &Task, mode: Mode) -> Option<String> {
     let flag = mode_flag(mode.max(task.mode));
     let resolve = format!("settle it with `melra resolve {id} --outcome <applied|not-applied>`");
     Some(match task.phase {
+        // A held task awaits approval, or has it and is yet to be executed.
         Phase::Held { .. } if task.needs_approval(mode) => {
             format!("Run `melra approve {id}{flag}`, then `melra execute {id}{flag}`.")
         }
         Phase::Planned | Phase::Held { .. } => format!("Run `melra execute {id}{flag}`."),
         Phase::Running(_) | Phase::Verifying(_) => format!("It is in progress; look again with `melra inspect {id}`."),
         Phase::Judging { .. } => judge_commands(task, flag),
+        // The task requires recovery: nobody knows whether its change happened.
         Phase::Parked { ask_again: true, .. } => {
             format!(
                 "The change may have happened, so do not repeat it; check again with `melra execute {id}`, or {resolve}."

@@ -55,7 +55,8 @@ pub(crate) async fn serve(settings: &Settings, arguments: Serve) -> CommandResul
     with_kernel(settings, async |kernel| {
         kernel.start_recovery();
         let handler = tool_handler(kernel)?;
-        // This task outlives the closure, because a signal must also cut short the wait for calls once stdin ends.
+        // This Tokio task outlives the closure, because a signal must also cut short the wait for calls once stdin
+        // ends.
         let shutdown = tokio::spawn(shut_down_on(termination, kernel.clone()));
         let serving = async {
             match listener {
@@ -95,7 +96,7 @@ async fn shut_down_on(termination: impl Future, kernel: Kernel) {
     let cancel_slow_calls = async {
         tokio::time::sleep(SHUTDOWN_GRACE).await;
         kernel.interrupt();
-        // The shutdown goes on, and alone decides when the wait is over.
+        // This branch never finishes, so that the wait ends only when the kernel has shut down.
         std::future::pending().await
     };
     tokio::select! {
@@ -128,24 +129,24 @@ async fn serve_http(
     shutdown: JoinHandle<()>,
 ) -> CommandResult {
     let oauth_home = if is_oauth_turned_off() { None } else { Some(settings.home.clone()) };
-    let site = WebServer::new(&listener, handler, AuthSettings { token: variable("MELRA_HTTP_TOKEN"), oauth_home })?;
+    let server = WebServer::new(&listener, handler, AuthSettings { token: variable("MELRA_HTTP_TOKEN"), oauth_home })?;
 
     let origin = listener.origin();
     let heading = match listener.socket_path() {
         Some(path) => format!("MELRA server listening on Unix socket {} (mode 0600)", path.display()),
-        None => format!("MELRA HTTP server listening on {origin}\n  Console: {origin}{}", site.dashboard_path()),
+        None => format!("MELRA HTTP server listening on {origin}\n  Console: {origin}{}", server.dashboard_path()),
     };
-    notice(&format!("{heading}\n  MCP:     {origin}/mcp\n  Token:   {}", site.token()));
+    notice(&format!("{heading}\n  MCP:     {origin}/mcp\n  Token:   {}", server.token()));
 
     if open_dashboard {
-        let url = origin + &site.open_path();
+        let url = origin + &server.open_path();
         tokio::spawn(async move {
             if let Err(error) = open_browser(&url).await {
                 notice(&format!("melra: {error}; open the Console URL yourself"));
             }
         });
     }
-    site.serve(listener, shutdown).await;
+    server.serve(listener, shutdown).await;
     Ok(exit_code::SUCCESS)
 }
 

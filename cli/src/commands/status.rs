@@ -61,7 +61,8 @@ struct DatabaseSize {
     bytes: u64,
 }
 
-/// The numbers of tasks and runs in the store. A wait that has expired is not counted among those that still wait.
+/// The numbers of tasks and runs in the store. A task whose approval or question has expired does not count as awaiting
+/// it.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Activity {
@@ -174,6 +175,7 @@ fn probe_servers() -> Result<Servers, Failure> {
 
     let port = configured_http_port()?;
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    // Port 0 has the server pick a free one, so there is no known port to try.
     let is_reachable = port != 0 && TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).is_ok();
     let http = HttpServer { address, state: state(is_reachable) };
 

@@ -36,13 +36,13 @@ pub(crate) async fn store(settings: &Settings, Store { action: Action::Copy { to
     let url = to
         .or_else(fleet_settings::fleet_url)
         .ok_or_else(|| Failure::Usage("give --to <url>, or set MELRA_STORE".into()))?;
-    let host = fleet_settings::host_name()?;
+    let host_name = fleet_settings::host_name()?;
     let key = fleet_settings::payload_key();
     let home = settings.home.display();
 
     let no_records = || StoreError::Unavailable { detail: format!("{home} has no records to copy; check MELRA_HOME") };
     let store = LocalStore::open_existing(&settings.home, key.as_deref())?.ok_or_else(no_records)?;
-    let summary = Box::pin(melra_store::copy_to_postgres(&store, &url, &host)).await;
+    let summary = Box::pin(melra_store::copy_to_postgres(&store, &url, &host_name)).await;
     store.close().await;
     print_json(&summary?)?;
 

@@ -102,7 +102,8 @@ pub(crate) async fn ask_node_input(
 
 /// Shows `prompt` and reads one line, trimmed. Returns `None` at the end of input, and fails if a signal arrives.
 pub(crate) async fn read_line(prompt: &str) -> Result<Option<String>, Failure> {
-    // Earlier work may have taken the signals over, and then they would no longer end the process.
+    // Earlier work may have taken the signals over, after which they no longer end the process, so they are awaited
+    // here.
     let termination = signals::listen_for_termination()?;
     let _ = write!(io::stderr(), "{prompt}");
     let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose());

@@ -31,7 +31,8 @@ pub(super) struct Events<'a> {
 impl<'a> Events<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         let parser = Box::into_raw(Box::<sys::yaml_parser_t>::new_uninit()).cast::<sys::yaml_parser_t>();
-        // SAFETY: `parser` is allocated and is initialised first. The lifetime keeps `text` alive for as long as it.
+        // SAFETY: `parser` is allocated and is initialised first. The lifetime keeps `text` alive for as long as the
+        // parser.
         unsafe {
             // Initialising cannot fail, because this port of libyaml aborts when memory runs out.
             let _ = sys::yaml_parser_initialize(parser);

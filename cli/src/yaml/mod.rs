@@ -84,9 +84,11 @@ mod tests {
     #[test]
     fn what_aliases_and_tags_expand_to_is_limited() {
         let copies = |node: &str, count| format!("a: &a {node}\nb: [{}]", "*a,".repeat(count));
+        // The list and its items are 1,000 values, so 1,000 aliases of it are exactly at the limit of a million.
         let list = format!("[{}]", "1,".repeat(999));
         assert_eq!(check_limits(&copies(&list, 1000)), Ok(()));
         assert_eq!(check_limits(&copies(&list, 1001)), Err(YamlLimitError::Aliases { line: 2 }));
+        // Over 512 copies of 64 KiB, the anchored one included, exceed the limit of 32 MiB.
         let word = "x".repeat(1 << 16);
         assert_eq!(check_limits(&copies(&word, 512)), Err(YamlLimitError::Text { line: 2 }));
         let tagged = format!("%TAG !t! !{word}\n---\n[{}]", "!t!a 1,".repeat(600));
@@ -96,6 +98,7 @@ mod tests {
         assert!(check_limits(&doubling).is_err());
         let reserved = YamlLimitError::Size { line: 1, limit: JsonLimitError::ReservedKey };
         assert_eq!(check_limits("$serde_json::private::RawValue: '[]'"), Err(reserved));
+        // This is one directive more than the limit.
         let directives: String = (0..101).map(|number| format!("%TAG !t{number}! !x\n")).collect();
         assert_eq!(check_limits(&directives), Err(YamlLimitError::TagDirectives));
     }

@@ -8,7 +8,7 @@ use crate::file::{
     paths::workspace::Workspace,
 };
 
-/// The checked paths of one operation.
+/// The paths of one operation, which have passed the workspace's rules.
 pub(crate) struct OperationPaths {
     pub(super) path: CheckedPath,
     /// Only a move has a destination.

@@ -1,4 +1,7 @@
 //! The `delete` action, which removes a file, a link, or a folder with all that is in it.
+//!
+//! A survey predicts what a change would do, and changes nothing. The claim is the commit that marks a task as running,
+//! just before its change is made.
 
 use melra_core::adapter::{DispatchHandle, Permit, Survey, SurveyPurpose};
 use serde::Serialize;
@@ -27,8 +30,8 @@ pub(super) struct DeleteResult {
 pub(super) fn perform(context: &ActionContext<'_>, recursive: bool, permit: &Permit) -> Result<DeleteResult> {
     let path = context.path();
     // What is about to be lost must be what the claim saved for an undo.
-    if let Some(claimed) = permit.state_at_claim()
-        && read_states(path, recursive)?.current != *claimed
+    if let Some(state_at_claim) = permit.state_at_claim()
+        && read_states(path, recursive)?.current != *state_at_claim
     {
         return Err(FileError::ChangedSincePlan);
     }
@@ -65,6 +68,7 @@ pub(super) fn remove_tree(entry: &Entry<'_>, handle: &DispatchHandle) -> Result<
     }
 }
 
+/// Returns the state of `path` now, and the state that the delete would leave or the reason that it must fail.
 fn read_states(path: &CheckedPath, recursive: bool) -> Result<ChangeStates> {
     let absent = fingerprint(&[(path, ABSENT)]);
     let entry = match path.entry() {

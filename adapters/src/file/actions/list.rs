@@ -1,4 +1,6 @@
 //! The `list` action: the first entries of a folder or of a tree, or those that match a glob, in order of their names.
+//!
+//! A tool's folder, such as `node_modules`, holds none of the project's own source, and counts as ignored.
 
 use std::{
     collections::BTreeMap,
@@ -38,6 +40,7 @@ pub(super) struct ListResult {
 }
 
 impl ListResult {
+    /// Whether entries are missing because the list is full, and not only because a folder could not be read.
     fn has_overflowed(&self) -> bool {
         self.entries.len() >= MAX_ENTRIES && self.truncated
     }
@@ -82,6 +85,7 @@ fn list_walk(context: &ActionContext<'_>, mut walk: TreeWalk<'_>) -> Result<List
     for found in walk.by_ref().take(MAX_ENTRIES) {
         entries.push(ListEntry { name: found.path.to_string_lossy().into(), r#type: found.kind.into() });
     }
+    // The walk orders a folder as if its name ended in a slash, whereas a list is in plain order of names.
     entries.sort_by(|one, other| one.name.cmp(&other.name));
     let truncated = walk.next().is_some() || walk.skipped.has(SkipReason::Unreadable);
     check_not_stopped(context.handle)?;

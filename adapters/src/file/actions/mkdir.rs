@@ -50,6 +50,7 @@ pub(super) fn perform(context: &ActionContext<'_>, recursive: bool) -> Result<Mk
     Ok(MkdirResult { created: true, path: path.display() })
 }
 
+/// Predicts what the mkdir would do, and changes nothing.
 pub(super) fn survey(context: &ActionContext<'_>, recursive: bool, purpose: SurveyPurpose) -> Result<Survey> {
     let path = context.path();
     tree_change::survey(context, purpose, read_states(path, recursive)?, || {
@@ -59,6 +60,7 @@ pub(super) fn survey(context: &ActionContext<'_>, recursive: bool, purpose: Surv
     })
 }
 
+/// Returns the state of `path` now, and the state that the mkdir would leave or the reason that it must fail.
 fn read_states(path: &CheckedPath, recursive: bool) -> Result<ChangeStates> {
     let can_succeed = |state: &str| ChangeStates {
         current: fingerprint(&[(path, state)]),

@@ -1,5 +1,7 @@
 //! The file actions, each in a file of its own, and the tables that choose among them.
 //!
+//! An action is performed. A change is also surveyed, which predicts what it would do and changes nothing.
+//!
 //! To add an action, write its file, and give it an arm in [`path_rules`], in [`perform_at_paths`] and, if it changes
 //! something, in [`survey_at_paths`]. Every function here blocks on the disk.
 
@@ -118,7 +120,8 @@ pub(super) fn perform(
     handle: &DispatchHandle,
 ) -> Result<Output, Fault> {
     if let Some(stored) = undo_snapshot {
-        // An undo's paths need no comparing with the permit: they are stored, and lead to the same places or nowhere.
+        // An undo's paths are not compared with the permit's, because `Undo::new` refuses a stored path that has come
+        // to lead elsewhere.
         let undo = Undo::new(workspace, stored, operation.expected_sha256())?;
         check_not_stopped(handle)?;
         return succeeded(undo.perform(workspace, handle)?);
@@ -126,6 +129,7 @@ pub(super) fn perform(
 
     check_not_stopped(handle)?;
     let paths = resolve_paths(workspace, operation)?;
+    // The permit names the paths that policy was checked against. A link may have come to lead elsewhere since.
     if !permit.targets().is_empty() && permit.targets() != paths.targets() {
         return Err(FileError::PathChanged.into());
     }
@@ -161,6 +165,8 @@ impl ResolvedChange {
         }
     }
 
+    /// Whether the paths must stay locked from the moment that the task starts running until its outcome is recorded.
+    ///
     /// Only the write of a new file needs no lock, because nothing can be editing a file that is not there yet.
     pub(super) fn needs_claim_lock(&self) -> bool {
         match self {

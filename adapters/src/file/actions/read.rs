@@ -35,7 +35,7 @@ const MIN_CHUNK_BYTES: u64 = 512;
 const MAX_CHUNK_BYTES: u64 = 256 << 10;
 /// A larger file is read only as far as the range, so its result has no hash and no count of lines.
 const MAX_HASHED_BYTES: u64 = 256 << 20;
-/// This is 5 MiB in base64, which is the most that models' providers take.
+/// An image of this size takes 5 MiB in base64, which is the most that the providers of models accept.
 const MAX_IMAGE_BYTES: u64 = (5 << 20) / 4 * 3;
 
 /// Which part of a file a read asks for, and in which encoding.
@@ -64,6 +64,7 @@ impl ReadResult {
             Self::Text(text) => Output::new(&text, Verdict::Succeeded),
             Self::Image(image) => {
                 let output = Output::new(&image, Verdict::Succeeded)?;
+                // Despite its name, `png` carries an image of any type.
                 Ok(Output { png: Some(image.bytes), ..output })
             }
         }

@@ -1,4 +1,7 @@
 //! The `move` action, which renames a file, link or folder atomically.
+//!
+//! A survey predicts what a change would do, and changes nothing. The claim is the commit that marks a task as running,
+//! just before its change is made.
 
 use melra_core::adapter::{DispatchHandle, Permit, Survey, SurveyPurpose};
 use rustix::{fs::RenameFlags, io::Errno};
@@ -34,8 +37,8 @@ pub(super) fn perform(context: &ActionContext<'_>, overwrite: bool, permit: &Per
     let to = context.paths.destination()?;
     // What is about to be overwritten must be what the claim saved for an undo.
     if overwrite
-        && let Some(claimed) = permit.state_at_claim()
-        && read_states(from, to, overwrite)?.current != *claimed
+        && let Some(state_at_claim) = permit.state_at_claim()
+        && read_states(from, to, overwrite)?.current != *state_at_claim
     {
         return Err(FileError::ChangedSincePlan);
     }
@@ -84,6 +87,7 @@ pub(super) fn rename_while_locked(
     })
 }
 
+/// Returns the state of both paths now, and the state that the move would leave or the reason that it must fail.
 fn read_states(from: &CheckedPath, to: &CheckedPath, overwrite: bool) -> Result<ChangeStates> {
     let source = from.entry_if_present()?;
     let replaced = to.entry_if_present()?;

@@ -1,4 +1,7 @@
 //! The survey that move, delete and mkdir share. They change the shape of the tree, and write no content.
+//!
+//! A survey predicts what a change would do, and changes nothing. An obstacle is an error with which the change is
+//! bound to fail.
 
 use melra_core::adapter::{Fingerprint, Survey, SurveyPurpose};
 
@@ -15,7 +18,7 @@ pub(super) struct ChangeStates {
     pub(super) intended: Result<Fingerprint>,
 }
 
-/// Builds the survey of a change that has these `states`. `predict` is called only if it would have an effect.
+/// Builds the survey of a change that has these `states`. `predict` is called only if the change would have an effect.
 pub(super) fn survey<'a>(
     context: &ActionContext<'_>,
     purpose: SurveyPurpose,
@@ -23,6 +26,7 @@ pub(super) fn survey<'a>(
     predict: impl FnOnce() -> Result<PredictedChange<'a>>,
 ) -> Result<Survey> {
     let state = Some(states.current);
+    // To learn whether an interrupted change happened, recovery needs only the present state.
     if purpose == SurveyPurpose::Recovery {
         return Ok(Survey { state, ..Survey::default() });
     }

@@ -1,4 +1,7 @@
 //! The `undo` action, which takes a change back if its paths are still as the change left them.
+//!
+//! The undo snapshot is what was saved of the original change. A survey predicts what a change would do, and changes
+//! nothing.
 
 use melra_core::{
     adapter::{DispatchHandle, Fingerprint, Survey, SurveyPurpose},
@@ -229,8 +232,8 @@ impl Undo {
         });
 
         // The kernel could not check the hash of a file that is over the size limit.
-        let sha256 =
-            restored.file_bytes().filter(|bytes| bytes.len() as u64 <= workspace.max_file_bytes).map(sha256_hex);
+        let checkable_bytes = restored.file_bytes().filter(|bytes| bytes.len() as u64 <= workspace.max_file_bytes);
+        let sha256 = checkable_bytes.map(sha256_hex);
         Ok(UndoResult { undone: true, paths: self.targets(), types, sha256 })
     }
 }

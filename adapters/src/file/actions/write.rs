@@ -1,4 +1,8 @@
 //! The `write` and `edit` actions. Both replace a file atomically, and only if it is still what was surveyed.
+//!
+//! A survey predicts what a change would do, and changes nothing. A change is surveyed when it is planned, and again at
+//! its claim: the commit that marks its task as running. An obstacle is an error with which the change is bound to
+//! fail.
 
 use std::borrow::Cow;
 
@@ -60,7 +64,7 @@ struct EditedContent {
     bytes: Vec<u8>,
 }
 
-/// A write replaces only what its writer saw at planning.
+/// Writes the file, unless it has changed since the write was planned.
 pub(super) fn perform_write(context: &ActionContext<'_>, permit: &Permit) -> Result<WriteResult> {
     check_overwrite_allowed(context)?;
     let bytes = bytes_to_write(context)?;
@@ -71,7 +75,7 @@ pub(super) fn perform_write(context: &ActionContext<'_>, permit: &Permit) -> Res
     Ok(WriteResult { written: true, file: replace_if_unchanged(context, planned, &bytes)? })
 }
 
-/// An edit goes into the file as it is at the claim, so what others changed elsewhere in it since planning stays.
+/// Edits the file as it was at the claim, and so keeps what others have changed elsewhere in it since planning.
 pub(super) fn perform_edit(context: &ActionContext<'_>, edits: &[Edit], permit: &Permit) -> Result<EditResult> {
     let edited = edit_in_memory(context, edits)?;
     if permit.state_at_claim() != Some(&edited.original_state) {

@@ -22,6 +22,8 @@ use crate::file::error::Result;
 const SET_ID_BITS: u32 = 0o6000;
 /// The most that Linux allows for a list of attributes' names, and for one value.
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
+/// A buffer of this size holds the value of [`CAPABILITY_ATTRIBUTE`].
+const MAX_CAPABILITY_BYTES: usize = 64;
 const CAPABILITY_ATTRIBUTE: &str = "security.capability";
 /// The extended attributes that vouch for the old content, and so must not pass to the new.
 const CONTENT_BOUND_ATTRIBUTES: &[&str] = &[CAPABILITY_ATTRIBUTE, "security.ima", "security.evm"];
@@ -56,6 +58,7 @@ impl OwnerAndMode {
         if fchown(file, Some(self.owner), Some(self.group)).is_err() {
             // Only root may give a file away, and others may choose only among their own groups.
             let _ = fchown(file, None, Some(self.group));
+            // With another owner, the set-id bits would grant that owner's rights.
             mode &= !SET_ID_BITS;
         }
         Ok(rustix::fs::fchmod(file, Mode::from_raw_mode(mode as RawMode))?)
@@ -100,7 +103,7 @@ pub(crate) fn has_privileges(entry: &Entry<'_>) -> bool {
         return true;
     }
     let Ok(Some(file)) = entry.open() else { return false };
-    rustix::fs::fgetxattr(file, CAPABILITY_ATTRIBUTE, &mut [0_u8; 64]).is_ok()
+    rustix::fs::fgetxattr(file, CAPABILITY_ATTRIBUTE, &mut [0_u8; MAX_CAPABILITY_BYTES]).is_ok()
 }
 
 /// Gives `new` the extended attributes of `old`, its access control list among them.

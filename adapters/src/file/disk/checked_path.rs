@@ -53,6 +53,7 @@ impl CheckedPath {
     }
 
     pub(crate) fn outside_workspace(absolute: &Path) -> Self {
+        // The first component is the `/` itself.
         let relative = absolute.iter().skip(1).collect();
         Self { root: Path::new("/").into(), relative, is_outside_workspace: true }
     }

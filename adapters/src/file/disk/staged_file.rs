@@ -87,7 +87,8 @@ impl<'a> StagedFile<'a> {
 
     /// Makes the published name durable.
     pub(crate) fn sync(self) -> Result<()> {
-        // The first sync recorded a file with no links. Without a journal, syncing the folder would leave it so.
+        // The first sync recorded a file with no links. On a file system without a journal, syncing only the folder
+        // would not correct that count.
         if self.was_created_unnamed {
             self.file.sync_all().map_err(|error| FileError::from(error).after_change_began())?;
         }

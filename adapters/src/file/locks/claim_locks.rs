@@ -1,5 +1,7 @@
 //! Makes the changes of one path run one after another, in all processes of a home, each from its claim to its outcome.
 //!
+//! The claim is the commit that marks a task as running. The home is the folder that holds MELRA's records.
+//!
 //! Paths are hashed to a fixed number of slots. Each slot has a lock file, so that no lock file ever has to be removed.
 //! The system frees the locks of a process that dies.
 

@@ -12,6 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 
 /// Puts `path` in lower case for comparing, because on many file systems every case names the same file.
 pub(crate) fn fold_case(path: &Path) -> PathBuf {
+    // Going through upper case first also joins letters that have two lower-case forms, such as `ſ` and `s`.
     path.to_string_lossy().to_uppercase().to_lowercase().into()
 }
 

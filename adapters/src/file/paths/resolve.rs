@@ -79,6 +79,7 @@ impl Resolution {
             if component.name.as_encoded_bytes().contains(&0) {
                 return Err(Errno::INVAL);
             }
+            // Neither `root` nor any folder above it is a link.
             let is_known_not_to_be_link = component.name == ".." || root.starts_with(&self.path);
             if is_known_not_to_be_link {
                 continue;

@@ -93,7 +93,8 @@ impl Workspace {
         &self.root
     }
 
-    /// Resolves `path`, and checks every spelling that it has on the way against the rules for `path_use`.
+    /// Resolves `path`, and checks it against the rules for `path_use`, both as resolved and as it is spelt before each
+    /// link is followed.
     pub(crate) fn check_path(&self, path: &str, path_use: PathUse, last_link: LastLink) -> Result<CheckedPath> {
         let resolution = Resolution::new(&self.root, Path::new(path), last_link);
         let checked = match resolution.path.strip_prefix(&self.root) {
@@ -101,6 +102,7 @@ impl Workspace {
             Err(_) if self.is_confined => return Err(FileError::OutsideWorkspace),
             Err(_) => CheckedPath::outside_workspace(&resolution.path),
         };
+        // Changing the root itself would change the folder above it.
         if checked.is_root() && path_use != PathUse::Inspect {
             return Err(FileError::OutsideWorkspace);
         }

@@ -67,6 +67,7 @@ impl IgnoreRules {
     pub(super) fn enter(&self, folder: &Folder, path: &Path, git_files: GitFiles) -> Self {
         let mut rule_files = self.rule_files.clone();
         if git_files.is_repository {
+            // The first file holds the user's global rules.
             rule_files.truncate(1);
             if let Ok(git) = folder.open_child(GIT.as_ref())
                 && let Ok(info) = git.open_child("info".as_ref())
@@ -88,9 +89,9 @@ impl IgnoreRules {
 
     pub(crate) fn ignores(&self, path: &Path, is_folder: bool) -> bool {
         for rules in self.rule_files.iter().rev() {
-            let verdict = rules.matched(path, is_folder);
-            if !verdict.is_none() {
-                return verdict.is_ignore();
+            let rule_match = rules.matched(path, is_folder);
+            if !rule_match.is_none() {
+                return rule_match.is_ignore();
             }
         }
         false

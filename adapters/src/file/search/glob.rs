@@ -10,7 +10,7 @@ use crate::file::{
     paths::normalize::to_nfc,
 };
 
-/// A glob. One with no `/` matches names at any depth, and one that starts with `!` matches whatever the rest does not.
+/// A compiled glob. A glob with no `/` matches names at any depth, and a leading `!` inverts the match.
 pub(crate) struct Glob {
     matcher: GlobMatcher,
     pub(super) is_negated: bool,

@@ -110,6 +110,7 @@ impl<'a> FileSearcher<'a> {
             .before_context(query.context_lines)
             .after_context(query.context_lines)
             .encoding(query.charset.clone())
+            // A NUL byte marks a file as binary.
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_SEARCHED_LINE_BYTES))
             .build();

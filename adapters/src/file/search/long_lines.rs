@@ -16,7 +16,7 @@ use regex_syntax::hir::Hir;
 /// Asking whether to stop takes a lock, so it is done only once in this many visits to a state.
 const VISITS_BETWEEN_STOP_CHECKS: usize = 1 << 16;
 
-/// Fails once the dispatch is told to stop, with the kind of error that the search library passes on.
+/// Fails once the operation is told to stop, with the kind of error that the search library passes on.
 pub(super) fn check_search_not_stopped(handle: &DispatchHandle) -> io::Result<()> {
     if handle.is_stopped() { Err(io::Error::other("the search was stopped")) } else { Ok(()) }
 }

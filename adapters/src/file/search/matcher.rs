@@ -1,8 +1,8 @@
 //! A regex search that can be stopped at any point, within one line too.
 //!
 //! The regex library cannot be interrupted, and its time grows with the length of the text times the width of the
-//! pattern. So it is given only pieces that it finishes quickly. A line that is longer than a piece goes to
-//! [`LongLineMatcher`].
+//! pattern, which is how many places in the pattern a search can be at. So the library is given only pieces of text
+//! that it finishes quickly. A line that is longer than a piece goes to [`LongLineMatcher`].
 
 use std::{io, sync::Arc};
 

@@ -1,7 +1,7 @@
 //! Searches a tree on several threads, with the result that one thread would give.
 //!
-//! Batches of files are handed out in order, and each is finished. So what is found is always the start of the whole
-//! result, however early the search ends.
+//! Batches of files are handed out in order, and every batch that is started is finished. So what is found is always
+//! the start of the whole result, however early the search ends.
 
 use std::{
     collections::BTreeMap,
@@ -55,6 +55,7 @@ impl<'a> SharedSearch<'a> {
         }
         let mut files: Vec<WalkEntry> = Vec::new();
         while let Some(file) = self.next_file() {
+            // The entries of one folder share one handle to it, so comparing the handles compares the folders.
             let is_in_other_folder = files.last().is_some_and(|last| !Arc::ptr_eq(&last.parent, &file.parent));
             if files.len() == MAX_FILES_PER_BATCH || is_in_other_folder {
                 self.carried_over = Some(file);

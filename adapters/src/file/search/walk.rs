@@ -1,4 +1,4 @@
-//! Finds the entries below a folder that match a glob, in order, leaving out what git ignores and what is reserved.
+//! Finds the entries below a folder that match a glob, in order, leaving out what git ignores and MELRA's own files.
 //!
 //! Walking in order lets a caller stop as soon as it has enough. Walking by folder handles follows no link, even in a
 //! race.
@@ -62,7 +62,7 @@ impl OpenFolder {
     }
 }
 
-/// An iterator over a tree, depth first. It ends early, without an error, once the dispatch is told to stop.
+/// An iterator over a tree, depth first. It ends early, without an error, once the operation is told to stop.
 pub(crate) struct TreeWalk<'a> {
     workspace: &'a Workspace,
     handle: &'a DispatchHandle,

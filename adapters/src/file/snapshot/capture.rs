@@ -24,7 +24,7 @@ use crate::file::{
 /// The size of a snapshot is limited because it is stored by one commit, and is in memory until then.
 pub(crate) const MAX_SNAPSHOT_BYTES: u64 = 64 << 20;
 const MAX_SNAPSHOT_ITEMS: usize = 20_000;
-/// The error for anything that a snapshot cannot hold. Callers only ask whether there was one.
+/// The error for anything that a snapshot cannot hold. The variant does not matter, because no caller reports it.
 const CANNOT_CAPTURE: FileError = FileError::TooLarge(MAX_SNAPSHOT_BYTES);
 
 /// A copy of all that is at one path.

@@ -1,4 +1,4 @@
-//! The record that is stored with a change's claim, so that the change can be undone.
+//! The record that is stored just before a change is made, so that the change can be undone.
 //!
 //! Every change puts something, or nothing, at one path, and a move takes it from another. The same is true of an
 //! undo, which is why it can be undone in turn. The record is stored as postcard, so its fields must keep their order.
@@ -17,7 +17,7 @@ use crate::file::{
     paths::workspace::{PathUse, Workspace},
 };
 
-/// The most that sealing and storing add to the size of an undo snapshot.
+/// The most that encrypting and storing add to the size of an undo snapshot.
 const STORAGE_OVERHEAD_BYTES: u64 = 64;
 
 /// All that undoing one change needs.
@@ -41,7 +41,9 @@ pub(crate) struct ChangedPath {
 }
 
 impl UndoSnapshot {
-    /// The use whose path rules an undo of this change must pass.
+    /// Returns how an undo of this change uses its paths, which decides the rules that they must pass.
+    ///
+    /// Undoing a change of a single file counts as a write. Any other undo may bring or remove a whole tree.
     pub(crate) fn path_use(&self) -> PathUse {
         let left_a_file = matches!(self.changed.state_after.digest, ContentDigest::File(_));
         let replaced_a_file = self.previous.view().file_bytes().is_some();

@@ -18,7 +18,7 @@ const MAX_DIFF_BYTES: usize = 8 << 10;
 const MAX_LINE_BYTES: usize = 500;
 const MAX_LINES_COMPARED: usize = 200_000;
 const CONTEXT_LINES: usize = 3;
-/// After this long the comparison settles for a diff that is still right, but no longer the shortest.
+/// After this long the comparison gives a diff that is still right, but may not be the shortest.
 const COMPARISON_TIMEOUT: Duration = Duration::from_millis(50);
 const TRUNCATION_NOTICE: &str = "\\ The preview ends here, but the change goes on\n";
 

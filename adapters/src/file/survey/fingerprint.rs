@@ -1,7 +1,7 @@
 //! Describes the state of what a change touches, as text.
 //!
-//! A claim stores the present state and the intended one. After a crash, the kernel compares them with what is on disk,
-//! to tell whether the change happened.
+//! The commit that marks a task as running stores the present state and the intended one. After a crash, the kernel
+//! compares them with what is on disk, to tell whether the change happened.
 //!
 //! Fingerprints outlive the process and even a reboot. So they hold no device numbers, and changing their form would
 //! leave every interrupted change in `recovery_required`.

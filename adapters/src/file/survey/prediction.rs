@@ -1,4 +1,7 @@
 //! Turns a description of what a change would do into a preview and warnings for its approver, and an undo snapshot.
+//!
+//! These make up the change's survey, which is taken when the change is planned, and again at its claim: the commit
+//! that marks its task as running.
 
 use std::sync::Arc;
 
@@ -52,7 +55,8 @@ pub(crate) struct PredictedChange<'a> {
     pub(crate) changed: PredictedState<'a>,
     /// For a move, the path that it starts from.
     pub(crate) move_source: Option<PredictedState<'a>>,
-    /// The write or edit that supplies the new content, which its caller may have copied out of a redacted record.
+    /// The write or edit that supplies the new content, if there is one. Only such content is checked for redaction
+    /// markers, since an agent may have copied it out of a redacted record.
     pub(crate) writer: Option<&'a FileOp>,
 }
 
@@ -89,6 +93,7 @@ impl PredictedChange<'_> {
         Ok(Survey {
             preview: diff.map(|diff| Preview { diff, undoable: undo_snapshot.is_some() }),
             caution: join_warnings(&warnings),
+            // This field carries the undo snapshot, which is stored only with the claim.
             keepsake: if purpose == SurveyPurpose::Claim { undo_snapshot } else { None },
             ..Survey::default()
         })

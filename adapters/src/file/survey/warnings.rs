@@ -32,7 +32,7 @@ pub(super) enum ChangeWarning {
     CharsetChanges,
 }
 
-/// Joins `warnings` into the one text that a survey carries, if there are any.
+/// Joins `warnings` into the one text that the approver is shown, if there are any.
 pub(super) fn join_warnings(warnings: &[ChangeWarning]) -> Option<String> {
     if warnings.is_empty() {
         return None;
@@ -108,6 +108,7 @@ struct MarkerOccurrence<'a> {
 
 fn marker_occurrences(text: &[u8]) -> impl Iterator<Item = MarkerOccurrence<'_>> {
     find_markers(text).map(|marker| {
+        // The marker is a slice of `text`, so the difference of their addresses is its offset.
         let start = marker.as_ptr().addr() - text.as_ptr().addr();
         let preceding = &text[start.saturating_sub(MARKER_PREFIX_BYTES)..start];
         let prefix = preceding.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();

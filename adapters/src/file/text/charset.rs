@@ -33,7 +33,7 @@ pub(crate) fn apply_edits(
     {
         return apply_edits_in_charset(original, edits, charset, max_bytes, handle);
     }
-    // The mark of UTF-8 is not enough, because an editor may have left it on text in another charset.
+    // A byte order mark of UTF-8 is not enough, because an editor may have left it on text in another charset.
     let boundaries = if declared.is_some_and(Charset::is_utf8) {
         CharacterBoundaries::Known
     } else {

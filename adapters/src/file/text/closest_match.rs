@@ -1,7 +1,8 @@
-//! Explains an edit that matches nowhere: where its `old` comes closest to the file, and how it differs there.
+//! Explains an edit that matches nowhere: where its `old`, the text to replace, comes closest to the file, and how it
+//! differs there.
 //!
-//! The explanation goes into an error, which is stored unsealed. So it names kinds of character, and quotes no word of
-//! either text.
+//! The explanation goes into an error, which is stored unencrypted. So it names kinds of character, and quotes no word
+//! of either text.
 
 use std::fmt;
 

@@ -126,7 +126,7 @@ impl<'a> OccurrenceFinder<'a> {
 
     /// The ranges of `text` that `old` matches, in order.
     fn occurrences(&self, overlap: Overlap) -> impl Iterator<Item = Range<usize>> + '_ {
-        // If the haystack is the text itself, no offset needs translating.
+        // If the haystack is the text itself, no offset needs translating, so the translators get an empty text.
         let shortened_text = if self.haystack.len() < self.text.len() { self.text } else { &[] };
         let mut start_in_text = offset_translator(shortened_text);
         let mut end_in_text = offset_translator(shortened_text);

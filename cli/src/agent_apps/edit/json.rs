@@ -50,7 +50,7 @@ fn parse_tree(text: &str, syntax: JsonSyntax) -> Result<ParseResult<'_>, ConfigF
         .map_err(|error| ConfigFileError::Syntax { format, problem: error.to_string() })
 }
 
-/// Fails if `text` has a key of `patch` twice, because apps differ in which of the two they take.
+/// Fails if a key that `patch` sets appears twice in `text`, because apps differ in which of the two they take.
 pub(super) fn refuse_repeated_keys(text: &str, patch: &Value, syntax: JsonSyntax) -> Result<(), ConfigFileError> {
     match parse_tree(text, syntax)?.value {
         Some(root) => refuse_repeated_keys_in(&root, patch),

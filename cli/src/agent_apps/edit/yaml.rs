@@ -27,7 +27,9 @@ pub(super) fn parse(text: &str) -> Result<Option<Value>, ConfigFileError> {
 fn syntax_error(error: impl ToString) -> ConfigFileError {
     // The parser puts the text that it objects to in double quotes, and that text may be a secret.
     let mut problem = error.to_string();
-    if let Some((open, close)) = problem.find('"').zip(problem.rfind('"')) {
+    if let Some(open) = problem.find('"')
+        && let Some(close) = problem.rfind('"')
+    {
         problem.replace_range(open..=close, "…");
     }
     ConfigFileError::Syntax { format: "YAML", problem }

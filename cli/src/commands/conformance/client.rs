@@ -74,9 +74,9 @@ impl ServerClient {
         let pipes = server.stdout.take().zip(server.stdin.take());
         let pipes = pipes.ok_or_else(|| spawn_error(std::io::ErrorKind::BrokenPipe.into()))?;
 
-        let client = initialize_session(pipes).await;
-        let client =
-            client.map_err(|reason| SetupError::ServerUnreachable(format!("melra serve did not start: {reason}")))?;
+        let did_not_start =
+            |reason: String| SetupError::ServerUnreachable(format!("melra serve did not start: {reason}"));
+        let client = initialize_session(pipes).await.map_err(did_not_start)?;
         Ok(Self {
             target: Target::Stdio { command: program.display().to_string(), args },
             client,

@@ -73,6 +73,7 @@ pub(crate) async fn conformance(arguments: Conformance, global: &Global) -> Comm
         Some(url) => ServerClient::connect_to_url(url, arguments.token).await?,
         None => ServerClient::spawn_own_server(&settings).await?,
     };
+    // The suite can approve as the operator only for a server that it started, whose home it shares.
     let operator_settings = if arguments.url.is_none() { Some(&settings) } else { None };
     let SuiteResults { checks, mode, uncleaned_probe_file } = Box::pin(suite::run(&client, operator_settings)).await;
     let target = client.target.clone();

@@ -91,7 +91,7 @@ pub(super) async fn run(client: &ServerClient, operator_settings: Option<&Settin
         }};
     }
     check!(1, "kernel-tools-present", check_tools_present);
-    check!(1, "capabilities-describe-the-surface", check_capabilities);
+    check!(1, "capabilities-describe-the-surface", check_capabilities_and_note_mode);
     check!(1, "unknown-field-rejected", check_unknown_field_rejected);
     check!(1, "incomplete-operation-rejected", check_incomplete_operation_rejected);
     check!(1, "plan-returns-an-effect-contract", check_effect_contract);
@@ -128,7 +128,8 @@ impl Suite<'_> {
         Ok("the kernel's tools are listed")
     }
 
-    async fn check_capabilities(&mut self) -> CheckResult {
+    /// The server's mode decides which of the later checks run.
+    async fn check_capabilities_and_note_mode(&mut self) -> CheckResult {
         let reply = self.client.call_tool("melra_capabilities", json!({})).await?;
         self.mode = if reply["policy"]["mode"] == "enforced" { Mode::Enforced } else { Mode::Developer };
         require(reply["version"].is_string(), "there is no version")?;
@@ -161,6 +162,7 @@ impl Suite<'_> {
         Ok("system.info is a read-only read")
     }
 
+    /// Plans the write of the probe file, and keeps its task in `write_task` for the later checks.
     async fn check_write_awaits_approval(&mut self) -> CheckResult {
         let mut request = request_for(
             json!({"kind": "file", "action": "write", "path": self.probe_path, "content": self.probe_content}),
@@ -202,6 +204,7 @@ impl Suite<'_> {
         Ok("no reply holds a phrase")
     }
 
+    /// An in-band approval is one that the agent gives itself, by sending the approval phrase with its call.
     async fn check_in_band_approval_refused(&self) -> CheckResult {
         let task = self.planned_write()?;
         require_refusal(self.execute(task, Some(&derive_approval_phrase(task))).await)?;

@@ -1,4 +1,7 @@
 //! The doctor's checks of MELRA's own settings and folders. They change nothing.
+//!
+//! The home is the folder that holds MELRA's records. The guardrails are approval and confinement, which
+//! `--unsafe-local` and the policy's `unhinged` turn off.
 
 use std::{
     fs::Metadata,

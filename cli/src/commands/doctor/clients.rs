@@ -1,4 +1,6 @@
 //! The doctor's check of MELRA's entry in the configuration file of each agent app.
+//!
+//! An entry tells the app how to start MELRA. The command's output calls an app a client.
 
 use std::path::{Path, PathBuf};
 
@@ -36,7 +38,7 @@ pub(super) struct ClientStatus {
     /// The file that must be edited by hand, if running setup again would not fix the problems.
     #[serde(skip)]
     file_to_edit: Option<PathBuf>,
-    /// The settings that keep an entry that works from carrying every call.
+    /// The settings because of which some calls may be cut short, although the entry works.
     #[serde(skip)]
     limitations: Vec<String>,
 }
@@ -96,7 +98,7 @@ fn examine_app(app: &App, path: &Path, workspace: &Path) -> ClientStatus {
 }
 
 impl ClientStatus {
-    /// Checks that the entry's command is a program that exists.
+    /// Notes the program that the entry starts, and records a problem if there is no such program.
     fn check_command(&mut self, entry: &ExistingEntry, workspace: &Path) {
         let Some(command_line) = &entry.command else {
             self.problems.push("its entry has no command".to_owned());

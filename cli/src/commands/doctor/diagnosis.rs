@@ -54,7 +54,7 @@ impl Check {
 }
 
 impl Diagnosis {
-    /// Runs every check, whatever is broken. `mode_error` is any fault in the mode that was asked for.
+    /// Runs every check, whatever is broken. `mode_error` says what is wrong with the requested mode, if anything.
     pub(crate) async fn run_checks(settings: &Settings, mode_error: Option<Failure>) -> Self {
         let (rules, policy_error) = load_rules_or_defaults(settings);
         let (workspace, workspace_error) = find_workspace(settings, &rules);

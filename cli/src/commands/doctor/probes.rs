@@ -82,8 +82,8 @@ pub(super) fn probe_sandbox(settings: &Settings, policy: &Policy) -> Finding {
     assess_sandbox(melra_adapters::sandbox_support(), policy.rules.sandbox().r#use, fix_if_missing)
 }
 
-/// Compares the sandbox that the policy asks for with the one that this system has, whose layers `support` names,
-/// joined by `+`.
+/// Compares the sandbox that the policy asks for with the one that this system has. `support` names the layers of the
+/// system's sandbox, joined by `+`, and is `None` if there is no sandbox.
 fn assess_sandbox(support: Option<String>, requested: SandboxUse, fix_if_missing: String) -> Finding {
     const UPGRADE_KERNEL: &str = "uname -r  # every layer needs Linux 6.12 or later, with Landlock enabled";
     let Some(layers) = support else {

@@ -1,4 +1,6 @@
 //! The notes in which setup tells a person what is left to do, and what to watch out for.
+//!
+//! An entry is the part of an agent app's configuration file that tells the app how to start MELRA.
 
 use std::path::Path;
 

@@ -1,4 +1,6 @@
 //! Connects an app: works out its entry, creates the home with a first policy, and writes the app's file if asked to.
+//!
+//! An entry is the part of an agent app's configuration file that tells the app how to start MELRA.
 
 use std::{env, io::IsTerminal, path::Path};
 
@@ -147,6 +149,7 @@ fn settings_of_entry(launch: &LaunchSettings, mut settings: Settings, global: &G
     let shell_mode = settings.requested.mode;
     if launch.is_enforced && shell_mode != Mode::Enforced {
         let enforced_flags = Global { mode: vec![Mode::Enforced.to_string()], ..*global };
+        // A mode that contradicts the other settings is left for the doctor to report.
         (settings, _) = Settings::read_despite_mode_error(&enforced_flags)?;
     }
     if let Some(home) = resolve_entry_path(&launch.home) {
@@ -174,7 +177,8 @@ async fn prepare_home(
         matches!(choice, AppChoice::AskWithWizard) && settings.policy_file.is_none() && !unlisted_tools.is_empty();
     let allows_tools = can_offer_tools && wizard::offer_to_allow_tools(&unlisted_tools).await?;
 
-    home::create(&settings.home, mode, if allows_tools { &unlisted_tools } else { &[] })?;
+    let extra_commands: &[&str] = if allows_tools { &unlisted_tools } else { &[] };
+    home::create(&settings.home, mode, extra_commands)?;
     let policy_file = settings.policy_file.get_or_insert(settings.home.join(POLICY_FILE));
     if allows_tools || unlisted_tools.is_empty() {
         return Ok(None);
@@ -194,7 +198,8 @@ fn record_search_path(launch: &LaunchSettings) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Fails if the workspace holds the user's whole home folder, unless the person has named or confirms that workspace.
+/// Fails if the workspace holds the user's whole home folder, unless `MELRA_WORKSPACE` names it or the person confirms
+/// it.
 ///
 /// Running setup in the folder that a terminal opens in must not hand an agent all of a person's files.
 async fn confirm_broad_workspace(workspace: &Path) -> Result<(), Failure> {

@@ -1,4 +1,4 @@
-//! Creates a new home folder with its first policy file.
+//! Creates MELRA's home, the folder that holds its records, with a first policy file.
 
 use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::Path};
 
@@ -23,8 +23,8 @@ pub(super) fn create(home: &Path, mode: Mode, extra_commands: &[&str]) -> Result
     }
 }
 
-/// Writes a policy with the keys that people change most. Keys whose default depends on the mode are left out, so that
-/// they follow the mode.
+/// Returns the text of a policy with the keys that people change most. Keys whose default depends on the mode are left
+/// out, so that they follow the mode.
 fn render_first_policy(mode: Mode, extra_commands: &[&str]) -> String {
     let rules = Rules::default();
     let mut commands: Vec<_> =

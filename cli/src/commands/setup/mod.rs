@@ -50,6 +50,7 @@ fn app_names() -> impl TypedValueParser<Value = App> {
         CLAUDE_CODE_ID => PossibleValue::new(app.id).alias(CLAUDE_CODE_ALIAS),
         _ => PossibleValue::new(app.id),
     });
+    // Only a listed name gets as far as the lookup, so the fallback is never used.
     PossibleValuesParser::new(names).map(|id| find_app_by_id(&id).unwrap_or(App::GENERIC))
 }
 

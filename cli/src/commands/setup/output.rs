@@ -22,7 +22,7 @@ pub(super) struct ConnectionReport {
     pub config_path: Option<String>,
     /// The entry under its parent keys: an object for a JSON file, and the text itself for TOML and YAML.
     pub config: Value,
-    /// This is absent without `--write`.
+    /// What was done to the app's file. It is absent without `--write`.
     #[serde(flatten)]
     pub write_result: Option<WriteResult>,
     #[serde(rename = "note", serialize_with = "serialize_as_one_text")]

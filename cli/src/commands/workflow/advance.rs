@@ -2,6 +2,9 @@
 //!
 //! On a terminal, `melra workflow run` also asks for the approvals and answers that the run waits for. The store is
 //! closed while the person is asked.
+//!
+//! An advance is one call that moves a run forward. A wave is the nodes that are ready at one moment, and a step is a
+//! task that a node started.
 
 use std::io::IsTerminal;
 
@@ -160,6 +163,7 @@ async fn ask_to_unblock(settings: &Settings, run: &Run, global: &Global) -> Resu
         return Ok(None);
     }
     if ask_for_step_approvals(settings, run).await? {
+        // The approvals are in the store already, so the next advance needs nothing more.
         return Ok(Some(Supplied::default()));
     }
     if run.status == RunStatus::Failed {

@@ -1,4 +1,6 @@
 //! `melra workflow approve` shows every change that a run may make, and records one approval for all of them.
+//!
+//! A reference is a place in a request that is filled in from another step's output or from a person's answer.
 
 use melra_core::{
     id::RunId,
@@ -68,6 +70,7 @@ pub(super) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     let Approve { run, yes, with_references } = arguments;
     let policy = settings.policy()?;
     let StoredRun { id, workflow, workspace, render_digest } = load_run(settings, &run.id).await?;
+    // Paths are classified against the run's workspace, which need not be this shell's.
     let run_policy = Policy { workspace: workspace.clone().into(), ..Policy::clone(&policy) };
     let changes = list_changes(&workflow, &run_policy, with_references)?;
 
@@ -144,6 +147,7 @@ fn list_changes<'a>(
                 node_id: &node.id,
                 when: describe_when_node_runs(workflow, node),
                 capability: classified.capability,
+                // A command that reads, but may become a change, is shown as one.
                 effect: classified.effect.max(Effect::Mutate),
                 request: workflow.fill_for_display(template),
                 uses_references,

@@ -23,6 +23,7 @@ pub(crate) async fn workflow(settings: &Settings, command: Workflow, global: &Gl
         Workflow::Run { id, definition, params, supplied } => {
             let source = match definition {
                 Some(file) => RunSource::New { definition: plan::read_definition(&file)?, params },
+                // Clap requires an id wherever there is no definition.
                 None => RunSource::Stored { id_prefix: id.unwrap_or_default() },
             };
             advance::run_until_blocked(settings, source, supplied, global).await

@@ -33,7 +33,7 @@ pub(super) fn attach_display(advance: &mut AdvanceRequest) -> Option<impl Future
 async fn draw_until_finished(mut events: mpsc::UnboundedReceiver<Progress>) {
     let mut display = ProgressDisplay {
         can_redraw: variable("TERM").is_none_or(|terminal| terminal != "dumb"),
-        tally: ProgressSummary::default(),
+        summary: ProgressSummary::default(),
         started: Instant::now(),
         unprinted_lines: String::new(),
     };
@@ -55,7 +55,7 @@ async fn draw_until_finished(mut events: mpsc::UnboundedReceiver<Progress>) {
 struct ProgressDisplay {
     /// Whether the terminal can erase a line. One that cannot gets no status line.
     can_redraw: bool,
-    tally: ProgressSummary,
+    summary: ProgressSummary,
     started: Instant,
     /// The lines of the nodes that were reported since the last drawing.
     unprinted_lines: String,
@@ -63,7 +63,7 @@ struct ProgressDisplay {
 
 impl ProgressDisplay {
     fn record(&mut self, event: Progress) {
-        self.tally.update(&event);
+        self.summary.update(&event);
         if let Progress::NodeRested(node_id, status) = event
             && !matches!(status, NodeStatus::Pending | NodeStatus::Running)
         {
@@ -75,7 +75,7 @@ impl ProgressDisplay {
     fn status_line(&self) -> String {
         // The last column stays empty, since a line that wraps cannot be erased.
         let width = stderr_width().max(MIN_TERMINAL_WIDTH) - 1;
-        shorten(&format!("{}s  {}", self.started.elapsed().as_secs(), self.tally), width)
+        shorten(&format!("{}s  {}", self.started.elapsed().as_secs(), self.summary), width)
     }
 
     /// Prints the new lines of nodes, and replaces the status line with `status_line`.

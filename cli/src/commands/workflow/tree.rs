@@ -79,7 +79,7 @@ struct PendingNode {
     branch: Branch,
 }
 
-/// Draws each node under the dependency that it waits for longest, and each compensation under the node it rolls back.
+/// Draws each node under its deepest dependency, and each compensation under the node it rolls back.
 pub(super) fn render_tree(workflow: &Workflow, run: &Run, mode_flag: &str) -> String {
     let tree = NodeTree::of(workflow);
     let node_row = |position: usize, prefix: String| -> Option<Row> {

@@ -1,4 +1,6 @@
 //! Finds where agent apps keep their settings on this machine, and tells whether a change would touch them.
+//!
+//! A folded path is one in lower case, so that names which differ only in case compare as equal.
 
 use std::{
     collections::BTreeMap,
