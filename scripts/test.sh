@@ -14,9 +14,15 @@ case "$*" in
   "") ;;
   --quick)
     lint_rust
-    mapfile -t skipped < <(sed -E '/^(#|$)/d; s/^/--skip=/' scripts/slow-tests.txt)
-    # Most tests wait on other processes, so more of them run at once than there are cores.
-    exec cargo test --workspace --locked --tests -- --quiet --test-threads=8 "${skipped[@]}"
+    # Many tests wait on other processes, so more of them run at once than there are cores.
+    export RUST_TEST_THREADS=6
+    # Naming packages instead of targets would change the features, and so compile everything again.
+    cargo test --workspace --locked --lib --bins --test rules --test store --test supervision --test adapters \
+      --test tree -- --quiet --skip postgres --skip disk::
+    # These are the end-to-end tests that need only the binary.
+    cargo test --workspace --locked --test melra -- --quiet commands:: crashes:: edit_and_undo:: elicitation:: \
+      released_api:: schemas:: tasks:: workflows::nodes::
+    exit
     ;;
   *)
     echo "usage: scripts/test.sh [--quick]" >&2

@@ -1,4 +1,7 @@
-//! Reads a home's audit chain: its signed head, its lines in order, and whether it is intact. Nothing here writes.
+//! Reads and verifies the audit chain, the hash-linked list of receipts and decisions. Nothing here writes.
+//!
+//! An *entry* is one link of the chain, and names a stored *record*. A *line* is an entry together with its record.
+//! The *tip* is the position of the last entry, and a *head* is a tip that has been signed.
 
 use std::{ops::ControlFlow, pin::pin};
 
@@ -32,19 +35,19 @@ impl Ledger {
         Position::of_tip(tip.as_ref().map(|tip| tip.value.as_slice()))
     }
 
-    /// Checks the chain against the stored records, and the records against the chain. `anchors` is what the
-    /// operator noted of the chain earlier. Other processes may write meanwhile.
+    /// Checks the chain against the stored records, and the records against the chain. `anchors` holds a head
+    /// or a key that the operator saved earlier. Other processes may write meanwhile.
     pub async fn verify_history(&self, anchors: TrustAnchors) -> Result<Verification, StoreError> {
         let tip_at_start = self.read_chain_tip().await?;
-        let stored_records = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
+        let stored_record_count = self.count_keys(key::RECEIPTS).await? + self.count_keys(key::CERTIFICATES).await?;
 
         let mut verifier = HistoryVerifier::new(anchors);
-        let mut chained_records = 0;
+        let mut chained_record_count = 0;
         let mut was_pruned_meanwhile = false;
         let check_line = |line: ExportLine| {
             verifier.check_line(&line);
             if matches!(line.kind, RecordKind::Receipt | RecordKind::Certificate) && line.record.is_some() {
-                chained_records += 1;
+                chained_record_count += 1;
             }
             if line.kind == RecordKind::Prune && line.sequence > tip_at_start.sequence {
                 was_pruned_meanwhile = true;
@@ -58,7 +61,7 @@ impl Ledger {
         // The chain must name every stored receipt and certificate. If a prune ran meanwhile, the two
         // counts cannot be compared.
         let mut verification = verifier.finish();
-        if stored_records > chained_records && !was_pruned_meanwhile {
+        if stored_record_count > chained_record_count && !was_pruned_meanwhile {
             verification.break_after_end(BreakReason::Unchained);
         }
         Ok(verification)
@@ -82,7 +85,7 @@ impl Ledger {
 pub struct ChainReader {
     /// The key of the last entry that was visited.
     last_visited: Option<String>,
-    /// The chain's last entry as it was last read, which is where the reader stops.
+    /// The tip when it was most recently read, which is where the reader stops.
     end: Option<Position>,
     /// Whether an entry's record was absent since `end` was read. The prune that removed it may lie past `end`, so
     /// the reader must then go on to the new tip.
@@ -138,8 +141,8 @@ impl ChainReader {
 /// Joins an entry of the chain with the record that it names. Returns `None` for an entry that cannot be decoded,
 /// which a verifier then finds missing.
 async fn read_line(ledger: &Ledger, key: &str, value: &[u8]) -> Result<Option<ExportLine>, StoreError> {
-    let Some(appended) = StoredEntry::decode(key, value) else { return Ok(None) };
-    let Some(entry) = Entry::decode(appended.entry) else { return Ok(None) };
+    let Some(stored_entry) = StoredEntry::decode(key, value) else { return Ok(None) };
+    let Some(entry) = Entry::decode(stored_entry.entry) else { return Ok(None) };
     let record = ledger.store.get(&entry.record_key()).await?;
-    Ok(Some(ExportLine::new(appended, entry, record.map(|record| record.value))))
+    Ok(Some(ExportLine::new(stored_entry, entry, record.map(|record| record.value))))
 }

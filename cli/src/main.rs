@@ -60,7 +60,7 @@ fn run() -> CommandResult {
     };
 
     secrets::hide_from_commands();
-    use_one_malloc_arena();
+    configure_allocator();
     start_logging();
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -76,13 +76,16 @@ fn print_help(help: &str) -> CommandResult {
     Ok(exit_code::SUCCESS)
 }
 
-/// Makes all threads share one heap. By default glibc gives threads heaps of their own, and each keeps what it once
-/// used, which doubles a busy server's memory.
-fn use_one_malloc_arena() {
+/// Sets glibc's allocator up for a server that hands its work from thread to thread.
+fn configure_allocator() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "it sets a number in the allocator, before any thread has started")]
+    #[expect(unsafe_code, reason = "it sets two numbers in the allocator, before any thread has started")]
     unsafe {
+        // By default each thread has a heap that keeps what it once used, which doubles a busy server's memory.
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Small blocks that wait in the fast bins are all merged again before each large allocation, which costs more
+        // than those bins save.
+        libc::mallopt(libc::M_MXFAST, 0);
     }
 }
 

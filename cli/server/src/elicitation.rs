@@ -31,7 +31,7 @@ const MAX_ROW_CHARS: usize = 5000;
 /// The approver that is recorded for an approval given in a form.
 const APPROVER: &str = "elicitation";
 
-/// The way to put an approval form before the person who is behind a client.
+/// How an approval form reaches the client's user.
 pub(crate) enum ApprovalForm {
     /// The form is sent as a request on the client's session.
     InSession(Peer<RoleServer>),
@@ -73,8 +73,10 @@ pub(crate) enum FormOutcome {
 }
 
 impl ApprovalForm {
-    /// Returns `None` if the client cannot show a form, and always in enforced mode, where the agent's app is not a
-    /// trusted channel to the operator.
+    /// Chooses how to send a form during `call`.
+    ///
+    /// Returns `None` if the client cannot show a form, and always outside developer mode, where the agent's app is not
+    /// a trusted channel to the operator.
     pub(crate) fn for_call(
         call: &CallToolRequestParams,
         context: &RequestContext<RoleServer>,
@@ -156,7 +158,7 @@ impl StatelessAnswer {
 }
 
 impl Choice {
-    /// Some apps accept every form with its defaults, so an accepted form counts only if its checkbox has a value.
+    /// Some apps accept every form with its defaults, so an accepted form is judged by its checkbox alone.
     fn from_answer(answer: Option<&ElicitResult>) -> Self {
         let Some(answer) = answer else { return Self::NotApproved(NotApproved::Unanswered) };
         let checkbox = answer.content.as_ref().and_then(|content| content[CHECKBOX_FIELD].as_bool());
@@ -188,7 +190,8 @@ async fn build_form(kernel: &Kernel, task: &Task) -> Result<ElicitRequestParams,
     for (label, text) in &rows {
         lines.push(format!("{label}: {}", escape_hidden(&shorten(text, MAX_ROW_CHARS))));
     }
-    if let Some(diff) = planned.change_preview().preview.filter(|diff| !diff.is_empty()) {
+    let diff = planned.change_preview().preview.unwrap_or_default();
+    if !diff.is_empty() {
         lines.push("Diff:".into());
         for line in approval_screen::diff_lines(diff) {
             lines.push(format!("    {}", escape_hidden(&line.replace('\t', "    "))));

@@ -24,8 +24,10 @@ pub(crate) async fn inspect(settings: &Settings, id_prefix: &str) -> CommandResu
         let receipts = ledger.receipts(&task).await?;
         let certificate = ledger.certificate(&task).await?;
         Ok((task, receipts, certificate))
-    });
-    let (task, receipts, certificate) = records.await?.ok_or_else(|| ids::task_not_found(id_prefix))?;
+    })
+    .await?;
+    // A home that has no store yet has no such task either.
+    let (task, receipts, certificate) = records.ok_or_else(|| ids::task_not_found(id_prefix))?;
 
     print_json(&Output { task: task.view(Disclosure::WithoutPhrase), receipts, certificate })?;
     Ok(exit_code::SUCCESS)

@@ -108,7 +108,7 @@ impl Cell {
         Self { text: status.to_string(), style: status.into() }
     }
 
-    /// Returns how many columns of a terminal the text takes once it is made visible.
+    /// Returns how many columns of a terminal the text takes once its control characters are escaped.
     fn width(&self) -> usize {
         escape_hidden(&self.text).chars().filter_map(UnicodeWidthChar::width).sum()
     }
@@ -133,7 +133,7 @@ pub(crate) fn render_table(rows: &[Row]) -> String {
     lines.join("\n")
 }
 
-/// Returns whether [`render_table`] would fit the terminal without wrapping.
+/// Returns whether [`render_table`] would fit the terminal without wrapping. If the width is unknown, it does.
 pub(crate) fn table_fits_terminal(rows: &[Row]) -> bool {
     let width_with_gaps: usize = column_widths(rows).iter().map(|width| width + COLUMN_GAP).sum();
     let table_width = width_with_gaps.saturating_sub(COLUMN_GAP);
@@ -142,6 +142,7 @@ pub(crate) fn table_fits_terminal(rows: &[Row]) -> bool {
 
 fn column_widths(rows: &[Row]) -> Vec<usize> {
     let widest_cell = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(Cell::width).max();
+    // This stops at the first column that no row has.
     (0..).map_while(widest_cell).collect()
 }
 
@@ -156,7 +157,7 @@ pub(crate) fn stderr_width() -> usize {
     terminal_width(io::stderr()).unwrap_or(DEFAULT_TERMINAL_WIDTH)
 }
 
-/// Makes `text` visible, and breaks it into lines of at most `max_width` columns.
+/// Escapes the control characters in `text`, and breaks it into lines of at most `max_width` columns.
 pub(crate) fn wrap(text: &str, max_width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let mut line = String::new();

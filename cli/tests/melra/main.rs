@@ -13,7 +13,7 @@ mod crashes;
 mod doctor;
 mod edit_and_undo;
 mod elicitation;
-mod enforced;
+mod enforced_mode;
 mod everyday;
 mod examples;
 mod fleet;

@@ -1,4 +1,4 @@
-//! Measures allocations, since a huge one that is never touched succeeds and shows nowhere else.
+//! Records the largest allocation. A huge block that is never written takes no memory, so nothing else reveals it.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -28,10 +28,13 @@ unsafe impl GlobalAlloc for MeasuringAllocator {
 /// Runs `work`, and returns its result with the size of the largest block that any thread asked for meanwhile.
 pub(crate) fn largest_allocation_during<T>(work: impl FnOnce() -> T) -> (T, usize) {
     LARGEST_ALLOCATION.store(0, Relaxed);
-    (work(), LARGEST_ALLOCATION.load(Relaxed))
+    let result = work();
+    (result, LARGEST_ALLOCATION.load(Relaxed))
 }
 
 #[test]
 fn an_untouched_block_is_measured() {
-    assert!(largest_allocation_during(|| std::hint::black_box(Vec::<u8>::with_capacity(1 << 26))).1 >= 1 << 26);
+    const SIZE: usize = 1 << 26;
+    let (_, largest) = largest_allocation_during(|| std::hint::black_box(Vec::<u8>::with_capacity(SIZE)));
+    assert!(largest >= SIZE);
 }

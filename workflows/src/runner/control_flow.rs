@@ -31,7 +31,8 @@ impl NodeWalk<'_> {
         result: Option<&Value>,
         task: Option<TaskId>,
     ) -> Result<Item, WorkflowError> {
-        let predicate = match self.fill(template, None).and_then(|value| Ok(PREDICATE_READER.read(value)?)) {
+        let filled = self.fill(template, None);
+        let predicate = match filled.and_then(|value| Ok(PREDICATE_READER.read(value)?)) {
             Ok(predicate) => predicate,
             Err(error) => {
                 return Ok(Item::new("reference", Strength::Execution, Finding::Unanswerable(error.to_string())));
@@ -39,7 +40,10 @@ impl NodeWalk<'_> {
         };
 
         let empty_result = json!({});
-        if result.is_none() && matches!(predicate.plan_check(&empty_result), PredicateCheck::Answered(_)) {
+        // A predicate that is answered without asking the world can only be about the step's result. A step has none
+        // if its success was established after a crash.
+        let needs_step_result = || matches!(predicate.plan_check(&empty_result), PredicateCheck::Answered(_));
+        if result.is_none() && needs_step_result() {
             return Ok(predicate.to_item(Finding::Unanswerable("the step was reconciled, so it has no result".into())));
         }
         Ok(self.host.check(&predicate, result.unwrap_or(&empty_result), task).await?)
@@ -79,7 +83,7 @@ impl NodeWalk<'_> {
             (Some(_), None) => TRUE_BRANCH,
             (None, Some(_)) => FALSE_BRANCH,
             (None, None) => {
-                if !self.may_act() {
+                if !self.may_start_work() {
                     return Ok(self.state_without_tasks().into());
                 }
                 let check = self.test_result_of(source, predicate).await?;
@@ -110,7 +114,7 @@ impl NodeWalk<'_> {
                 self.walk_lanes(items.len(), max_parallel, |lane| (body, Some(&items[lane]))).await.into_outcome()
             }
             // There are no tasks to inspect, so the node changes only if the runner may act.
-            _ if !self.may_act() => self.unchanged_outcome(),
+            _ if !self.may_start_work() => self.unchanged_outcome(),
             Ok(_) => StepProgress::default().into_outcome(),
             Err(error) => NodeState::failed(&error).into(),
         }
@@ -127,7 +131,9 @@ impl NodeWalk<'_> {
                 // becomes null, and is refused below.
                 Some(Value::String(text)) => EmbeddedJson::default()
                     .parse(&text)
-                    .map_err(|limit| WorkflowError::invalid_reference(id, format!("the text of its items {limit}")))?
+                    .map_err(|limit_error| {
+                        WorkflowError::invalid_reference(id, format!("the text of its items {limit_error}"))
+                    })?
                     .unwrap_or_default(),
                 Some(value) => value,
             },
@@ -174,7 +180,7 @@ impl NodeWalk<'_> {
         Ok(outcome)
     }
 
-    /// Returns how the loop ends or stops after an iteration, or `None` if it goes round again.
+    /// Returns whether the loop completes, fails or waits after an iteration, or `None` if it goes round again.
     async fn test_loop_end(
         &self,
         bounded_loop: &Loop,
@@ -186,7 +192,7 @@ impl NodeWalk<'_> {
         if is_last && bounded_loop.until.is_none() {
             return Ok(Some(completed));
         }
-        if !self.may_act() {
+        if !self.may_start_work() {
             return Ok(Some(StepProgress::stopped_in(self.state_when_interrupted())));
         }
         let Some(until) = &bounded_loop.until else { return Ok(None) };
@@ -197,6 +203,8 @@ impl NodeWalk<'_> {
             None => None,
         };
         let check = self.test_predicate(until, result.as_ref(), last_task).await?;
+        // Unlike a condition's, a loop's check that can never be answered counts as not met: the next iteration may give
+        // it a result to read.
         Ok(if check.passed {
             Some(completed)
         } else if check.inconclusive && !check.unanswerable {
@@ -223,8 +231,10 @@ impl NodeWalk<'_> {
         }
     }
 
-    /// Returns the state of a condition or a loop that has no task. That is the node's previous state, unless the node
-    /// required recovery: only a read can run without leaving a task, and a read may simply run again.
+    /// Returns the state of a condition or a loop that has no task. That is normally its previous state.
+    ///
+    /// If the node required recovery but stored no task, it was running a read-only step, since a change is always
+    /// stored first. That step is safe to repeat, so the node returns to pending.
     fn state_without_tasks(&self) -> NodeState {
         let previous_state = &self.runner.previous_state;
         if previous_state.status == NodeStatus::RecoveryRequired && previous_state.task_ids.is_empty() {

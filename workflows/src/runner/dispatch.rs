@@ -30,7 +30,7 @@ impl NodeWalk<'_> {
             match self.read_references().await {
                 Ok(()) => {}
                 // References that cannot be used fail the node, but only a runner that may act records that.
-                Err(error @ WorkflowError::ReferenceInvalid { .. }) if self.may_act() => {
+                Err(error @ WorkflowError::ReferenceInvalid { .. }) if self.may_start_work() => {
                     let task_ids = self.runner.previous_state.task_ids.clone();
                     return Ok(NodeState { task_ids, ..NodeState::failed(&error) }.into());
                 }
@@ -66,7 +66,7 @@ impl NodeWalk<'_> {
             NodeKind::Loop(bounded_loop) => self.walk_loop(bounded_loop).await,
 
             // The remaining kinds have no tasks, so there is nothing to find out about them without acting.
-            _ if !self.may_act() => Ok(self.unchanged_outcome()),
+            _ if !self.may_start_work() => Ok(self.unchanged_outcome()),
             NodeKind::Checkpoint | NodeKind::Approval { .. } => {
                 Ok(NodeState::with_status(NodeStatus::VerifiedComplete).into())
             }

@@ -130,7 +130,7 @@ impl NodeWalk<'_> {
     }
 
     /// Tells whether anything new may be started, asked or waited for.
-    pub(super) fn may_act(&self) -> bool {
+    pub(super) fn may_start_work(&self) -> bool {
         self.runner.mode == RunnerMode::Execute && self.host.admission() != StepAdmission::Closed
     }
 

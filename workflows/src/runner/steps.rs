@@ -76,7 +76,7 @@ impl NodeWalk<'_> {
                 Err(refusal) => return self.progress_after_refusal(refusal, None),
             };
             let has_work = existing.as_ref().is_none_or(|task| self.is_executable(task) || needs_new_attempt(task));
-            if !self.may_act() || !has_work {
+            if !self.may_start_work() || !has_work {
                 return self.progress_of(existing.as_ref());
             }
             if self.host.admission() == StepAdmission::OutOfTime && !self.node().is_compensation() {

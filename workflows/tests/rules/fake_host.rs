@@ -1,6 +1,7 @@
 //! A fake host whose outcomes are drawn from a seed. It checks each effect as it begins.
 //!
-//! A step's goal is `<node>/<lane>/<index>`, so the checks do not rely on the keys that are under test.
+//! A lane is one branch or item of a node, whose steps run in order. A step's goal is `<node>/<lane>/<index in lane>`,
+//! so the checks do not rely on the steps' idempotency keys, which are under test.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard},
@@ -66,7 +67,8 @@ pub(crate) struct World {
 impl World {
     /// Commits a step's new phase. The clock goes forward, stands still and steps back equally often.
     fn set_phase(&mut self, step: usize, phase: Phase) {
-        self.now = Timestamp(self.now.0 + [5, 0, -5][self.rng.below(3)]);
+        let clock_change_ms = [5, 0, -5][self.rng.below(3)];
+        self.now = Timestamp(self.now.0 + clock_change_ms);
         self.commit_count += 1;
 
         let step = &mut self.steps[step];
@@ -157,7 +159,7 @@ impl World {
     }
 
     /// Stores a task for a step, and returns its index. One task in four awaits approval.
-    fn plan_step(&mut self, NewStep { key, request, membership: of, .. }: NewStep) -> usize {
+    fn plan_step(&mut self, NewStep { key, request, membership, .. }: NewStep) -> usize {
         let step = self.steps.len();
         let id = TaskId(Uuid::from_u128(step as u128));
         let now = self.now;
@@ -168,7 +170,7 @@ impl World {
             "policyVersion": "1", "policyDigest": "", "traits": []});
         let task = json!({
             "id": id, "phase": phase,
-            "workspace": "", "mode": "developer", "step": of, "request": {"goal": request.goal}, "capability": "",
+            "workspace": "", "mode": "developer", "step": membership, "request": {"goal": request.goal}, "capability": "",
             "target": "", "principal": "", "guarantee": "at-most-once", "inputDigest": "", "effectDigest": "",
             "decision": decision, "createdAt": now, "updatedAt": now,
         });
@@ -254,6 +256,7 @@ impl StepHost for FakeHost {
         if self.world().is_paused { StepAdmission::Closed } else { StepAdmission::Open }
     }
 
+    /// No step here is left with a dead process, so there is nothing to recover.
     async fn settle_steps(&self) -> Result<(), Refusal> {
         Ok(())
     }
@@ -296,11 +299,13 @@ impl StepHost for FakeHost {
         self.dispatch(step_index(task.id)).await
     }
 
+    /// Odd steps exit with 1, so that predicates go both ways.
     async fn result(&self, task: TaskId) -> Result<Option<Value>, Refusal> {
         Ok(Some(json!({"exitCode": step_index(task) % 2})))
     }
 
-    async fn answer(&self, _: usize) -> Result<Option<String>, Refusal> {
+    /// No person answers a node that asks for input.
+    async fn answer(&self, _node: usize) -> Result<Option<String>, Refusal> {
         Ok(None)
     }
 

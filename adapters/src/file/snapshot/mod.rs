@@ -1,7 +1,7 @@
 //! Saves what a change replaces, so that an undo can restore it.
 //!
-//! The serialisable types here are stored as postcard, which writes no names: their fields and variants must keep
-//! their order.
+//! The serialisable types here are stored in the `postcard` binary format, which identifies fields and variants by
+//! position, so their order must not change.
 
 pub(super) mod capture;
 pub(super) mod path_state;

@@ -18,6 +18,7 @@ fn a_slow_call_sends_progress_and_its_output_outlives_the_call() {
         ("notifications/progress", "p")
     );
 
+    // Cancelling the MCP call does not cancel its task, because a change that was dispatched must get its receipt.
     agent.notify("notifications/cancelled", json!({"requestId": call}));
     fixture.write_file("go", "");
     let task = fixture.run_melra(&["tasks"]).expect_json(0)["tasks"][0].take();
@@ -52,7 +53,7 @@ fn a_command_that_is_cut_short_returns_what_it_printed() {
     agent.call("melra_task_cancel", json!({"taskId": task["id"]}));
     let cancelled = agent.await_reply(call).unwrap();
 
-    let tail = |more| agent.run(&merge(terminal_run("tail", &["-f", "log"]), more));
+    let tail = |overrides| agent.run(&merge(terminal_run("tail", &["-f", "log"]), overrides));
     let timed_out = tail(json!({"operation": {"timeoutMs": 1000}, "budget": {"maxRetries": 0}}));
     let out_of_budget = tail(json!({"budget": {"maxDurationMs": 1000}}));
     for (report, status, error) in [
@@ -81,19 +82,23 @@ fn a_timeout_raises_only_a_budget_that_was_not_given() {
     }
 }
 
+/// A request without a budget gets one that fits its command's timeout. The released build gave it the default budget
+/// instead, and a task that was stored that way must still count as the same request.
 #[test]
-fn a_key_still_finds_a_task_that_was_stored_with_the_default_budget() {
+fn an_idempotency_key_still_finds_a_task_that_was_stored_with_the_default_budget() {
+    const DEFAULT_BUDGET_MS: u64 = 120_000;
     let fixture = Fixture::new();
     let agent = fixture.serve();
 
     let slow = merge(terminal_run("node", &[]), json!({"operation": {"timeoutMs": 600_000}, "idempotencyKey": "k"}));
     let budget = |ms: u64| merge(slow.clone(), json!({"budget": {"maxDurationMs": ms}}));
-    assert_eq!(agent.plan(&budget(120_000))["id"], agent.plan(&slow)["id"]);
+    assert_eq!(agent.plan(&budget(DEFAULT_BUDGET_MS))["id"], agent.plan(&slow)["id"]);
     assert_eq!(agent.expect_refusal("melra_plan", budget(300_000)), "idempotency_key_conflict");
 }
 
 /// Writes a huge one-line file, and returns a search and an edit of it that each take minutes if nothing stops them.
 fn prepare_endless_requests(fixture: &Fixture) -> [Value; 2] {
+    // The letters come from a seeded generator, because a regular pattern could be searched quickly.
     let mut state = 1_u32;
     let mut letters = Vec::new();
     for _ in 0..8_000_000 {
@@ -147,7 +152,7 @@ fn a_cancel_stops_a_search_and_an_edit_that_is_still_being_worked_out() {
     let edit = agent.plan(&edit);
     prepare_endless_requests(&fixture);
     let call = agent.start_execute(&edit);
-    wait_until("the edit has its turn", || fixture.home.join("run/lanes").exists());
+    wait_until("the edit holds its path's lock", || fixture.home.join("run/lanes").exists());
     agent.call("melra_task_cancel", json!({"taskId": edit["id"]}));
     assert_eq!(agent.await_reply(call).unwrap_err(), "task_not_executable:cancelled");
     agent.close();

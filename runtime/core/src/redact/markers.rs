@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-/// Stands for the value of a field that is hidden whole.
+/// Stands for the value of a field whose entire value is hidden.
 pub const SENSITIVE_FIELD: &str = "[REDACTED_SENSITIVE_FIELD]";
 /// Stands for a credential in a command's argument.
 pub(super) const SENSITIVE_ARG: &str = "[REDACTED_SENSITIVE_ARG]";
@@ -28,7 +28,8 @@ pub fn omission_marker(characters: usize) -> String {
     format!("[... {characters} characters omitted ...]")
 }
 
-/// Finds each marker in `text`: `[REDACTED]`, any `[REDACTED_…]`, an [`omission_marker`], and the end of a cut preview.
+/// Finds each marker in `text`: `[REDACTED]`, any `[REDACTED_…]`, an [`omission_marker`], and the line that ends a
+/// truncated diff.
 pub fn find_markers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     ANY_MARKER.find_iter(text).map(|marker| marker.as_bytes())
 }

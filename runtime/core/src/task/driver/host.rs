@@ -24,13 +24,13 @@ use crate::{
 ///
 /// The task actor and the simulation each implement this. Neither makes any decision about the task.
 pub trait TaskHost: Send + Sync {
-    /// Where the reply to an order goes.
+    /// The channel on which a caller's request to the task, such as an execute or a cancel, is answered.
     type Reply: Send;
     /// The right to be one of the tasks that run at once. The driver releases it by dropping it.
     type Slot: Send;
     type Workers: Workers;
 
-    /// The name under which this process owns tasks.
+    /// The id under which this process owns tasks.
     fn process(&self) -> ProcessId;
 
     fn now(&self) -> Timestamp;
@@ -38,6 +38,7 @@ pub trait TaskHost: Send + Sync {
     /// Whether the process is shutting down, and so must start nothing new.
     fn is_closing(&self) -> bool;
 
+    /// The home's key, which encrypts the parts of a task's records that may hold secrets.
     fn vault(&self) -> &dyn Vault;
 
     fn new_commit_id(&self) -> CommitId;
@@ -53,11 +54,11 @@ pub trait TaskHost: Send + Sync {
 
     fn read_task(&self, id: TaskId) -> impl Future<Output = Result<Stored<Task>, Refusal>> + Send;
 
-    /// Reads a task together with its exact request.
+    /// Reads a task together with its plan, which holds the request as it was before redaction.
     fn read_task_and_plan(&self, id: TaskId)
     -> impl Future<Output = Result<(Stored<Task>, Arc<Plan>), Refusal>> + Send;
 
-    /// Reads the records that `task` shares with other tasks.
+    /// Reads the records that `task` shares with other tasks, such as how much of a grant has been used.
     fn read_shared_records(&self, task: &Task)
     -> impl Future<Output = Result<SharedRecordReadings, StoreError>> + Send;
 
@@ -70,15 +71,17 @@ pub trait TaskHost: Send + Sync {
     /// Creates an empty group of workers, with a [`Workers::generation`] of its own.
     fn new_workers(&self) -> Self::Workers;
 
-    /// Delivers [`Message::Resend`](super::Message::Resend) to the driver after `delay`.
+    /// Delivers [`Message::Resend`](super::Message::Resend) to the driver after `delay`, so that it sends a commit
+    /// again whose outcome it does not know.
     fn schedule_resend(&self, delay: Duration);
 
+    /// Answers a caller's request.
     fn reply(&self, reply: Self::Reply, result: Result<Report, Refusal>);
 
     /// Logs that another process ended a change whose result this process was about to record.
     fn warn_result_came_too_late(&self, task: &Task);
 
-    /// The mistake that the driver is to make. Only the simulation overrides this.
+    /// A deliberate bug for the driver to have. Only the simulation overrides this, to prove that it detects the bug.
     fn planted_flaw(&self) -> Option<DriverFlaw> {
         None
     }
@@ -96,7 +99,7 @@ pub trait Workers: Send {
     /// `is_claimed` says whether the store already names the task's owner. `time_left` is [`Task::time_left`].
     fn start(&self, command: Command, plan: &Arc<Plan>, is_claimed: bool, time_left: Option<Duration>);
 
-    /// Tells the dispatch to stop. That changes no record, so it works while the store does not.
+    /// Tells the adapter's running call to stop. This writes nothing, so it works even when the store is unavailable.
     fn stop(&self, reason: StopReason);
 
     /// The first reason for which the dispatch was told to stop, if it was.
