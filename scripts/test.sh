@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the tests need, then runs every lint, every test and a quick slice of each eval.
-# With --quick it installs nothing, and runs only the Rust lints and the Rust tests that need no other software.
+# With --quick it installs nothing, and runs only the Rust lints and the Rust tests that are quick and need no server.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/need.sh
@@ -16,9 +16,14 @@ case "$*" in
     lint_rust
     # Many tests wait on other processes, so more of them run at once than there are cores.
     export RUST_TEST_THREADS=6
+    skipped=(--skip postgres --skip disk::)
+    if ! command -v node >/dev/null; then
+      echo "Node.js is not installed, so the terminal adapter's tests are skipped." >&2
+      skipped+=(--skip terminal::)
+    fi
     # Naming packages instead of targets would change the features, and so compile everything again.
     cargo test --workspace --locked --lib --bins --test rules --test store --test supervision --test adapters \
-      --test tree -- --quiet --skip postgres --skip disk::
+      --test tree -- --quiet "${skipped[@]}"
     # These are the end-to-end tests that need only the binary.
     cargo test --workspace --locked --test melra -- --quiet commands:: crashes:: edit_and_undo:: elicitation:: \
       released_api:: schemas:: tasks:: workflows::nodes::

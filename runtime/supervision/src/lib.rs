@@ -2,7 +2,8 @@
 //!
 //! - [`Supervised`] is a handle to an actor that is replaced when it exits: an adapter, a browser session or an
 //!   upstream server.
-//! - [`Temporary`] is a handle to an actor that is never replaced, because that would repeat an effect: a background job.
+//! - [`Temporary`] is a handle to an actor that is never replaced, because that would repeat an effect: a background
+//!   job.
 //! - A message is delivered at most once. A caller always learns whether an actor may have received it.
 //! - Mailboxes are bounded, and dropping a handle ends its actor.
 //!
