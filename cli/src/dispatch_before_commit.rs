@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use melra_core::{
     id::ProcessId,
     store::{Commit, Entry, Scan, Store, StoreError, Version, Write},
-    task::records::Open,
+    task::records::OpenReason,
 };
 use tokio::sync::Mutex;
 
@@ -35,7 +35,7 @@ impl DispatchBeforeCommitStore {
 
 /// Returns whether `write` gives a task an owning process, which is what marks a commit as a claim.
 fn sets_task_owner(write: &Write) -> bool {
-    matches!(write, Write::Put { value, .. } if matches!(serde_json::from_slice(value), Ok(Open::OwnedBy(_))))
+    matches!(write, Write::Put { value, .. } if matches!(serde_json::from_slice(value), Ok(OpenReason::OwnedBy(_))))
 }
 
 #[async_trait]
