@@ -25,6 +25,12 @@ use crate::{clock::now, context::KernelContext};
 
 const VERIFIER_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A probe that has just been made for a task.
+pub(crate) struct AnsweredProbe {
+    probe: Probe,
+    answer: Observation,
+}
+
 impl KernelContext {
     /// Asks the adapter what the operation would touch. An operation that needs no survey gets an empty one.
     pub(crate) async fn survey(
@@ -60,7 +66,7 @@ impl KernelContext {
                 continue;
             }
             // Nothing has been dispatched, so there is no result to check against.
-            let item = self.check_predicate(plan, predicate, &Value::Null).await;
+            let item = self.check_predicate(plan, predicate, &Value::Null, &[]).await;
             if !item.missed() {
                 positions.push(position);
             }
@@ -74,10 +80,9 @@ impl KernelContext {
         let mut kernel_checks = KernelCheck::for_operation(&request.operation);
         kernel_checks.extend(KernelCheck::for_result(&request.operation, result));
 
-        let (kernel_evidence, evidence) = tokio::join!(
-            self.run_kernel_checks(kernel_checks),
-            self.check_predicates(plan, &request.required_evidence, result),
-        );
+        // The request's evidence usually asks what the kernel's checks do, so it reuses their answers.
+        let (kernel_evidence, answered) = self.run_kernel_checks(kernel_checks).await;
+        let evidence = self.check_predicates(plan, &request.required_evidence, result, &answered).await;
         Proof { evidence, kernel_evidence }
     }
 
@@ -95,32 +100,50 @@ impl KernelContext {
             let survey = self.adapters.survey(plan, SurveyPurpose::Recovery).await;
             files = survey.ok().and_then(|survey| survey.state);
             let checkable: Vec<_> = checkable_evidence(request, &facts).cloned().collect();
-            required = self.check_predicates(plan, &checkable, &facts).await;
+            required = self.check_predicates(plan, &checkable, &facts, &[]).await;
         }
 
-        let declared = self.check_predicates(plan, &request.reconciliation, &facts).await;
-        let kernel = self.run_kernel_checks(KernelCheck::for_operation(&request.operation)).await;
+        let declared = self.check_predicates(plan, &request.reconciliation, &facts, &[]).await;
+        let (kernel, _) = self.run_kernel_checks(KernelCheck::for_operation(&request.operation)).await;
         ReconciliationObservation { asked_at, files, required, declared, kernel }
     }
 
-    async fn run_kernel_checks(&self, checks: Vec<KernelCheck>) -> Vec<Item> {
+    /// Returns the evidence of each check, and the probes that were made for them.
+    async fn run_kernel_checks(&self, checks: Vec<KernelCheck>) -> (Vec<Item>, Vec<AnsweredProbe>) {
         let mut items = Vec::new();
+        let mut answered = Vec::new();
         for check in checks {
-            let observation = self.adapters.observe(check.probe()).await;
-            items.push(check.conclude(observation));
+            let probe = check.probe();
+            let answer = self.adapters.observe(probe.clone()).await;
+            items.push(check.conclude(answer.clone()));
+            answered.push(AnsweredProbe { probe, answer });
         }
-        items
+        (items, answered)
     }
 
-    async fn check_predicates(&self, plan: &Plan, predicates: &[Predicate], result: &Value) -> Vec<Item> {
-        join_all(predicates.iter().map(|predicate| self.check_predicate(plan, predicate, result))).await
+    async fn check_predicates(
+        &self,
+        plan: &Plan,
+        predicates: &[Predicate],
+        result: &Value,
+        answered: &[AnsweredProbe],
+    ) -> Vec<Item> {
+        join_all(predicates.iter().map(|predicate| self.check_predicate(plan, predicate, result, answered))).await
     }
 
     /// Checks one predicate against `result` and the world. Policy judges any probe as if `plan` had made it.
-    pub(crate) async fn check_predicate(&self, plan: &Plan, predicate: &Predicate, result: &Value) -> Item {
+    ///
+    /// No probe is made if one in `answered` settles it.
+    pub(crate) async fn check_predicate(
+        &self,
+        plan: &Plan,
+        predicate: &Predicate,
+        result: &Value,
+        answered: &[AnsweredProbe],
+    ) -> Item {
         let finding = match predicate.plan_check(result) {
             PredicateCheck::Answered(finding) => finding,
-            PredicateCheck::Observe(probe) => predicate.conclude(self.observe_if_admitted(plan, probe).await),
+            PredicateCheck::Observe(probe) => predicate.conclude(self.observe_if_admitted(plan, probe, answered).await),
             PredicateCheck::Custom { verifier, params } => self.run_verifier(verifier, params, result).await,
         };
         predicate.to_item(finding)
@@ -138,15 +161,21 @@ impl KernelContext {
     }
 
     /// Makes a probe if policy allows it for `plan`. A refused probe is reported as unanswerable.
-    async fn observe_if_admitted(&self, plan: &Plan, probe: Probe) -> Observation {
+    async fn observe_if_admitted(&self, plan: &Plan, probe: Probe, answered: &[AnsweredProbe]) -> Observation {
         let admitted = match observation::admit_probe(&probe, plan, &self.policy, now()) {
             ProbeAdmission::Admitted => Ok(()),
             ProbeAdmission::Refused(error) => Err(error),
             ProbeAdmission::NeedsReadGrant { path } => self.check_read_grant(&plan.request, path).await,
         };
-        match admitted {
-            Ok(()) => self.adapters.observe(probe).await,
-            Err(error) => Observation::Unanswerable(error),
+        if let Err(error) = admitted {
+            return Observation::Unanswerable(error);
+        }
+
+        let inferred =
+            answered.iter().find_map(|made| observation::infer_observation(&probe, &made.probe, &made.answer));
+        match inferred {
+            Some(observation) => observation,
+            None => self.adapters.observe(probe).await,
         }
     }
 

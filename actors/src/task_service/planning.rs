@@ -18,6 +18,7 @@ use melra_core::{
         draft::{self, Draft, KeyReuse, SharedRecordReadings},
         execution,
         machine::{Event, Transition, TransitionContext},
+        observation,
         planning::{self, PlanningFacts, PreparedRequest, RequestDigests},
         records::{Stored, key},
         workflow_step::WorkflowStep,
@@ -126,7 +127,8 @@ impl TaskService {
             self.task(undone).await?;
         }
         // Default evidence needs no check: it names only the operation's own paths, which the survey checks.
-        self.check_evidence_paths(request.required_evidence.iter().chain(&request.reconciliation)).await?;
+        let declared_evidence = request.required_evidence.iter().chain(&request.reconciliation);
+        let evidence_paths: Vec<_> = declared_evidence.filter_map(Predicate::file_path).map(str::to_owned).collect();
 
         let PreparedRequest { request, digests } =
             planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
@@ -134,6 +136,11 @@ impl TaskService {
         let mut plan = Arc::new(Plan { mode: self.policy().rules.mode, ..request.into() });
 
         let mut survey = context.survey(&plan, is_change, SurveyPurpose::Planning).await;
+        for path in evidence_paths {
+            if !observation::is_surveyed_path(&path, &plan.request.operation, &survey) {
+                self.check_evidence_path(path).await?;
+            }
+        }
         if let Ok(survey) = &mut survey {
             let plan = Arc::make_mut(&mut plan);
             plan.surveyed = survey.state.clone();
@@ -143,16 +150,10 @@ impl TaskService {
     }
 
     /// Refuses evidence that names a path outside the workspace.
-    pub(crate) async fn check_evidence_paths(
-        &self,
-        predicates: impl Iterator<Item = &Predicate>,
-    ) -> Result<(), Refusal> {
-        let paths: Vec<_> = predicates.filter_map(Predicate::file_path).collect();
-        for path in paths {
-            let observation = self.context.adapters.observe(Probe::Entry { path: path.into() }).await;
-            if observation.is_outside_workspace() {
-                return Err(Refusal::EvidenceOutsideWorkspace);
-            }
+    pub(crate) async fn check_evidence_path(&self, path: String) -> Result<(), Refusal> {
+        let observation = self.context.adapters.observe(Probe::Entry { path }).await;
+        if observation.is_outside_workspace() {
+            return Err(Refusal::EvidenceOutsideWorkspace);
         }
         Ok(())
     }

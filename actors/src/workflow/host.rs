@@ -124,7 +124,7 @@ impl StepHost for KernelStepHost {
             _ => self.plan_of_run_itself(),
         };
         plan.mode = self.service().policy().rules.mode;
-        Ok(self.service().context.check_predicate(&plan, predicate, result).await)
+        Ok(self.service().context.check_predicate(&plan, predicate, result, &[]).await)
     }
 
     /// Returns `true` at `deadline`, or `false` as soon as the node is woken or no more steps may start.

@@ -135,7 +135,9 @@ impl Kernel {
 
     /// Refuses a predicate that reads outside the workspace, or names a verifier that this kernel does not have.
     async fn check_node_predicate(&self, predicate: &Predicate) -> Result<(), Refusal> {
-        self.service.check_evidence_paths(std::iter::once(predicate)).await?;
+        if let Some(path) = predicate.file_path() {
+            self.service.check_evidence_path(path.into()).await?;
+        }
         predicate.check_verifier(&self.verifiers())
     }
 }

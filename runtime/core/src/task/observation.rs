@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::{
-    adapter::{Observation, Probe},
+    adapter::{EntryKind, Fault, Observation, Probe, Survey},
     operation::{Operation, file::FileAction},
     policy::Policy,
     request::{Plan, Request},
@@ -29,6 +29,26 @@ impl Observation {
     pub fn is_outside_workspace(&self) -> bool {
         matches!(self, Self::Unanswerable(error) if error == OUTSIDE_WORKSPACE)
     }
+}
+
+/// Answers `probe` from another probe that has just been made, if that one's answer settles it.
+pub fn infer_observation(probe: &Probe, made: &Probe, answer: &Observation) -> Option<Observation> {
+    match (probe, made, answer) {
+        // Asking again may bring the answer that did not come.
+        (_, _, Observation::Silent(_) | Observation::Unanswerable(_)) => None,
+        _ if probe == made => Some(answer.clone()),
+        // Only a regular file has a hash.
+        (Probe::Entry { path }, Probe::Sha256 { path: hashed }, Observation::Sha256(_)) if path == hashed => {
+            Some(Observation::Entry(EntryKind::File))
+        }
+        _ => None,
+    }
+}
+
+/// Whether the survey of `operation` has shown that `path` is in the workspace, so that no probe needs to.
+pub fn is_surveyed_path(path: &str, operation: &Operation, survey: &Result<Survey, Fault>) -> bool {
+    let Ok(survey) = survey else { return false };
+    operation.as_kind().touches_files() && survey.targets.iter().any(|target| target == path)
 }
 
 /// A change is always surveyed. A read is surveyed only if there are grants, which must know where its symlinks lead.

@@ -13,6 +13,7 @@ mod kinds;
 mod machine;
 mod memory;
 mod network;
+mod observation;
 mod policy;
 mod receipts;
 mod reconciliation;
