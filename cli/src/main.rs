@@ -82,7 +82,8 @@ fn configure_allocator() {
     #[expect(unsafe_code, reason = "it sets two numbers in the allocator, before any thread has started")]
     unsafe {
         // By default each thread has a heap that keeps what it once used, which doubles a busy server's memory.
-        libc::mallopt(libc::M_ARENA_MAX, 1);
+        // With only one heap, the runtime, the store's writer and sled spend much of their time waiting for its lock.
+        libc::mallopt(libc::M_ARENA_MAX, 3);
         // Small blocks that wait in the fast bins are all merged again before each large allocation, which costs more
         // than those bins save.
         libc::mallopt(libc::M_MXFAST, 0);
