@@ -30,6 +30,10 @@ pub(crate) fn damaged(path: &Path, symptom: impl Display) -> StoreError {
     StoreError::Damaged { detail: format!("{}: {symptom}; restore the store from a backup", path.display()) }
 }
 
+pub(crate) fn index_damaged(path: &Path) -> StoreError {
+    StoreError::Damaged { detail: format!("{}: the index is damaged, and is rebuilt from the log", path.display()) }
+}
+
 pub(crate) fn unavailable(detail: impl Display) -> StoreError {
     StoreError::Unavailable { detail: detail.to_string() }
 }

@@ -22,7 +22,7 @@ pub struct Footprint {
 pub fn footprint(home: &Path) -> Footprint {
     let layout = Layout { home: home.to_owned() };
     let path = layout.store_folder();
-    let exists = layout.format_file().exists() || layout.sled_folder().exists();
+    let exists = layout.format_file().exists() || layout.has_data();
     Footprint { exists, bytes: total_bytes_in(&path), path }
 }
 

@@ -11,14 +11,14 @@ use secrecy::zeroize::Zeroizing;
 use tempfile::NamedTempFile;
 
 use crate::{
-    error::{IoResultExt, damaged, from_io, if_present},
+    error::{IoResultExt, damaged, from_io, if_present, removed_while_in_use},
     key::HomeKey,
     layout::Layout,
     os,
 };
 
 /// The version of the on-disk format that this build writes, and the newest that it reads.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 /// The start of the format file's first line, which the format version follows.
 const VERSION_PREFIX: &str = "melra store format ";
 /// The start of the format file's second line, which the key's fingerprint follows.
@@ -31,7 +31,7 @@ const KEY_VARIABLE: &str = "MELRA_PAYLOAD_KEY";
 /// The key is `key_text` if that is given, and otherwise comes from the home's key file.
 pub(crate) fn load_key(layout: &Layout, key_text: Option<&str>) -> Result<Option<HomeKey>, StoreError> {
     let given_key = key_text.map(|text| HomeKey::parse(text.as_bytes(), KEY_VARIABLE)).transpose()?;
-    let Some(fingerprint) = read_key_fingerprint(layout)? else { return Ok(None) };
+    let Some(FormatFile { fingerprint, .. }) = read_format_file(layout)? else { return Ok(None) };
 
     let key_file = layout.key_file();
     let (key, source) = match given_key {
@@ -71,10 +71,27 @@ pub(crate) fn load_key_or_create_store(layout: &Layout, key_text: Option<&str>) 
     };
 
     let format_file = layout.format_file();
-    let content = format!("{VERSION_PREFIX}{FORMAT_VERSION}\n{FINGERPRINT_PREFIX}{}\n", key.fingerprint());
-    create_file_if_absent(&format_file, &[&content]).at_path(&format_file)?;
+    create_file_if_absent(&format_file, &[&format_file_content(&key)]).at_path(&format_file)?;
     // Another process may have created the format file first, so the key is checked against what is there now.
     load_key(layout, key_text)?.ok_or_else(|| not_found(&format_file))
+}
+
+/// Returns the format version of a store that exists.
+pub(crate) fn read_format(layout: &Layout) -> Result<u32, StoreError> {
+    let format_file = read_format_file(layout)?.ok_or_else(|| removed_while_in_use(&layout.format_file()))?;
+    Ok(format_file.version)
+}
+
+/// Declares that the store has the current format.
+///
+/// The file is replaced and not overwritten, so a process of format 1 that still runs notices and refuses every call.
+pub(crate) fn replace_format_file(layout: &Layout, key: &HomeKey) -> Result<(), StoreError> {
+    let path = layout.format_file();
+    os::replace_file(&path, format_file_content(key).as_bytes()).at_path(&path)
+}
+
+fn format_file_content(key: &HomeKey) -> String {
+    format!("{VERSION_PREFIX}{FORMAT_VERSION}\n{FINGERPRINT_PREFIX}{}\n", key.fingerprint())
 }
 
 /// Refuses a store whose format is newer than this build reads.
@@ -85,11 +102,18 @@ pub(crate) fn require_supported_format(found: u32) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Checks the format file and returns the key fingerprint in it, or `None` if the home has no store.
-fn read_key_fingerprint(layout: &Layout) -> Result<Option<String>, StoreError> {
+/// What a store's format file says.
+struct FormatFile {
+    version: u32,
+    /// The fingerprint of the key that the store was made with.
+    fingerprint: String,
+}
+
+/// Reads and checks the format file. Returns `None` if the home has no store.
+fn read_format_file(layout: &Layout) -> Result<Option<FormatFile>, StoreError> {
     // The format file is created before any data, so checking for data first cannot mistake a new home for a broken
     // one.
-    let has_data = layout.sled_folder().exists() || layout.high_water_mark_file().exists();
+    let has_data = layout.has_data();
     let path = layout.format_file();
     let Some(bytes) = if_present(read_small_file(&path)).at_path(&path)? else {
         return if has_data { Err(damaged(&path, "this file is missing")) } else { Ok(None) };
@@ -99,13 +123,13 @@ fn read_key_fingerprint(layout: &Layout) -> Result<Option<String>, StoreError> {
     let malformed = || damaged(&path, "this is not a format file");
 
     let version = lines.next().and_then(|line| line.strip_prefix(VERSION_PREFIX)?.parse().ok());
-    match version {
-        None | Some(0) => return Err(malformed()),
-        Some(version) => require_supported_format(version)?,
-    }
+    let version = version.filter(|version| *version > 0).ok_or_else(malformed)?;
+    require_supported_format(version)?;
 
     match lines.next().and_then(|line| line.strip_prefix(FINGERPRINT_PREFIX)) {
-        Some(fingerprint) if fingerprint.len() == FINGERPRINT_LENGTH => Ok(Some(fingerprint.to_owned())),
+        Some(fingerprint) if fingerprint.len() == FINGERPRINT_LENGTH => {
+            Ok(Some(FormatFile { version, fingerprint: fingerprint.to_owned() }))
+        }
         _ => Err(malformed()),
     }
 }

@@ -1,6 +1,6 @@
 //! A home's secret key, and the separate keys derived from it for each use.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use aes_gcm::{
     Aes256Gcm,
@@ -12,10 +12,18 @@ use melra_core::store::{StoreError, Vault};
 use secrecy::zeroize::Zeroizing;
 use sha2::Sha256;
 
-use crate::error::unavailable;
+use crate::{
+    compression::{compress, decompress},
+    error::unavailable,
+    request::MAX_TRANSFER_BYTES,
+};
 
 /// The first byte of an encrypted value. It says that the rest is AES-256-GCM: nonce, ciphertext and tag.
-const ENCRYPTED_FORMAT: u8 = 1;
+const ENCRYPTED: u8 = 1;
+/// The first byte of a value that was compressed and then encrypted in the same way.
+const COMPRESSED_AND_ENCRYPTED: u8 = 2;
+/// Only values of these sizes are compressed. The length of a short one should say nothing more about its content.
+const COMPRESSIBLE_BYTES: RangeInclusive<usize> = 1024..=MAX_TRANSFER_BYTES;
 const NONCE_BYTES: usize = 12;
 
 /// The keys derived from a home's secret. They encrypt records, make keyed digests and authenticate the store's socket.
@@ -65,9 +73,11 @@ impl HomeKey {
 
     /// Returns `None` if `sealed` is malformed, was altered, or was encrypted under another label or key.
     fn decrypt(&self, label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-        let body = sealed.strip_prefix(&[ENCRYPTED_FORMAT])?;
+        let (&encoding, body) = sealed.split_first()?;
         let (nonce, ciphertext) = body.split_first_chunk::<NONCE_BYTES>()?;
-        self.encryption_key.decrypt(nonce.into(), Payload { msg: ciphertext, aad: label.as_bytes() }).ok()
+        let payload = Payload { msg: ciphertext, aad: &associated_data(encoding, label) };
+        let content = self.encryption_key.decrypt(nonce.into(), payload).ok()?;
+        if encoding == ENCRYPTED { Some(content) } else { decompress(&content) }
     }
 }
 
@@ -75,12 +85,17 @@ impl Vault for HomeKey {
     /// Encrypts `plain` under a random nonce. The label is authenticated too, so the result cannot be passed off as
     /// another record.
     fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
+        let compressed = COMPRESSIBLE_BYTES.contains(&plain.len()).then(|| compress(plain));
+        let (encoding, content) = match &compressed {
+            Some(compressed) if compressed.len() < plain.len() => (COMPRESSED_AND_ENCRYPTED, compressed.as_slice()),
+            _ => (ENCRYPTED, plain),
+        };
         let nonce = random_bytes::<NONCE_BYTES>()?;
         let ciphertext = self
             .encryption_key
-            .encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() })
+            .encrypt(&nonce.into(), Payload { msg: content, aad: &associated_data(encoding, label) })
             .map_err(|_| unavailable(format!("{label} is too large to seal")))?;
-        Ok([&[ENCRYPTED_FORMAT][..], &nonce, &ciphertext].concat())
+        Ok([&[encoding][..], &nonce, &ciphertext].concat())
     }
 
     fn open(&self, label: &str, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
@@ -99,6 +114,12 @@ impl fmt::Debug for HomeKey {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("HomeKey(..)")
     }
+}
+
+/// Returns what is authenticated with a value. That includes its first byte, other than in the encoding of format 1.
+fn associated_data(encoding: u8, label: &str) -> Vec<u8> {
+    // No label starts with the byte 0xFF, which is never part of UTF-8.
+    if encoding == ENCRYPTED { label.into() } else { [&[0xFF, encoding], label.as_bytes()].concat() }
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], StoreError> {

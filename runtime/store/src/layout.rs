@@ -24,33 +24,25 @@ impl Layout {
         self.store_folder().join("format")
     }
 
-    /// The file that records the last acknowledged commit, so that lost commits are noticed.
-    pub(crate) fn high_water_mark_file(&self) -> PathBuf {
-        self.store_folder().join("acknowledged")
+    /// The folder of the log's segments.
+    pub(crate) fn log_folder(&self) -> PathBuf {
+        self.store_folder().join("log")
     }
 
-    /// The folder of the live database.
-    pub(crate) fn sled_folder(&self) -> PathBuf {
-        self.store_folder().join("sled")
+    /// The file that says how far the log is synced, so that lost commits are noticed.
+    pub(crate) fn sync_mark_file(&self) -> PathBuf {
+        self.store_folder().join("synced")
     }
 
-    /// The folder of a database that is still being built.
-    pub(crate) fn draft_sled_folder(&self) -> PathBuf {
-        self.store_folder().join("sled.new")
+    /// The folder of the index, which can be rebuilt from the log.
+    pub(crate) fn index_folder(&self) -> PathBuf {
+        self.store_folder().join("index")
     }
 
-    /// The folder to which the live database is moved when a compacted copy replaces it.
-    pub(crate) fn retired_sled_folder(&self) -> PathBuf {
-        self.store_folder().join("sled.old")
-    }
-
-    pub(crate) fn journal_files(&self) -> [PathBuf; 2] {
-        ["journal.0", "journal.1"].map(|name| self.store_folder().join(name))
-    }
-
-    /// The folder of the values that are too large for sled.
-    pub(crate) fn bulk_folder(&self) -> PathBuf {
-        self.store_folder().join("bulk")
+    /// Whether the store has any data, in this format or in format 1.
+    pub(crate) fn has_data(&self) -> bool {
+        let format_1_data = ["sled", "acknowledged"].map(|name| self.store_folder().join(name));
+        [self.log_folder(), self.sync_mark_file()].iter().chain(&format_1_data).any(|path| path.exists())
     }
 
     /// The folder of the locks and the socket, which matter only while processes run.

@@ -4,14 +4,16 @@ use std::{fmt, fs::File, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use melra_core::{
-    id::{CommitId, ProcessId},
+    id::ProcessId,
     store::{Commit, Entry, Scan, Store, StoreError, Version},
 };
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 use crate::{
+    backup::{BackupSummary, write_backup},
+    check::{CheckReport, check_log, check_unopened_log},
+    engine::log::LogExtent,
     error::{IoResultExt, store_closed, unavailable},
     home,
     key::HomeKey,
@@ -106,6 +108,64 @@ impl LocalStore {
         with_timeout(timeout, self.router.shut_down()).await;
     }
 
+    /// Reads the whole log and the whole index, while other processes go on. A damaged index is rebuilt.
+    pub async fn check(&self) -> Result<CheckReport, StoreError> {
+        match self.router.call(&Request::VerifyIndex).await {
+            Ok(_) => {}
+            Err(error @ StoreError::Damaged { .. }) => {
+                let layout = self.context.layout.clone();
+                let find_damage = move || check_unopened_log(&layout, error);
+                return tokio::task::spawn_blocking(find_damage).await.map_err(unavailable)?;
+            }
+            Err(error) => return Err(error),
+        }
+        let is_whole = |report: &CheckReport| report.damage.is_empty();
+        self.read_log(|context, extent| check_log(&context.layout, extent), is_whole).await
+    }
+
+    /// Copies all that is acknowledged into the new folder `destination`, while other processes go on.
+    ///
+    /// That folder can take the place of the home's `store` folder. The home's key is not in it.
+    pub async fn back_up(&self, destination: &Path) -> Result<BackupSummary, StoreError> {
+        let destination = destination.to_owned();
+        let write = move |context: &HomeContext, extent: &LogExtent| {
+            write_backup(&context.layout, &context.key, extent, &destination)
+        };
+        self.read_log(write, |_| true).await
+    }
+
+    /// Runs `read` on a blocking thread, with the part of the log that is synced.
+    ///
+    /// A reclaim may delete a segment before `read` gets to it. So `read` runs again if it finds damage and the log has
+    /// meanwhile lost its oldest segment.
+    async fn read_log<T: Send + 'static>(
+        &self,
+        read: impl Fn(&HomeContext, &LogExtent) -> Result<T, StoreError> + Clone + Send + 'static,
+        is_whole: impl Fn(&T) -> bool,
+    ) -> Result<T, StoreError> {
+        let oldest_segment = |extent: &LogExtent| extent.segment_ends.first().map(|end| end.segment);
+        loop {
+            let extent = self.log_extent().await?;
+            let oldest_before = oldest_segment(&extent);
+            let (context, read) = (self.context.clone(), read.clone());
+            let result = tokio::task::spawn_blocking(move || read(&context, &extent)).await.map_err(unavailable)?;
+            let has_found_damage = match &result {
+                Ok(output) => !is_whole(output),
+                Err(error) => matches!(error, StoreError::Damaged { .. }),
+            };
+            if !has_found_damage || oldest_segment(&self.log_extent().await?) == oldest_before {
+                return result;
+            }
+        }
+    }
+
+    async fn log_extent(&self) -> Result<LogExtent, StoreError> {
+        match self.router.call(&Request::LogExtent).await? {
+            Reply::LogExtent(extent) => Ok(extent),
+            _ => Err(mismatched_reply()),
+        }
+    }
+
     async fn fetch_rows(&self, request: Request) -> Result<Vec<(String, Entry)>, StoreError> {
         match self.router.call(&request).await? {
             Reply::Rows(rows) => Ok(rows),
@@ -142,9 +202,9 @@ impl Store for LocalStore {
         Ok(())
     }
 
-    /// Copies the live records into a new database. The id lets the request be sent again without compacting twice.
+    /// Writes the current records again at the end of the log, and deletes the segments that held them.
     async fn reclaim(&self) -> Result<(), StoreError> {
-        self.router.call(&Request::Reclaim(CommitId(Uuid::new_v4()))).await?;
+        self.router.call(&Request::Reclaim).await?;
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions, TryLockError},
-    io,
+    io::{self, Write},
     os::{
         fd::AsRawFd,
         unix::{
@@ -31,6 +31,15 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     sync_path(parent)
 }
 
+/// Creates a folder for the owner alone, unless it exists. Its parent is never created, because that may be a home that
+/// was removed.
+pub(crate) fn create_private_subfolder(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
+}
+
 /// Syncs a file, or the names in a folder.
 pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
@@ -39,6 +48,22 @@ pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
 /// Opens a file to read and write. A missing file is created for the owner alone.
 pub(crate) fn open_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// Creates an empty file for the owner alone, in place of any that is at `path`.
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+/// Makes a private file that holds `bytes` appear at `path`, whole and synced. Only one process may do so at a time.
+pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    let draft_path = path.with_extension("new");
+    let mut draft = create_private(&draft_path)?;
+    draft.write_all(bytes)?;
+    draft.sync_all()?;
+    fs::rename(&draft_path, path)?;
+    sync_path(folder)
 }
 
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {

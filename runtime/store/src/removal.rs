@@ -18,7 +18,7 @@ use crate::{
     os::{self, FileId},
 };
 
-/// A file that must keep its path for as long as the home is in use.
+/// A file or folder that must keep its path for as long as the home is in use.
 struct TrackedFile {
     path: PathBuf,
     id: FileId,
@@ -40,57 +40,50 @@ pub(crate) struct RemovalDetector {
     pub(crate) detected: CancellationToken,
     /// The error for the first file that was found to be gone. Every later check returns it.
     error: OnceLock<StoreError>,
-    format_file: TrackedFile,
+    store_folder: TrackedFile,
     liveness_file: TrackedFile,
-    /// The journals, and the file that records the last acknowledged commit. A new home has these only once some
-    /// process has opened its database.
-    database_files: OnceLock<Vec<TrackedFile>>,
+    /// A home has this folder only once some process has opened its database.
+    log_folder: OnceLock<TrackedFile>,
 }
 
 impl RemovalDetector {
-    /// Starts to track the format file and `liveness_file`, whose lock shows that this process is alive.
+    /// Starts to track the store's folder and `liveness_file`, whose lock shows that this process is alive.
     pub(crate) fn new(layout: &Layout, liveness_file: &Path) -> Result<Self, StoreError> {
         let track = |path: &Path| TrackedFile::open(path)?.ok_or_else(|| removed_while_in_use(path));
         Ok(Self {
             detected: CancellationToken::new(),
             error: OnceLock::new(),
-            format_file: track(&layout.format_file())?,
+            store_folder: track(&layout.store_folder())?,
             liveness_file: track(liveness_file)?,
-            database_files: OnceLock::new(),
+            log_folder: OnceLock::new(),
         })
     }
 
-    /// Starts to track the database's files. Call this whenever the database is known to be open: only the first call
-    /// does anything.
-    pub(crate) fn track_database_files(&self, layout: &Layout) -> Result<(), StoreError> {
-        if self.database_files.get().is_some() {
-            return Ok(());
+    /// Starts to track the log's folder. Call this whenever the database is known to be open: only the first call does
+    /// anything.
+    pub(crate) fn track_log_folder(&self, layout: &Layout) -> Result<(), StoreError> {
+        if self.log_folder.get().is_none() {
+            let path = layout.log_folder();
+            let folder = TrackedFile::open(&path)?.ok_or_else(|| self.record_removal(&path))?;
+            // The folder that was just opened must be in the store that this process has been using.
+            self.check_file(&self.store_folder)?;
+            self.log_folder.get_or_init(|| folder);
         }
-        let mut files = Vec::new();
-        for path in layout.journal_files().into_iter().chain([layout.high_water_mark_file()]) {
-            let file = TrackedFile::open(&path)?.ok_or_else(|| self.record_removal(&path))?;
-            files.push(file);
-        }
-        self.database_files.get_or_init(|| files);
         Ok(())
     }
 
-    /// Checks only the format file, which is enough to notice that the home or its `store` folder is gone.
+    /// Checks only the innermost folder that is tracked, which is enough to notice that any above it is gone.
     pub(crate) fn check_store_folder(&self) -> Result<(), StoreError> {
         match self.error.get() {
             Some(error) => Err(error.clone()),
-            None => self.check_file(&self.format_file),
+            None => self.check_file(self.log_folder.get().unwrap_or(&self.store_folder)),
         }
     }
 
     /// Fails if any tracked file has been removed or replaced.
     pub(crate) fn check_all_files(&self) -> Result<(), StoreError> {
         self.check_store_folder()?;
-        self.check_file(&self.liveness_file)?;
-        for file in self.database_files.get().into_iter().flatten() {
-            self.check_file(file)?;
-        }
-        Ok(())
+        self.check_file(&self.liveness_file)
     }
 
     fn check_file(&self, file: &TrackedFile) -> Result<(), StoreError> {

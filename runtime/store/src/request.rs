@@ -8,17 +8,13 @@ use std::sync::Arc;
 
 use melra_core::{
     audit::chain::MAX_ENTRY_BYTES,
-    id::CommitId,
     store::{Commit, Entry, Scan, StoreError, Version, Write},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::error::unavailable;
+use crate::{engine::log::LogExtent, error::unavailable};
 
 /// The length of the longest key that a commit may write.
-///
-/// An index page of sled holds about 256 keys, and must stay under the 128 KB at which sled would move it to a separate
-/// file that is never synced.
 pub const MAX_KEY_BYTES: usize = 400;
 
 /// The most bytes that one commit may carry, or one scan return.
@@ -42,8 +38,12 @@ pub(crate) enum Request {
     },
     /// Checks that the holder still answers.
     Ping,
-    /// Compacts the database. The id is stored like a commit's, so a request that is sent again compacts only once.
-    Reclaim(CommitId),
+    /// Gives back the disk space of all that was overwritten or deleted.
+    Reclaim,
+    /// Reads the whole index, so that any damage in it is found and mended.
+    VerifyIndex,
+    /// Asks how far the log is synced, for a caller that will read the log's files itself.
+    LogExtent,
 }
 
 /// The answer to a [`Request`] that succeeded.
@@ -52,8 +52,9 @@ pub(crate) enum Reply {
     Committed(Version),
     /// The keys and entries that a get or a scan found.
     Rows(Vec<(String, Entry)>),
-    /// The answer to a watch, a ping or a reclaim.
+    /// The answer to a request that returns nothing.
     Done,
+    LogExtent(LogExtent),
 }
 
 /// The reason that a [`Request`] got no [`Reply`].
@@ -63,6 +64,8 @@ pub(crate) enum RequestError {
     HolderGone,
     /// The request failed, and the caller should be told.
     Failed(StoreError),
+    /// The holder has found its index damaged, and is stopping. The next holder rebuilds the index.
+    IndexDamaged(StoreError),
 }
 
 impl From<StoreError> for RequestError {
@@ -77,7 +80,7 @@ impl Request {
             Self::Commit(commit) => check_commit_limits(commit),
             Self::Get { key } | Self::Watch { key, .. } => check_transfer_size(key.len()),
             Self::Scan(scan) => check_scan_limits(scan),
-            Self::Ping | Self::Reclaim(_) => Ok(()),
+            Self::Ping | Self::Reclaim | Self::VerifyIndex | Self::LogExtent => Ok(()),
         }
     }
 }

@@ -8,7 +8,7 @@ pub struct Tuning {
     /// The timeout after which the process that has the database open is reported as unresponsive, if it does not
     /// answer.
     pub patience: Duration,
-    /// A commit that is sent again is recognised until this many others have followed it.
+    /// A commit that is sent again is recognised at least until this many others have followed it.
     pub remembered_commits: u64,
 }
 

@@ -1,87 +1,68 @@
-//! The layout of keys and values in sled. Any change here is a new format; postcard depends on the order of fields.
-//!
-//! A caller's key is stored as it is, and holds a [`RecordHead`]. The store's own keys start with a byte that no text
-//! has.
+//! What the log holds, and what the index says about it. Both are encoded with postcard, so the order of fields and
+//! variants is part of the format.
 
-use melra_core::{
-    id::CommitId,
-    store::{StoreError, Version},
-};
+use melra_core::{id::CommitId, store::Version};
 use serde::{Deserialize, Serialize};
-use sled::IVec;
-use uuid::Uuid;
 
-use crate::error::unavailable;
+use super::log::Position;
 
-/// The first byte of the store's own keys. It is never part of UTF-8, so it sorts after every caller's key.
-pub(super) const RESERVED_BYTE: u8 = 0xFF;
+/// The first byte of the key of a commit's id. It is never part of UTF-8, so it sorts after every caller's key.
+pub(super) const COMMIT_KEY_BYTE: u8 = 0xFE;
 
-/// The size of the pieces into which a value is split.
-///
-/// sled moves a page above 128 KB into `blobs/`, which it never syncs. A page has some 17 values, and at this size each
-/// value stays within 4 KB together with its head.
-pub(super) const CHUNK_BYTES: usize = 4064;
+/// The index holds a copy of each value up to this size, so that counters and the audit chain's tip need no log read.
+const MAX_SMALL_VALUE_BYTES: usize = 64;
 
-/// The key of the [`DatabaseState`].
-pub(super) const STATE_KEY: &[u8] = &[RESERVED_BYTE, b's'];
-/// The start of every [`commit_key`].
-pub(super) const COMMIT_KEY_PREFIX: &[u8] = &[RESERVED_BYTE, b'i'];
-
-/// Returns the key of one chunk of the value of `key`. Index 0 is the second chunk, since the head holds the first.
-pub(super) fn chunk_key(key: &str, index: u8) -> Vec<u8> {
-    [&[RESERVED_BYTE, b'c'], key.as_bytes(), &[index]].concat()
-}
-
-/// Returns the key that holds the [`Version`] which the commit `id` was given.
+/// Returns the key whose version is the one that the commit `id` was given.
 pub(super) fn commit_key(id: CommitId) -> Vec<u8> {
-    [COMMIT_KEY_PREFIX, id.0.as_bytes()].concat()
+    [&[COMMIT_KEY_BYTE][..], id.0.as_bytes()].concat()
 }
 
-/// Returns the key that exists for as long as a record refers to the bulk file `name`.
-pub(super) fn bulk_file_key(name: Uuid) -> Vec<u8> {
-    [&[RESERVED_BYTE, b'f'][..], name.as_bytes()].concat()
+/// The state in which one commit left one key.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    #[serde(with = "serde_bytes")]
+    pub(crate) key: Vec<u8>,
+    pub(crate) version: Version,
+    /// `None` if the commit deleted the key.
+    #[serde(with = "serde_bytes")]
+    pub(crate) value: Option<Vec<u8>>,
 }
 
-pub(super) fn encode(record: &impl Serialize) -> Result<IVec, StoreError> {
-    postcard::to_stdvec(record).map(IVec::from).map_err(unavailable)
+impl Record {
+    pub(super) fn size(&self) -> usize {
+        self.key.len() + self.value.as_ref().map_or(0, Vec::len)
+    }
+
+    /// Returns what the index says about this record if its frame is at `frame`. A deletion has no entry.
+    pub(super) fn index_entry(&self, frame: Position) -> Option<IndexEntry> {
+        let value = self.value.as_ref()?;
+        let value = match value.len() {
+            ..=MAX_SMALL_VALUE_BYTES => IndexedValue::Small(value.clone()),
+            length => IndexedValue::InLog { frame, length },
+        };
+        Some(IndexEntry { version: self.version, value })
+    }
 }
 
-/// The record that describes the database as a whole. Every group of commits rewrites it.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct DatabaseState {
-    /// The format version comes first, so that it can be read whatever a later format puts after it.
-    pub(super) format: u32,
-    /// The version of the last commit.
+/// What the index holds for one key.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct IndexEntry {
     pub(super) version: Version,
-    /// The key at which the search for old commit ids resumes.
-    pub(super) prune_from: Vec<u8>,
+    pub(super) value: IndexedValue,
 }
 
-/// What is stored under a caller's key.
-#[derive(Serialize, Deserialize)]
-pub(super) struct RecordHead<'a> {
-    /// The version of the commit that last wrote the key.
-    pub(super) version: Version,
-    #[serde(borrow)]
-    pub(super) body: RecordBody<'a>,
+/// A value itself, or the frame of the log that holds it.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum IndexedValue {
+    Small(#[serde(with = "serde_bytes")] Vec<u8>),
+    InLog { frame: Position, length: usize },
 }
 
-/// Where the value of a caller's key is kept.
-#[derive(Serialize, Deserialize)]
-pub(super) enum RecordBody<'a> {
-    /// The value is in sled: its first chunk is here, and each further chunk is under a [`chunk_key`].
-    Chunks {
-        #[serde(with = "serde_bytes")]
-        first: &'a [u8],
-        extra_chunks: u8,
-    },
-    File(BulkFile),
-}
-
-/// A reference to the file that holds one large value, with the length and checksum that its content must have.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct BulkFile {
-    pub(super) name: Uuid,
-    pub(super) length: usize,
-    pub(super) crc: u32,
+impl IndexedValue {
+    pub(super) fn length(&self) -> usize {
+        match self {
+            Self::Small(value) => value.len(),
+            Self::InLog { length, .. } => *length,
+        }
+    }
 }

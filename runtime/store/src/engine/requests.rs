@@ -1,29 +1,29 @@
 //! Answers requests in the holder, the process that has the database open. They come from that process itself and from
 //! the others, its guests.
 
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock};
 
-use melra_core::{
-    id::CommitId,
-    store::{Commit, Entry, StoreError, Version},
-};
-use tokio::sync::{SetOnce, mpsc, oneshot};
+use melra_core::store::{Commit, Entry, StoreError, Version};
+use tokio::sync::{Mutex, SetOnce, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    bulk::{self, BulkFilesByWrite, BulkStore},
-    messages::{CommitJob, ReclaimJob, WriterMessage},
-    record::commit_key,
-    view::{Query, StoredRow, StoredValue, View},
+    database::Database,
+    log::LogExtent,
+    reclaim::reclaim,
+    view::{FoundRows, View},
+    writer::{CommitJob, WriterMessage},
 };
 use crate::{
     error::unavailable,
-    layout::Layout,
     request::{Reply, Request, RequestError},
     timeouts::with_timeout,
     tuning::Tuning,
     watchers::Watchers,
 };
+
+/// A read of more bytes than this moves to a blocking thread.
+const MAX_INLINE_READ_BYTES: usize = 256 << 10;
 
 /// The front of an open database. It serves reads and watches from the view, and queues commits for the writer.
 pub(crate) struct Engine {
@@ -32,24 +32,23 @@ pub(crate) struct Engine {
     /// This token is cancelled once nothing more will be served.
     pub(crate) stopped: CancellationToken,
     /// The synced state. It is `None` before the database opens, after it closes, and after a write has failed.
-    view: RwLock<Option<View>>,
-    pub(super) writer_queue: mpsc::Sender<WriterMessage>,
+    view: RwLock<Option<Arc<View>>>,
+    writer_queue: mpsc::Sender<WriterMessage>,
+    /// This lock is held for the whole of a reclaim.
+    reclaiming: Mutex<()>,
     pub(super) watchers: Watchers,
-    pub(super) bulk: BulkStore,
-    pub(super) layout: Layout,
     pub(super) tuning: Tuning,
 }
 
 impl Engine {
-    pub(super) fn new(layout: &Layout, tuning: Tuning, writer_queue: mpsc::Sender<WriterMessage>) -> Self {
+    pub(super) fn new(tuning: Tuning, writer_queue: mpsc::Sender<WriterMessage>) -> Self {
         Self {
             opened: SetOnce::new(),
             stopped: CancellationToken::new(),
             view: RwLock::new(None),
             writer_queue,
+            reclaiming: Mutex::new(()),
             watchers: Watchers::default(),
-            bulk: BulkStore::new(layout.bulk_folder()),
-            layout: layout.clone(),
             tuning,
         }
     }
@@ -60,7 +59,7 @@ impl Engine {
     }
 
     /// Answers one request. A ping is answered at once, and any other request waits until the database is open.
-    pub(crate) async fn handle_request(self: &Arc<Self>, request: &Request) -> Result<Reply, RequestError> {
+    pub(crate) async fn handle_request(&self, request: &Request) -> Result<Reply, RequestError> {
         if !matches!(request, Request::Ping) && self.opened.wait().await.is_err() {
             return Err(RequestError::HolderGone);
         }
@@ -69,135 +68,119 @@ impl Engine {
                 Some(result) => result.map(Reply::Committed),
                 None => Err(StoreError::Unresponsive { pid: std::process::id() }.into()),
             },
-            Request::Get { key } => self.read(Query::Key(key.clone())).await.map(Reply::Rows),
-            Request::Scan(scan) => self.read(Query::Range(scan.clone())).await.map(Reply::Rows),
+            Request::Get { key } => self.read(|view| view.find_key(key)).await.map(Reply::Rows),
+            Request::Scan(scan) => self.read(|view| view.find_range(scan)).await.map(Reply::Rows),
             Request::Watch { key, seen } => self.watch(key, *seen).await.map(|()| Reply::Done),
             Request::Ping => Ok(Reply::Done),
-            Request::Reclaim(id) => self.reclaim(*id).await.map(|()| Reply::Done),
-        }
-    }
-
-    /// Asks for a compaction, unless the one with this id is done.
-    ///
-    /// A compaction that succeeds stops this engine. The request then goes to the next holder, which finds the id.
-    async fn reclaim(&self, id: CommitId) -> Result<(), RequestError> {
-        let is_done = self.with_view(|view| view.get(&commit_key(id)))?.is_some();
-        if is_done {
-            return Ok(());
-        }
-
-        let (failure_sender, failure) = oneshot::channel();
-        let job = ReclaimJob { id, failure: failure_sender };
-        self.writer_queue.send(WriterMessage::Reclaim(job)).await.map_err(|_| RequestError::HolderGone)?;
-        tokio::select! {
-            biased;
-            Ok(error) = failure => Err(error.into()),
-            () = self.stopped.cancelled() => Err(RequestError::HolderGone),
-        }
-    }
-
-    async fn commit(self: &Arc<Self>, commit: Arc<Commit>) -> Result<Version, RequestError> {
-        let queue_slot = self.writer_queue.clone().reserve_owned().await.map_err(|_| RequestError::HolderGone)?;
-        let (reply, reply_receiver) = oneshot::channel();
-        if bulk::has_large_values(&commit) {
-            // The Tokio task is detached so that the files reach the writer, which keeps or removes them, even if this
-            // future is dropped.
-            let engine = self.clone();
-            tokio::task::spawn_blocking(move || match engine.bulk.write_large_values(&commit) {
-                Ok(bulk_files) => {
-                    queue_slot.send(WriterMessage::Commit(CommitJob { commit, bulk_files, reply }));
-                }
-                Err(error) => {
-                    let _ = reply.send(Err(error));
-                }
-            });
-        } else {
-            queue_slot.send(WriterMessage::Commit(CommitJob { commit, bulk_files: BulkFilesByWrite::new(), reply }));
-        }
-
-        // A job that is queued after the writer has gone is neither answered nor dropped, so `stopped` is awaited too.
-        tokio::select! {
-            biased;
-            Ok(result) = reply_receiver => Ok(result?),
-            () = self.stopped.cancelled() => Err(RequestError::HolderGone),
-        }
-    }
-
-    /// Answers a get or a scan. Only one that needs bulk files, which hold the large values, moves to a blocking
-    /// thread.
-    async fn read(self: &Arc<Self>, query: Query) -> Result<Vec<(String, Entry)>, RequestError> {
-        let rows = self.with_view(|view| view.find(&query))?;
-        if rows.iter().all(|row| matches!(row.value, StoredValue::Inline(_))) {
-            return Ok(self.load_values(rows)?);
-        }
-        let engine = self.clone();
-        tokio::task::spawn_blocking(move || engine.load_values_or_requery(&query, rows)).await.map_err(unavailable)?
-    }
-
-    /// Loads the values of `rows`, which `query` found.
-    ///
-    /// Bulk files are read with no lock held, so a commit may remove one first. The query then has a newer answer,
-    /// which is loaded instead.
-    fn load_values_or_requery(
-        &self,
-        query: &Query,
-        mut rows: Vec<StoredRow>,
-    ) -> Result<Vec<(String, Entry)>, RequestError> {
-        loop {
-            let error = match self.load_values(rows.clone()) {
-                Ok(entries) => return Ok(entries),
-                Err(error) => error,
-            };
-            let newer_rows = self.with_view(|view| view.find(query))?;
-            if newer_rows == rows {
-                return Err(error.into());
+            Request::Reclaim => {
+                let _only_reclaim = self.reclaiming.lock().await;
+                reclaim(self).await.map(|()| Reply::Done)
             }
-            rows = newer_rows;
+            Request::VerifyIndex => self.verify_index().await.map(|()| Reply::Done),
+            Request::LogExtent => self.log_extent().await.map(Reply::LogExtent),
         }
     }
 
-    fn load_values(&self, rows: Vec<StoredRow>) -> Result<Vec<(String, Entry)>, StoreError> {
-        rows.into_iter().map(|row| self.load_value(row)).collect()
+    async fn commit(&self, commit: Arc<Commit>) -> Result<Version, RequestError> {
+        let (reply, result) = oneshot::channel();
+        self.ask_writer(WriterMessage::Commit(CommitJob { commit, reply }), result).await
     }
 
-    fn load_value(&self, row: StoredRow) -> Result<(String, Entry), StoreError> {
-        let value = match row.value {
-            StoredValue::Inline(bytes) => bytes,
-            StoredValue::File(file) => self.bulk.read(file)?,
+    async fn log_extent(&self) -> Result<LogExtent, RequestError> {
+        self.run_on_writer(|database| Ok(database.log.extent())).await
+    }
+
+    /// Runs `work` on the writer's thread, between two groups of commits.
+    pub(super) async fn run_on_writer<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Database) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, RequestError> {
+        let (reply, result) = oneshot::channel();
+        let work_and_reply = move |database: &mut Database| {
+            // A caller that has gone needs no reply.
+            let _ = reply.send(work(database));
         };
-        Ok((row.key, Entry { version: row.version, value }))
+        self.ask_writer(WriterMessage::Run(Box::new(work_and_reply)), result).await
+    }
+
+    async fn ask_writer<T>(
+        &self,
+        message: WriterMessage,
+        result: oneshot::Receiver<Result<T, StoreError>>,
+    ) -> Result<T, RequestError> {
+        let view = self.with_view(|view| Ok(view.clone()))?;
+        self.writer_queue.send(message).await.map_err(|_| RequestError::HolderGone)?;
+        // A message that is queued after the writer has gone is neither answered nor dropped, so `stopped` is awaited
+        // too.
+        tokio::select! {
+            biased;
+            Ok(result) = result => result.map_err(|error| self.to_request_error(&view, error)),
+            () = self.stopped.cancelled() => Err(RequestError::HolderGone),
+        }
+    }
+
+    async fn read(
+        &self,
+        find: impl FnOnce(&View) -> Result<FoundRows, StoreError>,
+    ) -> Result<Vec<(String, Entry)>, RequestError> {
+        let (view, found) = self.with_view(|view| Ok((view.clone(), find(view)?)))?;
+        if found.bytes <= MAX_INLINE_READ_BYTES {
+            return view.load(found).map_err(|error| self.to_request_error(&view, error));
+        }
+        self.read_on_blocking_thread(view, |view| view.load(found)).await
+    }
+
+    async fn verify_index(&self) -> Result<(), RequestError> {
+        let view = self.with_view(|view| Ok(view.clone()))?;
+        self.read_on_blocking_thread(view, |view| view.index.verify()).await
+    }
+
+    async fn read_on_blocking_thread<T: Send + 'static>(
+        &self,
+        view: Arc<View>,
+        read: impl FnOnce(&View) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, RequestError> {
+        let moved_view = view.clone();
+        let result = tokio::task::spawn_blocking(move || read(&moved_view)).await.map_err(unavailable)?;
+        result.map_err(|error| self.to_request_error(&view, error))
     }
 
     async fn watch(&self, key: &str, seen: Option<Version>) -> Result<(), RequestError> {
         // Subscribing comes first, so that no change falls between reading the version and waiting.
         let mut subscription = self.watchers.subscribe(key);
-        while self.with_view(|view| view.version_of(key))? == seen {
+        while self.with_view(|view| view.version_of(key.as_bytes()))? == seen {
             // If the engine stops, the next read of the view fails, which ends the loop.
             self.stopped.run_until_cancelled(subscription.changed()).await;
         }
         Ok(())
     }
 
-    /// Calls `read` under the view's read lock. If sled has failed on the disk, the writer is told to stop, so that the
-    /// database is reopened.
-    pub(super) fn with_view<T>(&self, read: impl FnOnce(&View) -> Result<T, StoreError>) -> Result<T, RequestError> {
+    /// Calls `read` while the database is open. The home's lock is not released before `read` has returned.
+    pub(super) fn with_view<T>(
+        &self,
+        read: impl FnOnce(&Arc<View>) -> Result<T, StoreError>,
+    ) -> Result<T, RequestError> {
         let view = self.view.read().unwrap_or_else(PoisonError::into_inner);
         let view = view.as_ref().ok_or(RequestError::HolderGone)?;
-        let result = read(view);
-        if view.tree.check_health().is_err() {
-            // If the queue is full, the writer is about to find the failure for itself.
-            let _ = self.writer_queue.try_send(WriterMessage::Stop);
-        }
-        Ok(result?)
+        read(view).map_err(|error| self.to_request_error(view, error))
     }
 
-    pub(super) fn lock_view_for_writing(&self) -> RwLockWriteGuard<'_, Option<View>> {
-        self.view.write().unwrap_or_else(PoisonError::into_inner)
+    /// If the index has turned out to be damaged, stops the writer, so that the next holder rebuilds it.
+    fn to_request_error(&self, view: &View, error: StoreError) -> RequestError {
+        let Some(damage) = view.index.damage() else { return RequestError::Failed(error) };
+        // If the queue is full, the writer is about to find the damage for itself.
+        let _ = self.writer_queue.try_send(WriterMessage::Stop);
+        RequestError::IndexDamaged(damage.clone())
     }
 
-    /// Removes the view, after which every read gets [`RequestError::HolderGone`].
-    pub(super) fn stop_serving_reads(&self) {
-        *self.lock_view_for_writing() = None;
+    pub(super) fn start_serving(&self, view: Arc<View>) {
+        *self.view.write().unwrap_or_else(PoisonError::into_inner) = Some(view);
+        let _ = self.opened.set(Ok(()));
+    }
+
+    /// Removes the view, after which every request gets [`RequestError::HolderGone`].
+    pub(super) fn stop_serving(&self) {
+        *self.view.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     #[cfg(test)]

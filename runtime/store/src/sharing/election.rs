@@ -70,7 +70,7 @@ impl Election {
 
     async fn become_holder(&self, lock: HolderLock) -> Result<DatabaseAccess, StoreError> {
         let holder = Holder::start(self.context.clone(), lock).await?;
-        self.run_blocking(|context| context.removal.track_database_files(&context.layout)).await?;
+        self.run_blocking(|context| context.removal.track_log_folder(&context.layout)).await?;
         Ok(DatabaseAccess::Holder(Arc::new(holder)))
     }
 
@@ -82,7 +82,7 @@ impl Election {
             }
             match self.connect_to_holder().await {
                 Ok(guest) => return Ok(Outcome::ConnectedToWinner(guest)),
-                Err(RequestError::Failed(error)) => return Err(error),
+                Err(RequestError::Failed(error) | RequestError::IndexDamaged(error)) => return Err(error),
                 Err(RequestError::HolderGone) => tokio::time::sleep(RETRY_DELAY).await,
             }
         }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Raise this version when the encoding of any request, reply or error changes.
-const PROTOCOL_VERSION: u32 = 1;
+const PROTOCOL_VERSION: u32 = 2;
 const GREETING_BYTES: usize = 40;
 
 /// The end of the socket that a process plays: the holder has the database open, and a guest connects to it.

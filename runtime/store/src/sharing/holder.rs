@@ -28,7 +28,7 @@ pub(crate) struct Holder {
 impl Holder {
     /// Returns once the database is open. On failure the lock is free again, for any process to try.
     pub(super) async fn start(context: Arc<HomeContext>, lock: HolderLock) -> Result<Self, StoreError> {
-        let (writer, engine) = Writer::with_engine(&context.layout, context.tuning);
+        let (writer, engine) = Writer::with_engine(&context.layout, context.key.clone(), context.tuning);
         let holder = Self { engine, stop_requested: CancellationToken::new(), lock_released: CancellationToken::new() };
 
         let engine = holder.engine.clone();

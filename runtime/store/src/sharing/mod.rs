@@ -1,4 +1,4 @@
-//! Shares one home between many processes, although only one process can have sled open.
+//! Shares one home between many processes, although only one process can have the database open.
 //!
 //! The process that wins the `election` becomes the `holder` and runs a `server` on a local socket. Every other process
 //! is a `guest` of that server. The `router` sends each call the right way, and holds a new election whenever the

@@ -45,12 +45,13 @@ impl Router {
     pub(crate) async fn call(&self, request: &Request) -> Result<Reply, StoreError> {
         request.check_limits()?;
         let HomeContext { layout, removal, .. } = &*self.context;
+        let mut has_met_index_damage = false;
         loop {
             let access = self.access().await?;
 
             // These few `stat` calls run on the caller's thread, to spare every request a hop to another thread.
             match request {
-                Request::Commit(_) | Request::Reclaim(_) => removal.check_all_files()?,
+                Request::Commit(_) | Request::Reclaim => removal.check_all_files()?,
                 // A MELRA task that only reads is dispatched before its first commit. To stop it in a removed home, the
                 // store's reads must fail too.
                 _ => removal.check_store_folder()?,
@@ -58,11 +59,17 @@ impl Router {
 
             match access.call(request).await {
                 Ok(reply) => {
-                    removal.track_database_files(layout)?;
+                    removal.track_log_folder(layout)?;
                     return Ok(reply);
                 }
                 Err(RequestError::Failed(error)) => return Err(error),
                 Err(RequestError::HolderGone) => access.lost().cancelled().await,
+                // If the rebuilt index is damaged too, another rebuild is unlikely to help.
+                Err(RequestError::IndexDamaged(error)) if has_met_index_damage => return Err(error),
+                Err(RequestError::IndexDamaged(_)) => {
+                    has_met_index_damage = true;
+                    access.lost().cancelled().await;
+                }
             }
         }
     }

@@ -108,7 +108,7 @@ pub(crate) async fn play_role_if_child() {
     match role.as_str() {
         "idle" => open_and_wait(home).await,
         "load" => commit_forever(home).await,
-        "compact" => compact_forever(home).await,
+        "reclaim" => reclaim_forever(home).await,
         "commit-once" => commit_once(home).await,
         "exceed-file-size-limit" => exceed_file_size_limit(home).await,
         _ => panic!("no such role as {role}"),
@@ -137,8 +137,8 @@ async fn commit_forever(home: &Path) {
     join_all([60, 1500, 9000, 40_000].map(write)).await;
 }
 
-/// Compacts over and over, and prints the key of each commit that is acknowledged meanwhile.
-async fn compact_forever(home: &Path) {
+/// Reclaims over and over, and prints the key of each commit that is acknowledged meanwhile.
+async fn reclaim_forever(home: &Path) {
     let store = LocalStore::open(home, None).unwrap();
     let write = async {
         loop {
@@ -164,7 +164,7 @@ async fn commit_once(home: &Path) {
     println!("{MESSAGE_PREFIX}{key}");
 }
 
-/// Commits under a file size limit until sled's own writes fail, which no check of free space foresees. Then lifts the
+/// Commits under a file size limit until the log's writes fail, which no check of free space foresees. Then lifts the
 /// limit and sends the failed commit again. Prints each key that is acknowledged.
 async fn exceed_file_size_limit(home: &Path) {
     let _file_size_signal_handler = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).unwrap();

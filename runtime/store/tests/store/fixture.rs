@@ -1,15 +1,17 @@
 //! Temporary homes, builders of commits, and waits, which the other modules share.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    time::Duration,
+    sync::LazyLock,
+    time::{Duration, SystemTime},
 };
 
 use melra_core::{
     audit::chain::{self, Position, StoredEntry},
     id::CommitId,
-    store::{Commit, Expect, Scan, Store, Version, Write},
+    store::{Commit, Entry, Expect, Scan, Store, StoreError, Version, Write},
 };
 use melra_store::{LocalStore, Tuning};
 use tempfile::TempDir;
@@ -52,6 +54,13 @@ impl TestHome {
         let store = self.open();
         assert_eq!(store.is_holder().await, Ok(false));
         store
+    }
+
+    /// Returns a new home that has this one's files.
+    pub(crate) fn copy(&self) -> Self {
+        let copy = Self::new();
+        copy_folder(&self.path, &copy.path);
+        copy
     }
 
     pub(crate) fn join(&self, relative: &str) -> PathBuf {
@@ -141,10 +150,49 @@ impl SeededRng {
     }
 }
 
-/// Returns `length` bytes in which a misplaced chunk would show. Different salts give different bytes.
+/// Returns `length` bytes that do not compress. The first is `salt`, and different salts give different bytes.
 pub(crate) fn patterned_bytes(length: usize, salt: u8) -> Vec<u8> {
-    let period: Vec<u8> = (0..251).map(|byte: u8| byte.wrapping_add(salt)).collect();
-    let mut bytes = period.repeat(length / period.len() + 1);
+    // The period is longer than the distance over which LZ4 finds a repeat.
+    static PERIOD: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let mut rng = SeededRng(1);
+        (0..70_001).map(|_| rng.below(256) as u8).collect()
+    });
+    let skipped = usize::from(salt) * 271;
+    let mut bytes = PERIOD.repeat((skipped + length) / PERIOD.len() + 1).split_off(skipped);
+    bytes[0] = salt;
     bytes.truncate(length);
     bytes
+}
+
+pub(crate) fn edit_file(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(path).unwrap();
+    change(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
+
+/// Every file of a home's store, with its content and the time of its last change.
+pub(crate) fn store_files(home: &TestHome) -> BTreeMap<PathBuf, (Vec<u8>, SystemTime)> {
+    let folders = ["store", "store/log", "store/index"].map(|folder| home.join(folder));
+    let files = folders.iter().filter(|folder| folder.exists()).flat_map(|folder| files_in(folder));
+    let describe = |path: &Path| (fs::read(path).unwrap(), fs::metadata(path).unwrap().modified().unwrap());
+    files.map(|path| (path.clone(), describe(&path))).collect()
+}
+
+/// Copies a folder's files, as a crash of the process that has them open would leave them.
+pub(crate) fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let kind = entry.file_type().unwrap();
+        let target = to.join(entry.file_name());
+        if kind.is_dir() {
+            copy_folder(&entry.path(), &target);
+        } else if kind.is_file() {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
+
+/// Reads every record of a store.
+pub(crate) async fn all_rows(store: &dyn Store) -> Result<Vec<(String, Entry)>, StoreError> {
+    store.scan(Scan::first("", usize::MAX)).await
 }

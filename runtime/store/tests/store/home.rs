@@ -79,8 +79,8 @@ async fn a_format_that_is_newer_or_unreadable_is_refused() {
     let home = TestHome::new();
     home.holder().await.close().await;
     let file = home.join("store/format");
-    fs::write(&file, "melra store format 2\nsomething new\n").unwrap();
-    assert_eq!(LocalStore::open(&home.path, None).unwrap_err(), StoreError::Newer { found: 2, supported: 1 });
+    fs::write(&file, "melra store format 3\nsomething new\n").unwrap();
+    assert_eq!(LocalStore::open(&home.path, None).unwrap_err(), StoreError::Newer { found: 3, supported: 2 });
     for junk in [&b""[..], b"\xff\x00", b"melra store format 1\n"] {
         fs::write(&file, junk).unwrap();
         assert!(matches!(LocalStore::open(&home.path, None), Err(StoreError::Damaged { .. })));

@@ -1,19 +1,20 @@
 //! Tests of the stores through their public API. Every implementation of `Store` must pass those in `contract`.
 #![cfg(test)]
 
+mod backup;
 mod child;
 #[cfg(feature = "postgres")]
 mod cluster;
-mod compaction;
 mod contract;
 mod damage;
 mod disk;
 mod fixture;
 mod home;
-mod journal;
+mod index;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod processes;
+mod reclaim;
 mod removal;
 mod sharing;
 mod vault;

@@ -142,7 +142,7 @@ async fn what_keeps_a_store_shut_is_named_and_the_password_never_is() {
         let message = refusal(&url, key).await;
         assert!(message.contains(wanted), "{wanted}: {message}");
     }
-    database.sql("update melra.store set format = 2");
+    database.sql("update melra.store set format = 3");
     assert!(refusal(&url, Some(KEY)).await.starts_with("store_format_newer"));
 }
 

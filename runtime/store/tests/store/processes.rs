@@ -82,9 +82,6 @@ async fn killing_the_holder_loses_nothing_repeats_nothing_and_fails_no_guest() {
     }
     let store = home.holder().await;
     assert_tally(&store, &acknowledged).await;
-    let rows = store.scan(Scan::first("row/", usize::MAX)).await.unwrap();
-    let large = rows.iter().filter(|(_, entry)| entry.value.len() > 32 << 10).count();
-    assert_eq!(files_in(&home.join("store/bulk")).len(), large, "files of commits that never landed are left");
 }
 
 #[tokio::test]

@@ -35,7 +35,7 @@ fn remove(home: &TestHome, part: &str) {
 
 #[tokio::test]
 async fn holder_and_guest_refuse_and_recreate_nothing() {
-    for part in ["", "store", "run", "store/format", "store/journal.0", "store/journal.1", "store/acknowledged"] {
+    for part in ["", "store", "run", "store/log"] {
         for first in [0, 1] {
             let (home, stores) = home_in_use().await;
             remove(&home, part);
@@ -89,18 +89,10 @@ async fn a_copy_in_the_homes_place_is_not_the_home() {
 }
 
 #[tokio::test]
-async fn what_a_removed_journal_held_is_saved_for_the_next_process() {
-    let (home, _old) = home_in_use().await;
-    remove(&home, "store/journal.0");
-    remove(&home, "store/journal.1");
-    assert_eq!(read_value(&home.open(), "key").await, Some("old".into()));
-}
-
-#[tokio::test]
-async fn nothing_is_acknowledged_once_the_database_is_gone() {
+async fn nothing_is_acknowledged_once_the_last_segment_is_gone() {
     let (home, [holder, guest]) = home_in_use().await;
-    remove(&home, "store/sled");
-    assert_told_to_restart(guest.commit(commit([put("key", "late")])).await);
-    assert!(holder.commit(commit([put("key", "late")])).await.is_err());
-    assert!(!home.join("store/sled").exists());
+    remove(&home, "store/log/00000001");
+    assert_told_to_restart(holder.commit(commit([put("key", "late")])).await);
+    assert!(matches!(guest.commit(commit([put("key", "late")])).await, Err(StoreError::Damaged { .. })));
+    assert!(files_in(&home.join("store/log")).is_empty());
 }

@@ -75,7 +75,7 @@ async fn a_holder_hangs_up_on_a_guest_without_the_key() {
     let home = TestHome::new();
     let holder = home.holder().await;
     let mut keyless_guest = UnixStream::connect(home.join("run/store.sock")).await.unwrap();
-    keyless_guest.write_all(&[greeting(1), vec![0; 32]].concat()).await.unwrap();
+    keyless_guest.write_all(&[greeting(2), vec![0; 32]].concat()).await.unwrap();
     let mut received = Vec::new();
     with_timeout(keyless_guest.read_to_end(&mut received)).await.unwrap();
     assert_eq!(received.len(), 40 + 32, "only a greeting and a proof");
@@ -85,7 +85,7 @@ async fn a_holder_hangs_up_on_a_guest_without_the_key() {
 #[tokio::test]
 async fn a_guest_refuses_a_holder_with_another_key_or_protocol() {
     for (protocol, expected_error) in
-        [(1, "payload_key_mismatch: process 77"), (2, "process 77 speaks store protocol 2")]
+        [(2, "payload_key_mismatch: process 77"), (3, "process 77 speaks store protocol 3")]
     {
         let home = TestHome::new();
         home.open().close().await;

@@ -21,6 +21,17 @@ async fn a_sealed_value_opens_only_unaltered_with_its_label_and_key() {
     assert_eq!(format!("{vault:?}"), "HomeKey(..)");
 }
 
+#[tokio::test]
+async fn a_long_value_is_compressed_and_cannot_pass_for_one_that_is_not() {
+    let vault = TestHome::new().open().vault();
+    let plain = "a line of output\n".repeat(1000);
+    let mut sealed = vault.seal("output/1", plain.as_bytes()).unwrap();
+    assert!(sealed.len() < 300, "{}", sealed.len());
+    assert_eq!(vault.open("output/1", &sealed).unwrap(), plain.as_bytes());
+    sealed[0] = 1;
+    assert!(vault.open("output/1", &sealed).is_err());
+}
+
 /// Digests are stored, so they may never change. This one was worked out with Python's `hmac`.
 #[tokio::test]
 async fn digests_are_stable_and_keep_purpose_apart_from_data() {

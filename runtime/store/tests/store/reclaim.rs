@@ -1,4 +1,4 @@
-//! Tests that compaction gives disk space back and loses nothing: beside commits, through kills, and on a full disk.
+//! Tests that a reclaim gives disk space back and loses nothing: beside commits, through kills, and on a full disk.
 
 use std::{cell::Cell, fs, io::Write, time::Duration};
 
@@ -17,16 +17,12 @@ use crate::{
 async fn write_rows(store: &dyn Store, prefix: &str, rows: usize) -> Vec<String> {
     let keys: Vec<_> = (0..rows).map(|row| format!("{prefix}/{row}")).collect();
     for keys in keys.chunks(100) {
-        store.commit(commit(keys.iter().map(|key| put(key, patterned_bytes(4000, 0))))).await.unwrap();
+        store
+            .commit(commit(keys.iter().zip(0..).map(|(key, salt)| put(key, patterned_bytes(4000, salt * 2)))))
+            .await
+            .unwrap();
     }
     keys
-}
-
-/// Asserts that compaction has left only the live database, with no blob files in it.
-fn assert_one_database(home: &TestHome) {
-    let present = ["sled", "sled.new", "sled.old"].map(|name| home.join("store").join(name).exists());
-    assert_eq!(present, [true, false, false]);
-    assert!(files_in(&home.join("store/sled/blobs")).is_empty());
 }
 
 #[tokio::test]
@@ -35,8 +31,8 @@ async fn space_comes_back_and_nothing_else_changes() {
     let store = home.holder().await;
     let to_delete = write_rows(&store, "doomed", 2000).await;
     let kept = commit([
-        put("chunked", patterned_bytes(9000, 1)),
-        put("bulk", patterned_bytes(40_000, 2)),
+        put("medium", patterned_bytes(9000, 1)),
+        put("large", patterned_bytes(40_000, 2)),
         count("sum", 1, None),
     ]);
     let version = store.commit(kept.clone()).await.unwrap();
@@ -48,11 +44,16 @@ async fn space_comes_back_and_nothing_else_changes() {
     assert!(footprint(&home.path).bytes < before / 4, "{:?} of {before}", footprint(&home.path));
     assert_eq!(store.commit(kept).await, Ok(version));
     assert_eq!(store.scan(Scan::first("", 9)).await.unwrap(), rows);
-    assert_one_database(&home);
+
+    store.close().await;
+    let has_deleted_key = |bytes: &[u8]| bytes.windows(6).any(|window| window == b"doomed");
+    assert!(!store_files(&home).values().any(|(bytes, _)| has_deleted_key(bytes)));
+    fs::remove_dir_all(home.join("store/index")).unwrap();
+    assert_eq!(all_rows(&home.open()).await.unwrap(), rows);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn commits_that_land_during_the_copy_are_kept_and_none_fails() {
+async fn commits_that_land_during_a_reclaim_are_kept_and_none_fails() {
     let home = TestHome::new();
     let stores = [home.holder().await, home.guest().await];
     let to_delete = write_rows(&stores[0], "doomed", 300).await;
@@ -74,31 +75,38 @@ async fn commits_that_land_during_the_copy_are_kept_and_none_fails() {
 }
 
 #[tokio::test]
-async fn a_kill_at_any_moment_of_a_compaction_loses_nothing() {
+async fn a_kill_at_any_moment_of_a_reclaim_loses_nothing() {
     let home = TestHome::new();
     let mut rng = SeededRng(5);
     let mut acknowledged = Vec::new();
     for _ in 0..12 {
-        let mut child = Child::spawn(&home, "compact");
+        let mut child = Child::spawn(&home, "reclaim");
         acknowledged.extend(child.next_message().await);
         // Picks the moment of the kill; nothing waits on it.
         tokio::time::sleep(Duration::from_millis(rng.below(400) as u64)).await;
         acknowledged.extend(child.kill().await);
     }
-    assert_tally(&home.holder().await, &acknowledged).await;
-    assert_one_database(&home);
+    let store = home.holder().await;
+    assert_tally(&store, &acknowledged).await;
+    store.reclaim().await.unwrap();
+    assert_eq!(files_in(&home.join("store/log")).len(), 1);
 }
 
 #[tokio::test]
-async fn a_swap_that_stopped_between_its_two_renames_is_taken_back() {
+async fn an_index_from_before_a_reclaim_brings_no_deleted_key_back() {
     let home = TestHome::new();
     let store = home.holder().await;
-    store.commit(tallied_commit("row/1", 10)).await.unwrap();
+    let keys = write_rows(&store, "doomed", 100).await;
     store.close().await;
-    fs::rename(home.join("store/sled"), home.join("store/sled.old")).unwrap();
-    fs::create_dir(home.join("store/sled.new")).unwrap();
-    assert_tally(&home.holder().await, &["row/1".into()]).await;
-    assert_one_database(&home);
+    let earlier = home.copy();
+
+    let store = home.holder().await;
+    store.commit(commit(keys.iter().map(delete))).await.unwrap();
+    store.reclaim().await.unwrap();
+    store.close().await;
+    fs::remove_dir_all(home.join("store/index")).unwrap();
+    copy_folder(&earlier.join("store/index"), &home.join("store/index"));
+    assert_eq!(all_rows(&home.open()).await, Ok(Vec::new()));
 }
 
 #[tokio::test]
@@ -112,7 +120,6 @@ async fn without_room_for_a_copy_it_says_so_and_serves_on() {
     fs::write(home.join("ballast"), vec![1; 5 << 20]).unwrap();
     assert!(matches!(with_timeout(guest.reclaim()).await, Err(StoreError::Full { .. })));
     guest.commit(tallied_commit("row/1", 10)).await.unwrap();
-    assert_one_database(&home);
     fs::remove_file(home.join("ballast")).unwrap();
     with_timeout(guest.reclaim()).await.unwrap();
     assert_tally(&holder, &["row/1".into()]).await;
