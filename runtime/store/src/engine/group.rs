@@ -12,10 +12,14 @@ use melra_core::{
 };
 
 use super::{
+    log::LogState,
     record::{IndexedValue, Record, commit_key},
     view::View,
 };
 use crate::error::not_a_counter;
+
+/// Only a value of this size is worth a lookup of the one that it replaces, to count that as unused.
+const LARGE_VALUE_BYTES: usize = 16 << 10;
 
 /// The last version and value that some commits give each key. The order is kept, because records that are written
 /// together repeat each other, and so compress well together.
@@ -24,16 +28,18 @@ type Changes = IndexMap<Vec<u8>, (Version, Option<Vec<u8>>)>;
 /// Commits that will share one append and one sync. Each sees the writes of those before it.
 pub(super) struct CommitGroup<'a> {
     view: &'a View,
-    /// The version of the last commit that was accepted, in this group or before it.
-    version: Version,
+    /// The store's state after the commits that have been accepted so far.
+    state: LogState,
     accepted: Changes,
     /// The writes of the commit that is being added, kept apart until all of them are known to be acceptable.
     staged: Changes,
+    /// The size of the stored values that those writes delete or replace.
+    staged_unused_bytes: u64,
 }
 
 impl<'a> CommitGroup<'a> {
-    pub(super) fn new(view: &'a View, version: Version) -> Self {
-        Self { view, version, accepted: Changes::new(), staged: Changes::new() }
+    pub(super) fn new(view: &'a View, state: LogState) -> Self {
+        Self { view, state, accepted: Changes::new(), staged: Changes::new(), staged_unused_bytes: 0 }
     }
 
     /// Adds `commit` to the group and returns its version. An error leaves the group as it was.
@@ -42,6 +48,7 @@ impl<'a> CommitGroup<'a> {
     /// commit that changes nothing gets the current version.
     pub(super) fn add(&mut self, commit: &Commit) -> Result<Version, StoreError> {
         self.staged.clear();
+        self.staged_unused_bytes = 0;
         let id_key = commit_key(commit.id);
         if let Some(earlier_version) = self.version_of(&id_key)? {
             return Ok(earlier_version);
@@ -54,7 +61,7 @@ impl<'a> CommitGroup<'a> {
 
         for write in &commit.writes {
             match write {
-                Write::Put { key, value } => self.stage(key, Some(value.clone())),
+                Write::Put { key, value } => self.put(key, value)?,
                 Write::Delete { key } => self.delete(key)?,
                 Write::Count { key, by, ceiling } => self.add_to_counter(key, *by, *ceiling)?,
                 Write::Append { entry } => self.append_to_audit_chain(entry)?,
@@ -65,28 +72,47 @@ impl<'a> CommitGroup<'a> {
         if !self.staged.is_empty() {
             self.stage(id_key, Some(Vec::new()));
             self.accepted.extend(self.staged.drain(..));
-            self.version = self.next_version();
+            self.state.version = self.next_version();
+            self.state.unused_bytes += self.staged_unused_bytes;
         }
-        Ok(self.version)
+        Ok(self.state.version)
     }
 
-    /// Returns the records to append, and the version of the last commit.
-    pub(super) fn finish(self) -> (Vec<Record>, Version) {
+    /// Returns the records to append, and the store's state after them.
+    pub(super) fn finish(self) -> (Vec<Record>, LogState) {
         let records = self.accepted.into_iter().map(|(key, (version, value))| Record { key, version, value });
-        (records.collect(), self.version)
+        (records.collect(), self.state)
     }
 
     fn next_version(&self) -> Version {
-        Version(self.version.0.saturating_add(1))
+        Version(self.state.version.0.saturating_add(1))
     }
 
     fn stage(&mut self, key: impl AsRef<[u8]>, value: Option<Vec<u8>>) {
         self.staged.insert(key.as_ref().to_vec(), (self.next_version(), value));
     }
 
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), StoreError> {
+        if value.len() >= LARGE_VALUE_BYTES {
+            self.count_as_unused(key)?;
+        }
+        self.stage(key, Some(value.to_vec()));
+        Ok(())
+    }
+
     fn delete(&mut self, key: &str) -> Result<(), StoreError> {
         if self.version_of(key.as_bytes())?.is_some() {
+            self.count_as_unused(key)?;
             self.stage(key, None);
+        }
+        Ok(())
+    }
+
+    fn count_as_unused(&mut self, key: &str) -> Result<(), StoreError> {
+        if self.change_of(key.as_bytes()).is_none()
+            && let Some(entry) = self.view.index_entry(key.as_bytes())?
+        {
+            self.staged_unused_bytes += entry.value.length() as u64;
         }
         Ok(())
     }

@@ -15,4 +15,6 @@ mod requests;
 mod view;
 mod writer;
 
-pub(crate) use self::{database::Database, record::Record, requests::Engine, writer::Writer};
+pub(crate) use self::{
+    database::Database, reclaim::reclaim_whenever_due, record::Record, requests::Engine, writer::Writer,
+};

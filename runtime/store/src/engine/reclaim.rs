@@ -4,7 +4,10 @@
 //! the segment is deleted. No older record is left for a deletion to hide, so deletions are dropped. Each step is an
 //! ordinary group, so commits go on between the steps, and a kill at any point loses nothing.
 
+use std::{sync::Arc, time::Duration};
+
 use melra_core::store::StoreError;
+use tokio::sync::oneshot;
 
 use super::{
     database::Database,
@@ -17,10 +20,39 @@ use crate::{error::unavailable, request::RequestError, space::require_spare_spac
 
 /// One step reads this much of the log, so that commits never wait long for it.
 const STEP_BYTES: u32 = 128 << 10;
+/// Less unused space than this is not reclaimed unasked.
+const MIN_UNUSED_BYTES: u64 = 32 << 20;
+/// A holder waits this long before it reclaims unasked, so that one which lives for one call never starts.
+const START_DELAY: Duration = Duration::from_secs(1);
+const DELAY_AFTER_FAILURE: Duration = Duration::from_secs(600);
+
+/// Whether half of the log is unused. A reclaim then writes no more than it frees.
+pub(super) fn is_due(database: &Database) -> bool {
+    let unused_bytes = database.log.state().unused_bytes;
+    unused_bytes >= MIN_UNUSED_BYTES && unused_bytes >= database.log.total_bytes() / 2
+}
+
+/// Reclaims whenever that is due, so that deleting large values, such as old undo snapshots, frees their space.
+pub(crate) async fn reclaim_whenever_due(engine: Arc<Engine>) {
+    loop {
+        engine.reclaim_is_due.notified().await;
+        tokio::time::sleep(START_DELAY).await;
+        // A reclaim that was asked for may be under way, or have just ended.
+        drop(engine.reclaiming.lock().await);
+        if matches!(engine.run_on_writer(|database| Ok(is_due(database))).await, Ok(true))
+            && let Err(RequestError::Failed(error)) = reclaim(&engine).await
+        {
+            tracing::warn!(%error, "the store could not give back unused space");
+            tokio::time::sleep(DELAY_AFTER_FAILURE).await;
+        }
+    }
+}
 
 pub(super) async fn reclaim(engine: &Engine) -> Result<(), RequestError> {
+    let _only_reclaim = engine.reclaiming.lock().await;
     let remembered_commits = engine.tuning.remembered_commits;
-    for end in engine.run_on_writer(end_segments).await? {
+    let (segment_ends, unused_bytes) = engine.run_on_writer(end_segments).await?;
+    for end in segment_ends {
         let mut offset = Segment::FIRST_OFFSET;
         while offset < end.offset {
             offset = engine.run_on_writer(move |database| move_step(database, offset, end, remembered_commits)).await?;
@@ -28,21 +60,21 @@ pub(super) async fn reclaim(engine: &Engine) -> Result<(), RequestError> {
         engine.run_on_writer(move |database| delete_segment(database, end.segment)).await?;
     }
 
-    let saved = engine.run_on_writer(|database| Ok(database.saver.start_save(SaveScope::Full))).await?;
+    let saved = engine.run_on_writer(move |database| finish(database, unused_bytes)).await?;
     let result = saved.await.map_err(unavailable)?;
     // A save is cancelled if the holder stops, and may find the index damaged. The next holder then starts again.
     engine.with_view(|_| result)
 }
 
-/// Starts a new segment, and returns the end of each older one.
-fn end_segments(database: &mut Database) -> Result<Vec<Position>, StoreError> {
+/// Starts a new segment, and returns the end of each older one and how many of their bytes are unused.
+fn end_segments(database: &mut Database) -> Result<(Vec<Position>, u64), StoreError> {
     require_spare_space(&database.view.log.path, 0)?;
     let ends = database.log.extent().segment_ends;
     database.log.start_segment()?;
     // An index that is saved past the old segments is still of use if this process dies after deleting one.
     database.append(Vec::new(), database.log.state().version)?;
     database.saver.start_save(SaveScope::Quick);
-    Ok(ends)
+    Ok((ends, database.log.state().unused_bytes))
 }
 
 /// Appends the current records of some groups again, starting at `offset` of the segment that ends at `end`. Returns
@@ -93,4 +125,12 @@ fn delete_segment(database: &mut Database, number: u32) -> Result<(), StoreError
     database.append_with_state(Vec::new(), LogState { first_segment, ..state })?;
     database.view.close_segments();
     database.log.delete_unneeded_segments()
+}
+
+/// Records that `freed_bytes` are gone, and starts to rewrite the index without the keys that were deleted.
+fn finish(database: &mut Database, freed_bytes: u64) -> Result<oneshot::Receiver<Result<(), StoreError>>, StoreError> {
+    let state = database.log.state();
+    let unused_bytes = state.unused_bytes.saturating_sub(freed_bytes);
+    database.append_with_state(Vec::new(), LogState { unused_bytes, ..state })?;
+    Ok(database.saver.start_save(SaveScope::Full))
 }

@@ -4,7 +4,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use melra_core::store::{Commit, Entry, StoreError, Version};
-use tokio::sync::{Mutex, SetOnce, mpsc, oneshot};
+use tokio::sync::{Mutex, Notify, SetOnce, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -35,7 +35,9 @@ pub(crate) struct Engine {
     view: RwLock<Option<Arc<View>>>,
     writer_queue: mpsc::Sender<WriterMessage>,
     /// This lock is held for the whole of a reclaim.
-    reclaiming: Mutex<()>,
+    pub(super) reclaiming: Mutex<()>,
+    /// The writer signals this when much of the log is unused.
+    pub(super) reclaim_is_due: Notify,
     pub(super) watchers: Watchers,
     pub(super) tuning: Tuning,
 }
@@ -48,6 +50,7 @@ impl Engine {
             view: RwLock::new(None),
             writer_queue,
             reclaiming: Mutex::new(()),
+            reclaim_is_due: Notify::new(),
             watchers: Watchers::default(),
             tuning,
         }
@@ -72,10 +75,7 @@ impl Engine {
             Request::Scan(scan) => self.read(|view| view.find_range(scan)).await.map(Reply::Rows),
             Request::Watch { key, seen } => self.watch(key, *seen).await.map(|()| Reply::Done),
             Request::Ping => Ok(Reply::Done),
-            Request::Reclaim => {
-                let _only_reclaim = self.reclaiming.lock().await;
-                reclaim(self).await.map(|()| Reply::Done)
-            }
+            Request::Reclaim => reclaim(self).await.map(|()| Reply::Done),
             Request::VerifyIndex => self.verify_index().await.map(|()| Reply::Done),
             Request::LogExtent => self.log_extent().await.map(Reply::LogExtent),
         }

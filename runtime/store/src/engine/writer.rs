@@ -5,7 +5,7 @@ use std::sync::Arc;
 use melra_core::store::{Commit, StoreError, Version, Write};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{database::Database, group::CommitGroup, requests::Engine};
+use super::{database::Database, group::CommitGroup, reclaim, requests::Engine};
 use crate::{key::HomeKey, layout::Layout, migration, request::writes_size, tuning::Tuning};
 
 const MAX_QUEUED_MESSAGES: usize = 1024;
@@ -87,18 +87,21 @@ impl Writer {
         {
             work(database);
         }
+        if reclaim::is_due(database) {
+            self.engine.reclaim_is_due.notify_one();
+        }
     }
 
     /// Writes the acceptable commits among `jobs` with one sync, and then replies to all of them.
     ///
     /// Refusals wait for the sync too, since they may rest on an earlier commit of the group.
     fn commit_group(&self, database: &mut Database, jobs: Vec<CommitJob>) {
-        let mut group = CommitGroup::new(&database.view, database.log.state().version);
+        let mut group = CommitGroup::new(&database.view, database.log.state());
         let mut results: Vec<_> = jobs.iter().map(|job| group.add(&job.commit)).collect();
-        let (records, last_version) = group.finish();
+        let (records, state) = group.finish();
 
         if !records.is_empty()
-            && let Err(error) = database.append(records, last_version)
+            && let Err(error) = database.append_with_state(records, state)
         {
             if database.log.has_failed() {
                 tracing::warn!(%error, "a write failed, so the store will be reopened");

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{context::HomeContext, holder_lock::HolderLock, server};
 use crate::{
-    engine::{Engine, Writer},
+    engine::{Engine, Writer, reclaim_whenever_due},
     error::{IoResultExt, unavailable},
     os,
 };
@@ -84,6 +84,7 @@ fn serve_until_stopped(
         let socket = context.layout.socket();
         let listener = os::listen(&socket).at_path(&socket)?;
         tokio::spawn(server::accept_guests(listener, engine.clone(), context.clone()));
+        tokio::spawn(reclaim_whenever_due(engine.clone()));
 
         let mut writer_task = tokio::task::spawn_blocking(|| writer.run());
         let writer_result = match stop_requested.run_until_cancelled(&mut writer_task).await {

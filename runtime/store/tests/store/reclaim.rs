@@ -52,6 +52,20 @@ async fn space_comes_back_and_nothing_else_changes() {
     assert_eq!(all_rows(&home.open()).await.unwrap(), rows);
 }
 
+#[tokio::test]
+async fn large_values_that_are_deleted_or_replaced_give_their_space_back_unasked() {
+    let home = TestHome::new();
+    let store = home.holder().await;
+    for round in 0..5 {
+        let value = patterned_bytes(4 << 20, round);
+        let writes = [put("replaced", value.clone()), put(format!("deleted/{round}"), value)];
+        store.commit(commit(writes)).await.unwrap();
+        store.commit(commit([delete(format!("deleted/{round}"))])).await.unwrap();
+    }
+    wait_until(async || footprint(&home.path).bytes < 5 << 20).await;
+    assert!(read_value(&store, "replaced").await == Some(patterned_bytes(4 << 20, 4)));
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn commits_that_land_during_a_reclaim_are_kept_and_none_fails() {
     let home = TestHome::new();

@@ -58,6 +58,11 @@ impl Appender {
         LogExtent { log_id: self.folder.log_id, segment_ends }
     }
 
+    /// Returns the length of all segments together.
+    pub(in crate::engine) fn total_bytes(&self) -> u64 {
+        self.full_segments.iter().chain([&self.end.position]).map(|end| u64::from(end.offset)).sum()
+    }
+
     pub(in crate::engine) fn has_appended(&self) -> bool {
         self.append_count > 0
     }

@@ -43,6 +43,8 @@ pub(super) struct LogState {
     pub(super) version: Version,
     /// The oldest segment that is still needed. It tells a segment that was reclaimed from one that was lost.
     pub(super) first_segment: u32,
+    /// About how many bytes of values have been deleted or replaced, and still take space in the log.
+    pub(super) unused_bytes: u64,
 }
 
 /// The position between two groups, with the store's state there.

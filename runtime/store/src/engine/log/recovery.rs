@@ -72,7 +72,7 @@ impl ClosedLog {
         let segment = self.full_segments.first().map_or(self.last_segment.number(), |end| end.segment);
         Checkpoint {
             position: Position { segment, offset: Segment::FIRST_OFFSET },
-            state: LogState { version: Version(0), first_segment: FIRST_SEGMENT },
+            state: LogState { version: Version(0), first_segment: FIRST_SEGMENT, unused_bytes: 0 },
         }
     }
 
