@@ -42,6 +42,7 @@ compiling=$!
 trap 'kill "$compiling" 2>/dev/null || true' EXIT
 
 need git git
+need xz xz-utils
 need_node
 need_python
 need rg ripgrep
@@ -90,6 +91,7 @@ python3 -m evals.governance --quick
 python3 -m evals.crash --quick
 python3 -m evals.crash --quick --postgres
 python3 -m evals.faults --quick
+python3 -m evals.migration --quick
 python3 -m evals.miniwob --quick
 # The real Claude Code, Codex and OpenCode, in a network namespace that has only loopback.
 python3 -m evals.apps

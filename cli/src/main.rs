@@ -92,11 +92,13 @@ fn configure_allocator() {
 
 /// Logs to stderr at the level that `MELRA_LOG` asks for, except for libraries whose logs could hold secrets.
 fn start_logging() {
-    let requested = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("MELRA_LOG");
+    // An upgrade of the store can take a while, so its progress is shown by default.
+    let directives = environment::variable("MELRA_LOG").unwrap_or_else(|| "warn,melra_store::migration=info".into());
+    let requested = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(directives);
     // rmcp logs whole messages, and URLs even in its errors; the HTTP stack logs URLs at levels below error. These caps
     // are a filter of their own, because within one filter a more exact directive in MELRA_LOG would win.
     let caps = [("rmcp", LevelFilter::OFF), ("hyper_util", LevelFilter::ERROR), ("reqwest", LevelFilter::ERROR)];
     let cap_filter = Targets::new().with_default(LevelFilter::TRACE).with_targets(caps);
-    let log = tracing_subscriber::fmt().with_env_filter(requested.from_env_lossy()).with_writer(std::io::stderr);
+    let log = tracing_subscriber::fmt().with_env_filter(requested).with_writer(std::io::stderr);
     log.finish().with(cap_filter).init();
 }

@@ -11,7 +11,7 @@ use melra_adapters::{
 };
 use melra_core::{adapter::Adapter, operation::Kind, policy::SandboxUse, refusal::Refusal, store::Records};
 
-use crate::{failure::Failure, settings::Settings, storage::Storage};
+use crate::{failure::Failure, settings::Settings, signals, storage::Storage};
 
 /// Everything that the adapters' constructors take.
 #[derive(Clone)]
@@ -77,6 +77,9 @@ pub(crate) async fn with_kernel<T>(
     let storage = Storage::open(settings).await?;
     let records = storage.records();
     let store = records.store.clone();
+    if let Some(home) = store.home() {
+        signals::exit_on_termination_until_upgraded(home)?;
+    }
     let policy = policy.with_host(store.host());
     let guard = GuardConfig { program, liveness: storage.liveness_lock() };
     let context = AdapterContext {

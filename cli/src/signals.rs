@@ -1,5 +1,7 @@
 //! Handles the signals that ask a command to end: SIGINT, SIGTERM and SIGHUP.
 
+use std::path::Path;
+
 use melra_actors::Kernel;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,6 +31,25 @@ pub(crate) fn interrupt_kernel_on_termination(kernel: &Kernel) -> Result<(), Fai
     tokio::spawn(async move {
         termination.await;
         kernel.interrupt();
+    });
+    Ok(())
+}
+
+/// Makes these signals end the process at once for as long as the store of `home` needs its upgrade.
+///
+/// An orderly shutdown would wait for the upgrade. None is needed, since nothing can be dispatched without the store,
+/// and an upgrade may be killed at any point.
+pub(crate) fn exit_on_termination_until_upgraded(home: &Path) -> Result<(), Failure> {
+    if !melra_store::needs_upgrade(home) {
+        return Ok(());
+    }
+    let termination = listen_for_termination()?;
+    let home = home.to_owned();
+    tokio::spawn(async move {
+        let code = termination.await;
+        if melra_store::needs_upgrade(&home) {
+            std::process::exit(code.into());
+        }
     });
     Ok(())
 }

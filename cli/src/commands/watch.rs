@@ -73,11 +73,12 @@ struct ChangedTask {
 }
 
 pub(crate) async fn watch(settings: &Settings, global: &Global) -> CommandResult {
-    let mut termination = std::pin::pin!(signals::listen_for_termination()?);
     let mut detector = ChangeDetector::default();
     // The first poll only sets the baseline. If there is no store yet, everything from this moment on is a change.
     with_ledger(settings, async |ledger| detector.poll(ledger).await).await?;
     detector.last_poll.get_or_insert_with(now);
+    // Until here a signal ends the process, because the first poll may have to wait for an upgrade of the store.
+    let mut termination = std::pin::pin!(signals::listen_for_termination()?);
     notice(&format!("Watching {} for changes. Ctrl-C stops.", settings.home.display()));
 
     loop {

@@ -25,6 +25,7 @@ mod limits;
 mod listeners;
 mod mcp_adapter;
 mod memory;
+mod migration;
 mod outer_repository;
 mod project_tools;
 mod protocol;

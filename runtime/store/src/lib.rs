@@ -43,6 +43,7 @@ pub use engine::log::{Damage, Problem};
 pub use footprint::{Footprint, footprint};
 pub use key::HomeKey;
 pub use local::LocalStore;
+pub use migration::needs_upgrade;
 #[cfg(feature = "postgres")]
 pub use postgres::{CopySummary, PostgresStore, copy_to_postgres};
 pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};

@@ -16,6 +16,8 @@ use crate::{
 };
 
 const MAX_REGISTER_ATTEMPTS: usize = 100;
+/// The length of a liveness file, which takes no disk space. Versions that wrote format 1 left theirs empty.
+const FILE_LENGTH: u64 = 1;
 
 /// Picks an id for this process, and creates and locks its liveness file in `folder`.
 ///
@@ -26,6 +28,8 @@ pub(crate) fn register_process(folder: &Path) -> Result<(ProcessId, File), Store
         let process = ProcessId(Uuid::new_v4());
         let path = folder.join(process.to_string());
         let file = os::open_private(&path).at_path(&path)?;
+        // The length is set first, so that a file which is locked and empty always belongs to an older version.
+        file.set_len(FILE_LENGTH).at_path(&path)?;
         // Until the file is locked, a probe can take it for a dead process's and remove it. Nobody knows the id yet,
         // so the next attempt simply picks another.
         if was_lock_granted(file.try_lock()).at_path(&path)? && path.try_exists().at_path(&path)? {
@@ -59,4 +63,12 @@ pub(crate) fn sweep_dead_processes(folder: &Path) -> Vec<ProcessId> {
         }
     }
     alive
+}
+
+/// Returns whether any process of a version that wrote format 1 is alive.
+pub(crate) fn is_older_process_alive(folder: &Path) -> bool {
+    let has_empty_file = |process: &ProcessId| {
+        fs::metadata(folder.join(process.to_string())).is_ok_and(|metadata| metadata.len() < FILE_LENGTH)
+    };
+    sweep_dead_processes(folder).iter().any(has_empty_file)
 }

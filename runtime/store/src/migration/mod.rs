@@ -1,13 +1,133 @@
-//! Brings a store of an earlier format to the current one.
+//! Upgrades a home from format 1 to the current format.
+//!
+//! - The format file says which data counts, and one rename changes it. A process may be killed at any point.
+//! - Until that rename the old data is whole, and the version of MELRA that wrote it can still open it.
+//! - The rename comes only after every record of the copy has been read back and compared.
+//! - A home is never upgraded while a process of an older version has it open.
+
+mod copy;
+mod format1;
+
+use std::{
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use melra_core::store::StoreError;
 
-use crate::{error::unavailable, home, key::HomeKey, layout::Layout, tuning::Tuning};
+use self::format1::{Files, Reader};
+use crate::{
+    engine::Database,
+    error::{damaged, unavailable},
+    footprint::footprint,
+    home,
+    key::HomeKey,
+    layout::Layout,
+    liveness,
+    tuning::Tuning,
+};
 
-/// Refuses a store of an earlier format.
-pub(crate) fn upgrade_if_needed(layout: &Layout, _key: &HomeKey, _tuning: Tuning) -> Result<(), StoreError> {
-    match home::read_format(layout)? {
-        home::FORMAT_VERSION => Ok(()),
-        format => Err(unavailable(format!("this build cannot open format {format}"))),
+const OLD_FORMAT: u32 = 1;
+/// An older process is given this fraction of the store's timeout to end, which is enough for a short command.
+const WAITS_PER_TIMEOUT: u32 = 5;
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A smaller store is upgraded so quickly that nobody needs to be told.
+const ANNOUNCED_BYTES: u64 = 32 << 20;
+
+/// Returns whether the store of `home` is in an older format. The first call to such a store upgrades it.
+pub fn needs_upgrade(home: &Path) -> bool {
+    home::read_format(&Layout { home: home.to_owned() }) == Ok(OLD_FORMAT)
+}
+
+/// Fails if the home needs an upgrade and a process of an older version keeps it open. This blocks for a moment first.
+///
+/// An idle process counts too. It checks the format only when it starts, so it would go on using the old data.
+pub(crate) fn wait_for_older_processes(layout: &Layout, tuning: Tuning) -> Result<(), StoreError> {
+    let started = Instant::now();
+    while needs_upgrade(&layout.home) && liveness::is_older_process_alive(&layout.processes_folder()) {
+        if started.elapsed() >= tuning.patience / WAITS_PER_TIMEOUT {
+            return Err(unavailable(format!(
+                "an older melra has {} open, so its store cannot be upgraded yet; stop that melra, or restart the \
+                 agent app that started it, and try again",
+                layout.home.display()
+            )));
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+    Ok(())
+}
+
+/// Upgrades a format-1 home, and deletes old data that an upgrade has left. The caller must hold the home's lock.
+pub(crate) fn upgrade_if_needed(layout: &Layout, key: &HomeKey, tuning: Tuning) -> Result<(), StoreError> {
+    let old_files = Files::new(layout.store_folder());
+    if home::read_format(layout)? == OLD_FORMAT {
+        return upgrade(layout, &old_files, key, tuning);
+    }
+    if old_files.sled.exists() {
+        // Without the copy, the old data may be all that there is.
+        if !layout.log_folder().exists() {
+            return Err(damaged(&layout.log_folder(), "this folder is missing"));
+        }
+        remove_old_data(&old_files);
+    }
+    Ok(())
+}
+
+fn upgrade(layout: &Layout, old_files: &Files, key: &HomeKey, tuning: Tuning) -> Result<(), StoreError> {
+    wait_for_older_processes(layout, tuning)?;
+    if !old_files.find_database()? {
+        return home::replace_format_file(layout, key);
+    }
+
+    tracing::debug!(phase = "open");
+    // An upgrade that was killed may have left part of a copy.
+    Database::remove(layout)?;
+    let old_bytes = footprint(&layout.home).bytes;
+    let is_announced = old_bytes >= ANNOUNCED_BYTES;
+    if is_announced {
+        let home = layout.home.display();
+        tracing::info!("upgrading the store in {home} ({} MB); it is safe to interrupt this", old_bytes >> 20);
+    }
+
+    let old = Reader::open(old_files, tuning.patience).map_err(explain_lack_of_space)?;
+    if let Err(error) = make_checked_copy(&old, layout, tuning) {
+        // If the copy cannot be removed now, the next attempt removes it.
+        let _ = Database::remove(layout);
+        return Err(explain_lack_of_space(error));
+    }
+    drop(old);
+
+    tracing::debug!(phase = "switch");
+    home::replace_format_file(layout, key)?;
+    remove_old_data(old_files);
+    tracing::debug!(phase = "done");
+    if is_announced {
+        tracing::info!("upgraded the store, which now takes {} MB", footprint(&layout.home).bytes >> 20);
+    }
+    Ok(())
+}
+
+fn make_checked_copy(old: &Reader, layout: &Layout, tuning: Tuning) -> Result<(), StoreError> {
+    tracing::debug!(phase = "copy");
+    let total = copy::copy_records(old, layout)?;
+    tracing::debug!(phase = "check");
+    copy::check_copy(old, layout, total)?;
+    // An older process may have started meanwhile, and be waiting for its turn to open the old data.
+    wait_for_older_processes(layout, tuning)
+}
+
+/// Says why space was needed, since the removal of the copy has by now given some back.
+fn explain_lack_of_space(error: StoreError) -> StoreError {
+    let StoreError::Full { detail } = error else { return error };
+    let detail = format!("upgrading the store needs room for a copy of it, so it was left as it was ({detail})");
+    StoreError::Full { detail }
+}
+
+/// Deletes the format-1 data. A failure is only logged, because the next open tries again.
+fn remove_old_data(old_files: &Files) {
+    tracing::debug!(phase = "remove");
+    if let Err(error) = old_files.remove() {
+        tracing::warn!(%error, "cannot remove the store's old data, which is no longer used");
     }
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{from_io, store_closed, unavailable},
-    os,
+    migration, os,
     request::RequestError,
     timeouts::with_timeout,
 };
@@ -44,6 +44,8 @@ impl Election {
     /// Makes this process the holder or a guest. Fails if one process keeps the lock for a whole timeout without
     /// answering.
     pub(super) async fn run(&self, shutdown: &CancellationToken) -> Result<DatabaseAccess, StoreError> {
+        // This comes before the lock, so that an older version's processes are not disturbed.
+        self.run_blocking(|context| migration::wait_for_older_processes(&context.layout, context.tuning)).await?;
         loop {
             let pid = self.read_holder_pid().await?;
             let attempt = with_timeout(self.context.timeout(), self.lock_or_connect());

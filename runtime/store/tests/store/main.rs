@@ -11,6 +11,7 @@ mod disk;
 mod fixture;
 mod home;
 mod index;
+mod migration;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod processes;
