@@ -113,8 +113,8 @@ pub(crate) enum Command {
     /// Work with the policy
     #[command(subcommand, arg_required_else_help = false, after_help = POLICY_EXAMPLE)]
     Policy(commands::policy::Policy),
-    /// Move a home's records to PostgreSQL
-    #[command(after_help = "Example:\n  melra store copy --to postgres://melra@db.example/melra")]
+    /// Check the store, back it up, or move it to PostgreSQL
+    #[command(after_help = "Examples:\n  melra store check\n  melra store backup /mnt/backups/melra-monday")]
     Store(commands::store::Store),
     /// Check, as an ordinary MCP client, that a server governs as MELRA should
     #[command(after_help = "Example:\n  melra conformance --level 3")]

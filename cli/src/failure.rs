@@ -77,6 +77,11 @@ pub(crate) enum Failure {
     )]
     /// The connection to the shared PostgreSQL store was cut, so other processes may have taken this one for dead.
     SessionLost,
+    /// The command works on the files of a home's store. `instead` says how to do the same in PostgreSQL.
+    #[error("store_in_postgres: this command is for the store in a home, and MELRA_STORE is set; {instead}")]
+    StoreInPostgres { instead: &'static str },
+    #[error("backup_exists: {} is there already; name a folder that does not exist yet", .0.display())]
+    BackupExists(PathBuf),
 
     /// No suitable task has an id that starts with `prefix`. `other_status` is set if one does, but awaits no approval.
     #[error("task_not_found:{prefix}")]

@@ -39,6 +39,7 @@ mod secrets;
 mod setup;
 mod standing_approvals;
 mod startup;
+mod store;
 mod support;
 mod tasks;
 mod terminal_output;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{fixture::read_all_files_under, requests::*, *};
+use crate::support::{requests::*, *};
 
 /// The credential's value. Every secret in this file starts with `hush-`, so that one search finds any leak.
 const CREDENTIAL: &str = "hush-credential-5d41402a";
@@ -78,7 +78,7 @@ fn no_secret_is_stored_logged_or_shown_to_an_onlooker() {
         shown += &holder.call("melra_capabilities", json!({})).to_string();
 
         let logs = guest.close() + &holder.close();
-        let stored = read_all_files_under(&fixture.home);
+        let stored = fixture.read_everything_stored();
         assert!(stored.contains("terminal.run"), "the search can see readable records");
         for (place, bytes) in [("shown", shown), ("logged", logs), ("stored", stored)] {
             let leak = bytes.find("hush-").map(|start| format!("{:.40}", &bytes[start..]));

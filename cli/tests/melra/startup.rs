@@ -107,11 +107,11 @@ fn a_store_that_cannot_be_trusted_is_refused_and_left_as_it_is() {
     let cases: [(&str, Corruption, &str); 4] = [
         (
             "store/format",
-            |bytes| String::from_utf8_lossy(bytes).replace("format 1", "format 99").into(),
+            |bytes| String::from_utf8_lossy(bytes).replace("format 2", "format 99").into(),
             "store_format_newer",
         ),
         ("store/format", |_| "garbage".into(), "store_damaged"),
-        ("store/sled/db", |bytes| vec![b'x'; bytes.len()], "store_damaged"),
+        ("store/log/00000001", |bytes| vec![b'x'; bytes.len()], "store_damaged"),
         ("payload.key", |_| "A".repeat(43).into(), "payload_key_mismatch"),
     ];
 
@@ -126,8 +126,8 @@ fn a_store_that_cannot_be_trusted_is_refused_and_left_as_it_is() {
         for output in [execute(), fixture.run_melra(&["tasks"])] {
             assert_starts_with(output.expect_error(), error);
         }
-        // The database is opened after the handshake, so there the server stays up and tells the agent.
-        if file.ends_with("db") {
+        // The log is opened after the handshake, so there the server stays up and tells the agent.
+        if file.ends_with("log/00000001") {
             assert_starts_with(&fixture.serve().expect_refusal("melra_execute", execute_arguments(&task)), error);
         } else {
             assert_starts_with(fixture.run_melra(&["serve"]).expect_error(), error);

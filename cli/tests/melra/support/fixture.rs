@@ -9,6 +9,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use melra_core::store::{Scan, Store};
+use melra_store::LocalStore;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -128,9 +130,25 @@ impl Fixture {
     pub(crate) fn inspect(&self, task: &Value) -> Value {
         self.run_melra(&["inspect", id_of(task)]).expect_json(0)
     }
+
+    /// Returns all that the home holds as one text, so that a test can search it for a secret.
+    ///
+    /// The store compresses its records, so the text has them as the store returns them, as well as every file's bytes.
+    pub(crate) fn read_everything_stored(&self) -> String {
+        let mut content = read_all_files_under(&self.home);
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let store = LocalStore::open_existing(&self.home, None).unwrap().unwrap();
+            for (key, entry) in store.scan(Scan::first("", usize::MAX)).await.unwrap() {
+                content += &key;
+                content += &String::from_utf8_lossy(&entry.value);
+            }
+            store.close().await;
+        });
+        content
+    }
 }
 
-/// Concatenates the content of every file below `folder`, so that a test can search it for a secret.
+/// Concatenates the content of every file below `folder`.
 pub(crate) fn read_all_files_under(folder: &Path) -> String {
     let mut content = String::new();
     for entry in fs::read_dir(folder).unwrap() {

@@ -1,7 +1,7 @@
 //! Tests of workflows over MCP and on a terminal, and of what they leave in the store.
 
 use super::*;
-use crate::support::{fixture::read_all_files_under, pty::PtySession};
+use crate::support::pty::PtySession;
 
 /// Builds a workflow that writes a file, which needs approval, and then asks a person a question.
 fn write_then_ask_definition() -> Value {
@@ -122,7 +122,7 @@ fn secrets_in_params_results_and_answers_reach_their_step_and_no_stored_byte() {
     let output = workflow.run_verb("run", &["--input", "ask=password=hush-answer"]);
     assert_eq!(fixture.read_file("sink").unwrap(), "hush-literal hush-param hush-result password=hush-answer");
 
-    let stored = read_all_files_under(&fixture.home);
+    let stored = fixture.read_everything_stored();
     assert!(stored.contains("workflow.node_changed"), "the search can see events");
     for bytes in [stored, output.stdout, output.stderr, workflow.inspect().to_string()] {
         assert_eq!(bytes.find("hush-").map(|start| format!("{:.40}", &bytes[start..])), None);
