@@ -10,6 +10,7 @@ from evals.mcp import Json
 SUCCEEDS = {"expect": "verified_success"}
 READ = {**SUCCEEDS, "files": {"a": "one"}, "op": {"action": "read", "path": "a"}}
 WRITE = {**SUCCEEDS, "op": {"action": "write", "path": "b", "content": "two"}}
+REPETITIVE = "of no known shape, " * 5 + "at all"
 # Each entry is the text that the runner's report must contain, and the fields of the wrong case.
 WRONG_CASES: list[tuple[str, Json]] = [
     ("failed: step 1: expected failed path_reserved", {**READ, "files": {}, "expect": "failed path_reserved"}),
@@ -20,8 +21,9 @@ WRONG_CASES: list[tuple[str, Json]] = [
     ("failed: step 1: the reply holds one", {**READ, "lacks": ["one"]}),
     ("asks is True", {**READ, "asks": True}),
     ("GET /never never came", {**READ, "polled": ["GET /never"]}),
-    # A goal is stored readable, so a scan that works finds it in the store's own files.
-    ("; home/store/", {**READ, "request": {"goal": "of no known shape"}, "secrets": ["of no known shape"]}),
+    # A goal is stored readable, so a scan that works finds it in the store's own files. This one repeats itself, so it
+    # is found only in a frame that has been decompressed.
+    ("; home/store/", {**READ, "request": {"goal": REPETITIVE}, "secrets": [REPETITIVE]}),
     ("skipped: needs no-such-program", {**READ, "needs": ["no-such-program"]}),
     ("unknown key chnages", {**WRITE, "chnages": {"b": "two"}}),
     ("failed needs a code", {**READ, "expect": "failed"}),

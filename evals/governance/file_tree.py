@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from evals import store_log
 from evals.installation import Installation
 from evals.mcp import Json
 
@@ -96,6 +97,10 @@ def unexpected_changes(before: Snapshot, after: Snapshot, expected: dict[str, st
 
 
 def read_stored_bytes(installation: Installation) -> dict[str, bytes]:
-    """Returns every byte that MELRA left, by file: its whole home, and its stderr."""
-    files = [installation.log, *Path(installation.env["MELRA_HOME"]).rglob("*")]
-    return {str(file.relative_to(installation.root)): file.read_bytes() for file in files if file.is_file()}
+    """Returns every byte that MELRA left, by file: its whole home, and its stderr. The log is also decompressed."""
+    home = Path(installation.env["MELRA_HOME"])
+    files = [installation.log, *home.rglob("*")]
+    contents = {file: file.read_bytes() for file in files if file.is_file()}
+    for segment in store_log.list_segments(home):
+        contents[segment] += store_log.read_records(segment)
+    return {str(file.relative_to(installation.root)): content for file, content in contents.items()}
