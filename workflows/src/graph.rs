@@ -20,6 +20,8 @@ pub(crate) struct Graph {
     pub ranks: Vec<usize>,
     /// Whether anything reads each node's exact result, which must then be stored.
     pub is_result_read: Vec<bool>,
+    /// Whether each node is the target of an approval node, which plans its request before the node is ready.
+    pub is_approval_target: Vec<bool>,
 }
 
 impl Graph {
@@ -34,6 +36,7 @@ impl Graph {
             dependents: Vec::new(),
             ranks: Vec::new(),
             is_result_read: vec![false; nodes.len()],
+            is_approval_target: vec![false; nodes.len()],
         };
         let order = graph.sort_topologically(nodes)?;
         graph.mark_results_read_by_other_nodes(nodes);
@@ -91,6 +94,7 @@ impl Graph {
             if let NodeKind::Approval { target } = &node.kind
                 && let Some(target) = self.position(target)
             {
+                self.is_approval_target[target] = true;
                 let inherited = self.dependencies[target].clone();
                 let dependencies = &mut self.dependencies[approval];
                 dependencies.extend(inherited.into_iter().filter(|dependency| *dependency != approval));

@@ -47,6 +47,10 @@ impl StepProgress {
         Self { task_ids: vec![task.id], stop_state: stop_state_of(task), error: None, ended_at: Some(task.updated_at) }
     }
 
+    pub(super) fn has_failed_without_task(&self) -> bool {
+        self.task_ids.is_empty() && self.stop_state.as_ref().is_some_and(|state| state.status.is_failure())
+    }
+
     /// Adds steps that ran beside or after these. Of two stop states, the more severe one stands.
     pub(super) fn merge(&mut self, other: Self) {
         if other.severity() > self.severity() {

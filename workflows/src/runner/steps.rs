@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     host::{MemoryUse, NewStep, StepAdmission},
-    node_runner::NodeWalk,
+    node_runner::{NodeWalk, RunnerMode},
     outcome::{StepProgress, needs_new_attempt},
 };
 use crate::{NodeKind, NodeState, NodeStatus, Template, WorkflowError, workflow::StepPosition};
@@ -69,6 +69,15 @@ impl NodeWalk<'_> {
 
     /// Takes one step as far as it can go. Whenever an attempt leaves nothing to report, the step is looked up again.
     async fn walk_step(&self, position: StepPosition, request: &Template, item: Option<&Value>) -> StepProgress {
+        // The commit that stores a task expects its key to be free, so a step that should be new needs no lookup. A
+        // failure that stored nothing has had no such check, so it counts only after the lookup below.
+        if self.should_be_new(position)
+            && let Some(progress) = self.start_new_task(position, request, item, None).await
+            && !progress.has_failed_without_task()
+        {
+            return progress;
+        }
+
         loop {
             let existing = match self.find_task(position).await {
                 Ok(existing) => existing,
@@ -92,6 +101,15 @@ impl NodeWalk<'_> {
                 return progress;
             }
         }
+    }
+
+    /// Tells whether a step may start now, and the run knows of no task that it could have. The nodes of an advance that
+    /// was cut short are rebuilt before any of them is executed.
+    fn should_be_new(&self, position: StepPosition) -> bool {
+        self.runner.mode == RunnerMode::Execute
+            && self.host.admission() == StepAdmission::Open
+            && self.runner.previous_state == NodeState::default()
+            && !self.runner.workflow.graph.is_approval_target[position.node]
     }
 
     /// Tells whether this node is an approval node. Such a node plans its target's request, and executes that request

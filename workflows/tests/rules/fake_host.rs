@@ -159,7 +159,9 @@ impl World {
     }
 
     /// Stores a task for a step, and returns its index. One task in four awaits approval.
-    fn plan_step(&mut self, NewStep { key, request, membership, .. }: NewStep) -> usize {
+    fn plan_step(&mut self, NewStep { key, request, membership, replaces, .. }: NewStep) -> usize {
+        let newest = self.steps.iter().rfind(|step| step.key == key).map(|step| step.task.id);
+        assert_eq!(newest, replaces, "{} was started without knowing its newest task", request.goal);
         let step = self.steps.len();
         let id = TaskId(Uuid::from_u128(step as u128));
         let now = self.now;
