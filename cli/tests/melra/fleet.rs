@@ -6,7 +6,7 @@
 mod cluster;
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::cluster::{Database, PASSWORD, free_port};
 use crate::support::{process::Process, requests::*, *};
@@ -222,6 +222,45 @@ fn a_command_finds_neither_the_url_nor_the_key_even_without_a_sandbox() {
     assert_eq!(agent.run(&terminal_run(script.to_str().unwrap(), &[]))["task"]["status"], "verified_success");
     let seen = fixture.read_file("seen").unwrap();
     assert!(seen.contains("PATH=") && !seen.contains(PASSWORD) && !seen.contains(PAYLOAD_KEY), "{seen}");
+}
+
+/// What `released_database/make.py` left in its database, and what the released melra printed about that.
+#[derive(serde::Deserialize)]
+struct ReleasedFacts {
+    /// The request of the task `done`, which has an idempotency key.
+    once: Value,
+    done: String,
+    planned: String,
+    parked: String,
+    run: String,
+    answers: Vec<(Vec<String>, Value)>,
+}
+
+#[test]
+fn a_database_of_the_released_version_reads_as_before_and_its_work_carries_on() {
+    let facts: ReleasedFacts = serde_json::from_str(include_str!("released_database/facts.json")).unwrap();
+    let mut fixture = fleet_machine(&Database::released(), "a");
+    fixture.set_env("MELRA_WORKSPACE", "/usr/share");
+    for (command, answer) in &facts.answers {
+        let arguments: Vec<_> = command.iter().map(String::as_str).collect();
+        assert_eq!(&fixture.run_melra(&arguments).expect_json(0), answer, "{command:?}");
+    }
+    let head = fixture.run_melra(&["audit", "head"]).expect_json(0);
+
+    let agent = fixture.serve();
+    assert_eq!(agent.plan(&facts.once)["id"], facts.done);
+    let memories = agent.run(&task_request(json!({"kind": "memory", "scope": "user", "action": "list"})));
+    assert_contains(&memories["output"].to_string(), "quokka");
+    assert_eq!(agent.execute(&json!({"id": facts.planned}))["task"]["status"], "verified_success");
+    let resolved = fixture.run_melra(&["resolve", &facts.parked, "--outcome", "applied"]).expect_json(0);
+    assert_eq!(resolved["task"]["status"], "verified_success");
+    let advanced = fixture.run_melra(&["workflow", "run", &facts.run, "--input", "ask=yes"]).expect_json(0);
+    assert_eq!(advanced["run"]["status"], "verified_complete");
+    assert_eq!(advanced["tasks"][0]["request"]["goal"], "yes after 0.1.0");
+
+    let kept_head = format!("{}:{}", head["sequence"], as_str(&head["link"]));
+    let verify = ["audit", "verify", "--head", &kept_head, "--public-key", as_str(&head["publicKey"])];
+    assert_eq!(fixture.run_melra(&verify).expect_json(0)["ok"], true);
 }
 
 #[test]

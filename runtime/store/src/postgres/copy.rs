@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::{
     address::Address,
     session::{self, OPEN_TIMEOUT, TAKE_WRITE_LOCK},
+    upgrade,
 };
 use crate::{error::unavailable, local::LocalStore, timeouts::with_timeout};
 
@@ -42,21 +43,24 @@ pub async fn copy_to_postgres(home: &LocalStore, url: &str, host: &str) -> Resul
     // The copy watches no key and never reconnects, so the watchers and the token are not used.
     let connect = session::connect(&address, Default::default(), Default::default());
     let mut client = with_timeout(OPEN_TIMEOUT, connect).await.ok_or_else(|| address.timeout_error())??;
-    let has_store = match session::read_metadata(&client, &address, &key).await {
-        Ok(metadata) => metadata.is_some(),
+    let metadata = match session::read_metadata(&client, &address, &key).await {
+        Ok(metadata) => metadata,
         // A store with another key is somebody else's, even if it has no records.
         Err(StoreError::KeyMismatch { .. }) => return Err(not_empty()),
         Err(error) => return Err(error),
     };
 
     let transaction = client.transaction().await.map_err(query_error)?;
-    if !has_store {
+    if metadata.is_none() {
         session::create_store(&transaction, &key).await.map_err(query_error)?;
     }
     transaction.batch_execute(TAKE_WRITE_LOCK).await.map_err(query_error)?;
     let any_record = transaction.query_opt("select from melra.records limit 1", &[]).await.map_err(query_error)?;
     if any_record.is_some() {
         return Err(not_empty());
+    }
+    if metadata.is_some_and(|metadata| metadata.needs_upgrade) {
+        upgrade::upgrade(&transaction).await.map_err(|error| upgrade::upgrade_error(&error, &address))?;
     }
 
     let summary = copy_records(home, &transaction, &address).await?;

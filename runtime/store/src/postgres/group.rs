@@ -1,80 +1,67 @@
-//! Encodes a group of commits as one call of the SQL function `melra.commit`, which `schema.sql` defines.
+//! Encodes a group of commits as one call of the SQL function `melra.commit`, which `commit.sql` defines.
 //!
-//! The function takes a list of [`Instruction`]s. The writes of each commit are first folded to one effect for each
-//! key, so that the server can check the whole commit before it writes any of it.
+//! The group's writes are folded to one effect for each key, so that the server checks and writes the whole group with
+//! a few statements. It applies all of the commits or none.
 
-use std::{collections::BTreeMap, time::UNIX_EPOCH};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::UNIX_EPOCH,
+};
 
 use melra_core::{
-    audit::chain,
     store::{Commit, StoreError, Version, Write},
     time::Timestamp,
 };
-use tokio_postgres::{Error, Row};
+use tokio_postgres::{Error, Row, types::ToSql};
 
 use super::{notifications, session::Session};
 use crate::error::not_a_counter;
 
-// These are the outcomes that `melra.commit` gives a commit. Any other means that a counted key holds no counter.
-const OUTCOME_APPLIED: u8 = b'l';
-const OUTCOME_CONFLICT: u8 = b'x';
-const OUTCOME_CEILING: u8 = b'^';
-
-/// What an [`Instruction`] does, with the letter by which `melra.commit` knows it.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-enum InstructionKind {
-    /// Starts the commit whose id is `key`.
-    Begin = b'b',
-    /// Requires `key` to be at the version `number`, or to be absent if there is no number.
-    Expect = b'e',
-    /// Requires the counter at `key` to lie in `low..=high`, and adds `number` to it if there is one.
-    Count = b'c',
-    /// Sets `key` to `body`.
-    Put = b'p',
-    Delete = b'd',
-    /// Appends `body` to the audit chain.
-    Append = b'a',
-    /// Applies the commit, unless one of its requirements failed.
-    End = b'z',
-}
-
-/// One instruction for `melra.commit`. Its kind says which of the other fields it uses.
-struct Instruction<'a> {
-    kind: InstructionKind,
-    key: &'a [u8],
-    body: Vec<u8>,
-    number: Option<i64>,
-    low: i64,
-    high: i64,
-}
-
-impl<'a> Instruction<'a> {
-    fn new(kind: InstructionKind, key: &'a [u8]) -> Self {
-        Self { kind, key, body: Vec::new(), number: None, low: 0, high: 0 }
-    }
-}
-
-/// The instructions of several commits, kept as one array for each field, which is how `melra.commit` takes them.
+/// The arguments of `melra.commit`. Arrays that are listed together have one element for each key.
 #[derive(Default)]
 pub(super) struct CommitGroup {
-    kinds: Vec<i8>,
-    keys: Vec<Vec<u8>>,
-    bodies: Vec<Vec<u8>>,
-    numbers: Vec<Option<i64>>,
+    ids: Vec<Vec<u8>>,
+
+    expected_keys: Vec<Vec<u8>>,
+    expected_versions: Vec<Option<i64>>,
+
+    put_keys: Vec<Vec<u8>>,
+    /// The server fills in the value of a counter.
+    put_values: Vec<Vec<u8>>,
+    /// How far the key's version is below that of the group's last commit.
+    put_distances: Vec<i64>,
+
+    deleted_keys: Vec<Vec<u8>>,
+
+    counted_keys: Vec<Vec<u8>>,
+    /// A counter that is overwritten afterwards has no amount, and is only checked.
+    amounts: Vec<Option<i64>>,
     lows: Vec<i64>,
     highs: Vec<i64>,
-    /// The keys whose watchers are notified.
-    written_keys: Vec<String>,
+
+    audit_entries: Vec<Vec<u8>>,
+    notification: String,
 }
 
-/// All that one commit does to one key.
+/// What became of a group. Only for a group of one commit does an outcome other than `Applied` say all there is to say.
+pub(super) enum GroupOutcome {
+    /// The commits have consecutive versions, and this is the last.
+    Applied(Version),
+    /// Nothing was written, because one of the commits had already landed, with this version.
+    Repeated(Version),
+    /// Nothing was written, because one of the commits cannot be applied.
+    Refused(StoreError),
+}
+
+/// All that a group does to one key.
 #[derive(Default)]
 struct KeyEffect {
     /// The sum of the counts that come before any put or delete, and so start from the stored value.
     counter_update: Option<CounterUpdate>,
     /// What the last put or delete, and the counts after it, leave.
     overwrite: Option<Overwrite>,
+    /// How many commits of the group follow the last one that writes the key.
+    distance: i64,
 }
 
 /// An addition of `amount` to a stored counter, which passes no ceiling and does not overflow if the counter starts in
@@ -117,93 +104,108 @@ impl KeyEffect {
     }
 }
 
+/// Tells whether `commits` can be checked together, before any of them is applied. That is so unless one of them is
+/// there twice, or expects a key that an earlier one writes.
+pub(super) fn are_independent(commits: &[Commit]) -> bool {
+    let mut ids = HashSet::new();
+    let mut written_keys = HashSet::new();
+    for commit in commits {
+        let depends_on_earlier = commit.expects.iter().any(|expect| written_keys.contains(expect.key.as_str()));
+        if depends_on_earlier || !ids.insert(commit.id) {
+            return false;
+        }
+        written_keys.extend(commit.writes.iter().map(Write::key));
+    }
+    true
+}
+
 impl CommitGroup {
-    /// Adds a commit's instructions. An error means that the commit could never be applied, and adds nothing.
-    pub(super) fn add(&mut self, commit: Commit) -> Result<(), StoreError> {
-        let mut effects = BTreeMap::<String, KeyEffect>::new();
-        let mut audit_entries = Vec::new();
-        for write in commit.writes {
-            match write {
-                Write::Put { key, value } => effects.entry(key).or_default().overwrite = Some(Overwrite::Put(value)),
-                Write::Delete { key } => effects.entry(key).or_default().overwrite = Some(Overwrite::Delete),
-                Write::Count { key, by, ceiling } => {
-                    effects.entry(key.clone()).or_default().add_count(&key, by, ceiling)?;
+    /// Folds commits that [`are_independent`]. An error means that they could never all be applied.
+    pub(super) fn new(commits: &[Commit]) -> Result<Self, StoreError> {
+        let mut group = Self::default();
+        let mut effects = BTreeMap::<&str, KeyEffect>::new();
+        for (commit, distance) in commits.iter().zip((0..commits.len() as i64).rev()) {
+            group.ids.push(commit.id.0.as_bytes().into());
+            for expect in &commit.expects {
+                group.expected_keys.push(expect.key.as_bytes().into());
+                group.expected_versions.push(expect.version.map(|version| version.0.cast_signed()));
+            }
+            for write in &commit.writes {
+                let effect = effects.entry(write.key()).or_default();
+                effect.distance = distance;
+                match write {
+                    Write::Put { value, .. } => effect.overwrite = Some(Overwrite::Put(value.clone())),
+                    Write::Delete { .. } => effect.overwrite = Some(Overwrite::Delete),
+                    Write::Count { key, by, ceiling } => effect.add_count(key, *by, *ceiling)?,
+                    // The server writes the chain's tip, whose effect here is empty.
+                    Write::Append { entry } => group.audit_entries.push(entry.clone()),
                 }
-                Write::Append { entry } => audit_entries.push(entry),
             }
         }
 
-        self.push(Instruction::new(InstructionKind::Begin, commit.id.0.as_bytes()));
-        for expect in commit.expects {
-            let number = expect.version.map(|version| version.0.cast_signed());
-            self.push(Instruction { number, ..Instruction::new(InstructionKind::Expect, expect.key.as_bytes()) });
-        }
+        group.notification = notifications::encode_payload(effects.keys().copied());
         for (key, effect) in effects {
-            self.push_effect(key.as_bytes(), effect);
-            self.written_keys.push(key);
+            group.push_effect(key.as_bytes(), effect);
         }
-        if !audit_entries.is_empty() {
-            self.written_keys.push(chain::TIP.into());
-        }
-        for body in audit_entries {
-            self.push(Instruction { body, ..Instruction::new(InstructionKind::Append, &[]) });
-        }
-        self.push(Instruction::new(InstructionKind::End, &[]));
-        Ok(())
+        Ok(group)
     }
 
     fn push_effect(&mut self, key: &[u8], effect: KeyEffect) {
         if let Some(CounterUpdate { amount, low, high }) = effect.counter_update {
-            // A counter that is overwritten afterwards is only checked.
-            let number = if effect.overwrite.is_some() { None } else { Some(amount) };
-            self.push(Instruction { number, low, high, ..Instruction::new(InstructionKind::Count, key) });
+            self.counted_keys.push(key.into());
+            self.amounts.push(effect.overwrite.is_none().then_some(amount));
+            self.lows.push(low);
+            self.highs.push(high);
         }
-        match effect.overwrite {
-            Some(Overwrite::Put(body)) => {
-                self.push(Instruction { body, ..Instruction::new(InstructionKind::Put, key) })
-            }
-            Some(Overwrite::Delete) => self.push(Instruction::new(InstructionKind::Delete, key)),
-            None => {}
-        }
+        let value = match effect.overwrite {
+            Some(Overwrite::Put(value)) => value,
+            Some(Overwrite::Delete) => return self.deleted_keys.push(key.into()),
+            None if effect.counter_update.is_some() => Vec::new(),
+            None => return,
+        };
+        self.put_keys.push(key.into());
+        self.put_values.push(value);
+        self.put_distances.push(effect.distance);
     }
 
-    fn push(&mut self, instruction: Instruction) {
-        self.kinds.push((instruction.kind as u8).cast_signed());
-        self.keys.push(instruction.key.into());
-        self.bodies.push(instruction.body);
-        self.numbers.push(instruction.number);
-        self.lows.push(instruction.low);
-        self.highs.push(instruction.high);
-    }
-
-    /// Applies the group in one round trip and one transaction, and returns the result of each commit in order.
-    pub(super) async fn send(&self, session: &Session) -> Result<Vec<Result<Version, StoreError>>, Error> {
-        let Self { kinds, keys, bodies, numbers, lows, highs, written_keys } = self;
+    /// Applies the group in one round trip and one transaction.
+    pub(super) async fn send(&self, session: &Session) -> Result<GroupOutcome, Error> {
         let epoch_ms = UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64);
         let now = Timestamp(0).plus_ms(epoch_ms);
         // The audit chain hashes an entry's time as text, and stores it as a number.
         let time_text = now.to_string().into_bytes();
         let time_bytes = now.0.to_be_bytes().to_vec();
-        let notification = notifications::encode_payload(written_keys.iter().map(String::as_str));
 
-        let rows = session
-            .client
-            .query(
-                &session.commit,
-                &[kinds, keys, bodies, numbers, lows, highs, &time_text, &time_bytes, &notification],
-            )
-            .await?;
-        rows.iter().map(decode_commit_result).collect()
+        let arguments: [&(dyn ToSql + Sync); _] = [
+            &self.ids,
+            &self.expected_keys,
+            &self.expected_versions,
+            &self.put_keys,
+            &self.put_values,
+            &self.put_distances,
+            &self.deleted_keys,
+            &self.counted_keys,
+            &self.amounts,
+            &self.lows,
+            &self.highs,
+            &self.audit_entries,
+            &time_text,
+            &time_bytes,
+            &self.notification,
+        ];
+        decode_outcome(&session.client.query_one(&session.commit, &arguments).await?)
     }
 }
 
-/// Decodes a row of `melra.commit`, whose columns are the outcome, the commit's version and the key at fault.
-fn decode_commit_result(row: &Row) -> Result<Result<Version, StoreError>, Error> {
+/// Decodes the row of `melra.commit`, whose columns are the outcome, a version and the key at fault.
+fn decode_outcome(row: &Row) -> Result<GroupOutcome, Error> {
+    let version = || row.try_get(1).map(|version: i64| Version(version.cast_unsigned()));
     let key_at_fault = || row.try_get(2).map(|key| String::from_utf8_lossy(key).into_owned());
-    Ok(match row.try_get::<_, i8>(0)?.cast_unsigned() {
-        OUTCOME_APPLIED => Ok(Version(row.try_get::<_, i64>(1)?.cast_unsigned())),
-        OUTCOME_CONFLICT => Err(StoreError::Conflict { key: key_at_fault()? }),
-        OUTCOME_CEILING => Err(StoreError::Ceiling { key: key_at_fault()? }),
-        _ => Err(not_a_counter(&key_at_fault()?)),
+    Ok(match row.try_get(0)? {
+        "applied" => GroupOutcome::Applied(version()?),
+        "repeated" => GroupOutcome::Repeated(version()?),
+        "conflict" => GroupOutcome::Refused(StoreError::Conflict { key: key_at_fault()? }),
+        "ceiling" => GroupOutcome::Refused(StoreError::Ceiling { key: key_at_fault()? }),
+        _ => GroupOutcome::Refused(not_a_counter(&key_at_fault()?)),
     })
 }

@@ -23,6 +23,9 @@ pub(super) const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// in ASCII.
 pub(super) const TAKE_WRITE_LOCK: &str = "select pg_advisory_xact_lock(1835363442, 0)";
 
+/// The SQL that creates the function `melra.commit`.
+pub(super) const COMMIT_FUNCTION: &str = include_str!("commit.sql");
+
 /// These settings override the server's defaults, so that a dead machine is noticed after 25 s, an idle machine is
 /// never cut off, a commit is on disk before it is acknowledged, and a query plan made while the tables were small uses
 /// their indexes.
@@ -46,6 +49,8 @@ pub(super) struct Session {
 
 /// What the table `melra.store` says about the store.
 pub(super) struct StoreMetadata {
+    /// Whether the store has an earlier format than this build writes.
+    pub(super) needs_upgrade: bool,
     /// The machine whose home was copied into this store, if any. Records that name no machine belong to that one.
     pub(super) founder: Option<String>,
     /// The id of the table itself, which changes if the store is dropped and created again.
@@ -102,15 +107,15 @@ pub(super) async fn read_metadata(
 
     let founder = row.try_get("founder").map_err(query_error)?;
     let table_id = row.try_get("tableoid").map_err(query_error)?;
-    Ok(Some(StoreMetadata { founder, table_id }))
+    Ok(Some(StoreMetadata { needs_upgrade: format.unsigned_abs() < FORMAT_VERSION, founder, table_id }))
 }
 
 /// Creates the store in one transaction. If many processes do this at once, all but one get `DUPLICATE_TABLE`.
 pub(super) async fn create_store(client: &impl GenericClient, key: &HomeKey) -> Result<(), Error> {
     let schema = include_str!("schema.sql");
     let fingerprint = key.fingerprint();
-    let sql = format!("{TAKE_WRITE_LOCK}; {schema} insert into melra.store values ({FORMAT_VERSION}, '{fingerprint}')");
-    client.batch_execute(&sql).await
+    let insert = format!("insert into melra.store values ({FORMAT_VERSION}, '{fingerprint}')");
+    client.batch_execute(&format!("{TAKE_WRITE_LOCK}; {schema} {COMMIT_FUNCTION} {insert}")).await
 }
 
 /// Creates the store. It is no error if another process does so first.
@@ -166,7 +171,8 @@ impl Session {
         );
         let ascending_sql = format!("{range_sql} limit $3");
         let descending_sql = format!("{range_sql} desc limit $3");
-        let commit_sql = format!("select * from melra.commit($1, $2, $3, $4, $5, $6, $7, $8, $9) where {same_store}");
+        let commit_call = "melra.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
+        let commit_sql = format!("select * from {commit_call} where {same_store}");
 
         let ((), get, scan_ascending, scan_descending, commit) = tokio::try_join!(
             client.batch_execute(&lock_sql),

@@ -22,6 +22,7 @@ use super::{
     connection::{CALL_TIMEOUT, Connection},
     notifications,
     session::{self, OPEN_TIMEOUT, Session},
+    upgrade,
     writer::{self, CommitJob},
 };
 use crate::{
@@ -85,6 +86,9 @@ impl PostgresStore {
                 metadata = session::read_metadata(&client, &address, &key).await?;
             }
             let Some(metadata) = metadata else { return Ok(None) };
+            if metadata.needs_upgrade {
+                upgrade::upgrade_when_unused(&client, &address).await?;
+            }
             let session = Session::begin(client, process, metadata.table_id).await;
             let session = session.map_err(|error| address.query_error(&error))?;
             Ok(Some((metadata, session)))
@@ -113,7 +117,7 @@ impl PostgresStore {
         let Some(store) = Self::open_existing(url, key, "").await? else {
             return Ok(Footprint { path, exists: false, bytes: 0 });
         };
-        let sql = "select pg_total_relation_size('melra.records') + pg_total_relation_size('melra.commits')";
+        let sql = "select pg_total_relation_size('melra.records') + pg_total_relation_size('melra.commit_ids')";
         let read_size = async move |session: Arc<Session>| session.client.query_typed_one(sql, &[]).await?.try_get(0);
         let bytes: i64 = store.connection.call(read_size).await?;
         Ok(Footprint { path, exists: true, bytes: bytes.cast_unsigned() })

@@ -91,9 +91,22 @@ impl Database {
 
     /// Runs a statement with `psql`, and returns what it printed.
     pub(crate) fn sql(&self, statement: &str) -> String {
+        self.psql(&["-Atc", statement])
+    }
+
+    /// Returns a new database that holds the dump of one that the released melra wrote, in format 1.
+    pub(crate) fn released() -> Self {
+        let dump = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&dump, include_str!("../../../../cli/tests/melra/released_database/dump.sql")).unwrap();
+        let database = Self::new();
+        database.psql(&["-v", "ON_ERROR_STOP=1", "-f", dump.path().to_str().unwrap()]);
+        database
+    }
+
+    fn psql(&self, arguments: &[&str]) -> String {
         let mut psql = Command::new("psql");
-        let output =
-            psql.env_clear().env("PATH", search_path()).args(["-XAtc", statement, &self.url()]).output().unwrap();
+        psql.env_clear().env("PATH", search_path()).arg("-X").args(arguments).arg(self.url());
+        let output = psql.output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().into()
     }

@@ -14,6 +14,8 @@ mod index;
 mod migration;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_upgrade;
 mod processes;
 mod reclaim;
 mod removal;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{FutureExt, future::join_all, poll};
-use melra_core::store::{Scan, Store, StoreError};
+use melra_core::store::{Entry, Scan, Store, StoreError, Version};
 use melra_store::{LocalStore, PostgresStore, copy_to_postgres};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -21,7 +21,7 @@ use crate::{
     fixture::*,
 };
 
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
+pub(crate) const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
 const OTHER_KEY: &str = "BAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8";
 
 pub(crate) async fn open(url: &str) -> PostgresStore {
@@ -36,6 +36,40 @@ async fn processes_that_start_at_once_share_one_chain_and_one_ceiling() {
     let draws = (0..80).map(|n| stores[n % 4].commit(commit([count("drawn", 1, Some(50)), append([n as u8])])));
     assert_eq!(join_all(draws).await.iter().flatten().count(), 50);
     assert_eq!((read_counter(&stores[0], "drawn").await, read_chain(&stores[1]).await.len()), (50, 50));
+}
+
+#[tokio::test]
+async fn commits_that_go_in_one_group_keep_their_own_versions_and_refusals() {
+    let store = open(&Database::new().url()).await;
+    let write = |n: usize| {
+        let seen = (n % 7 == 3).then_some(Version(u64::MAX >> 1));
+        let writes = [put(format!("own/{n}"), ""), put("last", [n as u8]), count("sum", 1, None)];
+        store.commit(commit_if(&format!("own/{n}"), seen, writes))
+    };
+    let mut previous = Version(0);
+    for (n, outcome) in join_all((0..30).map(write)).await.into_iter().enumerate() {
+        let key = format!("own/{n}");
+        let stored = store.get(&key).await.unwrap().map(|entry| entry.version);
+        assert_eq!(stored.is_none(), n % 7 == 3);
+        assert_eq!(outcome, stored.ok_or(StoreError::Conflict { key }));
+        if let Some(version) = stored {
+            assert!(version > previous);
+            previous = version;
+        }
+    }
+    assert_eq!(store.get("last").await.unwrap(), Some(Entry { version: previous, value: vec![29] }));
+    assert_eq!(read_counter(&store, "sum").await, 26);
+}
+
+#[tokio::test]
+async fn the_ids_of_old_commits_are_forgotten() {
+    let database = Database::new();
+    let store = open(&database.url()).await;
+    for last_version in [1, 19_999, 109_999] {
+        database.sql(&format!("select setval('melra.versions', {last_version})"));
+        store.commit(commit([put("key", "")])).await.unwrap();
+    }
+    assert_eq!(database.sql("select version from melra.commit_ids order by 1"), "20000\n110000");
 }
 
 #[tokio::test]
