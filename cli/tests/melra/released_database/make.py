@@ -26,7 +26,10 @@ INFO = {"goal": "look", "operation": {"kind": "system", "action": "info"}}
 
 
 def remember(key: str, value: str) -> Json:
-    return {"goal": "keep", "operation": {"kind": "memory", "action": "put", "scope": "user", "key": key, "value": value}}
+    return {
+        "goal": "keep",
+        "operation": {"kind": "memory", "action": "put", "scope": "user", "key": key, "value": value},
+    }
 
 
 def leave_open_run(server: McpServer) -> str:
@@ -80,7 +83,9 @@ def main(melra: Path) -> None:
         (FOLDER / "facts.json").write_text(json.dumps(facts, separators=(",", ":")) + "\n")
 
         dump = subprocess.run(["pg_dump", "--no-owner", url], check=True, capture_output=True, text=True).stdout
-        lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\restrict", "\\unrestrict"))]
+        lines = [
+            line for line in dump.splitlines() if line and not line.startswith(("--", "\\restrict", "\\unrestrict"))
+        ]
         (FOLDER / "dump.sql").write_text("\n".join(lines) + "\n")
 
 
