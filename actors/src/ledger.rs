@@ -296,13 +296,22 @@ impl Ledger {
     ) -> Result<SharedRecordReadings, StoreError> {
         let changed_workspace = if task.is_change() { Some(task.location()) } else { None };
         let mut readings = self.read_records_for_policy(policy, &task.capability, changed_workspace, task.step).await?;
+        self.read_circuit(task, &mut readings).await?;
+        Ok(readings)
+    }
 
+    /// Adds the circuit breaker's record of the task's target to `readings`, if there is one.
+    pub(crate) async fn read_circuit(
+        &self,
+        task: &Task,
+        readings: &mut SharedRecordReadings,
+    ) -> Result<(), StoreError> {
         let key = key::circuit(task);
         if let Some(circuit) = self.read(&key).await? {
             readings.shared.circuit = Some(circuit.value);
             readings.versions.insert(key, circuit.version);
         }
-        Ok(readings)
+        Ok(())
     }
 }
 

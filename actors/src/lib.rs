@@ -40,6 +40,7 @@ pub use kernel::{Builder, Kernel};
 pub use ledger::{Ledger, ListedTask};
 pub use melra_core::task::report::Report;
 pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};
+pub use task_service::{ReadyTask, Submitted};
 pub use workflow::{AdvanceReport, AdvanceRequest, ListedRun, Progress, ProgressSummary, StepReport};
 
 pub use crate::compat::root::*;

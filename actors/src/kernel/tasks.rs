@@ -22,7 +22,7 @@ use melra_core::{
 use super::handle::Kernel;
 use crate::{
     planned::{PlannedTask, PolicyTestResult},
-    task_service::TaskOrigin,
+    task_service::{Submitted, TaskOrigin},
 };
 
 impl Kernel {
@@ -34,6 +34,13 @@ impl Kernel {
     /// Plans as [`Self::plan`] does, and has the task warn of the submitted fields that it ignores.
     pub async fn plan_submission(&self, submission: Submission) -> Result<PlannedTask, Refusal> {
         self.service.plan(submission).await
+    }
+
+    /// Plans as [`Self::plan_submission`] does, for a caller who will execute the task at once.
+    ///
+    /// A task that can start now is not stored yet. Its plan goes with its first commit, which for a read is the only one.
+    pub async fn submit(&self, submission: Submission) -> Result<Submitted, Refusal> {
+        self.service.submit(submission).await
     }
 
     /// Returns what [`Self::plan`] would decide, and stores nothing.

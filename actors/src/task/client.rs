@@ -37,6 +37,14 @@ impl TaskClient {
         self.send_order(id, Order::Apply(Box::new(event))).await
     }
 
+    /// Sends one event to a task, and does not wait to learn what becomes of it.
+    pub(crate) fn post_event(&self, id: TaskId, event: Event) {
+        let (unread_reply, _) = oneshot::channel();
+        let request = Request::Order(Order::Apply(Box::new(event)));
+        // A supervisor that has stopped has no active task.
+        let _ = self.supervisor.send_message(SupervisorMessage::Deliver(id, request, unread_reply));
+    }
+
     /// Applies an event to each of several tasks, and returns the errors. One damaged task holds up no other.
     pub(crate) async fn apply_events(&self, events: Vec<(TaskId, Event)>) -> Vec<String> {
         let attempts = stream::iter(events).map(|(id, event)| async move {

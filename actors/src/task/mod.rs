@@ -10,6 +10,5 @@ mod supervisor;
 mod workers;
 
 pub(crate) use client::TaskClient;
-pub(crate) use melra_core::task::driver::Execution;
 pub(crate) use messages::Order;
 pub(crate) use supervisor::TaskSupervisor;

@@ -6,12 +6,16 @@
 use std::{sync::Arc, time::Duration};
 
 use melra_core::{
-    adapter::SurveyPurpose,
+    adapter::{Fault, Survey, SurveyPurpose},
     id::TaskId,
     refusal::Refusal,
+    request::Plan,
+    store::StoreError,
     task::{
         Task, Warning,
         approval::Answer,
+        draft::Draft,
+        driver::{Execution, KnownTask},
         execution::{self, ExecuteAction},
         machine::{Event, PreClaimObservation},
         records::{Stored, key},
@@ -21,10 +25,7 @@ use melra_core::{
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::service::TaskService;
-use crate::{
-    clock::now,
-    task::{Execution, Order},
-};
+use crate::{clock::now, task::Order};
 
 /// A survey before a claim that ends sooner than this does not watch for a cancel.
 const QUICK_SURVEY_LIMIT: Duration = Duration::from_millis(50);
@@ -49,17 +50,44 @@ impl TaskService {
 
             // If the task changes during either wait, the loop reads it again and starts over.
             let Some(slot) = self.wait_for_slot(&stored).await? else { continue };
-            let Some(mut observation) = self.observe_unless_changed(&stored).await? else { continue };
-            self.warn_of_unresolved_repeat(&stored.value, &mut observation).await?;
+            let plan = Arc::new(self.ledger().plan(id).await?);
+            let observation = tokio::select! {
+                biased;
+                observation = self.observe_for_claim(&stored.value, &plan) => observation?,
+                Ok(()) = self.changes_during_survey(&stored) => continue,
+            };
 
-            let execution = Box::new(Execution { answer, look: observation, slot, draft: None });
-            let report = self.tasks.send_order(id, Order::Execute(execution)).await?;
-            if report.certificate.is_some() {
-                return Ok(report);
-            }
-            // A restarted actor or another process ended the task, so its records are only in the store.
-            return self.with_stored_records(report).await;
+            let known = Some(KnownTask::Stored { task: stored, plan });
+            return self.send_execution(id, Execution { answer, look: observation, slot, known }).await;
         }
+    }
+
+    /// Executes a task that policy allows and that is not stored yet. `survey` is the one that it was planned on.
+    pub(crate) async fn execute_draft(
+        &self,
+        draft: Draft,
+        survey: Result<Survey, Fault>,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Report, Refusal> {
+        // A change is surveyed again just before it is marked as running. For a read, the survey from planning will do.
+        let task = &draft.creation.task;
+        let observation = if task.is_change() {
+            self.observe_for_claim(task, &draft.plan).await?
+        } else {
+            PreClaimObservation { survey, already_held: Vec::new() }
+        };
+        let id = task.id;
+        let known = Some(KnownTask::Draft(draft));
+        self.send_execution(id, Execution { answer: None, look: observation, slot, known }).await
+    }
+
+    async fn send_execution(&self, id: TaskId, execution: Execution<OwnedSemaphorePermit>) -> Result<Report, Refusal> {
+        let report = self.tasks.send_order(id, Order::Execute(Box::new(execution))).await?;
+        if report.certificate.is_some() {
+            return Ok(report);
+        }
+        // A restarted actor or another process ended the task, so its records are only in the store.
+        self.with_stored_records(report).await
     }
 
     /// See [`Kernel::fail_if_obstructed`](crate::Kernel::fail_if_obstructed).
@@ -93,21 +121,21 @@ impl TaskService {
         }
     }
 
-    /// Observes the world for the claim, which can take long for a large edit. Returns `None` if the task changed
-    /// meanwhile, as when it was cancelled.
-    async fn observe_unless_changed(&self, stored: &Stored<Task>) -> Result<Option<PreClaimObservation>, Refusal> {
-        let task = &stored.value;
-        let plan = Arc::new(self.ledger().plan(task.id).await?);
-        let task_changed = async {
-            tokio::time::sleep(QUICK_SURVEY_LIMIT).await;
-            self.ledger().store.watch(&key::task(task.id), Some(stored.version)).await
-        };
-        tokio::select! {
+    /// Observes the world for the claim, which can take long for a large edit.
+    async fn observe_for_claim(&self, task: &Task, plan: &Arc<Plan>) -> Result<PreClaimObservation, Refusal> {
+        let mut observation = tokio::select! {
             biased;
-            observation = self.context.observe_before_claim(&plan, task.is_change()) => Ok(Some(observation)),
-            () = self.context.interrupted.cancelled() => Err(Refusal::ShuttingDown),
-            Ok(()) = task_changed => Ok(None),
-        }
+            observation = self.context.observe_before_claim(plan, task.is_change()) => observation,
+            () = self.context.interrupted.cancelled() => return Err(Refusal::ShuttingDown),
+        };
+        self.warn_of_unresolved_repeat(task, &mut observation).await?;
+        Ok(observation)
+    }
+
+    /// Returns if the task changes, as when it is cancelled, while a slow survey is under way.
+    async fn changes_during_survey(&self, stored: &Stored<Task>) -> Result<(), StoreError> {
+        tokio::time::sleep(QUICK_SURVEY_LIMIT).await;
+        self.ledger().store.watch(&key::task(stored.value.id), Some(stored.version)).await
     }
 
     /// Adds a warning to the survey if an identical change has come to require recovery since this one was allowed.

@@ -5,6 +5,8 @@
 mod execution;
 mod planning;
 mod service;
+mod submitting;
 
 pub(crate) use planning::{SurveyedRequest, TaskOrigin};
 pub(crate) use service::TaskService;
+pub use submitting::{ReadyTask, Submitted};

@@ -36,6 +36,8 @@ pub(crate) struct SurveyedRequest {
     pub plan: Arc<Plan>,
     pub digests: RequestDigests,
     pub survey: Result<Survey, Fault>,
+    /// See [`Submission::ignored_fields`].
+    pub ignored_fields: Vec<String>,
 }
 
 /// How a new task relates to earlier tasks and to a workflow run. The fields are those of [`PlanningFacts`].
@@ -52,7 +54,23 @@ pub(crate) struct TaskOrigin {
 impl TaskService {
     /// See [`Kernel::plan_submission`](crate::Kernel::plan_submission).
     pub(crate) async fn plan(&self, submission: Submission) -> Result<PlannedTask, Refusal> {
+        let surveyed = self.survey_submission(submission).await?;
+        self.store_new_task(&surveyed, None).await
+    }
+
+    pub(super) async fn survey_submission(&self, submission: Submission) -> Result<SurveyedRequest, Refusal> {
         let surveyed = self.survey_request(submission.request).await?;
+        Ok(SurveyedRequest { ignored_fields: submission.ignored_fields, ..surveyed })
+    }
+
+    /// Stores the task of a surveyed request, unless its idempotency key leads to an earlier one.
+    ///
+    /// `decided` is the request's draft, if the request has no key and policy has already decided on it.
+    pub(super) async fn store_new_task(
+        &self,
+        surveyed: &SurveyedRequest,
+        mut decided: Option<Draft>,
+    ) -> Result<PlannedTask, Refusal> {
         let mut has_expired_overdue = false;
         loop {
             let mut origin = TaskOrigin::default();
@@ -60,7 +78,7 @@ impl TaskService {
                 let (holder, key_version) = self.find_key_holder(key).await?.unzip();
                 origin.keys.push((key.clone(), key_version));
                 if let Some(holder) = holder {
-                    let is_same_request = self.is_same_request(&holder, &surveyed).await?;
+                    let is_same_request = self.is_same_request(&holder, surveyed).await?;
                     match draft::decide_key_reuse(&holder, is_same_request)? {
                         KeyReuse::ReturnHolder => {
                             return Ok(self.to_planned_task(holder, &surveyed.plan, &surveyed.survey));
@@ -70,8 +88,10 @@ impl TaskService {
                 }
             }
 
-            let Draft { mut creation, readings, .. } = self.draft_task(&surveyed, origin).await?;
-            creation.task.note_ignored_fields(&submission.ignored_fields);
+            let Draft { creation, readings, .. } = match decided.take() {
+                Some(draft) => draft,
+                None => self.draft_task(surveyed, origin).await?,
+            };
             match self.store_draft(&creation, &readings).await {
                 Ok(()) => return Ok(self.to_planned_task(creation.task, &surveyed.plan, &surveyed.survey)),
                 // Another task took the key, or a shared record changed, so the request is decided again.
@@ -146,7 +166,7 @@ impl TaskService {
             plan.surveyed = survey.state.clone();
             plan.preview = survey.preview.take();
         }
-        Ok(SurveyedRequest { plan, digests, survey })
+        Ok(SurveyedRequest { plan, digests, survey, ignored_fields: Vec::new() })
     }
 
     /// Refuses evidence that names a path outside the workspace.
@@ -161,7 +181,7 @@ impl TaskService {
     /// Has policy decide on a surveyed request, and builds the task without storing it.
     pub(crate) async fn draft_task(&self, surveyed: &SurveyedRequest, origin: TaskOrigin) -> Result<Draft, Refusal> {
         let context = &self.context;
-        let SurveyedRequest { plan, digests, survey } = surveyed;
+        let SurveyedRequest { plan, digests, survey, ignored_fields } = surveyed;
         let TaskOrigin { keys, earlier_attempts, step } = origin;
         let classified = plan.request.operation.classify(&context.policy);
 
@@ -191,6 +211,7 @@ impl TaskService {
         if creation.task.challenge().is_some() && self.is_circuit_open(&creation.task).await? {
             creation.task.note_open_circuit();
         }
+        creation.task.note_ignored_fields(ignored_fields);
         Ok(Draft { creation, plan: plan.clone(), readings })
     }
 

@@ -14,13 +14,7 @@ use melra_core::{
     refusal::Refusal,
     request::{Plan, Request},
     store::{StoreError, Version},
-    task::{
-        Task,
-        approval::Answer,
-        draft::Draft,
-        machine::{Event, PreClaimObservation},
-        workflow_step::Halt,
-    },
+    task::{Task, approval::Answer, draft::Draft, machine::Event, workflow_step::Halt},
     time::Timestamp,
 };
 use melra_workflows::{
@@ -35,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use super::{job::Job, memory::MemoryPools, progress::Progress};
 use crate::{
     clock::now,
-    task::{Execution, Order},
+    task::Order,
     task_service::{SurveyedRequest, TaskOrigin, TaskService},
 };
 
@@ -263,16 +257,7 @@ impl TaskGateway for KernelStepHost {
     }
 
     async fn execute_draft(&self, draft: Draft, proposal: SurveyedRequest, slot: Self::Slot) -> Result<Task, Refusal> {
-        // A change is surveyed again just before it is marked as running. For a read, the survey from planning will do.
-        let is_change = draft.creation.task.is_change();
-        let observation = if is_change {
-            self.service().context.observe_before_claim(&draft.plan, is_change).await
-        } else {
-            PreClaimObservation { survey: proposal.survey, already_held: Vec::new() }
-        };
-        let id = draft.creation.task.id;
-        let execution = Execution { answer: None, look: observation, slot, draft: Some(draft) };
-        Ok(self.service().tasks.send_order(id, Order::Execute(Box::new(execution))).await?.task)
+        Ok(self.service().execute_draft(draft, proposal.survey, slot).await?.task)
     }
 
     fn on_step_changed(&self, task: &Task) {

@@ -1,10 +1,7 @@
 //! Reads JSON-RPC messages from clients, within size limits. Input that is not a valid message yields the error to
 //! answer it with.
 
-use std::{
-    fmt,
-    io::{self, BufRead, Read},
-};
+use std::{fmt, io};
 
 use melra_core::input::{JsonLimitError, JsonSize};
 use rmcp::model::{
@@ -15,6 +12,10 @@ use serde::{
     de::{Error, IntoDeserializer, Visitor},
 };
 use serde_json::{Value, value::RawValue};
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt},
+    runtime::Handle,
+};
 
 /// The most bytes in one request, from any source.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
@@ -130,29 +131,47 @@ fn find_request_id(message: &[u8]) -> Option<RequestId> {
     serde_json::from_slice(message).ok().map(|MessageWithId { id }| id)
 }
 
-/// Reads the next line that is not blank as a message. Returns `None` at the end of the stream.
-pub(crate) fn read_message(
-    input: &mut impl BufRead,
-) -> io::Result<Option<Result<ClientJsonRpcMessage, Box<BadMessage>>>> {
-    let mut line = Vec::new();
-    while line.trim_ascii().is_empty() {
-        line.clear();
-        if input.take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
-            return Ok(None);
-        }
-    }
-    if line.len() <= MAX_MESSAGE_BYTES || line.ends_with(b"\n") {
-        return Ok(Some(parse_message(&line)));
+/// Reads messages from a stream that has one on each line.
+pub(crate) struct MessageReader<R> {
+    /// This is `None` once the stream has failed.
+    input: Option<R>,
+}
+
+impl<R: AsyncBufRead + Unpin + Send + 'static> MessageReader<R> {
+    pub(crate) fn new(input: R) -> Self {
+        Self { input: Some(input) }
     }
 
-    // The line is too long. Its id may come last, so the parser streams through the rest without keeping it.
+    /// Reads the next line that is not blank as a message. Returns `None` once the stream has ended or failed.
+    pub(crate) async fn next(&mut self) -> Option<Result<ClientJsonRpcMessage, Box<BadMessage>>> {
+        let mut input = self.input.take()?;
+        let mut line = Vec::new();
+        while line.trim_ascii().is_empty() {
+            line.clear();
+            if (&mut input).take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await.ok()? == 0 {
+                return None;
+            }
+        }
+        if line.len() <= MAX_MESSAGE_BYTES || line.ends_with(b"\n") {
+            self.input = Some(input);
+            return Some(parse_message(&line));
+        }
+
+        // The parser that can stream through a line waits for its input, so it needs a thread that may block.
+        let (input, id) = tokio::task::spawn_blocking(move || skip_long_line(&line, input)).await.ok()?.ok()?;
+        self.input = Some(input);
+        let error = ErrorData::invalid_request("the message is over 32 MiB", None);
+        Some(Err(Box::new(BadMessage { error, id })))
+    }
+}
+
+/// Reads to the end of a line that is too long to keep, and finds its id, which may come last. `start` has been read.
+fn skip_long_line<R: AsyncBufRead + Unpin>(start: &[u8], input: R) -> io::Result<(R, Option<RequestId>)> {
     let mut rest = RestOfLine { input, ended: false };
-    let whole_line = io::BufReader::new(line.as_slice().chain(&mut rest));
+    let whole_line = io::BufReader::new(io::Read::chain(start, &mut rest));
     let id = serde_json::from_reader(whole_line).ok().map(|MessageWithId { id }| id);
     io::copy(&mut rest, &mut io::sink())?;
-
-    let error = ErrorData::invalid_request("the message is over 32 MiB", None);
-    Ok(Some(Err(Box::new(BadMessage { error, id }))))
+    Ok((rest.input, id))
 }
 
 fn parse_message(line: &[u8]) -> Result<ClientJsonRpcMessage, Box<BadMessage>> {
@@ -194,20 +213,21 @@ fn take_arguments(params: &mut Value) -> Result<JsonObject, ErrorData> {
     }
 }
 
-/// A reader that ends after the next line end of `input`.
-struct RestOfLine<'a, R> {
-    input: &'a mut R,
+/// A blocking reader that ends after the next line end of `input`.
+struct RestOfLine<R> {
+    input: R,
     ended: bool,
 }
 
-impl<R: BufRead> Read for RestOfLine<'_, R> {
+impl<R: AsyncBufRead + Unpin> io::Read for RestOfLine<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.ended {
             return Ok(0);
         }
         let mut piece = Vec::new();
-        self.input.take(buffer.len() as u64).read_until(b'\n', &mut piece)?;
+        let mut limited = (&mut self.input).take(buffer.len() as u64);
+        Handle::current().block_on(limited.read_until(b'\n', &mut piece))?;
         self.ended = piece.ends_with(b"\n");
-        piece.as_slice().read(buffer)
+        io::Read::read(&mut piece.as_slice(), buffer)
     }
 }

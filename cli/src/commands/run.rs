@@ -3,7 +3,7 @@
 //! A command first does all that needs no person. If the task then awaits approval, the store is closed while the
 //! person is asked, and opened again to execute or deny the task.
 
-use melra_actors::{Kernel, Report};
+use melra_actors::{Kernel, Report, Submitted};
 use melra_core::{
     id::TaskId,
     policy::{Mode, Policy},
@@ -62,7 +62,18 @@ pub(crate) async fn run(settings: &Settings, source: &RequestSource) -> CommandR
     let submission = source.read()?;
     let progress = with_kernel(settings, async |kernel| {
         kernel.start_recovery();
-        let task = kernel.plan_submission(submission).await?.task;
+        let task = match kernel.submit(submission).await? {
+            Submitted::Planned(planned) => planned.task,
+            Submitted::Ready(ready) => {
+                signals::interrupt_kernel_on_termination(kernel)?;
+                let report = ready.execute().await?;
+                // Policy is asked again at the claim, and may want an approval after all.
+                if !report.task.needs_approval(kernel.policy().rules.mode) {
+                    return Ok(Progress::Done(Box::new(report)));
+                }
+                report.task
+            }
+        };
 
         // An idempotency key may bring back a task that is under way or over. Such a task is only reported.
         if task.owner().is_none() && !task.status().is_final() {

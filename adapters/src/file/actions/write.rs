@@ -30,7 +30,7 @@ use crate::file::{
     },
     survey::{
         fingerprint::{content_fingerprint, fingerprint},
-        prediction::{PredictedChange, PredictedState, check_parent_writable, survey_with_obstacle},
+        prediction::{PredictedChange, PredictedState, Replaced, check_parent_writable, survey_with_obstacle},
     },
     text::charset::apply_edits,
 };
@@ -90,9 +90,16 @@ pub(super) fn survey_write(context: &ActionContext<'_>, purpose: SurveyPurpose) 
     }
     let bytes = bytes_to_write(context)?;
     let allowed = context.check_expected_hash().and_then(|()| check_overwrite_allowed(context));
-    let state = Some(current_state(context)?);
+    let replaced = Replaced::read(context.path())?;
+    let state = Some(match replaced.file_bytes() {
+        // The file has just been read, so it need not be read again to be hashed.
+        Some(content) if content.len() as u64 <= context.max_file_bytes() => {
+            fingerprint(&[(context.path(), &sha256_hex(content))])
+        }
+        _ => content_fingerprint(context.path(), replaced.entry.as_ref(), context.max_file_bytes())?,
+    });
     match allowed {
-        Ok(()) => Ok(Survey { state, ..survey_new_content(context, &bytes, purpose)? }),
+        Ok(()) => Ok(Survey { state, ..survey_new_content(context, replaced, &bytes, purpose)? }),
         Err(obstacle) => Ok(Survey { state, ..survey_with_obstacle(obstacle) }),
     }
 }
@@ -103,7 +110,8 @@ pub(super) fn survey_edit(context: &ActionContext<'_>, edits: &[Edit], purpose: 
     }
     match context.check_expected_hash().and_then(|()| edit_in_memory(context, edits)) {
         Ok(edited) => {
-            Ok(Survey { state: Some(edited.original_state), ..survey_new_content(context, &edited.bytes, purpose)? })
+            let survey = survey_new_content(context, Replaced::read(context.path())?, &edited.bytes, purpose)?;
+            Ok(Survey { state: Some(edited.original_state), ..survey })
         }
         Err(obstacle) => Ok(Survey { state: Some(current_state(context)?), ..survey_with_obstacle(obstacle) }),
     }
@@ -115,10 +123,14 @@ fn current_state(context: &ActionContext<'_>) -> Result<Fingerprint> {
 }
 
 /// Predicts what giving the file these `bytes` would do. The caller adds the present state.
-fn survey_new_content(context: &ActionContext<'_>, bytes: &[u8], purpose: SurveyPurpose) -> Result<Survey> {
+fn survey_new_content(
+    context: &ActionContext<'_>,
+    replaced: Replaced<'_>,
+    bytes: &[u8],
+    purpose: SurveyPurpose,
+) -> Result<Survey> {
     let path = context.path();
-    let replaced = path.entry_if_present()?;
-    let possible = match &replaced {
+    let possible = match &replaced.entry {
         Some(entry) => check_replaceable(entry.kind()),
         None => path.check_parents_can_be_created(),
     };
@@ -126,15 +138,20 @@ fn survey_new_content(context: &ActionContext<'_>, bytes: &[u8], purpose: Survey
         return Ok(survey_with_obstacle(obstacle));
     }
 
-    let permissions = replaced.map(|entry| OwnerAndMode::from_stat(&entry.stat).permissions());
-    let state_after = PathState { digest: ContentDigest::of_file(bytes), permissions };
-    let intended = Some(fingerprint(&[(path, &state_after.digest.to_string())]));
+    let permissions = replaced.entry.as_ref().map(|entry| OwnerAndMode::from_stat(&entry.stat).permissions());
+    // Only the claim stores the hash. Planning needs just the size of the undo snapshot, which any hash gives.
+    let mut state_after = PathState { digest: ContentDigest::File([0; 32]), permissions };
+    let mut intended = None;
+    if purpose == SurveyPurpose::Claim {
+        state_after.digest = ContentDigest::of_file(bytes);
+        intended = Some(fingerprint(&[(path, &state_after.digest.to_string())]));
+    }
     let change = PredictedChange {
         changed: PredictedState { path, state_after, written: ContentView::File(bytes) },
         move_source: None,
         writer: Some(context.operation),
     };
-    Ok(Survey { intended, ..change.into_survey(context.workspace, purpose)? })
+    Ok(Survey { intended, ..change.into_survey_over(replaced, context.workspace, purpose)? })
 }
 
 /// The content of a write, decoded from base64 or encoded in its charset.

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -50,24 +51,24 @@ impl UndoSnapshot {
         if (left_a_file || replaced_a_file) && self.move_source.is_none() { PathUse::Create } else { PathUse::MoveInto }
     }
 
-    /// Encodes the snapshot for the store.
-    ///
-    /// Returns `None` if an undo would not be allowed at one of `paths`, or if policy does not let this much be kept.
-    pub(crate) fn encode<'a>(
+    /// Whether an undo would be allowed at each of `paths`, and policy lets this much be kept.
+    pub(crate) fn can_be_kept<'a>(
         &self,
         workspace: &Workspace,
         mut paths: impl Iterator<Item = &'a CheckedPath>,
-    ) -> Option<Arc<[u8]>> {
+    ) -> bool {
         let retention = workspace.undo_retention;
         let can_restore = |path: &CheckedPath| path.is_utf8() && workspace.allows(path, self.path_use());
         if retention.max_age_days == 0 || !paths.all(can_restore) {
-            return None;
+            return false;
         }
-        let encoded = postcard::to_stdvec(self).ok()?;
-        if encoded.len() as u64 + STORAGE_OVERHEAD_BYTES > retention.max_bytes {
-            return None;
-        }
-        Some(encoded.into())
+        let size = postcard::serialize_with_flavor(self, Size::default());
+        size.is_ok_and(|size| size as u64 + STORAGE_OVERHEAD_BYTES <= retention.max_bytes)
+    }
+
+    /// Encodes the snapshot for the store.
+    pub(crate) fn encode(&self) -> Option<Arc<[u8]>> {
+        postcard::to_stdvec(self).ok().map(Arc::from)
     }
 
     pub(crate) fn decode(encoded: &[u8]) -> Result<Self> {

@@ -3,8 +3,6 @@
 //! These make up the change's survey, which is taken when the change is planned, and again at its claim: the commit
 //! that marks its task as running.
 
-use std::sync::Arc;
-
 use melra_core::{
     adapter::{Preview, Survey, SurveyPurpose},
     operation::FileOp,
@@ -49,6 +47,25 @@ impl<'a> PredictedState<'a> {
     }
 }
 
+/// What is now at the path that a change would replace.
+pub(crate) struct Replaced<'a> {
+    pub(crate) entry: Option<Entry<'a>>,
+    /// A copy of it, unless it cannot be captured.
+    pub(crate) snapshot: Option<PathSnapshot>,
+}
+
+impl<'a> Replaced<'a> {
+    pub(crate) fn read(path: &'a CheckedPath) -> Result<Self> {
+        let entry = path.entry_if_present()?;
+        Ok(Self { snapshot: PathSnapshot::capture(entry.as_ref()), entry })
+    }
+
+    /// The content of a regular file that could be captured.
+    pub(crate) fn file_bytes(&self) -> Option<&[u8]> {
+        self.snapshot.as_ref()?.view().file_bytes()
+    }
+}
+
 /// All that one change would do.
 pub(crate) struct PredictedChange<'a> {
     /// The path whose content is replaced. For a move, this is the destination.
@@ -63,8 +80,18 @@ pub(crate) struct PredictedChange<'a> {
 impl PredictedChange<'_> {
     /// Builds a survey that has the preview, the warnings and the undo snapshot. The caller adds the fingerprints.
     pub(crate) fn into_survey(self, workspace: &Workspace, purpose: SurveyPurpose) -> Result<Survey> {
-        let replaced = self.changed.path.entry_if_present()?;
-        let previous = PathSnapshot::capture(replaced.as_ref());
+        let replaced = Replaced::read(self.changed.path)?;
+        self.into_survey_over(replaced, workspace, purpose)
+    }
+
+    /// Like [`Self::into_survey`], for a caller who has already read what the change replaces.
+    pub(crate) fn into_survey_over(
+        self,
+        replaced: Replaced<'_>,
+        workspace: &Workspace,
+        purpose: SurveyPurpose,
+    ) -> Result<Survey> {
+        let Replaced { entry: replaced, snapshot: previous } = replaced;
         let before = previous.as_ref().map_or(ContentView::Uncaptured, PathSnapshot::view);
         let after = self.changed.written;
 
@@ -88,13 +115,12 @@ impl PredictedChange<'_> {
             warnings.extend(self.warnings_about(&replaced, before));
         }
 
-        // Planning encodes the snapshot too, to learn whether the change can be undone.
-        let undo_snapshot = self.encode_undo_snapshot(workspace, previous)?;
+        let undo_snapshot = self.into_undo_snapshot(workspace, previous)?;
         Ok(Survey {
             preview: diff.map(|diff| Preview { diff, undoable: undo_snapshot.is_some() }),
             caution: join_warnings(&warnings),
             // This field carries the undo snapshot, which is stored only with the claim.
-            keepsake: if purpose == SurveyPurpose::Claim { undo_snapshot } else { None },
+            keepsake: undo_snapshot.filter(|_| purpose == SurveyPurpose::Claim).and_then(|snapshot| snapshot.encode()),
             ..Survey::default()
         })
     }
@@ -134,7 +160,7 @@ impl PredictedChange<'_> {
     }
 
     /// Returns `None` if the change could not be undone. `previous` is what it replaces, if that could be captured.
-    fn encode_undo_snapshot(self, workspace: &Workspace, previous: Option<PathSnapshot>) -> Result<Option<Arc<[u8]>>> {
+    fn into_undo_snapshot(self, workspace: &Workspace, previous: Option<PathSnapshot>) -> Result<Option<UndoSnapshot>> {
         let created_parents = self.changed.path.count_missing_parents()?.unwrap_or(0);
         let Some(previous) = previous else { return Ok(None) };
         // An undo could neither recognise a larger file nor keep it.
@@ -150,7 +176,7 @@ impl PredictedChange<'_> {
             created_parents,
             move_source: self.move_source.map(PredictedState::into_changed_path),
         };
-        Ok(snapshot.encode(workspace, paths))
+        Ok(if snapshot.can_be_kept(workspace, paths) { Some(snapshot) } else { None })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Takes the task of a harness tool, such as `write_file`, through planning, approval and execution, and chooses the
 //! reply.
 
+use melra_actors::Submitted;
 use melra_core::{
     id::TaskId,
     refusal::Refusal,
@@ -26,7 +27,14 @@ pub(super) async fn plan_and_execute(
         return execute(context, task_id, None).await;
     }
 
-    let planned = context.kernel.plan_submission(submission).await.map_err(with_argument_paths)?;
+    let planned = match context.kernel.submit(submission).await.map_err(with_argument_paths)? {
+        Submitted::Planned(planned) => planned,
+        Submitted::Ready(ready) => {
+            let id = ready.id();
+            let outcome = ready.execute().await.map(|report| ExecuteOutcome::Reported(Box::new(report)));
+            return reply_to_outcome(context, id, outcome).await;
+        }
+    };
     let task = &planned.task;
     // A task that cannot run fails now, so that nobody is asked to approve it.
     if let Some(report) = context.kernel.fail_if_obstructed(task).await? {
@@ -57,7 +65,16 @@ pub(super) async fn approve(context: CallContext<'_>, input: Approve) -> Result<
 }
 
 async fn execute(context: CallContext<'_>, id: TaskId, answer: Option<Answer>) -> Result<ToolReply, WorkflowError> {
-    match context.execute(id, answer).await {
+    let outcome = context.execute(id, answer).await;
+    reply_to_outcome(context, id, outcome).await
+}
+
+async fn reply_to_outcome(
+    context: CallContext<'_>,
+    id: TaskId,
+    outcome: Result<ExecuteOutcome, Refusal>,
+) -> Result<ToolReply, WorkflowError> {
+    match outcome {
         Ok(ExecuteOutcome::Reported(report)) => ToolReply::result_json(&HarnessReply::from_report(&report), &report),
         Ok(ExecuteOutcome::NotApproved(task, reason)) => ToolReply::json(&HarnessReply::not_approved(&task, reason)),
         Ok(ExecuteOutcome::InputRequired(question)) => Ok(ToolReply::InputRequired(question)),

@@ -7,7 +7,7 @@ use melra_core::{
         Task,
         approval::Answer,
         draft::Draft,
-        driver::{Execution, Message, Order, TaskDriver},
+        driver::{Execution, KnownTask, Message, Order, TaskDriver},
         machine::{Event, PreClaimObservation},
     },
 };
@@ -34,7 +34,7 @@ impl Process {
     pub(crate) async fn apply_and_await(&self, id: TaskId, event: Event) -> Result<Task, Refusal> {
         // The driver takes an execute as an order of its own, whose reply already waits for the outcome.
         if let Event::ExecuteAsked { answer, observation } = event {
-            let execution = Execution { answer, look: observation, slot: (), draft: None };
+            let execution = Execution { answer, look: observation, slot: (), known: None };
             return self.send_order(id, Order::Execute(Box::new(execution))).await;
         }
 
@@ -47,7 +47,7 @@ impl Process {
     pub(crate) async fn execute_draft(&self, draft: Draft) -> Result<Task, Refusal> {
         let id = draft.creation.task.id;
         let observation = self.observe_before_claim(&draft.creation.task);
-        let execution = Execution { answer: None, look: observation, slot: (), draft: Some(draft) };
+        let execution = Execution { answer: None, look: observation, slot: (), known: Some(KnownTask::Draft(draft)) };
         self.send_order(id, Order::Execute(Box::new(execution))).await
     }
 

@@ -63,7 +63,7 @@ impl<E: Into<Refusal>> From<E> for CommitError {
 /// What became of a commit that met no [`CommitError`].
 #[expect(clippy::large_enum_variant, reason = "nearly every commit lands, and a box would cost each an allocation")]
 pub(super) enum CommitOutcome {
-    /// The transition's records, if it has any, are on disk.
+    /// The transition's records are on disk.
     Landed(Transition),
     /// Nothing landed, because a shared record had changed. All have been read again, so reapply the event.
     SharedRecordChanged,
@@ -72,6 +72,14 @@ pub(super) enum CommitOutcome {
 impl Checkpoint {
     pub(super) async fn load(host: &impl TaskHost, id: TaskId) -> Result<Self, Refusal> {
         let (stored, plan) = host.read_task_and_plan(id).await?;
+        Self::from_stored(host, stored, plan).await
+    }
+
+    pub(super) async fn from_stored(
+        host: &impl TaskHost,
+        stored: Stored<Task>,
+        plan: Arc<Plan>,
+    ) -> Result<Self, Refusal> {
         let readings = host.read_shared_records(&stored.value).await?;
         Ok(Self { task: stored.value.clone(), plan, stored: Some(stored), draft_records: Vec::new(), readings })
     }
@@ -104,7 +112,11 @@ impl Checkpoint {
     pub(super) async fn advance(&mut self, host: &impl TaskHost, event: Event) -> Result<Transition, CommitError> {
         loop {
             let mut transition = host.transition(&self.task, event.clone(), &self.plan, &self.readings.shared)?;
-            if self.stored.is_none() && !transition.records.is_empty() {
+            if transition.records.is_empty() {
+                self.task = transition.task.clone();
+                return Ok(transition);
+            }
+            if self.stored.is_none() {
                 transition.records.extend_from_slice(&self.draft_records);
             }
 
@@ -124,7 +136,7 @@ impl Checkpoint {
         self.commit(host, unconfirmed.id, unconfirmed.transition, &unconfirmed.event).await
     }
 
-    /// Commits the transition's records, if it has any, and then makes its task the current state.
+    /// Commits the transition's records, and then makes its task the current state.
     async fn commit(
         &mut self,
         host: &impl TaskHost,
@@ -132,16 +144,14 @@ impl Checkpoint {
         transition: Transition,
         event: &Event,
     ) -> Result<CommitOutcome, CommitError> {
-        if !transition.records.is_empty() {
-            let commit = records::commit(id, self.stored.as_ref(), &transition, &self.readings.versions, host.vault())?;
-            match host.commit(commit).await {
-                Ok(version) => self.remember_commit(&transition, version),
-                // Only the simulation plants a flaw, to prove that its checks would catch this mistake.
-                Err(error) if host.planted_flaw().is_some_and(|flaw| flaw.ignores(&error)) => {}
-                Err(error) => {
-                    let failed = UnconfirmedCommit { event: event.clone(), error, id, transition };
-                    return self.handle_store_error(host, Box::new(failed)).await;
-                }
+        let commit = records::commit(id, self.stored.as_ref(), &transition, &self.readings.versions, host.vault())?;
+        match host.commit(commit).await {
+            Ok(version) => self.remember_commit(&transition, version),
+            // Only the simulation plants a flaw, to prove that its checks would catch this mistake.
+            Err(error) if host.planted_flaw().is_some_and(|flaw| flaw.ignores(&error)) => {}
+            Err(error) => {
+                let failed = UnconfirmedCommit { event: event.clone(), error, id, transition };
+                return self.handle_store_error(host, Box::new(failed)).await;
             }
         }
 

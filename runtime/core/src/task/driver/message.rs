@@ -3,12 +3,19 @@
 //! A generation is the id of one group of [`Workers`](super::Workers). A claim is the record that one process, the
 //! task's owner, has won the right to dispatch the task.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
-use crate::task::{
-    approval::Answer,
-    draft::Draft,
-    machine::{Event, PreClaimObservation},
+use crate::{
+    request::Plan,
+    task::{
+        Task,
+        approval::Answer,
+        draft::Draft,
+        machine::{Event, PreClaimObservation},
+        records::Stored,
+    },
 };
 
 /// One input of the driver. `Slot` and `Reply` are those of its [`TaskHost`](super::TaskHost).
@@ -49,6 +56,14 @@ pub struct Execution<Slot> {
     pub look: PreClaimObservation,
     /// The task's place among those that run at once, which it holds from its claim to its outcome.
     pub slot: Slot,
-    /// The task itself, if it is not stored yet. It is stored by its first commit, which for a read is the only one.
-    pub draft: Option<Draft>,
+    /// What the caller already has of the task, so that the driver need not read it again.
+    pub known: Option<KnownTask>,
+}
+
+/// A task that comes with the order to execute it.
+pub enum KnownTask {
+    /// The task is not stored yet. It is stored by its first commit, which for a read is the only one.
+    Draft(Draft),
+    /// The task as the caller read it from the store.
+    Stored { task: Stored<Task>, plan: Arc<Plan> },
 }

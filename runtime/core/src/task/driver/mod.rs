@@ -16,5 +16,5 @@ mod task_driver;
 
 pub use flaw::DriverFlaw;
 pub use host::{TaskHost, Workers};
-pub use message::{Execution, Message, Order};
+pub use message::{Execution, KnownTask, Message, Order};
 pub use task_driver::TaskDriver;

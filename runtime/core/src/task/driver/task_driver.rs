@@ -4,13 +4,9 @@ use super::{
     active_task::ActiveTask,
     checkpoint::Checkpoint,
     host::TaskHost,
-    message::{Message, Order},
+    message::{KnownTask, Message, Order},
 };
-use crate::{
-    id::TaskId,
-    refusal::Refusal,
-    task::{draft::Draft, machine::Event},
-};
+use crate::{id::TaskId, refusal::Refusal, task::machine::Event};
 
 /// Handles the messages of one task, one at a time. A process must have at most one driver for a task.
 pub struct TaskDriver<H: TaskHost> {
@@ -63,11 +59,11 @@ impl<H: TaskHost> TaskDriver<H> {
             active.cancel_work_if_commit_unconfirmed();
         }
 
-        let draft = match &mut order {
-            Order::Execute(execution) => execution.draft.take(),
+        let known = match &mut order {
+            Order::Execute(execution) => execution.known.take(),
             _ => None,
         };
-        match Self::bring_up_to_date(&mut self.active, &self.host, self.id, draft).await {
+        match Self::bring_up_to_date(&mut self.active, &self.host, self.id, known).await {
             Ok(active) => active.handle_order(&self.host, order, reply).await,
             Err(refusal) => self.host.reply(reply, Err(refusal)),
         }
@@ -78,15 +74,23 @@ impl<H: TaskHost> TaskDriver<H> {
         active: &'a mut Option<Box<ActiveTask<H>>>,
         host: &H,
         id: TaskId,
-        draft: Option<Draft>,
+        known: Option<KnownTask>,
     ) -> Result<&'a mut ActiveTask<H>, Refusal> {
         if let Some(active) = active {
             active.refresh(host).await?;
             return Ok(active);
         }
 
-        let checkpoint = match draft {
-            Some(draft) => Checkpoint::from_draft(draft),
+        let checkpoint = match known {
+            Some(KnownTask::Draft(draft)) => Checkpoint::from_draft(draft),
+            // A change's claim expects the version that the caller read, so nothing can be sent on a stale record.
+            Some(KnownTask::Stored { task, plan }) if task.value.is_change() => {
+                Checkpoint::from_stored(host, task, plan).await?
+            }
+            // A read is sent before any commit, and may have been cancelled or executed while its caller waited.
+            Some(KnownTask::Stored { plan, .. }) => {
+                Checkpoint::from_stored(host, host.read_task(id).await?, plan).await?
+            }
             None => Checkpoint::load(host, id).await?,
         };
         let active = active.insert(Box::new(ActiveTask::new(checkpoint)));

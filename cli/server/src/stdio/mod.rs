@@ -3,11 +3,9 @@
 //! rmcp's own transport drops bad lines in silence, runs a repeated request id twice, and gives calls only five seconds
 //! to finish once stdin ends. This transport answers bad lines, refuses repeated ids, and waits for every call.
 
-use std::{
-    collections::HashSet,
-    io::{self, Write},
-    thread,
-};
+mod streams;
+
+use std::{collections::HashSet, io};
 
 use rmcp::{
     RoleServer, ServiceExt,
@@ -18,17 +16,22 @@ use rmcp::{
     service::ServerInitializeError,
     transport::Transport,
 };
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    io::{AsyncWriteExt, BufReader},
+    sync::mpsc,
+};
+use tokio_util::task::AbortOnDropHandle;
 
+use self::streams::{Input, Output, StandardStreams};
 use crate::{
     handler::Handler,
     harness::upstream::InputEnded,
-    jsonrpc::{BadMessage, read_message},
+    jsonrpc::{BadMessage, MessageReader},
 };
 
 /// The most requests that may await an answer at once.
 const MAX_OPEN_CALLS: usize = 4096;
-/// How many messages may queue between the server and each of the two I/O threads.
+/// How many messages may queue between the server and the reader or the writer.
 const QUEUE_CAPACITY: usize = 16;
 const IO_BUFFER_BYTES: usize = 64 * 1024;
 
@@ -36,15 +39,12 @@ const IO_BUFFER_BYTES: usize = 64 * 1024;
 pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
     let (to_server, incoming) = mpsc::channel(QUEUE_CAPACITY);
     let (outgoing, to_client) = mpsc::channel(QUEUE_CAPACITY);
-    let (writer_running, writer_ended) = oneshot::channel::<()>();
-    let error_replies = outgoing.downgrade();
-
-    // I/O has its own threads, because a read of stdin cannot be cancelled and would hold up the runtime's shutdown.
-    thread::Builder::new().name("stdin".into()).spawn(move || read_stdin(&to_server, &error_replies))?;
-    thread::Builder::new().name("stdout".into()).spawn(move || {
-        write_stdout(to_client);
-        drop(writer_running);
-    })?;
+    let streams = StandardStreams::open();
+    let reader = read_stdin(streams.input, to_server, outgoing.downgrade());
+    let writer = write_stdout(streams.output, to_client);
+    // These handles end their tasks when they are dropped, before `streams` puts the descriptors' flags back.
+    let _reader = AbortOnDropHandle::new(tokio::spawn(reader));
+    let writer = AbortOnDropHandle::new(tokio::spawn(writer));
 
     let transport = StdioTransport {
         incoming,
@@ -61,20 +61,24 @@ pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(io::Error::other(format!("the MCP handshake failed: {error}"))),
     }
-    let _ = writer_ended.await;
+    let _ = writer.await;
     Ok(())
 }
 
 /// Passes each message on stdin to the server, and answers each bad line itself, until stdin or the server ends.
-fn read_stdin(to_server: &mpsc::Sender<ClientJsonRpcMessage>, error_replies: &mpsc::WeakSender<ServerJsonRpcMessage>) {
-    let mut stdin = io::BufReader::with_capacity(IO_BUFFER_BYTES, io::stdin());
-    while let Ok(Some(line)) = read_message(&mut stdin) {
+async fn read_stdin(
+    stdin: Input,
+    to_server: mpsc::Sender<ClientJsonRpcMessage>,
+    error_replies: mpsc::WeakSender<ServerJsonRpcMessage>,
+) {
+    let mut messages = MessageReader::new(BufReader::with_capacity(IO_BUFFER_BYTES, stdin));
+    while let Some(line) = messages.next().await {
         let is_delivered = match line {
-            Ok(message) => to_server.blocking_send(message).is_ok(),
+            Ok(message) => to_server.send(message).await.is_ok(),
             Err(bad) => {
                 let BadMessage { error, id } = *bad;
                 let Some(to_client) = error_replies.upgrade() else { return };
-                to_client.blocking_send(JsonRpcMessage::error(error, id)).is_ok()
+                to_client.send(JsonRpcMessage::error(error, id)).await.is_ok()
             }
         };
         if !is_delivered {
@@ -84,21 +88,28 @@ fn read_stdin(to_server: &mpsc::Sender<ClientJsonRpcMessage>, error_replies: &mp
 }
 
 /// Writes each message to stdout as one line, until the server has dropped its sender.
-fn write_stdout(mut messages: mpsc::Receiver<ServerJsonRpcMessage>) {
-    let mut stdout = io::BufWriter::with_capacity(IO_BUFFER_BYTES, io::stdout());
-    while let Some(message) = messages.blocking_recv() {
+async fn write_stdout(mut stdout: Output, mut messages: mpsc::Receiver<ServerJsonRpcMessage>) {
+    let mut lines = Vec::new();
+    while let Some(message) = messages.recv().await {
         // A client that has stopped listening will also end stdin. Until then its calls still run to their end.
-        let _ = write_line(&mut stdout, &message);
+        let _ = append_line(&mut lines, message);
+        // Messages that are already waiting share one write.
+        if messages.is_empty() || lines.len() >= IO_BUFFER_BYTES {
+            let _ = stdout.write_all(&lines).await;
+            let _ = stdout.flush().await;
+            lines.clear();
+            lines.shrink_to(IO_BUFFER_BYTES);
+        }
     }
 }
 
-fn write_line(output: &mut impl Write, message: &ServerJsonRpcMessage) -> io::Result<()> {
-    serde_json::to_writer(&mut *output, message)?;
-    output.write_all(b"\n")?;
-    output.flush()
+fn append_line(lines: &mut Vec<u8>, message: ServerJsonRpcMessage) -> serde_json::Result<()> {
+    serde_json::to_writer(&mut *lines, &message)?;
+    lines.push(b'\n');
+    Ok(())
 }
 
-/// The server's end of the channels to the two I/O threads. It tracks which requests await an answer.
+/// The server's end of the channels to the reader and the writer. It tracks which requests await an answer.
 struct StdioTransport {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
     outgoing: mpsc::Sender<ServerJsonRpcMessage>,
@@ -217,7 +228,7 @@ impl Transport<RoleServer> for StdioTransport {
         }
     }
 
-    /// Does nothing, because the stdout thread ends by itself once this transport has been dropped.
+    /// Does nothing, because the writer ends by itself once this transport has been dropped.
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
     }
