@@ -12,11 +12,12 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{adapters::AdapterDirectory, clock::now, ledger::Ledger};
+use crate::{adapters::AdapterDirectory, clock::now, ledger::Ledger, recent_tasks::RecentTasks};
 
 /// The store, policy, adapters, limits and shutdown signals of one kernel.
 pub(crate) struct KernelContext {
     pub ledger: Ledger,
+    pub recent_tasks: RecentTasks,
     /// The process's policy. A task that was planned in a stricter mode is checked against a stricter copy.
     pub policy: Arc<Policy>,
     pub adapters: AdapterDirectory,

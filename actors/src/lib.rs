@@ -28,6 +28,7 @@ mod observation;
 pub mod overview;
 mod planned;
 pub mod prune;
+mod recent_tasks;
 mod recovery;
 mod root;
 mod task;

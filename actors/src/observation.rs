@@ -66,7 +66,7 @@ impl KernelContext {
                 continue;
             }
             // Nothing has been dispatched, so there is no result to check against.
-            let item = self.check_predicate(plan, predicate, &Value::Null, &[]).await;
+            let item = Box::pin(self.check_predicate(plan, predicate, &Value::Null, &[])).await;
             if !item.missed() {
                 positions.push(position);
             }
@@ -165,7 +165,7 @@ impl KernelContext {
         let admitted = match observation::admit_probe(&probe, plan, &self.policy, now()) {
             ProbeAdmission::Admitted => Ok(()),
             ProbeAdmission::Refused(error) => Err(error),
-            ProbeAdmission::NeedsReadGrant { path } => self.check_read_grant(&plan.request, path).await,
+            ProbeAdmission::NeedsReadGrant { path } => Box::pin(self.check_read_grant(&plan.request, path)).await,
         };
         if let Err(error) = admitted {
             return Observation::Unanswerable(error);

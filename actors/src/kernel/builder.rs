@@ -21,6 +21,7 @@ use crate::{
     adapters::AdapterDirectory,
     context::KernelContext,
     ledger::Ledger,
+    recent_tasks::RecentTasks,
     root::{Branches, Root, RootArguments},
     task_service::TaskService,
 };
@@ -76,6 +77,7 @@ impl Builder {
             reconciliation_slots: Semaphore::new(MAX_CONCURRENT_RECONCILIATIONS),
             closing: CancellationToken::new(),
             interrupted: CancellationToken::new(),
+            recent_tasks: RecentTasks::default(),
             ledger,
             policy,
             adapters,

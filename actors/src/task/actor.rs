@@ -68,7 +68,8 @@ impl Actor for TaskActor {
             ActorMessage::WorkerPanicked => return Err("a worker panicked".into()),
         };
 
-        state.driver.handle(message).instrument(state.span.clone()).await;
+        // The driver's future is large, and ractor would copy it several times for each spawn and each message.
+        Box::pin(state.driver.handle(message)).instrument(state.span.clone()).await;
 
         if state.driver.is_idle() {
             let idle = SupervisorMessage::Idle { actor: me.get_id(), requests_handled: state.requests_handled };

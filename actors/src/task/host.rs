@@ -77,7 +77,7 @@ impl TaskHost for ActorHost {
     }
 
     async fn read_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
-        self.ledger().stored_task(id).await
+        self.environment.context.recent_tasks.read(self.ledger(), id).await
     }
 
     async fn read_task_and_plan(&self, id: TaskId) -> Result<(Stored<Task>, Arc<Plan>), Refusal> {

@@ -1,5 +1,7 @@
 //! The slow steps before a claim, which run in the caller's future: waiting for a slot, and surveying the world.
 //!
+//! The futures of rare paths are boxed, because a future is as large as its largest path and is copied on every call.
+//!
 //! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 //! A survey is an adapter's inspection of what an operation would touch. It changes nothing.
 
@@ -37,12 +39,12 @@ impl TaskService {
             let stored = self.stored_task(id).await?;
             let mut refreshed = None;
             if execution::needs_refresh(&stored.value, now()) {
-                refreshed = Some(self.apply_event(id, Event::Ticked).await?.task);
+                refreshed = Some(Box::pin(self.apply_event(id, Event::Ticked)).await?.task);
             }
 
             match execution::next_execute_action(&stored.value, refreshed.as_ref(), &self.context.policy, now())? {
-                ExecuteAction::AwaitOutcome => return self.await_outcome(id, Order::Await).await,
-                ExecuteAction::Reconcile => return self.await_outcome(id, Order::Reconcile).await,
+                ExecuteAction::AwaitOutcome => return Box::pin(self.await_outcome(id, Order::Await)).await,
+                ExecuteAction::Reconcile => return Box::pin(self.await_outcome(id, Order::Reconcile)).await,
                 ExecuteAction::ReportBlocked => return Ok(refreshed.unwrap_or(stored.value).into()),
                 ExecuteAction::StartOver => continue,
                 ExecuteAction::Claim => {}
@@ -87,7 +89,7 @@ impl TaskService {
             return Ok(report);
         }
         // A restarted actor or another process ended the task, so its records are only in the store.
-        self.with_stored_records(report).await
+        Box::pin(self.with_stored_records(report)).await
     }
 
     /// See [`Kernel::fail_if_obstructed`](crate::Kernel::fail_if_obstructed).

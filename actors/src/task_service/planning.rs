@@ -29,6 +29,7 @@ use super::service::TaskService;
 use crate::{
     clock::{new_commit_id, now},
     planned::PlannedTask,
+    recent_tasks::RecentTasks,
 };
 
 /// A request that has been checked and surveyed, and on which policy has not decided yet.
@@ -75,10 +76,10 @@ impl TaskService {
         loop {
             let mut origin = TaskOrigin::default();
             if let Some(key) = &surveyed.digests.idempotency_key {
-                let (holder, key_version) = self.find_key_holder(key).await?.unzip();
+                let (holder, key_version) = Box::pin(self.find_key_holder(key)).await?.unzip();
                 origin.keys.push((key.clone(), key_version));
                 if let Some(holder) = holder {
-                    let is_same_request = self.is_same_request(&holder, surveyed).await?;
+                    let is_same_request = Box::pin(self.is_same_request(&holder, surveyed)).await?;
                     match draft::decide_key_reuse(&holder, is_same_request)? {
                         KeyReuse::ReturnHolder => {
                             return Ok(self.to_planned_task(holder, &surveyed.plan, &surveyed.survey));
@@ -101,7 +102,7 @@ impl TaskService {
                 }
                 // The limit on pending approvals is reached. Overdue ones count toward it until they are expired.
                 Err(StoreError::Ceiling { .. }) => {
-                    self.expire_overdue_approvals().await?;
+                    Box::pin(self.expire_overdue_approvals()).await?;
                     has_expired_overdue = true;
                 }
                 Err(error) => return Err(error.into()),
@@ -249,7 +250,11 @@ impl TaskService {
     ) -> Result<(), StoreError> {
         let ledger = self.ledger();
         let commit = draft::creation_commit(new_commit_id(), creation, readings, self.policy(), &*ledger.vault)?;
-        ledger.store.commit(commit).await?;
+        let is_small = RecentTasks::has_room_for(&commit);
+        let version = ledger.store.commit(commit).await?;
+        if is_small {
+            self.context.recent_tasks.remember(Stored { value: creation.task.clone(), version });
+        }
         Ok(())
     }
 }

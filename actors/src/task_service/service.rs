@@ -72,7 +72,7 @@ impl TaskService {
 
     /// Reads a task with its version, if this caller may reach it.
     pub(super) async fn stored_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
-        let stored = self.ledger().stored_task(id).await?;
+        let stored = self.context.recent_tasks.read(self.ledger(), id).await?;
         access::check_task_access(&stored.value, self.client.as_ref())?;
         Ok(stored)
     }

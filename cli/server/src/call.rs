@@ -76,7 +76,7 @@ impl CallContext<'_> {
         if let Err(Refusal::ApprovalRequired) = executed
             && let Some(form) = &self.approval_form
         {
-            return self.ask_then_execute(form, id).await;
+            return Box::pin(self.ask_then_execute(form, id)).await;
         }
         Ok(ExecuteOutcome::Reported(Box::new(executed?)))
     }

@@ -117,6 +117,48 @@ impl Handler {
         let tool = UpstreamTool::from_name(name, context.kernel, &self.upstream_tools)?;
         Some(tool.call(context, arguments).boxed())
     }
+
+    /// Runs one tool call. A refusal is returned as the tool's result, so that the model reads it. Only an unknown tool
+    /// or a cancelled call is an error of the protocol.
+    async fn run_call(
+        &self,
+        call: CallToolRequestParams,
+        request: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let http_request = request.extensions.get::<http::request::Parts>();
+        let client = http_request.and_then(|parts| parts.extensions.get::<Principal>());
+        // Every call is counted, even one to an unknown tool. A call over the limit is refused below, before it runs.
+        let within_rate_limit = self.charge_rate_limit(client);
+
+        let client_kernel = client.map(|client| self.kernel.for_client(client.clone()));
+        let progress = request.meta.get_progress_token().map(|token| ProgressSender::new(request.peer.clone(), token));
+        let context = CallContext {
+            kernel: client_kernel.as_ref().unwrap_or(&self.kernel),
+            progress: progress.as_ref(),
+            approval_form: ApprovalForm::for_call(&call, &request, self.mode()),
+            offers_harness_tools: self.offers_harness_tools,
+            brief_by_default: self.reply_limit.is_some(),
+        };
+        let Some(tool_call) = self.route(&call.name, context, call.arguments.unwrap_or_default()) else {
+            let reason = format!("unknown tool; the tools are {}", tool_names(self.offers_harness_tools).join(", "));
+            return Err(ErrorData::invalid_params(reason, None));
+        };
+
+        let running = async {
+            within_rate_limit?;
+            ProgressSender::with_heartbeat(progress.as_ref(), tool_call).await
+        };
+        // A cancelled call only stops waiting. A change that it had started runs on, and gets its receipt.
+        let outcome = match request.ct.run_until_cancelled(AssertUnwindSafe(running).catch_unwind()).await {
+            Some(Ok(outcome)) => outcome,
+            Some(Err(_panic)) => {
+                Err(Refusal::Internal("the call panicked; read the status before trying again".into()).into())
+            }
+            None => return Err(ErrorData::internal_error("the call was cancelled", None)),
+        };
+        let reply = outcome.unwrap_or_else(|refusal| ToolReply::Refused(refusal.to_string()));
+        Ok(reply.into_response(self.reply_limit))
+    }
 }
 
 impl ServerHandler for Handler {
@@ -164,45 +206,12 @@ impl ServerHandler for Handler {
         Ok(())
     }
 
-    /// Runs one tool call. A refusal is returned as the tool's result, so that the model reads it. Only an unknown tool
-    /// or a cancelled call is an error of the protocol.
-    async fn call_tool(
+    /// The future is boxed because rmcp copies it several times as it spawns the request's task.
+    fn call_tool(
         &self,
         call: CallToolRequestParams,
         request: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let http_request = request.extensions.get::<http::request::Parts>();
-        let client = http_request.and_then(|parts| parts.extensions.get::<Principal>());
-        // Every call is counted, even one to an unknown tool. A call over the limit is refused below, before it runs.
-        let within_rate_limit = self.charge_rate_limit(client);
-
-        let client_kernel = client.map(|client| self.kernel.for_client(client.clone()));
-        let progress = request.meta.get_progress_token().map(|token| ProgressSender::new(request.peer.clone(), token));
-        let context = CallContext {
-            kernel: client_kernel.as_ref().unwrap_or(&self.kernel),
-            progress: progress.as_ref(),
-            approval_form: ApprovalForm::for_call(&call, &request, self.mode()),
-            offers_harness_tools: self.offers_harness_tools,
-            brief_by_default: self.reply_limit.is_some(),
-        };
-        let Some(tool_call) = self.route(&call.name, context, call.arguments.unwrap_or_default()) else {
-            let reason = format!("unknown tool; the tools are {}", tool_names(self.offers_harness_tools).join(", "));
-            return Err(ErrorData::invalid_params(reason, None));
-        };
-
-        let running = async {
-            within_rate_limit?;
-            ProgressSender::with_heartbeat(progress.as_ref(), tool_call).await
-        };
-        // A cancelled call only stops waiting. A change that it had started runs on, and gets its receipt.
-        let outcome = match request.ct.run_until_cancelled(AssertUnwindSafe(running).catch_unwind()).await {
-            Some(Ok(outcome)) => outcome,
-            Some(Err(_panic)) => {
-                Err(Refusal::Internal("the call panicked; read the status before trying again".into()).into())
-            }
-            None => return Err(ErrorData::internal_error("the call was cancelled", None)),
-        };
-        let reply = outcome.unwrap_or_else(|refusal| ToolReply::Refused(refusal.to_string()));
-        Ok(reply.into_response(self.reply_limit))
+    ) -> impl Future<Output = Result<CallToolResponse, ErrorData>> + Send + '_ {
+        Box::pin(self.run_call(call, request))
     }
 }

@@ -5,7 +5,8 @@ use std::{fmt, io};
 
 use melra_core::input::{JsonLimitError, JsonSize};
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientRequest, ErrorData, JsonObject, JsonRpcMessage, JsonRpcRequest, RequestId,
+    CallToolRequest, ClientJsonRpcMessage, ClientRequest, ErrorData, JsonObject, JsonRpcMessage, JsonRpcRequest,
+    RequestId,
 };
 use serde::{
     Deserialize, Deserializer,
@@ -190,13 +191,25 @@ fn parse_message(line: &[u8]) -> Result<ClientJsonRpcMessage, Box<BadMessage>> {
     if value["method"] == "tools/call" {
         arguments = Some(take_arguments(&mut value["params"]).map_err(refuse)?);
     }
-    let mut message = serde_json::from_value(value)
-        .map_err(|_| refuse(ErrorData::invalid_request("not a JSON-RPC 2.0 message", None)))?;
+    let mut message = match (&id, read_tool_call(&value)) {
+        (Some(id), Some(call)) => JsonRpcMessage::request(ClientRequest::CallToolRequest(call), id.clone()),
+        _ => serde_json::from_value(value)
+            .map_err(|_| refuse(ErrorData::invalid_request("not a JSON-RPC 2.0 message", None)))?,
+    };
     if let JsonRpcMessage::Request(JsonRpcRequest { request: ClientRequest::CallToolRequest(call), .. }) = &mut message
     {
         call.params.arguments = arguments;
     }
     Ok(message)
+}
+
+/// Reads a well-formed `tools/call` directly. rmcp would first try a dozen other kinds of request.
+fn read_tool_call(message: &Value) -> Option<CallToolRequest> {
+    let is_reply = message.get("result").is_some() || message.get("error").is_some();
+    if message["jsonrpc"] != "2.0" || is_reply {
+        return None;
+    }
+    CallToolRequest::deserialize(message).ok()
 }
 
 /// Removes the arguments from the params of a `tools/call`. Some clients send them as `null`, or as JSON text.

@@ -18,6 +18,9 @@ use crate::{
 pub(crate) const DECLINED_ADVICE: &str =
     "The person was asked and did not approve, so nothing ran; do not go ahead unless they tell you to.";
 
+/// Most replies fit a buffer of this size, which then never has to grow.
+const USUAL_REPLY_BYTES: usize = 6000;
+
 /// What a tool answers, before the reply limit is applied.
 pub(crate) enum ToolReply {
     /// A result as JSON text, followed by any images.
@@ -74,7 +77,9 @@ impl ToolReply {
 }
 
 fn serialize(reply: &impl Serialize) -> Result<String, Refusal> {
-    serde_json::to_string(reply).map_err(|error| Refusal::Internal(error.to_string()))
+    let mut json = Vec::with_capacity(USUAL_REPLY_BYTES);
+    serde_json::to_writer(&mut json, reply).map_err(|error| Refusal::Internal(error.to_string()))?;
+    String::from_utf8(json).map_err(|error| Refusal::Internal(error.to_string()))
 }
 
 /// Replaces `<taskId>` in `advice` with the task's id, so that the commands in it can be pasted as they are.

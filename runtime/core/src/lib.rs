@@ -46,6 +46,9 @@ pub const CONTRACT_VERSION: &str = "2025-11-25";
 
 /// Serialises one of MELRA's own types as JSON, which cannot fail for any of them.
 pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
+    // Most records are about this long, and growing a smaller buffer would take several allocations.
+    let mut json = Vec::with_capacity(1000);
     #[expect(clippy::expect_used, reason = "only a map with non-text keys can fail, whatever the input")]
-    serde_json::to_vec(value).expect("MELRA's types serialise")
+    serde_json::to_writer(&mut json, value).expect("MELRA's types serialise");
+    json
 }

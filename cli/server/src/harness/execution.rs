@@ -24,7 +24,7 @@ pub(super) async fn plan_and_execute(
 ) -> Result<ToolReply, WorkflowError> {
     // A call that brings the answer to an approval form repeats one that has already planned its task.
     if let Some(task_id) = context.approval_form.as_ref().and_then(ApprovalForm::answered_task) {
-        return execute(context, task_id, None).await;
+        return Box::pin(execute(context, task_id, None)).await;
     }
 
     let planned = match context.kernel.submit(submission).await.map_err(with_argument_paths)? {
@@ -37,7 +37,7 @@ pub(super) async fn plan_and_execute(
     };
     let task = &planned.task;
     // A task that cannot run fails now, so that nobody is asked to approve it.
-    if let Some(report) = context.kernel.fail_if_obstructed(task).await? {
+    if let Some(report) = Box::pin(context.kernel.fail_if_obstructed(task)).await? {
         return ToolReply::json(&HarnessReply::from_report(&report));
     }
 
@@ -48,7 +48,7 @@ pub(super) async fn plan_and_execute(
         }
         // `Held` is the phase of a task that awaits approval or has just got it. `Parked` is that of a task that
         // requires recovery, for which executing only checks what happened.
-        Phase::Planned | Phase::Held { .. } | Phase::Parked { .. } => execute(context, task.id, None).await,
+        Phase::Planned | Phase::Held { .. } | Phase::Parked { .. } => Box::pin(execute(context, task.id, None)).await,
         // Policy denied the task, or its idempotency key led to one that has already started.
         _ => reply_without_executing(context, task.clone()).await,
     }

@@ -26,6 +26,6 @@ pub(crate) async fn call(
             let submission = arguments::read_submission(tool, *action, arguments)?;
             execution::plan_and_execute(context, submission).await
         }
-        None => execution::approve(context, arguments::read_approval(arguments)?).await,
+        None => Box::pin(execution::approve(context, arguments::read_approval(arguments)?)).await,
     }
 }

@@ -54,15 +54,16 @@ pub async fn serve_stdio(handler: Handler) -> io::Result<()> {
         unsent_refusal: None,
         input_ended: InputEnded::default(),
     };
-    match handler.serve(transport).await {
+    let served = match handler.serve(transport).await {
         Ok(service) => {
             let _ = service.waiting().await;
+            Ok(())
         }
-        Err(ServerInitializeError::ConnectionClosed(_)) => {}
-        Err(error) => return Err(io::Error::other(format!("the MCP handshake failed: {error}"))),
-    }
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(io::Error::other(format!("the MCP handshake failed: {error}"))),
+    };
     let _ = writer.await;
-    Ok(())
+    served
 }
 
 /// Passes each message on stdin to the server, and answers each bad line itself, until stdin or the server ends.

@@ -36,22 +36,25 @@ pub(crate) async fn call(
     let kernel = context.kernel;
     let arguments = Value::from(arguments);
 
+    // Each future is boxed, so that a call allocates and copies only that of its own tool.
     match tool {
         Tool::Capabilities => match read_input!(CapabilitiesInput, arguments)?.describe {
             Some(topic) => ToolReply::json(&topic.describe()),
             None => ToolReply::json(&capabilities::overview(kernel, context.offers_harness_tools).await?),
         },
-        Tool::Plan => task::plan(&context, Submission::read(arguments)?, is_brief).await,
-        Tool::Execute => task::execute(&context, read_input!(ExecuteInput, arguments)?, is_brief).await,
-        Tool::TaskStatus => task::status(&context, read_input!(StatusInput, arguments)?).await,
-        Tool::TaskCancel => task::cancel(&context, read_input!(TaskInput, arguments)?).await,
-        Tool::Receipt => task::receipts(kernel, read_input!(ReceiptInput, arguments)?).await,
-        Tool::TaskJudge => task::judge(&context, read_input!(JudgeInput, arguments)?).await,
-        Tool::WorkflowPlan => workflow::plan(kernel, read_input!(WorkflowPlanInput, arguments)?).await,
-        Tool::WorkflowAdvance => workflow::advance(&context, read_input!(AdvanceInput, arguments)?, is_brief).await,
-        Tool::WorkflowStatus => workflow::status(kernel, read_input!(WorkflowIdInput, arguments)?).await,
-        Tool::WorkflowCancel => workflow::cancel(kernel, read_input!(WorkflowIdInput, arguments)?).await,
-        Tool::WorkflowControl => workflow::control(kernel, read_input!(ControlInput, arguments)?).await,
+        Tool::Plan => Box::pin(task::plan(&context, Submission::read(arguments)?, is_brief)).await,
+        Tool::Execute => Box::pin(task::execute(&context, read_input!(ExecuteInput, arguments)?, is_brief)).await,
+        Tool::TaskStatus => Box::pin(task::status(&context, read_input!(StatusInput, arguments)?)).await,
+        Tool::TaskCancel => Box::pin(task::cancel(&context, read_input!(TaskInput, arguments)?)).await,
+        Tool::Receipt => Box::pin(task::receipts(kernel, read_input!(ReceiptInput, arguments)?)).await,
+        Tool::TaskJudge => Box::pin(task::judge(&context, read_input!(JudgeInput, arguments)?)).await,
+        Tool::WorkflowPlan => Box::pin(workflow::plan(kernel, read_input!(WorkflowPlanInput, arguments)?)).await,
+        Tool::WorkflowAdvance => {
+            Box::pin(workflow::advance(&context, read_input!(AdvanceInput, arguments)?, is_brief)).await
+        }
+        Tool::WorkflowStatus => Box::pin(workflow::status(kernel, read_input!(WorkflowIdInput, arguments)?)).await,
+        Tool::WorkflowCancel => Box::pin(workflow::cancel(kernel, read_input!(WorkflowIdInput, arguments)?)).await,
+        Tool::WorkflowControl => Box::pin(workflow::control(kernel, read_input!(ControlInput, arguments)?)).await,
     }
 }
 

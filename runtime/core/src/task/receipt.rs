@@ -223,8 +223,42 @@ impl Certificate {
             approval_channel: ApprovalChannel::of(task),
         };
 
-        // A statement has only text keys and no floats, so it always has a canonical form.
-        let canonical = serde_json_canonicalizer::to_vec(&statement).unwrap_or_default();
-        Self { statement, digest: hex::encode(Sha256::digest(canonical)) }
+        let digest = hex::encode(Sha256::digest(statement.canonical_json()));
+        Self { statement, digest }
+    }
+}
+
+impl Statement {
+    /// The RFC 8785 form. A statement has only ASCII keys and no numbers, so that is its compact JSON with sorted keys.
+    fn canonical_json(&self) -> Vec<u8> {
+        let mut json = serde_json::to_value(self).unwrap_or_default();
+        json.sort_all_objects();
+        crate::to_json(&json)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_statement_is_written_as_rfc_8785_says() {
+        let id = uuid::Uuid::from_u128(7);
+        let time = "2026-01-02T03:04:05.678Z";
+        let text: String = ('\0'..='\u{ff}').chain(['\u{2028}', '\u{fb33}', '🦀']).collect();
+        let item = json!({
+            "type": "semantic", "passed": true, "summary": text, "strength": "semantic", "source": text, "digest": "d",
+            "inconclusive": true, "unanswerable": true, "executedBy": text,
+            "judgedBy": {"verdict": "yes", "judge": text, "channel": "in_band", "judgedAt": time, "rationale": text},
+        });
+        let statement = json!({
+            "schemaVersion": SCHEMA_VERSION, "certificateId": id, "taskId": id, "goal": text, "result": "PARTIAL",
+            "policyVersion": "1", "policyDigest": "d", "receiptIds": [id], "evidence": [item], "kernelEvidence": [item],
+            "createdAt": time, "mode": "developer", "approvalChannel": "in_band",
+        });
+        let statement: Statement = serde_json::from_value(statement).unwrap();
+        assert_eq!(statement.canonical_json(), serde_json_canonicalizer::to_vec(&statement).unwrap());
     }
 }

@@ -99,13 +99,13 @@ impl<H: TaskHost> ActiveTask<H> {
         while let Some(owner) = self.checkpoint.task.owner()
             && (owner == host.process() || !host.is_alive(owner).await?)
         {
-            if self.try_apply(host, Event::Restarted).await? == Attempt::Done {
+            if Box::pin(self.try_apply(host, Event::Restarted)).await? == Attempt::Done {
                 break;
             }
         }
 
         if self.checkpoint.task.is_overdue(host.now()) {
-            self.apply(host, Event::Ticked).await?;
+            Box::pin(self.apply(host, Event::Ticked)).await?;
         }
         Ok(())
     }

@@ -151,7 +151,8 @@ impl Checkpoint {
             Err(error) if host.planted_flaw().is_some_and(|flaw| flaw.ignores(&error)) => {}
             Err(error) => {
                 let failed = UnconfirmedCommit { event: event.clone(), error, id, transition };
-                return self.handle_store_error(host, Box::new(failed)).await;
+                // Boxing a rare path keeps it out of the future that every commit builds.
+                return Box::pin(self.handle_store_error(host, Box::new(failed))).await;
             }
         }
 

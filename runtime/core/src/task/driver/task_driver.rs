@@ -42,7 +42,7 @@ impl<H: TaskHost> TaskDriver<H> {
             }
             Message::Resend => {
                 if let Some(active) = &mut self.active {
-                    active.resend(&self.host).await;
+                    Box::pin(active.resend(&self.host)).await;
                 }
             }
         }
