@@ -202,3 +202,35 @@ async fn a_custom_verifier_decides_and_its_panic_proves_nothing() {
         assert_eq!(execution.outcome().await, expected);
     }
 }
+
+#[tokio::test]
+async fn a_task_that_another_process_cancels_after_planning_is_not_sent() {
+    let kernel = TestKernel::new(json!({})).await;
+    let other = kernel.another_process(json!({})).await;
+    for request in [read_request(), change_request()] {
+        let task = kernel.plan_task(request).await;
+        other.cancel(task.id).await.unwrap();
+        assert_eq!(kernel.spawn_execute(&task).outcome().await, "task_not_executable:cancelled");
+    }
+    assert_eq!(kernel.world.dispatches.get(), 0);
+}
+
+#[tokio::test]
+async fn a_task_that_is_cancelled_during_its_last_survey_is_not_sent() {
+    // A read is surveyed only if there are grants.
+    let rules = json!({"capabilities": [{"id": "g", "capability": "*", "effects": ["read", "mutate"]}]});
+    let kernel = TestKernel::new(rules).await;
+    // With the clock paused, the survey never runs long enough to watch for a cancel.
+    let _clock = PausedClock::new();
+    for request in [read_request(), change_request()] {
+        let task = kernel.plan_task(request).await;
+        let held_inspections = kernel.world.inspection_lock.write().await;
+        let surveys_before = kernel.world.surveys.get();
+        let execution = kernel.spawn_execute(&task);
+        wait_until(async || kernel.world.surveys.get() > surveys_before).await;
+        kernel.cancel(task.id).await.unwrap();
+        drop(held_inspections);
+        assert_eq!(execution.outcome().await, "task_not_executable:cancelled");
+    }
+    assert_eq!(kernel.world.dispatches.get(), 0);
+}

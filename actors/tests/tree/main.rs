@@ -7,5 +7,6 @@ mod execution;
 mod fixture;
 mod startup;
 mod stopping;
+mod submitting;
 mod unconfirmed_commits;
 mod workflows;

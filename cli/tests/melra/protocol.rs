@@ -1,8 +1,15 @@
 //! Tests of the MCP protocol on stdio: handshakes, tool schemas, and input that is odd or invalid.
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+};
+
+use rustix::fs::{OFlags, fcntl_getfl};
 use serde_json::{Value, json};
 
-use crate::support::{requests::*, *};
+use crate::support::{process::Process, requests::*, *};
 
 /// Adds the `_meta` that a stateless request carries in place of a handshake.
 fn with_stateless_meta(params: Value) -> Value {
@@ -233,4 +240,23 @@ fn a_request_id_that_is_still_open_runs_nothing() {
     provider.release();
     assert_eq!(agent.await_reply(call).unwrap()["task"]["id"], first["id"]);
     assert_eq!((as_str(&agent.status(&second)["status"]), provider.effect_count()), ("awaiting_approval", 1));
+}
+
+#[test]
+fn a_socket_serves_as_stdin_and_stdout_and_is_left_blocking() {
+    let fixture = Fixture::new();
+    let (client, server) = UnixStream::pair().unwrap();
+    let mut process = Process::start_redirected(&mut fixture.melra_command(&["serve"]), |command| {
+        command.stdin(OwnedFd::from(server.try_clone().unwrap())).stdout(OwnedFd::from(server.try_clone().unwrap()));
+    });
+
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": with_stateless_meta(json!({}))});
+    writeln!(&client, "{request}").unwrap();
+    client.shutdown(Shutdown::Write).unwrap();
+    process.finish();
+    assert!(!fcntl_getfl(&server).unwrap().contains(OFlags::NONBLOCK));
+
+    let line = BufReader::new(&client).lines().next().unwrap().unwrap();
+    let response: Value = serde_json::from_str(&line).unwrap();
+    assert!(response["result"]["tools"].is_array(), "{response}");
 }
