@@ -136,6 +136,11 @@ pub trait OperationKind {
         Vec::new()
     }
 
+    /// [`Self::kernel_checks`] in the form that a readable record may hold.
+    fn redacted_kernel_checks(&self) -> Vec<KernelCheck> {
+        self.kernel_checks().into_iter().map(KernelCheck::into_redacted).collect()
+    }
+
     /// Further checks, which can be stated only once the adapter has said what it did.
     fn kernel_checks_of_result(&self, _result: &Value) -> Vec<KernelCheck> {
         Vec::new()

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     adapter::{Fault, Probe, Survey},
-    evidence::{KernelCheck, Predicate, PredicateCheck},
+    evidence::{Predicate, PredicateCheck},
     id::TaskId,
     identity::{Identity, Principal},
     operation::{mcp, shell_paths},
@@ -149,10 +149,9 @@ fn new_task(
     } else {
         Guarantee::ReconciliationRequired
     };
-    let kernel_checks = KernelCheck::for_operation(&request.operation);
     let notes = Notes {
         warning: initial_warning(facts, context),
-        kernel_checks: kernel_checks.into_iter().map(KernelCheck::into_redacted).collect(),
+        kernel_checks: request.operation.as_kind().redacted_kernel_checks(),
         attempt: if digests.idempotency_key.is_some() { Some(facts.earlier_attempts.saturating_add(1)) } else { None },
         idempotency_key: digests.idempotency_key,
         ..Notes::default()

@@ -435,6 +435,15 @@ impl OperationKind for FileOp {
         }
     }
 
+    /// The hash of a write would only be hidden, so its content is not hashed.
+    fn redacted_kernel_checks(&self) -> Vec<KernelCheck> {
+        let checks = match self.without_options() {
+            Self::Write { path, .. } => vec![KernelCheck::FileHash { path: path.clone(), sha256: String::new() }],
+            _ => self.kernel_checks(),
+        };
+        checks.into_iter().map(KernelCheck::into_redacted).collect()
+    }
+
     /// Only the adapter knows the hash of an edited file and the paths that an undo restored. MELRA reads the files
     /// again to confirm what the adapter reported.
     fn kernel_checks_of_result(&self, result: &Value) -> Vec<KernelCheck> {
