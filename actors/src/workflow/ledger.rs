@@ -59,13 +59,12 @@ impl Ledger {
         Workflow::reopen(fields)?.bind(params)
     }
 
-    /// Reads an encrypted record that a run cannot do without. A damaged one is reported like a missing one.
+    /// Reads an encrypted record that a run cannot do without. One that does not decrypt is reported like a missing one,
+    /// but damage that the store itself finds is passed on.
     async fn decrypt_run_payload<T: DeserializeOwned>(&self, key: &str) -> Result<T, WorkflowError> {
-        match self.read_sealed(key).await {
-            Ok(Some(payload)) => Ok(payload),
-            Ok(None) | Err(StoreError::Damaged { .. }) => Err(WorkflowError::PayloadNotFound),
-            Err(error) => Err(error.into()),
-        }
+        let encrypted = self.store.get(key).await?.ok_or(WorkflowError::PayloadNotFound)?;
+        let payload = self.vault.open(key, &encrypted.value).and_then(|plain| decode(key, &plain));
+        payload.map_err(|_| WorkflowError::PayloadNotFound)
     }
 
     /// Returns the workspace that a run belongs to, and the digest that an approval of the whole run must name. The

@@ -19,7 +19,7 @@ use crate::{
     key::HomeKey,
     layout::Layout,
     os,
-    space::require_spare_space,
+    space::require_space_for_copy,
 };
 
 /// Where [`LocalStore::back_up`](crate::LocalStore::back_up) put a backup, and how large it is.
@@ -43,7 +43,7 @@ pub(crate) fn write_backup(
         return Err(unavailable(format!("{} already exists; name a new folder for the backup", path.display())));
     };
     os::create_private_folder(parent).at_path(parent)?;
-    require_spare_space(parent, extent.segment_ends.iter().map(|end| u64::from(end.offset)).sum())?;
+    require_space_for_copy(parent, extent.segment_ends.iter().map(|end| u64::from(end.offset)).sum())?;
 
     let draft_home = tempfile::Builder::new().prefix("unfinished-backup-").tempdir_in(parent).at_path(parent)?;
     let draft = Layout { home: draft_home.path().to_owned() };
@@ -58,7 +58,7 @@ pub(crate) fn write_backup(
     }
     os::sync_path(&draft_log.path).at_path(&draft_log.path)?;
     if let Some(&end) = extent.segment_ends.last() {
-        SyncMark::create(&draft.sync_mark_file(), end)?;
+        SyncMark { synced: end, log_id: extent.log_id }.create(&draft.sync_mark_file())?;
     }
     home::replace_format_file(&draft, key)?;
 

@@ -21,6 +21,6 @@ pub(crate) fn require_free_space(folder: &Path, bytes: u64) -> Result<(), StoreE
 }
 
 /// Asks for a second reserve, so that copying data within the store never takes the space that commits need.
-pub(crate) fn require_spare_space(folder: &Path, bytes: u64) -> Result<(), StoreError> {
+pub(crate) fn require_space_for_copy(folder: &Path, bytes: u64) -> Result<(), StoreError> {
     require_free_space(folder, RESERVE_BYTES + bytes)
 }

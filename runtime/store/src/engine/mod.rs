@@ -12,6 +12,7 @@ pub(crate) mod log;
 mod reclaim;
 mod record;
 mod requests;
+mod store_lock;
 mod view;
 mod writer;
 

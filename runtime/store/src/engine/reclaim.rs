@@ -7,7 +7,6 @@
 use std::{sync::Arc, time::Duration};
 
 use melra_core::store::StoreError;
-use tokio::sync::oneshot;
 
 use super::{
     database::Database,
@@ -16,7 +15,7 @@ use super::{
     record::{COMMIT_KEY_BYTE, Record},
     requests::Engine,
 };
-use crate::{error::unavailable, request::RequestError, space::require_spare_space};
+use crate::{error::unavailable, request::RequestError, space::require_space_for_copy};
 
 /// One step reads this much of the log, so that commits never wait long for it.
 const STEP_BYTES: u32 = 128 << 10;
@@ -26,10 +25,11 @@ const MIN_UNUSED_BYTES: u64 = 32 << 20;
 const START_DELAY: Duration = Duration::from_secs(1);
 const DELAY_AFTER_FAILURE: Duration = Duration::from_secs(600);
 
-/// Whether half of the log is unused. A reclaim then writes no more than it frees.
+/// Whether half of the log is unused, so that a reclaim writes about as much as it frees or less. A process that has only
+/// read is never due, since it must write nothing.
 pub(super) fn is_due(database: &Database) -> bool {
     let unused_bytes = database.log.state().unused_bytes;
-    unused_bytes >= MIN_UNUSED_BYTES && unused_bytes >= database.log.total_bytes() / 2
+    database.log.has_appended() && unused_bytes >= MIN_UNUSED_BYTES && unused_bytes >= database.log.total_bytes() / 2
 }
 
 /// Reclaims whenever that is due, so that deleting large values, such as old undo snapshots, frees their space.
@@ -52,15 +52,16 @@ pub(super) async fn reclaim(engine: &Engine) -> Result<(), RequestError> {
     let _only_reclaim = engine.reclaiming.lock().await;
     let remembered_commits = engine.tuning.remembered_commits;
     let (segment_ends, unused_bytes) = engine.run_on_writer(end_segments).await?;
+    let unused_bytes_per_segment = unused_bytes.div_ceil(segment_ends.len().max(1) as u64);
     for end in segment_ends {
         let mut offset = Segment::FIRST_OFFSET;
         while offset < end.offset {
             offset = engine.run_on_writer(move |database| move_step(database, offset, end, remembered_commits)).await?;
         }
-        engine.run_on_writer(move |database| delete_segment(database, end.segment)).await?;
+        engine.run_on_writer(move |database| delete_segment(database, end.segment, unused_bytes_per_segment)).await?;
     }
 
-    let saved = engine.run_on_writer(move |database| finish(database, unused_bytes)).await?;
+    let saved = engine.run_on_writer(|database| Ok(database.saver.start_save(SaveScope::Full))).await?;
     let result = saved.await.map_err(unavailable)?;
     // A save is cancelled if the holder stops, and may find the index damaged. The next holder then starts again.
     engine.with_view(|_| result)
@@ -68,7 +69,7 @@ pub(super) async fn reclaim(engine: &Engine) -> Result<(), RequestError> {
 
 /// Starts a new segment, and returns the end of each older one and how many of their bytes are unused.
 fn end_segments(database: &mut Database) -> Result<(Vec<Position>, u64), StoreError> {
-    require_spare_space(&database.view.log.path, 0)?;
+    require_space_for_copy(&database.view.log.path, 0)?;
     let ends = database.log.extent().segment_ends;
     database.log.start_segment()?;
     // An index that is saved past the old segments is still of use if this process dies after deleting one.
@@ -113,24 +114,18 @@ fn move_step(
     // The log needs no deletion for an id, since an id that is remembered for longer does no harm.
     database.saver.apply(forgotten_ids, database.saver.applied());
     if !moved.is_empty() {
-        require_spare_space(&database.view.log.path, (offset - step_start).into())?;
+        require_space_for_copy(&database.view.log.path, (offset - step_start).into())?;
         database.append(moved, last_version)?;
     }
     Ok(offset)
 }
 
-fn delete_segment(database: &mut Database, number: u32) -> Result<(), StoreError> {
+/// Counts `freed_bytes` as gone in the same step, so that a reclaim which is interrupted keeps its progress.
+fn delete_segment(database: &mut Database, number: u32, freed_bytes: u64) -> Result<(), StoreError> {
     let state = database.log.state();
     let first_segment = state.first_segment.max(number + 1);
-    database.append_with_state(Vec::new(), LogState { first_segment, ..state })?;
-    database.view.close_segments();
-    database.log.delete_unneeded_segments()
-}
-
-/// Records that `freed_bytes` are gone, and starts to rewrite the index without the keys that were deleted.
-fn finish(database: &mut Database, freed_bytes: u64) -> Result<oneshot::Receiver<Result<(), StoreError>>, StoreError> {
-    let state = database.log.state();
     let unused_bytes = state.unused_bytes.saturating_sub(freed_bytes);
-    database.append_with_state(Vec::new(), LogState { unused_bytes, ..state })?;
-    Ok(database.saver.start_save(SaveScope::Full))
+    database.append_with_state(Vec::new(), LogState { first_segment, unused_bytes, ..state })?;
+    database.view.close_last_read_segment();
+    database.log.delete_unneeded_segments()
 }

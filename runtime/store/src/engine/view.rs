@@ -12,10 +12,7 @@ use super::{
     log::{Frame, LogError, LogFolder, Position, Segment},
     record::{COMMIT_KEY_BYTE, IndexEntry, IndexedValue},
 };
-use crate::{
-    error::index_damaged,
-    request::{check_transfer_size, row_size},
-};
+use crate::request::{check_transfer_size, row_size};
 
 /// The readers' side of an open database.
 pub(super) struct View {
@@ -91,7 +88,7 @@ impl View {
     }
 
     /// Closes the segment that was read last, which would otherwise keep its disk space after it is deleted.
-    pub(super) fn close_segments(&self) {
+    pub(super) fn close_last_read_segment(&self) {
         *self.lock_last_read_segment() = None;
     }
 
@@ -141,7 +138,8 @@ impl View {
 
     /// The error for an index that passes its checksums and yet does not describe the log.
     fn index_mismatch(&self) -> StoreError {
-        self.index.note_error(index_damaged(&self.log.path))
+        let detail = format!("the index does not match {}, and is rebuilt from it", self.log.path.display());
+        self.index.note_error(StoreError::Damaged { detail })
     }
 
     fn lock_last_read_segment(&self) -> MutexGuard<'_, Option<Arc<Segment>>> {

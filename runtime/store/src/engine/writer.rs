@@ -5,7 +5,7 @@ use std::sync::Arc;
 use melra_core::store::{Commit, StoreError, Version, Write};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{database::Database, group::CommitGroup, reclaim, requests::Engine};
+use super::{database::Database, group::CommitGroup, reclaim, requests::Engine, store_lock::StoreLock};
 use crate::{key::HomeKey, layout::Layout, migration, request::writes_size, tuning::Tuning};
 
 const MAX_QUEUED_MESSAGES: usize = 1024;
@@ -45,6 +45,7 @@ impl Writer {
 
     /// Opens the database, and blocks until it is told to stop or the database must be opened again.
     pub(crate) fn run(mut self) -> Result<(), StoreError> {
+        let _store_lock = StoreLock::acquire(&self.layout.store_folder(), self.engine.tuning.patience)?;
         migration::upgrade_if_needed(&self.layout, &self.key, self.engine.tuning)?;
         let mut database = Database::open(&self.layout)?;
         self.engine.start_serving(database.view.clone());

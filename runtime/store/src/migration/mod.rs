@@ -19,12 +19,12 @@ use melra_core::store::StoreError;
 use self::format1::{Files, Reader};
 use crate::{
     engine::Database,
-    error::{damaged, unavailable},
+    error::{IoResultExt, damaged, unavailable},
     footprint::footprint,
     home,
     key::HomeKey,
     layout::Layout,
-    liveness,
+    liveness, os,
     tuning::Tuning,
 };
 
@@ -69,6 +69,8 @@ pub(crate) fn upgrade_if_needed(layout: &Layout, key: &HomeKey, tuning: Tuning) 
         if !layout.log_folder().exists() {
             return Err(damaged(&layout.log_folder(), "this folder is missing"));
         }
+        // The upgrade may have been killed after it renamed the format file and before it synced that.
+        os::sync_path(&layout.store_folder()).at_path(&layout.store_folder())?;
         remove_old_data(&old_files);
     }
     Ok(())

@@ -77,7 +77,7 @@ async fn a_damaged_frame_that_the_index_covers_spoils_only_its_own_keys() {
 }
 
 #[tokio::test]
-async fn a_segment_that_is_missing_cut_or_swapped_is_named() {
+async fn a_segment_that_is_missing_cut_or_changed_is_named() {
     let home = TestHome::new();
     let store = home.open();
     for key in ["a", "b"] {
@@ -102,9 +102,33 @@ async fn a_segment_that_is_missing_cut_or_swapped_is_named() {
         }
     }
 
-    let (other_home, _) = home_with_rows(1).await;
-    fs::copy(other_home.join(FIRST), home.join(THIRD)).unwrap();
-    assert_eq!(assert_named(&home, THIRD, "foreign").await.1, Problem::SegmentHeader);
+    // An index that is started while a segment is missing must not hide that segment once it is back.
+    fs::remove_dir_all(home.join("store/index")).unwrap();
+    fs::rename(home.join(FIRST), home.join("aside")).unwrap();
+    assert_named(&home, FIRST, "no index").await;
+    fs::rename(home.join("aside"), home.join(FIRST)).unwrap();
+    assert_eq!(all_rows(&home.open()).await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn a_segment_of_another_store_is_named() {
+    let ((home, _), (other_home, _)) = (home_with_rows(1).await, home_with_rows(2).await);
+    fs::copy(other_home.join(FIRST), home.join(FIRST)).unwrap();
+    assert_eq!(assert_named(&home, FIRST, "foreign").await, (0, Problem::SegmentHeader));
+}
+
+#[tokio::test]
+async fn a_group_past_the_mark_is_vouched_for_once_it_has_been_served() {
+    let (home, lengths) = home_with_rows(1).await;
+    let old_mark = fs::read(home.join("store/synced")).unwrap();
+    let store = home.open();
+    store.commit(commit([put("late", "")])).await.unwrap();
+    store.close().await;
+    fs::write(home.join("store/synced"), old_mark).unwrap();
+
+    home.holder().await.close().await;
+    edit_file(&home.join(FIRST), |bytes| bytes[lengths[0] + 20] ^= 1);
+    assert_eq!(assert_named(&home, FIRST, "served").await, (lengths[0] as u64, Problem::Frame));
 }
 
 #[tokio::test]

@@ -1,9 +1,9 @@
 //! Tests of a home, or a part of one, that is removed while processes use it.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, time::Duration};
 
 use melra_core::store::{Store, StoreError};
-use melra_store::LocalStore;
+use melra_store::{LocalStore, Tuning};
 
 use crate::fixture::*;
 
@@ -95,4 +95,23 @@ async fn nothing_is_acknowledged_once_the_last_segment_is_gone() {
     assert_told_to_restart(holder.commit(commit([put("key", "late")])).await);
     assert!(matches!(guest.commit(commit([put("key", "late")])).await, Err(StoreError::Damaged { .. })));
     assert!(files_in(&home.join("store/log")).is_empty());
+}
+
+#[tokio::test]
+async fn after_the_run_folder_is_removed_a_new_holder_waits_for_the_old_one() {
+    let home = TestHome::new();
+    let old = home.holder().await;
+    for _ in 0..20 {
+        old.commit(commit([count("sum", 1, None)])).await.unwrap();
+    }
+    remove(&home, "run");
+
+    let new = home.open_with(Tuning { patience: Duration::from_millis(300), ..Tuning::default() });
+    let error = new.commit(commit([count("sum", 1, None)])).await.unwrap_err().to_string();
+    assert!(error.contains("another process still has"), "{error}");
+    assert_told_to_restart(old.get("sum").await);
+    wait_until(async || new.commit(commit([count("sum", 1, None)])).await.is_ok()).await;
+    old.close().await;
+    new.close().await;
+    assert_eq!(read_counter(&home.open(), "sum").await, 21);
 }

@@ -19,7 +19,9 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub(super) log_id: u32,
-    /// The tables hold the effect of every group before this.
+    /// The oldest segment that the log had when it was last opened.
+    pub(super) first_segment: u32,
+    /// The tables hold the effect of every group from that segment up to this.
     pub(super) covers: Checkpoint,
     /// The newest table comes first.
     pub(super) tables: Vec<TableSummary>,

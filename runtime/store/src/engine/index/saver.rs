@@ -25,7 +25,7 @@ use crate::{
     engine::log::{Checkpoint, Position},
     error::{IoResultExt, index_damaged, store_closed},
     os,
-    space::require_spare_space,
+    space::require_space_for_copy,
 };
 
 /// How much of the log the tables may lack. That part is replayed at each opening, and its edits take memory.
@@ -93,6 +93,8 @@ struct IndexFiles {
     index: Arc<Index>,
     folder: PathBuf,
     log_id: u32,
+    /// The oldest segment that the log had when it was opened.
+    first_segment: u32,
 }
 
 impl IndexSaver {
@@ -105,17 +107,18 @@ impl IndexSaver {
             }
             result => result?,
         };
+        let first_segment = log_start.position.segment;
         let is_rebuilt = stored.is_none();
         if is_rebuilt {
             // On a full disk this fails, and the index is kept in memory.
             let _ = os::create_private_subfolder(&folder);
-            let _ = Manifest { log_id, covers: log_start, tables: Vec::new() }.write(&folder);
+            let _ = Manifest { log_id, first_segment, covers: log_start, tables: Vec::new() }.write(&folder);
         }
 
         let (applied, tables) = stored.unwrap_or((log_start, Vec::new()));
         let index = Arc::new(Index::default());
         index.lock_for_writing().tables = tables;
-        let files = IndexFiles { index, folder, log_id };
+        let files = IndexFiles { index, folder, log_id, first_segment };
         Ok(Self { files, applied, unsaved_log_bytes: 0, running_save: None, is_rebuilt })
     }
 
@@ -161,14 +164,19 @@ impl IndexSaver {
         let cancelled = CancellationToken::new();
         let cancel = cancelled.clone();
         let save = move || {
-            let _ = result_sender.send(files.save(&edits, covers, scope, &cancelled));
+            let result = files.save(&edits, covers, scope, &cancelled);
+            if let Err(Err(error)) = result_sender.send(result)
+                && !cancelled.is_cancelled()
+            {
+                warn_of_failed_save(&error);
+            }
         };
         let thread = thread::Builder::new().name("store-index".into()).spawn(save);
         self.running_save = thread.ok().map(|thread| (thread, cancel));
         result
     }
 
-    /// Leaves the files so that the next opening is quick, or rebuilds a damaged index.
+    /// Saves the edits, so that the next opening is quick. A damaged index is discarded instead, to be rebuilt then.
     ///
     /// A process that has only read writes nothing, unless it found the index damaged or missing.
     pub(in crate::engine) fn close(mut self, has_appended: bool) {
@@ -177,8 +185,9 @@ impl IndexSaver {
         let is_save_due = has_unsaved_edits || self.has_backlog(CLOSING_BACKLOG) && (has_appended || self.is_rebuilt);
         if is_save_due && self.files.index.damage().is_none() {
             let edits = self.set_edits_aside();
-            // If this fails, the next opening replays more of the log.
-            let _ = self.files.save(&edits, self.applied, SaveScope::Quick, &CancellationToken::new());
+            if let Err(error) = self.files.save(&edits, self.applied, SaveScope::Quick, &CancellationToken::new()) {
+                warn_of_failed_save(&error);
+            }
         }
         if let Some(StoreError::Damaged { detail }) = self.files.index.damage() {
             tracing::warn!("{detail}");
@@ -222,6 +231,10 @@ impl Drop for IndexSaver {
     }
 }
 
+fn warn_of_failed_save(error: &StoreError) {
+    tracing::warn!(%error, "the store's index cannot be saved; nothing is lost, but opening the store will take longer");
+}
+
 /// The checkpoint that a stored index covers, and its tables.
 type StoredIndex = (Checkpoint, Vec<Arc<Table>>);
 
@@ -232,6 +245,10 @@ fn open_tables(folder: &Path, log_id: u32, log_start: Position) -> Result<Option
     }
     // The segments that a reclaim has deleted since may have held deletions that the tables lack.
     if manifest.covers.position < log_start {
+        return Ok(None);
+    }
+    // The tables were built while an older segment was missing.
+    if manifest.first_segment > log_start.segment {
         return Ok(None);
     }
     let tables = manifest.tables.iter().map(|summary| Table::open(folder, *summary).map(Arc::new));
@@ -250,11 +267,14 @@ impl IndexFiles {
         let tables = self.index.snapshot().layers.tables.clone();
         let row_counts: Vec<_> = tables.iter().map(|table| table.summary.row_count).collect();
         let mut merged_count = tables_to_merge(scope, edits.len(), &row_counts);
-        let merged_bytes = tables[..merged_count].iter().map(|table| table.summary.root.offset).sum();
-        match require_spare_space(&self.folder, merged_bytes) {
-            Err(error) if scope == SaveScope::Full => return Err(error),
-            Err(_) => merged_count = 0,
-            Ok(()) => {}
+        // If the disk is short of space, fewer tables are merged.
+        while merged_count > 0 {
+            let merged_bytes = tables[..merged_count].iter().map(|table| table.summary.root.offset).sum();
+            match require_space_for_copy(&self.folder, merged_bytes) {
+                Ok(()) => break,
+                Err(error) if scope == SaveScope::Full => return Err(error),
+                Err(_) => merged_count -= 1,
+            }
         }
         let (merged, kept) = tables.split_at(merged_count);
 
@@ -272,7 +292,8 @@ impl IndexFiles {
         layers.tables = tables;
         layers.saving = Arc::default();
         drop(layers);
-        Manifest { log_id: self.log_id, covers, tables: summaries }.write(&self.folder)
+        Manifest { log_id: self.log_id, first_segment: self.first_segment, covers, tables: summaries }
+            .write(&self.folder)
     }
 
     fn write_table(

@@ -32,7 +32,7 @@ pub(in crate::engine) struct Appender {
     full_segments: Vec<Position>,
     last_segment: WritableSegment,
     end: Checkpoint,
-    mark: SyncMark,
+    mark_file: File,
     append_count: u64,
     /// Whether a write has failed. The files may then hold what was not synced, so the log must be opened again.
     has_failed: bool,
@@ -43,10 +43,10 @@ impl Appender {
         folder: LogFolder,
         full_segments: Vec<Position>,
         end: Checkpoint,
-        mark: SyncMark,
+        mark_file: File,
     ) -> Result<Self, StoreError> {
         let last_segment = WritableSegment::open(folder.segment_path(end.position.segment))?;
-        Ok(Self { folder, full_segments, last_segment, end, mark, append_count: 0, has_failed: false })
+        Ok(Self { folder, full_segments, last_segment, end, mark_file, append_count: 0, has_failed: false })
     }
 
     pub(in crate::engine) fn state(&self) -> LogState {
@@ -89,7 +89,7 @@ impl Appender {
             _ => needed_length.next_multiple_of(PADDING_BYTES),
         };
         self.write(|segment| {
-            if is_first_append {
+            if is_first_append && segment.length > start.offset.into() {
                 // Frames that a crash left past the end must be gone before new ones can lead up to them.
                 segment.cut_and_sync(start.offset)?;
             }
@@ -98,7 +98,7 @@ impl Appender {
 
         self.append_count += 1;
         self.end = Checkpoint { position: group.end, state };
-        self.mark.advance(group.end);
+        SyncMark { synced: group.end, log_id: self.folder.log_id }.overwrite(&self.mark_file);
         Ok(Group { frames: group.frames, end: self.end })
     }
 
@@ -106,6 +106,7 @@ impl Appender {
     pub(in crate::engine) fn start_segment(&mut self) -> Result<(), StoreError> {
         require_free_space(&self.folder.path, 0)?;
         let full_end = self.end.position;
+        // The sync is needed even if there is no padding, because the last holder removed it without one.
         self.write(|segment| segment.cut_and_sync(full_end.offset))?;
 
         // If the new segment appears and this fails, the old one must still take nothing more.
@@ -192,11 +193,8 @@ impl WritableSegment {
     }
 
     fn cut_and_sync(&mut self, length: u32) -> io::Result<()> {
-        if self.length > length.into() {
-            self.file.set_len(length.into())?;
-            self.length = length.into();
-            os::sync_or_drop_cache(&self.file)?;
-        }
-        Ok(())
+        self.file.set_len(length.into())?;
+        self.length = length.into();
+        os::sync_or_drop_cache(&self.file)
     }
 }

@@ -17,35 +17,36 @@ use crate::{
     os,
 };
 
-/// The open file of the mark. It holds a segment's number, an offset and their CRC-32.
-pub(crate) struct SyncMark(File);
+/// How far one log is synced. The file holds the segment's number, the offset, the log's id and their CRC-32.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SyncMark {
+    pub(crate) synced: Position,
+    pub(crate) log_id: u32,
+}
 
 impl SyncMark {
     /// Returns `None` if the file is missing or fails its checksum.
-    pub(super) fn read(path: &Path) -> Result<Option<Position>, StoreError> {
+    pub(super) fn read(path: &Path) -> Result<Option<Self>, StoreError> {
         let bytes = if_present(fs::read(path)).at_path(path)?.unwrap_or_default();
-        let ([segment, offset, _crc], _) = bytes.as_chunks() else { return Ok(None) };
-        let position = Position { segment: u32::from_be_bytes(*segment), offset: u32::from_be_bytes(*offset) };
-        Ok((encode(position) == bytes).then_some(position))
+        let ([segment, offset, log_id, _crc], _) = bytes.as_chunks() else { return Ok(None) };
+        let [segment, offset, log_id] = [*segment, *offset, *log_id].map(u32::from_be_bytes);
+        let mark = Self { synced: Position { segment, offset }, log_id };
+        Ok((mark.encode() == bytes).then_some(mark))
     }
 
     /// Makes the file appear, whole and synced.
-    pub(crate) fn create(path: &Path, synced: Position) -> Result<(), StoreError> {
-        os::replace_file(path, &encode(synced)).at_path(path)
+    pub(crate) fn create(self, path: &Path) -> Result<(), StoreError> {
+        os::replace_file(path, &self.encode()).at_path(path)
     }
 
-    pub(super) fn open(path: &Path) -> Result<Self, StoreError> {
-        File::options().write(true).open(path).map(Self).at_path(path)
+    /// Overwrites the mark in `file`. It is not synced and may fail to be written, since a mark that lags is still true.
+    pub(super) fn overwrite(self, file: &File) {
+        let _ = os::write_at(file, &self.encode(), 0);
     }
 
-    /// Overwrites the mark. It is not synced and may fail to be written, since a mark that lags is still true.
-    pub(super) fn advance(&self, synced: Position) {
-        let _ = os::write_at(&self.0, &encode(synced), 0);
+    fn encode(self) -> Vec<u8> {
+        let mut bytes = [self.synced.segment, self.synced.offset, self.log_id].map(u32::to_be_bytes).concat();
+        bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+        bytes
     }
-}
-
-fn encode(position: Position) -> Vec<u8> {
-    let mut bytes = [position.segment, position.offset].map(u32::to_be_bytes).concat();
-    bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-    bytes
 }

@@ -2,7 +2,7 @@
 //!
 //! A damaged log is left as it is. So is a whole one, until something is appended.
 
-use std::path::PathBuf;
+use std::{fs::File, path::PathBuf};
 
 use melra_core::store::{StoreError, Version};
 
@@ -22,8 +22,8 @@ pub(in crate::engine) struct ClosedLog {
     full_segments: Vec<Position>,
     last_segment: Segment,
     mark_path: PathBuf,
-    /// How far the log is synced according to its mark, if that can be read.
-    mark: Option<Position>,
+    /// The mark, if it can be read.
+    mark: Option<SyncMark>,
 }
 
 /// Reads a log that no process has open, and fails at its first damaged place.
@@ -52,11 +52,15 @@ impl ClosedLog {
         let path = layout.log_folder();
         let numbers = list_segments(&path)?;
         // Opening the segment that the mark names reports that segment if it is missing.
-        let last = numbers.last().copied().max(mark.map(|mark| mark.segment)).unwrap_or(FIRST_SEGMENT);
+        let last = numbers.last().copied().max(mark.map(|mark| mark.synced.segment)).unwrap_or(FIRST_SEGMENT);
         let first = numbers.first().copied().unwrap_or(last);
+        let log_id = match mark {
+            Some(mark) => mark.log_id,
+            None => Segment::open(&path, first)?.header.log_id,
+        };
 
-        let mut segment = Segment::open(&path, first)?;
-        let folder = LogFolder { path, log_id: segment.header.log_id };
+        let folder = LogFolder { path, log_id };
+        let mut segment = folder.open_segment(first)?;
         let mut full_segments = Vec::new();
         for number in first..last {
             let next = folder.open_segment(number + 1)?;
@@ -82,7 +86,7 @@ impl ClosedLog {
         indexed: Checkpoint,
         mut apply: impl FnMut(Group) -> Result<(), StoreError>,
     ) -> Result<Checkpoint, LogError> {
-        let known_synced = indexed.position.max(self.mark.unwrap_or(indexed.position));
+        let known_synced = self.mark.map_or(indexed.position, |mark| mark.synced.max(indexed.position));
         let last = &self.last_segment;
         let last_length = last.length()?;
         if known_synced.segment > last.number() {
@@ -99,8 +103,8 @@ impl ClosedLog {
         }
 
         // A process that was killed may have written more than it synced, and that is about to be served.
-        let may_be_unsynced = known_synced.segment < last.number() || last_length > known_synced.offset.into();
-        if may_be_unsynced {
+        let is_longer = known_synced.segment < last.number() || last_length > known_synced.offset.into();
+        if is_longer || self.mark.is_none() {
             os::sync_or_drop_cache(&last.file).at_path(&last.path)?;
             os::sync_path(&self.folder.path).at_path(&self.folder.path)?;
         }
@@ -120,13 +124,19 @@ impl ClosedLog {
 
     /// Opens the log for appending at `end`, which [`Self::replay`] found.
     pub(in crate::engine) fn into_appender(self, end: Checkpoint) -> Result<Appender, StoreError> {
+        let new_mark = SyncMark { synced: end.position, log_id: self.folder.log_id };
         if self.mark.is_none() {
             if end.state.version > Version(0) {
                 tracing::warn!("{} was missing or damaged, and is written again", self.mark_path.display());
             }
-            SyncMark::create(&self.mark_path, end.position)?;
+            new_mark.create(&self.mark_path)?;
         }
-        Appender::open(self.folder, self.full_segments, end, SyncMark::open(&self.mark_path)?)
+        let mark_file = File::options().write(true).open(&self.mark_path).at_path(&self.mark_path)?;
+        // What a crash left past the mark is about to be served, so it must never again pass for an unfinished write.
+        if self.mark.is_some_and(|mark| mark.synced < end.position) {
+            new_mark.overwrite(&mark_file);
+        }
+        Appender::open(self.folder, self.full_segments, end, mark_file)
     }
 
     fn missing(&self, segment: u32) -> LogError {
