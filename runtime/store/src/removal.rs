@@ -72,17 +72,13 @@ impl RemovalDetector {
         Ok(())
     }
 
-    /// Checks only the innermost folder that is tracked, which is enough to notice that any above it is gone.
-    pub(crate) fn check_store_folder(&self) -> Result<(), StoreError> {
-        match self.error.get() {
-            Some(error) => Err(error.clone()),
-            None => self.check_file(self.log_folder.get().unwrap_or(&self.store_folder)),
-        }
-    }
-
     /// Fails if any tracked file has been removed or replaced.
     pub(crate) fn check_all_files(&self) -> Result<(), StoreError> {
-        self.check_store_folder()?;
+        if let Some(error) = self.error.get() {
+            return Err(error.clone());
+        }
+        // The path of the log's folder leads through the store's, so checking the first is enough.
+        self.check_file(self.log_folder.get().unwrap_or(&self.store_folder))?;
         self.check_file(&self.liveness_file)
     }
 

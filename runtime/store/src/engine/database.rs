@@ -56,11 +56,6 @@ impl Database {
         Ok(())
     }
 
-    pub(crate) fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        let mut rows = self.view.load(self.view.find_key(key)?)?;
-        Ok(rows.pop().map(|(_key, entry)| entry))
-    }
-
     pub(crate) fn scan(&self, scan: &Scan) -> Result<Vec<(String, Entry)>, StoreError> {
         self.view.load(self.view.find_range(scan)?)
     }

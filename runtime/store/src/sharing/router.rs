@@ -41,7 +41,8 @@ impl Router {
         Self { context, current_access, waiters, shutdown }
     }
 
-    /// Repeats `request` until a holder answers. That is safe because commits carry ids and the rest only read.
+    /// Repeats `request` until a holder answers. That is safe because commits carry ids and no other request
+    /// changes a record.
     pub(crate) async fn call(&self, request: &Request) -> Result<Reply, StoreError> {
         request.check_limits()?;
         let HomeContext { layout, removal, .. } = &*self.context;
@@ -49,13 +50,9 @@ impl Router {
         loop {
             let access = self.access().await?;
 
-            // These few `stat` calls run on the caller's thread, to spare every request a hop to another thread.
-            match request {
-                Request::Commit(_) | Request::Reclaim => removal.check_all_files()?,
-                // A MELRA task that only reads is dispatched before its first commit. To stop it in a removed home, the
-                // store's reads must fail too.
-                _ => removal.check_store_folder()?,
-            }
+            // These two `stat` calls run on the caller's thread, to spare every request a hop to another thread. Reads
+            // are checked too, because a MELRA task that only reads is dispatched before its first commit.
+            removal.check_all_files()?;
 
             match access.call(request).await {
                 Ok(reply) => {
