@@ -1,15 +1,17 @@
 """Runs the benchmarks and reports their figures. Run `python3 -m benches [group]...`."""
 
 import argparse
+import functools
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benches import audit, browser, calls, history, memory, postgres, sandbox, search, upstream, workflows
-from benches.measure import sync_floor
+from benches.measure import Figure, sync_floor
 from evals.installation import find_or_build_binary
 from evals.report import publish
 
-GROUPS = {
+GROUPS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "calls": calls.figures,
     "workflows": workflows.figures,
     "history": history.figures,
@@ -26,11 +28,21 @@ GROUPS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m benches", description="TMPDIR must be on a real disk.")
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
-    chosen = parser.parse_args().groups or list(GROUPS)
+    parser.add_argument(
+        "--history-sizes",
+        type=int,
+        nargs="+",
+        default=history.SIZES,
+        metavar="TASKS",
+        help="the homes that the group history compares with an empty one; %(default)s by default",
+    )
+    options = parser.parse_args()
+    chosen = options.groups or list(GROUPS)
     if unknown := set(chosen) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
     melra = find_or_build_binary()
-    figures = [figure for group in chosen for figure in GROUPS[group](melra)]
+    groups = GROUPS | {"history": functools.partial(history.figures, sizes=options.history_sizes)}
+    figures = [figure for group in chosen for figure in groups[group](melra)]
     with tempfile.TemporaryDirectory() as folder:
         figures.append(sync_floor(Path(folder)))
     publish("benches", [figure.row() for figure in figures])

@@ -7,15 +7,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benches.history import TASKS, filled_home
+from benches.history import filled_home
 from benches.measure import Figure
 from evals.installation import Installation
+
+TASKS = 100_000
 
 
 def figures(melra: Path) -> Iterator[Figure]:
     with Installation(melra) as installation:
         # Work on a copy, because pruning would leave nothing for another group to measure.
-        shutil.copytree(filled_home(melra).installation.home, installation.home, ignore=shutil.ignore_patterns("run"))
+        original = filled_home(melra, TASKS).installation.home
+        shutil.copytree(original, installation.home, ignore=shutil.ignore_patterns("run"))
         records = json.loads(installation.command("audit", "head").stdout)["sequence"]
         if records < 2 * TASKS:
             raise RuntimeError(f"the chain of {TASKS} tasks has only {records} records")

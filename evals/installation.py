@@ -100,10 +100,10 @@ class Installation:
         """Starts `melra serve` and performs the handshake."""
         return self.spawn().initialize()
 
-    def command(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    def command(self, *args: str, stdin: str = "", timeout_s: float = TIMEOUT_S) -> subprocess.CompletedProcess[str]:
         """Runs `melra` with these arguments to its end, and captures its output."""
         argv = [str(self.melra), *args]
         env = self.process_env()
         return subprocess.run(
-            argv, env=env, cwd=self.workspace, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_S
+            argv, env=env, cwd=self.workspace, input=stdin, capture_output=True, text=True, timeout=timeout_s
         )
