@@ -27,6 +27,8 @@ mod tag {
     pub(super) const WATCH: u8 = 3;
     pub(super) const PING: u8 = 4;
     pub(super) const RECLAIM: u8 = 5;
+    pub(super) const VERIFY_INDEX: u8 = 6;
+    pub(super) const LOG_EXTENT: u8 = 7;
 
     // A write in a commit.
     pub(super) const PUT: u8 = 0;
@@ -40,8 +42,10 @@ mod tag {
     pub(super) const COMMITTED: u8 = 0;
     pub(super) const ROWS: u8 = 1;
     pub(super) const DONE: u8 = 2;
+    pub(super) const EXTENT: u8 = 3;
     pub(super) const HOLDER_GONE: u8 = 0;
     pub(super) const FAILED: u8 = 1;
+    pub(super) const INDEX_DAMAGED: u8 = 2;
 }
 
 /// Checks that a valid frame round-trips, and that a damaged one is refused or read in a stable way with little memory.
@@ -71,8 +75,7 @@ pub(crate) fn from_guest(rng: &mut Rng) -> Vec<u8> {
         1 => [vec![tag::GET], key(rng)].concat(),
         2 | 3 => [vec![tag::SCAN], key(rng), optional(rng, key), vec![rng.below(2) as u8], number(rng)].concat(),
         4 => [vec![tag::WATCH], key(rng), optional(rng, number)].concat(),
-        5 if rng.one_in(2) => vec![tag::PING],
-        5 => [vec![tag::RECLAIM], commit_id(rng)].concat(),
+        5 => vec![rng.pick(&[tag::PING, tag::RECLAIM, tag::VERIFY_INDEX, tag::LOG_EXTENT])],
         _ => {
             let expects = list(rng, |rng| [key(rng), optional(rng, number)].concat());
             [vec![tag::COMMIT], commit_id(rng), if rng.one_in(3) { expects } else { vec![0] }, list(rng, write)]
@@ -92,12 +95,16 @@ pub(crate) fn put(rng: &mut Rng, key: &str) -> Vec<u8> {
 
 /// Generates a valid frame that a holder might send.
 fn from_holder(rng: &mut Rng) -> Vec<u8> {
-    let answer = match rng.below(5) {
+    let answer = match rng.below(6) {
         0 => [vec![tag::OK, tag::COMMITTED], number(rng)].concat(),
         1 => [vec![tag::OK, tag::ROWS], list(rng, |rng| [key(rng), number(rng), key(rng)].concat())].concat(),
         2 => vec![tag::OK, tag::DONE],
         3 => vec![tag::ERR, tag::HOLDER_GONE],
-        _ => [vec![tag::ERR, tag::FAILED, rng.below(5) as u8], key(rng)].concat(),
+        4 => {
+            let segment_ends = list(rng, |rng| [small_number(rng), small_number(rng)].concat());
+            [vec![tag::OK, tag::EXTENT], small_number(rng), segment_ends].concat()
+        }
+        _ => [vec![tag::ERR, rng.pick(&[tag::FAILED, tag::INDEX_DAMAGED]), rng.below(5) as u8], key(rng)].concat(),
     };
     [number(rng), answer].concat()
 }
@@ -123,6 +130,12 @@ fn key(rng: &mut Rng) -> Vec<u8> {
 fn number(rng: &mut Rng) -> Vec<u8> {
     let any = rng.next_u64();
     varint(rng.pick(&[0, 1, 2, 128, u64::MAX - 1, u64::MAX, any]))
+}
+
+/// Generates a number of 32 bits.
+fn small_number(rng: &mut Rng) -> Vec<u8> {
+    let any = rng.next_u64() as u32;
+    varint(rng.pick(&[0, 1, 128, u32::MAX, any]).into())
 }
 
 fn optional(rng: &mut Rng, make: fn(&mut Rng) -> Vec<u8>) -> Vec<u8> {

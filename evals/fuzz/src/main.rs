@@ -12,6 +12,7 @@ mod redaction;
 mod references;
 mod rng;
 mod socket;
+mod store_files;
 mod trial;
 
 use std::{
@@ -47,12 +48,14 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let Options { quick, seed, only } = Options::parse();
     let socket = socket::SocketFixture::open()?;
     // Each target has a name, the number of trials in a full run, and the function for one trial.
-    let targets: [(&str, u64, &Check<'_>); 8] = [
+    let targets: [(&str, u64, &Check<'_>); 10] = [
         ("commands", 1_000_000, &commands::check),
         ("references", 150_000, &references::check),
         ("frames", 1_000_000, &frames::check),
         ("socket", 10_000, &|trial| socket.check_frames(trial)),
         ("handshake", 10_000, &|trial| socket.check_handshake(trial)),
+        ("log", 500_000, &store_files::check_frame),
+        ("index", 20_000, &store_files::check_table),
         ("requests", 200_000, &inputs::check_request),
         ("policies", 200_000, &inputs::check_policy),
         ("redaction", 300_000, &redaction::check),

@@ -19,13 +19,12 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const PROTOCOL_VERSION: u32 = 2;
 const GREETING_BYTES: usize = 40;
 const PROOF_BYTES: usize = 32;
 /// A guest's ping with the ticket 77, which `PONG` repeats.
 const PING: &[u8] = &[0, 77, 4];
 const PONG: &[u8] = &[77, 0, 2];
-/// How a request to compact the store begins: its tag, and the length of its commit id.
-const RECLAIM: &[u8] = &[5, 16];
 
 /// A store in a temporary folder, which serves its socket for all trials.
 pub(crate) struct SocketFixture {
@@ -64,10 +63,6 @@ impl SocketFixture {
             rng.mutate_bytes(&mut sent);
         }
         trial.input = hex::encode(&sent);
-        // A compaction ends with the holder hanging up on everyone, by design.
-        if sent.windows(RECLAIM.len()).any(|bytes| bytes == RECLAIM) {
-            return Ok(false);
-        }
 
         let (answered, largest) =
             largest_allocation_during(|| self.block_on_with_timeout(self.send_as_guest(&sent, is_framed)));
@@ -81,7 +76,7 @@ impl SocketFixture {
     /// Checks that a peer without the key learns only the holder's greeting and proof, and writes nothing.
     pub(crate) fn check_handshake(&self, trial: &mut Trial) -> TrialResult {
         let rng = &mut trial.rng;
-        let mut greeting = 1u32.to_be_bytes().to_vec();
+        let mut greeting = PROTOCOL_VERSION.to_be_bytes().to_vec();
         greeting.resize_with(GREETING_BYTES, || rng.next_u64() as u8);
         match rng.below(3) {
             0 => rng.mutate_bytes(&mut greeting),

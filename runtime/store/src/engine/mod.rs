@@ -19,3 +19,8 @@ mod writer;
 pub(crate) use self::{
     database::Database, reclaim::reclaim_whenever_due, record::Record, requests::Engine, writer::Writer,
 };
+#[cfg(feature = "fuzzing")]
+pub use self::{
+    index::fuzzing::WrittenTable,
+    log::fuzzing::{decode_frame, decode_frame_body, encode_frame},
+};

@@ -1,4 +1,4 @@
-//! Entry points that let a fuzzer reach the private socket protocol. No build of `melra` uses them.
+//! Entry points that let a fuzzer reach the private socket protocol and file formats. No build of `melra` uses them.
 //!
 //! The holder is the one process that has the database open. Every other process is its guest.
 
@@ -6,6 +6,7 @@ use super::{
     handshake::{self, Role},
     wire::{self, GuestMessage, HolderMessage},
 };
+pub use crate::engine::{WrittenTable, decode_frame, decode_frame_body, encode_frame};
 use crate::{key::HomeKey, os::Stream, request::Request};
 
 /// Decodes a guest's frame and encodes it again. Returns `None` if a holder would disconnect on that frame.

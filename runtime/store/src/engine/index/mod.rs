@@ -6,6 +6,8 @@
 
 mod block;
 mod filter;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod manifest;
 mod merge;
 mod saver;

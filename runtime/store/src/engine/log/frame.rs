@@ -64,8 +64,12 @@ impl FrameHeader {
         if crc32fast::hash(body) != self.body_crc {
             return None;
         }
-        postcard::from_bytes(&decompress(body)?).ok()
+        decode_records(body)
     }
+}
+
+pub(super) fn decode_records(body: &[u8]) -> Option<(LogState, Vec<Record>)> {
+    postcard::from_bytes(&decompress(body)?).ok()
 }
 
 /// The bytes of one group, with the frames that they hold.

@@ -13,6 +13,8 @@
 mod appender;
 mod damage;
 mod frame;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod mark;
 mod recovery;
 mod segment;
