@@ -27,9 +27,10 @@ class McpServer:
     """A running MCP server process, and the client's connection to it. The server's stderr is appended to `log`."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, log: Path) -> None:
+        # The server gets a process group of its own, as a shell's job does, so that SIGTSTP can suspend it.
         with log.open("ab") as stderr:
             self.process = subprocess.Popen(
-                argv, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr
+                argv, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, process_group=0
             )
         assert self.process.stdin
         self._stdin = self.process.stdin

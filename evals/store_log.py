@@ -11,6 +11,7 @@ SEGMENT_HEADER = {"magic": 8, "log id": 4, "number": 4, "previous length": 4, "c
 FRAME_HEADER = {"body length": 4, "group offset": 4, "last in group": 1, "body checksum": 4, "checksum": 4}
 SEGMENT_HEADER_BYTES = sum(SEGMENT_HEADER.values())
 FRAME_HEADER_BYTES = sum(FRAME_HEADER.values())
+FULL_SEGMENT_BYTES = 32 << 20
 DICTIONARY = REPOSITORY / "runtime/store/src/compression.dictionary"
 
 

@@ -1,13 +1,19 @@
 """Kills `melra` processes that share a home or a database, then checks every promise that they made."""
 
 import argparse
+import os
 import random
 import sys
 import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 
 from evals.crash.clients import WorkloadMix
 from evals.crash.findings import Findings, Violation
 from evals.crash.killer import GUEST, HOLDER, IN_FLIGHT, KILL_KINDS, KILLS, ONLY_IN_A_HOME, ProcessKiller
+from evals.crash.old_history import OLD_TASKS_PRUNED
 from evals.crash.outages import OUTAGES, OutageKiller
 from evals.crash.relay import Relay
 from evals.crash.trial import run_trial
@@ -15,17 +21,30 @@ from evals.installation import Installation, find_or_build_binary
 from evals.postgres import Cluster
 from evals.report import Row, publish
 
-FULL_KILLS = 2000
+FULL_KILLS = 10_000
 QUICK_KILLS = 60
 KILLS_PER_HOME = 200
+# One home keeps less than a core busy, because its processes mostly wait for each other.
+HOMES_PER_CORE = 2
 # A run on PostgreSQL needs fewer kills, because it also has an outage for about every two of them.
 FULL_FLEET_KILLS = 600
 QUICK_FLEET_KILLS = 20
-# With --expect-caught, each home is audited after this many kills, and the run stops at the first repeated effect.
-KILLS_PER_EARLY_AUDIT = 30
+# With --quick or --expect-caught, each home is audited after this many kills.
+KILLS_PER_SHORT_TRIAL = 30
 # A run in which one of these never happened has shown too little. Only a long run must also exercise the rarer kinds.
 ALWAYS_EXERCISED = [HOLDER, GUEST, IN_FLIGHT, "effects", "receipts and certificates compared"]
 EXERCISED_IN_A_LONG_RUN = [*KILL_KINDS, "runs completed", "runs rolled back", "grants spent to their limit"]
+
+
+@dataclass(frozen=True)
+class TrialOptions:
+    """All that a worker process needs in order to run one trial."""
+
+    melra: Path
+    seed: int
+    kills: int
+    mix: WorkloadMix
+    postgres: bool
 
 
 def parse_options() -> argparse.Namespace:
@@ -33,6 +52,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help=f"{QUICK_KILLS} kills, with seed 1 unless one is given")
     parser.add_argument("--seed", type=int, help="fixes the work and the aims, but not the machine's timing")
     parser.add_argument("--kills", type=int, help=f"at least this many; {FULL_KILLS} by default")
+    parser.add_argument(
+        "--jobs", type=int, help=f"homes at once; {HOMES_PER_CORE} for each core, or one in all for PostgreSQL"
+    )
     parser.add_argument(
         "--postgres",
         action="store_true",
@@ -46,18 +68,55 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def run_one_store(
-    installation: Installation, seed: int, kills: int, findings: Findings, mix: WorkloadMix, postgres: bool
-) -> None:
-    """Runs one trial on a new home, or on a new PostgreSQL database."""
-    if not postgres:
-        with run_trial(installation, seed, findings, mix) as trial:
-            ProcessKiller(trial).kill(kills)
-        return
-    with Cluster() as cluster, Relay(cluster.port) as relay:
-        installation.join_fleet(cluster.new_database(relay.port))
-        with run_trial(installation, seed, findings, mix) as trial:
-            OutageKiller(trial, cluster, relay).kill(kills)
+def run_one_store(options: TrialOptions) -> tuple[Counter[str], dict[Violation, list[str]]]:
+    """Runs one trial on a new home, or on a new PostgreSQL database, and returns its counts and violations."""
+    findings = Findings()
+    findings.count("homes")
+    with Installation(options.melra) as installation:
+        if options.postgres:
+            with Cluster() as cluster, Relay(cluster.port) as relay:
+                installation.join_fleet(cluster.new_database(relay.port))
+                with run_trial(installation, options.seed, findings, options.mix) as trial:
+                    OutageKiller(trial, cluster, relay).kill(options.kills)
+        else:
+            with run_trial(installation, options.seed, findings, options.mix) as trial:
+                ProcessKiller(trial).kill(options.kills)
+    return findings.counts, findings.violations
+
+
+def plan_trials(options: argparse.Namespace, seed: int, kills: int) -> list[TrialOptions]:
+    """Shares the kills out among homes. A home's seed decides whether it has an old history, so it can be run alone."""
+    melra = find_or_build_binary()
+    kills_per_home = KILLS_PER_HOME
+    if options.expect_caught or options.quick:
+        kills_per_home = KILLS_PER_SHORT_TRIAL
+    trials = []
+    for home_seed, kills_before in enumerate(range(0, kills, kills_per_home), seed):
+        has_old_history = home_seed % 2 == 0 and not (options.postgres or options.expect_caught)
+        # A race between two servers would expose the flawed build by itself, but the kills are what is being tested.
+        mix = WorkloadMix(races=not options.expect_caught, old_history=has_old_history)
+        home_kills = min(kills_per_home, kills - kills_before)
+        trials.append(TrialOptions(melra, home_seed, home_kills, mix, options.postgres))
+    return trials
+
+
+def run_trials(options: argparse.Namespace, trials: list[TrialOptions]) -> Findings:
+    """Runs the trials, several at once, until they are done or one has decided the result."""
+    jobs = options.jobs
+    if not jobs:
+        jobs = 1 if options.postgres or options.expect_caught else HOMES_PER_CORE * (os.cpu_count() or 1)
+    findings = Findings()
+    workers = ProcessPoolExecutor(jobs)
+    try:
+        for trial, result in zip(trials, workers.map(run_one_store, trials), strict=True):
+            findings.merge(*result)
+            violations = findings.violation_count()
+            print(f"seed {trial.seed}: {findings.counts[KILLS]} kills, {violations} violations", file=sys.stderr)
+            if findings.violations[Violation.REPEATED] if options.expect_caught else violations:
+                break
+    finally:
+        workers.shutdown(cancel_futures=True)
+    return findings
 
 
 def choose_kills(options: argparse.Namespace) -> int:
@@ -88,32 +147,19 @@ def report_name(options: argparse.Namespace) -> str:
 def main() -> int:
     options = parse_options()
     kills = choose_kills(options)
-    kills_per_home = KILLS_PER_EARLY_AUDIT if options.expect_caught else KILLS_PER_HOME
     seed = choose_seed(options)
-    melra = find_or_build_binary()
-    findings = Findings()
+    trials = plan_trials(options, seed, kills)
     started_at = time.monotonic()
-    # A race between two servers would expose the flawed build by itself, but the kills are what is being tested.
-    mix = WorkloadMix(races=not options.expect_caught)
-    repeats = findings.violations[Violation.REPEATED]
-
-    def has_verdict() -> bool:
-        return bool(repeats if options.expect_caught else findings.violation_count())
-
-    while (remaining := kills - findings.counts[KILLS]) > 0 and not has_verdict():
-        home_seed = seed + findings.counts["homes"]
-        findings.count("homes")
-        with Installation(melra) as installation:
-            run_one_store(installation, home_seed, min(remaining, kills_per_home), findings, mix, options.postgres)
-        print(
-            f"seed {home_seed}: {findings.counts[KILLS]} kills, {findings.violation_count()} violations",
-            file=sys.stderr,
-        )
+    findings = run_trials(options, trials)
 
     outages = OUTAGES if options.postgres else []
     impossible = ONLY_IN_A_HOME if options.postgres else []
     if not findings.violation_count():
-        for measure in ALWAYS_EXERCISED + outages + (EXERCISED_IN_A_LONG_RUN if kills >= KILLS_PER_HOME else []):
+        expected = ALWAYS_EXERCISED + outages
+        if kills >= KILLS_PER_HOME:
+            expected += EXERCISED_IN_A_LONG_RUN
+            expected += [OLD_TASKS_PRUNED] if any(trial.mix.old_history for trial in trials) else []
+        for measure in expected:
             findings.require(
                 findings.counts[measure] or measure in impossible, Violation.NOT_EXERCISED, measure.strip()
             )
@@ -127,7 +173,7 @@ def main() -> int:
     publish(report_name(options), rows, details)
 
     if options.expect_caught:
-        caught = bool(repeats)
+        caught = bool(findings.violations[Violation.REPEATED])
         print("Caught: effects were repeated." if caught else f"NOT CAUGHT with --seed {seed}: no effect was repeated.")
         return 0 if caught else 1
     if findings.violation_count():

@@ -7,6 +7,7 @@ from collections import Counter
 
 from evals.crash.clients import EXPECTED_REFUSALS, STORE_REFUSALS, is_run_finished
 from evals.crash.findings import Findings, Violation
+from evals.crash.old_history import OldHistory
 from evals.crash.replies import OPEN_STATUSES, ReplyLog, Stage, stage_of
 from evals.crash.workload import DEPENDENCIES, GRANT_LIMIT, UNDOABLE, Workload
 from evals.installation import Installation, wait_for
@@ -42,13 +43,18 @@ class Audit:
         # never settle.
         self._timeout_s = 4.0 if max(workload.dispatch_counts().values(), default=0) > 1 else RECOVERY_TIMEOUT_S
 
-    def run(self) -> None:
+    def run(self, old_history: OldHistory | None) -> None:
         self._await_recovery()
         runs = self._finish_runs()
         steps = {task for run in runs for node in run["nodes"].values() for task in node["taskIds"]}
         tasks = self._read_tasks(steps | set(self._replies.tasks))
         self._check_proofs()
-        self._check_chain()
+        chain = self._check_chain()
+        if old_history:
+            old_history.audit(self._server, chain, self._findings)
+        if not self._installation.in_fleet:
+            checked = self._installation.command("store", "check")
+            self._findings.require(checked.returncode == 0, Violation.LOST, f"the store's check: {checked.stderr}")
         self._check_effects(tasks)
         for run in runs:
             self._check_order(run)
@@ -144,8 +150,8 @@ class Audit:
                 self._findings.require(kept, Violation.LOST, f"a receipt or certificate of task {task}")
                 self._findings.count("receipts and certificates compared")
 
-    def _check_chain(self) -> None:
-        """Checks that the audit chain verifies, and holds each receipt and certificate that was given out once."""
+    def _check_chain(self) -> list[Json]:
+        """Returns the audit chain's lines, after checking that it verifies and has each proof given out once."""
         verified = self._installation.command("audit", "verify")
         self._findings.require(verified.returncode == 0, Violation.LOST, f"the audit chain: {verified.stderr}")
         lines = [json.loads(line) for line in self._installation.command("audit", "export").stdout.splitlines()[:-1]]
@@ -154,6 +160,7 @@ class Audit:
             for times in (chained[json.dumps(proof, sort_keys=True)] for proof in proofs):
                 self._findings.require(times == 1, Violation.LOST, f"a proof of task {task} is chained {times} times")
         self._findings.count("chained records verified", len(lines))
+        return lines
 
     def _check_effects(self, tasks: list[Json]) -> None:
         """Checks that each effect happened once, under a stored claim and within its grant, as its task says."""

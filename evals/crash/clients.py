@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from evals.crash.findings import Findings, Violation
+from evals.crash.old_history import OldHistory
 from evals.crash.pool import ProcessPool
 from evals.crash.replies import ReplyLog, Stage, stage_of
 from evals.crash.workload import GRANTS, Workload
@@ -20,6 +21,8 @@ from evals.installation import Installation
 from evals.mcp import TIMEOUT_S, Json, RefusedError, ServerExitedError, await_reply, execute_arguments
 
 TASK_CLIENTS = 4
+# A client that has nothing to do looks this often whether the trial is over.
+IDLE_WAIT_S = 0.2
 # These refusals are expected: they mean that another process has the work, or has done it.
 EXPECTED_REFUSALS = ("task_not_executable:", "workflow_lease_held", "workflow_lease_lost", "workflow_state_conflict")
 STORE_ERRORS = ("store_full", "store_unavailable", "store_unresponsive")
@@ -37,6 +40,8 @@ class WorkloadMix:
     sound_disk: bool = True
     # Whether a task is sometimes executed on two servers at once.
     races: bool = True
+    # Whether the home starts with tasks that are old enough to be pruned.
+    old_history: bool = False
 
 
 def is_run_finished(run: Json) -> bool:
@@ -57,7 +62,13 @@ class Clients:
         replies: ReplyLog,
         findings: Findings,
         mix: WorkloadMix,
+        old_history: OldHistory | None,
     ) -> None:
+        # While this is set, one client writes large values.
+        self.large_values_wanted = threading.Event()
+        # Setting this has one client run `melra prune`. It clears the event when that command has ended.
+        self.prune_wanted = threading.Event()
+        self._old_history = old_history
         self._installation = installation
         self._workload = workload
         self._pool = pool
@@ -70,7 +81,12 @@ class Clients:
         self._unfinished: deque[str] = deque()
 
     def start(self, seed: int) -> None:
-        jobs = [*[self._run_task] * TASK_CLIENTS, self._run_by_server, self._run_by_command]
+        jobs: list[Callable[[str, random.Random], None]] = [
+            *[self._run_random_task] * TASK_CLIENTS,
+            self._run_by_server,
+            self._run_by_command,
+        ]
+        jobs += [self._write_large_value_if_wanted, self._prune_if_wanted]
         for number, job in enumerate(jobs):
             self._threads.append(threading.Thread(target=self._repeat, args=(job, number, seed), daemon=True))
             self._threads[-1].start()
@@ -121,7 +137,6 @@ class Clients:
             lambda: workload.post_request(name),
             lambda: workload.post_request(name, reconciled=False),
             lambda: workload.metered_post_request(name, int(GRANTS * rng.random() ** 2)),
-            # The longest content goes to a bulk file beside the database.
             lambda: workload.write_request(name, rng.choice([1, 1, 500, 4000])),
             lambda: workload.command_request(name, rng.choice(["meek", "stubborn"])),
             lambda: workload.edit_request(name),
@@ -130,9 +145,29 @@ class Clients:
         [make_request] = rng.choices(requests, [4, 2, 1, 2, mark_weight, mark_weight])
         return make_request()
 
-    def _run_task(self, name: str, rng: random.Random) -> None:
+    def _run_random_task(self, name: str, rng: random.Random) -> None:
+        self._run_task(self._random_request(f"task{name}", rng), rng)
+
+    def _write_large_value_if_wanted(self, name: str, rng: random.Random) -> None:
+        if self.large_values_wanted.wait(IDLE_WAIT_S):
+            self._run_task(self._workload.large_deletion_request(f"task{name}"), rng)
+
+    def _prune_if_wanted(self, _name: str, _rng: random.Random) -> None:
+        """Prunes the old history. Without one nothing is removed, but the log is still rewritten."""
+        if not self.prune_wanted.wait(IDLE_WAIT_S):
+            return
+        age = self._old_history.age() if self._old_history else "1d"
+        code, _, stderr = self._pool.command("prune", "--older-than", age)
+        self.prune_wanted.clear()
+        if code not in (0, -signal.SIGKILL):
+            self._check_failed_command(code, stderr)
+
+    def _check_failed_command(self, code: int, stderr: str) -> None:
+        self._check_refusal(stderr.rpartition("melra: ")[2].strip() or f"a command exited with {code}")
+
+    def _run_task(self, request: Json, rng: random.Random) -> None:
         """Plans one task, and keeps executing it until some reply shows that it has started."""
-        request = {**self._random_request(f"task{name}", rng), "idempotencyKey": name}
+        request = {**request, "idempotencyKey": request["goal"]}
         while not (task := self._call_any_server(rng, "melra_plan", request)):
             if self._stopping.is_set():
                 return
@@ -195,6 +230,6 @@ class Clients:
         if code in (0, 2):
             self._replies.record_advance(json.loads(stdout))
         elif code != -signal.SIGKILL:
-            self._check_refusal(stderr.rpartition("melra: ")[2].strip() or f"a command exited with {code}")
+            self._check_failed_command(code, stderr)
         if run_id:
             self._requeue_if_unfinished(run_id)

@@ -46,6 +46,13 @@ class Findings:
             if detail not in self.violations[kind]:
                 self.violations[kind].append(detail)
 
+    def merge(self, counts: Counter[str], violations: dict[Violation, list[str]]) -> None:
+        """Adds what another process found."""
+        with self._lock:
+            self.counts.update(counts)
+            for kind, details in violations.items():
+                self.violations[kind] += details
+
     def violation_count(self) -> int:
         """Returns the number of violations."""
         return sum(map(len, self.violations.values()))

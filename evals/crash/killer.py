@@ -4,11 +4,13 @@ A strategy cannot be sure to catch a process in the state that it looks for. So 
 the others is the moment of its death, and is inspected before it is killed.
 """
 
+import itertools
 import time
 from collections.abc import Callable
 
 from evals.crash import processes
 from evals.crash.pool import PoolMember
+from evals.crash.store_work import HolderStopper, StoreWork
 from evals.crash.trial import Trial
 
 # These are labels in the report. The indented ones say which kinds of process were killed.
@@ -20,8 +22,11 @@ TAKING_OVER = "  of a new holder, before its first commit"
 RECONCILING = "  during reconciliation"
 IN_FLIGHT = "  with a request or command in flight"
 COMMAND = "  of `melra workflow run`"
-KILL_KINDS = [HOLDER, GUEST, STARTING, TAKING_OVER, RECONCILING, IN_FLIGHT, COMMAND]
-ONLY_IN_A_HOME = [HOLDER, GUEST, TAKING_OVER]
+KILL_KINDS = [HOLDER, GUEST, STARTING, TAKING_OVER, RECONCILING, IN_FLIGHT, COMMAND, *StoreWork]
+ONLY_IN_A_HOME = [HOLDER, GUEST, TAKING_OVER, *StoreWork]
+# One round in this many aims at the store's own work, and takes the kinds of it in this order.
+ROUNDS_PER_STORE_WORK = 7
+STORE_WORK_ORDER = [StoreWork.INDEX_WRITE, StoreWork.PRUNE] * 2 + [StoreWork.SEGMENT_CHANGE]
 
 
 class ProcessKiller:
@@ -34,6 +39,8 @@ class ProcessKiller:
         self._provider = trial.workload.provider
         self._last_commit_of_dead_holder = b""
         self._kills_left = 0
+        self._rounds = itertools.count()
+        self._store_work = itertools.cycle(STORE_WORK_ORDER)
 
     def kill(self, times: int) -> None:
         """Kills `times` processes, and lets the clients make some progress between kills."""
@@ -41,7 +48,7 @@ class ProcessKiller:
         # The first kills land while the home is being created.
         self._kill_during_startup()
         while self._kills_left > 0:
-            self._trial.await_progress(self._rng.randint(3, 16))
+            self._trial.await_progress(self._rng.randint(1, 7))
             time.sleep(self._rng.uniform(0, 0.02))
             # Only reconciliation asks the provider anything.
             if self._provider.has_pending_get() and self._rng.random() < 0.6:
@@ -50,6 +57,8 @@ class ProcessKiller:
             strategy()
 
     def _choose_strategy(self) -> Callable[[], None]:
+        if next(self._rounds) % ROUNDS_PER_STORE_WORK == 1:
+            return self._kill_during_store_work
         strategies = [self._kill_any, self._kill_holder, self._kill_during_startup, self._kill_all]
         return self._rng.choices(strategies, [9, 4, 3, 1])[0]
 
@@ -66,6 +75,17 @@ class ProcessKiller:
         """Kills a server, and then its replacement during start-up."""
         self._kill_chosen(self._random_server)
         self._kill_chosen(self._starting_server, delay_s=self._rng.uniform(0, 0.005))
+
+    def _kill_during_store_work(self) -> None:
+        """Kills the holder in the middle of its own work, and sometimes the `melra prune` that asked for it too."""
+        work = next(self._store_work)
+        holder, was_working = HolderStopper(self._trial).stop_during(work)
+        victims = [holder, self._pool.pruner()] if self._rng.random() < 0.5 else [holder]
+        self._trial.findings.count(work, was_working)
+        with self._pool.lock:
+            for member in victims:
+                if member and member in self._pool.members and processes.freeze(member.process.pid):
+                    self._kill_frozen(member)
 
     def _kill_all(self) -> None:
         with self._pool.lock:
@@ -126,7 +146,7 @@ class ProcessKiller:
             TAKING_OVER: holder and last_commit == self._last_commit_of_dead_holder,
             RECONCILING: disconnected["GET"] > before["GET"],
             IN_FLIGHT: had_command or disconnected["POST"] > before["POST"],
-            COMMAND: member.server is None,
+            COMMAND: member.command == "workflow",
         }
         for kind, applies in kinds.items():
             self._trial.findings.count(kind, applies)
@@ -135,6 +155,6 @@ class ProcessKiller:
         self._kills_left -= 1
 
     def _read_last_commit(self) -> bytes:
-        """Returns the number of the last commit, which is the start of the store's `acknowledged` file."""
-        file = self._trial.installation.home / "store/acknowledged"
-        return file.read_bytes()[:8] if file.exists() else b""
+        """Returns the position of the last commit in the log, which is what the store's `synced` file holds."""
+        file = self._trial.installation.home / "store/synced"
+        return file.read_bytes() if file.exists() else b""

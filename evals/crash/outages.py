@@ -30,7 +30,6 @@ class OutageKiller(ProcessKiller):
         self._relay = relay
         self._cuts = itertools.cycle(Cut)
         self._stop_modes = itertools.cycle(["immediate", "fast"])
-        self._rounds = itertools.count()
         self._pool.store_may_fail = True
 
     def _choose_strategy(self) -> Callable[[], None]:

@@ -25,6 +25,8 @@ class PoolMember:
     process: subprocess.Popen[bytes]
     # The connection to the process, or `None` if the process is a command.
     server: McpServer | None
+    # The first argument of `melra`.
+    command: str
     is_initialized: bool = False
     killed: bool = False
     # True if the process was up during an outage. It may have lost its database session, and then it must exit.
@@ -71,11 +73,28 @@ class ProcessPool:
         return rng.choice(wait_for("a server is up", self.servers))
 
     def holds_store(self, member: PoolMember) -> bool:
-        return str(self._installation.home / "store/sled/db") in processes.open_files(member.process.pid)
+        """Returns whether the member was the last to take the holder's lock, and has the log open."""
+        home = self._installation.home
+        try:
+            last_owner = (home / "run/holder.lock").read_text().split()[:1]
+        except FileNotFoundError:
+            return False
+        pid = member.process.pid
+        log = f"{home}/store/log/"
+        return last_owner == [str(pid)] and any(file.startswith(log) for file in processes.open_files(pid))
 
     def holder(self) -> PoolMember | None:
-        """Returns the member that has the store's database open, if there is one."""
+        """Returns the member that has the store open, if there is one."""
         return next((member for member in list(self.members) if self.holds_store(member)), None)
+
+    def holding_server(self) -> PoolMember | None:
+        """Returns the store's holder if it is a server, and not a command."""
+        holder = self.holder()
+        return holder if holder and holder.server else None
+
+    def pruner(self) -> PoolMember | None:
+        """Returns the member that is running `melra prune`, if there is one."""
+        return next((member for member in list(self.members) if member.command == "prune"), None)
 
     def kill(self, *members: PoolMember) -> None:
         """Kills the members and waits for their deaths. All are stopped first, so none can react to another's death."""
@@ -112,7 +131,7 @@ class ProcessPool:
                 process = subprocess.Popen(
                     argv, env=env, cwd=installation.workspace, stdin=null, stdout=stdout, stderr=stderr
                 )
-                member = PoolMember(process, None)
+                member = PoolMember(process, None, args[0])
                 self.members.append(member)
             self._await_and_reap(member)
             stdout.seek(0)
@@ -124,6 +143,7 @@ class ProcessPool:
         """Kills every member, and starts none until the block ends."""
         with self.lock:
             self.kill(*self.members)
+            processes.kill_background_recovery(self._installation.workspace)
             yield
 
     def _supervise_server(self) -> None:
@@ -139,7 +159,7 @@ class ProcessPool:
                     installation.workspace,
                     installation.log,
                 )
-                member = PoolMember(server.process, server, saw_outage=self._in_outage)
+                member = PoolMember(server.process, server, "serve", saw_outage=self._in_outage)
                 self.members.append(member)
             with contextlib.suppress(ServerExitedError):
                 server.initialize()

@@ -1,12 +1,18 @@
 """Inspects, stops and waits for processes, using Linux's /proc."""
 
 import contextlib
+import fcntl
 import os
 import signal
+import struct
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 PROC = Path("/proc")
+# These are from Linux's fcntl.h. Python names them only from 3.13 on.
+F_SETOWN_EX = 15
+F_OWNER_TID = 0
 
 
 def _read_link(path: Path) -> str:
@@ -36,6 +42,47 @@ def freeze(pid: int) -> bool:
         time.sleep(0.0005)
 
 
+@contextlib.contextmanager
+def frozen(pid: int) -> Iterator[None]:
+    """Keeps a child stopped during the block."""
+    freeze(pid)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def stopping_at_change(pid: int, folder: Path, changes: int) -> Iterator[None]:
+    """Has Linux send a child SIGSTOP at the first of `changes` in `folder` during the block.
+
+    `changes` is a mask of `fcntl.DN_*`. Each thread is signalled, so that the one which makes the change stops as its
+    system call returns. Otherwise it would run on until another thread had taken the signal.
+    """
+    with contextlib.ExitStack() as descriptors:
+        for thread in (PROC / str(pid) / "task").iterdir():
+            descriptor = os.open(folder, os.O_RDONLY)
+            descriptors.callback(os.close, descriptor)
+            # The thread may have ended since it was listed.
+            with contextlib.suppress(ProcessLookupError):
+                fcntl.fcntl(descriptor, F_SETOWN_EX, struct.pack("ii", F_OWNER_TID, int(thread.name)))
+                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGSTOP)
+                fcntl.fcntl(descriptor, fcntl.F_NOTIFY, changes)
+        yield
+
+
+def has_thread(pid: int, name: str) -> bool:
+    return f"{name}\n" in _read_thread_files(pid, "comm")
+
+
+def is_stopped(pid: int) -> bool:
+    """Returns whether a signal has stopped the process's main thread."""
+    try:
+        return (PROC / str(pid) / "stat").read_text().rpartition(") ")[2].startswith("T")
+    except OSError:
+        return False
+
+
 def open_files(pid: int) -> set[str]:
     try:
         return {_read_link(descriptor) for descriptor in (PROC / str(pid) / "fd").iterdir()}
@@ -55,6 +102,15 @@ def working_in(folder: Path) -> list[str]:
             with contextlib.suppress(OSError):
                 found.append(" ".join([process.name, *(process / "cmdline").read_text().split("\0")]))
     return found
+
+
+def kill_background_recovery(workspace: Path) -> None:
+    """Kills the `melra recover` that one of the trial's own commands may have left running in its workspace."""
+    for process in working_in(workspace):
+        pid, *argv = process.split()
+        if argv[:2] == ["melra", "recover"]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
 
 
 def await_exit(pid: int) -> None:

@@ -11,6 +11,7 @@ from evals.crash import processes
 from evals.crash.audit import Audit
 from evals.crash.clients import Clients, WorkloadMix
 from evals.crash.findings import Findings, Violation
+from evals.crash.old_history import OldHistory
 from evals.crash.pool import ProcessPool
 from evals.crash.replies import ReplyLog
 from evals.crash.workload import Workload
@@ -26,6 +27,7 @@ class Trial:
     installation: Installation
     workload: Workload
     pool: ProcessPool
+    clients: Clients
     replies: ReplyLog
     findings: Findings
     rng: random.Random
@@ -45,31 +47,32 @@ def run_trial(installation: Installation, seed: int, findings: Findings, mix: Wo
         fcntl.flock(gate, fcntl.LOCK_EX)
         workload = Workload(installation, provider)
         installation.set_policy(workload.policy())
+        old_history = OldHistory(installation) if mix.old_history else None
         pool = ProcessPool(installation, findings)
         replies = ReplyLog(workload, findings)
         rng = random.Random(seed)
-        clients = Clients(installation, workload, pool, replies, findings, mix)
+        clients = Clients(installation, workload, pool, replies, findings, mix, old_history)
         pool.start()
         try:
             clients.start(seed)
             try:
-                yield Trial(installation, workload, pool, replies, findings, rng)
+                yield Trial(installation, workload, pool, clients, replies, findings, rng)
             finally:
                 clients.stop()
             pool.store_may_fail = False
             # Restart every server, so that the audit reads what is on disk and not a survivor's memory.
             with pool.all_down():
                 pass
-            Audit(installation, pool.any_server(rng), workload, replies, findings).run()
+            Audit(installation, pool.any_server(rng), workload, replies, findings).run(old_history)
         except (TimeoutError, ServerExitedError, RefusedError):
             findings.add(Violation.WRONG_ANSWER, traceback.format_exc(-2))
         finally:
             pool.close()
-        _check_leftovers(installation, findings, mix)
+        _check_leftovers(installation, findings)
 
 
-def _check_leftovers(installation: Installation, findings: Findings, mix: WorkloadMix) -> None:
-    """Checks that no process is left running, and that the log shows no damage and no unexpected panic."""
+def _check_leftovers(installation: Installation, findings: Findings) -> None:
+    """Checks that no process is left running, and that the log shows no damage and no panic."""
     # Guards take up to a second over a command that ignores SIGTERM.
     with contextlib.suppress(TimeoutError):
         wait_for("every process has gone", lambda: not processes.working_in(installation.workspace), 15)
@@ -77,6 +80,4 @@ def _check_leftovers(installation: Installation, findings: Findings, mix: Worklo
         findings.add(Violation.ORPHAN, orphan)
     for line in installation.log.read_text().splitlines():
         findings.require("store_damaged" not in line, Violation.UNEXPECTED_EXIT, line)
-        # sled panics when its closing sync fails. The store catches that, and the audit shows whether it did harm.
-        expected = "/sled-" in line and not mix.sound_disk
-        findings.require("panicked at" not in line or expected, Violation.WRONG_ANSWER, line)
+        findings.require("panicked at" not in line, Violation.WRONG_ANSWER, line)

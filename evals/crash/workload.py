@@ -3,6 +3,7 @@
 Every change has a name of its own, which is also the goal of its task.
 """
 
+import os
 import uuid
 from collections import Counter
 
@@ -16,6 +17,7 @@ SETTLE_MS = 250
 FLEET_BUDGET_MS = 8000
 GRANTS = 24
 GRANT_LIMIT = 3
+LARGE_FILE_BYTES = 2 << 20
 
 # The command that tasks run. Its detached child waits on a lock that the eval holds, so a child that MELRA leaves
 # behind can be found, yet ends with the eval.
@@ -43,16 +45,18 @@ class Workload:
         self._script = installation.root / "leave-a-mark"
         self._script.write_text(SCRIPT)
         self._script.chmod(0o700)
-        for folder in ["marks", "files"]:
+        for folder in ["marks", "files", "large"]:
             (installation.workspace / folder).mkdir()
         self._budget = {"budget": {"maxDurationMs": FLEET_BUDGET_MS}} if installation.in_fleet else {}
         self._contents: dict[str, str] = {}
+        self._deletions: set[str] = set()
         # By the name of a metered change, the number of the grant that pays for it.
         self.grant_of: dict[str, int] = {}
 
     def policy(self) -> Json:
         def grant(name: str, capability: str, target: str = "*", **more: int) -> Json:
-            return {"id": name, "capability": capability, "effects": ["read", "mutate"], "target": target, **more}
+            effects = ["read", "mutate", "destructive"]
+            return {"id": name, "capability": capability, "effects": effects, "target": target, **more}
 
         url = self.provider.url
         free = [grant(kind, f"{kind}.*") for kind in ["file", "terminal"]]
@@ -64,6 +68,8 @@ class Workload:
             "autoApprove": [{"id": "steps", "capability": "*", "target": "*/run*"}],
             "capabilities": free + metered,
             "circuitBreaker": {"threshold": 0},
+            # Older undo copies are dropped, so that a prune has space to give back.
+            "undo": {"maxBytes": 3 * LARGE_FILE_BYTES},
         }
 
     def post_request(self, name: str, folder: str = "free", reconciled: bool = True) -> Json:
@@ -105,6 +111,16 @@ class Workload:
         operation = {"kind": "file", "action": "edit", "path": f"marks/{name}", "edits": edits}
         return {"goal": name, "operation": operation, **self._budget}
 
+    def large_deletion_request(self, name: str) -> Json:
+        """Creates a file that cannot be compressed and returns a request to delete it. Its undo copy fills the log."""
+        self._deletions.add(name)
+        with (self._workspace / "large" / name).open("wb") as file:
+            file.write(os.urandom(LARGE_FILE_BYTES))
+            file.flush()
+            # Otherwise a power cut could delete the file in the task's place.
+            os.fsync(file.fileno())
+        return {"goal": name, "operation": {"kind": "file", "action": "delete", "path": f"large/{name}"}}
+
     def workflow_definition(self, name: str, must_roll_back: bool) -> Json:
         """Returns a workflow definition whose effects are named `<name>.<node>`.
 
@@ -130,13 +146,16 @@ class Workload:
         """Returns how often each change arrived. A file that was written twice counts once, as nothing shows that."""
         self.provider.catch_up()
         marks = {mark.name: mark.read_text().count("done") for mark in (self._workspace / "marks").iterdir()}
-        files = [file.name for file in (self._workspace / "files").iterdir()]
+        # A write that is killed just before its rename leaves a temporary file, which is not the change.
+        files = [file.name for file in (self._workspace / "files").iterdir() if not file.match(".melra-*.tmp")]
         return Counter(dict(self.provider.sent)) + Counter(marks) + Counter(files)
 
     def is_applied(self, name: str) -> bool:
         """Returns whether the named change has taken effect."""
         file = self._workspace / "files" / name
         mark = self._workspace / "marks" / name
+        if name in self._deletions:
+            return not (self._workspace / "large" / name).exists()
         if name in self._contents:
             return file.exists() and file.read_text() == self._contents[name]
         return name in self.provider.applied or (mark.exists() and "done" in mark.read_text())

@@ -87,7 +87,7 @@ class DiskImage:
         """Creates the file system, and keeps it mounted during the block."""
         self.folder.mkdir()
         with self.file.open("wb") as file:
-            file.truncate(256 << 20)
+            file.truncate(384 << 20)
         run_setup_command("mkfs.ext4", "-q", "-b", "4096", "-J", "size=4", "-E", "lazy_itable_init=0", self.file)
         run_setup_command("mount", "-o", self._OPTIONS, self.file, self.folder)
         try:

@@ -4,6 +4,9 @@ Each injects its fault `times` times into a home under the crash eval's load, an
 """
 
 import contextlib
+import functools
+import itertools
+import json
 import os
 import signal
 import time
@@ -13,7 +16,8 @@ from concurrent.futures import Future
 from evals.crash import processes
 from evals.crash.clients import STORE_REFUSALS, WorkloadMix
 from evals.crash.findings import Findings, Violation
-from evals.crash.pool import SERVERS, PoolMember, ProcessPool
+from evals.crash.pool import SERVERS
+from evals.crash.store_work import HolderStopper, StoreWork
 from evals.crash.trial import Trial, run_trial
 from evals.faults import disks
 from evals.faults.tracing import failing_syncs, require_tracing
@@ -22,6 +26,9 @@ from evals.mcp import Json, McpServer, RefusedError, await_reply, execute_argume
 
 FAULTS = "faults"
 ON_A_BAD_DISK = WorkloadMix(sound_disk=False)
+CUTS_DURING = {work: f"cuts {work.strip()}" for work in StoreWork}
+# The moments of successive power cuts: during some work of the store's own, or with `None` at a random time.
+POWER_CUT_MOMENTS = [None, StoreWork.INDEX_WRITE, None, StoreWork.PRUNE, None, None, StoreWork.SEGMENT_CHANGE, None]
 
 
 @contextlib.contextmanager
@@ -56,15 +63,15 @@ def _expect_unsent(trial: Trial, task: Json) -> None:
     trial.findings.require(not sent, Violation.UNCLAIMED, f"{name} was sent while no claim could be stored")
 
 
+def _expect_failing_store_check(trial: Trial) -> None:
+    checks = json.loads(trial.installation.command("doctor").stdout)["checks"]
+    statuses = [check["status"] for check in checks if check["name"] == "store"]
+    trial.findings.require(statuses == ["fail"], Violation.WRONG_ANSWER, f"doctor's check of the store: {statuses}")
+
+
 def _await_refusal(findings: Findings) -> None:
     before = findings.counts[STORE_REFUSALS]
     wait_for("the store has refused a call", lambda: findings.counts[STORE_REFUSALS] > before, 60)
-
-
-def _holding_server(pool: ProcessPool) -> PoolMember | None:
-    """Returns the store's holder if it is a server, and not a command."""
-    holder = pool.holder()
-    return holder if holder and holder.server else None
 
 
 def full_disk(installation: Installation, seed: int, findings: Findings, times: int) -> None:
@@ -74,17 +81,18 @@ def full_disk(installation: Installation, seed: int, findings: Findings, times: 
         with run_trial(installation, seed, findings, ON_A_BAD_DISK) as trial:
             for round_number in range(times):
                 with _fault_round(trial):
-                    server = trial.pool.any_server(trial.rng)
-                    task = _plan_probe(trial, server)
+                    task = _plan_probe(trial, trial.pool.any_server(trial.rng))
                     with disks.no_free_space(disk):
-                        _expect_refusal(
-                            trial, server.start_call("melra_execute", execute_arguments(task)), "store_full"
-                        )
-                        _expect_unsent(trial, task)
+                        # The holder goes on until it has used up the padding at the end of its log.
+                        _await_refusal(findings)
                         if round_number % 2:
-                            # The next holder has to open the store with no room at all.
+                            # The next holder has to open the store with no room at all, and takes no commit.
                             with trial.pool.all_down():
                                 pass
+                            server = trial.pool.any_server(trial.rng)
+                            answer = server.start_call("melra_execute", execute_arguments(task))
+                            _expect_refusal(trial, answer, "store_full")
+                            _expect_unsent(trial, task)
                         time.sleep(trial.rng.uniform(0.1, 0.5))
 
 
@@ -140,18 +148,39 @@ def frozen_holder(installation: Installation, seed: int, findings: Findings, tim
         pool = trial.pool
         for _ in range(times):
             with _fault_round(trial):
-                holder = wait_for("a server holds the store", lambda: _holding_server(pool))
+                holder = wait_for("a server holds the store", pool.holding_server)
                 guest = next(server for server in pool.servers() if server is not holder.server)
                 task = _plan_probe(trial, guest)
                 pid = holder.process.pid
-                processes.freeze(pid)
-                try:
+                with processes.frozen(pid):
                     answer = guest.start_call("melra_execute", execute_arguments(task))
                     error = f"store_unresponsive: process {pid} "
                     listing = installation.command("tasks")
                     findings.require(error in listing.stderr, Violation.WRONG_ANSWER, f"tasks said {listing.stderr}")
+                    _expect_failing_store_check(trial)
                     _expect_refusal(trial, answer, error)
                     _expect_unsent(trial, task)
+
+
+def suspended_holder(installation: Installation, seed: int, findings: Findings, times: int) -> None:
+    """Suspends the store's holder as Ctrl-Z does. It must hand the store over first, so that no call fails."""
+    with run_trial(installation, seed, findings, WorkloadMix()) as trial:
+        pool = trial.pool
+        for _ in range(times):
+            with _fault_round(trial, store_may_fail=False):
+                holder = wait_for("a server holds the store", pool.holding_server)
+                guest = next(server for server in pool.servers() if server is not holder.server)
+                task = _plan_probe(trial, guest)
+                pid = holder.process.pid
+                os.kill(pid, signal.SIGTSTP)
+                try:
+                    wait_for("the holder has stopped", functools.partial(processes.is_stopped, pid))
+                    reply = guest.call("melra_execute", execute_arguments(task))
+                    trial.replies.record_execution(reply)
+                    status = reply["task"]["status"]
+                    findings.require(status == "verified_success", Violation.WRONG_ANSWER, f"the probe is {status}")
+                    listing = installation.command("tasks")
+                    findings.require(listing.returncode == 0, Violation.WRONG_ANSWER, f"tasks said {listing.stderr}")
                 finally:
                     os.kill(pid, signal.SIGCONT)
 
@@ -163,16 +192,21 @@ def power_loss(installation: Installation, seed: int, findings: Findings, times:
     """
     with disks.DiskImage(installation.root / "image", installation.root / "disk").mounted() as image:
         disks.move_onto(installation, image.folder)
-        with run_trial(installation, seed, findings, ON_A_BAD_DISK) as trial:
+        mix = WorkloadMix(sound_disk=False, old_history=seed % 2 == 0)
+        with run_trial(installation, seed, findings, mix) as trial:
             disks.sync(image.folder)
             canary = image.folder / "canary"
-            for _ in range(times):
-                with _fault_round(trial, store_may_fail=False), trial.pool.all_down():
-                    canary.write_text("never synced")
-                    image.cut_power()
-                    lost = not canary.exists() or not canary.read_text()
-                    findings.count("cuts that lost an unsynced file", lost)
-                    canary.unlink(missing_ok=True)
+            for work in itertools.islice(itertools.cycle(POWER_CUT_MOMENTS), times):
+                with _fault_round(trial, store_may_fail=False):
+                    if work:
+                        _, was_working = HolderStopper(trial).stop_during(work)
+                        findings.count(CUTS_DURING[work], was_working)
+                    with trial.pool.all_down():
+                        canary.write_text("never synced")
+                        image.cut_power()
+                        lost = not canary.exists() or not canary.read_text()
+                        findings.count("cuts that lost an unsynced file", lost)
+                        canary.unlink(missing_ok=True)
             findings.require(
                 findings.counts["cuts that lost an unsynced file"], Violation.NOT_EXERCISED, "no cut lost anything"
             )
