@@ -26,7 +26,7 @@ case "$*" in
       --test tree -- --quiet "${skipped[@]}"
     # These are the end-to-end tests that need only the binary.
     cargo test --workspace --locked --test melra -- --quiet commands:: crashes:: edit_and_undo:: elicitation:: \
-      released_api:: schemas:: tasks:: workflows::nodes::
+      released_api:: schemas:: store:: tasks:: workflows::nodes::
     exit
     ;;
   *)
@@ -92,6 +92,7 @@ python3 -m evals.crash --quick
 python3 -m evals.crash --quick --postgres
 python3 -m evals.faults --quick
 python3 -m evals.migration --quick
+python3 -m evals.damage --quick
 python3 -m evals.miniwob --quick
 # The real Claude Code, Codex and OpenCode, in a network namespace that has only loopback.
 python3 -m evals.apps
