@@ -61,6 +61,7 @@ pub struct Execution<Slot> {
 }
 
 /// A task that comes with the order to execute it.
+#[expect(clippy::large_enum_variant, reason = "it is only ever part of a boxed order")]
 pub enum KnownTask {
     /// The task is not stored yet. It is stored by its first commit, which for a read is the only one.
     Draft(Draft),
