@@ -17,6 +17,7 @@ mod backup;
 mod check;
 mod compat;
 mod compression;
+mod empty;
 mod engine;
 mod error;
 mod footprint;
@@ -39,6 +40,8 @@ mod watchers;
 
 pub use backup::BackupSummary;
 pub use check::CheckReport;
+#[doc(hidden)]
+pub use empty::empty_records;
 pub use engine::log::{Damage, Problem};
 pub use footprint::{Footprint, footprint};
 pub use key::HomeKey;
@@ -47,6 +50,7 @@ pub use migration::needs_upgrade;
 #[cfg(feature = "postgres")]
 pub use postgres::{CopySummary, PostgresStore, copy_to_postgres};
 pub use request::{MAX_KEY_BYTES, MAX_TRANSFER_BYTES};
+pub use sharing::HandOver;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use sharing::fuzzing;

@@ -7,7 +7,7 @@ use std::{
     pin::pin,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -17,15 +17,19 @@ use melra_core::store::StoreError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::{bytes::Bytes, sync::CancellationToken};
 
-use super::wire::{self, GuestMessage, HolderMessage};
+use super::{
+    unresponsive::{NoAnswer, SHORT_TIMEOUT, StopDetector},
+    wire::{self, GuestMessage, HolderMessage},
+};
 use crate::{
     os::Stream,
     request::{Reply, Request, RequestError},
-    timeouts::with_timeout,
 };
 
 const MAX_UNSENT_REQUESTS: usize = 256;
 const PING_INTERVALS_PER_TIMEOUT: u32 = 5;
+/// A call that is answered sooner than this costs no ping.
+const FIRST_PING_DELAY: Duration = Duration::from_millis(100);
 
 /// A frame that waits to be written to the socket.
 struct OutgoingFrame {
@@ -51,8 +55,14 @@ impl PendingReplies {
 pub(crate) struct Guest {
     /// This token is cancelled when the connection ends, and cancelling it ends the connection.
     pub(super) disconnected: CancellationToken,
-    holder_pid: u32,
+    /// The holder's pid in this process's pid namespace, if it has one there.
+    visible_pid: Option<u32>,
+    /// The pid that the holder gave in the handshake.
+    stated_pid: u32,
     timeout: Duration,
+    stop_detector: StopDetector,
+    /// Whether a ping has timed out, and the holder has sent nothing since.
+    has_timed_out: Arc<AtomicBool>,
     send_queue: mpsc::UnboundedSender<OutgoingFrame>,
     queue_slots: Arc<Semaphore>,
     pending: PendingReplies,
@@ -61,19 +71,40 @@ pub(crate) struct Guest {
 
 impl Guest {
     /// Takes over a connection whose handshake is complete.
-    pub(super) fn start(stream: Stream, holder_pid: u32, timeout: Duration) -> Self {
+    pub(super) fn start(stream: Stream, visible_pid: Option<u32>, stated_pid: u32, timeout: Duration) -> Self {
         let (send_queue, queued_frames) = mpsc::unbounded_channel();
         let pending = PendingReplies::default();
         let disconnected = CancellationToken::new();
-        tokio::spawn(run_connection(stream, queued_frames, pending.clone(), disconnected.clone()));
+        let has_timed_out = Arc::<AtomicBool>::default();
+        tokio::spawn(run_connection(
+            stream,
+            queued_frames,
+            pending.clone(),
+            has_timed_out.clone(),
+            disconnected.clone(),
+        ));
 
         let queue_slots = Arc::new(Semaphore::new(MAX_UNSENT_REQUESTS));
-        Self { disconnected, holder_pid, timeout, send_queue, queue_slots, pending, next_request_id: AtomicU64::new(0) }
+        Self {
+            disconnected,
+            visible_pid,
+            stated_pid,
+            timeout,
+            stop_detector: StopDetector::default(),
+            has_timed_out,
+            send_queue,
+            queue_slots,
+            pending,
+            next_request_id: AtomicU64::new(0),
+        }
     }
 
     /// Sends `request`, and waits for its answer for as long as the holder answers pings. A slow answer alone is no
     /// error, since a watch may take hours.
     pub(super) async fn call(&self, request: &Request) -> Result<Reply, RequestError> {
+        if self.stop_detector.is_still_stopped(self.visible_pid) {
+            return Err(self.unresponsive());
+        }
         tokio::select! {
             biased;
             result = self.send_and_receive(request) => {
@@ -83,19 +114,26 @@ impl Guest {
                 result
             }
             () = self.disconnected.cancelled() => Err(RequestError::HolderGone),
-            () = self.ping_until_unanswered() => Err(StoreError::Unresponsive { pid: self.holder_pid }.into()),
+            () = self.ping_until_unanswered() => Err(self.unresponsive()),
         }
     }
 
-    /// Returns once the holder has been silent for a whole timeout, which means that it is frozen.
+    fn unresponsive(&self) -> RequestError {
+        StoreError::Unresponsive { pid: self.visible_pid.unwrap_or(self.stated_pid) }.into()
+    }
+
+    /// Returns once the holder is found to be stopped, or has been silent for a whole timeout.
     async fn ping_until_unanswered(&self) {
-        // The pause and the wait for the ping's answer add up to one timeout.
-        let ping_interval = self.timeout / PING_INTERVALS_PER_TIMEOUT;
+        if !self.has_timed_out.load(Ordering::Relaxed) {
+            tokio::time::sleep(FIRST_PING_DELAY).await;
+        }
         loop {
-            tokio::time::sleep(ping_interval).await;
+            let timeout = if self.has_timed_out.load(Ordering::Relaxed) { SHORT_TIMEOUT } else { self.timeout };
             let ping = self.send_and_receive(&Request::Ping);
-            if with_timeout(self.timeout - ping_interval, ping).await.is_none() {
-                return;
+            match self.stop_detector.wait_for_answer(self.visible_pid, timeout, ping).await {
+                Ok(_) => tokio::time::sleep(self.timeout / PING_INTERVALS_PER_TIMEOUT).await,
+                Err(NoAnswer::Stopped) => return,
+                Err(NoAnswer::TimedOut) => return self.has_timed_out.store(true, Ordering::Relaxed),
             }
         }
     }
@@ -108,7 +146,9 @@ impl Guest {
 
         let (reply_sender, reply) = oneshot::channel();
         self.pending.lock().insert(request_id, reply_sender);
-        let _cancel_on_drop = CancelOnDrop { guest: self, request_id };
+        // The answer to an abandoned ping is still wanted, because it shows that the holder runs again.
+        let tells_holder = !matches!(request, Request::Ping);
+        let _cancel_on_drop = CancelOnDrop { guest: self, request_id, tells_holder };
         self.send_queue.send(OutgoingFrame { bytes, _queue_slot: queue_slot }).map_err(|_| RequestError::HolderGone)?;
         reply.await.unwrap_or(Err(RequestError::HolderGone))
     }
@@ -118,13 +158,17 @@ impl Guest {
 struct CancelOnDrop<'a> {
     guest: &'a Guest,
     request_id: u64,
+    tells_holder: bool,
 }
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let request_id = self.request_id;
         let is_unanswered = self.guest.pending.lock().remove(&request_id).is_some();
-        if is_unanswered && let Ok(bytes) = wire::encode(&GuestMessage::<()>::Cancel { request_id }) {
+        if is_unanswered
+            && self.tells_holder
+            && let Ok(bytes) = wire::encode(&GuestMessage::<()>::Cancel { request_id })
+        {
             let _ = self.guest.send_queue.send(OutgoingFrame { bytes, _queue_slot: None });
         }
     }
@@ -137,6 +181,7 @@ async fn run_connection(
     mut stream: Stream,
     mut queued_frames: mpsc::UnboundedReceiver<OutgoingFrame>,
     pending: PendingReplies,
+    has_timed_out: Arc<AtomicBool>,
     disconnected: CancellationToken,
 ) {
     let _disconnect_on_exit = disconnected.drop_guard_ref();
@@ -152,6 +197,7 @@ async fn run_connection(
         while let Some(Ok(frame)) = incoming.next().await
             && let Some(HolderMessage { request_id, result }) = wire::decode(&frame)
         {
+            has_timed_out.store(false, Ordering::Relaxed);
             if let Some(reply_sender) = pending.lock().remove(&request_id) {
                 let _ = reply_sender.send(result);
             }

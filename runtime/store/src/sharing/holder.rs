@@ -7,9 +7,9 @@
 use std::{fs, sync::Arc, thread};
 
 use melra_core::store::StoreError;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
-use super::{context::HomeContext, holder_lock::HolderLock, server};
+use super::{context::HomeContext, holder_lock::HolderLock, server, suspension::HoldPermit};
 use crate::{
     engine::{Engine, Writer, reclaim_whenever_due},
     error::{IoResultExt, unavailable},
@@ -26,10 +26,21 @@ pub(crate) struct Holder {
 }
 
 impl Holder {
-    /// Returns once the database is open. On failure the lock is free again, for any process to try.
-    pub(super) async fn start(context: Arc<HomeContext>, lock: HolderLock) -> Result<Self, StoreError> {
+    /// Takes the home's lock and starts to open the database. Returns `None` if another process has the lock, or if
+    /// this one is about to be suspended. The thread keeps `thread_token` until it has released the lock.
+    ///
+    /// This blocks. The lock goes straight to the thread, so a hand-over never has to wait for the caller's runtime.
+    pub(super) fn try_start(
+        context: Arc<HomeContext>,
+        thread_token: TaskTrackerToken,
+    ) -> Result<Option<Self>, StoreError> {
+        // Taking the lock creates its file, which must not happen in a home that was removed or replaced.
+        context.removal.check_all_files()?;
+        let Some(permit) = HoldPermit::try_acquire() else { return Ok(None) };
+        let Some(lock) = HolderLock::try_acquire(&context.layout.holder_lock_file())? else { return Ok(None) };
+
         let (writer, engine) = Writer::with_engine(&context.layout, context.key.clone(), context.tuning);
-        let holder = Self { engine, stop_requested: CancellationToken::new(), lock_released: CancellationToken::new() };
+        let holder = Self { engine, stop_requested: permit.step_down.clone(), lock_released: CancellationToken::new() };
 
         let engine = holder.engine.clone();
         let stop_requested = holder.stop_requested.clone();
@@ -44,15 +55,21 @@ impl Holder {
                 let _ = fs::remove_file(context.layout.socket());
             }
             drop(lock);
+            drop(permit);
             drop(signal_lock_released);
+            drop(thread_token);
         };
         thread::Builder::new().name("store-door".into()).spawn(run_holder).map_err(unavailable)?;
+        Ok(Some(holder))
+    }
 
-        if let Err(error) = holder.engine.opened.wait().await {
-            holder.step_down().await;
+    /// Returns once the database is open. On failure the lock is free again, for any process to try.
+    pub(super) async fn wait_until_open(&self) -> Result<(), StoreError> {
+        if let Err(error) = self.engine.opened.wait().await {
+            self.step_down().await;
             return Err(error.clone());
         }
-        Ok(holder)
+        Ok(())
     }
 
     /// Closes the database, and returns once another process can take the lock.

@@ -1,9 +1,6 @@
 //! The file lock that makes one process the holder of a home's database. Every function here blocks.
 
-use std::{
-    fs::{self, File},
-    path::Path,
-};
+use std::{fs::File, path::Path};
 
 use melra_core::store::StoreError;
 
@@ -12,7 +9,7 @@ use crate::{
     os::{self, FileId, was_lock_granted},
 };
 
-/// The right to open the database, which lasts until this value is dropped. The locked file holds its owner's pid.
+/// The right to open the database, which lasts until this value is dropped.
 pub(super) struct HolderLock(File);
 
 impl HolderLock {
@@ -22,21 +19,12 @@ impl HolderLock {
         if !was_lock_granted(file.try_lock()).at_path(path)? {
             return Ok(None);
         }
-        // The pid only serves an error message, so failing to write it stops nothing. The pid is padded so that it
-        // covers a longer pid that an earlier owner wrote.
-        let _ = os::write_at(&file, format!("{:<10}\n", std::process::id()).as_bytes(), 0);
         Ok(Some(Self(file)))
     }
 
     /// Returns whether `path` still leads to this lock, and not to the lock of a new home.
     pub(super) fn is_at(&self, path: &Path) -> bool {
         FileId::of_file(&self.0).and_then(|file| os::path_leads_to(path, file)).unwrap_or(false)
-    }
-
-    /// Returns the pid of the process that last took the lock, or 0 if it cannot be read.
-    pub(super) fn read_owner_pid(path: &Path) -> u32 {
-        let Ok(text) = fs::read_to_string(path) else { return 0 };
-        text.trim().parse().unwrap_or(0)
     }
 }
 

@@ -13,8 +13,12 @@ mod guest;
 mod handshake;
 mod holder;
 mod holder_lock;
+mod procfs;
 mod router;
 mod server;
+mod suspension;
+mod unresponsive;
 mod wire;
 
+pub use self::suspension::HandOver;
 pub(crate) use self::{access::DatabaseAccess, context::HomeContext, router::Router};

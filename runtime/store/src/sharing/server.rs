@@ -10,6 +10,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::{
     context::HomeContext,
     handshake::{self, Role},
+    unresponsive::TimeoutMark,
     wire::{self, GuestMessage, HolderMessage},
 };
 use crate::{
@@ -23,7 +24,10 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Serves each guest that connects in a Tokio task of its own. This never returns.
 pub(super) async fn accept_guests(listener: Listener, engine: Arc<Engine>, context: Arc<HomeContext>) {
+    let timeout_mark = TimeoutMark::of(&context.layout);
     loop {
+        // This holder has just started or has just admitted a guest, so it answers.
+        timeout_mark.clear();
         match listener.accept().await {
             Ok((stream, _address)) => {
                 tokio::spawn(serve_guest(stream, engine.clone(), context.clone()));

@@ -1,8 +1,8 @@
 //! Tests with real processes that are killed, frozen, or come and go.
 
-use std::{cell::Cell, collections::BTreeSet, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, fs, time::Duration};
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use melra_core::store::{Scan, Store, StoreError};
 use melra_store::Tuning;
 
@@ -119,12 +119,19 @@ async fn processes_that_come_and_go_see_no_errors_from_the_first_moment_of_a_hom
     wait_until(async || files_in(&home.join("run/processes")).len() == 1).await;
 }
 
+/// Limits under which a call that fails cannot have waited for the timeout.
+pub(crate) fn without_timeout() -> Tuning {
+    Tuning { patience: Duration::from_secs(3600), ..Tuning::default() }
+}
+
 #[tokio::test]
 async fn a_frozen_holder_is_named_and_forgiven() {
     let home = TestHome::new();
     let mut holder = Child::spawn(&home, "idle");
     holder.next_message().await;
-    let tuning = Tuning { patience: Duration::from_secs(1), ..Tuning::default() };
+    // Only Linux shows that a process is stopped.
+    let patience = if cfg!(target_os = "linux") { without_timeout().patience } else { Duration::from_secs(1) };
+    let tuning = Tuning { patience, ..Tuning::default() };
     let connected = home.open_with(tuning);
     wait_until(async || connected.is_holder().await == Ok(false)).await;
 
@@ -134,12 +141,37 @@ async fn a_frozen_holder_is_named_and_forgiven() {
     let outcomes =
         tokio::join!(connected.commit(unconfirmed.clone()), connected.watch("key", None), latecomer.get("key"));
     let frozen = StoreError::Unresponsive { pid: holder.pid() };
-    assert_eq!(outcomes, (Err(frozen.clone()), Err(frozen.clone()), Err(frozen)));
+    assert_eq!(outcomes, (Err(frozen.clone()), Err(frozen.clone()), Err(frozen.clone())));
+    if cfg!(target_os = "linux") {
+        assert_eq!(connected.get("key").now_or_never(), Some(Err(frozen.clone())), "a later call waits for nothing");
+        // The holder could have been stopped before it had a socket.
+        let socket = home.join("run/store.sock");
+        fs::rename(&socket, home.join("run/away")).unwrap();
+        assert_eq!(with_timeout(home.open_with(tuning).get("key")).await, Err(frozen));
+        fs::rename(home.join("run/away"), &socket).unwrap();
+    }
 
     holder.thaw();
-    wait_until(async || connected.commit(unconfirmed.clone()).await.is_ok()).await;
-    wait_until(async || latecomer.is_holder().await.is_ok()).await;
+    connected.commit(unconfirmed).await.unwrap();
     assert_eq!(read_counter(&latecomer, "sum").await, 1);
+}
+
+#[tokio::test]
+async fn a_brief_stop_of_the_holder_fails_no_call() {
+    let home = TestHome::new();
+    let mut holder = Child::spawn(&home, "idle");
+    holder.next_message().await;
+    let guest = home.guest().await;
+    for _ in 0..20 {
+        holder.freeze();
+        let latecomer = home.open();
+        let resume = async {
+            // This is the length of the stop; nothing waits on it.
+            tokio::time::sleep(Duration::from_millis(30)).await;
+            holder.thaw();
+        };
+        assert_eq!(tokio::join!(guest.get("key"), latecomer.get("key"), resume), (Ok(None), Ok(None), ()));
+    }
 }
 
 #[tokio::test]

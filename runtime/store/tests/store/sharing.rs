@@ -11,7 +11,7 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use crate::fixture::*;
+use crate::{fixture::*, processes::without_timeout};
 
 #[tokio::test]
 async fn a_watch_outlasts_the_timeout_and_its_holder() {
@@ -101,6 +101,27 @@ async fn a_guest_refuses_a_holder_with_another_key_or_protocol() {
         let error = home.open().get("key").await.unwrap_err().to_string();
         assert!(error.contains(expected_error), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_holder_that_timed_out_is_not_waited_for_again_until_it_answers() {
+    let home = TestHome::new();
+    home.holder().await.close().await;
+    let lock = fs::File::create(home.join("run/holder.lock")).unwrap();
+    lock.lock().unwrap();
+    let silent_holder = UnixListener::bind(home.join("run/store.sock")).unwrap();
+
+    let unresponsive = Err(StoreError::Unresponsive { pid: std::process::id() });
+    let first = home.open_with(Tuning { patience: Duration::from_millis(300), ..Tuning::default() });
+    assert_eq!(first.get("key").await, unresponsive);
+    let second = home.open_with(without_timeout());
+    assert_eq!(with_timeout(second.get("key")).await, unresponsive);
+
+    drop(silent_holder);
+    lock.unlock().unwrap();
+    assert_eq!(second.get("key").await, Ok(None));
+    assert_eq!(first.get("key").await, Ok(None));
+    assert!(!home.join("run/holder.unresponsive").exists());
 }
 
 #[tokio::test]
