@@ -1,11 +1,17 @@
 //! The state that all actors of one kernel share.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use melra_core::{
-    evidence::Verifier,
+    evidence::{Predicate, Verifier},
     policy::Policy,
-    request::Plan,
+    request::{Plan, Request},
     task::machine::{SharedRecords, TransitionContext},
 };
 use tokio::sync::Semaphore;
@@ -25,12 +31,58 @@ pub(crate) struct KernelContext {
     pub verifiers: HashMap<String, Arc<dyn Verifier>>,
     /// Limits how many tasks are dispatched at once.
     pub dispatch_slots: Arc<Semaphore>,
-    /// Limits how many tasks are reconciled at once, that is, checked for whether their effect happened.
-    pub reconciliation_slots: Semaphore,
+    pub brief_recovery: BriefRecovery,
     /// Cancelled when the kernel starts to shut down. Work that has started goes on, and nothing new starts.
     pub closing: CancellationToken,
     /// Cancelled when the work that has started must stop too.
     pub interrupted: CancellationToken,
+}
+
+/// The state of the recovery of a process that is about to exit, and so must wait for no other task's remote party.
+#[derive(Default)]
+pub(crate) struct BriefRecovery {
+    is_on: AtomicBool,
+    ended: CancellationToken,
+    has_left_work: AtomicBool,
+}
+
+impl BriefRecovery {
+    pub(crate) fn turn_on(&self) {
+        self.is_on.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on.load(Ordering::Relaxed)
+    }
+
+    /// Makes the checks that wait for a remote party give up, if recovery is brief.
+    pub(crate) fn end(&self) {
+        if self.is_on() {
+            self.ended.cancel();
+        }
+    }
+
+    /// Runs `check`, which asks predicates of `request`. Returns `None` if recovery ends first, unless none of the
+    /// request's predicates needs a remote party.
+    pub(crate) async fn run_check<T>(&self, request: &Request, check: impl Future<Output = T>) -> Option<T> {
+        let mut predicates = request.required_evidence.iter().chain(&request.reconciliation);
+        if !predicates.any(Predicate::is_remote) {
+            return Some(check.await);
+        }
+        let outcome = self.ended.run_until_cancelled(check).await;
+        if outcome.is_none() {
+            self.note_work_left();
+        }
+        outcome
+    }
+
+    pub(crate) fn note_work_left(&self) {
+        self.has_left_work.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_left_work(&self) -> bool {
+        self.is_on() && self.has_left_work.load(Ordering::Relaxed)
+    }
 }
 
 impl KernelContext {

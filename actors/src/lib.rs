@@ -14,10 +14,11 @@
 //! The modules form layers, and each uses only those to its right:
 //!
 //! ```text
-//! kernel → root → recovery → workflow → task_service → task → context → adapters, ledger
+//! kernel → root → recovery → reconciler, workflow → task_service → task → context → adapters, ledger
 //! ```
 
 mod adapters;
+mod artifacts;
 pub mod audit;
 mod clock;
 mod compat;
@@ -29,6 +30,7 @@ pub mod overview;
 mod planned;
 pub mod prune;
 mod recent_tasks;
+mod reconciler;
 mod recovery;
 mod root;
 mod task;

@@ -88,7 +88,6 @@ impl KernelContext {
 
     /// Gathers what the world shows about a task whose outcome is unknown, for reconciliation to decide on.
     pub(crate) async fn look_for_effect(&self, task: TaskId, plan: &Arc<Plan>) -> ReconciliationObservation {
-        let _slot = self.reconciliation_slots.acquire().await;
         let request = &plan.request;
         let asked_at = now();
         // There is no result to check, so the facts that are known without one stand in for it.

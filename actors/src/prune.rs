@@ -3,6 +3,8 @@
 //! A task or a run is removed whole, in one commit that also puts the removal on the audit chain. So a prune that is
 //! cut short leaves a sound home, and the next one carries on.
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
     audit::{self, Pruning},
@@ -11,6 +13,7 @@ use melra_core::{
     store::{Commit, Expect, Scan, StoreError, Write},
     task::{
         Status, Task,
+        reconcile_schedule::SCHEDULES,
         records::{self, Stored, key},
     },
     time::Timestamp,
@@ -40,18 +43,33 @@ pub struct PruneCounts {
 impl Ledger {
     /// Removes the tasks and runs that had finished before `before`. [`Self::reclaim`] then frees their space.
     pub async fn prune(&self, before: Timestamp, operator: &str) -> Result<PruneCounts, StoreError> {
-        let pruner = Pruner { ledger: self, before, operator };
+        let counts = Pruner { ledger: self, before, mode: PruneMode::Remove { operator } }.run().await?;
+        self.unschedule_pruned_tasks().await?;
+        Ok(counts)
+    }
 
-        // Runs go first, because a step stays for as long as its run does.
-        let remove_run = async |page: &[String]| pruner.removal_of_run(page).await;
-        let runs = pruner.prune_index(run_key::RECENT, RUNS_PER_COMMIT, remove_run).await?;
-
-        let mut tasks = 0;
-        for status in Status::ALL.iter().filter(|status| status.is_final()) {
-            let remove_tasks = async |page: &[String]| pruner.removal_of_tasks(page).await;
-            tasks += pruner.prune_index(&key::by_status(*status), TASKS_PER_COMMIT, remove_tasks).await?;
+    /// Removes the tasks that are gone from the schedules of reconciliation. Recovery does that too, but only for the
+    /// workspaces that are still in use.
+    async fn unschedule_pruned_tasks(&self) -> Result<(), StoreError> {
+        let mut writes = Vec::new();
+        for (key, _) in self.scan_while(SCHEDULES, None, |_| true).await? {
+            if let Some(task) = key::task_in(&key)
+                && self.store.get(&key::task(task)).await?.is_none()
+            {
+                writes.push(Write::Delete { key });
+            }
         }
-        Ok(PruneCounts { tasks, runs })
+        if !writes.is_empty() {
+            self.store.commit(Commit { id: new_commit_id(), expects: Vec::new(), writes }).await?;
+        }
+        Ok(())
+    }
+
+    /// Counts what [`Self::prune`] would remove, and returns the ids of those tasks too. Nothing is written.
+    pub async fn preview_prune(&self, before: Timestamp) -> Result<(PruneCounts, HashSet<TaskId>), StoreError> {
+        let mut found = Preview::default();
+        let counts = Pruner { ledger: self, before, mode: PruneMode::Preview(&mut found) }.run().await?;
+        Ok((counts, found.tasks))
     }
 
     /// Gives back the disk space of all that was deleted.
@@ -60,13 +78,34 @@ impl Ledger {
     }
 }
 
-/// One call to [`Ledger::prune`].
+/// One call to [`Ledger::prune`] or [`Ledger::preview_prune`].
 struct Pruner<'a> {
     ledger: &'a Ledger,
     /// Only work that finished before this time is removed.
     before: Timestamp,
-    /// Who asked for the prune, as the audit chain records it.
-    operator: &'a str,
+    mode: PruneMode<'a>,
+}
+
+enum PruneMode<'a> {
+    /// `operator` is who asked for the prune, as the audit chain records it.
+    Remove {
+        operator: &'a str,
+    },
+    Preview(&'a mut Preview),
+}
+
+/// What the keys of an index name.
+#[derive(Clone, Copy)]
+enum Subject {
+    Run,
+    Task,
+}
+
+/// What a prune would have removed so far.
+#[derive(Default)]
+struct Preview {
+    tasks: HashSet<TaskId>,
+    runs: HashSet<RunId>,
 }
 
 /// The writes that remove some tasks or a run, provided that their records are still as they were read.
@@ -79,14 +118,23 @@ struct Removal {
 }
 
 impl Pruner<'_> {
+    async fn run(mut self) -> Result<PruneCounts, StoreError> {
+        // Runs go first, because a step stays for as long as its run does.
+        let runs = self.prune_index(run_key::RECENT, Subject::Run).await?;
+        let mut tasks = 0;
+        for status in Status::ALL.iter().filter(|status| status.is_final()) {
+            tasks += self.prune_index(&key::by_status(*status), Subject::Task).await?;
+        }
+        Ok(PruneCounts { tasks, runs })
+    }
+
     /// Walks the old end of an index that is ordered by time, and commits one removal for each page of its keys.
     /// Returns how many tasks or runs were removed.
-    async fn prune_index(
-        &self,
-        index: &str,
-        page_size: usize,
-        removal_of: impl AsyncFn(&[String]) -> Result<Removal, StoreError>,
-    ) -> Result<usize, StoreError> {
+    async fn prune_index(&mut self, index: &str, subject: Subject) -> Result<usize, StoreError> {
+        let page_size = match subject {
+            Subject::Run => RUNS_PER_COMMIT,
+            Subject::Task => TASKS_PER_COMMIT,
+        };
         let end = format!("{index}{}", self.before.sortable());
         let mut after = None;
         let mut removed = 0;
@@ -98,7 +146,11 @@ impl Pruner<'_> {
                 return Ok(removed);
             }
 
-            match self.commit(removal_of(&page).await?).await {
+            let removal = match subject {
+                Subject::Run => self.removal_of_run(&page).await?,
+                Subject::Task => self.removal_of_tasks(&page).await?,
+            };
+            match self.commit(removal).await {
                 Ok(count) => {
                     removed += count;
                     after = page.pop();
@@ -111,14 +163,21 @@ impl Pruner<'_> {
     }
 
     /// Commits a removal together with its audit entry, and returns how many tasks or runs it removed.
-    async fn commit(&self, removal: Removal) -> Result<usize, StoreError> {
+    async fn commit(&mut self, removal: Removal) -> Result<usize, StoreError> {
         let Removal { tasks, runs, expects, mut writes } = removal;
         let count = tasks.len() + runs.len();
-        if count > 0 {
-            let id = new_commit_id();
-            let pruning = Pruning { operator: self.operator.into(), before: self.before, tasks, runs };
-            writes.extend(audit::writes_for_pruning(id.0, &pruning));
-            self.ledger.store.commit(Commit { id, expects, writes }).await?;
+        match &mut self.mode {
+            PruneMode::Preview(found) => {
+                found.tasks.extend(tasks);
+                found.runs.extend(runs);
+            }
+            PruneMode::Remove { .. } if count == 0 => {}
+            PruneMode::Remove { operator } => {
+                let id = new_commit_id();
+                let pruning = Pruning { operator: operator.to_string(), before: self.before, tasks, runs };
+                writes.extend(audit::writes_for_pruning(id.0, &pruning));
+                self.ledger.store.commit(Commit { id, expects, writes }).await?;
+            }
         }
         Ok(count)
     }
@@ -144,8 +203,12 @@ impl Pruner<'_> {
             return Ok(removal);
         };
         if let Some(step) = task.step
-            && ledger.store.get(&run_key::run(step.run)).await?.is_some()
+            && self.is_run_kept(step.run).await?
         {
+            return Ok(removal);
+        }
+        removal.tasks.push(id);
+        if matches!(self.mode, PruneMode::Preview(_)) {
             return Ok(removal);
         }
 
@@ -162,12 +225,18 @@ impl Pruner<'_> {
             }
         }
 
-        removal.tasks.push(id);
         removal.expects.push(Expect { key: key::task(id), version: Some(version) });
         removal.writes.extend(records::removal(&task));
         removal.writes.extend(self.deletions_under(&key::certificates(id)).await?);
         removal.writes.extend(self.deletions_under(&audit::audit_records_prefix(id.0)).await?);
         Ok(removal)
+    }
+
+    async fn is_run_kept(&self, run: RunId) -> Result<bool, StoreError> {
+        if matches!(&self.mode, PruneMode::Preview(found) if found.runs.contains(&run)) {
+            return Ok(false);
+        }
+        Ok(self.ledger.store.get(&run_key::run(run)).await?.is_some())
     }
 
     /// The store keys of those idempotency records of a task that prevent no repeat, and so can go with it.

@@ -3,10 +3,7 @@
 //! Recovery decides nothing about a task. Any message, even a plain `Event::Ticked`, makes the task's driver take the
 //! task over from a dead process, or expire it, as needed.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use melra_core::{
     id::{ProcessId, TaskId},
@@ -21,11 +18,20 @@ use melra_workflows::records::key as run_key;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use crate::{
-    clock::now, context::KernelContext, ledger::decode, task_service::TaskService, undo, workflow::RunSupervisorHandle,
+    clock::now,
+    context::KernelContext,
+    ledger::decode,
+    reconciler::{self, Reconciler, UnscheduledTask},
+    task_service::TaskService,
+    undo,
+    workflow::RunSupervisorHandle,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
-const MAX_RECONCILE_PAUSE: Duration = Duration::from_secs(60);
+/// How many tasks a process that keeps running reconciles unasked at once.
+const MAX_CONCURRENT_RECONCILIATIONS: usize = 32;
+/// How many tasks [`Recovery::recover_tasks_once`] reconciles.
+const RECONCILIATIONS_PER_SINGLE_SWEEP: usize = 16;
 
 /// The actor that sweeps the store for abandoned, overdue and unresolved work.
 #[derive(Clone)]
@@ -39,33 +45,17 @@ pub(crate) struct Sweep;
 
 #[derive(Default)]
 pub(crate) struct RecoveryState {
-    /// When to reconcile each task that requires recovery.
-    backoffs: HashMap<TaskId, Backoff>,
+    reconciler: Reconciler,
     /// The errors of the last sweep, so that one which lasts is logged only once.
     last_errors: Vec<String>,
 }
 
-/// Spaces out the attempts to reconcile one task. The first is due at once, and each pause is twice the last.
-#[derive(Clone, Copy)]
-struct Backoff {
-    due_at: Instant,
-    pause: Duration,
-}
-
-impl Backoff {
-    fn new() -> Self {
-        // The pause is doubled before its first use, which makes that one sweep interval.
-        Self { due_at: Instant::now(), pause: SWEEP_INTERVAL / 2 }
-    }
-
-    fn is_due(&self) -> bool {
-        self.due_at <= Instant::now()
-    }
-
-    fn schedule_next(&mut self) {
-        self.pause = MAX_RECONCILE_PAUSE.min(self.pause * 2);
-        self.due_at = Instant::now() + self.pause;
-    }
+/// The entries of the open index that need a sweep's attention.
+#[derive(Default)]
+struct OpenTasks {
+    /// The tasks whose owner may be gone.
+    unattended: Vec<TaskId>,
+    unscheduled: Vec<UnscheduledTask>,
 }
 
 impl Actor for Recovery {
@@ -95,62 +85,80 @@ impl Actor for Recovery {
 impl Recovery {
     /// Makes one sweep, and returns the errors of single tasks.
     async fn sweep(&self, state: &mut RecoveryState) -> Result<Vec<String>, Refusal> {
-        let KernelContext { ledger, policy, .. } = &*self.service.context;
+        let KernelContext { ledger, policy, brief_recovery, .. } = &*self.service.context;
+        let max_reconciliations = if brief_recovery.is_on() { 0 } else { MAX_CONCURRENT_RECONCILIATIONS };
 
         // Tasks come before runs, whose nodes are rebuilt from them.
-        let mut events = self.find_overdue_tasks().await?;
-        events.extend(self.find_unattended_tasks(state).await?);
-        let task_errors = self.service.tasks.apply_events(events).await;
-
+        let task_errors = self.sweep_tasks(&mut state.reconciler, max_reconciliations).await?;
         self.rebuild_abandoned_runs().await?;
         undo::trim_snapshots(&*ledger.store, policy.rules.undo).await?;
         Ok(task_errors)
     }
 
-    /// Finds the tasks whose approval or semantic questions have run out of time, each with the event that expires it.
-    async fn find_overdue_tasks(&self) -> Result<Vec<(TaskId, Event)>, StoreError> {
+    /// Sweeps the tasks once, without an actor, and returns when the work that this started is over.
+    pub(crate) async fn recover_tasks_once(&self) -> Result<(), StoreError> {
+        for error in self.sweep_tasks(&mut Reconciler::default(), RECONCILIATIONS_PER_SINGLE_SWEEP).await? {
+            tracing::warn!("recovery: {error}");
+        }
+        self.service.tasks.drain().await;
+        Ok(())
+    }
+
+    /// Expires, adopts and starts to reconcile tasks, and returns the errors of single tasks.
+    async fn sweep_tasks(
+        &self,
+        reconciler: &mut Reconciler,
+        max_reconciliations: usize,
+    ) -> Result<Vec<String>, StoreError> {
+        let context = &self.service.context;
+        let overdue = self.find_overdue_tasks().await?;
+        let OpenTasks { unattended, unscheduled } = self.read_open_index().await?;
+
+        let ticks = overdue.into_iter().chain(unattended).map(|id| (id, Event::Ticked)).collect();
+        let mut task_errors = self.service.tasks.apply_events(ticks).await;
+        task_errors.extend(reconciler::schedule(context, unscheduled).await?);
+
+        let round = reconciler.start_due(&self.service, max_reconciliations).await?;
+        if round.has_left_tasks {
+            context.brief_recovery.note_work_left();
+        }
+        task_errors.extend(round.task_errors);
+        Ok(task_errors)
+    }
+
+    /// Finds the tasks whose approval or semantic questions have run out of time.
+    async fn find_overdue_tasks(&self) -> Result<Vec<TaskId>, StoreError> {
         let ledger = self.service.ledger();
         let mut overdue = ledger.overdue(now()).await?;
         overdue.extend(ledger.overdue_judgements(now()).await?);
-        Ok(overdue.into_iter().map(|id| (id, Event::Ticked)).collect())
+        Ok(overdue)
     }
 
-    /// Finds the tasks whose owner may be gone or that are due to be reconciled, each with the event to send it.
-    async fn find_unattended_tasks(&self, state: &mut RecoveryState) -> Result<Vec<(TaskId, Event)>, StoreError> {
+    async fn read_open_index(&self) -> Result<OpenTasks, StoreError> {
         let KernelContext { ledger, policy, .. } = &*self.service.context;
         // Where several machines share the store, one may be gone for good, so each looks after all workspaces.
         let index = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.location()) };
 
-        let mut events = Vec::new();
-        let mut backoffs = HashMap::new();
+        let mut open = OpenTasks::default();
         let mut checked_owners = HashMap::new();
         for (key, entry) in ledger.scan_while(&index, None, |_| true).await? {
             let Some(id) = key::task_in(&key) else { continue };
-
-            if let Ok(OpenReason::OwnedBy(owner)) = decode(&key, &entry.value) {
-                let may_be_abandoned = match checked_owners.get(&owner) {
-                    Some(known) => *known,
-                    None => self.may_have_abandoned_work(owner).await?,
-                };
-                checked_owners.insert(owner, may_be_abandoned);
-                if may_be_abandoned {
-                    events.push((id, Event::Ticked));
-                }
+            let Ok(OpenReason::OwnedBy(owner)) = decode(&key, &entry.value) else {
+                // An open task that has no owner requires recovery.
+                open.unscheduled.push(UnscheduledTask { id, open_key: key, version: entry.version });
                 continue;
-            }
+            };
 
-            // An open task that has no owner requires recovery.
-            let mut backoff = state.backoffs.get(&id).copied().unwrap_or_else(Backoff::new);
-            if backoff.is_due() {
-                backoff.schedule_next();
-                events.push((id, Event::ReconcileAsked { by_caller: false }));
+            let may_be_abandoned = match checked_owners.get(&owner) {
+                Some(known) => *known,
+                None => self.may_have_abandoned_work(owner).await?,
+            };
+            checked_owners.insert(owner, may_be_abandoned);
+            if may_be_abandoned {
+                open.unattended.push(id);
             }
-            backoffs.insert(id, backoff);
         }
-
-        // This forgets the tasks that no longer require recovery.
-        state.backoffs = backoffs;
-        Ok(events)
+        Ok(open)
     }
 
     /// Has each run of this workspace whose lease holder may be gone rebuilt from its tasks.

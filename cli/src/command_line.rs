@@ -79,6 +79,9 @@ pub(crate) enum Command {
     /// Remove old finished tasks and runs, and give the disk space back
     #[command(after_help = "Example:\n  melra prune --older-than 90d")]
     Prune(commands::prune::Prune),
+    /// Reconcile up to 16 tasks that are due; other commands start this in the background
+    #[command(after_help = "Example:\n  melra recover")]
+    Recover,
     /// Settle a task of unknown outcome, once you have checked what happened
     #[command(after_help = "Example:\n  melra resolve 3f2a9c1e --outcome not-applied --note 'no such order'")]
     Resolve(commands::resolve::Resolve),
@@ -138,7 +141,7 @@ impl Command {
     pub(crate) async fn run(self, global: &Global) -> CommandResult {
         use commands::{
             allow, approve, audit, clients, completions, conformance, console, doctor, inspect, judge, policy, prune,
-            resolve, run, serve, setup, status, store, tasks, version, watch, workflow,
+            recover, resolve, run, serve, setup, status, store, tasks, version, watch, workflow,
         };
 
         let settings = || Settings::read(global);
@@ -157,6 +160,7 @@ impl Command {
             Self::Clients(arguments) => clients::clients(&settings()?, arguments, global),
             Self::Audit(arguments) => audit::audit(arguments, global).await,
             Self::Prune(arguments) => prune::prune(&settings()?, arguments).await,
+            Self::Recover => recover::recover(&settings()?).await,
             Self::Resolve(arguments) => resolve::resolve(&settings()?, arguments).await,
             Self::Inspect { task_id } => inspect::inspect(&settings()?, &task_id).await,
             Self::Tasks(arguments) => tasks::tasks(&settings()?, arguments, global).await,

@@ -11,6 +11,7 @@ mod exit_code;
 mod failure;
 mod fleet_settings;
 mod ids;
+mod job_control;
 mod secrets;
 mod session;
 mod settings;
@@ -62,6 +63,7 @@ fn run() -> CommandResult {
     secrets::hide_from_commands();
     configure_allocator();
     start_logging();
+    job_control::hand_over_before_stopping().map_err(|error| Failure::io("listening for signals", error))?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("starting", error))?;

@@ -1,6 +1,6 @@
 //! Opens the store, and if need be starts a kernel with every adapter, for as long as one piece of work takes.
 //!
-//! A command that waits on a person closes the store first, so that it never holds the store while it is suspended.
+//! A command that waits on a person closes the store first, so that it holds the store no longer than it needs it.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use melra_adapters::{
 };
 use melra_core::{adapter::Adapter, operation::Kind, policy::SandboxUse, refusal::Refusal, store::Records};
 
-use crate::{failure::Failure, settings::Settings, signals, storage::Storage};
+use crate::{commands::recover, failure::Failure, settings::Settings, signals, storage::Storage, terminal::notice};
 
 /// Everything that the adapters' constructors take.
 #[derive(Clone)]
@@ -62,6 +62,22 @@ pub(crate) async fn with_kernel<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
+    with_kernel_on(Storage::open, settings, work).await
+}
+
+/// Like [`with_kernel`], but a home that has no store is left without one, and the kernel sees no records.
+pub(crate) async fn with_kernel_creating_nothing<T>(
+    settings: &Settings,
+    work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    with_kernel_on(Storage::open_existing_or_empty, settings, work).await
+}
+
+async fn with_kernel_on<T>(
+    open_storage: impl AsyncFnOnce(&Settings) -> Result<Storage, Failure>,
+    settings: &Settings,
+    work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let policy = settings.policy()?;
     if policy.rules.sandbox().r#use == SandboxUse::Required && melra_adapters::sandbox_support().is_none() {
         return Err(Failure::SandboxUnavailable);
@@ -74,7 +90,7 @@ pub(crate) async fn with_kernel<T>(
     let private_paths = Vec::new();
     let program = own_program()?;
 
-    let storage = Storage::open(settings).await?;
+    let storage = open_storage(settings).await?;
     let records = storage.records();
     let store = records.store.clone();
     if let Some(home) = store.home() {
@@ -106,6 +122,11 @@ pub(crate) async fn with_kernel<T>(
     // Without its database the kernel stops with a vague error, which is replaced below by one that names the cause.
     let lost_database_session = store.lost().now_or_never().is_some();
     storage.close().await;
+    if kernel.has_left_recovery_work()
+        && let Err(failure) = recover::start_in_background(settings, kernel.policy())
+    {
+        notice(&format!("melra: {failure}"));
+    }
     match result {
         Err(Failure::Refused(Refusal::Internal(_) | Refusal::ShuttingDown)) if lost_database_session => {
             Err(Failure::SessionLost)
@@ -144,7 +165,7 @@ async fn query_and_close<T>(
 
 /// Returns the path of the running `melra` program, which is started again as the guard of each command: the helper
 /// process that confines the command and ends its process tree.
-fn own_program() -> Result<PathBuf, Failure> {
+pub(crate) fn own_program() -> Result<PathBuf, Failure> {
     // This link still leads to the running program after an upgrade has replaced its file.
     if cfg!(target_os = "linux") {
         return Ok("/proc/self/exe".into());

@@ -15,11 +15,13 @@ use crate::{
     settings::Settings,
 };
 
-/// An open store of either kind.
+/// An open store.
 pub(crate) enum Storage {
     Home(Arc<LocalStore>),
     #[cfg(feature = "postgres")]
     Fleet(Arc<PostgresStore>),
+    /// The stand-in for a store that does not exist.
+    Empty(Records),
 }
 
 #[cfg(not(feature = "postgres"))]
@@ -66,11 +68,20 @@ impl Storage {
         })
     }
 
+    /// Opens the store, or an empty stand-in if there is none yet.
+    pub(crate) async fn open_existing_or_empty(settings: &Settings) -> Result<Self, Failure> {
+        match Self::open_existing(settings).await? {
+            Some(storage) => Ok(storage),
+            None => Ok(Self::Empty(melra_store::empty_records()?)),
+        }
+    }
+
     pub(crate) fn records(&self) -> Records {
         match self {
             Self::Home(store) => Records { store: store.clone(), vault: store.vault() },
             #[cfg(feature = "postgres")]
             Self::Fleet(store) => Records { store: store.clone(), vault: store.vault() },
+            Self::Empty(records) => records.clone(),
         }
     }
 
@@ -81,6 +92,7 @@ impl Storage {
             Self::Home(store) => Some(store.liveness_lock()),
             #[cfg(feature = "postgres")]
             Self::Fleet(_) => None,
+            Self::Empty(_) => None,
         }
     }
 
@@ -89,6 +101,7 @@ impl Storage {
             Self::Home(store) => store.close().await,
             #[cfg(feature = "postgres")]
             Self::Fleet(store) => store.close().await,
+            Self::Empty(_) => {}
         }
     }
 }

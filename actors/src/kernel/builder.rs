@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::handle::Kernel;
 use crate::{
     adapters::AdapterDirectory,
-    context::KernelContext,
+    context::{BriefRecovery, KernelContext},
     ledger::Ledger,
     recent_tasks::RecentTasks,
     root::{Branches, Root, RootArguments},
@@ -27,7 +27,6 @@ use crate::{
 };
 
 const MAX_CONCURRENT_ADVANCES: usize = 1024;
-const MAX_CONCURRENT_RECONCILIATIONS: usize = 32;
 
 /// A kernel that has not started yet. [`Kernel::builder`] makes one.
 pub struct Builder {
@@ -74,7 +73,7 @@ impl Builder {
 
         let context = Arc::new(KernelContext {
             dispatch_slots: Arc::new(Semaphore::new(policy.rules.max_concurrent_tasks)),
-            reconciliation_slots: Semaphore::new(MAX_CONCURRENT_RECONCILIATIONS),
+            brief_recovery: BriefRecovery::default(),
             closing: CancellationToken::new(),
             interrupted: CancellationToken::new(),
             recent_tasks: RecentTasks::default(),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use melra_core::refusal::Refusal;
 use tokio::{sync::oneshot, time::sleep};
 
 use super::handle::Kernel;
@@ -15,9 +16,29 @@ const REPLY_GRACE: Duration = Duration::from_millis(250);
 impl Kernel {
     /// From now on, takes over the work that dead processes left in this workspace, and tries to learn its outcome.
     pub fn start_recovery(&self) {
-        let recovery = Recovery { service: self.service.clone(), runs: self.runs.clone() };
         // A tree that has stopped has nothing to recover with.
-        let _ = self.root.send_message(RootMessage::StartRecovery(recovery));
+        let _ = self.root.send_message(RootMessage::StartRecovery(self.recovery()));
+    }
+
+    /// Starts recovery for a process that will soon exit. It takes over dead processes' work too, but reconciles no task
+    /// that is merely due, and [`Self::shutdown`] then waits for no remote party's answer about another's task.
+    pub fn start_brief_recovery(&self) {
+        self.service.context.brief_recovery.turn_on();
+        self.start_recovery();
+    }
+
+    /// Whether brief recovery has left tasks for [`Self::recover_once`] in another process. Ask after the shutdown.
+    pub fn has_left_recovery_work(&self) -> bool {
+        self.service.context.brief_recovery.has_left_work()
+    }
+
+    /// Takes over the tasks of dead processes, reconciles up to 16 that are due, and returns once no task is active.
+    pub async fn recover_once(&self) -> Result<(), Refusal> {
+        Ok(self.recovery().recover_tasks_once().await?)
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery { service: self.service.clone(), runs: self.runs.clone() }
     }
 
     /// Starts nothing more, and cancels every task that is running in this process.
@@ -54,6 +75,7 @@ impl Kernel {
     pub async fn shutdown(&self) {
         let context = &self.service.context;
         context.closing.cancel();
+        context.brief_recovery.end();
 
         let wound_down = async {
             self.stop_recovery().await;

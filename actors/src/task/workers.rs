@@ -255,19 +255,26 @@ impl Worker {
 
     /// Checks the task's evidence against `output`, or against the stored result if there is none.
     async fn verify(self, plan: Arc<Plan>, output: Option<Arc<Output>>) {
-        let output = match output {
-            Some(output) => output,
-            None => match self.read_stored_result().await {
-                Ok(output) => Arc::new(output),
-                Err(error) => {
-                    tracing::warn!("task {} cannot be verified yet: {error}", self.environment.task_id);
-                    return self.give_up();
-                }
-            },
-        };
-
+        let Some(output) = output else { return self.resume_verification(&plan).await };
         let proof = self.context().verify(&plan, &output.result).await;
         self.report(Event::Verified { output, proof });
+    }
+
+    /// Checks the evidence of a task that was adopted, against its stored result.
+    async fn resume_verification(&self, plan: &Plan) {
+        let output = match self.read_stored_result().await {
+            Ok(output) => Arc::new(output),
+            Err(error) => {
+                tracing::warn!("task {} cannot be verified yet: {error}", self.environment.task_id);
+                return self.give_up();
+            }
+        };
+
+        let context = self.context();
+        match context.brief_recovery.run_check(&plan.request, context.verify(plan, &output.result)).await {
+            Some(proof) => self.report(Event::Verified { output, proof }),
+            None => self.give_up(),
+        }
     }
 
     async fn read_stored_result(&self) -> Result<Output, StoreError> {
@@ -281,10 +288,12 @@ impl Worker {
             self.context().closing.cancelled().await;
             sleep(RECONCILE_SHUTDOWN_GRACE).await;
         };
+        let observation = self.context().look_for_effect(self.environment.task_id, &plan);
         tokio::select! {
-            observed = self.context().look_for_effect(self.environment.task_id, &plan) => {
-                self.report(Event::ReconciliationObserved(observed));
-            }
+            observed = self.context().brief_recovery.run_check(&plan.request, observation) => match observed {
+                Some(observed) => self.report(Event::ReconciliationObserved(observed)),
+                None => self.give_up(),
+            },
             () = shutdown_grace_over => self.give_up(),
         }
     }

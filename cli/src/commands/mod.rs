@@ -13,6 +13,7 @@ pub(crate) mod inspect;
 pub(crate) mod judge;
 pub(crate) mod policy;
 pub(crate) mod prune;
+pub(crate) mod recover;
 pub(crate) mod request_source;
 pub(crate) mod resolve;
 pub(crate) mod run;

@@ -1,14 +1,20 @@
-//! `melra prune` removes old finished tasks and runs, and gives their disk space back.
+//! `melra prune` removes old finished tasks and runs with their artifacts, and gives their disk space back.
 
-use melra_actors::{now, prune::PruneCounts};
-use melra_core::time::Timestamp;
+use std::{
+    collections::{HashMap, HashSet},
+    fs, io,
+    path::Path,
+};
+
+use melra_actors::{Ledger, now, prune::PruneCounts};
+use melra_core::{store::StoreError, time::Timestamp};
 use serde::Serialize;
 
 use crate::{
     args::parse_duration,
     environment::operator,
     exit_code,
-    failure::CommandResult,
+    failure::{CommandResult, Failure},
     session::with_ledger,
     settings::Settings,
     storage::footprint,
@@ -21,6 +27,9 @@ pub(crate) struct Prune {
     /// Remove what finished longer ago than this, like 12h or 90d
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     older_than: u64,
+    /// Only count what would be removed
+    #[arg(long)]
+    dry_run: bool,
 }
 
 /// The command's JSON output.
@@ -29,36 +38,112 @@ pub(crate) struct Prune {
 struct Output {
     /// What finished before this time was removed.
     before: Timestamp,
+    /// Whether the counts are of what would be removed, and nothing was.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    dry_run: bool,
     tasks: usize,
     runs: usize,
-    /// Whether the disk space was given back.
+    artifacts: usize,
+    artifact_bytes: u64,
+    /// Whether the store's disk space was given back.
     reclaimed: bool,
     bytes_before: u64,
     bytes_after: u64,
 }
 
+/// What a prune removed, or would remove.
+#[derive(Default)]
+struct Outcome {
+    counts: PruneCounts,
+    /// The size of each artifact.
+    artifact_sizes: Vec<u64>,
+    /// The first artifact that could not be removed.
+    artifact_error: Option<Failure>,
+    reclaim_error: Option<StoreError>,
+}
+
 pub(crate) async fn prune(settings: &Settings, arguments: Prune) -> CommandResult {
-    let cutoff_ms = now().0.saturating_sub_unsigned(arguments.older_than);
+    let Prune { older_than, dry_run } = arguments;
+    let cutoff_ms = now().0.saturating_sub_unsigned(older_than);
     let before = Timestamp(cutoff_ms.max(0));
     let operator = operator()?;
+    let folder = settings.home.join("artifacts");
     let bytes_before = footprint(settings).await?.bytes;
 
-    let result = with_ledger(settings, async |ledger| {
-        let pruned = ledger.prune(before, &operator).await?;
-        // Space is reclaimed even if nothing was removed, since an earlier prune may have been cut short before this.
-        let reclaim_error = ledger.reclaim().await.err();
-        Ok((pruned, reclaim_error))
+    let outcome = with_ledger(settings, async |ledger| {
+        if dry_run { count(ledger, before, &folder).await } else { remove(ledger, before, &operator, &folder).await }
     });
-    let (PruneCounts { tasks, runs }, reclaim_error) = result.await?.unwrap_or_default();
+    let Outcome { counts, artifact_sizes, artifact_error, reclaim_error } = outcome.await?.unwrap_or_default();
 
-    let reclaimed = reclaim_error.is_none();
-    let bytes_after = footprint(settings).await?.bytes;
-    print_json(&Output { before, tasks, runs, reclaimed, bytes_before, bytes_after })?;
-    if let Some(error) = reclaim_error {
+    print_json(&Output {
+        before,
+        dry_run,
+        tasks: counts.tasks,
+        runs: counts.runs,
+        artifacts: artifact_sizes.len(),
+        artifact_bytes: artifact_sizes.iter().sum(),
+        reclaimed: !dry_run && reclaim_error.is_none(),
+        bytes_before,
+        bytes_after: footprint(settings).await?.bytes,
+    })?;
+    if let Some(error) = &artifact_error {
+        notice(&format!("melra: {error}\nThat artifact is still there; the next prune tries again."));
+    }
+    if let Some(error) = &reclaim_error {
         notice(&format!(
             "melra: {error}\nThe records are removed, but their disk space is not yet given back. \
              That needs room for a copy of what remains; run this command again to finish."
         ));
     }
-    Ok(exit_code::success_if(reclaimed))
+    Ok(exit_code::success_if(artifact_error.is_none() && reclaim_error.is_none()))
+}
+
+async fn count(ledger: &Ledger, before: Timestamp, folder: &Path) -> Result<Outcome, Failure> {
+    let sizes = list_artifacts(folder)?;
+    let (counts, tasks) = ledger.preview_prune(before).await?;
+    let names = ledger.prunable_artifacts(sizes.keys().cloned().collect(), &tasks).await?;
+    let artifact_sizes = names.iter().filter_map(|name| sizes.get(name).copied()).collect();
+    Ok(Outcome { counts, artifact_sizes, ..Outcome::default() })
+}
+
+async fn remove(ledger: &Ledger, before: Timestamp, operator: &str, folder: &Path) -> Result<Outcome, Failure> {
+    let sizes = list_artifacts(folder)?;
+    let mut outcome = Outcome { counts: ledger.prune(before, operator).await?, ..Outcome::default() };
+
+    // The files go after their tasks, so a prune that is cut short leaves no task without its files.
+    for name in ledger.prunable_artifacts(sizes.keys().cloned().collect(), &HashSet::new()).await? {
+        let path = folder.join(&name);
+        match fs::remove_file(&path) {
+            Ok(()) => outcome.artifact_sizes.extend(sizes.get(&name)),
+            // Another prune was first.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => {
+                outcome.artifact_error.get_or_insert(Failure::io(path.display(), error));
+            }
+        }
+    }
+
+    // Space is reclaimed even if nothing was removed, since an earlier prune may have been cut short before this.
+    outcome.reclaim_error = ledger.reclaim().await.err();
+    Ok(outcome)
+}
+
+/// Returns the size of each regular file in `folder`, by its name. MELRA puts no folder and no link there.
+fn list_artifacts(folder: &Path) -> Result<HashMap<String, u64>, Failure> {
+    let entries = match fs::read_dir(folder) {
+        Ok(entries) => entries,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(HashMap::new()),
+        Err(error) => return Err(Failure::io(folder.display(), error)),
+    };
+    let mut sizes = HashMap::new();
+    for entry in entries {
+        let entry = entry.map_err(|error| Failure::io(folder.display(), error))?;
+        if let Ok(metadata) = entry.metadata()
+            && metadata.is_file()
+            && let Ok(name) = entry.file_name().into_string()
+        {
+            sizes.insert(name, metadata.len());
+        }
+    }
+    Ok(sizes)
 }

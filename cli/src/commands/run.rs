@@ -61,7 +61,7 @@ enum Progress {
 pub(crate) async fn run(settings: &Settings, source: &RequestSource) -> CommandResult {
     let submission = source.read()?;
     let progress = with_kernel(settings, async |kernel| {
-        kernel.start_recovery();
+        kernel.start_brief_recovery();
         let task = match kernel.submit(submission).await? {
             Submitted::Planned(planned) => planned.task,
             Submitted::Ready(ready) => {
@@ -114,9 +114,13 @@ pub(crate) async fn execute(settings: &Settings, arguments: Execute) -> CommandR
     let progress = with_kernel(settings, async |kernel| {
         let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
         let task = kernel.status(id).await?;
+        let is_reconciliation = task.status() == Status::RecoveryRequired;
         let progress = execute_unless_approval_needed(kernel, task, arguments.phrase).await;
-        // Recovery starts last, or it might reconcile this very task first and leave nothing to execute.
-        kernel.start_recovery();
+        // Recovery starts last, or it might settle this very task first and leave nothing to execute. After a
+        // reconciliation it would only ask the same question again.
+        if !is_reconciliation {
+            kernel.start_brief_recovery();
+        }
         progress
     });
     finish(settings, progress.await?).await

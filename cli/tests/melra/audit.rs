@@ -7,7 +7,6 @@ use melra_core::{
     id::CommitId,
     store::{Commit, Scan, Store, Write},
 };
-use melra_store::LocalStore;
 use serde_json::{Value, json};
 
 use crate::support::{fixture::repository_path, process::Process, provider::ResponseMode, requests::*, *};
@@ -60,26 +59,15 @@ fn prune(fixture: &Fixture, age: &str) -> (Value, Value) {
     (reply["tasks"].take(), reply["runs"].take())
 }
 
-/// Opens the home's store directly and passes it to `work`.
-fn with_store<T>(fixture: &Fixture, work: impl AsyncFnOnce(&LocalStore) -> T) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async {
-        let store = LocalStore::open(&fixture.home, None).unwrap();
-        let result = work(&store).await;
-        store.close().await;
-        result
-    })
-}
-
 /// Returns the key and the value of each stored record whose key starts with `prefix`.
 fn scan_store(fixture: &Fixture, prefix: &str) -> Vec<(String, Vec<u8>)> {
-    let rows = with_store(fixture, async |store| store.scan(Scan::first(prefix, 100_000)).await.unwrap());
+    let rows = fixture.with_store(async |store| store.scan(Scan::first(prefix, 100_000)).await.unwrap());
     rows.into_iter().map(|(key, entry)| (key, entry.value)).collect()
 }
 
 /// Commits a write straight to the store, so that the audit chain does not record it.
 fn tamper_with_store(fixture: &Fixture, write: Write) {
-    with_store(fixture, async |store| {
+    fixture.with_store(async |store| {
         let commit = Commit { id: CommitId(store.process().0), expects: Vec::new(), writes: vec![write] };
         store.commit(commit).await.unwrap();
     });

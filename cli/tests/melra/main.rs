@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers fail a test by panicking")]
 
+mod artifacts;
 mod audit;
 mod auto_approve;
 mod browser;
@@ -30,6 +31,8 @@ mod outer_repository;
 mod project_tools;
 mod protocol;
 mod pty_jobs;
+mod reading_commands;
+mod reconcile_schedule;
 mod redaction;
 mod released_api;
 mod removed_home;
@@ -41,6 +44,7 @@ mod standing_approvals;
 mod startup;
 mod store;
 mod support;
+mod suspension;
 mod tasks;
 mod terminal_output;
 mod upstream;

@@ -2,15 +2,19 @@
 
 use std::path::PathBuf;
 
-use melra_core::policy::{Policy, SandboxUse};
+use melra_core::{
+    policy::{Policy, SandboxUse},
+    refusal::Refusal,
+    store::StoreError,
+};
 
 use super::{checks::edit_policy_command, finding::Finding};
 use crate::{
     environment::variable,
     failure::Failure,
     fleet_settings::{KEY_VARIABLE, STORE_VARIABLE},
+    session::with_ledger,
     settings::Settings,
-    storage::Storage,
 };
 
 #[cfg(not(all(feature = "browser", feature = "computer")))]
@@ -110,18 +114,41 @@ fn assess_sandbox(support: Option<String>, requested: SandboxUse, fix_if_missing
     Finding::warn(format!("{layers}; nothing keeps commands from {}", unconfined_actions.join(" or ")), UPGRADE_KERNEL)
 }
 
-/// Checks that the store opens. Returns `None` unless a variable names the store or its key, since nothing else can be
-/// mistyped.
+/// Checks that the store opens and answers. Returns `None` if there is no store and no variable names one or its key.
 pub(super) async fn probe_store(settings: &Settings) -> Option<Finding> {
-    let variable_name = [STORE_VARIABLE, KEY_VARIABLE].into_iter().find(|name| variable(name).is_some())?;
-    Some(match Storage::open_existing(settings).await {
-        Ok(Some(storage)) => {
-            storage.close().await;
-            Finding::pass("it opens with this key")
-        }
+    let variable_name = [STORE_VARIABLE, KEY_VARIABLE].into_iter().find(|name| variable(name).is_some());
+    // The check of the data directory reports a home that is not a folder.
+    if variable_name.is_none() && !settings.home.join("store").exists() {
+        return None;
+    }
+    // Opening such a store would upgrade it, which a check must not do.
+    if variable(STORE_VARIABLE).is_none() && melra_store::needs_upgrade(&settings.home) {
+        return Some(Finding::pass("in an older format, to be upgraded on first use"));
+    }
+    Some(match with_ledger(settings, async |ledger| Ok(ledger.audit_head().await?)).await {
+        Ok(Some(_)) => Finding::pass("it opens with this key"),
         Ok(None) => Finding::pass("to be created on first use"),
-        Err(failure) => Finding::fail(failure, format!("unset {variable_name}  # or correct it")),
+        Err(failure) => Finding::fail(&failure, store_fix(&failure, variable_name)),
     })
+}
+
+/// Returns the command that deals with a store's `failure`. `variable_name` is a variable that names the store or its key.
+fn store_fix(failure: &Failure, variable_name: Option<&str>) -> String {
+    let store_error = match failure {
+        Failure::Refused(Refusal::Store(error)) => Some(error),
+        _ => None,
+    };
+    match (store_error, variable_name) {
+        // Process 0 stands for one that this pid namespace cannot see. To `kill`, 0 would mean the caller's own group.
+        (Some(StoreError::Unresponsive { pid: 0 }), _) => {
+            "ps -eo pid,stat,args | grep '[m]elra'  # where the other process runs; then resume or end it".into()
+        }
+        (Some(StoreError::Unresponsive { pid }), _) => format!("kill -CONT {pid}  # or end that process"),
+        (Some(StoreError::Damaged { .. }), _) => "melra store check  # then restore the store from a backup".into(),
+        (Some(StoreError::Newer { .. }), _) => "melra version  # then upgrade melra".into(),
+        (_, Some(name)) => format!("unset {name}  # or correct it"),
+        (_, None) => "melra doctor  # again, once you have dealt with that error".into(),
+    }
 }
 
 #[cfg(test)]

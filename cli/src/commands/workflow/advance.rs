@@ -135,7 +135,7 @@ async fn advance(kernel: &Kernel, id: RunId, until: Until, supplied: Supplied) -
 
     let termination = signals::listen_for_termination()?;
     let stop = request.stop.clone();
-    kernel.start_recovery();
+    kernel.start_brief_recovery();
     let mut advancing = std::pin::pin!(async {
         let (result, _) = tokio::join!(kernel.advance(id, request), OptionFuture::from(display));
         result

@@ -4,7 +4,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    process::{ChildStdin, Stdio},
+    process::{ChildStdin, Command, Stdio},
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
@@ -46,7 +46,12 @@ impl Fixture {
 impl McpClient {
     /// Starts `melra serve` without a handshake.
     pub(crate) fn start(fixture: &Fixture) -> Self {
-        let mut process = Process::start_redirected(&mut fixture.melra_command(&["serve"]), |command| {
+        Self::start_command(&mut fixture.melra_command(&["serve"]))
+    }
+
+    /// Starts a command that serves MCP on stdio, without a handshake.
+    pub(crate) fn start_command(command: &mut Command) -> Self {
+        let mut process = Process::start_redirected(command, |command| {
             command.stdin(Stdio::piped()).stdout(Stdio::piped());
         });
         let lines = BufReader::new(process.child.stdout.take().unwrap()).lines();

@@ -125,6 +125,17 @@ impl Fixture {
         self.start_with_stdin(&["run"], request.to_string()).finish()
     }
 
+    /// Opens the home's store directly and passes it to `work`.
+    pub(crate) fn with_store<T>(&self, work: impl AsyncFnOnce(&LocalStore) -> T) -> T {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let store = LocalStore::open(&self.home, None).unwrap();
+            let result = work(&store).await;
+            store.close().await;
+            result
+        })
+    }
+
     /// Returns what `melra inspect` prints for a task. Inspecting starts no recovery.
     #[track_caller]
     pub(crate) fn inspect(&self, task: &Value) -> Value {

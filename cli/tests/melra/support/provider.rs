@@ -40,6 +40,8 @@ pub(crate) struct RecordedEffect {
 #[derive(Default)]
 struct State {
     effects: Vec<RecordedEffect>,
+    /// The path of each GET that the test has not taken yet.
+    lookups: Vec<String>,
     change_mode: ResponseMode,
     lookup_mode: ResponseMode,
     /// Whether the test has dropped the mock, which ends its threads.
@@ -121,6 +123,17 @@ impl MockProvider {
         wait_until(&format!("{count} effects land"), || self.effect_count() >= count);
     }
 
+    /// Returns the paths of the GET requests that have arrived since the last call.
+    pub(crate) fn take_lookups(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.state.lock().unwrap().lookups)
+    }
+
+    /// Waits until at least `count` GET requests are there to be taken.
+    #[track_caller]
+    pub(crate) fn await_lookup_count(&self, count: usize) {
+        wait_until(&format!("{count} lookups arrive"), || self.shared.state.lock().unwrap().lookups.len() >= count);
+    }
+
     /// Changes the state and wakes the stalled requests.
     fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.shared.state.lock().unwrap());
@@ -153,6 +166,8 @@ fn handle_connection(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> 
     let mut state = shared.state.lock().unwrap();
     if is_change {
         state.effects.push(RecordedEffect { path: path.clone(), head: head.clone() });
+    } else {
+        state.lookups.push(path.clone());
     }
     let mode = |state: &State| if is_change { state.change_mode } else { state.lookup_mode };
     let state =

@@ -34,6 +34,8 @@ mod proof;
 pub mod receipt;
 pub mod reconcile;
 #[doc(hidden)]
+pub mod reconcile_schedule;
+#[doc(hidden)]
 pub mod records;
 pub mod report;
 mod state;

@@ -20,7 +20,8 @@ use crate::{
 pub enum OpenReason {
     /// This process is working on the task. If the process dies, another must adopt the task.
     OwnedBy(ProcessId),
-    /// The task's outcome is unknown, and reconciliation may still find it out.
+    /// The task's outcome is unknown, and reconciliation may still find it out. Recovery moves such an entry to the
+    /// [schedule](crate::task::reconcile_schedule).
     #[serde(rename = "parked")]
     RecoveryRequired,
 }
