@@ -64,7 +64,7 @@ impl Election {
 
     async fn become_holder(&self, holder: Holder) -> Result<DatabaseAccess, StoreError> {
         holder.wait_until_open().await?;
-        self.run_blocking(|context| context.removal.track_log_folder(&context.layout)).await??;
+        self.context.removal.track_log_folder(&self.context.layout)?;
         Ok(DatabaseAccess::Holder(Arc::new(holder)))
     }
 
