@@ -23,8 +23,8 @@ def figures(melra: Path) -> Iterator[Figure]:
         chain_ms, fan_ms = medians_ms(
             [lambda _: run_workflow(server, chain(STEPS)), lambda _: run_workflow(server, parallel_nodes)], 5
         )
-    yield Figure(f"step in a chain of {STEPS}, ms", chain_ms / STEPS, dbos, "DBOS", 1 / 5)
-    yield Figure(f"step in {BRANCHES} branches, ms", fan_ms / STEPS, dbos, "DBOS", 1 / 10)
+    yield Figure(f"step in a chain of {STEPS}, ms", chain_ms / STEPS, dbos, "DBOS", 0.15)
+    yield Figure(f"step in {BRANCHES} branches, ms", fan_ms / STEPS, dbos, "DBOS", 0.08)
 
     (short_ms, short_kb, _) = _measure_chain(melra, 1000)
     (long_ms, long_kb, memory) = _measure_chain(melra, 10_000)
