@@ -70,7 +70,8 @@ impl LocalStore {
         let removal = RemovalDetector::new(&layout, &processes_folder.join(process.to_string()))?;
         runtime.spawn_blocking(move || liveness::sweep_dead_processes(&processes_folder));
 
-        let context = Arc::new(HomeContext { layout, key: Arc::new(key), tuning, removal });
+        let context =
+            Arc::new(HomeContext { layout, key: Arc::new(key), tuning, removal, upgrade_retries: Default::default() });
         let router = Router::start(&runtime, context.clone());
         let liveness_lock = Arc::new(liveness_lock);
         Ok(Self { context, router, commits_in_flight: TaskTracker::new(), process, liveness_lock })

@@ -6,7 +6,7 @@ use melra_core::store::{Commit, StoreError, Version, Write};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{database::Database, group::CommitGroup, reclaim, requests::Engine, store_lock::StoreLock};
-use crate::{key::HomeKey, layout::Layout, migration, request::writes_size, tuning::Tuning};
+use crate::{layout::Layout, request::writes_size, tuning::Tuning};
 
 const MAX_QUEUED_MESSAGES: usize = 1024;
 /// A group takes no more commits past this size, so that the first of them never waits long.
@@ -32,21 +32,22 @@ pub(crate) struct Writer {
     engine: Arc<Engine>,
     queue: mpsc::Receiver<WriterMessage>,
     layout: Layout,
-    key: Arc<HomeKey>,
 }
 
 impl Writer {
     /// Creates a writer and the engine that feeds it. Requests wait until [`Writer::run`] has opened the database.
-    pub(crate) fn with_engine(layout: &Layout, key: Arc<HomeKey>, tuning: Tuning) -> (Self, Arc<Engine>) {
+    pub(crate) fn with_engine(layout: &Layout, tuning: Tuning) -> (Self, Arc<Engine>) {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_MESSAGES);
         let engine = Arc::new(Engine::new(tuning, sender));
-        (Self { engine: engine.clone(), queue, layout: layout.clone(), key }, engine)
+        (Self { engine: engine.clone(), queue, layout: layout.clone() }, engine)
     }
 
     /// Opens the database, and blocks until it is told to stop or the database must be opened again.
-    pub(crate) fn run(mut self) -> Result<(), StoreError> {
+    ///
+    /// `upgrade` runs first, once no other process can write to the store.
+    pub(crate) fn run(mut self, upgrade: impl FnOnce() -> Result<(), StoreError>) -> Result<(), StoreError> {
         let _store_lock = StoreLock::acquire(&self.layout.store_folder(), self.engine.tuning.patience)?;
-        migration::upgrade_if_needed(&self.layout, &self.key, self.engine.tuning)?;
+        upgrade()?;
         let mut database = Database::open(&self.layout)?;
         self.engine.start_serving(database.view.clone());
 

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use melra_core::store::{Entry, Scan, StoreError};
+use tokio_util::sync::CancellationToken;
 
 use super::format1::Reader;
 use crate::{
     engine::{Database, Record},
-    error::unavailable,
+    error::store_closed,
     layout::Layout,
     request::row_size,
 };
@@ -20,10 +21,10 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 type Page = Vec<(String, Entry)>;
 
 /// Creates a database that has every record of `old`, with its version. Returns the number of records.
-pub(super) fn copy_records(old: &Reader, layout: &Layout) -> Result<usize, StoreError> {
+pub(super) fn copy_records(old: &Reader, layout: &Layout, stop: &CancellationToken) -> Result<usize, StoreError> {
     with_database(layout, |database| {
         let log_progress = |copied| tracing::info!("upgrading the store: copied {copied} records");
-        let copied = for_each_page(old, log_progress, |page| {
+        let copied = for_each_page(old, stop, log_progress, |page| {
             let to_record = |(key, entry): (String, Entry)| Record {
                 key: key.into_bytes(),
                 version: entry.version,
@@ -40,12 +41,20 @@ pub(super) fn copy_records(old: &Reader, layout: &Layout) -> Result<usize, Store
 }
 
 /// Opens the copy afresh, and fails unless it has exactly the records of `old`, of which there must be `total`.
-pub(super) fn check_copy(old: &Reader, layout: &Layout, total: usize) -> Result<(), StoreError> {
-    let mismatch = || unavailable("the upgraded copy of the store differs from the original; check the disk");
+pub(super) fn check_copy(
+    old: &Reader,
+    layout: &Layout,
+    total: usize,
+    stop: &CancellationToken,
+) -> Result<(), StoreError> {
+    let mismatch = || StoreError::Damaged {
+        detail: "the upgrade read back other records than it wrote, so the store was left as it was; check the disk"
+            .into(),
+    };
     with_database(layout, |database| {
         let mut last_key = None;
         let log_progress = |checked| tracing::info!("upgrading the store: checked {checked} of {total} records");
-        let checked = for_each_page(old, log_progress, |mut page| {
+        let checked = for_each_page(old, stop, log_progress, |mut page| {
             if database.scan(&Scan { after: last_key.take(), ..Scan::first("", page.len()) })? != page {
                 return Err(mismatch());
             }
@@ -75,6 +84,7 @@ fn with_database<T>(
 /// Hands all records of `old` to `handle_page` in key order, and returns their number.
 fn for_each_page(
     old: &Reader,
+    stop: &CancellationToken,
     log_progress: impl Fn(usize),
     mut handle_page: impl FnMut(Page) -> Result<(), StoreError>,
 ) -> Result<usize, StoreError> {
@@ -90,6 +100,9 @@ fn for_each_page(
             free_bytes = free_bytes.saturating_sub(row_size(&key, entry.value.len()));
             next_record = old.record_after(Some(&key))?;
             page.push((key, entry));
+        }
+        if stop.is_cancelled() {
+            return Err(store_closed());
         }
         count += page.len();
         handle_page(page)?;
@@ -117,6 +130,7 @@ mod tests {
         assert!(Command::new("tar").args(["-xf", archive, "closed"]).current_dir(&folder).status().unwrap().success());
         let old = Reader::open(&Files::new(folder.path().join("closed/home/store")), Duration::ZERO).unwrap();
         let (first_key, first) = old.record_after(None).unwrap().unwrap();
+        let stop = CancellationToken::new();
 
         let changes = [
             (first_key.as_str(), first.version, Some(b"other".to_vec())),
@@ -127,12 +141,15 @@ mod tests {
         for (number, (key, version, value)) in changes.into_iter().enumerate() {
             let layout = Layout { home: folder.path().join(number.to_string()) };
             fs::create_dir_all(layout.store_folder()).unwrap();
-            let total = copy_records(&old, &layout).unwrap();
-            check_copy(&old, &layout, total).unwrap();
+            let total = copy_records(&old, &layout, &stop).unwrap();
+            check_copy(&old, &layout, total, &stop).unwrap();
 
             let record = Record { key: key.into(), version, value };
             with_database(&layout, |database| database.append(vec![record], old.last_version)).unwrap();
-            assert!(matches!(check_copy(&old, &layout, total), Err(StoreError::Unavailable { .. })), "change {number}");
+            assert!(
+                matches!(check_copy(&old, &layout, total, &stop), Err(StoreError::Damaged { .. })),
+                "change {number}"
+            );
         }
     }
 }

@@ -7,6 +7,7 @@
 
 mod copy;
 mod format1;
+mod retry;
 
 use std::{
     path::Path,
@@ -15,17 +16,21 @@ use std::{
 };
 
 use melra_core::store::StoreError;
+use tokio_util::sync::CancellationToken;
 
-use self::format1::{Files, Reader};
+pub(crate) use self::retry::UpgradeRetries;
+use self::{
+    format1::{Files, Reader},
+    retry::Conditions,
+};
 use crate::{
     engine::Database,
     error::{IoResultExt, damaged, unavailable},
     footprint::footprint,
     home,
-    key::HomeKey,
     layout::Layout,
     liveness, os,
-    tuning::Tuning,
+    sharing::HomeContext,
 };
 
 const OLD_FORMAT: u32 = 1;
@@ -43,10 +48,11 @@ pub fn needs_upgrade(home: &Path) -> bool {
 /// Fails if the home needs an upgrade and a process of an older version keeps it open. This blocks for a moment first.
 ///
 /// An idle process counts too. It checks the format only when it starts, so it would go on using the old data.
-pub(crate) fn wait_for_older_processes(layout: &Layout, tuning: Tuning) -> Result<(), StoreError> {
+pub(crate) fn wait_for_older_processes(context: &HomeContext) -> Result<(), StoreError> {
+    let layout = &context.layout;
     let started = Instant::now();
     while needs_upgrade(&layout.home) && liveness::is_older_process_alive(&layout.processes_folder()) {
-        if started.elapsed() >= tuning.patience / WAITS_PER_TIMEOUT {
+        if started.elapsed() >= context.timeout() / WAITS_PER_TIMEOUT {
             return Err(unavailable(format!(
                 "an older melra has {} open, so its store cannot be upgraded yet; stop that melra, or restart the \
                  agent app that started it, and try again",
@@ -59,10 +65,15 @@ pub(crate) fn wait_for_older_processes(layout: &Layout, tuning: Tuning) -> Resul
 }
 
 /// Upgrades a format-1 home, and deletes old data that an upgrade has left. The caller must hold the home's lock.
-pub(crate) fn upgrade_if_needed(layout: &Layout, key: &HomeKey, tuning: Tuning) -> Result<(), StoreError> {
+///
+/// Cancelling `stop` makes an upgrade give its copy up and fail.
+pub(crate) fn upgrade_if_needed(context: &HomeContext, stop: &CancellationToken) -> Result<(), StoreError> {
+    let layout = &context.layout;
     let old_files = Files::new(layout.store_folder());
     if home::read_format(layout)? == OLD_FORMAT {
-        return upgrade(layout, &old_files, key, tuning);
+        let observe =
+            || Conditions { now: Instant::now(), free_bytes: os::free_bytes(&layout.store_folder()).unwrap_or(0) };
+        return context.upgrade_retries.run(observe, || upgrade(context, &old_files, stop));
     }
     if old_files.sled.exists() {
         // Without the copy, the old data may be all that there is.
@@ -76,8 +87,9 @@ pub(crate) fn upgrade_if_needed(layout: &Layout, key: &HomeKey, tuning: Tuning) 
     Ok(())
 }
 
-fn upgrade(layout: &Layout, old_files: &Files, key: &HomeKey, tuning: Tuning) -> Result<(), StoreError> {
-    wait_for_older_processes(layout, tuning)?;
+fn upgrade(context: &HomeContext, old_files: &Files, stop: &CancellationToken) -> Result<(), StoreError> {
+    let HomeContext { layout, key, .. } = context;
+    wait_for_older_processes(context)?;
     if !old_files.find_database()? {
         return home::replace_format_file(layout, key);
     }
@@ -92,8 +104,8 @@ fn upgrade(layout: &Layout, old_files: &Files, key: &HomeKey, tuning: Tuning) ->
         tracing::info!("upgrading the store in {home} ({} MB); it is safe to interrupt this", old_bytes >> 20);
     }
 
-    let old = Reader::open(old_files, tuning.patience).map_err(explain_lack_of_space)?;
-    if let Err(error) = make_checked_copy(&old, layout, tuning) {
+    let old = Reader::open(old_files, context.timeout()).map_err(explain_lack_of_space)?;
+    if let Err(error) = make_checked_copy(&old, context, stop) {
         // If the copy cannot be removed now, the next attempt removes it.
         let _ = Database::remove(layout);
         return Err(explain_lack_of_space(error));
@@ -110,13 +122,13 @@ fn upgrade(layout: &Layout, old_files: &Files, key: &HomeKey, tuning: Tuning) ->
     Ok(())
 }
 
-fn make_checked_copy(old: &Reader, layout: &Layout, tuning: Tuning) -> Result<(), StoreError> {
+fn make_checked_copy(old: &Reader, context: &HomeContext, stop: &CancellationToken) -> Result<(), StoreError> {
     tracing::debug!(phase = "copy");
-    let total = copy::copy_records(old, layout)?;
+    let total = copy::copy_records(old, &context.layout, stop)?;
     tracing::debug!(phase = "check");
-    copy::check_copy(old, layout, total)?;
+    copy::check_copy(old, &context.layout, total, stop)?;
     // An older process may have started meanwhile, and be waiting for its turn to open the old data.
-    wait_for_older_processes(layout, tuning)
+    wait_for_older_processes(context)
 }
 
 /// Says why space was needed, since the removal of the copy has by now given some back.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{key::HomeKey, layout::Layout, removal::RemovalDetector, tuning::Tuning};
+use crate::{key::HomeKey, layout::Layout, migration::UpgradeRetries, removal::RemovalDetector, tuning::Tuning};
 
 /// What a process knows of the home that it has opened. It stays the same when the holder, the process that has the
 /// database open, changes.
@@ -11,6 +11,7 @@ pub(crate) struct HomeContext {
     pub(crate) key: Arc<HomeKey>,
     pub(crate) tuning: Tuning,
     pub(crate) removal: RemovalDetector,
+    pub(crate) upgrade_retries: UpgradeRetries,
 }
 
 impl HomeContext {

@@ -49,11 +49,8 @@ impl Election {
     /// for a whole timeout without answering.
     pub(super) async fn run(&self, shutdown: &CancellationToken) -> Result<DatabaseAccess, StoreError> {
         // This comes before the lock, so that an older version's processes are not disturbed.
-        self.run_blocking(|context| migration::wait_for_older_processes(&context.layout, context.tuning)).await??;
-        match shutdown.run_until_cancelled(self.lock_or_connect()).await.ok_or_else(store_closed)?? {
-            Outcome::Won(holder) => self.become_holder(holder).await,
-            Outcome::ConnectedToWinner(guest) => Ok(DatabaseAccess::Guest(Arc::new(guest))),
-        }
+        self.run_blocking(|context| migration::wait_for_older_processes(&context)).await??;
+        shutdown.run_until_cancelled(self.get_access()).await.ok_or_else(store_closed)?
     }
 
     /// Waits for the threads of cancelled elections, so that none touches the home after the store has closed.
@@ -62,10 +59,17 @@ impl Election {
         self.threads.wait().await;
     }
 
-    async fn become_holder(&self, holder: Holder) -> Result<DatabaseAccess, StoreError> {
-        holder.wait_until_open().await?;
-        self.context.removal.track_log_folder(&self.context.layout)?;
-        Ok(DatabaseAccess::Holder(Arc::new(holder)))
+    async fn get_access(&self) -> Result<DatabaseAccess, StoreError> {
+        loop {
+            let holder = match self.lock_or_connect().await? {
+                Outcome::Won(holder) => holder,
+                Outcome::ConnectedToWinner(guest) => return Ok(DatabaseAccess::Guest(Arc::new(guest))),
+            };
+            if holder.wait_until_open().await? {
+                self.context.removal.track_log_folder(&self.context.layout)?;
+                return Ok(DatabaseAccess::Holder(Arc::new(holder)));
+            }
+        }
     }
 
     /// Tries the lock and the holder's socket in turn, until one of them works.

@@ -13,7 +13,7 @@ use super::{context::HomeContext, holder_lock::HolderLock, server, suspension::H
 use crate::{
     engine::{Engine, Writer, reclaim_whenever_due},
     error::{IoResultExt, unavailable},
-    os,
+    migration, os,
 };
 
 /// A handle on the thread that has the database open. Dropping the handle makes that thread step down.
@@ -39,7 +39,7 @@ impl Holder {
         let Some(permit) = HoldPermit::try_acquire() else { return Ok(None) };
         let Some(lock) = HolderLock::try_acquire(&context.layout.holder_lock_file())? else { return Ok(None) };
 
-        let (writer, engine) = Writer::with_engine(&context.layout, context.key.clone(), context.tuning);
+        let (writer, engine) = Writer::with_engine(&context.layout, context.tuning);
         let holder = Self { engine, stop_requested: permit.step_down.clone(), lock_released: CancellationToken::new() };
 
         let engine = holder.engine.clone();
@@ -63,13 +63,14 @@ impl Holder {
         Ok(Some(holder))
     }
 
-    /// Returns once the database is open. On failure the lock is free again, for any process to try.
-    pub(super) async fn wait_until_open(&self) -> Result<(), StoreError> {
-        if let Err(error) = self.engine.opened.wait().await {
-            self.step_down().await;
-            return Err(error.clone());
-        }
-        Ok(())
+    /// Returns `true` once the database is open, or `false` if a hand-over cut its upgrade short.
+    ///
+    /// Unless the database is open, the lock is free again, for any process to try.
+    pub(super) async fn wait_until_open(&self) -> Result<bool, StoreError> {
+        let Err(error) = self.engine.opened.wait().await else { return Ok(true) };
+        let was_handed_over = self.stop_requested.is_cancelled();
+        self.step_down().await;
+        if was_handed_over { Ok(false) } else { Err(error.clone()) }
     }
 
     /// Closes the database, and returns once another process can take the lock.
@@ -103,7 +104,10 @@ fn serve_until_stopped(
         tokio::spawn(server::accept_guests(listener, engine.clone(), context.clone()));
         tokio::spawn(reclaim_whenever_due(engine.clone()));
 
-        let mut writer_task = tokio::task::spawn_blocking(|| writer.run());
+        let context = context.clone();
+        let stop_upgrade = stop_requested.clone();
+        let upgrade = move || migration::upgrade_if_needed(&context, &stop_upgrade);
+        let mut writer_task = tokio::task::spawn_blocking(|| writer.run(upgrade));
         let writer_result = match stop_requested.run_until_cancelled(&mut writer_task).await {
             Some(result) => result,
             None => {

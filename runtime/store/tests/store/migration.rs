@@ -1,4 +1,4 @@
-//! Tests of the upgrade from format 1, on homes that the released version wrote. `evals/migration/fixture.py` makes them.
+//! Tests of the upgrade from format 1, on homes that `evals/migration/fixture.py` had the released version write.
 
 use std::{
     collections::BTreeMap,
@@ -73,13 +73,13 @@ impl OldHome {
     }
 
     /// Opens the store, and returns once its upgrade is held up in the middle of the copy.
-    async fn open_and_pause(&self) -> (LocalStore, PausedRead) {
+    async fn open_and_pause(&self, tuning: Tuning) -> (LocalStore, PausedRead) {
         let bulk_file = files_in(&self.file("bulk")).remove(0);
         let content = fs::read(&bulk_file).unwrap();
         fs::remove_file(&bulk_file).unwrap();
         assert!(Command::new("mkfifo").arg(&bulk_file).status().unwrap().success());
 
-        let store = self.home.open();
+        let store = self.home.open_with(tuning);
         let path = bulk_file.clone();
         let pipe = with_timeout(tokio::task::spawn_blocking(|| File::create(path))).await.unwrap().unwrap();
         fs::remove_file(&bulk_file).unwrap();
@@ -278,7 +278,7 @@ async fn an_older_process_puts_the_upgrade_off_until_it_ends() {
 #[tokio::test]
 async fn an_older_process_that_starts_during_the_copy_puts_it_off_too() {
     let old = OldHome::new(CLOSED);
-    let (store, paused) = old.open_and_pause().await;
+    let (store, paused) = old.open_and_pause(Tuning::default()).await;
     let older_process = old.start_older_process();
     paused.resume();
     let error = old.refusal(&store).await;
@@ -291,13 +291,26 @@ async fn an_older_process_that_starts_during_the_copy_puts_it_off_too() {
 #[tokio::test]
 async fn a_guest_that_arrives_during_the_upgrade_is_served_after_it() {
     let old = OldHome::new(CLOSED);
-    let (holder, paused) = old.open_and_pause().await;
+    let (holder, paused) = old.open_and_pause(Tuning::default()).await;
     let guest = old.home.guest().await;
     paused.resume();
     old.assert_upgraded(&guest).await;
 
     holder.close().await;
     guest.commit(commit([put("key", "value")])).await.unwrap();
+}
+
+#[tokio::test]
+async fn closing_the_store_gives_the_upgrade_up() {
+    let old = OldHome::new(CLOSED);
+    let (store, paused) =
+        old.open_and_pause(Tuning { patience: Duration::from_millis(500), ..Tuning::default() }).await;
+    // The upgrade is held up, so this returns only when its timeout has passed.
+    store.close().await;
+    paused.resume();
+    wait_until(async || !old.file("log").exists()).await;
+    assert!(needs_upgrade(&old.home.path));
+    old.assert_upgraded(&old.home.open()).await;
 }
 
 #[tokio::test]
@@ -319,7 +332,7 @@ async fn a_full_disk_leaves_the_old_data_until_there_is_room() {
     store.close().await;
     fs::remove_file(&ballast).unwrap();
 
-    let (store, paused) = old.open_and_pause().await;
+    let (store, paused) = old.open_and_pause(Tuning::default()).await;
     fs::write(&ballast, vec![1; 12 << 20]).unwrap_err();
     paused.resume();
     assert!(matches!(old.refusal(&store).await, StoreError::Full { .. }));
