@@ -66,7 +66,7 @@ mod tests {
     #[test]
     fn a_failed_attempt_is_repeated_after_a_pause_or_once_space_is_freed() {
         let full = StoreError::Full { detail: String::new() };
-        // Each case has the error of an attempt of two seconds, then the seconds that pass and the bytes that are freed.
+        // An attempt of two seconds fails with the error. Then the seconds pass, and the bytes are freed.
         let cases = [
             (full.clone(), 59, 4096, false),
             (full.clone(), 60, 0, true),

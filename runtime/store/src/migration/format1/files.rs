@@ -143,7 +143,7 @@ fn check_log(log: &File, path: &Path, closed_length: u64) -> Result<(), StoreErr
     for offset in (0..length.saturating_sub(SEGMENT_HEADER_BYTES as u64)).step_by(SEGMENT_BYTES) {
         let mut header = [0; SEGMENT_HEADER_BYTES];
         os::read_at(log, &mut header, offset).at_path(path)?;
-        // A header starts with the inverted CRC of the rest. It lies in one sector, so a crash leaves it whole or blank.
+        // A header starts with the inverted CRC of the rest. A crash leaves it whole or blank.
         let [a, b, c, d, rest @ ..] = header;
         if !u32::from_le_bytes([a, b, c, d]) == crc32fast::hash(&rest) {
             has_used_segment = true;
