@@ -73,15 +73,9 @@ class ProcessPool:
         return rng.choice(wait_for("a server is up", self.servers))
 
     def holds_store(self, member: PoolMember) -> bool:
-        """Returns whether the member was the last to take the holder's lock, and has the log open."""
-        home = self._installation.home
-        try:
-            last_owner = (home / "run/holder.lock").read_text().split()[:1]
-        except FileNotFoundError:
-            return False
-        pid = member.process.pid
-        log = f"{home}/store/log/"
-        return last_owner == [str(pid)] and any(file.startswith(log) for file in processes.open_files(pid))
+        """Returns whether the member has the log open, as no guest in the pool does."""
+        log = f"{self._installation.home}/store/log/"
+        return any(file.startswith(log) for file in processes.open_files(member.process.pid))
 
     def holder(self) -> PoolMember | None:
         """Returns the member that has the store open, if there is one."""

@@ -15,7 +15,7 @@ F_SETOWN_EX = 15
 F_OWNER_TID = 0
 
 
-def _read_link(path: Path) -> str:
+def _read_link(path: str | Path) -> str:
     try:
         return os.readlink(path)
     except OSError:
@@ -84,8 +84,10 @@ def is_stopped(pid: int) -> bool:
 
 
 def open_files(pid: int) -> set[str]:
+    # This is polled often, and plain strings cost a fraction of what `Path` does.
+    folder = f"{PROC}/{pid}/fd"
     try:
-        return {_read_link(descriptor) for descriptor in (PROC / str(pid) / "fd").iterdir()}
+        return {_read_link(f"{folder}/{descriptor}") for descriptor in os.listdir(folder)}
     except OSError:
         return set()
 

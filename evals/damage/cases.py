@@ -167,7 +167,8 @@ def _fields(lengths: dict[str, int], start: int) -> Iterator[tuple[str, int, int
 def _read_index_end(home: Path) -> tuple[int, int]:
     """Returns the segment and offset up to which the index covers the log.
 
-    In the manifest they follow a checksum and the log's id. Each number has seven bits in a byte, the lowest first.
+    In the manifest they follow a checksum, the log's id and its first segment.
+    Each number has seven bits in a byte, the lowest first.
     """
     numbers = []
     number = shift = 0
@@ -177,5 +178,5 @@ def _read_index_end(home: Path) -> tuple[int, int]:
         if byte < 0x80:
             numbers.append(number)
             number = shift = 0
-    _log_id, segment, offset = numbers[:3]
+    _log_id, _first_segment, segment, offset = numbers[:4]
     return segment, offset
