@@ -12,6 +12,7 @@ from evals.crash import processes
 from evals.crash.pool import PoolMember
 from evals.crash.store_work import HolderStopper, StoreWork
 from evals.crash.trial import Trial
+from evals.installation import wait_for
 
 # These are labels in the report. The indented ones say which kinds of process were killed.
 KILLS = "kills"
@@ -57,13 +58,20 @@ class ProcessKiller:
             strategy()
 
     def _choose_strategy(self) -> Callable[[], None]:
-        if next(self._rounds) % ROUNDS_PER_STORE_WORK == 1:
+        turn = next(self._rounds) % ROUNDS_PER_STORE_WORK
+        if turn == 1:
             return self._kill_during_store_work
+        if turn == 4:
+            return self._kill_during_command
         strategies = [self._kill_any, self._kill_holder, self._kill_during_startup, self._kill_all]
         return self._rng.choices(strategies, [9, 4, 3, 1])[0]
 
     def _kill_any(self) -> None:
         self._kill_chosen(self._random_member)
+
+    def _kill_during_command(self) -> None:
+        member = wait_for("a process runs a command", self._member_with_command)
+        self._kill_chosen(lambda: member)
 
     def _kill_holder(self) -> None:
         """Kills the store's holder, and sometimes the holders that take over from it."""
@@ -103,6 +111,15 @@ class ProcessKiller:
     def _random_server(self) -> PoolMember | None:
         servers = [member for member in list(self._pool.members) if member.server]
         return self._rng.choice(servers) if servers else None
+
+    def _member_with_command(self) -> PoolMember | None:
+        """Returns a member that is running a command, if there is one.
+
+        In a fleet such a command outlives the member's database session, so it can have its effect after others have
+        found the member dead.
+        """
+        with self._pool.lock:
+            return next((member for member in self._pool.members if processes.has_children(member.process.pid)), None)
 
     def _starting_server(self) -> PoolMember | None:
         return next(

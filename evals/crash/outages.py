@@ -4,10 +4,8 @@ import itertools
 import time
 from collections.abc import Callable
 
-from evals.crash import processes
 from evals.crash.findings import Violation
 from evals.crash.killer import ProcessKiller
-from evals.crash.pool import PoolMember
 from evals.crash.relay import Cut, Relay
 from evals.crash.trial import Trial
 from evals.installation import wait_for
@@ -41,15 +39,6 @@ class OutageKiller(ProcessKiller):
         if number % ROUNDS_PER_CUT == 2:
             return lambda: self._kill_chosen(self._member_with_command)
         return self._rng.choices([self._kill_any, self._kill_during_startup, self._kill_all], [9, 3, 1])[0]
-
-    def _member_with_command(self) -> PoolMember | None:
-        """Returns a member that is running a command, if there is one.
-
-        Such a command outlives the member's database session, so it can have its effect after others have found the
-        member dead.
-        """
-        with self._pool.lock:
-            return next((member for member in self._pool.members if processes.has_children(member.process.pid)), None)
 
     def _restart_database(self) -> None:
         """Restarts the database, and waits for the servers that lost their sessions to exit."""
