@@ -29,6 +29,7 @@ install_package() {
 
 need_rust() {
   need cc build-essential
+  need make make
   PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
   command -v cargo >/dev/null && return
   echo "Install Rust 1.95 or later from https://rustup.rs, then run this again." >&2

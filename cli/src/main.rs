@@ -1,6 +1,8 @@
 //! The `melra` binary: it reads its settings, wires the crates together and runs one command.
 
 mod agent_apps;
+#[cfg(target_os = "linux")]
+mod allocator;
 mod args;
 mod command_line;
 mod commands;
@@ -61,7 +63,6 @@ fn run() -> CommandResult {
     };
 
     secrets::hide_from_commands();
-    configure_allocator();
     start_logging();
     job_control::hand_over_before_stopping().map_err(|error| Failure::io("listening for signals", error))?;
 
@@ -76,20 +77,6 @@ fn run() -> CommandResult {
 fn print_help(help: &str) -> CommandResult {
     print(help.trim_end())?;
     Ok(exit_code::SUCCESS)
-}
-
-/// Sets glibc's allocator up for a server that hands its work from thread to thread.
-fn configure_allocator() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "it sets two numbers in the allocator, before any thread has started")]
-    unsafe {
-        // By default each thread has a heap that keeps what it once used, which doubles a busy server's memory.
-        // With only one heap, the runtime, the store's writer and sled spend much of their time waiting for its lock.
-        libc::mallopt(libc::M_ARENA_MAX, 3);
-        // Small blocks that wait in the fast bins are all merged again before each large allocation, which costs more
-        // than those bins save.
-        libc::mallopt(libc::M_MXFAST, 0);
-    }
 }
 
 /// Logs to stderr at the level that `MELRA_LOG` asks for, except for libraries whose logs could hold secrets.

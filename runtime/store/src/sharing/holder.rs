@@ -59,7 +59,7 @@ impl Holder {
             drop(signal_lock_released);
             drop(thread_token);
         };
-        thread::Builder::new().name("store-door".into()).spawn(run_holder).map_err(unavailable)?;
+        thread::Builder::new().name("store-server".into()).spawn(run_holder).map_err(unavailable)?;
         Ok(Some(holder))
     }
 
@@ -96,12 +96,14 @@ fn serve_until_stopped(
     stop_requested: &CancellationToken,
 ) -> Result<(), StoreError> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().thread_name("store-disk").build().map_err(unavailable)?;
+    let runtime = builder.enable_all().thread_name("store-writer").build().map_err(unavailable)?;
     runtime.block_on(async {
         // The socket opens before the database, so that guests can tell a long recovery from a frozen holder.
         let socket = context.layout.socket();
         let listener = os::listen(&socket).at_path(&socket)?;
-        tokio::spawn(server::accept_guests(listener, engine.clone(), context.clone()));
+        // While the database closes, guests are better off waiting for the lock than connecting again and again.
+        let accept_guests = server::accept_guests(listener, engine.clone(), context.clone());
+        tokio::spawn(engine.stopped.clone().run_until_cancelled_owned(accept_guests));
         tokio::spawn(reclaim_whenever_due(engine.clone()));
 
         let context = context.clone();
