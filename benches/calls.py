@@ -42,7 +42,7 @@ def figures(melra: Path) -> Iterator[Figure]:
         *earlier, ours, theirs = started
         for server in earlier:
             server.kill()
-        yield Figure("start, ms", ours_ms, theirs_ms, "ungoverned", 1 / 15)
+        yield Figure("start, ms", ours_ms, theirs_ms, "ungoverned", 1 / 40)
         # Start again with no other process on the home, so that this server is the store's holder.
         ours.close()
         ours = installation.serve()
@@ -51,6 +51,7 @@ def figures(melra: Path) -> Iterator[Figure]:
         yield Figure("idle memory, MB", peak_mb(ours), peak_mb(theirs), "ungoverned", 1 / 3)
         try:
             yield from _file_figures(ours, ungoverned, theirs)
+            yield _read_file_figure(melra, ungoverned, theirs)
         finally:
             theirs.kill()
         yield Figure("peak memory, MB", peak_mb(ours), at_most=64)
@@ -68,7 +69,7 @@ def _file_figures(ours: McpServer, ungoverned: UngovernedServer, theirs: McpServ
         return lambda number: ungoverned.call(theirs, "write_file", f"{prefix}{number}", content=KILOBYTE)
 
     reads = medians_ms([read_action(ours), lambda _: ungoverned.call(theirs, "read_text_file", "in")], 6, 50)
-    yield Figure("read, ms", reads[0], reads[1], "ungoverned", 2)
+    yield Figure("read, ms", reads[0], reads[1], "ungoverned", 1.5)
     writes = medians_ms([write_action(ours, "one"), ungoverned_write("one")], 6, 50)
     yield Figure("write, ms", writes[0], writes[1], "ungoverned", 3)
     with ThreadPoolExecutor(WRITERS) as pool:
@@ -78,6 +79,20 @@ def _file_figures(ours: McpServer, ungoverned: UngovernedServer, theirs: McpServ
 
         batches = medians_ms([in_parallel(write_action(ours, "many")), in_parallel(ungoverned_write("many"))], 3)
     yield Figure(f"write, {WRITERS} at once, ms each", batches[0] / WRITES, batches[1] / WRITES, "ungoverned", 1)
+
+
+def _read_file_figure(melra: Path, ungoverned: UngovernedServer, theirs: McpServer) -> Figure:
+    """Measures the harness tool `read_file`, which plans and executes in one call."""
+    with Installation(melra, UNLIMITED_POLICY) as installation:
+        (installation.workspace / "in").write_text(KILOBYTE)
+        installation.env["MELRA_HARNESS_TOOLS"] = "1"
+        ours = installation.serve()
+        actions: list[Action] = [
+            lambda _: ours.call("read_file", {"path": "in"}),
+            lambda _: ungoverned.call(theirs, "read_text_file", "in"),
+        ]
+        ours_ms, theirs_ms = medians_ms(actions, 6, 50)
+    return Figure("`read_file`, ms", ours_ms, theirs_ms, "ungoverned", 1)
 
 
 def _command_figures(server: McpServer, workspace: Path) -> Iterator[Figure]:
