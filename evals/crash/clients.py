@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from evals.crash import processes
 from evals.crash.findings import Findings, Violation
 from evals.crash.old_history import OldHistory
 from evals.crash.pool import ProcessPool
@@ -112,6 +113,7 @@ class Clients:
     def _check_refusal(self, error: str) -> None:
         """Records a violation, unless the refusal is an expected one or the current fault excuses it."""
         excused = self._pool.store_may_fail and error.startswith(STORE_ERRORS)
+        excused |= processes.blames_a_stopped_child(error)
         excused |= self._installation.in_fleet and error.startswith(SHUTTING_DOWN)
         self._findings.count(STORE_REFUSALS, excused)
         self._findings.require(excused or error.startswith(EXPECTED_REFUSALS), Violation.WRONG_ANSWER, error)

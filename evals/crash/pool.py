@@ -163,6 +163,7 @@ class ProcessPool:
             if code != -signal.SIGKILL or not member.killed:
                 excused = code == 1 and (member.saw_outage or (self.store_may_fail and not member.is_initialized))
                 last_log_line = installation.log.read_text().splitlines()[-1:]
+                excused |= code == 1 and processes.blames_a_stopped_child("".join(last_log_line))
                 self._findings.require(
                     excused, Violation.UNEXPECTED_EXIT, f"a server exited with {code}: {last_log_line}"
                 )

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import signal
 import struct
 import time
@@ -21,6 +22,18 @@ def _read_link(path: str | Path) -> str:
     except OSError:
         return ""
 
+# The children that this process has stopped, or has asked Linux to stop.
+_stopped_pids: set[int] = set()
+
+
+def blames_a_stopped_child(error: str) -> bool:
+    """Returns whether `error` says that the store's holder does not answer, and names a child that was stopped here.
+
+    That is the right answer, and a busy machine can take long enough between stopping a process and killing it.
+    """
+    named = re.search(r"store_unresponsive: process (\d+) ", error)
+    return named is not None and int(named[1]) in _stopped_pids
+
 
 def _read_thread_files(pid: int, file: str) -> list[str]:
     """Returns the text of one /proc file for each thread of the process."""
@@ -33,6 +46,7 @@ def _read_thread_files(pid: int, file: str) -> list[str]:
 
 def freeze(pid: int) -> bool:
     """Stops a child that has not been reaped, and waits until it has stopped. Returns false if it had exited."""
+    _stopped_pids.add(pid)
     os.kill(pid, signal.SIGSTOP)
     while True:
         # Z and X are the states of dead threads, and T is the state of a stopped one.
@@ -59,6 +73,7 @@ def stopping_at_change(pid: int, folder: Path, changes: int) -> Iterator[None]:
     `changes` is a mask of `fcntl.DN_*`. Each thread is signalled, so that the one which makes the change stops as its
     system call returns. Otherwise it would run on until another thread had taken the signal.
     """
+    _stopped_pids.add(pid)
     with contextlib.ExitStack() as descriptors:
         for thread in (PROC / str(pid) / "task").iterdir():
             descriptor = os.open(folder, os.O_RDONLY)
