@@ -22,6 +22,7 @@ def _read_link(path: str | Path) -> str:
     except OSError:
         return ""
 
+
 # The children that this process has stopped, or has asked Linux to stop.
 _stopped_pids: set[int] = set()
 
