@@ -45,6 +45,10 @@ def run_trial(installation: Installation, seed: int, findings: Findings, mix: Wo
     with CountingProvider(seed) as provider, (installation.root / "gate").open("w") as gate:
         # The detached children of the workload's commands wait on this lock, so an orphan stays to be found.
         fcntl.flock(gate, fcntl.LOCK_EX)
+        # A killed server can leave a command's temporary folder behind, and this way it goes with the installation.
+        temporary = installation.root / "tmp"
+        temporary.mkdir(exist_ok=True)
+        installation.env["TMPDIR"] = str(temporary)
         workload = Workload(installation, provider)
         installation.set_policy(workload.policy())
         old_history = OldHistory(installation) if mix.old_history else None
