@@ -43,7 +43,7 @@ impl Ledger {
         // Being absent is not enough: a read is stored only when it ends, and a home may be used with another store.
         pruned.extend(self.find_in_prune_records(absent).await?);
 
-        let mut candidates = Candidates { names, owners: pruned };
+        let mut candidates = PrunableArtifacts { names, owners: pruned };
         candidates.names.retain(|name| owner_of(name).is_some_and(|owner| candidates.owners.contains(&owner)));
         self.drop_mentioned(&mut candidates, assumed_pruned).await?;
         Ok(candidates.names)
@@ -70,7 +70,11 @@ impl Ledger {
     }
 
     /// Drops the candidates that a stored task mentions, as an upload of a download does.
-    async fn drop_mentioned(&self, candidates: &mut Candidates, ignored: &HashSet<TaskId>) -> Result<(), StoreError> {
+    async fn drop_mentioned(
+        &self,
+        candidates: &mut PrunableArtifacts,
+        ignored: &HashSet<TaskId>,
+    ) -> Result<(), StoreError> {
         let mut scan = Scan::first(key::TASKS, TASKS_PER_PAGE);
         while !candidates.names.is_empty() {
             let mut page = self.store.scan(scan.clone()).await?;
@@ -97,13 +101,13 @@ impl Ledger {
 }
 
 /// The artifacts that go unless a stored task mentions them.
-struct Candidates {
+struct PrunableArtifacts {
     names: Vec<String>,
     /// The tasks whose ids are in those names.
     owners: HashSet<TaskId>,
 }
 
-impl Candidates {
+impl PrunableArtifacts {
     fn drop_mentioned_in(&mut self, record: &[u8]) {
         // Nearly every record has none of the ids, which spares it the search for each name.
         if ids_in(record).any(|id| self.owners.contains(&id)) {

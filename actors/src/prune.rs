@@ -67,7 +67,7 @@ impl Ledger {
 
     /// Counts what [`Self::prune`] would remove, and returns the ids of those tasks too. Nothing is written.
     pub async fn preview_prune(&self, before: Timestamp) -> Result<(PruneCounts, HashSet<TaskId>), StoreError> {
-        let mut found = Preview::default();
+        let mut found = PrunableWork::default();
         let counts = Pruner { ledger: self, before, mode: PruneMode::Preview(&mut found) }.run().await?;
         Ok((counts, found.tasks))
     }
@@ -91,19 +91,19 @@ enum PruneMode<'a> {
     Remove {
         operator: &'a str,
     },
-    Preview(&'a mut Preview),
+    Preview(&'a mut PrunableWork),
 }
 
 /// What the keys of an index name.
 #[derive(Clone, Copy)]
-enum Subject {
+enum IndexedWork {
     Run,
     Task,
 }
 
 /// What a prune would have removed so far.
 #[derive(Default)]
-struct Preview {
+struct PrunableWork {
     tasks: HashSet<TaskId>,
     runs: HashSet<RunId>,
 }
@@ -120,20 +120,20 @@ struct Removal {
 impl Pruner<'_> {
     async fn run(mut self) -> Result<PruneCounts, StoreError> {
         // Runs go first, because a step stays for as long as its run does.
-        let runs = self.prune_index(run_key::RECENT, Subject::Run).await?;
+        let runs = self.prune_index(run_key::RECENT, IndexedWork::Run).await?;
         let mut tasks = 0;
         for status in Status::ALL.iter().filter(|status| status.is_final()) {
-            tasks += self.prune_index(&key::by_status(*status), Subject::Task).await?;
+            tasks += self.prune_index(&key::by_status(*status), IndexedWork::Task).await?;
         }
         Ok(PruneCounts { tasks, runs })
     }
 
     /// Walks the old end of an index that is ordered by time, and commits one removal for each page of its keys.
     /// Returns how many tasks or runs were removed.
-    async fn prune_index(&mut self, index: &str, subject: Subject) -> Result<usize, StoreError> {
+    async fn prune_index(&mut self, index: &str, subject: IndexedWork) -> Result<usize, StoreError> {
         let page_size = match subject {
-            Subject::Run => RUNS_PER_COMMIT,
-            Subject::Task => TASKS_PER_COMMIT,
+            IndexedWork::Run => RUNS_PER_COMMIT,
+            IndexedWork::Task => TASKS_PER_COMMIT,
         };
         let end = format!("{index}{}", self.before.sortable());
         let mut after = None;
@@ -147,8 +147,8 @@ impl Pruner<'_> {
             }
 
             let removal = match subject {
-                Subject::Run => self.removal_of_run(&page).await?,
-                Subject::Task => self.removal_of_tasks(&page).await?,
+                IndexedWork::Run => self.removal_of_run(&page).await?,
+                IndexedWork::Task => self.removal_of_tasks(&page).await?,
             };
             match self.commit(removal).await {
                 Ok(count) => {

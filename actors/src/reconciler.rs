@@ -51,7 +51,7 @@ pub(crate) struct Reconciler {
 
 /// What [`Reconciler::start_due`] did.
 #[derive(Default)]
-pub(crate) struct Round {
+pub(crate) struct ReconcileRound {
     /// Whether a task is due for which this process had no room.
     pub has_left_tasks: bool,
     pub task_errors: Vec<String>,
@@ -76,12 +76,16 @@ pub(crate) async fn schedule(context: &KernelContext, tasks: Vec<UnscheduledTask
 
 impl Reconciler {
     /// Starts to reconcile the tasks that have been due longest, until `max_in_flight` are being reconciled.
-    pub(crate) async fn start_due(&mut self, service: &TaskService, max_in_flight: usize) -> Result<Round, StoreError> {
+    pub(crate) async fn start_due(
+        &mut self,
+        service: &TaskService,
+        max_in_flight: usize,
+    ) -> Result<ReconcileRound, StoreError> {
         let context = &*service.context;
         self.in_flight.retain(|_, reconciliation| !reconciliation.is_finished());
         let room = max_in_flight.saturating_sub(self.in_flight.len());
 
-        let mut round = Round::default();
+        let mut round = ReconcileRound::default();
         let mut changes = ScheduleChanges::default();
         let mut taken = Vec::new();
         for entry in self.find_due_entries(context).await? {

@@ -53,7 +53,7 @@ struct Output {
 
 /// What a prune removed, or would remove.
 #[derive(Default)]
-struct Outcome {
+struct PruneOutcome {
     counts: PruneCounts,
     /// The size of each artifact.
     artifact_sizes: Vec<u64>,
@@ -73,7 +73,7 @@ pub(crate) async fn prune(settings: &Settings, arguments: Prune) -> CommandResul
     let outcome = with_ledger(settings, async |ledger| {
         if dry_run { count(ledger, before, &folder).await } else { remove(ledger, before, &operator, &folder).await }
     });
-    let Outcome { counts, artifact_sizes, artifact_error, reclaim_error } = outcome.await?.unwrap_or_default();
+    let PruneOutcome { counts, artifact_sizes, artifact_error, reclaim_error } = outcome.await?.unwrap_or_default();
 
     print_json(&Output {
         before,
@@ -98,17 +98,17 @@ pub(crate) async fn prune(settings: &Settings, arguments: Prune) -> CommandResul
     Ok(exit_code::success_if(artifact_error.is_none() && reclaim_error.is_none()))
 }
 
-async fn count(ledger: &Ledger, before: Timestamp, folder: &Path) -> Result<Outcome, Failure> {
+async fn count(ledger: &Ledger, before: Timestamp, folder: &Path) -> Result<PruneOutcome, Failure> {
     let sizes = list_artifacts(folder)?;
     let (counts, tasks) = ledger.preview_prune(before).await?;
     let names = ledger.prunable_artifacts(sizes.keys().cloned().collect(), &tasks).await?;
     let artifact_sizes = names.iter().filter_map(|name| sizes.get(name).copied()).collect();
-    Ok(Outcome { counts, artifact_sizes, ..Outcome::default() })
+    Ok(PruneOutcome { counts, artifact_sizes, ..PruneOutcome::default() })
 }
 
-async fn remove(ledger: &Ledger, before: Timestamp, operator: &str, folder: &Path) -> Result<Outcome, Failure> {
+async fn remove(ledger: &Ledger, before: Timestamp, operator: &str, folder: &Path) -> Result<PruneOutcome, Failure> {
     let sizes = list_artifacts(folder)?;
-    let mut outcome = Outcome { counts: ledger.prune(before, operator).await?, ..Outcome::default() };
+    let mut outcome = PruneOutcome { counts: ledger.prune(before, operator).await?, ..PruneOutcome::default() };
 
     // The files go after their tasks, so a prune that is cut short leaves no task without its files.
     for name in ledger.prunable_artifacts(sizes.keys().cloned().collect(), &HashSet::new()).await? {

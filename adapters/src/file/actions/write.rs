@@ -30,7 +30,7 @@ use crate::file::{
     },
     survey::{
         fingerprint::{content_fingerprint, fingerprint},
-        prediction::{PredictedChange, PredictedState, Replaced, check_parent_writable, survey_with_obstacle},
+        prediction::{PredictedChange, PredictedState, ReplacedEntry, check_parent_writable, survey_with_obstacle},
     },
     text::charset::apply_edits,
 };
@@ -90,7 +90,7 @@ pub(super) fn survey_write(context: &ActionContext<'_>, purpose: SurveyPurpose) 
     }
     let bytes = bytes_to_write(context)?;
     let allowed = context.check_expected_hash().and_then(|()| check_overwrite_allowed(context));
-    let replaced = Replaced::read(context.path())?;
+    let replaced = ReplacedEntry::read(context.path())?;
     let state = Some(match replaced.file_bytes() {
         // The file has just been read, so it need not be read again to be hashed.
         Some(content) if content.len() as u64 <= context.max_file_bytes() => {
@@ -110,7 +110,7 @@ pub(super) fn survey_edit(context: &ActionContext<'_>, edits: &[Edit], purpose: 
     }
     match context.check_expected_hash().and_then(|()| edit_in_memory(context, edits)) {
         Ok(edited) => {
-            let survey = survey_new_content(context, Replaced::read(context.path())?, &edited.bytes, purpose)?;
+            let survey = survey_new_content(context, ReplacedEntry::read(context.path())?, &edited.bytes, purpose)?;
             Ok(Survey { state: Some(edited.original_state), ..survey })
         }
         Err(obstacle) => Ok(Survey { state: Some(current_state(context)?), ..survey_with_obstacle(obstacle) }),
@@ -125,7 +125,7 @@ fn current_state(context: &ActionContext<'_>) -> Result<Fingerprint> {
 /// Predicts what giving the file these `bytes` would do. The caller adds the present state.
 fn survey_new_content(
     context: &ActionContext<'_>,
-    replaced: Replaced<'_>,
+    replaced: ReplacedEntry<'_>,
     bytes: &[u8],
     purpose: SurveyPurpose,
 ) -> Result<Survey> {

@@ -48,13 +48,13 @@ impl<'a> PredictedState<'a> {
 }
 
 /// What is now at the path that a change would replace.
-pub(crate) struct Replaced<'a> {
+pub(crate) struct ReplacedEntry<'a> {
     pub(crate) entry: Option<Entry<'a>>,
     /// A copy of it, unless it cannot be captured.
     pub(crate) snapshot: Option<PathSnapshot>,
 }
 
-impl<'a> Replaced<'a> {
+impl<'a> ReplacedEntry<'a> {
     pub(crate) fn read(path: &'a CheckedPath) -> Result<Self> {
         let entry = path.entry_if_present()?;
         Ok(Self { snapshot: PathSnapshot::capture(entry.as_ref()), entry })
@@ -80,18 +80,18 @@ pub(crate) struct PredictedChange<'a> {
 impl PredictedChange<'_> {
     /// Builds a survey that has the preview, the warnings and the undo snapshot. The caller adds the fingerprints.
     pub(crate) fn into_survey(self, workspace: &Workspace, purpose: SurveyPurpose) -> Result<Survey> {
-        let replaced = Replaced::read(self.changed.path)?;
+        let replaced = ReplacedEntry::read(self.changed.path)?;
         self.into_survey_over(replaced, workspace, purpose)
     }
 
     /// Like [`Self::into_survey`], for a caller who has already read what the change replaces.
     pub(crate) fn into_survey_over(
         self,
-        replaced: Replaced<'_>,
+        replaced: ReplacedEntry<'_>,
         workspace: &Workspace,
         purpose: SurveyPurpose,
     ) -> Result<Survey> {
-        let Replaced { entry: replaced, snapshot: previous } = replaced;
+        let ReplacedEntry { entry: replaced, snapshot: previous } = replaced;
         let before = previous.as_ref().map_or(ContentView::Uncaptured, PathSnapshot::view);
         let after = self.changed.written;
 

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::retry::UpgradeRetries;
 use self::{
     format1::{Files, Reader},
-    retry::Conditions,
+    retry::UpgradeConditions,
 };
 use crate::{
     engine::Database,
@@ -71,8 +71,10 @@ pub(crate) fn upgrade_if_needed(context: &HomeContext, stop: &CancellationToken)
     let layout = &context.layout;
     let old_files = Files::new(layout.store_folder());
     if home::read_format(layout)? == OLD_FORMAT {
-        let observe =
-            || Conditions { now: Instant::now(), free_bytes: os::free_bytes(&layout.store_folder()).unwrap_or(0) };
+        let observe = || UpgradeConditions {
+            now: Instant::now(),
+            free_bytes: os::free_bytes(&layout.store_folder()).unwrap_or(0),
+        };
         return context.upgrade_retries.run(observe, || upgrade(context, &old_files, stop));
     }
     if old_files.sled.exists() {

@@ -17,7 +17,7 @@ const MIN_FREED_BYTES: u64 = 1 << 20;
 
 /// The time, and the free space on the store's disk at that time.
 #[derive(Clone, Copy)]
-pub(super) struct Conditions {
+pub(super) struct UpgradeConditions {
     pub(super) now: Instant,
     pub(super) free_bytes: u64,
 }
@@ -25,7 +25,7 @@ pub(super) struct Conditions {
 struct FailedAttempt {
     error: StoreError,
     started_at: Instant,
-    ended: Conditions,
+    ended: UpgradeConditions,
 }
 
 /// What one open store remembers of its last failed upgrade.
@@ -36,7 +36,7 @@ impl UpgradeRetries {
     /// Runs `attempt`, unless it is too soon after one that found damage or a full disk. Then that error is returned.
     pub(super) fn run(
         &self,
-        observe: impl Fn() -> Conditions,
+        observe: impl Fn() -> UpgradeConditions,
         attempt: impl FnOnce() -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let mut last_failure = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -75,9 +75,10 @@ mod tests {
             (unavailable("an older melra is running"), 0, 0, true),
         ];
         for (error, seconds, freed_bytes, is_repeated) in cases {
-            let conditions = Cell::new(Conditions { now: Instant::now(), free_bytes: 0 });
+            let conditions = Cell::new(UpgradeConditions { now: Instant::now(), free_bytes: 0 });
             let advance = |seconds, free_bytes| {
-                conditions.set(Conditions { now: conditions.get().now + Duration::from_secs(seconds), free_bytes });
+                conditions
+                    .set(UpgradeConditions { now: conditions.get().now + Duration::from_secs(seconds), free_bytes });
             };
             let retries = UpgradeRetries::default();
             let fail_slowly = || {

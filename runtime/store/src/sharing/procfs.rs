@@ -6,14 +6,14 @@ use rustix::fs::{major, minor};
 
 /// One stop of one process. Two equal values mean that the process did not run in between.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stop {
+pub(super) struct ProcessStop {
     pid: u32,
     /// How often the process has given up the processor, which it does each time that it stops.
     context_switches: u64,
 }
 
 /// Returns the stop that a signal has put process `pid` in, if any. A stop by a debugger or a tracer does not count.
-pub(super) fn current_stop(pid: u32) -> Option<Stop> {
+pub(super) fn current_stop(pid: u32) -> Option<ProcessStop> {
     let stop = parse_stop(pid, &fs::read_to_string(format!("/proc/{pid}/status")).ok()?)?;
     shows_own_pid_namespace().then_some(stop)
 }
@@ -33,13 +33,13 @@ fn shows_own_pid_namespace() -> bool {
     fs::read_link("/proc/self").is_ok_and(|target| target.as_os_str() == own_pid.as_str())
 }
 
-fn parse_stop(pid: u32, status: &str) -> Option<Stop> {
+fn parse_stop(pid: u32, status: &str) -> Option<ProcessStop> {
     let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     // A tracer's stop is a lower-case `t`.
     if !field("State:")?.starts_with('T') {
         return None;
     }
-    Some(Stop { pid, context_switches: field("voluntary_ctxt_switches:")?.parse().ok()? })
+    Some(ProcessStop { pid, context_switches: field("voluntary_ctxt_switches:")?.parse().ok()? })
 }
 
 fn parse_lock_owner(file_id: &str, locks: &str) -> Option<u32> {
@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn only_a_stop_by_a_signal_counts() {
         let status = |state| format!("State:\t{state}\nvoluntary_ctxt_switches:\t9\nnonvoluntary_ctxt_switches:\t2\n");
-        assert_eq!(parse_stop(7, &status("T (stopped)")), Some(Stop { pid: 7, context_switches: 9 }));
+        assert_eq!(parse_stop(7, &status("T (stopped)")), Some(ProcessStop { pid: 7, context_switches: 9 }));
         assert_eq!(parse_stop(7, &status("t (tracing stop)")), None);
         assert_eq!(parse_stop(7, &status("S (sleeping)")), None);
     }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::procfs::{self, Stop};
+use super::procfs::{self, ProcessStop};
 use crate::{layout::Layout, os, timeouts::with_timeout};
 
 /// A stop that is shorter than this fails no call.
@@ -27,7 +27,7 @@ pub(super) enum NoAnswer {
 
 /// Remembers the stop in which it last saw the holder, and when it first saw that stop.
 #[derive(Default)]
-pub(super) struct StopDetector(Mutex<Option<(Stop, Instant)>>);
+pub(super) struct StopDetector(Mutex<Option<(ProcessStop, Instant)>>);
 
 impl StopDetector {
     /// Waits for `answer`, which must come from the process `pid`. That is `None` if the process is in a pid namespace
@@ -75,7 +75,7 @@ impl StopDetector {
         false
     }
 
-    fn last_stop(&self) -> MutexGuard<'_, Option<(Stop, Instant)>> {
+    fn last_stop(&self) -> MutexGuard<'_, Option<(ProcessStop, Instant)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

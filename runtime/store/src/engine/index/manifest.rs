@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::{TableSummary, table_path};
 use crate::{
-    engine::log::Checkpoint,
+    engine::log::LogCheckpoint,
     error::{IoResultExt, if_present, index_damaged, unavailable},
     os,
 };
@@ -22,7 +22,7 @@ pub(super) struct Manifest {
     /// The oldest segment that the log had when it was last opened.
     pub(super) first_segment: u32,
     /// The tables hold the effect of every group from that segment up to this.
-    pub(super) covers: Checkpoint,
+    pub(super) covers: LogCheckpoint,
     /// The newest table comes first.
     pub(super) tables: Vec<TableSummary>,
 }

@@ -22,7 +22,7 @@ use super::{
     table_writer::TableWriter,
 };
 use crate::{
-    engine::log::{Checkpoint, Position},
+    engine::log::{LogCheckpoint, Position},
     error::{IoResultExt, index_damaged, store_closed},
     os,
     space::require_space_for_copy,
@@ -79,7 +79,7 @@ fn tables_to_merge(scope: SaveScope, edit_count: usize, row_counts: &[usize]) ->
 pub(in crate::engine) struct IndexSaver {
     files: IndexFiles,
     /// The index, with the edits in memory, holds the effect of every group before this.
-    applied: Checkpoint,
+    applied: LogCheckpoint,
     /// The bytes of log that have been applied since the last save began.
     unsaved_log_bytes: u32,
     running_save: Option<(JoinHandle<()>, CancellationToken)>,
@@ -99,7 +99,7 @@ struct IndexFiles {
 
 impl IndexSaver {
     /// Opens the index in `folder`. One that is missing, damaged or older than `log_start` is replaced by an empty one.
-    pub(in crate::engine) fn open(folder: PathBuf, log_id: u32, log_start: Checkpoint) -> Result<Self, StoreError> {
+    pub(in crate::engine) fn open(folder: PathBuf, log_id: u32, log_start: LogCheckpoint) -> Result<Self, StoreError> {
         let stored = match open_tables(&folder, log_id, log_start.position) {
             Err(StoreError::Damaged { detail }) => {
                 tracing::warn!("{detail}");
@@ -126,12 +126,12 @@ impl IndexSaver {
         &self.files.index
     }
 
-    pub(in crate::engine) fn applied(&self) -> Checkpoint {
+    pub(in crate::engine) fn applied(&self) -> LogCheckpoint {
         self.applied
     }
 
     /// Shows readers the edits of the group that ends at `end`, all at once.
-    pub(in crate::engine) fn apply(&mut self, edits: Vec<(Vec<u8>, Option<Vec<u8>>)>, end: Checkpoint) {
+    pub(in crate::engine) fn apply(&mut self, edits: Vec<(Vec<u8>, Option<Vec<u8>>)>, end: LogCheckpoint) {
         self.files.index.lock_for_writing().recent.extend(edits);
         let is_same_segment = end.position.segment == self.applied.position.segment;
         let start_offset = if is_same_segment { self.applied.position.offset } else { 0 };
@@ -236,7 +236,7 @@ fn warn_of_failed_save(error: &StoreError) {
 }
 
 /// The checkpoint that a stored index covers, and its tables.
-type StoredIndex = (Checkpoint, Vec<Arc<Table>>);
+type StoredIndex = (LogCheckpoint, Vec<Arc<Table>>);
 
 fn open_tables(folder: &Path, log_id: u32, log_start: Position) -> Result<Option<StoredIndex>, StoreError> {
     let Some(manifest) = Manifest::read(folder)? else { return Ok(None) };
@@ -260,7 +260,7 @@ impl IndexFiles {
     fn save(
         &self,
         edits: &Edits,
-        covers: Checkpoint,
+        covers: LogCheckpoint,
         scope: SaveScope,
         cancelled: &CancellationToken,
     ) -> Result<(), StoreError> {

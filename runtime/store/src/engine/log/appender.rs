@@ -9,7 +9,7 @@ use std::{
 use melra_core::store::StoreError;
 
 use super::{
-    Checkpoint, LogExtent, LogFolder, LogState, Position, Segment, SyncMark, frame::encode_group, segment::Group,
+    LogCheckpoint, LogExtent, LogFolder, LogState, Position, Segment, SyncMark, frame::encode_group, segment::Group,
 };
 use crate::{
     engine::Record,
@@ -31,7 +31,7 @@ pub(in crate::engine) struct Appender {
     /// The end of each segment but the last.
     full_segments: Vec<Position>,
     last_segment: WritableSegment,
-    end: Checkpoint,
+    end: LogCheckpoint,
     mark_file: File,
     append_count: u64,
     /// Whether a write has failed. The files may then hold what was not synced, so the log must be opened again.
@@ -42,7 +42,7 @@ impl Appender {
     pub(super) fn open(
         folder: LogFolder,
         full_segments: Vec<Position>,
-        end: Checkpoint,
+        end: LogCheckpoint,
         mark_file: File,
     ) -> Result<Self, StoreError> {
         let last_segment = WritableSegment::open(folder.segment_path(end.position.segment))?;
@@ -97,7 +97,7 @@ impl Appender {
         })?;
 
         self.append_count += 1;
-        self.end = Checkpoint { position: group.end, state };
+        self.end = LogCheckpoint { position: group.end, state };
         SyncMark { synced: group.end, log_id: self.folder.log_id }.overwrite(&self.mark_file);
         Ok(Group { frames: group.frames, end: self.end })
     }

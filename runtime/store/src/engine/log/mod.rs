@@ -51,7 +51,7 @@ pub(super) struct LogState {
 
 /// The position between two groups, with the store's state there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Checkpoint {
+pub(super) struct LogCheckpoint {
     pub(super) position: Position,
     pub(super) state: LogState,
 }

@@ -7,7 +7,7 @@ use std::{fs::File, path::PathBuf};
 use melra_core::store::{StoreError, Version};
 
 use super::{
-    Appender, Checkpoint, LogError, LogFolder, LogState, Position, Problem, Segment, SyncMark,
+    Appender, LogCheckpoint, LogError, LogFolder, LogState, Position, Problem, Segment, SyncMark,
     frame::FrameHeader,
     segment::{Group, list_segments},
 };
@@ -72,9 +72,9 @@ impl ClosedLog {
     }
 
     /// Returns the checkpoint before the oldest group that the log still has.
-    pub(in crate::engine) fn start(&self) -> Checkpoint {
+    pub(in crate::engine) fn start(&self) -> LogCheckpoint {
         let segment = self.full_segments.first().map_or(self.last_segment.number(), |end| end.segment);
-        Checkpoint {
+        LogCheckpoint {
             position: Position { segment, offset: Segment::FIRST_OFFSET },
             state: LogState { version: Version(0), first_segment: FIRST_SEGMENT, unused_bytes: 0 },
         }
@@ -83,9 +83,9 @@ impl ClosedLog {
     /// Gives each group after `indexed` to `apply`, and returns the end of the log.
     pub(in crate::engine) fn replay(
         &self,
-        indexed: Checkpoint,
+        indexed: LogCheckpoint,
         mut apply: impl FnMut(Group) -> Result<(), StoreError>,
-    ) -> Result<Checkpoint, LogError> {
+    ) -> Result<LogCheckpoint, LogError> {
         let known_synced = self.mark.map_or(indexed.position, |mark| mark.synced.max(indexed.position));
         let last = &self.last_segment;
         let last_length = last.length()?;
@@ -123,7 +123,7 @@ impl ClosedLog {
     }
 
     /// Opens the log for appending at `end`, which [`Self::replay`] found.
-    pub(in crate::engine) fn into_appender(self, end: Checkpoint) -> Result<Appender, StoreError> {
+    pub(in crate::engine) fn into_appender(self, end: LogCheckpoint) -> Result<Appender, StoreError> {
         let new_mark = SyncMark { synced: end.position, log_id: self.folder.log_id };
         if self.mark.is_none() {
             if end.state.version > Version(0) {
@@ -148,7 +148,7 @@ impl ClosedLog {
 fn replay_segment(
     segment: &Segment,
     length: u64,
-    end: &mut Checkpoint,
+    end: &mut LogCheckpoint,
     apply: &mut impl FnMut(Group) -> Result<(), StoreError>,
 ) -> Result<(), LogError> {
     end.position = end.position.max(segment.position(Segment::FIRST_OFFSET));

@@ -9,7 +9,7 @@ use std::{
 use melra_core::store::StoreError;
 
 use super::{
-    Checkpoint, Frame, LogError, Position, Problem,
+    Frame, LogCheckpoint, LogError, Position, Problem,
     frame::{self, FrameHeader},
 };
 use crate::{
@@ -98,7 +98,7 @@ pub(crate) struct Segment {
 /// The frames of one append, and the checkpoint after them.
 pub(crate) struct Group {
     pub(crate) frames: Vec<Frame>,
-    pub(in crate::engine) end: Checkpoint,
+    pub(in crate::engine) end: LogCheckpoint,
 }
 
 impl Group {
@@ -158,7 +158,7 @@ impl Segment {
         }
     }
 
-    fn read_frame_with_header(&self, offset: u32) -> Result<(FrameHeader, Frame, Checkpoint), LogError> {
+    fn read_frame_with_header(&self, offset: u32) -> Result<(FrameHeader, Frame, LogCheckpoint), LogError> {
         let damaged = || self.damaged(offset, Problem::Frame);
         let position = self.position(offset);
         let header = self.read_bytes(offset, frame::HEADER_BYTES)?;
@@ -168,7 +168,7 @@ impl Segment {
         let end_offset = body_offset.checked_add(header.body_length).ok_or_else(damaged)?;
         let body = self.read_bytes(body_offset, header.body_length as usize)?;
         let (state, records) = header.decode_body(&body).ok_or_else(damaged)?;
-        Ok((header, Frame { position, records }, Checkpoint { position: self.position(end_offset), state }))
+        Ok((header, Frame { position, records }, LogCheckpoint { position: self.position(end_offset), state }))
     }
 
     pub(super) fn read_bytes(&self, offset: u32, length: usize) -> Result<Vec<u8>, LogError> {
