@@ -12,7 +12,11 @@ use melra_core::{
     evidence::{Predicate, Verifier},
     policy::Policy,
     request::{Plan, Request},
-    task::machine::{SharedRecords, TransitionContext},
+    snapshot::recorder::CommandRecorder,
+    task::{
+        machine::{SharedRecords, TransitionContext},
+        session::Session,
+    },
 };
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +33,10 @@ pub(crate) struct KernelContext {
     pub adapters: AdapterDirectory,
     /// The verifiers that `custom` evidence may use, by name.
     pub verifiers: HashMap<String, Arc<dyn Verifier>>,
+    /// What records the workspace around commands. Without one, no command can be undone.
+    pub recorder: Option<Arc<dyn CommandRecorder>>,
+    /// The session of the tasks whose caller has none.
+    pub default_session: Session,
     /// Limits how many tasks are dispatched at once.
     pub dispatch_slots: Arc<Semaphore>,
     pub brief_recovery: BriefRecovery,

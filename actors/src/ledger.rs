@@ -129,6 +129,11 @@ impl Ledger {
         self.read_sealed(&key::result(id)).await
     }
 
+    /// Reads the exact result of a command that has ended.
+    pub async fn command_output(&self, id: TaskId) -> Result<Option<serde_json::Value>, StoreError> {
+        self.read_sealed(&key::command_output(id)).await
+    }
+
     pub async fn receipt(&self, id: ReceiptId) -> Result<Receipt, Refusal> {
         Ok(self.read(&key::receipt(id)).await?.ok_or(Refusal::ReceiptNotFound)?.value)
     }

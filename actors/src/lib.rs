@@ -21,6 +21,7 @@ mod adapters;
 mod artifacts;
 pub mod audit;
 mod clock;
+mod command_snapshots;
 mod compat;
 mod context;
 mod kernel;

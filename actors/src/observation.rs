@@ -51,9 +51,24 @@ impl KernelContext {
     }
 
     /// Observes the state of the world that goes into the claim, which is the commit that marks a task as running.
-    pub(crate) async fn observe_before_claim(&self, plan: &Arc<Plan>, is_change: bool) -> PreClaimObservation {
+    ///
+    /// If the task was planned in this same call, on the survey `just_planned`, its snapshot is not taken again.
+    pub(crate) async fn observe_before_claim(
+        &self,
+        plan: &Arc<Plan>,
+        is_change: bool,
+        just_planned: Option<Survey>,
+    ) -> PreClaimObservation {
         let already_held = self.predicates_already_holding(plan).await;
-        let survey = self.survey(plan, is_change, SurveyPurpose::Claim).await;
+        let mut survey = self.survey(plan, is_change, SurveyPurpose::Claim).await;
+        if let Ok(survey) = &mut survey
+            && self.takes_snapshot_before(plan)
+        {
+            match just_planned {
+                Some(planned) if plan.preview.is_some() => survey.keepsake = planned.keepsake,
+                _ => Box::pin(self.add_snapshot_for_claim(plan, survey)).await,
+            }
+        }
         PreClaimObservation { survey, already_held }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use melra_core::{
     evidence::Predicate,
+    operation::Kind,
     policy::{Decision, Outcome, commands::Executable},
     request::Plan,
     task::{
@@ -22,7 +23,7 @@ pub struct PlannedTask {
     pub shows_diff: bool,
 }
 
-/// What a file change would do, and whether it could be taken back. Both are absent for other operations.
+/// What a file change would do, and whether it or a command could be taken back. Other operations have neither.
 #[derive(Debug, Default, Serialize)]
 pub struct ChangePreview<'a> {
     /// The change as a unified diff.
@@ -36,7 +37,10 @@ impl<'a> ChangePreview<'a> {
     /// The whole preview of a plan, diff included, as an operator may see it.
     pub fn of(plan: &'a Plan) -> Self {
         match &plan.preview {
-            Some(preview) => Self { preview: Some(&preview.diff), undoable: Some(preview.undoable) },
+            Some(preview) if plan.request.operation.kind() == Kind::File => {
+                Self { preview: Some(&preview.diff), undoable: Some(preview.undoable) }
+            }
+            Some(preview) => Self { preview: None, undoable: Some(preview.undoable) },
             None => Self::default(),
         }
     }

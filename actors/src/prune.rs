@@ -45,6 +45,7 @@ impl Ledger {
     pub async fn prune(&self, before: Timestamp, operator: &str) -> Result<PruneCounts, StoreError> {
         let counts = Pruner { ledger: self, before, mode: PruneMode::Remove { operator } }.run().await?;
         self.unschedule_pruned_tasks().await?;
+        undo::prune_snapshots(&*self.store, before).await?;
         Ok(counts)
     }
 
@@ -212,8 +213,8 @@ impl Pruner<'_> {
             return Ok(removal);
         }
 
-        // The undo snapshot goes first, because nothing would lead to it once the task is gone.
-        undo::discard_snapshot(&*ledger.store, id).await?;
+        // The undo record goes first, because nothing would lead to it once the task is gone.
+        undo::discard_record(&*ledger.store, id).await?;
 
         for key in self.releasable_idempotency_keys(&task).await? {
             // A later task may have taken the key over, and then the key stays.

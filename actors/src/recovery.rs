@@ -97,10 +97,16 @@ impl Recovery {
 
     /// Sweeps the tasks once, without an actor, and returns when the work that this started is over.
     pub(crate) async fn recover_tasks_once(&self) -> Result<(), StoreError> {
-        for error in self.sweep_tasks(&mut Reconciler::default(), RECONCILIATIONS_PER_SINGLE_SWEEP).await? {
+        self.sweep_tasks_once(RECONCILIATIONS_PER_SINGLE_SWEEP).await?;
+        self.service.tasks.drain().await;
+        Ok(())
+    }
+
+    /// Sweeps the tasks once, and does not wait for the reconciliations that this starts.
+    pub(crate) async fn sweep_tasks_once(&self, max_reconciliations: usize) -> Result<(), StoreError> {
+        for error in self.sweep_tasks(&mut Reconciler::default(), max_reconciliations).await? {
             tracing::warn!("recovery: {error}");
         }
-        self.service.tasks.drain().await;
         Ok(())
     }
 

@@ -18,7 +18,10 @@ mod system;
 mod terminal;
 
 pub use context::{AdapterContext, resolve_links};
-pub use file::FileAdapter;
+pub use file::{
+    FileAdapter, FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection, SelectionDiff, TaskSelector,
+    WorkspaceHistory,
+};
 pub use http::HttpAdapter;
 pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;

@@ -59,9 +59,22 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  melra allow 'file.*' --target 'src/*' --for 30m\n  \
         melra allow terminal.run --target command:npm -- test\n  melra allow --list")]
     Allow(commands::allow::Allow),
-    /// Put back the files that a task changed
-    #[command(after_help = format!("{EXIT_CODES}\n\nExample:\n  melra undo 3f2a9c1e"))]
-    Undo(commands::run::Undo),
+    /// List what agents did in this workspace, and which files each task changed
+    #[command(after_help = "Examples:\n  melra log\n  melra log --since 2h --path src")]
+    Log(commands::history::log::LogArguments),
+    /// Show one task: what was asked, why it was allowed, what it changed and what it printed
+    #[command(after_help = "Example:\n  melra show 3f2a")]
+    Show {
+        /// The task's id, or the start of it
+        task_id: String,
+    },
+    /// Show what a task, a session or the last while changed, as a diff
+    #[command(after_help = "Examples:\n  melra diff --session last --stat\n  melra diff 3f2a")]
+    Diff(commands::history::diff::DiffArguments),
+    /// Take back what a task, a session or the last while changed, and keep your own changes
+    #[command(after_help = format!("{EXIT_CODES}\n\nExamples:\n  melra undo --session last\n  \
+        melra undo --since 10m --path src\n  melra undo 3f2a9c1e"))]
+    Undo(commands::history::undo::UndoArguments),
     /// Answer a semantic question about a task's outcome
     #[command(after_help = "Example:\n  melra judge 3f2a9c1e --judgement <id> --verdict yes")]
     Judge(commands::judge::Judge),
@@ -140,8 +153,8 @@ impl Arguments {
 impl Command {
     pub(crate) async fn run(self, global: &Global) -> CommandResult {
         use commands::{
-            allow, approve, audit, clients, completions, conformance, console, doctor, inspect, judge, policy, prune,
-            recover, resolve, run, serve, setup, status, store, tasks, version, watch, workflow,
+            allow, approve, audit, clients, completions, conformance, console, doctor, history, inspect, judge, policy,
+            prune, recover, resolve, run, serve, setup, status, store, tasks, version, watch, workflow,
         };
 
         let settings = || Settings::read(global);
@@ -154,7 +167,10 @@ impl Command {
             Self::Execute(arguments) => run::execute(&settings()?, arguments).await,
             Self::Approve(arguments) => approve::approve(&settings()?, arguments, global).await,
             Self::Allow(arguments) => allow::allow(&settings()?, arguments).await,
-            Self::Undo(arguments) => run::undo(&settings()?, arguments).await,
+            Self::Log(arguments) => history::log::log(&settings()?, arguments, global).await,
+            Self::Show { task_id } => history::show::show(&settings()?, &task_id, global).await,
+            Self::Diff(arguments) => history::diff::diff(&settings()?, arguments, global).await,
+            Self::Undo(arguments) => history::undo::undo(&settings()?, arguments, global).await,
             Self::Judge(arguments) => judge::judge(&settings()?, arguments).await,
             Self::Console(arguments) => console::console(&settings()?, arguments).await,
             Self::Clients(arguments) => clients::clients(&settings()?, arguments, global),

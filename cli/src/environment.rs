@@ -3,6 +3,7 @@
 use std::{env, ffi::OsString, path::PathBuf};
 
 use melra_actors::Kernel;
+use melra_core::task::session::Session;
 use melra_server::{Handler, ReplyLimit};
 
 use crate::failure::Failure;
@@ -55,6 +56,11 @@ pub(crate) fn parse_reply_limit(text: &str) -> Result<Option<ReplyLimit>, Failur
         Err(_) if text.trim().is_empty() => Ok(None),
         Err(_) => Err(invalid()),
     }
+}
+
+/// Returns the session that the environment names, if it does. Claude Code names its own for the servers that it starts.
+pub(crate) fn named_session() -> Option<Session> {
+    ["MELRA_SESSION", "CLAUDE_CODE_SESSION_ID"].into_iter().find_map(variable).map(|id| Session::named(&id))
 }
 
 /// Returns the name under which a decision made on the command line is recorded, such as `cli:operator`.

@@ -26,6 +26,8 @@ pub(crate) enum Failure {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
+    History(#[from] melra_adapters::HistoryError),
+    #[error(transparent)]
     Workflow(WorkflowError),
     /// The task cannot run, because an operator denied it.
     #[error("{}: {}", Refusal::NotExecutable(Status::Cancelled), .0)]
@@ -69,6 +71,8 @@ pub(crate) enum Failure {
     WorkspaceInvalid { path: PathBuf, error: io::Error },
     #[error("workspace_inside_data_directory: move the workspace out of {}", .0.display())]
     WorkspaceInsideHome(PathBuf),
+    #[error("path_outside_workspace: {} is not in the workspace {}", path.display(), workspace.display())]
+    PathOutsideWorkspace { path: PathBuf, workspace: PathBuf },
     #[error("environment_invalid: {name} must be {expected}")]
     VariableInvalid { name: &'static str, expected: &'static str },
 

@@ -2,16 +2,31 @@
 //!
 //! A command that waits on a person closes the store first, so that it holds the store no longer than it needs it.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use futures::FutureExt;
 use melra_actors::{Builder, Kernel, Ledger};
 use melra_adapters::{
     AdapterContext, FileAdapter, GuardConfig, HttpAdapter, McpAdapter, MemoryAdapter, SystemAdapter, TerminalAdapter,
+    WorkspaceHistory,
 };
-use melra_core::{adapter::Adapter, operation::Kind, policy::SandboxUse, refusal::Refusal, store::Records};
+use melra_core::{
+    adapter::Adapter,
+    operation::Kind,
+    policy::{Policy, SandboxUse},
+    refusal::Refusal,
+    store::Records,
+};
 
-use crate::{commands::recover, failure::Failure, settings::Settings, signals, storage::Storage, terminal::notice};
+use crate::{
+    commands::recover,
+    environment::named_session,
+    failure::Failure,
+    settings::Settings,
+    signals,
+    storage::Storage,
+    terminal::{notice, progress::with_snapshot_progress},
+};
 
 /// Everything that the adapters' constructors take.
 #[derive(Clone)]
@@ -19,13 +34,15 @@ struct AdapterParts {
     context: AdapterContext,
     guard: GuardConfig,
     records: Records,
+    history: WorkspaceHistory,
     #[cfg(feature = "browser")]
     browser: melra_adapters::browser::BrowserSettings,
 }
 
 /// Registers the adapter for each kind of operation that this build supports.
 fn register_adapters(mut builder: Builder, parts: &AdapterParts) -> Builder {
-    builder = register(builder, Kind::File, parts, |parts| FileAdapter::new(parts.context, parts.records));
+    builder = builder.recorder(parts.history.clone());
+    builder = register(builder, Kind::File, parts, |parts| FileAdapter::with_history(parts.history));
     builder = register(builder, Kind::Terminal, parts, |parts| TerminalAdapter::new(parts.context, parts.guard));
     builder = register(builder, Kind::Http, parts, |parts| HttpAdapter::new(parts.context));
     builder = register(builder, Kind::Memory, parts, |parts| MemoryAdapter::new(parts.context, parts.records));
@@ -84,10 +101,6 @@ async fn with_kernel_on<T>(
     }
     #[cfg(feature = "browser")]
     let browser = melra_adapters::browser::BrowserSettings::from_environment(&policy)?;
-    #[cfg(feature = "browser")]
-    let private_paths = browser.private_paths();
-    #[cfg(not(feature = "browser"))]
-    let private_paths = Vec::new();
     let program = own_program()?;
 
     let storage = open_storage(settings).await?;
@@ -98,13 +111,9 @@ async fn with_kernel_on<T>(
     }
     let policy = policy.with_host(store.host());
     let guard = GuardConfig { program, liveness: storage.liveness_lock() };
-    let context = AdapterContext {
-        policy: policy.clone(),
-        home: settings.home.clone(),
-        policy_file: settings.policy_file.clone(),
-        private: private_paths,
-    };
+    let context = adapter_context(settings, policy.clone())?;
     let parts = AdapterParts {
+        history: WorkspaceHistory::new(context.clone(), records.clone()),
         context,
         guard,
         records: records.clone(),
@@ -114,10 +123,15 @@ async fn with_kernel_on<T>(
 
     let kernel_store = records.store;
     #[cfg(feature = "dispatch-before-commit")]
-    let kernel_store = std::sync::Arc::new(crate::dispatch_before_commit::DispatchBeforeCommitStore::new(kernel_store));
+    let kernel_store = Arc::new(crate::dispatch_before_commit::DispatchBeforeCommitStore::new(kernel_store));
     let kernel = register_adapters(Kernel::builder(kernel_store, records.vault, policy), &parts).start().await?;
 
-    let result = work(&kernel).await;
+    let kernel = match named_session() {
+        Some(session) => kernel.for_session(session),
+        None => kernel,
+    };
+
+    let result = with_snapshot_progress(&kernel, work(&kernel)).await;
     kernel.shutdown().await;
     // Without its database the kernel stops with a vague error, which is replaced below by one that names the cause.
     let lost_database_session = store.lost().now_or_never().is_some();
@@ -133,6 +147,28 @@ async fn with_kernel_on<T>(
         }
         result => result,
     }
+}
+
+fn adapter_context(settings: &Settings, policy: Arc<Policy>) -> Result<AdapterContext, Failure> {
+    #[cfg(feature = "browser")]
+    let private = melra_adapters::browser::BrowserSettings::from_environment(&policy)?.private_paths();
+    #[cfg(not(feature = "browser"))]
+    let private = Vec::new();
+    Ok(AdapterContext { policy, home: settings.home.clone(), policy_file: settings.policy_file.clone(), private })
+}
+
+/// The history of the workspace, in the store that `ledger` has open.
+pub(crate) fn history_of(settings: &Settings, ledger: &Ledger) -> Result<WorkspaceHistory, Failure> {
+    Ok(WorkspaceHistory::new(adapter_context(settings, settings.policy()?)?, ledger.records()))
+}
+
+/// Runs `query` on the history of the workspace. A home that has no store is left without one.
+pub(crate) async fn with_history<T>(
+    settings: &Settings,
+    query: impl AsyncFnOnce(&Ledger, &WorkspaceHistory) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let storage = Storage::open_existing_or_empty(settings).await?;
+    query_and_close(storage, async |ledger| query(ledger, &history_of(settings, ledger)?).await).await
 }
 
 /// Runs `query` on the home's records. Returns `None`, and creates nothing, if there is no store yet.

@@ -10,11 +10,14 @@ use melra_core::{
     operation::Kind,
     policy::{Mode, Policy},
     refusal::Refusal,
+    snapshot::recorder::CommandRecorder,
     store::{Store, Vault},
+    task::session::Session,
 };
 use ractor::Actor;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
 use super::handle::Kernel;
 use crate::{
@@ -34,6 +37,7 @@ pub struct Builder {
     policy: Arc<Policy>,
     adapters: AdapterDirectory,
     verifiers: HashMap<String, Arc<dyn Verifier>>,
+    recorder: Option<Arc<dyn CommandRecorder>>,
 }
 
 impl Kernel {
@@ -47,6 +51,7 @@ impl Kernel {
             policy,
             adapters: AdapterDirectory::default(),
             verifiers: HashMap::new(),
+            recorder: None,
         }
     }
 }
@@ -64,11 +69,17 @@ impl Builder {
         self
     }
 
+    /// Has the workspace recorded around each command, so that the file adapter can undo it.
+    pub fn recorder(mut self, recorder: impl CommandRecorder + 'static) -> Self {
+        self.recorder = Some(Arc::new(recorder));
+        self
+    }
+
     /// Starts the supervision tree. Recovery does not run until [`Kernel::start_recovery`] is called.
     ///
     /// A policy in enforced mode that fails [`enforced_mode::check_startup`] is refused as an invalid argument.
     pub async fn start(self) -> Result<Kernel, Refusal> {
-        let Self { ledger, policy, adapters, verifiers } = self;
+        let Self { ledger, policy, adapters, verifiers, recorder } = self;
         check_enforced_mode(&policy, &*ledger.store).await?;
 
         let context = Arc::new(KernelContext {
@@ -81,6 +92,8 @@ impl Builder {
             policy,
             adapters,
             verifiers,
+            recorder,
+            default_session: Session::unnamed(Uuid::new_v4()),
         });
 
         let stopped = CancellationToken::new();

@@ -7,6 +7,8 @@ use melra_core::{
     identity::Principal,
     operation::Kind,
     policy::Policy,
+    snapshot::recorder::SnapshotProgress,
+    task::session::Session,
 };
 use ractor::ActorRef;
 use tokio::sync::Semaphore;
@@ -45,6 +47,23 @@ impl Kernel {
         let mut kernel = self.clone();
         kernel.service.client = Some(client);
         kernel
+    }
+
+    /// A handle whose tasks are in `session`. It can undo the commands of no other session.
+    pub fn for_session(&self, session: Session) -> Self {
+        let mut kernel = self.clone();
+        kernel.service.session = Some(Arc::new(session));
+        kernel
+    }
+
+    /// The session that [`Self::for_session`] gave this handle.
+    pub fn session(&self) -> Option<&Session> {
+        self.service.session.as_deref()
+    }
+
+    /// How far a snapshot of the workspace has got, while one is taking long.
+    pub fn snapshot_progress(&self) -> Option<SnapshotProgress> {
+        self.service.context.recorder.as_ref()?.progress()
     }
 
     /// The kinds of operation that have an adapter.

@@ -37,6 +37,12 @@ impl Kernel {
         Ok(self.recovery().recover_tasks_once().await?)
     }
 
+    /// Takes over the tasks of dead processes, as brief recovery does, and returns once that is recorded.
+    pub async fn adopt_abandoned_tasks(&self) -> Result<(), Refusal> {
+        self.service.context.brief_recovery.turn_on();
+        Ok(self.recovery().sweep_tasks_once(0).await?)
+    }
+
     fn recovery(&self) -> Recovery {
         Recovery { service: self.service.clone(), runs: self.runs.clone() }
     }

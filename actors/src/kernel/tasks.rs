@@ -90,7 +90,7 @@ impl Kernel {
     /// Returns the exact result of a command that has ended, but only to the client that ran it and in its workspace.
     pub async fn command_output(&self, task: &Task) -> Result<Option<serde_json::Value>, Refusal> {
         access::check_command_output_access(task, self.service.client.as_ref(), self.policy())?;
-        Ok(self.ledger().read_sealed(&key::command_output(task.id)).await?)
+        Ok(self.ledger().command_output(task.id).await?)
     }
 
     /// Withdraws a task that has not started, or signals one that is running, in whichever process that is.

@@ -6,6 +6,7 @@ use melra_core::{
     id::{CommitId, ProcessId, TaskId},
     refusal::Refusal,
     request::Plan,
+    snapshot::summary::ChangeSummary,
     store::{Commit, StoreError, Vault, Version},
     task::{
         Task,
@@ -95,6 +96,15 @@ impl TaskHost for ActorHost {
 
     async fn is_alive(&self, process: ProcessId) -> Result<bool, StoreError> {
         self.ledger().store.is_alive(process).await
+    }
+
+    async fn record_abandoned_command(&self, task: &Task) -> Option<ChangeSummary> {
+        let context = &self.environment.context;
+        // In a fleet the task may be another machine's, whose workspace this process cannot see.
+        if !task.runs_changing_command() || !task.belongs_to(&context.policy) {
+            return None;
+        }
+        context.snapshot_after(task.id).await
     }
 
     fn new_workers(&self) -> WorkerGroup {

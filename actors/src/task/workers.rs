@@ -13,6 +13,7 @@ use futures::FutureExt;
 use melra_core::{
     adapter::{DispatchHandle, Fault, Output, Permit},
     id::TaskId,
+    operation::Kind,
     request::Plan,
     store::StoreError,
     task::{
@@ -222,7 +223,8 @@ impl Worker {
         let handle = DispatchHandle::new(self.stop_dispatch.clone(), live_handles.token());
         // An adapter that uses a sandbox records here how it confined the operation.
         let confinement = handle.recorded();
-        let outcome = if may_send {
+        let has_snapshot = permit.undo_record().is_some() && permit.operation().kind() == Kind::Terminal;
+        let mut outcome = if may_send {
             self.context().adapters.dispatch(permit, handle).await
         } else {
             drop(handle);
@@ -236,8 +238,23 @@ impl Worker {
         if let Some(confinement) = confinement.get() {
             self.report(Event::Confined(confinement.clone()));
         }
+        if has_snapshot {
+            Box::pin(self.record_changes(&mut outcome)).await;
+        }
         let outcome = outcome.map(|output| Arc::new(output.of_attempt(attempt)));
         self.report(Event::Returned { outcome, stopped: None });
+    }
+
+    /// Has the workspace recorded after a command that may have run, and adds what changed to its result.
+    async fn record_changes(&self, outcome: &mut Result<Output, Fault>) {
+        if !matches!(outcome, Ok(_) | Err(Fault::Unknown(_))) {
+            return;
+        }
+        let Some(changes) = self.context().snapshot_after(self.environment.task_id).await else { return };
+        match outcome {
+            Ok(output) => changes.add_to(&mut output.result),
+            Err(_) => self.report(Event::ChangesRecorded(Box::new(changes))),
+        }
     }
 
     /// Why a process of a fleet may send nothing any more, if there is a reason.

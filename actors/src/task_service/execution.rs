@@ -55,7 +55,7 @@ impl TaskService {
             let plan = Arc::new(self.ledger().plan(id).await?);
             let observation = tokio::select! {
                 biased;
-                observation = self.observe_for_claim(&stored.value, &plan) => observation?,
+                observation = self.observe_for_claim(&stored.value, &plan, None) => observation?,
                 Ok(()) = self.changes_during_survey(&stored) => continue,
             };
 
@@ -74,7 +74,7 @@ impl TaskService {
         // A change is surveyed again just before it is marked as running. For a read, the survey from planning will do.
         let task = &draft.creation.task;
         let observation = if task.is_change() {
-            self.observe_for_claim(task, &draft.plan).await?
+            self.observe_for_claim(task, &draft.plan, survey.ok()).await?
         } else {
             PreClaimObservation { survey, already_held: Vec::new() }
         };
@@ -123,11 +123,18 @@ impl TaskService {
         }
     }
 
-    /// Observes the world for the claim, which can take long for a large edit.
-    async fn observe_for_claim(&self, task: &Task, plan: &Arc<Plan>) -> Result<PreClaimObservation, Refusal> {
+    /// Observes the world for the claim, which can take long for a large edit or a snapshot.
+    ///
+    /// `just_planned` is the survey from planning, if that was part of this same call.
+    async fn observe_for_claim(
+        &self,
+        task: &Task,
+        plan: &Arc<Plan>,
+        just_planned: Option<Survey>,
+    ) -> Result<PreClaimObservation, Refusal> {
         let mut observation = tokio::select! {
             biased;
-            observation = self.context.observe_before_claim(plan, task.is_change()) => observation,
+            observation = self.context.observe_before_claim(plan, task.is_change(), just_planned) => observation,
             () = self.context.interrupted.cancelled() => return Err(Refusal::ShuttingDown),
         };
         self.warn_of_unresolved_repeat(task, &mut observation).await?;

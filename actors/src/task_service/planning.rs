@@ -6,11 +6,13 @@
 use std::sync::Arc;
 
 use melra_core::{
-    adapter::{Fault, Probe, Survey, SurveyPurpose},
+    adapter::{Fault, Preview, Probe, Survey, SurveyPurpose},
     evidence::Predicate,
     operation::Operation,
+    policy::{AdvanceApproval, EvaluationContext, Outcome},
     refusal::Refusal,
     request::{Plan, Request},
+    snapshot::recorder::NotUndoable,
     store::{StoreError, Version},
     submission::{Submission, differs_only_by_fitted_budget},
     task::{
@@ -39,6 +41,8 @@ pub(crate) struct SurveyedRequest {
     pub survey: Result<Survey, Fault>,
     /// See [`Submission::ignored_fields`].
     pub ignored_fields: Vec<String>,
+    /// Why the request is a command that could not be undone, if it is one.
+    pub not_undoable: Option<NotUndoable>,
 }
 
 /// How a new task relates to earlier tasks and to a workflow run. The fields are those of [`PlanningFacts`].
@@ -60,7 +64,7 @@ impl TaskService {
     }
 
     pub(super) async fn survey_submission(&self, submission: Submission) -> Result<SurveyedRequest, Refusal> {
-        let surveyed = self.survey_request(submission.request).await?;
+        let surveyed = self.survey_for_task(submission.request).await?;
         Ok(SurveyedRequest { ignored_fields: submission.ignored_fields, ..surveyed })
     }
 
@@ -140,12 +144,10 @@ impl TaskService {
         if !context.adapters.kinds().any(|served| served == kind) {
             return Err(Refusal::KindUnavailable(kind.to_string()));
         }
-        if self.client.is_some()
-            && let Operation::File(file) = &request.operation
-            && let Some(undone) = file.task_to_undo()
-        {
-            // A client may undo only its own tasks, which reading the task checks.
-            self.task(undone).await?;
+        if let Operation::File(file) = &request.operation {
+            for undone in file.undo_selection().map(|selection| selection.task_ids).unwrap_or_default() {
+                Box::pin(self.check_may_undo(undone)).await?;
+            }
         }
         // Default evidence needs no check: it names only the operation's own paths, which the survey checks.
         let declared_evidence = request.required_evidence.iter().chain(&request.reconciliation);
@@ -167,7 +169,48 @@ impl TaskService {
             plan.surveyed = survey.state.clone();
             plan.preview = survey.preview.take();
         }
-        Ok(SurveyedRequest { plan, digests, survey, ignored_fields: Vec::new() })
+        Ok(SurveyedRequest { plan, digests, survey, ignored_fields: Vec::new(), not_undoable: None })
+    }
+
+    /// Surveys a request that is to become a task. For a command, that includes a snapshot of the workspace, because
+    /// only making one shows that it can be made.
+    pub(crate) async fn survey_for_task(&self, request: Request) -> Result<SurveyedRequest, Refusal> {
+        let mut surveyed = self.survey_request(request).await?;
+        if self.context.takes_snapshot_before(&surveyed.plan) {
+            Box::pin(self.add_snapshot(&mut surveyed)).await?;
+        }
+        Ok(surveyed)
+    }
+
+    async fn add_snapshot(&self, surveyed: &mut SurveyedRequest) -> Result<(), Refusal> {
+        let SurveyedRequest { plan, survey, not_undoable, .. } = surveyed;
+        let Ok(survey) = survey else { return Ok(()) };
+        if survey.obstacle.is_some() || self.would_deny(&plan.request, survey).await? {
+            return Ok(());
+        }
+
+        let snapshot = self.context.interrupted.run_until_cancelled(self.context.snapshot_before(plan)).await;
+        match snapshot.ok_or(Refusal::ShuttingDown)? {
+            Ok(record) => survey.keepsake = record,
+            Err(reason) => *not_undoable = Some(reason),
+        }
+        Arc::make_mut(plan).preview = Some(Preview { diff: String::new(), undoable: not_undoable.is_none() });
+        Ok(())
+    }
+
+    /// Whether policy denies a request, so that no snapshot need be made for it.
+    async fn would_deny(&self, request: &Request, survey: &Survey) -> Result<bool, StoreError> {
+        let policy = self.policy();
+        let capability = request.operation.classify(policy).capability;
+        let readings = self.ledger().read_records_for_policy(policy, &capability, None, None).await?;
+        let context = EvaluationContext {
+            targets: &survey.targets,
+            usages: &readings.shared.usages,
+            now: now(),
+            prior: AdvanceApproval::None,
+            allowances: &[],
+        };
+        Ok(policy.evaluate(request, context).decision.outcome == Outcome::Deny)
     }
 
     /// Refuses evidence that names a path outside the workspace.
@@ -182,7 +225,7 @@ impl TaskService {
     /// Has policy decide on a surveyed request, and builds the task without storing it.
     pub(crate) async fn draft_task(&self, surveyed: &SurveyedRequest, origin: TaskOrigin) -> Result<Draft, Refusal> {
         let context = &self.context;
-        let SurveyedRequest { plan, digests, survey, ignored_fields } = surveyed;
+        let SurveyedRequest { plan, digests, survey, ignored_fields, not_undoable } = surveyed;
         let TaskOrigin { keys, earlier_attempts, step } = origin;
         let classified = plan.request.operation.classify(&context.policy);
 
@@ -213,6 +256,10 @@ impl TaskService {
             creation.task.note_open_circuit();
         }
         creation.task.note_ignored_fields(ignored_fields);
+        if let Some(reason) = not_undoable {
+            creation.task.note_not_undoable(reason);
+        }
+        creation.task.set_session(self.session.as_deref().unwrap_or(&context.default_session));
         Ok(Draft { creation, plan: plan.clone(), readings })
     }
 

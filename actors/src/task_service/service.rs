@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use melra_core::{
-    id::TaskId,
+    id::{RunId, TaskId},
     identity::Principal,
+    operation::{Kind, file::FileAction},
     policy::{Mode, Policy},
     refusal::Refusal,
-    task::{Task, access, machine::Event, records::Stored, report::Report},
+    task::{Task, access, machine::Event, records::Stored, report::Report, session::Session},
 };
 use tokio::sync::Semaphore;
 
@@ -27,6 +28,8 @@ pub(crate) struct TaskService {
     pub context: Arc<KernelContext>,
     /// The authenticated client that this handle acts for. A local caller has none.
     pub client: Option<Principal>,
+    /// The session that this handle acts in, if its caller has one.
+    pub session: Option<Arc<Session>>,
     pub tasks: TaskClient,
     /// The process's policy, or its enforced form if this handle plans the steps of an enforced run.
     policy: Arc<Policy>,
@@ -38,12 +41,14 @@ impl TaskService {
     /// Creates the handle of a local caller.
     pub(crate) fn new(context: Arc<KernelContext>, tasks: TaskClient) -> Self {
         let policy = context.policy.clone();
-        Self { context, client: None, tasks, policy, order_slots: Arc::new(Semaphore::new(MAX_CONCURRENT_ORDERS)) }
+        let order_slots = Arc::new(Semaphore::new(MAX_CONCURRENT_ORDERS));
+        Self { context, client: None, session: None, tasks, policy, order_slots }
     }
 
     /// A handle that plans a run's steps for the client and in the mode of the run, whoever advances it.
-    pub(crate) fn for_run(&self, client: Option<Principal>, mode: Mode) -> Self {
-        Self { client, policy: Arc::new(self.policy.for_mode(mode).into_owned()), ..self.clone() }
+    pub(crate) fn for_run(&self, run: RunId, client: Option<Principal>, mode: Mode) -> Self {
+        let session = Some(Arc::new(Session::of_run(run, self.session.as_deref())));
+        Self { client, session, policy: Arc::new(self.policy.for_mode(mode).into_owned()), ..self.clone() }
     }
 
     pub(crate) fn policy(&self) -> &Policy {
@@ -75,6 +80,29 @@ impl TaskService {
         let stored = self.context.recent_tasks.read(self.ledger(), id).await?;
         access::check_task_access(&stored.value, self.client.as_ref())?;
         Ok(stored)
+    }
+
+    /// Refuses the undo of another client's task, or of another session's command.
+    ///
+    /// A file change can be undone from any session, and so can the undo of one.
+    pub(super) async fn check_may_undo(&self, mut id: TaskId) -> Result<(), Refusal> {
+        loop {
+            let task = match self.task(id).await {
+                // The file adapter reports that in the undo's own task.
+                Err(Refusal::TaskNotFound) if self.client.is_none() => return Ok(()),
+                task => task?,
+            };
+            if self.session.as_ref().is_none_or(|session| access::is_in_session(&task, session)) {
+                return Ok(());
+            }
+            match task.undone_task() {
+                Some(undone) => id = undone,
+                None if task.runs_changing_command() || task.is_action(Kind::File, FileAction::Undo) => {
+                    return Err(Refusal::AnotherSessions);
+                }
+                None => return Ok(()),
+            }
+        }
     }
 
     /// Reads a task, and first expires it if its deadline has passed.

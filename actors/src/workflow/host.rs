@@ -216,7 +216,7 @@ impl TaskGateway for KernelStepHost {
 
     /// Surveys what a step's request would touch. The step's key replaces the request's own idempotency key.
     async fn propose(&self, request: Request, step_key: &str) -> Result<ProposedStep<SurveyedRequest>, Refusal> {
-        let mut proposal = self.service().survey_request(request).await?;
+        let mut proposal = self.service().survey_for_task(request).await?;
         let declared_key = proposal.digests.idempotency_key.replace(step_key.to_owned());
         Ok(ProposedStep { proposal, declared_key })
     }

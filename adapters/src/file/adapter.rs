@@ -3,51 +3,31 @@
 //! Nothing here touches the disk on the runtime's thread, where a hung mount would freeze every timer and cancel. Each
 //! call moves to the blocking pool once. Only a claim that has to wait for a lock moves there more often.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     operation::{FileOp, Operation},
     store::Records,
-    task::{
-        records::key,
-        undo::{self, LoadedSnapshot, UndoUnavailable},
-    },
-    time::Timestamp,
 };
 use tokio::runtime::Handle;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     actions::{self, ResolvedChange},
     error::{FileError, Result},
     evidence,
+    history::WorkspaceHistory,
     locks::claim_locks::{ClaimLocks, LockSlots},
-    paths::workspace::Workspace,
+    snapshot::context::SnapshotContext,
 };
 use crate::AdapterContext;
 
 /// Performs the file operations, and answers probes about files.
 #[derive(Clone)]
 pub struct FileAdapter {
-    workspace: Arc<LazyWorkspace>,
+    context: Arc<SnapshotContext>,
     claim_locks: ClaimLocks,
-    /// The store, which holds the undo snapshots.
-    records: Records,
-}
-
-/// The workspace's rules, built on first use, because building them follows links on disk.
-struct LazyWorkspace {
-    context: AdapterContext,
-    built: OnceLock<Workspace>,
-}
-
-impl LazyWorkspace {
-    /// Blocks on the disk the first time.
-    fn get(&self) -> &Workspace {
-        self.built.get_or_init(|| Workspace::new(&self.context))
-    }
 }
 
 /// How far the survey of a change got without waiting.
@@ -59,65 +39,43 @@ enum SurveyAttempt {
 
 impl FileAdapter {
     pub fn new(context: AdapterContext, records: Records) -> Self {
-        let claim_locks = ClaimLocks::in_home(&context.home);
-        let workspace = Arc::new(LazyWorkspace { context, built: OnceLock::new() });
+        Self::with_history(WorkspaceHistory::new(context, records))
+    }
 
+    /// Creates an adapter that shares its listing of the workspace with the kernel's recorder.
+    pub fn with_history(history: WorkspaceHistory) -> Self {
+        let context = history.context;
         // Resolve the reserved paths right away, so that a link that is changed later does not release what it led to.
         if let Ok(runtime) = Handle::try_current() {
-            let workspace = Arc::clone(&workspace);
+            let context = Arc::clone(&context);
             runtime.spawn_blocking(move || {
-                workspace.get();
+                context.workspace();
             });
         }
-        Self { workspace, claim_locks, records }
-    }
-
-    /// Runs `work` on the blocking pool. The error is [`FileError::WorkerLost`], if `work` did not return.
-    async fn run_blocking<T: Send + 'static>(&self, work: impl FnOnce(&Workspace) -> T + Send + 'static) -> Result<T> {
-        let workspace = Arc::clone(&self.workspace);
-        tokio::task::spawn_blocking(move || work(workspace.get())).await.map_err(|_| FileError::WorkerLost)
-    }
-
-    /// Loads the stored snapshot that an undo would restore. Any other operation has none.
-    async fn load_undo_snapshot(&self, operation: &FileOp) -> Result<Option<LoadedSnapshot>, UndoUnavailable> {
-        let Some(task_id) = operation.task_to_undo() else { return Ok(None) };
-        let Records { store, vault } = &self.records;
-        let policy = &self.workspace.context.policy;
-        let now = Timestamp(jiff::Timestamp::now().as_millisecond());
-
-        let task = undo::undoable_task(task_id, store.get(&key::task(task_id)).await?, policy)?;
-        let stored = store.get(&undo::snapshot_key(task_id)).await?;
-        undo::open_snapshot(task, stored, &**vault, policy.rules.undo, now).map(Some)
+        Self { claim_locks: ClaimLocks::in_home(&context.adapter.home), context }
     }
 
     /// The survey of a read only resolves its path.
     async fn survey_read(&self, operation: FileOp) -> Result<Survey> {
-        let paths = self.run_blocking(move |workspace| actions::resolve_paths(workspace, &operation)).await??;
+        let paths =
+            self.context.run_blocking(move |context| actions::resolve_paths(context.workspace(), &operation)).await??;
         Ok(Survey { targets: paths.targets(), ..Survey::default() })
     }
 
     /// Surveys a change. For a claim, the change's paths are locked first, and the survey carries the locks.
     async fn survey_change(&self, operation: FileOp, purpose: SurveyPurpose) -> Result<Survey> {
-        let undo_snapshot = self.load_undo_snapshot(&operation).await?;
-
-        // The blocking thread stops once nobody waits for this survey.
-        let abandoned = CancellationToken::new();
-        let handle = DispatchHandle::new(abandoned.clone(), TaskTracker::new().token());
-        let _stop_when_dropped = abandoned.drop_guard();
-
         let claim_locks = self.claim_locks.clone();
-        let first_handle = handle.clone();
-        let first_attempt = self.run_blocking(move |workspace| {
-            let change = ResolvedChange::new(workspace, operation, undo_snapshot)?;
-            survey_without_waiting(workspace, &claim_locks, change, purpose, &first_handle)
+        let first_attempt = self.context.run_while_awaited(move |context, handle| {
+            survey_without_waiting(context, &claim_locks, ResolvedChange::new(context, operation)?, purpose, handle)
         });
-        let (change, slots) = match first_attempt.await?? {
+        let (change, slots) = match first_attempt.await? {
             SurveyAttempt::Finished(survey) => return Ok(survey),
             SurveyAttempt::MustWait(change, slots) => (change, slots),
         };
 
         let hold = self.claim_locks.acquire(&slots).await?;
-        let survey = self.run_blocking(move |workspace| change.survey(workspace, purpose, &handle)).await??;
+        let survey =
+            self.context.run_while_awaited(move |context, handle| change.survey(context, purpose, handle)).await?;
         Ok(Survey { hold: Some(hold), ..survey })
     }
 }
@@ -125,11 +83,8 @@ impl FileAdapter {
 #[async_trait]
 impl Adapter for FileAdapter {
     async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
-        let operation = as_file_operation(permit.operation())?;
-        let undo_snapshot = self.load_undo_snapshot(operation).await.map_err(FileError::UndoUnavailable)?;
-        let performed = self.run_blocking(move |workspace| {
-            let operation = as_file_operation(permit.operation())?;
-            actions::perform(workspace, operation, &permit, undo_snapshot, &handle)
+        let performed = self.context.run_blocking(move |context| {
+            actions::perform(context, as_file_operation(permit.operation())?, &permit, &handle)
         });
         // A worker that was lost may have begun its change.
         performed.await.map_err(FileError::after_change_began)?
@@ -146,7 +101,7 @@ impl Adapter for FileAdapter {
 
     async fn observe(&self, probe: &Probe) -> Observation {
         let probe = probe.clone();
-        match self.run_blocking(move |workspace| evidence::observe(workspace, &probe)).await {
+        match self.context.run_blocking(move |context| evidence::observe(context.workspace(), &probe)).await {
             Ok(Ok(observation)) => observation,
             Ok(Err(error)) | Err(error) => error.into(),
         }
@@ -155,7 +110,7 @@ impl Adapter for FileAdapter {
 
 /// Takes the locks that `change` needs and surveys it, unless another change holds one of them. This blocks.
 fn survey_without_waiting(
-    workspace: &Workspace,
+    context: &SnapshotContext,
     claim_locks: &ClaimLocks,
     change: ResolvedChange,
     purpose: SurveyPurpose,
@@ -169,7 +124,7 @@ fn survey_without_waiting(
             return Ok(SurveyAttempt::MustWait(Box::new(change), slots));
         }
     }
-    let survey = change.survey(workspace, purpose, handle)?;
+    let survey = change.survey(context, purpose, handle)?;
     Ok(SurveyAttempt::Finished(Survey { hold, ..survey }))
 }
 

@@ -3,9 +3,12 @@
 use melra_core::{
     adapter::{DispatchHandle, Fault, Observation},
     charset::Charset,
+    id::TaskId,
     operation::file::FileAction,
     refusal::Refusal,
-    task::undo::UndoUnavailable,
+    snapshot::recorder::NotUndoable,
+    store::StoreError,
+    task::{TaskError, undo::UndoUnavailable},
 };
 use rustix::io::Errno;
 
@@ -89,12 +92,36 @@ pub(crate) enum FileError {
     #[error("file_busy: another change of this path has not ended; try again")]
     Busy,
     /// This path has changed since the task that is being undone.
-    #[error("undo_conflict:{0}")]
+    #[error("{}", TaskError::UndoConflict(.0))]
     UndoConflict(String),
     #[error("undo_unavailable: what was kept cannot be read by this version of melra")]
-    UndoSnapshotUnreadable,
+    UndoRecordUnreadable,
     #[error("{0}")]
     UndoUnavailable(#[from] UndoUnavailable),
+    /// The text says why.
+    #[error("undo_unavailable: {0}")]
+    NothingToUndo(String),
+    #[error("undo_unavailable: a background job owns no change; use melra undo --since with --everything")]
+    UndoOfJob,
+    #[error("undo_unavailable: task {0} is still running; wait for it, or cancel it")]
+    UndoOfRunningTask(TaskId),
+    #[error("{0}; run this there")]
+    OtherWorkspace(Refusal),
+    #[error("session_not_found: no session of this workspace starts with {0}; melra log lists them")]
+    SessionNotFound(String),
+    #[error("session_ambiguous: several sessions start with {0}; give more of the id")]
+    SessionAmbiguous(String),
+    #[error("session_not_found: no agent has changed anything in this workspace")]
+    NoChangingSession,
+    #[error(
+        "turn_not_found: no change in this workspace belongs to a turn, which only an agent app's hooks can name; use --session last"
+    )]
+    NoChangingTurn,
+    /// No whole snapshot can be made.
+    #[error("{0}")]
+    Snapshot(#[from] NotUndoable),
+    #[error("{0}")]
+    Store(#[from] StoreError),
     #[error("file_destination_exists: set overwrite to replace it")]
     DestinationExists,
     #[error("file_destination_exists: it is a folder; end the destination with the file's own name")]
@@ -146,6 +173,11 @@ impl FileError {
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Os(Errno::NOENT | Errno::NOTDIR))
     }
+
+    /// Whether the error says that what was at the path is no longer there, though a link or the like may be.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.is_not_found() || matches!(self, Self::PathChanged)
+    }
 }
 
 /// Fails with [`FileError::Stopped`] once the task is cancelled or out of time.
@@ -180,9 +212,7 @@ impl From<FileError> for Fault {
         match error {
             FileError::AfterChangeBegan(_) => Self::Unknown(text),
             FileError::Stopped => Self::Stopped,
-            FileError::WorkerLost | FileError::Busy | FileError::UndoUnavailable(UndoUnavailable::Store(_)) => {
-                Self::Unreachable(text)
-            }
+            FileError::WorkerLost | FileError::Busy | FileError::Store(_) => Self::Unreachable(text),
             FileError::Os(errno) if STORAGE_FAILURES.contains(&errno) || RESOURCE_SHORTAGES.contains(&errno) => {
                 Self::Unreachable(text)
             }

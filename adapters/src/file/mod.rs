@@ -4,15 +4,15 @@
 //! is then opened through folder handles that follow none ([`disk`]). So either the file that is touched is the one
 //! that was checked, or the call fails.
 //!
-//! Each module uses only those below it in this table:
-//!
 //! | Module | Job |
 //! |---|---|
 //! | [`adapter`] | Implements `Adapter`. Moves each call to the blocking pool, because everything below it blocks |
 //! | [`actions`] | One file for each action, and the tables that choose among them. A new action starts here |
 //! | [`evidence`] | Answers the kernel's questions about files, with which it verifies a task |
 //! | [`survey`] | Predicts what a change would do: fingerprints, the diff and warnings |
-//! | [`snapshot`] | Saves what a change replaces, and restores it |
+//! | [`undo`] | Takes back the changes of any selection of tasks |
+//! | [`history`] | Selects tasks, and shows what they changed |
+//! | [`snapshot`] | Records what is in the workspace and what changes there |
 //! | [`search`] | Walks a tree as git sees it, and matches lines |
 //! | [`text`] | Decodes and edits text in memory |
 //! | [`locks`] | Keeps two changes of one path apart |
@@ -25,12 +25,18 @@ mod adapter;
 mod disk;
 mod error;
 mod evidence;
+mod history;
 mod locks;
 mod paths;
 mod search;
 mod snapshot;
 mod survey;
 mod text;
+mod undo;
 
 pub use adapter::FileAdapter;
+pub use history::{
+    FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection, SelectionDiff, TaskSelector,
+    WorkspaceHistory,
+};
 pub(crate) use paths::app_settings::locations::AGENT_SETTINGS;

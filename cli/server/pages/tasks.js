@@ -76,9 +76,9 @@ async function getTask(id) {
   return withState(task, Boolean(approvalState.decision), approvalState.expiresAt);
 }
 
-/** Fetches `{ diff, undoable }` for a file change. The preview is fixed at planning, so callers ask once. */
+/** Fetches `{ diff, undoable }` for a change to files. The preview is fixed at planning, so callers ask once. */
 async function getPreview(task) {
-  if (task.request.operation.kind !== "file" || task.policyDecision.effect === "read") return {};
+  if (!["file", "terminal"].includes(task.request.operation.kind) || task.policyDecision.effect === "read") return {};
   const reply = await get(`tasks/${task.id}/preview`);
   return { diff: diffView(reply), undoable: reply.undoable };
 }

@@ -13,6 +13,7 @@ use melra_core::{
     identity::Principal,
     policy::{Mode, rate::TokenBucket},
     refusal::Refusal,
+    task::{records::key::short_hash, session::Session},
 };
 use melra_workflows::WorkflowError;
 use rmcp::{
@@ -23,6 +24,7 @@ use rmcp::{
     },
     service::{RequestContext, SubscriptionContext},
 };
+use uuid::Uuid;
 
 use crate::{
     call::CallContext,
@@ -40,12 +42,16 @@ use crate::{
     tools,
 };
 
+pub(crate) const SESSION_HEADER: &str = "mcp-session-id";
+
 /// Serves MELRA's tools on any transport. Clones of a handler share each caller's rate limit.
 ///
 /// An HTTP request comes from an authenticated client if it has a [`Principal`] among its extensions.
 #[derive(Clone)]
 pub struct Handler {
     kernel: Kernel,
+    /// Tells this handler's sessions from those of any other.
+    connection_id: Uuid,
     offers_harness_tools: bool,
     reply_limit: Option<ReplyLimit>,
     /// The zero of the clock that the rate limits use.
@@ -59,8 +65,12 @@ impl Handler {
     /// With `harness_tools`, the handler also offers `read_file` and the like, and the tools of upstream servers, which
     /// are the other MCP servers that the policy names.
     pub fn new(kernel: Kernel, harness_tools: bool) -> Self {
+        let connection_id = Uuid::new_v4();
+        let kernel =
+            if kernel.session().is_some() { kernel } else { kernel.for_session(Session::unnamed(connection_id)) };
         Self {
             kernel,
+            connection_id,
             offers_harness_tools: harness_tools,
             reply_limit: None,
             started: Instant::now(),
@@ -118,6 +128,19 @@ impl Handler {
         Some(tool.call(context, arguments).boxed())
     }
 
+    /// The handle for an HTTP request's client and MCP session. The requests of a client that has no MCP session are
+    /// one session for as long as this server runs.
+    fn kernel_for_http_caller(&self, request: &http::request::Parts, client: Option<&Principal>) -> Kernel {
+        // Whoever knows the id of an MCP session can use it, so only a hash is recorded.
+        let mcp_session = request.headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok());
+        let hash = short_hash(&format!("{:?}", (self.connection_id, client.map(Principal::to_string), mcp_session)));
+        let kernel = self.kernel.for_session(Session::unnamed(hash.parse().unwrap_or(self.connection_id)));
+        match client {
+            Some(client) => kernel.for_client(client.clone()),
+            None => kernel,
+        }
+    }
+
     /// Runs one tool call. A refusal is returned as the tool's result, so that the model reads it. Only an unknown tool
     /// or a cancelled call is an error of the protocol.
     async fn run_call(
@@ -130,10 +153,11 @@ impl Handler {
         // Every call is counted, even one to an unknown tool. A call over the limit is refused below, before it runs.
         let within_rate_limit = self.charge_rate_limit(client);
 
-        let client_kernel = client.map(|client| self.kernel.for_client(client.clone()));
+        let http_kernel = http_request.map(|parts| self.kernel_for_http_caller(parts, client));
+        let kernel = http_kernel.as_ref().unwrap_or(&self.kernel);
         let progress = request.meta.get_progress_token().map(|token| ProgressSender::new(request.peer.clone(), token));
         let context = CallContext {
-            kernel: client_kernel.as_ref().unwrap_or(&self.kernel),
+            kernel,
             progress: progress.as_ref(),
             approval_form: ApprovalForm::for_call(&call, &request, self.mode()),
             offers_harness_tools: self.offers_harness_tools,
@@ -146,7 +170,7 @@ impl Handler {
 
         let running = async {
             within_rate_limit?;
-            ProgressSender::with_heartbeat(progress.as_ref(), tool_call).await
+            ProgressSender::with_heartbeat(progress.as_ref(), kernel, tool_call).await
         };
         // A cancelled call only stops waiting. A change that it had started runs on, and gets its receipt.
         let outcome = match request.ct.run_until_cancelled(AssertUnwindSafe(running).catch_unwind()).await {

@@ -6,7 +6,7 @@ use melra_core::policy::Mode;
 
 const PURPOSE: &str = "Use MELRA to read, search and edit files, run commands and tests, browse, and call HTTP APIs and \
                        other MCP servers. It applies the person's policy, runs each change at most once, verifies it \
-                       and can undo file changes.";
+                       and can undo changes to files.";
 
 const NEVER_REPEAT: &str = "Never repeat a change whose outcome is unknown. If a task is recovery_required, or a call \
                             got no reply, the change may have happened: do not plan it again. Read melra_task_status \

@@ -14,11 +14,15 @@ use crate::{
     ids,
     session::with_ledger,
     settings::Settings,
-    terminal::{notice, pretty_json, prompt, report::short_id},
+    terminal::{
+        notice, pretty_json, prompt,
+        report::{short_id, shorten},
+    },
 };
 
 /// The prompt offers a standing approval, which approves similar changes in advance. It lasts this long.
 const OFFERED_STANDING_APPROVAL_MS: u64 = 3_600_000;
+const MAX_HEADLINE_CHARS: usize = 200;
 
 /// A task that awaits approval, with all that a person is shown of it.
 pub(super) struct ApprovalRequest {
@@ -63,32 +67,40 @@ impl ApprovalRequest {
         if let Some(rule) = &offered_rule {
             prompt::show_labelled("Or answer allow", &format!("to approve this and, for an hour, all {rule}"));
         }
+        prompt::show_labelled("Or answer json", "to see the whole request first");
 
-        let answer = prompt::read_line("\nApprove? [y/N] ").await?.unwrap_or_default();
-        Ok(match answer.to_lowercase().as_str() {
-            "y" | "yes" => Some(Consent::ThisTaskOnly),
-            "allow" => offered_rule.map(Consent::WithStandingApproval),
-            _ => None,
-        })
+        loop {
+            let answer = prompt::read_line("\nApprove? [y/N] ").await?.unwrap_or_default();
+            match answer.to_lowercase().as_str() {
+                "y" | "yes" => return Ok(Some(Consent::ThisTaskOnly)),
+                "allow" => return Ok(offered_rule.map(Consent::WithStandingApproval)),
+                "json" => self.show_contract(),
+                _ => return Ok(None),
+            }
+        }
     }
 
-    /// Shows the task's contract, which states in full what it would do, then the diff, and then a summary that fits a
-    /// screen.
+    /// Shows what the task is asked to do, then its diff, and last what a person must not miss.
     fn show(&self) {
         let Self { task, plan, render_digest } = self;
-        let contract = pretty_json(&task.contract(&plan.request, Disclosure::WithoutPhrase));
-        let lines: Vec<_> = contract.lines().map(|line| format!("  {}", prompt::wrap_beside_labels(line))).collect();
-        notice(&format!("Contract\n{}\n", lines.join("\n")));
-
-        if let Some(preview) = &plan.preview
-            && !preview.diff.is_empty()
-        {
-            prompt::show_diff(&preview.diff);
+        prompt::show_labelled("Asks to", &shorten(&task.summary(), MAX_HEADLINE_CHARS));
+        let diff = plan.preview.as_ref().map(|preview| preview.diff.as_str()).filter(|diff| !diff.is_empty());
+        if let Some(diff) = diff {
+            prompt::show_diff(diff);
         }
 
-        prompt::show_labelled_rows(approval_screen::summary_rows(task, plan, now()));
+        // Only a diff can stand in for a long field. The middle of a long command may be what matters.
+        let rows = if diff.is_some() { approval_screen::summary_rows } else { approval_screen::rows };
+        prompt::show_labelled_rows(rows(task, plan, now()));
         // The digest is not wrapped, so that it can be copied.
         notice(&format!("Digest {render_digest}"));
+    }
+
+    /// Shows the task's contract, which states in full what it would do.
+    fn show_contract(&self) {
+        let contract = pretty_json(&self.task.contract(&self.plan.request, Disclosure::WithoutPhrase));
+        let lines: Vec<_> = contract.lines().map(|line| format!("  {}", prompt::wrap_beside_labels(line))).collect();
+        notice(&format!("Contract\n{}", lines.join("\n")));
     }
 
     /// Records the approval, and any standing approval that came with it. Returns the approved task.

@@ -9,6 +9,7 @@ pub(crate) mod completions;
 pub(crate) mod conformance;
 pub(crate) mod console;
 pub(crate) mod doctor;
+pub(crate) mod history;
 pub(crate) mod inspect;
 pub(crate) mod judge;
 pub(crate) mod policy;

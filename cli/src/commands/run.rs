@@ -1,4 +1,4 @@
-//! `melra run`, `melra execute` and `melra undo` each take one task as far as it can go, and print its outcome.
+//! `melra run` and `melra execute` each take one task as far as it can go, and print its outcome.
 //!
 //! A command first does all that needs no person. If the task then awaits approval, the store is closed while the
 //! person is asked, and opened again to execute or deny the task.
@@ -8,18 +8,13 @@ use melra_core::{
     id::TaskId,
     policy::{Mode, Policy},
     refusal::Refusal,
-    request::Request,
     task::{
         Phase, Status, Task,
         approval::{Answer, DenialReason},
     },
 };
-use serde_json::json;
 
-use super::{
-    approval_request::{ApprovalRequest, Consent},
-    request_source::RequestSource,
-};
+use super::{approval_request::ApprovalRequest, request_source::RequestSource};
 use crate::{
     environment::operator,
     exit_code,
@@ -39,16 +34,6 @@ pub(crate) struct Execute {
     /// The phrase of its approval, unless `melra approve` has approved it
     #[arg(long)]
     phrase: Option<String>,
-}
-
-// The arguments of `melra undo`.
-#[derive(Debug, Clone, clap::Args)]
-pub(crate) struct Undo {
-    /// The id of the task to undo, or at least its first 8 characters
-    task_id: String,
-    /// Approve the undo without asking
-    #[arg(long)]
-    yes: bool,
 }
 
 /// How far a task got without a person.
@@ -85,27 +70,6 @@ pub(crate) async fn run(settings: &Settings, source: &RequestSource) -> CommandR
         }
         let task = kernel.status(task.id).await?;
         Ok(Progress::Done(Box::new(kernel.ledger().report(task).await?)))
-    });
-    finish(settings, progress.await?).await
-}
-
-pub(crate) async fn undo(settings: &Settings, arguments: Undo) -> CommandResult {
-    let progress = with_kernel(settings, async |kernel| {
-        let id = ids::find_task_to_change(kernel.ledger(), &arguments.task_id).await?;
-        let task_to_undo = kernel.status(id).await?;
-        if !task_to_undo.belongs_to(kernel.policy()) {
-            return Err(task_to_undo.workspace_mismatch().into());
-        }
-
-        let operation = json!({"kind": "file", "action": "undo", "taskId": id});
-        let request = Request::read(json!({"goal": format!("Undo task {id}"), "operation": operation}))?;
-        let mut task = kernel.plan(request).await?.task;
-        // `--yes` approves an undo that awaits approval, unless planning found that it is bound to fail.
-        if arguments.yes && task.challenge().is_some() && task.obstacle().is_none() {
-            let approval_request = ApprovalRequest::load(kernel.ledger(), task).await?;
-            task = approval_request.approve(kernel, Consent::ThisTaskOnly).await?;
-        }
-        execute_unless_approval_needed(kernel, task, None).await
     });
     finish(settings, progress.await?).await
 }
@@ -166,7 +130,11 @@ async fn execute_unless_approval_needed(
 }
 
 /// Executes a task. Ctrl-C cancels the task, and its outcome is still recorded and returned.
-async fn execute_until_signal(kernel: &Kernel, id: TaskId, answer: Option<Answer>) -> Result<Report, Failure> {
+pub(super) async fn execute_until_signal(
+    kernel: &Kernel,
+    id: TaskId,
+    answer: Option<Answer>,
+) -> Result<Report, Failure> {
     signals::interrupt_kernel_on_termination(kernel)?;
     Ok(kernel.execute(id, answer).await?)
 }
@@ -196,16 +164,20 @@ async fn finish(settings: &Settings, progress: Progress) -> CommandResult {
 }
 
 /// Prints `report`, and returns the exit code for the status of its task.
-fn print_outcome(report: &Report, policy: &Policy) -> CommandResult {
+pub(super) fn print_outcome(report: &Report, policy: &Policy) -> CommandResult {
     let advice = advice_for(&report.task, policy.rules.mode);
     print_json(&report.view(advice.as_deref()))?;
-    Ok(match report.task.status() {
+    Ok(exit_code_of(&report.task))
+}
+
+pub(super) fn exit_code_of(task: &Task) -> u8 {
+    match task.status() {
         Status::VerifiedSuccess => exit_code::SUCCESS,
         Status::AwaitingApproval => exit_code::NEEDS_APPROVAL,
         Status::PolicyBlocked => exit_code::BLOCKED_BY_POLICY,
         Status::WaitingUser => exit_code::NEEDS_JUDGE,
         _ => exit_code::NOT_VERIFIED,
-    })
+    }
 }
 
 /// Returns what to do next about `task`. It is what an agent would be told, but with the commands that a person types.

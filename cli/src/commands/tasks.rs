@@ -23,9 +23,9 @@ use crate::{
     },
 };
 
-// The column of targets shrinks to fit a narrow terminal, within these limits.
-const MIN_TARGET_CHARS: usize = 8;
-const MAX_TARGET_CHARS: usize = 48;
+// The column that describes a task shrinks to fit the terminal, within these limits.
+const MIN_DESCRIPTION_CHARS: usize = 8;
+const MAX_DESCRIPTION_CHARS: usize = 100;
 
 // The arguments of `melra tasks`.
 #[derive(Debug, Clone, clap::Args)]
@@ -85,26 +85,40 @@ async fn load_latest(ledger: &Ledger, statuses: &[Status], limit: usize) -> Resu
 
 fn render_report(tasks: &[Task]) -> String {
     let now = now();
-    let mut target_chars = MAX_TARGET_CHARS;
-    let mut rows = table_rows(tasks, target_chars, now);
-    while target_chars > MIN_TARGET_CHARS && !table_fits_terminal(&rows) {
-        target_chars -= 1;
-        rows = table_rows(tasks, target_chars, now);
+    let mut rows = wide_rows(tasks, now);
+    let mut description_chars = MAX_DESCRIPTION_CHARS;
+    while description_chars >= MIN_DESCRIPTION_CHARS && !table_fits_terminal(&rows) {
+        rows = narrow_rows(tasks, description_chars, now);
+        description_chars -= 1;
     }
 
     let hints: Vec<_> = tasks.iter().filter_map(|task| hint_for(task, now)).collect();
     format!("{}\n\n{}", render_table(&rows), hints.join("\n")).trim_end().into()
 }
 
-fn table_rows(tasks: &[Task], target_chars: usize, now: Timestamp) -> Vec<Row> {
+fn wide_rows(tasks: &[Task], now: Timestamp) -> Vec<Row> {
     let mut rows = vec![heading_row(&["ID", "STATUS", "OPERATION", "TARGET", "EFFECT", "UPDATED"])];
     for task in tasks {
         rows.push(vec![
             Cell::plain(short_id(task.id)),
             Cell::status(task.status()),
             Cell::plain(&task.capability),
-            Cell::plain(shorten(&task.target, target_chars)),
+            Cell::plain(shorten(&task.command_line().unwrap_or_else(|| task.target.clone()), MAX_DESCRIPTION_CHARS)),
             Cell::plain(format!("{}/{}", task.decision.effect, task.decision.risk)),
+            Cell::plain(relative_time(task.updated_at, now)),
+        ]);
+    }
+    rows
+}
+
+/// Leaves more of the width to what each task was asked to do.
+fn narrow_rows(tasks: &[Task], description_chars: usize, now: Timestamp) -> Vec<Row> {
+    let mut rows = vec![heading_row(&["ID", "STATUS", "TASK", "UPDATED"])];
+    for task in tasks {
+        rows.push(vec![
+            Cell::plain(short_id(task.id)),
+            Cell::status(task.status()),
+            Cell::plain(shorten(&task.summary(), description_chars)),
             Cell::plain(relative_time(task.updated_at, now)),
         ]);
     }

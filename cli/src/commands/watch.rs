@@ -23,7 +23,7 @@ use crate::{
     signals,
     terminal::{
         escape_hidden, notice, print_unless_pipe_closed,
-        report::{Style, short_id, shorten},
+        report::{Style, local_time, short_id, shorten},
         wants_report,
     },
 };
@@ -31,7 +31,8 @@ use crate::{
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A change gets its timestamp before it is committed, so each poll also covers this much time before the previous one.
 const POLL_OVERLAP_MS: i64 = 15_000;
-const MAX_TARGET_CHARS: usize = 60;
+const MAX_SUMMARY_CHARS: usize = 200;
+const TIME_FORMAT: &str = "%H:%M:%S";
 
 /// A change of status, which is one line of the output. `previous` is absent for a task or run that is new.
 #[derive(Serialize)]
@@ -45,6 +46,8 @@ enum StatusChange {
         previous: Option<Status>,
         operation: String,
         target: String,
+        /// A command's arguments and folder are in this.
+        summary: String,
         effect: Effect,
         risk: Risk,
     },
@@ -150,7 +153,9 @@ impl ChangeDetector {
 
 async fn describe_task_change(ledger: &Ledger, changed_task: ChangedTask) -> Result<StatusChange, Failure> {
     let ListedTask { updated_at, id, status } = changed_task.listed;
-    let Task { capability, target, decision, .. } = ledger.task(id).await?;
+    let task = ledger.task(id).await?;
+    let summary = task.summary();
+    let Task { capability, target, decision, .. } = task;
     Ok(StatusChange::Task {
         at: updated_at,
         id,
@@ -158,6 +163,7 @@ async fn describe_task_change(ledger: &Ledger, changed_task: ChangedTask) -> Res
         previous: changed_task.previous,
         operation: capability,
         target,
+        summary,
         effect: decision.effect,
         risk: decision.risk,
     })
@@ -165,20 +171,15 @@ async fn describe_task_change(ledger: &Ledger, changed_task: ChangedTask) -> Res
 
 fn render_change(change: &StatusChange) -> String {
     let line = match change {
-        StatusChange::Task { at, id, status, operation, target, .. } => {
+        StatusChange::Task { at, id, status, summary, .. } => {
             let status = Style::from(*status).paint(&format!("{:17}", status.name()));
-            let subject = escape_hidden(&format!("{operation} {}", shorten(target, MAX_TARGET_CHARS)));
-            format!("{}  task      {}  {status}  {subject}", local_time(*at), short_id(id))
+            let subject = escape_hidden(&shorten(summary, MAX_SUMMARY_CHARS));
+            format!("{}  task      {}  {status}  {subject}", local_time(*at, TIME_FORMAT), short_id(id))
         }
         StatusChange::Workflow { at, id, status, .. } => {
             let status = Style::from(*status).paint(&format!("{:17}", status.name()));
-            format!("{}  workflow  {}  {status}", local_time(*at), short_id(id))
+            format!("{}  workflow  {}  {status}", local_time(*at, TIME_FORMAT), short_id(id))
         }
     };
     line.trim_end().into()
-}
-
-fn local_time(time: Timestamp) -> String {
-    let instant = jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
-    jiff::tz::TimeZone::system().to_datetime(instant).strftime("%H:%M:%S").to_string()
 }

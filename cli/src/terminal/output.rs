@@ -21,7 +21,17 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
 /// Writes a line as [`print`] does, and returns false if the reader has closed the pipe, as `head` does once it has
 /// seen enough. A closed pipe is no error, so it changes no exit code.
 pub(crate) fn print_unless_pipe_closed(text: &str) -> Result<bool, Failure> {
-    match writeln!(io::stdout(), "{text}") {
+    is_pipe_open(writeln!(io::stdout(), "{text}"))
+}
+
+/// Writes bytes to stdout as they are. On a terminal, they must have had their control characters made visible.
+pub(crate) fn print_bytes(bytes: &[u8]) -> Result<(), Failure> {
+    is_pipe_open(io::stdout().write_all(bytes))?;
+    Ok(())
+}
+
+fn is_pipe_open(written: io::Result<()>) -> Result<bool, Failure> {
+    match written {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Failure::io("writing to stdout", error)),

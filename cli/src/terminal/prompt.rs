@@ -28,6 +28,12 @@ pub(crate) fn is_interactive() -> bool {
 /// Shows a unified diff, with added and removed lines in colour.
 pub(crate) fn show_diff(diff: &str) {
     notice("Diff");
+    show_diff_lines(diff);
+    notice("");
+}
+
+/// Shows a diff as [`show_diff`] does, without its label.
+pub(crate) fn show_diff_lines(diff: &str) {
     let width = stderr_width().saturating_sub(DIFF_CONTINUATION_INDENT.len()).max(MIN_TEXT_WIDTH);
     for line in approval_screen::diff_lines(diff) {
         let line = line.replace('\t', "    ");
@@ -38,11 +44,10 @@ pub(crate) fn show_diff(diff: &str) {
         };
         for (index, row) in wrap(&line, width).into_iter().enumerate() {
             let indent = if index == 0 { DIFF_INDENT } else { DIFF_CONTINUATION_INDENT };
-            let row = if io::stderr().is_terminal() { style.paint(&row) } else { row };
+            let row = style.paint_for(io::stderr(), &row);
             let _ = writeln!(io::stderr(), "{indent}{row}");
         }
     }
-    notice("");
 }
 
 /// Shows `text`, which may come from an agent, beside one of MELRA's own labels.

@@ -1,10 +1,18 @@
 //! The building blocks of readable reports: colour, tables, wrapping and short forms of ids and paths.
 
-use std::{env, io, os::fd::AsFd, path::Path};
+use std::{
+    env,
+    io::{self, IsTerminal},
+    os::fd::AsFd,
+    path::Path,
+};
 
 use melra_core::display::escape_hidden;
 pub(crate) use melra_core::display::{relative_time, shorten};
-use melra_core::task::Status;
+use melra_core::{
+    task::{Status, summary::shell_word},
+    time::Timestamp,
+};
 use melra_workflows::{NodeStatus, RunStatus};
 use unicode_width::UnicodeWidthChar;
 
@@ -18,6 +26,10 @@ const DEFAULT_TERMINAL_WIDTH: usize = 80;
 pub(crate) enum Style {
     Plain,
     Heading,
+    /// A detail below what it belongs to.
+    Faint,
+    /// The place in a file at which a part of a diff begins.
+    Place,
     Good,
     Attention,
     Bad,
@@ -60,17 +72,24 @@ impl From<RunStatus> for Style {
 }
 
 impl Style {
-    /// Returns `text` with its control characters made visible, and in this style unless colour is turned off.
+    /// Returns `text` for stdout, with its control characters made visible, and in this style if colour is wanted.
     pub(crate) fn paint(self, text: &str) -> String {
+        self.paint_for(io::stdout(), text)
+    }
+
+    /// Like [`Self::paint`], for any stream.
+    pub(crate) fn paint_for(self, stream: impl IsTerminal, text: &str) -> String {
         let text = escape_hidden(text);
         let ansi_code = match self {
             Self::Plain => return text,
             Self::Heading => 1,
+            Self::Faint => 2,
+            Self::Place => 36,
             Self::Bad => 31,
             Self::Good => 32,
             Self::Attention => 33,
         };
-        if wants_colour() { format!("\x1b[{ansi_code}m{text}\x1b[0m") } else { text }
+        if stream.is_terminal() && wants_colour() { format!("\x1b[{ansi_code}m{text}\x1b[0m") } else { text }
     }
 }
 
@@ -110,7 +129,7 @@ impl Cell {
 
     /// Returns how many columns of a terminal the text takes once its control characters are escaped.
     fn width(&self) -> usize {
-        escape_hidden(&self.text).chars().filter_map(UnicodeWidthChar::width).sum()
+        text_width(&escape_hidden(&self.text))
     }
 }
 
@@ -157,6 +176,39 @@ pub(crate) fn stderr_width() -> usize {
     terminal_width(io::stderr()).unwrap_or(DEFAULT_TERMINAL_WIDTH)
 }
 
+/// Returns the number of columns that a report on stdout may take.
+pub(crate) fn stdout_width() -> usize {
+    terminal_width(io::stdout()).unwrap_or(DEFAULT_TERMINAL_WIDTH)
+}
+
+/// Returns the number of rows of the terminal on stdout, or `None` if it is no terminal or does not report its size.
+pub(crate) fn stdout_height() -> Option<usize> {
+    Some(rustix::termios::tcgetwinsize(io::stdout()).ok()?.ws_row.into()).filter(|rows| *rows > 0)
+}
+
+/// Like [`wrap`], but breaks lines at spaces where it can.
+pub(crate) fn wrap_words(text: &str, max_width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        let parts = wrap(word, max_width);
+        match (lines.last_mut(), parts.as_slice()) {
+            (Some(line), [whole]) if text_width(line) + 1 + text_width(whole) <= max_width => line.extend([" ", whole]),
+            _ => lines.extend(parts),
+        }
+    }
+    lines
+}
+
+fn text_width(text: &str) -> usize {
+    text.chars().filter_map(UnicodeWidthChar::width).sum()
+}
+
+/// Writes `time` in this machine's time zone, by a `strftime` format.
+pub(crate) fn local_time(time: Timestamp, format: &str) -> String {
+    let instant = jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
+    jiff::tz::TimeZone::system().to_datetime(instant).strftime(format).to_string()
+}
+
 /// Escapes the control characters in `text`, and breaks it into lines of at most `max_width` columns.
 pub(crate) fn wrap(text: &str, max_width: usize) -> Vec<String> {
     let mut lines = Vec::new();
@@ -182,7 +234,5 @@ pub(crate) fn short_id(id: impl ToString) -> String {
 
 /// Quotes a path, if need be, as one word of a command that a person will paste into a shell.
 pub(crate) fn shell_quote(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-+@:".contains(letter));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    shell_word(&path.to_string_lossy()).into_owned()
 }

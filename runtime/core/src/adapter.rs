@@ -63,6 +63,7 @@ pub struct Permit {
     mode: Mode,
     plan: Arc<Plan>,
     claim_survey: ClaimSurvey,
+    undo_record: Option<Arc<[u8]>>,
 }
 
 /// The parts of the [`Survey`] made for a claim that the adapter needs again when it dispatches.
@@ -73,8 +74,13 @@ pub struct ClaimSurvey {
 }
 
 impl Permit {
-    pub(crate) fn new(task: &crate::task::Task, plan: Arc<Plan>, claim_survey: ClaimSurvey) -> Self {
-        Self { task: task.id, mode: task.mode, plan, claim_survey }
+    pub(crate) fn new(
+        task: &crate::task::Task,
+        plan: Arc<Plan>,
+        claim_survey: ClaimSurvey,
+        undo_record: Option<Arc<[u8]>>,
+    ) -> Self {
+        Self { task: task.id, mode: task.mode, plan, claim_survey, undo_record }
     }
 
     /// Makes a permit without a claim, so that an adapter's own tests can run without a kernel.
@@ -83,7 +89,13 @@ impl Permit {
         let request = crate::request::Request::new("test", operation);
         let claim_survey = ClaimSurvey { targets: surveyed.targets, state: surveyed.state.clone() };
         let plan = Arc::new(Plan { surveyed: surveyed.state, ..request.into() });
-        Self { task: TaskId(uuid::Uuid::nil()), mode: Mode::Developer, plan, claim_survey }
+        Self {
+            task: TaskId(uuid::Uuid::nil()),
+            mode: Mode::Developer,
+            plan,
+            claim_survey,
+            undo_record: surveyed.keepsake,
+        }
     }
 
     pub fn task(&self) -> TaskId {
@@ -100,6 +112,11 @@ impl Permit {
     /// Returns [`Survey::state`] as the claim recorded it.
     pub fn state_at_claim(&self) -> Option<&Fingerprint> {
         self.claim_survey.state.as_ref()
+    }
+
+    /// Returns the undo record that the claim stored, which is its survey's [`Survey::keepsake`].
+    pub fn undo_record(&self) -> Option<&[u8]> {
+        self.undo_record.as_deref()
     }
 
     pub fn operation(&self) -> &Operation {
@@ -228,7 +245,7 @@ pub enum Fault {
 pub enum SurveyPurpose {
     /// The task is being planned. Only then is [`Survey::preview`] used.
     Planning,
-    /// The task is about to be claimed. Only then are the undo snapshot ([`Survey::keepsake`]) and [`Survey::hold`]
+    /// The task is about to be claimed. Only then are the undo record ([`Survey::keepsake`]) and [`Survey::hold`]
     /// used.
     Claim,
     /// The task's outcome is unknown. Only [`Survey::state`] is used, so give it even if the change could not run now.
@@ -251,15 +268,15 @@ pub struct Survey {
     pub preview: Option<Preview>,
     /// A warning, as a code and detail. No standing approval covers a change that has one.
     pub caution: Option<String>,
-    /// The undo snapshot: all that is needed to undo the change. It is encrypted and stored in the claim's commit.
+    /// The undo record, from which the change can be undone. It is encrypted and stored in the claim's commit.
     pub keepsake: Option<Arc<[u8]>>,
     pub hold: Option<Hold>,
 }
 
-/// What a file change would do. It quotes the files, so it is stored only encrypted.
+/// What a change would do, and whether it could be undone. It quotes the files, so it is stored only encrypted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
-    /// A bounded unified diff.
+    /// A bounded unified diff. A command has none.
     pub diff: String,
     pub undoable: bool,
 }

@@ -261,8 +261,11 @@ pub(crate) mod task_records {
 }
 
 pub(crate) mod task_undo {
-    #[deprecated = "use `LoadedSnapshot`"]
-    pub type Kept = crate::task::undo::LoadedSnapshot;
+    #[deprecated = "the file adapter reads its own undo records"]
+    pub struct Kept {
+        pub target: String,
+        pub keepsake: Vec<u8>,
+    }
     #[deprecated = "use `UndoUnavailable`"]
     pub type Unavailable = crate::task::undo::UndoUnavailable;
 }

@@ -29,6 +29,7 @@ pub mod policy;
 pub mod redact;
 pub mod refusal;
 pub mod request;
+pub mod snapshot;
 pub mod store;
 pub mod submission;
 pub mod task;

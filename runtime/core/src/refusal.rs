@@ -61,6 +61,10 @@ pub enum Refusal {
     /// Another authenticated client planned the task.
     #[error("task_belongs_to_another_client")]
     AnotherClients,
+    #[error(
+        "task_belongs_to_another_session: an agent can undo only its own session's commands; ask the user to run melra undo"
+    )]
+    AnotherSessions,
     #[error("enforced_mode_refuses_unsafe_local: this was planned in enforced mode, so run it with the guardrails on")]
     EnforcedRefusesUnsafe,
     #[error("receipt_not_found")]

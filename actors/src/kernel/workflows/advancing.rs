@@ -70,6 +70,6 @@ impl Kernel {
         if mode == Mode::Enforced && self.policy().rules.unhinged {
             return Err(Refusal::EnforcedRefusesUnsafe.into());
         }
-        Ok(self.service.for_run(client, mode))
+        Ok(self.service.for_run(run, client, mode))
     }
 }

@@ -14,10 +14,9 @@ use crate::file::{
     disk::checked_path::{CheckedPath, Entry},
     error::{FileError, Result, check_not_stopped},
     locks::path_lock::PathLock,
-    snapshot::path_state::inode_identity,
     survey::{
-        fingerprint::{ABSENT, fingerprint, tree_state},
-        prediction::{PredictedChange, PredictedState},
+        fingerprint::{ABSENT, fingerprint, inode_identity, tree_state},
+        prediction::{NewContent, PredictedChange},
     },
 };
 
@@ -47,13 +46,16 @@ pub(super) fn perform(context: &ActionContext<'_>, recursive: bool, permit: &Per
 
 pub(super) fn survey(context: &ActionContext<'_>, recursive: bool, purpose: SurveyPurpose) -> Result<Survey> {
     let path = context.path();
-    tree_change::survey(context, purpose, read_states(path, recursive)?, || {
-        Ok(PredictedChange { changed: PredictedState::absent(path), move_source: None, writer: None })
-    })
+    tree_change::survey(
+        context,
+        purpose,
+        read_states(path, recursive)?,
+        PredictedChange { path, new: NewContent::Absent },
+    )
 }
 
 /// Durably removes `entry` and all that is below it. A failure after the first removal leaves the outcome unknown.
-pub(super) fn remove_tree(entry: &Entry<'_>, handle: &DispatchHandle) -> Result<()> {
+fn remove_tree(entry: &Entry<'_>, handle: &DispatchHandle) -> Result<()> {
     let mut has_removed_any = false;
     let removed = entry.parent.walk_bottom_up(entry.name, entry.kind(), &mut |folder, name, kind| {
         check_not_stopped(handle)?;

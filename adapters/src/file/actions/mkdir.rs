@@ -14,13 +14,9 @@ use crate::file::{
         folder::{Folder, file_type},
     },
     error::{FileError, Result},
-    snapshot::{
-        capture::ContentView,
-        path_state::{PathState, inode_identity},
-    },
     survey::{
-        fingerprint::{ABSENT, fingerprint},
-        prediction::{PredictedChange, PredictedState},
+        fingerprint::{ABSENT, fingerprint, inode_identity},
+        prediction::{NewContent, PredictedChange},
     },
 };
 
@@ -53,11 +49,12 @@ pub(super) fn perform(context: &ActionContext<'_>, recursive: bool) -> Result<Mk
 /// Predicts what the mkdir would do, and changes nothing.
 pub(super) fn survey(context: &ActionContext<'_>, recursive: bool, purpose: SurveyPurpose) -> Result<Survey> {
     let path = context.path();
-    tree_change::survey(context, purpose, read_states(path, recursive)?, || {
-        let changed =
-            PredictedState { path, state_after: PathState::of_new_folder(), written: ContentView::Folder(&[]) };
-        Ok(PredictedChange { changed, move_source: None, writer: None })
-    })
+    tree_change::survey(
+        context,
+        purpose,
+        read_states(path, recursive)?,
+        PredictedChange { path, new: NewContent::EmptyFolder },
+    )
 }
 
 /// Returns the state of `path` now, and the state that the mkdir would leave or the reason that it must fail.

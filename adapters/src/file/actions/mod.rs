@@ -5,7 +5,7 @@
 //! To add an action, write its file, and give it an arm in [`path_rules`], in [`perform_at_paths`] and, if it changes
 //! something, in [`survey_at_paths`]. Every function here blocks on the disk.
 
-mod context;
+pub(super) mod context;
 mod delete;
 mod hash;
 mod line_range;
@@ -16,13 +16,12 @@ mod rename;
 mod search;
 mod stat;
 mod tree_change;
-mod undo;
 mod write;
 
 use melra_core::{
     adapter::{DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose, Verdict},
     operation::{FileOp, file::FileAction},
-    task::undo::LoadedSnapshot,
+    snapshot::summary::ChangeSummary,
 };
 use serde::Serialize;
 
@@ -33,10 +32,11 @@ use super::{
         resolve::LastLink,
         workspace::{PathUse, Workspace},
     },
+    snapshot::{context::SnapshotContext, record::UndoRecord, summary::summarise},
+    undo::{self, Undo},
 };
 use context::{ActionContext, OperationPaths};
 use read::ReadOptions;
-use undo::Undo;
 
 /// How each action uses its `path`, and whether it acts on a link there or on what the link leads to.
 fn path_rules(action: FileAction) -> (PathUse, LastLink) {
@@ -66,7 +66,7 @@ fn perform_at_paths(context: &ActionContext<'_>, permit: &Permit) -> Result<Outp
         FileOp::Move { overwrite, .. } => succeeded(rename::perform(context, *overwrite, permit)?),
         FileOp::Delete { recursive, .. } => succeeded(delete::perform(context, *recursive, permit)?),
         FileOp::Mkdir { recursive, .. } => succeeded(mkdir::perform(context, *recursive)?),
-        FileOp::Undo { .. } | FileOp::WithOptions { .. } => Err(FileError::WrongKind.into()),
+        FileOp::Undo { .. } | FileOp::UndoSelection(_) | FileOp::WithOptions { .. } => Err(FileError::WrongKind.into()),
     }
 }
 
@@ -82,7 +82,7 @@ fn survey_at_paths(context: &ActionContext<'_>, purpose: SurveyPurpose) -> Resul
     }
 }
 
-/// Resolves and checks the paths that an operation names. This is not for an undo, whose paths are in its snapshot.
+/// Resolves and checks the paths that an operation names. This is not for an undo, whose paths are those of its tasks.
 pub(super) fn resolve_paths(workspace: &Workspace, operation: &FileOp) -> Result<OperationPaths> {
     let action = operation.action();
     let (path_use, last_link) = path_rules(action);
@@ -111,31 +111,38 @@ pub(super) fn resolve_paths(workspace: &Workspace, operation: &FileOp) -> Result
     Ok(OperationPaths::new(path, destination))
 }
 
-/// Performs the operation of `permit`. An undo, and nothing else, comes with its stored `undo_snapshot`.
+/// Performs the operation of `permit`.
 pub(super) fn perform(
-    workspace: &Workspace,
+    context: &SnapshotContext,
     operation: &FileOp,
     permit: &Permit,
-    undo_snapshot: Option<LoadedSnapshot>,
     handle: &DispatchHandle,
 ) -> Result<Output, Fault> {
-    if let Some(stored) = undo_snapshot {
-        // An undo's paths are not compared with the permit's, because `Undo::new` refuses a stored path that has come
-        // to lead elsewhere.
-        let undo = Undo::new(workspace, stored, operation.expected_sha256())?;
-        check_not_stopped(handle)?;
-        return succeeded(undo.perform(workspace, handle)?);
+    check_not_stopped(handle)?;
+    if operation.action() == FileAction::Undo {
+        return undo::perform(context, permit, handle);
     }
 
-    check_not_stopped(handle)?;
-    let paths = resolve_paths(workspace, operation)?;
+    let paths = resolve_paths(context.workspace(), operation)?;
     // The permit names the paths that policy was checked against. A link may have come to lead elsewhere since.
     if !permit.targets().is_empty() && permit.targets() != paths.targets() {
         return Err(FileError::PathChanged.into());
     }
-    let context = ActionContext { workspace, operation, paths: &paths, handle };
-    context.check_expected_hash()?;
-    perform_at_paths(&context, permit)
+    let action_context = ActionContext::new(context, operation, &paths, handle);
+    action_context.check_expected_hash()?;
+    let mut output = perform_at_paths(&action_context, permit)?;
+    if operation.action().effect().is_change() {
+        summarise_change(permit, &paths).add_to(&mut output.result);
+    }
+    Ok(output)
+}
+
+/// Says what a change has done, which is what its undo record said that it would do.
+fn summarise_change(permit: &Permit, paths: &OperationPaths) -> ChangeSummary {
+    match permit.undo_record().map(UndoRecord::decode) {
+        Some(Ok(UndoRecord::Files(record))) => summarise(&record.changes),
+        _ => ChangeSummary::unrecorded(paths.targets()),
+    }
 }
 
 fn succeeded(result: impl Serialize) -> Result<Output, Fault> {
@@ -149,12 +156,11 @@ pub(super) enum ResolvedChange {
 }
 
 impl ResolvedChange {
-    /// An undo, and nothing else, comes with its stored `undo_snapshot`.
-    pub(super) fn new(workspace: &Workspace, operation: FileOp, undo_snapshot: Option<LoadedSnapshot>) -> Result<Self> {
-        if let Some(stored) = undo_snapshot {
-            return Undo::new(workspace, stored, operation.expected_sha256()).map(Self::Undo);
+    pub(super) fn new(context: &SnapshotContext, operation: FileOp) -> Result<Self> {
+        if operation.action() == FileAction::Undo {
+            return Undo::new(context, &operation).map(Self::Undo);
         }
-        let paths = resolve_paths(workspace, &operation)?;
+        let paths = resolve_paths(context.workspace(), &operation)?;
         Ok(Self::AtPaths { operation, paths })
     }
 
@@ -179,14 +185,14 @@ impl ResolvedChange {
 
     pub(super) fn survey(
         &self,
-        workspace: &Workspace,
+        context: &SnapshotContext,
         purpose: SurveyPurpose,
         handle: &DispatchHandle,
     ) -> Result<Survey> {
         match self {
-            Self::Undo(undo) => undo.survey(workspace, purpose),
+            Self::Undo(undo) => undo.survey(context, purpose, handle),
             Self::AtPaths { operation, paths } => {
-                let survey = survey_at_paths(&ActionContext { workspace, operation, paths, handle }, purpose)?;
+                let survey = survey_at_paths(&ActionContext::new(context, operation, paths, handle), purpose)?;
                 Ok(Survey { targets: paths.targets(), ..survey })
             }
         }

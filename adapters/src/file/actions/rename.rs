@@ -15,13 +15,9 @@ use crate::file::{
     disk::checked_path::{CheckedPath, Entry},
     error::{FileError, Result, check_not_stopped},
     locks::path_lock::PathLock,
-    snapshot::{
-        capture::ContentView,
-        path_state::{PathState, inode_identity},
-    },
     survey::{
-        fingerprint::{ABSENT, fingerprint},
-        prediction::{PredictedChange, PredictedState},
+        fingerprint::{ABSENT, fingerprint, inode_identity},
+        prediction::{NewContent, PredictedChange},
     },
 };
 
@@ -51,23 +47,16 @@ pub(super) fn perform(context: &ActionContext<'_>, overwrite: bool, permit: &Per
 pub(super) fn survey(context: &ActionContext<'_>, overwrite: bool, purpose: SurveyPurpose) -> Result<Survey> {
     let from = context.path();
     let to = context.paths.destination()?;
-    tree_change::survey(context, purpose, read_states(from, to, overwrite)?, || {
-        let state_after = PathState::read(from.entry_if_present()?.as_ref());
-        Ok(PredictedChange {
-            changed: PredictedState { path: to, state_after, written: ContentView::Absent },
-            move_source: Some(PredictedState::absent(from)),
-            writer: None,
-        })
-    })
+    tree_change::survey(
+        context,
+        purpose,
+        read_states(from, to, overwrite)?,
+        PredictedChange { path: to, new: NewContent::MovedFrom(from) },
+    )
 }
 
 /// Renames durably, creating the destination's parents. The caller must hold the [`PathLock`] of both paths.
-pub(super) fn rename_while_locked(
-    from: &CheckedPath,
-    to: &CheckedPath,
-    overwrite: bool,
-    handle: &DispatchHandle,
-) -> Result<()> {
+fn rename_while_locked(from: &CheckedPath, to: &CheckedPath, overwrite: bool, handle: &DispatchHandle) -> Result<()> {
     let source = from.entry()?;
     check_move(from, &source, to, to.entry_if_present()?.as_ref(), overwrite)?;
     to.with_parents_created(|new_parent| {

@@ -18,12 +18,12 @@ pub(super) struct ChangeStates {
     pub(super) intended: Result<Fingerprint>,
 }
 
-/// Builds the survey of a change that has these `states`. `predict` is called only if the change would have an effect.
-pub(super) fn survey<'a>(
+/// Builds the survey of a change that has these `states`.
+pub(super) fn survey(
     context: &ActionContext<'_>,
     purpose: SurveyPurpose,
     states: ChangeStates,
-    predict: impl FnOnce() -> Result<PredictedChange<'a>>,
+    change: PredictedChange<'_>,
 ) -> Result<Survey> {
     let state = Some(states.current);
     // To learn whether an interrupted change happened, recovery needs only the present state.
@@ -35,12 +35,12 @@ pub(super) fn survey<'a>(
         Err(obstacle) => return Ok(Survey { state, ..survey_with_obstacle(obstacle) }),
     };
     if intended == state {
-        return Ok(Survey { state, intended, ..survey_without_effect() });
+        return Ok(Survey { state, intended, ..survey_without_effect()? });
     }
     for path in context.paths.all() {
         if let Err(obstacle) = check_parent_writable(path) {
             return Ok(Survey { state, ..survey_with_obstacle(obstacle) });
         }
     }
-    Ok(Survey { state, intended, ..predict()?.into_survey(context.workspace, purpose)? })
+    Ok(Survey { state, intended, ..change.into_survey(context, purpose)? })
 }

@@ -24,13 +24,9 @@ use crate::file::{
     },
     error::{FileError, Result, check_not_stopped},
     locks::path_lock::PathLock,
-    snapshot::{
-        capture::ContentView,
-        path_state::{ContentDigest, PathState},
-    },
     survey::{
         fingerprint::{content_fingerprint, fingerprint},
-        prediction::{PredictedChange, PredictedState, ReplacedEntry, check_parent_writable, survey_with_obstacle},
+        prediction::{NewContent, PredictedChange, ReplacedEntry, check_parent_writable, survey_with_obstacle},
     },
     text::charset::apply_edits,
 };
@@ -91,7 +87,7 @@ pub(super) fn survey_write(context: &ActionContext<'_>, purpose: SurveyPurpose) 
     let bytes = bytes_to_write(context)?;
     let allowed = context.check_expected_hash().and_then(|()| check_overwrite_allowed(context));
     let replaced = ReplacedEntry::read(context.path())?;
-    let state = Some(match replaced.file_bytes() {
+    let state = Some(match replaced.bytes.as_deref() {
         // The file has just been read, so it need not be read again to be hashed.
         Some(content) if content.len() as u64 <= context.max_file_bytes() => {
             fingerprint(&[(context.path(), &sha256_hex(content))])
@@ -138,20 +134,10 @@ fn survey_new_content(
         return Ok(survey_with_obstacle(obstacle));
     }
 
-    let permissions = replaced.entry.as_ref().map(|entry| OwnerAndMode::from_stat(&entry.stat).permissions());
-    // Only the claim stores the hash. Planning needs just the size of the undo snapshot, which any hash gives.
-    let mut state_after = PathState { digest: ContentDigest::File([0; 32]), permissions };
-    let mut intended = None;
-    if purpose == SurveyPurpose::Claim {
-        state_after.digest = ContentDigest::of_file(bytes);
-        intended = Some(fingerprint(&[(path, &state_after.digest.to_string())]));
-    }
-    let change = PredictedChange {
-        changed: PredictedState { path, state_after, written: ContentView::File(bytes) },
-        move_source: None,
-        writer: Some(context.operation),
-    };
-    Ok(Survey { intended, ..change.into_survey_over(replaced, context.workspace, purpose)? })
+    // Only the claim stores the hash.
+    let intended = (purpose == SurveyPurpose::Claim).then(|| fingerprint(&[(path, &sha256_hex(bytes))]));
+    let change = PredictedChange { path, new: NewContent::File(bytes) };
+    Ok(Survey { intended, ..change.into_survey_over(&replaced, context, purpose)? })
 }
 
 /// The content of a write, decoded from base64 or encoded in its charset.

@@ -28,8 +28,8 @@ const CAPABILITY_ATTRIBUTE: &str = "security.capability";
 /// The extended attributes that vouch for the old content, and so must not pass to the new.
 const CONTENT_BOUND_ATTRIBUTES: &[&str] = &[CAPABILITY_ATTRIBUTE, "security.ima", "security.evm"];
 
-/// Who owns an entry, and who may use it. This is stored in undo snapshots, so the fields must keep their order.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+/// Who owns an entry, and who may use it. This is stored in snapshots, so the fields must keep their order.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct OwnerAndMode {
     /// The permission, set-id and sticky bits.
     mode: u32,
@@ -40,6 +40,11 @@ pub(crate) struct OwnerAndMode {
 impl OwnerAndMode {
     pub(crate) fn from_stat(stat: &Stat) -> Self {
         Self { mode: mode_bits(stat.st_mode), owner: stat.st_uid, group: stat.st_gid }
+    }
+
+    /// The permission, set-id and sticky bits.
+    pub(crate) fn mode(self) -> u32 {
+        self.mode
     }
 
     /// The read, write and execute bits of the mode.

@@ -13,10 +13,13 @@ use rustix::{
 };
 
 use super::folder::{Folder, file_type};
-use crate::file::error::{FileError, Result, none_if_not_found};
+use crate::file::{
+    error::{FileError, Result, none_if_not_found},
+    snapshot::path::SnapshotPath,
+};
 
 /// A resolved path that an operation may use. Nothing need exist there yet.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct CheckedPath {
     /// The workspace's root, or `/` for a path outside the workspace.
     root: Arc<Path>,
@@ -72,6 +75,14 @@ impl CheckedPath {
         let prefix = if self.is_outside_workspace { &self.root } else { Path::new("") };
         let whole: PathBuf = prefix.iter().chain(&self.relative).chain(below).collect();
         if whole.as_os_str().is_empty() { ".".into() } else { whole.to_string_lossy().into() }
+    }
+
+    /// The path as snapshots spell it.
+    pub(crate) fn snapshot_path(&self) -> SnapshotPath {
+        if self.is_outside_workspace {
+            return SnapshotPath::from_bytes(self.absolute().as_os_str().as_encoded_bytes());
+        }
+        SnapshotPath::from_bytes(self.relative.as_os_str().as_encoded_bytes())
     }
 
     /// Whether [`Self::display`] is exact. It is not if a link has led to a name that is not UTF-8.
@@ -179,14 +190,6 @@ impl CheckedPath {
             };
         }
         Ok(folder)
-    }
-
-    /// Removes up to `count` of the nearest parents, for as long as they are empty.
-    pub(crate) fn remove_empty_parents(&self, count: usize) -> Result<()> {
-        let mut parents: Vec<_> = self.relative_parent().ancestors().take(count).map(PathBuf::from).collect();
-        parents.reverse();
-        none_if_not_found(self.remove_empty_folders(&parents))?;
-        Ok(())
     }
 
     /// Removes `folders`, which are nested and listed outermost first, from the inside out until one is not empty.

@@ -76,6 +76,11 @@ impl Folder {
         }
     }
 
+    /// Reads the target of the link `name`.
+    pub(crate) fn read_link(&self, name: &OsStr) -> Result<Box<[u8]>> {
+        Ok(rustix::fs::readlinkat(self, name, Vec::new())?.into_bytes().into())
+    }
+
     /// Lists the name and type of each entry but `.` and `..`, in the file system's own order.
     pub(crate) fn entries(&self) -> Result<impl Iterator<Item = Result<(OsString, FileType)>>> {
         Ok(Dir::read_from(self)?.filter_map(|entry| self.name_and_type(entry).transpose()))
@@ -131,6 +136,11 @@ impl Folder {
         rustix::fs::mkdirat(self, name, Mode::from_raw_mode(0o777)).map_err(FileError::from_folder_change)
     }
 
+    /// Creates a folder that only its owner may enter.
+    pub(crate) fn create_private_child(&self, name: &OsStr) -> Result<()> {
+        rustix::fs::mkdirat(self, name, Mode::RWXU).map_err(FileError::from_folder_change)
+    }
+
     /// Removes the entry `name`. A folder must be empty.
     pub(crate) fn remove(&self, name: &OsStr, kind: FileType) -> Result<()> {
         let flags = if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
@@ -140,6 +150,15 @@ impl Folder {
     /// Makes a change to this folder durable. The change is already visible, so a failure leaves its outcome unknown.
     pub(crate) fn sync(&self) -> Result<()> {
         self.0.sync_all().map_err(|error| FileError::from(error).after_change_began())
+    }
+
+    /// Makes all changes to this folder's file system durable.
+    pub(crate) fn sync_file_system(&self) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        rustix::fs::syncfs(self).map_err(|errno| FileError::from(errno).after_change_began())?;
+        #[cfg(not(target_os = "linux"))]
+        rustix::fs::sync();
+        self.sync()
     }
 }
 

@@ -5,3 +5,4 @@ pub(super) mod checked_path;
 pub(super) mod content;
 pub(super) mod folder;
 pub(super) mod staged_file;
+pub(super) mod writable_folder;

@@ -15,73 +15,110 @@ use crate::file::error::{FileError, Result};
 
 const WRITE_FLAGS: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC);
 
-/// A finished file that does not have its final name yet. Dropping it unpublished leaves nothing behind.
+/// When a change must be on disk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Durability {
+    Now,
+    /// The caller syncs the whole file system after its last change.
+    Later,
+}
+
+impl Durability {
+    pub(crate) fn sync_folder(self, folder: &Folder) -> Result<()> {
+        if self == Self::Now { folder.sync() } else { Ok(()) }
+    }
+}
+
+/// A file that does not have its final name yet. Dropping it unpublished leaves nothing behind.
 pub(crate) struct StagedFile<'a> {
     folder: &'a Folder,
     file: File,
+    owner_and_mode: Option<OwnerAndMode>,
     /// Whether the file was made with no name, so that it would not outlast a killed process.
     was_created_unnamed: bool,
-    /// The name that the file has for now, if any, which is removed on drop.
-    temporary_name: Option<String>,
+    temporary_name: String,
+    /// Whether the file has the temporary name now. It is then removed on drop.
+    has_temporary_name: bool,
 }
 
 impl<'a> StagedFile<'a> {
-    /// Writes and syncs `bytes` as a new file in `folder`.
-    ///
-    /// Without `owner_and_mode`, the file gets what any new one would. It gets the extended attributes of
-    /// `attributes_from`, a file in the same folder.
+    /// Writes and syncs `bytes` as a new file in `folder`. See [`Self::create`] and [`Self::finish`].
     pub(crate) fn new(
         folder: &'a Folder,
         bytes: &[u8],
         owner_and_mode: Option<OwnerAndMode>,
         attributes_from: Option<&OsStr>,
     ) -> Result<Self> {
-        // A file that is to get a mode of its own stays private until then.
-        let initial_mode = if owner_and_mode.is_some() { 0o600 } else { 0o666 };
-        let mut staged = Self::create_empty(folder, Mode::from_raw_mode(initial_mode))?;
-        staged.file.write_all(bytes)?;
-
-        // A file that is gone or cannot be opened has no attributes to give.
-        if let Some(name) = attributes_from
-            && let Ok(old_file) = folder.open_file(name)
-        {
-            copy_extended_attributes(&old_file, &staged.file)?;
-        }
-        if let Some(owner_and_mode) = owner_and_mode {
-            owner_and_mode.apply_to(&staged.file)?;
-        }
-        staged.file.sync_all()?;
+        let mut staged = Self::create(folder, owner_and_mode, format!(".melra-{}.tmp", uuid::Uuid::new_v4().simple()))?;
+        staged.write(bytes)?;
+        staged.finish(attributes_from, Durability::Now)?;
         Ok(staged)
     }
 
-    fn create_empty(folder: &'a Folder, mode: Mode) -> Result<Self> {
-        if let Some(file) = create_unnamed_file(folder, mode) {
-            return Ok(Self { folder, file, was_created_unnamed: true, temporary_name: None });
+    /// Creates an empty file, which may need the free `temporary_name`. Without `owner_and_mode`, the file gets what any
+    /// new one would.
+    pub(crate) fn create(
+        folder: &'a Folder,
+        owner_and_mode: Option<OwnerAndMode>,
+        temporary_name: String,
+    ) -> Result<Self> {
+        // A file that is to get a mode of its own stays private until then.
+        let mode = Mode::from_raw_mode(if owner_and_mode.is_some() { 0o600 } else { 0o666 });
+        let unnamed = create_unnamed_file(folder, mode);
+        let was_created_unnamed = unnamed.is_some();
+        let file = match unnamed {
+            Some(file) => file,
+            None => {
+                rustix::fs::openat(folder, &temporary_name, WRITE_FLAGS | OFlags::CREATE | OFlags::EXCL, mode)?.into()
+            }
+        };
+        Ok(Self {
+            folder,
+            file,
+            owner_and_mode,
+            was_created_unnamed,
+            temporary_name,
+            has_temporary_name: !was_created_unnamed,
+        })
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        Ok(self.file.write_all(bytes)?)
+    }
+
+    /// Gives the file its owner and mode, and the extended attributes of `attributes_from`, a file in the same folder.
+    pub(crate) fn finish(&mut self, attributes_from: Option<&OsStr>, durability: Durability) -> Result<()> {
+        // A file that is gone or cannot be opened has no attributes to give.
+        if let Some(name) = attributes_from
+            && let Ok(old_file) = self.folder.open_file(name)
+        {
+            copy_extended_attributes(&old_file, &self.file)?;
         }
-        let name = new_temporary_name();
-        let file = rustix::fs::openat(folder, &name, WRITE_FLAGS | OFlags::CREATE | OFlags::EXCL, mode)?.into();
-        Ok(Self { folder, file, was_created_unnamed: false, temporary_name: Some(name) })
+        if let Some(owner_and_mode) = self.owner_and_mode {
+            owner_and_mode.apply_to(&self.file)?;
+        }
+        if durability == Durability::Now {
+            self.file.sync_all()?;
+        }
+        Ok(())
     }
 
     /// Gives the file its final `name` atomically. `replaces` says whether a file is expected to have that name now.
     pub(crate) fn publish(&mut self, name: &OsStr, replaces: bool) -> Result<()> {
-        let temporary_name = match &self.temporary_name {
-            Some(temporary_name) => temporary_name,
-            // A link cannot replace a file, so the unnamed file first needs a name to be renamed from.
-            None if replaces => {
-                let temporary_name = new_temporary_name();
-                self.link_as(temporary_name.as_ref())?;
-                self.temporary_name.insert(temporary_name)
-            }
-            None => {
-                return self.link_as(name).map_err(|errno| match errno {
-                    Errno::EXIST => FileError::ChangedSincePlan,
-                    errno => FileError::from_folder_change(errno),
-                });
-            }
-        };
-        rustix::fs::renameat(self.folder, temporary_name, self.folder, name).map_err(FileError::from_folder_change)?;
-        self.temporary_name = None;
+        if !self.has_temporary_name && !replaces {
+            return self.link_as(name).map_err(|errno| match errno {
+                Errno::EXIST => FileError::ChangedSincePlan,
+                errno => FileError::from_folder_change(errno),
+            });
+        }
+        // A link cannot replace a file, so an unnamed file first needs a name to be renamed from.
+        if !self.has_temporary_name {
+            self.link_as(self.temporary_name.as_ref())?;
+            self.has_temporary_name = true;
+        }
+        rustix::fs::renameat(self.folder, &self.temporary_name, self.folder, name)
+            .map_err(FileError::from_folder_change)?;
+        self.has_temporary_name = false;
         Ok(())
     }
 
@@ -104,16 +141,13 @@ impl<'a> StagedFile<'a> {
 
 impl Drop for StagedFile<'_> {
     fn drop(&mut self) {
-        if let Some(name) = &self.temporary_name
+        let name = &self.temporary_name;
+        if self.has_temporary_name
             && let Err(errno) = rustix::fs::unlinkat(self.folder, name, AtFlags::empty())
         {
             tracing::warn!(%errno, name, "could not remove a temporary file");
         }
     }
-}
-
-fn new_temporary_name() -> String {
-    format!(".melra-{}.tmp", uuid::Uuid::new_v4().simple())
 }
 
 /// Returns `None` if the file system has no unnamed files, or if there is no `/proc` through which to name one later.

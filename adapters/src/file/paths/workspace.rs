@@ -20,6 +20,7 @@ use crate::{
     file::{
         disk::checked_path::CheckedPath,
         error::{FileError, Result},
+        snapshot::{coverage::Coverage, path::SnapshotPath},
     },
 };
 
@@ -31,6 +32,7 @@ pub(crate) struct Workspace {
     pub(crate) is_confined: bool,
     pub(crate) max_file_bytes: u64,
     pub(crate) undo_retention: UndoRetention,
+    coverage: Coverage,
     /// The paths that no operation may reach, case-folded, under every spelling that their links give them.
     reserved: Vec<PathBuf>,
     /// MELRA's home, case-folded. It is among the reserved paths.
@@ -82,6 +84,7 @@ impl Workspace {
             is_confined: !rules.unhinged,
             max_file_bytes: rules.max_file_bytes,
             undo_retention: rules.undo,
+            coverage: Coverage::new(context),
             reserved,
             artifacts: home.join("artifacts"),
             home,
@@ -91,6 +94,26 @@ impl Workspace {
 
     pub(crate) fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub(crate) fn coverage(&self) -> &Coverage {
+        &self.coverage
+    }
+
+    /// Gives access to a path that a snapshot names. No link is followed, so it leads there or nowhere.
+    pub(crate) fn locate(&self, path: &SnapshotPath) -> Result<CheckedPath> {
+        match path.as_path() {
+            relative if relative.is_relative() => Ok(CheckedPath::new(Arc::clone(&self.root), relative.into())),
+            _ if self.is_confined => Err(FileError::OutsideWorkspace),
+            absolute => Ok(CheckedPath::outside_workspace(absolute)),
+        }
+    }
+
+    /// Locates a path that a file operation named, unless it has since become one that no operation may change.
+    pub(crate) fn locate_for_undo(&self, path: &SnapshotPath) -> Result<CheckedPath> {
+        let located = self.locate(path)?;
+        self.check_rules(&located.absolute(), PathUse::Remove)?;
+        Ok(located)
     }
 
     /// Resolves `path`, and checks it against the rules for `path_use`, both as resolved and as it is spelt before each

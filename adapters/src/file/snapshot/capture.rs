@@ -1,175 +1,175 @@
-//! Copies all that is at one path into memory: a file, a link, or a folder with everything in it.
-//!
-//! The serialisable types are stored as postcard, so their fields and variants must keep their order.
+//! Reads the states of single paths, and of the trees below them, for changes that need no scan of the workspace.
 
-use std::{
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+use melra_core::adapter::DispatchHandle;
+use rustix::{fs::FileType, io::Errno};
+
+use super::{
+    contents::Contents,
+    coverage::uncovered_state,
+    listing::Listing,
+    path::SnapshotPath,
+    scan::MAX_ENTRIES,
+    state::{Content, PathState, UncoveredReason},
+    walk::{Finding, Walk, WalkRules},
 };
-
-use rustix::fs::FileType;
-use serde::{Deserialize, Serialize};
-
 use crate::file::{
     disk::{
-        attributes::OwnerAndMode,
-        checked_path::Entry,
-        content::read_open_file,
-        folder::{Folder, MAX_WALK_DEPTH, file_size, file_type},
+        checked_path::{CheckedPath, Entry},
+        folder::file_size,
     },
-    error::{FileError, Result},
+    error::{FileError, Result, check_not_stopped},
+    paths::workspace::Workspace,
 };
 
-/// The size of a snapshot is limited because it is stored by one commit, and is in memory until then.
-pub(crate) const MAX_SNAPSHOT_BYTES: u64 = 64 << 20;
-const MAX_SNAPSHOT_ITEMS: usize = 20_000;
-/// The error for anything that a snapshot cannot hold. The variant does not matter, because no caller reports it.
-const CANNOT_CAPTURE: FileError = FileError::TooLarge(MAX_SNAPSHOT_BYTES);
+/// A tree within these limits is cheap to keep whole, even if it is only moved or a tool could rebuild it.
+const SMALL_TREE_BYTES: u64 = 64 << 20;
+const SMALL_TREE_ENTRIES: usize = 20_000;
 
-/// A copy of all that is at one path.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct PathSnapshot {
-    /// Each folder comes before its content, and names are in order. There are no items if nothing is at the path.
-    pub(crate) items: Vec<SnapshotItem>,
-}
-
-/// One file, link or folder in a snapshot.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SnapshotItem {
-    /// The item's path relative to the top of the snapshot. It is empty for the top itself.
-    #[serde(with = "serde_bytes")]
-    pub(super) path: Vec<u8>,
-    pub(super) owner_and_mode: OwnerAndMode,
-    pub(super) content: ItemContent,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum ItemContent {
-    /// A regular file, with its bytes.
-    File(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// A symbolic link, with its target.
-    Link(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// A folder. What is in it follows as items of its own.
-    Folder,
-}
-
-/// A borrowed description of what is at a path, before or after a change.
-#[derive(Clone, Copy)]
-pub(crate) enum ContentView<'a> {
-    Absent,
-    File(&'a [u8]),
-    /// A symbolic link, with its target.
-    Link(&'a [u8]),
-    /// A folder, with all the items below it.
-    Folder(&'a [SnapshotItem]),
-    /// Something that is too large for a snapshot, or cannot be read.
-    Uncaptured,
-}
-
-impl<'a> ContentView<'a> {
-    /// The bytes of a regular file. Anything else has none.
-    pub(crate) fn file_bytes(self) -> Option<&'a [u8]> {
-        match self {
-            Self::File(bytes) => Some(bytes),
-            _ => None,
-        }
-    }
-}
-
-impl SnapshotItem {
-    pub(crate) fn path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.path))
+/// Reads what is at `path` now, without following a link on the way.
+///
+/// If the path was `expected` to hold something that is not covered, and still does, that is not read.
+pub(crate) fn read_state(
+    workspace: &Workspace,
+    contents: &mut Contents<'_>,
+    path: &SnapshotPath,
+    expected: Option<&PathState>,
+) -> Result<Option<PathState>> {
+    let checked = workspace.locate(path)?;
+    let entry = match checked.entry() {
+        Ok(entry) => entry,
+        Err(error) if error.is_gone() => return Ok(None),
+        Err(error) => return Err(error),
+    };
+    let Entry { parent, name, stat } = &entry;
+    let uncovered = |reason| Ok(Some(uncovered_state(parent, name, stat, reason)));
+    if let Some(expected) = expected.and_then(PathState::uncovered)
+        && expected.inode == stat.st_ino
+    {
+        return uncovered(expected.reason);
     }
 
-    /// The bytes of a file or the target of a link. A folder has none.
-    pub(super) fn content_bytes(&self) -> &[u8] {
-        match &self.content {
-            ItemContent::File(bytes) | ItemContent::Link(bytes) => bytes,
-            ItemContent::Folder => &[],
-        }
-    }
-}
-
-impl PathSnapshot {
-    /// Copies `entry`, or records that there is none.
-    ///
-    /// Returns `None` if the entry is too large, cannot be read, or holds a pipe, socket or device.
-    pub(crate) fn capture(entry: Option<&Entry<'_>>) -> Option<Self> {
-        let mut items = Vec::new();
-        if let Some(entry) = entry {
-            for_each_item(entry, &mut |item| items.push(item)).ok()?;
-        }
-        Some(Self { items })
-    }
-
-    /// Whether nothing was at the path.
-    pub(crate) fn is_absent(&self) -> bool {
-        self.items.is_empty()
-    }
-
-    pub(crate) fn view(&self) -> ContentView<'_> {
-        let Some((top, below)) = self.items.split_first() else { return ContentView::Absent };
-        match &top.content {
-            ItemContent::File(bytes) => ContentView::File(bytes),
-            ItemContent::Link(target) => ContentView::Link(target),
-            ItemContent::Folder => ContentView::Folder(below),
-        }
-    }
-}
-
-/// Reads `entry` and all that is below it, and passes each item to `visit` in a snapshot's order.
-pub(super) fn for_each_item(entry: &Entry<'_>, visit: &mut dyn FnMut(SnapshotItem)) -> Result<()> {
-    let mut reader = ItemReader { visit, bytes_left: MAX_SNAPSHOT_BYTES, items_left: MAX_SNAPSHOT_ITEMS };
-    reader.read_tree(&entry.parent, entry.name, PathBuf::new())
-}
-
-/// Walks a tree, and keeps it within a snapshot's limits.
-struct ItemReader<'a> {
-    visit: &'a mut dyn FnMut(SnapshotItem),
-    bytes_left: u64,
-    items_left: usize,
-}
-
-impl ItemReader<'_> {
-    /// Reads the entry `name` of `parent`, whose path in the snapshot is `path`, and then all that is below it.
-    fn read_tree(&mut self, parent: &Folder, name: &OsStr, path: PathBuf) -> Result<()> {
-        let item = self.read_item(parent, name, &path)?;
-        let is_folder = matches!(item.content, ItemContent::Folder);
-        (self.visit)(item);
-        if !is_folder {
-            return Ok(());
-        }
-
-        let folder = parent.open_child(name)?;
-        let mut children = folder.entries()?.take(self.items_left + 1).collect::<Result<Vec<_>>>()?;
-        if children.len() > self.items_left {
-            return Err(CANNOT_CAPTURE);
-        }
-        children.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
-        for (child, _) in &children {
-            self.read_tree(&folder, child, path.join(child))?;
-        }
-        Ok(())
-    }
-
-    /// Reads one entry, and counts it against the limits.
-    fn read_item(&mut self, parent: &Folder, name: &OsStr, path: &Path) -> Result<SnapshotItem> {
-        let stat = parent.stat(name)?;
-        let content = match file_type(&stat) {
-            FileType::RegularFile => {
-                ItemContent::File(read_open_file(parent.open_file(name)?, file_size(&stat), self.bytes_left)?)
+    let content = match entry.kind() {
+        FileType::Directory => Content::Folder,
+        FileType::Symlink => Content::Link(parent.read_link(name)?),
+        FileType::RegularFile => {
+            // The limit may have been higher when the expected content was stored.
+            let expected_size = expected.and_then(PathState::file).map_or(0, |file| file.size);
+            let max_bytes = workspace.coverage().max_bytes_at(path).max(expected_size);
+            let file = match parent.open_file(name) {
+                Ok(_) if file_size(stat) > max_bytes => return uncovered(UncoveredReason::TooLarge),
+                Err(FileError::Os(Errno::ACCESS | Errno::PERM)) => return uncovered(UncoveredReason::Unreadable),
+                file => file?,
+            };
+            match contents.add_file(checked.clone(), file, file_size(stat), max_bytes)? {
+                Some(file) => Content::File(file),
+                None => return uncovered(UncoveredReason::TooLarge),
             }
-            FileType::Symlink => ItemContent::Link(rustix::fs::readlinkat(parent, name, Vec::new())?.into_bytes()),
-            FileType::Directory if path.iter().count() < MAX_WALK_DEPTH => ItemContent::Folder,
-            _ => return Err(CANNOT_CAPTURE),
-        };
-        let owner_and_mode = OwnerAndMode::from_stat(&stat);
-        let item = SnapshotItem { path: path.as_os_str().as_bytes().into(), owner_and_mode, content };
+        }
+        _ => return uncovered(UncoveredReason::Special),
+    };
+    Ok(Some(PathState::new(content, stat)))
+}
 
-        let size = (item.path.len() + item.content_bytes().len()) as u64;
-        self.bytes_left = self.bytes_left.checked_sub(size).ok_or(CANNOT_CAPTURE)?;
-        self.items_left = self.items_left.checked_sub(1).ok_or(CANNOT_CAPTURE)?;
-        Ok(item)
+/// What a file operation does to a tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TreeUse {
+    /// Its content is lost unless it is kept.
+    Replaced,
+    /// It can be moved back without its content being kept.
+    Moved,
+}
+
+/// All that is at and below one path. No file has been read yet.
+#[derive(Default)]
+pub(crate) struct TreeOutline {
+    /// The top comes first. There are none if nothing is at the path.
+    findings: Vec<Finding>,
+}
+
+impl TreeOutline {
+    pub(crate) fn read(
+        workspace: &Workspace,
+        path: &CheckedPath,
+        tree_use: TreeUse,
+        handle: &DispatchHandle,
+    ) -> Result<Self> {
+        let Some(Entry { parent, name, stat }) = path.entry_if_present()? else { return Ok(Self::default()) };
+        let top = path.snapshot_path();
+        let coverage = workspace.coverage();
+        let as_one_entry = |reason| {
+            let state = Some(Box::new(uncovered_state(&parent, name, &stat, reason)));
+            Ok(Self { findings: vec![Finding { path: top.clone(), stamp: Default::default(), state }] })
+        };
+        if coverage.is_within_excluded(&top, false) {
+            return as_one_entry(UncoveredReason::Excluded);
+        }
+
+        let max_bytes = workspace.undo_retention.max_bytes;
+        let small = WalkRules {
+            coverage,
+            checked_at_ns: 0,
+            has_whole_folders: false,
+            covers_rebuilt_folders: true,
+            max_bytes: SMALL_TREE_BYTES.min(max_bytes),
+            max_entries: SMALL_TREE_ENTRIES,
+            must_be_whole: true,
+        };
+        let large = WalkRules { covers_rebuilt_folders: false, max_bytes, max_entries: MAX_ENTRIES, ..small };
+        let attempts = if tree_use == TreeUse::Moved { &[small][..] } else { &[small, large] };
+        for rules in attempts {
+            match Walk::new(&Listing::default(), *rules, handle).compare_entry(path.open_parent()?, &top, stat) {
+                Ok(differences) => return Ok(Self { findings: differences.found }),
+                Err(FileError::Snapshot(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        as_one_entry(UncoveredReason::TooLarge)
     }
+
+    /// Whether the content of all of it can be kept.
+    pub(crate) fn is_covered(&self) -> bool {
+        self.findings.iter().all(|finding| finding.state.as_ref().is_none_or(|state| state.uncovered().is_none()))
+    }
+
+    pub(crate) fn content_bytes(&self) -> u64 {
+        self.findings.iter().filter(|finding| finding.state.is_none()).map(|finding| finding.stamp.size).sum()
+    }
+
+    /// The state of the top, unless that is a regular file or absent.
+    pub(crate) fn top_state(&self) -> Option<&PathState> {
+        self.findings.first()?.state.as_deref()
+    }
+
+    /// The paths below the top, relative to it and in order.
+    pub(crate) fn paths_below(&self) -> Vec<String> {
+        let Some((top, below)) = self.findings.split_first() else { return Vec::new() };
+        let relative = |finding: &Finding| String::from_utf8_lossy(below_top(&top.path, &finding.path)).into_owned();
+        let mut paths: Vec<_> = below.iter().map(relative).collect();
+        paths.sort_unstable();
+        paths
+    }
+
+    /// Reads the files, and returns the state of each path.
+    pub(crate) fn into_states(
+        self,
+        workspace: &Workspace,
+        contents: &mut Contents<'_>,
+        handle: &DispatchHandle,
+    ) -> Result<Vec<(SnapshotPath, PathState)>> {
+        let mut states = Vec::with_capacity(self.findings.len());
+        for Finding { path, state, .. } in self.findings {
+            check_not_stopped(handle)?;
+            let state = match state {
+                Some(state) => Some(*state),
+                None => read_state(workspace, contents, &path, None)?,
+            };
+            states.extend(state.map(|state| (path, state)));
+        }
+        Ok(states)
+    }
+}
+
+/// The part of `path` that is below `top`. It is empty for `top` itself.
+pub(crate) fn below_top<'a>(top: &SnapshotPath, path: &'a SnapshotPath) -> &'a [u8] {
+    path.as_bytes().get(top.as_bytes().len() + 1..).unwrap_or_default()
 }

@@ -7,15 +7,16 @@
 //! leave every interrupted change in `recovery_required`.
 
 use melra_core::adapter::Fingerprint;
+use rustix::fs::Stat;
 use sha2::{Digest, Sha256};
 
 use crate::file::{
     disk::{
         checked_path::{CheckedPath, Entry},
         content::hash_file,
+        folder::file_type,
     },
     error::{FileError, Result},
-    snapshot::path_state::inode_identity,
 };
 
 /// The state of a path at which there is nothing.
@@ -55,4 +56,15 @@ pub(crate) fn tree_state(top: &Entry<'_>) -> Result<String> {
         Ok(())
     })?;
     Ok(format!("{} holding {sum:x}", inode_identity(&top.stat)))
+}
+
+/// A text that tells one entry from another without reading it, and survives a rename.
+///
+/// It holds no device number, because those can change at a reboot.
+pub(crate) fn inode_identity(stat: &Stat) -> String {
+    if file_type(stat).is_dir() {
+        format!("directory {}", stat.st_ino)
+    } else {
+        format!("inode {} of {} bytes from {}.{:09}", stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec)
+    }
 }

@@ -3,4 +3,5 @@
 pub(super) mod bytes;
 pub(super) mod charset;
 mod closest_match;
+pub(super) mod hunks;
 mod replace;

@@ -67,7 +67,7 @@ impl ProgressDisplay {
         if let Progress::NodeRested(node_id, status) = event
             && !matches!(status, NodeStatus::Pending | NodeStatus::Running)
         {
-            let status = Style::from(status).paint(&format!("{status:17}"));
+            let status = Style::from(status).paint_for(io::stderr(), &format!("{status:17}"));
             self.unprinted_lines += &format!("{status} {node_id}\n");
         }
     }

@@ -20,6 +20,7 @@ pub mod network;
 pub mod rate;
 mod reason;
 mod rules;
+mod snapshot_rules;
 pub mod standing;
 #[doc(hidden)]
 pub mod unmatchable;
@@ -31,5 +32,6 @@ pub use evaluate::{AdvanceApproval, Evaluation, EvaluationContext};
 pub use mode::{Mode, UNSAFE_LOCAL_WARNING};
 pub use reason::{GrantFailure, Reason, UNSAFE_LOCAL_CODE};
 pub use rules::*;
+pub use snapshot_rules::SnapshotRules;
 
 pub use crate::compat::policy::*;

@@ -11,7 +11,10 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{grants::Grant, hosts::parse_domain_entry, mode::Mode, standing::AutoApproval, upstream::Upstream};
+use super::{
+    grants::Grant, hosts::parse_domain_entry, mode::Mode, snapshot_rules::SnapshotRules, standing::AutoApproval,
+    upstream::Upstream,
+};
 use crate::{
     input::{Author, InputReader, Problem, Problems, parse_document},
     names::named,
@@ -81,6 +84,9 @@ pub struct Rules {
     pub max_calls_per_minute: u64,
     sandbox: SandboxFields,
     pub undo: UndoRetention,
+    // The other keys of `undo`, which `parse` fills in. Other programs build an `UndoRetention`, so it cannot gain them.
+    #[serde(skip)]
+    pub snapshots: SnapshotRules,
     pub mode: Mode,
     // Turns on unsafe-local mode, in which nothing is asked and nothing is confined.
     pub unhinged: bool,
@@ -111,6 +117,7 @@ impl Default for Rules {
             max_calls_per_minute: 60_000,
             sandbox: SandboxFields::default(),
             undo: UndoRetention::default(),
+            snapshots: SnapshotRules::default(),
             mode: Mode::Developer,
             unhinged: false,
         }
@@ -149,6 +156,7 @@ impl Default for CircuitBreaker {
 // How much space undo snapshots may take, and how long they are kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = SnapshotRules::extend_schema)]
 pub struct UndoRetention {
     pub max_bytes: u64,
     pub max_age_days: u64,
@@ -214,7 +222,10 @@ impl Rules {
     /// Reads a policy file that lies in `folder`, against which its relative paths are resolved.
     pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, Problems> {
         static READER: InputReader<Rules> = InputReader::new(Author::Operator);
-        let mut rules = READER.read(parse_document(bytes)?)?;
+        let mut document = parse_document(bytes)?;
+        READER.check(&mut document)?;
+        let snapshots = SnapshotRules::deserialize(&document["undo"]).unwrap_or_default();
+        let mut rules = Self { snapshots, ..READER.build(document)? };
         rules.resolve_paths(folder);
 
         let problems = rules.problems();
@@ -263,6 +274,7 @@ impl Rules {
         for (name, upstream) in &self.mcp_servers {
             problems.extend(upstream.problems(name));
         }
+        problems.extend(self.snapshots.compile_exclude().err());
         problems
     }
 

@@ -29,6 +29,15 @@ impl std::ops::Deref for Redacted {
     }
 }
 
+impl Redacted {
+    /// Adds a field that holds no secret, if this is an object.
+    pub(crate) fn insert_readable(&mut self, key: &str, value: Value) {
+        if let Some(fields) = Arc::make_mut(&mut self.0).as_object_mut() {
+            fields.insert(key.into(), value);
+        }
+    }
+}
+
 /// Hides keys and tokens of well-known formats, and leaves all other text as it is.
 pub fn mask_known_formats(text: &str) -> Cow<'_, str> {
     Redactor::default().mask_formats(text)

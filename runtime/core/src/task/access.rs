@@ -3,6 +3,7 @@
 use super::{
     Task,
     judgement::{Judge, Opinion},
+    session::Session,
 };
 use crate::{
     adapter::{Fault, Survey},
@@ -27,6 +28,11 @@ pub fn check_command_output_access(task: &Task, client: Option<&Principal>, poli
         return Err(task.workspace_mismatch());
     }
     Ok(())
+}
+
+/// Whether an agent may undo `task` on account of the session that the task is in.
+pub fn is_in_session(task: &Task, session: &Session) -> bool {
+    session.is_operators() || task.session().is_some_and(|own| own.id() == session.id())
 }
 
 fn was_planned_by(task: &Task, client: Option<&Principal>) -> bool {

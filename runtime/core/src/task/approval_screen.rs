@@ -37,9 +37,9 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     for (label, text) in field_rows(&operation) {
         add_row(&label, text);
     }
-    // An undo names only the task that it reverses, so its fields do not show which file it touches.
+    // An undo names only the task that it reverses, so its fields do not show what that task did.
     if matches!(&plan.request.operation, Operation::File(file) if file.task_to_undo().is_some()) {
-        add_row("  path", task.target.clone());
+        add_row("  target", task.target.clone());
     }
     if let Some(executable) = Executable::of_plan(plan) {
         add_row("Runs", executable.to_string());

@@ -9,6 +9,7 @@ use super::approval::DenialReason;
 
 const CIRCUIT_OPEN_CODE: &str = "circuit_open";
 const APPROVAL_DENIED_CODE: &str = "approval_denied";
+const UNDO_CONFLICT_CODE: &str = "undo_conflict";
 const EVIDENCE_NOT_MET_CODE: &str = "evidence_not_met";
 const UNANSWERABLE_CODE: &str = "reconciliation_unanswerable";
 
@@ -28,6 +29,8 @@ pub enum TaskError<'a> {
         item_type: &'a str,
         summary: &'a str,
     },
+    /// Somebody has changed this path since the tasks that an undo would take back.
+    UndoConflict(&'a str),
 
     /// A crash interrupted a read, which can be executed again.
     ReadInterrupted,
@@ -82,6 +85,7 @@ impl<'a> TaskError<'a> {
             None => Self::WITHOUT_DETAIL.into_iter().find(|error| error.code() == text),
             Some((APPROVAL_DENIED_CODE, reason)) => reason.parse().ok().map(Self::ApprovalDenied),
             Some((CIRCUIT_OPEN_CODE, target)) => Some(Self::CircuitOpen(target)),
+            Some((UNDO_CONFLICT_CODE, path)) => Some(Self::UndoConflict(path)),
             Some((EVIDENCE_NOT_MET_CODE, item)) => {
                 item.split_once(": ").map(|(item_type, summary)| Self::EvidenceNotMet { item_type, summary })
             }
@@ -98,6 +102,7 @@ impl<'a> TaskError<'a> {
             Self::CircuitOpen(_) => CIRCUIT_OPEN_CODE,
             Self::BudgetExhausted => "task_budget_exhausted",
             Self::EvidenceNotMet { .. } => EVIDENCE_NOT_MET_CODE,
+            Self::UndoConflict(_) => UNDO_CONFLICT_CODE,
             Self::ReadInterrupted => "interrupted_read_ready_for_retry",
             Self::ChangeInterrupted => "interrupted_mutation_requires_reconciliation",
             Self::JudgementExpired => "semantic_judgement_expired",
@@ -120,7 +125,9 @@ impl fmt::Display for TaskError<'_> {
         out.write_str(self.code())?;
         match self {
             Self::ApprovalDenied(reason) => write!(out, ":{reason}"),
-            Self::CircuitOpen(detail) | Self::ReconciliationUnanswerable(detail) => write!(out, ":{detail}"),
+            Self::CircuitOpen(detail) | Self::UndoConflict(detail) | Self::ReconciliationUnanswerable(detail) => {
+                write!(out, ":{detail}")
+            }
             Self::EvidenceNotMet { item_type, summary } => write!(out, ":{item_type}: {summary}"),
             _ => Ok(()),
         }

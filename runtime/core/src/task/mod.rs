@@ -38,9 +38,14 @@ pub mod reconcile_schedule;
 #[doc(hidden)]
 pub mod records;
 pub mod report;
+pub mod session;
 mod state;
 mod status;
 mod stored_request;
+#[doc(hidden)]
+pub mod summary;
+#[doc(hidden)]
+pub mod timeline;
 #[doc(hidden)]
 pub mod undo;
 pub mod view;

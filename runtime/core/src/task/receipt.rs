@@ -20,6 +20,7 @@ use crate::{
     operation::Effect,
     policy::{Mode, Outcome, Reason},
     redact::{Redacted, Redactor},
+    snapshot::summary::ChangeSummary,
     time::Timestamp,
 };
 
@@ -47,7 +48,10 @@ pub struct Receipt {
     pub ended_at: Timestamp,
     /// The adapter's word, or reconciliation's. The task's status is the verdict.
     pub success: bool,
-    // The adapter's result, redacted. It is an empty object if there was none.
+    // The adapter's result, redacted. It is an empty object if there was none. In JSON, what it says about changed
+    // files is repeated beside it.
+    #[serde(flatten, with = "observed_effect")]
+    #[schemars(with = "observed_effect::ObservedEffect")]
     pub observed_effect: Redacted,
     #[serde(flatten)]
     pub proof: Proof,
@@ -55,6 +59,31 @@ pub struct Receipt {
     pub redactions: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+}
+
+/// The JSON form of [`Receipt::observed_effect`]. Other programs build a `Receipt`, so it cannot gain fields.
+mod observed_effect {
+    use schemars::JsonSchema;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::{redact::Redacted, snapshot::summary::ChangeSummary};
+
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase")]
+    pub(super) struct ObservedEffect {
+        observed_effect: Redacted,
+        #[serde(flatten)]
+        changes: Option<ChangeSummary>,
+    }
+
+    pub(super) fn serialize<S: Serializer>(result: &Redacted, serializer: S) -> Result<S::Ok, S::Error> {
+        ObservedEffect { observed_effect: result.clone(), changes: ChangeSummary::in_result(result) }
+            .serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Redacted, D::Error> {
+        Ok(ObservedEffect::deserialize(deserializer)?.observed_effect)
+    }
 }
 
 /// By what right a task ran.
@@ -135,12 +164,21 @@ impl Receipt {
             started_at: report.started_at,
             ended_at: task.updated_at,
             success: report.success,
-            observed_effect: report.observed.unwrap_or_else(empty_result),
+            observed_effect: report.observed.or_else(|| recorded_changes(task)).unwrap_or_else(empty_result),
             proof: report.proof,
             redactions: report.redactions,
             error: task.notes.error.clone(),
         }
     }
+}
+
+/// What a command is known to have changed, for a receipt that has no result of its own.
+fn recorded_changes(task: &Task) -> Option<Redacted> {
+    if !task.runs_changing_command() {
+        return None;
+    }
+    let changes = ChangeSummary::in_result(task.notes.result.as_ref()?)?;
+    Some(Redactor::default().redact_document(&serde_json::to_value(changes).ok()?))
 }
 
 // A summary of a task's state and evidence, with a digest by which anyone can tell that it is unchanged.

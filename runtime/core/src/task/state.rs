@@ -24,6 +24,7 @@ use crate::{
     operation::Kind,
     policy::{Decision, Mode, grants::Charge},
     redact::{Redacted, scrub},
+    snapshot::recorder::NotUndoable,
     time::Timestamp,
 };
 
@@ -231,7 +232,20 @@ impl Task {
             return;
         }
         let sentence = format!("{} made no use of {}", self.capability, names.join(", "));
-        let warning = scrub(&Warning::FieldsIgnored(&sentence).to_string());
+        self.add_warning(Warning::FieldsIgnored(&sentence));
+    }
+
+    /// Warns, on a command that is being planned, that it could not be undone. The operator who turned snapshots off
+    /// knows that already.
+    #[doc(hidden)]
+    pub fn note_not_undoable(&mut self, reason: &NotUndoable) {
+        if *reason != NotUndoable::TurnedOff {
+            self.add_warning(Warning::NotUndoable(&reason.to_string()));
+        }
+    }
+
+    fn add_warning(&mut self, warning: Warning<'_>) {
+        let warning = scrub(&warning.to_string());
         self.notes.warning = Some(match self.notes.warning.take() {
             Some(earlier) => format!("{earlier}; {warning}"),
             None => warning,

@@ -4,9 +4,14 @@
 //! read back as a [`Request`](crate::request::Request), because markers replace some of its values. This file is the
 //! only one that knows the copy's shape.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
-use super::state::Task;
+use super::{session::Session, state::Task};
+use crate::{id::TaskId, redact::Redacted};
+
+/// The key under which the copy holds the task's session. Other programs build a `Task`, so it cannot gain a field.
+const ORIGIN: &str = "origin";
 
 /// The parts of a request that are needed where the exact request is not at hand.
 #[derive(Debug, Deserialize)]
@@ -21,9 +26,19 @@ pub(super) struct StoredRequest<'a> {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct StoredOperation<'a> {
     /// The program, if the operation runs or starts one.
     pub command: Option<&'a str>,
+    #[serde(default)]
+    pub args: Vec<&'a str>,
+    pub cwd: Option<&'a str>,
+    /// The method of an HTTP request.
+    pub method: Option<&'a str>,
+    /// Where a move goes to.
+    pub destination: Option<&'a str>,
+    /// The task that an undo takes back.
+    pub task_id: Option<&'a str>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -64,8 +79,32 @@ impl Task {
         StoredRequest::deserialize(&*self.request).ok()
     }
 
+    /// The session that the task was planned in. A task that an earlier version stored has none.
+    pub fn session(&self) -> Option<Session> {
+        Session::deserialize(self.request.get(ORIGIN)?).ok()
+    }
+
+    /// Puts a task that is being planned in a session.
+    #[doc(hidden)]
+    pub fn set_session(&mut self, session: &Session) {
+        self.request.insert_readable(ORIGIN, serde_json::to_value(session).unwrap_or_default());
+    }
+
+    /// The task that this one takes back, if it is the undo of a single task.
+    pub fn undone_task(&self) -> Option<TaskId> {
+        self.stored_request()?.operation.task_id?.parse().ok()
+    }
+
     /// The caller's own words on why it wants the operation, redacted.
     pub fn goal(&self) -> &str {
         self.request["goal"].as_str().unwrap_or_default()
+    }
+}
+
+/// Writes the redacted copy as the request that was sent, which had no session in it.
+pub(super) fn serialize_as_sent<S: Serializer>(request: &&Redacted, serializer: S) -> Result<S::Ok, S::Error> {
+    match &***request {
+        Value::Object(fields) => serializer.collect_map(fields.iter().filter(|(key, _)| *key != ORIGIN)),
+        other => other.serialize(serializer),
     }
 }

@@ -8,8 +8,10 @@ pub use super::advice::{ASK_THE_OPERATOR, SPLIT_THE_LINE};
 use super::{
     approval::Challenge,
     phase::Phase,
+    session::Session,
     state::{Notes, Task},
     status::{Guarantee, Status},
+    stored_request::serialize_as_sent,
 };
 use crate::{
     evidence::Predicate,
@@ -46,6 +48,7 @@ pub struct ChallengeView {
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 enum ShownRequest<'a> {
+    #[serde(serialize_with = "serialize_as_sent")]
     Redacted(&'a Redacted),
     Exact(&'a Request),
 }
@@ -71,6 +74,8 @@ pub struct TaskView<'a> {
     host: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workflow_id: Option<RunId>,
+    #[serde(flatten)]
+    session: Option<Session>,
     created_at: Timestamp,
     updated_at: Timestamp,
 }
@@ -165,6 +170,7 @@ impl Task {
             mode: self.mode,
             host: self.host.as_ref().map(|host| host.name.as_str()),
             workflow_id: self.step.map(|step| step.run),
+            session: self.session(),
             created_at: self.created_at,
             updated_at: self.updated_at,
         }

@@ -8,6 +8,7 @@ use std::fmt;
 /// How the text of [`Warning::SameEffectUnresolved`] begins.
 pub const SAME_EFFECT: &str = "same_effect_unresolved:";
 const CANNOT_RUN_NOW: &str = "cannot_run_now:";
+const NOT_UNDOABLE: &str = "not_undoable:";
 const FIELDS_IGNORED: &str = "fields_ignored: ";
 
 /// What a person should know before approving a task, or an agent before relying on its result.
@@ -22,6 +23,8 @@ pub enum Warning<'a> {
     CannotRunNow(&'a str),
     /// The request of a read had fields that have no effect. The detail is a sentence that names them.
     FieldsIgnored(&'a str),
+    /// No snapshot could be made before the command. The detail is why.
+    NotUndoable(&'a str),
     /// The whole text of any other warning, such as an adapter's [`caution`](crate::adapter::Survey::caution).
     Other(&'a str),
 }
@@ -35,6 +38,8 @@ impl<'a> Warning<'a> {
             Self::CannotRunNow(error)
         } else if let Some(sentence) = text.strip_prefix(FIELDS_IGNORED) {
             Self::FieldsIgnored(sentence)
+        } else if let Some(reason) = text.strip_prefix(NOT_UNDOABLE) {
+            Self::NotUndoable(reason)
         } else {
             Self::Other(text)
         }
@@ -47,6 +52,7 @@ impl fmt::Display for Warning<'_> {
             Self::SameEffectUnresolved(task_id) => write!(out, "{SAME_EFFECT}{task_id}"),
             Self::CannotRunNow(error) => write!(out, "{CANNOT_RUN_NOW}{error}"),
             Self::FieldsIgnored(sentence) => write!(out, "{FIELDS_IGNORED}{sentence}"),
+            Self::NotUndoable(reason) => write!(out, "{NOT_UNDOABLE}{reason}"),
             Self::Other(text) => out.write_str(text),
         }
     }

@@ -60,6 +60,7 @@ fn each_warning_round_trips() {
     for (warning, text) in [
         (Warning::SameEffectUnresolved("7"), "same_effect_unresolved:7"),
         (Warning::CannotRunNow("ENOENT; fields_ignored: x"), "cannot_run_now:ENOENT; fields_ignored: x"),
+        (Warning::NotUndoable("snapshot_failed: EIO"), "not_undoable:snapshot_failed: EIO"),
         (Warning::FieldsIgnored("file.read made no use of a"), "fields_ignored: file.read made no use of a"),
         (Warning::Other("a; same_effect_unresolved:7"), "a; same_effect_unresolved:7"),
     ] {
@@ -74,6 +75,7 @@ fn each_task_error_round_trips() {
     for (error, text) in [
         (ApprovalExpired, "approval_expired"),
         (ApprovalDenied(DenialReason::NotNow), "approval_denied:not_now"),
+        (UndoConflict("a:b"), "undo_conflict:a:b"),
         (CircuitOpen("https://a.example/"), "circuit_open:https://a.example/"),
         (BudgetExhausted, "task_budget_exhausted"),
         (EvidenceNotMet { item_type: "custom:x", summary: "a: b" }, "evidence_not_met:custom:x: a: b"),

@@ -25,13 +25,12 @@ use super::{
     response::{HttpResponse, HttpResult, Rejection, json_response},
 };
 use crate::{
-    handler::Handler,
+    handler::{Handler, SESSION_HEADER},
     jsonrpc::{BadMessage, MAX_MESSAGE_BYTES, check_size},
 };
 use envelope::Envelope;
 use sessions::{SessionOwner, SessionRefusal, Sessions};
 
-const SESSION_HEADER: &str = "mcp-session-id";
 const VERSION_HEADER: &str = "mcp-protocol-version";
 const SESSION_NOT_FOUND: ErrorCode = ErrorCode(-32001);
 

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{encoding::Encoding, options::FileOptions, path::normalise_path, undo_result::UndoResult};
+use super::{
+    encoding::Encoding, options::FileOptions, path::normalise_path, undo_result::UndoResult,
+    undo_selection::UndoSelection,
+};
 use crate::{
     evidence::{KernelCheck, Predicate},
     id::TaskId,
@@ -208,6 +211,8 @@ pub enum FileOp {
         #[serde(skip_serializing_if = "Option::is_none")]
         expected_sha256: Option<String>,
     },
+    /// An undo that names more than a task.
+    UndoSelection(UndoSelection),
     /// An operation that [`Self::with_options`] has wrapped. Match on [`Self::without_options`] to see what it wraps.
     #[serde(skip)]
     #[non_exhaustive]
@@ -286,7 +291,7 @@ impl FileOp {
             Self::Move { .. } => FileAction::Move,
             Self::Delete { .. } => FileAction::Delete,
             Self::Mkdir { .. } => FileAction::Mkdir,
-            Self::Undo { .. } => FileAction::Undo,
+            Self::Undo { .. } | Self::UndoSelection(_) => FileAction::Undo,
             Self::WithOptions { operation, .. } => operation.action(),
         }
     }
@@ -304,7 +309,7 @@ impl FileOp {
             | Self::Move { path, .. }
             | Self::Delete { path, .. }
             | Self::Mkdir { path, .. } => Some(path),
-            Self::Undo { .. } => None,
+            Self::Undo { .. } | Self::UndoSelection(_) => None,
             Self::WithOptions { operation, .. } => operation.path(),
         }
     }
@@ -324,6 +329,7 @@ impl FileOp {
             | Self::Mkdir { expected_sha256, .. }
             | Self::Undo { expected_sha256, .. } => expected_sha256.as_deref(),
             Self::List { .. } | Self::Read { .. } | Self::Stat { .. } | Self::Hash { .. } | Self::Search(_) => None,
+            Self::UndoSelection(_) => None,
             Self::WithOptions { operation, .. } => operation.expected_sha256(),
         }
     }
@@ -331,6 +337,15 @@ impl FileOp {
     /// The task that an undo takes back.
     pub fn task_to_undo(&self) -> Option<TaskId> {
         if let Self::Undo { task_id, .. } = self { Some(*task_id) } else { None }
+    }
+
+    /// What an undo of either form takes back.
+    pub fn undo_selection(&self) -> Option<UndoSelection> {
+        match self {
+            Self::Undo { task_id, .. } => Some(UndoSelection::of_tasks(vec![*task_id])),
+            Self::UndoSelection(selection) => Some(selection.clone()),
+            _ => None,
+        }
     }
 
     /// The bytes that a write puts in its file. Any other operation has none.
@@ -360,6 +375,7 @@ impl OperationKind for FileOp {
         let target = match self {
             // Once the file adapter has looked up the task to undo, that task's own target replaces this one.
             Self::Undo { task_id, .. } => format!("task:{task_id}"),
+            Self::UndoSelection(selection) => selection.describe(),
             _ => normalise_path(self.path().unwrap_or_default(), &policy.workspace),
         };
         Classification { capability, target, effect, risk: effect.usual_risk(), traits: Vec::new() }
@@ -390,7 +406,7 @@ impl OperationKind for FileOp {
     /// An approval prompt can offer to approve similar changes from now on. Those are the changes in the file's folder,
     /// or only to the file itself if its folder is the workspace's root. Nothing is offered for an undo.
     fn offered_approval_scope(&self, target: &str) -> Option<ApprovalScope> {
-        if self.task_to_undo().is_some() {
+        if self.action() == FileAction::Undo {
             return None;
         }
         Some(match target.rsplit_once('/') {
@@ -409,7 +425,7 @@ impl OperationKind for FileOp {
         match self.without_options() {
             Self::Write { path, .. } | Self::Mkdir { path, .. } => vec![exists(path)],
             Self::Edit { .. } => vec![Predicate::result_is_true("edited")],
-            Self::Undo { .. } => vec![Predicate::result_is_true("undone")],
+            Self::Undo { .. } | Self::UndoSelection(_) => vec![Predicate::result_is_true("undone")],
             Self::Delete { path, .. } => vec![absent(path)],
             Self::Move { path, destination, .. } => vec![absent(path), exists(destination)],
             _ => Vec::new(),
@@ -429,7 +445,7 @@ impl OperationKind for FileOp {
             }
             Self::Delete { .. } => vec![KernelCheck::FileAbsent { path }],
             // The checks of these two are made by `kernel_checks_of_result`.
-            Self::Edit { .. } | Self::Undo { .. } => Vec::new(),
+            Self::Edit { .. } | Self::Undo { .. } | Self::UndoSelection(_) => Vec::new(),
             Self::List { .. } | Self::Read { .. } | Self::Stat { .. } | Self::Hash { .. } => Vec::new(),
             Self::Search(_) | Self::WithOptions { .. } => Vec::new(),
         }
@@ -452,7 +468,9 @@ impl OperationKind for FileOp {
                 let sha256 = result["sha256"].as_str().unwrap_or_default().into();
                 vec![KernelCheck::FileHash { path: path.clone(), sha256 }]
             }
-            Self::Undo { .. } => UndoResult::deserialize(result).map_or(Vec::new(), UndoResult::into_kernel_checks),
+            Self::Undo { .. } | Self::UndoSelection(_) => {
+                UndoResult::deserialize(result).map_or(Vec::new(), UndoResult::into_kernel_checks)
+            }
             _ => Vec::new(),
         }
     }

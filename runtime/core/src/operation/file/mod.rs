@@ -8,6 +8,7 @@ mod encoding;
 mod options;
 mod path;
 mod undo_result;
+mod undo_selection;
 mod with_options;
 
 pub use actions::{Edit, FileAction, FileFields, FileOp, FileSearch};
@@ -15,5 +16,6 @@ pub use encoding::Encoding;
 pub use options::FileOptions;
 pub use path::normalise_path;
 pub use undo_result::{RestoredEntry, UndoResult};
+pub use undo_selection::UndoSelection;
 
 pub use crate::compat::operation_file::*;

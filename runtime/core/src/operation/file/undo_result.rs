@@ -8,7 +8,7 @@ use crate::{evidence::KernelCheck, names::named};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UndoResult {
     pub undone: bool,
-    /// The paths that the undo restored.
+    /// The paths that the undo restored, or the first of many.
     pub paths: Vec<String>,
     /// What is now at each of `paths`.
     pub types: Vec<RestoredEntry>,

@@ -99,6 +99,9 @@ impl<H: TaskHost> ActiveTask<H> {
         while let Some(owner) = self.checkpoint.task.owner()
             && (owner == host.process() || !host.is_alive(owner).await?)
         {
+            if let Some(changes) = Box::pin(host.record_abandoned_command(&self.checkpoint.task)).await {
+                Box::pin(self.apply(host, Event::ChangesRecorded(Box::new(changes)))).await?;
+            }
             if Box::pin(self.try_apply(host, Event::Restarted)).await? == Attempt::Done {
                 break;
             }

@@ -9,6 +9,7 @@ use crate::{
     id::{CommitId, ProcessId, TaskId},
     refusal::Refusal,
     request::Plan,
+    snapshot::summary::ChangeSummary,
     store::{Commit, StoreError, Vault, Version},
     task::{
         Task,
@@ -67,6 +68,11 @@ pub trait TaskHost: Send + Sync {
 
     /// See [`Store::is_alive`](crate::store::Store::is_alive).
     fn is_alive(&self, process: ProcessId) -> impl Future<Output = Result<bool, StoreError>> + Send;
+
+    /// Has the workspace recorded after a task whose owner is gone, and returns what its command changed, if it ran one.
+    fn record_abandoned_command(&self, _task: &Task) -> impl Future<Output = Option<ChangeSummary>> + Send {
+        std::future::ready(None)
+    }
 
     /// Creates an empty group of workers, with a [`Workers::generation`] of its own.
     fn new_workers(&self) -> Self::Workers;

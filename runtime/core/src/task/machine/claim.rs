@@ -4,7 +4,7 @@
 //! adapter's inspection of an operation's targets, which changes nothing. An allowance is a standing approval that an
 //! operator gave.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use super::{
     builder::TransitionBuilder,
@@ -205,8 +205,8 @@ impl<'a> TransitionBuilder<'a> {
             self.update_usage(charge, Usage::with_charge);
         }
         let files = self.file_states(&survey);
-        if let Some(undo_snapshot) = survey.keepsake {
-            self.records.push(Record::UndoSnapshot(undo_snapshot));
+        if let Some(undo_record) = &survey.keepsake {
+            self.records.push(Record::UndoSnapshot(undo_record.clone()));
         }
 
         let budget_ms = self.context.plan.request.budget.max_duration_ms;
@@ -225,7 +225,7 @@ impl<'a> TransitionBuilder<'a> {
             files,
             already_held,
         });
-        self.dispatch(surveyed, Duration::ZERO);
+        self.dispatch(surveyed, survey.keepsake, Duration::ZERO);
 
         if self.must_store_claim() {
             self.save_task();
@@ -257,10 +257,10 @@ impl<'a> TransitionBuilder<'a> {
     }
 
     /// Makes the permit for the next attempt, and asks for it to be dispatched `after` a pause.
-    pub(super) fn dispatch(&mut self, surveyed: ClaimSurvey, after: Duration) {
+    pub(super) fn dispatch(&mut self, surveyed: ClaimSurvey, undo_record: Option<Arc<[u8]>>, after: Duration) {
         let attempt = self.task.notes.attempts.unwrap_or(0) + 1;
         self.task.notes.attempts = Some(attempt);
-        let permit = Permit::new(&self.task, self.context.plan.clone(), surveyed);
+        let permit = Permit::new(&self.task, self.context.plan.clone(), surveyed, undo_record);
         self.commands.push(Command::Dispatch { permit, attempt, after });
     }
 

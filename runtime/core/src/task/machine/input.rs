@@ -11,6 +11,7 @@ use crate::{
     id::ProcessId,
     policy::{Policy, circuit::Circuit, grants::Usages, standing::Allowance},
     request::Plan,
+    snapshot::summary::ChangeSummary,
     store::Vault,
     task::{
         Task,
@@ -96,6 +97,9 @@ pub enum Event {
     SessionLost,
     /// The adapter reports how a command was sandboxed. This comes just before `Returned`.
     Confined(Confinement),
+    /// The workspace was recorded after a command that has no result. This comes just before `Returned` or
+    /// `Restarted`.
+    ChangesRecorded(Box<ChangeSummary>),
     /// The dispatch is over, and its worker is gone.
     Returned {
         outcome: Result<Arc<Output>, Fault>,

@@ -123,6 +123,7 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
 
         // The operation is over.
         (Running(_), Event::Confined(confinement)) => builder.note_confinement(confinement),
+        (Running(_), Event::ChangesRecorded(changes)) => builder.note_changes(&changes),
         (Running(claim), Event::Returned { outcome, stopped }) => builder.handle_return(claim, outcome, stopped),
         (Verifying(claim), Event::Verified { output, proof }) => builder.handle_proof(claim, output, proof),
         (Judging { .. }, Event::Ticked) if task.is_overdue(now) => builder.expire_questions(),
@@ -167,6 +168,7 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
             | Event::Interrupted
             | Event::SessionLost
             | Event::Confined(_)
+            | Event::ChangesRecorded(_)
             | Event::Returned { .. }
             | Event::Verified { .. }
             | Event::ReconciliationObserved(_)

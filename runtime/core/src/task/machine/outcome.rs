@@ -12,6 +12,7 @@ use crate::{
     evidence::{Finding, Item, KernelCheck, Predicate, Strength},
     policy::circuit::TargetHealth,
     redact::{Redactor, scrub},
+    snapshot::summary::ChangeSummary,
     task::{
         Claim, Ending, Phase, TaskError,
         receipt::{OutcomeReport, Proof},
@@ -58,6 +59,12 @@ impl TransitionBuilder<'_> {
             *path = scrub(path);
         }
         self.task.notes.confinement = confinement;
+    }
+
+    /// Makes what a command changed its result, because it has no other. It is stored with the task's outcome.
+    pub(super) fn note_changes(&mut self, changes: &ChangeSummary) {
+        let result = serde_json::to_value(changes).unwrap_or_default();
+        self.task.notes.result = Some(Redactor::default().redact_document(&result));
     }
 
     /// Takes what a dispatch returned. `stopped` is why it was told to stop, if it was.
@@ -121,7 +128,7 @@ impl TransitionBuilder<'_> {
         // If this attempt may have reached the target, the task counts as dispatched however the retries end.
         let reached = claim.reached || matches!(fault, Fault::Unknown(_));
         self.task.phase = Phase::Running(Claim { reached, ..claim.clone() });
-        self.dispatch(claim.surveyed.clone(), RETRY_PAUSE * attempts);
+        self.dispatch(claim.surveyed.clone(), None, RETRY_PAUSE * attempts);
     }
 
     /// Ends a task whose dispatch gave no usable result. A change that may have happened requires recovery instead.

@@ -9,7 +9,10 @@ use super::key;
 use crate::{
     id::ProcessId,
     store::Write,
-    task::{Phase, Task},
+    task::{
+        Phase, Task,
+        timeline::{self, TimelineValue},
+    },
     time::Timestamp,
     to_json,
 };
@@ -100,6 +103,9 @@ fn index_entries(task: &Task) -> Vec<IndexEntry> {
             }
         }
         Phase::Planned | Phase::Blocked | Phase::Ended { .. } => {}
+    }
+    if let Some(key) = timeline::entry_key(task) {
+        entries.push(IndexEntry { key, value: to_json(&TimelineValue::of(task)) });
     }
     if let Some(step) = task.step
         && !task.status().is_final()

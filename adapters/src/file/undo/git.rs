@@ -1,0 +1,158 @@
+//! Plans the undo of changes inside `.git`, so that the repository stays sound and loses no object.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    git_index::{RevertedIndex, revert_index},
+    git_refs::plan_refs,
+    plan::{Planner, Sparing},
+    revert::{Merging, Revisions},
+    steps::{Step, StepRole},
+};
+use crate::file::{
+    error::Result,
+    snapshot::{
+        git_layout::{GitPath, GitRole},
+        path::SnapshotPath,
+        state::{Content, PathState, is_same},
+    },
+};
+
+/// What the selected tasks did to a repository as a whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum RepositoryChange {
+    Created,
+    Deleted,
+    Modified,
+}
+
+pub(super) struct GitPlanner<'a> {
+    revisions: &'a BTreeMap<SnapshotPath, Revisions>,
+    /// The git directories in which refs may have moved.
+    with_ref_changes: BTreeSet<SnapshotPath>,
+}
+
+impl<'a> GitPlanner<'a> {
+    pub(super) fn new(revisions: &'a BTreeMap<SnapshotPath, Revisions>) -> Self {
+        Self { revisions, with_ref_changes: BTreeSet::new() }
+    }
+
+    fn repository_change(&self, git_dir: &SnapshotPath) -> RepositoryChange {
+        let Some(head) = self.revisions.get(&git_dir.join(b"HEAD")) else { return RepositoryChange::Modified };
+        match (head.first_state(), head.last_state()) {
+            (None, Some(_)) => RepositoryChange::Created,
+            (Some(_), None) => RepositoryChange::Deleted,
+            _ => RepositoryChange::Modified,
+        }
+    }
+
+    pub(super) fn plan_path(
+        &mut self,
+        planner: &mut Planner<'_, '_>,
+        path: &SnapshotPath,
+        git: GitPath<'_>,
+        revisions: &Revisions,
+    ) -> Result<()> {
+        use RepositoryChange::{Created, Modified};
+        let repository = self.repository_change(&git.git_dir());
+        let was_made = revisions.first_state().is_none();
+        // Where this is used, a later change by git itself is no reason to stop the undo.
+        let mut plan_unless_changed = || planner.try_plan(path, revisions, Merging::ByLine).map(drop);
+
+        if revisions.is_of_folder() {
+            let must_stay = was_made && git.is_in_objects() && repository != Created;
+            return if must_stay { Ok(()) } else { plan_unless_changed() };
+        }
+        match git.role() {
+            // The objects of a repository that the tasks made go with it, and the undo's own record keeps them.
+            GitRole::Object if repository == Created => plan_unless_changed(),
+            GitRole::Object => restore_object(planner, path, revisions.first_state()),
+            GitRole::Derived if repository == Modified => Ok(()),
+            GitRole::Lock if !was_made => Ok(()),
+            GitRole::Derived | GitRole::Lock | GitRole::Scratch | GitRole::Reflog => plan_unless_changed(),
+            GitRole::Ref | GitRole::RemoteRef | GitRole::PackedRefs
+                if repository == Modified && planner.sparing == Sparing::Others =>
+            {
+                self.with_ref_changes.insert(git.git_dir());
+                Ok(())
+            }
+            GitRole::Ref | GitRole::RemoteRef | GitRole::PackedRefs | GitRole::Head => {
+                planner.plan_or_conflict(path, revisions, Merging::Never)
+            }
+            GitRole::Index if planner.sparing == Sparing::Others => plan_index(planner, path, revisions),
+            GitRole::Index | GitRole::Other => planner.plan_or_conflict(path, revisions, Merging::ByLine),
+        }
+    }
+
+    /// Plans the refs, and then brings back the objects that they and the index may need.
+    pub(super) fn finish(self, planner: &mut Planner<'_, '_>, steps: &[Step]) -> Result<()> {
+        for git_dir in &self.with_ref_changes {
+            plan_refs(git_dir, steps, &planner.disk, planner.contents, &mut planner.plan)?;
+        }
+
+        // Git may have pruned what only the old refs led to. Which objects those are is not known, so all come back.
+        let names_objects = |git: &GitPath<'_>| {
+            matches!(
+                git.role(),
+                GitRole::Ref | GitRole::RemoteRef | GitRole::Head | GitRole::Index | GitRole::Reflog | GitRole::Other
+            )
+        };
+        let restored = planner.plan.changes.iter().filter(|(_, change)| !change.is_of_folder());
+        let git_dirs: BTreeSet<_> =
+            restored.filter_map(|(path, _)| GitPath::of(path)).filter(names_objects).map(GitPath::git_dir).collect();
+        for (path, change) in steps.iter().filter(|step| step.role == StepRole::Others).flat_map(|step| &step.changes) {
+            if let Some(git) = GitPath::of(path)
+                && git.role() == GitRole::Object
+                && git_dirs.contains(&git.git_dir())
+                && self.repository_change(&git.git_dir()) != RepositoryChange::Created
+            {
+                restore_object(planner, path, change.before.as_ref())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Plans to bring back an object that was there, if it is missing.
+fn restore_object(planner: &mut Planner<'_, '_>, path: &SnapshotPath, object: Option<&PathState>) -> Result<()> {
+    if let Some(object) = object.filter(|object| !object.is_folder())
+        && !planner.disk.exists(path)?
+    {
+        planner.plan.put(path.clone(), None, Some(object.clone()));
+    }
+    Ok(())
+}
+
+fn plan_index(planner: &mut Planner<'_, '_>, path: &SnapshotPath, revisions: &Revisions) -> Result<()> {
+    let current = planner.disk.read(planner.contents, path, revisions.last_state())?;
+    let mut target = current.clone();
+    for change in revisions.changes().rev() {
+        if is_same(target.as_ref(), change.after.as_ref()) {
+            target.clone_from(&change.before);
+            continue;
+        }
+        let states = [change.before.as_ref(), change.after.as_ref(), target.as_ref()];
+        let mut reverted = RevertedIndex::Unknown;
+        if states.iter().flatten().all(|state| state.file().is_some()) {
+            let read = |state: Option<&PathState>| {
+                state.and_then(PathState::file).map(|file| planner.contents.read(file)).transpose()
+            };
+            let [before, after, current] = states.map(read);
+            reverted = revert_index(before?.as_deref(), after?.as_deref(), current?.as_deref());
+        }
+        match reverted {
+            RevertedIndex::Current => {}
+            RevertedIndex::Before => target.clone_from(&change.before),
+            RevertedIndex::Merged(bytes) => {
+                let content = Content::File(planner.contents.add_bytes(&bytes)?);
+                target = Some(PathState { content, attributes: target.and_then(|state| state.attributes) });
+            }
+            RevertedIndex::Unknown => {
+                planner.plan.not_covered.insert(path.clone());
+                return Ok(());
+            }
+        }
+    }
+    planner.plan.put(path.clone(), current, target);
+    Ok(())
+}

@@ -1,0 +1,260 @@
+//! Gathers the changes that an undo takes back, in the order in which they were made.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use melra_core::{
+    adapter::DispatchHandle,
+    id::TaskId,
+    operation::file::UndoSelection,
+    store::Version,
+    task::{Task, undo::UndoUnavailable},
+};
+
+use super::revert::Revisions;
+use crate::file::{
+    error::{FileError, Result, check_not_stopped},
+    history::{
+        task_changes::{TaskChanges, effect_beyond_files, is_unfinished},
+        undo_history::UndoHistory,
+    },
+    snapshot::{
+        command::CommandSpan,
+        contents::Contents,
+        context::SnapshotContext,
+        git_layout::GitPath,
+        journal::{self, StoredJournalEntry},
+        path::SnapshotPath,
+        record::{NotUndone, NotUndoneReason, UndoOutline},
+        scan::ScanGoal,
+        state::{Changes, append_change},
+    },
+};
+
+/// What one file operation changed, or what one scan found.
+pub(crate) struct Step {
+    /// The version of the commit that stored it, which orders it among the others.
+    pub(crate) version: Version,
+    pub(crate) role: StepRole,
+    pub(crate) changes: Changes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StepRole {
+    Selected,
+    /// It is selected, but its task was cut off, so only some of its changes may have been made.
+    Unfinished,
+    /// It is not taken back. It only says what has happened to git's files since.
+    Others,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StepsPurpose {
+    /// What earlier undos have done already is taken into account.
+    Undo,
+    /// The changes are wanted as they were made.
+    Diff,
+}
+
+/// The changes of a selection.
+#[derive(Default)]
+pub(crate) struct SelectedSteps {
+    /// Oldest first.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) outline: UndoOutline,
+    /// The paths that the selection is narrowed to.
+    pub(crate) wanted: Vec<SnapshotPath>,
+    /// The paths of released records that are no longer as their tasks left them.
+    pub(crate) conflicts: BTreeSet<SnapshotPath>,
+    /// Whether some selected task has changes that are known, whether or not they have been undone already.
+    pub(crate) has_known_changes: bool,
+    /// When the last of the selected tasks ended.
+    pub(crate) ended_at_ms: i64,
+    /// The selected entries of the journal, by the time at which their scan began.
+    scans: BTreeMap<i64, Step>,
+    selected_entries: BTreeSet<Version>,
+    /// For each file operation that ran during a selected command, the paths for which the command's changes cover it.
+    covered_by_commands: BTreeMap<TaskId, BTreeSet<SnapshotPath>>,
+}
+
+impl SelectedSteps {
+    /// Loads what `tasks` changed at the selection's paths, for `purpose`.
+    pub(crate) fn load(
+        context: &SnapshotContext,
+        selection: &UndoSelection,
+        tasks: &[Task],
+        purpose: StepsPurpose,
+        contents: &mut Contents<'_>,
+        handle: &DispatchHandle,
+    ) -> Result<Self> {
+        let mut selected =
+            Self { wanted: selection.paths.iter().map(|path| path.as_str().into()).collect(), ..Self::default() };
+        selected.outline.is_narrowed = !selected.wanted.is_empty();
+        let history = match purpose {
+            StepsPurpose::Undo => UndoHistory::after(&context.store, tasks)?,
+            StepsPurpose::Diff => UndoHistory::default(),
+        };
+        let selected_ids: BTreeSet<_> = tasks.iter().map(|task| task.id).collect();
+
+        let mut operations = Vec::new();
+        for task in tasks {
+            check_not_stopped(handle)?;
+            // A task that is named by itself is judged by the files alone, as someone may have made its change again.
+            let undone_by = history.undone_by(task.id).filter(|_| selection.only_task().is_none());
+            if undone_by.is_some_and(|undo| !selected_ids.contains(&undo)) {
+                selected.has_known_changes = true;
+                continue;
+            }
+            selected.outline.tasks.push(task.id);
+            selected.ended_at_ms = selected.ended_at_ms.max(task.updated_at.0);
+            operations.extend(selected.add_task(context, task, purpose, contents, handle)?.map(|step| (task.id, step)));
+        }
+
+        // An undo that did only a part is taken back too, so that this one starts from what the tasks left.
+        for partial in history.partial_undos_of(&selected.outline.tasks) {
+            if !selected_ids.contains(&partial.id)
+                && let TaskChanges::Files { version, files } = TaskChanges::load(context, partial, contents, handle)?
+            {
+                operations.push((partial.id, Step { version, role: role_of(partial), changes: files.changes }));
+            }
+        }
+
+        for (task, mut step) in operations {
+            if let Some(covered) = selected.covered_by_commands.get(&task) {
+                step.changes.retain(|path, _| !covered.contains(path));
+            }
+            selected.steps.push(step);
+        }
+        selected.steps.extend(std::mem::take(&mut selected.scans).into_values());
+        selected.narrow_and_sort();
+        Ok(selected)
+    }
+
+    /// Adds what a task changed, except that the step of a file operation is returned.
+    fn add_task(
+        &mut self,
+        context: &SnapshotContext,
+        task: &Task,
+        purpose: StepsPurpose,
+        contents: &mut Contents<'_>,
+        handle: &DispatchHandle,
+    ) -> Result<Option<Step>> {
+        let mut left_because = effect_beyond_files(context, task);
+        let mut step = None;
+        match TaskChanges::load(context, task, contents, handle)? {
+            TaskChanges::Files { version, files } => {
+                self.has_known_changes |= !files.changes.is_empty();
+                step = Some(Step { version, role: role_of(task), changes: files.changes });
+            }
+            TaskChanges::Command(span) => self.add_command(span),
+            TaskChanges::ChangedSinceRelease { targets } => {
+                self.has_known_changes = true;
+                self.conflicts.extend(targets.last().map(|path| path.as_str().into()));
+            }
+            TaskChanges::StillRunning if purpose == StepsPurpose::Undo => {
+                return Err(FileError::UndoOfRunningTask(task.id));
+            }
+            TaskChanges::StillRunning => left_because = Some(NotUndoneReason::StillRunning),
+            TaskChanges::NothingKept => left_because = Some(NotUndoneReason::NothingKept),
+            TaskChanges::None => {}
+        }
+        if let Some(reason) = left_because {
+            self.outline.not_undone.push(NotUndone { task_id: task.id, summary: task.summary(), reason });
+        }
+        Ok(step)
+    }
+
+    fn add_command(&mut self, CommandSpan { end, entries }: CommandSpan) {
+        let mut paths = BTreeSet::new();
+        for StoredJournalEntry { version, entry, .. } in entries {
+            self.selected_entries.insert(version);
+            // Commands that overlap share scans, and a large scan has several entries, in which no path comes twice.
+            let new_step = || Step { version, role: StepRole::Selected, changes: Changes::new() };
+            let step = self.scans.entry(entry.scan_at_ns).or_insert_with(new_step);
+            for journaled in entry.changes.into_iter().filter(|journaled| !end.others_paths.contains(&journaled.path)) {
+                self.has_known_changes = true;
+                if !end.concurrent_operations.is_empty() {
+                    paths.insert(journaled.path.clone());
+                }
+                step.changes.insert(journaled.path, journaled.change);
+            }
+        }
+        for operation in end.concurrent_operations {
+            self.covered_by_commands.entry(operation).or_default().extend(paths.iter().cloned());
+        }
+    }
+
+    pub(super) fn narrow_and_sort(&mut self) {
+        for step in &mut self.steps {
+            step.changes.retain(|path, _| path.is_selected_by(&self.wanted));
+        }
+        self.conflicts.retain(|path| path.is_selected_by(&self.wanted));
+        self.steps.sort_by_key(|step| step.version);
+    }
+
+    /// If the selection has changed git's files, adds what everybody else has done to them since.
+    pub(super) fn add_others_git_steps(&mut self, context: &SnapshotContext, handle: &DispatchHandle) -> Result<()> {
+        let changes_git = |step: &&Step| step.changes.keys().any(|path| GitPath::of(path).is_some());
+        let Some(first_version) = self.steps.iter().find(changes_git).map(|step| step.version) else { return Ok(()) };
+        // A workspace in which no command has run has no journal.
+        if journal::read_head(&context.store)?.is_none() {
+            return Ok(());
+        }
+
+        let listing_id = context.scan(ScanGoal::AsMuchAsFits, handle)?.listing_id;
+        for stored in journal::latest_entries(&context.store, listing_id) {
+            let StoredJournalEntry { version, entry, .. } = stored?;
+            if version < first_version {
+                break;
+            }
+            if !self.selected_entries.contains(&version) {
+                let in_git = entry.changes.into_iter().filter(|journaled| GitPath::of(&journaled.path).is_some());
+                let changes = in_git.map(|journaled| (journaled.path, journaled.change)).collect();
+                self.steps.push(Step { version, role: StepRole::Others, changes });
+            }
+        }
+        self.steps.sort_by_key(|step| step.version);
+        Ok(())
+    }
+
+    pub(crate) fn selected(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.role != StepRole::Others)
+    }
+
+    /// The selected changes of each path.
+    pub(crate) fn revisions(&self) -> BTreeMap<SnapshotPath, Revisions> {
+        let mut by_path = BTreeMap::<_, Revisions>::new();
+        for step in self.selected() {
+            for (path, change) in &step.changes {
+                by_path.entry(path.clone()).or_default().push(change.clone(), step.role == StepRole::Unfinished);
+            }
+        }
+        by_path
+    }
+
+    /// The first state and the last of each path, whatever others did in between.
+    pub(super) fn net_changes(&self) -> Changes {
+        let mut net = Changes::new();
+        for (path, change) in self.selected().flat_map(|step| &step.changes) {
+            append_change(&mut net, path.clone(), change.clone());
+        }
+        net
+    }
+}
+
+fn role_of(task: &Task) -> StepRole {
+    if is_unfinished(task) { StepRole::Unfinished } else { StepRole::Selected }
+}
+
+/// Reads the selected tasks, which must be this workspace's. One that has been pruned since is left out.
+pub(crate) fn load_tasks(context: &SnapshotContext, selection: &UndoSelection) -> Result<Vec<Task>> {
+    let mut tasks = Vec::new();
+    for id in &selection.task_ids {
+        match context.store.task(*id)? {
+            Some(task) if task.belongs_to(&context.store.policy) => tasks.push(task),
+            Some(task) => return Err(UndoUnavailable::Elsewhere(task.workspace_mismatch()).into()),
+            None if selection.only_task().is_some() => return Err(UndoUnavailable::NoTask.into()),
+            None => {}
+        }
+    }
+    Ok(tasks)
+}

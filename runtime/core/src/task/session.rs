@@ -1,0 +1,68 @@
+//! The session and turn that a task belongs to, by which a person selects what to see or undo.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{id::RunId, redact::scrub};
+
+const OPERATOR: &str = "operator";
+const MAX_NAME_CHARS: usize = 128;
+
+/// A conversation of an agent app, or what stands in for one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    #[serde(rename = "session")]
+    id: String,
+    /// A turn starts with each prompt of the person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    turn: Option<String>,
+    /// Whether the agent app named the session, so that it outranks a connection or a run.
+    #[serde(skip)]
+    is_named: bool,
+}
+
+impl Session {
+    /// The conversation that an agent app calls `id`.
+    pub fn named(id: &str) -> Self {
+        Self { id: readable_name(id), turn: None, is_named: true }
+    }
+
+    /// The session of a connection or a process that has no name of its own. `id` must be no secret.
+    pub fn unnamed(id: uuid::Uuid) -> Self {
+        Self { id: id.to_string(), turn: None, is_named: false }
+    }
+
+    /// The session of all that a person undoes by hand. It is no agent's, so no selection takes it in.
+    pub fn of_operator() -> Self {
+        Self::named(OPERATOR)
+    }
+
+    /// The session of a run's steps, when `caller` advances it.
+    pub fn of_run(run: RunId, caller: Option<&Self>) -> Self {
+        match caller {
+            Some(caller) if caller.is_named => caller.clone(),
+            _ => Self::unnamed(run.0),
+        }
+    }
+
+    /// This session, in the turn called `turn`.
+    pub fn in_turn(self, turn: &str) -> Self {
+        Self { turn: Some(readable_name(turn)), ..self }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn turn(&self) -> Option<&str> {
+        self.turn.as_deref()
+    }
+
+    pub fn is_operators(&self) -> bool {
+        self.id == OPERATOR
+    }
+}
+
+/// Makes a name from outside fit for a readable record.
+fn readable_name(name: &str) -> String {
+    scrub(name).chars().take(MAX_NAME_CHARS).collect()
+}

@@ -1,0 +1,67 @@
+//! Says in one line what a task was asked to do, from its redacted record.
+
+use std::borrow::Cow;
+
+use super::{state::Task, stored_request::StoredOperation};
+use crate::operation::{Kind, terminal::TerminalAction};
+
+impl Task {
+    /// The whole command line, or the action and its target. The text is the agent's, and may hold any character.
+    pub fn summary(&self) -> String {
+        let described = self.stored_request().and_then(|request| self.describe(&request.operation));
+        described.unwrap_or_else(|| format!("{} {}", self.capability, self.target))
+    }
+
+    /// The program and its arguments, with the folder that it runs in if that is not the workspace's root.
+    pub fn command_line(&self) -> Option<String> {
+        command_line(&self.stored_request()?.operation)
+    }
+
+    /// The program that the task runs or starts, as the request names it.
+    pub fn program(&self) -> Option<&str> {
+        self.stored_request()?.operation.command
+    }
+
+    fn describe(&self, operation: &StoredOperation<'_>) -> Option<String> {
+        let (_, action) = self.capability.split_once('.')?;
+        let target = &self.target;
+        Some(match self.kind()? {
+            Kind::Terminal if self.runs_job() => format!("{} &", command_line(operation)?),
+            Kind::Terminal => command_line(operation)?,
+            Kind::Http => format!("{} {target}", operation.method?),
+            Kind::File => match (operation.task_id, operation.destination) {
+                (Some(undone), _) => format!("{action} {undone:.8} ({target})"),
+                (None, Some(destination)) => format!("{action} {target} to {destination}"),
+                (None, None) => format!("{action} {target}"),
+            },
+            _ => return None,
+        })
+    }
+
+    /// Whether the task starts a background job.
+    pub fn runs_job(&self) -> bool {
+        self.is_action(Kind::Terminal, TerminalAction::Start)
+    }
+}
+
+fn command_line(operation: &StoredOperation<'_>) -> Option<String> {
+    let mut words = vec![shell_word(operation.command?)];
+    words.extend(operation.args.iter().map(|arg| shell_word(arg)));
+    let line = words.join(" ");
+    Some(match operation.cwd {
+        Some(folder) if folder != "." => format!("cd {} && {line}", shell_word(folder)),
+        _ => line,
+    })
+}
+
+/// Quotes `text`, if need be, so that a shell would read it as one word.
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-+@:=,%".contains(letter);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        text.into()
+    } else if text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!']) {
+        format!("\"{text}\"").into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''")).into()
+    }
+}
