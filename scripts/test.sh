@@ -25,7 +25,7 @@ case "$*" in
     cargo test --workspace --locked --lib --bins --test rules --test store --test supervision --test adapters \
       --test tree -- --quiet "${skipped[@]}"
     # These are the end-to-end tests that need only the binary.
-    cargo test --workspace --locked --test melra -- --quiet commands:: crashes:: edit_and_undo:: elicitation:: \
+    cargo test --workspace --locked --test melra -- --quiet commands:: crashes:: undo::file_operations:: elicitation:: \
       released_api:: schemas:: store:: tasks:: workflows::nodes::
     exit
     ;;
