@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benches import audit, browser, calls, history, memory, postgres, sandbox, search, upstream, workflows
+from benches import audit, browser, calls, history, memory, postgres, sandbox, search, snapshots, upstream, workflows
 from benches.measure import Figure, sync_floor
 from evals.installation import find_or_build_binary
 from evals.report import publish
@@ -18,6 +18,7 @@ GROUPS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "search": search.figures,
     "memory": memory.figures,
     "sandbox": sandbox.figures,
+    "snapshots": snapshots.figures,
     "audit": audit.figures,
     "browser": browser.figures,
     "upstream": upstream.figures,
@@ -36,12 +37,23 @@ def main() -> None:
         metavar="TASKS",
         help="the homes that the group history compares with an empty one; %(default)s by default",
     )
+    parser.add_argument(
+        "--snapshot-sizes",
+        type=int,
+        nargs="+",
+        default=snapshots.SIZES,
+        metavar="FILES",
+        help="the repositories that the group snapshots measures; %(default)s by default",
+    )
     options = parser.parse_args()
     chosen = options.groups or list(GROUPS)
     if unknown := set(chosen) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
     melra = find_or_build_binary()
-    groups = GROUPS | {"history": functools.partial(history.figures, sizes=options.history_sizes)}
+    groups = GROUPS | {
+        "history": functools.partial(history.figures, sizes=options.history_sizes),
+        "snapshots": functools.partial(snapshots.figures, sizes=options.snapshot_sizes),
+    }
     figures = [figure for group in chosen for figure in groups[group](melra)]
     with tempfile.TemporaryDirectory() as folder:
         figures.append(sync_floor(Path(folder)))
