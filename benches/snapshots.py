@@ -115,13 +115,14 @@ def _server_figures(label: str, recorded: _Editor, unrecorded: _Editor, git_add_
     first_ms, plain_first_ms = medians_ms(two_calls, 1)
     yield Figure(f"{label}: first snapshot, ms", first_ms - plain_first_ms, git_add_ms, "git add", 1)
     yield Figure(f"{label}: home after the first snapshot, MB", _disk_mb(recorded.installation.home))
+    # This comes before the many commands, so that the two homes that it compares have about the same history.
+    yield from _file_operation_figures(label, recorded.installation, server)
     yield from _added_time_figures(f"{label}: plan and execute", two_calls, unrecorded.installation)
     yield from _added_time_figures(f"{label}: `run_command`", one_call, unrecorded.installation)
 
     growth = f"{label}: disk for {COMMANDS_FOR_DISK:,} commands"
     yield Figure(f"{growth}, MB", _disk_growth_mb(recorded.installation, one_call[0]), at_most=DISK_GROWTH_MB)
     yield Figure(f"{growth} without snapshots, MB", _disk_growth_mb(unrecorded.installation, one_call[1]))
-    yield from _file_operation_figures(label, recorded.installation, server)
     yield Figure(f"{label}: peak memory, MB", peak_mb(server), at_most=PEAK_MEMORY_MB)
     # A `melra run` is to be measured alone, without a server that holds the store for it.
     server.close()
@@ -146,7 +147,7 @@ def _file_operation_figures(label: str, large: Installation, large_server: McpSe
         reads = [read_action(server) for server in servers]
         writes = [write_action(server, "out") for server in servers]
         for name, actions in {"read": reads, "write": writes}.items():
-            large_ms, empty_ms = medians_ms(actions, 20, 10)
+            large_ms, empty_ms = medians_ms(actions, 300)
             yield Figure(f"{label}: {name}, ms", large_ms, empty_ms, "empty workspace", TIMES_EMPTY_WORKSPACE)
 
 
