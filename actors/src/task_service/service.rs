@@ -85,24 +85,22 @@ impl TaskService {
     /// Refuses the undo of another client's task, or of another session's command.
     ///
     /// A file change can be undone from any session, and so can the undo of one.
-    pub(super) async fn check_may_undo(&self, mut id: TaskId) -> Result<(), Refusal> {
-        loop {
-            let task = match self.task(id).await {
-                // The file adapter reports that in the undo's own task.
-                Err(Refusal::TaskNotFound) if self.client.is_none() => return Ok(()),
-                task => task?,
-            };
-            if self.session.as_ref().is_none_or(|session| access::is_in_session(&task, session)) {
-                return Ok(());
-            }
-            match task.undone_task() {
-                Some(undone) => id = undone,
-                None if task.runs_changing_command() || task.is_action(Kind::File, FileAction::Undo) => {
-                    return Err(Refusal::AnotherSessions);
-                }
-                None => return Ok(()),
-            }
+    pub(super) async fn check_may_undo(&self, id: TaskId) -> Result<(), Refusal> {
+        let mut task = match self.task(id).await {
+            // The file adapter reports that in the undo's own task.
+            Err(Refusal::TaskNotFound) if self.client.is_none() => return Ok(()),
+            task => task?,
+        };
+        if self.session.as_ref().is_none_or(|session| access::is_in_session(&task, session)) {
+            return Ok(());
         }
+        while let Some(undone) = task.undone_task() {
+            task = self.ledger().task(undone).await?;
+        }
+        if task.runs_changing_command() || task.is_action(Kind::File, FileAction::Undo) {
+            return Err(Refusal::AnotherSessions);
+        }
+        Ok(())
     }
 
     /// Reads a task, and first expires it if its deadline has passed.

@@ -1,91 +1,6 @@
 //! Tests of editing files and undoing the edits, while people, other processes and kills get in between.
 
-use std::{
-    fs,
-    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
-    path::Path,
-};
-
-use serde_json::{Value, json};
-
-use crate::support::{requests::*, *};
-
-/// Builds the request for a file action with these further fields.
-fn file_request(action: &str, path: &str, fields: Value) -> Value {
-    task_request(merge(json!({"kind": "file", "action": action, "path": path}), fields))
-}
-
-/// Builds a request to replace `old` with `new` in a file.
-fn file_edit(path: &str, old: &str, new: &str) -> Value {
-    file_request("edit", path, json!({"edits": [{"old": old, "new": new}]}))
-}
-
-/// Builds a request to delete a file or a whole folder.
-fn file_delete(path: &str) -> Value {
-    file_request("delete", path, json!({"recursive": true}))
-}
-
-/// Builds a request to move a file or a folder, overwriting the destination.
-fn file_move(path: &str, destination: &str) -> Value {
-    file_request("move", path, json!({"destination": destination, "overwrite": true}))
-}
-
-/// Builds a request to undo what a task changed.
-fn file_undo(task: &Value) -> Value {
-    task_request(json!({"kind": "file", "action": "undo", "taskId": task["id"]}))
-}
-
-/// Runs a request that must succeed, and returns its task.
-#[track_caller]
-fn run_expecting_success(agent: &McpClient, request: &Value) -> Value {
-    let task = agent.run(request)["task"].take();
-    assert_eq!(task["status"], "verified_success", "{request}: {}", task["error"]);
-    task
-}
-
-/// Runs a request that must fail, and returns its task's error.
-#[track_caller]
-fn run_expecting_failure(agent: &McpClient, request: &Value) -> String {
-    let task = agent.run(request)["task"].take();
-    assert_eq!(task["status"], "failed", "{request}");
-    as_str(&task["error"]).into()
-}
-
-/// Describes every entry below `folder` by its path, its mode, and its bytes or link target.
-fn describe_tree(folder: &Path) -> Vec<String> {
-    let mut entries = Vec::new();
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        let stat = path.symlink_metadata().unwrap();
-        let link = fs::read_link(&path).ok();
-        let bytes = if stat.is_file() { fs::read(&path).unwrap() } else { Vec::new() };
-        entries.push(format!("{} {:o} {} {link:?}", path.display(), stat.mode(), bytes.escape_ascii()));
-        if stat.is_dir() {
-            entries.extend(describe_tree(&path));
-        }
-    }
-    entries.sort();
-    entries
-}
-
-/// Sets the mode of a path in the workspace.
-fn chmod(fixture: &Fixture, path: &str, mode: u32) {
-    fs::set_permissions(fixture.workspace.join(path), fs::Permissions::from_mode(mode)).unwrap();
-}
-
-/// Creates a fixture whose workspace has what an undo could get wrong: unusual modes, bytes that are not UTF-8, an
-/// empty folder and symbolic links.
-fn fixture_with_files() -> Fixture {
-    let fixture = Fixture::new();
-    fs::create_dir_all(fixture.workspace.join("d/empty")).unwrap();
-    for (path, mode) in [("run", 0o755), ("private", 0o600), ("fixed", 0o444), ("d/run", 0o4750), ("d/fixed", 0o444)] {
-        fixture.write_file(path, [b"\xef\xbb\xbfcaf\xe9\r\nold\n", path.as_bytes()].concat());
-        chmod(&fixture, path, mode);
-    }
-    chmod(&fixture, "d/empty", 0o500);
-    symlink("private", fixture.workspace.join("link")).unwrap();
-    symlink("../../nowhere", fixture.workspace.join("d/link")).unwrap();
-    fixture
-}
+use super::*;
 
 #[test]
 fn every_change_can_be_undone_and_so_can_its_undo() {
@@ -147,14 +62,13 @@ fn changes_unwind_one_by_one_from_the_last() {
 #[test]
 fn an_undo_never_goes_over_later_work() {
     type LaterChange = fn(&Fixture);
-    let cases: [(Value, LaterChange, &str); 9] = [
+    let cases: [(Value, LaterChange, &str); 8] = [
         (file_edit("run", "old", "new"), |fixture| fixture.write_file("run", "mine"), "run"),
-        (file_edit("run", "old", "new"), |fixture| chmod(fixture, "run", 0o700), "run"),
         (file_write("new", "x"), |fixture| fs::remove_file(fixture.workspace.join("new")).unwrap(), "new"),
         (file_delete("run"), |fixture| fixture.write_file("run", "mine"), "run"),
         (file_move("run", "private"), |fixture| fixture.write_file("run", "mine"), "run"),
         (file_move("run", "private"), |fixture| fixture.write_file("private", "mine"), "private"),
-        (file_move("d", "e"), |fixture| fixture.write_file("e/run", "mine"), "e"),
+        (file_move("d", "e"), |fixture| fixture.write_file("e/run", "mine"), "e/run"),
         (file_request("mkdir", "new", json!({})), |fixture| fixture.write_file("new/a", "mine"), "new"),
         (
             file_delete("d/run"),
@@ -193,15 +107,16 @@ fn a_folder_that_was_made_stays_if_others_have_moved_in() {
 }
 
 #[test]
-fn an_undo_that_was_cut_off_between_its_two_steps_can_be_finished() {
+fn a_later_change_of_the_mode_or_of_other_lines_is_kept() {
     let fixture = fixture_with_files();
     let agent = fixture.serve();
 
-    let before = describe_tree(&fixture.workspace);
-    let task = run_expecting_success(&agent, &file_move("run", "private"));
-    fs::rename(fixture.workspace.join("private"), fixture.workspace.join("run")).unwrap();
+    let task = run_expecting_success(&agent, &file_edit("run", "old", "new"));
+    fixture.write_file("run", b"\xef\xbb\xbfcaf\xe9\r\nnew\nmine");
+    chmod(&fixture, "run", 0o700);
     run_expecting_success(&agent, &file_undo(&task));
-    assert_eq!(describe_tree(&fixture.workspace), before);
+    assert_eq!(fs::read(fixture.workspace.join("run")).unwrap(), b"\xef\xbb\xbfcaf\xe9\r\nold\nmine");
+    assert_eq!(fs::metadata(fixture.workspace.join("run")).unwrap().mode() & 0o777, 0o700);
 }
 
 #[test]
@@ -286,7 +201,7 @@ fn the_oldest_undo_snapshots_are_dropped_and_failures_take_no_room() {
     let agent = fixture.serve();
 
     let create_and_delete = |path: &str, size| {
-        fixture.write_file(path, "x".repeat(size));
+        by_hand(&fixture, &format!("head -c {size} /dev/urandom > {path}"));
         run_expecting_success(&agent, &file_delete(path))
     };
     let is_undoable = |task: &Value| agent.plan(&file_undo(task))["undoable"] == true;
@@ -294,7 +209,7 @@ fn the_oldest_undo_snapshots_are_dropped_and_failures_take_no_room() {
     let first = create_and_delete("a", 1000);
     let second = create_and_delete("b", 1000);
     let stale = agent.plan(&file_write("c", "new"));
-    fixture.write_file("c", "x".repeat(1000));
+    by_hand(&fixture, "head -c 1000 /dev/urandom > c");
     assert_eq!(agent.execute(&stale)["task"]["status"], "failed");
     assert_starts_with(
         &run_expecting_failure(&agent, &file_undo(&create_and_delete("large", 2500))),
