@@ -25,13 +25,13 @@ def find_or_build_binary() -> Path:
     return target / "release/melra"
 
 
-def wait_for(what: str, poll: Callable[[], T | None], timeout_s: float = TIMEOUT_S) -> T:
+def wait_for(what: str, poll: Callable[[], T | None], timeout_s: float = TIMEOUT_S, poll_s: float = 0.01) -> T:
     """Calls `poll` until it returns a true value, and returns that value. `what` describes the wait in a timeout."""
     deadline = time.monotonic() + timeout_s
     while not (found := poll()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.01)
+        time.sleep(poll_s)
     return found
 
 

@@ -66,6 +66,8 @@ def no_free_space(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        # A command's sandbox can refer to the file for a moment longer, and would keep its space from being freed.
+        os.truncate(filler, 0)
         filler.unlink()
 
 

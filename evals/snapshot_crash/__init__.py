@@ -1,0 +1,1 @@
+"""The crash eval for snapshots and undo."""
