@@ -142,6 +142,9 @@ def _keep_folders_in_use(expected: Expected[Entry], current: Tree) -> None:
         if any(other != path and is_within(other, path) and other in current for other in expected.values):
             if path in expected.values:
                 expected.conflicts.add(path)
+                # What would come back inside it may be left out with it.
+                inside = [other for other in expected.values if other != path and is_within(other, path)]
+                expected.unspecified |= {other for other in inside if expected.values[other] != current.get(other)}
             expected.put(path, current[path])
 
 
