@@ -94,6 +94,7 @@ python3 -m evals.faults --quick
 python3 -m evals.migration --quick
 python3 -m evals.damage --quick
 python3 -m evals.undo --quick
+python3 -m evals.snapshot_crash --quick
 python3 -m evals.miniwob --quick
 # The real Claude Code, Codex and OpenCode, in a network namespace that has only loopback.
 python3 -m evals.apps
