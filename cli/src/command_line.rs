@@ -158,6 +158,7 @@ impl Command {
         };
 
         let settings = || Settings::read(global);
+        let history_settings = async || history::workspace::nearest_with_history(settings()?).await;
         match self {
             Self::Setup(arguments) => setup::setup(arguments, global).await,
             Self::Init(arguments) => setup::init(arguments, global).await,
@@ -167,10 +168,10 @@ impl Command {
             Self::Execute(arguments) => run::execute(&settings()?, arguments).await,
             Self::Approve(arguments) => approve::approve(&settings()?, arguments, global).await,
             Self::Allow(arguments) => allow::allow(&settings()?, arguments).await,
-            Self::Log(arguments) => history::log::log(&settings()?, arguments, global).await,
-            Self::Show { task_id } => history::show::show(&settings()?, &task_id, global).await,
-            Self::Diff(arguments) => history::diff::diff(&settings()?, arguments, global).await,
-            Self::Undo(arguments) => history::undo::undo(&settings()?, arguments, global).await,
+            Self::Log(arguments) => history::log::log(&history_settings().await?, arguments, global).await,
+            Self::Show { task_id } => history::show::show(&history_settings().await?, &task_id, global).await,
+            Self::Diff(arguments) => history::diff::diff(&history_settings().await?, arguments, global).await,
+            Self::Undo(arguments) => history::undo::undo(&history_settings().await?, arguments, global).await,
             Self::Judge(arguments) => judge::judge(&settings()?, arguments).await,
             Self::Console(arguments) => console::console(&settings()?, arguments).await,
             Self::Clients(arguments) => clients::clients(&settings()?, arguments, global),

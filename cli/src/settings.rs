@@ -26,11 +26,14 @@ use crate::{
 /// Where the home and the policy file are, and which mode was asked for.
 ///
 /// These can be read without a valid policy, so that commands which change nothing can report a broken one.
+#[derive(Clone)]
 pub(crate) struct Settings {
     /// MELRA's home folder, as an absolute path with links resolved as far as it exists.
     pub home: PathBuf,
     pub policy_file: Option<PathBuf>,
     pub requested: RequestedMode,
+    /// The workspace, if it is not the one that the environment and the policy give.
+    pub chosen_workspace: Option<PathBuf>,
 }
 
 /// The mode that the flags and the environment ask for. The policy file may make it stricter.
@@ -63,7 +66,7 @@ impl Settings {
             None => policy_file_in(&home),
         };
 
-        let settings = Self { home, policy_file, requested };
+        let settings = Self { home, policy_file, requested, chosen_workspace: None };
         if mode_error.is_none() && (requested.unsafe_local || settings.policy_file_asks_for_unsafe_local()) {
             notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
         }
@@ -117,6 +120,9 @@ impl Settings {
     }
 
     pub(crate) fn workspace(&self, rules: &Rules) -> Result<PathBuf, Failure> {
+        if let Some(workspace) = &self.chosen_workspace {
+            return Ok(workspace.clone());
+        }
         // The home's own policy serves every project, so only a policy file that was named may choose the workspace.
         find_workspace(rules.workspace_root.as_deref(), !self.uses_home_policy_file())
     }

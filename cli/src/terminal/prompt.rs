@@ -8,7 +8,7 @@ use melra_core::task::approval_screen;
 
 use super::{
     output::notice,
-    report::{Style, stderr_width, wrap},
+    report::{Style, stderr_width, wrap, wrap_words},
 };
 use crate::{failure::Failure, signals};
 
@@ -28,12 +28,6 @@ pub(crate) fn is_interactive() -> bool {
 /// Shows a unified diff, with added and removed lines in colour.
 pub(crate) fn show_diff(diff: &str) {
     notice("Diff");
-    show_diff_lines(diff);
-    notice("");
-}
-
-/// Shows a diff as [`show_diff`] does, without its label.
-pub(crate) fn show_diff_lines(diff: &str) {
     let width = stderr_width().saturating_sub(DIFF_CONTINUATION_INDENT.len()).max(MIN_TEXT_WIDTH);
     for line in approval_screen::diff_lines(diff) {
         let line = line.replace('\t', "    ");
@@ -48,6 +42,7 @@ pub(crate) fn show_diff_lines(diff: &str) {
             let _ = writeln!(io::stderr(), "{indent}{row}");
         }
     }
+    notice("");
 }
 
 /// Shows `text`, which may come from an agent, beside one of MELRA's own labels.
@@ -66,7 +61,7 @@ pub(crate) fn show_labelled_rows(rows: impl IntoIterator<Item = (String, String)
 /// Wraps `text` to the terminal, and indents each further line past the column of labels.
 pub(crate) fn wrap_beside_labels(text: &str) -> String {
     let width = stderr_width().saturating_sub(LABEL_WIDTH).max(MIN_TEXT_WIDTH);
-    wrap(text, width).join(&format!("\n{:LABEL_WIDTH$}", ""))
+    wrap_words(text, width).join(&format!("\n{:LABEL_WIDTH$}", ""))
 }
 
 /// Asks a question of yes or no, whose default is no.

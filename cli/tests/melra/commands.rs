@@ -159,7 +159,7 @@ fn watch_prints_each_change_after_its_baseline() {
         wait_until("watch reports", || watch.stdout().ends_with('\n'));
         watch.signal(signal);
         let change = watch.finish().expect_json(code);
-        assert_eq!(sorted_keys(&change), "at effect id operation previous risk status target type");
+        assert_eq!(sorted_keys(&change), "at effect id operation previous risk status summary target type");
         assert_eq!((as_str(&change["previous"]), as_str(&change["status"])), ("planned", "cancelled"));
     }
 }

@@ -79,7 +79,7 @@ fn a_change_waits_for_its_phrase_and_a_key_makes_it_happen_once() {
     let pending = agent.call("run_command", append.clone());
     assert_eq!(
         (sorted_keys(&pending).as_str(), as_str(&pending["status"])),
-        ("executable expiresAt next phrase status taskId", "approval_required")
+        ("executable expiresAt next phrase status taskId undoable", "approval_required")
     );
     assert_eq!(
         agent.expect_refusal("approve", json!({"taskId": pending["taskId"], "phrase": "yes"})),

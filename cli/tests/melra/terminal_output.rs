@@ -105,10 +105,7 @@ fn the_task_list_fits_the_terminal() {
     for code in ["0", "1", "31", "33"] {
         plain = plain.replace(&format!("\x1b[{code}m"), "");
     }
-    assert_starts_with(
-        &plain.split_whitespace().collect::<Vec<_>>().join(" "),
-        "ID STATUS OPERATION TARGET EFFECT UPDATED",
-    );
+    assert_starts_with(&plain.split_whitespace().collect::<Vec<_>>().join(" "), "ID STATUS TASK UPDATED");
     assert!(plain.lines().all(|line| line.chars().count() <= 80), "{plain}");
 }
 

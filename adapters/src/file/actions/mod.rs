@@ -140,7 +140,7 @@ pub(super) fn perform(
 /// Says what a change has done, which is what its undo record said that it would do.
 fn summarise_change(permit: &Permit, paths: &OperationPaths) -> ChangeSummary {
     match permit.undo_record().map(UndoRecord::decode) {
-        Some(Ok(UndoRecord::Files(record))) => summarise(&record.changes),
+        Some(Ok(UndoRecord::Files(record))) => summarise(&record.changes, None),
         _ => ChangeSummary::unrecorded(paths.targets()),
     }
 }

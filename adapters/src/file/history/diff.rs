@@ -26,6 +26,8 @@ use crate::file::{
 pub struct SelectionDiff {
     /// In the order of their paths.
     pub files: Vec<FileDiff>,
+    /// The changed paths whose content is not kept.
+    pub not_covered: Vec<String>,
     /// A sentence for each task with an effect that the diff does not show.
     pub not_shown: Vec<String>,
 }
@@ -54,17 +56,13 @@ pub(super) fn diff(
         changes.insert(path, StateChange { before, after });
     }
 
-    let mut shown: Vec<_> = named_changes(&changes).map(|(path, _)| path).collect();
-    shown.extend(uncovered_changes(&changes).map(|(path, _)| path));
-    shown.sort_unstable();
-    shown.dedup();
-
     let mut diff = SelectionDiff::default();
-    for (path, change) in shown.into_iter().filter_map(|path| changes.get_key_value(path)) {
+    for (path, change) in named_changes(&changes) {
         check_not_stopped(handle)?;
         let file = FileDiff::new(path, change, &contents)?;
         diff.files.push(if with_patches { file } else { FileDiff { patch: Vec::new(), ..file } });
     }
+    diff.not_covered = uncovered_changes(&changes).map(|(path, _)| path.to_string()).collect();
     for left in &selected.outline.not_undone {
         diff.not_shown.push(format!("{}: {}", left.summary, left.reason.describe()));
     }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::{
     patch::{FileDiff, LineCounts},
     selection::{Selection, TaskFilter, TaskSelector, named_task},
-    task_changes::TaskChanges,
+    task_changes::{TaskChanges, unseen_path},
     timeline,
     undo_history::UndoHistory,
 };
@@ -34,7 +34,7 @@ const MAX_COUNTED_BYTES: u64 = 8 << 20;
 /// How much a log says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LogOptions {
-    /// Whether successful reads are listed too.
+    /// Whether successful reads are listed too, and the operator's undos that changed nothing.
     pub with_reads: bool,
     pub counts_lines: bool,
     /// The most entries. Of more, the oldest are left out.
@@ -95,7 +95,9 @@ pub(super) fn log(
         reader.read_some(std::iter::once(named_task(context, id)), &mut found)?;
     } else {
         let filter = TaskFilter::resolve(context, &selection.tasks, handle)?;
-        reader.read_some(filter.latest_tasks(context)?, &mut found)?;
+        let is_listed = |task: &Task| options.with_reads || !is_idle_undo(task);
+        let tasks = filter.latest_tasks(context)?.filter(|task| task.as_ref().map_or(true, is_listed));
+        reader.read_some(tasks, &mut found)?;
         if options.with_reads {
             let reads = timeline::latest_reads(&context.store, filter.since);
             reader.read_some(
@@ -114,6 +116,13 @@ pub(super) fn log(
         entry.undoable &= entry.undone_by.is_none();
     }
     Ok(Log { entries, truncated: excess > 0 })
+}
+
+/// Whether a task is an undo of the operator's that was declined or refused, or that found nothing left to do.
+fn is_idle_undo(task: &Task) -> bool {
+    let summary = task.notes.result.as_deref().and_then(ChangeSummary::in_result);
+    task.session().is_some_and(|session| session.is_operators())
+        && (task.ended_undispatched() || summary.is_some_and(|summary| summary == ChangeSummary::default()))
 }
 
 struct EntryReader<'a> {
@@ -169,7 +178,7 @@ impl EntryReader<'_> {
             return Ok(None);
         }
 
-        entry.changes = summarise(&changes).into_redacted();
+        entry.changes = summarise(&changes, unseen_path(self.context, task)).into_redacted();
         let has_changes = entry.changes.total() > 0 || changes.iter().any(changes_git_state);
         let replaced = changes.values().flat_map(|change| &change.before).flat_map(chunks_of);
         entry.undoable = has_changes && contents.has_all(replaced)?;
@@ -199,5 +208,5 @@ fn count_lines(changes: &Changes, contents: &Contents<'_>) -> Option<LineCounts>
             *total.get_or_insert_default() += lines;
         }
     }
-    total
+    total.filter(|total| *total != LineCounts::default())
 }

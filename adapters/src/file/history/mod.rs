@@ -44,6 +44,15 @@ impl WorkspaceHistory {
         Self { context: Arc::new(SnapshotContext::new(context, records)) }
     }
 
+    /// Whether no change, failure or denial has been recorded in the workspace.
+    pub async fn is_empty(&self) -> Result<bool, HistoryError> {
+        let first = self.context.run_while_awaited(|context, handle| {
+            let all = selection::TaskFilter::resolve(context, &TaskSelector::All, handle)?;
+            all.latest_tasks(context)?.next().transpose()
+        });
+        Ok(first.await?.is_none())
+    }
+
     /// Lists the selected changes, failures and denials.
     pub async fn log(&self, selection: Selection, options: LogOptions) -> Result<Log, HistoryError> {
         Ok(self

@@ -13,7 +13,7 @@ use melra_core::{
     store::StoreError,
 };
 
-use super::WorkspaceHistory;
+use super::{WorkspaceHistory, task_changes::unseen_path};
 use crate::file::{
     error::{FileError, Result},
     snapshot::{
@@ -68,8 +68,11 @@ fn summarise_command(
     else {
         return Ok(None);
     };
+    let Some(task) = &context.store.task(task)? else { return Ok(None) };
     let span = CommandRecord { task, start, claimed_at, version }.span(context, None, handle)?;
-    Ok(Some(span.map_or_else(whole_workspace_unrecorded, |span| summarise(&span.net_changes()))))
+    Ok(Some(
+        span.map_or_else(whole_workspace_unrecorded, |span| summarise(&span.net_changes(), unseen_path(context, task))),
+    ))
 }
 
 fn whole_workspace_unrecorded() -> ChangeSummary {

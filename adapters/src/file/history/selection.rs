@@ -18,8 +18,9 @@ use crate::file::{
     snapshot::{
         contents::Contents,
         context::SnapshotContext,
-        state::Changes,
-        summary::{changes_git_state, named_changes},
+        path::SnapshotPath,
+        state::{Changes, StateChange, Uncovered, UncoveredReason},
+        summary::{changes_git_state, named_changes, uncovered_changes},
     },
 };
 
@@ -200,7 +201,12 @@ fn find_last_changing(
 
 /// A test run refreshes caches and git's index, and has still changed nothing.
 fn is_a_change(task: &Task, changes: &Changes) -> bool {
+    let is_more_than_a_cache = |(path, entry): (&SnapshotPath, &Uncovered)| {
+        let is_rewritten = changes.get(path).is_some_and(StateChange::is_void);
+        entry.reason != UncoveredReason::Rebuilt || !(is_rewritten || path.name().to_string_lossy().contains("cache"))
+    };
     named_changes(changes).next().is_some()
+        || uncovered_changes(changes).any(is_more_than_a_cache)
         || changes.iter().any(changes_git_state)
         || (runs_git(task) && !changes.is_empty())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use melra_core::{
     adapter::DispatchHandle,
-    operation::{Kind, Trait},
+    operation::Kind,
     policy::commands::program_name,
     store::Version,
     task::{Ending, Phase, Task},
@@ -16,7 +16,8 @@ use crate::file::{
         command::{CommandRecord, CommandSpan},
         contents::Contents,
         context::SnapshotContext,
-        record::{FileChanges, NotUndoneReason, StoredRecord, UndoRecord},
+        outline::NotUndoneReason,
+        record::{FileChanges, StoredRecord, UndoRecord},
         state::Changes,
     },
 };
@@ -74,7 +75,7 @@ impl TaskChanges {
                     Some(_) => None,
                     None => Some(task.updated_at),
                 };
-                let record = CommandRecord { task: task.id, start, claimed_at, version };
+                let record = CommandRecord { task, start, claimed_at, version };
                 record.span(context, noticed_at, handle)?.map_or(Self::NothingKept, Self::Command)
             }
         })
@@ -108,13 +109,23 @@ pub(crate) fn effect_beyond_files(context: &SnapshotContext, task: &Task) -> Opt
         Some(NotUndoneReason::BackgroundJob)
     } else if !task.runs_changing_command() {
         Some(NotUndoneReason::OutsideWorkspace)
-    } else if task.decision.traits.contains(&Trait::Network) {
+    } else if task.command_may_send() {
         Some(NotUndoneReason::UsesNetwork)
-    } else if runs_git(task) && is_in_outer_repository(context.workspace().root()) {
+    } else if unseen_path(context, task).is_some() {
         Some(NotUndoneReason::RepositoryOutsideWorkspace)
     } else {
         None
     }
+}
+
+/// Names the repository of a git command, if that is outside the workspace.
+pub(super) fn unseen_path(context: &SnapshotContext, task: &Task) -> Option<&'static str> {
+    (runs_git(task) && is_in_outer_repository(context.workspace().root())).then_some(".git")
+}
+
+/// Whether the process that ran a command died before it recorded the command's end.
+pub(crate) fn was_cut_off(task: &Task) -> bool {
+    task.owner().is_some() || matches!(task.phase, Phase::Parked { .. }) || task.receipt_ids.len() > 1
 }
 
 pub(crate) fn runs_git(task: &Task) -> bool {

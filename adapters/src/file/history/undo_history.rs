@@ -8,7 +8,8 @@ use super::{task_changes::is_unfinished, timeline};
 use crate::file::{
     error::Result,
     snapshot::{
-        record::{StoredRecord, UndoOutline, UndoRecord},
+        outline::UndoOutline,
+        record::{StoredRecord, UndoRecord},
         store::SnapshotStore,
     },
 };

@@ -1,12 +1,13 @@
 //! Works out which changes belong to a command: those that the journal has between the scans before and after it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use melra_core::{
     adapter::DispatchHandle,
     id::TaskId,
     snapshot::{key, writes::SnapshotWrites},
     store::{StoreError, Version},
+    task::Task,
     time::Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,11 @@ use crate::file::{
     history::timeline,
 };
 
+/// How long after its time limit a command may still be ending.
+const STOP_ALLOWANCE_MS: i64 = 10_000;
+/// How long a command can outlive the process that ran it: the second that its guard allows, and a margin.
+const ORPHAN_STOP_TIME: Duration = Duration::from_secs(2);
+
 /// Where a command's changes end.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct CommandEnd {
@@ -33,12 +39,13 @@ pub(crate) struct CommandEnd {
     pub(crate) ended_at_ms: i64,
     /// The file operations that began and ended meanwhile, whose changes the journal has too.
     pub(crate) concurrent_operations: Vec<TaskId>,
-    /// The paths whose changes were all made by those operations.
+    /// The paths whose changes were all made by those operations, or after the command can have been running.
     pub(crate) others_paths: BTreeSet<SnapshotPath>,
 }
 
 /// The part of the journal that belongs to a command.
 pub(crate) struct CommandSpan {
+    pub(crate) claimed_at: Timestamp,
     pub(crate) end: CommandEnd,
     pub(crate) entries: Vec<StoredJournalEntry>,
 }
@@ -63,14 +70,14 @@ fn net_changes(entries: &[StoredJournalEntry]) -> Changes {
 
 /// A command's undo record.
 #[derive(Clone, Copy)]
-pub(crate) struct CommandRecord {
-    pub(crate) task: TaskId,
+pub(crate) struct CommandRecord<'a> {
+    pub(crate) task: &'a Task,
     pub(crate) start: JournalPosition,
     pub(crate) claimed_at: Timestamp,
     pub(crate) version: Version,
 }
 
-impl CommandRecord {
+impl CommandRecord<'_> {
     /// Returns the span of a command that has ended, and first records its end if nobody has.
     ///
     /// `noticed_at` is when the command was found to have ended, if that was before this call. Returns `None` if part of
@@ -82,14 +89,18 @@ impl CommandRecord {
         handle: &DispatchHandle,
     ) -> Result<Option<CommandSpan>> {
         let store = &context.store;
-        let end_key = key::command_end(self.task);
+        let end_key = key::command_end(self.task.id);
         if let Some((end, _)) = store.get_sealed::<CommandEnd>(&end_key)? {
-            return Ok(self.read_entries(store, end.number)?.map(|entries| CommandSpan { end, entries }));
+            return Ok(self.read_entries(store, end.number)?.map(|entries| CommandSpan {
+                claimed_at: self.claimed_at,
+                end,
+                entries,
+            }));
         }
 
         let Some(span) = self.find_end(context, noticed_at, handle)? else { return Ok(None) };
         let mut writes = SnapshotWrites::default();
-        writes.expect(key::undo_record(self.task), Some(self.version));
+        writes.expect(key::undo_record(self.task.id), Some(self.version));
         writes.expect(end_key.clone(), None);
         writes.put(end_key.clone(), store.seal(&end_key, &span.end)?);
         match store.commit(writes) {
@@ -114,6 +125,12 @@ impl CommandRecord {
         if journal::read_head(store)?.is_none_or(|(head, _)| head.position.listing_id != self.start.listing_id) {
             return Ok(None);
         }
+        if store.is_shared_by_fleet()
+            && let Some(owner) = self.task.owner()
+            && !store.is_alive(owner)?
+        {
+            std::thread::sleep(ORPHAN_STOP_TIME);
+        }
         let position = context.scan(ScanGoal::AsMuchAsFits, handle)?;
         let Some(mut entries) = self.read_entries(store, position.number)? else { return Ok(None) };
         if position.listing_id != self.start.listing_id {
@@ -130,9 +147,20 @@ impl CommandRecord {
             Some(last) => self.find_concurrent_operations(store, last)?,
             None => Default::default(),
         };
-        let others_paths = paths_changed_alike(&entries, &made_by_them);
+        let mut others_paths = paths_changed_alike(&entries, &made_by_them);
+        others_paths.extend(self.paths_changed_too_late(&entries));
         let end = CommandEnd { number, ended_at_ms: ended_at.0, concurrent_operations, others_paths };
-        Ok(Some(CommandSpan { end, entries }))
+        Ok(Some(CommandSpan { claimed_at: self.claimed_at, end, entries }))
+    }
+
+    /// After a crash the next scan may come days later. When a path was deleted is not known, but to bring it back loses
+    /// nothing.
+    fn paths_changed_too_late(self, entries: &[StoredJournalEntry]) -> impl Iterator<Item = SnapshotPath> {
+        let limit_ms = self.task.time_limit_ms().unwrap_or(u64::MAX);
+        let latest_ms = (self.claimed_at.0 + STOP_ALLOWANCE_MS).saturating_add_unsigned(limit_ms);
+        let changes = entries.iter().flat_map(|stored| &stored.entry.changes);
+        let late = changes.filter(move |late| late.change.after.is_some() && late.changed_at_ms > latest_ms);
+        late.map(|journaled| journaled.path.clone())
     }
 
     fn read_entries(self, store: &SnapshotStore, end: u64) -> Result<Option<Vec<StoredJournalEntry>>> {

@@ -73,6 +73,11 @@ impl<'a> GitPath<'a> {
         matches!(*self.components(), [b"objects", ..] | [b"lfs", b"objects", ..])
     }
 
+    /// Whether this is the repository's configuration or one of its hooks.
+    pub(crate) fn may_name_programs(self) -> bool {
+        matches!(*self.components(), [b"config"] | [b"hooks", _]) && !self.name.ends_with(b".sample")
+    }
+
     /// The role of a file at this path.
     pub(crate) fn role(self) -> GitRole {
         if self.name.ends_with(b".lock") {

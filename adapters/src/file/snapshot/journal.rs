@@ -35,6 +35,8 @@ pub(crate) struct Head {
     pub(crate) first_checked_at_ns: i64,
     /// The time under which the listing is in the age index.
     pub(crate) dated_at_ms: i64,
+    /// The sum of [`stored_bytes`](super::walk::stored_bytes) over the listing's entries.
+    pub(crate) listed_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +75,19 @@ pub(crate) struct StoredJournalEntry {
 
 pub(crate) fn read_head(store: &SnapshotStore) -> Result<Option<(Head, Version)>> {
     store.get_sealed(&key::head(&store.workspace_name))
+}
+
+/// How many bytes the listings of other workspaces have, of those that were scanned at or after `since_ms`.
+pub(super) fn bytes_listed_elsewhere(store: &SnapshotStore, since_ms: i64) -> Result<u64> {
+    let mut total = 0;
+    for stored in store.scan(Scan::first(key::HEADS, ENTRIES_PER_READ)) {
+        let (key, stored) = stored?;
+        let head: Head = store.open(&key, &stored.value)?;
+        if key != key::head(&store.workspace_name) && head.dated_at_ms >= since_ms {
+            total += head.listed_bytes;
+        }
+    }
+    Ok(total)
 }
 
 /// Yields the entries from `start` on, oldest first. Any that have expired are missing.

@@ -100,10 +100,6 @@ impl Listing {
         Ok(())
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = &ListedEntry> {
-        self.pages.iter().flat_map(|page| &page.entries)
-    }
-
     /// Whether the listing has so few entries that a second thread would cost a walk more than it saves.
     pub(super) fn is_small(&self) -> bool {
         self.pages.len() < 16

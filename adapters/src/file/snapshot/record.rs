@@ -16,6 +16,7 @@ use serde_bytes::ByteBuf;
 use super::{
     contents::Contents,
     journal::JournalPosition,
+    outline::UndoOutline,
     released::ReleasedRecord,
     state::{Changes, PathState, StateChange},
     store::{SnapshotStore, now},
@@ -47,54 +48,6 @@ pub(crate) struct FileChanges {
     /// The chunks that are not stored by themselves.
     attached: Vec<(ContentId, ByteBuf)>,
     pub(crate) undo: Option<UndoOutline>,
-}
-
-/// What an undo takes back, and what it leaves.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct UndoOutline {
-    pub(crate) tasks: Vec<TaskId>,
-    /// Whether the undo was narrowed to some paths.
-    pub(crate) is_narrowed: bool,
-    /// The paths that are left because of a conflict.
-    pub(crate) skipped: Vec<String>,
-    /// The paths that are left because their content was not kept.
-    pub(crate) not_covered: Vec<String>,
-    pub(crate) not_undone: Vec<NotUndone>,
-    /// For an undo of everything since an earlier time, the time from which changes that no task owns are known.
-    pub(crate) recorded_since: Option<Timestamp>,
-}
-
-/// A selected task with an effect that the undo does not take back.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct NotUndone {
-    pub(crate) task_id: TaskId,
-    pub(crate) summary: String,
-    pub(crate) reason: NotUndoneReason,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum NotUndoneReason {
-    OutsideWorkspace,
-    UsesNetwork,
-    RepositoryOutsideWorkspace,
-    BackgroundJob,
-    NothingKept,
-    StillRunning,
-}
-
-impl NotUndoneReason {
-    pub(crate) fn describe(self) -> &'static str {
-        match self {
-            Self::OutsideWorkspace => "its effect is not in the workspace",
-            Self::UsesNetwork => "whatever it sent stays sent",
-            Self::RepositoryOutsideWorkspace => "the repository is outside the workspace",
-            Self::BackgroundJob => "a background job owns no change; use --since with --everything",
-            Self::NothingKept => "no snapshot of it is kept",
-            Self::StillRunning => "it is still running",
-        }
-    }
 }
 
 /// A record as it was read from the store.

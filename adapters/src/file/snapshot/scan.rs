@@ -10,18 +10,21 @@ use std::{
 
 use melra_core::{
     adapter::DispatchHandle,
-    snapshot::recorder::{NotUndoable, SnapshotProgress},
+    snapshot::{
+        key,
+        recorder::{NotUndoable, SnapshotProgress},
+    },
     store::StoreError,
 };
 
 use super::{
     coverage::Coverage,
-    journal::{JournalPosition, ListingStage, read_head},
+    journal::{JournalPosition, ListingStage, bytes_listed_elsewhere, read_head},
     listing::{ListedEntry, Listing},
     scan_lock::ScanLock,
     scan_writer::{LoadedListing, ScanWriter},
     state::NS_PER_MS,
-    store::SnapshotStore,
+    store::{SnapshotStore, now},
     walk::{Differences, ENTRY_OVERHEAD_BYTES, Finding, Walk, WalkRules},
 };
 use crate::file::{
@@ -40,6 +43,8 @@ const REDATE_INTERVAL_NS: i64 = 60_000 * NS_PER_MS;
 const REFUSAL_PAUSE_FACTOR: u32 = 20;
 /// A walk that was this quick is always repeated.
 const QUICK_WALK: Duration = Duration::from_millis(100);
+/// A workspace that was scanned this recently counts as in use. No command runs for longer.
+const IN_USE_MS: i64 = 30 * 60_000;
 const MAX_ATTEMPTS: usize = 16;
 
 /// What a scan does if the workspace does not fit the limits.
@@ -180,7 +185,7 @@ impl ScanRun<'_> {
         let root = Folder::open(&self.store.policy.workspace)?;
         let Differences { removed, found } = Walk::new(&loaded.listing, rules, self.handle).compare_workspace(root)?;
 
-        let mut room = self.room_for_content(&loaded.listing, &found)?;
+        let mut room = self.room_for_content(loaded, &found)?;
         let is_dated = started_at_ns - head.dated_at_ms * NS_PER_MS < REDATE_INTERVAL_NS;
         if removed.is_empty() && found.is_empty() && head.stage == ListingStage::Whole && is_dated {
             return Ok(());
@@ -215,22 +220,31 @@ impl ScanRun<'_> {
     }
 
     /// How many bytes of new content this scan may store. A scan that must be whole fails unless all of it fits.
-    fn room_for_content(&self, listing: &Listing, found: &[Finding]) -> Result<u64> {
+    fn room_for_content(&self, loaded: &LoadedListing, found: &[Finding]) -> Result<u64> {
         let disk_room = self.store.disk_room();
-        let needed: u64 = found.iter().map(|finding| new_bytes(listing, finding)).sum();
+        let max_bytes = self.store.policy.rules.undo.max_bytes;
+        let needed: u64 = found.iter().map(|finding| new_bytes(&loaded.listing, finding)).sum();
         match self.goal {
             // The scan after the command needs some room too.
             ScanGoal::Whole if needed >= disk_room => Err(NotUndoable::DiskFull.into()),
-            ScanGoal::Whole => Ok(u64::MAX),
-            ScanGoal::AsMuchAsFits if needed == 0 => Ok(0),
-            // New content must not push out what the command has replaced.
-            ScanGoal::AsMuchAsFits => {
-                let size_of =
-                    |entry: &ListedEntry| entry.state.file().map_or(0, |file| file.size) + ENTRY_OVERHEAD_BYTES;
-                let listed: u64 = listing.entries().map(size_of).sum();
-                Ok(disk_room.min(self.store.policy.rules.undo.max_bytes.saturating_sub(listed)))
+            ScanGoal::Whole if needed > 0 && self.would_evict_others_in_use(loaded, needed)? => {
+                Err(NotUndoable::TooLargeBesideOthers(max_bytes).into())
             }
+            ScanGoal::Whole => Ok(u64::MAX),
+            // New content must not push out what the command has replaced.
+            ScanGoal::AsMuchAsFits => Ok(disk_room.min(max_bytes.saturating_sub(loaded.head.listed_bytes))),
         }
+    }
+
+    /// Workspaces share the size limit, and the listing of another must outlast a command that may be running there.
+    fn would_evict_others_in_use(&self, loaded: &LoadedListing, needed: u64) -> Result<bool> {
+        let max_bytes = self.store.policy.rules.undo.max_bytes;
+        let stored = self.store.get(key::SIZE_TALLY)?.and_then(|tally| tally.count()).unwrap_or(0);
+        if needed.saturating_add_signed(stored) <= max_bytes {
+            return Ok(false);
+        }
+        let elsewhere = bytes_listed_elsewhere(self.store, now().0 - IN_USE_MS)?;
+        Ok(elsewhere > 0 && elsewhere + loaded.head.listed_bytes + needed > max_bytes)
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
     path::SnapshotPath,
     state::{Content, NS_PER_MS, PathState, Stamp, StateChange, UncoveredReason, chunks_of},
     store::{SnapshotStore, now},
-    walk::Finding,
+    walk::{Finding, stored_bytes},
 };
 use crate::file::{
     disk::folder::Folder,
@@ -42,8 +42,14 @@ pub(super) struct LoadedListing {
 impl LoadedListing {
     pub(super) fn empty() -> Self {
         let position = JournalPosition { listing_id: uuid::Uuid::new_v4().as_u64_pair().1, number: 0 };
-        let head =
-            Head { position, stage: ListingStage::Building, checked_at_ns: 0, first_checked_at_ns: 0, dated_at_ms: 0 };
+        let head = Head {
+            position,
+            stage: ListingStage::Building,
+            checked_at_ns: 0,
+            first_checked_at_ns: 0,
+            dated_at_ms: 0,
+            listed_bytes: 0,
+        };
         Self { head, version: None, listing: Listing::default() }
     }
 }
@@ -147,6 +153,8 @@ impl<'a> ScanWriter<'a> {
                 self.batch.change_listed(id, by);
             }
         }
+        let [before, after] = [&change.before, &change.after].map(|state| state.as_ref().map_or(0, stored_bytes));
+        self.loaded.head.listed_bytes = (self.loaded.head.listed_bytes + after).saturating_sub(before);
         if self.loaded.head.stage != ListingStage::Building && change.is_noticeable() {
             self.changes.push(JournalChange { path, change, changed_at_ms: changed_ns / NS_PER_MS });
         }

@@ -103,6 +103,14 @@ impl PathState {
         self.content == Content::Folder
     }
 
+    /// Whether this is a folder whose mode keeps this process from seeing what has changed in it.
+    pub(crate) fn hides_its_entries(&self) -> bool {
+        const READ_AND_SEARCH: u32 = 0o500;
+        self.is_folder()
+            && self.mode().is_some_and(|mode| mode & READ_AND_SEARCH != READ_AND_SEARCH)
+            && !rustix::process::geteuid().is_root()
+    }
+
     /// The mode, where it is known and can be restored.
     pub(crate) fn mode(&self) -> Option<u32> {
         match self.content {
@@ -190,7 +198,7 @@ pub(crate) struct Stamp {
 pub(crate) const NS_PER_MS: i64 = 1_000_000;
 const NS_PER_SECOND: i64 = 1_000 * NS_PER_MS;
 /// The kernel stamps files from a clock that lags by up to 10 ms.
-const FINE_TICK_NS: i64 = 20 * NS_PER_MS;
+pub(crate) const FINE_TICK_NS: i64 = 20 * NS_PER_MS;
 /// FAT counts in steps of two seconds.
 const COARSE_TICK_NS: i64 = 2 * NS_PER_SECOND + FINE_TICK_NS;
 

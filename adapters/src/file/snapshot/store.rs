@@ -89,6 +89,11 @@ impl SnapshotStore {
         wait(self.records.store.is_alive(process))
     }
 
+    /// Whether the store is a database. A home counts a process as alive until its commands have ended, but that cannot.
+    pub(crate) fn is_shared_by_fleet(&self) -> bool {
+        self.records.store.home().is_none()
+    }
+
     pub(crate) fn task(&self, id: TaskId) -> Result<Option<Task>> {
         self.get_json(&task_key::task(id))
     }

@@ -25,8 +25,11 @@ impl StateChange {
     }
 }
 
-pub(crate) fn summarise(changes: &Changes) -> ChangeSummary {
-    let not_covered = uncovered_changes(changes).map(|(path, _)| path.to_string()).collect();
+/// `unseen` is a path that may have changed too, though no snapshot can tell.
+pub(crate) fn summarise(changes: &Changes, unseen: Option<&str>) -> ChangeSummary {
+    let hiding = changes.iter().filter(|(_, change)| change.after.as_ref().is_some_and(PathState::hides_its_entries));
+    let paths = uncovered_changes(changes).map(|(path, _)| path).chain(hiding.map(|(path, _)| path));
+    let not_covered = paths.map(SnapshotPath::to_string).chain(unseen.map(str::to_owned)).collect();
     ChangeSummary::new(changed_files(changes), not_covered, changes.iter().any(changes_git_state))
 }
 

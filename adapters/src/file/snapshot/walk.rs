@@ -36,6 +36,11 @@ static THREAD_COUNT: LazyLock<usize> =
 /// About what an entry takes in the store beside its content.
 pub(super) const ENTRY_OVERHEAD_BYTES: u64 = 256;
 
+/// At most how much an entry takes in the store.
+pub(super) fn stored_bytes(state: &PathState) -> u64 {
+    state.file().map_or(0, |file| file.size) + ENTRY_OVERHEAD_BYTES
+}
+
 /// What a walk covers, and which stamps it believes.
 #[derive(Clone, Copy)]
 pub(super) struct WalkRules<'a> {
@@ -245,7 +250,9 @@ impl<'a> Walk<'a> {
             }
         }
 
-        let holds_objects = has_same_names && GitPath::of(path).is_some_and(GitPath::is_in_objects);
+        // The scan after a command looks at objects too, since a program other than git may have damaged one.
+        let skips_objects =
+            has_same_names && self.rules.must_be_whole && GitPath::of(path).is_some_and(GitPath::is_in_objects);
         let mut count = 0;
         for listed in self.listing.children(path) {
             // On a file system that ignores case, the old spelling of a renamed entry would still lead to it.
@@ -255,7 +262,7 @@ impl<'a> Walk<'a> {
             }
             count += 1;
             // Git never rewrites an object, and a repository can have as many of them as the project has files.
-            if holds_objects
+            if skips_objects
                 && let Some(file) = listed.state.file()
                 && GitPath::of(&listed.path).is_some_and(|git| git.role() == GitRole::Object)
             {

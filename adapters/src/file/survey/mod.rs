@@ -4,4 +4,4 @@ pub(super) mod diff;
 pub(super) mod fingerprint;
 pub(super) mod prediction;
 mod undo_record;
-mod warnings;
+pub(super) mod warnings;

@@ -17,7 +17,7 @@ use crate::file::disk::{
 const MARKER_PREFIX_BYTES: usize = 8;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum ChangeWarning {
+pub(crate) enum ChangeWarning {
     #[error("redaction_marker_introduced: this would write {0} where the real value may belong")]
     RedactionMarker(String),
     #[error("file_read_only: the file is read-only, and this replaces it anyway")]
@@ -30,6 +30,8 @@ pub(super) enum ChangeWarning {
     PrivilegesLost,
     #[error("file_charset_changes: the file is not UTF-8 and would become so; give its charset to keep that")]
     CharsetChanges,
+    #[error("undo_changes_settings: this changes {0}, which decides what programs run or what agents may do")]
+    RestoresSettings(String),
 }
 
 /// Joins `warnings` into the one text that the approver is shown, if there are any.

@@ -23,7 +23,7 @@ use super::{
 use crate::file::{
     disk::{checked_path::CheckedPath, content::check_expected_hash},
     error::{FileError, Result},
-    paths::workspace::Workspace,
+    paths::workspace::{PathUse, Workspace},
     snapshot::{
         contents::Contents,
         context::SnapshotContext,
@@ -33,13 +33,14 @@ use crate::file::{
         state::{Changes, chunks_of},
         summary::{named_changes, uncovered_changes},
     },
-    survey::prediction::survey_with_obstacle,
+    survey::{prediction::survey_with_obstacle, warnings::ChangeWarning},
 };
 
 /// An undo whose tasks have been read.
 pub(crate) struct Undo {
     selection: UndoSelection,
     tasks: Vec<Task>,
+    purpose: StepsPurpose,
     /// The hash that the request expects of the file as it is now.
     expected_sha256: Option<String>,
     /// The paths that a single file operation named. Any other undo has none.
@@ -51,7 +52,9 @@ impl Undo {
         let selection = operation.undo_selection().ok_or(FileError::WrongKind)?;
         let tasks = load_tasks(context, &selection)?;
         let expected_sha256 = operation.expected_sha256().map(str::to_owned);
-        let mut undo = Self { selection, tasks, expected_sha256, operation_paths: Vec::new() };
+        let is_selection = matches!(operation, FileOp::UndoSelection(_));
+        let purpose = if is_selection { StepsPurpose::Undo } else { StepsPurpose::UndoOfNamedTask };
+        let mut undo = Self { selection, tasks, purpose, expected_sha256, operation_paths: Vec::new() };
 
         let Some(task) = undo.only_task() else { return Ok(undo) };
         if task.runs_job() {
@@ -88,7 +91,7 @@ impl Undo {
     ) -> Result<Survey> {
         let mut contents = Contents::new(&context.store);
         let mut selected =
-            SelectedSteps::load(context, &self.selection, &self.tasks, StepsPurpose::Undo, &mut contents, handle)?;
+            SelectedSteps::load(context, &self.selection, &self.tasks, self.purpose, &mut contents, handle)?;
         let mut sparing = Sparing::Others;
         match self.selection.everything_since {
             Some(since) => {
@@ -176,6 +179,7 @@ impl Undo {
             // The undo of one file operation finds its paths as that left them, or else somebody has changed them.
             let is_finishing_an_undo = selected.selected().any(|step| step.role == StepRole::Unfinished);
             if let Some(path) = self.operation_paths.first()
+                && self.purpose == StepsPurpose::UndoOfNamedTask
                 && !is_finishing_an_undo
                 && selected.selected().flat_map(|step| step.changes.values()).any(|change| !change.is_void())
             {
@@ -201,13 +205,15 @@ impl Undo {
         handle: &DispatchHandle,
     ) -> Result<Survey> {
         let mut outline = selected.outline;
-        outline.skipped = plan.conflicts.iter().map(SnapshotPath::to_string).collect();
+        outline.skipped = plan.conflicts.union(&plan.left_repositories).map(SnapshotPath::to_string).collect();
         outline.not_covered = plan.not_covered.iter().map(SnapshotPath::to_string).collect();
+        let caution = find_settings(workspace, &plan.changes)?
+            .map(|path| ChangeWarning::RestoresSettings(path.to_string()).to_string());
         if purpose == SurveyPurpose::Planning {
-            let diff = preview(workspace, &plan.changes, &outline, contents)?;
+            let diff = preview(workspace, &plan, &outline, contents)?;
             let undoable =
                 !plan.changes.is_empty() && uncovered_changes(&plan.changes).all(|(_, entry)| entry.is_folder);
-            return Ok(Survey { preview: Some(Preview { diff, undoable }), ..Survey::default() });
+            return Ok(Survey { preview: Some(Preview { diff, undoable }), caution, ..Survey::default() });
         }
 
         let mut record =
@@ -215,8 +221,22 @@ impl Undo {
         record.undo = Some(outline);
         record.keep_content(contents, handle)?;
         let keepsake = Some(UndoRecord::Files(record).encode()?);
-        Ok(Survey { keepsake, intended: Some(fingerprint(&Changes::new())), ..Survey::default() })
+        Ok(Survey { keepsake, caution, intended: Some(fingerprint(&Changes::new())), ..Survey::default() })
     }
+}
+
+/// Finds a file that decides what programs run or what agents may do, and that no file operation could change.
+fn find_settings<'a>(workspace: &Workspace, changes: &'a Changes) -> Result<Option<&'a SnapshotPath>> {
+    for (path, change) in changes.iter().filter(|(_, change)| !change.is_of_folder()) {
+        let is_settings = match GitPath::of(path) {
+            Some(git) => change.after.is_some() && git.may_name_programs(),
+            None => !workspace.allows(&workspace.locate(path)?, PathUse::Create),
+        };
+        if is_settings {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
 }
 
 /// Identifies what is left to do. After a crash, the kernel takes the same as at the claim to mean that nothing was

@@ -5,7 +5,10 @@
 
 use melra_core::{adapter::DispatchHandle, store::Version, time::Timestamp};
 
-use super::steps::{SelectedSteps, Step, StepRole};
+use super::{
+    overlaps::RunTimes,
+    steps::{SelectedSteps, Step, StepRole},
+};
 use crate::file::{
     error::Result,
     history::timeline,
@@ -13,6 +16,7 @@ use crate::file::{
         contents::Contents,
         context::SnapshotContext,
         journal::{self, JournalEntry},
+        outline::NotUndoneReason,
         path::SnapshotPath,
         record::{StoredRecord, UndoRecord},
         scan::ScanGoal,
@@ -67,6 +71,8 @@ pub(super) fn select_everything(
             }
             if began_earlier && let Some(earlier) = left_by_earlier_operations.remove(&journaled.path) {
                 journaled.change.before = earlier.after;
+            } else if began_earlier && !journaled.change.is_void() {
+                selected.outline.goes_back_to = Some(Timestamp(entry.previous_scan_at_ms));
             }
             let from_ms = if began_earlier { entry.scan_at_ns / NS_PER_MS } else { entry.previous_scan_at_ms };
             timed.push(TimedChange { from_ms, path: journaled.path, change: journaled.change });
@@ -85,7 +91,10 @@ pub(super) fn select_everything(
 
     selected.has_known_changes |= !changes.is_empty();
     selected.steps = vec![Step { version: Version(0), role: StepRole::Selected, changes }];
-    selected.ended_at_ms = i64::MAX;
+    selected.run_times = RunTimes::always();
+    // All that the lists name is taken back anyway, whoever changed it.
+    selected.outline.may_include_others.clear();
+    selected.outline.not_undone.retain(|left| left.reason != NotUndoneReason::BackgroundJob);
     selected.outline.recorded_since = Some(recorded_since).filter(|recorded_since| *recorded_since > since);
     selected.narrow_and_sort();
     Ok(())

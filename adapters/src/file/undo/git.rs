@@ -66,7 +66,7 @@ impl<'a> GitPlanner<'a> {
         match git.role() {
             // The objects of a repository that the tasks made go with it, and the undo's own record keeps them.
             GitRole::Object if repository == Created => plan_unless_changed(),
-            GitRole::Object => restore_object(planner, path, revisions.first_state()),
+            GitRole::Object => plan_object(planner, path, revisions),
             GitRole::Derived if repository == Modified => Ok(()),
             GitRole::Lock if !was_made => Ok(()),
             GitRole::Derived | GitRole::Lock | GitRole::Scratch | GitRole::Reflog => plan_unless_changed(),
@@ -109,8 +109,53 @@ impl<'a> GitPlanner<'a> {
                 restore_object(planner, path, change.before.as_ref())?;
             }
         }
-        Ok(())
+
+        // A lock that the tasks did not leave means that somebody's git is at work.
+        for lock in git_dirs.iter().map(|git_dir| git_dir.join(b"index.lock")) {
+            if !planner.plan.changes.contains_key(&lock) && planner.disk.exists(&lock)? {
+                planner.plan.conflicts.insert(lock);
+            }
+        }
+        if planner.sparing == Sparing::Others { refuse_half_repositories(planner, steps) } else { Ok(()) }
     }
+}
+
+/// Plans to bring back an object that the tasks deleted or rewrote, even one that they made, since others may need it.
+fn plan_object(planner: &mut Planner<'_, '_>, path: &SnapshotPath, revisions: &Revisions) -> Result<()> {
+    let object = revisions.first_state().or(revisions.first_deleted());
+    // An object's name fixes its content, so one that has been rewritten is damaged.
+    if object.is_some_and(|object| object.file().is_some()) && revisions.last_state().is_some() {
+        let current = planner.disk.read(planner.contents, path, revisions.last_state())?;
+        planner.plan.put(path.clone(), current, object.cloned());
+        return Ok(());
+    }
+    restore_object(planner, path, object)
+}
+
+/// Nothing may be put into a repository that has lost its `HEAD`, or would lose it, because git could not open that.
+fn refuse_half_repositories(planner: &mut Planner<'_, '_>, steps: &[Step]) -> Result<()> {
+    let is_head = |path: &&SnapshotPath| GitPath::of(path).is_some_and(|git| git.name == b"HEAD");
+    let heads: BTreeSet<_> = steps.iter().flat_map(|step| step.changes.keys()).filter(is_head).collect();
+    for head in heads {
+        let plan = &mut planner.plan;
+        let will_exist = match plan.changes.get(head) {
+            Some(change) => change.after.is_some(),
+            None => planner.disk.exists(head)?,
+        };
+        if will_exist {
+            continue;
+        }
+        let git_dir = head.parent();
+        plan.changes.retain(|path, change| {
+            let Some(git) = GitPath::of(path).filter(|git| git.git_dir == git_dir.as_bytes()) else { return true };
+            // Objects and empty folders are of no use by themselves, so to leave them out loses nothing.
+            if change.after.is_some() && !git.name.is_empty() && !change.is_of_folder() && !git.is_in_objects() {
+                plan.conflicts.insert(git_dir.clone());
+            }
+            change.after.is_none() || (git.name.is_empty() && !change.is_of_folder())
+        });
+    }
+    Ok(())
 }
 
 /// Plans to bring back an object that was there, if it is missing.

@@ -54,6 +54,7 @@ pub(super) fn plan_refs(
 ) -> Result<()> {
     let moves = find_moves(git_dir, steps, disk, contents)?;
     let mut reader = RefReader::new(git_dir);
+    let checked_out = find_checked_out_by_others(git_dir, steps, disk, contents)?;
     let mut unpacked = BTreeSet::new();
     for (name, moves) in moves {
         let path = git_dir.join(&name);
@@ -63,13 +64,14 @@ pub(super) fn plan_refs(
             Some(target) if target == current => continue,
             // The other repository is still as a fetch or a push left it, so its mirror is only ever brought back.
             _ if is_remote && current.is_some() => continue,
-            Some(target) => target,
+            Some(target) if target.is_some() || !checked_out.contains(&name) => target,
             None if is_remote => continue,
-            None => {
+            Some(_) | None => {
                 plan.conflicts.insert(path);
                 continue;
             }
         };
+        plan.ref_targets.insert(path.clone(), target.clone());
 
         let packed = reader.packed(disk, contents)?.get(&name);
         let file = match target {
@@ -90,6 +92,28 @@ pub(super) fn plan_refs(
         plan.put(path, current, Some(new_file(&remaining, contents)?));
     }
     Ok(())
+}
+
+/// The branches that somebody else has checked out since the first selected step, and still has.
+fn find_checked_out_by_others(
+    git_dir: &SnapshotPath,
+    steps: &[Step],
+    disk: &DiskStates<'_>,
+    contents: &mut Contents<'_>,
+) -> Result<BTreeSet<Vec<u8>>> {
+    let is_head = |git: GitPath<'_>| git.git_dir == git_dir.as_bytes() && git.role() == GitRole::Head;
+    let mut names = BTreeSet::new();
+    let mut seen = BTreeSet::new();
+    for step in steps.iter().rev() {
+        // Only the last change of a `HEAD` counts. If that is a selected one, the undo takes it back.
+        for path in step.changes.keys().filter(|path| GitPath::of(path).is_some_and(is_head)) {
+            if seen.insert(path) && step.role == StepRole::Others {
+                let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
+                names.extend(head.trim_ascii().strip_prefix(b"ref: ").map(<[u8]>::to_vec));
+            }
+        }
+    }
+    Ok(names)
 }
 
 /// Goes back through the steps from the present, and returns each ref's selected moves, newest first.
@@ -188,7 +212,7 @@ impl<'a> RefReader<'a> {
     }
 }
 
-fn read_bytes(state: Option<&PathState>, contents: &Contents<'_>) -> Result<Vec<u8>> {
+pub(super) fn read_bytes(state: Option<&PathState>, contents: &Contents<'_>) -> Result<Vec<u8>> {
     state.and_then(PathState::file).map_or(Ok(Vec::new()), |file| contents.read(file))
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Unlike git's merge, this lets changes to neighbouring lines through, as long as no line is changed by both.
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 use similar::{Algorithm, DiffTag};
 
@@ -13,6 +13,19 @@ use crate::file::text::hunks::{is_text, lines};
 struct Replacement<'a> {
     base: Range<usize>,
     lines: &'a [&'a [u8]],
+}
+
+impl Replacement<'_> {
+    /// `next` must not start before this one.
+    fn conflicts_with(&self, next: &Self) -> bool {
+        if next.base.start != self.base.end {
+            return next.base.start < self.base.end;
+        }
+        // Two insertions at one place have no order. Neighbours that write the same line are partly one change, whose
+        // lines would then come twice.
+        let written: HashSet<_> = self.lines.iter().filter(|line| !line.trim_ascii().is_empty()).collect();
+        self.base == next.base || next.lines.iter().any(|line| written.contains(line))
+    }
 }
 
 /// Applies to `base` both its changes to `one` and its changes to `other`.
@@ -29,18 +42,17 @@ pub(super) fn merge_text(base: &[u8], one: &[u8], other: &[u8]) -> Option<Vec<u8
     replacements.dedup();
 
     let mut merged: Vec<&[u8]> = Vec::new();
-    let mut previous: Option<&Range<usize>> = None;
+    let mut previous: Option<&Replacement<'_>> = None;
     for replacement in &replacements {
-        let done = previous.map_or(0, |range| range.end);
-        // Two insertions at one place have no order.
-        if replacement.base.start < done || previous == Some(&replacement.base) {
+        if previous.is_some_and(|previous| previous.conflicts_with(replacement)) {
             return None;
         }
+        let done = previous.map_or(0, |previous| previous.base.end);
         merged.extend(&base[done..replacement.base.start]);
         merged.extend(replacement.lines);
-        previous = Some(&replacement.base);
+        previous = Some(replacement);
     }
-    merged.extend(&base[previous.map_or(0, |range| range.end)..]);
+    merged.extend(&base[previous.map_or(0, |previous| previous.base.end)..]);
 
     // A last line without a line end would run into a line that the other side put after it.
     let runs_together = merged.iter().rev().skip(1).any(|line| !line.ends_with(b"\n"));
@@ -69,6 +81,7 @@ mod tests {
             ("a\nb\n", "a\n", "a\nB\n", None),
             ("a\n", "a\nb\n", "a\nc\n", None),
             ("a\nb\nc\n", "X\n", "a\nnew\nb\nc\n", None),
+            ("a\nc\n", "a\nb\nc\n", "a\nb\nC\n", None),
             ("a\n", "A", "a\nb\n", None),
             ("a\n\0\nc\n", "A\n\0\nc\n", "a\n\0\nC\n", None),
         ] {

@@ -1,6 +1,6 @@
 //! Works out what an undo puts at each path, given what is there now. Nothing is changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use melra_core::adapter::DispatchHandle;
 
@@ -31,6 +31,10 @@ pub(super) struct UndoPlan {
     pub(super) conflicts: BTreeSet<SnapshotPath>,
     /// The paths that cannot be put back, because their content was not kept.
     pub(super) not_covered: BTreeSet<SnapshotPath>,
+    /// The git directories that are left whole because of a conflict in them.
+    pub(super) left_repositories: BTreeSet<SnapshotPath>,
+    /// What each ref that the changes move is to point to. One that is to go has `None`.
+    pub(super) ref_targets: BTreeMap<SnapshotPath, Option<Vec<u8>>>,
 }
 
 impl UndoPlan {
@@ -73,7 +77,7 @@ pub(super) fn plan_undo(
         check_not_stopped(handle)?;
         match GitPath::of(path) {
             Some(git_path) => git.plan_path(&mut planner, path, git_path, revisions)?,
-            None => planner.plan_or_conflict(path, revisions, Merging::ByLine)?,
+            None => planner.plan_or_conflict(path, revisions, selected.merging)?,
         }
     }
     git.finish(&mut planner, &selected.steps)?;
@@ -101,6 +105,10 @@ impl Planner<'_, '_> {
                 self.plan.not_covered.insert(path.clone());
             }
             return Ok(true);
+        }
+
+        if revisions.last_state().is_some_and(PathState::hides_its_entries) {
+            self.plan.not_covered.insert(path.clone());
         }
 
         let first = revisions.first_state();

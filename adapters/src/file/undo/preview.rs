@@ -1,33 +1,34 @@
-//! Describes an undo for whoever approves it: what it leaves, which paths it restores, and the start of the diff.
+//! Describes an undo for whoever approves it: what it does and what it leaves, then an empty line, then the diff.
 
 use melra_core::snapshot::summary::ChangeKind;
 
+use super::{git_summary::describe_git_changes, plan::UndoPlan};
 use crate::file::{
     error::Result,
     paths::workspace::Workspace,
     snapshot::{
         contents::Contents,
-        git_layout::{GitPath, GitRole},
-        record::UndoOutline,
-        state::{Changes, Content, PathState},
-        summary::{changes_git_state, named_changes, uncovered_changes},
+        outline::UndoOutline,
+        state::{Content, PathState},
+        summary::{named_changes, uncovered_changes},
     },
     survey::diff::{ContentView, DiffWriter, quote_name},
 };
 
 /// The most lines of one kind that the preview has.
 const MAX_LINES_PER_LIST: usize = 25;
+const MAX_SUMMARY_CHARS: usize = 100;
 /// A larger file is only named.
 const MAX_DIFFED_BYTES: u64 = 16 << 20;
 
 pub(super) fn preview(
     workspace: &Workspace,
-    changes: &Changes,
+    plan: &UndoPlan,
     outline: &UndoOutline,
     contents: &Contents<'_>,
 ) -> Result<String> {
     let mut diff = DiffWriter::default();
-    write_what_is_left(&mut diff, outline);
+    let changes = &plan.changes;
     if changes.is_empty() {
         diff.write_line("Nothing is left to undo.");
     }
@@ -44,23 +45,24 @@ pub(super) fn preview(
             format!("{verb} {}", quote_name(&path.to_string()))
         }),
     );
+    write_list(&mut diff, describe_git_changes(plan, contents)?.into_iter());
     write_list(
         &mut diff,
         uncovered_changes(changes).map(|(path, entry)| {
-            format!("Discards {}, for good ({})", quote_name(&path.to_string()), entry.reason.describe())
+            let what = if entry.is_folder { "" } else { "the present content of " };
+            format!("Discards {what}{}, for good ({})", quote_name(&path.to_string()), entry.reason.describe())
         }),
     );
-    let is_worth_naming = |git: GitPath<'_>| !matches!(git.role(), GitRole::Object | GitRole::Reflog);
-    let in_git =
-        changes.iter().filter(|entry| changes_git_state(*entry) && GitPath::of(entry.0).is_some_and(is_worth_naming));
-    write_list(&mut diff, in_git.map(|(path, _)| format!("Resets {}", quote_name(&path.to_string()))));
+    write_remarks(&mut diff, outline);
 
+    let mut empty_line = Some("");
     for (path, change) in named {
         if diff.is_full() {
             break;
         }
         // An agent may see this preview, and must not see a credential or the policy in it.
-        if workspace.may_inspect(&workspace.locate(path)?.absolute()) {
+        if !change.is_of_folder() && workspace.may_inspect(&workspace.locate(path)?.absolute()) {
+            empty_line.take().into_iter().for_each(|line| diff.write_line(line));
             let before = read_file(change.before.as_ref(), contents)?;
             let after = read_file(change.after.as_ref(), contents)?;
             let name = path.to_string();
@@ -74,24 +76,38 @@ pub(super) fn preview(
     Ok(diff.finish())
 }
 
-fn write_what_is_left(diff: &mut DiffWriter, outline: &UndoOutline) {
+fn write_remarks(diff: &mut DiffWriter, outline: &UndoOutline) {
+    let name = |summary: &str| quote_name(&melra_core::display::shorten(summary, MAX_SUMMARY_CHARS)).into_owned();
     write_list(
         diff,
-        outline.not_undone.iter().map(|left| {
-            let summary = melra_core::display::shorten(&left.summary, 100);
-            format!("Cannot take back {}: {}", quote_name(&summary), left.reason.describe())
-        }),
+        outline
+            .not_undone
+            .iter()
+            .map(|left| format!("Cannot take back {}: {}", name(&left.summary), left.reason.describe())),
     );
     write_list(
         diff,
-        outline.not_covered.iter().map(|path| format!("Cannot put back {}: its content is not kept", quote_name(path))),
+        outline
+            .not_covered
+            .iter()
+            .map(|path| format!("Cannot take back the change to {}: its content is not kept", quote_name(path))),
     );
     write_list(
         diff,
         outline.skipped.iter().map(|path| format!("Leaves {}: it has been changed since", quote_name(path))),
     );
+    write_list(
+        diff,
+        outline
+            .may_include_others
+            .iter()
+            .map(|task| format!("May take back more than {} did: {}", name(&task.summary), task.reason.describe())),
+    );
     if let Some(since) = outline.recorded_since {
         diff.write_line(&format!("Cannot take back what no task owns from before {since}, when the snapshots begin"));
+    }
+    if let Some(time) = outline.goes_back_to {
+        diff.write_line(&format!("A file that also changed earlier goes back to the last snapshot, of {time}"));
     }
 }
 

@@ -13,10 +13,11 @@ use crate::file::{
     paths::workspace::Workspace,
     snapshot::{
         contents::Contents,
+        outline::{NotUndoneReason, OthersIncludedReason, TaskRemark},
         path::SnapshotPath,
-        record::{FileChanges, NotUndone},
+        record::FileChanges,
         state::{Changes, Content, PathState},
-        summary::{changed_files, changes_git_state, named_changes},
+        summary::{changed_files, changes_git_state, named_changes, uncovered_changes},
     },
 };
 
@@ -34,9 +35,17 @@ pub(super) struct UndoReport {
     skipped_count: Option<usize>,
     /// The first of the tasks with an effect that was not taken back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    not_undone: Vec<NotUndone>,
+    not_undone: Vec<TaskRemark<NotUndoneReason>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     not_undone_count: Option<usize>,
+    /// The first of the commands whose changes may have included somebody else's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    may_include_others: Vec<TaskRemark<OthersIncludedReason>>,
+    /// The first of the paths whose content was removed without being kept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    discarded: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    discarded_count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     recorded_since: Option<Timestamp>,
 }
@@ -46,6 +55,8 @@ impl UndoReport {
         let checked = result_to_check(workspace, &record, contents)?;
         let mut outline = record.undo.unwrap_or_default();
         let git_changed = record.changes.iter().any(changes_git_state);
+        let mut discarded: Vec<_> = uncovered_changes(&record.changes).map(|(path, _)| path.to_string()).collect();
+        outline.may_include_others.truncate(MAX_LISTED_PATHS);
         Ok(Self {
             checked,
             summary: ChangeSummary::new(changed_files(&record.changes), outline.not_covered, git_changed),
@@ -53,6 +64,9 @@ impl UndoReport {
             skipped: outline.skipped,
             not_undone_count: cut_with_count(&mut outline.not_undone),
             not_undone: outline.not_undone,
+            may_include_others: outline.may_include_others,
+            discarded_count: cut_with_count(&mut discarded),
+            discarded,
             recorded_since: outline.recorded_since,
         })
     }

@@ -22,7 +22,11 @@ struct Revision {
 
 /// The selected changes of one path, oldest first. Those that nobody else came between are joined into one.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Revisions(Vec<Revision>);
+pub(crate) struct Revisions {
+    all: Vec<Revision>,
+    /// What the first change that left nothing at the path took away. Joining changes may have hidden that.
+    first_deleted: Option<PathState>,
+}
 
 /// What taking changes back comes to.
 #[derive(Debug, PartialEq, Eq)]
@@ -32,15 +36,19 @@ pub(crate) enum Reverted {
 }
 
 /// Whether two changes of one file may be combined.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Merging {
+    #[default]
     ByLine,
     Never,
 }
 
 impl Revisions {
     pub(crate) fn push(&mut self, change: StateChange, is_unfinished: bool) {
-        match self.0.last_mut() {
+        if change.after.is_none() && self.first_deleted.is_none() {
+            self.first_deleted.clone_from(&change.before);
+        }
+        match self.all.last_mut() {
             Some(last)
                 if !last.is_unfinished
                     && !is_unfinished
@@ -48,23 +56,27 @@ impl Revisions {
             {
                 last.change.after = change.after;
             }
-            _ => self.0.push(Revision { change, is_unfinished }),
+            _ => self.all.push(Revision { change, is_unfinished }),
         }
     }
 
     pub(crate) fn changes(&self) -> impl DoubleEndedIterator<Item = &StateChange> {
-        self.0.iter().map(|revision| &revision.change)
+        self.all.iter().map(|revision| &revision.change)
     }
 
     /// What was at the path before the first change.
     pub(crate) fn first_state(&self) -> Option<&PathState> {
-        self.0.first()?.change.before.as_ref()
+        self.all.first()?.change.before.as_ref()
     }
 
     /// What the last change that is known to have been made left at the path.
     pub(crate) fn last_state(&self) -> Option<&PathState> {
-        let last = self.0.iter().rfind(|revision| !revision.is_unfinished).or(self.0.first());
+        let last = self.all.iter().rfind(|revision| !revision.is_unfinished).or(self.all.first());
         last?.change.after.as_ref()
+    }
+
+    pub(crate) fn first_deleted(&self) -> Option<&PathState> {
+        self.first_deleted.as_ref()
     }
 
     pub(crate) fn is_void(&self) -> bool {
@@ -72,7 +84,7 @@ impl Revisions {
     }
 
     pub(crate) fn is_of_folder(&self) -> bool {
-        self.changes().all(StateChange::is_of_folder)
+        self.changes().all(StateChange::is_of_folder) && self.first_deleted().is_none_or(PathState::is_folder)
     }
 
     /// Takes the changes back from `current`, newest first.
@@ -82,7 +94,7 @@ impl Revisions {
         merging: Merging,
         contents: &mut Contents<'_>,
     ) -> Result<Reverted> {
-        for revision in self.0.iter().rev().filter(|revision| !revision.change.is_void()) {
+        for revision in self.all.iter().rev().filter(|revision| !revision.change.is_void()) {
             match revision.revert(current, merging, contents)? {
                 Reverted::To(state) => current = state,
                 Reverted::Conflict => return Ok(Reverted::Conflict),
@@ -160,8 +172,11 @@ fn revert_content(
 /// The state whose mode the path is to have. Returns `None` if both the task and somebody else changed the mode.
 fn mode_source<'a>(before: &'a PathState, after: &PathState, current: &'a PathState) -> Option<&'a PathState> {
     let has_changed_type = std::mem::discriminant(&before.content) != std::mem::discriminant(&after.content);
-    if has_changed_type || current.has_same_mode(after) {
+    if current.has_same_mode(after) {
         Some(before)
+    } else if has_changed_type {
+        // A folder that the tasks made goes whatever its mode is.
+        (current.is_folder() || !current.has_same_content(after)).then_some(before)
     } else if before.has_same_mode(after) || current.has_same_mode(before) {
         Some(current)
     } else {

@@ -1,6 +1,9 @@
 //! Gathers the changes that an undo takes back, in the order in which they were made.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
 use melra_core::{
     adapter::DispatchHandle,
@@ -8,13 +11,17 @@ use melra_core::{
     operation::file::UndoSelection,
     store::Version,
     task::{Task, undo::UndoUnavailable},
+    time::Timestamp,
 };
 
-use super::revert::Revisions;
+use super::{
+    overlaps::{RunTimes, find_overlapped},
+    revert::{Merging, Revisions},
+};
 use crate::file::{
     error::{FileError, Result, check_not_stopped},
     history::{
-        task_changes::{TaskChanges, effect_beyond_files, is_unfinished},
+        task_changes::{TaskChanges, effect_beyond_files, is_unfinished, was_cut_off},
         undo_history::UndoHistory,
     },
     snapshot::{
@@ -23,8 +30,8 @@ use crate::file::{
         context::SnapshotContext,
         git_layout::GitPath,
         journal::{self, StoredJournalEntry},
+        outline::{NotUndoneReason, OthersIncludedReason, TaskRemark, UndoOutline},
         path::SnapshotPath,
-        record::{NotUndone, NotUndoneReason, UndoOutline},
         scan::ScanGoal,
         state::{Changes, append_change},
     },
@@ -51,6 +58,8 @@ pub(crate) enum StepRole {
 pub(crate) enum StepsPurpose {
     /// What earlier undos have done already is taken into account.
     Undo,
+    /// As `Undo`, but a file operation is judged by its files alone, as someone may have made its change again.
+    UndoOfNamedTask,
     /// The changes are wanted as they were made.
     Diff,
 }
@@ -67,11 +76,15 @@ pub(crate) struct SelectedSteps {
     pub(crate) conflicts: BTreeSet<SnapshotPath>,
     /// Whether some selected task has changes that are known, whether or not they have been undone already.
     pub(crate) has_known_changes: bool,
-    /// When the last of the selected tasks ended.
-    pub(crate) ended_at_ms: i64,
+    pub(super) run_times: RunTimes,
+    pub(super) merging: Merging,
     /// The selected entries of the journal, by the time at which their scan began.
     scans: BTreeMap<i64, Step>,
     selected_entries: BTreeSet<Version>,
+    /// The selected commands that changed something, with when they ran.
+    commands: Vec<(TaskId, RangeInclusive<Timestamp>)>,
+    /// The interrupted undos that a selected undo finished.
+    finished_undos: BTreeSet<TaskId>,
     /// For each file operation that ran during a selected command, the paths for which the command's changes cover it.
     covered_by_commands: BTreeMap<TaskId, BTreeSet<SnapshotPath>>,
 }
@@ -90,7 +103,7 @@ impl SelectedSteps {
             Self { wanted: selection.paths.iter().map(|path| path.as_str().into()).collect(), ..Self::default() };
         selected.outline.is_narrowed = !selected.wanted.is_empty();
         let history = match purpose {
-            StepsPurpose::Undo => UndoHistory::after(&context.store, tasks)?,
+            StepsPurpose::Undo | StepsPurpose::UndoOfNamedTask => UndoHistory::after(&context.store, tasks)?,
             StepsPurpose::Diff => UndoHistory::default(),
         };
         let selected_ids: BTreeSet<_> = tasks.iter().map(|task| task.id).collect();
@@ -98,15 +111,25 @@ impl SelectedSteps {
         let mut operations = Vec::new();
         for task in tasks {
             check_not_stopped(handle)?;
-            // A task that is named by itself is judged by the files alone, as someone may have made its change again.
-            let undone_by = history.undone_by(task.id).filter(|_| selection.only_task().is_none());
-            if undone_by.is_some_and(|undo| !selected_ids.contains(&undo)) {
+            if history.undone_by(task.id).is_some_and(|undo| !selected_ids.contains(&undo)) {
                 selected.has_known_changes = true;
-                continue;
+                if purpose != StepsPurpose::UndoOfNamedTask || !task.is_file_change() {
+                    continue;
+                }
+                // A merge would take the same lines out a second time.
+                selected.merging = Merging::Never;
             }
-            selected.outline.tasks.push(task.id);
-            selected.ended_at_ms = selected.ended_at_ms.max(task.updated_at.0);
             operations.extend(selected.add_task(context, task, purpose, contents, handle)?.map(|step| (task.id, step)));
+        }
+
+        // An undo and the interrupted ones that it finished are one change to whoever ran them.
+        for id in std::mem::take(&mut selected.finished_undos) {
+            if !selected_ids.contains(&id)
+                && history.undone_by(id).is_none()
+                && let Some(undo) = context.store.task(id)?
+            {
+                operations.extend(selected.add_task(context, &undo, purpose, contents, handle)?.map(|step| (id, step)));
+            }
         }
 
         // An undo that did only a part is taken back too, so that this one starts from what the tasks left.
@@ -114,8 +137,16 @@ impl SelectedSteps {
             if !selected_ids.contains(&partial.id)
                 && let TaskChanges::Files { version, files } = TaskChanges::load(context, partial, contents, handle)?
             {
+                selected.outline.finishes.extend(is_unfinished(partial).then_some(partial.id));
+                selected.run_times.add(partial.created_at, partial.updated_at);
                 operations.push((partial.id, Step { version, role: role_of(partial), changes: files.changes }));
             }
+        }
+        if purpose != StepsPurpose::Diff {
+            let overlapped = find_overlapped(&context.store, &selected.commands, &selected_ids)?;
+            let remark = |task| TaskRemark::new(task, OthersIncludedReason::Overlapped);
+            let remarks = tasks.iter().filter(|task| overlapped.contains(&task.id)).map(remark);
+            selected.outline.may_include_others.extend(remarks);
         }
 
         for (task, mut step) in operations {
@@ -138,19 +169,22 @@ impl SelectedSteps {
         contents: &mut Contents<'_>,
         handle: &DispatchHandle,
     ) -> Result<Option<Step>> {
+        self.outline.tasks.push(task.id);
         let mut left_because = effect_beyond_files(context, task);
         let mut step = None;
         match TaskChanges::load(context, task, contents, handle)? {
             TaskChanges::Files { version, files } => {
                 self.has_known_changes |= !files.changes.is_empty();
+                self.finished_undos.extend(files.undo.into_iter().flat_map(|outline| outline.finishes));
+                self.run_times.add(task.created_at, task.updated_at);
                 step = Some(Step { version, role: role_of(task), changes: files.changes });
             }
-            TaskChanges::Command(span) => self.add_command(span),
+            TaskChanges::Command(span) => self.add_command(task, span),
             TaskChanges::ChangedSinceRelease { targets } => {
                 self.has_known_changes = true;
                 self.conflicts.extend(targets.last().map(|path| path.as_str().into()));
             }
-            TaskChanges::StillRunning if purpose == StepsPurpose::Undo => {
+            TaskChanges::StillRunning if purpose != StepsPurpose::Diff => {
                 return Err(FileError::UndoOfRunningTask(task.id));
             }
             TaskChanges::StillRunning => left_because = Some(NotUndoneReason::StillRunning),
@@ -158,12 +192,20 @@ impl SelectedSteps {
             TaskChanges::None => {}
         }
         if let Some(reason) = left_because {
-            self.outline.not_undone.push(NotUndone { task_id: task.id, summary: task.summary(), reason });
+            self.outline.not_undone.push(TaskRemark::new(task, reason));
         }
         Ok(step)
     }
 
-    fn add_command(&mut self, CommandSpan { end, entries }: CommandSpan) {
+    fn add_command(&mut self, task: &Task, CommandSpan { claimed_at, end, entries }: CommandSpan) {
+        let ended_at = Timestamp(end.ended_at_ms);
+        self.run_times.add(claimed_at, ended_at);
+        if !entries.is_empty() {
+            self.commands.push((task.id, claimed_at..=ended_at));
+            let remark = || TaskRemark::new(task, OthersIncludedReason::CutOff);
+            self.outline.may_include_others.extend(was_cut_off(task).then(remark));
+        }
+
         let mut paths = BTreeSet::new();
         for StoredJournalEntry { version, entry, .. } in entries {
             self.selected_entries.insert(version);

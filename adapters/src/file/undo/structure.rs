@@ -8,14 +8,14 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use super::{disk_states::DiskStates, plan::Planner, steps::SelectedSteps};
+use super::{disk_states::DiskStates, overlaps::RunTimes, plan::Planner, steps::SelectedSteps};
 use crate::file::{
     error::Result,
     paths::workspace::PathUse,
     snapshot::{
         git_layout::GitPath,
         path::SnapshotPath,
-        state::{Changes, Content, NS_PER_MS, PathState, Stamp, StateChange, Uncovered, UncoveredReason},
+        state::{Changes, Content, PathState, Stamp, StateChange, Uncovered, UncoveredReason},
         summary::moved_entries,
     },
 };
@@ -74,7 +74,7 @@ fn settle_uncovered(planner: &mut Planner<'_, '_>, selected: &SelectedSteps) -> 
 
     let others = || plan.changes.iter().filter(|(path, _)| !moving.contains(*path));
     let is_precious = |entry: &Uncovered| entry.reason != UncoveredReason::Rebuilt;
-    // What is missing may have been moved into a folder that the tasks made.
+    // What is missing may have been moved into a folder that the tasks made, or over a file.
     let is_anything_missing = others().any(|(_, change)| uncovered(change.after.as_ref()).is_some_and(is_precious));
     let mut left = Vec::new();
     for (path, change) in others() {
@@ -86,10 +86,10 @@ fn settle_uncovered(planner: &mut Planner<'_, '_>, selected: &SelectedSteps) -> 
                     selected.wanted.is_empty() || selected.wanted.iter().any(|wanted| wanted.contains(path));
                 let is_disposable = !is_precious(current) && !is_anything_missing && is_selected_whole;
                 let is_to_go = change.after.as_ref().is_none_or(|target| !target.is_folder());
-                is_disposable && is_to_go && is_untouched_since(&planner.disk, path, selected.ended_at_ms)
+                is_disposable && is_to_go && was_changed_only_during(&planner.disk, path, &selected.run_times)
             }
             // The file's old content can be put back, though its present content is then lost.
-            (Some(_), target) => target.is_some(),
+            (Some(_), target) => target.is_some() && !is_anything_missing,
         };
         if !can_be_made {
             left.push(path.clone());
@@ -103,18 +103,25 @@ fn settle_uncovered(planner: &mut Planner<'_, '_>, selected: &SelectedSteps) -> 
     Ok(())
 }
 
-/// Whether nothing in a folder has changed after `time_ms`. A folder that cannot be read through may have.
-fn is_untouched_since(disk: &DiskStates<'_>, path: &SnapshotPath, time_ms: i64) -> bool {
-    let mut latest_ns = 0;
+/// Whether all that is in a folder was last changed while a selected task ran. That is not so if some cannot be read.
+fn was_changed_only_during(disk: &DiskStates<'_>, path: &SnapshotPath, run_times: &RunTimes) -> bool {
+    let mut is_all_theirs = true;
     let walked = disk.workspace.locate(path).and_then(|located| {
         let top = located.entry()?;
-        top.parent.walk_bottom_up(top.name, top.kind(), &mut |folder, name, _| {
+        top.parent.walk_bottom_up(top.name, top.kind(), &mut |folder, name, kind| {
+            let stat = folder.stat(name)?;
+            let stamp = Stamp::of(&stat);
             // Package managers link one file into many places, which changes its inode but not its content.
-            latest_ns = latest_ns.max(Stamp::of(&folder.stat(name)?).modified_ns);
+            let is_shared = kind.is_file() && stat.st_nlink > 1;
+            is_all_theirs &= if is_shared {
+                run_times.end_at_or_after(stamp.modified_ns)
+            } else {
+                run_times.contains(stamp.changed_ns)
+            };
             Ok(())
         })
     });
-    walked.is_ok() && latest_ns / NS_PER_MS <= time_ms
+    walked.is_ok() && is_all_theirs
 }
 
 fn leave_conflicting_repositories(planner: &mut Planner<'_, '_>) {
@@ -122,6 +129,7 @@ fn leave_conflicting_repositories(planner: &mut Planner<'_, '_>) {
     let git_dirs: BTreeSet<_> = plan.conflicts.iter().filter_map(GitPath::of).map(GitPath::git_dir).collect();
     if !git_dirs.is_empty() {
         plan.changes.retain(|path, _| GitPath::of(path).is_none_or(|git| !git_dirs.contains(&git.git_dir())));
+        plan.left_repositories = git_dirs;
     }
 }
 

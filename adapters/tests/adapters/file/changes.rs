@@ -25,7 +25,16 @@ async fn each_change_does_what_it_reports() {
         ("mkdir f/g --recursive", json!({"created": true, "path": "f/g"})),
         ("delete a --recursive", json!({"deleted": true, "path": "a"})),
     ];
-    for (line, result) in steps {
+    let changed = [
+        &[("a/b/c", "added")][..],
+        &[("a/b/c", "deleted"), ("d/e", "added")],
+        &[("f", "added")],
+        &[("f/g/h", "added")],
+        &[],
+        &[("a/b", "deleted")],
+    ];
+    for ((line, mut result), changed) in steps.into_iter().zip(changed) {
+        result["changed"] = changed.iter().map(|(path, change)| json!({"path": path, "change": change})).collect();
         assert_eq!(workspace.run(parse_op(line)).await, Ok(result));
     }
     assert_eq!(workspace.tree(), ["d/", "d/e=abc", "f/", "f/g/", "f/g/h/"]);

@@ -72,7 +72,11 @@ async fn edits_build_on_each_other_and_keep_the_mode_and_the_link() {
         fs::set_permissions(workspace.root.join("real"), fs::Permissions::from_mode(mode)).unwrap();
         let edits = json!([{"old": "x", "new": "ay"}, {"old": "y", "new": "bc"}]);
         let result = workspace.run(file_op(json!({"action": "edit", "path": "a", "edits": edits}))).await.unwrap();
-        assert_eq!(result, json!({"edited": true, "path": "real", "size": 3, "sha256": SHA256_OF_ABC}));
+        let changed = json!([{"path": "real", "change": "modified"}]);
+        assert_eq!(
+            result,
+            json!({"edited": true, "path": "real", "size": 3, "sha256": SHA256_OF_ABC, "changed": changed})
+        );
         assert_eq!(workspace.tree(), ["a -> real", "real=abc"]);
         assert_eq!(fs::metadata(workspace.root.join("real")).unwrap().permissions().mode() & 0o7777, mode);
     }
@@ -213,11 +217,10 @@ async fn a_preview_is_bounded_and_still_shows_the_change() {
 
 #[tokio::test]
 async fn what_could_not_be_put_back_is_not_called_undoable() {
-    let workspace = TestWorkspace::with_entries(&["d/pipe|", ".git/index.lock", "huge"]);
+    let workspace = TestWorkspace::with_entries(&["d/pipe|", "huge"]);
     fs::File::options().write(true).open(workspace.root.join("huge")).unwrap().set_len(65 << 20).unwrap();
-    for line in ["delete d --recursive", "delete .git/index.lock", "delete huge", "write huge", "mkdir d --recursive"] {
+    for line in ["delete d --recursive", "delete huge", "write huge", "mkdir d --recursive"] {
         assert!(!workspace.survey_at_planning(&parse_op(line)).await.preview.unwrap().undoable, "{line}");
-        assert_eq!(workspace.survey_at_claim(&parse_op(line)).await.keepsake, None, "{line}");
     }
     assert!(workspace.survey_at_planning(&parse_op("move huge elsewhere")).await.preview.unwrap().undoable);
 }

@@ -88,10 +88,7 @@ fn define(tool: HarnessTool) -> ToolDefinition {
         HarnessTool::DeleteFile => {
             ToolDefinition::new::<DeleteFile>(file("delete"), "Delete a file, or with recursive a folder.")
         }
-        HarnessTool::UndoChange => ToolDefinition::new::<UndoChange>(
-            file("undo"),
-            "Take back what a file change or a command did to the files.",
-        ),
+        HarnessTool::UndoChange => ToolDefinition::new::<UndoChange>(file("undo"), "Take back a change to files."),
         HarnessTool::RunCommand => {
             ToolDefinition::new::<RunCommand>(terminal("run"), "Run one program to its end. There is no shell.")
         }

@@ -4,7 +4,10 @@ use melra_adapters::{FileDiff, LineCounts, SelectionDiff};
 use melra_core::{snapshot::summary::ChangeKind, task::approval_screen::diff_lines};
 use serde::Serialize;
 
-use super::selection::{SELECTOR, SelectionArguments};
+use super::{
+    log::first_names,
+    selection::{SELECTOR, SelectionArguments},
+};
 use crate::{
     args::Global,
     exit_code,
@@ -53,7 +56,10 @@ pub(crate) async fn diff(settings: &Settings, arguments: DiffArguments, global: 
     let diff = with_history(settings, async |ledger, history| {
         Ok(history.diff(arguments.selection.resolve(ledger, workspace).await?, !arguments.stat).await?)
     });
-    let SelectionDiff { files, not_shown, .. } = diff.await?;
+    let SelectionDiff { files, not_covered, mut not_shown, .. } = diff.await?;
+    if !not_covered.is_empty() {
+        not_shown.push(format!("{}: the content is not kept", first_names(&not_covered, None)));
+    }
     for sentence in not_shown {
         notice(&format!("Not in this diff: {}", melra_core::display::escape_hidden(&sentence)));
     }
@@ -61,7 +67,7 @@ pub(crate) async fn diff(settings: &Settings, arguments: DiffArguments, global: 
     let patch_text = |file: &FileDiff| String::from_utf8_lossy(&file.patch).into_owned();
     if global.json {
         let files: Vec<_> = files.iter().map(|file| FileJson::new(file, patch_text(file))).collect();
-        print_json(&serde_json::json!({"files": files}))?;
+        print_json(&serde_json::json!({"files": files, "notCovered": not_covered}))?;
     } else if files.is_empty() {
         notice("No file was changed.");
     } else if arguments.stat {

@@ -1,6 +1,6 @@
 //! `melra log` prints a timeline of the workspace's changes, failures and denials, by session and turn.
 
-use melra_adapters::{Log, LogEntry, LogOptions};
+use melra_adapters::{LineCounts, Log, LogEntry, LogOptions};
 use melra_core::{snapshot::summary::ChangeSummary, task::Status};
 
 use super::{diff::line_counts, selection::SelectionArguments};
@@ -31,7 +31,7 @@ const MAX_ERROR_CHARS: usize = 160;
 pub(crate) struct LogArguments {
     #[command(flatten)]
     selection: SelectionArguments,
-    /// List reads too
+    /// List reads too, and your undos that changed nothing
     #[arg(long)]
     all: bool,
     /// Only the latest so many; without a selection 50 on a terminal, and otherwise 1000
@@ -104,8 +104,8 @@ fn entry_lines(entry: &LogEntry, text_width: usize) -> Vec<String> {
     if let Some(error) = &entry.error {
         add(style, &shorten(error, MAX_ERROR_CHARS));
     }
-    if let Some(files) = describe_files(&entry.changes) {
-        add(Style::Faint, &entry.lines.map_or(files.clone(), |lines| format!("{files} {}", line_counts(lines))));
+    if let Some(files) = describe_files(&entry.changes, entry.lines) {
+        add(Style::Faint, &files);
     }
     if !entry.changes.not_covered.is_empty() {
         add(
@@ -141,7 +141,7 @@ fn outcome(entry: &LogEntry) -> (&'static str, Style) {
 }
 
 /// Names the changed files after what happened to them, as in `modified a, b; deleted c`.
-fn describe_files(changes: &ChangeSummary) -> Option<String> {
+fn describe_files(changes: &ChangeSummary, lines: Option<LineCounts>) -> Option<String> {
     let mut shown: Vec<_> = changes.changed.iter().take(MAX_FILES_PER_ENTRY).collect();
     shown.sort_by_key(|file| file.change);
     let mut parts = Vec::new();
@@ -151,6 +151,9 @@ fn describe_files(changes: &ChangeSummary) -> Option<String> {
     }
     if changes.total() > shown.len() {
         parts.push(format!("{} more", changes.total() - shown.len()));
+    }
+    if let Some((last, lines)) = parts.last_mut().zip(lines) {
+        *last += &format!(" {}", line_counts(lines));
     }
     if changes.git_changed {
         parts.push("changed git's state".into());

@@ -5,4 +5,6 @@ pub(crate) mod log;
 mod selection;
 pub(crate) mod show;
 pub(crate) mod undo;
+mod undo_prompt;
 mod undo_report;
+pub(crate) mod workspace;

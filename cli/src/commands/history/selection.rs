@@ -4,13 +4,14 @@ use std::path::{Component, Path, PathBuf};
 
 use melra_actors::{Ledger, now};
 use melra_adapters::{Selection, TaskSelector};
-use melra_core::time::Timestamp;
+use melra_core::{task::summary::shell_word, time::Timestamp};
 
 use crate::{args::parse_duration, failure::Failure, ids};
 
 /// The name of the group of arguments of which a selection has at most one.
 pub(super) const SELECTOR: &str = "selector";
 const LAST_SESSION: &str = "last";
+const MINUTE_MS: u64 = 60_000;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(group = clap::ArgGroup::new(SELECTOR))]
@@ -46,6 +47,17 @@ impl SelectionArguments {
         let start = current_folder.as_deref().unwrap_or(workspace);
         let paths = self.path.iter().map(|path| path_in_workspace(path, start, workspace)).collect::<Result<_, _>>()?;
         Ok(Selection::new(tasks, paths))
+    }
+
+    /// The arguments that select the same tasks in another command.
+    pub(super) fn spelt(&self) -> String {
+        match (&self.task_id, self.since, &self.session) {
+            (Some(prefix), ..) => shell_word(prefix).into(),
+            (_, Some(ms), _) if ms % MINUTE_MS == 0 => format!("--since {}m", ms / MINUTE_MS),
+            (_, Some(ms), _) => format!("--since {}s", ms.div_ceil(1000)),
+            (.., Some(session)) => format!("--session {}", shell_word(session)),
+            _ => "--turn".into(),
+        }
     }
 
     pub(super) fn selects_all(&self) -> bool {

@@ -7,6 +7,7 @@ use melra_core::{
     redact::scrub,
     task::{
         Task,
+        approval::Channel,
         view::{Disclosure, TaskView},
     },
 };
@@ -29,7 +30,7 @@ use crate::{
     },
 };
 
-const LABEL_WIDTH: usize = 12;
+const LABEL_WIDTH: usize = 13;
 const MIN_TEXT_WIDTH: usize = 20;
 
 /// All that is shown of a task.
@@ -162,15 +163,20 @@ fn rows(details: &TaskDetails) -> Vec<(&'static str, String)> {
 
 fn why_allowed(task: &Task) -> (&'static str, String) {
     let approver = task.notes.approved_by.as_ref().map(|approval| approval.provenance.approver.clone());
+    let channel = task.notes.approved_by.as_ref().map(|approval| approval.provenance.channel);
     match (task.decision.typed_reason(), approver) {
         _ if task.decision.outcome == Outcome::Deny => ("Denied", task.decision.reason.clone()),
         (Reason::StandingApproval(id), Some(approver)) => {
             ("Allowed", format!("by the standing approval {id} of {approver}"))
         }
         (Reason::StandingApproval(id), None) => ("Allowed", format!("by the policy's autoApprove rule {id}")),
+        (_, Some(_)) if channel == Some(Channel::InBand) => ("Allowed", "by its approval phrase".into()),
         (_, Some(approver)) => ("Allowed", format!("on the approval of {approver}")),
         (Reason::ReadOnly, None) => ("Allowed", "because it only reads".into()),
         (_, None) if task.decision.outcome == Outcome::Allow => ("Allowed", task.decision.reason.clone()),
+        (_, None) if task.challenge().is_some() => {
+            ("Allowed", format!("not yet; melra approve {} decides", short_id(task.id)))
+        }
         (_, None) => ("Allowed", "no; it needed an approval, and has none".into()),
     }
 }

@@ -2,17 +2,20 @@
 //!
 //! The store is closed while the person is asked, and opened again to execute or cancel the task.
 
+use std::collections::BTreeSet;
+
 use melra_actors::{Kernel, PlannedTask, Report};
-use melra_adapters::TaskSelector;
+use melra_adapters::{LogEntry, LogOptions, Selection, TaskSelector};
 use melra_core::{
     operation::{FileOp, Operation, file::UndoSelection},
     request::Request,
-    task::{Phase, Status, Task, session::Session},
+    snapshot::summary::ChangeSummary,
+    task::{Phase, Status, session::Session},
 };
 
 use super::{
     selection::{SELECTOR, SelectionArguments},
-    undo_report,
+    undo_prompt, undo_report,
 };
 use crate::{
     args::Global,
@@ -30,7 +33,6 @@ use crate::{
 
 /// The longest budget that a task can have. Restoring a large workspace takes a while.
 const BUDGET_MS: u64 = 900_000;
-const MAX_TASKS_SHOWN: usize = 20;
 
 // The arguments of `melra undo`.
 #[derive(Debug, Clone, clap::Args)]
@@ -59,8 +61,8 @@ enum Progress {
 struct ProposedUndo {
     planned: PlannedTask,
     selection: UndoSelection,
-    /// The latest of the selected tasks.
-    shown_tasks: Vec<Task>,
+    /// The selected tasks that changed something and have not been undone.
+    live_tasks: Vec<LogEntry>,
 }
 
 pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: &Global) -> CommandResult {
@@ -70,7 +72,7 @@ pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: 
     let report = match progress.await? {
         Progress::Done(report) => *report,
         Progress::NeedsConsent(proposed) => {
-            show(&proposed);
+            undo_prompt::show(&proposed.planned, &proposed.live_tasks, &arguments.selection, arguments.everything);
             if !prompt::is_interactive() {
                 notice("Nothing was changed. Add --yes to undo this without being asked.");
                 print_outcome(&proposed.planned.task.into(), &*settings.policy()?)?;
@@ -96,8 +98,8 @@ pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: 
 async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments) -> Result<Progress, Failure> {
     // A command that a crash cut off is recorded by whoever takes it over.
     kernel.adopt_abandoned_tasks().await?;
-    let selection = select(kernel, settings, arguments).await?;
-    let planned = kernel.plan(request_for(&selection)).await?;
+    let (resolved, selection) = select(kernel, settings, arguments).await?;
+    let planned = kernel.plan(request_for(&selection, arguments.selection.task_id.is_some())).await?;
     let task = &planned.task;
     if task.phase == Phase::Blocked {
         return Ok(Progress::Done(Box::new(kernel.ledger().report(planned.task).await?)));
@@ -111,38 +113,58 @@ async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments
     let is_allowed = task.challenge().is_none();
     let runs_unasked = is_allowed
         && (task.obstacle().is_some() || (arguments.selection.task_id.is_some() && !prompt::is_interactive()));
-    let mut proposed = ProposedUndo { planned, selection, shown_tasks: Vec::new() };
-    if arguments.yes || runs_unasked {
-        return Ok(Progress::Done(Box::new(carry_out(kernel, settings, proposed).await?)));
+    let mut proposed = ProposedUndo { planned, selection, live_tasks: Vec::new() };
+    if !arguments.yes && !runs_unasked {
+        proposed.live_tasks = live_tasks(kernel, settings, resolved, &proposed.selection).await?;
+        // An undo that changes something is undoable itself, or else discards what a live task or a job made.
+        let is_undoable = proposed.planned.plan.preview.as_ref().is_some_and(|preview| preview.undoable);
+        if is_undoable || !proposed.live_tasks.is_empty() || arguments.everything {
+            return Ok(Progress::NeedsConsent(Box::new(proposed)));
+        }
     }
-    let ids = &proposed.selection.task_ids;
-    for id in &ids[ids.len().saturating_sub(MAX_TASKS_SHOWN)..] {
-        proposed.shown_tasks.push(kernel.task(*id).await?);
-    }
-    Ok(Progress::NeedsConsent(Box::new(proposed)))
+    Ok(Progress::Done(Box::new(carry_out(kernel, settings, proposed).await?)))
 }
 
-async fn select(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments) -> Result<UndoSelection, Failure> {
+async fn live_tasks(
+    kernel: &Kernel,
+    settings: &Settings,
+    resolved: Selection,
+    selection: &UndoSelection,
+) -> Result<Vec<LogEntry>, Failure> {
+    let options = LogOptions { with_reads: false, counts_lines: false, limit: usize::MAX };
+    let mut entries = history_of(settings, kernel.ledger())?.log(resolved, options).await?.entries;
+    let selected: BTreeSet<_> = selection.task_ids.iter().collect();
+    entries.retain(|entry| {
+        selected.contains(&entry.task_id) && entry.undone_by.is_none() && entry.changes != ChangeSummary::default()
+    });
+    Ok(entries)
+}
+
+async fn select(
+    kernel: &Kernel,
+    settings: &Settings,
+    arguments: &UndoArguments,
+) -> Result<(Selection, UndoSelection), Failure> {
     if let Some(prefix) = &arguments.selection.task_id {
         let task = kernel.status(ids::find_task_to_change(kernel.ledger(), prefix).await?).await?;
         if !task.belongs_to(kernel.policy()) {
             return Err(task.workspace_mismatch().into());
         }
     }
-    let selection = arguments.selection.resolve(kernel.ledger(), &kernel.policy().workspace).await?;
-    let everything_since = match selection.tasks {
+    let resolved = arguments.selection.resolve(kernel.ledger(), &kernel.policy().workspace).await?;
+    let everything_since = match resolved.tasks {
         TaskSelector::Since(since) if arguments.everything => Some(since),
         _ => None,
     };
-    let mut selection = history_of(settings, kernel.ledger())?.select_for_undo(selection).await?;
+    let mut selection = history_of(settings, kernel.ledger())?.select_for_undo(resolved.clone()).await?;
     selection.skip_conflicts = arguments.skip_conflicts;
     selection.everything_since = everything_since;
-    Ok(selection)
+    Ok((resolved, selection))
 }
 
-fn request_for(selection: &UndoSelection) -> Request {
+fn request_for(selection: &UndoSelection, is_named: bool) -> Request {
     let mut request = match selection.only_task() {
-        Some(task_id) if *selection == UndoSelection::of_tasks(vec![task_id]) => Request::new(
+        Some(task_id) if is_named && *selection == UndoSelection::of_tasks(vec![task_id]) => Request::new(
             format!("Undo task {task_id}"),
             Operation::File(FileOp::Undo { task_id, expected_sha256: None }),
         ),
@@ -153,27 +175,6 @@ fn request_for(selection: &UndoSelection) -> Request {
     };
     request.budget.max_duration_ms = BUDGET_MS;
     request
-}
-
-fn show(proposed: &ProposedUndo) {
-    let earlier = proposed.selection.task_ids.len() - proposed.shown_tasks.len();
-    if earlier > 0 {
-        prompt::show_labelled("Takes back", &format!("{earlier} earlier tasks, and"));
-    }
-    for (index, task) in proposed.shown_tasks.iter().enumerate() {
-        let label = if index == 0 && earlier == 0 { "Takes back" } else { "" };
-        prompt::show_labelled(label, &format!("{} {}", short_id(task.id), task.summary()));
-    }
-    if proposed.selection.everything_since.is_some() {
-        prompt::show_labelled("Takes back", "every other change of that time, your own included");
-    }
-    if let Some(warning) = &proposed.planned.task.notes.warning {
-        prompt::show_labelled("WARNING", warning);
-    }
-    if let Some(preview) = &proposed.planned.plan.preview {
-        notice("");
-        prompt::show_diff_lines(&preview.diff);
-    }
 }
 
 /// Approves the undo as the operator, if it needs that, and executes it.

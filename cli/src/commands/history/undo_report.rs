@@ -16,12 +16,15 @@ use crate::terminal::report::{Style, short_id, stdout_width, wrap_words};
 struct LeftByUndo {
     skipped: Vec<String>,
     skipped_count: Option<usize>,
-    not_undone: Vec<NotUndone>,
+    not_undone: Vec<NamedTask>,
     not_undone_count: Option<usize>,
+    may_include_others: Vec<NamedTask>,
+    discarded: Vec<String>,
+    discarded_count: Option<usize>,
 }
 
 #[derive(Deserialize)]
-struct NotUndone {
+struct NamedTask {
     summary: String,
 }
 
@@ -47,15 +50,17 @@ fn success(report: &Report) -> Vec<(Style, String)> {
         restored.push("git's state".into());
     }
     let mut sentences = vec![match restored.as_slice() {
-        [] => (Style::Plain, "No file needed to be put back.".into()),
-        _ => (Style::Good, format!("Put back as before: {}.", restored.join("; "))),
+        [] => (Style::Plain, "Nothing needed to be put back.".into()),
+        _ => (Style::Good, format!("Undid the changes to {}.", restored.join(", and to "))),
     }];
 
-    let summaries: Vec<_> = left.not_undone.into_iter().map(|task| task.summary).collect();
+    let summaries = |tasks: Vec<NamedTask>| tasks.into_iter().map(|task| task.summary).collect::<Vec<_>>();
     for (why, names, count) in [
+        ("Discarded, for good", &left.discarded, left.discarded_count),
         ("Left, because somebody has changed it since", &left.skipped, left.skipped_count),
         ("Left, because its content is not kept", &changes.not_covered, changes.not_covered_count),
-        ("Not taken back, or only in the workspace", &summaries, left.not_undone_count),
+        ("Has effects that were not taken back", &summaries(left.not_undone), left.not_undone_count),
+        ("Its changes may have included somebody else's", &summaries(left.may_include_others), None),
     ] {
         if !names.is_empty() {
             sentences.push((Style::Attention, format!("{why}: {}.", first_names(names, count))));
@@ -75,6 +80,10 @@ fn failure(report: &Report) -> Vec<(Style, String)> {
     };
     let advice = match task.typed_error() {
         _ if !task.ended_undispatched() => "It may have done a part. Run the same command again to finish it.",
+        Some(TaskError::UndoConflict(path)) if path.split('/').any(|name| name == ".git") => {
+            "Git has been used there since, or is running, so nothing was undone. Add --skip-conflicts to undo the \
+             files and leave the repository."
+        }
         Some(TaskError::UndoConflict(_)) => {
             "That path has been changed since, so nothing was undone. Add --skip-conflicts to undo the rest."
         }

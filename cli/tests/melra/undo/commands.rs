@@ -1,5 +1,7 @@
 //! Tests of what a snapshot around a command covers, and of putting that back.
 
+use std::time::{Duration, Instant};
+
 use super::*;
 
 #[test]
@@ -106,14 +108,58 @@ fn what_is_not_covered_is_named_and_left_or_moved_back() {
 }
 
 #[test]
-fn a_cache_that_a_command_made_goes_unless_it_has_been_used_since() {
+fn a_cache_that_the_tasks_made_goes_unless_somebody_else_has_written_in_it() {
     let fixture = Fixture::new();
     let agent = fixture.serve();
-    let task =
-        run_expecting_success(&agent, &script("mkdir -p a/__pycache__ b; touch a/m.py a/__pycache__/m b/CACHEDIR.TAG"));
-    by_hand(&fixture, "touch -d tomorrow b/mine");
-    assert_eq!(undo(&fixture, &[id_of(&task)])["output"]["notCovered"], json!(["b"]));
-    assert_eq!(by_hand(&fixture, "ls"), "b\n");
+    let text = "mkdir -p a/__pycache__ b/deep c; touch a/m.py a/__pycache__/m b/CACHEDIR.TAG c/CACHEDIR.TAG";
+    run_expecting_success(&agent, &script(text));
+    // The file system's clock lags, so the first write may still be dated within the task.
+    let write_as_a_person = |path| by_hand(&fixture, &format!("sleep 0.05; touch -d yesterday {path}; sleep 0.05"));
+    write_as_a_person("b/deep/mine");
+    run_expecting_success(&agent, &script("touch a/__pycache__/n b/n"));
+    write_as_a_person("c/mine");
+
+    let result = undo(&fixture, &["--session", "last"])["output"].take();
+    assert_eq!((&result["notCovered"], &result["discarded"]), (&json!(["b", "c"]), &json!(["a/__pycache__"])));
+    assert_eq!(by_hand(&fixture, "ls"), "b\nc\n");
+}
+
+#[test]
+fn a_file_that_may_hold_what_is_not_covered_is_not_overwritten() {
+    let fixture = Fixture::with_policy(json!({"undo": {"maxFileBytes": 100}}));
+    by_hand(&fixture, "seq 99 > big; echo small > small; touch other");
+    let task = run_expecting_success(&fixture.serve(), &script("cat big >> small; rm big other"));
+    assert_eq!(undo(&fixture, &[id_of(&task)])["output"]["notCovered"], json!(["big", "small"]));
+    assert_eq!(by_hand(&fixture, "tail -1 small; ls other"), "99\nother\n");
+}
+
+#[test]
+fn a_second_undo_does_not_take_the_same_lines_out_again() {
+    let fixture = Fixture::new();
+    let agent = fixture.serve();
+    for request in [script("sed -i 2p a"), file_edit("a", "x\n", "x\nx\n")] {
+        fixture.write_file("a", "1\nx\n3\n4\n");
+        let task = run_expecting_success(&agent, &request);
+        undo(&fixture, &[id_of(&task)]);
+        by_hand(&fixture, "echo mine >> a; sed -i 2p a");
+        fixture.run_melra(&["undo", "--yes", id_of(&task)]);
+        assert_eq!(fixture.read_file("a").unwrap(), "1\nx\nx\n3\n4\nmine\n");
+    }
+}
+
+#[test]
+fn an_undo_that_changes_an_apps_settings_or_a_hook_needs_an_approval_of_its_own() {
+    let fixture = Fixture::with_policy(json!({"autoApprove": [{"id": "all", "capability": "*"}]}));
+    by_hand(&fixture, "mkdir -p .claude .git/hooks; touch .claude/settings.json .git/hooks/pre-commit a");
+    let agent = fixture.serve();
+    for (path, status) in [
+        ("a", "planned"),
+        (".claude/settings.json", "awaiting_approval"),
+        (".git/hooks/pre-commit", "awaiting_approval"),
+    ] {
+        let plan = agent.plan(&file_undo(&run_expecting_success(&agent, &script(&format!("echo x > {path}")))));
+        assert_eq!(plan["status"], status, "{plan}");
+    }
 }
 
 #[test]
@@ -165,7 +211,9 @@ fn undoing_two_commands_that_overlap_gives_the_state_before_both() {
     by_hand(&fixture, "touch ../two");
     agents[1].await_reply(second).unwrap();
 
-    undo(&fixture, &["--since", "1h"]);
+    let alone = fixture.run_melra(&["undo", id_of(&running)]);
+    assert_contains(&alone.stderr.split_whitespace().collect::<Vec<_>>().join(" "), "ran at the same time");
+    assert_eq!(undo(&fixture, &["--since", "1h"])["output"].get("mayIncludeOthers"), None);
     assert_eq!(describe_tree(&fixture.workspace), before);
 }
 
@@ -195,8 +243,27 @@ fn the_next_process_records_a_command_that_a_crash_cut_off() {
     assert_eq!(changed(&parked["result"]), "deleted a, added gate");
     assert_eq!(changed(&fixture.inspect(&task)["receipts"][0]), "deleted a, added gate");
     fixture.write_file("mine", "mine");
-    undo(&fixture, &[id_of(&task)]);
+    assert_eq!(undo(&fixture, &[id_of(&task)])["output"]["mayIncludeOthers"][0]["reason"], "cut_off");
     assert_eq!(by_hand(&fixture, "cat *"), "precious\nmine");
+}
+
+#[test]
+fn what_changes_after_a_crashed_commands_time_limit_is_not_the_commands() {
+    let fixture = Fixture::new();
+    by_hand(&fixture, "echo precious > a");
+    let victim = fixture.serve();
+    let mut request = script("rm a; touch gate; sleep 60");
+    request["operation"]["timeoutMs"] = json!(5000);
+    let task = victim.plan(&request);
+    victim.start_execute(&task);
+    wait_until("the command waits", || fixture.workspace.join("gate").exists());
+    victim.kill();
+
+    let killed_at = Instant::now();
+    wait_until("its time limit and the time to stop are over", || killed_at.elapsed() > Duration::from_millis(15_100));
+    fixture.write_file("mine", "mine");
+    undo(&fixture, &[id_of(&task)]);
+    assert_eq!(by_hand(&fixture, "ls"), "a\nmine\n");
 }
 
 #[test]

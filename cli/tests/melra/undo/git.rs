@@ -133,3 +133,92 @@ fn a_push_is_listed_as_not_taken_back_and_its_mirror_stays() {
     assert_eq!([&not_undone[0]["summary"], &not_undone[0]["reason"]], ["git push origin main", "uses_network"]);
     assert_eq!(by_hand(&fixture, "git log -1 --format=%s main; git log -1 --format=%s origin/main"), "two\nthree\n");
 }
+
+#[test]
+fn an_object_that_a_command_damaged_is_repaired() {
+    let fixture = fixture_with_repository("");
+    let agent = fixture.serve();
+    let before = describe_repository(&fixture);
+    // After this the folders of the objects are known to be unchanged.
+    run_expecting_success(&agent, &script("sleep 0.05"));
+    run_expecting_success(&agent, &script("true"));
+    let text = "for object in .git/objects/??/*; do chmod u+w $object; echo damaged > $object; done";
+    undo(&fixture, &[id_of(&run_expecting_success(&agent, &script(text)))]);
+    assert_eq!(describe_repository(&fixture), before);
+}
+
+#[test]
+fn a_branch_that_a_person_has_checked_out_stays_and_so_does_a_repository_in_use() {
+    for (by_person, conflict, then) in [
+        ("git checkout -q new", ".git/refs/heads/new", "git checkout -q main"),
+        ("touch .git/index.lock", ".git/index.lock", "rm .git/index.lock"),
+    ] {
+        let fixture = fixture_with_repository("");
+        let task = run_expecting_success(&fixture.serve(), &script("git branch new"));
+        by_hand(&fixture, by_person);
+        assert_eq!(undo_expecting_failure(&fixture, &[id_of(&task)]), format!("undo_conflict:{conflict}"));
+        by_hand(&fixture, then);
+        undo(&fixture, &[id_of(&task)]);
+        assert_eq!(by_hand(&fixture, "git branch --list new"), "");
+    }
+}
+
+#[test]
+fn the_preview_says_in_gits_terms_what_happens_to_a_repository() {
+    let fixture = fixture_with_repository("");
+    let side = by_hand(&fixture, "git gc -q; git rev-parse --short=7 side");
+    let agent = fixture.serve();
+    for (text, expected) in [
+        (
+            "git branch -qD side; git symbolic-ref HEAD refs/heads/new; git update-ref HEAD main",
+            format!("Switches back to branch main\nRemoves branch new\nPuts branch side back at {side}"),
+        ),
+        ("rm -rf .git", "Brings back the repository\n".into()),
+    ] {
+        let plan = agent.plan(&file_undo(&run_expecting_success(&agent, &script(text))));
+        assert_starts_with(as_str(&plan["preview"]), &expected);
+    }
+}
+
+#[test]
+fn the_history_is_found_from_a_folder_below_the_workspace() {
+    let fixture = fixture_with_repository("");
+    run_expecting_success(&fixture.serve(), &script("rm src/b src/c"));
+    let melra = fixture::MELRA_BINARY;
+    by_hand(&fixture, &format!("cd src; env -u MELRA_WORKSPACE '{melra}' undo --session last --path b --yes"));
+    assert_eq!(by_hand(&fixture, "ls src"), "b\n");
+}
+
+#[test]
+fn a_repository_outside_the_workspace_is_named_as_not_covered() {
+    let mut fixture = fixture_with_repository("");
+    fixture.set_env("MELRA_WORKSPACE", fixture.workspace.join("src"));
+    let task = run_expecting_success(&fixture.serve(), &terminal_run("git", &["commit", "-qam", "three"]));
+    assert_eq!(task["result"]["notCovered"], json!([".git"]));
+}
+
+#[test]
+fn an_object_that_the_tasks_made_and_deleted_comes_back_for_a_persons_tag() {
+    let fixture = fixture_with_repository("");
+    let agent = fixture.serve();
+    run_expecting_success(&agent, &script("git commit -qam three"));
+    by_hand(&fixture, "git tag mine");
+    run_expecting_success(&agent, &script("rm -rf .git"));
+    undo(&fixture, &["--session", "last"]);
+    assert_contains(&describe_repository(&fixture), "refs/tags/mine");
+}
+
+#[test]
+fn an_undo_never_leaves_half_a_repository() {
+    let fixture = fixture_with_repository("");
+    let agent = fixture.serve();
+    let task = run_expecting_success(&agent, &script("git branch -qD side"));
+    by_hand(&fixture, "rm -rf .git");
+    assert_eq!(undo_expecting_failure(&fixture, &[id_of(&task)]), "undo_conflict:.git");
+
+    let agent = fixture.serve();
+    run_expecting_success(&agent, &script("git init -q"));
+    by_hand(&fixture, "git add -A; git commit -qm mine; touch new");
+    run_expecting_success(&agent, &script("git add -A"));
+    assert_eq!(undo_expecting_failure(&fixture, &["--session", "last"]), "undo_conflict:.git");
+}

@@ -103,3 +103,12 @@ fn old_changes_make_room_and_the_workspace_stays_undoable() {
     undo(&fixture, &[id_of(&task)]);
     assert_eq!(describe_tree(&fixture.workspace), before);
 }
+
+#[test]
+fn a_snapshot_does_not_push_out_that_of_another_workspace_in_use() {
+    let mut fixture = Fixture::with_policy(json!({"undo": {"maxBytes": 100_000}}));
+    by_hand(&fixture, "mkdir ../other; head -c 60000 /dev/urandom > a; head -c 60000 /dev/urandom > ../other/a");
+    run_expecting_success(&fixture.serve(), &script("true"));
+    fixture.set_env("MELRA_WORKSPACE", fixture.root.join("other"));
+    assert_contains(as_str(&fixture.serve().plan(&script("true"))["warning"]), "the others that are in use");
+}

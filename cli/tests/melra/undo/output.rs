@@ -36,13 +36,14 @@ fn the_log_fits_80_columns_with_whole_command_lines_and_counts() {
     let agent = fixture.serve();
     run_expecting_success(&agent, &file_edit("a", "2\n", "x\ny\nz\n"));
     let words: Vec<_> = (0..40).map(|number| format!("word{number}")).collect();
-    let arguments = ["-e", "0", "\u{1b}[2J"].into_iter().chain(words.iter().map(String::as_str));
+    let arguments = ["-e", "0", "\u{1b}[2J", "it's\nlong"].into_iter().chain(words.iter().map(String::as_str));
     run_expecting_success(&agent, &terminal_run("node", &arguments.collect::<Vec<_>>()));
 
     let screen = on_terminal(&fixture, &["log"]);
     assert!(screen.lines().all(|line| line.chars().count() <= 80) && !screen.contains('\u{1b}'), "{screen}");
     let flowed = screen.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_contains(&flowed, "ok edit a modified a +3 −1");
+    assert_contains(&flowed, r"$'it\'s\nlong'");
     assert_contains(&flowed, &words.join(" "));
     assert_contains(&on_terminal(&fixture, &["tasks"]), "node -e 0");
 }
@@ -71,7 +72,7 @@ fn show_says_why_a_task_ran_and_masks_secrets_in_its_diff_and_output() {
     fs::write(fixture.root.join("token"), TOKEN).unwrap();
     let task = run_expecting_success(&fixture.serve(), &script("echo printed $(cat ../token) | tee a"));
     let shown = fixture.run_melra(&["show", &id_of(&task)[..4]]).stdout;
-    for part in ["on the approval of", "+printed [REDACTED", "stdout\n  printed [REDACTED", "melra undo"] {
+    for part in ["by its approval phrase", "+printed [REDACTED", "stdout\n  printed [REDACTED", "melra undo"] {
         assert_contains(&shown, part);
     }
     assert!(!shown.contains(TOKEN) && !fixture.read_everything_stored().contains(TOKEN));
@@ -95,7 +96,7 @@ fn an_undo_shows_what_it_would_restore_and_does_nothing_until_it_is_told() {
         assert_contains(&question, "Cannot take back memory.put");
         assert_contains(&question, "+precious");
         terminal.type_keys(answer);
-        assert_eq!(terminal.finish(code).contains("Put back as before: a."), content.is_some());
+        assert_eq!(terminal.finish(code).contains("Undid the changes to a."), content.is_some());
         assert_eq!(fixture.read_file("a").as_deref(), content);
     }
 }

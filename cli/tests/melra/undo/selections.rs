@@ -139,3 +139,26 @@ fn a_selection_that_names_nothing_says_so() {
     }
     assert_starts_with(&undo_expecting_failure(&fixture, &["--since", "1h"]), "undo_unavailable");
 }
+
+#[test]
+fn a_session_that_only_made_an_environment_is_the_last_and_one_that_made_a_cache_is_not() {
+    let fixture = Fixture::new();
+    for text in ["touch wanted", "mkdir .venv; touch .venv/pyvenv.cfg", "mkdir __pycache__"] {
+        run_expecting_success(&fixture.serve(), &script(text));
+    }
+    undo(&fixture, &["--session", "last"]);
+    assert_eq!(by_hand(&fixture, "LC_ALL=C ls -A"), "__pycache__\nwanted\n");
+}
+
+#[test]
+fn a_selection_whose_change_is_gone_already_is_undone_without_a_question_or_a_line_in_the_log() {
+    let fixture = Fixture::new();
+    run_expecting_success(&fixture.serve(), &file_write("a", "x"));
+    by_hand(&fixture, "rm a");
+    assert_eq!(undo(&fixture, &["--since", "1h"])["output"]["changed"], json!([]));
+    assert_eq!(summaries(&log(&fixture, &[])), ["write a"]);
+
+    fixture.write_file("a", "x");
+    undo(&fixture, &["--since", "1h"]);
+    assert_eq!(fixture.run_melra(&["undo", "--since", "1h"]).expect_json(0)["output"]["changed"], json!([]));
+}

@@ -22,6 +22,8 @@ pub const AGE_INDEX: &str = "undo-age/";
 pub const DROPPED_MARKERS: &str = "undo-age/-/";
 /// The key of the total size of all that is kept for undo.
 pub const SIZE_TALLY: &str = "tally/undo-bytes";
+/// The prefix of the heads of all workspaces' listings.
+pub const HEADS: &str = "snapshot/";
 
 pub fn undo_record(task: TaskId) -> String {
     format!("undo/{task}")
@@ -45,7 +47,7 @@ pub fn workspace_name(location: &WorkspaceLocation<'_>) -> String {
 }
 
 pub fn head(workspace: &str) -> String {
-    format!("snapshot/{workspace}")
+    format!("{HEADS}{workspace}")
 }
 
 /// The prefix of a listing's pages. A workspace gets a new listing, with a new id, when its last one has expired.

@@ -53,6 +53,12 @@ pub enum NotUndoable {
          large folders in undo.exclude"
     )]
     TooLarge(u64),
+    /// The number is the policy's limit.
+    #[error(
+        "snapshot_too_large: this workspace and the others that are in use hold more than the policy's undo.maxBytes \
+         of {0}; raise that"
+    )]
+    TooLargeBesideOthers(u64),
     /// The number is the limit.
     #[error("snapshot_too_large: the workspace has over {0} files and folders; name large folders in undo.exclude")]
     TooManyEntries(usize),

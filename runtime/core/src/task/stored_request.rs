@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{session::Session, state::Task};
-use crate::{id::TaskId, redact::Redacted};
+use crate::{id::TaskId, policy::commands, redact::Redacted};
 
 /// The key under which the copy holds the task's session. Other programs build a `Task`, so it cannot gain a field.
 const ORIGIN: &str = "origin";
@@ -19,6 +19,8 @@ const ORIGIN: &str = "origin";
 pub(super) struct StoredRequest<'a> {
     #[serde(borrow)]
     pub operation: StoredOperation<'a>,
+    #[serde(default)]
+    budget: StoredBudget,
     #[serde(default)]
     required_evidence: Vec<StoredPredicate>,
     #[serde(default)]
@@ -33,12 +35,19 @@ pub(super) struct StoredOperation<'a> {
     #[serde(default)]
     pub args: Vec<&'a str>,
     pub cwd: Option<&'a str>,
+    timeout_ms: Option<u64>,
     /// The method of an HTTP request.
     pub method: Option<&'a str>,
     /// Where a move goes to.
     pub destination: Option<&'a str>,
     /// The task that an undo takes back.
     pub task_id: Option<&'a str>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredBudget {
+    max_duration_ms: Option<u64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -93,6 +102,19 @@ impl Task {
     /// The task that this one takes back, if it is the undo of a single task.
     pub fn undone_task(&self) -> Option<TaskId> {
         self.stored_request()?.operation.task_id?.parse().ok()
+    }
+
+    /// The longest that the operation could run after its claim, by its own timeout and the task's budget.
+    pub fn time_limit_ms(&self) -> Option<u64> {
+        let request = self.stored_request()?;
+        request.operation.timeout_ms.into_iter().chain(request.budget.max_duration_ms).min()
+    }
+
+    /// Whether the task runs a command whose line shows that it may change another system.
+    pub fn command_may_send(&self) -> bool {
+        let Some(StoredRequest { operation, .. }) = self.stored_request() else { return false };
+        let args: Vec<_> = operation.args.into_iter().map(str::to_owned).collect();
+        operation.command.is_some_and(|command| commands::may_send(command, &args))
     }
 
     /// The caller's own words on why it wants the operation, redacted.

@@ -30,6 +30,7 @@ impl Task {
             Kind::Terminal => command_line(operation)?,
             Kind::Http => format!("{} {target}", operation.method?),
             Kind::File => match (operation.task_id, operation.destination) {
+                (Some(undone), _) if target.ends_with(undone) => format!("{action} {undone:.8}"),
                 (Some(undone), _) => format!("{action} {undone:.8} ({target})"),
                 (None, Some(destination)) => format!("{action} {target} to {destination}"),
                 (None, None) => format!("{action} {target}"),
@@ -59,6 +60,8 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "/._-+@:=,%".contains(letter);
     if !text.is_empty() && text.chars().all(is_plain) {
         text.into()
+    } else if text.contains('\n') {
+        format!("$'{}'", text.replace('\\', r"\\").replace('\'', r"\'").replace('\n', r"\n")).into()
     } else if text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!']) {
         format!("\"{text}\"").into()
     } else {

@@ -113,6 +113,7 @@ fn assert_keys_agree_with_task(fixture: &TaskFixture) {
         Phase::Verifying(_) if task.is_change() => wanted.push(key::result(id)),
         _ => {}
     }
+    wanted.extend(melra_core::task::timeline::entry_key(&task));
     wanted.sort();
 
     // The keys under these prefixes are checked one by one below, or are not derived from the task alone.

@@ -13,6 +13,8 @@ use crate::operation::Trait;
 const PACKAGE_MANAGERS: &str = "npm npx pnpm pnpx yarn corepack pip pipx uv uvx cargo go gotip gem brew apt apt-get";
 /// The subcommands of `npm` that run a project's script and install nothing.
 const NPM_SCRIPT_RUNNERS: &str = "run run-script test start stop restart";
+/// The subcommands with which a package manager changes a registry.
+const PUBLISHING_SUBCOMMANDS: &str = "publish unpublish upload push yank deprecate dist-tag owner access";
 const NETWORK_CLIENTS: &str = "curl wget wget2 ssh slogin dbclient scp sftp rsync rsync-ssl nc ncat netcat \
     nc.openbsd nc.traditional telnet inetutils-telnet telnet-ssl ftp inetutils-ftp tnftp tftp plink pscp psftp";
 const SEARCH_PROGRAMS: &str = "rg grep egrep fgrep";
@@ -67,6 +69,18 @@ pub fn traits(command: &str, args: &[String]) -> Vec<Trait> {
         || names_a_share(command)
         || path_arguments(command, args).into_iter().any(names_a_share);
     if reaches_network { vec![Trait::Network] } else { Vec::new() }
+}
+
+/// Whether the command line shows that the call may change another system. This informs a person, and decides nothing.
+pub fn may_send(command: &str, args: &[String]) -> bool {
+    let traits = traits(command, args);
+    if program_name(command) == "git" {
+        git::may_send(args)
+    } else if traits.contains(&Trait::PackageInstall) {
+        args.iter().any(|arg| list_contains(PUBLISHING_SUBCOMMANDS, arg))
+    } else {
+        traits.contains(&Trait::Network)
+    }
 }
 
 /// Whether `program` is `stem` with a version after it, such as `pip3.12`, `pip-3` or `go1.22rc1`.

@@ -14,7 +14,7 @@ pub mod targets;
 mod tests;
 mod word_list;
 
-pub use effects::{is_success, only_reads, traits};
+pub use effects::{is_success, may_send, only_reads, traits};
 pub use executable::Executable;
 pub use git::GitRead;
 pub use paths::{path_arguments, possible_paths, unexpanded_path_argument};

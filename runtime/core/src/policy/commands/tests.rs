@@ -182,3 +182,15 @@ fn traits_follow_the_program_and_its_arguments() {
         }
     }
 }
+
+#[test]
+fn a_command_may_send_unless_it_is_known_only_to_fetch() {
+    let sending = "git push|git -c a=b push|git my-alias|npm publish|cargo +nightly publish|curl -d a b";
+    let others = "git rebase main|git -c user.name=a commit|git -C a pull|npm install|cargo test|ls";
+    for (lines, expected) in [(sending, true), (others, false)] {
+        for line in lines.split('|') {
+            let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
+            assert_eq!(may_send(&words[0], &words[1..]), expected, "{line}");
+        }
+    }
+}
