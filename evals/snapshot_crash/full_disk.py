@@ -17,10 +17,10 @@ from evals.faults import disks
 from evals.installation import REPOSITORY, Installation
 from evals.mcp import Json, McpServer, RefusedError, execute_arguments
 
-DISK_MEGABYTES = 96
-# This is enough to record tasks, and less than the new file that a snapshot would have to store.
+DISK_MEGABYTES = 32
+# The store needs a little over 4 MiB free to record a task, and snapshots leave 8 MiB free for that.
 ROOM_BYTES = 6 << 20
-NEW_FILE_BYTES = 7 << 20
+NEW_FILE_BYTES = 32 << 10
 CASES = "full-disk cases"
 
 

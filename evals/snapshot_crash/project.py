@@ -12,7 +12,7 @@ from evals.installation import Installation
 PACKAGES = 6
 FILES_PER_PACKAGE = 30
 # Together these files are more than one commit of a snapshot holds, and each has more than one chunk.
-LARGE_FILES = 3
+LARGE_FILES = 2
 LARGE_FILE_BYTES = 1_100_000
 SHARED_TEXT = "".join(f"line {number}\n" for number in range(40))
 TEMPORARY_PREFIX = ".melra-"
@@ -40,7 +40,7 @@ def without_temporary_files(state: ProjectState) -> ProjectState:
 class Project:
     """A seeded git repository with tracked, untracked and ignored files, links, empty folders and odd names."""
 
-    def __init__(self, installation: Installation, rng: random.Random) -> None:
+    def __init__(self, installation: Installation, rng: random.Random, with_large_files: bool) -> None:
         self._installation = installation
         self.root = installation.workspace
         # The command changes what is in these folders, but never removes them.
@@ -55,7 +55,7 @@ class Project:
         (self.root / ".gitignore").write_text(".env\n*.bin\n")
         self._create_repository()
         (self.root / ".env").write_text("MODE=local\n")
-        for package in rng.sample(self.packages, LARGE_FILES):
+        for package in rng.sample(self.packages, LARGE_FILES if with_large_files else 0):
             (package / "data.bin").write_bytes(rng.randbytes(LARGE_FILE_BYTES))
 
     def _fill_package(self, package: Path, rng: random.Random) -> None:

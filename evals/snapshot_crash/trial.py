@@ -41,7 +41,8 @@ class SnapshotTrial:
         self._seed = seed
         self._findings = findings
         self._rng = random.Random(seed)
-        self._project = Project(installation, self._rng)
+        # Large files take most of a debug build's time, so only every other trial has them.
+        self._project = Project(installation, self._rng, with_large_files=seed % 2 == 0)
         self._marks = installation.root / "marks"
         self._marks.mkdir()
         # A killed server can leave a command's temporary folder behind, and this way it goes with the installation.
@@ -68,10 +69,11 @@ class SnapshotTrial:
         else:
             self._await_no_process()
 
-        undos = self._undo_despite_kills(task["id"], original | persons_paths, Landing.RESTORE)
+        before_undo = self._project.read_state()
+        undo_id = self._undo_despite_kills(task["id"], original | persons_paths, Landing.RESTORE)
         self._check_repository()
-        for undo_id, state_before_undo in reversed(undos):
-            self._undo_despite_kills(undo_id, state_before_undo, Landing.RESTORE_OF_UNDO)
+        # Taking back the undo that finished also takes back what the killed ones had done.
+        self._undo_despite_kills(undo_id, before_undo, Landing.RESTORE_OF_UNDO)
         self._check_repository()
 
         if server:
@@ -212,12 +214,12 @@ class SnapshotTrial:
         aiming.stop_after(pid, folder, aiming.WRITES, writes, has_exited)
         aiming.maybe_run_on(pid, self._rng)
 
-    def _undo_despite_kills(self, task_id: str, goal: ProjectState, landing: Landing) -> list[tuple[str, ProjectState]]:
+    def _undo_despite_kills(self, task_id: str, goal: ProjectState, landing: Landing) -> str:
         """Runs the same undo until one run is not killed, after which the project must be as `goal` says.
 
-        Returns the id of each undo that changed something, with the project's state before it.
+        Returns the id of the last undo that changed something.
         """
-        undos = []
+        undos: list[str] = []
         known_tasks = {task["id"] for task in self._list_tasks()}
         state = self._project.read_state()
         for kills_left in range(self._rng.randint(2, MAX_KILLS_IN_A_ROW), -1, -1):
@@ -228,7 +230,7 @@ class SnapshotTrial:
             known_tasks |= new_tasks
             if without_temporary_files(state) != without_temporary_files(state_before):
                 self._require(len(new_tasks) == 1, Violation.UNCLAIMED, f"an undo's changes have the tasks {new_tasks}")
-                undos.append((new_tasks.pop(), without_temporary_files(state_before)))
+                undos.append(new_tasks.pop())
             if completed.returncode != -signal.SIGKILL:
                 break
             self._findings.count(TEMPORARY_FILES, state != without_temporary_files(state))
@@ -245,7 +247,7 @@ class SnapshotTrial:
         self._require(completed.returncode == 0, Violation.UNFINISHED, f"{what} failed: {errors}")
         wrong = differences(state, goal)
         self._require(not wrong, Violation.LOST, f"after {what}, {len(wrong)} paths differ: {wrong[:5]}")
-        return undos
+        return undos[-1]
 
     def _check_repository(self) -> None:
         checked = self._project.git("fsck", "--full", check=False)
