@@ -70,7 +70,8 @@ def check_changed(change: Change, result: Json) -> None:
 def check_conflicts(prediction: Prediction, reported: list[str], is_complete: bool) -> None:
     """Each reported path is, holds or lies in a conflict. A complete report covers every conflict in that way."""
     conflicts = {display_name(path).encode() for path in prediction.files.conflicts}
-    possible = conflicts | {display_name(path).encode() for path in prediction.files.unspecified}
+    optional = prediction.files.unspecified | prediction.files.may_conflict
+    possible = conflicts | {display_name(path).encode() for path in optional}
     for ref in prediction.ref_conflicts:
         conflicts.add(b".git")
         possible |= {b".git/" + ref, b".git/logs/" + ref}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from evals.undo.merge import ConflictError, revert_content, revert_lines, revert_value
-from evals.undo.state import Entry, Kind, Repository, State, Tree, are_nested, is_folder, is_within
+from evals.undo.state import Entry, Kind, Repository, State, Tree, are_nested, differing_paths, is_folder, is_within
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ class Expected(Generic[T]):
     merged: set[bytes] = field(default_factory=set)
     # The names that may have any value, and may conflict.
     unspecified: set[bytes] = field(default_factory=set)
+    # The names that may conflict, and otherwise must have their value.
+    may_conflict: set[bytes] = field(default_factory=set)
 
     def put(self, name: bytes, value: T | None) -> None:
         if value is None:
@@ -75,6 +77,14 @@ def predict(changes: Sequence[Change], current: State, only_paths: Sequence[byte
         return Prediction(files, None)
     repositories = [] if only_paths else [(change.before.repository, change.after.repository) for change in changes]
     return Prediction(files, _predict_repository(repositories, current.repository))
+
+
+def allow_strict_conflicts(files: Expected[Entry], change: Change, current: Tree) -> None:
+    """Undone by its id alone, a file operation may conflict wherever its paths have changed and do not merge."""
+    changed_since = differing_paths(change.after.files, current)
+    for path in differing_paths(change.before.files, change.after.files):
+        if path not in files.merged and any(is_within(other, path) for other in changed_since):
+            files.may_conflict.add(path)
 
 
 def _net_changes(changes: Sequence[tuple[T, T]]) -> list[tuple[T, T]]:
@@ -170,6 +180,12 @@ def _predict_repository(changes: Sequence[tuple[Repository, Repository]], now: R
     stashes = _predict_stashes([(before.stashes, after.stashes) for before, after in changes], now.stashes)
     if stashes is None:
         refs.conflicts.add(b"refs/stash")
+    head = refs.values.get(b"HEAD", b"")
+    branch = head.removeprefix(b"ref: ")
+    is_checked_out_since = head == now.refs.get(b"HEAD") and any(old.refs.get(b"HEAD") != head for old, _ in changes)
+    if is_checked_out_since and branch in now.refs and branch not in refs.values:
+        # The undo would delete the branch that somebody else is now on.
+        refs.conflicts.add(branch)
     if refs.conflicts or stashes is None:
         return ExpectedRepository(Expected(now.refs, refs.conflicts), Expected(now.index), now.stashes)
     # The index never conflicts, so an entry that both sides have changed may end as either side's.

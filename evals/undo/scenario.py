@@ -13,7 +13,7 @@ from evals.mcp import Json, McpServer
 from evals.undo import checks
 from evals.undo.actions import GIT, GIT_INIT, NAMES, ActionMaker, is_utf8
 from evals.undo.checks import Property, ViolationError
-from evals.undo.model import Change, Prediction, predict
+from evals.undo.model import Change, Prediction, allow_strict_conflicts, predict
 from evals.undo.state import Kind, State, differing_paths, read_state, read_tree
 
 POLICY = {"allowedCommands": ["git", "python3", "rm"]}
@@ -28,6 +28,7 @@ class Task:
     id: str
     session: str
     change: Change
+    is_file_operation: bool
     is_undone: bool = False
 
     @property
@@ -125,7 +126,7 @@ class Scenario:
         if report["task"]["status"] != "verified_success" and not may_fail:
             raise ViolationError(Property.OUTCOME, f"the task ended as {report['task']}")
         checks.check_changed(change, report.get("receipt", {}))
-        self.tasks.append(Task(report["task"]["id"], session, change))
+        self.tasks.append(Task(report["task"]["id"], session, change, operation["kind"] == "file"))
 
     @staticmethod
     def _names_link(operation: Json, state: State) -> bool:
@@ -167,6 +168,9 @@ class Scenario:
 
     def _undo_and_check(self, selection: Selection) -> None:
         prediction = predict([task.change for task in selection.tasks], self._state, selection.paths)
+        first = selection.tasks[0]
+        if first.is_file_operation and selection.arguments == [first.id]:
+            allow_strict_conflicts(prediction.files, first.change, self._state.files)
         numbers = [self.tasks.index(task) for task in selection.tasks]
         self.steps.append(f"melra undo {shlex.join(selection.arguments)}  (tasks {numbers})")
         task = self._undo(selection.arguments)
