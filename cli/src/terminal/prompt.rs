@@ -51,6 +51,13 @@ pub(crate) fn show_labelled(label: &str, text: &str) {
     notice(format!("{label:LABEL_WIDTH$}{}", wrap_beside_labels(text)).trim_end());
 }
 
+/// Like [`show_labelled`], but indents further lines more, so that they cannot pose as items of their own.
+pub(crate) fn show_list_item(label: &str, text: &str) {
+    let indent = LABEL_WIDTH + DIFF_INDENT.len();
+    let lines = wrap_words(text, stderr_width().saturating_sub(indent).max(MIN_TEXT_WIDTH));
+    notice(&format!("{label:LABEL_WIDTH$}{}", lines.join(&format!("\n{:indent$}", ""))));
+}
+
 /// Shows each pair of label and text with [`show_labelled`].
 pub(crate) fn show_labelled_rows(rows: impl IntoIterator<Item = (String, String)>) {
     for (label, text) in rows {

@@ -138,6 +138,8 @@ export interface Task {
   judgements?: Judgement[];
   certificateId?: string;
   workflowId?: string;
+  session?: string;
+  turn?: string;
   next?: string;
 }
 
@@ -152,6 +154,11 @@ export interface Evidence {
   unanswerable?: boolean;
   judgedBy?: Record<string, string>;
   executedBy?: string;
+}
+
+export interface ChangedFile {
+  path: string;
+  change: "added" | "modified" | "deleted";
 }
 
 export interface Receipt {
@@ -176,6 +183,11 @@ export interface Receipt {
   kernelEvidence?: Evidence[];
   sandbox?: string;
   protectedFilesChanged?: string[];
+  changed?: ChangedFile[];
+  changedCount?: number;
+  notCovered?: string[];
+  notCoveredCount?: number;
+  gitChanged?: boolean;
   error?: string;
 }
 

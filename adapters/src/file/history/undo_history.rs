@@ -48,7 +48,7 @@ impl UndoHistory {
                 history.partial.push((undo, outline));
                 continue;
             }
-            for task in outline.tasks {
+            for task in outline.tasks.into_iter().chain(outline.finished_by_tasks) {
                 history.undone_by.entry(task).or_insert(undo.id);
             }
         }

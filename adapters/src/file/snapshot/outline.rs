@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct UndoOutline {
     pub(crate) tasks: Vec<TaskId>,
+    /// The interrupted undos that some of those tasks finished, and that are taken back with them.
+    pub(crate) finished_by_tasks: Vec<TaskId>,
     /// The earlier undos of those tasks that were cut off, and that this one finishes.
     pub(crate) finishes: Vec<TaskId>,
     /// Whether the undo was narrowed to some paths.

@@ -54,7 +54,7 @@ pub(super) fn plan_refs(
 ) -> Result<()> {
     let moves = find_moves(git_dir, steps, disk, contents)?;
     let mut reader = RefReader::new(git_dir);
-    let checked_out = find_checked_out_by_others(git_dir, steps, disk, contents)?;
+    let checked_out = find_checked_out_by_others(git_dir, steps, disk, contents, plan)?;
     let mut unpacked = BTreeSet::new();
     for (name, moves) in moves {
         let path = git_dir.join(&name);
@@ -94,24 +94,20 @@ pub(super) fn plan_refs(
     Ok(())
 }
 
-/// The branches that somebody else has checked out since the first selected step, and still has.
+/// The branches that will still be checked out after the undo, in a work tree whose `HEAD` somebody else has changed.
 fn find_checked_out_by_others(
     git_dir: &SnapshotPath,
     steps: &[Step],
     disk: &DiskStates<'_>,
     contents: &mut Contents<'_>,
+    plan: &UndoPlan,
 ) -> Result<BTreeSet<Vec<u8>>> {
     let is_head = |git: GitPath<'_>| git.git_dir == git_dir.as_bytes() && git.role() == GitRole::Head;
+    let changed = steps.iter().filter(|step| step.role == StepRole::Others).flat_map(|step| step.changes.keys());
     let mut names = BTreeSet::new();
-    let mut seen = BTreeSet::new();
-    for step in steps.iter().rev() {
-        // Only the last change of a `HEAD` counts. If that is a selected one, the undo takes it back.
-        for path in step.changes.keys().filter(|path| GitPath::of(path).is_some_and(is_head)) {
-            if seen.insert(path) && step.role == StepRole::Others {
-                let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
-                names.extend(head.trim_ascii().strip_prefix(b"ref: ").map(<[u8]>::to_vec));
-            }
-        }
+    for path in changed.filter(|path| GitPath::of(path).is_some_and(is_head) && !plan.changes.contains_key(path)) {
+        let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
+        names.extend(head.trim_ascii().strip_prefix(b"ref: ").map(<[u8]>::to_vec));
     }
     Ok(names)
 }

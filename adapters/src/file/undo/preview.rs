@@ -9,7 +9,7 @@ use crate::file::{
     snapshot::{
         contents::Contents,
         outline::UndoOutline,
-        state::{Content, PathState},
+        state::{Content, PathState, UncoveredReason},
         summary::{named_changes, uncovered_changes},
     },
     survey::diff::{ContentView, DiffWriter, quote_name},
@@ -49,8 +49,11 @@ pub(super) fn preview(
     write_list(
         &mut diff,
         uncovered_changes(changes).map(|(path, entry)| {
-            let what = if entry.is_folder { "" } else { "the present content of " };
-            format!("Discards {what}{}, for good ({})", quote_name(&path.to_string()), entry.reason.describe())
+            let path = path.to_string();
+            match entry.reason {
+                UncoveredReason::Rebuilt => format!("Discards {}, for good", quote_name(&path)),
+                reason => format!("Discards what is now in {}, for good: {}", quote_name(&path), reason.describe()),
+            }
         }),
     );
     write_remarks(&mut diff, outline);

@@ -119,6 +119,7 @@ impl SelectedSteps {
                 // A merge would take the same lines out a second time.
                 selected.merging = Merging::Never;
             }
+            selected.outline.tasks.push(task.id);
             operations.extend(selected.add_task(context, task, purpose, contents, handle)?.map(|step| (task.id, step)));
         }
 
@@ -128,6 +129,7 @@ impl SelectedSteps {
                 && history.undone_by(id).is_none()
                 && let Some(undo) = context.store.task(id)?
             {
+                selected.outline.finished_by_tasks.push(id);
                 operations.extend(selected.add_task(context, &undo, purpose, contents, handle)?.map(|step| (id, step)));
             }
         }
@@ -169,7 +171,6 @@ impl SelectedSteps {
         contents: &mut Contents<'_>,
         handle: &DispatchHandle,
     ) -> Result<Option<Step>> {
-        self.outline.tasks.push(task.id);
         let mut left_because = effect_beyond_files(context, task);
         let mut step = None;
         match TaskChanges::load(context, task, contents, handle)? {

@@ -32,6 +32,6 @@ pub(super) fn show(planned: &PlannedTask, tasks: &[LogEntry], selection: &Select
 
 fn show_list<'a>(label: &str, items: impl Iterator<Item = &'a str>) {
     for (index, item) in items.enumerate() {
-        prompt::show_labelled(if index == 0 { label } else { "" }, item);
+        prompt::show_list_item(if index == 0 { label } else { "" }, item);
     }
 }

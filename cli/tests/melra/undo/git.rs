@@ -222,3 +222,13 @@ fn an_undo_never_leaves_half_a_repository() {
     run_expecting_success(&agent, &script("git add -A"));
     assert_eq!(undo_expecting_failure(&fixture, &["--session", "last"]), "undo_conflict:.git");
 }
+
+#[test]
+fn a_checkout_that_was_undone_and_redone_is_undone_again() {
+    let fixture = fixture_with_repository("");
+    let before = describe_repository(&fixture);
+    run_expecting_success(&fixture.serve(), &script("git checkout -qb new"));
+    undo(&fixture, &[id_of(&undo(&fixture, &["--since", "1h"])["task"])]);
+    undo(&fixture, &["--since", "1h"]);
+    assert_eq!(describe_repository(&fixture), before);
+}

@@ -94,6 +94,8 @@ class Task(TypedDict):
     judgements: NotRequired[list[Judgement]]
     certificateId: NotRequired[str]
     workflowId: NotRequired[str]
+    session: NotRequired[str]
+    turn: NotRequired[str]
     next: NotRequired[str]
 
 
@@ -108,6 +110,11 @@ class Evidence(TypedDict):
     unanswerable: NotRequired[bool]
     judgedBy: NotRequired[dict[str, str]]
     executedBy: NotRequired[str]
+
+
+class ChangedFile(TypedDict):
+    path: str
+    change: Literal["added", "modified", "deleted"]
 
 
 class Receipt(TypedDict):
@@ -131,6 +138,11 @@ class Receipt(TypedDict):
     kernelEvidence: NotRequired[list[Evidence]]
     sandbox: NotRequired[str]
     protectedFilesChanged: NotRequired[list[str]]
+    changed: NotRequired[list[ChangedFile]]
+    changedCount: NotRequired[int]
+    notCovered: NotRequired[list[str]]
+    notCoveredCount: NotRequired[int]
+    gitChanged: NotRequired[bool]
     error: NotRequired[str]
 
 
