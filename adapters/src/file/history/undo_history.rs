@@ -34,7 +34,7 @@ impl UndoHistory {
                 && let Some(outline) = files.undo.filter(|_| !files.changes.is_empty())
                 && let Some(undo) = store.task(entry.task)?
             {
-                undos.push((version, undo, outline));
+                undos.push((version, undo, *outline));
             }
         }
 

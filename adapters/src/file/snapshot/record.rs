@@ -47,7 +47,7 @@ pub(crate) struct FileChanges {
     pub(crate) changes: Changes,
     /// The chunks that are not stored by themselves.
     attached: Vec<(ContentId, ByteBuf)>,
-    pub(crate) undo: Option<UndoOutline>,
+    pub(crate) undo: Option<Box<UndoOutline>>,
 }
 
 /// A record as it was read from the store.

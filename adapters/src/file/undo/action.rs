@@ -218,7 +218,7 @@ impl Undo {
 
         let mut record =
             FileChanges::new(self.operation_paths.iter().map(CheckedPath::display).collect(), plan.changes);
-        record.undo = Some(outline);
+        record.undo = Some(Box::new(outline));
         record.keep_content(contents, handle)?;
         let keepsake = Some(UndoRecord::Files(record).encode()?);
         Ok(Survey { keepsake, caution, intended: Some(fingerprint(&Changes::new())), ..Survey::default() })

@@ -126,7 +126,6 @@ impl SelectedSteps {
         // An undo and the interrupted ones that it finished are one change to whoever ran them.
         for id in std::mem::take(&mut selected.finished_undos) {
             if !selected_ids.contains(&id)
-                && history.undone_by(id).is_none()
                 && let Some(undo) = context.store.task(id)?
             {
                 selected.outline.finished_by_tasks.push(id);
