@@ -50,12 +50,13 @@ def figures(melra: Path) -> Iterator[Figure]:
             server.request("tools/list", {}).result()
         yield Figure("idle memory, MB", peak_mb(ours), peak_mb(theirs), "ungoverned", 1 / 3)
         try:
+            # This comes before the writes, whose files a command's snapshots would have to look at.
+            yield from _command_figures(ours, installation.workspace)
             yield from _file_figures(ours, ungoverned, theirs)
             yield _read_file_figure(melra, ungoverned, theirs)
         finally:
             theirs.kill()
         yield Figure("peak memory, MB", peak_mb(ours), at_most=64)
-        yield from _command_figures(ours, installation.workspace)
         yield from _http_figures(ours)
         guest = installation.serve()
         as_guest = medians_ms([read_action(guest), read_action(ours)], 10, 50)

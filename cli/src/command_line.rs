@@ -14,7 +14,8 @@ use crate::{
 const EXIT_CODES: &str = "Exit codes: 0 verified, 1 declined or error, 2 any other outcome, 3 needs approval, 4 blocked by policy, \
     5 needs a judge";
 
-/// Checks an AI agent's tool calls against policy, asks you when needed, runs each change at most once, and keeps a receipt.
+/// Checks an AI agent's tool calls against policy, asks you when needed, runs each change at most once, and keeps a
+/// receipt.
 #[derive(Debug, Parser)]
 #[command(
     name = "melra",

@@ -58,7 +58,8 @@ pub(crate) fn parse_reply_limit(text: &str) -> Result<Option<ReplyLimit>, Failur
     }
 }
 
-/// Returns the session that the environment names, if it does. Claude Code names its own for the servers that it starts.
+/// Returns the session that the environment names, if it does. Claude Code names its own for the servers that it
+/// starts.
 pub(crate) fn named_session() -> Option<Session> {
     ["MELRA_SESSION", "CLAUDE_CODE_SESSION_ID"].into_iter().find_map(variable).map(|id| Session::named(&id))
 }

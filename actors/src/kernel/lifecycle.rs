@@ -20,8 +20,8 @@ impl Kernel {
         let _ = self.root.send_message(RootMessage::StartRecovery(self.recovery()));
     }
 
-    /// Starts recovery for a process that will soon exit. It takes over dead processes' work too, but reconciles no task
-    /// that is merely due, and [`Self::shutdown`] then waits for no remote party's answer about another's task.
+    /// Starts recovery for a process that will soon exit. It takes over dead processes' work too, but reconciles no
+    /// task that is merely due, and [`Self::shutdown`] then waits for no remote party's answer about another's task.
     pub fn start_brief_recovery(&self) {
         self.service.context.brief_recovery.turn_on();
         self.start_recovery();

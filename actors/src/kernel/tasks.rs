@@ -38,7 +38,8 @@ impl Kernel {
 
     /// Plans as [`Self::plan_submission`] does, for a caller who will execute the task at once.
     ///
-    /// A task that can start now is not stored yet. Its plan goes with its first commit, which for a read is the only one.
+    /// A task that can start now is not stored yet. Its plan goes with its first commit, which for a read is the only
+    /// one.
     pub async fn submit(&self, submission: Submission) -> Result<Submitted, Refusal> {
         self.service.submit(submission).await
     }

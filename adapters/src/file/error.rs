@@ -114,7 +114,8 @@ pub(crate) enum FileError {
     #[error("session_not_found: no agent has changed anything in this workspace")]
     NoChangingSession,
     #[error(
-        "turn_not_found: no change in this workspace belongs to a turn, which only an agent app's hooks can name; use --session last"
+        "turn_not_found: no change in this workspace belongs to a turn, which only an agent app's hooks can name; \
+         use --session last"
     )]
     NoChangingTurn,
     /// No whole snapshot can be made.

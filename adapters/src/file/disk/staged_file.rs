@@ -55,8 +55,8 @@ impl<'a> StagedFile<'a> {
         Ok(staged)
     }
 
-    /// Creates an empty file, which may need the free `temporary_name`. Without `owner_and_mode`, the file gets what any
-    /// new one would.
+    /// Creates an empty file, which may need the free `temporary_name`. Without `owner_and_mode`, the file gets what
+    /// any new one would.
     pub(crate) fn create(
         folder: &'a Folder,
         owner_and_mode: Option<OwnerAndMode>,

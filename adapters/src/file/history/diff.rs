@@ -9,14 +9,14 @@ use super::{
 use crate::file::{
     error::{Result, check_not_stopped},
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         state::{Changes, StateChange},
         summary::{named_changes, uncovered_changes},
     },
     undo::{
-        revert::{Merging, Reverted},
-        steps::{SelectedSteps, StepsPurpose},
+        change_sets::{LoadPurpose, SelectedChanges},
+        revert::{MergeRule, RevertOutcome},
     },
 };
 
@@ -42,14 +42,14 @@ pub(super) fn diff(
     let tasks = changing_tasks(context, &selection.tasks, handle)?;
     let mut undo_selection = UndoSelection::of_tasks(tasks.iter().map(|task| task.id).collect());
     undo_selection.paths.clone_from(&selection.paths);
-    let mut contents = Contents::new(&context.store);
-    let selected = SelectedSteps::load(context, &undo_selection, &tasks, StepsPurpose::Diff, &mut contents, handle)?;
+    let mut contents = ContentSource::new(&context.store);
+    let selected = SelectedChanges::load(context, &undo_selection, &tasks, LoadPurpose::Diff, &mut contents, handle)?;
 
     let mut changes = Changes::new();
     for (path, revisions) in selected.revisions() {
         let after = revisions.last_state().cloned();
-        let before = match revisions.revert(after.clone(), Merging::ByLine, &mut contents)? {
-            Reverted::To(before) if !revisions.is_void() => before,
+        let before = match revisions.revert(after.clone(), MergeRule::ByLine, &mut contents)? {
+            RevertOutcome::To(before) if !revisions.is_void() => before,
             // Somebody changed the same lines between two tasks, so their change is shown too.
             _ => revisions.first_state().cloned(),
         };

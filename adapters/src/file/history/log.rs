@@ -20,7 +20,7 @@ use super::{
 use crate::file::{
     error::{Result, check_not_stopped},
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         path::SnapshotPath,
         state::{Changes, PathState, chunks_of},
@@ -168,7 +168,7 @@ impl EntryReader<'_> {
             undone_by: None,
         };
 
-        let mut contents = Contents::new(&self.context.store);
+        let mut contents = ContentSource::new(&self.context.store);
         let Some(mut changes) = TaskChanges::load(self.context, task, &mut contents, self.handle)?.into_net_changes()
         else {
             return Ok(self.names_wanted_path(task, &entry.changes).then_some(entry));
@@ -197,7 +197,7 @@ impl EntryReader<'_> {
 }
 
 /// Returns `None` if the changes are too large, have no lines, or are no longer all kept.
-fn count_lines(changes: &Changes, contents: &Contents<'_>) -> Option<LineCounts> {
+fn count_lines(changes: &Changes, contents: &ContentSource<'_>) -> Option<LineCounts> {
     let files = named_changes(changes).flat_map(|(_, change)| change.states()).filter_map(PathState::file);
     if files.map(|file| file.size).sum::<u64>() > MAX_COUNTED_BYTES {
         return None;

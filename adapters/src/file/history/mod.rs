@@ -28,7 +28,8 @@ use undo_history::UndoHistory;
 
 /// The snapshots and the timeline of one workspace. It is cheap to clone.
 ///
-/// Give one to the kernel as its recorder, and a clone to [`FileAdapter::with_history`](super::FileAdapter::with_history).
+/// Give one to the kernel as its recorder, and a clone to
+/// [`FileAdapter::with_history`](super::FileAdapter::with_history).
 #[derive(Clone)]
 pub struct WorkspaceHistory {
     pub(super) context: Arc<SnapshotContext>,
@@ -84,7 +85,7 @@ impl WorkspaceHistory {
     /// Finds the undos of these tasks that were cut off, and whose outcome is still unknown.
     pub async fn interrupted_undos(&self, selection: UndoSelection) -> Result<Vec<TaskId>, HistoryError> {
         let found = self.context.run_while_awaited(move |context, _| {
-            let tasks = super::undo::steps::load_tasks(context, &selection)?;
+            let tasks = super::undo::change_sets::load_tasks(context, &selection)?;
             let history = UndoHistory::after(&context.store, &tasks)?;
             let is_parked = |undo: &&Task| matches!(undo.phase, Phase::Parked { .. });
             Ok(history.partial_undos_of(&selection.task_ids).filter(is_parked).map(|undo| undo.id).collect())

@@ -13,9 +13,9 @@ use serde::Serialize;
 use crate::file::{
     error::Result,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         path::SnapshotPath,
-        state::{Content, PathState, StateChange},
+        state::{PathContent, PathState, StateChange},
     },
     text::hunks::{Hunks, is_text},
 };
@@ -52,7 +52,7 @@ pub struct FileDiff {
 
 /// One side of a change, as git sees it.
 #[derive(PartialEq, Eq)]
-struct Blob {
+struct GitBlob {
     mode: &'static str,
     bytes: Vec<u8>,
 }
@@ -60,7 +60,7 @@ struct Blob {
 const LINK_MODE: &str = "120000";
 
 impl FileDiff {
-    pub(super) fn new(path: &SnapshotPath, change: &StateChange, contents: &Contents<'_>) -> Result<Self> {
+    pub(super) fn new(path: &SnapshotPath, change: &StateChange, contents: &ContentSource<'_>) -> Result<Self> {
         let mut diff = Self { path: path.to_string(), change: change.kind(), lines: None, patch: Vec::new() };
         let old = read_blob(change.before.as_ref(), contents)?;
         let new = read_blob(change.after.as_ref(), contents)?;
@@ -94,7 +94,7 @@ impl FileDiff {
         self.write_line(format_args!("# {change} {} ({what})", quote("", path)));
     }
 
-    fn write_blobs(&mut self, path: &SnapshotPath, old: Option<&Blob>, new: Option<&Blob>) {
+    fn write_blobs(&mut self, path: &SnapshotPath, old: Option<&GitBlob>, new: Option<&GitBlob>) {
         let (old_name, new_name) = (quote("a/", path), quote("b/", path));
         self.write_line(format_args!("diff --git {old_name} {new_name}"));
         match (old.map(|blob| blob.mode), new.map(|blob| blob.mode)) {
@@ -108,7 +108,7 @@ impl FileDiff {
         let [old_bytes, new_bytes] = [old, new].map(|blob| blob.map_or(&[][..], |blob| &blob.bytes));
         if old_bytes != new_bytes {
             // A tab marks the end of a name that has spaces.
-            let name = |blob: Option<&Blob>, name: String| match blob {
+            let name = |blob: Option<&GitBlob>, name: String| match blob {
                 Some(_) if name.contains(' ') => name + "\t",
                 Some(_) => name,
                 None => "/dev/null".into(),
@@ -139,15 +139,15 @@ impl FileDiff {
     }
 }
 
-fn read_blob(state: Option<&PathState>, contents: &Contents<'_>) -> Result<Option<Blob>> {
+fn read_blob(state: Option<&PathState>, contents: &ContentSource<'_>) -> Result<Option<GitBlob>> {
     let Some(state) = state else { return Ok(None) };
     Ok(match &state.content {
-        Content::File(file) => {
+        PathContent::File(file) => {
             let is_executable = state.mode().is_some_and(|mode| mode & 0o100 != 0);
-            Some(Blob { mode: if is_executable { "100755" } else { "100644" }, bytes: contents.read(file)? })
+            Some(GitBlob { mode: if is_executable { "100755" } else { "100644" }, bytes: contents.read(file)? })
         }
-        Content::Link(target) => Some(Blob { mode: LINK_MODE, bytes: target.to_vec() }),
-        Content::Folder | Content::Uncovered(_) => None,
+        PathContent::Link(target) => Some(GitBlob { mode: LINK_MODE, bytes: target.to_vec() }),
+        PathContent::Folder | PathContent::Uncovered(_) => None,
     })
 }
 

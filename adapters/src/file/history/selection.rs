@@ -16,10 +16,10 @@ use super::{
 use crate::file::{
     error::{FileError, Result, check_not_stopped},
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         path::SnapshotPath,
-        state::{Changes, StateChange, Uncovered, UncoveredReason},
+        state::{Changes, StateChange, UncoveredEntry, UncoveredReason},
         summary::{changes_git_state, named_changes, uncovered_changes},
     },
 };
@@ -185,13 +185,13 @@ fn find_last_changing(
         let Some(session) = task.session().filter(|session| is_wanted(session) && !session.is_operators()) else {
             continue;
         };
-        let has_changed_something = match TaskChanges::load(context, &task, &mut Contents::new(&context.store), handle)?
-        {
-            TaskChanges::NothingKept | TaskChanges::StillRunning => true,
-            // An older session must not be undone in place of one whose change cannot be.
-            TaskChanges::None => effect_beyond_files(context, &task).is_some(),
-            changes => changes.into_net_changes().is_some_and(|changes| is_a_change(&task, &changes)),
-        };
+        let has_changed_something =
+            match TaskChanges::load(context, &task, &mut ContentSource::new(&context.store), handle)? {
+                TaskChanges::NothingKept | TaskChanges::StillRunning => true,
+                // An older session must not be undone in place of one whose change cannot be.
+                TaskChanges::None => effect_beyond_files(context, &task).is_some(),
+                changes => changes.into_net_changes().is_some_and(|changes| is_a_change(&task, &changes)),
+            };
         if has_changed_something {
             return Ok(Some(session));
         }
@@ -201,7 +201,7 @@ fn find_last_changing(
 
 /// A test run refreshes caches and git's index, and has still changed nothing.
 fn is_a_change(task: &Task, changes: &Changes) -> bool {
-    let is_more_than_a_cache = |(path, entry): (&SnapshotPath, &Uncovered)| {
+    let is_more_than_a_cache = |(path, entry): (&SnapshotPath, &UncoveredEntry)| {
         let is_rewritten = changes.get(path).is_some_and(StateChange::is_void);
         entry.reason != UncoveredReason::Rebuilt || !(is_rewritten || path.name().to_string_lossy().contains("cache"))
     };

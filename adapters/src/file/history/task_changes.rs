@@ -14,7 +14,7 @@ use crate::file::{
     error::Result,
     snapshot::{
         command::{CommandRecord, CommandSpan},
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         outline::NotUndoneReason,
         record::{FileChanges, StoredRecord, UndoRecord},
@@ -44,7 +44,7 @@ impl TaskChanges {
     pub(crate) fn load(
         context: &SnapshotContext,
         task: &Task,
-        contents: &mut Contents<'_>,
+        contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
     ) -> Result<Self> {
         if !was_dispatched(task) || !(task.is_file_change() || task.runs_changing_command()) {

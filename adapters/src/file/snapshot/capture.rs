@@ -4,13 +4,13 @@ use melra_core::adapter::DispatchHandle;
 use rustix::{fs::FileType, io::Errno};
 
 use super::{
-    contents::Contents,
+    contents::ContentSource,
     coverage::uncovered_state,
     listing::Listing,
     path::SnapshotPath,
     scan::MAX_ENTRIES,
-    state::{Content, PathState, UncoveredReason},
-    walk::{Finding, Walk, WalkRules},
+    state::{PathContent, PathState, UncoveredReason},
+    walk::{FoundEntry, ListingWalk, WalkRules},
 };
 use crate::file::{
     disk::{
@@ -30,7 +30,7 @@ const SMALL_TREE_ENTRIES: usize = 20_000;
 /// If the path was `expected` to hold something that is not covered, and still does, that is not read.
 pub(crate) fn read_state(
     workspace: &Workspace,
-    contents: &mut Contents<'_>,
+    contents: &mut ContentSource<'_>,
     path: &SnapshotPath,
     expected: Option<&PathState>,
 ) -> Result<Option<PathState>> {
@@ -49,8 +49,8 @@ pub(crate) fn read_state(
     }
 
     let content = match entry.kind() {
-        FileType::Directory => Content::Folder,
-        FileType::Symlink => Content::Link(parent.read_link(name)?),
+        FileType::Directory => PathContent::Folder,
+        FileType::Symlink => PathContent::Link(parent.read_link(name)?),
         FileType::RegularFile => {
             // The limit may have been higher when the expected content was stored.
             let expected_size = expected.and_then(PathState::file).map_or(0, |file| file.size);
@@ -61,7 +61,7 @@ pub(crate) fn read_state(
                 file => file?,
             };
             match contents.add_file(checked.clone(), file, file_size(stat), max_bytes)? {
-                Some(file) => Content::File(file),
+                Some(file) => PathContent::File(file),
                 None => return uncovered(UncoveredReason::TooLarge),
             }
         }
@@ -83,7 +83,7 @@ pub(crate) enum TreeUse {
 #[derive(Default)]
 pub(crate) struct TreeOutline {
     /// The top comes first. There are none if nothing is at the path.
-    findings: Vec<Finding>,
+    findings: Vec<FoundEntry>,
 }
 
 impl TreeOutline {
@@ -98,7 +98,7 @@ impl TreeOutline {
         let coverage = workspace.coverage();
         let as_one_entry = |reason| {
             let state = Some(Box::new(uncovered_state(&parent, name, &stat, reason)));
-            Ok(Self { findings: vec![Finding { path: top.clone(), stamp: Default::default(), state }] })
+            Ok(Self { findings: vec![FoundEntry { path: top.clone(), stamp: Default::default(), state }] })
         };
         if coverage.is_within_excluded(&top, false) {
             return as_one_entry(UncoveredReason::Excluded);
@@ -117,7 +117,7 @@ impl TreeOutline {
         let large = WalkRules { covers_rebuilt_folders: false, max_bytes, max_entries: MAX_ENTRIES, ..small };
         let attempts = if tree_use == TreeUse::Moved { &[small][..] } else { &[small, large] };
         for rules in attempts {
-            match Walk::new(&Listing::default(), *rules, handle).compare_entry(path.open_parent()?, &top, stat) {
+            match ListingWalk::new(&Listing::default(), *rules, handle).compare_entry(path.open_parent()?, &top, stat) {
                 Ok(differences) => return Ok(Self { findings: differences.found }),
                 Err(FileError::Snapshot(_)) => {}
                 Err(error) => return Err(error),
@@ -143,7 +143,7 @@ impl TreeOutline {
     /// The paths below the top, relative to it and in order.
     pub(crate) fn paths_below(&self) -> Vec<String> {
         let Some((top, below)) = self.findings.split_first() else { return Vec::new() };
-        let relative = |finding: &Finding| String::from_utf8_lossy(below_top(&top.path, &finding.path)).into_owned();
+        let relative = |finding: &FoundEntry| String::from_utf8_lossy(below_top(&top.path, &finding.path)).into_owned();
         let mut paths: Vec<_> = below.iter().map(relative).collect();
         paths.sort_unstable();
         paths
@@ -153,11 +153,11 @@ impl TreeOutline {
     pub(crate) fn into_states(
         self,
         workspace: &Workspace,
-        contents: &mut Contents<'_>,
+        contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
     ) -> Result<Vec<(SnapshotPath, PathState)>> {
         let mut states = Vec::with_capacity(self.findings.len());
-        for Finding { path, state, .. } in self.findings {
+        for FoundEntry { path, state, .. } in self.findings {
             check_not_stopped(handle)?;
             let state = match state {
                 Some(state) => Some(*state),

@@ -80,8 +80,8 @@ pub(crate) struct CommandRecord<'a> {
 impl CommandRecord<'_> {
     /// Returns the span of a command that has ended, and first records its end if nobody has.
     ///
-    /// `noticed_at` is when the command was found to have ended, if that was before this call. Returns `None` if part of
-    /// the span has expired.
+    /// `noticed_at` is when the command was found to have ended, if that was before this call. Returns `None` if part
+    /// of the span has expired.
     pub(crate) fn span(
         self,
         context: &SnapshotContext,
@@ -153,8 +153,8 @@ impl CommandRecord<'_> {
         Ok(Some(CommandSpan { claimed_at: self.claimed_at, end, entries }))
     }
 
-    /// After a crash the next scan may come days later. When a path was deleted is not known, but to bring it back loses
-    /// nothing.
+    /// After a crash the next scan may come days later. When a path was deleted is not known, but to bring it back
+    /// loses nothing.
     fn paths_changed_too_late(self, entries: &[StoredJournalEntry]) -> impl Iterator<Item = SnapshotPath> {
         let limit_ms = self.task.time_limit_ms().unwrap_or(u64::MAX);
         let latest_ms = (self.claimed_at.0 + STOP_ALLOWANCE_MS).saturating_add_unsigned(limit_ms);

@@ -52,7 +52,8 @@ impl ContentBatch {
         self.bytes >= MAX_BATCH_BYTES || self.chunks.len() >= MAX_BATCH_CHUNKS
     }
 
-    /// Stores the chunks that have been added. Changes to the listing stay in the batch, for the commit that makes them.
+    /// Stores the chunks that have been added. Changes to the listing stay in the batch, for the commit that makes
+    /// them.
     pub(super) fn commit_content(&mut self, store: &SnapshotStore) -> Result<()> {
         let mut content = Self::default();
         for (&id, chunk) in &mut self.chunks {

@@ -53,14 +53,14 @@ pub(super) fn read_chunks(
 }
 
 /// The chunks that one piece of work has come across, and access to those in the store.
-pub(crate) struct Contents<'a> {
+pub(crate) struct ContentSource<'a> {
     pub(crate) store: &'a SnapshotStore,
     in_memory: HashMap<ContentId, Vec<u8>>,
     /// The file in which a chunk was seen, and the chunk's number there.
     on_disk: HashMap<ContentId, (Rc<CheckedPath>, u64)>,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> ContentSource<'a> {
     pub(crate) fn new(store: &'a SnapshotStore) -> Self {
         Self { store, in_memory: HashMap::new(), on_disk: HashMap::new() }
     }

@@ -1,14 +1,15 @@
 //! Decides whose content a snapshot keeps, and describes the rest without reading it.
 
-use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt};
+use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use ignore::gitignore::Gitignore;
 use rustix::fs::Stat;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     git_layout::{GitPath, GitRole},
     path::SnapshotPath,
-    state::{Content, PathState, Stamp, Uncovered, UncoveredReason},
+    state::{FileStamp, PathContent, PathState, UncoveredEntry, UncoveredReason},
 };
 use crate::{
     AdapterContext,
@@ -64,9 +65,11 @@ impl Coverage {
                 private.push(SnapshotPath::from_bytes(relative.as_os_str().as_bytes()));
             }
         }
+        let mut in_one_form = rules.snapshots.clone();
+        in_one_form.exclude = in_one_form.exclude.iter().map(|line| line.nfc().collect()).collect();
         Self {
             // A policy with a bad pattern does not load.
-            exclude: rules.snapshots.compile_exclude().unwrap_or_else(|_| Gitignore::empty()),
+            exclude: in_one_form.compile_exclude().unwrap_or_else(|_| Gitignore::empty()),
             max_file_bytes: rules.snapshots.max_file_bytes,
             max_pack_bytes: rules.snapshots.max_file_bytes.max(rules.undo.max_bytes / PACK_SHARE_DIVISOR),
             private,
@@ -79,8 +82,13 @@ impl Coverage {
 
     /// Whether `undo.exclude` names the path itself. A pattern such as `logs/` is not meant for git's own files.
     pub(crate) fn is_excluded(&self, path: &SnapshotPath, is_folder: bool) -> bool {
-        !self.exclude.is_empty()
-            && self.exclude.matched(path.as_path(), is_folder).is_ignore()
+        if self.exclude.is_empty() {
+            return false;
+        }
+        // An accent may be spelt one way in the policy and another on the disk.
+        let composed = str::from_utf8(path.as_bytes()).ok().filter(|name| !name.is_ascii());
+        let composed = composed.map(|name| name.nfc().collect::<String>());
+        self.exclude.matched(composed.as_deref().map_or(path.as_path(), Path::new), is_folder).is_ignore()
             && GitPath::of(path).is_none_or(|git| git.name.is_empty())
     }
 
@@ -121,7 +129,7 @@ pub(crate) fn uncovered_state(parent: &Folder, name: &OsStr, stat: &Stat, reason
     {
         digest = mix_in_sample(digest, folder);
     }
-    PathState::new(Content::Uncovered(Uncovered { reason, is_folder, inode: stat.st_ino, digest }), stat)
+    PathState::new(PathContent::Uncovered(UncoveredEntry { reason, is_folder, inode: stat.st_ino, digest }), stat)
 }
 
 /// Mixes in the entries that are nearest to the top of a folder.
@@ -147,7 +155,7 @@ fn mix_in_sample(mut digest: u64, top: Folder) -> u64 {
 /// The digest is stored, so this must not be a hash whose algorithm may change.
 fn mix_in(digest: u64, stat: &Stat) -> u64 {
     const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-    let Stamp { inode, size, modified_ns, .. } = Stamp::of(stat);
+    let FileStamp { inode, size, modified_ns, .. } = FileStamp::of(stat);
     let parts = [inode, size, modified_ns.cast_unsigned()];
     parts.iter().fold(digest, |digest, part| (digest ^ part).wrapping_mul(ODD_MULTIPLIER).rotate_left(29))
 }

@@ -25,7 +25,7 @@ pub(crate) struct JournalPosition {
 
 /// The state of a workspace's listing. Each commit of a scan replaces it, and lands only if it is as it was read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Head {
+pub(crate) struct ListingHead {
     /// The end of the journal.
     pub(crate) position: JournalPosition,
     pub(crate) stage: ListingStage,
@@ -73,7 +73,7 @@ pub(crate) struct StoredJournalEntry {
     pub(crate) entry: JournalEntry,
 }
 
-pub(crate) fn read_head(store: &SnapshotStore) -> Result<Option<(Head, Version)>> {
+pub(crate) fn read_head(store: &SnapshotStore) -> Result<Option<(ListingHead, Version)>> {
     store.get_sealed(&key::head(&store.workspace_name))
 }
 
@@ -82,7 +82,7 @@ pub(super) fn bytes_listed_elsewhere(store: &SnapshotStore, since_ms: i64) -> Re
     let mut total = 0;
     for stored in store.scan(Scan::first(key::HEADS, ENTRIES_PER_READ)) {
         let (key, stored) = stored?;
-        let head: Head = store.open(&key, &stored.value)?;
+        let head: ListingHead = store.open(&key, &stored.value)?;
         if key != key::head(&store.workspace_name) && head.dated_at_ms >= since_ms {
             total += head.listed_bytes;
         }

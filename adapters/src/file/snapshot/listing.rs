@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     path::SnapshotPath,
-    state::{PathState, Stamp, chunks_of},
+    state::{FileStamp, PathState, chunks_of},
     store::{SnapshotStore, damaged},
 };
 use crate::file::error::Result;
@@ -22,21 +22,21 @@ const PAGES_PER_READ: usize = 512;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct ListedEntry {
     pub(super) path: SnapshotPath,
-    pub(super) stamp: Stamp,
+    pub(super) stamp: FileStamp,
     pub(super) state: PathState,
 }
 
 #[derive(Default)]
 pub(super) struct Listing {
     /// In order. None is empty.
-    pages: Vec<Page>,
+    pages: Vec<ListingPage>,
     next_page_number: u64,
     /// The pages that have become empty since the listing was last written.
-    emptied: Vec<Page>,
+    emptied: Vec<ListingPage>,
 }
 
 #[derive(Default)]
-struct Page {
+struct ListingPage {
     number: u64,
     entries: Vec<ListedEntry>,
     stored_bytes: usize,
@@ -46,7 +46,7 @@ struct Page {
 /// The folder and the name of a path.
 type SortKey<'a> = (&'a [u8], &'a [u8]);
 
-impl Page {
+impl ListingPage {
     fn last_key(&self) -> Option<SortKey<'_>> {
         self.entries.last().map(|entry| entry.path.split())
     }
@@ -70,7 +70,7 @@ impl Listing {
             let number = number.ok_or_else(|| damaged(&key))?;
             let (_, sealed) = content::split_page(&entry.value).ok_or_else(|| damaged(&key))?;
             let entries = store.open(&key, sealed)?;
-            listing.pages.push(Page { number, entries, stored_bytes: entry.value.len(), has_changed: false });
+            listing.pages.push(ListingPage { number, entries, stored_bytes: entry.value.len(), has_changed: false });
             listing.next_page_number = listing.next_page_number.max(number + 1);
         }
         listing.pages.sort_by(|one, other| one.last_key().cmp(&other.last_key()));
@@ -155,7 +155,8 @@ impl Listing {
     }
 
     fn insert_page(&mut self, index: usize, entries: Vec<ListedEntry>) {
-        self.pages.insert(index, Page { number: self.next_page_number, entries, stored_bytes: 0, has_changed: true });
+        self.pages
+            .insert(index, ListingPage { number: self.next_page_number, entries, stored_bytes: 0, has_changed: true });
         self.next_page_number += 1;
     }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    contents::Contents,
+    contents::ContentSource,
     journal::JournalPosition,
     outline::UndoOutline,
     released::ReleasedRecord,
@@ -63,7 +63,7 @@ impl FileChanges {
     }
 
     /// Makes sure that the content on both sides of each change outlasts it, in the store or in the record.
-    pub(crate) fn keep_content(&mut self, contents: &Contents<'_>, handle: &DispatchHandle) -> Result<()> {
+    pub(crate) fn keep_content(&mut self, contents: &ContentSource<'_>, handle: &DispatchHandle) -> Result<()> {
         let states = self.changes.values().flat_map(StateChange::states);
         let size: u64 = states.filter_map(PathState::file).map(|file| file.size).sum();
         let ids: BTreeSet<_> = self.changes.values().flat_map(StateChange::chunks).collect();
@@ -77,7 +77,7 @@ impl FileChanges {
     }
 
     /// Hands the chunks that are in the record to `contents`.
-    pub(crate) fn detach_into(&mut self, contents: &mut Contents<'_>) {
+    pub(crate) fn detach_into(&mut self, contents: &mut ContentSource<'_>) {
         for (id, chunk) in self.attached.drain(..) {
             contents.add_chunk(id, chunk.into_vec());
         }

@@ -9,10 +9,10 @@ use sha2::{Digest, Sha256};
 
 use super::{
     capture::{TreeOutline, TreeUse, below_top},
-    contents::Contents,
+    contents::ContentSource,
     path::SnapshotPath,
     record::FileChanges,
-    state::{Changes, Content, PathState, StateChange, append_change},
+    state::{Changes, PathContent, PathState, StateChange, append_change},
 };
 use crate::file::{
     disk::attributes::OwnerAndMode, error::Result, paths::workspace::Workspace, survey::fingerprint::inode_identity,
@@ -73,7 +73,7 @@ impl ReleasedRecord {
     pub(crate) fn convert(
         self,
         workspace: &Workspace,
-        contents: &mut Contents<'_>,
+        contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
     ) -> Result<Option<FileChanges>> {
         let targets = self.targets();
@@ -82,14 +82,16 @@ impl ReleasedRecord {
 
         let mut changes = Changes::new();
         for parent in top.ancestors().rev().take(self.created_parents) {
-            changes
-                .insert(parent, StateChange { before: None, after: Some(PathState::with_usual_mode(Content::Folder)) });
+            changes.insert(
+                parent,
+                StateChange { before: None, after: Some(PathState::with_usual_mode(PathContent::Folder)) },
+            );
         }
         for item in self.previous {
             let content = match item.content {
-                ReleasedContent::File(bytes) => Content::File(contents.add_bytes(&bytes)?),
-                ReleasedContent::Link(target) => Content::Link(target.into_vec().into()),
-                ReleasedContent::Folder => Content::Folder,
+                ReleasedContent::File(bytes) => PathContent::File(contents.add_bytes(&bytes)?),
+                ReleasedContent::Link(target) => PathContent::Link(target.into_vec().into()),
+                ReleasedContent::Folder => PathContent::Folder,
             };
             let before = Some(PathState { content, attributes: Some(item.attributes) });
             changes.insert(top.join(&item.path), StateChange { before, after: None });
@@ -117,7 +119,7 @@ impl ReleasedPath {
     fn read_if_unchanged(
         &self,
         workspace: &Workspace,
-        contents: &mut Contents<'_>,
+        contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
     ) -> Result<Option<States>> {
         // Whether the path is still free is for the undo to find out.
@@ -148,14 +150,14 @@ impl ReleasedPath {
 }
 
 /// Hashes a tree as the first release did. Returns `None` if part of it is not covered.
-fn digest_of(top: &SnapshotPath, states: &States, contents: &Contents<'_>) -> Result<Option<ReleasedDigest>> {
+fn digest_of(top: &SnapshotPath, states: &States, contents: &ContentSource<'_>) -> Result<Option<ReleasedDigest>> {
     let mut digest = ReleasedDigest::Absent;
     for (path, state) in states {
         let (type_tag, bytes) = match &state.content {
-            Content::File(file) => (b'f', contents.read(file)?),
-            Content::Link(target) => (b'l', target.to_vec()),
-            Content::Folder => (b'd', Vec::new()),
-            Content::Uncovered(_) => return Ok(None),
+            PathContent::File(file) => (b'f', contents.read(file)?),
+            PathContent::Link(target) => (b'l', target.to_vec()),
+            PathContent::Folder => (b'd', Vec::new()),
+            PathContent::Uncovered(_) => return Ok(None),
         };
         digest = match digest {
             ReleasedDigest::Tree(hash_so_far) => {

@@ -25,7 +25,7 @@ use super::{
     scan_writer::{LoadedListing, ScanWriter},
     state::NS_PER_MS,
     store::{SnapshotStore, now},
-    walk::{Differences, ENTRY_OVERHEAD_BYTES, Finding, Walk, WalkRules},
+    walk::{ENTRY_OVERHEAD_BYTES, FoundEntry, ListingDifferences, ListingWalk, WalkRules},
 };
 use crate::file::{
     disk::folder::Folder,
@@ -183,7 +183,8 @@ impl ScanRun<'_> {
             must_be_whole: self.goal == ScanGoal::Whole,
         };
         let root = Folder::open(&self.store.policy.workspace)?;
-        let Differences { removed, found } = Walk::new(&loaded.listing, rules, self.handle).compare_workspace(root)?;
+        let ListingDifferences { removed, found } =
+            ListingWalk::new(&loaded.listing, rules, self.handle).compare_workspace(root)?;
 
         let mut room = self.room_for_content(loaded, &found)?;
         let is_dated = started_at_ns - head.dated_at_ms * NS_PER_MS < REDATE_INTERVAL_NS;
@@ -220,7 +221,7 @@ impl ScanRun<'_> {
     }
 
     /// How many bytes of new content this scan may store. A scan that must be whole fails unless all of it fits.
-    fn room_for_content(&self, loaded: &LoadedListing, found: &[Finding]) -> Result<u64> {
+    fn room_for_content(&self, loaded: &LoadedListing, found: &[FoundEntry]) -> Result<u64> {
         let disk_room = self.store.disk_room();
         let max_bytes = self.store.policy.rules.undo.max_bytes;
         let needed: u64 = found.iter().map(|finding| new_bytes(&loaded.listing, finding)).sum();
@@ -249,7 +250,7 @@ impl ScanRun<'_> {
 }
 
 /// At most how many bytes storing a finding takes. A file that is read only because its stamp is recent takes none.
-fn new_bytes(listing: &Listing, finding: &Finding) -> u64 {
+fn new_bytes(listing: &Listing, finding: &FoundEntry) -> u64 {
     let is_stored = |listed: &ListedEntry| listed.stamp == finding.stamp && listed.state.file().is_some();
     if finding.state.is_some() || listing.get(&finding.path).is_some_and(is_stored) {
         return 0;

@@ -17,12 +17,12 @@ use super::{
     content_batch::ContentBatch,
     contents::read_chunks,
     coverage::{Coverage, uncovered_state},
-    journal::{Head, JournalChange, JournalEntry, JournalPosition, ListingStage},
+    journal::{JournalChange, JournalEntry, JournalPosition, ListingHead, ListingStage},
     listing::{ListedEntry, Listing},
     path::SnapshotPath,
-    state::{Content, NS_PER_MS, PathState, Stamp, StateChange, UncoveredReason, chunks_of},
+    state::{FileStamp, NS_PER_MS, PathContent, PathState, StateChange, UncoveredReason, chunks_of},
     store::{SnapshotStore, now},
-    walk::{Finding, stored_bytes},
+    walk::{FoundEntry, stored_bytes},
 };
 use crate::file::{
     disk::folder::Folder,
@@ -33,7 +33,7 @@ const MAX_ENTRIES_PER_COMMIT: usize = 4096;
 
 /// A workspace's listing, as it is stored at one version of its head.
 pub(super) struct LoadedListing {
-    pub(super) head: Head,
+    pub(super) head: ListingHead,
     /// `None` if nothing is stored yet.
     pub(super) version: Option<Version>,
     pub(super) listing: Listing,
@@ -42,7 +42,7 @@ pub(super) struct LoadedListing {
 impl LoadedListing {
     pub(super) fn empty() -> Self {
         let position = JournalPosition { listing_id: uuid::Uuid::new_v4().as_u64_pair().1, number: 0 };
-        let head = Head {
+        let head = ListingHead {
             position,
             stage: ListingStage::Building,
             checked_at_ns: 0,
@@ -96,8 +96,8 @@ impl<'a> ScanWriter<'a> {
     }
 
     /// Enters a finding in the listing, reading its file if need be. Without `has_room`, no content is stored.
-    pub(super) fn add(&mut self, finding: Finding, has_room: bool) -> Result<()> {
-        let Finding { path, stamp, state } = finding;
+    pub(super) fn add(&mut self, finding: FoundEntry, has_room: bool) -> Result<()> {
+        let FoundEntry { path, stamp, state } = finding;
         let (stamp, state) = match state {
             Some(state) => (stamp, *state),
             None => match self.read_file(&path, has_room) {
@@ -112,7 +112,7 @@ impl<'a> ScanWriter<'a> {
         self.note(path, StateChange { before, after: Some(state) }, stamp.changed_ns)
     }
 
-    fn read_file(&mut self, path: &SnapshotPath, has_room: bool) -> Result<(Stamp, PathState)> {
+    fn read_file(&mut self, path: &SnapshotPath, has_room: bool) -> Result<(FileStamp, PathState)> {
         let parent_path = path.parent();
         let folder = match self.open_folder.take() {
             Some((open_path, folder)) if open_path == parent_path => folder,
@@ -121,7 +121,7 @@ impl<'a> ScanWriter<'a> {
         let (_, folder) = &*self.open_folder.insert((parent_path, folder));
         let uncovered = |reason| -> Result<_> {
             let stat = folder.stat(path.name())?;
-            Ok((Stamp::of(&stat), uncovered_state(folder, path.name(), &stat, reason)))
+            Ok((FileStamp::of(&stat), uncovered_state(folder, path.name(), &stat, reason)))
         };
         if !has_room {
             return uncovered(UncoveredReason::NoRoom);
@@ -133,7 +133,7 @@ impl<'a> ScanWriter<'a> {
 
         // The stamp is taken first, so that a write during the read makes the next scan read the file again.
         let stat = rustix::fs::fstat(&file)?;
-        let stamp = Stamp::of(&stat);
+        let stamp = FileStamp::of(&stat);
         let content = read_chunks(self.store, file, stamp.size, self.coverage.max_bytes_at(path), |id, chunk| {
             if self.batch.is_full() {
                 self.batch.commit_content(self.store)?;
@@ -142,7 +142,7 @@ impl<'a> ScanWriter<'a> {
             Ok(())
         });
         match content? {
-            Some(content) => Ok((stamp, PathState::new(Content::File(content), &stat))),
+            Some(content) => Ok((stamp, PathState::new(PathContent::File(content), &stat))),
             None => uncovered(UncoveredReason::TooLarge),
         }
     }
@@ -181,10 +181,10 @@ impl<'a> ScanWriter<'a> {
         if head.stage == ListingStage::Building {
             head.first_checked_at_ns = self.started_at_ns;
         }
-        self.commit(Head { stage: ListingStage::Whole, checked_at_ns: self.started_at_ns, ..head })
+        self.commit(ListingHead { stage: ListingStage::Whole, checked_at_ns: self.started_at_ns, ..head })
     }
 
-    fn commit(&mut self, mut head: Head) -> Result<()> {
+    fn commit(&mut self, mut head: ListingHead) -> Result<()> {
         let store = self.store;
         let now = now();
         let JournalPosition { listing_id, number } = head.position;

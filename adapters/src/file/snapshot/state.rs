@@ -12,20 +12,20 @@ use crate::file::disk::{attributes::OwnerAndMode, folder::file_size};
 /// What is at a path. Where nothing is, there is no state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PathState {
-    pub(crate) content: Content,
+    pub(crate) content: PathContent,
     /// `None` for something that is yet to be made, whose mode is up to the system.
     pub(crate) attributes: Option<OwnerAndMode>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Content {
+pub(crate) enum PathContent {
     File(FileContent),
     /// A symbolic link, with its target.
     Link(#[serde(with = "serde_bytes")] Box<[u8]>),
     /// What is in a folder has states of its own.
     Folder,
     /// Something whose content is not kept.
-    Uncovered(Uncovered),
+    Uncovered(UncoveredEntry),
 }
 
 /// The bytes of a regular file, as the ids of its chunks.
@@ -37,7 +37,7 @@ pub(crate) struct FileContent {
 
 /// Enough about a file or a whole folder to notice that it has changed, or has been moved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Uncovered {
+pub(crate) struct UncoveredEntry {
     pub(crate) reason: UncoveredReason,
     pub(crate) is_folder: bool,
     pub(crate) inode: u64,
@@ -71,7 +71,7 @@ impl UncoveredReason {
     }
 }
 
-impl Uncovered {
+impl UncoveredEntry {
     /// Whether the two are one file with one content, or one folder whatever is in it.
     pub(crate) fn is_same_entry(&self, other: &Self) -> bool {
         self.inode == other.inode
@@ -81,26 +81,26 @@ impl Uncovered {
 }
 
 impl PathState {
-    pub(crate) fn new(content: Content, stat: &Stat) -> Self {
+    pub(crate) fn new(content: PathContent, stat: &Stat) -> Self {
         Self { content, attributes: Some(OwnerAndMode::from_stat(stat)) }
     }
 
     /// Something that gets the mode of any new file or folder.
-    pub(crate) fn with_usual_mode(content: Content) -> Self {
+    pub(crate) fn with_usual_mode(content: PathContent) -> Self {
         Self { content, attributes: None }
     }
 
     pub(crate) fn file(&self) -> Option<&FileContent> {
-        if let Content::File(file) = &self.content { Some(file) } else { None }
+        if let PathContent::File(file) = &self.content { Some(file) } else { None }
     }
 
-    pub(crate) fn uncovered(&self) -> Option<&Uncovered> {
-        if let Content::Uncovered(uncovered) = &self.content { Some(uncovered) } else { None }
+    pub(crate) fn uncovered(&self) -> Option<&UncoveredEntry> {
+        if let PathContent::Uncovered(uncovered) = &self.content { Some(uncovered) } else { None }
     }
 
     /// Whether this is a folder whose entries have states of their own.
     pub(crate) fn is_folder(&self) -> bool {
-        self.content == Content::Folder
+        self.content == PathContent::Folder
     }
 
     /// Whether this is a folder whose mode keeps this process from seeing what has changed in it.
@@ -114,14 +114,14 @@ impl PathState {
     /// The mode, where it is known and can be restored.
     pub(crate) fn mode(&self) -> Option<u32> {
         match self.content {
-            Content::File(_) | Content::Folder => self.attributes.map(OwnerAndMode::mode),
-            Content::Link(_) | Content::Uncovered(_) => None,
+            PathContent::File(_) | PathContent::Folder => self.attributes.map(OwnerAndMode::mode),
+            PathContent::Link(_) | PathContent::Uncovered(_) => None,
         }
     }
 
     pub(crate) fn has_same_content(&self, other: &Self) -> bool {
         match (&self.content, &other.content) {
-            (Content::Uncovered(one), Content::Uncovered(other)) => one.is_same_entry(other),
+            (PathContent::Uncovered(one), PathContent::Uncovered(other)) => one.is_same_entry(other),
             (one, other) => one == other,
         }
     }
@@ -187,7 +187,7 @@ pub(crate) fn append_change(changes: &mut Changes, path: SnapshotPath, later: St
 /// What the system says of an entry without reading it. If this is unchanged, so is the entry, unless it changed again
 /// within the same tick of the file system's clock.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub(crate) struct FileStamp {
     pub(crate) inode: u64,
     pub(crate) size: u64,
     pub(crate) modified_ns: i64,
@@ -202,7 +202,7 @@ pub(crate) const FINE_TICK_NS: i64 = 20 * NS_PER_MS;
 /// FAT counts in steps of two seconds.
 const COARSE_TICK_NS: i64 = 2 * NS_PER_SECOND + FINE_TICK_NS;
 
-impl Stamp {
+impl FileStamp {
     pub(crate) fn of(stat: &Stat) -> Self {
         Self {
             inode: stat.st_ino,
@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_stamp_is_trusted_only_once_its_clock_tick_is_over() {
-        let changed_at = |changed_ns| Stamp { changed_ns, ..Stamp::default() };
+        let changed_at = |changed_ns| FileStamp { changed_ns, ..FileStamp::default() };
         let fine = changed_at(5 * NS_PER_SECOND + 1);
         assert!(!fine.is_settled_by(5 * NS_PER_SECOND + 10 * NS_PER_MS));
         assert!(fine.is_settled_by(5 * NS_PER_SECOND + 30 * NS_PER_MS));

@@ -89,7 +89,8 @@ impl SnapshotStore {
         wait(self.records.store.is_alive(process))
     }
 
-    /// Whether the store is a database. A home counts a process as alive until its commands have ended, but that cannot.
+    /// Whether the store is a database. A home counts a process as alive until its commands have ended, but that
+    /// cannot.
     pub(crate) fn is_shared_by_fleet(&self) -> bool {
         self.records.store.home().is_none()
     }
@@ -127,7 +128,8 @@ impl SnapshotStore {
         ContentId::of(chunk, self.vault()).ok_or_else(|| damaged("content"))
     }
 
-    /// How many more bytes of snapshots the home's disk can take. A database's disk is not known, and counts as endless.
+    /// How many more bytes of snapshots the home's disk can take. A database's disk is not known, and counts as
+    /// endless.
     pub(crate) fn disk_room(&self) -> u64 {
         let Some(Ok(disk)) = self.records.store.home().map(rustix::fs::statvfs) else { return u64::MAX };
         // A file system that reports no size at all is not full.

@@ -7,7 +7,7 @@ use melra_core::snapshot::summary::{ChangeKind, ChangeSummary, ChangedFile};
 use super::{
     git_layout::{GitPath, GitRole},
     path::SnapshotPath,
-    state::{Changes, PathState, StateChange, Uncovered},
+    state::{Changes, PathState, StateChange, UncoveredEntry},
 };
 
 impl StateChange {
@@ -52,7 +52,7 @@ pub(crate) fn named_changes(changes: &Changes) -> impl Iterator<Item = (&Snapsho
 }
 
 /// The changed paths whose old or new content is not kept, each with what is known of it.
-pub(crate) fn uncovered_changes(changes: &Changes) -> impl Iterator<Item = (&SnapshotPath, &Uncovered)> {
+pub(crate) fn uncovered_changes(changes: &Changes) -> impl Iterator<Item = (&SnapshotPath, &UncoveredEntry)> {
     let moved = moved_entries(changes);
     changes.iter().filter(|(_, change)| change.is_noticeable()).filter_map(move |(path, change)| {
         // What replaced something that is covered does not keep that from being put back.

@@ -23,7 +23,7 @@ use super::{
     git_layout::{GitPath, GitRole},
     listing::{ListedEntry, Listing},
     path::SnapshotPath,
-    state::{Content, PathState, Stamp, UncoveredReason},
+    state::{FileStamp, PathContent, PathState, UncoveredReason},
 };
 use crate::file::{
     disk::folder::{Folder, MAX_WALK_DEPTH, file_type},
@@ -57,19 +57,19 @@ pub(super) struct WalkRules<'a> {
 }
 
 /// An entry that is not in the listing, or may not be as the listing says.
-pub(super) struct Finding {
+pub(super) struct FoundEntry {
     pub(super) path: SnapshotPath,
-    pub(super) stamp: Stamp,
+    pub(super) stamp: FileStamp,
     /// `None` for a file whose content must be read.
     pub(super) state: Option<Box<PathState>>,
 }
 
 /// How a tree differs from a listing.
 #[derive(Default)]
-pub(super) struct Differences {
+pub(super) struct ListingDifferences {
     /// Each path that is gone, with the latest time at which it can have gone.
     pub(super) removed: Vec<(SnapshotPath, i64)>,
-    pub(super) found: Vec<Finding>,
+    pub(super) found: Vec<FoundEntry>,
 }
 
 /// A folder that is yet to be visited.
@@ -90,7 +90,7 @@ struct JobQueue<'a> {
     error: Option<FileError>,
 }
 
-pub(super) struct Walk<'a> {
+pub(super) struct ListingWalk<'a> {
     listing: &'a Listing,
     rules: WalkRules<'a>,
     handle: &'a DispatchHandle,
@@ -103,28 +103,28 @@ pub(super) struct Walk<'a> {
 /// What one thread has found, and the folders that it has yet to hand to the queue.
 #[derive(Default)]
 struct ThreadResults<'a> {
-    differences: Differences,
+    differences: ListingDifferences,
     jobs: Vec<FolderJob<'a>>,
     /// The bytes that are not yet in the walk's total.
     bytes: u64,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> ListingWalk<'a> {
     pub(super) fn new(listing: &'a Listing, rules: WalkRules<'a>, handle: &'a DispatchHandle) -> Self {
         let (queue, queue_changed, entries, bytes) = Default::default();
         Self { listing, rules, handle, queue, queue_changed, entries, bytes }
     }
 
     /// Compares all that is below the workspace's root.
-    pub(super) fn compare_workspace(self, root: Folder) -> Result<Differences> {
+    pub(super) fn compare_workspace(self, root: Folder) -> Result<ListingDifferences> {
         let mut results = ThreadResults::default();
-        let changed_ns = Stamp::of(&rustix::fs::fstat(&root)?).changed_ns;
+        let changed_ns = FileStamp::of(&rustix::fs::fstat(&root)?).changed_ns;
         self.visit_entries(&Arc::new(root), &SnapshotPath::default(), changed_ns, false, 0, &mut results)?;
         self.finish(results)
     }
 
     /// Describes the entry at `path`, which is in `parent`, and all that is below it.
-    pub(super) fn compare_entry(self, parent: Folder, path: &SnapshotPath, stat: Stat) -> Result<Differences> {
+    pub(super) fn compare_entry(self, parent: Folder, path: &SnapshotPath, stat: Stat) -> Result<ListingDifferences> {
         let mut results = ThreadResults::default();
         self.visit_entry(&Arc::new(parent), path, stat, None, 0, &mut results);
         self.count(1, &mut results)?;
@@ -132,7 +132,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Visits the folders that are left, and sorts all that was found so that it can be applied in order.
-    fn finish(self, mut results: ThreadResults<'a>) -> Result<Differences> {
+    fn finish(self, mut results: ThreadResults<'a>) -> Result<ListingDifferences> {
         self.lock_queue().jobs = std::mem::take(&mut results.jobs);
         let helper_count = if self.listing.is_small() { 0 } else { *THREAD_COUNT - 1 };
         let mut all = std::thread::scope(|scope| {
@@ -162,7 +162,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Takes jobs until none is left and no other thread can add one.
-    fn work(&self, mut results: ThreadResults<'a>) -> Differences {
+    fn work(&self, mut results: ThreadResults<'a>) -> ListingDifferences {
         let mut queue = self.lock_queue();
         while queue.error.is_none() {
             if let Some(job) = queue.jobs.pop() {
@@ -190,7 +190,7 @@ impl<'a> Walk<'a> {
     fn visit_folder(&self, job: FolderJob<'a>, results: &mut ThreadResults<'a>) -> Result<()> {
         check_not_stopped(self.handle)?;
         let FolderJob { parent, path, stat, listed, depth } = &job;
-        let stamp = Stamp::of(stat);
+        let stamp = FileStamp::of(stat);
         let was_covered = listed.is_some_and(|listed| listed.state.is_folder());
         // A folder that holds covered files stays covered, so that no command can put them beyond an undo.
         let has_covered_entries = was_covered && self.listing.children(path).next().is_some();
@@ -213,7 +213,7 @@ impl<'a> Walk<'a> {
             Ok(folder) => folder,
             // Its entries stay as they were last seen, and undoing the change of its mode makes them reachable again.
             Err(FileError::Os(Errno::ACCESS | Errno::PERM)) if was_covered => {
-                self.report(path, stamp, PathState::new(Content::Folder, stat), *listed, results);
+                self.report(path, stamp, PathState::new(PathContent::Folder, stat), *listed, results);
                 return Ok(());
             }
             Err(FileError::Os(Errno::ACCESS | Errno::PERM)) => {
@@ -229,7 +229,7 @@ impl<'a> Walk<'a> {
             return self.report_uncovered_folder(&job, UncoveredReason::Rebuilt, results);
         }
 
-        self.report(path, stamp, PathState::new(Content::Folder, stat), *listed, results);
+        self.report(path, stamp, PathState::new(PathContent::Folder, stat), *listed, results);
         let has_same_names = was_covered && self.rules.has_whole_folders && self.is_unchanged(*listed, stamp);
         self.visit_entries(&Arc::new(folder), path, stamp.changed_ns, has_same_names, depth + 1, results)
     }
@@ -319,7 +319,7 @@ impl<'a> Walk<'a> {
             return;
         }
 
-        let stamp = Stamp::of(&stat);
+        let stamp = FileStamp::of(&stat);
         self.report_entries_removed(listed, stamp.changed_ns, results);
         let coverage = self.rules.coverage;
         let uncovered_reason = match kind {
@@ -342,12 +342,12 @@ impl<'a> Walk<'a> {
         if kind == FileType::Symlink {
             // A link that has just been replaced is left to the next scan, which sees its new stamp.
             let Ok(target) = parent.read_link(path.name()) else { return };
-            state = Some(Box::new(PathState::new(Content::Link(target), &stat)));
+            state = Some(Box::new(PathState::new(PathContent::Link(target), &stat)));
         }
-        results.differences.found.push(Finding { path: path.clone(), stamp, state });
+        results.differences.found.push(FoundEntry { path: path.clone(), stamp, state });
     }
 
-    fn is_unchanged(&self, listed: Option<&ListedEntry>, stamp: Stamp) -> bool {
+    fn is_unchanged(&self, listed: Option<&ListedEntry>, stamp: FileStamp) -> bool {
         listed.is_some_and(|listed| listed.stamp == stamp) && stamp.is_settled_by(self.rules.checked_at_ns)
     }
 
@@ -355,13 +355,13 @@ impl<'a> Walk<'a> {
     fn report(
         &self,
         path: &SnapshotPath,
-        stamp: Stamp,
+        stamp: FileStamp,
         state: PathState,
         listed: Option<&ListedEntry>,
         results: &mut ThreadResults<'a>,
     ) {
         if !self.is_unchanged(listed, stamp) || listed.is_some_and(|listed| listed.state != state) {
-            results.differences.found.push(Finding { path: path.clone(), stamp, state: Some(Box::new(state)) });
+            results.differences.found.push(FoundEntry { path: path.clone(), stamp, state: Some(Box::new(state)) });
         }
     }
 
@@ -371,7 +371,7 @@ impl<'a> Walk<'a> {
         reason: UncoveredReason,
         results: &mut ThreadResults<'a>,
     ) -> Result<()> {
-        let stamp = Stamp::of(&job.stat);
+        let stamp = FileStamp::of(&job.stat);
         self.report_entries_removed(job.listed, stamp.changed_ns, results);
         let state = uncovered_state(&job.parent, job.path.name(), &job.stat, reason);
         self.report(&job.path, stamp, state, job.listed, results);

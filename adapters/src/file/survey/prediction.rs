@@ -24,7 +24,7 @@ use crate::file::{
     error::{FileError, Result},
     snapshot::{
         record::{FileChanges, UndoRecord},
-        state::Content,
+        state::PathContent,
     },
     text::charset::to_utf8,
 };
@@ -105,8 +105,8 @@ impl PredictedChange<'_> {
         let paths_below = outline.replaced_tree().paths_below();
         let before = match (old_text, outline.replaced_tree().top_state().map(|state| &state.content)) {
             (Some(text), _) => ContentView::File(text),
-            (None, Some(Content::Link(target))) => ContentView::Link(target),
-            (None, Some(Content::Folder)) => ContentView::Folder(&paths_below),
+            (None, Some(PathContent::Link(target))) => ContentView::Link(target),
+            (None, Some(PathContent::Folder)) => ContentView::Folder(&paths_below),
             (None, _) if outline.replaces_anything() => ContentView::Uncaptured,
             (None, _) => ContentView::Absent,
         };

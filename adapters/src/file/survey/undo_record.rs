@@ -9,9 +9,9 @@ use crate::file::{
     error::Result,
     snapshot::{
         capture::{TreeOutline, TreeUse, below_top},
-        contents::Contents,
+        contents::ContentSource,
         record::{FileChanges, MAX_ATTACHED_BYTES, UndoRecord},
-        state::{Changes, Content, PathState, StateChange, append_change},
+        state::{Changes, PathContent, PathState, StateChange, append_change},
     },
 };
 
@@ -89,22 +89,23 @@ impl<'a> ChangeOutline<'a> {
         if !self.can_be_recorded(context) {
             return Ok(None);
         }
-        let mut contents = Contents::new(context.store);
+        let mut contents = ContentSource::new(context.store);
         let mut record = FileChanges::new(context.paths.targets(), self.into_changes(context, &mut contents)?);
         record.keep_content(&contents, context.handle)?;
         UndoRecord::Files(record).encode().map(Some)
     }
 
-    fn into_changes(self, context: &ActionContext<'_>, contents: &mut Contents<'_>) -> Result<Changes> {
+    fn into_changes(self, context: &ActionContext<'_>, contents: &mut ContentSource<'_>) -> Result<Changes> {
         let ActionContext { workspace, handle, .. } = context;
         let top = self.change.path.snapshot_path();
         let attributes = self.replaced.entry.as_ref().map(|entry| OwnerAndMode::from_stat(&entry.stat));
         let mut removed = self.replaced_tree.into_states(workspace, contents, handle)?;
         if let Some(bytes) = self.replaced_bytes {
-            removed.push((top.clone(), PathState { content: Content::File(contents.add_bytes(bytes)?), attributes }));
+            removed
+                .push((top.clone(), PathState { content: PathContent::File(contents.add_bytes(bytes)?), attributes }));
         }
 
-        let new_folder = || PathState::with_usual_mode(Content::Folder);
+        let new_folder = || PathState::with_usual_mode(PathContent::Folder);
         let missing_parents =
             if self.replaced.entry.is_some() { 0 } else { self.change.path.count_missing_parents()?.unwrap_or(0) };
         let mut added: Vec<_> =
@@ -113,7 +114,7 @@ impl<'a> ChangeOutline<'a> {
             NewContent::Absent => {}
             NewContent::EmptyFolder => added.push((top, new_folder())),
             NewContent::File(bytes) => {
-                let content = Content::File(contents.add_bytes(bytes)?);
+                let content = PathContent::File(contents.add_bytes(bytes)?);
                 added.push((top, PathState { content, attributes: attributes.map(OwnerAndMode::for_new_content) }));
             }
             NewContent::MovedFrom(source) => {

@@ -13,19 +13,19 @@ use melra_core::{
 use sha2::{Digest, Sha256};
 
 use super::{
+    change_sets::{ChangeSetRole, LoadPurpose, SelectedChanges, load_tasks},
     everything::select_everything,
-    plan::{Sparing, UndoPlan, plan_undo},
+    plan::{SparedChanges, UndoPlan, plan_undo},
     preview::preview,
     restore::restore,
     result::UndoReport,
-    steps::{SelectedSteps, StepRole, StepsPurpose, load_tasks},
 };
 use crate::file::{
     disk::{checked_path::CheckedPath, content::check_expected_hash},
     error::{FileError, Result},
     paths::workspace::{PathUse, Workspace},
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         git_layout::GitPath,
         path::SnapshotPath,
@@ -40,7 +40,7 @@ use crate::file::{
 pub(crate) struct Undo {
     selection: UndoSelection,
     tasks: Vec<Task>,
-    purpose: StepsPurpose,
+    purpose: LoadPurpose,
     /// The hash that the request expects of the file as it is now.
     expected_sha256: Option<String>,
     /// The paths that a single file operation named. Any other undo has none.
@@ -53,7 +53,7 @@ impl Undo {
         let tasks = load_tasks(context, &selection)?;
         let expected_sha256 = operation.expected_sha256().map(str::to_owned);
         let is_selection = matches!(operation, FileOp::UndoSelection(_));
-        let purpose = if is_selection { StepsPurpose::Undo } else { StepsPurpose::UndoOfNamedTask };
+        let purpose = if is_selection { LoadPurpose::Undo } else { LoadPurpose::UndoOfNamedTask };
         let mut undo = Self { selection, tasks, purpose, expected_sha256, operation_paths: Vec::new() };
 
         let Some(task) = undo.only_task() else { return Ok(undo) };
@@ -78,7 +78,8 @@ impl Undo {
         self.tasks.first().filter(|_| self.selection.only_task().is_some())
     }
 
-    /// The paths that must be locked. An undo with more is safe without, because it checks each just before changing it.
+    /// The paths that must be locked. An undo with more is safe without, because it checks each just before changing
+    /// it.
     pub(crate) fn paths(&self) -> Vec<&CheckedPath> {
         self.operation_paths.iter().collect()
     }
@@ -89,16 +90,16 @@ impl Undo {
         purpose: SurveyPurpose,
         handle: &DispatchHandle,
     ) -> Result<Survey> {
-        let mut contents = Contents::new(&context.store);
+        let mut contents = ContentSource::new(&context.store);
         let mut selected =
-            SelectedSteps::load(context, &self.selection, &self.tasks, self.purpose, &mut contents, handle)?;
-        let mut sparing = Sparing::Others;
+            SelectedChanges::load(context, &self.selection, &self.tasks, self.purpose, &mut contents, handle)?;
+        let mut sparing = SparedChanges::Others;
         match self.selection.everything_since {
             Some(since) => {
                 select_everything(&mut selected, context, since, &mut contents, handle)?;
-                sparing = Sparing::Nobody;
+                sparing = SparedChanges::Nobody;
             }
-            None => selected.add_others_git_steps(context, handle)?,
+            None => selected.add_others_git_change_sets(context, handle)?,
         }
         if !selected.has_known_changes {
             return Err(self.nothing_to_undo(&selected));
@@ -124,7 +125,7 @@ impl Undo {
         Ok(Survey { targets, target: self.only_task().map(|task| task.target.clone()), state, ..prediction })
     }
 
-    fn nothing_to_undo(&self, selected: &SelectedSteps) -> FileError {
+    fn nothing_to_undo(&self, selected: &SelectedChanges) -> FileError {
         match (self.only_task(), selected.outline.not_undone.first()) {
             (Some(task), None) if task.kind() == Some(Kind::Terminal) => {
                 FileError::NothingToUndo("the command changed no file".into())
@@ -140,15 +141,15 @@ impl Undo {
     }
 
     /// The paths that grants must cover. All of a repository counts as its git directory.
-    fn targets(&self, selected: &SelectedSteps) -> Vec<String> {
+    fn targets(&self, selected: &SelectedChanges) -> Vec<String> {
         if !self.operation_paths.is_empty() {
             return self.operation_paths.iter().map(CheckedPath::display).collect();
         }
         let mut targets = BTreeSet::new();
-        for step in selected.selected() {
-            targets.extend(named_changes(&step.changes).map(|(path, _)| path.clone()));
-            targets.extend(uncovered_changes(&step.changes).map(|(path, _)| path.clone()));
-            targets.extend(step.changes.keys().filter_map(GitPath::of).map(GitPath::git_dir));
+        for change_set in selected.selected() {
+            targets.extend(named_changes(&change_set.changes).map(|(path, _)| path.clone()));
+            targets.extend(uncovered_changes(&change_set.changes).map(|(path, _)| path.clone()));
+            targets.extend(change_set.changes.keys().filter_map(GitPath::of).map(GitPath::git_dir));
         }
         targets.iter().chain(&selected.conflicts).map(SnapshotPath::to_string).collect()
     }
@@ -157,9 +158,9 @@ impl Undo {
     fn check(
         &self,
         workspace: &Workspace,
-        selected: &SelectedSteps,
+        selected: &SelectedChanges,
         plan: &UndoPlan,
-        contents: &Contents<'_>,
+        contents: &ContentSource<'_>,
     ) -> Result<()> {
         if let Some(path) = plan.conflicts.first().filter(|_| !self.selection.skip_conflicts) {
             return Err(FileError::UndoConflict(path.to_string()));
@@ -171,17 +172,21 @@ impl Undo {
                 )));
             }
             if !selected.wanted.is_empty()
-                && selected.selected().all(|step| step.changes.is_empty())
+                && selected.selected().all(|change_set| change_set.changes.is_empty())
                 && !selected.outline.tasks.is_empty()
             {
                 return Err(FileError::NothingToUndo("no task in the selection changed that path".into()));
             }
             // The undo of one file operation finds its paths as that left them, or else somebody has changed them.
-            let is_finishing_an_undo = selected.selected().any(|step| step.role == StepRole::Unfinished);
+            let is_finishing_an_undo =
+                selected.selected().any(|change_set| change_set.role == ChangeSetRole::Unfinished);
             if let Some(path) = self.operation_paths.first()
-                && self.purpose == StepsPurpose::UndoOfNamedTask
+                && self.purpose == LoadPurpose::UndoOfNamedTask
                 && !is_finishing_an_undo
-                && selected.selected().flat_map(|step| step.changes.values()).any(|change| !change.is_void())
+                && selected
+                    .selected()
+                    .flat_map(|change_set| change_set.changes.values())
+                    .any(|change| !change.is_void())
             {
                 return Err(FileError::UndoConflict(path.display()));
             }
@@ -198,9 +203,9 @@ impl Undo {
     fn predict(
         &self,
         workspace: &Workspace,
-        selected: SelectedSteps,
+        selected: SelectedChanges,
         plan: UndoPlan,
-        contents: &Contents<'_>,
+        contents: &ContentSource<'_>,
         purpose: SurveyPurpose,
         handle: &DispatchHandle,
     ) -> Result<Survey> {
@@ -254,7 +259,7 @@ pub(crate) fn perform(context: &SnapshotContext, permit: &Permit, handle: &Dispa
     let UndoRecord::Files(mut record) = UndoRecord::decode(permit.undo_record().unwrap_or_default())? else {
         return Err(FileError::UndoRecordUnreadable.into());
     };
-    let mut contents = Contents::new(&context.store);
+    let mut contents = ContentSource::new(&context.store);
     record.detach_into(&mut contents);
     restore(context.workspace(), &record.changes, &mut contents, handle)?;
     let report = UndoReport::new(context.workspace(), record, &contents).map_err(FileError::after_change_began)?;

@@ -10,7 +10,7 @@ use crate::file::{
     disk::folder::Folder,
     error::Result,
     paths::{normalize::fold_case, workspace::Workspace},
-    snapshot::{capture::read_state, contents::Contents, path::SnapshotPath, state::PathState},
+    snapshot::{capture::read_state, contents::ContentSource, path::SnapshotPath, state::PathState},
 };
 
 pub(super) struct DiskStates<'a> {
@@ -31,7 +31,7 @@ impl<'a> DiskStates<'a> {
     /// See [`read_state`].
     pub(super) fn read(
         &self,
-        contents: &mut Contents<'_>,
+        contents: &mut ContentSource<'_>,
         path: &SnapshotPath,
         expected: Option<&PathState>,
     ) -> Result<Option<PathState>> {
@@ -47,7 +47,7 @@ impl<'a> DiskStates<'a> {
     /// Reads a path only the first time that it is asked for.
     pub(super) fn read_remembering(
         &self,
-        contents: &mut Contents<'_>,
+        contents: &mut ContentSource<'_>,
         path: &SnapshotPath,
     ) -> Result<Option<PathState>> {
         if let Some(state) = self.remembered.borrow().get(path) {

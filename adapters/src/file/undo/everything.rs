@@ -6,14 +6,14 @@
 use melra_core::{adapter::DispatchHandle, store::Version, time::Timestamp};
 
 use super::{
+    change_sets::{ChangeSet, ChangeSetRole, SelectedChanges},
     overlaps::RunTimes,
-    steps::{SelectedSteps, Step, StepRole},
 };
 use crate::file::{
     error::Result,
     history::timeline,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         journal::{self, JournalEntry},
         outline::NotUndoneReason,
@@ -32,12 +32,12 @@ struct TimedChange {
     change: StateChange,
 }
 
-/// Replaces the steps of `selected` with one that holds all that has changed since `since`.
+/// Replaces the change sets of `selected` with one that holds all that has changed since `since`.
 pub(super) fn select_everything(
-    selected: &mut SelectedSteps,
+    selected: &mut SelectedChanges,
     context: &SnapshotContext,
     since: Timestamp,
-    contents: &mut Contents<'_>,
+    contents: &mut ContentSource<'_>,
     handle: &DispatchHandle,
 ) -> Result<()> {
     let (entries, recorded_since) = journal_since(context, since, handle)?;
@@ -90,7 +90,7 @@ pub(super) fn select_everything(
     }
 
     selected.has_known_changes |= !changes.is_empty();
-    selected.steps = vec![Step { version: Version(0), role: StepRole::Selected, changes }];
+    selected.change_sets = vec![ChangeSet { version: Version(0), role: ChangeSetRole::Selected, changes }];
     selected.run_times = RunTimes::always();
     // All that the lists name is taken back anyway, whoever changed it.
     selected.outline.may_include_others.clear();

@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    change_sets::{ChangeSet, ChangeSetRole},
     git_index::{RevertedIndex, revert_index},
     git_refs::plan_refs,
-    plan::{Planner, Sparing},
-    revert::{Merging, Revisions},
-    steps::{Step, StepRole},
+    plan::{SparedChanges, UndoPlanner},
+    revert::{MergeRule, PathRevisions},
 };
 use crate::file::{
     error::Result,
     snapshot::{
         git_layout::{GitPath, GitRole},
         path::SnapshotPath,
-        state::{Content, PathState, is_same},
+        state::{PathContent, PathState, is_same},
     },
 };
 
@@ -27,13 +27,13 @@ enum RepositoryChange {
 }
 
 pub(super) struct GitPlanner<'a> {
-    revisions: &'a BTreeMap<SnapshotPath, Revisions>,
+    revisions: &'a BTreeMap<SnapshotPath, PathRevisions>,
     /// The git directories in which refs may have moved.
     with_ref_changes: BTreeSet<SnapshotPath>,
 }
 
 impl<'a> GitPlanner<'a> {
-    pub(super) fn new(revisions: &'a BTreeMap<SnapshotPath, Revisions>) -> Self {
+    pub(super) fn new(revisions: &'a BTreeMap<SnapshotPath, PathRevisions>) -> Self {
         Self { revisions, with_ref_changes: BTreeSet::new() }
     }
 
@@ -48,16 +48,16 @@ impl<'a> GitPlanner<'a> {
 
     pub(super) fn plan_path(
         &mut self,
-        planner: &mut Planner<'_, '_>,
+        planner: &mut UndoPlanner<'_, '_>,
         path: &SnapshotPath,
         git: GitPath<'_>,
-        revisions: &Revisions,
+        revisions: &PathRevisions,
     ) -> Result<()> {
         use RepositoryChange::{Created, Modified};
         let repository = self.repository_change(&git.git_dir());
         let was_made = revisions.first_state().is_none();
         // Where this is used, a later change by git itself is no reason to stop the undo.
-        let mut plan_unless_changed = || planner.try_plan(path, revisions, Merging::ByLine).map(drop);
+        let mut plan_unless_changed = || planner.try_plan(path, revisions, MergeRule::ByLine).map(drop);
 
         if revisions.is_of_folder() {
             let must_stay = was_made && git.is_in_objects() && repository != Created;
@@ -71,23 +71,23 @@ impl<'a> GitPlanner<'a> {
             GitRole::Lock if !was_made => Ok(()),
             GitRole::Derived | GitRole::Lock | GitRole::Scratch | GitRole::Reflog => plan_unless_changed(),
             GitRole::Ref | GitRole::RemoteRef | GitRole::PackedRefs
-                if repository == Modified && planner.sparing == Sparing::Others =>
+                if repository == Modified && planner.sparing == SparedChanges::Others =>
             {
                 self.with_ref_changes.insert(git.git_dir());
                 Ok(())
             }
             GitRole::Ref | GitRole::RemoteRef | GitRole::PackedRefs | GitRole::Head => {
-                planner.plan_or_conflict(path, revisions, Merging::Never)
+                planner.plan_or_conflict(path, revisions, MergeRule::Never)
             }
-            GitRole::Index if planner.sparing == Sparing::Others => plan_index(planner, path, revisions),
-            GitRole::Index | GitRole::Other => planner.plan_or_conflict(path, revisions, Merging::ByLine),
+            GitRole::Index if planner.sparing == SparedChanges::Others => plan_index(planner, path, revisions),
+            GitRole::Index | GitRole::Other => planner.plan_or_conflict(path, revisions, MergeRule::ByLine),
         }
     }
 
     /// Plans the refs, and then brings back the objects that they and the index may need.
-    pub(super) fn finish(self, planner: &mut Planner<'_, '_>, steps: &[Step]) -> Result<()> {
+    pub(super) fn finish(self, planner: &mut UndoPlanner<'_, '_>, change_sets: &[ChangeSet]) -> Result<()> {
         for git_dir in &self.with_ref_changes {
-            plan_refs(git_dir, steps, &planner.disk, planner.contents, &mut planner.plan)?;
+            plan_refs(git_dir, change_sets, &planner.disk, planner.contents, &mut planner.plan)?;
         }
 
         // Git may have pruned what only the old refs led to. Which objects those are is not known, so all come back.
@@ -100,7 +100,11 @@ impl<'a> GitPlanner<'a> {
         let restored = planner.plan.changes.iter().filter(|(_, change)| !change.is_of_folder());
         let git_dirs: BTreeSet<_> =
             restored.filter_map(|(path, _)| GitPath::of(path)).filter(names_objects).map(GitPath::git_dir).collect();
-        for (path, change) in steps.iter().filter(|step| step.role == StepRole::Others).flat_map(|step| &step.changes) {
+        for (path, change) in change_sets
+            .iter()
+            .filter(|change_set| change_set.role == ChangeSetRole::Others)
+            .flat_map(|change_set| &change_set.changes)
+        {
             if let Some(git) = GitPath::of(path)
                 && git.role() == GitRole::Object
                 && git_dirs.contains(&git.git_dir())
@@ -116,12 +120,12 @@ impl<'a> GitPlanner<'a> {
                 planner.plan.conflicts.insert(lock);
             }
         }
-        if planner.sparing == Sparing::Others { refuse_half_repositories(planner, steps) } else { Ok(()) }
+        if planner.sparing == SparedChanges::Others { refuse_half_repositories(planner, change_sets) } else { Ok(()) }
     }
 }
 
 /// Plans to bring back an object that the tasks deleted or rewrote, even one that they made, since others may need it.
-fn plan_object(planner: &mut Planner<'_, '_>, path: &SnapshotPath, revisions: &Revisions) -> Result<()> {
+fn plan_object(planner: &mut UndoPlanner<'_, '_>, path: &SnapshotPath, revisions: &PathRevisions) -> Result<()> {
     let object = revisions.first_state().or(revisions.first_deleted());
     // An object's name fixes its content, so one that has been rewritten is damaged.
     if object.is_some_and(|object| object.file().is_some()) && revisions.last_state().is_some() {
@@ -133,9 +137,10 @@ fn plan_object(planner: &mut Planner<'_, '_>, path: &SnapshotPath, revisions: &R
 }
 
 /// Nothing may be put into a repository that has lost its `HEAD`, or would lose it, because git could not open that.
-fn refuse_half_repositories(planner: &mut Planner<'_, '_>, steps: &[Step]) -> Result<()> {
+fn refuse_half_repositories(planner: &mut UndoPlanner<'_, '_>, change_sets: &[ChangeSet]) -> Result<()> {
     let is_head = |path: &&SnapshotPath| GitPath::of(path).is_some_and(|git| git.name == b"HEAD");
-    let heads: BTreeSet<_> = steps.iter().flat_map(|step| step.changes.keys()).filter(is_head).collect();
+    let heads: BTreeSet<_> =
+        change_sets.iter().flat_map(|change_set| change_set.changes.keys()).filter(is_head).collect();
     for head in heads {
         let plan = &mut planner.plan;
         let will_exist = match plan.changes.get(head) {
@@ -159,7 +164,7 @@ fn refuse_half_repositories(planner: &mut Planner<'_, '_>, steps: &[Step]) -> Re
 }
 
 /// Plans to bring back an object that was there, if it is missing.
-fn restore_object(planner: &mut Planner<'_, '_>, path: &SnapshotPath, object: Option<&PathState>) -> Result<()> {
+fn restore_object(planner: &mut UndoPlanner<'_, '_>, path: &SnapshotPath, object: Option<&PathState>) -> Result<()> {
     if let Some(object) = object.filter(|object| !object.is_folder())
         && !planner.disk.exists(path)?
     {
@@ -168,7 +173,7 @@ fn restore_object(planner: &mut Planner<'_, '_>, path: &SnapshotPath, object: Op
     Ok(())
 }
 
-fn plan_index(planner: &mut Planner<'_, '_>, path: &SnapshotPath, revisions: &Revisions) -> Result<()> {
+fn plan_index(planner: &mut UndoPlanner<'_, '_>, path: &SnapshotPath, revisions: &PathRevisions) -> Result<()> {
     let current = planner.disk.read(planner.contents, path, revisions.last_state())?;
     let mut target = current.clone();
     for change in revisions.changes().rev() {
@@ -189,7 +194,7 @@ fn plan_index(planner: &mut Planner<'_, '_>, path: &SnapshotPath, revisions: &Re
             RevertedIndex::Current => {}
             RevertedIndex::Before => target.clone_from(&change.before),
             RevertedIndex::Merged(bytes) => {
-                let content = Content::File(planner.contents.add_bytes(&bytes)?);
+                let content = PathContent::File(planner.contents.add_bytes(&bytes)?);
                 target = Some(PathState { content, attributes: target.and_then(|state| state.attributes) });
             }
             RevertedIndex::Unknown => {

@@ -6,17 +6,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    change_sets::{ChangeSet, ChangeSetRole},
     disk_states::DiskStates,
     plan::UndoPlan,
-    steps::{Step, StepRole},
 };
 use crate::file::{
     error::Result,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         git_layout::{GitPath, GitRole},
         path::SnapshotPath,
-        state::{Content, PathState, StateChange},
+        state::{PathContent, PathState, StateChange},
     },
     text::hunks::lines,
 };
@@ -33,10 +33,10 @@ struct RefMove {
     is_unfinished: bool,
 }
 
-/// Reads the refs of one repository as they are now, or as they were at an earlier step.
+/// Reads the refs of one repository as they are now, or as they were at an earlier change set.
 struct RefReader<'a> {
     git_dir: &'a SnapshotPath,
-    /// The files that a later step has changed, as they were before that.
+    /// The files that a later change set has changed, as they were before that.
     earlier_states: BTreeMap<&'a SnapshotPath, Option<&'a PathState>>,
     /// `packed-refs` as it was last parsed.
     parsed: Option<(Option<PathState>, PackedRefs)>,
@@ -44,17 +44,17 @@ struct RefReader<'a> {
 
 /// Adds to `plan` what takes back the selected changes to the refs of the repository in `git_dir`.
 ///
-/// `steps` must hold all the changes to those refs since the first selected one, whoever made them.
+/// `change_sets` must hold all the changes to those refs since the first selected one, whoever made them.
 pub(super) fn plan_refs(
     git_dir: &SnapshotPath,
-    steps: &[Step],
+    change_sets: &[ChangeSet],
     disk: &DiskStates<'_>,
-    contents: &mut Contents<'_>,
+    contents: &mut ContentSource<'_>,
     plan: &mut UndoPlan,
 ) -> Result<()> {
-    let moves = find_moves(git_dir, steps, disk, contents)?;
+    let moves = find_moves(git_dir, change_sets, disk, contents)?;
     let mut reader = RefReader::new(git_dir);
-    let checked_out = find_checked_out_by_others(git_dir, steps, disk, contents, plan)?;
+    let checked_out = find_checked_out_by_others(git_dir, change_sets, disk, contents, plan)?;
     let mut unpacked = BTreeSet::new();
     for (name, moves) in moves {
         let path = git_dir.join(&name);
@@ -97,13 +97,16 @@ pub(super) fn plan_refs(
 /// The branches that will still be checked out after the undo, in a work tree whose `HEAD` somebody else has changed.
 fn find_checked_out_by_others(
     git_dir: &SnapshotPath,
-    steps: &[Step],
+    change_sets: &[ChangeSet],
     disk: &DiskStates<'_>,
-    contents: &mut Contents<'_>,
+    contents: &mut ContentSource<'_>,
     plan: &UndoPlan,
 ) -> Result<BTreeSet<Vec<u8>>> {
     let is_head = |git: GitPath<'_>| git.git_dir == git_dir.as_bytes() && git.role() == GitRole::Head;
-    let changed = steps.iter().filter(|step| step.role == StepRole::Others).flat_map(|step| step.changes.keys());
+    let changed = change_sets
+        .iter()
+        .filter(|change_set| change_set.role == ChangeSetRole::Others)
+        .flat_map(|change_set| change_set.changes.keys());
     let mut names = BTreeSet::new();
     for path in changed.filter(|path| GitPath::of(path).is_some_and(is_head) && !plan.changes.contains_key(path)) {
         let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
@@ -112,21 +115,21 @@ fn find_checked_out_by_others(
     Ok(names)
 }
 
-/// Goes back through the steps from the present, and returns each ref's selected moves, newest first.
+/// Goes back through the change sets from the present, and returns each ref's selected moves, newest first.
 fn find_moves(
     git_dir: &SnapshotPath,
-    steps: &[Step],
+    change_sets: &[ChangeSet],
     disk: &DiskStates<'_>,
-    contents: &mut Contents<'_>,
+    contents: &mut ContentSource<'_>,
 ) -> Result<BTreeMap<Vec<u8>, Vec<RefMove>>> {
     let mut moves = BTreeMap::<_, Vec<RefMove>>::new();
     let mut reader = RefReader::new(git_dir);
-    for step in steps.iter().rev() {
+    for change_set in change_sets.iter().rev() {
         let changes: Vec<_> =
-            step.changes.iter().filter(|(path, change)| holds_refs_of(git_dir, path, change)).collect();
+            change_set.changes.iter().filter(|(path, change)| holds_refs_of(git_dir, path, change)).collect();
         let mut names = BTreeSet::new();
         for (path, change) in &changes {
-            if step.role != StepRole::Others {
+            if change_set.role != ChangeSetRole::Others {
                 names.append(&mut changed_names(path, change, contents)?);
             }
             reader.earlier_states.insert(path, change.after.as_ref());
@@ -141,7 +144,7 @@ fn find_moves(
                 continue;
             }
             let moves = moves.entry(name).or_default();
-            let is_unfinished = step.role == StepRole::Unfinished;
+            let is_unfinished = change_set.role == ChangeSetRole::Unfinished;
             match moves.last_mut() {
                 Some(later) if later.before == after && !later.is_unfinished && !is_unfinished => later.before = before,
                 _ => moves.push(RefMove { before, after, is_unfinished }),
@@ -168,7 +171,7 @@ fn holds_refs_of(git_dir: &SnapshotPath, path: &SnapshotPath, change: &StateChan
 }
 
 /// The refs that a change of one of the files that hold refs may have moved.
-fn changed_names(path: &SnapshotPath, change: &StateChange, contents: &Contents<'_>) -> Result<BTreeSet<Vec<u8>>> {
+fn changed_names(path: &SnapshotPath, change: &StateChange, contents: &ContentSource<'_>) -> Result<BTreeSet<Vec<u8>>> {
     let Some(git) = GitPath::of(path) else { return Ok(BTreeSet::new()) };
     if git.role() != GitRole::PackedRefs {
         return Ok(BTreeSet::from([git.name.to_vec()]));
@@ -183,7 +186,7 @@ impl<'a> RefReader<'a> {
         Self { git_dir, earlier_states: BTreeMap::new(), parsed: None }
     }
 
-    fn state(&self, name: &[u8], disk: &DiskStates<'_>, contents: &mut Contents<'_>) -> Result<Option<PathState>> {
+    fn state(&self, name: &[u8], disk: &DiskStates<'_>, contents: &mut ContentSource<'_>) -> Result<Option<PathState>> {
         let path = self.git_dir.join(name);
         match self.earlier_states.get(&path) {
             Some(state) => Ok(state.cloned()),
@@ -191,7 +194,7 @@ impl<'a> RefReader<'a> {
         }
     }
 
-    fn packed(&mut self, disk: &DiskStates<'_>, contents: &mut Contents<'_>) -> Result<&PackedRefs> {
+    fn packed(&mut self, disk: &DiskStates<'_>, contents: &mut ContentSource<'_>) -> Result<&PackedRefs> {
         let state = self.state(b"packed-refs", disk, contents)?;
         let parsed = match self.parsed.take().filter(|(parsed_state, _)| *parsed_state == state) {
             Some(parsed) => parsed,
@@ -200,7 +203,7 @@ impl<'a> RefReader<'a> {
         Ok(&self.parsed.insert(parsed).1)
     }
 
-    fn value(&mut self, name: &[u8], disk: &DiskStates<'_>, contents: &mut Contents<'_>) -> Result<RefValue> {
+    fn value(&mut self, name: &[u8], disk: &DiskStates<'_>, contents: &mut ContentSource<'_>) -> Result<RefValue> {
         match self.state(name, disk, contents)?.as_ref().and_then(PathState::file) {
             Some(file) => Ok(Some(contents.read(file)?.trim_ascii().to_vec())),
             None => Ok(self.packed(disk, contents)?.get(name).cloned()),
@@ -208,12 +211,12 @@ impl<'a> RefReader<'a> {
     }
 }
 
-pub(super) fn read_bytes(state: Option<&PathState>, contents: &Contents<'_>) -> Result<Vec<u8>> {
+pub(super) fn read_bytes(state: Option<&PathState>, contents: &ContentSource<'_>) -> Result<Vec<u8>> {
     state.and_then(PathState::file).map_or(Ok(Vec::new()), |file| contents.read(file))
 }
 
-fn new_file(bytes: &[u8], contents: &mut Contents<'_>) -> Result<PathState> {
-    Ok(PathState::with_usual_mode(Content::File(contents.add_bytes(bytes)?)))
+fn new_file(bytes: &[u8], contents: &mut ContentSource<'_>) -> Result<PathState> {
+    Ok(PathState::with_usual_mode(PathContent::File(contents.add_bytes(bytes)?)))
 }
 
 /// Splits a line of `packed-refs` into the ref's name and its object. A comment has neither, and nor has the line

@@ -6,7 +6,7 @@ use super::{git_refs::read_bytes, plan::UndoPlan};
 use crate::file::{
     error::Result,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         git_layout::{GitPath, GitRole},
         path::SnapshotPath,
         state::StateChange,
@@ -16,7 +16,7 @@ use crate::file::{
 };
 
 /// Returns one sentence for each thing that a person would notice.
-pub(super) fn describe_git_changes(plan: &UndoPlan, contents: &Contents<'_>) -> Result<Vec<String>> {
+pub(super) fn describe_git_changes(plan: &UndoPlan, contents: &ContentSource<'_>) -> Result<Vec<String>> {
     // For each git directory, the names at its top under which something changes that has no sentence of its own.
     let mut repositories = BTreeMap::<_, BTreeSet<_>>::new();
     for (path, change) in plan.changes.iter().filter(|(_, change)| !change.is_of_folder()) {

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use melra_core::adapter::DispatchHandle;
 
 use super::{
+    change_sets::SelectedChanges,
     disk_states::DiskStates,
     git::GitPlanner,
-    revert::{Merging, Reverted, Revisions},
-    steps::SelectedSteps,
+    revert::{MergeRule, PathRevisions, RevertOutcome},
     structure,
 };
 use crate::file::{
     error::{Result, check_not_stopped},
     paths::workspace::Workspace,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         git_layout::GitPath,
         path::SnapshotPath,
         state::{Changes, PathState, StateChange},
@@ -49,29 +49,29 @@ impl UndoPlan {
 
 /// Whose changes an undo spares.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sparing {
+pub(super) enum SparedChanges {
     /// Everybody's but the selected tasks'.
     Others,
     Nobody,
 }
 
-pub(super) struct Planner<'a, 's> {
+pub(super) struct UndoPlanner<'a, 's> {
     pub(super) disk: DiskStates<'a>,
-    pub(super) contents: &'a mut Contents<'s>,
-    pub(super) sparing: Sparing,
+    pub(super) contents: &'a mut ContentSource<'s>,
+    pub(super) sparing: SparedChanges,
     pub(super) plan: UndoPlan,
 }
 
 pub(super) fn plan_undo(
     workspace: &Workspace,
-    selected: &SelectedSteps,
-    sparing: Sparing,
-    contents: &mut Contents<'_>,
+    selected: &SelectedChanges,
+    sparing: SparedChanges,
+    contents: &mut ContentSource<'_>,
     handle: &DispatchHandle,
 ) -> Result<UndoPlan> {
     let revisions = selected.revisions();
     let plan = UndoPlan { conflicts: selected.conflicts.clone(), ..UndoPlan::default() };
-    let mut planner = Planner { disk: DiskStates::new(workspace, revisions.keys()), contents, sparing, plan };
+    let mut planner = UndoPlanner { disk: DiskStates::new(workspace, revisions.keys()), contents, sparing, plan };
     let mut git = GitPlanner::new(&revisions);
     for (path, revisions) in &revisions {
         check_not_stopped(handle)?;
@@ -80,17 +80,17 @@ pub(super) fn plan_undo(
             None => planner.plan_or_conflict(path, revisions, selected.merging)?,
         }
     }
-    git.finish(&mut planner, &selected.steps)?;
+    git.finish(&mut planner, &selected.change_sets)?;
     structure::make_possible(&mut planner, selected)?;
     Ok(planner.plan)
 }
 
-impl Planner<'_, '_> {
+impl UndoPlanner<'_, '_> {
     pub(super) fn plan_or_conflict(
         &mut self,
         path: &SnapshotPath,
-        revisions: &Revisions,
-        merging: Merging,
+        revisions: &PathRevisions,
+        merging: MergeRule,
     ) -> Result<()> {
         if !self.try_plan(path, revisions, merging)? {
             self.plan.conflicts.insert(path.clone());
@@ -99,7 +99,12 @@ impl Planner<'_, '_> {
     }
 
     /// Plans to take back the changes of one path. Returns false, and plans nothing, if that is a conflict.
-    pub(super) fn try_plan(&mut self, path: &SnapshotPath, revisions: &Revisions, merging: Merging) -> Result<bool> {
+    pub(super) fn try_plan(
+        &mut self,
+        path: &SnapshotPath,
+        revisions: &PathRevisions,
+        merging: MergeRule,
+    ) -> Result<bool> {
         if revisions.is_void() {
             if revisions.changes().any(StateChange::is_noticeable) {
                 self.plan.not_covered.insert(path.clone());
@@ -116,18 +121,18 @@ impl Planner<'_, '_> {
         let expected = expected.or(first.filter(|first| first.uncovered().is_some())).or(revisions.last_state());
         let current = self.disk.read(self.contents, path, expected)?;
         let reverted = match self.sparing {
-            Sparing::Others => revisions.revert(current.clone(), merging, self.contents)?,
-            Sparing::Nobody => Reverted::To(first.cloned()),
+            SparedChanges::Others => revisions.revert(current.clone(), merging, self.contents)?,
+            SparedChanges::Nobody => RevertOutcome::To(first.cloned()),
         };
 
         let is_uncovered = |state: Option<&PathState>| state.is_some_and(|state| state.uncovered().is_some());
         match reverted {
-            Reverted::To(target) => self.plan.put(path.clone(), current, target),
+            RevertOutcome::To(target) => self.plan.put(path.clone(), current, target),
             // There is nothing that could be put back, so nothing is in its way.
-            Reverted::Conflict if is_uncovered(first.or(revisions.last_state())) => {
+            RevertOutcome::Conflict if is_uncovered(first.or(revisions.last_state())) => {
                 self.plan.not_covered.insert(path.clone());
             }
-            Reverted::Conflict => return Ok(false),
+            RevertOutcome::Conflict => return Ok(false),
         }
         Ok(true)
     }

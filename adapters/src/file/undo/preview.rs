@@ -7,9 +7,9 @@ use crate::file::{
     error::Result,
     paths::workspace::Workspace,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         outline::UndoOutline,
-        state::{Content, PathState, UncoveredReason},
+        state::{PathContent, PathState, UncoveredReason},
         summary::{named_changes, uncovered_changes},
     },
     survey::diff::{ContentView, DiffWriter, quote_name},
@@ -25,7 +25,7 @@ pub(super) fn preview(
     workspace: &Workspace,
     plan: &UndoPlan,
     outline: &UndoOutline,
-    contents: &Contents<'_>,
+    contents: &ContentSource<'_>,
 ) -> Result<String> {
     let mut diff = DiffWriter::default();
     let changes = &plan.changes;
@@ -124,16 +124,16 @@ fn write_list(diff: &mut DiffWriter, mut lines: impl Iterator<Item = String>) {
     }
 }
 
-fn read_file(state: Option<&PathState>, contents: &Contents<'_>) -> Result<Option<Vec<u8>>> {
+fn read_file(state: Option<&PathState>, contents: &ContentSource<'_>) -> Result<Option<Vec<u8>>> {
     let file = state.and_then(PathState::file).filter(|file| file.size <= MAX_DIFFED_BYTES);
     file.map(|file| contents.read(file)).transpose()
 }
 
 fn view<'a>(state: Option<&'a PathState>, bytes: Option<&'a [u8]>) -> ContentView<'a> {
     match state.map(|state| &state.content) {
-        Some(Content::File(_)) => bytes.map_or(ContentView::Uncaptured, ContentView::File),
-        Some(Content::Link(target)) => ContentView::Link(target),
+        Some(PathContent::File(_)) => bytes.map_or(ContentView::Uncaptured, ContentView::File),
+        Some(PathContent::Link(target)) => ContentView::Link(target),
         // The lists above the diff have said all that there is to say of these.
-        Some(Content::Folder | Content::Uncovered(_)) | None => ContentView::Absent,
+        Some(PathContent::Folder | PathContent::Uncovered(_)) | None => ContentView::Absent,
     }
 }

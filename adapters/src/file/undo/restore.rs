@@ -20,10 +20,10 @@ use crate::file::{
     locks::path_lock::PathLock,
     paths::workspace::Workspace,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         git_layout::GitPath,
         path::SnapshotPath,
-        state::{Changes, Content, FileContent, PathState, StateChange, is_same},
+        state::{Changes, FileContent, PathContent, PathState, StateChange, is_same},
     },
 };
 
@@ -32,7 +32,7 @@ const MAX_SINGLY_SYNCED: usize = 64;
 
 struct Restorer<'a, 's> {
     disk: DiskStates<'a>,
-    contents: &'a mut Contents<'s>,
+    contents: &'a mut ContentSource<'s>,
     handle: &'a DispatchHandle,
     durability: Durability,
     /// The paths from which what was there has been removed or moved away.
@@ -44,7 +44,7 @@ struct Restorer<'a, 's> {
 pub(super) fn restore(
     workspace: &Workspace,
     changes: &Changes,
-    contents: &mut Contents<'_>,
+    contents: &mut ContentSource<'_>,
     handle: &DispatchHandle,
 ) -> Result<()> {
     let is_all_inside = changes.keys().all(|path| path.as_path().is_relative());
@@ -105,7 +105,7 @@ impl<'a> Restorer<'a, '_> {
         }
         // Folders get their modes last, and from the bottom up, because a folder's own mode may forbid writing to it.
         for (path, change) in changes.iter().rev() {
-            if let Some(PathState { content: Content::Folder, attributes: Some(attributes) }) = &change.after {
+            if let Some(PathState { content: PathContent::Folder, attributes: Some(attributes) }) = &change.after {
                 self.has_begun = true;
                 set_folder_mode(
                     &self.disk.workspace.locate(path)?.open_parent()?,
@@ -198,10 +198,10 @@ impl<'a> Restorer<'a, '_> {
 
     fn write(&mut self, path: &SnapshotPath, change: &StateChange) -> Result<()> {
         match &change.after {
-            Some(target @ PathState { content: Content::File(file), .. }) => {
+            Some(target @ PathState { content: PathContent::File(file), .. }) => {
                 self.write_file(path, change, target, file)
             }
-            Some(target @ PathState { content: Content::Link(link), .. }) => {
+            Some(target @ PathState { content: PathContent::Link(link), .. }) => {
                 self.write_link(path, change, target, link)
             }
             _ => Ok(()),

@@ -12,11 +12,11 @@ use crate::file::{
     error::Result,
     paths::workspace::Workspace,
     snapshot::{
-        contents::Contents,
+        contents::ContentSource,
         outline::{NotUndoneReason, OthersIncludedReason, TaskRemark},
         path::SnapshotPath,
         record::FileChanges,
-        state::{Changes, Content, PathState},
+        state::{Changes, PathContent, PathState},
         summary::{changed_files, changes_git_state, named_changes, uncovered_changes},
     },
 };
@@ -51,7 +51,7 @@ pub(super) struct UndoReport {
 }
 
 impl UndoReport {
-    pub(super) fn new(workspace: &Workspace, record: FileChanges, contents: &Contents<'_>) -> Result<Self> {
+    pub(super) fn new(workspace: &Workspace, record: FileChanges, contents: &ContentSource<'_>) -> Result<Self> {
         let checked = result_to_check(workspace, &record, contents)?;
         let mut outline = record.undo.unwrap_or_default();
         let git_changed = record.changes.iter().any(changes_git_state);
@@ -73,7 +73,7 @@ impl UndoReport {
 }
 
 /// Says what the undo meant to leave at the paths of a single file operation, or else at the first that it changed.
-fn result_to_check(workspace: &Workspace, record: &FileChanges, contents: &Contents<'_>) -> Result<UndoResult> {
+fn result_to_check(workspace: &Workspace, record: &FileChanges, contents: &ContentSource<'_>) -> Result<UndoResult> {
     let changes = &record.changes;
     let candidates: Vec<SnapshotPath> = match record.targets.as_slice() {
         [] => named_changes(changes).map(|(path, _)| path.clone()).collect(),
@@ -110,9 +110,9 @@ fn can_be_probed(workspace: &Workspace, changes: &Changes, path: &SnapshotPath) 
 fn restored_entry(state: Option<&PathState>) -> RestoredEntry {
     match state.map(|state| &state.content) {
         None => RestoredEntry::Absent,
-        Some(Content::File(_)) => RestoredEntry::File,
-        Some(Content::Folder) => RestoredEntry::Directory,
-        Some(Content::Uncovered(entry)) if entry.is_folder => RestoredEntry::Directory,
-        Some(Content::Link(_) | Content::Uncovered(_)) => RestoredEntry::Other,
+        Some(PathContent::File(_)) => RestoredEntry::File,
+        Some(PathContent::Folder) => RestoredEntry::Directory,
+        Some(PathContent::Uncovered(entry)) if entry.is_folder => RestoredEntry::Directory,
+        Some(PathContent::Link(_) | PathContent::Uncovered(_)) => RestoredEntry::Other,
     }
 }

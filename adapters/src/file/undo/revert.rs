@@ -4,8 +4,8 @@ use super::merge::merge_text;
 use crate::file::{
     error::Result,
     snapshot::{
-        contents::Contents,
-        state::{Content, FileContent, PathState, StateChange, is_same},
+        contents::ContentSource,
+        state::{FileContent, PathContent, PathState, StateChange, is_same},
     },
 };
 
@@ -14,7 +14,7 @@ const MAX_MERGED_BYTES: u64 = 16 << 20;
 
 /// One selected change of a path.
 #[derive(Debug, Clone)]
-struct Revision {
+struct PathRevision {
     change: StateChange,
     /// Whether its task was cut off, so that the change may not have been made, or only half.
     is_unfinished: bool,
@@ -22,28 +22,28 @@ struct Revision {
 
 /// The selected changes of one path, oldest first. Those that nobody else came between are joined into one.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Revisions {
-    all: Vec<Revision>,
+pub(crate) struct PathRevisions {
+    all: Vec<PathRevision>,
     /// What the first change that left nothing at the path took away. Joining changes may have hidden that.
     first_deleted: Option<PathState>,
 }
 
 /// What taking changes back comes to.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Reverted {
+pub(crate) enum RevertOutcome {
     To(Option<PathState>),
     Conflict,
 }
 
 /// Whether two changes of one file may be combined.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Merging {
+pub(crate) enum MergeRule {
     #[default]
     ByLine,
     Never,
 }
 
-impl Revisions {
+impl PathRevisions {
     pub(crate) fn push(&mut self, change: StateChange, is_unfinished: bool) {
         if change.after.is_none() && self.first_deleted.is_none() {
             self.first_deleted.clone_from(&change.before);
@@ -56,7 +56,7 @@ impl Revisions {
             {
                 last.change.after = change.after;
             }
-            _ => self.all.push(Revision { change, is_unfinished }),
+            _ => self.all.push(PathRevision { change, is_unfinished }),
         }
     }
 
@@ -91,43 +91,50 @@ impl Revisions {
     pub(crate) fn revert(
         &self,
         mut current: Option<PathState>,
-        merging: Merging,
-        contents: &mut Contents<'_>,
-    ) -> Result<Reverted> {
+        merging: MergeRule,
+        contents: &mut ContentSource<'_>,
+    ) -> Result<RevertOutcome> {
         for revision in self.all.iter().rev().filter(|revision| !revision.change.is_void()) {
             match revision.revert(current, merging, contents)? {
-                Reverted::To(state) => current = state,
-                Reverted::Conflict => return Ok(Reverted::Conflict),
+                RevertOutcome::To(state) => current = state,
+                RevertOutcome::Conflict => return Ok(RevertOutcome::Conflict),
             }
         }
-        Ok(Reverted::To(current))
+        Ok(RevertOutcome::To(current))
     }
 }
 
-impl Revision {
-    fn revert(&self, current: Option<PathState>, merging: Merging, contents: &mut Contents<'_>) -> Result<Reverted> {
+impl PathRevision {
+    fn revert(
+        &self,
+        current: Option<PathState>,
+        merging: MergeRule,
+        contents: &mut ContentSource<'_>,
+    ) -> Result<RevertOutcome> {
         let StateChange { before, after } = &self.change;
         if is_same(current.as_ref(), after.as_ref()) || self.was_cut_off_at(current.as_ref()) {
-            return Ok(Reverted::To(before.clone()));
+            return Ok(RevertOutcome::To(before.clone()));
         }
         if is_same(current.as_ref(), before.as_ref()) {
-            return Ok(Reverted::To(current));
+            return Ok(RevertOutcome::To(current));
         }
 
         Ok(match (before, after, current) {
             // Somebody has changed the mode of a folder that was made, or has made one again that was removed.
-            (None, Some(after), Some(current)) if after.is_folder() && current.is_folder() => Reverted::To(None),
+            (None, Some(after), Some(current)) if after.is_folder() && current.is_folder() => RevertOutcome::To(None),
             (Some(before), None, Some(current)) if before.is_folder() && current.is_folder() => {
-                Reverted::To(Some(current))
+                RevertOutcome::To(Some(current))
             }
             (Some(before), Some(after), Some(current)) => {
                 let content = revert_content(before, after, &current, merging, contents)?;
                 match content.zip(mode_source(before, after, &current)) {
-                    Some((content, source)) => Reverted::To(Some(PathState { content, attributes: source.attributes })),
-                    None => Reverted::Conflict,
+                    Some((content, source)) => {
+                        RevertOutcome::To(Some(PathState { content, attributes: source.attributes }))
+                    }
+                    None => RevertOutcome::Conflict,
                 }
             }
-            _ => Reverted::Conflict,
+            _ => RevertOutcome::Conflict,
         })
     }
 
@@ -147,9 +154,9 @@ fn revert_content(
     before: &PathState,
     after: &PathState,
     current: &PathState,
-    merging: Merging,
-    contents: &mut Contents<'_>,
-) -> Result<Option<Content>> {
+    merging: MergeRule,
+    contents: &mut ContentSource<'_>,
+) -> Result<Option<PathContent>> {
     if current.has_same_content(after) {
         return Ok(Some(before.content.clone()));
     }
@@ -157,14 +164,14 @@ fn revert_content(
         return Ok(Some(current.content.clone()));
     }
 
-    let can_merge = |file: &&FileContent| merging == Merging::ByLine && file.size <= MAX_MERGED_BYTES;
+    let can_merge = |file: &&FileContent| merging == MergeRule::ByLine && file.size <= MAX_MERGED_BYTES;
     let [Some(before), Some(after), Some(current)] =
         [before, after, current].map(|state| state.file().filter(can_merge))
     else {
         return Ok(None);
     };
     match merge_text(&contents.read(after)?, &contents.read(before)?, &contents.read(current)?) {
-        Some(merged) => Ok(Some(Content::File(contents.add_bytes(&merged)?))),
+        Some(merged) => Ok(Some(PathContent::File(contents.add_bytes(&merged)?))),
         None => Ok(None),
     }
 }

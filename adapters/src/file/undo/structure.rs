@@ -8,19 +8,19 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use super::{disk_states::DiskStates, overlaps::RunTimes, plan::Planner, steps::SelectedSteps};
+use super::{change_sets::SelectedChanges, disk_states::DiskStates, overlaps::RunTimes, plan::UndoPlanner};
 use crate::file::{
     error::Result,
     paths::workspace::PathUse,
     snapshot::{
         git_layout::GitPath,
         path::SnapshotPath,
-        state::{Changes, Content, PathState, Stamp, StateChange, Uncovered, UncoveredReason},
+        state::{Changes, FileStamp, PathContent, PathState, StateChange, UncoveredEntry, UncoveredReason},
         summary::moved_entries,
     },
 };
 
-pub(super) fn make_possible(planner: &mut Planner<'_, '_>, selected: &SelectedSteps) -> Result<()> {
+pub(super) fn make_possible(planner: &mut UndoPlanner<'_, '_>, selected: &SelectedChanges) -> Result<()> {
     settle_uncovered(planner, selected)?;
     loop {
         let conflict_count = planner.plan.conflicts.len();
@@ -33,7 +33,7 @@ pub(super) fn make_possible(planner: &mut Planner<'_, '_>, selected: &SelectedSt
     }
 }
 
-fn uncovered(state: Option<&PathState>) -> Option<&Uncovered> {
+fn uncovered(state: Option<&PathState>) -> Option<&UncoveredEntry> {
     state?.uncovered()
 }
 
@@ -55,10 +55,10 @@ pub(super) fn find_moves(changes: &Changes) -> BTreeMap<&SnapshotPath, &Snapshot
 }
 
 /// Keeps the changes of what is not covered that can be made, and lists the others as not covered.
-fn settle_uncovered(planner: &mut Planner<'_, '_>, selected: &SelectedSteps) -> Result<()> {
+fn settle_uncovered(planner: &mut UndoPlanner<'_, '_>, selected: &SelectedChanges) -> Result<()> {
     let workspace = planner.disk.workspace;
     let plan = &mut planner.plan;
-    let moved: BTreeSet<_> = selected.selected().flat_map(|step| moved_entries(&step.changes)).collect();
+    let moved: BTreeSet<_> = selected.selected().flat_map(|change_set| moved_entries(&change_set.changes)).collect();
     let mut moving = BTreeSet::new();
     for (destination, source) in find_moves(&plan.changes) {
         let was_moved = plan
@@ -73,7 +73,7 @@ fn settle_uncovered(planner: &mut Planner<'_, '_>, selected: &SelectedSteps) -> 
     }
 
     let others = || plan.changes.iter().filter(|(path, _)| !moving.contains(*path));
-    let is_precious = |entry: &Uncovered| entry.reason != UncoveredReason::Rebuilt;
+    let is_precious = |entry: &UncoveredEntry| entry.reason != UncoveredReason::Rebuilt;
     // What is missing may have been moved into a folder that the tasks made, or over a file.
     let is_anything_missing = others().any(|(_, change)| uncovered(change.after.as_ref()).is_some_and(is_precious));
     let mut left = Vec::new();
@@ -110,7 +110,7 @@ fn was_changed_only_during(disk: &DiskStates<'_>, path: &SnapshotPath, run_times
         let top = located.entry()?;
         top.parent.walk_bottom_up(top.name, top.kind(), &mut |folder, name, kind| {
             let stat = folder.stat(name)?;
-            let stamp = Stamp::of(&stat);
+            let stamp = FileStamp::of(&stat);
             // Package managers link one file into many places, which changes its inode but not its content.
             let is_shared = kind.is_file() && stat.st_nlink > 1;
             is_all_theirs &= if is_shared {
@@ -124,7 +124,7 @@ fn was_changed_only_during(disk: &DiskStates<'_>, path: &SnapshotPath, run_times
     walked.is_ok() && is_all_theirs
 }
 
-fn leave_conflicting_repositories(planner: &mut Planner<'_, '_>) {
+fn leave_conflicting_repositories(planner: &mut UndoPlanner<'_, '_>) {
     let plan = &mut planner.plan;
     let git_dirs: BTreeSet<_> = plan.conflicts.iter().filter_map(GitPath::of).map(GitPath::git_dir).collect();
     if !git_dirs.is_empty() {
@@ -134,7 +134,7 @@ fn leave_conflicting_repositories(planner: &mut Planner<'_, '_>) {
 }
 
 /// Plans the missing folders above whatever is to be put somewhere. A file or a link in their place is a conflict.
-fn provide_folders(planner: &mut Planner<'_, '_>) -> Result<()> {
+fn provide_folders(planner: &mut UndoPlanner<'_, '_>) -> Result<()> {
     let filled = planner.plan.changes.iter().filter(|(_, change)| change.after.is_some());
     let filled: Vec<_> = filled.map(|(path, _)| path.clone()).collect();
     let mut is_provided = BTreeMap::new();
@@ -156,8 +156,8 @@ fn provide_folders(planner: &mut Planner<'_, '_>) -> Result<()> {
 }
 
 /// Returns whether a folder will be at `path`.
-fn provide_folder(planner: &mut Planner<'_, '_>, path: &SnapshotPath) -> Result<bool> {
-    let new_folder = Some(PathState::with_usual_mode(Content::Folder));
+fn provide_folder(planner: &mut UndoPlanner<'_, '_>, path: &SnapshotPath) -> Result<bool> {
+    let new_folder = Some(PathState::with_usual_mode(PathContent::Folder));
     let changes = &mut planner.plan.changes;
     match changes.get_mut(path) {
         Some(StateChange { after: Some(target), .. }) => Ok(target.is_folder()),
@@ -179,7 +179,7 @@ fn provide_folder(planner: &mut Planner<'_, '_>, path: &SnapshotPath) -> Result<
 }
 
 /// Leaves each folder that is to go but would not be empty. That is a conflict if something else needs its place.
-fn keep_occupied_folders(planner: &mut Planner<'_, '_>) -> Result<()> {
+fn keep_occupied_folders(planner: &mut UndoPlanner<'_, '_>) -> Result<()> {
     let is_folder = |state: &Option<PathState>| state.as_ref().is_some_and(PathState::is_folder);
     let going =
         planner.plan.changes.iter().rev().filter(|(_, change)| is_folder(&change.before) && !is_folder(&change.after));

@@ -39,13 +39,13 @@ struct TaskDetails {
     /// A task of another workspace has none.
     entry: Option<LogEntry>,
     diff: SelectionDiff,
-    printed: Printed,
+    printed: CommandOutput,
 }
 
 /// What a command printed.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Printed {
+struct CommandOutput {
     #[serde(skip_serializing_if = "String::is_empty")]
     stdout: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -54,13 +54,13 @@ struct Printed {
 
 /// The command's JSON output.
 #[derive(Serialize)]
-struct Output<'a> {
+struct ShowJson<'a> {
     task: TaskView<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     entry: Option<&'a LogEntry>,
     files: Vec<FileJson<'a>>,
     #[serde(flatten)]
-    printed: &'a Printed,
+    printed: &'a CommandOutput,
 }
 
 pub(crate) async fn show(settings: &Settings, id_prefix: &str, global: &Global) -> CommandResult {
@@ -71,7 +71,7 @@ pub(crate) async fn show(settings: &Settings, id_prefix: &str, global: &Global) 
     if global.json {
         let files = patches.map(|(file, patch)| FileJson::new(file, patch)).collect();
         let task = details.task.view(Disclosure::Nothing);
-        print_json(&Output { task, entry: details.entry.as_ref(), files, printed: &details.printed })?;
+        print_json(&ShowJson { task, entry: details.entry.as_ref(), files, printed: &details.printed })?;
         return Ok(exit_code::SUCCESS);
     }
 
@@ -104,7 +104,8 @@ async fn load(
     id_prefix: &str,
 ) -> Result<TaskDetails, Failure> {
     let task = ledger.task(ids::find_task(ledger, id_prefix).await?).await?;
-    let mut details = TaskDetails { task, entry: None, diff: SelectionDiff::default(), printed: Printed::default() };
+    let mut details =
+        TaskDetails { task, entry: None, diff: SelectionDiff::default(), printed: CommandOutput::default() };
     if !details.task.belongs_to(policy) {
         return Ok(details);
     }
@@ -114,8 +115,8 @@ async fn load(
     details.entry = history.log(selection.clone(), options).await?.entries.pop();
     details.diff = history.diff(selection, true).await?;
     if let Some(output) = ledger.command_output(details.task.id).await? {
-        let Printed { stdout, stderr } = Printed::deserialize(output).unwrap_or_default();
-        details.printed = Printed { stdout: scrub(&stdout), stderr: scrub(&stderr) };
+        let CommandOutput { stdout, stderr } = CommandOutput::deserialize(output).unwrap_or_default();
+        details.printed = CommandOutput { stdout: scrub(&stdout), stderr: scrub(&stderr) };
     }
     Ok(details)
 }

@@ -52,7 +52,7 @@ pub(crate) struct UndoArguments {
 }
 
 /// How far an undo got without a person.
-enum Progress {
+enum UndoProgress {
     Done(Box<Report>),
     NeedsConsent(Box<ProposedUndo>),
 }
@@ -70,8 +70,8 @@ pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: 
         propose(&kernel.for_session(Session::of_operator()), settings, &arguments).await
     });
     let report = match progress.await? {
-        Progress::Done(report) => *report,
-        Progress::NeedsConsent(proposed) => {
+        UndoProgress::Done(report) => *report,
+        UndoProgress::NeedsConsent(proposed) => {
             undo_prompt::show(&proposed.planned, &proposed.live_tasks, &arguments.selection, arguments.everything);
             if !prompt::is_interactive() {
                 notice("Nothing was changed. Add --yes to undo this without being asked.");
@@ -95,18 +95,18 @@ pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: 
 }
 
 /// Plans the undo, and carries it out if nobody need be asked.
-async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments) -> Result<Progress, Failure> {
+async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments) -> Result<UndoProgress, Failure> {
     // A command that a crash cut off is recorded by whoever takes it over.
     kernel.adopt_abandoned_tasks().await?;
     let (resolved, selection) = select(kernel, settings, arguments).await?;
     let planned = kernel.plan(request_for(&selection, arguments.selection.task_id.is_some())).await?;
     let task = &planned.task;
     if task.phase == Phase::Blocked {
-        return Ok(Progress::Done(Box::new(kernel.ledger().report(planned.task).await?)));
+        return Ok(UndoProgress::Done(Box::new(kernel.ledger().report(planned.task).await?)));
     }
     // Nobody is asked about an undo that is already known to fail.
     if let Some(report) = kernel.fail_if_obstructed(task).await? {
-        return Ok(Progress::Done(Box::new(report)));
+        return Ok(UndoProgress::Done(Box::new(report)));
     }
 
     // A script that names one task, in a workspace whose policy allows the undo, has always had it run.
@@ -119,10 +119,10 @@ async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments
         // An undo that changes something is undoable itself, or else discards what a live task or a job made.
         let is_undoable = proposed.planned.plan.preview.as_ref().is_some_and(|preview| preview.undoable);
         if is_undoable || !proposed.live_tasks.is_empty() || arguments.everything {
-            return Ok(Progress::NeedsConsent(Box::new(proposed)));
+            return Ok(UndoProgress::NeedsConsent(Box::new(proposed)));
         }
     }
-    Ok(Progress::Done(Box::new(carry_out(kernel, settings, proposed).await?)))
+    Ok(UndoProgress::Done(Box::new(carry_out(kernel, settings, proposed).await?)))
 }
 
 async fn live_tasks(

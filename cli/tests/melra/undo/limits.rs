@@ -112,3 +112,10 @@ fn a_snapshot_does_not_push_out_that_of_another_workspace_in_use() {
     fixture.set_env("MELRA_WORKSPACE", fixture.root.join("other"));
     assert_contains(as_str(&fixture.serve().plan(&script("true"))["warning"]), "the others that are in use");
 }
+
+#[test]
+fn a_pattern_matches_an_accent_in_either_unicode_form() {
+    let fixture = Fixture::with_policy(json!({"undo": {"exclude": ["caf\u{e9}", "the\u{301}"]}}));
+    let task = run_expecting_success(&fixture.serve(), &script("touch cafe\u{301} th\u{e9}"));
+    assert_eq!(task["result"]["notCovered"], json!(["cafe\u{301}", "th\u{e9}"]));
+}

@@ -84,7 +84,8 @@ pub struct Rules {
     pub max_calls_per_minute: u64,
     sandbox: SandboxFields,
     pub undo: UndoRetention,
-    // The other keys of `undo`, which `parse` fills in. Other programs build an `UndoRetention`, so it cannot gain them.
+    // The other keys of `undo`, which `parse` fills in. Other programs build an `UndoRetention`, so it cannot gain
+    // them.
     #[serde(skip)]
     pub snapshots: SnapshotRules,
     pub mode: Mode,

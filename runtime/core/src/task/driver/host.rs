@@ -69,7 +69,8 @@ pub trait TaskHost: Send + Sync {
     /// See [`Store::is_alive`](crate::store::Store::is_alive).
     fn is_alive(&self, process: ProcessId) -> impl Future<Output = Result<bool, StoreError>> + Send;
 
-    /// Has the workspace recorded after a task whose owner is gone, and returns what its command changed, if it ran one.
+    /// Has the workspace recorded after a task whose owner is gone, and returns what its command changed, if it ran
+    /// one.
     fn record_abandoned_command(&self, _task: &Task) -> impl Future<Output = Option<ChangeSummary>> + Send {
         std::future::ready(None)
     }

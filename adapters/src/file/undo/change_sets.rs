@@ -16,7 +16,7 @@ use melra_core::{
 
 use super::{
     overlaps::{RunTimes, find_overlapped},
-    revert::{Merging, Revisions},
+    revert::{MergeRule, PathRevisions},
 };
 use crate::file::{
     error::{FileError, Result, check_not_stopped},
@@ -26,7 +26,7 @@ use crate::file::{
     },
     snapshot::{
         command::CommandSpan,
-        contents::Contents,
+        contents::ContentSource,
         context::SnapshotContext,
         git_layout::GitPath,
         journal::{self, StoredJournalEntry},
@@ -38,15 +38,15 @@ use crate::file::{
 };
 
 /// What one file operation changed, or what one scan found.
-pub(crate) struct Step {
+pub(crate) struct ChangeSet {
     /// The version of the commit that stored it, which orders it among the others.
     pub(crate) version: Version,
-    pub(crate) role: StepRole,
+    pub(crate) role: ChangeSetRole,
     pub(crate) changes: Changes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum StepRole {
+pub(crate) enum ChangeSetRole {
     Selected,
     /// It is selected, but its task was cut off, so only some of its changes may have been made.
     Unfinished,
@@ -55,7 +55,7 @@ pub(crate) enum StepRole {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum StepsPurpose {
+pub(crate) enum LoadPurpose {
     /// What earlier undos have done already is taken into account.
     Undo,
     /// As `Undo`, but a file operation is judged by its files alone, as someone may have made its change again.
@@ -66,9 +66,9 @@ pub(crate) enum StepsPurpose {
 
 /// The changes of a selection.
 #[derive(Default)]
-pub(crate) struct SelectedSteps {
+pub(crate) struct SelectedChanges {
     /// Oldest first.
-    pub(crate) steps: Vec<Step>,
+    pub(crate) change_sets: Vec<ChangeSet>,
     pub(crate) outline: UndoOutline,
     /// The paths that the selection is narrowed to.
     pub(crate) wanted: Vec<SnapshotPath>,
@@ -77,9 +77,9 @@ pub(crate) struct SelectedSteps {
     /// Whether some selected task has changes that are known, whether or not they have been undone already.
     pub(crate) has_known_changes: bool,
     pub(super) run_times: RunTimes,
-    pub(super) merging: Merging,
+    pub(super) merging: MergeRule,
     /// The selected entries of the journal, by the time at which their scan began.
-    scans: BTreeMap<i64, Step>,
+    scans: BTreeMap<i64, ChangeSet>,
     selected_entries: BTreeSet<Version>,
     /// The selected commands that changed something, with when they ran.
     commands: Vec<(TaskId, RangeInclusive<Timestamp>)>,
@@ -89,22 +89,22 @@ pub(crate) struct SelectedSteps {
     covered_by_commands: BTreeMap<TaskId, BTreeSet<SnapshotPath>>,
 }
 
-impl SelectedSteps {
+impl SelectedChanges {
     /// Loads what `tasks` changed at the selection's paths, for `purpose`.
     pub(crate) fn load(
         context: &SnapshotContext,
         selection: &UndoSelection,
         tasks: &[Task],
-        purpose: StepsPurpose,
-        contents: &mut Contents<'_>,
+        purpose: LoadPurpose,
+        contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
     ) -> Result<Self> {
         let mut selected =
             Self { wanted: selection.paths.iter().map(|path| path.as_str().into()).collect(), ..Self::default() };
         selected.outline.is_narrowed = !selected.wanted.is_empty();
         let history = match purpose {
-            StepsPurpose::Undo | StepsPurpose::UndoOfNamedTask => UndoHistory::after(&context.store, tasks)?,
-            StepsPurpose::Diff => UndoHistory::default(),
+            LoadPurpose::Undo | LoadPurpose::UndoOfNamedTask => UndoHistory::after(&context.store, tasks)?,
+            LoadPurpose::Diff => UndoHistory::default(),
         };
         let selected_ids: BTreeSet<_> = tasks.iter().map(|task| task.id).collect();
 
@@ -113,14 +113,16 @@ impl SelectedSteps {
             check_not_stopped(handle)?;
             if history.undone_by(task.id).is_some_and(|undo| !selected_ids.contains(&undo)) {
                 selected.has_known_changes = true;
-                if purpose != StepsPurpose::UndoOfNamedTask || !task.is_file_change() {
+                if purpose != LoadPurpose::UndoOfNamedTask || !task.is_file_change() {
                     continue;
                 }
                 // A merge would take the same lines out a second time.
-                selected.merging = Merging::Never;
+                selected.merging = MergeRule::Never;
             }
             selected.outline.tasks.push(task.id);
-            operations.extend(selected.add_task(context, task, purpose, contents, handle)?.map(|step| (task.id, step)));
+            operations.extend(
+                selected.add_task(context, task, purpose, contents, handle)?.map(|change_set| (task.id, change_set)),
+            );
         }
 
         // An undo and the interrupted ones that it finished are one change to whoever ran them.
@@ -129,7 +131,9 @@ impl SelectedSteps {
                 && let Some(undo) = context.store.task(id)?
             {
                 selected.outline.finished_by_tasks.push(id);
-                operations.extend(selected.add_task(context, &undo, purpose, contents, handle)?.map(|step| (id, step)));
+                operations.extend(
+                    selected.add_task(context, &undo, purpose, contents, handle)?.map(|change_set| (id, change_set)),
+                );
             }
         }
 
@@ -140,51 +144,51 @@ impl SelectedSteps {
             {
                 selected.outline.finishes.extend(is_unfinished(partial).then_some(partial.id));
                 selected.run_times.add(partial.created_at, partial.updated_at);
-                operations.push((partial.id, Step { version, role: role_of(partial), changes: files.changes }));
+                operations.push((partial.id, ChangeSet { version, role: role_of(partial), changes: files.changes }));
             }
         }
-        if purpose != StepsPurpose::Diff {
+        if purpose != LoadPurpose::Diff {
             let overlapped = find_overlapped(&context.store, &selected.commands, &selected_ids)?;
             let remark = |task| TaskRemark::new(task, OthersIncludedReason::Overlapped);
             let remarks = tasks.iter().filter(|task| overlapped.contains(&task.id)).map(remark);
             selected.outline.may_include_others.extend(remarks);
         }
 
-        for (task, mut step) in operations {
+        for (task, mut change_set) in operations {
             if let Some(covered) = selected.covered_by_commands.get(&task) {
-                step.changes.retain(|path, _| !covered.contains(path));
+                change_set.changes.retain(|path, _| !covered.contains(path));
             }
-            selected.steps.push(step);
+            selected.change_sets.push(change_set);
         }
-        selected.steps.extend(std::mem::take(&mut selected.scans).into_values());
+        selected.change_sets.extend(std::mem::take(&mut selected.scans).into_values());
         selected.narrow_and_sort();
         Ok(selected)
     }
 
-    /// Adds what a task changed, except that the step of a file operation is returned.
+    /// Adds what a task changed, except that the change set of a file operation is returned.
     fn add_task(
         &mut self,
         context: &SnapshotContext,
         task: &Task,
-        purpose: StepsPurpose,
-        contents: &mut Contents<'_>,
+        purpose: LoadPurpose,
+        contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
-    ) -> Result<Option<Step>> {
+    ) -> Result<Option<ChangeSet>> {
         let mut left_because = effect_beyond_files(context, task);
-        let mut step = None;
+        let mut change_set = None;
         match TaskChanges::load(context, task, contents, handle)? {
             TaskChanges::Files { version, files } => {
                 self.has_known_changes |= !files.changes.is_empty();
                 self.finished_undos.extend(files.undo.into_iter().flat_map(|outline| outline.finishes));
                 self.run_times.add(task.created_at, task.updated_at);
-                step = Some(Step { version, role: role_of(task), changes: files.changes });
+                change_set = Some(ChangeSet { version, role: role_of(task), changes: files.changes });
             }
             TaskChanges::Command(span) => self.add_command(task, span),
             TaskChanges::ChangedSinceRelease { targets } => {
                 self.has_known_changes = true;
                 self.conflicts.extend(targets.last().map(|path| path.as_str().into()));
             }
-            TaskChanges::StillRunning if purpose != StepsPurpose::Diff => {
+            TaskChanges::StillRunning if purpose != LoadPurpose::Diff => {
                 return Err(FileError::UndoOfRunningTask(task.id));
             }
             TaskChanges::StillRunning => left_because = Some(NotUndoneReason::StillRunning),
@@ -194,7 +198,7 @@ impl SelectedSteps {
         if let Some(reason) = left_because {
             self.outline.not_undone.push(TaskRemark::new(task, reason));
         }
-        Ok(step)
+        Ok(change_set)
     }
 
     fn add_command(&mut self, task: &Task, CommandSpan { claimed_at, end, entries }: CommandSpan) {
@@ -210,14 +214,14 @@ impl SelectedSteps {
         for StoredJournalEntry { version, entry, .. } in entries {
             self.selected_entries.insert(version);
             // Commands that overlap share scans, and a large scan has several entries, in which no path comes twice.
-            let new_step = || Step { version, role: StepRole::Selected, changes: Changes::new() };
-            let step = self.scans.entry(entry.scan_at_ns).or_insert_with(new_step);
+            let new_change_set = || ChangeSet { version, role: ChangeSetRole::Selected, changes: Changes::new() };
+            let change_set = self.scans.entry(entry.scan_at_ns).or_insert_with(new_change_set);
             for journaled in entry.changes.into_iter().filter(|journaled| !end.others_paths.contains(&journaled.path)) {
                 self.has_known_changes = true;
                 if !end.concurrent_operations.is_empty() {
                     paths.insert(journaled.path.clone());
                 }
-                step.changes.insert(journaled.path, journaled.change);
+                change_set.changes.insert(journaled.path, journaled.change);
             }
         }
         for operation in end.concurrent_operations {
@@ -226,17 +230,23 @@ impl SelectedSteps {
     }
 
     pub(super) fn narrow_and_sort(&mut self) {
-        for step in &mut self.steps {
-            step.changes.retain(|path, _| path.is_selected_by(&self.wanted));
+        for change_set in &mut self.change_sets {
+            change_set.changes.retain(|path, _| path.is_selected_by(&self.wanted));
         }
         self.conflicts.retain(|path| path.is_selected_by(&self.wanted));
-        self.steps.sort_by_key(|step| step.version);
+        self.change_sets.sort_by_key(|change_set| change_set.version);
     }
 
     /// If the selection has changed git's files, adds what everybody else has done to them since.
-    pub(super) fn add_others_git_steps(&mut self, context: &SnapshotContext, handle: &DispatchHandle) -> Result<()> {
-        let changes_git = |step: &&Step| step.changes.keys().any(|path| GitPath::of(path).is_some());
-        let Some(first_version) = self.steps.iter().find(changes_git).map(|step| step.version) else { return Ok(()) };
+    pub(super) fn add_others_git_change_sets(
+        &mut self,
+        context: &SnapshotContext,
+        handle: &DispatchHandle,
+    ) -> Result<()> {
+        let changes_git = |change_set: &&ChangeSet| change_set.changes.keys().any(|path| GitPath::of(path).is_some());
+        let Some(first_version) = self.change_sets.iter().find(changes_git).map(|change_set| change_set.version) else {
+            return Ok(());
+        };
         // A workspace in which no command has run has no journal.
         if journal::read_head(&context.store)?.is_none() {
             return Ok(());
@@ -251,23 +261,26 @@ impl SelectedSteps {
             if !self.selected_entries.contains(&version) {
                 let in_git = entry.changes.into_iter().filter(|journaled| GitPath::of(&journaled.path).is_some());
                 let changes = in_git.map(|journaled| (journaled.path, journaled.change)).collect();
-                self.steps.push(Step { version, role: StepRole::Others, changes });
+                self.change_sets.push(ChangeSet { version, role: ChangeSetRole::Others, changes });
             }
         }
-        self.steps.sort_by_key(|step| step.version);
+        self.change_sets.sort_by_key(|change_set| change_set.version);
         Ok(())
     }
 
-    pub(crate) fn selected(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(|step| step.role != StepRole::Others)
+    pub(crate) fn selected(&self) -> impl Iterator<Item = &ChangeSet> {
+        self.change_sets.iter().filter(|change_set| change_set.role != ChangeSetRole::Others)
     }
 
     /// The selected changes of each path.
-    pub(crate) fn revisions(&self) -> BTreeMap<SnapshotPath, Revisions> {
-        let mut by_path = BTreeMap::<_, Revisions>::new();
-        for step in self.selected() {
-            for (path, change) in &step.changes {
-                by_path.entry(path.clone()).or_default().push(change.clone(), step.role == StepRole::Unfinished);
+    pub(crate) fn revisions(&self) -> BTreeMap<SnapshotPath, PathRevisions> {
+        let mut by_path = BTreeMap::<_, PathRevisions>::new();
+        for change_set in self.selected() {
+            for (path, change) in &change_set.changes {
+                by_path
+                    .entry(path.clone())
+                    .or_default()
+                    .push(change.clone(), change_set.role == ChangeSetRole::Unfinished);
             }
         }
         by_path
@@ -276,15 +289,15 @@ impl SelectedSteps {
     /// The first state and the last of each path, whatever others did in between.
     pub(super) fn net_changes(&self) -> Changes {
         let mut net = Changes::new();
-        for (path, change) in self.selected().flat_map(|step| &step.changes) {
+        for (path, change) in self.selected().flat_map(|change_set| &change_set.changes) {
             append_change(&mut net, path.clone(), change.clone());
         }
         net
     }
 }
 
-fn role_of(task: &Task) -> StepRole {
-    if is_unfinished(task) { StepRole::Unfinished } else { StepRole::Selected }
+fn role_of(task: &Task) -> ChangeSetRole {
+    if is_unfinished(task) { ChangeSetRole::Unfinished } else { ChangeSetRole::Selected }
 }
 
 /// Reads the selected tasks, which must be this workspace's. One that has been pruned since is left out.
