@@ -14,6 +14,10 @@ T = TypeVar("T")
 CHANGES_LISTED = 50
 
 
+# Git itself leaves a repository of which fsck says this, after `git reset` on a branch without commits.
+MISSING_EMPTY_TREE = b"missing tree 4b825dc642cb6eb9a060e54bf8d69288fbee4904\n"
+
+
 class Property(Enum):
     OUTCOME = "a task or an undo ends as expected"
     CHANGED = "a task names what it changed"
@@ -111,7 +115,7 @@ def check_repository(workspace: Path, before: State, after: State) -> None:
     if lost := before.repository.objects - after.repository.objects:
         raise ViolationError(Property.OBJECTS, f"{sorted(lost)} are gone")
     fsck = run_git(workspace, "fsck", "--no-dangling")
-    if fsck.returncode != 0:
+    if fsck.returncode != 0 and fsck.stdout != MISSING_EMPTY_TREE:
         raise ViolationError(Property.OBJECTS, f"git fsck says {fsck.stdout + fsck.stderr!r}")
 
 

@@ -83,7 +83,8 @@ def allow_strict_conflicts(files: Expected[Entry], change: Change, current: Tree
     """Undone by its id alone, a file operation may conflict wherever its paths have changed and do not merge."""
     changed_since = differing_paths(change.after.files, current)
     for path in differing_paths(change.before.files, change.after.files):
-        if path not in files.merged and any(is_within(other, path) for other in changed_since):
+        is_merged = path in files.merged and files.values.get(path) != current.get(path)
+        if not is_merged and any(is_within(other, path) for other in changed_since):
             files.may_conflict.add(path)
 
 
@@ -213,6 +214,9 @@ def _predict_stashes(
 ) -> tuple[bytes, ...] | None:
     try:
         for before, after in reversed(_net_changes(changes)):
+            # Git deletes the list with its last stash, and a change is never merged into a file that is gone.
+            if before and after and not current:
+                return None
             current = tuple(revert_lines(before, after, current))
     except ConflictError:
         return None

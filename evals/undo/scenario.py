@@ -189,7 +189,7 @@ class Scenario:
         checks.check_repository(self._installation.workspace, change.before, change.after)
         checks.check_changed(change, task["result"])
         self.outcomes[selection.kind, _classify(prediction, change)] += 1
-        if not selection.paths and not skipped and self._rng.random() < 0.2:
+        if not selection.paths and not skipped and self._rng.random() < 0.2 and _has_effect(change):
             # This undo stays, so later selections must leave its tasks out.
             for undone in selection.tasks:
                 undone.is_undone = True

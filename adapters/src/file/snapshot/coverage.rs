@@ -1,6 +1,6 @@
 //! Decides whose content a snapshot keeps, and describes the rest without reading it.
 
-use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use ignore::gitignore::Gitignore;
 use rustix::fs::Stat;
@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     AdapterContext,
-    file::disk::folder::{Folder, file_type},
+    file::{
+        disk::folder::{Folder, file_type},
+        paths::normalize::to_nfc,
+    },
     resolve_links,
 };
 
@@ -82,13 +85,9 @@ impl Coverage {
 
     /// Whether `undo.exclude` names the path itself. A pattern such as `logs/` is not meant for git's own files.
     pub(crate) fn is_excluded(&self, path: &SnapshotPath, is_folder: bool) -> bool {
-        if self.exclude.is_empty() {
-            return false;
-        }
         // An accent may be spelt one way in the policy and another on the disk.
-        let composed = str::from_utf8(path.as_bytes()).ok().filter(|name| !name.is_ascii());
-        let composed = composed.map(|name| name.nfc().collect::<String>());
-        self.exclude.matched(composed.as_deref().map_or(path.as_path(), Path::new), is_folder).is_ignore()
+        !self.exclude.is_empty()
+            && self.exclude.matched(to_nfc(path.as_path()), is_folder).is_ignore()
             && GitPath::of(path).is_none_or(|git| git.name.is_empty())
     }
 

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use melra_core::store::Version;
+
 use super::{
     change_sets::{ChangeSet, ChangeSetRole},
     disk_states::DiskStates,
@@ -27,6 +29,8 @@ type PackedRefs = BTreeMap<Vec<u8>, Vec<u8>>;
 
 /// One selected change of a ref.
 struct RefMove {
+    /// The version of the change set in which the move began.
+    version: Version,
     before: RefValue,
     after: RefValue,
     /// Whether its task was cut off, so that the ref may not have moved.
@@ -60,11 +64,13 @@ pub(super) fn plan_refs(
         let path = git_dir.join(&name);
         let current = reader.value(&name, disk, contents)?;
         let is_remote = GitPath::of(&path).is_some_and(|git| git.role() == GitRole::RemoteRef);
+        let is_checked_out_since =
+            checked_out.get(&name).zip(moves.last()).is_some_and(|(checkout, first)| *checkout > first.version);
         let target = match revert_moves(&moves, current.clone()) {
             Some(target) if target == current => continue,
             // The other repository is still as a fetch or a push left it, so its mirror is only ever brought back.
             _ if is_remote && current.is_some() => continue,
-            Some(target) if target.is_some() || !checked_out.contains(&name) => target,
+            Some(target) if target.is_some() || !is_checked_out_since => target,
             None if is_remote => continue,
             Some(_) | None => {
                 plan.conflicts.insert(path);
@@ -95,22 +101,22 @@ pub(super) fn plan_refs(
 }
 
 /// The branches that will still be checked out after the undo, in a work tree whose `HEAD` somebody else has changed.
+/// Each comes with the version of their last such change.
 fn find_checked_out_by_others(
     git_dir: &SnapshotPath,
     change_sets: &[ChangeSet],
     disk: &DiskStates<'_>,
     contents: &mut ContentSource<'_>,
     plan: &UndoPlan,
-) -> Result<BTreeSet<Vec<u8>>> {
+) -> Result<BTreeMap<Vec<u8>, Version>> {
     let is_head = |git: GitPath<'_>| git.git_dir == git_dir.as_bytes() && git.role() == GitRole::Head;
-    let changed = change_sets
-        .iter()
-        .filter(|change_set| change_set.role == ChangeSetRole::Others)
-        .flat_map(|change_set| change_set.changes.keys());
-    let mut names = BTreeSet::new();
-    for path in changed.filter(|path| GitPath::of(path).is_some_and(is_head) && !plan.changes.contains_key(path)) {
-        let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
-        names.extend(head.trim_ascii().strip_prefix(b"ref: ").map(<[u8]>::to_vec));
+    let stays = |path: &&SnapshotPath| GitPath::of(path).is_some_and(is_head) && !plan.changes.contains_key(path);
+    let mut names = BTreeMap::new();
+    for others in change_sets.iter().filter(|change_set| change_set.role == ChangeSetRole::Others) {
+        for path in others.changes.keys().filter(stays) {
+            let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
+            names.extend(head.trim_ascii().strip_prefix(b"ref: ").map(|name| (name.to_vec(), others.version)));
+        }
     }
     Ok(names)
 }
@@ -146,8 +152,10 @@ fn find_moves(
             let moves = moves.entry(name).or_default();
             let is_unfinished = change_set.role == ChangeSetRole::Unfinished;
             match moves.last_mut() {
-                Some(later) if later.before == after && !later.is_unfinished && !is_unfinished => later.before = before,
-                _ => moves.push(RefMove { before, after, is_unfinished }),
+                Some(later) if later.before == after && !later.is_unfinished && !is_unfinished => {
+                    (later.before, later.version) = (before, change_set.version)
+                }
+                _ => moves.push(RefMove { version: change_set.version, before, after, is_unfinished }),
             }
         }
     }
