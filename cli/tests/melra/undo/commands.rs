@@ -273,3 +273,21 @@ fn a_home_inside_the_workspace_is_left_out() {
     let task = run_expecting_success(&fixture.serve(), &script("touch a"));
     assert_eq!((changed(&task["result"]).as_str(), task["result"].get("notCovered")), ("added a", None));
 }
+
+#[test]
+fn a_folder_that_a_command_made_unreadable_is_named_as_not_covered() {
+    let fixture =
+        Fixture::with_policy(json!({"allowedCommands": ["chmod"], "autoApprove": [{"id": "all", "capability": "*"}]}));
+    by_hand(&fixture, "mkdir d; touch d/a");
+    let request = terminal_run("chmod", &["300", "d"]);
+    fs::write(fixture.root.join("request.json"), request.to_string()).unwrap();
+    // Root can read any folder, so it runs MELRA as another user.
+    let line = format!(
+        r#"cp '{}' ../melra
+           if [ "$(id -u)" = 0 ]; then chown -R 65534 ..; as="setpriv --reuid 65534 --regid 65534 --clear-groups"; fi
+           $as ../melra run --request ../request.json; chmod 700 d"#,
+        fixture::MELRA_BINARY
+    );
+    let reply: Value = serde_json::from_str(&by_hand(&fixture, &line)).unwrap();
+    assert_eq!(reply["receipt"]["notCovered"], json!(["d"]));
+}

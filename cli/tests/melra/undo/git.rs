@@ -232,3 +232,21 @@ fn a_checkout_that_was_undone_and_redone_is_undone_again() {
     undo(&fixture, &["--since", "1h"]);
     assert_eq!(describe_repository(&fixture), before);
 }
+
+#[test]
+fn refs_in_a_reftable_are_undone_unless_any_has_moved_since() {
+    let fixture = fixture_with_repository("");
+    // Only git 2.45 and later have reftables.
+    if by_hand(&fixture, "git init -q --ref-format=reftable ../probe 2>/dev/null && echo yes || true").is_empty() {
+        return;
+    }
+    let fixture = fixture_with_repository("--ref-format=reftable");
+    let agent = fixture.serve();
+    let before = describe_repository(&fixture);
+    undo(&fixture, &[id_of(&run_expecting_success(&agent, &script("git commit -qam three; git branch -qD side")))]);
+    assert_eq!(describe_repository(&fixture), before);
+
+    let task = run_expecting_success(&agent, &script("git branch -qD side"));
+    by_hand(&fixture, "git tag mine");
+    assert_starts_with(&undo_expecting_failure(&fixture, &[id_of(&task)]), "undo_conflict:.git/reftable/");
+}
