@@ -17,7 +17,7 @@ const MAX_RULE_FILE_BYTES: u64 = 1 << 20;
 
 const TOOL_FOLDER_NAMES: &[&str] = &[GIT, "node_modules", "__pycache__", ".venv", ".tox"];
 /// Python and Cargo, among others, mark the folders that they can rebuild with these files.
-const TOOL_FOLDER_MARKERS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG"];
+pub(crate) const TOOL_FOLDER_MARKERS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG"];
 
 /// Whether a folder holds none of a project's own source, whether or not git ignores it.
 pub(crate) fn is_tool_folder(folder: &Path) -> bool {

@@ -26,6 +26,8 @@ use crate::file::{
     history::timeline,
 };
 
+/// No command runs for longer, with its snapshots.
+pub(crate) const MAX_RUN_MS: i64 = 30 * 60_000;
 /// How long after its time limit a command may still be ending.
 const STOP_ALLOWANCE_MS: i64 = 10_000;
 /// How long a command can outlive the process that ran it: the second that its guard allows, and a margin.

@@ -16,11 +16,12 @@ use crate::{
     file::{
         disk::folder::{Folder, file_type},
         paths::normalize::to_nfc,
+        search::gitignore::TOOL_FOLDER_MARKERS,
     },
     resolve_links,
 };
 
-/// The folders that a tool rebuilds and that it does not mark with one of [`MARKER_FILES`].
+/// The folders that a tool rebuilds and that it does not mark with one of [`TOOL_FOLDER_MARKERS`].
 const REBUILT_FOLDERS: [&str; 19] = [
     "node_modules",
     "__pycache__",
@@ -42,7 +43,6 @@ const REBUILT_FOLDERS: [&str; 19] = [
     ".stack-work",
     ".zig-cache",
 ];
-const MARKER_FILES: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 /// How many of the entries below a folder that is not covered are looked at to notice a change in it.
 const MAX_SAMPLED_ENTRIES: usize = 32;
 /// A repository is lost without its packs, so one may take this share of `undo.maxBytes` whatever the limit for files.
@@ -114,7 +114,7 @@ pub(super) fn has_rebuilt_name(name: &OsStr) -> bool {
 
 /// Whether a tool has marked `folder` as one that it rebuilds.
 pub(super) fn has_marker(folder: &Folder) -> bool {
-    MARKER_FILES.iter().any(|name| folder.stat(name.as_ref()).is_ok())
+    TOOL_FOLDER_MARKERS.iter().any(|name| folder.stat(name.as_ref()).is_ok())
 }
 
 /// Describes the entry `name` of `parent`, whose content is not kept.

@@ -18,6 +18,7 @@ use melra_core::{
 };
 
 use super::{
+    command::MAX_RUN_MS,
     coverage::Coverage,
     journal::{JournalPosition, ListingStage, bytes_listed_elsewhere, read_head},
     listing::{ListedEntry, Listing},
@@ -43,8 +44,6 @@ const REDATE_INTERVAL_NS: i64 = 60_000 * NS_PER_MS;
 const REFUSAL_PAUSE_FACTOR: u32 = 20;
 /// A walk that was this quick is always repeated.
 const QUICK_WALK: Duration = Duration::from_millis(100);
-/// A workspace that was scanned this recently counts as in use. No command runs for longer.
-const IN_USE_MS: i64 = 30 * 60_000;
 const MAX_ATTEMPTS: usize = 16;
 
 /// What a scan does if the workspace does not fit the limits.
@@ -244,7 +243,7 @@ impl ScanRun<'_> {
         if needed.saturating_add_signed(stored) <= max_bytes {
             return Ok(false);
         }
-        let elsewhere = bytes_listed_elsewhere(self.store, now().0 - IN_USE_MS)?;
+        let elsewhere = bytes_listed_elsewhere(self.store, now().0 - MAX_RUN_MS)?;
         Ok(elsewhere > 0 && elsewhere + loaded.head.listed_bytes + needed > max_bytes)
     }
 }

@@ -8,14 +8,12 @@ use crate::file::{
     error::Result,
     history::timeline,
     snapshot::{
+        command::MAX_RUN_MS,
         record::{StoredRecord, UndoRecord},
         state::{FINE_TICK_NS, NS_PER_MS},
         store::SnapshotStore,
     },
 };
-
-/// No command runs for longer, so one that ended this long after another did not overlap it.
-const MAX_RUN_MS: i64 = 30 * 60_000;
 
 /// The times during which some selected task was running.
 #[derive(Default)]
