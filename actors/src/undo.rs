@@ -28,7 +28,7 @@ const CONTENT_LEAD_MS: i64 = 120_000;
 
 /// What a round of eviction must bring about.
 #[derive(Clone, Copy)]
-enum Goal {
+enum EvictionGoal {
     Within(UndoRetention),
     NothingUpTo(Timestamp),
 }
@@ -38,7 +38,7 @@ enum Goal {
 /// Recovery calls this twice a second, and once as a short command starts.
 pub(crate) async fn trim_snapshots(store: &dyn Store, limits: UndoRetention) -> Result<(), StoreError> {
     for _ in 0..MAX_COMMITS_PER_SWEEP {
-        let removals = find_due_removals(store, Goal::Within(limits)).await?;
+        let removals = find_due_removals(store, EvictionGoal::Within(limits)).await?;
         if removals.is_empty() {
             break;
         }
@@ -54,7 +54,7 @@ pub(crate) async fn prune_snapshots(store: &dyn Store, time: Timestamp) -> Resul
         None => time,
     };
     loop {
-        let removals = find_due_removals(store, Goal::NothingUpTo(cutoff)).await?;
+        let removals = find_due_removals(store, EvictionGoal::NothingUpTo(cutoff)).await?;
         if removals.is_empty() {
             return Ok(());
         }
@@ -92,7 +92,7 @@ pub(crate) async fn discard_record(store: &dyn Store, task: TaskId) -> Result<()
 }
 
 /// Finds one commit's worth of removals. When nothing is due, that takes at most two small reads.
-async fn find_due_removals(store: &dyn Store, goal: Goal) -> Result<SnapshotWrites, StoreError> {
+async fn find_due_removals(store: &dyn Store, goal: EvictionGoal) -> Result<SnapshotWrites, StoreError> {
     let Some((oldest_key, oldest)) = store.scan(Scan::first(key::AGE_INDEX, 1)).await?.pop() else {
         return Ok(SnapshotWrites::default());
     };
@@ -106,8 +106,8 @@ async fn find_due_removals(store: &dyn Store, goal: Goal) -> Result<SnapshotWrit
     }
 
     let eviction = match goal {
-        Goal::Within(limits) => Eviction::within(limits, store.get(key::SIZE_TALLY).await?, now()),
-        Goal::NothingUpTo(cutoff) => Eviction::up_to(cutoff),
+        EvictionGoal::Within(limits) => Eviction::within(limits, store.get(key::SIZE_TALLY).await?, now()),
+        EvictionGoal::NothingUpTo(cutoff) => Eviction::up_to(cutoff),
     };
     if !eviction.is_due(&oldest_key) {
         return Ok(SnapshotWrites::default());

@@ -86,9 +86,10 @@ async fn load_latest(ledger: &Ledger, statuses: &[Status], limit: usize) -> Resu
 fn render_report(tasks: &[Task]) -> String {
     let now = now();
     let mut rows = wide_rows(tasks, now);
+    let summaries: Vec<_> = tasks.iter().map(Task::summary).collect();
     let mut description_chars = MAX_DESCRIPTION_CHARS;
     while description_chars >= MIN_DESCRIPTION_CHARS && !table_fits_terminal(&rows) {
-        rows = narrow_rows(tasks, description_chars, now);
+        rows = narrow_rows(tasks, &summaries, description_chars, now);
         description_chars -= 1;
     }
 
@@ -112,13 +113,13 @@ fn wide_rows(tasks: &[Task], now: Timestamp) -> Vec<Row> {
 }
 
 /// Leaves more of the width to what each task was asked to do.
-fn narrow_rows(tasks: &[Task], description_chars: usize, now: Timestamp) -> Vec<Row> {
+fn narrow_rows(tasks: &[Task], summaries: &[String], description_chars: usize, now: Timestamp) -> Vec<Row> {
     let mut rows = vec![heading_row(&["ID", "STATUS", "TASK", "UPDATED"])];
-    for task in tasks {
+    for (task, summary) in tasks.iter().zip(summaries) {
         rows.push(vec![
             Cell::plain(short_id(task.id)),
             Cell::status(task.status()),
-            Cell::plain(shorten(&task.summary(), description_chars)),
+            Cell::plain(shorten(summary, description_chars)),
             Cell::plain(relative_time(task.updated_at, now)),
         ]);
     }

@@ -53,9 +53,7 @@ pub(crate) fn show_labelled(label: &str, text: &str) {
 
 /// Like [`show_labelled`], but indents further lines more, so that they cannot pose as items of their own.
 pub(crate) fn show_list_item(label: &str, text: &str) {
-    let indent = LABEL_WIDTH + DIFF_INDENT.len();
-    let lines = wrap_words(text, stderr_width().saturating_sub(indent).max(MIN_TEXT_WIDTH));
-    notice(&format!("{label:LABEL_WIDTH$}{}", lines.join(&format!("\n{:indent$}", ""))));
+    notice(&format!("{label:LABEL_WIDTH$}{}", wrap_indented(text, LABEL_WIDTH + DIFF_INDENT.len())));
 }
 
 /// Shows each pair of label and text with [`show_labelled`].
@@ -67,8 +65,12 @@ pub(crate) fn show_labelled_rows(rows: impl IntoIterator<Item = (String, String)
 
 /// Wraps `text` to the terminal, and indents each further line past the column of labels.
 pub(crate) fn wrap_beside_labels(text: &str) -> String {
-    let width = stderr_width().saturating_sub(LABEL_WIDTH).max(MIN_TEXT_WIDTH);
-    wrap_words(text, width).join(&format!("\n{:LABEL_WIDTH$}", ""))
+    wrap_indented(text, LABEL_WIDTH)
+}
+
+fn wrap_indented(text: &str, indent: usize) -> String {
+    let width = stderr_width().saturating_sub(indent).max(MIN_TEXT_WIDTH);
+    wrap_words(text, width).join(&format!("\n{:indent$}", ""))
 }
 
 /// Asks a question of yes or no, whose default is no.

@@ -61,7 +61,7 @@ impl UndoHistory {
     }
 
     /// The undos that took back a part of some of `tasks`, and nothing of any other task.
-    pub(crate) fn partial_undos_of(&self, tasks: &[TaskId]) -> impl Iterator<Item = &Task> {
+    pub(crate) fn partial_undos_of<'a>(&'a self, tasks: &[TaskId]) -> impl Iterator<Item = &'a Task> + use<'a> {
         let tasks: BTreeSet<_> = tasks.iter().copied().collect();
         let is_of_these = move |outline: &UndoOutline| {
             !outline.tasks.is_empty() && outline.tasks.iter().all(|task| tasks.contains(task))

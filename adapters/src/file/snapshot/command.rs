@@ -134,10 +134,10 @@ impl CommandRecord<'_> {
             std::thread::sleep(ORPHAN_STOP_TIME);
         }
         let position = context.scan(ScanGoal::AsMuchAsFits, handle)?;
-        let Some(mut entries) = self.read_entries(store, position.number)? else { return Ok(None) };
         if position.listing_id != self.start.listing_id {
             return Ok(None);
         }
+        let Some(mut entries) = self.read_entries(store, position.number)? else { return Ok(None) };
 
         // The first scan after the command's end saw all of its changes, so later ones saw only other people's.
         if let Some(noticed_at) = noticed_at {

@@ -78,6 +78,8 @@ pub(crate) struct SelectedChanges {
     pub(crate) has_known_changes: bool,
     pub(super) run_times: RunTimes,
     pub(super) merging: MergeRule,
+    /// The change sets of file operations, until it is known which of their paths the commands cover.
+    operations: Vec<(TaskId, ChangeSet)>,
     /// The selected entries of the journal, by the time at which their scan began.
     scans: BTreeMap<i64, ChangeSet>,
     selected_entries: BTreeSet<Version>,
@@ -108,7 +110,6 @@ impl SelectedChanges {
         };
         let selected_ids: BTreeSet<_> = tasks.iter().map(|task| task.id).collect();
 
-        let mut operations = Vec::new();
         for task in tasks {
             check_not_stopped(handle)?;
             if history.undone_by(task.id).is_some_and(|undo| !selected_ids.contains(&undo)) {
@@ -120,9 +121,7 @@ impl SelectedChanges {
                 selected.merging = MergeRule::Never;
             }
             selected.outline.tasks.push(task.id);
-            operations.extend(
-                selected.add_task(context, task, purpose, contents, handle)?.map(|change_set| (task.id, change_set)),
-            );
+            selected.add_task(context, task, purpose, contents, handle)?;
         }
 
         // An undo and the interrupted ones that it finished are one change to whoever ran them.
@@ -131,9 +130,7 @@ impl SelectedChanges {
                 && let Some(undo) = context.store.task(id)?
             {
                 selected.outline.finished_by_tasks.push(id);
-                operations.extend(
-                    selected.add_task(context, &undo, purpose, contents, handle)?.map(|change_set| (id, change_set)),
-                );
+                selected.add_task(context, &undo, purpose, contents, handle)?;
             }
         }
 
@@ -143,8 +140,7 @@ impl SelectedChanges {
                 && let TaskChanges::Files { version, files } = TaskChanges::load(context, partial, contents, handle)?
             {
                 selected.outline.finishes.extend(is_unfinished(partial).then_some(partial.id));
-                selected.run_times.add(partial.created_at, partial.updated_at);
-                operations.push((partial.id, ChangeSet { version, role: role_of(partial), changes: files.changes }));
+                selected.add_operation(partial, version, files.changes);
             }
         }
         if purpose != LoadPurpose::Diff {
@@ -154,18 +150,22 @@ impl SelectedChanges {
             selected.outline.may_include_others.extend(remarks);
         }
 
-        for (task, mut change_set) in operations {
-            if let Some(covered) = selected.covered_by_commands.get(&task) {
-                change_set.changes.retain(|path, _| !covered.contains(path));
-            }
-            selected.change_sets.push(change_set);
-        }
-        selected.change_sets.extend(std::mem::take(&mut selected.scans).into_values());
+        selected.join_change_sets();
         selected.narrow_and_sort();
         Ok(selected)
     }
 
-    /// Adds what a task changed, except that the change set of a file operation is returned.
+    /// Makes one list of the operations and the scans, in which no change comes twice.
+    fn join_change_sets(&mut self) {
+        for (task, mut change_set) in std::mem::take(&mut self.operations) {
+            if let Some(covered) = self.covered_by_commands.get(&task) {
+                change_set.changes.retain(|path, _| !covered.contains(path));
+            }
+            self.change_sets.push(change_set);
+        }
+        self.change_sets.extend(std::mem::take(&mut self.scans).into_values());
+    }
+
     fn add_task(
         &mut self,
         context: &SnapshotContext,
@@ -173,15 +173,13 @@ impl SelectedChanges {
         purpose: LoadPurpose,
         contents: &mut ContentSource<'_>,
         handle: &DispatchHandle,
-    ) -> Result<Option<ChangeSet>> {
+    ) -> Result<()> {
         let mut left_because = effect_beyond_files(context, task);
-        let mut change_set = None;
         match TaskChanges::load(context, task, contents, handle)? {
             TaskChanges::Files { version, files } => {
                 self.has_known_changes |= !files.changes.is_empty();
                 self.finished_undos.extend(files.undo.into_iter().flat_map(|outline| outline.finishes));
-                self.run_times.add(task.created_at, task.updated_at);
-                change_set = Some(ChangeSet { version, role: role_of(task), changes: files.changes });
+                self.add_operation(task, version, files.changes);
             }
             TaskChanges::Command(span) => self.add_command(task, span),
             TaskChanges::ChangedSinceRelease { targets } => {
@@ -198,7 +196,13 @@ impl SelectedChanges {
         if let Some(reason) = left_because {
             self.outline.not_undone.push(TaskRemark::new(task, reason));
         }
-        Ok(change_set)
+        Ok(())
+    }
+
+    fn add_operation(&mut self, task: &Task, version: Version, changes: Changes) {
+        let role = if is_unfinished(task) { ChangeSetRole::Unfinished } else { ChangeSetRole::Selected };
+        self.run_times.add(task.created_at, task.updated_at);
+        self.operations.push((task.id, ChangeSet { version, role, changes }));
     }
 
     fn add_command(&mut self, task: &Task, CommandSpan { claimed_at, end, entries }: CommandSpan) {
@@ -296,8 +300,9 @@ impl SelectedChanges {
     }
 }
 
-fn role_of(task: &Task) -> ChangeSetRole {
-    if is_unfinished(task) { ChangeSetRole::Unfinished } else { ChangeSetRole::Selected }
+/// The change sets that are not taken back.
+pub(super) fn of_others(change_sets: &[ChangeSet]) -> impl Iterator<Item = &ChangeSet> {
+    change_sets.iter().filter(|change_set| change_set.role == ChangeSetRole::Others)
 }
 
 /// Reads the selected tasks, which must be this workspace's. One that has been pruned since is left out.

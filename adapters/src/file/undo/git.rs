@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    change_sets::{ChangeSet, ChangeSetRole},
+    change_sets::{ChangeSet, of_others},
     git_index::{RevertedIndex, revert_index},
     git_refs::plan_refs,
     plan::{SparedChanges, UndoPlanner},
@@ -100,11 +100,7 @@ impl<'a> GitPlanner<'a> {
         let restored = planner.plan.changes.iter().filter(|(_, change)| !change.is_of_folder());
         let git_dirs: BTreeSet<_> =
             restored.filter_map(|(path, _)| GitPath::of(path)).filter(names_objects).map(GitPath::git_dir).collect();
-        for (path, change) in change_sets
-            .iter()
-            .filter(|change_set| change_set.role == ChangeSetRole::Others)
-            .flat_map(|change_set| &change_set.changes)
-        {
+        for (path, change) in of_others(change_sets).flat_map(|change_set| &change_set.changes) {
             if let Some(git) = GitPath::of(path)
                 && git.role() == GitRole::Object
                 && git_dirs.contains(&git.git_dir())

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use melra_core::store::Version;
 
 use super::{
-    change_sets::{ChangeSet, ChangeSetRole},
+    change_sets::{ChangeSet, ChangeSetRole, of_others},
     disk_states::DiskStates,
     plan::UndoPlan,
 };
@@ -112,7 +112,7 @@ fn find_checked_out_by_others(
     let is_head = |git: GitPath<'_>| git.git_dir == git_dir.as_bytes() && git.role() == GitRole::Head;
     let stays = |path: &&SnapshotPath| GitPath::of(path).is_some_and(is_head) && !plan.changes.contains_key(path);
     let mut names = BTreeMap::new();
-    for others in change_sets.iter().filter(|change_set| change_set.role == ChangeSetRole::Others) {
+    for others in of_others(change_sets) {
         for path in others.changes.keys().filter(stays) {
             let head = read_bytes(disk.read_remembering(contents, path)?.as_ref(), contents)?;
             names.extend(head.trim_ascii().strip_prefix(b"ref: ").map(|name| (name.to_vec(), others.version)));

@@ -58,14 +58,17 @@ pub(super) fn preview(
     );
     write_remarks(&mut diff, outline);
 
-    let mut empty_line = Some("");
+    let mut has_diff_begun = false;
     for (path, change) in named {
         if diff.is_full() {
             break;
         }
         // An agent may see this preview, and must not see a credential or the policy in it.
         if !change.is_of_folder() && workspace.may_inspect(&workspace.locate(path)?.absolute()) {
-            empty_line.take().into_iter().for_each(|line| diff.write_line(line));
+            if !has_diff_begun {
+                diff.write_line("");
+                has_diff_begun = true;
+            }
             let before = read_file(change.before.as_ref(), contents)?;
             let after = read_file(change.after.as_ref(), contents)?;
             let name = path.to_string();

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use melra_actors::{Kernel, PlannedTask, Report};
-use melra_adapters::{LogEntry, LogOptions, Selection, TaskSelector};
+use melra_adapters::{LogEntry, LogOptions, Selection, TaskSelector, WorkspaceHistory};
 use melra_core::{
     operation::{FileOp, Operation, file::UndoSelection},
     request::Request,
@@ -83,7 +83,10 @@ pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: 
                 notice("Nothing was changed.");
                 return Ok(exit_code::FAILURE);
             }
-            with_kernel(settings, async |kernel| carry_out(kernel, settings, *proposed).await).await?
+            with_kernel(settings, async |kernel| {
+                carry_out(kernel, &history_of(settings, kernel.ledger())?, *proposed).await
+            })
+            .await?
         }
     };
 
@@ -98,7 +101,8 @@ pub(crate) async fn undo(settings: &Settings, arguments: UndoArguments, global: 
 async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments) -> Result<UndoProgress, Failure> {
     // A command that a crash cut off is recorded by whoever takes it over.
     kernel.adopt_abandoned_tasks().await?;
-    let (resolved, selection) = select(kernel, settings, arguments).await?;
+    let history = history_of(settings, kernel.ledger())?;
+    let (resolved, selection) = select(kernel, &history, arguments).await?;
     let planned = kernel.plan(request_for(&selection, arguments.selection.task_id.is_some())).await?;
     let task = &planned.task;
     if task.phase == Phase::Blocked {
@@ -115,24 +119,23 @@ async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments
         && (task.obstacle().is_some() || (arguments.selection.task_id.is_some() && !prompt::is_interactive()));
     let mut proposed = ProposedUndo { planned, selection, live_tasks: Vec::new() };
     if !arguments.yes && !runs_unasked {
-        proposed.live_tasks = live_tasks(kernel, settings, resolved, &proposed.selection).await?;
+        proposed.live_tasks = live_tasks(&history, resolved, &proposed.selection).await?;
         // An undo that changes something is undoable itself, or else discards what a live task or a job made.
         let is_undoable = proposed.planned.plan.preview.as_ref().is_some_and(|preview| preview.undoable);
         if is_undoable || !proposed.live_tasks.is_empty() || arguments.everything {
             return Ok(UndoProgress::NeedsConsent(Box::new(proposed)));
         }
     }
-    Ok(UndoProgress::Done(Box::new(carry_out(kernel, settings, proposed).await?)))
+    Ok(UndoProgress::Done(Box::new(carry_out(kernel, &history, proposed).await?)))
 }
 
 async fn live_tasks(
-    kernel: &Kernel,
-    settings: &Settings,
+    history: &WorkspaceHistory,
     resolved: Selection,
     selection: &UndoSelection,
 ) -> Result<Vec<LogEntry>, Failure> {
     let options = LogOptions { with_reads: false, counts_lines: false, limit: usize::MAX };
-    let mut entries = history_of(settings, kernel.ledger())?.log(resolved, options).await?.entries;
+    let mut entries = history.log(resolved, options).await?.entries;
     let selected: BTreeSet<_> = selection.task_ids.iter().collect();
     entries.retain(|entry| {
         selected.contains(&entry.task_id) && entry.undone_by.is_none() && entry.changes != ChangeSummary::default()
@@ -142,7 +145,7 @@ async fn live_tasks(
 
 async fn select(
     kernel: &Kernel,
-    settings: &Settings,
+    history: &WorkspaceHistory,
     arguments: &UndoArguments,
 ) -> Result<(Selection, UndoSelection), Failure> {
     if let Some(prefix) = &arguments.selection.task_id {
@@ -156,7 +159,7 @@ async fn select(
         TaskSelector::Since(since) if arguments.everything => Some(since),
         _ => None,
     };
-    let mut selection = history_of(settings, kernel.ledger())?.select_for_undo(resolved.clone()).await?;
+    let mut selection = history.select_for_undo(resolved.clone()).await?;
     selection.skip_conflicts = arguments.skip_conflicts;
     selection.everything_since = everything_since;
     Ok((resolved, selection))
@@ -178,13 +181,13 @@ fn request_for(selection: &UndoSelection, is_named: bool) -> Request {
 }
 
 /// Approves the undo as the operator, if it needs that, and executes it.
-async fn carry_out(kernel: &Kernel, settings: &Settings, proposed: ProposedUndo) -> Result<Report, Failure> {
+async fn carry_out(kernel: &Kernel, history: &WorkspaceHistory, proposed: ProposedUndo) -> Result<Report, Failure> {
     let task = proposed.planned.task;
     let id = task.id;
     if task.challenge().is_some() {
         ApprovalRequest::load(kernel.ledger(), task).await?.approve(kernel, Consent::ThisTaskOnly).await?;
     }
-    let interrupted = history_of(settings, kernel.ledger())?.interrupted_undos(proposed.selection).await?;
+    let interrupted = history.interrupted_undos(proposed.selection).await?;
     let report = execute_until_signal(kernel, id, None).await?;
 
     // What they set out to do is done now, which reconciliation sees.
