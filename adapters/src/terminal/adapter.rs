@@ -92,8 +92,9 @@ impl TerminalAdapter {
         let context = self.context.for_mode(permit.mode());
         let approved = ApprovedExecutable::from_permit(permit);
         let search_limit = self.repository_search_limit.clone();
+        let access = context.policy.command_access(invocation);
         let preparing = on_blocking_thread(&context, invocation, move |context, invocation| {
-            PreparedCommand::new(context, invocation, &approved, search_limit.wait())
+            PreparedCommand::new(context, invocation, &access, &approved, search_limit.wait())
         });
         let mut prepared = tokio::select! {
             prepared = preparing => prepared?,

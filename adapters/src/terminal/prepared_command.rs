@@ -4,7 +4,10 @@
 
 use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 
-use melra_core::{operation::terminal::Invocation, policy::commands};
+use melra_core::{
+    operation::terminal::Invocation,
+    policy::{CommandAccess, commands},
+};
 use tokio::net::unix::pipe;
 
 use super::{
@@ -57,11 +60,12 @@ impl PreparedCommand {
     pub(super) fn new(
         context: &AdapterContext,
         invocation: &Invocation,
+        access: &CommandAccess,
         approved: &ApprovedExecutable,
         search_limit: SearchLimit,
     ) -> Result<Self, TerminalError> {
         let mut spec = resolve_command(context, invocation)?;
-        let is_change = !commands::only_reads(&invocation.command, &invocation.args);
+        let is_change = !access.only_reads;
         if is_change {
             approved.enforce(&mut spec, &context.policy.workspace)?;
         }
@@ -77,7 +81,7 @@ impl PreparedCommand {
 
         let terminal_device = pty.as_ref().map(|pty| pty.path.as_path());
         let outer_git_dir = outer_repository.as_ref().map(|repository| repository.common_dir.clone());
-        let sandbox = Sandbox::start_building(context, invocation, terminal_device, outer_git_dir)?;
+        let sandbox = Sandbox::start_building(context, access, terminal_device, outer_git_dir)?;
         if let Some(sandbox) = &sandbox {
             spec.env.insert("TMPDIR".into(), sandbox.scratch.clone().into());
             spec.sandbox = sandbox.layers;

@@ -10,10 +10,7 @@ use std::{
     },
 };
 
-use melra_core::{
-    operation::{Trait, terminal::Invocation},
-    policy::{Mode, SandboxNetwork, SandboxUse, commands},
-};
+use melra_core::policy::{CommandAccess, Mode, NetworkAccess, SandboxUse};
 use tokio::{sync::SetOnce, task::spawn_blocking};
 
 use super::{
@@ -53,18 +50,18 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Creates the sandbox for `invocation`, and starts writing its rules on another thread. Returns `None` if the
+    /// Creates the sandbox for a command, and starts writing its rules on another thread. Returns `None` if the
     /// command is to run unconfined. Blocks, and must be called inside the runtime.
     ///
     /// The command may write to `terminal`, which is the device of its pty, and to `outer_git_dir`, which is a git
     /// directory outside the workspace.
     pub(crate) fn start_building(
         context: &AdapterContext,
-        invocation: &Invocation,
+        access: &CommandAccess,
         terminal: Option<&Path>,
         outer_git_dir: Option<PathBuf>,
     ) -> Result<Option<Arc<Self>>, TerminalError> {
-        let layers = choose_layers(context, invocation)?;
+        let layers = choose_layers(context, access)?;
         if layers == SandboxLayers::default() {
             return Ok(None);
         }
@@ -79,13 +76,12 @@ impl Sandbox {
 
         let unfinished = sandbox.clone();
         let context = context.clone();
-        let invocation = invocation.clone();
+        let access = access.clone();
         let terminal = terminal.map(Path::to_owned);
         spawn_blocking(move || {
             let build = || {
                 scratch::create(&unfinished.scratch).map_err(sandbox_error("MELRA's TMPDIR takes no new folder"))?;
-                let access =
-                    PathAccess::for_command(&context, &invocation, &unfinished.scratch, terminal, outer_git_dir);
+                let access = PathAccess::for_command(&context, &access, &unfinished.scratch, terminal, outer_git_dir);
                 rule_builder.build(&access).map_err(sandbox_error("a rule was rejected"))
             };
             // Nothing else sets the value, so this cannot fail.
@@ -120,7 +116,7 @@ impl Drop for Sandbox {
 }
 
 /// Returns the layers that the policy asks for and the system can enforce. The default means no sandbox.
-fn choose_layers(context: &AdapterContext, invocation: &Invocation) -> Result<SandboxLayers, TerminalError> {
+fn choose_layers(context: &AdapterContext, access: &CommandAccess) -> Result<SandboxLayers, TerminalError> {
     let rules = &context.policy.rules;
     let settings = rules.sandbox();
     if settings.r#use == SandboxUse::Off {
@@ -129,8 +125,7 @@ fn choose_layers(context: &AdapterContext, invocation: &Invocation) -> Result<Sa
     let options = SandboxOptions {
         required: settings.r#use == SandboxUse::Required,
         enforced: rules.mode == Mode::Enforced,
-        offline: settings.network == SandboxNetwork::Declared
-            && !commands::traits(&invocation.command, &invocation.args).contains(&Trait::Network),
+        offline: access.network != NetworkAccess::Open,
     };
     SandboxLayers::choose(*SYSTEM_SUPPORT, options).ok_or(TerminalError::SandboxUnavailable)
 }

@@ -5,10 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use melra_core::{
-    operation::terminal::Invocation,
-    policy::{Mode, commands},
-};
+use melra_core::policy::{CommandAccess, Mode};
 
 use super::caches;
 use crate::{AdapterContext, resolve_links, terminal::paths};
@@ -37,17 +34,16 @@ pub(crate) struct PathAccess {
 }
 
 impl PathAccess {
-    /// Works out the access of `invocation`. Every path in the result has its links resolved.
+    /// Works out the access of a command. Every path in the result has its links resolved.
     ///
     /// Blocks on the file system, and may create a package manager's cache.
     pub(super) fn for_command(
         context: &AdapterContext,
-        invocation: &Invocation,
+        access: &CommandAccess,
         scratch: &Path,
         terminal: Option<PathBuf>,
         outer_git_dir: Option<PathBuf>,
     ) -> Self {
-        let Invocation { command, args, .. } = invocation;
         let workspace = &context.policy.workspace;
         let rules = &context.policy.rules;
 
@@ -59,7 +55,7 @@ impl PathAccess {
         let mut writable = Vec::from(DEVICES.map(PathBuf::from));
         writable.extend(terminal);
         writable.push(scratch.into());
-        if commands::only_reads(command, args) {
+        if access.only_reads {
             let readable = vec![workspace.clone(), context.home.join("artifacts")];
             return Self { hidden, writable_except_hidden: Vec::new(), writable, readable };
         }
@@ -69,7 +65,8 @@ impl PathAccess {
             writable.extend(ALL_TERMINALS.map(|path| resolve_links(Path::new(path))));
         }
 
-        let mut outside_workspace = caches::prepare(&commands::program_name(command), &rules.command_env);
+        let mut outside_workspace =
+            caches::prepare(access.programs.first().map_or("", String::as_str), &rules.command_env);
         outside_workspace.extend(rules.sandbox().writable.iter().filter_map(|path| expand_listed_path(path)));
         outside_workspace.extend(outer_git_dir);
         outside_workspace.push(SHARED_MEMORY.into());

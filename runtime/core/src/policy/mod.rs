@@ -6,6 +6,7 @@
 //! - [`network`] says where requests may go, and [`circuit`] and [`rate`] hold traffic back.
 
 pub mod circuit;
+mod command_access;
 #[doc(hidden)]
 pub mod commands;
 mod decision;
@@ -17,15 +18,20 @@ mod hosts;
 mod mode;
 pub mod network;
 #[doc(hidden)]
+pub mod path_pattern;
+#[doc(hidden)]
 pub mod rate;
 mod reason;
 mod rules;
+#[doc(hidden)]
+pub mod secrets;
 mod snapshot_rules;
 pub mod standing;
 #[doc(hidden)]
 pub mod unmatchable;
 pub mod upstream;
 
+pub use command_access::{CommandAccess, NetworkAccess};
 pub use decision::{Decision, Outcome};
 pub use effective::Policy;
 pub use evaluate::{AdvanceApproval, Evaluation, EvaluationContext};

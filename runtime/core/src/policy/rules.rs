@@ -23,8 +23,8 @@ use crate::{
 };
 
 named!(
-    /// Whether changes can run once they are approved, or are all denied.
-    Mutations { Confirm = "confirm", Deny = "deny" }
+    /// Whether changes run once they are approved, are all denied, or run unasked if they can be undone.
+    Mutations { Confirm = "confirm", Deny = "deny", Auto = "auto" }
 );
 named!(
     /// Whether a page in the browser may open other windows.
@@ -35,8 +35,9 @@ named!(
     SandboxUse { Auto = "auto", Required = "required", Off = "off" }
 );
 named!(
-    /// Whether every sandboxed command may use the network, or only one that is classified as using it.
-    SandboxNetwork { Open = "open", Declared = "declared" }
+    /// Whether every sandboxed command may use the network, or only one that is classified as using it. With `Local`
+    /// the others may use loopback.
+    SandboxNetwork { Open = "open", Declared = "declared", Local = "local" }
 );
 
 /// The default of `allowedCommands`, separated by spaces.

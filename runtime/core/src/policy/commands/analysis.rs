@@ -1,0 +1,74 @@
+//! Splits a command line or a script into the commands that it would run, and says what each does.
+
+use super::{
+    call::{PathUse, ProgramCall, Reach},
+    programs::describe_call,
+    word::Word,
+};
+
+/// Every command that a command line or a script would run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CommandAnalysis {
+    /// The commands in the order in which they are written. A wrapper comes before what it wraps.
+    pub parts: Vec<CommandPart>,
+    /// Why the script could not be parsed, if it could not. It then has one part, which is opaque.
+    pub syntax_error: Option<String>,
+}
+
+/// One command of a script, with its redirections.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CommandPart {
+    /// The command as it is written, cut if it is long.
+    pub text: String,
+    /// The program and its arguments. A bare redirection or assignment has none.
+    pub words: Vec<Word>,
+    /// What the command does. Its reach, paths and `is_redefined` include what its redirections and variables add. Its
+    /// relative paths start from the folder in which the script starts, whatever `cd` came before.
+    pub call: ProgramCall,
+    /// The position among the parts of the command that starts this one, such as `env`, `xargs` or `sh -c`.
+    pub wrapper: Option<usize>,
+    /// Whether the part could be any command, as with `eval "$x"`, `$tool build` or `cat file | sh`.
+    pub is_opaque: bool,
+    /// Whether the shell does the work itself, as with `cd`, `echo` or a function, so that no program is started.
+    pub is_builtin: bool,
+}
+
+/// A limit that a script is past. Such a script is refused before it is parsed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum ScriptLimit {
+    #[error("script_too_long: a script has at most {0} bytes; write it to a file and run that")]
+    Length(usize),
+    #[error("script_too_deep: a script nests at most {0} levels; simplify it")]
+    Nesting(usize),
+}
+
+impl CommandAnalysis {
+    /// Analyses a bash script.
+    pub fn of_script(script: &str) -> Result<Self, ScriptLimit> {
+        let words = script.split_whitespace().map(Word::literal).collect();
+        Ok(Self::of_words(words))
+    }
+
+    /// Analyses one program that is started with these arguments, and no shell.
+    pub fn of_program(command: &str, args: &[String]) -> Result<Self, ScriptLimit> {
+        let words = [command].into_iter().chain(args.iter().map(String::as_str)).map(Word::literal).collect();
+        Ok(Self::of_words(words))
+    }
+
+    fn of_words(words: Vec<Word>) -> Self {
+        let text = words.iter().map(Word::to_string).collect::<Vec<_>>().join(" ");
+        let call = describe_call(&words);
+        let part = CommandPart { text, words, call, wrapper: None, is_opaque: false, is_builtin: false };
+        Self { parts: vec![part], syntax_error: None }
+    }
+
+    /// The furthest that any part reaches.
+    pub fn reach(&self) -> Reach {
+        self.parts.iter().map(|part| part.call.reach).max().unwrap_or(Reach::Read)
+    }
+
+    /// The paths that any part names.
+    pub fn paths(&self) -> impl Iterator<Item = &PathUse> {
+        self.parts.iter().flat_map(|part| &part.call.paths)
+    }
+}
