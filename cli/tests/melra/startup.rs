@@ -21,8 +21,8 @@ fn a_mistyped_policy_stops_whatever_could_run_and_is_reported_by_the_rest() {
         (r#"{"mutations": "deny", "mutations": "confirm"}"#, "mutations: key appears a second time"),
         (r#"{"allowedCommands": null}"#, "allowedCommands: "),
         ("{\n  \"version\": hush}", "not valid JSON at line 2 column"),
-        (r#"{"version": "hush",}"#, "(trailing comma)"),
-        ("{ // hush\n}", "(JSON has no comments)"),
+        (r#"{"version": "hush",,}"#, "not valid JSON at line 1 column 20"),
+        ("{ /* hush\n}", "(the comment is never closed)"),
         ("", "(the input is empty)"),
     ] {
         fixture.set_policy(policy);

@@ -1,4 +1,4 @@
-//! Parses a JSON file that a person has saved, such as a policy or a workflow definition.
+//! Parses a JSON file that a person has saved, such as a request or a workflow definition.
 
 use std::{collections::HashSet, fmt};
 
@@ -19,7 +19,10 @@ pub fn decode_file_text(bytes: &[u8]) -> Result<&str, Problem> {
 
 /// Parses a file's bytes. A repeated key is refused, because one of its two values would silently be lost.
 pub fn parse_document(bytes: &[u8]) -> Result<Value, Problem> {
-    let text = decode_file_text(bytes)?;
+    parse_json_text(decode_file_text(bytes)?)
+}
+
+pub(super) fn parse_json_text(text: &str) -> Result<Value, Problem> {
     JsonSize::of_json(text.as_bytes()).map_err(|limit| Problem::new("", format!("the JSON {limit}")))?;
     let document = serde_json::from_str(text).map_err(|error| syntax_problem(text, &error))?;
     // A `Value` keeps only the last of two equal keys, so finding them takes a second pass over the text.

@@ -5,6 +5,7 @@
 
 mod check;
 mod document;
+mod operator_document;
 mod problem;
 mod reader;
 mod schema;
@@ -14,6 +15,8 @@ mod size;
 
 pub use check::Author;
 pub use document::{decode_file_text, parse_document};
+pub(crate) use operator_document::allow_schema_key;
+pub use operator_document::parse_operator_document;
 pub use problem::{Problem, Problems};
 pub use reader::InputReader;
 pub use schema::{compact_schema, full_schema};

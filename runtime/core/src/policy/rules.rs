@@ -16,7 +16,7 @@ use super::{
     upstream::Upstream,
 };
 use crate::{
-    input::{Author, InputReader, Problem, Problems, parse_document},
+    input::{Author, InputReader, Problem, Problems, allow_schema_key, parse_operator_document},
     names::named,
     operation::Trait,
     pattern::Pattern,
@@ -47,6 +47,7 @@ const MAX_APPROVAL_TTL_MS: i64 = 86_400_000;
 // The content of a policy file. A private field depends on the mode, and is read through a method.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = allow_schema_key)]
 pub struct Rules {
     // The operator's own name for this revision of the policy. Decisions record it, and a grant can be tied to it.
     #[schemars(length(min = 1, max = 64))]
@@ -224,7 +225,7 @@ impl Rules {
     /// Reads a policy file that lies in `folder`, against which its relative paths are resolved.
     pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, Problems> {
         static READER: InputReader<Rules> = InputReader::new(Author::Operator);
-        let mut document = parse_document(bytes)?;
+        let mut document = parse_operator_document(bytes)?;
         READER.check(&mut document)?;
         let snapshots = SnapshotRules::deserialize(&document["undo"]).unwrap_or_default();
         let mut rules = Self { snapshots, ..READER.build(document)? };
