@@ -1,9 +1,8 @@
-//! `melra policy test` shows what the policy would decide about a request, and records nothing.
+//! `melra policy` edits the policy's rules, and tries the policy out.
 
-use super::request_source::RequestSource;
-use crate::{
-    exit_code, failure::CommandResult, session::with_kernel_creating_nothing, settings::Settings, terminal::print_json,
-};
+mod test;
+
+use crate::{failure::CommandResult, settings::Settings};
 
 pub(crate) const POLICY_EXAMPLE: &str = "Example:\n  melra policy test --request examples/verified-write.json";
 
@@ -11,14 +10,12 @@ pub(crate) const POLICY_EXAMPLE: &str = "Example:\n  melra policy test --request
 #[derive(Debug, Clone, clap::Subcommand)]
 pub(crate) enum Policy {
     /// Show what policy would say to a request, without planning it
-    #[command(after_help = POLICY_EXAMPLE)]
-    Test(RequestSource),
+    #[command(after_help = test::EXAMPLE)]
+    Test(test::Test),
 }
 
 pub(crate) async fn policy(settings: &Settings, command: Policy) -> CommandResult {
-    let Policy::Test(source) = command;
-    let request = source.read()?.request;
-    let result = with_kernel_creating_nothing(settings, async |kernel| Ok(kernel.test_policy(request).await?)).await?;
-    print_json(&result)?;
-    Ok(exit_code::SUCCESS)
+    match command {
+        Policy::Test(arguments) => test::test(settings, arguments).await,
+    }
 }
