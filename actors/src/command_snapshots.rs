@@ -23,7 +23,16 @@ impl KernelContext {
     }
 
     fn recorder_for(&self, plan: &Plan) -> Option<(&dyn CommandRecorder, SnapshotUse)> {
-        Some((self.recorder.as_deref()?, SnapshotUse::of(&plan.request.operation, &self.policy)?))
+        let snapshot_use = SnapshotUse::of(&plan.request.operation, &self.policy())?;
+        Some((self.recorder_with_current_policy()?, snapshot_use))
+    }
+
+    fn recorder_with_current_policy(&self) -> Option<&dyn CommandRecorder> {
+        let recorder = self.recorder.as_deref()?;
+        if let Some(policy) = self.current_policy.get_if_changed() {
+            recorder.set_policy(&policy);
+        }
+        Some(recorder)
     }
 
     /// Takes the snapshot before a command, and returns the undo record for its claim. A background job has none.
@@ -52,6 +61,6 @@ impl KernelContext {
 
     /// Takes the snapshot after a command that has ended, and returns what the command changed, if that is known.
     pub(crate) async fn snapshot_after(&self, task: TaskId) -> Option<ChangeSummary> {
-        self.recorder.as_ref()?.record_after(task).await
+        self.recorder_with_current_policy()?.record_after(task).await
     }
 }

@@ -22,14 +22,15 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{adapters::AdapterDirectory, clock::now, ledger::Ledger, recent_tasks::RecentTasks};
+use crate::{
+    adapters::AdapterDirectory, clock::now, ledger::Ledger, policy_source::CurrentPolicy, recent_tasks::RecentTasks,
+};
 
 /// The store, policy, adapters, limits and shutdown signals of one kernel.
 pub(crate) struct KernelContext {
     pub ledger: Ledger,
     pub recent_tasks: RecentTasks,
-    /// The process's policy. A task that was planned in a stricter mode is checked against a stricter copy.
-    pub policy: Arc<Policy>,
+    pub current_policy: Arc<CurrentPolicy>,
     pub adapters: AdapterDirectory,
     /// The verifiers that `custom` evidence may use, by name.
     pub verifiers: HashMap<String, Arc<dyn Verifier>>,
@@ -94,14 +95,20 @@ impl BriefRecovery {
 }
 
 impl KernelContext {
+    /// The process's policy. A task that was planned in a stricter mode is checked against a stricter copy.
+    pub(crate) fn policy(&self) -> Arc<Policy> {
+        self.current_policy.get()
+    }
+
     /// Gathers what the task state machine needs for one transition, with the current time and random ids.
     pub(crate) fn transition_context<'a>(
         &'a self,
+        policy: &'a Policy,
         plan: &'a Arc<Plan>,
         shared: &'a SharedRecords,
     ) -> TransitionContext<'a> {
         TransitionContext {
-            policy: &self.policy,
+            policy,
             vault: &*self.ledger.vault,
             this_process: self.ledger.store.process(),
             now: now(),

@@ -14,7 +14,7 @@
 //! The modules form layers, and each uses only those to its right:
 //!
 //! ```text
-//! kernel → root → recovery → reconciler, workflow → task_service → task → context → adapters, ledger
+//! kernel → root → recovery → reconciler, workflow → task_service → task → context → adapters, ledger → policy_source
 //! ```
 
 mod adapters;
@@ -29,6 +29,7 @@ mod ledger;
 mod observation;
 pub mod overview;
 mod planned;
+mod policy_source;
 pub mod prune;
 mod recent_tasks;
 mod reconciler;
@@ -44,6 +45,7 @@ pub use kernel::{Builder, Kernel};
 pub use ledger::{Ledger, ListedTask};
 pub use melra_core::task::report::Report;
 pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};
+pub use policy_source::{LoadedPolicy, PolicyNotices, PolicySource};
 pub use task_service::{ReadyTask, Submitted};
 pub use workflow::{AdvanceReport, AdvanceRequest, ListedRun, Progress, ProgressSummary, StepReport};
 

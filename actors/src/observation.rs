@@ -39,7 +39,7 @@ impl KernelContext {
         is_change: bool,
         purpose: SurveyPurpose,
     ) -> Result<Survey, Fault> {
-        if !observation::needs_survey(is_change, &self.policy) {
+        if !observation::needs_survey(is_change, &self.policy()) {
             return Ok(Survey::default());
         }
 
@@ -176,7 +176,7 @@ impl KernelContext {
 
     /// Makes a probe if policy allows it for `plan`. A refused probe is reported as unanswerable.
     async fn observe_if_admitted(&self, plan: &Plan, probe: Probe, answered: &[AnsweredProbe]) -> Observation {
-        let admitted = match observation::admit_probe(&probe, plan, &self.policy, now()) {
+        let admitted = match observation::admit_probe(&probe, plan, &self.policy(), now()) {
             ProbeAdmission::Admitted => Ok(()),
             ProbeAdmission::Refused(error) => Err(error),
             ProbeAdmission::NeedsReadGrant { path } => Box::pin(self.check_read_grant(&plan.request, path)).await,
@@ -199,6 +199,6 @@ impl KernelContext {
         let hash_request = Request::new("evidence", Operation::File(FileOp::Hash { path: path.into() }));
         let survey = self.adapters.survey(&Arc::new(hash_request.into()), SurveyPurpose::Recovery).await;
         let targets = survey.map_err(|fault| fault.to_string())?.targets;
-        observation::admit_file_read(request, &targets, &self.policy, now())
+        observation::admit_file_read(request, &targets, &self.policy(), now())
     }
 }

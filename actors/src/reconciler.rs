@@ -129,14 +129,14 @@ impl Reconciler {
 
     /// Finds due entries, first this workspace's. When none is due on a single machine, that takes one small read.
     async fn find_due_entries(&mut self, context: &KernelContext) -> Result<Vec<ScheduleEntry>, StoreError> {
-        let own_schedule = schedule_of(&context.policy.location());
+        let own_schedule = schedule_of(&context.policy().location());
         let mut entries = read_entries(context, Scan::first(&own_schedule, 1)).await?;
         if entries.iter().any(|entry| entry.is_due(now())) {
             entries = read_entries(context, Scan::first(&own_schedule, ENTRIES_PER_SWEEP)).await?;
         }
 
         // Where several machines share the store, one may be gone for good, so each looks after all workspaces.
-        if context.policy.host.is_some() {
+        if context.policy().host.is_some() {
             let scan = Scan { after: self.fleet_cursor.take(), ..Scan::first(SCHEDULES, ENTRIES_PER_SWEEP) };
             let mut page = read_entries(context, scan).await?;
             if page.len() == ENTRIES_PER_SWEEP {
@@ -172,7 +172,7 @@ impl Reconciler {
 
 async fn decide_turn(context: &KernelContext, id: TaskId) -> Result<Turn, StoreError> {
     match context.ledger.read::<Task>(&key::task(id)).await {
-        Ok(stored) => Ok(Turn::decide(stored.as_ref().map(|stored| &stored.value), &context.policy, now())),
+        Ok(stored) => Ok(Turn::decide(stored.as_ref().map(|stored| &stored.value), &context.policy(), now())),
         // The attempt to reconcile the task reports the damage.
         Err(StoreError::Damaged { .. }) => Ok(Turn::of_unreadable_task(now())),
         Err(error) => Err(error),

@@ -85,13 +85,15 @@ impl Actor for Recovery {
 impl Recovery {
     /// Makes one sweep, and returns the errors of single tasks.
     async fn sweep(&self, state: &mut RecoveryState) -> Result<Vec<String>, Refusal> {
-        let KernelContext { ledger, policy, brief_recovery, .. } = &*self.service.context;
+        let KernelContext { ledger, current_policy, brief_recovery, .. } = &*self.service.context;
         let max_reconciliations = if brief_recovery.is_on() { 0 } else { MAX_CONCURRENT_RECONCILIATIONS };
 
         // Tasks come before runs, whose nodes are rebuilt from them.
         let task_errors = self.sweep_tasks(&mut state.reconciler, max_reconciliations).await?;
         self.rebuild_abandoned_runs().await?;
-        undo::trim_snapshots(&*ledger.store, policy.rules.undo).await?;
+        // An idle server must not go on removing snapshots by limits that have since been raised.
+        current_policy.reload_if_stale().await;
+        undo::trim_snapshots(&*ledger.store, current_policy.get().rules.undo).await?;
         Ok(task_errors)
     }
 
@@ -141,7 +143,8 @@ impl Recovery {
     }
 
     async fn read_open_index(&self) -> Result<OpenTasks, StoreError> {
-        let KernelContext { ledger, policy, .. } = &*self.service.context;
+        let ledger = self.service.ledger();
+        let policy = self.service.policy();
         // Where several machines share the store, one may be gone for good, so each looks after all workspaces.
         let index = if policy.host.is_some() { key::OPEN.into() } else { key::open(&policy.location()) };
 

@@ -29,6 +29,11 @@ impl AdapterContext {
         }
     }
 
+    /// Returns this context with `policy`, or `None` if it has that very policy already.
+    pub(crate) fn with_other_policy(&self, policy: &Arc<Policy>) -> Option<Self> {
+        (!Arc::ptr_eq(&self.policy, policy)).then(|| Self { policy: policy.clone(), ..self.clone() })
+    }
+
     /// Returns the paths that no operation may reach, each both as it was named and with links resolved.
     ///
     /// This blocks on the file system.

@@ -14,6 +14,7 @@ mod file;
 mod http;
 mod mcp;
 mod memory;
+mod replaceable;
 mod system;
 mod terminal;
 

@@ -13,6 +13,8 @@ use tokio::{sync::oneshot, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
+use crate::policy_source::CurrentPolicy;
+
 /// How long a dispatch may go on after it is told to stop. After that its future is dropped.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -57,6 +59,7 @@ pub(super) enum AdapterMessage {
 
 pub(super) struct AdapterActor {
     pub factory: AdapterFactory,
+    pub current_policy: Arc<CurrentPolicy>,
 }
 
 pub(super) struct AdapterState {
@@ -88,6 +91,11 @@ impl Actor for AdapterActor {
         };
         // A finished call stays in the set until it is joined.
         while state.calls.try_join_next().is_some() {}
+
+        // This also brings an adapter up to date that has just replaced a crashed one.
+        if let Some(policy) = self.current_policy.get_if_changed() {
+            state.adapter.set_policy(&policy);
+        }
 
         let running_call = AssertUnwindSafe(run_call(state.adapter.clone(), *call)).catch_unwind();
         state.calls.spawn(async move {

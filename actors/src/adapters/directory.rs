@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::actor::{AdapterActor, AdapterFactory, AdapterMessage, Call};
+use crate::policy_source::CurrentPolicy;
 
 /// The adapters of one kernel, by the kind of operation that each serves.
 #[derive(Clone, Default)]
@@ -51,10 +52,10 @@ impl AdapterCallError {
 
 impl AdapterDirectory {
     /// Registers the adapter for `kind`, in place of any earlier one.
-    pub(crate) fn add(&mut self, kind: Kind, factory: AdapterFactory) {
+    pub(crate) fn add(&mut self, kind: Kind, factory: AdapterFactory, current_policy: Arc<CurrentPolicy>) {
         let spec =
             ChildSpec { name: format!("the {kind} adapter"), start: StartMode::Always, backoff: Backoff::INTERNAL };
-        let make_actor = move || AdapterActor { factory: factory.clone() };
+        let make_actor = move || AdapterActor { factory: factory.clone(), current_policy: current_policy.clone() };
         self.adapters.insert(kind, Arc::new(Supervised::new(Parent::default(), spec, make_actor)));
     }
 

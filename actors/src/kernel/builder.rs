@@ -24,6 +24,7 @@ use crate::{
     adapters::AdapterDirectory,
     context::{BriefRecovery, KernelContext},
     ledger::Ledger,
+    policy_source::{CurrentPolicy, PolicySource},
     recent_tasks::RecentTasks,
     root::{Branches, Root, RootArguments},
     task_service::TaskService,
@@ -34,7 +35,7 @@ const MAX_CONCURRENT_ADVANCES: usize = 1024;
 /// A kernel that has not started yet. [`Kernel::builder`] makes one.
 pub struct Builder {
     ledger: Ledger,
-    policy: Arc<Policy>,
+    current_policy: Arc<CurrentPolicy>,
     adapters: AdapterDirectory,
     verifiers: HashMap<String, Arc<dyn Verifier>>,
     recorder: Option<Arc<dyn CommandRecorder>>,
@@ -45,10 +46,10 @@ impl Kernel {
     ///
     /// Open the store anew for each kernel. Each opening has its own process id, under which the kernel owns tasks.
     pub fn builder(store: Arc<dyn Store>, vault: Arc<dyn Vault>, policy: Arc<Policy>) -> Builder {
-        let policy = policy.with_host(store.host());
+        let current_policy = Arc::new(CurrentPolicy::new(policy.with_host(store.host())));
         Builder {
             ledger: Ledger::new(store, vault),
-            policy,
+            current_policy,
             adapters: AdapterDirectory::default(),
             verifiers: HashMap::new(),
             recorder: None,
@@ -59,7 +60,7 @@ impl Kernel {
 impl Builder {
     /// Sets the adapter for a kind of operation. `make` is called at the start, and again after each crash.
     pub fn adapter<A: Adapter + 'static>(mut self, kind: Kind, make: impl Fn() -> A + Send + Sync + 'static) -> Self {
-        self.adapters.add(kind, Arc::new(move || Arc::new(make())));
+        self.adapters.add(kind, Arc::new(move || Arc::new(make())), self.current_policy.clone());
         self
     }
 
@@ -75,11 +76,21 @@ impl Builder {
         self
     }
 
+    /// Has the kernel follow `source`, which it asks in [`Kernel::with_current_policy`], before each step of a workflow
+    /// and before a task that has waited is claimed. Adapters are told through [`Adapter::set_policy`].
+    ///
+    /// `maxConcurrentTasks` stays as it was at the start.
+    pub fn policy_source(self, source: Arc<dyn PolicySource>) -> Self {
+        self.current_policy.set_source(source);
+        self
+    }
+
     /// Starts the supervision tree. Recovery does not run until [`Kernel::start_recovery`] is called.
     ///
     /// A policy in enforced mode that fails [`enforced_mode::check_startup`] is refused as an invalid argument.
     pub async fn start(self) -> Result<Kernel, Refusal> {
-        let Self { ledger, policy, adapters, verifiers, recorder } = self;
+        let Self { ledger, current_policy, adapters, verifiers, recorder } = self;
+        let policy = current_policy.get();
         check_enforced_mode(&policy, &*ledger.store).await?;
 
         let context = Arc::new(KernelContext {
@@ -89,7 +100,7 @@ impl Builder {
             interrupted: CancellationToken::new(),
             recent_tasks: RecentTasks::default(),
             ledger,
-            policy,
+            current_policy,
             adapters,
             verifiers,
             recorder,
@@ -104,7 +115,7 @@ impl Builder {
         let Branches { tasks, runs } = branches.await.map_err(|error| Refusal::Internal(error.to_string()))?;
 
         // A fleet is several machines that share one store. Only there does a policy name its machine.
-        let is_in_fleet = context.policy.host.is_some();
+        let is_in_fleet = policy.host.is_some();
         if is_in_fleet {
             let watch_session = close_when_session_is_lost(context.clone());
             tokio::spawn(stopped.clone().run_until_cancelled_owned(watch_session));

@@ -14,7 +14,10 @@ use ractor::ActorRef;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ledger::Ledger, root::RootMessage, task_service::TaskService, workflow::RunSupervisorHandle};
+use crate::{
+    ledger::Ledger, policy_source::PolicyNotices, root::RootMessage, task_service::TaskService,
+    workflow::RunSupervisorHandle,
+};
 
 /// A handle on a running supervision tree, through which tasks and workflows are planned, approved and executed.
 ///
@@ -32,8 +35,31 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// The policy as it was when this handle was made. See [`Self::with_current_policy`].
     pub fn policy(&self) -> &Policy {
         self.service.policy()
+    }
+
+    /// A handle that plans under the policy which the kernel's source has now. A server makes one for each call.
+    pub async fn with_current_policy(&self) -> Self {
+        let mut kernel = self.clone();
+        kernel.service.reload_policy().await;
+        kernel
+    }
+
+    /// A handle that plans under the policy which was last loaded, for a caller that cannot wait for the source.
+    pub fn with_last_loaded_policy(&self) -> Self {
+        Self { service: self.service.with_last_loaded_policy(), ..self.clone() }
+    }
+
+    /// Whether the kernel has a [`PolicySource`](crate::PolicySource).
+    pub fn follows_policy_source(&self) -> bool {
+        self.service.context.current_policy.has_source()
+    }
+
+    /// Why the policy that was last loaded is not what its files say.
+    pub fn policy_notices(&self) -> PolicyNotices {
+        self.service.context.current_policy.notices()
     }
 
     /// Read access to all records of the home, whichever client they belong to.

@@ -74,7 +74,8 @@ impl TaskHost for ActorHost {
         plan: &Arc<Plan>,
         shared: &SharedRecords,
     ) -> Result<Transition, Refusal> {
-        machine::step(task, event, self.environment.context.transition_context(plan, shared))
+        let context = &self.environment.context;
+        machine::step(task, event, context.transition_context(&context.policy(), plan, shared))
     }
 
     async fn read_task(&self, id: TaskId) -> Result<Stored<Task>, Refusal> {
@@ -87,7 +88,7 @@ impl TaskHost for ActorHost {
     }
 
     async fn read_shared_records(&self, task: &Task) -> Result<SharedRecordReadings, StoreError> {
-        self.ledger().read_shared_records(&self.environment.context.policy, task).await
+        self.ledger().read_shared_records(&self.environment.context.policy(), task).await
     }
 
     async fn commit(&self, commit: Commit) -> Result<Version, StoreError> {
@@ -101,7 +102,7 @@ impl TaskHost for ActorHost {
     async fn record_abandoned_command(&self, task: &Task) -> Option<ChangeSummary> {
         let context = &self.environment.context;
         // In a fleet the task may be another machine's, whose workspace this process cannot see.
-        if !task.runs_changing_command() || !task.belongs_to(&context.policy) {
+        if !task.runs_changing_command() || !task.belongs_to(&context.policy()) {
             return None;
         }
         context.snapshot_after(task.id).await

@@ -42,7 +42,7 @@ impl TaskService {
                 refreshed = Some(Box::pin(self.apply_event(id, Event::Ticked)).await?.task);
             }
 
-            match execution::next_execute_action(&stored.value, refreshed.as_ref(), &self.context.policy, now())? {
+            match execution::next_execute_action(&stored.value, refreshed.as_ref(), &self.context.policy(), now())? {
                 ExecuteAction::AwaitOutcome => return Box::pin(self.await_outcome(id, Order::Await)).await,
                 ExecuteAction::Reconcile => return Box::pin(self.await_outcome(id, Order::Reconcile)).await,
                 ExecuteAction::ReportBlocked => return Ok(refreshed.unwrap_or(stored.value).into()),
@@ -53,6 +53,7 @@ impl TaskService {
             // If the task changes during either wait, the loop reads it again and starts over.
             let Some(slot) = self.wait_for_slot(&stored).await? else { continue };
             let plan = Arc::new(self.ledger().plan(id).await?);
+            self.context.current_policy.reload_if_stale().await;
             let observation = tokio::select! {
                 biased;
                 observation = self.observe_for_claim(&stored.value, &plan, None) => observation?,
@@ -84,6 +85,8 @@ impl TaskService {
     }
 
     async fn send_execution(&self, id: TaskId, execution: Execution<OwnedSemaphorePermit>) -> Result<Report, Refusal> {
+        // The claim is judged by the policy of its own moment, however long the survey took.
+        self.context.current_policy.reload_if_stale().await;
         let report = self.tasks.send_order(id, Order::Execute(Box::new(execution))).await?;
         if report.certificate.is_some() {
             return Ok(report);

@@ -19,7 +19,7 @@ use melra_core::{
         Task, access,
         draft::{self, Draft, KeyReuse, SharedRecordReadings},
         execution,
-        machine::{Event, Transition, TransitionContext},
+        machine::{Event, Transition},
         observation,
         planning::{self, PlanningFacts, PreparedRequest, RequestDigests},
         records::{Stored, key},
@@ -155,7 +155,7 @@ impl TaskService {
 
         let PreparedRequest { request, digests } =
             planning::prepare(request, self.client.as_ref(), self.policy(), &*context.ledger.vault)?;
-        let is_change = request.operation.classify(&context.policy).effect.is_change();
+        let is_change = request.operation.classify(&context.policy()).effect.is_change();
         let mut plan = Arc::new(Plan { mode: self.policy().rules.mode, ..request.into() });
 
         let mut survey = context.survey(&plan, is_change, SurveyPurpose::Planning).await;
@@ -227,7 +227,7 @@ impl TaskService {
         let context = &self.context;
         let SurveyedRequest { plan, digests, survey, ignored_fields, not_undoable } = surveyed;
         let TaskOrigin { keys, earlier_attempts, step } = origin;
-        let classified = plan.request.operation.classify(&context.policy);
+        let classified = plan.request.operation.classify(&context.policy());
 
         let mut unresolved = None;
         let mut changed_workspace = None;
@@ -249,8 +249,7 @@ impl TaskService {
             client: self.client_name(),
         };
         // This handle's policy is stricter than the process's if it plans the steps of an enforced run.
-        let transition_context =
-            TransitionContext { policy: self.policy(), ..context.transition_context(plan, &readings.shared) };
+        let transition_context = context.transition_context(self.policy(), plan, &readings.shared);
         let mut creation = planning::create(digests.clone(), facts, &self.verifier_names(), transition_context)?;
         if creation.task.challenge().is_some() && self.is_circuit_open(&creation.task).await? {
             creation.task.note_open_circuit();

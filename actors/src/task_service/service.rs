@@ -1,6 +1,6 @@
 //! The [`TaskService`] handle: whom it acts for, how it reads a task, and how it passes orders on.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use melra_core::{
     id::{RunId, TaskId},
@@ -31,8 +31,10 @@ pub(crate) struct TaskService {
     /// The session that this handle acts in, if its caller has one.
     pub session: Option<Arc<Session>>,
     pub tasks: TaskClient,
-    /// The process's policy, or its enforced form if this handle plans the steps of an enforced run.
+    /// The process's policy when this handle was made, or its enforced form if the handle plans an enforced run.
     policy: Arc<Policy>,
+    /// The loosest mode that this handle plans in, which is the run's if it plans the steps of one.
+    least_mode: Mode,
     /// Bounds the mailboxes, which have no bound of their own. Orders to execute are bounded by the dispatch slots.
     order_slots: Arc<Semaphore>,
 }
@@ -40,15 +42,27 @@ pub(crate) struct TaskService {
 impl TaskService {
     /// Creates the handle of a local caller.
     pub(crate) fn new(context: Arc<KernelContext>, tasks: TaskClient) -> Self {
-        let policy = context.policy.clone();
+        let policy = context.policy();
         let order_slots = Arc::new(Semaphore::new(MAX_CONCURRENT_ORDERS));
-        Self { context, client: None, session: None, tasks, policy, order_slots }
+        Self { context, client: None, session: None, tasks, policy, least_mode: Mode::Developer, order_slots }
     }
 
     /// A handle that plans a run's steps for the client and in the mode of the run, whoever advances it.
     pub(crate) fn for_run(&self, run: RunId, client: Option<Principal>, mode: Mode) -> Self {
         let session = Some(Arc::new(Session::of_run(run, self.session.as_deref())));
-        Self { client, session, policy: Arc::new(self.policy.for_mode(mode).into_owned()), ..self.clone() }
+        let least_mode = mode.max(self.least_mode);
+        Self { client, session, policy: policy_for_mode(self.policy.clone(), mode), least_mode, ..self.clone() }
+    }
+
+    /// Has this handle plan under the policy that the kernel's source has now.
+    pub(crate) async fn reload_policy(&mut self) {
+        self.context.current_policy.reload().await;
+        self.policy = policy_for_mode(self.context.policy(), self.least_mode);
+    }
+
+    /// A handle that plans under the policy which was last loaded.
+    pub(crate) fn with_last_loaded_policy(&self) -> Self {
+        Self { policy: policy_for_mode(self.context.policy(), self.least_mode), ..self.clone() }
     }
 
     pub(crate) fn policy(&self) -> &Policy {
@@ -135,5 +149,12 @@ impl TaskService {
     pub(super) async fn with_stored_records(&self, report: Report) -> Result<Report, Refusal> {
         let stored = self.ledger().report(report.task).await?;
         Ok(Report { output: report.output, ..stored })
+    }
+}
+
+fn policy_for_mode(policy: Arc<Policy>, mode: Mode) -> Arc<Policy> {
+    match policy.for_mode(mode) {
+        Cow::Borrowed(_) => policy,
+        Cow::Owned(stricter) => Arc::new(stricter),
     }
 }

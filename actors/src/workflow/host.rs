@@ -117,7 +117,7 @@ impl StepHost for KernelStepHost {
             Some(task) if predicate.is_remote() => self.service().ledger().plan(task).await?,
             _ => self.plan_of_run_itself(),
         };
-        plan.mode = self.service().policy().rules.mode;
+        plan.mode = self.service_with_current_policy().await.policy().rules.mode;
         Ok(self.service().context.check_predicate(&plan, predicate, result, &[]).await)
     }
 
@@ -152,6 +152,13 @@ impl KernelStepHost {
 
     fn service(&self) -> &TaskService {
         &self.job.service
+    }
+
+    /// An advance may last for hours, so each step and each check looks for an edit of the policy first.
+    async fn service_with_current_policy(&self) -> TaskService {
+        let mut service = self.service().clone();
+        service.reload_policy().await;
+        service
     }
 
     /// Returns the plan that stands for the run when a check is made on no step's behalf.
@@ -216,14 +223,15 @@ impl TaskGateway for KernelStepHost {
 
     /// Surveys what a step's request would touch. The step's key replaces the request's own idempotency key.
     async fn propose(&self, request: Request, step_key: &str) -> Result<ProposedStep<SurveyedRequest>, Refusal> {
-        let mut proposal = self.service().survey_for_task(request).await?;
+        let mut proposal = self.service_with_current_policy().await.survey_for_task(request).await?;
         let declared_key = proposal.digests.idempotency_key.replace(step_key.to_owned());
         Ok(ProposedStep { proposal, declared_key })
     }
 
     async fn draft(&self, proposal: &SurveyedRequest, lineage: StepLineage) -> Result<Draft, Refusal> {
         let StepLineage { step, keys, earlier_attempts } = lineage;
-        self.service().draft_task(proposal, TaskOrigin { step: Some(step), keys, earlier_attempts }).await
+        let service = self.service().with_last_loaded_policy();
+        service.draft_task(proposal, TaskOrigin { step: Some(step), keys, earlier_attempts }).await
     }
 
     fn drafted_task(draft: &Draft) -> &Task {
@@ -241,17 +249,18 @@ impl TaskGateway for KernelStepHost {
         proposal: SurveyedRequest,
         fail_if_obstructed: bool,
     ) -> Result<Option<Task>, Refusal> {
-        match self.service().store_draft(&draft.creation, &draft.readings).await {
+        let service = self.service().with_last_loaded_policy();
+        match service.store_draft(&draft.creation, &draft.readings).await {
             Ok(()) => {}
             Err(StoreError::Conflict { .. }) => return Ok(None),
             Err(error) => return Err(error.into()),
         }
-        if fail_if_obstructed && let Some(failed) = self.service().fail_if_obstructed(&draft.creation.task).await? {
+        if fail_if_obstructed && let Some(failed) = service.fail_if_obstructed(&draft.creation.task).await? {
             self.on_step_executed(&failed.task);
             return Ok(Some(failed.task));
         }
 
-        let planned = self.service().to_planned_task(draft.creation.task, &draft.plan, &proposal.survey);
+        let planned = service.to_planned_task(draft.creation.task, &draft.plan, &proposal.survey);
         self.job.report_step(&planned.task, Some(&planned));
         Ok(Some(planned.task))
     }

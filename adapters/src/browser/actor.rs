@@ -4,7 +4,6 @@
 //! a panic ends the actor, which its supervisor then replaces.
 
 use std::{
-    borrow::Cow,
     mem,
     sync::{
         Arc, Mutex, PoisonError, Weak,
@@ -15,7 +14,7 @@ use std::{
 use melra_core::{
     adapter::{DispatchHandle, Fault, Output, Permit, Verdict},
     operation::{BrowserOp, Operation, browser::BrowserCommand},
-    policy::{Mode, Policy},
+    policy::Policy,
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::{
@@ -32,11 +31,11 @@ use super::{
     session::{BrowserSource, Session},
     settings::BrowserSettings,
 };
-use crate::{AdapterContext, GuardConfig};
+use crate::{AdapterContext, GuardConfig, replaceable::Replaceable};
 
 /// What the adapter shares with its actor. It outlives every browser, and every restart of the actor.
 pub(super) struct SharedState {
-    pub(super) context: AdapterContext,
+    pub(super) context: Arc<Replaceable<AdapterContext>>,
     pub(super) settings: BrowserSettings,
     guard: GuardConfig,
     /// The HTTP archive, once it is open. It is kept here so that a recording goes on in the next browser.
@@ -48,6 +47,7 @@ pub(super) struct SharedState {
 
 impl SharedState {
     pub(super) fn new(context: AdapterContext, guard: GuardConfig, settings: BrowserSettings) -> Self {
+        let context = Arc::new(Replaceable::new(context));
         Self { context, settings, guard, archive: OnceCell::new(), has_session: AtomicBool::new(false) }
     }
 
@@ -58,17 +58,8 @@ impl SharedState {
     /// Returns the HTTP archive if the settings name one, and opens it on first use.
     async fn archive(&self) -> Result<Option<Arc<Archive>>> {
         let Some(mode) = &self.settings.archive else { return Ok(None) };
-        let archive = self.archive.get_or_try_init(|| Archive::open(mode.clone(), self.context.policy.clone())).await?;
+        let archive = self.archive.get_or_try_init(|| Archive::open(mode.clone(), self.context.clone())).await?;
         Ok(Some(archive.clone()))
-    }
-
-    /// Returns the policy for a task in `mode`, which may be stricter than the process's.
-    fn policy_for(&self, mode: Mode) -> Arc<Policy> {
-        // A borrowed policy is the process's own, unchanged, so its `Arc` is shared.
-        match self.context.policy.for_mode(mode) {
-            Cow::Borrowed(_) => self.context.policy.clone(),
-            Cow::Owned(stricter) => Arc::new(stricter),
-        }
     }
 }
 
@@ -183,14 +174,14 @@ impl SessionOwner {
         let Operation::Browser(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
-        let shared = self.shared.clone();
-        let policy = shared.policy_for(permit.mode());
+        let context = self.shared.context.get().for_mode(permit.mode());
+        let policy = context.policy.clone();
         let session = unless_stopped(handle, self.session_for(operation, &policy))
             .await
             .map_err(Error::into_fault_before_input)?;
         session.apply_policy(&policy);
 
-        let action = RunningAction::new(session, operation, permit.task(), &policy, &shared.context);
+        let action = RunningAction::new(session, operation, permit.task(), &policy, &context);
         let outcome = unless_stopped(handle, action.perform()).await;
         if outcome.is_err() {
             action.clean_up_after_failure().await;

@@ -19,7 +19,6 @@ use chromiumoxide::cdp::browser_protocol::{
     },
     network::ErrorReason,
 };
-use melra_core::policy::Policy;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,6 +31,7 @@ use super::{
     timeouts::PAGE_RESPONSE_TIMEOUT,
     transport::IncomingMessage,
 };
+use crate::{AdapterContext, replaceable::Replaceable};
 
 const MAX_ARCHIVE_BYTES: u64 = 512 << 20;
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -48,10 +48,10 @@ type RecordedResponses = HashMap<(String, String), VecDeque<RecordedResponse>>;
 /// An open archive.
 pub(super) enum Archive {
     Recording(Mutex<Recording>),
-    /// A request is answered only if `policy` allows its URL.
+    /// A request is answered only if the policy of `context` allows its URL.
     Replay {
         responses: Mutex<RecordedResponses>,
-        policy: Arc<Policy>,
+        context: Arc<Replaceable<AdapterContext>>,
     },
 }
 
@@ -111,7 +111,7 @@ fn is_header_among(names: &[&str], name: &str) -> bool {
 
 impl Archive {
     /// Creates the file to record into, replacing any that is there, or reads the file to replay.
-    pub(super) async fn open(mode: ArchiveMode, policy: Arc<Policy>) -> Result<Arc<Self>> {
+    pub(super) async fn open(mode: ArchiveMode, context: Arc<Replaceable<AdapterContext>>) -> Result<Arc<Self>> {
         run_blocking(move || {
             let unusable = |path: &Path, error: io::Error| {
                 Error::ArchiveUnusable(format!("{}: {}", path.display(), describe_os_error(&error)))
@@ -123,7 +123,7 @@ impl Archive {
                 }
                 ArchiveMode::Replay(path) => {
                     let responses = load_responses(path).map_err(|error| unusable(path, error))?;
-                    Self::Replay { responses: Mutex::new(responses), policy }
+                    Self::Replay { responses: Mutex::new(responses), context }
                 }
             };
             Ok(Arc::new(archive))
@@ -150,9 +150,9 @@ impl Archive {
             Self::Recording(_) => {
                 tokio::spawn(self.clone().record_and_continue(browser.clone(), paused));
             }
-            Self::Replay { responses, policy } => {
+            Self::Replay { responses, context } => {
                 let PausedRequest { request_id, request, .. } = paused;
-                let is_allowed = policy.rules.check_url(&request.url).is_ok();
+                let is_allowed = context.get().policy.rules.check_url(&request.url).is_ok();
                 let response = if is_allowed { take_next_response(responses, request) } else { None };
                 match response {
                     Some(response) => browser.send_unawaited(response.into_fulfill_command(request_id)),

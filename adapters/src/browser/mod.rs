@@ -42,6 +42,7 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     operation::{BrowserOp, Operation, browser::BrowserCommand},
+    policy::Policy,
 };
 use melra_supervision::{Backoff, CallError, ChildSpec, Parent, StartMode, Supervised};
 use tokio_util::task::TaskTracker;
@@ -125,11 +126,18 @@ impl Adapter for BrowserAdapter {
     /// Warns of a change that has no page to act on, or names an unknown key, so that nobody is asked to approve it.
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Browser(BrowserOp { step: command, .. }) = operation else { return Ok(Survey::default()) };
-        if purpose != SurveyPurpose::Planning || !operation.classify(&self.shared.context.policy).effect.is_change() {
+        if purpose != SurveyPurpose::Planning
+            || !operation.classify(&self.shared.context.get().policy).effect.is_change()
+        {
             return Ok(Survey::default());
         }
         let obstacle = self.find_obstacle(command).await.map(Error::into_fault_before_input);
         Ok(Survey { obstacle, ..Survey::default() })
+    }
+
+    /// Pages that are open come under the new policy with the next action.
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        self.shared.context.set_policy(policy);
     }
 
     async fn close(&self) {

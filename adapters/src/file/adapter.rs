@@ -9,6 +9,8 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     operation::{FileOp, Operation},
+    policy::Policy,
+    snapshot::recorder::CommandRecorder,
     store::Records,
 };
 use tokio::runtime::Handle;
@@ -26,7 +28,7 @@ use crate::AdapterContext;
 /// Performs the file operations, and answers probes about files.
 #[derive(Clone)]
 pub struct FileAdapter {
-    context: Arc<SnapshotContext>,
+    history: WorkspaceHistory,
     claim_locks: ClaimLocks,
 }
 
@@ -44,7 +46,7 @@ impl FileAdapter {
 
     /// Creates an adapter that shares its listing of the workspace with the kernel's recorder.
     pub fn with_history(history: WorkspaceHistory) -> Self {
-        let context = history.context;
+        let context = history.context();
         // Resolve the reserved paths right away, so that a link that is changed later does not release what it led to.
         if let Ok(runtime) = Handle::try_current() {
             let context = Arc::clone(&context);
@@ -52,20 +54,27 @@ impl FileAdapter {
                 context.workspace();
             });
         }
-        Self { claim_locks: ClaimLocks::in_home(&context.adapter.home), context }
+        Self { claim_locks: ClaimLocks::in_home(&context.adapter.home), history }
+    }
+
+    fn context(&self) -> Arc<SnapshotContext> {
+        self.history.context()
     }
 
     /// The survey of a read only resolves its path.
     async fn survey_read(&self, operation: FileOp) -> Result<Survey> {
-        let paths =
-            self.context.run_blocking(move |context| actions::resolve_paths(context.workspace(), &operation)).await??;
+        let paths = self
+            .context()
+            .run_blocking(move |context| actions::resolve_paths(context.workspace(), &operation))
+            .await??;
         Ok(Survey { targets: paths.targets(), ..Survey::default() })
     }
 
     /// Surveys a change. For a claim, the change's paths are locked first, and the survey carries the locks.
     async fn survey_change(&self, operation: FileOp, purpose: SurveyPurpose) -> Result<Survey> {
         let claim_locks = self.claim_locks.clone();
-        let first_attempt = self.context.run_while_awaited(move |context, handle| {
+        let context = self.context();
+        let first_attempt = context.run_while_awaited(move |context, handle| {
             survey_without_waiting(context, &claim_locks, ResolvedChange::new(context, operation)?, purpose, handle)
         });
         let (change, slots) = match first_attempt.await? {
@@ -74,8 +83,7 @@ impl FileAdapter {
         };
 
         let hold = self.claim_locks.acquire(&slots).await?;
-        let survey =
-            self.context.run_while_awaited(move |context, handle| change.survey(context, purpose, handle)).await?;
+        let survey = context.run_while_awaited(move |context, handle| change.survey(context, purpose, handle)).await?;
         Ok(Survey { hold: Some(hold), ..survey })
     }
 }
@@ -83,7 +91,8 @@ impl FileAdapter {
 #[async_trait]
 impl Adapter for FileAdapter {
     async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
-        let performed = self.context.run_blocking(move |context| {
+        let context = self.context();
+        let performed = context.run_blocking(move |context| {
             actions::perform(context, as_file_operation(permit.operation())?, &permit, &handle)
         });
         // A worker that was lost may have begun its change.
@@ -99,9 +108,13 @@ impl Adapter for FileAdapter {
         }
     }
 
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        self.history.set_policy(policy);
+    }
+
     async fn observe(&self, probe: &Probe) -> Observation {
         let probe = probe.clone();
-        match self.context.run_blocking(move |context| evidence::observe(context.workspace(), &probe)).await {
+        match self.context().run_blocking(move |context| evidence::observe(context.workspace(), &probe)).await {
             Ok(Ok(observation)) => observation,
             Ok(Err(error)) | Err(error) => error.into(),
         }

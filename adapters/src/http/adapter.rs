@@ -17,12 +17,12 @@ use super::{
     request::build_request,
     response::HttpResult,
 };
-use crate::AdapterContext;
+use crate::{AdapterContext, replaceable::Replaceable};
 
 /// Performs the HTTP operations, and answers probes, which are requests made to check a task's evidence.
 #[derive(Debug)]
 pub struct HttpAdapter {
-    policy: Arc<Policy>,
+    policy: Replaceable<Policy>,
     tls: LazyTlsConfig,
 }
 
@@ -46,7 +46,7 @@ impl<'a> CheckedRequest<'a> {
 
 impl HttpAdapter {
     pub fn new(context: AdapterContext) -> Self {
-        Self { policy: context.policy, tls: LazyTlsConfig::default() }
+        Self { policy: Replaceable::new(context.policy), tls: LazyTlsConfig::default() }
     }
 
     /// Sends the request and reads its response, unless its timeout passes or `stopped` resolves first.
@@ -76,7 +76,8 @@ impl HttpAdapter {
         mode: Mode,
         connected: &ConnectedFlag,
     ) -> Result<HttpResult, HttpError> {
-        let policy = self.policy.for_mode(mode);
+        let process_policy = self.policy.get();
+        let policy = process_policy.for_mode(mode);
         let CheckedRequest { url, mut request, credentials } = CheckedRequest::new(&policy.rules, operation)?;
         let addresses = checked_addresses(&policy.rules, &url).await?;
         let LoadedCredentials { names, headers, masker } = LoadedCredentials::load(&credentials).await?;
@@ -101,12 +102,16 @@ impl Adapter for HttpAdapter {
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         if purpose == SurveyPurpose::Planning
             && let Operation::Http(operation) = operation
-            && let Err(error) = CheckedRequest::new(&self.policy.rules, operation)
+            && let Err(error) = CheckedRequest::new(&self.policy.get().rules, operation)
         {
             let obstacle = RequestFailure { error, maybe_sent: false }.into();
             return Ok(Survey { obstacle: Some(obstacle), ..Survey::default() });
         }
         Ok(Survey::default())
+    }
+
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        self.policy.set(policy.clone());
     }
 
     /// Sends a probe's request under the same policy as an operation. A response of any status is an answer.
@@ -117,7 +122,7 @@ impl Adapter for HttpAdapter {
             _ => return Observation::Unanswerable("evidence_verifier_unavailable".into()),
         };
         let never_stopped = std::future::pending();
-        let result = match self.send(operation, self.policy.rules.mode, never_stopped).await {
+        let result = match self.send(operation, self.policy.get().rules.mode, never_stopped).await {
             Ok(result) => result,
             Err(failure) => return failure.into(),
         };

@@ -33,6 +33,7 @@ use super::{
 use crate::{
     GuardConfig,
     http::LazyTlsConfig,
+    replaceable::Replaceable,
     terminal::{StdioProcess, StdioProgram},
 };
 
@@ -58,11 +59,11 @@ pub(super) struct Connection {
 /// Makes connections to one upstream server.
 pub(super) struct Connector {
     pub(super) upstream: Upstream,
-    pub(super) policy: Arc<Policy>,
+    pub(super) policy: Arc<Replaceable<Policy>>,
     /// How to start the guard, the process that ends the server's whole process tree if MELRA dies.
     pub(super) guard: GuardConfig,
     pub(super) tls: Arc<LazyTlsConfig>,
-    /// This token is cancelled when the adapter closes.
+    /// This token is cancelled when the adapter closes, or the policy no longer has this server.
     pub(super) closing: CancellationToken,
     pub(super) client: Client,
 }
@@ -93,7 +94,7 @@ impl Connector {
     /// Replaces the references to environment variables in the server's policy entry with their values.
     async fn expand_variables(&self) -> Result<ExpandedUpstream, String> {
         let upstream = self.upstream.clone();
-        let policy = self.policy.clone();
+        let policy = self.policy.get();
         let expand = move || {
             upstream.expand(&policy, &|name| match name {
                 "PATH" => Some(StdioProcess::trusted_path(&policy.workspace)),
@@ -115,7 +116,7 @@ impl Connector {
         let started = spawn_blocking({
             let guard = self.guard.clone();
             let entry = entry.clone();
-            let policy = self.policy.clone();
+            let policy = self.policy.get();
             move || StdioProcess::start(guard, program_to_start(&entry, &policy), &policy.workspace)
         });
         let started = started.await.map_err(|error| error.to_string()).flatten();
@@ -183,7 +184,7 @@ impl Connector {
         let mut config = StreamableHttpClientTransportConfig::with_uri(url)
             // With this on, rmcp answers a 404 by opening a new session and posting the call again.
             .reinit_on_expired_session(false)
-            .max_concurrent_requests(self.policy.rules.max_concurrent_tasks.saturating_mul(2))
+            .max_concurrent_requests(self.policy.get().rules.max_concurrent_tasks.saturating_mul(2))
             .max_sse_event_size(MAX_MESSAGE_BYTES)
             .max_json_response_size(MAX_MESSAGE_BYTES);
         config.retry_config = Arc::new(resumption);

@@ -21,10 +21,11 @@ use melra_core::{
     operation::{McpOp, Operation},
     policy::{Policy, upstream::Upstream},
 };
+use melra_supervision::Parent;
 use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{AdapterContext, GuardConfig};
+use crate::{AdapterContext, GuardConfig, http::LazyTlsConfig, replaceable::Replaceable};
 use catalog::Catalog;
 use client::Client;
 use connector::Connector;
@@ -35,48 +36,72 @@ use server::UpstreamServer;
 ///
 /// Dropping the adapter ends every server that it started. [`Adapter::close`] also waits until they are gone.
 pub struct McpAdapter {
-    policy: Arc<Policy>,
-    servers: BTreeMap<String, UpstreamServer>,
+    policy: Arc<Replaceable<Policy>>,
+    servers: Replaceable<Servers>,
+    guard: GuardConfig,
+    tls: Arc<LazyTlsConfig>,
+    parent: Parent,
     /// This token is cancelled when the adapter is closed or dropped.
     closing: CancellationToken,
     connection_tasks: TaskTracker,
 }
 
+/// The servers by name. A call holds its own, so one that leaves the policy ends only after its last call.
+type Servers = BTreeMap<String, Arc<UpstreamServer>>;
+
 impl McpAdapter {
     /// Starts no server. Each is started when it is first needed.
     pub fn new(context: AdapterContext, guard: GuardConfig) -> Self {
-        let policy = context.policy;
-        let closing = CancellationToken::new();
-        let connection_tasks = TaskTracker::new();
-        let tls = Arc::default();
-        let mut servers = BTreeMap::new();
-        for (name, upstream) in &policy.rules.mcp_servers {
-            let connector = Connector {
-                upstream: upstream.clone(),
-                policy: policy.clone(),
-                guard: guard.clone(),
-                tls: Arc::clone(&tls),
-                closing: closing.clone(),
-                client: Client::default(),
-            };
-            servers.insert(name.clone(), UpstreamServer::new(name.clone(), connector, connection_tasks.clone()));
+        let adapter = Self {
+            policy: Arc::new(Replaceable::new(context.policy.clone())),
+            servers: Replaceable::new(Servers::new()),
+            guard,
+            tls: Arc::default(),
+            parent: Parent::current(),
+            closing: CancellationToken::new(),
+            connection_tasks: TaskTracker::new(),
+        };
+        adapter.match_servers_to(&context.policy);
+        adapter
+    }
+
+    /// Keeps each server that `policy` starts or reaches in the same way as before, and replaces the others.
+    fn match_servers_to(&self, policy: &Policy) {
+        let old_servers = self.servers.get();
+        let mut servers = Servers::new();
+        for (name, entry) in &policy.rules.mcp_servers {
+            let unchanged = old_servers.get(name).filter(|server| server.is_server_of(entry));
+            servers.insert(name.clone(), unchanged.cloned().unwrap_or_else(|| self.new_server(name, entry)));
         }
-        Self { policy, servers, closing, connection_tasks }
+        self.servers.set(Arc::new(servers));
+    }
+
+    fn new_server(&self, name: &str, entry: &Upstream) -> Arc<UpstreamServer> {
+        let connector = Connector {
+            upstream: entry.clone(),
+            policy: self.policy.clone(),
+            guard: self.guard.clone(),
+            tls: self.tls.clone(),
+            closing: self.closing.child_token(),
+            client: Client::default(),
+        };
+        Arc::new(UpstreamServer::new(name.into(), connector, self.parent.clone(), self.connection_tasks.clone()))
     }
 
     /// Finds the operation's server and its entry in the policy. The entry may be missing, if the operation was planned
     /// under another policy.
-    fn find_server(&self, operation: &McpOp) -> Result<(&UpstreamServer, &Upstream), Fault> {
-        let upstream = operation.upstream(&self.policy.rules).map_err(|error| Fault::Refused(error.to_string()))?;
-        let server = self.servers.get(operation.server()).ok_or_else(unsupported_operation)?;
-        Ok((server, upstream))
+    fn find_server(&self, operation: &McpOp) -> Result<(Arc<UpstreamServer>, Upstream), Fault> {
+        let policy = self.policy.get();
+        let upstream = operation.upstream(&policy.rules).map_err(|error| Fault::Refused(error.to_string()))?;
+        let server = self.servers.get().get(operation.server()).cloned().ok_or_else(unsupported_operation)?;
+        Ok((server, upstream.clone()))
     }
 
     /// Returns the result of the `list` action for the operation's server.
     async fn list_tools(&self, operation: &McpOp) -> Result<Value, Fault> {
         let (server, upstream) = self.find_server(operation)?;
         let (_, catalog) = server.list_tools().await?;
-        Ok(catalog.to_list_result(upstream))
+        Ok(catalog.to_list_result(&upstream))
     }
 }
 
@@ -129,13 +154,20 @@ impl Adapter for McpAdapter {
     }
 
     async fn tools_changed(&self, server: &str, seen: u64) -> Option<u64> {
-        let client = &self.servers.get(server)?.client;
-        self.closing.run_until_cancelled(client.wait_for_tool_change(seen)).await?
+        let change = self.servers.get().get(server)?.wait_for_tool_change(seen);
+        change.await
+    }
+
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        if !Arc::ptr_eq(&self.policy.get(), policy) {
+            self.policy.set(policy.clone());
+            self.match_servers_to(policy);
+        }
     }
 
     async fn close(&self) {
         self.closing.cancel();
-        for server in self.servers.values() {
+        for server in self.servers.get().values() {
             server.actor.close().await;
         }
         self.connection_tasks.close();

@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use melra_core::policy::upstream::Upstream;
 use melra_supervision::{Backoff, CallError, ChildSpec, Exit, Parent, StartMode, Supervised};
 use tokio_util::task::TaskTracker;
 
 use super::{
     actor::{UpstreamActor, UpstreamMessage},
     catalog::Catalog,
-    client::Client,
     connector::Connector,
     error::UpstreamError,
     session::Session,
@@ -18,23 +18,36 @@ use super::{
 const HEALTHY_UPTIME: Duration = Duration::from_secs(30);
 
 /// One upstream server of the policy, with the supervised actor that connects to it on demand.
+///
+/// Dropping it ends the server.
 pub(super) struct UpstreamServer {
     name: String,
-    pub(super) client: Client,
+    connector: Arc<Connector>,
     pub(super) actor: Supervised<UpstreamMessage>,
 }
 
 impl UpstreamServer {
     /// Starts nothing. The server is started when a caller first needs a session.
-    pub(super) fn new(name: String, connector: Connector, connection_tasks: TaskTracker) -> Self {
-        let client = connector.client.clone();
+    pub(super) fn new(name: String, connector: Connector, parent: Parent, connection_tasks: TaskTracker) -> Self {
+        let connector = Arc::new(connector);
         let spec = ChildSpec {
             name: format!("the MCP server {name}"),
             start: StartMode::OnDemand,
             backoff: Backoff::EXTERNAL,
         };
-        let actor = UpstreamActor { server_name: name.clone(), connector: Arc::new(connector), connection_tasks };
-        Self { name, client, actor: Supervised::new(Parent::current(), spec, move || actor.clone()) }
+        let actor = UpstreamActor { server_name: name.clone(), connector: connector.clone(), connection_tasks };
+        Self { name, connector, actor: Supervised::new(parent, spec, move || actor.clone()) }
+    }
+
+    pub(super) fn is_server_of(&self, entry: &Upstream) -> bool {
+        self.connector.upstream.is_same_server(entry)
+    }
+
+    /// See [`Adapter::tools_changed`](melra_core::adapter::Adapter::tools_changed). The wait keeps no server alive.
+    pub(super) fn wait_for_tool_change(&self, seen: u64) -> impl Future<Output = Option<u64>> + use<> {
+        let client = self.connector.client.clone();
+        let closing = self.connector.closing.clone();
+        async move { closing.run_until_cancelled(client.wait_for_tool_change(seen)).await? }
     }
 
     /// Asks the server for its tools. A server that died or hung while it was idle is noticed here, and replaced once.
@@ -86,5 +99,11 @@ impl UpstreamServer {
                 CallError::Closed => UpstreamError::Unavailable { server, reason: "its supervisor has stopped".into() },
             }
         })
+    }
+}
+
+impl Drop for UpstreamServer {
+    fn drop(&mut self) {
+        self.connector.closing.cancel();
     }
 }

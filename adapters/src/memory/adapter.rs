@@ -1,9 +1,12 @@
 //! Routes each memory operation, and the checks before and after it, to the code that reads or changes a scope.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict},
     operation::{MemoryOp, Operation},
+    policy::Policy,
     store::Records,
 };
 use serde::Serialize;
@@ -53,6 +56,10 @@ impl Adapter for MemoryAdapter {
             write::dry_run(&self.scopes, operation).await?;
         }
         Ok(Survey::default())
+    }
+
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        self.scopes.policy.set(policy.clone());
     }
 
     /// Says whether a record is stored, as evidence for a put or a delete. An expired or superseded record counts too.

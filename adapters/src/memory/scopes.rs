@@ -11,10 +11,11 @@ use melra_core::{
 use tokio::sync::Mutex;
 
 use super::{index::SearchIndex, scope_store::ScopeStore, sharing};
+use crate::replaceable::Replaceable;
 
 /// All the scopes that this workspace can see. Each is opened on first use.
 pub(super) struct Scopes {
-    policy: Arc<Policy>,
+    pub policy: Replaceable<Policy>,
     records: Records,
     /// The states, in the order of [`Scope::ALL`].
     states: [OnceLock<ScopeState>; Scope::ALL.len()],
@@ -31,13 +32,14 @@ pub(super) struct ScopeState {
 
 impl Scopes {
     pub(super) fn new(policy: Arc<Policy>, records: Records) -> Self {
-        Self { policy, records, states: Default::default() }
+        Self { policy: Replaceable::new(policy), records, states: Default::default() }
     }
 
     pub(super) fn get(&self, scope: Scope) -> &ScopeState {
         self.states[scope as usize].get_or_init(|| {
-            let owner = sharing::scope_owner(scope, &self.policy.workspace);
-            let owner = sharing::qualify_by_host(owner, self.policy.host.as_ref());
+            let policy = self.policy.get();
+            let owner = sharing::scope_owner(scope, &policy.workspace);
+            let owner = sharing::qualify_by_host(owner, policy.host.as_ref());
             ScopeState {
                 store: ScopeStore::new(self.records.clone(), scope, &owner),
                 write_lock: Mutex::new(()),
@@ -49,7 +51,7 @@ impl Scopes {
 
     /// The policy's limits on how many records are kept, and for how long.
     pub(super) fn retention(&self) -> MemoryRetention {
-        self.policy.rules.memory_retention
+        self.policy.get().rules.memory_retention
     }
 }
 

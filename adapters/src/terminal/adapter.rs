@@ -7,7 +7,10 @@ use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     id::JobId,
     operation::{Operation, TerminalOp, terminal::Invocation},
-    policy::commands::{self, GitRead},
+    policy::{
+        Policy,
+        commands::{self, GitRead},
+    },
 };
 use melra_supervision::Parent;
 
@@ -16,13 +19,13 @@ use super::{
     guard::GuardConfig, jobs::JobTable, prepared_command::PreparedCommand, process::Launcher,
     repository::SearchLimitProbe, results, survey,
 };
-use crate::AdapterContext;
+use crate::{AdapterContext, replaceable::Replaceable};
 
 /// Performs `terminal` operations: runs commands, and keeps background jobs.
 ///
 /// Dropping the adapter ends every command that it started. [`Adapter::close`] also waits until they are gone.
 pub struct TerminalAdapter {
-    context: AdapterContext,
+    context: Replaceable<AdapterContext>,
     launcher: Launcher,
     jobs: JobTable,
     repository_search_limit: Arc<SearchLimitProbe>,
@@ -34,7 +37,7 @@ impl TerminalAdapter {
     pub fn new(context: AdapterContext, guard: GuardConfig) -> Self {
         let repository_search_limit = SearchLimitProbe::start(&context.policy.workspace);
         let jobs = JobTable::new(Parent::current());
-        Self { context, launcher: Launcher::new(guard), jobs, repository_search_limit }
+        Self { context: Replaceable::new(context), launcher: Launcher::new(guard), jobs, repository_search_limit }
     }
 
     /// Runs a command to its end.
@@ -89,7 +92,7 @@ impl TerminalAdapter {
         permit: &Permit,
         handle: &DispatchHandle,
     ) -> Result<PreparedCommand, TerminalError> {
-        let context = self.context.for_mode(permit.mode());
+        let context = self.context.get().for_mode(permit.mode());
         let approved = ApprovedExecutable::from_permit(permit);
         let search_limit = self.repository_search_limit.clone();
         let access = context.policy.command_access(invocation);
@@ -118,14 +121,14 @@ impl TerminalAdapter {
     }
 
     fn command_line(&self, invocation: &Invocation, command: &PreparedCommand) -> CommandLine {
-        CommandLine::new(invocation, Path::new(&command.spec.cwd), &self.context.policy.workspace)
+        CommandLine::new(invocation, Path::new(&command.spec.cwd), &self.context.get().policy.workspace)
     }
 
     /// Finds out, without changing anything, what `operation` would run. An error says why it cannot run now.
     async fn survey_operation(&self, operation: &TerminalOp) -> Result<Survey, TerminalError> {
         match operation {
             TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {
-                on_blocking_thread(&self.context, invocation, survey::survey_command).await
+                on_blocking_thread(&self.context.get(), invocation, survey::survey_command).await
             }
             TerminalOp::Send { job_id, .. } => {
                 self.jobs.find(*job_id)?.check_takes_input().await?;
@@ -181,6 +184,11 @@ impl Adapter for TerminalAdapter {
             Err(obstacle @ Fault::Refused(_)) => Ok(Survey { obstacle: Some(obstacle), ..Survey::default() }),
             outcome => outcome,
         }
+    }
+
+    /// Commands and jobs that are running keep the sandbox that they were started in.
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        self.context.set_policy(policy);
     }
 
     /// Ends every command and background job, and waits until their processes are gone.

@@ -19,7 +19,7 @@ use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 use crate::{
     id::{MemoryId, TaskId},
     operation::{HttpOp, Kind, Operation, memory::Scope},
-    policy::Mode,
+    policy::{Mode, Policy},
     request::Plan,
 };
 
@@ -51,6 +51,12 @@ pub trait Adapter: Send + Sync {
     async fn tools_changed(&self, _server: &str, _seen: u64) -> Option<u64> {
         None
     }
+
+    /// Applies `policy` to the calls that follow. It has the workspace that the kernel started with.
+    ///
+    /// Once a kernel's policy has changed, it calls this before every call, with the same `Arc` until the next change.
+    /// So this must not block.
+    fn set_policy(&self, _policy: &Arc<Policy>) {}
 
     /// Ends whatever outlives a call, such as background jobs, and returns once it is gone.
     async fn close(&self) {}

@@ -128,7 +128,7 @@ impl Kernel {
         let policy = self.policy();
         let capability = plan.request.operation.classify(policy).capability;
         let readings = self.ledger().read_records_for_policy(policy, &capability, None, None).await?;
-        let context = self.service.context.transition_context(&plan, &readings.shared);
+        let context = self.service.context.transition_context(policy, &plan, &readings.shared);
         // There is no task yet, so the nil id stands in for one.
         decide(TaskId(Uuid::nil()), &survey, AdvanceApproval::ByPolicy, &self.verifiers(), context)
     }

@@ -23,7 +23,7 @@ pub use patch::{FileDiff, LineCounts};
 pub use selection::{Selection, TaskSelector};
 
 use super::{error::FileError, snapshot::context::SnapshotContext};
-use crate::AdapterContext;
+use crate::{AdapterContext, replaceable::Replaceable};
 use undo_history::UndoHistory;
 
 /// The snapshots and the timeline of one workspace. It is cheap to clone.
@@ -32,7 +32,7 @@ use undo_history::UndoHistory;
 /// [`FileAdapter::with_history`](super::FileAdapter::with_history).
 #[derive(Clone)]
 pub struct WorkspaceHistory {
-    pub(super) context: Arc<SnapshotContext>,
+    context: Arc<Replaceable<SnapshotContext>>,
 }
 
 /// Why a workspace's history could not be read. The text starts with a stable code.
@@ -42,12 +42,18 @@ pub struct HistoryError(#[from] FileError);
 
 impl WorkspaceHistory {
     pub fn new(context: AdapterContext, records: Records) -> Self {
-        Self { context: Arc::new(SnapshotContext::new(context, records)) }
+        Self { context: Arc::new(Replaceable::new(SnapshotContext::new(context, records))) }
+    }
+
+    /// The context under the present policy.
+    pub(super) fn context(&self) -> Arc<SnapshotContext> {
+        self.context.get()
     }
 
     /// Whether no change, failure or denial has been recorded in the workspace.
     pub async fn is_empty(&self) -> Result<bool, HistoryError> {
-        let first = self.context.run_while_awaited(|context, handle| {
+        let context = self.context();
+        let first = context.run_while_awaited(|context, handle| {
             let all = selection::TaskFilter::resolve(context, &TaskSelector::All, handle)?;
             all.latest_tasks(context)?.next().transpose()
         });
@@ -57,7 +63,7 @@ impl WorkspaceHistory {
     /// Lists the selected changes, failures and denials.
     pub async fn log(&self, selection: Selection, options: LogOptions) -> Result<Log, HistoryError> {
         Ok(self
-            .context
+            .context()
             .run_while_awaited(move |context, handle| log::log(context, &selection, options, handle))
             .await?)
     }
@@ -65,7 +71,7 @@ impl WorkspaceHistory {
     /// The net change of a selection. Without `with_patches`, only its lines are counted.
     pub async fn diff(&self, selection: Selection, with_patches: bool) -> Result<SelectionDiff, HistoryError> {
         Ok(self
-            .context
+            .context()
             .run_while_awaited(move |context, handle| diff::diff(context, &selection, with_patches, handle))
             .await?)
     }
@@ -74,7 +80,7 @@ impl WorkspaceHistory {
     pub async fn select_for_undo(&self, selection: Selection) -> Result<UndoSelection, HistoryError> {
         let Selection { tasks, paths } = selection;
         let tasks = self
-            .context
+            .context()
             .run_while_awaited(move |context, handle| selection::changing_tasks(context, &tasks, handle))
             .await?;
         let mut selection = UndoSelection::of_tasks(tasks.iter().map(|task| task.id).collect());
@@ -84,7 +90,8 @@ impl WorkspaceHistory {
 
     /// Finds the undos of these tasks that were cut off, and whose outcome is still unknown.
     pub async fn interrupted_undos(&self, selection: UndoSelection) -> Result<Vec<TaskId>, HistoryError> {
-        let found = self.context.run_while_awaited(move |context, _| {
+        let context = self.context();
+        let found = context.run_while_awaited(move |context, _| {
             let tasks = super::undo::change_sets::load_tasks(context, &selection)?;
             let history = UndoHistory::after(&context.store, &tasks)?;
             let is_parked = |undo: &&Task| matches!(undo.phase, Phase::Parked { .. });

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::DispatchHandle,
     id::TaskId,
+    policy::Policy,
     snapshot::{
         recorder::{CommandRecorder, NotUndoable, SnapshotProgress},
         summary::ChangeSummary,
@@ -28,12 +29,12 @@ use crate::file::{
 #[async_trait]
 impl CommandRecorder for WorkspaceHistory {
     async fn record_before(&self) -> Result<Arc<[u8]>, NotUndoable> {
-        let rules = &self.context.store.policy.rules;
+        let context = self.context();
+        let rules = &context.store.policy.rules;
         if !rules.snapshots.commands || rules.undo.max_age_days == 0 {
             return Err(NotUndoable::TurnedOff);
         }
-        let recorded = self
-            .context
+        let recorded = context
             .run_while_awaited(|context, handle| UndoRecord::Command(context.scan(ScanGoal::Whole, handle)?).encode());
         recorded.await.map_err(|error| match error {
             FileError::Snapshot(reason) => reason,
@@ -43,7 +44,7 @@ impl CommandRecorder for WorkspaceHistory {
     }
 
     async fn record_after(&self, task: TaskId) -> Option<ChangeSummary> {
-        match self.context.run_while_awaited(move |context, handle| summarise_command(context, task, handle)).await {
+        match self.context().run_while_awaited(move |context, handle| summarise_command(context, task, handle)).await {
             Ok(summary) => summary,
             // Whoever next looks at the task's changes tries again.
             Err(error) => {
@@ -54,7 +55,11 @@ impl CommandRecorder for WorkspaceHistory {
     }
 
     fn progress(&self) -> Option<SnapshotProgress> {
-        self.context.progress()
+        self.context().progress()
+    }
+
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        self.context.replace_with(|context| context.with_other_policy(policy).map(Arc::new));
     }
 }
 

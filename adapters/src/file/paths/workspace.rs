@@ -92,6 +92,19 @@ impl Workspace {
         }
     }
 
+    /// The paths that no operation may reach, case-folded. They stay reserved when the policy changes, so that a link
+    /// which has been changed meanwhile does not release what it led to.
+    pub(crate) fn reserved_paths(&self) -> &[PathBuf] {
+        &self.reserved
+    }
+
+    pub(crate) fn also_reserving(mut self, folded_paths: &[PathBuf]) -> Self {
+        self.reserved.extend_from_slice(folded_paths);
+        self.reserved.sort_unstable();
+        self.reserved.dedup();
+        self
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.root
     }

@@ -49,6 +49,10 @@ impl SnapshotStore {
         Self { workspace_name: key::workspace_name(&policy.location()), records, policy }
     }
 
+    pub(crate) fn with_policy(&self, policy: Arc<Policy>) -> Self {
+        Self::new(self.records.clone(), policy)
+    }
+
     pub(crate) fn vault(&self) -> &dyn Vault {
         &*self.records.vault
     }

@@ -26,6 +26,9 @@ pub trait CommandRecorder: Send + Sync {
 
     /// How far a snapshot has got, while one has been reading files for long enough that a person should be told.
     fn progress(&self) -> Option<SnapshotProgress>;
+
+    /// See [`Adapter::set_policy`](crate::adapter::Adapter::set_policy).
+    fn set_policy(&self, _policy: &Arc<Policy>) {}
 }
 
 /// How many of the files that a snapshot must read it has read.

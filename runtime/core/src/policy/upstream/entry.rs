@@ -41,6 +41,11 @@ impl Upstream {
         self.read_tools.iter().any(|listed| listed == tool)
     }
 
+    /// Whether the two entries start or reach the same server, whichever of its tools they declare to be reads.
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        *self == Self { read_tools: self.read_tools.clone(), ..other.clone() }
+    }
+
     /// Resolves a relative `command` against the policy's `folder`. If the command has references such as `${VAR}`, the
     /// folder is kept until those are expanded.
     pub(in crate::policy) fn resolve_against(&mut self, folder: &Path) {
