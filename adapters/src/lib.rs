@@ -27,6 +27,8 @@ pub use http::HttpAdapter;
 pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;
 pub use system::SystemAdapter;
-pub use terminal::{GUARD_SUBCOMMAND, GuardConfig, TerminalAdapter, guard_main, sandbox_support};
+pub use terminal::{
+    GUARD_SUBCOMMAND, GuardConfig, TerminalAdapter, can_confine_unasked_commands, guard_main, sandbox_support,
+};
 
 pub use crate::compat::root::*;

@@ -32,6 +32,11 @@ pub fn sandbox_support() -> Option<String> {
     SandboxLayers::choose(*SYSTEM_SUPPORT, strictest).map(SandboxLayers::receipt_name)
 }
 
+/// Whether this system can confine a command well enough for it to run unasked. The first call blocks briefly.
+pub fn can_confine_unasked_commands() -> bool {
+    SYSTEM_SUPPORT.can_confine_unasked_commands()
+}
+
 /// The sandbox of one command.
 ///
 /// Its rules take about as long to write as its guard, the helper process that applies them, takes to start, so the two

@@ -17,6 +17,13 @@ pub(crate) struct SystemSupport {
     pub(super) seatbelt: bool,
 }
 
+impl SystemSupport {
+    /// Whether a command can be kept off the network, and from changing or emptying any file that it is not given.
+    pub(super) fn can_confine_unasked_commands(self) -> bool {
+        self.seatbelt || (self.landlock >= LANDLOCK_WITH_TRUNCATION && self.seccomp)
+    }
+}
+
 /// What the policy asks of one command's sandbox.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct SandboxOptions {

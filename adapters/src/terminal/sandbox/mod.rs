@@ -14,6 +14,6 @@ pub(super) mod scratch;
 mod seatbelt;
 
 pub(super) use command_sandbox::Sandbox;
-pub use command_sandbox::sandbox_support;
+pub use command_sandbox::{can_confine_unasked_commands, sandbox_support};
 pub(super) use layers::SandboxLayers;
 pub(super) use platform::SandboxEnforcer;
