@@ -41,7 +41,7 @@ mod undo;
 mod workflow;
 
 pub use clock::now;
-pub use kernel::{Builder, Kernel};
+pub use kernel::{Builder, ExplainedPolicyTest, Kernel};
 pub use ledger::{Ledger, ListedTask};
 pub use melra_core::task::report::Report;
 pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};

@@ -16,7 +16,7 @@ use crate::WorkflowError;
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 /// These keys take no references. They decide what kind of effect a step is, which must be plain from the definition.
-const LITERAL_KEYS: &[&str] = &["kind", "action", "command"];
+const LITERAL_KEYS: &[&str] = &["kind", "action", "command", "script"];
 /// The objects under these keys have member names that the author chose, so a member named `url` or `kind` there is not
 /// treated specially.
 const FREE_FORM_KEYS: &[&str] = &["env", "headers", "params"];

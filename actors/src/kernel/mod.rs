@@ -4,8 +4,10 @@ mod allowances;
 mod builder;
 mod handle;
 mod lifecycle;
+mod policy_test;
 mod tasks;
 mod workflows;
 
 pub use builder::Builder;
 pub use handle::Kernel;
+pub use policy_test::ExplainedPolicyTest;

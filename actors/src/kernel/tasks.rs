@@ -20,10 +20,7 @@ use melra_core::{
 };
 
 use super::handle::Kernel;
-use crate::{
-    planned::{PlannedTask, PolicyTestResult},
-    task_service::{Submitted, TaskOrigin},
-};
+use crate::{planned::PlannedTask, task_service::Submitted};
 
 impl Kernel {
     /// Stores a request as a task, with what policy says to it. Nothing runs.
@@ -42,13 +39,6 @@ impl Kernel {
     /// one.
     pub async fn submit(&self, submission: Submission) -> Result<Submitted, Refusal> {
         self.service.submit(submission).await
-    }
-
-    /// Returns what [`Self::plan`] would decide, and stores nothing.
-    pub async fn test_policy(&self, request: Request) -> Result<PolicyTestResult, Refusal> {
-        let surveyed = self.service.survey_request(request).await?;
-        let draft = self.service.draft_task(&surveyed, TaskOrigin::default()).await?;
-        Ok(self.service.to_planned_task(draft.creation.task, &surveyed.plan, &surveyed.survey).into())
     }
 
     /// Returns a stored task as planning it would have shown it.

@@ -9,7 +9,7 @@ use melra_core::{
     adapter::{Fault, Preview, Probe, Survey, SurveyPurpose},
     evidence::Predicate,
     operation::Operation,
-    policy::{AdvanceApproval, EvaluationContext, Outcome},
+    policy::{AdvanceApproval, EvaluationContext, Outcome, findings::SurveyFacts},
     refusal::Refusal,
     request::{Plan, Request},
     snapshot::recorder::NotUndoable,
@@ -210,7 +210,8 @@ impl TaskService {
             prior: AdvanceApproval::None,
             allowances: &[],
         };
-        Ok(policy.evaluate(request, context).decision.outcome == Outcome::Deny)
+        let facts = SurveyFacts { findings: survey.findings(), is_undoable: true };
+        Ok(policy.evaluate_surveyed(request, context, facts).evaluation.decision.outcome == Outcome::Deny)
     }
 
     /// Refuses evidence that names a path outside the workspace.

@@ -16,6 +16,7 @@ use melra_core::{
     operation::{BrowserOp, Operation, browser::BrowserCommand},
     policy::Policy,
 };
+use melra_core::{operation::OperationKind, policy::Authorization};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::{
     runtime::Handle,
@@ -43,16 +44,29 @@ pub(super) struct SharedState {
     /// Whether the actor had a session when its last action ended. Planning reads this, so that it need not wait behind
     /// the actions in the mailbox.
     has_session: AtomicBool,
+    /// The page of the active tab when the last action ended, if the policy's decisions depend on it.
+    page_url: Mutex<Option<String>>,
 }
 
 impl SharedState {
     pub(super) fn new(context: AdapterContext, guard: GuardConfig, settings: BrowserSettings) -> Self {
         let context = Arc::new(Replaceable::new(context));
-        Self { context, settings, guard, archive: OnceCell::new(), has_session: AtomicBool::new(false) }
+        Self {
+            context,
+            settings,
+            guard,
+            archive: OnceCell::new(),
+            has_session: AtomicBool::new(false),
+            page_url: Mutex::default(),
+        }
     }
 
     pub(super) fn has_session(&self) -> bool {
         self.has_session.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn page_url(&self) -> Option<String> {
+        self.page_url.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Returns the HTTP archive if the settings name one, and opens it on first use.
@@ -171,6 +185,7 @@ impl Actor for SessionActor {
 impl SessionOwner {
     /// Runs one action to its end, or until `handle` says stop.
     async fn perform(&mut self, permit: &Permit, handle: &DispatchHandle) -> Result<Output, Fault> {
+        let shared = self.shared.clone();
         let Operation::Browser(operation) = permit.operation() else {
             return Err(Fault::Refused("operation_kind_mismatch".into()));
         };
@@ -181,10 +196,20 @@ impl SessionOwner {
             .map_err(Error::into_fault_before_input)?;
         session.apply_policy(&policy);
 
-        let action = RunningAction::new(session, operation, permit.task(), &policy, &context);
+        let mut action = RunningAction::new(session, operation, permit.task(), &policy, &context);
+        if policy.rules.needs_findings()
+            && permit.authorization() != Authorization::Person
+            && operation.classify(&policy).effect.is_change()
+        {
+            action.judged_page = shared.page_url();
+        }
         let outcome = unless_stopped(handle, action.perform()).await;
         if outcome.is_err() {
             action.clean_up_after_failure().await;
+        }
+        if policy.rules.needs_findings() {
+            let page_url = action.active_page_url().await.ok();
+            *shared.page_url.lock().unwrap_or_else(PoisonError::into_inner) = page_url;
         }
         let was_input_sent = action.input.was_sent();
         session.save_cookies().await;

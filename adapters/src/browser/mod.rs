@@ -39,6 +39,7 @@ mod uploads;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use melra_core::policy::findings::SurveyFindings;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     operation::{BrowserOp, Operation, browser::BrowserCommand},
@@ -47,7 +48,7 @@ use melra_core::{
 use melra_supervision::{Backoff, CallError, ChildSpec, Parent, StartMode, Supervised};
 use tokio_util::task::TaskTracker;
 
-use crate::{AdapterContext, GuardConfig};
+use crate::{AdapterContext, GuardConfig, file::find_named_paths};
 use actor::{PerformAction, QueuedAction, SessionActor, SharedState};
 use error::Error;
 use session::BrowserSource;
@@ -126,13 +127,23 @@ impl Adapter for BrowserAdapter {
     /// Warns of a change that has no page to act on, or names an unknown key, so that nobody is asked to approve it.
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Browser(BrowserOp { step: command, .. }) = operation else { return Ok(Survey::default()) };
-        if purpose != SurveyPurpose::Planning
-            || !operation.classify(&self.shared.context.get().policy).effect.is_change()
-        {
-            return Ok(Survey::default());
+        let policy = self.shared.context.get().policy.clone();
+        let mut survey = Survey::default();
+        if purpose == SurveyPurpose::Planning && operation.classify(&policy).effect.is_change() {
+            survey.obstacle = self.find_obstacle(command).await.map(Error::into_fault_before_input);
         }
-        let obstacle = self.find_obstacle(command).await.map(Error::into_fault_before_input);
-        Ok(Survey { obstacle, ..Survey::default() })
+        if !policy.rules.needs_findings() {
+            return Ok(survey);
+        }
+
+        let (context, operation) = (self.shared.context.get(), operation.clone());
+        let paths = tokio::task::spawn_blocking(move || find_named_paths(&context, &operation)).await;
+        let paths = paths.map_err(|_| Fault::Unreachable("adapter_crashed:browser".into()))?;
+        Ok(survey.with_findings(SurveyFindings {
+            paths,
+            page_url: self.shared.page_url(),
+            ..SurveyFindings::default()
+        }))
     }
 
     /// Pages that are open come under the new policy with the next action.

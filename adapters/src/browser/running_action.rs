@@ -14,6 +14,7 @@ use melra_core::{
     policy::Policy,
 };
 use tokio::time::{Instant, sleep, timeout};
+use url::Url;
 
 use super::{
     devtools::DevToolsClient,
@@ -36,6 +37,9 @@ pub(super) struct RunningAction<'a> {
     pub(super) policy: &'a Policy,
     pub(super) context: &'a AdapterContext,
     pub(super) input: InputTracker,
+    /// The page for which policy allowed the action without asking. A page may move on by itself, so the action must
+    /// still find that origin.
+    pub(super) judged_page: Option<String>,
 }
 
 /// Records whether a page has been given input. The record survives when the action's future is dropped halfway.
@@ -75,7 +79,7 @@ impl<'a> RunningAction<'a> {
     ) -> Self {
         let call_timeout = Duration::from_millis(operation.timeout_ms).max(PAGE_RESPONSE_TIMEOUT);
         let browser = session.browser.with_timeout(call_timeout);
-        Self { session, browser, operation, task, policy, context, input: InputTracker::default() }
+        Self { session, browser, operation, task, policy, context, input: InputTracker::default(), judged_page: None }
     }
 
     /// Returns the operation's `timeoutMs`, which applies to each of its waits.
@@ -90,6 +94,10 @@ impl<'a> RunningAction<'a> {
 
     pub(super) fn active_tab(&self) -> Result<Tab> {
         self.session.state.borrow().active_tab().cloned().ok_or(Error::SessionLost)
+    }
+
+    pub(super) async fn active_page_url(&self) -> Result<String> {
+        self.tab_url(&self.active_tab()?).await
     }
 
     /// Returns a tab as it is now. A [`Tab`] is a copy, which later events do not update.
@@ -121,7 +129,11 @@ impl<'a> RunningAction<'a> {
     }
 
     pub(super) fn check_required_url(&self, url: &str) -> Result<()> {
+        let origin = |url| Url::parse(url).ok().map(|url| url.origin().ascii_serialization());
         match self.operation.required_page() {
+            None if self.judged_page.as_deref().is_some_and(|judged| origin(judged) != origin(url)) => {
+                Err(Error::NotAtUrl)
+            }
             Some(required) if http::url_target(required) != http::url_target(url) => Err(Error::NotAtUrl),
             _ => Ok(()),
         }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
-    operation::{FileOp, Operation},
+    operation::{FileOp, Operation, file::FileAction},
     policy::Policy,
+    policy::findings::SurveyFindings,
     snapshot::recorder::CommandRecorder,
     store::Records,
 };
@@ -18,7 +19,7 @@ use tokio::runtime::Handle;
 use super::{
     actions::{self, ResolvedChange},
     error::{FileError, Result},
-    evidence,
+    evidence, findings,
     history::WorkspaceHistory,
     locks::claim_locks::{ClaimLocks, LockSlots},
     snapshot::context::SnapshotContext,
@@ -61,6 +62,14 @@ impl FileAdapter {
         self.history.context()
     }
 
+    async fn find_paths(&self, operation: &Operation) -> Result<SurveyFindings> {
+        let context = self.context();
+        let named = context.adapter.policy.named_paths(operation);
+        let finding = context
+            .run_blocking(move |context| findings::find_paths(context.workspace(), &context.adapter.policy, &named));
+        Ok(SurveyFindings { paths: finding.await?, ..SurveyFindings::default() })
+    }
+
     /// The survey of a read only resolves its path.
     async fn survey_read(&self, operation: FileOp) -> Result<Survey> {
         let paths = self
@@ -100,12 +109,25 @@ impl Adapter for FileAdapter {
     }
 
     async fn survey(&self, operation: &Operation, purpose: SurveyPurpose) -> Result<Survey, Fault> {
-        let operation = as_file_operation(operation)?.clone();
-        if operation.action().effect().is_change() {
-            Ok(self.survey_change(operation, purpose).await?)
+        let file_operation = as_file_operation(operation)?.clone();
+        let action = file_operation.action();
+        let survey = if action.effect().is_change() {
+            self.survey_change(file_operation, purpose).await
         } else {
-            Ok(self.survey_read(operation).await?)
+            self.survey_read(file_operation).await
+        };
+        let survey = survey.map_err(Fault::from);
+        if !self.context().adapter.policy.rules.needs_findings() || purpose == SurveyPurpose::Recovery {
+            return survey;
         }
+
+        // For any other action, the survey's targets are all that policy needs.
+        let survey = match survey {
+            Ok(survey) if matches!(action, FileAction::Delete | FileAction::Move) => survey,
+            Err(obstacle @ Fault::Refused(_)) => Survey { obstacle: Some(obstacle), ..Survey::default() },
+            other => return other,
+        };
+        Ok(survey.with_findings(self.find_paths(operation).await?))
     }
 
     fn set_policy(&self, policy: &Arc<Policy>) {

@@ -9,6 +9,7 @@
 //! | [`adapter`] | Implements `Adapter`. Moves each call to the blocking pool, because everything below it blocks |
 //! | [`actions`] | One file for each action, and the tables that choose among them. A new action starts here |
 //! | [`evidence`] | Answers the kernel's questions about files, with which it verifies a task |
+//! | [`findings`] | Finds what the paths of a file operation or a command really are, for policy |
 //! | [`survey`] | Predicts what a change would do: fingerprints, the diff and warnings |
 //! | [`undo`] | Takes back the changes of any selection of tasks |
 //! | [`history`] | Selects tasks, and shows what they changed |
@@ -25,6 +26,7 @@ mod adapter;
 mod disk;
 mod error;
 mod evidence;
+mod findings;
 mod history;
 mod locks;
 mod paths;
@@ -35,6 +37,7 @@ mod text;
 mod undo;
 
 pub use adapter::FileAdapter;
+pub(crate) use findings::find_named_paths;
 pub use history::{
     FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection, SelectionDiff, TaskSelector,
     WorkspaceHistory,

@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
+use melra_core::policy::{CommandAccess, NetworkAccess, findings::SurveyFindings};
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Output, Permit, Survey, SurveyPurpose},
     id::JobId,
@@ -15,7 +16,7 @@ use melra_core::{
 use melra_supervision::Parent;
 
 use super::{
-    approved_executable::ApprovedExecutable, command_line::CommandLine, error::TerminalError, git_read,
+    approved_executable::ApprovedExecutable, command_line::CommandLine, error::TerminalError, findings, git_read,
     guard::GuardConfig, jobs::JobTable, prepared_command::PreparedCommand, process::Launcher,
     repository::SearchLimitProbe, results, survey,
 };
@@ -41,9 +42,15 @@ impl TerminalAdapter {
     }
 
     /// Runs a command to its end.
-    async fn run(&self, invocation: &Invocation, permit: &Permit, handle: &DispatchHandle) -> Result<Output, Fault> {
-        let command = self.prepare(invocation, permit, handle).await?;
-        let command_line = self.command_line(invocation, &command);
+    async fn run(
+        &self,
+        operation: &TerminalOp,
+        invocation: &Invocation,
+        permit: &Permit,
+        handle: &DispatchHandle,
+    ) -> Result<Output, Fault> {
+        let (command, _) = self.prepare(operation, invocation, permit, handle).await?;
+        let command_line = self.command_line(operation, invocation, &command);
 
         let process = self.launcher.launch(command)?;
         let outcome = process.run_to_end(handle).await;
@@ -54,17 +61,20 @@ impl TerminalAdapter {
     /// Starts a command as a background job, which outlives the task.
     async fn start_job(
         &self,
+        operation: &TerminalOp,
         invocation: &Invocation,
         interactive: bool,
         permit: &Permit,
         handle: &DispatchHandle,
     ) -> Result<Output, Fault> {
-        let mut command = self.prepare(invocation, permit, handle).await?;
-        let command_line = self.command_line(invocation, &command);
+        let (mut command, access) = self.prepare(operation, invocation, permit, handle).await?;
+        let command_line = self.command_line(operation, invocation, &command);
         let executable = command.spec.executable.to_string_lossy().into_owned();
+        let is_confined =
+            access.relies_on_sandbox && access.network != NetworkAccess::Open && access.approved_paths.is_empty();
         let stdin = if interactive { Some(command.open_stdin()?) } else { None };
 
-        let job = self.jobs.start(&self.launcher, command, command_line, stdin, handle).await?;
+        let job = self.jobs.start(&self.launcher, command, command_line, is_confined, stdin, handle).await?;
         results::start_result(&job, &executable, interactive)
     }
 
@@ -88,18 +98,21 @@ impl TerminalAdapter {
     /// Makes every check and preparation that comes before the start of a command.
     async fn prepare(
         &self,
+        operation: &TerminalOp,
         invocation: &Invocation,
         permit: &Permit,
         handle: &DispatchHandle,
-    ) -> Result<PreparedCommand, TerminalError> {
+    ) -> Result<(PreparedCommand, CommandAccess), TerminalError> {
         let context = self.context.get().for_mode(permit.mode());
         let approved = ApprovedExecutable::from_permit(permit);
         let search_limit = self.repository_search_limit.clone();
-        let access = context.policy.command_access(invocation);
+        let (owned_operation, authorization) = (operation.clone(), permit.authorization());
         let preparing = on_blocking_thread(&context, invocation, move |context, invocation| {
-            PreparedCommand::new(context, invocation, &access, &approved, search_limit.wait())
+            let findings = findings::find(context, &owned_operation, search_limit.wait());
+            let access = context.policy.command_access(&owned_operation, authorization, findings.as_ref());
+            Ok((PreparedCommand::new(context, invocation, &access, &approved, search_limit.wait())?, access))
         });
-        let mut prepared = tokio::select! {
+        let (mut prepared, access) = tokio::select! {
             prepared = preparing => prepared?,
             () = handle.stopped() => return Err(TerminalError::CancelledBeforeStart),
         };
@@ -107,39 +120,63 @@ impl TerminalAdapter {
         let Invocation { command, args, .. } = invocation;
         // A git command that only reads needs no approval, so it must not run programs that git's configuration names.
         if commands::program_name(command) == "git"
-            && commands::only_reads(command, args)
+            && access.only_reads
             && let Some(read) = GitRead::parse(args)
         {
             git_read::disable_configured_programs(&mut prepared, &read, &context.policy, &self.launcher, handle)
                 .await?;
+        } else if access.only_reads && access.programs.iter().any(|program| program == "git") {
+            git_read::set_safe_environment(&mut prepared, &context.policy);
         }
 
         if handle.is_stopped() {
             return Err(TerminalError::CancelledBeforeStart);
         }
-        Ok(prepared)
+        Ok((prepared, access))
     }
 
-    fn command_line(&self, invocation: &Invocation, command: &PreparedCommand) -> CommandLine {
-        CommandLine::new(invocation, Path::new(&command.spec.cwd), &self.context.get().policy.workspace)
+    fn command_line(&self, operation: &TerminalOp, invocation: &Invocation, command: &PreparedCommand) -> CommandLine {
+        CommandLine::new(operation, invocation, Path::new(&command.spec.cwd), &self.context.get().policy.workspace)
     }
 
     /// Finds out, without changing anything, what `operation` would run. An error says why it cannot run now.
     async fn survey_operation(&self, operation: &TerminalOp) -> Result<Survey, TerminalError> {
-        match operation {
+        match operation.without_options() {
             TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {
-                on_blocking_thread(&self.context.get(), invocation, survey::survey_command).await
+                let (operation, search_limit) = (operation.clone(), self.repository_search_limit.clone());
+                on_blocking_thread(&self.context.get(), invocation, move |context, invocation| {
+                    let survey = or_obstacle(survey::survey_command(context, &operation, invocation))?;
+                    Ok(match findings::find(context, &operation, search_limit.wait()) {
+                        Some(findings) => survey.with_findings(findings),
+                        None => survey,
+                    })
+                })
+                .await
             }
             TerminalOp::Send { job_id, .. } => {
                 self.jobs.find(*job_id)?.check_takes_input().await?;
-                Ok(Survey::default())
+                let is_confined = self.jobs.is_confined(*job_id);
+                Ok(Survey::default().with_findings(SurveyFindings { is_confined, ..SurveyFindings::default() }))
             }
             TerminalOp::Status { job_id } | TerminalOp::Output { job_id } | TerminalOp::Stop { job_id } => {
                 self.jobs.find(*job_id)?;
                 Ok(Survey::default())
             }
+            TerminalOp::WithOptions { .. } => Ok(Survey::default()),
         }
     }
+}
+
+/// Turns a refusal into the obstacle of an empty survey.
+fn or_obstacle(survey: Result<Survey, TerminalError>) -> Result<Survey, TerminalError> {
+    survey.or_else(|error| match Fault::from(error.clone()) {
+        obstacle @ Fault::Refused(_) => Ok(Survey { obstacle: Some(obstacle), ..Survey::default() }),
+        _ => Err(error),
+    })
+}
+
+fn unavailable(operation: &Operation) -> Fault {
+    Fault::Refused(format!("operation_capability_unavailable:{}", operation.kind()))
 }
 
 /// Runs `work`, which blocks on the file system, away from the runtime's thread.
@@ -157,15 +194,15 @@ async fn on_blocking_thread<T: Send + 'static>(
 impl Adapter for TerminalAdapter {
     async fn dispatch(&self, permit: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
         let Operation::Terminal(operation) = permit.operation() else {
-            return Err(Fault::Refused(format!("operation_capability_unavailable:{}", permit.operation().kind())));
+            return Err(unavailable(permit.operation()));
         };
         if handle.is_stopped() {
             return Err(Fault::Stopped);
         }
-        match operation {
-            TerminalOp::Run(invocation) => self.run(invocation, &permit, &handle).await,
+        match operation.without_options() {
+            TerminalOp::Run(invocation) => self.run(operation, invocation, &permit, &handle).await,
             TerminalOp::Start { invocation, interactive } => {
-                self.start_job(invocation, *interactive, &permit, &handle).await
+                self.start_job(operation, invocation, *interactive, &permit, &handle).await
             }
             TerminalOp::Status { job_id } => results::status_result(&self.jobs.find(*job_id)?.snapshot(&handle).await?),
             TerminalOp::Output { job_id } => results::output_result(&self.jobs.find(*job_id)?.snapshot(&handle).await?),
@@ -173,6 +210,7 @@ impl Adapter for TerminalAdapter {
                 self.send_input(*job_id, input, *append_newline, &handle).await
             }
             TerminalOp::Stop { job_id } => results::stop_result(&self.jobs.find(*job_id)?.stop(&handle).await?),
+            TerminalOp::WithOptions { .. } => Err(unavailable(permit.operation())),
         }
     }
 
@@ -180,10 +218,7 @@ impl Adapter for TerminalAdapter {
     /// refusal is returned as the obstacle of the survey, and only the other faults as errors.
     async fn survey(&self, operation: &Operation, _: SurveyPurpose) -> Result<Survey, Fault> {
         let Operation::Terminal(operation) = operation else { return Ok(Survey::default()) };
-        match self.survey_operation(operation).await.map_err(Fault::from) {
-            Err(obstacle @ Fault::Refused(_)) => Ok(Survey { obstacle: Some(obstacle), ..Survey::default() }),
-            outcome => outcome,
-        }
+        Ok(or_obstacle(self.survey_operation(operation).await)?)
     }
 
     /// Commands and jobs that are running keep the sandbox that they were started in.

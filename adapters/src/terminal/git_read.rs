@@ -92,6 +92,25 @@ pub(super) async fn disable_configured_programs(
     Ok(())
 }
 
+/// Gives the safe settings to every git that a script or a wrapper starts, whose arguments cannot be rewritten.
+///
+/// A driver that the configuration names still runs. It is the sandbox that keeps it from changing anything.
+pub(super) fn set_safe_environment(command: &mut PreparedCommand, policy: &Policy) {
+    let env = &mut command.spec.env;
+    env.extend(SAFE_VARIABLES.map(|(name, value)| (name.into(), value.into())));
+    env.insert("GIT_CONFIG_COUNT".into(), SAFE_SETTINGS.len().to_string().into());
+    for (index, setting) in SAFE_SETTINGS.iter().enumerate() {
+        let (key, value) = setting.split_once('=').unwrap_or_default();
+        env.insert(format!("GIT_CONFIG_KEY_{index}"), key.into());
+        env.insert(format!("GIT_CONFIG_VALUE_{index}"), value.into());
+    }
+    if policy.rules.mode == Mode::Enforced
+        && let Some(above_workspace) = policy.workspace.parent()
+    {
+        env.insert("GIT_CEILING_DIRECTORIES".into(), above_workspace.into());
+    }
+}
+
 /// Returns the options that keep `subcommand` from running diff drivers, or git inside submodules.
 fn safe_options(subcommand: &str) -> &'static [&'static str] {
     match subcommand {

@@ -44,13 +44,13 @@ pub(super) fn find_executable(
     cwd: &Path,
     search_folders: &[PathBuf],
     policy: &Policy,
-    only_reads: bool,
+    must_be_trusted: bool,
 ) -> Result<PathBuf, TerminalError> {
     if command.contains('/') {
         return first_executable(command, [cwd.join(paths::expand_home(command)?)]);
     }
     let candidates = search_folders.iter().map(|folder| cwd.join(folder).join(command));
-    let may_run = |file: &PathBuf| !only_reads || policy.rules.unhinged || is_trusted(file, &policy.workspace);
+    let may_run = |file: &PathBuf| !must_be_trusted || policy.rules.unhinged || is_trusted(file, &policy.workspace);
     first_executable(command, candidates.filter(may_run))
 }
 

@@ -1,4 +1,4 @@
-//! The terminal adapter: commands that run to their end or stay as background jobs, each under a guard, with no shell.
+//! The terminal adapter: commands that run to their end or stay as background jobs, each under a guard.
 //!
 //! A command passes through these modules in order:
 //!
@@ -16,6 +16,7 @@ mod capture;
 mod command_line;
 mod environment;
 mod error;
+mod findings;
 mod git_read;
 mod guard;
 mod jobs;

@@ -64,7 +64,7 @@ impl PreparedCommand {
         approved: &ApprovedExecutable,
         search_limit: SearchLimit,
     ) -> Result<Self, TerminalError> {
-        let mut spec = resolve_command(context, invocation)?;
+        let mut spec = resolve_command(context, invocation, access)?;
         let is_change = !access.only_reads;
         if is_change {
             approved.enforce(&mut spec, &context.policy.workspace)?;

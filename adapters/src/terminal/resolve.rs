@@ -10,7 +10,7 @@ use std::{
 use melra_core::{
     operation::{file::normalise_path, terminal::Invocation},
     policy::{
-        Mode,
+        CommandAccess, Mode,
         commands::{self, path_arguments, possible_paths},
     },
 };
@@ -30,11 +30,15 @@ use crate::AdapterContext;
 const OWN_STREAMS: [&str; 3] = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 
 /// Resolves `invocation`, or says why it may not run. The result has no sandbox yet.
-pub(super) fn resolve_command(context: &AdapterContext, invocation: &Invocation) -> Result<CommandSpec, TerminalError> {
+pub(super) fn resolve_command(
+    context: &AdapterContext,
+    invocation: &Invocation,
+    access: &CommandAccess,
+) -> Result<CommandSpec, TerminalError> {
     let Invocation { command, args, .. } = invocation;
     let policy = &context.policy;
     let is_enforced = policy.rules.mode == Mode::Enforced;
-    let only_reads = commands::only_reads(command, args);
+    let only_reads = access.only_reads;
 
     if contains_nul(invocation) {
         return Err(TerminalError::ContainsNull);
@@ -45,14 +49,17 @@ pub(super) fn resolve_command(context: &AdapterContext, invocation: &Invocation)
     if let Some(arg) = commands::unexpanded_path_argument(command, args) {
         return Err(TerminalError::HomeNotExpanded(arg.into()));
     }
-    let cwd = check_paths(context, invocation, only_reads)?;
+    let cwd = check_paths(context, invocation, access)?;
 
     let mut env = build_environment(invocation, &policy.rules.command_env)?;
     if only_reads {
         // The file that this variable names could add `--pre`, which runs a program.
         env.remove("RIPGREP_CONFIG_PATH");
     }
-    let search_folders = lookup::search_folders(&env.remove("PATH").unwrap_or_default(), policy, only_reads);
+    let mut search_folders = lookup::search_folders(&env.remove("PATH").unwrap_or_default(), policy, only_reads);
+    if access.prefers_system_programs {
+        search_folders.sort_by_cached_key(|folder| !lookup::is_trusted(folder, &policy.workspace));
+    }
     let search_path = env::join_paths(&search_folders).map_err(|_| TerminalError::SearchPathEmpty)?;
     // An empty `PATH` stands for the current folder, which only unsafe-local mode (`unhinged`) may search.
     if search_path.is_empty() && !policy.rules.unhinged {
@@ -66,7 +73,8 @@ pub(super) fn resolve_command(context: &AdapterContext, invocation: &Invocation)
         env.insert("VIRTUAL_ENV".into(), virtual_environment.into());
     }
 
-    let executable = lookup::find_executable(command, &cwd, &search_folders, policy, only_reads)?;
+    // Policy judged a script as bash reads it, so no file of the workspace may stand in for bash.
+    let executable = lookup::find_executable(command, &cwd, &search_folders, policy, only_reads || access.is_script)?;
     // A program may find its own files by the name that it was started with, and would not understand `~`.
     let command = if command.starts_with("~/") { executable.to_string_lossy().into_owned() } else { command.clone() };
     let mut spec = CommandSpec {
@@ -97,7 +105,11 @@ fn is_policy_file_in_workspace(context: &AdapterContext) -> bool {
 }
 
 /// Refuses a `cwd` or an argument that leads somewhere off limits. Returns the `cwd`, with its links resolved.
-fn check_paths(context: &AdapterContext, invocation: &Invocation, only_reads: bool) -> Result<PathBuf, TerminalError> {
+fn check_paths(
+    context: &AdapterContext,
+    invocation: &Invocation,
+    access: &CommandAccess,
+) -> Result<PathBuf, TerminalError> {
     let workspace = &context.policy.workspace;
     let rules = &context.policy.rules;
     // The reserved paths are MELRA's home, its policy file and the files that hold credentials.
@@ -118,6 +130,10 @@ fn check_paths(context: &AdapterContext, invocation: &Invocation, only_reads: bo
     // With `.` appended, this also fails if `cwd` is a file, or a folder that cannot be entered.
     fs::metadata(cwd.join(".")).map_err(|error| TerminalError::os("cwd must be an existing folder", &error))?;
 
+    if access.is_script {
+        return Ok(cwd);
+    }
+
     // Policy has already sent a path for approval if its spelling shows that it is outside the workspace.
     let is_spelt_as_inside =
         |path| Path::new(&normalise_path(&requested_cwd.join(path).to_string_lossy(), workspace)).is_relative();
@@ -127,7 +143,7 @@ fn check_paths(context: &AdapterContext, invocation: &Invocation, only_reads: bo
     let named_paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
     for path in named_paths.filter(|path| !OWN_STREAMS.contains(path)) {
         let route = walker.walk(&cwd, Path::new(path), is_reserved)?;
-        let reads_an_artifact = only_reads && route.destination.starts_with(&artifacts);
+        let reads_an_artifact = access.only_reads && route.destination.starts_with(&artifacts);
         if route.touched_watched_path && !reads_an_artifact {
             return Err(TerminalError::PathReserved);
         }

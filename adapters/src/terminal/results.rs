@@ -3,7 +3,6 @@
 use melra_core::{
     adapter::{Fault, Output, Verdict},
     id::JobId,
-    policy::commands,
     time::Timestamp,
 };
 use rustix::process::Signal;
@@ -135,7 +134,7 @@ pub(super) fn run_result(
     }
     let exit = outcome.own_exit()?;
     let success = match exit {
-        CommandExit::Code(code) => commands::is_success(&command_line.command, &command_line.args, code),
+        CommandExit::Code(code) => command_line.is_success(code),
         CommandExit::Signal(_) => false,
     };
     let hint = if success { None } else { sandbox_hint(process, exit) };

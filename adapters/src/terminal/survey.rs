@@ -12,11 +12,8 @@ use std::{
 
 use melra_core::{
     adapter::Survey,
-    operation::terminal::Invocation,
-    policy::{
-        Policy,
-        commands::{self, targets},
-    },
+    operation::{TerminalOp, terminal::Invocation},
+    policy::{Authorization, Policy, commands::targets},
 };
 
 use super::{error::TerminalError, guard::protocol::CommandSpec, lookup, paths, resolve::resolve_command};
@@ -32,10 +29,16 @@ const MAX_SHEBANG_BYTES: u64 = 256;
 
 /// Surveys `invocation`. For a change, the survey's state is the executable, and its targets are what policy must
 /// allow.
-pub(super) fn survey_command(context: &AdapterContext, invocation: &Invocation) -> Result<Survey, TerminalError> {
-    let spec = resolve_command(context, invocation)?;
-    let Invocation { command, args, .. } = invocation;
-    if commands::only_reads(command, args) {
+pub(super) fn survey_command(
+    context: &AdapterContext,
+    operation: &TerminalOp,
+    invocation: &Invocation,
+) -> Result<Survey, TerminalError> {
+    // The command is not decided yet, so it is resolved as it would be for the person who is asked about it.
+    let access = context.policy.command_access(operation, Authorization::Person, None);
+    let spec = resolve_command(context, invocation, &access)?;
+    let command = &invocation.command;
+    if access.only_reads {
         return Ok(Survey::default());
     }
 

@@ -19,7 +19,7 @@ use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 use crate::{
     id::{MemoryId, TaskId},
     operation::{HttpOp, Kind, Operation, memory::Scope},
-    policy::{Mode, Policy},
+    policy::{Authorization, Mode, Policy},
     request::Plan,
 };
 
@@ -67,6 +67,7 @@ pub trait Adapter: Send + Sync {
 pub struct Permit {
     task: TaskId,
     mode: Mode,
+    authorization: Authorization,
     plan: Arc<Plan>,
     claim_survey: ClaimSurvey,
     undo_record: Option<Arc<[u8]>>,
@@ -86,7 +87,14 @@ impl Permit {
         claim_survey: ClaimSurvey,
         undo_record: Option<Arc<[u8]>>,
     ) -> Self {
-        Self { task: task.id, mode: task.mode, plan, claim_survey, undo_record }
+        Self {
+            task: task.id,
+            mode: task.mode,
+            authorization: Authorization::of(&task.decision),
+            plan,
+            claim_survey,
+            undo_record,
+        }
     }
 
     /// Makes a permit without a claim, so that an adapter's own tests can run without a kernel.
@@ -98,6 +106,7 @@ impl Permit {
         Self {
             task: TaskId(uuid::Uuid::nil()),
             mode: Mode::Developer,
+            authorization: Authorization::Person,
             plan,
             claim_survey,
             undo_record: surveyed.keepsake,
@@ -113,6 +122,12 @@ impl Permit {
     /// See [`Policy::for_mode`](crate::policy::Policy::for_mode).
     pub fn mode(&self) -> Mode {
         self.mode
+    }
+
+    /// On whose word the task runs.
+    #[doc(hidden)]
+    pub fn authorization(&self) -> Authorization {
+        self.authorization
     }
 
     /// Returns [`Survey::state`] as the claim recorded it.

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     input::{Author, InputReader, Problems},
-    operation::{ActionFields, FileOptions, Operation, OperationFields},
+    operation::{ActionFields, OperationFields, options::OperationOptions},
     refusal::Refusal,
     request::{Budget, Request},
 };
@@ -74,15 +74,11 @@ impl Submission {
         let fields = value["operation"].as_object().unwrap_or(&no_fields);
         let action = action_of(fields).ok_or_else(|| Refusal::Internal("an action has no list of fields".into()))?;
         let unused_fields = action.unused_fields(fields);
-        let file_options = FileOptions::from_fields(fields)?;
         let sets_max_duration = value["budget"].get("maxDurationMs").is_some();
 
+        let options = OperationOptions::take_from(&mut value["operation"])?;
         let mut request = Request::try_from(REQUEST_READER.build(value)?)?;
-        if let Operation::File(file) = request.operation {
-            let file = file.with_options(file_options);
-            file.check_options()?;
-            request.operation = Operation::File(file);
-        }
+        request.operation = options.apply_to(request.operation)?;
         if !sets_max_duration {
             fit_budget_to_timeout(&mut request);
         }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     input::{Author, InputReader, Problem, Problems},
-    operation::{ActionFields, FileOptions, McpOp, Operation, OperationFields},
+    operation::{ActionFields, McpOp, Operation, OperationFields, options::OperationOptions},
     refusal::Refusal,
     request::Request,
     submission::{Submission, fit_budget_to_timeout},
@@ -100,19 +100,9 @@ fn read_idempotency_key(sent: Option<Value>) -> Result<Option<String>, Problems>
 }
 
 /// Converts fields that have passed the schema into an operation.
-fn build_operation(checked_fields: Value) -> Result<Operation, Refusal> {
-    let file_options = match checked_fields.as_object() {
-        Some(fields) => FileOptions::from_fields(fields)?,
-        None => FileOptions::default(),
-    };
-    match Operation::try_from(OPERATION_READER.build(checked_fields)?)? {
-        Operation::File(file) => {
-            let file = file.with_options(file_options);
-            file.check_options()?;
-            Ok(Operation::File(file))
-        }
-        other => Ok(other),
-    }
+fn build_operation(mut checked_fields: Value) -> Result<Operation, Refusal> {
+    let options = OperationOptions::take_from(&mut checked_fields)?;
+    options.apply_to(Operation::try_from(OPERATION_READER.build(checked_fields)?)?)
 }
 
 /// Returns the problem with a text that is empty or has more than `max_chars` characters.

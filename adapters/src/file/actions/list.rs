@@ -67,7 +67,9 @@ pub(super) fn perform(context: &ActionContext<'_>, recursive: bool) -> Result<Li
 
 /// Lists what matches `glob`. If too much does, the matches in tools' folders give way to the source.
 pub(super) fn perform_with_glob(context: &ActionContext<'_>, glob: &str) -> Result<ListResult> {
-    let start_walk = || TreeWalk::new(context.path(), Some(glob), context.workspace, context.handle);
+    let start_walk = || {
+        TreeWalk::new(context.path(), Some(glob), context.store.policy.list_filter(), context.workspace, context.handle)
+    };
     let everything = list_walk(context, start_walk()?)?;
     if !everything.has_overflowed() {
         return Ok(everything);
@@ -191,10 +193,16 @@ impl<'a> Lister<'a> {
 
     /// Adds the entries of `folder`, which lies at `path` below the top.
     fn add_pending(&mut self, folder: &Folder, path: &Path, rules: Option<Arc<IgnoreRules>>) -> Result<()> {
+        let filter = self.context.store.policy.list_filter();
         for entry in folder.entries()? {
             check_not_stopped(self.context.handle)?;
             let (name, kind) = entry?;
-            self.pending.insert(path.join(name).into(), PendingEntry { kind: kind.into(), rules: rules.clone() });
+            let entry_path = path.join(name);
+            if let Some(omission) = filter.omission(&self.top.join(&entry_path), kind.is_dir()) {
+                self.note_skipped(omission.into(), &entry_path);
+                continue;
+            }
+            self.pending.insert(entry_path.into(), PendingEntry { kind: kind.into(), rules: rules.clone() });
             if self.pending.len() > MAX_ENTRIES + 1 {
                 self.pending.pop_last();
             }

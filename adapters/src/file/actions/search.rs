@@ -40,7 +40,13 @@ fn find_matches(context: &ActionContext<'_>, query: &Query, glob: Option<&str>) 
     let path = context.path();
     let entry = path.entry()?;
     if entry.kind().is_dir() {
-        let walk = TreeWalk::new(path, glob, context.workspace, context.handle)?;
+        let walk = TreeWalk::new(
+            path,
+            glob,
+            context.store.policy.search_filter(&path.absolute()),
+            context.workspace,
+            context.handle,
+        )?;
         return Ok(search_tree(walk, path, query));
     }
 

@@ -24,14 +24,14 @@ pub(crate) enum LastLink {
 
 /// Where a path leads, and what was met on the way.
 #[derive(Debug, Default)]
-pub(super) struct Resolution {
+pub(crate) struct Resolution {
     /// The absolute path, with no `..` and no link but a kept last one. After an error, it is as far as resolving got.
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// How the whole path was spelt just before each link was followed.
-    pub(super) aliases: Vec<PathBuf>,
-    pub(super) has_dangling_link: bool,
+    pub(crate) aliases: Vec<PathBuf>,
+    pub(crate) has_dangling_link: bool,
     /// The error that ended resolving early, if any.
-    pub(super) error: Option<Errno>,
+    pub(crate) error: Option<Errno>,
 }
 
 /// One name of a path that is yet to be resolved. The root of an absolute path has the name `/`.
@@ -59,7 +59,7 @@ fn reversed_components(path: &Path, is_from_link: bool) -> impl Iterator<Item = 
 
 impl Resolution {
     /// Resolves `path` from `root`, which must have no links in it.
-    pub(super) fn new(root: &Path, path: &Path, last_link: LastLink) -> Self {
+    pub(crate) fn new(root: &Path, path: &Path, last_link: LastLink) -> Self {
         let mut resolution = Self { path: root.into(), ..Self::default() };
         let pending = reversed_components(path, false).collect();
         resolution.error = resolution.follow(root, pending, last_link).err();
@@ -67,7 +67,7 @@ impl Resolution {
     }
 
     /// Every name that the path had on the way: its aliases, and then the resolved path.
-    pub(super) fn spellings(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = &Path> {
         self.aliases.iter().chain([&self.path]).map(PathBuf::as_path)
     }
 

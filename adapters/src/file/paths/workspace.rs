@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use melra_core::policy::UndoRetention;
+use melra_core::policy::{UndoRetention, findings::PathKind};
 
 use super::{
     app_settings::protected::ProtectedSettings,
@@ -164,6 +164,16 @@ impl Workspace {
     /// Whether a path that was checked for one use would also pass for `path_use`.
     pub(crate) fn allows(&self, path: &CheckedPath, path_use: PathUse) -> bool {
         self.check_rules(&path.absolute(), path_use).is_ok()
+    }
+
+    /// Says whether the absolute `path` is one of MELRA's own or, if it would be changed, an agent app's settings.
+    pub(crate) fn protection_of(&self, path: &Path, path_use: PathUse) -> Option<PathKind> {
+        let folded_path = fold_case(path);
+        if self.is_reserved(&folded_path, path_use) {
+            return Some(PathKind::Reserved);
+        }
+        (path_use != PathUse::Inspect && self.changes_app_settings(&folded_path, path_use))
+            .then_some(PathKind::Settings)
     }
 
     /// Checks one spelling of an absolute path.

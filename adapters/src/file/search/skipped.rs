@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use melra_core::policy::Omission;
 use serde::Serialize;
 
 /// How many paths a result names for each reason.
@@ -14,11 +15,24 @@ pub(crate) enum SkipReason {
     Ignored,
     /// The entry is one of MELRA's own files.
     Reserved,
+    /// A rule of the policy keeps the entry from this operation.
+    Denied,
+    /// The entry holds secrets, so it is searched only if it is named and a person approves.
+    Secret,
     Binary,
     /// The entry is a symbolic link, which a search does not follow.
     Link,
     /// The entry could not be opened, lies too deep, or has a line that is too long.
     Unreadable,
+}
+
+impl From<Omission> for SkipReason {
+    fn from(omission: Omission) -> Self {
+        match omission {
+            Omission::Rule => Self::Denied,
+            Omission::Secret => Self::Secret,
+        }
+    }
 }
 
 /// The entries that were left out, grouped by the reason.
@@ -31,12 +45,15 @@ struct SkippedGroup {
     /// The number of entries. A folder counts once, whatever is in it.
     count: usize,
     /// The first few of their paths, in order of name.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     paths: BTreeSet<String>,
 }
 
 impl Skipped {
     pub(crate) fn add(&mut self, reason: SkipReason, path: String) {
-        self.add_group(reason, SkippedGroup { count: 1, paths: [path].into() });
+        // What a rule denies is counted, but not even named.
+        let paths = if reason == SkipReason::Denied { BTreeSet::new() } else { [path].into() };
+        self.add_group(reason, SkippedGroup { count: 1, paths });
     }
 
     pub(super) fn merge(&mut self, other: Self) {

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use melra_core::adapter::DispatchHandle;
+use melra_core::{adapter::DispatchHandle, policy::EntryFilter};
 use rustix::fs::FileType;
 
 use super::{
@@ -69,6 +69,7 @@ pub(crate) struct TreeWalk<'a> {
     top: &'a CheckedPath,
     absolute_top: PathBuf,
     glob: Option<Glob>,
+    filter: EntryFilter<'a>,
     /// The folders from the top down to the one that is being read.
     open_folders: Vec<OpenFolder>,
     /// What the walk has left out so far.
@@ -80,6 +81,7 @@ impl<'a> TreeWalk<'a> {
     pub(crate) fn new(
         top: &'a CheckedPath,
         glob: Option<&str>,
+        filter: EntryFilter<'a>,
         workspace: &'a Workspace,
         handle: &'a DispatchHandle,
     ) -> Result<Self> {
@@ -95,6 +97,7 @@ impl<'a> TreeWalk<'a> {
             top,
             absolute_top,
             glob,
+            filter,
             open_folders: vec![top_folder],
             skipped: Skipped::default(),
             skips_tool_folders: false,
@@ -148,6 +151,10 @@ impl Iterator for TreeWalk<'_> {
                 continue;
             }
 
+            if let Some(omission) = self.filter.omission(&absolute, kind.is_dir()) {
+                self.note_skipped(omission.into(), &path);
+                continue;
+            }
             let is_skipped_tool_folder = self.skips_tool_folders && kind.is_dir() && is_tool_folder(&absolute);
             if is_skipped_tool_folder || current.ignore_rules.ignores(&absolute, kind.is_dir()) {
                 self.note_skipped(SkipReason::Ignored, &path);

@@ -108,7 +108,7 @@ impl Coverage {
     }
 }
 
-pub(super) fn has_rebuilt_name(name: &OsStr) -> bool {
+pub(crate) fn has_rebuilt_name(name: &OsStr) -> bool {
     REBUILT_FOLDERS.iter().any(|rebuilt| name == *rebuilt)
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Job {
     pub(crate) id: JobId,
     pub(crate) command_line: CommandLine,
     pub(crate) process: Arc<Process>,
+    /// Whether the job has the whole sandbox of a command that nobody approved.
+    pub(super) is_confined: bool,
 }
 
 /// A job with the state that its process had at one moment.

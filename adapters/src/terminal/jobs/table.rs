@@ -44,10 +44,11 @@ impl JobTable {
         launcher: &Launcher,
         command: PreparedCommand,
         command_line: CommandLine,
+        is_confined: bool,
         stdin: Option<pipe::Sender>,
         handle: &DispatchHandle,
     ) -> Result<Arc<Job>, TerminalError> {
-        let job = self.launch_in_free_slot(launcher, command, command_line)?;
+        let job = self.launch_in_free_slot(launcher, command, command_line, is_confined)?;
         let started = job.process.detach_once_started(handle).await;
         job.process.record_confinement(handle);
         if let Err(error) = started {
@@ -77,19 +78,25 @@ impl JobTable {
         }
     }
 
+    /// Whether the job `id` has the whole sandbox of a command that nobody approved.
+    pub(crate) fn is_confined(&self, id: JobId) -> bool {
+        self.lock_slots().iter().any(|slot| slot.job.id == id && slot.job.is_confined)
+    }
+
     /// Launches `command` only if there is room for another running job.
     fn launch_in_free_slot(
         &self,
         launcher: &Launcher,
         command: PreparedCommand,
         command_line: CommandLine,
+        is_confined: bool,
     ) -> Result<Arc<Job>, TerminalError> {
         let mut slots = self.lock_slots();
         if slots.len() >= MAX_JOBS {
             let oldest_finished = slots.iter().position(|slot| slot.job.process.has_ended());
             slots.remove(oldest_finished.ok_or(TerminalError::TooManyJobs)?);
         }
-        let job = Arc::new(Job { id: self.ids.issue(), command_line, process: launcher.launch(command)? });
+        let job = Arc::new(Job { id: self.ids.issue(), command_line, is_confined, process: launcher.launch(command)? });
         slots.push(JobSlot { job: job.clone(), client: None });
         Ok(job)
     }
@@ -147,8 +154,9 @@ mod tests {
         };
         let limits = CommandLimits { timeout_ms: 600_000, max_output_chars: 1000 };
         let command = PreparedCommand::unconfined(spec, StreamSetup::NoInput, limits);
-        let command_line = CommandLine { command: "sleep".into(), args: Vec::new(), cwd: ".".into() };
-        table.start(launcher, command, command_line, None, handle).await.unwrap()
+        let command_line =
+            CommandLine { command: "sleep".into(), args: None, cwd: ".".into(), succeeds_with_one: false };
+        table.start(launcher, command, command_line, false, None, handle).await.unwrap()
     }
 
     fn is_running(job: &Job) -> bool {

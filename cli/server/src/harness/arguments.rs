@@ -8,8 +8,8 @@ use melra_core::{
     charset::Charset,
     evidence::Predicate,
     input::{Problem, Problems},
-    operation::{ActionFields, Kind, Operation, TerminalOp},
-    policy::commands,
+    operation::{ActionFields, Kind, Operation, command_line_fields},
+    policy::Rules,
     refusal::Refusal,
     request::Request,
     submission::Submission,
@@ -74,8 +74,9 @@ const REPLY_KEYS: &[&str] =
 /// Builds the submission, which is the request to be planned, for a tool that stands for `action`.
 pub(super) fn read_submission(
     tool: HarnessTool,
-    action: ActionFields,
+    mut action: ActionFields,
     mut arguments: Map<String, Value>,
+    rules: &Rules,
 ) -> Result<Submission, Refusal> {
     if tool == HarnessTool::UndoChange {
         remove_reply_keys(&mut arguments);
@@ -89,12 +90,28 @@ pub(super) fn read_submission(
     if tool == HarnessTool::SearchFiles {
         arguments.entry("path").or_insert(".".into());
     }
+    if tool == HarnessTool::RunCommand && rules.has_shell() {
+        action = read_command_line(&mut arguments).unwrap_or(action);
+    }
     let ignored = remove_unused(action, &mut arguments).map_err(with_argument_paths)?;
 
     let mut submission = tool_request::action_submission(tool.name(), action, arguments, idempotency_key)
         .map_err(with_argument_paths)?;
     require_command_success(&mut submission.request);
     Ok(submission.with_ignored_fields(ignored))
+}
+
+/// Replaces a `command` that is a whole command line by the fields that run it, and returns their action.
+fn read_command_line(arguments: &mut Map<String, Value>) -> Option<ActionFields> {
+    if arguments.get("args").is_some_and(|args| args.as_array().is_none_or(|args| !args.is_empty())) {
+        return None;
+    }
+    let (action, fields) = command_line_fields(arguments.get("command")?.as_str()?);
+    // Some agents say that they want a shell, which they now have.
+    arguments
+        .retain(|name, value| !matches!((name.as_str(), value), ("command" | "args", _) | ("shell", Value::Bool(_))));
+    arguments.extend(fields);
+    ActionFields::find(Kind::Terminal, action.name())
 }
 
 /// Reads the arguments of the `approve` tool.
@@ -166,10 +183,10 @@ fn convert_encoding_to_charset(action: ActionFields, arguments: &mut Map<String,
 
 /// If the request runs a command, requires the evidence that the command succeeded.
 fn require_command_success(request: &mut Request) {
-    let Operation::Terminal(TerminalOp::Run(invocation)) = &request.operation else { return };
+    let Operation::Terminal(command) = &request.operation else { return };
 
     // A search that finds nothing exits with 1, and has not failed.
-    let may_exit_with_one = commands::is_success(&invocation.command, &invocation.args, 1);
+    let may_exit_with_one = command.is_success(1);
     let evidence =
         if may_exit_with_one { Predicate::result_is_true("success") } else { Predicate::ExitCode { value: 0 } };
     request.required_evidence = vec![evidence];

@@ -23,7 +23,7 @@ pub(crate) async fn call(
 ) -> Result<ToolReply, WorkflowError> {
     match &listing::definition(tool).action {
         Some(action) => {
-            let submission = arguments::read_submission(tool, *action, arguments)?;
+            let submission = arguments::read_submission(tool, *action, arguments, &context.kernel.policy().rules)?;
             execution::plan_and_execute(context, submission).await
         }
         None => Box::pin(execution::approve(context, arguments::read_approval(arguments)?)).await,

@@ -10,6 +10,7 @@
 mod action_fields;
 pub mod browser;
 mod classification;
+mod command_options;
 pub mod computer;
 mod description;
 pub mod file;
@@ -17,6 +18,7 @@ pub mod http;
 pub mod mcp;
 pub mod memory;
 mod operation_kind;
+pub(crate) mod options;
 pub(crate) mod shell_paths;
 mod system;
 pub mod terminal;
@@ -32,6 +34,7 @@ pub use {
     action_fields::ActionFields,
     browser::BrowserOp,
     classification::{Classification, Effect, Risk, Trait},
+    command_options::{AppliedOptions, command_line_fields},
     computer::ComputerOp,
     description::KindDescription,
     file::{FileOp, FileOptions},

@@ -57,7 +57,7 @@ impl Policy {
         // Unsafe-local mode, which this key turns on, cannot be combined with enforced mode.
         stricter.rules.unhinged = false;
         // These approvals were not given in enforced mode, so they do not count in it.
-        stricter.rules.auto_approve.clear();
+        stricter.rules.remove_advance_approvals();
         Cow::Owned(stricter)
     }
 

@@ -4,14 +4,14 @@
 //! A URL can carry data out, so a read of a host that the policy does not name is not harmless. That holds for the
 //! URLs in a request's evidence too.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{
     commands::{path_arguments, possible_paths},
+    concerns::Concern,
     effective::Policy,
     hosts::origin_of,
     mode::Mode,
-    reason::Reason,
 };
 use crate::{
     evidence::Predicate,
@@ -21,19 +21,19 @@ use crate::{
 
 impl Policy {
     /// Why an operator must approve this read, or `None` if it needs no approval.
-    pub(super) fn reason_to_confirm_read(&self, request: &Request) -> Option<Reason<'static>> {
+    pub(super) fn concern_about_read(&self, request: &Request) -> Option<Concern<'static>> {
         if self.rules.mode != Mode::Enforced {
             return None;
         }
-        let operation = request.operation.as_kind();
-        if operation.invocation().is_some_and(|invocation| self.names_path_outside_workspace(invocation)) {
-            return Some(Reason::ReadOutsideWorkspace);
-        }
-        let mut urls = operation.fetched_url().into_iter().chain(request.evidence_urls());
-        if urls.any(|url| self.rules.may_reach_unlisted_host(url)) {
-            return Some(Reason::ReadOfUnlistedHost);
-        }
-        None
+        let outside =
+            request.operation.as_kind().invocation().and_then(|invocation| self.path_outside_workspace(invocation));
+        outside.map(|path| Concern::ReadOutside(Some(path))).or_else(|| self.concern_about_hosts(request))
+    }
+
+    /// The concern about a read that, or whose evidence, goes to a host which the policy does not name.
+    pub(super) fn concern_about_hosts(&self, request: &Request) -> Option<Concern<'static>> {
+        let mut urls = request.operation.as_kind().fetched_url().into_iter().chain(request.evidence_urls());
+        urls.any(|url| self.rules.may_reach_unlisted_host(url)).then_some(Concern::UnlistedHost)
     }
 
     /// Whether a change's evidence goes to a host that neither the policy nor the change itself names.
@@ -48,16 +48,15 @@ impl Policy {
         matches!(predicate, Predicate::HttpResourceMatches { url, .. } if self.rules.may_reach_unlisted_host(url))
     }
 
-    /// Whether an argument of the command is spelt as a path outside the workspace.
+    /// The first argument of the command that is spelt as a path outside the workspace.
     ///
     /// A path that looks inside and is a link to the outside is for the adapter to refuse.
-    fn names_path_outside_workspace(&self, invocation: &Invocation) -> bool {
+    fn path_outside_workspace(&self, invocation: &Invocation) -> Option<PathBuf> {
         let cwd = Path::new(invocation.cwd.as_deref().unwrap_or("."));
-        let mut paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
-        paths.any(|path| {
-            // A path that is inside the workspace comes back relative to it.
-            let normalised = normalise_path(&cwd.join(path).to_string_lossy(), &self.workspace);
-            Path::new(&normalised).is_absolute()
-        })
+        let paths = path_arguments(&invocation.command, &invocation.args).into_iter().flat_map(possible_paths);
+        // A path that is inside the workspace comes back relative to it.
+        let mut normalised =
+            paths.map(|path| PathBuf::from(normalise_path(&cwd.join(path).to_string_lossy(), &self.workspace)));
+        normalised.find(|path| path.is_absolute())
     }
 }

@@ -1,28 +1,30 @@
 //! Judges one request: first every reason to deny it, then whether a person must approve it.
 //!
-//! The checks for the reads that MELRA makes on a request's behalf are here too. Those are the preview of a file
-//! change, and the probes that check evidence.
-//!
 //! `rules.unhinged` is the policy's key for unsafe-local mode, in which nobody is asked and policy denies almost
 //! nothing.
 
 use std::borrow::Cow;
 
+use serde::Serialize;
+
 use super::{
-    commands,
+    commands::{self, CommandAnalysis},
+    concerns::Concern,
     decision::{Decision, Outcome},
+    denials::Denial,
     effective::Policy,
-    grants::{self, AccessRequest, Charge, Usage, Usages},
-    hosts::origin_of,
+    explanation::Explanation,
+    findings::SurveyFacts,
+    grants::{AccessRequest, Charge, Usages},
     mode::Mode,
     reason::Reason,
-    rules::Mutations,
+    review::{Assessment, Review},
     standing::Allowance,
+    subject::Subject,
 };
 use crate::{
-    evidence::Strength,
     id::RunId,
-    operation::{Classification, Effect, HttpOp, Risk, Trait},
+    operation::{Classification, Operation},
     request::Request,
     time::Timestamp,
 };
@@ -62,17 +64,22 @@ pub struct Evaluation {
     pub allowance: Option<usize>,
 }
 
-/// Why policy denies a request.
-struct Denial<'a> {
-    reason: Reason<'a>,
-    /// The risk to report in place of the operation's own.
-    risk: Option<Risk>,
+/// An evaluation with its words.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct ExplainedEvaluation {
+    pub evaluation: Evaluation,
+    /// It is there if policy asks, if a rule with a `reason` allows, and for the denials whose code does not say it all.
+    pub explanation: Option<Explanation>,
 }
 
-impl<'a> From<Reason<'a>> for Denial<'a> {
-    fn from(reason: Reason<'a>) -> Self {
-        Self { reason, risk: None }
-    }
+/// What the rules and `auto` say to one command of a command line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PartDecision {
+    pub command: String,
+    pub outcome: Outcome,
+    pub reason: String,
 }
 
 /// The approval, given in advance, that covers a change.
@@ -83,50 +90,159 @@ struct StandingApproval<'a> {
     allowance_index: Option<usize>,
 }
 
+/// The parts of an evaluation that depend on how it was reached.
+struct Conclusion {
+    outcome: Outcome,
+    reason: String,
+    explanation: Option<Explanation>,
+    allowance: Option<usize>,
+}
+
+impl Conclusion {
+    fn new(outcome: Outcome, reason: Reason<'_>, explanation: Option<Explanation>) -> Self {
+        Self { outcome, reason: reason.to_string(), explanation, allowance: None }
+    }
+}
+
 impl Policy {
     /// Decides whether `request` is allowed, needs approval or is denied.
+    ///
+    /// Nothing is known here of a sandbox or a snapshot, so `auto` allows no change to files. The kernel knows more.
     pub fn evaluate(&self, request: &Request, context: EvaluationContext<'_>) -> Evaluation {
+        self.evaluate_surveyed(request, context, SurveyFacts::default()).evaluation
+    }
+
+    /// Decides as [`Self::evaluate`] does, with what the survey of the request found.
+    #[doc(hidden)]
+    pub fn evaluate_surveyed(
+        &self,
+        request: &Request,
+        context: EvaluationContext<'_>,
+        facts: SurveyFacts<'_>,
+    ) -> ExplainedEvaluation {
         let classification = request.operation.classify(self);
         let principal = request.identity().principal.to_string();
         let targets = self.targets_to_match(request, &classification, context.targets);
         let access = AccessRequest::new(&request.operation, &classification, &targets, &principal);
-        let decide = |outcome, reason: Reason<'_>| Decision {
+
+        let mut risk = classification.risk;
+        let (conclusion, charge) = self.review(request, &classification, context.targets, facts, |review| match review
+            .check_denials(&classification, &access, context)
+        {
+            Err(Denial { reason, risk: own_risk, explanation }) => {
+                risk = own_risk.unwrap_or(risk);
+                (Conclusion::new(Outcome::Deny, reason, explanation.map(|boxed| *boxed)), None)
+            }
+            Ok(charge) if self.rules.unhinged => (Conclusion::new(Outcome::Allow, Reason::UnsafeLocal, None), charge),
+            Ok(charge) => (self.conclude(review, &classification, access, context), charge),
+        });
+
+        let Conclusion { outcome, reason, explanation, allowance } = conclusion;
+        let decision = Decision {
             outcome,
             effect: classification.effect,
-            risk: classification.risk,
-            reason: reason.to_string(),
+            risk,
+            reason,
             policy_version: self.rules.version.clone(),
             policy_digest: self.digest.clone(),
-            traits: Vec::new(),
+            traits: classification.traits,
+        };
+        ExplainedEvaluation { evaluation: Evaluation { decision, charge, allowance }, explanation }
+    }
+
+    /// What the rules and `auto` say to each command of a request. Any other request has no parts.
+    #[doc(hidden)]
+    pub fn decide_parts(&self, request: &Request, facts: SurveyFacts<'_>) -> Vec<PartDecision> {
+        let classification = request.operation.classify(self);
+        self.review(request, &classification, &[], facts, |review| {
+            let decide = |(subject, assessment): (&Subject<'_>, Assessment<'_>)| {
+                let (outcome, reason) = match review.denial_of(subject) {
+                    _ if self.rules.unhinged => (Outcome::Allow, Reason::UnsafeLocal),
+                    Some(denial) => (Outcome::Deny, denial.reason),
+                    None if assessment.concern().is_some() => (Outcome::Confirm, assessment.reason()),
+                    None => (Outcome::Allow, assessment.reason()),
+                };
+                Some(PartDecision {
+                    command: subject.command?.part().text.clone(),
+                    outcome,
+                    reason: reason.to_string(),
+                })
+            };
+            review.subjects.iter().zip(review.assessments()).filter_map(decide).collect()
+        })
+    }
+
+    /// Splits a request into its subjects, and hands them to `work`.
+    fn review<T>(
+        &self,
+        request: &Request,
+        classification: &Classification,
+        surveyed: &[String],
+        facts: SurveyFacts<'_>,
+        work: impl FnOnce(&Review<'_>) -> T,
+    ) -> T {
+        let operation = &request.operation;
+        let analysis: Option<Cow<'_, CommandAnalysis>> = match operation {
+            Operation::Terminal(terminal) => terminal.analysis(),
+            _ => None,
+        };
+        let analysis = analysis.as_deref().filter(|analysis| !analysis.parts.is_empty());
+        let subjects = match analysis {
+            Some(analysis) => {
+                let cwd = operation.as_kind().invocation().and_then(|invocation| invocation.cwd.as_deref());
+                self.subjects_of_command(&classification.capability, analysis, cwd, facts.findings)
+            }
+            None => vec![self.subject_of_operation(operation, classification, surveyed, facts.findings)],
+        };
+        let is_change = classification.effect.is_change();
+        work(&Review { policy: self, request, is_change, analysis, subjects: &subjects, facts })
+    }
+
+    /// Decides about a request that nothing denies.
+    fn conclude<'a>(
+        &'a self,
+        review: &Review<'_>,
+        classification: &Classification,
+        access: AccessRequest<'a>,
+        context: EvaluationContext<'a>,
+    ) -> Conclusion {
+        let assessments = review.assessments();
+        // Of several that weigh the same, the first is reported.
+        let strictest =
+            review.subjects.iter().zip(&assessments).rev().max_by_key(|(_, assessment)| assessment.weight());
+        let Some((subject, assessment)) = strictest else {
+            return Conclusion::new(Outcome::Confirm, Reason::ApprovalRequired, None);
+        };
+        let ask = |concern: &Concern<'_>| {
+            Conclusion::new(Outcome::Confirm, concern.reason(), Some(review.explain(concern, subject, &assessments)))
         };
 
-        let mut evaluation = match self.check_denials(request, &classification, &access, context) {
-            Err(Denial { reason, risk }) => {
-                let decision = Decision { risk: risk.unwrap_or(classification.risk), ..decide(Outcome::Deny, reason) };
-                Evaluation { decision, charge: None, allowance: None }
+        if let Assessment::MustAsk(concern) = assessment {
+            return ask(concern);
+        }
+        if review.is_change && context.prior == AdvanceApproval::None {
+            return ask(&Concern::Warning);
+        }
+        // A rule names the change, not the hosts that its evidence would be sent to.
+        let hides_host = review.is_change
+            && self.rules.mode == Mode::Enforced
+            && self.sends_evidence_to_unlisted_host(review.request);
+        let concern = match assessment {
+            Assessment::Unapproved(concern) => concern,
+            _ if hides_host => &Concern::UnlistedHost,
+            Assessment::Allowed(rule) if rule.rule.reason.is_some() => {
+                return Conclusion::new(Outcome::Allow, assessment.reason(), Some(Explanation::of_rule(rule, subject)));
             }
-            Ok(charge) if self.rules.unhinged => {
-                Evaluation { decision: decide(Outcome::Allow, Reason::UnsafeLocal), charge, allowance: None }
-            }
-            Ok(charge) if !classification.effect.is_change() => {
-                let decision = match self.reason_to_confirm_read(request) {
-                    Some(reason) => decide(Outcome::Confirm, reason),
-                    None => decide(Outcome::Allow, Reason::ReadOnly),
-                };
-                Evaluation { decision, charge, allowance: None }
-            }
-            Ok(charge) => match self.find_standing_approval(request, &classification, access, context) {
-                Some(StandingApproval { id, allowance_index }) => {
-                    let decision = decide(Outcome::Allow, Reason::StandingApproval(&id));
-                    Evaluation { decision, charge, allowance: allowance_index }
-                }
-                None => {
-                    Evaluation { decision: decide(Outcome::Confirm, Reason::ApprovalRequired), charge, allowance: None }
-                }
-            },
+            _ => return Conclusion::new(Outcome::Allow, assessment.reason(), None),
         };
-        evaluation.decision.traits = classification.traits;
-        evaluation
+
+        match self.find_standing_approval(review.request, classification, access, context, hides_host) {
+            Some(StandingApproval { id, allowance_index }) => Conclusion {
+                allowance: allowance_index,
+                ..Conclusion::new(Outcome::Allow, Reason::StandingApproval(&id), None)
+            },
+            None => ask(concern),
+        }
     }
 
     /// The texts that the `target` patterns of grants and standing approvals are matched against.
@@ -149,77 +265,16 @@ impl Policy {
         targets
     }
 
-    /// Checks every reason to deny, in the order in which they are reported. Returns the charge, if a grant makes one.
-    fn check_denials<'a>(
-        &'a self,
-        request: &Request,
-        classification: &Classification,
-        access: &AccessRequest<'a>,
-        context: EvaluationContext<'_>,
-    ) -> Result<Option<Charge>, Denial<'a>> {
-        check_own_limits(request, classification.effect)?;
-        // Unsafe-local mode keeps only the limits that the request sets itself.
-        if self.rules.unhinged {
-            return Ok(None);
-        }
-
-        if self.rules.mode == Mode::Enforced && request.operation.as_kind().lacks_page_url() {
-            return Err(Reason::BrowserActionRequiresUrl.into());
-        }
-        let charge = self
-            .check_grants(access, context.usages, context.now)
-            .map_err(|reason| Denial { reason, risk: Some(Risk::Critical) })?;
-        if let Some(denied) = self.rules.first_denied_trait(&classification.traits) {
-            return Err(Reason::TraitDenied(denied).into());
-        }
-        self.check_allowlists(request, access.targets)?;
-
-        if classification.effect.is_change() {
-            check_evidence_of_change(request, classification.effect)?;
-            if self.rules.mutations == Mutations::Deny {
-                return Err(Reason::MutationsDisabled.into());
-            }
-        }
-        Ok(charge)
-    }
-
-    fn check_grants<'a>(
-        &'a self,
-        access: &AccessRequest<'a>,
-        usages: &Usages,
-        now: Timestamp,
-    ) -> Result<Option<Charge>, Reason<'a>> {
-        grants::check(&self.rules.capabilities, access, &self.rules.version, usages, now)
-    }
-
-    /// Denies a program that `allowedCommands` does not list, or a URL that the network rules do not admit.
-    fn check_allowlists(&self, request: &Request, targets: &[String]) -> Result<(), Denial<'static>> {
-        let operation = request.operation.as_kind();
-        if let Some(invocation) = operation.invocation()
-            && !commands::targets::is_listed(
-                &invocation.command,
-                targets,
-                &self.rules.allowed_commands,
-                &self.workspace,
-            )
-        {
-            return Err(Denial { reason: Reason::CommandNotAllowlisted, risk: Some(Risk::Critical) });
-        }
-        if let Some(url) = operation.destination_url()
-            && !self.rules.admits_url(url)
-        {
-            return Err(Denial { reason: Reason::DomainNotAllowed, risk: Some(Risk::High) });
-        }
-        Ok(())
-    }
-
     /// Looks for an approval of the change's run, then for a rule of `autoApprove`, and then for an allowance.
+    ///
+    /// Only the first counts if the change `hides_host`, by sending its evidence to a host that nothing names.
     fn find_standing_approval<'a>(
         &'a self,
         request: &Request,
         classification: &Classification,
         mut access: AccessRequest<'a>,
         context: EvaluationContext<'a>,
+        hides_host: bool,
     ) -> Option<StandingApproval<'a>> {
         // A survey leaves out the name of a project's tool that shadows a system program. Whoever approved that name in
         // advance meant the system's program, and an agent may have put the other one there.
@@ -236,8 +291,7 @@ impl Policy {
             }
             AdvanceApproval::Run(_) | AdvanceApproval::ByPolicy => {}
         }
-        // A rule names the change, not the hosts that its evidence would be sent to.
-        if self.rules.mode == Mode::Enforced && self.sends_evidence_to_unlisted_host(request) {
+        if hides_host {
             return None;
         }
 
@@ -253,95 +307,4 @@ impl Policy {
         }
         None
     }
-
-    /// Whether whoever sent `request` could also read the files `targets`.
-    ///
-    /// Only such a caller is shown the diff of a file change, or what the evidence of a read finds in a file. Neither
-    /// is charged to a grant, so a grant that limits its uses or spending does not count.
-    pub fn may_read_files(&self, request: &Request, targets: &[String], now: Timestamp) -> bool {
-        if self.rules.unhinged {
-            return true;
-        }
-        let principal = request.identity().principal.to_string();
-        let read = AccessRequest {
-            capability: "file.read",
-            effect: Effect::Read,
-            targets,
-            principal: &principal,
-            spend: request.operation.as_kind().spend(),
-            runs_command: false,
-        };
-        // A metered grant whose usage is not given covers nothing.
-        self.check_grants(&read, &Usages::default(), now).is_ok()
-    }
-
-    /// Checks that MELRA may send `probe` to verify `request`. The error is the text of a [`Reason`].
-    ///
-    /// Evidence must be no way around a denied trait or a missing grant. But a request that was itself granted may be
-    /// checked at its own origin, and verification is charged to no grant. The network rules are applied besides, when
-    /// the probe is sent.
-    pub fn check_probe(&self, request: &Request, probe: &HttpOp, now: Timestamp) -> Result<(), String> {
-        if self.rules.unhinged {
-            return Ok(());
-        }
-        if let Some(denied) = self.rules.first_denied_trait(&[Trait::Network]) {
-            return Err(Reason::TraitDenied(denied).to_string());
-        }
-        if let Some(own_url) = request.operation.as_kind().own_origin_url()
-            && origin_of(own_url) == origin_of(&probe.url)
-        {
-            return Ok(());
-        }
-
-        let classification = probe.classify();
-        let principal = request.identity().principal.to_string();
-        let access = AccessRequest {
-            capability: &classification.capability,
-            effect: classification.effect,
-            targets: std::slice::from_ref(&classification.target),
-            principal: &principal,
-            spend: None,
-            runs_command: false,
-        };
-        // A probe is not charged, so even a grant that has been used up still covers it.
-        let nothing_used = self.rules.capabilities.iter().map(|grant| (grant.id.clone(), Usage::default())).collect();
-        match self.check_grants(&access, &nothing_used, now) {
-            Ok(_) => Ok(()),
-            Err(reason) => Err(reason.to_string()),
-        }
-    }
-}
-
-/// Denies a request that breaks its own limits, or that asks for what no policy could deliver.
-fn check_own_limits(request: &Request, effect: Effect) -> Result<(), Reason<'static>> {
-    if !request.constraints.is_empty() {
-        return Err(Reason::FreeformConstraints);
-    }
-
-    // To forbid `mutate` is to forbid every change, destructive ones included.
-    let forbidden = &request.forbidden_effects;
-    if forbidden.contains(&effect) || (effect.is_change() && forbidden.contains(&Effect::Mutate)) {
-        return Err(Reason::EffectForbiddenByRequest);
-    }
-
-    let mut predicates = request.required_evidence.iter().chain(&request.reconciliation);
-    if !request.reconciliation.is_empty() && predicates.any(|predicate| predicate.strength() == Strength::Semantic) {
-        return Err(Reason::SemanticEvidenceNotReconcilable);
-    }
-    Ok(())
-}
-
-/// Denies a change that has no evidence, and a destructive one that has nothing stronger than a judge's opinion.
-fn check_evidence_of_change(request: &Request, effect: Effect) -> Result<(), Reason<'static>> {
-    let evidence = &request.required_evidence;
-    if evidence.is_empty() {
-        return Err(Reason::MutationRequiresEvidence);
-    }
-
-    let has = |strength| evidence.iter().any(|predicate| predicate.strength() == strength);
-    let rests_on_judge = has(Strength::Semantic) && !has(Strength::State) && !has(Strength::Independent);
-    if effect == Effect::Destructive && rests_on_judge {
-        return Err(Reason::SemanticOnlyDestructive);
-    }
-    Ok(())
 }

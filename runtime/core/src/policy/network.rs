@@ -8,6 +8,7 @@ use url::{Host, Url};
 
 use super::{
     hosts::{host_of, is_in_domain, parse_domain_entry, parse_web_url},
+    rule::RuleDecision,
     rules::{Credential, Rules},
 };
 use crate::{operation::HttpOp, pattern::Pattern};
@@ -107,6 +108,16 @@ pub fn is_localhost(url: &Url) -> bool {
     url.domain().is_some() && is_in_domain(host_of(url), "localhost")
 }
 
+fn is_this_machine(url: &Url) -> bool {
+    is_localhost(url) || literal_address(url).is_some_and(is_loopback)
+}
+
+/// Whether `url` is a web address on this machine's loopback interface.
+#[doc(hidden)]
+pub fn is_loopback_url(url: &str) -> bool {
+    parse_web_url(url).is_some_and(|url| is_this_machine(&url))
+}
+
 /// Whether `entry` of `allowedDomains` names the host of `url` or a domain above it. The entry `*` names no host.
 fn entry_names_host(entry: &str, url: &Url) -> bool {
     parse_domain_entry(entry).is_some_and(|domain| is_in_domain(host_of(url), &domain))
@@ -127,7 +138,9 @@ impl Rules {
         if is_localhost(&url) && !self.allows_localhost() {
             return Err(ForbiddenDestination::Private);
         }
-        if !self.allows_domain(&url) {
+        // A page's own requests and redirects are never planned, so a rule that denies a host is applied here too.
+        let mut denials = self.rule_set().with_decision(RuleDecision::Deny);
+        if !self.allows_domain(&url) || denials.any(|rule| rule.covers_whole_host(host_of(&url))) {
             return Err(ForbiddenDestination::Domain);
         }
         if let Some(address) = literal_address(&url) {
@@ -145,8 +158,7 @@ impl Rules {
     /// Whether `allowedDomains` and `allowLocalhost` admit `url`. Of the network rules, only these deny a plan.
     pub(super) fn admits_url(&self, url: &str) -> bool {
         let Some(url) = parse_web_url(url) else { return false };
-        let is_this_machine = is_localhost(&url) || literal_address(&url).is_some_and(is_loopback);
-        (self.allows_localhost() || !is_this_machine) && self.allows_domain(&url)
+        (self.allows_localhost() || !is_this_machine(&url)) && self.allows_domain(&url)
     }
 
     /// Whether `url` can lead to a public host that no entry of `allowedDomains` names. The entry `*` does not count.

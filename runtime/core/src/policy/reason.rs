@@ -5,11 +5,14 @@
 
 use std::fmt;
 
+use super::commands::OutwardAction;
 use crate::{names::named, operation::Trait};
 
 /// The text of [`Reason::UnsafeLocal`].
 pub const UNSAFE_LOCAL_CODE: &str = "unhinged_mode_no_guardrails";
 const STANDING_APPROVAL_CODE: &str = "standing_approval";
+const RULE_CODE: &str = "rule";
+const OUTWARD_CODE: &str = "outward_change";
 const TRAIT_DENIED_CODE: &str = "trait_denied";
 
 /// The reason of a policy decision. It prints as `code` or `code:detail`, and the codes are stable.
@@ -21,6 +24,12 @@ pub enum Reason<'a> {
     UnsafeLocal,
     /// Allowed by an approval given in advance. The detail is the id of the rule, or `workflow:<run>`.
     StandingApproval(&'a str),
+    /// Allowed by `auto`, because the change is confined and can be undone.
+    UndoableChange,
+    /// Allowed by `auto`, because the change stays within MELRA or on a loopback page.
+    LocalChange,
+    /// Allowed, asked about or denied by one of the policy's `rules`. The detail is the rule's id or position.
+    Rule(&'a str),
 
     /// A person must approve, because the operation is a change.
     ApprovalRequired,
@@ -28,6 +37,24 @@ pub enum Reason<'a> {
     ReadOutsideWorkspace,
     /// A person must approve, because a read goes to a host that the policy does not name, in enforced mode.
     ReadOfUnlistedHost,
+    /// A person must approve, because the operation reads a secret.
+    SecretRead,
+    /// A person must approve, because the command needs the network.
+    NeedsNetwork,
+    /// A person must approve, because the change is to something that no snapshot covers.
+    Outward(OutwardAction),
+    /// A person must approve, because the operation changes a path outside the workspace.
+    ChangeOutsideWorkspace,
+    /// A person must approve, because the command writes what git would run later.
+    CodeRunsLater,
+    /// A person must approve, because the command would run without a whole sandbox.
+    SandboxMissing,
+    /// A person must approve, because there is no whole snapshot of what would change.
+    NotUndoable,
+    /// A person must approve, because a command that is not known could be one that a rule asks about or denies.
+    CommandUnknown,
+    /// A person must approve, because the script does not parse.
+    ScriptUnparsed,
 
     /// Denied, because the request has `constraints`, which are prose.
     FreeformConstraints,
@@ -51,6 +78,10 @@ pub enum Reason<'a> {
     SemanticOnlyDestructive,
     /// Denied, because the policy's `mutations` is `deny`.
     MutationsDisabled,
+    /// Denied, because the request has a script and the policy has no shell.
+    ShellDisabled,
+    /// Denied, because the operation would approve a task, or reconfigure MELRA or an agent app.
+    SettingsProtected,
 
     /// The whole text of a reason that this version does not know.
     Unknown(&'a str),
@@ -79,7 +110,19 @@ named!(
 
 impl<'a> Reason<'a> {
     /// The reasons that print as a bare code.
-    const WITHOUT_DETAIL: [Self; 14] = [
+    const WITHOUT_DETAIL: [Self; 26] = [
+        Self::UndoableChange,
+        Self::LocalChange,
+        Self::SecretRead,
+        Self::NeedsNetwork,
+        Self::ChangeOutsideWorkspace,
+        Self::CodeRunsLater,
+        Self::SandboxMissing,
+        Self::NotUndoable,
+        Self::CommandUnknown,
+        Self::ScriptUnparsed,
+        Self::ShellDisabled,
+        Self::SettingsProtected,
         Self::ReadOnly,
         Self::UnsafeLocal,
         Self::ApprovalRequired,
@@ -101,6 +144,8 @@ impl<'a> Reason<'a> {
         let known = match text.split_once(':') {
             None => Self::WITHOUT_DETAIL.into_iter().find(|reason| reason.code() == text),
             Some((STANDING_APPROVAL_CODE, id)) => Some(Self::StandingApproval(id)),
+            Some((RULE_CODE, name)) => Some(Self::Rule(name)),
+            Some((OUTWARD_CODE, action)) => action.parse().ok().map(Self::Outward),
             Some((TRAIT_DENIED_CODE, name)) => name.parse().ok().map(Self::TraitDenied),
             Some((code, detail)) => code.parse().ok().map(|failure| Self::Grant(failure, detail)),
         };
@@ -126,6 +171,20 @@ impl<'a> Reason<'a> {
             Self::MutationRequiresEvidence => "mutation_requires_evidence",
             Self::SemanticOnlyDestructive => "semantic_only_destructive",
             Self::MutationsDisabled => "mutations_disabled",
+            Self::UndoableChange => "undoable_change",
+            Self::LocalChange => "local_change",
+            Self::Rule(_) => RULE_CODE,
+            Self::SecretRead => "secret_read",
+            Self::NeedsNetwork => "needs_network",
+            Self::Outward(_) => OUTWARD_CODE,
+            Self::ChangeOutsideWorkspace => "change_outside_workspace",
+            Self::CodeRunsLater => "code_runs_later",
+            Self::SandboxMissing => "sandbox_missing",
+            Self::NotUndoable => "not_undoable",
+            Self::CommandUnknown => "command_unknown",
+            Self::ScriptUnparsed => "script_unparsed",
+            Self::ShellDisabled => "shell_disabled",
+            Self::SettingsProtected => "settings_protected",
             Self::Unknown(text) => text,
         }
     }
@@ -135,7 +194,8 @@ impl fmt::Display for Reason<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.code())?;
         match self {
-            Self::StandingApproval(detail) | Self::Grant(_, detail) => write!(out, ":{detail}"),
+            Self::StandingApproval(detail) | Self::Rule(detail) | Self::Grant(_, detail) => write!(out, ":{detail}"),
+            Self::Outward(action) => write!(out, ":{action}"),
             Self::TraitDenied(denied) => write!(out, ":{denied}"),
             _ => Ok(()),
         }

@@ -12,7 +12,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    grants::Grant, hosts::parse_domain_entry, mode::Mode, snapshot_rules::SnapshotRules, standing::AutoApproval,
+    grants::Grant,
+    hosts::parse_domain_entry,
+    mode::Mode,
+    rule::{Rule, RuleSet},
+    snapshot_rules::SnapshotRules,
+    standing::AutoApproval,
     upstream::Upstream,
 };
 use crate::{
@@ -25,6 +30,10 @@ use crate::{
 named!(
     /// Whether changes run once they are approved, are all denied, or run unasked if they can be undone.
     Mutations { Confirm = "confirm", Deny = "deny", Auto = "auto" }
+);
+named!(
+    /// Whether reading a secret needs an approval, or is a read like any other.
+    Secrets { Protect = "protect", Open = "open" }
 );
 named!(
     /// Whether a page in the browser may open other windows.
@@ -64,6 +73,19 @@ pub struct Rules {
     allow_localhost: Option<bool>,
     pub popups: Popups,
     pub mutations: Mutations,
+    #[schemars(length(max = 1000))]
+    rules: Vec<Rule>,
+    // `rules` compiled, with those of the team's file.
+    #[serde(skip)]
+    rule_set: RuleSet,
+    shell: Option<bool>,
+    secrets: Option<Secrets>,
+    // Whether the file has `allowedCommands`.
+    #[serde(skip)]
+    sets_allowed_commands: bool,
+    // The folder that `~` stands for.
+    #[serde(skip)]
+    pub user_home: Option<PathBuf>,
     approval_ttl_ms: Option<i64>,
     #[schemars(range(min = 1))]
     pub max_file_bytes: u64,
@@ -106,6 +128,12 @@ impl Default for Rules {
             allow_localhost: None,
             popups: Popups::Block,
             mutations: Mutations::Confirm,
+            rules: Vec::new(),
+            rule_set: RuleSet::default(),
+            shell: None,
+            secrets: None,
+            sets_allowed_commands: false,
+            user_home: std::env::home_dir(),
             approval_ttl_ms: None,
             max_file_bytes: 10_485_760,
             memory_retention: MemoryRetention::default(),
@@ -228,10 +256,15 @@ impl Rules {
         let mut document = parse_operator_document(bytes)?;
         READER.check(&mut document)?;
         let snapshots = SnapshotRules::deserialize(&document["undo"]).unwrap_or_default();
-        let mut rules = Self { snapshots, ..READER.build(document)? };
+        let sets_allowed_commands = document.get("allowedCommands").is_some();
+        let mut rules = Self { snapshots, sets_allowed_commands, ..READER.build(document)? };
         rules.resolve_paths(folder);
 
-        let problems = rules.problems();
+        let mut problems = rules.problems();
+        match RuleSet::new(&rules.rules) {
+            Ok(rule_set) => rules.rule_set = rule_set,
+            Err(Problems(found)) => problems.extend(found),
+        }
         if problems.is_empty() { Ok(rules) } else { Err(Problems(problems)) }
     }
 
@@ -292,6 +325,72 @@ impl Rules {
         traits.iter().copied().find(|candidate| self.denied_traits.contains(candidate))
     }
 
+    /// The policy file's own `rules`, in their order.
+    pub fn own_rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// The rules of the team's file that count, each with its name.
+    pub fn team_rules(&self) -> impl Iterator<Item = (&str, &Rule)> {
+        self.rule_set.team_rules().map(|compiled| (compiled.name.as_str(), &compiled.rule))
+    }
+
+    /// Adds the rules that ask or deny from the content of a workspace's `.melra/rules.json`.
+    pub fn add_team_rules(&mut self, bytes: &[u8]) -> Result<(), Problems> {
+        self.rule_set.add_team_file(bytes)
+    }
+
+    pub(super) fn rule_set(&self) -> &RuleSet {
+        &self.rule_set
+    }
+
+    /// Removes all that lets a change run unasked.
+    pub(super) fn remove_advance_approvals(&mut self) {
+        self.auto_approve.clear();
+        self.rule_set.remove_allow_rules();
+        if self.mutations == Mutations::Auto {
+            // What `auto` turns on stays on, so that a script is still judged and secrets are still protected.
+            self.shell = Some(self.has_shell());
+            self.secrets = self.secrets.or(Some(Secrets::Protect));
+            self.mutations = Mutations::Confirm;
+        }
+    }
+
+    /// Whether the workspace is recorded around commands.
+    pub fn records_commands(&self) -> bool {
+        self.snapshots.commands && self.undo.max_age_days > 0
+    }
+
+    /// Whether requests may have scripts. By default they may under `auto`.
+    pub fn has_shell(&self) -> bool {
+        self.shell.unwrap_or(self.mutations == Mutations::Auto)
+    }
+
+    /// Whether reading a secret needs an approval. By default it does under `auto`, and it never does in unsafe-local
+    /// mode.
+    pub fn protects_secrets(&self) -> bool {
+        let default = if self.mutations == Mutations::Auto { Secrets::Protect } else { Secrets::Open };
+        !self.unhinged && self.secrets.unwrap_or(default) == Secrets::Protect
+    }
+
+    /// Whether only the programs of `allowedCommands` may run. Under `auto` that is so only if the policy sets the list.
+    pub fn limits_commands(&self) -> bool {
+        let has_default_list = self.allowed_commands.iter().map(String::as_str).eq(DEFAULT_COMMANDS.split(' '));
+        self.mutations != Mutations::Auto || self.sets_allowed_commands || !has_default_list
+    }
+
+    /// Whether decisions depend on what the words of a command mean, and not only on its program.
+    #[doc(hidden)]
+    pub fn reads_command_lines(&self) -> bool {
+        self.has_shell() || self.mutations == Mutations::Auto
+    }
+
+    /// Whether decisions need the [findings](super::findings) of a survey.
+    #[doc(hidden)]
+    pub fn needs_findings(&self) -> bool {
+        !self.unhinged && (self.reads_command_lines() || self.protects_secrets() || !self.rule_set.is_empty())
+    }
+
     /// How long a request for approval, an operator's approval or a question to a judge stays valid.
     pub fn approval_ttl_ms(&self) -> u64 {
         let default = match self.mode {
@@ -314,8 +413,10 @@ impl Rules {
             Mode::Developer => Sandbox { r#use: SandboxUse::Auto, writable, network: SandboxNetwork::Open },
             Mode::Enforced => Sandbox { r#use: SandboxUse::Required, writable, network: SandboxNetwork::Declared },
         };
+        let is_local = self.mutations == Mutations::Auto && defaults.network == SandboxNetwork::Declared;
+        let network = self.sandbox.network.unwrap_or(if is_local { SandboxNetwork::Local } else { defaults.network });
         let r#use = if self.unhinged { SandboxUse::Off } else { self.sandbox.r#use.unwrap_or(defaults.r#use) };
-        Sandbox { r#use, writable, network: self.sandbox.network.unwrap_or(defaults.network) }
+        Sandbox { r#use, writable, network }
     }
 
     /// The circuit breaker's settings in effect. Unsafe-local mode turns the breaker off.

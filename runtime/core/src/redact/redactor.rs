@@ -36,6 +36,12 @@ impl Redacted {
             fields.insert(key.into(), value);
         }
     }
+
+    /// Takes a field out, if this is an object that has it.
+    pub(crate) fn remove(&mut self, key: &str) -> Option<Value> {
+        self.0.get(key)?;
+        Arc::make_mut(&mut self.0).as_object_mut()?.shift_remove(key)
+    }
 }
 
 /// Hides keys and tokens of well-known formats, and leaves all other text as it is.

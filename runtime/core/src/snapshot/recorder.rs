@@ -88,9 +88,10 @@ pub enum SnapshotUse {
 impl SnapshotUse {
     /// Returns `None` for an operation that needs no snapshot of the workspace.
     pub fn of(operation: &Operation, policy: &Policy) -> Option<Self> {
-        let snapshot_use = match operation {
-            Operation::Terminal(TerminalOp::Run(_)) => Self::Command,
-            Operation::Terminal(TerminalOp::Start { .. }) => Self::Job,
+        let Operation::Terminal(terminal) = operation else { return None };
+        let snapshot_use = match terminal.without_options() {
+            TerminalOp::Run(_) => Self::Command,
+            TerminalOp::Start { .. } => Self::Job,
             _ => return None,
         };
         operation.classify(policy).effect.is_change().then_some(snapshot_use)

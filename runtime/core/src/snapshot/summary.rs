@@ -40,6 +40,9 @@ pub struct ChangeSummary {
     // Whether a repository's commits, refs or settings changed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub git_changed: bool,
+    // The first of the changed paths that a rule denies changing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_paths_changed: Vec<String>,
 }
 
 impl ChangeSummary {
@@ -47,7 +50,7 @@ impl ChangeSummary {
     pub fn new(mut changed: Vec<ChangedFile>, mut not_covered: Vec<String>, git_changed: bool) -> Self {
         let changed_count = cut_with_count(&mut changed);
         let not_covered_count = cut_with_count(&mut not_covered);
-        Self { changed, changed_count, not_covered, not_covered_count, git_changed }
+        Self { changed, changed_count, not_covered, not_covered_count, git_changed, denied_paths_changed: Vec::new() }
     }
 
     /// The summary of a change to `paths` of which nothing was recorded.
@@ -72,7 +75,13 @@ impl ChangeSummary {
 
     /// Hides any secret in the paths, as is done in a task's stored result.
     pub fn into_redacted(mut self) -> Self {
-        for path in self.changed.iter_mut().map(|changed| &mut changed.path).chain(&mut self.not_covered) {
+        for path in self
+            .changed
+            .iter_mut()
+            .map(|changed| &mut changed.path)
+            .chain(&mut self.not_covered)
+            .chain(&mut self.denied_paths_changed)
+        {
             *path = scrub(path);
         }
         self

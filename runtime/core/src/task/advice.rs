@@ -90,6 +90,12 @@ impl Task {
                 r#"Plan again with requiredEvidence, such as [{"type":"exit_code"}], which expects 0."#
             }
             Reason::CommandNotAllowlisted => self.unlisted_command_advice(),
+            Reason::Rule(_) | Reason::SettingsProtected => {
+                "Do not look for a way around this; do without it, or tell the person what you need and why."
+            }
+            Reason::ShellDisabled => {
+                r#"The policy has no shell; run one program with command and args, or ask the person to set "shell": true."#
+            }
             Reason::BrowserActionRequiresUrl => "Plan again with url, the page that the action must land on.",
             Reason::DomainNotAllowed => "Use an http(s) URL that the policy's allowedDomains and allowLocalhost admit.",
             _ => {
@@ -101,7 +107,9 @@ impl Task {
     /// Guesses from the command's spelling why the policy's `allowedCommands` do not have it.
     fn unlisted_command_advice(&self) -> &'static str {
         let command = self.stored_request().and_then(|request| request.operation.command).unwrap_or_default();
-        if command.contains(char::is_whitespace) {
+        if self.explanation().is_some() {
+            "Use other programs, or ask the person to allow this one with `melra policy allow`."
+        } else if command.contains(char::is_whitespace) {
             SPLIT_THE_LINE
         } else if command.contains('/') {
             "A path must itself be in the policy's allowedCommands; give a program that is listed by name as just that name."

@@ -49,7 +49,10 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     }
 
     add_row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
-    if !task.is_change() {
+    let explanation = task.explanation();
+    if let Some(explanation) = &explanation {
+        add_row("Asks because", explanation.why.clone());
+    } else if !task.is_change() {
         add_row("Asks because", task.decision.reason.clone());
     }
     if let Some(preview) = &plan.preview {
@@ -59,6 +62,9 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
         add_row("WARNING", warning.clone());
     }
     add_row("Goal (unverified)", quote(&plan.request.goal));
+    if let Some(command) = explanation.and_then(|explanation| explanation.command_to_stop_asking()) {
+        add_row("To stop asking", command);
+    }
     rows
 }
 

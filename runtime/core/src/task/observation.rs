@@ -51,9 +51,9 @@ pub fn is_surveyed_path(path: &str, operation: &Operation, survey: &Result<Surve
     operation.as_kind().touches_files() && survey.targets.iter().any(|target| target == path)
 }
 
-/// A change is always surveyed. A read is surveyed only if there are grants, which must know where its symlinks lead.
+/// A change is always surveyed. A read is surveyed only if grants or rules must know where its symlinks lead.
 pub fn needs_survey(is_change: bool, policy: &Policy) -> bool {
-    is_change || has_grants(policy)
+    is_change || has_grants(policy) || policy.rules.needs_findings()
 }
 
 fn has_grants(policy: &Policy) -> bool {
@@ -109,15 +109,33 @@ pub fn admit_probe<'a>(probe: &'a Probe, plan: &Plan, policy: &Policy, now: Time
 /// Whether a probe of the content of `path` needs a grant to read that file.
 ///
 /// Nobody approves a read, so its evidence must not be a way to guess at a file that grants keep from its sender.
+/// Nor must any evidence be a way to guess at a secret, or at what a rule protects.
 fn needs_read_grant(request: &Request, path: &str, policy: &Policy) -> bool {
     let reads_that_file = match &request.operation {
         Operation::File(file) => file.action() == FileAction::Read && file.path() == Some(path),
         _ => false,
     };
-    has_grants(policy) && !reads_that_file && !request.operation.classify(policy).effect.is_change()
+    let needs_grant = has_grants(policy) && !request.operation.classify(policy).effect.is_change();
+    let may_be_protected = policy.rules.needs_findings() && !sets_content_of(request, path);
+    !reads_that_file && (needs_grant || may_be_protected)
+}
+
+/// Whether the request writes or edits the file at `path`, so that policy has judged that very file.
+fn sets_content_of(request: &Request, path: &str) -> bool {
+    let Operation::File(file) = &request.operation else { return false };
+    matches!(file.action(), FileAction::Write | FileAction::Edit) && file.path() == Some(path)
 }
 
 /// Decides whether the sender of `request` may learn what the files at `targets` hold. The error is for the evidence.
 pub fn admit_file_read(request: &Request, targets: &[String], policy: &Policy, now: Timestamp) -> Result<(), String> {
-    if policy.may_read_files(request, targets, now) { Ok(()) } else { Err("capability_not_granted:file.read".into()) }
+    if policy.restricts_reading(targets) {
+        return Err(
+            "evidence_path_protected: a rule, or the protection of secrets, keeps this file from being read".into()
+        );
+    }
+    let needs_grant = !request.operation.classify(policy).effect.is_change();
+    if needs_grant && !policy.may_read_files(request, targets, now) {
+        return Err("capability_not_granted:file.read".into());
+    }
+    Ok(())
 }

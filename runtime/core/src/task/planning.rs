@@ -20,8 +20,11 @@ use crate::{
     evidence::{Predicate, PredicateCheck},
     id::TaskId,
     identity::{Identity, Principal},
-    operation::{mcp, shell_paths},
-    policy::{AdvanceApproval, Decision, EvaluationContext, Outcome, Policy},
+    operation::{Operation, mcp, shell_paths},
+    policy::{
+        AdvanceApproval, Decision, EvaluationContext, ExplainedEvaluation, Explanation, Mutations, Outcome, Policy,
+        findings::SurveyFacts,
+    },
     redact::{Redactor, scrub},
     refusal::Refusal,
     request::Request,
@@ -79,11 +82,20 @@ pub fn prepare(
         request.identity = Some(Identity::with_client(request.identity, client)?);
     }
     if request.required_evidence.is_empty() && request.operation.classify(policy).effect.is_change() {
-        request.required_evidence = Predicate::defaults_for(&request.operation);
+        request.required_evidence = default_evidence(&request.operation, policy);
     }
 
     let digests = digest_request(&request, client, policy, vault);
     Ok(PreparedRequest { request, digests })
+}
+
+/// Under `auto` an agent works unasked, so a program that it runs has the evidence that a script has.
+fn default_evidence(operation: &Operation, policy: &Policy) -> Vec<Predicate> {
+    let runs_to_its_end = operation.as_kind().run_timeout_ms().is_some();
+    if runs_to_its_end && policy.rules.mutations == Mutations::Auto {
+        return vec![Predicate::ExitCode { value: 0 }];
+    }
+    Predicate::defaults_for(operation)
 }
 
 fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy, vault: &dyn Vault) -> RequestDigests {
@@ -110,9 +122,10 @@ pub fn create(
     let has_caution = facts.survey.as_ref().is_ok_and(|survey| survey.caution.is_some());
     let has_warning = facts.unresolved.is_some() || has_caution;
     let advance_approval = context.shared.control.advance_approval(facts.step, has_warning, context.policy.rules.mode);
-    let decision = decide(id, &facts.survey, advance_approval, verifiers, context)?;
+    let (decision, explanation) = decide_and_explain(id, &facts.survey, advance_approval, verifiers, context)?;
 
     let mut builder = TransitionBuilder::new(new_task(id, decision, digests, &facts, context), context);
+    builder.task.set_explanation(explanation);
     builder.task.notes.client = facts.client;
     builder.records.push(Record::Plan(context.plan.clone()));
     for (key, seen) in facts.keys {
@@ -221,6 +234,16 @@ pub fn decide(
     verifiers: &[String],
     context: TransitionContext<'_>,
 ) -> Result<Decision, Refusal> {
+    decide_and_explain(id, survey, advance_approval, verifiers, context).map(|(decision, _)| decision)
+}
+
+fn decide_and_explain(
+    id: TaskId,
+    survey: &Result<Survey, Fault>,
+    advance_approval: AdvanceApproval,
+    verifiers: &[String],
+    context: TransitionContext<'_>,
+) -> Result<(Decision, Option<Explanation>), Refusal> {
     let request = &context.plan.request;
     let evaluation_context = EvaluationContext {
         targets: survey.as_ref().map_or(&[], |survey| &survey.targets),
@@ -229,9 +252,12 @@ pub fn decide(
         prior: advance_approval,
         allowances: &context.shared.allowances,
     };
-    let decision = context.policy.evaluate(request, evaluation_context).decision;
+    let facts = SurveyFacts::at_planning(survey, context.plan);
+    let ExplainedEvaluation { evaluation, explanation } =
+        context.policy.evaluate_surveyed(request, evaluation_context, facts);
+    let decision = evaluation.decision;
     if decision.outcome == Outcome::Deny {
-        return Ok(decision);
+        return Ok((decision, explanation));
     }
 
     if let Err(fault) = survey
@@ -241,7 +267,7 @@ pub fn decide(
         return Err(mcp::McpRefusal::ToolUnseen(scrub(&fault.to_string())).into());
     }
     check_evidence(id, verifiers, context)?;
-    Ok(decision)
+    Ok((decision, explanation))
 }
 
 /// Refuses a plan that needs a verifier which is not there, or whose reconciliation could never be asked.

@@ -68,21 +68,36 @@ mod observed_effect {
 
     use crate::{redact::Redacted, snapshot::summary::ChangeSummary};
 
+    /// The key under which the value holds the rule's reason. In JSON that stands beside the value instead.
+    const RULE_REASON: &str = "melra:ruleReason";
+
     #[derive(Serialize, Deserialize, JsonSchema)]
     #[serde(rename_all = "camelCase")]
     pub(super) struct ObservedEffect {
         observed_effect: Redacted,
         #[serde(flatten)]
         changes: Option<ChangeSummary>,
+        // The `reason` of the rule that decided.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rule_reason: Option<String>,
     }
 
     pub(super) fn serialize<S: Serializer>(result: &Redacted, serializer: S) -> Result<S::Ok, S::Error> {
-        ObservedEffect { observed_effect: result.clone(), changes: ChangeSummary::in_result(result) }
-            .serialize(serializer)
+        let mut observed_effect = result.clone();
+        let rule_reason = observed_effect.remove(RULE_REASON).and_then(|reason| reason.as_str().map(str::to_owned));
+        ObservedEffect { observed_effect, changes: ChangeSummary::in_result(result), rule_reason }.serialize(serializer)
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Redacted, D::Error> {
-        Ok(ObservedEffect::deserialize(deserializer)?.observed_effect)
+        let ObservedEffect { observed_effect, rule_reason, .. } = ObservedEffect::deserialize(deserializer)?;
+        Ok(with_rule_reason(observed_effect, rule_reason))
+    }
+
+    pub(super) fn with_rule_reason(mut result: Redacted, rule_reason: Option<String>) -> Redacted {
+        if let Some(reason) = rule_reason {
+            result.insert_readable(RULE_REASON, reason.into());
+        }
+        result
     }
 }
 
@@ -91,7 +106,7 @@ mod observed_effect {
 #[serde(rename_all = "camelCase")]
 pub struct Authority {
     pub outcome: Outcome,
-    /// Given when an approval made in advance allowed it: `standing_approval:<id>`.
+    /// Given when a standing approval, a rule or `auto` decided: `standing_approval:<id>`, `rule:<id>` and so on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub policy_version: String,
@@ -130,13 +145,15 @@ impl Authority {
     fn of(task: &Task) -> Self {
         let decision = &task.decision;
         let approval = task.notes.approved_by.as_ref();
-        let standing_approval = match decision.typed_reason() {
-            Reason::StandingApproval(_) => Some(decision.reason.clone()),
+        let reason = match decision.typed_reason() {
+            Reason::StandingApproval(_) | Reason::Rule(_) | Reason::UndoableChange | Reason::LocalChange => {
+                Some(decision.reason.clone())
+            }
             _ => None,
         };
         Self {
             outcome: decision.outcome,
-            reason: standing_approval,
+            reason,
             policy_version: decision.policy_version.clone(),
             policy_digest: decision.policy_digest.clone(),
             approval_id: approval.map(|approval| approval.approval_id),
@@ -148,6 +165,8 @@ impl Authority {
 impl Receipt {
     pub(super) fn new(receipt_id: ReceiptId, task: &Task, report: OutcomeReport) -> Self {
         let empty_result = || Redactor::default().redact_document(&serde_json::json!({}));
+        let observed = report.observed.or_else(|| recorded_changes(task)).unwrap_or_else(empty_result);
+        let rule_reason = task.explanation().and_then(|explanation| explanation.rule_reason);
         Self {
             schema_version: SCHEMA_VERSION.into(),
             receipt_id,
@@ -164,7 +183,7 @@ impl Receipt {
             started_at: report.started_at,
             ended_at: task.updated_at,
             success: report.success,
-            observed_effect: report.observed.or_else(|| recorded_changes(task)).unwrap_or_else(empty_result),
+            observed_effect: observed_effect::with_rule_reason(observed, rule_reason),
             proof: report.proof,
             redactions: report.redactions,
             error: task.notes.error.clone(),

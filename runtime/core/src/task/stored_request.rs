@@ -8,10 +8,19 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{session::Session, state::Task};
-use crate::{id::TaskId, policy::commands, redact::Redacted};
+use crate::{
+    id::TaskId,
+    policy::{
+        Explanation,
+        commands::{self, CommandAnalysis, Reach},
+    },
+    redact::Redacted,
+};
 
 /// The key under which the copy holds the task's session. Other programs build a `Task`, so it cannot gain a field.
 const ORIGIN: &str = "origin";
+/// The key under which the copy holds the explanation of the task's decision, for the same reason.
+const EXPLANATION: &str = "explanation";
 
 /// The parts of a request that are needed where the exact request is not at hand.
 #[derive(Debug, Deserialize)]
@@ -34,6 +43,9 @@ pub(super) struct StoredOperation<'a> {
     pub command: Option<&'a str>,
     #[serde(default)]
     pub args: Vec<&'a str>,
+    pub script: Option<&'a str>,
+    #[serde(default)]
+    network: bool,
     pub cwd: Option<&'a str>,
     timeout_ms: Option<u64>,
     /// The method of an HTTP request.
@@ -99,6 +111,21 @@ impl Task {
         self.request.insert_readable(ORIGIN, serde_json::to_value(session).unwrap_or_default());
     }
 
+    /// Why policy decided as it last did, in words.
+    pub fn explanation(&self) -> Option<Explanation> {
+        Explanation::deserialize(self.request.get(EXPLANATION)?).ok()
+    }
+
+    /// Replaces the explanation, whose texts are already redacted.
+    pub(super) fn set_explanation(&mut self, explanation: Option<Explanation>) {
+        match explanation {
+            Some(explanation) => {
+                self.request.insert_readable(EXPLANATION, serde_json::to_value(explanation).unwrap_or_default())
+            }
+            None => drop(self.request.remove(EXPLANATION)),
+        }
+    }
+
     /// The task that this one takes back, if it is the undo of a single task.
     pub fn undone_task(&self) -> Option<TaskId> {
         self.stored_request()?.operation.task_id?.parse().ok()
@@ -113,6 +140,13 @@ impl Task {
     /// Whether the task runs a command whose line shows that it may change another system.
     pub fn command_may_send(&self) -> bool {
         let Some(StoredRequest { operation, .. }) = self.stored_request() else { return false };
+        if operation.network {
+            return true;
+        }
+        if let Some(script) = operation.script {
+            let analysis = CommandAnalysis::of_script(script);
+            return analysis.is_ok_and(|analysis| matches!(analysis.reach(), Reach::Outward(_)));
+        }
         let args: Vec<_> = operation.args.into_iter().map(str::to_owned).collect();
         operation.command.is_some_and(|command| commands::may_send(command, &args))
     }
@@ -123,10 +157,12 @@ impl Task {
     }
 }
 
-/// Writes the redacted copy as the request that was sent, which had no session in it.
+/// Writes the redacted copy as the request that was sent, which had no session or explanation in it.
 pub(super) fn serialize_as_sent<S: Serializer>(request: &&Redacted, serializer: S) -> Result<S::Ok, S::Error> {
     match &***request {
-        Value::Object(fields) => serializer.collect_map(fields.iter().filter(|(key, _)| *key != ORIGIN)),
+        Value::Object(fields) => {
+            serializer.collect_map(fields.iter().filter(|(key, _)| *key != ORIGIN && *key != EXPLANATION))
+        }
         other => other.serialize(serializer),
     }
 }

@@ -12,7 +12,7 @@ impl Task {
         described.unwrap_or_else(|| format!("{} {}", self.capability, self.target))
     }
 
-    /// The program and its arguments, with the folder that it runs in if that is not the workspace's root.
+    /// The script, or the program and its arguments, with the folder that it runs in if that is not the workspace's root.
     pub fn command_line(&self) -> Option<String> {
         command_line(&self.stored_request()?.operation)
     }
@@ -39,6 +39,11 @@ impl Task {
         })
     }
 
+    /// Whether the task runs a program or a script to its end.
+    pub fn runs_command(&self) -> bool {
+        self.is_action(Kind::Terminal, TerminalAction::Run) || self.is_action(Kind::Terminal, TerminalAction::Shell)
+    }
+
     /// Whether the task starts a background job.
     pub fn runs_job(&self) -> bool {
         self.is_action(Kind::Terminal, TerminalAction::Start)
@@ -46,9 +51,13 @@ impl Task {
 }
 
 fn command_line(operation: &StoredOperation<'_>) -> Option<String> {
-    let mut words = vec![shell_word(operation.command?)];
-    words.extend(operation.args.iter().map(|arg| shell_word(arg)));
-    let line = words.join(" ");
+    let line = match operation.script {
+        Some(script) => script.to_owned(),
+        None => {
+            let words = [operation.command?].into_iter().chain(operation.args.iter().copied());
+            words.map(shell_word).collect::<Vec<_>>().join(" ")
+        }
+    };
     Some(match operation.cwd {
         Some(folder) if folder != "." => format!("cd {} && {line}", shell_word(folder)),
         _ => line,

@@ -8,13 +8,15 @@ use super::{
     machine::{Record, Transition},
 };
 use crate::{
+    evidence::{Finding, Item, Strength},
     id::TaskId,
-    operation::{Kind, terminal::TerminalAction},
+    operation::Kind,
     policy::UndoRetention,
     refusal::Refusal,
     snapshot::{
         eviction::expiry_cutoff,
         key::{self, AgedItem},
+        summary::ChangeSummary,
         writes::SnapshotWrites,
     },
     store::{Entry, StoreError, Vault, Version, Write},
@@ -26,7 +28,16 @@ pub use crate::compat::task_undo::*;
 impl Task {
     /// Whether the task runs a command to its end, and that command may change something.
     pub fn runs_changing_command(&self) -> bool {
-        self.is_change() && self.is_action(Kind::Terminal, TerminalAction::Run)
+        self.is_change() && self.runs_command()
+    }
+
+    /// The evidence against a command that changed what a rule denies, by what its result says.
+    pub(super) fn denied_paths_item(&self) -> Option<Item> {
+        let result = self.notes.result.as_ref().filter(|_| self.runs_changing_command())?;
+        let first = ChangeSummary::in_result(result)?.denied_paths_changed.into_iter().next()?;
+        let summary =
+            format!("it changed {first}, which a rule denies; melra undo {:.8} takes that back", self.id.to_string());
+        Some(Item::new("denied_paths_unchanged", Strength::State, Finding::Misses(summary)))
     }
 
     /// Whether the task is a file operation that changes something.

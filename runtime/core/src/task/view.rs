@@ -44,6 +44,16 @@ pub struct ChallengeView {
     phrase: Option<String>,
 }
 
+/// Why policy decided as it did, as a client sees it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExplanationView {
+    why: String,
+    /// The command with which a person can stop such requests from asking.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to_stop_asking: Option<String>,
+}
+
 /// The request in a [`TaskView`].
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -61,6 +71,8 @@ pub struct TaskView<'a> {
     status: Status,
     request: ShownRequest<'a>,
     policy_decision: &'a Decision,
+    #[serde(flatten)]
+    explanation: Option<ExplanationView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<ChallengeView>,
     receipt_ids: &'a [ReceiptId],
@@ -90,6 +102,8 @@ pub struct TaskBrief {
     /// Why policy denied the task, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    #[serde(flatten)]
+    explanation: Option<ExplanationView>,
     #[serde(flatten)]
     notes: Notes,
 }
@@ -152,6 +166,18 @@ impl Task {
         Some(ChallengeView { challenge: challenge.clone(), phrase })
     }
 
+    /// Why policy decided as it did. A rule is offered only while the task awaits approval.
+    pub fn explanation_view(&self) -> Option<ExplanationView> {
+        let explanation = self.explanation()?;
+        let to_stop_asking = self.challenge().and_then(|_| explanation.command_to_stop_asking());
+        Some(ExplanationView { why: explanation.why, to_stop_asking })
+    }
+
+    /// The explanation for a short reply, which has one only while the task awaits approval or is denied.
+    pub fn brief_explanation(&self) -> Option<ExplanationView> {
+        matches!(self.phase, Phase::Held { .. } | Phase::Blocked).then(|| self.explanation_view())?
+    }
+
     /// The whole task, with its request redacted.
     pub fn view(&self, disclosure: Disclosure) -> TaskView<'_> {
         let recovery_required_since = match self.phase {
@@ -163,6 +189,7 @@ impl Task {
             status: self.status(),
             request: ShownRequest::Redacted(&self.request),
             policy_decision: &self.decision,
+            explanation: self.explanation_view(),
             approval: self.challenge_view(disclosure),
             receipt_ids: &self.receipt_ids,
             notes: &self.notes,
@@ -185,6 +212,7 @@ impl Task {
             status: self.status(),
             approval: self.challenge_view(Disclosure::WithPhrase),
             reason,
+            explanation: self.brief_explanation(),
             notes: Notes { error, warning, denial, judgements, ..Notes::default() },
         }
     }

@@ -7,7 +7,7 @@ use super::{
 };
 
 /// Every command that a command line or a script would run.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct CommandAnalysis {
     /// The commands in the order in which they are written. A wrapper comes before what it wraps.
     pub parts: Vec<CommandPart>,
@@ -60,6 +60,13 @@ impl CommandAnalysis {
         let call = describe_call(&words);
         let part = CommandPart { text, words, call, wrapper: None, is_opaque: false, is_builtin: false };
         Self { parts: vec![part], syntax_error: None }
+    }
+
+    /// The analysis of a command whose arguments hold a script that is past a limit. It counts as not parsed.
+    pub fn past_limit(limit: ScriptLimit) -> Self {
+        let mut analysis = Self::of_words(vec![Word::unknown()]);
+        analysis.parts.iter_mut().for_each(|part| part.is_opaque = true);
+        Self { syntax_error: Some(limit.to_string()), ..analysis }
     }
 
     /// The furthest that any part reaches.

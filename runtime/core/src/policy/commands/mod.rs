@@ -26,9 +26,10 @@ pub use effects::{is_success, may_send, only_reads, traits};
 pub use executable::Executable;
 pub use git::GitRead;
 pub use paths::{path_arguments, possible_paths, unexpanded_path_argument};
-pub use program::{is_allowed, program_name};
+pub use program::{is_allowed, is_shell, program_name};
 pub use programs::describe_call;
 pub use word::{Word, WordForm, WordRoot};
 
 pub use crate::compat::policy_commands::*;
 pub(super) use program::{is_never_allowed, is_path};
+pub(super) use word_list::list_contains;

@@ -37,3 +37,8 @@ pub(in crate::policy) fn is_never_allowed(command: &str) -> bool {
 pub(in crate::policy) fn is_path(command: &str) -> bool {
     command.contains(PATH_SEPARATORS)
 }
+
+/// Whether the command is a shell whose scripts are read as bash reads them.
+pub fn is_shell(command: &str) -> bool {
+    list_contains("sh bash dash", &program_name(command))
+}

@@ -14,8 +14,9 @@ use super::{
 use crate::{
     adapter::{ClaimSurvey, Fault, Permit, Survey},
     policy::{
-        AdvanceApproval, Evaluation, EvaluationContext, Mode, Outcome, Reason,
+        AdvanceApproval, Evaluation, EvaluationContext, ExplainedEvaluation, Mode, Outcome, Reason,
         circuit::CircuitState,
+        findings::SurveyFacts,
         grants::{Charge, Usage, Usages},
     },
     redact::scrub,
@@ -57,8 +58,9 @@ impl<'a> TransitionBuilder<'a> {
         let caution = survey.and_then(|survey| survey.caution.as_deref());
         let has_warning = caution.is_some() || self.task.may_repeat_a_change();
         let advance_approval = control.advance_approval(self.task.step, has_warning, mode);
-        let Evaluation { decision, charge, allowance: allowance_index } =
-            self.evaluate_policy(survey, advance_approval);
+        let ExplainedEvaluation { evaluation, explanation } =
+            self.evaluate_policy(&observation.survey, advance_approval);
+        let Evaluation { decision, charge, allowance: allowance_index } = evaluation;
 
         let may_run = match decision.outcome {
             Outcome::Allow => true,
@@ -74,6 +76,7 @@ impl<'a> TransitionBuilder<'a> {
             },
         };
         self.task.decision = decision;
+        self.task.set_explanation(explanation);
         self.task.notes.error = None;
         if !may_run {
             self.block_or_await_approval(caution);
@@ -87,16 +90,21 @@ impl<'a> TransitionBuilder<'a> {
         Ok(())
     }
 
-    fn evaluate_policy(&self, survey: Option<&Survey>, advance_approval: AdvanceApproval) -> Evaluation {
+    fn evaluate_policy(
+        &self,
+        survey: &Result<Survey, Fault>,
+        advance_approval: AdvanceApproval,
+    ) -> ExplainedEvaluation {
         let usages = self.usages_without_own_charge();
         let evaluation_context = EvaluationContext {
-            targets: survey.map_or(&[], |survey| &survey.targets),
+            targets: survey.as_ref().map_or(&[], |survey| &survey.targets),
             usages: &usages,
             now: self.context.now,
             prior: advance_approval,
             allowances: &self.context.shared.allowances,
         };
-        self.context.policy.evaluate(&self.context.plan.request, evaluation_context)
+        let plan = self.context.plan;
+        self.context.policy.evaluate_surveyed(&plan.request, evaluation_context, SurveyFacts::at_claim(survey, plan))
     }
 
     /// The grants' usages, less what this task has drawn.

@@ -19,8 +19,9 @@ use crate::{
 
 impl TransitionBuilder<'_> {
     /// Ends a task whose operation happened, or asks judges if their questions are all that is left of its evidence.
-    pub(super) fn end_or_ask_judge(&mut self, claim: &Claim, report: OutcomeReport) {
+    pub(super) fn end_or_ask_judge(&mut self, claim: &Claim, mut report: OutcomeReport) {
         self.task.notes.error = None;
+        report.proof.kernel_evidence.extend(self.task.denied_paths_item());
         let unmet = report.proof.items().find(|item| !item.passed && !needs_judge(item));
         if let Some(unmet) = unmet {
             self.set_error(TaskError::EvidenceNotMet { item_type: &unmet.r#type, summary: &unmet.summary });

@@ -69,7 +69,7 @@ pub fn commit(
 
 /// Whether the task's exact result is stored, for a caller whose call timed out or was lost.
 fn keeps_command_output(task: &Task) -> bool {
-    task.is_action(Kind::Terminal, TerminalAction::Run) || task.is_action(Kind::Terminal, TerminalAction::Stop)
+    task.runs_command() || task.is_action(Kind::Terminal, TerminalAction::Stop)
 }
 
 /// Collects the conditions and writes of one transition's commit.

@@ -1,0 +1,223 @@
+//! What policy needs to know about an operation that only its adapter can find out.
+//!
+//! Policy lists the [`NamedPath`]s of an operation from its text. The adapter's survey follows their links and globs
+//! and looks below them, and reports each [`FoundPath`] in its [`SurveyFindings`].
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    commands::{CommandAnalysis, PathAction, WordForm, WordRoot, targets::resolve_dots},
+    effective::Policy,
+};
+use crate::{
+    adapter::{Fault, Hold, Survey},
+    operation::{FileOp, Operation, file::FileAction},
+    request::Plan,
+};
+
+/// A path that an operation names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NamedPath {
+    /// The position of the command that names it, among the parts of a script. It is 0 for any other operation.
+    pub part: usize,
+    /// The folder that `text` starts from, if that is relative.
+    pub start: PathBuf,
+    /// The path, or a glob unless `form` is literal.
+    pub text: String,
+    pub form: WordForm,
+    pub action: PathAction,
+    pub is_recursive: bool,
+}
+
+/// A path that an operation would touch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FoundPath {
+    /// See [`NamedPath::part`].
+    pub part: usize,
+    pub action: PathAction,
+    /// The absolute path as the operation spells it, with `.` and `..` worked out.
+    pub spelt: PathBuf,
+    /// Where that leads.
+    pub resolved: PathBuf,
+    pub is_folder: bool,
+    /// Whether the path is known whole. If not, it has wildcards where the rest would be.
+    pub is_exact: bool,
+    /// Whether the path lies below a folder that is deleted or moved, and is not named itself.
+    pub is_below: bool,
+    pub kind: PathKind,
+}
+
+/// What is special about a path.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum PathKind {
+    #[default]
+    Ordinary,
+    /// Something is there whose content no snapshot keeps, and that no tool would rebuild.
+    Unrecoverable,
+    /// The settings or hooks of an agent app, or a team's rules.
+    Settings,
+    /// MELRA's home, its policy file or a credential's file.
+    Reserved,
+}
+
+/// What a survey found for policy.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SurveyFindings {
+    pub paths: Vec<FoundPath>,
+    /// Whether the command would have the whole sandbox, or the job that gets input has it.
+    pub is_confined: bool,
+    /// Whether git would keep its changes outside the workspace, where no snapshot sees them.
+    pub has_outer_repository: bool,
+    /// The page that a browser action would act on.
+    pub page_url: Option<String>,
+}
+
+/// What a decision takes from a survey.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SurveyFacts<'a> {
+    pub findings: Option<&'a SurveyFindings>,
+    /// Whether all that the change would overwrite is recorded, or the change would fail before it touched anything.
+    pub is_undoable: bool,
+}
+
+/// The findings, beside whatever else the survey holds. Other programs build a [`Survey`], so it cannot gain a field.
+struct HeldFindings {
+    findings: SurveyFindings,
+    _other: Option<Hold>,
+}
+
+impl Survey {
+    #[doc(hidden)]
+    pub fn with_findings(mut self, findings: SurveyFindings) -> Self {
+        self.hold = Some(Hold(Arc::new(HeldFindings { findings, _other: self.hold.take() })));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn findings(&self) -> Option<&SurveyFindings> {
+        Some(&self.hold.as_ref()?.0.downcast_ref::<HeldFindings>()?.findings)
+    }
+}
+
+impl<'a> SurveyFacts<'a> {
+    /// The facts of the survey that was made when `plan` was planned.
+    pub fn at_planning(survey: &'a Result<Survey, Fault>, plan: &Plan) -> Self {
+        Self::new(survey, plan.preview.as_ref().is_some_and(|preview| preview.undoable))
+    }
+
+    /// The facts of the survey before the claim, which must have made the undo record. A background job has none.
+    pub fn at_claim(survey: &'a Result<Survey, Fault>, plan: &Plan) -> Self {
+        let has_record = survey.as_ref().is_ok_and(|survey| survey.keepsake.is_some());
+        let was_undoable = plan.preview.as_ref().is_some_and(|preview| preview.undoable);
+        Self::new(survey, was_undoable && (has_record || plan.request.operation.as_kind().starts_job()))
+    }
+
+    fn new(survey: &'a Result<Survey, Fault>, is_recorded: bool) -> Self {
+        match survey {
+            Ok(survey) => Self { findings: survey.findings(), is_undoable: is_recorded || survey.obstacle.is_some() },
+            Err(_) => Self { findings: None, is_undoable: true },
+        }
+    }
+}
+
+impl NamedPath {
+    /// The path as far as its spelling tells.
+    pub fn as_spelt(&self) -> FoundPath {
+        let spelt = resolve_dots(&self.start.join(&self.text));
+        FoundPath {
+            part: self.part,
+            action: self.action,
+            resolved: spelt.clone(),
+            spelt,
+            is_folder: self.text.ends_with('/'),
+            is_exact: self.form == WordForm::Literal,
+            is_below: false,
+            kind: PathKind::Ordinary,
+        }
+    }
+}
+
+impl FoundPath {
+    pub fn is_changed(&self) -> bool {
+        matches!(self.action, PathAction::Write | PathAction::Delete)
+    }
+
+    /// The path as it is spelt, and where it leads if that differs.
+    pub fn spellings(&self) -> impl Iterator<Item = &Path> {
+        let resolved = (self.resolved != self.spelt).then_some(self.resolved.as_path());
+        [self.spelt.as_path()].into_iter().chain(resolved)
+    }
+}
+
+impl Policy {
+    /// The paths that an operation names. Those in a command's own temporary folder are left out.
+    #[doc(hidden)]
+    pub fn named_paths(&self, operation: &Operation) -> Vec<NamedPath> {
+        match operation {
+            Operation::File(file) => self.paths_of_file_operation(file, file.path(), file.destination()),
+            Operation::Terminal(terminal) => match (terminal.invocation(), terminal.analysis()) {
+                (Some(invocation), Some(analysis)) => self.paths_of_command(&analysis, invocation.cwd.as_deref()),
+                _ => Vec::new(),
+            },
+            // The only other paths are the files that a browser uploads.
+            _ => {
+                let fields = operation.as_kind().path_fields();
+                fields.iter().map(|field| self.literal_path(field.path, PathAction::Read, false)).collect()
+            }
+        }
+    }
+
+    /// The paths of a file operation that acts on `path` and `destination`.
+    ///
+    /// An undo has none, because it only puts back what was there, and a rule must not keep a person from that.
+    pub(super) fn paths_of_file_operation(
+        &self,
+        file: &FileOp,
+        path: Option<&str>,
+        destination: Option<&str>,
+    ) -> Vec<NamedPath> {
+        use PathAction::{Delete, List, Read, Write};
+        // An edit that does not match tells what the file holds, and a file that is moved can be read by its new name.
+        let actions: &[PathAction] = match file.action() {
+            FileAction::List | FileAction::Stat => &[List],
+            FileAction::Read | FileAction::Hash | FileAction::Search => &[Read],
+            FileAction::Write | FileAction::Mkdir => &[Write],
+            FileAction::Edit => &[Read, Write],
+            FileAction::Move => &[Read, Delete],
+            FileAction::Delete => &[Delete],
+            FileAction::Undo => &[],
+        };
+        let names_folder = matches!(file.action(), FileAction::List | FileAction::Search | FileAction::Mkdir);
+        let path = path.map(|path| if names_folder { format!("{path}/") } else { path.to_owned() });
+        let own = path
+            .iter()
+            .flat_map(|path| actions.iter().map(|action| self.literal_path(path, *action, *action == Delete)));
+        own.chain(destination.map(|destination| self.literal_path(destination, Write, false))).collect()
+    }
+
+    pub(super) fn literal_path(&self, path: &str, action: PathAction, is_recursive: bool) -> NamedPath {
+        let start = self.workspace.clone();
+        NamedPath { part: 0, start, text: path.into(), form: WordForm::Literal, action, is_recursive }
+    }
+
+    pub(super) fn paths_of_command(&self, analysis: &CommandAnalysis, cwd: Option<&str>) -> Vec<NamedPath> {
+        let cwd = self.workspace.join(cwd.unwrap_or_default());
+        let mut named = Vec::new();
+        for (part, command) in analysis.parts.iter().enumerate() {
+            for used in &command.call.paths {
+                let text = used.path.text.as_str();
+                let (start, text) = match (used.path.root, &self.rules.user_home) {
+                    (WordRoot::None, _) => (&cwd, text),
+                    (WordRoot::Home, Some(home)) => (home, text.trim_start_matches('~').trim_start_matches('/')),
+                    (WordRoot::Home, None) | (WordRoot::Temporary, _) => continue,
+                };
+                let (form, action, is_recursive) = (used.path.form, used.action, used.is_recursive);
+                named.push(NamedPath { part, start: start.clone(), text: text.into(), form, action, is_recursive });
+            }
+        }
+        named
+    }
+}
