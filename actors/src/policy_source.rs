@@ -6,7 +6,7 @@ use std::{
 };
 
 use melra_core::{location::Host, policy::Policy};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// How long a call waits for the source. The files may be on a disk that has stopped answering.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(2);
@@ -30,7 +30,7 @@ pub struct LoadedPolicy {
 }
 
 /// Why the policy in force is not what its files say now.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyNotices {
     /// What is wrong with a file. Its last good content stays in force.

@@ -1,6 +1,6 @@
 //! The kernel's calls on tasks: plan, execute, read, cancel, and record what an operator or a judge decides.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use melra_core::{
     adapter::SurveyPurpose,
@@ -70,6 +70,16 @@ impl Kernel {
     /// Returns the task as [`Self::task`] does, but first expires it if its deadline has passed.
     pub async fn status(&self, id: TaskId) -> Result<Task, Refusal> {
         self.service.status(id).await
+    }
+
+    /// Waits until the task no longer lacks an approval, or for `max_wait`, and returns it as it then stands.
+    ///
+    /// The wait ends when the task is approved, denied or cancelled, in whichever process, and when it expires.
+    pub async fn wait_for_decision(&self, id: TaskId, max_wait: Duration) -> Result<Task, Refusal> {
+        match tokio::time::timeout(max_wait, self.service.wait_for_decision(id)).await {
+            Ok(task) => task,
+            Err(_elapsed) => self.status(id).await,
+        }
     }
 
     /// Counts this caller's tasks that await an approval and have no decision yet.

@@ -8,7 +8,13 @@ use melra_core::{
     operation::{Kind, file::FileAction},
     policy::{Mode, Policy},
     refusal::Refusal,
-    task::{Task, access, machine::Event, records::Stored, report::Report, session::Session},
+    task::{
+        Phase, Task, access,
+        machine::Event,
+        records::{Stored, key},
+        report::Report,
+        session::Session,
+    },
 };
 use tokio::sync::Semaphore;
 
@@ -121,6 +127,23 @@ impl TaskService {
     pub(crate) async fn status(&self, id: TaskId) -> Result<Task, Refusal> {
         let task = self.task(id).await?;
         if task.is_overdue(now()) { Ok(self.apply_event(id, Event::Ticked).await?.task) } else { Ok(task) }
+    }
+
+    /// See [`Kernel::wait_for_decision`](crate::Kernel::wait_for_decision).
+    pub(crate) async fn wait_for_decision(&self, id: TaskId) -> Result<Task, Refusal> {
+        let key = key::task(id);
+        loop {
+            let Stored { value: task, version } = self.stored_task(id).await?;
+            let Phase::Held { until, .. } = task.phase else { return Ok(task) };
+            if !task.needs_approval(self.policy.rules.mode) || task.is_overdue(now()) {
+                return self.status(id).await;
+            }
+            tokio::select! {
+                changed = self.ledger().store.watch(&key, Some(version)) => changed?,
+                () = tokio::time::sleep(until.since(now())) => {}
+                () = self.context.closing.cancelled() => return Err(Refusal::ShuttingDown),
+            }
+        }
     }
 
     /// See [`Kernel::cancel`](crate::Kernel::cancel).

@@ -10,6 +10,7 @@ use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose, Verdict},
     id::ProcessId,
     operation::Operation,
+    policy::Policy,
     store::{Commit, Entry, Scan, Store, StoreError, Version},
     task::records::key,
 };
@@ -49,6 +50,8 @@ pub(crate) struct World {
 /// A dispatch that waits for the test to say how it ends. Dropping it unanswered makes the adapter panic.
 pub(crate) struct PendingDispatch {
     pub handle: DispatchHandle,
+    /// The digest of the last policy that the adapter was told of.
+    pub policy_digest: Option<String>,
     reply: oneshot::Sender<Result<Output, Fault>>,
 }
 
@@ -66,6 +69,7 @@ impl PendingDispatch {
 pub(crate) struct ScriptedAdapter {
     pub world: Arc<World>,
     pub dispatches: mpsc::UnboundedSender<PendingDispatch>,
+    pub policy_digest: std::sync::Mutex<Option<String>>,
 }
 
 #[async_trait]
@@ -73,7 +77,8 @@ impl Adapter for ScriptedAdapter {
     async fn dispatch(&self, _: Permit, handle: DispatchHandle) -> Result<Output, Fault> {
         self.world.dispatches.increment();
         let (reply, outcome) = oneshot::channel();
-        let _ = self.dispatches.send(PendingDispatch { handle, reply });
+        let policy_digest = self.policy_digest.lock().unwrap().clone();
+        let _ = self.dispatches.send(PendingDispatch { handle, policy_digest, reply });
         outcome.await.unwrap()
     }
 
@@ -88,6 +93,10 @@ impl Adapter for ScriptedAdapter {
         let _not_held = self.world.inspection_lock.read().await;
         let status = if self.world.dispatches.get() > 0 { 200 } else { 404 };
         Observation::Response(json!({"status": status}))
+    }
+
+    fn set_policy(&self, policy: &Arc<Policy>) {
+        *self.policy_digest.lock().unwrap() = Some(policy.digest.clone());
     }
 
     async fn close(&self) {

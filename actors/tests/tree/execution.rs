@@ -234,3 +234,11 @@ async fn a_task_that_is_cancelled_during_its_last_survey_is_not_sent() {
     }
     assert_eq!(kernel.world.dispatches.get(), 0);
 }
+
+#[tokio::test]
+async fn a_wait_for_a_decision_that_runs_out_leaves_the_task_awaiting_approval() {
+    let kernel = TestKernel::new(json!({})).await;
+    let task = kernel.plan_task(change_request()).await;
+    let waited = kernel.wait_for_decision(task.id, std::time::Duration::from_millis(1)).await.unwrap();
+    assert_eq!(waited.status(), Status::AwaitingApproval);
+}

@@ -165,7 +165,11 @@ impl TestKernel {
         let adapter_world = world.clone();
         let builder = Kernel::builder(store.clone(), vault, policy).adapter(Kind::Http, move || {
             adapter_world.instances.increment();
-            ScriptedAdapter { world: adapter_world.clone(), dispatches: dispatch_sender.clone() }
+            ScriptedAdapter {
+                world: adapter_world.clone(),
+                dispatches: dispatch_sender.clone(),
+                policy_digest: None.into(),
+            }
         });
         Self { kernel: configure(builder).start().await.unwrap(), store, world, home, dispatches }
     }

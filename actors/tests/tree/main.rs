@@ -5,6 +5,7 @@ mod crashes;
 mod doubles;
 mod execution;
 mod fixture;
+mod policy_source;
 mod startup;
 mod stopping;
 mod submitting;

@@ -11,6 +11,7 @@ use rmcp::model::InputRequiredResult;
 
 use crate::{
     elicitation::{ApprovalForm, FormOutcome, NotApproved},
+    harness::upstream::InputEnded,
     progress::ProgressSender,
     reply::fill_in_task_id,
 };
@@ -23,6 +24,8 @@ pub(crate) struct CallContext<'a> {
     pub progress: Option<&'a ProgressSender>,
     /// The way to ask the person for an approval, if the client's app can show a form.
     pub approval_form: Option<ApprovalForm>,
+    /// Tells that the client has gone, if it is on stdio.
+    pub input_ended: InputEnded,
     /// Whether this server offers the harness tools, which are the plain-named ones such as `read_file`.
     pub offers_harness_tools: bool,
     /// Whether a call without the `brief` argument gets the short form of its reply.

@@ -20,7 +20,7 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult, PaginatedRequestParams,
-        ProtocolVersion, ServerCapabilities, ServerConfig, SubscriptionFilter,
+        ProtocolVersion, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool as ListedTool,
     },
     service::{RequestContext, SubscriptionContext},
 };
@@ -32,12 +32,12 @@ use crate::{
     elicitation::ApprovalForm,
     harness::{
         self,
-        upstream::{UpstreamTool, UpstreamToolCache},
+        upstream::{InputEnded, UpstreamTool, UpstreamToolCache},
     },
     instructions::instructions,
     limit::ReplyLimit,
     progress::ProgressSender,
-    reply::ToolReply,
+    reply::{ToolReply, add_policy_notices, serialize},
     tool_names::{HarnessTool, Tool},
     tools,
 };
@@ -88,17 +88,33 @@ impl Handler {
         &self.kernel
     }
 
+    /// This handler under the policy of the present moment. Clients are told if that has changed the list of tools.
+    pub(crate) async fn with_current_policy(&self) -> Self {
+        let handler = Self { kernel: self.kernel.with_current_policy().await, ..self.clone() };
+        if handler.offers_harness_tools {
+            handler.upstream_tools.note_policy(handler.kernel.policy(), handler.listed_harness_tools());
+        }
+        handler
+    }
+
+    fn listed_harness_tools(&self) -> &'static [ListedTool] {
+        harness::listed_tools(self.mode())
+    }
+
     /// Returns the JSON of `melra_capabilities`, as the operator would get it.
     pub(crate) async fn capabilities_json(&self) -> Result<Vec<u8>, Refusal> {
-        Ok(melra_core::to_json(&overview(&self.kernel, self.offers_harness_tools).await?))
+        let json = serialize(&overview(&self.kernel, self.offers_harness_tools).await?)?;
+        Ok(add_policy_notices(json, &self.kernel.policy_notices()).into_bytes())
     }
 
     fn mode(&self) -> Mode {
         self.kernel.policy().rules.mode
     }
 
-    fn offers_upstream_tools(&self) -> bool {
-        self.offers_harness_tools && !self.kernel.policy().rules.mcp_servers.is_empty()
+    /// Whether the list of tools can change, by an edit of the policy or because an upstream server changes its own.
+    fn has_changing_tools(&self) -> bool {
+        let has_upstream_servers = !self.kernel.policy().rules.mcp_servers.is_empty();
+        self.offers_harness_tools && (has_upstream_servers || self.kernel.follows_policy_source())
     }
 
     /// Counts one call against the caller's rate limit, or refuses it.
@@ -160,6 +176,7 @@ impl Handler {
             kernel,
             progress: progress.as_ref(),
             approval_form: ApprovalForm::for_call(&call, &request, self.mode()),
+            input_ended: request.extensions.get::<InputEnded>().cloned().unwrap_or_default(),
             offers_harness_tools: self.offers_harness_tools,
             brief_by_default: self.reply_limit.is_some(),
         };
@@ -181,39 +198,40 @@ impl Handler {
             None => return Err(ErrorData::internal_error("the call was cancelled", None)),
         };
         let reply = outcome.unwrap_or_else(|refusal| ToolReply::Refused(refusal.to_string()));
-        Ok(reply.into_response(self.reply_limit))
+        Ok(reply.with_policy_notices(&kernel.policy_notices()).into_response(self.reply_limit))
     }
 }
 
 impl ServerHandler for Handler {
-    /// Describes the server to a client. Only the tools of upstream servers can change, so changes to the list are
-    /// announced only if there are such servers.
+    /// Describes the server to a client.
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools();
-        if self.offers_upstream_tools() {
+        if self.has_changing_tools() {
             capabilities = capabilities.enable_tool_list_changed();
         }
+        let mode = self.kernel.with_last_loaded_policy().policy().rules.mode;
         ServerConfig::new(capabilities.build())
             .with_server_info(Implementation::new("melra", melra_core::VERSION))
-            .with_instructions(instructions(self.mode(), self.offers_harness_tools))
+            .with_instructions(instructions(mode, self.offers_harness_tools))
     }
 
-    /// Lists all tools on one page. A client with a session is from then on told when the upstream tools change.
+    /// Lists all tools on one page. A client with a session is from then on told when they change.
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        let handler = self.with_current_policy().await;
         let mut listed = tools::listed_tools().to_vec();
         if self.offers_harness_tools {
-            listed.extend_from_slice(harness::listed_tools(self.mode()));
+            listed.extend_from_slice(handler.listed_harness_tools());
         }
-        if self.offers_upstream_tools() {
+        if self.has_changing_tools() {
             let version = request.protocol_version();
             // The protocol has no sessions from 2026-07-28 on. Versions are dates, so they can be compared as text.
             let has_session = version.is_none_or(|version| version.as_str() < ProtocolVersion::V_2026_07_28.as_str());
             let session = has_session.then_some(request.peer);
-            listed.extend(self.upstream_tools.list(&self.kernel, session).await);
+            listed.extend(self.upstream_tools.list(&handler.kernel, session).await);
         }
         Ok(ListToolsResult::with_all_items(listed))
     }
@@ -236,6 +254,6 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         request: RequestContext<RoleServer>,
     ) -> impl Future<Output = Result<CallToolResponse, ErrorData>> + Send + '_ {
-        Box::pin(self.run_call(call, request))
+        Box::pin(async move { self.with_current_policy().await.run_call(call, request).await })
     }
 }

@@ -29,9 +29,10 @@ pub(crate) fn instructions(mode: Mode, offers_harness_tools: bool) -> String {
             "show the person what will happen and ask",
             "and, once they agree, approval {approvalId, phrase} from the task",
         ),
-        Mode::Enforced => {
-            ("ask the person to run `melra approve <taskId> --mode enforced`", "alone, once they have approved")
-        }
+        Mode::Enforced => (
+            "ask the person to run `melra approve <taskId> --mode enforced`",
+            "and wait: true, which waits for their decision",
+        ),
     };
     let harness_advice = if offers_harness_tools { HARNESS_TOOLS_ADVICE } else { "" };
     format!(

@@ -13,6 +13,7 @@ mod images;
 mod instructions;
 mod jsonrpc;
 mod limit;
+mod operator_wait;
 mod progress;
 mod reply;
 mod stdio;

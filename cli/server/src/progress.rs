@@ -12,7 +12,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const SNAPSHOT_POLL_INTERVAL: Duration = Duration::from_millis(500);
-const USUAL_MESSAGE: &str = "Still working";
+pub(crate) const USUAL_MESSAGE: &str = "Still working";
 
 /// Sends the progress of one call to a client that asked for it.
 pub(crate) struct ProgressSender {

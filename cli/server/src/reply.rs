@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use melra_actors::Report;
+use melra_actors::{PolicyNotices, Report};
 use melra_core::{operation::Kind, refusal::Refusal, task::Task};
 use melra_workflows::WorkflowError;
 use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock, InputRequiredResult};
@@ -53,6 +53,20 @@ impl ToolReply {
         Ok(Self::Json { json: serialize(reply)?, kind, images: Vec::new() })
     }
 
+    /// Has the reply say so, if the policy in force is not what its files say.
+    pub(crate) fn with_policy_notices(self, notices: &PolicyNotices) -> Self {
+        match self {
+            Self::Json { json, kind, images } => Self::Json { json: add_policy_notices(json, notices), kind, images },
+            Self::Refused(mut text) => {
+                for notice in notices.policy_error.iter().chain(&notices.policy_needs_restart) {
+                    text += &format!("\n{notice}");
+                }
+                Self::Refused(text)
+            }
+            Self::InputRequired(_) => self,
+        }
+    }
+
     /// Builds the MCP response, with its texts cut to fit `limit` if there is one.
     pub(crate) fn into_response(self, limit: Option<ReplyLimit>) -> CallToolResponse {
         match self {
@@ -76,7 +90,20 @@ impl ToolReply {
     }
 }
 
-fn serialize(reply: &impl Serialize) -> Result<String, Refusal> {
+/// Adds the notices, if there are any, as the last members of the JSON object `reply`.
+pub(crate) fn add_policy_notices(reply: String, notices: &PolicyNotices) -> String {
+    if notices.is_empty() {
+        return reply;
+    }
+    let Ok(notices) = serialize(notices) else { return reply };
+    match (reply.strip_suffix('}'), notices.strip_prefix('{')) {
+        (Some("{"), _) => notices,
+        (Some(members), Some(more_members)) => format!("{members},{more_members}"),
+        _ => reply,
+    }
+}
+
+pub(crate) fn serialize(reply: &impl Serialize) -> Result<String, Refusal> {
     let mut json = Vec::with_capacity(USUAL_REPLY_BYTES);
     serde_json::to_writer(&mut json, reply).map_err(|error| Refusal::Internal(error.to_string()))?;
     String::from_utf8(json).map_err(|error| Refusal::Internal(error.to_string()))

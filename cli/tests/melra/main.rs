@@ -26,6 +26,7 @@ mod listeners;
 mod mcp_adapter;
 mod memory;
 mod migration;
+mod operator_wait;
 mod outer_repository;
 mod project_tools;
 mod protocol;

@@ -14,6 +14,7 @@ use super::{arguments::with_argument_paths, inputs::Approve, reply::HarnessReply
 use crate::{
     call::{CallContext, ExecuteOutcome},
     elicitation::ApprovalForm,
+    operator_wait::OperatorWait,
     reply::ToolReply,
 };
 
@@ -61,7 +62,19 @@ pub(super) async fn approve(context: CallContext<'_>, input: Approve) -> Result<
         return ToolReply::json(&HarnessReply::no_approval_pending(&task));
     };
     let answer = input.phrase.map(|phrase| Answer { approval_id: challenge.approval_id, phrase });
+    // A phrase is refused in enforced mode, so with one there is nothing to wait for.
+    if input.wait == Some(true) && answer.is_none() {
+        return wait_then_execute(context, input.task_id).await;
+    }
     execute(context, input.task_id, answer).await
+}
+
+async fn wait_then_execute(context: CallContext<'_>, id: TaskId) -> Result<ToolReply, WorkflowError> {
+    if let OperatorWait::Undecided(task) = context.wait_for_operator(id).await? {
+        return ToolReply::json(&HarnessReply::undecided(&task));
+    }
+    // The reply for a task that was denied or cancelled meanwhile says so.
+    execute(context, id, None).await
 }
 
 async fn execute(context: CallContext<'_>, id: TaskId, answer: Option<Answer>) -> Result<ToolReply, WorkflowError> {

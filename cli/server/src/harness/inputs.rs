@@ -143,4 +143,6 @@ pub(super) struct Approve {
     pub task_id: TaskId,
     #[schemars(length(min = 1, max = 200))]
     pub phrase: Option<String>,
+    // Whether to wait for an operator's decision, in enforced mode.
+    pub wait: Option<bool>,
 }

@@ -116,9 +116,9 @@ fn build_entry(tool: HarnessTool, mode: Mode) -> ListedTool {
 
     let mut schema = schema.clone();
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        // In enforced mode no phrase approves a task.
-        if tool == HarnessTool::Approve && mode == Mode::Enforced {
-            properties.shift_remove("phrase");
+        // In enforced mode no phrase approves a task, and only there is an operator waited for.
+        if tool == HarnessTool::Approve {
+            properties.shift_remove(if mode == Mode::Enforced { "phrase" } else { "wait" });
         }
         if tool != HarnessTool::Approve && !only_reads {
             properties.insert(IDEMPOTENCY_KEY.into(), json!({"type": "string"}));

@@ -22,6 +22,10 @@ use crate::{
 const UNANSWERED_ADVICE: &str = "The app's form was closed with no answer, which is no refusal, and nothing ran. Show the person \
                           what will happen and ask; if they agree, call approve with this taskId and phrase.";
 
+/// The advice to an agent whose wait for an operator has run out.
+const UNDECIDED_ADVICE: &str = "Nobody has decided yet, and nothing ran. Remind the person of `melra approve <taskId> \
+                                --mode enforced`; approve with wait: true waits again.";
+
 /// The reply of every harness tool. Fields that do not apply are left out.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -109,7 +113,8 @@ impl<'a> HarnessReply<'a> {
             }
             Mode::Enforced => {
                 "Ask the person to approve it with `melra approve <taskId> --mode enforced` or \
-                 `melra console --mode enforced`, then call approve with this taskId."
+                 `melra console --mode enforced`, and at once call approve with this taskId and wait: true, which \
+                 waits for their decision."
             }
         };
         let approval = task.challenge().map(|challenge| PendingApproval {
@@ -144,6 +149,15 @@ impl<'a> HarnessReply<'a> {
                 }
                 NotApproved::Unanswered => approval.next = UNANSWERED_ADVICE.into(),
             }
+        }
+        reply
+    }
+
+    /// Builds the reply for a task on which no operator decided while the call waited.
+    pub(super) fn undecided(task: &'a Task) -> Self {
+        let mut reply = Self::approval_required(task, None);
+        if let Some(approval) = &mut reply.approval {
+            approval.next = fill_in_task_id(UNDECIDED_ADVICE, task);
         }
         reply
     }

@@ -121,7 +121,7 @@ struct StdioTransport {
     /// The answer to a refused request. It is kept here until it is sent, because `receive` may be dropped at any
     /// await.
     unsent_refusal: Option<ServerJsonRpcMessage>,
-    /// Ends each `subscriptions/listen`, which has no end of its own and would hold up the exit.
+    /// Ends each `subscriptions/listen` and each wait for an operator, which would hold up the exit.
     input_ended: InputEnded,
 }
 
@@ -149,9 +149,11 @@ impl StdioTransport {
 
     /// Opens a request and returns true, or queues its refusal and returns false.
     fn admit_request(&mut self, request: &mut JsonRpcRequest<ClientRequest>) -> bool {
-        if let ClientRequest::SubscriptionsListenRequest(listen) = &mut request.request {
-            listen.extensions.insert(self.input_ended.clone());
-        }
+        match &mut request.request {
+            ClientRequest::SubscriptionsListenRequest(listen) => listen.extensions.insert(self.input_ended.clone()),
+            ClientRequest::CallToolRequest(call) => call.extensions.insert(self.input_ended.clone()),
+            _ => None,
+        };
 
         if self.open_client_requests.contains(&request.id) {
             // The refusal carries no id. With the id, it would pass for the answer to the call that is still open.

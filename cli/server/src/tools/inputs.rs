@@ -29,6 +29,8 @@ pub(super) struct ExecuteInput {
     pub task_id: TaskId,
     /// From the task, once the person has agreed
     pub approval: Option<Answer>,
+    // Whether to wait for an operator's decision, in enforced mode.
+    pub wait: Option<bool>,
 }
 
 // The arguments of `melra_task_cancel`.

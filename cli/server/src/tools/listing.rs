@@ -31,7 +31,7 @@ fn build_entry(tool: Tool) -> ListedTool {
         Tool::Capabilities => (
             read_only,
             compact_schema::<CapabilitiesInput>(),
-            "What MELRA can do and the policy in force. With describe, the full schema and an example of one part.",
+            "What MELRA can do and its policy. With describe, one part's full schema and an example.",
         ),
         Tool::Plan => (
             no_hints.read_only(true),
@@ -53,7 +53,7 @@ fn build_entry(tool: Tool) -> ListedTool {
         Tool::TaskCancel => (
             no_hints.idempotent(true),
             compact_schema::<TaskInput>(),
-            "Withdraw a task that has not started, or signal a running one to stop and then poll its status.",
+            "Withdraw an unstarted task, or tell a running one to stop and then poll its status.",
         ),
         Tool::Receipt => (
             read_only,
@@ -68,12 +68,12 @@ fn build_entry(tool: Tool) -> ListedTool {
         Tool::WorkflowPlan => (
             no_hints.read_only(true),
             compact_schema::<WorkflowPlanInput>(),
-            "Check a graph of steps against policy and store a run. Nothing runs until melra_workflow_advance.",
+            "Check a graph of steps against policy and store a run, which melra_workflow_advance starts.",
         ),
         Tool::WorkflowAdvance => (
             no_hints.destructive(true).open_world(true),
             compact_schema::<AdvanceInput>(),
-            "Move a run on, each step as an ordinary task. No step ever repeats. \
+            "Move a run on, each step as a task. No step ever repeats. \
                  Call it until run.status is verified_complete, or failed with no compensation awaiting approval.",
         ),
         Tool::WorkflowStatus => (read_only, compact_schema::<WorkflowIdInput>(), "A run as it now stands."),
@@ -85,7 +85,7 @@ fn build_entry(tool: Tool) -> ListedTool {
         Tool::WorkflowControl => (
             no_hints.idempotent(true),
             compact_schema::<ControlInput>(),
-            "Pause or suspend a run, so that no further step starts, or resume it. Resuming runs nothing.",
+            "Pause or suspend a run, so no further step starts, or resume it, which runs nothing.",
         ),
     };
 

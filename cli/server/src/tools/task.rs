@@ -23,6 +23,7 @@ use super::{
 use crate::{
     call::{CallContext, ExecuteOutcome},
     elicitation::NotApproved,
+    operator_wait::OperatorWait,
     reply::{DECLINED_ADVICE, ToolReply, fill_in_task_id},
 };
 
@@ -30,6 +31,10 @@ use crate::{
 const UNANSWERED_ADVICE: &str = "The app's form was closed with no answer, which is no refusal, and nothing ran. Ask the person \
                           yourself, and if they agree call melra_execute with approval {approvalId, phrase}; or they can \
                           run `melra approve <taskId>`.";
+
+/// The advice to an agent whose wait for an operator has run out.
+const UNDECIDED_ADVICE: &str = "Nobody has decided yet, and nothing ran. Remind the person of `melra approve <taskId> \
+                                --mode enforced`; melra_execute with wait: true waits again.";
 
 /// The reply of `melra_task_status` and `melra_task_cancel`.
 #[derive(Serialize)]
@@ -77,6 +82,15 @@ pub(super) async fn execute(
     input: ExecuteInput,
     is_brief: bool,
 ) -> Result<ToolReply, WorkflowError> {
+    // An approval in the call is refused in enforced mode, so there is nothing to wait for.
+    if input.wait == Some(true)
+        && input.approval.is_none()
+        && let OperatorWait::Undecided(task) = Box::pin(context.wait_for_operator(input.task_id)).await?
+    {
+        let next = fill_in_task_id(UNDECIDED_ADVICE, &task);
+        return execute_reply(&Report::from(*task), Some(&next), is_brief);
+    }
+
     let outcome = match context.execute(input.task_id, input.approval).await {
         Ok(outcome) => outcome,
         Err(refusal @ Refusal::NotExecutable(Status::Cancelled)) => {

@@ -45,13 +45,14 @@ impl KernelSource {
 
     pub(super) async fn lease(&self) -> Result<KernelLease, Rejection> {
         match self {
-            Self::Permanent(handler) => Ok(KernelLease { handler: handler.clone(), _in_use: None }),
+            Self::Permanent(handler) => Ok(KernelLease { handler: handler.with_current_policy().await, _in_use: None }),
             Self::OnDemand(provider) => {
                 let (reply, answer) = oneshot::channel();
                 // If the provider has gone, `reply` is dropped, and the wait below reports that.
                 let _ = provider.send(KernelRequest(reply)).await;
                 let lease = answer.await.map_err(|_| Refusal::ShuttingDown)?;
-                lease.map_err(Rejection::Internal)
+                let lease = lease.map_err(Rejection::Internal)?;
+                Ok(KernelLease { handler: lease.handler.with_current_policy().await, ..lease })
             }
         }
     }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use http::StatusCode;
+use melra_actors::Kernel;
 use melra_core::policy::Mode;
 use tokio_util::sync::CancellationToken;
 use url::form_urlencoded::byte_serialize;
@@ -52,6 +53,7 @@ pub struct WebServer {
     open_code_used: AtomicBool,
     started: Instant,
     oauth: Option<AuthorizationServer>,
+    kernel: Kernel,
     mcp: McpEndpoint,
     api: ReadApi,
     /// Cancelled when the server stops, which ends open streams.
@@ -79,6 +81,7 @@ impl WebServer {
             open_code_used: AtomicBool::new(false),
             started: Instant::now(),
             oauth,
+            kernel: handler.kernel().clone(),
             mcp: McpEndpoint::new(handler.clone(), closing.clone()),
             api: ReadApi::new(KernelSource::Permanent(handler), closing.clone()),
             closing,
@@ -107,6 +110,13 @@ impl WebServer {
         listener.serve(Arc::new(self), closing, stop).await;
     }
 
+    /// The OAuth server, unless there is none or the policy has since been edited to enforced mode.
+    async fn oauth(&self) -> Option<&AuthorizationServer> {
+        let oauth = self.oauth.as_ref()?;
+        let mode = self.kernel.with_current_policy().await.policy().rules.mode;
+        (mode == Mode::Developer).then_some(oauth)
+    }
+
     /// Returns the OAuth client whose token the request has, or `None` if it has the operator's.
     async fn authenticate(
         &self,
@@ -121,7 +131,7 @@ impl WebServer {
             return Ok(None);
         }
 
-        let Some(oauth) = &self.oauth else { return Err(Rejection::Unauthorized(None)) };
+        let Some(oauth) = self.oauth().await else { return Err(Rejection::Unauthorized(None)) };
         match oauth.client_with_token(&token).await {
             Some(client) if request.path() == "/mcp" => Ok(Some(client)),
             Some(_) => Err(Rejection::OperatorTokenRequired),
@@ -152,7 +162,10 @@ impl Router for WebServer {
     /// need no token, because they are how a caller gets one.
     async fn route(self: Arc<Self>, request: HttpRequest) -> HttpResult {
         let origin = if self.is_on_socket { None } else { Some(request.server_origin()?) };
-        let oauth_route = self.oauth.as_ref().zip(oauth::Route::from_path(request.path()));
+        let oauth_route = match oauth::Route::from_path(request.path()) {
+            Some(route) => self.oauth().await.map(|oauth| (oauth, route)),
+            None => None,
+        };
         let is_public = oauth_route.is_some() || request.path() == "/open";
         let client = if is_public { None } else { self.authenticate(&request, origin.as_deref()).await? };
 

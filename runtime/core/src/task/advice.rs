@@ -11,7 +11,8 @@ use crate::{
 
 /// The advice for a task that awaits approval in enforced mode, where the agent cannot pass an approval on.
 pub const ASK_THE_OPERATOR: &str = "Ask the person to approve it with `melra approve <taskId> --mode enforced` or \
-                                    `melra console --mode enforced`, then call melra_execute with only the taskId.";
+                                    `melra console --mode enforced`, and at once call melra_execute with only \
+                                    the taskId and wait: true, which waits for their decision.";
 
 /// The advice for an agent that gave a whole shell line as its `command`.
 pub const SPLIT_THE_LINE: &str = r#"There is no shell, so split the line: command is one program and args its arguments, as in {"command":"git","args":["log"]}."#;

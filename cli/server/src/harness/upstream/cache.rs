@@ -12,7 +12,10 @@ use futures::{
     future::{BoxFuture, Shared},
 };
 use melra_actors::Kernel;
-use melra_core::display::escape_hidden;
+use melra_core::{
+    display::escape_hidden,
+    policy::{Policy, upstream::Upstream},
+};
 use rmcp::{
     Peer, RoleServer,
     model::{JsonObject, Tool, ToolAnnotations},
@@ -44,6 +47,9 @@ pub(crate) struct UpstreamToolCache(Arc<Mutex<CacheState>>);
 struct CacheState {
     servers: BTreeMap<String, ServerTools>,
     subscribers: Subscribers,
+    /// The policy's `mcpServers`, and the harness tools as it has them listed, when the policy was last looked at.
+    entries: BTreeMap<String, Upstream>,
+    harness_tools: &'static [Tool],
 }
 
 /// What the cache knows of one server.
@@ -103,7 +109,25 @@ impl UpstreamToolCache {
 
         let mut state = self.lock();
         state.subscribers.note_listing(session);
-        state.servers.values().flat_map(|server| &server.tools).map(|tool| tool.listed.clone()).collect()
+        let servers = kernel.policy().rules.mcp_servers.keys().filter_map(|name| state.servers.get(name));
+        servers.flat_map(|server| &server.tools).map(|tool| tool.listed.clone()).collect()
+    }
+
+    /// Notifies clients if an edit of the policy has changed the upstream servers, or how the harness tools are listed.
+    pub(crate) fn note_policy(&self, policy: &Policy, harness_tools: &'static [Tool]) {
+        let entries = &policy.rules.mcp_servers;
+        let state = &mut *self.lock();
+        // Each form of the harness tools' list is built once, so its address identifies it.
+        if std::ptr::eq(state.harness_tools, harness_tools) && state.entries == *entries {
+            return;
+        }
+        state.servers.retain(|name, _| match (state.entries.get(name), entries.get(name)) {
+            (Some(old), Some(new)) => old.is_same_server(new),
+            _ => false,
+        });
+        state.entries.clone_from(entries);
+        state.harness_tools = harness_tools;
+        state.subscribers.announce_change();
     }
 
     /// Serves one `subscriptions/listen` request to its end.

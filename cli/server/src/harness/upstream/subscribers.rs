@@ -7,7 +7,7 @@ use rmcp::{Peer, RoleServer, service::SubscriptionContext};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-/// A token that is cancelled when stdin ends. The stdio transport puts it among the extensions of each listen request.
+/// A token that is cancelled when stdin ends. The stdio transport gives it to each request that may wait.
 #[derive(Clone, Default)]
 pub(crate) struct InputEnded(pub CancellationToken);
 
