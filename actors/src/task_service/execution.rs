@@ -60,6 +60,7 @@ impl TaskService {
                 Ok(()) = self.changes_during_survey(&stored) => continue,
             };
 
+            self.reload_policy_for_claim(&stored.value).await;
             let known = Some(KnownTask::Stored { task: stored, plan });
             return self.send_execution(id, Execution { answer, look: observation, slot, known }).await;
         }
@@ -79,14 +80,21 @@ impl TaskService {
         } else {
             PreClaimObservation { survey, already_held: Vec::new() }
         };
+        self.reload_policy_for_claim(task).await;
         let id = task.id;
         let known = Some(KnownTask::Draft(draft));
         self.send_execution(id, Execution { answer: None, look: observation, slot, known }).await
     }
 
+    /// Has the claim judged by the policy of its own moment, however long the task has waited or its survey took.
+    ///
+    /// A quick read is spared a second look, which would be a large part of its cost.
+    async fn reload_policy_for_claim(&self, task: &Task) {
+        let current_policy = &self.context.current_policy;
+        if task.is_change() { current_policy.reload().await } else { current_policy.reload_if_stale().await }
+    }
+
     async fn send_execution(&self, id: TaskId, execution: Execution<OwnedSemaphorePermit>) -> Result<Report, Refusal> {
-        // The claim is judged by the policy of its own moment, however long the survey took.
-        self.context.current_policy.reload_if_stale().await;
         let report = self.tasks.send_order(id, Order::Execute(Box::new(execution))).await?;
         if report.certificate.is_some() {
             return Ok(report);
