@@ -49,6 +49,10 @@ struct PolicySummary<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     unhinged_warning: Option<&'static str>,
     mutations: Mutations,
+    shell: bool,
+    secrets: &'static str,
+    /// How many rules are in force, with the team's.
+    rules: usize,
     allowed_commands: &'a [String],
     denied_traits: &'a [Trait],
     capability_grants: usize,
@@ -107,6 +111,9 @@ fn summarise_policy(policy: &Policy, pending_approvals: u64) -> PolicySummary<'_
         unhinged_warning: rules.unhinged.then_some(UNSAFE_LOCAL_WARNING),
         unhinged: rules.unhinged,
         mutations: rules.mutations,
+        shell: rules.has_shell(),
+        secrets: if rules.protects_secrets() { "protect" } else { "open" },
+        rules: rules.own_rules().len() + rules.team_rules().count(),
         allowed_commands: &rules.allowed_commands,
         denied_traits: &rules.denied_traits,
         capability_grants: rules.capabilities.len(),

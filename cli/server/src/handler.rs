@@ -98,7 +98,7 @@ impl Handler {
     }
 
     fn listed_harness_tools(&self) -> &'static [ListedTool] {
-        harness::listed_tools(self.mode())
+        harness::listed_tools(&self.kernel.policy().rules)
     }
 
     /// Returns the JSON of `melra_capabilities`, as the operator would get it.
@@ -209,10 +209,10 @@ impl ServerHandler for Handler {
         if self.has_changing_tools() {
             capabilities = capabilities.enable_tool_list_changed();
         }
-        let mode = self.kernel.with_last_loaded_policy().policy().rules.mode;
+        let kernel = self.kernel.with_last_loaded_policy();
         ServerConfig::new(capabilities.build())
             .with_server_info(Implementation::new("melra", melra_core::VERSION))
-            .with_instructions(instructions(mode, self.offers_harness_tools))
+            .with_instructions(instructions(&kernel.policy().rules, self.offers_harness_tools))
     }
 
     /// Lists all tools on one page. A client with a session is from then on told when they change.

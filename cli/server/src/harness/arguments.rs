@@ -68,8 +68,21 @@ const SWITCHES_OFF_BY_DEFAULT: &[&str] = &[
 ];
 
 /// The keys of a harness tool's reply. A caller may pass a whole reply on to `approve` or `undo_change`.
-const REPLY_KEYS: &[&str] =
-    &["status", "result", "expiresAt", "next", "undoable", "executable", "warning", "textItems", "omitted"];
+const REPLY_KEYS: &[&str] = &[
+    "status",
+    "result",
+    "expiresAt",
+    "next",
+    "undoable",
+    "executable",
+    "warning",
+    "textItems",
+    "omitted",
+    "why",
+    "toStopAsking",
+    "policyError",
+    "policyNeedsRestart",
+];
 
 /// Builds the submission, which is the request to be planned, for a tool that stands for `action`.
 pub(super) fn read_submission(

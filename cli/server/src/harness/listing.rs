@@ -9,7 +9,7 @@ use std::sync::{LazyLock, OnceLock};
 use melra_core::{
     input::compact_schema,
     operation::{ActionFields, Kind},
-    policy::Mode,
+    policy::{Mode, Rules},
 };
 use rmcp::model::{Tool as ListedTool, ToolAnnotations};
 use schemars::JsonSchema;
@@ -52,15 +52,12 @@ pub(super) fn definition(tool: HarnessTool) -> &'static ToolDefinition {
     &DEFINITIONS[tool as usize]
 }
 
-/// Returns the entries of all harness tools, as a server in `mode` lists them.
-pub(crate) fn listed_tools(mode: Mode) -> &'static [ListedTool] {
-    static IN_DEVELOPER_MODE: OnceLock<Vec<ListedTool>> = OnceLock::new();
-    static IN_ENFORCED_MODE: OnceLock<Vec<ListedTool>> = OnceLock::new();
-    let entries = match mode {
-        Mode::Developer => &IN_DEVELOPER_MODE,
-        Mode::Enforced => &IN_ENFORCED_MODE,
-    };
-    entries.get_or_init(|| HarnessTool::ALL.iter().map(|tool| build_entry(*tool, mode)).collect())
+/// Returns the entries of all harness tools, as a server with these rules lists them.
+pub(crate) fn listed_tools(rules: &Rules) -> &'static [ListedTool] {
+    /// The lists by whether the mode is enforced, and then by whether there is a shell.
+    static LISTS: [[OnceLock<Vec<ListedTool>>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
+    let list = &LISTS[usize::from(rules.mode == Mode::Enforced)][usize::from(rules.has_shell())];
+    list.get_or_init(|| HarnessTool::ALL.iter().map(|tool| build_entry(*tool, rules.mode, rules.has_shell())).collect())
 }
 
 fn define(tool: HarnessTool) -> ToolDefinition {
@@ -105,20 +102,26 @@ fn define(tool: HarnessTool) -> ToolDefinition {
         }
         HarnessTool::Recall => ToolDefinition::new::<Recall>(memory("search"), "Search the notes that were kept."),
         HarnessTool::Approve => {
-            ToolDefinition::new::<Approve>(None, "Run a task that awaited approval, once the person has agreed.")
+            ToolDefinition::new::<Approve>(None, "Run a task that awaited approval, once the person agrees.")
         }
     }
 }
 
-fn build_entry(tool: HarnessTool, mode: Mode) -> ListedTool {
+fn build_entry(tool: HarnessTool, mode: Mode, has_shell: bool) -> ListedTool {
     let ToolDefinition { action, schema, description, .. } = definition(tool);
     let only_reads = action.is_some_and(|action| action.only_reads);
+    let takes_command_line = tool == HarnessTool::RunCommand && has_shell;
+    let description = if takes_command_line { "Run a bash command line to its end." } else { *description };
 
     let mut schema = schema.clone();
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         // In enforced mode no phrase approves a task, and only there is an operator waited for.
         if tool == HarnessTool::Approve {
             properties.shift_remove(if mode == Mode::Enforced { "phrase" } else { "wait" });
+        }
+        if takes_command_line {
+            properties.shift_remove("args");
+            properties.insert("network".into(), json!({"type": "boolean"}));
         }
         if tool != HarnessTool::Approve && !only_reads {
             properties.insert(IDEMPOTENCY_KEY.into(), json!({"type": "string"}));
@@ -129,5 +132,5 @@ fn build_entry(tool: HarnessTool, mode: Mode) -> ListedTool {
     let is_open_world = action.is_none_or(|action| matches!(action.kind, Kind::Terminal | Kind::Browser));
     let hints = ToolAnnotations::new().open_world(is_open_world);
     let hints = if only_reads { hints.read_only(true) } else { hints.destructive(tool != HarnessTool::Remember) };
-    ListedTool::new(tool.name(), *description, schema).with_annotations(hints)
+    ListedTool::new(tool.name(), description, schema).with_annotations(hints)
 }

@@ -7,7 +7,7 @@ use melra_actors::{PlannedTask, Report};
 use melra_core::{
     id::TaskId,
     policy::Mode,
-    task::{Phase, Status, Task, approval::Denial},
+    task::{Phase, Status, Task, approval::Denial, view::ExplanationView},
     time::Timestamp,
 };
 use serde::Serialize;
@@ -36,6 +36,9 @@ pub(super) struct HarnessReply<'a> {
     /// Why the call is blocked.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    /// Why policy asks or denies, and how to make it stop asking.
+    #[serde(flatten)]
+    explanation: Option<ExplanationView>,
     #[serde(flatten)]
     approval: Option<PendingApproval>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,7 +78,14 @@ impl<'a> HarnessReply<'a> {
         // its error says the same.
         let error_repeats_warning = task.obstacle().is_some() && task.challenge().is_none();
         let warning = if error_repeats_warning { None } else { task.notes.warning.as_deref() };
-        Self { status, task_id: Some(task.id), warning, denial: task.notes.denial.as_ref(), ..Self::default() }
+        Self {
+            status,
+            task_id: Some(task.id),
+            explanation: task.brief_explanation(),
+            warning,
+            denial: task.notes.denial.as_ref(),
+            ..Self::default()
+        }
     }
 
     /// Replaces the reply's result with `result`, if there is one.

@@ -103,11 +103,11 @@ pub(super) struct AdvanceInput {
     #[serde(default)]
     #[schemars(length(max = 50))]
     pub approvals: Vec<Answer>,
-    /// The person's answers to nodes that are awaiting_input
+    /// The person's answers to awaiting_input nodes
     #[serde(default)]
     #[schemars(length(max = 50))]
     pub inputs: Vec<NodeInput>,
-    /// wave, the default, runs the nodes that are ready now; blocked goes on until nothing more can run
+    /// wave (default) runs the nodes ready now; blocked goes on until none can run
     #[serde(default)]
     pub until: Until,
 }

@@ -38,15 +38,14 @@ fn build_entry(tool: Tool) -> ListedTool {
             compact_schema::<Request<OperationFields>>(),
             "Check one operation against policy and record it as a task. Nothing runs until melra_execute. \
                  Actions: file list, read, search, stat, hash, write, edit, move, delete, mkdir, and by taskId undo; \
-                 terminal run, start, and by jobId status, output, send, stop; http request; memory put, search, \
+                 terminal run, shell, start, and by jobId status, output, send, stop; http request; memory put, search, \
                  list, delete, clear; system info; mcp list, call. melra_capabilities describes browser, \
-                 computer and every field. To compare a number or a boolean, result_equals needs \
-                 a value of that JSON type.",
+                 computer and every field. result_equals compares JSON types too.",
         ),
         Tool::Execute => (
             no_hints.destructive(true).open_world(true),
             compact_schema::<ExecuteInput>(),
-            "Run a planned task at most once, verify it, and return its output and receipt. \
+            "Run a planned task at most once, verify it, and return output and receipt. \
                  On a recovery_required task it only checks what happened.",
         ),
         Tool::TaskStatus => (read_only, compact_schema::<StatusInput>(), "A task as it now stands."),
@@ -63,7 +62,7 @@ fn build_entry(tool: Tool) -> ListedTool {
         Tool::TaskJudge => (
             no_hints.idempotent(true),
             compact_schema::<JudgeInput>(),
-            "Answer one semantic question of a waiting_user task that someone else ran.",
+            "Answer one semantic question of another's waiting_user task.",
         ),
         Tool::WorkflowPlan => (
             no_hints.read_only(true),
