@@ -51,6 +51,14 @@ pub(super) fn note_on_unlisted_tools(tools: &[&str], policy_file: &Path) -> Stri
     )
 }
 
+pub(super) fn note_on_turning_auto_on(policy_file: &Path) -> String {
+    format!(
+        "--auto is for a new policy, and {} stays as it is. Set \"mutations\": \"auto\" there, and remove \
+         allowedCommands unless only those programs are to run.",
+        policy_file.display()
+    )
+}
+
 /// Says how to get the entry into the app, and how to make the app use it.
 fn installation_note(app: &App, config_path: Option<&Path>, write: bool) -> String {
     match config_path {

@@ -5,10 +5,11 @@
 use std::{env, io::IsTerminal, path::Path};
 
 use melra_adapters::resolve_links;
-use melra_core::policy::Mode;
+use melra_core::policy::{Mode, Mutations};
 
 use super::{
-    advice, home,
+    advice,
+    home::{self, FirstPolicy},
     output::{ConnectionReport, WriteResult},
     project, wizard,
 };
@@ -38,7 +39,11 @@ pub(super) enum AppChoice {
 }
 
 /// Connects an app. Returns the report, and the settings with which the entry starts the server.
-pub(super) async fn connect_app(choice: AppChoice, global: &Global) -> Result<(ConnectionReport, Settings), Failure> {
+pub(super) async fn connect_app(
+    choice: AppChoice,
+    wants_auto: bool,
+    global: &Global,
+) -> Result<(ConnectionReport, Settings), Failure> {
     let shell_settings = Settings::read(global)?;
     let shell_policy = shell_settings.policy()?;
     let workspace = &shell_policy.workspace;
@@ -76,7 +81,7 @@ pub(super) async fn connect_app(choice: AppChoice, global: &Global) -> Result<(C
     if launch.has_placeholder() {
         notes.push("Only the app can resolve the entry's home or policy, so the checks are of this shell's.".into());
     } else {
-        notes.extend(prepare_home(&mut settings, workspace, shell_policy.rules.mode, choice).await?);
+        notes.extend(prepare_home(&mut settings, workspace, shell_policy.rules.mode, choice, wants_auto).await?);
     }
 
     let mut write_result = None;
@@ -160,26 +165,32 @@ fn settings_of_entry(launch: &LaunchSettings, mut settings: Settings, global: &G
     Ok(settings)
 }
 
-/// Creates the home and its first policy. Returns a note on how to allow the project's tools, if the policy still lacks
-/// any.
+/// Creates the home and its first policy. Returns a note, if the policy lacks some of the project's tools or is not the
+/// `auto` one that was asked for.
 async fn prepare_home(
     settings: &mut Settings,
     workspace: &Path,
     mode: Mode,
     choice: AppChoice,
+    wants_auto: bool,
 ) -> Result<Option<String>, Failure> {
-    let unlisted_tools = match settings.rules() {
-        Ok((rules, _digest)) => project::find_unlisted_tools(workspace, &rules),
-        // The doctor reports a policy that does not load.
-        Err(_) => Vec::new(),
-    };
-    let can_offer_tools =
-        matches!(choice, AppChoice::AskWithWizard) && settings.policy_file.is_none() && !unlisted_tools.is_empty();
-    let allows_tools = can_offer_tools && wizard::offer_to_allow_tools(&unlisted_tools).await?;
+    let is_new_policy = settings.policy_file.is_none();
+    let may_ask = is_new_policy && matches!(choice, AppChoice::AskWithWizard);
+    let is_auto = (is_new_policy && wants_auto) || (may_ask && wizard::recommend_auto().await?);
 
+    // The doctor reports a policy that does not load.
+    let rules = if is_auto { None } else { settings.rules().ok().map(|(rules, _digest)| rules) };
+    let unlisted_tools = rules.as_ref().map(|rules| project::find_unlisted_tools(workspace, rules)).unwrap_or_default();
+    let allows_tools = may_ask && !unlisted_tools.is_empty() && wizard::offer_to_allow_tools(&unlisted_tools).await?;
+
+    let mutations = if is_auto { Mutations::Auto } else { Mutations::Confirm };
     let extra_commands: &[&str] = if allows_tools { &unlisted_tools } else { &[] };
-    home::create(&settings.home, mode, extra_commands)?;
+    home::create(&settings.home, &FirstPolicy { mode, mutations, extra_commands })?;
     let policy_file = settings.policy_file.get_or_insert(settings.home.join(POLICY_FILE));
+
+    if wants_auto && rules.is_some_and(|rules| rules.mutations != Mutations::Auto) {
+        return Ok(Some(advice::note_on_turning_auto_on(policy_file)));
+    }
     if allows_tools || unlisted_tools.is_empty() {
         return Ok(None);
     }

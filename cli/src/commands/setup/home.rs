@@ -2,7 +2,7 @@
 
 use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::Path};
 
-use melra_core::policy::{Mode, Rules};
+use melra_core::policy::{Mode, Mutations, Rules};
 use serde_json::json;
 
 use crate::{
@@ -10,34 +10,48 @@ use crate::{
     failure::Failure,
 };
 
-/// Creates the home and its policy, whichever is missing. A new policy also allows `extra_commands`.
-pub(super) fn create(home: &Path, mode: Mode, extra_commands: &[&str]) -> Result<(), Failure> {
+/// What the person has chosen for a new policy.
+pub(super) struct FirstPolicy<'a> {
+    pub mode: Mode,
+    pub mutations: Mutations,
+    /// The programs to allow besides the usual ones.
+    pub extra_commands: &'a [&'a str],
+}
+
+/// Creates the home and its policy, whichever is missing.
+pub(super) fn create(home: &Path, policy: &FirstPolicy<'_>) -> Result<(), Failure> {
     DirBuilder::new().recursive(true).mode(0o700).create(home).map_err(|error| Failure::io(home.display(), error))?;
     let policy_file = home.join(POLICY_FILE);
     if policy_file.symlink_metadata().is_ok() {
         return Ok(());
     }
-    match config_file::create_new(&policy_file, &render_first_policy(mode, extra_commands), 0o600) {
+    match config_file::create_new(&policy_file, &policy.render(), 0o600) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Failure::io(policy_file.display(), error)),
         _ => Ok(()),
     }
 }
 
-/// Returns the text of a policy with the keys that people change most. Keys whose default depends on the mode are left
-/// out, so that they follow the mode.
-fn render_first_policy(mode: Mode, extra_commands: &[&str]) -> String {
-    let rules = Rules::default();
-    let mut commands: Vec<_> =
-        rules.allowed_commands.iter().map(String::as_str).chain(extra_commands.iter().copied()).collect();
-    commands.sort_unstable();
-    let policy = json!({
-        "version": rules.version,
-        "mode": mode,
-        "mutations": rules.mutations,
-        "allowedCommands": commands,
-        "allowedDomains": rules.allowed_domains,
-        "deniedTraits": rules.denied_traits,
-        "maxFileBytes": rules.max_file_bytes,
-    });
-    format!("{policy:#}\n")
+impl FirstPolicy<'_> {
+    /// Returns the text of a policy with the keys that people change most. Keys whose default depends on the mode are
+    /// left out, so that they follow the mode.
+    fn render(&self) -> String {
+        let rules = Rules::default();
+        let mut policy = json!({
+            "version": rules.version,
+            "mode": self.mode,
+            "mutations": self.mutations,
+            "secrets": "protect",
+            "allowedDomains": rules.allowed_domains,
+            "deniedTraits": rules.denied_traits,
+            "maxFileBytes": rules.max_file_bytes,
+        });
+        // Under `auto`, a list that is spelt out would keep every other program from running.
+        if self.mutations != Mutations::Auto {
+            let mut commands: Vec<_> = rules.allowed_commands.iter().map(String::as_str).collect();
+            commands.extend(self.extra_commands);
+            commands.sort_unstable();
+            policy["allowedCommands"] = json!(commands);
+        }
+        format!("{policy:#}\n")
+    }
 }

@@ -36,6 +36,9 @@ pub(crate) struct Setup {
     /// Merge the entry into the app's file, after making a backup
     #[arg(long)]
     write: bool,
+    /// In a new policy, let agents work unasked where MELRA can sandbox and undo the work
+    #[arg(long)]
+    auto: bool,
 }
 
 impl Setup {
@@ -64,7 +67,7 @@ struct SetupOutput<'a> {
 }
 
 pub(crate) async fn init(arguments: Setup, global: &Global) -> CommandResult {
-    let (connection, _settings) = connect_app(arguments.app_choice(), global).await?;
+    let (connection, _settings) = connect_app(arguments.app_choice(), arguments.auto, global).await?;
     print_report_or_json(global, &connection, ConnectionReport::render)?;
     Ok(exit_code::SUCCESS)
 }
@@ -72,7 +75,7 @@ pub(crate) async fn init(arguments: Setup, global: &Global) -> CommandResult {
 pub(crate) async fn setup(arguments: Setup, global: &Global) -> CommandResult {
     let uses_wizard = arguments.client.is_none() && wants_report(global) && prompt::is_interactive();
     let choice = if uses_wizard { AppChoice::AskWithWizard } else { arguments.app_choice() };
-    let (connection, settings) = connect_app(choice, global).await?;
+    let (connection, settings) = connect_app(choice, arguments.auto, global).await?;
     let diagnosis = Diagnosis::run_checks(&settings, None).await;
 
     if wants_report(global) {

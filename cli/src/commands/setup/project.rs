@@ -48,7 +48,7 @@ pub(super) fn find_unlisted_tools(workspace: &Path, rules: &Rules) -> Vec<&'stat
             tools.extend_from_slice(project_tools);
         }
     }
-    tools.retain(|tool| !commands::is_allowed(tool, &rules.allowed_commands));
+    tools.retain(|tool| rules.limits_commands() && !commands::is_allowed(tool, &rules.allowed_commands));
     tools
 }
 

@@ -34,6 +34,16 @@ pub(super) async fn choose_app(folders: &BaseFolders, workspace: &Path) -> Resul
     Ok((app, write))
 }
 
+/// Asks whether a new policy is to have `"mutations": "auto"`.
+pub(super) async fn recommend_auto() -> Result<bool, Failure> {
+    notice(
+        "\nWith \"mutations\": \"auto\", an agent edits files and runs commands unasked\n\
+         where MELRA can sandbox and undo them. You are asked about the rest, such as\n\
+         the network, a push or a secret. Otherwise you approve every change.",
+    );
+    confirm_default_yes("Use auto (recommended)?").await
+}
+
 /// Asks whether a new policy is to list the project's `tools`.
 pub(super) async fn offer_to_allow_tools(tools: &[&str]) -> Result<bool, Failure> {
     notice(&format!("\nThis project uses {}, which the policy does not list.", tools.join(", ")));
