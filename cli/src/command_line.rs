@@ -127,7 +127,7 @@ pub(crate) enum Command {
         #[arg(default_value = "durable-core", value_parser = ["durable-core"])]
         example: String,
     },
-    /// Work with the policy
+    /// Add, list and remove rules, or try the policy out
     #[command(subcommand, arg_required_else_help = false, after_help = POLICY_EXAMPLE)]
     Policy(commands::policy::Policy),
     /// Check the store, back it up, or move it to PostgreSQL
@@ -186,7 +186,7 @@ impl Command {
             Self::Watch => watch::watch(&settings()?, global).await,
             Self::Workflow(command) => workflow::workflow(&settings()?, command, global).await,
             Self::Demo { example } => workflow::demo(&settings()?, &example).await,
-            Self::Policy(command) => policy::policy(&settings()?, command).await,
+            Self::Policy(command) => policy::policy(&settings()?, command, global).await,
             Self::Store(arguments) => store::store(&settings()?, arguments).await,
             Self::Conformance(arguments) => conformance::conformance(arguments, global).await,
             Self::Completions(arguments) => completions::completions(arguments, global, Arguments::command()),

@@ -11,7 +11,10 @@ use melra_core::{
 };
 use melra_workflows::WorkflowError;
 
-use crate::{exit_code, setup_error::SetupError};
+use crate::{
+    exit_code,
+    setup_error::{ConfigFileError, SetupError},
+};
 
 /// The exit code of a command that ran to its end, or the error that stopped it.
 pub(crate) type CommandResult = Result<u8, Failure>;
@@ -43,6 +46,10 @@ pub(crate) enum Failure {
     TooLarge(String),
     #[error("policy_invalid: {}: {problems}", file.display())]
     PolicyInvalid { file: PathBuf, problems: Problems },
+    #[error("policy_edit_refused: {} was left as it is: {problem}", file.display())]
+    PolicyNotEdited { file: PathBuf, problem: ConfigFileError },
+    #[error("rule_not_found:{0}")]
+    NoSuchRule(String),
 
     #[error("deployment_mode_unknown: {0} must be developer or enforced")]
     ModeUnknown(&'static str),
@@ -135,6 +142,7 @@ impl Failure {
                 Some(format!("That task awaits no approval; it is {status}."))
             }
             Self::NoSuchTask { .. } => Some("`melra tasks` lists the tasks in this MELRA_HOME.".into()),
+            Self::NoSuchRule(_) => Some("`melra policy list` shows the rules with their names.".into()),
             Self::AmbiguousId(_) => Some("Give more of the id.".into()),
             _ => None,
         };

@@ -14,6 +14,7 @@ mod failure;
 mod fleet_settings;
 mod ids;
 mod job_control;
+mod policy_files;
 mod secrets;
 mod session;
 mod settings;

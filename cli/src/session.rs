@@ -5,7 +5,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use futures::FutureExt;
-use melra_actors::{Builder, Kernel, Ledger};
+use melra_actors::{Builder, Kernel, Ledger, PolicySource};
 use melra_adapters::{
     AdapterContext, FileAdapter, GuardConfig, HttpAdapter, McpAdapter, MemoryAdapter, SystemAdapter, TerminalAdapter,
     WorkspaceHistory,
@@ -22,6 +22,7 @@ use crate::{
     commands::recover,
     environment::named_session,
     failure::Failure,
+    policy_files::PolicyFollower,
     settings::Settings,
     signals,
     storage::Storage,
@@ -79,7 +80,17 @@ pub(crate) async fn with_kernel<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    with_kernel_on(Storage::open, settings, work).await
+    with_kernel_on(Storage::open, settings, PolicyFollower::start(settings)?, work).await
+}
+
+/// Like [`with_kernel`], for a command that starts one kernel after another, which all follow one policy.
+pub(crate) async fn with_kernel_following<T>(
+    settings: &Settings,
+    follower: &Arc<PolicyFollower>,
+    work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    follower.load();
+    with_kernel_on(Storage::open, settings, follower.clone(), work).await
 }
 
 /// Like [`with_kernel`], but a home that has no store is left without one, and the kernel sees no records.
@@ -87,15 +98,16 @@ pub(crate) async fn with_kernel_creating_nothing<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    with_kernel_on(Storage::open_existing_or_empty, settings, work).await
+    with_kernel_on(Storage::open_existing_or_empty, settings, PolicyFollower::start(settings)?, work).await
 }
 
 async fn with_kernel_on<T>(
     open_storage: impl AsyncFnOnce(&Settings) -> Result<Storage, Failure>,
     settings: &Settings,
+    follower: Arc<PolicyFollower>,
     work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let policy = settings.policy()?;
+    let policy = follower.policy();
     if policy.rules.sandbox().r#use == SandboxUse::Required && melra_adapters::sandbox_support().is_none() {
         return Err(Failure::SandboxUnavailable);
     }
@@ -124,7 +136,8 @@ async fn with_kernel_on<T>(
     let kernel_store = records.store;
     #[cfg(feature = "dispatch-before-commit")]
     let kernel_store = Arc::new(crate::dispatch_before_commit::DispatchBeforeCommitStore::new(kernel_store));
-    let kernel = register_adapters(Kernel::builder(kernel_store, records.vault, policy), &parts).start().await?;
+    let builder = Kernel::builder(kernel_store, records.vault, policy).policy_source(follower);
+    let kernel = register_adapters(builder, &parts).start().await?;
 
     let kernel = match named_session() {
         Some(session) => kernel.for_session(session),

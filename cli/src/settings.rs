@@ -3,7 +3,6 @@
 use std::{
     env,
     ffi::OsString,
-    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
@@ -11,15 +10,16 @@ use std::{
 
 use melra_core::{
     enforced_mode::{self, EnforcedModeError},
-    input::Problem,
     policy::{Mode, Policy, Rules, UNSAFE_LOCAL_WARNING},
 };
 
 use crate::{
+    agent_apps::launch::POLICY_FILE,
     args::Global,
     environment::{is_on, path_variable, variable},
     failure::Failure,
     fleet_settings,
+    policy_files::{read::load_policy, team::TeamRules},
     terminal::notice,
 };
 
@@ -86,8 +86,14 @@ impl Settings {
         }
     }
 
-    /// Loads the policy, finds the workspace, and checks that MELRA can work with the two.
+    /// Loads the policy with the team's rules, finds the workspace, and checks that MELRA can work with the two.
     pub(crate) fn policy(&self) -> Result<Arc<Policy>, Failure> {
+        let policy = self.operator_policy()?;
+        Ok(Arc::new(TeamRules::load(&policy.workspace)?.add_to(policy)?))
+    }
+
+    /// Like [`Self::policy`], but without the team's rules.
+    pub(crate) fn operator_policy(&self) -> Result<Policy, Failure> {
         let (rules, digest) = self.rules()?;
         let workspace = self.workspace(&rules)?;
         if workspace.starts_with(&self.home) {
@@ -97,7 +103,7 @@ impl Settings {
         // The kernel checks this too. Checking here refuses before a home is created in the workspace.
         enforced_mode::check_startup(&policy, Some(&self.home), Path::canonicalize)?;
         policy.host = fleet_settings::host()?;
-        Ok(Arc::new(policy))
+        Ok(policy)
     }
 
     /// Returns the rules in the mode that applies, and their digest. Nothing is yet checked against the workspace.
@@ -106,17 +112,34 @@ impl Settings {
             Some(file) => load_policy(file)?,
             None => (Rules::default(), Policy::digest_of(None)),
         };
+        self.apply_to(&mut rules);
+        rules.mode = rules.mode.max(self.home_policy_mode()?);
+        Ok((rules, digest))
+    }
+
+    /// Adds to the rules of a file what the flags and the environment say.
+    pub(crate) fn apply_to(&self, rules: &mut Rules) {
         rules.mode = rules.mode.max(self.requested.mode);
         rules.unhinged |= self.requested.unsafe_local;
+        rules.user_home = env::home_dir().map(|folder| melra_adapters::resolve_links(&folder));
+    }
 
-        // Naming another policy file must not weaken the mode that the home's own policy file sets.
-        if let Some(home_policy_file) = policy_file_in(&self.home)
-            && !self.uses_home_policy_file()
-        {
-            let (home_rules, _) = load_policy(&home_policy_file)?;
-            rules.mode = rules.mode.max(home_rules.mode);
+    /// The mode of the home's own policy file, if another is in use. Naming another file must not weaken that mode.
+    pub(crate) fn home_policy_mode(&self) -> Result<Mode, Failure> {
+        match policy_file_in(&self.home) {
+            Some(file) if !self.uses_home_policy_file() => Ok(load_policy(&file)?.0.mode),
+            _ => Ok(Mode::Developer),
         }
-        Ok((rules, digest))
+    }
+
+    /// Where the home's own policy file is, or would be.
+    pub(crate) fn home_policy_path(&self) -> PathBuf {
+        self.home.join(POLICY_FILE)
+    }
+
+    /// The policy file in use, or else the one that would be used if it were created.
+    pub(crate) fn policy_file_or_default(&self) -> PathBuf {
+        self.policy_file.clone().unwrap_or_else(|| self.home_policy_path())
     }
 
     pub(crate) fn workspace(&self, rules: &Rules) -> Result<PathBuf, Failure> {
@@ -128,7 +151,7 @@ impl Settings {
     }
 
     /// Whether the policy file in use is the one in the home. This is also true if there is neither.
-    fn uses_home_policy_file(&self) -> bool {
+    pub(crate) fn uses_home_policy_file(&self) -> bool {
         let in_home = policy_file_in(&self.home).as_deref().map(melra_adapters::resolve_links);
         let in_use = self.policy_file.as_deref().map(melra_adapters::resolve_links);
         in_home == in_use
@@ -139,7 +162,7 @@ impl Settings {
 ///
 /// A link that leads nowhere counts, so that it fails to load instead of being ignored.
 fn policy_file_in(home: &Path) -> Option<PathBuf> {
-    let file = home.join("policy.json");
+    let file = home.join(POLICY_FILE);
     if file.symlink_metadata().is_ok() { Some(file) } else { None }
 }
 
@@ -183,15 +206,6 @@ fn existing_folder(path: &Path) -> Result<PathBuf, Failure> {
 
 fn absolute(path: &Path) -> Result<PathBuf, Failure> {
     std::path::absolute(path).map_err(|error| Failure::io(path.display(), error))
-}
-
-/// Reads and parses a policy file. Returns its rules and the digest of its bytes.
-pub(crate) fn load_policy(file: &Path) -> Result<(Rules, String), Failure> {
-    let invalid = |problems| Failure::PolicyInvalid { file: file.into(), problems };
-    let bytes = read_bounded("cannot be read", File::open(file));
-    let bytes = bytes.map_err(|failure| invalid(Problem::new("", failure.to_string()).into()))?;
-    let rules = Rules::parse(&bytes, file.parent().unwrap_or(file)).map_err(invalid)?;
-    Ok((rules, Policy::digest_of(Some(&bytes))))
 }
 
 /// Reads all of `input`, and refuses one that is larger than a request may be. Errors call the input `name`.

@@ -38,5 +38,6 @@ pub use adapter::TerminalAdapter;
 #[cfg(feature = "browser")]
 pub(crate) use guard::guarded_program::{GuardedProcess, GuardedProgram};
 pub use guard::{GUARD_SUBCOMMAND, GuardConfig, guard_main};
+pub use paths::passes_through;
 pub use sandbox::{can_confine_unasked_commands, sandbox_support};
 pub(crate) use stdio_process::{StdioProcess, StdioProgram};

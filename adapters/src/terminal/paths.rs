@@ -116,7 +116,7 @@ pub(super) fn trace(path: &Path) -> Result<Route, TerminalError> {
 
 /// Whether the absolute `path` lies in `folder` or leads through it. A path that cannot be followed counts as doing so,
 /// because it might.
-pub(super) fn passes_through(path: &Path, folder: &Path) -> bool {
+pub fn passes_through(path: &Path, folder: &Path) -> bool {
     match PathWalker::default().walk(Path::new("/"), path, |place| place.starts_with(folder)) {
         Ok(route) => route.touched_watched_path,
         Err(_) => true,

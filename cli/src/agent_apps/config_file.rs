@@ -39,29 +39,44 @@ pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigFileError> {
 ///
 /// Returns the path of the backup, or `None` if the file is new. Fails if the file has changed since it was read.
 pub(crate) fn replace(path: &Path, old_text: Option<&str>, new_text: &str) -> Result<Option<PathBuf>, ConfigFileError> {
-    let target = melra_adapters::resolve_links(path);
-    let folder = target.parent().ok_or(ConfigFileError::NotAFile)?;
     let Some(old_text) = old_text else {
-        fs::create_dir_all(folder)?;
+        let target = melra_adapters::resolve_links(path);
+        fs::create_dir_all(target.parent().ok_or(ConfigFileError::NotAFile)?)?;
         create_new(&target, new_text, 0o666)?;
         return Ok(None);
     };
 
+    replace_after(path, old_text, new_text, |original| write_backup(path, old_text, original)).map(Some)
+}
+
+/// Replaces the text of a file that exists as [`replace`] does, but makes no backup.
+pub(crate) fn replace_without_backup(path: &Path, old_text: &str, new_text: &str) -> Result<(), ConfigFileError> {
+    replace_after(path, old_text, new_text, |_| Ok(()))
+}
+
+/// Calls `prepare` with the file's metadata just before the file is replaced.
+fn replace_after<T>(
+    path: &Path,
+    old_text: &str,
+    new_text: &str,
+    prepare: impl FnOnce(&Metadata) -> io::Result<T>,
+) -> Result<T, ConfigFileError> {
+    let target = melra_adapters::resolve_links(path);
     let original = fs::metadata(&target)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(target.parent().ok_or(ConfigFileError::NotAFile)?)?;
     write_with_metadata(draft.as_file_mut(), new_text, &original)?;
     if read(path)?.as_deref() != Some(old_text) {
         return Err(ConfigFileError::ChangedMeanwhile);
     }
 
-    let backup = write_backup(path, old_text, &original)?;
+    let prepared = prepare(&original)?;
     if original.nlink() > 1 {
         // The file is written in place, because a rename would part it from its other hard links.
         fs::write(&target, new_text)?;
     } else {
         draft.persist(&target).map_err(|failure| failure.error)?;
     }
-    Ok(Some(backup))
+    Ok(prepared)
 }
 
 /// Makes a file appear whole, and fails if one is there already. The file gets `mode`, less the bits of the umask.

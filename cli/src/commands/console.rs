@@ -2,7 +2,10 @@
 //!
 //! The console pairs with the one page that this command opens, and takes decisions from no other.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    sync::Arc,
+};
 
 use melra_core::policy::Mode;
 use melra_server::{
@@ -14,7 +17,8 @@ use crate::{
     environment::{approver, is_on},
     exit_code,
     failure::CommandResult,
-    session::with_kernel,
+    policy_files::PolicyFollower,
+    session::with_kernel_following,
     settings::{Settings, mode_flag},
     signals,
     terminal::notice,
@@ -31,8 +35,9 @@ pub(crate) async fn console(settings: &Settings, _arguments: Console) -> Command
     }
     let termination = signals::listen_for_termination()?;
     let approver = approver()?;
+    let follower = PolicyFollower::start(settings)?;
     // Starting a kernel once also reports bad settings now, before a browser opens.
-    let mode = with_kernel(settings, async |kernel| Ok(kernel.policy().rules.mode)).await?;
+    let mode = with_kernel_following(settings, &follower, async |kernel| Ok(kernel.policy().rules.mode)).await?;
 
     let listener = Listener::loopback(0).await?;
     let (console, kernel_requests) = web::Console::new(&approver, log_event)?;
@@ -60,17 +65,17 @@ pub(crate) async fn console(settings: &Settings, _arguments: Console) -> Command
             error = browser_failure => result = Err(WebError::ConsoleNeedsABrowser(error).into()),
         }
     };
-    tokio::join!(console.serve(listener, stop), provide_kernels(settings, kernel_requests));
+    tokio::join!(console.serve(listener, stop), provide_kernels(settings, follower, kernel_requests));
     result
 }
 
 /// Starts a kernel for each request of the page, or for each group of overlapping ones, until the console has stopped.
 ///
 /// Between requests the store is closed, so a console that is left open or suspended holds up no other process.
-async fn provide_kernels(settings: &Settings, mut kernel_requests: KernelProvider) {
+async fn provide_kernels(settings: &Settings, follower: Arc<PolicyFollower>, mut kernel_requests: KernelProvider) {
     while let Some(request) = kernel_requests.next_request().await {
         let mut unserved_request = Some(request);
-        let result = with_kernel(settings, async |kernel| {
+        let result = with_kernel_following(settings, &follower, async |kernel| {
             if let Some(request) = unserved_request.take() {
                 kernel_requests.provide(request, Handler::new(kernel.clone(), is_on("MELRA_HARNESS_TOOLS"))).await;
             }

@@ -19,6 +19,7 @@ use crate::{
     exit_code,
     failure::{CommandResult, Failure},
     fleet_settings,
+    policy_files::server_notices::{self, ServerNotices},
     session::with_ledger,
     settings::{self, Settings},
     storage,
@@ -47,6 +48,9 @@ struct Overview {
     policy_digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     policy_error: Option<String>,
+    /// The running processes whose policy is not what its files say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stale_policies: Vec<ServerNotices>,
     database: DatabaseSize,
     #[serde(flatten)]
     activity: Activity,
@@ -125,6 +129,7 @@ pub(crate) async fn status(settings: &Settings, global: &Global) -> CommandResul
         policy: settings.policy_file.as_ref().map(|file| file.display().to_string()),
         policy_digest: policy.as_ref().ok().map(|policy| policy.digest.clone()),
         policy_error: policy.err(),
+        stale_policies: server_notices::read_all(&settings.home),
         database: DatabaseSize {
             path: footprint.path.display().to_string(),
             exists: footprint.exists,
@@ -193,7 +198,7 @@ fn render_report(overview: &Overview) -> String {
         if database.exists { format!("{:.1} MB", database.bytes as f64 / 1e6) } else { "nothing stored yet".into() };
     let data_location = if fleet_settings::fleet_url().is_some() { &database.path } else { &overview.data_directory };
     let policy = match &overview.policy_error {
-        Some(error) => Cell::new(Style::Bad, error),
+        Some(error) => Cell::new(Style::Bad, format!("{error}. A running server keeps its last good policy.")),
         None => Cell::plain(overview.policy.as_deref().unwrap_or("built in")),
     };
     let last_activity = activity.last_activity.map_or("never".into(), |time| relative_time(time, now()));
@@ -207,6 +212,12 @@ fn render_report(overview: &Overview) -> String {
         row("Workflows", Cell::plain(render_counts(&activity.workflows))),
         row("Last activity", Cell::plain(last_activity)),
     ];
+
+    for ServerNotices { pid, notices, .. } in &overview.stale_policies {
+        for text in notices.policy_error.iter().chain(&notices.policy_needs_restart) {
+            rows.push(row(&format!("Process {pid}"), Cell::new(Style::Attention, text)));
+        }
+    }
 
     let recovery_required = activity.tasks.get(&Status::RecoveryRequired).copied().unwrap_or(0);
     for (label, count, advice) in [

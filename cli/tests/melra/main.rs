@@ -28,6 +28,7 @@ mod memory;
 mod migration;
 mod operator_wait;
 mod outer_repository;
+mod policy_files;
 mod project_tools;
 mod protocol;
 mod pty_jobs;

@@ -31,7 +31,7 @@ pub(super) fn parse(text: &str, syntax: JsonSyntax) -> Result<Option<Value>, Con
     Ok(parse_tree(text, syntax)?.value.map(Value::from))
 }
 
-fn parse_tree(text: &str, syntax: JsonSyntax) -> Result<ParseResult<'_>, ConfigFileError> {
+pub(super) fn parse_tree(text: &str, syntax: JsonSyntax) -> Result<ParseResult<'_>, ConfigFileError> {
     let is_json5 = syntax == JsonSyntax::Json5;
     let options = ParseOptions {
         allow_comments: true,
@@ -142,7 +142,7 @@ fn has_trailing_comma(tree: &ParseResult<'_>, object: &Object<'_>) -> bool {
 }
 
 /// Returns the indent of the members of `object`, or `None` unless it has members on lines of their own.
-fn member_indent<'a>(text: &'a str, object: &Object<'_>) -> Option<&'a str> {
+pub(super) fn member_indent<'a>(text: &'a str, object: &Object<'_>) -> Option<&'a str> {
     let last_member_start = object.properties.last()?.range.start;
     let spans_lines = text[object.range.start..last_member_start].contains('\n');
     if spans_lines { Some(indent_at(text, last_member_start)) } else { None }

@@ -5,6 +5,7 @@
 
 mod change;
 mod json;
+pub(crate) mod json_list;
 mod text;
 mod toml;
 mod yaml;

@@ -28,10 +28,15 @@ pub(super) fn append_lines(text: &str, lines: &str) -> String {
 }
 
 /// Writes a scalar, or a list of scalars, on one line in a way that JSON, TOML and YAML all read. Strings are
-/// double-quoted, with escapes.
+/// double-quoted, with escapes. An object is written as JSON.
 pub(super) fn render_literal(value: &Value) -> String {
     match value {
         Value::Array(items) => format!("[{}]", items.iter().map(render_literal).collect::<Vec<_>>().join(", ")),
+        Value::Object(members) => {
+            let render =
+                |(key, value): (&String, _)| format!("{}: {}", Value::from(key.as_str()), render_literal(value));
+            format!("{{{}}}", members.iter().map(render).collect::<Vec<_>>().join(", "))
+        }
         _ => value.to_string(),
     }
 }

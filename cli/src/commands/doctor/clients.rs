@@ -18,7 +18,7 @@ use crate::{
         launch::is_missing_path,
     },
     environment::parse_reply_limit,
-    settings::load_policy,
+    policy_files::read::load_policy,
 };
 
 /// The state of MELRA's entry in one app's file.

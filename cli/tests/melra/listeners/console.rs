@@ -226,7 +226,7 @@ fn the_console_recovers_nothing_and_holds_up_nobody_while_it_waits() {
     assert_eq!(get_task.send().expect_json(200)["status"], "running");
 
     fs::write(fixture.home.join("policy.json"), "{").unwrap();
-    assert_starts_with(as_str(&get_task.send().expect_json(500)["detail"]), "policy_invalid");
+    assert_eq!(get_task.send().expect_json(200)["status"], "running");
     console.stop();
 }
 
@@ -244,4 +244,17 @@ fn the_diff_to_approve_is_whole_while_the_read_apis_hides_secrets() {
         assert_contains(as_str(&view["preview"]), "+\tplain\\u202e\n");
         assert_eq!((as_str(&view["preview"]).contains(&key), &view["undoable"]), (shows_key, &json!(true)));
     }
+}
+
+#[test]
+fn the_console_follows_its_policy_as_a_server_does() {
+    let mut fixture = Fixture::with_policy(json!({"mode": "enforced"}));
+    let console = Console::start_paired(&mut fixture, &[]);
+    let capabilities = || console.get("/api/capabilities").send().expect_json(200);
+
+    fixture.set_policy(json!({"version": "2"}).to_string());
+    let policy = capabilities()["policy"].take();
+    assert_eq!((as_str(&policy["version"]), as_str(&policy["mode"])), ("2", "enforced"));
+    fixture.set_policy("{");
+    assert_starts_with(as_str(&capabilities()["policyError"]), "policy_invalid");
 }

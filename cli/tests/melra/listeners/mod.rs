@@ -6,6 +6,7 @@ mod console;
 mod http_client;
 mod mcp;
 mod oauth;
+mod policy_edits;
 mod request_checks;
 mod socket;
 

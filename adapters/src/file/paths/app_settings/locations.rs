@@ -14,6 +14,9 @@ macro_rules! paths {
 /// A path that a shorter one already covers is still listed if an app reads it, so that a link there is followed and
 /// a command's change to it is noticed.
 pub(crate) const AGENT_SETTINGS: &[&str] = paths! {
+    // The team's rules for MELRA itself.
+    ".melra/" => ["rules.json"],
+
     // Several apps read these.
     "" => [".mcp.json"],
     ".agents/" => ["plugins", "hooks.json"],
