@@ -37,6 +37,7 @@ mod reconcile_schedule;
 mod redaction;
 mod released_api;
 mod removed_home;
+mod rules;
 mod sandbox;
 mod schemas;
 mod secrets;

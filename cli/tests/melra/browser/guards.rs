@@ -95,3 +95,21 @@ fn pages_reach_only_what_policy_allows_and_give_up_no_secret_or_approval() {
     client.close();
     assert_eq!([web.requests_containing("/approved"), web.requests_containing("/popup")].concat(), [""; 0]);
 }
+
+#[test]
+fn under_auto_input_on_a_loopback_page_asks_only_where_a_rule_does() {
+    let web = WebServer::start(&[("/", "<button onclick=\"fetch('/clicked')\">Go</button>")]);
+    let rules = json!([{"decision": "ask", "host": "frame.localhost", "effects": ["mutate"]}]);
+    let fixture = browser_fixture(json!({"mutations": "auto", "rules": rules}));
+    let client = fixture.serve();
+    let click = browser_action("click", css_target("button"));
+
+    client.navigate(&web.url("/"));
+    assert_eq!(client.run(&click)["task"]["policyDecision"]["reason"], "local_change");
+    web.await_request("/clicked");
+
+    let planned_before = client.plan(&click);
+    client.navigate(&format!("http://frame.localhost:{}/", web.port));
+    assert_eq!(client.execute(&planned_before)["task"]["policyDecision"]["reason"], "rule:0");
+    assert_eq!(web.requests_containing("/clicked").len(), 1);
+}

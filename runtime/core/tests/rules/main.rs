@@ -3,6 +3,7 @@
 
 mod audit;
 mod browser;
+mod decisions;
 mod evidence;
 mod fixture;
 mod fleet;

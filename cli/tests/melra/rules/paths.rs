@@ -1,0 +1,97 @@
+//! Tests of the rules for paths, and of secrets.
+
+use std::os::unix::fs::symlink;
+
+use super::*;
+
+const FILES: &[(&str, &str)] =
+    &[("src/app.py", "KEY"), ("src/migrations/1.py", "KEY"), ("vault/a", "KEY=zq7"), (".env", "KEY=zq7"), (".env.example", "KEY=")];
+
+fn rules() -> Value {
+    json!({"rules": [
+        {"id": "schema", "decision": "deny", "effects": ["mutate", "destructive"], "path": "migrations/"},
+        {"id": "vault", "decision": "deny", "path": "/vault"},
+    ]})
+}
+
+#[test]
+fn a_rule_follows_links_and_globs_and_looks_below_what_is_deleted_or_moved() {
+    let fixture = auto_fixture(rules(), FILES);
+    symlink("src/migrations", fixture.workspace.join("short")).unwrap();
+    symlink(".env", fixture.workspace.join("settings")).unwrap();
+    let agent = fixture.serve();
+    for (operation, expected) in [
+        (file("write", "short/2.py", json!({"content": ""})), "deny rule:schema"),
+        (file("delete", "src", json!({"recursive": true})), "deny rule:schema"),
+        (file("move", "src", json!({"destination": "lib"})), "deny rule:schema"),
+        (file("move", "src/app.py", json!({"destination": "short/2.py"})), "deny rule:schema"),
+        (file("delete", "short", json!({})), "allow undoable_change"),
+        (script("touch short/2.py"), "deny rule:schema"),
+        (script("rm -rf src"), "deny rule:schema"),
+        (script("rm src/*/1.py"), "deny rule:schema"),
+        (script("rm short src/*.py"), "allow undoable_change"),
+        (script("cat v*/a"), "deny rule:vault"),
+        (file("read", "settings", json!({})), "confirm secret_read"),
+        (file("hash", ".env", json!({})), "confirm secret_read"),
+        (file("move", ".env", json!({"destination": "plain"})), "confirm secret_read"),
+        (file("edit", ".env", json!({"edits": [{"old": "KEY=zq", "new": ""}]})), "confirm secret_read"),
+        (script("cat .en?"), "confirm secret_read"),
+        (script("cat * .env.example 2>/dev/null"), "deny rule:vault"),
+        (file("read", ".env.example", json!({})), "allow read_only_operation"),
+        (file("write", ".claude/settings.json", json!({"content": ""})), "deny settings_protected"),
+        (script("mkdir -p .melra && echo {} > .melra/rules.json"), "deny settings_protected"),
+        (script("echo {} > ../policy.json"), "deny settings_protected"),
+        (script("cat ../home/payload.key"), "deny settings_protected"),
+    ] {
+        assert_eq!(decision_on(&agent, operation.clone()), expected, "{operation}");
+    }
+}
+
+#[test]
+fn a_search_or_list_leaves_out_and_counts_what_may_not_be_read() {
+    let fixture = auto_fixture(rules(), FILES);
+    let agent = fixture.serve();
+
+    let found = agent.call("search_files", json!({"pattern": "KEY"}))["result"].take();
+    let paths: Vec<_> = found["matches"].as_array().unwrap().iter().map(|found| as_str(&found["path"])).collect();
+    assert_eq!(paths, [".env.example", "src/app.py", "src/migrations/1.py"]);
+    assert_eq!(found["skipped"], json!({"denied": {"count": 1}, "secret": {"count": 1, "paths": [".env"]}}));
+    for arguments in [json!({"path": "."}), json!({"path": ".", "recursive": true}), json!({"path": ".", "glob": "**"})] {
+        let listed = agent.call("list_files", arguments)["result"].take();
+        assert!(listed.to_string().contains(".env") && !listed.to_string().contains("vault"), "{listed}");
+        assert_eq!(listed["skipped"]["denied"], json!({"count": 1}));
+    }
+
+    let asked = agent.call("search_files", json!({"pattern": "KEY", "path": ".env"}));
+    assert_eq!(approve(&agent, &asked)["result"]["matches"][0]["text"], "KEY=zq7");
+    assert!(!run_line(&agent, "grep -r KEY . | sort").to_string().contains("zq7"));
+}
+
+#[test]
+fn neither_a_preview_nor_evidence_nor_an_error_tells_what_a_secret_holds() {
+    let fixture = auto_fixture(json!({}), FILES);
+    let agent = fixture.serve();
+    for operation in [file("write", ".env", json!({"content": "x"})), file("edit", ".env", json!({"edits": [{"old": "KEY=zq8", "new": ""}]}))] {
+        assert!(!agent.plan(&task_request(operation)).to_string().contains("zq7"));
+    }
+    let missing_text = agent.call("edit_file", json!({"path": ".env", "edits": [{"old": "KEY=zq8", "new": ""}]}));
+    assert_eq!(missing_text["status"], "approval_required", "{missing_text}");
+
+    for request in [system_info(), task_request(script("touch a"))] {
+        let guess = json!({"requiredEvidence": [{"type": "file_contains", "path": ".env", "value": "zq"}]});
+        let reply = agent.run(&merge(request, guess));
+        assert_contains(as_str(&reply["task"]["error"]), "evidence_path_protected");
+    }
+}
+
+#[test]
+fn a_command_that_changed_a_denied_path_is_not_verified() {
+    let fixture = auto_fixture(rules(), &[]);
+    // No mount can protect a folder that does not exist yet.
+    let reply = run_line(&fixture.serve(), "node -e \"fs.mkdirSync('migra' + 'tions'); fs.writeFileSync('migra' + 'tions/1', '')\"");
+    assert_eq!(reply["status"], "partial", "{reply}");
+    assert_eq!(reply["result"]["deniedPathsChanged"], json!(["migrations/1"]));
+
+    fixture.run_melra(&["undo", "--yes", as_str(&reply["taskId"])]).expect_json(0);
+    assert!(!fixture.workspace.join("migrations").exists());
+}
