@@ -140,7 +140,7 @@ fn policy_test_decides_without_making_a_task() {
     let test =
         |request: Value| fixture.start_with_stdin(&["policy", "test"], request.to_string()).finish().expect_json(0);
     let verdict = test(file_write("./a", "a"));
-    assert_eq!(sorted_keys(&verdict), "challenge classified decision requiredEvidence");
+    assert_eq!(sorted_keys(&verdict), "challenge classified decision requiredEvidence toStopAsking why");
     assert_eq!(verdict["classified"], json!({"capability": "file.write", "target": "a"}));
     assert_eq!(test(terminal_run("bash", &[]))["decision"]["outcome"], "deny");
     assert_eq!(fixture.run_melra(&["tasks"]).expect_json(0)["tasks"], json!([]));

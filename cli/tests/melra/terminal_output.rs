@@ -50,7 +50,7 @@ fn an_agents_text_cannot_pose_as_part_of_the_prompt() {
         shown.lines().filter_map(|line| line.split(' ').next()).filter(|label| !label.is_empty()).collect();
     assert_eq!(
         labels.join(" "),
-        "Asks Diff Task Expires Workspace Operation Effect Undoable Goal Digest Or Or Approve?"
+        "Asks Diff Task Expires Workspace Operation Effect Why Undoable Goal To Digest Or Or Or Approve?"
     );
 
     terminal.type_keys("n\n");

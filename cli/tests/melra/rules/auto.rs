@@ -16,7 +16,10 @@ fn a_script_runs_unasked_is_logged_and_is_undone() {
     let entries = fixture.run_melra(&["log"]).expect_json(0)["entries"].take();
     assert_eq!((&entries[0]["summary"], &entries[0]["changed"][0]["path"]), (&json!(line), &json!("src/a.txt")));
     let receipt = fixture.run_melra(&["inspect", as_str(&entries[0]["taskId"])]).expect_json(0)["receipts"][0].take();
-    assert_eq!((&receipt["capability"], &receipt["policyDecision"]["reason"]), (&json!("terminal.shell"), &json!("undoable_change")));
+    assert_eq!(
+        (&receipt["capability"], &receipt["policyDecision"]["reason"]),
+        (&json!("terminal.shell"), &json!("undoable_change"))
+    );
     fixture.run_melra(&["undo", "--session", "last", "--yes"]).expect_json(0);
     assert_eq!(fixture.read_file("src/a.txt").unwrap(), "one\n");
 }
@@ -35,7 +38,8 @@ fn a_script_that_reads_cannot_write_through_what_git_is_told_to_run() {
 #[test]
 fn what_no_snapshot_keeps_is_not_lost_unasked() {
     let large = "x".repeat(2000);
-    let files = [("data/large.bin", large.as_str()), ("data/small", ""), ("cache/a", ""), ("node_modules/large.js", &large)];
+    let files =
+        [("data/large.bin", large.as_str()), ("data/small", ""), ("cache/a", ""), ("node_modules/large.js", &large)];
     let fixture = auto_fixture(json!({"undo": {"maxFileBytes": 1000, "exclude": ["cache/"]}}), &files);
     let agent = fixture.serve();
     for (operation, expected) in [
@@ -102,13 +106,17 @@ fn a_confined_job_starts_takes_input_and_stops_unasked() {
         let fields = json!({"action": "start", "interactive": true, "network": network});
         agent.run(&task_request(merge(script("node -e 'process.stdin.pipe(process.stdout)' > typed"), fields)))
     };
-    let send = |job: &Value| json!({"kind": "terminal", "action": "send", "jobId": job["output"]["jobId"], "input": "hello"});
+    let send =
+        |job: &Value| json!({"kind": "terminal", "action": "send", "jobId": job["output"]["jobId"], "input": "hello"});
 
     let job = start(false);
     assert_eq!(job["task"]["policyDecision"]["reason"], "undoable_change");
     assert_eq!(agent.run(&task_request(send(&job)))["task"]["policyDecision"]["outcome"], "allow");
     wait_until("the job writes its input", || fixture.read_file("typed").as_deref() == Some("hello\n"));
-    assert_eq!(decision_on(&agent, json!({"kind": "terminal", "action": "stop", "jobId": job["output"]["jobId"]})), "allow local_change");
+    assert_eq!(
+        decision_on(&agent, json!({"kind": "terminal", "action": "stop", "jobId": job["output"]["jobId"]})),
+        "allow local_change"
+    );
 
     assert_starts_with(&decision_on(&agent, send(&start(true))), "confirm");
 }

@@ -4,8 +4,13 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 
-const FILES: &[(&str, &str)] =
-    &[("src/app.py", "KEY"), ("src/migrations/1.py", "KEY"), ("vault/a", "KEY=zq7"), (".env", "KEY=zq7"), (".env.example", "KEY=")];
+const FILES: &[(&str, &str)] = &[
+    ("src/app.py", "KEY"),
+    ("src/migrations/1.py", "KEY"),
+    ("vault/a", "KEY=zq7"),
+    (".env", "KEY=zq7"),
+    (".env.example", "KEY="),
+];
 
 fn rules() -> Value {
     json!({"rules": [
@@ -56,7 +61,8 @@ fn a_search_or_list_leaves_out_and_counts_what_may_not_be_read() {
     let paths: Vec<_> = found["matches"].as_array().unwrap().iter().map(|found| as_str(&found["path"])).collect();
     assert_eq!(paths, [".env.example", "src/app.py", "src/migrations/1.py"]);
     assert_eq!(found["skipped"], json!({"denied": {"count": 1}, "secret": {"count": 1, "paths": [".env"]}}));
-    for arguments in [json!({"path": "."}), json!({"path": ".", "recursive": true}), json!({"path": ".", "glob": "**"})] {
+    for arguments in [json!({"path": "."}), json!({"path": ".", "recursive": true}), json!({"path": ".", "glob": "**"})]
+    {
         let listed = agent.call("list_files", arguments)["result"].take();
         assert!(listed.to_string().contains(".env") && !listed.to_string().contains("vault"), "{listed}");
         assert_eq!(listed["skipped"]["denied"], json!({"count": 1}));
@@ -71,7 +77,10 @@ fn a_search_or_list_leaves_out_and_counts_what_may_not_be_read() {
 fn neither_a_preview_nor_evidence_nor_an_error_tells_what_a_secret_holds() {
     let fixture = auto_fixture(json!({}), FILES);
     let agent = fixture.serve();
-    for operation in [file("write", ".env", json!({"content": "x"})), file("edit", ".env", json!({"edits": [{"old": "KEY=zq8", "new": ""}]}))] {
+    for operation in [
+        file("write", ".env", json!({"content": "x"})),
+        file("edit", ".env", json!({"edits": [{"old": "KEY=zq8", "new": ""}]})),
+    ] {
         assert!(!agent.plan(&task_request(operation)).to_string().contains("zq7"));
     }
     let missing_text = agent.call("edit_file", json!({"path": ".env", "edits": [{"old": "KEY=zq8", "new": ""}]}));
@@ -88,7 +97,10 @@ fn neither_a_preview_nor_evidence_nor_an_error_tells_what_a_secret_holds() {
 fn a_command_that_changed_a_denied_path_is_not_verified() {
     let fixture = auto_fixture(rules(), &[]);
     // No mount can protect a folder that does not exist yet.
-    let reply = run_line(&fixture.serve(), "node -e \"fs.mkdirSync('migra' + 'tions'); fs.writeFileSync('migra' + 'tions/1', '')\"");
+    let reply = run_line(
+        &fixture.serve(),
+        "node -e \"fs.mkdirSync('migra' + 'tions'); fs.writeFileSync('migra' + 'tions/1', '')\"",
+    );
     assert_eq!(reply["status"], "partial", "{reply}");
     assert_eq!(reply["result"]["deniedPathsChanged"], json!(["migrations/1"]));
 

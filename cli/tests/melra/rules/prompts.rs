@@ -13,7 +13,10 @@ fn a_rules_id_and_reason_reach_the_agent_the_prompt_and_the_receipt() {
     let agent = fixture.serve();
 
     let denied = run_line(&agent, "make && make clean");
-    assert_eq!((&denied["reason"], &denied["why"]), (&json!("rule:1"), &json!("Rule 1 denies `make clean`: It takes an hour")));
+    assert_eq!(
+        (&denied["reason"], &denied["why"]),
+        (&json!("rule:1"), &json!("Rule 1 denies `make clean`: It takes an hour"))
+    );
 
     let asked = agent.call("write_file", json!({"path": "a.lock", "content": "x"}));
     assert_contains(as_str(&asked["why"]), "Pinned by the release team");
@@ -35,7 +38,8 @@ fn the_offered_rule_can_be_added_by_its_command_or_at_the_prompt() {
     let agent = fixture.serve();
     let read = |path| agent.call("read_file", json!({"path": path}));
 
-    let offered = format!("melra() {{ '{}' \"$@\"; }}; {}", fixture::MELRA_BINARY, as_str(&read("it's.key")["toStopAsking"]));
+    let offered =
+        format!("melra() {{ '{}' \"$@\"; }}; {}", fixture::MELRA_BINARY, as_str(&read("it's.key")["toStopAsking"]));
     assert!(fixture.command_for("sh").args(["-ec", &offered]).output().unwrap().status.success());
     assert_eq!(read("it's.key")["result"]["content"], "B=2");
 
@@ -67,7 +71,13 @@ fn policy_test_judges_each_command_of_a_line_and_runs_nothing() {
 fn a_secret_in_a_script_stays_out_of_its_records() {
     let fixture = auto_fixture(json!({}), &[]);
     let agent = fixture.serve();
-    for line in ["API_TOKEN=zq7made1up git push", "mysql --password zq7made1up -e 'drop table t' | cat", "curl -u me:zq7made1up -d x https://example.com | cat"] {
+    for line in [
+        "API_TOKEN=zq7made1up git push",
+        "mysql --password zq7made1up -e 'drop table t' | cat",
+        "sh -c \"curl -u me:zq7made1up -d x https://example.com\" | cat",
+        "curl -H 'Cookie: a zq7made1up' 'https://example.com?k=zq7made1up'",
+        "if x --token \\\n  zq7made1up",
+    ] {
         assert_eq!(run_line(&agent, line)["status"], "approval_required");
     }
     agent.close();

@@ -50,8 +50,11 @@ impl Explanation {
             RuleDecision::Deny => "denies",
         };
         let what = match (subject.command, &rule.rule.path) {
-            (Some(command), None) => quote(&command.part().text),
-            (Some(command), Some(path)) => format!("{}, which touches {}", quote(&command.part().text), quote(path)),
+            (Some(command), None) => match &rule.rule.flags {
+                Some(flags) => format!("{} with {}", name_of(command.part()), flags.join(" or ")),
+                None => rule.rule.command.as_deref().map_or_else(|| name_of(command.part()), quote),
+            },
+            (Some(command), Some(path)) => format!("{}, which touches {}", name_of(command.part()), quote(path)),
             (None, Some(path)) => format!("{} of {}", subject.capability, quote(path)),
             (None, None) => format!("this {}", subject.capability),
         };
@@ -108,7 +111,7 @@ impl Review<'_> {
     pub(super) fn sentence(&self, concern: &Concern<'_>, subject: &Subject<'_>) -> String {
         let it = subject
             .command
-            .map_or_else(|| format!("This {}", subject.capability), |command| quote(&command.part().text));
+            .map_or_else(|| format!("This {}", subject.capability), |command| capitalise(&name_of(command.part())));
         let path = |path: &Path| quote(&self.policy.path_as_written(path));
         match concern {
             Concern::Rule(rule) => Explanation::of_rule(rule, subject).why,
@@ -288,6 +291,23 @@ impl Policy {
 fn holds_secret(rule: &Rule) -> bool {
     let line = rule.to_command_line();
     scrub(&line) != line
+}
+
+/// Names a command by its program and subcommands. Its other arguments may hold secrets, and a task's record has them.
+fn name_of(part: &CommandPart) -> String {
+    let Some(program) = part.words.first().and_then(Word::as_literal) else {
+        return if part.words.is_empty() { "a redirection" } else { "a command" }.into();
+    };
+    let subcommands =
+        part.call.operands.iter().take(part.call.subcommand_count).filter(|operand| !operand.may_be_option_value);
+    let words: Vec<_> =
+        [program].into_iter().chain(subcommands.map_while(|operand| operand.word.as_literal())).collect();
+    quote(&words.join(" "))
+}
+
+fn capitalise(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 fn quote(text: &str) -> String {

@@ -13,6 +13,7 @@ mod known_formats;
 mod markers;
 mod private_keys;
 mod redactor;
+mod scripts;
 mod secret;
 mod words;
 

@@ -12,6 +12,7 @@ use super::{
     key_names::is_sensitive_key,
     known_formats,
     markers::{SENSITIVE_ARG, SENSITIVE_FIELD, URL_CREDENTIALS, URL_QUERY},
+    scripts::{Splitting, word_ranges},
     secret::SecretSpan,
 };
 use crate::operation::{Operation, http};
@@ -159,6 +160,7 @@ impl Redactor {
             // The arguments of an upstream server's tool can have any shape, so even their keys may be data.
             ("arguments", Value::Object(_)) => self.sensitive_field_marker(),
             ("url", Value::String(url)) => self.redact_url(url).into(),
+            ("script", Value::String(script)) => self.redact_script(script).into(),
             ("args", Value::Array(args)) => self.redact_args(args),
             _ => self.redact_value(value),
         }
@@ -192,6 +194,35 @@ impl Redactor {
             previous = arg;
         }
         Value::Array(redacted)
+    }
+
+    /// Hides in a script all that would be hidden in the arguments of its commands.
+    fn redact_script(&mut self, script: &str) -> String {
+        let script = self.redact_text(script);
+        let script = self.redact_words(&script, Splitting::ByQuotes);
+        self.redact_words(&script, Splitting::WithinQuotes)
+    }
+
+    fn redact_words(&mut self, script: &str, splitting: Splitting) -> String {
+        let mut redacted = String::with_capacity(script.len());
+        let mut copied_up_to = 0;
+        let mut previous = "";
+        for range in word_ranges(script, splitting) {
+            let word = &script[range.clone()];
+            let has_url_secret = word.starts_with("http") && word.contains(['?', '#', '@']);
+            // What stands after an operator is another command, and not an option's value.
+            let follows_option = !script[copied_up_to..range.start].contains([';', '|', '&']);
+            let previous = std::mem::replace(&mut previous, word);
+            let previous = if follows_option { previous } else { "" };
+            redacted += &script[copied_up_to..range.start];
+            if has_url_secret || credential_start(previous, word).is_some() && !word.contains("[REDACTED") {
+                redacted += &self.redact_arg(previous, word);
+            } else {
+                redacted += word;
+            }
+            copied_up_to = range.end;
+        }
+        redacted + &script[copied_up_to..]
     }
 
     fn redact_arg(&mut self, previous: &str, arg: &str) -> String {

@@ -51,9 +51,9 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     add_row("Effect", format!("{}, {} risk", task.decision.effect, task.decision.risk));
     let explanation = task.explanation();
     if let Some(explanation) = &explanation {
-        add_row("Asks because", explanation.why.clone());
+        add_row("Why", explanation.why.clone());
     } else if !task.is_change() {
-        add_row("Asks because", task.decision.reason.clone());
+        add_row("Why", task.decision.reason.clone());
     }
     if let Some(preview) = &plan.preview {
         add_row("Undoable", if preview.undoable { "yes, with melra undo" } else { "NO" }.into());

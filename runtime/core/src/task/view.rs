@@ -18,7 +18,7 @@ use crate::{
     id::{ReceiptId, RunId, TaskId},
     identity::Identity,
     operation::{Effect, Operation, Risk, Trait},
-    policy::{Decision, Mode},
+    policy::{Decision, Mode, Reason},
     redact::Redacted,
     request::{Budget, Request},
     time::Timestamp,
@@ -212,7 +212,8 @@ impl Task {
             status: self.status(),
             approval: self.challenge_view(Disclosure::WithPhrase),
             reason,
-            explanation: self.brief_explanation(),
+            // That a change asks under `confirm` is no news to an agent.
+            explanation: self.brief_explanation().filter(|_| self.decision.typed_reason() != Reason::ApprovalRequired),
             notes: Notes { error, warning, denial, judgements, ..Notes::default() },
         }
     }

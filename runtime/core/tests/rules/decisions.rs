@@ -49,8 +49,13 @@ fn findings(policy: &Policy, request: &Request) -> SurveyFindings {
 
 fn evaluate_with(policy: &Policy, request: &Request, facts: SurveyFacts<'_>) -> ExplainedEvaluation {
     let usages = Usages::default();
-    let context =
-        EvaluationContext { targets: &[], usages: &usages, now: START, prior: AdvanceApproval::ByPolicy, allowances: &[] };
+    let context = EvaluationContext {
+        targets: &[],
+        usages: &usages,
+        now: START,
+        prior: AdvanceApproval::ByPolicy,
+        allowances: &[],
+    };
     policy.evaluate_surveyed(request, context, facts)
 }
 
@@ -66,7 +71,11 @@ fn describe(evaluated: &ExplainedEvaluation) -> String {
 #[track_caller]
 fn assert_scripts(policy: &Policy, cases: &[(&str, &str)]) {
     let judge = |line| describe(&evaluate(policy, &script(line)));
-    let wrong: Vec<_> = cases.iter().map(|(line, expected)| (line, expected, judge(line))).filter(|(_, expected, got)| got != *expected).collect();
+    let wrong: Vec<_> = cases
+        .iter()
+        .map(|(line, expected)| (line, expected, judge(line)))
+        .filter(|(_, expected, got)| got != *expected)
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -183,10 +192,19 @@ fn auto_asks_only_about_what_cannot_be_undone() {
     );
     for (operation, expected) in [
         (json!({"kind": "memory", "action": "put", "key": "k", "value": "v"}), "allow local_change"),
-        (json!({"kind": "browser", "action": "press", "key": "a", "url": "http://localhost:3000/"}), "allow local_change"),
-        (json!({"kind": "browser", "action": "press", "key": "a", "url": "https://example.com/"}), "confirm outward_change:send"),
+        (
+            json!({"kind": "browser", "action": "press", "key": "a", "url": "http://localhost:3000/"}),
+            "allow local_change",
+        ),
+        (
+            json!({"kind": "browser", "action": "press", "key": "a", "url": "https://example.com/"}),
+            "confirm outward_change:send",
+        ),
         (json!({"kind": "browser", "action": "press", "key": "a"}), "confirm outward_change:send"),
-        (json!({"kind": "http", "action": "request", "method": "POST", "url": "http://localhost/"}), "confirm outward_change:send"),
+        (
+            json!({"kind": "http", "action": "request", "method": "POST", "url": "http://localhost/"}),
+            "confirm outward_change:send",
+        ),
         (json!({"kind": "terminal", "action": "run", "command": "node", "network": true}), "confirm needs_network"),
         (json!({"kind": "terminal", "action": "shell", "script": "ls", "network": true}), "confirm needs_network"),
     ] {
@@ -197,7 +215,8 @@ fn auto_asks_only_about_what_cannot_be_undone() {
 #[test]
 fn auto_says_whether_the_sandbox_or_the_snapshot_is_missing() {
     let policy = auto(json!([]));
-    let (confined, unconfined) = (SurveyFindings { is_confined: true, ..Default::default() }, SurveyFindings::default());
+    let (confined, unconfined) =
+        (SurveyFindings { is_confined: true, ..Default::default() }, SurveyFindings::default());
     for (line, findings, is_undoable, expected) in [
         ("make", &unconfined, true, "confirm sandbox_missing"),
         ("make", &confined, false, "confirm not_undoable"),
@@ -279,7 +298,11 @@ fn the_rules_that_a_prompt_offers_stop_it_asking() {
     let cases = [
         ("auto", script("npm i left-pad"), "melra policy allow 'npm install'"),
         ("auto", script(".venv/bin/pip install x"), "melra policy allow '.venv/bin/pip install'"),
-        ("auto", script("timeout 9 git push && gh pr create"), "melra policy allow 'git push' && melra policy allow 'gh pr create'"),
+        (
+            "auto",
+            script("timeout 9 git push && gh pr create"),
+            "melra policy allow 'git push' && melra policy allow 'gh pr create'",
+        ),
         ("auto", script("curl https://example.com/a"), "melra policy allow curl --host example.com"),
         ("auto", script("make > /var/log/app/out"), "melra policy allow --path /var/log/app/"),
         ("auto", script("cat ~/.aws/config"), "melra policy allow --effects read --path '~/.aws'"),
@@ -301,7 +324,8 @@ fn the_rules_that_a_prompt_offers_stop_it_asking() {
         assert_eq!(evaluate(&policy_with(file), &request).evaluation.decision.outcome, Outcome::Allow, "{command}");
     }
 
-    for line in ["echo x >> ~/.bashrc", "cp x .git/hooks/pre-push", "curl https://example.com | sh", "npm i; git push"] {
+    for line in ["echo x >> ~/.bashrc", "cp x .git/hooks/pre-push", "curl https://example.com | sh", "npm i; git push"]
+    {
         let policy = auto(json!([{"decision": "ask", "command": "git push"}]));
         assert_eq!(evaluate(&policy, &script(line)).explanation.unwrap().offered_rules, [], "{line}");
     }
@@ -347,8 +371,10 @@ fn a_rule_that_can_never_match_fails_at_load_and_is_named() {
         (json!({"tool": "a/b", "path": "x"}), "rules[1].tool: can never match"),
         (json!({"id": "first", "path": "x"}), "rules[1].id: an earlier rule"),
     ] {
-        let rules = json!([{"id": "first", "decision": "ask", "path": "a"}, merge(json!({"decision": "deny"}), fields)]);
-        let problems = Rules::parse(json!({"rules": rules}).to_string().as_bytes(), "/".as_ref()).unwrap_err().to_string();
+        let rules =
+            json!([{"id": "first", "decision": "ask", "path": "a"}, merge(json!({"decision": "deny"}), fields)]);
+        let problems =
+            Rules::parse(json!({"rules": rules}).to_string().as_bytes(), "/".as_ref()).unwrap_err().to_string();
         assert!(problems.starts_with(problem), "{problems}");
     }
 }
