@@ -251,9 +251,10 @@ function foldedText(title, text) {
   return h("details.folded", h("summary", title), h("pre", { tabindex: 0 }, lines));
 }
 
-/** Describes what a task acts on: a command with its arguments, both ends of a move, or else its target. */
+/** Describes what a task acts on: a script, a whole command, both ends of a move, or else its target. */
 function describeTarget({ target, request: { operation } }) {
   const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word));
+  if (operation.script) return operation.script;
   if (target.startsWith("command:")) return [operation.command, ...(operation.args ?? [])].map(quoted).join(" ");
   return operation.action === "move" ? `${target} → ${operation.destination}` : target;
 }

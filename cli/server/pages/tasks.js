@@ -24,6 +24,10 @@ const REASONS = new Map([
   ["read_only_operation", "It only reads."],
   ["explicit_approval_required", "A change needs a person's approval."],
   ["standing_approval", "It was approved in advance."],
+  ["undoable_change", "It is confined, and can be undone."],
+  ["local_change", "It stays within MELRA, or on a page of this machine."],
+  ["rule", "A rule of the policy decided."],
+  ["shell_disabled", "It is a script, and the policy has no shell."],
   ["unhinged_mode_no_guardrails", "Unsafe-local mode allows everything."],
   ["read_outside_workspace", "It reads outside the workspace."],
   ["network_read_unlisted_host", "It reads a host that the policy does not name."],
@@ -372,9 +376,9 @@ function evidenceCard(task, proof) {
   return rows.length > 0 && card("Evidence", h("ul.evidence", rows));
 }
 
-function policyCard({ policyDecision: decision, approvedBy, denial, mode }) {
+function policyCard({ policyDecision: decision, approvedBy, denial, mode, why }) {
   const tone = { allow: "good", confirm: "wait", deny: "bad" }[decision.outcome];
-  const explanation = REASONS.get(decision.reason.split(":")[0]);
+  const explanation = why ?? REASONS.get(decision.reason.split(":")[0]);
   return card(
     "Policy decision",
     factList([

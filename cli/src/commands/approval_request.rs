@@ -2,7 +2,8 @@
 
 use melra_actors::{Kernel, Ledger, now};
 use melra_core::{
-    policy::{Policy, standing::AutoApproval},
+    display::escape_hidden,
+    policy::{Policy, Rule, standing::AutoApproval},
     refusal::Refusal,
     request::Plan,
     task::{Task, approval_screen, view::Disclosure},
@@ -12,6 +13,7 @@ use crate::{
     environment::operator,
     failure::Failure,
     ids,
+    policy_files::edit::add_rule,
     session::with_ledger,
     settings::Settings,
     terminal::{
@@ -56,16 +58,21 @@ impl ApprovalRequest {
     }
 
     /// Shows the task and asks whether to approve it. Returns `None` if the person declines.
-    pub(super) async fn ask(&self, policy: &Policy) -> Result<Option<Consent>, Failure> {
+    pub(super) async fn ask(&self, settings: &Settings, policy: &Policy) -> Result<Option<Consent>, Failure> {
         self.show();
 
-        // A standing approval holds in this process's workspace, so none is offered for a task from another.
+        // Standing approvals and rules hold for this process's workspace, so none is offered for a task from another.
         let mut offered_rule = None;
+        let mut lasting_rules = Vec::new();
         if self.task.belongs_to(policy) {
             offered_rule = AutoApproval::offered_for(&self.task, &self.plan.request.operation);
+            lasting_rules = self.task.explanation().unwrap_or_default().offered_rules;
         }
         if let Some(rule) = &offered_rule {
             prompt::show_labelled("Or answer allow", &format!("to approve this and, for an hour, all {rule}"));
+        }
+        if !lasting_rules.is_empty() {
+            prompt::show_labelled("Or answer always", "to approve this and stop asking, as above");
         }
         prompt::show_labelled("Or answer json", "to see the whole request first");
 
@@ -74,6 +81,10 @@ impl ApprovalRequest {
             match answer.to_lowercase().as_str() {
                 "y" | "yes" => return Ok(Some(Consent::ThisTaskOnly)),
                 "allow" => return Ok(offered_rule.map(Consent::WithStandingApproval)),
+                "always" if !lasting_rules.is_empty() => {
+                    add_rules(settings, &lasting_rules)?;
+                    return Ok(Some(Consent::ThisTaskOnly));
+                }
                 "json" => self.show_contract(),
                 _ => return Ok(None),
             }
@@ -112,4 +123,13 @@ impl ApprovalRequest {
         }
         Ok(task)
     }
+}
+
+fn add_rules(settings: &Settings, rules: &[Rule]) -> Result<(), Failure> {
+    for rule in rules {
+        let added = add_rule(settings, rule)?.listed;
+        let (file, name) = (escape_hidden(&added.file), escape_hidden(&added.name));
+        notice(&format!("Added a rule to {file}. `melra policy remove {name}` takes it out."));
+    }
+    Ok(())
 }

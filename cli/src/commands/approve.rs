@@ -87,7 +87,7 @@ pub(crate) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
 
     // A bad operator name is reported before the person is asked anything.
     operator()?;
-    let consent = if arguments.yes { Some(Consent::ThisTaskOnly) } else { request.ask(&policy).await? };
+    let consent = if arguments.yes { Some(Consent::ThisTaskOnly) } else { request.ask(settings, &policy).await? };
     let Some(consent) = consent else {
         notice(&format!("Not approved. The task still waits; `melra approve {task_arguments} --deny` cancels it."));
         return Ok(exit_code::FAILURE);

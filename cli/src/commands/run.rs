@@ -149,7 +149,7 @@ async fn finish(settings: &Settings, progress: Progress) -> CommandResult {
 
     let id = request.task.id;
     let operator = operator()?;
-    let Some(consent) = request.ask(&policy).await? else {
+    let Some(consent) = request.ask(settings, &policy).await? else {
         let deny = async |kernel: &Kernel| Ok(kernel.deny(id, DenialReason::Other, None, operator).await?);
         let denied_task = with_kernel(settings, deny).await?;
         print_outcome(&denied_task.into(), &policy)?;

@@ -5,7 +5,6 @@ use std::path::Path;
 use melra_core::{
     adapter::DispatchHandle,
     operation::Kind,
-    policy::commands::program_name,
     store::Version,
     task::{Ending, Phase, Task},
 };
@@ -129,7 +128,7 @@ pub(crate) fn was_cut_off(task: &Task) -> bool {
 }
 
 pub(crate) fn runs_git(task: &Task) -> bool {
-    task.program().is_some_and(|program| program_name(program) == "git")
+    task.runs_program("git")
 }
 
 /// Whether the nearest `.git` is above the workspace, or only points to a repository elsewhere.

@@ -207,7 +207,7 @@ async fn ask_for_step_approvals(settings: &Settings, run: &Run) -> Result<bool, 
             ));
         }
 
-        let Some(consent) = request.ask(&policy).await? else {
+        let Some(consent) = request.ask(settings, &policy).await? else {
             notice(&format!(
                 "Not approved. The step still waits; `melra approve {}{flag} --deny` refuses it and rolls the run back.",
                 short_id(step)

@@ -8,7 +8,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{grants::AccessRequest, mode::Mode};
+use super::{grants::AccessRequest, mode::Mode, reason::Reason};
 use crate::{
     id::ApprovalId,
     operation::{Effect, Operation},
@@ -98,10 +98,17 @@ impl fmt::Display for AutoApproval {
 impl AutoApproval {
     /// The rule that an approval prompt offers, which covers more changes like `task`. Its id is left empty.
     ///
-    /// None is offered for a task that is destructive or carries a warning.
+    /// None is offered for a task that is destructive, carries a warning, or would ask all the same.
     pub fn offered_for(task: &Task, operation: &Operation) -> Option<Self> {
         // A `*` in the target would be a wildcard in the rule.
         if task.decision.effect != Effect::Mutate || task.notes.warning.is_some() || task.target.contains('*') {
+            return None;
+        }
+        let always_asks = matches!(
+            task.decision.typed_reason(),
+            Reason::Rule(_) | Reason::SecretRead | Reason::CommandUnknown | Reason::CodeRunsLater
+        );
+        if always_asks {
             return None;
         }
         let scope = operation.as_kind().offered_approval_scope(&task.target)?;

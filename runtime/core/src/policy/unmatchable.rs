@@ -71,7 +71,8 @@ impl Capability {
     }
 
     fn runs_command(&self) -> bool {
-        self.kind == Kind::Terminal && matches!(self.action().parse(), Ok(TerminalAction::Run | TerminalAction::Start))
+        self.kind == Kind::Terminal
+            && matches!(self.action().parse(), Ok(TerminalAction::Run | TerminalAction::Shell | TerminalAction::Start))
     }
 }
 
@@ -158,10 +159,16 @@ impl Policy {
         let Some(command) = targets::command_in_rule(&rule.target, &rule.capability) else {
             return require_form(may_begin_with(&rule.target, &[targets::PREFIX]), "command:<name or path>");
         };
+        if self.rules.has_shell() && commands::is_shell(command) {
+            return Ok(());
+        }
         if commands::is_never_allowed(command) {
             return Err(Unmatchable::NeverAllowed);
         }
-        if !self.allows_some_command_of(rule, command) {
+        if command.contains(' ') && !self.rules.limits_commands() {
+            return Err(Unmatchable::ArgumentsInTarget);
+        }
+        if self.rules.limits_commands() && !self.allows_some_command_of(rule, command) {
             return Err(if command.contains(' ') { Unmatchable::ArgumentsInTarget } else { Unmatchable::NotListed });
         }
 

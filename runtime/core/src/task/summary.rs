@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use super::{state::Task, stored_request::StoredOperation};
-use crate::operation::{Kind, terminal::TerminalAction};
+use crate::{
+    operation::{Kind, terminal::TerminalAction},
+    policy::commands::{CommandAnalysis, program_name},
+};
 
 impl Task {
     /// The whole command line, or the action and its target. The text is the agent's, and may hold any character.
@@ -17,9 +20,15 @@ impl Task {
         command_line(&self.stored_request()?.operation)
     }
 
-    /// The program that the task runs or starts, as the request names it.
-    pub fn program(&self) -> Option<&str> {
-        self.stored_request()?.operation.command
+    /// Whether the task runs or starts the program `name`, directly or in its script.
+    pub fn runs_program(&self, name: &str) -> bool {
+        let Some(StoredOperation { command, script, .. }) = self.stored_request().map(|request| request.operation)
+        else {
+            return false;
+        };
+        let parts = script.and_then(|script| CommandAnalysis::of_script(script).ok()).unwrap_or_default().parts;
+        command.is_some_and(|command| program_name(command) == name)
+            || parts.iter().any(|part| part.call.program.as_deref() == Some(name))
     }
 
     fn describe(&self, operation: &StoredOperation<'_>) -> Option<String> {
