@@ -17,9 +17,15 @@ const RECENT_LOAD: Duration = Duration::from_millis(10);
 pub trait PolicySource: Send + Sync {
     /// Returns the policy to apply from now on. It must keep the workspace, and its mode must be no looser.
     ///
-    /// This runs for every call, on a thread that may block. While nothing has changed it should be cheap, and return
-    /// the same `Arc`.
+    /// This runs on a thread that may block. While nothing has changed it should be cheap, and return the same `Arc`.
     fn load(&self) -> Arc<LoadedPolicy>;
+
+    /// Whether [`Self::load`] would return what it last did, which spares a call the move to another thread.
+    ///
+    /// This runs for every call, on the runtime's own thread, so it must not block.
+    fn is_surely_unchanged(&self) -> bool {
+        false
+    }
 }
 
 /// A policy to apply, and how it differs from what the operator has written.
@@ -118,7 +124,7 @@ impl CurrentPolicy {
         let asked_at = Instant::now();
         let is_fresh = || self.state().last_load_started + max_age > asked_at;
         let Some(source) = self.state().source.clone() else { return };
-        if is_fresh() || self.is_load_overdue() {
+        if is_fresh() || self.is_load_overdue() || self.is_up_to_date_with(&*source) {
             return;
         }
 
@@ -141,6 +147,18 @@ impl CurrentPolicy {
         };
         // After a timeout the load goes on, and `notices` reports it until it ends.
         let _ = Box::pin(tokio::time::timeout(LOAD_TIMEOUT, load)).await;
+    }
+
+    fn is_up_to_date_with(&self, source: &dyn PolicySource) -> bool {
+        // During a load the source may have a policy that is not applied here yet.
+        let Ok(_not_loading) = self.loading.try_lock() else { return false };
+        let checked_at = Instant::now();
+        let mut state = self.state();
+        let is_up_to_date = state.last_loaded.is_some() && source.is_surely_unchanged();
+        if is_up_to_date {
+            state.last_load_started = checked_at;
+        }
+        is_up_to_date
     }
 
     fn is_load_overdue(&self) -> bool {

@@ -103,8 +103,9 @@ impl Handler {
 
     /// Returns the JSON of `melra_capabilities`, as the operator would get it.
     pub(crate) async fn capabilities_json(&self) -> Result<Vec<u8>, Refusal> {
-        let json = serialize(&overview(&self.kernel, self.offers_harness_tools).await?)?;
-        Ok(add_policy_notices(json, &self.kernel.policy_notices()).into_bytes())
+        let mut json = serialize(&overview(&self.kernel, self.offers_harness_tools).await?)?;
+        add_policy_notices(&mut json, &self.kernel.policy_notices());
+        Ok(json.into_bytes())
     }
 
     fn mode(&self) -> Mode {
@@ -198,7 +199,7 @@ impl Handler {
             None => return Err(ErrorData::internal_error("the call was cancelled", None)),
         };
         let reply = outcome.unwrap_or_else(|refusal| ToolReply::Refused(refusal.to_string()));
-        Ok(reply.with_policy_notices(&kernel.policy_notices()).into_response(self.reply_limit))
+        Ok(reply.into_response(self.reply_limit, kernel.policy_notices()))
     }
 }
 

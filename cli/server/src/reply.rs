@@ -53,25 +53,19 @@ impl ToolReply {
         Ok(Self::Json { json: serialize(reply)?, kind, images: Vec::new() })
     }
 
-    /// Has the reply say so, if the policy in force is not what its files say.
-    pub(crate) fn with_policy_notices(self, notices: &PolicyNotices) -> Self {
-        match self {
-            Self::Json { json, kind, images } => Self::Json { json: add_policy_notices(json, notices), kind, images },
-            Self::Refused(mut text) => {
-                for notice in notices.policy_error.iter().chain(&notices.policy_needs_restart) {
-                    text += &format!("\n{notice}");
-                }
-                Self::Refused(text)
+    /// Builds the MCP response, with its texts cut to fit `limit` if there is one. It ends with any `notices`.
+    pub(crate) fn into_response(self, limit: Option<ReplyLimit>, mut notices: PolicyNotices) -> CallToolResponse {
+        if let Some(limit) = limit {
+            for notice in notices.policy_error.iter_mut().chain(&mut notices.policy_needs_restart) {
+                *notice = limit.fit_notice(notice);
             }
-            Self::InputRequired(_) => self,
         }
-    }
-
-    /// Builds the MCP response, with its texts cut to fit `limit` if there is one.
-    pub(crate) fn into_response(self, limit: Option<ReplyLimit>) -> CallToolResponse {
         match self {
             Self::InputRequired(question) => question.into(),
-            Self::Refused(refusal) => {
+            Self::Refused(mut refusal) => {
+                for notice in notices.policy_error.iter().chain(&notices.policy_needs_restart) {
+                    refusal += &format!("\n{notice}");
+                }
                 let text = match limit {
                     Some(limit) => limit.fit_refusal(&refusal),
                     None => refusal,
@@ -79,10 +73,15 @@ impl ToolReply {
                 CallToolResult::error(vec![ContentBlock::text(text)]).into()
             }
             Self::Json { json, kind, images } => {
-                let texts = match limit {
-                    Some(limit) => limit.fit(json, kind),
+                // The notices are added after the cut, so that they neither go missing nor push out the result.
+                let notice_bytes = if notices.is_empty() { 0 } else { melra_core::to_json(&notices).len() };
+                let mut texts = match limit {
+                    Some(limit) => limit.fit(json, kind, notice_bytes),
                     None => vec![json],
                 };
+                if let Some(json) = texts.first_mut() {
+                    add_policy_notices(json, &notices);
+                }
                 let content = texts.into_iter().map(ContentBlock::text).chain(images).collect();
                 CallToolResult::success(content).into()
             }
@@ -91,16 +90,13 @@ impl ToolReply {
 }
 
 /// Adds the notices, if there are any, as the last members of the JSON object `reply`.
-pub(crate) fn add_policy_notices(reply: String, notices: &PolicyNotices) -> String {
+pub(crate) fn add_policy_notices(reply: &mut String, notices: &PolicyNotices) {
     if notices.is_empty() {
-        return reply;
+        return;
     }
-    let Ok(notices) = serialize(notices) else { return reply };
-    match (reply.strip_suffix('}'), notices.strip_prefix('{')) {
-        (Some("{"), _) => notices,
-        (Some(members), Some(more_members)) => format!("{members},{more_members}"),
-        _ => reply,
-    }
+    let (Ok(notices), Some(closing_brace)) = (serialize(notices), reply.rfind('}')) else { return };
+    let separator = if reply.starts_with("{}") { "" } else { "," };
+    reply.replace_range(closing_brace..=closing_brace, &notices.replacen('{', separator, 1));
 }
 
 pub(crate) fn serialize(reply: &impl Serialize) -> Result<String, Refusal> {

@@ -9,7 +9,9 @@ use std::{
 
 use melra_actors::{LoadedPolicy, PolicyNotices, PolicySource};
 use melra_core::{
+    display::shorten,
     enforced_mode,
+    input::Problem,
     policy::{Mode, Policy},
 };
 
@@ -98,6 +100,12 @@ impl PolicySource for PolicyFollower {
         state.follow_edits();
         state.loaded.clone()
     }
+
+    fn is_surely_unchanged(&self) -> bool {
+        let Ok(state) = self.0.try_lock() else { return false };
+        let mut files = [&state.policy_file, &state.team_file].into_iter().chain(&state.home_file);
+        files.all(WatchedFile::is_surely_unchanged)
+    }
 }
 
 impl State {
@@ -178,7 +186,7 @@ impl State {
 
     /// Makes `policy`, which came from `file`, the last good one, unless MELRA would refuse to start with it.
     fn adopt(&mut self, policy: Policy, file: &Path) -> Result<(), Failure> {
-        let refused = |reason: String| invalid(file, melra_core::input::Problem::new("", reason));
+        let refused = |reason: String| invalid(file, Problem::new("", reason));
         enforced_mode::check_startup(&policy, Some(&self.settings.home), Path::canonicalize)
             .map_err(|error| refused(error.to_string()))?;
         #[cfg(feature = "browser")]
@@ -210,7 +218,7 @@ impl State {
         let FileProblems { policy, home, team } = &self.problems;
         let mut errors = Vec::new();
         for failure in [policy, home, team].into_iter().flatten() {
-            errors.push(format!("{:.MAX_PROBLEM_CHARS$}", failure.to_string()));
+            errors.push(shorten(&failure.to_string(), MAX_PROBLEM_CHARS));
         }
 
         let mut waiting: Vec<_> = self.held_back.iter().cloned().collect();

@@ -5,6 +5,7 @@
 pub(crate) mod edit;
 mod follower;
 mod live_edit;
+mod local_disk;
 pub(crate) mod read;
 pub(crate) mod server_notices;
 pub(crate) mod team;

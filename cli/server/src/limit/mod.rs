@@ -30,6 +30,8 @@ const RESERVED_BYTES_PER_TEXT: usize = 10;
 /// A reply may have one line for each this many bytes of its limit, so a limit of 30,000 allows 1,875 lines. Apps limit
 /// lines as well as size: OpenCode passes on 2,000.
 const BYTES_PER_LINE: usize = 16;
+/// A notice about the policy may take this share of a reply.
+const NOTICE_SHARE_DIVISOR: usize = 6;
 /// The number of lines that even the smallest limit allows.
 const MIN_LINE_LIMIT: usize = 1000;
 
@@ -65,8 +67,13 @@ impl ReplyLimit {
         cut_middle(refusal, self.text_limit()).into_owned()
     }
 
-    /// Turns the JSON of a reply into text items that together fit the limit.
-    pub(crate) fn fit(self, json: String, kind: ReplyKind) -> Vec<String> {
+    /// Shortens a notice about the policy, which every reply carries, so that it leaves room for the reply itself.
+    pub(crate) fn fit_notice(self, notice: &str) -> String {
+        cut_middle(notice, TextSize { bytes: self.0 / NOTICE_SHARE_DIVISOR, ..self.text_limit() }).into_owned()
+    }
+
+    /// Turns the JSON of a reply into text items that together fit the limit, with `spare_bytes` left over.
+    pub(crate) fn fit(self, json: String, kind: ReplyKind, spare_bytes: usize) -> Vec<String> {
         // Under a small limit, no text inside the JSON may take more than a quarter of the reply.
         let max_inline_bytes = MAX_INLINE_TEXT_BYTES.min(self.0 / 4);
         if json.len() <= max_inline_bytes {
@@ -79,7 +86,7 @@ impl ReplyLimit {
         let max_texts = (self.0 / Self::MIN_CHARS).min(MAX_TEXT_ITEMS);
         let mut texts = take_long_texts(&mut reply, max_inline_bytes, max_texts);
         let overhead = RESERVED_BYTES + json_len(&describe_texts(&texts)) + RESERVED_BYTES_PER_TEXT * texts.len();
-        let available = self.0.saturating_sub(overhead);
+        let available = self.0.saturating_sub(overhead + spare_bytes);
 
         // The JSON gets the room that the texts do not need, but at least half, and at least enough for a status.
         let text_bytes: usize = texts.iter().map(|item| item.text.len()).sum();
@@ -216,7 +223,7 @@ mod tests {
             let reply = json!({"status": "failed", "taskId": "t", "result": result, "error": "e".repeat(10_000)});
             for limit in [1000, 1001, 2500, 8000, 30_000] {
                 for kind in [ReplyKind::FileRead, ReplyKind::Other] {
-                    let items = ReplyLimit(limit).fit(reply.to_string(), kind);
+                    let items = ReplyLimit(limit).fit(reply.to_string(), kind, 0);
                     assert!(items.join("\n").len() <= limit, "case {case} at {limit}");
                     assert!(items.join("\n").lines().count() < 2000, "case {case} at {limit}");
                     let first: Value = serde_json::from_str(&items[0]).unwrap();

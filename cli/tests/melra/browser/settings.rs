@@ -115,3 +115,20 @@ fn an_attached_browser_lends_its_cookies_and_neither_its_tabs_nor_its_port() {
     client.close();
     assert!(browser.0.child.try_wait().unwrap().is_none(), "it is not MELRA's to end");
 }
+
+#[test]
+fn an_open_page_survives_an_edit_of_the_policy_and_comes_under_it() {
+    let page = r#"<button onclick="fetch('//frame.localhost:PORT/asked', { mode: 'no-cors' })
+        .then(() => this.append(' reached'), () => this.append(' refused'))">Ask</button>"#;
+    let web = WebServer::start(&[("/", page)]);
+    let mut fixture = browser_fixture(json!({}));
+    let agent = fixture.serve();
+    agent.navigate(&web.url("/"));
+    agent.perform("click", css_target("button"));
+    agent.await_text("Ask reached");
+
+    fixture.set_policy(json!({"allowedDomains": ["127.0.0.1"]}).to_string());
+    agent.perform("click", css_target("button"));
+    agent.await_text("Ask reached refused");
+    assert_eq!(web.requests_containing("/asked").len(), 1);
+}

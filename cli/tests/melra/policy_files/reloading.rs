@@ -255,3 +255,36 @@ fn a_harness_reply_says_why_and_may_be_passed_on_whole() {
     assert_starts_with(as_str(&reply["policyError"]), "policy_invalid");
     assert_eq!(agent.call("approve", reply)["status"], "verified_success");
 }
+
+#[test]
+fn a_reply_that_is_cut_keeps_both_the_notice_and_the_way_to_read_on() {
+    let mut fixture = Fixture::with_policy(json!({}));
+    fixture.set_env("MELRA_HARNESS_TOOLS", "1");
+    fixture.set_env("MELRA_MAX_REPLY_CHARS", "2000");
+    fixture.write_file("long", "line\n".repeat(5000));
+    let agent = fixture.serve();
+    edit_policy(&fixture, json!({"misspelt": 1}));
+
+    let response = agent.await_response(agent.start_call("read_file", json!({"path": "long"})));
+    let texts: Vec<_> =
+        response["result"]["content"].as_array().unwrap().iter().map(|item| as_str(&item["text"])).collect();
+    let reply: Value = serde_json::from_str(texts[0]).unwrap();
+    assert_contains(as_str(&reply["policyError"]), "misspelt: unknown key");
+    assert!(reply["result"]["nextOffset"].is_u64(), "{reply}");
+    assert!(texts.concat().len() <= 2000);
+}
+
+#[test]
+fn an_edit_is_seen_after_the_file_has_long_been_unchanged() {
+    // The server stops reading a file whose last change is a few seconds old, and then looks only at its stamp.
+    let fixture = Fixture::with_policy(json!({"version": "1"}));
+    let modified = || fs::metadata(policy_path(&fixture)).unwrap().modified().unwrap();
+    let first_modified = modified();
+    wait_until("the file is old", || first_modified.elapsed().is_ok_and(|age| age.as_secs() > 4));
+    let agent = fixture.serve();
+    assert_eq!(capabilities(&agent)["policy"]["version"], "1");
+
+    edit_policy(&fixture, json!({"version": "2"}));
+    fs::File::open(policy_path(&fixture)).unwrap().set_modified(first_modified).unwrap();
+    assert_eq!(capabilities(&agent)["policy"]["version"], "2");
+}
