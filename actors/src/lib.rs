@@ -14,7 +14,8 @@
 //! The modules form layers, and each uses only those to its right:
 //!
 //! ```text
-//! kernel → root → recovery → reconciler, workflow → task_service → task → context → adapters, ledger → policy_source
+//! kernel → root → recovery → reconciler, workflow → task_service → task
+//!        → context → adapters, ledger → policy_source
 //! ```
 
 mod adapters;

@@ -14,7 +14,7 @@ use std::{
 use melra_adapters::resolve_links;
 use melra_core::{
     input::{Problem, parse_operator_document},
-    policy::{Rule, Rules},
+    policy::{Rule, RuleDecision, Rules},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -52,6 +52,9 @@ pub(crate) struct ListedRule {
     pub name: String,
     pub file: String,
     pub rule: Value,
+    /// Whether this is a team's rule that allows, which does not count.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
 }
 
 /// What [`add_rule`] did.
@@ -164,7 +167,8 @@ impl RulesFile {
 
     fn listed(&self, position: usize, rule: Value) -> ListedRule {
         let name = rule["id"].as_str().map_or_else(|| self.name_of_position(position), str::to_owned);
-        ListedRule { name, file: self.path.display().to_string(), rule }
+        let ignored = self.is_team_file && rule["decision"] == RuleDecision::Allow.name();
+        ListedRule { name, file: self.path.display().to_string(), rule, ignored }
     }
 
     fn name_of_position(&self, position: usize) -> String {

@@ -123,6 +123,9 @@ pub(super) fn check_policy_loads(settings: &Settings, error: Option<Failure>) ->
     let fix = match &error {
         Failure::PolicyInvalid { file, .. } if file.is_file() => edit_command(file, "mend it"),
         Failure::PolicyInvalid { file, .. } if file.is_symlink() => format!("rm {}", shell_quote(file)),
+        Failure::PolicyInvalid { file, .. } if Some(file) != settings.policy_file.as_ref() => {
+            format!("make {} a regular file that you can read", shell_quote(file))
+        }
         _ => "unset MELRA_POLICY".into(),
     };
     Finding::fail(error, fix)

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     exit_code,
     failure::Failure,
+    policy_files::team::TeamRules,
     settings::Settings,
     terminal::{escape_hidden, report::Style},
 };
@@ -58,6 +59,7 @@ impl Diagnosis {
     pub(crate) async fn run_checks(settings: &Settings, mode_error: Option<Failure>) -> Self {
         let (rules, policy_error) = load_rules_or_defaults(settings);
         let (workspace, workspace_error) = find_workspace(settings, &rules);
+        let policy_error = policy_error.or_else(|| TeamRules::load(&workspace).err());
         let policy = &Policy { rules, ..Policy::built_in(workspace) };
         let browser = probes::probe_browser(policy);
         let clients = clients::examine_all(&policy.workspace);

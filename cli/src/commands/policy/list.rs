@@ -77,8 +77,9 @@ fn render_listing(listing: &Listing) -> String {
     let mut lines = Vec::new();
     for rules in listing.rules.chunk_by(|one, next| one.file == next.file) {
         lines.push(escape_hidden(&rules[0].file));
-        for ListedRule { name, rule, .. } in rules {
-            lines.push(escape_hidden(&format!("  {name:width$}  {}", describe_rule(rule))));
+        for ListedRule { name, rule, ignored, .. } in rules {
+            let note = if *ignored { " (ignored: a team's file cannot allow)" } else { "" };
+            lines.push(escape_hidden(&format!("  {name:width$}  {}{note}", describe_rule(rule))));
         }
     }
     lines.join("\n")

@@ -24,6 +24,7 @@ fn the_teams_file_only_ever_tightens_a_running_server() {
     assert_eq!(capabilities(&agent).get("policyNeedsRestart"), None);
 
     write_team_file(&fixture, json!({"rules": [{"decision": "allow", "capability": "*"}]}));
+    assert_eq!(fixture.run_melra(&["policy", "list"]).expect_json(0)["rules"][0]["ignored"], true);
     edit_policy(&fixture, json!({"version": "2"}));
     assert!(is_write_blocked(&agent, "a") && !is_write_blocked(&agent, "c"));
     write_team_file(&fixture, "{");
@@ -50,6 +51,7 @@ fn a_bad_team_file_stops_the_start() {
             assert_contains(output.expect_error(), problem);
         }
         assert_contains(as_str(&fixture.run_melra(&["status"]).expect_json(0)["policyError"]), problem);
+        assert_contains(&fixture.run_melra(&["doctor"]).stdout, problem);
         fs::remove_file(&path).unwrap();
     };
 
