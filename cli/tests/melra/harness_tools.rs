@@ -131,7 +131,7 @@ fn a_brief_reply_has_what_the_next_call_needs_and_echoes_nothing() {
         json!({"goal": "echo", "requiredEvidence": [{"type": "file_exists", "path": "b"}]}),
     );
     let task = agent.plan(&brief(request.clone()));
-    assert_eq!(sorted_keys(&task), "approval id next status toStopAsking undoable why");
+    assert_eq!(sorted_keys(&task), "approval id next status undoable");
     let done = agent.call("melra_execute", brief(execute_arguments(&task)));
     assert_eq!(
         (sorted_keys(&done).as_str(), sorted_keys(&done["task"]).as_str()),
@@ -149,7 +149,7 @@ fn a_brief_reply_has_what_the_next_call_needs_and_echoes_nothing() {
     let advanced = agent.call("melra_workflow_advance", brief(json!({"workflowId": run["id"], "until": "blocked"})));
     assert_eq!(
         (sorted_keys(&advanced["run"]["nodes"]).as_str(), sorted_keys(&advanced["tasks"][0]).as_str()),
-        ("look note", "approval id status toStopAsking why")
+        ("look note", "approval id status")
     );
     assert!([task, done, advanced].iter().all(|reply| !reply.to_string().contains("echo")));
 }
