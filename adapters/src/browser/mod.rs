@@ -21,6 +21,7 @@ mod input;
 mod keys;
 mod launch;
 mod navigation;
+mod own_port;
 mod proxy;
 mod reading;
 mod results;
@@ -51,6 +52,7 @@ use tokio_util::task::TaskTracker;
 use crate::{AdapterContext, GuardConfig, file::find_named_paths};
 use actor::{PerformAction, QueuedAction, SessionActor, SharedState};
 use error::Error;
+use own_port::OwnPortMarker;
 use session::BrowserSource;
 pub use settings::{BrowserSettings, BrowserSettingsError};
 
@@ -60,17 +62,22 @@ pub struct BrowserAdapter {
     actor: Supervised<PerformAction>,
     /// Has a token for each action that is queued or running.
     open_actions: TaskTracker,
+    /// Marks the debugging port of a browser that is attached to, through which a command could leave its sandbox.
+    _debugging_port: Option<OwnPortMarker>,
 }
 
 impl BrowserAdapter {
     /// Starts nothing. The actor and its browser start with the first action that needs them.
     pub fn new(context: AdapterContext, guard: GuardConfig, settings: BrowserSettings) -> Self {
+        let port = settings.attach.as_ref().and_then(|attach| attach.endpoint.port_or_known_default());
+        // Another MELRA process may have marked the same browser's port.
+        let debugging_port = port.and_then(|port| OwnPortMarker::new(port).ok());
         let shared = Arc::new(SharedState::new(context, guard, settings));
         let spec =
             ChildSpec { name: "the browser session".into(), start: StartMode::OnDemand, backoff: Backoff::INTERNAL };
         let shared_with_actor = shared.clone();
         let actor = Supervised::new(Parent::current(), spec, move || SessionActor::new(shared_with_actor.clone()));
-        Self { shared, actor, open_actions: TaskTracker::new() }
+        Self { shared, actor, open_actions: TaskTracker::new(), _debugging_port: debugging_port }
     }
 
     /// Returns why a change could not run now, as far as that is known without waiting for any action.

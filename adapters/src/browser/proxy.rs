@@ -15,7 +15,7 @@ use melra_core::policy::Policy;
 use rustix::io::Errno;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
@@ -23,6 +23,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
+use super::own_port::OwnPortMarker;
 use crate::{
     errno::describe,
     http::destination::{DestinationError, checked_addresses},
@@ -30,6 +31,8 @@ use crate::{
 
 /// The most connections at once. Chromium opens at most 32 for pages and 256 for WebSockets.
 const MAX_CONNECTIONS: usize = 512;
+/// How many connections may wait to be accepted.
+const BACKLOG: u32 = 1024;
 const MAX_REMEMBERED_FAILURES: usize = 64;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,6 +65,7 @@ pub(super) struct Proxy {
     address: SocketAddr,
     state: Arc<ProxyState>,
     _acceptor: AbortOnDropHandle<()>,
+    _marker: OwnPortMarker,
 }
 
 /// What the proxy shares with the Tokio task of each connection.
@@ -74,11 +78,15 @@ struct ProxyState {
 
 impl Proxy {
     pub(super) async fn start() -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = socket.local_addr()?;
+        // The port is marked before it listens, so that no command connects in between.
+        let marker = OwnPortMarker::new(address.port())?;
+        let listener = socket.listen(BACKLOG)?;
         let state = Arc::new(ProxyState { policy: watch::Sender::new(None), failures: Mutex::default() });
-        let address = listener.local_addr()?;
         let acceptor = tokio::spawn(accept_connections(listener, state.clone()));
-        Ok(Self { address, state, _acceptor: AbortOnDropHandle::new(acceptor) })
+        Ok(Self { address, state, _acceptor: AbortOnDropHandle::new(acceptor), _marker: marker })
     }
 
     pub(super) fn url(&self) -> String {

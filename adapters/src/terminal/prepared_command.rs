@@ -4,10 +4,7 @@
 
 use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 
-use melra_core::{
-    operation::terminal::Invocation,
-    policy::{CommandAccess, commands},
-};
+use melra_core::{operation::terminal::Invocation, policy::CommandAccess};
 use tokio::net::unix::pipe;
 
 use super::{
@@ -71,7 +68,8 @@ impl PreparedCommand {
         }
 
         let mut outer_repository = None;
-        if is_change && commands::program_name(&invocation.command) == "git" {
+        // Nothing could undo a change to a git directory outside the workspace.
+        if is_change && !access.relies_on_sandbox && access.programs.iter().any(|program| program == "git") {
             outer_repository = OuterRepository::find(&context.policy, Path::new(&spec.cwd), search_limit);
         }
         let mut pty = None;

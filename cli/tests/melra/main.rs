@@ -9,6 +9,7 @@ mod auto_approve;
 mod browser;
 mod commands;
 mod computer;
+mod confined;
 mod conformance;
 mod crashes;
 mod doctor;

@@ -1,7 +1,7 @@
 //! The life of a guard process: it receives one command, runs it, ends its process tree, and reports to MELRA.
 //!
-//! A guard has a single thread, so that it can fork safely. Its file calls therefore block, which holds up no other
-//! command.
+//! A guard works on a single thread until it has forked, so that the fork is safe. Its file calls therefore block,
+//! which holds up no other command.
 
 use std::{
     io,

@@ -65,7 +65,7 @@ fn build_command(spec: &CommandSpec, stdin: OwnedFd, enforcer: Option<SandboxEnf
     }
 
     let ExecArguments { executable, argv, envp } = ExecArguments::new(spec)?;
-    #[expect(unsafe_code, reason = "a guard has one thread, so its fork may allocate; the lists end in null")]
+    #[expect(unsafe_code, reason = "no other thread is at work, so the fork may allocate; the lists end in null")]
     unsafe {
         command.pre_exec(move || {
             set_up_child(has_terminal, enforcer.as_ref())?;

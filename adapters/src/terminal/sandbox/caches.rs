@@ -68,17 +68,17 @@ const CACHES: &[Cache] = &[
     cache("gradle gradlew", base("GRADLE_USER_HOME", ".gradle"), "caches"),
 ];
 
-/// Returns the path of every known cache, and creates those that `program` needs, as it cannot from inside the sandbox.
+/// Returns the path of every known cache, and creates those that `programs` need, as they cannot in the sandbox.
 ///
 /// A variable moves a cache only if it is in `inherited_variables`, and only by its value in MELRA's own environment.
 /// A value from a request would let the agent choose what is writable.
-pub(super) fn prepare(program: &str, inherited_variables: &[String]) -> Vec<PathBuf> {
+pub(super) fn prepare(programs: &[String], inherited_variables: &[String]) -> Vec<PathBuf> {
     let home = env::home_dir();
     let mut paths = Vec::new();
     for cache in CACHES {
         let Some(base) = cache.base.locate(home.as_deref(), inherited_variables) else { continue };
         let path = base.join(cache.subpath);
-        if cache.programs.split_ascii_whitespace().any(|name| name == program) {
+        if cache.programs.split_ascii_whitespace().any(|name| programs.iter().any(|program| program == name)) {
             // If this fails, so will the program, and it will say why.
             let _ = fs::create_dir_all(&path);
         }

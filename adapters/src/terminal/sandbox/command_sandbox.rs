@@ -14,7 +14,7 @@ use melra_core::policy::{CommandAccess, Mode, NetworkAccess, SandboxUse};
 use tokio::{sync::SetOnce, task::spawn_blocking};
 
 use super::{
-    layers::{SandboxLayers, SandboxOptions, SystemSupport},
+    layers::{Loopback, SandboxLayers, SandboxOptions, SystemSupport},
     path_access::PathAccess,
     platform::{self, RuleBuilder},
     scratch,
@@ -23,6 +23,8 @@ use crate::{AdapterContext, terminal::error::TerminalError};
 
 /// What this system can enforce. It is probed once, at the first use.
 static SYSTEM_SUPPORT: LazyLock<SystemSupport> = LazyLock::new(platform::probe_support);
+/// This is probed apart, so that only a policy with a local network waits for it.
+static LOOPBACK_SUPPORT: LazyLock<Loopback> = LazyLock::new(platform::probe_loopback);
 
 /// Returns what this system can confine a command with, as a receipt's `sandbox` would name it.
 ///
@@ -124,15 +126,27 @@ impl Drop for Sandbox {
 fn choose_layers(context: &AdapterContext, access: &CommandAccess) -> Result<SandboxLayers, TerminalError> {
     let rules = &context.policy.rules;
     let settings = rules.sandbox();
-    if settings.r#use == SandboxUse::Off {
+    let is_off = settings.r#use == SandboxUse::Off;
+    if access.relies_on_sandbox && (is_off || !can_confine_unasked_commands()) {
+        return Err(TerminalError::SandboxUnavailable);
+    }
+    if is_off {
         return Ok(SandboxLayers::default());
     }
+
+    let is_enforced = rules.mode == Mode::Enforced;
     let options = SandboxOptions {
         required: settings.r#use == SandboxUse::Required,
-        enforced: rules.mode == Mode::Enforced,
+        enforced: is_enforced || access.relies_on_sandbox,
         offline: access.network != NetworkAccess::Open,
     };
-    SandboxLayers::choose(*SYSTEM_SUPPORT, options).ok_or(TerminalError::SandboxUnavailable)
+    let mut layers = SandboxLayers::choose(*SYSTEM_SUPPORT, options).ok_or(TerminalError::SandboxUnavailable)?;
+    if access.network == NetworkAccess::Local {
+        // Seatbelt cannot be told which ports are MELRA's, and enforced mode needs them shut.
+        let available = if layers.seatbelt && is_enforced { Loopback::Unavailable } else { *LOOPBACK_SUPPORT };
+        layers = layers.with_loopback(available);
+    }
+    Ok(layers)
 }
 
 /// Returns a function that turns an I/O error into a sandbox failure, described by `summary`.

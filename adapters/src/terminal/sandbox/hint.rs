@@ -6,6 +6,8 @@ const FILES_HINT: &str = "the sandbox may have denied a file or socket outside t
     the operator can list it in the policy's sandbox.writable";
 const NETWORK_HINT: &str = "the sandbox keeps a command without the network trait off the network; \
     the operator can set the policy's sandbox.network to open";
+const LOOPBACK_HINT: &str = "the sandbox keeps this command from other machines; \
+    if it needs the network, run it again with \"network\": true";
 
 /// How programs report `EACCES` and its like, in lower case.
 const ACCESS_DENIED_PHRASES: [&str; 4] = ["permission denied", "eacces", "access is denied", "read-only file system"];
@@ -14,6 +16,9 @@ const NOT_PERMITTED_PHRASES: [&str; 2] = ["operation not permitted", "eperm"];
 /// How programs report that a host could not be found or reached.
 const UNREACHABLE_PHRASES: [&str; 6] =
     ["eai_again", "enotfound", "could not resolve", "name resolution", "couldn't connect", "failed to connect"];
+/// How programs report `ENETUNREACH`, and some further ways to say that a name was not found.
+const NO_ROUTE_PHRASES: [&str; 6] =
+    ["network is unreachable", "enetunreach", "name or service not known", "no such host", "unknownhost", "dns error"];
 /// How ssh reports a rejected key, which has nothing to do with the sandbox.
 const SSH_KEY_REJECTED: &str = "permission denied (publickey";
 
@@ -29,7 +34,11 @@ pub(crate) fn for_failure(layers: SandboxLayers, output: &str) -> Option<String>
     if layers.confines_files() && mentions_denied_file() {
         hints.push(FILES_HINT);
     }
-    if layers.offline && (mentions(&NOT_PERMITTED_PHRASES) || mentions(&UNREACHABLE_PHRASES)) {
+    let mentions_denied_socket = layers.offline && mentions(&NOT_PERMITTED_PHRASES);
+    let mentions_network = mentions_denied_socket || mentions(&UNREACHABLE_PHRASES);
+    if layers.wants_loopback && (mentions_network || mentions(&NO_ROUTE_PHRASES)) {
+        hints.push(LOOPBACK_HINT);
+    } else if layers.offline && mentions_network {
         hints.push(NETWORK_HINT);
     }
     if hints.is_empty() { None } else { Some(hints.join(". Or ")) }
@@ -43,7 +52,11 @@ mod tests {
     fn a_hint_names_the_key_of_a_layer_that_was_in_force() {
         let online = SandboxLayers { landlock: 9, seccomp: true, ..SandboxLayers::default() };
         let offline = SandboxLayers { offline: true, ..online };
+        let local = SandboxLayers { wants_loopback: true, ..online };
         let cases = [
+            (local, "OSError: [Errno 101] Network is unreachable", Some(LOOPBACK_HINT)),
+            (local, "curl: (6) Could not resolve host", Some(LOOPBACK_HINT)),
+            (SandboxLayers { offline: true, ..local }, "Error: listen EPERM", Some(LOOPBACK_HINT)),
             (online, "touch: cannot touch '/etc/x': Permission denied", Some(FILES_HINT)),
             (offline, "Error: EACCES: permission denied, open '/x'", Some(FILES_HINT)),
             (offline, "Error: connect EPERM 127.0.0.1:80", Some(NETWORK_HINT)),

@@ -24,13 +24,22 @@ impl SystemSupport {
     }
 }
 
+/// The protocols with which a command can use this machine's loopback, while it is kept from all other addresses.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Loopback {
+    #[default]
+    Unavailable,
+    Tcp,
+    TcpAndUdp,
+}
+
 /// What the policy asks of one command's sandbox.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct SandboxOptions {
     /// Whether the command must be refused if the system cannot confine it.
     pub(super) required: bool,
-    /// Whether the mode is enforced. Where the system cannot both confine a command and let ordinary work through,
-    /// that mode confines it.
+    /// Whether the mode is enforced, or the command relies on the sandbox. Where the system cannot both confine such a
+    /// command and let ordinary work through, it is confined.
     pub(super) enforced: bool,
     /// Whether the command is to be kept off the network.
     pub(super) offline: bool,
@@ -47,6 +56,10 @@ pub(crate) struct SandboxLayers {
     pub(super) seatbelt: bool,
     /// Whether the command is kept off the network.
     pub(super) offline: bool,
+    /// What the command may use in place of the whole network. It is then not `offline`.
+    pub(super) loopback: Loopback,
+    /// Whether the command was meant to have loopback, even if the system cannot offer it.
+    pub(super) wants_loopback: bool,
     /// Whether seccomp denies all Unix sockets, because this Landlock cannot tell one socket's path from another's.
     pub(super) no_unix_sockets: bool,
 }
@@ -65,14 +78,24 @@ impl SandboxLayers {
         // version is used only if the policy requires a sandbox or the mode is enforced.
         let landlock = if landlock >= LANDLOCK_WITH_RENAMES || required || enforced { landlock } else { 0 };
         let no_unix_sockets = enforced && seccomp && landlock < LANDLOCK_WITH_UNIX_SOCKETS;
-        Some(Self { landlock, seccomp, seatbelt, offline: offline && (seccomp || seatbelt), no_unix_sockets })
+        let offline = offline && (seccomp || seatbelt);
+        Some(Self { landlock, seccomp, seatbelt, offline, no_unix_sockets, ..Self::default() })
+    }
+
+    /// Gives an offline command as much of loopback as is `available`. With none, it stays offline.
+    pub(super) fn with_loopback(self, available: Loopback) -> Self {
+        if !self.offline {
+            return self;
+        }
+        Self { offline: available == Loopback::Unavailable, loopback: available, wants_loopback: true, ..self }
     }
 
     /// Returns the layers for a query that MELRA itself puts to the command's program.
     ///
     /// A query has no terminal to type into, so the seccomp filter is worth its cost only if it denies sockets.
     pub(crate) fn for_internal_query(self) -> Self {
-        Self { seccomp: self.offline || self.no_unix_sockets, ..self }
+        let offline = self.offline || self.wants_loopback;
+        Self { seccomp: offline || self.no_unix_sockets, offline, loopback: Loopback::Unavailable, ..self }
     }
 
     pub(super) fn confines_files(self) -> bool {
@@ -81,7 +104,7 @@ impl SandboxLayers {
 
     /// Names what is enforced as a receipt shows it: the parts joined by `+`, or `none`.
     pub(crate) fn receipt_name(self) -> String {
-        let Self { landlock, seccomp, seatbelt, offline, no_unix_sockets } = self;
+        let Self { landlock, seccomp, seatbelt, offline, loopback, no_unix_sockets, .. } = self;
         let parts = [
             ("landlock", landlock >= LANDLOCK_WITH_TRUNCATION),
             ("landlock-v1", landlock == 1),
@@ -91,6 +114,8 @@ impl SandboxLayers {
             ("signals", seatbelt || landlock >= LANDLOCK_WITH_SIGNALS),
             ("sockets", seatbelt || landlock >= LANDLOCK_WITH_UNIX_SOCKETS || no_unix_sockets),
             ("network", offline),
+            ("loopback", loopback == Loopback::TcpAndUdp),
+            ("loopback-tcp", loopback == Loopback::Tcp),
         ];
         let names: Vec<_> = parts.into_iter().filter(|(_, is_enforced)| *is_enforced).map(|(name, _)| name).collect();
         if names.is_empty() { "none".into() } else { names.join("+") }
@@ -133,6 +158,16 @@ mod tests {
                 "{support:?} {options:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_local_network_that_cannot_be_enforced_is_no_network() {
+        let support = SystemSupport { landlock: 3, seccomp: true, seatbelt: false };
+        let options = SandboxOptions { required: false, enforced: false, offline: true };
+        let name = |available| SandboxLayers::choose(support, options).unwrap().with_loopback(available).receipt_name();
+        assert_eq!(name(Loopback::Unavailable), "landlock+seccomp+network");
+        assert_eq!(name(Loopback::Tcp), "landlock+seccomp+loopback-tcp");
+        assert_eq!(name(Loopback::TcpAndUdp), "landlock+seccomp+loopback");
     }
 
     #[test]

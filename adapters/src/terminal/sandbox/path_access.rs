@@ -50,7 +50,8 @@ impl PathAccess {
         // Hiding part of the workspace would stop work in the rest, and `/proc` gains entries as the command runs.
         let can_hide = |path: &PathBuf| !path.starts_with(workspace) && !path.starts_with("/proc");
         // The reserved paths are MELRA's home, its policy file and the files that hold credentials.
-        let hidden = context.reserved_paths().into_iter().flat_map(links_and_destination).filter(can_hide).collect();
+        let reserved = context.reserved_paths().into_iter().flat_map(links_and_destination);
+        let hidden = reserved.chain(existing_credentials(access)).filter(can_hide).collect();
 
         let mut writable = Vec::from(DEVICES.map(PathBuf::from));
         writable.extend(terminal);
@@ -61,18 +62,26 @@ impl PathAccess {
         }
 
         writable.push(workspace.clone());
-        if rules.mode == Mode::Developer {
+        if rules.mode == Mode::Developer && !access.relies_on_sandbox {
             writable.extend(ALL_TERMINALS.map(|path| resolve_links(Path::new(path))));
         }
 
-        let mut outside_workspace =
-            caches::prepare(access.programs.first().map_or("", String::as_str), &rules.command_env);
+        let mut outside_workspace = caches::prepare(&access.programs, &rules.command_env);
         outside_workspace.extend(rules.sandbox().writable.iter().filter_map(|path| expand_listed_path(path)));
         outside_workspace.extend(outer_git_dir);
         outside_workspace.push(SHARED_MEMORY.into());
         let writable_except_hidden = safe_destinations(&outside_workspace, workspace);
         Self { hidden, writable_except_hidden, writable, readable: Vec::new() }
     }
+}
+
+/// Returns where the credentials that are hidden from the command really lie.
+///
+/// Those that do not exist are left out, because hiding a path takes a rule for each entry beside it.
+fn existing_credentials(access: &CommandAccess) -> Vec<PathBuf> {
+    let Some(home) = env::home_dir() else { return Vec::new() };
+    let existing = access.hidden_credentials.iter().map(|path| home.join(path)).filter(|path| path.exists());
+    existing.map(|path| resolve_links(&path)).collect()
 }
 
 /// Expands a leading `~` in a path from the policy's `sandbox.writable`. Returns `None` if the user has no home.

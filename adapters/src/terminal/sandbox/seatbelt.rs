@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    layers::{SandboxLayers, SystemSupport},
+    layers::{Loopback, SandboxLayers, SystemSupport},
     path_access::PathAccess,
 };
 
@@ -21,6 +21,10 @@ const BASE_PROFILE: &str = r#"(version 1) (allow default)
     (deny file-read-data file-ioctl (regex #"^/dev/ttys"))
     (allow file-write-data (subpath "/dev/fd"))"#;
 const DENY_NETWORK_RULE: &str = "(deny network* (local ip) (remote ip))";
+/// These follow [`DENY_NETWORK_RULE`]. A resolver on port 53 would pass names on to the internet.
+const ALLOW_LOOPBACK_RULES: &str = r#"(allow network-bind network-inbound (local ip "localhost:*"))
+    (allow network-outbound (remote ip "localhost:*"))
+    (deny network-outbound (remote ip "localhost:53"))"#;
 const ALLOW_DNS_RULE: &str = r#"(allow network-outbound (literal "/private/var/run/mDNSResponder"))"#;
 
 // What a rule says about the path that follows it.
@@ -30,9 +34,17 @@ const DENY_ALL: &str = "deny file-read-data file-write* network-outbound";
 
 /// Finds out whether Seatbelt works here, by running a trivial program under it.
 pub(crate) fn probe_support() -> SystemSupport {
-    let profile = format!("{BASE_PROFILE} {DENY_NETWORK_RULE} {ALLOW_DNS_RULE}");
+    SystemSupport { seatbelt: accepts_rules(ALLOW_DNS_RULE), ..SystemSupport::default() }
+}
+
+pub(crate) fn probe_loopback() -> Loopback {
+    if accepts_rules(ALLOW_LOOPBACK_RULES) { Loopback::TcpAndUdp } else { Loopback::Unavailable }
+}
+
+fn accepts_rules(rules: &str) -> bool {
+    let profile = format!("{BASE_PROFILE} {DENY_NETWORK_RULE} {rules}");
     let trial = Command::new(SANDBOX_EXEC).args(["-p", &profile, "/usr/bin/true"]).stdin(Stdio::null()).output();
-    SystemSupport { seatbelt: trial.is_ok_and(|output| output.status.success()), ..SystemSupport::default() }
+    trial.is_ok_and(|output| output.status.success())
 }
 
 /// Writes the Seatbelt profile of one command.
@@ -48,8 +60,11 @@ impl RuleBuilder {
 
     /// Returns the command line that has to start the command. Paths travel as parameters, so none is read as a rule.
     pub(crate) fn build(self, access: &PathAccess) -> io::Result<Vec<String>> {
-        let network_rule = if self.layers.offline { DENY_NETWORK_RULE } else { ALLOW_DNS_RULE };
-        let mut profile = format!("{BASE_PROFILE} {network_rule}");
+        let mut profile = match self.layers {
+            SandboxLayers { offline: true, .. } => format!("{BASE_PROFILE} {DENY_NETWORK_RULE}"),
+            SandboxLayers { loopback: Loopback::Unavailable, .. } => format!("{BASE_PROFILE} {ALLOW_DNS_RULE}"),
+            _ => format!("{BASE_PROFILE} {DENY_NETWORK_RULE} {ALLOW_LOOPBACK_RULES}"),
+        };
         let mut command_line = vec![SANDBOX_EXEC.to_owned()];
 
         let mut add_rules = |verdict: &str, paths: &[PathBuf]| {

@@ -4,6 +4,7 @@ use std::{
     convert::Infallible,
     io,
     net::{Ipv4Addr, SocketAddr},
+    os::unix::net::UnixDatagram,
     panic::AssertUnwindSafe,
     path::Path,
     pin::pin,
@@ -16,7 +17,7 @@ use http::{HeaderValue, header};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    net::{TcpListener, TcpStream, UnixStream},
+    net::{TcpListener, TcpSocket, TcpStream, UnixStream},
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -31,6 +32,8 @@ use super::{
 
 /// Half the usual limit on open files, so that the store and commands never run short. Further connections wait.
 const MAX_CONNECTIONS: usize = 512;
+/// How many connections may wait to be accepted.
+const BACKLOG: u32 = 1024;
 /// How long a request's headers may take to arrive, which is also how long an idle connection is kept.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: usize = 64 * 1024;
@@ -49,17 +52,14 @@ pub(super) trait Router: Send + Sync + 'static {
 pub struct Listener(BoundSocket);
 
 enum BoundSocket {
-    Loopback(TcpListener, SocketAddr),
+    Loopback { listener: TcpListener, address: SocketAddr, _marker: Option<UnixDatagram> },
     Unix(PrivateSocket),
 }
 
 impl Listener {
     /// Binds `port` on 127.0.0.1. Port 0 picks a free one.
     pub async fn loopback(port: u16) -> Result<Self, WebError> {
-        let unavailable = |error| WebError::PortUnavailable { port, error };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(unavailable)?;
-        let address = listener.local_addr().map_err(unavailable)?;
-        Ok(Self(BoundSocket::Loopback(listener, address)))
+        bind_loopback(port).map(Self).map_err(|error| WebError::PortUnavailable { port, error })
     }
 
     /// Binds a Unix socket that only this user can reach. This blocks on the file system and changes the umask for an
@@ -71,7 +71,7 @@ impl Listener {
     /// Returns the start of the URLs that this listener serves, such as `http://127.0.0.1:7457`.
     pub fn origin(&self) -> String {
         match &self.0 {
-            BoundSocket::Loopback(_, address) => format!("http://{address}"),
+            BoundSocket::Loopback { address, .. } => format!("http://{address}"),
             BoundSocket::Unix(_) => "http://localhost".into(),
         }
     }
@@ -108,7 +108,7 @@ impl Listener {
 
     async fn accept(&self) -> io::Result<Connection> {
         match &self.0 {
-            BoundSocket::Loopback(listener, _) => {
+            BoundSocket::Loopback { listener, .. } => {
                 let (stream, _) = listener.accept().await?;
                 // A stream's events are small writes, and none should wait for the last to be acknowledged.
                 let _ = stream.set_nodelay(true);
@@ -117,6 +117,29 @@ impl Listener {
             BoundSocket::Unix(socket) => Ok(Either::Right(socket.listener.accept().await?.0)),
         }
     }
+}
+
+fn bind_loopback(port: u16) -> io::Result<BoundSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+    let address = socket.local_addr()?;
+    // The port is marked before it listens, so that no command connects in between.
+    let marker = mark_own_port(address.port())?;
+    Ok(BoundSocket::Loopback { listener: socket.listen(BACKLOG)?, address, _marker: marker })
+}
+
+/// Keeps sandboxed commands from `port` for as long as the returned socket is open.
+#[cfg(target_os = "linux")]
+fn mark_own_port(port: u16) -> io::Result<Option<UnixDatagram>> {
+    use std::os::{linux::net::SocketAddrExt, unix::net};
+    let name = net::SocketAddr::from_abstract_name(melra_core::policy::own_port_marker(port))?;
+    UnixDatagram::bind_addr(&name).map(Some)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn mark_own_port(_port: u16) -> io::Result<Option<UnixDatagram>> {
+    Ok(None)
 }
 
 /// Answers the requests on one connection. Once `closing` is cancelled, it finishes the current one and ends.

@@ -91,6 +91,13 @@ struct StartingCommand<'a> {
     authorization: Authorization,
 }
 
+/// The name of the abstract Unix socket that a MELRA process holds while `port` on loopback is its own. On Linux, a
+/// command whose network is local cannot connect to a port that is marked in this way.
+#[doc(hidden)]
+pub fn own_port_marker(port: u16) -> String {
+    format!("melra/port/{port}")
+}
+
 impl Policy {
     /// The limits of the command that `operation` starts. `findings` are those of a survey that was just made.
     #[doc(hidden)]

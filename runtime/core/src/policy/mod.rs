@@ -41,7 +41,7 @@ mod subject;
 pub mod unmatchable;
 pub mod upstream;
 
-pub use command_access::{Authorization, CommandAccess, NetworkAccess};
+pub use command_access::{Authorization, CommandAccess, NetworkAccess, own_port_marker};
 pub use decision::{Decision, Outcome};
 pub use effective::Policy;
 pub use evaluate::{AdvanceApproval, Evaluation, EvaluationContext, ExplainedEvaluation, PartDecision};

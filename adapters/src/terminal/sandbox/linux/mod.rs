@@ -4,19 +4,21 @@
 //! capabilities that would get around them.
 
 mod landlock_rules;
+mod loopback;
 mod seccomp_filter;
 
 use std::{
     io,
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
     thread,
 };
 
 use libc::{c_long, c_ulong};
 use seccompiler::BpfProgram;
 
-use super::layers::{SandboxLayers, SystemSupport};
+use super::layers::{Loopback, SandboxLayers, SystemSupport};
 pub(crate) use landlock_rules::RuleBuilder;
+pub(crate) use loopback::probe_loopback;
 
 /// The version of the `capget` and `capset` interface that is used here.
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
@@ -24,6 +26,8 @@ const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 /// NET_BIND_SERVICE, all of which the sandbox still bounds. Others would let root read any process's memory, or load
 /// code into the kernel.
 const KEPT_CAPABILITIES: u32 = 0b100_1111_1011;
+/// The value of an argument that a system call does not use.
+const UNUSED: c_ulong = 0;
 
 /// Tries each mechanism on a thread that then ends, because a kernel or container may offer one and yet refuse it.
 pub(crate) fn probe_support() -> SystemSupport {
@@ -45,42 +49,47 @@ pub(crate) fn probe_support() -> SystemSupport {
 
 /// All that a child process needs to confine itself. It is made before the fork, and applied before the exec.
 pub(crate) struct SandboxEnforcer {
-    landlock_ruleset: Option<OwnedFd>,
+    landlock_rulesets: Vec<OwnedFd>,
     seccomp_filter: Option<BpfProgram>,
 }
 
 impl SandboxEnforcer {
     /// Fails unless there is a `ruleset` exactly when `layers` use Landlock.
+    ///
+    /// If `layers` offer loopback, this starts the thread that answers the command's network calls, and the command
+    /// must be started from the calling thread.
     pub(crate) fn new(layers: SandboxLayers, ruleset: Option<OwnedFd>) -> io::Result<Self> {
         if ruleset.is_some() != (layers.landlock > 0) {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         let filter =
             if layers.seccomp { Some(seccomp_filter::compile(layers).map_err(io::Error::other)?) } else { None };
-        Ok(Self { landlock_ruleset: ruleset, seccomp_filter: filter })
+        let mut landlock_rulesets = Vec::from_iter(ruleset);
+        if layers.loopback != Loopback::Unavailable {
+            landlock_rulesets.push(loopback::ruleset_without_ports(layers.loopback)?);
+            loopback::start_answering_calls()?;
+        }
+        Ok(Self { landlock_rulesets, seccomp_filter: filter })
     }
 
     /// Confines the calling thread, and all that it starts, for good.
     pub(crate) fn confine_this_thread(&self) -> io::Result<()> {
-        const ENABLE: c_ulong = 1;
-        const UNUSED: c_ulong = 0;
         // The header holds the version and a pid, where 0 means this thread.
         let mut header = [CAPABILITY_VERSION_3, 0];
         // These are the low halves of the effective, permitted and inheritable sets, and then the high halves.
         let mut sets = [0_u32; 6];
 
+        // This also keeps exec from giving root its capabilities back.
+        forbid_new_privileges()?;
         #[expect(unsafe_code, reason = "no safe wrappers; the two arrays have the layout that version 3 asks for")]
         unsafe {
-            // This also keeps exec from giving root its capabilities back.
-            check_syscall(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, ENABLE, UNUSED, UNUSED, UNUSED).into())?;
-
             check_syscall(libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()))?;
             let kept_sets = [sets[0], sets[1], sets[2], 0, 0, 0].map(|set| set & KEPT_CAPABILITIES);
             if kept_sets != sets {
                 check_syscall(libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept_sets.as_ptr()))?;
             }
 
-            if let Some(ruleset) = &self.landlock_ruleset {
+            for ruleset in &self.landlock_rulesets {
                 let descriptor = c_long::from(ruleset.as_raw_fd());
                 check_syscall(libc::syscall(libc::SYS_landlock_restrict_self, descriptor, UNUSED))?;
             }
@@ -91,6 +100,23 @@ impl SandboxEnforcer {
         }
         Ok(())
     }
+}
+
+/// Keeps the calling thread, and all that it starts, from gaining privileges by exec.
+fn forbid_new_privileges() -> io::Result<()> {
+    const ENABLE: c_ulong = 1;
+    #[expect(unsafe_code, reason = "no safe wrapper; the call takes only numbers")]
+    check_syscall(unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, ENABLE, UNUSED, UNUSED, UNUSED) }.into())
+}
+
+/// Turns the return value of a system call that opens a descriptor into a result.
+///
+/// # Safety
+///
+/// Nothing else may own the descriptor.
+#[expect(unsafe_code, reason = "the caller vouches for the descriptor")]
+unsafe fn new_descriptor(returned: c_long) -> io::Result<OwnedFd> {
+    if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(unsafe { OwnedFd::from_raw_fd(returned as RawFd) }) }
 }
 
 /// Turns the return value of a system call, which is 0 on success, into a result.
