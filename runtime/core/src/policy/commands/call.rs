@@ -37,6 +37,28 @@ pub struct ProgramCall {
     pub downloads: bool,
 }
 
+impl ProgramCall {
+    /// A call of which nothing but its reach is known yet.
+    pub fn new(reach: Reach) -> Self {
+        Self {
+            program: None,
+            operands: Vec::new(),
+            flags: Vec::new(),
+            may_have_other_flags: false,
+            subcommand_count: 0,
+            reach,
+            runs_code: false,
+            is_redefined: false,
+            prints_secret: false,
+            paths: Vec::new(),
+            hosts: Vec::new(),
+            wrapped: Vec::new(),
+            code_source: None,
+            downloads: false,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Operand {
     pub word: Word,

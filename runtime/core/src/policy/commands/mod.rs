@@ -11,6 +11,7 @@ mod options;
 mod paths;
 mod program;
 mod programs;
+mod released_reads;
 mod ripgrep;
 pub mod targets;
 #[cfg(test)]

@@ -1,17 +1,10 @@
 //! Names the program that a command runs, and checks it against the policy's `allowedCommands`.
 
-use super::word_list::list_contains;
+use super::programs::{Released, released_class};
 
 const PATH_SEPARATORS: [char; 2] = ['/', '\\'];
 /// The extensions that Windows lets a command leave out.
 const PROGRAM_EXTENSIONS: [&str; 5] = [".exe", ".cmd", ".bat", ".com", ".ps1"];
-
-/// Shells, user switchers and script hosts. They never run, because listing one would allow every program.
-const NEVER_ALLOWED: &str = "sh ash bash bash-static rbash dash ksh ksh93 rksh93 mksh mksh-static lksh rlksh rmksh \
-    oksh pdksh zsh zsh-static rzsh yash csh bsd-csh tcsh fish elvish nu xonsh busybox toybox cmd powershell \
-    powershell_ise pwsh pwsh-lts pwsh-preview wsl \
-    sudo sudoedit sudo-rs su su-rs doas pkexec run0 systemd-run runuser ksu pfexec runas gsudo \
-    osascript wscript cscript mshta";
 
 /// The name that policy knows a command by: its basename in lower case, without a Windows program extension.
 pub fn program_name(command: &str) -> String {
@@ -30,15 +23,15 @@ pub fn is_allowed(command: &str, allowed: &[String]) -> bool {
 
 /// Whether the command is a shell or its like, which no policy can allow.
 pub(in crate::policy) fn is_never_allowed(command: &str) -> bool {
-    list_contains(NEVER_ALLOWED, &program_name(command))
+    matches!(released_class(command), Released::Shell | Released::NeverAllowed)
+}
+
+/// Whether the command is a POSIX shell, such as `sh`, `bash` or `zsh`.
+pub fn is_shell(command: &str) -> bool {
+    matches!(released_class(command), Released::Shell)
 }
 
 /// Whether the command is given as a path, and not as a name to look up in `PATH`.
 pub(in crate::policy) fn is_path(command: &str) -> bool {
     command.contains(PATH_SEPARATORS)
-}
-
-/// Whether the command is a shell whose scripts are read as bash reads them.
-pub fn is_shell(command: &str) -> bool {
-    list_contains("sh bash dash", &program_name(command))
 }

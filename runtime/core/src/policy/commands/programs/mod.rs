@@ -1,29 +1,67 @@
 //! The table of programs, which says what a call of each does.
+//!
+//! `table/` holds the rows, and `row.rs` their columns. `arguments.rs` splits a call's words as its row says, and
+//! `description.rs` turns the result into a [`ProgramCall`]. `readers/` has the programs that a row cannot describe.
+
+mod arguments;
+mod description;
+mod readers;
+mod row;
+mod table;
+#[cfg(test)]
+mod tests;
+mod word_parts;
+
+pub(super) use row::Released;
 
 use super::{
-    call::{Operand, PathAction, PathUse, ProgramCall, Reach},
-    program::program_name,
+    call::{ProgramCall, Reach},
+    program::{is_path, program_name},
     word::Word,
 };
+use arguments::Arguments;
+use row::Row;
+
+/// The folders in which a file is trusted to be the program that its name says.
+const SYSTEM_FOLDERS: [&str; 3] = ["/bin", "/usr/bin", "/usr/local/bin"];
 
 /// Describes the call that `words` make, which are a program and its arguments.
 pub fn describe_call(words: &[Word]) -> ProgramCall {
-    let (flags, operands): (Vec<_>, Vec<_>) = words.iter().skip(1).partition(|word| word.text.starts_with('-'));
-    let mention = |word: &&Word| PathUse { path: (*word).clone(), action: PathAction::Mention, is_recursive: false };
-    ProgramCall {
-        program: words.first().and_then(Word::as_literal).map(program_name),
-        paths: operands.iter().map(mention).collect(),
-        operands: operands.into_iter().map(|word| Operand { word: word.clone(), may_be_option_value: false }).collect(),
-        flags: flags.into_iter().map(Word::to_string).collect(),
-        may_have_other_flags: false,
-        subcommand_count: 0,
-        reach: Reach::Files,
-        runs_code: true,
-        is_redefined: false,
-        prints_secret: false,
-        hosts: Vec::new(),
-        wrapped: Vec::new(),
-        code_source: None,
-        downloads: false,
+    let Some((command, args)) = words.split_first() else { return ProgramCall::new(Reach::Read) };
+    let name = command.known_file_name().map(program_name);
+    let (usual_name, row) = name.as_deref().and_then(find_row).unzip();
+
+    let mut call = description::describe(&Arguments::parse(row.unwrap_or(&table::UNKNOWN_PROGRAM), args));
+    call.program = usual_name.map(str::to_owned).or_else(|| name.clone());
+    if !is_system_program(command) {
+        call.reach = call.reach.max(Reach::Files);
+        call.runs_code = true;
     }
+    call
+}
+
+/// How a policy file without `rules` or `auto` classes the program that `command` runs.
+pub(super) fn released_class(command: &str) -> Released {
+    find_row(&program_name(command)).map_or(Released::Change, |(_, row)| row.released)
+}
+
+/// Whether the program that `command` runs creates the files or folders that its arguments name.
+pub(super) fn creates_paths(command: &str) -> bool {
+    find_row(&program_name(command)).is_some_and(|(_, row)| row.creates_paths)
+}
+
+/// The usual name and the row of the program with this name.
+fn find_row(name: &str) -> Option<(&str, &'static Row)> {
+    let exact = table::rows().find_map(|row| Some((row.usual_name(name)?, row)));
+    exact.or_else(|| {
+        let (stem, _version) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
+        let stem = stem.trim_end_matches('-');
+        table::rows().find(|row| row.versioned_name == Some(stem)).map(|row| (stem, row))
+    })
+}
+
+/// Whether `command` is looked up in `PATH`, or is the path of a file in one of the system's folders.
+fn is_system_program(command: &Word) -> bool {
+    let Some(command) = command.as_literal() else { return false };
+    !is_path(command) || command.rsplit_once('/').is_some_and(|(folder, _)| SYSTEM_FOLDERS.contains(&folder))
 }

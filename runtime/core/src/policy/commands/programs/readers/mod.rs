@@ -1,0 +1,24 @@
+//! Reads the arguments that have a small language of their own, for the rows that name a function here.
+
+pub(super) mod addresses;
+pub(super) mod archives;
+pub(super) mod awk;
+pub(super) mod copying;
+pub(super) mod find;
+pub(super) mod git;
+pub(super) mod git_config;
+pub(super) mod inline_code;
+pub(super) mod search;
+pub(super) mod sed;
+pub(super) mod tasks;
+pub(super) mod wrappers;
+
+/// What nearly every reader needs.
+mod prelude {
+    pub(super) use crate::policy::commands::{
+        call::{PathAction, Reach, WrappedBody},
+        programs::{arguments::Arguments, description::Description},
+        word::{Word, WordForm},
+        word_list::list_contains,
+    };
+}
