@@ -2,15 +2,13 @@
 
 use super::{
     git::{self, GitRead},
-    grep,
-    program::{is_path, program_name},
-    ripgrep,
+    program::is_path,
+    programs::{Released, creates_paths, released_class},
     word_list::list_contains,
 };
 use crate::operation::shell_paths::unexpanded_start;
 
-/// These programs create the files or folders that their arguments name.
-const PATH_CREATING_PROGRAMS: &str = "cp install ln mkdir mv rsync tee touch virtualenv";
+/// These subcommands create the files or folders that their arguments name.
 const PATH_CREATING_GIT_SUBCOMMANDS: &str = "clone init mv worktree";
 
 /// The arguments, or the values within them, that may name a file. Only what is certain to be text is left out, such
@@ -20,10 +18,9 @@ pub fn path_arguments<'a>(command: &str, args: &'a [String]) -> Vec<&'a str> {
         // A file may be any program, whatever its name.
         None
     } else {
-        match program_name(command).as_str() {
-            "git" => GitRead::parse(args).map(|read| read.path_arguments()),
-            "grep" => grep::paths_if_read_only(args),
-            "rg" => ripgrep::paths_if_read_only(args),
+        match released_class(command) {
+            Released::Git => GitRead::parse(args).map(|read| read.path_arguments()),
+            Released::Search(paths_if_read_only) => paths_if_read_only(args),
             _ => None,
         }
     };
@@ -32,13 +29,12 @@ pub fn path_arguments<'a>(command: &str, args: &'a [String]) -> Vec<&'a str> {
 
 /// Finds an argument such as `~/notes` from which the call would make a folder named `~`, as no shell expands it.
 pub fn unexpanded_path_argument<'a>(command: &str, args: &'a [String]) -> Option<&'a str> {
-    let program = program_name(command);
     let creates_python_venv = || args.starts_with(&["-m".to_owned(), "venv".to_owned()]);
-    let makes_paths = match program.as_str() {
-        "git" => {
+    let makes_paths = match released_class(command) {
+        Released::Git => {
             git::subcommand(args).is_some_and(|subcommand| list_contains(PATH_CREATING_GIT_SUBCOMMANDS, subcommand))
         }
-        _ => list_contains(PATH_CREATING_PROGRAMS, &program) || creates_python_venv(),
+        _ => creates_paths(command) || creates_python_venv(),
     };
     if !makes_paths {
         return None;

@@ -11,9 +11,6 @@ use super::{
 const LOCAL_SUBCOMMANDS: &str = "status log diff show rev-parse ls-files blame branch tag \
     add commit checkout switch merge stash apply cat-file cherry-pick clean describe for-each-ref init ls-tree \
     merge-base mv reflog reset restore rev-list revert rm shortlog show-ref worktree";
-/// Further subcommands that change no other repository, though some of them read from one.
-const NON_SENDING_SUBCOMMANDS: &str = "am bisect clone config fetch format-patch gc notes pack-refs prune pull rebase \
-    remote repack sparse-checkout submodule symbolic-ref update-index update-ref";
 /// The options that a read may have before its subcommand.
 const LEADING_OPTIONS: &str = "--no-pager -P --no-optional-locks --literal-pathspecs --no-replace-objects";
 /// The sections of the configuration that a read may look up. Others, such as `http`, can hold credentials.
@@ -135,16 +132,6 @@ pub(super) fn subcommand(args: &[String]) -> Option<&str> {
 pub(super) fn is_local(args: &[String]) -> bool {
     subcommand(args).is_some_and(|subcommand| list_contains(LOCAL_SUBCOMMANDS, subcommand))
         || GitRead::parse(args).is_some()
-}
-
-/// Whether the call may change another repository. One with a subcommand that is not known may.
-pub(super) fn may_send(mut args: &[String]) -> bool {
-    while let [option, _, rest @ ..] = args
-        && (option == "-c" || option == "-C")
-    {
-        args = rest;
-    }
-    !is_local(args) && !subcommand(args).is_some_and(|subcommand| list_contains(NON_SENDING_SUBCOMMANDS, subcommand))
 }
 
 /// Whether a read may look up the configuration `key`.

@@ -197,7 +197,8 @@ impl<'a> Arguments<'a> {
         // Until a word is certain to be an operand, the next one could still be the subcommand.
         let expects_subcommand =
             !self.row.subcommands.is_empty() && self.operands.last().is_none_or(|earlier| earlier.may_be_option_value);
-        if expects_subcommand && self.read_subcommand(&operand) {
+        // A word such as `+nightly` chooses the program's version.
+        if expects_subcommand && (operand.word.text.starts_with('+') || self.read_subcommand(&operand)) {
             return;
         }
 

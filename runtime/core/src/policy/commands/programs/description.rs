@@ -6,7 +6,7 @@ use super::{
     row::{MENTION, OptionEffect, Value, further},
 };
 use crate::policy::commands::{
-    call::{CodeSource, Operand, PathAction, PathUse, ProgramCall, Reach, WrappedBody, WrappedCommand},
+    call::{CodeSource, Operand, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody, WrappedCommand},
     word::Word,
 };
 
@@ -148,6 +148,10 @@ impl Description {
             Value::Host => self.add_host(addresses::host_of(word)),
             Value::Script => self.wrap(WrappedBody::Script(word.clone())),
             Value::Helper => self.add_helper(word),
+            Value::CodeFile if word.text.starts_with("https://") || word.text.starts_with("http://") => {
+                self.raise(Reach::Outward(OutwardAction::RunDownload));
+                self.add_host(addresses::host_of(word));
+            }
             Value::CodeFile => self.add_code_source(Some(word), false),
             Value::Code => inline_code::add_quoted_paths(word, self),
             Value::Task => tasks::read_task_name(word, self),

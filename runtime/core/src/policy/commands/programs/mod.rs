@@ -50,6 +50,15 @@ pub(super) fn creates_paths(command: &str) -> bool {
     find_row(&program_name(command)).is_some_and(|(_, row)| row.creates_paths)
 }
 
+/// Whether `words` call git with a subcommand that has no row, which may be an alias for anything.
+pub(super) fn is_unlisted_git_subcommand(words: &[Word]) -> bool {
+    let Some((command, args)) = words.split_first() else { return false };
+    let name = program_name(&command.text);
+    let Some(("git", row)) = find_row(&name) else { return false };
+    let arguments = Arguments::parse(row, args);
+    arguments.subcommands.is_empty() && !arguments.operands.is_empty()
+}
+
 /// The usual name and the row of the program with this name.
 fn find_row(name: &str) -> Option<(&str, &'static Row)> {
     let exact = table::rows().find_map(|row| Some((row.usual_name(name)?, row)));

@@ -132,6 +132,13 @@ fn a_call_has_the_names_by_which_rules_match_it() {
         ("git push --force-w=main", "git", "push", 1, "--force-with-lease"),
         ("git stash pop", "git", "stash pop", 2, ""),
         ("rm -rf", "rm", "", 0, "-r -f -rf"),
+        ("npm i -D a", "npm", "install a", 1, "-D"),
+        ("gh pr merge 12", "gh", "pr merge 12", 2, ""),
+        ("gcloud compute instances delete a", "gcloud", "compute instances delete a", 3, ""),
+        ("cargo +nightly publish", "cargo", "publish", 1, ""),
+        ("python3.12", "python", "", 0, ""),
+        ("./gradlew build", "gradle", "build", 0, ""),
+        ("uv run", "uv", "run", 1, ""),
         ("sudo", "sudo", "", 0, ""),
         ("find . -delete", "find", ".", 0, "-delete"),
         ("./tool --level=2 a", "tool", "a", 0, "--level"),
@@ -159,6 +166,37 @@ fn only_a_program_that_may_run_unseen_code_says_so() {
     for line in ["make", "git commit", "tool", "./cat a", "sh a.sh", "sed -f a b", "awk 'BEGIN{system(a)}'"] {
         assert!(call_of(line).runs_code, "{line}");
     }
+}
+
+/// Released policy files depend on these classes, so a new row or a new name must not change them.
+#[test]
+fn the_released_classes_keep_their_programs() {
+    let programs_where = |is_wanted: fn(&Row) -> bool| {
+        let names: BTreeSet<_> = table::rows().filter(|row| is_wanted(row)).flat_map(names_of).collect();
+        Vec::from_iter(names).join(" ")
+    };
+    assert_eq!(
+        programs_where(|row| matches!(row.released, Released::ReadIf(_) | Released::Git)),
+        "cat findstr git head ls pwd tail tasklist wc where"
+    );
+    assert_eq!(programs_where(|row| matches!(row.released, Released::Search(_))), "egrep fgrep grep rg");
+    assert_eq!(
+        programs_where(|row| matches!(row.released, Released::PackageManager { .. })),
+        "apt apt-get brew cargo corepack gem go gotip npm npx pip pipx pnpm pnpx uv uvx yarn"
+    );
+    assert_eq!(
+        programs_where(|row| matches!(row.released, Released::NetworkClient)),
+        "curl dbclient ftp inetutils-ftp inetutils-telnet nc nc.openbsd nc.traditional ncat netcat plink pscp psftp \
+        rsync rsync-ssl scp sftp slogin ssh telnet telnet-ssl tftp tnftp wget wget2"
+    );
+    assert_eq!(
+        programs_where(|row| matches!(row.released, Released::Shell | Released::NeverAllowed)),
+        "ash bash bash-static bsd-csh busybox cmd cscript csh dash doas elvish fish gsudo ksh ksh93 ksu lksh mksh \
+        mksh-static mshta nu oksh osascript pdksh pfexec pkexec powershell powershell_ise pwsh pwsh-lts pwsh-preview \
+        rbash rksh93 rlksh rmksh run0 runas runuser rzsh sh su su-rs sudo sudo-rs sudoedit systemd-run tcsh toybox \
+        wscript wsl xonsh yash zsh zsh-static"
+    );
+    assert_eq!(programs_where(|row| row.creates_paths), "cp install ln mkdir mv rsync tee touch virtualenv");
 }
 
 proptest! {

@@ -31,13 +31,27 @@ pub(in super::super) fn starts_with_dot_name(text: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/') || name.starts_with("./")
 }
 
+/// Whether `text` is a URL, or an address such as `git@host:path`. A bucket's URL names no host.
+fn names_a_host(text: &str) -> bool {
+    match text.split_once("://") {
+        Some((scheme, _)) => !list_contains("s3 gs", scheme),
+        None => text.starts_with("git@"),
+    }
+}
+
 /// Reads an argument of a client, which is text unless it is plainly a URL or a path.
 pub(in super::super) fn read_url_or_path(word: &Word, description: &mut Description) {
     if let Some(file) = word.after("file://").or_else(|| word.after("fileb://")) {
         description.add_path(&file, PathAction::Read);
     } else if word.root == WordRoot::Home || starts_with_dot_name(&word.text) {
         description.add_path(word, PathAction::Mention);
-    } else if !word.text.contains(' ') && (word.text.contains("://") || word.text.starts_with("git@")) {
+    } else if !word.text.contains(' ') && names_a_host(&word.text) {
         description.add_host(host_of(word));
     }
+}
+
+/// Whether `host` is this machine.
+pub(in super::super) fn is_loopback(host: &str) -> bool {
+    let is_local_address = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    host == "localhost" || host.parse().is_ok_and(is_local_address)
 }

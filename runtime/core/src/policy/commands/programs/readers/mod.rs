@@ -3,13 +3,19 @@
 pub(super) mod addresses;
 pub(super) mod archives;
 pub(super) mod awk;
+pub(super) mod clouds;
+pub(super) mod containers;
 pub(super) mod copying;
+pub(super) mod databases;
 pub(super) mod find;
 pub(super) mod git;
 pub(super) mod git_config;
+pub(super) mod http;
 pub(super) mod inline_code;
+pub(super) mod remote;
 pub(super) mod search;
 pub(super) mod sed;
+pub(super) mod system;
 pub(super) mod tasks;
 pub(super) mod wrappers;
 

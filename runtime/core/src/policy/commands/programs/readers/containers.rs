@@ -1,0 +1,43 @@
+//! Reads the options of Docker and `kubectl` that hold several fields.
+
+use super::prelude::*;
+use crate::policy::commands::programs::row::PUBLISH;
+
+/// The value of `key` in a list such as `type=bind,src=a`.
+fn field(list: &Word, key: &str) -> Option<Word> {
+    let value = list.text.split(',').find_map(|field| field.strip_prefix(key)?.strip_prefix('='))?;
+    Some(list.part(value))
+}
+
+pub(in super::super) fn read_build(arguments: &Arguments<'_>, description: &mut Description) {
+    for output in arguments.values("-o --output") {
+        if field(output, "push").is_some() || field(output, "type").is_some_and(|kind| kind.text == "registry") {
+            description.raise(PUBLISH);
+        }
+    }
+    for file in arguments.values("--secret").filter_map(|secret| field(secret, "src").or(field(secret, "source"))) {
+        description.add_path(&file, PathAction::Read);
+    }
+}
+
+/// Mentions the files of this machine that a container is given.
+pub(in super::super) fn read_mounts(arguments: &Arguments<'_>, description: &mut Description) {
+    let volumes =
+        arguments.values("-v --volume").filter_map(|volume| Some(volume.part(volume.text.split_once(':')?.0)));
+    let mounts = arguments.values("--mount").filter_map(|mount| field(mount, "src").or(field(mount, "source")));
+    // Any other source is the name of a volume.
+    for source in volumes.chain(mounts).filter(|source| source.text.starts_with(['/', '.', '~'])) {
+        description.add_path_use(&source, PathAction::Mention, true);
+    }
+}
+
+pub(in super::super) fn read_kubectl(arguments: &Arguments<'_>, description: &mut Description) {
+    for source in arguments.values("--from-file") {
+        let file = source.text.split_once('=').map_or(source.clone(), |(_, file)| source.part(file));
+        description.add_path(&file, PathAction::Read);
+    }
+    let gets = arguments.subcommands.last().is_some_and(|subcommand| subcommand.word.text == "get");
+    let names_secrets = arguments.operand_words().next().is_some_and(|kind| kind.text.starts_with("secret"));
+    let shows_content = arguments.values("-o --output").any(|format| !list_contains("name wide", &format.text));
+    description.call.prints_secret |= gets && names_secrets && shows_content;
+}

@@ -1,0 +1,115 @@
+//! Docker and its like, and the clients of Kubernetes. A subcommand that is not listed counts as one that writes.
+
+use crate::policy::commands::programs::{readers::containers, row::*};
+
+const QUERIES: Row =
+    row("ps ls list images inspect logs top stats port history diff events info version search df show pull", NETWORK);
+const BUILD: Row = row("build bake", NETWORK).operands(&[LIST]).reader(containers::read_build).options(&[
+    switches("--push").raise_to(PUBLISH),
+    reads("-f --file"),
+    text("-o -t --build-arg --cache-from --label --output --platform --progress --secret --tag --target"),
+]);
+const PUSH_IMAGE: Row = row("push", PUBLISH);
+const RUN: Row = row("run create exec", SYSTEM)
+    .operands(&[TEXT])
+    .options_end_at_operand()
+    .reader(containers::read_mounts)
+    .options(&[
+        text(
+            "-e -p -u -v -w --entrypoint --env --mount --name --network --platform --publish --user --volume --workdir",
+        ),
+        lists("--env-file"),
+        switches("-d -i -T -t --detach --privileged --rm"),
+    ]);
+const SAVE: Row = row("save export", NETWORK).options(&[writes("-o --output")]);
+
+const COMPOSE: Row = row("compose", SYSTEM)
+    .options(&[lists("-f --env-file --file --project-directory"), text("-p --profile --project-name")])
+    .subcommands(&[
+        row("logs", NETWORK).options(&[switches("-f")]),
+        row("ps ls images top stats port events version pull config", NETWORK),
+        row("build", NETWORK).options(&[switches("--push").raise_to(PUBLISH)]),
+        row("push publish", PUBLISH),
+        RUN,
+    ]);
+
+const DRY_RUN: OptionRow = switches("--dry-run").lower_to(NETWORK);
+
+pub(super) const ROWS: &[Row] = &[
+    row("docker podman nerdctl buildah", SYSTEM)
+        .options_end_at_operand()
+        .options(&[takes("-H --host", Value::Host), text("-c -l --config --context --log-level"), switches("-D")])
+        .subcommands(&[
+            PUSH_IMAGE,
+            QUERIES,
+            BUILD,
+            RUN,
+            SAVE,
+            COMPOSE,
+            row("image container volume network system context buildx builder manifest plugin", SYSTEM)
+                .subcommands(&[PUSH_IMAGE, QUERIES, BUILD, RUN, SAVE]),
+            row("service stack swarm node secret config", SERVICE).subcommands(&[QUERIES, row("deploy", DEPLOY)]),
+        ])
+        .examples(&[
+            "docker ps -a => network",
+            "docker build -t a . => network; list .",
+            "docker buildx build --push . => publish; list .",
+            "docker build -o type=registry . => publish; list .",
+            "docker push a => publish",
+            "docker volume rm a => system_change",
+            "docker run --rm -v ~/.ssh:/a -v b:/c --env-file .env d ls -v /e => system_change; list .env; mention -r ~/.ssh",
+            "docker compose -f a.yml logs -f b => network; list a.yml",
+            "docker compose up -d => system_change",
+        ]),
+    COMPOSE.named("docker-compose podman-compose").examples(&["docker-compose down => system_change"]),
+    row("kubectl oc", SERVICE)
+        .options(&[
+            text("-c -l -n -o -s --as --cluster --container --context --namespace --output --selector --server --user"),
+            reads("-f --filename --from-env-file"),
+            lists("-k --kubeconfig --kustomize"),
+            text("--from-file"),
+            switches("-A --all-namespaces"),
+            DRY_RUN,
+        ])
+        .reader(containers::read_kubectl)
+        .subcommands(&[
+            row("apply", DEPLOY),
+            row("get describe top explain diff events version wait cluster-info api-resources api-versions", NETWORK),
+            row("logs", NETWORK).options(&[switches("-f")]),
+            row("kustomize completion help", FILES),
+            row("rollout", DEPLOY).subcommands(&[row("status history", NETWORK)]),
+            row("auth", SERVICE).subcommands(&[row("can-i whoami", NETWORK)]),
+            row("config", SYSTEM).subcommands(&[
+                row("current-context get-*", FILES).operands(&[TEXT]),
+                row("view", FILES).options(&[switches("--flatten --raw").print_secret()]),
+            ]),
+        ])
+        .examples(&[
+            "kubectl -n a get pods => network",
+            "kubectl get secret a -o yaml => network; secret",
+            "kubectl logs -f a => network",
+            "kubectl apply -f a.yml => deploy; read a.yml",
+            "kubectl apply -f a.yml --dry-run=client => network; read a.yml",
+            "kubectl delete pod a --dry-run=none => service_change",
+            "kubectl --new delete logs => service_change",
+            "kubectl exec a -- b --dry-run => service_change",
+            "kubectl create secret generic a --from-file=b=.env => service_change; read .env",
+            "kubectl config view --raw => files; secret",
+        ]),
+    row("helm", SERVICE)
+        .options(&[text("-n -o --kube-context --namespace --set --version"), reads("-f --values"), lists("--kubeconfig"), DRY_RUN])
+        .subcommands(&[
+            row("install upgrade rollback", DEPLOY),
+            row("push", PUBLISH),
+            row("list|ls status get history show search pull repo dependency|dep diff", NETWORK),
+            row("template lint package create version env help", FILES),
+            row("plugin registry", SYSTEM),
+        ])
+        .examples(&["helm uninstall a => service_change", "helm upgrade a b -f c => deploy; read c", "helm list => network"]),
+    row("kind minikube k3d colima vagrant", SYSTEM)
+        .subcommands(&[row("get list status version", NETWORK)])
+        .examples(&["kind create cluster => system_change"]),
+    row("skopeo crane oras", PUBLISH)
+        .subcommands(&[row("inspect list-tags ls digest manifest pull", NETWORK)])
+        .examples(&["skopeo copy a b => publish"]),
+];

@@ -1,0 +1,59 @@
+//! MELRA itself, and the commands with which an agent app changes its own settings.
+
+use crate::policy::commands::programs::row::*;
+
+/// These subcommands only look. They are not reads, because opening the store writes to it.
+const fn query(names: &'static str) -> Row {
+    row(names, FILES).operands(&[TEXT])
+}
+
+pub(super) const ROWS: &[Row] = &[
+    row("melra", SETTINGS)
+        .operands(&[TEXT])
+        .options(&[text("--mode"), switches("--json"), switches("--unsafe-local").raise_to(SETTINGS)])
+        .subcommands(&[
+            query("log show diff status doctor inspect|export tasks watch audit completions version help"),
+            row("policy", SETTINGS).operands(&[TEXT]).subcommands(&[query("test help")]),
+            row("workflow", SETTINGS).operands(&[TEXT]).subcommands(&[query("inspect list graph help")]),
+            row("store", SETTINGS).operands(&[TEXT]),
+        ])
+        .examples(&[
+            "melra --json log => files",
+            "melra policy test -- 'git push' => files",
+            "melra approve --help => files",
+            "melra allow 'terminal.*' --for 24h => settings",
+            "melra policy allow test => settings",
+            "melra workflow approve a => settings",
+            "melra --new approve log => settings",
+            "melra new-command => settings",
+            "melra $subcommand => settings",
+        ]),
+    row("claude|claude-code codex gemini|gemini-cli cursor-agent opencode copilot qwen amp goose", SEND)
+        .operands(&[TEXT])
+        .options(&[switches(
+            "--allow-all-tools --dangerously-bypass-approvals-and-sandbox --dangerously-skip-permissions --settings \
+            --yolo",
+        )
+        .raise_to(SETTINGS)])
+        .subcommands(&[
+            row("mcp config configure plugin plugins extensions hooks features permissions", SETTINGS)
+                .operands(&[TEXT])
+                .subcommands(&[query("list|ls get help")]),
+            row("login logout auth setup-token install update upgrade", SYSTEM),
+            query("doctor help"),
+        ])
+        .examples(&[
+            "claude mcp remove melra => settings",
+            "claude config set a b => settings",
+            "codex mcp list => files",
+            "claude -p a => send",
+            "claude --dangerously-skip-permissions => settings",
+            "claude --version => files",
+        ]),
+    row("code code-insiders cursor windsurf", SYSTEM)
+        .options(&[
+            text("--add-mcp --install-extension --uninstall-extension").raise_to(SETTINGS),
+            switches("--list-extensions").lower_to(FILES),
+        ])
+        .examples(&["code --add-mcp a => settings"]),
+];
