@@ -257,13 +257,14 @@ fn a_rule_that_allows_covers_only_what_it_certainly_names() {
 #[test]
 fn under_confirm_a_script_needs_a_shell_and_each_of_its_programs_must_be_admitted() {
     assert_scripts(&policy_with(json!({})), &[("ls", "deny shell_disabled")]);
-    let rules = json!([{"decision": "allow", "command": "pytest"}]);
+    let rules = json!([{"decision": "allow", "command": "pytest"}, {"decision": "allow", "command": "cargo test"}]);
     assert_scripts(
         &policy_with(json!({"shell": true, "rules": rules})),
         &[
             ("cd api && uv run pytest -q | tail -20", "allow rule:0"),
             ("git status | head", "allow read_only_operation"),
             ("npm test", "confirm explicit_approval_required"),
+            ("cargo build", "confirm explicit_approval_required"),
             ("pytest; make", "deny command_not_allowlisted"),
             ("sh -c make", "deny command_not_allowlisted"),
             ("eval \"$x\"", "deny command_not_allowlisted"),

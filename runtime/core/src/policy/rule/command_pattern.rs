@@ -126,7 +126,7 @@ impl CommandPattern {
 
     /// Whether the part starts this program. An agent can give any file a program's name, so a name does not let a file
     /// that is run by its path use the network.
-    fn admits_program(&self, part: &CommandPart) -> bool {
+    pub(super) fn admits_program(&self, part: &CommandPart) -> bool {
         let Some(first) = part.words.first().filter(|_| part.call.program.as_ref() == Some(&self.program)) else {
             return false;
         };

@@ -136,7 +136,7 @@ impl CompiledRule {
 
     /// Whether the rule admits the subject's program, as `allowedCommands` would.
     pub(in crate::policy) fn admits_program(&self, subject: &Subject<'_>) -> bool {
-        self.command.is_some() && self.matches_besides_path(subject)
+        self.command.as_ref().zip(subject.command).is_some_and(|(pattern, command)| pattern.admits_program(command.part()))
     }
 
     /// Whether the rule has `command` or `flags`, and so could match what a command that cannot be known hides.
