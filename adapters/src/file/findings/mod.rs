@@ -50,7 +50,9 @@ pub(super) fn find_paths(workspace: &Workspace, policy: &Policy, named: &[NamedP
         found: Vec::new(),
     };
     for path in named {
-        let matches = if path.form == WordForm::Glob {
+        // A search of a whole tree is not stopped by what it may meet there. The sandbox hides that from it.
+        let is_search = path.action <= PathAction::Read && path.text.contains("**");
+        let matches = if path.form == WordForm::Glob && !is_search {
             globs::expand(&path.start, &path.text, &mut finder.entries_left)
         } else {
             Vec::new()

@@ -70,7 +70,12 @@ fn a_search_or_list_leaves_out_and_counts_what_may_not_be_read() {
 
     let asked = agent.call("search_files", json!({"pattern": "KEY", "path": ".env"}));
     assert_eq!(approve(&agent, &asked)["result"]["matches"][0]["text"], "KEY=zq7");
-    assert!(!run_line(&agent, "grep -r KEY . | sort").to_string().contains("zq7"));
+    for line in
+        ["grep -r KEY . | sort", "find . -type f -exec grep -H KEY {} + | sort", "ls -A | xargs grep -sr KEY | sort"]
+    {
+        let found = output_of(&agent, line);
+        assert!(found.contains("src/app.py") && !found.contains("zq7"), "{line}: {found}");
+    }
 }
 
 #[test]

@@ -219,8 +219,10 @@ impl StartingCommand<'_> {
     /// secrets are hidden only from a script that runs no code.
     fn hides_workspace_secrets(&self) -> bool {
         let mut paths = self.parts.iter().flat_map(|part| &part.call.paths);
-        let reads_unnamed_files = paths
-            .any(|used| used.action == PathAction::Read && (used.is_recursive || used.path.form == WordForm::Unknown));
+        let reads_unnamed_files = paths.any(|used| {
+            used.action == PathAction::Read
+                && (used.is_recursive || used.path.form == WordForm::Unknown || used.path.text.contains("**"))
+        });
         let names_allowed_secret = || {
             self.subjects
                 .iter()

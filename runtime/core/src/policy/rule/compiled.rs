@@ -136,7 +136,10 @@ impl CompiledRule {
 
     /// Whether the rule admits the subject's program, as `allowedCommands` would.
     pub(in crate::policy) fn admits_program(&self, subject: &Subject<'_>) -> bool {
-        self.command.as_ref().zip(subject.command).is_some_and(|(pattern, command)| pattern.admits_program(command.part()))
+        self.command
+            .as_ref()
+            .zip(subject.command)
+            .is_some_and(|(pattern, command)| pattern.admits_program(command.part()))
     }
 
     /// Whether the rule has `command` or `flags`, and so could match what a command that cannot be known hides.
