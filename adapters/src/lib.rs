@@ -28,8 +28,8 @@ pub use mcp::McpAdapter;
 pub use memory::MemoryAdapter;
 pub use system::SystemAdapter;
 pub use terminal::{
-    GUARD_SUBCOMMAND, GuardConfig, TerminalAdapter, can_confine_unasked_commands, guard_main, passes_through,
-    sandbox_support,
+    GUARD_SUBCOMMAND, GuardConfig, SandboxGap, TerminalAdapter, can_confine_unasked_commands, guard_main,
+    passes_through, sandbox_gaps, sandbox_support,
 };
 
 pub use crate::compat::root::*;

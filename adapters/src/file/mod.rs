@@ -37,9 +37,16 @@ mod text;
 mod undo;
 
 pub use adapter::FileAdapter;
+pub(crate) use disk::{folder::Folder, writable_folder::WritableFolder};
+pub(crate) use error::FileError;
 pub(crate) use findings::find_named_paths;
 pub use history::{
     FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection, SelectionDiff, TaskSelector,
     WorkspaceHistory,
 };
-pub(crate) use paths::app_settings::locations::AGENT_SETTINGS;
+pub(crate) use paths::app_settings::{
+    locations::{AGENT_SETTINGS, MIXED_FOLDERS, SHARED_FOLDERS},
+    protected::user_settings,
+};
+pub(crate) use search::gitignore::TOOL_FOLDER_MARKERS;
+pub(crate) use snapshot::coverage::has_rebuilt_name;

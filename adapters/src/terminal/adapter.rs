@@ -110,7 +110,8 @@ impl TerminalAdapter {
         let preparing = on_blocking_thread(&context, invocation, move |context, invocation| {
             let findings = findings::find(context, &owned_operation, search_limit.wait());
             let access = context.policy.command_access(&owned_operation, authorization, findings.as_ref());
-            Ok((PreparedCommand::new(context, invocation, &access, &approved, search_limit.wait())?, access))
+            let is_job = matches!(owned_operation, TerminalOp::Start { .. });
+            Ok((PreparedCommand::new(context, invocation, &access, &approved, search_limit.wait(), is_job)?, access))
         });
         let (mut prepared, access) = tokio::select! {
             prepared = preparing => prepared?,

@@ -3,7 +3,8 @@
 //! A command passes through these modules in order:
 //!
 //! 1. `resolve` finds its executable, folder and environment, and refuses what is off limits.
-//! 2. `prepared_command` adds its `sandbox`, its `pty` and a snapshot of the `protected_files`.
+//! 2. `prepared_command` adds its `sandbox`, its `pty` and a snapshot of the `protected_files`, some of which
+//!    `restoration` puts back afterwards.
 //! 3. `process` starts a `guard` for it, captures its output, and notices its end.
 //! 4. `jobs` gives it an actor, if it is a background job.
 //! 5. `results` describes what happened.
@@ -17,6 +18,7 @@ mod command_line;
 mod environment;
 mod error;
 mod findings;
+mod folder_listing;
 mod git_read;
 mod guard;
 mod jobs;
@@ -28,6 +30,7 @@ mod protected_files;
 mod pty;
 mod repository;
 mod resolve;
+mod restoration;
 mod results;
 mod sandbox;
 mod screen;
@@ -39,5 +42,5 @@ pub use adapter::TerminalAdapter;
 pub(crate) use guard::guarded_program::{GuardedProcess, GuardedProgram};
 pub use guard::{GUARD_SUBCOMMAND, GuardConfig, guard_main};
 pub use paths::passes_through;
-pub use sandbox::{can_confine_unasked_commands, sandbox_support};
+pub use sandbox::{SandboxGap, can_confine_unasked_commands, sandbox_gaps, sandbox_support};
 pub(crate) use stdio_process::{StdioProcess, StdioProgram};

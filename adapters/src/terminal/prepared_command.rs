@@ -15,7 +15,8 @@ use super::{
     pty::Pty,
     repository::{OuterRepository, SearchLimit},
     resolve::resolve_command,
-    sandbox::Sandbox,
+    restoration::Restoration,
+    sandbox::{ExtraPaths, Sandbox, can_mask},
 };
 use crate::AdapterContext;
 
@@ -48,6 +49,8 @@ pub(crate) struct PreparedCommand {
     /// The protected files, such as git hooks, as they are before the command runs. A command that only reads needs no
     /// snapshot.
     pub(super) protected_files: Option<ProtectedFilesSnapshot>,
+    /// The protected files that are put back when the command ends. Only a sandboxed change has them.
+    pub(super) restoration: Option<Restoration>,
     /// Whether MELRA runs the command for its own purposes, in which case it is on no receipt.
     pub(super) is_internal: bool,
 }
@@ -60,6 +63,7 @@ impl PreparedCommand {
         access: &CommandAccess,
         approved: &ApprovedExecutable,
         search_limit: SearchLimit,
+        is_job: bool,
     ) -> Result<Self, TerminalError> {
         let mut spec = resolve_command(context, invocation, access)?;
         let is_change = !access.only_reads;
@@ -77,13 +81,28 @@ impl PreparedCommand {
             pty = Some(Pty::open().map_err(|error| TerminalError::PtyUnavailable(error.to_string()))?);
         }
 
-        let terminal_device = pty.as_ref().map(|pty| pty.path.as_path());
-        let outer_git_dir = outer_repository.as_ref().map(|repository| repository.common_dir.clone());
-        let sandbox = Sandbox::start_building(context, access, terminal_device, outer_git_dir)?;
-        if let Some(sandbox) = &sandbox {
-            spec.env.insert("TMPDIR".into(), sandbox.scratch.clone().into());
-            spec.sandbox = sandbox.layers;
-            spec.scratch = Some(sandbox.scratch.clone().into());
+        let mut sandbox = None;
+        let mut restoration = None;
+        if let Some(layers) = Sandbox::choose_layers(context, access)? {
+            let mut extra = ExtraPaths {
+                terminal: pty.as_ref().map(|pty| pty.path.clone()),
+                outer_git_dir: outer_repository.as_ref().map(|repository| repository.common_dir.clone()),
+                read_only: Vec::new(),
+            };
+            if is_change {
+                let mut recorded = Restoration::record(context, access.relies_on_sandbox);
+                // A job may run for hours, and what a person edits meanwhile must not be put back.
+                if is_job && !recorded.is_empty() && can_mask(layers) {
+                    extra.read_only = recorded.leave_existing_to_masks(Path::new(&spec.cwd));
+                }
+                restoration = Some(recorded);
+            }
+
+            let building = Sandbox::start_building(context, access, layers, extra)?;
+            spec.env.insert("TMPDIR".into(), building.scratch.clone().into());
+            spec.sandbox = layers;
+            spec.scratch = Some(building.scratch.clone().into());
+            sandbox = Some(building);
         }
 
         let mut protected_files = None;
@@ -98,12 +117,12 @@ impl PreparedCommand {
         };
         let max_output_chars = invocation.max_output_chars.try_into().unwrap_or(usize::MAX);
         let limits = CommandLimits { timeout_ms: invocation.timeout_ms, max_output_chars };
-        Ok(Self { spec, streams, limits, sandbox, protected_files, is_internal: false })
+        Ok(Self { spec, streams, limits, sandbox, protected_files, restoration, is_internal: false })
     }
 
     /// Prepares a command of MELRA's own, which has no sandbox and is on no receipt.
     pub(super) fn unconfined(spec: CommandSpec, streams: StreamSetup, limits: CommandLimits) -> Self {
-        Self { spec, streams, limits, sandbox: None, protected_files: None, is_internal: true }
+        Self { spec, streams, limits, sandbox: None, protected_files: None, restoration: None, is_internal: true }
     }
 
     /// Prepares a query that MELRA puts to this command's program first: in the same sandbox, and with no terminal.
@@ -117,6 +136,7 @@ impl PreparedCommand {
             limits: CommandLimits { max_output_chars, ..self.limits },
             sandbox: self.sandbox.clone(),
             protected_files: None,
+            restoration: None,
             is_internal: true,
         }
     }

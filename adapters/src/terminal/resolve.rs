@@ -85,6 +85,7 @@ pub(super) fn resolve_command(
         env,
         pty: invocation.pty,
         sandbox: SandboxLayers::default(),
+        mounts: None,
         scratch: None,
     };
     if is_enforced && commands::program_name(&spec.command) == "git" {

@@ -30,9 +30,8 @@ struct RunResult<'a> {
     output: OutputFields<'a>,
     truncated: bool,
     success: bool,
-    /// Advice for a failure that the sandbox may have caused.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
+    #[serde(flatten)]
+    sandbox: SandboxFields,
 }
 
 /// The result of `start`.
@@ -117,7 +116,17 @@ struct JobEndFields {
     /// What went wrong, unless the job ended by itself or by `stop`.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
-    /// Advice for a failure that the sandbox may have caused.
+    #[serde(flatten)]
+    sandbox: SandboxFields,
+}
+
+/// The fields that say what the sandbox did to a command that has ended.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SandboxFields {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    protected_files_restored: Vec<String>,
+    /// Advice for a failure that the sandbox may have caused, and on the files that were put back.
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
 }
@@ -155,7 +164,7 @@ pub(super) fn run_result(
         output: OutputFields::new(process),
         truncated: is_truncated(process),
         success,
-        hint,
+        sandbox: SandboxFields::new(process, hint),
     };
     Output::new(&result, verdict)
 }
@@ -175,7 +184,7 @@ fn interrupted_run_result(
         output: OutputFields::new(process),
         truncated: is_truncated(process),
         success: false,
-        hint: None,
+        sandbox: SandboxFields::new(process, None),
     };
     Output::new(&result, Verdict::Unknown(reason.to_string()))
 }
@@ -226,11 +235,12 @@ impl<'a> JobStatus<'a> {
 
 impl JobEndFields {
     fn new(end: &ProcessEnd, process: &ProcessSnapshot) -> Self {
-        let mut fields = Self { ended_at: end.ended_at, exit: ExitFields::default(), error: None, hint: None };
+        let sandbox = SandboxFields::new(process, None);
+        let mut fields = Self { ended_at: end.ended_at, exit: ExitFields::default(), error: None, sandbox };
         match &end.outcome {
             ProcessOutcome::Exited(exit) => {
                 fields.exit = (*exit).into();
-                fields.hint = sandbox_hint(process, *exit);
+                fields.sandbox = SandboxFields::new(process, sandbox_hint(process, *exit));
             }
             // A job that was asked to stop has not failed.
             ProcessOutcome::Interrupted(exit, TerminalError::Cancelled) => fields.exit = (*exit).into(),
@@ -242,6 +252,15 @@ impl JobEndFields {
             ProcessOutcome::GuardLost => fields.error = Some(TerminalError::GuardLost.to_string()),
         }
         fields
+    }
+}
+
+impl SandboxFields {
+    fn new(process: &ProcessSnapshot, failure_hint: Option<String>) -> Self {
+        let restored = process.end.as_ref().map(|end| end.restored.clone()).unwrap_or_default();
+        let hints: Vec<_> = failure_hint.into_iter().chain(restored.hints()).collect();
+        let hint = if hints.is_empty() { None } else { Some(hints.join(". Also, ")) };
+        Self { protected_files_restored: restored.restored, hint }
     }
 }
 

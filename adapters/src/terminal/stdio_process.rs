@@ -56,6 +56,7 @@ impl StdioProcess {
             env,
             pty: false,
             sandbox: SandboxLayers::default(),
+            mounts: None,
             scratch: None,
         };
 

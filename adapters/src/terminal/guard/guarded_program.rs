@@ -71,6 +71,7 @@ impl GuardConfig {
             env,
             pty: false,
             sandbox: SandboxLayers::default(),
+            mounts: None,
             scratch: scratch.map(Into::into),
         };
         channel.send(&spec).await?;

@@ -29,7 +29,7 @@ use tokio::{
     },
 };
 
-use crate::terminal::sandbox::SandboxLayers;
+use crate::terminal::sandbox::{MountPlan, SandboxLayers};
 
 /// Exactly what a guard is to start.
 ///
@@ -47,6 +47,7 @@ pub(crate) struct CommandSpec {
     /// Whether [`Descriptors::stdin`] is a terminal, which is then the command's output and controlling terminal too.
     pub(crate) pty: bool,
     pub(crate) sandbox: SandboxLayers,
+    pub(crate) mounts: Option<MountPlan>,
     /// A folder that the guard removes once the command is gone.
     pub(crate) scratch: Option<OsString>,
 }

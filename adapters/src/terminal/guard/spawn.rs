@@ -31,7 +31,7 @@ struct ExecArguments {
 pub(super) fn spawn_command(spec: &CommandSpec, stdin: OwnedFd, ruleset: Option<OwnedFd>) -> Result<Pid, GuardReport> {
     let mut enforcer = None;
     if spec.sandbox != SandboxLayers::default() {
-        let created = SandboxEnforcer::new(spec.sandbox, ruleset);
+        let created = SandboxEnforcer::new(spec.sandbox, ruleset, spec.mounts.clone());
         enforcer = Some(created.map_err(|error| GuardReport::NotConfined { errno: errno_of(&error) })?);
     }
 

@@ -150,6 +150,7 @@ mod tests {
             env: BTreeMap::new(),
             pty: false,
             sandbox: SandboxLayers::default(),
+            mounts: None,
             scratch: None,
         };
         let limits = CommandLimits { timeout_ms: 600_000, max_output_chars: 1000 };

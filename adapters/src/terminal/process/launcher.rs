@@ -85,6 +85,7 @@ impl Launcher {
             timeout_ms: command.limits.timeout_ms,
             sandbox: command.sandbox,
             protected_files: command.protected_files,
+            restoration: command.restoration,
         };
         (monitor, command.streams)
     }

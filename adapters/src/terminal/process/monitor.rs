@@ -30,6 +30,7 @@ use crate::terminal::{
         protocol::{CommandSpec, ControlChannel, GuardReport},
     },
     protected_files::ProtectedFilesSnapshot,
+    restoration::{Restoration, RestoredFiles},
     sandbox::{Sandbox, scratch},
 };
 
@@ -47,6 +48,7 @@ pub(super) struct Monitor {
     pub(super) sandbox: Option<Arc<Sandbox>>,
     /// The protected files, such as git hooks, as they were before the command, if it may change any.
     pub(super) protected_files: Option<ProtectedFilesSnapshot>,
+    pub(super) restoration: Option<Restoration>,
 }
 
 /// Why MELRA ends a command.
@@ -60,7 +62,7 @@ enum StopReason {
 impl Monitor {
     /// Runs the command under the guard that `connecting` yields, cleans up, and then publishes the command's end.
     pub(super) async fn run(self, connecting: impl Future<Output = io::Result<GuardConnection>> + Send + 'static) {
-        let Self { process, spec, launcher_closing, timeout_ms, sandbox, protected_files } = self;
+        let Self { process, spec, launcher_closing, timeout_ms, sandbox, protected_files, restoration } = self;
         let scratch_folder = spec.scratch.clone();
         let mut stop_reason = pin!(wait_for_stop_reason(&process, &launcher_closing, timeout_ms));
 
@@ -72,11 +74,20 @@ impl Monitor {
         if let Some(folder) = scratch_folder {
             clean_up_scratch(folder, &outcome, sandbox.as_deref()).await;
         }
-        let protected_files_changed = match protected_files {
-            Some(before) => spawn_blocking(move || before.changed_paths()).await.unwrap_or_default(),
-            None => Vec::new(),
-        };
-        process.mark_ended(outcome, protected_files_changed);
+        let mut restored = RestoredFiles::default();
+        let mut changed = Vec::new();
+        if let Some(before) = protected_files {
+            let restoration = restoration.filter(|_| !matches!(outcome, ProcessOutcome::NotStarted(_)));
+            // The files are put back first, so that only the changes that remain are reported.
+            let finish = move || (restoration.map(Restoration::put_back).unwrap_or_default(), before.changed_paths());
+            (restored, changed) = spawn_blocking(finish).await.unwrap_or_default();
+        }
+        for path in &restored.failed {
+            if !changed.contains(path) {
+                changed.push(path.clone());
+            }
+        }
+        process.mark_ended(outcome, changed, restored);
     }
 }
 
@@ -163,7 +174,7 @@ async fn wait_until_ready(
         return Err(TerminalError::GuardUnavailable("it exited without answering".into()));
     };
     if let Some(sandbox) = sandbox {
-        spec.wrap_in(&sandbox.wait_for_rules().await?);
+        sandbox.wait_for_rules().await?.apply_to(&mut spec);
     }
     Ok(spec)
 }

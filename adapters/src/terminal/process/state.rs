@@ -20,6 +20,7 @@ use crate::terminal::{
     error::TerminalError,
     guard::protocol::CommandExit,
     prepared_command::PreparedCommand,
+    restoration::RestoredFiles,
     sandbox::SandboxLayers,
     screen::Screen,
 };
@@ -43,6 +44,7 @@ pub(crate) struct ProcessEnd {
     pub(crate) outcome: ProcessOutcome,
     pub(crate) ended_at: Timestamp,
     protected_files_changed: Vec<String>,
+    pub(crate) restored: RestoredFiles,
 }
 
 /// One command that has been handed to a guard. Its monitor, a Tokio task, fills this in as the guard reports.
@@ -215,8 +217,13 @@ impl Process {
     }
 
     /// Publishes the command's end, which wakes all who wait for it. Only the first call counts.
-    pub(super) fn mark_ended(&self, outcome: ProcessOutcome, protected_files_changed: Vec<String>) {
-        let _ = self.end.set(ProcessEnd { outcome, ended_at: now(), protected_files_changed });
+    pub(super) fn mark_ended(
+        &self,
+        outcome: ProcessOutcome,
+        protected_files_changed: Vec<String>,
+        restored: RestoredFiles,
+    ) {
+        let _ = self.end.set(ProcessEnd { outcome, ended_at: now(), protected_files_changed, restored });
     }
 
     pub(super) fn append_stdout(&self, bytes: &[u8]) {

@@ -20,8 +20,14 @@ pub(super) fn read_gitdir_pointer(git_entry: &Path) -> Result<Option<PathBuf>, T
     Ok(path.map(|path| OsStr::from_bytes(path).into()))
 }
 
+/// Returns the git directory of `checkout`: its `.git`, or the folder that this names. Links are not resolved.
+pub(crate) fn find_git_dir(checkout: &Path) -> PathBuf {
+    let named = read_gitdir_pointer(&checkout.join(".git")).ok().flatten();
+    checkout.join(named.unwrap_or_else(|| ".git".into()))
+}
+
 /// Returns the path that `file` holds, or `None` if the file is absent or a folder.
-pub(super) fn read_first_path(file: &Path) -> Result<Option<PathBuf>, TerminalError> {
+pub(crate) fn read_first_path(file: &Path) -> Result<Option<PathBuf>, TerminalError> {
     Ok(read_paths(file)?.into_iter().next())
 }
 

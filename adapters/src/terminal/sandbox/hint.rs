@@ -1,11 +1,13 @@
 //! Guesses from a failed command's output whether the sandbox was the cause, since the system does not say.
 
-use super::layers::SandboxLayers;
+use super::layers::{PathDenial, SandboxLayers};
 
 const FILES_HINT: &str = "the sandbox may have denied a file or socket outside the workspace; \
     the operator can list it in the policy's sandbox.writable";
 const NETWORK_HINT: &str = "the sandbox keeps a command without the network trait off the network; \
     the operator can set the policy's sandbox.network to open";
+const DENIED_PATH_HINT: &str = "the policy may keep a file from this command, by a rule or as a secret; \
+    do without that file, or ask the person";
 const LOOPBACK_HINT: &str = "the sandbox keeps this command from other machines; \
     if it needs the network, run it again with \"network\": true";
 
@@ -13,6 +15,8 @@ const LOOPBACK_HINT: &str = "the sandbox keeps this command from other machines;
 const ACCESS_DENIED_PHRASES: [&str; 4] = ["permission denied", "eacces", "access is denied", "read-only file system"];
 /// How programs report `EPERM`.
 const NOT_PERMITTED_PHRASES: [&str; 2] = ["operation not permitted", "eperm"];
+/// How programs report `EBUSY`, which is the answer to moving or removing a masked path.
+const BUSY_PHRASES: [&str; 2] = ["resource busy", "ebusy"];
 /// How programs report that a host could not be found or reached.
 const UNREACHABLE_PHRASES: [&str; 6] =
     ["eai_again", "enotfound", "could not resolve", "name resolution", "couldn't connect", "failed to connect"];
@@ -31,6 +35,10 @@ pub(crate) fn for_failure(layers: SandboxLayers, output: &str) -> Option<String>
     let mut hints = Vec::new();
     let mentions_denied_file =
         || mentions(&ACCESS_DENIED_PHRASES) || (layers.seatbelt && mentions(&NOT_PERMITTED_PHRASES));
+    let mentions_mask = || mentions_denied_file() || mentions(&NOT_PERMITTED_PHRASES) || mentions(&BUSY_PHRASES);
+    if layers.path_denial == PathDenial::Enforced && mentions_mask() {
+        hints.push(DENIED_PATH_HINT);
+    }
     if layers.confines_files() && mentions_denied_file() {
         hints.push(FILES_HINT);
     }

@@ -33,6 +33,29 @@ pub(crate) enum Loopback {
     TcpAndUdp,
 }
 
+/// Whether the paths that policy denies are kept from a command.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum PathDenial {
+    #[default]
+    NothingDenied,
+    Enforced,
+    NotEnforced,
+}
+
+/// Something that a policy asks of the sandbox, and that this system cannot enforce in full.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum SandboxGap {
+    /// Under `auto` no command runs unasked.
+    UnaskedCommands,
+    /// A command whose network is local has none.
+    Loopback,
+    /// A command whose network is local has only TCP.
+    LoopbackUdp,
+    /// A command that is not a read can reach the paths that rules deny.
+    DeniedPaths,
+}
+
 /// What the policy asks of one command's sandbox.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct SandboxOptions {
@@ -62,6 +85,7 @@ pub(crate) struct SandboxLayers {
     pub(super) wants_loopback: bool,
     /// Whether seccomp denies all Unix sockets, because this Landlock cannot tell one socket's path from another's.
     pub(super) no_unix_sockets: bool,
+    pub(super) path_denial: PathDenial,
 }
 
 impl SandboxLayers {
@@ -104,7 +128,7 @@ impl SandboxLayers {
 
     /// Names what is enforced as a receipt shows it: the parts joined by `+`, or `none`.
     pub(crate) fn receipt_name(self) -> String {
-        let Self { landlock, seccomp, seatbelt, offline, loopback, no_unix_sockets, .. } = self;
+        let Self { landlock, seccomp, seatbelt, offline, loopback, no_unix_sockets, path_denial, .. } = self;
         let parts = [
             ("landlock", landlock >= LANDLOCK_WITH_TRUNCATION),
             ("landlock-v1", landlock == 1),
@@ -116,6 +140,8 @@ impl SandboxLayers {
             ("network", offline),
             ("loopback", loopback == Loopback::TcpAndUdp),
             ("loopback-tcp", loopback == Loopback::Tcp),
+            ("denied-paths", path_denial == PathDenial::Enforced),
+            ("denied-paths-not-kept", path_denial == PathDenial::NotEnforced),
         ];
         let names: Vec<_> = parts.into_iter().filter(|(_, is_enforced)| *is_enforced).map(|(name, _)| name).collect();
         if names.is_empty() { "none".into() } else { names.join("+") }

@@ -48,7 +48,7 @@ pub(crate) fn remove(path: &Path) {
     let _ = fs::remove_dir_all(path);
 }
 
-/// Removes the folder if it is empty. Inside a runtime this happens on a blocking thread, and the call returns at once.
+/// Removes a folder that no command used. Inside a runtime this happens on a blocking thread, and returns at once.
 pub(super) fn remove_unused_in_background(path: PathBuf) {
     let removal = RemoveOnDrop(path);
     match Handle::try_current() {
@@ -59,13 +59,13 @@ pub(super) fn remove_unused_in_background(path: PathBuf) {
     }
 }
 
-/// Removes an empty folder when it is dropped.
+/// Removes a scratch folder when it is dropped.
 ///
 /// A runtime that is shutting down drops its queued closures without running them, and this still removes the folder.
 struct RemoveOnDrop(PathBuf);
 
 impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
+        remove(&self.0);
     }
 }

@@ -2,13 +2,17 @@
 
 use std::path::PathBuf;
 
+use melra_adapters::SandboxGap;
 use melra_core::{
     policy::{Policy, SandboxUse},
     refusal::Refusal,
     store::StoreError,
 };
 
-use super::{checks::edit_policy_command, finding::Finding};
+use super::{
+    checks::edit_policy_command,
+    finding::{CheckStatus, Finding},
+};
 use crate::{
     environment::variable,
     failure::Failure,
@@ -83,7 +87,32 @@ pub(super) fn probe_desktop() -> Finding {
 pub(super) fn probe_sandbox(settings: &Settings, policy: &Policy) -> Finding {
     let fix_if_missing =
         edit_policy_command(settings, "enable Landlock in the kernel, or here set sandbox.use to auto");
-    assess_sandbox(melra_adapters::sandbox_support(), policy.rules.sandbox().r#use, fix_if_missing)
+    let finding = assess_sandbox(melra_adapters::sandbox_support(), policy.rules.sandbox().r#use, fix_if_missing);
+    if finding.status == CheckStatus::Fail {
+        return finding;
+    }
+    melra_adapters::sandbox_gaps(policy).into_iter().fold(finding, add_gap)
+}
+
+/// Adds to `finding` one thing that the policy asks for and the sandbox cannot enforce. The first fix is kept.
+fn add_gap(finding: Finding, gap: SandboxGap) -> Finding {
+    let (problem, fix) = match gap {
+        SandboxGap::UnaskedCommands => {
+            ("under auto every command asks", "uname -r  # auto needs Linux 6.2 or later, and sandbox.use not off")
+        }
+        SandboxGap::Loopback => (
+            "a command with a local network has no network",
+            "uname -r  # loopback needs Linux 6.7 or later, and in a container CAP_SYS_PTRACE",
+        ),
+        SandboxGap::LoopbackUdp => {
+            ("a command with a local network has TCP but no UDP", "uname -r  # UDP needs version 10 of Landlock")
+        }
+        SandboxGap::DeniedPaths => (
+            "denied paths are not kept from commands",
+            "unshare --map-root-user --mount true  # this must work, and sandbox.use must not be off",
+        ),
+    };
+    Finding::warn(format!("{}; {problem}", finding.detail), finding.fix.as_deref().unwrap_or(fix))
 }
 
 /// Compares the sandbox that the policy asks for with the one that this system has. `support` names the layers of the

@@ -4,6 +4,8 @@
 #![cfg(target_os = "linux")]
 
 mod network;
+mod paths;
+mod put_back;
 
 use std::{fs, process::Command};
 
@@ -64,11 +66,26 @@ impl Site {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Builds a request to run `script` from a file, so that policy sees none of it and only the sandbox limits it.
+    fn unseen(&self, script: &str) -> Value {
+        let file = self.fixture.root.join("script.sh");
+        fs::write(&file, format!("set -e\n{script}")).unwrap();
+        terminal_run("sh", &[file.to_str().unwrap()])
+    }
+
     fn serve(&self) -> McpClient {
         let client = McpClient::start_command(&mut self.shell("exec ~/melra serve"));
         client.initialize("2025-11-25");
         client
     }
+}
+
+/// Runs a request that must need no approval.
+#[track_caller]
+fn run_unasked(agent: &McpClient, request: &Value) -> Value {
+    let task = agent.plan(request);
+    assert_eq!(task["status"], "planned", "{task}");
+    agent.execute(&task)
 }
 
 #[track_caller]

@@ -16,6 +16,9 @@ use super::{
 };
 use crate::operation::{Classification, Effect, OperationKind, TerminalOp, Trait};
 
+/// The programs that change a file by putting another in its place, which takes the right to change its folder.
+const REPLACING_PROGRAMS: [&str; 5] = ["sed", "perl", "mv", "ln", "install"];
+
 /// The limits of one command.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[doc(hidden)]
@@ -40,6 +43,7 @@ pub struct CommandAccess {
     /// What rules keep the command from changing.
     pub read_only_paths: Vec<PathPattern>,
     /// The absolute paths outside the workspace that the command was approved to change. They need not exist.
+    /// The folder of a path that is deleted or replaced is among them.
     pub approved_paths: Vec<PathBuf>,
     /// The programs that the command line names, whose download caches must exist.
     pub programs: Vec<String>,
@@ -256,11 +260,15 @@ impl StartingCommand<'_> {
     fn approved_paths(&self) -> Vec<PathBuf> {
         let policy = self.policy;
         let mut approved = Vec::new();
-        for subject in self.subjects.iter().filter(|_| self.is_auto()) {
+        for (part, subject) in self.parts.iter().zip(&self.subjects).filter(|_| self.is_auto()) {
+            let replaces_files = part.call.program.as_deref().is_some_and(|name| REPLACING_PROGRAMS.contains(&name));
             for found in subject.paths.iter().filter(|found| found.is_changed() && policy.is_outside_sandbox(found)) {
                 let is_approved = self.authorization == Authorization::Person
                     || policy.rule_allowing_outside(subject, found).is_some();
                 if is_approved && !found.spelt.starts_with(&policy.workspace) {
+                    let changes_folder = replaces_files || found.action == PathAction::Delete;
+                    let folder = found.spelt.parent().filter(|_| changes_folder);
+                    approved.extend(folder.map(PathBuf::from));
                     approved.push(found.spelt.clone());
                 }
             }

@@ -128,10 +128,10 @@ pub(crate) const AGENT_SETTINGS: &[&str] = paths! {
 };
 
 /// The folders of `AGENT_SETTINGS` that a project also uses for ordinary content.
-pub(super) const MIXED_FOLDERS: &[&str] = &[".agents", ".clinerules", ".github", ".github/copilot"];
+pub(crate) const MIXED_FOLDERS: &[&str] = &[".agents", ".clinerules", ".github", ".github/copilot"];
 
 /// Folders that many tools make in a project. They hold an agent's settings only in the user's home.
-pub(super) const SHARED_FOLDERS: &[&str] = &[".cache", ".config"];
+pub(crate) const SHARED_FOLDERS: &[&str] = &[".cache", ".config"];
 
 /// Files that are protected only in the workspace's root. OpenCode loads the plugins that they name. Deeper in a
 /// project, such a name is more likely another program's.

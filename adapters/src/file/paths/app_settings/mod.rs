@@ -1,4 +1,4 @@
 //! Protects the settings of agent apps. An agent that could change them could set its app to bypass MELRA.
 
 pub(crate) mod locations;
-pub(super) mod protected;
+pub(crate) mod protected;

@@ -122,7 +122,7 @@ fn last_name(path: &Path) -> &OsStr {
 }
 
 /// The settings in the user's home, and wherever this process's environment moves them.
-fn user_settings() -> Vec<PathBuf> {
+pub(crate) fn user_settings() -> Vec<PathBuf> {
     let mut paths: Vec<_> = PATH_VARIABLES.iter().filter_map(|name| path_from_variable(name)).collect();
     for (name, usual_folder, subfolder) in FOLDER_VARIABLES {
         let Some(moved_folder) = path_from_variable(name) else { continue };

@@ -17,7 +17,8 @@ use landlock::{
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, openat};
 
-use crate::terminal::sandbox::{layers::SandboxLayers, path_access::PathAccess};
+use super::mounts;
+use crate::terminal::sandbox::{command_sandbox::SandboxSetup, layers::SandboxLayers, path_access::PathAccess};
 
 /// The last version of Landlock's ABI that adds anything used here.
 pub(super) const NEWEST_ABI: u8 = 9;
@@ -45,9 +46,9 @@ impl RuleBuilder {
         Ok((Self { ruleset: Some(ruleset) }, descriptor))
     }
 
-    /// Adds the rules for `access`. Returns the command line that has to start the command, which on Linux is empty.
-    pub(crate) fn build(self, access: &PathAccess) -> io::Result<Vec<String>> {
-        let Some(mut ruleset) = self.ruleset else { return Ok(Vec::new()) };
+    /// Adds the rules for `access`.
+    pub(crate) fn build(self, access: &PathAccess) -> io::Result<SandboxSetup> {
+        let Some(mut ruleset) = self.ruleset else { return Ok(SandboxSetup::default()) };
         let read = AccessFs::ReadFile.into();
         // A device node in the workspace would be a way into the disk.
         let write = restricted_rights(ruleset.abi) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
@@ -57,13 +58,16 @@ impl RuleBuilder {
         for path in &access.writable_except_hidden {
             ruleset.grant_except(path, write, &access.hidden);
         }
+        for path in &access.approved {
+            ruleset.grant_except(path, write & !AccessFs::ResolveUnix, &access.unapproved);
+        }
         for path in &access.writable {
-            ruleset.grant(CWD, path, write).map_err(io::Error::other)?;
+            ruleset.grant_despite_hidden_above(path, write, &access.hidden).map_err(io::Error::other)?;
         }
         for path in &access.readable {
-            ruleset.grant(CWD, path, read).map_err(io::Error::other)?;
+            ruleset.grant_despite_hidden_above(path, read, &access.hidden).map_err(io::Error::other)?;
         }
-        Ok(Vec::new())
+        Ok(SandboxSetup { mounts: mounts::plan(&access.masks, &access.scratch)?, ..SandboxSetup::default() })
     }
 }
 
@@ -106,6 +110,22 @@ impl LandlockRuleset {
             rights = file_rights;
         }
         (&mut self.rules).add_rule(PathBeneath::new(target, rights))?;
+        Ok(())
+    }
+
+    /// Like [`Self::grant_except`], but `path` may itself lie in a hidden folder.
+    fn grant_despite_hidden_above(
+        &mut self,
+        path: &Path,
+        rights: BitFlags<AccessFs>,
+        hidden: &[PathBuf],
+    ) -> Result<(), RulesetError> {
+        let inside: Vec<_> =
+            hidden.iter().filter(|hidden| *hidden != path && hidden.starts_with(path)).cloned().collect();
+        if inside.is_empty() {
+            return self.grant(CWD, path, rights);
+        }
+        self.grant_except(path, rights, &inside);
         Ok(())
     }
 

@@ -1,10 +1,12 @@
 //! The sandbox on Linux.
 //!
 //! Landlock confines files, signals and Unix sockets, and seccomp does the rest. The command also loses those of root's
-//! capabilities that would get around them.
+//! capabilities that would get around them. A local network and masked paths each take more: see [`loopback`] and
+//! [`mounts`].
 
 mod landlock_rules;
 mod loopback;
+mod mounts;
 mod seccomp_filter;
 
 use std::{
@@ -16,9 +18,13 @@ use std::{
 use libc::{c_long, c_ulong};
 use seccompiler::BpfProgram;
 
-use super::layers::{Loopback, SandboxLayers, SystemSupport};
+use super::{
+    layers::{Loopback, SandboxLayers, SystemSupport},
+    masks::MountPlan,
+};
 pub(crate) use landlock_rules::RuleBuilder;
 pub(crate) use loopback::probe_loopback;
+pub(crate) use mounts::probe_masks;
 
 /// The version of the `capget` and `capset` interface that is used here.
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
@@ -26,6 +32,8 @@ const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 /// NET_BIND_SERVICE, all of which the sandbox still bounds. Others would let root read any process's memory, or load
 /// code into the kernel.
 const KEPT_CAPABILITIES: u32 = 0b100_1111_1011;
+/// The capability to ignore the modes of files.
+const DAC_OVERRIDE: u32 = 0b10;
 /// The value of an argument that a system call does not use.
 const UNUSED: c_ulong = 0;
 
@@ -49,6 +57,7 @@ pub(crate) fn probe_support() -> SystemSupport {
 
 /// All that a child process needs to confine itself. It is made before the fork, and applied before the exec.
 pub(crate) struct SandboxEnforcer {
+    mounts: Option<MountPlan>,
     landlock_rulesets: Vec<OwnedFd>,
     seccomp_filter: Option<BpfProgram>,
 }
@@ -58,7 +67,7 @@ impl SandboxEnforcer {
     ///
     /// If `layers` offer loopback, this starts the thread that answers the command's network calls, and the command
     /// must be started from the calling thread.
-    pub(crate) fn new(layers: SandboxLayers, ruleset: Option<OwnedFd>) -> io::Result<Self> {
+    pub(crate) fn new(layers: SandboxLayers, ruleset: Option<OwnedFd>, mounts: Option<MountPlan>) -> io::Result<Self> {
         if ruleset.is_some() != (layers.landlock > 0) {
             return Err(io::ErrorKind::InvalidInput.into());
         }
@@ -69,11 +78,19 @@ impl SandboxEnforcer {
             landlock_rulesets.push(loopback::ruleset_without_ports(layers.loopback)?);
             loopback::start_answering_calls()?;
         }
-        Ok(Self { landlock_rulesets, seccomp_filter: filter })
+        Ok(Self { mounts, landlock_rulesets, seccomp_filter: filter })
     }
 
-    /// Confines the calling thread, and all that it starts, for good.
+    /// Confines the calling thread, and all that it starts, for good. With mounts, it must be its process's only one.
     pub(crate) fn confine_this_thread(&self) -> io::Result<()> {
+        let mut kept_capabilities = KEPT_CAPABILITIES;
+        if let Some(plan) = &self.mounts {
+            mounts::apply(plan)?;
+            if plan.binds_root_to_modes {
+                kept_capabilities &= !DAC_OVERRIDE;
+            }
+        }
+
         // The header holds the version and a pid, where 0 means this thread.
         let mut header = [CAPABILITY_VERSION_3, 0];
         // These are the low halves of the effective, permitted and inheritable sets, and then the high halves.
@@ -84,7 +101,7 @@ impl SandboxEnforcer {
         #[expect(unsafe_code, reason = "no safe wrappers; the two arrays have the layout that version 3 asks for")]
         unsafe {
             check_syscall(libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()))?;
-            let kept_sets = [sets[0], sets[1], sets[2], 0, 0, 0].map(|set| set & KEPT_CAPABILITIES);
+            let kept_sets = [sets[0], sets[1], sets[2], 0, 0, 0].map(|set| set & kept_capabilities);
             if kept_sets != sets {
                 check_syscall(libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept_sets.as_ptr()))?;
             }
@@ -157,7 +174,7 @@ mod tests {
             let layers = SandboxLayers::choose(SystemSupport { landlock, ..support }, options).unwrap();
             let (rule_builder, ruleset) = RuleBuilder::new(layers).unwrap();
             rule_builder.build(&access).unwrap();
-            let enforcer = SandboxEnforcer::new(layers, ruleset).unwrap();
+            let enforcer = SandboxEnforcer::new(layers, ruleset, None).unwrap();
 
             let root = &root;
             let receipt_names = |part| layers.receipt_name().split('+').any(|named| named == part);
