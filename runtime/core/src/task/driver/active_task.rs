@@ -147,8 +147,9 @@ impl<H: TaskHost> ActiveTask<H> {
             return Err(Refusal::ShuttingDown);
         }
 
-        let Execution { answer, look: mut observation, slot, .. } = *execution;
-        let hold = observation.survey.as_mut().ok().and_then(|survey| survey.hold.take());
+        let Execution { answer, look: observation, slot, .. } = *execution;
+        // The survey keeps its own reference until the claim is decided, because its findings travel in the hold.
+        let hold = observation.survey.as_ref().ok().and_then(|survey| survey.hold.clone());
         self.apply(host, Event::ExecuteAsked { answer, observation }).await?;
 
         if let Some(work) = &mut self.work {
