@@ -77,7 +77,7 @@ fn ordinary_work_with_git_stands() {
         "git branch --track x origin/x; git branch -m x y; git branch -D y",
         "git clone -q . copy; git -C copy checkout -qb x origin/HEAD",
         "git worktree add -q tree",
-        "git -c protocol.file.allow=always submodule -q add ./nested module",
+        "git -c protocol.file.allow=always submodule -q add $PWD/nested module",
         "mv copy moved",
         "rm -rf moved tree module",
         "rm -rf .git",
