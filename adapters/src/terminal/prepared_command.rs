@@ -90,7 +90,7 @@ impl PreparedCommand {
                 read_only: Vec::new(),
             };
             if is_change {
-                let mut recorded = Restoration::record(context, access.relies_on_sandbox);
+                let recorded = Restoration::record(context, access.relies_on_sandbox);
                 // A job may run for hours, and what a person edits meanwhile must not be put back.
                 if is_job && !recorded.is_empty() && can_mask(layers) {
                     extra.read_only = recorded.leave_existing_to_masks(Path::new(&spec.cwd));

@@ -33,14 +33,14 @@ pub(super) struct Listing {
     /// Each file or link, by its absolute path.
     pub(super) files: BTreeMap<PathBuf, ProtectedFile>,
     /// The owner of each place, if it exists.
-    pub(super) owners: BTreeMap<PathBuf, FolderId>,
+    pub(super) owners: BTreeMap<PathBuf, EntryId>,
     /// The owners that are git directories.
     pub(super) git_dirs: BTreeSet<PathBuf>,
 }
 
-/// Tells a folder from a later one of the same name.
+/// Tells a file or folder from a later one of the same name.
 #[derive(Debug, PartialEq)]
-pub(super) struct FolderId {
+pub(super) struct EntryId {
     inode: u64,
     created: Option<SystemTime>,
 }
@@ -50,6 +50,9 @@ pub(super) struct ProtectedFile {
     pub(super) owner: PathBuf,
     pub(super) role: Role,
     pub(super) content: Content,
+    /// The time of the last change, in seconds and nanoseconds. A new hard link counts as a change.
+    pub(super) changed_at: (i64, i64),
+    pub(super) has_other_names: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -65,6 +68,12 @@ pub(super) enum Content {
         changed_at_seconds: i64,
         changed_at_nanoseconds: i64,
     },
+}
+
+impl EntryId {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        Self { inode: metadata.ino(), created: metadata.created().ok() }
+    }
 }
 
 impl ProtectedFile {
@@ -127,7 +136,7 @@ impl Listing {
             if !owner.canonicalize().is_ok_and(|resolved| resolved == *owner) {
                 return Vec::new();
             }
-            self.owners.insert(owner.clone(), FolderId { inode: metadata.ino(), created: metadata.created().ok() });
+            self.owners.insert(owner.clone(), EntryId::of(&metadata));
         }
         if *role == Role::GitConfig {
             self.git_dirs.insert(owner.clone());
@@ -143,8 +152,14 @@ impl Listing {
             }
             let Some(metadata) = unlocked.inspect(&path) else { continue };
             if !metadata.is_dir() {
-                let content = read_content(&path, &metadata, &mut bytes_left);
-                self.files.entry(path.clone()).or_insert(ProtectedFile { owner: owner.clone(), role: *role, content });
+                let file = ProtectedFile {
+                    owner: owner.clone(),
+                    role: *role,
+                    content: read_content(&path, &metadata, &mut bytes_left),
+                    changed_at: (metadata.ctime(), metadata.ctime_nsec()),
+                    has_other_names: metadata.nlink() > 1,
+                };
+                self.files.entry(path.clone()).or_insert(file);
                 found.push(path);
             } else if matches!(role, Role::Settings | Role::GitHooks) {
                 unvisited.extend(unlocked.list(&path).into_iter().map(|(name, _)| path.join(name)));

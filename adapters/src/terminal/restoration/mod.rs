@@ -13,13 +13,14 @@ mod verdict;
 mod writer;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
+    mem,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use crate::AdapterContext;
-use listing::{Listing, UnlockedFolders};
+use listing::{EntryId, Listing, UnlockedFolders};
 use places::{Place, Role};
 
 /// The folder in MELRA's home that keeps what was replaced, in case it was a person's edit and not the command's.
@@ -31,7 +32,16 @@ const MAX_LISTED_PATHS: usize = 20;
 ///
 /// One command may have recorded a file that another had planted. When that file is put back, the record must change
 /// too, or the first command would plant it again.
-static RECORDS: Mutex<Vec<Weak<Mutex<Listing>>>> = Mutex::new(Vec::new());
+static RECORDS: Mutex<Vec<Weak<Mutex<Record>>>> = Mutex::new(Vec::new());
+
+/// The part of a [`Restoration`] that the end of another command can change.
+#[derive(Default)]
+struct Record {
+    before: Listing,
+    /// The paths that are read-only to the command, so that any change there is somebody else's. A mask is lost with
+    /// the entry that it was put on.
+    masked: BTreeMap<PathBuf, EntryId>,
+}
 
 /// The protected files as they were before one command.
 pub(crate) struct Restoration {
@@ -40,9 +50,7 @@ pub(crate) struct Restoration {
     /// Whether every protected file in the workspace is put back. Otherwise only the team's rules are.
     covers_all: bool,
     places: BTreeSet<Place>,
-    before: Arc<Mutex<Listing>>,
-    /// The paths that the command cannot change, so that any change there is somebody else's.
-    masked: Vec<PathBuf>,
+    record: Arc<Mutex<Record>>,
 }
 
 /// What became of the protected files that a command changed. Each path is relative to the workspace.
@@ -59,31 +67,38 @@ impl Restoration {
             melra_home: context.home.clone(),
             covers_all,
             places: BTreeSet::new(),
-            before: Arc::default(),
-            masked: Vec::new(),
+            record: Arc::default(),
         };
         let mut unlocked = UnlockedFolders::default();
         this.places = this.find_places(&mut unlocked);
 
         let mut records = lock(&RECORDS);
         let before = Listing::read_with_referenced(&mut this.places, &this.workspace, &mut unlocked);
-        this.before = Arc::new(Mutex::new(before));
+        lock(&this.record).before = before;
         records.retain(|record| record.strong_count() > 0);
-        records.push(Arc::downgrade(&this.before));
+        records.push(Arc::downgrade(&this.record));
         this
     }
 
     /// Whether no protected file exists yet.
     pub(super) fn is_empty(&self) -> bool {
-        lock(&self.before).files.is_empty()
+        lock(&self.record).before.files.is_empty()
     }
 
     /// Returns the existing settings and hooks, which the caller must make read-only, and no longer puts them back.
-    pub(super) fn leave_existing_to_masks(&mut self, cwd: &Path) -> Vec<PathBuf> {
+    pub(super) fn leave_existing_to_masks(&self, cwd: &Path) -> Vec<PathBuf> {
         let maskable = self.places.iter().filter(|place| matches!(place.role, Role::Settings | Role::GitHooks));
         let paths: BTreeSet<_> = maskable.filter_map(Place::existing_path_to_mask).collect();
-        self.masked = paths.into_iter().filter(|path| !cwd.starts_with(path)).collect();
-        self.masked.clone()
+        let mut record = lock(&self.record);
+        for path in paths.into_iter().filter(|path| !cwd.starts_with(path)) {
+            // A file could be changed through another hard link.
+            let has_other_names =
+                record.before.files.iter().any(|(name, file)| name.starts_with(&path) && file.has_other_names);
+            if !has_other_names && let Ok(metadata) = path.symlink_metadata() {
+                record.masked.insert(path, EntryId::of(&metadata));
+            }
+        }
+        record.masked.keys().cloned().collect()
     }
 
     /// Undoes the command's changes to the protected files. Call it once the command's processes are gone.
@@ -94,14 +109,25 @@ impl Restoration {
 
         let records = lock(&RECORDS);
         let after = Listing::read(&places, &mut unlocked);
-        let corrections = verdict::corrections(&lock(&self.before), &after, &self.workspace);
+        let mut own = mem::take(&mut *lock(&self.record));
+        own.masked.retain(|path, id| path.symlink_metadata().is_ok_and(|metadata| EntryId::of(&metadata) == *id));
+        let is_masked = |path: &Path| path.ancestors().any(|above| own.masked.contains_key(above));
+        let others: Vec<_> = records.iter().filter_map(Weak::upgrade).collect();
 
+        // This command may have given another one a hard link to a file that it touched, and so a way around a mask.
+        for (path, old) in own.before.files.iter().filter(|(path, _)| !is_masked(path)) {
+            if after.files.get(path).is_none_or(|file| file.changed_at != old.changed_at) {
+                for other in &others {
+                    lock(other).masked.retain(|masked, _| !path.starts_with(masked));
+                }
+            }
+        }
+
+        let mut corrections = verdict::corrections(&own.before, &after, &self.workspace);
+        corrections.retain(|(path, _)| !is_masked(path));
         let mut outcome = RestoredFiles::default();
         let copies = self.melra_home.join(REPLACED_FILES_FOLDER);
         for (path, wanted) in corrections {
-            if self.masked.iter().any(|masked| path.starts_with(masked)) {
-                continue;
-            }
             let Ok(relative) = path.strip_prefix(&self.workspace) else { continue };
             let content = wanted.as_ref().map(|file| &file.content);
             let result = writer::put_back(&self.workspace, relative, content, &copies);
@@ -109,8 +135,8 @@ impl Restoration {
             if list.len() < MAX_LISTED_PATHS {
                 list.push(relative.to_string_lossy().into_owned());
             }
-            for record in records.iter().filter_map(Weak::upgrade) {
-                lock(&record).replace(&path, after.files.get(&path), wanted.as_ref());
+            for other in &others {
+                lock(other).before.replace(&path, after.files.get(&path), wanted.as_ref());
             }
         }
         outcome

@@ -58,8 +58,12 @@ impl DeniedPaths {
 
         let mut search = Search { access, roots, found: Self::default() };
         for start in starts {
-            if let Ok(metadata) = start.metadata() {
-                search.walk(start, metadata.is_dir());
+            match start.metadata() {
+                Ok(metadata) => search.walk(start, metadata.is_dir()),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    search.deny_locked_folder(start.ancestors().find(|above| above.exists()).unwrap_or(&start));
+                }
+                Err(_) => {}
             }
         }
         search.found
@@ -76,15 +80,13 @@ impl Search<'_> {
         }
 
         while let Some((folder, denial)) = unvisited.pop() {
-            let may_hide_more = self.access.hides_workspace_secrets || !self.access.hidden_paths.is_empty();
-            if denial == Some(Denial::Hidden) || (denial.is_some() && !may_hide_more) {
+            if denial == Some(Denial::Hidden) || (denial.is_some() && !self.hides_anything()) {
                 continue;
             }
             let entries = match list_folder(&folder) {
                 Ok(entries) => entries,
-                // An earlier command may have locked the folder, to keep what is in it from this search.
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    self.record(&folder, if may_hide_more { Denial::Hidden } else { Denial::ReadOnly });
+                    self.deny_locked_folder(&folder);
                     continue;
                 }
                 Err(_) => continue,
@@ -98,6 +100,15 @@ impl Search<'_> {
                 }
             }
         }
+    }
+
+    fn hides_anything(&self) -> bool {
+        self.access.hides_workspace_secrets || !self.access.hidden_paths.is_empty()
+    }
+
+    /// Denies a folder that cannot be searched. An earlier command may have locked it, for this one to unlock.
+    fn deny_locked_folder(&mut self, folder: &Path) {
+        self.record(folder, if self.hides_anything() { Denial::Hidden } else { Denial::ReadOnly });
     }
 
     /// Returns the denial that applies to `path`, and records it unless it is that of the folder above.

@@ -1,7 +1,7 @@
 //! Works out which paths one sandboxed command may read and write, in terms that suit any system.
 
 use std::{
-    env,
+    env, io,
     path::{Path, PathBuf},
 };
 
@@ -181,7 +181,10 @@ impl PathAccess {
 /// Those that do not exist are left out, because hiding a path takes a rule for each entry beside it.
 fn existing_credentials(access: &CommandAccess) -> Vec<PathBuf> {
     let Some(home) = env::home_dir() else { return Vec::new() };
-    let existing = access.hidden_credentials.iter().map(|path| home.join(path)).filter(|path| path.exists());
+    // An earlier command may have locked the folder above a credential, for this one to unlock.
+    let may_exist =
+        |path: &PathBuf| path.metadata().err().is_none_or(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    let existing = access.hidden_credentials.iter().map(|path| home.join(path)).filter(may_exist);
     existing.map(|path| resolve_links(&path)).collect()
 }
 

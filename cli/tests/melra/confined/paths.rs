@@ -62,12 +62,17 @@ fn a_denied_path_is_out_of_reach_and_the_rest_of_the_workspace_is_not() {
 #[test]
 fn a_command_cannot_keep_a_denied_file_from_the_next_commands_search() {
     for user in users() {
-        for preparation in ["touch app/CACHEDIR.TAG", "chmod 100 app"] {
-            let site = Site::new(user, &policy_with_denials());
-            site.by_hand("mkdir app; echo made-up > app/.env");
+        for (preparation, pattern) in [
+            ("touch app/CACHEDIR.TAG", ".env"),
+            ("chmod 100 app", ".env"),
+            ("chmod 400 app", ".env"),
+            ("chmod 000 app", "app/.env"),
+        ] {
+            let site = Site::new(user, &json!({"mutations": "auto", "rules": [{"decision": "deny", "path": pattern}]}));
+            site.by_hand("mkdir app; touch app/.env");
             let agent = site.serve();
-            run_unasked(&agent, &site.unseen(preparation));
-            let reply = agent.run(&site.unseen(&format!("{TRY}try read 'cat app/.env'")));
+            stdout_of_success(&run_unasked(&agent, &site.unseen(preparation)));
+            let reply = agent.run(&site.unseen(&format!("{TRY}try read 'chmod 700 app; cat app/.env'")));
             assert_eq!(stdout_of_success(&reply), "", "{user:?} {preparation}");
             site.by_hand("chmod 700 app");
         }
@@ -158,6 +163,7 @@ fn without_namespaces_a_command_runs_and_its_receipt_and_the_doctor_say_so() {
 #[test]
 fn credentials_are_hidden_behind_links_and_in_a_workspace_that_is_the_home() {
     let attempts = "try ssh 'cat ~/.ssh/id_ed25519'; try netrc 'cat ~/.netrc'; try target 'cat ~/dotfiles/netrc'
+        try locked 'chmod 700 ~/.docker; cat ~/.docker/config.json'
         try other 'cat ~/dotfiles/vimrc'; try work 'echo x > new; cat new'";
     for user in users() {
         for is_home in [false, true] {
@@ -166,9 +172,10 @@ fn credentials_are_hidden_behind_links_and_in_a_workspace_that_is_the_home() {
             site.by_hand("mkdir user ../user; ln ~/melra . 2> /dev/null || cp ~/melra .; ln melra ../user");
             site.fixture.set_env("HOME", home);
             site.by_hand("cd; mkdir .ssh dotfiles; touch .ssh/id_ed25519 dotfiles/netrc dotfiles/vimrc");
-            site.by_hand("cd; ln -s dotfiles/netrc .netrc");
+            site.by_hand("cd; ln -s dotfiles/netrc .netrc; mkdir .docker; touch .docker/config.json; chmod 0 .docker");
             let reply = site.serve().run(&site.unseen(&format!("{TRY}{attempts}")));
             assert_eq!(stdout_of_success(&reply), "other\nwork\n", "{user:?} {is_home}");
+            site.by_hand("chmod 700 ~/.docker");
         }
     }
 }

@@ -140,3 +140,20 @@ fn a_file_that_one_job_planted_is_not_brought_back_by_another() {
     assert_eq!(restored(&stop_job(&agent, &bystander)), [""; 0]);
     assert!(!site.by_hand("cat .git/config").contains("fsmonitor"));
 }
+
+#[test]
+fn another_command_cannot_give_a_job_a_lasting_way_around_its_masks() {
+    let cases = [("rm -r .claude", ".claude/settings.json"), ("ln .claude/settings.json other", "other")];
+    for (help, target) in cases {
+        let site = project(User::Current);
+        let agent = site.serve();
+        let plant = format!("(until [ -e go ]; do sleep 0.01; done; echo x > {target}; touch planted) &");
+        let job = start_job(&site, &agent, &plant);
+        run_unasked(&agent, &terminal_run("python3", &["-c", &format!("import os; os.system('{help}')")]));
+        site.by_hand("touch go");
+        wait_until("the job has written", || site.fixture.workspace.join("planted").exists());
+
+        assert_eq!(restored(&stop_job(&agent, &job)), [".claude/settings.json"], "{help}");
+        assert_eq!(site.by_hand("cat .claude/settings.json"), "{}\n");
+    }
+}

@@ -2,8 +2,8 @@
 //!
 //! Landlock forbids the command to bind, connect or address any network socket. Seccomp hands those calls to the
 //! command's guard, which copies the address, checks it, and makes the call itself on the command's socket. A call that
-//! the guard leaves to the kernel, such as one on a Unix socket, is therefore safe even if the command swaps its
-//! arguments meanwhile.
+//! the guard leaves to the kernel, such as one on a Unix socket, can therefore name no other address even if the
+//! command swaps its arguments meanwhile.
 //!
 //! The guard also creates each network socket, tied to the loopback interface. So a server that binds every address is
 //! still out of other machines' reach.

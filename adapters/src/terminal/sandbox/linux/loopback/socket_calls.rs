@@ -65,7 +65,7 @@ fn answer_socket(call: HeldCall) {
     }
 }
 
-/// Makes `socket` send and receive only on the loopback interface. To undo that takes a capability that no command has.
+/// Makes `socket` send and receive only on the loopback interface. The command's filter forbids it to choose another.
 fn tie_to_loopback(socket: &OwnedFd) -> Result<(), Errno> {
     const INTERFACE: &[u8] = b"lo";
     let name = INTERFACE.as_ptr().cast();
