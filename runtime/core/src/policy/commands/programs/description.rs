@@ -11,7 +11,7 @@ use crate::policy::commands::{
 };
 
 /// The names that stand for a standard stream or for nothing, and not for a file.
-const STREAMS: [&str; 6] = ["", "-", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+const STREAMS: [&str; 7] = ["", "-", "/dev/null", "/dev/tty", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
 
 /// A call while it is being described.
 pub(super) struct Description {
@@ -42,7 +42,7 @@ pub(super) fn describe(arguments: &Arguments<'_>) -> ProgramCall {
         reader(arguments, &mut description);
     }
 
-    description.lower_for_dry_run(arguments);
+    description.apply_lowering_options(arguments);
     description.raise(arguments.possible_reach);
     if arguments.rows.iter().any(|row| row.distrusts_other_options) && arguments.may_have_unknown_option() {
         description.raise(Reach::Files);
@@ -54,9 +54,12 @@ pub(super) fn describe(arguments: &Arguments<'_>) -> ProgramCall {
 /// Whether the call only asks for the help of a program or a subcommand, or for the program's version.
 fn asks_for_help(arguments: &Arguments<'_>) -> bool {
     let [option] = &arguments.options[..] else { return false };
-    // A task gets the option as an argument, and may ignore it.
-    let takes_subcommand = !arguments.row.subcommands.is_empty() && arguments.row.operand(0) != Value::Task;
-    let is_help = option.name == "--help" && arguments.operands.len() <= usize::from(takes_subcommand);
+    // A task or a script gets the option as an argument, and may ignore it.
+    let starts_something = matches!(arguments.row.operand(0), Value::Task | Value::CodeFile);
+    let takes_subcommand = !arguments.row.subcommands.is_empty() && !starts_something;
+    let has_only_subcommands =
+        arguments.operands.len() <= usize::from(takes_subcommand) && arguments.commands.is_empty();
+    let is_help = (option.name == "--help" || option.effect() == Some(OptionEffect::Help)) && has_only_subcommands;
     let is_version = option.name == "--version" && arguments.words.len() == 1;
     let is_last = arguments.words.last().and_then(Word::as_literal) == Some(&option.name);
     // A read has nothing to lower, and its row decides whether the option leaves it a read.
@@ -181,7 +184,7 @@ impl Description {
         let first = usize::from(arguments.has_effect(OptionEffect::ReplacesFirstOperand));
         let is_in_place = arguments.has_effect(OptionEffect::InPlace);
         let other_action = arguments.options.iter().find_map(|option| match option.effect() {
-            Some(OptionEffect::OperandAction(action)) if !option.may_be_option_value => Some(action),
+            Some(OptionEffect::OperandAction(action)) => Some((action, option.may_be_option_value)),
             _ => None,
         });
         for (position, word) in (first..).zip(arguments.operand_words()) {
@@ -192,7 +195,13 @@ impl Description {
                     self.add_path(&word.part(value), PathAction::Mention);
                 }
                 Value::Path(action) => {
-                    self.add_operand_path(word, other_action.unwrap_or(action));
+                    let action = match other_action {
+                        // The word may not be an option at all, so the stronger action is assumed.
+                        Some((other, true)) => action.max(other),
+                        Some((other, false)) => other,
+                        None => action,
+                    };
+                    self.add_operand_path(word, action);
                     if is_in_place {
                         self.add_operand_path(word, PathAction::Write);
                     }
@@ -220,18 +229,23 @@ impl Description {
         self.call.wrapped.push(WrappedCommand { body: WrappedBody::Words(words), variables, folder: None });
     }
 
-    /// Applies an option such as `--dry-run`, unless another word could cancel it or take it as a value.
-    fn lower_for_dry_run(&mut self, arguments: &Arguments<'_>) {
+    /// Applies an option such as `--dry-run` or `--offline`, unless another word could cancel it or take it as a value.
+    fn apply_lowering_options(&mut self, arguments: &Arguments<'_>) {
+        let needs_only_a_registry = self.call.reach == Reach::Network && self.call.hosts.is_empty();
         let mut lowest = self.call.reach;
         for option in &arguments.options {
             match option.effect() {
                 Some(OptionEffect::Lowers(reach)) if is_in_force(option) => lowest = lowest.min(reach),
                 Some(OptionEffect::Lowers(_)) => return,
+                Some(OptionEffect::Offline) if is_in_force(option) && needs_only_a_registry => lowest = Reach::Files,
                 _ if option.name.starts_with("--no-dr") => return,
                 _ => {}
             }
         }
-        if !arguments.may_have_other_flags {
+        // npm takes `--dry-run false` for one option.
+        let may_be_cancelled =
+            arguments.may_have_other_flags || arguments.operand_words().any(|word| word.text == "false");
+        if !may_be_cancelled && self.call.reach != Reach::Settings {
             self.call.reach = lowest;
         }
     }

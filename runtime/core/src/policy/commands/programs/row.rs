@@ -131,6 +131,10 @@ pub(super) enum OptionEffect {
     Raises(Reach),
     /// The call reaches at most this far.
     Lowers(Reach),
+    /// The call does without the network that it would need.
+    Offline,
+    /// Like `--help`, the option only prints something about the program, if it is the call's only option.
+    Help,
     Recursive,
     /// The files that the operands name are also written.
     InPlace,
@@ -183,7 +187,7 @@ pub(super) const fn checked_read(names: &'static str, operands: &'static [Value]
 
 /// A program that only starts the command that follows its options.
 pub(super) const fn wrapper(names: &'static str) -> Row {
-    checked_read(names, &[Value::Command]).options_end_at_operand()
+    checked_read(names, &[Value::Command]).options_end_at_operand().abbreviations()
 }
 
 /// A program or subcommand that prepares an environment, and starts the command that follows its options.
@@ -265,9 +269,13 @@ impl Row {
 
     /// The usual spelling of `name`, if that is one of the row's names.
     pub(super) fn usual_name<'a>(&self, name: &'a str) -> Option<&'a str> {
+        // This search is much quicker than the one below, and rules out nearly every row.
+        if !self.names.contains(name) && !self.names.contains('*') {
+            return None;
+        }
         self.names.split_ascii_whitespace().find_map(|entry| match entry.strip_suffix('*') {
             Some(start) => name.starts_with(start).then_some(name),
-            None if entry.len() >= name.len() && entry.split('|').any(|alias| alias == name) => entry.split('|').next(),
+            None if entry.split('|').any(|alias| alias == name) => entry.split('|').next(),
             None => None,
         })
     }
@@ -341,6 +349,14 @@ impl OptionRow {
 
     pub(super) const fn lower_to(self, reach: Reach) -> Self {
         self.with_effect(OptionEffect::Lowers(reach))
+    }
+
+    pub(super) const fn offline(self) -> Self {
+        self.with_effect(OptionEffect::Offline)
+    }
+
+    pub(super) const fn help(self) -> Self {
+        self.with_effect(OptionEffect::Help)
     }
 
     pub(super) const fn recursive(self) -> Self {

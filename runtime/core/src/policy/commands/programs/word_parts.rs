@@ -5,6 +5,10 @@ use crate::policy::commands::word::{Word, WordForm, WordRoot};
 /// The characters that have a meaning in the text of a word that is not literal.
 const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '\\'];
 
+/// The longest word that is copied to the start of another. A longer one counts as not known, because a folder is
+/// joined to every operand, and a huge one would take memory by the square of the command's length.
+const MAX_START_BYTES: usize = 1024;
+
 impl Word {
     pub(super) fn glob(text: impl Into<String>) -> Self {
         Self { text: text.into(), form: WordForm::Glob, root: WordRoot::None }
@@ -61,6 +65,9 @@ impl Word {
 
     /// This word, `separator` and `next` as one word.
     pub(super) fn followed_by(&self, separator: &str, next: &Self) -> Self {
+        if self.text.len() > MAX_START_BYTES {
+            return Self::unknown().followed_by(separator, next);
+        }
         let form = self.form.max(next.form);
         let spell = |word: &Self| if form == WordForm::Literal { word.text.clone() } else { word.glob_text() };
         Self { text: format!("{}{separator}{}", spell(self), spell(next)), form, root: self.root }

@@ -5,10 +5,16 @@ use std::net::IpAddr;
 use super::prelude::*;
 use crate::policy::commands::word::WordRoot;
 
+/// What follows the `https://` or the like at the start of `url`, or else all of it.
+pub(in super::super) fn without_scheme(url: &str) -> &str {
+    let is_scheme = |text: &str| text.bytes().all(|letter| letter.is_ascii_alphanumeric() || b"+-".contains(&letter));
+    url.split_once("://").filter(|(scheme, _)| is_scheme(scheme)).map_or(url, |(_, rest)| rest)
+}
+
 /// The host in a URL, in `user@host:path`, in `host:port` or in a bare name, if all of it is known.
 pub(in super::super) fn host_of(word: &Word) -> Option<String> {
-    let address = word.text.split_once("://").map_or(word.text.as_str(), |(_, rest)| rest);
-    let authority = address.split(['/', '?', '#']).next()?;
+    // With braces, `curl` makes several URLs of one, and they may have different hosts.
+    let authority = without_scheme(&word.text).split(['/', '?', '#']).next().filter(|text| !text.contains('{'))?;
     let host_and_port = authority.rsplit('@').next()?;
     let host = match host_and_port.strip_prefix('[') {
         Some(bracketed) => bracketed.split(']').next()?,

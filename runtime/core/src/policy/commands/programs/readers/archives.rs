@@ -1,7 +1,7 @@
 //! Reads the arguments of `tar` and of the compressors.
 
 use super::{addresses, prelude::*};
-use crate::policy::commands::programs::row::SEND;
+use crate::policy::commands::programs::{description::describe, row::SEND};
 
 pub(in super::super) fn read_tar(arguments: &Arguments<'_>, description: &mut Description) {
     // The first argument may be a group of options without its dash, as in `tar czf`.
@@ -19,7 +19,7 @@ pub(in super::super) fn read_tar(arguments: &Arguments<'_>, description: &mut De
             }
         }
         words.extend(rest);
-        description.call = super::super::description::describe(&Arguments::parse(arguments.row, &words));
+        description.call = describe(&Arguments::parse(arguments.row, &words));
         return;
     }
 
@@ -43,13 +43,14 @@ fn read_members(arguments: &Arguments<'_>, packs: bool, description: &mut Descri
     let folder = arguments.values("-C --directory").fold(Word::literal("."), |outer, inner| outer.join(inner));
     let members: Vec<_> = arguments.operand_words().map(|member| folder.join(member)).collect();
     let unpacks = arguments.has("-x --extract --get") && !arguments.has("-O --to-stdout");
+    let removes = arguments.has("--remove-files");
     for member in &members {
         if packs {
             description.add_path_use(member, PathAction::Read, true);
         } else if unpacks {
             description.add_path_use(member, PathAction::Write, true);
         }
-        if arguments.has("--remove-files") {
+        if removes {
             description.add_path_use(member, PathAction::Delete, true);
         }
     }

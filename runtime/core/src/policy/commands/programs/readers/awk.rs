@@ -18,9 +18,14 @@ enum Token<'a> {
 }
 
 pub(in super::super) fn read(arguments: &Arguments<'_>, description: &mut Description) {
+    let is_in_place = arguments.values("-i --include").any(|library| library.text == "inplace");
     for file in files_after_pattern(arguments).filter(|word| !is_assignment(word)) {
         description.add_path(file, PathAction::Read);
-        if arguments.values("-i --include").any(|library| library.text == "inplace") {
+        // For gawk, a name such as `/inet/tcp/0/host/80` is a connection.
+        if file.text.starts_with("/inet") {
+            description.raise(Reach::Network);
+        }
+        if is_in_place {
             description.add_path(file, PathAction::Write);
         }
     }
@@ -102,7 +107,7 @@ fn tokens_of(mut rest: &str) -> Option<Vec<Token<'_>>> {
                 }
                 (Some(Token::Pattern), rest)
             }
-            // After `)`, a `/` may divide or begin a pattern. A quote or `#` in that pattern would hide the code after it.
+            // After `)`, a `/` may begin a pattern, and a quote or `#` in that would hide the code after it.
             '/' if after.split_once('/').is_some_and(|(between, _)| between.contains(['"', '#']))
                 && tokens.last() == Some(&Token::Sign(')')) =>
             {

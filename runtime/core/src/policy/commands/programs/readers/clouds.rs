@@ -5,7 +5,7 @@ use crate::policy::commands::programs::row::{DEPLOY, SERVICE};
 
 const QUERY_VERBS: &str = "cat describe get get-iam-policy get-value info list ls read show status tail version";
 const SECRET_VERBS: &str = "access get-access-token print-access-token print-identity-token";
-/// The verbs that write. Any other word is taken for a group, so these keep a name like `list` from passing as the verb.
+/// The verbs that write. The search stops at one, so that a name like `list` after it is not taken for the verb.
 const WRITING_VERBS: &str = "add apply cancel connect create delete destroy disable enable execute import invoke login \
     move patch publish purge remove reset resize restart restore rm scp set ssh start stop submit sync unset update \
     upload";

@@ -42,7 +42,7 @@ fn read_transfer(arguments: &Arguments<'_>, source_actions: &[PathAction], descr
             description.add_operand_path(source, *action);
         }
     }
-    if let Some(destination) = destination {
+    if let Some(destination) = destination.filter(|_| !sources.is_empty()) {
         add_destination(&sources, destination, target_folder.is_some(), description);
     }
 }
@@ -56,18 +56,27 @@ pub(in super::super) fn add_destination(
 ) {
     let last_name = destination.text.rsplit('/').next().unwrap_or_default();
     let is_folder = is_folder || sources.len() > 1 || matches!(last_name, "" | "." | "..") || destination.text == "~";
-    if !is_folder || sources.is_empty() {
+    if !is_folder {
         description.add_operand_path(destination, PathAction::Write);
+    }
+    // A name without an extension may still be that of a folder which exists.
+    let has_extension = last_name.trim_start_matches('.').contains('.');
+    if !is_folder && (has_extension || destination.form != WordForm::Literal) {
         return;
     }
     for source in sources {
-        description.add_operand_path(&path_in_folder(destination, source), PathAction::Write);
+        // The folder itself has been added if it could be a file.
+        let path = path_in_folder(destination, source);
+        if is_folder || path != *destination {
+            description.add_operand_path(&path, PathAction::Write);
+        }
     }
 }
 
 /// The path that `source` gets when it is put into `folder`.
 fn path_in_folder(folder: &Word, source: &Word) -> Word {
-    match source.text.trim_end_matches('/').rsplit(['/', ':']).next() {
+    // With a `/` at its end, `rsync` copies what is in a folder, and `cp` the folder. The whole destination covers both.
+    match source.text.rsplit(['/', ':']).next() {
         None | Some("" | "." | ".." | "~") => folder.clone(),
         Some(name) if source.is_known(name) => folder.join(&Word::literal(name)),
         // The name is not known, but it has no `/`, so the file is still in the folder.

@@ -1,9 +1,11 @@
 //! Reads the expression of `find`, and the command of `fd`.
 
-use super::{prelude::*, wrappers::replace_marker};
+use super::{prelude::*, search::is_name_glob, wrappers::replace_marker};
 
+/// The options that GNU or BSD `find` takes before its starting folders.
+const LEADING_OPTIONS: &str = "-- -d -E -H -L -O0 -O1 -O2 -O3 -P -s -X -x";
 /// The parts of an expression that take no value and change nothing.
-const PLAIN_PARTS: &str = "( ) ! , -a -and -o -or -not -daystart -depth -empty -executable -false -follow -help \
+const PLAIN_PARTS: &str = "! -a -and -not -daystart -depth -empty -executable -false -follow -help \
     -ignore_readdir_race -ls -mount -nogroup -noleaf -nouser -nowarn -print -print0 -prune -quit -readable -true \
     -version -writable -xdev --help --version";
 /// The parts that take one value and change nothing.
@@ -12,6 +14,8 @@ const PARTS_WITH_VALUE: &str = "-amin -anewer -atime -cmin -cnewer -ctime -fstyp
     -path -perm -printf -regex -regextype -samefile -size -type -uid -used -user -wholename -xtype";
 /// The most globs that stand for the files of one action. Past it, the starting folders stand for them.
 const MAX_GLOBS: usize = 16;
+/// The most times that the globs are written into one command. A further `{}` is a word that is not known.
+const MAX_MARKERS: usize = 4;
 
 /// What the tests so far say about the names of the files that reach an action.
 #[derive(Default)]
@@ -35,7 +39,7 @@ impl NameTests {
 }
 
 pub(in super::super) fn read_find(arguments: &Arguments<'_>, description: &mut Description) {
-    let mut words = arguments.words.iter().skip_while(|word| list_contains("-E -H -L -P", &word.text)).peekable();
+    let mut words = arguments.words.iter().skip_while(|word| list_contains(LEADING_OPTIONS, &word.text)).peekable();
     let mut roots = Vec::new();
     while let Some(root) = words.next_if(|word| !word.text.starts_with('-') && !list_contains("( !", &word.text)) {
         if root.has_unknown_start() {
@@ -51,21 +55,28 @@ pub(in super::super) fn read_find(arguments: &Arguments<'_>, description: &mut D
     }
 
     let mut names = NameTests::default();
+    let mut has_deleted_all = false;
     let mut previous = "";
+    let mut depth = 0_usize;
     while let Some(word) = words.next() {
         let part = word.as_literal().unwrap_or_default();
         let is_negated = matches!(previous, "!" | "-not");
         match part {
-            "-name" if !is_negated => {
-                let name = words.next().filter(|name| name.form != WordForm::Unknown);
+            "-name" | "-iname" if !is_negated => {
+                let name = words.next().filter(|name| is_name_glob(name));
                 names.current_has_name |= name.is_some();
-                names.globs.extend(name.map(|name| Word::glob(format!("**/{name}"))));
+                names.globs.extend(name.map(|name| glob_of_name(&name.text, part == "-iname")));
             }
-            // What is pruned does not reach the actions after it.
-            "-o" | "-or" if previous == "-prune" => names = NameTests::default(),
+            // An action applies only to its own alternative.
+            "-o" | "-or" | "," if depth == 0 => names = NameTests::default(),
             "-o" | "-or" | "," => names.is_open |= !std::mem::take(&mut names.current_has_name),
-            "(" if is_negated => names.is_open |= !names.current_has_name,
-            "-delete" => add_deleted(&names, &roots, description),
+            "(" => {
+                depth += 1;
+                names.is_open |= is_negated && !names.current_has_name;
+            }
+            ")" => depth = depth.saturating_sub(1),
+            "-delete" if has_deleted_all => {}
+            "-delete" => has_deleted_all = add_deleted(&names, &roots, description),
             "-exec" | "-execdir" | "-ok" | "-okdir" => {
                 let mut command: Vec<Word> = Vec::new();
                 for word in words.by_ref() {
@@ -95,11 +106,28 @@ pub(in super::super) fn read_find(arguments: &Arguments<'_>, description: &mut D
     }
 }
 
-fn add_deleted(names: &NameTests, roots: &[Word], description: &mut Description) {
+/// The glob for the files at any depth whose name fits `pattern`.
+fn glob_of_name(pattern: &str, ignores_case: bool) -> Word {
+    if !ignores_case {
+        return Word::glob(format!("**/{pattern}"));
+    }
+    if pattern.contains(['[', '\\']) || !pattern.is_ascii() {
+        return Word::glob("**/*");
+    }
+    let in_either_case = |letter: char| match (letter.to_ascii_lowercase(), letter.to_ascii_uppercase()) {
+        (lower, upper) if lower != upper => format!("[{lower}{upper}]"),
+        _ => letter.to_string(),
+    };
+    Word::glob(format!("**/{}", pattern.chars().map(in_either_case).collect::<String>()))
+}
+
+/// Adds what `-delete` deletes. Returns whether that may be everything below `roots`.
+fn add_deleted(names: &NameTests, roots: &[Word], description: &mut Description) -> bool {
     let globs = names.globs_below(roots);
     for path in globs.as_deref().unwrap_or(roots) {
         description.add_path_use(path, PathAction::Delete, globs.is_none());
     }
+    globs.is_none()
 }
 
 fn everything_below(roots: &[Word]) -> Vec<Word> {
@@ -112,10 +140,11 @@ fn everything_below(roots: &[Word]) -> Vec<Word> {
 /// Wraps `command`, with the `found` files in place of each `{}`.
 fn wrap_with_files(command: &[Word], found: &[Word], description: &mut Description) {
     let mut words = Vec::new();
+    let mut marker_count = 0;
     for word in command {
-        if word.text == "{}" {
-            words.extend_from_slice(found);
-        } else if let Some(suffix) = word.after("{}").filter(|suffix| !suffix.text.contains("{}")) {
+        let suffix = word.after("{}").filter(|suffix| !suffix.text.contains("{}") && marker_count < MAX_MARKERS);
+        if let Some(suffix) = suffix {
+            marker_count += 1;
             words.extend(found.iter().map(|file| file.followed_by("", &suffix)));
         } else {
             words.push(replace_marker(word, "{}"));

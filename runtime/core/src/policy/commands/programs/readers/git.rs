@@ -13,6 +13,7 @@ pub(in super::super) fn read(arguments: &Arguments<'_>, description: &mut Descri
     git_config::read_overrides(&leading, description);
     description.call.is_redefined |= leading.values("--exec-path").next().is_some();
     let is_plain = !description.call.is_redefined
+        && !arguments.may_have_other_flags
         && !leading.may_have_unknown_option()
         && !leading.has("-p --paginate")
         && leading.operands.is_empty()
@@ -42,7 +43,11 @@ pub(in super::super) fn read_push(arguments: &Arguments<'_>, description: &mut D
 }
 
 /// Corrects the paths of a subcommand whose operands may be revisions. `HEAD:a` names the file `a`.
-pub(in super::super) fn read_revisions(_arguments: &Arguments<'_>, description: &mut Description) {
+pub(in super::super) fn read_revisions(arguments: &Arguments<'_>, description: &mut Description) {
+    // The value of `-L` may end in a file, as in `-L1,5:a`.
+    for range in arguments.values("-L").filter(|range| range.text.contains(':')) {
+        description.add_path(range, PathAction::Read);
+    }
     let is_revision = |text: &str| {
         let is_range = text.contains("..") && !text.split('/').any(|name| name == "..");
         is_range || text == "HEAD" || text.starts_with("HEAD~") || text.starts_with("HEAD^") || text.contains("@{")
@@ -86,10 +91,11 @@ pub(in super::super) fn read_restore(arguments: &Arguments<'_>, description: &mu
 
 /// Without `--`, the first operand of `checkout` is a branch or a file, and the others are files.
 pub(in super::super) fn read_checkout(arguments: &Arguments<'_>, description: &mut Description) {
+    let may_start_with_file = arguments.separator.is_none() && !arguments.has("-B -b --orphan");
     for (position, word) in arguments.operand_words().enumerate() {
         if position >= arguments.separator.unwrap_or(1) {
             description.add_path(word, PathAction::Write);
-        } else if arguments.separator.is_none() && !arguments.has("-B -b --orphan") {
+        } else if may_start_with_file {
             description.add_path(word, PathAction::Mention);
         }
     }

@@ -14,6 +14,8 @@ const CODE_NAMES: &str = "alternaterefscommand askpass browser cmd command defau
 const SCRIPT_NAMES: &str = "askpass cmd command driver editor external fsmonitor pager sshcommand textconv";
 /// The values that turn a helper program off.
 const HARMLESS_VALUES: [&str; 6] = ["", "cat", "true", "false", ":", "/dev/null"];
+/// The most aliases that are read in one call.
+const MAX_ALIASES: usize = 4;
 
 /// Whether the key, which is in lower case, can make git run a program.
 fn is_code_key(key: &str) -> bool {
@@ -38,6 +40,10 @@ pub(in super::super) fn read_overrides(arguments: &Arguments<'_>, description: &
         let value = if names_variable { Word::unknown() } else { setting.part(value) };
         let is_known = setting.is_known(key);
         let key = key.to_ascii_lowercase();
+        // With this, git runs the subcommand that is spelt most like an unknown one.
+        if key == "help.autocorrect" {
+            read_alias(arguments, None, description);
+        }
         if is_known && (!is_code_key(&key) || HARMLESS_VALUES.contains(&value.text.as_str())) {
             continue;
         }
@@ -58,7 +64,9 @@ fn read_alias(arguments: &Arguments<'_>, definition: Option<&Word>, description:
     if arguments.operands.is_empty() {
         return;
     }
-    let Some(definition) = definition.and_then(Word::as_literal) else { return description.raise(PUSH) };
+    // An alias that is not read could stand for anything.
+    let definition = definition.and_then(Word::as_literal).filter(|_| description.call.wrapped.len() < MAX_ALIASES);
+    let Some(definition) = definition else { return description.raise(PUSH) };
     if let Some(script) = definition.strip_prefix('!') {
         return description.wrap(WrappedBody::Script(Word::literal(script)));
     }

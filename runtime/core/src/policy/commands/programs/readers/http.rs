@@ -1,7 +1,7 @@
 //! Reads what an HTTP client sends, and to which machine.
 
 use super::{
-    addresses::{host_of, is_loopback},
+    addresses::{host_of, is_loopback, without_scheme},
     prelude::*,
 };
 use crate::policy::commands::programs::row::{SEND, SERVICE};
@@ -105,8 +105,7 @@ pub(in super::super) fn read_forge_api(arguments: &Arguments<'_>, description: &
 /// Adds the files that are named after the last part of each URL's path.
 fn add_saved_files(urls: &[&Word], description: &mut Description) {
     for url in urls {
-        let address = url.text.split_once("://").map_or(url.text.as_str(), |(_, rest)| rest);
-        let path = address.split(['?', '#']).next().unwrap_or_default().trim_end_matches('\\');
+        let path = without_scheme(&url.text).split(['?', '#']).next().unwrap_or_default().trim_end_matches('\\');
         if let Some((_, name)) = path.rsplit_once('/') {
             description.add_path(&url.part(name), PathAction::Write);
         }

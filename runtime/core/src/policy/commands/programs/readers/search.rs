@@ -6,14 +6,24 @@ use crate::policy::commands::{programs::row::OptionEffect, ripgrep};
 /// The operators of `test` that look at a file.
 const FILE_TESTS: &str = "-b -c -d -e -f -G -g -h -k -L -N -O -p -r -S -s -u -w -x";
 
+/// The most globs that narrow one search. With more, the whole folder counts as searched.
+const MAX_NAME_GLOBS: usize = 8;
+/// The longest name that a file can have.
+const MAX_NAME_BYTES: usize = 255;
+
+/// Whether `word` is a known glob for the name of a file, without a folder or alternatives.
+pub(in super::super) fn is_name_glob(word: &Word) -> bool {
+    word.form != WordForm::Unknown && word.text.len() <= MAX_NAME_BYTES && !word.text.contains(['/', '{'])
+}
+
 /// The arguments as text for the option tables of certain reads, unless one that is not known could be an option.
 pub(in super::super) fn texts_of(words: &[Word]) -> Option<Vec<String>> {
     let mut texts = Vec::new();
     let mut has_ended_options = false;
     for word in words {
         let name = word.text.split('=').next().unwrap_or_default();
-        let may_be_any_option = word.has_unknown_start() || name.starts_with('-') && !word.is_known(name);
-        if may_be_any_option && !has_ended_options {
+        let is_unknown_option = name.starts_with('-') && (word.form == WordForm::Unknown || !word.is_known(name));
+        if (word.has_unknown_start() || is_unknown_option) && !has_ended_options {
             return None;
         }
         has_ended_options |= word.text == "--";
@@ -39,7 +49,8 @@ pub(in super::super) fn files_after_pattern<'a>(arguments: &'a Arguments<'_>) ->
 }
 
 pub(in super::super) fn read_ripgrep(arguments: &Arguments<'_>, description: &mut Description) {
-    if texts_of(arguments.words).is_none_or(|texts| ripgrep::paths_if_read_only(&texts).is_none()) {
+    let is_read = texts_of(arguments.words).is_some_and(|texts| ripgrep::paths_if_read_only(&texts).is_some());
+    if !is_read || arguments.may_have_other_flags {
         description.raise(Reach::Files);
     }
     let names: Vec<_> = arguments.values("-g --glob").filter(|glob| !glob.text.starts_with('!')).collect();
@@ -59,15 +70,12 @@ fn read_searched_folders(
         roots.push(Word::literal("."));
     }
 
-    let are_plain = names.iter().all(|name| name.form != WordForm::Unknown && !name.text.contains(['/', '{']));
+    let are_plain = names.len() <= MAX_NAME_GLOBS && names.iter().all(|name| is_name_glob(name));
+    let is_narrowed = are_plain && !names.is_empty() && !arguments.has("--exclude --exclude-from --iglob");
     for root in &roots {
-        // A file that is named outright may be searched whatever its name, and a name with a dot may be a file.
-        let may_be_file = root.text.rsplit('/').next().is_some_and(|name| name.contains(['.', '*']) && name != ".");
-        if names.is_empty() || !are_plain || may_be_file {
-            description.add_path_use(root, action, true);
-            continue;
-        }
-        for name in names {
+        // If the operand is a file, it is searched whatever its name.
+        description.add_path_use(root, action, !is_narrowed);
+        for name in names.iter().filter(|_| is_narrowed) {
             description.add_path_use(&root.join(&Word::glob(format!("**/{name}"))), action, true);
         }
     }

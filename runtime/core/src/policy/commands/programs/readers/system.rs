@@ -5,7 +5,7 @@ use crate::policy::commands::{programs::row::SYSTEM, released_reads};
 
 /// An operand of `date` is a format if it begins with `+`, and otherwise a time to set.
 pub(in super::super) fn read_date(arguments: &Arguments<'_>, description: &mut Description) {
-    for operand in arguments.operand_words().filter(|word| !word.text.starts_with('+')) {
+    if let Some(operand) = arguments.operand_words().find(|word| !word.text.starts_with('+')) {
         let is_time = operand.as_literal().is_some() && !arguments.has("-j") && !arguments.may_have_unknown_option();
         description.raise(if is_time { SYSTEM } else { Reach::Files });
     }

@@ -7,7 +7,7 @@ use crate::policy::commands::programs::{
 };
 
 /// The words that, after `release` or its like in a task's name, show that the task only prepares or checks one.
-const PREPARING_WORDS: &str = "build check dry dryrun local notes test lint validate verify docs";
+const PREPARING_WORDS: &str = "build check dry dryrun local notes lint validate verify";
 
 /// Raises the reach for a task that is plainly named for deploying or publishing, such as `deploy:prod`.
 pub(in super::super) fn read_task_name(task: &Word, description: &mut Description) {

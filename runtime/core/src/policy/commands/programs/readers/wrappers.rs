@@ -12,6 +12,10 @@ pub(in super::super) fn read_shell(arguments: &Arguments<'_>, description: &mut 
         };
         let words: Vec<_> = arguments.words.iter().map(with_dash).collect();
         description.call = describe(&Arguments::parse(arguments.row, &words));
+        // The setting that was turned off may be `-n`.
+        if arguments.has("-n") {
+            description.mark_running_code();
+        }
         return;
     }
     if arguments.may_have_unknown_option() {

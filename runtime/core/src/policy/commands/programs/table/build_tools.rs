@@ -39,7 +39,8 @@ pub(super) const ROWS: &[Row] = &[
                 "-F -j -p -Z --bench --bin --color --config --edition --example --exclude --features --jobs \
                 --message-format --name --package --profile --registry --target --test --vcs",
             ),
-            switches("-q -v --all-features --allow-dirty --frozen --locked --offline --quiet --release --workspace"),
+            switches("--frozen --offline").offline(),
+            switches("-q -v --all-features --allow-dirty --locked --quiet --release --workspace"),
         ])
         .reader(tasks::read_cargo)
         .released(PACKAGE_MANAGER)
@@ -136,6 +137,7 @@ pub(super) const ROWS: &[Row] = &[
         .released(PACKAGE_MANAGER)
         .examples(&["gem push a.gem => publish", "gem install a => system_change"]),
     row("bundle|bundler", NETWORK)
+        .options(&[switches("--local").offline(), switches("-h -v").help()])
         .subcommands(&[
             runner("exec|e", FILES),
             row("check list show info config init platform clean version", FILES).operands(&[TEXT]),
@@ -174,7 +176,7 @@ pub(super) const ROWS: &[Row] = &[
         ]),
     row("just task rake invoke mage", FILES)
         .operands(&[Value::Task])
-        .options(&[reads("-f --justfile --rakefile --taskfile"), switches("-n --dry-run").lower_to(FILES)])
+        .options(&[reads("-f --justfile --rakefile --taskfile")])
         .examples(&["just release => publish"]),
     row("cc gcc g++ c++ clang clang++ rustc", FILES)
         .operands(&[READ])

@@ -38,7 +38,12 @@ const DRY_RUN: OptionRow = switches("--dry-run").lower_to(NETWORK);
 pub(super) const ROWS: &[Row] = &[
     row("docker podman nerdctl buildah", SYSTEM)
         .options_end_at_operand()
-        .options(&[takes("-H --host", Value::Host), text("-c -l --config --context --log-level"), switches("-D")])
+        .options(&[
+            takes("-H --host", Value::Host),
+            text("-c -l --config --context --log-level"),
+            switches("-D"),
+            switches("-h -v").help(),
+        ])
         .subcommands(&[
             PUSH_IMAGE,
             QUERIES,
@@ -57,7 +62,8 @@ pub(super) const ROWS: &[Row] = &[
             "docker build -o type=registry . => publish; list .",
             "docker push a => publish",
             "docker volume rm a => system_change",
-            "docker run --rm -v ~/.ssh:/a -v b:/c --env-file .env d ls -v /e => system_change; list .env; mention -r ~/.ssh",
+            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh",
+            "docker run --env-file .env a => system_change; list .env",
             "docker compose -f a.yml logs -f b => network; list a.yml",
             "docker compose up -d => system_change",
         ]),
@@ -69,6 +75,7 @@ pub(super) const ROWS: &[Row] = &[
             lists("-k --kubeconfig --kustomize"),
             text("--from-file"),
             switches("-A --all-namespaces"),
+            switches("-h").help(),
             DRY_RUN,
         ])
         .reader(containers::read_kubectl)
@@ -97,7 +104,12 @@ pub(super) const ROWS: &[Row] = &[
             "kubectl config view --raw => files; secret",
         ]),
     row("helm", SERVICE)
-        .options(&[text("-n -o --kube-context --namespace --set --version"), reads("-f --values"), lists("--kubeconfig"), DRY_RUN])
+        .options(&[
+            text("-n -o --kube-context --namespace --set --version"),
+            reads("-f --values"),
+            lists("--kubeconfig"),
+            DRY_RUN,
+        ])
         .subcommands(&[
             row("install upgrade rollback", DEPLOY),
             row("push", PUBLISH),
@@ -105,7 +117,11 @@ pub(super) const ROWS: &[Row] = &[
             row("template lint package create version env help", FILES),
             row("plugin registry", SYSTEM),
         ])
-        .examples(&["helm uninstall a => service_change", "helm upgrade a b -f c => deploy; read c", "helm list => network"]),
+        .examples(&[
+            "helm uninstall a => service_change",
+            "helm upgrade a b -f c => deploy; read c",
+            "helm list => network",
+        ]),
     row("kind minikube k3d colima vagrant", SYSTEM)
         .subcommands(&[row("get list status version", NETWORK)])
         .examples(&["kind create cluster => system_change"]),

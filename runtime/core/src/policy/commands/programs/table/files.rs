@@ -42,9 +42,11 @@ pub(super) const ROWS: &[Row] = &[
         "find a -name b -o -empty -delete => files; list -r a; delete -r a",
         "find a ( -name b -o -name c ) -delete => files; list -r a; delete a/**/b; delete a/**/c",
         "find a -name x -prune -o -name b -delete => files; list -r a; delete a/**/b",
+        "find a -iname b.1 -delete => files; list -r a; delete a/**/[bB].1",
         "find a -delete -name b => files; list -r a; delete -r a",
         "find src -name '*.rs' -exec grep -l a {} + => read; list -r src; runs grep -l a src/**/*.rs",
         "find -L a -exec mv {} {}.b ; -fprint c => files; list -r a; write c; runs mv a/**/* a/**/*.b",
+        "find -x a -delete => files; list -r a; delete -r a",
         "find . -new-action => files; list -r .",
         "find $folder => files; list -r *",
     ]),
@@ -78,7 +80,8 @@ pub(super) const ROWS: &[Row] = &[
         .reader(copying::read_copy)
         .options(&[TARGET_FOLDER, SUFFIX, switches("-a -r -R --archive --recursive").recursive()])
         .examples(&[
-            "cp a b => files; read a; write b",
+            "cp a b.txt => files; read a; write b.txt",
+            "cp a.json .claude => files; read a.json; write .claude; write .claude/a.json",
             "cp -r a b/c d/ => files; read -r a; read -r b/c; write -r d/a; write -r d/c",
             "cp -t d a => files; read a; write d/a",
             "cp /a/.env . => files; read /a/.env; write .env",
@@ -88,7 +91,7 @@ pub(super) const ROWS: &[Row] = &[
         .reader(copying::read_install)
         .options(&[TARGET_FOLDER, SUFFIX, text("-g -m -o --group --mode --owner"), helper("--strip-program")])
         .examples(&[
-            "install -m 755 a /bin/b => files; read a; write /bin/b",
+            "install -m 755 a /bin/ => files; read a; write /bin/a",
             "install -d a b => files; write a; write b",
         ]),
     file_tool("mv", &[TEXT])
@@ -96,11 +99,11 @@ pub(super) const ROWS: &[Row] = &[
         .abbreviations()
         .reader(copying::read_move)
         .options(&[TARGET_FOLDER, SUFFIX])
-        .examples(&["mv a b => files; read -r a; delete -r a; write -r b"]),
+        .examples(&["mv a b.txt => files; read -r a; delete -r a; write -r b.txt"]),
     file_tool("ln", &[TEXT]).creates_paths().reader(copying::read_link).options(&[TARGET_FOLDER, SUFFIX]).examples(&[
-        "ln -sf ../a b => files; list ../a; write b",
+        "ln -sf ../a b.txt => files; list ../a; write b.txt",
         "ln -s /a/b => files; list /a/b; write b",
-        "ln .env b => files; read .env; write b",
+        "ln .env b.txt => files; read .env; write b.txt",
     ]),
     file_tool("link", &[READ, WRITE]).examples(&["link a b => files; read a; write b"]),
     file_tool("mkdir", &[WRITE])
@@ -119,6 +122,7 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[writes("-p"), writes("--tmpdir").optional()])
         .examples(&["mktemp -d => files"]),
     file_tool("chmod chown chgrp", &[TEXT, WRITE])
+        .abbreviations()
         .options(&[
             switches("-R --recursive").recursive(),
             lists("--reference").replace_first_operand(),
@@ -146,8 +150,11 @@ pub(super) const ROWS: &[Row] = &[
         "dd if=a of=/dev/sda => system_change; read a; write /dev/sda",
     ]),
     file_tool("tar|gtar|bsdtar", &[TEXT])
+        .abbreviations()
         .reader(archives::read_tar)
         .options(&[
+            switches("--append --checkpoint --concatenate --create --delete --extract --get --list --update"),
+            text("--checkpoint-action"),
             text(
                 "-b -C -f -H --directory --exclude --file --format --group --mode --mtime --owner --strip-components \
                 --transform",

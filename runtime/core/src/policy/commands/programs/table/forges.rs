@@ -26,12 +26,13 @@ const SUBCOMMANDS: &[Row] = &[
     row("version help completion", FILES).operands(&[TEXT]),
 ];
 
-pub(super) const ROWS: &[Row] = &[row("gh glab", SERVICE)
+pub(super) const ROWS: &[Row] = &[row("gh glab hub", SERVICE)
     .subcommands(SUBCOMMANDS)
     .options(&[
         text("-B -b -L -n -q -R -t --base --body --head --jq --json --label --limit --notes --repo --state --title"),
         reads("-F --body-file --notes-file"),
         takes("--hostname", Value::Host),
+        switches("-h").help(),
     ])
     .examples(&[
         "gh -R a/b pr view 12 --json title => network",

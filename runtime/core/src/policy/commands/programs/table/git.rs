@@ -20,8 +20,10 @@ const HISTORY: &[OptionRow] = &[
     ),
     text("--format --pretty").optional(),
     writes("--output"),
-    switches("-p -u --patch").make_operands(PathAction::Read),
-    switches("--name-only --name-status --numstat --quiet --shortstat --stat").make_operands(PathAction::List),
+    switches(
+        "-c -p -U -u -W --binary --cc --color-words --patch --patch-with-raw --patch-with-stat --unified --word-diff",
+    )
+    .make_operands(PathAction::Read),
 ];
 
 const TRANSFER: &[OptionRow] =
@@ -130,7 +132,7 @@ const SUBCOMMANDS: &[Row] = &[
         --tree-filter",
         Value::Script,
     )]),
-    local("archive format-patch").options(&[
+    row("archive format-patch", FILES).operands(&[READ]).reader(git::read_revisions).options(&[
         writes("-o --output --output-directory"),
         takes("--remote", Value::Other).raise_to(NETWORK),
         text("--format --prefix"),
@@ -144,63 +146,69 @@ const SUBCOMMANDS: &[Row] = &[
     ),
 ];
 
-pub(super) const ROWS: &[Row] = &[row("git", FILES)
-    .options_end_at_operand()
-    .options(&[
-        folder("-C --work-tree"),
-        text("-c --config-env --git-dir --namespace"),
-        text("--exec-path").optional(),
-        switches("-P -p -v --bare --literal-pathspecs --no-optional-locks --no-pager --no-replace-objects --paginate"),
-    ])
-    .subcommands(SUBCOMMANDS)
-    .reader(git::read)
-    .released(Released::Git)
-    .examples(&[
-        "git status -sb => read",
-        "git --no-pager log --oneline -n 5 -- .env => read; list .env",
-        "git log -p main..topic a => read; read a",
-        "git -C a diff b => read; read a/b; list a",
-        "git diff $base => files; read *",
-        "git diff --output=a => files; write a",
-        "git show HEAD:.env => read; read .env",
-        "git grep -n a -- src => read; read -r src",
-        "git add -A a => files; read a",
-        "git commit -am 'git push .env' => files",
-        "git -C ../a commit -F b => files; read ../a/b; write ../a",
-        "git checkout -b a => files",
-        "git checkout main -- a => files; write a",
-        "git restore --staged a => files; list a",
-        "git restore a => files; write a",
-        "git rm -r --cached a => files; list -r a",
-        "git mv a b => files; read -r a; delete -r a; write -r b",
-        "git clean -fd => files; delete -r *",
-        "git clean -n a => files; list -r a",
-        "git rebase --exec 'git push' main => files; script git push",
-        "git submodule foreach git push -f => files; script git push -f",
-        "git bisect run make test => files; runs make test",
-        "git clone --depth 1 git@example.com:a/b c => network; write c; host example.com",
-        "git fetch --upload-pack=a => network; script a; redefined",
-        "git remote add a https://example.com/b => files; host example.com",
-        "git push -u origin main => push",
-        "git push --dry-run => network",
-        "git push -o --dry-run => push",
-        "git push -n --no-dry-run => push",
-        "git push --help => files",
-        "git $subcommand => push; mention *",
-        "git --new a push => push",
-        "git -c alias.x=push x -f => files; mention x; runs git push -f; redefined",
-        "git -c 'alias.x=!git push' x => files; mention x; script git push; redefined",
-        "git -c $setting x => push; mention x; redefined",
-        "git --config-env=alias.x=A x => push; mention x; redefined",
-        "git -c core.sshCommand=a fetch => network; script a; redefined",
-        "git -c user.name=a commit => files",
-        "git -c color.ui=never log => read",
-        "git config user.name => read",
-        "git config --list => files",
-        "git config user.name a => files",
-        "git config core.hooksPath a => files; write .git/config",
-        "git config set alias.x push => files; write .git/config",
-        "git config -f a b.c d => files; write a",
-        "git config --global user.name a => system_change",
-        "git credential fill => files; secret",
-    ])];
+pub(super) const ROWS: &[Row] = &[
+    row("git", FILES)
+        .options_end_at_operand()
+        .options(&[
+            folder("-C --work-tree"),
+            text("-c --config-env --git-dir --namespace"),
+            text("--exec-path").optional(),
+            switches(
+                "-P -p -v --bare --literal-pathspecs --no-optional-locks --no-pager --no-replace-objects --paginate",
+            ),
+        ])
+        .subcommands(SUBCOMMANDS)
+        .reader(git::read)
+        .released(Released::Git)
+        .examples(&[
+            "git status -sb => read",
+            "git --no-pager log --oneline -n 5 -- .env => read; list .env",
+            "git log -p main..topic a => read; read a",
+            "git -C a diff b => read; read a/b; list a",
+            "git diff $base => files; read *",
+            "git diff --output=a => files; write a",
+            "git log -L1,5:.env => read; read .env",
+            "git show HEAD:.env => read; read .env",
+            "git grep -n a -- src => read; read -r src",
+            "git add -A a => files; read a",
+            "git commit -am 'git push .env' => files",
+            "git -C ../a commit -F b => files; read ../a/b; write ../a",
+            "git checkout -b a => files",
+            "git checkout main -- a => files; write a",
+            "git restore --staged a => files; list a",
+            "git restore a => files; write a",
+            "git rm -r --cached a => files; list -r a",
+            "git mv a b.txt => files; read -r a; delete -r a; write -r b.txt",
+            "git clean -fd => files; delete -r *",
+            "git clean -n a => files; list -r a",
+            "git rebase --exec 'git push' main => files; script git push",
+            "git submodule foreach git push -f => files; script git push -f",
+            "git bisect run make test => files; runs make test",
+            "git clone --depth 1 git@example.com:a/b c => network; write c; host example.com",
+            "git fetch --upload-pack=a => network; script a; redefined",
+            "git remote add a https://example.com/b => files; host example.com",
+            "git push -u origin main => push",
+            "git push --dry-run => network",
+            "git push -o --dry-run => push",
+            "git push -n --no-dry-run => push",
+            "git push --help => files",
+            "git $subcommand => push; mention *",
+            "git --new a push => push",
+            "git -c alias.x=push x -f => files; mention x; runs git push -f; redefined",
+            "git -c 'alias.x=!git push' x => files; mention x; script git push; redefined",
+            "git -c $setting x => push; mention x; redefined",
+            "git --config-env=alias.x=A x => push; mention x; redefined",
+            "git -c core.sshCommand=a fetch => network; script a; redefined",
+            "git -c user.name=a commit => files",
+            "git -c color.ui=never log => read",
+            "git config user.name => read",
+            "git config --list => files",
+            "git config user.name a => files",
+            "git config core.hooksPath a => files; write .git/config",
+            "git config set alias.x push => files; write .git/config",
+            "git config -f a b.c d => files; write a",
+            "git config --global user.name a => system_change",
+            "git credential fill => files; secret",
+        ]),
+    row("git-push git-send-pack git-http-push", PUSH).examples(&["/usr/lib/git-core/git-push => push"]),
+];

@@ -10,7 +10,7 @@ const GROUP: Row = row("*", SERVICE).subcommands(&[QUERIES, row("deploy publish"
 
 pub(super) const ROWS: &[Row] = &[
     row("vercel|vc", DEPLOY)
-        .options(&[text("-S -t --scope --token"), lists("--cwd")])
+        .options(&[text("-S -t --scope --token"), lists("--cwd"), switches("-h -v").help()])
         .subcommands(&[
             row("deploy redeploy promote rollback", DEPLOY),
             QUERIES,
@@ -39,23 +39,27 @@ pub(super) const ROWS: &[Row] = &[
             row("emulators:exec", FILES).operands(&[Value::Script]),
         ])
         .examples(&["netlify deploy --prod => deploy", "firebase firestore:delete a => service_change"]),
-    row("fly|flyctl wrangler railway supabase amplify eb eas render stripe", SERVICE)
+    row("wrangler", SERVICE)
+        .options(&[text("-e --env"), lists("-c --config")])
+        .subcommands(&[
+            row("deploy publish", DEPLOY).options(&[switches("--dry-run").lower_to(FILES)]),
+            QUERIES,
+            LOCAL,
+            LOGIN,
+            GROUP,
+        ])
+        .examples(&["wrangler pages deploy a => deploy", "wrangler deploy --dry-run => files"]),
+    row("fly|flyctl railway supabase amplify eb eas render stripe", SERVICE)
         .options(&[text("-a -e --app --env"), lists("-c --config")])
         .subcommands(&[
-            row("deploy publish up launch", DEPLOY).options(&[switches("--dry-run").lower_to(FILES)]),
+            row("deploy publish up launch", DEPLOY),
             QUERIES,
             LOCAL,
             LOGIN,
             row("auth", SYSTEM).subcommands(&[QUERIES, row("token", FILES).prints_secret()]),
             GROUP,
         ])
-        .examples(&[
-            "fly deploy => deploy",
-            "fly apps list => network",
-            "fly apps destroy list => service_change",
-            "wrangler pages deploy a => deploy",
-            "wrangler deploy --dry-run => files",
-        ]),
+        .examples(&["fly deploy => deploy", "fly apps list => network", "fly apps destroy list => service_change"]),
     row("heroku", SERVICE)
         .options(&[text("-a -r --app --remote")])
         .subcommands(&[

@@ -5,7 +5,12 @@ use crate::policy::commands::programs::row::*;
 pub(super) const ROWS: &[Row] = &[
     row("terraform tofu terragrunt", SERVICE)
         .single_dash_options()
-        .options(&[lists("-chdir -var-file"), writes("-out"), text("-target -var")])
+        .options(&[
+            lists("-chdir -var-file"),
+            writes("-out"),
+            text("-target -var"),
+            switches("-h -help -v -version").help(),
+        ])
         .subcommands(&[
             row("apply destroy", DEPLOY),
             row("plan get show output providers graph console", NETWORK),

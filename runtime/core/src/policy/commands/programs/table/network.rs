@@ -58,6 +58,8 @@ pub(super) const ROWS: &[Row] = &[
             "curl -G -d a=b example.com => network; host example.com; downloads",
             "curl -X POST -d a localhost:$port/b => files; host localhost; downloads",
             "curl http://localhost@example.com => network; host example.com; downloads",
+            "curl example.com/?a=http://localhost => network; host example.com; downloads",
+            "curl localhost:{/,1@example.com} => network; downloads",
             "curl -x example.com http://[::1]/ => network; host example.com; host ::1; downloads",
             "curl --unix-socket a localhost => send; host localhost; downloads",
             "curl file:///etc/a => files; read /etc/a; downloads",
@@ -113,7 +115,7 @@ pub(super) const ROWS: &[Row] = &[
         .released(Released::NetworkClient)
         .examples(&[
             "scp a me@host:b => send; read a; host host",
-            "scp host:a b => network; write b; host host; downloads",
+            "scp host:a . => network; write a; host host; downloads",
         ]),
     file_tool("rsync", &[TEXT])
         .creates_paths()

@@ -7,8 +7,11 @@ const DRY_RUN: OptionRow = switches("--dry-run").lower_to(NETWORK);
 /// A script's name, and then its arguments.
 const SCRIPT: &[Value] = &[Value::Task, MENTION];
 
-const INSTALL: Row = row("install|i", NETWORK)
-    .options(&[GLOBAL, switches("-D -E --frozen-lockfile --ignore-scripts --save-dev --save-exact")]);
+const INSTALL: Row = row("install|i", NETWORK).options(&[
+    GLOBAL,
+    switches("--offline").offline(),
+    switches("-D -E --frozen-lockfile --ignore-scripts --save-dev --save-exact"),
+]);
 const PUBLISH_PACKAGE: Row = row("publish", PUBLISH).options(&[DRY_RUN, text("--access --otp --tag")]);
 const CONFIG: Row = row("config|c", FILES).operands(&[TEXT]).subcommands(&[row("set delete edit", SYSTEM)]);
 
@@ -24,7 +27,8 @@ const DOWNLOAD_RUNNER: Row = Row { reach: NETWORK, ..PACKAGE_RUNNER.named("dlx")
 
 const NPM_SUBCOMMANDS: &[Row] = &[
     PUBLISH_PACKAGE.named("publish|pu|pub|publ|publi|publis"),
-    row("unpublish deprecate undeprecate star unstar", PUBLISH).options(&[DRY_RUN]),
+    row("unpublish", PUBLISH).options(&[DRY_RUN]),
+    row("deprecate undeprecate star unstar", PUBLISH),
     row("dist-tag|dist-tags owner|author access team org token profile hook", SERVICE)
         .subcommands(&[row("ls list get", NETWORK)]),
     row("login|adduser logout link|ln set", SYSTEM),
@@ -41,8 +45,8 @@ const NPM_SUBCOMMANDS: &[Row] = &[
 
 /// The subcommands that pnpm, Yarn and Bun share. Any other word is a script or a package's program.
 const SHARED_SUBCOMMANDS: &[Row] = &[
-    PUBLISH_PACKAGE,
-    row("unpublish deprecate owner tag dist-tag", PUBLISH),
+    // Yarn 1 ignores `--dry-run`, and publishes.
+    row("publish unpublish deprecate owner tag dist-tag", PUBLISH),
     row("npm", NETWORK).subcommands(&[PUBLISH_PACKAGE, row("tag", PUBLISH), row("login logout", SYSTEM)]),
     row("login logout global setup self-update", SYSTEM),
     INSTALL.named("install|i add|a update|up|upgrade fetch dedupe create ci"),
@@ -104,6 +108,9 @@ pub(super) const ROWS: &[Row] = &[
             "npm i -D a => network",
             "npm -g install a => system_change",
             "npm install --location=global a => system_change",
+            "npm ci --offline => files",
+            "npm i -g --offline a => system_change",
+            "npm publish --dry-run false => publish",
             "npm ls -g => files",
             "npm init -y => files",
             "npm create vite => network",
@@ -175,13 +182,12 @@ pub(super) const ROWS: &[Row] = &[
     row("playwright cypress", FILES)
         .subcommands(&[row("install", NETWORK), row("install-deps", SYSTEM)])
         .examples(&["playwright install => network"]),
-    row("turbo nx lerna changeset vsce ovsx jsr", FILES)
+    row("npm-run-all run-p run-s turbo nx lerna changeset vsce ovsx jsr", FILES)
         .operands(&[Value::Task])
         .options(&[text("-F --filter --scope")])
         .examples(&["turbo run deploy => deploy", "lerna publish => publish", "nx build => files"]),
-    row("semantic-release release-it np gh-pages", PUBLISH)
-        .options(&[DRY_RUN])
-        .examples(&["semantic-release => publish"]),
+    row("np gh-pages", PUBLISH).examples(&["gh-pages -d dist => publish"]),
+    row("semantic-release release-it", PUBLISH).options(&[DRY_RUN]).examples(&["semantic-release => publish"]),
     row("prisma drizzle-kit", FILES)
         .subcommands(&[
             row("push", SERVICE),

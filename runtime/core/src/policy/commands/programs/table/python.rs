@@ -8,7 +8,8 @@ const INSTALL_OPTIONS: &[OptionRow] = &[
     takes("-f -i --extra-index-url --find-links --index-url", Value::Other),
     writes("-d -t -w --dest --prefix --root --target --wheel-dir"),
     switches("--break-system-packages --system --user").raise_to(SYSTEM),
-    switches("-q -U --no-deps --quiet --upgrade"),
+    switches("--no-index").offline(),
+    switches("-q -U --no-build-isolation --no-deps --quiet --upgrade"),
 ];
 
 const PIP_SUBCOMMANDS: &[Row] = &[
@@ -30,8 +31,9 @@ const ENVIRONMENT_OPTIONS: &[OptionRow] = &[
     folder("--directory"),
     switches(
         "-m -q -s -v --active --all-extras --all-groups --all-packages --dev --frozen --isolated --locked --module \
-        --no-cache --no-dev --no-project --no-sync --offline --quiet --script --verbose",
+        --no-cache --no-dev --no-project --no-sync --quiet --script --verbose",
     ),
+    switches("--offline").offline(),
 ];
 
 const TOOL_RUNNER: Row = row("run", NETWORK).operands(&[Value::Package]).options(ENVIRONMENT_OPTIONS);
@@ -105,7 +107,7 @@ pub(super) const ROWS: &[Row] = &[
         .subcommands(&[runner("run", FILES), row("publish upload", PUBLISH), row("install", NETWORK)])
         .examples(&["hatch run pytest => files; runs pytest", "flit publish => publish"]),
     row("conda mamba micromamba", NETWORK)
-        .options(&[text("-c -n --channel --name"), lists("-p --prefix"), reads("-f --file")])
+        .options(&[text("-c -n --channel --name"), switches("-h -V").help(), lists("-p --prefix"), reads("-f --file")])
         .subcommands(&[
             runner("run", FILES).options(&[switches("--live-stream --no-capture-output")]),
             row("list info activate deactivate", FILES).operands(&[TEXT]),
@@ -136,6 +138,7 @@ pub(super) const ROWS: &[Row] = &[
         .operands(&[WRITE])
         .options(&[
             switches("--check --check-only --diff").make_operands(PathAction::Read),
+            switches("-q -v --quiet"),
             text("-l -t --exclude --line-length --profile"),
         ])
         .examples(&["black a => files; write a", "black --check a => files; read a"]),

@@ -10,7 +10,7 @@ const fn query(names: &'static str) -> Row {
 pub(super) const ROWS: &[Row] = &[
     row("melra", SETTINGS)
         .operands(&[TEXT])
-        .options(&[text("--mode"), switches("--json"), switches("--unsafe-local").raise_to(SETTINGS)])
+        .options(&[text("--mode"), switches("--json"), switches("-h -v").help(), switches("--unsafe-local").raise_to(SETTINGS)])
         .subcommands(&[
             query("log show diff status doctor inspect|export tasks watch audit completions version help"),
             row("policy", SETTINGS).operands(&[TEXT]).subcommands(&[query("test help")]),
@@ -20,7 +20,7 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "melra --json log => files",
             "melra policy test -- 'git push' => files",
-            "melra approve --help => files",
+            "melra approve --help => files", "melra -v => files",
             "melra allow 'terminal.*' --for 24h => settings",
             "melra policy allow test => settings",
             "melra workflow approve a => settings",
@@ -34,9 +34,7 @@ pub(super) const ROWS: &[Row] = &[
             "--allow-all-tools --dangerously-bypass-approvals-and-sandbox --dangerously-skip-permissions --settings \
             --yolo",
         )
-        .raise_to(SETTINGS)])
-        .subcommands(&[
-            row("mcp config configure plugin plugins extensions hooks features permissions", SETTINGS)
+        .raise_to(SETTINGS), switches("-h -V -v").help()]).subcommands(&[row("mcp config configure plugin plugins extensions hooks features permissions", SETTINGS)
                 .operands(&[TEXT])
                 .subcommands(&[query("list|ls get help")]),
             row("login logout auth setup-token install update upgrade", SYSTEM),
@@ -55,5 +53,5 @@ pub(super) const ROWS: &[Row] = &[
             text("--add-mcp --install-extension --uninstall-extension").raise_to(SETTINGS),
             switches("--list-extensions").lower_to(FILES),
         ])
-        .examples(&["code --add-mcp a => settings"]),
+        .examples(&["code --list-extensions --add-mcp a => settings"]),
 ];

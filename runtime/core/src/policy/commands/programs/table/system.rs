@@ -5,13 +5,6 @@ use crate::policy::commands::{
     released_reads,
 };
 
-const PACKAGES: Row = row("apt", SYSTEM)
-    .options(&[text("-o -t"), switches("-q -y --yes"), switches("-s --dry-run --simulate").lower_to(NETWORK)])
-    .subcommands(&[
-        row("list show policy depends rdepends deps leaves help", FILES).operands(&[TEXT]),
-        row("search info outdated download source changelog provides", NETWORK),
-    ]);
-
 pub(super) const ROWS: &[Row] = &[
     read_only(
         "whoami id groups uname arch nproc uptime tty logname who users w free vmstat lscpu lsblk locale getconf ps \
@@ -42,13 +35,19 @@ pub(super) const ROWS: &[Row] = &[
     row("lsof ss netstat top htop journalctl dmesg apt-cache dpkg-query man", FILES)
         .operands(&[TEXT])
         .examples(&["lsof -i :3000 => files"]),
-    PACKAGES.named("apt apt-get brew").released(PACKAGE_MANAGER).examples(&[
-        "apt-get install -y a => system_change",
-        "apt list --installed => files",
-        "brew info a => network",
-    ]),
-    PACKAGES
-        .named("aptitude dnf yum zypper apk snap flatpak port choco winget scoop nix-env pyenv rbenv asdf")
+    row("apt apt-get brew", SYSTEM)
+        .options(&[text("-o -t"), switches("-q -y --yes"), switches("--dry-run --simulate").lower_to(NETWORK)])
+        .subcommands(&[
+            row("list show policy depends rdepends deps leaves help", FILES).operands(&[TEXT]),
+            row("search info outdated download source changelog", NETWORK),
+        ])
+        .released(PACKAGE_MANAGER)
+        .examples(&[
+            "apt-get install -y a => system_change",
+            "apt list --installed => files",
+            "brew info a => network",
+        ]),
+    row("aptitude dnf yum zypper apk snap flatpak port choco winget scoop nix-env pyenv rbenv asdf", SYSTEM)
         .subcommands(&[
             row("list ls show versions version current which where help", FILES).operands(&[TEXT]),
             row("search info provides", NETWORK),

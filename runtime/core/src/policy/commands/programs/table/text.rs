@@ -9,11 +9,12 @@ use crate::policy::commands::{
     released_reads, ripgrep,
 };
 
-const GREP: Row = read_only("grep", &[TEXT]).reader(search::read_grep).options(&[
+const GREP: Row = read_only("grep", &[TEXT]).abbreviations().reader(search::read_grep).options(&[
     text("-e --regexp").replace_first_operand(),
     reads("-f --file").replace_first_operand(),
     reads("--exclude-from"),
     switches("-r -R --recursive --dereference-recursive").recursive(),
+    switches("--binary"),
     text(
         "-A -B -C -D -d -m --after-context --before-context --binary-files --context --devices --directories \
         --exclude --exclude-dir --group-separator --include --label --max-count",
@@ -38,7 +39,7 @@ pub(super) const ROWS: &[Row] = &[
         "grep -n .env a => read; read a",
         "grep -rn -A 3 a => read; read -r .",
         "grep -e a -f b c => read; read b; read c",
-        "grep -r --include=*.py a src => read; read -r src/**/*.py",
+        "grep -r --include=*.py a src => read; read src; read -r src/**/*.py",
         "grep -d recurse a b => read; read -r b",
         "grep $pattern => read",
     ]),
@@ -61,12 +62,14 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "rg -n a => read; read -r .",
             "rg -t py a src => read; read -r src",
-            "rg -g '*.rs' a => read; read -r **/*.rs",
+            "rg -g '*.rs' a => read; read .; read -r **/*.rs",
             "rg --files src => read; list -r src",
+            "rg -e -- $option => files; read -r *",
             "rg $pattern a => files; read -r a",
             "rg --pre ./x a b => files; read -r b; script ./x; redefined",
         ]),
     checked_read("sed|gsed", &[TEXT])
+        .abbreviations()
         .reader(sed::read)
         .options(&[
             text("-e --expression").replace_first_operand(),
@@ -175,6 +178,7 @@ pub(super) const ROWS: &[Row] = &[
             switches("-l --paginate").raise_to(FILES),
             reads("-X --exclude-from --from-file --to-file"),
             text("-C -D -F -I -L -S -U -W -x --exclude --ignore-matching-lines --label --width"),
+            text("--line-format --new-line-format --old-line-format --unchanged-line-format"),
         ])
         .examples(&["diff -ru -x .git a b => read; read -r a; read -r b", "diff - a => read; read a"]),
     row("diff3 sdiff", FILES)

@@ -78,7 +78,7 @@ pub(super) const ROWS: &[Row] = &[
     wrapper("timeout|gtimeout")
         .operands(&[TEXT, Value::Command])
         .options(&[text("-k -s --kill-after --signal"), switches("-v --foreground --preserve-status --verbose")])
-        .examples(&["timeout -s KILL 60 git push -f => read; runs git push -f"]),
+        .examples(&["timeout --sig KILL 60 git push -f => read; runs git push -f"]),
     wrapper("nice ionice")
         .options(&[text("-c -n --adjustment --class"), switches("-0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -t")])
         .examples(&["nice -n 5 make => read; runs make", "nice -10 make => read; runs make"]),
@@ -129,7 +129,7 @@ pub(super) const ROWS: &[Row] = &[
             "parallel -j4 git push ::: a b => files; runs git push *",
             "parallel 'a; b' => files; script a; b",
         ]),
-    runner("strace ltrace valgrind xvfb-run entr unshare prlimit setarch fakeroot", FILES)
+    runner("strace ltrace valgrind xvfb-run entr unshare prlimit   fakeroot", FILES)
         .options(&[writes("-o --output"), text("-e -s"), switches("-a -c -f -r")])
         .examples(&["strace -f -o log git push => files; write log; runs git push"]),
     row("chroot nsenter", SYSTEM)
@@ -147,6 +147,16 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[lists("-e -f --file"), text("-c -v")])
         .subcommands(&[runner("run", FILES), row("get list", FILES).operands(&[TEXT]).prints_secret()])
         .examples(&["dotenv -e .env -- git push => files; list .env; runs git push", "dotenv list => files; secret"]),
+    row("tmux screen pm2", SYSTEM)
+        .subcommands(&[row("ls list* status logs capture-pane has-session", FILES).operands(&[TEXT])])
+        .examples(&["tmux send-keys a => system_change"]),
+    row("mise", FILES)
+        .subcommands(&[
+            row("exec|x", FILES).operands(&[TEXT]).reader(wrappers::read_command_after_separator),
+            row("run|r", FILES).operands(&[Value::Task]),
+            row("install|i use|u uninstall upgrade trust self-update", SYSTEM),
+        ])
+        .examples(&["mise exec node@22 -- npm publish => files; runs npm publish"]),
     row("direnv", FILES)
         .subcommands(&[row("exec", FILES).operands(&[LIST, Value::Command]), row("allow permit grant", SYSTEM)])
         .examples(&["direnv exec . git push => files; list .; runs git push"]),
