@@ -219,14 +219,15 @@ impl<'a> Arguments<'a> {
             }
             return false;
         };
-        if operand.may_be_option_value {
-            let next = self.words.get(self.position).and_then(|next| self.find_subcommand(next));
-            if next.is_some_and(|(_, next)| next.reach > row.reach) {
-                return false;
-            }
+        // If this word is an option's value, the next one is the subcommand.
+        let next =
+            self.words.get(self.position).filter(|next| operand.may_be_option_value && !next.text.starts_with('-'));
+        let next_row = next.and_then(|next| self.find_subcommand(next));
+        if next_row.is_some_and(|(_, next_row)| next_row.reach > row.reach) {
+            return false;
         }
-        if !self.operands.is_empty() {
-            // A word that was passed over as an option's value may have been a subcommand that is not listed.
+        if next.is_some() || !self.operands.is_empty() {
+            // The true subcommand may be the next word or an earlier one, and one that the table does not list.
             self.possible_reach = further(self.possible_reach, self.row.reach);
         }
 

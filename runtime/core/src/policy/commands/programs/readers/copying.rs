@@ -75,7 +75,7 @@ pub(in super::super) fn add_destination(
 
 /// The path that `source` gets when it is put into `folder`.
 fn path_in_folder(folder: &Word, source: &Word) -> Word {
-    // With a `/` at its end, `rsync` copies what is in a folder, and `cp` the folder. The whole destination covers both.
+    // Of `a/`, `rsync` copies the content and `cp` the folder. The whole destination covers both.
     match source.text.rsplit(['/', ':']).next() {
         None | Some("" | "." | ".." | "~") => folder.clone(),
         Some(name) if source.is_known(name) => folder.join(&Word::literal(name)),

@@ -99,6 +99,7 @@ pub(super) const ROWS: &[Row] = &[
             "kubectl apply -f a.yml --dry-run=client => network; read a.yml",
             "kubectl delete pod a --dry-run=none => service_change",
             "kubectl --new delete logs => service_change",
+            "kubectl --new get delete a => service_change",
             "kubectl exec a -- b --dry-run => service_change",
             "kubectl create secret generic a --from-file=b=.env => service_change; read .env",
             "kubectl config view --raw => files; secret",

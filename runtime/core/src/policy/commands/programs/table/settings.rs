@@ -10,7 +10,12 @@ const fn query(names: &'static str) -> Row {
 pub(super) const ROWS: &[Row] = &[
     row("melra", SETTINGS)
         .operands(&[TEXT])
-        .options(&[text("--mode"), switches("--json"), switches("-h -v").help(), switches("--unsafe-local").raise_to(SETTINGS)])
+        .options(&[
+            text("--mode"),
+            switches("--json"),
+            switches("-h -v").help(),
+            switches("--unsafe-local").raise_to(SETTINGS),
+        ])
         .subcommands(&[
             query("log show diff status doctor inspect|export tasks watch audit completions version help"),
             row("policy", SETTINGS).operands(&[TEXT]).subcommands(&[query("test help")]),
@@ -20,7 +25,8 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "melra --json log => files",
             "melra policy test -- 'git push' => files",
-            "melra approve --help => files", "melra -v => files",
+            "melra approve --help => files",
+            "melra -v => files",
             "melra allow 'terminal.*' --for 24h => settings",
             "melra policy allow test => settings",
             "melra workflow approve a => settings",
@@ -30,11 +36,13 @@ pub(super) const ROWS: &[Row] = &[
         ]),
     row("claude|claude-code codex gemini|gemini-cli cursor-agent opencode copilot qwen amp goose", SEND)
         .operands(&[TEXT])
-        .options(&[switches(
-            "--allow-all-tools --dangerously-bypass-approvals-and-sandbox --dangerously-skip-permissions --settings \
-            --yolo",
-        )
-        .raise_to(SETTINGS), switches("-h -V -v").help()]).subcommands(&[row("mcp config configure plugin plugins extensions hooks features permissions", SETTINGS)
+        .options(&[
+            switches("--allow-all-tools --settings --yolo").raise_to(SETTINGS),
+            switches("--dangerously-bypass-approvals-and-sandbox --dangerously-skip-permissions").raise_to(SETTINGS),
+            switches("-h -V -v").help(),
+        ])
+        .subcommands(&[
+            row("mcp config configure plugin plugins extensions hooks features permissions", SETTINGS)
                 .operands(&[TEXT])
                 .subcommands(&[query("list|ls get help")]),
             row("login logout auth setup-token install update upgrade", SYSTEM),

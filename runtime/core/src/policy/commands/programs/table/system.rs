@@ -62,7 +62,10 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[switches("-Q --query").lower_to(FILES)])
         .examples(&["pacman -Syu => system_change"]),
     row("systemctl launchctl supervisorctl timedatectl hostnamectl loginctl", SYSTEM)
-        .options(&[text("-p -t --property --state --type"), switches("--no-pager --user")])
+        .options(&[
+            text("-p -t --property --state --type"),
+            switches("-a -l -q --all --full --no-pager --quiet --user"),
+        ])
         .subcommands(&[row("status show cat list* is-* print", FILES).operands(&[TEXT])])
         .examples(&["systemctl --user restart a => system_change", "systemctl is-active a => files"]),
     row("service", SYSTEM)
