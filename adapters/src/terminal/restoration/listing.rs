@@ -195,8 +195,8 @@ impl Listing {
     }
 }
 
-/// Returns the place for `target`, which a file at `referrer` leads to, unless it is outside the workspace or is a whole
-/// project.
+/// Returns the place for `target`, which a file at `referrer` leads to, unless it is outside the workspace or is a
+/// whole project.
 fn place_of_target(target: &Path, referrer: &Place, workspace: &Path) -> Option<Place> {
     let owner = referrer.owner.ancestors().find(|folder| target.starts_with(folder))?;
     let relative = target.strip_prefix(owner).ok().filter(|path| !path.as_os_str().is_empty())?;

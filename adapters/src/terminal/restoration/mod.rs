@@ -1,8 +1,8 @@
 //! Puts back the protected files that a command changed, so that it leaves no code for git or an agent app to run.
 //!
-//! Read-only mounts could keep a command from these files, but `git init`, `git remote add` and `rm -rf .git` would then
-//! fail, and a file that does not exist yet takes no mount. So the files are recorded before the command and compared
-//! after it, and the changes that run no code are let stand.
+//! Read-only mounts could keep a command from these files, but `git init`, `git remote add` and `rm -rf .git` would
+//! then fail, and a file that does not exist yet takes no mount. So the files are recorded before the command and
+//! compared after it, and the changes that run no code are let stand.
 //!
 //! Everything here blocks on the file system.
 

@@ -52,7 +52,7 @@ pub(super) enum Role {
     GitHooks,
     /// Those to settings that run no code.
     GitConfig,
-    /// Those after which it names a git directory that is protected itself. It is `commondir`, or a `.git` file or link.
+    /// Those after which it names a git directory that is protected itself. It is `commondir` or `.git`.
     GitPointer,
 }
 

@@ -78,7 +78,7 @@ fn read_index(checkout: &Path) -> Vec<u8> {
     paths::read_start(&find_git_dir(checkout).join("index"), MAX_READ_BYTES).unwrap_or_default()
 }
 
-/// Whether `index` has the id that git gives the content of `file`. Nobody can put it there without knowing the content.
+/// Whether `index` has the id that git gives the content of `file`. To put it there takes knowing the content.
 fn holds_content_of(index: &[u8], file: &Path) -> bool {
     if index.is_empty() {
         return false;

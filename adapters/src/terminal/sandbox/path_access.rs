@@ -56,7 +56,7 @@ pub(crate) struct PathAccess {
 impl PathAccess {
     /// Works out the access of a command. Every path in the result has its links resolved.
     ///
-    /// `can_mask` is asked only if masks are needed. Blocks on the file system, and may create a package manager's cache.
+    /// `can_mask` is asked only if masks are needed. Blocks on the file system, and may create a download cache.
     pub(super) fn for_command(
         context: &AdapterContext,
         access: &CommandAccess,
@@ -119,7 +119,8 @@ impl PathAccess {
             }
         }
 
-        if !access.only_reads && !(read_only.is_empty() && links.is_empty()) && can_mask() {
+        let limits_changes = !read_only.is_empty() || !links.is_empty();
+        if limits_changes && !access.only_reads && can_mask() {
             self.masks.read_only.extend(read_only);
             self.masks.pinned.extend(links);
         }
@@ -143,7 +144,7 @@ impl PathAccess {
             .collect()
     }
 
-    /// Keeps what is hidden, MELRA's program and the settings of agent apps from being changed through an approved path.
+    /// Keeps what is hidden, MELRA's program and the settings of agent apps out of the approved paths.
     fn narrow_approved_paths(&mut self, can_mask: &dyn Fn() -> bool) {
         if self.approved.is_empty() {
             return;
