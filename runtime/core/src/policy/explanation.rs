@@ -221,7 +221,7 @@ impl Review<'_> {
         if part.is_opaque || part.call.is_redefined {
             return None;
         }
-        if part.is_builtin || part.words.is_empty() {
+        if (part.is_builtin || part.words.is_empty()) && !part.call.runs_code {
             let written = subject.paths.iter().find(|found| found.is_changed() && found.is_exact)?;
             return Some(Rule { path: Some(self.policy.pattern_for(&written.resolved)), ..allow });
         }
@@ -296,7 +296,7 @@ fn holds_secret(rule: &Rule) -> bool {
 /// Names a command by its program and subcommands. Its other arguments may hold secrets, and a task's record has them.
 fn name_of(part: &CommandPart) -> String {
     let Some(program) = part.words.first().and_then(Word::as_literal) else {
-        return if part.words.is_empty() { "a redirection" } else { "a command" }.into();
+        return if part.words.is_empty() && !part.call.runs_code { "a redirection" } else { "a command" }.into();
     };
     let subcommands =
         part.call.operands.iter().take(part.call.subcommand_count).filter(|operand| !operand.may_be_option_value);

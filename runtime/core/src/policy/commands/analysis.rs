@@ -2,9 +2,12 @@
 
 use super::{
     call::{PathUse, ProgramCall, Reach},
-    programs::describe_call,
+    shell::{ScriptError, ScriptReader},
     word::Word,
 };
+use crate::display::shorten;
+
+const MAX_TEXT_CHARS: usize = 200;
 
 /// Every command that a command line or a script would run.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -33,40 +36,59 @@ pub struct CommandPart {
     pub is_builtin: bool,
 }
 
-/// A limit that a script is past. Such a script is refused before it is parsed.
+/// A limit that a script is past. Such a script is refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum ScriptLimit {
     #[error("script_too_long: a script has at most {0} bytes; write it to a file and run that")]
     Length(usize),
     #[error("script_too_deep: a script nests at most {0} levels; simplify it")]
     Nesting(usize),
+    #[error(
+        "script_too_deep: a script has at most {0} substitutions that are not plain; write it to a file and run that"
+    )]
+    Substitutions(usize),
+    #[error("script_too_complex: the script expands to too much; write it to a file and run that")]
+    Work,
+}
+
+impl CommandPart {
+    /// A part that the shell carries out itself, with no words.
+    pub(super) fn of_shell(text: &str, call: ProgramCall) -> Self {
+        let text = shorten(text, MAX_TEXT_CHARS);
+        Self { text, words: Vec::new(), call, wrapper: None, is_opaque: false, is_builtin: true }
+    }
+
+    pub(super) fn opaque(text: &str) -> Self {
+        let call = ProgramCall { runs_code: true, may_have_other_flags: true, ..ProgramCall::new(Reach::Files) };
+        Self { words: vec![Word::unknown()], is_opaque: true, is_builtin: false, ..Self::of_shell(text, call) }
+    }
 }
 
 impl CommandAnalysis {
     /// Analyses a bash script.
     pub fn of_script(script: &str) -> Result<Self, ScriptLimit> {
-        let words = script.split_whitespace().map(Word::literal).collect();
-        Ok(Self::of_words(words))
+        Self::from_parts(ScriptReader::read_script(script), script)
     }
 
     /// Analyses one program that is started with these arguments, and no shell.
     pub fn of_program(command: &str, args: &[String]) -> Result<Self, ScriptLimit> {
         let words = [command].into_iter().chain(args.iter().map(String::as_str)).map(Word::literal).collect();
-        Ok(Self::of_words(words))
+        Self::from_parts(ScriptReader::read_words(words), command)
     }
 
-    fn of_words(words: Vec<Word>) -> Self {
-        let text = words.iter().map(Word::to_string).collect::<Vec<_>>().join(" ");
-        let call = describe_call(&words);
-        let part = CommandPart { text, words, call, wrapper: None, is_opaque: false, is_builtin: false };
-        Self { parts: vec![part], syntax_error: None }
+    fn from_parts(parts: Result<Vec<CommandPart>, ScriptError>, text: &str) -> Result<Self, ScriptLimit> {
+        match parts {
+            Ok(parts) => Ok(Self { parts, syntax_error: None }),
+            Err(ScriptError::Syntax(error)) => {
+                Ok(Self { parts: vec![CommandPart::opaque(text)], syntax_error: Some(error) })
+            }
+            Err(ScriptError::Limit(limit)) => Err(limit),
+        }
     }
 
     /// The analysis of a command whose arguments hold a script that is past a limit. It counts as not parsed.
     pub fn past_limit(limit: ScriptLimit) -> Self {
-        let mut analysis = Self::of_words(vec![Word::unknown()]);
-        analysis.parts.iter_mut().for_each(|part| part.is_opaque = true);
-        Self { syntax_error: Some(limit.to_string()), ..analysis }
+        Self { parts: vec![CommandPart::opaque("")], syntax_error: Some(limit.to_string()) }
     }
 
     /// The furthest that any part reaches.

@@ -13,6 +13,7 @@ mod program;
 mod programs;
 mod released_reads;
 mod ripgrep;
+mod shell;
 pub mod targets;
 #[cfg(test)]
 mod tests;

@@ -49,7 +49,7 @@ impl Word {
     }
 
     /// The word's text as a glob.
-    pub(super) fn glob_text(&self) -> String {
+    pub(in crate::policy::commands) fn glob_text(&self) -> String {
         if self.form != WordForm::Literal {
             return self.text.clone();
         }
@@ -74,7 +74,7 @@ impl Word {
     }
 
     /// The path that `path` names when it starts from this folder.
-    pub(super) fn join(&self, path: &Self) -> Self {
+    pub(in crate::policy::commands) fn join(&self, path: &Self) -> Self {
         if path.root != WordRoot::None || path.text.starts_with('/') || path.has_unknown_start() || self.text == "." {
             path.clone()
         } else if path.text == "." {

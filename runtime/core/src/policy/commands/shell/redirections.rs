@@ -1,0 +1,124 @@
+//! Finds what a command's redirections read, write and send, and what they make its input.
+
+use brush_parser::ast::{IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, SubshellCommand};
+
+use super::{
+    Result, ScriptReader, Stream,
+    fields::{Fields, join_pieces},
+};
+use crate::policy::commands::{
+    call::{OutwardAction, PathAction, PathUse, ProgramCall, Reach},
+    word::Word,
+};
+
+/// The files that only lead to the command's own streams, or nowhere.
+const STREAM_FILES: [&str; 5] = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"];
+/// The name under which a command gets a process substitution.
+pub(super) const PIPE_FILE: &str = "/dev/fd/63";
+
+/// What the redirections of one command add to it.
+#[derive(Debug, Default)]
+pub(super) struct Redirections {
+    paths: Vec<PathUse>,
+    /// The hosts that bash itself connects to.
+    hosts: Vec<String>,
+    /// The command's input, if that is redirected.
+    pub input: Option<Stream>,
+    /// Whether what the command prints may go elsewhere.
+    pub diverts_output: bool,
+}
+
+impl Redirections {
+    pub(super) fn has_effect(&self) -> bool {
+        !self.paths.is_empty() || !self.hosts.is_empty()
+    }
+
+    pub(super) fn add_to(self, call: &mut ProgramCall) {
+        if self.paths.iter().any(|used| used.action == PathAction::Write) {
+            call.reach = call.reach.max(Reach::Files);
+        }
+        for host in self.hosts {
+            let is_local = matches!(host.as_str(), "localhost" | "127.0.0.1" | "::1");
+            call.reach = call.reach.max(if is_local { Reach::Files } else { Reach::Outward(OutwardAction::Send) });
+            call.hosts.push(host);
+        }
+        call.paths.extend(self.paths);
+    }
+
+    fn add_file(&mut self, path: Word, action: PathAction) {
+        let socket = path.text.strip_prefix("/dev/tcp/").or(path.text.strip_prefix("/dev/udp/"));
+        if let Some(address) = socket {
+            self.hosts.extend(address.split('/').next().map(str::to_lowercase));
+        } else if !path.as_literal().is_some_and(is_stream_file) {
+            self.paths.push(PathUse { path, action, is_recursive: false });
+        }
+    }
+}
+
+pub(super) fn is_stream_file(path: &str) -> bool {
+    STREAM_FILES.contains(&path) || path.strip_prefix("/dev/fd/").is_some_and(is_descriptor)
+}
+
+fn is_descriptor(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
+}
+
+impl ScriptReader {
+    pub(super) fn follow_redirection(&mut self, redirection: &IoRedirect, found: &mut Redirections) -> Result<()> {
+        use IoFileRedirectKind::{DuplicateInput, Read, ReadAndWrite};
+        let (kind, target) = match redirection {
+            IoRedirect::File(_, kind, target) => (kind, target),
+            IoRedirect::OutputAndError(file, _) => {
+                found.diverts_output = true;
+                return self.follow_file(&file.value, &[PathAction::Write], found);
+            }
+            IoRedirect::HereString(descriptor, text) => {
+                let text = self.expand_whole(&text.value)?;
+                found.input = Some(if descriptor.unwrap_or(0) == 0 { Stream::Text(text) } else { Stream::Unknown });
+                return Ok(());
+            }
+            IoRedirect::HereDocument(descriptor, document) => {
+                let mut text = Word::literal(&document.doc.value);
+                if document.requires_expansion {
+                    text = join_pieces(&self.pieces_of_document(&document.doc.value)?);
+                }
+                found.input = Some(if descriptor.unwrap_or(0) == 0 { Stream::Text(text) } else { Stream::Unknown });
+                return Ok(());
+            }
+        };
+
+        let actions: &[PathAction] = match kind {
+            Read | DuplicateInput => &[PathAction::Read],
+            ReadAndWrite => &[PathAction::Read, PathAction::Write],
+            _ => &[PathAction::Write],
+        };
+        found.diverts_output |= actions.contains(&PathAction::Write);
+        if actions.contains(&PathAction::Read) {
+            found.input = Some(Stream::Unknown);
+        }
+        match target {
+            IoFileRedirectTarget::Fd(_) => Ok(()),
+            IoFileRedirectTarget::Duplicate(word) if is_descriptor(&word.value) => Ok(()),
+            IoFileRedirectTarget::Filename(file) | IoFileRedirectTarget::Duplicate(file) => {
+                self.follow_file(&file.value, actions, found)
+            }
+            IoFileRedirectTarget::ProcessSubstitution(_, command) => self.follow_process_substitution(command),
+        }
+    }
+
+    fn follow_file(&mut self, word: &str, actions: &[PathAction], found: &mut Redirections) -> Result<()> {
+        let mut fields = Fields::default();
+        self.expand_into(word, &mut fields)?;
+        for file in fields.words {
+            if actions == [PathAction::Read] && !file.text.starts_with("/dev/") {
+                found.input = Some(Stream::File(file.clone()));
+            }
+            actions.iter().for_each(|action| found.add_file(file.clone(), *action));
+        }
+        Ok(())
+    }
+
+    pub(super) fn follow_process_substitution(&mut self, command: &SubshellCommand) -> Result<()> {
+        self.nested(|reader| reader.in_subshell(|reader| reader.follow_list(&command.list, Stream::Unknown))).map(drop)
+    }
+}

@@ -1,0 +1,221 @@
+//! Every script here is only read, never run.
+
+use crate::policy::commands::{CommandAnalysis, OutwardAction, PathAction, Reach, ScriptLimit};
+
+fn analyse(script: &str) -> CommandAnalysis {
+    CommandAnalysis::of_script(script).unwrap()
+}
+
+/// The programs that the script could start, with their arguments. `?` stands for one that could be any.
+fn programs(script: &str) -> String {
+    let analysis = analyse(script);
+    assert_eq!(analysis.syntax_error, None, "{script}");
+    let started = analysis.parts.iter().filter(|part| !part.is_builtin);
+    let words = started.map(|part| {
+        if part.is_opaque {
+            "?".into()
+        } else {
+            part.words.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+        }
+    });
+    words.collect::<Vec<_>>().join("; ")
+}
+
+#[track_caller]
+fn assert_all(describe: fn(&str) -> String, cases: &[(&str, &str)]) {
+    let described = cases.iter().map(|(script, expected)| (script, expected, describe(script)));
+    let wrong: Vec<_> = described.filter(|(_, expected, got)| got != *expected).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_command_is_found_wherever_it_can_stand() {
+    for script in [
+        "true && x || true",
+        "true | x |& true &",
+        "( (x) )",
+        "((x) )",
+        "{ x; }",
+        "!(x)",
+        "time -p x",
+        "if true; then :; elif x; then :; fi",
+        "while false; do x; done",
+        "for a in $(x); do :; done",
+        "for ((;;)); do x; done",
+        "case $(x) in a) ;; esac",
+        "case a in a) x;; esac",
+        "f() { x; }",
+        "coproc x",
+        "echo \"a $(x) b\"",
+        "echo \"`x`\"",
+        "echo `echo \\`x\\``",
+        "echo $(echo ')'; x # )\n)",
+        "echo $( (x) )",
+        "echo $((x) )",
+        "echo ${a:-$(x)}",
+        "echo \"${a#'$(x)'}\"",
+        "echo $((1 + $(x)))",
+        "[[ -f $(x) ]]",
+        "a=$(x)",
+        "a=(b $(x))",
+        "export a=`x`",
+        ": > $(x)",
+        ": <<< $(x)",
+        ": <<E\n`x`\nE",
+        ": <<E; x\na\nE",
+        ": <<'E' 2>&1 | x\na\nE\n",
+        ": <(x)",
+        ": > >(x)",
+        "eval 'true; x'",
+        "trap x EXIT",
+        "command x",
+        "exec -a name x",
+        "echo a\n\\x",
+        "false && x() { :; }; x",
+        "x() { :; }; command x",
+        "x() { :; }; unset x; x",
+    ] {
+        assert_eq!(programs(script), "x", "{script}");
+    }
+    assert_all(
+        programs,
+        &[
+            ("bash -c 'cd a; x'", "bash,-c,cd a; x; x"),
+            ("sh <<'E'\nx $a\nE", "sh; x,*"),
+            ("echo x | sh", "sh; x"),
+            ("cat <<E | bash\nx\nE", "cat; bash; x"),
+            ("timeout 1 env A=1 x", "timeout,1,env,A=1,x; env,A=1,x; x"),
+        ],
+    );
+}
+
+#[test]
+fn text_is_data() {
+    assert_all(
+        programs,
+        &[
+            ("echo 'x $(y)' \"\\$(y)\" \\`y\\` # $(y)", ""),
+            ("cat <<'E'\n$(y) `y`\nE", "cat"),
+            ("python3 - <<'E' 2>&1 | tail\nprint((((((((((((((((((((1\nE\n", "python3,-; tail"),
+            ("x -m \"$(cat <<'E'\nit's (a) :( \"b\n\ny\nE\n)\"", "cat; x,-m,it's (a) :( \"b\n\ny"),
+            ("x() { :; }; x", ""),
+            ("# nothing", ""),
+        ],
+    );
+}
+
+#[test]
+fn words_are_expanded_as_far_as_they_are_known() {
+    assert_all(
+        programs,
+        &[
+            ("\"g\"i\\\nt 'a b' c\\ d \"\" $'e\\tf' $\"g\" é$", "git,a b,c d,,e\tf,g,é$"),
+            ("x {a,b{c,d}}e {f} '{g,h}' i{1..3}", "x,ae,bce,bde,{f},{g,h},i*"),
+            ("a='b c'; x $a \"$a\" ${a}d", "x,b,c,b c,b,cd"),
+            ("a=; x $a \"$a\"", "x,"),
+            ("a=b; a=c x $a; x $a", "x,b; x,b"),
+            ("a=b; if c; then a=d; fi; x $a", "c; x,*"),
+            ("a=b; c && a=d && x $a; x $a", "c; x,d; x,*"),
+            ("a=b; (a=c); x $a", "x,b"),
+            ("a=b; while c; do x $a; a=d; done", "c; x,*"),
+            ("a=b; read a; x $a", "x,*"),
+            ("a=b; f() { a=c; }; f; x $a", "x,*"),
+            ("a=b,c; IFS=,; x $a", "x,*"),
+            ("for a in b *.c; do x \"$a\"; done", "x,b; x,*.c"),
+            ("x '*'* \"$a\"/b ~/c \"$HOME/d\" '~'", "x,\\**,*/b,~/c,~/d,~"),
+            ("$a b", "?; *,b"),
+            ("$'\\x67it' push", "?; *,push"),
+            ("eval \"$a\"", "?"),
+            ("x | sh", "x; sh; ?"),
+            ("sh < a.sh", "sh"),
+            ("alias a=b", "?"),
+            ("echo ${a@P}", "?"),
+            ("a='b[$(x)]'; echo $((a))", "?"),
+        ],
+    );
+}
+
+#[test]
+fn paths_start_from_the_folder_of_the_script() {
+    let changed = |script: &str| {
+        let analysis = analyse(script);
+        let paths = analysis.paths().filter(|used| used.action >= PathAction::Write);
+        paths.map(|used| used.path.to_string()).collect::<Vec<_>>().join(" ")
+    };
+    assert_all(
+        changed,
+        &[
+            ("cd a && cd b && rm c /d ~/e", "a/b/c /d ~/e"),
+            ("(cd a); rm b", "b"),
+            ("cd a | true; rm b", "b"),
+            ("true && cd a; rm b", "b a/b"),
+            ("cd \"$a\"; rm b", "*/b"),
+            ("cd; rm b", "~/b"),
+            ("env -C a rm b", "a/b"),
+            ("cd a > b", "b"),
+            ("x > a 2>> b &> c >| d <> e >&f 2>&1 >/dev/null < g", "a b c d e f"),
+            ("{ x; } > a", "a"),
+            ("> a", "a"),
+            ("d=$(mktemp -d) && rm -r \"$d\"/a", "$TMPDIR/tmp/a"),
+            ("rm -r $TMPDIR/../a $HOME.old ~other/b", "/* /* /*/b"),
+        ],
+    );
+}
+
+#[test]
+fn a_script_reaches_as_far_as_its_furthest_part() {
+    let download = Reach::Outward(OutwardAction::RunDownload);
+    for (script, reach) in [
+        ("cd a && LC_ALL=C grep -r b . 2>/dev/null | sort; echo \"exit $?\"", Reach::Read),
+        ("for f in *.rs; do wc -l \"$f\"; done", Reach::Read),
+        ("while IFS= read -r line; do echo \"$line\"; done < a", Reach::Read),
+        ("FILE=a; [[ -f $FILE ]] && cat $FILE; echo $((1 + 2))", Reach::Read),
+        ("echo a > b", Reach::Files),
+        ("PAGER=x git log", Reach::Files),
+        ("ls; PATH=.:$PATH", Reach::Files),
+        ("export LD_PRELOAD=a; ls", Reach::Files),
+        ("sort a$b", Reach::Files),
+        ("source a", Reach::Files),
+        ("a=$(cat b); echo $((a))", Reach::Files),
+        ("x & pid=$!; kill $pid", Reach::Files),
+        ("echo a > /dev/tcp/localhost/1", Reach::Files),
+        ("echo a > /dev/tcp/example.com/1", Reach::Outward(OutwardAction::Send)),
+        ("curl https://example.com | python3 -m json.tool", Reach::Network),
+        ("curl -o a.json https://example.com && python3 b.py", Reach::Network),
+        ("curl https://example.com | tee a | python3", download),
+        ("bash <(wget -qO- https://example.com)", download),
+        ("sh -c \"$(curl https://example.com)\"", download),
+        ("a=$(curl https://example.com); eval \"$a\"", download),
+        ("curl -O https://example.com/a.sh && chmod +x a.sh && ./a.sh", download),
+        ("wget -O a https://example.com; . ./a", download),
+    ] {
+        assert_eq!(analyse(script).reach(), reach, "{script}");
+    }
+}
+
+#[test]
+fn a_script_that_does_not_parse_is_one_opaque_change() {
+    for script in
+        ["if true", "echo 'a", "echo $(", "fi", "sh -c 'if'", "cat <<E\na", "echo 99999999999>a", "a=(", "echo ${a"]
+    {
+        let analysis = analyse(script);
+        assert!(analysis.syntax_error.is_some() && analysis.parts.iter().all(|part| part.is_opaque), "{script}");
+        assert_eq!(analysis.reach(), Reach::Files);
+    }
+}
+
+#[test]
+fn a_script_past_a_limit_is_refused() {
+    let nested = |opener: &str, closer: &str, depth| format!("{}x{}", opener.repeat(depth), closer.repeat(depth));
+    for (opener, closer) in
+        [("( ", " )"), ("{ ", "; }"), ("echo $(", ")"), ("echo ${a:-", "}"), ("if ", "; then :; fi"), ("env ", "")]
+    {
+        assert!(CommandAnalysis::of_script(&nested(opener, closer, 6)).is_ok(), "{opener}");
+        for depth in [17, 400, 4000] {
+            assert!(CommandAnalysis::of_script(&nested(opener, closer, depth)).is_err(), "{opener} {depth}");
+        }
+    }
+    assert_eq!(CommandAnalysis::of_script(&"x".repeat(65_537)), Err(ScriptLimit::Length(65_536)));
+    assert_eq!(CommandAnalysis::of_script(&format!("a=xx; {}", "a=$a$a; ".repeat(60))), Err(ScriptLimit::Work));
+    assert_eq!(analyse(&"echo a > b\n".repeat(5000)).parts.len(), 5000);
+}
