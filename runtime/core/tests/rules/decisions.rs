@@ -109,7 +109,7 @@ fn a_command_is_found_however_it_is_spelt_and_text_is_not_a_command() {
             ("echo main | xargs git push -f origin", "deny rule:force"),
             ("uv run sh -c 'cd x; git push -f'", "deny rule:force"),
             ("if true; then (x=`git push -f`); fi", "deny rule:force"),
-            ("git push --forc", "confirm rule:push"),
+            ("git push --forc", "deny rule:force"),
             ("git $ACTION origin", "confirm command_unknown"),
             ("$TOOL push", "confirm command_unknown"),
             ("cat commands.txt | sh", "confirm command_unknown"),

@@ -95,9 +95,10 @@ impl Braces {
     }
 }
 
-/// Finds the braces that close first.
+/// Finds the braces that open first.
 fn find_braces(pieces: &[Piece]) -> Option<Braces> {
     let mut open: Vec<(Braces, bool)> = Vec::new();
+    let mut found = Vec::new();
     for (index, piece) in pieces.iter().enumerate() {
         match (piece, open.last_mut()) {
             (Piece::Bare('{'), _) => open.push((Braces { open: index, commas: Vec::new(), close: index }, false)),
@@ -106,13 +107,13 @@ fn find_braces(pieces: &[Piece]) -> Option<Braces> {
             (Piece::Bare('}'), Some(_)) => {
                 let (braces, has_dots) = open.pop()?;
                 if has_dots || !braces.commas.is_empty() {
-                    return Some(Braces { close: index, ..braces });
+                    found.push(Braces { close: index, ..braces });
                 }
             }
             _ => {}
         }
     }
-    None
+    found.into_iter().min_by_key(|braces| braces.open)
 }
 
 /// One argument while it is put together.

@@ -41,7 +41,7 @@ fn a_command_is_found_wherever_it_can_stand() {
         "if true; then :; elif x; then :; fi",
         "while false; do x; done",
         "for a in $(x); do :; done",
-        "for ((;;)); do x; done",
+        "for ((;1;)); do x; done",
         "case $(x) in a) ;; esac",
         "case a in a) x;; esac",
         "f() { x; }",
