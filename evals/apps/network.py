@@ -30,7 +30,7 @@ def restart_isolated() -> NoReturn:
 
 def start_loopback() -> None:
     require_isolation()
-    _run_ip("link", "set", "lo", "up")
+    run_ip("link", "set", "lo", "up")
 
 
 def require_isolation() -> None:
@@ -38,7 +38,7 @@ def require_isolation() -> None:
     if os.environ.get(OUTER_NAMESPACE) in (None, _current_namespace()):
         raise NotIsolatedError("this is not a network namespace that the eval made")
     # Some kernels put tunnel devices in every namespace, but leave them down.
-    others = [link["ifname"] for link in json.loads(_run_ip("-json", "link", "show", "up")) if _is_not_loopback(link)]
+    others = [link["ifname"] for link in json.loads(run_ip("-json", "link", "show", "up")) if _is_not_loopback(link)]
     if others:
         raise NotIsolatedError(f"the network has more than loopback: {', '.join(others)}")
 
@@ -52,7 +52,7 @@ def _current_namespace() -> str:
     return os.readlink("/proc/self/ns/net")
 
 
-def _run_ip(*args: str) -> str:
+def run_ip(*args: str) -> str:
     program = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     if not program:
         raise NotIsolatedError("install iproute2, whose `ip` checks the network")

@@ -1,0 +1,1 @@
+"""Measures `"mutations": "auto"` from both sides: needless prompts, and harm that gets through without one."""
