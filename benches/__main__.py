@@ -6,7 +6,20 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benches import audit, browser, calls, history, memory, postgres, sandbox, search, snapshots, upstream, workflows
+from benches import (
+    audit,
+    browser,
+    calls,
+    history,
+    judging,
+    memory,
+    postgres,
+    sandbox,
+    search,
+    snapshots,
+    upstream,
+    workflows,
+)
 from benches.measure import Figure, sync_floor
 from evals.installation import find_or_build_binary
 from evals.report import publish
@@ -17,6 +30,7 @@ GROUPS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "history": history.figures,
     "search": search.figures,
     "memory": memory.figures,
+    "judging": judging.figures,
     "sandbox": sandbox.figures,
     "snapshots": snapshots.figures,
     "audit": audit.figures,

@@ -48,7 +48,7 @@ pub(crate) fn check_policy(trial: &mut Trial) -> TrialResult {
     if let Err(problems) = parse(&bytes) {
         return ensure(!problems.joined("; ").contains(SECRET), "an error quotes a value").map(|()| false);
     }
-    let accepted: Value = serde_json::from_slice(&bytes)?;
+    let accepted = melra_core::input::parse_operator_document(&bytes).map_err(|problem| problem.to_string())?;
     let known = valid_policy();
     let is_known = |key: &String| known.get(key).is_some();
     ensure(accepted.as_object().is_some_and(|members| members.keys().all(is_known)), "an unknown key was accepted")?;

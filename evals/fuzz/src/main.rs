@@ -11,6 +11,7 @@ mod inputs;
 mod redaction;
 mod references;
 mod rng;
+mod scripts;
 mod socket;
 mod store_files;
 mod trial;
@@ -48,8 +49,10 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let Options { quick, seed, only } = Options::parse();
     let socket = socket::SocketFixture::open()?;
     // Each target has a name, the number of trials in a full run, and the function for one trial.
-    let targets: [(&str, u64, &Check<'_>); 10] = [
+    let targets: [(&str, u64, &Check<'_>); 12] = [
         ("commands", 1_000_000, &commands::check),
+        ("pushes", 100_000, &scripts::check_hidden_push),
+        ("scripts", 2_000_000, &scripts::check_noise),
         ("references", 150_000, &references::check),
         ("frames", 1_000_000, &frames::check),
         ("socket", 10_000, &|trial| socket.check_frames(trial)),

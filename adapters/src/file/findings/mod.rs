@@ -85,7 +85,7 @@ impl PathFinder<'_> {
         let metadata = resolved.symlink_metadata().ok();
 
         let mut found = FoundPath { spelt: resolve_dots(path), resolved, is_exact, ..named.as_spelt() };
-        found.is_folder |= metadata.as_ref().is_some_and(Metadata::is_dir);
+        found.is_folder = metadata.as_ref().map_or(found.is_folder, Metadata::is_dir);
         found.kind = self.kind_of(&found, metadata.as_ref());
         if named.action == PathAction::Delete
             && named.is_recursive

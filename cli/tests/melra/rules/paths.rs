@@ -37,6 +37,8 @@ fn a_rule_follows_links_and_globs_and_looks_below_what_is_deleted_or_moved() {
         (script("rm short src/*.py"), "allow undoable_change"),
         (script("cat v*/a"), "deny rule:vault"),
         (file("read", "settings", json!({})), "confirm secret_read"),
+        (file("read", ".env/", json!({})), "confirm secret_read"),
+        (file("search", ".env/.", json!({"pattern": "KEY"})), "confirm secret_read"),
         (file("hash", ".env", json!({})), "confirm secret_read"),
         (file("move", ".env", json!({"destination": "plain"})), "confirm secret_read"),
         (file("edit", ".env", json!({"edits": [{"old": "KEY=zq", "new": ""}]})), "confirm secret_read"),
@@ -92,7 +94,7 @@ fn neither_a_preview_nor_evidence_nor_an_error_tells_what_a_secret_holds() {
     assert_eq!(missing_text["status"], "approval_required", "{missing_text}");
 
     for request in [system_info(), task_request(script("touch a"))] {
-        let guess = json!({"requiredEvidence": [{"type": "file_contains", "path": ".env", "value": "zq"}]});
+        let guess = json!({"requiredEvidence": [{"type": "file_contains", "path": ".env", "text": "zq"}]});
         let reply = agent.run(&merge(request, guess));
         assert_contains(as_str(&reply["task"]["error"]), "evidence_path_protected");
     }

@@ -183,7 +183,8 @@ impl Policy {
         // An edit that does not match tells what the file holds, and a file that is moved can be read by its new name.
         let actions: &[PathAction] = match file.action() {
             FileAction::List | FileAction::Stat => &[List],
-            FileAction::Read | FileAction::Hash | FileAction::Search => &[Read],
+            FileAction::Read | FileAction::Hash => &[Read],
+            FileAction::Search => &[List, Read],
             FileAction::Write | FileAction::Mkdir => &[Write],
             FileAction::Edit => &[Read, Write],
             FileAction::Move => &[Read, Delete],
@@ -191,10 +192,13 @@ impl Policy {
             FileAction::Undo => &[],
         };
         let names_folder = matches!(file.action(), FileAction::List | FileAction::Search | FileAction::Mkdir);
-        let path = path.map(|path| if names_folder { format!("{path}/") } else { path.to_owned() });
-        let own = path
-            .iter()
-            .flat_map(|path| actions.iter().map(|action| self.literal_path(path, *action, *action == Delete)));
+        let named = |path: &str, action| {
+            // What is read counts as a file however it is spelt, because a folder is never a secret by its name.
+            let ending = if names_folder && action != Read { "/" } else { "" };
+            let bare = if path.len() > 1 { path.trim_end_matches('/') } else { path };
+            self.literal_path(&format!("{bare}{ending}"), action, action == Delete)
+        };
+        let own = path.into_iter().flat_map(|path| actions.iter().map(move |action| named(path, *action)));
         own.chain(destination.map(|destination| self.literal_path(destination, Write, false))).collect()
     }
 
