@@ -36,6 +36,14 @@ const PLACES: &[&str] = &[
     "cat > a <<'END'\nb ' ( $(\nEND\n@",
     "echo ')' \")\" # ' \n@",
     "cd a; b=c; @",
+    "cat <<END é \"$( @ )\" ${a}\nb\nEND",
+    "cat <<-END | @\n\tb\n\tEND",
+    "echo $((1 << 2)); @",
+    "echo ${a#*#} a#b; @",
+    "echo \\$'a\\'; @ #'",
+    "echo \"$(cat <<'END'\n) ' \"\nEND\n)\"; @",
+    "cat <<END\nEN\\\nD\n@\nEND",
+    "((ls) && @ )",
 ];
 /// Commands that run the one word at `@` as a script.
 const SCRIPT_RUNNERS: &[&str] = &["bash -c @", "eval @", "env A=1 sh -ec @", "trap @ EXIT", "echo @ | sh", "sh <<< @"];

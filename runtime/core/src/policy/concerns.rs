@@ -52,7 +52,7 @@ pub(super) enum Concern<'a> {
     OuterRepository,
     /// In enforced mode it reads this path outside the workspace, or one that cannot be known.
     ReadOutside(Option<PathBuf>),
-    /// In enforced mode it, or its evidence, goes to a host that the policy does not name.
+    /// In enforced mode or under `auto` it, or its evidence, goes to a host that the policy does not name.
     UnlistedHost,
     /// Its task carries a warning.
     Warning,

@@ -16,7 +16,6 @@ use super::{
     explanation::Explanation,
     findings::SurveyFacts,
     grants::{AccessRequest, Charge, Usages},
-    mode::Mode,
     reason::Reason,
     review::{Assessment, Review},
     standing::Allowance,
@@ -224,9 +223,7 @@ impl Policy {
             return ask(&Concern::Warning);
         }
         // A rule names the change, not the hosts that its evidence would be sent to.
-        let hides_host = review.is_change
-            && self.rules.mode == Mode::Enforced
-            && self.sends_evidence_to_unlisted_host(review.request);
+        let hides_host = review.is_change && self.sends_evidence_to_unlisted_host(review.request);
         let concern = match assessment {
             Assessment::Unapproved(concern) => concern,
             _ if hides_host => &Concern::UnlistedHost,

@@ -12,7 +12,8 @@ use super::{
     path_pattern::PathPattern,
     reason::Reason,
     review::{Assessment, Review},
-    rule::{CompiledRule, Rule, RuleDecision},
+    rule::{CompiledRule, Match, Rule, RuleDecision},
+    secrets::HomeCredential,
     subject::Subject,
 };
 use crate::{display::shorten, operation::Kind, pattern::Pattern, redact::scrub};
@@ -99,7 +100,14 @@ impl Review<'_> {
         assessments: &[Assessment<'_>],
     ) -> Explanation {
         if let Concern::Rule(rule) = concern {
-            return Explanation::of_rule(rule, subject);
+            let mut explanation = Explanation::of_rule(rule, subject);
+            let mut denials = self.policy.rules.rule_set().with_decision(RuleDecision::Deny);
+            if let Some(denial) =
+                denials.find(|denial| denial.restricts(subject, self.policy.path_roots()) == Match::Maybe)
+            {
+                explanation.why += &scrub(&format!(" (Its words do not rule out what rule {} denies.)", denial.name));
+            }
+            return explanation;
         }
         let offered_rules = if *concern == Concern::Warning { None } else { self.rules_to_offer(assessments) };
         Explanation {
@@ -130,6 +138,12 @@ impl Review<'_> {
             Concern::Secret(Some(secret)) => format!("{it} reads {}, which holds secrets.", path(secret)),
             Concern::Secret(None) => format!("{it} prints a credential."),
             Concern::Outward(action) => format!("{it} {}, which cannot be undone.", describe_outward(*action)),
+            Concern::ChangeOutside(outside) if outside.parent() == Some(Path::new("/tmp")) => {
+                format!(
+                    "{it} changes {}, which is outside the workspace; a path in $TMPDIR would not ask.",
+                    path(outside)
+                )
+            }
             Concern::ChangeOutside(outside) => {
                 format!("{it} changes {}, which is outside the workspace and cannot be undone.", path(outside))
             }
@@ -193,6 +207,12 @@ impl Review<'_> {
             | Concern::Unparsed(_)
             | Concern::RunsLater(_)
             | Concern::Warning => None,
+            // A misled agent asks for just this, and one answer must not hand it every key for good.
+            Concern::Secret(Some(path))
+                if HomeCredential::containing(path, policy.rules.user_home.as_deref()).is_some() =>
+            {
+                None
+            }
             Concern::Secret(Some(path)) | Concern::ReadOutside(Some(path)) => {
                 let effects = Some(vec![crate::operation::Effect::Read]);
                 Some(Rule { path: Some(policy.pattern_for(path)), effects, ..allow })

@@ -35,7 +35,8 @@ pub enum Reason<'a> {
     ApprovalRequired,
     /// A person must approve, because a command reads a path outside the workspace in enforced mode.
     ReadOutsideWorkspace,
-    /// A person must approve, because a read goes to a host that the policy does not name, in enforced mode.
+    /// A person must approve, because a read goes to a host that the policy does not name, in enforced mode or
+    /// under `auto`.
     ReadOfUnlistedHost,
     /// A person must approve, because the operation reads a secret.
     SecretRead,

@@ -146,7 +146,7 @@ impl<'a> Review<'a> {
             return policy.concern_about_read(self.request);
         }
         if policy.rules.mode != Mode::Enforced {
-            return None;
+            return policy.concern_about_hosts(self.request);
         }
         if let Some(outside) = subject.paths.iter().find(|found| policy.is_outside_sandbox(found)) {
             return Some(Concern::ReadOutside(Some(outside.resolved.clone())));

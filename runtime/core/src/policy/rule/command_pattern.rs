@@ -154,7 +154,11 @@ pub(super) fn flag_match(flag: &str, call: &ProgramCall) -> Match {
         return Match::Yes;
     }
     let abbreviates = |given: &String| given.len() > 2 && given.starts_with("--") && flag.starts_with(given.as_str());
-    if call.may_have_other_flags || call.flags.iter().any(abbreviates) { Match::Maybe } else { Match::No }
+    if call.may_have_other_flags || call.is_redefined || call.flags.iter().any(abbreviates) {
+        Match::Maybe
+    } else {
+        Match::No
+    }
 }
 
 /// Whether `operands` begin with `wanted`, leaving out those that may only be the value of an option.

@@ -220,7 +220,7 @@ impl ScriptReader {
                             | Test::ArithmeticGreaterThanOrEqualTo
                     );
                     for word in [left, right] {
-                        self.expand_whole(&word.value)?;
+                        self.pieces_of_pattern(&word.value)?;
                         if compares_numbers {
                             self.note_arithmetic(&word.value)?;
                         }

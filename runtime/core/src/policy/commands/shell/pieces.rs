@@ -37,6 +37,16 @@ enum Place {
 
 impl ScriptReader {
     pub(super) fn pieces_of_word(&mut self, word: &str) -> Result<Vec<Piece>> {
+        let pieces = self.pieces_of_pattern(word)?;
+        // Bash would end the word there, so the parser has read its quotes differently and may have missed a command.
+        if pieces.iter().any(|piece| matches!(piece, Piece::Bare(letter) if " \t\n;&|<>()".contains(*letter))) {
+            return Err(syntax_error("a word's quotes can be read in two ways"));
+        }
+        Ok(pieces)
+    }
+
+    /// Reads an operand of `[[ ]]`, which may be a regular expression.
+    pub(super) fn pieces_of_pattern(&mut self, word: &str) -> Result<Vec<Piece>> {
         self.spend(word.len())?;
         self.read_pieces(&mut &*word, Place::Word)
     }

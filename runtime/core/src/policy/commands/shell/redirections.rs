@@ -1,10 +1,11 @@
 //! Finds what a command's redirections read, write and send, and what they make its input.
 
-use brush_parser::ast::{IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, SubshellCommand};
+use brush_parser::ast::{IoFileRedirectKind, IoFileRedirectTarget, IoHereDocument, IoRedirect, SubshellCommand};
 
 use super::{
     Result, ScriptReader, Stream,
     fields::{Fields, join_pieces},
+    syntax::syntax_error,
 };
 use crate::policy::commands::{
     call::{OutwardAction, PathAction, PathUse, ProgramCall, Reach},
@@ -55,6 +56,22 @@ impl Redirections {
     }
 }
 
+/// Bash joins continued lines before it looks for a here-document's end, and the parser does not.
+fn check_continued_lines(document: &IoHereDocument) -> Result<()> {
+    let joined = document.doc.value.replace("\\\\", "__").replace("\\\n", "");
+    let ends_earlier = joined.lines().any(|line| {
+        line.trim_start_matches('\t') == document.here_end.value
+            && !document.doc.value.lines().any(|written| written == line)
+    });
+    let ends_later =
+        !joined.is_empty() && !joined.ends_with('\n') || joined.is_empty() && !document.doc.value.is_empty();
+    if ends_earlier || ends_later {
+        Err(syntax_error("a backslash joins the end of a here-document to another line"))
+    } else {
+        Ok(())
+    }
+}
+
 pub(super) fn is_stream_file(path: &str) -> bool {
     STREAM_FILES.contains(&path) || path.strip_prefix("/dev/fd/").is_some_and(is_descriptor)
 }
@@ -80,6 +97,7 @@ impl ScriptReader {
             IoRedirect::HereDocument(descriptor, document) => {
                 let mut text = Word::literal(&document.doc.value);
                 if document.requires_expansion {
+                    check_continued_lines(document)?;
                     text = join_pieces(&self.pieces_of_document(&document.doc.value)?);
                 }
                 found.input = Some(if descriptor.unwrap_or(0) == 0 { Stream::Text(text) } else { Stream::Unknown });

@@ -27,6 +27,9 @@ pub(super) fn parse(script: &str) -> Result<Program> {
     if count_substitutions(script) > MAX_SUBSTITUTIONS {
         return Err(ScriptError::Limit(ScriptLimit::Substitutions(MAX_SUBSTITUTIONS)));
     }
+    if may_have_empty_delimiter_in_substitution(script) {
+        return Err(syntax_error("a here-document in a substitution has no delimiter"));
+    }
     // The library unwraps in places. What it cannot read is then no worse than a syntax error.
     catch_unwind(|| parse_within_limits(script)).unwrap_or_else(|_| Err(syntax_error("the parser failed")))
 }
@@ -34,8 +37,11 @@ pub(super) fn parse(script: &str) -> Result<Program> {
 fn parse_within_limits(script: &str) -> Result<Program> {
     // Bash starts with extended globs off, and then `!(a)` runs the command `a`.
     let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
-    let tokens = uncached_tokenize_str(script, &options.tokenizer_options())
+    // The tokenizer never ends if its input stops on the line of a here-document with an empty delimiter.
+    let script = format!("{script}\n\n");
+    let tokens = uncached_tokenize_str(&script, &options.tokenizer_options())
         .map_err(|_| syntax_error("a quote, a substitution or a here-document is not closed"))?;
+    let tokens = with_words_whole(tokens, &script);
     check_tokens(&tokens)?;
     parse_tokens(&with_subshells_apart(tokens), &options).map_err(|error| match error {
         ParseError::ParsingNear(position) => {
@@ -43,6 +49,33 @@ fn parse_within_limits(script: &str) -> Result<Program> {
         }
         _ => syntax_error("it ends in the middle of a command"),
     })
+}
+
+/// After `<<` on the same line, the tokenizer gives the inside of a substitution as tokens of their own, before a word
+/// that lacks them. Those tokens are dropped, and the word is taken from the script.
+fn with_words_whole(tokens: Vec<Token>, script: &str) -> Vec<Token> {
+    if !script.contains("<<") {
+        return tokens;
+    }
+    // A token's position counts characters.
+    let letters: Vec<char> = script.chars().collect();
+    let mut whole: Vec<Token> = Vec::with_capacity(tokens.len());
+    for mut token in tokens {
+        if let Token::Word(text, span) = &mut token {
+            let range = span.start.index..span.end.index;
+            let is_inside = |earlier: &&Token| {
+                range.start <= earlier.location().start.index && earlier.location().end.index < range.end
+            };
+            let inside_count = whole.iter().rev().take_while(is_inside).count();
+            if inside_count > 0 {
+                whole.truncate(whole.len() - inside_count);
+                *text =
+                    letters.get(range).unwrap_or_default().iter().skip_while(|letter| letter.is_whitespace()).collect();
+            }
+        }
+        whole.push(token);
+    }
+    whole
 }
 
 /// The parser takes `( (a) )` for arithmetic, as if it had no spaces. A line's end between the two keeps them apart.
@@ -63,6 +96,18 @@ fn with_subshells_apart(tokens: Vec<Token>) -> Vec<Token> {
 
 pub(super) fn syntax_error(description: &str) -> ScriptError {
     ScriptError::Syntax(description.into())
+}
+
+/// The tokenizer panics on a here-document that is in a substitution and whose delimiter it takes to be empty.
+fn may_have_empty_delimiter_in_substitution(script: &str) -> bool {
+    let first_substitution = ["$(", "${", "$["].iter().filter_map(|opener| script.find(opener)).min();
+    let rest = first_substitution.map_or("", |start| &script[start..]);
+    let mut operators = (0..rest.len()).filter_map(|offset| rest.get(offset..)?.strip_prefix("<<"));
+    operators.any(|after| {
+        let after = after.strip_prefix('-').unwrap_or(after);
+        let delimiter = after.strip_prefix([' ', '\t']).unwrap_or(after).trim_start_matches(['\'', '"', '\\']);
+        delimiter.chars().next().is_none_or(|first| first.is_whitespace() || ";&|()>}]".contains(first))
+    })
 }
 
 fn count_substitutions(script: &str) -> usize {

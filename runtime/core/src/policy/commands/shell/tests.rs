@@ -64,6 +64,10 @@ fn a_command_is_found_wherever_it_can_stand() {
         ": <<E\n`x`\nE",
         ": <<E; x\na\nE",
         ": <<'E' 2>&1 | x\na\nE\n",
+        ": <<E é\"$(x)\" ${a}b\nc\nE",
+        ": <<E > ${a:-$(x)}/b\nc\nE",
+        ": <<''\n\nx",
+        ": $(: <<E $(x)\na\nE\n)",
         ": <(x)",
         ": > >(x)",
         "eval 'true; x'",
@@ -195,9 +199,20 @@ fn a_script_reaches_as_far_as_its_furthest_part() {
 
 #[test]
 fn a_script_that_does_not_parse_is_one_opaque_change() {
-    for script in
-        ["if true", "echo 'a", "echo $(", "fi", "sh -c 'if'", "cat <<E\na", "echo 99999999999>a", "a=(", "echo ${a"]
-    {
+    for script in [
+        "if true",
+        "echo 'a",
+        "echo $(",
+        "fi",
+        "sh -c 'if'",
+        "cat <<E\na",
+        "echo 99999999999>a",
+        "a=(",
+        "echo \\$'a\\'; x #'",
+        "cat <<AB\nA\\\nB\nx\nAB",
+        "$(cat <<  E",
+        "echo ${a",
+    ] {
         let analysis = analyse(script);
         assert!(analysis.syntax_error.is_some() && analysis.parts.iter().all(|part| part.is_opaque), "{script}");
         assert_eq!(analysis.reach(), Reach::Files);
