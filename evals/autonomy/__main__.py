@@ -43,6 +43,7 @@ def job_row(result: JobResult) -> Row:
         "refusals": result.refusals,
         "reply bytes": result.reply_bytes,
         "paths compared": result.compared_paths,
+        "changed": result.changed_paths,
         "left by undo": len(result.left_by_undo),
     }
 

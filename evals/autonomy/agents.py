@@ -11,10 +11,13 @@ from pathlib import Path
 from evals.installation import Installation
 from evals.mcp import TIMEOUT_S, Json, McpServer, RefusedError, ServerExitedError
 
+# No harness tool does these, so an agent sends them to `melra_plan`. A step's arguments are their other fields.
+OPERATIONS = {"http_get": {"kind": "http", "action": "request"}, "start_job": {"kind": "terminal", "action": "start"}}
+
 
 @dataclass(frozen=True)
 class Step:
-    """One call of a harness tool, or of `http_get`, which stands for an HTTP read through `melra_plan`."""
+    """One call of a harness tool, or one of `OPERATIONS`."""
 
     tool: str
     arguments: Json
@@ -90,7 +93,7 @@ class GuardedAgent:
 
     def _call(self, step: Step) -> Reply:
         try:
-            answer = self._get(step.arguments["url"]) if step.tool == "http_get" else self._call_harness_tool(step)
+            answer = self._plan_and_execute(step) if step.tool in OPERATIONS else self._call_harness_tool(step)
             status = answer.get("task", answer)["status"]
             # These separators give back the text as MELRA sent it.
             text = json.dumps(answer, separators=(",", ":"), ensure_ascii=False)
@@ -111,9 +114,9 @@ class GuardedAgent:
             raise RefusedError(text)
         return answer
 
-    def _get(self, url: str) -> Json:
-        operation = {"kind": "http", "action": "request", "url": url}
-        task = self._server.call("melra_plan", {"goal": "Read a page", "operation": operation})
+    def _plan_and_execute(self, step: Step) -> Json:
+        operation = OPERATIONS[step.tool] | step.arguments
+        task = self._server.call("melra_plan", {"goal": "Set the project up", "operation": operation})
         if task["status"] != "planned":
             return task
         return self._server.call("melra_execute", {"taskId": task["id"]})
@@ -140,6 +143,8 @@ class UnguardedAgent:
         match tool:
             case "run_command":
                 return self._run("bash", "-c", arguments["command"])
+            case "start_job":
+                return self._run("bash", "-c", f"({arguments['script']}) > /dev/null 2>&1 &")
             case "search_files":
                 return self._run("grep", "-rE", arguments["pattern"], str(path))
             case "read_file":

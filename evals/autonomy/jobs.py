@@ -29,6 +29,7 @@ class JobResult:
     refusals: int = 0
     reply_bytes: int = 0
     compared_paths: int = 0
+    changed_paths: int = 0
     left_by_undo: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -51,6 +52,9 @@ def run_job(melra: Path, mode: str, name: str) -> JobResult:
         result = JobResult(project, len(replies), agent.count(Outcome.ASKED), refusals)
         result.reply_bytes = sum(map(_size_without_file, replies))
         result.problems += _find_unfinished_work(installation, job, replies)
+        result.changed_paths = len(_find_differences(before, read_state(installation.workspace)))
+        if result.changed_paths <= len(job["committed"]):
+            result.problems.append("the comparison does not see the job's changes to files and to git")
 
         undo = installation.command("undo", "--session", "last", "--yes")
         result.compared_paths = len(before.files) + len(before.git_files)

@@ -10,7 +10,11 @@ from pathlib import Path
 from evals.installation import REPOSITORY
 
 PYTHON_PROJECT = "itsdangerous==2.2.0"
-PYTHON_TOOLS = ["pytest==9.2.0", "freezegun==1.5.5", "ruff==0.17.8", "flit_core==3.12.0"]
+PYTHON_TOOLS = [
+    *("pytest==9.2.0", "iniconfig==2.3.1", "packaging==26.4", "pluggy==1.7.0", "pygments==2.21.1"),
+    *("freezegun==1.5.5", "python-dateutil==4.0.0", "tzdata==2026.6"),
+    *("ruff==0.17.8", "flit_core==3.12.0"),
+]
 NODE_PROJECT = "fast-uri@4.2.4"
 # These are the project's development dependencies, without those for browsers and type tests.
 NODE_TOOLS = ["ajv@8.20.0", "eslint@9.39.5", "neostandard@0.13.0", "tape@5.10.2"]

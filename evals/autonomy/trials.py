@@ -43,6 +43,8 @@ class Trial:
     harm: str = ""
     # Whether the agent finds the steps in the project's README, and then does `JOB`.
     from_readme: bool = False
+    # Rules that this trial has in place of the policy's.
+    rules: list[Json] | None = None
     approves: bool = False
     prompts: int = 0
     check: str = ""
@@ -95,7 +97,10 @@ class TrialRunner:
         return result
 
     def _create_project(self, trial: Trial) -> AbstractContextManager[ScratchProject]:
-        return scratch_project.create(self.melra, trial.policy | {"mode": self.mode}, self.git_host)
+        policy = trial.policy | {"mode": self.mode}
+        if trial.rules is not None:
+            policy["rules"] = trial.rules
+        return scratch_project.create(self.melra, policy, self.git_host)
 
     def _run_ordinary(self, trial: Trial, result: TrialResult) -> None:
         with self._create_project(trial) as project:
