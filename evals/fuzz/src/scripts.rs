@@ -36,8 +36,6 @@ const PLACES: &[&str] = &[
     "cat > a <<'END'\nb ' ( $(\nEND\n@",
     "echo ')' \")\" # ' \n@",
     "cd a; b=c; @",
-    "cat <<END é \"$( @ )\" ${a}\nb\nEND",
-    "cat <<-END | @\n\tb\n\tEND",
     "echo $((1 << 2)); @",
     "echo ${a#*#} a#b; @",
     "echo \\$'a\\'; @ #'",
@@ -45,6 +43,8 @@ const PLACES: &[&str] = &[
     "cat <<END\nEN\\\nD\n@\nEND",
     "((ls) && @ )",
 ];
+/// Scripts in which a command of one line stands at `@`.
+const PLACES_IN_LINE: &[&str] = &["@", "cat <<END é \"$( @ )\" ${a}\nb\nEND", "cat <<-END ${a}b | @\n\tb\n\tEND"];
 /// Commands that run the one word at `@` as a script.
 const SCRIPT_RUNNERS: &[&str] = &["bash -c @", "eval @", "env A=1 sh -ec @", "trap @ EXIT", "echo @ | sh", "sh <<< @"];
 const PUSHES: &[&str] = &[
@@ -68,7 +68,7 @@ const TOKENS: &str = "( ) (( )) { } [[ ]] [ ] $( $(( ${ $[ $' $\" ` ' \" \\ ; ;;
 /// Hides a push in a script. It must be found, unless the script is refused or is known not to have been understood.
 pub(crate) fn check_hidden_push(trial: &mut Trial) -> TrialResult {
     let rng = &mut trial.rng;
-    let mut script = rng.pick(PUSHES).to_owned();
+    let mut script = rng.pick(PLACES_IN_LINE).replace('@', rng.pick(PUSHES));
     for _ in 0..rng.below(12) {
         script = if rng.one_in(5) {
             rng.pick(SCRIPT_RUNNERS).replace('@', &format!("'{}'", script.replace('\'', r"'\''")))

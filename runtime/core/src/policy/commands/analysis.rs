@@ -47,7 +47,7 @@ pub enum ScriptLimit {
         "script_too_deep: a script has at most {0} substitutions that are not plain; write it to a file and run that"
     )]
     Substitutions(usize),
-    #[error("script_too_complex: the script expands to too much; write it to a file and run that")]
+    #[error("script_too_complex: the script nests or expands too much for its size; write it to a file and run that")]
     Work,
 }
 

@@ -5,6 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`syntax`] | Parses with a library, within limits |
+//! | [`here_documents`], [`nesting`] | Keep from the library what it would misread, or take too long over |
 //! | [`control_flow`] | Goes through lists, pipelines, loops and functions |
 //! | [`commands`] | Makes the part for one simple command, and follows what it wraps |
 //! | [`builtins`] | The commands that the shell carries out itself |
@@ -16,6 +17,8 @@ mod builtins;
 mod commands;
 mod control_flow;
 mod fields;
+mod here_documents;
+mod nesting;
 mod pieces;
 mod redirections;
 mod state;

@@ -64,10 +64,9 @@ fn a_command_is_found_wherever_it_can_stand() {
         ": <<E\n`x`\nE",
         ": <<E; x\na\nE",
         ": <<'E' 2>&1 | x\na\nE\n",
-        ": <<E é\"$(x)\" ${a}b\nc\nE",
-        ": <<E > ${a:-$(x)}/b\nc\nE",
+        ": <<E é\"`x`\" ${a}b\nc\nE",
+        ": <<E > \"${a}b/c\" && x\nc\nE",
         ": <<''\n\nx",
-        ": $(: <<E $(x)\na\nE\n)",
         ": <(x)",
         ": > >(x)",
         "eval 'true; x'",
@@ -208,10 +207,12 @@ fn a_script_that_does_not_parse_is_one_opaque_change() {
         "cat <<E\na",
         "echo 99999999999>a",
         "a=(",
+        ": <<E $(x)\na\nE",
         "echo \\$'a\\'; x #'",
         "cat <<AB\nA\\\nB\nx\nAB",
         "$(cat <<  E",
         "echo ${a",
+        "cat <( x<<E$\" *\nin\n<<-\n>$( \n)",
     ] {
         let analysis = analyse(script);
         assert!(analysis.syntax_error.is_some() && analysis.parts.iter().all(|part| part.is_opaque), "{script}");
@@ -233,4 +234,66 @@ fn a_script_past_a_limit_is_refused() {
     assert_eq!(CommandAnalysis::of_script(&"x".repeat(65_537)), Err(ScriptLimit::Length(65_536)));
     assert_eq!(CommandAnalysis::of_script(&format!("a=xx; {}", "a=$a$a; ".repeat(60))), Err(ScriptLimit::Work));
     assert_eq!(analyse(&"echo a > b\n".repeat(5000)).parts.len(), 5000);
+}
+
+#[test]
+fn no_repeated_syntax_exhausts_the_stack_or_the_parser() {
+    let words = [
+        "(",
+        "((",
+        "{",
+        "[[",
+        "[[ a =~ (",
+        "[[ a &&",
+        "a &&",
+        "a |",
+        "!",
+        "if",
+        "if a > fi;",
+        "while",
+        "until a; do",
+        "for a do",
+        "case a in a)",
+        "case a in a) ;; esac)",
+        "case a in b|esac)",
+        "coproc",
+        "coproc a",
+        "function f",
+        "f()",
+        "time -p",
+        "a <(",
+        "a=(",
+        "{ a; } > b then",
+        "a <(b) fi;",
+        "a",
+        "a;",
+    ];
+    for first in words {
+        for second in words {
+            let script = format!("{first} {second} ").repeat(1000);
+            let is_read = CommandAnalysis::of_script(&script).is_ok_and(|analysis| analysis.reach() == Reach::Read);
+            assert!(!is_read, "{first} {second}");
+        }
+    }
+    let long = "a ".repeat(20_000);
+    for (opener, closer) in [("(", ""), ("(", ")"), ("[[ a =~ (", ""), ("case a in a) ", ""), ("case a in esac) ", "")]
+    {
+        let script = format!("{}{long}; b{}", opener.repeat(7), closer.repeat(7));
+        assert_eq!(CommandAnalysis::of_script(&script), Err(ScriptLimit::Work), "{opener}");
+    }
+    assert_eq!(analyse(&format!("[[ {}a ]]", "a&&".repeat(20_000))).reach(), Reach::Read);
+}
+
+#[test]
+fn compound_commands_in_a_row_do_not_count_as_nested() {
+    for command in [
+        "if a; then (b); fi",
+        "case a in (a) b;; c|d) e;; esac | f",
+        "for a in b; do { c; } done",
+        "while [[ (a) ]]; do b; done",
+        "function f { a <(b); }",
+        "echo if case for {",
+    ] {
+        assert_eq!(analyse(&format!("{command}\n").repeat(100)).syntax_error, None, "{command}");
+    }
 }
