@@ -11,6 +11,7 @@ pub mod computer;
 mod context;
 mod errno;
 mod file;
+mod folder_listing;
 mod http;
 mod mcp;
 mod memory;

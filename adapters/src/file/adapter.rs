@@ -9,8 +9,7 @@ use async_trait::async_trait;
 use melra_core::{
     adapter::{Adapter, DispatchHandle, Fault, Observation, Output, Permit, Probe, Survey, SurveyPurpose},
     operation::{FileOp, Operation, file::FileAction},
-    policy::Policy,
-    policy::findings::SurveyFindings,
+    policy::{Mutations, Policy, findings::SurveyFindings},
     snapshot::recorder::CommandRecorder,
     store::Records,
 };
@@ -121,9 +120,11 @@ impl Adapter for FileAdapter {
             return survey;
         }
 
-        // For any other action, the survey's targets are all that policy needs.
+        // For a read, the survey's targets are all that policy needs. So they are for a write, except under `auto`.
+        let is_auto = self.context().adapter.policy.rules.mutations == Mutations::Auto;
         let survey = match survey {
             Ok(survey) if matches!(action, FileAction::Delete | FileAction::Move) => survey,
+            Ok(survey) if matches!(action, FileAction::Write | FileAction::Edit) && is_auto => survey,
             Err(obstacle @ Fault::Refused(_)) => Survey { obstacle: Some(obstacle), ..Survey::default() },
             other => return other,
         };

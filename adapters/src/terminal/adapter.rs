@@ -49,13 +49,20 @@ impl TerminalAdapter {
         permit: &Permit,
         handle: &DispatchHandle,
     ) -> Result<Output, Fault> {
-        let (command, _) = self.prepare(operation, invocation, permit, handle).await?;
+        let (mut command, _) = self.prepare(operation, invocation, permit, handle).await?;
+        let denied_files = command.denied_files.take();
         let command_line = self.command_line(operation, invocation, &command);
 
         let process = self.launcher.launch(command)?;
         let outcome = process.run_to_end(handle).await;
         process.record_confinement(handle);
-        results::run_result(&command_line, outcome, &process.snapshot())
+
+        let mut denied_paths_changed = Vec::new();
+        if let Some(denied_files) = denied_files {
+            let comparing = tokio::task::spawn_blocking(move || denied_files.changed());
+            denied_paths_changed = comparing.await.map_err(|_| TerminalError::Interrupted)?;
+        }
+        results::run_result(&command_line, outcome, &process.snapshot(), &denied_paths_changed)
     }
 
     /// Starts a command as a background job, which outlives the task.

@@ -7,7 +7,7 @@
 //!    `restoration` puts back afterwards.
 //! 3. `process` starts a `guard` for it, captures its output, and notices its end.
 //! 4. `jobs` gives it an actor, if it is a background job.
-//! 5. `results` describes what happened.
+//! 5. `results` describes what happened, with any `denied_changes`.
 //!
 //! A function that says it blocks is called only on a blocking thread, so that a hung mount delays no timer or cancel.
 
@@ -15,10 +15,10 @@ mod adapter;
 mod approved_executable;
 mod capture;
 mod command_line;
+mod denied_changes;
 mod environment;
 mod error;
 mod findings;
-mod folder_listing;
 mod git_read;
 mod guard;
 mod jobs;
@@ -42,5 +42,6 @@ pub use adapter::TerminalAdapter;
 pub(crate) use guard::guarded_program::{GuardedProcess, GuardedProgram};
 pub use guard::{GUARD_SUBCOMMAND, GuardConfig, guard_main};
 pub use paths::passes_through;
+pub(crate) use restoration::PathsRunByGit;
 pub use sandbox::{SandboxGap, can_confine_unasked_commands, sandbox_gaps, sandbox_support};
 pub(crate) use stdio_process::{StdioProcess, StdioProgram};

@@ -9,6 +9,7 @@ use tokio::net::unix::pipe;
 
 use super::{
     approved_executable::ApprovedExecutable,
+    denied_changes::DeniedFiles,
     error::TerminalError,
     guard::protocol::CommandSpec,
     protected_files::ProtectedFilesSnapshot,
@@ -51,6 +52,8 @@ pub(crate) struct PreparedCommand {
     pub(super) protected_files: Option<ProtectedFilesSnapshot>,
     /// The protected files that are put back when the command ends. Only a sandboxed change has them.
     pub(super) restoration: Option<Restoration>,
+    /// The files that rules keep the command from changing. A read and a background job have none.
+    pub(super) denied_files: Option<DeniedFiles>,
     /// Whether MELRA runs the command for its own purposes, in which case it is on no receipt.
     pub(super) is_internal: bool,
 }
@@ -72,8 +75,7 @@ impl PreparedCommand {
         }
 
         let mut outer_repository = None;
-        // Nothing could undo a change to a git directory outside the workspace.
-        if is_change && !access.relies_on_sandbox && access.programs.iter().any(|program| program == "git") {
+        if access.opens_outer_repository {
             outer_repository = OuterRepository::find(&context.policy, Path::new(&spec.cwd), search_limit);
         }
         let mut pty = None;
@@ -111,18 +113,32 @@ impl PreparedCommand {
             protected_files = Some(ProtectedFilesSnapshot::take(context, cwd, outer_repository.as_ref()));
         }
 
+        let mut denied_files = None;
+        if is_change && !is_job {
+            denied_files = DeniedFiles::record(&context.policy, access, || can_mask(spec.sandbox));
+        }
+
         let streams = match pty {
             Some(pty) => StreamSetup::Terminal { pty, interactive: false },
             None => StreamSetup::NoInput,
         };
         let max_output_chars = invocation.max_output_chars.try_into().unwrap_or(usize::MAX);
         let limits = CommandLimits { timeout_ms: invocation.timeout_ms, max_output_chars };
-        Ok(Self { spec, streams, limits, sandbox, protected_files, restoration, is_internal: false })
+        Ok(Self { spec, streams, limits, sandbox, protected_files, restoration, denied_files, is_internal: false })
     }
 
     /// Prepares a command of MELRA's own, which has no sandbox and is on no receipt.
     pub(super) fn unconfined(spec: CommandSpec, streams: StreamSetup, limits: CommandLimits) -> Self {
-        Self { spec, streams, limits, sandbox: None, protected_files: None, restoration: None, is_internal: true }
+        Self {
+            spec,
+            streams,
+            limits,
+            sandbox: None,
+            protected_files: None,
+            restoration: None,
+            denied_files: None,
+            is_internal: true,
+        }
     }
 
     /// Prepares a query that MELRA puts to this command's program first: in the same sandbox, and with no terminal.
@@ -137,6 +153,7 @@ impl PreparedCommand {
             sandbox: self.sandbox.clone(),
             protected_files: None,
             restoration: None,
+            denied_files: None,
             is_internal: true,
         }
     }

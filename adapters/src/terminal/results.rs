@@ -32,6 +32,8 @@ struct RunResult<'a> {
     success: bool,
     #[serde(flatten)]
     sandbox: SandboxFields,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    denied_paths_changed: &'a [String],
 }
 
 /// The result of `start`.
@@ -136,10 +138,11 @@ pub(super) fn run_result(
     command_line: &CommandLine,
     outcome: &ProcessOutcome,
     process: &ProcessSnapshot,
+    denied_paths_changed: &[String],
 ) -> Result<Output, Fault> {
     if let ProcessOutcome::Interrupted(exit, reason @ (TerminalError::TimedOut(_) | TerminalError::Cancelled)) = outcome
     {
-        return interrupted_run_result(command_line, process, *exit, reason);
+        return interrupted_run_result(command_line, process, *exit, reason, denied_paths_changed);
     }
     let exit = outcome.own_exit()?;
     let success = match exit {
@@ -165,6 +168,7 @@ pub(super) fn run_result(
         truncated: is_truncated(process),
         success,
         sandbox: SandboxFields::new(process, hint),
+        denied_paths_changed,
     };
     Output::new(&result, verdict)
 }
@@ -175,8 +179,10 @@ fn interrupted_run_result(
     process: &ProcessSnapshot,
     exit: CommandExit,
     reason: &TerminalError,
+    denied_paths_changed: &[String],
 ) -> Result<Output, Fault> {
     let result = RunResult {
+        denied_paths_changed,
         command_line,
         // A program may answer SIGTERM by exiting with 0, which must not pass for having finished.
         exit: ExitFields { exit_code: None, ..exit.into() },

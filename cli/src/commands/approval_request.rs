@@ -83,6 +83,11 @@ impl ApprovalRequest {
                 "allow" => return Ok(offered_rule.map(Consent::WithStandingApproval)),
                 "always" if !lasting_rules.is_empty() => {
                     add_rules(settings, &lasting_rules)?;
+                    if self.task.decision.policy_digest != policy.digest {
+                        notice(
+                            "This task was planned under another policy. If its server has its own MELRA_POLICY, add the rule there.",
+                        );
+                    }
                     return Ok(Some(Consent::ThisTaskOnly));
                 }
                 "json" => self.show_contract(),

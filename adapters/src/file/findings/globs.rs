@@ -7,10 +7,8 @@ use std::{
 
 use globset::GlobBuilder;
 
-use super::is_rebuilt;
-
-/// The most paths that one glob gives.
-const MAX_MATCHES: usize = 10_000;
+use super::MAX_FOUND_PATHS;
+use crate::folder_listing::is_rebuilt_folder;
 
 /// The existing paths that `glob` matches from the folder `start`. Each entry that is looked at uses up one of
 /// `entries_left`.
@@ -42,7 +40,7 @@ fn matching_entries(folders: &[PathBuf], pattern: &str, shows_hidden: bool, entr
         (shows_hidden || !name.as_encoded_bytes().starts_with(b".")) && glob.is_match(name)
     };
     let entries = folders.iter().flat_map(|folder| entries_of(folder)).take_while(|_| take_one(entries_left));
-    entries.filter(is_match).map(|entry| entry.path()).take(MAX_MATCHES).collect()
+    entries.filter(is_match).map(|entry| entry.path()).take(MAX_FOUND_PATHS).collect()
 }
 
 /// The folders and all those below them, without following links or entering what a tool rebuilds.
@@ -52,7 +50,7 @@ fn with_folders_below(mut folders: Vec<PathBuf>, entries_left: &mut usize) -> Ve
         let entries = entries_of(folder).take_while(|_| take_one(entries_left));
         let subfolders =
             entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
-        let subfolders: Vec<_> = subfolders.filter(|path| !is_rebuilt(path)).collect();
+        let subfolders: Vec<_> = subfolders.filter(|path| !is_rebuilt_folder(path)).collect();
         folders.extend(subfolders);
         next += 1;
     }

@@ -25,13 +25,14 @@ use super::{
         resolve::{LastLink, Resolution},
         workspace::{PathUse, Workspace},
     },
-    search::gitignore::is_tool_folder,
-    snapshot::{coverage::has_rebuilt_name, path::SnapshotPath},
+    snapshot::path::SnapshotPath,
 };
-use crate::AdapterContext;
+use crate::{AdapterContext, folder_listing::is_rebuilt_folder, terminal::PathsRunByGit};
 
 /// The most entries that are looked at for one operation, which is as many as a snapshot takes.
 const MAX_VISITED_ENTRIES: usize = 1_000_000;
+/// Once an operation has this many paths, its other globs are judged as they are spelt.
+const MAX_FOUND_PATHS: usize = 10_000;
 
 /// Finds the paths of an operation of another adapter, such as a command.
 pub(crate) fn find_named_paths(context: &AdapterContext, operation: &Operation) -> Vec<FoundPath> {
@@ -46,13 +47,14 @@ pub(super) fn find_paths(workspace: &Workspace, policy: &Policy, named: &[NamedP
     let mut finder = PathFinder {
         workspace,
         restrictions: policy.restriction_filter(),
+        run_by_git: PathsRunByGit::default(),
         entries_left: MAX_VISITED_ENTRIES,
         found: Vec::new(),
     };
     for path in named {
         // A search of a whole tree is not stopped by what it may meet there. The sandbox hides that from it.
         let is_search = path.action <= PathAction::Read && path.text.contains("**");
-        let matches = if path.form == WordForm::Glob && !is_search {
+        let matches = if path.form == WordForm::Glob && !is_search && finder.found.len() < MAX_FOUND_PATHS {
             globs::expand(&path.start, &path.text, &mut finder.entries_left)
         } else {
             Vec::new()
@@ -71,6 +73,7 @@ struct PathFinder<'a> {
     workspace: &'a Workspace,
     /// Tells which paths a rule asks about or denies.
     restrictions: EntryFilter<'a>,
+    run_by_git: PathsRunByGit,
     entries_left: usize,
     found: Vec<FoundPath>,
 }
@@ -86,6 +89,7 @@ impl PathFinder<'_> {
 
         let mut found = FoundPath { spelt: resolve_dots(path), resolved, is_exact, ..named.as_spelt() };
         found.is_folder = metadata.as_ref().map_or(found.is_folder, Metadata::is_dir);
+        found.is_missing = metadata.is_none() && is_exact;
         found.kind = self.kind_of(&found, metadata.as_ref());
         if named.action == PathAction::Delete
             && named.is_recursive
@@ -97,7 +101,7 @@ impl PathFinder<'_> {
         self.found.push(found);
     }
 
-    fn kind_of(&self, found: &FoundPath, metadata: Option<&Metadata>) -> PathKind {
+    fn kind_of(&mut self, found: &FoundPath, metadata: Option<&Metadata>) -> PathKind {
         let path_use = match found.action {
             // The workspace may hold MELRA's files, and a command such as `git clean` names all of it.
             PathAction::Delete if found.resolved != self.workspace.root() => PathUse::Remove,
@@ -109,6 +113,9 @@ impl PathFinder<'_> {
         let path_use = if path_use == PathUse::Remove && !is_inside { PathUse::Create } else { path_use };
         if let Some(kind) = found.spellings().find_map(|path| self.workspace.protection_of(path, path_use)) {
             return kind;
+        }
+        if found.action == PathAction::Write && self.run_by_git.includes(&found.resolved, self.workspace.root()) {
+            return PathKind::RunByGit;
         }
         match metadata {
             Some(metadata) if found.is_changed() && self.is_unrecoverable(&found.resolved, metadata) => {
@@ -126,15 +133,17 @@ impl PathFinder<'_> {
         let is_left_out = coverage.is_within_excluded(&snapshot_path, metadata.is_dir())
             || metadata.is_file() && coverage.is_too_large(&snapshot_path, metadata.len());
         let mut folders = path.ancestors().take_while(|folder| *folder != self.workspace.root());
-        is_left_out && !folders.any(is_rebuilt)
+        is_left_out && !folders.any(is_rebuilt_folder)
     }
 
     /// Adds the entries below a deleted folder that a rule is about, and the first one that could not be put back.
     fn add_entries_below(&mut self, top: &FoundPath) {
         let mut has_found_loss = top.kind == PathKind::Unrecoverable;
+        // What names the whole workspace, as `git clean` does, deletes only a part. The sandbox keeps it from the rest.
+        let deletes_all = top.resolved != self.workspace.root();
         let mut folders: Vec<PathBuf> = vec![top.resolved.clone()];
         while let Some(folder) = folders.pop() {
-            if folder != self.workspace.root() && is_rebuilt(&folder) {
+            if folder != self.workspace.root() && is_rebuilt_folder(&folder) {
                 continue;
             }
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -145,7 +154,7 @@ impl PathFinder<'_> {
 
                 let is_lost = !has_found_loss && self.is_unrecoverable(&path, &metadata);
                 has_found_loss |= is_lost;
-                let is_restricted = self.restrictions.omission(&path, is_folder).is_some();
+                let is_restricted = deletes_all && self.restrictions.omission(&path, is_folder).is_some();
                 if is_lost || is_restricted {
                     let kind = if is_lost { PathKind::Unrecoverable } else { PathKind::Ordinary };
                     let (spelt, resolved) = (path.clone(), path.clone());
@@ -157,9 +166,4 @@ impl PathFinder<'_> {
             }
         }
     }
-}
-
-/// Whether a tool rebuilds the folder at `path`.
-fn is_rebuilt(path: &Path) -> bool {
-    path.file_name().is_some_and(has_rebuilt_name) || is_tool_folder(path)
 }

@@ -9,7 +9,7 @@ use melra_core::{
     policy::Policy,
     snapshot::{
         recorder::{CommandRecorder, NotUndoable, SnapshotProgress},
-        summary::{ChangeSummary, MAX_LISTED_PATHS},
+        summary::ChangeSummary,
     },
     store::StoreError,
 };
@@ -20,11 +20,9 @@ use crate::file::{
     snapshot::{
         command::CommandRecord,
         context::SnapshotContext,
-        path::SnapshotPath,
         record::{StoredRecord, UndoRecord},
         scan::ScanGoal,
-        state::{Changes, StateChange},
-        summary::{named_changes, summarise, uncovered_changes},
+        summary::summarise,
     },
 };
 
@@ -77,24 +75,7 @@ fn summarise_command(
     let Some(task) = &context.store.task(task)? else { return Ok(None) };
     let span = CommandRecord { task, start, claimed_at, version }.span(context, None, handle)?;
     let Some(span) = span else { return Ok(Some(whole_workspace_unrecorded())) };
-    let changes = span.net_changes();
-    let mut summary = summarise(&changes, unseen_path(context, task));
-    summary.denied_paths_changed = denied_paths(&changes, &context.store.policy, &task.capability);
-    Ok(Some(summary))
-}
-
-/// The first of the changed paths that a rule denies a command to change.
-fn denied_paths(changes: &Changes, policy: &Policy, capability: &str) -> Vec<String> {
-    let filter = policy.change_filter(capability);
-    let is_denied = |(path, change): &(&SnapshotPath, &StateChange)| {
-        filter.omission(&policy.workspace.join(path.as_path()), change.is_of_folder()).is_some()
-    };
-    // A folder that a tool rebuilds, such as `__pycache__`, may appear inside a denied one without anyone meaning it to.
-    let uncovered = uncovered_changes(changes)
-        .filter(|(_, entry)| !entry.is_folder)
-        .filter_map(|(path, _)| changes.get_key_value(path));
-    let denied = named_changes(changes).chain(uncovered).filter(is_denied);
-    denied.map(|(path, _)| path.to_string()).take(MAX_LISTED_PATHS).collect()
+    Ok(Some(summarise(&span.net_changes(), unseen_path(context, task))))
 }
 
 fn whole_workspace_unrecorded() -> ChangeSummary {

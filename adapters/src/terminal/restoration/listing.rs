@@ -11,8 +11,8 @@ use std::{
 };
 
 use super::places::{Place, Role};
+use crate::folder_listing::list_folder;
 use crate::terminal::{
-    folder_listing::list_folder,
     paths,
     repository::{
         git_config::{self, GitSetting},

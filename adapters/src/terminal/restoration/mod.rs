@@ -9,6 +9,7 @@
 mod harmless_settings;
 mod listing;
 mod places;
+mod run_by_git;
 mod verdict;
 mod writer;
 
@@ -22,6 +23,7 @@ use std::{
 use crate::AdapterContext;
 use listing::{EntryId, Listing, UnlockedFolders};
 use places::{Place, Role};
+pub(crate) use run_by_git::PathsRunByGit;
 
 /// The folder in MELRA's home that keeps what was replaced, in case it was a person's edit and not the command's.
 const REPLACED_FILES_FOLDER: &str = "replaced";

@@ -10,7 +10,7 @@ use std::{
 use super::listing::UnlockedFolders;
 use crate::{
     file::{AGENT_SETTINGS, MIXED_FOLDERS, SHARED_FOLDERS},
-    terminal::folder_listing::is_rebuilt_folder,
+    folder_listing::is_rebuilt_folder,
 };
 
 const TEAM_RULES: &str = ".melra/rules.json";
@@ -78,6 +78,11 @@ impl Place {
     }
 }
 
+/// The places of the git directory `folder`.
+pub(super) fn in_git_dir(folder: &Path) -> BTreeSet<Place> {
+    IN_GIT_DIR.map(|(name, role)| Place::new(folder, name, role)).into()
+}
+
 /// Searches the workspace, but for the folders that tools rebuild. No link is followed.
 pub(super) fn find_all(workspace: &Path, melra_home: &Path, unlocked: &mut UnlockedFolders) -> BTreeSet<Place> {
     let mut places = BTreeSet::new();
@@ -89,7 +94,7 @@ pub(super) fn find_all(workspace: &Path, melra_home: &Path, unlocked: &mut Unloc
         // Git also takes a folder of any other name for a repository, if it has these.
         let is_git_dir = folder.ends_with(".git") || (has("HEAD") && (has("objects") || has("commondir")));
         if is_git_dir {
-            places.extend(IN_GIT_DIR.map(|(name, role)| Place::new(&folder, name, role)));
+            places.extend(in_git_dir(&folder));
         }
 
         for (name, kind) in &entries {

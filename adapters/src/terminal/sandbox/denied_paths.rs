@@ -14,9 +14,9 @@ use melra_core::policy::{
     secrets::is_secret_file,
 };
 
-use crate::terminal::{
+use crate::{
     folder_listing::{is_rebuilt_folder, list_folder},
-    paths,
+    terminal::paths,
 };
 
 /// The existing paths that a command is kept from, each with all that is below it.
@@ -44,13 +44,13 @@ struct Search<'a> {
 
 /// Whether `access` denies any path, wherever it may be.
 pub(super) fn has_denials(access: &CommandAccess) -> bool {
-    access.hides_workspace_secrets || !access.hidden_paths.is_empty() || !access.read_only_paths.is_empty()
+    access.hides_workspace_secrets || !access.hidden_paths.is_empty() || !access.unchangeable_paths.is_empty()
 }
 
 impl DeniedPaths {
     /// Searches where the patterns of `access` can match. With no pattern, this reads nothing.
     pub(super) fn find(access: &CommandAccess, roots: PathRoots<'_>) -> Self {
-        let patterns = access.hidden_paths.iter().chain(&access.read_only_paths);
+        let patterns = access.hidden_paths.iter().chain(&access.unchangeable_paths);
         let mut starts: BTreeSet<_> = patterns.flat_map(|pattern| pattern.search_starts(roots)).collect();
         if access.hides_workspace_secrets {
             starts.insert(roots.workspace.into());
@@ -113,13 +113,13 @@ impl Search<'_> {
 
     /// Returns the denial that applies to `path`, and records it unless it is that of the folder above.
     fn check(&mut self, path: &Path, is_folder: bool, inherited: Option<Denial>) -> Option<Denial> {
-        let CommandAccess { hides_workspace_secrets, hidden_paths, read_only_paths, .. } = self.access;
+        let CommandAccess { hides_workspace_secrets, hidden_paths, unchangeable_paths, .. } = self.access;
         let matches = |patterns: &[PathPattern]| patterns.iter().any(|rule| rule.matches(path, is_folder, self.roots));
         let is_secret = || !is_folder && is_secret_file(path) && path.starts_with(self.roots.workspace);
 
         let denial = if matches(hidden_paths) || (*hides_workspace_secrets && is_secret()) {
             Denial::Hidden
-        } else if inherited.is_none() && matches(read_only_paths) {
+        } else if inherited.is_none() && matches(unchangeable_paths) {
             Denial::ReadOnly
         } else {
             return inherited;

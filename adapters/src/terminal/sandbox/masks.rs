@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::terminal::folder_listing::list_folder;
+use crate::folder_listing::list_folder;
 
 /// A hidden folder with more entries than this is covered as a whole, and not file by file.
 const MAX_COVERED_ENTRIES: usize = 256;

@@ -1,6 +1,6 @@
 //! Tests of the rules for paths, and of secrets.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::*;
 
@@ -33,6 +33,9 @@ fn a_rule_follows_links_and_globs_and_looks_below_what_is_deleted_or_moved() {
         (file("delete", "short", json!({})), "allow undoable_change"),
         (script("touch short/2.py"), "deny rule:schema"),
         (script("rm -rf src"), "deny rule:schema"),
+        (script("git clean -fd"), "allow undoable_change"),
+        (script("mytool get config.key"), "allow undoable_change"),
+        (script("mytool .env"), "confirm secret_read"),
         (script("rm src/*/1.py"), "deny rule:schema"),
         (script("rm short src/*.py"), "allow undoable_change"),
         (script("cat v*/a"), "deny rule:vault"),
@@ -72,9 +75,12 @@ fn a_search_or_list_leaves_out_and_counts_what_may_not_be_read() {
 
     let asked = agent.call("search_files", json!({"pattern": "KEY", "path": ".env"}));
     assert_eq!(approve(&agent, &asked)["result"]["matches"][0]["text"], "KEY=zq7");
-    for line in
-        ["grep -r KEY . | sort", "find . -type f -exec grep -H KEY {} + | sort", "ls -A | xargs grep -sr KEY | sort"]
-    {
+    for line in [
+        "shopt -s dotglob; grep -sH KEY *env src/app.py | sort",
+        "grep -r KEY . | sort",
+        "find . -type f -exec grep -H KEY {} + | sort",
+        "ls -A | xargs grep -sr KEY | sort",
+    ] {
         let found = output_of(&agent, line);
         assert!(found.contains("src/app.py") && !found.contains("zq7"), "{line}: {found}");
     }
@@ -113,4 +119,78 @@ fn a_command_that_changed_a_denied_path_is_not_verified() {
 
     fixture.run_melra(&["undo", "--yes", as_str(&reply["taskId"])]).expect_json(0);
     assert!(!fixture.workspace.join("migrations").exists());
+}
+
+#[test]
+fn what_no_sandbox_can_stop_is_noticed_without_a_snapshot_too() {
+    let rules = json!([
+        {"decision": "allow", "command": "node"},
+        {"decision": "deny", "path": "*.sql"},
+        {"decision": "ask", "path": "*.lock"},
+        {"decision": "deny", "effects": ["destructive"], "path": "src/"},
+    ]);
+    let fixture = auto_fixture(json!({"rules": rules, "undo": {"commands": false}}), FILES);
+    let agent = fixture.serve();
+    for (code, changed) in [
+        ("fs.writeFileSync('a.s' + 'ql', '')", json!(["a.sql"])),
+        ("fs.writeFileSync('a.lo' + 'ck', '')", json!(["a.lock"])),
+        ("fs.appendFileSync('sr' + 'c/app.py', 'more')", Value::Null),
+        ("fs.rmSync('sr' + 'c/app.py')", json!(["src/app.py"])),
+    ] {
+        let reply = run_line(&agent, &format!("node -e \"{code}\""));
+        assert_eq!(reply["result"]["deniedPathsChanged"], changed, "{reply}");
+        assert_eq!(reply["status"], if changed.is_null() { "verified_success" } else { "partial" }, "{reply}");
+    }
+}
+
+#[test]
+fn neither_a_marker_nor_a_move_frees_what_lies_below_a_folder() {
+    let rules = json!([
+        {"id": "keep", "decision": "deny", "path": "keep.db"},
+        {"id": "private", "decision": "deny", "effects": ["read"], "path": "conf/private"},
+    ]);
+    let large = "x".repeat(3000);
+    let files = [
+        ("store/keep.db", ""),
+        ("store/CACHEDIR.TAG", ""),
+        ("conf/private", ""),
+        ("data/a", &large),
+        ("data/CACHEDIR.TAG", ""),
+    ];
+    let fixture = auto_fixture(json!({"rules": rules, "undo": {"maxFileBytes": 2000}}), &files);
+    let agent = fixture.serve();
+    assert_eq!(decision_on(&agent, file("delete", "store", json!({"recursive": true}))), "deny rule:keep");
+    assert_eq!(decision_on(&agent, file("move", "conf", json!({"destination": "open"}))), "deny rule:private");
+
+    let asked = run_line(&agent, "rm -rf data");
+    assert_eq!(asked["toStopAsking"], "melra policy allow rm --path /data/", "{asked}");
+}
+
+#[test]
+fn a_write_to_what_git_would_run_asks_wherever_the_repository_keeps_that() {
+    let config = "[core]\n\thooksPath = tools/hooks\n[include]\n\tpath = ../shared.cfg\n";
+    let fixture = auto_fixture(json!({}), &[(".git/config", config), ("shared.cfg", ""), ("new/hooks/pre-push", "")]);
+    let agent = fixture.serve();
+    for (operation, expected) in [
+        (file("write", "shared.cfg", json!({"content": "x"})), "confirm code_runs_later"),
+        (file("move", "new", json!({"destination": "tools"})), "confirm code_runs_later"),
+        (script("echo x > tools/hooks/pre-commit"), "confirm code_runs_later"),
+        (file("write", "new/notes", json!({"content": "x"})), "allow undoable_change"),
+    ] {
+        assert_eq!(decision_on(&agent, operation.clone()), expected, "{operation}");
+    }
+}
+
+#[test]
+fn a_rule_for_a_program_does_not_run_a_file_of_the_project_that_has_its_name() {
+    let policy = json!({"mutations": "confirm", "rules": [{"decision": "allow", "command": "git commit"}]});
+    let mut fixture = auto_fixture(policy, &[("bin/git", "#!/bin/sh\n")]);
+    let commit = task_request(json!({"kind": "terminal", "action": "run", "command": "git", "args": ["commit"]}));
+    let commit = merge(commit, json!({"requiredEvidence": [{"type": "exit_code"}]}));
+    assert_eq!(fixture.serve().plan(&commit)["policyDecision"]["reason"], "rule:0");
+
+    fs::set_permissions(fixture.workspace.join("bin/git"), fs::Permissions::from_mode(0o755)).unwrap();
+    let search_path = format!("{}/bin:{}", fixture.workspace.display(), std::env::var("PATH").unwrap());
+    fixture.set_env("PATH", &search_path);
+    assert_eq!(fixture.serve().plan(&commit)["policyDecision"]["outcome"], "confirm");
 }

@@ -41,7 +41,11 @@ pub struct CommandAccess {
     /// What rules keep the command from reading or changing.
     pub hidden_paths: Vec<PathPattern>,
     /// What rules keep the command from changing.
-    pub read_only_paths: Vec<PathPattern>,
+    pub unchangeable_paths: Vec<PathPattern>,
+    /// What rules keep the command only from deleting. No sandbox can do that, so it is checked afterwards.
+    pub undeletable_paths: Vec<PathPattern>,
+    /// Whether the command may write to a git directory outside the workspace, which nothing could undo.
+    pub opens_outer_repository: bool,
     /// The absolute paths outside the workspace that the command was approved to change. They need not exist.
     /// The folder of a path that is deleted or replaced is among them.
     pub approved_paths: Vec<PathBuf>,
@@ -124,22 +128,17 @@ impl Policy {
             authorization,
         };
 
-        let is_confined = findings.is_some_and(|findings| findings.is_confined && !findings.has_outer_repository);
+        let is_confined = findings.is_some_and(|findings| findings.is_confined);
         let only_reads = !classification.effect.is_change();
-        let hidden_paths = command.restricted_paths(&[Effect::Read]);
-        let mut read_only_paths = command.restricted_paths(&[Effect::Mutate, Effect::Destructive]);
-        read_only_paths.retain(|pattern| !only_reads && !hidden_paths.contains(pattern));
-        let network = command.network();
-        let programs: Vec<_> = analysis.parts.iter().filter_map(|part| part.call.program.clone()).collect();
-        let needs_virtual_environment = programs.iter().any(|program| program == "python" || program == "pip");
+        let mut unchangeable_paths = command.restricted_paths(Effect::Mutate);
+        unchangeable_paths.retain(|_| !only_reads);
+        let mut undeletable_paths = command.restricted_paths(Effect::Destructive);
+        undeletable_paths.retain(|pattern| !only_reads && !unchangeable_paths.contains(pattern));
         CommandAccess {
             only_reads,
             is_script: operation.script().is_some(),
-            prefers_system_programs: command.is_auto()
-                && authorization == Authorization::Advance
-                && network == NetworkAccess::Open
-                && !needs_virtual_environment,
-            network,
+            prefers_system_programs: command.prefers_system_programs(),
+            network: command.network(),
             relies_on_sandbox: match authorization {
                 Authorization::Automatic => true,
                 Authorization::Advance => command.is_auto() && is_confined && !only_reads,
@@ -147,10 +146,12 @@ impl Policy {
             },
             hidden_credentials: command.hidden_credentials(),
             hides_workspace_secrets: command.hides_workspace_secrets(),
-            hidden_paths,
-            read_only_paths,
+            hidden_paths: command.restricted_paths(Effect::Read),
+            unchangeable_paths,
+            undeletable_paths,
+            opens_outer_repository: !only_reads && command.opens_outer_repository(),
             approved_paths: command.approved_paths(),
-            programs,
+            programs: analysis.parts.iter().filter_map(|part| part.call.program.clone()).collect(),
         }
     }
 }
@@ -158,6 +159,29 @@ impl Policy {
 impl StartingCommand<'_> {
     fn is_auto(&self) -> bool {
         self.policy.rules.mutations == Mutations::Auto
+    }
+
+    fn needs_network(&self) -> bool {
+        self.parts.iter().any(|part| part.call.reach >= Reach::Network) || self.operation.asks_for_network()
+    }
+
+    fn prefers_system_programs(&self) -> bool {
+        let needs_virtual_environment =
+            |part: &CommandPart| matches!(part.call.program.as_deref(), Some("python" | "pip")) && !part.is_passive();
+        let is_allowed_by_rule = || self.subjects.iter().any(|subject| self.policy.rule_allowing(subject).is_some());
+        self.authorization == Authorization::Advance
+            && self.needs_network()
+            && (self.is_auto() || is_allowed_by_rule())
+            && !self.parts.iter().any(needs_virtual_environment)
+    }
+
+    fn opens_outer_repository(&self) -> bool {
+        match self.authorization {
+            // A rule for another command of the script says nothing about the repository.
+            Authorization::Advance if self.is_auto() => self.parts.iter().any(CommandPart::changes_repository),
+            Authorization::Advance | Authorization::Person => self.parts.iter().any(CommandPart::is_git),
+            Authorization::Automatic | Authorization::Read => false,
+        }
     }
 
     fn network(&self) -> NetworkAccess {
@@ -168,8 +192,7 @@ impl StartingCommand<'_> {
             SandboxNetwork::Declared => NetworkAccess::None,
         };
         let has_trait = self.classification.traits.contains(&Trait::Network);
-        let needs_network =
-            self.parts.iter().any(|part| part.call.reach >= Reach::Network) || self.operation.asks_for_network();
+        let needs_network = self.needs_network();
         match self.authorization {
             Authorization::Read if self.operation.script().is_some() || self.parts.len() > 1 => NetworkAccess::None,
             Authorization::Automatic => usual.min(NetworkAccess::Local),
@@ -223,10 +246,9 @@ impl StartingCommand<'_> {
     /// secrets are hidden only from a script that runs no code.
     fn hides_workspace_secrets(&self) -> bool {
         let mut paths = self.parts.iter().flat_map(|part| &part.call.paths);
-        let reads_unnamed_files = paths.any(|used| {
-            used.action == PathAction::Read
-                && (used.is_recursive || used.path.form == WordForm::Unknown || used.path.text.contains("**"))
-        });
+        // The shell's options, such as `dotglob`, can make a glob match more than policy found.
+        let reads_unnamed_files = paths
+            .any(|used| used.action == PathAction::Read && (used.is_recursive || used.path.form != WordForm::Literal));
         let names_allowed_secret = || {
             self.subjects
                 .iter()
@@ -240,9 +262,9 @@ impl StartingCommand<'_> {
             && !names_allowed_secret()
     }
 
-    /// The paths of the rules that keep any command from having one of `effects` on them. A rule that asks does so
+    /// The paths of the rules that keep any command from having `effect` on them. A rule that asks does so
     /// until a person has approved the command, or else any program would be a way around it.
-    fn restricted_paths(&self, effects: &[Effect]) -> Vec<PathPattern> {
+    fn restricted_paths(&self, effect: Effect) -> Vec<PathPattern> {
         if self.policy.rules.unhinged {
             return Vec::new();
         }
@@ -250,10 +272,7 @@ impl StartingCommand<'_> {
         let binding =
             rules.filter(|rule| rule.decision() == RuleDecision::Deny || self.authorization != Authorization::Person);
         let capability = &self.classification.capability;
-        binding
-            .filter_map(|rule| effects.iter().find_map(|effect| rule.path_for(capability, *effect)))
-            .cloned()
-            .collect()
+        binding.filter_map(|rule| rule.path_for(capability, effect)).cloned().collect()
     }
 
     /// A path that only leads outside through a link is left out, because the link may have changed since the prompt.

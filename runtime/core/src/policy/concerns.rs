@@ -83,7 +83,7 @@ impl Policy {
         let is_protected = |found: &FoundPath| match found.kind {
             PathKind::Settings => found.is_changed(),
             PathKind::Reserved => true,
-            PathKind::Ordinary | PathKind::Unrecoverable => false,
+            PathKind::Ordinary | PathKind::Unrecoverable | PathKind::RunByGit => false,
         };
         subject.command.is_some_and(|command| command.part().call.reach == Reach::Settings)
             || subject.paths.iter().any(is_protected)
@@ -105,7 +105,9 @@ impl Policy {
 
     /// The credential or the secret file whose content this use of a path reveals.
     pub(super) fn secret_read_through(&self, found: &FoundPath) -> Option<PathBuf> {
-        if !matches!(found.action, PathAction::Read | PathAction::Mention) || found.is_below {
+        // An argument such as `config.key` is no path unless there is such a file.
+        let is_read = found.action == PathAction::Read || found.action == PathAction::Mention && !found.is_missing;
+        if !is_read || found.is_below {
             return None;
         }
         // A folder named `.env` is usually a virtual environment.
@@ -123,10 +125,11 @@ impl Policy {
 
     /// Whether a rule allows this very secret. One that would match any file beside it was not written about secrets.
     pub(super) fn is_secret_allowed(&self, subject: &Subject<'_>, found: &FoundPath, secret: &Path) -> bool {
-        let neighbour = secret.with_file_name("README");
+        let same_extension = neighbour_of(secret).with_extension(secret.extension().unwrap_or_default());
+        let neighbours = [neighbour_of(secret), same_extension];
         self.rules.rule_set().with_decision(RuleDecision::Allow).any(|rule| {
             let allows = |path| rule.allows_use(subject, found, path, true, self.path_roots());
-            allows(secret) && !allows(&neighbour)
+            allows(secret) && !neighbours.iter().any(|neighbour| !is_secret_file(neighbour) && allows(neighbour))
         })
     }
 
@@ -138,8 +141,9 @@ impl Policy {
                 let is_allowed = self.rule_allowing_outside(subject, found).is_some();
                 return (!is_allowed).then(|| Concern::ChangeOutside(found.resolved.clone()));
             }
-            let runs_later =
+            let writes_git_dir =
                 subject.command.is_some() && found.action == PathAction::Write && is_run_by_git(&found.resolved);
+            let runs_later = writes_git_dir || found.kind == PathKind::RunByGit;
             runs_later.then(|| Concern::RunsLater(found.resolved.clone()))
         })
     }
@@ -159,13 +163,18 @@ impl Policy {
     /// The rule that allows a change outside the workspace. A sandbox can open only the whole folder in which a file is
     /// made or deleted, so the rule must cover that folder.
     pub(super) fn rule_allowing_outside(&self, subject: &Subject<'_>, found: &FoundPath) -> Option<&CompiledRule> {
-        let neighbour = found.resolved.with_file_name("README");
+        let neighbour = neighbour_of(&found.resolved);
         self.rules.rule_set().with_decision(RuleDecision::Allow).find(|rule| {
             [&found.resolved, &neighbour]
                 .iter()
                 .all(|path| rule.allows_use(subject, found, path, false, self.path_roots()))
         })
     }
+}
+
+/// An ordinary file in the same folder. A rule that matches it too is about more than `path`.
+fn neighbour_of(path: &Path) -> PathBuf {
+    path.with_file_name("README")
 }
 
 /// Whether the path is a repository's settings, or lies among its hooks.

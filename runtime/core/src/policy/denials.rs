@@ -80,8 +80,11 @@ impl<'a> Review<'a> {
     }
 
     /// Why one subject is denied, whatever the rest of its request is.
-    pub(super) fn denial_of(&self, subject: &Subject<'_>) -> Option<Denial<'a>> {
-        self.denial_by_rule(subject).or_else(|| self.denial_of_program(subject))
+    pub(super) fn denial_of(&self, subject: &Subject<'_>, targets: &[String]) -> Option<Denial<'a>> {
+        let is_first = subject.command.is_some_and(|command| command.index() == 0);
+        self.denial_by_rule(subject)
+            .or_else(|| self.denial_of_invocation(targets).filter(|_| is_first || self.is_script()))
+            .or_else(|| self.denial_of_program(subject))
     }
 
     /// The denial by a rule of the policy, or by the built-in rule that an agent does not loosen its own limits.
@@ -100,13 +103,8 @@ impl<'a> Review<'a> {
     fn check_allowlists(&self, targets: &[String]) -> Result<(), Denial<'a>> {
         let rules = &self.policy.rules;
         let operation = self.request.operation.as_kind();
-        if self.is_script() && !rules.has_shell() {
-            return Err(Denial::critical(Reason::ShellDisabled));
-        }
-        if let Some(invocation) = operation.invocation().filter(|_| !self.is_script())
-            && !self.admits_invocation(invocation, targets)
-        {
-            return Err(Denial::critical(Reason::CommandNotAllowlisted));
+        if let Some(denial) = self.denial_of_invocation(targets) {
+            return Err(denial);
         }
         if let Some(denial) = self.subjects.iter().find_map(|subject| self.denial_of_program(subject)) {
             return Err(denial);
@@ -117,6 +115,15 @@ impl<'a> Review<'a> {
             return Err(Denial { risk: Some(Risk::High), ..Reason::DomainNotAllowed.into() });
         }
         Ok(())
+    }
+
+    /// Denies a script if the policy has no shell, and any other command if the policy does not admit its program.
+    fn denial_of_invocation(&self, targets: &[String]) -> Option<Denial<'a>> {
+        if self.is_script() {
+            return (!self.policy.rules.has_shell()).then(|| Denial::critical(Reason::ShellDisabled));
+        }
+        let invocation = self.request.operation.as_kind().invocation()?;
+        (!self.admits_invocation(invocation, targets)).then(|| Denial::critical(Reason::CommandNotAllowlisted))
     }
 
     /// Whether the policy admits a program that is started without a shell.
@@ -172,8 +179,7 @@ impl<'a> Review<'a> {
         }
         let Some(analysis) = self.analysis else { return false };
         let wrapper = analysis.parts.get(index).filter(|part| part.only_starts_others() && part.names_system_program());
-        let mut wrapped =
-            (index + 1..analysis.parts.len()).filter(|inner| analysis.parts[*inner].wrapper == Some(index)).peekable();
+        let mut wrapped = analysis.wrapped_by(index).peekable();
         wrapper.is_some() && wrapped.peek().is_some() && wrapped.all(|inner| self.is_admitted_by_rule(inner))
     }
 

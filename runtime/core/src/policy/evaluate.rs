@@ -153,9 +153,10 @@ impl Policy {
     #[doc(hidden)]
     pub fn decide_parts(&self, request: &Request, facts: SurveyFacts<'_>) -> Vec<PartDecision> {
         let classification = request.operation.classify(self);
+        let targets = self.targets_to_match(request, &classification, &[]);
         self.review(request, &classification, &[], facts, |review| {
             let decide = |(subject, assessment): (&Subject<'_>, Assessment<'_>)| {
-                let (outcome, reason) = match review.denial_of(subject) {
+                let (outcome, reason) = match review.denial_of(subject, &targets) {
                     _ if self.rules.unhinged => (Outcome::Allow, Reason::UnsafeLocal),
                     Some(denial) => (Outcome::Deny, denial.reason),
                     None if assessment.concern().is_some() => (Outcome::Confirm, assessment.reason()),
@@ -227,6 +228,12 @@ impl Policy {
         let concern = match assessment {
             Assessment::Unapproved(concern) => concern,
             _ if hides_host => &Concern::UnlistedHost,
+            // Under `auto` the project's file is confined, or else the system's program is run in its place.
+            Assessment::Allowed(_) if !review.is_auto() && shadows_program(classification, &access, context) => {
+                let why =
+                    "A file of the project has the name of the program that a rule allows, and would run in its place.";
+                return Conclusion::new(Outcome::Confirm, Reason::ApprovalRequired, Some(Explanation::new(why)));
+            }
             Assessment::Allowed(rule) if rule.rule.reason.is_some() => {
                 return Conclusion::new(Outcome::Allow, assessment.reason(), Some(Explanation::of_rule(rule, subject)));
             }
@@ -273,12 +280,9 @@ impl Policy {
         context: EvaluationContext<'a>,
         hides_host: bool,
     ) -> Option<StandingApproval<'a>> {
-        // A survey leaves out the name of a project's tool that shadows a system program. Whoever approved that name in
-        // advance meant the system's program, and an agent may have put the other one there.
-        let surveyed = context.targets;
-        let shadows_program = access.runs_command && !surveyed.is_empty() && !surveyed.contains(&classification.target);
+        let shadows_program = shadows_program(classification, &access, context);
         if shadows_program {
-            access.targets = surveyed;
+            access.targets = context.targets;
         }
 
         match context.prior {
@@ -304,4 +308,14 @@ impl Policy {
         }
         None
     }
+}
+
+/// A survey leaves out the name of a project's tool that shadows a system program. Whoever approved that name in advance
+/// meant the system's program, and an agent may have put the other one there.
+fn shadows_program(
+    classification: &Classification,
+    access: &AccessRequest<'_>,
+    context: EvaluationContext<'_>,
+) -> bool {
+    access.runs_command && !context.targets.is_empty() && !context.targets.contains(&classification.target)
 }

@@ -1,27 +1,22 @@
-//! Says in a sentence why policy asks or denies, and which rules would stop it asking.
+//! Says in a sentence why policy asks or denies.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    commands::{CommandPart, OutwardAction, Word, is_path},
+    commands::{CommandPart, OutwardAction, Word},
     concerns::Concern,
     effective::Policy,
-    hosts::{host_of, parse_web_url},
-    path_pattern::PathPattern,
     reason::Reason,
     review::{Assessment, Review},
     rule::{CompiledRule, Match, Rule, RuleDecision},
-    secrets::HomeCredential,
     subject::Subject,
 };
-use crate::{display::shorten, operation::Kind, pattern::Pattern, redact::scrub};
+use crate::{display::shorten, redact::scrub};
 
 /// The most characters of a command or path that a sentence quotes.
 const MAX_QUOTED_CHARS: usize = 80;
-/// A prompt that would need more rules than this offers none.
-const MAX_OFFERED_RULES: usize = 5;
 
 /// The words that go with a decision. They quote the agent's text, so whoever prints them must escape them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,9 +54,12 @@ impl Explanation {
             (None, Some(path)) => format!("{} of {}", subject.capability, quote(path)),
             (None, None) => format!("this {}", subject.capability),
         };
+        let tool = subject.tool.filter(|_| rule.rule.tool.is_some());
+        let place =
+            rule.rule.host.as_deref().or(tool).map(|place| format!(" for {}", quote(place))).unwrap_or_default();
         let rule_reason = rule.rule.reason.as_deref().map(scrub);
         let ending = rule_reason.as_ref().map_or(".".into(), |reason| format!(": {reason}"));
-        Self { rule_reason, ..Self::new(&format!("Rule {} {verb} {what}{ending}", rule.name)) }
+        Self { rule_reason, ..Self::new(&format!("Rule {} {verb} {what}{place}{ending}", rule.name)) }
     }
 
     /// The commands that add the offered rules, as one line.
@@ -125,14 +123,14 @@ impl Review<'_> {
             Concern::Rule(rule) => Explanation::of_rule(rule, subject).why,
             Concern::HiddenCommand(rule) => {
                 format!(
-                    "{it} is not known until it runs, so it could be what rule {} is about; spelt out, it would not ask.",
+                    "{it} is not wholly known until it runs, so it could be what rule {} is about; spelt out, it would not ask.",
                     rule.name
                 )
             }
             Concern::Unparsed(error) => {
                 format!(
                     "The script could not be parsed ({}), so nothing is known about it.",
-                    shorten(error, MAX_QUOTED_CHARS)
+                    shorten(&scrub(error), MAX_QUOTED_CHARS)
                 )
             }
             Concern::Secret(Some(secret)) => format!("{it} reads {}, which holds secrets.", path(secret)),
@@ -164,7 +162,7 @@ impl Review<'_> {
                 format!("{it} changes {}, which snapshots leave out, so it could not be undone.", path(lost))
             }
             Concern::OuterRepository => {
-                format!("{it} changes a repository outside the workspace, which no snapshot covers.")
+                format!("{it} could change a repository outside the workspace, which no snapshot covers.")
             }
             Concern::ReadOutside(Some(outside)) => {
                 format!("{it} reads {}, which is outside the workspace.", path(outside))
@@ -177,124 +175,11 @@ impl Review<'_> {
             Concern::Change => format!("{it} is a change, and the policy asks about each change."),
         }
     }
-
-    /// The rules that remove every concern, or `None` if some concern is one that no rule removes.
-    fn rules_to_offer(&self, assessments: &[Assessment<'_>]) -> Option<Vec<Rule>> {
-        let mut offered = Vec::new();
-        for (subject, assessment) in self.subjects.iter().zip(assessments) {
-            let Some(concern) = assessment.concern() else { continue };
-            // The rule for a wrapped command covers its wrapper.
-            let is_covered_wrapper = subject.command.is_some_and(|command| command.part().only_starts_others());
-            if is_covered_wrapper && concern.ends_with_rule_for_wrapped() {
-                continue;
-            }
-            // A rule that quotes a secret must not be stored, and with the secret hidden it would match nothing.
-            let rule = self.rule_for(concern, subject)?.checked().ok().filter(|rule| !holds_secret(rule))?;
-            if !offered.contains(&rule) {
-                offered.push(rule);
-            }
-        }
-        (offered.len() <= MAX_OFFERED_RULES).then_some(offered)
-    }
-
-    /// The narrowest useful rule that removes one concern.
-    fn rule_for(&self, concern: &Concern<'_>, subject: &Subject<'_>) -> Option<Rule> {
-        let policy = self.policy;
-        let allow = Rule::new(RuleDecision::Allow);
-        match concern {
-            Concern::Rule(_)
-            | Concern::HiddenCommand(_)
-            | Concern::Unparsed(_)
-            | Concern::RunsLater(_)
-            | Concern::Warning => None,
-            // A misled agent asks for just this, and one answer must not hand it every key for good.
-            Concern::Secret(Some(path))
-                if HomeCredential::containing(path, policy.rules.user_home.as_deref()).is_some() =>
-            {
-                None
-            }
-            Concern::Secret(Some(path)) | Concern::ReadOutside(Some(path)) => {
-                let effects = Some(vec![crate::operation::Effect::Read]);
-                Some(Rule { path: Some(policy.pattern_for(path)), effects, ..allow })
-            }
-            Concern::ChangeOutside(path) => {
-                // Such a rule would allow nearly every change that the user can make.
-                let is_too_wide =
-                    |folder: &&Path| policy.rules.user_home.as_ref().is_none_or(|home| home.starts_with(folder));
-                let folder = path.parent().filter(|folder| !is_too_wide(folder))?;
-                Some(Rule { path: Some(format!("{}/", policy.pattern_for(folder))), ..allow })
-            }
-            Concern::UnlistedHost => {
-                let mut urls = self.request.operation.as_kind().fetched_url().into_iter();
-                let url = urls.find(|url| policy.rules.may_reach_unlisted_host(url)).and_then(parse_web_url)?;
-                Some(Rule { host: Some(host_of(&url).into()), effects: Some(subject.effects.clone()), ..allow })
-            }
-            _ => match subject.command {
-                Some(command) => self.rule_for_command(command.part(), subject),
-                None => self.rule_for_operation(subject),
-            },
-        }
-    }
-
-    fn rule_for_command(&self, part: &CommandPart, subject: &Subject<'_>) -> Option<Rule> {
-        let allow = Rule::new(RuleDecision::Allow);
-        if part.is_opaque || part.call.is_redefined {
-            return None;
-        }
-        if (part.is_builtin || part.words.is_empty()) && !part.call.runs_code {
-            let written = subject.paths.iter().find(|found| found.is_changed() && found.is_exact)?;
-            return Some(Rule { path: Some(self.policy.pattern_for(&written.resolved)), ..allow });
-        }
-
-        let spelling = part.words.first().and_then(Word::as_literal)?;
-        let program =
-            if is_path(spelling) && !part.names_system_program() { spelling } else { part.call.program.as_ref()? };
-        let mut words = vec![program];
-        for subcommand in part.call.operands.iter().take(part.call.subcommand_count) {
-            words.push(subcommand.word.as_literal().filter(|_| !subcommand.may_be_option_value)?);
-        }
-        let mut rule = Rule { command: Some(words.join(" ")), ..allow };
-        // A rule for a client such as `curl` would otherwise allow every destination.
-        if let [host] = subject.hosts.as_slice()
-            && !part.call.may_have_other_flags
-        {
-            rule.host = Some(host.clone());
-        }
-        Some(rule)
-    }
-
-    fn rule_for_operation(&self, subject: &Subject<'_>) -> Option<Rule> {
-        let mut rule = Rule::new(RuleDecision::Allow);
-        if let Some(tool) = subject.tool {
-            return (!tool.contains('*')).then(|| Rule { tool: Some(Pattern(tool.into())), ..rule });
-        }
-        rule.capability = Some(Pattern(subject.capability.into()));
-        rule.host = subject.hosts.first().cloned();
-        match self.request.operation.kind() {
-            Kind::File if !subject.paths.is_empty() => rule.path = Some(self.pattern_for_file_change(subject)?),
-            Kind::Browser | Kind::Http if rule.host.is_none() => return None,
-            _ => {}
-        }
-        Some(rule)
-    }
-
-    /// The folder that holds all of a file change's paths, or its one path if that is in the workspace's root.
-    fn pattern_for_file_change(&self, subject: &Subject<'_>) -> Option<String> {
-        let workspace = &self.policy.workspace;
-        let first = &subject.paths.first()?.resolved;
-        let holds_all = |place: &&Path| subject.paths.iter().all(|found| found.resolved.starts_with(place));
-        let mut folders =
-            first.ancestors().skip(1).take_while(|folder| folder.starts_with(workspace) && folder != workspace);
-        match folders.find(holds_all) {
-            Some(folder) => Some(format!("{}/", self.policy.pattern_for(folder))),
-            None => holds_all(&first.as_path()).then(|| self.policy.pattern_for(first)),
-        }
-    }
 }
 
 impl Policy {
     /// An absolute path as a person would write it: from the workspace, from `~`, or whole.
-    fn path_as_written(&self, path: &Path) -> String {
+    pub(super) fn path_as_written(&self, path: &Path) -> String {
         let from_home = self.rules.user_home.as_ref().and_then(|home| path.strip_prefix(home).ok());
         match (path.strip_prefix(&self.workspace), from_home) {
             (Ok(relative), _) if relative != Path::new("") => relative.to_string_lossy().into_owned(),
@@ -302,15 +187,6 @@ impl Policy {
             _ => path.to_string_lossy().into_owned(),
         }
     }
-
-    fn pattern_for(&self, path: &Path) -> String {
-        PathPattern::text_for(&self.path_as_written(path))
-    }
-}
-
-fn holds_secret(rule: &Rule) -> bool {
-    let line = rule.to_command_line();
-    scrub(&line) != line
 }
 
 /// Names a command by its program and subcommands. Its other arguments may hold secrets, and a task's record has them.

@@ -43,6 +43,8 @@ pub struct FoundPath {
     /// Where that leads.
     pub resolved: PathBuf,
     pub is_folder: bool,
+    /// Whether the path is known not to exist.
+    pub is_missing: bool,
     /// Whether the path is known whole. If not, it has wildcards where the rest would be.
     pub is_exact: bool,
     /// Whether the path lies below a folder that is deleted or moved, and is not named itself.
@@ -57,6 +59,8 @@ pub enum PathKind {
     Ordinary,
     /// Something is there whose content no snapshot keeps, and that no tool would rebuild.
     Unrecoverable,
+    /// A repository's settings or hooks lead to it, so git would run what it holds.
+    RunByGit,
     /// The settings or hooks of an agent app, or a team's rules.
     Settings,
     /// MELRA's home, its policy file or a credential's file.
@@ -133,6 +137,7 @@ impl NamedPath {
             resolved: spelt.clone(),
             spelt,
             is_folder: self.text.ends_with('/'),
+            is_missing: false,
             is_exact: self.form == WordForm::Literal,
             is_below: false,
             kind: PathKind::Ordinary,

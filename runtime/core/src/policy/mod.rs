@@ -15,6 +15,7 @@ mod decision;
 mod denials;
 mod effective;
 mod enforced;
+mod entry_filter;
 mod evaluate;
 mod explanation;
 #[doc(hidden)]
@@ -23,6 +24,7 @@ pub mod grants;
 mod hosts;
 mod mode;
 pub mod network;
+mod offers;
 #[doc(hidden)]
 pub mod path_pattern;
 #[doc(hidden)]
@@ -44,13 +46,13 @@ pub mod upstream;
 pub use command_access::{Authorization, CommandAccess, NetworkAccess, own_port_marker};
 pub use decision::{Decision, Outcome};
 pub use effective::Policy;
+pub use entry_filter::{EntryFilter, Omission};
 pub use evaluate::{AdvanceApproval, Evaluation, EvaluationContext, ExplainedEvaluation, PartDecision};
 pub use explanation::Explanation;
 pub use mode::{Mode, UNSAFE_LOCAL_WARNING};
 pub use reason::{GrantFailure, Reason, UNSAFE_LOCAL_CODE};
 pub use rule::{Rule, RuleDecision};
 pub use rules::*;
-pub use side_reads::{EntryFilter, Omission};
 pub use snapshot_rules::SnapshotRules;
 
 pub use crate::compat::policy::*;

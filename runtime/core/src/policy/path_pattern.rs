@@ -106,12 +106,16 @@ impl PathPattern {
     /// Whether the pattern matches the absolute `path`, or a folder above it.
     pub fn matches(&self, path: &Path, is_folder: bool, roots: PathRoots<'_>) -> bool {
         let in_workspace = path.strip_prefix(roots.workspace).ok();
+        let in_home = roots.user_home.and_then(|home| path.strip_prefix(home).ok());
         let from_root = path.strip_prefix("/").ok();
         let matches = |relative: Option<&Path>| relative.is_some_and(|path| self.matches_relative(path, is_folder));
         match self.anchor {
-            Anchor::AnyFolder => matches(in_workspace.or(from_root)),
+            // `lib/` is not meant for `/usr/lib`, so beyond the user's own folders only a file's name counts.
+            Anchor::AnyFolder => {
+                matches(in_workspace.or(in_home).or(path.file_name().map(Path::new).filter(|_| !is_folder)))
+            }
             Anchor::Workspace => matches(in_workspace),
-            Anchor::UserHome => matches(roots.user_home.and_then(|home| path.strip_prefix(home).ok())),
+            Anchor::UserHome => matches(in_home),
             // `/home` must not match a whole workspace only because that lies in `/home`.
             Anchor::WorkspaceOrRoot if in_workspace.is_some() => {
                 matches(in_workspace) || self.absolute_start().starts_with(roots.workspace) && matches(from_root)

@@ -2,8 +2,10 @@
 //!
 //! A subject is an operation, or one command of a script. Each gets an [`Assessment`], and the strictest decides.
 
+use std::collections::BTreeSet;
+
 use super::{
-    commands::{CommandAnalysis, OutwardAction, Reach},
+    commands::{CommandAnalysis, CommandPart, OutwardAction, Reach},
     concerns::Concern,
     effective::Policy,
     findings::{PathKind, SurveyFacts},
@@ -81,6 +83,7 @@ impl<'a> Review<'a> {
         let mut assessments: Vec<_> = self.subjects.iter().map(|subject| self.assess(subject)).collect();
         self.cover_wrappers(&mut assessments);
         self.keep_network_from_others(&mut assessments);
+        self.keep_outer_repository_from_others(&mut assessments);
         assessments
     }
 
@@ -117,7 +120,9 @@ impl<'a> Review<'a> {
 
     /// The rule that asks about the subject, or that might ask about it or deny it.
     fn restriction(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
-        if let Some(error) = self.analysis.and_then(|analysis| analysis.syntax_error.as_deref()) {
+        // A policy with no rules, shell or secrets judges a program by its name alone.
+        let analysis = self.analysis.filter(|_| self.policy.rules.needs_findings());
+        if let Some(error) = analysis.and_then(|analysis| analysis.syntax_error.as_deref()) {
             return Some(Concern::Unparsed(error));
         }
         let mut hidden = None;
@@ -139,7 +144,7 @@ impl<'a> Review<'a> {
         // Only git that is started directly is kept from the programs that its settings name. Otherwise it is the
         // sandbox that makes it a read.
         let is_started_directly = !self.is_script() && command.index() == 0;
-        if command.part().call.program.as_deref() == Some("git") && !is_started_directly && !self.is_confined() {
+        if command.part().is_git() && !is_started_directly && !self.is_confined() {
             return Some(Concern::NoSandbox);
         }
         if is_started_directly {
@@ -184,13 +189,13 @@ impl<'a> Review<'a> {
     }
 
     fn allow_if_undoable(&self, subject: &Subject<'_>) -> Assessment<'a> {
-        let is_git = subject.command.is_some_and(|command| command.part().call.program.as_deref() == Some("git"));
+        let is_git = subject.command.is_some_and(|command| command.part().is_git());
         let lost = subject.paths.iter().find(|found| found.is_changed() && found.kind == PathKind::Unrecoverable);
         if let Some(lost) = lost {
             Assessment::Unapproved(Concern::Unrecoverable(lost.resolved.clone()))
         } else if !self.facts.is_undoable {
             Assessment::Unapproved(Concern::NoSnapshot)
-        } else if is_git && self.facts.findings.is_some_and(|findings| findings.has_outer_repository) {
+        } else if is_git && self.has_outer_repository() {
             Assessment::Unapproved(Concern::OuterRepository)
         } else {
             let allowed_outside =
@@ -202,12 +207,11 @@ impl<'a> Review<'a> {
 
     /// Lets a rule for a command cover what merely starts it, such as `uv run` around `pytest`.
     fn cover_wrappers(&self, assessments: &mut [Assessment<'a>]) {
-        let parts = self.analysis.map_or(&[][..], |analysis| &analysis.parts);
+        let Some(analysis) = self.analysis else { return };
         // A wrapper comes before what it wraps, so going backwards settles the inner ones first.
-        for (index, wrapper) in parts.iter().enumerate().rev().filter(|(_, part)| part.only_starts_others()) {
-            let wrapped =
-                parts.iter().zip(assessments.iter()).skip(index).filter(|(part, _)| part.wrapper == Some(index));
-            let strictest = wrapped.map(|(_, assessment)| assessment).max_by_key(|assessment| assessment.weight());
+        for (index, wrapper) in analysis.parts.iter().enumerate().rev().filter(|(_, part)| part.only_starts_others()) {
+            let wrapped = analysis.wrapped_by(index).filter_map(|inner| assessments.get(inner));
+            let strictest = wrapped.max_by_key(|assessment| assessment.weight());
             let Some(allowed @ Assessment::Allowed(_)) = strictest.cloned() else { continue };
             if let Some(assessment) = assessments.get_mut(index)
                 && assessment.concern().is_none_or(Concern::ends_with_rule_for_wrapped)
@@ -222,7 +226,7 @@ impl<'a> Review<'a> {
     /// runs unasked only because it is confined.
     fn keep_network_from_others(&self, assessments: &mut [Assessment<'a>]) {
         let parts = self.analysis.map_or(&[][..], |analysis| &analysis.parts);
-        let online: Vec<_> =
+        let online: BTreeSet<_> =
             parts.iter().filter(|part| part.call.reach >= Reach::Network).map(|part| &part.call.program).collect();
         if online.is_empty() {
             return;
@@ -239,7 +243,24 @@ impl<'a> Review<'a> {
         }
     }
 
-    fn is_auto(&self) -> bool {
+    /// In the same way, a rule that lets git change a repository outside the workspace opens that to the whole script.
+    fn keep_outer_repository_from_others(&self, assessments: &mut [Assessment<'a>]) {
+        let parts = self.analysis.map_or(&[][..], |analysis| &analysis.parts);
+        if !self.has_outer_repository() || !parts.iter().any(CommandPart::changes_repository) {
+            return;
+        }
+        for (part, assessment) in parts.iter().zip(assessments) {
+            if *assessment == Assessment::Undoable && !part.is_passive() {
+                *assessment = Assessment::Unapproved(Concern::OuterRepository);
+            }
+        }
+    }
+
+    fn has_outer_repository(&self) -> bool {
+        self.facts.findings.is_some_and(|findings| findings.has_outer_repository)
+    }
+
+    pub(super) fn is_auto(&self) -> bool {
         self.policy.rules.mutations == Mutations::Auto
     }
 

@@ -1,7 +1,5 @@
-//! Checks the reads that MELRA makes on a request's behalf: the preview of a file change, the probes that check
-//! evidence, and the entries that a list or a search meets.
-
-use std::path::Path;
+//! Checks the reads that MELRA makes on a request's behalf: the preview of a file change, and the probes that
+//! check evidence.
 
 use super::{
     commands::PathAction,
@@ -9,9 +7,8 @@ use super::{
     findings::NamedPath,
     grants::{self, AccessRequest, Usage, Usages},
     hosts::{host_of, origin_of, parse_web_url},
-    path_pattern::PathPattern,
     reason::Reason,
-    rule::{CompiledRule, Match, RuleDecision},
+    rule::Match,
     subject::Subject,
 };
 use crate::{
@@ -22,76 +19,7 @@ use crate::{
 
 const READ_CAPABILITY: &str = "file.read";
 
-/// Why a list or a search leaves an entry out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[doc(hidden)]
-pub enum Omission {
-    Rule,
-    Secret,
-}
-
-/// Decides which entries one list or search leaves out.
-#[doc(hidden)]
-pub struct EntryFilter<'a> {
-    policy: &'a Policy,
-    patterns: Vec<&'a PathPattern>,
-    skips_secrets: bool,
-}
-
-impl EntryFilter<'_> {
-    /// Why the entry at the absolute `path` is left out, if it is.
-    pub fn omission(&self, path: &Path, is_folder: bool) -> Option<Omission> {
-        if self.patterns.iter().any(|pattern| pattern.matches(path, is_folder, self.policy.path_roots())) {
-            return Some(Omission::Rule);
-        }
-        (self.skips_secrets && self.policy.secret_at(path, is_folder).is_some()).then_some(Omission::Secret)
-    }
-}
-
 impl Policy {
-    /// The filter of a list, which leaves out what a rule denies.
-    #[doc(hidden)]
-    pub fn list_filter(&self) -> EntryFilter<'_> {
-        let rules = self.rules.rule_set().with_decision(RuleDecision::Deny).filter(|_| !self.rules.unhinged);
-        let patterns = rules.filter_map(|rule| rule.path_for("file.list", Effect::Read)).collect();
-        EntryFilter { policy: self, patterns, skips_secrets: false }
-    }
-
-    /// The filter that finds the paths which a rule denies any command to change.
-    #[doc(hidden)]
-    pub fn change_filter(&self, capability: &str) -> EntryFilter<'_> {
-        let rules = self.rules.rule_set().with_decision(RuleDecision::Deny).filter(|_| !self.rules.unhinged);
-        let path_of = |rule| {
-            [Effect::Mutate, Effect::Destructive]
-                .into_iter()
-                .find_map(|effect| CompiledRule::path_for(rule, capability, effect))
-        };
-        EntryFilter { policy: self, patterns: rules.filter_map(path_of).collect(), skips_secrets: false }
-    }
-
-    /// The filter that finds the paths which any rule asks about or denies, for whatever operation.
-    #[doc(hidden)]
-    pub fn restriction_filter(&self) -> EntryFilter<'_> {
-        let patterns = self.rules.rule_set().restrictions().filter_map(|rule| rule.path.as_ref()).collect();
-        EntryFilter { policy: self, patterns, skips_secrets: false }
-    }
-
-    /// The filter of a search below the folder `top`, which leaves out whatever could not be read unasked. What asks
-    /// about `top` itself has been approved.
-    #[doc(hidden)]
-    pub fn search_filter(&self, top: &Path) -> EntryFilter<'_> {
-        let rules = self.rules.rule_set().restrictions().filter(|_| !self.rules.unhinged);
-        let mut patterns = Vec::new();
-        for rule in rules {
-            let own = rule.path_for("file.search", Effect::Read);
-            if !own.is_some_and(|pattern| pattern.matches(top, true, self.path_roots())) {
-                patterns.extend(own.or(rule.path_for(READ_CAPABILITY, Effect::Read)));
-            }
-        }
-        let skips_secrets = self.rules.protects_secrets() && self.secret_at(top, true).is_none();
-        EntryFilter { policy: self, patterns, skips_secrets }
-    }
-
     /// Whether whoever sent `request` could also read the files `targets`.
     ///
     /// Only such a caller is shown the diff of a file change, or what the evidence of a read finds in a file. Neither

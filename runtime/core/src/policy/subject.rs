@@ -8,7 +8,7 @@ use super::{
     findings::{FoundPath, NamedPath, SurveyFindings},
     hosts::{host_of, parse_web_url},
 };
-use crate::operation::{Classification, Effect, McpOp, Operation};
+use crate::operation::{Classification, Effect, McpOp, Operation, file::FileAction};
 
 /// The folders whose programs an agent cannot have put there.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
@@ -61,6 +61,14 @@ impl CommandPart {
     pub(super) fn only_starts_others(&self) -> bool {
         let changes_a_path = self.call.paths.iter().any(|used| used.action >= PathAction::Write);
         !self.call.wrapped.is_empty() && self.call.reach <= Reach::Files && !changes_a_path
+    }
+
+    pub(super) fn is_git(&self) -> bool {
+        self.call.program.as_deref() == Some("git")
+    }
+
+    pub(super) fn changes_repository(&self) -> bool {
+        self.is_git() && self.call.reach > Reach::Read
     }
 
     pub(super) fn names_unknown_path(&self) -> bool {
@@ -144,7 +152,13 @@ impl Policy {
                 found.resolved = surveyed.as_spelt().resolved;
             }
         }
-        paths.extend(findings.into_iter().flat_map(|findings| findings.paths.iter().cloned()));
+        let found_paths = findings.map_or(&[][..], |findings| &findings.paths);
+        paths.extend_from_slice(found_paths);
+        // What lies below a folder that is moved can be read by its new name.
+        if matches!(operation, Operation::File(file) if file.action() == FileAction::Move) {
+            let below = found_paths.iter().filter(|found| found.is_below);
+            paths.extend(below.map(|found| FoundPath { action: PathAction::Read, ..found.clone() }));
+        }
 
         let page_url = findings.and_then(|findings| findings.page_url.as_deref());
         let url = operation.as_kind().destination_url().or(page_url).and_then(parse_web_url);

@@ -34,9 +34,11 @@ impl Task {
     /// The evidence against a command that changed what a rule denies, by what its result says.
     pub(super) fn denied_paths_item(&self) -> Option<Item> {
         let result = self.notes.result.as_ref().filter(|_| self.runs_changing_command())?;
-        let first = ChangeSummary::in_result(result)?.denied_paths_changed.into_iter().next()?;
-        let summary =
-            format!("it changed {first}, which a rule denies; melra undo {:.8} takes that back", self.id.to_string());
+        let first = result.get("deniedPathsChanged")?.get(0)?.as_str()?;
+        let mut summary = format!("it changed {first}, which a rule protects");
+        if ChangeSummary::in_result(result).is_some_and(|changes| changes.not_covered.is_empty()) {
+            summary += &format!("; melra undo {:.8} takes that back", self.id.to_string());
+        }
         Some(Item::new("denied_paths_unchanged", Strength::State, Finding::Misses(summary)))
     }
 

@@ -96,6 +96,13 @@ impl CommandAnalysis {
         self.parts.iter().map(|part| part.call.reach).max().unwrap_or(Reach::Read)
     }
 
+    /// The positions of the commands that the part at `wrapper` starts itself. All that it starts follow it directly.
+    pub fn wrapped_by(&self, wrapper: usize) -> impl Iterator<Item = usize> {
+        let following = self.parts.iter().enumerate().skip(wrapper + 1);
+        let inside = following.take_while(move |(_, part)| part.wrapper >= Some(wrapper));
+        inside.filter(move |(_, part)| part.wrapper == Some(wrapper)).map(|(index, _)| index)
+    }
+
     /// The paths that any part names.
     pub fn paths(&self) -> impl Iterator<Item = &PathUse> {
         self.parts.iter().flat_map(|part| &part.call.paths)

@@ -19,8 +19,8 @@ use crate::{
     },
 };
 
-const RUN_CAPABILITY: &str = "terminal.run";
-const SHELL_CAPABILITY: &str = "terminal.shell";
+/// A rule for the first capability also applies to the second, which would otherwise be a way around it.
+const INCLUDED_CAPABILITIES: [(&str, &str); 2] = [("terminal.run", "terminal.shell"), ("file.read", "file.search")];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(in crate::policy) struct CompiledRule {
@@ -77,19 +77,25 @@ impl CompiledRule {
             None => self.matches_any_effect(&subject.effects),
         };
         let matches_hosts = self.host.is_none() || subject.hosts.iter().any(|host| self.matches_host(host));
-        if !matches_paths_and_effects || !matches_hosts {
-            return Match::No;
-        }
+        let Some(command) = subject.command else {
+            return (matches_paths_and_effects && matches_hosts && !self.names_command()).into();
+        };
 
-        let Some(command) = subject.command else { return (!self.names_command()).into() };
         let part = command.part();
+        let maybe_if = |is_possible| if is_possible { Match::Maybe } else { Match::No };
+        // The sandbox keeps a command from the path of a rule that names no command, so that need not be guessed at.
+        let may_hide_paths =
+            self.names_command() && (part.is_opaque || self.path.is_some() && part.names_unknown_path());
+        let paths = Match::from(matches_paths_and_effects).max(maybe_if(may_hide_paths));
+        let may_hide_hosts = part.call.reach >= Reach::Network && part.call.may_have_other_flags;
+        let hosts = Match::from(matches_hosts).max(maybe_if(may_hide_hosts));
         let program = self.command.as_ref().map_or(Match::Yes, |pattern| pattern.restricts(command));
         let flags = match &self.rule.flags {
             Some(_) if part.is_opaque => Match::Maybe,
             Some(flags) => flags.iter().map(|flag| flag_match(flag, &part.call)).max().unwrap_or(Match::No),
             None => Match::Yes,
         };
-        program.min(flags)
+        program.min(flags).min(paths).min(hosts)
     }
 
     /// Whether a rule that allows covers the whole subject. Every path and host must match.
@@ -189,11 +195,10 @@ impl CompiledRule {
         self.matches_capability(subject.capability) && self.matches_tool(subject) && matches_hosts && matches_command
     }
 
-    /// A rule for running programs also applies to those of a script, or a script would be a way around it.
     fn matches_capability(&self, capability: &str) -> bool {
-        self.rule.capability.as_ref().is_none_or(|pattern| {
-            pattern.matches(capability) || capability == SHELL_CAPABILITY && pattern.matches(RUN_CAPABILITY)
-        })
+        let covered_by = INCLUDED_CAPABILITIES.iter().filter(|(_, included)| *included == capability);
+        let mut names = [capability].into_iter().chain(covered_by.map(|(wider, _)| *wider));
+        self.rule.capability.as_ref().is_none_or(|pattern| names.any(|name| pattern.matches(name)))
     }
 
     fn matches_any_effect(&self, effects: &[Effect]) -> bool {

@@ -292,8 +292,9 @@ fn compound_commands_in_a_row_do_not_count_as_nested() {
         "for a in b; do { c; } done",
         "while [[ (a) ]]; do b; done",
         "function f { a <(b); }",
-        "echo if case for {",
+        "echo if a case for {",
     ] {
-        assert_eq!(analyse(&format!("{command}\n").repeat(100)).syntax_error, None, "{command}");
+        let analysis = CommandAnalysis::of_script(&format!("{command}\n").repeat(100));
+        assert_eq!(analysis.map(|analysis| analysis.syntax_error), Ok(None), "{command}");
     }
 }

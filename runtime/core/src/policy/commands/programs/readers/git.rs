@@ -72,13 +72,11 @@ pub(in super::super) fn read_revisions(arguments: &Arguments<'_>, description: &
 
 pub(in super::super) fn read_clean(arguments: &Arguments<'_>, description: &mut Description) {
     let action = if arguments.has("-n --dry-run") { PathAction::List } else { PathAction::Delete };
-    // The folder itself stays, so it is what is in it that goes.
-    let everything = Word::glob("*");
     if arguments.operands.is_empty() {
-        description.add_path_use(&everything, action, true);
+        description.add_path_use(&Word::literal("."), action, true);
     }
     for path in arguments.operand_words() {
-        description.add_path_use(if path.text == "." { &everything } else { path }, action, true);
+        description.add_path_use(path, action, true);
     }
 }
 

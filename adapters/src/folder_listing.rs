@@ -14,13 +14,13 @@ use crate::file::{TOOL_FOLDER_MARKERS, has_rebuilt_name};
 const MARKED_FOLDER_NAMES: [&str; 4] = ["target", "build", "venv", ".venv"];
 
 /// Returns the name and type of each entry of `folder`. Blocks on the file system.
-pub(super) fn list_folder(folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
+pub(crate) fn list_folder(folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
     let entries = fs::read_dir(folder)?.flatten();
     Ok(entries.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?))).collect())
 }
 
 /// Whether a tool rebuilds `folder`, which is then too large to search each time. Blocks on the file system.
-pub(super) fn is_rebuilt_folder(folder: &Path) -> bool {
+pub(crate) fn is_rebuilt_folder(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();
     let has_marker = || TOOL_FOLDER_MARKERS.iter().any(|marker| folder.join(marker).exists());
     has_rebuilt_name(name) || MARKED_FOLDER_NAMES.iter().any(|marked| name == *marked) && has_marker()
