@@ -36,20 +36,21 @@ pub struct ChangePreview<'a> {
 impl<'a> ChangePreview<'a> {
     /// The whole preview of a plan, diff included, as an operator may see it.
     pub fn of(plan: &'a Plan) -> Self {
-        match &plan.preview {
-            Some(preview) if plan.request.operation.kind() == Kind::File => {
-                Self { preview: Some(&preview.diff), undoable: Some(preview.undoable) }
-            }
-            Some(preview) => Self { preview: None, undoable: Some(preview.undoable) },
-            None => Self::default(),
-        }
+        let preview = plan.preview.as_ref().filter(|_| plan.request.operation.kind() == Kind::File);
+        Self { preview: preview.map(|preview| preview.diff.as_str()), undoable: plan.is_undoable() }
+    }
+
+    /// The same, with what policy found out about the plan's task.
+    #[doc(hidden)]
+    pub fn of_task(task: &Task, plan: &'a Plan) -> Self {
+        Self { undoable: task.is_undoable(plan), ..Self::of(plan) }
     }
 }
 
 impl PlannedTask {
     /// As much of the change's preview as the caller who planned it may see.
     pub fn change_preview(&self) -> ChangePreview<'_> {
-        let mut change = ChangePreview::of(&self.plan);
+        let mut change = ChangePreview::of_task(&self.task, &self.plan);
         if !self.shows_diff {
             change.preview = None;
         }

@@ -133,7 +133,7 @@ fn print_undecided(request: &ApprovalRequest, task_arguments: &str) -> CommandRe
         task_id: task.id,
         render_digest,
         contract: &task.contract(&plan.request, Disclosure::WithoutPhrase),
-        preview: ChangePreview::of(plan),
+        preview: ChangePreview::of_task(task, plan),
         executable: Executable::of_plan(plan).map(|executable| executable.path),
         next: format!("To approve exactly this, run `melra approve {task_arguments} --yes --render {render_digest}`."),
     })?;

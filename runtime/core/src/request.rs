@@ -142,6 +142,18 @@ fn is_developer(mode: &Mode) -> bool {
     *mode == Mode::Developer
 }
 
+impl Plan {
+    /// Whether an undo would take the whole change back. No snapshot does that for a command such as `git push`.
+    #[doc(hidden)]
+    pub fn is_undoable(&self) -> Option<bool> {
+        let is_outward = || match &self.request.operation {
+            Operation::Terminal(command) => command.analysis().is_some_and(|analysis| analysis.is_outward()),
+            _ => false,
+        };
+        Some(self.preview.as_ref()?.undoable && !is_outward())
+    }
+}
+
 impl From<Request> for Plan {
     fn from(request: Request) -> Self {
         Self { request, surveyed: None, preview: None, mode: Mode::Developer }

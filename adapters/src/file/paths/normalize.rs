@@ -3,25 +3,17 @@
 //! For example, `é` is one character in the form NFC and two in NFD.
 
 use std::{
-    borrow::Cow,
     ffi::OsString,
     path::{Path, PathBuf},
 };
 
+pub(crate) use melra_core::policy::path_pattern::to_nfc;
 use unicode_normalization::UnicodeNormalization;
 
 /// Puts `path` in lower case for comparing, because on many file systems every case names the same file.
 pub(crate) fn fold_case(path: &Path) -> PathBuf {
     // Going through upper case first also joins letters that have two lower-case forms, such as `ſ` and `s`.
     path.to_string_lossy().to_uppercase().to_lowercase().into()
-}
-
-/// Puts `path` in the form NFC, for comparing.
-pub(crate) fn to_nfc(path: &Path) -> Cow<'_, Path> {
-    match path.to_str() {
-        Some(text) if !text.is_ascii() => Cow::Owned(text.nfc().collect::<String>().into()),
-        _ => path.into(),
-    }
 }
 
 /// Finds the name on disk that differs from the last name of `path` only in its Unicode form.

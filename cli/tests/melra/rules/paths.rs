@@ -194,3 +194,12 @@ fn a_rule_for_a_program_does_not_run_a_file_of_the_project_that_has_its_name() {
     fixture.set_env("PATH", &search_path);
     assert_eq!(fixture.serve().plan(&commit)["policyDecision"]["outcome"], "confirm");
 }
+
+#[test]
+fn the_sandbox_hides_a_path_however_its_accents_are_encoded() {
+    let fixture = auto_fixture(
+        json!({"rules": [{"decision": "deny", "path": "/café"}]}),
+        &[("cafe\u{301}/a", "zq7"), ("b", "zq8")],
+    );
+    assert_eq!(output_of(&fixture.serve(), "grep -rsh zq . | sort"), "zq8\n");
+}

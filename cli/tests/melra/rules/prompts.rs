@@ -83,3 +83,20 @@ fn a_secret_in_a_script_stays_out_of_its_records() {
     agent.close();
     assert!(!fixture.read_everything_stored().contains("zq7made1up"));
 }
+
+#[test]
+fn a_prompt_does_not_call_undoable_what_no_undo_reaches() {
+    let fixture = auto_fixture(json!({}), &[]);
+    let agent = fixture.serve();
+    for (line, is_undoable) in [("git commit && git push", false), ("touch ../outside", false), ("npm install", true)] {
+        let asked = run_line(&agent, line);
+        assert_eq!(
+            (&asked["status"], &asked["undoable"]),
+            (&json!("approval_required"), &json!(is_undoable)),
+            "{line}"
+        );
+
+        let terminal = PtySession::open(&fixture, &["approve", as_str(&asked["taskId"])]);
+        assert_eq!(terminal.await_text("Approve?").contains("yes, with melra undo"), is_undoable, "{line}");
+    }
+}

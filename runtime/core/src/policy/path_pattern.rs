@@ -1,8 +1,12 @@
 //! The `path` of a rule: a line of `.gitignore`, with `{a,b}` and `~/` besides.
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use unicode_normalization::UnicodeNormalization;
 
 /// The characters that end the literal start of a pattern.
 const GLOB_CHARACTERS: [char; 5] = ['*', '?', '[', '{', '\\'];
@@ -32,7 +36,7 @@ pub struct PathPattern {
     anchor: Anchor,
     /// Whether the pattern ends in `/`, and so matches only folders.
     needs_folder: bool,
-    /// The whole names at the pattern's start that have no wildcard.
+    /// The whole names at the pattern's start that have no wildcard, in the form NFC.
     literal_start: PathBuf,
     glob: GlobSet,
 }
@@ -78,7 +82,8 @@ impl PathPattern {
             return Err(PathPatternError::NotNormal);
         }
 
-        let glob = if anchor == Anchor::AnyFolder { format!("**/{body}") } else { body.to_owned() };
+        let body: String = body.nfc().collect();
+        let glob = if anchor == Anchor::AnyFolder { format!("**/{body}") } else { body.clone() };
         let syntax_error = |error: globset::Error| PathPatternError::Syntax(error.kind().to_string());
         let glob = GlobBuilder::new(&glob).literal_separator(true).empty_alternates(true).build();
         // A set matches the commonest patterns without compiling a regex, which a lone glob never does.
@@ -118,7 +123,8 @@ impl PathPattern {
             Anchor::UserHome => matches(in_home),
             // `/home` must not match a whole workspace only because that lies in `/home`.
             Anchor::WorkspaceOrRoot if in_workspace.is_some() => {
-                matches(in_workspace) || self.absolute_start().starts_with(roots.workspace) && matches(from_root)
+                matches(in_workspace)
+                    || self.absolute_start().starts_with(to_nfc(roots.workspace)) && matches(from_root)
             }
             Anchor::WorkspaceOrRoot => matches(from_root),
         }
@@ -129,14 +135,23 @@ impl PathPattern {
     /// Outside the workspace, that is only what the pattern names by `~/`, or by two names from the root. A single name
     /// such as `/lib` is far more likely meant for the workspace, and hiding the system's would stop every program.
     pub fn search_starts(&self, roots: PathRoots<'_>) -> Vec<PathBuf> {
-        let in_workspace = roots.workspace.join(&self.literal_start);
+        let decomposed: String = self.literal_start.to_string_lossy().nfd().collect();
+        let mut starts = self.starts_for_spelling(&self.literal_start, roots);
+        if self.literal_start != Path::new(&decomposed) {
+            starts.extend(self.starts_for_spelling(Path::new(&decomposed), roots));
+        }
+        starts
+    }
+
+    fn starts_for_spelling(&self, literal_start: &Path, roots: PathRoots<'_>) -> Vec<PathBuf> {
+        let in_workspace = roots.workspace.join(literal_start);
         match self.anchor {
             Anchor::AnyFolder => vec![roots.workspace.into()],
-            Anchor::WorkspaceOrRoot if self.literal_start.iter().count() > 1 => {
-                vec![in_workspace, self.absolute_start()]
+            Anchor::WorkspaceOrRoot if literal_start.iter().count() > 1 => {
+                vec![in_workspace, Path::new("/").join(literal_start)]
             }
             Anchor::Workspace | Anchor::WorkspaceOrRoot => vec![in_workspace],
-            Anchor::UserHome => roots.user_home.map(|home| home.join(&self.literal_start)).into_iter().collect(),
+            Anchor::UserHome => roots.user_home.map(|home| home.join(literal_start)).into_iter().collect(),
         }
     }
 
@@ -145,9 +160,18 @@ impl PathPattern {
     }
 
     fn matches_relative(&self, path: &Path, is_folder: bool) -> bool {
+        let path = to_nfc(path);
         let skipped = usize::from(self.needs_folder && !is_folder);
         let mut candidates = path.ancestors().skip(skipped).filter(|path| !path.as_os_str().is_empty());
         candidates.any(|candidate| self.glob.is_match(candidate))
+    }
+}
+
+/// Puts `path` in the form NFC, for comparing. An accent may be spelt one way in a policy and another on the disk.
+pub fn to_nfc(path: &Path) -> Cow<'_, Path> {
+    match path.to_str() {
+        Some(text) if !text.is_ascii() => Cow::Owned(text.nfc().collect::<String>().into()),
+        _ => path.into(),
     }
 }
 

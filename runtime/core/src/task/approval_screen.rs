@@ -55,8 +55,8 @@ pub fn rows(task: &Task, plan: &Plan, now: Timestamp) -> Vec<(String, String)> {
     } else if !task.is_change() {
         add_row("Why", task.decision.reason.clone());
     }
-    if let Some(preview) = &plan.preview {
-        add_row("Undoable", if preview.undoable { "yes, with melra undo" } else { "NO" }.into());
+    if let Some(is_undoable) = task.is_undoable(plan) {
+        add_row("Undoable", if is_undoable { "yes, with melra undo" } else { "NO" }.into());
     }
     if let Some(warning) = &task.notes.warning {
         add_row("WARNING", warning.clone());

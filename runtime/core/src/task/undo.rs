@@ -11,8 +11,9 @@ use crate::{
     evidence::{Finding, Item, Strength},
     id::TaskId,
     operation::Kind,
-    policy::UndoRetention,
+    policy::{Reason, UndoRetention},
     refusal::Refusal,
+    request::Plan,
     snapshot::{
         eviction::expiry_cutoff,
         key::{self, AgedItem},
@@ -29,6 +30,13 @@ impl Task {
     /// Whether the task runs a command to its end, and that command may change something.
     pub fn runs_changing_command(&self) -> bool {
         self.is_change() && self.runs_command()
+    }
+
+    /// As [`Plan::is_undoable`], with what policy found out about the paths that the task names.
+    #[doc(hidden)]
+    pub fn is_undoable(&self, plan: &Plan) -> Option<bool> {
+        let loses_paths = matches!(self.decision.typed_reason(), Reason::ChangeOutsideWorkspace | Reason::NotUndoable);
+        Some(plan.is_undoable()? && !loses_paths)
     }
 
     /// The evidence against a command that changed what a rule denies, by what its result says.

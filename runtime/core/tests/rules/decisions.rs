@@ -159,6 +159,8 @@ fn a_path_matches_as_a_line_of_gitignore_does() {
         ("a/b", "x/a/b", false),
         ("{a,b}/*.{js,ts}", "b/x.ts", true),
         ("café/", "café/menu", true),
+        ("cafe\u{301}/", "café/menu", true),
+        ("/café/menu", "cafe\u{301}/menu", true),
         ("ws", "notes", false),
         ("/ws/private", "private/key", true),
         ("~/notes", "/users/ana/notes/today", true),

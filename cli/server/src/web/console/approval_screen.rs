@@ -52,7 +52,7 @@ pub(super) async fn show(kernel: &Kernel, id: TaskId) -> HttpResult {
     let contract = contract.map_err(|error| Rejection::Internal(error.to_string()))?;
     let format_row = |(label, text): &(String, String)| format!("{}\t{}", escape_hidden(label), escape_hidden(text));
     let rows: Vec<_> = summary_rows(&task, &plan, now()).iter().map(format_row).collect();
-    let change = ChangePreview::of(&plan);
+    let change = ChangePreview::of_task(&task, &plan);
     let diff = change.preview.map(|diff| escape_stacked_marks(&visible_diff(diff)));
 
     json_ok(&ApprovalScreen {

@@ -96,6 +96,10 @@ impl CommandAnalysis {
         self.parts.iter().map(|part| part.call.reach).max().unwrap_or(Reach::Read)
     }
 
+    pub fn is_outward(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part.call.reach, Reach::Outward(_)))
+    }
+
     /// The positions of the commands that the part at `wrapper` starts itself. All that it starts follow it directly.
     pub fn wrapped_by(&self, wrapper: usize) -> impl Iterator<Item = usize> {
         let following = self.parts.iter().enumerate().skip(wrapper + 1);
