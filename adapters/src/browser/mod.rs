@@ -49,7 +49,7 @@ use melra_core::{
 use melra_supervision::{Backoff, CallError, ChildSpec, Parent, StartMode, Supervised};
 use tokio_util::task::TaskTracker;
 
-use crate::{AdapterContext, GuardConfig, file::find_named_paths};
+use crate::{AdapterContext, GuardConfig, file::NamedPathFinder};
 use actor::{PerformAction, QueuedAction, SessionActor, SharedState};
 use error::Error;
 use own_port::OwnPortMarker;
@@ -144,7 +144,7 @@ impl Adapter for BrowserAdapter {
         }
 
         let (context, operation) = (self.shared.context.get(), operation.clone());
-        let paths = tokio::task::spawn_blocking(move || find_named_paths(&context, &operation)).await;
+        let paths = tokio::task::spawn_blocking(move || NamedPathFinder::default().find(&context, &operation)).await;
         let paths = paths.map_err(|_| Fault::Unreachable("adapter_crashed:browser".into()))?;
         Ok(survey.with_findings(SurveyFindings {
             paths,

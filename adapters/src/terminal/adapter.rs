@@ -20,7 +20,7 @@ use super::{
     guard::GuardConfig, jobs::JobTable, prepared_command::PreparedCommand, process::Launcher,
     repository::SearchLimitProbe, results, survey,
 };
-use crate::{AdapterContext, replaceable::Replaceable};
+use crate::{AdapterContext, file::NamedPathFinder, replaceable::Replaceable};
 
 /// Performs `terminal` operations: runs commands, and keeps background jobs.
 ///
@@ -30,6 +30,7 @@ pub struct TerminalAdapter {
     launcher: Launcher,
     jobs: JobTable,
     repository_search_limit: Arc<SearchLimitProbe>,
+    path_finder: Arc<NamedPathFinder>,
 }
 
 impl TerminalAdapter {
@@ -38,7 +39,13 @@ impl TerminalAdapter {
     pub fn new(context: AdapterContext, guard: GuardConfig) -> Self {
         let repository_search_limit = SearchLimitProbe::start(&context.policy.workspace);
         let jobs = JobTable::new(Parent::current());
-        Self { context: Replaceable::new(context), launcher: Launcher::new(guard), jobs, repository_search_limit }
+        Self {
+            context: Replaceable::new(context),
+            launcher: Launcher::new(guard),
+            jobs,
+            repository_search_limit,
+            path_finder: Arc::default(),
+        }
     }
 
     /// Runs a command to its end.
@@ -113,9 +120,10 @@ impl TerminalAdapter {
         let context = self.context.get().for_mode(permit.mode());
         let approved = ApprovedExecutable::from_permit(permit);
         let search_limit = self.repository_search_limit.clone();
+        let path_finder = self.path_finder.clone();
         let (owned_operation, authorization) = (operation.clone(), permit.authorization());
         let preparing = on_blocking_thread(&context, invocation, move |context, invocation| {
-            let findings = findings::find(context, &owned_operation, search_limit.wait());
+            let findings = findings::find(context, &owned_operation, &path_finder, search_limit.wait());
             let access = context.policy.command_access(&owned_operation, authorization, findings.as_ref());
             let is_job = matches!(owned_operation, TerminalOp::Start { .. });
             Ok((PreparedCommand::new(context, invocation, &access, &approved, search_limit.wait(), is_job)?, access))
@@ -152,9 +160,10 @@ impl TerminalAdapter {
         match operation.without_options() {
             TerminalOp::Run(invocation) | TerminalOp::Start { invocation, .. } => {
                 let (operation, search_limit) = (operation.clone(), self.repository_search_limit.clone());
+                let path_finder = self.path_finder.clone();
                 on_blocking_thread(&self.context.get(), invocation, move |context, invocation| {
                     let survey = or_obstacle(survey::survey_command(context, &operation, invocation))?;
-                    Ok(match findings::find(context, &operation, search_limit.wait()) {
+                    Ok(match findings::find(context, &operation, &path_finder, search_limit.wait()) {
                         Some(findings) => survey.with_findings(findings),
                         None => survey,
                     })

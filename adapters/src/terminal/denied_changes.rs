@@ -30,6 +30,12 @@ pub(super) struct DeniedFiles {
     before: BTreeMap<PathBuf, FileVersion>,
 }
 
+struct WalkedEntry {
+    path: PathBuf,
+    is_folder: bool,
+    is_denied: bool,
+}
+
 /// Any change to a file changes this, because no program can set the time of the last change.
 #[derive(PartialEq)]
 struct FileVersion {
@@ -84,27 +90,35 @@ impl DeniedFiles {
 
     /// Lists the files in the workspace that any pattern matches. A path that `is_skipped` is left out with all below it.
     fn list(&self, mut is_skipped: impl FnMut(&Path, bool) -> bool) -> BTreeMap<PathBuf, FileVersion> {
-        let patterns = self.unchangeable.iter().chain(&self.undeletable);
-        let starts: BTreeSet<_> =
-            patterns.flat_map(|pattern| pattern.search_starts(self.policy.path_roots())).collect();
-        let starts = starts.into_iter().filter(|start| start.starts_with(&self.policy.workspace));
-        let mut unvisited: Vec<_> = starts.map(|start| (start.is_dir(), start)).collect();
+        let roots = self.policy.path_roots();
+        let patterns = || self.unchangeable.iter().chain(&self.undeletable);
+        let starts: BTreeSet<_> = patterns().flat_map(|pattern| pattern.search_starts(roots)).collect();
+        let mut unvisited = Vec::new();
+        for path in starts.into_iter().filter(|start| start.starts_with(roots.workspace)) {
+            let is_folder = path.is_dir();
+            let is_denied = patterns().any(|pattern| pattern.matches(&path, is_folder, roots));
+            unvisited.push(WalkedEntry { path, is_folder, is_denied });
+        }
 
         let mut files = BTreeMap::new();
-        while let Some((is_folder, path)) = unvisited.pop() {
-            let is_denied =
-                [&self.unchangeable, &self.undeletable].iter().any(|patterns| self.matches(patterns, &path, is_folder));
-            if is_denied && is_skipped(&path, is_folder) {
+        while let Some(entry) = unvisited.pop() {
+            if entry.is_denied && is_skipped(&entry.path, entry.is_folder) {
                 continue;
             }
-            if is_folder {
-                let entries = list_folder(&path).unwrap_or_default();
-                let entries = entries.into_iter().map(|(name, kind)| (kind.is_dir(), path.join(name)));
+            if !entry.is_folder {
+                let metadata = entry.path.symlink_metadata().ok().filter(|_| entry.is_denied);
+                files.extend(metadata.map(|metadata| (entry.path, FileVersion::of(&metadata))));
+                continue;
+            }
+            for (name, kind) in list_folder(&entry.path).unwrap_or_default() {
+                let (path, is_folder) = (entry.path.join(&name), kind.is_dir());
+                let is_denied =
+                    entry.is_denied || patterns().any(|pattern| pattern.matches_entry(&path, is_folder, roots));
                 // A folder such as `__pycache__` may appear inside a denied one without anyone meaning it to.
-                let is_left_out = |folder: &Path| folder.ends_with(".git") || is_rebuilt_folder(folder);
-                unvisited.extend(entries.filter(|(is_folder, entry)| !is_folder || !is_left_out(entry)));
-            } else if is_denied && let Ok(metadata) = path.symlink_metadata() {
-                files.insert(path, FileVersion::of(&metadata));
+                let is_wanted = if is_folder { name != ".git" && !is_rebuilt_folder(&path) } else { is_denied };
+                if is_wanted {
+                    unvisited.push(WalkedEntry { path, is_folder, is_denied });
+                }
             }
         }
         files

@@ -9,12 +9,13 @@ use super::{
     repository::{OuterRepository, SearchLimit},
     sandbox::can_confine_unasked_commands,
 };
-use crate::{AdapterContext, file::find_named_paths, resolve_links};
+use crate::{AdapterContext, file::NamedPathFinder, resolve_links};
 
 /// Returns `None` if the policy's decisions need no findings.
 pub(super) fn find(
     context: &AdapterContext,
     operation: &TerminalOp,
+    path_finder: &NamedPathFinder,
     search_limit: SearchLimit,
 ) -> Option<SurveyFindings> {
     let policy = &context.policy;
@@ -24,7 +25,7 @@ pub(super) fn find(
     // No sandbox hides a part of the workspace, so a command could approve its own tasks there.
     let exposes_home = context.home.starts_with(&policy.workspace);
     Some(SurveyFindings {
-        paths: find_named_paths(context, &Operation::Terminal(operation.clone())),
+        paths: path_finder.find(context, &Operation::Terminal(operation.clone())),
         is_confined: policy.rules.sandbox().r#use != SandboxUse::Off && can_confine_unasked_commands() && !exposes_home,
         has_outer_repository: runs_git && OuterRepository::find(policy, &cwd(), search_limit).is_some(),
         page_url: None,

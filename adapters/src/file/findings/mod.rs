@@ -9,6 +9,7 @@ use std::{
     fs::{self, Metadata},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use melra_core::{
@@ -34,13 +35,27 @@ const MAX_VISITED_ENTRIES: usize = 1_000_000;
 /// Once an operation has this many paths, its other globs are judged as they are spelt.
 const MAX_FOUND_PATHS: usize = 10_000;
 
-/// Finds the paths of an operation of another adapter, such as a command.
-pub(crate) fn find_named_paths(context: &AdapterContext, operation: &Operation) -> Vec<FoundPath> {
-    let named = context.policy.named_paths(operation);
-    if named.is_empty() {
-        return Vec::new();
+/// Finds the paths of the operations of another adapter, such as commands.
+///
+/// Finding agent apps' settings takes thousands of system calls, so the workspace is kept while its policy is in force.
+#[derive(Default)]
+pub(crate) struct NamedPathFinder(Mutex<Option<(Arc<Policy>, Arc<Workspace>)>>);
+
+impl NamedPathFinder {
+    pub(crate) fn find(&self, context: &AdapterContext, operation: &Operation) -> Vec<FoundPath> {
+        let named = context.policy.named_paths(operation);
+        if named.is_empty() {
+            return Vec::new();
+        }
+        find_paths(&self.workspace(context), &context.policy, &named)
     }
-    find_paths(&Workspace::new(context), &context.policy, &named)
+
+    fn workspace(&self, context: &AdapterContext) -> Arc<Workspace> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.take_if(|(policy, _)| !Arc::ptr_eq(policy, &context.policy));
+        let (_, workspace) = kept.get_or_insert_with(|| (context.policy.clone(), Arc::new(Workspace::new(context))));
+        workspace.clone()
+    }
 }
 
 pub(super) fn find_paths(workspace: &Workspace, policy: &Policy, named: &[NamedPath]) -> Vec<FoundPath> {

@@ -36,6 +36,9 @@ enum Denial {
     ReadOnly,
 }
 
+/// How a pattern is matched against a path, which may be a folder.
+type Matcher = fn(&PathPattern, &Path, bool, PathRoots<'_>) -> bool;
+
 struct Search<'a> {
     access: &'a CommandAccess,
     roots: PathRoots<'a>,
@@ -74,7 +77,7 @@ impl Search<'_> {
     fn walk(&mut self, start: PathBuf, is_folder: bool) {
         // Each folder is kept with the denial that applies to it.
         let mut unvisited = Vec::new();
-        let denial = self.check(&start, is_folder, None);
+        let denial = self.check(&start, is_folder, None, PathPattern::matches);
         if is_folder {
             unvisited.push((start, denial));
         }
@@ -94,7 +97,7 @@ impl Search<'_> {
             for (name, kind) in entries {
                 let path = folder.join(&name);
                 let leads_to_folder = kind.is_dir() || (kind.is_symlink() && path.is_dir());
-                let denial = self.check(&path, leads_to_folder, denial);
+                let denial = self.check(&path, leads_to_folder, denial, PathPattern::matches_entry);
                 if kind.is_dir() && name != ".git" && !is_rebuilt_folder(&path) {
                     unvisited.push((path, denial));
                 }
@@ -112,9 +115,10 @@ impl Search<'_> {
     }
 
     /// Returns the denial that applies to `path`, and records it unless it is that of the folder above.
-    fn check(&mut self, path: &Path, is_folder: bool, inherited: Option<Denial>) -> Option<Denial> {
+    fn check(&mut self, path: &Path, is_folder: bool, inherited: Option<Denial>, is_match: Matcher) -> Option<Denial> {
         let CommandAccess { hides_workspace_secrets, hidden_paths, unchangeable_paths, .. } = self.access;
-        let matches = |patterns: &[PathPattern]| patterns.iter().any(|rule| rule.matches(path, is_folder, self.roots));
+        let matches =
+            |patterns: &[PathPattern]| patterns.iter().any(|rule| is_match(rule, path, is_folder, self.roots));
         let is_secret = || !is_folder && is_secret_file(path) && path.starts_with(self.roots.workspace);
 
         let denial = if matches(hidden_paths) || (*hides_workspace_secrets && is_secret()) {

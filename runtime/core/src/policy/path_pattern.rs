@@ -130,6 +130,15 @@ impl PathPattern {
         }
     }
 
+    /// As [`Self::matches`], but quicker, for a walk that has already found no match for the folder above `path`.
+    pub fn matches_entry(&self, path: &Path, is_folder: bool, roots: PathRoots<'_>) -> bool {
+        match (self.anchor, path.file_name()) {
+            _ if self.needs_folder && !is_folder => false,
+            (Anchor::AnyFolder, Some(name)) => self.glob.is_match(to_nfc(Path::new(name))),
+            _ => self.matches(path, is_folder, roots),
+        }
+    }
+
     /// The paths at or below which all the matches lie that a sandbox keeps a command from.
     ///
     /// Outside the workspace, that is only what the pattern names by `~/`, or by two names from the root. A single name
