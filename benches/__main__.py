@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benches import (
     audit,
+    auto,
     browser,
     calls,
     history,
@@ -31,6 +32,7 @@ GROUPS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "search": search.figures,
     "memory": memory.figures,
     "judging": judging.figures,
+    "auto": auto.figures,
     "sandbox": sandbox.figures,
     "snapshots": snapshots.figures,
     "audit": audit.figures,

@@ -5,7 +5,6 @@ import json
 import os
 import random
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -15,19 +14,17 @@ from benches.measure import (
     UNLIMITED_POLICY,
     Action,
     Figure,
-    elapsed_ms,
     medians_ms,
     peak_mb,
     read_action,
     task_request,
     write_action,
 )
+from benches.repository import create_repository, git, source_path
 from evals.installation import Installation
 from evals.mcp import Json, McpServer
 
 SIZES = (10_000, 100_000)
-FILES_PER_FOLDER = 25
-LINES_PER_FILE = 100
 ROUNDS = 31
 COMMANDS_FOR_DISK = 1000
 TIMES_GIT_STATUS = 2.5
@@ -80,7 +77,7 @@ class _Editor:
         """Returns an action that runs one edit. `run` returns the task's status, and the object with its `changed`."""
 
         def edit(_: int) -> None:
-            path = _source_path(self._rng.randrange(self._files))
+            path = source_path(self._rng.randrange(self._files))
             script = f"1s|.*|// Edit {next(self._edit_numbers)}.|"
             status, outcome = run({"command": "sed", "args": ["-i", script, path]})
             # A command whose snapshot was left out would be quick for the wrong reason.
@@ -98,7 +95,7 @@ def figures(melra: Path, sizes: Sequence[int] = SIZES) -> Iterator[Figure]:
         recorded = _Editor(melra, files, has_snapshots=True)
         unrecorded = _Editor(melra, files, has_snapshots=False)
         with recorded.installation, unrecorded.installation:
-            git_add_ms = _create_repository(recorded.installation, files)
+            git_add_ms = create_repository(recorded.installation, files)
             shutil.copytree(recorded.installation.workspace, unrecorded.installation.workspace, dirs_exist_ok=True)
             os.sync()
             yield from _server_figures(f"{files:,} files", recorded, unrecorded, git_add_ms)
@@ -132,8 +129,8 @@ def _server_figures(label: str, recorded: _Editor, unrecorded: _Editor, git_add_
 def _added_time_figures(label: str, actions: list[Action], repository: Installation) -> Iterator[Figure]:
     """Compares what snapshots add with `git status`. `actions` has a command with snapshots, then one without."""
     # This refreshes git's index, which the copy or the earlier edits left stale.
-    _git(repository, "status")
-    with_ms, without_ms, status_ms = medians_ms([*actions, lambda _: _git(repository, "status")], ROUNDS)
+    git(repository, "status")
+    with_ms, without_ms, status_ms = medians_ms([*actions, lambda _: git(repository, "status")], ROUNDS)
     yield Figure(f"{label}, added by snapshots, ms", with_ms - without_ms, status_ms, "git status", TIMES_GIT_STATUS)
     yield Figure(f"{label}, without snapshots, ms", without_ms)
 
@@ -163,34 +160,5 @@ def _disk_mb(folder: Path) -> float:
     return sum(path.lstat().st_blocks * 512 for path in folder.rglob("*")) / 2**20
 
 
-def _create_repository(installation: Installation, files: int) -> float:
-    """Commits and packs source files of about 4 KB each, and returns the time of their `git add` in milliseconds."""
-    rng = random.Random(1)
-    for number in range(files):
-        file = installation.workspace / _source_path(number)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        # The random numbers keep the files from compressing much better than real source does.
-        lines = [f"    let value{line} = compute(0x{rng.getrandbits(40):010x});\n" for line in range(LINES_PER_FILE)]
-        file.write_text("".join(lines))
-    _git(installation, "init")
-    os.sync()
-    git_add_ms = elapsed_ms(lambda: _git(installation, "add", "."))
-    # An automatic collection would go on in the background while commands are timed.
-    settings = ["-c", "user.name=Ana", "-c", "user.email=ana@a.test", "-c", "gc.auto=0", "-c", "maintenance.auto=false"]
-    _git(installation, *settings, "commit", "--quiet", "-m", "First")
-    # The files have nothing in common, so a search for deltas would only take time.
-    _git(installation, "-c", "pack.window=0", "gc")
-    return git_add_ms
-
-
-def _source_path(number: int) -> str:
-    folder = number // FILES_PER_FOLDER
-    return f"crate{folder // FILES_PER_FOLDER}/module{folder}/file{number}.rs"
-
-
 def _request(command: Json) -> Json:
     return task_request({"kind": "terminal", "action": "run", **command}, requiredEvidence=EXIT_0)
-
-
-def _git(installation: Installation, *args: str) -> None:
-    subprocess.run(["git", *args], cwd=installation.workspace, env=installation.env, check=True, capture_output=True)

@@ -27,7 +27,7 @@ pub(super) struct DeniedFiles {
     undeletable: Vec<PathPattern>,
     /// What the sandbox protects, so that any change there is somebody else's.
     masked: BTreeSet<PathBuf>,
-    before: BTreeMap<PathBuf, FileVersion>,
+    before: BTreeMap<PathBuf, EntryState>,
 }
 
 struct WalkedEntry {
@@ -36,17 +36,27 @@ struct WalkedEntry {
     is_denied: bool,
 }
 
-/// Any change to a file changes this, because no program can set the time of the last change.
 #[derive(PartialEq)]
-struct FileVersion {
-    inode: u64,
-    size: u64,
-    changed_at: (i64, i64),
+enum EntryState {
+    Folder,
+    /// Any change to the file changes this, because no program can set the time of the last change.
+    File {
+        inode: u64,
+        size: u64,
+        changed_at: (i64, i64),
+    },
 }
 
-impl FileVersion {
+impl EntryState {
     fn of(metadata: &Metadata) -> Self {
-        Self { inode: metadata.ino(), size: metadata.len(), changed_at: (metadata.ctime(), metadata.ctime_nsec()) }
+        if metadata.is_dir() {
+            return Self::Folder;
+        }
+        Self::File {
+            inode: metadata.ino(),
+            size: metadata.len(),
+            changed_at: (metadata.ctime(), metadata.ctime_nsec()),
+        }
     }
 }
 
@@ -78,18 +88,26 @@ impl DeniedFiles {
         Some(this)
     }
 
-    /// The first of the files that were changed against a rule, as paths from the workspace.
+    /// The first of the paths that were changed against a rule, from the workspace. A folder is named only if nothing
+    /// in it is.
     pub(super) fn changed(&self) -> Vec<String> {
         let after = self.list(|path, _| self.masked.contains(path));
-        let deleted = self.before.keys().filter(|path| !after.contains_key(*path));
-        let written = after.iter().filter(|(path, version)| self.before.get(*path) != Some(version));
-        let written = written.map(|(path, _)| path).filter(|path| self.matches(&self.unchangeable, path, false));
-        let relative = deleted.chain(written).filter_map(|path| path.strip_prefix(&self.policy.workspace).ok());
+        let mut changed: BTreeSet<_> = self.before.keys().filter(|path| !after.contains_key(*path)).collect();
+        for (path, state) in &after {
+            let is_new = self.before.get(path) != Some(state);
+            if is_new && self.matches(&self.unchangeable, path, *state == EntryState::Folder) {
+                changed.insert(path);
+            }
+        }
+
+        let folders: BTreeSet<_> = changed.iter().filter_map(|path| path.parent()).collect();
+        let innermost = changed.iter().filter(|path| !folders.contains(path.as_path()));
+        let relative = innermost.filter_map(|path| path.strip_prefix(&self.policy.workspace).ok());
         relative.map(|path| path.to_string_lossy().into_owned()).take(MAX_LISTED_PATHS).collect()
     }
 
-    /// Lists the files in the workspace that any pattern matches. A path that `is_skipped` is left out with all below it.
-    fn list(&self, mut is_skipped: impl FnMut(&Path, bool) -> bool) -> BTreeMap<PathBuf, FileVersion> {
+    /// Lists what any pattern matches in the workspace. A path that `is_skipped` is left out with all below it.
+    fn list(&self, mut is_skipped: impl FnMut(&Path, bool) -> bool) -> BTreeMap<PathBuf, EntryState> {
         let roots = self.policy.path_roots();
         let patterns = || self.unchangeable.iter().chain(&self.undeletable);
         let starts: BTreeSet<_> = patterns().flat_map(|pattern| pattern.search_starts(roots)).collect();
@@ -100,14 +118,17 @@ impl DeniedFiles {
             unvisited.push(WalkedEntry { path, is_folder, is_denied });
         }
 
-        let mut files = BTreeMap::new();
+        let mut listed = BTreeMap::new();
         while let Some(entry) = unvisited.pop() {
             if entry.is_denied && is_skipped(&entry.path, entry.is_folder) {
                 continue;
             }
+            if entry.is_denied
+                && let Ok(metadata) = entry.path.symlink_metadata()
+            {
+                listed.insert(entry.path.clone(), EntryState::of(&metadata));
+            }
             if !entry.is_folder {
-                let metadata = entry.path.symlink_metadata().ok().filter(|_| entry.is_denied);
-                files.extend(metadata.map(|metadata| (entry.path, FileVersion::of(&metadata))));
                 continue;
             }
             for (name, kind) in list_folder(&entry.path).unwrap_or_default() {
@@ -121,7 +142,7 @@ impl DeniedFiles {
                 }
             }
         }
-        files
+        listed
     }
 
     fn matches(&self, patterns: &[PathPattern], path: &Path, is_folder: bool) -> bool {

@@ -133,6 +133,7 @@ fn what_no_sandbox_can_stop_is_noticed_without_a_snapshot_too() {
     let agent = fixture.serve();
     for (code, changed) in [
         ("fs.writeFileSync('a.s' + 'ql', '')", json!(["a.sql"])),
+        ("fs.mkdirSync('b.s' + 'ql')", json!(["b.sql"])),
         ("fs.writeFileSync('a.lo' + 'ck', '')", json!(["a.lock"])),
         ("fs.appendFileSync('sr' + 'c/app.py', 'more')", Value::Null),
         ("fs.rmSync('sr' + 'c/app.py')", json!(["src/app.py"])),
