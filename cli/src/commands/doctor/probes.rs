@@ -161,7 +161,8 @@ pub(super) async fn probe_store(settings: &Settings) -> Option<Finding> {
     })
 }
 
-/// Returns the command that deals with a store's `failure`. `variable_name` is a variable that names the store or its key.
+/// Returns the command that deals with a store's `failure`. `variable_name` is a variable that names the store or its
+/// key.
 fn store_fix(failure: &Failure, variable_name: Option<&str>) -> String {
     let store_error = match failure {
         Failure::Refused(Refusal::Store(error)) => Some(error),

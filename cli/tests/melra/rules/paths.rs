@@ -169,11 +169,11 @@ fn neither_a_marker_nor_a_move_frees_what_lies_below_a_folder() {
 
 #[test]
 fn a_write_to_what_git_would_run_asks_wherever_the_repository_keeps_that() {
-    let config = "[core]\n\thooksPath = tools/hooks\n[include]\n\tpath = ../shared.cfg\n";
-    let fixture = auto_fixture(json!({}), &[(".git/config", config), ("shared.cfg", ""), ("new/hooks/pre-push", "")]);
+    let config = "[core]\n\thooksPath = tools/hooks\n[include]\n\tpath = ../team.cfg\n";
+    let fixture = auto_fixture(json!({}), &[(".git/config", config), ("team.cfg", ""), ("new/hooks/pre-push", "")]);
     let agent = fixture.serve();
     for (operation, expected) in [
-        (file("write", "shared.cfg", json!({"content": "x"})), "confirm code_runs_later"),
+        (file("write", "team.cfg", json!({"content": "x"})), "confirm code_runs_later"),
         (file("move", "new", json!({"destination": "tools"})), "confirm code_runs_later"),
         (script("echo x > tools/hooks/pre-commit"), "confirm code_runs_later"),
         (file("write", "new/notes", json!({"content": "x"})), "allow undoable_change"),

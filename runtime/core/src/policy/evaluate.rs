@@ -310,8 +310,8 @@ impl Policy {
     }
 }
 
-/// A survey leaves out the name of a project's tool that shadows a system program. Whoever approved that name in advance
-/// meant the system's program, and an agent may have put the other one there.
+/// A survey leaves out the name of a project's tool that shadows a system program. Whoever approved that name in
+/// advance meant the system's program, and an agent may have put the other one there.
 fn shadows_program(
     classification: &Classification,
     access: &AccessRequest<'_>,

@@ -1,7 +1,8 @@
 //! Keeps from the tokenizer the here-documents that it misreads or panics on.
 //!
 //! It loses the inside of a substitution that follows `<<` on the same line, and it cannot end a here-document that has
-//! an empty delimiter inside a substitution. Quotes are not looked at here, so that no error of its own can hide either.
+//! an empty delimiter inside a substitution. Quotes are not looked at here, so that no mistake about them can hide
+//! either.
 
 use std::borrow::Cow;
 
