@@ -9,9 +9,9 @@ use std::{
 
 use crate::file::{TOOL_FOLDER_MARKERS, has_rebuilt_name};
 
-/// The names that a folder may have if its tool's marker is to count. A command can put a marker anywhere, and would so
-/// keep any folder from the next search.
-const MARKED_FOLDER_NAMES: [&str; 4] = ["target", "build", "venv", ".venv"];
+/// A tool's marker counts only in a folder whose name holds one of these. A command can put a marker anywhere, and would
+/// so keep any folder from the next search.
+const MARKED_NAME_PARTS: [&str; 3] = ["target", "build", "env"];
 
 /// Returns the name and type of each entry of `folder`. Blocks on the file system.
 pub(crate) fn list_folder(folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
@@ -23,5 +23,5 @@ pub(crate) fn list_folder(folder: &Path) -> io::Result<Vec<(OsString, FileType)>
 pub(crate) fn is_rebuilt_folder(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();
     let has_marker = || TOOL_FOLDER_MARKERS.iter().any(|marker| folder.join(marker).exists());
-    has_rebuilt_name(name) || MARKED_FOLDER_NAMES.iter().any(|marked| name == *marked) && has_marker()
+    has_rebuilt_name(name) || MARKED_NAME_PARTS.iter().any(|part| name.to_string_lossy().contains(part)) && has_marker()
 }

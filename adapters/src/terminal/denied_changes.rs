@@ -34,6 +34,8 @@ struct WalkedEntry {
     path: PathBuf,
     is_folder: bool,
     is_denied: bool,
+    /// Whether it is a folder whose entries are looked at.
+    is_searched: bool,
 }
 
 #[derive(PartialEq)]
@@ -115,7 +117,7 @@ impl DeniedFiles {
         for path in starts.into_iter().filter(|start| start.starts_with(roots.workspace)) {
             let is_folder = path.is_dir();
             let is_denied = patterns().any(|pattern| pattern.matches(&path, is_folder, roots));
-            unvisited.push(WalkedEntry { path, is_folder, is_denied });
+            unvisited.push(WalkedEntry { path, is_folder, is_denied, is_searched: is_folder });
         }
 
         let mut listed = BTreeMap::new();
@@ -128,17 +130,18 @@ impl DeniedFiles {
             {
                 listed.insert(entry.path.clone(), EntryState::of(&metadata));
             }
-            if !entry.is_folder {
+            if !entry.is_searched {
                 continue;
             }
             for (name, kind) in list_folder(&entry.path).unwrap_or_default() {
                 let (path, is_folder) = (entry.path.join(&name), kind.is_dir());
                 let is_denied =
                     entry.is_denied || patterns().any(|pattern| pattern.matches_entry(&path, is_folder, roots));
+                let is_searched = is_folder && name != ".git" && !is_rebuilt_folder(&path);
                 // A folder such as `__pycache__` may appear inside a denied one without anyone meaning it to.
-                let is_wanted = if is_folder { name != ".git" && !is_rebuilt_folder(&path) } else { is_denied };
-                if is_wanted {
-                    unvisited.push(WalkedEntry { path, is_folder, is_denied });
+                let is_incidental = is_folder && !is_searched && entry.is_denied;
+                if is_searched || is_denied && !is_incidental {
+                    unvisited.push(WalkedEntry { path, is_folder, is_denied, is_searched });
                 }
             }
         }

@@ -145,8 +145,11 @@ pub(super) fn run_result(
         return interrupted_run_result(command_line, process, *exit, reason, denied_paths_changed);
     }
     let exit = outcome.own_exit()?;
+    let is_unfinished = [&process.stdout, &process.stderr]
+        .iter()
+        .any(|stream| hint::left_checkout_unfinished(process.sandbox, &stream.text));
     let success = match exit {
-        CommandExit::Code(code) => command_line.is_success(code),
+        CommandExit::Code(code) => command_line.is_success(code) && !is_unfinished,
         CommandExit::Signal(_) => false,
     };
     let hint = if success { None } else { sandbox_hint(process, exit) };
@@ -154,6 +157,7 @@ pub(super) fn run_result(
     // The verdict tells the kernel how the command went. After a signal, nobody knows how much of its work was done.
     let verdict = match exit {
         CommandExit::Code(_) if success => Verdict::Succeeded,
+        CommandExit::Code(_) if is_unfinished => Verdict::Declined(hint::CHECKOUT_UNFINISHED.into()),
         CommandExit::Code(code) => {
             let advice = hint.as_ref().map(|hint| format!(": {hint}")).unwrap_or_default();
             Verdict::Declined(format!("terminal_exit_code:{code}{advice}"))

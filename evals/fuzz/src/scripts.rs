@@ -42,6 +42,8 @@ const PLACES: &[&str] = &[
     "echo \"$(cat <<'END'\n) ' \"\nEND\n)\"; @",
     "cat <<END\nEN\\\nD\n@\nEND",
     "((ls) && @ )",
+    "echo '<<' \"a << $(ls)\"; @",
+    "cat <<'END'\na<<(b) ${c d}\nEND\n@",
 ];
 /// Scripts in which a command of one line stands at `@`.
 const PLACES_IN_LINE: &[&str] = &["@", "cat <<END é \"$( @ )\" ${a}\nb\nEND", "cat <<-END ${a}b | @\n\tb\n\tEND"];

@@ -188,6 +188,8 @@ export interface Receipt {
   notCovered?: string[];
   notCoveredCount?: number;
   gitChanged?: boolean;
+  deniedPathsChanged?: string[];
+  ruleReason?: string;
   error?: string;
 }
 

@@ -15,7 +15,7 @@ use std::{
 use melra_core::{
     operation::Operation,
     policy::{
-        EntryFilter, Policy,
+        Policy,
         commands::{PathAction, WordForm, targets::resolve_dots},
         findings::{FoundPath, NamedPath, PathKind},
     },
@@ -61,7 +61,7 @@ impl NamedPathFinder {
 pub(super) fn find_paths(workspace: &Workspace, policy: &Policy, named: &[NamedPath]) -> Vec<FoundPath> {
     let mut finder = PathFinder {
         workspace,
-        restrictions: policy.restriction_filter(),
+        policy,
         run_by_git: PathsRunByGit::default(),
         entries_left: MAX_VISITED_ENTRIES,
         found: Vec::new(),
@@ -86,8 +86,7 @@ pub(super) fn find_paths(workspace: &Workspace, policy: &Policy, named: &[NamedP
 
 struct PathFinder<'a> {
     workspace: &'a Workspace,
-    /// Tells which paths a rule asks about or denies.
-    restrictions: EntryFilter<'a>,
+    policy: &'a Policy,
     run_by_git: PathsRunByGit,
     entries_left: usize,
     found: Vec<FoundPath>,
@@ -154,8 +153,12 @@ impl PathFinder<'_> {
     /// Adds the entries below a deleted folder that a rule is about, and the first one that could not be put back.
     fn add_entries_below(&mut self, top: &FoundPath) {
         let mut has_found_loss = top.kind == PathKind::Unrecoverable;
-        // What names the whole workspace, as `git clean` does, deletes only a part. The sandbox keeps it from the rest.
-        let deletes_all = top.resolved != self.workspace.root();
+        // What names the whole workspace, as `git clean` does, deletes only a part, so the sandbox is left to limit it.
+        let restrictions = if top.resolved == self.workspace.root() {
+            self.policy.unmasked_restriction_filter()
+        } else {
+            self.policy.restriction_filter()
+        };
         let mut folders: Vec<PathBuf> = vec![top.resolved.clone()];
         while let Some(folder) = folders.pop() {
             if folder != self.workspace.root() && is_rebuilt_folder(&folder) {
@@ -169,7 +172,7 @@ impl PathFinder<'_> {
 
                 let is_lost = !has_found_loss && self.is_unrecoverable(&path, &metadata);
                 has_found_loss |= is_lost;
-                let is_restricted = deletes_all && self.restrictions.omission(&path, is_folder).is_some();
+                let is_restricted = restrictions.omission(&path, is_folder).is_some();
                 if is_lost || is_restricted {
                     let kind = if is_lost { PathKind::Unrecoverable } else { PathKind::Ordinary };
                     let (spelt, resolved) = (path.clone(), path.clone());

@@ -26,6 +26,21 @@ const NO_ROUTE_PHRASES: [&str; 6] =
 /// How ssh reports a rejected key, which has nothing to do with the sandbox.
 const SSH_KEY_REJECTED: &str = "permission denied (publickey";
 
+/// The error of a command for which [`left_checkout_unfinished`] holds.
+pub(crate) const CHECKOUT_UNFINISHED: &str = "terminal_checkout_unfinished: a rule kept git from changing some files, so \
+    they differ from its index; commit nothing, and ask the person to finish this or to run melra undo";
+
+/// Whether git says that a mask kept it from updating a file. It goes on after that, and may exit with 0.
+pub(crate) fn left_checkout_unfinished(layers: SandboxLayers, output: &str) -> bool {
+    let is_blocked_update = |line: &str| {
+        ["error: unable to unlink old '", "error: unable to create file ", "warning: unable to unlink '"]
+            .iter()
+            .any(|start| line.starts_with(start))
+            && ["Read-only file system", "Device or resource busy"].iter().any(|cause| line.ends_with(cause))
+    };
+    layers.path_denial == PathDenial::Enforced && output.lines().any(is_blocked_update)
+}
+
 /// Returns advice for the operator, if `output` reads as if one of `layers` had blocked the command.
 pub(crate) fn for_failure(layers: SandboxLayers, output: &str) -> Option<String> {
     let output = output.to_ascii_lowercase().replace(SSH_KEY_REJECTED, "");

@@ -34,6 +34,9 @@ fn a_rule_follows_links_and_globs_and_looks_below_what_is_deleted_or_moved() {
         (script("touch short/2.py"), "deny rule:schema"),
         (script("rm -rf src"), "deny rule:schema"),
         (script("git clean -fd"), "allow undoable_change"),
+        (script("find . -name '*.py' -not -path '*/migrations/*' -exec sed -i s/a/b/ {} +"), "allow undoable_change"),
+        (script("find . -name '*.py' -exec sed -i s/a/b/ {} +"), "deny rule:schema"),
+        (script("git check-ignore vault"), "allow read_only_operation"),
         (script("mytool get config.key"), "allow undoable_change"),
         (script("mytool .env"), "confirm secret_read"),
         (script("rm src/*/1.py"), "deny rule:schema"),
@@ -127,12 +130,18 @@ fn what_no_sandbox_can_stop_is_noticed_without_a_snapshot_too() {
         {"decision": "allow", "command": "node"},
         {"decision": "deny", "path": "*.sql"},
         {"decision": "ask", "path": "*.lock"},
+        {"decision": "deny", "path": "node_modules/"},
         {"decision": "deny", "effects": ["destructive"], "path": "src/"},
     ]);
     let fixture = auto_fixture(json!({"rules": rules, "undo": {"commands": false}}), FILES);
     let agent = fixture.serve();
     for (code, changed) in [
         ("fs.writeFileSync('a.s' + 'ql', '')", json!(["a.sql"])),
+        ("fs.mkdirSync('node_' + 'modules')", json!(["node_modules"])),
+        (
+            "fs.mkdirSync('env'); fs.writeFileSync('env/pyvenv.cfg', ''); fs.writeFileSync('env/a.s' + 'ql', '')",
+            Value::Null,
+        ),
         ("fs.mkdirSync('b.s' + 'ql')", json!(["b.sql"])),
         ("fs.writeFileSync('a.lo' + 'ck', '')", json!(["a.lock"])),
         ("fs.appendFileSync('sr' + 'c/app.py', 'more')", Value::Null),
@@ -148,6 +157,7 @@ fn what_no_sandbox_can_stop_is_noticed_without_a_snapshot_too() {
 fn neither_a_marker_nor_a_move_frees_what_lies_below_a_folder() {
     let rules = json!([
         {"id": "keep", "decision": "deny", "path": "keep.db"},
+        {"id": "data", "decision": "ask", "effects": ["destructive"], "path": "notes/"},
         {"id": "private", "decision": "deny", "effects": ["read"], "path": "conf/private"},
     ]);
     let large = "x".repeat(3000);
@@ -155,6 +165,7 @@ fn neither_a_marker_nor_a_move_frees_what_lies_below_a_folder() {
         ("store/keep.db", ""),
         ("store/CACHEDIR.TAG", ""),
         ("conf/private", ""),
+        ("notes/a", ""),
         ("data/a", &large),
         ("data/CACHEDIR.TAG", ""),
     ];
@@ -162,6 +173,7 @@ fn neither_a_marker_nor_a_move_frees_what_lies_below_a_folder() {
     let agent = fixture.serve();
     assert_eq!(decision_on(&agent, file("delete", "store", json!({"recursive": true}))), "deny rule:keep");
     assert_eq!(decision_on(&agent, file("move", "conf", json!({"destination": "open"}))), "deny rule:private");
+    assert_eq!(decision_on(&agent, script("git clean -fd")), "confirm rule:data");
 
     let asked = run_line(&agent, "rm -rf data");
     assert_eq!(asked["toStopAsking"], "melra policy allow rm --path /data/", "{asked}");
@@ -203,4 +215,19 @@ fn the_sandbox_hides_a_path_however_its_accents_are_encoded() {
         &[("cafe\u{301}/a", "zq7"), ("b", "zq8")],
     );
     assert_eq!(output_of(&fixture.serve(), "grep -rsh zq . | sort"), "zq8\n");
+}
+
+#[test]
+fn a_checkout_that_a_rule_stops_halfway_is_no_success() {
+    let fixture = auto_fixture(rules(), FILES);
+    let branches = "git init -q && git add src && git commit -qm a && git branch old && echo b > src/migrations/1.py \
+        && git commit -qam b";
+    let identity = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", branches]).current_dir(&fixture.workspace).envs(identity.map(|name| (name, "a")));
+    assert!(shell.status().unwrap().success());
+
+    let reply = run_line(&fixture.serve(), "git checkout -q old 2>&1 | tail");
+    assert_eq!(reply["status"], "failed", "{reply}");
+    assert_contains(as_str(&reply["error"]), "terminal_checkout_unfinished");
 }

@@ -47,6 +47,18 @@ impl Policy {
         EntryFilter { policy: self, patterns, skips_secrets: false }
     }
 
+    /// As [`Self::restriction_filter`], without the rules whose paths the sandbox keeps every command from changing.
+    #[doc(hidden)]
+    pub fn unmasked_restriction_filter(&self) -> EntryFilter<'_> {
+        let rules = self.rules.rule_set().restrictions();
+        let unmasked = rules.filter(|rule| rule.path_for("terminal.run", Effect::Mutate).is_none());
+        EntryFilter {
+            policy: self,
+            patterns: unmasked.filter_map(|rule| rule.path.as_ref()).collect(),
+            skips_secrets: false,
+        }
+    }
+
     /// The filter of a search below the folder `top`, which leaves out whatever could not be read unasked. What asks
     /// about `top` itself has been approved.
     #[doc(hidden)]

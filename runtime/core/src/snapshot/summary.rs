@@ -40,7 +40,7 @@ pub struct ChangeSummary {
     // Whether a repository's commits, refs or settings changed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub git_changed: bool,
-    // The first of the changed paths that a rule protects.
+    // The first of the changed paths that a rule protects. The terminal adapter puts them in its result.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denied_paths_changed: Vec<String>,
 }

@@ -143,6 +143,8 @@ class Receipt(TypedDict):
     notCovered: NotRequired[list[str]]
     notCoveredCount: NotRequired[int]
     gitChanged: NotRequired[bool]
+    deniedPathsChanged: NotRequired[list[str]]
+    ruleReason: NotRequired[str]
     error: NotRequired[str]
 
 

@@ -1,44 +1,71 @@
 //! Keeps from the tokenizer the here-documents that it misreads or panics on.
 //!
 //! It loses the inside of a substitution that follows `<<` on the same line, and it cannot end a here-document that has
-//! an empty delimiter inside a substitution. Quotes are not looked at here, so that no mistake about them can hide
-//! either.
+//! an empty delimiter inside a substitution. Whether such a `<<` is only text is not known before the script is read,
+//! so it is replaced by a placeholder. The script is then refused if the placeholder turns out to have no quotes.
 
 use std::borrow::Cow;
 
 use brush_parser::Token;
 
-use super::{Result, syntax::syntax_error};
+use super::{Result, ScriptError, syntax::syntax_error};
 
 const OPERATOR: &str = "<<";
+/// Unicode keeps this character for a program's own use.
+pub(super) const PLACEHOLDER: char = '\u{fdd0}';
 const SUBSTITUTION_OPENERS: [&str; 3] = ["$(", "${", "$["];
 
-/// Returns the script with each `${name}` after `<<` spelt without braces, or an error if that is not enough.
+/// Returns the script with nothing in it that the tokenizer would misread as a here-document.
 pub(super) fn make_readable(script: &str) -> Result<Cow<'_, str>> {
     if !script.contains(OPERATOR) || !has_substitution(script) {
         return Ok(script.into());
     }
+    let has_placeholder = script.contains(PLACEHOLDER);
     let mut readable = String::with_capacity(script.len());
     let mut follows_substitution = false;
     let mut is_continued = false;
     for line in script.split_inclusive('\n') {
-        // A here-string and an escaped `<` are blanked out, which keeps every offset.
-        let operators_only = line.replace("\\<", "__").replace("<<<", "___");
-        let start = if is_continued { Some(0) } else { operators_only.find(OPERATOR) };
-        let (before, after) = line.split_at(start.unwrap_or(line.len()));
+        // Escapes and here-strings are blanked out, which keeps every offset.
+        let operators_only = line.replace("\\\\", "__").replace("\\<", "__").replace("<<<", "___");
+        let operators: Vec<_> = operators_only.match_indices(OPERATOR).map(|(offset, _)| offset).collect();
+        let start = if is_continued { 0 } else { operators.first().copied().unwrap_or(line.len()) };
+        let (before, after) = line.split_at(start);
         follows_substitution |= has_substitution(before);
-        for (offset, _) in operators_only.match_indices(OPERATOR) {
-            check_delimiter(&line[offset + OPERATOR.len()..], follows_substitution)?;
-        }
 
         let after = without_plain_braces(after);
-        if has_substitution(&after) {
-            return Err(syntax_error("a substitution follows << on its line; put it before, or in a variable"));
+        let is_readable =
+            |offset: &usize| has_readable_delimiter(&line[offset + OPERATOR.len()..], follows_substitution);
+        if !has_substitution(&after) && operators.iter().all(is_readable) {
+            is_continued = after.ends_with("\\\n");
+            readable.extend([before, &after]);
+        } else if is_continued || has_placeholder {
+            return Err(unreadable());
+        } else {
+            follows_substitution |= has_substitution(&after);
+            readable += &with_placeholders(line, &operators);
         }
-        is_continued = after.ends_with("\\\n");
-        readable.extend([before, &after]);
     }
     Ok(readable.into())
+}
+
+pub(super) fn unreadable() -> ScriptError {
+    syntax_error("a here-document needs a plain delimiter, and no $(...) after it on its line")
+}
+
+/// Puts back each `<<` in a text that has turned out to be quoted.
+pub(super) fn without_placeholders(text: &str) -> Cow<'_, str> {
+    if text.contains(PLACEHOLDER) { text.replace(PLACEHOLDER, OPERATOR).into() } else { text.into() }
+}
+
+fn with_placeholders(line: &str, operators: &[usize]) -> String {
+    let mut replaced = String::with_capacity(line.len());
+    let mut start = 0;
+    for offset in operators {
+        replaced += &line[start..*offset];
+        replaced.push(PLACEHOLDER);
+        start = offset + OPERATOR.len();
+    }
+    replaced + &line[start..]
 }
 
 /// The tokenizer rebuilds a substitution from its tokens, and may put those of a here-document in the wrong order. So
@@ -85,8 +112,8 @@ fn has_substitution(text: &str) -> bool {
     SUBSTITUTION_OPENERS.iter().any(|opener| text.contains(opener))
 }
 
-/// Checks the text that follows `<<`.
-fn check_delimiter(after: &str, may_be_in_substitution: bool) -> Result<()> {
+/// Whether the tokenizer can read the delimiter at the start of `after`, which follows `<<`.
+fn has_readable_delimiter(after: &str, may_be_in_substitution: bool) -> bool {
     let after = after.strip_prefix('-').unwrap_or(after);
     let spelt = after.strip_prefix([' ', '\t']).unwrap_or(after);
     let unquoted = spelt.trim_start_matches(['\'', '"', '\\']);
@@ -94,20 +121,27 @@ fn check_delimiter(after: &str, may_be_in_substitution: bool) -> Result<()> {
     let word = spelt.split_whitespace().next().unwrap_or_default();
     let has_dollar_quote = word.contains("$\"") || word.contains("$'");
     let is_empty = spelt.starts_with("''") || spelt.starts_with("\"\"");
-    if is_empty || has_dollar_quote || may_be_in_substitution && !is_plain {
-        return Err(syntax_error("a here-document has no plain delimiter"));
-    }
-    Ok(())
+    !is_empty && !has_dollar_quote && (is_plain || !may_be_in_substitution)
 }
 
-/// Spells each `${name}` as `$name""`, which means the same inside double quotes and outside them.
+/// Spells each `${name}` as `$name""`, which means the same inside double quotes and outside them. One that only takes a
+/// default or an element becomes `$1""`, whose value is not known either.
 fn without_plain_braces(text: &str) -> String {
+    let is_name_letter = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+    let is_plain_operation = |operation: &str| {
+        let subscript = operation.strip_prefix('[').and_then(|subscript| subscript.strip_suffix(']'));
+        let default = operation.strip_prefix(":-");
+        subscript.is_some_and(|subscript| subscript.chars().all(|letter| letter.is_ascii_digit() || letter == '@'))
+            || default
+                .is_some_and(|default| default.chars().all(|letter| is_name_letter(letter) || "./-".contains(letter)))
+    };
     let mut pieces = text.split("${");
     let mut spelt = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let is_name = |name: &str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-        match piece.split_once('}') {
-            Some((name, rest)) if !name.is_empty() && is_name(name) => spelt.extend(["$", name, "\"\"", rest]),
+        let braced = piece.split_once('}').filter(|(inside, _)| inside.starts_with(is_name_letter));
+        match braced.map(|(inside, rest)| (inside, inside.trim_start_matches(is_name_letter), rest)) {
+            Some((name, "", rest)) => spelt.extend(["$", name, "\"\"", rest]),
+            Some((_, operation, rest)) if is_plain_operation(operation) => spelt.extend(["$1\"\"", rest]),
             _ => spelt.extend(["${", piece]),
         }
     }

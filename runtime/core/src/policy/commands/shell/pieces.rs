@@ -5,6 +5,7 @@
 
 use super::{
     Result, ScriptError, ScriptReader, Stream,
+    here_documents::{self, PLACEHOLDER, without_placeholders},
     syntax::{self, syntax_error},
 };
 use crate::policy::commands::{
@@ -82,6 +83,7 @@ impl ScriptReader {
                 }
                 ('$', _) => pieces.push(self.read_after_dollar(rest, is_quoted)?),
                 _ if is_quoted => push_text(&mut pieces, letter.encode_utf8(&mut [0; 4])),
+                (PLACEHOLDER, _) => return Err(here_documents::unreadable()),
                 _ => pieces.push(Piece::Bare(letter)),
             }
         }
@@ -221,6 +223,7 @@ fn read_escape(rest: &mut &str, place: Place, pieces: &mut Vec<Piece>) {
 }
 
 fn push_text(pieces: &mut Vec<Piece>, text: &str) {
+    let text = &*without_placeholders(text);
     match pieces.last_mut() {
         Some(Piece::Quoted(last)) if last.as_literal().is_some() => last.text += text,
         _ => pieces.push(Piece::Quoted(Word::literal(text))),
@@ -306,5 +309,5 @@ pub(super) fn decode_escapes(mut text: &str) -> Word {
             _ => return Word::unknown(),
         });
     }
-    Word::literal(decoded)
+    Word::literal(without_placeholders(&decoded))
 }

@@ -5,6 +5,7 @@ use brush_parser::ast::{IoFileRedirectKind, IoFileRedirectTarget, IoHereDocument
 use super::{
     Result, ScriptReader, Stream,
     fields::{Fields, join_pieces},
+    here_documents::without_placeholders,
     syntax::syntax_error,
 };
 use crate::policy::commands::{
@@ -95,7 +96,7 @@ impl ScriptReader {
                 return Ok(());
             }
             IoRedirect::HereDocument(descriptor, document) => {
-                let mut text = Word::literal(&document.doc.value);
+                let mut text = Word::literal(without_placeholders(&document.doc.value));
                 if document.requires_expansion {
                     check_continued_lines(document)?;
                     text = join_pieces(&self.pieces_of_document(&document.doc.value)?);

@@ -66,6 +66,8 @@ fn a_command_is_found_wherever_it_can_stand() {
         ": <<'E' 2>&1 | x\na\nE\n",
         ": <<E é\"`x`\" ${a}b\nc\nE",
         ": <<E > \"${a}b/c\" && x\nc\nE",
+        ": <<E | x; echo \"${PIPESTATUS[0]}\" ${a:-b/c}\nd\nE",
+        ": <<E\na << b $(x)\nE",
         ": <<''\n\nx",
         ": <(x)",
         ": > >(x)",
@@ -101,6 +103,9 @@ fn text_is_data() {
             ("cat <<'E'\n$(y) `y`\nE", "cat"),
             ("python3 - <<'E' 2>&1 | tail\nprint((((((((((((((((((((1\nE\n", "python3,-; tail"),
             ("x -m \"$(cat <<'E'\nit's (a) :( \"b\n\ny\nE\n)\"", "cat; x,-m,it's (a) :( \"b\n\ny"),
+            ("cat <<'E'\n`1 << 3 = ${1 << 3}`\ncat <<F > \"$(y)\"\nE", "cat"),
+            ("x -m \"$(cat <<'E'\nAdd operator<<(a)\nE\n)\"", "cat; x,-m,Add operator<<(a)"),
+            ("x 'a << b' \"<<\" $((1 << 4)) && echo $(y)", "x,a << b,<<,*; y"),
             ("x() { :; }; x", ""),
             ("# nothing", ""),
         ],
@@ -212,6 +217,9 @@ fn a_script_that_does_not_parse_is_one_opaque_change() {
         "cat <<AB\nA\\\nB\nx\nAB",
         "$(cat <<  E",
         "echo ${a",
+        ": \\\\<<E $(x)\na\nE",
+        ": $(: <<E $(x)\na\nE\n)",
+        "bash <<'E'\n: <<F $(x)\na\nF\nE",
         "cat <( x<<E$\" *\nin\n<<-\n>$( \n)",
     ] {
         let analysis = analyse(script);

@@ -57,10 +57,12 @@ pub(in super::super) fn read_find(arguments: &Arguments<'_>, description: &mut D
     let mut names = NameTests::default();
     let mut has_deleted_all = false;
     let mut previous = "";
+    let mut leaves_out_folders = false;
     let mut depth = 0_usize;
     while let Some(word) = words.next() {
         let part = word.as_literal().unwrap_or_default();
         let is_negated = matches!(previous, "!" | "-not");
+        leaves_out_folders |= part == "-prune" || is_negated && list_contains("-path -ipath -wholename", part);
         match part {
             "-name" | "-iname" if !is_negated => {
                 let name = words.next().filter(|name| is_name_glob(name));
@@ -89,7 +91,12 @@ pub(in super::super) fn read_find(arguments: &Arguments<'_>, description: &mut D
                     }
                     command.push(word.clone());
                 }
-                let found = names.globs_below(&roots).unwrap_or_else(|| everything_below(&roots));
+                // No glob says which folders are left out, and one that took them in would be denied by their rules.
+                let found = if leaves_out_folders && roots.iter().all(|root| root.text == ".") {
+                    vec![Word::literal("./").followed_by("", &Word::unknown())]
+                } else {
+                    names.globs_below(&roots).unwrap_or_else(|| everything_below(&roots))
+                };
                 wrap_with_files(&command, &found, description);
             }
             "-fls" | "-fprint" | "-fprint0" | "-fprintf" => {

@@ -76,4 +76,23 @@ pub(super) const ROWS: &[Row] = &[
         SERVICE,
     )
     .examples(&["dropdb a => service_change"]),
+    row("alembic", FILES)
+        .options(&[reads("-c --config"), text("-m -n -x --message --name")])
+        .subcommands(&[row("upgrade downgrade stamp", SERVICE)
+            .operands(&[TEXT])
+            .options(&[switches("--sql").lower_to(FILES)])])
+        .examples(&["alembic downgrade base => service_change", "alembic upgrade head --sql => files"]),
+    row("sqlx diesel", FILES)
+        .subcommands(&[
+            row("database db setup", SERVICE).operands(&[TEXT]),
+            row("migrate migration", FILES).subcommands(&[row("run revert redo", SERVICE)]),
+        ])
+        .examples(&["sqlx database drop => service_change", "diesel migration run => service_change"]),
+    row("knex sequelize sequelize-cli", FILES)
+        .subcommands(&[row(
+            "db:create db:drop db:migrate db:migrate:undo db:migrate:undo:all db:seed db:seed:all db:seed:undo:all \
+            migrate:down migrate:latest migrate:rollback migrate:up seed:run",
+            SERVICE,
+        )])
+        .examples(&["knex migrate:rollback => service_change"]),
 ];

@@ -96,7 +96,8 @@ const SUBCOMMANDS: &[Row] = &[
     local("clean").reader(git::read_clean).options(&[text("-e --exclude")]),
     row("restore", FILES).operands(&[TEXT]).reader(git::read_restore).options(&[text("-s --source")]),
     local("checkout").reader(git::read_checkout).options(&[text("-B -b --orphan")]),
-    row("reset status ls-files ls-tree check-ignore check-attr update-index", FILES)
+    row("check-ignore", FILES).operands(&[TEXT]),
+    row("reset status ls-files ls-tree check-attr update-index", FILES)
         .operands(&[LIST])
         .options(&[text("-x --exclude --format")]),
     row("log shortlog rev-list whatchanged", FILES).operands(&[LIST]).options(HISTORY).reader(git::read_revisions),

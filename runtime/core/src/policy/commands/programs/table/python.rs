@@ -125,7 +125,7 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[text("-p --python")])
         .examples(&["virtualenv -p 3 a => files; write a"]),
     row("venv", FILES).operands(&[WRITE]).options(&[text("--prompt")]).examples(&["venv .venv => files; write .venv"]),
-    row("pytest|py.test unittest mypy pyright pylint flake8 bandit", FILES)
+    row("pytest|py.test unittest mypy pyright pylint flake8 bandit py_compile compileall", FILES)
         .operands(&[READ])
         .options(&[
             text("-k -m -n -o -p -r -W --cov-report --deselect --disable --durations --exclude --maxfail --tb"),
@@ -156,7 +156,8 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&["ruff check --fix a => files; read a; write a", "ruff format --check a => files; read a"]),
     row("coverage", FILES)
         .subcommands(&[row("run", FILES).options(&[takes("-m", Value::Command)])])
-        .examples(&["coverage run -m pytest => files; runs pytest"]),
+        .options(&[text("--include --omit --source")])
+        .examples(&["coverage run --omit='a/*' -m pytest => files; runs pytest"]),
     row("pre-commit", FILES)
         .subcommands(&[row("autoupdate install-hooks", NETWORK)])
         .examples(&["pre-commit autoupdate => network"]),

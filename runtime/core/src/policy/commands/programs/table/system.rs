@@ -49,7 +49,8 @@ pub(super) const ROWS: &[Row] = &[
         ]),
     row("aptitude dnf yum zypper apk snap flatpak port choco winget scoop nix-env pyenv rbenv asdf", SYSTEM)
         .subcommands(&[
-            row("list ls show versions version current which where help", FILES).operands(&[TEXT]),
+            row("list ls show versions version current which where help init local prefix root", FILES)
+                .operands(&[TEXT]),
             row("search info provides", NETWORK),
             runner("exec", FILES),
         ])
