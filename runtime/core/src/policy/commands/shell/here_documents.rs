@@ -121,7 +121,23 @@ fn has_readable_delimiter(after: &str, may_be_in_substitution: bool) -> bool {
     let word = spelt.split_whitespace().next().unwrap_or_default();
     let has_dollar_quote = word.contains("$\"") || word.contains("$'");
     let is_empty = spelt.starts_with("''") || spelt.starts_with("\"\"");
-    !is_empty && !has_dollar_quote && (is_plain || !may_be_in_substitution)
+    !is_empty && !has_dollar_quote && !leaves_quote_open(spelt) && (is_plain || !may_be_in_substitution)
+}
+
+/// Whether the first word of `line` has a quote that the line does not close.
+fn leaves_quote_open(line: &str) -> bool {
+    let mut quote = None;
+    let mut letters = line.trim_start().chars();
+    while let Some(letter) = letters.next() {
+        match (quote, letter) {
+            (None | Some('"'), '\\') => _ = letters.next(),
+            (None, '\'' | '"' | '`') => quote = Some(letter),
+            (None, ' ' | '\t' | ';' | '&' | '|' | '(' | ')' | '<' | '>') => break,
+            (Some(opener), _) if opener == letter => quote = None,
+            _ => {}
+        }
+    }
+    quote.is_some()
 }
 
 /// Spells each `${name}` as `$name""`, which means the same inside double quotes and outside them. One that only takes a

@@ -221,6 +221,7 @@ fn a_script_that_does_not_parse_is_one_opaque_change() {
         ": $(: <<E $(x)\na\nE\n)",
         "bash <<'E'\n: <<F $(x)\na\nF\nE",
         "cat <( x<<E$\" *\nin\n<<-\n>$( \n)",
+        "( x <<\" a\n$( <(\n)",
     ] {
         let analysis = analyse(script);
         assert!(analysis.syntax_error.is_some() && analysis.parts.iter().all(|part| part.is_opaque), "{script}");
