@@ -33,9 +33,10 @@ pub(super) fn make_readable(script: &str) -> Result<Cow<'_, str>> {
         follows_substitution |= has_substitution(before);
 
         let after = without_plain_braces(after);
-        let is_readable =
-            |offset: &usize| has_readable_delimiter(&line[offset + OPERATOR.len()..], follows_substitution);
-        if !has_substitution(&after) && operators.iter().all(is_readable) {
+        // Each delimiter is read only up to the next operator, so that a line of many is still read once.
+        let ends = operators.iter().copied().skip(1).chain([line.len()]);
+        let mut delimiters = operators.iter().zip(ends).map(|(offset, end)| &line[offset + OPERATOR.len()..end]);
+        if !has_substitution(&after) && delimiters.all(|text| has_readable_delimiter(text, follows_substitution)) {
             is_continued = after.ends_with("\\\n");
             readable.extend([before, &after]);
         } else if is_continued || has_placeholder {
@@ -124,10 +125,10 @@ fn has_readable_delimiter(after: &str, may_be_in_substitution: bool) -> bool {
     !is_empty && !has_dollar_quote && !leaves_quote_open(spelt) && (is_plain || !may_be_in_substitution)
 }
 
-/// Whether the first word of `line` has a quote that the line does not close.
-fn leaves_quote_open(line: &str) -> bool {
+/// Whether the first word of `text` has a quote that `text` does not close.
+fn leaves_quote_open(text: &str) -> bool {
     let mut quote = None;
-    let mut letters = line.trim_start().chars();
+    let mut letters = text.trim_start().chars();
     while let Some(letter) = letters.next() {
         match (quote, letter) {
             (None | Some('"'), '\\') => _ = letters.next(),
