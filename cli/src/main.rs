@@ -12,6 +12,7 @@ mod environment;
 mod exit_code;
 mod failure;
 mod fleet_settings;
+mod hooks;
 mod ids;
 mod job_control;
 mod policy_files;

@@ -10,6 +10,8 @@
 #[doc(hidden)]
 pub mod access;
 mod advice;
+#[doc(hidden)]
+pub mod app_call;
 pub mod approval;
 #[doc(hidden)]
 pub mod approval_screen;

@@ -6,6 +6,7 @@
 mod actions;
 mod encoding;
 mod options;
+mod patch;
 mod path;
 mod undo_result;
 mod undo_selection;
@@ -14,6 +15,7 @@ mod with_options;
 pub use actions::{Edit, FileAction, FileFields, FileOp, FileSearch};
 pub use encoding::Encoding;
 pub use options::FileOptions;
+pub use patch::{FilePatch, PatchedFile};
 pub use path::normalise_path;
 pub use undo_result::{RestoredEntry, UndoResult};
 pub use undo_selection::UndoSelection;
