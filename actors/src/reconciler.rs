@@ -11,7 +11,7 @@ use melra_core::{
     task::{
         Task,
         machine::Event,
-        reconcile_schedule::{SCHEDULES, ScheduleChanges, ScheduleEntry, Turn, schedule_of},
+        reconcile_schedule::{SCHEDULES, ScheduleChanges, ScheduleEntry, ScheduledCheck, schedule_of},
         records::key,
     },
 };
@@ -92,17 +92,17 @@ impl Reconciler {
             if !self.may_take(context, &entry).await? {
                 continue;
             }
-            match decide_turn(context, entry.task).await? {
-                Turn::Reconcile { .. } if taken.len() == room => {
+            match decide_check(context, entry.task).await? {
+                ScheduledCheck::Reconcile { .. } if taken.len() == room => {
                     round.has_left_tasks = true;
                     break;
                 }
-                Turn::Reconcile { next_due_at } => {
-                    changes.take_turn(&entry, next_due_at, context.ledger.store.process());
+                ScheduledCheck::Reconcile { next_due_at } => {
+                    changes.take_check(&entry, next_due_at, context.ledger.store.process());
                     taken.push(entry.task);
                 }
-                Turn::Remove => changes.remove(&entry),
-                Turn::LeaveToOthers => self.leave_to_others(entry.task),
+                ScheduledCheck::Remove => changes.remove(&entry),
+                ScheduledCheck::LeaveToOthers => self.leave_to_others(entry.task),
             }
         }
 
@@ -119,7 +119,7 @@ impl Reconciler {
         for id in tasks {
             let client = service.tasks.clone();
             let reconciliation = tokio::spawn(async move {
-                // Whatever came of it, the task has its next turn in the schedule.
+                // Whatever came of it, the task has its next check in the schedule.
                 let _ = client.send_order(id, Order::Await).await;
             });
             self.in_flight.insert(id, reconciliation);
@@ -150,7 +150,7 @@ impl Reconciler {
         Ok(entries)
     }
 
-    /// Whether neither this process nor another may still be busy with the entry's last turn.
+    /// Whether neither this process nor another may still be busy with the entry's last check.
     async fn may_take(&self, context: &KernelContext, entry: &ScheduleEntry) -> Result<bool, StoreError> {
         if self.in_flight.contains_key(&entry.task) || self.left_to_others.contains(&entry.task) {
             return Ok(false);
@@ -170,11 +170,11 @@ impl Reconciler {
     }
 }
 
-async fn decide_turn(context: &KernelContext, id: TaskId) -> Result<Turn, StoreError> {
+async fn decide_check(context: &KernelContext, id: TaskId) -> Result<ScheduledCheck, StoreError> {
     match context.ledger.read::<Task>(&key::task(id)).await {
-        Ok(stored) => Ok(Turn::decide(stored.as_ref().map(|stored| &stored.value), &context.policy(), now())),
+        Ok(stored) => Ok(ScheduledCheck::decide(stored.as_ref().map(|stored| &stored.value), &context.policy(), now())),
         // The attempt to reconcile the task reports the damage.
-        Err(StoreError::Damaged { .. }) => Ok(Turn::of_unreadable_task(now())),
+        Err(StoreError::Damaged { .. }) => Ok(ScheduledCheck::of_unreadable_task(now())),
         Err(error) => Err(error),
     }
 }

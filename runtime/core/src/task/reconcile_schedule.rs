@@ -1,8 +1,8 @@
 //! The stored schedule that says when each task of unknown outcome is next reconciled unasked, and by which process.
 //!
 //! A task that comes to require recovery is listed in its workspace's [`key::open`] index. Recovery moves it from there
-//! to the schedule, whose keys sort by due time. A process takes a turn by moving the entry to its next due time. That
-//! commit expects the entry's version, so only one process gets each turn.
+//! to the schedule, whose keys sort by due time. A process takes a check by moving the entry to its next due time. That
+//! commit expects the entry's version, so only one process gets each check.
 //!
 //! The task's own commits never touch the schedule. The entry of a task that has settled is removed when it falls due.
 
@@ -25,7 +25,7 @@ pub const SCHEDULES: &str = "reconcile-due/";
 pub const MIN_PAUSE_MS: u64 = 500;
 const MINUTE_MS: u64 = 60_000;
 const MAX_PAUSE_MS: u64 = 60 * MINUTE_MS;
-/// How long a turn is kept for the living process that had the last one, whose question may still be unanswered.
+/// How long a check is kept for the living process that had the last one, whose question may still be unanswered.
 const RESERVATION_MS: u64 = MINUTE_MS;
 
 /// The prefix of a workspace's schedule. Its keys end in `<due time>/<task>`, and each value is the process that
@@ -54,7 +54,7 @@ pub struct ScheduleEntry {
 
 /// What a process does with an entry that is due.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
+pub enum ScheduledCheck {
     /// Reconcile the task now, and again at this time.
     Reconcile { next_due_at: Timestamp },
     /// Remove the entry, because nothing more can be learned about the task unasked.
@@ -83,13 +83,13 @@ impl ScheduleEntry {
         self.due_at <= now || self.due_at > now.plus_ms(2 * MAX_PAUSE_MS)
     }
 
-    /// The process for which this turn is kept, provided that it is alive.
+    /// The process for which this check is kept, provided that it is alive.
     pub fn reserved_for(&self, now: Timestamp) -> Option<ProcessId> {
         self.last_process.filter(|_| now < self.due_at.plus_ms(RESERVATION_MS))
     }
 }
 
-impl Turn {
+impl ScheduledCheck {
     /// Decides what the process that has `policy` does about `task`, which is `None` if it has been pruned.
     pub fn decide(task: Option<&Task>, policy: &Policy, now: Timestamp) -> Self {
         let Some(task) = task else { return Self::Remove };
@@ -101,7 +101,7 @@ impl Turn {
         Self::Reconcile { next_due_at: now.plus_ms(pause_ms(age_ms)) }
     }
 
-    /// The turn of a task whose record cannot be read. It moves on like any other, so that it holds up no other.
+    /// The check of a task whose record cannot be read. It moves on like any other, so that it holds up no other.
     pub fn of_unreadable_task(now: Timestamp) -> Self {
         Self::Reconcile { next_due_at: now.plus_ms(MINUTE_MS) }
     }
@@ -117,15 +117,15 @@ pub struct ScheduleChanges {
 impl ScheduleChanges {
     /// Moves `task` to the schedule from `open_key`, its key in the open index, which was read at `version`.
     ///
-    /// A task is reconciled as soon as its outcome is unknown, so its first turn comes one pause later.
+    /// A task is reconciled as soon as its outcome is unknown, so its first check comes one pause later.
     pub fn add(&mut self, task: &Task, open_key: String, version: Version) {
         let Phase::Parked { claim, since, .. } = &task.phase else { return };
         self.delete(open_key, version);
         self.put(&schedule_of(&task.location()), task.id, since.plus_ms(MIN_PAUSE_MS), claim.owner);
     }
 
-    /// Gives the turn that is due to `process`, and sets the time of the next.
-    pub fn take_turn(&mut self, entry: &ScheduleEntry, next_due_at: Timestamp, process: ProcessId) {
+    /// Gives the check that is due to `process`, and sets the time of the next.
+    pub fn take_check(&mut self, entry: &ScheduleEntry, next_due_at: Timestamp, process: ProcessId) {
         self.remove(entry);
         self.put(&entry.schedule, entry.task, next_due_at, process);
     }
@@ -165,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn a_turn_is_due_from_its_time_on_and_reserved_for_a_minute() {
+    fn a_check_is_due_from_its_time_on_and_reserved_for_a_minute() {
         let due_at = Timestamp(10 * HOUR_MS as i64);
         let process = ProcessId(Uuid::from_u128(1));
         let key = format!("{SCHEDULES}workspace/{}/{}", due_at.sortable(), Uuid::from_u128(2));
