@@ -7,6 +7,7 @@ use std::sync::Arc;
 use melra_core::{
     adapter::{Fault, Survey},
     id::TaskId,
+    policy::findings::SurveyFindings,
     request::Plan,
     snapshot::{
         recorder::{CommandRecorder, NotUndoable, SnapshotUse},
@@ -42,6 +43,16 @@ impl KernelContext {
         Ok(if snapshot_use == SnapshotUse::Command { Some(record) } else { None })
     }
 
+    /// Records the paths that an app's file tool would change, and returns the undo record for its claim.
+    pub(crate) async fn snapshot_paths_before(
+        &self,
+        findings: &SurveyFindings,
+    ) -> Result<Option<Arc<[u8]>>, NotUndoable> {
+        let recorder = self.recorder_with_current_policy().ok_or(NotUndoable::TurnedOff)?;
+        let changed = findings.paths.iter().filter(|found| found.is_changed() && !found.is_below);
+        recorder.record_paths_before(changed.map(|found| found.resolved.clone()).collect()).await.map(Some)
+    }
+
     /// Adds the snapshot to the survey for a command's claim.
     ///
     /// A command that was planned as undoable, and perhaps approved for that reason, does not run without one.
@@ -62,5 +73,10 @@ impl KernelContext {
     /// Takes the snapshot after a command that has ended, and returns what the command changed, if that is known.
     pub(crate) async fn snapshot_after(&self, task: TaskId) -> Option<ChangeSummary> {
         self.recorder_with_current_policy()?.record_after(task).await
+    }
+
+    /// As [`Self::snapshot_after`], for a call whose end its app never reported.
+    pub(crate) async fn snapshot_after_unreported(&self, task: TaskId) -> Option<ChangeSummary> {
+        self.recorder_with_current_policy()?.record_after_unreported(task).await
     }
 }

@@ -47,7 +47,7 @@ pub use ledger::{Ledger, ListedTask};
 pub use melra_core::task::report::Report;
 pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};
 pub use policy_source::{LoadedPolicy, PolicyNotices, PolicySource};
-pub use task_service::{ReadyTask, Submitted};
+pub use task_service::{AppRequest, ReadyTask, Submitted};
 pub use workflow::{AdvanceReport, AdvanceRequest, ListedRun, Progress, ProgressSummary, StepReport};
 
 pub use crate::compat::root::*;

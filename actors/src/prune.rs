@@ -15,6 +15,7 @@ use melra_core::{
         Status, Task,
         reconcile_schedule::SCHEDULES,
         records::{self, Stored, key},
+        session::Turn,
     },
     time::Timestamp,
 };
@@ -23,7 +24,11 @@ use melra_workflows::{
     records::{self as run_records, RunHead, key as run_key},
 };
 
-use crate::{clock::new_commit_id, ledger::Ledger, undo};
+use crate::{
+    clock::new_commit_id,
+    ledger::{Ledger, decode},
+    undo,
+};
 
 pub use crate::compat::prune::*;
 
@@ -45,8 +50,26 @@ impl Ledger {
     pub async fn prune(&self, before: Timestamp, operator: &str) -> Result<PruneCounts, StoreError> {
         let counts = Pruner { ledger: self, before, mode: PruneMode::Remove { operator } }.run().await?;
         self.unschedule_pruned_tasks().await?;
+        self.remove_turns(before).await?;
         undo::prune_snapshots(&*self.store, before).await?;
         Ok(counts)
+    }
+
+    /// Forgets the turns of the sessions whose last prompt came before `before`.
+    async fn remove_turns(&self, before: Timestamp) -> Result<(), StoreError> {
+        let mut turns = self.scan_while(key::TURNS, None, |_| true).await?;
+        turns.retain(|(key, entry)| decode::<Turn>(key, &entry.value).is_ok_and(|turn| turn.started_at < before));
+        for page in turns.chunks(TASKS_PER_COMMIT) {
+            let expects =
+                page.iter().map(|(key, entry)| Expect { key: key.clone(), version: Some(entry.version) }).collect();
+            let writes = page.iter().map(|(key, _)| Write::Delete { key: key.clone() }).collect();
+            match self.store.commit(Commit { id: new_commit_id(), expects, writes }).await {
+                // A session has gone on meanwhile, and the next prune takes the others.
+                Ok(_) | Err(StoreError::Conflict { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     /// Removes the tasks that are gone from the schedules of reconciliation. Recovery does that too, but only for the
@@ -242,19 +265,20 @@ impl Pruner<'_> {
 
     /// The store keys of those idempotency records of a task that prevent no repeat, and so can go with it.
     ///
-    /// That is all of them if the task sent nothing. A step's own key only names its place in a run that is gone.
+    /// That is all of them if the task sent nothing. A step's own key only names its place in a run that is gone, and
+    /// the keys of an app's call only pair its events.
     async fn releasable_idempotency_keys(&self, task: &Task) -> Result<Vec<String>, StoreError> {
         let is_step = task.step.is_some();
+        let is_app_call = task.app_call().is_some();
         let sent_nothing = task.ended_undispatched();
 
         let mut store_keys = Vec::new();
-        if (is_step || sent_nothing)
+        if (is_step || is_app_call || sent_nothing)
             && let Some(own_key) = &task.notes.idempotency_key
         {
             store_keys.push(key::idempotency(own_key));
         }
-        if is_step
-            && sent_nothing
+        if (is_step && sent_nothing || is_app_call)
             && let Some(declared_key) = self.ledger.read::<String>(&key::declared_key(task.id)).await?
         {
             store_keys.push(key::idempotency(&declared_key.value));

@@ -21,8 +21,8 @@ mod terminal;
 
 pub use context::{AdapterContext, resolve_links};
 pub use file::{
-    FileAdapter, FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection, SelectionDiff, TaskSelector,
-    WorkspaceHistory,
+    AppCallSurveyor, FileAdapter, FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection,
+    SelectionDiff, TaskSelector, WorkspaceHistory,
 };
 pub use http::HttpAdapter;
 pub use mcp::McpAdapter;

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 use crate::{
     args::Global,
     commands::{self, policy::POLICY_EXAMPLE, request_source::RequestSource},
-    failure::CommandResult,
+    failure::{CommandResult, Failure},
     settings::Settings,
 };
 
@@ -76,6 +76,9 @@ pub(crate) enum Command {
     #[command(after_help = format!("{EXIT_CODES}\n\nExamples:\n  melra undo --session last\n  \
         melra undo --since 10m --path src\n  melra undo 3f2a9c1e"))]
     Undo(commands::history::undo::UndoArguments),
+    /// Answer one event of an agent app's hooks, which it sends on stdin
+    #[command(after_help = commands::hook::HELP)]
+    Hook(commands::hook::Hook),
     /// Answer a semantic question about a task's outcome
     #[command(after_help = "Example:\n  melra judge 3f2a9c1e --judgement <id> --verdict yes")]
     Judge(commands::judge::Judge),
@@ -173,6 +176,8 @@ impl Command {
             Self::Show { task_id } => history::show::show(&history_settings().await?, &task_id, global).await,
             Self::Diff(arguments) => history::diff::diff(&history_settings().await?, arguments, global).await,
             Self::Undo(arguments) => history::undo::undo(&history_settings().await?, arguments, global).await,
+            // A hook starts the runtime itself, and only if it needs one.
+            Self::Hook(_) => Err(Failure::Usage("hook must be the first argument".into())),
             Self::Judge(arguments) => judge::judge(&settings()?, arguments).await,
             Self::Console(arguments) => console::console(&settings()?, arguments).await,
             Self::Clients(arguments) => clients::clients(&settings()?, arguments, global),

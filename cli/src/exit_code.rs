@@ -5,6 +5,8 @@ pub(crate) const SUCCESS: u8 = 0;
 pub(crate) const FAILURE: u8 = 1;
 /// The task or run did not end in a verified success.
 pub(crate) const NOT_VERIFIED: u8 = 2;
+/// A hook could not decide. Every agent app takes this code as a refusal of its call.
+pub(crate) const UNDECIDED: u8 = 2;
 pub(crate) const NEEDS_APPROVAL: u8 = 3;
 /// The policy blocked the task. Workflow commands use this number for [`NEEDS_INPUT`].
 pub(crate) const BLOCKED_BY_POLICY: u8 = 4;

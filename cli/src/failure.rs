@@ -71,6 +71,8 @@ pub(crate) enum Failure {
     #[error(transparent)]
     Browser(#[from] melra_adapters::browser::BrowserSettingsError),
     #[error(transparent)]
+    HookEvent(#[from] crate::hooks::apps::WireError),
+    #[error(transparent)]
     Setup(#[from] SetupError),
     #[error("home_unknown: set MELRA_HOME to the folder that MELRA should keep its records in")]
     HomeUnknown,

@@ -16,6 +16,7 @@ mod hooks;
 mod ids;
 mod job_control;
 mod policy_files;
+mod process;
 mod secrets;
 mod session;
 mod settings;
@@ -28,14 +29,8 @@ mod yaml;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::{
-    EnvFilter,
-    filter::{LevelFilter, Targets},
-    layer::SubscriberExt,
-    util::SubscriberInitExt,
-};
 
-use command_line::Arguments;
+use command_line::{Arguments, Command};
 use failure::{CommandResult, Failure};
 use terminal::{notice, print};
 
@@ -44,6 +39,10 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == melra_adapters::GUARD_SUBCOMMAND) {
         return melra_adapters::guard_main();
     }
+    if std::env::args_os().nth(1).is_some_and(|first| first == "hook") {
+        return ExitCode::from(commands::hook::main());
+    }
+
     match run() {
         Ok(code) => ExitCode::from(code),
         Err(failure) => {
@@ -64,32 +63,16 @@ fn run() -> CommandResult {
         return print_help(&Arguments::command().render_help().to_string());
     };
 
-    secrets::hide_from_commands();
-    start_logging();
-    job_control::hand_over_before_stopping().map_err(|error| Failure::io("listening for signals", error))?;
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::io("starting", error))?;
-    let result = runtime.block_on(command.run(&arguments.global));
-    // A blocked read of the terminal, or a stuck file system, must not keep the process alive.
-    runtime.shutdown_background();
-    result
+    match command {
+        Command::Hook(hook) => Ok(commands::hook::run(hook, &arguments.global)),
+        command => {
+            secrets::hide_from_commands();
+            process::run_async(command.run(&arguments.global))
+        }
+    }
 }
 
 fn print_help(help: &str) -> CommandResult {
     print(help.trim_end())?;
     Ok(exit_code::SUCCESS)
-}
-
-/// Logs to stderr at the level that `MELRA_LOG` asks for, except for libraries whose logs could hold secrets.
-fn start_logging() {
-    // An upgrade of the store can take a while, so its progress is shown by default.
-    let directives = environment::variable("MELRA_LOG").unwrap_or_else(|| "warn,melra_store::migration=info".into());
-    let requested = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(directives);
-    // rmcp logs whole messages, and URLs even in its errors; the HTTP stack logs URLs at levels below error. These caps
-    // are a filter of their own, because within one filter a more exact directive in MELRA_LOG would win.
-    let caps = [("rmcp", LevelFilter::OFF), ("hyper_util", LevelFilter::ERROR), ("reqwest", LevelFilter::ERROR)];
-    let cap_filter = Targets::new().with_default(LevelFilter::TRACE).with_targets(caps);
-    let log = tracing_subscriber::fmt().with_env_filter(requested).with_writer(std::io::stderr);
-    log.finish().with(cap_filter).init();
 }

@@ -16,6 +16,7 @@ use melra_core::{
     policy::{Policy, SandboxUse},
     refusal::Refusal,
     store::Records,
+    task::session::Session,
 };
 
 use crate::{
@@ -162,7 +163,25 @@ async fn with_kernel_on<T>(
     }
 }
 
-fn adapter_context(settings: &Settings, policy: Arc<Policy>) -> Result<AdapterContext, Failure> {
+/// Runs `work` on a kernel for an agent app's hook in `session`. It has no adapters, because the app dispatches.
+pub(crate) async fn with_kernel_for_apps<T>(
+    settings: &Settings,
+    policy: Arc<Policy>,
+    session: Session,
+    work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let storage = Storage::open(settings).await?;
+    let records = storage.records();
+    let policy = policy.with_host(records.store.host());
+    let history = WorkspaceHistory::new(adapter_context(settings, policy.clone())?, records.clone());
+    let kernel = Kernel::builder(records.store, records.vault, policy).recorder(history).start().await?;
+    let result = work(&kernel.for_session(session)).await;
+    kernel.shutdown().await;
+    storage.close().await;
+    result
+}
+
+pub(crate) fn adapter_context(settings: &Settings, policy: Arc<Policy>) -> Result<AdapterContext, Failure> {
     #[cfg(feature = "browser")]
     let private = melra_adapters::browser::BrowserSettings::from_environment(&policy)?.private_paths();
     #[cfg(not(feature = "browser"))]

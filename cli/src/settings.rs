@@ -34,6 +34,8 @@ pub(crate) struct Settings {
     pub requested: RequestedMode,
     /// The workspace, if it is not the one that the environment and the policy give.
     pub chosen_workspace: Option<PathBuf>,
+    /// The workspace where neither the environment nor the policy names one. It is the current folder, except in a hook.
+    pub start_folder: PathBuf,
 }
 
 /// The mode that the flags and the environment ask for. The policy file may make it stricter.
@@ -55,22 +57,41 @@ impl Settings {
     ///
     /// It also prints a warning if the guardrails are turned off.
     pub(crate) fn read_despite_mode_error(global: &Global) -> Result<(Self, Option<Failure>), Failure> {
+        let (settings, mode_error) = Self::locate(global, None, None)?;
+        if mode_error.is_none() && (settings.requested.unsafe_local || settings.policy_file_asks_for_unsafe_local()) {
+            notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
+        }
+        Ok((settings, mode_error))
+    }
+
+    /// Reads the settings of a hook, whose `home` and `policy_file` outrank the environment's. It prints no warning,
+    /// because an app may show what a hook prints after every call.
+    pub(crate) fn read_for_hook(
+        global: &Global,
+        home: Option<PathBuf>,
+        policy_file: Option<PathBuf>,
+    ) -> Result<Self, Failure> {
+        let (settings, mode_error) = Self::locate(global, home, policy_file)?;
+        mode_error.map_or(Ok(settings), Err)
+    }
+
+    fn locate(
+        global: &Global,
+        home: Option<PathBuf>,
+        policy_file: Option<PathBuf>,
+    ) -> Result<(Self, Option<Failure>), Failure> {
         let (requested, mode_error) = requested_mode(global)?;
-        let home = match path_variable("MELRA_HOME") {
+        let home = match home.or_else(|| path_variable("MELRA_HOME")) {
             Some(home) => home,
             None => env::home_dir().ok_or(Failure::HomeUnknown)?.join(".melra"),
         };
         let home = melra_adapters::resolve_links(&absolute(&home)?);
-        let policy_file = match path_variable("MELRA_POLICY") {
+        let policy_file = match policy_file.or_else(|| path_variable("MELRA_POLICY")) {
             Some(file) => Some(absolute(&file)?),
             None => policy_file_in(&home),
         };
 
-        let settings = Self { home, policy_file, requested, chosen_workspace: None };
-        if mode_error.is_none() && (requested.unsafe_local || settings.policy_file_asks_for_unsafe_local()) {
-            notice(&format!("melra: WARNING: {UNSAFE_LOCAL_WARNING}"));
-        }
-        Ok((settings, mode_error))
+        Ok((Self { home, policy_file, requested, chosen_workspace: None, start_folder: ".".into() }, mode_error))
     }
 
     fn policy_file_asks_for_unsafe_local(&self) -> bool {
@@ -147,7 +168,7 @@ impl Settings {
             return Ok(workspace.clone());
         }
         // The home's own policy serves every project, so only a policy file that was named may choose the workspace.
-        find_workspace(rules.workspace_root.as_deref(), !self.uses_home_policy_file())
+        find_workspace(&self.start_folder, rules.workspace_root.as_deref(), !self.uses_home_policy_file())
     }
 
     /// Whether the policy file in use is the one in the home. This is also true if there is neither.
@@ -166,19 +187,20 @@ fn policy_file_in(home: &Path) -> Option<PathBuf> {
     if file.symlink_metadata().is_ok() { Some(file) } else { None }
 }
 
-/// Finds the workspace: `MELRA_WORKSPACE` or else the current folder. If the policy's `workspaceRoot` lies inside that
+/// Finds the workspace: `MELRA_WORKSPACE` or else `start_folder`. If the policy's `workspaceRoot` lies inside that
 /// folder, it is the workspace instead.
 ///
 /// If `root_overrides_current_folder` is true and the variable is unset, `policy_root` is the workspace wherever it
 /// lies.
 pub(crate) fn find_workspace(
+    start_folder: &Path,
     policy_root: Option<&Path>,
     root_overrides_current_folder: bool,
 ) -> Result<PathBuf, Failure> {
     let base = match (path_variable("MELRA_WORKSPACE"), policy_root) {
         (Some(named), _) => existing_folder(&named)?,
         (None, Some(root)) if root_overrides_current_folder => return existing_folder(root),
-        (None, _) => existing_folder(Path::new("."))?,
+        (None, _) => existing_folder(start_folder)?,
     };
     let Some(root) = policy_root else { return Ok(base) };
     let real_root = melra_adapters::resolve_links(root);

@@ -1,6 +1,7 @@
 //! The one handle through which every front end, and any program that embeds MELRA, governs tasks and workflows.
 
 mod allowances;
+mod app_calls;
 mod builder;
 mod handle;
 mod lifecycle;

@@ -70,7 +70,7 @@ impl TaskClient {
 
     /// Sends a request and waits for its reply. If the actor crashes, asks the next actor for the outcome instead.
     async fn send(&self, id: TaskId, mut request: Request) -> Result<Report, Refusal> {
-        let waits_for_outcome = !matches!(request, Request::Order(Order::Apply(_)));
+        let waits_for_outcome = !matches!(request, Request::Order(Order::Apply(_) | Order::ApplyToDraft(..)));
         loop {
             let (reply, receiver) = oneshot::channel();
             let message = SupervisorMessage::Deliver(id, request, reply);

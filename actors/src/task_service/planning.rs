@@ -124,7 +124,7 @@ impl TaskService {
         Ok(differs_only_by_fitted_budget(stored.request, &surveyed.plan.request))
     }
 
-    async fn expire_overdue_approvals(&self) -> Result<(), StoreError> {
+    pub(crate) async fn expire_overdue_approvals(&self) -> Result<(), StoreError> {
         let overdue = self.ledger().overdue(now()).await?;
         // Errors are ignored: a task that cannot be expired just goes on counting toward the limit.
         self.tasks.apply_events(overdue.into_iter().map(|id| (id, Event::Ticked)).collect()).await;
@@ -199,7 +199,7 @@ impl TaskService {
     }
 
     /// Whether policy denies a request, so that no snapshot need be made for it.
-    async fn would_deny(&self, request: &Request, survey: &Survey) -> Result<bool, StoreError> {
+    pub(super) async fn would_deny(&self, request: &Request, survey: &Survey) -> Result<bool, StoreError> {
         let policy = self.policy();
         let capability = request.operation.classify(policy).capability;
         let readings = self.ledger().read_records_for_policy(policy, &capability, None, None).await?;
@@ -259,7 +259,7 @@ impl TaskService {
         if let Some(reason) = not_undoable {
             creation.task.note_not_undoable(reason);
         }
-        creation.task.set_session(self.session.as_deref().unwrap_or(&context.default_session));
+        creation.task.set_session(&self.current_session().await?);
         Ok(Draft { creation, plan: plan.clone(), readings })
     }
 

@@ -8,6 +8,7 @@ use melra_core::{
     operation::{Kind, file::FileAction},
     policy::{Mode, Policy},
     refusal::Refusal,
+    store::StoreError,
     task::{
         Phase, Task, access,
         machine::Event,
@@ -81,6 +82,22 @@ impl TaskService {
 
     pub(crate) fn client_name(&self) -> Option<String> {
         self.client.as_ref().map(Principal::to_string)
+    }
+
+    pub(crate) fn own_session(&self) -> &Session {
+        self.session.as_deref().unwrap_or(&self.context.default_session)
+    }
+
+    /// This handle's session, in the turn that its app's hook recorded last.
+    pub(super) async fn current_session(&self) -> Result<Session, StoreError> {
+        let session = self.own_session().clone();
+        if !session.may_have_turn() {
+            return Ok(session);
+        }
+        Ok(match self.ledger().read(&key::turn(session.id())).await? {
+            Some(turn) => session.during(turn.value),
+            None => session,
+        })
     }
 
     /// The names that `custom` evidence may use, sorted.

@@ -39,6 +39,7 @@ mod undo;
 pub use adapter::FileAdapter;
 pub(crate) use disk::{folder::Folder, writable_folder::WritableFolder};
 pub(crate) use error::FileError;
+pub use findings::AppCallSurveyor;
 pub(crate) use findings::NamedPathFinder;
 pub use history::{
     FileDiff, HistoryError, LineCounts, Log, LogEntry, LogOptions, Selection, SelectionDiff, TaskSelector,

@@ -28,6 +28,6 @@ pub(super) fn find(
         paths: path_finder.find(context, &Operation::Terminal(operation.clone())),
         is_confined: policy.rules.sandbox().r#use != SandboxUse::Off && can_confine_unasked_commands() && !exposes_home,
         has_outer_repository: runs_git && OuterRepository::find(policy, &cwd(), search_limit).is_some(),
-        page_url: None,
+        ..SurveyFindings::default()
     })
 }

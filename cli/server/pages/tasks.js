@@ -25,6 +25,7 @@ const REASONS = new Map([
   ["explicit_approval_required", "A change needs a person's approval."],
   ["standing_approval", "It was approved in advance."],
   ["undoable_change", "It is confined, and can be undone."],
+  ["left_to_app", "It is an agent app's own call, and no rule is about it."],
   ["local_change", "It stays within MELRA, or on a page of this machine."],
   ["rule", "A rule of the policy decided."],
   ["shell_disabled", "It is a script, and the policy has no shell."],

@@ -3,10 +3,10 @@
 use melra_actors::{ChangePreview, now};
 use melra_core::{
     id::TaskId,
-    policy::{Mode, commands::Executable},
+    policy::{Mode, Policy, commands::Executable},
     refusal::Refusal,
     task::{
-        Status,
+        Status, Task,
         approval::{Approval, DenialReason},
         view::{Contract, Disclosure, TaskView},
     },
@@ -94,15 +94,25 @@ pub(crate) async fn approve(settings: &Settings, arguments: Approve, global: &Gl
     };
     let task = with_kernel(settings, async |kernel| request.approve(kernel, consent).await).await?;
 
-    let location = if task.may_run_under(&policy) { String::new() } else { format!(" in {}", task.location()) };
+    say_what_follows(&task, &policy, &task_arguments);
+    print_json(&Output::Approved { decision: task.notes.approved_by })?;
+    Ok(exit_code::SUCCESS)
+}
+
+fn say_what_follows(task: &Task, policy: &Policy, task_arguments: &str) {
+    if let Some(call) = task.app_call() {
+        return notice(&format!(
+            "Approved, and not yet run: tell {} to make the same call again. It goes ahead once.",
+            call.app
+        ));
+    }
+    let location = if task.may_run_under(policy) { String::new() } else { format!(" in {}", task.location()) };
     notice(&format!(
         "Approved, and not yet run: the agent executes it, or `melra execute {task_arguments}` does{location}."
     ));
-    if mode == Mode::Developer {
+    if policy.rules.mode == Mode::Developer {
         notice("Recorded as in_band, because in developer mode an agent can also approve with the phrase.");
     }
-    print_json(&Output::Approved { decision: task.notes.approved_by })?;
-    Ok(exit_code::SUCCESS)
 }
 
 /// Refuses, before the person is asked, an approval that cannot be given in `mode` with these arguments.

@@ -10,6 +10,7 @@ pub(crate) mod conformance;
 pub(crate) mod console;
 pub(crate) mod doctor;
 pub(crate) mod history;
+pub(crate) mod hook;
 pub(crate) mod inspect;
 pub(crate) mod judge;
 pub(crate) mod policy;

@@ -110,7 +110,7 @@ pub(crate) async fn status(settings: &Settings, global: &Global) -> CommandResul
     let policy = settings.policy_or_error()?;
     let workspace = match &policy {
         Ok(policy) => policy.workspace.clone(),
-        Err(_) => settings::find_workspace(None, false)?,
+        Err(_) => settings::find_workspace(&settings.start_folder, None, false)?,
     };
     let (mode, unhinged) = match &policy {
         Ok(policy) => (policy.rules.mode, policy.rules.unhinged),

@@ -46,6 +46,11 @@ impl HookApp {
         Self::ALL.into_iter().find(|app| app.id() == id)
     }
 
+    /// Whether the event after a call gives the folder in which the call ended, and not the one in which it began.
+    pub(crate) fn reports_folder_after_call(self) -> bool {
+        self == Self::ClaudeCode
+    }
+
     /// The file in MELRA's home whose time of modification is when a hook of this app last fired.
     pub(crate) fn last_fired_file(self, home: &std::path::Path) -> std::path::PathBuf {
         home.join("hooks/fired").join(self.id())

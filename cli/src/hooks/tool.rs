@@ -59,3 +59,13 @@ pub(crate) enum Tool {
     /// A tool that MELRA does not know.
     Unknown,
 }
+
+impl Tool {
+    /// Whether a hook has nothing to do. MELRA's own tools take the kernel's path by themselves.
+    pub(crate) fn passes_untouched(&self) -> bool {
+        match self {
+            Self::Mcp { server, .. } => server == "melra",
+            other => *other == Self::Unknown,
+        }
+    }
+}

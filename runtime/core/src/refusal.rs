@@ -74,6 +74,9 @@ pub enum Refusal {
     WorkspaceMismatch(String),
     #[error("task_not_executable:{0}")]
     NotExecutable(Status),
+    /// The task is a call of this agent app's own tools, which MELRA can neither run nor stop.
+    #[error("task_run_by_app:{0}")]
+    RunByApp(String),
     #[error("workflow_halted:{0}")]
     WorkflowHalted(Halt),
     #[error("task_not_awaiting_approval:{0}")]
@@ -201,6 +204,9 @@ impl Refusal {
             }
             Self::WorkspaceMismatch(_) => "Run this there.",
             Self::NotExecutable(_) => "A task runs only once. Inspect it, or plan a new one.",
+            Self::RunByApp(_) => {
+                "Only that app can run or stop it. Once it is approved, the app makes the same call again."
+            }
             Self::NotResolvable(_) => "Only a recovery_required task can be resolved.",
             Self::WorkflowHalted(Halt::Paused | Halt::Suspended) => "Resume the workflow first.",
             Self::ApprovalRequired => "Approve the task first, or give its phrase.",

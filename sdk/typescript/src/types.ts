@@ -140,6 +140,9 @@ export interface Task {
   workflowId?: string;
   session?: string;
   turn?: string;
+  turnStartedAt?: string;
+  /** Given if an agent app carries the task out with a tool of its own. */
+  appCall?: { app: string; subagent?: string; askedInApp?: boolean; uncertain?: boolean };
   next?: string;
 }
 
@@ -168,7 +171,7 @@ export interface Receipt {
   capability: string;
   principal: string;
   effect: Effect;
-  executionGuarantee: "read-only" | "at-most-once" | "reconciliation-required";
+  executionGuarantee: "read-only" | "at-most-once" | "reconciliation-required" | "not-promised";
   mode: Mode;
   policyDecision: JsonObject;
   target: string;
@@ -190,6 +193,7 @@ export interface Receipt {
   gitChanged?: boolean;
   deniedPathsChanged?: string[];
   ruleReason?: string;
+  dispatchedBy?: "app";
   error?: string;
 }
 

@@ -66,7 +66,9 @@ fn perform_at_paths(context: &ActionContext<'_>, permit: &Permit) -> Result<Outp
         FileOp::Move { overwrite, .. } => succeeded(rename::perform(context, *overwrite, permit)?),
         FileOp::Delete { recursive, .. } => succeeded(delete::perform(context, *recursive, permit)?),
         FileOp::Mkdir { recursive, .. } => succeeded(mkdir::perform(context, *recursive)?),
-        FileOp::Undo { .. } | FileOp::UndoSelection(_) | FileOp::WithOptions { .. } => Err(FileError::WrongKind.into()),
+        FileOp::Undo { .. } | FileOp::UndoSelection(_) | FileOp::Patch(_) | FileOp::WithOptions { .. } => {
+            Err(FileError::WrongKind.into())
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! Everything here blocks on the disk, and changes nothing.
 
+mod app_calls;
 mod globs;
 
 use std::{
@@ -21,6 +22,7 @@ use melra_core::{
     },
 };
 
+pub use self::app_calls::AppCallSurveyor;
 use super::{
     paths::{
         resolve::{LastLink, Resolution},

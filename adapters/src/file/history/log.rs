@@ -5,7 +5,7 @@ use melra_core::{
     id::TaskId,
     operation::Kind,
     snapshot::summary::ChangeSummary,
-    task::{Phase, Status, Task},
+    task::{Phase, Status, Task, session::Session},
     time::Timestamp,
 };
 use serde::Serialize;
@@ -63,6 +63,11 @@ pub struct LogEntry {
     pub session: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_started_at: Option<Timestamp>,
+    /// The agent app whose own tool carried the task out, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
     pub summary: String,
     pub status: Status,
     /// The task's error, or why policy denied it.
@@ -72,6 +77,9 @@ pub struct LogEntry {
     pub changes: ChangeSummary,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lines: Option<LineCounts>,
+    /// Whether the app never reported the task's end, so that its changes may be the person's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub uncertain: bool,
     /// Whether the task has changes that an undo could still take back.
     pub undoable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,8 +106,8 @@ pub(super) fn log(
         let is_listed = |task: &Task| options.with_reads || !is_idle_undo(task);
         let tasks = filter.latest_tasks(context)?.filter(|task| task.as_ref().map_or(true, is_listed));
         reader.read_some(tasks, &mut found)?;
-        if options.with_reads {
-            let reads = timeline::latest_reads(&context.store, filter.since);
+        for status in [Status::VerifiedSuccess, Status::Partial].into_iter().filter(|_| options.with_reads) {
+            let reads = timeline::latest_reads(&context.store, status, filter.since);
             reader.read_some(
                 reads.filter(|task| task.as_ref().map_or(true, |task| filter.admits(task.session().as_ref()))),
                 &mut found,
@@ -155,6 +163,8 @@ impl EntryReader<'_> {
             at: task.updated_at,
             session: session.as_ref().map(|session| session.id().into()),
             turn: session.as_ref().and_then(|session| session.turn()).map(str::to_owned),
+            turn_started_at: session.as_ref().and_then(Session::turn_started_at),
+            app: task.app_call().map(|call| call.app),
             summary: task.summary(),
             status: task.status(),
             error: if task.phase == Phase::Blocked {
@@ -164,6 +174,7 @@ impl EntryReader<'_> {
             },
             changes: task.notes.result.as_deref().and_then(ChangeSummary::in_result).unwrap_or_default(),
             lines: None,
+            uncertain: task.has_uncertain_changes(),
             undoable: false,
             undone_by: None,
         };

@@ -59,7 +59,8 @@ impl Selection {
 pub(super) struct TaskFilter {
     pub(super) since: Timestamp,
     session: Option<String>,
-    turn: Option<String>,
+    /// The session in the one turn that is wanted.
+    turn: Option<Session>,
 }
 
 impl TaskFilter {
@@ -78,14 +79,14 @@ impl TaskFilter {
             TaskSelector::LastTurn => {
                 let last = find_last_changing(context, |session| session.turn().is_some(), handle)?
                     .ok_or(FileError::NoChangingTurn)?;
-                Self { session: Some(last.id().into()), turn: last.turn().map(str::to_owned), ..all }
+                Self { session: Some(last.id().into()), turn: Some(last), ..all }
             }
         })
     }
 
     pub(super) fn admits(&self, session: Option<&Session>) -> bool {
-        let matches = |wanted: &Option<String>, found: Option<&str>| wanted.is_none() || wanted.as_deref() == found;
-        matches(&self.session, session.map(Session::id)) && matches(&self.turn, session.and_then(Session::turn))
+        let is_in_session = self.session.is_none() || self.session.as_deref() == session.map(Session::id);
+        is_in_session && (self.turn.is_none() || self.turn.as_ref() == session)
     }
 
     /// Yields the changes, failures and denials that pass the filter, newest first.

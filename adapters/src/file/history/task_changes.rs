@@ -5,6 +5,7 @@ use std::path::Path;
 use melra_core::{
     adapter::DispatchHandle,
     operation::Kind,
+    policy::Reason,
     store::Version,
     task::{Ending, Phase, Task},
 };
@@ -49,6 +50,9 @@ impl TaskChanges {
         if !was_dispatched(task) || !(task.is_file_change() || task.runs_changing_command()) {
             return Ok(Self::None);
         }
+        if task.is_with_app() {
+            return Ok(Self::StillRunning);
+        }
         let store = &context.store;
         let Some(StoredRecord { claimed_at, version, record }) = UndoRecord::load(store, task.id)? else {
             // A file change that recovery found not to have happened has dropped its record.
@@ -68,13 +72,15 @@ impl TaskChanges {
                     None => Self::ChangedSinceRelease { targets },
                 }
             }
+            // Its end could not be recorded, and what is there now may be anybody's.
+            UndoRecord::NamedPaths(_) => Self::NothingKept,
             UndoRecord::Command(start) => {
                 let noticed_at = match task.owner() {
                     Some(owner) if store.is_alive(owner)? => return Ok(Self::StillRunning),
                     Some(_) => None,
                     None => Some(task.updated_at),
                 };
-                let record = CommandRecord { task, start, claimed_at, version };
+                let record = CommandRecord { task, start, claimed_at, version, later_changes: None };
                 record.span(context, noticed_at, handle)?.map_or(Self::NothingKept, Self::Command)
             }
         })
@@ -102,7 +108,11 @@ pub(crate) fn is_unfinished(task: &Task) -> bool {
 
 /// Says why an undo of the task's changes to files would not take back all that it did, if it would not.
 pub(crate) fn effect_beyond_files(context: &SnapshotContext, task: &Task) -> Option<NotUndoneReason> {
-    if !task.is_change() || !was_dispatched(task) || task.kind() == Some(Kind::File) {
+    if !task.is_change() || !was_dispatched(task) {
+        None
+    } else if task.app_call().is_some() && task.decision.typed_reason() == Reason::ChangeOutsideWorkspace {
+        Some(NotUndoneReason::OutsideWorkspace)
+    } else if task.kind() == Some(Kind::File) {
         None
     } else if task.runs_job() {
         Some(NotUndoneReason::BackgroundJob)

@@ -58,23 +58,31 @@ pub(crate) fn latest_entries(store: &SnapshotStore) -> impl Iterator<Item = Resu
 /// The workspace's changes that are still running, or whose process died while they were. They have no entry yet.
 pub(crate) fn running_changes(store: &SnapshotStore) -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
-    for stored in store.scan(Scan::first(task_key::open(&store.policy.location()), ENTRIES_PER_READ)) {
+    let location = store.policy.location();
+    let indexes = [task_key::open(&location), task_key::open_app_calls(&location)];
+    for stored in indexes.into_iter().flat_map(|index| store.scan(Scan::first(index, ENTRIES_PER_READ))) {
         if let Some(id) = task_key::task_in(&stored?.0) {
-            tasks.extend(store.task(id)?.filter(|task| task.owner().is_some() && task.is_change()));
+            tasks.extend(
+                store.task(id)?.filter(|task| (task.owner().is_some() || task.is_with_app()) && task.is_change()),
+            );
         }
     }
     Ok(tasks)
 }
 
-/// Yields the workspace's successful reads from `since` on, newest first. They have no entries, so this reads each task
-/// of the home that succeeded.
-pub(crate) fn latest_reads(store: &SnapshotStore, since: Timestamp) -> impl Iterator<Item = Result<Task>> {
-    let listed = store.scan(Scan::last(task_key::by_status(Status::VerifiedSuccess), ENTRIES_PER_READ));
+/// Yields the workspace's reads in `status` that have no entries, from `since` on and newest first. This reads each task
+/// of the home that is in that status.
+pub(crate) fn latest_reads(
+    store: &SnapshotStore,
+    status: Status,
+    since: Timestamp,
+) -> impl Iterator<Item = Result<Task>> {
+    let listed = store.scan(Scan::last(task_key::by_status(status), ENTRIES_PER_READ));
     let in_range = listed.map_while(move |stored| match stored {
         Ok((key, _)) => time_and_task(&key).filter(|(at, _)| *at >= since).map(|(_, id)| store.task(id)),
         Err(error) => Some(Err(error)),
     });
-    let is_wanted = |task: &Task| !task.is_change() && task.belongs_to(&store.policy);
+    let is_wanted = |task: &Task| timeline::entry_key(task).is_none() && task.belongs_to(&store.policy);
     in_range.filter_map(move |task| task.map(|task| task.filter(is_wanted)).transpose())
 }
 

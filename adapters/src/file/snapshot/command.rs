@@ -77,6 +77,8 @@ pub(crate) struct CommandRecord<'a> {
     pub(crate) start: JournalPosition,
     pub(crate) claimed_at: Timestamp,
     pub(crate) version: Version,
+    /// For a call whose end its app never reported, what the tasks that began after it have changed.
+    pub(crate) later_changes: Option<&'a Changes>,
 }
 
 impl CommandRecord<'_> {
@@ -150,7 +152,13 @@ impl CommandRecord<'_> {
             None => Default::default(),
         };
         let mut others_paths = paths_changed_alike(&entries, &made_by_them);
-        others_paths.extend(self.paths_changed_too_late(&entries));
+        if let Some(later_changes) = self.later_changes {
+            others_paths.extend(paths_changed_alike(&entries, later_changes));
+        }
+        // An app may wait at its own prompt for any length of time, so a call that it reports has no time limit.
+        if self.task.app_call().is_none() || self.later_changes.is_some() {
+            others_paths.extend(self.paths_changed_too_late(&entries));
+        }
         let end = CommandEnd { number, ended_at_ms: ended_at.0, concurrent_operations, others_paths };
         Ok(Some(CommandSpan { claimed_at: self.claimed_at, end, entries }))
     }

@@ -17,6 +17,7 @@ pub(super) mod coverage;
 pub(super) mod git_layout;
 pub(super) mod journal;
 mod listing;
+pub(super) mod named_paths;
 pub(super) mod outline;
 pub(super) mod path;
 pub(super) mod record;

@@ -71,6 +71,7 @@ impl NotUndoneReason {
 pub(crate) enum OthersIncludedReason {
     Overlapped,
     CutOff,
+    Uncertain,
 }
 
 impl OthersIncludedReason {
@@ -78,6 +79,7 @@ impl OthersIncludedReason {
         match self {
             Self::Overlapped => "a command that is not selected ran at the same time",
             Self::CutOff => "it was cut off, and the workspace was recorded only later",
+            Self::Uncertain => "its app never reported its end, so its changes are uncertain and may be yours",
         }
     }
 }

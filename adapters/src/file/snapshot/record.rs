@@ -16,6 +16,7 @@ use serde_bytes::ByteBuf;
 use super::{
     contents::ContentSource,
     journal::JournalPosition,
+    named_paths::NamedPaths,
     outline::UndoOutline,
     released::ReleasedRecord,
     state::{Changes, PathState, StateChange},
@@ -34,6 +35,8 @@ pub(crate) enum UndoRecord {
     Files(FileChanges),
     /// A command, whose changes are in the journal from this position on.
     Command(JournalPosition),
+    /// An agent app's file tool. Once its end is recorded, it is loaded as [`Self::Files`].
+    NamedPaths(NamedPaths),
     /// A file operation of the first release.
     #[serde(skip)]
     Released(Box<ReleasedRecord>),
@@ -103,7 +106,10 @@ impl UndoRecord {
         let Some(opened) = undo::open_record(task, &entry, store.vault(), store.policy.rules.undo, now())? else {
             return Ok(None);
         };
-        let record = Self::decode(&opened.bytes)?;
+        let record = match Self::decode(&opened.bytes)? {
+            Self::NamedPaths(named) => named.into_changes(store, task)?.map_or_else(Self::NamedPaths, Self::Files),
+            record => record,
+        };
         Ok(Some(StoredRecord { claimed_at: opened.claimed_at, version: opened.version, record }))
     }
 }

@@ -66,6 +66,7 @@ impl Undo {
         let targets = match UndoRecord::load(&context.store, task.id)?.ok_or(UndoUnavailable::NothingKept)?.record {
             UndoRecord::Files(files) => files.targets,
             UndoRecord::Released(released) => released.targets(),
+            UndoRecord::NamedPaths(named) => named.before.targets,
             UndoRecord::Command(_) => Vec::new(),
         };
         for target in targets {

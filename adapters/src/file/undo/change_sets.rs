@@ -202,6 +202,9 @@ impl SelectedChanges {
     fn add_operation(&mut self, task: &Task, version: Version, changes: Changes) {
         let role = if is_unfinished(task) { ChangeSetRole::Unfinished } else { ChangeSetRole::Selected };
         self.run_times.add(task.created_at, task.updated_at);
+        if task.has_uncertain_changes() && !changes.is_empty() {
+            self.outline.may_include_others.push(TaskRemark::new(task, OthersIncludedReason::Uncertain));
+        }
         self.operations.push((task.id, ChangeSet { version, role, changes }));
     }
 
@@ -210,8 +213,12 @@ impl SelectedChanges {
         self.run_times.add(claimed_at, ended_at);
         if !entries.is_empty() {
             self.commands.push((task.id, claimed_at..=ended_at));
-            let remark = || TaskRemark::new(task, OthersIncludedReason::CutOff);
-            self.outline.may_include_others.extend(was_cut_off(task).then(remark));
+            let mut changes = entries.iter().flat_map(|stored| &stored.entry.changes);
+            if task.has_uncertain_changes() && changes.any(|journaled| !end.others_paths.contains(&journaled.path)) {
+                self.outline.may_include_others.push(TaskRemark::new(task, OthersIncludedReason::Uncertain));
+            } else if was_cut_off(task) {
+                self.outline.may_include_others.push(TaskRemark::new(task, OthersIncludedReason::CutOff));
+            }
         }
 
         let mut paths = BTreeSet::new();

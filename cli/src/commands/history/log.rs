@@ -1,7 +1,10 @@
 //! `melra log` prints a timeline of the workspace's changes, failures and denials, by session and turn.
 
 use melra_adapters::{LineCounts, Log, LogEntry, LogOptions};
-use melra_core::{snapshot::summary::ChangeSummary, task::Status};
+use melra_core::{
+    snapshot::summary::ChangeSummary,
+    task::{Status, TaskError},
+};
 
 use super::{diff::line_counts, selection::SelectionArguments};
 use crate::{
@@ -69,13 +72,15 @@ fn render(log: &Log, width: usize) -> String {
     if log.truncated {
         lines.push("Older tasks are left out; --since or --limit lists them.".into());
     }
-    let mut last_heading = String::new();
+    let mut last_group = None;
     for entry in &log.entries {
         let heading = heading(entry);
-        if heading != last_heading {
+        // Two turns can have the same name.
+        let group = Some((heading.clone(), entry.turn_started_at));
+        if group != last_group {
             lines.extend((!lines.is_empty()).then(String::new));
             lines.extend(wrap_words(&heading, width).iter().map(|line| Style::Heading.paint(line)));
-            last_heading = heading;
+            last_group = group;
         }
         lines.extend(entry_lines(entry, width.saturating_sub(INDENT).max(MIN_TEXT_WIDTH)));
     }
@@ -90,7 +95,7 @@ fn heading(entry: &LogEntry) -> String {
         None => "no session".into(),
     };
     match &entry.turn {
-        Some(turn) => format!("{day}, {session}, turn {turn}"),
+        Some(turn) => format!("{day}, {session}, turn \"{turn}\""),
         None => format!("{day}, {session}"),
     }
 }
@@ -101,7 +106,9 @@ fn entry_lines(entry: &LogEntry, text_width: usize) -> Vec<String> {
     let mut add = |style: Style, text: &str| {
         texts.extend(wrap_words(text, text_width - 2).iter().map(|line| format!("  {}", style.paint(line))));
     };
-    if let Some(error) = &entry.error {
+    if entry.uncertain && entry.changes.total() > 0 {
+        add(style, "uncertain: the app never reported its end, so these changes may be yours");
+    } else if let Some(error) = entry.error.as_ref().filter(|_| !lacks_only_outcome(entry)) {
         add(style, &shorten(error, MAX_ERROR_CHARS));
     }
     if let Some(files) = describe_files(&entry.changes, entry.lines) {
@@ -124,9 +131,15 @@ fn entry_lines(entry: &LogEntry, text_width: usize) -> Vec<String> {
     indents.zip(texts).map(|(indent, text)| indent + &text).collect()
 }
 
+/// Whether the entry is of an app that does not say whether its calls work, which is no fault of each one.
+fn lacks_only_outcome(entry: &LogEntry) -> bool {
+    entry.error.as_deref().map(TaskError::parse) == Some(TaskError::AppOutcomeNotGiven)
+}
+
 fn outcome(entry: &LogEntry) -> (&'static str, Style) {
     let word = match entry.status {
         _ if entry.undone_by.is_some() => return ("undone", Style::Faint),
+        _ if lacks_only_outcome(entry) => return ("ran", Style::Plain),
         Status::VerifiedSuccess => "ok",
         Status::Partial => "partial",
         Status::Failed => "failed",

@@ -171,7 +171,13 @@ fn why_allowed(task: &Task) -> (&'static str, String) {
             ("Allowed", format!("by the standing approval {id} of {approver}"))
         }
         (Reason::StandingApproval(id), None) => ("Allowed", format!("by the policy's autoApprove rule {id}")),
-        (_, Some(_)) if channel == Some(Channel::InBand) => ("Allowed", "by its approval phrase".into()),
+        _ if task.was_asked_in_app() && task.notes.approved_by.is_none() => {
+            ("Allowed", "only if the person agreed at the app's prompt".into())
+        }
+        _ if task.was_asked_in_app() => ("Allowed", "at the app's prompt".into()),
+        (_, Some(_)) if channel == Some(Channel::InBand) && task.app_call().is_none() => {
+            ("Allowed", "by its approval phrase".into())
+        }
         (_, Some(approver)) => ("Allowed", format!("on the approval of {approver}")),
         (Reason::ReadOnly, None) => ("Allowed", "because it only reads".into()),
         (_, None) if task.decision.outcome == Outcome::Allow => ("Allowed", task.decision.reason.clone()),

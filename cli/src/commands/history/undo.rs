@@ -102,7 +102,11 @@ async fn propose(kernel: &Kernel, settings: &Settings, arguments: &UndoArguments
     // A command that a crash cut off is recorded by whoever takes it over.
     kernel.adopt_abandoned_tasks().await?;
     let history = history_of(settings, kernel.ledger())?;
-    let (resolved, selection) = select(kernel, &history, arguments).await?;
+    let (mut resolved, mut selection) = select(kernel, &history, arguments).await?;
+    // An app that was killed leaves its call open. If that changed nothing, the latest turn is an earlier one.
+    while kernel.close_app_calls_among(&selection.task_ids).await? {
+        (resolved, selection) = select(kernel, &history, arguments).await?;
+    }
     let planned = kernel.plan(request_for(&selection, arguments.selection.task_id.is_some())).await?;
     let task = &planned.task;
     if task.phase == Phase::Blocked {

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Kind,
-    terminal::{Invocation, TerminalAction, TerminalOp},
+    terminal::{DEFAULT_OUTPUT_CHARS, Invocation, TerminalAction, TerminalOp},
 };
 use crate::{
     input::{Problem, full_schema},
@@ -136,6 +136,16 @@ fn script_refusal(reason: impl Into<String>) -> Refusal {
 }
 
 impl TerminalOp {
+    /// The operation that runs a bash `script` in the folder `cwd`, or starts it as a job.
+    #[doc(hidden)]
+    pub fn of_script(script: String, cwd: Option<String>, timeout_ms: u64, is_job: bool) -> Result<Self, Refusal> {
+        let (command, args, env) = (SHELL.into(), Vec::new(), BTreeMap::new());
+        let max_output_chars = DEFAULT_OUTPUT_CHARS;
+        let invocation = Invocation { command, args, cwd, env, pty: false, timeout_ms, max_output_chars };
+        let operation = if is_job { Self::Start { invocation, interactive: false } } else { Self::Run(invocation) };
+        CommandOptions { script: Some(script), network: false }.apply_to(operation)
+    }
+
     /// The operation itself, unwrapped from [`Self::WithOptions`] so that it can be matched on.
     pub fn without_options(&self) -> &Self {
         if let Self::WithOptions { operation, .. } = self { operation } else { self }

@@ -28,6 +28,7 @@ use crate::{
 const DEFAULT_RUN_TIMEOUT_MS: u64 = 30_000;
 const MAX_RUN_TIMEOUT_MS: u64 = 900_000;
 const DEFAULT_JOB_TIMEOUT_MS: u64 = 3_600_000;
+pub(super) const DEFAULT_OUTPUT_CHARS: u64 = 100_000;
 
 named!(
     /// The actions of the `terminal` kind. `run` and `shell` wait for their command; the others start or address a background job.
@@ -105,7 +106,7 @@ pub struct TerminalFields {
     pub pty: bool,
     #[schemars(range(min = 100, max = 86_400_000))]
     pub timeout_ms: Option<u64>,
-    #[serde(default = "number::<100_000>")]
+    #[serde(default = "number::<DEFAULT_OUTPUT_CHARS>")]
     #[schemars(range(min = 1000, max = 1_000_000))]
     pub max_output_chars: u64,
 }

@@ -83,7 +83,7 @@ impl Policy {
         let is_protected = |found: &FoundPath| match found.kind {
             PathKind::Settings => found.is_changed(),
             PathKind::Reserved => true,
-            PathKind::Ordinary | PathKind::Unrecoverable | PathKind::RunByGit => false,
+            PathKind::Ordinary | PathKind::Unrecoverable | PathKind::RunByGit | PathKind::Scratch => false,
         };
         subject.command.is_some_and(|command| command.part().call.reach == Reach::Settings)
             || subject.paths.iter().any(is_protected)
@@ -134,11 +134,15 @@ impl Policy {
     }
 
     /// What the subject changes that even a rule for its command does not cover: a path outside the workspace, or what
-    /// git would run later.
-    pub(super) fn path_concern(&self, subject: &Subject<'_>) -> Option<Concern<'_>> {
+    /// git would run later. A path outside that `is_harmless` does not count.
+    pub(super) fn path_concern(
+        &self,
+        subject: &Subject<'_>,
+        is_harmless: impl Fn(&FoundPath) -> bool,
+    ) -> Option<Concern<'_>> {
         subject.paths.iter().filter(|found| found.is_changed() && !found.is_below).find_map(|found| {
             if self.is_outside_sandbox(found) {
-                let is_allowed = self.rule_allowing_outside(subject, found).is_some();
+                let is_allowed = is_harmless(found) || self.rule_allowing_outside(subject, found).is_some();
                 return (!is_allowed).then(|| Concern::ChangeOutside(found.resolved.clone()));
             }
             let writes_git_dir =
@@ -156,6 +160,7 @@ impl Policy {
             Err(_) => found.spellings().any(|path| path.starts_with(listed)),
         };
         !found.resolved.starts_with(&self.workspace)
+            && found.kind != PathKind::Scratch
             && !FREE_PATHS.iter().any(|free| found.spelt.starts_with(free))
             && !self.rules.sandbox().writable.iter().any(is_listed)
     }

@@ -8,7 +8,7 @@ use super::{
     mode::Mode,
     reason::Reason,
     review::Review,
-    rule::{Match, RuleDecision},
+    rule::{CompiledRule, Match, RuleDecision},
     rules::Mutations,
     subject::Subject,
 };
@@ -40,6 +40,20 @@ impl<'a> Denial<'a> {
     fn explained(self, explanation: Explanation) -> Self {
         Self { explanation: Some(Box::new(explanation)), ..self }
     }
+
+    fn of_rule(rule: &'a CompiledRule, subject: &Subject<'_>) -> Self {
+        Self::from(Reason::Rule(&rule.name)).explained(Explanation::of_rule(rule, subject))
+    }
+
+    /// The denial of a program that the policy does not admit. `None` stands for one that is not known.
+    pub(super) fn of_unlisted_program(program: Option<&str>) -> Self {
+        let why = match program {
+            Some(program) if commands::is_never_allowed(program) => format!("MELRA never runs {program:.64}."),
+            Some(program) => format!("The policy's allowedCommands do not list {program:.64}."),
+            None => "A command is not known until it runs, so it may be one that allowedCommands do not list.".into(),
+        };
+        Self::critical(Reason::CommandNotAllowlisted).explained(Explanation::new(&why))
+    }
 }
 
 impl<'a> Review<'a> {
@@ -57,6 +71,10 @@ impl<'a> Review<'a> {
             return Ok(None);
         }
 
+        if self.is_apps_mcp_call() {
+            let denial_of = |subject| Some(Denial::of_rule(self.tool_rule(RuleDecision::Deny, subject)?, subject));
+            return self.subjects.iter().find_map(denial_of).map_or(Ok(None), Err);
+        }
         if let Some(denial) = self.subjects.iter().find_map(|subject| self.denial_by_rule(subject)) {
             return Err(denial);
         }
@@ -71,7 +89,10 @@ impl<'a> Review<'a> {
         self.check_allowlists(access.targets)?;
 
         if classification.effect.is_change() {
-            check_evidence_of_change(request, classification.effect)?;
+            // An app's call names no evidence, because MELRA itself looks at what it changed.
+            if !self.is_app_call() {
+                check_evidence_of_change(request, classification.effect)?;
+            }
             if rules.mutations == Mutations::Deny {
                 return Err(Reason::MutationsDisabled.into());
             }
@@ -92,10 +113,10 @@ impl<'a> Review<'a> {
         let policy = self.policy;
         let mut rules = policy.rules.rule_set().with_decision(RuleDecision::Deny);
         if let Some(rule) = rules.find(|rule| rule.restricts(subject, policy.path_roots()) == Match::Yes) {
-            return Some(Denial::from(Reason::Rule(&rule.name)).explained(Explanation::of_rule(rule, subject)));
+            return Some(Denial::of_rule(rule, subject));
         }
         let why = "Only a person may approve tasks, or touch MELRA's files, a team's rules or an agent app's settings.";
-        let is_denied = policy.rules.reads_command_lines() && policy.touches_settings(subject);
+        let is_denied = (policy.rules.reads_command_lines() || self.is_app_call()) && policy.touches_settings(subject);
         is_denied.then(|| Denial::critical(Reason::SettingsProtected).explained(Explanation::new(why)))
     }
 
@@ -119,6 +140,9 @@ impl<'a> Review<'a> {
 
     /// Denies a script if the policy has no shell, and any other command if the policy does not admit its program.
     fn denial_of_invocation(&self, targets: &[String]) -> Option<Denial<'a>> {
+        if self.is_app_call() {
+            return None;
+        }
         if self.is_script() {
             return (!self.policy.rules.has_shell()).then(|| Denial::critical(Reason::ShellDisabled));
         }
@@ -141,6 +165,9 @@ impl<'a> Review<'a> {
     ///
     /// Without a script only what a shell would run is checked, because a listed program may start any other.
     fn denial_of_program(&self, subject: &Subject<'_>) -> Option<Denial<'a>> {
+        if self.is_app_call() {
+            return self.denial_of_apps_program(subject);
+        }
         let command = subject.command?;
         let part = command.part();
         let is_run_by_shell = self.is_script() || command.wrappers().any(|wrapper| self.is_shell(wrapper));
@@ -160,16 +187,11 @@ impl<'a> Review<'a> {
             }
             None => false,
         };
-        let why = || match program {
-            Some(program) if commands::is_never_allowed(program) => format!("MELRA never runs {program:.64}."),
-            Some(program) => format!("The policy's allowedCommands do not list {program:.64}."),
-            None => "A command is not known until it runs, so it may be one that allowedCommands do not list.".into(),
-        };
-        (!is_admitted).then(|| Denial::critical(Reason::CommandNotAllowlisted).explained(Explanation::new(&why())))
+        (!is_admitted).then(|| Denial::of_unlisted_program(program))
     }
 
     /// Whether a rule allows the part at `index`, or a command that it merely starts.
-    fn is_admitted_by_rule(&self, index: usize) -> bool {
+    pub(super) fn is_admitted_by_rule(&self, index: usize) -> bool {
         let is_named = |subject: &Subject<'_>| {
             self.policy.rules.rule_set().with_decision(RuleDecision::Allow).any(|rule| rule.admits_program(subject))
         };

@@ -136,7 +136,7 @@ impl Review<'_> {
             Concern::Secret(Some(secret)) => format!("{it} reads {}, which holds secrets.", path(secret)),
             Concern::Secret(None) => format!("{it} prints a credential."),
             Concern::Outward(action) => format!("{it} {}, which cannot be undone.", describe_outward(*action)),
-            Concern::ChangeOutside(outside) if outside.parent() == Some(Path::new("/tmp")) => {
+            Concern::ChangeOutside(outside) if outside.parent() == Some(Path::new("/tmp")) && !self.is_app_call() => {
                 format!(
                     "{it} changes {}, which is outside the workspace; a path in $TMPDIR would not ask.",
                     path(outside)

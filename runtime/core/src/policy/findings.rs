@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     adapter::{Fault, Hold, Survey},
-    operation::{FileOp, Operation, file::FileAction},
+    operation::{
+        FileOp, Operation,
+        file::{FileAction, PatchedFile},
+    },
     request::Plan,
 };
 
@@ -65,6 +68,8 @@ pub enum PathKind {
     Settings,
     /// MELRA's home, its policy file or a credential's file.
     Reserved,
+    /// It is outside the workspace, in a place that an agent app's own tools use freely.
+    Scratch,
 }
 
 /// What a survey found for policy.
@@ -77,6 +82,8 @@ pub struct SurveyFindings {
     pub has_outer_repository: bool,
     /// The page that a browser action would act on.
     pub page_url: Option<String>,
+    /// Whether an agent app would carry the operation out, and not MELRA.
+    pub is_run_by_app: bool,
 }
 
 /// What a decision takes from a survey.
@@ -161,10 +168,22 @@ impl Policy {
     /// The paths that an operation names. Those in a command's own temporary folder are left out.
     #[doc(hidden)]
     pub fn named_paths(&self, operation: &Operation) -> Vec<NamedPath> {
+        self.named_paths_with(operation, None)
+    }
+
+    /// As [`Self::named_paths`], for a command whose `$TMPDIR` is the shared folder `temporary`, if that is given.
+    #[doc(hidden)]
+    pub fn named_paths_with(&self, operation: &Operation, temporary: Option<&Path>) -> Vec<NamedPath> {
         match operation {
-            Operation::File(file) => self.paths_of_file_operation(file, file.path(), file.destination()),
+            Operation::File(FileOp::Patch(patch)) => {
+                let paths_of = |file: &PatchedFile| self.paths_of_file_action(file.action(), Some(&file.path), None);
+                patch.files.iter().flat_map(paths_of).collect()
+            }
+            Operation::File(file) => self.paths_of_file_action(file.action(), file.path(), file.destination()),
             Operation::Terminal(terminal) => match (terminal.invocation(), terminal.analysis()) {
-                (Some(invocation), Some(analysis)) => self.paths_of_command(&analysis, invocation.cwd.as_deref()),
+                (Some(invocation), Some(analysis)) => {
+                    self.paths_of_command(&analysis, invocation.cwd.as_deref(), temporary)
+                }
                 _ => Vec::new(),
             },
             // The only other paths are the files that a browser uploads.
@@ -178,15 +197,15 @@ impl Policy {
     /// The paths of a file operation that acts on `path` and `destination`.
     ///
     /// An undo has none, because it only puts back what was there, and a rule must not keep a person from that.
-    pub(super) fn paths_of_file_operation(
+    pub(super) fn paths_of_file_action(
         &self,
-        file: &FileOp,
+        file_action: FileAction,
         path: Option<&str>,
         destination: Option<&str>,
     ) -> Vec<NamedPath> {
         use PathAction::{Delete, List, Read, Write};
         // An edit that does not match tells what the file holds, and a file that is moved can be read by its new name.
-        let actions: &[PathAction] = match file.action() {
+        let actions: &[PathAction] = match file_action {
             FileAction::List | FileAction::Stat => &[List],
             FileAction::Read | FileAction::Hash => &[Read],
             FileAction::Search => &[List, Read],
@@ -196,7 +215,7 @@ impl Policy {
             FileAction::Delete => &[Delete],
             FileAction::Undo => &[],
         };
-        let names_folder = matches!(file.action(), FileAction::List | FileAction::Search | FileAction::Mkdir);
+        let names_folder = matches!(file_action, FileAction::List | FileAction::Search | FileAction::Mkdir);
         let named = |path: &str, action| {
             // What is read counts as a file however it is spelt, because a folder is never a secret by its name.
             let ending = if names_folder && action != Read { "/" } else { "" };
@@ -212,21 +231,32 @@ impl Policy {
         NamedPath { part: 0, start, text: path.into(), form: WordForm::Literal, action, is_recursive }
     }
 
-    pub(super) fn paths_of_command(&self, analysis: &CommandAnalysis, cwd: Option<&str>) -> Vec<NamedPath> {
+    pub(super) fn paths_of_command(
+        &self,
+        analysis: &CommandAnalysis,
+        cwd: Option<&str>,
+        temporary: Option<&Path>,
+    ) -> Vec<NamedPath> {
         let cwd = self.workspace.join(cwd.unwrap_or_default());
         let mut named = Vec::new();
         for (part, command) in analysis.parts.iter().enumerate() {
             for used in &command.call.paths {
                 let text = used.path.text.as_str();
-                let (start, text) = match (used.path.root, &self.rules.user_home) {
-                    (WordRoot::None, _) => (&cwd, text),
-                    (WordRoot::Home, Some(home)) => (home, text.trim_start_matches('~').trim_start_matches('/')),
-                    (WordRoot::Home, None) | (WordRoot::Temporary, _) => continue,
+                let (start, text) = match used.path.root {
+                    WordRoot::None => (Some(cwd.as_path()), text),
+                    WordRoot::Home => (self.rules.user_home.as_deref(), below_root(text)),
+                    WordRoot::Temporary => (temporary, below_root(text)),
                 };
+                let Some(start) = start else { continue };
                 let (form, action, is_recursive) = (used.path.form, used.action, used.is_recursive);
-                named.push(NamedPath { part, start: start.clone(), text: text.into(), form, action, is_recursive });
+                named.push(NamedPath { part, start: start.into(), text: text.into(), form, action, is_recursive });
             }
         }
         named
     }
+}
+
+/// What follows the `~` or `$TMPDIR` with which a path begins.
+fn below_root(path: &str) -> &str {
+    path.split_once('/').map_or("", |(_, below)| below.trim_start_matches('/'))
 }

@@ -6,6 +6,7 @@
 //! - [`grants`] limit what may be done and how often, and [`standing`] approvals are given in advance.
 //! - [`network`] says where requests may go, and [`circuit`] and [`rate`] hold traffic back.
 
+mod app_calls;
 pub mod circuit;
 mod command_access;
 #[doc(hidden)]

@@ -28,6 +28,8 @@ pub enum Reason<'a> {
     UndoableChange,
     /// Allowed by `auto`, because the change stays within MELRA or on a loopback page.
     LocalChange,
+    /// Allowed, because it is an agent app's call of an MCP tool that no rule names, or its change of a scratch file.
+    LeftToApp,
     /// Allowed, asked about or denied by one of the policy's `rules`. The detail is the rule's id or position.
     Rule(&'a str),
 
@@ -111,7 +113,8 @@ named!(
 
 impl<'a> Reason<'a> {
     /// The reasons that print as a bare code.
-    const WITHOUT_DETAIL: [Self; 26] = [
+    const WITHOUT_DETAIL: [Self; 27] = [
+        Self::LeftToApp,
         Self::UndoableChange,
         Self::LocalChange,
         Self::SecretRead,
@@ -174,6 +177,7 @@ impl<'a> Reason<'a> {
             Self::MutationsDisabled => "mutations_disabled",
             Self::UndoableChange => "undoable_change",
             Self::LocalChange => "local_change",
+            Self::LeftToApp => "left_to_app",
             Self::Rule(_) => RULE_CODE,
             Self::SecretRead => "secret_read",
             Self::NeedsNetwork => "needs_network",

@@ -29,6 +29,8 @@ pub(super) enum Assessment<'a> {
     Undoable,
     /// Under `auto`, it stays within MELRA or on a loopback page.
     Local,
+    /// It is an app's call of which policy has no opinion.
+    LeftToApp,
     Allowed(&'a CompiledRule),
     /// A person must approve it, unless a standing approval covers the request.
     Unapproved(Concern<'a>),
@@ -56,6 +58,7 @@ impl<'a> Assessment<'a> {
             Self::Read => Reason::ReadOnly,
             Self::Undoable => Reason::UndoableChange,
             Self::Local => Reason::LocalChange,
+            Self::LeftToApp => Reason::LeftToApp,
             Self::Allowed(rule) => Reason::Rule(&rule.name),
             Self::Unapproved(concern) | Self::MustAsk(concern) => concern.reason(),
         }
@@ -65,7 +68,7 @@ impl<'a> Assessment<'a> {
     pub(super) fn weight(&self) -> u8 {
         match self {
             Self::Read => 0,
-            Self::Local => 1,
+            Self::Local | Self::LeftToApp => 1,
             Self::Undoable => 2,
             Self::Allowed(_) => 3,
             Self::Unapproved(Concern::Outward(_) | Concern::ChangeOutside(_)) => 6,
@@ -82,13 +85,19 @@ impl<'a> Review<'a> {
     pub(super) fn assessments(&self) -> Vec<Assessment<'a>> {
         let mut assessments: Vec<_> = self.subjects.iter().map(|subject| self.assess(subject)).collect();
         self.cover_wrappers(&mut assessments);
-        self.keep_network_from_others(&mut assessments);
-        self.keep_outer_repository_from_others(&mut assessments);
+        // An app's commands have no sandbox that one of them could open for the others.
+        if !self.is_app_call() {
+            self.keep_network_from_others(&mut assessments);
+            self.keep_outer_repository_from_others(&mut assessments);
+        }
         assessments
     }
 
     fn assess(&self, subject: &Subject<'_>) -> Assessment<'a> {
         let policy = self.policy;
+        if self.is_apps_mcp_call() {
+            return self.assess_apps_mcp_call(subject);
+        }
         if let Some(concern) = self.restriction(subject).or_else(|| policy.secret_concern(subject)) {
             return Assessment::MustAsk(concern);
         }
@@ -100,7 +109,7 @@ impl<'a> Review<'a> {
         }
 
         if self.is_auto()
-            && let Some(concern) = policy.path_concern(subject)
+            && let Some(concern) = policy.path_concern(subject, |found| self.only_makes_folder(subject, found))
         {
             let always_asks = matches!(concern, Concern::RunsLater(_));
             return if always_asks { Assessment::MustAsk(concern) } else { Assessment::Unapproved(concern) };
@@ -121,7 +130,7 @@ impl<'a> Review<'a> {
     /// The rule that asks about the subject, or that might ask about it or deny it.
     fn restriction(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
         // A policy with no rules, shell or secrets judges a program by its name alone.
-        let analysis = self.analysis.filter(|_| self.policy.rules.needs_findings());
+        let analysis = self.analysis.filter(|_| self.policy.rules.needs_findings() || self.is_app_call());
         if let Some(error) = analysis.and_then(|analysis| analysis.syntax_error.as_deref()) {
             return Some(Concern::Unparsed(error));
         }
@@ -140,6 +149,9 @@ impl<'a> Review<'a> {
 
     fn read_concern(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
         let policy = self.policy;
+        if self.is_app_call() {
+            return self.concern_about_apps_read(subject);
+        }
         let Some(command) = subject.command else { return policy.concern_about_read(self.request) };
         // Only git that is started directly is kept from the programs that its settings name. Otherwise it is the
         // sandbox that makes it a read.
@@ -167,6 +179,7 @@ impl<'a> Review<'a> {
     fn assess_under_auto(&self, subject: &Subject<'_>) -> Assessment<'a> {
         let outward = |action| Assessment::Unapproved(Concern::Outward(action));
         match &self.request.operation {
+            _ if self.is_app_call() => self.assess_apps_change(subject),
             Operation::File(_) => self.allow_if_undoable(subject),
             Operation::Terminal(TerminalOp::Stop { .. }) | Operation::Memory(_) => Assessment::Local,
             Operation::Terminal(_) => match subject.command.map(|command| command.part().call.reach) {
@@ -188,7 +201,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    fn allow_if_undoable(&self, subject: &Subject<'_>) -> Assessment<'a> {
+    pub(super) fn allow_if_undoable(&self, subject: &Subject<'_>) -> Assessment<'a> {
         let is_git = subject.command.is_some_and(|command| command.part().is_git());
         let lost = subject.paths.iter().find(|found| found.is_changed() && found.kind == PathKind::Unrecoverable);
         if let Some(lost) = lost {

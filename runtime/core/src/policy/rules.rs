@@ -379,6 +379,11 @@ impl Rules {
         self.mutations != Mutations::Auto || self.sets_allowed_commands || !has_default_list
     }
 
+    /// The `allowedCommands` that the policy file itself gives.
+    pub(super) fn listed_commands(&self) -> Option<&[String]> {
+        self.sets_allowed_commands.then_some(&self.allowed_commands)
+    }
+
     /// Whether decisions depend on what the words of a command mean, and not only on its program.
     #[doc(hidden)]
     pub fn reads_command_lines(&self) -> bool {

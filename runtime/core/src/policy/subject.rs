@@ -95,7 +95,10 @@ impl Subject<'_> {
             PathAction::List | PathAction::Read => vec![Effect::Read],
             PathAction::Mention if self.is_change() => vec![Effect::Read, Effect::Mutate],
             PathAction::Mention => vec![Effect::Read],
-            PathAction::Write if self.command.is_some() => vec![Effect::Mutate],
+            // A patch that deletes one file may only write another.
+            PathAction::Write if self.command.is_some() || self.effects == [Effect::Destructive] => {
+                vec![Effect::Mutate]
+            }
             PathAction::Write | PathAction::Delete => self.effects.clone(),
         }
     }
@@ -124,7 +127,7 @@ impl Policy {
 
         let paths = match findings {
             Some(findings) => findings.paths.clone(),
-            None => self.paths_of_command(analysis, cwd).iter().map(NamedPath::as_spelt).collect(),
+            None => self.paths_of_command(analysis, cwd, None).iter().map(NamedPath::as_spelt).collect(),
         };
         for found in paths {
             if let Some(subject) = subjects.get_mut(found.part) {
@@ -142,12 +145,16 @@ impl Policy {
         targets: &[String],
         findings: Option<&SurveyFindings>,
     ) -> Subject<'a> {
-        let mut paths: Vec<_> = self.named_paths(operation).iter().map(NamedPath::as_spelt).collect();
+        // The findings of an app's call have every path that it names.
+        let is_run_by_app = findings.is_some_and(|findings| findings.is_run_by_app);
+        let named = if is_run_by_app { Vec::new() } else { self.named_paths(operation) };
+        let mut paths: Vec<_> = named.iter().map(NamedPath::as_spelt).collect();
         // The dispatch is held to the survey's targets, so they are what must be judged.
         if let Operation::File(file) = operation
             && let Some((path, destination)) = targets.split_first()
         {
-            let surveyed = self.paths_of_file_operation(file, Some(path), destination.first().map(String::as_str));
+            let surveyed =
+                self.paths_of_file_action(file.action(), Some(path), destination.first().map(String::as_str));
             for (found, surveyed) in paths.iter_mut().zip(surveyed) {
                 found.resolved = surveyed.as_spelt().resolved;
             }

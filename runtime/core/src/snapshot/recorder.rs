@@ -1,6 +1,6 @@
 //! The trait through which the kernel has the workspace recorded before and after a command.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 
@@ -23,6 +23,17 @@ pub trait CommandRecorder: Send + Sync {
     ///
     /// Returns `None` if the task has no undo record.
     async fn record_after(&self, task: TaskId) -> Option<ChangeSummary>;
+
+    /// As [`Self::record_before`], for an agent app's file tool that changes only the absolute `paths`.
+    async fn record_paths_before(&self, _paths: Vec<PathBuf>) -> Result<Arc<[u8]>, NotUndoable> {
+        Err(NotUndoable::TurnedOff)
+    }
+
+    /// As [`Self::record_after`], for a call whose end its app never reported. What later tasks are known to have
+    /// changed is left out.
+    async fn record_after_unreported(&self, task: TaskId) -> Option<ChangeSummary> {
+        self.record_after(task).await
+    }
 
     /// How far a snapshot has got, while one has been reading files for long enough that a person should be told.
     fn progress(&self) -> Option<SnapshotProgress>;
@@ -70,6 +81,11 @@ pub enum NotUndoable {
     OutOfTime(u64),
     #[error("snapshot_disk_full: the disk of MELRA's home has no room for the snapshot; free some space")]
     DiskFull,
+    #[error(
+        "snapshot_too_broad: the session began in a folder that holds the user's whole home; start the app in a \
+         project's folder"
+    )]
+    TooBroad,
     /// The text is the error of the file system or the store.
     #[error("snapshot_failed: {0}")]
     Failed(String),

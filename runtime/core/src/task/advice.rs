@@ -21,6 +21,9 @@ impl Task {
     /// One sentence that tells an agent what to do with the task. `None` once the task is verified.
     pub fn advice(&self) -> Option<&'static str> {
         let advice = match &self.phase {
+            Phase::Held { .. } if self.app_call().is_some() => {
+                "Once the person has approved it with `melra approve`, make the same call of your own tool again."
+            }
             Phase::Planned => "Call melra_execute with this taskId.",
             Phase::Held { .. } => self.approval_advice(),
             Phase::Blocked => self.policy_denial_advice(),

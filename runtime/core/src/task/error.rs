@@ -57,13 +57,28 @@ pub enum TaskError<'a> {
     /// An operator said that the change did not happen.
     ResolvedAsNotApplied,
 
+    /// An agent app reported that its call failed.
+    AppCallFailed,
+    /// An agent app reported that its call was cut short.
+    AppCallInterrupted,
+    /// An agent app did not start its call, as when the person declined it.
+    AppCallNotRun,
+    /// An agent app never reported the end of its call.
+    AppCallUnreported,
+    /// An agent app's call ran to its end, and the app did not say whether it worked.
+    AppOutcomeNotGiven,
     /// The whole text of any other error, such as an adapter's [`Fault`](crate::adapter::Fault).
     Other(&'a str),
 }
 
 impl<'a> TaskError<'a> {
     /// The errors that print as a bare code.
-    const WITHOUT_DETAIL: [Self; 13] = [
+    const WITHOUT_DETAIL: [Self; 18] = [
+        Self::AppCallFailed,
+        Self::AppCallInterrupted,
+        Self::AppCallNotRun,
+        Self::AppCallUnreported,
+        Self::AppOutcomeNotGiven,
         Self::ApprovalExpired,
         Self::BudgetExhausted,
         Self::ReadInterrupted,
@@ -115,6 +130,11 @@ impl<'a> TaskError<'a> {
             Self::ReconciliationUnanswerable(_) => UNANSWERABLE_CODE,
             Self::ReconciledAsNotApplied => "reconciliation_confirms_effect_not_applied",
             Self::ResolvedAsNotApplied => "operator_confirms_effect_not_applied",
+            Self::AppCallFailed => "app_call_failed",
+            Self::AppCallInterrupted => "app_call_interrupted",
+            Self::AppCallNotRun => "app_call_not_run",
+            Self::AppCallUnreported => "app_call_unreported",
+            Self::AppOutcomeNotGiven => "app_outcome_not_given",
             Self::Other(text) => text,
         }
     }

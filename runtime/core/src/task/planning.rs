@@ -98,7 +98,12 @@ fn default_evidence(operation: &Operation, policy: &Policy) -> Vec<Predicate> {
     Predicate::defaults_for(operation)
 }
 
-fn digest_request(request: &Request, client: Option<&Principal>, policy: &Policy, vault: &dyn Vault) -> RequestDigests {
+pub(super) fn digest_request(
+    request: &Request,
+    client: Option<&Principal>,
+    policy: &Policy,
+    vault: &dyn Vault,
+) -> RequestDigests {
     let workspace = policy.workspace.to_string_lossy();
     // A remote request has the same effect from any machine, whereas the same path is another file on each.
     let is_same_everywhere = request.operation.as_kind().is_same_on_every_machine();

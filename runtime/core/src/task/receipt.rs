@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 pub use super::proof::Proof;
 use super::{
+    app_call::Dispatcher,
     approval::{Channel, Provenance},
     reconcile::Applied,
     state::Task,
@@ -66,10 +67,12 @@ mod observed_effect {
     use schemars::JsonSchema;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use crate::{redact::Redacted, snapshot::summary::ChangeSummary};
+    use crate::{redact::Redacted, snapshot::summary::ChangeSummary, task::app_call::Dispatcher};
 
     /// The key under which the value holds the rule's reason. In JSON that stands beside the value instead.
     const RULE_REASON: &str = "melra:ruleReason";
+    /// The same for who dispatched the task.
+    const DISPATCHED_BY: &str = "melra:dispatchedBy";
 
     #[derive(Serialize, Deserialize, JsonSchema)]
     #[serde(rename_all = "camelCase")]
@@ -80,20 +83,33 @@ mod observed_effect {
         // The `reason` of the rule that decided.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rule_reason: Option<String>,
+        // Given if an agent app carried the task out with a tool of its own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        dispatched_by: Option<Dispatcher>,
     }
 
     pub(super) fn serialize<S: Serializer>(result: &Redacted, serializer: S) -> Result<S::Ok, S::Error> {
         let mut observed_effect = result.clone();
         let rule_reason = observed_effect.remove(RULE_REASON).and_then(|reason| reason.as_str().map(str::to_owned));
-        ObservedEffect { observed_effect, changes: ChangeSummary::in_result(result), rule_reason }.serialize(serializer)
+        let dispatched_by = observed_effect.remove(DISPATCHED_BY).and_then(|name| name.as_str()?.parse().ok());
+        ObservedEffect { observed_effect, changes: ChangeSummary::in_result(result), rule_reason, dispatched_by }
+            .serialize(serializer)
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Redacted, D::Error> {
-        let ObservedEffect { observed_effect, rule_reason, .. } = ObservedEffect::deserialize(deserializer)?;
-        Ok(with_rule_reason(observed_effect, rule_reason))
+        let ObservedEffect { observed_effect, rule_reason, dispatched_by, .. } =
+            ObservedEffect::deserialize(deserializer)?;
+        Ok(with_further_fields(observed_effect, rule_reason, dispatched_by))
     }
 
-    pub(super) fn with_rule_reason(mut result: Redacted, rule_reason: Option<String>) -> Redacted {
+    pub(super) fn with_further_fields(
+        mut result: Redacted,
+        rule_reason: Option<String>,
+        dispatched_by: Option<Dispatcher>,
+    ) -> Redacted {
+        if let Some(dispatcher) = dispatched_by {
+            result.insert_readable(DISPATCHED_BY, dispatcher.name().into());
+        }
         if let Some(reason) = rule_reason {
             result.insert_readable(RULE_REASON, reason.into());
         }
@@ -146,9 +162,11 @@ impl Authority {
         let decision = &task.decision;
         let approval = task.notes.approved_by.as_ref();
         let reason = match decision.typed_reason() {
-            Reason::StandingApproval(_) | Reason::Rule(_) | Reason::UndoableChange | Reason::LocalChange => {
-                Some(decision.reason.clone())
-            }
+            Reason::StandingApproval(_)
+            | Reason::Rule(_)
+            | Reason::UndoableChange
+            | Reason::LocalChange
+            | Reason::LeftToApp => Some(decision.reason.clone()),
             _ => None,
         };
         Self {
@@ -167,6 +185,7 @@ impl Receipt {
         let empty_result = || Redactor::default().redact_document(&serde_json::json!({}));
         let observed = report.observed.or_else(|| recorded_changes(task)).unwrap_or_else(empty_result);
         let rule_reason = task.explanation().and_then(|explanation| explanation.rule_reason);
+        let dispatched_by = task.app_call().map(|_| Dispatcher::App);
         Self {
             schema_version: SCHEMA_VERSION.into(),
             receipt_id,
@@ -183,7 +202,7 @@ impl Receipt {
             started_at: report.started_at,
             ended_at: task.updated_at,
             success: report.success,
-            observed_effect: observed_effect::with_rule_reason(observed, rule_reason),
+            observed_effect: observed_effect::with_further_fields(observed, rule_reason, dispatched_by),
             proof: report.proof,
             redactions: report.redactions,
             error: task.notes.error.clone(),

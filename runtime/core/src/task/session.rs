@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{id::RunId, redact::scrub};
+use crate::{id::RunId, redact::scrub, time::Timestamp};
 
 const OPERATOR: &str = "operator";
 const MAX_NAME_CHARS: usize = 128;
@@ -15,20 +15,40 @@ pub struct Session {
     /// A turn starts with each prompt of the person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     turn: Option<String>,
+    /// This tells apart two turns with the same name.
+    #[serde(rename = "turnStartedAt", default, skip_serializing_if = "Option::is_none")]
+    turn_started_at: Option<Timestamp>,
     /// Whether the agent app named the session, so that it outranks a connection or a run.
     #[serde(skip)]
     is_named: bool,
 }
 
+/// The stored record of the turn that a session is in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[doc(hidden)]
+pub struct Turn {
+    name: String,
+    pub started_at: Timestamp,
+}
+
+impl Turn {
+    /// The turn that `prompt` starts. Its first line that is not blank names it.
+    pub fn of_prompt(prompt: &str, started_at: Timestamp) -> Self {
+        let first_line = prompt.lines().map(str::trim).find(|line| !line.is_empty());
+        Self { name: readable_name(first_line.unwrap_or_default()), started_at }
+    }
+}
+
 impl Session {
     /// The conversation that an agent app calls `id`.
     pub fn named(id: &str) -> Self {
-        Self { id: readable_name(id), turn: None, is_named: true }
+        Self { id: readable_name(id), turn: None, turn_started_at: None, is_named: true }
     }
 
     /// The session of a connection or a process that has no name of its own. `id` must be no secret.
     pub fn unnamed(id: uuid::Uuid) -> Self {
-        Self { id: id.to_string(), turn: None, is_named: false }
+        Self { id: id.to_string(), turn: None, turn_started_at: None, is_named: false }
     }
 
     /// The session of all that a person undoes by hand. It is no agent's, so no selection takes it in.
@@ -49,6 +69,22 @@ impl Session {
         Self { turn: Some(readable_name(turn)), ..self }
     }
 
+    /// This session, in a turn that its app's hook has recorded.
+    #[doc(hidden)]
+    pub fn during(self, turn: Turn) -> Self {
+        Self { turn: Some(turn.name), turn_started_at: Some(turn.started_at), ..self }
+    }
+
+    /// Whether an agent app's hook may have recorded a turn of this session that it is not in yet.
+    #[doc(hidden)]
+    pub fn may_have_turn(&self) -> bool {
+        self.is_named && self.turn.is_none() && !self.is_operators()
+    }
+
+    pub fn turn_started_at(&self) -> Option<Timestamp> {
+        self.turn_started_at
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -63,6 +99,7 @@ impl Session {
 }
 
 /// Makes a name from outside fit for a readable record.
-fn readable_name(name: &str) -> String {
+#[doc(hidden)]
+pub fn readable_name(name: &str) -> String {
     scrub(name).chars().take(MAX_NAME_CHARS).collect()
 }

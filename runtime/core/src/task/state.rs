@@ -129,9 +129,10 @@ impl Task {
         WorkspaceLocation { host: self.host.as_ref(), workspace: self.workspace.as_str().into() }
     }
 
-    /// The process that is running or verifying the task, if one is.
+    /// The process that is running or verifying the task, if one is. An agent app is not one.
     pub fn owner(&self) -> Option<ProcessId> {
         match &self.phase {
+            _ if self.is_with_app() => None,
             Phase::Running(claim) | Phase::Verifying(claim) => Some(claim.owner),
             _ => None,
         }

@@ -32,6 +32,8 @@ named!(
         AtMostOnce = "at-most-once",
         // The same as `AtMostOnce`, and the request says how to find out an outcome that was lost.
         ReconciliationRequired = "reconciliation-required",
+        // An agent app dispatches the change with a tool of its own, so MELRA cannot promise how often.
+        NotPromised = "not-promised",
     }
 );
 

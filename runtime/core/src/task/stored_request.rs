@@ -7,12 +7,12 @@
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{session::Session, state::Task};
+use super::{app_call::AppCall, session::Session, state::Task, status::Guarantee};
 use crate::{
     id::TaskId,
     policy::{
         Explanation,
-        commands::{self, CommandAnalysis, Reach},
+        commands::{self, CommandAnalysis},
     },
     redact::Redacted,
 };
@@ -21,6 +21,8 @@ use crate::{
 const ORIGIN: &str = "origin";
 /// The key under which the copy holds the explanation of the task's decision, for the same reason.
 const EXPLANATION: &str = "explanation";
+/// The key under which the copy names the agent app whose call the task is, for the same reason.
+const APP_CALL: &str = "appCall";
 
 /// The parts of a request that are needed where the exact request is not at hand.
 #[derive(Debug, Deserialize)]
@@ -52,8 +54,16 @@ pub(super) struct StoredOperation<'a> {
     pub method: Option<&'a str>,
     /// Where a move goes to.
     pub destination: Option<&'a str>,
+    /// The files of a patch.
+    #[serde(default, borrow)]
+    pub files: Vec<StoredFile<'a>>,
     /// The task that an undo takes back.
     pub task_id: Option<&'a str>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct StoredFile<'a> {
+    pub path: &'a str,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -111,6 +121,23 @@ impl Task {
         self.request.insert_readable(ORIGIN, serde_json::to_value(session).unwrap_or_default());
     }
 
+    /// The agent app whose own tool carries the task out, if one does.
+    #[doc(hidden)]
+    pub fn app_call(&self) -> Option<AppCall> {
+        AppCall::deserialize(self.request.get(APP_CALL)?).ok()
+    }
+
+    /// Marks a task as an app's call. Its texts are already redacted.
+    #[doc(hidden)]
+    pub fn set_app_call(&mut self, call: &AppCall) {
+        self.request.insert_readable(APP_CALL, serde_json::to_value(call).unwrap_or_default());
+        // MELRA neither dispatches the call nor knows just what it should leave.
+        self.notes.kernel_checks.clear();
+        if self.is_change() {
+            self.guarantee = Guarantee::NotPromised;
+        }
+    }
+
     /// Why policy decided as it last did, in words.
     pub fn explanation(&self) -> Option<Explanation> {
         Explanation::deserialize(self.request.get(EXPLANATION)?).ok()
@@ -143,12 +170,17 @@ impl Task {
         if operation.network {
             return true;
         }
-        if let Some(script) = operation.script {
-            let analysis = CommandAnalysis::of_script(script);
-            return analysis.is_ok_and(|analysis| matches!(analysis.reach(), Reach::Outward(_)));
+        if operation.script.is_some() {
+            return self.script_is_outward();
         }
         let args: Vec<_> = operation.args.into_iter().map(str::to_owned).collect();
         operation.command.is_some_and(|command| commands::may_send(command, &args))
+    }
+
+    /// Whether the task has a script whose text shows that it changes another system.
+    pub(super) fn script_is_outward(&self) -> bool {
+        let script = self.stored_request().and_then(|request| request.operation.script);
+        script.is_some_and(|script| CommandAnalysis::of_script(script).is_ok_and(|analysis| analysis.is_outward()))
     }
 
     /// The caller's own words on why it wants the operation, redacted.
@@ -157,12 +189,11 @@ impl Task {
     }
 }
 
-/// Writes the redacted copy as the request that was sent, which had no session or explanation in it.
+/// Writes the redacted copy as the request that was sent, without what MELRA has added to it.
 pub(super) fn serialize_as_sent<S: Serializer>(request: &&Redacted, serializer: S) -> Result<S::Ok, S::Error> {
     match &***request {
-        Value::Object(fields) => {
-            serializer.collect_map(fields.iter().filter(|(key, _)| *key != ORIGIN && *key != EXPLANATION))
-        }
+        Value::Object(fields) => serializer
+            .collect_map(fields.iter().filter(|(key, _)| ![ORIGIN, EXPLANATION, APP_CALL].contains(&key.as_str()))),
         other => other.serialize(serializer),
     }
 }

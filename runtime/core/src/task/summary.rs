@@ -38,6 +38,9 @@ impl Task {
             Kind::Terminal if self.runs_job() => format!("{} &", command_line(operation)?),
             Kind::Terminal => command_line(operation)?,
             Kind::Http => format!("{} {target}", operation.method?),
+            Kind::File if operation.files.len() > 1 => {
+                format!("patch {}", operation.files.iter().map(|file| file.path).collect::<Vec<_>>().join(", "))
+            }
             Kind::File => match (operation.task_id, operation.destination) {
                 (Some(undone), _) if target.ends_with(undone) => format!("{action} {undone:.8}"),
                 (Some(undone), _) => format!("{action} {undone:.8} ({target})"),

@@ -1,6 +1,7 @@
 //! The index of a workspace's changes, failures and denials, in the order in which they came to rest.
 //!
-//! Its keys are `timeline/<workspace>/<time of last change>/<task>`. A read that succeeded has no entry.
+//! Its keys are `timeline/<workspace>/<time of last change>/<task>`. A read has no entry unless it is known to have
+//! failed.
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,7 @@ pub fn entry_key(task: &Task) -> Option<String> {
     let has_entry = match task.phase {
         Phase::Planned | Phase::Held { .. } | Phase::Running(_) | Phase::Verifying(_) => false,
         Phase::Ended { ending: Ending::Verified, .. } | Phase::Judging { .. } => task.is_change(),
+        Phase::Ended { .. } if task.ran_with_outcome_not_given() => task.is_change(),
         Phase::Blocked | Phase::Parked { .. } | Phase::Ended { .. } => true,
     };
     has_entry.then(|| format!("{}{}/{}", prefix(&task.location()), task.updated_at.sortable(), task.id))

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub use super::advice::{ASK_THE_OPERATOR, SPLIT_THE_LINE};
 use super::{
+    app_call::AppCall,
     approval::Challenge,
     phase::Phase,
     session::Session,
@@ -88,6 +89,8 @@ pub struct TaskView<'a> {
     workflow_id: Option<RunId>,
     #[serde(flatten)]
     session: Option<Session>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    app_call: Option<AppCall>,
     created_at: Timestamp,
     updated_at: Timestamp,
 }
@@ -198,6 +201,7 @@ impl Task {
             host: self.host.as_ref().map(|host| host.name.as_str()),
             workflow_id: self.step.map(|step| step.run),
             session: self.session(),
+            app_call: self.app_call(),
             created_at: self.created_at,
             updated_at: self.updated_at,
         }

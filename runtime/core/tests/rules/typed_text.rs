@@ -49,6 +49,7 @@ fn each_policy_reason_round_trips() {
         (Reason::MutationsDisabled, "mutations_disabled"),
         (Reason::UndoableChange, "undoable_change"),
         (Reason::LocalChange, "local_change"),
+        (Reason::LeftToApp, "left_to_app"),
         (Reason::Rule("a:b"), "rule:a:b"),
         (Reason::SecretRead, "secret_read"),
         (Reason::NeedsNetwork, "needs_network"),
@@ -105,6 +106,11 @@ fn each_task_error_round_trips() {
         (ReconciliationUnanswerable("why"), "reconciliation_unanswerable:why"),
         (ReconciledAsNotApplied, "reconciliation_confirms_effect_not_applied"),
         (ResolvedAsNotApplied, "operator_confirms_effect_not_applied"),
+        (AppCallFailed, "app_call_failed"),
+        (AppCallInterrupted, "app_call_interrupted"),
+        (AppCallNotRun, "app_call_not_run"),
+        (AppCallUnreported, "app_call_unreported"),
+        (AppOutcomeNotGiven, "app_outcome_not_given"),
         (Other("semantic_judgement_expired:x"), "semantic_judgement_expired:x"),
     ] {
         assert_eq!(error.to_string(), text);

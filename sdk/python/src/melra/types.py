@@ -72,6 +72,15 @@ class Judgement(TypedDict):
     judgedBy: NotRequired[dict[str, str]]
 
 
+class AppCall(TypedDict):
+    """The agent app that carries a task out with a tool of its own."""
+
+    app: str
+    subagent: NotRequired[str]
+    askedInApp: NotRequired[bool]
+    uncertain: NotRequired[bool]
+
+
 class Task(TypedDict):
     id: str
     status: TaskStatus
@@ -96,6 +105,8 @@ class Task(TypedDict):
     workflowId: NotRequired[str]
     session: NotRequired[str]
     turn: NotRequired[str]
+    turnStartedAt: NotRequired[str]
+    appCall: NotRequired[AppCall]
     next: NotRequired[str]
 
 
@@ -124,7 +135,7 @@ class Receipt(TypedDict):
     capability: str
     principal: str
     effect: Effect
-    executionGuarantee: Literal["read-only", "at-most-once", "reconciliation-required"]
+    executionGuarantee: Literal["read-only", "at-most-once", "reconciliation-required", "not-promised"]
     mode: Mode
     policyDecision: dict[str, Any]
     target: str
@@ -145,6 +156,7 @@ class Receipt(TypedDict):
     gitChanged: NotRequired[bool]
     deniedPathsChanged: NotRequired[list[str]]
     ruleReason: NotRequired[str]
+    dispatchedBy: NotRequired[Literal["app"]]
     error: NotRequired[str]
 
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    encoding::Encoding, options::FileOptions, path::normalise_path, undo_result::UndoResult,
+    encoding::Encoding, options::FileOptions, patch::FilePatch, path::normalise_path, undo_result::UndoResult,
     undo_selection::UndoSelection,
 };
 use crate::{
@@ -213,6 +213,9 @@ pub enum FileOp {
     },
     /// An undo that names more than a task.
     UndoSelection(UndoSelection),
+    /// An agent app's own change of files, where no other variant describes it.
+    #[doc(hidden)]
+    Patch(FilePatch),
     /// An operation that [`Self::with_options`] has wrapped. Match on [`Self::without_options`] to see what it wraps.
     #[serde(skip)]
     #[non_exhaustive]
@@ -292,6 +295,7 @@ impl FileOp {
             Self::Delete { .. } => FileAction::Delete,
             Self::Mkdir { .. } => FileAction::Mkdir,
             Self::Undo { .. } | Self::UndoSelection(_) => FileAction::Undo,
+            Self::Patch(patch) => patch.action(),
             Self::WithOptions { operation, .. } => operation.action(),
         }
     }
@@ -310,6 +314,7 @@ impl FileOp {
             | Self::Delete { path, .. }
             | Self::Mkdir { path, .. } => Some(path),
             Self::Undo { .. } | Self::UndoSelection(_) => None,
+            Self::Patch(patch) => patch.files.first().map(|file| file.path.as_str()),
             Self::WithOptions { operation, .. } => operation.path(),
         }
     }
@@ -329,7 +334,7 @@ impl FileOp {
             | Self::Mkdir { expected_sha256, .. }
             | Self::Undo { expected_sha256, .. } => expected_sha256.as_deref(),
             Self::List { .. } | Self::Read { .. } | Self::Stat { .. } | Self::Hash { .. } | Self::Search(_) => None,
-            Self::UndoSelection(_) => None,
+            Self::UndoSelection(_) | Self::Patch(_) => None,
             Self::WithOptions { operation, .. } => operation.expected_sha256(),
         }
     }
@@ -447,7 +452,7 @@ impl OperationKind for FileOp {
             // The checks of these two are made by `kernel_checks_of_result`.
             Self::Edit { .. } | Self::Undo { .. } | Self::UndoSelection(_) => Vec::new(),
             Self::List { .. } | Self::Read { .. } | Self::Stat { .. } | Self::Hash { .. } => Vec::new(),
-            Self::Search(_) | Self::WithOptions { .. } => Vec::new(),
+            Self::Search(_) | Self::Patch(_) | Self::WithOptions { .. } => Vec::new(),
         }
     }
 

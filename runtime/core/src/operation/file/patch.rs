@@ -32,3 +32,11 @@ impl PatchedFile {
         }
     }
 }
+
+impl FilePatch {
+    /// The action that stands for the whole patch. One that deletes any file is as destructive as a delete.
+    pub(super) fn action(&self) -> FileAction {
+        let has = |action| self.files.iter().any(|file| file.action() == action);
+        [FileAction::Delete, FileAction::Edit].into_iter().find(|action| has(*action)).unwrap_or(FileAction::Write)
+    }
+}

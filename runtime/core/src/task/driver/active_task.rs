@@ -128,7 +128,7 @@ impl<H: TaskHost> ActiveTask<H> {
             Order::Execute(execution) => self.execute(host, execution).await,
             Order::Reconcile => self.apply(host, Event::ReconcileAsked { by_caller: true }).await,
             Order::Await => Ok(()),
-            Order::Apply(event) => {
+            Order::Apply(event) | Order::ApplyToDraft(_, event) => {
                 let applied = self.apply(host, *event).await;
                 host.reply(reply, applied.map(|()| self.report_without_output()));
                 return;

@@ -44,6 +44,8 @@ pub enum Order<Slot> {
     Reconcile,
     /// Applies one event. The reply comes once the event is committed, whatever work it starts.
     Apply(Box<Event>),
+    /// Applies one event to a task that is not stored yet, so that the two need one commit.
+    ApplyToDraft(Box<Draft>, Box<Event>),
     /// Changes nothing. The reply comes once the task is no longer active.
     Await,
 }

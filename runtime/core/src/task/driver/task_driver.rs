@@ -52,16 +52,17 @@ impl<H: TaskHost> TaskDriver<H> {
         }
     }
 
-    async fn handle_order(&mut self, mut order: Order<H::Slot>, reply: H::Reply) {
+    async fn handle_order(&mut self, order: Order<H::Slot>, reply: H::Reply) {
         // This comes first because `bring_up_to_date` refuses every order while a commit is unconfirmed.
         let is_cancel = matches!(&order, Order::Apply(event) if **event == Event::CancelAsked);
         if is_cancel && let Some(active) = &self.active {
             active.cancel_work_if_commit_unconfirmed();
         }
 
-        let known = match &mut order {
-            Order::Execute(execution) => execution.known.take(),
-            _ => None,
+        let (known, order) = match order {
+            Order::Execute(mut execution) => (execution.known.take(), Order::Execute(execution)),
+            Order::ApplyToDraft(draft, event) => (Some(KnownTask::Draft(*draft)), Order::Apply(event)),
+            order => (None, order),
         };
         match Self::bring_up_to_date(&mut self.active, &self.host, self.id, known).await {
             Ok(active) => active.handle_order(&self.host, order, reply).await,

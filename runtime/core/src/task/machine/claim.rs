@@ -23,10 +23,20 @@ use crate::{
     refusal::Refusal,
     task::{
         Claim, Ending, FileStates, Phase, Task, TaskError,
+        app_call::APP_OWNER,
         approval::{Answer, Approval},
         receipt::Proof,
     },
 };
+
+/// How a task that needs an approval may come to have one.
+#[derive(Clone, Copy)]
+pub(super) enum Consent<'a> {
+    /// By an operator's earlier approval, or by this answer to its challenge.
+    Answer(Option<&'a Answer>),
+    /// By the prompt that an agent app shows before it carries the task out.
+    AppPrompt,
+}
 
 /// How a task ends, and with what error, if a survey finds that it cannot run.
 pub(in crate::task) fn ending_of_obstacle(fault: &Fault) -> (Ending, String) {
@@ -42,13 +52,13 @@ impl<'a> TransitionBuilder<'a> {
     ///
     /// Policy or the world may have changed since planning, so the task can also end up blocked, awaiting approval or
     /// failed.
-    pub(super) fn execute(&mut self, answer: Option<&Answer>, observation: PreClaimObservation) -> Result<(), Refusal> {
+    pub(super) fn execute(&mut self, consent: Consent<'_>, observation: PreClaimObservation) -> Result<(), Refusal> {
         let control = &self.context.shared.control;
         if let Some(halt) = control.halt {
             return Err(Refusal::WorkflowHalted(halt));
         }
         let mode = self.context.policy.rules.mode;
-        if mode == Mode::Enforced && answer.is_some() {
+        if mode == Mode::Enforced && !matches!(consent, Consent::Answer(None)) {
             return Err(Refusal::ApprovalInBandRefused);
         }
         // This never weakens the task's mode, because the context's policy is at least as strict as the task.
@@ -65,14 +75,15 @@ impl<'a> TransitionBuilder<'a> {
         let may_run = match decision.outcome {
             Outcome::Allow => true,
             Outcome::Deny => false,
-            Outcome::Confirm => match self.task.challenge().cloned() {
-                Some(challenge) => {
+            Outcome::Confirm => match (consent, self.task.challenge().cloned()) {
+                (Consent::AppPrompt, _) => true,
+                (Consent::Answer(answer), Some(challenge)) => {
                     // The approval is bound to the decision that the person saw, which is replaced only below.
                     self.require_approval(&challenge, answer)?;
                     true
                 }
                 // Policy did not ask for an approval before, so nobody has been asked yet.
-                None => false,
+                (Consent::Answer(_), None) => false,
             },
         };
         self.task.decision = decision;
@@ -167,7 +178,9 @@ impl<'a> TransitionBuilder<'a> {
         let now = self.context.now;
         // A rollback must get through to a target that has just been failing, so it ignores the circuit breaker.
         let is_compensation = self.task.step.is_some_and(|step| step.compensates);
-        let circuit = if is_compensation { None } else { self.context.shared.circuit };
+        // An app's calls never count towards it.
+        let circuit =
+            if is_compensation || self.task.app_call().is_some() { None } else { self.context.shared.circuit };
         let circuit_state = self.context.policy.rules.circuit_breaker().state(circuit, now);
         if circuit_state == CircuitState::Open {
             let error = TaskError::CircuitOpen(&self.task.target).to_string();
@@ -222,17 +235,24 @@ impl<'a> TransitionBuilder<'a> {
         // Only a machine of a fleet, which is several machines that share one store, has a `host`.
         let fleet_host = self.context.policy.host.as_ref();
         let surveyed = ClaimSurvey { targets: survey.targets, state: survey.state };
+        let is_app_call = self.task.app_call().is_some();
+        let has_deadline = fleet_host.is_some() && !is_app_call;
         self.task.phase = Phase::Running(Claim {
-            owner: self.context.this_process,
+            owner: if is_app_call { APP_OWNER } else { self.context.this_process },
             started_at,
             host: fleet_host.map(|host| host.name.clone()),
-            deadline: if fleet_host.is_some() { Some(started_at.plus_ms(budget_ms)) } else { None },
+            deadline: has_deadline.then(|| started_at.plus_ms(budget_ms)),
             surveyed: surveyed.clone(),
             reached: false,
             charge,
             files,
             already_held,
         });
+        // The app dispatches its own call, once its hook has answered.
+        if is_app_call {
+            return self.save_task();
+        }
+
         self.dispatch(surveyed, survey.keepsake, Duration::ZERO);
 
         if self.must_store_claim() {

@@ -12,13 +12,15 @@ use crate::{
     policy::{Policy, circuit::Circuit, grants::Usages, standing::Allowance},
     request::Plan,
     snapshot::summary::ChangeSummary,
-    store::Vault,
+    store::{Vault, Version},
     task::{
         Task,
+        app_call::{AppCall, AppReport},
         approval::{Answer, DenialReason},
         judgement::Opinion,
         receipt::Proof,
         reconcile::{ReconciliationObservation, Resolution},
+        session::Session,
         workflow_step::RunControl,
     },
     time::Timestamp,
@@ -118,8 +120,32 @@ pub enum Event {
         /// The task as it was before the claim, which is restored.
         before: Box<Task>,
     },
+    /// An agent app is about to carry the task out itself.
+    AppAsked(Box<AppStart>),
+    /// The app says that its call is over. `changes` is what MELRA then found, if it had a snapshot.
+    AppReported {
+        report: Box<AppReport>,
+        changes: Option<Box<ChangeSummary>>,
+    },
+    /// The app has moved on without reporting the call.
+    AppMovedOn {
+        changes: Option<Box<ChangeSummary>>,
+    },
     /// The task's actor or process died, and all the work that it had started is gone.
     Restarted,
+}
+
+/// A call that an agent app is about to make.
+#[derive(Debug, Clone, PartialEq)]
+pub struct AppStart {
+    /// What MELRA found when it inspected the call's targets, with its undo record.
+    pub survey: Survey,
+    pub call: AppCall,
+    pub session: Session,
+    /// The call's key and the version at which its record was read, unless the task has that key already.
+    pub key: Option<(String, Option<Version>)>,
+    /// Whether the app, if told to, is sure to ask a person before it goes on.
+    pub can_ask: bool,
 }
 
 /// What was seen of the world just before a claim.

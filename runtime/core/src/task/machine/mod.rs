@@ -7,6 +7,7 @@
 //!
 //! A claim is the record that one process, the task's owner, has won the right to dispatch the task.
 
+mod app_calls;
 mod approval;
 mod builder;
 mod claim;
@@ -18,9 +19,10 @@ mod recovery;
 
 pub(super) use builder::TransitionBuilder;
 pub(super) use claim::ending_of_obstacle;
-pub use input::{Event, PreClaimObservation, SharedRecords, StopReason, TransitionContext};
+pub use input::{AppStart, Event, PreClaimObservation, SharedRecords, StopReason, TransitionContext};
 pub use output::{Command, Record, Transition};
 
+use self::claim::Consent;
 use super::{Ending, Phase, Task, TaskError};
 use crate::{
     adapter::Fault,
@@ -54,6 +56,17 @@ pub fn route_execute(task: &Task, policy: &Policy, now: Timestamp) -> Result<Exe
         }
     };
 
+    if route == ExecuteRoute::Claim
+        && let Some(call) = task.app_call()
+    {
+        return Err(Refusal::RunByApp(call.app));
+    }
+    check_may_run(task, policy, now)?;
+    Ok(route)
+}
+
+/// Refuses a task that is another workspace's, that needs more guardrails than `policy` has, or that is overdue.
+fn check_may_run(task: &Task, policy: &Policy, now: Timestamp) -> Result<(), Refusal> {
     if !task.may_run_under(policy) {
         return Err(task.workspace_mismatch());
     }
@@ -64,7 +77,7 @@ pub fn route_execute(task: &Task, policy: &Policy, now: Timestamp) -> Result<Exe
     if task.is_overdue(now) {
         return Err(Refusal::ApprovalExpired);
     }
-    Ok(route)
+    Ok(())
 }
 
 /// Decides the transition that `event` causes in `task`. A refusal leaves the task as it was.
@@ -81,7 +94,7 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
 
     match (&task.phase, event) {
         (_, Event::ExecuteAsked { answer, observation }) => match route_execute(task, process_policy, now)? {
-            ExecuteRoute::Claim => builder.execute(answer.as_ref(), observation)?,
+            ExecuteRoute::Claim => builder.execute(Consent::Answer(answer.as_ref()), observation)?,
             ExecuteRoute::Reconcile => builder.reconcile_for_caller(),
             ExecuteRoute::ReportBlocked => {}
         },
@@ -103,6 +116,25 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
             if let Some(error) = task.obstacle() {
                 builder.withdraw(Ending::Failed, error);
             }
+        }
+
+        // An agent app carries the task out itself.
+        (Planned | Held { .. }, Event::AppAsked(start)) if task.app_call().is_some() => {
+            check_may_run(task, process_policy, now)?;
+            builder.hand_to_app(*start)?;
+        }
+        (_, Event::AppAsked(_)) => return Err(Refusal::NotExecutable(task.status())),
+        (Running(claim) | Parked { claim, .. }, Event::AppReported { report, changes }) if task.awaits_app_report() => {
+            builder.handle_app_report(claim, &report, changes.as_deref());
+        }
+        (Planned, Event::AppReported { report, .. }) if task.app_call().is_some() && !task.is_change() => {
+            builder.handle_app_read(&report);
+        }
+        (Running(claim), Event::AppMovedOn { changes }) if task.is_with_app() => {
+            builder.close_unreported_call(claim, changes.as_deref());
+        }
+        (Running(_), Event::CancelAsked) if let Some(call) = task.app_call() => {
+            return Err(Refusal::RunByApp(call.app));
         }
 
         // The operation is running.
@@ -173,6 +205,8 @@ pub fn step(task: &Task, event: Event, context: TransitionContext<'_>) -> Result
             | Event::Verified { .. }
             | Event::ReconciliationObserved(_)
             | Event::ClaimWithdrawn { .. }
+            | Event::AppReported { .. }
+            | Event::AppMovedOn { .. }
             | Event::Restarted,
         ) => {}
     }

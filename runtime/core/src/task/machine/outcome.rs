@@ -18,6 +18,7 @@ use crate::{
         receipt::{OutcomeReport, Proof},
         state::TIMED_OUT_FIELD,
     },
+    time::Timestamp,
 };
 
 /// The pause before a read's first retry. The second waits twice as long, the third three times, and so on.
@@ -95,7 +96,7 @@ impl TransitionBuilder<'_> {
             && let Verdict::Unknown(reason) = &output.verdict
         {
             let error = Fault::Unknown(reason.clone()).to_string();
-            let report = self.record_output(claim, output, Proof::of_error(&error));
+            let report = self.record_output(claim.started_at, output, Proof::of_error(&error));
             self.update_circuit(TargetHealth::Silent);
             return self.require_recovery(claim, &error, report);
         }
@@ -166,7 +167,7 @@ impl TransitionBuilder<'_> {
             Verdict::Faltered(_) | Verdict::Unknown(_) => TargetHealth::Silent,
         });
 
-        let report = self.record_output(claim, output.clone(), proof);
+        let report = self.record_output(claim.started_at, output.clone(), proof);
         match &output.verdict {
             Verdict::Succeeded => self.end_or_ask_judge(claim, report),
             Verdict::Declined(error) | Verdict::Faltered(error) | Verdict::Unknown(error) => {
@@ -205,25 +206,19 @@ impl TransitionBuilder<'_> {
     }
 
     /// Keeps `output` for the caller, and its redacted form on the task. Returns the report for the receipt.
-    fn record_output(&mut self, claim: &Claim, output: Arc<Output>, proof: Proof) -> OutcomeReport {
+    pub(super) fn record_output(&mut self, started_at: Timestamp, output: Arc<Output>, proof: Proof) -> OutcomeReport {
         let mut redactor = Redactor::default();
         let observed = Some(redactor.redact_result(&self.context.plan.request.operation, &output.result));
         let success = output.verdict == Verdict::Succeeded;
         self.task.notes.result = observed.clone();
         self.output = Some(output);
-        OutcomeReport {
-            started_at: claim.started_at,
-            success,
-            observed,
-            redactions: redactor.into_used_markers(),
-            proof,
-        }
+        OutcomeReport { started_at, success, observed, redactions: redactor.into_used_markers(), proof }
     }
 
     /// Keeps the `partial_output` of a failed dispatch, if there is any. Returns the report for the receipt.
     fn record_failure(&mut self, claim: &Claim, error: &str, partial_output: Option<Arc<Output>>) -> OutcomeReport {
         match partial_output {
-            Some(output) => self.record_output(claim, output, Proof::of_error(error)),
+            Some(output) => self.record_output(claim.started_at, output, Proof::of_error(error)),
             None => OutcomeReport::without_result(claim.started_at, error),
         }
     }

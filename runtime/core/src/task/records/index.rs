@@ -90,8 +90,18 @@ fn index_entries(task: &Task) -> Vec<IndexEntry> {
         Phase::Held { until, .. } => {
             let due_index = if task.step.is_some() { key::STEPS_DUE } else { key::APPROVALS_DUE };
             entries.push(timed_entry(due_index, *until, Vec::new()));
+            if task.app_call().is_some() {
+                entries.push(entry(&key::waiting_app_calls(&task.effect_digest, &task.input_digest), Vec::new()));
+            }
             if let Some(approval) = &task.notes.approved_by {
                 entries.push(timed_entry(key::APPROVED, *until, to_json(&approval.provenance.channel)));
+            }
+        }
+        Phase::Running(_) if task.is_with_app() => {
+            entries.push(entry(&key::open_app_calls(&task.location()), Vec::new()));
+            // Its app may have died, so its outcome counts as unknown until it is reported.
+            if task.reaches_outward() {
+                entries.push(entry(&key::recovery_required(&task.effect_digest), Vec::new()));
             }
         }
         Phase::Running(claim) | Phase::Verifying(claim) => entries.push(open_entry(OpenReason::OwnedBy(claim.owner))),

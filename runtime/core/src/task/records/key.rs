@@ -33,6 +33,8 @@ pub const APPROVED: &str = "approved/";
 pub const OPEN: &str = "open/";
 /// The prefix of every [`idempotency`] key.
 pub const IDEMPOTENCY: &str = "idempotency/";
+/// The prefix of every [`turn`] key.
+pub const TURNS: &str = "turn/";
 /// The prefix of every [`pending`] key.
 pub const PENDING: &str = "tally/pending/";
 
@@ -161,6 +163,21 @@ pub fn by_status(status: Status) -> String {
 /// [`OpenReason`](super::OpenReason).
 pub fn open(location: &WorkspaceLocation<'_>) -> String {
     format!("{OPEN}{}/", short_hash(&location.storage_name()))
+}
+
+/// The prefix of the index of a workspace's calls that agent apps have not reported yet. Its keys end in `<task>`.
+pub fn open_app_calls(location: &WorkspaceLocation<'_>) -> String {
+    format!("app-open/{}/", short_hash(&location.storage_name()))
+}
+
+/// The prefix of the index of the calls of one app that have this effect and await approval. Its keys end in `<task>`.
+pub fn waiting_app_calls(effect_digest: &str, input_digest: &str) -> String {
+    format!("app-waiting/{effect_digest:.32}{input_digest:.32}/")
+}
+
+/// The key of the turn that a session is in.
+pub fn turn(session: &str) -> String {
+    format!("{TURNS}{}", short_hash(session))
 }
 
 /// The prefix of the index of the tasks that have this effect and require recovery. Its keys end in `<task>`.

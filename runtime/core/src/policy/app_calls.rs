@@ -1,0 +1,98 @@
+//! What policy says differently about a call that an agent app runs itself.
+//!
+//! Such a call has no sandbox, so its text is all that can be judged. It is the app's shell that runs it, so the limits
+//! of MELRA's own shell do not apply.
+
+use std::path::Path;
+
+use super::{
+    commands::{self, Reach, Word},
+    concerns::Concern,
+    denials::Denial,
+    effective::Policy,
+    findings::{FoundPath, PathKind},
+    mode::Mode,
+    review::{Assessment, Review},
+    rule::{CompiledRule, Match, RuleDecision},
+    subject::Subject,
+};
+use crate::operation::{Effect, Operation};
+
+impl<'a> Review<'a> {
+    pub(super) fn is_app_call(&self) -> bool {
+        self.facts.findings.is_some_and(|findings| findings.is_run_by_app)
+    }
+
+    /// Whether the request is an app's call of another MCP server's tool, which only `tool` rules decide.
+    pub(super) fn is_apps_mcp_call(&self) -> bool {
+        self.is_app_call() && matches!(self.request.operation, Operation::Mcp(_))
+    }
+
+    /// The first `tool` rule with `decision` that matches the subject.
+    pub(super) fn tool_rule(&self, decision: RuleDecision, subject: &Subject<'_>) -> Option<&'a CompiledRule> {
+        let mut rules = self.policy.rules.rule_set().with_decision(decision);
+        rules.find(|rule| rule.rule.tool.is_some() && rule.restricts(subject, self.policy.path_roots()) == Match::Yes)
+    }
+
+    pub(super) fn assess_apps_mcp_call(&self, subject: &Subject<'_>) -> Assessment<'a> {
+        if let Some(rule) = self.tool_rule(RuleDecision::Ask, subject) {
+            return Assessment::MustAsk(Concern::Rule(rule));
+        }
+        self.tool_rule(RuleDecision::Allow, subject).map_or(Assessment::LeftToApp, Assessment::Allowed)
+    }
+
+    /// Denies a program that a policy with `allowedCommands` does not list. A shell is judged by what it would run.
+    pub(super) fn denial_of_apps_program(&self, subject: &Subject<'_>) -> Option<Denial<'a>> {
+        let command = subject.command?;
+        let part = command.part();
+        let allowed = self.policy.rules.listed_commands()?;
+        if !part.is_opaque && (part.is_builtin || part.words.is_empty()) {
+            return None;
+        }
+        let program = part.words.first().and_then(Word::as_literal).filter(|_| !part.is_opaque);
+        let is_admitted = program.is_some_and(|program| {
+            commands::is_shell(program)
+                || commands::is_allowed(program, allowed)
+                || self.is_admitted_by_rule(command.index())
+        });
+        (!is_admitted).then(|| Denial::of_unlisted_program(program))
+    }
+
+    /// Only enforced mode asks about a read for where it goes. A plain download is ordinary work for an app.
+    pub(super) fn concern_about_apps_read(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
+        if self.policy.rules.mode != Mode::Enforced {
+            return None;
+        }
+        let outside = subject.paths.iter().find(|found| self.policy.is_outside_sandbox(found));
+        let read_outside = outside.map(|found| Concern::ReadOutside(Some(found.resolved.clone())));
+        read_outside.or_else(|| self.policy.concern_about_hosts(self.request))
+    }
+
+    /// Whether the subject only makes a folder at `found`, which destroys nothing wherever that is.
+    pub(super) fn only_makes_folder(&self, subject: &Subject<'_>, found: &FoundPath) -> bool {
+        let program = subject.command.and_then(|command| command.part().call.program.as_deref());
+        self.is_app_call() && program == Some("mkdir") && (found.is_missing || found.is_folder)
+    }
+
+    /// What `auto` says to an app's change that no rule matches, and that stays within the workspace and scratch paths.
+    pub(super) fn assess_apps_change(&self, subject: &Subject<'_>) -> Assessment<'a> {
+        match subject.command.map(|command| command.part().call.reach) {
+            Some(Reach::Outward(action)) => Assessment::Unapproved(Concern::Outward(action)),
+            None if subject.paths.iter().all(|found| found.kind == PathKind::Scratch) => Assessment::LeftToApp,
+            _ => self.allow_if_undoable(subject),
+        }
+    }
+}
+
+impl Policy {
+    /// Whether a rule denies every command this change of the absolute `path`. An app's command is not kept from it,
+    /// so the change can only be reported.
+    #[doc(hidden)]
+    pub fn denies_change_of(&self, path: &Path, is_folder: bool, is_deleted: bool) -> bool {
+        let effects: &[Effect] = if is_deleted { &[Effect::Mutate, Effect::Destructive] } else { &[Effect::Mutate] };
+        let rules = self.rules.rule_set().with_decision(RuleDecision::Deny).filter(|_| !self.rules.unhinged);
+        let mut patterns =
+            rules.flat_map(|rule| effects.iter().filter_map(|effect| rule.path_for("terminal.shell", *effect)));
+        patterns.any(|pattern| pattern.matches(path, is_folder, self.path_roots()))
+    }
+}
