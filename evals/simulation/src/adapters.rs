@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use crate::{
     catalog::{FILE_CONTENT_SHA256, Intent, IntentKind, SETTLE_MS},
     state::State,
+    task::survey_of_app_call,
     world::Effect,
 };
 
@@ -120,6 +121,9 @@ impl State {
 
     /// What an operation would touch. Only a file change has anything to show.
     pub(crate) fn survey(&self, intent: &Intent) -> Survey {
+        if IntentKind::OF_APPS.contains(&intent.kind) {
+            return survey_of_app_call();
+        }
         if intent.kind != IntentKind::File {
             return Survey::default();
         }

@@ -10,6 +10,7 @@ use melra_core::task::{
 use melra_workflows::{AdvanceInputs, Caller, Until};
 
 use crate::{
+    app::AppSession,
     catalog::{Intent, IntentKind, PlaintextVault},
     process::Process,
     run::SimulatedRun,
@@ -46,6 +47,10 @@ pub(crate) enum Call {
     Resume(SimulatedRun),
     /// Makes one sweep of recovery, over the tasks and then over the run if there is one.
     Recover(Option<SimulatedRun>),
+    /// An agent app runs its own tools.
+    Converse(AppSession),
+    /// Closes the calls that apps have left open.
+    CloseAppCalls,
     /// Another program overwrites all files.
     OverwriteFiles,
     /// The process crashes, wherever it is in its work.
@@ -101,6 +106,10 @@ impl Process {
                     self.recover_run(run).await;
                 }
             }
+            Call::Converse(session) => self.converse(session).await,
+            Call::CloseAppCalls => {
+                let _ = self.close_app_calls().await;
+            }
             Call::OverwriteFiles => self.with_state(|state| {
                 state.world.overwrite_files();
                 state.trace(|| "somebody else writes to the files".into());
@@ -146,8 +155,9 @@ impl Process {
 impl State {
     /// Draws how many times a call arrives.
     fn draw_delivery_count(&mut self, call: Call) -> usize {
-        // Planning twice without an idempotency key asks for two effects, so such a call arrives exactly once.
-        if matches!(call, Call::Plan(intent) if intent.kind != IntentKind::Keyed) {
+        // Planning twice without an idempotency key asks for two effects, so such a call arrives exactly once. So does
+        // an app's session, which is no message.
+        if matches!(call, Call::Plan(intent) if intent.kind != IntentKind::Keyed) || matches!(call, Call::Converse(_)) {
             1
         } else if self.draw_fault("call lost") {
             0

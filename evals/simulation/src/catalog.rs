@@ -47,11 +47,18 @@ pub(crate) enum IntentKind {
     File,
     /// A POST with a reconciliation predicate and an idempotency key.
     Keyed,
+    /// A script that an agent app runs itself, and that changes the workspace.
+    AppScript,
+    /// The same for a push, of which the workspace shows nothing.
+    AppPush,
 }
 
 impl IntentKind {
     pub(crate) const ALL: [Self; 6] =
         [Self::Read, Self::Post, Self::Reconciled, Self::VerifiedRemotely, Self::File, Self::Keyed];
+
+    /// The kinds that MELRA never dispatches, and that are not in [`Self::ALL`].
+    pub(crate) const OF_APPS: [Self; 2] = [Self::AppScript, Self::AppPush];
 
     /// Whether MELRA looks for the effect itself, rather than believing the adapter.
     pub(crate) fn is_verified_independently(self) -> bool {
@@ -89,7 +96,7 @@ pub(crate) struct PolicyVariant {
 
 /// Everything that scenarios choose from.
 pub(crate) struct Catalog {
-    /// The intents of each kind in turn, in the order of [`IntentKind::ALL`].
+    /// The intents of each kind in turn, in the order of their declaration.
     intents: Vec<Intent>,
     /// For each [`GrantLimit`] in turn, a policy without a standing approval and a policy with one.
     pub policy_variants: Vec<PolicyVariant>,
@@ -106,8 +113,9 @@ impl Catalog {
         }
 
         let mut intents = Vec::new();
-        for index in 0..IntentKind::ALL.len() * INTENTS_PER_KIND {
-            intents.push(Intent::new(IntentKind::ALL[index / INTENTS_PER_KIND], index, &policy_variants[0].policy)?);
+        let kinds = [&IntentKind::ALL[..], &IntentKind::OF_APPS].concat();
+        for index in 0..kinds.len() * INTENTS_PER_KIND {
+            intents.push(Intent::new(kinds[index / INTENTS_PER_KIND], index, &policy_variants[0].policy)?);
         }
 
         let mut catalog = Self { intents, policy_variants, graphs: Vec::new() };
@@ -142,6 +150,8 @@ impl Intent {
         let operation = match kind {
             IntentKind::Read => json!({"kind": "http", "action": "request", "url": url}),
             IntentKind::File => json!({"kind": "file", "action": "write", "path": name, "content": FILE_CONTENT}),
+            IntentKind::AppScript => json!({"kind": "terminal", "action": "shell", "script": "git commit -a"}),
+            IntentKind::AppPush => json!({"kind": "terminal", "action": "shell", "script": "git push"}),
             _ => json!({"kind": "http", "action": "request", "method": "POST", "url": url, "spend": spend}),
         };
 

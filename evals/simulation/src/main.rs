@@ -8,6 +8,7 @@
 //! - The program also plays each deliberate mistake in `flaws`, and fails unless the checks catch all of them.
 
 mod adapters;
+mod app;
 mod callers;
 mod campaign;
 mod catalog;

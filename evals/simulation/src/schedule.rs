@@ -17,6 +17,8 @@ use crate::{
 /// One scenario in this many plays a workflow. A run has many more crash points than a task, so about one schedule in
 /// ten then plays a workflow.
 const WORKFLOW_SCENARIO_INTERVAL: u64 = 36;
+/// One scenario in this many plays the calls that agent apps run themselves.
+const APP_SCENARIO_INTERVAL: u64 = 6;
 
 /// Plays a scenario as drawn, and then once more for each crash point that it passed.
 pub(crate) fn sweep(catalog: &'static Catalog, scenario: u64, options: Options) -> Vec<(Seed, Outcome)> {
@@ -39,7 +41,11 @@ pub(crate) fn sweep(catalog: &'static Catalog, scenario: u64, options: Options) 
 pub(crate) fn play(catalog: &'static Catalog, seed: Seed, options: Options) -> Outcome {
     let is_workflow = seed.scenario % WORKFLOW_SCENARIO_INTERVAL == WORKFLOW_SCENARIO_INTERVAL - 1
         || options.flaw.is_some_and(PlantedFlaw::needs_workflows);
-    let play_scenario = if is_workflow { scenario::play_workflow } else { scenario::play_tasks };
+    let play_scenario = match seed.scenario % APP_SCENARIO_INTERVAL {
+        _ if is_workflow => scenario::play_workflow,
+        0 => scenario::play_app_calls,
+        _ => scenario::play_tasks,
+    };
 
     let process = Process::first(State::new(catalog, seed, options));
     let played = catch_unwind(AssertUnwindSafe(|| play_scenario(&process)));

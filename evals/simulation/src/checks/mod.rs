@@ -1,5 +1,6 @@
 //! Checks the promises against the store and the world: at each write, dispatch and reply, and when a schedule ends.
 
+mod app_calls;
 mod runs;
 mod tasks;
 mod writes;

@@ -32,6 +32,8 @@ impl State {
     pub(crate) fn check_dispatch(&mut self, slot: usize, id: TaskId, intent: &Intent) {
         let name = &intent.name;
         let is_change = intent.kind != IntentKind::Read;
+        let is_apps = IntentKind::OF_APPS.contains(&intent.kind);
+        self.require(Promise::AtMostOnce, !is_apps, || format!("p{slot} dispatches {name}, which is an app's to run"));
 
         // A read needs a claim only if it is charged to a grant.
         if is_change || self.has_limited_grant() {
@@ -135,6 +137,7 @@ impl State {
 
         let detail = || format!("{} rests as {status}; effect: {has_effect}", intent.name);
         match status {
+            _ if task.app_call().is_some() => self.check_final_app_call(task),
             Status::VerifiedSuccess => self.require(Promise::NoFalseSuccess, has_effect, detail),
             Status::Running | Status::Verifying | Status::WaitingUser => {
                 self.require(Promise::Terminates, false, detail)

@@ -4,7 +4,10 @@
 //! surrounds the driver in the real kernel: planning, the actor and its workers, and recovery's sweep.
 
 mod actor;
+mod app_calls;
 mod host;
 mod planning;
 mod recovery;
 mod workers;
+
+pub(crate) use app_calls::{HookedCall, survey_of_app_call};
