@@ -19,6 +19,7 @@ mod everyday;
 mod examples;
 mod fleet;
 mod harness_tools;
+mod hooks;
 mod input_limits;
 mod interruptions;
 mod judgements;
