@@ -157,7 +157,7 @@ fn a_prune_leaves_nothing_of_a_session() {
     let app = App::claude(&fixture);
     app.prompt("words of a prompt");
     app.run("touch a");
-    fixture.run_melra(&["prune", "--older-than", "0s", "--yes"]).expect_json(0);
+    fixture.run_melra(&["prune", "--older-than", "0s"]).expect_json(0);
     let stored = fixture.read_everything_stored();
     assert!(!stored.contains("turn/") && !stored.contains("idempotency/"));
 }
