@@ -116,6 +116,11 @@ impl Settings {
     /// Like [`Self::policy`], but without the team's rules.
     pub(crate) fn operator_policy(&self) -> Result<Policy, Failure> {
         let (rules, digest) = self.rules()?;
+        self.operator_policy_of(rules, digest)
+    }
+
+    /// Like [`Self::operator_policy`], for rules that are loaded already.
+    pub(crate) fn operator_policy_of(&self, rules: Rules, digest: String) -> Result<Policy, Failure> {
         let workspace = self.workspace(&rules)?;
         if workspace.starts_with(&self.home) {
             return Err(Failure::WorkspaceInsideHome(self.home.clone()));

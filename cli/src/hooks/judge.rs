@@ -19,6 +19,7 @@ use super::{
     app::HookApp,
     operations::{TIME_LIMIT_MS, operations_of},
     tool::Tool,
+    workspace::is_too_broad,
 };
 use crate::{failure::Failure, session::adapter_context, settings::Settings};
 
@@ -26,6 +27,7 @@ use crate::{failure::Failure, session::adapter_context, settings::Settings};
 pub(crate) struct CallJudge {
     policy: Arc<Policy>,
     surveyor: AppCallSurveyor,
+    records_commands: bool,
 }
 
 /// A call as a request, with what policy says to it if a snapshot can be made and nothing was approved or used up.
@@ -38,7 +40,12 @@ pub(crate) struct JudgedCall {
 
 impl CallJudge {
     pub(crate) fn new(settings: &Settings, policy: Arc<Policy>) -> Result<Self, Failure> {
-        Ok(Self { surveyor: AppCallSurveyor::new(adapter_context(settings, policy.clone())?), policy })
+        let records_commands = policy.rules.records_commands() && !is_too_broad(&policy.workspace);
+        Ok(Self {
+            surveyor: AppCallSurveyor::new(adapter_context(settings, policy.clone())?),
+            policy,
+            records_commands,
+        })
     }
 
     /// Judges a call whose relative paths start from `folder`. Returns `None` for one that passes untouched.
@@ -55,7 +62,7 @@ impl CallJudge {
         let usages = grants.iter().map(|grant| (grant.id.clone(), Usage::default())).collect();
         let prior = AdvanceApproval::ByPolicy;
         let context = EvaluationContext { targets: &[], usages: &usages, now: now(), prior, allowances: &[] };
-        let is_undoable = matches!(request.operation, Operation::File(_)) || self.policy.rules.records_commands();
+        let is_undoable = matches!(request.operation, Operation::File(_)) || self.records_commands;
         let facts = SurveyFacts { findings: Some(&findings), is_undoable };
         let explained = self.policy.evaluate_surveyed(&request, context, facts);
         JudgedCall { request, findings, decision: explained.evaluation.decision, explanation: explained.explanation }

@@ -75,7 +75,7 @@ pub(crate) fn load_policy(file: &Path) -> Result<(Rules, String), Failure> {
 }
 
 /// Parses `bytes` as the content of the policy file `file`.
-pub(super) fn parse_policy(file: &Path, bytes: &[u8]) -> Result<Rules, Failure> {
+pub(crate) fn parse_policy(file: &Path, bytes: &[u8]) -> Result<Rules, Failure> {
     Rules::parse(bytes, file.parent().unwrap_or(file)).map_err(|problems| invalid(file, problems))
 }
 

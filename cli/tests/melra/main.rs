@@ -39,6 +39,7 @@ mod reconcile_schedule;
 mod redaction;
 mod released_api;
 mod removed_home;
+mod replay;
 mod rules;
 mod sandbox;
 mod schemas;

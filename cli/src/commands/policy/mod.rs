@@ -3,6 +3,7 @@
 mod add;
 mod list;
 mod outranking;
+pub(crate) mod replay;
 mod test;
 
 use melra_core::policy::RuleDecision;
@@ -34,6 +35,9 @@ pub(crate) enum Policy {
     /// Show what policy would say to a request, without planning it
     #[command(after_help = test::EXAMPLE)]
     Test(test::Test),
+    /// Show what hooks would have said to your past sessions of Claude Code and Codex
+    #[command(after_help = replay::EXAMPLE)]
+    Replay(replay::Replay),
 }
 
 pub(crate) async fn policy(settings: &Settings, command: Policy, global: &Global) -> CommandResult {
@@ -44,5 +48,6 @@ pub(crate) async fn policy(settings: &Settings, command: Policy, global: &Global
         Policy::List => list::list(settings, global),
         Policy::Remove(arguments) => list::remove(settings, &arguments, global),
         Policy::Test(arguments) => test::test(settings, arguments).await,
+        Policy::Replay(arguments) => replay::replay(settings, &arguments, global),
     }
 }

@@ -31,6 +31,11 @@ pub(super) fn create(home: &Path, policy: &FirstPolicy<'_>) -> Result<(), Failur
     }
 }
 
+/// Returns the text of the policy that setup creates with `auto`.
+pub(crate) fn first_auto_policy(mode: Mode) -> String {
+    FirstPolicy { mode, mutations: Mutations::Auto, extra_commands: &[] }.render()
+}
+
 impl FirstPolicy<'_> {
     /// Returns the text of a policy with the keys that people change most. Keys whose default depends on the mode are
     /// left out, so that they follow the mode.

@@ -11,6 +11,7 @@ mod wizard;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
+pub(crate) use self::home::first_auto_policy;
 use self::{
     connect::{AppChoice, connect_app},
     output::ConnectionReport,

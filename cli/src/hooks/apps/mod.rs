@@ -61,6 +61,12 @@ pub(crate) fn encode_answer(event: &HookEvent, answer: &Answer) -> Option<String
     Some(encoded.to_string())
 }
 
+/// Translates a call that is not part of an event. `input` is the JSON that a hook would get as `tool_input`.
+pub(crate) fn read_tool(app: HookApp, name: &str, input: &str) -> Result<Tool, WireError> {
+    let input = fields::parse_object(input.as_bytes()).unwrap_or_default();
+    wire_of(app).tool(name, Fields::new(&input))
+}
+
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn read_event_in_environment(
