@@ -35,7 +35,8 @@ pub(crate) struct Arguments {
 #[derive(Debug, Clone, clap::Subcommand)]
 pub(crate) enum Command {
     /// Connect an agent app to MELRA, and check that all is ready
-    #[command(after_help = "Examples:\n  melra setup\n  melra setup --client cursor --write")]
+    #[command(after_help = "Examples:\n  melra setup\n  melra setup --client cursor --write\n  \
+        melra setup --client codex --write --hooks\n  melra setup --client codex --remove")]
     Setup(commands::setup::Setup),
     /// Create the home and its policy, and print or write an agent app's entry
     #[command(after_help = "Example:\n  melra init --client claude-code")]

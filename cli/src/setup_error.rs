@@ -11,6 +11,29 @@ pub(crate) enum SetupError {
         file.display()
     )]
     ConfigFileRefused { client: &'static str, file: PathBuf, problem: ConfigFileError },
+    #[error(
+        "client_config_refused: {} was left as it is: {problem}\n\
+         Mend that, or add by hand the hooks that `melra init --client {client} --hooks` prints.",
+        file.display()
+    )]
+    HookFileRefused { client: &'static str, file: PathBuf, problem: ConfigFileError },
+    #[error(
+        "client_config_refused: {} was left as it is: {problem}\n\
+         Mend that and run this again, or take what names melra out of it by hand.",
+        file.display()
+    )]
+    RemovalRefused { file: PathBuf, problem: ConfigFileError },
+    #[error(
+        "client_has_no_hooks: MELRA has no hooks for {client}; leave out --hooks, or give --client one of {supported}"
+    )]
+    NoHooks { client: &'static str, supported: String },
+    #[error(
+        "hook_path_unknown: the entry has {0}, which only the app can resolve, and a hook needs an absolute path; \
+         set MELRA_HOME and MELRA_POLICY, or write the path out in the entry"
+    )]
+    HookPathUnknown(String),
+    #[error("client_has_no_file: --remove needs --client with an app's name; the generic entry is in no file")]
+    NothingToRemove,
     #[error("client_has_no_file: --write needs --client with an app's name; the generic entry is only printed")]
     NothingToWrite,
     #[error("user_home_unknown: set HOME, below which agent apps keep their settings")]
@@ -46,6 +69,10 @@ pub(crate) enum ConfigFileError {
     Syntax { format: &'static str, problem: String },
     #[error("{0} is not an object")]
     NotAnObject(String),
+    #[error("{0} is not a list")]
+    NotAList(String),
+    #[error("it is not the plugin that MELRA writes")]
+    ForeignPlugin,
     #[error("the key {0} appears twice")]
     RepeatedKey(String),
     #[error("{0} is in flow style, not a block mapping")]

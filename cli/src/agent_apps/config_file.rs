@@ -92,8 +92,7 @@ pub(crate) fn create_new(path: &Path, text: &str, mode: u32) -> io::Result<()> {
 /// Writes `text` beside `path`, under the first free name of `<file>.bak`, `<file>.bak.1` and so on.
 fn write_backup(path: &Path, text: &str, original: &Metadata) -> io::Result<PathBuf> {
     for number in 0..MAX_BACKUPS {
-        let extension = if number == 0 { "bak".into() } else { format!("bak.{number}") };
-        let backup = path.with_added_extension(extension);
+        let backup = backup_path(path, number);
         match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&backup) {
             Ok(mut file) => {
                 write_with_metadata(&mut file, text, original)?;
@@ -104,6 +103,23 @@ fn write_backup(path: &Path, text: &str, original: &Metadata) -> io::Result<Path
         }
     }
     Err(io::Error::other("it has too many backups"))
+}
+
+fn backup_path(path: &Path, number: usize) -> PathBuf {
+    path.with_added_extension(if number == 0 { "bak".into() } else { format!("bak.{number}") })
+}
+
+/// Returns the paths of the backups of the file at `path`, oldest first.
+pub(super) fn find_backups(path: &Path) -> Vec<PathBuf> {
+    (0..MAX_BACKUPS).map(|number| backup_path(path, number)).take_while(|backup| backup.exists()).collect()
+}
+
+/// Deletes the file, unless it has changed since [`read`] gave `old_text`.
+pub(super) fn delete(path: &Path, old_text: &str) -> Result<(), ConfigFileError> {
+    if read(path)?.as_deref() != Some(old_text) {
+        return Err(ConfigFileError::ChangedMeanwhile);
+    }
+    Ok(fs::remove_file(path)?)
 }
 
 /// Writes and syncs `text`, and gives the file the owner and the mode of `original`.

@@ -84,6 +84,22 @@ impl OriginalConfig {
     }
 }
 
+/// Returns the `text` of the file of `app` without MELRA's entry, or `None` if it has none.
+pub(super) fn remove_entry(app: &App, text: &str) -> Result<Option<String>, ConfigFileError> {
+    let document = app.format.parse(text)?;
+    if find_raw_entry(app, &document).is_none() {
+        return Ok(None);
+    }
+    if app.dialect == EntryDialect::Continue {
+        // Setup writes this file whole, so another server in it is one that a person added.
+        let has_other_servers = document["mcpServers"].as_array().is_some_and(|servers| servers.len() > 1);
+        return if has_other_servers { Err(ConfigFileError::UnsupportedLayout) } else { Ok(Some(String::new())) };
+    }
+    let edited = app.format.remove_key(text, parent_keys_in(app, &document), "melra")?;
+    // OpenCode's file may have an entry in each of its two layouts.
+    Ok(Some(remove_entry(app, &edited)?.unwrap_or(edited)))
+}
+
 /// Returns the entry under its parent keys, as it would stand in a file that holds nothing else.
 pub(crate) fn standalone_document(app: &App, launch: &LaunchSettings) -> Value {
     build_patch(app, launch, &Value::Null)

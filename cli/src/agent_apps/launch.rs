@@ -10,7 +10,7 @@ use std::{
 
 use melra_core::policy::{Mode, Policy};
 
-use super::{existing_entry::ExistingEntry, search_path};
+use super::{existing_entry::ExistingEntry, hooks::command::HookSettings, search_path};
 use crate::{environment::variable, failure::Failure, settings::Settings, setup_error::SetupError};
 
 /// The name of the policy file in a home.
@@ -18,6 +18,7 @@ pub(crate) const POLICY_FILE: &str = "policy.json";
 
 /// The program and the settings that an entry starts MELRA with. Every path is absolute, unless it was kept from an
 /// existing entry.
+#[derive(Default)]
 pub(crate) struct LaunchSettings {
     pub command: String,
     pub workspace: String,
@@ -65,6 +66,32 @@ impl LaunchSettings {
         notes.extend(self.inherit_policy(old));
         notes.extend(self.inherit_search_path(old));
         notes.extend(self.inherit_mode(old));
+        notes
+    }
+
+    /// Keeps from the `old` hooks what neither this shell nor an existing `entry` sets. Hooks serve every project, so
+    /// setting up one more must not loosen the others. Returns a note on each setting that was kept.
+    pub(crate) fn inherit_from_hooks(&mut self, old: &HookSettings, entry: &ExistingEntry) -> Vec<String> {
+        let mut notes = Vec::new();
+        if entry.home.is_none()
+            && let Some(old_home) = &old.home
+        {
+            let own_policy = Path::new(old_home).join(POLICY_FILE).display().to_string();
+            let policy = old.policy.clone().unwrap_or(own_policy);
+            let as_entry = ExistingEntry { home: old.home.clone(), policy: Some(policy), ..ExistingEntry::default() };
+            let shell_choice = (self.home.clone(), self.policy.clone());
+            self.inherit_home(&as_entry);
+            self.inherit_policy(&as_entry);
+            if shell_choice != (self.home.clone(), self.policy.clone()) {
+                notes.push(format!("The entry and the hooks keep the earlier hooks' {}.", old.describe_home()));
+            }
+        }
+        if old.is_enforced && !self.is_enforced {
+            self.is_enforced = true;
+            notes.push(
+                "The hooks stay enforced, and so is the entry; to end that, run setup with --remove first.".into(),
+            );
+        }
         notes
     }
 
@@ -126,7 +153,7 @@ impl LaunchSettings {
     }
 }
 
-fn path_to_text(path: PathBuf) -> Result<String, SetupError> {
+pub(super) fn path_to_text(path: PathBuf) -> Result<String, SetupError> {
     path.into_os_string().into_string().map_err(|path| SetupError::NotUnicode(path.into()))
 }
 

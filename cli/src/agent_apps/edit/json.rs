@@ -14,13 +14,14 @@ use serde_json::Value;
 
 use super::{
     change::KeyChange,
+    json_path::{self, Step},
     text::{append_lines, indent_at, line_break_of, line_end, render_literal},
 };
 use crate::setup_error::ConfigFileError;
 
 /// The extensions of JSON that a file may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum JsonSyntax {
+pub(crate) enum JsonSyntax {
     /// Only comments and trailing commas are allowed.
     Jsonc,
     Json5,
@@ -92,6 +93,18 @@ pub(super) fn set_key(text: &str, change: &KeyChange<'_>, syntax: JsonSyntax) ->
     let mut edited = text.to_owned();
     edited.replace_range(old_member.value.start()..old_member.value.end(), &render_literal(change.value));
     Ok(edited)
+}
+
+/// Returns `text` without `key`, and without those of `parent_keys` that then hold nothing.
+pub(super) fn remove_key(
+    text: &str,
+    parent_keys: &[&str],
+    key: &str,
+    syntax: JsonSyntax,
+) -> Result<String, ConfigFileError> {
+    let parent_path: Vec<_> = parent_keys.iter().copied().map(Step::Key).collect();
+    let edited = json_path::remove(text, &[&parent_path[..], &[Step::Key(key)]].concat(), syntax)?;
+    json_path::remove_blank_containers(&edited, &parent_path, syntax)
 }
 
 /// Returns `text` with a new last member in `object`, laid out as the other members are.

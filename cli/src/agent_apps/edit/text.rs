@@ -1,6 +1,20 @@
 //! The operations on lines of text that the editors of all formats share. Offsets count bytes.
 
+use std::ops::Range;
+
 use serde_json::Value;
+
+/// Returns the byte order mark that `text` may start with, and the rest.
+pub(super) fn split_byte_order_mark(text: &str) -> (&str, &str) {
+    text.split_at(text.len() - text.trim_start_matches('\u{feff}').len())
+}
+
+/// Widens `range` to the whole lines that it touches, with their line breaks.
+pub(super) fn whole_lines(text: &str, range: Range<usize>) -> Range<usize> {
+    let start = text[..range.start].rfind('\n').map_or(0, |line_break| line_break + 1);
+    let end = text[range.end..].find('\n').map_or(text.len(), |length| range.end + length + 1);
+    start..end
+}
 
 /// Returns the line break that new lines get, which is the one that ends the first line of `text`.
 pub(super) fn line_break_of(text: &str) -> &'static str {

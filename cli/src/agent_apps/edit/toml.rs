@@ -1,11 +1,13 @@
-//! Edits TOML. A new table is appended as text, and any other change is made by the toml_edit library.
+//! Edits TOML. A table is appended or cut out as text, and any other change is made by the toml_edit library.
+
+use std::ops::Range;
 
 use serde_json::Value;
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
 
 use super::{
     change::KeyChange,
-    text::{append_lines, line_break_of, render_literal},
+    text::{append_lines, line_break_of, render_literal, whole_lines},
 };
 use crate::setup_error::ConfigFileError;
 
@@ -77,6 +79,55 @@ pub(super) fn set_key(text: &str, change: &KeyChange<'_>) -> Result<String, Conf
     } else {
         table.insert(change.key, Item::Value(new_value));
     }
+    Ok(restore_line_breaks(text, &document.to_string()))
+}
+
+/// Returns `text` without `key`. Comments on lines of their own stay.
+pub(super) fn remove_key(text: &str, parent_keys: &[&str], key: &str) -> Result<String, ConfigFileError> {
+    let document = Document::parse(text).map_err(|_| ConfigFileError::UnsupportedLayout)?;
+    let parent = parent_keys.iter().try_fold(document.as_item(), |item, key| item.get(*key));
+    let Some(table) = parent.and_then(Item::as_table) else { return remove_inline_key(text, parent_keys, key) };
+
+    let mut lines = Vec::new();
+    collect_lines(text, table.get(key).ok_or(ConfigFileError::UnsupportedLayout)?, &mut lines);
+    lines.sort_by_key(|range| range.start);
+    let mut edited = text.to_owned();
+    for range in lines.into_iter().rev() {
+        edited.replace_range(range, "");
+    }
+    Ok(edited)
+}
+
+/// Adds the places of the lines that define `item` to `lines`. A header takes the blank line above it along.
+fn collect_lines(text: &str, item: &Item, lines: &mut Vec<Range<usize>>) {
+    let tables: Vec<&Table> = match item {
+        Item::None => return,
+        Item::Value(value) => return lines.extend(value.span().map(|span| whole_lines(text, span))),
+        Item::Table(table) => vec![table],
+        Item::ArrayOfTables(tables) => tables.iter().collect(),
+    };
+    for table in tables {
+        let has_header = !table.is_implicit() && !table.is_dotted();
+        if has_header && let Some(span) = table.span() {
+            let header = whole_lines(text, span.start..span.start);
+            let line_above = text[..header.start].split_inclusive('\n').next_back();
+            let blank_length = line_above.filter(|line| line.trim().is_empty()).map_or(0, str::len);
+            lines.push(header.start - blank_length..header.end);
+        }
+        for (_, inner) in table {
+            collect_lines(text, inner, lines);
+        }
+    }
+}
+
+/// Returns `text` without `key` of an inline table.
+fn remove_inline_key(text: &str, parent_keys: &[&str], key: &str) -> Result<String, ConfigFileError> {
+    let mut document = parse_document(text)?;
+    if !document.to_string().lines().eq(text.lines()) {
+        return Err(ConfigFileError::UnsupportedLayout);
+    }
+    let parent = parent_keys.iter().try_fold(document.as_item_mut(), |item, key| item.get_mut(*key));
+    parent.and_then(Item::as_table_like_mut).ok_or(ConfigFileError::UnsupportedLayout)?.remove(key);
     Ok(restore_line_breaks(text, &document.to_string()))
 }
 

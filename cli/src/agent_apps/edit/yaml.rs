@@ -7,7 +7,7 @@ use yaml_edit::{Mapping, YamlFile, YamlNode};
 
 use super::{
     change::{KeyChange, describe_key_path},
-    text::{append_lines, indent_at, line_break_of, line_end, render_literal},
+    text::{append_lines, indent_at, line_break_of, line_end, render_literal, whole_lines},
 };
 use crate::setup_error::ConfigFileError;
 
@@ -56,6 +56,26 @@ pub(super) fn set_key(text: &str, change: &KeyChange<'_>) -> Result<String, Conf
         Some(old_key) => replace_value(text, &section.mapping, old_key.end, change, indent),
         None => add_key(text, &section, change, indent),
     }
+}
+
+/// Returns `text` without the lines of `key`, and without the heading of its section if that then stands alone.
+pub(super) fn remove_key(text: &str, parent_keys: &[&str], key: &str) -> Result<String, ConfigFileError> {
+    let file: YamlFile = text.parse().map_err(|_| ConfigFileError::UnsupportedLayout)?;
+    let root = file.document().and_then(|document| document.as_mapping()).ok_or(ConfigFileError::UnsupportedLayout)?;
+    let Section { mapping, heading } = find_section(text, root, parent_keys)?;
+    let key_place = key_span(text, &mapping, key).ok_or(ConfigFileError::UnsupportedLayout)?;
+    let value_place = mapping.get(key).and_then(|value| node_span(text, &value)).filter(|span| !span.is_empty());
+    let end = value_place.map_or(key_place.end, |span| span.end.max(key_place.end));
+
+    let mut edited = text.to_owned();
+    edited.replace_range(whole_lines(text, key_place.start..end), "");
+    if let Some(heading) = heading
+        && mapping.keys().count() == 1
+        && text[heading.end..line_end(text, heading.end)].trim() == ":"
+    {
+        edited.replace_range(whole_lines(text, heading), "");
+    }
+    Ok(edited)
 }
 
 /// Follows `parent_keys` down from `root`.

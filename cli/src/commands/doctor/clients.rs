@@ -151,7 +151,7 @@ impl ClientStatus {
     }
 }
 
-fn is_runnable(program: &str, workspace: &Path) -> bool {
+pub(super) fn is_runnable(program: &str, workspace: &Path) -> bool {
     if program.contains('/') { is_executable_file(&workspace.join(program)) } else { is_on_path(program) }
 }
 

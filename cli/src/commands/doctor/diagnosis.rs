@@ -9,6 +9,7 @@ use super::{
     checks,
     clients::{self, ClientStatus},
     finding::{CheckStatus, Finding},
+    hooks::{self, HookStatus},
     probes,
 };
 use crate::{
@@ -31,6 +32,7 @@ pub(crate) struct Diagnosis {
     mode: Mode,
     checks: Vec<Check>,
     clients: Vec<ClientStatus>,
+    hooks: Vec<HookStatus>,
 }
 
 /// One finding, with the name of the check that made it.
@@ -63,6 +65,7 @@ impl Diagnosis {
         let policy = &Policy { rules, ..Policy::built_in(workspace) };
         let browser = probes::probe_browser(policy);
         let clients = clients::examine_all(&policy.workspace);
+        let hooks = hooks::examine_all(&policy.workspace);
 
         let mut checks = vec![
             Check::new("guardrails", checks::check_guardrails(settings, policy)),
@@ -83,6 +86,7 @@ impl Diagnosis {
             ("store", probes::probe_store(settings).await),
             ("sandbox", Some(probes::probe_sandbox(settings, policy))),
             ("clients", Some(clients::summarise(&clients))),
+            ("hooks", Some(hooks::summarise(&hooks, melra_actors::now()))),
         ];
         for (name, finding) in further_findings {
             if let Some(finding) = finding {
@@ -98,6 +102,7 @@ impl Diagnosis {
             mode: policy.rules.mode,
             checks,
             clients,
+            hooks,
         }
     }
 

@@ -4,6 +4,7 @@ mod checks;
 mod clients;
 mod diagnosis;
 mod finding;
+mod hooks;
 mod probes;
 
 pub(super) use self::diagnosis::Diagnosis;

@@ -4,9 +4,16 @@
 
 use std::path::Path;
 
+use melra_core::policy::{Mutations, Rules};
+
 use super::project;
 use crate::{
-    agent_apps::{app::App, launch::LaunchSettings},
+    agent_apps::{
+        app::App,
+        folders::BaseFolders,
+        hooks::{HookFile, switches::find_hooks_off},
+        launch::LaunchSettings,
+    },
     environment::variable,
     fleet_settings::{KEY_VARIABLE, STORE_VARIABLE},
 };
@@ -40,6 +47,45 @@ pub(super) fn notes_on_entry(
         notes.push(format!("{name} is set here, but the entry holds no secrets: give it to the app yourself."));
     }
     notes
+}
+
+/// Says how to get the hooks into the app, and what the app needs before it runs them.
+pub(super) fn notes_on_hooks(app: &App, hook_file: &HookFile, write: bool, folders: &BaseFolders) -> Vec<String> {
+    let installation = if write {
+        format!(
+            "The hooks govern {}'s own tools in every project. `melra setup --client {} --remove` takes them out.",
+            app.name, app.id
+        )
+    } else {
+        format!(
+            "Add the hooks to {}, or let `melra setup --client {} --write --hooks` do it.",
+            hook_file.path.display(),
+            app.id
+        )
+    };
+    let mut notes = vec![installation, hook_file.activation_advice().to_owned()];
+    notes.extend(find_hooks_off(hook_file, folders).map(|off| format!("At present, {off}; remove that setting.")));
+    notes
+}
+
+/// Says what an existing policy will do to the app's own tools, unless it lets them work as before.
+pub(super) fn note_on_policy_with_hooks(rules: &Rules, policy_file: &Path) -> Option<String> {
+    let file = policy_file.display();
+    let changes = match rules.mutations {
+        Mutations::Auto if !rules.limits_commands() => return None,
+        Mutations::Auto => {
+            return Some(format!(
+                "The policy {file} lists allowedCommands, so the app's own shell will be denied every other program. \
+                 Remove allowedCommands there, unless only those programs are to run."
+            ));
+        }
+        Mutations::Confirm => "every change by the app's own tools will ask for approval",
+        Mutations::Deny => "every change by the app's own tools will be denied",
+    };
+    Some(format!(
+        "The policy {file} stays as it is, so {changes}, and a program that allowedCommands does not list will be \
+         denied. To work as before, set \"mutations\": \"auto\" there and remove allowedCommands."
+    ))
 }
 
 pub(super) fn note_on_unlisted_tools(tools: &[&str], policy_file: &Path) -> String {

@@ -1,4 +1,5 @@
-//! Connects an app: works out its entry, creates the home with a first policy, and writes the app's file if asked to.
+//! Connects an app: works out its entry and hooks, creates the home with a first policy, and writes the app's files if
+//! asked to.
 //!
 //! An entry is the part of an agent app's configuration file that tells the app how to start MELRA.
 
@@ -10,24 +11,26 @@ use melra_core::policy::{Mode, Mutations};
 use super::{
     advice,
     home::{self, FirstPolicy},
-    output::{ConnectionReport, WriteResult},
+    output::{ConnectionReport, HookReport},
+    pending::{PendingWrites, hook_error},
     project, wizard,
 };
 use crate::{
     agent_apps::{
         app::App,
-        config_file,
         edit::Format,
-        entry::{MergedConfig, OriginalConfig, standalone_document},
+        entry::standalone_document,
         folders::BaseFolders,
+        hooks::{HookFile, command::HookSettings},
         launch::{LaunchSettings, POLICY_FILE, resolve_entry_path},
         search_path,
     },
     args::Global,
     environment::variable,
     failure::Failure,
+    hooks::app::HookApp,
     settings::Settings,
-    setup_error::{ConfigFileError, SetupError},
+    setup_error::SetupError,
     terminal::{escape_hidden, notice, prompt},
 };
 
@@ -38,10 +41,17 @@ pub(super) enum AppChoice {
     AskWithWizard,
 }
 
+/// What the person wants besides the entry.
+#[derive(Clone, Copy)]
+pub(super) struct ConnectOptions {
+    pub auto: bool,
+    pub hooks: bool,
+}
+
 /// Connects an app. Returns the report, and the settings with which the entry starts the server.
 pub(super) async fn connect_app(
     choice: AppChoice,
-    wants_auto: bool,
+    mut options: ConnectOptions,
     global: &Global,
 ) -> Result<(ConnectionReport, Settings), Failure> {
     let shell_settings = Settings::read(global)?;
@@ -55,6 +65,14 @@ pub(super) async fn connect_app(
         AppChoice::Given { app, write } => (app, write),
         AppChoice::AskWithWizard => wizard::choose_app(&folders, workspace).await?,
     };
+    if matches!(choice, AppChoice::AskWithWizard)
+        && write
+        && !options.hooks
+        && let Some(hook_file) = HookFile::of(&app, &folders)
+    {
+        options.hooks = wizard::recommend_hooks(&app, &hook_file.path).await?;
+    }
+    let hook_file = if options.hooks { Some(require_hook_file(&app, &folders)?) } else { None };
     let config_path = app.config_path(&folders);
     let file_error = |problem| {
         let file = config_path.clone().unwrap_or_default();
@@ -65,29 +83,37 @@ pub(super) async fn connect_app(
     let mut pending_write = None;
     if write {
         let path = config_path.as_ref().ok_or(SetupError::NothingToWrite)?;
-        pending_write = Some(PendingWrite::prepare(&app, path, &mut launch).map_err(file_error)?);
+        pending_write = Some(PendingWrites::prepare(&app, path, hook_file.as_ref(), &mut launch)?);
     }
     let document = match &pending_write {
-        Some(pending_write) => pending_write.merged.patch.clone(),
+        Some(pending_write) => pending_write.entry_patch.clone(),
         None => standalone_document(&app, &launch),
     };
     let config = match app.format {
         Format::Json | Format::Json5 => document,
         format => format.render(&document).map_err(file_error)?.into(),
     };
+    let mut hook_report = hook_file.as_ref().map(|file| describe_hooks(file, &launch)).transpose()?;
 
     let mut settings = settings_of_entry(&launch, shell_settings, global)?;
     let mut notes = advice::notes_on_entry(&app, config_path.as_deref(), write, &launch);
+    if let Some(hook_file) = &hook_file {
+        notes.extend(advice::notes_on_hooks(&app, hook_file, write, &folders));
+    }
     if launch.has_placeholder() {
         notes.push("Only the app can resolve the entry's home or policy, so the checks are of this shell's.".into());
     } else {
-        notes.extend(prepare_home(&mut settings, workspace, shell_policy.rules.mode, choice, wants_auto).await?);
+        notes.extend(prepare_home(&mut settings, workspace, shell_policy.rules.mode, choice, options).await?);
     }
 
     let mut write_result = None;
     if let Some(pending_write) = pending_write {
         record_search_path(&launch)?;
-        write_result = Some(pending_write.save().map_err(file_error)?);
+        let (entry_result, hook_result) = pending_write.save()?;
+        write_result = Some(entry_result);
+        if let Some(hook_report) = &mut hook_report {
+            hook_report.write_result = Some(hook_result);
+        }
         repeat_notes_for_scripts(&pending_write.notes);
         notes.extend(pending_write.notes);
     }
@@ -100,39 +126,21 @@ pub(super) async fn connect_app(
         config_path: config_path.map(|path| path.display().to_string()),
         config,
         write_result,
+        hook_file: hook_report,
         notes,
     };
     Ok((report, settings))
 }
 
-/// A change to an app's file that is worked out but not yet written.
-struct PendingWrite<'a> {
-    path: &'a Path,
-    original: OriginalConfig,
-    merged: MergedConfig,
-    /// The notes that tell the person what became of the existing entry's values.
-    notes: Vec<String>,
+/// Returns the file for the hooks of `app`, or an error that lists the apps which have hooks.
+fn require_hook_file(app: &App, folders: &BaseFolders) -> Result<HookFile, SetupError> {
+    let supported = HookApp::ALL.map(HookApp::id).join(", ");
+    HookFile::of(app, folders).ok_or(SetupError::NoHooks { client: app.id, supported })
 }
 
-impl<'a> PendingWrite<'a> {
-    /// Works out the new text of the file. `launch` takes over the settings that are kept from the existing entry.
-    fn prepare(app: &App, path: &'a Path, launch: &mut LaunchSettings) -> Result<Self, ConfigFileError> {
-        let original = OriginalConfig::parse(app, config_file::read(path)?)?;
-        let mut notes = launch.inherit_from(&original.entry);
-        let merged = original.merge_entry(app, launch)?;
-        if merged.has_short_timeout {
-            notes.push("The entry keeps its timeout, which ends before MELRA's longest call of 900 seconds.".into());
-        }
-        Ok(Self { path, original, merged, notes })
-    }
-
-    fn save(&self) -> Result<WriteResult, ConfigFileError> {
-        if self.original.text.as_ref() == Some(&self.merged.text) {
-            return Ok(WriteResult { written: false, backup: None, unchanged: true });
-        }
-        let backup = config_file::replace(self.path, self.original.text.as_deref(), &self.merged.text)?;
-        Ok(WriteResult { written: true, backup: backup.map(|path| path.display().to_string()), unchanged: false })
-    }
+fn describe_hooks(hook_file: &HookFile, launch: &LaunchSettings) -> Result<HookReport, SetupError> {
+    let config = hook_file.standalone_document(&HookSettings::matching(launch)?).map_err(hook_error(hook_file))?;
+    Ok(HookReport { path: hook_file.path.display().to_string(), config, write_result: None })
 }
 
 /// Also prints `notes` to stderr if stdout is no terminal, because a script may throw the JSON away.
@@ -165,15 +173,16 @@ fn settings_of_entry(launch: &LaunchSettings, mut settings: Settings, global: &G
     Ok(settings)
 }
 
-/// Creates the home and its first policy. Returns a note, if the policy lacks some of the project's tools or is not the
-/// `auto` one that was asked for.
+/// Creates the home and its first policy. Returns a note, if the policy lacks some of the project's tools, is not the
+/// `auto` one that was asked for, or would get in the way with hooks.
 async fn prepare_home(
     settings: &mut Settings,
     workspace: &Path,
     mode: Mode,
     choice: AppChoice,
-    wants_auto: bool,
+    options: ConnectOptions,
 ) -> Result<Option<String>, Failure> {
+    let wants_auto = options.auto || options.hooks;
     let is_new_policy = settings.policy_file.is_none();
     let may_ask = is_new_policy && matches!(choice, AppChoice::AskWithWizard);
     let is_auto = (is_new_policy && wants_auto) || (may_ask && wizard::recommend_auto().await?);
@@ -188,6 +197,9 @@ async fn prepare_home(
     home::create(&settings.home, &FirstPolicy { mode, mutations, extra_commands })?;
     let policy_file = settings.policy_file.get_or_insert(settings.home.join(POLICY_FILE));
 
+    if options.hooks {
+        return Ok(rules.and_then(|rules| advice::note_on_policy_with_hooks(&rules, policy_file)));
+    }
     if wants_auto && rules.is_some_and(|rules| rules.mutations != Mutations::Auto) {
         return Ok(Some(advice::note_on_turning_auto_on(policy_file)));
     }

@@ -1,11 +1,13 @@
 //! `melra init` connects an agent app to MELRA. `melra setup` does the same, guides a person on a terminal, and then
-//! runs the doctor's checks.
+//! runs the doctor's checks. With `--remove`, both disconnect the app.
 
 mod advice;
 mod connect;
 mod home;
 mod output;
+mod pending;
 mod project;
+mod remove;
 mod wizard;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -13,7 +15,7 @@ use serde::Serialize;
 
 pub(crate) use self::home::first_auto_policy;
 use self::{
-    connect::{AppChoice, connect_app},
+    connect::{AppChoice, ConnectOptions, connect_app},
     output::ConnectionReport,
 };
 use super::doctor::Diagnosis;
@@ -40,11 +42,25 @@ pub(crate) struct Setup {
     /// In a new policy, let agents work unasked where MELRA can sandbox and undo the work
     #[arg(long)]
     auto: bool,
+    /// Also govern the app's own tools, through its hooks; implies --auto
+    #[arg(long)]
+    hooks: bool,
+    /// Take MELRA's entry and hooks out of the app's files
+    #[arg(long, requires = "client", conflicts_with_all = ["auto", "hooks"])]
+    remove: bool,
 }
 
 impl Setup {
     fn app_choice(&self) -> AppChoice {
         AppChoice::Given { app: self.client.unwrap_or(App::GENERIC), write: self.write }
+    }
+
+    fn options(&self) -> ConnectOptions {
+        ConnectOptions { auto: self.auto, hooks: self.hooks }
+    }
+
+    fn app_to_remove(&self) -> Option<App> {
+        self.client.filter(|_| self.remove)
     }
 }
 
@@ -68,15 +84,21 @@ struct SetupOutput<'a> {
 }
 
 pub(crate) async fn init(arguments: Setup, global: &Global) -> CommandResult {
-    let (connection, _settings) = connect_app(arguments.app_choice(), arguments.auto, global).await?;
+    if let Some(app) = arguments.app_to_remove() {
+        return remove::disconnect_app(&app, global);
+    }
+    let (connection, _settings) = connect_app(arguments.app_choice(), arguments.options(), global).await?;
     print_report_or_json(global, &connection, ConnectionReport::render)?;
     Ok(exit_code::SUCCESS)
 }
 
 pub(crate) async fn setup(arguments: Setup, global: &Global) -> CommandResult {
+    if let Some(app) = arguments.app_to_remove() {
+        return remove::disconnect_app(&app, global);
+    }
     let uses_wizard = arguments.client.is_none() && wants_report(global) && prompt::is_interactive();
     let choice = if uses_wizard { AppChoice::AskWithWizard } else { arguments.app_choice() };
-    let (connection, settings) = connect_app(choice, arguments.auto, global).await?;
+    let (connection, settings) = connect_app(choice, arguments.options(), global).await?;
     let diagnosis = Diagnosis::run_checks(&settings, None).await;
 
     if wants_report(global) {

@@ -34,6 +34,19 @@ pub(super) async fn choose_app(folders: &BaseFolders, workspace: &Path) -> Resul
     Ok((app, write))
 }
 
+/// Asks whether to add hooks to the file at `hook_path`.
+pub(super) async fn recommend_hooks(app: &App, hook_path: &Path) -> Result<bool, Failure> {
+    notice(&format!(
+        "\nWith hooks, {} keeps its own shell and file tools, and they get MELRA's\n\
+         rules, receipts and undo in every project. A new policy is then \"auto\": you are\n\
+         asked only about such things as a push or a secret.\n\
+         The hooks go in {}",
+        app.name,
+        hook_path.display()
+    ));
+    confirm_default_yes("Add hooks (recommended)?").await
+}
+
 /// Asks whether a new policy is to have `"mutations": "auto"`.
 pub(super) async fn recommend_auto() -> Result<bool, Failure> {
     notice(
