@@ -24,10 +24,10 @@ fn run_doctor_check(fixture: &Fixture, name: &str, code: i32) -> Value {
 fn a_new_installation_is_ready_and_stays_untouched() {
     let fixture = Fixture::new();
     let report = fixture.run_melra(&["doctor"]).expect_json(0);
-    assert_eq!(sorted_keys(&report), "checks clients mode product ready unhinged version");
+    assert_eq!(sorted_keys(&report), "checks clients hooks mode product ready unhinged version");
     let names: Vec<_> = report["checks"].as_array().unwrap().iter().map(|check| as_str(&check["name"])).collect();
-    let usual =
-        "guardrails mode workspace data-directory data-location browser computer policy policy-write sandbox clients";
+    let usual = "guardrails mode workspace data-directory data-location browser computer policy policy-write sandbox clients \
+         hooks";
     assert_eq!(names.join(" "), usual);
     assert!(!fixture.home.exists());
 }

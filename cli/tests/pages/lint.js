@@ -16,6 +16,9 @@ for (const page of ["dashboard", "console"]) {
 // The script that the browser adapter runs in other people's pages.
 copyFileSync(join(import.meta.dirname, "../../../adapters/src/browser/page.js"), join(folder, "page.js"));
 
+// The plugin that setup writes for OpenCode.
+copyFileSync(join(import.meta.dirname, "../../src/agent_apps/hooks/opencode-plugin.js"), join(folder, "plugin.js"));
+
 const config = join(import.meta.dirname, "pages.oxlintrc.json");
 process.exitCode =
   spawnSync("oxlint", ["--deny-warnings", "-c", config], { cwd: folder, stdio: "inherit" }).status ?? 1;

@@ -118,6 +118,7 @@ const GEMINI: HookDialect = HookDialect {
     ..GROUPED
 };
 
+/// Qwen takes a timeout from 1,000 up as milliseconds. Its older releases take every timeout so.
 const QWEN: HookDialect = HookDialect {
     events: &[
         before("PreToolUse"),

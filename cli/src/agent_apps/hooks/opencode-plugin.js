@@ -7,7 +7,7 @@ import { spawn } from "node:child_process";
 const SETTINGS = { command: [], timeoutMs: 0, file: "" };
 
 // OpenCode names an MCP tool `<server>_<tool>`, so a server's name must not be able to claim one of these.
-const OWN_TOOLS = new Set(["apply_patch", "plan_enter", "plan_exit"]);
+const OWN_TOOLS = new Set(["apply_patch", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"]);
 
 /** Runs the hook with `event` on its stdin. The promise never rejects: `failure` says why there was no exit code. */
 function runHook(event) {

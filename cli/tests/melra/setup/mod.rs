@@ -1,6 +1,8 @@
 //! Tests of `melra setup`, `init` and `completions`. The fixture's root folder serves as the user's home.
 
+mod hooks;
 mod project;
+mod removal;
 mod reruns;
 
 use std::{

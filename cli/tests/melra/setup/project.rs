@@ -15,7 +15,7 @@ fn the_wizard_connects_a_detected_app_and_allows_the_projects_tools() {
     }
 
     let mut terminal = PtySession::open(&fixture, &["setup"]);
-    terminal.type_keys("codex\ny\nn\n");
+    terminal.type_keys("codex\ny\nn\nn\n");
     terminal.await_text("uses cargo, make");
     terminal.type_keys("\x04");
     assert_contains(&terminal.finish(130), "nothing was written");
@@ -25,7 +25,7 @@ fn the_wizard_connects_a_detected_app_and_allows_the_projects_tools() {
     let list = terminal.await_text("Which app?");
     let words = list.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_contains(&words, "1. Cursor config folder found 2. Codex 'codex' on PATH Other apps 3. Claude Code");
-    terminal.type_keys("99\n\n\nn\n\n");
+    terminal.type_keys("99\n\n\nn\nn\n\n");
     let shown = terminal.finish(0);
     for part in ["from 1 to 26", "Restart Cursor", "MELRA is ready."] {
         assert_contains(&shown, part);
@@ -84,7 +84,7 @@ fn a_new_policy_protects_secrets_and_is_auto_only_if_the_person_says_so() {
         assert!(!by_flag.run_melra(&["init", "--auto"]).expect_json(0).to_string().contains("allowedCommands"));
     }
     let mut terminal = PtySession::open(&by_wizard, &["setup"]);
-    terminal.type_keys("cursor\n\n");
+    terminal.type_keys("cursor\n\nn\n");
     terminal.await_text("Use auto (recommended)? [Y/n]");
     terminal.type_keys("\n");
     terminal.finish(0);

@@ -159,7 +159,7 @@ fn the_wizard_and_the_checks_are_about_the_home_that_the_entry_keeps() {
     write_cursor_entry(&fixture, json!({"MELRA_HOME": kept}));
 
     let mut terminal = PtySession::open(&fixture, &["setup"]);
-    terminal.type_keys("cursor\ny\nn\ny\n");
+    terminal.type_keys("cursor\ny\nn\nn\ny\n");
     assert_contains(&terminal.finish(0), &format!("chmod 700 {}", kept.display()));
     assert!(!fixture.root.join(".melra").exists());
     let env = read_cursor_variables(&fixture);
