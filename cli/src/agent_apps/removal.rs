@@ -100,6 +100,11 @@ impl ManagedFile {
     /// Returns what setting up and cutting out again make of `text`. Two texts have the same normal form if they differ
     /// only in what cutting out cannot restore.
     fn normal_form(&self, text: &str) -> Option<String> {
+        // The first round drops empty sections, and the second settles the layout of what is left.
+        self.set_up_and_cut_out(&self.set_up_and_cut_out(text)?)
+    }
+
+    fn set_up_and_cut_out(&self, text: &str) -> Option<String> {
         let mut text = text.to_owned();
         if let Some(app) = &self.entry_of {
             let original = OriginalConfig::parse(app, Some(text)).ok()?;

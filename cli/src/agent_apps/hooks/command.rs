@@ -6,6 +6,7 @@ use std::{borrow::Cow, path::Path};
 
 use clap::ValueEnum;
 use melra_adapters::resolve_links;
+use serde_json::json;
 
 use crate::{
     agent_apps::launch::{LaunchSettings, POLICY_FILE, path_to_text, resolve_entry_path},
@@ -106,13 +107,20 @@ impl HookSettings {
 /// Returns a command that stops the app's call unless `words` run and exit with 0. It uses only the shell's built-ins.
 ///
 /// Most apps go ahead on any exit code but 2. With 2, MELRA has given its own reason already.
-pub(super) fn blocking_command(words: &[String], hook_file: &Path) -> String {
+pub(super) fn blocking_command(app: HookApp, words: &[String], hook_file: &Path) -> String {
     let message = format!(
         "{MARKER} stopped this call because its hook is missing or crashed. Tell the user to reinstall melra and run \
          its setup again, or to delete the hooks that name melra from {}",
         hook_file.display()
     );
-    format!("{} || {{ [ $? -eq 2 ] || printf '%s\\n' {} >&2; exit 2; }}", join(words), quote(&message))
+    let print = |text: &str| format!("printf '%s\\n' {}", quote(text));
+    let mut explain = format!("{} >&2", print(&message));
+    if app == HookApp::Copilot {
+        // Copilot tells its model a reason from stdout, but not one from stderr.
+        let denial = json!({"permissionDecision": "deny", "permissionDecisionReason": message});
+        explain = format!("{{ {explain}; {}; }}", print(&denial.to_string()));
+    }
+    format!("{} || {{ [ $? -eq 2 ] || {explain}; exit 2; }}", join(words))
 }
 
 /// Returns a command that always exits with 0, since 2 would erase a prompt or keep the agent from stopping.
@@ -148,7 +156,7 @@ mod tests {
             "'/my bin/melra' hook codex --home /h || : MELRA never blocks this event"
         );
         assert_eq!(
-            blocking_command(&words, Path::new("/c/hooks.json")),
+            blocking_command(HookApp::Codex, &words, Path::new("/c/hooks.json")),
             "'/my bin/melra' hook codex --home /h || { [ $? -eq 2 ] || printf '%s\\n' 'MELRA stopped this call because \
              its hook is missing or crashed. Tell the user to reinstall melra and run its setup again, or to delete \
              the hooks that name melra from /c/hooks.json' >&2; exit 2; }"

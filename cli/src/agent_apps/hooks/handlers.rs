@@ -164,7 +164,8 @@ fn build_handler(
 ) -> Value {
     let words = settings.to_words(file.app, dialect.needs_event_argument.then_some(event.name));
     let is_before_tool = event.timing == Timing::BeforeTool;
-    let command = if is_before_tool { blocking_command(&words, &file.path) } else { non_blocking_command(&words) };
+    let command =
+        if is_before_tool { blocking_command(file.app, &words, &file.path) } else { non_blocking_command(&words) };
 
     let mut handler = old.and_then(Value::as_object).cloned().unwrap_or_default();
     // With `args` the app would start no shell, and with `async` it would not wait for the answer.

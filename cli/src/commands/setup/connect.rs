@@ -63,15 +63,18 @@ pub(super) async fn connect_app(
     let mut launch = LaunchSettings::from_shell(&shell_settings, &shell_policy)?;
     let (app, write) = match choice {
         AppChoice::Given { app, write } => (app, write),
-        AppChoice::AskWithWizard => wizard::choose_app(&folders, workspace).await?,
+        AppChoice::AskWithWizard => {
+            let (app, write) = wizard::choose_app(&folders, workspace).await?;
+            wizard::offer_replay(&shell_settings).await?;
+            if write
+                && !options.hooks
+                && let Some(hook_file) = HookFile::of(&app, &folders)
+            {
+                options.hooks = wizard::recommend_hooks(&app, &hook_file.path).await?;
+            }
+            (app, write)
+        }
     };
-    if matches!(choice, AppChoice::AskWithWizard)
-        && write
-        && !options.hooks
-        && let Some(hook_file) = HookFile::of(&app, &folders)
-    {
-        options.hooks = wizard::recommend_hooks(&app, &hook_file.path).await?;
-    }
     let hook_file = if options.hooks { Some(require_hook_file(&app, &folders)?) } else { None };
     let config_path = app.config_path(&folders);
     let file_error = |problem| {

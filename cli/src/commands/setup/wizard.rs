@@ -8,8 +8,10 @@ use crate::{
         catalog::{APPS, find_app_by_id},
         folders::BaseFolders,
     },
+    commands::policy::replay,
     exit_code,
     failure::Failure,
+    settings::Settings,
     terminal::{notice, prompt},
 };
 
@@ -32,6 +34,22 @@ pub(super) async fn choose_app(folders: &BaseFolders, workspace: &Path) -> Resul
     notice(&format!("\n{} keeps its MCP servers in {}", app.name, config_path.display()));
     let write = confirm_default_yes("Write MELRA's entry there?").await?;
     Ok((app, write))
+}
+
+/// Offers to show what the policy would have said to the person's past sessions, if an app has kept any.
+pub(super) async fn offer_replay(settings: &Settings) -> Result<(), Failure> {
+    if !replay::has_transcripts() {
+        return Ok(());
+    }
+    notice(
+        "\n`melra policy replay` reads your past Claude Code and Codex sessions, runs nothing,\n\
+         and counts the calls that MELRA would have passed, asked about or denied.",
+    );
+    if confirm_default_yes("Show that now?").await? {
+        notice("");
+        replay::print_replay_report(settings)?;
+    }
+    Ok(())
 }
 
 /// Asks whether to add hooks to the file at `hook_path`.

@@ -186,10 +186,15 @@ fn a_missing_or_crashing_program_stops_a_tool_and_nothing_else() {
             for (event, handler) in read_handlers(&fixture, app) {
                 let output = run_in_shell(&fixture, command_of(&handler), "{}");
                 let is_before = BEFORE_EVENTS.contains(&event.as_str());
-                assert_eq!((output.code, output.stdout.as_str()), (Some(if is_before { 2 } else { 0 }), ""), "{event}");
+                assert_eq!(output.code, Some(if is_before { 2 } else { 0 }), "{app} {event}");
                 let gave_own_reason = replacement.is_some_and(|script| script.ends_with("exit 2"));
                 let names_file = output.stderr.contains(hook_file(&fixture, app).to_str().unwrap());
                 assert_eq!(names_file, is_before && !gave_own_reason, "{app} {event} {output:?}");
+                if app == "copilot" && names_file {
+                    assert_contains(as_str(&output.expect_json(2)["permissionDecisionReason"]), "reinstall melra");
+                } else {
+                    assert_eq!(output.stdout, "");
+                }
             }
         }
         fs::remove_file(&program).unwrap();
@@ -278,7 +283,7 @@ fn a_refusal_of_either_file_writes_neither() {
 fn without_write_the_hooks_are_only_printed() {
     let fixture = Fixture::new();
     let reply = fixture.run_melra(&["init", "--client", "codex", "--hooks"]).expect_json(0);
-    let mut terminal = PtySession::open(&fixture, &["init", "--client", "codex", "--hooks"]);
+    let terminal = PtySession::open(&fixture, &["init", "--client", "codex", "--hooks"]);
     let shown = terminal.finish(0);
     for part in ["[mcp_servers.melra]", "\"PreToolUse\"", ".codex/hooks.json", "open /hooks"] {
         assert_contains(&shown, part);
@@ -321,6 +326,8 @@ fn an_agent_cannot_change_a_file_of_hooks() {
         for name in variables {
             fixture.set_env(name, user.join(name));
         }
+        // Under this policy the write is approved, so only the protection of the file can stop it.
+        fixture.set_policy("{}");
         let files: Vec<_> =
             HOOK_FILES.iter().map(|(app, _)| add_hooks(&fixture, app)["hookFile"]["path"].take()).collect();
         for name in variables {
@@ -396,4 +403,23 @@ fn the_wizard_recommends_hooks_only_for_an_app_that_has_them() {
     let mut terminal = PtySession::open(&fixture, &["setup"]);
     terminal.type_keys("zed\n\n");
     assert!(!terminal.finish(0).contains("Add hooks"));
+}
+
+#[test]
+fn the_wizard_offers_a_replay_of_past_sessions_before_it_writes_anything() {
+    let fixture = Fixture::new();
+    let call = json!({"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "git push origin main"}});
+    let line = json!({"type": "assistant", "cwd": fixture.workspace, "message": {"content": [call]}});
+    write_with_folders(&fixture.root.join(".claude/projects/p/1.jsonl"), format!("{line}\n"));
+
+    for (answer, shows_report) in [("y", true), ("n", false)] {
+        let mut terminal = PtySession::open(&fixture, &["setup"]);
+        terminal.type_keys(&format!("claude\n\n{answer}\n"));
+        let shown = terminal.await_text("Add hooks");
+        assert_contains(&shown, "Show that now?");
+        assert_eq!(shown.contains("git push origin main"), shows_report, "{shown}");
+        terminal.type_keys("\x04");
+        terminal.finish(130);
+        assert!(!fixture.home.exists() && !hook_file(&fixture, "claude-code").exists());
+    }
 }
