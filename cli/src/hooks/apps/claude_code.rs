@@ -48,14 +48,32 @@ impl Wire for ClaudeCode {
         }
     }
 
-    fn can_ask(&self, payload: Fields, _environment: Environment) -> bool {
-        matches!(payload.first_text(&["permission_mode"]), Some("default" | "acceptEdits" | "plan"))
+    /// On its own terminal the app shows the prompt in every mode. With `-p` it refuses the call and asks nobody. A program
+    /// that embeds the app shows the prompts itself, and is trusted to do so only in the modes that have prompts.
+    fn can_ask(&self, payload: Fields, environment: Environment) -> bool {
+        let attended = environment("CLAUDE_CODE_SESSION_ATTENDED");
+        let entry_point = environment("CLAUDE_CODE_ENTRYPOINT");
+        let mode = payload.first_text(&["permission_mode"]).unwrap_or_default();
+        let has_prompts = matches!(mode, "default" | "acceptEdits" | "plan");
+        match (attended.as_deref(), entry_point.as_deref()) {
+            (Some("0"), _) => false,
+            (Some("1"), Some("cli")) => has_prompts || matches!(mode, "auto" | "dontAsk" | "bypassPermissions"),
+            (None, Some(entry_point)) if entry_point.starts_with("sdk-") => false,
+            _ => has_prompts,
+        }
     }
 
     /// The app counts some other exit codes than 0 as success, such as 1 from `grep`, and does not give the number.
     fn report(&self, payload: Fields, _tool: &Tool) -> AppReport {
         let response = payload.nested("tool_response");
-        let outcome = if response.is_true("interrupted") { AppOutcome::Interrupted } else { AppOutcome::Succeeded };
+        let outcome = if response.is_true("interrupted") {
+            AppOutcome::Interrupted
+        } else if response.has("timedOutAfterMs") {
+            // The app has moved the command to the background, where it is still running.
+            AppOutcome::NotGiven
+        } else {
+            AppOutcome::Succeeded
+        };
         let stderr = response.first_text(&["stderr"]).unwrap_or_default().to_owned();
         AppReport { stderr, ..plain_report(outcome, response.first_text(&["stdout"])) }
     }

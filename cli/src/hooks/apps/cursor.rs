@@ -26,6 +26,10 @@ impl Wire for Cursor {
         }
     }
 
+    fn session<'a>(&self, payload: Fields<'a>) -> Option<&'a str> {
+        payload.first_text(&["conversation_id", "session_id"])
+    }
+
     fn project_folder(&self, payload: Fields, _environment: Environment) -> Option<String> {
         payload.names("workspace_roots").ok()?.into_iter().next()
     }

@@ -1,6 +1,9 @@
-//! Gemini CLI. It gives no id of a call.
+//! Gemini CLI. It gives no id of a call. It is never told to ask, because without a terminal it then waits for ever.
 
-use melra_core::task::app_call::{AppOutcome, AppReport};
+use melra_core::{
+    snapshot::summary::ChangeKind,
+    task::app_call::{AppOutcome, AppReport},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -60,11 +63,20 @@ impl Wire for Gemini {
             let context = payload.nested("mcp_context");
             return Ok(tool_shapes::mcp(context.text("server_name")?, context.text("tool_name")?, input));
         }
-        self.tool(payload.text("tool_name")?, input)
+        Ok(with_both_spellings(self.tool(payload.text("tool_name")?, input)?, input))
     }
 
     fn report(&self, payload: Fields, tool: &Tool) -> AppReport {
-        tool_response_report(payload, tool)
+        let response = payload.nested("tool_response");
+        let text = response.first_text(&["llmContent"]).map(without_wrapper);
+        let mut report = match (tool, text) {
+            (Tool::Shell { .. }, _) => shell_report(text.unwrap_or_default(), response.first_text(&["returnDisplay"])),
+            _ => plain_report(AppOutcome::Succeeded, text),
+        };
+        if response.has("error") && report.outcome != AppOutcome::Interrupted {
+            report.outcome = AppOutcome::Failed;
+        }
+        report
     }
 
     fn encode_denial(&self, reason: &str) -> Value {
@@ -72,25 +84,47 @@ impl Wire for Gemini {
     }
 }
 
-/// Reads a `tool_response` with `llmContent`, which Qwen Code has too.
-pub(super) fn tool_response_report(payload: Fields, tool: &Tool) -> AppReport {
-    let response = payload.nested("tool_response");
-    let text = response.first_text(&["llmContent"]);
-    let mut report = match tool {
-        Tool::Shell { .. } => command_report(text.and_then(trailing_exit_code), text),
-        _ => plain_report(AppOutcome::Succeeded, text),
+/// The app drops a leading `@` unless a file has that name, so such a call may be about either path.
+fn with_both_spellings(tool: Tool, input: Fields) -> Tool {
+    let spellings = |path: String| {
+        let stripped = path.strip_prefix('@').map(|rest| rest.trim_start_matches('/').to_owned());
+        [path].into_iter().chain(stripped)
     };
-    if response.has("error") {
-        report.outcome = AppOutcome::Failed;
+    match tool {
+        Tool::Read { paths } => Tool::Read { paths: paths.into_iter().flat_map(spellings).collect() },
+        Tool::Write { path, .. } if path.starts_with('@') => {
+            tool_shapes::other_change(input, spellings(path), ChangeKind::Added)
+        }
+        Tool::Edit { path, .. } if path.starts_with('@') => {
+            tool_shapes::other_change(input, spellings(path), ChangeKind::Modified)
+        }
+        other => other,
     }
-    report
 }
 
-/// Finds the `Exit Code:` line among those that the app puts after a command's output.
-pub(super) fn trailing_exit_code(text: &str) -> Option<i32> {
-    const LATER_LINES: [&str; 3] = ["Signal: ", "Background PIDs: ", "Process Group PGID: "];
-    let line = text.lines().rev().find(|line| !LATER_LINES.iter().any(|label| line.starts_with(label)))?;
-    line.strip_prefix("Exit Code: ")?.parse().ok()
+fn without_wrapper(text: &str) -> &str {
+    let inner = text.strip_prefix("<untrusted_context>\n").and_then(|rest| rest.strip_suffix("\n</untrusted_context>"));
+    inner.unwrap_or(text)
+}
+
+/// Reads the text that the model gets for a command: `Output: `, the output, and a line for each thing that went wrong.
+/// An exit code of 0 is left out. `displayed` is what the person is shown, which is usually the output alone.
+fn shell_report(text: &str, displayed: Option<&str>) -> AppReport {
+    let Some(body) = text.strip_prefix("Output: ") else {
+        let was_cancelled = text.starts_with("Command was cancelled") || text.starts_with("Command was automatically");
+        return plain_report(if was_cancelled { AppOutcome::Interrupted } else { AppOutcome::NotGiven }, Some(text));
+    };
+    // The output is set aside where it is known, so that a line of its own is not taken for the app's.
+    let known_output = displayed.filter(|output| body.starts_with(output));
+    let ending = &body[known_output.map_or(0, str::len)..];
+    let output = known_output.or(Some(body));
+    let is_about_processes = |line: &&str| line.starts_with("Background PIDs: ") || line.starts_with("Process Group ");
+    let last_line = ending.lines().rfind(|line| !is_about_processes(line)).unwrap_or_default();
+    match last_line.split_once(": ") {
+        Some(("Exit Code", number)) => command_report(number.parse().ok(), output),
+        Some(("Signal", _)) => plain_report(AppOutcome::Failed, output),
+        _ => plain_report(AppOutcome::Succeeded, output),
+    }
 }
 
 /// The tool takes its URLs from the words of `prompt`, or from `url` if the person has turned on direct fetching.

@@ -22,6 +22,8 @@ mod opencode;
 mod patch;
 mod qwen;
 mod sender;
+#[cfg(test)]
+mod tests;
 mod tool_shapes;
 mod vscode;
 mod wire;
@@ -81,8 +83,8 @@ fn read_event_in_environment(
     let wire = wire_of(app);
     let event_name = payload.first_text(&["hook_event_name", "hookEventName"]).or(event_name);
     let event_type = wire.event_type(event_name.ok_or(WireError::NoEventName)?);
-    let session = payload.first_text(&["conversation_id", "session_id", "sessionId"]);
-    let subagent = payload.first_text(&["agent_id"]);
+    let session = wire.session(payload);
+    let subagent = payload.first_text(&["agent_id", "agentId"]);
     let kind = match (event_type, session) {
         (EventType::Before, None) => return Err(WireError::NoSession),
         // An error would block a prompt or keep the agent from stopping, and there is no call to hold back.
@@ -107,7 +109,7 @@ fn read_kind(
     payload: Fields,
     environment: Environment,
 ) -> Result<EventKind, WireError> {
-    let id = payload.first_text(&["tool_use_id"]).map(str::to_owned);
+    let id = wire.call_id(payload).map(str::to_owned);
     Ok(match event_type {
         EventType::SessionStart => EventKind::SessionStart,
         EventType::Prompt => wire.prompt(payload).map_or(EventKind::Other, |text| EventKind::Prompt(text.to_owned())),

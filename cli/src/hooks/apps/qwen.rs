@@ -1,13 +1,15 @@
 //! Qwen Code. It has Claude Code's events and answers, and tools that descend from Gemini's.
+//!
+//! It can ask on a terminal, but a hook cannot tell whether there is one.
 
-use melra_core::task::app_call::AppReport;
+use melra_core::task::app_call::{AppOutcome, AppReport};
 
 use super::{
     Environment, WireError,
     claude_code::{ClaudeCode, EDIT},
     fields::Fields,
-    gemini, tool_shapes,
-    wire::Wire,
+    tool_shapes,
+    wire::{Wire, command_report, failure_outcome, plain_report},
 };
 use crate::hooks::tool::Tool;
 
@@ -42,6 +44,23 @@ impl Wire for Qwen {
     }
 
     fn report(&self, payload: Fields, tool: &Tool) -> AppReport {
-        gemini::tool_response_report(payload, tool)
+        let text = payload.nested("tool_response").first_text(&["llmContent"]);
+        match tool {
+            Tool::Shell { .. } => command_report(text.and_then(exit_code_in), text),
+            _ => plain_report(AppOutcome::Succeeded, text),
+        }
     }
+
+    fn failure_report(&self, payload: Fields, tool: &Tool) -> AppReport {
+        let text = payload.first_text(&["error"]);
+        let exit_code = if matches!(tool, Tool::Shell { .. }) { text.and_then(exit_code_in) } else { None };
+        AppReport { exit_code, ..plain_report(failure_outcome(payload), text) }
+    }
+}
+
+/// The app's own `Exit Code:` line comes after the command's output, so it is the last.
+fn exit_code_in(text: &str) -> Option<i32> {
+    let (_, ending) = text.rsplit_once("\nExit Code: ")?;
+    let (number, _) = ending.split_once("\nSignal: ")?;
+    number.parse().ok()
 }

@@ -40,6 +40,11 @@ pub(super) trait Wire {
         EventType::from_common_name(name)
     }
 
+    /// Returns the id of the conversation, which for a subagent is that of the main agent.
+    fn session<'a>(&self, payload: Fields<'a>) -> Option<&'a str> {
+        payload.first_text(&["session_id", "sessionId"])
+    }
+
     /// Returns the folder in which the session began, if the app says.
     fn project_folder(&self, _payload: Fields, _environment: Environment) -> Option<String> {
         None
@@ -48,6 +53,10 @@ pub(super) trait Wire {
     /// Returns the text of a prompt event, if the person wrote it.
     fn prompt<'a>(&self, payload: Fields<'a>) -> Option<&'a str> {
         payload.text("prompt").ok()
+    }
+
+    fn call_id<'a>(&self, payload: Fields<'a>) -> Option<&'a str> {
+        payload.first_text(&["tool_use_id"])
     }
 
     /// Translates a call of the tool that the app knows as `name`.
