@@ -192,6 +192,39 @@ fn each_form_of_a_codex_call_is_read() {
 }
 
 #[test]
+fn calls_that_codex_made_from_javascript_are_read_and_no_call_counts_twice() {
+    let rule = json!({"id": "path", "decision": "deny", "path": "/my db/old"});
+    let fixture = Fixture::with_policy(json!({"mutations": "auto", "rules": [rule]}));
+    let done = |item| codex_line("event_msg", json!({"type": "item_completed", "item": item}));
+    let cwd = format!("file://{}/my%20db", fixture.workspace.display());
+    let ran = |id, script, source| {
+        let command = ["/usr/bin/zsh", "-lc", script];
+        done(json!({"type": "CommandExecution", "id": id, "command": command, "cwd": cwd, "source": source}))
+    };
+    let moved = json!({"a": {"type": "update", "unified_diff": "", "move_path": "my db/old"}, "b": {"type": "add", "content": ""}});
+    let lines = [
+        codex_line("session_meta", json!({"cwd": fixture.workspace})),
+        codex_line(
+            "response_item",
+            json!({"type": "custom_tool_call", "call_id": "1", "name": "exec", "input": "go()"}),
+        ),
+        ran("exec-1", "rm old", "unified_exec_startup"),
+        done(json!({"type": "FileChange", "id": "exec-2", "changes": moved})),
+        done(json!({"type": "McpToolCall", "id": "exec-3", "server": "notes", "tool": "add", "arguments": {}})),
+        done(json!({"type": "AgentMessage", "id": "2"})),
+        codex_line("event_msg", json!({"type": "token_count"})),
+        ran("3", PUSH, "user_shell"),
+        codex_call("4", "exec_command", json!({"cmd": PUSH})),
+        ran("4", PUSH, "unified_exec_startup"),
+    ];
+    write_transcript(&fixture, CODEX_FILE, &lines);
+
+    let summary = replay(&fixture, &[]);
+    assert_eq!(reasons(&summary), ["2 rule:path: rm old", "1 outward_change:push: git push origin main"]);
+    assert_eq!([&summary["calls"], &summary["transcripts"]["damagedLines"]], [4, 0]);
+}
+
+#[test]
 fn a_call_that_a_resumed_session_repeats_counts_once_and_at_its_first_time() {
     let fixture = Fixture::new();
     let call = |id, command| claude_command(&fixture.workspace, id, command);

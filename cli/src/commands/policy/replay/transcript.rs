@@ -1,7 +1,7 @@
 //! Reads the calls in transcripts, a line at a time. Each line's `type` shows which app wrote it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -77,6 +77,8 @@ enum LineType {
     TurnContext,
     /// An item of Codex's conversation with its model.
     ResponseItem,
+    /// Something that happened in a session of Codex.
+    EventMsg,
     #[default]
     #[serde(other)]
     Other,
@@ -102,12 +104,14 @@ pub(super) struct TranscriptReader {
     /// Where each session of Claude Code began. A subagent has a file of its own, which may start after a `cd`.
     session_folders: HashMap<String, PathBuf>,
     folders: Option<Folders>,
+    /// The calls that Codex's model has asked for in this file, which must not count again when they are done.
+    requested_ids: HashSet<String>,
 }
 
 impl TranscriptReader {
     pub(super) fn new(unreadable_files: u64) -> Self {
         let counts = ReadCounts { unreadable_files, ..ReadCounts::default() };
-        Self { counts, session_folders: HashMap::new(), folders: None }
+        Self { counts, session_folders: HashMap::new(), folders: None, requested_ids: HashSet::new() }
     }
 
     pub(super) fn counts(&self) -> ReadCounts {
@@ -117,6 +121,7 @@ impl TranscriptReader {
     /// Gives each call in `file` to `on_call`, and counts what cannot be read.
     pub(super) fn read(&mut self, file: &Path, on_call: &mut dyn FnMut(PastCall)) {
         self.folders = None;
+        self.requested_ids.clear();
         match File::open(file).and_then(|file| self.read_lines(BufReader::new(file), on_call)) {
             Ok(()) => self.counts.files += 1,
             Err(_) => self.counts.unreadable_files += 1,
@@ -147,7 +152,13 @@ impl TranscriptReader {
         let (app, calls) = match line.line_type {
             LineType::Assistant => (HookApp::ClaudeCode, claude_code::calls_in(line.message.ok_or(DamagedLine)?)?),
             LineType::ResponseItem => {
-                (HookApp::Codex, Vec::from_iter(codex::call_in(line.payload.ok_or(DamagedLine)?)?))
+                let call = codex::requested_call_in(line.payload.ok_or(DamagedLine)?)?;
+                self.requested_ids.extend(call.iter().map(|call| call.id.clone()));
+                (HookApp::Codex, Vec::from_iter(call))
+            }
+            LineType::EventMsg => {
+                let call = codex::completed_call_in(line.payload.ok_or(DamagedLine)?)?;
+                (HookApp::Codex, Vec::from_iter(call.filter(|call| !self.requested_ids.contains(&call.id))))
             }
             LineType::SessionMeta | LineType::TurnContext => {
                 self.note_folder(codex::folder_in(line.payload.ok_or(DamagedLine)?)?, None);
