@@ -91,6 +91,8 @@ fn read_event_in_environment(
         (_, None) => EventKind::Other,
         // A subagent's prompt is written by the main agent.
         (EventType::Prompt, _) if subagent.is_some() => EventKind::Other,
+        // This would be taken for the stop of the main agent, whose calls may still be running.
+        (EventType::SubagentStop, _) if subagent.is_none() => EventKind::Other,
         _ => read_kind(wire, event_type, payload, environment)?,
     };
     Ok(HookEvent {
@@ -126,7 +128,7 @@ fn read_kind(
             };
             EventKind::After { call: ToolCall { id, tool }, report }
         }
-        EventType::Stop => EventKind::Stop,
+        EventType::Stop | EventType::SubagentStop => EventKind::Stop,
         EventType::SessionEnd => EventKind::SessionEnd,
         EventType::Other => EventKind::Other,
     })

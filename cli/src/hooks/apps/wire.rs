@@ -15,6 +15,7 @@ pub(super) enum EventType {
     /// The event that some apps send in place of `After` when a call has failed.
     Failure,
     Stop,
+    SubagentStop,
     SessionEnd,
     Other,
 }
@@ -28,7 +29,8 @@ impl EventType {
             "pretooluse" => Self::Before,
             "posttooluse" => Self::After,
             "posttoolusefailure" => Self::Failure,
-            "stop" | "subagentstop" => Self::Stop,
+            "stop" => Self::Stop,
+            "subagentstop" => Self::SubagentStop,
             "sessionend" => Self::SessionEnd,
             _ => Self::Other,
         }

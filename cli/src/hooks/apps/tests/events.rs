@@ -26,6 +26,7 @@ fn events_are_named_and_only_the_persons_text_is_a_prompt() {
         (Qwen, "UserPromptSubmit", json!({"prompt": "go, with context", "submitted_prompt": "go"}), prompt()),
         (Qwen, "UserPromptSubmit", json!({"prompt": ""}), EventKind::Other),
         (Cursor, "beforeSubmitPrompt", json!({"prompt": "go"}), prompt()),
+        (Cursor, "subagentStop", json!({"status": "completed"}), EventKind::Other),
         (Cursor, "stop", json!({}), EventKind::Stop),
     ];
     for (app, name, fields, expected) in cases {
