@@ -83,17 +83,8 @@ fn switches_of(hook_file: &HookFile, folders: &BaseFolders) -> Vec<Switch> {
             let files = vec![in_project(".qwen/settings.json"), own_file];
             vec![Switch { keys: &["disableAllHooks"], is_off: is_true, files }]
         }
-        HookApp::Copilot => {
-            let folder = folders.variable_or("COPILOT_HOME", ".copilot");
-            let files = vec![
-                own_file,
-                in_project(".github/copilot/settings.local.json"),
-                in_project(".github/copilot/settings.json"),
-                folder.join("settings.json"),
-                folder.join("config.json"),
-            ];
-            vec![Switch { keys: &["disableAllHooks"], is_off: is_true, files }]
-        }
+        // Copilot 1.0.102 still runs these hooks if only its settings files have this key.
+        HookApp::Copilot => vec![Switch { keys: &["disableAllHooks"], is_off: is_true, files: vec![own_file] }],
         HookApp::VsCode => {
             let user_settings = folders.application_support().join("Code/User/settings.json");
             let files = vec![in_project(".vscode/settings.json"), user_settings];

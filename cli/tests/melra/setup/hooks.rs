@@ -372,7 +372,7 @@ fn a_setting_that_turns_hooks_off_is_named() {
         ("gemini", ".gemini/settings.json", r#"{"hooksConfig": {"enabled": false}}"#, "hooksConfig.enabled"),
         ("gemini", ".gemini/settings.json", r#"{"hooksConfig": {"disabled": ["melra"]}}"#, "hooksConfig.disabled"),
         ("qwen", ".qwen/settings.json", r#"{"disableAllHooks": true}"#, "disableAllHooks"),
-        ("copilot", ".copilot/settings.json", r#"{"disableAllHooks": true}"#, "disableAllHooks"),
+        ("copilot", ".copilot/hooks/melra.json", r#"{"disableAllHooks": true}"#, "disableAllHooks"),
     ] {
         let fixture = Fixture::new();
         let file = fixture.root.join(file);
