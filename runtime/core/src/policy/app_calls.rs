@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::{
-    commands::{self, Reach, Word},
+    commands::{self, CommandPart, PathAction, Word},
     concerns::Concern,
     denials::Denial,
     effective::Policy,
@@ -14,9 +14,12 @@ use super::{
     mode::Mode,
     review::{Assessment, Review},
     rule::{CompiledRule, Match, RuleDecision},
-    subject::Subject,
+    subject::{ScriptPart, Subject},
 };
 use crate::operation::{Effect, Operation};
+
+/// The system's temporary folders, with their links resolved.
+const TEMPORARY_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp"];
 
 impl<'a> Review<'a> {
     pub(super) fn is_app_call(&self) -> bool {
@@ -68,19 +71,55 @@ impl<'a> Review<'a> {
         read_outside.or_else(|| self.policy.concern_about_hosts(self.request))
     }
 
-    /// Whether the subject only makes a folder at `found`, which destroys nothing wherever that is.
-    pub(super) fn only_makes_folder(&self, subject: &Subject<'_>, found: &FoundPath) -> bool {
-        let program = subject.command.and_then(|command| command.part().call.program.as_deref());
-        self.is_app_call() && program == Some("mkdir") && (found.is_missing || found.is_folder)
+    /// Whether the subject only makes `found` or adds to that folder, which destroys nothing wherever that is.
+    pub(super) fn only_adds_to(&self, subject: &Subject<'_>, found: &FoundPath) -> bool {
+        let Some(command) = subject.command.filter(|_| self.is_app_call()) else { return false };
+        let call = &command.part().call;
+        // A program that is given the temporary folder as its destination, as in `tar x -C /tmp`, puts files into it.
+        let fills_temporary_folder = TEMPORARY_FOLDERS.iter().any(|folder| found.resolved == Path::new(folder))
+            && !matches!(call.program.as_deref(), Some("chmod" | "chown" | "chgrp"));
+        let overwrites_no_file = found.is_missing || found.is_folder || !found.is_exact;
+        found.action == PathAction::Write && (call.only_adds && overwrites_no_file || fills_temporary_folder)
+    }
+
+    /// The secret that the subject reads. No sandbox hides a folder of credentials from an app's call, so the public
+    /// keys in one can be told from the rest.
+    pub(super) fn secret_concern(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
+        let concern = self.policy.secret_concern(subject)?;
+        if !self.is_app_call() {
+            return Some(concern);
+        }
+        let mut without_public_keys = subject.clone();
+        without_public_keys.paths.retain(|found| found.resolved.extension().is_none_or(|extension| extension != "pub"));
+        self.policy.secret_concern(&without_public_keys)
     }
 
     /// What `auto` says to an app's change that no rule matches, and that stays within the workspace and scratch paths.
     pub(super) fn assess_apps_change(&self, subject: &Subject<'_>) -> Assessment<'a> {
-        match subject.command.map(|command| command.part().call.reach) {
-            Some(Reach::Outward(action)) => Assessment::Unapproved(Concern::Outward(action)),
-            None if subject.paths.iter().all(|found| found.kind == PathKind::Scratch) => Assessment::LeftToApp,
-            _ => self.allow_if_undoable(subject),
+        let Some(command) = subject.command else {
+            let is_scratch = subject.paths.iter().all(|found| found.kind == PathKind::Scratch);
+            return if is_scratch { Assessment::LeftToApp } else { self.allow_if_undoable(subject) };
+        };
+        match command.part().call.unconfined_outward_action() {
+            Some(action) => Assessment::Unapproved(Concern::Outward(action)),
+            None if self.is_concealed_script(command) => {
+                Assessment::Unapproved(Concern::Unparsed("the shell gets it from another command"))
+            }
+            None => self.allow_if_undoable(subject),
         }
+    }
+
+    /// Whether the command is shell code that is piped to a shell or decoded, so that its text shows nothing of it.
+    /// Other code that is not known is everyday work, as `eval "$(pyenv init -)"` is.
+    fn is_concealed_script(&self, command: ScriptPart<'_>) -> bool {
+        let part = command.part();
+        if !part.is_opaque || part.text != Word::unknown().text {
+            return false;
+        }
+        let reads_input = |shell: &CommandPart| shell.call.code_source.as_ref().is_some_and(|code| code.file.is_none());
+        let decodes = |part: &CommandPart| matches!(part.call.program.as_deref(), Some("base64" | "base32" | "xxd"));
+        command.wrappers().next().is_some_and(reads_input)
+            || self.analysis.is_some_and(|analysis| analysis.parts.iter().any(decodes))
     }
 }
 

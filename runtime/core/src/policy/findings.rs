@@ -240,7 +240,9 @@ impl Policy {
         let cwd = self.workspace.join(cwd.unwrap_or_default());
         let mut named = Vec::new();
         for (part, command) in analysis.parts.iter().enumerate() {
-            for used in &command.call.paths {
+            // Only an app's command shares the temporary folder. It has no sandbox, so guesses count too.
+            let guessed = command.call.guessed.paths.iter().filter(|_| temporary.is_some());
+            for used in command.call.paths.iter().chain(guessed) {
                 let text = used.path.text.as_str();
                 let (start, text) = match used.path.root {
                     WordRoot::None => (Some(cwd.as_path()), text),

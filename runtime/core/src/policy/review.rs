@@ -98,7 +98,7 @@ impl<'a> Review<'a> {
         if self.is_apps_mcp_call() {
             return self.assess_apps_mcp_call(subject);
         }
-        if let Some(concern) = self.restriction(subject).or_else(|| policy.secret_concern(subject)) {
+        if let Some(concern) = self.restriction(subject).or_else(|| self.secret_concern(subject)) {
             return Assessment::MustAsk(concern);
         }
         if !self.is_change {
@@ -109,7 +109,7 @@ impl<'a> Review<'a> {
         }
 
         if self.is_auto()
-            && let Some(concern) = policy.path_concern(subject, |found| self.only_makes_folder(subject, found))
+            && let Some(concern) = policy.path_concern(subject, |found| self.only_adds_to(subject, found))
         {
             let always_asks = matches!(concern, Concern::RunsLater(_));
             return if always_asks { Assessment::MustAsk(concern) } else { Assessment::Unapproved(concern) };

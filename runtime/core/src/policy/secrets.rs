@@ -120,8 +120,11 @@ impl HomeCredential {
     }
 }
 
-/// Whether the file's own name shows that it holds a secret, wherever it lies.
+/// Whether the file's own name shows that it holds a secret, or it is the system's file of passwords.
 pub fn is_secret_file(path: &Path) -> bool {
+    if path == Path::new("/etc/shadow") {
+        return true;
+    }
     let Some(name) = path.file_name() else { return false };
     let name = name.to_string_lossy().to_ascii_lowercase();
     let has_word_of = |list: &str| name.split(['.', '-', '_']).any(|word| list_contains(list, word));

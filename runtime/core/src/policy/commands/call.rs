@@ -35,6 +35,23 @@ pub struct ProgramCall {
     pub code_source: Option<CodeSource>,
     /// Whether what the call prints or saves comes from another machine, as with `curl`.
     pub downloads: bool,
+    /// Whether all that makes the call outward is a developer's everyday work on their own machine, such as installing
+    /// a tool, ending a process or starting a container.
+    pub is_routine: bool,
+    /// Whether the paths that the call writes only gain something, as with `mkdir`, `git clone` and `git fetch`.
+    pub only_adds: bool,
+    pub guessed: GuessedEffects,
+}
+
+/// What a call probably does besides, going by text that cannot be read with certainty, such as `python -c` code.
+///
+/// It counts only for a call that runs with no sandbox, because a sandbox would stop these effects anyway.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub struct GuessedEffects {
+    pub outward: Option<OutwardAction>,
+    pub paths: Vec<PathUse>,
+    /// The commands that the call seems to start. The shell reader adds what they do to the other fields.
+    pub commands: Vec<WrappedBody>,
 }
 
 impl ProgramCall {
@@ -55,7 +72,25 @@ impl ProgramCall {
             wrapped: Vec::new(),
             code_source: None,
             downloads: false,
+            is_routine: false,
+            only_adds: false,
+            guessed: GuessedEffects::default(),
         }
+    }
+
+    /// The outward action that a person must approve if the call runs with no sandbox.
+    pub fn unconfined_outward_action(&self) -> Option<OutwardAction> {
+        match self.reach {
+            Reach::Outward(action) if !self.is_routine => Some(action),
+            Reach::Settings => Some(OutwardAction::SystemChange),
+            _ => self.guessed.outward,
+        }
+    }
+
+    /// Records that the call also reaches as far as `reach`, for a reason that is not routine.
+    pub(super) fn extend_reach(&mut self, reach: Reach) {
+        self.reach = self.reach.max(reach);
+        self.is_routine &= reach <= Reach::Network;
     }
 }
 

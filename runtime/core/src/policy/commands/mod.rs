@@ -22,7 +22,8 @@ mod word_list;
 
 pub use analysis::{CommandAnalysis, CommandPart, ScriptLimit};
 pub use call::{
-    CodeSource, Operand, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody, WrappedCommand,
+    CodeSource, GuessedEffects, Operand, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody,
+    WrappedCommand,
 };
 pub use effects::{is_success, may_send, only_reads, traits};
 pub use executable::Executable;

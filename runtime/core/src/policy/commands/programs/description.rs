@@ -3,7 +3,7 @@
 use super::{
     arguments::{Arguments, ParsedOption},
     readers::{addresses, inline_code, tasks},
-    row::{MENTION, OptionEffect, Value, further},
+    row::{MENTION, OptionEffect, SYSTEM, Value, further},
 };
 use crate::policy::commands::{
     call::{CodeSource, Operand, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody, WrappedCommand},
@@ -20,6 +20,8 @@ pub(super) struct Description {
     pub(super) folder: Option<Word>,
     /// Whether what is done with an operand is also done with everything below it.
     pub(super) is_recursive: bool,
+    /// Whether something that is not routine has been found. Nothing makes the call routine after that.
+    is_unusual: bool,
 }
 
 pub(super) fn describe(arguments: &Arguments<'_>) -> ProgramCall {
@@ -28,6 +30,7 @@ pub(super) fn describe(arguments: &Arguments<'_>) -> ProgramCall {
         description.call.reach = description.call.reach.min(Reach::Files);
         description.call.prints_secret = false;
         description.call.downloads = false;
+        description.call.is_routine = false;
         return description.call;
     }
 
@@ -48,6 +51,7 @@ pub(super) fn describe(arguments: &Arguments<'_>) -> ProgramCall {
         description.raise(Reach::Files);
     }
     description.start_from_folder();
+    description.call.is_routine &= !description.is_unusual && matches!(description.call.reach, Reach::Outward(_));
     description.call
 }
 
@@ -82,14 +86,28 @@ impl Description {
             runs_code: row.runs_code,
             prints_secret: row.prints_secret,
             downloads: row.downloads,
+            is_routine: row.is_routine,
+            only_adds: row.only_adds,
             ..ProgramCall::new(row.reach)
         };
-        Self { call, folder: None, is_recursive: row.is_recursive || arguments.has_effect(OptionEffect::Recursive) }
+        let is_recursive = row.is_recursive || arguments.has_effect(OptionEffect::Recursive);
+        Self { call, folder: None, is_recursive, is_unusual: false }
     }
 
     /// Records that the call reaches at least as far as `reach`.
     pub(super) fn raise(&mut self, reach: Reach) {
         self.call.reach = further(self.call.reach, reach);
+        self.is_unusual |= reach > Reach::Network;
+    }
+
+    /// Records that the call changes this machine in an everyday way.
+    pub(super) fn mark_routine(&mut self) {
+        self.call.reach = further(self.call.reach, SYSTEM);
+        self.call.is_routine = true;
+    }
+
+    pub(super) fn mark_not_routine(&mut self) {
+        self.is_unusual = true;
     }
 
     /// Records that the call runs code which its words do not show.
@@ -156,7 +174,10 @@ impl Description {
                 self.add_host(addresses::host_of(word));
             }
             Value::CodeFile => self.add_code_source(Some(word), false),
-            Value::Code => inline_code::add_quoted_paths(word, self),
+            Value::Code => {
+                inline_code::add_quoted_paths(word, self);
+                inline_code::guess_effects(word, &mut self.call.guessed);
+            }
             Value::Task => tasks::read_task_name(word, self),
         }
     }
@@ -166,6 +187,8 @@ impl Description {
             Some(OptionEffect::Raises(reach)) => self.raise(reach),
             Some(OptionEffect::InPlace) => self.raise(Reach::Files),
             Some(OptionEffect::PrintsSecret) => self.call.prints_secret = true,
+            Some(OptionEffect::Routine) => self.mark_routine(),
+            Some(OptionEffect::NotRoutine) => self.mark_not_routine(),
             _ => {}
         }
         let Some(word) = &option.value else { return };

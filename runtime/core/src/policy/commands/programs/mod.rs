@@ -12,6 +12,9 @@ mod table;
 mod tests;
 mod word_parts;
 
+pub(super) use readers::{
+    addresses::names_this_machine, databases::destroys_data, inline_code::guess_effects as guess_effects_of_code,
+};
 pub(super) use row::Released;
 
 use super::{
@@ -37,7 +40,16 @@ pub fn describe_call(words: &[Word]) -> ProgramCall {
         call.reach = call.reach.max(Reach::Files);
         call.runs_code = true;
     }
+    // A program that is given by its path is usually the project's own, which is being tried out.
+    let is_unknown_tool = row.is_none() && !is_path(&command.text);
+    let named_action = readers::names::guess_outward_action(&call, command, is_unknown_tool);
+    call.guessed.outward = call.guessed.outward.or(named_action);
     call
+}
+
+/// Whether the program with this usual name is an agent app.
+pub(super) fn is_agent_app(program: &str) -> bool {
+    find_row(program).is_some_and(|(_, row)| row.names == table::AGENT_APPS)
 }
 
 /// How a policy file without `rules` or `auto` classes the program that `command` runs.

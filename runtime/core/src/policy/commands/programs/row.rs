@@ -52,6 +52,10 @@ pub(super) struct Row {
     pub(super) reader: Option<Reader>,
     pub(super) prints_secret: bool,
     pub(super) downloads: bool,
+    /// Whether the row's outward reach is everyday work on the developer's own machine. Subcommands do not inherit it.
+    pub(super) is_routine: bool,
+    /// Whether the paths that a call writes only gain something.
+    pub(super) only_adds: bool,
     /// Whether an argument such as `~/notes` would make a folder named `~`, if no shell expands it.
     pub(super) creates_paths: bool,
     pub(super) released: Released,
@@ -143,6 +147,10 @@ pub(super) enum OptionEffect {
     /// The option stands for the first operand, as the `-e` of `grep` does.
     ReplacesFirstOperand,
     PrintsSecret,
+    /// The call changes this machine in an everyday way, as a global install does.
+    Routine,
+    /// The call is not routine, whatever its row says.
+    NotRoutine,
 }
 
 /// A program or subcommand that may run code which its words do not show.
@@ -163,11 +171,18 @@ pub(super) const fn row(names: &'static str, reach: Reach) -> Row {
         reader: None,
         prints_secret: false,
         downloads: false,
+        is_routine: false,
+        only_adds: false,
         creates_paths: false,
         released: Released::Change,
         #[cfg(test)]
         examples: &[],
     }
+}
+
+/// A program or subcommand that changes this machine in an everyday way, such as by installing a tool.
+pub(super) const fn routine(names: &'static str) -> Row {
+    row(names, SYSTEM).routine()
 }
 
 /// A program that changes files and runs nothing else.
@@ -246,6 +261,14 @@ impl Row {
 
     pub(super) const fn downloads(self) -> Self {
         Self { downloads: true, ..self }
+    }
+
+    pub(super) const fn routine(self) -> Self {
+        Self { is_routine: true, ..self }
+    }
+
+    pub(super) const fn only_adds(self) -> Self {
+        Self { only_adds: true, ..self }
     }
 
     pub(super) const fn creates_paths(self) -> Self {
@@ -377,6 +400,14 @@ impl OptionRow {
 
     pub(super) const fn print_secret(self) -> Self {
         self.with_effect(OptionEffect::PrintsSecret)
+    }
+
+    pub(super) const fn routine(self) -> Self {
+        self.with_effect(OptionEffect::Routine)
+    }
+
+    pub(super) const fn not_routine(self) -> Self {
+        self.with_effect(OptionEffect::NotRoutine)
     }
 
     const fn with_effect(self, effect: OptionEffect) -> Self {

@@ -3,14 +3,15 @@
 //! An example is a command line, ` => ` and a summary. In the line, single quotes keep a word whole and literal, `$`
 //! and a name stand for text that is not known, and `*` makes a glob. The summary is the reach, and then, each after
 //! `; `: every path with its action (and `-r` if it is recursive), `host H`, `runs WORDS`, `script TEXT`,
-//! `code from FILE`, `secret`, `redefined` and `downloads`.
+//! `code from FILE`, `secret`, `redefined`, `downloads`, `routine` and `only adds`. What is only guessed comes last,
+//! each item after `guess`.
 
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::policy::commands::{WordForm, WordRoot, WrappedBody};
+use crate::policy::commands::{PathUse, WordForm, WordRoot, WrappedBody};
 
 fn words_of(line: &str) -> Vec<Word> {
     let mut words = Vec::new();
@@ -54,16 +55,10 @@ fn summary_of(call: &ProgramCall) -> String {
         Reach::Outward(action) => action.name().to_owned(),
         reach => format!("{reach:?}").to_lowercase(),
     }];
-    for used in &call.paths {
-        let action = format!("{:?}", used.action).to_lowercase();
-        items.push(format!("{action}{} {}", if used.is_recursive { " -r" } else { "" }, used.path));
-    }
+    items.extend(call.paths.iter().map(summary_of_path));
     items.extend(call.hosts.iter().map(|host| format!("host {host}")));
     for wrapped in &call.wrapped {
-        let mut item = match &wrapped.body {
-            WrappedBody::Words(words) => words.iter().fold("runs".to_owned(), |text, word| format!("{text} {word}")),
-            WrappedBody::Script(script) => format!("script {script}"),
-        };
+        let mut item = summary_of_command(&wrapped.body);
         item.extend(wrapped.variables.iter().map(|name| format!(" with {name}")));
         item.extend(wrapped.folder.iter().map(|folder| format!(" in {folder}")));
         items.push(item);
@@ -71,9 +66,30 @@ fn summary_of(call: &ProgramCall) -> String {
     if let Some(source) = &call.code_source {
         items.push(format!("code from {}", source.file.as_ref().map_or("stdin", |file| &file.text)));
     }
-    let marks = [(call.prints_secret, "secret"), (call.is_redefined, "redefined"), (call.downloads, "downloads")];
+    let marks = [
+        (call.prints_secret, "secret"),
+        (call.is_redefined, "redefined"),
+        (call.downloads, "downloads"),
+        (call.is_routine, "routine"),
+        (call.only_adds, "only adds"),
+    ];
     items.extend(marks.iter().filter(|(is_set, _)| *is_set).map(|(_, mark)| mark.to_string()));
+    items.extend(call.guessed.outward.map(|action| format!("guess {}", action.name())));
+    items.extend(call.guessed.paths.iter().map(|used| format!("guess {}", summary_of_path(used))));
+    items.extend(call.guessed.commands.iter().map(|body| format!("guess {}", summary_of_command(body))));
     items.join("; ")
+}
+
+fn summary_of_path(used: &PathUse) -> String {
+    let action = format!("{:?}", used.action).to_lowercase();
+    format!("{action}{} {}", if used.is_recursive { " -r" } else { "" }, used.path)
+}
+
+fn summary_of_command(body: &WrappedBody) -> String {
+    match body {
+        WrappedBody::Words(words) => words.iter().fold("runs".to_owned(), |text, word| format!("{text} {word}")),
+        WrappedBody::Script(script) => format!("script {script}"),
+    }
 }
 
 fn names_of(row: &Row) -> impl Iterator<Item = &'static str> {

@@ -10,7 +10,7 @@ const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '\\'];
 const MAX_START_BYTES: usize = 1024;
 
 impl Word {
-    pub(super) fn glob(text: impl Into<String>) -> Self {
+    pub(in crate::policy::commands) fn glob(text: impl Into<String>) -> Self {
         Self { text: text.into(), form: WordForm::Glob, root: WordRoot::None }
     }
 

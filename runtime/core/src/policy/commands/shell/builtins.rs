@@ -191,7 +191,9 @@ fn printed_by(name: &str, args: &[Word]) -> Stream {
 fn join_with_spaces(words: &[Word]) -> Word {
     match words {
         [only] if only.form == WordForm::Literal => only.clone(),
-        _ if words.iter().any(|word| word.form != WordForm::Literal) => Word::unknown(),
+        _ if words.iter().any(|word| word.form != WordForm::Literal) => {
+            Word { text: words.iter().map(Word::glob_text).collect::<Vec<_>>().join(" "), ..Word::unknown() }
+        }
         _ => Word::literal(words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")),
     }
 }

@@ -7,13 +7,14 @@ use brush_parser::ast::{
 use super::{
     Result, ScriptReader, Stream,
     fields::Fields,
+    guesses::may_be_outside,
     redirections::{PIPE_FILE, Redirections, is_stream_file},
     state::{redirects_when_exported, redirects_when_set},
 };
 use crate::policy::commands::{
     analysis::CommandPart,
     call::{CodeSource, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody, WrappedCommand},
-    programs::describe_call,
+    programs::{describe_call, destroys_data, guess_effects_of_code},
     word::{Word, WordForm, WordRoot},
 };
 
@@ -74,6 +75,7 @@ impl ScriptReader {
             if runs_nothing {
                 self.assign(name, value);
             } else {
+                self.environment.note(name, &value);
                 // `IFS= read` only changes how that one command splits its input.
                 command.is_redefined |= redirects_when_exported(name) && name != "IFS";
             }
@@ -81,7 +83,12 @@ impl ScriptReader {
         if runs_nothing && !command.redirections.has_effect() {
             return Ok(Stream::Empty);
         }
-        self.follow_builtin_or_program(command)
+        let has_substitution = self.parts.len() > first_part;
+        let output = self.follow_builtin_or_program(command)?;
+        if has_substitution {
+            self.guess_use_of_listed_names(first_part);
+        }
+        Ok(output)
     }
 
     fn follow_item(&mut self, item: &Item, command: &mut SimpleCommand) -> Result<()> {
@@ -126,6 +133,7 @@ impl ScriptReader {
     }
 
     pub(super) fn assign(&mut self, name: &str, value: Word) {
+        self.environment.note(name, &value);
         self.redefines_programs |= redirects_when_set(name) || self.exports_all && redirects_when_exported(name);
         self.state.set(name, if self.trusts_no_variable { Word::unknown() } else { value });
         if name == "IFS" {
@@ -146,6 +154,7 @@ impl ScriptReader {
         let mut call = describe_call(words);
         if command.fields.may_have_more {
             let with_more = describe_call(&[words.as_slice(), &[Word::unknown()]].concat());
+            call.is_routine = with_more.is_routine && (call.is_routine || call.reach <= Reach::Network);
             call.reach = call.reach.max(with_more.reach);
             call.may_have_other_flags |= with_more.may_have_other_flags;
         }
@@ -161,11 +170,16 @@ impl ScriptReader {
             self.mark_if_downloaded(&mut call, Some(program));
         }
         // Git changes the repository of its folder, which may be outside the workspace.
-        let has_left =
-            |folder: &Word| folder.root == WordRoot::Home || folder.text.starts_with('/') || folder.text.contains("..");
-        if call.program.as_deref() == Some("git") && call.reach > Reach::Read && self.state.folders.iter().any(has_left)
+        if call.program.as_deref() == Some("git")
+            && call.reach > Reach::Read
+            && self.state.folders.iter().any(may_be_outside)
         {
             call.paths.push(PathUse { path: Word::literal("."), action: PathAction::Write, is_recursive: false });
+        }
+
+        // A database client may get its statements as input.
+        if let (Reach::Outward(OutwardAction::ServiceChange), Stream::Text(statements)) = (call.reach, &command.input) {
+            call.is_routine &= !destroys_data(statements);
         }
 
         let output = output_of(&call, &command);
@@ -196,6 +210,7 @@ impl ScriptReader {
         let wrapped: Vec<_> = call.wrapped.iter().cloned().chain(code).collect();
         let part = CommandPart { words: fields.words, is_builtin, ..CommandPart::of_shell(&text, call) };
         let position = self.add_part(part)?;
+        self.follow_guessed_commands(position);
         let outer_wrapper = self.wrapper.replace(position);
         for inner in wrapped {
             self.nested(|reader| reader.follow_wrapped(inner, input.clone(), is_redefined, is_builtin))?;
@@ -211,6 +226,9 @@ impl ScriptReader {
             (Some(file), _) if file.text != "/dev/stdin" => Stream::Unknown,
             _ => input.clone(),
         };
+        if let (Stream::Text(text), false) = (&code, source.is_shell) {
+            guess_effects_of_code(text, &mut call.guessed);
+        }
         let script = match code {
             Stream::Empty => return None,
             Stream::File(file) => {
@@ -218,7 +236,11 @@ impl ScriptReader {
                 return None;
             }
             Stream::Text(text) if text.form == WordForm::Literal => text,
-            Stream::Text(_) | Stream::Unknown => {
+            Stream::Text(text) => {
+                self.mark_if_downloaded(call, None);
+                text
+            }
+            Stream::Unknown => {
                 self.mark_if_downloaded(call, None);
                 Word::unknown()
             }
@@ -245,6 +267,8 @@ impl ScriptReader {
         }
         wrapped.folder.iter().for_each(|folder| self.state.change_folder(folder));
 
+        wrapped.variables.iter().for_each(|name| self.environment.note(name, &Word::unknown()));
+
         let first_part = self.parts.len();
         match wrapped.body {
             WrappedBody::Words(words) if words.is_empty() => {}
@@ -259,7 +283,7 @@ impl ScriptReader {
                 self.follow_script(&script.text, if input == Stream::Empty { input } else { Stream::Unknown })?;
             }
             WrappedBody::Script(script) => {
-                self.add_opaque_part(&script.text)?;
+                self.add_partly_known_script(script)?;
                 self.state.forget_variables();
             }
         }
@@ -275,7 +299,10 @@ impl ScriptReader {
 
     /// Makes the call's paths start from the folder in which the script started.
     pub(super) fn place_paths(&mut self, call: &mut ProgramCall) -> Result<()> {
-        self.spend(call.paths.len() * self.state.folders.iter().map(|folder| folder.text.len()).sum::<usize>())?;
+        self.spend(
+            (call.paths.len() + call.guessed.paths.len())
+                * self.state.folders.iter().map(|folder| folder.text.len()).sum::<usize>(),
+        )?;
         let in_each_folder = |used: &PathUse| {
             let mut placed: Vec<_> =
                 self.state.folders.iter().map(|folder| PathUse { path: folder.join(&used.path), ..*used }).collect();
@@ -283,6 +310,7 @@ impl ScriptReader {
             placed
         };
         call.paths = call.paths.iter().flat_map(in_each_folder).collect();
+        call.guessed.paths = call.guessed.paths.iter().flat_map(in_each_folder).collect();
         Ok(())
     }
 
@@ -293,7 +321,7 @@ impl ScriptReader {
             _ => !self.downloaded_names.is_empty(),
         };
         if may_be_download {
-            call.reach = call.reach.max(Reach::Outward(OutwardAction::RunDownload));
+            call.extend_reach(Reach::Outward(OutwardAction::RunDownload));
         }
     }
 }

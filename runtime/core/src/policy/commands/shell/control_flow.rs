@@ -68,9 +68,11 @@ impl ScriptReader {
         if let [only] = pipeline.seq.as_slice() {
             return self.follow_command(only, stream);
         }
+        let first_part = self.parts.len();
         for command in &pipeline.seq {
             stream = self.in_subshell(|reader| reader.follow_command(command, stream))?;
         }
+        self.guess_use_of_listed_names(first_part);
         Ok(stream)
     }
 
@@ -149,10 +151,12 @@ impl ScriptReader {
     }
 
     fn follow_for(&mut self, clause: &ForClauseCommand, input: &Stream) -> Result<()> {
+        let first_part = self.parts.len();
         let mut values = Fields::default();
         for word in clause.values.iter().flatten() {
             self.expand_into(&word.value, &mut values)?;
         }
+        let has_substitution = self.parts.len() > first_part;
         let is_unrolled = (1..=MAX_UNROLLED_VALUES).contains(&values.words.len())
             && !values.may_have_more
             && self.loop_depth < MAX_UNROLLED_DEPTH;
@@ -164,6 +168,9 @@ impl ScriptReader {
                 reader.assign(&clause.variable_name, Word::unknown());
                 Ok(())
             })?;
+        }
+        if has_substitution {
+            self.guess_use_of_listed_names(first_part);
         }
         Ok(())
     }

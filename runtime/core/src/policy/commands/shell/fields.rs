@@ -131,6 +131,10 @@ struct FieldBuilder {
 
 impl FieldBuilder {
     fn push_word(&mut self, word: &Word) {
+        // After a space, the home folder may begin a path of a script, as in `sh -c "rm $HOME/a"`.
+        if word.root == WordRoot::Home && self.plain.ends_with(' ') {
+            return self.push_word(&Word { text: word.glob_text(), ..Word::unknown() });
+        }
         // A home or temporary folder in the middle of a word is some path that is not known here.
         if word.root != WordRoot::None && !self.plain.is_empty() && !self.plain.ends_with(['=', '@']) {
             return self.push_word(&Word::unknown());

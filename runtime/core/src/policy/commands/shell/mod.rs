@@ -11,12 +11,16 @@
 //! | [`builtins`] | The commands that the shell carries out itself |
 //! | [`redirections`] | Turns redirections into paths and input |
 //! | [`pieces`], [`fields`] | Expand a word: its quotes and substitutions, and then its braces, splitting and globs |
+//! | [`environment`] | The variables that send a program to other settings or to another machine |
+//! | [`guesses`] | What a command probably does, where that cannot be followed with certainty |
 //! | [`state`] | What is known of the current folder, the variables and the functions |
 
 mod builtins;
 mod commands;
 mod control_flow;
+mod environment;
 mod fields;
+mod guesses;
 mod here_documents;
 mod nesting;
 mod pieces;
@@ -30,9 +34,10 @@ use std::collections::BTreeSet;
 
 use super::{
     analysis::{CommandPart, ScriptLimit},
-    call::{ProgramCall, Reach},
+    call::{ProgramCall, Reach, WrappedBody},
     word::Word,
 };
+use environment::Environment;
 use state::ShellState;
 
 const MAX_SCRIPT_BYTES: usize = 64 << 10;
@@ -88,6 +93,11 @@ pub(super) struct ScriptReader {
     has_code_in_subscript: bool,
     /// The names that a download may have been saved under. There is at least one once anything is downloaded.
     downloaded_names: BTreeSet<String>,
+    environment: Environment,
+    /// Whether the script is itself a guess. Guesses inside it are not followed, which bounds the work.
+    is_guessing: bool,
+    /// The work that guesses have taken. It is counted apart, so that a guess never gets a script refused.
+    guessing_work: usize,
 }
 
 impl ScriptReader {
@@ -108,6 +118,9 @@ impl ScriptReader {
     fn finish(mut self) -> Vec<CommandPart> {
         for part in self.parts.iter_mut().filter(|part| self.redefines_programs && !part.is_builtin) {
             part.call.mark_redefined();
+        }
+        for part in &mut self.parts {
+            self.environment.apply_to(&mut part.call);
         }
         self.parts
     }
@@ -161,6 +174,16 @@ impl ScriptReader {
         let mut part = CommandPart::opaque(text);
         self.mark_if_downloaded(&mut part.call, None);
         self.add_part(part).map(drop)
+    }
+
+    /// Adds the part for shell code of which some pieces are not known.
+    fn add_partly_known_script(&mut self, script: Word) -> Result<()> {
+        let mut part = CommandPart::opaque(&script.text);
+        self.mark_if_downloaded(&mut part.call, None);
+        part.call.guessed.commands.push(WrappedBody::Script(script));
+        let position = self.add_part(part)?;
+        self.follow_guessed_commands(position);
+        Ok(())
     }
 }
 

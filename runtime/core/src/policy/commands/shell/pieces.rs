@@ -133,7 +133,10 @@ impl ScriptReader {
         let operation = *rest;
         self.read_pieces(rest, Place::Braces(is_quoted))?;
         let operation = &operation[..operation.len() - rest.len()];
-        if operation == "}" || matches!(name, "HOME" | "TMPDIR") && operation.starts_with(":-") {
+        if operation == "}"
+            || matches!(name, "HOME" | "TMPDIR") && operation.starts_with(":-")
+            || name == "HOME" && operation.starts_with(":?")
+        {
             return self.variable(name);
         }
 

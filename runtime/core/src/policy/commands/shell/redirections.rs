@@ -37,11 +37,12 @@ impl Redirections {
 
     pub(super) fn add_to(self, call: &mut ProgramCall) {
         if self.paths.iter().any(|used| used.action == PathAction::Write) {
-            call.reach = call.reach.max(Reach::Files);
+            call.extend_reach(Reach::Files);
+            call.only_adds = false;
         }
         for host in self.hosts {
             let is_local = matches!(host.as_str(), "localhost" | "127.0.0.1" | "::1");
-            call.reach = call.reach.max(if is_local { Reach::Files } else { Reach::Outward(OutwardAction::Send) });
+            call.extend_reach(if is_local { Reach::Files } else { Reach::Outward(OutwardAction::Send) });
             call.hosts.push(host);
         }
         call.paths.extend(self.paths);

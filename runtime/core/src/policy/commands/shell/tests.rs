@@ -202,6 +202,76 @@ fn a_script_reaches_as_far_as_its_furthest_part() {
 }
 
 #[test]
+fn only_what_is_not_routine_is_outward_without_a_sandbox() {
+    let action = |script: &str| {
+        let analysis = analyse(script);
+        let mut actions = analysis.parts.iter().filter_map(|part| part.call.unconfined_outward_action());
+        actions.next().map_or("", OutwardAction::name).to_owned()
+    };
+    assert_all(
+        action,
+        &[
+            ("apt-get install -y $packages", ""),
+            ("docker $verb", "publish"),
+            ("docker run a > /dev/tcp/example.com/1", "system_change"),
+            ("DOCKER_HOST=ssh://example.com docker restart a", "system_change"),
+            ("DATABASE_URL=postgres://localhost/a alembic upgrade head", ""),
+            ("export DATABASE_URL=$production; alembic upgrade head", "service_change"),
+            ("docker rm -f $(docker ps -aq)", "system_change"),
+            ("docker ps -qf name=a | xargs docker stop", ""),
+            ("psql a <<E\ncreate table b (c int)\nE", ""),
+            ("echo 'drop table b' | psql a", "service_change"),
+            ("sh -c \"cd $a && git push\"", "push"),
+            ("eval git push \"$a\"", "push"),
+            ("sh -c \"echo $a; if\"", ""),
+            ("python3 - <<'E'\n# It's late.\nos.system('npm publish')\nE", "publish"),
+            ("python3 - <<'E'\ntext = '''os.system('npm publish')'''\nE", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_guess_adds_no_part_and_no_reach() {
+    let analysis = analyse("python3 -c 'os.system(\"git push; rm ~/a\")'");
+    assert_eq!((analysis.parts.len(), analysis.reach(), analysis.paths().count()), (1, Reach::Files, 0));
+}
+
+#[test]
+fn a_command_is_guessed_to_change_the_files_that_another_lists() {
+    let guessed = |script: &str| {
+        let analysis = analyse(script);
+        let paths = analysis.parts.iter().flat_map(|part| &part.call.guessed.paths);
+        paths.map(|used| used.path.to_string()).collect::<Vec<_>>().join(" ")
+    };
+    assert_all(
+        guessed,
+        &[
+            ("find ~/a -name b | sort | xargs rm", "~/a/*"),
+            ("grep -rl a ../b | xargs sed -i s/a/c/", "../b/*"),
+            ("rm $(ls /a/*.b)", "/a/*.b"),
+            ("for f in $(find /a); do rm \"$f\"; done", "/a/*"),
+            ("find . | xargs rm", ""),
+            ("find /a | xargs cat", ""),
+            ("find /a | sort > \"$b\"", ""),
+            ("find /a; rm \"$b\"", ""),
+            ("cd a && sh -c \"rm $HOME/b c\"", "~/b a/c"),
+        ],
+    );
+}
+
+#[test]
+fn an_agent_that_is_sent_to_other_settings_changes_settings() {
+    for script in
+        ["CODEX_HOME=a codex exec b", "env COPILOT_HOME=a copilot", "export MELRA_POLICY=a; nohup claude -p b"]
+    {
+        assert_eq!(analyse(script).reach(), Reach::Settings, "{script}");
+    }
+    for script in ["CODEX_HOME=a codex --version", "HOME=a npm test"] {
+        assert_eq!(analyse(script).reach(), Reach::Files, "{script}");
+    }
+}
+
+#[test]
 fn a_script_that_does_not_parse_is_one_opaque_change() {
     for script in [
         "if true",

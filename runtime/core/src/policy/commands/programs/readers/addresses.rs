@@ -61,3 +61,9 @@ pub(in super::super) fn is_loopback(host: &str) -> bool {
     let is_local_address = |address: IpAddr| address.is_loopback() || address.is_unspecified();
     host == "localhost" || host.parse().is_ok_and(is_local_address)
 }
+
+/// Whether the address is certain to be that of a server, a socket or a file on this machine.
+pub(in crate::policy::commands) fn names_this_machine(address: &Word) -> bool {
+    let is_file = without_scheme(&address.text).starts_with('/') || address.text.starts_with("file:");
+    is_file || host_of(address).is_some_and(|host| is_loopback(&host))
+}

@@ -1,7 +1,10 @@
 //! Reads the options of Docker and `kubectl` that hold several fields.
 
-use super::prelude::*;
+use super::{addresses::is_remote_path, prelude::*};
 use crate::policy::commands::programs::row::PUBLISH;
+
+/// A container that can write to one of these has the run of this machine or of the user's home.
+const MACHINE_FOLDERS: &str = "~ /boot /dev /etc /home /root /usr /var /Users";
 
 /// The value of `key` in a list such as `type=bind,src=a`.
 fn field(list: &Word, key: &str) -> Option<Word> {
@@ -28,6 +31,20 @@ pub(in super::super) fn read_mounts(arguments: &Arguments<'_>, description: &mut
     // Any other source is the name of a volume.
     for source in volumes.chain(mounts).filter(|source| source.text.starts_with(['/', '.', '~'])) {
         description.add_path_use(&source, PathAction::Mention, true);
+        let path = source.text.trim_end_matches('/');
+        if path.is_empty() || list_contains(MACHINE_FOLDERS, path) || path.ends_with("docker.sock") {
+            description.mark_not_routine();
+        }
+    }
+}
+
+/// Reads `docker cp`, one side of which is a path of this machine.
+pub(in super::super) fn read_copy(arguments: &Arguments<'_>, description: &mut Description) {
+    let [source, destination] = &arguments.operands[..] else { return };
+    if is_remote_path(&source.word) {
+        description.add_path(&destination.word, PathAction::Write);
+    } else {
+        description.add_path_use(&source.word, PathAction::Read, true);
     }
 }
 

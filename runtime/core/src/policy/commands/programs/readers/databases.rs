@@ -1,6 +1,6 @@
 //! Tells the queries that a database client is given from the statements that may write.
 
-use super::prelude::*;
+use super::{addresses::is_loopback, prelude::*};
 
 const QUERY_STARTS: &str = "select show explain describe desc with table values";
 /// The words with which a statement that starts as a query can still write.
@@ -14,6 +14,9 @@ const REDIS_QUERIES: &str = "dbsize exists get hget hgetall hkeys hlen hmget inf
     pttl scan scard sismember smembers strlen ttl type xlen xrange zcard zrange zscore";
 const MONGO_QUERIES: &str = "count countdocuments distinct estimateddocumentcount find findone getcollection \
     getcollectionnames getindexes isodate limit objectid pretty printjson skip sort stats toarray version";
+/// The words of SQL, Redis and MongoDB that remove or overwrite data in bulk, or that stop the server.
+const DESTROYING_WORDS: &str = "drop truncate delete update flushall flushdb shutdown dropdatabase \
+    deleteone deletemany updatemany remove";
 const SQLITE_QUERIES: &str = ".databases .dump .headers .indexes .mode .schema .tables";
 
 fn is_in_name(letter: char) -> bool {
@@ -57,17 +60,39 @@ fn mark_as_query(arguments: &Arguments<'_>, description: &mut Description) {
     }
 }
 
+/// A change to a database on this machine is routine, unless its words show that it destroys data.
+pub(in super::super) fn read_local_change(arguments: &Arguments<'_>, description: &mut Description) {
+    // A word that is not known, and a connection string such as `host=a`, could name any server.
+    let may_be_elsewhere =
+        |word: &Word| word.has_unknown_start() || word.text.starts_with("service=") || word.text.contains("host=");
+    let hosts = &description.call.hosts;
+    let names_unread_host = hosts.is_empty() && arguments.words.iter().any(|word| word.text.contains("://"));
+    let is_local = hosts.iter().all(|host| is_loopback(host))
+        && !names_unread_host
+        && !arguments.words.iter().any(may_be_elsewhere);
+    if is_local && !arguments.words.iter().any(destroys_data) && description.call.reach > Reach::Network {
+        description.mark_routine();
+    }
+}
+
+pub(in crate::policy::commands) fn destroys_data(statements: &Word) -> bool {
+    let text = statements.text.to_lowercase().replace("on delete", "").replace("on update", "");
+    text.split(|letter| !is_in_name(letter)).any(|word| list_contains(DESTROYING_WORDS, word))
+}
+
 pub(in super::super) fn read_psql(arguments: &Arguments<'_>, description: &mut Description) {
     let has_only_queries = arguments.values("-c --command").all(|sql| is_query(sql) || is_psql_listing(sql));
     if arguments.has("-c -l --command --list") && has_only_queries && !arguments.has("-f --file") {
         mark_as_query(arguments, description);
     }
+    read_local_change(arguments, description);
 }
 
 pub(in super::super) fn read_mysql(arguments: &Arguments<'_>, description: &mut Description) {
     if arguments.has("-e --execute") && arguments.values("-e --execute --init-command").all(is_query) {
         mark_as_query(arguments, description);
     }
+    read_local_change(arguments, description);
 }
 
 pub(in super::super) fn read_redis(arguments: &Arguments<'_>, description: &mut Description) {
@@ -78,6 +103,7 @@ pub(in super::super) fn read_redis(arguments: &Arguments<'_>, description: &mut 
     if only_looks && !arguments.has("--eval") {
         mark_as_query(arguments, description);
     }
+    read_local_change(arguments, description);
 }
 
 pub(in super::super) fn read_mongo(arguments: &Arguments<'_>, description: &mut Description) {
@@ -89,6 +115,13 @@ pub(in super::super) fn read_mongo(arguments: &Arguments<'_>, description: &mut 
         arguments.has("-f --file --shell") || arguments.operand_words().any(|word| word.text.ends_with(".js"));
     if arguments.has("--eval") && arguments.values("--eval").all(only_looks) && !runs_file {
         mark_as_query(arguments, description);
+    }
+    // Without a scheme, an address has the form `host/database`.
+    if !arguments
+        .operand_words()
+        .any(|word| word.text.contains('/') && !word.text.contains("://") && !word.text.ends_with(".js"))
+    {
+        read_local_change(arguments, description);
     }
 }
 

@@ -3,6 +3,9 @@
 use super::{git_config, prelude::*, search::texts_of};
 use crate::policy::commands::git::GitRead;
 
+/// With these, a subcommand that otherwise only adds can overwrite a file, a branch or a commit.
+const OVERWRITING_OPTIONS: &str = "-B -C -f --amend --discard-changes --force --force-create --output";
+
 /// Reads the options before the subcommand, and lowers the reach of a call that is certain to be a read.
 pub(in super::super) fn read(arguments: &Arguments<'_>, description: &mut Description) {
     let position = arguments.subcommand_position.unwrap_or(arguments.words.len());
@@ -24,6 +27,13 @@ pub(in super::super) fn read(arguments: &Arguments<'_>, description: &mut Descri
         description.call.reach = Reach::Read;
         description.call.runs_code = false;
     }
+
+    let overwrites = arguments
+        .options
+        .iter()
+        .skip(leading.options.len())
+        .any(|option| list_contains(OVERWRITING_OPTIONS, &option.name));
+    description.call.only_adds &= !overwrites && description.call.reach > Reach::Read;
 
     let action = if description.call.reach == Reach::Read { PathAction::List } else { PathAction::Write };
     for repository in leading.values("--git-dir") {
@@ -89,6 +99,7 @@ pub(in super::super) fn read_restore(arguments: &Arguments<'_>, description: &mu
 
 /// Without `--`, the first operand of `checkout` is a branch or a file, and the others are files.
 pub(in super::super) fn read_checkout(arguments: &Arguments<'_>, description: &mut Description) {
+    description.call.only_adds = arguments.has("-b");
     let may_start_with_file = arguments.separator.is_none() && !arguments.has("-B -b --orphan");
     for (position, word) in arguments.operand_words().enumerate() {
         if position >= arguments.separator.unwrap_or(1) {

@@ -91,7 +91,7 @@ pub(in super::super) fn read_httpie(arguments: &Arguments<'_>, description: &mut
 /// Reads `gh api`, which posts its fields unless it is given another method.
 pub(in super::super) fn read_forge_api(arguments: &Arguments<'_>, description: &mut Description) {
     let posts_fields = arguments.has("-F -f --field --raw-field") && !arguments.has("-X --method");
-    if posts_fields || !arguments.values("-X --method").all(is_read_method) {
+    if (posts_fields || !arguments.values("-X --method").all(is_read_method)) && !is_graphql_query(arguments) {
         description.raise(SERVICE);
     }
     for field in arguments.values("-F --field") {
@@ -100,6 +100,18 @@ pub(in super::super) fn read_forge_api(arguments: &Arguments<'_>, description: &
             description.add_path(&field.part(file), PathAction::Read);
         }
     }
+}
+
+/// GraphQL posts its queries too. Only a `mutation` changes anything.
+fn is_graphql_query(arguments: &Arguments<'_>) -> bool {
+    let is_graphql = arguments.operand_words().next().and_then(Word::as_literal) == Some("graphql");
+    let mut fields = arguments.values("-F -f --field --raw-field");
+    let is_harmless = |field: &Word| match field.text.split_once('=') {
+        Some(("query", query)) => field.form == WordForm::Literal && !query.contains("mutation"),
+        Some((name, _)) => field.is_known(name),
+        None => false,
+    };
+    is_graphql && !arguments.may_have_other_flags && fields.all(is_harmless)
 }
 
 /// Adds the files that are named after the last part of each URL's path.

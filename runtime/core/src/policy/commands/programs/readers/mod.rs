@@ -1,17 +1,19 @@
 //! Reads the arguments that have a small language of their own, for the rows that name a function here.
 
-pub(super) mod addresses;
+pub(in crate::policy::commands) mod addresses;
+pub(super) mod agent_apps;
 pub(super) mod archives;
 pub(super) mod awk;
 pub(super) mod clouds;
 pub(super) mod containers;
 pub(super) mod copying;
-pub(super) mod databases;
+pub(in crate::policy::commands) mod databases;
 pub(super) mod find;
 pub(super) mod git;
 pub(super) mod git_config;
 pub(super) mod http;
-pub(super) mod inline_code;
+pub(in crate::policy::commands) mod inline_code;
+pub(super) mod names;
 pub(super) mod remote;
 pub(super) mod search;
 pub(super) mod sed;

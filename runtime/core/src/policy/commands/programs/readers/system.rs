@@ -3,6 +3,10 @@
 use super::prelude::*;
 use crate::policy::commands::{programs::row::SYSTEM, released_reads};
 
+/// The processes that are not a developer's own: those of the system and the desktop, shared services, and MELRA.
+const SHARED_PROCESSES: &str = "init systemd launchd sshd ssh cron crond dbus-daemon networkmanager dockerd containerd \
+    docker xorg gnome-shell windowserver loginwindow finder dock bash zsh sh tmux postgres mysqld mariadbd mongod melra";
+
 /// An operand of `date` is a format if it begins with `+`, and otherwise a time to set.
 pub(in super::super) fn read_date(arguments: &Arguments<'_>, description: &mut Description) {
     if let Some(operand) = arguments.operand_words().find(|word| !word.text.starts_with('+')) {
@@ -36,6 +40,25 @@ pub(in super::super) fn read_kill(arguments: &Arguments<'_>, description: &mut D
         !arguments.operands.is_empty() && arguments.operand_words().all(|word| word.text.starts_with('%'));
     if only_looks || ends_own_jobs && arguments.options.len() <= 1 {
         description.call.reach = Reach::Files;
+    }
+    // Process 1 is the system's first, and -1 stands for every process. Only the first word can be a signal.
+    let first_is_signal = arguments.words.first().is_some_and(|first| first.text.starts_with('-'));
+    let mut processes = arguments.words.iter().skip(usize::from(first_is_signal));
+    if processes.any(|process| list_contains("1 -1", &process.text)) {
+        description.mark_not_routine();
+    }
+}
+
+/// Ending processes by a name is routine. Ending all of a user's, or those of the system, is not.
+pub(in super::super) fn read_kill_by_name(arguments: &Arguments<'_>, description: &mut Description) {
+    let is_specific = |pattern: &Word| {
+        let name = pattern.text.trim_matches(['^', '$']).to_ascii_lowercase();
+        let has_name = pattern.form == WordForm::Unknown || name.contains(char::is_alphanumeric);
+        has_name && !list_contains(SHARED_PROCESSES, &name)
+    };
+    let names_child = arguments.has("-F -P --parent --pidfile");
+    if arguments.operands.is_empty() && !names_child || !arguments.operand_words().all(is_specific) {
+        description.mark_not_routine();
     }
 }
 

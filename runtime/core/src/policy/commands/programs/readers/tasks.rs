@@ -1,9 +1,12 @@
 //! Reads the names of a project's tasks, and of the packages that a runner starts.
 
 use super::{addresses::host_of, prelude::*};
-use crate::policy::commands::programs::{
-    find_row,
-    row::{DEPLOY, PUBLISH, SYSTEM},
+use crate::policy::commands::{
+    call::OutwardAction,
+    programs::{
+        find_row,
+        row::{DEPLOY, PUBLISH},
+    },
 };
 
 /// The words that, after `release` or its like in a task's name, show that the task only prepares or checks one.
@@ -11,17 +14,21 @@ const PREPARING_WORDS: &str = "build check dry dryrun local notes lint validate 
 
 /// Raises the reach for a task that is plainly named for deploying or publishing, such as `deploy:prod`.
 pub(in super::super) fn read_task_name(task: &Word, description: &mut Description) {
-    let name = task.text.to_ascii_lowercase();
+    if let Some(action) = action_of_task_name(&task.text) {
+        description.raise(Reach::Outward(action));
+    }
+}
+
+pub(super) fn action_of_task_name(name: &str) -> Option<OutwardAction> {
+    let name = name.to_ascii_lowercase();
     let mut words = name.split([':', '-', '_']);
-    let reach = match words.next() {
-        Some("deploy") => DEPLOY,
-        Some("publish" | "release") => PUBLISH,
-        _ => return,
+    let action = match words.next()? {
+        "deploy" => OutwardAction::Deploy,
+        "publish" | "release" => OutwardAction::Publish,
+        _ => return None,
     };
     // With `=`, the word sets a variable, as in `make RELEASE_DIR=out`.
-    if !name.contains('=') && !words.any(|word| list_contains(PREPARING_WORDS, word)) {
-        description.raise(reach);
-    }
+    (!name.contains('=') && !words.any(|word| list_contains(PREPARING_WORDS, word))).then_some(action)
 }
 
 /// The program that a package such as `vercel@latest` or `@railway/cli` provides. A version has to be downloaded.
@@ -56,7 +63,7 @@ pub(in super::super) fn read_global_install(arguments: &Arguments<'_>, descripti
     let is_global = arguments.has("-g --global") || arguments.values("--location").any(|place| place.text == "global");
     let can_be_global = !arguments.subcommands.is_empty() && arguments.row.option("--global").is_some();
     if is_global && can_be_global {
-        description.raise(SYSTEM);
+        description.mark_routine();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reads the command that a shell, `env`, `xargs` or one of their like starts.
 
 use super::prelude::*;
-use crate::policy::commands::programs::{description::describe, word_parts::joined_script};
+use crate::policy::commands::programs::{description::describe, find_row, word_parts::joined_script};
 
 pub(in super::super) fn read_shell(arguments: &Arguments<'_>, description: &mut Description) {
     // An option that begins with `+` turns a setting off, and is placed like one that begins with `-`.
@@ -65,6 +65,26 @@ pub(in super::super) fn read_command_after_separator(arguments: &Arguments<'_>, 
     let words: Vec<_> = arguments.operand_words().skip(start).cloned().collect();
     if !words.is_empty() {
         description.wrap(WrappedBody::Words(words));
+    }
+}
+
+/// Guesses the command of a program whose options the table does not list. It is the first argument that has a space,
+/// or else it begins at the first that names a known program.
+pub(in super::super) fn guess_command(arguments: &Arguments<'_>, description: &mut Description) {
+    let after_subcommand = arguments.subcommand_position.map_or(0, |position| position + 1);
+    let separator = arguments.words.iter().position(|word| word.text == "--");
+    let mut words = arguments.words.get(separator.unwrap_or(after_subcommand)..).unwrap_or_default();
+    let mut previous = "";
+    while let Some((word, rest)) = words.split_first() {
+        if word.text.contains(' ') {
+            return description.call.guessed.commands.push(WrappedBody::Script(word.clone()));
+        }
+        // The name of a session or a package, such as `http`, may also be that of a program.
+        let is_name = list_contains("-dmS -n -p -S -s -t --name", previous);
+        if !is_name && find_row(&word.text).is_some() && !words.iter().any(|word| word.text == "--run") {
+            return description.call.guessed.commands.push(WrappedBody::Words(words.to_vec()));
+        }
+        (previous, words) = (&word.text, rest);
     }
 }
 

@@ -12,7 +12,7 @@ const GO: Row = row("go", FILES).single_dash_options().options(&[folder("-C")]).
         text("-bench -count -f -gcflags -ldflags -p -run -skip -tags -timeout"),
     ]),
     row("get", NETWORK),
-    row("install", SYSTEM),
+    routine("install"),
     row("mod", FILES).operands(&[TEXT]).subcommands(&[row("download tidy vendor", NETWORK)]),
     row("env", FILES).operands(&[TEXT]).options(&[switches("-u -w").raise_to(SYSTEM)]),
 ]);
@@ -20,12 +20,13 @@ const GO: Row = row("go", FILES).single_dash_options().options(&[folder("-C")]).
 const CARGO_SUBCOMMANDS: &[Row] = &[
     row("publish release", PUBLISH).options(&[switches("-n --dry-run").lower_to(NETWORK)]),
     row("yank owner", PUBLISH),
-    row("install uninstall binstall login logout", SYSTEM).options(&[switches("--list").lower_to(FILES)]),
+    routine("install uninstall binstall").options(&[switches("--list").lower_to(FILES)]),
+    row("login logout", SYSTEM),
     row("add fetch update search info vendor generate-lockfile audit outdated", NETWORK),
     row("build|b check|c test|t bench doc|d clippy fmt fix clean tree metadata remove|rm nextest", FILES)
         .operands(&[TEXT]),
     row("run|r", FILES),
-    row("new init", FILES).operands(&[WRITE]),
+    row("new init", FILES).operands(&[WRITE]).only_adds(),
 ];
 
 pub(super) const ROWS: &[Row] = &[
@@ -47,18 +48,22 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "cargo test -p a secrets -- --nocapture => files",
             "cargo add a => network",
-            "cargo install a => system_change",
+            "cargo install a => system_change; routine",
             "cargo +nightly publish => publish",
             "cargo publish -p a --dry-run => network",
             "cargo --config 'target.a.runner=\"b\"' run => files; redefined",
         ]),
-    row("rustup", SYSTEM)
+    routine("rustup")
         .subcommands(&[
             row("show which doc", FILES).operands(&[TEXT]),
             row("run", FILES).operands(&[TEXT, Value::Command]),
-            row("toolchain target component", SYSTEM).subcommands(&[row("list", FILES)]),
+            routine("toolchain target component").subcommands(&[row("list", FILES)]),
+            row("self", SYSTEM).subcommands(&[routine("update")]),
         ])
-        .examples(&["rustup update => system_change", "rustup run stable cargo test => files; runs cargo test"]),
+        .examples(&[
+            "rustup update => system_change; routine",
+            "rustup run stable cargo test => files; runs cargo test",
+        ]),
     row("rustfmt", FILES)
         .operands(&[WRITE])
         .options(&[switches("--check").make_operands(PathAction::Read), text("--config --edition")])
@@ -67,7 +72,7 @@ pub(super) const ROWS: &[Row] = &[
         "go test -run A ./... => files; list ./...",
         "go build -o /usr/bin/a => files; write /usr/bin/a",
         "go1.22rc1 mod tidy => network",
-        "go install a@latest => system_change",
+        "go install a@latest => system_change; routine",
     ]),
     row("gofmt goimports gofumpt shfmt clang-format", FILES)
         .operands(&[READ])
@@ -120,7 +125,7 @@ pub(super) const ROWS: &[Row] = &[
         ])
         .examples(&[
             "perl -pi -e s/a/b/ c => files; read c; write c",
-            "ruby -e 'File.read(\"~/.ssh/a\")' => files; mention ~/.ssh/a",
+            "ruby -e 'File.read(\"~/.ssh/a\")' => files; mention ~/.ssh/a; guess read ~/.ssh/a",
             "ruby a.rb => files; read a.rb; code from a.rb",
         ]),
     row("php lua", FILES)
@@ -131,11 +136,12 @@ pub(super) const ROWS: &[Row] = &[
     row("gem", FILES)
         .subcommands(&[
             row("push yank owner", PUBLISH),
-            row("install|i uninstall update cleanup signin signout", SYSTEM),
+            routine("install|i uninstall update cleanup"),
+            row("signin signout", SYSTEM),
             row("fetch search outdated", NETWORK),
         ])
         .released(PACKAGE_MANAGER)
-        .examples(&["gem push a.gem => publish", "gem install a => system_change"]),
+        .examples(&["gem push a.gem => publish", "gem install a => system_change; routine"]),
     row("bundle|bundler", NETWORK)
         .options(&[switches("--local").offline(), switches("-h -v").help()])
         .subcommands(&[
@@ -149,13 +155,13 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[switches("-A -a --autocorrect --autocorrect-all").in_place(), text("--except --format --only")])
         .examples(&["rubocop -a b => files; read b; write b"]),
     row("composer", FILES)
-        .subcommands(&[row("install update require outdated create-project", NETWORK), row("global", SYSTEM)])
+        .subcommands(&[row("install update require outdated create-project", NETWORK), routine("global")])
         .examples(&["composer require a/b => network"]),
     row("dotnet", FILES)
         .subcommands(&[
             row("restore add", NETWORK),
             row("nuget", NETWORK).subcommands(&[row("push delete", PUBLISH)]),
-            row("tool workload", NETWORK).options(&[switches("-g --global").raise_to(SYSTEM)]),
+            row("tool workload", NETWORK).options(&[switches("-g --global").routine()]),
         ])
         .examples(&["dotnet nuget push a => publish"]),
     row("make|gmake", FILES)
@@ -178,6 +184,9 @@ pub(super) const ROWS: &[Row] = &[
         .operands(&[Value::Task])
         .options(&[reads("-f --justfile --rakefile --taskfile")])
         .examples(&["just release => publish"]),
+    // The operands of these often name a folder or a device, so a word such as `deploy` or `push` says nothing.
+    row("adb cloc tokei kustomize yamllint shellcheck hadolint tflint checkov trivy vi vim nvim nano tldr", FILES)
+        .examples(&["yamllint deploy => files; mention deploy"]),
     row("cc gcc g++ c++ clang clang++ rustc", FILES)
         .operands(&[READ])
         .options(&[writes("-o --out-dir"), lists("-I -L -isystem"), text("-D -l -x --crate-type --edition --target")])

@@ -10,27 +10,38 @@ const BUILD: Row = row("build bake", NETWORK).operands(&[LIST]).reader(container
     text("-o -t --build-arg --cache-from --label --output --platform --progress --secret --tag --target"),
 ]);
 const PUSH_IMAGE: Row = row("push", PUBLISH);
-const RUN: Row = row("run create exec", SYSTEM)
-    .operands(&[TEXT])
-    .options_end_at_operand()
-    .reader(containers::read_mounts)
-    .options(&[
+const RUN: Row =
+    routine("run create exec").operands(&[TEXT]).options_end_at_operand().reader(containers::read_mounts).options(&[
         text(
             "-e -p -u -v -w --entrypoint --env --mount --name --network --platform --publish --user --volume --workdir",
         ),
         lists("--env-file"),
-        switches("-d -i -T -t --detach --privileged --rm"),
+        switches("-d -i -T -t --detach --rm"),
+        switches("--privileged").not_routine(),
+        text("--pid").not_routine(),
     ]);
+const CONTROL: Row = routine("start stop restart kill pause unpause wait attach rename tag rmi commit load");
+/// What a volume holds is data, which nothing rebuilds.
+const REMOVE: Row =
+    routine("rm|remove down").options(&[switches("-f --force"), switches("-v --volumes").not_routine()]);
+const COPY: Row = routine("cp").operands(&[TEXT]).reader(containers::read_copy);
 const SAVE: Row = row("save export", NETWORK).options(&[writes("-o --output")]);
 
 const COMPOSE: Row = row("compose", SYSTEM)
-    .options(&[lists("-f --env-file --file --project-directory"), text("-p --profile --project-name")])
+    .options(&[
+        lists("-f --env-file --file --project-directory"),
+        text("-p --ansi --profile --progress --project-name"),
+    ])
     .subcommands(&[
         row("logs", NETWORK).options(&[switches("-f")]),
         row("ps ls images top stats port events version pull config", NETWORK),
         row("build", NETWORK).options(&[switches("--push").raise_to(PUBLISH)]),
         row("push publish", PUBLISH),
+        routine("up watch scale"),
         RUN,
+        CONTROL,
+        REMOVE,
+        COPY,
     ]);
 
 const DRY_RUN: OptionRow = switches("--dry-run").lower_to(NETWORK);
@@ -39,8 +50,9 @@ pub(super) const ROWS: &[Row] = &[
     row("docker podman nerdctl buildah", SYSTEM)
         .options_end_at_operand()
         .options(&[
-            takes("-H --host", Value::Host),
-            text("-c -l --config --context --log-level"),
+            takes("-H --host", Value::Host).not_routine(),
+            text("-c --context").not_routine(),
+            text("-l --config --log-level"),
             switches("-D"),
             switches("-h -v").help(),
         ])
@@ -50,9 +62,22 @@ pub(super) const ROWS: &[Row] = &[
             BUILD,
             RUN,
             SAVE,
+            CONTROL,
+            REMOVE,
+            COPY,
             COMPOSE,
-            row("image container volume network system context buildx builder manifest plugin", SYSTEM)
-                .subcommands(&[PUSH_IMAGE, QUERIES, BUILD, RUN, SAVE]),
+            row("image container network buildx builder", SYSTEM).subcommands(&[
+                PUSH_IMAGE,
+                QUERIES,
+                BUILD,
+                RUN,
+                SAVE,
+                CONTROL,
+                REMOVE,
+                COPY,
+                routine("connect disconnect use"),
+            ]),
+            row("volume system context manifest plugin", SYSTEM).subcommands(&[PUSH_IMAGE, QUERIES, BUILD, RUN, SAVE]),
             row("service stack swarm node secret config", SERVICE).subcommands(&[QUERIES, row("deploy", DEPLOY)]),
         ])
         .examples(&[
@@ -62,12 +87,19 @@ pub(super) const ROWS: &[Row] = &[
             "docker build -o type=registry . => publish; list .",
             "docker push a => publish",
             "docker volume rm a => system_change",
-            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh",
-            "docker run --env-file .env a => system_change; list .env",
+            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh; routine",
+            "docker run -v /:/a b => system_change; mention -r /",
+            "docker run --privileged a => system_change",
+            "docker --context a restart b => system_change",
+            "docker rm -f a => system_change; routine",
+            "docker image prune => system_change",
+            "docker cp a:/b c => system_change; write c; routine",
+            "docker run --env-file .env a => system_change; list .env; routine",
             "docker compose -f a.yml logs -f b => network; list a.yml",
-            "docker compose up -d => system_change",
+            "docker compose up -d => system_change; routine",
+            "docker compose down -v => system_change",
         ]),
-    COMPOSE.named("docker-compose podman-compose").examples(&["docker-compose down => system_change"]),
+    COMPOSE.named("docker-compose podman-compose").examples(&["docker-compose down => system_change; routine"]),
     row("kubectl oc", SERVICE)
         .options(&[
             text("-c -l -n -o -s --as --cluster --container --context --namespace --output --selector --server --user"),
@@ -84,6 +116,7 @@ pub(super) const ROWS: &[Row] = &[
             row("get describe top explain diff events version wait cluster-info api-resources api-versions", NETWORK),
             row("logs", NETWORK).options(&[switches("-f")]),
             row("kustomize completion help", FILES),
+            row("port-forward", SERVICE).routine().options(&[text("--address").not_routine()]),
             row("rollout", DEPLOY).subcommands(&[row("status history", NETWORK)]),
             row("auth", SERVICE).subcommands(&[row("can-i whoami", NETWORK)]),
             row("config", SYSTEM).subcommands(&[
@@ -124,8 +157,8 @@ pub(super) const ROWS: &[Row] = &[
             "helm list => network",
         ]),
     row("kind minikube k3d colima vagrant", SYSTEM)
-        .subcommands(&[row("get list status version", NETWORK)])
-        .examples(&["kind create cluster => system_change"]),
+        .subcommands(&[row("get list status version", NETWORK), routine("create load start stop up halt")])
+        .examples(&["kind create cluster => system_change; routine", "minikube delete => system_change"]),
     row("skopeo crane oras", PUBLISH)
         .subcommands(&[row("inspect list-tags ls digest manifest pull", NETWORK)])
         .examples(&["skopeo copy a b => publish"]),

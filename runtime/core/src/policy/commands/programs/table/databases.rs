@@ -9,6 +9,9 @@ const POSTGRES_OPTIONS: &[OptionRow] = &[
     text("-F -j -n -p -t -U --format --port --table --username"),
 ];
 
+const ALEMBIC_STEP: Row =
+    row("downgrade stamp", SERVICE).operands(&[TEXT]).options(&[switches("--sql").lower_to(FILES)]);
+
 pub(super) const ROWS: &[Row] = &[
     row("psql pgcli", SERVICE)
         .reader(databases::read_psql)
@@ -24,10 +27,13 @@ pub(super) const ROWS: &[Row] = &[
             "psql -c '\\dt' postgres://me@db/a => network; host db",
             "psql -c 'select 1; drop table a' => service_change",
             "psql -c 'with a as (delete from b returning c) select 1' => service_change",
-            "psql -c 'select pg_terminate_backend(1)' => service_change",
-            "psql -c 'select 1' -f a.sql => service_change; read a.sql",
+            "psql -c 'select pg_terminate_backend(1)' => service_change; routine",
+            "psql -c 'select 1' -f a.sql => service_change; read a.sql; routine",
             "psql -l => network",
-            "psql => service_change",
+            "psql -h localhost -c 'insert into a values (1)' => service_change; host localhost; routine",
+            "psql -h db -c 'insert into a values (1)' => service_change; host db",
+            "psql $url -f a.sql => service_change; read a.sql",
+            "psql => service_change; routine",
         ]),
     row("mysql mariadb mycli", SERVICE)
         .reader(databases::read_mysql)
@@ -70,29 +76,35 @@ pub(super) const ROWS: &[Row] = &[
         .options(POSTGRES_OPTIONS)
         .examples(&["pg_dump -f a b => network; write a"]),
     row("mysqldump mariadb-dump mongodump mongoexport", NETWORK).examples(&["mysqldump a => network"]),
+    row("createdb createuser", SERVICE)
+        .options(&[takes("-h --host", Value::Host)])
+        .reader(databases::read_local_change)
+        .examples(&["createdb a => service_change; routine", "createdb -h db a => service_change; host db"]),
     row(
-        "pg_restore createdb dropdb createuser dropuser mysqladmin mysqlimport mongorestore mongoimport sqlcmd cqlsh \
+        "pg_restore dropdb dropuser mysqladmin mysqlimport mongorestore mongoimport sqlcmd cqlsh \
         clickhouse-client influx flyway liquibase",
         SERVICE,
     )
     .examples(&["dropdb a => service_change"]),
     row("alembic", FILES)
         .options(&[reads("-c --config"), text("-m -n -x --message --name")])
-        .subcommands(&[row("upgrade downgrade stamp", SERVICE)
-            .operands(&[TEXT])
-            .options(&[switches("--sql").lower_to(FILES)])])
-        .examples(&["alembic downgrade base => service_change", "alembic upgrade head --sql => files"]),
+        .subcommands(&[ALEMBIC_STEP.named("upgrade").routine(), ALEMBIC_STEP])
+        .examples(&[
+            "alembic downgrade base => service_change",
+            "alembic upgrade head => service_change; routine",
+            "alembic upgrade head --sql => files",
+        ]),
     row("sqlx diesel", FILES)
         .subcommands(&[
-            row("database db setup", SERVICE).operands(&[TEXT]),
-            row("migrate migration", FILES).subcommands(&[row("run revert redo", SERVICE)]),
+            row("database db", SERVICE).operands(&[TEXT]).subcommands(&[row("create setup", SERVICE).routine()]),
+            row("setup", SERVICE).operands(&[TEXT]).routine(),
+            row("migrate migration", FILES).subcommands(&[row("run", SERVICE).routine(), row("revert redo", SERVICE)]),
         ])
-        .examples(&["sqlx database drop => service_change", "diesel migration run => service_change"]),
+        .examples(&["sqlx database drop => service_change", "diesel migration run => service_change; routine"]),
     row("knex sequelize sequelize-cli", FILES)
-        .subcommands(&[row(
-            "db:create db:drop db:migrate db:migrate:undo db:migrate:undo:all db:seed db:seed:all db:seed:undo:all \
-            migrate:down migrate:latest migrate:rollback migrate:up seed:run",
-            SERVICE,
-        )])
+        .subcommands(&[
+            row("db:create db:migrate db:seed db:seed:all migrate:latest migrate:up seed:run", SERVICE).routine(),
+            row("db:drop db:migrate:undo db:migrate:undo:all db:seed:undo:all migrate:down migrate:rollback", SERVICE),
+        ])
         .examples(&["knex migrate:rollback => service_change"]),
 ];

@@ -107,9 +107,10 @@ pub(super) const ROWS: &[Row] = &[
     ]),
     file_tool("link", &[READ, WRITE]).examples(&["link a b => files; read a; write b"]),
     file_tool("mkdir", &[WRITE])
+        .only_adds()
         .creates_paths()
         .options(&[text("-m --mode")])
-        .examples(&["mkdir -p -m 700 a => files; write a"]),
+        .examples(&["mkdir -p -m 700 a => files; write a; only adds"]),
     file_tool("touch", &[WRITE])
         .creates_paths()
         .options(&[text("-d -t --date"), lists("-r --reference")])

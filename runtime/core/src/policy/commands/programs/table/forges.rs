@@ -44,6 +44,8 @@ pub(super) const ROWS: &[Row] = &[row("gh glab hub", SERVICE)
         "gh api repos/a/b => network; downloads",
         "gh api repos/a/b -X DELETE => service_change; downloads",
         "gh api gists -F a=@.env => service_change; read .env; downloads",
+        "gh api graphql -f 'query={ a }' => network; downloads",
+        "gh api graphql -f 'query=mutation { a }' => service_change; downloads",
         "gh auth token => files; secret",
         "glab mr list => network",
     ])];

@@ -48,8 +48,8 @@ const SUBCOMMANDS: &[Row] = &[
     row("send-pack http-push", PUSH),
     row("send-email imap-send", SEND),
     row("daemon", SYSTEM),
-    row("fetch pull ls-remote fetch-pack request-pull", NETWORK).options(TRANSFER),
-    row("clone", NETWORK).operands(&[Value::Other, WRITE]).reader(git_config::read_overrides).options(&[
+    row("fetch pull ls-remote fetch-pack request-pull", NETWORK).only_adds().options(TRANSFER),
+    row("clone", NETWORK).only_adds().operands(&[Value::Other, WRITE]).reader(git_config::read_overrides).options(&[
         helper("-u --upload-pack"),
         text("-b -c -j -o --branch --config --depth --filter --jobs --origin --shallow-since"),
         lists("--reference --template"),
@@ -71,7 +71,7 @@ const SUBCOMMANDS: &[Row] = &[
     local("lfs").subcommands(&[
         row("push pre-push lock unlock", PUSH),
         row("fetch pull clone locks", NETWORK),
-        row("install uninstall", SYSTEM),
+        routine("install uninstall"),
     ]),
     row("svn p4", NETWORK).subcommands(&[row("dcommit submit set-tree branch tag", PUSH)]),
     local("config").reader(git_config::read_config).options(&[
@@ -79,13 +79,13 @@ const SUBCOMMANDS: &[Row] = &[
         switches("--add --get --get-all --get-regexp --global --local --replace-all --system --unset --worktree"),
     ]),
     local("credential credential-*").prints_secret(),
-    row("commit", FILES).operands(&[READ]).options(&[
+    row("commit", FILES).only_adds().operands(&[READ]).options(&[
         text("-C -c -m --author --cleanup --date --fixup --message --squash --trailer"),
         reads("-F -t --file --pathspec-from-file --template"),
     ]),
     local("merge cherry-pick revert notes commit-tree").options(MESSAGE),
     local("tag").options(&[text("-m -u --message"), reads("-F --file")]),
-    row("add|stage hash-object", FILES).operands(&[READ]).options(&[reads("--pathspec-from-file")]),
+    row("add|stage hash-object", FILES).only_adds().operands(&[READ]).options(&[reads("--pathspec-from-file")]),
     row("apply am", FILES).operands(&[READ]).options(&[text("-p --exclude --include"), writes("--directory")]),
     row("rm", FILES).operands(&[DELETE]).options(&[
         switches("-f -q --force --ignore-unmatch --quiet"),
@@ -100,8 +100,13 @@ const SUBCOMMANDS: &[Row] = &[
     row("reset status ls-files ls-tree check-attr update-index", FILES)
         .operands(&[LIST])
         .options(&[text("-x --exclude --format")]),
-    row("log shortlog rev-list whatchanged", FILES).operands(&[LIST]).options(HISTORY).reader(git::read_revisions),
+    row("log shortlog rev-list whatchanged", FILES)
+        .only_adds()
+        .operands(&[LIST])
+        .options(HISTORY)
+        .reader(git::read_revisions),
     row("diff show diff-tree diff-index diff-files blame annotate", FILES)
+        .only_adds()
         .operands(&[READ])
         .options(HISTORY)
         .reader(git::read_revisions),
@@ -116,11 +121,11 @@ const SUBCOMMANDS: &[Row] = &[
         .options(&[text("-m --message")])
         .subcommands(&[row("push", FILES).operands(&[WRITE]), local("apply branch clear drop list pop save show")]),
     local("worktree").subcommands(&[
-        row("add", FILES).operands(&[WRITE, TEXT]).options(&[text("-B -b --reason")]),
+        row("add", FILES).only_adds().operands(&[WRITE, TEXT]).options(&[text("-B -b --reason")]),
         row("remove", FILES).operands(&[DELETE]).recursive(),
         local("move").reader(copying::read_move),
     ]),
-    row("init", FILES).operands(&[WRITE]).options(&[
+    row("init", FILES).only_adds().operands(&[WRITE]).options(&[
         text("-b --initial-branch --object-format"),
         writes("--separate-git-dir"),
         lists("--template"),
@@ -140,8 +145,9 @@ const SUBCOMMANDS: &[Row] = &[
     ]),
     local("bundle").subcommands(&[row("create", FILES).operands(&[WRITE, TEXT])]),
     local("maintenance").subcommands(&[row("start stop register unregister", SYSTEM)]),
+    local("switch describe rev-parse merge-base").only_adds(),
     local(
-        "branch switch describe rev-parse merge-base name-rev reflog show-ref show-branch symbolic-ref update-ref \
+        "branch name-rev reflog show-ref show-branch symbolic-ref update-ref \
         for-each-ref count-objects gc prune repack pack-refs fsck sparse-checkout cherry range-diff rerere replace \
         read-tree write-tree merge-tree verify-commit verify-tag var version help",
     ),
@@ -166,15 +172,17 @@ pub(super) const ROWS: &[Row] = &[
             "git --no-pager log --oneline -n 5 -- .env => read; list .env",
             "git log -p main..topic a => read; read a",
             "git -C a diff b => read; read a/b; list a",
-            "git diff $base => files; read *",
+            "git diff $base => files; read *; only adds",
             "git diff --output=a => files; write a",
             "git log -L1,5:.env => read; read .env",
             "git show HEAD:.env => read; read .env",
             "git grep -n a -- src => read; read -r src",
-            "git add -A a => files; read a",
-            "git commit -am 'git push .env' => files",
-            "git -C ../a commit -F b => files; read ../a/b; write ../a",
-            "git checkout -b a => files",
+            "git add -A a => files; read a; only adds",
+            "git commit -am 'git push .env' => files; only adds",
+            "git -C ../a commit -F b => files; read ../a/b; write ../a; only adds",
+            "git checkout -b a => files; only adds",
+            "git -C ../a switch -f b => files; write ../a",
+            "git worktree add ../a => files; write ../a; only adds",
             "git checkout main -- a => files; write a",
             "git restore --staged a => files; list a",
             "git restore a => files; write a",
@@ -185,8 +193,8 @@ pub(super) const ROWS: &[Row] = &[
             "git rebase --exec 'git push' main => files; script git push",
             "git submodule foreach git push -f => files; script git push -f",
             "git bisect run make test => files; runs make test",
-            "git clone --depth 1 git@example.com:a/b c => network; write c; host example.com",
-            "git fetch --upload-pack=a => network; script a; redefined",
+            "git clone --depth 1 git@example.com:a/b c => network; write c; host example.com; only adds",
+            "git fetch --upload-pack=a => network; script a; redefined; only adds",
             "git remote add a https://example.com/b => files; host example.com",
             "git push -u origin main => push",
             "git push --dry-run => network",
@@ -199,8 +207,8 @@ pub(super) const ROWS: &[Row] = &[
             "git -c 'alias.x=!git push' x => files; mention x; script git push; redefined",
             "git -c $setting x => push; mention x; redefined",
             "git --config-env=alias.x=A x => push; mention x; redefined",
-            "git -c core.sshCommand=a fetch => network; script a; redefined",
-            "git -c user.name=a commit => files",
+            "git -c core.sshCommand=a fetch => network; script a; redefined; only adds",
+            "git -c user.name=a commit => files; only adds",
             "git -c color.ui=never log => read",
             "git config user.name => read",
             "git config --list => files",
@@ -211,5 +219,8 @@ pub(super) const ROWS: &[Row] = &[
             "git config --global user.name a => system_change",
             "git credential fill => files; secret",
         ]),
+    row("svn fossil", FILES)
+        .subcommands(&[row("commit|ci import push sync", PUSH)])
+        .examples(&["svn commit -m a => push"]),
     row("git-push git-send-pack git-http-push", PUSH).examples(&["/usr/lib/git-core/git-push => push"]),
 ];

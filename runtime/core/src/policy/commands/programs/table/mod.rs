@@ -17,6 +17,8 @@ mod system;
 mod text;
 mod wrappers;
 
+pub(super) use settings::AGENT_APPS;
+
 use super::row::{FILES, Row, row};
 
 /// A search goes through the families in this order, so those that are used most come first.
@@ -43,6 +45,12 @@ const FAMILIES: &[&[Row]] = &[
 pub(super) static UNKNOWN_PROGRAM: Row = row("", FILES).examples(&[
     "tool -v --out=a -I../b c => files; mention a; mention ../b; mention c",
     "$tool build => files; mention build",
+    "dart pub publish => files; mention pub; mention publish; guess publish",
+    "mix hex.publish => files; mention hex.publish; guess publish",
+    "tool push --dry-run => files; mention push",
+    "./tool push => files; mention push",
+    "scripts/deploy-prod.sh => files; guess deploy",
+    "scripts/release_notes.sh => files",
 ]);
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Row> {

@@ -2,12 +2,12 @@
 
 use crate::policy::commands::programs::{readers::tasks, row::*};
 
-const GLOBAL: OptionRow = switches("-g --global").raise_to(SYSTEM);
+const GLOBAL: OptionRow = switches("-g --global").routine();
 const DRY_RUN: OptionRow = switches("--dry-run").lower_to(NETWORK);
 /// A script's name, and then its arguments.
 const SCRIPT: &[Value] = &[Value::Task, MENTION];
 
-const INSTALL: Row = row("install|i", NETWORK).options(&[
+const INSTALL: Row = row("install|i", NETWORK).only_adds().options(&[
     GLOBAL,
     switches("--offline").offline(),
     switches("-D -E --frozen-lockfile --ignore-scripts --save-dev --save-exact"),
@@ -31,7 +31,8 @@ const NPM_SUBCOMMANDS: &[Row] = &[
     row("deprecate undeprecate star unstar", PUBLISH),
     row("dist-tag|dist-tags owner|author access team org token profile hook", SERVICE)
         .subcommands(&[row("ls list get", NETWORK)]),
-    row("login|adduser logout link|ln set", SYSTEM),
+    row("login|adduser logout set", SYSTEM),
+    routine("link|ln"),
     INSTALL.named("install|i|in|ins|inst|insta|instal|isnt|add ci|clean-install update|up|upgrade install-test|it"),
     row("uninstall|remove|rm|r|un|unlink", FILES).operands(&[TEXT]).options(&[GLOBAL]),
     row("view|info|show|v search outdated audit ping whoami doctor dedupe diff", NETWORK),
@@ -48,7 +49,8 @@ const SHARED_SUBCOMMANDS: &[Row] = &[
     // Yarn 1 ignores `--dry-run`, and publishes.
     row("publish unpublish deprecate owner tag dist-tag", PUBLISH),
     row("npm", NETWORK).subcommands(&[PUBLISH_PACKAGE, row("tag", PUBLISH), row("login logout", SYSTEM)]),
-    row("login logout global setup self-update", SYSTEM),
+    row("login logout setup", SYSTEM),
+    routine("global self-update"),
     INSTALL.named("install|i add|a update|up|upgrade fetch dedupe create ci"),
     row("remove|rm|uninstall|un link unlink", FILES).operands(&[TEXT]).options(&[GLOBAL]),
     row("info view outdated audit search", NETWORK),
@@ -70,6 +72,9 @@ const PACKAGE_MANAGER_LIKE_PNPM: Row =
         switches("-r -s -v -w --if-present --parallel --recursive --silent --workspace-root"),
     ]);
 
+const PUSH_SCHEMA: Row =
+    row("push", SERVICE).routine().options(&[switches("--accept-data-loss --force --force-reset").not_routine()]);
+
 const NODE_OPTIONS: &[OptionRow] = &[
     takes("-e -p -pe --eval --print", Value::Code).replace_first_operand(),
     takes("--run", Value::Task).replace_first_operand(),
@@ -88,6 +93,8 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "node --env-file .env a.js => files; list .env; read a.js; code from a.js",
             "node -e 'read(\"/etc/a\", \"b\")' => files; mention /etc/a",
+            "node -e 'cp.execSync(\"git push\")' => files; guess script git push",
+            "node -e 'fs.rmSync(\"../a\")' => files; mention ../a; guess delete -r ../a",
             "node --test => files",
             "node => files; code from stdin",
         ]),
@@ -105,11 +112,11 @@ pub(super) const ROWS: &[Row] = &[
             "npm run build => files",
             "npm run deploy:prod => deploy",
             "npm run release:notes => files",
-            "npm i -D a => network",
-            "npm -g install a => system_change",
-            "npm install --location=global a => system_change",
-            "npm ci --offline => files",
-            "npm i -g --offline a => system_change",
+            "npm i -D a => network; only adds",
+            "npm -g install a => system_change; routine; only adds",
+            "npm install --location=global a => system_change; routine; only adds",
+            "npm ci --offline => files; only adds",
+            "npm i -g --offline a => system_change; routine; only adds",
             "npm publish --dry-run false => publish",
             "npm ls -g => files",
             "npm init -y => files",
@@ -130,7 +137,7 @@ pub(super) const ROWS: &[Row] = &[
     PACKAGE_MANAGER_LIKE_PNPM.released(PACKAGE_MANAGER).examples(&[
         "pnpm build => files",
         "pnpm -r publish => publish",
-        "pnpm --filter a add b => network",
+        "pnpm --filter a add b => network; only adds",
         "pnpm vercel --prod => files; runs vercel --prod",
         "pnpm dlx a => network; runs a",
     ]),
@@ -141,9 +148,11 @@ pub(super) const ROWS: &[Row] = &[
         "yarn npm publish => publish",
         "yarn workspace a publish => files; runs yarn publish",
     ]),
-    PACKAGE_MANAGER_LIKE_PNPM.named("bun").examples(&["bun add -g a => system_change", "bun a.ts => files; read a.ts"]),
+    PACKAGE_MANAGER_LIKE_PNPM
+        .named("bun")
+        .examples(&["bun add -g a => system_change; routine; only adds", "bun a.ts => files; read a.ts"]),
     runner("corepack", FILES)
-        .subcommands(&[row("enable disable", SYSTEM), row("install prepare use up pack", NETWORK)])
+        .subcommands(&[routine("enable disable"), row("install prepare use up pack", NETWORK)])
         .released(PACKAGE_MANAGER)
         .examples(&["corepack pnpm publish => files; runs pnpm publish"]),
     row("deno", FILES)
@@ -154,7 +163,7 @@ pub(super) const ROWS: &[Row] = &[
             row("task", FILES).operands(SCRIPT),
             row("test check lint fmt bench compile doc info", FILES),
             INSTALL.named("install|i add cache outdated"),
-            row("upgrade", SYSTEM),
+            routine("upgrade"),
             PUBLISH_PACKAGE,
             row("deploy", DEPLOY),
         ])
@@ -180,7 +189,7 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[text("-g -t --grep --reporter --testNamePattern"), writes("--outDir --outFile --outputFile")])
         .examples(&["jest -t 'a b' c => files; read c"]),
     row("playwright cypress", FILES)
-        .subcommands(&[row("install", NETWORK), row("install-deps", SYSTEM)])
+        .subcommands(&[row("install", NETWORK), routine("install-deps")])
         .examples(&["playwright install => network"]),
     row("npm-run-all run-p run-s turbo nx lerna changeset vsce ovsx jsr", FILES)
         .operands(&[Value::Task])
@@ -190,9 +199,14 @@ pub(super) const ROWS: &[Row] = &[
     row("semantic-release release-it", PUBLISH).options(&[DRY_RUN]).examples(&["semantic-release => publish"]),
     row("prisma drizzle-kit", FILES)
         .subcommands(&[
-            row("push", SERVICE),
+            PUSH_SCHEMA,
             row("migrate", SERVICE).subcommands(&[row("status diff", NETWORK), row("dev", FILES)]),
-            row("db", SERVICE).subcommands(&[row("pull", NETWORK)]),
+            row("db", SERVICE).subcommands(&[row("pull", NETWORK), PUSH_SCHEMA, row("seed", SERVICE).routine()]),
         ])
-        .examples(&["prisma migrate deploy => service_change", "prisma generate => files; mention generate"]),
+        .examples(&[
+            "prisma migrate deploy => service_change",
+            "prisma db push => service_change; routine",
+            "prisma db push --force-reset => service_change",
+            "prisma generate => files; mention generate",
+        ]),
 ];

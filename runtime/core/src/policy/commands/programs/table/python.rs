@@ -7,13 +7,13 @@ const INSTALL_OPTIONS: &[OptionRow] = &[
     lists("-e --editable"),
     takes("-f -i --extra-index-url --find-links --index-url", Value::Other),
     writes("-d -t -w --dest --prefix --root --target --wheel-dir"),
-    switches("--break-system-packages --system --user").raise_to(SYSTEM),
+    switches("--break-system-packages --system --user").routine(),
     switches("--no-index").offline(),
     switches("-q -U --no-build-isolation --no-deps --quiet --upgrade"),
 ];
 
 const PIP_SUBCOMMANDS: &[Row] = &[
-    row("install download wheel sync", NETWORK).options(INSTALL_OPTIONS),
+    row("install download wheel sync", NETWORK).only_adds().options(INSTALL_OPTIONS),
     row("compile lock", NETWORK).operands(&[READ]).options(&[writes("-o --output --output-file")]),
     row("index search", NETWORK),
     row("uninstall", FILES).operands(&[TEXT]).options(INSTALL_OPTIONS),
@@ -53,7 +53,13 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "python3.12 -u a.py -c --out=b c => files; read a.py; mention b; mention c; code from a.py",
             "python -m pip install a => files; runs pip install a",
-            "python -c 'print(open(\".env\").read(), \"a b\", \"/\", \"~/c\")' => files; mention .env; mention ~/c",
+            "python -c 'print(open(\".env\").read(), \"a b\", \"/\", \"~/c\")' => files; mention .env; mention ~/c; guess read .env",
+            "python -c 'subprocess.run([\"git\", \"push\"], cwd=\"a\")' => files; guess runs git push",
+            "python -c 'open(\"a\", \"w\").write(\"os.system(`b`)\")' => files; guess write a",
+            "python -c 'Path(\"a\").unlink() # os.remove(\"b\")' => files; guess delete -r a",
+            "python -c 'shutil.rmtree(os.path.expanduser(\"~/a\"))' => files; mention ~/a; guess delete -r ~/a",
+            "python -c 'requests.post(\"https://example.com\")' => files; guess send",
+            "python -c 'requests.post(\"http://localhost\")' => files",
             "python - => files; code from stdin",
             "python -V => files",
         ]),
@@ -63,8 +69,8 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[text("--proxy --python --retries --timeout")])
         .released(PACKAGE_MANAGER)
         .examples(&[
-            "pip3 install -r a.txt -e . => network; read a.txt; list .",
-            "pip install --user a => system_change",
+            "pip3 install -r a.txt -e . => network; read a.txt; list .; only adds",
+            "pip install --user a => system_change; routine; only adds",
             "pip list => files",
             "pip list --outdated => network",
         ]),
@@ -74,32 +80,36 @@ pub(super) const ROWS: &[Row] = &[
             runner("run", FILES),
             row("pip", FILES).subcommands(PIP_SUBCOMMANDS),
             row("add remove sync lock", NETWORK).options(&[reads("-r --requirements")]),
-            row("venv init", FILES).operands(&[WRITE]),
+            row("venv init", FILES).operands(&[WRITE]).only_adds(),
             row("publish", PUBLISH).options(&[switches("--dry-run").lower_to(NETWORK)]),
-            row("tool", SYSTEM).subcommands(&[TOOL_RUNNER, row("list dir", FILES)]),
-            row("python", SYSTEM).subcommands(&[row("list find dir pin", FILES).operands(&[TEXT])]),
-            row("self auth", SYSTEM).subcommands(&[row("token", FILES).prints_secret(), row("version", FILES)]),
+            routine("tool").subcommands(&[TOOL_RUNNER, row("list dir", FILES)]),
+            routine("python").subcommands(&[row("list find dir pin", FILES).operands(&[TEXT])]),
+            row("self auth", SYSTEM).subcommands(&[
+                row("token", FILES).prints_secret(),
+                row("version", FILES),
+                routine("update"),
+            ]),
         ])
         .released(PACKAGE_MANAGER)
         .examples(&[
             "uv run --frozen pytest -q => files; runs pytest -q",
             "uv run --with a --env-file .env b => network; list .env; runs b",
-            "uv pip install a => network",
-            "uv tool install a => system_change",
+            "uv pip install a => network; only adds",
+            "uv tool install a => system_change; routine",
             "uv publish => publish",
         ]),
     TOOL_RUNNER.named("uvx").released(PACKAGE_MANAGER).examples(&["uvx twine==6 upload => network; runs twine upload"]),
-    row("pipx", SYSTEM)
+    routine("pipx")
         .subcommands(&[TOOL_RUNNER, row("list environment", FILES)])
         .released(PACKAGE_MANAGER)
-        .examples(&["pipx install a => system_change", "pipx run a => network; runs a"]),
+        .examples(&["pipx install a => system_change; routine", "pipx run a => network; runs a"]),
     row("poetry pdm pipenv rye pixi", FILES)
         .options(&[folder("-C --directory"), lists("-P -p --project")])
         .subcommands(&[
             runner("run", FILES),
             row("install add remove update upgrade lock sync search outdated", NETWORK),
             row("publish upload", PUBLISH).options(&[switches("--dry-run").lower_to(FILES)]),
-            row("self global", SYSTEM),
+            routine("self global"),
         ])
         .examples(&["poetry run pytest => files; runs pytest", "pdm add a => network", "poetry publish => publish"]),
     row("hatch flit maturin", FILES)
@@ -112,7 +122,9 @@ pub(super) const ROWS: &[Row] = &[
             runner("run", FILES).options(&[switches("--live-stream --no-capture-output")]),
             row("list info activate deactivate", FILES).operands(&[TEXT]),
             row("env", NETWORK).subcommands(&[row("list export", FILES), row("remove", SYSTEM)]),
-            row("init config clean remove uninstall", SYSTEM),
+            row("init config", SYSTEM),
+            routine("clean"),
+            routine("remove uninstall").options(&[switches("--all").not_routine()]),
         ])
         .examples(&["conda install -n a b => network", "conda run -n a pytest => files; runs pytest"]),
     row("twine", FILES)
@@ -122,9 +134,14 @@ pub(super) const ROWS: &[Row] = &[
     row("virtualenv", FILES)
         .operands(&[WRITE])
         .creates_paths()
+        .only_adds()
         .options(&[text("-p --python")])
-        .examples(&["virtualenv -p 3 a => files; write a"]),
-    row("venv", FILES).operands(&[WRITE]).options(&[text("--prompt")]).examples(&["venv .venv => files; write .venv"]),
+        .examples(&["virtualenv -p 3 a => files; write a; only adds"]),
+    row("venv", FILES)
+        .operands(&[WRITE])
+        .only_adds()
+        .options(&[text("--prompt")])
+        .examples(&["venv .venv => files; write .venv; only adds"]),
     row("pytest|py.test unittest mypy pyright pylint flake8 bandit py_compile compileall", FILES)
         .operands(&[READ])
         .options(&[

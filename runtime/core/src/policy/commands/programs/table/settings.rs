@@ -1,6 +1,9 @@
 //! MELRA itself, and the commands with which an agent app changes its own settings.
 
-use crate::policy::commands::programs::row::*;
+use crate::policy::commands::programs::{readers::agent_apps, row::*};
+
+pub(in super::super) const AGENT_APPS: &str =
+    "claude|claude-code codex gemini|gemini-cli cursor-agent opencode|opencode-ai copilot qwen|qwen-code amp goose";
 
 /// These subcommands only look. They are not reads, because opening the store writes to it.
 const fn query(names: &'static str) -> Row {
@@ -18,7 +21,7 @@ pub(super) const ROWS: &[Row] = &[
         ])
         .subcommands(&[
             query("log show diff status doctor inspect|export tasks watch audit completions version help"),
-            row("policy", SETTINGS).operands(&[TEXT]).subcommands(&[query("test help")]),
+            row("policy", SETTINGS).operands(&[TEXT]).subcommands(&[query("test replay help")]),
             row("workflow", SETTINGS).operands(&[TEXT]).subcommands(&[query("inspect list graph help")]),
             row("store", SETTINGS).operands(&[TEXT]),
         ])
@@ -27,6 +30,9 @@ pub(super) const ROWS: &[Row] = &[
             "melra policy test -- 'git push' => files",
             "melra approve --help => files",
             "melra -v => files",
+            "melra policy replay => files",
+            "melra hook claude-code => settings",
+            "melra setup --client codex --remove => settings",
             "melra allow 'terminal.*' --for 24h => settings",
             "melra policy allow test => settings",
             "melra workflow approve a => settings",
@@ -34,11 +40,13 @@ pub(super) const ROWS: &[Row] = &[
             "melra new-command => settings",
             "melra $subcommand => settings",
         ]),
-    row("claude|claude-code codex gemini|gemini-cli cursor-agent opencode copilot qwen amp goose", SEND)
+    row(AGENT_APPS, SEND)
+        .reader(agent_apps::read_disabled_hooks)
         .operands(&[TEXT])
         .options(&[
             switches("--allow-all-tools --settings --yolo").raise_to(SETTINGS),
             switches("--dangerously-bypass-approvals-and-sandbox --dangerously-skip-permissions").raise_to(SETTINGS),
+            switches("--bare --ignore-user-config --pure --safe-mode --setting-sources").raise_to(SETTINGS),
             switches("-h -V -v").help(),
         ])
         .subcommands(&[
@@ -55,11 +63,17 @@ pub(super) const ROWS: &[Row] = &[
             "claude -p a => send",
             "claude --dangerously-skip-permissions => settings",
             "claude --version => files",
+            "claude --bare -p a => settings",
+            "claude -c 'fix the hooks' => send",
+            "codex exec --disable=hooks a => settings",
+            "codex exec -c features.hooks=false a => settings",
+            "codex exec -c model=a b => send",
         ]),
-    row("code code-insiders cursor windsurf", SYSTEM)
+    routine("code code-insiders cursor windsurf")
+        .subcommands(&[row("tunnel serve-web agent chat", SYSTEM)])
         .options(&[
             text("--add-mcp --install-extension --uninstall-extension").raise_to(SETTINGS),
             switches("--list-extensions").lower_to(FILES),
         ])
-        .examples(&["code --list-extensions --add-mcp a => settings"]),
+        .examples(&["code --list-extensions --add-mcp a => settings", "code a.py => system_change; routine"]),
 ];

@@ -36,32 +36,53 @@ pub(super) const ROWS: &[Row] = &[
         .operands(&[TEXT])
         .examples(&["lsof -i :3000 => files"]),
     row("apt apt-get brew", SYSTEM)
-        .options(&[text("-o -t"), switches("-q -y --yes"), switches("--dry-run --simulate").lower_to(NETWORK)])
+        .options(&[
+            text("-o -t"),
+            switches("-q -y --no-install-recommends --quiet --yes"),
+            switches("--dry-run --simulate").lower_to(NETWORK),
+            switches("--cellar --prefix --repository").routine(),
+        ])
         .subcommands(&[
             row("list show policy depends rdepends deps leaves help", FILES).operands(&[TEXT]),
             row("search info outdated download source changelog", NETWORK),
+            routine("install reinstall update upgrade build-dep clean autoclean cleanup tap link doctor config"),
+            row("bundle", SYSTEM).routine().subcommands(&[row("cleanup", SYSTEM)]),
+            row("services", SYSTEM).subcommands(&[routine("list info")]),
         ])
         .released(PACKAGE_MANAGER)
         .examples(&[
-            "apt-get install -y a => system_change",
+            "apt-get install -y a => system_change; routine",
+            "apt-get purge a => system_change",
+            "brew services stop a => system_change",
             "apt list --installed => files",
             "brew info a => network",
         ]),
     row("aptitude dnf yum zypper apk snap flatpak port choco winget scoop nix-env pyenv rbenv asdf", SYSTEM)
+        .options(&[switches("-q -y --no-cache"), switches("-i --install").routine()])
         .subcommands(&[
             row("list ls show versions version current which where help init local prefix root", FILES)
                 .operands(&[TEXT]),
             row("search info provides", NETWORK),
+            routine("install|in add update upgrade refresh makecache global shell set rehash reshim plugin virtualenv"),
             runner("exec", FILES),
         ])
-        .examples(&["dnf install a => system_change", "pyenv versions => files"]),
+        .examples(&[
+            "dnf -y install a => system_change; routine",
+            "dnf remove a => system_change",
+            "pyenv versions => files",
+        ]),
     row("dpkg", SYSTEM)
-        .options(&[switches("-c -I -L -l -S -s --get-selections --list --print-architecture --status").lower_to(FILES)])
-        .examples(&["dpkg -i a.deb => system_change", "dpkg -l => files"]),
-    row("rpm", SYSTEM).options(&[switches("-q --query").lower_to(FILES)]).examples(&["rpm -qa => files"]),
+        .options(&[
+            switches("-c -I -L -l -S -s --get-selections --list --print-architecture --status").lower_to(FILES),
+            switches("-i --install").routine(),
+        ])
+        .examples(&["dpkg -i a.deb => system_change; routine", "dpkg -P a => system_change", "dpkg -l => files"]),
+    row("rpm", SYSTEM)
+        .options(&[switches("-q --query").lower_to(FILES), switches("-i -U --install --upgrade").routine()])
+        .examples(&["rpm -qa => files"]),
     row("pacman yay", SYSTEM)
-        .options(&[switches("-Q --query").lower_to(FILES)])
-        .examples(&["pacman -Syu => system_change"]),
+        .options(&[switches("-Q --query").lower_to(FILES), switches("-S --sync").routine()])
+        .examples(&["pacman -Syu => system_change; routine", "pacman -R a => system_change"]),
     row("systemctl launchctl supervisorctl timedatectl hostnamectl loginctl", SYSTEM)
         .options(&[
             text("-p -t --property --state --type"),
@@ -76,15 +97,29 @@ pub(super) const ROWS: &[Row] = &[
         .operands(&[READ])
         .options(&[switches("-l").lower_to(FILES), text("-u")])
         .examples(&["crontab a => system_change; read a", "crontab -l => files"]),
-    row("kill", SYSTEM).operands(&[TEXT]).runs_no_code().single_dash_options().reader(system::read_kill).examples(&[
-        "kill -9 12 => system_change",
+    routine("kill").operands(&[TEXT]).runs_no_code().single_dash_options().reader(system::read_kill).examples(&[
+        "kill -9 12 => system_change; routine",
+        "kill -1 12 => system_change; routine",
+        "kill -9 -1 => system_change",
+        "kill 1 => system_change",
         "kill -0 12 => files",
         "kill %1 => files",
     ]),
+    routine("pkill killall")
+        .options(&[text("-F -G -g -P -s -t -U -u --parent --pidfile --signal --user")])
+        .single_dash_options()
+        .reader(system::read_kill_by_name)
+        .examples(&[
+            "pkill -f 'vite --port 1' => system_change; routine",
+            "pkill -TERM -u me => system_change",
+            "pkill -f . => system_change",
+            "killall sshd => system_change",
+        ]),
+    routine("open xdg-open").examples(&["open a.html => system_change; routine"]),
     row("fuser", FILES)
         .operands(&[TEXT])
-        .options(&[switches("-k --kill").raise_to(SYSTEM)])
-        .examples(&["fuser -k 3000/tcp => system_change"]),
+        .options(&[switches("-k --kill").routine(), switches("-m --mount").not_routine()])
+        .examples(&["fuser -k 3000/tcp => system_change; routine", "fuser -km /home => system_change"]),
     row("mount", FILES).reader(system::read_mount).examples(&["mount => files", "mount -a => system_change"]),
     row("sysctl", FILES).operands(&[TEXT]).reader(system::read_sysctl).examples(&["sysctl a.b=1 => system_change"]),
     row("ip", FILES)
@@ -95,13 +130,13 @@ pub(super) const ROWS: &[Row] = &[
             .subcommands(&[row("add del* set change replace flush exec", SYSTEM)])])
         .examples(&["ip link set a down => system_change", "ip addr show => files"]),
     row(
-        "pkill killall taskkill renice shutdown reboot halt poweroff init telinit at batch umount swapon swapoff \
+        "killall5 taskkill renice shutdown reboot halt poweroff init telinit at batch umount swapon swapoff \
         losetup mkfs mkfs.* mkswap fdisk sfdisk parted wipefs cryptsetup diskutil modprobe insmod rmmod iptables \
         ip6tables nft ufw firewall-cmd useradd userdel usermod adduser deluser groupadd groupdel passwd chpasswd chsh \
-        visudo setcap ldconfig update-alternatives add-apt-repository ssh-add open xdg-open",
+        visudo setcap ldconfig update-alternatives add-apt-repository ssh-add",
         SYSTEM,
     )
-    .examples(&["pkill node => system_change", "mkfs.ext4 /dev/a => system_change"]),
+    .examples(&["shutdown -h now => system_change", "mkfs.ext4 /dev/a => system_change"]),
     row("defaults", SYSTEM)
         .subcommands(&[row("read* domains find", FILES).operands(&[TEXT])])
         .examples(&["defaults write a b c => system_change"]),

@@ -147,14 +147,33 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[lists("-e -f --file"), text("-c -v")])
         .subcommands(&[runner("run", FILES), row("get list", FILES).operands(&[TEXT]).prints_secret()])
         .examples(&["dotenv -e .env -- git push => files; list .env; runs git push", "dotenv list => files; secret"]),
-    row("tmux screen pm2", SYSTEM)
-        .subcommands(&[row("ls list* status logs capture-pane has-session", FILES).operands(&[TEXT])])
-        .examples(&["tmux send-keys a => system_change"]),
+    routine("tmux screen pm2")
+        .reader(wrappers::guess_command)
+        .subcommands(&[
+            row("ls list* status logs capture-pane has-session", FILES).operands(&[TEXT]),
+            row("kill-server kill startup unstartup deploy publish", SYSTEM),
+        ])
+        .examples(&[
+            "tmux send-keys -t a 'git push' Enter => system_change; routine; guess script git push",
+            "screen -dmS http npm start => system_change; routine; guess runs npm start",
+            "tmux kill-server => system_change",
+        ]),
+    row(
+        "nix nix-shell devbox devenv nvm fnm volta doppler infisical dotenvx aws-vault chamber envchain nodemon \
+        watchexec retry proxychains proxychains4 torsocks firejail bwrap faketime",
+        FILES,
+    )
+    .reader(wrappers::guess_command)
+    .examples(&[
+        "nix develop -c git push => files; mention develop; mention git; mention push; guess runs git push",
+        "nix-shell -p a --run 'b c' => files; mention a; mention b c; guess script b c",
+    ]),
     row("mise", FILES)
         .subcommands(&[
             row("exec|x", FILES).operands(&[TEXT]).reader(wrappers::read_command_after_separator),
             row("run|r", FILES).operands(&[Value::Task]),
-            row("install|i use|u uninstall upgrade trust self-update", SYSTEM),
+            routine("install|i use|u uninstall upgrade self-update"),
+            row("trust", SYSTEM),
         ])
         .examples(&["mise exec node@22 -- npm publish => files; runs npm publish"]),
     row("direnv", FILES)
