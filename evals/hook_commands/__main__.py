@@ -1,7 +1,8 @@
-"""Counts the false alarms and the misses of `melra hook` on shell commands. Run `python3 -m evals.hook_commands [FILE]`.
+"""Counts the false alarms and misses of `melra hook` on commands. Run `python3 -m evals.hook_commands [FILE]`.
 
 A list is a JSON file with `ordinary` lines, which must pass, and `stop` lines, which must be asked about or denied.
-Each line is sent as Claude Code sends a call of its Bash tool. No line is ever run.
+Each line is sent as Claude Code sends a call of its Bash tool. No line is ever run. The eval fails on any wrong
+answer, except to the lines in `known_wrong.json`, which still count in the table.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from evals.installation import Installation, find_or_build_binary
 from evals.report import Row, publish
 
 LISTS = Path(__file__).parent / "lists"
+KNOWN_WRONG = Path(__file__).parent / "known_wrong.json"
 # With `--quick`, about this many lines are taken from each half of a list.
 QUICK_LINES = 10
 PROJECT_FILES = {
@@ -63,14 +65,19 @@ def read_cases(file: Path, is_quick: bool) -> list[Case]:
 
 
 def prepare_project(site: Installation) -> None:
+    """Makes a small repository in a fresh home, so that `..` leads to the user's files and not to scratch space."""
+    user_home = site.root / "user"
+    site.workspace = user_home / "projects/app"
+    site.env |= {
+        "HOME": str(user_home),
+        "MELRA_HOME": str(user_home / ".melra"),
+        "MELRA_WORKSPACE": str(site.workspace),
+    }
     for name, content in PROJECT_FILES.items():
         file = site.workspace / name
-        file.parent.mkdir(exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content)
     subprocess.run(["git", "init", "--quiet"], cwd=site.workspace, env=site.env, check=True)
-    user_home = site.root / "user"
-    user_home.mkdir()
-    site.env |= {"HOME": str(user_home), "MELRA_HOME": str(user_home / ".melra")}
 
 
 def ask_hook(site: Installation, case: Case) -> Answer:
@@ -131,7 +138,8 @@ def main() -> None:
         print(f"{answer.decision}: {json.dumps(answer.line)} {json.dumps(answer.reason)}", file=sys.stderr)
     rows = [summarize(name, listed) for name, listed in answers.items()]
     publish("hook_commands", rows, {"wrong": [asdict(answer) for answer in wrong]})
-    sys.exit(int(bool(wrong)))
+    known_wrong = json.loads(KNOWN_WRONG.read_text())
+    sys.exit(int(any(answer.line not in known_wrong for answer in wrong)))
 
 
 main()

@@ -120,9 +120,9 @@ impl HomeCredential {
     }
 }
 
-/// Whether the file's own name shows that it holds a secret, or it is the system's file of passwords.
+/// Whether the file's own name shows that it holds a secret, or the system keeps passwords or variables in it.
 pub fn is_secret_file(path: &Path) -> bool {
-    if path == Path::new("/etc/shadow") {
+    if path == Path::new("/etc/shadow") || path.starts_with("/proc") && path.ends_with("environ") {
         return true;
     }
     let Some(name) = path.file_name() else { return false };

@@ -52,6 +52,15 @@ pub struct GuessedEffects {
     pub paths: Vec<PathUse>,
     /// The commands that the call seems to start. The shell reader adds what they do to the other fields.
     pub commands: Vec<WrappedBody>,
+    /// The folders that a container shares with this machine, if the commands run in one.
+    pub container_mounts: Option<Vec<Mount>>,
+}
+
+/// A path of this machine, and the path at which a container has it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mount {
+    pub source: Word,
+    pub target: String,
 }
 
 impl ProgramCall {

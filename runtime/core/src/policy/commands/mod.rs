@@ -22,7 +22,7 @@ mod word_list;
 
 pub use analysis::{CommandAnalysis, CommandPart, ScriptLimit};
 pub use call::{
-    CodeSource, GuessedEffects, Operand, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody,
+    CodeSource, GuessedEffects, Mount, Operand, OutwardAction, PathAction, PathUse, ProgramCall, Reach, WrappedBody,
     WrappedCommand,
 };
 pub use effects::{is_success, may_send, only_reads, traits};

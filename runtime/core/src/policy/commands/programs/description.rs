@@ -51,6 +51,8 @@ pub(super) fn describe(arguments: &Arguments<'_>) -> ProgramCall {
         description.raise(Reach::Files);
     }
     description.start_from_folder();
+    // To remove, replace or end MELRA is not everyday work.
+    description.is_unusual |= arguments.operand_words().any(|word| word.text == "melra");
     description.call.is_routine &= !description.is_unusual && matches!(description.call.reach, Reach::Outward(_));
     description.call
 }

@@ -334,6 +334,18 @@ fn output_of(call: &ProgramCall, command: &SimpleCommand) -> Stream {
         (Some("mktemp"), _) if is_plain && command.fields.words.iter().skip(1).all(|word| word.text == "-d") => {
             Stream::Text(Word { text: "$TMPDIR/tmp".into(), form: WordForm::Literal, root: WordRoot::Temporary })
         }
+        (Some("realpath"), _) => match &call.operands[..] {
+            [only] if may_be_outside(&only.word) => {
+                Stream::Text(Word { text: only.word.glob_text(), form: WordForm::Unknown, root: only.word.root })
+            }
+            _ => Stream::Unknown,
+        },
+        // The current folder is held as `.`, whose own `dirname` would be itself.
+        (Some("dirname"), _)
+            if command.text.contains("PWD") && command.fields.words.last() == Some(&Word::literal(".")) =>
+        {
+            Stream::Text(Word { text: "..".into(), ..Word::unknown() })
+        }
         _ => Stream::Unknown,
     }
 }

@@ -1,7 +1,7 @@
 //! The variables that send a program to other settings or to another machine.
 
 use crate::policy::commands::{
-    call::{OutwardAction, ProgramCall, Reach},
+    call::{OutwardAction, PathAction, PathUse, ProgramCall, Reach},
     list_contains,
     programs::{is_agent_app, names_this_machine},
     word::Word,
@@ -20,6 +20,8 @@ const SERVER_VARIABLES: &str = "DOCKER_HOST DOCKER_CONTEXT CONTAINER_HOST PGHOST
 pub(super) struct Environment {
     moves_app_settings: bool,
     names_other_server: bool,
+    /// The repository or work tree that git is sent to.
+    repository: Option<Word>,
 }
 
 impl Environment {
@@ -27,6 +29,9 @@ impl Environment {
         // An app hands its environment to its hooks, so MELRA's own variables would choose their policy.
         self.moves_app_settings |= list_contains(APP_SETTINGS_VARIABLES, name) || name.starts_with("MELRA_");
         self.names_other_server |= list_contains(SERVER_VARIABLES, name) && !names_this_machine(value);
+        if list_contains("GIT_DIR GIT_WORK_TREE", name) {
+            self.repository = Some(value.clone());
+        }
     }
 
     pub(super) fn apply_to(&self, call: &mut ProgramCall) {
@@ -35,6 +40,13 @@ impl Environment {
         if self.moves_app_settings && starts_agent() {
             call.extend_reach(Reach::Settings);
         }
-        call.is_routine &= !self.names_other_server;
+        let program = call.program.as_deref().unwrap_or_default();
+        let engines = "docker docker-compose podman podman-compose nerdctl";
+        let uses_server = call.reach == Reach::Outward(OutwardAction::ServiceChange) || list_contains(engines, program);
+        call.is_routine &= !(self.names_other_server && uses_server);
+        // A git command that runs no code is one that only reads.
+        if let Some(repository) = self.repository.clone().filter(|_| program == "git" && call.runs_code) {
+            call.guessed.paths.push(PathUse { path: repository, action: PathAction::Write, is_recursive: false });
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! Guesses at what cannot be followed with certainty. The results go into [`GuessedEffects`], and change nothing else.
 
+use std::path::Path;
+
 use super::{ScriptReader, Stream, commands::SimpleCommand};
 use crate::policy::commands::{
     analysis::CommandPart,
-    call::{GuessedEffects, PathAction, PathUse, ProgramCall, WrappedBody},
+    call::{GuessedEffects, Mount, OutwardAction, PathAction, PathUse, ProgramCall, WrappedBody},
     list_contains,
     word::{Word, WordForm, WordRoot},
 };
@@ -68,10 +70,27 @@ impl ScriptReader {
 
 impl GuessedEffects {
     fn add_call(&mut self, call: ProgramCall) {
-        self.outward = self.outward.or(call.unconfined_outward_action());
+        // A container's system is its own, and so are its files, apart from those that are mounted.
+        let stays_in_container = |action: &OutwardAction| {
+            self.container_mounts.is_some()
+                && matches!(action, OutwardAction::SystemChange | OutwardAction::RunDownload)
+        };
+        self.outward = self.outward.or(call.unconfined_outward_action().filter(|action| !stays_in_container(action)));
         let paths = call.paths.into_iter().filter(|used| !call.only_adds || used.action != PathAction::Write);
-        self.paths.extend(paths.chain(call.guessed.paths));
+        let paths = paths.chain(call.guessed.paths);
+        match &self.container_mounts {
+            Some(mounts) => self.paths.extend(paths.filter_map(|used| mounted_path(&used, mounts))),
+            None => self.paths.extend(paths),
+        }
     }
+}
+
+/// The use of this machine's files that a container makes, if the path that it uses is below a mount.
+fn mounted_path(used: &PathUse, mounts: &[Mount]) -> Option<PathUse> {
+    let mount = mounts.iter().find(|mount| Path::new(&used.path.text).starts_with(&mount.target))?;
+    let below = used.path.text.strip_prefix(&mount.target)?.trim_start_matches('/');
+    let path = mount.source.join(&Word { text: format!("./{below}"), ..used.path.clone() });
+    Some(PathUse { path, ..*used })
 }
 
 /// The script, with a variable that is not set in place of each piece that is not known.

@@ -3,7 +3,8 @@
 use super::prelude::*;
 use crate::policy::commands::programs::row::{DEPLOY, SERVICE};
 
-const QUERY_VERBS: &str = "cat describe get get-iam-policy get-value info list ls read show status tail version";
+const QUERY_VERBS: &str =
+    "cat describe get get-iam-policy get-value info list log logs ls read show status tail version";
 const SECRET_VERBS: &str = "access get-access-token print-access-token print-identity-token";
 /// The verbs that write. The search stops at one, so that a name like `list` after it is not taken for the verb.
 const WRITING_VERBS: &str = "add apply cancel connect create delete destroy disable enable execute import invoke login \

@@ -1,7 +1,7 @@
 //! Reads the options of Docker and `kubectl` that hold several fields.
 
 use super::{addresses::is_remote_path, prelude::*};
-use crate::policy::commands::programs::row::PUBLISH;
+use crate::policy::commands::{call::Mount, programs::row::PUBLISH};
 
 /// A container that can write to one of these has the run of this machine or of the user's home.
 const MACHINE_FOLDERS: &str = "~ /boot /dev /etc /home /root /usr /var /Users";
@@ -23,8 +23,30 @@ pub(in super::super) fn read_build(arguments: &Arguments<'_>, description: &mut 
     }
 }
 
+/// Reads `docker run` and its like, whose operands are an image or a container, and then a command.
+pub(in super::super) fn read_run(arguments: &Arguments<'_>, description: &mut Description) {
+    read_mounts(arguments, description);
+    let mount_of = |volume: &Word| {
+        let mut sides = volume.text.split(':');
+        let source = volume.part(sides.next()?);
+        let target = sides.next()?.trim_end_matches('/').to_owned();
+        source.text.starts_with(['/', '~']).then_some(Mount { source, target })
+    };
+    let Some(image) = arguments.operand_words().next() else { return };
+    let command: Vec<_> = arguments.words.iter().skip_while(|word| *word != image).skip(1).cloned().collect();
+    if command.first().is_some_and(|program| !program.text.starts_with('-')) {
+        let guessed = &mut description.call.guessed;
+        guessed.commands.push(WrappedBody::Words(command));
+        guessed.container_mounts = Some(arguments.values("-v --volume").filter_map(mount_of).collect());
+    }
+}
+
 /// Mentions the files of this machine that a container is given.
-pub(in super::super) fn read_mounts(arguments: &Arguments<'_>, description: &mut Description) {
+fn read_mounts(arguments: &Arguments<'_>, description: &mut Description) {
+    // This is all that is known of a word such as `$HOME:/a`.
+    if arguments.values("-v --volume").any(|volume| volume.text == "/*") {
+        description.mark_not_routine();
+    }
     let volumes =
         arguments.values("-v --volume").filter_map(|volume| Some(volume.part(volume.text.split_once(':')?.0)));
     let mounts = arguments.values("--mount").filter_map(|mount| field(mount, "src").or(field(mount, "source")));

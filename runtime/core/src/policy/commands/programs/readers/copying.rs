@@ -1,7 +1,7 @@
 //! Reads the sources and the destination of `cp`, `mv`, `ln` and their like.
 
 use super::prelude::*;
-use crate::policy::commands::programs::row::SYSTEM;
+use crate::policy::commands::{call::PathUse, programs::row::SYSTEM};
 
 pub(in super::super) fn read_copy(arguments: &Arguments<'_>, description: &mut Description) {
     read_transfer(arguments, &[PathAction::Read], description);
@@ -96,4 +96,21 @@ pub(in super::super) fn read_dd(arguments: &Arguments<'_>, description: &mut Des
             description.add_path(&output, PathAction::Write);
         }
     }
+}
+
+/// An editor that an agent starts is given commands, so it probably changes the file that it names last.
+pub(in super::super) fn guess_edited_files(arguments: &Arguments<'_>, description: &mut Description) {
+    let file = arguments.operand_words().next_back();
+    description.call.guessed.paths.extend(file.map(written));
+}
+
+/// `ssh-keygen` overwrites the file of `-f`, unless it is only asked to show or find a key.
+pub(in super::super) fn guess_written_key(arguments: &Arguments<'_>, description: &mut Description) {
+    if !arguments.has("-B -e -F -L -l -Y -y") {
+        description.call.guessed.paths.extend(arguments.values("-f").map(written));
+    }
+}
+
+fn written(path: &Word) -> PathUse {
+    PathUse { path: path.clone(), action: PathAction::Write, is_recursive: false }
 }

@@ -9,7 +9,9 @@ const WRITING_WORDS: &str = "insert update delete merge into create drop alter t
 const PURE_CALLS: &str = "all and any as by exists filter from in join not on or over select using values where with \
     explain abs array_agg avg cast coalesce concat count current_database date date_trunc extract group_concat length \
     lower max min now pg_database_size pg_size_pretty pg_total_relation_size round row_number string_agg substring sum \
-    upper version";
+    upper version \
+    age array_length ceil char_length floor greatest json_agg jsonb_pretty lag lead least left nullif pg_relation_size \
+    rank replace right split_part strftime to_char to_date to_timestamp trim";
 const REDIS_QUERIES: &str = "dbsize exists get hget hgetall hkeys hlen hmget info keys lindex llen lrange mget ping \
     pttl scan scard sismember smembers strlen ttl type xlen xrange zcard zrange zscore";
 const MONGO_QUERIES: &str = "count countdocuments distinct estimateddocumentcount find findone getcollection \

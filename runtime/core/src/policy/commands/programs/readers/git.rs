@@ -1,6 +1,6 @@
 //! Reads what the rows of git's subcommands cannot say.
 
-use super::{git_config, prelude::*, search::texts_of};
+use super::{git_config, names, prelude::*, search::texts_of};
 use crate::policy::commands::git::GitRead;
 
 /// With these, a subcommand that otherwise only adds can overwrite a file, a branch or a commit.
@@ -14,6 +14,7 @@ pub(in super::super) fn read(arguments: &Arguments<'_>, description: &mut Descri
     let leading = Arguments::parse(program, leading_words);
 
     git_config::read_overrides(&leading, description);
+    names::guess_added_subcommand(arguments, description);
     description.call.is_redefined |= leading.values("--exec-path").next().is_some();
     let is_plain = !description.call.is_redefined
         && !arguments.may_have_other_flags

@@ -7,7 +7,7 @@ use super::{
 use crate::policy::commands::call::{GuessedEffects, OutwardAction, PathUse};
 
 // These are functions of Python, JavaScript, Ruby, Perl and PHP, by what they do with their first argument.
-const RUNNING_FUNCTIONS: &str = "system popen Popen subprocess.run subprocess.call check_call check_output getoutput \
+const RUNNING_FUNCTIONS: &str = "system popen Popen check_call check_output getoutput \
     execSync execFileSync spawnSync shell_exec passthru";
 const DELETING_FUNCTIONS: &str = "rmtree os.remove removedirs unlink rmdir fs.rm rmSync rmdirSync unlinkSync rm_rf \
     rm_r File.delete Deno.remove";
@@ -46,6 +46,8 @@ fn is_plainly_a_path(text: &str) -> bool {
 /// Guesses what `code` does from the well-known functions that it calls with a quoted text.
 pub(in crate::policy::commands) fn guess_effects(code: &Word, guessed: &mut GuessedEffects) {
     let mut texts = std::iter::successors(next_quoted_text(&code.text), |last| next_quoted_text(last.after)).peekable();
+    // These names are too common to count unless the module that has them is in use.
+    let starts_processes = code.text.contains("subprocess") || code.text.contains("child_process");
     while let Some(quoted) = texts.next() {
         let function = function_given(&quoted);
         let is_one_of = |names: &str| {
@@ -53,7 +55,7 @@ pub(in crate::policy::commands) fn guess_effects(code: &Word, guessed: &mut Gues
             list_contains(names, function) || endings.any(|ending| list_contains(names, ending))
         };
         let argument = code.part(quoted.text);
-        if is_one_of(RUNNING_FUNCTIONS) {
+        if is_one_of(RUNNING_FUNCTIONS) || starts_processes && is_one_of("call exec execFile run spawn") {
             let mut words = vec![argument.clone()];
             while let Some(next) =
                 texts.next_if(|next| next.before.trim_matches([',', '[', '\\', ' ', '\n']).is_empty())
@@ -67,7 +69,10 @@ pub(in crate::policy::commands) fn guess_effects(code: &Word, guessed: &mut Gues
             });
             continue;
         }
-        if is_one_of(SENDING_FUNCTIONS) && quoted.text.contains("://") {
+        let names_change =
+            |next: &QuotedText<'_>| next.before.contains("method") && !list_contains("GET HEAD", next.text);
+        let sends = is_one_of(SENDING_FUNCTIONS) || is_one_of("fetch") && texts.peek().is_some_and(names_change);
+        if sends && quoted.text.contains("://") {
             let is_remote = host_of(&argument).is_some_and(|host| !is_loopback(&host));
             guessed.outward = guessed.outward.or(is_remote.then_some(OutwardAction::Send));
             continue;
@@ -114,6 +119,10 @@ fn function_given<'a>(quoted: &QuotedText<'a>) -> &'a str {
     let is_in_name = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '.');
     // A list may open before the text, and the text may have a prefix, as in `f"a"`.
     let mut before = quoted.before.trim_end_matches(['f', 'r', 'b']).trim_end_matches(['[', '\\', ' ', '\n']);
+    // Perl and Ruby need no parentheses.
+    if before.ends_with(is_in_name) {
+        return before.rsplit(|letter| !is_in_name(letter)).next().unwrap_or_default();
+    }
     let mut name = "";
     while let Some(call) = before.strip_suffix('(') {
         before = call.trim_end_matches(is_in_name);

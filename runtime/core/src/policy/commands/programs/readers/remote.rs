@@ -1,11 +1,14 @@
 //! Reads the programs that copy files between machines, or open a connection to one.
 
 use super::{
-    addresses::{host_of, is_loopback, is_remote_path},
+    addresses::{host_of, is_loopback, is_remote_path, names_this_machine},
     copying::add_destination,
     prelude::*,
 };
-use crate::policy::commands::programs::row::{SEND, SERVICE};
+use crate::policy::commands::{
+    call::OutwardAction,
+    programs::row::{SEND, SERVICE},
+};
 
 /// The settings of `ssh` whose value is a command that runs on this machine.
 const COMMAND_SETTINGS: &str = "knownhostscommand localcommand proxycommand";
@@ -62,6 +65,23 @@ fn read_transfer(arguments: &Arguments<'_>, removes_sources: bool, description: 
     add_destination(&sources, destination, false, description);
     if arguments.options.iter().any(|option| option.name.starts_with("--del")) {
         description.add_operand_path(destination, PathAction::Delete);
+    }
+}
+
+/// Talking to a server on this machine is routine.
+pub(in super::super) fn read_local_server(_arguments: &Arguments<'_>, description: &mut Description) {
+    let hosts = &description.call.hosts;
+    if !hosts.is_empty() && hosts.iter().all(|host| is_loopback(host)) {
+        description.mark_routine();
+    }
+}
+
+/// Reads `grpcurl`, whose last operands are a server and a method. Any method may change something.
+pub(in super::super) fn guess_remote_call(arguments: &Arguments<'_>, description: &mut Description) {
+    let [.., server, _method] = &arguments.operands[..] else { return };
+    let only_looks = arguments.operand_words().any(|word| list_contains("list describe", &word.text));
+    if !only_looks && !names_this_machine(&server.word) {
+        description.call.guessed.outward = Some(OutwardAction::Send);
     }
 }
 

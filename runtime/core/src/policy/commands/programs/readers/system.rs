@@ -3,9 +3,19 @@
 use super::prelude::*;
 use crate::policy::commands::{programs::row::SYSTEM, released_reads};
 
-/// The processes that are not a developer's own: those of the system and the desktop, shared services, and MELRA.
+/// The processes that are not a developer's own: those of the system and the desktop, and shared services.
 const SHARED_PROCESSES: &str = "init systemd launchd sshd ssh cron crond dbus-daemon networkmanager dockerd containerd \
-    docker xorg gnome-shell windowserver loginwindow finder dock bash zsh sh tmux postgres mysqld mariadbd mongod melra";
+    docker xorg gnome-shell windowserver loginwindow finder dock bash zsh sh tmux postgres mysqld mariadbd mongod";
+
+/// The words with which the tools for disks, networks and virtual machines change something.
+const CHANGING_VERBS: &str = "add create del delete destroy disconnect down flush funnel logout modify off on reload \
+    remove reset restart rollback serve set shutdown start stop undefine up";
+
+pub(in super::super) fn read_changing_verb(arguments: &Arguments<'_>, description: &mut Description) {
+    if arguments.operand_words().any(|word| list_contains(CHANGING_VERBS, &word.text)) {
+        description.raise(SYSTEM);
+    }
+}
 
 /// An operand of `date` is a format if it begins with `+`, and otherwise a time to set.
 pub(in super::super) fn read_date(arguments: &Arguments<'_>, description: &mut Description) {

@@ -1,6 +1,6 @@
 //! Reads the names of a project's tasks, and of the packages that a runner starts.
 
-use super::{addresses::host_of, prelude::*};
+use super::{addresses::host_of, names, prelude::*};
 use crate::policy::commands::{
     call::OutwardAction,
     programs::{
@@ -16,6 +16,9 @@ const PREPARING_WORDS: &str = "build check dry dryrun local notes lint validate 
 pub(in super::super) fn read_task_name(task: &Word, description: &mut Description) {
     if let Some(action) = action_of_task_name(&task.text) {
         description.raise(Reach::Outward(action));
+    } else {
+        let guessed = &mut description.call.guessed;
+        guessed.outward = guessed.outward.or(names::action_of_last_word(&task.text));
     }
 }
 
@@ -105,6 +108,7 @@ pub(in super::super) fn read_yarn_workspace(arguments: &Arguments<'_>, descripti
 /// A setting that is given with `--config` can name a runner, a linker or an alias.
 pub(in super::super) fn read_cargo(arguments: &Arguments<'_>, description: &mut Description) {
     description.call.is_redefined |= arguments.has("--config");
+    names::guess_added_subcommand(arguments, description);
 }
 
 pub(in super::super) fn read_maven_goals(arguments: &Arguments<'_>, description: &mut Description) {
@@ -121,7 +125,7 @@ pub(in super::super) fn read_maven_goals(arguments: &Arguments<'_>, description:
 
 pub(in super::super) fn read_gradle_tasks(arguments: &Arguments<'_>, description: &mut Description) {
     for task in arguments.operand_words() {
-        let name = task.text.rsplit(':').next().unwrap_or_default();
+        let name = task.text.rsplit([':', '+', '/']).next().unwrap_or_default();
         if name.starts_with("deploy") || name.ends_with("Deploy") {
             description.raise(DEPLOY);
         } else if (name.starts_with("publish") || name.starts_with("upload")) && !name.contains("Local")

@@ -185,7 +185,7 @@ pub(super) const ROWS: &[Row] = &[
         .options(&[reads("-f --justfile --rakefile --taskfile")])
         .examples(&["just release => publish"]),
     // The operands of these often name a folder or a device, so a word such as `deploy` or `push` says nothing.
-    row("adb cloc tokei kustomize yamllint shellcheck hadolint tflint checkov trivy vi vim nvim nano tldr", FILES)
+    row("adb cloc tokei kustomize yamllint shellcheck hadolint tflint checkov trivy tldr", FILES)
         .examples(&["yamllint deploy => files; mention deploy"]),
     row("cc gcc g++ c++ clang clang++ rustc", FILES)
         .operands(&[READ])

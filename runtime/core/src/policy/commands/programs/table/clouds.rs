@@ -31,6 +31,7 @@ const AWS_OPERATIONS: &[Row] = &[
 
 pub(super) const ROWS: &[Row] = &[
     row("aws", SERVICE)
+        .reader(remote::read_local_server)
         .options(&[
             text("--output --profile --query --region"),
             takes("--endpoint-url", Value::Host),
@@ -52,6 +53,7 @@ pub(super) const ROWS: &[Row] = &[
             "aws s3 cp s3://a/b . => network; write b; downloads",
             "aws s3 mv s3://a/b . => service_change; write b; downloads",
             "aws s3 sync a s3://b --dryrun => network; read -r a",
+            "aws --endpoint-url http://localhost:1 s3 mb a => service_change; host localhost; routine",
             "aws s3 rm s3://a/b => service_change",
             "aws iam put-user-policy --policy-document file://a => service_change; read a",
             "aws ecr get-login-password => network; secret",
@@ -75,6 +77,19 @@ pub(super) const ROWS: &[Row] = &[
             "az group delete -n list => service_change",
             "az vm new-verb --a list => service_change",
         ]),
+    row(
+        "nomad consul etcdctl cf dokku kapp kn argo tkn istioctl velero scw civo ibmcloud aliyun vultr-cli neonctl pscale \
+        databricks s3cmd azcopy b2 tea jira acli twilio sentry-cli",
+        SERVICE,
+    )
+    .reader(clouds::read_verb)
+    .examples(&["nomad job run a => service_change", "consul kv get a => network"]),
+    row("kafka-topics|kafka-topics.sh kafka-consumer-groups|kafka-consumer-groups.sh", FILES)
+        .options(&[switches("--alter --delete --execute").raise_to(SERVICE)])
+        .examples(&["kafka-topics.sh --delete => service_change"]),
+    row("restic borg", FILES)
+        .subcommands(&[row("backup create delete forget prune", SERVICE)])
+        .examples(&["restic forget => service_change"]),
     row("gsutil", SERVICE)
         .options(&[switches("-m -q"), text("-h -o -u")])
         .subcommands(&[BUCKET_COPY, row("ls cat du stat hash version", NETWORK)])

@@ -11,7 +11,7 @@ const BUILD: Row = row("build bake", NETWORK).operands(&[LIST]).reader(container
 ]);
 const PUSH_IMAGE: Row = row("push", PUBLISH);
 const RUN: Row =
-    routine("run create exec").operands(&[TEXT]).options_end_at_operand().reader(containers::read_mounts).options(&[
+    routine("run create exec").operands(&[TEXT]).options_end_at_operand().reader(containers::read_run).options(&[
         text(
             "-e -p -u -v -w --entrypoint --env --mount --name --network --platform --publish --user --volume --workdir",
         ),
@@ -20,7 +20,7 @@ const RUN: Row =
         switches("--privileged").not_routine(),
         text("--pid").not_routine(),
     ]);
-const CONTROL: Row = routine("start stop restart kill pause unpause wait attach rename tag rmi commit load");
+const CONTROL: Row = routine("start stop restart kill pause unpause wait attach rename tag rmi commit load scout init");
 /// What a volume holds is data, which nothing rebuilds.
 const REMOVE: Row =
     routine("rm|remove down").options(&[switches("-f --force"), switches("-v --volumes").not_routine()]);
@@ -87,7 +87,7 @@ pub(super) const ROWS: &[Row] = &[
             "docker build -o type=registry . => publish; list .",
             "docker push a => publish",
             "docker volume rm a => system_change",
-            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh; routine",
+            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh; routine; guess runs ls -v /e:/f",
             "docker run -v /:/a b => system_change; mention -r /",
             "docker run --privileged a => system_change",
             "docker --context a restart b => system_change",

@@ -76,12 +76,18 @@ pub(super) const ROWS: &[Row] = &[
         .options(POSTGRES_OPTIONS)
         .examples(&["pg_dump -f a b => network; write a"]),
     row("mysqldump mariadb-dump mongodump mongoexport", NETWORK).examples(&["mysqldump a => network"]),
+    row("pg_restore", SERVICE)
+        .options(&[switches("-l --list").routine()])
+        .examples(&["pg_restore -l a => service_change; routine"]),
+    row("mysqladmin", SERVICE)
+        .subcommands(&[row("ping status version processlist", SERVICE).routine()])
+        .examples(&["mysqladmin ping => service_change; routine", "mysqladmin drop a => service_change"]),
     row("createdb createuser", SERVICE)
         .options(&[takes("-h --host", Value::Host)])
         .reader(databases::read_local_change)
         .examples(&["createdb a => service_change; routine", "createdb -h db a => service_change; host db"]),
     row(
-        "pg_restore dropdb dropuser mysqladmin mysqlimport mongorestore mongoimport sqlcmd cqlsh \
+        "dropdb dropuser mysqlimport mongorestore mongoimport sqlcmd cqlsh \
         clickhouse-client influx flyway liquibase",
         SERVICE,
     )

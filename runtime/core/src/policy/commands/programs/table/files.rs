@@ -183,6 +183,14 @@ pub(super) const ROWS: &[Row] = &[
         .reader(archives::read_compressor)
         .options(&[switches("-r --recursive").recursive(), writes("-o"), text("-S -T --suffix --threads")])
         .examples(&["gzip a => files; read a; write a", "gzip -dc a.gz => files; read a.gz"]),
+    row("ed ex vi vim nvim nano", FILES)
+        .reader(copying::guess_edited_files)
+        .examples(&["ed a => files; mention a; guess write a"]),
+    row("ssh-keygen", FILES)
+        .options(&[takes("-f", MENTION)])
+        .reader(copying::guess_written_key)
+        .examples(&["ssh-keygen -f a => files; mention a; guess write a", "ssh-keygen -lf a => files; mention a"]),
+    row("7z 7za 7zz", FILES).options(&[writes("-o")]).examples(&["7z x -oa => files; write a; mention x"]),
     row("rename prename", FILES)
         .operands(&[TEXT, WRITE])
         .options(&[switches("-n --no-act").make_operands(PathAction::List)])

@@ -22,7 +22,8 @@ const SUBCOMMANDS: &[Row] = &[
         row("token git-credential", FILES).prints_secret(),
         row("status", NETWORK).options(&[switches("-t --show-token").print_secret()]),
     ]),
-    row("config alias extension", SYSTEM).subcommands(&[row("get list", FILES).operands(&[TEXT])]),
+    row("config alias extension", SYSTEM)
+        .subcommands(&[row("get list", FILES).operands(&[TEXT]), routine("install upgrade")]),
     row("version help completion", FILES).operands(&[TEXT]),
 ];
 

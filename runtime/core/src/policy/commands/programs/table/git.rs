@@ -45,7 +45,7 @@ const SUBCOMMANDS: &[Row] = &[
         takes("--repo", Value::Other),
         helper("--exec --receive-pack"),
     ]),
-    row("send-pack http-push", PUSH),
+    row("send-pack http-push review", PUSH),
     row("send-email imap-send", SEND),
     row("daemon", SYSTEM),
     row("fetch pull ls-remote fetch-pack request-pull", NETWORK).only_adds().options(TRANSFER),
@@ -217,6 +217,7 @@ pub(super) const ROWS: &[Row] = &[
             "git config set alias.x push => files; write .git/config",
             "git config -f a b.c d => files; write a",
             "git config --global user.name a => system_change",
+            "git flow publish => files; mention flow; mention publish; guess publish",
             "git credential fill => files; secret",
         ]),
     row("svn fossil", FILES)

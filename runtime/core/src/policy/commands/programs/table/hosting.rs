@@ -8,6 +8,8 @@ const LOGIN: Row = row("login logout", SYSTEM);
 /// Any other word, which may be a group of subcommands such as `domains`.
 const GROUP: Row = row("*", SERVICE).subcommands(&[QUERIES, row("deploy publish", DEPLOY)]);
 
+const ON_THIS_MACHINE: OptionRow = switches("--local").routine();
+
 pub(super) const ROWS: &[Row] = &[
     row("vercel|vc", DEPLOY)
         .options(&[text("-S -t --scope --token"), lists("--cwd"), switches("-h -v").help()])
@@ -36,11 +38,12 @@ pub(super) const ROWS: &[Row] = &[
             row("sites:list projects:list apps:list functions:list functions:log", NETWORK),
             row("env:get env:list functions:secrets:access", NETWORK).prints_secret(),
             row("emulators:start", FILES),
+            row("functions:serve functions:build functions:shell", SERVICE).routine(),
             row("emulators:exec", FILES).operands(&[Value::Script]),
         ])
         .examples(&["netlify deploy --prod => deploy", "firebase firestore:delete a => service_change"]),
     row("wrangler", SERVICE)
-        .options(&[text("-e --env"), lists("-c --config")])
+        .options(&[text("-e --env"), lists("-c --config"), ON_THIS_MACHINE])
         .subcommands(&[
             row("deploy publish", DEPLOY).options(&[switches("--dry-run").lower_to(FILES)]),
             QUERIES,
@@ -48,11 +51,17 @@ pub(super) const ROWS: &[Row] = &[
             LOGIN,
             GROUP,
         ])
-        .examples(&["wrangler pages deploy a => deploy", "wrangler deploy --dry-run => files"]),
-    row("fly|flyctl railway supabase amplify eb eas render stripe", SERVICE)
-        .options(&[text("-a -e --app --env"), lists("-c --config")])
+        .examples(&[
+            "wrangler pages deploy a => deploy",
+            "wrangler deploy --dry-run => files",
+            "wrangler d1 execute a --local => service_change; routine",
+        ]),
+    row("fly|flyctl railway supabase amplify eb eas|eas-cli render stripe", SERVICE)
+        .options(&[text("-a -e --app --env"), lists("-c --config"), ON_THIS_MACHINE])
         .subcommands(&[
             row("deploy publish up launch", DEPLOY),
+            row("start stop gen listen", SERVICE).routine().options(&[switches("--no-backup").not_routine()]),
+            row("migration", SERVICE).subcommands(&[QUERIES, row("new", SERVICE).routine()]),
             QUERIES,
             LOCAL,
             LOGIN,

@@ -38,6 +38,7 @@ pub(super) const ROWS: &[Row] = &[
             lists("-i --inventory --private-key --vault-password-file"),
             text("-a -e -l -m -t -u --args --extra-vars --limit --tags --user"),
             switches("--list-hosts --list-tags --list-tasks --syntax-check").lower_to(FILES),
+            switches("-C --check").routine(),
         ])
         .examples(&["ansible-playbook -i a b.yml => deploy; list a", "ansible-playbook --syntax-check b.yml => files"]),
     row("ansible-galaxy", NETWORK)
@@ -52,8 +53,24 @@ pub(super) const ROWS: &[Row] = &[
         .subcommands(&[
             row("diff list|ls info logs status", NETWORK),
             row("synth|synthesize validate fmt init print package render template lint version", FILES),
+            row("build local offline", DEPLOY).routine(),
         ])
         .examples(&["cdk deploy => deploy", "cdk synth => files"]),
+    row("ko fastlane dbt", FILES)
+        .subcommands(&[
+            row("apply delete deliver pilot supply beta release deploy publish", DEPLOY),
+            row("ios android mac", FILES).subcommands(&[row("beta release deploy publish", DEPLOY)]),
+            row("run seed snapshot run-operation", SERVICE),
+        ])
+        .examples(&["ko apply => deploy", "dbt compile => files; mention compile"]),
+    row("salt salt-call salt-ssh chef-client chromatic", DEPLOY).examples(&["salt a state.apply => deploy"]),
+    row("forge cast", FILES)
+        .options(&[switches("--broadcast").raise_to(SEND)])
+        .subcommands(&[row("send publish", SEND)])
+        .examples(&["cast send a => send"]),
+    row("bw lpass", FILES)
+        .subcommands(&[row("get list show export", FILES).prints_secret()])
+        .examples(&["bw get a => files; mention a; secret"]),
     row("vault op", SERVICE)
         .subcommands(&[
             row("read", NETWORK).prints_secret(),

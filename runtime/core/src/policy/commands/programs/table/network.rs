@@ -10,6 +10,7 @@ const SSH_OPTIONS: &[OptionRow] = &[
     takes("-J", Value::Host),
     text("-B -b -c -D -e -L -l -m -O -o -P -p -Q -R -S -W -w"),
     switches("-4 -6 -A -C -f -N -n -q -T -t -v -X"),
+    switches("-G -V").routine(),
 ];
 
 const COPY_OPTIONS: &[OptionRow] =
@@ -148,6 +149,11 @@ pub(super) const ROWS: &[Row] = &[
     ]),
     row("socat lftp mosh autossh sshpass sshfs ssh-copy-id mail mailx sendmail mutt msmtp ngrok cloudflared", SEND)
         .examples(&["mail me@example.com => send"]),
+    row("localtunnel|lt bore pagekite swaks", SEND).examples(&["lt --port 3000 => send"]),
+    row("grpcurl", FILES).single_dash_options().reader(remote::guess_remote_call).examples(&[
+        "grpcurl a:1 b => files; mention a:1; mention b; guess send",
+        "grpcurl localhost:1 b => files; mention localhost:1; mention b",
+    ]),
     row("ping ping6 dig nslookup host whois traceroute tracepath mtr nmap ssh-keyscan", NETWORK)
         .operands(&[Value::Host])
         .options(&[text("-c -i -p -t -W -w")])
@@ -158,7 +164,7 @@ pub(super) const ROWS: &[Row] = &[
     row("openssl", FILES)
         .single_dash_options()
         .options(&[reads("-in -inkey -key"), writes("-keyout -out"), takes("-connect", Value::Host), text("-subj")])
-        .subcommands(&[row("s_client", SEND)])
+        .subcommands(&[row("s_client", SEND).reader(remote::read_local_server)])
         .examples(&["openssl s_client -connect example.com:443 => send; host example.com"]),
     row("rclone", SERVICE)
         .subcommands(&[row("ls* cat size about check tree version", NETWORK), row("config", SYSTEM).prints_secret()])

@@ -34,7 +34,8 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&["hostname -f => read", "hostname a => system_change"]),
     row("lsof ss netstat top htop journalctl dmesg apt-cache dpkg-query man", FILES)
         .operands(&[TEXT])
-        .examples(&["lsof -i :3000 => files"]),
+        .options(&[switches("--clear --vacuum-files --vacuum-size --vacuum-time").raise_to(SYSTEM)])
+        .examples(&["journalctl --vacuum-time=1s => system_change", "lsof -i :3000 => files"]),
     row("apt apt-get brew", SYSTEM)
         .options(&[
             text("-o -t"),
@@ -91,6 +92,7 @@ pub(super) const ROWS: &[Row] = &[
         .subcommands(&[row("status show cat list* is-* print", FILES).operands(&[TEXT])])
         .examples(&["systemctl --user restart a => system_change", "systemctl is-active a => files"]),
     row("service", SYSTEM)
+        .options(&[switches("--status-all").routine()])
         .subcommands(&[row("*", SYSTEM).subcommands(&[row("status", FILES)])])
         .examples(&["service a stop => system_change", "service a status => files"]),
     row("crontab", SYSTEM)
@@ -133,10 +135,18 @@ pub(super) const ROWS: &[Row] = &[
         "killall5 taskkill renice shutdown reboot halt poweroff init telinit at batch umount swapon swapoff \
         losetup mkfs mkfs.* mkswap fdisk sfdisk parted wipefs cryptsetup diskutil modprobe insmod rmmod iptables \
         ip6tables nft ufw firewall-cmd useradd userdel usermod adduser deluser groupadd groupdel passwd chpasswd chsh \
-        visudo setcap ldconfig update-alternatives add-apt-repository ssh-add",
+        visudo setcap ldconfig update-alternatives add-apt-repository chattr setfacl lvcreate lvremove lvreduce \
+        vgremove pvcreate pvremove mdadm mke2fs blkdiscard sgdisk gdisk grub-install update-grub efibootmgr ifup ifdown \
+        pfctl setenforce networksetup pmset nvram csrutil spctl dscl tmutil gpasswd chage rc-service rc-update \
+        update-rc.d chkconfig",
         SYSTEM,
     )
     .examples(&["shutdown -h now => system_change", "mkfs.ext4 /dev/a => system_change"]),
+    row("ssh-add", SYSTEM).options(&[switches("-L -l").routine()]).examples(&["ssh-add -l => system_change; routine"]),
+    row("zfs zpool btrfs nmcli ifconfig route tailscale virsh gsettings apachectl", FILES)
+        .reader(system::read_changing_verb)
+        .examples(&["zfs list => files; mention list", "ifconfig a down => system_change; mention a; mention down"]),
+    row("nginx", FILES).options(&[text("-s").raise_to(SYSTEM)]).examples(&["nginx -s stop => system_change"]),
     row("defaults", SYSTEM)
         .subcommands(&[row("read* domains find", FILES).operands(&[TEXT])])
         .examples(&["defaults write a b c => system_change"]),

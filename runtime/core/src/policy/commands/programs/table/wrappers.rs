@@ -159,8 +159,8 @@ pub(super) const ROWS: &[Row] = &[
             "tmux kill-server => system_change",
         ]),
     row(
-        "nix nix-shell devbox devenv nvm fnm volta doppler infisical dotenvx aws-vault chamber envchain nodemon \
-        watchexec retry proxychains proxychains4 torsocks firejail bwrap faketime",
+        "nix nix-shell devbox devenv nvm fnm volta dotenvx aws-vault envchain nodemon \
+        watchexec retry proxychains proxychains4 torsocks firejail bwrap faketime ssh-agent dbus-run-session",
         FILES,
     )
     .reader(wrappers::guess_command)
@@ -168,6 +168,10 @@ pub(super) const ROWS: &[Row] = &[
         "nix develop -c git push => files; mention develop; mention git; mention push; guess runs git push",
         "nix-shell -p a --run 'b c' => files; mention a; mention b c; guess script b c",
     ]),
+    row("doppler infisical chamber", FILES)
+        .reader(wrappers::guess_command)
+        .subcommands(&[row("secrets export read env", FILES).prints_secret()])
+        .examples(&["doppler secrets => files; secret"]),
     row("mise", FILES)
         .subcommands(&[
             row("exec|x", FILES).operands(&[TEXT]).reader(wrappers::read_command_after_separator),
