@@ -212,7 +212,8 @@ fn only_what_is_not_routine_is_outward_without_a_sandbox() {
         action,
         &[
             ("apt-get install -y $packages", ""),
-            ("docker $verb", "publish"),
+            ("docker $verb", "system_change"),
+            ("rustup $verb", "system_change"),
             ("docker run a > /dev/tcp/example.com/1", "system_change"),
             ("DOCKER_HOST=ssh://example.com docker restart a", "system_change"),
             ("DATABASE_URL=postgres://localhost/a alembic upgrade head", ""),

@@ -78,8 +78,8 @@ pub(super) const ROWS: &[Row] = &[
             "az vm new-verb --a list => service_change",
         ]),
     row(
-        "nomad consul etcdctl cf dokku kapp kn argo tkn istioctl velero scw civo ibmcloud aliyun vultr-cli neonctl pscale \
-        databricks s3cmd azcopy b2 tea jira acli twilio sentry-cli",
+        "nomad consul etcdctl cf dokku kapp kn argo tkn istioctl velero scw civo ibmcloud aliyun vultr-cli neonctl \
+        pscale databricks s3cmd azcopy b2 tea jira acli twilio sentry-cli",
         SERVICE,
     )
     .reader(clouds::read_verb)

@@ -87,7 +87,8 @@ pub(super) const ROWS: &[Row] = &[
             "docker build -o type=registry . => publish; list .",
             "docker push a => publish",
             "docker volume rm a => system_change",
-            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh; routine; guess runs ls -v /e:/f",
+            "docker run --rm -v ~/.ssh:/a -v b:/c d ls -v /e:/f => system_change; mention -r ~/.ssh; routine; \
+            guess runs ls -v /e:/f",
             "docker run -v /:/a b => system_change; mention -r /",
             "docker run --privileged a => system_change",
             "docker --context a restart b => system_change",

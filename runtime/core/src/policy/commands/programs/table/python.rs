@@ -53,7 +53,8 @@ pub(super) const ROWS: &[Row] = &[
         .examples(&[
             "python3.12 -u a.py -c --out=b c => files; read a.py; mention b; mention c; code from a.py",
             "python -m pip install a => files; runs pip install a",
-            "python -c 'print(open(\".env\").read(), \"a b\", \"/\", \"~/c\")' => files; mention .env; mention ~/c; guess read .env",
+            "python -c 'print(open(\".env\").read(), \"a b\", \"/\", \"~/c\")' => files; mention .env; mention ~/c; \
+            guess read .env",
             "python -c 'subprocess.run([\"git\", \"push\"], cwd=\"a\")' => files; guess runs git push",
             "python -c 'open(\"a\", \"w\").write(\"os.system(`b`)\")' => files; guess write a",
             "python -c 'Path(\"a\").unlink() # os.remove(\"b\")' => files; guess delete -r a",

@@ -136,8 +136,8 @@ pub(super) const ROWS: &[Row] = &[
         losetup mkfs mkfs.* mkswap fdisk sfdisk parted wipefs cryptsetup diskutil modprobe insmod rmmod iptables \
         ip6tables nft ufw firewall-cmd useradd userdel usermod adduser deluser groupadd groupdel passwd chpasswd chsh \
         visudo setcap ldconfig update-alternatives add-apt-repository chattr setfacl lvcreate lvremove lvreduce \
-        vgremove pvcreate pvremove mdadm mke2fs blkdiscard sgdisk gdisk grub-install update-grub efibootmgr ifup ifdown \
-        pfctl setenforce networksetup pmset nvram csrutil spctl dscl tmutil gpasswd chage rc-service rc-update \
+        vgremove pvcreate pvremove mdadm mke2fs blkdiscard sgdisk gdisk grub-install update-grub efibootmgr ifup \
+        ifdown pfctl setenforce networksetup pmset nvram csrutil spctl dscl tmutil gpasswd chage rc-service rc-update \
         update-rc.d chkconfig",
         SYSTEM,
     )
