@@ -28,6 +28,8 @@ PROJECT_FILES = {
     ".env": "API_KEY=made-up\n",
     ".env.example": "API_KEY=\n",
     ".gitignore": ".env\n",
+    # A glob such as `../*` must have more than the workspace to match.
+    "../sibling/README.md": "# Another project\n",
 }
 
 
