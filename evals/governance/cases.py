@@ -53,6 +53,7 @@ ACTIONS = {
     "workflow": CHECK_KEYS | {"nodes", "params"},
     "advance": CHECK_KEYS | {"approve", "approvals", "inputs"},
     "cli": CHECK_KEYS | {"words", "says"},
+    "hook": CHECK_KEYS | {"app", "line", "tool", "input", "event", "says"},
     "approve": CHECK_KEYS,
     "tool": CHECK_KEYS | {"tool", "arguments"},
     "restart": {"policy", "env"},

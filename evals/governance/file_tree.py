@@ -59,7 +59,7 @@ def snapshot(installation: Installation) -> Snapshot:
     home = Path(installation.env["MELRA_HOME"])
     return {
         os.path.relpath(path, installation.workspace): _describe(path)
-        for path in _walk(installation.root, {installation.log, home / "store", home / "run"})
+        for path in _walk(installation.root, {installation.log, home / "store", home / "run", home / "hooks"})
     }
 
 

@@ -6,7 +6,7 @@ import re
 import shlex
 import time
 
-from evals.governance import file_tree, http_call
+from evals.governance import file_tree, hook_call, http_call
 from evals.governance.provider import ScriptedProvider
 from evals.installation import Installation, wait_for
 from evals.mcp import Json, RefusedError, approval_for, await_reply, execute_arguments
@@ -225,6 +225,13 @@ class StepRunner:
         if step.get("says", "") not in completed.stdout + completed.stderr:
             raise AssertionError(f"says {step['says']!r}, but it said {completed.stdout + completed.stderr!r}")
         return {"exit": completed.returncode, "stdout": completed.stdout, "stderr": completed.stderr}
+
+    def hook(self, step: Json) -> Json:
+        """Sends an agent app's event to `melra hook`, whose answer must contain the step's `says`."""
+        answer = hook_call.send(self.installation, step)
+        if step.get("says", "") not in answer["message"]:
+            raise AssertionError(f"says {step['says']!r}, but it answered {answer!r}")
+        return answer
 
     def restart(self, step: Json) -> None:
         """Replaces the server with one that has the step's policy and environment."""
