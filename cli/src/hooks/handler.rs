@@ -1,10 +1,11 @@
 //! Takes one event to the kernel. A read that policy allows needs no store before it, and opens none.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread};
 
 use melra_actors::{AppRequest, Kernel};
 use melra_core::{
     policy::{Outcome, Policy, findings::SurveyFindings},
+    redact::scrub,
     request::Request,
     snapshot::recorder::NotUndoable,
     task::{
@@ -37,6 +38,10 @@ pub(crate) fn handle(event: &HookEvent, mut settings: Settings) -> Result<Answer
     let folders = SessionFolders::follow(event, &settings.home);
     let folders = folders.map_err(|error| Failure::io("finding the session's folder", error))?;
     settings.start_folder = folders.start.clone();
+    if matches!(event.kind, EventKind::After { .. }) {
+        // Compiling the patterns that redact a record takes a tenth of this process's time, so another core does it.
+        let _ = thread::Builder::new().spawn(|| scrub(""));
+    }
     let handler = move || Ok::<_, Failure>(EventHandler { event, policy: settings.policy()?, settings, folders });
 
     match &event.kind {
