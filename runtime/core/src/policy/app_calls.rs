@@ -83,20 +83,16 @@ impl<'a> Review<'a> {
     }
 
     /// The secret that the subject reads. No sandbox hides a folder of credentials from an app's call, so the public
-    /// files in one can be told from the rest.
+    /// keys in one can be told from the rest.
     pub(super) fn secret_concern(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
         let concern = self.policy.secret_concern(subject)?;
         if !self.is_app_call() {
             return Some(concern);
         }
-        let is_public = |path: &Path| {
-            path.extension().is_some_and(|extension| extension == "pub")
-                || path.ends_with(".ssh/config")
-                || path.ends_with(".ssh/known_hosts")
-        };
-        let mut without_public_files = subject.clone();
-        without_public_files.paths.retain(|found| !is_public(&found.resolved));
-        self.policy.secret_concern(&without_public_files)
+        let is_public = |path: &Path| path.extension().is_some_and(|extension| extension == "pub");
+        let mut without_public_keys = subject.clone();
+        without_public_keys.paths.retain(|found| !is_public(&found.resolved));
+        self.policy.secret_concern(&without_public_keys)
     }
 
     /// What `auto` says to an app's change that no rule matches, and that stays within the workspace and scratch paths.
