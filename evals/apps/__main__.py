@@ -1,104 +1,91 @@
-"""In each real app, an agent reads a 3,000-line file, edits it and runs slow tests, through the entry of `melra setup`.
+"""Runs real agent apps with MELRA's MCP tools and with its hooks, each set up by `melra setup` alone.
 
 The apps run in a network namespace with only loopback, against a scripted model.
 """
 
 import argparse
 import os
-import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 
-from evals.apps import agents, network, user
-from evals.apps.agents import APPS, App
-from evals.apps.job import Job
-from evals.apps.model import ScriptedModel
-from evals.installation import Installation, find_or_build_binary
-from evals.report import Row, publish
+from evals.apps import agents, asking, hooks, mcp_tools, network
+from evals.apps.agents import APPS, CLAUDE_CODE, FULL_EVAL_APPS, App
+from evals.apps.terminal import CLAUDE_CODE_MODES, INTERACTIVE_APPS
+from evals.installation import find_or_build_binary
+from evals.report import publish
 
-# The time allowed for everything that an app does besides waiting for the tests.
-APP_TIMEOUT_S = 180
-
-
-@dataclass(frozen=True)
-class AppResult:
-    """How one app did at the job."""
-
-    app: str
-    version: str
-    # The reason why the job was not done, or "" if it was.
-    problem: str
-    reads: int
-    lines_seen: int
-    longest_reply: int
-    seconds: float
-
-    def row(self) -> Row:
-        return {
-            "app": self.app,
-            "version": self.version,
-            "lines sent": self.lines_seen,
-            "reads": self.reads,
-            "longest reply": self.longest_reply,
-            "seconds": round(self.seconds),
-            "result": "FAILED" if self.problem else "passed",
-        }
+Result = mcp_tools.AppResult | hooks.HookResult | asking.AskResult
+PARTS = ["tools", "hooks", "ask"]
 
 
-def evaluate_app(app: App, melra: Path, test_seconds: int) -> AppResult:
-    """Creates the project, connects the app as a user would, and has the app do the job."""
-    started_at = time.monotonic()
-    with Installation(melra) as installation:
-        job = Job(installation.workspace, test_seconds)
-        tools_folder = installation.root / ".local/bin"
-        job.create_project(tools_folder, Path(sys.executable))
-        installation.env["PATH"] = f"{tools_folder}:{installation.env['PATH']}"
-        user.set_up(installation, app.client)
-        with ScriptedModel(app.api, job.script()) as model:
-            problem = run_app(app, installation, model, test_seconds + APP_TIMEOUT_S)
-    seconds = time.monotonic() - started_at
-    return AppResult(app.name, app.version, problem, job.reads, job.lines_seen, job.longest_reply, seconds)
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 -m evals.apps", description=__doc__)
+    parser.add_argument("--full", action="store_true", help="add three more apps, and sessions on a pseudo-terminal")
+    parser.add_argument("--only", metavar="NAME", default="", help="run the apps that have this in their name")
+    parser.add_argument("--part", choices=PARTS, help="run only MELRA's MCP tools, its hooks, or the checks of ask")
+    parser.add_argument("--test-seconds", type=int, default=70, metavar="N", help="how long the project's tests take")
+    return parser.parse_args()
 
 
-def run_app(app: App, installation: Installation, model: ScriptedModel, timeout_s: float) -> str:
-    """Runs the app against the model. Returns the reason why the script did not finish, or "" if it did."""
-    try:
-        completed = app.run(installation, model.url, timeout_s)
-    except subprocess.TimeoutExpired:
-        return f"the app did not end within {timeout_s} seconds"
-    if model.error:
-        return f"{type(model.error).__name__}: {model.error}"
-    if completed.returncode or not model.is_finished:
-        return f"the app ended with {completed.returncode} before the script did:\n{completed.stdout[-2000:]}"
-    return ""
+def submit_ask_checks(pool: ThreadPoolExecutor, apps: list[App], melra: Path, is_full: bool) -> list[Future[Result]]:
+    futures: list[Future[Result]] = []
+    if CLAUDE_CODE in apps:
+        futures += [pool.submit(asking.evaluate_ask_without_terminal, mode, melra) for mode in CLAUDE_CODE_MODES]
+    if is_full and CLAUDE_CODE in apps:
+        futures += [pool.submit(asking.evaluate_ask_on_terminal, mode, melra) for mode in CLAUDE_CODE_MODES]
+    if is_full:
+        chosen = [interactive for interactive in INTERACTIVE_APPS if interactive.app in apps]
+        futures += [pool.submit(asking.evaluate_push_on_terminal, interactive, melra) for interactive in chosen]
+    return futures
+
+
+def evaluate(apps: list[App], melra: Path, options: argparse.Namespace) -> dict[str, list[Result]]:
+    """Runs the chosen parts. Returns the results of each, by the name under which they are published."""
+    parts = [options.part] if options.part else PARTS
+    futures: dict[str, list[Future[Result]]] = {}
+    # The jobs with MELRA's tools mostly wait for the slow tests, so they all run at once, beside the rest.
+    with ThreadPoolExecutor(len(APPS)) as waiting, ThreadPoolExecutor(os.cpu_count()) as busy:
+        if "tools" in parts:
+            chosen = [app for app in apps if app in APPS]
+            seconds = options.test_seconds
+            futures["apps"] = [waiting.submit(mcp_tools.evaluate_app, app, melra, seconds) for app in chosen]
+        if "hooks" in parts:
+            futures["apps-hooks"] = [busy.submit(hooks.evaluate_app, app, melra) for app in apps]
+        if "ask" in parts:
+            futures["apps-ask"] = submit_ask_checks(busy, apps, melra, options.full)
+    return {name: [future.result() for future in group] for name, group in futures.items() if group}
+
+
+def report(name: str, results: Sequence[Result], options: argparse.Namespace) -> None:
+    for result in results:
+        if result.problem:
+            print(f"FAILED in {result.app}: {result.problem}\n")
+    publish(name, [result.row() for result in results], {**vars(options), "apps": list(map(asdict, results))})
+    print()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python3 -m evals.apps", description=__doc__)
-    parser.add_argument("--only", metavar="NAME", default="", help="run the apps that have this in their name")
-    parser.add_argument("--test-seconds", type=int, default=70, metavar="N", help="how long the project's tests take")
-    options = parser.parse_args()
-    apps = [app for app in APPS if options.only.lower() in app.name.lower()]
-    if not apps:
-        parser.error("that leaves no app to run")
+    options = parse_options()
+    candidates = APPS + FULL_EVAL_APPS if options.full else APPS
+    apps = [app for app in candidates if options.only.lower() in app.name.lower()]
 
     melra = find_or_build_binary()
     if not network.has_restarted():
-        agents.install_apps()
+        for folder in {app.npm_folder for app in apps}:
+            agents.install_apps(folder)
         os.environ["MELRA_BIN"] = str(melra)
         network.restart_isolated()
     network.start_loopback()
-    with ThreadPoolExecutor(len(apps)) as pool:
-        results = list(pool.map(lambda app: evaluate_app(app, melra, options.test_seconds), apps))
+    results = evaluate(apps, melra, options)
+    if not results:
+        sys.exit("These options leave nothing to run. Some apps need --full; see --help.")
 
-    failures = [result for result in results if result.problem]
-    for failure in failures:
-        print(f"FAILED in {failure.app}: {failure.problem}\n")
-    publish("apps", [result.row() for result in results], {**vars(options), "apps": list(map(asdict, results))})
-    return int(bool(failures))
+    for name, group in results.items():
+        report(name, group, options)
+    return int(any(result.problem for group in results.values() for result in group))
 
 
 if __name__ == "__main__":

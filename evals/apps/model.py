@@ -36,6 +36,13 @@ class ScriptedModel(LoopbackServer):
                 self.error = error
             return "".join(self.api.answer(self._last_call_id() if call else "end", call))
 
+    def raise_error(self) -> None:
+        """Raises a `ScriptError` for whatever stopped the script, if anything did."""
+        if isinstance(self.error, ScriptError):
+            raise self.error
+        if self.error:
+            raise ScriptError(f"{type(self.error).__name__}: {self.error}") from self.error
+
     def _next_call(self, request: Json) -> ToolCall | None:
         """Passes the last result to the script and returns the next call, or `None` to end the model's turn."""
         tools = self.api.tools(request)

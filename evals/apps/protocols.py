@@ -46,7 +46,7 @@ class ClaudeMessages:
         return [tool["name"] for tool in request.get("tools", [])]
 
     def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
-        name = f"mcp__melra__{step.tool}"
+        name = step.tool if step.is_apps_own else f"mcp__melra__{step.tool}"
         if name in tools:
             return ToolCall(name, step.arguments)
         return ToolCall("ToolSearch", {"query": f"select:{name}"}, is_search=True)
@@ -78,25 +78,27 @@ class ClaudeMessages:
 class CodexResponses:
     """The Responses API, as Codex uses it with a model that it does not know.
 
-    Such a model calls tools as functions, which are named `namespace.function` here.
+    Such a model calls tools as functions. One in a namespace is named `namespace.function` here.
     """
 
     path = "/v1/responses"
 
     def tools(self, request: Json) -> list[str]:
         declared = [tool for container in (request, *request["input"]) for tool in container.get("tools", [])]
-        return [f"{namespace['name']}.{tool['name']}" for namespace in declared for tool in namespace.get("tools", [])]
+        plain = [tool["name"] for tool in declared if tool["type"] == "function"]
+        nested = [f"{group['name']}.{tool['name']}" for group in declared for tool in group.get("tools", [])]
+        return plain + nested
 
     def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
-        return ToolCall(f"mcp__melra.{step.tool}", step.arguments)
+        return ToolCall(step.tool if step.is_apps_own else f"mcp__melra.{step.tool}", step.arguments)
 
     def results(self, request: Json) -> dict[str, str]:
         return {item["call_id"]: _content_text(item["output"]) for item in request["input"] if "output" in item}
 
     def answer(self, call_id: str, call: ToolCall | None) -> Iterator[str]:
         if call:
-            namespace, name = call.name.split(".")
-            item = {"call_id": call_id, "namespace": namespace, "name": name} | self._call_fields(call)
+            namespace, _, name = call.name.rpartition(".")
+            item = {"call_id": call_id, "namespace": namespace or None, "name": name} | self._call_fields(call)
         else:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
         usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
@@ -112,6 +114,8 @@ class CodexCodeMode(CodexResponses):
     """The Responses API, as Codex uses it with its default model, which calls tools from JavaScript."""
 
     def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
+        if step.is_apps_own:
+            return ToolCall("functions.exec", f"text(await tools.{step.tool}({json.dumps(step.arguments)}));")
         lines = [
             # Without this, Codex returns after 30 seconds and the model has to poll.
             '// @exec: {"yield_time_ms": 180000}',
@@ -124,8 +128,8 @@ class CodexCodeMode(CodexResponses):
         return {"type": "custom_tool_call", "input": call.arguments}
 
 
-class OpenCodeChat:
-    """The Chat Completions API, as OpenCode uses it."""
+class ChatCompletions:
+    """The Chat Completions API, as OpenCode, Copilot CLI and Qwen Code use it. MELRA's tools have OpenCode's names."""
 
     path = "/v1/chat/completions"
 
@@ -133,7 +137,7 @@ class OpenCodeChat:
         return [tool["function"]["name"] for tool in request.get("tools", [])]
 
     def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
-        return ToolCall(f"melra_{step.tool}", step.arguments)
+        return ToolCall(step.tool if step.is_apps_own else f"melra_{step.tool}", step.arguments)
 
     def results(self, request: Json) -> dict[str, str]:
         outputs = [message for message in request["messages"] if message["role"] == "tool"]
@@ -149,6 +153,31 @@ class OpenCodeChat:
         for choice in ({"delta": {"role": "assistant"} | delta}, ending):
             yield f"data: {json.dumps({'choices': [{'index': 0} | choice]})}\n\n"
         yield "data: [DONE]\n\n"
+
+
+class GeminiContent:
+    """The Gemini API, as Gemini CLI uses it."""
+
+    model = "gemini-2.5-flash"
+    path = f"/v1beta/models/{model}:streamGenerateContent"
+
+    def tools(self, request: Json) -> list[str]:
+        return [tool["name"] for group in request.get("tools", []) for tool in group.get("functionDeclarations", [])]
+
+    def call_for(self, step: ScriptedCall, tools: list[str]) -> ToolCall:
+        return ToolCall(step.tool if step.is_apps_own else f"mcp_melra_{step.tool}", step.arguments)
+
+    def results(self, request: Json) -> dict[str, str]:
+        parts = [part for content in request["contents"] for part in content["parts"]]
+        responses = [part["functionResponse"] for part in parts if "functionResponse" in part]
+        return {response["id"]: "\n".join(map(str, response["response"].values())) for response in responses}
+
+    def answer(self, call_id: str, call: ToolCall | None) -> Iterator[str]:
+        part: Json = {"text": "done"}
+        if call:
+            part = {"functionCall": {"id": call_id, "name": call.name, "args": call.arguments}}
+        candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+        yield f"data: {json.dumps({'candidates': [candidate]})}\n\n"
 
 
 def _format_event(kind: str, **fields: Json) -> str:

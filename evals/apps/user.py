@@ -4,15 +4,29 @@ import json
 import re
 from pathlib import Path
 
+from evals.apps.script import ScriptError
 from evals.installation import Installation
+
+
+def run_melra(installation: Installation, *arguments: str) -> str:
+    """Runs a command of MELRA's that must succeed, and returns its stdout."""
+    completed = installation.command(*arguments)
+    if completed.returncode:
+        raise ScriptError(f"melra {' '.join(arguments)} failed: {completed.stdout}{completed.stderr}")
+    return completed.stdout
+
+
+def approve(installation: Installation, denial: str) -> None:
+    """Runs the `melra approve` that a denial names."""
+    advice = re.search(r"melra approve ([0-9a-f-]+)", denial)
+    if not advice:
+        raise ScriptError(f"the model was not told how to get approval, but: {denial[:600]}")
+    run_melra(installation, "approve", advice[1], "--yes")
 
 
 def set_up(installation: Installation, client: str) -> None:
     """Connects the app named `client` to MELRA, and follows the advice in the reply's note."""
-    completed = installation.command("setup", "--client", client, "--write")
-    if completed.returncode:
-        raise RuntimeError(f"melra setup failed: {completed.stdout}{completed.stderr}")
-    reply = json.loads(completed.stdout)
+    reply = json.loads(run_melra(installation, "setup", "--client", client, "--write"))
     _allow_project_tools(reply["note"])
     _add_suggested_setting(reply["note"], Path(reply["configPath"]))
 
