@@ -97,6 +97,7 @@ python3 -m evals.undo --quick
 python3 -m evals.snapshot_crash --quick
 python3 -m evals.miniwob --quick
 python3 -m evals.autonomy
+python3 -m evals.hook_commands --quick
 # The real Claude Code, Codex and OpenCode, in a network namespace that has only loopback.
 python3 -m evals.apps
 python3 -m benches --help >/dev/null

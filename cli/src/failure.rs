@@ -144,6 +144,9 @@ impl Failure {
                 Some(format!("That task awaits no approval; it is {status}."))
             }
             Self::NoSuchTask { .. } => Some("`melra tasks` lists the tasks in this MELRA_HOME.".into()),
+            Self::WorkspaceInvalid { error, .. } if error.kind() == io::ErrorKind::NotFound => {
+                Some("If an agent deleted it, create the folder again and run `melra undo --turn` in it.".into())
+            }
             Self::NoSuchRule(_) => Some("`melra policy list` shows the rules with their names.".into()),
             Self::AmbiguousId(_) => Some("Give more of the id.".into()),
             _ => None,

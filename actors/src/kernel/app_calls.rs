@@ -57,11 +57,16 @@ impl Kernel {
         Ok(!tasks.is_empty())
     }
 
-    /// Puts all later tasks of this handle's session in the turn that `prompt` starts.
-    pub async fn start_turn(&self, prompt: &str) -> Result<(), Refusal> {
-        let turn = Turn::of_prompt(prompt, now());
-        let writes = vec![records::put(key::turn(self.service.own_session().id()), &turn)];
+    /// Puts all later tasks of this handle's session in the turn that `prompt` starts. Returns false, and does nothing,
+    /// if the session is in the turn of this very prompt already.
+    pub async fn start_turn(&self, prompt: &str, prompt_id: Option<&str>) -> Result<bool, Refusal> {
+        let turn = Turn::of_prompt(prompt, prompt_id, now());
+        let key = key::turn(self.service.own_session().id());
+        if self.ledger().read::<Turn>(&key).await?.is_some_and(|earlier| turn.repeats(&earlier.value)) {
+            return Ok(false);
+        }
+        let writes = vec![records::put(key, &turn)];
         self.ledger().store.commit(Commit { id: new_commit_id(), expects: Vec::new(), writes }).await?;
-        Ok(())
+        Ok(true)
     }
 }

@@ -122,12 +122,15 @@ impl TaskService {
         let has_run = report.outcome != AppOutcome::NotRun;
         let report = Box::new(report);
         if let Some((task, _)) = holder.as_ref().filter(|(task, _)| task.awaits_app_report()) {
-            let changes = if has_run { self.context.snapshot_after(task.id).await.map(Box::new) } else { None };
+            let is_over = has_run && report.outcome != AppOutcome::StillRunning;
+            let changes = if is_over { self.context.snapshot_after(task.id).await.map(Box::new) } else { None };
             return self.apply_event(task.id, Event::AppReported { report, changes }).await.map(drop);
         }
 
         let is_change = asked.request.operation.classify(self.policy()).effect.is_change();
         let is_repeat = holder.as_ref().is_some_and(|(task, _)| app_call::repeats_read(task, &digests, &asked.key));
+        // A change that gets here was reported already, was closed before this report came, or had no hook before it.
+        // There is no snapshot to compare with in any of those cases.
         if is_change || is_repeat || !has_run {
             return Ok(());
         }

@@ -11,6 +11,7 @@ use std::{
 };
 
 use clap::Parser;
+use melra_core::refusal::Refusal;
 
 use crate::{
     args::Global,
@@ -28,6 +29,8 @@ use crate::{
 
 pub(crate) const HELP: &str = "Exit codes: 0 answered, 2 MELRA could not decide, so the call must not run\n\n\
     Example:\n  melra setup --client claude-code --write --hooks   # has the app run this";
+
+const USE_FILE_TOOL: &str = "Write long text with the app's own file tool, or split the command into several.";
 
 /// The event, once it has been read. The thread that keeps the deadline needs it too.
 static EVENT: OnceLock<HookEvent> = OnceLock::new();
@@ -86,6 +89,8 @@ pub(crate) fn run(hook: Hook, global: &Global) -> u8 {
     }
     match catch_unwind(AssertUnwindSafe(|| answer_event(hook, global))) {
         Ok(Ok(())) => exit_code::SUCCESS,
+        // Only a script that is past a limit is refused in this way, and nothing is wrong with MELRA then.
+        Ok(Err(Failure::Refused(Refusal::InvalidArguments(problems)))) => refuse(&problems.to_string(), USE_FILE_TOOL),
         Ok(Err(failure)) => give_up(app, &failure.message_with_advice()),
         Err(_panic) => give_up(app, "internal_error: melra crashed, which is a bug"),
     }
@@ -99,17 +104,22 @@ fn answer_event(hook: Hook, global: &Global) -> Result<(), Failure> {
     encode_answer(event, &answer).map_or(Ok(()), |text| print(&text))
 }
 
-/// Says why MELRA cannot do its part, and returns the exit code.
-///
-/// Only an event that is or may be before a call is refused. An app would take the refusal of a prompt as leave to
-/// erase it, and that of a stop as an order to go on.
+/// Refuses the event for a fault that the person must mend.
 fn give_up(app: Option<HookApp>, cause: &str) -> u8 {
-    let cause = escape_hidden(&cause.trim().replace('\n', " "));
     let way_out = format!(
         "In a terminal of their own, the person can find the fault with `melra doctor`, or turn MELRA's hooks off \
          with `melra setup --client {} --remove`.",
         app.map_or("<app>", HookApp::id)
     );
+    refuse(cause, &way_out)
+}
+
+/// Says why MELRA cannot do its part, and returns the exit code.
+///
+/// Only an event that is or may be before a call is refused. An app would take the refusal of a prompt as leave to
+/// erase it, and that of a stop as an order to go on.
+fn refuse(cause: &str, way_out: &str) -> u8 {
+    let cause = escape_hidden(&cause.trim().replace('\n', " "));
     let (text, answer, code) = match EVENT.get().map(|event| &event.kind) {
         None | Some(EventKind::Before { .. }) => {
             let text = format!("MELRA cannot decide about this call, so it did not run: {cause}. {way_out}");

@@ -31,6 +31,8 @@ pub(super) fn answer_for(task: &Task, home: &Path) -> Answer {
             Answer::Ask(escape_hidden(&format!("MELRA: {why}{to_stop_asking}")))
         }
         Phase::Running(_) => Answer::Pass,
+        // The event has been delivered once more, after its call.
+        _ if task.has_run() => Answer::Pass,
         Phase::Held { .. } => Answer::Deny(escape_hidden(&format!(
             "MELRA needs the person's approval for this call. {why} Stop and ask the person to run \
              `{in_home}melra approve {}{}` in a terminal of their own; you cannot run that. Once they have, make \

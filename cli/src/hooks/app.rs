@@ -51,6 +51,16 @@ impl HookApp {
         self == Self::ClaudeCode
     }
 
+    /// Whether no two calls have the same id. Other apps pass on whatever id any model gives.
+    pub(crate) fn has_unique_call_ids(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Codex)
+    }
+
+    /// Whether the app leaves a slow command running, and reports it only if the model asks again.
+    pub(crate) fn leaves_commands_running(self) -> bool {
+        self == Self::Codex
+    }
+
     /// The file in MELRA's home whose time of modification is when a hook of this app last fired.
     pub(crate) fn last_fired_file(self, home: &std::path::Path) -> std::path::PathBuf {
         home.join("hooks/fired").join(self.id())

@@ -24,8 +24,11 @@ pub(crate) struct HookEvent {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum EventKind {
     SessionStart,
-    /// The person has sent this prompt.
-    Prompt(String),
+    /// The person has sent a prompt, to which the app may give an id.
+    Prompt {
+        text: String,
+        id: Option<String>,
+    },
     /// The app is about to make a call.
     Before {
         call: ToolCall,

@@ -18,6 +18,7 @@ use super::{
     answer::answer_for,
     event::{Answer, EventKind, HookEvent, ToolCall},
     judge::{CallJudge, JudgedCall, requests_of},
+    tool::Tool,
     workspace::{SessionFolders, is_too_broad, note_fired},
 };
 use crate::{
@@ -49,7 +50,7 @@ pub(crate) fn handle(event: &HookEvent, mut settings: Settings) -> Result<Answer
         EventKind::Before { call, .. } | EventKind::After { call, .. } if call.tool.passes_untouched() => {}
         EventKind::Before { call, can_ask } => return handler()?.before(call, *can_ask),
         EventKind::After { call, report } => handler()?.after(call, report)?,
-        EventKind::Prompt(_) | EventKind::Stop | EventKind::SessionEnd => handler()?.move_on()?,
+        EventKind::Prompt { .. } | EventKind::Stop | EventKind::SessionEnd => handler()?.move_on()?,
     }
     Ok(Answer::Pass)
 }
@@ -68,8 +69,9 @@ impl EventHandler<'_> {
 
     fn after(&self, call: &ToolCall, report: &AppReport) -> Result<(), Failure> {
         let mut requests = requests_of(self.event.app, &call.tool, &self.folders.latest, &self.policy)?;
+        let is_change = |request: &mut Request| request.operation.classify(&self.policy).effect.is_change();
         // A change has its task already, so its paths need no second look.
-        let asked = match requests.pop_if(|request| request.operation.classify(&self.policy).effect.is_change()) {
+        let asked = match requests.pop_if(is_change) {
             Some(change) => self.app_request(call, change, SurveyFindings::default()),
             None => match self.judge(call)? {
                 Some(read) => self.app_request(call, read.request, read.findings),
@@ -89,8 +91,10 @@ impl EventHandler<'_> {
         };
         self.with_kernel(async |kernel| {
             // The turn comes first, so that it starts even if an old call cannot be closed.
-            if let EventKind::Prompt(prompt) = &self.event.kind {
-                kernel.start_turn(prompt).await?;
+            if let EventKind::Prompt { text, id } = &self.event.kind
+                && !kernel.start_turn(text, id.as_deref()).await?
+            {
+                return Ok(());
             }
             Ok(kernel.close_app_calls(closed).await?)
         })
@@ -105,14 +109,17 @@ impl EventHandler<'_> {
     }
 
     fn app_request(&self, call: &ToolCall, request: Request, findings: SurveyFindings) -> AppRequest {
+        let app = self.event.app;
         let key = match &call.id {
+            Some(id) if app.has_unique_call_ids() => CallKey::UniqueId(id.clone()),
             Some(id) => CallKey::Id(id.clone()),
             None => CallKey::Content(serde_json::to_string(&call.tool).unwrap_or_default()),
         };
         // Starting an app in the folder that a terminal opens in must not copy all of a person's files.
-        let is_unwanted = variable("MELRA_WORKSPACE").is_none() && is_too_broad(&self.policy.workspace);
-        let call = AppCall { app: self.event.app.id().into(), subagent: self.subagent(), ..AppCall::default() };
-        AppRequest { request, call, key, findings, snapshot_refusal: is_unwanted.then_some(NotUndoable::TooBroad) }
+        let is_whole_home = variable("MELRA_WORKSPACE").is_none() && is_too_broad(&self.policy.workspace);
+        let may_run_on = app.leaves_commands_running() && matches!(call.tool, Tool::Shell { .. });
+        let call = AppCall { app: app.id().into(), subagent: self.subagent(), may_run_on, ..AppCall::default() };
+        AppRequest { request, call, key, findings, snapshot_refusal: is_whole_home.then_some(NotUndoable::TooBroad) }
     }
 
     fn with_kernel<T>(&self, work: impl AsyncFnOnce(&Kernel) -> Result<T, Failure>) -> Result<T, Failure> {

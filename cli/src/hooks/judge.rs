@@ -53,6 +53,7 @@ impl CallJudge {
     /// Of the several files or pages of one read, the first that policy is strictest about stands for the call.
     pub(crate) fn judge(&self, app: HookApp, tool: &Tool, folder: &Path) -> Result<Option<JudgedCall>, Failure> {
         let judged = requests_of(app, tool, folder, &self.policy)?.into_iter().map(|request| self.judge_one(request));
+        // Of equal ones `max_by_key` takes the last, so the order is reversed.
         Ok(judged.rev().max_by_key(|judged| judged.decision.outcome))
     }
 

@@ -65,7 +65,7 @@ impl SessionFolders {
         let _ = match event.kind {
             EventKind::SessionEnd => fs::remove_file(&file),
             EventKind::SessionStart => folders.save(&file).and_then(|()| forget_idle_sessions(home)),
-            EventKind::Prompt(_) => folders.save(&file),
+            EventKind::Prompt { .. } => folders.save(&file),
             EventKind::Before { .. } if stored.as_ref() != Some(&folders) => folders.save(&file),
             _ => Ok(()),
         };

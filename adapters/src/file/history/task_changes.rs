@@ -114,7 +114,7 @@ pub(crate) fn effect_beyond_files(context: &SnapshotContext, task: &Task) -> Opt
         Some(NotUndoneReason::OutsideWorkspace)
     } else if task.kind() == Some(Kind::File) {
         None
-    } else if task.runs_job() {
+    } else if task.runs_job() || task.may_have_run_on() {
         Some(NotUndoneReason::BackgroundJob)
     } else if !task.runs_changing_command() {
         Some(NotUndoneReason::OutsideWorkspace)

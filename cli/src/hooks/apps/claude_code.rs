@@ -70,7 +70,7 @@ impl Wire for ClaudeCode {
             AppOutcome::Interrupted
         } else if response.has("timedOutAfterMs") {
             // The app has moved the command to the background, where it is still running.
-            AppOutcome::NotGiven
+            AppOutcome::StillRunning
         } else {
             AppOutcome::Succeeded
         };

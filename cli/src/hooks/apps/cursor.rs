@@ -78,7 +78,7 @@ impl Wire for Cursor {
     fn encode_pass(&self, event: &EventKind) -> Option<Value> {
         Some(match event {
             EventKind::Before { .. } => json!({"permission": "allow"}),
-            EventKind::Prompt(_) => json!({"continue": true}),
+            EventKind::Prompt { .. } => json!({"continue": true}),
             _ => json!({}),
         })
     }

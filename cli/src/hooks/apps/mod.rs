@@ -114,7 +114,10 @@ fn read_kind(
     let id = wire.call_id(payload).map(str::to_owned);
     Ok(match event_type {
         EventType::SessionStart => EventKind::SessionStart,
-        EventType::Prompt => wire.prompt(payload).map_or(EventKind::Other, |text| EventKind::Prompt(text.to_owned())),
+        EventType::Prompt => {
+            let id = payload.first_text(&["prompt_id", "turn_id", "generation_id"]).map(str::to_owned);
+            wire.prompt(payload).map_or(EventKind::Other, |text| EventKind::Prompt { text: text.to_owned(), id })
+        }
         EventType::Before => {
             let call = ToolCall { id, tool: wire.called_tool(payload)? };
             EventKind::Before { call, can_ask: wire.can_ask(payload, environment) }

@@ -135,3 +135,37 @@ fn a_metered_grant_counts_an_apps_reads() {
     assert_eq!(app.before_shell("ls").said, Said::Deny);
     assert_eq!(log_lines(&fixture, &["--all"]), ["ls: verified_success", "ls: verified_success", "ls: policy_blocked"]);
 }
+
+#[test]
+fn removing_the_workspace_itself_asks() {
+    let fixture = project(&[]);
+    let app = App::claude(&fixture);
+    for command in ["cd .. && rm -rf workspace", "mv ../workspace /tmp/elsewhere", "rm -rf ../w*"] {
+        assert_contains(&app.before_shell(command).text, "removes the workspace itself");
+    }
+    for command in ["find . -name '*.pyc' -delete", "mv src/app.py .", "rm -rf ./src"] {
+        assert_eq!(app.before_shell(command).said, Said::Pass, "{command}");
+    }
+}
+
+#[test]
+fn the_rule_that_is_offered_allows_no_more_than_was_asked_about() {
+    let fixture = project(&[]);
+    let app = App::claude(&fixture);
+    for (command, other) in [("npm run deploy", "npm run publish"), ("make deploy", "make release")] {
+        assert_contains(&app.before_shell(command).text, &format!("melra policy allow '{command}'`"));
+        fixture.run_melra(&["policy", "allow", command]).expect_json(0);
+        assert_eq!([command, other].map(|command| app.before_shell(command).said), [Said::Pass, Said::Ask]);
+    }
+    let sudo = app.before_shell("sudo apt-get install -y jq");
+    assert!(sudo.said == Said::Ask && !sudo.text.contains("policy allow"), "{}", sudo.text);
+}
+
+#[test]
+fn a_command_that_takes_in_an_apps_settings_is_told_which_file() {
+    let fixture = project(&[]);
+    fixture.write_file(".mcp.json", "{}");
+    let call = App::claude(&fixture).before_shell("find . -name '*.json' -exec sed -i s/a/b/ {} +");
+    assert_eq!(call.said, Said::Deny);
+    assert_contains(&call.text, "This would reach `.mcp.json`");
+}

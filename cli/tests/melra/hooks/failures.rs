@@ -27,7 +27,10 @@ fn bad_input_and_bad_arguments_exit_with_2() {
         assert_undecided(read_answer(&fixture.run_melra(arguments)), "cannot decide");
     }
     let long = App::claude(&fixture).before_shell(&"true; ".repeat(200_000));
-    assert_undecided((long.said, long.text), "script_too_long");
+    assert_eq!(long.said, Said::Undecided);
+    for part in ["script_too_long", "own file tool"] {
+        assert_contains(&long.text, part);
+    }
 }
 
 #[test]

@@ -161,3 +161,23 @@ fn a_prune_leaves_nothing_of_a_session() {
     let stored = fixture.read_everything_stored();
     assert!(!stored.contains("turn/") && !stored.contains("idempotency/"));
 }
+
+#[test]
+fn a_prompt_or_a_call_that_is_announced_again_later_changes_nothing() {
+    let fixture = project(&[]);
+    let app = App::claude(&fixture);
+    let prompt = || app.tell("UserPromptSubmit", json!({"prompt": "tidy", "prompt_id": "p"}));
+    prompt();
+    app.run("touch a");
+    let call = app.before_shell("touch b");
+    prompt();
+    by_hand(&fixture, "touch b");
+    app.after(&call, "");
+    app.tell("PreToolUse", call.fields.clone());
+    by_hand(&fixture, "echo edited > NOTES.txt");
+    app.tell("Stop", json!({}));
+
+    assert_eq!(log(&fixture, &[]).len(), 2);
+    undo(&fixture, &["--turn"]);
+    assert_eq!(["a", "b", "NOTES.txt"].map(|path| fixture.read_file(path)), [None, None, Some("edited\n".into())]);
+}

@@ -104,3 +104,43 @@ fn a_late_report_settles_a_parked_call() {
     app.after(&push, "");
     assert_eq!(log_lines(&fixture, &[]), [format!("{PUSH}: verified_success")]);
 }
+
+#[test]
+fn a_command_that_is_moved_to_the_background_stays_open_until_the_turn_ends() {
+    let fixture = project(&[json!({"decision": "allow", "command": "git push"})]);
+    let app = App::claude(&fixture);
+    let move_to_background = |call: &Call| {
+        let response = json!({"tool_response": {"timedOutAfterMs": 1, "backgroundTaskId": "b"}});
+        app.tell("PostToolUse", requests::merge(call.fields.clone(), response));
+    };
+    app.prompt("generate");
+    move_to_background(&app.before_shell("./generate"));
+    by_hand(&fixture, "echo late > src/app.py");
+    app.tell("Stop", json!({}));
+    assert_eq!(log_lines(&fixture, &[]), ["./generate: partial, modified src/app.py"]);
+    fixture.run_melra(&["undo", "--turn", "--yes"]);
+    assert_eq!(fixture.read_file("src/app.py").unwrap(), "one\n");
+
+    move_to_background(&app.before_shell(PUSH));
+    assert_eq!(app.before_shell(PUSH).said, Said::Ask);
+    let in_background = json!({"command": "git push origin other", "run_in_background": true});
+    app.use_tool("Bash", in_background.clone(), "true");
+    assert_eq!(app.before("Bash", in_background).said, Said::Ask);
+}
+
+#[test]
+fn an_earlier_turn_is_not_undone_in_place_of_one_whose_command_ran_on() {
+    let fixture = project(&[]);
+    let app = App::codex(&fixture);
+    app.prompt("one");
+    app.run("touch good");
+    app.prompt("two");
+    let slow = app.before_shell("./generate");
+    app.prompt("three");
+    by_hand(&fixture, "echo late > src/app.py");
+    app.after(&slow, "");
+
+    let output = fixture.run_melra(&["undo", "--turn", "--yes"]);
+    assert!(output.code != Some(0) && fixture.read_file("good").is_some(), "{output:#?}");
+    assert_contains(&(output.stdout + &output.stderr), "--everything");
+}

@@ -82,6 +82,16 @@ impl<'a> Review<'a> {
         found.action == PathAction::Write && (call.only_adds && overwrites_no_file || fills_temporary_folder)
     }
 
+    /// The concern about an app's command that deletes or moves the workspace's own folder. No hook could then record it.
+    pub(super) fn removal_of_workspace(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {
+        let program = subject.command.filter(|_| self.is_app_call())?.part().call.program.as_deref();
+        let workspace = &self.policy.workspace;
+        let is_removed =
+            |found: &FoundPath| found.action == PathAction::Delete && found.resolved == *workspace && !found.is_below;
+        (matches!(program, Some("rm" | "mv")) && subject.paths.iter().any(is_removed))
+            .then(|| Concern::ChangeOutside(workspace.clone()))
+    }
+
     /// The secret that the subject reads. No sandbox hides a folder of credentials from an app's call, so the public
     /// keys in one can be told from the rest.
     pub(super) fn secret_concern(&self, subject: &Subject<'_>) -> Option<Concern<'a>> {

@@ -80,11 +80,6 @@ impl Policy {
 
     /// Whether the subject changes MELRA or an agent app's settings, or reaches into MELRA's own files.
     pub(super) fn touches_settings(&self, subject: &Subject<'_>) -> bool {
-        let is_protected = |found: &FoundPath| match found.kind {
-            PathKind::Settings => found.is_changed(),
-            PathKind::Reserved => true,
-            PathKind::Ordinary | PathKind::Unrecoverable | PathKind::RunByGit | PathKind::Scratch => false,
-        };
         subject.command.is_some_and(|command| command.part().call.reach == Reach::Settings)
             || subject.paths.iter().any(is_protected)
     }
@@ -174,6 +169,15 @@ impl Policy {
                 .iter()
                 .all(|path| rule.allows_use(subject, found, path, false, self.path_roots()))
         })
+    }
+}
+
+/// Whether this use of a path changes settings, or reaches into MELRA's own files.
+pub(super) fn is_protected(found: &FoundPath) -> bool {
+    match found.kind {
+        PathKind::Settings => found.is_changed(),
+        PathKind::Reserved => true,
+        PathKind::Ordinary | PathKind::Unrecoverable | PathKind::RunByGit | PathKind::Scratch => false,
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::{
     commands::{self, CommandPart, Word},
+    concerns::is_protected,
     evaluate::EvaluationContext,
-    explanation::Explanation,
+    explanation::{Explanation, quote},
     grants::{self, AccessRequest, Charge},
     mode::Mode,
     reason::Reason,
@@ -115,9 +116,22 @@ impl<'a> Review<'a> {
         if let Some(rule) = rules.find(|rule| rule.restricts(subject, policy.path_roots()) == Match::Yes) {
             return Some(Denial::of_rule(rule, subject));
         }
-        let why = "Only a person may approve tasks, or touch MELRA's files, a team's rules or an agent app's settings.";
-        let is_denied = (policy.rules.reads_command_lines() || self.is_app_call()) && policy.touches_settings(subject);
-        is_denied.then(|| Denial::critical(Reason::SettingsProtected).explained(Explanation::new(why)))
+        if !(policy.rules.reads_command_lines() || self.is_app_call()) || !policy.touches_settings(subject) {
+            return None;
+        }
+        let mut why =
+            "Only a person may approve tasks, or touch MELRA's files, a team's rules or an agent app's settings."
+                .to_owned();
+        // A command that takes in many files may not have meant this one.
+        if let Some(found) =
+            subject.paths.iter().find(|found| is_protected(found) && (found.is_below || !found.is_exact))
+        {
+            why += &format!(
+                " This would reach {}; the same command may run if it leaves that out.",
+                quote(&policy.path_as_written(&found.resolved))
+            );
+        }
+        Some(Denial::critical(Reason::SettingsProtected).explained(Explanation::new(&why)))
     }
 
     /// Denies a program that the policy does not admit, or a URL that the network rules do not.

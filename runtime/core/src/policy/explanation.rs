@@ -142,6 +142,9 @@ impl Review<'_> {
                     path(outside)
                 )
             }
+            Concern::ChangeOutside(folder) if *folder == self.policy.workspace => {
+                format!("{it} removes the workspace itself.")
+            }
             Concern::ChangeOutside(outside) => {
                 format!("{it} changes {}, which is outside the workspace and cannot be undone.", path(outside))
             }
@@ -206,7 +209,7 @@ fn capitalise(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-fn quote(text: &str) -> String {
+pub(super) fn quote(text: &str) -> String {
     // A secret that is cut in half would no longer be recognised.
     format!("`{}`", shorten(&scrub(text), MAX_QUOTED_CHARS))
 }

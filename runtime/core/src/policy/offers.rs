@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    commands::{CommandPart, Word, is_path},
+    commands::{CommandPart, OutwardAction, Word, is_path},
     concerns::Concern,
     effective::Policy,
     hosts::{host_of, parse_web_url},
@@ -59,6 +59,7 @@ impl Review<'_> {
                 let effects = Some(vec![Effect::Read]);
                 Some(Rule { path: Some(policy.pattern_for(path)), effects, ..allow })
             }
+            Concern::ChangeOutside(path) if *path == policy.workspace => None,
             Concern::ChangeOutside(path) => {
                 let folder = path.parent().filter(|folder| !policy.may_reach_credential(folder))?;
                 Some(Rule { path: Some(format!("{}/", policy.pattern_for(folder))), ..allow })
@@ -72,6 +73,18 @@ impl Review<'_> {
                 let mut urls = self.request.operation.as_kind().fetched_url().into_iter();
                 let url = urls.find(|url| policy.rules.may_reach_unlisted_host(url)).and_then(parse_web_url)?;
                 Some(Rule { host: Some(host_of(&url).into()), effects: Some(subject.effects.clone()), ..allow })
+            }
+            // A rule for `sudo` would cover every command that it starts.
+            Concern::Outward(OutwardAction::SystemChange)
+                if subject.command.is_some_and(|command| self.starts_others(command.index())) =>
+            {
+                None
+            }
+            Concern::Outward(_)
+                if let Some(command) = subject.command
+                    && command.part().call.guessed.outward.is_some() =>
+            {
+                self.rule_for_guess(command.part(), subject)
             }
             _ => match subject.command {
                 Some(command) => self.rule_for_command(command.part(), subject),
@@ -104,6 +117,26 @@ impl Review<'_> {
         {
             rule.host = Some(host.clone());
         }
+        Some(rule)
+    }
+
+    fn starts_others(&self, part: usize) -> bool {
+        self.analysis.is_some_and(|analysis| analysis.wrapped_by(part).next().is_some())
+    }
+
+    /// What only a name suggests, as in `npm run deploy`, is allowed for that name and for no other.
+    fn rule_for_guess(&self, part: &CommandPart, subject: &Subject<'_>) -> Option<Rule> {
+        let mut rule = self.rule_for_command(part, subject)?;
+        let names = part.call.operands.iter().skip(part.call.subcommand_count);
+        let names = names.map(|name| {
+            name.word.as_literal().filter(|word| !name.may_be_option_value && !word.contains([' ', '*', '\n']))
+        });
+        let names: Vec<_> = names.collect::<Option<_>>()?;
+        let is_named_by_path = part.words.first().and_then(Word::as_literal).is_some_and(is_path);
+        if names.is_empty() && !is_named_by_path {
+            return None;
+        }
+        rule.command = rule.command.map(|command| [&[command.as_str()], &names[..]].concat().join(" "));
         Some(rule)
     }
 

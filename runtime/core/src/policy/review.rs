@@ -109,7 +109,9 @@ impl<'a> Review<'a> {
         }
 
         if self.is_auto()
-            && let Some(concern) = policy.path_concern(subject, |found| self.only_adds_to(subject, found))
+            && let Some(concern) = policy
+                .path_concern(subject, |found| self.only_adds_to(subject, found))
+                .or_else(|| self.removal_of_workspace(subject))
         {
             let always_asks = matches!(concern, Concern::RunsLater(_));
             return if always_asks { Assessment::MustAsk(concern) } else { Assessment::Unapproved(concern) };

@@ -10,7 +10,7 @@ use crate::{
     id::ProcessId,
     names::named,
     operation::Kind,
-    policy::{Mode, Policy},
+    policy::{Mode, Outcome, Policy},
     refusal::Refusal,
     request::Request,
     store::{StoreError, Vault},
@@ -42,6 +42,9 @@ pub struct AppCall {
     /// Whether the app never reported the call's end, so that its changes may be somebody else's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncertain: bool,
+    /// Whether the app may leave the command running and report nothing, so that it can outlast its closing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_run_on: bool,
 }
 
 /// What an app says about a call that is over.
@@ -65,12 +68,16 @@ pub enum AppOutcome {
     Interrupted,
     /// The app did not start the call, as when the person declined it.
     NotRun,
+    /// The app has stopped waiting for the command, which goes on.
+    StillRunning,
 }
 
 /// What pairs the events before and after one call.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub enum CallKey {
-    /// The app's own id of the call.
+    /// The app's own id of the call, which no other call has.
+    UniqueId(String),
+    /// The id that the model gave the call. Some models give it to a later call too.
     Id(String),
     /// All that the call says, for an app that gives no id. Two calls can have the same.
     Content(String),
@@ -121,11 +128,14 @@ pub fn digests(request: &Request, session: &str, key: &CallKey, policy: &Policy,
 /// Compares a call that an app is about to make with the task that has its key.
 pub fn compare_with_earlier(earlier: &Task, digests: &RequestDigests, key: &CallKey, can_ask: bool) -> EarlierTask {
     if !earlier.is_with_app() {
-        return EarlierTask::Superseded;
+        // Whatever needed an approval is asked about again, so that no approval is ever used twice.
+        let ran_unasked = earlier.has_run() && earlier.decision.outcome == Outcome::Allow && !earlier.reaches_outward();
+        let is_same_call = matches!(key, CallKey::UniqueId(_)) && earlier.effect_digest == digests.effect_digest;
+        return if ran_unasked && is_same_call { EarlierTask::SameCall } else { EarlierTask::Superseded };
     }
     let is_repeatable = match key {
         _ if earlier.was_asked_in_app() => can_ask,
-        CallKey::Id(_) => true,
+        CallKey::UniqueId(_) | CallKey::Id(_) => true,
         // This may be a second call, which must not run on the approval of the first or unnoticed beside it.
         CallKey::Content(_) => earlier.notes.approved_by.is_none() && !earlier.reaches_outward(),
     };
@@ -162,13 +172,24 @@ pub fn repeats_denial(earlier: &Task, new: &Task) -> bool {
 
 /// Whether the event after a read repeats the one that made `earlier`, which has the same key.
 pub fn repeats_read(earlier: &Task, digests: &RequestDigests, key: &CallKey) -> bool {
-    matches!(key, CallKey::Id(_)) && earlier.effect_digest == digests.effect_digest
+    !matches!(key, CallKey::Content(_)) && earlier.effect_digest == digests.effect_digest
 }
 
 impl Task {
     /// Whether an app has been told to go ahead with the task, and has not reported its end.
     pub fn is_with_app(&self) -> bool {
         matches!(&self.phase, Phase::Running(claim) if claim.owner == APP_OWNER)
+    }
+
+    /// Whether the task is an app's call that went ahead, and whose end the app has reported.
+    pub fn has_run(&self) -> bool {
+        matches!(self.phase, Phase::Ended { dispatched: true, .. })
+            && self.app_call().is_some_and(|call| !call.uncertain)
+    }
+
+    /// Whether the task is a command that was closed while it may still have been running.
+    pub fn may_have_run_on(&self) -> bool {
+        self.app_call().is_some_and(|call| call.uncertain && call.may_run_on)
     }
 
     /// Whether a report from the app can still end the task.

@@ -30,13 +30,21 @@ pub struct Session {
 pub struct Turn {
     name: String,
     pub started_at: Timestamp,
+    /// The app's own id of the prompt, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    prompt_id: Option<String>,
 }
 
 impl Turn {
     /// The turn that `prompt` starts. Its first line that is not blank names it.
-    pub fn of_prompt(prompt: &str, started_at: Timestamp) -> Self {
+    pub fn of_prompt(prompt: &str, id: Option<&str>, started_at: Timestamp) -> Self {
         let first_line = prompt.lines().map(str::trim).find(|line| !line.is_empty());
-        Self { name: readable_name(first_line.unwrap_or_default()), started_at }
+        Self { name: readable_name(first_line.unwrap_or_default()), started_at, prompt_id: id.map(readable_name) }
+    }
+
+    /// Whether this comes from another delivery of the event that started `earlier`.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        self.prompt_id.is_some() && self.prompt_id == earlier.prompt_id && self.name == earlier.name
     }
 }
 

@@ -110,6 +110,9 @@ fn assert_keys_agree_with_task(fixture: &TaskFixture) {
         }
         Phase::Judging { until, .. } => wanted.push(format!("{}{}/{id}", key::JUDGEMENTS_DUE, until.sortable())),
         Phase::Parked { .. } => wanted.push(format!("{}{id}", key::recovery_required(&task.effect_digest))),
+        Phase::Running(_) if task.is_with_app() => {
+            wanted.push(format!("{}{id}", key::open_app_calls(&task.location())))
+        }
         Phase::Verifying(_) if task.is_change() => wanted.push(key::result(id)),
         _ => {}
     }

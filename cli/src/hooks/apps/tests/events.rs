@@ -8,7 +8,7 @@ fn read_bytes(app: HookApp, event_name: Option<&str>, input: impl AsRef<[u8]>) -
 
 #[test]
 fn events_are_named_and_only_the_persons_text_is_a_prompt() {
-    let prompt = || EventKind::Prompt("go".into());
+    let prompt = || EventKind::Prompt { text: "go".into(), id: None };
     let cases = [
         (ClaudeCode, "SessionStart", json!({"source": "startup"}), EventKind::SessionStart),
         (ClaudeCode, "UserPromptSubmit", json!({"prompt": "go"}), prompt()),
@@ -114,7 +114,10 @@ fn a_byte_order_mark_and_halves_of_surrogate_pairs_are_read() {
     for (escaped, text) in cases {
         let json = payload(ClaudeCode, "UserPromptSubmit", json!({"prompt": "TEXT"})).to_string();
         let input = format!("\u{feff}{}\r\n", json.replace("TEXT", escaped));
-        assert_eq!(read_bytes(ClaudeCode, None, input).unwrap().kind, EventKind::Prompt(text.into()));
+        assert_eq!(
+            read_bytes(ClaudeCode, None, input).unwrap().kind,
+            EventKind::Prompt { text: text.into(), id: None }
+        );
     }
 }
 

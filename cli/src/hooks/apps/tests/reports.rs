@@ -30,7 +30,7 @@ fn claude_code_gives_an_exit_code_only_for_a_failure() {
         (json!({"stdout": "Exit code 3", "stderr": "", "interrupted": false}), Succeeded, None),
         (json!({"returnCodeInterpretation": "No matches found"}), Succeeded, None),
         (json!({"interrupted": true}), Interrupted, None),
-        (json!({"backgroundTaskId": "b", "timedOutAfterMs": 1000}), NotGiven, None),
+        (json!({"backgroundTaskId": "b", "timedOutAfterMs": 1000}), StillRunning, None),
     ];
     check(ClaudeCode, "PostToolUse", "Bash", "tool_response", &responses);
     let errors = [(json!("Exit code 3\nout"), Failed, Some(3)), (json!("No shell\nExit code 3"), Failed, None)];

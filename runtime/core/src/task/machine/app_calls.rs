@@ -1,7 +1,7 @@
 //! The transitions of a call that an agent app carries out itself: from the hook before it to the one after it, or to
 //! its closing if that never comes.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use serde::Serialize;
 
@@ -72,6 +72,9 @@ impl TransitionBuilder<'_> {
     /// Ends a task by what the app says of it and by what MELRA found to have changed.
     pub(super) fn handle_app_report(&mut self, claim: &Claim, report: &AppReport, changes: Option<&ChangeSummary>) {
         let outcome = self.outcome_of(report);
+        if outcome == AppOutcome::StillRunning {
+            return self.keep_open();
+        }
         if outcome == AppOutcome::NotRun {
             self.refund(claim);
             return self.end_undispatched(Ending::Cancelled, &TaskError::AppCallNotRun.to_string(), claim.started_at);
@@ -82,6 +85,14 @@ impl TransitionBuilder<'_> {
             return self.require_recovery(claim, &TaskError::AppCallInterrupted.to_string(), outcome_report);
         }
         self.end_app_call(outcome, outcome_report);
+    }
+
+    /// Leaves a command that is still running with its app, so that its closing takes in what it has changed by then.
+    fn keep_open(&mut self) {
+        if let Some(call) = self.task.app_call().filter(|call| !call.may_run_on) {
+            self.task.set_app_call(&AppCall { may_run_on: true, ..call });
+            self.save_task();
+        }
     }
 
     /// Ends a read that needed no claim, and of which nothing was stored before the app reported it.
@@ -114,6 +125,10 @@ impl TransitionBuilder<'_> {
     fn outcome_of(&self, report: &AppReport) -> AppOutcome {
         match (&self.context.plan.request.operation, report.exit_code, report.outcome) {
             (_, _, outcome @ (AppOutcome::NotRun | AppOutcome::Interrupted)) => outcome,
+            // That a push has started in the background does not say how it ends.
+            (_, None, AppOutcome::Succeeded) if self.task.runs_job() && self.task.reaches_outward() => {
+                AppOutcome::StillRunning
+            }
             (Operation::Terminal(command), Some(code), _) if command.is_success(code) => AppOutcome::Succeeded,
             (Operation::Terminal(_), Some(_), _) => AppOutcome::Failed,
             (_, _, outcome) => outcome,
@@ -140,7 +155,7 @@ impl TransitionBuilder<'_> {
         let success = match outcome {
             AppOutcome::Succeeded => Some(true),
             AppOutcome::Failed => Some(false),
-            AppOutcome::NotGiven | AppOutcome::Interrupted | AppOutcome::NotRun => None,
+            AppOutcome::NotGiven | AppOutcome::Interrupted | AppOutcome::NotRun | AppOutcome::StillRunning => None,
         };
         let (stdout, stderr) = (printed(&report.stdout), printed(&report.stderr));
         let result = AppResult { success, exit_code: report.exit_code, stdout, stderr, changes };
@@ -156,7 +171,7 @@ impl TransitionBuilder<'_> {
 
     /// What MELRA saw of a file tool's own files, and the app's word unless it has none to add.
     fn evidence_of_app_call(&self, outcome: AppOutcome, changes: Option<&ChangeSummary>) -> Vec<Item> {
-        let names_workspace_file = self.task.is_file_change() && !self.task.target.starts_with('/');
+        let names_workspace_file = self.task.is_file_change() && Path::new(&self.task.target).is_relative();
         let seen = changes.filter(|_| names_workspace_file).map(|changes| {
             if *changes == ChangeSummary::default() {
                 Finding::Misses("no file that the call names has changed".into())
