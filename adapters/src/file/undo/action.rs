@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use melra_core::{
     adapter::{DispatchHandle, Fault, Fingerprint, Output, Permit, Preview, Survey, SurveyPurpose, Verdict},
     operation::{FileOp, Kind, file::UndoSelection},
-    task::{Task, undo::UndoUnavailable},
+    task::{Status, Task, undo::UndoUnavailable},
 };
 use sha2::{Digest, Sha256};
 
@@ -57,7 +57,8 @@ impl Undo {
         let mut undo = Self { selection, tasks, purpose, expected_sha256, operation_paths: Vec::new() };
 
         let Some(task) = undo.only_task() else { return Ok(undo) };
-        if task.runs_job() {
+        // A call is cancelled if it had changed nothing by its closing.
+        if task.runs_job() || task.may_have_run_on() && task.status() == Status::Cancelled {
             return Err(FileError::UndoOfJob);
         }
         if !task.is_file_change() && !task.runs_changing_command() {

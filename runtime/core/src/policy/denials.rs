@@ -123,13 +123,10 @@ impl<'a> Review<'a> {
             "Only a person may approve tasks, or touch MELRA's files, a team's rules or an agent app's settings."
                 .to_owned();
         // A command that takes in many files may not have meant this one.
-        if let Some(found) =
-            subject.paths.iter().find(|found| is_protected(found) && (found.is_below || !found.is_exact))
+        if let Some(found) = subject.paths.iter().find(|found| is_protected(found)).filter(|_| subject.paths.len() > 1)
         {
-            why += &format!(
-                " This would reach {}; the same command may run if it leaves that out.",
-                quote(&policy.path_as_written(&found.resolved))
-            );
+            let path = quote(&policy.path_as_written(&found.resolved));
+            why += &format!(" This would reach {path}; if that was not meant, leave it out.");
         }
         Some(Denial::critical(Reason::SettingsProtected).explained(Explanation::new(&why)))
     }

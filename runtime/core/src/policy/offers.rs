@@ -82,7 +82,8 @@ impl Review<'_> {
             }
             Concern::Outward(_)
                 if let Some(command) = subject.command
-                    && command.part().call.guessed.outward.is_some() =>
+                    && let guessed = &command.part().call.guessed
+                    && (guessed.has_outward_task || guessed.outward.is_some()) =>
             {
                 self.rule_for_guess(command.part(), subject)
             }

@@ -48,6 +48,8 @@ pub struct ProgramCall {
 /// It counts only for a call that runs with no sandbox, because a sandbox would stop these effects anyway.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct GuessedEffects {
+    /// Whether the call counts as outward for the name of a task that it runs, as `npm run deploy` does.
+    pub has_outward_task: bool,
     pub outward: Option<OutwardAction>,
     pub paths: Vec<PathUse>,
     /// The commands that the call seems to start. The shell reader adds what they do to the other fields.

@@ -16,6 +16,7 @@ const PREPARING_WORDS: &str = "build check dry dryrun local notes lint validate 
 pub(in super::super) fn read_task_name(task: &Word, description: &mut Description) {
     if let Some(action) = action_of_task_name(&task.text) {
         description.raise(Reach::Outward(action));
+        description.call.guessed.has_outward_task = true;
     } else {
         let guessed = &mut description.call.guessed;
         guessed.outward = guessed.outward.or(names::action_of_last_word(&task.text));
