@@ -193,7 +193,7 @@ fn find_last_changing(
                 TaskChanges::None => effect_beyond_files(context, &task).is_some(),
                 changes => changes.into_net_changes().is_some_and(|changes| is_a_change(&task, &changes)),
             };
-        if has_changed_something {
+        if has_changed_something || task.may_have_run_on() {
             return Ok(Some(session));
         }
     }

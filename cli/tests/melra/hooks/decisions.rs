@@ -153,7 +153,7 @@ fn the_rule_that_is_offered_allows_no_more_than_was_asked_about() {
     let fixture = project(&[]);
     let app = App::claude(&fixture);
     for (command, other) in [("npm run deploy", "npm run publish"), ("make deploy", "make release")] {
-        assert_contains(&app.before_shell(command).text, &format!("melra policy allow '{command}'`"));
+        assert_contains(&App::codex(&fixture).before_shell(command).text, &format!("melra policy allow '{command}'`"));
         fixture.run_melra(&["policy", "allow", command]).expect_json(0);
         assert_eq!([command, other].map(|command| app.before_shell(command).said), [Said::Pass, Said::Ask]);
     }
