@@ -48,6 +48,8 @@ pub use melra_core::task::report::Report;
 pub use planned::{ChangePreview, PlannedTask, PolicyTestResult};
 pub use policy_source::{LoadedPolicy, PolicyNotices, PolicySource};
 pub use task_service::{AppRequest, ReadyTask, Submitted};
-pub use workflow::{AdvanceReport, AdvanceRequest, ListedRun, Progress, ProgressSummary, StepReport};
+pub use workflow::{
+    AdvanceReport, AdvanceRequest, AdvanceView, DecisionMark, ListedRun, Progress, ProgressSummary, StepReport,
+};
 
 pub use crate::compat::root::*;

@@ -296,14 +296,16 @@ impl Pruner<'_> {
         // Runs of the same workflow share its stored definition, which goes with the last of them.
         let definition_users = ledger.store.get(&run_key::definition_run_count(&head.value.definition_digest)).await?;
         let (expects, mut writes) = run_records::removal(&run, &head, definition_users.as_ref());
-        writes.extend(self.deletions_under(&run_key::answers(id)).await?);
+        for prefix in [run_key::answers(id), run_key::all_items(id), run_key::all_progress(id)] {
+            writes.extend(self.deletions_under(&prefix).await?);
+        }
         writes.extend(self.deletions_under(&audit::audit_records_prefix(id.0)).await?);
         Ok(Removal { tasks: Vec::new(), runs: vec![id], expects, writes })
     }
 
     /// Returns the run if nothing more can come of it. A run whose history cannot be read is not known to be finished.
     async fn read_run_if_finished(&self, id: RunId, head: &RunHead) -> Result<Option<Run>, StoreError> {
-        let has_ended = matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed);
+        let has_ended = head.status.has_ended() || head.status == RunStatus::Failed;
         if !has_ended || head.updated_at >= self.before || self.has_lease_or_open_steps(id, head).await? {
             return Ok(None);
         }

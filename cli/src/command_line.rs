@@ -185,7 +185,7 @@ impl Command {
             Self::Audit(arguments) => audit::audit(arguments, global).await,
             Self::Prune(arguments) => prune::prune(&settings()?, arguments).await,
             Self::Recover => recover::recover(&settings()?).await,
-            Self::Resolve(arguments) => resolve::resolve(&settings()?, arguments).await,
+            Self::Resolve(arguments) => resolve::resolve(&settings()?, arguments, global).await,
             Self::Inspect { task_id } => inspect::inspect(&settings()?, &task_id).await,
             Self::Tasks(arguments) => tasks::tasks(&settings()?, arguments, global).await,
             Self::Status => status::status(&settings()?, global).await,

@@ -32,6 +32,9 @@ pub(crate) enum Failure {
     History(#[from] melra_adapters::HistoryError),
     #[error(transparent)]
     Workflow(WorkflowError),
+    /// A file is refused, and `place` names the line at fault.
+    #[error("{failure}")]
+    InFile { failure: Box<Failure>, place: String },
     /// The task cannot run, because an operator denied it.
     #[error("{}: {}", Refusal::NotExecutable(Status::Cancelled), .0)]
     Denied(Denial),
@@ -138,6 +141,7 @@ impl Failure {
             Self::Refused(Refusal::InvalidArguments(problems)) => {
                 return format!("invalid_arguments:\n{}", problems.joined("\n"));
             }
+            Self::InFile { failure, place } => return format!("{}\n{place}", failure.message_with_advice()),
             Self::Refused(refusal) => refusal.advice(),
             Self::Workflow(error) => error.advice(),
             Self::NoSuchTask { other_status: Some(status), .. } => {

@@ -17,15 +17,30 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::{Loop, Node, NodeKind, Requests, Template, WorkflowError};
+use crate::{
+    Loop, Node, NodeKind, Requests, Template, WorkflowError, node::FailureOptions, retry::RetryPolicy,
+    template::TemplateError,
+};
 
-/// A definition has at most this many nodes, and a for_each at most this many items.
-pub(crate) const MAX_NODES: usize = 10_000;
-
+/// A definition has at most this many nodes.
+const MAX_NODES: usize = 10_000;
+/// The items of one for_each have at most this many steps, since the node's state lists a task for each.
+const MAX_FAN_OUT_STEPS: usize = 500_000;
 const NEEDS_NEWER_SCHEMA: &str = "needs schemaVersion 1.1.0";
+pub(crate) const NEEDS_BATCH_SCHEMA: &str = "needs schemaVersion 1.2.0";
 
-// Version 1.1.0 adds params, references, and the nodes that need them or a clock.
-named!(SchemaVersion { First = "1.0.0", WithData = "1.1.0" });
+// Version 1.1.0 adds params, references, and the nodes that need them or a clock. Version 1.2.0 adds what batch work
+// needs: retries, lists of results, filters, and going on after a failure.
+named!(SchemaVersion { First = "1.0.0", WithData = "1.1.0", Batch = "1.2.0" });
+
+impl SchemaVersion {
+    /// Returns how many items a for_each with this many requests in its body may have.
+    pub(crate) fn max_items(self, body_length: usize) -> usize {
+        let max_items = if self >= Self::Batch { 100_000 } else { 10_000 };
+        max_items.min(MAX_FAN_OUT_STEPS / body_length.max(1))
+    }
+}
+
 // Who may answer a human_input node.
 named!(AnsweredBy { Anyone = "anyone", Operator = "operator" });
 // What a loop does if its `until` still does not hold after the last iteration.
@@ -108,7 +123,7 @@ struct NodeId(#[schemars(regex(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"))]
 #[serde(transparent)]
 struct Branch(#[schemars(length(min = 1, max = 50))] Vec<RawRequest>);
 
-/// Declares `NodeFields`, a node as it is written, and gives every variant an `id` and a `depends_on`.
+/// Declares `NodeFields`, a node as it is written, and gives every variant the fields that all nodes have.
 macro_rules! node_fields {
     ($($type:ident { $($fields:tt)* }),* $(,)?) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +134,9 @@ macro_rules! node_fields {
                 #[serde(default)]
                 #[schemars(length(max = 100))]
                 depends_on: Vec<NodeId>,
+                // A definition's stored form must not change, so a later field is left out while it has its default.
+                #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+                continue_on_error: bool,
                 $($fields)*
             },
         )*}
@@ -127,6 +145,11 @@ macro_rules! node_fields {
             fn id_and_dependencies(&self) -> (&NodeId, &[NodeId]) {
                 let ($(Self::$type { id, depends_on, .. })|*) = self;
                 (id, depends_on)
+            }
+
+            fn continues_on_error(&self) -> bool {
+                let ($(Self::$type { continue_on_error, .. })|*) = self;
+                *continue_on_error
             }
         }
     };
@@ -191,6 +214,10 @@ node_fields! {
         #[serde(default = "number::<16>")]
         #[schemars(range(min = 1, max = 1000))]
         max_parallel: u64,
+        /// Once more items than this have failed, no further one starts
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(range(max = 100_000))]
+        max_failures: Option<usize>,
     },
     Wait {
         #[schemars(range(max = 604_800_000))]
@@ -217,7 +244,7 @@ impl DefinitionFields {
 
     /// Checks that a definition of schema 1.0.0 has an id and a version, and no params.
     fn check_first_schema(&self) -> Result<(), WorkflowError> {
-        const REQUIRED: &str = "required, unless schemaVersion is 1.1.0";
+        const REQUIRED: &str = "required, unless schemaVersion is 1.1.0 or later";
         if self.id.is_none() {
             return Err(invalid_field("id", REQUIRED));
         }
@@ -230,15 +257,9 @@ impl DefinitionFields {
         Ok(())
     }
 
-    /// Tells whether the schema version lets nodes use params, and each other's results and answers.
-    pub(crate) fn allows_references(&self) -> bool {
-        self.schema_version == SchemaVersion::WithData
-    }
-
     /// Takes the nodes out of the definition, and parses the references in them.
-    pub(crate) fn take_nodes(&mut self) -> Result<Vec<Node>, WorkflowError> {
-        let allows_references = self.allows_references();
-        std::mem::take(&mut self.nodes).into_iter().map(|fields| fields.into_node(allows_references)).collect()
+    pub(crate) fn take_nodes(&mut self) -> Result<Vec<(Node, FailureOptions)>, WorkflowError> {
+        std::mem::take(&mut self.nodes).into_iter().map(|fields| fields.into_node(self.schema_version)).collect()
     }
 }
 
@@ -266,23 +287,33 @@ fn node_index_in(path: &str) -> Option<usize> {
 }
 
 impl NodeFields {
-    fn into_node(self, allows_references: bool) -> Result<Node, WorkflowError> {
+    fn into_node(self, version: SchemaVersion) -> Result<(Node, FailureOptions), WorkflowError> {
         let (id, depends_on) = self.id_and_dependencies();
         let id = id.0.clone();
         let depends_on = depends_on.iter().map(|id| id.0.clone()).collect();
-
-        self.check_fields_agree(&id, allows_references)?;
-        let kind = self.into_kind(&TemplateParser { node_id: &id, allows_references })?;
-        Ok(Node { id, depends_on, kind })
+        self.check_fields_agree(&id, version)?;
+        let max_failures = if let Self::ForEach { max_failures, .. } = self { max_failures } else { None };
+        let options = FailureOptions { continues_on_error: self.continues_on_error(), max_failures };
+        let kind = self.into_kind(&TemplateParser { node_id: &id, version })?;
+        Ok((Node { id, depends_on, kind }, options))
     }
 
     /// Checks what the schema of one field cannot: that the node suits the schema version, and that its fields
     /// agree with each other.
-    fn check_fields_agree(&self, id: &str, allows_references: bool) -> Result<(), WorkflowError> {
+    fn check_fields_agree(&self, id: &str, version: SchemaVersion) -> Result<(), WorkflowError> {
         match self {
-            // These need the same schema version as references do.
+            _ if self.continues_on_error() && version < SchemaVersion::Batch => {
+                Err(invalid_field(format!("nodes.{id}.continueOnError"), NEEDS_BATCH_SCHEMA))
+            }
+            Self::ForEach { max_failures: Some(_), .. } if version < SchemaVersion::Batch => {
+                Err(invalid_field(format!("nodes.{id}.maxFailures"), NEEDS_BATCH_SCHEMA))
+            }
+            Self::Compensation { continue_on_error: true, .. } => Err(invalid_field(
+                format!("nodes.{id}.continueOnError"),
+                "a rollback does not go on past a compensation that failed; give its request a retry instead",
+            )),
             Self::ForEach { .. } | Self::Wait { .. } | Self::BoundedLoop { delay_ms: Some(_), .. }
-                if !allows_references =>
+                if version == SchemaVersion::First =>
             {
                 Err(invalid_field(format!("nodes.{id}"), NEEDS_NEWER_SCHEMA))
             }
@@ -331,7 +362,7 @@ impl NodeFields {
                 evidence: required_evidence.into_iter().map(|raw| parser.predicate(raw)).collect::<Result<_, _>>()?,
             },
             Self::ForEach { items, body, max_parallel, .. } => NodeKind::ForEach {
-                items: parser.items(items)?,
+                items: parser.items(items, body.0.len())?,
                 body: parser.requests(body.0)?,
                 max_parallel: max_parallel as usize,
             },
@@ -345,19 +376,35 @@ impl NodeFields {
 /// JSON text in a request or a predicate is decoded first. Otherwise a value that was inserted into it could add keys.
 struct TemplateParser<'a> {
     node_id: &'a str,
-    allows_references: bool,
+    version: SchemaVersion,
 }
 
 impl TemplateParser<'_> {
     fn value(&self, value: Value) -> Result<Template, WorkflowError> {
-        Template::new(value, self.allows_references)
-            .map_err(|reason| WorkflowError::invalid_reference(self.node_id, reason))
+        Template::new(value, self.version).map_err(|error| self.locate(error))
+    }
+
+    fn locate(&self, error: TemplateError) -> WorkflowError {
+        let node = self.node_id.to_owned();
+        match error {
+            TemplateError::Reference { why, .. } if self.version < SchemaVersion::Batch => {
+                WorkflowError::ReferenceInvalid { node, why }
+            }
+            TemplateError::Reference { written, why } => WorkflowError::ExpressionInvalid { node, written, why },
+            TemplateError::RetryPattern { written, why } => WorkflowError::RetryPatternInvalid { node, written, why },
+            TemplateError::Fields(mut problems) => {
+                for problem in &mut problems.0 {
+                    problem.path = format!("nodes.{node}.request.{}", problem.path);
+                }
+                problems.into()
+            }
+        }
     }
 
     fn request(&self, raw: RawRequest) -> Result<Template, WorkflowError> {
         let mut value = Value::Object(raw.0);
         Request::respell(&mut value);
-        self.value(value)
+        Template::of_request(value, self.version).map_err(|error| self.locate(error))
     }
 
     fn requests(&self, raw: Vec<RawRequest>) -> Result<Requests, WorkflowError> {
@@ -371,14 +418,15 @@ impl TemplateParser<'_> {
     }
 
     /// Parses the items of a for_each, which must be a list that is not too long, or a single reference.
-    fn items(&self, items: Value) -> Result<Template, WorkflowError> {
+    fn items(&self, items: Value, body_length: usize) -> Result<Template, WorkflowError> {
         let list_length = items.as_array().map(Vec::len);
         let template = self.value(items)?;
+        let max_items = self.version.max_items(body_length);
         let is_valid = match list_length {
-            Some(length) => length <= MAX_NODES,
-            None => template.sole_reference().is_some(),
+            Some(length) => length <= max_items,
+            None => template.sole_expression().is_some(),
         };
-        if is_valid { Ok(template) } else { Err(WorkflowError::ItemsInvalid(self.node_id.to_owned())) }
+        if is_valid { Ok(template) } else { Err(WorkflowError::invalid_items(self.node_id, self.version, max_items)) }
     }
 }
 
@@ -386,8 +434,11 @@ impl TemplateParser<'_> {
 pub fn full_definition_schema() -> Value {
     let mut schema = full_schema::<DefinitionFields>();
     link_to_defs(&mut schema);
+    let mut request = without_dialect(full_schema::<Request<OperationFields>>());
+    request["properties"]["retry"] = without_dialect(full_schema::<RetryPolicy>());
+    request["properties"]["operation"]["properties"]["json"] = json!({"description": "http: a JSON body, in place of content. A string that is one reference keeps its value's type"});
     schema["$defs"] = json!({
-        "request": without_dialect(full_schema::<Request<OperationFields>>()),
+        "request": request,
         "predicate": without_dialect(full_schema::<Predicate>()),
     });
     schema

@@ -2,6 +2,8 @@
 
 use melra_core::{input::Problems, refusal::Refusal, store::StoreError};
 
+use crate::{RunStatus, definition::SchemaVersion};
+
 /// Why a call about a workflow was refused, or why a node failed.
 ///
 /// Unless a variant says otherwise, its first string is the id of the node at fault, and its second is the id of the
@@ -61,6 +63,12 @@ pub enum WorkflowError {
     /// A reference in `node` cannot be used, and `why` gives the reason.
     #[error("workflow_reference_invalid:{node}: {why}")]
     ReferenceInvalid { node: String, why: String },
+    /// The reference that starts with the text `written` cannot be used in `node`, and `why` gives the reason.
+    #[error("workflow_reference_invalid:{node}: {written}: {why}")]
+    ExpressionInvalid { node: String, written: String, why: String },
+    /// No error could match the pattern `written`, which is in the `on` of a `retry`.
+    #[error("workflow_retry_pattern_invalid:{node}: {written:?}: {why}")]
+    RetryPatternInvalid { node: String, written: String, why: String },
     /// Planning a task would have refused one of `node`'s requests in this way.
     #[error("{refusal} (in node {node})")]
     InNode { node: String, refusal: Refusal },
@@ -86,6 +94,14 @@ pub enum WorkflowError {
     NotPaused,
     #[error("workflow_not_approvable: the run is over")]
     NotApprovable,
+    /// Only a run that has failed, as a whole or in part, can be retried, and the run has this status.
+    #[error("workflow_not_retryable:{0}")]
+    NotRetryable(RunStatus),
+    /// This compensation has begun, so the steps that it undoes no longer stand.
+    #[error("workflow_rolled_back:{0}")]
+    RolledBack(String),
+    #[error("workflow_retry_needs_newer_schema: only a run of schemaVersion 1.2.0 can be retried")]
+    RetryNeedsNewerSchema,
     #[error("workflow_input_too_long:{0}")]
     InputTooLong(String),
     #[error("workflow_input_not_a_choice:{0}")]
@@ -115,6 +131,12 @@ pub enum WorkflowError {
     Unresolved(String),
     #[error("workflow_items_invalid:{0}: items must be a list of at most 10000")]
     ItemsInvalid(String),
+    /// The same as `ItemsInvalid`, with the limit of a definition of schema 1.2.0.
+    #[error("workflow_items_invalid:{0}: items must be a list of at most {1}, and of at most 64 MiB")]
+    BatchItemsInvalid(String, usize),
+    /// A filter of the expression in the first string was given the wrong kind of value, as the second says.
+    #[error("workflow_filter_failed:{0}: {1}")]
+    FilterFailed(String, String),
     /// A loop's `until` still did not hold after its last iteration.
     #[error("workflow_loop_exhausted:{0}")]
     LoopExhausted(String),
@@ -152,6 +174,37 @@ impl WorkflowError {
         Self::ReferenceInvalid { node: node.to_owned(), why: reason.into() }
     }
 
+    pub(crate) fn invalid_items(node: &str, version: SchemaVersion, max_items: usize) -> Self {
+        match version {
+            SchemaVersion::Batch => Self::BatchItemsInvalid(node.to_owned(), max_items),
+            _ => Self::ItemsInvalid(node.to_owned()),
+        }
+    }
+
+    /// Returns the id of the node at fault, if planning refused a definition because of one, and the text in that node
+    /// that is wrong, if that is known.
+    pub fn faulty_node(&self) -> Option<(&str, Option<String>)> {
+        use WorkflowError::*;
+        Some(match self {
+            ExpressionInvalid { node, written, .. } | RetryPatternInvalid { node, written, .. } => {
+                (node, Some(written.clone()))
+            }
+            ReferenceNotAncestor { node, source_node } => (node, Some(format!("nodes.{source_node}."))),
+            DependencyMissing(node, _) | DependsOnCompensation(node, _) | DependencyAfterApproval(node, _) => {
+                (node, None)
+            }
+            PolicyBlocked { node, .. } | ReferenceInvalid { node, .. } | InNode { node, .. } => (node, None),
+            Cycle(node) | SelfDependency(node) | SemanticEvidence(node) | CheckUnlistedHost(node) => (node, None),
+            ApprovalTargetMissing(node) | ApprovalMustPrecede(node) => (node, None),
+            CompensationTargetMissing(node) | CompensationTargetNotOperation(node) => (node, None),
+            ConditionSourceMissing(node) | ConditionSourceNotOperation(node) | ConditionSourceMustPrecede(node) => {
+                (node, None)
+            }
+            ItemsInvalid(node) | BatchItemsInvalid(node, _) => (node, None),
+            _ => return None,
+        })
+    }
+
     /// Says what to do about an error whose text is a bare code.
     pub fn advice(&self) -> Option<String> {
         let advice = match self {
@@ -169,6 +222,14 @@ impl WorkflowError {
             Self::DependencyAfterApproval(..) => "Only the target itself may stand between an approval and its effect.",
             Self::ConditionSourceMustPrecede(_) => "Add the source to the condition's dependsOn.",
             Self::LeaseHeld | Self::LeaseLost => "Another process is advancing this run; try again once it is done.",
+            Self::CompensationTargetNotOperation(_) => {
+                "A compensation is for an operation or, with schemaVersion 1.2.0, for a for_each."
+            }
+            Self::NotRetryable(RunStatus::RecoveryRequired) => {
+                "Settle its unknown outcomes with `melra resolve --run <id>`, and advance it."
+            }
+            Self::NotRetryable(_) => "Only a run that is failed or partially_complete can be retried.",
+            Self::RolledBack(_) => "Its rollback has begun, so plan a new run.",
             Self::NotHaltable => "Only a run that has not ended can be paused.",
             Self::NotFound => "`melra workflow list` shows the runs in this MELRA_HOME.",
             Self::ResumeNeedsOperator | Self::InputInBand(_) => {

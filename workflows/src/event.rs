@@ -1,5 +1,7 @@
 //! The events of a run, and the fold that turns them into the run's state.
 
+use std::collections::BTreeSet;
+
 use melra_core::{id::RunId, task::approval::Channel, time::Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -63,6 +65,12 @@ pub enum EventKind {
     Resumed(CommandedChange),
     #[serde(rename = "workflow.cancelled")]
     Cancelled(StatusChange),
+    /// The node has failed, and the run goes on because of its `continueOnError`.
+    #[serde(rename = "workflow.failure_tolerated")]
+    FailureTolerated { node_id: String },
+    /// The nodes that had not succeeded have been set back to pending, for another try.
+    #[serde(rename = "workflow.retried")]
+    Retried(CommandedChange),
 }
 
 /// All the state that a replay can start from: that of a new run, or that at a checkpoint.
@@ -73,6 +81,42 @@ pub struct RunSnapshot {
     pub client: Option<String>,
     /// The positions of the compensation nodes, so that a status can be derived without the encrypted definition.
     pub compensations: Vec<usize>,
+}
+
+/// A [`RunSnapshot`] with the rest of what the events say. Other programs build that type, so it cannot gain fields.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunState {
+    #[serde(flatten)]
+    pub snapshot: RunSnapshot,
+    /// The positions of the failed nodes that the run goes on after.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tolerated: BTreeSet<usize>,
+    /// How many times the run has been retried.
+    #[serde(default)]
+    pub round: u32,
+}
+
+impl From<RunSnapshot> for RunState {
+    fn from(snapshot: RunSnapshot) -> Self {
+        Self { snapshot, tolerated: BTreeSet::new(), round: 0 }
+    }
+}
+
+impl RunState {
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<(), WorkflowError> {
+        self.snapshot.run.apply(event)?;
+        match &event.fact {
+            EventKind::FailureTolerated { node_id } => {
+                self.tolerated.extend(self.snapshot.run.nodes.get_index_of(node_id));
+            }
+            EventKind::Retried(_) => {
+                self.tolerated.clear();
+                self.round += 1;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 /// A change of a run's status.
@@ -121,7 +165,11 @@ impl Run {
                 check_history(node.status == *from)?;
                 *node = state.clone();
             }
+            EventKind::FailureTolerated { node_id } => {
+                check_history(self.nodes.get(node_id).is_some_and(|node| node.status.is_failure()))?;
+            }
             EventKind::StatusChanged(change)
+            | EventKind::Retried(CommandedChange { moved: change, .. })
             | EventKind::Recovered(change)
             | EventKind::RecoveryRequired(change)
             | EventKind::Cancelled(change)

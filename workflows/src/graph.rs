@@ -5,7 +5,12 @@
 
 use std::collections::HashMap;
 
-use crate::{Node, NodeKind, Template, WorkflowError, template::Reference};
+use crate::{
+    Node, NodeKind, Template, WorkflowError,
+    definition::SchemaVersion,
+    scope::{self, provides_value},
+    template::Reference,
+};
 
 /// The checked dependency graph of a workflow. Each vector has one element for each node, at that node's position.
 #[derive(Debug, Clone, PartialEq)]
@@ -25,9 +30,8 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    /// Builds the graph of `nodes` and checks it. `allows_references` tells whether the schema version lets nodes use
-    /// each other's results and answers.
-    pub(crate) fn new(nodes: &[Node], allows_references: bool) -> Result<Self, WorkflowError> {
+    /// Builds the graph of `nodes` and checks it.
+    pub(crate) fn new(nodes: &[Node], version: SchemaVersion) -> Result<Self, WorkflowError> {
         let positions_by_id = map_ids_to_positions(nodes)?;
         let dependencies = nodes.iter().map(|node| resolve_dependencies(node, nodes, &positions_by_id));
         let mut graph = Self {
@@ -39,18 +43,16 @@ impl Graph {
             is_approval_target: vec![false; nodes.len()],
         };
         let order = graph.sort_topologically(nodes)?;
-        graph.mark_results_read_by_other_nodes(nodes);
-
         // The checks ask only what comes after an approval, or after a node whose result another node reads.
-        let is_approval = |position: usize| matches!(nodes[position].kind, NodeKind::Approval { .. });
-        let queried = (0..nodes.len()).filter(|&position| is_approval(position) || graph.is_result_read[position]);
+        let approvals = (0..nodes.len()).filter(|position| matches!(nodes[*position].kind, NodeKind::Approval { .. }));
+        let queried = approvals.chain(nodes.iter().flat_map(ids_of_nodes_read_by).filter_map(|id| graph.position(id)));
         let ancestry = Ancestry::new(&graph.dependencies, &order, queried);
         for position in 0..nodes.len() {
-            graph.check_target_or_source(nodes, position, &ancestry, allows_references)?;
-            graph.check_references(nodes, position, &ancestry)?;
+            graph.check_target_or_source(nodes, position, &ancestry, version)?;
+            graph.check_references(nodes, position, &ancestry, version)?;
         }
 
-        graph.mark_results_tested_by_loops(nodes);
+        graph.mark_results_read(nodes);
         graph.add_dependencies_of_approvals(nodes);
         // The checks saw only the dependencies that the author wrote. Those just added change `dependents` and `ranks`,
         // and can close a cycle, so the graph is sorted again.
@@ -69,20 +71,26 @@ impl Graph {
         order
     }
 
-    /// Marks each node whose result another node reads. An id that names no node is left for the checks to refuse.
-    fn mark_results_read_by_other_nodes(&mut self, nodes: &[Node]) {
-        for id in nodes.iter().flat_map(ids_of_nodes_read_by) {
-            if let Some(source) = self.position(id) {
-                self.is_result_read[source] = true;
-            }
-        }
-    }
-
-    /// Marks each loop that has an `until`, since that predicate is tested on the loop's own result.
-    fn mark_results_tested_by_loops(&mut self, nodes: &[Node]) {
-        for (position, node) in nodes.iter().enumerate() {
-            if matches!(&node.kind, NodeKind::Loop(bounded_loop) if bounded_loop.until.is_some()) {
-                self.is_result_read[position] = true;
+    /// Marks each node whose exact results a reference or a predicate reads.
+    fn mark_results_read(&mut self, nodes: &[Node]) {
+        for node in nodes {
+            let expressions = node.kind.templates().flat_map(Template::expressions);
+            let referenced = expressions.filter(|expression| expression.reads_results()).map(|expression| {
+                match (&expression.reference, &node.kind) {
+                    (Reference::Target(_), NodeKind::Compensation { target, .. }) => target,
+                    // A reference that names no node is to an earlier step of its own.
+                    (reference, _) => reference.node().unwrap_or(&node.id),
+                }
+            });
+            let tested = match &node.kind {
+                NodeKind::Condition { source, .. } => Some(source.as_str()),
+                NodeKind::Loop(bounded_loop) if bounded_loop.until.is_some() => Some(node.id.as_str()),
+                _ => None,
+            };
+            for id in referenced.chain(tested) {
+                if let Some(source) = self.position(id) {
+                    self.is_result_read[source] = true;
+                }
             }
         }
     }
@@ -152,7 +160,7 @@ impl Graph {
         nodes: &[Node],
         position: usize,
         ancestry: &Ancestry,
-        allows_references: bool,
+        version: SchemaVersion,
     ) -> Result<(), WorkflowError> {
         let id = || nodes[position].id.clone();
         let is_operation = |node: usize| matches!(nodes[node].kind, NodeKind::Operation(_));
@@ -170,13 +178,16 @@ impl Graph {
             }
             NodeKind::Compensation { target, .. } => {
                 let target = self.position(target).ok_or_else(|| WorkflowError::CompensationTargetMissing(id()))?;
-                if !is_operation(target) {
+                let is_fan_out =
+                    version >= SchemaVersion::Batch && matches!(nodes[target].kind, NodeKind::ForEach { .. });
+                if !is_operation(target) && !is_fan_out {
                     return Err(WorkflowError::CompensationTargetNotOperation(id()));
                 }
             }
             NodeKind::Condition { source, .. } => {
                 let source = self.position(source).ok_or_else(|| WorkflowError::ConditionSourceMissing(id()))?;
-                let is_usable_answer = allows_references && matches!(nodes[source].kind, NodeKind::HumanInput { .. });
+                let is_usable_answer =
+                    version > SchemaVersion::First && matches!(nodes[source].kind, NodeKind::HumanInput { .. });
                 if !is_operation(source) && !is_usable_answer {
                     return Err(WorkflowError::ConditionSourceNotOperation(id()));
                 }
@@ -190,7 +201,13 @@ impl Graph {
     }
 
     /// Checks that each of a node's references is sure to have a value.
-    fn check_references(&self, nodes: &[Node], position: usize, ancestry: &Ancestry) -> Result<(), WorkflowError> {
+    fn check_references(
+        &self,
+        nodes: &[Node],
+        position: usize,
+        ancestry: &Ancestry,
+        version: SchemaVersion,
+    ) -> Result<(), WorkflowError> {
         let node = &nodes[position];
         // A compensation may run whenever its target has, so it sees only the target and what came before the target.
         let compensated = match &node.kind {
@@ -202,25 +219,26 @@ impl Graph {
             None => ancestry.precedes(source, position),
         };
 
-        for template in node.kind.templates() {
-            // The templates of a for_each are its `items` and its body. They come unlabelled, so `items` is recognised
-            // by its address.
-            let is_for_each_body =
-                matches!(&node.kind, NodeKind::ForEach { items, .. } if !std::ptr::eq(items, template));
-            for reference in template.references() {
-                if matches!(reference, Reference::Item(_)) && !is_for_each_body {
-                    let reason = "item is known only in the body of a for_each";
-                    return Err(WorkflowError::invalid_reference(&node.id, reason));
-                }
-                let Some(id) = reference.node() else { continue };
-                let Some(source) = self.position(id).filter(|source| is_visible(*source)) else {
-                    return Err(WorkflowError::ReferenceNotAncestor { node: node.id.clone(), source_node: id.into() });
-                };
-                let source_kind = &nodes[source].kind;
-                if !provides_value(source_kind, reference) {
-                    let reason = format!("{id} is of type {}, so there is no {reference}", source_kind.name());
-                    return Err(WorkflowError::invalid_reference(&node.id, reason));
-                }
+        let invalid = |reference: &Reference, why: String| match version {
+            SchemaVersion::Batch => {
+                WorkflowError::ExpressionInvalid { node: node.id.clone(), written: reference.to_string(), why }
+            }
+            _ => WorkflowError::invalid_reference(&node.id, why),
+        };
+
+        let target_kind = compensated.map(|target| &nodes[target].kind);
+        if let Some((reference, why)) = scope::find_reference_out_of_scope(&node.kind, target_kind) {
+            return Err(invalid(reference, why.into()));
+        }
+        for reference in node.kind.templates().flat_map(Template::references) {
+            let Some(id) = reference.node() else { continue };
+            let Some(source) = self.position(id).filter(|source| is_visible(*source)) else {
+                return Err(WorkflowError::ReferenceNotAncestor { node: node.id.clone(), source_node: id.into() });
+            };
+            let source_kind = &nodes[source].kind;
+            if !provides_value(source_kind, reference) {
+                let why = format!("{id} is of type {}, so there is no {reference}", source_kind.name());
+                return Err(invalid(reference, why));
             }
         }
         Ok(())
@@ -305,22 +323,11 @@ fn resolve_dependencies(
 }
 
 /// Returns the ids of the nodes whose result or answer `node` reads, through a reference or as a condition's source.
-fn ids_of_nodes_read_by(node: &Node) -> impl Iterator<Item = &str> {
+pub(crate) fn ids_of_nodes_read_by(node: &Node) -> impl Iterator<Item = &str> {
     let referenced = node.kind.templates().flat_map(Template::references).filter_map(Reference::node);
     let tested = match &node.kind {
         NodeKind::Condition { source, .. } => Some(source.as_str()),
         _ => None,
     };
     referenced.chain(tested)
-}
-
-/// Tells whether a node of `kind` has the value that `reference` names.
-fn provides_value(kind: &NodeKind, reference: &Reference) -> bool {
-    match kind {
-        NodeKind::HumanInput { .. } | NodeKind::Delegation { .. } => true,
-        NodeKind::Operation(_) | NodeKind::Condition { .. } | NodeKind::Loop(_) => {
-            matches!(reference, Reference::Result { .. })
-        }
-        _ => false,
-    }
 }

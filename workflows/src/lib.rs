@@ -16,6 +16,7 @@
 //! - Nothing here reads a clock, a store or the world, except through a trait that the caller implements.
 //! - A step's position in its run is its idempotency key. So walking a node again adopts the tasks that it finds, and a
 //!   crash between an effect and its event repeats nothing.
+//! - A step gets another task only once the outcome of its last one is known.
 //! - A run changes only by [`Run::apply`], live and in replay alike.
 
 mod compat;
@@ -28,14 +29,19 @@ mod graph;
 mod log;
 mod mermaid;
 mod node;
+mod progress;
 #[doc(hidden)]
 pub mod records;
+mod retry;
 mod run;
 mod runner;
 mod scheduler;
+mod scope;
 mod template;
+mod view;
 mod workflow;
 
+pub use coordinator::RetriedRun;
 pub use definition::{DefinitionFields, Params, full_definition_schema};
 pub use error::WorkflowError;
 pub use event::{Event, EventKind, RunSnapshot};
@@ -43,6 +49,9 @@ pub use log::Caller;
 #[doc(hidden)]
 pub use log::{RunChange, RunLog};
 pub use node::{Loop, Node, NodeKind, Predicates, Requests};
+#[doc(hidden)]
+pub use progress::LiveProgress;
+pub use progress::{FailedItem, ItemCounts, MAX_LISTED_FAILURES, NodeProgress};
 pub use run::{NodeState, NodeStatus, Run, RunStatus};
 #[doc(hidden)]
 pub use runner::{
@@ -52,6 +61,7 @@ pub use scheduler::Until;
 #[doc(hidden)]
 pub use scheduler::{AdvanceScope, Scheduler, SchedulerAction, WorkResult};
 pub use template::{SampleValue, Template};
+pub use view::{NodeView, RunView};
 pub use workflow::Workflow;
 
 pub use crate::compat::root::*;

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     Event, EventKind, NodeState, NodeStatus, Run, RunSnapshot, RunStatus, Workflow, WorkflowError,
-    event::{AnswerProvenance, CommandedChange, SCHEMA_VERSION, StatusChange},
+    event::{AnswerProvenance, CommandedChange, RunState, SCHEMA_VERSION, StatusChange},
 };
 
 /// Who gave a command or an answer.
@@ -62,13 +62,17 @@ pub enum RunChange {
     Halt { halt: Halt, by: Caller, over_agent: bool },
     /// Let a paused or suspended run go on.
     Resume(Caller),
+    /// Let the run go on after the failure of the node at this position.
+    TolerateFailure(usize),
+    /// Give the nodes that have not succeeded another try.
+    Retry(Caller),
 }
 
 /// A run, with the events that it has gained since it was loaded or last saved.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RunLog {
     /// The state with every event applied, saved or not.
-    snapshot: RunSnapshot,
+    state: RunState,
     unsaved_events: Vec<Event>,
     /// The changes that `unsaved_events` came from, which are made again after a version conflict.
     unsaved_changes: Vec<RunChange>,
@@ -76,11 +80,15 @@ pub struct RunLog {
 
 impl From<RunSnapshot> for RunLog {
     fn from(snapshot: RunSnapshot) -> Self {
-        Self { snapshot, unsaved_events: Vec::new(), unsaved_changes: Vec::new() }
+        Self::of_state(snapshot.into())
     }
 }
 
 impl RunLog {
+    pub(crate) fn of_state(state: RunState) -> Self {
+        Self { state, unsaved_events: Vec::new(), unsaved_changes: Vec::new() }
+    }
+
     /// Returns the log of a new run, which is planned. A definition that has no id gets one derived from its `digest`.
     pub fn create(
         id: RunId,
@@ -106,21 +114,35 @@ impl RunLog {
         let compensations = (0..workflow.nodes.len()).filter(|node| workflow.nodes[*node].is_compensation()).collect();
 
         let mut log = Self::from(RunSnapshot { run, client, compensations });
-        log.emit(EventKind::Created(Box::new(log.snapshot.clone())), now)?;
+        log.emit(EventKind::Created(Box::new(log.snapshot().clone())), now)?;
         log.emit(EventKind::StatusChanged(log.status_change_to(RunStatus::Planned)), now)?;
         Ok(log)
     }
 
     pub fn run(&self) -> &Run {
-        &self.snapshot.run
+        &self.state.snapshot.run
     }
 
     pub fn into_run(self) -> Run {
-        self.snapshot.run
+        self.state.snapshot.run
     }
 
     pub fn snapshot(&self) -> &RunSnapshot {
-        &self.snapshot
+        &self.state.snapshot
+    }
+
+    pub(crate) fn state(&self) -> &RunState {
+        &self.state
+    }
+
+    /// Returns how many times the run has been retried.
+    pub fn round(&self) -> u32 {
+        self.state.round
+    }
+
+    /// Tells whether the node at position `node` has failed, and the run goes on all the same.
+    pub fn is_tolerated(&self, node: usize) -> bool {
+        self.state.tolerated.contains(&node)
     }
 
     pub fn unsaved_events(&self) -> &[Event] {
@@ -134,7 +156,7 @@ impl RunLog {
     }
 
     /// Makes the unsaved changes again, on the run as another process has left it.
-    pub fn rebase(&mut self, onto: RunSnapshot, now: Timestamp) -> Result<(), WorkflowError> {
+    pub fn rebase(&mut self, onto: impl Into<Self>, now: Timestamp) -> Result<(), WorkflowError> {
         let previous = std::mem::replace(self, onto.into());
         for change in previous.unsaved_changes {
             self.record(change, now)?;
@@ -170,6 +192,8 @@ impl RunLog {
             RunChange::Halt { halt: Halt::Cancelled, .. } => self.cancel(now)?,
             RunChange::Halt { halt, by, over_agent } => self.pause_or_suspend(halt, &by, over_agent, now)?,
             RunChange::Resume(by) => self.resume(&by, now)?,
+            RunChange::TolerateFailure(node) => self.tolerate_failure(node, now)?,
+            RunChange::Retry(by) => self.retry(&by, now)?,
         }
         self.unsaved_changes.push(change);
         Ok(())
@@ -185,7 +209,7 @@ impl RunLog {
 
     /// Cancels the run and its open nodes, unless it is already complete or cancelled.
     fn cancel(&mut self, now: Timestamp) -> Result<(), WorkflowError> {
-        if matches!(self.run().status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
+        if self.run().status.has_ended() {
             return Ok(());
         }
         self.set_statuses(0..self.run().nodes.len(), is_open, NodeStatus::Cancelled, now)?;
@@ -200,7 +224,7 @@ impl RunLog {
         now: Timestamp,
     ) -> Result<(), WorkflowError> {
         let status = self.run().status;
-        if matches!(status, RunStatus::VerifiedComplete | RunStatus::Cancelled | RunStatus::Failed) {
+        if status.has_ended() || status == RunStatus::Failed {
             return Err(WorkflowError::NotHaltable);
         }
         // Repeating a halt changes nothing, unless an operator is taking it over from an agent.
@@ -221,6 +245,39 @@ impl RunLog {
         }
         let derived = self.derive_status_change(now)?;
         self.emit(EventKind::Resumed(attribute_to(by, derived)), now)
+    }
+
+    fn tolerate_failure(&mut self, node: usize, now: Timestamp) -> Result<(), WorkflowError> {
+        let (node_id, state) = self.run().nodes.get_index(node).ok_or(WorkflowError::HistoryInvalid)?;
+        // A cancelled run goes on after nothing.
+        if !state.status.is_failure() || self.is_tolerated(node) || self.run().status == RunStatus::Cancelled {
+            return Ok(());
+        }
+        self.emit(EventKind::FailureTolerated { node_id: node_id.clone() }, now)
+    }
+
+    /// Sets every node that has not succeeded back to pending. It keeps its tasks, so that a verified step is adopted.
+    fn retry(&mut self, by: &Caller, now: Timestamp) -> Result<(), WorkflowError> {
+        let status = self.run().status;
+        if !matches!(status, RunStatus::Failed | RunStatus::PartiallyComplete) {
+            return Err(WorkflowError::NotRetryable(status));
+        }
+        for (id, state) in self.snapshot().compensations.iter().filter_map(|node| self.run().nodes.get_index(*node)) {
+            // One task may have sent nothing, which only that task can tell.
+            if state.status == NodeStatus::Compensated || state.task_ids.len() > 1 {
+                return Err(WorkflowError::RolledBack(id.clone()));
+            }
+        }
+
+        for node in 0..self.run().nodes.len() {
+            let state = &self.run().nodes[node];
+            if state.status != NodeStatus::VerifiedComplete {
+                let is_compensation = self.snapshot().compensations.binary_search(&node).is_ok();
+                let task_ids = if is_compensation { Vec::new() } else { state.task_ids.clone() };
+                self.set_node_state(node, NodeState { task_ids, ..NodeState::default() }, None, now)?;
+            }
+        }
+        self.emit(EventKind::Retried(attribute_to(by, self.status_change_to(RunStatus::Running))), now)
     }
 
     fn set_node_state(
@@ -271,9 +328,9 @@ impl RunLog {
     /// Returns the change to the status that follows from the nodes. If the run is complete, this first marks its
     /// compensations as skipped, since they will never be needed.
     fn derive_status_change(&mut self, now: Timestamp) -> Result<StatusChange, WorkflowError> {
-        let (status, error) = self.run().derive_status(&self.snapshot.compensations);
-        if status == RunStatus::VerifiedComplete {
-            let compensations = self.snapshot.compensations.clone();
+        let (status, error) = self.run().derive_status(&self.state.snapshot.compensations, &self.state.tolerated);
+        if status.has_ended() {
+            let compensations = self.state.snapshot.compensations.clone();
             self.set_statuses(compensations, |status| !status.is_done(), NodeStatus::Skipped, now)?;
         }
         Ok(StatusChange { error, ..self.status_change_to(status) })
@@ -286,7 +343,7 @@ impl RunLog {
     /// Applies a new event to the run, and keeps it to be saved. The event's time is never before that of the last
     /// event.
     fn emit(&mut self, kind: EventKind, now: Timestamp) -> Result<(), WorkflowError> {
-        let run = &mut self.snapshot.run;
+        let run = self.run();
         let sequence = run.state_version + 1;
         let event = Event {
             schema_version: SCHEMA_VERSION.into(),
@@ -297,7 +354,7 @@ impl RunLog {
             fact: kind,
             occurred_at: now.max(run.updated_at),
         };
-        run.apply(&event)?;
+        self.state.apply(&event)?;
         self.unsaved_events.push(event);
         Ok(())
     }

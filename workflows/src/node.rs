@@ -32,7 +32,8 @@ pub enum NodeKind {
     Loop(Loop),
     /// The node has a snapshot of the run stored, from which later replays start.
     Checkpoint,
-    /// The node runs only in a rollback, where `request` undoes the effect of the operation node `target`.
+    /// The node runs only in a rollback, where `request` undoes the effect of the operation node `target`, or
+    /// of each item of the for_each `target`.
     Compensation { target: String, request: Template },
     /// The node waits for a person's answer.
     HumanInput {
@@ -65,6 +66,15 @@ pub struct Loop {
     pub fails_if_exhausted: bool,
     /// The pause between two iterations.
     pub delay_ms: u64,
+}
+
+/// What a node does when its steps fail. Other programs build a [`Node`], so it cannot gain these fields.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FailureOptions {
+    /// Whether the node's failure starts no rollback, and lets its dependents run.
+    pub continues_on_error: bool,
+    /// Once more items of a for_each than this have failed, no further one starts.
+    pub max_failures: Option<usize>,
 }
 
 impl Node {
@@ -107,14 +117,21 @@ impl NodeKind {
         }
     }
 
+    /// Returns the node's lists of requests. The requests of one list run in order.
+    pub(crate) fn request_lists(&self) -> &[Requests] {
+        match self {
+            Self::Condition { branches, .. } => branches,
+            Self::Parallel(branches) => branches,
+            Self::Loop(Loop { body, .. }) | Self::ForEach { body, .. } => std::slice::from_ref(body),
+            _ => &[],
+        }
+    }
+
     /// Returns every request of the node, on every branch.
     pub fn requests(&self) -> Vec<&Template> {
         match self {
             Self::Operation(request) | Self::Compensation { request, .. } => vec![request],
-            Self::Condition { branches, .. } => branches.iter().flatten().collect(),
-            Self::Parallel(branches) => branches.iter().flatten().collect(),
-            Self::Loop(Loop { body, .. }) | Self::ForEach { body, .. } => body.iter().collect(),
-            _ => Vec::new(),
+            _ => self.request_lists().iter().flatten().collect(),
         }
     }
 

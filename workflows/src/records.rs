@@ -78,6 +78,26 @@ pub mod key {
         format!("{}{node}", answers(id))
     }
 
+    /// This is the prefix of the keys of all the run's stored lists of items.
+    pub fn all_items(id: RunId) -> String {
+        format!("items/{id}/")
+    }
+
+    /// This key holds the items of the for_each at position `node`, encrypted, if they came from other nodes.
+    pub fn items(id: RunId, node: usize) -> String {
+        format!("{}{node}", all_items(id))
+    }
+
+    /// This is the prefix of the keys of the progress of all the run's fan-outs.
+    pub fn all_progress(id: RunId) -> String {
+        format!("progress/{id}/")
+    }
+
+    /// This key holds the [`crate::NodeProgress`] of the fan-out at position `node`, encrypted.
+    pub fn progress(id: RunId, node: usize) -> String {
+        format!("{}{node}", all_progress(id))
+    }
+
     /// This is the prefix of the keys of all leases in a workspace.
     pub fn leases(workspace: &str) -> String {
         format!("lease/{}/", short_hash(workspace))
@@ -157,7 +177,7 @@ pub fn commit(id: CommitId, stored_head: Option<&Stored<RunHead>>, head: RunHead
     let mut writes: Vec<_> =
         log.unsaved_events().iter().map(|event| put(key::event(run.id, event.sequence), event)).collect();
     if log.unsaved_events().iter().any(|event| matches!(event.fact, EventKind::CheckpointSaved { .. })) {
-        writes.push(put(key::snapshot(run.id), log.snapshot()));
+        writes.push(put(key::snapshot(run.id), log.state()));
     }
     match stored_head {
         Some(stored) => writes.extend(remove_from_indexes(run.id, &stored.value)),

@@ -1,5 +1,7 @@
 //! A run: the state of each node, and the status that follows from them.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use melra_core::{
     id::{RunId, TaskId},
@@ -26,6 +28,8 @@ named!(RunStatus {
     Failed = "failed",
     Cancelled = "cancelled",
     RecoveryRequired = "recovery_required",
+    // Every node has ended, and those that failed have `continueOnError`.
+    PartiallyComplete = "partially_complete",
 });
 
 // Where one node stands. Only a wait node is ever stored as running, and only a compensation as compensated or skipped.
@@ -105,6 +109,11 @@ impl RunStatus {
             _ => None,
         }
     }
+
+    /// Tells whether no advance has anything left to do. A run that has failed may still have to roll back.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::VerifiedComplete | Self::PartiallyComplete | Self::Cancelled)
+    }
 }
 
 impl NodeStatus {
@@ -140,6 +149,11 @@ impl NodeState {
         Self { error: Some(scrub(&error.to_string())), ..Self::with_status(NodeStatus::Failed) }
     }
 
+    /// Tells whether the node failed because the run's budget is spent, which no `continueOnError` excuses.
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| *error == WorkflowError::BudgetExhausted.to_string())
+    }
+
     /// Returns the node's error if the run is to report that error as its own. A task's error stays on its node.
     fn error_for_run(&self) -> Option<String> {
         let error = self.error.as_ref()?;
@@ -152,8 +166,12 @@ impl NodeState {
 
 impl Run {
     /// Returns the status and the error that follow from the nodes. `compensations` holds the positions of the
-    /// compensation nodes, sorted.
-    pub(crate) fn derive_status(&self, compensations: &[usize]) -> (RunStatus, Option<String>) {
+    /// compensation nodes, sorted, and `tolerated` those of the failed nodes that the run goes on after.
+    pub(crate) fn derive_status(
+        &self,
+        compensations: &[usize],
+        tolerated: &BTreeSet<usize>,
+    ) -> (RunStatus, Option<String>) {
         let stuck_compensation = compensations
             .iter()
             .filter_map(|position| self.nodes.get_index(*position))
@@ -162,9 +180,10 @@ impl Run {
             return (RunStatus::RecoveryRequired, Some(format!("workflow_compensation_incomplete:{id}")));
         }
 
-        // A forward node is any node that is not a compensation.
+        // A forward node is any node that is not a compensation. A tolerated failure holds nothing up.
         let forward_nodes = || {
-            let is_forward = |position: &usize| compensations.binary_search(position).is_err();
+            let is_forward =
+                |position: &usize| compensations.binary_search(position).is_err() && !tolerated.contains(position);
             self.nodes.iter().enumerate().filter(move |(position, _)| is_forward(position)).map(|(_, node)| node)
         };
         let first_with = |status| forward_nodes().find(|(_, state)| state.status == status);
@@ -180,7 +199,10 @@ impl Run {
         } else if first_with(NodeStatus::AwaitingInput).is_some() {
             (RunStatus::AwaitingInput, None)
         } else if forward_nodes().all(|(_, state)| state.status.is_done()) {
-            (RunStatus::VerifiedComplete, None)
+            match tolerated.first().and_then(|position| self.nodes.get_index(*position)) {
+                Some((id, _)) => (RunStatus::PartiallyComplete, Some(format!("workflow_node_failed:{id}"))),
+                None => (RunStatus::VerifiedComplete, None),
+            }
         } else {
             (RunStatus::Running, None)
         }

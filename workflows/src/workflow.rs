@@ -17,8 +17,11 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    DefinitionFields, Node, NodeKind, Params, SampleValue, Template, WorkflowError, definition::PREDICATE_READER,
-    graph::Graph, template::Reference,
+    DefinitionFields, Node, NodeKind, Params, SampleValue, Template, WorkflowError,
+    definition::{PREDICATE_READER, SchemaVersion},
+    graph::Graph,
+    node::FailureOptions,
+    template::Reference,
 };
 
 /// The params of a run, counted once for each reference to them, may add up to this. Planning fills in every
@@ -41,6 +44,9 @@ pub struct Workflow {
     pub params: Params,
     declared_params: Vec<String>,
     pub(crate) graph: Graph,
+    pub(crate) schema_version: SchemaVersion,
+    /// The options of each node, by position.
+    failure_options: Vec<FailureOptions>,
 }
 
 /// Where a step stands in its run. A step is one request of a node, and runs as one task.
@@ -76,9 +82,11 @@ impl Workflow {
 
     /// Builds the workflow from fields that have already been read, such as those of a stored definition.
     pub fn reopen(mut fields: DefinitionFields) -> Result<Self, WorkflowError> {
-        let nodes = fields.take_nodes()?;
+        let (nodes, failure_options): (Vec<_>, Vec<_>) = fields.take_nodes()?.into_iter().unzip();
         Ok(Self {
-            graph: Graph::new(&nodes, fields.allows_references())?,
+            graph: Graph::new(&nodes, fields.schema_version)?,
+            schema_version: fields.schema_version,
+            failure_options,
             nodes,
             name: fields.name,
             id: fields.id,
@@ -152,6 +160,30 @@ impl Workflow {
         }
     }
 
+    /// Returns what the node at `position` does when its steps fail. An approval node executes its target's request,
+    /// so it goes on after a failure if its target does.
+    pub(crate) fn failure_options(&self, position: usize) -> FailureOptions {
+        let target = match &self.nodes[position].kind {
+            NodeKind::Approval { target } => self.position(target),
+            _ => None,
+        };
+        let mut options = self.failure_options[position];
+        options.continues_on_error |= target.is_some_and(|target| self.failure_options[target].continues_on_error);
+        options
+    }
+
+    /// Tells whether the items of the for_each at `position` are stored once it has found them. They come from other
+    /// nodes, whose results a retry of the run can change, and an item's steps are known only by its index.
+    pub(crate) fn stores_items(&self, position: usize) -> bool {
+        let NodeKind::ForEach { items, .. } = &self.nodes[position].kind else { return false };
+        self.schema_version >= SchemaVersion::Batch && items.references().any(Reference::is_output)
+    }
+
+    /// Tells whether the definition's schema lets a run that has failed be retried.
+    pub fn is_retryable(&self) -> bool {
+        self.schema_version >= SchemaVersion::Batch
+    }
+
     /// Returns, for each node, the length of the longest chain of dependencies that leads to it.
     pub fn depths(&self) -> Vec<usize> {
         let mut depths = vec![0; self.nodes.len()];
@@ -201,7 +233,10 @@ impl Workflow {
 
     /// Fills `template` with params and placeholders. `field` names the part of `node` that an error is about.
     fn sample_value(&self, node: &Node, field: &str, template: &Template) -> Result<SampleValue, WorkflowError> {
-        template.sample(&|name| self.params.get(name).cloned()).map_err(|error| match error {
+        template.sample(&self.params).map_err(|error| match error {
+            WorkflowError::FilterFailed(written, why) => {
+                WorkflowError::ExpressionInvalid { node: node.id.clone(), written, why }
+            }
             WorkflowError::Refused(refusal) => locate_in_node(node, field, refusal),
             error => error,
         })
@@ -209,18 +244,20 @@ impl Workflow {
 
     /// Returns a template for a person to read: with params filled in, and other references as they were written.
     pub fn fill_for_display(&self, template: &Template) -> Value {
-        template.fill_for_display(&|name| self.params.get(name).cloned())
+        template.fill_for_display(&self.params)
     }
 
     /// Tells whether one of `node`'s requests holds another step's output or a person's answer.
     pub fn uses_references(&self, node: &Node, request: &Template) -> bool {
-        let refers_to_node =
-            |template: &Template| template.references().iter().any(|reference| reference.node().is_some());
-        if refers_to_node(request) {
-            return true;
-        }
-        let uses_item = request.references().iter().any(|reference| matches!(reference, Reference::Item(_)));
-        uses_item && matches!(&node.kind, NodeKind::ForEach { items, .. } if refers_to_node(items))
+        // The item of a compensation is that of the for_each which it undoes.
+        let target = self.position(&node.id).and_then(|position| self.compensation_target(position));
+        let has_output_as_items = match &target.map_or(node, |target| &self.nodes[target]).kind {
+            NodeKind::ForEach { items, .. } => items.references().any(Reference::is_output),
+            _ => false,
+        };
+        request
+            .references()
+            .any(|reference| reference.is_output() || has_output_as_items && matches!(reference, Reference::Item(_)))
     }
 
     /// Returns the idempotency key of a step. A run's definition and params never change, so the step's position stands
@@ -247,7 +284,7 @@ fn check_references_stay_text(
     filled: &Value,
     decode_json_text: fn(&mut Value),
 ) -> Result<(), WorkflowError> {
-    if template.references().is_empty() {
+    if template.expressions().is_empty() {
         return Ok(());
     }
     let mut decoded = filled.clone();

@@ -10,7 +10,7 @@ use melra_core::{
         view::{Contract, Disclosure, TaskBrief, TaskView},
     },
 };
-use melra_workflows::{Caller, Event, Run, Until};
+use melra_workflows::{Caller, Event, Run, RunView, Until};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
@@ -58,6 +58,15 @@ pub struct AdvanceReport {
     /// The tasks of the steps that the advance planned, executed, reconciled or withdrew.
     pub tasks: Vec<StepReport>,
     /// The events that the advance added to the run's log.
+    pub events: Vec<Event>,
+}
+
+/// An [`AdvanceReport`] as callers are shown it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct AdvanceView {
+    pub run: RunView,
+    pub tasks: Vec<StepReport>,
     pub events: Vec<Event>,
 }
 

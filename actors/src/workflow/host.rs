@@ -14,11 +14,11 @@ use melra_core::{
     refusal::Refusal,
     request::{Plan, Request},
     store::{StoreError, Version},
-    task::{Task, approval::Answer, draft::Draft, machine::Event, workflow_step::Halt},
+    task::{Task, approval::Answer, draft::Draft, machine::Event, step_attempt::StepAttempt},
     time::Timestamp,
 };
 use melra_workflows::{
-    MemoryUse, NewStep, Reservation, StepAdmission, StepHost,
+    LiveProgress, MemoryUse, NewStep, NodeProgress, Reservation, StepAdmission, StepHost,
     coordinator::{ProposedStep, StepLineage, TaskGateway, steps},
     records::key,
 };
@@ -26,7 +26,7 @@ use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
-use super::{job::Job, memory::MemoryPools, progress::Progress};
+use super::{followed_nodes::FollowedNodes, job::Job, memory::MemoryPools, progress::Progress};
 use crate::{
     clock::now,
     task::Order,
@@ -53,6 +53,7 @@ pub(super) struct KernelStepHost {
     job: Arc<Job>,
     signals: AdvanceSignals,
     memory: MemoryPools,
+    pub followed: FollowedNodes,
 }
 
 #[async_trait]
@@ -87,7 +88,15 @@ impl StepHost for KernelStepHost {
     }
 
     async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
-        steps::start(self, step).await
+        steps::start(self, step, None).await
+    }
+
+    async fn start_attempt(&self, step: NewStep, attempt: StepAttempt) -> Result<Option<Task>, Refusal> {
+        steps::start(self, step, Some(attempt)).await
+    }
+
+    async fn cancel_step(&self, task: TaskId) -> Result<(), Refusal> {
+        steps::cancel(self, task).await
     }
 
     async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
@@ -121,8 +130,39 @@ impl StepHost for KernelStepHost {
         Ok(self.service().context.check_predicate(&plan, predicate, result, &[]).await)
     }
 
-    /// Returns `true` at `deadline`, or `false` as soon as the node is woken or no more steps may start.
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
+        self.sleep(deadline, &self.signals.woken, self.signals.deadline).await
+    }
+
+    async fn sleep_in_rollback(&self, deadline: Timestamp) -> bool {
+        self.sleep(deadline, &self.signals.stopped, None).await
+    }
+
+    async fn read_items(&self, node: usize) -> Result<Option<Vec<Value>>, Refusal> {
+        Ok(self.service().ledger().read_sealed(&key::items(self.job.run, node)).await?)
+    }
+
+    async fn save_items(&self, node: usize, json: Vec<u8>) -> Result<(), Refusal> {
+        Ok(self.service().ledger().write_sealed(vec![(key::items(self.job.run, node), json)]).await?)
+    }
+
+    async fn read_progress(&self, node: usize) -> Result<Option<NodeProgress>, Refusal> {
+        Ok(self.service().ledger().read_sealed(&key::progress(self.job.run, node)).await?)
+    }
+
+    async fn save_progress(&self, node: usize, progress: &NodeProgress) -> Result<(), Refusal> {
+        Ok(self.followed.save(node, progress).await?)
+    }
+
+    fn follow_progress(&self, node: usize, id: &str, progress: LiveProgress) {
+        self.followed.add(node, id, progress);
+    }
+}
+
+impl KernelStepHost {
+    /// Returns `true` at `deadline`, or `false` as soon as `woken` is cancelled, the budget ends or the kernel closes.
+    async fn sleep(&self, deadline: Timestamp, woken: &CancellationToken, budget_ends_at: Option<Instant>) -> bool {
+        let closing = &self.service().context.closing;
         let began_at = Instant::now();
         let duration = deadline.since(now());
         loop {
@@ -131,23 +171,17 @@ impl StepHost for KernelStepHost {
             if remaining.is_zero() {
                 return true;
             }
-            if self.admission() != StepAdmission::Open || self.signals.woken.is_cancelled() {
+            let budget_left = budget_ends_at.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+            if woken.is_cancelled() || closing.is_cancelled() || budget_left.is_zero() {
                 return false;
             }
-
-            let mut slice = remaining.min(MAX_SLEEP_SLICE);
-            if let Some(budget_deadline) = self.signals.deadline {
-                slice = slice.min(budget_deadline.saturating_duration_since(Instant::now()));
-            }
-            let sleep = self.signals.woken.run_until_cancelled(tokio::time::sleep(slice));
-            self.service().context.closing.run_until_cancelled(sleep).await;
+            let slice = remaining.min(MAX_SLEEP_SLICE).min(budget_left);
+            closing.run_until_cancelled(woken.run_until_cancelled(tokio::time::sleep(slice))).await;
         }
     }
-}
 
-impl KernelStepHost {
     pub(super) fn new(job: Arc<Job>, signals: AdvanceSignals) -> Self {
-        Self { job, signals, memory: MemoryPools::new() }
+        Self { followed: FollowedNodes::new(job.clone()), job, signals, memory: MemoryPools::new() }
     }
 
     fn service(&self) -> &TaskService {
@@ -174,7 +208,6 @@ impl KernelStepHost {
 impl TaskGateway for KernelStepHost {
     type Slot = OwnedSemaphorePermit;
     type Proposal = SurveyedRequest;
-    type Draft = Draft;
 
     fn process(&self) -> ProcessId {
         self.service().ledger().store.process()
@@ -190,6 +223,10 @@ impl TaskGateway for KernelStepHost {
 
     async fn read_task(&self, id: TaskId) -> Result<Task, Refusal> {
         self.service().ledger().task(id).await
+    }
+
+    async fn read_plan(&self, id: TaskId) -> Result<Plan, Refusal> {
+        Ok(self.service().ledger().plan(id).await?)
     }
 
     async fn current_task(&self, id: TaskId) -> Result<Task, Refusal> {
@@ -232,14 +269,6 @@ impl TaskGateway for KernelStepHost {
         let StepLineage { step, keys, earlier_attempts } = lineage;
         let service = self.service().with_last_loaded_policy();
         service.draft_task(proposal, TaskOrigin { step: Some(step), keys, earlier_attempts }).await
-    }
-
-    fn drafted_task(draft: &Draft) -> &Task {
-        &draft.creation.task
-    }
-
-    fn halt_seen_by(draft: &Draft) -> Option<Halt> {
-        draft.readings.shared.control.halt
     }
 
     /// Stores a step's task and adds it to the job's report. Returns `None` if a record that it relied on has changed.

@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{planned::PlannedTask, task_service::TaskService};
 
-/// A report lists at most this many verified tasks, and every task that is not verified. The run's nodes name them all.
-const MAX_VERIFIED_TASKS: usize = 10_000;
+/// A report lists at most this many tasks that are verified, as many that ended otherwise, and all that are open.
+const MAX_ENDED_TASKS: usize = 10_000;
 
 /// One advance or rebuild of a run. A job outlives a coordinator that crashes, and is given to the next one.
 pub(crate) struct Job {
@@ -41,6 +41,8 @@ pub(crate) struct Job {
 #[derive(Default)]
 struct PartialReport {
     tasks: IndexMap<TaskId, StepReport>,
+    /// How many of `tasks` came to it ended and not verified.
+    failed_tasks: usize,
     events: Vec<Event>,
 }
 
@@ -61,10 +63,15 @@ impl Job {
 
     /// Adds a step's task to the report, or updates it there. Pass `planned` for a task that was just planned.
     pub(super) fn report_step(&self, task: &Task, planned: Option<&PlannedTask>) {
-        let tasks = &mut self.lock_report().tasks;
-        let belongs_in_report = tasks.len() < MAX_VERIFIED_TASKS
-            || task.status() != Status::VerifiedSuccess
-            || tasks.contains_key(&task.id);
+        let PartialReport { tasks, failed_tasks, .. } = &mut *self.lock_report();
+        let belongs_in_report = match task.status() {
+            status if !status.is_final() || tasks.contains_key(&task.id) => true,
+            Status::VerifiedSuccess => tasks.len() < MAX_ENDED_TASKS,
+            _ => {
+                *failed_tasks += 1;
+                *failed_tasks <= MAX_ENDED_TASKS
+            }
+        };
         if belongs_in_report && let Ok(report) = StepReport::new(task, planned) {
             tasks.insert(task.id, report);
         }
@@ -76,7 +83,7 @@ impl Job {
 
     /// Takes all that was reported, and completes it with the run as the job left it.
     pub(crate) fn take_report(&self, run: Run) -> AdvanceReport {
-        let PartialReport { tasks, events } = std::mem::take(&mut *self.lock_report());
+        let PartialReport { tasks, events, .. } = std::mem::take(&mut *self.lock_report());
         AdvanceReport { run, tasks: tasks.into_values().collect(), events }
     }
 

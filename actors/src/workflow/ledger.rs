@@ -3,7 +3,7 @@
 use melra_core::{
     id::{CommitId, ProcessId, RunId, TaskId},
     policy::Mode,
-    store::{Commit, Entry, Scan, StoreError, Version},
+    store::{Commit, Entry, Scan, StoreError, Version, Write},
     task::records::{Stored, key as task_key},
     time::Timestamp,
     to_json,
@@ -65,6 +65,14 @@ impl Ledger {
         let encrypted = self.store.get(key).await?.ok_or(WorkflowError::PayloadNotFound)?;
         let payload = self.vault.open(key, &encrypted.value).and_then(|plain| decode(key, &plain));
         payload.map_err(|_| WorkflowError::PayloadNotFound)
+    }
+
+    /// Encrypts and stores records of a run, given as keys with their JSON, whatever those keys hold now.
+    pub(super) async fn write_sealed(&self, records: Vec<(String, Vec<u8>)>) -> Result<(), StoreError> {
+        let seal = |(key, json): (String, Vec<u8>)| Ok(Write::Put { value: self.vault.seal(&key, &json)?, key });
+        let writes = records.into_iter().map(seal).collect::<Result<_, StoreError>>()?;
+        self.store.commit(Commit { id: clock::new_commit_id(), expects: Vec::new(), writes }).await?;
+        Ok(())
     }
 
     /// Returns the workspace that a run belongs to, and the digest that an approval of the whole run must name. The

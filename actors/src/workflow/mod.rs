@@ -5,6 +5,7 @@
 
 mod advance;
 mod coordinator;
+mod followed_nodes;
 mod host;
 mod job;
 mod ledger;
@@ -12,9 +13,11 @@ mod memory;
 mod progress;
 mod runtime;
 mod supervisor;
+mod views;
 
-pub use advance::{AdvanceReport, AdvanceRequest, StepReport};
+pub use advance::{AdvanceReport, AdvanceRequest, AdvanceView, StepReport};
 pub(crate) use job::Job;
 pub use ledger::ListedRun;
 pub use progress::{Progress, ProgressSummary};
 pub(crate) use supervisor::{RunSupervisor, RunSupervisorHandle};
+pub use views::DecisionMark;

@@ -1,8 +1,8 @@
 //! The progress that an advance sends to its caller, and a one-line summary of it.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeMap, fmt};
 
-use melra_workflows::{NodeStatus, Run, Workflow};
+use melra_workflows::{NodeProgress, NodeStatus, Run, Workflow};
 
 /// A summary names at most this many of the nodes that are running.
 const MAX_NAMED_NODES: usize = 3;
@@ -18,6 +18,8 @@ pub enum Progress {
     StepEnded,
     /// The node with this id has gone as far as it can, and has this status.
     NodeRested(String, NodeStatus),
+    /// The node with this id, which is a fan-out or has a `retry`, has got this far. Its failures are left out.
+    NodeCounted(String, NodeProgress),
 }
 
 impl Progress {
@@ -41,10 +43,24 @@ pub struct ProgressSummary {
     done_nodes: usize,
     total_nodes: usize,
     ended_steps: usize,
-    running_nodes: BTreeSet<String>,
+    running_nodes: BTreeMap<String, NodeProgress>,
 }
 
 impl ProgressSummary {
+    /// Returns the nodes that are running, in the order of their ids, and how far each has got.
+    pub fn running_nodes(&self) -> impl ExactSizeIterator<Item = (&str, &NodeProgress)> {
+        self.running_nodes.iter().map(|(id, progress)| (id.as_str(), progress))
+    }
+
+    pub fn running_node(&self, id: &str) -> Option<&NodeProgress> {
+        self.running_nodes.get(id)
+    }
+
+    /// Says how many nodes are done and how many steps have ended.
+    pub fn totals(&self) -> String {
+        format!("{} of {} nodes done, {} steps ended", self.done_nodes, self.total_nodes, self.ended_steps)
+    }
+
     /// Adds one piece of news. The count of steps carries over from one advance to the next.
     pub fn update(&mut self, progress: &Progress) {
         match progress {
@@ -54,7 +70,12 @@ impl ProgressSummary {
                 self.running_nodes.clear();
             }
             Progress::NodeStarted(node) => {
-                self.running_nodes.insert(node.clone());
+                self.running_nodes.insert(node.clone(), NodeProgress::default());
+            }
+            Progress::NodeCounted(node, counted) => {
+                if let Some(running) = self.running_nodes.get_mut(node) {
+                    running.clone_from(counted);
+                }
             }
             Progress::StepEnded => self.ended_steps += 1,
             Progress::NodeRested(node, status) => {
@@ -69,10 +90,13 @@ impl ProgressSummary {
 
 impl fmt::Display for ProgressSummary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} of {} nodes done, {} steps ended", self.done_nodes, self.total_nodes, self.ended_steps)?;
-        for (index, node) in self.running_nodes.iter().take(MAX_NAMED_NODES).enumerate() {
+        out.write_str(&self.totals())?;
+        for (index, (node, progress)) in self.running_nodes.iter().take(MAX_NAMED_NODES).enumerate() {
             let separator = if index == 0 { "; running" } else { "," };
             write!(out, "{separator} {node}")?;
+            if let Some(counts) = progress.counts {
+                write!(out, " ({} of {}, {} failed)", counts.succeeded + counts.failed, counts.total, counts.failed)?;
+            }
         }
         match self.running_nodes.len().saturating_sub(MAX_NAMED_NODES) {
             0 => Ok(()),

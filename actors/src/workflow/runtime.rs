@@ -64,6 +64,8 @@ impl TokioRuntime {
         let (yield_sender, yield_requested) = watch::channel(false);
         let mut workers = JoinSet::new();
         workers.spawn(stop_on_halt(job.clone(), stopped, yield_sender).instrument(job.span.clone()));
+        let follower = host.clone();
+        workers.spawn(async move { follower.followed.report_for_ever().await }.instrument(job.span.clone()));
         Self { actor, job, host, began_at, woken, yield_requested, workers }
     }
 }

@@ -229,7 +229,7 @@ fn workflow_example() -> Value {
     );
     let delete = request("Remove the note", json!({"kind": "file", "action": "delete", "path": "${{ params.file }}"}));
     json!({
-        "schemaVersion": "1.1.0",
+        "schemaVersion": "1.2.0",
         "name": "Note the platform",
         "params": {"file": {"default": "platform.txt"}},
         "nodes": [

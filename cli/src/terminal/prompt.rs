@@ -5,6 +5,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use melra_core::task::approval_screen;
+use tokio::{sync::Mutex, task::JoinHandle};
 
 use super::{
     output::notice,
@@ -109,13 +110,24 @@ pub(crate) async fn ask_node_input(
     }
 }
 
+/// Drops what the person has typed and not entered, so that it cannot answer the next question.
+pub(crate) fn discard_typed_text() {
+    // This fails only if stdin is no terminal, and then nothing is being typed.
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+}
+
 /// Shows `prompt` and reads one line, trimmed. Returns `None` at the end of input, and fails if a signal arrives.
 pub(crate) async fn read_line(prompt: &str) -> Result<Option<String>, Failure> {
     // Earlier work may have taken the signals over, after which they no longer end the process, so they are awaited
     // here.
     let termination = signals::listen_for_termination()?;
     let _ = write!(io::stderr(), "{prompt}");
-    let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose());
+    // A read cannot be called off. So if this call is dropped, the next one takes over its read.
+    static READING: Mutex<Option<JoinHandle<io::Result<Option<String>>>>> = Mutex::const_new(None);
+    let mut pending = READING.lock().await;
+    // A line that was entered while nothing was asked answers nothing.
+    pending.take_if(|reading| reading.is_finished());
+    let reading = pending.get_or_insert_with(|| tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()));
     let read_result = tokio::select! {
         joined = reading => joined.map_err(io::Error::from).flatten(),
         code = termination => return Err(Failure::Interrupted { code, advice: "nothing was decided".into() }),

@@ -64,7 +64,9 @@ impl From<RunStatus> for Style {
         use RunStatus::*;
         match status {
             VerifiedComplete => Self::Good,
-            AwaitingApproval | AwaitingInput | RecoveryRequired | Paused | Suspended => Self::Attention,
+            AwaitingApproval | AwaitingInput | RecoveryRequired | Paused | Suspended | PartiallyComplete => {
+                Self::Attention
+            }
             Failed => Self::Bad,
             Draft | Planned | Running | Cancelled => Self::Plain,
         }

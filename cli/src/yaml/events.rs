@@ -10,10 +10,10 @@ use std::{ffi::CStr, marker::PhantomData, mem::MaybeUninit};
 
 use libyaml_rs as sys;
 
-/// As much of a parser event as is needed to measure a document. `tag_bytes` is the length of a node's tag.
+/// As much of a parser event as is needed to measure a document and to find its values. `tag_bytes` is the length of a node's tag.
 pub(super) enum Event {
     Scalar { anchor: Option<Vec<u8>>, text: Vec<u8>, tag_bytes: usize },
-    CollectionStart { anchor: Option<Vec<u8>>, tag_bytes: usize },
+    CollectionStart { anchor: Option<Vec<u8>>, tag_bytes: usize, is_mapping: bool },
     CollectionEnd,
     Alias { anchor: Vec<u8> },
     Other,
@@ -94,11 +94,11 @@ unsafe fn copy_event(raw: &sys::yaml_event_t) -> Event {
             }
             sys::YAML_SEQUENCE_START_EVENT => {
                 let start = raw.data.sequence_start;
-                Event::CollectionStart { anchor: copy(start.anchor), tag_bytes: length(start.tag) }
+                Event::CollectionStart { anchor: copy(start.anchor), tag_bytes: length(start.tag), is_mapping: false }
             }
             sys::YAML_MAPPING_START_EVENT => {
                 let start = raw.data.mapping_start;
-                Event::CollectionStart { anchor: copy(start.anchor), tag_bytes: length(start.tag) }
+                Event::CollectionStart { anchor: copy(start.anchor), tag_bytes: length(start.tag), is_mapping: true }
             }
             sys::YAML_SEQUENCE_END_EVENT | sys::YAML_MAPPING_END_EVENT => Event::CollectionEnd,
             sys::YAML_ALIAS_EVENT => Event::Alias { anchor: copy(raw.data.alias.anchor).unwrap_or_default() },

@@ -85,7 +85,7 @@ impl ExpansionCounter {
                 self.add_to_total(node, line)?;
                 self.finish_node(node, anchor);
             }
-            Event::CollectionStart { anchor, tag_bytes } => {
+            Event::CollectionStart { anchor, tag_bytes, .. } => {
                 let node =
                     ExpandedNode { size: JsonSize { values: 1, collections: 1, text_bytes: tag_bytes }, depth: 1 };
                 self.declare_anchor(anchor.as_deref(), line)?;

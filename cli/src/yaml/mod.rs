@@ -2,11 +2,13 @@
 
 mod events;
 mod limits;
+mod lines;
 
 use melra_core::input::{Problem, decode_file_text};
 use serde_json::Value;
 
 pub(crate) use limits::check_limits;
+pub(crate) use lines::{LocatedValue, locate_values};
 
 /// Parses a YAML file into the JSON value that it stands for.
 pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Value, Problem> {

@@ -79,6 +79,9 @@ pub enum Refusal {
     RunByApp(String),
     #[error("workflow_halted:{0}")]
     WorkflowHalted(Halt),
+    /// The task is a workflow step with a `retry`, which waits for its target's circuit breaker until this time.
+    #[error("circuit_open: its target kept not answering, so this step waits until {0}")]
+    CircuitOpenUntil(crate::time::Timestamp),
     #[error("task_not_awaiting_approval:{0}")]
     NotAwaitingApproval(Status),
     /// Only a task that requires recovery can be resolved, and the task has this status.

@@ -22,6 +22,12 @@ impl Timestamp {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
+    /// Reads a time as an HTTP header has it, like `Fri, 02 Jan 2026 03:04:05 GMT`.
+    pub fn from_http_date(text: &str) -> Option<Self> {
+        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(Self(time.as_millisecond()))
+    }
+
     /// This time as text of a fixed width that sorts in time order, for store keys.
     pub fn sortable(self) -> String {
         format!("{:012x}", self.0.max(0))

@@ -130,7 +130,8 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
                 SchedulerAction::Save => self.save(self.lease.extras_to_keep()).await?,
                 SchedulerAction::WakeSleepers => self.runtime.wake_sleepers(),
                 SchedulerAction::RunNode(node, mode) => {
-                    let runner = NodeRunner::new(self.workflow.clone(), self.inputs.clone(), self.run(), node, mode);
+                    let runner = NodeRunner::new(self.workflow.clone(), self.inputs.clone(), self.run(), node, mode)
+                        .in_round(self.journal.log.round());
                     self.runtime.spawn(Work::RunNode(Box::new(runner)));
                 }
                 SchedulerAction::WithdrawSteps => self.runtime.spawn(Work::WithdrawSteps),
@@ -190,7 +191,7 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         if self.runtime.planted_flaw() == Some(CoordinatorFlaw::SkipsRebase) {
             return Ok(());
         }
-        self.journal.log.rebase(stored.log.snapshot().clone(), store.now())
+        self.journal.log.rebase(stored.log, store.now())
     }
 
     /// Returns the time that counts against the run's budget. A rebuild, which has no `until`, adds nothing to that

@@ -8,7 +8,8 @@ use melra_core::{
 
 use super::store::RunStore;
 use crate::{
-    Event, EventKind, Run, RunLog, RunSnapshot, WorkflowError,
+    Event, EventKind, Run, RunLog, WorkflowError,
+    event::RunState,
     records::{self, RunHead, key},
 };
 
@@ -41,16 +42,16 @@ impl Journal {
     pub(super) async fn load(store: &impl RunStore, id: RunId) -> Result<Self, WorkflowError> {
         // The snapshot is read first, so that it is never ahead of the head. It is only a shortcut, so a snapshot that
         // cannot be read is ignored.
-        let snapshot = store.read_record::<RunSnapshot>(&key::snapshot(id)).await.ok().flatten();
+        let snapshot = store.read_record::<RunState>(&key::snapshot(id)).await.ok().flatten();
         let head = store.read_record::<RunHead>(&key::run(id)).await?.ok_or(WorkflowError::NotFound)?;
 
         if let Some(snapshot) = snapshot
             && let Ok(replayed) = replay(store, id, Some(snapshot.value), &head.value).await
         {
-            return Ok(Self { log: replayed.into(), head });
+            return Ok(Self { log: RunLog::of_state(replayed), head });
         }
         let replayed = replay(store, id, None, &head.value).await?;
-        Ok(Self { log: replayed.into(), head })
+        Ok(Self { log: RunLog::of_state(replayed), head })
     }
 
     /// Commits the unsaved events. This fails with a conflict if another process has added to the log.
@@ -73,30 +74,30 @@ impl Journal {
     }
 }
 
-/// Applies the stored events after `snapshot`, up to the one that `head` names, and checks the result against `head`.
+/// Applies the stored events after `state`, up to the one that `head` names, and checks the result against `head`.
 async fn replay(
     store: &impl RunStore,
     id: RunId,
-    mut snapshot: Option<RunSnapshot>,
+    mut state: Option<RunState>,
     head: &RunHead,
-) -> Result<RunSnapshot, WorkflowError> {
-    let after = snapshot.as_ref().map(|snapshot| key::event(id, snapshot.run.state_version));
+) -> Result<RunState, WorkflowError> {
+    let after = state.as_ref().map(|state| key::event(id, state.snapshot.run.state_version));
     let last = key::event(id, head.state_version);
     for (_, entry) in store.read_range(&key::events(id), after, &last).await? {
         let event: Event = serde_json::from_slice(&entry.value).map_err(|_| WorkflowError::HistoryInvalid)?;
-        if snapshot.is_none()
+        if state.is_none()
             && let EventKind::Created(initial) = &event.fact
         {
-            snapshot = Some((**initial).clone());
+            state = Some((**initial).clone().into());
         }
-        let replayed = snapshot.as_mut().ok_or(WorkflowError::HistoryInvalid)?;
-        replayed.run.apply(&event)?;
+        let replayed = state.as_mut().ok_or(WorkflowError::HistoryInvalid)?;
+        replayed.apply(&event)?;
     }
 
-    let snapshot = snapshot.ok_or(WorkflowError::HistoryInvalid)?;
-    let run = &snapshot.run;
+    let state = state.ok_or(WorkflowError::HistoryInvalid)?;
+    let run = &state.snapshot.run;
     if run.id != id || run.state_version != head.state_version || run.status != head.status {
         return Err(WorkflowError::HistoryInvalid);
     }
-    Ok(snapshot)
+    Ok(state)
 }

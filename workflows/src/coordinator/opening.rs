@@ -11,11 +11,11 @@ use melra_core::{
 };
 
 use super::{journal::Journal, lease::Lease, store::RunStore};
-use crate::{AdvanceScope, Run, RunStatus, Until, Workflow, WorkflowError, records::RunHead};
+use crate::{AdvanceScope, Run, Until, Workflow, WorkflowError, records::RunHead};
 
 /// The result of opening a run.
 pub enum Opening {
-    /// The run is complete or cancelled, so there is nothing to advance.
+    /// The run has ended, so there is nothing to advance.
     Ended(Box<Run>),
     Ready(Box<OpenRun>),
 }
@@ -60,7 +60,7 @@ where
         let mut journal = Journal::load(store, id).await?;
         let head = &journal.head.value;
         if is_advance {
-            if matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
+            if head.status.has_ended() {
                 return Ok(Opening::Ended(Box::new(journal.log.into_run())));
             }
             check_may_advance(head, place)?;

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use melra_core::{
     id::TaskId,
     refusal::Refusal,
-    task::{Phase, Task, approval::Answer, machine::Event, workflow_step::WorkflowStep},
+    task::{Phase, Task, approval::Answer, machine::Event, step_attempt::StepAttempt, workflow_step::WorkflowStep},
 };
 
 use super::task_gateway::{ProposedStep, StepLineage, TaskGateway};
@@ -36,12 +36,17 @@ pub async fn withdraw(tasks: &impl TaskGateway) -> Result<(), Refusal> {
         let is_unstarted = matches!(task.phase, Phase::Planned | Phase::Held { .. });
         let is_not_compensation = task.step.is_some_and(|step| !step.compensates);
         if is_unstarted && is_not_compensation {
-            let cancelled = tasks.cancel_task(task.id).await?;
-            tasks.on_step_changed(&cancelled);
+            cancel(tasks, task.id).await?;
         }
         Ok(())
     };
     for_each_open_step(tasks, withdraw_one).await
+}
+
+/// Cancels a step that has not started.
+pub async fn cancel(tasks: &impl TaskGateway, id: TaskId) -> Result<(), Refusal> {
+    tasks.on_step_changed(&tasks.cancel_task(id).await?);
+    Ok(())
 }
 
 /// Returns the newest task under a step's key, brought up to date.
@@ -53,7 +58,11 @@ pub async fn find(tasks: &impl TaskGateway, key: &str) -> Result<Option<Task>, R
 /// Creates a step's task, and executes it if the step and policy both allow that.
 ///
 /// Returns `None` if nothing was stored, or if the step must be looked up again to learn what was.
-pub async fn start<T: TaskGateway + StepHost>(tasks: &T, step: NewStep) -> Result<Option<Task>, Refusal> {
+pub async fn start<T: TaskGateway + StepHost>(
+    tasks: &T,
+    step: NewStep,
+    attempt: Option<StepAttempt>,
+) -> Result<Option<Task>, Refusal> {
     let NewStep { key, request, membership, replaces, should_execute } = step;
     // The slot is taken first, so that however wide the run is, only so many drafts are in memory.
     let Some(slot) = tasks.acquire_slot().await else { return Ok(None) };
@@ -63,15 +72,27 @@ pub async fn start<T: TaskGateway + StepHost>(tasks: &T, step: NewStep) -> Resul
 
     let ProposedStep { proposal, declared_key } = tasks.propose(request, &key).await?;
     let Some(lineage) = read_lineage(tasks, membership, key, replaces, declared_key).await? else { return Ok(None) };
-    let draft = tasks.draft(&proposal, lineage).await?;
-    if let Some(halt) = T::halt_seen_by(&draft) {
+    let mut draft = tasks.draft(&proposal, lineage).await?;
+    if let Some(halt) = draft.readings.shared.control.halt {
         return Err(Refusal::WorkflowHalted(halt));
     }
+    if let Some(attempt) = attempt {
+        draft.creation.task.set_step_attempt(&attempt);
+        if let Some(previous) = replaces.filter(|_| attempt.retries > 0 && draft.creation.task.challenge().is_some()) {
+            draft.carry_approval_from(&tasks.read_task(previous).await?, &tasks.read_plan(previous).await?);
+        }
+    }
 
-    if !should_execute || T::drafted_task(&draft).phase != Phase::Planned {
+    if !should_execute || draft.creation.task.phase != Phase::Planned {
         // A step that is only planned may be ahead of the steps that clear its way, so an obstacle does not fail it.
         let fail_if_obstructed = should_execute;
-        return tasks.store_draft(draft, proposal, fail_if_obstructed).await;
+        let stored = tasks.store_draft(draft, proposal, fail_if_obstructed).await?;
+        // Executing a stored task takes a slot of its own.
+        drop(slot);
+        return match stored {
+            Some(task) if task.usable_approval(task.mode).is_some() => execute(tasks, task.id, None).await.map(Some),
+            stored => Ok(stored),
+        };
     }
     match tasks.execute_draft(draft, proposal, slot).await {
         Ok(task) => {

@@ -3,14 +3,9 @@
 use melra_core::{
     id::{ProcessId, TaskId},
     refusal::Refusal,
-    request::Request,
+    request::{Plan, Request},
     store::Version,
-    task::{
-        Task,
-        approval::Answer,
-        machine::Event,
-        workflow_step::{Halt, WorkflowStep},
-    },
+    task::{Task, approval::Answer, draft::Draft, machine::Event, workflow_step::WorkflowStep},
 };
 
 /// A step's request once its adapter has inspected what the request would touch.
@@ -35,8 +30,6 @@ pub trait TaskGateway: Sync {
     type Slot: Send;
     /// A request whose targets have been inspected, and which is not yet a task.
     type Proposal: Send + Sync;
-    /// A task on which policy has decided, and which is not yet stored.
-    type Draft: Send;
 
     /// Returns the id under which this process owns tasks.
     fn process(&self) -> ProcessId;
@@ -49,6 +42,9 @@ pub trait TaskGateway: Sync {
 
     /// Reads a task exactly as it is stored.
     fn read_task(&self, id: TaskId) -> impl Future<Output = Result<Task, Refusal>> + Send;
+
+    /// Reads a task's exact request.
+    fn read_plan(&self, id: TaskId) -> impl Future<Output = Result<Plan, Refusal>> + Send;
 
     /// Reads a task, after expiring its approval if that is overdue.
     fn current_task(&self, id: TaskId) -> impl Future<Output = Result<Task, Refusal>> + Send;
@@ -82,13 +78,7 @@ pub trait TaskGateway: Sync {
         &self,
         proposal: &Self::Proposal,
         lineage: StepLineage,
-    ) -> impl Future<Output = Result<Self::Draft, Refusal>> + Send;
-
-    /// Returns the task that a draft would store.
-    fn drafted_task(draft: &Self::Draft) -> &Task;
-
-    /// Returns the pause, suspension or cancel that was in force on the run when `draft` was made, if any.
-    fn halt_seen_by(draft: &Self::Draft) -> Option<Halt>;
+    ) -> impl Future<Output = Result<Draft, Refusal>> + Send;
 
     /// Stores a draft without executing it, and reports the task to the caller of the advance. Returns `None` after a
     /// version conflict.
@@ -96,7 +86,7 @@ pub trait TaskGateway: Sync {
     /// With `fail_if_obstructed`, a task that awaits approval and could not run anyway is ended at once.
     fn store_draft(
         &self,
-        draft: Self::Draft,
+        draft: Draft,
         proposal: Self::Proposal,
         fail_if_obstructed: bool,
     ) -> impl Future<Output = Result<Option<Task>, Refusal>> + Send;
@@ -104,7 +94,7 @@ pub trait TaskGateway: Sync {
     /// Executes a draft, whose plan then goes into the task's first commit.
     fn execute_draft(
         &self,
-        draft: Self::Draft,
+        draft: Draft,
         proposal: Self::Proposal,
         slot: Self::Slot,
     ) -> impl Future<Output = Result<Task, Refusal>> + Send;

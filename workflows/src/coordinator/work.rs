@@ -25,7 +25,7 @@ pub enum Work {
     RunNode(Box<NodeRunner>),
     /// Cancel the steps that have not started, except compensations.
     WithdrawSteps,
-    /// Find out which of the operation nodes `targets` were applied, and in what order.
+    /// Find out which of the nodes `targets` were applied, and in what order.
     OrderTargets { workflow: Arc<Workflow>, run: RunId, targets: Vec<usize> },
 }
 

@@ -1,20 +1,21 @@
-//! Walking the nodes that choose, repeat or wait: condition, for_each, bounded_loop and wait.
+//! Walking the nodes that choose, repeat or wait: condition, bounded_loop and wait.
 
 use melra_core::{
     evidence::{Finding, Item, PredicateCheck, Strength},
     id::TaskId,
-    input::{EmbeddedJson, JsonSize},
+    input::JsonSize,
 };
 use serde_json::{Value, json};
 
 use super::{
-    host::{MemoryUse, StepAdmission},
-    node_runner::{NodeWalk, RunnerMode},
+    host::MemoryUse,
+    lanes::Lane,
+    node_runner::NodeWalk,
     outcome::{NodeOutcome, StepProgress},
+    references::Scope,
 };
 use crate::{
-    Loop, NodeState, NodeStatus, Requests, Template, WorkflowError,
-    definition::{MAX_NODES, PREDICATE_READER},
+    Loop, NodeState, NodeStatus, Requests, Template, WorkflowError, definition::PREDICATE_READER,
     workflow::StepPosition,
 };
 
@@ -28,10 +29,11 @@ impl NodeWalk<'_> {
     pub(super) async fn test_predicate(
         &self,
         template: &Template,
+        scope: Scope<'_>,
         result: Option<&Value>,
         task: Option<TaskId>,
     ) -> Result<Item, WorkflowError> {
-        let filled = self.fill(template, None);
+        let filled = self.fill(template, scope).await?;
         let predicate = match filled.and_then(|value| Ok(PREDICATE_READER.read(value)?)) {
             Ok(predicate) => predicate,
             Err(error) => {
@@ -69,8 +71,8 @@ impl NodeWalk<'_> {
         branches: &[Requests; 2],
     ) -> Result<NodeOutcome, WorkflowError> {
         let start_of = |lane| StepPosition { lane, ..StepPosition::first_of(self.runner.position) };
-        let true_task = self.find_task(start_of(TRUE_BRANCH)).await?;
-        let false_task = self.find_task(start_of(FALSE_BRANCH)).await?;
+        let true_task = self.reader().find(start_of(TRUE_BRANCH)).await?;
+        let false_task = self.reader().find(start_of(FALSE_BRANCH)).await?;
 
         // A branch that has a task was chosen, whatever the predicate would say now.
         let branch = match (true_task, false_task) {
@@ -93,55 +95,17 @@ impl NodeWalk<'_> {
                 if check.passed { TRUE_BRANCH } else { FALSE_BRANCH }
             }
         };
-        Ok(self.walk_lane(start_of(branch), &branches[branch], None).await.into_outcome())
+        Ok(self.walk_lane(Lane::new(start_of(branch), &branches[branch])).await.into_outcome())
     }
 
     /// Tests `predicate` against the result of the node `source`.
     async fn test_result_of(&self, source: &str, predicate: &Template) -> Result<Item, WorkflowError> {
         let source_position = self.runner.workflow.position(source);
-        let recorded_task = source_position.and_then(|position| self.runner.source_tasks.get(&position));
-        let source_task = recorded_task.copied().flatten();
-
+        let source_task = source_position.and_then(|position| self.runner.sources.get(&position)?.last_task);
         let mut reservation = self.host.reserve(MemoryUse::Request).await;
         let result = self.result_of(source).await?;
         reservation.shrink_to(result.as_ref().map_or(0, |result| JsonSize::of_value(result).memory_bytes()));
-        self.test_predicate(predicate, result.as_ref(), source_task).await
-    }
-
-    pub(super) async fn walk_for_each(&self, items: &Template, body: &Requests, max_parallel: usize) -> NodeOutcome {
-        match self.resolve_items(items) {
-            Ok(items) if !items.is_empty() => {
-                self.walk_lanes(items.len(), max_parallel, |lane| (body, Some(&items[lane]))).await.into_outcome()
-            }
-            // There are no tasks to inspect, so the node changes only if the runner may act.
-            _ if !self.may_start_work() => self.unchanged_outcome(),
-            Ok(_) => StepProgress::default().into_outcome(),
-            Err(error) => NodeState::failed(&error).into(),
-        }
-    }
-
-    /// Returns the items of a for_each, which its definition either lists or takes from one reference.
-    fn resolve_items(&self, template: &Template) -> Result<Vec<Value>, WorkflowError> {
-        let id = &self.node().id;
-        let items = match template.sole_reference() {
-            None => self.fill(template, None)?,
-            Some(reference) => match self.value_of(reference, None) {
-                None | Some(Value::Null) => return Err(WorkflowError::Unresolved(reference.to_string())),
-                // A param from the command line is always text, so text is parsed as JSON. Text that is not JSON
-                // becomes null, and is refused below.
-                Some(Value::String(text)) => EmbeddedJson::default()
-                    .parse(&text)
-                    .map_err(|limit_error| {
-                        WorkflowError::invalid_reference(id, format!("the text of its items {limit_error}"))
-                    })?
-                    .unwrap_or_default(),
-                Some(value) => value,
-            },
-        };
-        match items {
-            Value::Array(items) if items.len() <= MAX_NODES => Ok(items),
-            _ => Err(WorkflowError::ItemsInvalid(id.clone())),
-        }
+        self.test_predicate(predicate, Scope::default(), result.as_ref(), source_task).await
     }
 
     pub(super) async fn walk_loop(&self, bounded_loop: &Loop) -> Result<NodeOutcome, WorkflowError> {
@@ -149,7 +113,10 @@ impl NodeWalk<'_> {
         let mut progress = StepProgress::default();
         let mut finished_iterations = 0;
         loop {
-            progress.merge(self.walk_lane(start_of(finished_iterations), &bounded_loop.body, None).await);
+            let previous_iteration = progress.task_ids.last().copied();
+            let scope = Scope { iteration: finished_iterations, previous_iteration, ..Scope::default() };
+            let lane = Lane { scope, ..Lane::new(start_of(finished_iterations), &bounded_loop.body) };
+            progress.merge(self.walk_lane(lane).await);
             if progress.stop_state.is_some() {
                 break;
             }
@@ -157,10 +124,10 @@ impl NodeWalk<'_> {
 
             // If the next iteration has a task, `until` has already been tested for this one.
             let is_last = finished_iterations == bounded_loop.max_iterations;
-            if !is_last && self.find_task(start_of(finished_iterations)).await?.is_some() {
+            if !is_last && self.reader().find(start_of(finished_iterations)).await?.is_some() {
                 continue;
             }
-            if let Some(end) = self.test_loop_end(bounded_loop, &progress, is_last).await? {
+            if let Some(end) = self.test_loop_end(bounded_loop, scope, &progress, is_last).await? {
                 progress.merge(end);
                 break;
             }
@@ -184,6 +151,7 @@ impl NodeWalk<'_> {
     async fn test_loop_end(
         &self,
         bounded_loop: &Loop,
+        scope: Scope<'_>,
         progress: &StepProgress,
         is_last: bool,
     ) -> Result<Option<StepProgress>, WorkflowError> {
@@ -202,7 +170,7 @@ impl NodeWalk<'_> {
             Some(task) => self.host.result(task).await?,
             None => None,
         };
-        let check = self.test_predicate(until, result.as_ref(), last_task).await?;
+        let check = self.test_predicate(until, scope, result.as_ref(), last_task).await?;
         // Unlike a condition's, a loop's check that can never be answered counts as not met: the next iteration may give
         // it a result to read.
         Ok(if check.passed {
@@ -244,12 +212,8 @@ impl NodeWalk<'_> {
     }
 
     /// Returns the state of a node that may not go on: failed if the run's budget is spent, and otherwise pending.
-    fn state_when_interrupted(&self) -> NodeState {
-        if self.runner.mode == RunnerMode::Execute && self.host.admission() == StepAdmission::OutOfTime {
-            NodeState::failed(&WorkflowError::BudgetExhausted)
-        } else {
-            NodeState::default()
-        }
+    pub(super) fn state_when_interrupted(&self) -> NodeState {
+        if self.is_out_of_time() { NodeState::failed(&WorkflowError::BudgetExhausted) } else { NodeState::default() }
     }
 
     /// Walks a wait node. The first walk only sets the deadline, which is on disk before the second walk sleeps.

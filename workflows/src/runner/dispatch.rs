@@ -1,9 +1,10 @@
 //! The entry point of a runner: read the node's references, then walk the node according to its kind.
 
-use std::{collections::HashMap, slice};
+use std::slice;
 
 use super::{
     host::StepHost,
+    lanes::Lane,
     node_runner::{NodeRunner, NodeWalk, RunnerMode},
     outcome::NodeOutcome,
 };
@@ -13,20 +14,20 @@ impl NodeRunner {
     /// Takes the node as far as it can go. If the walk itself fails, the node keeps its state and the outcome has the
     /// error.
     pub async fn run(&self, host: &dyn StepHost) -> NodeOutcome {
-        let mut walk = NodeWalk { runner: self, host, reference_values: HashMap::new(), reservation: None };
-        match walk.read_references_and_walk().await {
+        let mut walk = NodeWalk::new(self, host);
+        let outcome = match walk.read_references_and_walk().await {
             Ok(outcome) => outcome,
             Err(error) => NodeOutcome { error: Some(error), ..walk.unchanged_outcome() },
-        }
+        };
+        walk.progress.stop();
+        outcome
     }
 }
 
 impl NodeWalk<'_> {
     async fn read_references_and_walk(&mut self) -> Result<NodeOutcome, WorkflowError> {
         // Even an inspection needs the items of a for_each, to know what steps it has.
-        let needs_references =
-            self.runner.mode == RunnerMode::Execute || matches!(self.node().kind, NodeKind::ForEach { .. });
-        if needs_references {
+        if self.runner.mode == RunnerMode::Execute || self.fan_out_position().is_some() {
             match self.read_references().await {
                 Ok(()) => {}
                 // References that cannot be used fail the node, but only a runner that may act records that.
@@ -44,22 +45,23 @@ impl NodeWalk<'_> {
     async fn walk_by_kind(&self) -> Result<NodeOutcome, WorkflowError> {
         // An approval node is walked as its target, so it takes the `Operation` arm.
         let first_step = StepPosition::first_of(self.runner.step_owner());
-        match &self.runner.workflow.nodes[first_step.node].kind {
+        let kind = &self.runner.workflow.nodes[first_step.node].kind;
+        let has_retry = kind.requests().iter().any(|request| request.retry().is_some());
+        let is_fan_out = self.fan_out_position().is_some() || matches!(kind, NodeKind::Parallel(_));
+        if self.may_start_work() && (has_retry || is_fan_out) {
+            self.host.follow_progress(self.runner.position, &self.node().id, self.progress.clone());
+        }
+
+        match kind {
             NodeKind::Operation(request) => {
-                Ok(self.walk_lane(first_step, slice::from_ref(request), None).await.into_outcome())
+                Ok(self.walk_lane(Lane::new(first_step, slice::from_ref(request))).await.into_outcome())
             }
-            NodeKind::Compensation { request, .. } => {
-                let mut outcome = self.walk_lane(first_step, slice::from_ref(request), None).await.into_outcome();
-                if outcome.state.status == NodeStatus::VerifiedComplete {
-                    outcome.state.status = NodeStatus::Compensated;
-                }
-                Ok(outcome)
-            }
+            NodeKind::Compensation { request, .. } => self.walk_compensation(request).await,
             NodeKind::Parallel(branches) => {
-                let progress = self.walk_lanes(branches.len(), branches.len(), |lane| (&branches[lane], None)).await;
-                Ok(progress.into_outcome())
+                let branch_at = |lane| Lane::new(StepPosition { lane, ..first_step }, &branches[lane]);
+                self.walk_fan_out(branches.len(), branches.len(), branch_at).await
             }
-            NodeKind::ForEach { items, body, max_parallel } => Ok(self.walk_for_each(items, body, *max_parallel).await),
+            NodeKind::ForEach { body, max_parallel, .. } => self.walk_for_each(body, *max_parallel).await,
             NodeKind::Condition { source, predicate, branches } => {
                 self.walk_condition(source, predicate, branches).await
             }

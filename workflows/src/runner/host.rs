@@ -7,10 +7,12 @@ use melra_core::{
     refusal::Refusal,
     request::Request,
     store::Version,
-    task::{Task, approval::Answer, workflow_step::WorkflowStep},
+    task::{Task, approval::Answer, step_attempt::StepAttempt, workflow_step::WorkflowStep},
     time::Timestamp,
 };
 use serde_json::Value;
+
+use crate::{LiveProgress, NodeProgress};
 
 /// Which steps may start at this moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,7 +45,7 @@ pub struct NewStep {
     pub request: Request,
     /// What the task is to know about its run.
     pub membership: WorkflowStep,
-    /// The step's previous task, which still has the key. That task expired or was interrupted, and changed nothing.
+    /// The step's previous task, which still has the key. That task is over, and its outcome is known.
     pub replaces: Option<TaskId>,
     /// Whether to execute the task at once if policy allows. Otherwise it is only planned.
     pub should_execute: bool,
@@ -74,7 +76,8 @@ impl Reservation for UnlimitedReservation {
 
 /// The tasks, records and clock of one run, as the work of one advance reaches them.
 ///
-/// [`crate::coordinator::steps`] implements the five methods about steps by planning and executing ordinary tasks.
+/// [`crate::coordinator::steps`] implements the methods about steps by planning and executing ordinary tasks. A host
+/// that keeps the defaults of the others runs definitions up to schema 1.1.0.
 #[async_trait]
 pub trait StepHost: Send + Sync {
     /// Reads the wall clock.
@@ -95,6 +98,16 @@ pub trait StepHost: Send + Sync {
     /// Creates a step's task, and returns it once it is no longer active. Returns `None` if nothing was stored, because
     /// admission closed while the step queued or another task took its key.
     async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal>;
+
+    /// Does what [`Self::start_step`] does, and records on the task which `attempt` of its step it is.
+    async fn start_attempt(&self, step: NewStep, _attempt: StepAttempt) -> Result<Option<Task>, Refusal> {
+        self.start_step(step).await
+    }
+
+    /// Cancels a step that has not started.
+    async fn cancel_step(&self, _task: TaskId) -> Result<(), Refusal> {
+        Err(needs_batch_host())
+    }
 
     /// Executes a stored task that has not started, if it has the approval that it needs. Returns the task once it is
     /// no longer active.
@@ -123,4 +136,36 @@ pub trait StepHost: Send + Sync {
     /// Sleeps until `deadline`. Returns false if woken first, because admission is no longer open, or another node has
     /// failed or has an unknown outcome.
     async fn sleep_until(&self, deadline: Timestamp) -> bool;
+
+    /// Sleeps until `deadline`, between two attempts of a compensation. Only closed admission ends that early.
+    async fn sleep_in_rollback(&self, deadline: Timestamp) -> bool {
+        self.sleep_until(deadline).await
+    }
+
+    /// Returns the items that were stored for the for_each at position `node`.
+    async fn read_items(&self, _node: usize) -> Result<Option<Vec<Value>>, Refusal> {
+        Ok(None)
+    }
+
+    /// Stores the items of the for_each at position `node`, given as the JSON of their list.
+    async fn save_items(&self, _node: usize, _json: Vec<u8>) -> Result<(), Refusal> {
+        Err(needs_batch_host())
+    }
+
+    /// Returns the progress that was last stored for the fan-out at position `node`.
+    async fn read_progress(&self, _node: usize) -> Result<Option<NodeProgress>, Refusal> {
+        Ok(None)
+    }
+
+    /// Stores the progress of the fan-out at position `node`.
+    async fn save_progress(&self, _node: usize, _progress: &NodeProgress) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Lets the host show and store the progress of the node `id`, at position `node`, while that is walked.
+    fn follow_progress(&self, _node: usize, _id: &str, _progress: LiveProgress) {}
+}
+
+fn needs_batch_host() -> Refusal {
+    Refusal::Internal("this host cannot run a definition of schema 1.2.0".into())
 }

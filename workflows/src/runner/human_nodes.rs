@@ -3,7 +3,7 @@
 use melra_core::{evidence::Item, redact::scrub};
 use serde_json::json;
 
-use super::{node_runner::NodeWalk, outcome::NodeOutcome};
+use super::{node_runner::NodeWalk, outcome::NodeOutcome, references::Scope};
 use crate::{NodeState, NodeStatus, Template, WorkflowError};
 
 const MAX_PROMPT_CHARS: usize = 2000;
@@ -66,7 +66,7 @@ impl NodeWalk<'_> {
         let mut checks = Vec::new();
         for predicate in evidence {
             // A delegation has no result of its own, so its evidence is tested against an empty one.
-            checks.push(self.test_predicate(predicate, Some(&json!({})), None).await?);
+            checks.push(self.test_predicate(predicate, Scope::default(), Some(&json!({})), None).await?);
         }
         let checked = self.judge_delegation(&checks);
         outcome.state.status = checked.state.status;
@@ -90,7 +90,7 @@ impl NodeWalk<'_> {
 
     /// Returns the state in which the node shows its prompt and waits. Fails if the prompt cannot be filled.
     fn awaiting_input_state(&self, prompt: &Template) -> Result<NodeState, WorkflowError> {
-        let text = self.fill(prompt, None)?;
+        let text = self.fill_constant(prompt)?;
         let redacted = scrub(text.as_str().unwrap_or_default());
         let prompt = redacted.chars().take(MAX_PROMPT_CHARS).collect();
         Ok(NodeState { prompt: Some(prompt), ..NodeState::with_status(NodeStatus::AwaitingInput) })

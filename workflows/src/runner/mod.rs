@@ -6,12 +6,16 @@
 
 mod control_flow;
 mod dispatch;
+mod fan_out;
 mod host;
 mod human_nodes;
+mod items;
+mod lanes;
 mod node_runner;
 mod outcome;
 mod references;
-mod rollback_order;
+mod results;
+mod rollback;
 mod steps;
 
 pub use host::{MemoryUse, NewStep, Reservation, StepAdmission, StepHost};

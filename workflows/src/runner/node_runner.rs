@@ -12,9 +12,14 @@ use serde_json::Value;
 
 use super::{
     host::{Reservation, StepAdmission, StepHost},
+    lanes::StepReader,
     outcome::NodeOutcome,
 };
-use crate::{Caller, Node, NodeKind, NodeState, Run, Template, Workflow, template::Reference};
+use crate::{
+    Caller, LiveProgress, Node, NodeKind, NodeState, Run, Workflow, WorkflowError,
+    graph::ids_of_nodes_read_by,
+    template::{Evaluated, Expression},
+};
 
 /// Whether a runner may act, or only find out where its node stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,8 +59,16 @@ pub struct NodeRunner {
     pub(super) mode: RunnerMode,
     /// The node's state when the runner was created.
     pub(super) previous_state: NodeState,
-    /// For each node whose result this one reads, by position, the last task that the run records for it.
-    pub(super) source_tasks: HashMap<usize, Option<TaskId>>,
+    /// What the run records of each node whose result this one reads, by position.
+    pub(super) sources: HashMap<usize, SourceState>,
+    /// How many times the run has been retried.
+    pub(super) round: u32,
+}
+
+/// As much of a finished node's state as the nodes that read its result need.
+pub(super) struct SourceState {
+    pub last_task: Option<TaskId>,
+    pub error: Option<String>,
 }
 
 impl NodeRunner {
@@ -68,10 +81,16 @@ impl NodeRunner {
             position: node,
             mode,
             previous_state: run.nodes[node].clone(),
-            source_tasks: HashMap::new(),
+            sources: HashMap::new(),
+            round: 0,
         };
-        runner.source_tasks = runner.find_source_tasks(run);
+        runner.sources = runner.find_sources(run);
         runner
+    }
+
+    /// Says that the run has been retried `round` times.
+    pub fn in_round(self, round: u32) -> Self {
+        Self { round, ..self }
     }
 
     /// Returns the node's position in the definition.
@@ -96,21 +115,13 @@ impl NodeRunner {
         }
     }
 
-    fn find_source_tasks(&self, run: &Run) -> HashMap<usize, Option<TaskId>> {
-        let kind = &self.workflow.nodes[self.step_owner()].kind;
-        let referenced = kind.templates().flat_map(Template::references).filter_map(Reference::node);
-        let tested = match kind {
-            NodeKind::Condition { source, .. } => Some(source.as_str()),
-            _ => None,
+    fn find_sources(&self, run: &Run) -> HashMap<usize, SourceState> {
+        let ids = ids_of_nodes_read_by(&self.workflow.nodes[self.step_owner()]);
+        let state_of = |source: usize| {
+            let state = &run.nodes[source];
+            (source, SourceState { last_task: state.task_ids.last().copied(), error: state.error.clone() })
         };
-
-        let mut source_tasks = HashMap::new();
-        for id in referenced.chain(tested) {
-            if let Some(source) = self.workflow.position(id) {
-                source_tasks.insert(source, run.nodes[source].task_ids.last().copied());
-            }
-        }
-        source_tasks
+        ids.filter_map(|id| self.workflow.position(id)).map(state_of).collect()
     }
 }
 
@@ -118,13 +129,25 @@ impl NodeRunner {
 pub(super) struct NodeWalk<'a> {
     pub runner: &'a NodeRunner,
     pub host: &'a dyn StepHost,
-    /// The exact results and answers that the node refers to.
-    pub reference_values: HashMap<Reference, Value>,
-    /// The memory that is reserved for `reference_values`.
+    /// What each expression comes to that is the same for all the node's steps.
+    pub values: HashMap<&'a Expression, Evaluated>,
+    /// The items of the node if it is a for_each, or of the for_each that it rolls back.
+    pub items: Result<Vec<Value>, WorkflowError>,
+    /// The memory that is reserved for `values` and `items`.
     pub reservation: Option<Box<dyn Reservation>>,
+    pub progress: LiveProgress,
 }
 
-impl NodeWalk<'_> {
+impl<'a> NodeWalk<'a> {
+    pub(super) fn new(runner: &'a NodeRunner, host: &'a dyn StepHost) -> Self {
+        let progress = LiveProgress::default();
+        Self { runner, host, values: HashMap::new(), items: Ok(Vec::new()), reservation: None, progress }
+    }
+
+    pub(super) fn reader(&self) -> StepReader<'a> {
+        StepReader { workflow: &self.runner.workflow, run: self.runner.run_id, host: self.host }
+    }
+
     pub(super) fn node(&self) -> &Node {
         self.runner.node()
     }
@@ -132,6 +155,13 @@ impl NodeWalk<'_> {
     /// Tells whether anything new may be started, asked or waited for.
     pub(super) fn may_start_work(&self) -> bool {
         self.runner.mode == RunnerMode::Execute && self.host.admission() != StepAdmission::Closed
+    }
+
+    /// Tells whether the node must fail because the run's budget is spent. A rollback is not bound by that.
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.runner.mode == RunnerMode::Execute
+            && self.host.admission() == StepAdmission::OutOfTime
+            && !self.node().is_compensation()
     }
 
     /// Returns the outcome that leaves the node as it was.

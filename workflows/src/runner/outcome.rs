@@ -2,11 +2,11 @@
 
 use melra_core::{
     id::TaskId,
-    task::{Ending, Phase, Status, Task, view::Disclosure},
+    task::{Status, Task, view::Disclosure},
     time::Timestamp,
 };
 
-use crate::{Caller, NodeState, NodeStatus, WorkflowError};
+use crate::{Caller, NodeState, NodeStatus, WorkflowError, retry::Renewal};
 
 /// Where a runner left its node.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,20 +42,19 @@ impl StepProgress {
         Self { stop_state: Some(state), ..Self::default() }
     }
 
-    /// Returns the progress of the single step that `task` is.
-    pub(super) fn of_task(task: &Task) -> Self {
-        Self { task_ids: vec![task.id], stop_state: stop_state_of(task), error: None, ended_at: Some(task.updated_at) }
+    /// Returns the progress of the single step whose newest task is `task`. A step that gets another task is pending.
+    pub(super) fn of_task(task: &Task, renewal: Option<Renewal>) -> Self {
+        let stop_state = if renewal.is_some() { Some(NodeState::default()) } else { stop_state_of(task) };
+        Self { task_ids: vec![task.id], stop_state, error: None, ended_at: Some(task.updated_at) }
     }
 
     pub(super) fn has_failed_without_task(&self) -> bool {
         self.task_ids.is_empty() && self.stop_state.as_ref().is_some_and(|state| state.status.is_failure())
     }
 
-    /// Adds steps that ran beside or after these. Of two stop states, the more severe one stands.
+    /// Adds steps that ran after these, all of which are verified.
     pub(super) fn merge(&mut self, other: Self) {
-        if other.severity() > self.severity() {
-            self.stop_state = other.stop_state;
-        }
+        self.stop_state = other.stop_state;
         self.task_ids.extend(other.task_ids);
         self.error = self.error.take().or(other.error);
         self.ended_at = other.ended_at.or(self.ended_at);
@@ -65,31 +64,12 @@ impl StepProgress {
         let state = self.stop_state.unwrap_or(NodeState::with_status(NodeStatus::VerifiedComplete));
         NodeOutcome { state: NodeState { task_ids: self.task_ids, ..state }, answer: None, error: self.error }
     }
-
-    /// Ranks the stop states. An unknown outcome is highest, so that a failure beside it starts no rollback.
-    fn severity(&self) -> u8 {
-        match self.stop_state.as_ref().map(|state| state.status) {
-            Some(NodeStatus::Pending) => 1,
-            Some(NodeStatus::AwaitingApproval) => 2,
-            Some(NodeStatus::Cancelled) => 3,
-            Some(NodeStatus::Failed) => 4,
-            Some(NodeStatus::RecoveryRequired) => 5,
-            _ => 0,
-        }
-    }
-}
-
-/// Tells whether a task expired or was interrupted. Nobody refused such a task and it changed nothing, so its step gets
-/// a new task.
-pub(super) fn needs_new_attempt(task: &Task) -> bool {
-    matches!(task.phase, Phase::Ended { ending: Ending::Lapsed | Ending::Interrupted, .. })
 }
 
 /// Returns the state in which a step's task leaves its node, or `None` if the next step may follow it.
-fn stop_state_of(task: &Task) -> Option<NodeState> {
+pub(super) fn stop_state_of(task: &Task) -> Option<NodeState> {
     let (status, error) = match task.status() {
         Status::VerifiedSuccess => return None,
-        _ if needs_new_attempt(task) => (NodeStatus::Pending, None),
         Status::Planned => (NodeStatus::Pending, None),
         Status::AwaitingApproval => {
             let approval = task.challenge_view(Disclosure::WithPhrase).map(Box::new);

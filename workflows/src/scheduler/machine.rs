@@ -41,7 +41,7 @@ pub struct Scheduler {
     phase: Phase,
     /// How many actions have yet to be answered by a [`WorkResult`].
     outstanding_work: usize,
-    /// For each node, how many of its dependencies are not done.
+    /// For each node, how many of its dependencies are not done, or come after a node that is not.
     unmet_dependencies: Vec<usize>,
     /// Whether a step has failed, was denied or has an unknown outcome, so that no further node starts.
     is_blocked: bool,
@@ -68,14 +68,17 @@ impl Scheduler {
             return Err(WorkflowError::HistoryInvalid);
         }
 
-        let count_unmet = |dependencies: &Vec<usize>| {
-            dependencies.iter().filter(|dependency| !nodes[**dependency].status.is_done()).count()
-        };
+        // After a retry, a node may be done while one before it is not. What comes after it must wait for both.
+        let mut unmet_dependencies = vec![0; nodes.len()];
+        for node in workflow.graph.topological_order() {
+            let is_unmet = |dependency: &&usize| !is_done(log, **dependency) || unmet_dependencies[**dependency] > 0;
+            unmet_dependencies[node] = workflow.graph.dependencies[node].iter().filter(is_unmet).count();
+        }
         let mut scheduler = Self {
             scope,
             phase: Phase::Inspect,
             outstanding_work: 0,
-            unmet_dependencies: workflow.graph.dependencies.iter().map(count_unmet).collect(),
+            unmet_dependencies,
             is_blocked: false,
             has_rebuilt_node: false,
             has_passed_checkpoint: false,
@@ -130,6 +133,11 @@ impl Scheduler {
             _ => false,
         }
     }
+}
+
+/// Tells whether a node has ended in a way that lets its dependents start.
+fn is_done(log: &RunLog, node: usize) -> bool {
+    log.run().nodes[node].status.is_done() || log.is_tolerated(node)
 }
 
 /// A scheduler at work on one input, with the actions that it has decided on so far.
@@ -242,14 +250,16 @@ impl SchedulerPass<'_> {
     fn handle_node_outcome(&mut self, node: usize, outcome: NodeOutcome) -> Result<(), WorkflowError> {
         let NodeOutcome { state, answer, error } = outcome;
         let before = self.status_of(node);
+        let was_done = is_done(self.log, node);
         let after = state.status;
+        let is_tolerated = self.tolerates(node, &state);
         if self.scheduler.phase == Phase::InspectAgain && error.is_some() {
             self.scheduler.has_unread_step = true;
         }
         if self.scheduler.error.is_none() {
             self.scheduler.error = error;
         }
-        if after.blocks_run() && !self.scheduler.is_blocked {
+        if after.blocks_run() && !is_tolerated && !self.scheduler.is_blocked {
             self.scheduler.is_blocked = true;
             self.actions.push(SchedulerAction::WakeSleepers);
         }
@@ -259,6 +269,9 @@ impl SchedulerPass<'_> {
 
         let version_before = self.log.run().state_version;
         self.record(RunChange::Node { node, state, answered_by: answer.map(|(_, caller)| caller) })?;
+        if is_tolerated {
+            self.record(RunChange::TolerateFailure(node))?;
+        }
         let has_changed = self.log.run().state_version != version_before;
         if has_changed && self.scheduler.is_rebuilding() {
             self.scheduler.has_rebuilt_node = true;
@@ -267,9 +280,11 @@ impl SchedulerPass<'_> {
         // Only a wait node is ever recorded as running. The status comes from the log and not from the outcome, because
         // a cancelled run records no wait, and the node would then begin one again and again.
         let has_begun_wait = before != NodeStatus::Running && self.status_of(node) == NodeStatus::Running;
-        // An answer, a choice or a deadline cannot be rebuilt from tasks, so it is saved before anything follows it.
+        // An answer, a choice, a deadline or a failure without a task cannot be rebuilt from tasks, so it is saved
+        // before anything follows it.
         let kind = &self.workflow.nodes[node].kind;
-        let is_only_tasks = matches!(kind, NodeKind::Operation(_) | NodeKind::Parallel(_) | NodeKind::ForEach { .. });
+        let is_only_tasks =
+            !is_tolerated && matches!(kind, NodeKind::Operation(_) | NodeKind::Parallel(_) | NodeKind::ForEach { .. });
         if has_begun_wait || (has_changed && !is_only_tasks && self.scheduler.follows_dependents()) {
             self.actions.push(SchedulerAction::Save);
         }
@@ -284,7 +299,7 @@ impl SchedulerPass<'_> {
         {
             queue.clear();
         }
-        if after.is_done() && !before.is_done() {
+        if is_done(self.log, node) && !was_done {
             self.scheduler.has_passed_checkpoint |= *kind == NodeKind::Checkpoint;
             self.release_dependents(node)?;
         }
@@ -294,13 +309,20 @@ impl SchedulerPass<'_> {
     /// Notes that `node` is done, and inspects or executes the nodes that this makes ready if the phase allows that.
     fn release_dependents(&mut self, node: usize) -> Result<(), WorkflowError> {
         let mut ready = Vec::new();
-        for &dependent in &self.workflow.graph.dependents[node] {
-            self.scheduler.unmet_dependencies[dependent] -= 1;
-            if self.scheduler.unmet_dependencies[dependent] == 0
-                && self.is_unfinished(self.status_of(dependent))
-                && self.group_of(dependent) == NodeGroup::Forward
-            {
-                ready.push(dependent);
+        let mut passed = if self.scheduler.unmet_dependencies[node] == 0 { vec![node] } else { Vec::new() };
+        while let Some(node) = passed.pop() {
+            for &dependent in &self.workflow.graph.dependents[node] {
+                self.scheduler.unmet_dependencies[dependent] -= 1;
+                if self.scheduler.unmet_dependencies[dependent] > 0 {
+                    continue;
+                }
+                if is_done(self.log, dependent) {
+                    passed.push(dependent);
+                } else if self.is_unfinished(self.status_of(dependent))
+                    && self.group_of(dependent) == NodeGroup::Forward
+                {
+                    ready.push(dependent);
+                }
             }
         }
         if ready.is_empty() || !self.scheduler.follows_dependents() {
@@ -351,6 +373,14 @@ impl SchedulerPass<'_> {
         if self.workflow.nodes[node].is_compensation() { NodeGroup::Compensations } else { NodeGroup::Forward }
     }
 
+    /// Tells whether the run goes on after `node` has stopped in `state`. A step that a rollback withdrew has not failed.
+    fn tolerates(&self, node: usize, state: &NodeState) -> bool {
+        self.workflow.failure_options(node).continues_on_error
+            && state.status.is_failure()
+            && !state.is_out_of_time()
+            && self.scheduler.phase != Phase::InspectAgain
+    }
+
     fn is_halted(&self) -> bool {
         self.log.run().status.halt().is_some()
     }
@@ -362,9 +392,12 @@ impl SchedulerPass<'_> {
         is_marked_by_cancel || matches!(status, NodeStatus::Pending | NodeStatus::Running)
     }
 
-    /// Returns the positions of the nodes in `group` whose status `is_wanted`, sorted by the nodes' ids.
+    /// Returns the positions of the nodes in `group` whose status `is_wanted`, sorted by the nodes' ids. A node whose
+    /// failure is tolerated is left out, since nothing more comes of it.
     fn nodes_where(&self, group: NodeGroup, is_wanted: impl Fn(NodeStatus) -> bool) -> Vec<usize> {
-        let is_match = |node: &usize| is_wanted(self.status_of(*node)) && self.group_of(*node) == group;
+        let is_match = |node: &usize| {
+            is_wanted(self.status_of(*node)) && self.group_of(*node) == group && !self.log.is_tolerated(*node)
+        };
         let mut nodes: Vec<_> = (0..self.workflow.nodes.len()).filter(is_match).collect();
         nodes.sort_unstable_by_key(|node| &self.workflow.nodes[*node].id);
         nodes

@@ -36,7 +36,7 @@ pub enum SchedulerAction {
     WakeSleepers,
     /// Cancel the steps that have not started, except compensations. The answer is [`WorkResult::StepsWithdrawn`].
     WithdrawSteps,
-    /// Find out whether, and in what order, the operation nodes at these positions were applied. The answer is
+    /// Find out whether, and in what order, the nodes at these positions were applied. The answer is
     /// [`WorkResult::TargetsOrdered`].
     OrderTargets(Vec<usize>),
     /// Save the log and end the advance.

@@ -1,17 +1,21 @@
-//! Pausing, resuming, cancelling and approving a run, from any process and at any moment.
+//! Pausing, resuming, cancelling, retrying and approving a run, from any process and at any moment.
 
 use melra_core::{
     audit,
-    id::{ApprovalId, RunId},
+    id::{ApprovalId, RunId, TaskId},
     refusal::Refusal,
     store::StoreError,
     task::{
+        Status, Task,
         approval::Provenance,
         machine::Event,
         workflow_step::{Halt, RunApproval},
     },
 };
-use melra_workflows::{Caller, Run, RunStatus, WorkflowError, coordinator::control};
+use melra_workflows::{
+    Caller, Run, RunStatus, WorkflowError,
+    coordinator::{RetriedRun, control, retry_run},
+};
 use uuid::Uuid;
 
 use crate::{clock::now, kernel::handle::Kernel};
@@ -26,17 +30,50 @@ impl Kernel {
             return Ok(run);
         }
 
-        let open_steps = self.ledger().open_steps(id).await?;
-        let cancels = open_steps.into_iter().map(|step| (step, Event::CancelAsked)).collect();
-        for error in self.service.tasks.apply_events(cancels).await {
-            tracing::warn!("cancelling run {id}: {error}");
-        }
-
+        self.cancel_steps(id, self.ledger().open_steps(id).await?).await;
         // If the run has a live coordinator, the rebuild is declined, and that coordinator records how the steps end.
         match self.runs.rebuild(&self.service, id)?.await {
             Ok(Ok(rebuilt)) => Ok(rebuilt),
             _ => Ok(run),
         }
+    }
+
+    async fn cancel_steps(&self, run: RunId, steps: Vec<TaskId>) {
+        let cancels = steps.into_iter().map(|step| (step, Event::CancelAsked)).collect();
+        for error in self.service.tasks.apply_events(cancels).await {
+            tracing::warn!("cancelling the steps of run {run}: {error}");
+        }
+    }
+
+    /// Gives a run that has failed, as a whole or in part, another try. The next advance runs the steps that have not
+    /// been verified, under new approvals. This executes nothing.
+    pub async fn retry_workflow(&self, id: RunId, by: Caller) -> Result<RetriedRun, WorkflowError> {
+        self.accessible_run_head(id).await?;
+        let workflow = self.ledger().workflow(id).await?;
+        // An advance may have been cut short, or a compensation executed from outside.
+        self.runs.rebuild(&self.service, id)?.await.map_err(|_| Refusal::ShuttingDown)??;
+        let waiting_steps = self.ledger().open_steps(id).await?;
+        let retried = retry_run(self.ledger(), id, &workflow, self.identify_caller(by)).await?;
+        self.cancel_steps(id, waiting_steps).await;
+        Ok(retried)
+    }
+
+    /// Returns a run with those of its steps that require recovery, in the order of its nodes and their items. Steps
+    /// that a killed process left running are taken over first.
+    pub async fn unresolved_steps(&self, id: RunId) -> Result<(Run, Vec<Task>), WorkflowError> {
+        self.accessible_run_head(id).await?;
+        let run = match self.runs.rebuild(&self.service, id)?.await.map_err(|_| Refusal::ShuttingDown)? {
+            // The process that is advancing the run takes such steps over itself.
+            Err(WorkflowError::LeaseHeld) => self.ledger().run(id).await?,
+            rebuilt => rebuilt?,
+        };
+        let mut tasks = Vec::new();
+        for step in self.ledger().open_steps(id).await? {
+            tasks
+                .extend(Some(self.ledger().task(step).await?).filter(|task| task.status() == Status::RecoveryRequired));
+        }
+        tasks.sort_by_cached_key(|task| task.step_attempt().map(|attempt| (attempt.node, attempt.lane)));
+        Ok((run, tasks))
     }
 
     /// Gives a paused run the status that follows from its nodes. This executes nothing.
@@ -64,7 +101,7 @@ impl Kernel {
         if mode < head.mode {
             return Err(Refusal::ApprovalNeedsEnforcedMode.into());
         }
-        if matches!(head.status, RunStatus::VerifiedComplete | RunStatus::Cancelled) {
+        if head.status.has_ended() {
             return Err(WorkflowError::NotApprovable);
         }
         let workflow = ledger.workflow(id).await?;

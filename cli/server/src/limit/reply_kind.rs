@@ -20,8 +20,8 @@ use super::{
     text::{TextSize, cut_middle, first_lines},
 };
 
-/// How many of its latest task ids a node keeps in a run that is too large.
-const MAX_TASK_IDS_PER_NODE: usize = 3;
+/// How many of its latest task ids, and of its first failed items, a node keeps in a run that is too large.
+const MAX_LISTED_PER_NODE: usize = 3;
 
 /// What a reply holds, as far as that decides which part of it to leave out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,17 +131,22 @@ fn remove_ignored_entries(reply: &mut Map<String, Value>, omitted: &mut Omitted)
     omitted.add(&path, count_before - entries.len());
 }
 
-/// Puts first the nodes that need attention, and keeps only the last few task ids of each node.
+/// Puts first the nodes that need attention, and keeps only a few task ids and failed items of each node.
 fn sort_and_trim_nodes(run: &mut Map<String, Value>, path: &str, omitted: &mut Omitted) {
     let Some(Value::Object(nodes)) = run.get_mut("nodes") else { return };
     let mut ordered: Vec<_> = std::mem::take(nodes).into_iter().collect();
     ordered.sort_by_cached_key(|(_, node)| attention_rank(node));
     for (_, node) in &mut ordered {
         if let Some(Value::Array(task_ids)) = node.get_mut("taskIds")
-            && task_ids.len() > MAX_TASK_IDS_PER_NODE
+            && task_ids.len() > MAX_LISTED_PER_NODE
         {
-            let earlier = task_ids.drain(..task_ids.len() - MAX_TASK_IDS_PER_NODE);
+            let earlier = task_ids.drain(..task_ids.len() - MAX_LISTED_PER_NODE);
             omitted.add(&format!("{path}.*.taskIds"), earlier.len());
+        }
+        if let Some(Value::Array(failed_items)) = node.get_mut("failedItems")
+            && failed_items.len() > MAX_LISTED_PER_NODE
+        {
+            omitted.add(&format!("{path}.*.failedItems"), failed_items.drain(MAX_LISTED_PER_NODE..).len());
         }
     }
     nodes.extend(ordered);

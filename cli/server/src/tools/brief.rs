@@ -2,13 +2,16 @@
 
 use std::{borrow::Cow, collections::HashSet};
 
-use melra_actors::{AdvanceReport, PlannedTask, Report};
+use melra_actors::{AdvanceView, PlannedTask, Report};
 use melra_core::{evidence::Item, id::RunId, policy::Mode, task::view::TaskBrief};
-use melra_workflows::{EventKind, NodeState, RunStatus};
+use melra_workflows::{EventKind, FailedItem, ItemCounts, NodeState, NodeView, RunStatus};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::reply::compact_result;
+
+/// A short reply lists this many failed items of a node.
+const MAX_BRIEF_FAILURES: usize = 10;
 
 /// The short reply of `melra_plan`.
 #[derive(Serialize)]
@@ -76,26 +79,23 @@ struct BriefRun<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
     #[serde(serialize_with = "serialize_as_object")]
-    nodes: Vec<(&'a String, NodeState)>,
+    nodes: Vec<BriefNode<'a>>,
 }
 
 impl<'a> BriefAdvanceReply<'a> {
-    pub(super) fn new(AdvanceReport { run, tasks, events }: &'a AdvanceReport, mode: Mode) -> Self {
+    pub(super) fn new(AdvanceView { run: view, tasks, events, .. }: &'a AdvanceView, mode: Mode) -> Self {
         let mut changed_nodes = HashSet::new();
         for event in events {
             if let EventKind::NodeChanged { node_id, .. } = &event.fact {
-                changed_nodes.insert(node_id);
+                changed_nodes.insert(node_id.as_str());
             }
         }
 
-        let mut nodes = Vec::new();
-        for (id, state) in run.nodes.iter() {
-            if changed_nodes.contains(&id) || state.status.is_waiting() || state.error.is_some() {
-                // The input of a node is an answer that the caller sent, so it is not repeated.
-                nodes.push((id, NodeState { input: None, ..state.clone() }));
-            }
-        }
-
+        let is_shown = |node: &NodeView<'_>| {
+            changed_nodes.contains(node.id) || node.state.status.is_waiting() || node.state.error.is_some()
+        };
+        let nodes = view.nodes().filter(is_shown).map(BriefNode::of).collect();
+        let run = &view.run;
         Self {
             run: BriefRun {
                 id: run.id,
@@ -110,8 +110,30 @@ impl<'a> BriefAdvanceReply<'a> {
     }
 }
 
-fn serialize_as_object<S: Serializer>(nodes: &[(&String, NodeState)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(nodes.iter().map(|(id, state)| (id, state)))
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BriefNode<'a> {
+    #[serde(skip)]
+    id: &'a str,
+    #[serde(flatten)]
+    state: NodeState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<ItemCounts>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    failed_items: &'a [FailedItem],
+}
+
+impl<'a> BriefNode<'a> {
+    fn of(node: NodeView<'a>) -> Self {
+        // The input of a node is an answer that the caller sent, so it is not repeated.
+        let state = NodeState { input: None, ..node.state.clone() };
+        let failed_items = node.failed_items.chunks(MAX_BRIEF_FAILURES).next().unwrap_or_default();
+        Self { id: node.id, state, progress: node.progress, failed_items }
+    }
+}
+
+fn serialize_as_object<S: Serializer>(nodes: &[BriefNode<'_>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(nodes.iter().map(|node| (node.id, node)))
 }
 
 /// Returns what the agent should do next about a run with this status, if anything.
@@ -126,6 +148,9 @@ fn next_advice(status: RunStatus, mode: Mode) -> Option<&'static str> {
         RunStatus::AwaitingInput => "Put the waiting nodes' prompts to the person, then advance it with their answers.",
         RunStatus::Paused | RunStatus::Suspended => "It is halted; resume it only if the person wants that.",
         RunStatus::Failed => "Read the error; if a compensation awaits approval, ask the person and advance it again.",
+        RunStatus::PartiallyComplete => {
+            "It has ended, with failures. Once their cause is mended, retry it with melra_workflow_control and advance it."
+        }
         RunStatus::RecoveryRequired => "A change may have happened, so never repeat it; advance it again to check.",
     })
 }

@@ -81,13 +81,13 @@ pub(super) struct BriefArgument {
 }
 
 // What `melra_workflow_control` can do to a run.
-named!(ControlAction { Pause = "pause", Resume = "resume", Suspend = "suspend" });
+named!(ControlAction { Pause = "pause", Resume = "resume", Suspend = "suspend", Retry = "retry" });
 
 // The arguments of `melra_workflow_plan`.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "PlanInput")]
 pub(super) struct WorkflowPlanInput {
-    /// {schemaVersion: "1.1.0", name, nodes: [{id, type, dependsOn, ...}]}. An operation node has request, the input of melra_plan. melra_capabilities with describe "workflow" gives the other types
+    /// {schemaVersion: "1.2.0", name, nodes: [{id, type, dependsOn, ...}]}. An operation node has request, the input of melra_plan. melra_capabilities with describe "workflow" gives the other types
     pub definition: Map<String, Value>,
     /// Values for the definition's params, by name
     #[serde(default)]

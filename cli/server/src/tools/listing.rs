@@ -73,7 +73,7 @@ fn build_entry(tool: Tool) -> ListedTool {
             no_hints.destructive(true).open_world(true),
             compact_schema::<AdvanceInput>(),
             "Move a run on, each step as a task. No step ever repeats. \
-                 Call it until run.status is verified_complete, or failed with no compensation awaiting approval.",
+                 Call it until run.status is *_complete, or failed with no compensation awaiting approval.",
         ),
         Tool::WorkflowStatus => (read_only, compact_schema::<WorkflowIdInput>(), "A run as it now stands."),
         Tool::WorkflowCancel => (
@@ -84,7 +84,7 @@ fn build_entry(tool: Tool) -> ListedTool {
         Tool::WorkflowControl => (
             no_hints.idempotent(true),
             compact_schema::<ControlInput>(),
-            "Pause or suspend a run, so no further step starts, or resume it, which runs nothing.",
+            "Pause or suspend a run, so no further step starts, resume it, or reopen its failed steps with retry. Runs nothing.",
         ),
     };
 

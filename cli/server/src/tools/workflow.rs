@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use melra_actors::{AdvanceRequest, Kernel, Progress, ProgressSummary};
 use melra_core::task::workflow_step::Halt;
-use melra_workflows::{Caller, WorkflowError};
+use melra_workflows::{Caller, Run, WorkflowError};
 use tokio::sync::mpsc;
 
 use super::{
@@ -22,22 +22,30 @@ pub(super) async fn plan(kernel: &Kernel, input: WorkflowPlanInput) -> Result<To
 }
 
 pub(super) async fn status(kernel: &Kernel, input: WorkflowIdInput) -> Result<ToolReply, WorkflowError> {
-    ToolReply::run_json(&kernel.workflow_status(input.workflow_id).await?)
+    reply_with_view(kernel, kernel.workflow_status(input.workflow_id).await?).await
 }
 
 pub(super) async fn cancel(kernel: &Kernel, input: WorkflowIdInput) -> Result<ToolReply, WorkflowError> {
-    ToolReply::run_json(&kernel.halt_workflow(input.workflow_id, Halt::Cancelled, Caller::Agent).await?)
+    reply_with_view(kernel, kernel.halt_workflow(input.workflow_id, Halt::Cancelled, Caller::Agent).await?).await
 }
 
-/// Pauses, suspends or resumes a run.
+/// Pauses, suspends, resumes or retries a run.
 pub(super) async fn control(kernel: &Kernel, input: ControlInput) -> Result<ToolReply, WorkflowError> {
     let ControlInput { workflow_id, action } = input;
     let run = match action {
         ControlAction::Pause => kernel.halt_workflow(workflow_id, Halt::Paused, Caller::Agent).await?,
         ControlAction::Suspend => kernel.halt_workflow(workflow_id, Halt::Suspended, Caller::Agent).await?,
         ControlAction::Resume => kernel.resume_workflow(workflow_id, Caller::Agent).await?,
+        ControlAction::Retry => {
+            let retried = kernel.retry_workflow(workflow_id, Caller::Agent).await?;
+            return ToolReply::run_json(&kernel.ledger().view_retried(retried).await?);
+        }
     };
-    ToolReply::run_json(&run)
+    reply_with_view(kernel, run).await
+}
+
+async fn reply_with_view(kernel: &Kernel, run: Run) -> Result<ToolReply, WorkflowError> {
+    ToolReply::run_json(&kernel.ledger().view_run(run).await?)
 }
 
 /// Moves a run on, and sends its progress to a client that asked for it.
@@ -62,6 +70,7 @@ pub(super) async fn advance(
         }
     };
 
+    let advanced = kernel.ledger().view_advance(advanced).await?;
     if is_brief {
         ToolReply::run_json(&BriefAdvanceReply::new(&advanced, kernel.policy().rules.mode))
     } else {

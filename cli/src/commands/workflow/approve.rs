@@ -32,6 +32,9 @@ struct PlannedChange<'a> {
     /// When or how often the request runs, if it does not run exactly once.
     #[serde(skip_serializing_if = "Option::is_none")]
     when: Option<String>,
+    /// How often the request is tried at most, if it has a `retry`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_attempts: Option<u32>,
     capability: String,
     effect: Effect,
     /// The request stays JSON, because a reference may stand in the place of any value.
@@ -146,6 +149,7 @@ fn list_changes<'a>(
             changes.push(PlannedChange {
                 node_id: &node.id,
                 when: describe_when_node_runs(workflow, node),
+                max_attempts: Some(template.max_attempts()).filter(|attempts| *attempts > 1),
                 capability: classified.capability,
                 // A command that reads, but may become a change, is shown as one.
                 effect: classified.effect.max(Effect::Mutate),
@@ -191,6 +195,9 @@ fn show_change(change: &PlannedChange<'_>) {
     prompt::show_labelled("Change", &format!("{}: {}, {}", change.node_id, change.capability, change.effect));
     if let Some(when) = &change.when {
         prompt::show_labelled("  runs", when);
+    }
+    if let Some(attempts) = change.max_attempts {
+        prompt::show_labelled("  is tried", &format!("up to {attempts} times, and never after an unknown outcome"));
     }
     prompt::show_labelled_rows(field_rows(&change.request["operation"]));
 

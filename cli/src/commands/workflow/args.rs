@@ -8,7 +8,7 @@ use melra_core::task::approval::Answer;
 /// The length of the longest answer that a person may give to an input node.
 pub(super) const MAX_INPUT_CHARS: usize = 10_000;
 
-const EXIT_CODES: &str = "Exit codes: 0 complete or able to go on, 1 error, 2 failed, cancelled or outcome unknown, \
+const EXIT_CODES: &str = "Exit codes: 0 complete or able to go on, 1 error, 2 failed in whole or in part, cancelled or outcome unknown, \
     3 needs approval, 4 needs input";
 
 // The subcommands of `melra workflow`.
@@ -32,6 +32,8 @@ pub(crate) enum Workflow {
         run: RunToChange,
         #[command(flatten)]
         supplied: Supplied,
+        #[command(flatten)]
+        brief: Brief,
     },
     /// Run until nothing more can; on a terminal, show progress and ask for approvals and answers
     #[command(after_help = format!("{EXIT_CODES}\n\nExample:\n  melra workflow run --definition examples/workflows/restart-safe.json"))]
@@ -46,6 +48,8 @@ pub(crate) enum Workflow {
         params: Params,
         #[command(flatten)]
         supplied: Supplied,
+        #[command(flatten)]
+        options: RunOptions,
     },
     /// Show every change in a run, rollbacks included, and approve them all; this runs nothing
     #[command(after_help = "Exit codes: 0 recorded, 1 declined or error, 3 shown but undecided\n\n\
@@ -63,6 +67,14 @@ pub(crate) enum Workflow {
     /// Cancel a run and its steps; nothing is rolled back
     #[command(after_help = "Example:\n  melra workflow cancel 3f2a9c1e")]
     Cancel(RunToChange),
+    /// Reopen a run that failed, in whole or in part, so that the next run redoes only what was not verified
+    #[command(after_help = "Example:\n  melra workflow retry 3f2a9c1e && melra workflow run 3f2a9c1e")]
+    Retry {
+        #[command(flatten)]
+        run: RunToChange,
+        #[command(flatten)]
+        brief: Brief,
+    },
     /// Show a run and the state of each node
     #[command(after_help = "Example:\n  melra workflow inspect 3f2a")]
     Inspect {
@@ -102,6 +114,23 @@ pub(crate) struct Approve {
     /// Also approve the steps that use another step's output or a person's answer, which cannot be shown beforehand
     #[arg(long)]
     pub with_references: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub(crate) struct Brief {
+    /// Print JSON that stays small however large the run is: counts, and the first few things that need attention
+    #[arg(long = "brief")]
+    pub is_brief: bool,
+}
+
+// How `melra workflow run` waits and reports.
+#[derive(Debug, Clone, Copy, Args)]
+pub(crate) struct RunOptions {
+    /// Wait for approvals and answers to be given elsewhere, instead of exiting
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub brief: Brief,
 }
 
 // The values for a new run's params.

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use melra_actors::{Ledger, now};
-use melra_workflows::{NodeKind, NodeStatus, Run, RunStatus, Workflow, WorkflowError};
+use melra_workflows::{Run, RunView, Workflow, WorkflowError};
 use serde::Serialize;
 
 use super::{
-    plan::read_definition,
-    summary::{describe_status, load_mode_flag},
-    tree::render_tree,
+    plan::DefinitionFile,
+    report::{ReportSize, render_report},
+    summary::load_mode_flag,
 };
 use crate::{
     args::Global,
@@ -19,13 +19,12 @@ use crate::{
     session::with_ledger,
     settings::Settings,
     terminal::{
-        escape_hidden, notice, print, print_json, print_report_or_json,
-        report::{Cell, Style, heading_row, relative_time, render_table, short_id, shorten},
+        notice, print, print_json, print_report_or_json,
+        report::{Cell, heading_row, relative_time, render_table, short_id, shorten},
         wants_report,
     },
 };
 
-const MAX_NAME_CHARS_IN_HEADING: usize = 60;
 const MAX_NAME_CHARS_IN_LIST: usize = 26;
 
 /// The JSON output of `melra workflow list`.
@@ -38,42 +37,25 @@ pub(super) async fn inspect(settings: &Settings, id_prefix: &str, global: &Globa
     if !wants_report(global) {
         let run = with_ledger(settings, async |ledger| {
             let id = ids::find_run(ledger, id_prefix).await?;
-            Ok(ledger.run(id).await?)
+            Ok(ledger.view_run(ledger.run(id).await?).await?)
         });
         print_json(&run.await?.ok_or(WorkflowError::NotFound)?)?;
         return Ok(exit_code::SUCCESS);
     }
 
-    let (run, workflow) = load_run_and_definition(settings, id_prefix).await?;
-    let mode_flag = load_mode_flag(settings, run.id).await?;
-    let heading = Style::Heading.paint(&format!("{} ({})", shorten(&run.name, MAX_NAME_CHARS_IN_HEADING), run.id));
-    let mut status = describe_status(&run, mode_flag);
-    if has_interrupted_rollback(&workflow, &run) {
-        status += &format!(" Its rollback is not finished. Next: melra workflow run {}{mode_flag}", short_id(run.id));
-    }
-    print(&format!("{heading}\n\n{}\n\n{}", render_tree(&workflow, &run, mode_flag), escape_hidden(&status)))?;
+    let (view, workflow) = load_run_and_definition(settings, id_prefix).await?;
+    print(&render_report(&workflow, &view, load_mode_flag(settings, view.run.id).await?, ReportSize::Whole))?;
     Ok(exit_code::SUCCESS)
-}
-
-/// Returns whether the run's rollback was cut short. Such a run is `failed`, just like one whose rollback is over.
-fn has_interrupted_rollback(workflow: &Workflow, run: &Run) -> bool {
-    let awaits_approval = run.nodes.values().any(|state| state.status == NodeStatus::AwaitingApproval);
-    if run.status != RunStatus::Failed || awaits_approval {
-        return false;
-    }
-    let mut nodes = workflow.nodes.iter().zip(run.nodes.values());
-    nodes.any(|(node, state)| matches!(node.kind, NodeKind::Compensation { .. }) && !state.status.is_done())
 }
 
 /// Prints a Mermaid flowchart of a definition file or of a run. A file wins if the argument could be either.
 pub(super) async fn graph(settings: &Settings, id_or_file: &Path) -> CommandResult {
     let id_prefix = id_or_file.to_string_lossy();
     let chart = if id_or_file.exists() || !ids::could_be_id_prefix(&id_prefix) {
-        let (workflow, _) = Workflow::read(read_definition(id_or_file)?)?;
-        workflow.mermaid(None)
+        DefinitionFile::read(id_or_file)?.check()?.mermaid(None)
     } else {
-        let (run, workflow) = load_run_and_definition(settings, &id_prefix).await?;
-        workflow.mermaid(Some(&run))
+        let (view, workflow) = load_run_and_definition(settings, &id_prefix).await?;
+        workflow.mermaid(Some(&view.run))
     };
     print(&chart)?;
     Ok(exit_code::SUCCESS)
@@ -116,10 +98,10 @@ fn render_list(list: &RunList) -> String {
     render_table(&rows)
 }
 
-async fn load_run_and_definition(settings: &Settings, id_prefix: &str) -> Result<(Run, Workflow), Failure> {
+async fn load_run_and_definition(settings: &Settings, id_prefix: &str) -> Result<(RunView, Workflow), Failure> {
     let loaded = with_ledger(settings, async |ledger| {
         let id = ids::find_run(ledger, id_prefix).await?;
-        Ok((ledger.run(id).await?, ledger.workflow(id).await?))
+        Ok((ledger.view_run(ledger.run(id).await?).await?, ledger.workflow(id).await?))
     });
     Ok(loaded.await?.ok_or(WorkflowError::NotFound)?)
 }

@@ -11,11 +11,24 @@ use crate::{
     terminal::report::short_id,
 };
 
+/// A sentence names this many nodes.
+const MAX_NAMED_NODES: usize = 10;
+
+/// Lists the first few of some nodes' ids.
+pub(super) fn list_names(ids: &[String]) -> String {
+    match ids.split_at_checked(MAX_NAMED_NODES) {
+        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => ids.join(", "),
+    }
+}
+
 pub(super) fn exit_code_for(status: RunStatus) -> u8 {
     match status {
         RunStatus::AwaitingApproval => exit_code::NEEDS_APPROVAL,
         RunStatus::AwaitingInput => exit_code::NEEDS_INPUT,
-        RunStatus::Failed | RunStatus::Cancelled | RunStatus::RecoveryRequired => exit_code::NOT_VERIFIED,
+        RunStatus::Failed | RunStatus::PartiallyComplete | RunStatus::Cancelled | RunStatus::RecoveryRequired => {
+            exit_code::NOT_VERIFIED
+        }
         _ => exit_code::SUCCESS,
     }
 }
@@ -39,14 +52,16 @@ pub(super) fn describe_status(run: &Run, mode_flag: &str) -> String {
     text
 }
 
-fn next_action(run: &Run, mode_flag: &str) -> Option<String> {
+pub(super) fn next_action(run: &Run, mode_flag: &str) -> Option<String> {
     let id = short_id(run.id) + mode_flag;
     let first_node_in = |status| run.nodes.iter().find(|(_, state)| state.status == status).map(|(node_id, _)| node_id);
     match run.status {
         RunStatus::VerifiedComplete | RunStatus::Cancelled => None,
+        RunStatus::PartiallyComplete => Some(format!("melra workflow retry {id}, to redo only what failed")),
         RunStatus::Paused | RunStatus::Suspended => Some(format!("melra workflow resume {id}")),
         RunStatus::RecoveryRequired if first_node_in(NodeStatus::RecoveryRequired).is_some() => Some(format!(
-            "settle the step that `melra tasks --status recovery_required` shows, then melra workflow run {id}"
+            "find out what happened and say so with `melra resolve --run {}`, then melra workflow run {id}",
+            short_id(run.id)
         )),
         RunStatus::RecoveryRequired => Some(format!("finish the rollback by hand, then melra workflow cancel {id}")),
         // A failed run goes on only if a step of its rollback awaits approval.

@@ -1,8 +1,9 @@
 //! Draws the nodes of a run as a tree, with the status of each, for `melra workflow inspect`.
 
 use melra_actors::now;
-use melra_workflows::{NodeKind, NodeState, NodeStatus, Run, Workflow};
+use melra_workflows::{NodeKind, NodeStatus, NodeView, RunView, Workflow};
 
+use super::progress::describe_counts;
 use crate::terminal::report::{Cell, Row, relative_time, render_table, short_id, shorten};
 
 /// Past this depth the tree is indented no further, so that a line still fits a terminal.
@@ -80,15 +81,15 @@ struct PendingNode {
 }
 
 /// Draws each node under its deepest dependency, and each compensation under the node it rolls back.
-pub(super) fn render_tree(workflow: &Workflow, run: &Run, mode_flag: &str) -> String {
+pub(super) fn render_tree(workflow: &Workflow, view: &RunView, mode_flag: &str) -> String {
     let tree = NodeTree::of(workflow);
     let node_row = |position: usize, prefix: String| -> Option<Row> {
-        let (id, state) = run.nodes.get_index(position)?;
+        let node = view.node(position)?;
         Some(vec![
-            Cell::plain(prefix + &shorten(id, MAX_NODE_ID_CHARS)),
-            Cell::status(state.status),
+            Cell::plain(prefix + &shorten(node.id, MAX_NODE_ID_CHARS)),
+            Cell::status(node.state.status),
             Cell::plain(workflow.nodes[position].kind.name()),
-            Cell::plain(shorten(&describe_node(state, mode_flag), MAX_DETAIL_CHARS)),
+            Cell::plain(shorten(&describe_node(node, mode_flag), MAX_DETAIL_CHARS)),
         ])
     };
 
@@ -124,7 +125,15 @@ fn push_siblings(stack: &mut Vec<PendingNode>, siblings: &[usize], indent: &str)
 }
 
 /// Returns the one fact about a node that a person most needs, besides its status.
-fn describe_node(state: &NodeState, mode_flag: &str) -> String {
+fn describe_node(node: NodeView<'_>, mode_flag: &str) -> String {
+    let state = node.state;
+    // The errors of failed items are listed below the tree.
+    if let Some(counts) = node.progress
+        && state.approval.is_none()
+        && (state.error.is_none() || counts.failed > 0)
+    {
+        return describe_counts(counts, node.retries.unwrap_or(0));
+    }
     if let Some(error) = &state.error {
         return error.clone();
     }

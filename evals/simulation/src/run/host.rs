@@ -8,9 +8,11 @@ use melra_core::{
     evidence::{Item, Predicate},
     id::{ProcessId, RunId, TaskId},
     refusal::Refusal,
-    request::Request,
+    request::{Plan, Request},
     store::Version,
-    task::{Task, approval::Answer, draft::Draft, driver::Order, machine::Event, records::key, workflow_step::Halt},
+    task::{
+        Task, approval::Answer, draft::Draft, driver::Order, machine::Event, records::key, step_attempt::StepAttempt,
+    },
     time::Timestamp,
 };
 use melra_workflows::{
@@ -76,7 +78,15 @@ impl StepHost for SimulatedStepHost {
     }
 
     async fn start_step(&self, step: NewStep) -> Result<Option<Task>, Refusal> {
-        steps::start(self, step).await
+        steps::start(self, step, None).await
+    }
+
+    async fn start_attempt(&self, step: NewStep, attempt: StepAttempt) -> Result<Option<Task>, Refusal> {
+        steps::start(self, step, Some(attempt)).await
+    }
+
+    async fn cancel_step(&self, task: TaskId) -> Result<(), Refusal> {
+        steps::cancel(self, task).await
     }
 
     async fn execute_step(&self, task: &Task, answer: Option<Answer>) -> Result<Task, Refusal> {
@@ -113,7 +123,6 @@ impl TaskGateway for SimulatedStepHost {
     // A simulated process has no limit on concurrent tasks.
     type Slot = ();
     type Proposal = &'static Intent;
-    type Draft = Draft;
 
     fn process(&self) -> ProcessId {
         self.process.id()
@@ -129,6 +138,11 @@ impl TaskGateway for SimulatedStepHost {
 
     async fn read_task(&self, id: TaskId) -> Result<Task, Refusal> {
         self.process.with_state(|state| state.store.task(id).cloned()).ok_or(Refusal::TaskNotFound)
+    }
+
+    async fn read_plan(&self, id: TaskId) -> Result<Plan, Refusal> {
+        let plan = self.process.with_state(|state| state.store.read::<Plan>(&key::plan(id)));
+        plan.map(|stored| stored.value).ok_or(Refusal::TaskNotFound)
     }
 
     async fn current_task(&self, id: TaskId) -> Result<Task, Refusal> {
@@ -180,14 +194,6 @@ impl TaskGateway for SimulatedStepHost {
             (key, newest_task.zip(version))
         });
         self.process.draft_task(intent, step_key, Some(lineage.step))
-    }
-
-    fn drafted_task(draft: &Draft) -> &Task {
-        &draft.creation.task
-    }
-
-    fn halt_seen_by(draft: &Draft) -> Option<Halt> {
-        draft.readings.shared.control.halt
     }
 
     async fn store_draft(&self, draft: Draft, _: &'static Intent, _: bool) -> Result<Option<Task>, Refusal> {

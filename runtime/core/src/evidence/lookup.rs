@@ -36,12 +36,20 @@ pub fn value_at<'a>(result: &'a Value, path: &str) -> Option<Cow<'a, Value>> {
     if let Some(path_in_text) = path.strip_prefix("json.")
         && result.get("json").is_none()
     {
-        let text = result.get("content").or(result.get("stdout"))?.as_str()?;
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        let found = select(text, path_in_text)?;
+        let found = select(json_text_of(result)?, path_in_text)?;
         return EmbeddedJson::default().parse(found).ok()?.map(Cow::Owned);
     }
     value_in_tree(result, path).map(Cow::Borrowed)
+}
+
+/// The whole JSON that a result's `content` or `stdout` holds, if that is within the limits of an input.
+pub fn whole_json_of(result: &Value) -> Option<Value> {
+    EmbeddedJson::default().parse(json_text_of(result)?).ok()?
+}
+
+fn json_text_of(result: &Value) -> Option<&str> {
+    let text = result.get("content").or(result.get("stdout"))?.as_str()?;
+    Some(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text))
 }
 
 fn value_in_tree<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {

@@ -78,8 +78,9 @@ pub fn found_obstacle(survey: &Result<Survey, Fault>) -> bool {
     }
 }
 
-/// Whether the circuit breaker would fail the task now. A workflow step that rolls another back always gets through.
+/// Whether the circuit breaker would fail the task now. A workflow step that rolls another back always gets through,
+/// and one with a `retry` waits.
 pub fn is_circuit_open(task: &Task, circuit: Option<Circuit>, policy: &Policy, now: Timestamp) -> bool {
     let is_compensation = task.step.is_some_and(|step| step.compensates);
-    !is_compensation && policy.rules.circuit_breaker().state(circuit, now) == CircuitState::Open
+    !is_compensation && !task.has_retry() && policy.rules.circuit_breaker().state(circuit, now) == CircuitState::Open
 }

@@ -43,6 +43,8 @@ pub mod report;
 pub mod session;
 mod state;
 mod status;
+#[doc(hidden)]
+pub mod step_attempt;
 mod stored_request;
 #[doc(hidden)]
 pub mod summary;

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{app_call::AppCall, session::Session, state::Task, status::Guarantee};
+use super::{app_call::AppCall, session::Session, state::Task, status::Guarantee, step_attempt::StepAttempt};
 use crate::{
     id::TaskId,
     policy::{
@@ -23,6 +23,8 @@ const ORIGIN: &str = "origin";
 const EXPLANATION: &str = "explanation";
 /// The key under which the copy names the agent app whose call the task is, for the same reason.
 const APP_CALL: &str = "appCall";
+/// The key under which the copy holds a workflow step's place in its run, for the same reason.
+const STEP_ATTEMPT: &str = "stepAttempt";
 
 /// The parts of a request that are needed where the exact request is not at hand.
 #[derive(Debug, Deserialize)]
@@ -138,6 +140,18 @@ impl Task {
         }
     }
 
+    /// The task's place in its run. A step that an earlier version stored has none, and was a first attempt.
+    #[doc(hidden)]
+    pub fn step_attempt(&self) -> Option<StepAttempt> {
+        StepAttempt::deserialize(self.request.get(STEP_ATTEMPT)?).ok()
+    }
+
+    /// Gives a step that is being planned its place in its run.
+    #[doc(hidden)]
+    pub fn set_step_attempt(&mut self, attempt: &StepAttempt) {
+        self.request.insert_readable(STEP_ATTEMPT, serde_json::to_value(attempt).unwrap_or_default());
+    }
+
     /// Why policy decided as it last did, in words.
     pub fn explanation(&self) -> Option<Explanation> {
         Explanation::deserialize(self.request.get(EXPLANATION)?).ok()
@@ -192,8 +206,9 @@ impl Task {
 /// Writes the redacted copy as the request that was sent, without what MELRA has added to it.
 pub(super) fn serialize_as_sent<S: Serializer>(request: &&Redacted, serializer: S) -> Result<S::Ok, S::Error> {
     match &***request {
-        Value::Object(fields) => serializer
-            .collect_map(fields.iter().filter(|(key, _)| ![ORIGIN, EXPLANATION, APP_CALL].contains(&key.as_str()))),
+        Value::Object(fields) => serializer.collect_map(
+            fields.iter().filter(|(key, _)| ![ORIGIN, EXPLANATION, APP_CALL, STEP_ATTEMPT].contains(&key.as_str())),
+        ),
         other => other.serialize(serializer),
     }
 }

@@ -84,7 +84,7 @@ impl RunSummary {
 }
 
 pub(super) async fn get(ledger: &Ledger, id: RunId) -> HttpResult {
-    json_ok(&read_run(ledger, id).await?)
+    json_ok(&ledger.view_run(read_run(ledger, id).await?).await?)
 }
 
 /// Returns all of a run's events after the sequence number `after`.

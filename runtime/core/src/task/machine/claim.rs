@@ -15,7 +15,7 @@ use crate::{
     adapter::{ClaimSurvey, Fault, Permit, Survey},
     policy::{
         AdvanceApproval, Evaluation, EvaluationContext, ExplainedEvaluation, Mode, Outcome, Reason,
-        circuit::CircuitState,
+        circuit::{Circuit, CircuitState},
         findings::SurveyFacts,
         grants::{Charge, Usage, Usages},
     },
@@ -97,7 +97,27 @@ impl<'a> TransitionBuilder<'a> {
         if let Reason::StandingApproval(_) = self.task.decision.typed_reason() {
             self.credit_standing_approval(advance_approval, allowance_index);
         }
+        self.refuse_retry_while_circuit_is_open()?;
         self.claim_unless_obstructed(observation, charge, allowance_index);
+        Ok(())
+    }
+
+    /// The circuit breaker's record of the task's target, if the breaker applies to the task.
+    fn applicable_circuit(&self) -> Option<Circuit> {
+        // A rollback must get through to a target that has just been failing. An app's calls never count.
+        let is_compensation = self.task.step.is_some_and(|step| step.compensates);
+        self.context.shared.circuit.filter(|_| !is_compensation && self.task.app_call().is_none())
+    }
+
+    /// A step with a `retry` is left as it is, so that its run can wait and use up no attempt.
+    fn refuse_retry_while_circuit_is_open(&self) -> Result<(), Refusal> {
+        let breaker = self.context.policy.rules.circuit_breaker();
+        if let Some(circuit) = self.applicable_circuit()
+            && breaker.state(Some(circuit), self.context.now) == CircuitState::Open
+            && self.task.has_retry()
+        {
+            return Err(Refusal::CircuitOpenUntil(circuit.since.plus_ms(breaker.cooldown_ms)));
+        }
         Ok(())
     }
 
@@ -176,12 +196,7 @@ impl<'a> TransitionBuilder<'a> {
         allowance_index: Option<usize>,
     ) {
         let now = self.context.now;
-        // A rollback must get through to a target that has just been failing, so it ignores the circuit breaker.
-        let is_compensation = self.task.step.is_some_and(|step| step.compensates);
-        // An app's calls never count towards it.
-        let circuit =
-            if is_compensation || self.task.app_call().is_some() { None } else { self.context.shared.circuit };
-        let circuit_state = self.context.policy.rules.circuit_breaker().state(circuit, now);
+        let circuit_state = self.context.policy.rules.circuit_breaker().state(self.applicable_circuit(), now);
         if circuit_state == CircuitState::Open {
             let error = TaskError::CircuitOpen(&self.task.target).to_string();
             return self.end_undispatched(Ending::Failed, &error, now);

@@ -177,7 +177,9 @@ impl TransitionBuilder<'_> {
         }
 
         // This must follow the task's own record, whose write deletes a result that was stored only for verification.
-        if self.task.step.is_some_and(|step| step.keeps_result) {
+        // The answer to an attempt that failed may say when to try again.
+        let may_be_retried = output.verdict != Verdict::Succeeded && self.task.has_retry();
+        if self.task.step.is_some_and(|step| step.keeps_result) || may_be_retried {
             self.records.push(Record::Result(output));
         }
     }
@@ -225,6 +227,9 @@ impl TransitionBuilder<'_> {
 
     /// Tells the circuit breaker how the task's target behaved.
     fn update_circuit(&mut self, health: TargetHealth) {
+        if health == TargetHealth::Silent && self.task.has_retry() {
+            return;
+        }
         let before = self.context.shared.circuit;
         let after = self.context.policy.rules.circuit_breaker().updated_circuit(before, health, self.context.now);
         if after != before {
