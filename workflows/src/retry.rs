@@ -174,3 +174,80 @@ pub(crate) fn applied_attempt(task: &Task) -> Option<melra_core::id::TaskId> {
         _ => attempt_of(task).applied_earlier,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    const ENDED_AT: Timestamp = Timestamp(1_767_323_045_000);
+
+    fn policy(fields: Value) -> RetryPolicy {
+        RetryPolicy::read(fields).unwrap()
+    }
+
+    /// A change that failed after `retries` earlier attempts. `jitter` is the last byte of its id.
+    fn failed_task(retries: u32, jitter: u8, error: &str) -> Task {
+        let decision = json!({"outcome": "allow", "effect": "mutate", "risk": "low", "reason": "",
+            "policyVersion": "1", "policyDigest": "", "traits": []});
+        let mut task: Task = from_value(json!({
+            "id": uuid::Uuid::from_u128(jitter.into()), "error": error,
+            "phase": Phase::Ended { ending: Ending::Failed, dispatched: true },
+            "workspace": "", "mode": "developer", "request": {}, "capability": "", "target": "", "principal": "",
+            "guarantee": "at-most-once", "inputDigest": "", "effectDigest": "", "decision": decision,
+            "createdAt": ENDED_AT, "updatedAt": ENDED_AT,
+        }))
+        .unwrap();
+        task.set_step_attempt(&StepAttempt { retries, ..StepAttempt::default() });
+        task
+    }
+
+    #[test]
+    fn the_delay_doubles_up_to_its_limit_and_counts_from_the_stored_end() {
+        let retry = policy(json!({"maxAttempts": 100, "delayMs": 100, "maxDelayMs": 1000}));
+        for (retries, jitter, delay_ms) in [(0, 0, 100), (0, 255, 125), (2, 0, 400), (3, 255, 1000), (98, 255, 1000)] {
+            let due_at = retry.due_at(&failed_task(retries, jitter, ""), None, ENDED_AT.plus_ms(50));
+            assert_eq!(due_at, ENDED_AT.plus_ms(delay_ms), "{retries} {jitter}");
+        }
+        let stepped_back = Timestamp(ENDED_AT.0 - 9000);
+        assert_eq!(retry.due_at(&failed_task(0, 0, ""), None, stepped_back), stepped_back.plus_ms(100));
+    }
+
+    #[test]
+    fn retry_after_only_lengthens_the_delay() {
+        let retry = policy(json!({"maxAttempts": 2, "delayMs": 100, "maxDelayMs": 100}));
+        for (header, delay_ms) in [
+            ("3", 3000),
+            ("Fri, 02 Jan 2026 03:04:15 GMT", 10_000),
+            ("0", 100),
+            ("Thu, 01 Jan 2026 00:00:00 GMT", 100),
+            ("soon", 100),
+            ("18446744073709551615", MAX_RETRY_AFTER_MS),
+        ] {
+            let result = json!({"headers": {"retry-after": header}});
+            assert_eq!(
+                retry.due_at(&failed_task(0, 0, ""), Some(&result), ENDED_AT),
+                ENDED_AT.plus_ms(delay_ms),
+                "{header}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_pattern_matches_a_whole_code_and_ignores_the_advice_after_it() {
+        for (pattern, error, matches) in [
+            ("http_status:503", "http_status:503", true),
+            ("http_status:5*", "http_status:503", true),
+            ("http_status", "http_status:422", true),
+            ("http_status:50", "http_status:503", false),
+            ("terminal_exit_code:75", "terminal_exit_code:75: the sandbox refused a write", true),
+            ("terminal_exit_code:7", "terminal_exit_code:75", false),
+            ("*", "mcp_tool_error: one\ntwo", true),
+        ] {
+            let retry = policy(json!({"maxAttempts": 2, "on": [pattern]}));
+            let renewal = Renewal::of(&failed_task(0, 0, error), Some(&retry), 0);
+            assert_eq!(renewal, matches.then_some(Renewal::Retry), "{pattern} {error}");
+        }
+    }
+}

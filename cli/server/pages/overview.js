@@ -55,7 +55,8 @@ function overviewView() {
   function drawOverview() {
     const { policy } = home.capabilities;
 
-    const open = runs.filter(({ status }) => !["verified_complete", "cancelled", "failed"].includes(status));
+    const ended = ["verified_complete", "partially_complete", "cancelled", "failed"];
+    const open = runs.filter(({ status }) => !ended.includes(status));
     return [
       h("header.heading", h("div", h("h1", headline(runs)), h("p.workspace", policy.workspaceRoot)), totals()),
       h(

@@ -189,6 +189,7 @@ const STATUSES = {
   verifying: ["Verifying", "busy", "play"],
   verified_success: ["Verified", "good", "check"],
   verified_complete: ["Verified", "good", "check"],
+  partially_complete: ["Done, with failures", "bad", "alert"],
   compensated: ["Rolled back", "good", "back"],
   partial: ["Check failed", "bad", "alert"],
   failed: ["Failed", "bad", "cross"],

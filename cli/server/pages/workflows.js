@@ -110,6 +110,8 @@ function runAdvice(run, tasks, hasRollbackLeft = false) {
     case "verified_complete":
     case "cancelled":
       return null;
+    case "partially_complete":
+      return [h("p", "It has ended, and some nodes failed. A retry redoes only those."), melra("Retry", "retry")];
     case "paused":
     case "suspended":
       return [h("p", "No step starts until it is resumed."), melra("Resume", "resume")];
@@ -139,11 +141,12 @@ function eventRow({ sequence, type, data, occurredAt }) {
   const status = data.state?.status ?? data.to;
   const by = data.answeredBy ?? data.actor;
   const name = type.replace("workflow.", "").replace("status_changed", "the run").replaceAll("_", " ");
+  const what = data.nodeId ? `: ${name}` : name;
   return h(
     "li",
     { key: sequence, lingers: true, title: type },
     h("code.id", String(sequence)),
-    h("span.what", data.nodeId ? h("code", data.nodeId) : name, by && ` by ${by}`),
+    h("span.what", data.nodeId && h("code", data.nodeId), !data.state && what, by && ` by ${by}`),
     h("span", status && badge(status)),
     h("time", { datetime: occurredAt }, new Date(occurredAt).toTimeString().slice(0, 8)),
   );

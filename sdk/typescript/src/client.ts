@@ -118,7 +118,7 @@ export class MelraClient {
   }
 
   async controlWorkflow(workflowId: string, action: melra.ControlAction): Promise<melra.Run> {
-    requireOneOf("action", action, ["pause", "resume", "suspend"]);
+    requireOneOf("action", action, ["pause", "resume", "suspend", "retry"]);
     return this.callTool("melra_workflow_control", { ...run(workflowId), action });
   }
 

@@ -4,7 +4,7 @@ export type JsonObject = Record<string, unknown>;
 export type Effect = "read" | "mutate" | "destructive";
 export type Mode = "developer" | "enforced";
 export type Verdict = "yes" | "no" | "cannot_tell";
-export type ControlAction = "pause" | "resume" | "suspend";
+export type ControlAction = "pause" | "resume" | "suspend" | "retry";
 
 export type TaskStatus =
   | "planned"
@@ -236,6 +236,9 @@ export interface NodeState {
   input?: string;
   until?: string;
   error?: string;
+  progress?: { total: number; succeeded: number; failed: number; running: number };
+  retries?: number;
+  failedItems?: { index: number; error: string; item?: unknown; taskId?: string }[];
 }
 
 export interface Run {
@@ -244,13 +247,16 @@ export interface Run {
   name: string;
   definitionId: string;
   definitionVersion: number;
-  status: Progress | "draft" | "planned" | "paused" | "suspended";
+  status: Progress | "draft" | "planned" | "paused" | "suspended" | "partially_complete";
   stateVersion: number;
   nodes: Record<string, NodeState>;
   traceId: string;
   createdAt: string;
   updatedAt: string;
   error?: string;
+  /** Only the reply to a retry has these two. */
+  reopened?: string[];
+  stale?: string[];
 }
 
 export interface Advanced {

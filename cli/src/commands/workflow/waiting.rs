@@ -68,8 +68,10 @@ impl<'a> Waiter<'a> {
             return Ok(None);
         }
 
-        notice(&format!("Waiting: {}", describe_wait(run, load_mode_flag(self.settings, run.id).await?)));
-        self.poll_until(run.id, async || self.has_news(run).await).await?;
+        let mode_flag = load_mode_flag(self.settings, run.id).await?;
+        let termination = signals::listen_for_termination()?;
+        notice(&format!("Waiting: {}", describe_wait(run, mode_flag)));
+        poll_until(run.id, termination, async || self.has_news(run).await).await?;
         Ok(Some(Supplied::default()))
     }
 
@@ -84,24 +86,9 @@ impl<'a> Waiter<'a> {
             let is_paused = matches!(run.status, RunStatus::Paused | RunStatus::Suspended);
             Ok(!(is_being_advanced || is_paused && self.waits))
         };
-        self.poll_until(id, is_released).await?;
+        poll_until(id, signals::listen_for_termination()?, is_released).await?;
         let (run, _) = read().await?.ok_or(WorkflowError::NotFound)?;
         Ok(run)
-    }
-
-    async fn poll_until(&self, run: RunId, is_over: impl AsyncFn() -> Result<bool, Failure>) -> Result<(), Failure> {
-        let mut termination = std::pin::pin!(signals::listen_for_termination()?);
-        loop {
-            if let Ok(code) = tokio::time::timeout(LOOK_INTERVAL, &mut termination).await {
-                return Err(Failure::Interrupted {
-                    code,
-                    advice: format!("`melra workflow run {}` carries on", short_id(run)),
-                });
-            }
-            if is_over().await? {
-                return Ok(());
-            }
-        }
     }
 
     /// Tells whether an advance could now do something that the last one could not.
@@ -234,6 +221,26 @@ impl<'a> Waiter<'a> {
 enum Asked<T> {
     Answered(T),
     DecidedElsewhere,
+}
+
+/// Looks again and again until `is_over`, or fails once `termination` gives the exit code of a signal.
+async fn poll_until(
+    run: RunId,
+    termination: impl Future<Output = u8>,
+    is_over: impl AsyncFn() -> Result<bool, Failure>,
+) -> Result<(), Failure> {
+    let mut termination = std::pin::pin!(termination);
+    loop {
+        if let Ok(code) = tokio::time::timeout(LOOK_INTERVAL, &mut termination).await {
+            return Err(Failure::Interrupted {
+                code,
+                advice: format!("`melra workflow run {}` carries on", short_id(run)),
+            });
+        }
+        if is_over().await? {
+            return Ok(());
+        }
+    }
 }
 
 /// Says what a run waits for, as the command that gives it.

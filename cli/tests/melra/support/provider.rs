@@ -4,6 +4,7 @@
 //! created.
 
 use std::{
+    collections::{HashMap, VecDeque},
     io::{self, BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     sync::{Arc, Condvar, Mutex},
@@ -26,6 +27,8 @@ pub(crate) enum ResponseMode {
     HangUp,
     /// The mock responds with this HTTP status.
     Status(u16),
+    /// The mock responds with 503, and asks to be tried again after this many seconds.
+    RetryAfter(u32),
 }
 
 /// One change that reached the mock.
@@ -34,6 +37,7 @@ pub(crate) struct RecordedEffect {
     pub path: String,
     /// The request line and the headers, as they were sent.
     pub head: String,
+    pub body: String,
 }
 
 /// What the mock has received, and how it is set to respond.
@@ -42,6 +46,8 @@ struct State {
     effects: Vec<RecordedEffect>,
     /// The path of each GET that the test has not taken yet.
     lookups: Vec<String>,
+    /// How the mock responds to the next requests for some paths, in place of the two modes.
+    scripts: HashMap<String, VecDeque<ResponseMode>>,
     change_mode: ResponseMode,
     lookup_mode: ResponseMode,
     /// Whether the test has dropped the mock, which ends its threads.
@@ -95,6 +101,11 @@ impl MockProvider {
     /// Sets how the mock responds to any request but a GET.
     pub(crate) fn set_change_mode(&self, mode: ResponseMode) {
         self.update(|state| state.change_mode = mode);
+    }
+
+    /// Has the next requests for `path` answered in these ways, one each. Do not script a stall.
+    pub(crate) fn script(&self, path: &str, modes: &[ResponseMode]) {
+        self.update(|state| drop(state.scripts.insert(path.into(), modes.iter().copied().collect())));
     }
 
     /// Sets how the mock responds to a GET.
@@ -159,30 +170,45 @@ fn handle_connection(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> 
         }
     }
     let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    reader.read_exact(&mut vec![0; length.unwrap_or(0)])?;
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
     let is_change = !head.starts_with("GET ");
     let path = head.split(' ').nth(1).unwrap().to_owned();
 
     let mut state = shared.state.lock().unwrap();
     if is_change {
-        state.effects.push(RecordedEffect { path: path.clone(), head: head.clone() });
+        state.effects.push(RecordedEffect {
+            path: path.clone(),
+            head: head.clone(),
+            body: String::from_utf8_lossy(&body).into(),
+        });
     } else {
         state.lookups.push(path.clone());
     }
-    let mode = |state: &State| if is_change { state.change_mode } else { state.lookup_mode };
+    let scripted = state.scripts.get_mut(&path).and_then(VecDeque::pop_front);
+    let mode = |state: &State| scripted.unwrap_or(if is_change { state.change_mode } else { state.lookup_mode });
     let state =
         shared.state_changed.wait_while(state, |state| mode(state) == ResponseMode::Stall && !state.closed).unwrap();
 
     let created = state.effects.iter().any(|effect| effect.path == path);
+    let mut retry_after = String::new();
     let status = match mode(&state) {
         ResponseMode::Normal if created => 200,
         ResponseMode::Normal => 404,
         ResponseMode::Status(status) => status,
+        ResponseMode::RetryAfter(seconds) => {
+            retry_after = format!("retry-after: {seconds}\r\n");
+            503
+        }
         ResponseMode::HangUp | ResponseMode::Stall => return Ok(()),
     };
     drop(state);
 
     // The body echoes the request's headers, as a careless service might.
-    let body = json!({"created": created && status < 500, "echo": head}).to_string();
-    write!(stream, "HTTP/1.1 {status} Test\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}", body.len())
+    let body = json!({"created": created && status < 500, "path": path, "echo": head}).to_string();
+    write!(
+        stream,
+        "HTTP/1.1 {status} Test\r\n{retry_after}content-length: {}\r\nconnection: close\r\n\r\n{body}",
+        body.len()
+    )
 }

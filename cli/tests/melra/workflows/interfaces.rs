@@ -168,7 +168,8 @@ fn a_terminal_shows_a_whole_run_for_approval_and_then_its_progress() {
     terminal.finish(0);
 
     let terminal = PtySession::open(&fixture, &["workflow", "run", &workflow.id]);
-    terminal.await_text("1 of 2 nodes done, 1 steps ended; running slow");
+    terminal.await_text("running           slow\n");
+    terminal.await_text("1 of 2 nodes done, 1 steps ended");
     provider.release();
     terminal.finish(0);
 

@@ -1,6 +1,7 @@
 //! Tests of workflows, with each command in a new process. This file holds the helpers that the tests share.
 
 mod approvals;
+mod batch;
 mod control;
 mod crashes;
 mod examples;

@@ -22,7 +22,7 @@ Progress = Literal[
 Effect = Literal["read", "mutate", "destructive"]
 Mode = Literal["developer", "enforced"]
 Verdict = Literal["yes", "no", "cannot_tell"]
-ControlAction = Literal["pause", "resume", "suspend"]
+ControlAction = Literal["pause", "resume", "suspend", "retry"]
 
 
 class Approval(TypedDict):
@@ -190,6 +190,20 @@ class Receipts(TypedDict):
     certificate: NotRequired[Certificate]
 
 
+class ItemCounts(TypedDict):
+    total: int
+    succeeded: int
+    failed: int
+    running: int
+
+
+class FailedItem(TypedDict):
+    index: int
+    error: str
+    item: NotRequired[Any]
+    taskId: NotRequired[str]
+
+
 class Node(TypedDict):
     status: Progress | Literal["pending", "compensated", "skipped"]
     taskIds: list[str]
@@ -199,6 +213,9 @@ class Node(TypedDict):
     input: NotRequired[str]
     until: NotRequired[str]
     error: NotRequired[str]
+    progress: NotRequired[ItemCounts]
+    retries: NotRequired[int]
+    failedItems: NotRequired[list[FailedItem]]
 
 
 class Run(TypedDict):
@@ -207,13 +224,16 @@ class Run(TypedDict):
     name: str
     definitionId: str
     definitionVersion: int
-    status: Progress | Literal["draft", "planned", "paused", "suspended"]
+    status: Progress | Literal["draft", "planned", "paused", "suspended", "partially_complete"]
     stateVersion: int
     nodes: dict[str, Node]
     traceId: str
     createdAt: str
     updatedAt: str
     error: NotRequired[str]
+    # Only the reply to a retry has these.
+    reopened: NotRequired[list[str]]
+    stale: NotRequired[list[str]]
 
 
 class Advanced(TypedDict):
