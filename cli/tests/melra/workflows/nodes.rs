@@ -188,7 +188,7 @@ fn a_slow_node_holds_up_only_its_dependents() {
         ],
     );
     let mut running = workflow.start("run", &[]);
-    assert_eq!(node_statuses(&workflow.await_node("b", "verified_complete")), "pending pending done done");
+    assert_eq!(node_statuses(&workflow.await_node("b", "verified_complete")), "running pending done done");
     provider.release();
     running.finish().expect_json(0);
 }

@@ -38,7 +38,7 @@ fn a_tolerant_fan_out_ends_only_once_no_item_waits() {
     let waiting = workflow.run(&[], 3);
     assert_eq!(node_statuses(&waiting), "awaiting_approval pending");
     let run = workflow.run(&["--approval", &approval_argument(&waiting, "work")], 2);
-    assert_eq!((node_statuses(&run), sent(&provider)), ("failed done".into(), "/2".into()));
+    assert_eq!((node_statuses(&run), sent(&provider)), ("cancelled done".into(), "/2".into()));
     assert_starts_with(as_str(&run["nodes"]["work"]["failedItems"][0]["error"]), "approval_denied");
 }
 
