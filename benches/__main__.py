@@ -9,6 +9,7 @@ from pathlib import Path
 from benches import (
     audit,
     auto,
+    batch,
     browser,
     calls,
     history,
@@ -29,6 +30,7 @@ from evals.report import publish
 GROUPS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "calls": calls.figures,
     "workflows": workflows.figures,
+    "batch": batch.figures,
     "history": history.figures,
     "search": search.figures,
     "memory": memory.figures,
@@ -63,6 +65,14 @@ def main() -> None:
         metavar="FILES",
         help="the repositories that the group snapshots measures; %(default)s by default",
     )
+    parser.add_argument(
+        "--batch-sizes",
+        type=int,
+        nargs="+",
+        default=batch.SIZES,
+        metavar="ITEMS",
+        help="the jobs that the group batch compares with the smallest; %(default)s by default",
+    )
     options = parser.parse_args()
     chosen = options.groups or list(GROUPS)
     if unknown := set(chosen) - set(GROUPS):
@@ -71,6 +81,7 @@ def main() -> None:
     groups = GROUPS | {
         "history": functools.partial(history.figures, sizes=options.history_sizes),
         "snapshots": functools.partial(snapshots.figures, sizes=options.snapshot_sizes),
+        "batch": functools.partial(batch.figures, sizes=options.batch_sizes),
     }
     figures = [figure for group in chosen for figure in groups[group](melra)]
     with tempfile.TemporaryDirectory() as folder:
