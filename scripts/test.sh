@@ -90,6 +90,7 @@ scripts/test-sdks.sh
 python3 -m evals.governance --quick
 python3 -m evals.crash --quick
 python3 -m evals.crash --quick --postgres
+python3 -m evals.batch_crash --quick
 python3 -m evals.faults --quick
 python3 -m evals.migration --quick
 python3 -m evals.damage --quick

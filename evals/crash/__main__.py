@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evals.crash.clients import WorkloadMix
-from evals.crash.findings import Findings, Violation
+from evals.crash.findings import BATCH_ONLY, Findings, Violation
 from evals.crash.killer import GUEST, HOLDER, IN_FLIGHT, KILL_KINDS, KILLS, ONLY_IN_A_HOME, ProcessKiller
 from evals.crash.old_history import OLD_TASKS_PRUNED
 from evals.crash.outages import OUTAGES, OutageKiller
@@ -168,7 +168,8 @@ def main() -> int:
     # The unary plus drops the counts that are zero.
     measures += sorted(measure for measure in +findings.counts if measure not in measures)
     rows: list[Row] = [{"measure": measure, "count": findings.counts[measure]} for measure in measures]
-    rows += [{"measure": kind, "count": len(found), "allowed": 0} for kind, found in findings.violations.items()]
+    checked = [kind for kind in Violation if kind not in BATCH_ONLY]
+    rows += [{"measure": kind, "count": len(findings.violations[kind]), "allowed": 0} for kind in checked]
     details = {"seed": seed, "seconds": round(time.monotonic() - started_at), "violations": findings.violations}
     publish(report_name(options), rows, details)
 

@@ -19,9 +19,16 @@ class Violation(StrEnum):
     UNSETTLED = "tasks not settled unaided"
     UNFINISHED = "runs that cannot be finished"
     OUT_OF_ORDER = "steps or rollbacks missing or out of order"
+    ATTEMPT_LOST = "attempts lost"
+    ATTEMPT_ADDED = "attempts added"
+    DELAY_CUT_SHORT = "delays cut short"
     OVERSPENT = "grants overspent"
     WRONG_ANSWER = "unexpected errors or answers"
     NOT_EXERCISED = "things that should have been exercised and were not"
+
+
+# Only `evals.batch_crash` looks for these.
+BATCH_ONLY = [Violation.ATTEMPT_LOST, Violation.ATTEMPT_ADDED, Violation.DELAY_CUT_SHORT]
 
 
 class Findings:

@@ -1,0 +1,1 @@
+"""The crash eval for batch work."""
