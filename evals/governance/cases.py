@@ -8,7 +8,7 @@ Setup
     files, links  Made before the server starts, by path from the workspace. A file's mode is 0600, or 0700 with `#!`
     git           Commits the files to a new repository, then applies this table as its configuration
     policy, env   The server's
-    replies       By "METHOD /path": the loopback server's {status, headers, body, fault}
+    replies       By "METHOD /path": the loopback server's {status, headers, body, fault, first}
     needs         Programs, or "::1", without which the case is skipped
     polled        Requests that must come, but at times and in numbers of MELRA's choosing
     secrets       Texts that no stored byte, stderr or later look at a task may hold
@@ -50,7 +50,7 @@ ACTIONS = {
     "cancel": CHECK_KEYS,
     "settle": CHECK_KEYS,
     "receipt": CHECK_KEYS,
-    "workflow": CHECK_KEYS | {"nodes", "params"},
+    "workflow": CHECK_KEYS | {"nodes", "params", "schema"},
     "advance": CHECK_KEYS | {"approve", "approvals", "inputs"},
     "cli": CHECK_KEYS | {"words", "says"},
     "hook": CHECK_KEYS | {"app", "line", "tool", "input", "event", "says"},

@@ -19,13 +19,14 @@ class Reply:
     """How to answer one route.
 
     The `fault` "drop" closes without an answer, "hang" never answers, "cut" ends the body a byte early, and "garbage"
-    sends something that is not HTTP.
+    sends something that is not HTTP. `first` has the statuses of the route's first answers, which come before `status`.
     """
 
     status: int = 200
     body: str = '{"id": 7, "state": "paid"}'
     headers: dict[str, str] = field(default_factory=dict)
     fault: str | None = None
+    first: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.fault not in FAULTS:
@@ -108,7 +109,7 @@ class _Handler(QuietHandler):
             self.wfile.write(b"this is not HTTP\r\n\r\n")
         elif reply.fault != "drop":
             body = reply.body.encode()
-            self.send_response_only(reply.status)
+            self.send_response_only(reply.first.pop(0) if reply.first else reply.status)
             for name, value in reply.headers.items():
                 self.send_header(name, value)
             self.send_header("Content-Length", str(len(body) + (reply.fault == "cut")))

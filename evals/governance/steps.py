@@ -62,7 +62,9 @@ def request_of(step: Json) -> Json:
 
 
 def node_of(node: Json) -> Json:
-    """Expands a workflow node that gives its request as a step does, with `op` or `argv`."""
+    """Expands a workflow node that gives its request as a step does, with `op` or `argv`, or a body of such."""
+    if "body" in node:
+        return {**node, "body": [entry if "operation" in entry else request_of(entry) for entry in node["body"]]}
     if "op" not in node and "argv" not in node:
         return node
     rest = {key: value for key, value in node.items() if key not in ("op", "argv")}
@@ -200,10 +202,11 @@ class StepRunner:
         return self.server.call("melra_receipt", {"taskId": self._subject(step)["id"]})
 
     def workflow(self, step: Json) -> Json:
-        """Plans a run. Each param is declared and given."""
+        """Plans a run. Each param is declared and given. `schema` is the schemaVersion, 1.1.0 by default."""
         params = step.get("params", {})
         nodes = [node_of(node) for node in step["nodes"]]
-        definition = {"schemaVersion": "1.1.0", "name": "case", "params": {name: {} for name in params}, "nodes": nodes}
+        declared: Json = {name: {} for name in params}
+        definition = {"schemaVersion": step.get("schema", "1.1.0"), "name": "case", "params": declared, "nodes": nodes}
         run = self.server.call("melra_workflow_plan", {"definition": definition, "params": params})
         self.kept[step.get("name", "it")] = run
         self.runs.add(run["id"])
