@@ -112,7 +112,9 @@ fn check_pattern(pattern: &str) -> Result<(), String> {
     if !starts_like_code || !code.bytes().all(is_code_character) || detail.is_empty() {
         return Err("a pattern is an error's code, as in http_status:503, with * as a wildcard".into());
     }
-    let Some(known) = NUMBERED_CODES.into_iter().find(|known| strsim::osa_distance(known, code) <= 2) else {
+    let is_near = |known: &&str| strsim::osa_distance(known, code) <= 2;
+    let has_http_status = detail.parse().is_ok_and(|number: u16| (400..600).contains(&number));
+    let Some(known) = NUMBERED_CODES.into_iter().find(is_near).or(has_http_status.then_some(NUMBERED_CODES[0])) else {
         return Ok(());
     };
     if !Pattern(code.into()).matches(known) {

@@ -47,6 +47,9 @@ impl RunView {
         is_advancing: bool,
     ) -> Self {
         for (position, state) in run.nodes.values_mut().enumerate() {
+            if let Some(progress) = progress.get_mut(&position) {
+                progress.failures.sort_unstable_by_key(|failure| failure.index);
+            }
             let mut running = running_steps.get(&position).copied().unwrap_or(0);
             if let Some(counts) = progress.get_mut(&position).and_then(|progress| progress.counts.as_mut()) {
                 if is_advancing {

@@ -16,7 +16,13 @@ pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Value, Problem> {
     check_limits(text).map_err(|limit| Problem::new("", limit.to_string()))?;
     let invalid = |error: &dyn std::fmt::Display| Problem::new("", format!("not valid YAML: {error}"));
     // The text is parsed into YAML's own tree first, because that refuses a repeated key and supports `<<` merges.
-    let mut document: yaml_serde::Value = yaml_serde::from_str(text).map_err(|error| invalid(&error))?;
+    let mut document: yaml_serde::Value = yaml_serde::from_str(text).map_err(|error| {
+        let line = error.location().and_then(|location| text.lines().nth(location.line().saturating_sub(1)));
+        match line.filter(|line| line.contains("${{")) {
+            Some(_) => invalid(&format!("{error}; inside {{ }} or [ ], a text with a reference needs quotes")),
+            None => invalid(&error),
+        }
+    })?;
     document.apply_merge().map_err(|error| invalid(&error))?;
     into_json(document).map_err(|error| invalid(&error))
 }

@@ -59,6 +59,10 @@ impl Expression {
             let (name, after_name) = split_word(after_bar, &['|', '}', '(']);
             let (argument, after_filter) = split_argument(after_name)?;
             let filter = Filter::parse(name, argument)?;
+            let is_whole_result = matches!(&reference, Reference::Result { path, .. } if path.is_empty());
+            if is_whole_result && filters.is_empty() && matches!(filter, Filter::Pluck(_) | Filter::Flatten) {
+                return Err("a result is no list; a loop or a fan-out has its list as results".into());
+            }
             if let Some(before) = filters.last() {
                 filter.check_follows(before)?;
             }

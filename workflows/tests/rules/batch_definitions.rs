@@ -109,6 +109,7 @@ fn a_wrong_filter_or_reference_is_refused_with_its_text() {
         ("params.x | flatten", "flatten cannot take a text"),
         ("params.x json", "a reference is"),
         ("nodes.a.reslts", "a reference is"),
+        ("nodes.a.result | flatten", "its list as results"),
         ("loop.count", "a reference is"),
         ("item", "only in the body of a for_each"),
         ("previous.a", "only after the first request"),
@@ -158,7 +159,9 @@ fn a_reference_never_becomes_code_or_a_key() {
 
 #[test]
 fn a_wrong_retry_is_refused() {
-    for pattern in ["", "503", "HTTP 503", "http_status:", "http_status:5xx", "http_stauts:503", "${{ params.x }}"] {
+    for pattern in
+        ["", "503", "HTTP 503", "http_status:", "http_status:5xx", "http_stauts:503", "status:503", "${{ params.x }}"]
+    {
         let retry = json!({"maxAttempts": 2, "on": [pattern]});
         assert_refused(with_retry(retry), json!({}), "workflow_retry_pattern_invalid:n");
     }

@@ -7,7 +7,7 @@ use melra_workflows::{Caller, RunStatus};
 use super::{
     args::Brief,
     brief::BriefRun,
-    summary::{describe_status, exit_code_for, list_names, load_mode_flag},
+    summary::{exit_code_for, list_names, load_mode_flag},
 };
 use crate::{
     args::Global,
@@ -17,7 +17,7 @@ use crate::{
     ids,
     session::with_kernel,
     settings::Settings,
-    terminal::{notice, print, print_json, wants_report},
+    terminal::{notice, print, print_json, report::short_id, wants_report},
 };
 
 /// Pauses, suspends or cancels a run, and prints it.
@@ -63,10 +63,9 @@ pub(super) async fn retry(settings: &Settings, id_prefix: &str, brief: Brief, gl
     if brief.is_brief {
         print_json(&BriefRun::new(&retried.run, mode_flag))?;
     } else if wants_report(global) {
-        let status = describe_status(&retried.run.run, mode_flag);
+        let (reopened, id) = (list_names(&retried.reopened), short_id(retried.run.run.id));
         print(&format!(
-            "Reopened {}. Steps that were verified will not run again.\n{status}",
-            list_names(&retried.reopened)
+            "Reopened {reopened}. What was verified will not run again. Next: melra workflow run {id}{mode_flag}"
         ))?;
     } else {
         print_json(&retried)?;

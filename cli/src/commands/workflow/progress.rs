@@ -43,6 +43,7 @@ async fn draw_until_finished(mut events: mpsc::UnboundedReceiver<Progress>) {
         summary: ProgressSummary::default(),
         started: Instant::now(),
         unprinted_lines: String::new(),
+        has_begun: false,
         live_line_count: 0,
         ended_items: HashMap::new(),
     };
@@ -64,6 +65,7 @@ async fn draw_until_finished(mut events: mpsc::UnboundedReceiver<Progress>) {
 struct ProgressDisplay {
     /// Whether the terminal can erase a line. One that cannot gets no live lines.
     can_redraw: bool,
+    has_begun: bool,
     summary: ProgressSummary,
     started: Instant,
     /// The lines of the nodes that were reported since the last drawing.
@@ -84,6 +86,7 @@ impl ProgressDisplay {
                     samples.pop_front();
                 }
             }
+            Progress::Began { .. } => self.has_begun = true,
             Progress::NodeRested(node_id, status) => {
                 self.ended_items.remove(node_id);
                 if !matches!(status, NodeStatus::Pending | NodeStatus::Running) {
@@ -101,6 +104,9 @@ impl ProgressDisplay {
     }
 
     fn live_lines(&self) -> Vec<String> {
+        if !self.has_begun {
+            return Vec::new();
+        }
         let running = self.summary.running_nodes();
         let unlisted = running.len().saturating_sub(MAX_LIVE_NODES);
         let describe =

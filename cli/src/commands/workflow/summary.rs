@@ -66,6 +66,9 @@ pub(super) fn next_action(run: &Run, mode_flag: &str) -> Option<String> {
         RunStatus::RecoveryRequired => Some(format!("finish the rollback by hand, then melra workflow cancel {id}")),
         // A failed run goes on only if a step of its rollback awaits approval.
         RunStatus::Failed if first_node_in(NodeStatus::AwaitingApproval).is_none() => None,
+        RunStatus::AwaitingApproval => {
+            Some(format!("melra workflow run {id} asks on a terminal; melra workflow approve {id} shows the whole run"))
+        }
         RunStatus::AwaitingInput => {
             let node_id = first_node_in(NodeStatus::AwaitingInput)?;
             Some(format!("melra workflow run {id} --input {node_id}=<answer>"))

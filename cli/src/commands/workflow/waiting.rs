@@ -1,13 +1,14 @@
 //! What `melra workflow run` does while a run waits for a person. On a terminal it asks, and with `--wait` it waits.
 //! Either way it notices a decision that is made elsewhere. The store is closed between its looks.
 
-use std::time::Duration;
+use std::{cell::Cell, collections::HashMap, time::Duration};
 
 use melra_actors::{DecisionMark, Kernel};
 use melra_core::{
     id::{RunId, TaskId},
     policy::Mode,
     refusal::Refusal,
+    task::TaskError,
 };
 use melra_workflows::{NodeKind, NodeStatus, Run, RunStatus, WorkflowError};
 
@@ -31,13 +32,20 @@ pub(super) struct Waiter<'a> {
     settings: &'a Settings,
     asks: bool,
     waits: bool,
+    has_named_settling: Cell<bool>,
     /// The standing decisions as they were before the last advance, and the digest of its policy.
     decisions: Option<(DecisionMark, String)>,
 }
 
 impl<'a> Waiter<'a> {
     pub(super) fn new(settings: &'a Settings, waits: bool, global: &Global) -> Self {
-        Self { settings, asks: !global.json && prompt::is_interactive(), waits, decisions: None }
+        Self {
+            settings,
+            asks: !global.json && prompt::is_interactive(),
+            waits,
+            has_named_settling: Cell::new(false),
+            decisions: None,
+        }
     }
 
     /// Notes what has been decided so far. Call this before an advance, so that nothing decided during it is missed.
@@ -50,6 +58,9 @@ impl<'a> Waiter<'a> {
 
     /// Returns what the next advance is to be given, or `None` if nothing will move the run.
     pub(super) async fn until_unblocked(&self, run: &Run) -> Result<Option<Supplied>, Failure> {
+        if run.status == RunStatus::RecoveryRequired {
+            return Ok(self.wait_for_reconciliation(run).await?.then(Supplied::default));
+        }
         // A failed run may wait for the approval of a step of its rollback.
         let is_waiting = match run.status {
             RunStatus::AwaitingApproval | RunStatus::AwaitingInput => true,
@@ -73,6 +84,31 @@ impl<'a> Waiter<'a> {
         notice(&format!("Waiting: {}", describe_wait(run, mode_flag)));
         poll_until(run.id, termination, async || self.has_news(run).await).await?;
         Ok(Some(Supplied::default()))
+    }
+
+    /// Waits a moment and returns true, if it is only too early to conclude that a step's change did not happen. A run
+    /// of an older schema does so only with `--wait`, since scripts rely on its exit.
+    async fn wait_for_reconciliation(&self, run: &Run) -> Result<bool, Failure> {
+        let is_settling = with_ledger(self.settings, async |ledger| {
+            if !self.waits && !ledger.workflow(run.id).await?.is_retryable() {
+                return Ok(false);
+            }
+            for step in ledger.open_steps(run.id).await? {
+                if ledger.task(step).await?.typed_error() == Some(TaskError::ReconciliationSettling) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        });
+        if is_settling.await? != Some(true) {
+            return Ok(false);
+        }
+        let termination = signals::listen_for_termination()?;
+        if !self.has_named_settling.replace(true) {
+            notice("Waiting until the reconciliation of an interrupted change can tell that it did not happen.");
+        }
+        poll_until(run.id, termination, async || Ok(true)).await?;
+        Ok(true)
     }
 
     /// Returns the run once no other process is advancing it. With `--wait`, it must not be paused either.
@@ -165,8 +201,10 @@ impl<'a> Waiter<'a> {
     /// decided, here or elsewhere.
     async fn ask_for_step_approvals(&self, run: &Run) -> Result<bool, Failure> {
         let settings = self.settings;
-        let steps =
+        let mut steps =
             with_ledger(settings, async |ledger| Ok(ledger.open_steps(run.id).await?)).await?.unwrap_or_default();
+        let order: HashMap<_, _> = run.nodes.values().flat_map(|state| &state.task_ids).zip(0..).collect();
+        steps.sort_by_key(|step| order.get(step).copied().unwrap_or(usize::MAX));
         let policy = settings.policy()?;
         let mode = policy.rules.mode;
         let mut has_approved_any = false;
@@ -174,8 +212,10 @@ impl<'a> Waiter<'a> {
             let Some(request) = load_approval_request(settings, step, mode).await? else { continue };
             let flag = mode_flag(request.task.mode);
             if !has_approved_any && steps.len() > 1 {
+                let uses_references = request.task.step.is_some_and(|step| step.uses_references);
+                let references_flag = if uses_references { " --with-references" } else { "" };
                 notice(&format!(
-                    "{} steps wait. `melra workflow approve {}{flag}` approves a whole run at once.",
+                    "{} steps wait. `melra workflow approve {}{references_flag}{flag}` approves a whole run at once.",
                     steps.len(),
                     short_id(run.id)
                 ));

@@ -157,3 +157,13 @@ fn a_rollback_ends_a_delay_and_waits_out_its_own() {
     assert_eq!(node_statuses(&plan_batch(&fixture, nodes).run(&[], 2)), "done pending failed compensated");
     assert_eq!(sent(&provider), "/slow /undo /undo");
 }
+
+#[test]
+fn a_run_waits_until_reconciliation_can_tell_that_a_change_was_not_applied() {
+    let (fixture, provider) = (auto_approving_fixture(json!({})), MockProvider::start());
+    provider.script("/a", &[HangUp]);
+    let check = merge(created_evidence(&provider.url("/never")), json!({"settleMs": 700}));
+    let request = merge(with_retry(http_post(&provider.url("/a")), 2), json!({"reconciliation": [check]}));
+    plan_batch(&fixture, [operation_node("a", &[], request)]).run(&[], 0);
+    assert_eq!(sent(&provider), "/a /a");
+}
