@@ -91,7 +91,7 @@ class Job:
                 remaining.pop(0)
             elif run["status"] == "awaiting_input":
                 inputs.extend(["--input", f"confirm={answer}"])
-            # Reconciliation needs another run once `settleMs` has passed. Nobody resolves anything.
+            # A check that got no answer is made again by the next run. Nobody resolves anything.
             elif run["status"] != "recovery_required":
                 return run
             return None
