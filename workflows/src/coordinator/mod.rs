@@ -31,7 +31,7 @@ mod work;
 pub use driver::Coordinator;
 pub use journal::load_run;
 pub use opening::{OpenRun, Opening, open_run};
-pub use reopening::{RetriedRun, retry_run};
+pub use reopening::{RetriedRun, retry_run, withdrawal_commit};
 pub use runtime::{CoordinatorFlaw, CoordinatorRuntime};
 pub use store::RunStore;
 pub use task_gateway::{ProposedStep, StepLineage, TaskGateway};

@@ -1,13 +1,18 @@
 //! Giving a run that has failed, as a whole or in part, another try.
 //!
-//! One commit starts a new round. The runner then gives each step that was not verified in an earlier round a new task.
+//! One commit starts a new round, and cancels the steps that were waiting in the last. The runner then gives each step
+//! that was not verified in an earlier round a new task.
+
+use std::collections::HashMap;
 
 use melra_core::{
-    id::RunId,
-    store::{Expect, StoreError, Write},
+    id::{CommitId, RunId},
+    refusal::Refusal,
+    store::{Commit, Expect, StoreError, Write},
     task::{
         Phase, Task,
-        records::{key as task_key, put},
+        machine::{self, Event, TransitionContext},
+        records::{self, Stored, key as task_key, put},
         workflow_step::RunControl,
     },
 };
@@ -44,13 +49,34 @@ impl RetriedRun {
     }
 }
 
+/// Builds the commit that cancels `step`, or returns `None` if the step has started.
+pub fn withdrawal_commit(
+    id: CommitId,
+    step: &Stored<Task>,
+    context: TransitionContext<'_>,
+) -> Result<Option<Commit>, Refusal> {
+    if !matches!(step.value.phase, Phase::Planned | Phase::Held { .. }) {
+        return Ok(None);
+    }
+    let vault = context.vault;
+    let transition = machine::step(&step.value, Event::CancelAsked, context)?;
+    Ok(Some(records::commit(id, Some(step), &transition, &HashMap::new(), vault)?))
+}
+
 /// Reopens a run. This starts nothing. The run's nodes must be up to date with their tasks, as after a rebuild.
-pub async fn retry_run(
+///
+/// `withdrawals` returns the [`withdrawal_commit`] of each open step. They are made part of the retry's own commit,
+/// because a compensation that outlived it could still be approved, and would undo a step of the reopened run.
+pub async fn retry_run<Building>(
     store: &impl RunStore,
     id: RunId,
     workflow: &Workflow,
     by: Caller,
-) -> Result<RetriedRun, WorkflowError> {
+    withdrawals: impl Fn() -> Building,
+) -> Result<RetriedRun, WorkflowError>
+where
+    Building: Future<Output = Result<Vec<Commit>, Refusal>>,
+{
     if !workflow.is_retryable() {
         return Err(WorkflowError::RetryNeedsNewerSchema);
     }
@@ -67,6 +93,10 @@ pub async fn retry_run(
 
         let mut extras = lease.extras_to_keep();
         expect_no_rollback(store, workflow, &before, &mut extras).await?;
+        for withdrawal in withdrawals().await? {
+            extras.expects.extend(withdrawal.expects);
+            extras.writes.extend(withdrawal.writes);
+        }
         // The approval of the whole run was for the first try.
         extras.writes.push(put(control_unchanged.key.clone(), &RunControl { approval: None, ..control }));
         extras.expects.push(control_unchanged);

@@ -1,24 +1,29 @@
 //! Pausing, resuming, cancelling, retrying and approving a run, from any process and at any moment.
 
+use std::sync::Arc;
+
 use melra_core::{
     audit,
-    id::{ApprovalId, RunId, TaskId},
+    id::{ApprovalId, RunId},
     refusal::Refusal,
-    store::StoreError,
+    store::{Commit, StoreError},
     task::{
         Status, Task,
         approval::Provenance,
-        machine::Event,
+        machine::{Event, SharedRecords},
         workflow_step::{Halt, RunApproval},
     },
 };
 use melra_workflows::{
     Caller, Run, RunStatus, WorkflowError,
-    coordinator::{RetriedRun, control, retry_run},
+    coordinator::{RetriedRun, control, retry_run, withdrawal_commit},
 };
 use uuid::Uuid;
 
-use crate::{clock::now, kernel::handle::Kernel};
+use crate::{
+    clock::{new_commit_id, now},
+    kernel::handle::Kernel,
+};
 
 impl Kernel {
     /// Pauses or suspends a run, or cancels it and then its tasks. No compensation runs, and no step starts once this
@@ -30,18 +35,14 @@ impl Kernel {
             return Ok(run);
         }
 
-        self.cancel_steps(id, self.ledger().open_steps(id).await?).await;
+        let cancels = self.ledger().open_steps(id).await?.into_iter().map(|step| (step, Event::CancelAsked)).collect();
+        for error in self.service.tasks.apply_events(cancels).await {
+            tracing::warn!("cancelling the steps of run {id}: {error}");
+        }
         // If the run has a live coordinator, the rebuild is declined, and that coordinator records how the steps end.
         match self.runs.rebuild(&self.service, id)?.await {
             Ok(Ok(rebuilt)) => Ok(rebuilt),
             _ => Ok(run),
-        }
-    }
-
-    async fn cancel_steps(&self, run: RunId, steps: Vec<TaskId>) {
-        let cancels = steps.into_iter().map(|step| (step, Event::CancelAsked)).collect();
-        for error in self.service.tasks.apply_events(cancels).await {
-            tracing::warn!("cancelling the steps of run {run}: {error}");
         }
     }
 
@@ -52,10 +53,21 @@ impl Kernel {
         let workflow = self.ledger().workflow(id).await?;
         // An advance may have been cut short, or a compensation executed from outside.
         self.runs.rebuild(&self.service, id)?.await.map_err(|_| Refusal::ShuttingDown)??;
-        let waiting_steps = self.ledger().open_steps(id).await?;
-        let retried = retry_run(self.ledger(), id, &workflow, self.identify_caller(by)).await?;
-        self.cancel_steps(id, waiting_steps).await;
-        Ok(retried)
+        retry_run(self.ledger(), id, &workflow, self.identify_caller(by), || self.withdrawals(id)).await
+    }
+
+    /// Builds the commits that cancel those steps of a run that have not started.
+    async fn withdrawals(&self, run: RunId) -> Result<Vec<Commit>, Refusal> {
+        let ledger = self.ledger();
+        let shared = SharedRecords::default();
+        let mut commits = Vec::new();
+        for step in ledger.open_steps(run).await? {
+            let stored = ledger.stored_task(step).await?;
+            let plan = Arc::new(ledger.plan(step).await?);
+            let context = self.service.context.transition_context(self.service.policy(), &plan, &shared);
+            commits.extend(withdrawal_commit(new_commit_id(), &stored, context)?);
+        }
+        Ok(commits)
     }
 
     /// Returns a run with those of its steps that require recovery, in the order of its nodes and their items. Steps
