@@ -18,11 +18,13 @@ use crate::{
     catalog::{FILE_CONTENT_SHA256, Intent, IntentKind, SETTLE_MS},
     state::State,
     task::survey_of_app_call,
-    world::Effect,
+    world::{Effect, SentRequest},
 };
 
 /// When an adapter gives up on a reply, if no budget has stopped it by then.
 const ADAPTER_TIMEOUT_MS: u64 = 400;
+/// The wait that a `Retry-After` asks for.
+pub(crate) const RETRY_AFTER_SECONDS: u64 = 1;
 
 /// What the adapter reports of a dispatch, and when.
 pub(crate) struct Response {
@@ -32,9 +34,13 @@ pub(crate) struct Response {
 
 /// What really happens to a dispatch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum DispatchResult {
+pub(crate) enum DispatchResult {
     Succeeded,
     Declined,
+    /// The provider answers 503, and does nothing.
+    Unavailable {
+        has_retry_after: bool,
+    },
     Unreachable,
     RequestLost,
     ReplyLost,
@@ -52,6 +58,7 @@ impl DispatchResult {
         match self {
             Self::Succeeded => "succeeded",
             Self::Declined => "declined",
+            Self::Unavailable { .. } => "unavailable",
             Self::Unreachable => "unreachable",
             Self::RequestLost => "request lost",
             Self::ReplyLost => "applied, reply lost",
@@ -69,11 +76,16 @@ impl DispatchResult {
         let verdict = match self {
             Self::Succeeded | Self::FalseSuccess => Verdict::Succeeded,
             Self::Declined => Verdict::Declined("http_status:409".into()),
+            Self::Unavailable { .. } => Verdict::Faltered("http_status:503".into()),
             Self::BadGateway { .. } => Verdict::Unknown("http_status:502".into()),
             Self::Unreachable => return Err(Fault::Unreachable("connection_refused".into())),
             Self::RequestLost | Self::ReplyLost => return Err(Fault::Unknown("timeout".into())),
         };
-        Ok(Output { result: json!({"success": verdict == Verdict::Succeeded}), verdict, png: None })
+        let mut result = json!({"success": verdict == Verdict::Succeeded});
+        if let Self::Unavailable { has_retry_after: true } = self {
+            result["headers"] = json!({"retry-after": RETRY_AFTER_SECONDS.to_string()});
+        }
+        Ok(Output { result, verdict, png: None })
     }
 }
 
@@ -84,6 +96,7 @@ impl State {
 
         let result = self.draw_dispatch_result(intent);
         self.count(("dispatches", result.label()));
+        self.world.requests.push(SentRequest { task, sent_at: self.now, result });
         let effect_mark = if result.has_effect() { " (effect)" } else { "" };
         self.trace(|| format!("the world gets {}: {}{effect_mark}", intent.name, result.label()));
 
@@ -92,7 +105,7 @@ impl State {
             let shows_late = result != DispatchResult::Succeeded && intent.kind != IntentKind::File;
             let delay_ms = if shows_late { self.rng.below(SETTLE_MS) } else { 0 };
             self.world.effects.push(Effect { intent, task, sent_at: self.now, visible_at: self.now.plus_ms(delay_ms) });
-            self.check_effect(intent);
+            self.check_effect(task, intent);
         }
 
         let arrives_at = match result {
@@ -106,9 +119,10 @@ impl State {
         if !self.rng.percent(self.fault_rates.dispatches) {
             return DispatchResult::Succeeded;
         }
-        // A refusal and a lost reply are each twice as likely as any other fault.
-        match self.rng.below(8) {
-            0 | 1 => DispatchResult::Declined,
+        // A 503 and a lost reply are each twice as likely as any other fault.
+        match self.rng.below(9) {
+            0 | 7 => DispatchResult::Unavailable { has_retry_after: self.rng.percent(30) },
+            1 => DispatchResult::Declined,
             2 => DispatchResult::Unreachable,
             3 => DispatchResult::RequestLost,
             4 | 5 => DispatchResult::ReplyLost,

@@ -1,5 +1,7 @@
 //! The calls that agents, operators and other programs make, each to a process that is drawn at random.
 
+use std::collections::HashMap;
+
 use melra_core::task::{
     Phase, Task,
     approval::{Answer, DenialReason},
@@ -7,13 +9,13 @@ use melra_core::task::{
     reconcile::{Applied, Resolution},
     workflow_step::Halt,
 };
-use melra_workflows::{AdvanceInputs, Caller, Until};
+use melra_workflows::{AdvanceInputs, Caller, NodeStatus, Until};
 
 use crate::{
     app::AppSession,
-    catalog::{Intent, IntentKind, PlaintextVault},
+    catalog::{Intent, IntentKind, PlaintextVault, VARIANTS_PER_INTENT},
     process::Process,
-    run::SimulatedRun,
+    run::{SimulatedRun, graph::NodeKind},
     state::State,
 };
 
@@ -45,6 +47,8 @@ pub(crate) enum Call {
     Advance(SimulatedRun),
     Halt(SimulatedRun, Halt),
     Resume(SimulatedRun),
+    /// Gives a run that has failed, as a whole or in part, another try.
+    RetryRun(SimulatedRun),
     /// Makes one sweep of recovery, over the tasks and then over the run if there is one.
     Recover(Option<SimulatedRun>),
     /// An agent app runs its own tools.
@@ -88,17 +92,20 @@ impl Process {
                 let until = self.with_state(|state| state.rng.pick(&[Until::Wave, Until::Blocked, Until::Blocked]));
                 let inputs = AdvanceInputs {
                     approvals,
-                    inputs: Default::default(),
+                    inputs: self.with_state(|state| state.answer_questions(run)),
                     by: Caller::Agent,
                     mode: Default::default(),
                 };
-                self.coordinate_run(run, Some(until), inputs).await;
+                let _ = self.coordinate_run(run, Some(until), inputs).await;
             }
             Call::Halt(run, halt) => {
                 let _ = self.halt_run(run, halt).await;
             }
             Call::Resume(run) => {
                 let _ = self.resume_run(run).await;
+            }
+            Call::RetryRun(run) => {
+                let _ = self.retry_run(run).await;
             }
             Call::Recover(run) => {
                 self.recover_tasks().await;
@@ -171,7 +178,7 @@ impl State {
     /// Records that a person agrees to a task, and returns the right answer to its challenge, if it has one.
     fn agree_to(&mut self, task: &Task) -> Option<Answer> {
         let challenge = task.challenge()?;
-        self.observed.approved_tasks.push(task.id);
+        self.observed.approvals.push((task.id, self.observed.round));
         Some(Answer { approval_id: challenge.approval_id, phrase: challenge.phrase() })
     }
 
@@ -183,6 +190,18 @@ impl State {
             let is_overlooked = self.rng.percent(self.fault_rates.messages);
             if !is_overlooked {
                 answers.extend(self.agree_to(task));
+            }
+        }
+        answers
+    }
+
+    /// Answers the questions that are open, and at times one that has not been asked yet or has been answered already.
+    fn answer_questions(&mut self, run: SimulatedRun) -> HashMap<String, String> {
+        let mut answers = HashMap::new();
+        for node in run.graph.nodes.iter().filter(|node| node.kind == NodeKind::HumanInput) {
+            let status = self.store.replayed.as_ref().map(|snapshot| snapshot.run.nodes[&node.id].status);
+            if status == Some(NodeStatus::AwaitingInput) || self.rng.percent(30) {
+                answers.insert(node.id.clone(), self.rng.index(VARIANTS_PER_INTENT).to_string());
             }
         }
         answers

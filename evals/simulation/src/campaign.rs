@@ -22,8 +22,6 @@ use crate::{
 
 /// The fewest scenarios that are played between two checks of whether enough schedules have been played.
 const MIN_BATCH_SCENARIOS: u64 = 100;
-/// The same limit when every scenario is a workflow's, each of which has many more schedules.
-const MIN_BATCH_WORKFLOW_SCENARIOS: u64 = 10;
 /// A scenario has fewer schedules than this on average, so a batch that is sized by it seldom overshoots.
 const SCHEDULES_PER_SCENARIO_ESTIMATE: u64 = 40;
 
@@ -57,40 +55,46 @@ impl Totals {
         }
     }
 
-    fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.scenarios += other.scenarios;
         self.schedules += other.schedules;
         for (label, count) in other.counts {
             *self.counts.entry(label).or_default() += count;
         }
         for (promise, seeds) in other.failing_seeds {
-            self.failing_seeds.entry(promise).or_default().extend(seeds);
+            // Threads finish in any order, and one schedule can break a promise several times.
+            let all_seeds = self.failing_seeds.entry(promise).or_default();
+            all_seeds.extend(seeds);
+            all_seeds.sort_unstable();
+            all_seeds.dedup();
         }
     }
 }
 
 /// Sweeps whole scenarios, from the first on, until at least `schedules` have been played.
 pub(crate) fn run(catalog: &'static Catalog, schedules: u64, options: Options) -> Result<Totals, BoxError> {
-    let only_workflows = options.flaw.is_some_and(|flaw| flaw.needs_workflows());
-    let min_batch_size = if only_workflows { MIN_BATCH_WORKFLOW_SCENARIOS } else { MIN_BATCH_SCENARIOS };
-
     let mut totals = Totals::default();
     while totals.schedules < schedules {
-        let batch_size = ((schedules - totals.schedules) / SCHEDULES_PER_SCENARIO_ESTIMATE).max(min_batch_size);
+        let batch_size = ((schedules - totals.schedules) / SCHEDULES_PER_SCENARIO_ESTIMATE).max(MIN_BATCH_SCENARIOS);
         let batch = totals.scenarios..totals.scenarios + batch_size;
-        totals.merge(play_batch(catalog, batch, options)?);
-    }
-
-    // Threads finish in any order, and one schedule can break a promise several times.
-    for seeds in totals.failing_seeds.values_mut() {
-        seeds.sort_unstable();
-        seeds.dedup();
+        totals.merge(play_batch(batch, |scenario| schedule::sweep(catalog, scenario, options))?);
     }
     Ok(totals)
 }
 
-/// Sweeps a range of scenarios, with one thread for each core.
-fn play_batch(catalog: &'static Catalog, scenarios: Range<u64>, options: Options) -> Result<Totals, BoxError> {
+/// Plays `schedules` schedules of workflows, two for each scenario. It leaves out the first `swept` scenarios.
+pub(crate) fn sample_workflows(
+    catalog: &'static Catalog,
+    swept: u64,
+    schedules: u64,
+    options: Options,
+) -> Result<Totals, BoxError> {
+    let first = schedule::workflows_among(swept);
+    play_batch(first..first + schedules.div_ceil(2), |index| schedule::sample_workflow(catalog, index, options))
+}
+
+/// Gives each of a range of scenarios to `play`, with one thread for each core.
+fn play_batch(scenarios: Range<u64>, play: impl Fn(u64) -> Vec<(Seed, Outcome)> + Sync) -> Result<Totals, BoxError> {
     let next_scenario = AtomicU64::new(scenarios.start);
     let play_until_none_left = || {
         let mut totals = Totals::default();
@@ -100,7 +104,7 @@ fn play_batch(catalog: &'static Catalog, scenarios: Range<u64>, options: Options
                 return totals;
             }
             totals.scenarios += 1;
-            for (seed, outcome) in schedule::sweep(catalog, scenario, options) {
+            for (seed, outcome) in play(scenario) {
                 totals.add_outcome(seed, outcome);
             }
         }

@@ -1,6 +1,8 @@
 //! The requests, policies and workflows that scenarios choose from. They are prepared once, for all schedules.
 
 use std::{
+    collections::BTreeMap,
+    fmt::Display,
     hash::{DefaultHasher, Hash, Hasher},
     path::Path,
     sync::Arc,
@@ -14,7 +16,10 @@ use melra_core::{
 };
 use serde_json::{Value, json};
 
-use crate::{BoxError, run::graph::RandomWorkflow};
+use crate::{
+    BoxError,
+    run::{generator, graph::RandomWorkflow},
+};
 
 pub(crate) const WORKSPACE: &str = "/ws";
 /// The id of the one grant that a policy with a limit has.
@@ -25,9 +30,11 @@ pub(crate) const TASKS_PER_GRANT: u64 = 2;
 pub(crate) const SETTLE_MS: u64 = 100;
 /// The hash of what every file change writes.
 pub(crate) const FILE_CONTENT_SHA256: &str = "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";
+/// An intent has this many variants, which stand for the items of a for_each, a loop's iterations or a person's choices.
+pub(crate) const VARIANTS_PER_INTENT: usize = 3;
 
 const FILE_CONTENT: &str = "hello";
-const INTENTS_PER_KIND: usize = 16;
+const INTENTS_PER_KIND: usize = 12;
 const WORKFLOW_COUNT: u64 = 256;
 /// What each POST spends.
 const PRICE: u64 = 50;
@@ -80,8 +87,6 @@ pub(crate) struct Intent {
     /// The request's goal, which is also the last part of its URL or path.
     pub name: String,
     pub kind: IntentKind,
-    /// The request as JSON, for use in a workflow.
-    pub document: Value,
     pub plan: Arc<Plan>,
     pub digests: RequestDigests,
 }
@@ -96,8 +101,8 @@ pub(crate) struct PolicyVariant {
 
 /// Everything that scenarios choose from.
 pub(crate) struct Catalog {
-    /// The intents of each kind in turn, in the order of their declaration.
-    intents: Vec<Intent>,
+    /// The intents and their variants, by name.
+    intents: BTreeMap<String, Intent>,
     /// For each [`GrantLimit`] in turn, a policy without a standing approval and a policy with one.
     pub policy_variants: Vec<PolicyVariant>,
     pub graphs: Vec<RandomWorkflow>,
@@ -112,28 +117,28 @@ impl Catalog {
             }
         }
 
-        let mut intents = Vec::new();
-        let kinds = [&IntentKind::ALL[..], &IntentKind::OF_APPS].concat();
-        for index in 0..kinds.len() * INTENTS_PER_KIND {
-            intents.push(Intent::new(kinds[index / INTENTS_PER_KIND], index, &policy_variants[0].policy)?);
+        let mut intents = BTreeMap::new();
+        for &kind in IntentKind::ALL.iter().chain(&IntentKind::OF_APPS) {
+            for name in (0..INTENTS_PER_KIND).map(|number| intent_name(kind, number)) {
+                let variants = (0..VARIANTS_PER_INTENT).map(|variant| variant_name(&name, variant));
+                for name in variants.chain([name.clone()]) {
+                    intents.insert(name.clone(), Intent::new(kind, name, &policy_variants[0].policy)?);
+                }
+            }
         }
 
-        let mut catalog = Self { intents, policy_variants, graphs: Vec::new() };
-        catalog.graphs =
-            (0..WORKFLOW_COUNT).map(|seed| RandomWorkflow::generate(seed, &catalog)).collect::<Result<_, _>>()?;
-        Ok(catalog)
+        let graphs = (0..WORKFLOW_COUNT).map(generator::generate).collect::<Result<_, _>>()?;
+        Ok(Self { intents, policy_variants, graphs })
     }
 
     /// One of the distinct intents of a kind, counted from 0.
     pub(crate) fn intent(&self, kind: IntentKind, number: usize) -> &Intent {
-        &self.intents[kind as usize * INTENTS_PER_KIND + number]
+        self.intent_named(&intent_name(kind, number))
     }
 
-    /// The intent with this name, which ends in its index. Any other name panics, and so fails the schedule.
+    /// The intent with this name. Any other name panics, and so fails the schedule.
     pub(crate) fn intent_named(&self, name: &str) -> &Intent {
-        let index = name.rsplit('-').next().and_then(|index| index.parse().ok());
-        // A name with no index gets one that is out of range.
-        &self.intents[index.unwrap_or(usize::MAX)]
+        &self.intents[name]
     }
 
     pub(crate) fn policy_variant(&self, grant_limit: GrantLimit, has_standing_approval: bool) -> &PolicyVariant {
@@ -142,36 +147,47 @@ impl Catalog {
     }
 }
 
+pub(crate) fn intent_name(kind: IntentKind, number: usize) -> String {
+    format!("{kind:?}-{number}").to_lowercase()
+}
+
+pub(crate) fn variant_name(intent_name: &str, variant: impl Display) -> String {
+    format!("{intent_name}.{variant}")
+}
+
+/// Returns the request of the intent `name` as JSON. In a workflow, the name may hold a reference.
+pub(crate) fn request_document(kind: IntentKind, name: &str) -> Value {
+    let url = format!("https://shop.example/{name}");
+    let spend = json!({"provider": "pay", "amount": PRICE, "currency": "EUR"});
+    let operation = match kind {
+        IntentKind::Read => json!({"kind": "http", "action": "request", "url": url}),
+        IntentKind::File => json!({"kind": "file", "action": "write", "path": name, "content": FILE_CONTENT}),
+        IntentKind::AppScript => json!({"kind": "terminal", "action": "shell", "script": "git commit -a"}),
+        IntentKind::AppPush => json!({"kind": "terminal", "action": "shell", "script": "git push"}),
+        _ => json!({"kind": "http", "action": "request", "method": "POST", "url": url, "spend": spend}),
+    };
+
+    let mut document = json!({"goal": name, "operation": operation, "budget": {"maxDurationMs": 200}});
+    let resource_exists = json!([
+        {"type": "http_resource_matches", "url": url, "path": "status", "value": 200, "settleMs": SETTLE_MS}
+    ]);
+    if matches!(kind, IntentKind::Reconciled | IntentKind::VerifiedRemotely | IntentKind::Keyed) {
+        document["reconciliation"] = resource_exists.clone();
+    }
+    match kind {
+        IntentKind::VerifiedRemotely => document["requiredEvidence"] = resource_exists,
+        IntentKind::Keyed => document["idempotencyKey"] = json!(name),
+        _ => {}
+    }
+    document
+}
+
 impl Intent {
-    fn new(kind: IntentKind, index: usize, policy: &Policy) -> Result<Self, BoxError> {
-        let name = format!("{kind:?}-{index}").to_lowercase();
-        let url = format!("https://shop.example/{name}");
-        let spend = json!({"provider": "pay", "amount": PRICE, "currency": "EUR"});
-        let operation = match kind {
-            IntentKind::Read => json!({"kind": "http", "action": "request", "url": url}),
-            IntentKind::File => json!({"kind": "file", "action": "write", "path": name, "content": FILE_CONTENT}),
-            IntentKind::AppScript => json!({"kind": "terminal", "action": "shell", "script": "git commit -a"}),
-            IntentKind::AppPush => json!({"kind": "terminal", "action": "shell", "script": "git push"}),
-            _ => json!({"kind": "http", "action": "request", "method": "POST", "url": url, "spend": spend}),
-        };
-
-        let mut document = json!({"goal": name, "operation": operation, "budget": {"maxDurationMs": 200}});
-        let resource_exists = json!([
-            {"type": "http_resource_matches", "url": url, "path": "status", "value": 200, "settleMs": SETTLE_MS}
-        ]);
-        if matches!(kind, IntentKind::Reconciled | IntentKind::VerifiedRemotely | IntentKind::Keyed) {
-            document["reconciliation"] = resource_exists.clone();
-        }
-        match kind {
-            IntentKind::VerifiedRemotely => document["requiredEvidence"] = resource_exists,
-            IntentKind::Keyed => document["idempotencyKey"] = json!(name),
-            _ => {}
-        }
-
-        let request = Request::read(document.clone())?;
+    fn new(kind: IntentKind, name: String, policy: &Policy) -> Result<Self, BoxError> {
+        let request = Request::read(request_document(kind, &name))?;
         let PreparedRequest { request, digests } = planning::prepare(request, None, policy, &PlaintextVault)?;
         let plan = Arc::new(Plan { request, preview: None, mode: Default::default(), surveyed: None });
-        Ok(Self { name, kind, document, plan, digests })
+        Ok(Self { name, kind, plan, digests })
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) const FLAW_CHECKS: &[FlawCheck] = &[
         flaw: PlantedFlaw::Coordinator(CoordinatorFlaw::SkipsRebase),
         name: "skip-rebase",
         must_break: Promise::FinalNeverChanges,
-        schedules: 500,
+        schedules: 100,
         workflows_only: true,
     },
 ];
@@ -68,10 +68,5 @@ impl PlantedFlaw {
         }
         let names: Vec<_> = FLAW_CHECKS.iter().map(|check| check.name).collect();
         Err(format!("the planted flaws are {}", names.join(", ")))
-    }
-
-    /// See [`FlawCheck::workflows_only`].
-    pub(crate) fn needs_workflows(self) -> bool {
-        FLAW_CHECKS.iter().any(|check| check.flaw == self && check.workflows_only)
     }
 }

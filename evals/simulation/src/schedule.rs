@@ -6,19 +6,24 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{
     catalog::Catalog,
-    flaws::PlantedFlaw,
     options::{CRASH_POINT_LIMIT, Options, Seed},
     process::Process,
     promise::Promise,
+    rng::Rng,
     scenario,
     state::{Outcome, State},
 };
 
-/// One scenario in this many plays a workflow. A run has many more crash points than a task, so about one schedule in
-/// ten then plays a workflow.
-const WORKFLOW_SCENARIO_INTERVAL: u64 = 36;
+/// One scenario in this many plays a workflow. A run has many more crash points than a task, so many of the schedules
+/// then play a workflow.
+const WORKFLOW_SCENARIO_INTERVAL: u64 = 72;
 /// One scenario in this many plays the calls that agent apps run themselves.
 const APP_SCENARIO_INTERVAL: u64 = 6;
+
+/// Returns how many of the first `scenarios` play a workflow.
+pub(crate) fn workflows_among(scenarios: u64) -> u64 {
+    scenarios / WORKFLOW_SCENARIO_INTERVAL
+}
 
 /// Plays a scenario as drawn, and then once more for each crash point that it passed.
 pub(crate) fn sweep(catalog: &'static Catalog, scenario: u64, options: Options) -> Vec<(Seed, Outcome)> {
@@ -37,10 +42,21 @@ pub(crate) fn sweep(catalog: &'static Catalog, scenario: u64, options: Options) 
     outcomes
 }
 
+/// Plays the workflow scenario number `index` as drawn, and then with a crash at one of its crash points.
+///
+/// A sweep of one run takes as long as fifty of these, and meets far fewer sorts of workflow and failure.
+pub(crate) fn sample_workflow(catalog: &'static Catalog, index: u64, options: Options) -> Vec<(Seed, Outcome)> {
+    let scenario = (index + 1) * WORKFLOW_SCENARIO_INTERVAL - 1;
+    let as_drawn = Seed { scenario, crash_point: 0 };
+    let outcome = play(catalog, as_drawn, options);
+    let crash_point = 1 + Rng::new(scenario).below(outcome.crash_points.clamp(1, CRASH_POINT_LIMIT - 1));
+    let crashed = Seed { scenario, crash_point };
+    vec![(as_drawn, outcome), (crashed, play(catalog, crashed, options))]
+}
+
 /// Plays one schedule. A panic in it counts as a violation.
 pub(crate) fn play(catalog: &'static Catalog, seed: Seed, options: Options) -> Outcome {
-    let is_workflow = seed.scenario % WORKFLOW_SCENARIO_INTERVAL == WORKFLOW_SCENARIO_INTERVAL - 1
-        || options.flaw.is_some_and(PlantedFlaw::needs_workflows);
+    let is_workflow = seed.scenario % WORKFLOW_SCENARIO_INTERVAL == WORKFLOW_SCENARIO_INTERVAL - 1;
     let play_scenario = match seed.scenario % APP_SCENARIO_INTERVAL {
         _ if is_workflow => scenario::play_workflow,
         0 => scenario::play_app_calls,

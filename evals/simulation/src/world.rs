@@ -2,7 +2,17 @@
 
 use melra_core::{id::TaskId, time::Timestamp};
 
-use crate::catalog::{FILE_CONTENT_SHA256, Intent};
+use crate::{
+    adapters::DispatchResult,
+    catalog::{FILE_CONTENT_SHA256, Intent},
+};
+
+/// A request that was sent, whether or not it had an effect.
+pub(crate) struct SentRequest {
+    pub task: TaskId,
+    pub sent_at: Timestamp,
+    pub result: DispatchResult,
+}
 
 /// A change that was applied, or a read that was answered.
 pub(crate) struct Effect {
@@ -17,6 +27,8 @@ pub(crate) struct Effect {
 /// The truth about what has happened, against which MELRA's records are checked.
 #[derive(Default)]
 pub(crate) struct World {
+    /// All requests, oldest first.
+    pub requests: Vec<SentRequest>,
     /// All effects, oldest first.
     pub effects: Vec<Effect>,
     /// For each time that another program overwrote all files, how many effects had come before.
@@ -26,6 +38,10 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn has_effect_of(&self, task: TaskId) -> bool {
         self.effects.iter().any(|effect| effect.task == task)
+    }
+
+    pub(crate) fn last_request_of(&self, task: TaskId) -> Option<&SentRequest> {
+        self.requests.iter().rfind(|request| request.task == task)
     }
 
     /// Whether a probe at `now` finds the effect of the intent with this name.

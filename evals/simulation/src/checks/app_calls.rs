@@ -18,7 +18,7 @@ impl State {
         let is_one_task = tasks.iter().all(|other| other.id == task.id) || tasks.iter().any(is_closed);
         let is_unknown = |id: &TaskId| *id != task.id && self.store.task(*id).is_some_and(|t| !t.status().is_final());
         let may_repeat = unknown_before.iter().any(is_unknown);
-        let has_consent = task.was_asked_in_app() || self.observed.approved_tasks.contains(&task.id);
+        let has_consent = task.was_asked_in_app() || self.observed.is_approved(task.id);
 
         self.require(Promise::ClaimBeforeDispatch, is_claimed, || format!("{name} goes ahead with no stored claim"));
         self.require(Promise::IndexesAgree, is_one_task, || format!("one call of {name} has two tasks"));

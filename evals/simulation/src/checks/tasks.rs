@@ -43,15 +43,30 @@ impl State {
             self.require(Promise::ClaimBeforeDispatch, is_claimed, detail);
         }
 
-        let is_approved =
-            !is_change || self.variant.has_standing_approval || self.observed.approved_tasks.contains(&id);
-        self.require(Promise::ApprovalBeforeDispatch, is_approved, || format!("nobody approved {name}"));
+        if !is_change || self.variant.has_standing_approval {
+            return;
+        }
+        if self.step_of(id).is_some() {
+            self.check_attempt_approval(id);
+        } else {
+            let is_approved = self.observed.is_approved(id);
+            self.require(Promise::ApprovalBeforeDispatch, is_approved, || format!("nobody approved {name}"));
+        }
     }
 
     /// Checks that the effect which has just happened is no repeat, and is within the grant.
-    pub(crate) fn check_effect(&mut self, intent: &Intent) {
+    pub(crate) fn check_effect(&mut self, task: TaskId, intent: &Intent) {
         let times = self.world.effects.iter().filter(|effect| effect.intent.name == intent.name).count();
-        let is_kept = times == 1 || intent.kind == IntentKind::Read;
+        let is_first_of_task = self.world.effects.iter().filter(|effect| effect.task == task).count() == 1;
+        let is_change = intent.kind != IntentKind::Read;
+        let repeats_partial = is_change
+            && times > 1
+            && is_first_of_task
+            && self.observed.attempt(task).is_some_and(|attempt| self.may_take_effect(attempt));
+        if repeats_partial {
+            self.count(("batch work", "partial changes applied again, as asked"));
+        }
+        let is_kept = times == 1 || !is_change || repeats_partial;
         self.require(Promise::AtMostOnce, is_kept, || format!("{} is applied {times} times", intent.name));
 
         if self.has_limited_grant() {
@@ -83,17 +98,15 @@ impl State {
         self.require(Promise::FinalNeverChanges, !was_final, || format!("{name} changes after {old_status:?}"));
         self.require(Promise::Durable, keeps_receipts, || format!("{name} loses a receipt"));
 
+        self.check_attempt_write(&task);
         let is_claim = status == Status::Running && old_status != Some(Status::Running);
         if is_claim && task.is_change() && task.step.is_some() {
             self.check_step_claim(&task);
         }
 
         self.observed.writes += 1;
-        if status.is_final() {
-            self.observed.task_end_times.push((task.id, self.now));
-            if old_status == Some(Status::RecoveryRequired) {
-                self.count(("parked tasks settled as", status.name()));
-            }
+        if status.is_final() && old_status == Some(Status::RecoveryRequired) {
+            self.count(("parked tasks settled as", status.name()));
         }
 
         let stored = Stored { value: task, version };
@@ -138,7 +151,14 @@ impl State {
         let detail = || format!("{} rests as {status}; effect: {has_effect}", intent.name);
         match status {
             _ if task.app_call().is_some() => self.check_final_app_call(task),
-            Status::VerifiedSuccess => self.require(Promise::NoFalseSuccess, has_effect, detail),
+            Status::VerifiedSuccess => {
+                // The evidence of a step may be that of an earlier attempt, which ended as `partial`.
+                let has_earlier_effect = self.step_of(task.id).is_some_and(|step| {
+                    let mut attempts = self.observed.attempts_of(step);
+                    step.is_change && attempts.any(|attempt| self.world.has_effect_of(attempt.task))
+                });
+                self.require(Promise::NoFalseSuccess, has_effect || has_earlier_effect, detail)
+            }
             Status::Running | Status::Verifying | Status::WaitingUser => {
                 self.require(Promise::Terminates, false, detail)
             }

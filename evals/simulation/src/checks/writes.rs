@@ -9,6 +9,7 @@ use crate::{promise::Promise, state::State};
 
 const RUN_EVENTS: &str = "event/";
 const RUN_SNAPSHOTS: &str = "snapshot/";
+const RUN_ITEMS: &str = "items/";
 /// The prefixes of the records that are written once and never change.
 const WRITE_ONCE_PREFIXES: [&str; 3] = [key::RECEIPTS, key::CERTIFICATES, RUN_EVENTS];
 
@@ -22,6 +23,11 @@ impl State {
             });
         }
 
+        if let Write::Delete { .. } = write
+            && let Some(node) = node_of_items(key)
+        {
+            self.check_items_write(node, None);
+        }
         let Write::Put { value, .. } = write else { return };
         if let Err(error) = self.decode_and_check(slot, key, value, version) {
             self.require(Promise::Durable, false, || format!("{key} cannot be read back: {error}"));
@@ -35,7 +41,14 @@ impl State {
             self.check_event_write(slot, &serde_json::from_slice(value)?);
         } else if key.starts_with(RUN_SNAPSHOTS) {
             self.check_snapshot_write(serde_json::from_slice(value)?);
+        } else if let Some(node) = node_of_items(key) {
+            self.check_items_write(node, Some(serde_json::from_slice(value)?));
         }
         Ok(())
     }
+}
+
+/// Returns the position of the for_each whose items are stored under `key`, if it is such a key.
+fn node_of_items(key: &str) -> Option<usize> {
+    key.strip_prefix(RUN_ITEMS)?.rsplit('/').next()?.parse().ok()
 }

@@ -17,18 +17,23 @@ use melra_workflows::{
 };
 
 use super::{host::SimulatedStepHost, simulated_run::SimulatedRun};
-use crate::{flaws::PlantedFlaw, mailbox::Mailbox, process::Process, promise::Promise};
+use crate::{flaws::PlantedFlaw, mailbox::Mailbox, observed::Advance, process::Process, promise::Promise};
 
 /// A coordinator that is yielding to a command checks this often whether it may go on.
 const POLL_INTERVAL_MS: u64 = 8;
 
 impl Process {
-    /// Advances a run, or with no `until` only rebuilds it from its tasks. Does nothing if this process already has a
+    /// Advances a run, or with no `until` only rebuilds it from its tasks. Fails if this process already has a
     /// coordinator for the run.
-    pub(crate) async fn coordinate_run(&self, run: SimulatedRun, until: Option<Until>, inputs: AdvanceInputs) {
+    pub(crate) async fn coordinate_run(
+        &self,
+        run: SimulatedRun,
+        until: Option<Until>,
+        inputs: AdvanceInputs,
+    ) -> Result<(), WorkflowError> {
         let is_busy = self.with_state(|state| std::mem::replace(&mut state.slots[self.slot].coordinating, true));
         if is_busy {
-            return;
+            return Err(WorkflowError::LeaseHeld);
         }
 
         let result = self.run_coordinator(run, until, inputs).await;
@@ -40,6 +45,7 @@ impl Process {
                 "an advance made an event that does not follow".into()
             });
         });
+        result
     }
 
     async fn run_coordinator(
@@ -54,6 +60,10 @@ impl Process {
             return Ok(());
         };
         self.with_state(|state| {
+            if until.is_some() {
+                let answers = inputs.inputs.clone();
+                state.observed.advance = Some(Advance { began_at: state.now, answers, ended_tasks: Vec::new() });
+            }
             let is_after_crash = open.abandoned_by().is_some();
             state
                 .trace(|| format!("p{} begins an advance until {until:?}, after a crash: {is_after_crash}", self.slot));

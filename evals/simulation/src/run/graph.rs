@@ -1,158 +1,130 @@
-//! Small random workflows, read by the real parser.
+//! A small random workflow, with a description of it that the checks read in place of the product's own.
 
 use std::sync::Arc;
 
-use melra_workflows::{Params, Workflow};
-use serde_json::{Value, json};
+use melra_workflows::Workflow;
 
-use crate::{
-    BoxError,
-    catalog::{Catalog, Intent, IntentKind},
-    rng::Rng,
-};
-
-/// The kinds of request that a step is drawn from. A kind that is listed twice is twice as likely.
-const STEP_KINDS: [IntentKind; 6] = [
-    IntentKind::Read,
-    IntentKind::Post,
-    IntentKind::Reconciled,
-    IntentKind::Reconciled,
-    IntentKind::VerifiedRemotely,
-    IntentKind::File,
-];
-/// A compensation is a change, so it is drawn from the same kinds except the read.
-const COMPENSATION_KINDS: &[IntentKind] = STEP_KINDS.split_at(1).1;
-
-/// A random workflow, with what the checks need to know about its steps. A step is named by its request's goal.
+/// A random workflow, with what the checks need to know about it.
 pub(crate) struct RandomWorkflow {
     pub workflow: Arc<Workflow>,
-    /// The steps that every complete run has carried out, which excludes those in the branches of a condition.
-    pub required_steps: Vec<String>,
-    pub compensations: Vec<Compensation>,
+    /// The nodes, in the definition's order. They refer to each other by their positions here.
+    pub nodes: Vec<Node>,
 }
 
-/// A compensation's step, and the step that it undoes.
-#[derive(Debug)]
-pub(crate) struct Compensation {
-    pub step: String,
-    pub target: String,
+pub(crate) struct Node {
+    pub id: String,
+    pub kind: NodeKind,
+    /// Every lane that the node could have. If items or an answer choose among them, those are their indexes.
+    pub lanes: Vec<Lane>,
+    /// The nodes that this one depends on, directly or not, except approvals.
+    pub ancestors: Vec<usize>,
+    pub continues_on_error: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NodeKind {
+    Checkpoint,
+    Wait,
+    HumanInput,
+    Approval {
+        target: usize,
+    },
+    /// `answer_from` is the node whose answer is part of the request.
+    Operation {
+        answer_from: Option<usize>,
+    },
+    Condition,
+    Parallel,
+    Loop,
+    ForEach {
+        items_from: Option<ItemSource>,
+        max_parallel: usize,
+        max_failures: Option<usize>,
+    },
+    /// Each lane undoes the lane of `target` that has the same index.
+    Compensation {
+        target: usize,
+    },
+}
+
+/// The items of a for_each are the indexes of those lanes of `node` that succeeded, or of all its others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ItemSource {
+    pub node: usize,
+    pub takes_succeeded: bool,
+}
+
+/// Steps that run in order: a branch, the body of a for_each for one item, or all the iterations of a loop.
+pub(crate) struct Lane {
+    pub steps: Vec<Step>,
+    /// How many of the steps must run. A predicate decides about the rest.
+    pub required: usize,
+}
+
+/// One request that a run may make, however many attempts it takes.
+pub(crate) struct Step {
+    /// The request's goal, which no other step of the workflow has.
+    pub name: String,
+    pub node: usize,
+    pub lane: usize,
+    /// The step's position in its lane.
+    pub index: usize,
+    pub is_change: bool,
+    pub retry: Option<Retry>,
+}
+
+/// A request's `retry`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Retry {
+    pub max_attempts: usize,
+    pub delay_ms: u64,
+    pub max_delay_ms: u64,
+    pub on: RetryOn,
+}
+
+/// What the `on` of a `retry` names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RetryOn {
+    Nothing,
+    /// Every HTTP status from 500 on, which includes the 502 that leaves an outcome unknown.
+    ServerErrors,
+    Everything,
+}
+
+impl Node {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.lanes.iter().flat_map(|lane| &lane.steps)
+    }
+
+    pub(crate) fn is_compensation(&self) -> bool {
+        matches!(self.kind, NodeKind::Compensation { .. })
+    }
 }
 
 impl RandomWorkflow {
-    /// Generates the workflow of `seed`, which has two to four main nodes.
-    pub(crate) fn generate(seed: u64, catalog: &Catalog) -> Result<Self, BoxError> {
-        let mut generator = Generator {
-            catalog,
-            rng: Rng(seed),
-            step_count: 0,
-            last_operation: None,
-            nodes: Vec::new(),
-            required_steps: Vec::new(),
-            compensations: Vec::new(),
-        };
-        for number in 0..2 + generator.rng.below(3) {
-            generator.add_main_node(number);
-        }
-
-        let Generator { nodes, required_steps, compensations, .. } = generator;
-        let (workflow, _) = Workflow::read(json!({"schemaVersion": "1.1.0", "name": "simulated", "nodes": nodes}))?;
-        Ok(Self { workflow: Arc::new(workflow.bind(Params::default())?), required_steps, compensations })
+    pub(crate) fn step_named(&self, name: &str) -> Option<&Step> {
+        self.nodes.iter().flat_map(Node::steps).find(|step| step.name == name)
     }
 
-    /// Describes the nodes in one line, for the head of a trace.
-    pub(crate) fn outline(&self) -> String {
-        let mut nodes = Vec::new();
-        for node in &self.workflow.nodes {
-            nodes.push(format!("{} ({}) {:?}", node.id, node.kind.name(), node.depends_on));
-        }
-        format!("{}; {:?}", nodes.join(", "), self.compensations)
-    }
-}
-
-/// A random workflow that is being put together.
-struct Generator<'a> {
-    catalog: &'a Catalog,
-    rng: Rng,
-    /// How many steps have been drawn. Each takes another request from the catalog, so their goals differ.
-    step_count: usize,
-    /// The id of the latest operation node, whose result a condition can test.
-    last_operation: Option<String>,
-    nodes: Vec<Value>,
-    required_steps: Vec<String>,
-    compensations: Vec<Compensation>,
-}
-
-impl<'a> Generator<'a> {
-    /// Adds the node `n<number>`, which depends on some of the main nodes before it.
-    fn add_main_node(&mut self, number: u64) {
-        let id = format!("n{number}");
-        let mut depends_on = Vec::new();
-        for earlier in 0..number {
-            if self.rng.percent(55) {
-                depends_on.push(format!("n{earlier}"));
-            }
-        }
-
-        // Of twelve nodes, one is a checkpoint, one a wait, two are parallel, one a condition, and the rest operations.
-        let mut node = match (self.rng.below(12), self.last_operation.clone()) {
-            (0, _) => json!({"type": "checkpoint"}),
-            (1, _) => json!({"type": "wait", "durationMs": 100}),
-            (2 | 3, _) => self.parallel_fields(),
-            (4, Some(source)) => self.condition_fields(source, &mut depends_on),
-            _ => self.operation_fields(&id, &mut depends_on),
-        };
-        node["id"] = json!(id);
-        node["dependsOn"] = json!(depends_on);
-        self.nodes.push(node);
-    }
-
-    fn parallel_fields(&mut self) -> Value {
-        let first = self.draw_required_step();
-        let second = self.draw_required_step();
-        let beside = self.draw_required_step();
-        json!({"type": "parallel", "branches": [[first.document, second.document], [beside.document]]})
-    }
-
-    fn condition_fields(&mut self, source: String, depends_on: &mut Vec<String>) -> Value {
-        if !depends_on.contains(&source) {
-            depends_on.push(source.clone());
-        }
-        let when_true = self.draw_step(&STEP_KINDS);
-        let when_false = self.draw_step(&STEP_KINDS);
-        let predicate = json!({"type": "result_equals", "path": "success", "value": self.rng.percent(50)});
-        json!({
-            "type": "condition", "sourceNodeId": source, "predicate": predicate,
-            "whenTrue": [when_true.document], "whenFalse": [when_false.document],
+    /// Returns the steps of all compensations, each with the position of the node that it undoes.
+    pub(crate) fn compensations(&self) -> impl Iterator<Item = (&Step, usize)> {
+        self.nodes.iter().flat_map(Node::steps).filter_map(|step| match self.nodes[step.node].kind {
+            NodeKind::Compensation { target } => Some((step, target)),
+            _ => None,
         })
     }
 
-    /// Returns the fields of the operation node `id`. This often adds a compensation for it, and sometimes an approval.
-    fn operation_fields(&mut self, id: &str, depends_on: &mut Vec<String>) -> Value {
-        let step = self.draw_required_step();
-        if step.kind != IntentKind::Read && self.rng.percent(80) {
-            let undo = self.draw_step(COMPENSATION_KINDS);
-            let undo_id = format!("undo-{id}");
-            self.nodes.push(json!({"id": undo_id, "type": "compensation", "forNodeId": id, "request": undo.document}));
-            self.compensations.push(Compensation { step: undo.name.clone(), target: step.name.clone() });
+    /// Describes the nodes, one on each line, for the head of a trace.
+    pub(crate) fn outline(&self) -> String {
+        let mut outline = String::new();
+        for (node, parsed) in self.nodes.iter().zip(&self.workflow.nodes) {
+            let tolerance = if node.continues_on_error { ", continueOnError" } else { "" };
+            outline += &format!("\n  {} after {:?}: {:?}{tolerance}", node.id, parsed.depends_on, node.kind);
+            for step in node.steps() {
+                let retry = step.retry.map(|retry| format!(" {retry:?}")).unwrap_or_default();
+                outline += &format!("\n    lane {}: {}{retry}", step.lane, step.name);
+            }
         }
-        if self.rng.percent(15) {
-            let approval_id = format!("ask-{id}");
-            self.nodes.push(json!({"id": approval_id, "type": "approval", "forNodeId": id, "dependsOn": depends_on}));
-            depends_on.push(approval_id);
-        }
-        self.last_operation = Some(id.to_owned());
-        json!({"type": "operation", "request": step.document})
-    }
-
-    fn draw_required_step(&mut self) -> &'a Intent {
-        let step = self.draw_step(&STEP_KINDS);
-        self.required_steps.push(step.name.clone());
-        step
-    }
-
-    fn draw_step(&mut self, kinds: &[IntentKind]) -> &'a Intent {
-        let step = self.catalog.intent(self.rng.pick(kinds), self.step_count);
-        self.step_count += 1;
-        step
+        outline
     }
 }

@@ -9,16 +9,19 @@ use melra_core::{
     id::{ProcessId, RunId, TaskId},
     refusal::Refusal,
     request::{Plan, Request},
-    store::Version,
+    store::{Commit, Version, Write},
     task::{
         Task, approval::Answer, draft::Draft, driver::Order, machine::Event, records::key, step_attempt::StepAttempt,
     },
     time::Timestamp,
+    to_json,
 };
 use melra_workflows::{
-    NewStep, StepAdmission, StepHost,
-    coordinator::{ProposedStep, StepLineage, TaskGateway, steps},
+    NewStep, NodeProgress, StepAdmission, StepHost,
+    coordinator::{ProposedStep, RunStore, StepLineage, TaskGateway, steps},
+    records::key as run_key,
 };
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{catalog::Intent, process::Process};
@@ -50,6 +53,25 @@ pub(super) struct AdvanceFlags {
 impl SimulatedStepHost {
     pub(super) fn new(process: Process, run: RunId, follows_own_crash: bool) -> Self {
         Self { process, run, flags: AdvanceFlags::default(), follows_own_crash }
+    }
+
+    fn read_record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.process.with_state(|state| state.store.read(key)).map(|stored| stored.value)
+    }
+
+    /// Stores a record of the run whatever its key holds now, in one commit that may be lost like any other.
+    async fn write_record(&self, key: String, value: Vec<u8>) -> Result<(), Refusal> {
+        let writes = vec![Write::Put { key, value }];
+        self.process.try_commit(Commit { id: self.process.new_commit_id(), expects: Vec::new(), writes }).await?;
+        Ok(())
+    }
+
+    /// Returns `true` at `deadline`, or `false` soon after the run is halted or `is_woken` holds.
+    async fn sleep(&self, deadline: Timestamp, is_woken: impl Fn() -> bool) -> bool {
+        while self.now() < deadline && self.admission() == StepAdmission::Open && !is_woken() {
+            self.process.wait_until(deadline.min(self.now().plus_ms(SLEEP_SLICE_MS))).await;
+        }
+        self.now() >= deadline
     }
 }
 
@@ -98,13 +120,11 @@ impl StepHost for SimulatedStepHost {
     }
 
     async fn result(&self, task: TaskId) -> Result<Option<Value>, Refusal> {
-        let output = self.process.with_state(|state| state.store.read::<Output>(&key::result(task)));
-        Ok(output.map(|stored| stored.value.result))
+        Ok(self.read_record::<Output>(&key::result(task)).map(|output| output.result))
     }
 
-    // The simulated workflows ask nobody a question.
-    async fn answer(&self, _: usize) -> Result<Option<String>, Refusal> {
-        Ok(None)
+    async fn answer(&self, node: usize) -> Result<Option<String>, Refusal> {
+        Ok(self.read_record(&run_key::answer(self.run, node)))
     }
 
     async fn check(&self, predicate: &Predicate, result: &Value, _: Option<TaskId>) -> Result<Item, Refusal> {
@@ -112,10 +132,33 @@ impl StepHost for SimulatedStepHost {
     }
 
     async fn sleep_until(&self, deadline: Timestamp) -> bool {
-        while self.now() < deadline && self.admission() == StepAdmission::Open && !self.flags.is_woken.load(Relaxed) {
-            self.process.sleep_ms(SLEEP_SLICE_MS).await;
+        self.sleep(deadline, || self.flags.is_woken.load(Relaxed)).await
+    }
+
+    async fn sleep_in_rollback(&self, deadline: Timestamp) -> bool {
+        self.sleep(deadline, || false).await
+    }
+
+    async fn read_items(&self, node: usize) -> Result<Option<Vec<Value>>, Refusal> {
+        Ok(self.read_record(&run_key::items(self.run, node)))
+    }
+
+    async fn save_items(&self, node: usize, json: Vec<u8>) -> Result<(), Refusal> {
+        self.write_record(run_key::items(self.run, node), json).await
+    }
+
+    async fn read_progress(&self, node: usize) -> Result<Option<NodeProgress>, Refusal> {
+        Ok(self.read_record(&run_key::progress(self.run, node)))
+    }
+
+    /// As in the kernel, progress that the store has already is not written again.
+    async fn save_progress(&self, node: usize, progress: &NodeProgress) -> Result<(), Refusal> {
+        let key = run_key::progress(self.run, node);
+        let json = to_json(progress);
+        if self.process.with_state(|state| state.store.entry(&key).is_some_and(|entry| entry.value == json)) {
+            return Ok(());
         }
-        self.now() >= deadline
+        self.write_record(key, json).await
     }
 }
 
@@ -141,8 +184,7 @@ impl TaskGateway for SimulatedStepHost {
     }
 
     async fn read_plan(&self, id: TaskId) -> Result<Plan, Refusal> {
-        let plan = self.process.with_state(|state| state.store.read::<Plan>(&key::plan(id)));
-        plan.map(|stored| stored.value).ok_or(Refusal::TaskNotFound)
+        self.read_record(&key::plan(id)).ok_or(Refusal::TaskNotFound)
     }
 
     async fn current_task(&self, id: TaskId) -> Result<Task, Refusal> {
@@ -193,7 +235,9 @@ impl TaskGateway for SimulatedStepHost {
             let newest_task = self.process.with_state(|state| state.store.find_key_holder(&key)).map(|(task, _)| task);
             (key, newest_task.zip(version))
         });
-        self.process.draft_task(intent, step_key, Some(lineage.step))
+        let draft = self.process.draft_task(intent, step_key, Some(lineage.step))?;
+        self.process.with_state(|state| state.check_step_draft(&draft.creation.task));
+        Ok(draft)
     }
 
     async fn store_draft(&self, draft: Draft, _: &'static Intent, _: bool) -> Result<Option<Task>, Refusal> {
@@ -202,5 +246,9 @@ impl TaskGateway for SimulatedStepHost {
 
     async fn execute_draft(&self, draft: Draft, _: &'static Intent, (): ()) -> Result<Task, Refusal> {
         self.process.execute_draft(draft).await
+    }
+
+    fn on_step_executed(&self, task: &Task) {
+        self.process.with_state(|state| state.observed.note_executed(task));
     }
 }

@@ -5,6 +5,7 @@
 
 mod commands;
 mod coordinator;
+pub(crate) mod generator;
 pub(crate) mod graph;
 mod host;
 mod simulated_run;

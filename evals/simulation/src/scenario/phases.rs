@@ -10,7 +10,7 @@ use crate::{
     state::{FaultRates, State},
 };
 
-const MAX_SETTLE_ROUNDS: usize = 40;
+const MAX_SETTLE_ROUNDS: usize = 100;
 /// The pause before each round. It is shorter than the provider may take to apply a request, so some rounds come
 /// too early.
 const SETTLE_ROUND_DELAY_MS: u64 = SETTLE_MS * 2 / 3;
