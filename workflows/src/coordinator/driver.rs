@@ -186,6 +186,10 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         self.runtime.on_version_conflict();
         let store = self.runtime.store();
         let stored = Journal::load(store, self.journal.log.run().id).await?;
+        // A rebuild holds no lease, so the run can be retried under it. What it found belongs to the earlier round.
+        if stored.log.round() != self.journal.log.round() {
+            return Err(WorkflowError::LeaseLost);
+        }
         self.journal.head = stored.head;
         // Only the simulation plants a flaw, to show that its checks catch one.
         if self.runtime.planted_flaw() == Some(CoordinatorFlaw::SkipsRebase) {
