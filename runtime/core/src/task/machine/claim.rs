@@ -311,6 +311,11 @@ impl<'a> TransitionBuilder<'a> {
     pub(super) fn withdraw_claim(&mut self, claim: &Claim, before: Task) {
         self.refund(claim);
         self.task = before;
+        // The run may have ended or rolled back without ever seeing this step, so nobody must be able to execute it
+        // later. A run that goes on replaces an interrupted step, and counts no attempt for it.
+        if self.task.step.is_some() && self.task.phase == Phase::Planned {
+            return self.withdraw(Ending::Interrupted, Fault::Stopped);
+        }
         self.save_task();
     }
 
