@@ -144,3 +144,16 @@ fn an_earlier_turn_is_not_undone_in_place_of_one_whose_command_ran_on() {
     assert!(output.code != Some(0) && fixture.read_file("good").is_some(), "{output:#?}");
     assert_contains(&(output.stdout + &output.stderr), "--everything");
 }
+
+#[test]
+fn a_second_push_without_an_id_does_not_stand_for_the_first() {
+    let fixture = project(&[]);
+    let app = App::claude(&fixture);
+    let call = json!({"tool_name": "Bash", "tool_input": {"command": PUSH}});
+    for _ in 0..2 {
+        assert_eq!(app.send("PreToolUse", &call).0, Said::Ask);
+    }
+    let mut lines = log_lines(&fixture, &["--all"]);
+    lines.sort();
+    assert_eq!(lines, [format!("{PUSH}: recovery_required"), format!("{PUSH}: running")]);
+}

@@ -134,10 +134,12 @@ pub fn compare_with_earlier(earlier: &Task, digests: &RequestDigests, key: &Call
         return if ran_unasked && is_same_call { EarlierTask::SameCall } else { EarlierTask::Superseded };
     }
     let is_repeatable = match key {
+        // This may be a second call, whose report must not stand for a first one that no snapshot would show.
+        CallKey::Content(_) if earlier.reaches_outward() => false,
         _ if earlier.was_asked_in_app() => can_ask,
         CallKey::UniqueId(_) | CallKey::Id(_) => true,
-        // This may be a second call, which must not run on the approval of the first or unnoticed beside it.
-        CallKey::Content(_) => earlier.notes.approved_by.is_none() && !earlier.reaches_outward(),
+        // A second call must not run on the approval of the first.
+        CallKey::Content(_) => earlier.notes.approved_by.is_none(),
     };
     if is_repeatable && earlier.effect_digest == digests.effect_digest {
         EarlierTask::SameCall
