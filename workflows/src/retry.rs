@@ -112,7 +112,7 @@ fn check_pattern(pattern: &str) -> Result<(), String> {
     if !starts_like_code || !code.bytes().all(is_code_character) || detail.is_empty() {
         return Err("a pattern is an error's code, as in http_status:503, with * as a wildcard".into());
     }
-    let is_near = |known: &&str| strsim::osa_distance(known, code) <= 2;
+    let is_near = |known: &&str| strsim::osa_distance(known, code) <= 2 || known.ends_with(&format!("_{code}"));
     let has_http_status = detail.parse().is_ok_and(|number: u16| (400..600).contains(&number));
     let Some(known) = NUMBERED_CODES.into_iter().find(is_near).or(has_http_status.then_some(NUMBERED_CODES[0])) else {
         return Ok(());
@@ -122,6 +122,10 @@ fn check_pattern(pattern: &str) -> Result<(), String> {
     }
     if !detail.bytes().all(|byte| byte.is_ascii_digit() || byte == b'*') {
         return Err(format!("{known} is followed by one number, in which * is a wildcard, as in {known}:5*"));
+    }
+    let is_status = detail.contains('*') || detail.parse().is_ok_and(|number: u16| (100..600).contains(&number));
+    if known == NUMBERED_CODES[0] && !is_status {
+        return Err("an HTTP status is from 100 to 599".into());
     }
     Ok(())
 }
@@ -242,7 +246,7 @@ mod tests {
             ("http_status:503", "http_status:503", true),
             ("http_status:5*", "http_status:503", true),
             ("http_status", "http_status:422", true),
-            ("http_status:50", "http_status:503", false),
+            ("http_status:500", "http_status:503", false),
             ("terminal_exit_code:75", "terminal_exit_code:75: the sandbox refused a write", true),
             ("terminal_exit_code:7", "terminal_exit_code:75", false),
             ("*", "mcp_tool_error: one\ntwo", true),

@@ -10,14 +10,18 @@ use super::{
     filter::{Filter, apply_all},
     reference::{Reference, value_at},
 };
-use crate::{WorkflowError, definition::SchemaVersion};
+use crate::{
+    WorkflowError,
+    definition::{NEEDS_BATCH_SCHEMA, SchemaVersion},
+};
 
 const BASIC_SYNTAX: &str = "a reference is ${{ params.<name> }}, ${{ nodes.<id>.result.<path> }}, \
     ${{ nodes.<id>.input }} or ${{ item }}; write $${{ for the characters themselves";
 const SYNTAX: &str = "a reference is ${{ }} around params.<name>, nodes.<id>.result.<path>, nodes.<id>.input, \
     nodes.<id>.results, .succeeded or .failed, item, previous.<path>, loop.index, loop.previous.<path> or \
     target.result.<path>, with any filters after a |; write $${{ for the characters themselves";
-const NEEDS_BATCH_SCHEMA: &str = "this reference or its filters need schemaVersion 1.2.0";
+/// The keys of an entry in a node's list of results.
+const ENTRY_KEYS: [&str; 5] = ["index", "item", "status", "result", "error"];
 const MAX_FILTERS: usize = 20;
 
 /// What an expression comes to. `None` is a value that is missing.
@@ -48,7 +52,10 @@ impl Expression {
         {
             return Ok((Self { reference, filters: Vec::new() }, rest));
         }
-        Err(if Self::parse_with_filters(text).is_ok() { NEEDS_BATCH_SCHEMA } else { BASIC_SYNTAX }.into())
+        Err(match Self::parse_with_filters(text) {
+            Ok((expression, _)) => format!("{:.80} {NEEDS_BATCH_SCHEMA}", expression.to_string()),
+            Err(_) => BASIC_SYNTAX.into(),
+        })
     }
 
     fn parse_with_filters(text: &str) -> Result<(Self, &str), String> {
@@ -72,7 +79,31 @@ impl Expression {
             filters.push(filter);
             rest = after_filter;
         }
-        Ok((Self { reference, filters }, rest.strip_prefix(CLOSE).ok_or(SYNTAX)?))
+        let rest = rest.strip_prefix(CLOSE).ok_or(SYNTAX)?;
+        let expression = Self { reference, filters };
+        expression.check_entry_path()?;
+        Ok((expression, rest))
+    }
+
+    /// Refuses a path into a list of results that no entry could have, which would quietly give null.
+    fn check_entry_path(&self) -> Result<(), String> {
+        let Reference::List { path, .. } = &self.reference else { return Ok(()) };
+        let key = if path.is_empty() {
+            let first_change =
+                self.filters.iter().find(|filter| !matches!(filter, Filter::Default(_) | Filter::Flatten));
+            let Some(Filter::Pluck(plucked)) = first_change else { return Ok(()) };
+            plucked.split('.').next()
+        } else {
+            let mut segments = path.split('.');
+            if segments.next().is_none_or(|position| position.parse::<usize>().is_err()) {
+                return Err("a list is followed by a position, as in .0, or by a filter, as in | length".into());
+            }
+            segments.next()
+        };
+        match key.filter(|key| !ENTRY_KEYS.contains(key)) {
+            Some(key) => Err(format!("an entry has no {key:.40}; its keys are {}", ENTRY_KEYS.join(", "))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn has_default(&self) -> bool {

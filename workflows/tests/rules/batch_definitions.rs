@@ -110,6 +110,10 @@ fn a_wrong_filter_or_reference_is_refused_with_its_text() {
         ("params.x json", "a reference is"),
         ("nodes.a.reslts", "a reference is"),
         ("nodes.a.result | flatten", "its list as results"),
+        (r#"nodes.a.results | pluck("reslt.json")"#, "an entry has no reslt"),
+        (r#"nodes.a.failed | default([]) | pluck("id")"#, "an entry has no id"),
+        ("nodes.a.results.0.reslt", "an entry has no reslt"),
+        ("nodes.a.results.length", "as in | length"),
         ("loop.count", "a reference is"),
         ("item", "only in the body of a for_each"),
         ("previous.a", "only after the first request"),
@@ -159,9 +163,9 @@ fn a_reference_never_becomes_code_or_a_key() {
 
 #[test]
 fn a_wrong_retry_is_refused() {
-    for pattern in
-        ["", "503", "HTTP 503", "http_status:", "http_status:5xx", "http_stauts:503", "status:503", "${{ params.x }}"]
-    {
+    let malformed = ["", "503", "HTTP 503", "http_status:", "http_status:5xx", "${{ params.x }}"];
+    let unmatched = ["http_stauts:503", "status:503", "http_status:5030", "http_status:50", "exit_code:75"];
+    for pattern in malformed.into_iter().chain(unmatched) {
         let retry = json!({"maxAttempts": 2, "on": [pattern]});
         assert_refused(with_retry(retry), json!({}), "workflow_retry_pattern_invalid:n");
     }

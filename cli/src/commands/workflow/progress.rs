@@ -90,10 +90,10 @@ impl ProgressDisplay {
             Progress::NodeRested(node_id, status) => {
                 self.ended_items.remove(node_id);
                 if !matches!(status, NodeStatus::Pending | NodeStatus::Running) {
-                    let status = Style::from(*status).paint_for(io::stderr(), &format!("{status:17}"));
                     let progress = self.summary.running_node(node_id);
-                    let counts =
-                        progress.and_then(|progress| Some(describe_counts(progress.counts?, progress.retries)));
+                    let counts = progress
+                        .and_then(|progress| Some(describe_counts(progress.counts?, progress.retries, *status)));
+                    let status = Style::from(*status).paint_for(io::stderr(), &format!("{status:17}"));
                     self.unprinted_lines += format!("{status} {node_id}  {}", counts.unwrap_or_default()).trim_end();
                     self.unprinted_lines += "\n";
                 }
@@ -121,7 +121,7 @@ impl ProgressDisplay {
         let mut parts = Vec::new();
         match progress.counts {
             Some(counts) => {
-                parts.push(describe_counts(counts, progress.retries));
+                parts.push(describe_counts(counts, progress.retries, NodeStatus::Running));
                 parts.extend(self.time_left(node_id, counts).map(|left| format!("{} left", describe_duration(left))));
             }
             None => {
@@ -157,9 +157,13 @@ impl ProgressDisplay {
 }
 
 /// Says how far a fan-out is, as in `170 of 200 succeeded, 24 failed, 6 running, 31 retries`.
-pub(super) fn describe_counts(counts: ItemCounts, retries: u64) -> String {
+pub(super) fn describe_counts(counts: ItemCounts, retries: u64, status: NodeStatus) -> String {
     let mut parts = vec![format!("{} of {} succeeded", counts.succeeded, counts.total)];
-    for (count, what) in [(counts.failed, "failed"), (counts.running, "running")] {
+    let left_out = match status {
+        NodeStatus::Failed => counts.total.saturating_sub(counts.succeeded + counts.failed + counts.running),
+        _ => 0,
+    };
+    for (count, what) in [(counts.failed, "failed"), (counts.running, "running"), (left_out, "left out")] {
         if count > 0 {
             parts.push(format!("{count} {what}"));
         }
@@ -181,5 +185,17 @@ fn describe_duration(duration: Duration) -> String {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds => format!("{}h", seconds / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_node_says_how_many_items_it_left_out() {
+        let counts = ItemCounts { total: 5, succeeded: 1, failed: 2, running: 0 };
+        assert_eq!(describe_counts(counts, 0, NodeStatus::Failed), "1 of 5 succeeded, 2 failed, 2 left out");
+        assert_eq!(describe_counts(counts, 0, NodeStatus::Running), "1 of 5 succeeded, 2 failed");
     }
 }

@@ -132,7 +132,7 @@ fn describe_node(node: NodeView<'_>, mode_flag: &str) -> String {
         && state.approval.is_none()
         && (state.error.is_none() || counts.failed > 0)
     {
-        return describe_counts(counts, node.retries.unwrap_or(0));
+        return describe_counts(counts, node.retries.unwrap_or(0), state.status);
     }
     if let Some(error) = &state.error {
         return error.clone();

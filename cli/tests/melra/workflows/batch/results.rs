@@ -151,4 +151,14 @@ nodes:
         assert_contains(output.expect_error(), "work");
         assert_contains(output.expect_error(), &format!("See line {line} of flow.yaml."));
     }
+
+    let second_step = "      - goal: Read the loop.index file
+        operation: { kind: file, action: read, path: b }
+        retry: { maxAttempts: 3 }
+";
+    for (written, wrong, lines) in [("path: b", "path: '${{ loop.index }}'", "24"), ("ts: 3", "ts: 0", "19 or 25")] {
+        fixture.write_file("flow.yaml", format!("{definition}{}", second_step.replace(written, wrong)));
+        let output = fixture.run_melra(&["workflow", "plan", "--definition", "flow.yaml"]);
+        assert_contains(output.expect_error(), &format!("See line {lines} of flow.yaml."));
+    }
 }
