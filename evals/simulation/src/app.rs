@@ -2,6 +2,7 @@
 
 use futures::future::join;
 use melra_core::task::{
+    Task,
     app_call::{AppOutcome, CallKey},
     records::key,
 };
@@ -42,7 +43,10 @@ impl Process {
         };
         // An app runs a call only if every hook lets it.
         let Ok(tasks) = answers.into_iter().collect::<Result<Vec<_>, _>>() else { return };
-        let Some(task) = tasks.first().filter(|_| tasks.iter().all(|task| task.is_with_app())) else { return };
+        let Some(first) = tasks.first().filter(|_| tasks.iter().all(|task| task.is_with_app())) else { return };
+        // If the first hook's task was closed before the second hook answered, the call runs as the second's.
+        let is_open = |task: &&Task| self.with_state(|state| state.store.task(task.id).is_some_and(Task::is_with_app));
+        let task = tasks.iter().find(is_open).unwrap_or(first);
 
         let outcome = self.with_state(|state| {
             state.check_app_go_ahead(&tasks, &unknown_before);
