@@ -16,8 +16,8 @@ use super::{
     work::{CoordinatorMessage, Work},
 };
 use crate::{
-    AdvanceInputs, AdvanceScope, NodeRunner, Run, Scheduler, SchedulerAction, WorkResult, Workflow, WorkflowError,
-    records::key,
+    AdvanceInputs, AdvanceScope, NodeRunner, NodeState, Run, Scheduler, SchedulerAction, WorkResult, Workflow,
+    WorkflowError, records::key,
 };
 
 /// Events wait this long to be saved together. A node can be rebuilt from its tasks, so a crash loses nothing.
@@ -36,6 +36,8 @@ pub struct Coordinator<R> {
     /// The scheduler exists from when the steps of earlier advances have been brought up to date until the advance
     /// finishes.
     scheduler: Option<Scheduler>,
+    /// For a rebuild, the nodes as it last loaded or saved them.
+    nodes_under_rebuild: Option<Vec<NodeState>>,
     /// The run's active time before this advance began.
     earlier_active_ms: u64,
     /// Encrypted answers from people, which go into the same commit as their nodes' events.
@@ -50,6 +52,7 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         runtime.spawn(Work::SettleSteps);
         Self {
             earlier_active_ms: journal.head.value.active_ms,
+            nodes_under_rebuild: scope.until.is_none().then(|| journal.log.run().nodes.values().cloned().collect()),
             runtime,
             workflow,
             inputs,
@@ -168,6 +171,9 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         loop {
             match self.journal.save(self.runtime.store(), active_ms, extras.clone()).await {
                 Ok(saved) => {
+                    if let Some(nodes) = &mut self.nodes_under_rebuild {
+                        *nodes = self.journal.log.run().nodes.values().cloned().collect();
+                    }
                     self.runtime.on_saved(self.journal.log.run(), saved.events);
                     return Ok(());
                 }
@@ -186,8 +192,10 @@ impl<R: CoordinatorRuntime> Coordinator<R> {
         self.runtime.on_version_conflict();
         let store = self.runtime.store();
         let stored = Journal::load(store, self.journal.log.run().id).await?;
-        // A rebuild holds no lease, so the run can be retried under it. What it found belongs to the earlier round.
-        if stored.log.round() != self.journal.log.round() {
+        // A rebuild holds no lease, so the run can be advanced or retried under it. What it found is then out of date.
+        let is_overtaken =
+            self.nodes_under_rebuild.as_ref().is_some_and(|nodes| !stored.log.run().nodes.values().eq(nodes));
+        if is_overtaken || stored.log.round() != self.journal.log.round() {
             return Err(WorkflowError::LeaseLost);
         }
         self.journal.head = stored.head;

@@ -195,8 +195,8 @@ impl NodeWalk<'_> {
         lane_at: &(impl Fn(usize) -> Lane<'lane> + Sync),
     ) -> Result<HashSet<usize>, Refusal> {
         let has_limit = self.runner.workflow.failure_options(self.runner.position).max_failures.is_some();
-        let has_begun = !self.runner.previous_state.task_ids.is_empty() || self.has_too_many_failures(0);
-        if !has_limit || !has_begun || !self.may_start_work() {
+        // The node's own state may list no task, if an earlier advance ended in an error before it could save that.
+        if !has_limit || !self.may_start_work() {
             return Ok(HashSet::new());
         }
         let read = |index| async move {

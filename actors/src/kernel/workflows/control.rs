@@ -76,7 +76,7 @@ impl Kernel {
         self.accessible_run_head(id).await?;
         let run = match self.runs.rebuild(&self.service, id)?.await.map_err(|_| Refusal::ShuttingDown)? {
             // The process that is advancing the run takes such steps over itself.
-            Err(WorkflowError::LeaseHeld) => self.ledger().run(id).await?,
+            Err(WorkflowError::LeaseHeld | WorkflowError::LeaseLost) => self.ledger().run(id).await?,
             rebuilt => rebuilt?,
         };
         let mut tasks = Vec::new();

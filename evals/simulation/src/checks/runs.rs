@@ -2,7 +2,7 @@
 //!
 //! A claim is the commit that marks a task as running, and gives one process the right to dispatch it.
 
-use melra_core::task::Task;
+use melra_core::task::{Status, Task};
 use melra_workflows::{Event, EventKind, RunSnapshot, RunStatus};
 
 use crate::{
@@ -68,7 +68,12 @@ impl State {
                 let is_undone = self.is_anything_undone(graph);
                 self.require(Promise::RollbackExact, !is_undone, || "the run is retried after a rollback".into());
                 self.check_no_effect_behind_rollback(graph);
+                // A step that was claimed on its approval before the retry may still be on its way out.
+                let is_claimed = |task: &&Task| task.status() == Status::Running && self.observed.is_approved(task.id);
+                let claimed: Vec<_> = self.store.all_tasks().filter(is_claimed).map(|task| task.id).collect();
                 self.observed.round += 1;
+                let round = self.observed.round;
+                self.observed.approvals.extend(claimed.into_iter().map(|task| (task, round)));
                 self.observed.rolling_back = false;
                 self.count_feature(Feature::RunRetried, true);
             }
