@@ -45,7 +45,7 @@ nodes:
           url: http://127.0.0.1:8378/imports/${{ item.id }}
           json: { id: "${{ item.id }}", title: "${{ item.title }}" }
         # This API does nothing when it answers 503, so it is safe to send the item again.
-        retry: { maxAttempts: 8, delayMs: 100, maxDelayMs: 2000, on: ["http_status:503"] }
+        retry: { maxAttempts: 8, delayMs: 100, maxDelayMs: 2000, "on": ["http_status:503"] }
         reconciliation:
           - type: http_resource_matches
             url: http://127.0.0.1:8378/imports/${{ item.id }}
