@@ -439,9 +439,8 @@ pub fn full_definition_schema() -> Value {
     let operations = request["properties"]["operation"]["oneOf"].as_array_mut().into_iter().flatten();
     for http in operations.filter(|operation| operation["properties"]["kind"]["const"] == "http") {
         http["properties"]["json"] =
-            serde_json::json!({"description": "A body that is sent as JSON, in place of content"});
+            json!({"description": "A JSON body, in place of content. A string that is one reference keeps its type"});
     }
-    request["properties"]["operation"]["properties"]["json"] = json!({"description": "http: a JSON body, in place of content. A string that is one reference keeps its value's type"});
     schema["$defs"] = json!({
         "request": request,
         "predicate": without_dialect(full_schema::<Predicate>()),
